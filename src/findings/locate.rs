@@ -1,0 +1,96 @@
+//! Checks a claim against the source: its quote must be there, white space aside.
+
+use std::collections::HashMap;
+
+use super::{Claim, Excerpt, Finding};
+use crate::text::{clip, sha256};
+
+const MAX_EXCERPT_LINES: usize = 8;
+const MAX_EXCERPT_LINE_BYTES: usize = 2000;
+
+/// A file's text, indexed for many claims.
+pub struct SourceFile<'a> {
+    lines: Vec<&'a str>,
+    /// The text without white space, and where in it each line starts.
+    squeezed: String,
+    starts: Vec<usize>,
+    copies: HashMap<String, usize>,
+}
+
+impl<'a> SourceFile<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let mut file = SourceFile { lines: text.lines().collect(), squeezed: String::new(), starts: Vec::new(), copies: HashMap::new() };
+        for line in text.lines().map(squeeze) {
+            file.starts.push(file.squeezed.len());
+            file.squeezed.push_str(&line);
+            *file.copies.entry(line).or_default() += 1;
+        }
+        file
+    }
+
+    /// The first and last line of the occurrence nearest to the claimed line.
+    fn find(&self, quote: &str, near: usize) -> Option<(usize, usize)> {
+        let line_at = |offset: usize| self.starts.partition_point(|start| *start <= offset);
+        // Models sometimes copy the line numbers that they were shown.
+        [squeeze(quote), quote.lines().map(without_gutter).map(squeeze).collect()].iter().filter(|quote| !quote.is_empty()).find_map(|quote| {
+            let places = self.squeezed.match_indices(quote).map(|(offset, _)| (line_at(offset), line_at(offset + quote.len() - 1)));
+            places.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
+        })
+    }
+
+    fn excerpt(&self, first: usize, last: usize) -> Excerpt {
+        let first_line = first.saturating_sub(1).max(1);
+        let shown = self.lines[first_line - 1..self.lines.len().min(last + 1)].iter().take(MAX_EXCERPT_LINES);
+        Excerpt { first_line, lines: shown.map(|line| clip(line, MAX_EXCERPT_LINE_BYTES).into_owned()).collect() }
+    }
+
+    /// What tells a line from its copies: the line before it, and the heading it is indented under.
+    fn context(&self, line: usize) -> Option<String> {
+        let own = self.lines[line - 1];
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let earlier = || self.lines[..line - 1].iter().rev().filter(|line| !line.trim().is_empty());
+        let neighbours = [earlier().next(), earlier().find(|line| indent(line) < indent(own))];
+        let neighbours: Vec<_> = neighbours.into_iter().flatten().map(|line| squeeze(line)).collect();
+        (self.copies[&squeeze(own)] > 1).then(|| short_hash(&neighbours.join("\n")))
+    }
+}
+
+/// `source` is the claimed file, if it exists and the run may read it.
+pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
+    let line = claim.line.filter(|line| *line >= 1.0).map(|line| line as usize);
+    let quote = claim.quote.filter(|quote| !quote.trim().is_empty());
+    let mut finding = Finding {
+        file: claim.file,
+        line,
+        severity: claim.severity,
+        title: claim.title,
+        detail: claim.detail,
+        suggestion: claim.suggestion.filter(|suggestion| !suggestion.trim().is_empty()),
+        located: source.is_some() && quote.is_none() && line.is_none(),
+        ..Finding::default()
+    };
+    let mut anchor = quote.as_deref().map(squeeze).unwrap_or_default();
+    if let Some(source) = source
+        && let Some((first, last)) = quote.as_ref().and_then(|quote| source.find(quote, line.unwrap_or(1)))
+    {
+        (finding.line, finding.end_line, finding.located) = (Some(first), Some(last), true);
+        finding.excerpt = Some(source.excerpt(first, last));
+        finding.context = source.context(first);
+        anchor = squeeze(source.lines[first - 1]);
+    }
+    finding.fingerprint = short_hash(&format!("{}\n{anchor}", finding.file));
+    Finding { quote, ..finding }
+}
+
+fn squeeze(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
+fn without_gutter(line: &str) -> &str {
+    let is_gutter = |start: &str| start.chars().all(|c| c.is_ascii_digit() || "+- ".contains(c));
+    line.split_once('\t').filter(|(start, _)| is_gutter(start)).map_or(line, |(_, text)| text)
+}
+
+fn short_hash(text: &str) -> String {
+    sha256(text)[..20].to_owned()
+}

@@ -1,0 +1,76 @@
+//! Scripted model turns, for `--replay`, `--record`, test cases and `verify`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Reply, Tokens, ToolCall};
+use crate::text::estimate_tokens;
+
+/// What a model says, turn by turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Script {
+    /// The turns of any step that has none of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Turn>,
+    /// Turns by step: `security`, or `security#2` for its second part.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps: BTreeMap<String, Vec<Turn>>,
+}
+
+/// One reply. With no calls, it is the answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Turn {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Call {
+    /// A tool's name, granted or not, or `submit`.
+    pub tool: String,
+    #[serde(default)]
+    pub arguments: Map<String, Value>,
+}
+
+impl Script {
+    /// Looks for `name#part@backend`, then `name#part`, then `name`.
+    pub fn turns_for(&self, step: &str) -> &[Turn] {
+        let before = |separator| step.split(separator).next().unwrap_or(step);
+        [step, before(&['@'][..]), before(&['#', '@'])].iter().find_map(|key| self.steps.get(*key)).unwrap_or(&self.turns)
+    }
+}
+
+impl Call {
+    pub fn new(tool: &str, arguments: &Value) -> Call {
+        Call { tool: tool.into(), arguments: arguments.as_object().cloned().unwrap_or_default() }
+    }
+}
+
+impl Turn {
+    pub fn saying(text: impl Into<String>) -> Turn {
+        Turn { text: text.into(), calls: Vec::new() }
+    }
+
+    pub fn calling(calls: Vec<Call>) -> Turn {
+        Turn { text: String::new(), calls }
+    }
+
+    pub fn of_reply(reply: &Reply) -> Turn {
+        let calls = reply.calls.iter().map(|call| Call::new(&call.name, &call.arguments)).collect();
+        Turn { text: reply.text.clone(), calls }
+    }
+
+    pub(super) fn into_reply(self, input: u64) -> Reply {
+        let tokens = Tokens { input, output: estimate_tokens(&json!(self).to_string()), ..Tokens::default() };
+        let call = |call: Call| ToolCall { id: None, name: call.tool, arguments: call.arguments.into() };
+        Reply { text: self.text, calls: self.calls.into_iter().map(call).collect(), tokens, ..Reply::default() }
+    }
+}

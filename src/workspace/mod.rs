@@ -1,0 +1,77 @@
+//! The folder that a run works in: its paths, its files, and the rules about them.
+
+mod git;
+mod path;
+mod patterns;
+mod rules;
+pub mod secrets;
+mod tree;
+mod view;
+pub mod walk;
+
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+
+pub use self::git::{Blobs, Difference, Git};
+pub use self::path::RelPath;
+pub use self::patterns::Patterns;
+pub use self::rules::{Barrier, Rules};
+pub use self::tree::{Kind, Tree};
+pub use self::view::{MAX_FILE_BYTES, ReadError, View};
+use crate::outcome::Failure;
+
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    root: PathBuf,
+    own_folders: Vec<PathBuf>,
+}
+
+impl Workspace {
+    /// `own_folders` are yori-code's config and state, which no run may reach.
+    pub fn at(root: &Path, own_folders: &[PathBuf]) -> Result<Workspace, Failure> {
+        let root = root.canonicalize().map_err(|error| cannot_open(root, error))?;
+        let workspace = Workspace { root, own_folders: own_folders.iter().map(|folder| real_path(folder)).collect() };
+        workspace.open()?;
+        Ok(workspace)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn own_folders(&self) -> &[PathBuf] {
+        &self.own_folders
+    }
+
+    pub fn git(&self) -> Git {
+        Git::new(&self.root)
+    }
+
+    /// A handle through which no path can leave the workspace.
+    pub fn open(&self) -> Result<Dir, Failure> {
+        Dir::open_ambient_dir(&self.root, cap_std::ambient_authority()).map_err(|error| cannot_open(&self.root, error))
+    }
+
+    /// The files on disk under the rules that always hold.
+    pub fn basic_view(&self) -> Result<View, Failure> {
+        Ok(View { tree: Tree::on_disk(self)?.into(), rules: Rules::basic(self).into() })
+    }
+}
+
+pub fn repository_root(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// Resolves links in the part of the path that exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    let resolve = |start: &Path| {
+        let joined = start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?);
+        Some(joined.components().collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+}
+
+fn cannot_open(root: &Path, error: std::io::Error) -> Failure {
+    Failure::refused(format!("cannot use {} as the workspace: {error}", root.display()))
+}

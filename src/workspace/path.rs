@@ -1,0 +1,88 @@
+//! A path inside the workspace.
+
+use std::fmt;
+use std::path::{Component, Path};
+
+use serde::{Deserialize, Serialize};
+
+/// Plain names joined by `/`, with no `.` or `..`. The empty path is the workspace itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RelPath(String);
+
+impl RelPath {
+    /// `None` if the path is absolute, climbs, or is not UTF-8.
+    pub fn new(path: impl AsRef<Path>) -> Option<RelPath> {
+        let mut joined = RelPath::default();
+        for component in path.as_ref().components() {
+            match component {
+                Component::Normal(name) => joined.push(name.to_str()?),
+                Component::CurDir => {}
+                _ => return None,
+            }
+        }
+        Some(joined)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn extension(&self) -> String {
+        self.name().rsplit_once('.').map_or(String::new(), |(_, last)| last.to_ascii_lowercase())
+    }
+
+    pub fn parent(&self) -> RelPath {
+        RelPath(self.0.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned())
+    }
+
+    /// The folders above this path, outermost first, without the workspace itself.
+    pub fn folders(&self) -> impl Iterator<Item = RelPath> + '_ {
+        self.0.match_indices('/').map(|(end, _)| RelPath(self.0[..end].to_owned()))
+    }
+
+    /// What follows `folder`, if this path is that folder or lies below it.
+    pub fn below(&self, folder: &RelPath) -> Option<&str> {
+        let rest = self.0.strip_prefix(&folder.0)?;
+        if folder.is_root() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    }
+
+    pub fn starts_with(&self, folder: &RelPath) -> bool {
+        self.below(folder).is_some()
+    }
+
+    fn push(&mut self, name: &str) {
+        if !self.is_root() {
+            self.0.push('/');
+        }
+        self.0.push_str(name);
+    }
+}
+
+impl TryFrom<String> for RelPath {
+    type Error = String;
+
+    fn try_from(path: String) -> Result<Self, String> {
+        RelPath::new(&path).ok_or_else(|| format!("`{path}` is not a path inside the workspace"))
+    }
+}
+
+impl AsRef<Path> for RelPath {
+    fn as_ref(&self) -> &Path {
+        Path::new(if self.is_root() { "." } else { &self.0 })
+    }
+}
+
+impl fmt::Display for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if self.is_root() { "." } else { &self.0 })
+    }
+}

@@ -1,0 +1,73 @@
+//! Walking a folder on disk, in parallel. Links are reported and never followed.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ignore::{DirEntry, WalkBuilder, WalkState};
+
+pub enum Ignores {
+    Honour,
+    Disregard,
+}
+
+/// What to do with an entry: something to keep, and whether to look inside it.
+pub struct Visit<T> {
+    pub keep: Option<T>,
+    pub descend: bool,
+}
+
+pub struct Walked<T> {
+    pub kept: Vec<T>,
+    /// Folders that could not be listed, relative to the root.
+    pub unreadable: Vec<PathBuf>,
+}
+
+/// Visits all below `start`. `visit` gets each entry with its path relative to `root`.
+pub fn walk<T: Send>(
+    root: &Path,
+    start: &Path,
+    ignores: Ignores,
+    visit: impl Fn(&Path, &DirEntry) -> Visit<T> + Sync,
+) -> Walked<T> {
+    let walked = Mutex::new(Walked { kept: Vec::new(), unreadable: Vec::new() });
+    let start: PathBuf = root.join(start).components().collect();
+    let root_length = root.as_os_str().len();
+    let mut builder = WalkBuilder::new(start);
+    // Outside a repository ignore files still count. Inside one, those above it do not.
+    let in_repository = super::repository_root(root).is_some();
+    builder.standard_filters(matches!(ignores, Ignores::Honour)).hidden(false).git_global(false);
+    builder.require_git(in_repository).build_parallel().run(|| {
+        Box::new(|entry| match entry {
+            Ok(entry) if entry.depth() == 0 => WalkState::Continue,
+            Ok(entry) => {
+                let Visit { keep, descend } = visit(relative(entry.path(), root_length), &entry);
+                if let Some(keep) = keep {
+                    walked.lock().expect("no walker panics").kept.push(keep);
+                }
+                if descend { WalkState::Continue } else { WalkState::Skip }
+            }
+            Err(error) => {
+                let path = failed_path(&error).filter(|path| path.starts_with(root) && path.is_dir());
+                let path = path.map(|path| relative(path, root_length).to_owned());
+                walked.lock().expect("no walker panics").unreadable.extend(path);
+                WalkState::Continue
+            }
+        })
+    });
+    walked.into_inner().expect("no walker panics")
+}
+
+/// Cuts by length: `strip_prefix` compares each component, which shows on large trees.
+fn relative(path: &Path, root_length: usize) -> &Path {
+    use std::os::unix::ffi::OsStrExt;
+    let rest = &path.as_os_str().as_bytes()[root_length..];
+    Path::new(std::ffi::OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
+}
+
+fn failed_path(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } => failed_path(err),
+        _ => None,
+    }
+}
