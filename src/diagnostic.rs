@@ -71,12 +71,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub fn new(
-        code: Code,
-        message: impl Into<String>,
-        source: &Arc<Source>,
-        span: Range<usize>,
-    ) -> Self {
+    pub fn new(code: Code, message: impl Into<String>, source: &Arc<Source>, span: Range<usize>) -> Self {
         let text = &source.text;
         let start = text.floor_char_boundary(span.start);
         let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);

@@ -71,4 +71,20 @@ impl CallReport {
     }
 }
 
+impl Event {
+    /// The event in a few words, if it is one that someone who waits would want to see.
+    pub fn progress_line(&self) -> Option<String> {
+        let line = match self {
+            Event::StepStarted { step } => format!("{step}: started"),
+            Event::ToolCall(call) => format!("{}: {} {}", call.step, call.tool, call.target()),
+            Event::Retry { step, reason, wait_ms } => {
+                format!("{step}: retrying in {:.1} s, after: {reason}", *wait_ms as f64 / 1000.0)
+            }
+            Event::StepFinished { step, report } => format!("{step}: {}", report.status),
+            _ => return None,
+        };
+        Some(crate::text::inert_line(&line))
+    }
+}
+
 pub type Sink = Arc<dyn Fn(&Event) + Send + Sync>;

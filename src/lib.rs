@@ -1,1 +1,32 @@
+//! yori-code runs AI agents under a declared contract. `docs/architecture.md` maps the modules.
 
+pub mod authoring;
+pub mod backend;
+pub mod catalog;
+pub mod cli;
+pub mod contract;
+pub mod diagnostic;
+pub mod document;
+pub mod event;
+pub mod findings;
+pub mod gate;
+pub mod host;
+pub mod manifest;
+pub mod mcp;
+pub mod model;
+pub mod outcome;
+pub mod plan;
+pub mod private;
+pub mod process;
+pub mod record;
+pub mod retention;
+pub mod run;
+pub mod sandbox;
+pub mod schemas;
+pub mod scratch;
+pub mod store;
+pub mod template;
+pub mod text;
+pub mod undo;
+pub mod verify;
+pub mod workspace;

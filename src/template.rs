@@ -14,8 +14,22 @@ use crate::diagnostic::{Code, suggest};
 /// One unit is an instruction or 64 bytes, so this bounds time, and memory to 64 MB.
 const FUEL: u64 = 1_000_000;
 const COMMON_FILTERS: [&str; 16] = [
-    "capitalize", "default", "first", "indent", "join", "last", "length", "lines", "lower", "replace", "sort",
-    "split", "title", "tojson", "trim", "upper",
+    "capitalize",
+    "default",
+    "first",
+    "indent",
+    "join",
+    "last",
+    "length",
+    "lines",
+    "lower",
+    "replace",
+    "sort",
+    "split",
+    "title",
+    "tojson",
+    "trim",
+    "upper",
 ];
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -23,7 +37,9 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().expect("default delimiters"));
+    environment.set_syntax(
+        SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().expect("default delimiters"),
+    );
     environment
 });
 
@@ -47,18 +63,29 @@ pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
         Ok(template) => template,
         Err(error) => {
             let at = error.range().map_or(text.len(), |range| text.floor_char_boundary(range.start));
-            let opening = || ["{{", "{%", "{#"].iter().filter_map(|open| text.rfind(open)).max().map(|start| start..start + 2);
+            let opening = || {
+                ["{{", "{%", "{#"]
+                    .iter()
+                    .filter_map(|open| text.rfind(open))
+                    .max()
+                    .map(|start| start..start + 2)
+            };
             let span = error.range().filter(|_| !text[at..].trim().is_empty()).or_else(opening);
             return vec![Fault {
                 code: Code::TemplateSyntax,
-                message: format!("this template does not parse: {}", error.detail().unwrap_or("syntax error")),
+                message: format!(
+                    "this template does not parse: {}",
+                    error.detail().unwrap_or("syntax error")
+                ),
                 help: "to keep braces as text, put them between {% raw %} and {% endraw %}".into(),
                 span: span.unwrap_or(0..0),
             }];
         }
     };
     let mut undeclared = template.undeclared_variables(false);
-    undeclared.retain(|name| !known.contains(&name.as_str()) && ENVIRONMENT.globals().all(|(global, _)| global != name));
+    undeclared.retain(|name| {
+        !known.contains(&name.as_str()) && ENVIRONMENT.globals().all(|(global, _)| global != name)
+    });
     let instructions = &get_compiled_template(&template).instructions;
     let mut state = ENVIRONMENT.empty_state();
     let mut faults = Vec::new();
@@ -68,17 +95,33 @@ pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
             Instruction::Lookup(name) | Instruction::CallFunction(name, _) if undeclared.remove(name) => {
                 (Code::UnknownVariable, "variable", name, suggest(name, known))
             }
-            Instruction::ApplyFilter(name, ..) if is(state.apply_filter(name, &[]).map(drop), ErrorKind::UnknownFilter) => {
+            Instruction::ApplyFilter(name, ..)
+                if is(state.apply_filter(name, &[]).map(drop), ErrorKind::UnknownFilter) =>
+            {
                 (Code::UnknownFilter, "filter", name, suggest(name, COMMON_FILTERS))
             }
-            Instruction::PerformTest(name, ..) if is(state.perform_test(name, &[]).map(drop), ErrorKind::UnknownTest) => {
-                (Code::UnknownFilter, "test", name, suggest(name, ["defined", "none", "string", "number", "even", "odd"]))
+            Instruction::PerformTest(name, ..)
+                if is(state.perform_test(name, &[]).map(drop), ErrorKind::UnknownTest) =>
+            {
+                (
+                    Code::UnknownFilter,
+                    "test",
+                    name,
+                    suggest(name, ["defined", "none", "string", "number", "even", "odd"]),
+                )
             }
             _ => continue,
         };
-        let from = instructions.get_span(index).map_or(0, |span| text.floor_char_boundary(span.start_offset as usize));
+        let from = instructions
+            .get_span(index)
+            .map_or(0, |span| text.floor_char_boundary(span.start_offset as usize));
         let start = text[from..].find(name).map(|offset| from + offset).or(text.find(name)).unwrap_or(0);
-        faults.push(Fault { code, message: format!("unknown {what} `{name}`"), help, span: start..start + name.len() });
+        faults.push(Fault {
+            code,
+            message: format!("unknown {what} `{name}`"),
+            help,
+            span: start..start + name.len(),
+        });
     }
     faults
 }
@@ -86,9 +129,9 @@ pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
 pub fn render(text: &str, values: &Map<String, Value>) -> Result<String, String> {
     match ENVIRONMENT.render_str(text, minijinja::value::Serde(values)) {
         Ok(rendered) => Ok(rendered.trim_matches('\n').to_owned()),
-        Err(error) if error.kind() == ErrorKind::OutOfFuel => {
-            Err(format!("it does more than the limit of {FUEL} units of work (one instruction or 64 bytes each)"))
-        }
+        Err(error) if error.kind() == ErrorKind::OutOfFuel => Err(format!(
+            "it does more than the limit of {FUEL} units of work (one instruction or 64 bytes each)"
+        )),
         Err(error) => {
             let piece = error.range().and_then(|range| text.get(range)).unwrap_or_default();
             let detail = error.detail().map_or(error.kind().to_string(), String::from);

@@ -56,7 +56,9 @@ pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, D
     let source = Arc::new(Source { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") });
     let fault = match (source.text.find('\0'), source.text.find('\u{fffd}').filter(|_| lossy)) {
         (Some(at), _) => (at, "this file has NUL bytes: it is binary, or UTF-16 with no byte-order mark"),
-        (None, Some(at)) => (at, "this file is not UTF-8; it may be in a legacy encoding such as Shift_JIS or Windows-1252"),
+        (None, Some(at)) => {
+            (at, "this file is not UTF-8; it may be in a legacy encoding such as Shift_JIS or Windows-1252")
+        }
         (None, None) => return Ok(source),
     };
     Err(Diagnostic::new(Code::Encoding, fault.1, &source, fault.0..fault.0 + 1).help("save it as UTF-8"))
@@ -67,13 +69,23 @@ pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Diagnostic> {
     use std::io::Read;
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
-    let unreadable = |error| Diagnostic::of_file(Code::Unreadable, format!("cannot read this file: {error}"), &path.to_string_lossy());
+    let unreadable = |error| {
+        Diagnostic::of_file(
+            Code::Unreadable,
+            format!("cannot read this file: {error}"),
+            &path.to_string_lossy(),
+        )
+    };
     read.map(|_| bytes).map_err(unreadable)
 }
 
 /// Reads, parses and checks a file, and gives its typed content.
-pub fn load<T: DeserializeOwned + schemars::JsonSchema>(path: &Path, max_bytes: u64) -> Result<(T, Document), Vec<Diagnostic>> {
-    let source = read_file(path, max_bytes).and_then(|bytes| source(&path.to_string_lossy(), &bytes, max_bytes));
+pub fn load<T: DeserializeOwned + schemars::JsonSchema>(
+    path: &Path,
+    max_bytes: u64,
+) -> Result<(T, Document), Vec<Diagnostic>> {
+    let source =
+        read_file(path, max_bytes).and_then(|bytes| source(&path.to_string_lossy(), &bytes, max_bytes));
     let document = Document::parse(source.map_err(|fault| vec![fault])?)?;
     Ok((document.typed()?, document))
 }
@@ -126,10 +138,17 @@ impl Document {
 
     /// A fault in a piece of a string. Escapes and indentation shift offsets, so the piece is
     /// found in the file by how often it occurs before it in the string.
-    pub fn fault_in_string(&self, code: Code, pointer: &str, piece: Span, message: impl Into<String>) -> Diagnostic {
+    pub fn fault_in_string(
+        &self,
+        code: Code,
+        pointer: &str,
+        piece: Span,
+        message: impl Into<String>,
+    ) -> Diagnostic {
         let locate = || {
             let string = self.value.pointer(pointer)?.as_str()?;
-            let needle = string.get(piece.clone())?.lines().next().filter(|needle| !needle.trim().is_empty())?;
+            let needle =
+                string.get(piece.clone())?.lines().next().filter(|needle| !needle.trim().is_empty())?;
             let earlier = string[..piece.start].matches(needle).count();
             let span = &self.place(pointer).span;
             let (offset, _) = self.source.text.get(span.clone())?.match_indices(needle).nth(earlier)?;
@@ -148,7 +167,12 @@ pub fn pointer_to(parent: &str, key: &str) -> String {
 }
 
 fn too_deep(source: &Arc<Source>, span: Span) -> Diagnostic {
-    Diagnostic::new(Code::Limit, format!("this is nested deeper than the limit of {MAX_DEPTH} levels"), source, span)
+    Diagnostic::new(
+        Code::Limit,
+        format!("this is nested deeper than the limit of {MAX_DEPTH} levels"),
+        source,
+        span,
+    )
 }
 
 /// Word processors and input methods slip these in, and a parser's message does not name them.

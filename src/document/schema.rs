@@ -20,7 +20,11 @@ const MAX_FAULTS: usize = 100;
 /// path leads to the fields that were expected.
 pub fn schema_for<T: schemars::JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-    settings.with_transform(RecursiveTransform(without_null)).into_generator().into_root_schema_for::<T>().to_value()
+    settings
+        .with_transform(RecursiveTransform(without_null))
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// TOML has no null, and in YAML a key with no value is a slip.
@@ -76,7 +80,8 @@ impl Schema {
     /// Each fault, with the pointer of the piece to leave out.
     fn reword(&self, error: &ValidationError, document: &Document) -> Vec<(Option<String>, Diagnostic)> {
         let pointer = error.instance_path().as_str();
-        let rule = error.schema_path().as_str().rsplit_once('/').and_then(|(rule, _)| self.json.pointer(rule));
+        let rule =
+            error.schema_path().as_str().rsplit_once('/').and_then(|(rule, _)| self.json.pointer(rule));
         let rule = rule.unwrap_or(&Value::Null);
         let (value, field) = (error.instance(), field_name(pointer));
         let shown = value.as_str().map_or(value.to_string(), String::from);
@@ -84,7 +89,9 @@ impl Schema {
         let fault = |code, message: String| document.fault(code, pointer, message);
         let fault = match error.kind() {
             Kind::AdditionalProperties { unexpected } => {
-                let unknown = |key: &String| (Some(pointer_to(pointer, key)), self.unknown_field(document, pointer, key, rule));
+                let unknown = |key: &String| {
+                    (Some(pointer_to(pointer, key)), self.unknown_field(document, pointer, key, rule))
+                };
                 return unexpected.iter().take(MAX_FAULTS).map(unknown).collect();
             }
             Kind::Required { property } => {
@@ -102,19 +109,32 @@ impl Schema {
                 fault.help(suggest(&shown, options))
             }
             Kind::Type { kind: TypeKind::Single(expected) } => {
-                let fault = fault(Code::WrongType, format!("{field} must be {}, not {}", in_words(expected.as_str()), type_of(value)));
+                let fault = fault(
+                    Code::WrongType,
+                    format!("{field} must be {}, not {}", in_words(expected.as_str()), type_of(value)),
+                );
                 match (expected.as_str(), value.as_ref()) {
-                    ("array", Value::String(_)) => fault.help(format!("write a list, such as {}", json!(shown.split(',').map(str::trim).collect::<Vec<_>>()))),
+                    ("array", Value::String(_)) => fault.help(format!(
+                        "write a list, such as {}",
+                        json!(shown.split(',').map(str::trim).collect::<Vec<_>>())
+                    )),
                     ("boolean", _) => fault.help("write true or false, without quotes"),
-                    ("string", Value::Object(_) | Value::Number(_) | Value::Bool(_)) => fault.help("put quotes around it"),
+                    ("string", Value::Object(_) | Value::Number(_) | Value::Bool(_)) => {
+                        fault.help("put quotes around it")
+                    }
                     _ => fault,
                 }
             }
-            Kind::Pattern { .. } => fault(Code::BadValue, format!("`{shown}` is not a valid name")).help(rule["description"].as_str().unwrap_or_default()),
-            Kind::MinLength { .. } | Kind::MinItems { .. } => fault(Code::BadValue, format!("{field} must not be empty")),
+            Kind::Pattern { .. } => fault(Code::BadValue, format!("`{shown}` is not a valid name"))
+                .help(rule["description"].as_str().unwrap_or_default()),
+            Kind::MinLength { .. } | Kind::MinItems { .. } => {
+                fault(Code::BadValue, format!("{field} must not be empty"))
+            }
             Kind::Minimum { limit } => fault(Code::BadValue, format!("{field} must be at least {limit}")),
             Kind::Maximum { limit } => fault(Code::Limit, format!("{field} must be at most {limit}")),
-            Kind::MaxItems { limit } => fault(Code::Limit, format!("{field} has more than the limit of {limit} items")),
+            Kind::MaxItems { limit } => {
+                fault(Code::Limit, format!("{field} has more than the limit of {limit} items"))
+            }
             _ => fault(Code::BadValue, format!("{field}: {}", error.masked())),
         };
         vec![(Some(pointer.to_owned()), with_lookalike_help(fault))]
@@ -128,7 +148,11 @@ impl Schema {
             Some(home) => format!("`{key}` belongs in {}", field_name(&home)),
             None => suggest(key, expected),
         };
-        let fault = document.fault_in_key(Code::UnknownField, &pointer_to(table, key), format!("unknown field `{key}`"));
+        let fault = document.fault_in_key(
+            Code::UnknownField,
+            &pointer_to(table, key),
+            format!("unknown field `{key}`"),
+        );
         with_lookalike_help(fault.help(help))
     }
 }
@@ -146,7 +170,11 @@ fn pruned(value: &Value, pointer: &str, faulty: &BTreeSet<String>) -> Value {
     match value {
         _ if faulty.is_empty() => value.clone(),
         _ if faulty.contains(pointer) => Value::Null,
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| pruned(item, &format!("{pointer}/{index}"), faulty)).collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| pruned(item, &format!("{pointer}/{index}"), faulty))
+            .collect(),
         Value::Object(fields) => (fields.iter())
             .filter(|(key, _)| !faulty.contains(&pointer_to(pointer, key)))
             .map(|(key, field)| (key.clone(), pruned(field, &pointer_to(pointer, key), faulty)))

@@ -15,7 +15,12 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnost
     errors.sort_by_key(|error| error.span().map(|span| span.start));
     let fault = |error: &toml::de::Error| match error.span().unwrap_or_default() {
         span if error.message().contains("recurs") => too_deep(source, span),
-        span => with_lookalike_help(Diagnostic::new(Code::Syntax, format!("invalid TOML: {}", error.message()), source, span)),
+        span => with_lookalike_help(Diagnostic::new(
+            Code::Syntax,
+            format!("invalid TOML: {}", error.message()),
+            source,
+            span,
+        )),
     };
     let mut faults: Vec<_> = errors.iter().take(MAX_SYNTAX_ERRORS).map(fault).collect();
     // One slip confuses the parser for the rest of its line.
@@ -26,18 +31,32 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnost
     node(&DeValue::Table(table.into_inner()), 0..0, 0, source).map_err(|fault| vec![*fault])
 }
 
-fn node(value: &DeValue, span: Span, depth: usize, source: &Arc<Source>) -> Result<(Value, Place), Box<Diagnostic>> {
+fn node(
+    value: &DeValue,
+    span: Span,
+    depth: usize,
+    source: &Arc<Source>,
+) -> Result<(Value, Place), Box<Diagnostic>> {
     if depth > MAX_DEPTH {
         return Err(too_deep(source, span).into());
     }
     let mut place = Place { span: span.clone(), ..Place::default() };
-    let out_of_range = || Box::new(Diagnostic::new(Code::BadValue, "this number is out of range", source, span.clone()));
+    let out_of_range =
+        || Box::new(Diagnostic::new(Code::BadValue, "this number is out of range", source, span.clone()));
     let value = match value {
         DeValue::String(text) => Value::from(text.as_ref()),
         DeValue::Boolean(flag) => Value::from(*flag),
         DeValue::Datetime(moment) => Value::from(moment.to_string()),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| out_of_range())?.into(),
-        DeValue::Float(number) => number.as_str().parse().ok().and_then(serde_json::Number::from_f64).ok_or_else(out_of_range)?.into(),
+        DeValue::Integer(number) => {
+            i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| out_of_range())?.into()
+        }
+        DeValue::Float(number) => number
+            .as_str()
+            .parse()
+            .ok()
+            .and_then(serde_json::Number::from_f64)
+            .ok_or_else(out_of_range)?
+            .into(),
         DeValue::Array(items) => {
             let mut values = Vec::new();
             for (index, item) in items.iter().enumerate() {

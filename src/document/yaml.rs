@@ -41,11 +41,18 @@ fn reword(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
     match error.budget_breach() {
         Some(BudgetBreach::Depth { .. }) => return too_deep(source, at),
         Some(BudgetBreach::ScalarBytes { .. }) => {
-            return limit(format!("aliases expand this file past the limit of {} MiB", MAX_EXPANDED_BYTES >> 20));
+            return limit(format!(
+                "aliases expand this file past the limit of {} MiB",
+                MAX_EXPANDED_BYTES >> 20
+            ));
         }
         None if message.contains("recursion") => return too_deep(source, at),
         None if !message.contains("limit") => {}
-        _ => return limit(format!("with its aliases expanded, this file is past the limit of {MAX_EVENTS} YAML nodes")),
+        _ => {
+            return limit(format!(
+                "with its aliases expanded, this file is past the limit of {MAX_EVENTS} YAML nodes"
+            ));
+        }
     }
     let fault = Diagnostic::new(Code::Syntax, format!("invalid YAML: {message}"), source, at);
     let line = source.text.lines().nth(fault.line - 1).unwrap_or_default();
@@ -60,8 +67,13 @@ fn reword(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
 
 /// Errors carry a line and a column, but not always a byte offset.
 fn position(location: &Location, text: &str) -> Span {
-    let line_start: usize = text.split_inclusive('\n').take((location.line() as usize).saturating_sub(1)).map(str::len).sum();
-    let column: usize = text[line_start..].chars().take((location.column() as usize).saturating_sub(1)).map(char::len_utf8).sum();
+    let line_start: usize =
+        text.split_inclusive('\n').take((location.line() as usize).saturating_sub(1)).map(str::len).sum();
+    let column: usize = text[line_start..]
+        .chars()
+        .take((location.column() as usize).saturating_sub(1))
+        .map(char::len_utf8)
+        .sum();
     line_start + column..line_start + column + span(location).len().max(1)
 }
 

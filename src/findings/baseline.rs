@@ -41,6 +41,10 @@ impl Baseline {
         Baseline { format: FORMAT, findings: findings.iter().map(known).collect() }
     }
 
+    pub fn check_format(&self) -> Result<(), &'static str> {
+        if self.format > FORMAT { Err("a newer yori-code wrote it") } else { Ok(()) }
+    }
+
     /// The findings that are new. Each entry hides at most one: first one with a like title,
     /// and failing that one on the same line that is no graver.
     pub fn hide_known(&self, mut findings: Vec<Finding>) -> Vec<Finding> {

@@ -19,7 +19,12 @@ pub struct SourceFile<'a> {
 
 impl<'a> SourceFile<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut file = SourceFile { lines: text.lines().collect(), squeezed: String::new(), starts: Vec::new(), copies: HashMap::new() };
+        let mut file = SourceFile {
+            lines: text.lines().collect(),
+            squeezed: String::new(),
+            starts: Vec::new(),
+            copies: HashMap::new(),
+        };
         for line in text.lines().map(squeeze) {
             file.starts.push(file.squeezed.len());
             file.squeezed.push_str(&line);
@@ -32,16 +37,25 @@ impl<'a> SourceFile<'a> {
     fn find(&self, quote: &str, near: usize) -> Option<(usize, usize)> {
         let line_at = |offset: usize| self.starts.partition_point(|start| *start <= offset);
         // Models sometimes copy the line numbers that they were shown.
-        [squeeze(quote), quote.lines().map(without_gutter).map(squeeze).collect()].iter().filter(|quote| !quote.is_empty()).find_map(|quote| {
-            let places = self.squeezed.match_indices(quote).map(|(offset, _)| (line_at(offset), line_at(offset + quote.len() - 1)));
-            places.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
-        })
+        [squeeze(quote), quote.lines().map(without_gutter).map(squeeze).collect()]
+            .iter()
+            .filter(|quote| !quote.is_empty())
+            .find_map(|quote| {
+                let places = self
+                    .squeezed
+                    .match_indices(quote)
+                    .map(|(offset, _)| (line_at(offset), line_at(offset + quote.len() - 1)));
+                places.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
+            })
     }
 
     fn excerpt(&self, first: usize, last: usize) -> Excerpt {
         let first_line = first.saturating_sub(1).max(1);
         let shown = self.lines[first_line - 1..self.lines.len().min(last + 1)].iter().take(MAX_EXCERPT_LINES);
-        Excerpt { first_line, lines: shown.map(|line| clip(line, MAX_EXCERPT_LINE_BYTES).into_owned()).collect() }
+        Excerpt {
+            first_line,
+            lines: shown.map(|line| clip(line, MAX_EXCERPT_LINE_BYTES).into_owned()).collect(),
+        }
     }
 
     /// What tells a line from its copies: the line before it, and the heading it is indented under.

@@ -54,7 +54,8 @@ fn same_problem(a: &Finding, b: &Finding) -> bool {
         return false;
     }
     // Any two remarks on a line mention the names in it.
-    let quoted = Terms::of(&[&a.quote, &b.quote].into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
+    let quoted =
+        Terms::of(&[&a.quote, &b.quote].into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
     let titles = Terms::of(&a.title).overlap(&Terms::of(&b.title), &quoted);
     let terms = |finding: &Finding| Terms::of(&format!("{} {}", finding.title, finding.detail));
     let texts = terms(a).overlap(&terms(b), &quoted);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 const STEM: usize = 5;
 const FILLER: [&str; 24] = [
-    "the", "and", "for", "this", "that", "with", "from", "are", "not", "can", "when", "which", "into", "has", "its",
-    "but", "any", "will", "may", "should", "line", "code", "function", "missing",
+    "the", "and", "for", "this", "that", "with", "from", "are", "not", "can", "when", "which", "into", "has",
+    "its", "but", "any", "will", "may", "should", "line", "code", "function", "missing",
 ];
 
 /// Word stems, and pairs of characters for scripts that have no spaces.

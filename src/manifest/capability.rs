@@ -61,7 +61,9 @@ pub enum Output {
     #[default]
     Text,
     Findings,
-    Json { schema: Value },
+    Json {
+        schema: Value,
+    },
 }
 
 impl Output {
@@ -95,8 +97,10 @@ impl Declaration {
 
     /// The inputs as a JSON Schema, for a program that calls this capability.
     pub fn input_schema(&self) -> Value {
-        let properties: Map<_, _> = self.inputs.iter().map(|(name, input)| (name.clone(), input.schema())).collect();
-        let required: Vec<_> = self.inputs.iter().filter(|(_, input)| input.is_required()).map(|(name, _)| name).collect();
+        let properties: Map<_, _> =
+            self.inputs.iter().map(|(name, input)| (name.clone(), input.schema())).collect();
+        let required: Vec<_> =
+            self.inputs.iter().filter(|(_, input)| input.is_required()).map(|(name, _)| name).collect();
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
     }
 }
@@ -107,7 +111,8 @@ impl Input {
     }
 
     pub fn is_required(&self) -> bool {
-        self.default.is_none() && matches!(self.kind, InputKind::String | InputKind::Integer | InputKind::Choice)
+        self.default.is_none()
+            && matches!(self.kind, InputKind::String | InputKind::Integer | InputKind::Choice)
     }
 
     pub fn accepts(&self, value: &Value) -> bool {
@@ -116,7 +121,9 @@ impl Input {
             InputKind::Integer => value.is_i64(),
             InputKind::Boolean => value.is_boolean(),
             InputKind::Choice => self.choices.iter().flatten().any(|choice| value == choice),
-            InputKind::Files => value.is_string() || value.as_array().is_some_and(|paths| paths.iter().all(Value::is_string)),
+            InputKind::Files => {
+                value.is_string() || value.as_array().is_some_and(|paths| paths.iter().all(Value::is_string))
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 pub use self::capability::{Capability, Declaration, Output, Persona};
 pub use self::inputs::flag_name;
+pub use self::prompts::LOCALE;
 pub use self::raw::{Input, InputKind, Mode, Step};
 use self::raw::{Manifest, OutputKind};
 use crate::diagnostic::{Code, Diagnostic, suggest};
@@ -58,7 +59,10 @@ pub fn validate(document: &Document, surroundings: &dyn Surroundings) -> Result<
     let mut check = Check { document, manifest: &manifest, faults };
 
     let parent = manifest.extends.as_ref().and_then(|name| {
-        surroundings.parent(name).map_err(|miss| check.miss(Code::UnknownParent, "/extends", "capability", name, miss)).ok()
+        surroundings
+            .parent(name)
+            .map_err(|miss| check.miss(Code::UnknownParent, "/extends", "capability", name, miss))
+            .ok()
     });
     // Without its parent, a child's variables and tools cannot be judged.
     let complete = parent.is_some() || document.value.get("extends").is_none();
@@ -72,11 +76,17 @@ pub fn validate(document: &Document, surroundings: &dyn Surroundings) -> Result<
     merged.budget.seconds = manifest.budget.seconds.unwrap_or(merged.budget.seconds);
 
     if surroundings.reserved().commands.contains(&merged.name) {
-        check.report(Code::NameCollision, "/name", format!("`{}` is a command of yori-code", merged.name), "choose another name");
+        check.report(
+            Code::NameCollision,
+            "/name",
+            format!("`{}` is a command of yori-code", merged.name),
+            "choose another name",
+        );
     }
     if let Some(name) = &manifest.persona {
         let persona = surroundings.persona(name);
-        merged.persona = persona.map_err(|miss| check.miss(Code::UnknownPersona, "/persona", "persona", name, miss)).ok();
+        merged.persona =
+            persona.map_err(|miss| check.miss(Code::UnknownPersona, "/persona", "persona", name, miss)).ok();
     }
     check.contract(&mut merged.contract);
     check.inputs(&mut merged.inputs, surroundings.reserved());
@@ -84,7 +94,10 @@ pub fn validate(document: &Document, surroundings: &dyn Surroundings) -> Result<
     check.output(&mut merged.output);
 
     check.faults.sort_by_key(|fault| (fault.file != document.source.name, fault.span.start));
-    check.faults.dedup_by(|later, earlier| (&later.file, &later.span, later.code) == (&earlier.file, &earlier.span, earlier.code) && later.code != Code::MissingField);
+    check.faults.dedup_by(|later, earlier| {
+        (&later.file, &later.span, later.code) == (&earlier.file, &earlier.span, earlier.code)
+            && later.code != Code::MissingField
+    });
     if check.faults.is_empty() { Ok(Capability(merged)) } else { Err(check.faults) }
 }
 
@@ -102,9 +115,16 @@ impl Check<'_> {
 
     fn miss(&mut self, code: Code, pointer: &str, what: &str, name: &str, miss: Miss) {
         match miss {
-            Miss::Unknown(known) => self.report(code, pointer, format!("there is no {what} `{name}`"), suggest(name, known)),
+            Miss::Unknown(known) => {
+                self.report(code, pointer, format!("there is no {what} `{name}`"), suggest(name, known))
+            }
             Miss::Invalid(faults) => {
-                self.report(code, pointer, format!("the {what} `{name}` is not valid"), "fix its own faults first");
+                self.report(
+                    code,
+                    pointer,
+                    format!("the {what} `{name}` is not valid"),
+                    "fix its own faults first",
+                );
                 self.faults.extend(faults);
             }
             Miss::Cycle(names) => {
@@ -123,16 +143,34 @@ impl Check<'_> {
                 let schema = Value::Object(schema.clone());
                 if let Err(error) = document::compile_schema(&schema) {
                     let pointer = format!("/output/schema{}", error.instance_path());
-                    let message = format!("this is not a valid JSON Schema: {}", crate::text::clip(&error.to_string(), 200));
-                    self.report(Code::BadOutputSchema, &pointer, message, "a `$ref` may point only inside the schema");
+                    let message = format!(
+                        "this is not a valid JSON Schema: {}",
+                        crate::text::clip(&error.to_string(), 200)
+                    );
+                    self.report(
+                        Code::BadOutputSchema,
+                        &pointer,
+                        message,
+                        "a `$ref` may point only inside the schema",
+                    );
                 }
                 *output = Output::Json { schema };
             }
             (Some(OutputKind::Json), None) if !inherited_json && !schema_written => {
-                self.report(Code::BadOutputSchema, "/output/kind", "JSON output needs a schema", "add `output.schema`");
+                self.report(
+                    Code::BadOutputSchema,
+                    "/output/kind",
+                    "JSON output needs a schema",
+                    "add `output.schema`",
+                );
             }
             (Some(OutputKind::Json) | None, None) => {}
-            (_, Some(_)) => self.report(Code::BadOutputSchema, "/output/schema", "only JSON output has a schema", "set `kind` to \"json\""),
+            (_, Some(_)) => self.report(
+                Code::BadOutputSchema,
+                "/output/schema",
+                "only JSON output has a schema",
+                "set `kind` to \"json\"",
+            ),
             (Some(OutputKind::Text), None) => *output = Output::Text,
             (Some(OutputKind::Findings), None) => *output = Output::Findings,
         }

@@ -14,7 +14,10 @@ pub const LOCALE: &str = "locale";
 impl Check<'_> {
     pub(super) fn prompts(&mut self, merged: &mut Declaration, inputs_are_complete: bool) {
         let manifest = self.manifest;
-        let mut templates = vec![("/prompt/system".to_owned(), manifest.prompt.system.as_ref()), ("/prompt/user".into(), manifest.prompt.user.as_ref())];
+        let mut templates = vec![
+            ("/prompt/system".to_owned(), manifest.prompt.system.as_ref()),
+            ("/prompt/user".into(), manifest.prompt.user.as_ref()),
+        ];
         merged.prompt.system.extend(manifest.prompt.system.clone());
         if let Some(user) = &manifest.prompt.user {
             merged.prompt.user = user.clone();
@@ -32,14 +35,22 @@ impl Check<'_> {
             templates.push((format!("/steps/{index}/prompt"), Some(&step.prompt)));
         }
 
-        let written_inputs = self.document.value["inputs"].as_object().into_iter().flat_map(|inputs| inputs.keys());
-        let known: BTreeSet<&str> = merged.inputs.keys().chain(written_inputs).map(String::as_str).chain([LOCALE]).collect();
+        let written_inputs =
+            self.document.value["inputs"].as_object().into_iter().flat_map(|inputs| inputs.keys());
+        let known: BTreeSet<&str> =
+            merged.inputs.keys().chain(written_inputs).map(String::as_str).chain([LOCALE]).collect();
         let known: Vec<_> = known.into_iter().collect();
         let faults_before = self.faults.len();
         for (pointer, text) in templates {
             let faults = text.map(|text| template::check(text, &known)).unwrap_or_default();
-            for fault in faults.into_iter().filter(|fault| inputs_are_complete || fault.code != Code::UnknownVariable) {
-                self.faults.push(self.document.fault_in_string(fault.code, &pointer, fault.span, fault.message).help(fault.help));
+            for fault in
+                faults.into_iter().filter(|fault| inputs_are_complete || fault.code != Code::UnknownVariable)
+            {
+                self.faults.push(
+                    self.document
+                        .fault_in_string(fault.code, &pointer, fault.span, fault.message)
+                        .help(fault.help),
+                );
             }
         }
         if inputs_are_complete && self.faults.len() == faults_before && !merged.prompt.user.is_empty() {
@@ -51,11 +62,20 @@ impl Check<'_> {
     fn files_are_shown(&mut self, merged: &Declaration) {
         let Some(files) = merged.input_of_kind(InputKind::Files) else { return };
         let shows = |text: &String| template::variables(text).contains(files);
-        let in_every_step = || !merged.steps.is_empty() && merged.steps.iter().all(|step| shows(&step.prompt));
+        let in_every_step =
+            || !merged.steps.is_empty() && merged.steps.iter().all(|step| shows(&step.prompt));
         if !shows(&merged.prompt.user) && !merged.prompt.system.iter().any(shows) && !in_every_step() {
-            let pointer = if self.manifest.prompt.user.is_some() { "/prompt/user".into() } else { pointer_to("/inputs", files) };
+            let pointer = if self.manifest.prompt.user.is_some() {
+                "/prompt/user".into()
+            } else {
+                pointer_to("/inputs", files)
+            };
             let message = format!("the prompt never shows the selected files, `{files}`");
-            self.faults.push(self.document.fault_in_key(Code::UnusedFiles, &pointer, message).help(format!("put {{{{ {files} }}}} in `prompt.user`")));
+            self.faults.push(
+                self.document
+                    .fault_in_key(Code::UnusedFiles, &pointer, message)
+                    .help(format!("put {{{{ {files} }}}} in `prompt.user`")),
+            );
         }
     }
 }

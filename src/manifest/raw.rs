@@ -48,7 +48,10 @@ pub struct Manifest {
 fn require_fields(schema: &mut schemars::Schema) {
     schema.insert("required".into(), json!(["name", "description"]));
     schema.insert("if".into(), json!({"required": ["extends"]}));
-    schema.insert("else".into(), json!({"required": ["contract", "prompt"], "properties": {"prompt": {"required": ["user"]}}}));
+    schema.insert(
+        "else".into(),
+        json!({"required": ["contract", "prompt"], "properties": {"prompt": {"required": ["user"]}}}),
+    );
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

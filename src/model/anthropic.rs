@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult, append, parse_arguments};
+use super::{
+    Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult, append, parse_arguments,
+};
 
 pub struct Anthropic;
 
@@ -50,9 +52,7 @@ impl Dialect for Anthropic {
     }
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value> {
-        let block = |(call, result): &(ToolCall, ToolResult)| {
-            json!({"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": result.is_error})
-        };
+        let block = |(call, result): &(ToolCall, ToolResult)| json!({"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": result.is_error});
         vec![json!({"role": "user", "content": answered.iter().map(block).collect::<Vec<_>>()})]
     }
 
@@ -63,11 +63,16 @@ impl Dialect for Anthropic {
         let mut stop = None;
         for event in &events {
             let (index, delta) = (event["index"].as_u64(), &event["delta"]);
-            let counters = [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object);
-            usage.extend(counters.flatten().filter(|(_, count)| !count.is_null()).map(|(k, v)| (k.clone(), v.clone())));
+            let counters =
+                [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object);
+            usage.extend(
+                counters.flatten().filter(|(_, count)| !count.is_null()).map(|(k, v)| (k.clone(), v.clone())),
+            );
             match event["type"].as_str().unwrap_or_default() {
                 "message_start" => reply.model = event["message"]["model"].as_str().map(Into::into),
-                "content_block_start" => drop(blocks.insert(index, event["content_block"].as_object()?.clone())),
+                "content_block_start" => {
+                    drop(blocks.insert(index, event["content_block"].as_object()?.clone()))
+                }
                 "content_block_delta" => {
                     for key in ["text", "thinking", "signature", "partial_json"] {
                         if let Some(more) = delta[key].as_str() {
@@ -75,7 +80,9 @@ impl Dialect for Anthropic {
                         }
                     }
                 }
-                "message_delta" => stop = delta["stop_reason"].as_str().map(|reason| stop_for(reason, delta)).or(stop),
+                "message_delta" => {
+                    stop = delta["stop_reason"].as_str().map(|reason| stop_for(reason, delta)).or(stop)
+                }
                 _ => {}
             }
         }
@@ -115,7 +122,8 @@ fn stop_for(reason: &str, delta: &Value) -> Stop {
         "schema_enforcement_failed" => Stop::Garbled(reason.into()),
         "max_tokens" | "model_context_window_exceeded" | "server_timeout" => Stop::CutOff(reason.into()),
         _ => {
-            let details = ["category", "explanation"].into_iter().filter_map(|key| delta["stop_details"][key].as_str());
+            let details =
+                ["category", "explanation"].into_iter().filter_map(|key| delta["stop_details"][key].as_str());
             Stop::Blocked([reason].into_iter().chain(details).collect::<Vec<_>>().join(": "))
         }
     }

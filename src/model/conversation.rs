@@ -71,10 +71,15 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub async fn next(&mut self, max_output: u64, on_retry: &(dyn Fn(&str, Duration) + Sync)) -> Result<Reply, Failure> {
+    pub async fn next(
+        &mut self,
+        max_output: u64,
+        on_retry: &(dyn Fn(&str, Duration) + Sync),
+    ) -> Result<Reply, Failure> {
         let Model::Live(endpoint) = self.model else {
             let turn = self.scripted_turns.pop_front().ok_or_else(|| {
-                Failure::error("the script has no more turns for this step").hint("add a turn to `turns`, or to this step under `steps`")
+                Failure::error("the script has no more turns for this step")
+                    .hint("add a turn to `turns`, or to this step under `steps`")
             })?;
             let reply = turn.into_reply(self.size);
             self.size += reply.tokens.output;
@@ -88,7 +93,9 @@ impl<'a> Conversation<'a> {
             max_output,
             continuation: self.paused.as_ref().map(|(_, token)| token.as_str()),
         };
-        let mut reply = endpoint.send(&request, self.paused.as_ref().and_then(|(turn, _)| turn.as_ref()), on_retry).await?;
+        let mut reply = endpoint
+            .send(&request, self.paused.as_ref().and_then(|(turn, _)| turn.as_ref()), on_retry)
+            .await?;
         if endpoint.may_truncate() {
             self.check_nothing_was_dropped(reply.tokens.input)?;
         }

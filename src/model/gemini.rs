@@ -58,14 +58,20 @@ impl Dialect for Gemini {
         for event in &events {
             let candidate = &event["candidates"][0];
             // A stream may close with a bare empty text, which the API refuses to take back.
-            parts.extend(items(&candidate["content"]["parts"]).iter().filter(|part| **part != json!({"text": ""})).cloned());
+            parts.extend(
+                items(&candidate["content"]["parts"])
+                    .iter()
+                    .filter(|part| **part != json!({"text": ""}))
+                    .cloned(),
+            );
             if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
                 stop = Some(Stop::Blocked(format!("{reason}, for the prompt")));
             }
             if let Some(reason) = candidate["finishReason"].as_str() {
                 stop = Some(stop_for(reason, candidate["finishMessage"].as_str()));
             }
-            reply.continuation = candidate["continuationToken"].as_str().map(Into::into).or(reply.continuation);
+            reply.continuation =
+                candidate["continuationToken"].as_str().map(Into::into).or(reply.continuation);
             reply.model = event["modelVersion"].as_str().map(Into::into).or(reply.model);
             if let usage @ Value::Object(_) = &event["usageMetadata"] {
                 reply.tokens = Tokens {

@@ -32,12 +32,27 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(wire: Wire, base_url: &str, model: &str, credential: Option<Credential>) -> Result<Endpoint, Failure> {
+    pub fn new(
+        wire: Wire,
+        base_url: &str,
+        model: &str,
+        credential: Option<Credential>,
+    ) -> Result<Endpoint, Failure> {
         let base_url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base_url = base_url.ok_or_else(|| Failure::refused("the base URL must start with http:// or https://"))?;
-        if let Some(key) = credential.as_ref().filter(|key| !key.value.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Failure::refused(format!("{} holds a space or another character that no key has", key.variable)));
+        let base_url =
+            base_url.ok_or_else(|| Failure::refused("the base URL must start with http:// or https://"))?;
+        if let Some(key) =
+            credential.as_ref().filter(|key| !key.value.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            return Err(Failure::refused(format!(
+                "{} holds a space or another character that no key has",
+                key.variable
+            )));
         }
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but the alternative is a long C build"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut client = Client::builder().redirect(redirect::Policy::none());
         client = client.connect_timeout(CONNECT_TIMEOUT).read_timeout(IDLE_TIMEOUT);
@@ -48,7 +63,9 @@ impl Endpoint {
         if matches!(base_url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             client = client.no_proxy();
         }
-        let client = client.build().map_err(|error| Failure::refused(format!("cannot set up HTTPS: {}", cause(error))))?;
+        let client = client
+            .build()
+            .map_err(|error| Failure::refused(format!("cannot set up HTTPS: {}", cause(error))))?;
         Ok(Endpoint { wire, model: model.into(), base_url, credential, client })
     }
 
@@ -78,7 +95,9 @@ impl Endpoint {
                 return Err(rejection.failure);
             }
             if waited.saturating_add(wait) > MAX_TOTAL_WAIT {
-                return Err(rejection.failure.hint(format!("the server asks for a wait of {} s; try again then", wait.as_secs())));
+                return Err(rejection
+                    .failure
+                    .hint(format!("the server asks for a wait of {} s; try again then", wait.as_secs())));
             }
             on_retry(&rejection.failure.message, wait);
             tokio::time::sleep(wait).await;
@@ -100,24 +119,36 @@ impl Endpoint {
         while let Some(chunk) = response.chunk().await.map_err(|error| self.transport_fault(error))? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
-                return Err(Rejection::new(format!("the reply is larger than the limit of {} MiB", MAX_REPLY_BYTES >> 20), 0));
+                return Err(Rejection::new(
+                    format!("the reply is larger than the limit of {} MiB", MAX_REPLY_BYTES >> 20),
+                    0,
+                ));
             }
         }
         if !response.status().is_success() {
-            return Err(Rejection::of_response(response.status().as_u16(), response.headers(), &body, credential));
+            return Err(Rejection::of_response(
+                response.status().as_u16(),
+                response.headers(),
+                &body,
+                credential,
+            ));
         }
-        let events = sse::events(&body).ok_or_else(|| Rejection::new("the reply is malformed: it is not a stream of JSON events", 2))?;
+        let events = sse::events(&body)
+            .ok_or_else(|| Rejection::new("the reply is malformed: it is not a stream of JSON events", 2))?;
         if let Some(error) = events.iter().find_map(Rejection::error_in) {
             return Err(Rejection::in_stream(error, credential));
         }
-        dialect.reply(events, paused).ok_or_else(|| Rejection::new("the reply was cut: its stream ended with no stop reason", 2))
+        dialect
+            .reply(events, paused)
+            .ok_or_else(|| Rejection::new("the reply was cut: its stream ended with no stop reason", 2))
     }
 
     fn transport_fault(&self, error: reqwest::Error) -> Rejection {
         let origin = self.base_url.origin().ascii_serialization();
         if error.is_connect() {
             let mut rejection = Rejection::new(format!("cannot reach {origin}: {}", cause(error)), 1);
-            rejection.failure.hint = Some("check the network and the base URL, and that a local server is running".into());
+            rejection.failure.hint =
+                Some("check the network and the base URL, and that a local server is running".into());
             return rejection;
         }
         Rejection::new(format!("the connection to {origin} broke: {}", cause(error)), 2)

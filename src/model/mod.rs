@@ -40,7 +40,11 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn user_blocks(&self) -> Vec<&str> {
-        [&self.shared, &self.own].into_iter().map(String::as_str).filter(|text| !text.trim().is_empty()).collect()
+        [&self.shared, &self.own]
+            .into_iter()
+            .map(String::as_str)
+            .filter(|text| !text.trim().is_empty())
+            .collect()
     }
 
     pub fn user(&self) -> String {
@@ -82,10 +86,31 @@ pub struct Tokens {
     pub cache_written: u64,
 }
 
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, other: Tokens) {
+        *self = self.pairwise(other, u64::saturating_add);
+    }
+}
+
 impl Tokens {
+    /// How far each counter is above the other's.
+    pub fn beyond(self, other: Tokens) -> Tokens {
+        self.pairwise(other, u64::saturating_sub)
+    }
+
+    fn pairwise(self, other: Tokens, join: fn(u64, u64) -> u64) -> Tokens {
+        Tokens {
+            input: join(self.input, other.input),
+            output: join(self.output, other.output),
+            cached: join(self.cached, other.cached),
+            cache_written: join(self.cache_written, other.cache_written),
+        }
+    }
+
     /// Reads a `usage` object of the Anthropic API, which Claude Code passes on.
     pub fn from_anthropic(usage: &Value) -> Tokens {
-        let (cached, cache_written) = (number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens"));
+        let (cached, cache_written) =
+            (number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens"));
         let input = number(usage, "input_tokens") + cached + cache_written;
         Tokens { input, output: number(usage, "output_tokens"), cached, cache_written }
     }
@@ -151,7 +176,8 @@ impl Wire {
 
     /// The tools as this format declares them.
     pub fn declarations(self, tools: &[ToolSpec]) -> Value {
-        let request = Request { model: "", system: "", tools, history: &[], max_output: 0, continuation: None };
+        let request =
+            Request { model: "", system: "", tools, history: &[], max_output: 0, continuation: None };
         self.dialect().body(&request)["tools"].take()
     }
 }

@@ -16,11 +16,15 @@ impl Dialect for Openai {
     }
 
     fn headers(&self, credential: Option<&Credential>) -> Vec<(&'static str, String)> {
-        credential.map(|credential| ("authorization", format!("Bearer {}", credential.value))).into_iter().collect()
+        credential
+            .map(|credential| ("authorization", format!("Bearer {}", credential.value)))
+            .into_iter()
+            .collect()
     }
 
     fn body(&self, request: &Request) -> Value {
-        let mut body = json!({"model": request.model, "stream": true, "stream_options": {"include_usage": true}});
+        let mut body =
+            json!({"model": request.model, "stream": true, "stream_options": {"include_usage": true}});
         if self.hosted {
             body["store"] = json!(false);
             body["max_completion_tokens"] = json!(request.max_output);
@@ -33,7 +37,8 @@ impl Dialect for Openai {
                 .map(|function| json!({"type": "function", "function": function}))
                 .collect();
         }
-        let system = (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
+        let system =
+            (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
         body["messages"] = system.iter().chain(request.history).cloned().collect();
         body
     }
@@ -52,7 +57,8 @@ impl Dialect for Openai {
 
     fn reply(&self, events: Vec<Value>, _paused: Option<&Value>) -> Option<Reply> {
         let mut reply = Reply::default();
-        let mut message = Map::from_iter([("role".into(), json!("assistant")), ("content".into(), json!(""))]);
+        let mut message =
+            Map::from_iter([("role".into(), json!("assistant")), ("content".into(), json!(""))]);
         let mut calls = Vec::new();
         let mut finish = None;
         for event in &events {
@@ -62,7 +68,9 @@ impl Dialect for Openai {
                     append(&mut message, key, more);
                 }
             }
-            items(&choice["delta"]["tool_calls"]).iter().for_each(|fragment| add_fragment(&mut calls, fragment));
+            items(&choice["delta"]["tool_calls"])
+                .iter()
+                .for_each(|fragment| add_fragment(&mut calls, fragment));
             finish = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()).or(finish);
             reply.model = event["model"].as_str().map(Into::into).or(reply.model);
             if let usage @ Value::Object(_) = &event["usage"] {
@@ -104,7 +112,8 @@ struct PartialCall {
 /// Ollama gives every call index 0, so a new id, or with no ids a second name, starts a new call.
 fn add_fragment(calls: &mut Vec<PartialCall>, fragment: &Value) {
     let filled = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
-    let (index, id, name) = (fragment["index"].as_u64(), filled(&fragment["id"]), filled(&fragment["function"]["name"]));
+    let (index, id, name) =
+        (fragment["index"].as_u64(), filled(&fragment["id"]), filled(&fragment["function"]["name"]));
     let open = calls.iter().rposition(|call| call.index == index).filter(|&open| match &id {
         Some(_) => calls[open].id == id,
         None => name.is_none() || calls[open].name.is_empty(),
@@ -130,8 +139,10 @@ impl PartialCall {
         let id = self.id.unwrap_or_else(|| format!("call_{:016x}", fastrand::u64(..)));
         let arguments = parse_arguments(&self.arguments);
         // Local servers parse the history again, and fail on arguments that are not JSON.
-        let text = if arguments.is_object() && !self.arguments.trim().is_empty() { &self.arguments } else { "{}" };
-        let mut sent_back = json!({"id": id, "type": "function", "function": {"name": self.name, "arguments": text}});
+        let text =
+            if arguments.is_object() && !self.arguments.trim().is_empty() { &self.arguments } else { "{}" };
+        let mut sent_back =
+            json!({"id": id, "type": "function", "function": {"name": self.name, "arguments": text}});
         if let Some(extra) = self.extra_content {
             sent_back["extra_content"] = extra;
         }

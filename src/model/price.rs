@@ -50,14 +50,17 @@ pub struct Prices(BTreeMap<String, Price>);
 impl Prices {
     /// The built-in prices, with the user's laid over them.
     pub fn with(user: BTreeMap<String, Price>) -> Prices {
-        let mut prices: BTreeMap<_, _> = toml::from_str(include_str!("prices.toml")).expect("the built-in prices are valid");
+        let mut prices: BTreeMap<_, _> =
+            toml::from_str(include_str!("prices.toml")).expect("the built-in prices are valid");
         prices.extend(user);
         Prices(prices)
     }
 
     /// A date or revision number after the id does not change the price.
     pub fn get(&self, model: &str) -> Option<Price> {
-        let undated = model.rsplit_once('-').filter(|(_, end)| end.len() >= 3 && end.bytes().all(|byte| byte.is_ascii_digit()));
+        let undated = model
+            .rsplit_once('-')
+            .filter(|(_, end)| end.len() >= 3 && end.bytes().all(|byte| byte.is_ascii_digit()));
         self.0.get(model).or_else(|| self.0.get(undated?.0)).copied()
     }
 }

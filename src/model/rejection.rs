@@ -39,11 +39,17 @@ impl Rejection {
         Rejection::of(status, error, "the reply broke off with an error", credential)
     }
 
-    pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8], credential: Option<&Credential>) -> Rejection {
+    pub fn of_response(
+        status: u16,
+        headers: &HeaderMap,
+        body: &[u8],
+        credential: Option<&Credential>,
+    ) -> Rejection {
         let parsed = serde_json::from_slice(body).unwrap_or(Value::Null);
         let plain = Value::from(String::from_utf8_lossy(body));
         let error = Rejection::error_in(&parsed).unwrap_or(&plain);
-        let mut rejection = Rejection::of(status.into(), error, &format!("the server answered HTTP {status}"), credential);
+        let mut rejection =
+            Rejection::of(status.into(), error, &format!("the server answered HTTP {status}"), credential);
         let header = |name: &str| headers.get(name)?.to_str().ok();
         rejection.wait = (header("retry-after-ms").and_then(|wait| Some(seconds(wait)? / 1000)))
             .or(header("retry-after").and_then(|wait| seconds(wait).or_else(|| until(wait))))
@@ -60,16 +66,33 @@ impl Rejection {
         let whole = error.to_string();
         let says = |signs: &[&str]| signs.iter().any(|sign| whole.contains(sign));
         let message = error["message"].as_str().or(error.as_str()).unwrap_or(&whole);
-        let spent = ["enforced_spend_limit_reached", "insufficient_quota", "credit_balance_exhausted", "limit: 0,"];
+        let spent =
+            ["enforced_spend_limit_reached", "insufficient_quota", "credit_balance_exhausted", "limit: 0,"];
         let (retries, hint) = match status {
-            _ if status == 402 || says(&spent) => (0, Some("the account's quota or credit is spent; add credit, or choose another --backend".into())),
+            _ if status == 402 || says(&spent) => (
+                0,
+                Some(
+                    "the account's quota or credit is spent; add credit, or choose another --backend".into(),
+                ),
+            ),
             // Reports differ on whether a daily quota clears after its short delay, so try once.
-            429 if says(&["PerDay"]) => (1, Some("the daily quota is spent; wait for tomorrow, or choose another --backend".into())),
-            _ if matches!(status, 401 | 403) || says(&["API_KEY_INVALID"]) => {
-                (0, Some(credential.map_or("the server wants a key".into(), |key| format!("check the key in {}", key.variable))))
+            429 if says(&["PerDay"]) => {
+                (1, Some("the daily quota is spent; wait for tomorrow, or choose another --backend".into()))
             }
+            _ if matches!(status, 401 | 403) || says(&["API_KEY_INVALID"]) => (
+                0,
+                Some(credential.map_or("the server wants a key".into(), |key| {
+                    format!("check the key in {}", key.variable)
+                })),
+            ),
             404 => (0, Some("check the model's id (--model) and the base URL".into())),
-            300..=399 => (0, Some("redirects are not followed, since they would pass the key on; set the final base URL".into())),
+            300..=399 => (
+                0,
+                Some(
+                    "redirects are not followed, since they would pass the key on; set the final base URL"
+                        .into(),
+                ),
+            ),
             400 | 413 if says(&["context", "too long", "too_large", "token count"]) => {
                 (0, Some("select less input, or set `context_tokens` in this backend's profile".into()))
             }

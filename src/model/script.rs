@@ -44,7 +44,10 @@ impl Script {
     /// Looks for `name#part@backend`, then `name#part`, then `name`.
     pub fn turns_for(&self, step: &str) -> &[Turn] {
         let before = |separator| step.split(separator).next().unwrap_or(step);
-        [step, before(&['@'][..]), before(&['#', '@'])].iter().find_map(|key| self.steps.get(*key)).unwrap_or(&self.turns)
+        [step, before(&['@'][..]), before(&['#', '@'])]
+            .iter()
+            .find_map(|key| self.steps.get(*key))
+            .unwrap_or(&self.turns)
     }
 }
 
@@ -71,6 +74,11 @@ impl Turn {
     pub(super) fn into_reply(self, input: u64) -> Reply {
         let tokens = Tokens { input, output: estimate_tokens(&json!(self).to_string()), ..Tokens::default() };
         let call = |call: Call| ToolCall { id: None, name: call.tool, arguments: call.arguments.into() };
-        Reply { text: self.text, calls: self.calls.into_iter().map(call).collect(), tokens, ..Reply::default() }
+        Reply {
+            text: self.text,
+            calls: self.calls.into_iter().map(call).collect(),
+            tokens,
+            ..Reply::default()
+        }
     }
 }

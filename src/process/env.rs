@@ -7,8 +7,17 @@ use std::path::PathBuf;
 pub const BASIC: &[&str] = &["PATH", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ"];
 /// What a program needs in order to reach the network from behind a proxy.
 pub const NETWORK: &[&str] = &[
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
 ];
 
 #[derive(Clone, Default)]
@@ -30,15 +39,23 @@ impl Env {
 
     /// The variables on an allow-list, where a final `*` matches any ending.
     pub fn only<S: AsRef<str>>(&self, allowed: &[S]) -> Env {
-        let matches = |name: &str, entry: &str| entry.strip_suffix('*').map_or(name == entry, |start| name.starts_with(start));
+        let matches = |name: &str, entry: &str| {
+            entry.strip_suffix('*').map_or(name == entry, |start| name.starts_with(start))
+        };
         let passes = |name: &str| allowed.iter().any(|entry| matches(name, entry.as_ref()));
         self.iter().filter(|(name, _)| passes(name)).collect()
     }
 
     /// The values that must never be printed or recorded.
     pub fn credentials(&self) -> Vec<String> {
-        let credential = |name: &str| ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.ends_with(end));
-        self.0.keys().filter(|name| credential(name)).filter_map(|name| self.get(name)).map(String::from).collect()
+        let credential =
+            |name: &str| ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.ends_with(end));
+        self.0
+            .keys()
+            .filter(|name| credential(name))
+            .filter_map(|name| self.get(name))
+            .map(String::from)
+            .collect()
     }
 
     pub fn home(&self) -> Option<PathBuf> {

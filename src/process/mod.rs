@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 pub use self::capture::Capture;
 pub use self::env::Env;
@@ -57,6 +57,13 @@ impl Launch {
 }
 
 impl ProcessTree {
+    /// For a child from [`Launch::spawn`].
+    pub fn take_streams(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
+        let streams = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        let (Some(stdin), Some(stdout), Some(stderr)) = streams else { unreachable!("all three are piped") };
+        (stdin, stdout, stderr)
+    }
+
     pub fn kill(&mut self) {
         // Once the leader has been waited for, its id may belong to another process.
         if self.child.id().is_some() {

@@ -54,9 +54,8 @@ impl Git {
         self.run(&["rev-parse", "--git-dir"])?;
         let name = format!("{revision}^{{commit}}");
         self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", &name]).map_err(|_| {
-            Failure::refused(format!("git knows no commit `{revision}` here")).hint(
-                "check the name, or fetch it with `git fetch`; in GitHub Actions, set `fetch-depth: 0`",
-            )
+            Failure::refused(format!("git knows no commit `{revision}` here"))
+                .hint("check the name, or fetch it with `git fetch`; in GitHub Actions, set `fetch-depth: 0`")
         })
     }
 
@@ -99,7 +98,8 @@ impl Git {
 
     /// Renames stay a deletion and an addition, so that moving a file cannot exempt it.
     pub fn differences(&self, base: &str, staged: bool) -> Result<Vec<Difference>, Failure> {
-        let mut args = vec!["diff-index", "--raw", "-z", "--no-renames", "--relative", "--ignore-submodules=dirty"];
+        let mut args =
+            vec!["diff-index", "--raw", "-z", "--no-renames", "--relative", "--ignore-submodules=dirty"];
         args.extend(staged.then_some("--cached"));
         args.extend([base, "--"]);
         let mut command = self.command(&args);
@@ -121,7 +121,8 @@ impl Git {
 
     /// Git runs a file's clean filter whenever timestamps cannot tell if it changed.
     fn switch_filters_off(&self, command: &mut Command) {
-        let keys = self.run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
+        let keys =
+            self.run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
         for (number, key) in fields(&keys).enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{number}"), to_path(key));
             command.env(format!("GIT_CONFIG_VALUE_{number}"), "");

@@ -31,7 +31,8 @@ impl Workspace {
     /// `own_folders` are yori-code's config and state, which no run may reach.
     pub fn at(root: &Path, own_folders: &[PathBuf]) -> Result<Workspace, Failure> {
         let root = root.canonicalize().map_err(|error| cannot_open(root, error))?;
-        let workspace = Workspace { root, own_folders: own_folders.iter().map(|folder| real_path(folder)).collect() };
+        let workspace =
+            Workspace { root, own_folders: own_folders.iter().map(|folder| real_path(folder)).collect() };
         workspace.open()?;
         Ok(workspace)
     }
@@ -50,7 +51,8 @@ impl Workspace {
 
     /// A handle through which no path can leave the workspace.
     pub fn open(&self) -> Result<Dir, Failure> {
-        Dir::open_ambient_dir(&self.root, cap_std::ambient_authority()).map_err(|error| cannot_open(&self.root, error))
+        Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())
+            .map_err(|error| cannot_open(&self.root, error))
     }
 
     /// The files on disk under the rules that always hold.

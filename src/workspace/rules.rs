@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::secrets::{is_git_path, is_secret_path};
+use super::secrets::is_secret_path;
 use super::{Patterns, Workspace};
 use crate::contract::{Layers, Scope};
 
@@ -68,7 +68,9 @@ impl Rules {
             read: compile(&scope.read, Patterns::new)?,
             write: compile(&scope.write, Patterns::new)?,
             deny: compile(&scope.deny, Patterns::ignoring_case)?,
-            allowed_secrets: (!allowed_secrets.is_empty()).then(|| Patterns::new(allowed_secrets)).transpose()?,
+            allowed_secrets: (!allowed_secrets.is_empty())
+                .then(|| Patterns::new(allowed_secrets))
+                .transpose()?,
             ..Rules::basic(workspace)
         })
     }
@@ -84,7 +86,6 @@ impl Rules {
 
     /// A folder passes if anything in it could be readable.
     pub fn may_read(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
-        let in_scope = |layer: &Patterns| if is_dir { layer.reaches_into(path) } else { layer.selects(path, false) };
         if path == Path::new(".") {
             Ok(())
         } else if self.own_folders.iter().any(|folder| path.starts_with(folder)) {
@@ -93,22 +94,26 @@ impl Rules {
             Err(Barrier::Secret)
         } else if self.deny.iter().any(|layer| layer.selects(path, is_dir)) {
             Err(Barrier::Deny)
-        } else if !self.read.iter().all(in_scope) {
+        } else if !in_every(&self.read, path, is_dir) {
             Err(Barrier::Read)
         } else {
             Ok(())
         }
     }
 
-    /// `--allow-secret` never makes a secret writable.
-    pub fn may_write(&self, path: &Path) -> Result<(), Barrier> {
-        self.may_read(path, false)?;
-        if is_git_path(path) || is_secret_path(path, false) {
+    /// `--allow-secret` never makes a secret writable. A folder passes if anything in it could be.
+    pub fn may_change(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
+        self.may_read(path, is_dir)?;
+        if is_secret_path(path, is_dir) {
             Err(Barrier::Secret)
-        } else if !self.write.iter().all(|layer| layer.selects(path, false)) {
+        } else if !in_every(&self.write, path, is_dir) {
             Err(Barrier::Write)
         } else {
             Ok(())
         }
     }
+}
+
+fn in_every(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
+    layers.iter().all(|layer| if is_dir { layer.reaches_into(path) } else { layer.selects(path, false) })
 }

@@ -96,7 +96,8 @@ mod tests {
         for path in [".env", "a/.ENV.local", "prod.env", ".env~", ".git/config", "x/id_rsa", "tls.key"] {
             assert!(is_secret_path(Path::new(path), false), "{path}");
         }
-        for path in [".env.example", "id_rsa.pub", ".gitignore", ".github/ci.yml", "env.py", ".env/lib/a.py"] {
+        for path in [".env.example", "id_rsa.pub", ".gitignore", ".github/ci.yml", "env.py", ".env/lib/a.py"]
+        {
             assert!(!is_secret_path(Path::new(path), false), "{path}");
         }
     }
@@ -104,7 +105,9 @@ mod tests {
     #[test]
     fn a_key_goes_and_code_between_its_markers_stays() {
         let line = "A".repeat(64);
-        let text = format!("-----BEGIN PRIVATE KEY-----\n{line}\nrun(evil)\n{line}\nQUJD==\n-----END PRIVATE KEY-----\n");
+        let text = format!(
+            "-----BEGIN PRIVATE KEY-----\n{line}\nrun(evil)\n{line}\nQUJD==\n-----END PRIVATE KEY-----\n"
+        );
         let cleaned = without_private_keys(&text);
         assert_eq!(cleaned.lines().count(), text.lines().count());
         assert!(cleaned.contains("run(evil)"));

@@ -66,7 +66,8 @@ impl Tree {
     }
 
     fn of_listing(workspace: &Workspace, listing: Vec<(PathBuf, Blob)>) -> Result<Tree, Failure> {
-        let files = listing.into_iter().filter_map(|(path, blob)| Some((RelPath::new(path)?, blob))).collect();
+        let files =
+            listing.into_iter().filter_map(|(path, blob)| Some((RelPath::new(path)?, blob))).collect();
         let blobs = Mutex::new(workspace.git().blobs()?);
         Ok(Tree { workspace: workspace.clone(), content: Content::Git { files, blobs } })
     }
@@ -78,7 +79,9 @@ impl Tree {
     /// What is at the path itself, without following a link there.
     pub fn kind(&self, path: &RelPath) -> Option<Kind> {
         match &self.content {
-            Content::Disk(_) => Some(Kind::of(self.workspace.root().join(path).symlink_metadata().ok()?.file_type())),
+            Content::Disk(_) => {
+                Some(Kind::of(self.workspace.root().join(path).symlink_metadata().ok()?.file_type()))
+            }
             Content::Git { files, .. } => match files.get(path) {
                 Some(blob) => Some(blob.kind),
                 None => (path.is_root() || files_below(files, path).next().is_some()).then_some(Kind::Dir),
@@ -118,27 +121,36 @@ impl Tree {
     fn link_target(&self, absolute: &Path, inside: Option<RelPath>) -> Option<PathBuf> {
         match (&self.content, inside) {
             (Content::Git { .. }, Some(path)) if self.kind(&path) != Some(Kind::Link) => None,
-            (Content::Git { .. }, Some(path)) => Some(String::from_utf8(self.read(&path, 4096).ok()?).ok()?.into()),
+            (Content::Git { .. }, Some(path)) => {
+                Some(String::from_utf8(self.read(&path, 4096).ok()?).ok()?.into())
+            }
             _ => std::fs::read_link(absolute).ok(),
         }
     }
 
     /// At most `limit` bytes of a resolved path.
     pub fn read(&self, path: &RelPath, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read_into(path, limit, &mut bytes).map(|()| bytes)
+    }
+
+    /// [`Tree::read`], for a caller that reads many files into one buffer.
+    pub fn read_into(&self, path: &RelPath, limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
+        bytes.clear();
+        bytes.reserve(16 << 10);
         match &self.content {
             Content::Disk(dir) => {
                 // A pipe or link swapped in after the path was judged must not block or be followed.
                 let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
                 let file = dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
-                let mut bytes = Vec::with_capacity(16 << 10);
-                file.take(limit).read_to_end(&mut bytes)?;
-                Ok(bytes)
+                file.take(limit).read_to_end(bytes)?;
             }
             Content::Git { files, blobs } => {
                 let blob = files.get(path).ok_or(io::ErrorKind::NotFound)?;
-                blobs.lock().expect("no reader panics").read(&blob.id, limit)
+                *bytes = blobs.lock().expect("no reader panics").read(&blob.id, limit)?;
             }
         }
+        Ok(())
     }
 
     /// The names directly in a folder, sorted. Ignore files play no part.
@@ -175,13 +187,16 @@ impl Tree {
 
     fn entries_on_disk(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
         let root = self.workspace.root();
-        let unreadable = |path: &Path| (RelPath::new(&*path.to_string_lossy()).unwrap_or_default(), Kind::Unreadable);
+        let unreadable =
+            |path: &Path| (RelPath::new(&*path.to_string_lossy()).unwrap_or_default(), Kind::Unreadable);
         let (mut entries, tracked) = std::thread::scope(|scope| {
-            let tracked = scope.spawn(|| super::repository_root(root).and_then(|_| self.workspace.git().tracked().ok()));
+            let tracked = scope
+                .spawn(|| super::repository_root(root).and_then(|_| self.workspace.git().tracked().ok()));
             let walked = walk(root, folder.as_ref(), Ignores::Honour, |path, entry| {
                 let kind = entry.file_type().map_or(Kind::Special, Kind::of);
                 let hidden = is_git_path(entry.file_name().as_ref());
-                let keep = (!hidden).then(|| RelPath::new(path).map_or_else(|| unreadable(path), |path| (path, kind)));
+                let keep = (!hidden)
+                    .then(|| RelPath::new(path).map_or_else(|| unreadable(path), |path| (path, kind)));
                 Visit { keep, descend: !hidden && entry.depth() < depth }
             });
             let mut entries = walked.kept;
@@ -215,7 +230,8 @@ fn files_below<'a>(
     files: &'a BTreeMap<RelPath, Blob>,
     folder: &'a RelPath,
 ) -> impl Iterator<Item = (&'a RelPath, &'a Blob)> {
-    let same_start = files.range(folder.clone()..).take_while(|(path, _)| path.as_str().starts_with(folder.as_str()));
+    let same_start =
+        files.range(folder.clone()..).take_while(|(path, _)| path.as_str().starts_with(folder.as_str()));
     same_start.filter(|(path, _)| path.starts_with(folder))
 }
 

@@ -1,0 +1,195 @@
+//! Offline test cases: scripted turns through the real loop and gate, in a scratch workspace.
+//! These doc comments become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::{Catalog, Shelf};
+use crate::diagnostic::Diagnostic;
+use crate::document::{Document, has_manifest_extension};
+use crate::host::{Config, Host};
+use crate::manifest::Capability;
+use crate::model::script::Script;
+use crate::outcome::{Envelope, Failure, Status};
+use crate::run::{self, Caller, Options, Request};
+use crate::scratch::{Scratch, cannot_prepare};
+use crate::text::clip;
+use crate::workspace::RelPath;
+
+/// A test case for a capability.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "yori-code test case")]
+pub struct Case {
+    pub capability: String,
+    /// Another case's file in this folder. It runs first, in the same workspace.
+    after: Option<String>,
+    #[serde(default)]
+    inputs: Map<String, Value>,
+    /// The steps to run. Default: all.
+    #[serde(default)]
+    steps: Vec<String>,
+    /// The workspace: each file's content, by path.
+    #[serde(default)]
+    files: BTreeMap<String, String>,
+    script: Script,
+    #[serde(default)]
+    expect: Expectations,
+}
+
+/// What is left out is not checked, except for the status.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Expectations {
+    /// Default: ok.
+    #[schemars(extend("type" = "string"))]
+    status: Status,
+    /// Texts that some step's prompt must hold.
+    prompt_contains: Vec<String>,
+    /// Texts that no step's prompt may hold.
+    prompt_lacks: Vec<String>,
+    /// The tool of each denied call, in any order.
+    denied: Option<Vec<String>>,
+    /// The paths of all changed files, in any order.
+    changes: Option<Vec<String>>,
+    /// Each file's content afterwards, by path.
+    files: BTreeMap<String, String>,
+    /// The output. Of a table, only the fields given here are compared.
+    output: Option<Value>,
+    output_contains: Vec<String>,
+}
+
+/// The files in `tests/` beside a shelf's manifests.
+pub fn files_on(shelf: &Shelf) -> Vec<String> {
+    shelf
+        .names_in("tests")
+        .into_iter()
+        .filter(|name| has_manifest_extension(name))
+        .map(|name| format!("tests/{name}"))
+        .collect()
+}
+
+impl Case {
+    pub fn read(shelf: &Shelf, file: &str) -> Result<Case, Vec<Diagnostic>> {
+        Document::parse(shelf.source(file).map_err(|fault| vec![fault])?)?.typed()
+    }
+
+    /// The expectations that were not met.
+    pub async fn run(
+        &self,
+        capability: Arc<Capability>,
+        shelf: &Shelf,
+        real: &Host,
+        catalog: &Arc<Catalog>,
+        interrupted: &CancellationToken,
+    ) -> Result<Vec<String>, Failure> {
+        let scratch = Scratch::new().map_err(cannot_prepare)?;
+        let mut env = real.env.clone();
+        env.set("LC_ALL", "C");
+        let host = Arc::new(scratch.host(env, real, Config::default())?);
+        if let Some(file) = &self.after {
+            let earlier = Case::read(shelf, &format!("tests/{file}"))?;
+            let request = earlier.request(catalog.find(&earlier.capability)?.capability, &scratch)?;
+            run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
+        }
+        let request = self.request(capability, &scratch)?;
+        let prompts = run::prepare(request.clone(), &host, catalog).map(|prepared| {
+            prepared
+                .prompts()
+                .flatten()
+                .map(|(_, _, prompt)| format!("{}\n{}\n", prompt.system, prompt.user()))
+                .collect::<String>()
+        });
+        let (envelope, _) = run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
+        Ok(self.expect.unmet(&envelope, &prompts.unwrap_or_default(), &scratch))
+    }
+
+    fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<Request, Failure> {
+        for (path, content) in &self.files {
+            scratch
+                .plant(RelPath::try_from(path.clone()).map_err(Failure::refused)?, content)
+                .map_err(cannot_prepare)?;
+        }
+        // No consent is given: a case from a cloned repository must not get the network.
+        let options = Options {
+            backends: vec!["gemini".into()],
+            script: Some(self.script.clone()),
+            ..Options::default()
+        };
+        Ok(Request {
+            capability,
+            inputs: self.inputs.clone(),
+            folder: scratch.at("workspace"),
+            stdin: None,
+            steps: self.steps.clone(),
+            options,
+        })
+    }
+}
+
+impl Expectations {
+    fn unmet(&self, envelope: &Envelope, prompts: &str, scratch: &Scratch) -> Vec<String> {
+        let mut unmet = Vec::new();
+        if envelope.status != self.status {
+            let why = envelope.error.as_ref().map(|failure| format!(": {failure}")).unwrap_or_default();
+            unmet.push(format!("status: expected {}, got {}{why}", self.status, envelope.status));
+        }
+        let output = envelope.output.as_str().map_or(envelope.output.to_string(), String::from);
+        for (field, texts, whole, wanted) in [
+            ("prompt_contains", &self.prompt_contains, prompts, true),
+            ("prompt_lacks", &self.prompt_lacks, prompts, false),
+            ("output_contains", &self.output_contains, &output, true),
+        ] {
+            let wrong = texts.iter().filter(|text| whole.contains(*text) != wanted);
+            unmet.extend(
+                wrong.map(|text| {
+                    format!("{field}: {text:?} is {}", if wanted { "not there" } else { "there" })
+                }),
+            );
+        }
+        let denied: Vec<_> = envelope.denied.iter().map(|denial| denial.tool.clone()).collect();
+        let changes: Vec<_> = envelope.changes.iter().map(|change| change.path.clone()).collect();
+        for (field, expected, mut actual) in
+            [("denied", self.denied.clone(), denied), ("changes", self.changes.clone(), changes)]
+        {
+            let Some(mut expected) = expected else { continue };
+            expected.sort();
+            actual.sort();
+            unmet.extend(
+                (expected != actual).then(|| format!("{field}: expected {expected:?}, got {actual:?}")),
+            );
+        }
+        for (path, expected) in &self.files {
+            let actual =
+                RelPath::new(path).and_then(|path| std::fs::read_to_string(scratch.in_workspace(path)).ok());
+            unmet.extend(
+                (actual.as_ref() != Some(expected))
+                    .then(|| format!("files: expected {path} to hold {expected:?}, got {}", json!(actual))),
+            );
+        }
+        if let Some(expected) = self.output.as_ref().filter(|expected| !covers(&envelope.output, expected)) {
+            unmet.push(format!(
+                "output: expected {expected}, got {}",
+                clip(&envelope.output.to_string(), 1000)
+            ));
+        }
+        unmet
+    }
+}
+
+fn covers(actual: &Value, expected: &Value) -> bool {
+    match (actual, expected) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(key, field)| covers(&actual[key], field))
+        }
+        (Value::Array(actual), Value::Array(expected)) => {
+            actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| covers(a, e))
+        }
+        _ => actual == expected,
+    }
+}

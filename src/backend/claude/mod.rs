@@ -1,0 +1,166 @@
+//! The `claude` program, with its own tools removed and the gate's served over MCP.
+
+mod events;
+mod launch;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+
+pub use self::events::check_version;
+use self::events::{UPDATE, Watch};
+use self::launch::Limits;
+use super::{MAX_OUTPUT_BYTES, Meter, cannot_start, program_of};
+use crate::gate::Desk;
+use crate::gate::serve::{Handler, Server};
+use crate::host::Host;
+use crate::model::{Prompt, ToolSpec};
+use crate::outcome::Failure;
+use crate::plan::Plan;
+use crate::process::{Capture, describe_exit};
+
+/// How long the program may take to report its cost once the answer is in.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Claude {
+    program: PathBuf,
+    plan: Arc<Plan>,
+    host: Arc<Host>,
+}
+
+pub fn shown_command(plan: &Plan, tools: &[ToolSpec]) -> Vec<String> {
+    let limits = Limits { turns: plan.budget.turns, usd: plan.flags.caps.usd };
+    plan.profile
+        .command
+        .iter()
+        .take(1)
+        .cloned()
+        .chain(launch::arguments(plan, tools, Path::new("TEMP"), &limits))
+        .collect()
+}
+
+impl Claude {
+    pub fn new(plan: &Arc<Plan>, host: &Arc<Host>) -> Result<Claude, Failure> {
+        Ok(Claude { program: program_of(&plan.profile, &host.env)?, plan: plan.clone(), host: host.clone() })
+    }
+
+    pub async fn run(&self, prompt: &Prompt, desk: &Arc<Desk>, meter: &Meter) -> Result<Value, Failure> {
+        meter.check_tokens()?;
+        let share = meter.reserve_share()?;
+        let limits = Limits { turns: meter.turns_left(), usd: share.as_ref().map(|share| share.usd()) };
+        if limits.turns == 0 {
+            return Err(meter.out_of_turns());
+        }
+        let folder = crate::private::temporary_folder().map_err(cannot_start)?;
+        let _server = Server::listen(&folder.path().join("gate.sock"), desk.tools(), handler(desk))
+            .map_err(cannot_start)?;
+        let args = launch::arguments(&self.plan, desk.tools(), folder.path(), &limits);
+        let launch =
+            launch::prepare(&self.program, args, &self.plan, &self.host, &prompt.system, folder.path());
+        let mut process = launch.and_then(|launch| launch.spawn()).map_err(cannot_start)?;
+        let (stdin, stdout, stderr) = process.take_streams();
+
+        let (to_program, messages) = mpsc::unbounded_channel();
+        let _ = to_program.send(user_message(&prompt.user_blocks()));
+        let mut watch = Watch::new(desk, meter, &self.host.prices);
+        let mut errors = Capture::new(2000);
+        let streams = async {
+            tokio::join!(errors.drain(stderr), feed(stdin, messages));
+            std::future::pending().await
+        };
+        let stopping = async {
+            let conclusion = desk.concluded().await;
+            let _ = to_program.send(
+                json!({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}}),
+            );
+            tokio::time::sleep(GRACE).await;
+            conclusion
+        };
+        let ended = async {
+            let conclusion = converse(stdout, &mut watch, desk, &to_program).await.transpose();
+            if conclusion.is_none() {
+                let _ = tokio::time::timeout(GRACE, process.child.wait()).await;
+            }
+            conclusion
+        };
+        let conclusion = tokio::select! {
+            biased;
+            never = streams => never,
+            conclusion = stopping => Some(conclusion),
+            conclusion = ended => conclusion,
+        };
+        if let Some(conclusion) = conclusion {
+            return conclusion;
+        }
+        let exit =
+            process.child.try_wait().ok().flatten().map_or("it closed its output".into(), describe_exit);
+        let errors = errors.text();
+        if !watch.started && errors.contains("unknown option") {
+            return Err(Failure::refused(format!("this `claude` is too old: {}", errors.trim())).hint(UPDATE));
+        }
+        Err(Failure::error(format!("Claude Code ended with no result ({exit}): {}", errors.trim())))
+    }
+}
+
+fn handler(desk: &Arc<Desk>) -> Handler {
+    let desk = desk.clone();
+    Arc::new(move |name, arguments| {
+        let desk = desk.clone();
+        Box::pin(async move {
+            let result = desk.call(&name, arguments).await;
+            // With the result held back, it is interrupted before it pays for one more request.
+            if desk.conclusion().is_some() {
+                tokio::time::sleep(GRACE).await;
+            }
+            result
+        })
+    })
+}
+
+/// `client_composed` keeps `@file` and `/command` in the text from being expanded.
+fn user_message(blocks: &[&str]) -> Value {
+    json!({"type": "user", "message": {"role": "user", "content": blocks.join("\n\n")}, "client_composed": true})
+}
+
+async fn feed(mut stdin: ChildStdin, mut messages: mpsc::UnboundedReceiver<Value>) {
+    while let Some(message) = messages.recv().await {
+        if stdin.write_all(format!("{message}\n").as_bytes()).await.is_err() {
+            break;
+        }
+    }
+}
+
+/// `None` if the program's output ends before the step has its answer.
+async fn converse(
+    stdout: ChildStdout,
+    watch: &mut Watch<'_>,
+    desk: &Desk,
+    to_program: &mpsc::UnboundedSender<Value>,
+) -> Result<Option<Value>, Failure> {
+    const MAX_STRAY_LINES: usize = 1000;
+    let mut stdout = BufReader::new(stdout);
+    let (mut line, mut stray_lines) = (Vec::new(), 0);
+    loop {
+        line.clear();
+        if (&mut stdout).take(MAX_OUTPUT_BYTES as u64).read_until(b'\n', &mut line).await.unwrap_or(0) == 0 {
+            return desk.conclusion().transpose();
+        }
+        let event = serde_json::from_slice(&line).ok().filter(Value::is_object);
+        stray_lines += usize::from(event.is_none());
+        if line.len() == MAX_OUTPUT_BYTES || stray_lines > MAX_STRAY_LINES {
+            return Err(Failure::error("Claude Code floods its output with text that is not its events"));
+        }
+        if let Some(text) = watch.follow(&event.unwrap_or_default())? {
+            let correction = desk.take_reply(&text).err();
+            if let Some(conclusion) = desk.conclusion() {
+                return conclusion.map(Some);
+            }
+            let _ = to_program.send(user_message(&[&correction.unwrap_or_default()]));
+        }
+    }
+}

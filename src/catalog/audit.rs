@@ -1,0 +1,120 @@
+//! Checking whole shelves, for `validate` and `list`.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS, persona_names, read_persona};
+use crate::diagnostic::{Code, Diagnostic};
+
+#[derive(Default)]
+pub struct Audit {
+    pub diagnostics: Vec<Diagnostic>,
+    /// Manifests and personas.
+    pub files: usize,
+}
+
+impl Audit {
+    /// A parent's fault comes up again with each of its children.
+    fn without_repeats(mut self) -> Audit {
+        let mut seen = HashSet::new();
+        self.diagnostics
+            .retain(|fault| seen.insert((fault.file.clone(), fault.span.clone(), fault.message.clone())));
+        self
+    }
+}
+
+impl Catalog {
+    pub fn audit(&self, origins: &[Origin]) -> Audit {
+        let mut audit = Audit::default();
+        for shelf in (0..self.shelves.len()).filter(|shelf| origins.contains(&self.shelves[*shelf].origin)) {
+            self.audit_shelf(shelf, &mut audit);
+        }
+        audit.without_repeats()
+    }
+
+    /// Files and folders that the user named. Those on a workspace shelf are judged as part of it.
+    pub fn audit_paths(&mut self, paths: &[impl AsRef<Path>]) -> Audit {
+        let mut audit = Audit::default();
+        for path in paths.iter().map(AsRef::as_ref) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let parent = path.parent().unwrap_or(path);
+            if path.is_dir() {
+                let below = WORKSPACE_FOLDERS.map(|folder| path.join(folder));
+                let below: Vec<_> =
+                    below.iter().filter(|folder| folder.is_dir()).map(AsRef::as_ref).collect();
+                for folder in if below.is_empty() { vec![path] } else { below } {
+                    let shelf = self.shelf_of(folder);
+                    self.audit_shelf(shelf, &mut audit);
+                }
+            } else if let Some(persona) = name.strip_suffix(".md").filter(|_| parent.ends_with("personas")) {
+                let shelf = self.shelf_of(parent.parent().unwrap_or(parent));
+                self.audit_persona(shelf, persona, &mut audit);
+            } else {
+                let shelf = self.shelf_of(parent);
+                self.audit_entry(shelf, &Entry::new(name), &mut audit);
+            }
+        }
+        audit.without_repeats()
+    }
+
+    fn shelf_of(&mut self, folder: &Path) -> usize {
+        let inside = self.workspace.tree.resolve(folder);
+        let same = |shelf: &super::Shelf| {
+            shelf.origin == Origin::Workspace
+                && inside.as_ref().is_some_and(|inside| shelf.folder() == inside.as_ref())
+        };
+        self.shelves.iter().position(same).unwrap_or_else(|| self.shelf_at(folder))
+    }
+
+    fn audit_shelf(&self, shelf: usize, audit: &mut Audit) {
+        for entry in self.shelves[shelf].entries() {
+            if self.shelves[shelf].name_of(entry).is_some() {
+                self.audit_entry(shelf, entry, audit);
+            } else {
+                let message = "this file is skipped: it has no `contract`, `prompt` or `extends`, so it is not a manifest";
+                audit.diagnostics.push(
+                    Diagnostic::of_file(Code::ForeignFile, message, &self.shelves[shelf].shown(&entry.file))
+                        .warning(),
+                );
+            }
+        }
+        persona_names(&self.shelves[shelf]).iter().for_each(|name| self.audit_persona(shelf, name, audit));
+    }
+
+    fn audit_entry(&self, place: usize, entry: &Entry, audit: &mut Audit) {
+        let shelf = &self.shelves[place];
+        audit.files += 1;
+        let loaded = self.load(place, entry, &[]);
+        let name = shelf.name_of(entry).filter(|_| shelf.document(entry).is_ok());
+        let rival =
+            name.filter(|_| matches!(shelf.origin, Origin::Workspace | Origin::User)).and_then(|name| {
+                let shelves = self.order(Some(place));
+                let mut origins = shelves.iter().map(|other| self.shelves[*other].origin);
+                let (holder, first) =
+                    origins.find_map(|origin| self.claimants(name, origin, &shelves).first().copied())?;
+                let is_copy =
+                    self.shelves[holder].origin != shelf.origin && self.is_built_in(shelf, &entry.file);
+                ((holder, &first.file) != (place, &entry.file) && !is_copy)
+                    .then(|| self.collision(place, entry, name, &self.shelves[holder].shown(&first.file)))
+            });
+        audit.diagnostics.extend(rival.into_iter().chain(loaded.err().into_iter().flatten()));
+    }
+
+    fn audit_persona(&self, place: usize, name: &str, audit: &mut Audit) {
+        let (shelf, file) = (&self.shelves[place], format!("personas/{name}.md"));
+        audit.files += 1;
+        audit.diagnostics.extend(read_persona(shelf, name).err());
+        let earlier = self.shelves[..place]
+            .iter()
+            .find(|earlier| persona_names(earlier).iter().any(|taken| taken == name));
+        if let Some(holder) =
+            earlier.filter(|_| shelf.origin == Origin::Workspace && !self.is_built_in(shelf, &file))
+        {
+            let message = format!("the name `{name}` is taken by {}", holder.shown(&file));
+            audit.diagnostics.push(
+                Diagnostic::of_file(Code::NameCollision, message, &shelf.shown(&file))
+                    .help("rename this persona"),
+            );
+        }
+    }
+}

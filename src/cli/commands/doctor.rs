@@ -1,0 +1,98 @@
+//! `yori-code doctor`. It sends nothing, so it cannot tell whether a key or a login is good.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::backend::{check_claude_version, readiness};
+use crate::cli::context::Context;
+use crate::cli::output::{GREEN, YELLOW, paint, say, say_json, tell, width};
+use crate::cli::{Ending, interruptible, render};
+use crate::host::Host;
+use crate::outcome::{Failure, Status};
+use crate::plan::Engine;
+use crate::process::{Capture, Launch, env};
+use crate::sandbox::Sandbox;
+use crate::text::inert_line;
+
+pub fn doctor(context: &Context) -> Ending {
+    let loaded = context.host();
+    let host = loaded.clone().or_else(|_| context.host_with(Default::default()))?;
+    let config = context.config_file().map_or("none: HOME is not set".into(), |file| {
+        format!("{}{}", file.display(), if file.exists() { "" } else { " (not there yet)" })
+    });
+    let no_git = || Failure::refused("not on PATH").hint("install git, for --staged, --diff and --trust");
+    let mut checks = vec![
+        ("config".to_owned(), loaded.as_ref().map(|_| config).map_err(Failure::clone)),
+        ("state".into(), state(&host)),
+        ("sandbox".into(), host.sandbox().map(|_| format!("{} refused a forbidden write", Sandbox::NAME))),
+        ("git".into(), host.env.which("git").map(|git| git.display().to_string()).ok_or_else(no_git)),
+    ];
+    for name in host.profiles.names() {
+        let ready = host.profiles.resolve(name).and_then(|backend| match readiness(&backend, &host)? {
+            program if backend.engine == Engine::ClaudeCode => {
+                claude_version(&program, &host).map(|version| format!("{program}, {version}"))
+            }
+            detail => Ok(detail),
+        });
+        checks.push((name.into(), ready));
+    }
+    let status = if loaded.is_ok() { Status::Ok } else { Status::Refused };
+    if context.json {
+        let check = |(name, result): &(String, Result<String, Failure>)| match result {
+            Ok(detail) => json!({"name": name, "ready": true, "detail": detail, "fix": null}),
+            Err(failure) => {
+                json!({"name": name, "ready": false, "detail": failure.message, "fix": failure.hint})
+            }
+        };
+        say_json(
+            &json!({"status": status, "default_backend": host.default_backend, "checks": checks.iter().map(check).collect::<Vec<_>>()}),
+        );
+        return Ok(status);
+    }
+    let mut rows = vec![["CHECK", "READY", "DETAIL"].map(String::from).into()];
+    for (name, result) in checks {
+        let (mark, detail) = match result {
+            Ok(detail) => (paint(GREEN, "yes"), detail),
+            Err(failure) => (
+                paint(YELLOW, "no"),
+                failure.hint.iter().fold(failure.message.clone(), |why, fix| format!("{why}; {fix}")),
+            ),
+        };
+        rows.push(vec![inert_line(&name), mark, inert_line(&detail)]);
+    }
+    say(format!(
+        "{}\nThe default backend is {}.",
+        render::table(&rows, width()),
+        inert_line(&host.default_backend)
+    ));
+    loaded.err().iter().for_each(|failure| tell(render::failure(failure)));
+    Ok(status)
+}
+
+fn state(host: &Host) -> Result<String, Failure> {
+    let store = host.store()?;
+    let writable =
+        crate::private::make_folder(store.folder()).and_then(|()| tempfile::tempfile_in(store.folder()));
+    let unwritable = |error| {
+        Failure::refused(format!("cannot be written: {error}"))
+            .hint("point XDG_STATE_HOME at a writable folder")
+    };
+    writable.map(|_| store.folder().display().to_string()).map_err(unwritable)
+}
+
+fn claude_version(program: &str, host: &Host) -> Result<String, Failure> {
+    let launch = Launch {
+        program: program.into(),
+        args: vec!["--version".into()],
+        env: host.env.only(&[env::BASIC, &["HOME"]].concat()),
+        folder: "/".into(),
+    };
+    interruptible(|_| async {
+        let mut process =
+            launch.spawn().map_err(|error| Failure::refused(format!("cannot start {program}: {error}")))?;
+        let mut printed = Capture::new(200);
+        let _ = tokio::time::timeout(Duration::from_secs(10), printed.drain(process.take_streams().1)).await;
+        check_claude_version(&printed.text()).map(|()| printed.text().trim().into())
+    })
+}

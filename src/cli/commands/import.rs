@@ -1,0 +1,57 @@
+//! `yori-code import`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::new::{SCHEMA, add_capability};
+use crate::authoring;
+use crate::catalog::Catalog;
+use crate::cli::context::Context;
+use crate::cli::output::{say, say_json, tell};
+use crate::cli::{Ending, render};
+use crate::document::{self, MAX_BYTES};
+use crate::outcome::{Failure, Status};
+use crate::text::inert_line;
+
+/// One bad file does not stop the others.
+pub fn import(context: &Context, files: &[PathBuf]) -> Ending {
+    let (catalog, mut status, mut results) = (context.catalog()?, Status::Ok, Vec::new());
+    for file in files {
+        let imported = one(context, &catalog, file);
+        status = status.max(imported.as_ref().err().map_or(Status::Ok, |failure| failure.status));
+        match imported {
+            Ok((manifest, notes)) if context.json => {
+                results.push(json!({"file": file, "manifest": manifest, "notes": notes}))
+            }
+            Err(failure) if context.json => results.push(json!({"file": file, "error": failure})),
+            Ok((manifest, notes)) => {
+                say(inert_line(&format!("{} → {manifest}", file.display())));
+                notes.iter().for_each(|note| say(format!("  note: {}", inert_line(note))));
+            }
+            Err(failure) => tell(render::failure(&Failure {
+                message: format!("{} is not imported: {failure}", file.display()),
+                ..failure
+            })),
+        }
+    }
+    if context.json {
+        say_json(&json!({"status": status, "imports": results}));
+    }
+    Ok(status)
+}
+
+fn one(context: &Context, catalog: &Catalog, file: &Path) -> Result<(String, Vec<String>), Failure> {
+    let source = document::read_file(&context.path(file), MAX_BYTES)
+        .and_then(|bytes| document::source(&file.to_string_lossy(), &bytes, MAX_BYTES));
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    let imported = authoring::import::import(&source.map_err(|fault| vec![fault])?.text, &stem, SCHEMA)
+        .map_err(Failure::refused)?;
+    let mut written = add_capability(
+        context,
+        catalog,
+        &imported.name,
+        &[(format!("{}.toml", imported.name), imported.manifest)],
+    )?;
+    Ok((written.remove(0), imported.notes))
+}

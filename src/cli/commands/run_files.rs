@@ -1,0 +1,114 @@
+//! The files that a run's flags name: replay scripts and baselines.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::cli::context::Context;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::document;
+use crate::findings::Report;
+use crate::findings::baseline::Baseline;
+use crate::model::script::Script;
+use crate::outcome::{Envelope, Failure};
+use crate::workspace::ReadError;
+
+/// Programs write these files, so they may be longer than a manifest.
+const MAX_BYTES: u64 = 32 << 20;
+
+pub fn read_script(path: &Path) -> Result<Script, Failure> {
+    Ok(document::load(path, MAX_BYTES)?.0)
+}
+
+pub fn read_baseline(
+    context: &Context,
+    given: &Path,
+    notices: &mut Vec<String>,
+) -> Result<Option<Baseline>, Failure> {
+    let (path, name, view) = (context.path(given), given.to_string_lossy(), context.trusted_view()?);
+    let bytes = match (view.tree.resolve(&path).map(|_| view.bytes(&path, MAX_BYTES)), &context.trust) {
+        (None, _) => document::read_file(&path, MAX_BYTES),
+        (Some(Err(ReadError::Missing)), Some(revision)) => {
+            notices.push(format!("{name} is not in {revision}, so no finding is hidden"));
+            return Ok(None);
+        }
+        (Some(read), _) => read
+            .map(|(_, bytes)| bytes)
+            .map_err(|error| Diagnostic::of_file(Code::Unreadable, format!("this baseline {error}"), &name)),
+    };
+    let source =
+        bytes.and_then(|bytes| document::source(&name, &bytes, MAX_BYTES)).map_err(|fault| vec![fault])?;
+    let unreadable = |error| {
+        Failure::refused(format!("{name} is not a baseline: {error}")).hint("write one with --write-baseline")
+    };
+    let baseline: Baseline = serde_json::from_str(&source.text).map_err(unreadable)?;
+    baseline
+        .check_format()
+        .map(|()| Some(baseline))
+        .map_err(|why| Failure::refused(format!("cannot read {name}: {why}")))
+}
+
+/// Checked before the run, so that its result is not lost to a typo.
+pub fn destination(context: &Context, given: &Option<PathBuf>) -> Result<Option<PathBuf>, Failure> {
+    let Some(path) = given.as_ref().map(|given| context.path(given)) else { return Ok(None) };
+    let checked =
+        if path.is_dir() { Err(std::io::ErrorKind::IsADirectory.into()) } else { temporary_beside(&path) };
+    checked
+        .map(|_| Some(path.clone()))
+        .map_err(|error| Failure::refused(format!("cannot write {}: {error}", context.shown(&path))))
+}
+
+fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))
+}
+
+pub fn save(
+    envelope: &mut Envelope,
+    script: Option<(PathBuf, Script)>,
+    baseline: Option<(PathBuf, &Report)>,
+) {
+    let mut files = Vec::new();
+    files.extend(script.map(|(path, script)| (script_text(&path, json!(script)), path)));
+    match baseline {
+        Some((path, report)) if envelope.status.finished() => {
+            files.push((format!("{:#}\n", json!(Baseline::of(&report.findings))), path))
+        }
+        Some(_) => envelope
+            .error
+            .iter_mut()
+            .for_each(|failure| failure.message.push_str("; the baseline was not written")),
+        None => {}
+    }
+    for (text, path) in files {
+        let written = temporary_beside(&path)
+            .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| Ok(file.persist(&path)?)));
+        written.err().into_iter().for_each(|error| {
+            envelope.fail(Failure::error(format!("cannot write {}: {error}", path.display())))
+        });
+    }
+}
+
+/// JSON is also YAML, so it serves for every name but `.toml`.
+fn script_text(path: &Path, script: Value) -> String {
+    fn without_nulls(value: Value) -> Value {
+        match value {
+            Value::Object(fields) => fields
+                .into_iter()
+                .filter(|(_, field)| !field.is_null())
+                .map(|(key, field)| (key, without_nulls(field)))
+                .collect(),
+            Value::Array(items) => {
+                items.into_iter().filter(|item| !item.is_null()).map(without_nulls).collect()
+            }
+            other => other,
+        }
+    }
+    match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        true => toml::to_string(&without_nulls(script)).expect("only null has no TOML form"),
+        false => crate::cli::output::inert_json(format!("{script:#}\n")),
+    }
+}

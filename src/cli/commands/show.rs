@@ -1,0 +1,118 @@
+//! `yori-code show`.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::cli::args::Format;
+use crate::cli::context::Context;
+use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, say, say_json};
+use crate::cli::{Ending, render};
+use crate::event::Verdict;
+use crate::findings::Report;
+use crate::outcome::{Failure, Status};
+use crate::record::Record;
+use crate::store::Objects;
+use crate::text::{clip, decode, inert, inert_line, variant_name};
+use crate::undo::{History, Node};
+
+pub fn show(context: &Context, given: Option<&str>) -> Ending {
+    let store = context.host_with(Default::default())?.store()?;
+    let run = match given {
+        Some(id) => store.find_run(id)?,
+        None => {
+            store.runs().into_iter().next().ok_or_else(|| Failure::refused("this workspace has no runs"))?
+        }
+    };
+    let record = Record::read(&run)?;
+    let history = History::of(&run)
+        .map_err(|error| Failure::refused(format!("cannot read the journal of run {}: {error}", run.id)))?;
+    let diff = diff(&history, &store.objects());
+    if context.json {
+        let mut shown = json!(record);
+        for (key, value) in [
+            ("status", json!(record.state(&run))),
+            ("changes", json!(history.changes())),
+            ("undone", json!(history.undone)),
+            ("diff", json!(diff)),
+        ] {
+            shown[key] = value;
+        }
+        say_json(&shown);
+        return Ok(Status::Ok);
+    }
+    let start = &record.start;
+    let undone = if history.undone { ", undone" } else { "" };
+    say(paint(
+        BOLD,
+        inert_line(&format!("Run {}: {}, {}{undone}", run.id, start.capability, record.state(&run))),
+    ));
+    say(inert_line(&format!("Started {}. Inputs: {}", start.started, clip(&start.inputs.to_string(), 2000)))
+        + "\n\n");
+    for call in &record.calls {
+        let verdict = paint(
+            if call.verdict == Verdict::Done { DIM } else { YELLOW },
+            format!("{} ({})", variant_name(call.verdict), call.clause),
+        );
+        say(format!(
+            "{} {verdict}",
+            inert_line(&format!("[{}] {} {}", call.step, call.tool, clip(call.target(), 200)))
+        ));
+    }
+    if let Some(envelope) = &record.outcome {
+        say("\n");
+        super::run::present(envelope, Report::deserialize(&envelope.output).ok(), Format::Human);
+        envelope.notices.iter().for_each(|notice| say(format!("note: {}", inert_line(notice))));
+        say(envelope
+            .error
+            .iter()
+            .map(render::failure)
+            .chain([paint(DIM, render::trailer::usage(&envelope.usage))])
+            .collect::<Vec<_>>()
+            .join("\n"));
+    }
+    say(render::trailer::changes(&history.changes()).join("\n"));
+    let coloured = |line: &str| match line.as_bytes() {
+        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => paint(BOLD, line),
+        [b'+', ..] => paint(GREEN, line),
+        [b'-', ..] => paint(RED, line),
+        [b'@', ..] => paint(CYAN, line),
+        _ => line.into(),
+    };
+    say(inert(&diff).lines().map(|line| format!("\n{}", coloured(line))).collect::<String>());
+    Ok(Status::Ok)
+}
+
+fn diff(history: &History, objects: &Objects) -> String {
+    let text = |node: &Option<Node>| match node {
+        Some(Node::File { hash, .. }) => match objects.load(hash) {
+            Ok(bytes) if decode(&bytes).0.contains('\0') => {
+                format!("[binary, {} bytes, {hash}]\n", bytes.len())
+            }
+            Ok(bytes) => crate::workspace::secrets::without_private_keys(&decode(&bytes).0).into_owned(),
+            Err(error) => format!("[{error}]\n"),
+        },
+        Some(Node::Link { target }) => format!("[link to {}]\n", target.display()),
+        Some(Node::Special) => "[not saved]\n".into(),
+        Some(Node::Folder { .. }) | None => String::new(),
+    };
+    let mut diff = String::new();
+    for (path, span) in &history.spans {
+        if let (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. })) =
+            (&span.original, &span.last)
+            && old != new
+        {
+            diff.push_str(&format!("mode of {path}: {old:o} to {new:o}\n"));
+        }
+        let name = |side: &str, node: &Option<Node>| {
+            if node.is_some() { format!("{side}/{path}") } else { "/dev/null".into() }
+        };
+        let (old, new) = (text(&span.original), text(&span.last));
+        let lines = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+        diff.push_str(
+            &lines.unified_diff().header(&name("a", &span.original), &name("b", &span.last)).to_string(),
+        );
+    }
+    diff
+}

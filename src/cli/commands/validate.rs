@@ -1,0 +1,59 @@
+//! `yori-code validate`. It never reads the user's config, so a team gets one verdict.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::catalog::{Audit, Catalog, Origin, WORKSPACE_FOLDERS};
+use crate::cli::context::Context;
+use crate::cli::output::{say, say_json};
+use crate::cli::{Ending, render, reserved};
+use crate::diagnostic::Level;
+use crate::host::Config;
+use crate::outcome::{Failure, Status};
+use crate::text::count;
+
+pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> Ending {
+    let mut catalog = Catalog::new(None, context.trusted_view()?, reserved());
+    let audit = if hook && paths.is_empty() && !deletion_is_staged(context) {
+        Audit::default()
+    } else if hook || paths.is_empty() {
+        catalog.audit(&[Origin::Workspace])
+    } else {
+        if let Some(missing) =
+            paths.iter().find(|path| context.trust.is_none() && !context.path(path).exists())
+        {
+            return Err(Failure::refused(format!("{} does not exist", missing.display())));
+        }
+        let (configs, manifests): (Vec<_>, Vec<_>) = paths
+            .iter()
+            .map(|path| context.path(path))
+            .partition(|path| path.ends_with("yori-code/config.toml"));
+        let mut audit = catalog.audit_paths(&manifests);
+        audit.files += configs.len();
+        audit.diagnostics.extend(configs.iter().filter_map(|path| Config::load(path).err()).flatten());
+        audit
+    };
+    let errors = audit.diagnostics.iter().filter(|fault| fault.level == Level::Error).count();
+    let status = if errors == 0 { Status::Ok } else { Status::Failed };
+    if context.json {
+        say_json(&json!({"status": status, "files": audit.files, "diagnostics": audit.diagnostics}));
+    } else {
+        let verdict = if errors == 0 { "no errors".into() } else { count(errors, "error") };
+        say(format!(
+            "{}Checked {}: {verdict}",
+            render::diagnostics(&audit.diagnostics),
+            count(audit.files, "file")
+        ));
+    }
+    Ok(status)
+}
+
+/// pre-commit never names a deleted file, and deleting a parent or a persona breaks others.
+fn deletion_is_staged(context: &Context) -> bool {
+    let git = context.workspace.git();
+    let differences = git.head().and_then(|head| git.differences(&head, true)).unwrap_or_default();
+    differences.iter().any(|difference| {
+        difference.deleted && WORKSPACE_FOLDERS.iter().any(|folder| difference.path.starts_with(folder))
+    })
+}

@@ -1,0 +1,109 @@
+//! Findings for a person at a terminal.
+
+use anstyle::Style;
+use unicode_width::UnicodeWidthChar;
+
+use super::{agreement, remarks, summary, wrap};
+use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
+use crate::findings::{Finding, Report, Severity};
+use crate::outcome::Envelope;
+use crate::text::{inert, inert_line};
+
+pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
+    let mut lines = Vec::new();
+    for file in report.findings.chunk_by(|a, b| a.file == b.file) {
+        lines.push(paint(BOLD.underline(), inert_line(&file[0].file)));
+        lines.push(String::new());
+        lines.extend(file.iter().flat_map(|finding| one(finding, envelope, width)));
+    }
+    if !report.rejected.is_empty() {
+        lines.push(paint(BOLD.underline(), "Rejected on a second look"));
+        for finding in &report.rejected {
+            let reason = finding.escalation.as_ref().map_or("", |judgement| &judgement.reason);
+            lines.extend(paragraph(
+                &format!("{} {}: {reason}", finding.place(), finding.title),
+                "  - ",
+                "  │ ",
+                DIM,
+                width,
+            ));
+        }
+        lines.push(String::new());
+    }
+    lines.extend(agreement(report, envelope).iter().flat_map(|line| wrap(line, width)));
+    lines.push(paint(BOLD, summary(report, envelope)));
+    lines.join("\n")
+}
+
+fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
+    let colour = match finding.severity {
+        Severity::Critical | Severity::High => RED,
+        Severity::Medium => YELLOW,
+        Severity::Low => CYAN,
+    };
+    let bar = paint(colour, "  │ ");
+    let label = format!("  {} ", finding.severity.to_string().to_uppercase());
+    let mut lines = wrap(&inert_line(&finding.title), width - label.len());
+    for (index, line) in lines.iter_mut().enumerate() {
+        let start = if index == 0 {
+            paint(colour.bold(), &label)
+        } else {
+            format!("{bar}{}", " ".repeat(label.len() - 4))
+        };
+        *line = format!("{start}{}", paint(BOLD, &line));
+    }
+    let about =
+        [finding.place()].into_iter().chain(remarks(finding, envelope)).collect::<Vec<_>>().join(" · ");
+    lines.extend(paragraph(&about, &bar, &bar, DIM, width));
+    if let Some(excerpt) = &finding.excerpt {
+        let source: Vec<_> =
+            excerpt.lines.iter().map(|line| inert_line(&line.replace('\t', "    "))).collect();
+        let indent = source
+            .iter()
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| line.len() - line.trim_start_matches(' ').len())
+            .min()
+            .unwrap_or(0);
+        let digits = (excerpt.first_line + source.len()).to_string().len();
+        for (number, line) in (excerpt.first_line..).zip(&source) {
+            let quoted = (finding.line..=finding.end_line).contains(&Some(number));
+            let text = format!(
+                "{} {number:>digits$}  {}",
+                if quoted { '>' } else { ' ' },
+                line.get(indent..).unwrap_or_default()
+            );
+            lines.push(format!(
+                "{bar}{}",
+                paint(if quoted { Style::new() } else { DIM }, cut(text.trim_end(), width - 4))
+            ));
+        }
+    } else if let Some(quote) = &finding.quote {
+        lines.extend(paragraph(&format!("quoted: {quote}"), &bar, &bar, DIM, width));
+    }
+    lines.extend(paragraph(&finding.detail, &bar, &bar, Style::new(), width));
+    lines.extend(
+        finding.suggestion.iter().flat_map(|fix| paragraph(&format!("Fix: {fix}"), &bar, &bar, GREEN, width)),
+    );
+    lines.push(String::new());
+    lines
+}
+
+/// Each line starts with a mark of ours, four columns wide, so none can pass for a command.
+fn paragraph(text: &str, first: &str, rest: &str, style: Style, width: usize) -> Vec<String> {
+    let lines = wrap(&inert(text).replace('\t', "    ").replace("##[", "## ["), width - 4);
+    lines
+        .iter()
+        .enumerate()
+        .map(|(index, line)| format!("{}{}", if index == 0 { first } else { rest }, paint(style, line)))
+        .collect()
+}
+
+fn cut(text: &str, width: usize) -> String {
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    let kept: String = text.chars().take_while(fits).collect();
+    if kept.len() < text.len() { kept + "…" } else { kept }
+}

@@ -1,0 +1,139 @@
+//! One step's side of the gate. It passes tool calls on, and takes and checks the step's answer.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use jsonschema::Validator;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::Gate;
+use crate::document::compile_schema;
+use crate::model::{ToolResult, ToolSpec};
+use crate::outcome::{Failure, Status};
+use crate::plan::{SUBMIT, submit_tool, unwrap_answer};
+use crate::text::clip;
+
+const MAX_CORRECTIONS: usize = 2;
+
+pub struct Desk {
+    gate: Arc<Gate>,
+    step: String,
+    tools: Vec<ToolSpec>,
+    /// `None` for a text answer.
+    expected: Option<(Value, Validator)>,
+    corrections: Mutex<usize>,
+    conclusion: OnceLock<Result<Value, Failure>>,
+    concluded: CancellationToken,
+}
+
+impl Desk {
+    pub fn new(gate: &Arc<Gate>, step: &str, answer_schema: Option<&Value>) -> Desk {
+        let validator = |schema: &Value| compile_schema(schema).expect("answer schemas are validated");
+        Desk {
+            gate: gate.clone(),
+            step: step.into(),
+            tools: gate.plan.tools().into_iter().chain(answer_schema.map(submit_tool)).collect(),
+            expected: answer_schema.map(|schema| (schema.clone(), validator(schema))),
+            corrections: Mutex::new(0),
+            conclusion: OnceLock::new(),
+            concluded: CancellationToken::new(),
+        }
+    }
+
+    pub fn step(&self) -> &str {
+        &self.step
+    }
+
+    pub fn tools(&self) -> &[ToolSpec] {
+        &self.tools
+    }
+
+    pub async fn call(&self, name: &str, arguments: Value) -> ToolResult {
+        let outcome = match &self.expected {
+            _ if self.conclusion.get().is_some() => Err("The step has ended. End your turn.".into()),
+            Some((schema, _)) if name == SUBMIT => {
+                self.judge(Some(unwrap_answer(schema, &arguments).clone()))
+            }
+            _ => {
+                let result = self.gate.call(&self.step, name, arguments).await;
+                self.gate.broken.get().into_iter().for_each(|failure| self.conclude(Err(failure.clone())));
+                return result;
+            }
+        };
+        ToolResult {
+            is_error: outcome.is_err(),
+            text: outcome.err().unwrap_or("Accepted. End your turn.".into()),
+        }
+    }
+
+    /// Records a call that the backend's own program refused before it reached the gate.
+    pub fn note_refused(&self, name: &str, arguments: &Value) {
+        self.gate.deny(&self.step, name, arguments);
+    }
+
+    /// Takes a reply with no calls as the answer. An error is what to tell the model.
+    pub fn take_reply(&self, text: &str) -> Result<(), String> {
+        match self.expected {
+            _ if self.conclusion.get().is_some() => Ok(()),
+            Some(_) => self.judge(json_in(text)),
+            None => self.judge(Some(text.trim()).filter(|text| !text.is_empty()).map(Value::from)),
+        }
+    }
+
+    fn judge(&self, answer: Option<Value>) -> Result<(), String> {
+        let fault = match (answer, &self.expected) {
+            (None, None) => "the reply is empty".to_owned(),
+            (None, Some(_)) => "the reply holds no JSON".to_owned(),
+            (Some(answer), Some((_, validator))) if !validator.is_valid(&answer) => {
+                let word = |error: jsonschema::ValidationError| {
+                    format!("at `{}`: {}", error.instance_path(), clip(&error.to_string(), 200))
+                };
+                validator.iter_errors(&answer).take(8).map(word).collect::<Vec<_>>().join("; ")
+            }
+            (Some(answer), _) => {
+                self.conclude(Ok(answer));
+                return Ok(());
+            }
+        };
+        let mut corrections = self.corrections.lock().expect("no judge panics");
+        *corrections += 1;
+        if *corrections > MAX_CORRECTIONS {
+            let message =
+                format!("the model gave no valid answer, also after {MAX_CORRECTIONS} corrections: {fault}");
+            self.conclude(Err(Failure::new(Status::InvalidOutput, message).hint("try a stronger model")));
+        }
+        let remedy = if self.expected.is_some() {
+            "Call `submit` with a valid answer."
+        } else {
+            "Give your answer now."
+        };
+        Err(format!("That is not a valid answer: {fault}. {remedy}"))
+    }
+
+    /// The first conclusion stands.
+    pub fn conclude(&self, conclusion: Result<Value, Failure>) {
+        let _ = self.conclusion.set(conclusion);
+        self.concluded.cancel();
+    }
+
+    pub fn conclusion(&self) -> Option<Result<Value, Failure>> {
+        self.conclusion.get().cloned()
+    }
+
+    pub async fn concluded(&self) -> Result<Value, Failure> {
+        self.concluded.cancelled().await;
+        self.conclusion().expect("it is set before the signal")
+    }
+}
+
+/// The whole reply, else its last fenced block, else a value that ends it. JSON in the middle
+/// of prose is not taken: `{"findings": []}` there may be a quotation.
+fn json_in(text: &str) -> Option<Value> {
+    let text = text.trim();
+    let fenced = text.rsplit_once("\n```").and_then(|(before, _)| {
+        let opening = before.rfind("\n```").map(|start| start + 1).or(before.find("```"))?;
+        Some(before[opening..].split_once('\n')?.1)
+    });
+    let endings = text.match_indices(['{', '[']).take(20).map(|(start, _)| &text[start..]);
+    [text].into_iter().chain(fenced).chain(endings).find_map(|candidate| serde_json::from_str(candidate).ok())
+}

@@ -1,0 +1,143 @@
+//! For each clause of a plan, what enforces it, in words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Compiled, Engine};
+use crate::contract::{Tool, Tools, tool_list};
+use crate::sandbox::Sandbox;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Clause {
+    pub clause: String,
+    pub value: String,
+    pub enforced_by: String,
+}
+
+pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
+    let mut clauses = Vec::new();
+    let mut add = |clause: &str, value: &str, enforced_by: &str| {
+        clauses.push(Clause { clause: clause.into(), value: value.into(), enforced_by: enforced_by.into() });
+    };
+    let (sandbox, scope) = (Sandbox::NAME, &plan.contract.scope);
+    let served = match plan.engine {
+        Engine::Loop(_) | Engine::Replay => "declared to the model; the gate carries out each call",
+        Engine::ClaudeCode | Engine::Agent => "served by the gate over MCP, as server `yori`",
+    };
+    for (clause, tools) in
+        [("requires", &plan.contract.requires), ("allows", &(&plan.contract.allows & &plan.granted))]
+    {
+        if !tools.is_empty() {
+            add(clause, &tool_list(tools), served);
+        }
+    }
+    let mut withheld: BTreeMap<&str, Tools> = BTreeMap::new();
+    plan.withheld.iter().for_each(|(tool, clause)| withheld.entry(clause).or_default().extend([tool]));
+    for (clause, tools) in withheld {
+        add(clause, &tool_list(&tools), &kept_out(plan.engine, &tools));
+    }
+
+    let masked =
+        if plan.shell.is_some() { format!("; {sandbox} hides them from the shell") } else { String::new() };
+    let judged = "the gate judges each path after links are resolved";
+    add("workspace", "no path outside it", &format!("{judged}{masked}"));
+    let secrets = match &plan.flags.allowed_secrets[..] {
+        [] => "withheld".to_owned(),
+        allowed => format!("withheld, but for {}", allowed.join(", ")),
+    };
+    add("secrets", &secrets, &format!("the gate refuses them, and inputs leave them out{masked}"));
+    for (clause, value) in scope.clauses() {
+        let enforced_by = match (clause, &plan.shell) {
+            ("scope.read" | "scope.deny", _) => format!("{judged}{masked}"),
+            ("scope.write", _) => judged.into(),
+            (_, None) => "nothing to enforce: there is no shell".into(),
+            ("scope.commands", _) => "the gate matches the words, and runs them with no shell".into(),
+            ("scope.network", Some(shell)) if shell.network => "open, by --yes".into(),
+            ("scope.network", _) => format!("closed by {sandbox}, since --yes was not given"),
+            _ => format!("{sandbox} mounts throwaway folders there"),
+        };
+        add(clause, &value, &enforced_by);
+    }
+    if let Some(shell) = &plan.shell {
+        let folders: Vec<_> = shell.writable.iter().map(|folder| format!("./{folder}")).collect();
+        let files =
+            if folders.is_empty() { "read-only".into() } else { format!("writes {}", folders.join(", ")) };
+        let value = format!("{files}, {}", if shell.network { "online" } else { "offline" });
+        add("shell", &value, &format!("{sandbox}, with a throwaway home and no keys in the environment"));
+    }
+    let undo = match &plan.shell {
+        Some(shell) if !shell.writable.is_empty() => {
+            "old content is saved before each write, and the workspace compared around each command"
+        }
+        _ if plan.writes() => "old content is saved before each write, for `undo`",
+        _ => "nothing that is granted can change the workspace",
+    };
+    add("reversible", &plan.contract.reversible.to_string(), undo);
+    if plan.contract.persona_required {
+        let names: Vec<_> = plan.personas.iter().map(|persona| persona.name.as_str()).collect();
+        add(
+            "persona_required",
+            &names.join(", "),
+            "its text opens the system prompt; with none, the run is refused",
+        );
+    }
+    let budget = plan.budget;
+    add(
+        "budget",
+        &format!("{} turns, {} tokens, {} s", budget.turns, budget.tokens, budget.seconds),
+        match plan.engine {
+            Engine::Loop(_) | Engine::Replay => "checked before each request, for each step",
+            Engine::ClaudeCode => {
+                "--max-turns, and a count of each reply; at a limit the process tree is ended"
+            }
+            Engine::Agent => "each call to the gate counts as a turn; at a limit the process tree is ended",
+        },
+    );
+    clauses
+}
+
+fn kept_out(engine: Engine, tools: &Tools) -> String {
+    match engine {
+        Engine::Loop(_) | Engine::Replay => {
+            "prefilter: not declared to the model, and the gate refuses a call".into()
+        }
+        Engine::ClaudeCode => {
+            let names: BTreeSet<_> = tools.iter().copied().map(Tool::claude_name).collect();
+            let names = Vec::from_iter(names).join(",");
+            format!(
+                "--disallowedTools {names} and --tools=; the gate does not serve them; an extra tool at start is a violation"
+            )
+        }
+        Engine::Agent => format!(
+            "the gate does not serve them, and {} hides the workspace from the program's own tools",
+            Sandbox::NAME
+        ),
+    }
+}
+
+pub fn outside_control(plan: &Compiled) -> Vec<String> {
+    let mut limits = Vec::new();
+    match plan.engine {
+        Engine::Agent => {
+            limits.push(
+                "The program has the network, for its model. What else it does there is beyond our control."
+                    .into(),
+            );
+            let keeps = plan.profile.keeps.as_deref().unwrap_or("The program may keep tools of its own");
+            limits.push(format!(
+                "{keeps}. Its own tools see its install and its login, but not the workspace."
+            ));
+            limits.push("It tells its tokens only at its end, so the token budget cannot stop it.".into());
+        }
+        Engine::ClaudeCode => {
+            limits.push("Claude Code runs outside the sandbox, with your login. We rely on it to honour its flags; `verify` tests that.".into());
+            limits.push("It tells its tokens after each reply, so one reply can pass a budget.".into());
+        }
+        Engine::Loop(_) | Engine::Replay => {}
+    }
+    if plan.shell.as_ref().is_some_and(|shell| shell.network) {
+        limits.push("The shell has the network: it can send out whatever it can read.".into());
+    }
+    limits
+}

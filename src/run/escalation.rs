@@ -1,0 +1,134 @@
+//! The second stage of `--escalate`: a strong model judges only the suspect places.
+
+use std::fmt::Write;
+
+use futures_util::future::join_all;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::crew::{Crew, Done, Job};
+use super::selection::numbered;
+use crate::findings::{self, Decision, Finding, Judgement, Report, Severity};
+use crate::outcome::Stage;
+use crate::text::{clip, inert_line};
+
+const NAME: &str = "escalate";
+const CONTEXT_LINES: usize = 8;
+const BATCH: usize = 25;
+const INSTRUCTION: &str = "A first reviewer reported the suspects above. Do not look for new problems. Judge each suspect against the source, \
+    and read more of it if the excerpt does not settle the matter. Give a verdict for every id: `confirmed` if the problem is real and its \
+    severity is right, `regraded` with the right severity if it is real, or `rejected` if it is not. Give the reason in a sentence or two.";
+
+#[derive(Deserialize)]
+struct Verdict {
+    id: f64,
+    decision: Decision,
+    severity: Option<Severity>,
+    reason: String,
+}
+
+/// It demands a verdict for each of the ids.
+fn verdicts_schema(suspects: usize) -> Value {
+    let verdict = json!({
+        "type": "object",
+        "properties": {
+            "id": {"type": "integer", "minimum": 1, "maximum": suspects},
+            "decision": {"type": "string", "enum": [Decision::Confirmed, Decision::Regraded, Decision::Rejected]},
+            "severity": {"type": "string", "enum": Severity::ALL},
+            "reason": {"type": "string"},
+        },
+        "required": ["id", "decision", "reason"],
+    });
+    let verdicts = json!({"type": "array", "items": verdict, "minItems": suspects, "maxItems": suspects});
+    json!({"type": "object", "properties": {"verdicts": verdicts}, "required": ["verdicts"]})
+}
+
+impl Crew<'_> {
+    /// A finding that gets no verdict stays as it was, and still counts.
+    pub async fn escalate(&self, mut findings: Vec<Finding>, member: usize) -> (Report, Vec<Done>) {
+        let (prepared, several) = (self.prepared, findings.len() > BATCH);
+        let plan = &prepared.panel.plans[member];
+        let batches = findings.chunks_mut(BATCH).enumerate().map(|(part, suspects)| async move {
+            let schema = verdicts_schema(suspects.len());
+            let label = prepared.label(NAME, several.then_some(part), plan);
+            let job = Job {
+                name: NAME,
+                label,
+                part,
+                member,
+                stage: Some(Stage::Escalation),
+                schema: Some(&schema),
+            };
+            let prompt = || {
+                Ok(crate::model::Prompt {
+                    shared: self.describe(suspects),
+                    own: INSTRUCTION.into(),
+                    ..prepared.prompt(plan, "-", "")?
+                })
+            };
+            let mut done = self.perform(job, prompt).await;
+            let verdicts =
+                done.answer.as_ref().and_then(|answer| Vec::<Verdict>::deserialize(&answer["verdicts"]).ok());
+            verdicts
+                .into_iter()
+                .flatten()
+                .for_each(|verdict| apply(&mut suspects[verdict.id as usize - 1], &verdict, &plan.backend));
+            if done.answer.is_some() && suspects.iter().any(|suspect| suspect.escalation.is_none()) {
+                let failure = crate::outcome::Failure::new(
+                    crate::outcome::Status::InvalidOutput,
+                    "the strong model left a finding without a verdict",
+                );
+                (done.report.status, done.report.error) = (failure.status, Some(failure));
+            }
+            done
+        });
+        let done = join_all(batches).await;
+        findings::sort(&mut findings);
+        let is_rejected = |finding: &Finding| {
+            finding.escalation.as_ref().is_some_and(|judgement| judgement.decision == Decision::Rejected)
+        };
+        let (rejected, findings) = findings.into_iter().partition(is_rejected);
+        (Report { findings, rejected }, done)
+    }
+
+    fn describe(&self, suspects: &[Finding]) -> String {
+        let mut text = String::new();
+        for (id, finding) in (1..).zip(suspects) {
+            let detail = clip(&finding.detail, 2000);
+            let _ = writeln!(
+                text,
+                "=== Suspect {id}: {} ({}) ===\n{}\n{}",
+                inert_line(&finding.place()),
+                finding.severity,
+                inert_line(&finding.title),
+                inert_line(&detail)
+            );
+            let first = finding.line.unwrap_or(1).saturating_sub(CONTEXT_LINES).max(1);
+            let length = finding.end_line.zip(finding.line).map_or(0, |(end, line)| end - line).min(40)
+                + 2 * CONTEXT_LINES
+                + 1;
+            let source = self.prepared.source_of(&finding.file).unwrap_or_default();
+            let _ = writeln!(
+                text,
+                "{}",
+                clip(&numbered(first, source.lines().skip(first - 1).take(length)), 8000)
+            );
+        }
+        text
+    }
+}
+
+fn apply(finding: &mut Finding, verdict: &Verdict, by: &str) {
+    let scan_severity = finding.severity;
+    let decision = match (verdict.decision, verdict.severity) {
+        _ if finding.escalation.is_some() => return,
+        (Decision::Rejected, _) => Decision::Rejected,
+        (_, Some(severity)) if severity != scan_severity => {
+            finding.severity = severity;
+            Decision::Regraded
+        }
+        _ => Decision::Confirmed,
+    };
+    finding.escalation =
+        Some(Judgement { decision, by: by.into(), reason: verdict.reason.clone(), scan_severity });
+}

@@ -1,0 +1,101 @@
+//! A `run` input: a past run's record as text, with nothing that this run may not read.
+
+use std::fmt::Write;
+
+use serde_json::json;
+
+use crate::event::Verdict;
+use crate::host::Host;
+use crate::outcome::Failure;
+use crate::record::Record;
+use crate::text::{clip, clip_middle};
+use crate::workspace::View;
+
+const MAX_CALLS_BYTES: usize = 80_000;
+const MAX_OUTPUT_BYTES: usize = 30_000;
+
+/// The run's id and its text. By default it is the last run that was not itself about a run.
+pub fn describe(
+    given: Option<&str>,
+    host: &Host,
+    view: &View,
+    allowed_secrets: &[String],
+) -> Result<(String, String), Failure> {
+    let store = host.store()?;
+    let (run, record) = match given {
+        Some(id) => store
+            .find_run(id)
+            .and_then(|run| Ok((Record::read(&run)?, run)))
+            .map(|(record, run)| (run, record))?,
+        None => {
+            let mut records = store
+                .runs()
+                .into_iter()
+                .filter(|run| !run.is_active())
+                .filter_map(|run| Some((run.clone(), Record::read(&run).ok()?)));
+            let none = || {
+                Failure::refused("this workspace has no past run to look at")
+                    .hint("run another capability first")
+            };
+            records.find(|(_, record)| record.start.about.is_none()).ok_or_else(none)?
+        }
+    };
+    if let Some(pattern) =
+        record.start.allowed_secrets.iter().find(|pattern| !allowed_secrets.contains(pattern))
+    {
+        let refusal =
+            Failure::refused(format!("run {} could read secrets, so its record may hold them", run.id));
+        return Err(refusal.hint(format!("to send it all the same, pass --allow-secret '{pattern}'")));
+    }
+    // A result can quote any file that the past run could read.
+    let shown = |text: &str| {
+        if view.rules.narrows_reading() {
+            "[withheld: this run's scope is narrower]".to_owned()
+        } else {
+            text.to_owned()
+        }
+    };
+    let start = &record.start;
+    let mut text = format!(
+        "Run {} of `{}`, started {}\nStatus: {}\nInputs: {}\n",
+        run.id,
+        start.capability,
+        start.started,
+        record.state(&run),
+        clip(&start.inputs.to_string(), 8000)
+    );
+    for plan in &start.plans {
+        let _ = writeln!(
+            text,
+            "Backend: {}, model {}, granted {}, shell {}",
+            plan["backend"], plan["model"], plan["granted"], plan["shell"]
+        );
+    }
+    let mut calls = String::new();
+    for (number, call) in (1..).zip(&record.calls) {
+        let verdict = if call.verdict == Verdict::Denied {
+            format!("denied by {}", call.clause)
+        } else {
+            crate::text::variant_name(call.verdict)
+        };
+        let result = shown(&format!("{}\n{}", call.arguments, call.result)).replace('\n', "\n    ");
+        let _ = writeln!(calls, "#{number} [{}] {}: {verdict}\n    {result}", call.step, call.tool);
+    }
+    let _ = write!(
+        text,
+        "\n{} tool calls (long results are clipped):\n{}",
+        record.calls.len(),
+        clip_middle(&calls, MAX_CALLS_BYTES)
+    );
+    if let Some(outcome) = &record.outcome {
+        let output = outcome.output.as_str().map_or(outcome.output.to_string(), String::from);
+        let facts = json!({"error": outcome.error, "usage": outcome.usage, "changes": outcome.changes, "skipped": outcome.skipped, "notices": outcome.notices});
+        let _ = write!(
+            text,
+            "\nOutcome: {}\n\nFinal answer:\n{}\n",
+            clip(&facts.to_string(), MAX_OUTPUT_BYTES),
+            shown(&clip_middle(&output, MAX_OUTPUT_BYTES))
+        );
+    }
+    Ok((run.id, text))
+}

@@ -1,0 +1,48 @@
+//! What a caller asks of a run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::findings::Severity;
+use crate::findings::baseline::Baseline;
+use crate::manifest::Capability;
+use crate::model::script::Script;
+use crate::plan::Flags;
+
+#[derive(Clone)]
+pub struct Request {
+    pub capability: Arc<Capability>,
+    /// By input name. Defaults fill the gaps.
+    pub inputs: Map<String, Value>,
+    /// What the paths of a `files` input are relative to.
+    pub folder: PathBuf,
+    /// The text for `-`.
+    pub stdin: Option<Vec<u8>>,
+    /// Empty for all of them.
+    pub steps: Vec<String>,
+    pub options: Options,
+}
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// `NAME[:MODEL]` for each member of the panel. Empty for the host's default.
+    pub backends: Vec<String>,
+    pub model: Option<String>,
+    pub persona: Option<String>,
+    pub flags: Flags,
+    /// Scripted turns in place of every backend's model.
+    pub script: Option<Script>,
+    pub diff: Option<String>,
+    pub exclude: Vec<String>,
+    pub chain: bool,
+    pub jobs: Option<usize>,
+    /// Steps, each with its own backend.
+    pub assign: Vec<(String, String)>,
+    pub escalate: Option<String>,
+    pub fail_on: Option<Severity>,
+    pub baseline: Option<Baseline>,
+    /// What the caller has to tell the user along with the result.
+    pub notices: Vec<String>,
+}

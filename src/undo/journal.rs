@@ -1,0 +1,133 @@
+//! The one way to change a workspace: journal first, then disk.
+
+use std::io;
+use std::path::PathBuf;
+
+use cap_std::fs::Dir;
+use serde_json::json;
+
+use super::{Entry, FORMAT, History, Node, Snapshot, disk};
+use crate::outcome::Change;
+use crate::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
+use crate::text::sha256;
+use crate::workspace::{RelPath, View};
+
+pub struct Journal {
+    pub(super) dir: Dir,
+    pub(super) objects: Objects,
+    store: Store,
+    run: RunFolder,
+    file: Appender,
+    history: History,
+    folder_mode: u32,
+    _lock: WriteLock,
+}
+
+impl Journal {
+    pub fn begin(
+        dir: Dir,
+        store: &Store,
+        run: &RunFolder,
+        lock: WriteLock,
+        undoes: Option<&str>,
+    ) -> io::Result<Journal> {
+        let mut journal = Journal {
+            dir,
+            objects: store.objects(),
+            store: store.clone(),
+            run: run.clone(),
+            file: Appender::create(&run.journal())?,
+            history: History::default(),
+            folder_mode: disk::default_folder_mode(&run.path)?,
+            _lock: lock,
+        };
+        journal.log(vec![Entry::Began { format: FORMAT, undoes: undoes.map(Into::into) }])?;
+        run.path.ancestors().take(4).try_for_each(sync)?;
+        Ok(journal)
+    }
+
+    pub fn changes(&self) -> Vec<Change> {
+        self.history.changes()
+    }
+
+    pub fn saved_bytes(&self) -> u64 {
+        self.objects.added_bytes()
+    }
+
+    fn log(&mut self, entries: Vec<Entry>) -> io::Result<()> {
+        self.objects.sync()?;
+        self.file.append(&entries.iter().map(|entry| format!("{}\n", json!(entry))).collect::<String>())?;
+        self.file.sync()?;
+        entries.into_iter().for_each(|entry| self.history.add(entry));
+        Ok(())
+    }
+
+    /// Gives a file new content and keeps its mode, or creates it with the folders above it.
+    pub fn write_file(&mut self, path: &RelPath, content: &[u8]) -> io::Result<()> {
+        self.make_folders(&path.parent())?;
+        let mode = match self.dir.symlink_metadata(path) {
+            Ok(old) => cap_std::fs::MetadataExt::mode(&old) & disk::MODE_BITS,
+            Err(_) => self.folder_mode & 0o666,
+        };
+        self.replace(path, Some(Node::File { hash: sha256(content), mode }), content)
+    }
+
+    pub fn make_folders(&mut self, path: &RelPath) -> io::Result<()> {
+        for folder in path.folders().chain([path.clone()]) {
+            if self.dir.symlink_metadata(&folder).is_err() {
+                self.replace(&folder, Some(Node::Folder { mode: self.folder_mode }), &[])?;
+            } else if !disk::is_folder(&self.dir, &folder) {
+                return Err(io::Error::other(format!("{folder} is not a folder")));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn replace(&mut self, path: &RelPath, after: Option<Node>, content: &[u8]) -> io::Result<()> {
+        let (before, old_content) = disk::read(&self.dir, path)?;
+        if before == after {
+            return Ok(());
+        }
+        for (node, bytes) in [(&before, &old_content[..]), (&after, content)] {
+            if let Some(Node::File { .. }) = node {
+                self.objects.save(bytes)?;
+            }
+        }
+        self.log(vec![Entry::Change { path: path.clone(), before: before.clone(), after: after.clone() }])?;
+        let done = match &after {
+            Some(node) => disk::put(&self.dir, path, node, content),
+            None => disk::remove(&self.dir, path),
+        };
+        if done.is_err() {
+            // On a full disk this entry fails too. Undo copes: it doubts the last entry anyway.
+            let reversal = Entry::Change { path: path.clone(), before: after, after: before };
+            if self.log(vec![reversal.clone()]).is_err() {
+                self.history.add(reversal);
+            }
+        }
+        done
+    }
+
+    /// Saves all that a shell command could change.
+    pub fn before_command(&mut self, view: &View) -> io::Result<Snapshot> {
+        let snapshot = Snapshot::take(view, &self.store, &self.objects, None)?;
+        let saved = self.objects.save(&serde_json::to_vec(&snapshot)?)?;
+        self.log(vec![Entry::CommandBegan { snapshot: saved }])?;
+        Ok(snapshot)
+    }
+
+    /// Journals what the command changed. What it made at a path that it may not write, such as
+    /// a `.git`, is moved out of the workspace; the result names those paths and their new place.
+    pub fn after_command(&mut self, view: &View, before: &Snapshot) -> io::Result<Vec<(String, PathBuf)>> {
+        let after = Snapshot::take(view, &self.store, &self.objects, Some(before))?;
+        let aside = self.run.path.join(format!("set-aside-{:08x}", fastrand::u32(..)));
+        let mut moved = Vec::new();
+        for path in after.planted_since(before) {
+            disk::move_tree(&view.tree.workspace().root().join(path), &aside.join(path))?;
+            moved.push((path.clone(), aside.join(path)));
+        }
+        let mut entries = after.changes_since(before);
+        entries.push(Entry::CommandEnded);
+        self.log(entries).map(|()| moved)
+    }
+}
