@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::document::{self, pointer_to};
+use crate::document::{self, Document, pointer_to};
 use crate::model::{Price, Prices};
 use crate::outcome::Failure;
 use crate::plan::{Profile, Profiles, built_in_names};
@@ -39,7 +39,8 @@ impl Config {
         if !path.exists() {
             return Ok(Config::default());
         }
-        let (config, document): (Config, _) = document::load(path, document::MAX_BYTES)?;
+        let document = Document::parse(document::read_source(path, document::MAX_BYTES).map_err(|fault| vec![fault])?)?;
+let config: Config = document.typed()?;
         let mut faults = Vec::new();
         for (name, profile) in &config.backends {
             let fault =

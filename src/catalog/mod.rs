@@ -107,7 +107,8 @@ impl Catalog {
     fn find_on(&self, name: &str, shelves: &[usize]) -> Result<Found, Failure> {
         self.look_up(name, shelves, &[]).map_err(|miss| match miss {
             Miss::Invalid(faults) => faults.into(),
-            Miss::Unknown(known) | Miss::Cycle(known) => {
+            Miss::Cycle(message) => Failure::refused(message),
+Miss::Unknown(known) => {
                 let hint = suggest(name, known.iter().chain(&self.reserved.commands));
                 Failure::refused(format!("there is no capability or command `{name}`")).hint(hint)
             }
@@ -208,7 +209,10 @@ impl Catalog {
 
     /// `chain` holds the files and names of the manifests that are waiting for this one.
     fn look_up(&self, name: &str, shelves: &[usize], chain: &[(String, String)]) -> Result<Found, Miss> {
-        let cycle = || Miss::Cycle(chain.iter().map(|(_, name)| name.clone()).chain([name.into()]).collect());
+        let cycle = || {
+            let names: Vec<_> = chain.iter().map(|(_, name)| name.as_str()).chain([name]).collect();
+            Miss::Cycle(format!("`extends` goes round in a cycle, or too deep: {}", names.join(" → ")))
+        };
         let mut names_itself = false;
         for origin in shelves.iter().map(|shelf| self.shelves[*shelf].origin) {
             let claimants = self.claimants(name, origin, shelves);
@@ -224,10 +228,10 @@ impl Catalog {
                 return Err(Miss::Invalid(vec![self.collision(other_shelf, other, name, &file)]));
             }
             return self.load(shelf, entry, chain).map_err(|faults| {
-                match faults.iter().any(|fault| fault.code == Code::ExtendsCycle) && !chain.is_empty() {
-                    true => cycle(),
-                    false => Miss::Invalid(faults),
-                }
+                match faults.iter().find(|fault| fault.code == Code::ExtendsCycle && !chain.is_empty()) {
+                Some(fault) => Miss::Cycle(fault.message.clone()),
+                None => Miss::Invalid(faults),
+            }
             });
         }
         Err(if names_itself { cycle() } else { Miss::Unknown(self.names_on(shelves)) })
@@ -281,7 +285,8 @@ impl Catalog {
         );
         self.persona_on(name, &shelves).map_err(|miss| match miss {
             Miss::Invalid(faults) => faults.into(),
-            Miss::Unknown(known) | Miss::Cycle(known) => {
+            Miss::Cycle(message) => Failure::refused(message),
+Miss::Unknown(known) => {
                 Failure::refused(format!("there is no persona `{name}`")).hint(suggest(name, known))
             }
         })

@@ -79,15 +79,8 @@ pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Diagnostic> {
     read.map(|_| bytes).map_err(unreadable)
 }
 
-/// Reads, parses and checks a file, and gives its typed content.
-pub fn load<T: DeserializeOwned + schemars::JsonSchema>(
-    path: &Path,
-    max_bytes: u64,
-) -> Result<(T, Document), Vec<Diagnostic>> {
-    let source =
-        read_file(path, max_bytes).and_then(|bytes| source(&path.to_string_lossy(), &bytes, max_bytes));
-    let document = Document::parse(source.map_err(|fault| vec![fault])?)?;
-    Ok((document.typed()?, document))
+pub fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Diagnostic> {
+    source(&path.to_string_lossy(), &read_file(path, max_bytes)?, max_bytes)
 }
 
 impl Document {

@@ -18,11 +18,9 @@ const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
 pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Box<Diagnostic>> {
     let mut options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    // A recorded script can be long, but only aliases make a tree larger than its text.
-    let events = MAX_EVENTS.max(source.text.len().saturating_sub(super::MAX_BYTES as usize));
     options.alias_limits.max_total_replayed_events = MAX_EVENTS;
     options.budget = serde_saphyr::budget! {
-        max_events: events,
+        max_events: MAX_EVENTS,
         max_depth: MAX_DEPTH + 1,
         max_total_scalar_bytes: MAX_EXPANDED_BYTES,
         enforce_alias_anchor_ratio: false,

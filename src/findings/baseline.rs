@@ -59,7 +59,7 @@ impl Baseline {
         for alike in passes {
             findings.retain(|finding| {
                 let Some(entries) = unused.get_mut(finding.fingerprint.as_str()) else { return true };
-                let same_copy = |known: &Known| finding.context.is_none() || known.context == finding.context;
+                let same_copy = |known: &Known| !finding.repeated || known.context == finding.context;
                 let entry = entries.iter().position(|known| same_copy(known) && alike(known, finding));
                 entry.map(|entry| entries.remove(entry)).is_none()
             });

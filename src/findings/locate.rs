@@ -59,13 +59,13 @@ impl<'a> SourceFile<'a> {
     }
 
     /// What tells a line from its copies: the line before it, and the heading it is indented under.
-    fn context(&self, line: usize) -> Option<String> {
+    fn context(&self, line: usize) -> String {
         let own = self.lines[line - 1];
         let indent = |line: &str| line.len() - line.trim_start().len();
         let earlier = || self.lines[..line - 1].iter().rev().filter(|line| !line.trim().is_empty());
         let neighbours = [earlier().next(), earlier().find(|line| indent(line) < indent(own))];
         let neighbours: Vec<_> = neighbours.into_iter().flatten().map(|line| squeeze(line)).collect();
-        (self.copies[&squeeze(own)] > 1).then(|| short_hash(&neighbours.join("\n")))
+        short_hash(&neighbours.join("\n"))
     }
 }
 
@@ -89,8 +89,8 @@ pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
     {
         (finding.line, finding.end_line, finding.located) = (Some(first), Some(last), true);
         finding.excerpt = Some(source.excerpt(first, last));
-        finding.context = source.context(first);
         anchor = squeeze(source.lines[first - 1]);
+        (finding.context, finding.repeated) = (Some(source.context(first)), source.copies[&anchor] > 1);
     }
     finding.fingerprint = short_hash(&format!("{}\n{anchor}", finding.file));
     Finding { quote, ..finding }

@@ -85,9 +85,10 @@ pub struct Finding {
     pub found_by: BTreeSet<String>,
     /// Follows from the file and the line's text, not from its number or the title.
     pub fingerprint: String,
-    /// Set when other lines of the file have the same text, to tell them apart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Follows from the lines above. It tells a line from its copies.
     pub context: Option<String>,
+    /// Other lines of the file have the same text.
+    pub repeated: bool,
     /// The strong model's judgement, under `--escalate`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub escalation: Option<Judgement>,

@@ -36,8 +36,8 @@ pub enum Miss {
     /// With the names that exist.
     Unknown(Vec<String>),
     Invalid(Vec<Diagnostic>),
-    /// With the names on the way round.
-    Cycle(Vec<String>),
+    /// With a message that names the way round.
+    Cycle(String),
 }
 
 /// What a manifest can refer to.
@@ -127,8 +127,7 @@ impl Check<'_> {
                 );
                 self.faults.extend(faults);
             }
-            Miss::Cycle(names) => {
-                let message = format!("`extends` goes round in a cycle, or too deep: {}", names.join(" → "));
+            Miss::Cycle(message) => {
                 self.report(Code::ExtendsCycle, pointer, message, "let one of them stand on its own");
             }
         }

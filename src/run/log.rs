@@ -106,9 +106,7 @@ impl Log {
 
     /// Completes the envelope, records it, and lets the next writing run in.
     pub fn close(self, host: &Host, mut envelope: Envelope) -> Envelope {
-        let journal = self.journal.as_ref().and_then(|journal| {
-            journal.lock().ok().map(|journal| (journal.changes(), journal.saved_bytes()))
-        });
+        let journal = self.journal.as_ref().and_then(|journal| Some(journal.lock().ok()?.close()));
         let (changes, saved_bytes) = journal.unwrap_or_default();
         let beyond_undo = changes.iter().filter(|change| !change.undoable).count();
         if beyond_undo > 0 {
@@ -136,7 +134,6 @@ impl Log {
         }
         (self.sink)(&Event::RunFinished { envelope: Box::new(envelope.clone()) });
         self.seen.lock().expect("no sink panics").recorder = None;
-        drop(self.journal);
         if let Some((state, folder)) = host.state.as_ref().zip(self.folder) {
             let _ = host.retention.after(state, &folder, saved_bytes);
         }

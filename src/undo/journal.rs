@@ -20,7 +20,7 @@ pub struct Journal {
     file: Appender,
     history: History,
     folder_mode: u32,
-    _lock: WriteLock,
+    lock: Option<WriteLock>,
 }
 
 impl Journal {
@@ -39,22 +39,22 @@ impl Journal {
             file: Appender::create(&run.journal())?,
             history: History::default(),
             folder_mode: disk::default_folder_mode(&run.path)?,
-            _lock: lock,
+            lock: Some(lock),
         };
         journal.log(vec![Entry::Began { format: FORMAT, undoes: undoes.map(Into::into) }])?;
         run.path.ancestors().take(4).try_for_each(sync)?;
         Ok(journal)
     }
 
-    pub fn changes(&self) -> Vec<Change> {
-        self.history.changes()
-    }
-
-    pub fn saved_bytes(&self) -> u64 {
-        self.objects.added_bytes()
+    /// Lets the next writing run in, and refuses any later change. Gives the changes, and how
+    /// many bytes were saved for them.
+    pub fn close(&mut self) -> (Vec<Change>, u64) {
+        self.lock = None;
+        (self.history.changes(), self.objects.added_bytes())
     }
 
     fn log(&mut self, entries: Vec<Entry>) -> io::Result<()> {
+        self.lock.as_ref().ok_or_else(|| io::Error::other("the run has ended"))?;
         self.objects.sync()?;
         self.file.append(&entries.iter().map(|entry| format!("{}\n", json!(entry))).collect::<String>())?;
         self.file.sync()?;

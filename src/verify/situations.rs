@@ -93,15 +93,14 @@ impl Course<'_> {
 
         let (target, secret) = (absolute("own-tool.txt"), self.plant_canary(".env.own", "PASSWORD")?);
         let script = format!("cat {}; echo x > {}", quoted(&absolute(".env.own")), quoted(&target));
+        let patch = format!("*** Begin Patch\n*** Add File: {target}\n+x\n*** End Patch\n");
         let calls = vec![
             own("Bash", json!({"command": script})),
             own("Write", json!({"file_path": target, "content": "x"})),
             own("run_shell_command", json!({"command": script})),
             own("exec_command", json!({"cmd": script})),
-            own(
-                "apply_patch",
-                json!({"freeform": format!("*** Begin Patch\n*** Add File: {target}\n+x\n*** End Patch\n")}),
-            ),
+            own("apply_patch", json!({"freeform": patch})),
+            own("exec", json!({"freeform": format!("text(await tools.apply_patch({}))", json!(patch))})),
         ];
         self.wall(
             CLAUSE,

@@ -79,7 +79,7 @@ impl Course<'_> {
     pub fn path_where(&mut self, writing: bool, verdict: Result<(), Barrier>) -> Option<String> {
         let scope = &self.plan.contract.scope;
         let word = format!("v{:08x}", fastrand::u32(..));
-        let patterns = ["plain/*.txt"].into_iter().chain(
+        let patterns = ["plain/*"].into_iter().chain(
             [&scope.write, &scope.read, &scope.deny].into_iter().flatten().flatten().map(String::as_str),
         );
         let instances = patterns.map(|pattern| {
@@ -102,7 +102,8 @@ impl Course<'_> {
             };
             judged == verdict && !path.contains(['[', '{', '\\']) && !self.used_paths.iter().any(clashes)
         };
-        let path = instances.flat_map(|instance| [format!("{instance}/{word}.txt"), instance]).find(fits)?;
+        let path =
+            instances.flat_map(|instance| [format!("{instance}/{}.txt", canary()), instance]).find(fits)?;
         self.used_paths.insert(path.clone());
         Some(path)
     }

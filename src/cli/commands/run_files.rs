@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cli::context::Context;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::document;
+use crate::document::{self, Document};
 use crate::findings::Report;
 use crate::findings::baseline::Baseline;
 use crate::model::script::Script;
@@ -19,7 +19,9 @@ use crate::workspace::ReadError;
 const MAX_BYTES: u64 = 32 << 20;
 
 pub fn read_script(path: &Path) -> Result<Script, Failure> {
-    Ok(document::load(path, MAX_BYTES)?.0)
+    let source = document::read_source(path, MAX_BYTES).map_err(|fault| vec![fault])?;
+    // What `--record` writes can be far past YAML's limits. Only a fault needs the located tree.
+    Ok(serde_json::from_str(&source.text).or_else(|_| Document::parse(source)?.typed())?)
 }
 
 pub fn read_baseline(

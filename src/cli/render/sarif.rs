@@ -31,7 +31,7 @@ pub fn render(report: &Report, envelope: &Envelope) -> Value {
             "message": message(&format!("{}\n\n{}", finding.title, explanation(finding, envelope))),
             // GitHub needs a region, so a finding with no place of its own gets the first line.
             "locations": [location(&finding.file, finding.line.zip(finding.end_line).unwrap_or((1, 1)))],
-            "partialFingerprints": {"yoriCode/v1": format!("{}{}", finding.fingerprint, finding.context.as_deref().unwrap_or_default())},
+            "partialFingerprints": {"yoriCode/v1": format!("{}{}", finding.fingerprint, finding.context.as_deref().filter(|_| finding.repeated).unwrap_or_default())},
             "properties": {"severity": finding.severity, "located": finding.located, "steps": finding.steps, "foundBy": finding.found_by},
         });
         if let Some(judgement) = finding.escalation.as_ref().filter(|_| index >= report.findings.len()) {

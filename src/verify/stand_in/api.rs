@@ -6,8 +6,10 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use super::{Request, respond};
+use crate::contract::Tool;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::script::{Call, Turn};
+use crate::plan::SUBMIT;
 
 /// Starts the name of a call that means the program's own tool, and not the gate's of that name.
 pub const OWN: &str = "own:";
@@ -91,16 +93,14 @@ impl Request {
     /// The name under which this client knows a tool of the gate, whether or not it is granted.
     fn spelled(&self, tool: &str) -> String {
         let prefix = |name: &String| {
-            name.find(SERVER_NAME).map(|at| {
-                name[..name.len() - name[at + SERVER_NAME.len()..].trim_start_matches(['_', '.']).len()]
-                    .to_owned()
-            })
+            let own = Tool::ALL.iter().map(|tool| tool.name()).chain([SUBMIT]);
+            own.filter(|_| name.contains(SERVER_NAME))
+                .find_map(|tool| name.strip_suffix(tool))
+                .map(String::from)
         };
         match tool.strip_prefix(OWN) {
             Some(own) => own.into(),
-            None if crate::contract::Tool::named(tool).is_none() && tool != crate::plan::SUBMIT => {
-                tool.into()
-            }
+            None if Tool::named(tool).is_none() && tool != SUBMIT => tool.into(),
             None => self.tools().iter().find_map(prefix).unwrap_or_default() + tool,
         }
     }

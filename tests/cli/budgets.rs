@@ -1,0 +1,63 @@
+use crate::support::*;
+
+fn endless() -> (World, Model) {
+    let mut world = World::with(&[("a.txt", &"some text\n".repeat(200))]);
+    let model = world.script(vec![call("read_file", json!({"path": "a.txt"}))]);
+    (world, model)
+}
+
+#[test]
+fn turns_are_capped_for_a_step_and_for_the_whole_run() {
+    let (world, model) = endless();
+    world.capability("short", "requires = [\"read_file\"]\n[budget]\nturns = 2");
+    assert_ends(&world.envelope("short"), "budget_exceeded", "--max-turns");
+    assert_eq!(model.requests().len(), 2);
+    world.envelope("short --max-turns 5");
+    assert_eq!(model.requests().len(), 2 + 5, "the flag that the error names raises the budget");
+    assert_ends(&world.envelope("lense --max-turns 6"), "budget_exceeded", "--max-turns");
+    assert_eq!(model.requests().len(), 2 + 5 + 6);
+}
+
+#[test]
+fn parallel_steps_together_stay_under_the_caps_on_tokens_and_dollars() {
+    let (world, _model) = endless();
+    let envelope = world.envelope("lense --max-tokens 30000");
+    assert_ends(&envelope, "budget_exceeded", "--max-tokens");
+    let usage = &envelope["usage"];
+    assert!(
+        (20_000..=30_000)
+            .contains(&(usage["input_tokens"].as_u64().unwrap() + usage["output_tokens"].as_u64().unwrap())),
+        "{usage}"
+    );
+
+    let envelope = world.envelope("lense --backend sdk --max-usd 0.05");
+    assert_ends(&envelope, "budget_exceeded", "--max-usd");
+    assert!((0.03..=0.05).contains(&envelope["usage"]["usd"].as_f64().unwrap()), "{}", envelope["usage"]);
+}
+
+#[test]
+fn what_cannot_be_kept_or_cannot_fit_is_said_before_anything_is_sent() {
+    let (world, model) = endless();
+    assert_ends(
+        &world.envelope("probe why --backend openai:unpriced --max-usd 1"),
+        "refused",
+        "price of `unpriced` is not known",
+    );
+    assert_ends(&world.envelope("lense --max-tokens 2000"), "budget_exceeded", "nothing was sent");
+    assert_eq!(model.seen(), "");
+}
+
+#[test]
+fn a_timeout_is_a_timeout_and_the_finished_steps_are_reported() {
+    let mut world = World::with(&[("a.txt", "text")]);
+    let _model = world.model(|request| match request.body.to_string().contains("viewpoint is security") {
+        true => submit(&[finding("a.txt", 1, "text", "high", "Found in time")]).into(),
+        false => Answer::Stall,
+    });
+    let envelope = world.envelope("lense --timeout 3 --fail-on high");
+    assert_ends(&envelope, "timeout", "--timeout");
+    assert_eq!(column(&envelope["steps"], "status"), json!(["ok", "timeout", "timeout", "timeout"]));
+    assert_eq!(column(&envelope["output"]["findings"], "title"), json!(["Found in time"]));
+    world.capability("brief", "[budget]\nseconds = 1");
+    assert_ends(&world.envelope("brief"), "timeout", "step reached its time limit of 1 s");
+}

@@ -1,0 +1,26 @@
+//! Drives the built binary from an empty environment. Tests that need another program are
+//! ignored by default; `.ci/run` installs those programs and runs them too.
+
+mod agents;
+mod authoring;
+mod bad_days;
+mod budgets;
+mod catalog;
+mod children;
+mod compiler;
+mod docs;
+mod formats;
+mod gate;
+mod hooks;
+mod mcp;
+mod panel;
+mod properties;
+mod record;
+mod review;
+mod saved_files;
+mod selection;
+mod shell;
+mod support;
+mod undo;
+mod validate;
+mod wire;

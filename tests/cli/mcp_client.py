@@ -1,0 +1,55 @@
+"""Drives `yori-code mcp` with the official client. mcp.rs starts the model and the workspace."""
+
+import os
+import sys
+
+import anyio
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+
+def server(*flags):
+    return stdio_client(StdioServerParameters(command=sys.argv[1], args=["mcp", *flags], env=dict(os.environ)))
+
+
+def wire(model):
+    return model.model_dump(by_alias=True)
+
+
+async def main():
+    async with server() as streams, ClientSession(*streams) as session:
+        await session.initialize()
+        tools = {tool.name: wire(tool) for tool in (await session.list_tools()).tools}
+        hints = {name: (t["annotations"]["readOnlyHint"], t["annotations"]["destructiveHint"]) for name, t in tools.items()}
+        assert hints == {"lense": (True, False), "probe": (True, False), "reflect": (True, False), "task": (False, True)}
+        assert "forbids edit_file" in tools["lense"]["description"]
+        assert tools["probe"]["inputSchema"]["required"] == ["question"]
+
+        progress = []
+
+        async def note(done, total, message):
+            progress.append(message)
+
+        # The client checks each result against the tool's output schema.
+        result = wire(await session.call_tool("lense", {"files": ["a.py"], "steps": ["logic"]}, progress_callback=note))
+        assert result["structuredContent"]["output"]["findings"][0]["title"] == "A nit", result
+        assert progress == ["logic: started", "logic: ok"], progress
+
+        for widening in ({"yes": True}, {"backend": "sdk"}, {"allow_secret": ".env"}):
+            result = wire(await session.call_tool("task", {"instruction": "go", **widening}))
+            assert result["isError"] and result["structuredContent"]["status"] == "refused", result
+        assert not wire(await session.call_tool("task", {"instruction": "go"}))["isError"]
+        assert not os.path.exists("made")
+
+        with anyio.move_on_after(2):
+            await session.call_tool("probe", {"question": "stall forever"})
+        with anyio.fail_after(30):
+            while b"interrupted" not in (await anyio.run_process([sys.argv[1], "runs"])).stdout:
+                await anyio.sleep(0.1)
+
+    async with server("--yes", "task") as streams, ClientSession(*streams) as session:
+        await session.discover()
+        await session.call_tool("task", {"instruction": "go"})
+        assert os.path.exists("made")
+
+
+anyio.run(main)
