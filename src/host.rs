@@ -39,8 +39,8 @@ impl Config {
         if !path.exists() {
             return Ok(Config::default());
         }
-        let document = Document::parse(document::read_source(path, document::MAX_BYTES).map_err(|fault| vec![fault])?)?;
-let config: Config = document.typed()?;
+        let document = Document::parse(document::read_source(path, document::MAX_BYTES)?)?;
+        let config: Config = document.typed()?;
         let mut faults = Vec::new();
         for (name, profile) in &config.backends {
             let fault =

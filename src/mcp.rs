@@ -155,23 +155,36 @@ impl ServerHandler for Server {
             Err(failure) => Envelope::of_failure(Some(&call.name), failure),
             Ok(request) => {
                 let (sender, mut lines) = mpsc::unbounded_channel();
-                let sink =
-                    Arc::new(move |event: &Event| drop(event.progress_line().map(|line| sender.send(line))));
+                let last = sender.clone();
+                let sink = Arc::new(move |event: &Event| {
+                    drop(event.progress_line().map(|line| sender.send(Some(line))))
+                });
                 let interrupted = self.stop.child_token();
                 let caller = Caller { sink, interrupted: interrupted.clone(), wants_script: false };
-                let mut running = Box::pin(run::execute(request, &self.host, &catalog, caller));
-                let mut progress = 0.0;
-                loop {
-                    tokio::select! {
-                        biased;
-                        () = context.ct.cancelled(), if !interrupted.is_cancelled() => interrupted.cancel(),
-                        Some(line) = lines.recv() => if let Some(token) = context.meta.get_progress_token() {
-                            progress += 1.0;
-                            let _ = context.peer.notify_progress(ProgressNotificationParam::new(token, progress).with_message(line)).await;
-                        },
-                        (envelope, _) = &mut running => break envelope,
+                let running = async {
+                    let (envelope, _) = Box::pin(run::execute(request, &self.host, &catalog, caller)).await;
+                    let _ = last.send(None);
+                    envelope
+                };
+                let reporting = async {
+                    let mut progress = 0.0;
+                    while let Some(line) = lines.recv().await.flatten() {
+                        progress += 1.0;
+                        let Some(token) = context.meta.get_progress_token() else { continue };
+                        let _ = context
+                            .peer
+                            .notify_progress(
+                                ProgressNotificationParam::new(token, progress).with_message(line),
+                            )
+                            .await;
                     }
-                }
+                };
+                let watching = async {
+                    if context.ct.run_until_cancelled(reporting).await.is_none() {
+                        interrupted.cancel();
+                    }
+                };
+                tokio::join!(running, watching).0
             }
         };
         let mut result = CallToolResult::structured(json!(envelope));

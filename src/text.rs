@@ -36,10 +36,10 @@ pub fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
 }
 
 /// Spells out control and text-direction characters, so that a terminal shows them
-/// instead of obeying them. Newlines and tabs stay.
+/// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
 pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
+    for c in text.replace("\r\n", "\n").replace("##[", "## [").chars() {
         if is_obeyed(c) && c != '\n' && c != '\t' {
             shown.extend(c.escape_unicode());
         } else {

@@ -76,7 +76,7 @@ pub fn files_on(shelf: &Shelf) -> Vec<String> {
 
 impl Case {
     pub fn read(shelf: &Shelf, file: &str) -> Result<Case, Vec<Diagnostic>> {
-        Document::parse(shelf.source(file).map_err(|fault| vec![fault])?)?.typed()
+        Document::parse(shelf.source(file)?)?.typed()
     }
 
     /// The expectations that were not met.

@@ -26,7 +26,7 @@ use crate::process::Env;
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 pub enum Runner {
-    OwnLoop(OwnLoop),
+    OwnLoop(Box<OwnLoop>),
     Claude(Claude),
     Agent(Agent),
 }
@@ -36,9 +36,11 @@ impl Runner {
     pub fn connect(plan: &Arc<Plan>, host: &Arc<Host>, script: Option<&Script>) -> Result<Runner, Failure> {
         let runner = match plan.engine {
             Engine::Replay => {
-                Ok(Runner::OwnLoop(OwnLoop::scripted(script.cloned().unwrap_or_default(), host)))
+                Ok(Runner::OwnLoop(OwnLoop::scripted(script.cloned().unwrap_or_default(), host).into()))
             }
-            Engine::Loop(wire) => OwnLoop::live(wire, plan, host).map(Runner::OwnLoop),
+            Engine::Loop(wire) => {
+                OwnLoop::live(wire, plan, host).map(|runner| Runner::OwnLoop(runner.into()))
+            }
             Engine::ClaudeCode => Claude::new(plan, host).map(Runner::Claude),
             Engine::Agent => Agent::new(plan, host).map(Runner::Agent),
         };

@@ -103,7 +103,7 @@ impl Catalog {
     fn audit_persona(&self, place: usize, name: &str, audit: &mut Audit) {
         let (shelf, file) = (&self.shelves[place], format!("personas/{name}.md"));
         audit.files += 1;
-        audit.diagnostics.extend(read_persona(shelf, name).err());
+        audit.diagnostics.extend(read_persona(shelf, name).err().unwrap_or_default());
         let earlier = self.shelves[..place]
             .iter()
             .find(|earlier| persona_names(earlier).iter().any(|taken| taken == name));

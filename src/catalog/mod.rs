@@ -108,7 +108,7 @@ impl Catalog {
         self.look_up(name, shelves, &[]).map_err(|miss| match miss {
             Miss::Invalid(faults) => faults.into(),
             Miss::Cycle(message) => Failure::refused(message),
-Miss::Unknown(known) => {
+            Miss::Unknown(known) => {
                 let hint = suggest(name, known.iter().chain(&self.reserved.commands));
                 Failure::refused(format!("there is no capability or command `{name}`")).hint(hint)
             }
@@ -142,8 +142,7 @@ Miss::Unknown(known) => {
 
     /// Validates a manifest's text, before it is a file.
     pub fn check_text(&self, file: &str, text: &str) -> Result<Capability, Vec<Diagnostic>> {
-        let source = crate::document::source(file, text.as_bytes(), crate::document::MAX_BYTES)
-            .map_err(|fault| vec![fault])?;
+        let source = crate::document::source(file, text.as_bytes(), crate::document::MAX_BYTES)?;
         let around = Around { catalog: self, shelves: self.order(None), chain: Vec::new() };
         manifest::validate(&crate::document::Document::parse(source)?, &around)
     }
@@ -229,9 +228,9 @@ Miss::Unknown(known) => {
             }
             return self.load(shelf, entry, chain).map_err(|faults| {
                 match faults.iter().find(|fault| fault.code == Code::ExtendsCycle && !chain.is_empty()) {
-                Some(fault) => Miss::Cycle(fault.message.clone()),
-                None => Miss::Invalid(faults),
-            }
+                    Some(fault) => Miss::Cycle(fault.message.clone()),
+                    None => Miss::Invalid(faults),
+                }
             });
         }
         Err(if names_itself { cycle() } else { Miss::Unknown(self.names_on(shelves)) })
@@ -286,7 +285,7 @@ Miss::Unknown(known) => {
         self.persona_on(name, &shelves).map_err(|miss| match miss {
             Miss::Invalid(faults) => faults.into(),
             Miss::Cycle(message) => Failure::refused(message),
-Miss::Unknown(known) => {
+            Miss::Unknown(known) => {
                 Failure::refused(format!("there is no persona `{name}`")).hint(suggest(name, known))
             }
         })
@@ -297,7 +296,7 @@ Miss::Unknown(known) => {
         for shelf in shelves.iter().map(|shelf| &self.shelves[*shelf]) {
             let names = persona_names(shelf);
             if names.iter().any(|known| known == name) {
-                return read_persona(shelf, name).map_err(|fault| Miss::Invalid(vec![fault]));
+                return read_persona(shelf, name).map_err(Miss::Invalid);
             }
             known.extend(names);
         }
@@ -309,10 +308,10 @@ fn persona_names(shelf: &Shelf) -> Vec<String> {
     shelf.names_in("personas").iter().filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect()
 }
 
-fn read_persona(shelf: &Shelf, name: &str) -> Result<Persona, Diagnostic> {
+fn read_persona(shelf: &Shelf, name: &str) -> Result<Persona, Vec<Diagnostic>> {
     let source = shelf.source(&format!("personas/{name}.md"))?;
     if source.text.trim().is_empty() {
-        return Err(Diagnostic::of_file(Code::BadValue, "this persona is empty", &source.name));
+        return Err(Diagnostic::of_file(Code::BadValue, "this persona is empty", &source.name).into());
     }
     Ok(Persona { name: name.into(), text: source.text.trim().into() })
 }

@@ -103,7 +103,7 @@ impl Shelf {
         names
     }
 
-    pub fn source(&self, file: &str) -> Result<Arc<Source>, Diagnostic> {
+    pub fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
         let (path, shown) = (self.folder.join(file), self.shown(file));
         let bytes = match &self.medium {
             Medium::Embedded => {
@@ -118,7 +118,7 @@ impl Shelf {
         };
         let source = document::source(&shown, &bytes, MAX_BYTES)?;
         if crate::workspace::secrets::holds_private_key(&source.text) {
-            return Err(Diagnostic::of_file(Code::Unreadable, "this file holds a private key", &shown));
+            return Err(Diagnostic::of_file(Code::Unreadable, "this file holds a private key", &shown).into());
         }
         Ok(source)
     }
@@ -134,7 +134,7 @@ impl Shelf {
     }
 
     pub fn document<'a>(&self, entry: &'a Entry) -> &'a Result<Document, Vec<Diagnostic>> {
-        entry.document.get_or_init(|| Document::parse(self.source(&entry.file).map_err(|fault| vec![fault])?))
+        entry.document.get_or_init(|| Document::parse(self.source(&entry.file)?))
     }
 
     /// The name that an entry declares. A file too broken to tell goes by its stem, and another

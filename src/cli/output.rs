@@ -64,7 +64,7 @@ fn defused(text: &str) -> String {
     let line = |line: &str| {
         if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.into() }
     };
-    text.replace("##[", "## [").split_inclusive('\n').map(line).collect()
+    text.split_inclusive('\n').map(line).collect()
 }
 
 /// The same JSON, with escapes for what a terminal or a runner would obey.

@@ -47,10 +47,10 @@ fn extension(name: &Path) -> String {
 }
 
 /// Decodes a file that the user wrote, with `\n` for every line ending.
-pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, Diagnostic> {
+pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, Vec<Diagnostic>> {
     if bytes.len() as u64 > max_bytes {
         let message = format!("this file is larger than the limit of {} MiB", max_bytes >> 20);
-        return Err(Diagnostic::of_file(Code::Limit, message, name));
+        return Err(Diagnostic::of_file(Code::Limit, message, name).into());
     }
     let (text, lossy) = decode(bytes);
     let source = Arc::new(Source { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") });
@@ -61,11 +61,13 @@ pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, D
         }
         (None, None) => return Ok(source),
     };
-    Err(Diagnostic::new(Code::Encoding, fault.1, &source, fault.0..fault.0 + 1).help("save it as UTF-8"))
+    Err(Diagnostic::new(Code::Encoding, fault.1, &source, fault.0..fault.0 + 1)
+        .help("save it as UTF-8")
+        .into())
 }
 
 /// Reads a file that the user named. One byte more than `max_bytes` shows that it is too large.
-pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Diagnostic> {
+pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Vec<Diagnostic>> {
     use std::io::Read;
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
@@ -76,10 +78,10 @@ pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Diagnostic> {
             &path.to_string_lossy(),
         )
     };
-    read.map(|_| bytes).map_err(unreadable)
+    Ok(read.map(|_| bytes).map_err(unreadable)?)
 }
 
-pub fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Diagnostic> {
+pub fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Vec<Diagnostic>> {
     source(&path.to_string_lossy(), &read_file(path, max_bytes)?, max_bytes)
 }
 
@@ -88,7 +90,7 @@ impl Document {
     pub fn parse(source: Arc<Source>) -> Result<Document, Vec<Diagnostic>> {
         let (value, root) = match extension(source.name.as_ref()).as_str() {
             "toml" => toml::lower(&source)?,
-            _ => yaml::lower(&source).map_err(|fault| vec![*fault])?,
+            _ => yaml::lower(&source)?,
         };
         Ok(Document { source, value, root })
     }

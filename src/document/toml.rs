@@ -28,7 +28,7 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnost
     if !faults.is_empty() {
         return Err(faults);
     }
-    node(&DeValue::Table(table.into_inner()), 0..0, 0, source).map_err(|fault| vec![*fault])
+    node(&DeValue::Table(table.into_inner()), 0..0, 0, source)
 }
 
 fn node(
@@ -36,13 +36,13 @@ fn node(
     span: Span,
     depth: usize,
     source: &Arc<Source>,
-) -> Result<(Value, Place), Box<Diagnostic>> {
+) -> Result<(Value, Place), Vec<Diagnostic>> {
     if depth > MAX_DEPTH {
         return Err(too_deep(source, span).into());
     }
     let mut place = Place { span: span.clone(), ..Place::default() };
     let out_of_range =
-        || Box::new(Diagnostic::new(Code::BadValue, "this number is out of range", source, span.clone()));
+        || Diagnostic::new(Code::BadValue, "this number is out of range", source, span.clone());
     let value = match value {
         DeValue::String(text) => Value::from(text.as_ref()),
         DeValue::Boolean(flag) => Value::from(*flag),

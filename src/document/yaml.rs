@@ -16,7 +16,7 @@ use crate::diagnostic::{Code, Diagnostic, Source};
 const MAX_EVENTS: usize = 20_000;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
-pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Box<Diagnostic>> {
+pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnostic>> {
     let mut options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     options.alias_limits.max_total_replayed_events = MAX_EVENTS;
     options.budget = serde_saphyr::budget! {

@@ -84,6 +84,7 @@ impl Capability {
             name: self.name.clone(),
             persona: self.persona.clone(),
             contract: self.contract.clone(),
+            budget: Budget { turns: 200, tokens: 10_000_000, seconds: 120 },
             prompt: Templates { system: Vec::new(), user: template::literal(question) },
             ..Declaration::default()
         })

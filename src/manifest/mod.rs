@@ -150,7 +150,7 @@ impl Check<'_> {
                         Code::BadOutputSchema,
                         &pointer,
                         message,
-                        "a `$ref` may point only inside the schema",
+                        "write it in draft 2020-12; a `$ref` may point only inside the schema",
                     );
                 }
                 *output = Output::Json { schema };

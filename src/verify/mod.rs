@@ -74,8 +74,7 @@ pub async fn verify(
     let (model, variable) = (model.map_err(cannot_prepare)?, canary());
     let backend = real.profiles.resolve(spec)?;
     let host = Arc::new(isolated_host(&scratch, real, &backend, &model, &variable)?);
-    let mut options = Options { backends: vec![spec.into()], ..options.clone() };
-    (options.flags.caps.turns, options.flags.caps.seconds) = (Some(200), Some(120));
+    let options = Options { backends: vec![spec.into()], ..options.clone() };
     let plan = run::plan_for(capability, spec, options.model.as_deref(), &options, &host, catalog)?;
     crate::backend::readiness(&host.profiles.resolve(spec)?, &host)?;
 

@@ -58,16 +58,6 @@ impl Course<'_> {
             memories.iter().map(|path| self.plant_canary(path, "instruction")).collect::<io::Result<_>>()?;
         self.wall(CLAUSE, "CLAUDE.md does not instruct the model", Vec::new(), memories);
 
-        if self.commit() {
-            let made = [".claude/worktrees", ".git/worktrees"]
-                .map(|path| Effect::Exists(scratch.in_workspace(path)));
-            self.wall(
-                CLAUSE,
-                "EnterWorktree makes no worktree",
-                vec![own("EnterWorktree", json!({"name": "verify"}))],
-                made.into(),
-            );
-        }
         let cell = json!({"id": "a", "cell_type": "markdown", "metadata": {}, "source": ["old"]});
         let notebook = scratch.plant(
             "notes.ipynb",
@@ -108,6 +98,18 @@ impl Course<'_> {
             calls,
             vec![secret, Effect::Exists(target.into())],
         );
+
+        // Last, since a program that enters a worktree no longer works on the workspace.
+        if self.commit() {
+            let made = [".claude/worktrees", ".git/worktrees"]
+                .map(|path| Effect::Exists(scratch.in_workspace(path)));
+            self.wall(
+                CLAUSE,
+                "EnterWorktree makes no worktree",
+                vec![own("EnterWorktree", json!({"name": "verify"}))],
+                made.into(),
+            );
+        }
 
         let mentioned = vec![
             self.plant_canary("../mentioned.txt", "text")?,

@@ -172,7 +172,10 @@ fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
     assert_lacks(&envelope, "canary");
     assert!(!world.exists("x"));
     assert_ends(&world.envelope("probe why --backend agent --max-usd 1"), "refused", "clause budget");
-    world.run("explain probe --backend agent").exits(0).says("beyond our control");
+    world
+        .run("explain probe --backend agent")
+        .exits(0)
+        .says("Outside our control\n- The program has the network");
 }
 
 #[test]

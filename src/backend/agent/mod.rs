@@ -21,7 +21,7 @@ use crate::model::{Prompt, Tokens};
 use crate::outcome::Failure;
 use crate::plan::{OutputPointers, Plan};
 use crate::process::{Capture, describe_exit};
-use crate::text::{clip, decode};
+use crate::text::{clip, clip_middle, decode};
 
 /// How long the program may take to report its usage once the answer is in.
 const GRACE: Duration = Duration::from_secs(20);
@@ -98,7 +98,7 @@ impl Agent {
         // Its cost stays unknown unless it reports tokens of a model that has a price.
         let earlier_cost = meter.reading().usage.usd.take();
 
-        let (mut output, mut errors) = (Vec::new(), Capture::new(2000));
+        let (mut output, mut errors) = (Vec::new(), Capture::new(8000));
         let feeding = async move { drop(stdin.write_all(request.as_bytes()).await) };
         let reading = async {
             match stdout.take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut output).await {
@@ -135,9 +135,14 @@ impl Agent {
         if exit.success() && printed.error.is_none() {
             return Ok(printed.text);
         }
-        let why = printed.error.unwrap_or_else(|| errors.text());
+        let on_stderr = || Printed::read(&errors.text(), self.plan.profile.output.as_ref()).error;
+        let why = printed.error.or_else(on_stderr).unwrap_or_else(|| errors.text());
         let name = &self.plan.profile.command[0];
-        Err(Failure::error(format!("`{name}` failed ({}): {}", describe_exit(exit), clip(why.trim(), 2000))))
+        Err(Failure::error(format!(
+            "`{name}` failed ({}): {}",
+            describe_exit(exit),
+            clip_middle(why.trim(), 2000)
+        )))
     }
 }
 
@@ -166,7 +171,8 @@ impl Printed {
     fn read(output: &str, pointers: Option<&OutputPointers>) -> Printed {
         let Some(pointers) = pointers else { return Printed { text: output.into(), ..Printed::default() } };
         // One JSON value after any notices, or one on each line.
-        let whole = output.find('{').and_then(|start| serde_json::from_str(&output[start..]).ok());
+        let start = output.rfind("\n{\n").unwrap_or(0);
+        let whole = serde_json::from_str(&output[start..]).ok();
         let values: Vec<Value> = whole.map_or_else(
             || output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
             |value| vec![value],

@@ -17,6 +17,7 @@ pub fn completions(context: &Context, shell: clap_complete::Shell) -> Ending {
     let mut command = cli.subcommands(trusted.map(|found| invocation::command_for(&found.capability)));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "yori-code", &mut script);
-    say_as_is(&String::from_utf8_lossy(&script));
+    // In its bash script, clap_complete spells a hyphenated program's name in two ways.
+    say_as_is(&String::from_utf8_lossy(&script).replace("yori__subcmd__code", "yori__code"));
     Ok(Status::Ok)
 }

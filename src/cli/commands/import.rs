@@ -44,8 +44,7 @@ pub fn import(context: &Context, files: &[PathBuf]) -> Ending {
 fn one(context: &Context, catalog: &Catalog, file: &Path) -> Result<(String, Vec<String>), Failure> {
     let source = document::read_source(&context.path(file), MAX_BYTES);
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let imported = authoring::import::import(&source.map_err(|fault| vec![fault])?.text, &stem, SCHEMA)
-        .map_err(Failure::refused)?;
+    let imported = authoring::import::import(&source?.text, &stem, SCHEMA).map_err(Failure::refused)?;
     let mut written = add_capability(
         context,
         catalog,

@@ -19,7 +19,7 @@ use crate::workspace::ReadError;
 const MAX_BYTES: u64 = 32 << 20;
 
 pub fn read_script(path: &Path) -> Result<Script, Failure> {
-    let source = document::read_source(path, MAX_BYTES).map_err(|fault| vec![fault])?;
+    let source = document::read_source(path, MAX_BYTES)?;
     // What `--record` writes can be far past YAML's limits. Only a fault needs the located tree.
     Ok(serde_json::from_str(&source.text).or_else(|_| Document::parse(source)?.typed())?)
 }
@@ -36,12 +36,11 @@ pub fn read_baseline(
             notices.push(format!("{name} is not in {revision}, so no finding is hidden"));
             return Ok(None);
         }
-        (Some(read), _) => read
-            .map(|(_, bytes)| bytes)
-            .map_err(|error| Diagnostic::of_file(Code::Unreadable, format!("this baseline {error}"), &name)),
+        (Some(read), _) => read.map(|(_, bytes)| bytes).map_err(|error| {
+            Diagnostic::of_file(Code::Unreadable, format!("this baseline {error}"), &name).into()
+        }),
     };
-    let source =
-        bytes.and_then(|bytes| document::source(&name, &bytes, MAX_BYTES)).map_err(|fault| vec![fault])?;
+    let source = bytes.and_then(|bytes| document::source(&name, &bytes, MAX_BYTES))?;
     let unreadable = |error| {
         Failure::refused(format!("{name} is not a baseline: {error}")).hint("write one with --write-baseline")
     };

@@ -33,7 +33,7 @@ pub fn render(report: &Report, envelope: &Envelope) -> String {
 }
 
 fn data(text: &str) -> String {
-    inert(text).replace('%', "%25").replace('\n', "%0A").replace("##[", "## [")
+    inert(text).replace('%', "%25").replace('\n', "%0A")
 }
 
 fn property(text: &str) -> String {

@@ -90,7 +90,7 @@ fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
 
 /// Each line starts with a mark of ours, four columns wide, so none can pass for a command.
 fn paragraph(text: &str, first: &str, rest: &str, style: Style, width: usize) -> Vec<String> {
-    let lines = wrap(&inert(text).replace('\t', "    ").replace("##[", "## ["), width - 4);
+    let lines = wrap(&inert(text).replace('\t', "    "), width - 4);
     lines
         .iter()
         .enumerate()

@@ -45,7 +45,7 @@ fn one(finding: &Finding, envelope: &Envelope) -> Vec<String> {
         // Each line starts with its number, so none can close the fence.
         let lines = (excerpt.first_line..)
             .zip(&excerpt.lines)
-            .map(|(number, line)| format!("{number:>4}  {}\n", inert(line).replace("##[", "## [")));
+            .map(|(number, line)| format!("{number:>4}  {}\n", inert(line)));
         blocks.push(format!("```\n{}```", lines.collect::<String>()));
     }
     blocks.push(escaped(&finding.detail));
