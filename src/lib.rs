@@ -15,6 +15,7 @@ pub mod manifest;
 pub mod mcp;
 pub mod model;
 pub mod outcome;
+pub mod parallel;
 pub mod plan;
 pub mod private;
 pub mod process;

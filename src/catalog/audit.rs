@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS, persona_names, read_persona};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::parallel;
 
 #[derive(Default)]
 pub struct Audit {
@@ -51,7 +52,8 @@ impl Catalog {
                 self.audit_persona(shelf, persona, &mut audit);
             } else {
                 let shelf = self.shelf_of(parent);
-                self.audit_entry(shelf, &Entry::new(name), &mut audit);
+                audit.files += 1;
+                audit.diagnostics.extend(self.faults_of(shelf, &Entry::new(name)));
             }
         }
         audit.without_repeats()
@@ -66,24 +68,26 @@ impl Catalog {
         self.shelves.iter().position(same).unwrap_or_else(|| self.shelf_at(folder))
     }
 
-    fn audit_shelf(&self, shelf: usize, audit: &mut Audit) {
-        for entry in self.shelves[shelf].entries() {
-            if self.shelves[shelf].name_of(entry).is_some() {
-                self.audit_entry(shelf, entry, audit);
-            } else {
-                let message = "this file is skipped: it has no `contract`, `prompt` or `extends`, so it is not a manifest";
-                audit.diagnostics.push(
-                    Diagnostic::of_file(Code::ForeignFile, message, &self.shelves[shelf].shown(&entry.file))
-                        .warning(),
-                );
-            }
+    fn audit_shelf(&self, place: usize, audit: &mut Audit) {
+        let shelf = &self.shelves[place];
+        // First, or all threads but one would wait for it.
+        self.index(place);
+        let verdicts = parallel::map(shelf.entries(), |entry| {
+            shelf.name_of(entry).map(|_| self.faults_of(place, entry))
+        });
+        for (entry, faults) in shelf.entries().iter().zip(verdicts) {
+            let message =
+                "this file is skipped: it has no `contract`, `prompt` or `extends`, so it is not a manifest";
+            audit.files += usize::from(faults.is_some());
+            audit.diagnostics.extend(faults.unwrap_or_else(|| {
+                Diagnostic::of_file(Code::ForeignFile, message, &shelf.shown(&entry.file)).warning().into()
+            }));
         }
-        persona_names(&self.shelves[shelf]).iter().for_each(|name| self.audit_persona(shelf, name, audit));
+        persona_names(shelf).iter().for_each(|name| self.audit_persona(place, name, audit));
     }
 
-    fn audit_entry(&self, place: usize, entry: &Entry, audit: &mut Audit) {
+    fn faults_of(&self, place: usize, entry: &Entry) -> Vec<Diagnostic> {
         let shelf = &self.shelves[place];
-        audit.files += 1;
         let loaded = self.load(place, entry, &[]);
         let name = shelf.name_of(entry).filter(|_| shelf.document(entry).is_ok());
         let rival =
@@ -97,7 +101,7 @@ impl Catalog {
                 ((holder, &first.file) != (place, &entry.file) && !is_copy)
                     .then(|| self.collision(place, entry, name, &self.shelves[holder].shown(&first.file)))
             });
-        audit.diagnostics.extend(rival.into_iter().chain(loaded.err().into_iter().flatten()));
+        rival.into_iter().chain(loaded.err().into_iter().flatten()).collect()
     }
 
     fn audit_persona(&self, place: usize, name: &str, audit: &mut Audit) {

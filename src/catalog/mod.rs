@@ -15,6 +15,7 @@ use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::document::has_manifest_extension;
 use crate::manifest::{self, Capability, Miss, Persona, Reserved, Surroundings};
 use crate::outcome::Failure;
+use crate::parallel;
 use crate::workspace::View;
 
 pub const WORKSPACE_FOLDERS: [&str; 2] = ["capabilities", ".yori/capabilities"];
@@ -177,11 +178,13 @@ impl Catalog {
     fn index(&self, shelf: usize) -> &HashMap<String, Vec<usize>> {
         self.indexes[shelf].get_or_init(|| {
             let mut index: HashMap<String, Vec<usize>> = HashMap::new();
-            for (place, entry) in self.shelves[shelf].entries().iter().enumerate() {
-                self.shelves[shelf]
-                    .name_of(entry)
+            let shelf = &self.shelves[shelf];
+            for (place, name) in
+                parallel::map(shelf.entries(), |entry| shelf.name_of(entry).map(String::from))
                     .into_iter()
-                    .for_each(|name| index.entry(name.into()).or_default().push(place));
+                    .enumerate()
+            {
+                name.into_iter().for_each(|name| index.entry(name).or_default().push(place));
             }
             index
         })

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{Claim, Excerpt, Finding};
 use crate::text::{clip, sha256};
 
+const NEARBY_LINES: usize = 50;
 const MAX_EXCERPT_LINES: usize = 8;
 const MAX_EXCERPT_LINE_BYTES: usize = 2000;
 
@@ -36,17 +37,24 @@ impl<'a> SourceFile<'a> {
     /// The first and last line of the occurrence nearest to the claimed line.
     fn find(&self, quote: &str, near: usize) -> Option<(usize, usize)> {
         let line_at = |offset: usize| self.starts.partition_point(|start| *start <= offset);
+        let nearest = |quote: &str, from: usize, to: usize| {
+            let offsets = self.squeezed[from..to].match_indices(quote).map(|(offset, _)| from + offset);
+            let places = offsets.map(|offset| (line_at(offset), line_at(offset + quote.len() - 1)));
+            places.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
+        };
+        let start_of =
+            |line: usize| self.starts.get(line.saturating_sub(1)).copied().unwrap_or(self.squeezed.len());
         // Models sometimes copy the line numbers that they were shown.
-        [squeeze(quote), quote.lines().map(without_gutter).map(squeeze).collect()]
-            .iter()
-            .filter(|quote| !quote.is_empty())
-            .find_map(|quote| {
-                let places = self
-                    .squeezed
-                    .match_indices(quote)
-                    .map(|(offset, _)| (line_at(offset), line_at(offset + quote.len() - 1)));
-                places.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
-            })
+        let spellings = [squeeze(quote), quote.lines().map(without_gutter).map(squeeze).collect()];
+        spellings.iter().filter(|quote| !quote.is_empty()).find_map(|quote| {
+            // The claimed line is usually about right, which spares searching the whole file.
+            let close_by = nearest(
+                quote,
+                start_of(near.saturating_sub(NEARBY_LINES)),
+                start_of(near.saturating_add(NEARBY_LINES)),
+            );
+            close_by.or_else(|| nearest(quote, 0, self.squeezed.len()))
+        })
     }
 
     fn excerpt(&self, first: usize, last: usize) -> Excerpt {
@@ -63,7 +71,8 @@ impl<'a> SourceFile<'a> {
         let own = self.lines[line - 1];
         let indent = |line: &str| line.len() - line.trim_start().len();
         let earlier = || self.lines[..line - 1].iter().rev().filter(|line| !line.trim().is_empty());
-        let neighbours = [earlier().next(), earlier().find(|line| indent(line) < indent(own))];
+        let heading = (indent(own) > 0).then(|| earlier().find(|line| indent(line) < indent(own)));
+        let neighbours = [earlier().next(), heading.flatten()];
         let neighbours: Vec<_> = neighbours.into_iter().flatten().map(|line| squeeze(line)).collect();
         short_hash(&neighbours.join("\n"))
     }

@@ -8,6 +8,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
 
 use super::read::existing;
 use super::{Arguments, MAX_RESULT_BYTES, Refusal};
+use crate::parallel;
 use crate::text::{clip, inert_line};
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, RelPath, View};
 
@@ -15,6 +16,21 @@ const MAX_MATCHES: usize = 200;
 const MAX_LINE_BYTES: usize = 300;
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
+
+/// What a thread reuses from file to file.
+struct Tools {
+    searcher: Searcher,
+    buffer: Vec<u8>,
+}
+
+impl Default for Tools {
+    fn default() -> Tools {
+        Tools {
+            searcher: SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build(),
+            buffer: Vec::new(),
+        }
+    }
+}
 
 pub fn grep(view: &View, arguments: &Arguments) -> Result<String, Refusal> {
     let matcher = compile(arguments.text("pattern")?)?;
@@ -35,32 +51,18 @@ pub fn grep(view: &View, arguments: &Arguments) -> Result<String, Refusal> {
     };
     files.retain(|(path, kind)| *kind == Kind::File && glob.as_ref().is_none_or(|glob| named(glob, path)));
 
-    // Files are taken in order, so the first matches are the same on every run.
-    let (next, found) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let work = || {
-        let mut searcher = SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build();
-        let (mut buffer, mut matches) = (Vec::new(), Vec::new());
-        while found.load(Relaxed) <= MAX_MATCHES {
-            let index = next.fetch_add(1, Relaxed);
-            let Some((path, _)) = files.get(index) else { break };
-            let lines = search_file(view, path, &matcher, &mut searcher, &mut buffer).unwrap_or_default();
+    let found = AtomicUsize::new(0);
+    let matches = parallel::map_while(&files, |tools: &mut Tools, (path, _)| {
+        (found.load(Relaxed) <= MAX_MATCHES).then(|| {
+            let lines =
+                search_file(view, path, &matcher, &mut tools.searcher, &mut tools.buffer).unwrap_or_default();
             found.fetch_add(lines.len(), Relaxed);
-            matches.extend(lines.into_iter().map(|line| (index, line)));
-        }
-        matches
-    };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(files.len().div_ceil(64));
-    let mut matches: Vec<_> = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        work()
-            .into_iter()
-            .chain(helpers.into_iter().flat_map(|helper| helper.join().expect("no search panics")))
-            .collect()
+            lines
+        })
     });
-    matches.sort_by_key(|(index, _)| *index);
 
     let mut shown = String::new();
-    for (number, (_, line)) in matches.iter().enumerate() {
+    for (number, line) in matches.iter().flatten().enumerate() {
         if number == MAX_MATCHES || shown.len() > MAX_RESULT_BYTES {
             return Ok(format!("{shown}[Clipped after {number} matches. Narrow the pattern, path or glob.]"));
         }

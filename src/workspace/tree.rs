@@ -94,8 +94,9 @@ impl Tree {
     pub fn resolve(&self, given: impl AsRef<Path>) -> Option<RelPath> {
         let root = self.workspace.root();
         let inside = |path: &Path| RelPath::new(path.strip_prefix(root).ok()?);
-        let mut resolved = PathBuf::new();
-        let mut pending = root.join(given);
+        // The root has no links in it. An absolute path starts afresh with its first component.
+        let mut resolved = root.to_owned();
+        let mut pending = given.as_ref().to_owned();
         let mut links = 0;
         loop {
             let mut components = pending.components();

@@ -34,6 +34,8 @@ pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> Ending {
         audit.diagnostics.extend(configs.iter().filter_map(|path| Config::load(path).err()).flatten());
         audit
     };
+    // The process is about to end, and freeing thousands of parsed files takes time.
+    std::mem::forget(catalog);
     let errors = audit.diagnostics.iter().filter(|fault| fault.level == Level::Error).count();
     let status = if errors == 0 { Status::Ok } else { Status::Failed };
     if context.json {
