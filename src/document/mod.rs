@@ -172,16 +172,20 @@ fn too_deep(source: &Arc<Source>, span: Span) -> Diagnostic {
 
 /// Word processors and input methods slip these in, and a parser's message does not name them.
 fn with_lookalike_help(fault: Diagnostic) -> Diagnostic {
-    let line = fault.source.text.lines().nth(fault.line - 1).unwrap_or_default();
+    // YAML notices a spoilt key only on the line after it.
+    let reach = if fault.code == Code::Syntax { 2 } else { 1 };
+    let lines: Vec<_> = (1..).zip(fault.source.text.lines()).take(fault.line).skip(fault.line.saturating_sub(reach)).collect();
     let lookalikes = [
+        ("```", "a Markdown fence; take it out"),
         ("“”‘’", "a curly quote; use \" or '"),
         ("\u{3000}", "a full-width space; use a plain space"),
         ("\u{a0}", "a no-break space; use a plain space"),
         ("\u{200b}\u{feff}", "an invisible character; retype it"),
         ("＝：［］，", "full-width punctuation; use the ASCII kind"),
     ];
-    match lookalikes.iter().find(|(characters, _)| line.contains(|c| characters.contains(c))) {
-        Some((_, what)) => fault.help(format!("this line has {what}")),
-        None => fault,
-    }
+    let is_in = |line: &str, signs: &str| if signs.is_ascii() { line.starts_with(signs) } else { line.contains(|c| signs.contains(c)) };
+    let help = lines.iter().rev().find_map(|(number, line)| {
+        lookalikes.iter().find(|(signs, _)| is_in(line, signs)).map(|(_, what)| format!("line {number} has {what}"))
+    });
+    Diagnostic { help: help.or(fault.help.clone()), ..fault }
 }

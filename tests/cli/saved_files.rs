@@ -66,6 +66,8 @@ fn where_the_meaning_is_in_doubt_the_message_names_the_cause() {
         ("a.toml", b"n\0a\0m\0e\0", "UTF-16 with no byte-order mark"),
         ("a.toml", "name = “a”".as_bytes(), "curly quote"),
         ("a.toml", "name\u{3000}= \"a\"".as_bytes(), "full-width space"),
+        ("a.toml", b"```toml\nname = \"a\"\n```", "Markdown fence"),
+        ("a.yaml", "name:\u{a0}a\ndescription: d".as_bytes(), "line 1 has a no-break space"),
         ("a.yaml", b"contract:\n\trequires: []", "not tabs"),
         ("a.yaml", b"name: a\ndescription: Use when: needed", "put quotes"),
         (
