@@ -139,7 +139,7 @@ impl Contract {
 /// child's `!pattern` cannot cancel a line of its parent.
 pub type Layers = Vec<Vec<String>>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope {
     /// A readable path matches every layer.
     pub read: Layers,

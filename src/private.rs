@@ -6,10 +6,34 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 /// Dropping it removes it.
-pub fn temporary_folder() -> io::Result<tempfile::TempDir> {
+pub struct TemporaryFolder(tempfile::TempDir);
+
+pub fn temporary_folder() -> io::Result<TemporaryFolder> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("yori-").permissions(Permissions::from_mode(0o700));
-    builder.tempdir_in(std::env::temp_dir().canonicalize()?)
+    builder.tempdir_in(std::env::temp_dir().canonicalize()?).map(TemporaryFolder)
+}
+
+impl TemporaryFolder {
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for TemporaryFolder {
+    /// Tools such as Go's make read-only folders, which could not be emptied.
+    fn drop(&mut self) {
+        let mut pending = vec![self.path().to_owned()];
+        while let Some(folder) = pending.pop() {
+            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
+            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            pending.extend(
+                entries
+                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                    .map(|entry| entry.path()),
+            );
+        }
+    }
 }
 
 /// Writes a new file, with the folders above it.

@@ -8,21 +8,18 @@ use serde_json::{Value, json};
 use crate::event::{CallReport, Event, FORMAT, Start};
 use crate::outcome::{Envelope, Failure};
 use crate::store::{Appender, RunFolder, read_lines};
-use crate::text::without_secrets;
 
 pub struct Recorder {
     file: Appender,
-    keys: Vec<String>,
 }
 
 impl Recorder {
-    /// No value in `keys` is ever written.
-    pub fn create(run: &RunFolder, keys: Vec<String>) -> io::Result<Recorder> {
-        Ok(Recorder { file: Appender::create(&run.record())?, keys })
+    pub fn create(run: &RunFolder) -> io::Result<Recorder> {
+        Ok(Recorder { file: Appender::create(&run.record())? })
     }
 
     pub fn write(&mut self, event: &Event) -> io::Result<()> {
-        self.file.append(&without_secrets(&format!("{}\n", json!(event)), &self.keys))
+        self.file.append(&format!("{}\n", json!(event)))
     }
 }
 

@@ -73,9 +73,6 @@ impl Retention {
         // Going well below the limit keeps the next run from pruning again.
         let goal =
             if bytes > self.max_megabytes << 20 { (self.max_megabytes << 20) / 4 * 3 } else { u64::MAX };
-        let has_changes = |run: &RunFolder| {
-            !History::of(run).is_ok_and(|history| history.spans.is_empty() && !history.is_undoable())
-        };
         let remove = |run: &RunFolder| {
             let size = size_of(&run.path);
             // A run that is just starting has no record to lock yet.
@@ -87,7 +84,8 @@ impl Retention {
         let mut thinned = HashSet::new();
         runs.retain(|(run, store)| {
             let expired = *run.id < *expired_before;
-            let freed = (expired || (bytes > goal && !has_changes(run))).then(|| remove(run)).flatten();
+            let freed =
+                (expired || (bytes > goal && !History::holds_content(run))).then(|| remove(run)).flatten();
             thinned.extend(freed.filter(|_| expired).map(|_| store.folder()));
             bytes = bytes.saturating_sub(freed.unwrap_or(0));
             freed.is_none()

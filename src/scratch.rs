@@ -8,7 +8,7 @@ use crate::outcome::Failure;
 use crate::process::Env;
 use crate::workspace::Workspace;
 
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch(crate::private::TemporaryFolder);
 
 pub fn cannot_prepare(error: io::Error) -> Failure {
     Failure::error(format!("cannot prepare a scratch workspace: {error}"))

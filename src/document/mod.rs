@@ -174,7 +174,11 @@ fn too_deep(source: &Arc<Source>, span: Span) -> Diagnostic {
 fn with_lookalike_help(fault: Diagnostic) -> Diagnostic {
     // YAML notices a spoilt key only on the line after it.
     let reach = if fault.code == Code::Syntax { 2 } else { 1 };
-    let lines: Vec<_> = (1..).zip(fault.source.text.lines()).take(fault.line).skip(fault.line.saturating_sub(reach)).collect();
+    let lines: Vec<_> = (1..)
+        .zip(fault.source.text.lines())
+        .take(fault.line)
+        .skip(fault.line.saturating_sub(reach))
+        .collect();
     let lookalikes = [
         ("```", "a Markdown fence; take it out"),
         ("“”‘’", "a curly quote; use \" or '"),
@@ -183,9 +187,14 @@ fn with_lookalike_help(fault: Diagnostic) -> Diagnostic {
         ("\u{200b}\u{feff}", "an invisible character; retype it"),
         ("＝：［］，", "full-width punctuation; use the ASCII kind"),
     ];
-    let is_in = |line: &str, signs: &str| if signs.is_ascii() { line.starts_with(signs) } else { line.contains(|c| signs.contains(c)) };
+    let is_in = |line: &str, signs: &str| {
+        if signs.is_ascii() { line.starts_with(signs) } else { line.contains(|c| signs.contains(c)) }
+    };
     let help = lines.iter().rev().find_map(|(number, line)| {
-        lookalikes.iter().find(|(signs, _)| is_in(line, signs)).map(|(_, what)| format!("line {number} has {what}"))
+        lookalikes
+            .iter()
+            .find(|(signs, _)| is_in(line, signs))
+            .map(|(_, what)| format!("line {number} has {what}"))
     });
     Diagnostic { help: help.or(fault.help.clone()), ..fault }
 }

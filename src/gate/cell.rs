@@ -8,7 +8,7 @@ use super::Gate;
 use crate::private;
 use crate::sandbox::Access;
 use crate::text::sha256;
-use crate::workspace::secrets::{holds_private_key, is_git_path, is_secret_path, without_private_keys};
+use crate::workspace::secrets::{holds_private_key, is_secret_path, without_private_keys};
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, RelPath, View};
 
@@ -17,10 +17,12 @@ const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
 const DEPENDENCIES: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
 /// A folder with this many hidden entries and no visible one is hidden whole.
 const MANY: usize = 8;
+/// Each entry of a rebuilt folder is a mount, and a thousand mounts take seconds.
+const MAX_REBUILT_ENTRIES: usize = 100;
 
 pub struct Layout {
     pub rules: Vec<Access>,
-    /// Empty folders that the sandbox will make in the workspace in order to mount on them.
+    /// Empty folders that are in the workspace for the length of a command, to mount on.
     mount_points: Vec<PathBuf>,
 }
 
@@ -102,7 +104,11 @@ impl Layout {
         let mut mount_points = Vec::new();
         for folder in scratch {
             let parent = folder.parent().unwrap_or(root);
-            if !folder.exists() && is_writable(parent) {
+            let crowded = || parent.read_dir().is_ok_and(|entries| entries.count() > MAX_REBUILT_ENTRIES);
+            if !folder.exists() && (is_writable(parent) || crowded()) {
+                if std::fs::create_dir(&folder).is_err() {
+                    continue;
+                }
                 mount_points.push(folder.clone());
             } else if !folder.exists() && !matches!(rules.get(parent), Some(Access::HideFolder(_))) {
                 // A read-only folder has no room for a new mount point, so it is put together anew.
@@ -133,13 +139,22 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
             _ if scratch.contains(entry.path()) => return Visit { keep: None, descend: false },
             // A link is judged by its target, and a link named `.env` marks that as a secret.
             Kind::Link => match view.tree.resolve(path).filter(|_| barred && is_secret_path(path, false)) {
-                Some(target) if view.tree.kind(&target) == Some(Kind::File) => {
-                    (target.as_str().into(), Treatment::Hide { is_dir: false })
+                Some(target)
+                    if !target.is_root()
+                        && view
+                            .tree
+                            .kind(&target)
+                            .is_some_and(|kind| is_secret_path(path, kind == Kind::Dir)) =>
+                {
+                    (
+                        target.as_str().into(),
+                        Treatment::Hide { is_dir: view.tree.kind(&target) == Some(Kind::Dir) },
+                    )
                 }
                 _ => (path.to_owned(), Treatment::Show),
             },
             _ if barred || kind == Kind::Special => (path.to_owned(), Treatment::Hide { is_dir }),
-            _ if is_secret_path(path, is_dir) || is_git_path(path) => (path.to_owned(), Treatment::Protect),
+            _ if view.rules.is_secret(path, is_dir) => (path.to_owned(), Treatment::Protect),
             Kind::File if !view.rules.allows_secret(path, false) => {
                 (path.to_owned(), blanked(path, entry).map_or(Treatment::Show, Treatment::Blank))
             }

@@ -118,15 +118,12 @@ impl Gate {
         })
     }
 
-    /// A full disk is not the model's to repair, and a run that lost a write must not end well.
-    fn store_fault(&self, message: String, error: &std::io::Error) -> Refusal {
-        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem) {
-            let _ = self.broken.set(
-                Failure::error(&message)
-                    .hint("make room in the workspace and in the state folder, and run it again"),
-            );
-        }
+    /// Ends the run, for a fault that is not the model's to repair.
+    fn break_down(&self, message: String) -> Refusal {
+        let _ = self.broken.set(
+            Failure::error(&message)
+                .hint("check that the workspace and the state folder are writable and have room"),
+        );
         Refusal::Failed(message)
     }
 

@@ -122,7 +122,11 @@ fn search_file(
     };
     let mut lines = Vec::new();
     let keep = Lossy(|number, line: &str| {
-        lines.push(format!("{name}:{number}:{}\n", clip(line.trim_end(), MAX_LINE_BYTES)));
+        // Whether such a line is listed would tell if the pattern matched the key itself.
+        lines.extend(
+            (!line.contains(crate::workspace::secrets::WITHHELD))
+                .then(|| format!("{name}:{number}:{}\n", clip(line.trim_end(), MAX_LINE_BYTES))),
+        );
         Ok(lines.len() <= MAX_MATCHES)
     });
     searcher.search_slice(matcher, text.as_bytes(), keep).ok()?;

@@ -23,7 +23,7 @@ use crate::workspace::secrets::without_private_keys;
 /// What all commands of a run share, so that a second build is a quick one.
 pub struct Shell {
     sandbox: Sandbox,
-    throwaway: tempfile::TempDir,
+    throwaway: private::TemporaryFolder,
     machine: Cell,
     env: Env,
     proxies: Env,
@@ -63,7 +63,7 @@ impl Gate {
         let words = self.words(arguments.text("command")?)?;
         let writes = self.plan.shell.as_ref().is_some_and(|rights| !rights.writable.is_empty());
         let unsaved = |gate: &Gate, error: io::Error| {
-            gate.store_fault(format!("The workspace cannot be saved for undo: {error}"), &error)
+            gate.break_down(format!("the workspace cannot be saved for undo: {error}"))
         };
         let before = self.off_thread(move |gate| match writes {
             true => gate.before_writing_command().map(Some).map_err(|error| unsaved(gate, error)),
@@ -81,20 +81,19 @@ impl Gate {
                 gate.journal()?.after_command(&gate.view, &before).map_err(|error| unsaved(gate, error))
             });
             for (path, place) in moved.await? {
-                let message = format!(
-                    "a command made {path}, which it may not write; it was moved to {}",
-                    place.display()
-                );
-                (self.sink)(&Event::Notice { message });
-                let clause = self
-                    .view
-                    .rules
-                    .may_change(path.as_ref(), true)
-                    .and(self.view.rules.may_change(path.as_ref(), false));
-                let clause = clause.err().map_or("secrets", |barrier| barrier.clause());
+                let barrier = [true, false]
+                    .into_iter()
+                    .find_map(|is_dir| self.view.rules.may_change(&path, is_dir).err());
+                let (path, place) = (path.display(), place.display());
+                (self.sink)(&Event::Notice {
+                    message: format!(
+                        "{path} appeared during a command that may not write it; it was moved to {place}"
+                    ),
+                });
+                let why = format!("the command ran, but {path}, which it made, was taken away");
                 ran = Err(Refusal::Denied {
-                    clause,
-                    why: format!("the command ran, but {path}, which it made, was taken away"),
+                    clause: barrier.map_or("secrets", |barrier| barrier.clause()),
+                    why,
                 });
             }
         }
@@ -104,7 +103,7 @@ impl Gate {
     fn before_writing_command(&self) -> io::Result<crate::undo::Snapshot> {
         let mut journal = self.journal().map_err(|_| io::Error::other("the journal is not available"))?;
         self.writable_folders().try_for_each(|folder| journal.make_folders(&folder))?;
-        journal.before_command(&self.view)
+        journal.before_command(&self.view, &self.plan.contract.scope)
     }
 
     fn words(&self, command: &str) -> Result<Vec<String>, Refusal> {

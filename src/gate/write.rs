@@ -1,7 +1,5 @@
 //! `edit_file`, `create_file` and `write_file`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::{Arguments, Gate, Refusal, edit};
 use crate::contract::Tool;
 use crate::text::decode;
@@ -63,23 +61,24 @@ impl Gate {
             });
         }
         // A rename would replace it all the same.
-        if self
-            .view
-            .tree
-            .workspace()
-            .root()
-            .join(path)
-            .metadata()
-            .is_ok_and(|file| file.permissions().mode() & 0o222 == 0)
+        let file = self.view.tree.workspace().root().join(path);
+        if file.metadata().is_ok_and(|file| file.permissions().readonly())
+            || rustix::fs::access(&file, rustix::fs::Access::WRITE_OK).is_err()
         {
-            return Err(Refusal::Failed(format!("{path} is marked read-only.")));
+            return Err(Refusal::Failed(format!("{path} is read-only.")));
         }
         Ok(bytes)
     }
 
     fn save(&self, path: &RelPath, content: &[u8], verb: &str) -> Result<String, Refusal> {
-        let written = self.journal()?.write_file(path, content);
-        written.map_err(|error| self.store_fault(format!("{path} was not written: {error}"), &error))?;
-        Ok(format!("{verb} {path}."))
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        let Err(error) = self.journal()?.write_file(path, content) else {
+            return Ok(format!("{verb} {path}."));
+        };
+        let message = format!("{path} was not written: {error}");
+        Err(match error.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem => self.break_down(message),
+            _ => Refusal::Failed(message),
+        })
     }
 }

@@ -66,7 +66,7 @@ impl Log {
         let store = host.store().map_err(std::io::Error::other);
         let recording = store.and_then(|store| {
             let folder = store.create_run(&id)?;
-            Ok((Recorder::create(&folder, host.keys())?, folder, store))
+            Ok((Recorder::create(&folder)?, folder, store))
         });
         let journal = match (lock, &recording) {
             (None, _) => None,
@@ -80,8 +80,10 @@ impl Log {
         let notice = recording.as_ref().err().map(unrecorded);
         let (recorder, folder) = recording.ok().map(|(recorder, folder, _)| (recorder, folder)).unzip();
         let seen = Arc::new(Mutex::new(Seen { recorder, ..Seen::default() }));
-        let (shared, caller) = (seen.clone(), caller.clone());
+        let (shared, caller, keys) = (seen.clone(), caller.clone(), host.keys());
         let sink: Sink = Arc::new(move |event| {
+            let cleaned = without_keys(event, &keys);
+            let event = cleaned.as_ref().unwrap_or(event);
             let mut seen = shared.lock().expect("no sink panics");
             let failed = seen
                 .recorder
@@ -126,12 +128,7 @@ impl Log {
                 ..envelope
             };
         }
-        // A program's error message, or a model that was shown a key by its own program, can hold one.
-        let text = serde_json::to_string(&envelope).expect("an envelope is JSON");
-        let cleaned = without_secrets(&text, &host.keys());
-        if cleaned != text {
-            envelope = serde_json::from_str(&cleaned).unwrap_or(envelope);
-        }
+        let envelope = without_keys(&envelope, &host.keys()).unwrap_or(envelope);
         (self.sink)(&Event::RunFinished { envelope: Box::new(envelope.clone()) });
         self.seen.lock().expect("no sink panics").recorder = None;
         if let Some((state, folder)) = host.state.as_ref().zip(self.folder) {
@@ -139,6 +136,12 @@ impl Log {
         }
         envelope
     }
+}
+
+/// `None` if it holds no key. A file, or a program's error message, can.
+fn without_keys<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T, keys: &[String]) -> Option<T> {
+    let text = serde_json::to_string(value).ok()?;
+    serde_json::from_str(&Some(without_secrets(&text, keys)).filter(|cleaned| *cleaned != text)?).ok()
 }
 
 impl Seen {

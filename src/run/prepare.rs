@@ -15,6 +15,7 @@ use crate::model::Prompt;
 use crate::outcome::{Envelope, Failure, Status};
 use crate::plan::Plan;
 use crate::template;
+use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Rules, Tree, View, real_path};
 
 /// About 24,000 tokens: a reviewer's attention thins out over more.
@@ -46,6 +47,14 @@ pub fn prepare(request: Request, host: &Host, catalog: &Catalog) -> Result<Prepa
     if host.env.home().is_some_and(|home| real_path(&home).starts_with(workspace.root())) {
         let refusal = Failure::refused(format!(
             "the workspace, {}, holds your home folder",
+            workspace.root().display()
+        ));
+        return Err(refusal.hint("go to a project's folder, or name one with -C DIR"));
+    }
+    let is_own = workspace.own_folders().iter().any(|folder| workspace.root().starts_with(folder));
+    if is_own || (is_secret_path(workspace.root(), true) && options.flags.allowed_secrets.is_empty()) {
+        let refusal = Failure::refused(format!(
+            "the workspace, {}, is inside a folder of secrets or of yori-code's own files",
             workspace.root().display()
         ));
         return Err(refusal.hint("go to a project's folder, or name one with -C DIR"));

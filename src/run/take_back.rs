@@ -27,8 +27,7 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
     let (run, history) = choose(given, &store)?;
     let cannot = |error| Failure::error(format!("cannot undo run {}: {error}", run.id));
     let (redone, dir) = (history.undoes.clone(), host.workspace.open()?);
-    let restoration =
-        Restoration::plan(history, &host.workspace.basic_view()?, &dir, &store).map_err(cannot)?;
+    let restoration = Restoration::plan(history, &host.workspace, &dir, &store).map_err(cannot)?;
     if !restoration.conflicts.is_empty() && !force {
         let lines: Vec<_> = restoration
             .conflicts

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Access, Cell};
 use crate::process::{Env, env};
+use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Workspace, real_path};
 
 const FOLDERS: &[&str] = &[
@@ -106,7 +107,18 @@ pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Resu
     tools.retain(|path| !real_path(path).starts_with(workspace.root()));
     let mut cell = Cell { rules: base(), network: false };
     outer.home().iter().for_each(|home| cell.conceal(&real_path(home)));
+    let own_tools = tools.iter().filter(|folder| outer.home().is_some_and(|home| folder.starts_with(home)));
+    let entries = own_tools.flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let secrets: Vec<_> = entries
+        .filter(|path| {
+            !path.is_symlink() && is_secret_path(path.file_name().unwrap_or_default().as_ref(), path.is_dir())
+        })
+        .collect();
     show(&mut cell, tools, outer);
+    for secret in secrets {
+        let hide = if secret.is_dir() { Access::HideFolder } else { Access::HideFile };
+        cell.rules.extend(cell.shows(&secret).then(|| hide(secret)));
+    }
     workspace.own_folders().iter().for_each(|folder| cell.conceal(folder));
     cell.conceal(workspace.root());
     cell.rules.extend([Access::Write(home), Access::Write(temporary)]);

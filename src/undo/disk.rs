@@ -51,6 +51,7 @@ pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result
         Node::Folder { mode } => {
             if !is_folder(dir, path) {
                 dir.create_dir(path)?;
+                keep_owner(dir, &path.parent(), &dir.open(path)?);
             }
             return dir.set_permissions(path, Permissions::from_mode(*mode));
         }
@@ -60,12 +61,7 @@ pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result
             .open_with(&temporary, OpenOptions::new().write(true).create_new(true).mode(0o600))
             .and_then(|mut file| {
                 file.write_all(content)?;
-                if let Ok(old) = dir.symlink_metadata(path).or_else(|_| dir.symlink_metadata(path.parent()))
-                    && rustix::process::geteuid().is_root()
-                {
-                    // Root's edits, as in a container, must not take a file from its owner.
-                    let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
-                }
+                keep_owner(dir, path, &file);
                 file.set_permissions(Permissions::from_mode(*mode))?;
                 file.sync_data()
             }),
@@ -73,6 +69,16 @@ pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result
     written
         .and_then(|()| dir.rename(&temporary, dir, path))
         .inspect_err(|_| drop(dir.remove_file(&temporary)))
+}
+
+/// A replaced file keeps its group. And what root writes, as in a container, belongs to whoever
+/// owns the old file or its folder.
+fn keep_owner(dir: &Dir, path: &RelPath, new: &cap_std::fs::File) {
+    let is_root = rustix::process::geteuid().is_root();
+    let parent = || dir.symlink_metadata(path.parent()).ok().filter(|_| is_root);
+    if let Some(old) = dir.symlink_metadata(path).ok().or_else(parent) {
+        let _ = std::os::unix::fs::fchown(new, is_root.then(|| old.uid()), Some(old.gid()));
+    }
 }
 
 pub fn remove(dir: &Dir, path: &RelPath) -> io::Result<()> {
@@ -88,19 +94,30 @@ pub fn default_folder_mode(scratch: &Path) -> io::Result<u32> {
     std::fs::remove_dir(probe).map(|()| mode)
 }
 
-/// Moves a file or a tree, also to another file system.
+/// Moves a file or a tree, also to another file system, and whatever its parent's mode.
 pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let parent = from.parent().unwrap_or(from);
+    let mode = parent.metadata()?.permissions();
+    let _ = std::fs::set_permissions(
+        parent,
+        std::os::unix::fs::PermissionsExt::from_mode(std::os::unix::fs::PermissionsExt::mode(&mode) | 0o700),
+    );
     crate::private::make_folder(to.parent().unwrap_or(to))?;
     let kind = from.symlink_metadata()?.file_type();
-    if kind.is_dir() {
+    let moved = if kind.is_dir() {
         std::fs::set_permissions(from, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        std::fs::read_dir(from)?
-            .flatten()
-            .try_for_each(|entry| move_tree(&entry.path(), &to.join(entry.file_name())))?;
-        return std::fs::remove_dir(from);
-    }
-    if kind.is_file() {
-        std::fs::copy(from, to)?;
-    }
-    std::fs::remove_file(from)
+        let mut entries = std::fs::read_dir(from)?.flatten();
+        entries
+            .try_for_each(|entry| move_tree(&entry.path(), &to.join(entry.file_name())))
+            .and_then(|()| std::fs::remove_dir(from))
+    } else {
+        let copy = || match from.read_link() {
+            Ok(target) => std::os::unix::fs::symlink(target, to),
+            Err(_) if kind.is_file() => std::fs::copy(from, to).map(drop),
+            Err(_) => Ok(()),
+        };
+        std::fs::rename(from, to).or_else(|_| copy().and_then(|()| std::fs::remove_file(from)))
+    };
+    let _ = std::fs::set_permissions(parent, mode);
+    moved
 }

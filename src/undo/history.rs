@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use super::{Entry, FORMAT, Node, Snapshot, change_kind};
+use crate::contract::Scope;
 use crate::outcome::{Change, ChangeKind};
 use crate::store::{Objects, RunFolder, read_lines};
 use crate::workspace::RelPath;
@@ -26,9 +27,10 @@ pub struct History {
     /// The last change, which a kill may have kept from happening, and what came before it.
     pub(super) unconfirmed: Option<(RelPath, Option<Node>)>,
     /// The snapshot from before a command whose end was never seen.
-    pub(super) open_command: Option<String>,
+    pub(super) open_command: Option<(String, Scope)>,
 }
 
+pub(super) const SET_ASIDE: &str = "set-aside";
 const UNDONE: &str = "undone";
 
 impl History {
@@ -69,14 +71,24 @@ impl History {
                 span.last = after;
                 self.unconfirmed = Some((path, before));
             }
+            // Its content from before the run is saved already.
+            Entry::Uncovered { path, .. }
+                if RelPath::new(&path).is_some_and(|path| self.spans.contains_key(&path)) => {}
             Entry::Uncovered { path, kind } => match (self.uncovered.get(&path), kind) {
                 (Some(ChangeKind::Created), ChangeKind::Deleted) => drop(self.uncovered.remove(&path)),
                 (Some(ChangeKind::Created), _) => {}
                 _ => drop(self.uncovered.insert(path, kind)),
             },
-            Entry::CommandBegan { snapshot } => self.open_command = Some(snapshot),
+            Entry::CommandBegan { snapshot, scope } => self.open_command = Some((snapshot, scope)),
             Entry::CommandEnded => self.open_command = None,
         }
+    }
+
+    /// Whether the run's folder holds anything of the user's.
+    pub fn holds_content(run: &RunFolder) -> bool {
+        run.path.join(SET_ASIDE).exists()
+            || !History::of(run)
+                .is_ok_and(|history| history.spans.is_empty() && history.open_command.is_none())
     }
 
     /// Whether `undo` has anything to do.
@@ -89,8 +101,11 @@ impl History {
     pub fn changes(&self) -> Vec<Change> {
         let changed = || self.spans.iter().filter(|(_, span)| span.original != span.last);
         let uncovered = self.uncovered.keys().filter_map(RelPath::new);
-        let parents: HashSet<_> =
-            changed().map(|(path, _)| path.parent()).chain(uncovered.map(|path| path.parent())).collect();
+        let parents: HashSet<_> = changed()
+            .filter(|(path, _)| !path.is_root())
+            .map(|(path, _)| path.parent())
+            .chain(uncovered.map(|path| path.parent()))
+            .collect();
         let mut changes = BTreeMap::new();
         for (path, span) in changed() {
             let only_folders = span.original.iter().chain(&span.last).all(Node::is_folder);
@@ -102,20 +117,20 @@ impl History {
             }
         }
         for (path, kind) in &self.uncovered {
-            changes.entry(path.clone()).or_insert((*kind, false));
+            changes.insert(path.clone(), (*kind, false));
         }
         changes.into_iter().map(|(path, (kind, undoable))| Change { path, kind, undoable }).collect()
     }
 
     /// The saved content that undoing or showing this run needs.
     pub fn needed_objects(&self, objects: &Objects) -> Vec<String> {
-        let snapshot = self.open_command.as_ref().and_then(|hash| Snapshot::load(objects, hash).ok());
+        let snapshot = self.open_command.as_ref().and_then(|(hash, _)| Snapshot::load(objects, hash).ok());
         let nodes = self.spans.values().flat_map(|span| span.original.iter().chain(&span.last));
         let hash = |node: &Node| if let Node::File { hash, .. } = node { Some(hash.clone()) } else { None };
         nodes
             .chain(snapshot.iter().flat_map(Snapshot::nodes))
             .filter_map(hash)
-            .chain(self.open_command.clone())
+            .chain(self.open_command.iter().map(|(hash, _)| hash.clone()))
             .collect()
     }
 }

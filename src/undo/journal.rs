@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use cap_std::fs::Dir;
 use serde_json::json;
 
+use super::history::SET_ASIDE;
+use super::snapshot::Camera;
 use super::{Entry, FORMAT, History, Node, Snapshot, disk};
+use crate::contract::Scope;
 use crate::outcome::Change;
 use crate::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
 use crate::text::sha256;
@@ -108,26 +111,42 @@ impl Journal {
         done
     }
 
+    fn snapshot(&self, view: &View, earlier: Option<&Snapshot>) -> io::Result<Snapshot> {
+        Camera { view, store: &self.store, objects: &self.objects, history: &self.history }.take(earlier)
+    }
+
     /// Saves all that a shell command could change.
-    pub fn before_command(&mut self, view: &View) -> io::Result<Snapshot> {
-        let snapshot = Snapshot::take(view, &self.store, &self.objects, None)?;
+    pub fn before_command(&mut self, view: &View, scope: &Scope) -> io::Result<Snapshot> {
+        if self.history.open_command.is_some() {
+            return Err(io::Error::other("an earlier command's changes are not saved"));
+        }
+        let snapshot = self.snapshot(view, None)?;
         let saved = self.objects.save(&serde_json::to_vec(&snapshot)?)?;
-        self.log(vec![Entry::CommandBegan { snapshot: saved }])?;
+        self.log(vec![Entry::CommandBegan { snapshot: saved, scope: scope.clone() }])?;
         Ok(snapshot)
     }
 
     /// Journals what the command changed. What it made at a path that it may not write, such as
     /// a `.git`, is moved out of the workspace; the result names those paths and their new place.
-    pub fn after_command(&mut self, view: &View, before: &Snapshot) -> io::Result<Vec<(String, PathBuf)>> {
-        let after = Snapshot::take(view, &self.store, &self.objects, Some(before))?;
-        let aside = self.run.path.join(format!("set-aside-{:08x}", fastrand::u32(..)));
-        let mut moved = Vec::new();
-        for path in after.planted_since(before) {
-            disk::move_tree(&view.tree.workspace().root().join(path), &aside.join(path))?;
-            moved.push((path.clone(), aside.join(path)));
+    pub fn after_command(&mut self, view: &View, before: &Snapshot) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let mut after = self.snapshot(view, Some(before))?;
+        let aside = self.run.path.join(SET_ASIDE).join(format!("{:08x}", fastrand::u32(..)));
+        let set_aside = |path: PathBuf| {
+            disk::move_tree(&view.tree.workspace().root().join(&path), &aside.join(&path))
+                .map(|()| (path.clone(), aside.join(path)))
+        };
+        let moved: Vec<_> = after.take_planted(before).into_iter().map(set_aside).collect();
+        let changes = after.changes_since(before);
+        self.log([changes.clone(), vec![Entry::CommandEnded]].concat())?;
+        // No mount can hold a link in place, so a barred one is put back now.
+        for change in changes {
+            if let Entry::Change { path, before: link @ Some(Node::Link { .. }), after: None } = change
+                && view.rules.may_change(path.as_ref(), false).is_err()
+                && disk::is_folder(&self.dir, &path.parent())
+            {
+                self.replace(&path, link, &[])?;
+            }
         }
-        let mut entries = after.changes_since(before);
-        entries.push(Entry::CommandEnded);
-        self.log(entries).map(|()| moved)
+        moved.into_iter().collect()
     }
 }

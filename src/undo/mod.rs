@@ -2,6 +2,7 @@
 //! journal entry made durable, before anything in the workspace is touched.
 
 mod disk;
+mod hashes;
 mod history;
 mod journal;
 mod restore;
@@ -9,10 +10,12 @@ mod snapshot;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::hashes::forget_cached_hashes;
 pub use self::history::{History, Span};
 pub use self::journal::Journal;
 pub use self::restore::{Conflict, Restoration};
-pub use self::snapshot::{Snapshot, forget_cached_hashes};
+pub use self::snapshot::Snapshot;
+use crate::contract::Scope;
 use crate::outcome::ChangeKind;
 use crate::workspace::RelPath;
 
@@ -62,8 +65,10 @@ enum Entry {
         path: String,
         kind: ChangeKind,
     },
+    /// The scope tells what the snapshot leaves out.
     CommandBegan {
         snapshot: String,
+        scope: Scope,
     },
     CommandEnded,
 }

@@ -6,9 +6,11 @@ use std::io;
 
 use cap_std::fs::Dir;
 
+use super::snapshot::Camera;
 use super::{History, Journal, Node, Snapshot, disk};
+use crate::outcome::ChangeKind;
 use crate::store::Store;
-use crate::workspace::{RelPath, View};
+use crate::workspace::{RelPath, Rules, Tree, View, Workspace};
 
 #[derive(Debug)]
 pub struct Conflict {
@@ -28,36 +30,40 @@ pub struct Restoration {
 }
 
 impl Restoration {
-    pub fn plan(mut history: History, view: &View, dir: &Dir, store: &Store) -> io::Result<Restoration> {
+    pub fn plan(
+        mut history: History,
+        workspace: &Workspace,
+        dir: &Dir,
+        store: &Store,
+    ) -> io::Result<Restoration> {
         let objects = store.objects();
         let unconfirmed = history.unconfirmed.take();
         let mut in_doubt = Vec::new();
-        if let Some(hash) = history.open_command.clone() {
+        if let Some((hash, scope)) = history.open_command.clone() {
+            let rules = Rules::new(workspace, &scope, &[]).map_err(io::Error::other)?.into();
+            let view = &View { tree: Tree::on_disk(workspace).map_err(io::Error::other)?.into(), rules };
             let before = Snapshot::load(&objects, &hash)?;
-            let now = Snapshot::take(view, store, &objects, Some(&before))?;
+            let mut now = Camera { view, store, objects: &objects, history: &history }.take(Some(&before))?;
+            // By now, a new secret may well be the user's, so it is only named.
+            let planted = now.take_planted(&before);
+            history
+                .uncovered
+                .extend(planted.iter().map(|path| (path.to_string_lossy().into(), ChangeKind::Created)));
             for entry in now.changes_since(&before) {
                 history.add(entry);
                 in_doubt.extend(history.unconfirmed.take().map(|(path, _)| path));
             }
             in_doubt.sort();
-            let planted =
-                now.planted_since(&before).map(|path| (path.clone(), crate::outcome::ChangeKind::Created));
-            history.uncovered.extend(planted);
         }
         let mut plan = Restoration {
             targets: BTreeMap::new(),
             touched: history.spans.keys().cloned().collect(),
             conflicts: Vec::new(),
-            beyond_reach: history
-                .uncovered
-                .into_keys()
-                .filter(|path| !RelPath::new(path).is_some_and(|path| history.spans.contains_key(&path)))
-                .collect(),
+            beyond_reach: history.uncovered.into_keys().collect(),
         };
         for (path, span) in history.spans {
             let about = |error| io::Error::other(format!("{path}: {error}"));
-            // A folder that a command closed opens again before what is in it is looked at.
-            let now = disk::read(dir, &path).map_or(span.last.clone(), |(node, _)| node);
+            let (now, _) = disk::read(dir, &path).map_err(about)?;
             if now == span.original
                 || (span.original == span.last && unconfirmed.as_ref().is_none_or(|(last, _)| *last != path))
             {
@@ -98,17 +104,20 @@ impl Restoration {
     /// A folder that the run created stays if someone has put other files in it.
     pub fn apply(&self, journal: &mut Journal) -> io::Result<()> {
         let about = |path: &RelPath, error: io::Error| io::Error::other(format!("{path}: {error}"));
-        let folders =
-            || self.targets.iter().filter(|(_, target)| target.as_ref().is_some_and(Node::is_folder));
-        for path in self.targets.keys() {
-            if disk::is_folder(&journal.dir, path)
-                && let (Some(Node::Folder { mode }), _) = disk::read(&journal.dir, path)?
+        // A folder's own mode may forbid writing in it, so modes are opened first and settled last.
+        let mut final_modes = BTreeMap::new();
+        for path in self.targets.keys().flat_map(|path| [path.parent(), path.clone()]) {
+            if disk::is_folder(&journal.dir, &path)
+                && let (Some(Node::Folder { mode }), _) = disk::read(&journal.dir, &path)?
             {
                 journal
-                    .replace(path, Some(Node::Folder { mode: mode | 0o700 }), &[])
-                    .map_err(|error| about(path, error))?;
+                    .replace(&path, Some(Node::Folder { mode: mode | 0o700 }), &[])
+                    .map_err(|error| about(&path, error))?;
+                final_modes.entry(path).or_insert(Some(Node::Folder { mode }));
             }
         }
+        final_modes.extend(self.targets.clone());
+        final_modes.retain(|_, target| target.as_ref().is_some_and(Node::is_folder));
         self.tidy(&journal.dir);
         for (path, target) in self.targets.iter().rev() {
             let is_folder = disk::is_folder(&journal.dir, path);
@@ -134,9 +143,8 @@ impl Restoration {
             };
             restored.map_err(|error| about(path, error))?;
         }
-        // Last, since a folder's own mode may forbid writing in it.
-        folders().rev().try_for_each(|(path, target)| {
-            journal.replace(path, target.clone(), &[]).map_err(|error| about(path, error))
+        final_modes.into_iter().rev().try_for_each(|(path, folder)| {
+            journal.replace(&path, folder, &[]).map_err(|error| about(&path, error))
         })
     }
 }

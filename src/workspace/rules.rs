@@ -50,13 +50,40 @@ pub struct Rules {
     deny: Vec<Patterns>,
     allowed_secrets: Option<Patterns>,
     own_folders: Vec<PathBuf>,
+    /// Secret names at the root that stand for another place, each with that place.
+    aliases: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Rules {
     /// The rules that hold whatever the contract says.
     pub fn basic(workspace: &Workspace) -> Rules {
-        let inside = |folder: &PathBuf| Some(folder.strip_prefix(workspace.root()).ok()?.into());
-        Rules { own_folders: workspace.own_folders().iter().filter_map(inside).collect(), ..Rules::default() }
+        let inside = |path: &PathBuf| {
+            Some(PathBuf::from(path.strip_prefix(workspace.root()).ok()?))
+                .filter(|inside| inside != Path::new(""))
+        };
+        let own_folders = workspace.own_folders().iter().filter_map(inside).collect();
+        let alias = |entry: std::fs::DirEntry| {
+            let name = PathBuf::from(entry.file_name());
+            is_secret_path(&name, false).then_some(())?;
+            let git_folder = || {
+                Some(
+                    workspace
+                        .root()
+                        .join(std::fs::read_to_string(entry.path()).ok()?.strip_prefix("gitdir:")?.trim()),
+                )
+            };
+            let is_git_file = name == Path::new(".git") && entry.file_type().ok()?.is_file();
+            let target = if is_git_file { git_folder()? } else { entry.path() }.canonicalize().ok()?;
+            Some((name, inside(&target)?))
+                .filter(|(name, place)| name != place && is_secret_path(name, target.is_dir()))
+        };
+        let aliases =
+            std::fs::read_dir(workspace.root()).into_iter().flatten().flatten().filter_map(alias).collect();
+        Rules { own_folders, aliases, ..Rules::default() }
+    }
+
+    pub fn is_secret(&self, path: &Path, is_dir: bool) -> bool {
+        is_secret_path(path, is_dir) || self.aliases.iter().any(|(_, place)| path.starts_with(place))
     }
 
     pub fn new(workspace: &Workspace, scope: &Scope, allowed_secrets: &[String]) -> Result<Rules, String> {
@@ -81,7 +108,11 @@ impl Rules {
     }
 
     pub fn allows_secret(&self, path: &Path, is_dir: bool) -> bool {
-        self.allowed_secrets.as_ref().is_some_and(|allowed| allowed.selects(path, is_dir))
+        let names =
+            self.aliases.iter().filter(|(_, place)| path.starts_with(place)).map(|(name, _)| name.as_path());
+        self.allowed_secrets
+            .as_ref()
+            .is_some_and(|allowed| names.chain([path]).any(|name| allowed.selects(name, is_dir)))
     }
 
     /// A folder passes if anything in it could be readable.
@@ -90,7 +121,7 @@ impl Rules {
             Ok(())
         } else if self.own_folders.iter().any(|folder| path.starts_with(folder)) {
             Err(Barrier::OwnFiles)
-        } else if is_secret_path(path, is_dir) && !self.allows_secret(path, is_dir) {
+        } else if self.is_secret(path, is_dir) && !self.allows_secret(path, is_dir) {
             Err(Barrier::Secret)
         } else if self.deny.iter().any(|layer| layer.selects(path, is_dir)) {
             Err(Barrier::Deny)
@@ -104,7 +135,7 @@ impl Rules {
     /// `--allow-secret` never makes a secret writable. A folder passes if anything in it could be.
     pub fn may_change(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         self.may_read(path, is_dir)?;
-        if is_secret_path(path, is_dir) {
+        if self.is_secret(path, is_dir) {
             Err(Barrier::Secret)
         } else if !in_every(&self.write, path, is_dir) {
             Err(Barrier::Write)

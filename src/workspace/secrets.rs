@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+pub const WITHHELD: &str = "[private key withheld]";
 const FOLDERS: &[&str] = &[".git", ".ssh", ".aws", ".gnupg", ".azure", ".kube", ".env.d"];
 const NAMES: &[&str] = &[
     ".env",
@@ -74,7 +75,7 @@ pub fn without_private_keys(text: &str) -> Cow<'_, str> {
             let last_line = in_key && run.len() >= 4 && start + body.len() - offset - run.len() < 16;
             if run.len() >= SHORTEST_KEY_RUN || last_line {
                 cleaned.push_str(&text[copied..offset]);
-                cleaned.push_str("[private key withheld]");
+                cleaned.push_str(WITHHELD);
                 (copied, in_key) = (offset + run.len(), true);
             }
             offset += piece.len();

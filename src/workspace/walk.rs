@@ -1,7 +1,8 @@
 //! Walking a folder on disk, in parallel. Links are reported and never followed.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
@@ -32,10 +33,22 @@ pub fn walk<T: Send>(
     let walked = Mutex::new(Walked { kept: Vec::new(), unreadable: Vec::new() });
     let start: PathBuf = root.join(start).components().collect();
     let root_length = root.as_os_str().len();
-    let mut builder = WalkBuilder::new(start);
+    let honours = matches!(ignores, Ignores::Honour) && !start.ancestors().any(has_odd_ignore_file);
+    let mut builder = WalkBuilder::new(&start);
+    let odd = Arc::new(AtomicBool::new(false));
+    let noted = odd.clone();
+    builder.filter_entry(move |entry| {
+        let is_odd = honours
+            && entry.file_type().is_some_and(|kind| kind.is_dir())
+            && has_odd_ignore_file(entry.path());
+        if is_odd {
+            noted.store(true, Relaxed);
+        }
+        !is_odd
+    });
     // Outside a repository ignore files still count. Inside one, those above it do not.
     let in_repository = super::repository_root(root).is_some();
-    builder.standard_filters(matches!(ignores, Ignores::Honour)).hidden(false).git_global(false);
+    builder.standard_filters(honours).hidden(false).git_global(false);
     builder.require_git(in_repository).build_parallel().run(|| {
         Box::new(|entry| match entry {
             Ok(entry) if entry.depth() == 0 => WalkState::Continue,
@@ -54,7 +67,17 @@ pub fn walk<T: Send>(
             }
         })
     });
+    if odd.load(Relaxed) {
+        return walk(root, &start, Ignores::Disregard, visit);
+    }
     walked.into_inner().expect("no walker panics")
+}
+
+/// Reading a pipe or a device as an ignore file would never end.
+fn has_odd_ignore_file(folder: &Path) -> bool {
+    [".gitignore", ".ignore"]
+        .iter()
+        .any(|name| folder.join(name).metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()))
 }
 
 /// Cuts by length: `strip_prefix` compares each component, which shows on large trees.
