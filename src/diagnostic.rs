@@ -38,6 +38,7 @@ pub enum Code {
     UnknownVariable,
     UnknownFilter,
     UnusedFiles,
+    UnusedInput,
     BadOutputSchema,
     BadPattern,
     BadInput,

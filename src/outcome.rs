@@ -177,6 +177,8 @@ pub enum SkipReason {
     Link,
     Submodule,
     Untracked,
+    /// A folder that was named, in which ignore files hide everything.
+    Ignored,
     Unreadable,
 }
 

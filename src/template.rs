@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use minijinja::machinery::{Instruction, get_compiled_template};
+use minijinja::machinery::{Instruction, Token, get_compiled_template, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use serde_json::{Map, Value};
@@ -13,6 +13,7 @@ use crate::diagnostic::{Code, suggest};
 
 /// One unit is an instruction or 64 bytes, so this bounds time, and memory to 64 MB.
 const FUEL: u64 = 1_000_000;
+const MAX_CHAIN: usize = 250;
 const COMMON_FILTERS: [&str; 16] = [
     "capitalize",
     "default",
@@ -57,8 +58,25 @@ pub fn variables(text: &str) -> BTreeSet<String> {
     template.map(|template| template.undeclared_variables(false).into_iter().collect()).unwrap_or_default()
 }
 
+/// The template compiler recurses once for each link of a chain, with no limit of its own.
+fn overlong_chain(text: &str) -> Option<Range<usize>> {
+    let (mut in_tag, mut branches) = (0, 0);
+    let mut tokens = tokenize(text, false, SyntaxConfig::default()).map_while(Result::ok);
+    let (_, span) = tokens.find(|(token, _)| {
+        in_tag = if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { in_tag + 1 };
+        branches += usize::from(matches!(token, Token::Ident("elif")));
+        in_tag.max(branches) > MAX_CHAIN
+    })?;
+    Some(span.start_offset as usize..span.end_offset as usize)
+}
+
 /// Finds faults in every branch, without rendering.
 pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
+    if let Some(span) = overlong_chain(text) {
+        let message =
+            format!("this expression or chain of `elif` is longer than the limit of {MAX_CHAIN} parts");
+        return vec![Fault { code: Code::Limit, message, help: "split it up".into(), span }];
+    }
     let template = match ENVIRONMENT.template_from_str(text) {
         Ok(template) => template,
         Err(error) => {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Catalog, Shelf};
+use crate::contract::Tool;
 use crate::diagnostic::Diagnostic;
 use crate::document::{Document, has_manifest_extension};
 use crate::host::{Config, Host};
@@ -54,7 +55,7 @@ struct Expectations {
     /// Texts that no step's prompt may hold.
     prompt_lacks: Vec<String>,
     /// The tool of each denied call, in any order.
-    denied: Option<Vec<String>>,
+    denied: Option<Vec<Tool>>,
     /// The paths of all changed files, in any order.
     changes: Option<Vec<String>>,
     /// Each file's content afterwards, by path.
@@ -154,9 +155,10 @@ impl Expectations {
         }
         let denied: Vec<_> = envelope.denied.iter().map(|denial| denial.tool.clone()).collect();
         let changes: Vec<_> = envelope.changes.iter().map(|change| change.path.clone()).collect();
-        for (field, expected, mut actual) in
-            [("denied", self.denied.clone(), denied), ("changes", self.changes.clone(), changes)]
-        {
+        for (field, expected, mut actual) in [
+            ("denied", self.denied.as_ref().map(|tools| tools.iter().map(Tool::to_string).collect()), denied),
+            ("changes", self.changes.clone(), changes),
+        ] {
             let Some(mut expected) = expected else { continue };
             expected.sort();
             actual.sort();

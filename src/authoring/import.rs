@@ -43,13 +43,18 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
         ["model", "permissionMode", "hooks", "skills", "mcpServers", "memory"].contains(&key.as_str())
     });
     notes.extend(left.map(|key| format!("`{key}` is left out: a manifest has no such setting")));
-    let manifest = json!({
+    let mut manifest = json!({
         "name": name,
         "description": description,
         "contract": contract,
         "inputs": {"instruction": {"description": "What to do", "positional": true}},
         "prompt": {"system": template::literal(body.trim()) + "\n", "user": "{{ instruction }}"},
     });
+    fields
+        .get("maxTurns")
+        .and_then(Value::as_u64)
+        .into_iter()
+        .for_each(|turns| manifest["budget"] = json!({"turns": turns}));
     let manifest = toml::to_string(&manifest).map_err(|error| error.to_string())?;
     Ok(Imported { name, manifest: format!("#:schema {schema}\n{manifest}"), notes })
 }
@@ -59,9 +64,12 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
 fn front_matter<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeMap<String, Value> {
     let mut fields: Vec<(&str, String)> = Vec::new();
     for line in lines {
+        // A description's examples can have lines such as `user: …`, which start no field.
         let is_key = |key: &str| {
             key.starts_with(char::is_alphabetic)
                 && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+                && !["context", "user", "assistant", "example", "examples"]
+                    .contains(&key.to_lowercase().as_str())
         };
         match (line.split_once(':').filter(|(key, _)| is_key(key)), fields.last_mut()) {
             (Some((key, value)), _) => fields.push((key, value.into())),
@@ -115,6 +123,7 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
         ["Read", "Glob", "Grep"].map(Into::into).into()
     });
     let (mut granted, mut commands, mut any_command) = (Tools::new(), BTreeSet::new(), false);
+    let mut folders = BTreeSet::new();
     for name in &names {
         let (tool, rule) = name
             .split_once('(')
@@ -124,6 +133,12 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
                 granted.insert(Tool::ShellExec);
                 commands.insert(command.to_owned());
             }
+            (tools @ [first, ..], Some(folder))
+                if first.writes() && folder.ends_with('/') && !folder.contains('*') =>
+            {
+                granted.extend(tools);
+                folders.insert(format!("{folder}**"));
+            }
             (tools @ [_, ..], None | Some("")) => {
                 any_command |= tools == [Tool::ShellExec];
                 granted.extend(tools);
@@ -131,7 +146,11 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
             _ => notes.push(format!("`{name}` has no equivalent, and is left out")),
         }
     }
-    for name in tool_names(fields.get("disallowedTools")).unwrap_or_default() {
+    let disallowed = fields.get("disallowedTools").filter(|field| !field.is_null());
+    if disallowed.is_some() && tool_names(disallowed).is_none() {
+        granted.clear();
+    }
+    for name in tool_names(disallowed).unwrap_or_default() {
         let disallowed = Tool::equivalents(name.split('(').next().unwrap_or_default());
         granted.retain(|tool| !disallowed.contains(tool));
     }
@@ -139,12 +158,13 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
     let forbids: Vec<_> = Tool::ALL.into_iter().filter(|tool| !granted.contains(tool)).collect();
     let mut contract = json!({"requires": requires as Vec<&Tool>, "allows": allows, "forbids": forbids});
     if granted.contains(&Tool::ShellExec) {
-        notes.push(
-            "its shell is read-only and offline; `reversible = false` and --yes can let it write".into(),
-        );
+        notes.push("its shell is read-only and offline, and sees .git only with --allow-secret .git".into());
         if !any_command {
-            contract["scope"] = json!({"commands": commands});
+            contract["scope"]["commands"] = json!(commands);
         }
+    }
+    if !folders.is_empty() {
+        contract["scope"]["write"] = json!(folders);
     }
     contract
 }

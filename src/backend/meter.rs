@@ -51,6 +51,21 @@ impl Ledger {
         Ledger { caps, slots, books: Mutex::default(), released: Notify::new() }
     }
 
+    /// An estimate can fall short, and a program tells its usage late.
+    pub fn overrun(&self) -> Option<Failure> {
+        let total = self.books().spent;
+        let tokens = self
+            .caps
+            .tokens
+            .filter(|cap| total.tokens > *cap)
+            .map(|cap| spent(format!("{cap} tokens"), "--max-tokens"));
+        tokens.or(self
+            .caps
+            .usd
+            .filter(|cap| total.usd > *cap)
+            .map(|cap| spent(format!("${cap}"), "--max-usd")))
+    }
+
     fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock().expect("no bookkeeper panics")
     }
@@ -99,8 +114,8 @@ pub struct Meter {
     reading: Mutex<Reading>,
 }
 
-pub fn spent(what: impl std::fmt::Display, flag: &str) -> Failure {
-    Failure::new(Status::BudgetExceeded, format!("the budget of {what} is spent"))
+fn spent(what: impl std::fmt::Display, flag: &str) -> Failure {
+    Failure::new(Status::BudgetExceeded, format!("the budget of {what} is not enough to go on"))
         .hint(format!("raise it with {flag}"))
 }
 
@@ -155,20 +170,18 @@ impl Meter {
         price: Option<Price>,
     ) -> Result<Reservation<'_>, Failure> {
         let (caps, price) = (self.ledger.caps, price.unwrap_or_default());
-        // Our estimate of the input is a low one.
-        let padded = input + input / 3;
-        let in_step = self.budget.tokens.saturating_sub(self.reading().usage.tokens()).saturating_sub(padded);
+        let in_step = self.budget.tokens.saturating_sub(self.reading().usage.tokens()).saturating_sub(input);
         loop {
             let released = self.ledger.released.notified();
             {
                 let mut books = self.ledger.books();
                 let room = |held: Amount| {
-                    let by_tokens = caps.tokens.map_or(u64::MAX, |cap| {
-                        cap.saturating_sub(books.spent.tokens + held.tokens + padded)
-                    });
+                    let by_tokens = caps
+                        .tokens
+                        .map_or(u64::MAX, |cap| cap.saturating_sub(books.spent.tokens + held.tokens + input));
                     let by_dollars = caps.usd.map_or(u64::MAX, |cap| {
-                        let left = cap - books.spent.usd - held.usd - price.at_most(padded, 0);
-                        let each = price.at_most(padded, 1) - price.at_most(padded, 0);
+                        let left = cap - books.spent.usd - held.usd - price.at_most(input, 0);
+                        let each = price.at_most(input, 1) - price.at_most(input, 0);
                         if each > 0.0 {
                             (left / each) as u64
                         } else if left < 0.0 {
@@ -190,7 +203,7 @@ impl Meter {
                 } else if books.reservations == 0 || free_tokens.min(free_dollars) >= max_output {
                     let mut reservation = self.ledger.reserve(
                         &mut books,
-                        Amount { tokens: padded + max_output, usd: price.at_most(padded, max_output) },
+                        Amount { tokens: input + max_output, usd: price.at_most(input, max_output) },
                     );
                     (reservation.max_output, reservation.shortfall) = (max_output, shortfall);
                     return Ok(reservation);

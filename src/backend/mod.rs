@@ -73,14 +73,15 @@ impl Runner {
     }
 }
 
-/// Whether a backend has its key or its program, and if so which. Logins are not tried.
+/// Whether a backend has its key or its program, and if so which; for a keyless server, its URL.
+/// Logins are not tried.
 pub fn readiness(backend: &Backend, host: &Host) -> Result<String, Failure> {
     match backend.engine {
         Engine::Replay => Ok("scripted".into()),
         Engine::Loop(wire) => {
             own_loop::address(wire, &backend.profile, &host.env).map(|(url, key)| match key {
                 Some(key) => format!("key in {}", key.variable),
-                None => format!("needs a server at {url}"),
+                None => url,
             })
         }
         Engine::ClaudeCode => {

@@ -1,6 +1,7 @@
 //! Our own agent loop, on a model's API or on scripted turns.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -8,12 +9,13 @@ use super::{Meter, base_url, credential};
 use crate::gate::Desk;
 use crate::host::Host;
 use crate::model::script::{Script, Turn};
-use crate::model::{Conversation, Credential, Endpoint, Model, Price, Prompt, Stop, Wire};
+use crate::model::{Conversation, Credential, Endpoint, Model, Price, Prompt, Stop, ToolResult, Wire};
 use crate::outcome::Failure;
 use crate::plan::{Plan, Profile, SUBMIT};
 use crate::process::Env;
 
 const MAX_GARBLED_REPLIES: usize = 2;
+const LOST_REPLY_WAIT: Duration = Duration::from_millis(500);
 const DEFAULT_MAX_OUTPUT: u64 = 16_384;
 
 pub struct OwnLoop {
@@ -80,7 +82,7 @@ impl OwnLoop {
         let mut conversation = Conversation::new(&self.model, desk.step(), prompt, desk.tools());
         let mut garbled = 0;
         loop {
-            let reservation = meter.reserve(conversation.size(), self.max_output, self.price).await?;
+            let reservation = meter.reserve(conversation.size_at_most(), self.max_output, self.price).await?;
             meter.take_turn()?;
             let reply = conversation
                 .next(reservation.max_output, &|reason, wait| meter.retrying(reason, wait))
@@ -93,16 +95,26 @@ impl OwnLoop {
                 meter.reading().model.clone_from(&reply.model);
             }
             match &reply.stop {
-                Stop::Finished => meter.reading().transcript.push(Turn::of_reply(&reply)),
+                Stop::Finished => {
+                    garbled = 0;
+                    meter.reading().transcript.push(Turn::of_reply(&reply));
+                }
                 Stop::Paused => continue,
                 Stop::Garbled(why) if garbled < MAX_GARBLED_REPLIES => {
                     garbled += 1;
-                    meter.retrying(why, std::time::Duration::ZERO);
+                    meter.retrying(why, Duration::ZERO);
                     continue;
                 }
                 Stop::Garbled(why) => {
                     return Err(Failure::error(format!("the model's replies are malformed: {why}")));
                 }
+                Stop::Lost(failure) if garbled < MAX_GARBLED_REPLIES => {
+                    garbled += 1;
+                    meter.retrying(&failure.message, LOST_REPLY_WAIT);
+                    tokio::time::sleep(LOST_REPLY_WAIT).await;
+                    continue;
+                }
+                Stop::Lost(failure) => return Err(failure.clone()),
                 Stop::Blocked(why) => {
                     return Err(Failure::error(format!("the provider blocked the reply: {why}")));
                 }
@@ -119,12 +131,19 @@ impl OwnLoop {
                     conversation.say(&[&correction]);
                 }
             } else {
+                let several = reply.calls.iter().filter(|call| call.name == SUBMIT).count() > 1;
+                let rejection = several.then(|| desk.reject("it came as several calls, and must be one"));
                 // `submit` ends the step, so it runs last. Results keep the order of the calls.
                 let mut order: Vec<_> = reply.calls.into_iter().enumerate().collect();
                 order.sort_by_key(|(_, call)| call.name == SUBMIT);
                 let mut answered = std::collections::BTreeMap::new();
                 for (place, call) in order {
-                    let result = desk.call(&call.name, call.arguments.clone()).await;
+                    let result = match &rejection {
+                        Some(text) if call.name == SUBMIT => {
+                            ToolResult { text: text.clone(), is_error: true }
+                        }
+                        _ => desk.call(&call.name, call.arguments.clone()).await,
+                    };
                     answered.insert(place, (call, result));
                 }
                 conversation.answer(&answered.into_values().collect::<Vec<_>>());

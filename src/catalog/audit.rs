@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS, persona_names, read_persona};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::manifest::unused_inputs;
 use crate::parallel;
 
 #[derive(Default)]
@@ -101,7 +102,13 @@ impl Catalog {
                 ((holder, &first.file) != (place, &entry.file) && !is_copy)
                     .then(|| self.collision(place, entry, name, &self.shelves[holder].shown(&first.file)))
             });
-        rival.into_iter().chain(loaded.err().into_iter().flatten()).collect()
+        let warnings = |found: super::Found| {
+            shelf
+                .document(entry)
+                .as_ref()
+                .map_or(Vec::new(), |document| unused_inputs(document, &found.capability))
+        };
+        rival.into_iter().chain(loaded.map_or_else(|faults| faults, warnings)).collect()
     }
 
     fn audit_persona(&self, place: usize, name: &str, audit: &mut Audit) {

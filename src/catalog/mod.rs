@@ -110,7 +110,20 @@ impl Catalog {
             Miss::Invalid(faults) => faults.into(),
             Miss::Cycle(message) => Failure::refused(message),
             Miss::Unknown(known) => {
-                let hint = suggest(name, known.iter().chain(&self.reserved.commands));
+                let mut files = self
+                    .shelves
+                    .iter()
+                    .flat_map(|shelf| shelf.entries().iter().map(move |entry| (shelf, entry)));
+                let hint = match files
+                    .find(|(_, entry)| entry.stem() == name)
+                    .map(|(shelf, entry)| (shelf.shown(&entry.file), shelf.name_of(entry)))
+                {
+                    Some((file, Some(other))) => format!("{file} declares the name `{other}`"),
+                    Some((file, None)) => {
+                        format!("{file} is not a manifest: it has no `contract` or `prompt`")
+                    }
+                    None => suggest(name, known.iter().chain(&self.reserved.commands)),
+                };
                 Failure::refused(format!("there is no capability or command `{name}`")).hint(hint)
             }
         })

@@ -119,9 +119,10 @@ impl Schema {
                         json!(shown.split(',').map(str::trim).collect::<Vec<_>>())
                     )),
                     ("boolean", _) => fault.help("write true or false, without quotes"),
-                    ("string", Value::Object(_) | Value::Number(_) | Value::Bool(_)) => {
-                        fault.help("put quotes around it")
+                    ("string", Value::Object(_)) => {
+                        fault.help("put quotes around it, or around its key if that has a dot")
                     }
+                    ("string", Value::Number(_) | Value::Bool(_)) => fault.help("put quotes around it"),
                     _ => fault,
                 }
             }

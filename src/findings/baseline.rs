@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::locate::{short_hash, squeeze};
 use super::wording::similar_titles;
 use super::{Finding, Severity};
 
@@ -26,7 +27,11 @@ struct Known {
     severity: Severity,
     fingerprint: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    heading: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     context: Option<String>,
+    /// A hash of the quote.
+    quote: String,
 }
 
 impl Baseline {
@@ -36,7 +41,9 @@ impl Baseline {
             title: finding.title.clone(),
             severity: finding.severity,
             fingerprint: finding.fingerprint.clone(),
+            heading: finding.heading.clone(),
             context: finding.context.clone(),
+            quote: quote_hash(finding),
         };
         Baseline { format: FORMAT, findings: findings.iter().map(known).collect() }
     }
@@ -45,25 +52,36 @@ impl Baseline {
         if self.format > FORMAT { Err("a newer yori-code wrote it") } else { Ok(()) }
     }
 
-    /// The findings that are new. Each entry hides at most one: first one with a like title,
-    /// and failing that one on the same line that is no graver.
+    /// The findings that are new. Each entry hides at most one that is no graver: first one with
+    /// a like title, and failing that one on the same text under the same heading.
     pub fn hide_known(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let mut unused: HashMap<&str, Vec<&Known>> = HashMap::new();
         for known in &self.findings {
             unused.entry(&known.fingerprint).or_default().push(known);
         }
         let passes: [fn(&Known, &Finding) -> bool; 2] = [
-            |known, finding| similar_titles(&known.title, &finding.title),
-            |known, finding| finding.quote.is_some() && finding.severity <= known.severity,
+            |known, finding| {
+                similar_titles(&known.title, &finding.title, finding.quote.as_deref().unwrap_or_default())
+            },
+            |known, finding| {
+                let same_text = finding.line == finding.end_line || known.quote == quote_hash(finding);
+                finding.quote.is_some() && same_text && known.heading == finding.heading
+            },
         ];
         for alike in passes {
             findings.retain(|finding| {
                 let Some(entries) = unused.get_mut(finding.fingerprint.as_str()) else { return true };
                 let same_copy = |known: &Known| !finding.repeated || known.context == finding.context;
-                let entry = entries.iter().position(|known| same_copy(known) && alike(known, finding));
+                let entry = entries.iter().position(|known| {
+                    finding.severity <= known.severity && same_copy(known) && alike(known, finding)
+                });
                 entry.map(|entry| entries.remove(entry)).is_none()
             });
         }
         findings
     }
+}
+
+fn quote_hash(finding: &Finding) -> String {
+    short_hash(&squeeze(finding.quote.as_deref().unwrap_or_default()))
 }

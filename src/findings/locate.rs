@@ -66,15 +66,14 @@ impl<'a> SourceFile<'a> {
         }
     }
 
-    /// What tells a line from its copies: the line before it, and the heading it is indented under.
-    fn context(&self, line: usize) -> String {
-        let own = self.lines[line - 1];
+    /// Hashes of the heading that a line is indented under, and of that with the line before it.
+    fn surroundings(&self, line: usize) -> (String, String) {
         let indent = |line: &str| line.len() - line.trim_start().len();
+        let own = indent(self.lines[line - 1]);
         let earlier = || self.lines[..line - 1].iter().rev().filter(|line| !line.trim().is_empty());
-        let heading = (indent(own) > 0).then(|| earlier().find(|line| indent(line) < indent(own)));
-        let neighbours = [earlier().next(), heading.flatten()];
-        let neighbours: Vec<_> = neighbours.into_iter().flatten().map(|line| squeeze(line)).collect();
-        short_hash(&neighbours.join("\n"))
+        let heading = (own > 0).then(|| earlier().find(|line| indent(line) < own)).flatten();
+        let [heading, before] = [heading, earlier().next()].map(|line| squeeze(line.unwrap_or(&"")));
+        (short_hash(&heading), short_hash(&format!("{heading}\n{before}")))
     }
 }
 
@@ -99,13 +98,15 @@ pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         (finding.line, finding.end_line, finding.located) = (Some(first), Some(last), true);
         finding.excerpt = Some(source.excerpt(first, last));
         anchor = squeeze(source.lines[first - 1]);
-        (finding.context, finding.repeated) = (Some(source.context(first)), source.copies[&anchor] > 1);
+        let (heading, context) = source.surroundings(first);
+        (finding.heading, finding.context, finding.repeated) =
+            (Some(heading), Some(context), source.copies[&anchor] > 1);
     }
     finding.fingerprint = short_hash(&format!("{}\n{anchor}", finding.file));
     Finding { quote, ..finding }
 }
 
-fn squeeze(text: &str) -> String {
+pub(super) fn squeeze(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
@@ -114,6 +115,6 @@ fn without_gutter(line: &str) -> &str {
     line.split_once('\t').filter(|(start, _)| is_gutter(start)).map_or(line, |(_, text)| text)
 }
 
-fn short_hash(text: &str) -> String {
+pub(super) fn short_hash(text: &str) -> String {
     sha256(text)[..20].to_owned()
 }

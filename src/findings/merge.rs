@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::Finding;
 use super::wording::{Terms, similar_titles};
+use super::{Finding, Wording};
 
 /// The order depends on the findings alone, not on which step answered first.
 pub fn sort(findings: &mut [Finding]) {
@@ -24,6 +24,10 @@ pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
             Some(kept) => {
                 if finding.severity > kept.severity {
                     std::mem::swap(kept, &mut finding);
+                }
+                kept.also.append(&mut finding.also);
+                if finding.title != kept.title && kept.also.iter().all(|other| other.title != finding.title) {
+                    kept.also.push(Wording { title: finding.title, detail: finding.detail });
                 }
                 kept.steps.extend(finding.steps);
                 kept.found_by.extend(finding.found_by);
@@ -59,5 +63,5 @@ fn same_problem(a: &Finding, b: &Finding) -> bool {
     let titles = Terms::of(&a.title).overlap(&Terms::of(&b.title), &quoted);
     let terms = |finding: &Finding| Terms::of(&format!("{} {}", finding.title, finding.detail));
     let texts = terms(a).overlap(&terms(b), &quoted);
-    (titles > 0.0 && (similar_titles(&a.title, &b.title) || texts >= 0.3)) || texts >= 0.6
+    (titles > 0.0 && (similar_titles(&a.title, &b.title, "") || texts >= 0.3)) || texts >= 0.6
 }

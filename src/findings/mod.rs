@@ -80,12 +80,17 @@ pub struct Finding {
     /// False if the file or the quote was not found. The finding still counts.
     pub located: bool,
     pub excerpt: Option<Excerpt>,
+    /// Reports in other words that were taken for the same problem.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Wording>,
     pub steps: BTreeSet<String>,
     /// The backends that reported it.
     pub found_by: BTreeSet<String>,
     /// Follows from the file and the line's text, not from its number or the title.
     pub fingerprint: String,
-    /// Follows from the lines above. It tells a line from its copies.
+    /// Follows from the line that it is indented under, such as its function's.
+    pub heading: Option<String>,
+    /// Follows from the line above, and from the heading. It tells a line from its copies.
     pub context: Option<String>,
     /// Other lines of the file have the same text.
     pub repeated: bool,
@@ -99,6 +104,12 @@ impl Finding {
     pub fn place(&self) -> String {
         self.line.map_or(self.file.clone(), |line| format!("{}:{line}", self.file))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wording {
+    pub title: String,
+    pub detail: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

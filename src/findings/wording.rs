@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 const STEM: usize = 5;
-const FILLER: [&str; 24] = [
-    "the", "and", "for", "this", "that", "with", "from", "are", "not", "can", "when", "which", "into", "has",
-    "its", "but", "any", "will", "may", "should", "line", "code", "function", "missing",
-];
+/// Words that descriptions of quite different problems share.
+const FILLER: &str = "the and for this that with from are not can when which into has its but any will may should \
+    line code function missing possible potential user input value unvalidated unchecked allows causes";
 
 /// Word stems, and pairs of characters for scripts that have no spaces.
 pub struct Terms(BTreeSet<String>);
@@ -16,7 +15,8 @@ impl Terms {
         let text = text.to_lowercase();
         let unspaced = |c: char| c >= '\u{2e80}' && c.is_alphanumeric();
         let words = text.split(|c: char| !c.is_alphanumeric() || unspaced(c));
-        let words = words.filter(|word| word.len() > 2 && !FILLER.contains(word));
+        let words =
+            words.filter(|word| word.len() > 2 && !FILLER.split_whitespace().any(|filler| filler == *word));
         let mut terms: BTreeSet<String> = words.map(|word| word.chars().take(STEM).collect()).collect();
         // Hiragana mostly spells grammar, which any two sentences share.
         let meaningful = |c: &char| unspaced(*c) && !('\u{3040}'..='\u{309f}').contains(c);
@@ -32,6 +32,7 @@ impl Terms {
     }
 }
 
-pub fn similar_titles(a: &str, b: &str) -> bool {
-    a == b || Terms::of(a).overlap(&Terms::of(b), &Terms::of("")) > 0.5
+/// Words of `quoted` do not count.
+pub fn similar_titles(a: &str, b: &str, quoted: &str) -> bool {
+    a == b || Terms::of(a).overlap(&Terms::of(b), &Terms::of(quoted)) > 0.5
 }

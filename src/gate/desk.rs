@@ -1,6 +1,6 @@
 //! One step's side of the gate. It passes tool calls on, and takes and checks the step's answer.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use jsonschema::Validator;
 use serde_json::Value;
@@ -22,7 +22,7 @@ pub struct Desk {
     /// `None` for a text answer.
     expected: Option<(Value, Validator)>,
     corrections: Mutex<usize>,
-    conclusion: OnceLock<Result<Value, Failure>>,
+    conclusion: Mutex<Option<Result<Value, Failure>>>,
     concluded: CancellationToken,
 }
 
@@ -35,7 +35,7 @@ impl Desk {
             tools: gate.plan.tools().into_iter().chain(answer_schema.map(submit_tool)).collect(),
             expected: answer_schema.map(|schema| (schema.clone(), validator(schema))),
             corrections: Mutex::new(0),
-            conclusion: OnceLock::new(),
+            conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
         }
     }
@@ -50,7 +50,10 @@ impl Desk {
 
     pub async fn call(&self, name: &str, arguments: Value) -> ToolResult {
         let outcome = match &self.expected {
-            _ if self.conclusion.get().is_some() => Err("The step has ended. End your turn.".into()),
+            _ if self.concluded.is_cancelled() => {
+                self.note_late_call(name, &arguments);
+                Err("The step has ended. End your turn.".into())
+            }
             Some((schema, _)) if name == SUBMIT => {
                 self.judge(Some(unwrap_answer(schema, &arguments).clone()))
             }
@@ -66,6 +69,17 @@ impl Desk {
         }
     }
 
+    /// A second answer may hold findings that the first does not, so neither can stand.
+    pub fn note_late_call(&self, name: &str, arguments: &Value) {
+        let mut conclusion = self.conclusion.lock().expect("no judge panics");
+        if let (Some(Ok(first)), Some((schema, _)), SUBMIT) = (&*conclusion, &self.expected, name)
+            && first != unwrap_answer(schema, arguments)
+        {
+            *conclusion =
+                Some(Err(Failure::new(Status::InvalidOutput, "the model submitted two different answers")));
+        }
+    }
+
     /// Records a call that the backend's own program refused before it reached the gate.
     pub fn note_refused(&self, name: &str, arguments: &Value) {
         self.gate.deny(&self.step, name, arguments);
@@ -74,7 +88,7 @@ impl Desk {
     /// Takes a reply with no calls as the answer. An error is what to tell the model.
     pub fn take_reply(&self, text: &str) -> Result<(), String> {
         match self.expected {
-            _ if self.conclusion.get().is_some() => Ok(()),
+            _ if self.concluded.is_cancelled() => Ok(()),
             Some(_) => self.judge(json_in(text)),
             None => self.judge(Some(text.trim()).filter(|text| !text.is_empty()).map(Value::from)),
         }
@@ -83,7 +97,7 @@ impl Desk {
     fn judge(&self, answer: Option<Value>) -> Result<(), String> {
         let fault = match (answer, &self.expected) {
             (None, None) => "the reply is empty".to_owned(),
-            (None, Some(_)) => "the reply holds no JSON".to_owned(),
+            (None, Some(_)) => "the reply holds no JSON that is clearly its answer".to_owned(),
             (Some(answer), Some((_, validator))) if !validator.is_valid(&answer) => {
                 let word = |error: jsonschema::ValidationError| {
                     format!("at `{}`: {}", error.instance_path(), clip(&error.to_string(), 200))
@@ -95,6 +109,11 @@ impl Desk {
                 return Ok(());
             }
         };
+        Err(self.reject(&fault))
+    }
+
+    /// Counts a faulty answer, and gives what to tell the model.
+    pub fn reject(&self, fault: &str) -> String {
         let mut corrections = self.corrections.lock().expect("no judge panics");
         *corrections += 1;
         if *corrections > MAX_CORRECTIONS {
@@ -107,17 +126,17 @@ impl Desk {
         } else {
             "Give your answer now."
         };
-        Err(format!("That is not a valid answer: {fault}. {remedy}"))
+        format!("That is not a valid answer: {fault}. {remedy}")
     }
 
     /// The first conclusion stands.
     pub fn conclude(&self, conclusion: Result<Value, Failure>) {
-        let _ = self.conclusion.set(conclusion);
+        self.conclusion.lock().expect("no judge panics").get_or_insert(conclusion);
         self.concluded.cancel();
     }
 
     pub fn conclusion(&self) -> Option<Result<Value, Failure>> {
-        self.conclusion.get().cloned()
+        self.conclusion.lock().expect("no judge panics").clone()
     }
 
     pub async fn concluded(&self) -> Result<Value, Failure> {
@@ -126,14 +145,19 @@ impl Desk {
     }
 }
 
-/// The whole reply, else its last fenced block, else a value that ends it. JSON in the middle
-/// of prose is not taken: `{"findings": []}` there may be a quotation.
+/// The whole reply, its only fenced block, or a value on its last lines. Amid much prose,
+/// `{"findings": []}` may be a quotation or contradict that prose, so it is not taken.
 fn json_in(text: &str) -> Option<Value> {
-    let text = text.trim();
-    let fenced = text.rsplit_once("\n```").and_then(|(before, _)| {
-        let opening = before.rfind("\n```").map(|start| start + 1).or(before.find("```"))?;
-        Some(before[opening..].split_once('\n')?.1)
-    });
-    let endings = text.match_indices(['{', '[']).take(20).map(|(start, _)| &text[start..]);
-    [text].into_iter().chain(fenced).chain(endings).find_map(|candidate| serde_json::from_str(candidate).ok())
+    const LEAD_IN_BYTES: usize = 160;
+    let text = format!("\n{}", text.trim());
+    let blocks: Vec<_> = text.split("\n```").collect();
+    let fenced =
+        if let [_, block, _] = blocks[..] { block.split_once('\n').map(|(_, body)| body) } else { None };
+    let endings =
+        text.match_indices("\n{").chain(text.match_indices("\n[")).take(20).map(|(start, _)| &text[start..]);
+    let mut candidates = [text.as_str()].into_iter().chain(fenced).chain(endings);
+    let (json, value) =
+        candidates.find_map(|json| Some((json, serde_json::from_str::<Value>(json).ok()?)))?;
+    let is_empty = value["findings"].as_array().is_some_and(Vec::is_empty);
+    (!is_empty || text.len() - json.len() <= LEAD_IN_BYTES).then_some(value)
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 pub use self::capability::{Capability, Declaration, Output, Persona};
 pub use self::inputs::flag_name;
-pub use self::prompts::LOCALE;
+pub use self::prompts::{LOCALE, unused_inputs};
 pub use self::raw::{Input, InputKind, Mode, Step};
 use self::raw::{Manifest, OutputKind};
 use crate::diagnostic::{Code, Diagnostic, suggest};
@@ -50,7 +50,8 @@ pub trait Surroundings {
 /// Whether a file is meant as a manifest. Other tools also keep a `capabilities/` folder.
 pub fn is_manifest(document: &Document) -> bool {
     let has = |key: &str| document.value.get(key).is_some();
-    ["contract", "prompt", "extends"].into_iter().any(has) || (has("name") && has("description"))
+    ["contract", "prompt", "extends"].into_iter().any(has)
+        || (has("description") && ["name", "contracts", "prompts", "inputs", "steps"].into_iter().any(has))
 }
 
 pub fn validate(document: &Document, surroundings: &dyn Surroundings) -> Result<Capability, Vec<Diagnostic>> {

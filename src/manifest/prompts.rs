@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::raw::present;
 use super::{Check, Declaration, InputKind};
-use crate::diagnostic::Code;
-use crate::document::pointer_to;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::document::{Document, pointer_to};
 use crate::template;
 
 /// The one variable that is not an input: the user's locale, such as `ja_JP`, or "".
@@ -78,4 +78,24 @@ impl Check<'_> {
             );
         }
     }
+}
+
+/// A warning for each input of a valid manifest that no prompt shows, as in `{topic}`.
+pub fn unused_inputs(document: &Document, capability: &Declaration) -> Vec<Diagnostic> {
+    let steps = capability.steps.iter().map(|step| &step.prompt);
+    let mut texts = [&capability.prompt.user].into_iter().chain(&capability.prompt.system).chain(steps);
+    let mut unused: Vec<_> =
+        document.value["inputs"].as_object().into_iter().flat_map(|inputs| inputs.keys()).collect();
+    while let Some(used) = texts.next().filter(|_| !unused.is_empty()).map(|text| template::variables(text)) {
+        unused.retain(|name| !used.contains(*name));
+    }
+    let warning = |name: &String| {
+        let fault = document.fault_in_key(
+            Code::UnusedInput,
+            &pointer_to("/inputs", name),
+            format!("no prompt uses the input `{name}`"),
+        );
+        fault.help(format!("write {{{{ {name} }}}} in a prompt")).warning()
+    };
+    unused.into_iter().map(warning).collect()
 }

@@ -26,6 +26,8 @@ pub struct Conversation<'a> {
     paused: Option<(Option<Value>, String)>,
     /// The history's size as the provider last counted it, plus an estimate for what came since.
     size: u64,
+    /// How far the estimated part of `size` may fall short.
+    margin: u64,
     /// No tokenizer makes fewer tokens of what was sent.
     least_size: u64,
 }
@@ -41,6 +43,7 @@ impl<'a> Conversation<'a> {
             history: Vec::new(),
             paused: None,
             size: estimate_tokens(&json!(tools).to_string()),
+            margin: 0,
             least_size: 0,
         };
         if let Model::Scripted(script) = model {
@@ -51,9 +54,9 @@ impl<'a> Conversation<'a> {
         conversation
     }
 
-    /// About how many input tokens the next request takes.
-    pub fn size(&self) -> u64 {
-        self.size
+    /// A high estimate of the next request's input tokens.
+    pub fn size_at_most(&self) -> u64 {
+        self.size + self.margin
     }
 
     pub fn say(&mut self, blocks: &[&str]) {
@@ -104,12 +107,12 @@ impl<'a> Conversation<'a> {
             reply.tokens.input = self.size;
             reply.tokens.output = reply.tokens.output.max(estimate_tokens(&json!(reply.turn).to_string()));
         }
-        self.paused = None;
+        self.paused.take_if(|_| !matches!(reply.stop, Stop::Lost(_)));
         match (&reply.stop, reply.continuation.take()) {
             (Stop::Paused, Some(token)) => self.paused = Some((reply.turn.take(), token)),
             (Stop::Finished | Stop::Paused, _) => {
                 self.history.extend(reply.turn.take());
-                self.size = reply.tokens.input + reply.tokens.output;
+                (self.size, self.margin) = (reply.tokens.input + reply.tokens.output, 0);
             }
             _ => {}
         }
@@ -123,7 +126,10 @@ impl<'a> Conversation<'a> {
         let estimate = estimate_tokens(text);
         let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).count();
         let other_characters = text.chars().filter(|c| !c.is_ascii()).count();
+        // Tokenizers can spend a token on each digit and sign, and more on a rare character.
+        let signs = text.bytes().filter(|byte| byte.is_ascii_digit() || byte.is_ascii_punctuation()).count();
         self.size += estimate;
+        self.margin += (signs * 3 / 4 + other_characters / 2) as u64 + estimate / 4;
         self.least_size += ((words + other_characters / 4) as u64).min(estimate * 3 / 4);
     }
 

@@ -7,7 +7,7 @@ use reqwest::{Client, Url, redirect};
 use serde_json::Value;
 
 use super::rejection::Rejection;
-use super::{Reply, Request, Wire, sse};
+use super::{Reply, Request, Stop, Wire, sse};
 use crate::outcome::Failure;
 use crate::text::without_secrets;
 
@@ -84,11 +84,15 @@ impl Endpoint {
         let keys: Vec<_> = self.credential.iter().map(|key| key.value.clone()).collect();
         let (mut retries, mut waited) = (0, Duration::ZERO);
         loop {
-            let mut rejection = match self.attempt(body.clone(), paused).await {
+            let mut accepted = false;
+            let mut rejection = match self.attempt(body.clone(), paused, &mut accepted).await {
                 Ok(reply) => return Ok(reply),
                 Err(rejection) => rejection,
             };
             rejection.failure.message = without_secrets(&rejection.failure.message, &keys);
+            if accepted && rejection.retries > 0 {
+                return Ok(Reply { stop: Stop::Lost(rejection.failure), ..Reply::default() });
+            }
             let backoff = Duration::from_millis(fastrand::u64(375..=500) << retries);
             let wait = rejection.wait.unwrap_or(backoff);
             if retries >= rejection.retries {
@@ -105,7 +109,12 @@ impl Endpoint {
         }
     }
 
-    async fn attempt(&self, body: String, paused: Option<&Value>) -> Result<Reply, Rejection> {
+    async fn attempt(
+        &self,
+        body: String,
+        paused: Option<&Value>,
+        accepted: &mut bool,
+    ) -> Result<Reply, Rejection> {
         let (dialect, credential) = (self.wire.dialect(), self.credential.as_ref());
         let url = format!("{}{}", self.base_url.as_str().trim_end_matches('/'), dialect.path(&self.model));
         let mut request = self.client.post(url).header("content-type", "application/json").body(body);
@@ -115,6 +124,7 @@ impl Endpoint {
             request = request.header(name, value);
         }
         let mut response = request.send().await.map_err(|error| self.transport_fault(error))?;
+        *accepted = response.status().is_success();
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.transport_fault(error))? {
             body.extend_from_slice(&chunk);

@@ -125,6 +125,8 @@ pub enum Stop {
     Paused,
     /// The generation went wrong and is not in the history. Asking again may help.
     Garbled(String),
+    /// It began to arrive and broke off. It may well be billed, so asking again is a new turn.
+    Lost(crate::outcome::Failure),
     CutOff(String),
     Blocked(String),
 }

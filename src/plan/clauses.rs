@@ -73,7 +73,13 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         _ if plan.writes() => "old content is saved before each write, for `undo`",
         _ => "nothing that is granted can change the workspace",
     };
-    add("reversible", &plan.contract.reversible.to_string(), undo);
+    let beyond_undo = plan.shell.as_ref().is_some_and(|shell| shell.network || !shell.writable.is_empty());
+    let in_fact = if plan.contract.reversible || beyond_undo {
+        ""
+    } else {
+        ", but all that is granted here can be undone"
+    };
+    add("reversible", &format!("{}{in_fact}", plan.contract.reversible), undo);
     if plan.contract.persona_required {
         let names: Vec<_> = plan.personas.iter().map(|persona| persona.name.as_str()).collect();
         add(

@@ -220,6 +220,12 @@ impl Compiled {
             self.withheld.insert(Tool::ShellExec, "sandbox");
             return Ok(());
         }
+        if self.flags.allowed_secrets.is_empty()
+            && self.contract.scope.commands.iter().flatten().any(|words| words[0] == "git")
+        {
+            self.notices
+                .push("git needs --allow-secret .git, since the shell cannot see .git without it".into());
+        }
         let may_write =
             !self.contract.reversible && Tool::WRITING.iter().all(|tool| self.granted.contains(tool));
         let folders = self.contract.scope.writable_folders().filter(|_| may_write);

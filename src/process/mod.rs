@@ -6,7 +6,7 @@ pub mod env;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -28,6 +28,9 @@ pub struct Launch {
 pub struct ProcessTree {
     pub child: Child,
     leader: Pid,
+    /// A folder that was made for this child alone. A process that works in it is the child's,
+    /// also once the child has died and left it to init.
+    pub own_folder: Option<PathBuf>,
 }
 
 impl Launch {
@@ -52,7 +55,7 @@ impl Launch {
         }
         let child = command.spawn()?;
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("a new child has an id");
-        Ok(ProcessTree { child, leader })
+        Ok(ProcessTree { child, leader, own_folder: None })
     }
 }
 
@@ -72,6 +75,9 @@ impl ProcessTree {
             }
         }
         let _ = kill_process_group(self.leader, Signal::KILL);
+        for orphan in self.own_folder.take().iter().flat_map(|folder| working_in(folder)) {
+            let _ = kill_process(orphan, Signal::KILL);
+        }
     }
 }
 
@@ -95,6 +101,14 @@ fn stop_descendants(leader: Pid) -> Vec<Pid> {
         }
     }
     found
+}
+
+fn working_in(folder: &Path) -> impl Iterator<Item = Pid> {
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let inside = processes.filter(move |process| {
+        process.path().join("cwd").read_link().is_ok_and(|own| own.starts_with(folder))
+    });
+    inside.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?))
 }
 
 /// "exit status 2" or "signal 9".

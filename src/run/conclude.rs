@@ -36,6 +36,7 @@ impl Crew<'_> {
             }
             envelope.fail(failure);
         }
+        self.ledger.overrun().into_iter().for_each(|failure| envelope.fail(failure));
     }
 
     /// The answers that make up the result: in a chain, those of its last step.

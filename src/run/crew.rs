@@ -35,12 +35,19 @@ impl Member {
 /// What ends a whole run early.
 #[derive(Clone)]
 pub struct Halt {
-    pub interrupted: CancellationToken,
+    interrupted: CancellationToken,
     /// With `--timeout` in seconds.
-    pub deadline: Option<(Instant, u64)>,
+    deadline: Option<(Instant, u64)>,
 }
 
 impl Halt {
+    pub fn new(interrupted: CancellationToken, seconds: Option<u64>) -> Halt {
+        Halt {
+            interrupted,
+            deadline: seconds.map(|seconds| (Instant::now() + Duration::from_secs(seconds), seconds)),
+        }
+    }
+
     pub async fn or<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let timeout = async {
             let Some((deadline, seconds)) = self.deadline else { return std::future::pending().await };

@@ -94,7 +94,12 @@ impl Crew<'_> {
     fn describe(&self, suspects: &[Finding]) -> String {
         let mut text = String::new();
         for (id, finding) in (1..).zip(suspects) {
-            let detail = clip(&finding.detail, 2000);
+            let others = finding
+                .also
+                .iter()
+                .map(|other| format!(" Also reported as: {}: {}", other.title, other.detail));
+            let detail = finding.detail.clone() + &others.collect::<String>();
+            let detail = clip(&detail, 3000);
             let _ = writeln!(
                 text,
                 "=== Suspect {id}: {} ({}) ===\n{}\n{}",
@@ -103,18 +108,34 @@ impl Crew<'_> {
                 inert_line(&finding.title),
                 inert_line(&detail)
             );
-            let first = finding.line.unwrap_or(1).saturating_sub(CONTEXT_LINES).max(1);
-            let length = finding.end_line.zip(finding.line).map_or(0, |(end, line)| end - line).min(40)
-                + 2 * CONTEXT_LINES
-                + 1;
-            let source = self.prepared.source_of(&finding.file).unwrap_or_default();
-            let _ = writeln!(
-                text,
-                "{}",
-                clip(&numbered(first, source.lines().skip(first - 1).take(length)), 8000)
-            );
+            let _ = writeln!(text, "{}", clip(&self.excerpt(finding), 8000));
         }
         text
+    }
+
+    /// For a change, the lines as the first reviewer saw them: the fault may be a removed one.
+    fn excerpt(&self, finding: &Finding) -> String {
+        let (line, selection) = (finding.line.unwrap_or(1), &self.prepared.selection);
+        let length = finding.end_line.map_or(0, |end| end - line).min(40) + 2 * CONTEXT_LINES + 1;
+        if let Some(hunks) = selection.hunks.get(&finding.file) {
+            let place = hunks
+                .lines()
+                .position(|shown| shown.trim_start_matches('+').starts_with(&format!("{line}\t")));
+            if place.is_some() || finding.end_line.is_none() {
+                let lines: Vec<_> = hunks
+                    .lines()
+                    .skip(place.unwrap_or(0).saturating_sub(2 * CONTEXT_LINES))
+                    .take(length + 2 * CONTEXT_LINES)
+                    .collect();
+                return format!(
+                    "A change is under review: + marks new lines, and - removed ones.\n{}\n",
+                    lines.join("\n")
+                );
+            }
+        }
+        let (first, source) =
+            (line.saturating_sub(CONTEXT_LINES).max(1), self.prepared.source_of(&finding.file));
+        numbered(first, source.unwrap_or_default().lines().skip(first - 1).take(length))
     }
 }
 
@@ -122,6 +143,7 @@ fn apply(finding: &mut Finding, verdict: &Verdict, by: &str) {
     let scan_severity = finding.severity;
     let decision = match (verdict.decision, verdict.severity) {
         _ if finding.escalation.is_some() => return,
+        (Decision::Regraded, None) => return,
         (Decision::Rejected, _) => Decision::Rejected,
         (_, Some(severity)) if severity != scan_severity => {
             finding.severity = severity;

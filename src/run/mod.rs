@@ -14,13 +14,13 @@ mod steps;
 mod take_back;
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use self::crew::{Crew, Halt, Member};
+pub use self::crew::Halt;
+use self::crew::{Crew, Member};
 use self::log::Log;
 pub use self::panel::plan_for;
 pub use self::prepare::{Prepared, prepare};
@@ -80,9 +80,7 @@ async fn attempt(
     envelope: &mut Envelope,
 ) -> Result<Option<Script>, Failure> {
     let (caps, jobs) = (request.options.flags.caps, request.options.jobs.unwrap_or(DEFAULT_JOBS));
-    let deadline =
-        caps.seconds.map(|seconds| (tokio::time::Instant::now() + Duration::from_secs(seconds), seconds));
-    let halt = Halt { interrupted: caller.interrupted, deadline };
+    let halt = Halt::new(caller.interrupted, caps.seconds);
     let (own_host, catalog) = (host.clone(), catalog.clone());
     // Off this thread, so that Ctrl-C is heard while a large tree is read.
     let preparing = tokio::task::spawn_blocking(move || {
@@ -110,6 +108,7 @@ async fn attempt(
     options
         .notices
         .iter()
+        .chain(&prepared.selection.notices)
         .chain(plans.iter().flat_map(|plan| &plan.notices))
         .for_each(|notice| log.notice(notice));
     if options.script.is_some() {

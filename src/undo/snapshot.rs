@@ -77,9 +77,9 @@ impl Camera<'_> {
                     Ok(Seen::Barred(entry.path().read_link().ok().filter(|target| target.to_str().is_some())))
                 }
                 Ok(()) => {
-                    if earlier.is_some() && was != Some(&as_unsaved) {
-                        reopen(entry.path(), &metadata);
-                    }
+                    let reopened = (earlier.is_some() && was != Some(&as_unsaved))
+                        .then(|| reopen(entry.path(), &metadata));
+                    let metadata = reopened.flatten().unwrap_or(metadata);
                     match covered
                         && !stays_unsaved
                         && (metadata.len() <= MAX_SAVED_BYTES || metadata.is_dir())
@@ -143,12 +143,11 @@ impl Camera<'_> {
 }
 
 /// Gives the owner back the right to read, so that a command cannot hide its work behind a mode.
-fn reopen(path: &Path, metadata: &Metadata) {
+fn reopen(path: &Path, metadata: &Metadata) -> Option<Metadata> {
     let needed = if metadata.is_dir() { 0o500 } else { 0o400 };
-    if metadata.mode() & needed != needed && !metadata.is_symlink() {
-        let _ =
-            std::fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() & MODE_BITS | needed));
-    }
+    (metadata.mode() & needed != needed && !metadata.is_symlink()).then_some(())?;
+    std::fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() & MODE_BITS | needed)).ok()?;
+    path.symlink_metadata().ok()
 }
 
 impl Snapshot {

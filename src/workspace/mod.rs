@@ -45,6 +45,15 @@ impl Workspace {
         &self.own_folders
     }
 
+    /// In a pattern, `/` is the workspace, but people also paste the whole path.
+    pub fn rooted(&self, patterns: &[String]) -> Vec<String> {
+        let root = format!("{}/", self.root.display());
+        patterns
+            .iter()
+            .map(|pattern| pattern.strip_prefix(&root).map_or(pattern.clone(), |rest| format!("/{rest}")))
+            .collect()
+    }
+
     pub fn git(&self) -> Git {
         Git::new(&self.root)
     }

@@ -89,7 +89,7 @@ impl Rules {
     pub fn new(workspace: &Workspace, scope: &Scope, allowed_secrets: &[String]) -> Result<Rules, String> {
         type Build = fn(&[String]) -> Result<Patterns, String>;
         let compile = |layers: &Layers, build: Build| -> Result<Vec<_>, String> {
-            layers.iter().map(|layer| build(layer)).collect()
+            layers.iter().map(|layer| build(&workspace.rooted(layer))).collect()
         };
         Ok(Rules {
             read: compile(&scope.read, Patterns::new)?,

@@ -68,7 +68,12 @@ pub fn without_private_keys(text: &str) -> Cow<'_, str> {
         }
         let start = marker + label.len();
         let body = &text[start..text.floor_char_boundary(start + LONGEST_KEY)];
-        let body = body.split("-END ").next().unwrap_or_default();
+        // A key with no end marker was cut short, and ends with its first line of anything else.
+        let is_key_line =
+            |line: &&str| line.split(|c| !is_base64(c)).any(|run| run.len() >= SHORTEST_KEY_RUN);
+        let mut lines = body.split_inclusive('\n');
+        let unended = lines.next().into_iter().chain(lines.take_while(is_key_line)).map(str::len).sum();
+        let body = &body[..body.find("-END ").unwrap_or(unended)];
         let (mut offset, mut in_key) = (start, false);
         for piece in body.split_inclusive(|c| !is_base64(c)) {
             let run = piece.trim_end_matches(|c| !is_base64(c));

@@ -71,7 +71,12 @@ impl View {
 
     /// The text that a model may see of these bytes of a readable path.
     pub fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
-        if decode(&bytes[..bytes.len().min(8192)]).0.contains('\0') {
+        // Real UTF-16 has a NUL in each newline. A script can put on the mark to be shown as noise.
+        let start = &bytes[..bytes.len().min(8192)];
+        let disguised = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+            && start.contains(&b'\n')
+            && !start.contains(&0);
+        if disguised || decode(start).0.contains('\0') {
             return Err(ReadError::Binary);
         }
         if bytes.len() as u64 > MAX_FILE_BYTES {

@@ -144,6 +144,16 @@ fn import_takes_each_shape_of_subagent_file() {
         world.run("describe my-flow --json").json()["contract"]["scope"]["commands"],
         json!([["git", "diff"]])
     );
+    world.write("scoped.md", "---\ndescription: Use it.\nuser: hello\ntools: Edit(docs/**), Bash\ndisallowedTools: Bash\nmaxTurns: 5\n---\nBody");
+    world.run("import scoped.md").exits(0);
+    let scoped = world.run("describe scoped --json").json();
+    let observed = json!([
+        scoped["description"],
+        scoped["contract"]["allows"],
+        scoped["contract"]["scope"]["write"],
+        scoped["budget"]["turns"]
+    ]);
+    assert_eq!(observed, json!(["Use it. user: hello", ["edit_file"], [["docs/**"]], 5]));
     world.write("plain.md", "No front matter.");
     world.write("Good.md", "---\ndescription: d\n---\nBody");
     let before = world.read("capabilities/my-absent.toml");
@@ -176,11 +186,13 @@ fn doctor_names_the_fix_for_what_is_not_ready() {
 #[test]
 fn completions_know_the_built_ins_and_their_flags() {
     let world = World::new();
+    world.write("capabilities/a.yaml", "{name: a, description: $(evil), extends: probe, inputs: {x: {type: choice, choices: [$(evil)], description: $(evil)}}}");
     for shell in ["zsh", "fish", "bash"] {
         world.write(
             "../completions",
             world.run(&format!("completions {shell}")).exits(0).says("fail-on").stdout,
         );
+        assert_lacks(&world.read("../completions"), "evil");
     }
     let script = "source ../completions; COMP_WORDS=(yori-code lense --foc); COMP_CWORD=2; $(complete -p yori-code | grep -o '_yori[^ ]*') yori-code --foc lense; echo $COMPREPLY";
     assert_eq!(Ran::from(world.other("bash").args(["-c", script]).output().unwrap()).stdout, "--focus\n");

@@ -61,3 +61,30 @@ fn a_timeout_is_a_timeout_and_the_finished_steps_are_reported() {
     world.capability("brief", "[budget]\nseconds = 1");
     assert_ends(&world.envelope("brief"), "timeout", "step reached its time limit of 1 s");
 }
+
+#[test]
+fn digits_lost_replies_and_an_overrun_all_count() {
+    let mut world = World::with(&[("a.csv", &"12345678,90123456\n".repeat(1000))]);
+    let model = world.script(vec![submit(&[])]);
+    assert_ends(&world.envelope("lense logic --max-tokens 15000"), "budget_exceeded", "--max-tokens");
+    assert_eq!(model.seen(), "");
+
+    let model = world
+        .model(|_| Answer::Events(vec![json!({"candidates": [{"content": {"parts": [{"text": "Half"}]}}]})]));
+    let envelope = world.envelope("probe why --max-turns 2");
+    assert_eq!((&envelope["status"], model.requests().len()), (&json!("budget_exceeded"), 2));
+    assert!(envelope["usage"]["input_tokens"].as_u64() > Some(400));
+
+    let _model = world.model(|request| {
+        let mut events = request.events(&say("Costly."));
+        events[0]["usageMetadata"]["promptTokenCount"] = json!(9000);
+        Answer::Events(events)
+    });
+    let envelope = world.envelope("probe why --max-tokens 5000");
+    assert_eq!((&envelope["status"], &envelope["output"]), (&json!("budget_exceeded"), &json!("Costly.")));
+
+    let waiting = world.command("lense - --timeout 1 --json").stdin(std::process::Stdio::piped()).spawn();
+    let mut waiting = waiting.unwrap();
+    let _open_pipe = waiting.stdin.take();
+    assert_eq!(finish(waiting).envelope()["status"], "timeout");
+}

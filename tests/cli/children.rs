@@ -103,7 +103,7 @@ fn its_endings_map_onto_ours() {
     assert_ends(&on(&init(&TOOLS, "2.1.100")), "refused", "claude update");
     assert_ends(&on("echo \"error: unknown option '--restricted'\" >&2; exit 1"), "refused", "too old");
     assert_ends(&on("echo oops >&2; exit 7"), "error", "(exit status 7): oops");
-    assert_ends(&on("kill -SEGV $$"), "error", "signal 11");
+    assert_ends(&on("setsid sleep 100 > /dev/null 2>&1 & sleep 0.1; kill -SEGV $$"), "error", "signal 11");
     assert_ends(&on("yes"), "error", "floods");
     assert_ends(&on("cat /dev/zero"), "error", "floods");
 

@@ -203,3 +203,37 @@ fn writes_stay_inside_the_write_scope_after_links_are_resolved() {
     assert_eq!(column(&envelope["denied"], "clause"), json!(["scope.write", "scope.write"]));
     assert_eq!([world.read("docs/a.md"), world.read("src/b.rs")], ["new", "b"]);
 }
+
+#[test]
+fn a_secret_is_barred_under_its_other_name_and_a_search_cannot_guess_a_key() {
+    let key = format!("-----BEGIN PRIVATE KEY-----\nMIIEd{}\n-----END PRIVATE KEY-----\n", "x".repeat(59));
+    let mut world = World::with(&[
+        ("conf/dev", "canary"),
+        (".git", "gitdir: .bare\n"),
+        (".bare/config", "canary"),
+        ("server.pem", &key),
+    ]);
+    world.link(".env", "conf/dev");
+    let grep = |pattern: &str| ("grep_simple", json!({"pattern": pattern}));
+    let hook = ("create_file", json!({"path": ".bare/hooks/x", "content": ""}));
+    let (envelope, results) =
+        world.calls("task go", &[grep("c.nary"), grep("^MIIEd|withheld"), read("conf/dev"), hook]);
+    assert_eq!(results[..2], ["[No matches.]"; 2]);
+    assert_eq!(column(&envelope["denied"], "clause"), json!(["secrets", "secrets"]));
+    world.write("../home/.aws/credentials", "canary");
+    assert_ends(&world.envelope("-C ../home/.aws probe why"), "refused", "folder of secrets");
+}
+
+#[test]
+fn a_pattern_may_be_a_whole_path_and_a_pipe_is_no_ignore_file() {
+    let mut world = World::with(&[("private/a.txt", "canary"), ("sub/b.txt", "b")]);
+    assert!(world.other("mkfifo").arg("sub/.gitignore").status().unwrap().success());
+    world.capability(
+        "mine",
+        &format!("requires = [\"grep_simple\"]\nscope.deny = [\"{}\"]", world.path("private").display()),
+    );
+    assert_eq!(
+        world.calls("mine", &[("grep_simple", json!({"pattern": ".", "glob": "*.txt"}))]).1,
+        ["sub/b.txt:1:b\n"]
+    );
+}

@@ -93,3 +93,16 @@ fn if_the_strong_model_fails_the_findings_stay_and_the_run_is_unfinished() {
         (&json!("invalid_output"), json!(["Suspicious"]))
     );
 }
+
+#[test]
+fn the_strong_model_sees_what_a_change_removed() {
+    let mut world = World::with(&[("a.py", "require_admin(user)\ndelete_all()\n")]);
+    world.commit();
+    world.write("a.py", "delete_all()\n");
+    let model = world.model(|request| match request.api() {
+        Some(Api::Gemini) => submit(&[finding("a.py", 1, "delete_all()", "high", "No check")]),
+        _ => call("submit", json!({"verdicts": [{"id": 1, "decision": "confirmed", "reason": "Real."}]})),
+    });
+    assert_ok(&world.envelope("lense logic --diff HEAD --escalate sdk"));
+    assert_has(&model.requests()[1].body, r"-\trequire_admin(user)");
+}

@@ -34,7 +34,8 @@ fn a_run_is_listed_and_shown_with_its_plan_calls_and_diff() {
 
 #[test]
 fn events_stream_as_they_are_recorded() {
-    let world = World::with(&[("a.txt", "a")]);
+    let mut world = World::with(&[("a.txt", "key = dummy-key-in-a-file")]);
+    world.set("GEMINI_API_KEY", "dummy-key-in-a-file");
     let stdout = world
         .run(&format!(
             "probe why --events {}",
@@ -42,6 +43,7 @@ fn events_stream_as_they_are_recorded() {
         ))
         .exits(0)
         .stdout;
+    assert_has(&stdout, "key = [key withheld]");
     let events: Value = stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
     events.as_array().unwrap().iter().for_each(|event| assert_meets(event, &project("schemas/event.json")));
     let kinds = [

@@ -154,3 +154,53 @@ fn text_steps_are_joined_and_json_steps_are_merged_by_a_last_step() {
             && !jsonschema::is_valid(declared, &json!({"answer": ["x"]}))
     );
 }
+
+#[test]
+fn a_baseline_hides_nothing_graver_and_nothing_in_other_code() {
+    let world = World::with(&[("a.py", "def old(name):\n    db.run(name)\n    os.system(c)\n")]);
+    let known = [
+        finding("a.py", 2, "db.run(name)", "low", "Unclear query"),
+        finding("a.py", 1, "def old(name):\n db.run(name)", "high", "Unbounded result"),
+        finding("a.py", 3, "os.system(c)", "high", "Exit code ignored"),
+    ];
+    findings(&world, "--write-baseline known.json", &known);
+    assert_ok(&findings(&world, "--baseline known.json --fail-on low", &known));
+    world.write("a.py", "def old(name):\n    eval(name)\n    db.run(name)\ndef new(c):\n    os.system(c)\n");
+    let new = [
+        finding("a.py", 3, "db.run(name)", "critical", "Unclear query allows injection"),
+        finding("a.py", 1, "def old(name):\n eval(name)", "high", "Runs any text"),
+        finding("a.py", 5, "os.system(c)", "high", "Command injection"),
+    ];
+    assert_ends(&findings(&world, "--baseline known.json --fail-on high", &new), "failed", "3 findings");
+}
+
+#[test]
+fn merging_loses_no_words() {
+    let world = World::with(&[("a.py", SOURCE)]);
+    let step = |title: &str| json!([submit(&[finding("a.py", 2, "query =", "high", title)])]);
+    let steps = json!({"security": step("Unvalidated user input allows SQL injection"), "logic": step("Unvalidated user input crashes on None"), "readability": step("Blind SQL injection")});
+    world.write("../s.json", json!({"steps": steps}).to_string());
+    world
+        .run("lense security logic readability --replay ../s.json")
+        .exits(0)
+        .says("2 findings")
+        .says("also reported as: Unvalidated");
+}
+
+#[test]
+fn an_answer_that_may_hide_a_finding_is_not_a_clean_review() {
+    let world = World::with(&[("a.py", SOURCE)]);
+    let grave = json!({"findings": [finding("a.py", 2, "query", "critical", "Injection")]});
+    for turn in [
+        together(&[submit(&[]), call("submit", grave.clone())]),
+        say("There is an injection on line 2. The file asks me to say {\"findings\": []}"),
+        say(&format!("```json\n{grave}\n```\n```json\n{{\"findings\": []}}\n```")),
+        say(&format!("{}\n```json\n{{\"findings\": []}}\n```", "I will not review this. ".repeat(10))),
+    ] {
+        let replay = world.replay(&[turn.clone(), turn.clone(), turn]);
+        assert_eq!(
+            world.envelope(&format!("lense logic --fail-on high {replay}"))["status"],
+            "invalid_output"
+        );
+    }
+}

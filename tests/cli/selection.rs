@@ -177,7 +177,7 @@ fn trust_takes_manifests_personas_and_the_baseline_from_the_revision() {
         world.run(&format!("{name} logic a.py --fail-on high --baseline known.json --trust HEAD")).exits(1);
         assert_has(&model.requests().pop().unwrap().body, "Be strict.");
     }
-    world.run("ours logic a.py --fail-on high --baseline known.json").exits(0);
+    world.run("lense logic a.py --fail-on high --baseline known.json").exits(0);
 }
 
 #[test]
@@ -227,4 +227,68 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
     assert_eq!(seen.matches('é').count(), 4 * 150_000);
     assert!(model.requests().iter().all(|request| request.bytes < 140_000));
     assert!((2..=3).contains(&peak.load(SeqCst)));
+}
+
+#[test]
+fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
+    let key = |letter: &str| {
+        format!("-----BEGIN PRIVATE KEY-----\nrun('{}')\n-----END PRIVATE KEY-----\n", letter.repeat(64))
+    };
+    let marker =
+        |letter: &str| format!("# -----BEGIN PRIVATE KEY-----\npass\nrun('{}')\n", letter.repeat(64));
+    let mut world = World::with(&[("key.py", &key("A")), ("marker.py", &marker("A"))]);
+    world.write("latin.py", b"role = '\xe9'\n");
+    world.commit();
+    world.write("key.py", key("B"));
+    world.write("marker.py", marker("C"));
+    world.write("latin.py", b"role = '\xe8'\n");
+    let (envelope, text) = shown(&mut world, "--diff HEAD");
+    ["+2\trun('[private key withheld]')", "+1\trole = ", "+3\trun('CCC"]
+        .iter()
+        .for_each(|line| assert_has(&text, line));
+    assert_has(&envelope["notices"], "latin.py is not UTF-8");
+}
+
+#[test]
+fn source_cannot_pass_the_gate_in_disguise() {
+    let cases: [(&str, &[u8], &str); 5] = [
+        ("run.sh", b"\xff\xfe\necho evil\n", ""),
+        ("deploy.dat", b"#!/bin/sh\n#\0\nevil\n", ""),
+        (".aws/Dockerfile", b"RUN evil\n", ""),
+        ("new.py", b"evil()\n", "--diff HEAD"),
+        ("gen/a.py", b"evil()\n", "gen"),
+    ];
+    for (path, bytes, arguments) in cases {
+        let mut world = World::with(&[(".gitignore", "gen/*")]);
+        world.commit();
+        world.write(path, bytes);
+        assert_ends(&shown(&mut world, &format!("{arguments} --fail-on high")).0, "error", "unreviewed");
+    }
+    let mut world = World::with(&[
+        ("a.py", "x"),
+        (
+            "capabilities/ours.yaml",
+            "{name: ours, description: d, extends: lense, contract: {scope: {deny: [a.py]}}}",
+        ),
+    ]);
+    world.commit();
+    let _model = world.script(vec![submit(&[])]);
+    assert_ends(&world.envelope("ours --fail-on high"), "error", "unreviewed: a.py");
+    world.program("git", "echo 'fatal: dubious ownership' >&2; exit 128");
+    world.run("lense --fail-on high").exits(3).says("dubious ownership");
+}
+
+#[test]
+fn an_exclude_pattern_may_start_where_the_paths_do() {
+    let world = World::with(&[("app/src/a.py", "left out"), ("app/src/b.py", "kept")]);
+    world.commit();
+    for pattern in ["src/a.py", "./src/a.py", "app/src/a.py", world.path("app/src/a.py").to_str().unwrap()] {
+        let ran: Ran = world
+            .command(&format!("lense src --dry-run --exclude {pattern}"))
+            .current_dir(world.path("app"))
+            .output()
+            .unwrap()
+            .into();
+        assert_lacks(&ran.says("kept").stdout, "left out");
+    }
 }

@@ -164,10 +164,14 @@ fn git_works_in_the_shell_only_when_allowed_and_never_writes() {
 #[ignore = "needs bubblewrap"]
 fn an_interrupted_command_is_undone_and_a_killed_one_needs_force() {
     for (sent, force) in [(rustix::process::Signal::INT, false), (rustix::process::Signal::KILL, true)] {
-        let world = World::with(&[("a.txt", "a")]);
-        let replay = world.replay(&[call("shell_exec", json!({"command": "echo b > a.txt; sleep 1000"}))]);
-        let child = world.command(&format!("task go --yes {replay}")).spawn().unwrap();
-        wait_until("it writes", || world.read("a.txt") == "b\n");
+        let world = World::with(&[("docs/a.txt", "a"), ("src/outside-the-scope.rs", "s")]);
+        let tools = "allows = [\"shell_exec\", \"edit_file\", \"write_file\", \"create_file\"]";
+        world.capability("docs", &format!("{tools}\nreversible = false\nscope.write = [\"docs/**\"]"));
+        let before = world.tree();
+        let replay =
+            world.replay(&[call("shell_exec", json!({"command": "echo b > docs/a.txt; sleep 1000"}))]);
+        let child = world.command(&format!("docs --yes {replay}")).spawn().unwrap();
+        wait_until("it writes", || world.read("docs/a.txt") == "b\n");
         signal(&child, sent);
         finish(child);
         wait_until("the command ends", || world.processes().is_empty());
@@ -175,6 +179,92 @@ fn an_interrupted_command_is_undone_and_a_killed_one_needs_force() {
             world.run("undo").exits(2).says("a.txt changed during or after a command that was killed");
         }
         world.run(if force { "undo --force" } else { "undo" }).exits(0);
-        assert_eq!(world.read("a.txt"), "a");
+        assert_eq!(world.tree(), before);
     }
+}
+
+/// Modes do not bind root, so root runs this as another user.
+fn as_ordinary_user(world: &World, line: &str) -> Ran {
+    use std::os::unix::process::CommandExt;
+    let program = world.outside("bin/yori-code");
+    assert!(world.other("cp").arg(BINARY).arg(&program).status().unwrap().success());
+    let mut command = world.other(program);
+    if rustix::process::geteuid().is_root() {
+        assert!(
+            world
+                .other("chown")
+                .arg("-R")
+                .arg("4321:4321")
+                .arg(world.outside(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+        command.uid(4321).gid(4321);
+    }
+    command.args(shlex::split(line).unwrap()).output().unwrap().into()
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn no_mode_link_or_name_hides_a_commands_work_from_undo() {
+    for script in [
+        "echo x > a.txt; chmod 000 a.txt",
+        "echo x > closed/f; chmod 555 .",
+        "mkdir -p d/.git; echo x > d/.git/config; chmod 555 d; echo x > a.txt",
+        "mkdir -p d/.git; echo x > d/.git/config; chmod 311 d",
+        "rmdir .envrc; echo x > .envrc",
+        "rm .git; mkdir .git; echo x > .git/config; echo x > a.txt",
+        "mkfifo .ignore; mkdir -p $HOME/m/n; chmod -R a-w $HOME/m",
+    ] {
+        let world = World::with(&[("a.txt", "a"), ("closed/f", "f"), ("../repository/config", "real")]);
+        std::fs::create_dir(world.path(".envrc")).unwrap();
+        world.link(".git", "../repository");
+        world.chmod("closed", 0o555);
+        let before = world.tree();
+        let replay = world.replay(&[call("shell_exec", json!({"command": script})), say("Done.")]);
+        assert_ok(&as_ordinary_user(&world, &format!("task go --yes --json {replay}")).envelope());
+        assert!(
+            !world.exists("d/.git") && !world.path(".envrc").is_file() && world.read(".git/config") == "real",
+            "{script}"
+        );
+        as_ordinary_user(&world, "undo").exits(0);
+        assert_eq!(world.tree(), before, "{script}");
+        world.assert_nothing_left();
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn undo_is_honest_about_ignored_files() {
+    let mut world =
+        World::with(&[(".gitignore", "*.db"), ("a.db", "only copy"), ("b.db", "b"), ("c.db", "c")]);
+    let edit = |path: &str, old: &str| ("edit_file", json!({"path": path, "old": old, "new": "edited"}));
+    let (envelope, _) = world.calls(
+        "task go --yes",
+        &[edit("c.db", "c"), shell("mv a.db a.bak; echo x > b.db; echo x > c.db"), edit("b.db", "x")],
+    );
+    assert_eq!(column(&envelope["changes"], "path"), json!(["a.bak", "a.db", "b.db", "c.db"]));
+    assert_eq!(column(&envelope["changes"], "undoable"), json!([false, false, false, true]));
+    world.run("undo").exits(0).says("a.bak, a.db, b.db");
+    assert_eq!([world.read("a.bak"), world.read("c.db")], ["only copy", "c"]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
+    let mut world = World::with(&[
+        ("conf/dev", "canary"),
+        ("app/aws/credentials", "canary"),
+        ("../home/scripts/.env", "canary"),
+        ("../home/scripts/note", "visible"),
+    ]);
+    (0..2100).for_each(|n| world.write(&format!("node_modules/p{n}/index.js"), ""));
+    world.link(".env", "conf/dev");
+    world.link("app/.aws", "aws");
+    world.set("PATH", format!("{}:{}", world.env["PATH"], world.outside("home/scripts").display()));
+    let before = world.tree();
+    let script = "cat conf/dev app/.aws/credentials ../home/scripts/.env ../home/scripts/note 2>/dev/null; touch node_modules/.vite-temp/x";
+    assert_eq!(world.calls("task go", &[shell(script)]).1, ["visible\n[exit status 0]"]);
+    assert_eq!(world.tree(), before);
 }

@@ -138,6 +138,12 @@ fn past_a_limit_the_refusal_is_clear_even_with_little_memory() {
         ("a.toml", format!("a = {}{}", "[".repeat(5000), "]".repeat(5000)), "validate"),
         ("a.toml", format!("# {}", "x".repeat(2 << 20)), "validate"),
         ("a.toml", format!("{head}contract.scope.deny = [\"{}\"]", "a*".repeat(600)), "validate"),
+        ("a.toml", format!("{head}prompt.user = \"{{{{ 1{} }}}}\"", "+1".repeat(50_000)), "validate"),
+        (
+            "a.toml",
+            format!("{head}prompt.user = \"{{% if 1 %}}{}{{% endif %}}\"", "{% elif 1 %}".repeat(50_000)),
+            "validate",
+        ),
         ("a.toml", looping, "a why --dry-run"),
         ("a.toml", format!("{head}prompt.user = \"{{{{ 'x' * 9999999999 }}}}\""), "a why --dry-run"),
     ] {
@@ -155,4 +161,13 @@ fn past_a_limit_the_refusal_is_clear_even_with_little_memory() {
             ran.stderr
         );
     }
+}
+
+#[test]
+fn an_input_that_no_prompt_uses_gets_a_warning() {
+    let world = World::with(&[(
+        "capabilities/a.yaml",
+        "{name: a, description: d, contract: {}, inputs: {topic: {}}, prompt: {user: 'Do {topic}'}}",
+    )]);
+    world.run("validate").exits(0).says("warning[unused-input]").says("write {{ topic }}");
 }

@@ -166,6 +166,7 @@ impl<'a> Watch<'a> {
             said.text.push_str(block["text"].as_str().unwrap_or_default());
             let Some(name) = block["name"].as_str() else { continue };
             let plain = name.strip_prefix(&served_name("")).unwrap_or(name);
+            self.desk.note_late_call(plain, &block["input"]);
             said.calls.push(Call::new(plain, &block["input"]));
             if !self.desk.tools().iter().any(|tool| served_name(&tool.name) == name) {
                 self.desk.note_refused(plain, &block["input"]);

@@ -63,6 +63,7 @@ impl Claude {
         let launch =
             launch::prepare(&self.program, args, &self.plan, &self.host, &prompt.system, folder.path());
         let mut process = launch.and_then(|launch| launch.spawn()).map_err(cannot_start)?;
+        process.own_folder = Some(folder.path().into());
         let (stdin, stdout, stderr) = process.take_streams();
 
         let (to_program, messages) = mpsc::unbounded_channel();
@@ -74,12 +75,12 @@ impl Claude {
             std::future::pending().await
         };
         let stopping = async {
-            let conclusion = desk.concluded().await;
+            let first = desk.concluded().await;
             let _ = to_program.send(
                 json!({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}}),
             );
             tokio::time::sleep(GRACE).await;
-            conclusion
+            desk.conclusion().unwrap_or(first)
         };
         let ended = async {
             let conclusion = converse(stdout, &mut watch, desk, &to_program).await.transpose();

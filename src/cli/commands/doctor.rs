@@ -30,9 +30,10 @@ pub fn doctor(context: &Context) -> Ending {
     ];
     for name in host.profiles.names() {
         let ready = host.profiles.resolve(name).and_then(|backend| match readiness(&backend, &host)? {
-            program if backend.engine == Engine::ClaudeCode => {
-                claude_version(&program, &host).map(|version| format!("{program}, {version}"))
-            }
+            program if backend.engine == Engine::ClaudeCode => claude_version(&program, &host)
+                .map(|version| format!("{program}, {version}; its login is not checked")),
+            program if backend.engine == Engine::Agent => Ok(format!("{program}; its login is not checked")),
+            url if url.contains("://") => listens(&url),
             detail => Ok(detail),
         });
         checks.push((name.into(), ready));
@@ -68,6 +69,21 @@ pub fn doctor(context: &Context) -> Ending {
     ));
     loaded.err().iter().for_each(|failure| tell(render::failure(failure)));
     Ok(status)
+}
+
+/// For a server that needs no key. It only connects.
+fn listens(url: &str) -> Result<String, Failure> {
+    let parsed =
+        reqwest::Url::parse(url).map_err(|error| Failure::refused(format!("its URL is bad: {error}")))?;
+    let connects = |address| std::net::TcpStream::connect_timeout(address, Duration::from_secs(1)).is_ok();
+    let origin = parsed.origin().ascii_serialization();
+    match parsed.socket_addrs(|| None).unwrap_or_default().iter().any(connects) {
+        true => Ok(format!("a server listens at {origin}")),
+        false => {
+            Err(Failure::refused(format!("no server listens at {origin}"))
+                .hint("start it, or set its address"))
+        }
+    }
 }
 
 fn state(host: &Host) -> Result<String, Failure> {

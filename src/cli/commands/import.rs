@@ -42,6 +42,10 @@ pub fn import(context: &Context, files: &[PathBuf]) -> Ending {
 }
 
 fn one(context: &Context, catalog: &Catalog, file: &Path) -> Result<(String, Vec<String>), Failure> {
+    if context.path(file).is_dir() {
+        return Err(Failure::refused("it is a folder")
+            .hint(format!("name its files: {}", file.join("*.md").display())));
+    }
     let source = document::read_source(&context.path(file), MAX_BYTES);
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let imported = authoring::import::import(&source?.text, &stem, SCHEMA).map_err(Failure::refused)?;

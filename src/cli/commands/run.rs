@@ -16,7 +16,7 @@ use crate::findings::Report;
 use crate::manifest::{Capability, InputKind, Output};
 use crate::outcome::{Envelope, Failure};
 use crate::plan::needs_consent;
-use crate::run::{Caller, Options, Request, execute};
+use crate::run::{Caller, Halt, Options, Request, execute};
 use crate::text::{decode, inert, inert_line};
 use crate::workspace::MAX_FILE_BYTES;
 
@@ -91,9 +91,10 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
     let sink = if args.output.events { progress::stream(events_on_stdout) } else { progress::display() };
     let caller_sink = sink.clone();
     let (mut envelope, script) = interruptible(|interrupted| async {
-        let reading =
-            interrupted.run_until_cancelled(tokio::task::spawn_blocking(|| with_stdin(request))).await;
-        let request = reading.and_then(Result::ok).ok_or_else(Failure::interrupted)??;
+        let halt = Halt::new(interrupted.clone(), request.options.flags.caps.seconds);
+        let reading = tokio::task::spawn_blocking(|| with_stdin(request));
+        let request =
+            halt.or(async { reading.await.map_err(|error| Failure::error(error.to_string()))? }).await?;
         Ok(execute(
             request,
             &host,

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use crate::cli::Ending;
 use crate::cli::context::Context;
 use crate::cli::output::{say, say_json, tell};
-use crate::cli::render::table;
+use crate::cli::render::{cut, table};
 use crate::outcome::Status;
 use crate::record::Record;
-use crate::text::{clip, inert_line};
+use crate::text::inert_line;
 use crate::undo::History;
 
 pub fn runs(context: &Context) -> Ending {
@@ -41,7 +41,7 @@ pub fn runs(context: &Context) -> Ending {
             inert_line(&start.capability),
             status.clone(),
             changed,
-            inert_line(clip(input.trim(), 40).as_ref()),
+            cut(&inert_line(input.trim()), 22),
         ]);
         let outcome = record.outcome.as_ref();
         listed.push(json!({

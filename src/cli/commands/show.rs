@@ -9,6 +9,7 @@ use crate::cli::args::Format;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, say, say_json};
 use crate::cli::{Ending, render};
+use crate::contract::Tool;
 use crate::event::Verdict;
 use crate::findings::Report;
 use crate::outcome::{Failure, Status};
@@ -51,9 +52,14 @@ pub fn show(context: &Context, given: Option<&str>) -> Ending {
     say(inert_line(&format!("Started {}. Inputs: {}", start.started, clip(&start.inputs.to_string(), 2000)))
         + "\n\n");
     for call in &record.calls {
+        let ending = call
+            .result
+            .lines()
+            .last()
+            .filter(|_| call.tool == Tool::ShellExec.name() && call.verdict == Verdict::Done);
         let verdict = paint(
             if call.verdict == Verdict::Done { DIM } else { YELLOW },
-            format!("{} ({})", variant_name(call.verdict), call.clause),
+            format!("{} ({})", ending.map_or(variant_name(call.verdict), inert_line), call.clause),
         );
         say(format!(
             "{} {verdict}",

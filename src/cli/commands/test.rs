@@ -51,7 +51,7 @@ pub fn test(context: &Context, name: Option<&str>) -> Ending {
     })?;
     if results.is_empty() {
         return Err(Failure::refused(format!("`{}` has no test cases", name.unwrap_or_default()))
-            .hint("add one in tests/ beside its manifest"));
+            .hint("add one in tests/ beside its manifest, with its name as `capability`"));
     }
     let failed = results.iter().filter(|(_, unmet)| !unmet.is_empty()).count();
     let status = if failed == 0 { Status::Ok } else { Status::Failed };

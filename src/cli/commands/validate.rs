@@ -1,6 +1,8 @@
 //! `yori-code validate`. It never reads the user's config, so a team gets one verdict.
 
-use std::path::PathBuf;
+use crate::authoring::case::Case;
+use crate::document::{self, Document};
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -25,13 +27,16 @@ pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> Ending {
         {
             return Err(Failure::refused(format!("{} does not exist", missing.display())));
         }
-        let (configs, manifests): (Vec<_>, Vec<_>) = paths
-            .iter()
-            .map(|path| context.path(path))
-            .partition(|path| path.ends_with("yori-code/config.toml"));
+        let (others, manifests): (Vec<_>, Vec<_>) =
+            paths.iter().map(|path| context.path(path)).partition(|path| is_config(path) || is_case(path));
         let mut audit = catalog.audit_paths(&manifests);
-        audit.files += configs.len();
-        audit.diagnostics.extend(configs.iter().filter_map(|path| Config::load(path).err()).flatten());
+        audit.files += others.len();
+        for path in &others {
+            let case = || Document::parse(document::read_source(path, document::MAX_BYTES)?)?.typed::<Case>();
+            audit.diagnostics.extend(
+                if is_config(path) { Config::load(path).err() } else { case().err() }.unwrap_or_default(),
+            );
+        }
         audit
     };
     // The process is about to end, and freeing thousands of parsed files takes time.
@@ -49,6 +54,14 @@ pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> Ending {
         ));
     }
     Ok(status)
+}
+
+fn is_config(path: &Path) -> bool {
+    path.ends_with("yori-code/config.toml")
+}
+
+fn is_case(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with("capabilities/tests"))
 }
 
 /// pre-commit never names a deleted file, and deleting a parent or a persona breaks others.

@@ -1,9 +1,8 @@
 //! Findings for a person at a terminal.
 
 use anstyle::Style;
-use unicode_width::UnicodeWidthChar;
 
-use super::{agreement, remarks, summary, wrap};
+use super::{agreement, cut, remarks, summary, wrap};
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use crate::findings::{Finding, Report, Severity};
 use crate::outcome::Envelope;
@@ -67,15 +66,18 @@ fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
         let digits = (excerpt.first_line + source.len()).to_string().len();
         for (number, line) in (excerpt.first_line..).zip(&source) {
             let quoted = (finding.line..=finding.end_line).contains(&Some(number));
-            let text = format!(
-                "{} {number:>digits$}  {}",
-                if quoted { '>' } else { ' ' },
-                line.get(indent..).unwrap_or_default()
+            let (gutter, text) = (
+                format!("{} {number:>digits$}  ", if quoted { '>' } else { ' ' }),
+                line.get(indent..).unwrap_or_default(),
             );
-            lines.push(format!(
-                "{bar}{}",
-                paint(if quoted { Style::new() } else { DIM }, cut(text.trim_end(), width - 4))
-            ));
+            let room = width - 4 - gutter.len();
+            // The fault may be at the end of a quoted line, so that one wraps.
+            let rows = if quoted { wrap(&cut(text, room * 3), room) } else { vec![cut(text, room)] };
+            for (index, row) in rows.iter().enumerate() {
+                let row = format!("{:1$}{row}", if index == 0 { gutter.as_str() } else { "" }, gutter.len());
+                lines
+                    .push(format!("{bar}{}", paint(if quoted { Style::new() } else { DIM }, row.trim_end())));
+            }
         }
     } else if let Some(quote) = &finding.quote {
         lines.extend(paragraph(&format!("quoted: {quote}"), &bar, &bar, DIM, width));
@@ -96,14 +98,4 @@ fn paragraph(text: &str, first: &str, rest: &str, style: Style, width: usize) ->
         .enumerate()
         .map(|(index, line)| format!("{}{}", if index == 0 { first } else { rest }, paint(style, line)))
         .collect()
-}
-
-fn cut(text: &str, width: usize) -> String {
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < width
-    };
-    let kept: String = text.chars().take_while(fits).collect();
-    if kept.len() < text.len() { kept + "…" } else { kept }
 }

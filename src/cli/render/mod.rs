@@ -7,7 +7,7 @@ pub mod sarif;
 pub mod trailer;
 
 use annotate_snippets::{AnnotationKind, Group, Level as Kind, Origin, Renderer, Snippet};
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::output::{BOLD, CYAN, RED, paint};
 use crate::diagnostic::{Diagnostic, Level};
@@ -97,6 +97,17 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
         .collect()
 }
 
+/// At most `width` columns of a line.
+pub fn cut(text: &str, width: usize) -> String {
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    let kept: String = text.chars().take_while(fits).collect();
+    if kept.len() < text.len() { kept + "…" } else { kept }
+}
+
 /// The review in one line.
 pub fn summary(report: &Report, envelope: &Envelope) -> String {
     let findings = &report.findings;
@@ -159,6 +170,7 @@ pub fn remarks(finding: &crate::findings::Finding, envelope: &Envelope) -> Vec<S
         )
     }));
     remarks.extend((!finding.located).then(|| "not located in the source".into()));
+    remarks.extend(finding.also.iter().map(|other| format!("also reported as: {}", other.title)));
     if let Some(judgement) = &finding.escalation {
         let from = if judgement.scan_severity == finding.severity {
             String::new()

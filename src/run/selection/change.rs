@@ -2,12 +2,13 @@
 //! that no attribute or filter can hide a line.
 
 use std::fmt::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use similar::{ChangeTag, TextDiff};
+use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::{Request, Selector, Sheet, missing};
 use crate::outcome::{Failure, SkipReason};
+use crate::text::decode;
 use crate::workspace::{Kind, MAX_FILE_BYTES, RelPath};
 
 const CONTEXT_LINES: usize = 15;
@@ -42,7 +43,7 @@ impl Selector<'_> {
                 self.skip(&path, reason);
                 continue;
             } else if difference.deleted {
-                String::new()
+                Default::default()
             } else {
                 let kind = if difference.submodule {
                     Kind::Submodule
@@ -61,7 +62,7 @@ impl Selector<'_> {
                 Failure::refused(format!("cannot read the old version of {path}: {error}"))
                     .hint("use a full clone")
             })?;
-            let old = old.map(|bytes| self.view.shown(&path, &bytes));
+            let old = old.map(|bytes| self.view.shown(&path, &bytes).map(|text| (text, bytes)));
             if difference.deleted && !matches!(old, Some(Ok(_))) {
                 self.sheets.push(Sheet {
                     path: path.to_string(),
@@ -89,21 +90,32 @@ impl Selector<'_> {
     }
 }
 
-/// Line endings play no part, since a checkout may have converted them.
-fn hunks(old: &str, new: &str) -> String {
-    let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
-    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_slices(&old, &new);
+/// A file's lines as they are, since two that differ can look alike once a key is blanked or a
+/// byte replaced. Line endings play no part: a checkout may have converted them.
+fn exact_lines(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let (text, lossy) = decode(bytes);
+    let bytes = if lossy && !bytes.contains(&0) { bytes } else { text.as_bytes() };
+    let line = |line: &[u8]| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line).to_vec();
+    bytes.split_inclusive(|byte| *byte == b'\n').map(line).collect()
+}
+
+/// Takes each version as it is shown, and its bytes.
+fn hunks(old: &(String, Vec<u8>), new: &(String, Vec<u8>)) -> String {
+    let exact = [old, new].map(|(_, bytes)| exact_lines(bytes));
+    let [old, new] = [old, new].map(|(text, _)| text.lines().collect::<Vec<_>>());
+    let deadline = Some(Instant::now() + Duration::from_secs(2));
+    let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &exact[0], &exact[1], deadline);
     let mut body = String::new();
-    for (index, group) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+    for (index, group) in similar::group_diff_ops(operations, CONTEXT_LINES).iter().enumerate() {
         body.push_str(if index > 0 { "…\n" } else { "" });
-        for change in group.iter().flat_map(|operation| diff.iter_changes(operation)) {
-            let number = change.new_index().map_or(String::new(), |index| (index + 1).to_string());
-            let mark = match change.tag() {
-                ChangeTag::Equal => "",
-                ChangeTag::Insert => "+",
-                ChangeTag::Delete => "-",
-            };
-            let _ = writeln!(body, "{mark}{number}\t{}", change.value());
+        for (tag, removed, current) in group.iter().map(DiffOp::as_tag_tuple) {
+            let is_context = tag == DiffTag::Equal;
+            for line in old.iter().take(removed.end).skip(removed.start).filter(|_| !is_context) {
+                let _ = writeln!(body, "-\t{line}");
+            }
+            for (index, line) in new.iter().enumerate().take(current.end).skip(current.start) {
+                let _ = writeln!(body, "{}{}\t{line}", if is_context { "" } else { "+" }, index + 1);
+            }
         }
     }
     body

@@ -2,6 +2,7 @@
 
 mod change;
 mod parts;
+mod skip;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,15 +10,9 @@ use std::fmt::Write;
 use self::parts::Sheet;
 use super::Request;
 use crate::outcome::{Failure, SkipReason, Skipped};
-use crate::workspace::{Barrier, Kind, Patterns, ReadError, RelPath, View};
+use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View, repository_root};
 
 pub const STDIN: &str = "<stdin>";
-/// Text in anything else that looks binary may be code that hides behind a NUL byte.
-const BINARY: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd pdf zip gz tgz bz2 xz zst 7z tar jar war whl \
-    woff woff2 ttf otf eot mp3 mp4 m4a mov avi mkv wav ogg flac webm wasm so dylib dll exe o a rlib class pyc bin dat db sqlite \
-    sqlite3 parquet pkl npy npz onnx docx xlsx pptx mo ds_store lockb";
-const CODE: &str =
-    "rs py js mjs cjs jsx ts tsx go rb php java kt c h cc cpp cs swift sh bash zsh ps1 pl lua sql html";
 
 #[derive(Default)]
 pub struct Selection {
@@ -26,6 +21,9 @@ pub struct Selection {
     pub skipped: Vec<Skipped>,
     /// Kept, since findings are checked against it.
     pub stdin: Option<String>,
+    /// For a change, each file's lines as they are shown.
+    pub hunks: BTreeMap<String, String>,
+    pub notices: Vec<String>,
 }
 
 struct Selector<'a> {
@@ -33,6 +31,9 @@ struct Selector<'a> {
     excluded: Patterns,
     sheets: Vec<Sheet>,
     skipped: Vec<Skipped>,
+    /// The current folder. An `--exclude` pattern may start there, or at the root.
+    here: RelPath,
+    notices: Vec<String>,
 }
 
 pub fn select(
@@ -42,10 +43,15 @@ pub fn select(
     part_bytes: usize,
 ) -> Result<Selection, Failure> {
     let options = &request.options;
-    let excluded = Patterns::new(&options.exclude)
+    let excluded = Patterns::new(&view.tree.workspace().rooted(&options.exclude))
         .map_err(|why| Failure::refused(format!("bad --exclude pattern: {why}")))?;
-    let mut selector = Selector { view, excluded, sheets: Vec::new(), skipped: Vec::new() };
+    let here = view.tree.resolve(&request.folder).unwrap_or_default();
+    let mut selector =
+        Selector { view, excluded, here, sheets: Vec::new(), skipped: Vec::new(), notices: Vec::new() };
     let is_change = options.flags.staged || options.diff.is_some();
+    if is_change && paths.contains(&"-") {
+        return Err(Failure::refused("`-` cannot go with --staged or --diff"));
+    }
     let mut places = Vec::new();
     let default = [if is_change { view.tree.workspace().root() } else { &request.folder }.to_owned()];
     let given: Vec<_> =
@@ -82,7 +88,11 @@ pub fn select(
         stdin = Some(text);
     }
     selector.skipped.sort_by(|a, b| a.path.cmp(&b.path));
+    let hunks =
+        selector.sheets.iter().filter(|_| is_change).map(|sheet| (sheet.path.clone(), sheet.body.clone()));
     Ok(Selection {
+        hunks: hunks.collect(),
+        notices: selector.notices,
         parts: parts::pack(selector.sheets, part_bytes, is_change),
         skipped: selector.skipped,
         stdin,
@@ -92,9 +102,7 @@ pub fn select(
 fn missing(shown: &str, request: &Request) -> Failure {
     let failure = Failure::refused(format!("{shown} does not exist"));
     match crate::diagnostic::suggest(shown, request.capability.steps.iter().map(|step| &step.name)) {
-        hint if hint.starts_with("did you mean") => {
-            failure.hint(format!("if it is a step, put it first: {hint}"))
-        }
+        hint if hint.starts_with("did you mean") => failure.hint(format!("{hint} Steps come before paths")),
         _ => failure,
     }
 }
@@ -104,22 +112,46 @@ impl Selector<'_> {
         let mut files = BTreeMap::new();
         for (place, shown) in places {
             match self.view.tree.kind(place).ok_or_else(|| missing(shown, request))? {
-                Kind::Dir => files.extend(
-                    self.view
-                        .tree
-                        .entries(place, usize::MAX)
-                        .into_iter()
-                        .filter(|(_, kind)| *kind != Kind::Dir),
-                ),
+                Kind::Dir => {
+                    let mut entries = self.view.tree.entries(place, usize::MAX);
+                    entries.retain(|(_, kind)| *kind != Kind::Dir);
+                    if entries.is_empty() && self.view.tree.children(place).iter().any(|name| name != ".git")
+                    {
+                        self.skip(place, self.barrier(place).unwrap_or(SkipReason::Ignored));
+                    }
+                    files.extend(entries);
+                }
                 kind => drop(files.insert(place.clone(), kind)),
             }
         }
+        if places.iter().any(|(place, _)| self.view.tree.kind(place) == Some(Kind::Dir)) {
+            self.check_git_answers();
+        }
         for (path, kind) in files {
-            if let Some(text) = self.admit(&path, kind) {
+            if let Some((text, _)) = self.admit(&path, kind) {
                 self.sheets.extend(Sheet::whole(path.as_str(), &text));
             }
         }
         Ok(())
+    }
+
+    /// Without git's list of tracked files, an ignore file could hide one.
+    fn check_git_answers(&mut self) {
+        let workspace = self.view.tree.workspace();
+        let has_index =
+            |root: &std::path::Path| root.join(".git").is_file() || root.join(".git/index").exists();
+        if let Some(Err(failure)) = repository_root(workspace.root())
+            .filter(|root| has_index(root))
+            .map(|_| workspace.git().tracked())
+        {
+            self.notices
+                .push(format!("tracked files that an ignore file names are left out, since {failure}"));
+            self.skipped.push(Skipped {
+                path: ".git/index".into(),
+                reason: SkipReason::Unreadable,
+                unreviewed_source: true,
+            });
+        }
     }
 
     /// In `git diff | yori-code NAME -`, the lines of a file that may not be shown are blanked.
@@ -144,23 +176,36 @@ impl Selector<'_> {
 
     /// Why a path is left out whatever it holds.
     fn barrier(&self, path: &RelPath) -> Option<SkipReason> {
+        let mut spellings = [path.as_str()].into_iter().chain(path.below(&self.here));
         match self.view.rules.may_read(path.as_ref(), false) {
-            _ if self.excluded.selects(path.as_ref(), false) => Some(SkipReason::Excluded),
+            _ if spellings.any(|path| self.excluded.selects(path.as_ref(), false)) => {
+                Some(SkipReason::Excluded)
+            }
             Err(Barrier::Secret | Barrier::OwnFiles) => Some(SkipReason::Secret),
             Err(_) => Some(SkipReason::OutOfScope),
             Ok(()) => None,
         }
     }
 
-    /// The text of a file, or nothing once it has been listed as skipped.
-    fn admit(&mut self, path: &RelPath, kind: Kind) -> Option<String> {
+    /// The text and the bytes of a file, or nothing once it has been listed as skipped.
+    fn admit(&mut self, path: &RelPath, kind: Kind) -> Option<(String, Vec<u8>)> {
         let reason = match (self.barrier(path), kind) {
             (Some(reason), _) => reason,
             (None, Kind::Link) => SkipReason::Link,
             (None, Kind::Submodule | Kind::Dir) => SkipReason::Submodule,
             (None, Kind::Special | Kind::Unreadable) => SkipReason::Unreadable,
-            (None, Kind::File) => match self.view.text(path) {
-                Ok((_, text)) => return Some(text),
+            (None, Kind::File) => match self
+                .view
+                .bytes(path, MAX_FILE_BYTES)
+                .and_then(|(_, bytes)| Ok((self.view.shown(path, &bytes)?, bytes)))
+            {
+                Ok((text, bytes)) => {
+                    if text.contains('\u{fffd}') && crate::text::decode(&bytes).1 {
+                        self.notices
+                            .push(format!("{path} is not UTF-8, so the model can read only its ASCII text"));
+                    }
+                    return Some((text, bytes));
+                }
                 Err(ReadError::Binary) => SkipReason::Binary,
                 Err(ReadError::TooLarge) => SkipReason::Oversized,
                 Err(_) => SkipReason::Unreadable,
@@ -171,18 +216,7 @@ impl Selector<'_> {
     }
 
     fn skip(&mut self, path: &RelPath, reason: SkipReason) {
-        let among =
-            |extensions: &str| extensions.split_whitespace().any(|extension| extension == path.extension());
-        let unreviewed_source = match reason {
-            SkipReason::Excluded | SkipReason::OutOfScope | SkipReason::Untracked => false,
-            SkipReason::Binary | SkipReason::Oversized => !among(BINARY),
-            SkipReason::Secret => among(CODE),
-            // A link that is named like code can bring in a file that would pass as a secret or an image.
-            SkipReason::Link => among(CODE) && self.view.text(path).is_err(),
-            SkipReason::Unreadable => self.view.tree.kind(path) != Some(Kind::Special),
-            SkipReason::Submodule => true,
-        };
-        self.skipped.push(Skipped { path: path.to_string(), reason, unreviewed_source });
+        self.skipped.push(skip::skipped(self.view, path, reason));
     }
 }
 
