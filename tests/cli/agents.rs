@@ -24,7 +24,9 @@ fn lense_and_probe_run_unchanged_on_each_program() {
         assert_eq!(envelope["usage"]["output_tokens"], 40, "{backend}");
         assert_has(&model.seen(), "answer = 41");
 
-        let _model = world.script(vec![
+        let tricky = "@app.route('/a b')  # ada@example.org @a.py @/etc/hosts \\@x !{ls} $HOME 日本語";
+        world.write("b.py", format!("{tricky}\n{}last line\n", "filler = 1\n".repeat(5000)));
+        let model = world.script(vec![
             read_a(),
             submit(&[finding("a.py", 1, "41", "high", "Off by one")]),
             say("Done."),
@@ -32,6 +34,10 @@ fn lense_and_probe_run_unchanged_on_each_program() {
         let envelope = world.envelope(&format!("lense --backend {backend}"));
         assert_ok(&envelope);
         assert_eq!(column(&envelope["output"]["findings"], "found_by"), json!([[backend]]));
+        [json!(tricky).to_string().trim_matches('"'), "last line"]
+            .iter()
+            .for_each(|text| assert_has(&model.seen(), text));
+        assert_lacks(&model.seen(), "localhost");
         world.assert_nothing_left();
     }
 }

@@ -108,7 +108,10 @@ fn its_endings_map_onto_ours() {
     assert_ends(&on("cat /dev/zero"), "error", "floods");
 
     let mut world = World::new();
-    world.set("PATH", world.outside("bin").display());
+    world.program("claude", "[ \"$1\" = --version ] && echo '2.1.200 (Claude Code)' || touch ~/asked");
+    assert_ends(&world.envelope("probe @.env --backend claude-code"), "refused", "too old");
+    assert!(!world.exists("../home/asked"));
+    world.set("PATH", world.outside("tmp").display());
     assert_ends(
         &world.envelope("probe why --backend claude-code"),
         "refused",

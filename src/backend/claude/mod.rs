@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::mpsc;
+use tokio::sync::{OnceCell, mpsc};
 
 pub use self::events::check_version;
 use self::events::{UPDATE, Watch};
@@ -22,7 +22,7 @@ use crate::host::Host;
 use crate::model::{Prompt, ToolSpec};
 use crate::outcome::Failure;
 use crate::plan::Plan;
-use crate::process::{Capture, describe_exit};
+use crate::process::{Capture, Env, Launch, describe_exit, env};
 
 /// How long the program may take to report its cost once the answer is in.
 const GRACE: Duration = Duration::from_secs(3);
@@ -31,6 +31,7 @@ pub struct Claude {
     program: PathBuf,
     plan: Arc<Plan>,
     host: Arc<Host>,
+    version: OnceCell<String>,
 }
 
 pub fn shown_command(plan: &Plan, tools: &[ToolSpec]) -> Vec<String> {
@@ -44,13 +45,38 @@ pub fn shown_command(plan: &Plan, tools: &[ToolSpec]) -> Vec<String> {
         .collect()
 }
 
+/// What `claude --version` prints, if anything.
+pub async fn ask_version(program: &Path, outer: &Env) -> String {
+    let env = outer.only(&[env::BASIC, &["HOME"]].concat());
+    let mut printed = Capture::new(200);
+    if let Ok(mut process) =
+        (Launch { program: program.into(), args: vec!["--version".into()], env, folder: "/".into() }).spawn()
+    {
+        let (_, stdout, _) = process.take_streams();
+        let _ = tokio::time::timeout(Duration::from_secs(5), printed.drain(stdout)).await;
+    }
+    printed.text().trim().into()
+}
+
 impl Claude {
     pub fn new(plan: &Arc<Plan>, host: &Arc<Host>) -> Result<Claude, Failure> {
-        Ok(Claude { program: program_of(&plan.profile, &host.env)?, plan: plan.clone(), host: host.clone() })
+        Ok(Claude {
+            program: program_of(&plan.profile, &host.env)?,
+            plan: plan.clone(),
+            host: host.clone(),
+            version: OnceCell::new(),
+        })
     }
 
     pub async fn run(&self, prompt: &Prompt, desk: &Arc<Desk>, meter: &Meter) -> Result<Value, Failure> {
         meter.check_tokens()?;
+        // The `init` event tells the version too, but by then an old one has sent the `@file`.
+        if prompt.user_blocks().iter().any(|text| text.contains('@')) {
+            let version = self.version.get_or_init(|| ask_version(&self.program, &self.host.env)).await;
+            Some(version)
+                .filter(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+                .map_or(Ok(()), |version| check_version(version))?;
+        }
         let share = meter.reserve_share()?;
         let limits = Limits { turns: meter.turns_left(), usd: share.as_ref().map(|share| share.usd()) };
         if limits.turns == 0 {

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::backend::{check_claude_version, readiness};
+use crate::backend::{ask_claude_version, check_claude_version, readiness};
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, YELLOW, paint, say, say_json, tell, width};
 use crate::cli::{Ending, interruptible, render};
 use crate::host::Host;
 use crate::outcome::{Failure, Status};
 use crate::plan::Engine;
-use crate::process::{Capture, Launch, env};
 use crate::sandbox::Sandbox;
 use crate::text::inert_line;
 
@@ -98,17 +97,8 @@ fn state(host: &Host) -> Result<String, Failure> {
 }
 
 fn claude_version(program: &str, host: &Host) -> Result<String, Failure> {
-    let launch = Launch {
-        program: program.into(),
-        args: vec!["--version".into()],
-        env: host.env.only(&[env::BASIC, &["HOME"]].concat()),
-        folder: "/".into(),
-    };
     interruptible(|_| async {
-        let mut process =
-            launch.spawn().map_err(|error| Failure::refused(format!("cannot start {program}: {error}")))?;
-        let mut printed = Capture::new(200);
-        let _ = tokio::time::timeout(Duration::from_secs(10), printed.drain(process.take_streams().1)).await;
-        check_claude_version(&printed.text()).map(|()| printed.text().trim().into())
+        let version = ask_claude_version(program.as_ref(), &host.env).await;
+        check_claude_version(&version).map(|()| version)
     })
 }
