@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
@@ -31,6 +32,8 @@ pub struct ProcessTree {
     /// A folder that was made for this child alone. A process that works in it is the child's,
     /// also once the child has died and left it to init.
     pub own_folder: Option<PathBuf>,
+    /// How long it gets after SIGTERM when it is dropped.
+    pub notice: Duration,
 }
 
 impl Launch {
@@ -55,7 +58,7 @@ impl Launch {
         }
         let child = command.spawn()?;
         let leader = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("a new child has an id");
-        Ok(ProcessTree { child, leader, own_folder: None })
+        Ok(ProcessTree { child, leader, own_folder: None, notice: Duration::ZERO })
     }
 }
 
@@ -83,6 +86,15 @@ impl ProcessTree {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
+        if self.child.id().is_some()
+            && !self.notice.is_zero()
+            && kill_process(self.leader, Signal::TERM).is_ok()
+        {
+            let start = Instant::now();
+            while start.elapsed() < self.notice && matches!(self.child.try_wait(), Ok(None)) {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        }
         self.kill();
     }
 }

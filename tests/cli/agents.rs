@@ -38,6 +38,7 @@ fn lense_and_probe_run_unchanged_on_each_program() {
             .iter()
             .for_each(|text| assert_has(&model.seen(), text));
         assert_lacks(&model.seen(), "localhost");
+        assert!(!world.exists("../home/.claude.json.lock"));
         world.assert_nothing_left();
     }
 }

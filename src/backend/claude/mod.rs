@@ -20,11 +20,11 @@ use crate::gate::Desk;
 use crate::gate::serve::{Handler, Server};
 use crate::host::Host;
 use crate::model::{Prompt, ToolSpec};
-use crate::outcome::Failure;
+use crate::outcome::{Failure, Status};
 use crate::plan::Plan;
 use crate::process::{Capture, Env, Launch, describe_exit, env};
 
-/// How long the program may take to report its cost once the answer is in.
+/// How long the program may take to report its cost, or to exit, once the answer is in.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub struct Claude {
@@ -90,6 +90,8 @@ impl Claude {
             launch::prepare(&self.program, args, &self.plan, &self.host, &prompt.system, folder.path());
         let mut process = launch.and_then(|launch| launch.spawn()).map_err(cannot_start)?;
         process.own_folder = Some(folder.path().into());
+        // Killed outright, it leaves a lock on its config that holds up the user's next `claude`.
+        process.notice = Duration::from_millis(300);
         let (stdin, stdout, stderr) = process.take_streams();
 
         let (to_program, messages) = mpsc::unbounded_channel();
@@ -122,6 +124,12 @@ impl Claude {
             conclusion = ended => conclusion,
         };
         if let Some(conclusion) = conclusion {
+            match &conclusion {
+                // Its stdin is closed by now, so it leaves by itself.
+                Ok(_) => drop(tokio::time::timeout(GRACE, process.child.wait()).await),
+                Err(failure) if failure.status == Status::Violation => process.kill(),
+                Err(_) => {}
+            }
             return conclusion;
         }
         let exit =
