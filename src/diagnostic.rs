@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::contract::Tool;
+use crate::text::clip;
 
 /// A decoded file and the name under which messages show it.
 #[derive(Debug, PartialEq)]
@@ -135,6 +136,6 @@ pub fn suggest<S: AsRef<str>>(given: &str, choices: impl IntoIterator<Item = S>)
     match close.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(closest) => format!("did you mean `{closest}`?"),
         None if choices.is_empty() => "there is none to choose from".into(),
-        None => format!("choose from: {}", crate::text::clip(&choices.join(", "), 400)),
+        None => format!("choose from: {}", clip(&choices.join(", "), 400)),
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::outcome::{Envelope, StepReport, Usage};
+use crate::text::inert_line;
 
 /// The version of the events, and so of run records.
 pub const FORMAT: u32 = 1;
@@ -83,7 +84,7 @@ impl Event {
             Event::StepFinished { step, report } => format!("{step}: {}", report.status),
             _ => return None,
         };
-        Some(crate::text::inert_line(&line))
+        Some(inert_line(&line))
     }
 }
 

@@ -11,6 +11,7 @@ pub mod event;
 pub mod findings;
 pub mod gate;
 pub mod host;
+pub mod json;
 pub mod manifest;
 pub mod mcp;
 pub mod model;

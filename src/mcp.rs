@@ -18,11 +18,14 @@ use tokio_util::sync::CancellationToken;
 use crate::catalog::Catalog;
 use crate::contract::Tool::ShellExec;
 use crate::event::Event;
+use crate::findings::Report;
 use crate::gate::serve::server_config;
 use crate::host::Host;
 use crate::manifest::{Capability, InputKind, Output};
 use crate::outcome::{Envelope, Failure};
+use crate::plan::moved_to;
 use crate::run::{self, Caller, Options, Request};
+use crate::schemas;
 
 pub struct Server {
     pub host: Arc<Host>,
@@ -110,10 +113,10 @@ fn tool(capability: &Capability) -> Tool {
     engine_arguments(capability).into_iter().for_each(|(name, schema)| input["properties"][name] = schema);
     let answer = match &capability.output {
         Output::Text => json!({"type": "string"}),
-        Output::Findings => crate::schemas::of_output::<crate::findings::Report>(),
-        Output::Json { schema } => crate::plan::moved_to(schema, "/properties/output/anyOf/0"),
+        Output::Findings => schemas::of_output::<Report>(),
+        Output::Json { schema } => moved_to(schema, "/properties/output/anyOf/0"),
     };
-    let mut output = crate::schemas::of_output::<Envelope>();
+    let mut output = schemas::of_output::<Envelope>();
     output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
     let online = contract.scope.network && contract.grantable().contains(&ShellExec);
     let read_only = !online && !contract.grantable().iter().any(|tool| tool.writes());

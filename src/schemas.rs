@@ -4,21 +4,29 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
+use crate::authoring::case::Case;
 use crate::document::schema_for;
+use crate::event::Event;
+use crate::findings::Report;
+use crate::findings::baseline::Baseline;
+use crate::host::Config;
+use crate::manifest;
+use crate::model::script::Script;
+use crate::outcome::Envelope;
 
 pub const NAMES: [&str; 8] =
     ["manifest", "config", "test", "replay", "baseline", "envelope", "findings", "event"];
 
 pub fn named(name: &str) -> Option<Value> {
     Some(match name {
-        "manifest" => crate::manifest::schema(),
-        "config" => schema_for::<crate::host::Config>(),
-        "test" => schema_for::<crate::authoring::case::Case>(),
-        "replay" => schema_for::<crate::model::script::Script>(),
-        "baseline" => schema_for::<crate::findings::baseline::Baseline>(),
-        "envelope" => of_output::<crate::outcome::Envelope>(),
-        "findings" => of_output::<crate::findings::Report>(),
-        "event" => of_output::<crate::event::Event>(),
+        "manifest" => manifest::schema(),
+        "config" => schema_for::<Config>(),
+        "test" => schema_for::<Case>(),
+        "replay" => schema_for::<Script>(),
+        "baseline" => schema_for::<Baseline>(),
+        "envelope" => of_output::<Envelope>(),
+        "findings" => of_output::<Report>(),
+        "event" => of_output::<Event>(),
         _ => return None,
     })
 }

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use crate::host::{Config, Host};
 use crate::outcome::Failure;
+use crate::private;
+use crate::private::TemporaryFolder;
 use crate::process::Env;
 use crate::workspace::Workspace;
 
-pub struct Scratch(crate::private::TemporaryFolder);
+pub struct Scratch(TemporaryFolder);
 
 pub fn cannot_prepare(error: io::Error) -> Failure {
     Failure::error(format!("cannot prepare a scratch workspace: {error}"))
@@ -16,7 +18,7 @@ pub fn cannot_prepare(error: io::Error) -> Failure {
 
 impl Scratch {
     pub fn new() -> io::Result<Scratch> {
-        let scratch = Scratch(crate::private::temporary_folder()?);
+        let scratch = Scratch(private::temporary_folder()?);
         ["workspace", "home"].into_iter().try_for_each(|name| std::fs::create_dir(scratch.at(name)))?;
         Ok(scratch)
     }

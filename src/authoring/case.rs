@@ -14,6 +14,7 @@ use crate::contract::Tool;
 use crate::diagnostic::Diagnostic;
 use crate::document::{Document, has_manifest_extension};
 use crate::host::{Config, Host};
+use crate::json::plain;
 use crate::manifest::Capability;
 use crate::model::script::Script;
 use crate::outcome::{Envelope, Failure, Status};
@@ -140,7 +141,7 @@ impl Expectations {
             let why = envelope.error.as_ref().map(|failure| format!(": {failure}")).unwrap_or_default();
             unmet.push(format!("status: expected {}, got {}{why}", self.status, envelope.status));
         }
-        let output = envelope.output.as_str().map_or(envelope.output.to_string(), String::from);
+        let output = plain(&envelope.output);
         for (field, texts, whole, wanted) in [
             ("prompt_contains", &self.prompt_contains, prompts, true),
             ("prompt_lacks", &self.prompt_lacks, prompts, false),

@@ -10,6 +10,7 @@ use crate::event::{Event, Sink};
 use crate::model::script::Turn;
 use crate::model::{Price, Tokens};
 use crate::outcome::{Failure, Status, Usage};
+use crate::text::count;
 
 /// A reply with less room than this cannot hold an answer.
 const LEAST_OUTPUT: u64 = 16;
@@ -135,7 +136,7 @@ impl Meter {
     }
 
     pub(super) fn out_of_turns(&self) -> Failure {
-        spent(crate::text::count(self.budget.turns as usize, "turn"), "--max-turns")
+        spent(count(self.budget.turns as usize, "turn"), "--max-turns")
     }
 
     fn out_of_tokens(&self) -> Failure {

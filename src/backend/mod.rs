@@ -15,9 +15,10 @@ pub use self::claude::{ask_version as ask_claude_version, check_version as check
 pub use self::meter::{Ledger, Meter, Reading};
 use self::own_loop::OwnLoop;
 use crate::gate::Desk;
+use crate::gate::serve::SERVER_NAME;
 use crate::host::Host;
 use crate::model::script::Script;
-use crate::model::{Prompt, Wire};
+use crate::model::{Credential, Prompt, Wire};
 use crate::outcome::Failure;
 use crate::plan::{Backend, Engine, Plan, Profile, submit_tool};
 use crate::process::Env;
@@ -116,10 +117,9 @@ fn base_url<'a>(profile: &'a Profile, env: &'a Env) -> Option<&'a str> {
     profile.base_url.as_deref().or_else(|| env.get(profile.base_url_env.as_ref()?))
 }
 
-fn credential(profile: &Profile, env: &Env) -> Option<crate::model::Credential> {
-    let held = |variable: &String| {
-        Some(crate::model::Credential { variable: variable.clone(), value: env.get(variable)?.into() })
-    };
+fn credential(profile: &Profile, env: &Env) -> Option<Credential> {
+    let held =
+        |variable: &String| Some(Credential { variable: variable.clone(), value: env.get(variable)?.into() });
     profile.key_env.iter().find_map(held)
 }
 
@@ -152,5 +152,5 @@ fn cannot_start(error: std::io::Error) -> Failure {
 /// How a program reaches the gate, in the form that most of them read.
 fn mcp_config(host: &Host, socket: &std::path::Path) -> String {
     let server = json!({"type": "stdio", "command": host.program, "args": ["relay", socket]});
-    json!({"mcpServers": {crate::gate::serve::SERVER_NAME: server}}).to_string()
+    json!({"mcpServers": {SERVER_NAME: server}}).to_string()
 }

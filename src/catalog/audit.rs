@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS, persona_names, read_persona};
+use super::personas::{persona_names, read_persona};
+use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::manifest::unused_inputs;
 use crate::parallel;

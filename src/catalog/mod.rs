@@ -2,6 +2,7 @@
 //! So a workspace can add names, but never take one over.
 
 mod audit;
+mod personas;
 mod shelf;
 
 use std::collections::HashMap;
@@ -12,7 +13,7 @@ pub use self::audit::Audit;
 use self::shelf::Entry;
 pub use self::shelf::{Origin, Shelf};
 use crate::diagnostic::{Code, Diagnostic, suggest};
-use crate::document::has_manifest_extension;
+use crate::document::{Document, MAX_BYTES, has_manifest_extension};
 use crate::manifest::{self, Capability, Miss, Persona, Reserved, Surroundings};
 use crate::outcome::Failure;
 use crate::parallel;
@@ -156,9 +157,9 @@ impl Catalog {
 
     /// Validates a manifest's text, before it is a file.
     pub fn check_text(&self, file: &str, text: &str) -> Result<Capability, Vec<Diagnostic>> {
-        let source = crate::document::source(file, text.as_bytes(), crate::document::MAX_BYTES)?;
+        let source = crate::document::source(file, text.as_bytes(), MAX_BYTES)?;
         let around = Around { catalog: self, shelves: self.order(None), chain: Vec::new() };
-        manifest::validate(&crate::document::Document::parse(source)?, &around)
+        manifest::validate(&Document::parse(source)?, &around)
     }
 
     pub fn is_taken(&self, name: &str) -> bool {
@@ -289,47 +290,6 @@ impl Catalog {
         };
         Ok(Found { capability, origin, file, shelf })
     }
-
-    /// A persona that the user named. A backend's may not come from the workspace.
-    pub fn persona(&self, name: &str, trusted_only: bool) -> Result<Persona, Failure> {
-        let built_in = self.shelves.iter().position(|shelf| shelf.origin == Origin::BuiltIn);
-        let mut shelves = self.order(built_in.filter(|_| trusted_only));
-        shelves.extend(
-            (0..self.shelves.len())
-                .filter(|shelf| !trusted_only && self.shelves[*shelf].origin == Origin::File),
-        );
-        self.persona_on(name, &shelves).map_err(|miss| match miss {
-            Miss::Invalid(faults) => faults.into(),
-            Miss::Cycle(message) => Failure::refused(message),
-            Miss::Unknown(known) => {
-                Failure::refused(format!("there is no persona `{name}`")).hint(suggest(name, known))
-            }
-        })
-    }
-
-    fn persona_on(&self, name: &str, shelves: &[usize]) -> Result<Persona, Miss> {
-        let mut known = Vec::new();
-        for shelf in shelves.iter().map(|shelf| &self.shelves[*shelf]) {
-            let names = persona_names(shelf);
-            if names.iter().any(|known| known == name) {
-                return read_persona(shelf, name).map_err(Miss::Invalid);
-            }
-            known.extend(names);
-        }
-        Err(Miss::Unknown(known))
-    }
-}
-
-fn persona_names(shelf: &Shelf) -> Vec<String> {
-    shelf.names_in("personas").iter().filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect()
-}
-
-fn read_persona(shelf: &Shelf, name: &str) -> Result<Persona, Vec<Diagnostic>> {
-    let source = shelf.source(&format!("personas/{name}.md"))?;
-    if source.text.trim().is_empty() {
-        return Err(Diagnostic::of_file(Code::BadValue, "this persona is empty", &source.name).into());
-    }
-    Ok(Persona { name: name.into(), text: source.text.trim().into() })
 }
 
 struct Around<'a> {

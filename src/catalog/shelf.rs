@@ -10,6 +10,7 @@ use crate::diagnostic::{Code, Diagnostic, Source};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::manifest::is_manifest;
 use crate::workspace::View;
+use crate::workspace::secrets::holds_private_key;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/capabilities");
 
@@ -117,7 +118,7 @@ impl Shelf {
             }
         };
         let source = document::source(&shown, &bytes, MAX_BYTES)?;
-        if crate::workspace::secrets::holds_private_key(&source.text) {
+        if holds_private_key(&source.text) {
             return Err(Diagnostic::of_file(Code::Unreadable, "this file holds a private key", &shown).into());
         }
         Ok(source)

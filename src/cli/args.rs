@@ -6,7 +6,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::contract::Tool;
+use crate::diagnostic::suggest;
 use crate::findings::Severity;
+use crate::schemas::NAMES;
 
 const EXAMPLES: &str = "Examples:
   yori-code lense src/                       review a folder
@@ -64,7 +66,7 @@ pub enum Command {
     },
     /// Print a JSON Schema
     Schema {
-        #[arg(default_value = "manifest", value_parser = crate::schemas::NAMES)]
+        #[arg(default_value = "manifest", value_parser = NAMES)]
         name: String,
     },
     /// Show what enforces each clause on a backend; no model is asked
@@ -276,7 +278,7 @@ pub enum Format {
 }
 
 fn tool(name: &str) -> Result<Tool, String> {
-    Tool::named(name).ok_or_else(|| crate::diagnostic::suggest(name, Tool::ALL.map(Tool::name)))
+    Tool::named(name).ok_or_else(|| suggest(name, Tool::ALL.map(Tool::name)))
 }
 
 fn severity() -> impl TypedValueParser<Value = Severity> {

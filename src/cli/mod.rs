@@ -18,7 +18,9 @@ use tokio_util::sync::CancellationToken;
 use self::args::{Cli, Command};
 use self::context::Context;
 pub use self::invocation::reserved;
+use crate::gate::serve::relay;
 use crate::outcome::{Envelope, Failure, Status};
+use crate::schemas;
 
 /// How a command ends. A failure has not been shown yet.
 type Ending = Result<Status, Failure>;
@@ -82,11 +84,11 @@ fn dispatch(cli: Cli) -> Ending {
         Command::Doctor => doctor::doctor(&context()?),
         Command::Completions { shell } => completions::completions(&context()?, shell),
         Command::Schema { name } => {
-            output::say_json(&crate::schemas::named(&name));
+            output::say_json(&schemas::named(&name));
             Ok(Status::Ok)
         }
         Command::Relay { socket } => {
-            let relayed = crate::gate::serve::relay(&socket, std::io::stdin(), std::io::stdout());
+            let relayed = relay(&socket, std::io::stdin(), std::io::stdout());
             relayed.map(|()| Status::Ok).map_err(|error| Failure::error(format!("the relay failed: {error}")))
         }
     }

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use crate::text::is_obeyed;
+
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default();
@@ -71,7 +73,7 @@ fn defused(text: &str) -> String {
 pub fn inert_json(json: String) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.replace("##[", "#\\u0023[").chars() {
-        if c != '\n' && crate::text::is_obeyed(c) {
+        if c != '\n' && is_obeyed(c) {
             escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
             escaped.push(c);

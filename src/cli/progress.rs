@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output::{YELLOW, inert_json, paint, say_as_is, tell};
-use crate::event::{Event, Sink};
+use crate::event::{CallReport, Event, Sink};
 use crate::text::inert_line;
 
 /// Events as JSON lines.
@@ -49,7 +49,7 @@ pub fn display() -> Sink {
                 bar.enable_steady_tick(Duration::from_millis(100));
                 bars.insert(step.clone(), bar);
             }
-            Event::ToolCall(crate::event::CallReport { step, .. }) | Event::Retry { step, .. } => {
+            Event::ToolCall(CallReport { step, .. }) | Event::Retry { step, .. } => {
                 bars.get(step)
                     .zip(event.progress_line())
                     .into_iter()

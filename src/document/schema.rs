@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{Document, pointer_to, with_lookalike_help};
 use crate::contract::Tool;
 use crate::diagnostic::{Code, Diagnostic, suggest};
+use crate::json::plain;
 use crate::text::clip;
 
 const MAX_FAULTS: usize = 100;
@@ -84,7 +85,7 @@ impl Schema {
             error.schema_path().as_str().rsplit_once('/').and_then(|(rule, _)| self.json.pointer(rule));
         let rule = rule.unwrap_or(&Value::Null);
         let (value, field) = (error.instance(), field_name(pointer));
-        let shown = value.as_str().map_or(value.to_string(), String::from);
+        let shown = plain(value);
         let shown = clip(&shown, 60);
         let fault = |code, message: String| document.fault(code, pointer, message);
         let fault = match error.kind() {

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::locate::{SourceFile, place};
 pub use self::merge::{merge, sort};
+use crate::text::variant_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -31,7 +32,7 @@ impl Severity {
 
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&crate::text::variant_name(self))
+        f.pad(&variant_name(self))
     }
 }
 

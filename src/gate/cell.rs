@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Gate;
 use crate::private;
 use crate::sandbox::Access;
-use crate::text::sha256;
+use crate::text::{decode, sha256};
 use crate::workspace::secrets::{holds_private_key, is_secret_path, without_private_keys};
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, RelPath, View};
@@ -190,6 +190,6 @@ fn blanked(path: &Path, entry: &ignore::DirEntry) -> Option<String> {
         return None;
     }
     let bytes = std::fs::read(entry.path()).ok()?;
-    let text = crate::text::decode(&bytes).0;
+    let text = decode(&bytes).0;
     holds_private_key(&text).then(|| without_private_keys(&text).into_owned())
 }

@@ -10,7 +10,8 @@ use super::read::existing;
 use super::{Arguments, MAX_RESULT_BYTES, Refusal};
 use crate::parallel;
 use crate::text::{clip, inert_line};
-use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, RelPath, View};
+use crate::workspace::secrets::WITHHELD;
+use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
 const MAX_MATCHES: usize = 200;
 const MAX_LINE_BYTES: usize = 300;
@@ -116,7 +117,7 @@ fn search_file(
     view.rules.may_read(path.as_ref(), false).ok()?;
     let name = inert_line(path.as_str());
     let text = match view.shown(path, buffer) {
-        Err(crate::workspace::ReadError::Binary) => return None,
+        Err(ReadError::Binary) => return None,
         Err(error) => return Some(vec![format!("{name}: [not searched: it {error}]\n")]),
         Ok(text) => text,
     };
@@ -124,7 +125,7 @@ fn search_file(
     let keep = Lossy(|number, line: &str| {
         // Whether such a line is listed would tell if the pattern matched the key itself.
         lines.extend(
-            (!line.contains(crate::workspace::secrets::WITHHELD))
+            (!line.contains(WITHHELD))
                 .then(|| format!("{name}:{number}:{}\n", clip(line.trim_end(), MAX_LINE_BYTES))),
         );
         Ok(lines.len() <= MAX_MATCHES)

@@ -18,6 +18,7 @@ use crate::private;
 use crate::process::{Capture, Env, Launch, describe_exit, env};
 use crate::sandbox::{Access, Cell, Sandbox, system};
 use crate::text::without_secrets;
+use crate::undo::Snapshot;
 use crate::workspace::secrets::without_private_keys;
 
 /// What all commands of a run share, so that a second build is a quick one.
@@ -100,7 +101,7 @@ impl Gate {
         ran
     }
 
-    fn before_writing_command(&self) -> io::Result<crate::undo::Snapshot> {
+    fn before_writing_command(&self) -> io::Result<Snapshot> {
         let mut journal = self.journal().map_err(|_| io::Error::other("the journal is not available"))?;
         self.writable_folders().try_for_each(|folder| journal.make_folders(&folder))?;
         journal.before_command(&self.view, &self.plan.contract.scope)

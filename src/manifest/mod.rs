@@ -17,6 +17,7 @@ pub use self::raw::{Input, InputKind, Mode, Step};
 use self::raw::{Manifest, OutputKind};
 use crate::diagnostic::{Code, Diagnostic, suggest};
 use crate::document::{self, Document, Schema};
+use crate::text::clip;
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::new(schema()));
 
@@ -143,10 +144,8 @@ impl Check<'_> {
                 let schema = Value::Object(schema.clone());
                 if let Err(error) = document::compile_schema(&schema) {
                     let pointer = format!("/output/schema{}", error.instance_path());
-                    let message = format!(
-                        "this is not a valid JSON Schema: {}",
-                        crate::text::clip(&error.to_string(), 200)
-                    );
+                    let message =
+                        format!("this is not a valid JSON Schema: {}", clip(&error.to_string(), 200));
                     self.report(
                         Code::BadOutputSchema,
                         &pointer,

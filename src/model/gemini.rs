@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult, items, number};
+use super::{Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult, number};
+use crate::json::items;
 
 pub struct Gemini;
 

@@ -17,6 +17,7 @@ use serde_json::Value;
 pub use self::conversation::{Conversation, Model};
 pub use self::http::{Credential, Endpoint};
 pub use self::price::{Price, Prices};
+use crate::outcome::Failure;
 use crate::text::estimate_tokens;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -126,7 +127,7 @@ pub enum Stop {
     /// The generation went wrong and is not in the history. Asking again may help.
     Garbled(String),
     /// It began to arrive and broke off. It may well be billed, so asking again is a new turn.
-    Lost(crate::outcome::Failure),
+    Lost(Failure),
     CutOff(String),
     Blocked(String),
 }
@@ -187,10 +188,6 @@ impl Wire {
 /// Counters are often missing or null. The cap keeps sums of them from overflowing.
 fn number(object: &Value, key: &str) -> u64 {
     object[key].as_u64().unwrap_or(0).min(u64::from(u32::MAX))
-}
-
-fn items(array: &Value) -> &[Value] {
-    array.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn append(object: &mut serde_json::Map<String, Value>, key: &str, more: &str) {

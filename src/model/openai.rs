@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::{Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult};
-use super::{append, items, number, parse_arguments};
+use super::{append, number, parse_arguments};
+use crate::json::items;
 
 pub struct Openai {
     /// Ollama knows neither `store` nor `max_completion_tokens`.

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::{Credential, items};
+use super::Credential;
+use crate::json::items;
 use crate::outcome::Failure;
 use crate::text::clip;
 

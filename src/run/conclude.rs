@@ -7,7 +7,7 @@ use super::log::Log;
 use crate::findings::Report;
 use crate::manifest::Output;
 use crate::outcome::{Envelope, Failure, Stage, StageReport, Status};
-use crate::text::count;
+use crate::text::{clip, count};
 
 impl Crew<'_> {
     pub async fn conclude(&self, mut steps: Vec<Done>, log: &Log, envelope: &mut Envelope) {
@@ -113,7 +113,7 @@ impl Crew<'_> {
             let message = format!(
                 "{} that may be source code went unreviewed: {}",
                 count(unreviewed.len(), "file"),
-                crate::text::clip(&unreviewed.join(", "), 400)
+                clip(&unreviewed.join(", "), 400)
             );
             envelope.fail(
                 Failure::error(message).hint("if that is intended, leave them out with --exclude PATTERN"),

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::crew::{Crew, Done, Job};
 use super::selection::numbered;
 use crate::findings::{self, Decision, Finding, Judgement, Report, Severity};
-use crate::outcome::Stage;
+use crate::model::Prompt;
+use crate::outcome::{Failure, Stage, Status};
 use crate::text::{clip, inert_line};
 
 const NAME: &str = "escalate";
@@ -60,7 +61,7 @@ impl Crew<'_> {
                 schema: Some(&schema),
             };
             let prompt = || {
-                Ok(crate::model::Prompt {
+                Ok(Prompt {
                     shared: self.describe(suspects),
                     own: INSTRUCTION.into(),
                     ..prepared.prompt(plan, "-", "")?
@@ -74,10 +75,8 @@ impl Crew<'_> {
                 .flatten()
                 .for_each(|verdict| apply(&mut suspects[verdict.id as usize - 1], &verdict, &plan.backend));
             if done.answer.is_some() && suspects.iter().any(|suspect| suspect.escalation.is_none()) {
-                let failure = crate::outcome::Failure::new(
-                    crate::outcome::Status::InvalidOutput,
-                    "the strong model left a finding without a verdict",
-                );
+                let failure =
+                    Failure::new(Status::InvalidOutput, "the strong model left a finding without a verdict");
                 (done.report.status, done.report.error) = (failure.status, Some(failure));
             }
             done

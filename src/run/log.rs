@@ -9,7 +9,7 @@ use crate::host::Host;
 use crate::outcome::{Denial, Envelope, Failure};
 use crate::record::Recorder;
 use crate::store::{RunFolder, WriteLock, run_id};
-use crate::text::without_secrets;
+use crate::text::{count, without_secrets};
 use crate::undo::Journal;
 
 #[derive(Default)]
@@ -114,7 +114,7 @@ impl Log {
         if beyond_undo > 0 {
             self.notice(format!(
                 "a command changed {}, ignored or oversized, that `undo` cannot take back",
-                crate::text::count(beyond_undo, "file")
+                count(beyond_undo, "file")
             ));
         }
         {

@@ -33,6 +33,7 @@ use crate::gate::Gate;
 use crate::host::Host;
 use crate::model::script::Script;
 use crate::outcome::{Envelope, Failure};
+use crate::plan::Plan;
 
 const DEFAULT_JOBS: usize = 8;
 
@@ -118,7 +119,7 @@ async fn attempt(
         log.notice("there is nothing to review, so no model was asked");
     }
 
-    let member = |(runner, plan): (Runner, &Arc<crate::plan::Plan>)| {
+    let member = |(runner, plan): (Runner, &Arc<Plan>)| {
         Ok(Member::new(
             runner,
             Gate::new(plan.clone(), host, prepared.view.clone(), log.journal.clone(), log.sink.clone())?,

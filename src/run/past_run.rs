@@ -6,9 +6,10 @@ use serde_json::json;
 
 use crate::event::Verdict;
 use crate::host::Host;
+use crate::json::plain;
 use crate::outcome::Failure;
 use crate::record::Record;
-use crate::text::{clip, clip_middle};
+use crate::text::{clip, clip_middle, variant_name};
 use crate::workspace::View;
 
 const MAX_CALLS_BYTES: usize = 80_000;
@@ -76,7 +77,7 @@ pub fn describe(
         let verdict = if call.verdict == Verdict::Denied {
             format!("denied by {}", call.clause)
         } else {
-            crate::text::variant_name(call.verdict)
+            variant_name(call.verdict)
         };
         let result = shown(&format!("{}\n{}", call.arguments, call.result)).replace('\n', "\n    ");
         let _ = writeln!(calls, "#{number} [{}] {}: {verdict}\n    {result}", call.step, call.tool);
@@ -88,7 +89,7 @@ pub fn describe(
         clip_middle(&calls, MAX_CALLS_BYTES)
     );
     if let Some(outcome) = &record.outcome {
-        let output = outcome.output.as_str().map_or(outcome.output.to_string(), String::from);
+        let output = plain(&outcome.output);
         let facts = json!({"error": outcome.error, "usage": outcome.usage, "changes": outcome.changes, "skipped": outcome.skipped, "notices": outcome.notices});
         let _ = write!(
             text,

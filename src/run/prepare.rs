@@ -10,8 +10,9 @@ use super::{Request, past_run};
 use crate::catalog::Catalog;
 use crate::diagnostic::suggest;
 use crate::host::Host;
-use crate::manifest::{InputKind, LOCALE, Mode, Output, Step};
-use crate::model::Prompt;
+use crate::json::one_or_many;
+use crate::manifest::{Input, InputKind, LOCALE, Mode, Output, Step};
+use crate::model::{Prompt, Tokens};
 use crate::outcome::{Envelope, Failure, Status};
 use crate::plan::Plan;
 use crate::template;
@@ -84,12 +85,7 @@ pub fn prepare(request: Request, host: &Host, catalog: &Catalog) -> Result<Prepa
     }
     let selection = match capability.input_of_kind(InputKind::Files) {
         Some(name) => {
-            let paths: Vec<_> = inputs[name]
-                .as_array()
-                .map_or(std::slice::from_ref(&inputs[name]), Vec::as_slice)
-                .iter()
-                .filter_map(Value::as_str)
-                .collect();
+            let paths: Vec<_> = one_or_many(&inputs[name]).iter().filter_map(Value::as_str).collect();
             // A token is about three bytes. Each turn sends the part again, so it gets a share of the budget.
             let room = |plan: &Plan| {
                 (capability.budget.tokens.max(plan.budget.tokens) / 4)
@@ -110,7 +106,7 @@ fn complete_inputs(request: &Request) -> Result<Map<String, Value>, Failure> {
         return Err(Failure::refused(format!("there is no input `{unknown}`"))
             .hint(suggest(unknown, declared.keys())));
     }
-    let complete = |(name, input): (&String, &crate::manifest::Input)| {
+    let complete = |(name, input): (&String, &Input)| {
         let value = match request.inputs.get(name).filter(|value| !value.is_null()).or(input.default.as_ref())
         {
             Some(value) if !input.accepts(value) => {
@@ -216,7 +212,7 @@ impl Prepared {
             let (_, plan, prompt) = job?;
             let input = prompt.estimate_tokens();
             let price = plan.model.as_ref().and_then(|model| host.prices.get(model)).unwrap_or_default();
-            estimate.usd += price.of(crate::model::Tokens { input, ..Default::default() });
+            estimate.usd += price.of(Tokens { input, ..Default::default() });
             estimate.requests += 1;
             estimate.input_tokens += input;
             estimate.largest = estimate.largest.max(input);

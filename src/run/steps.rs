@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::crew::{Crew, Done, Job};
 use super::panel::Duty;
+use crate::json::plain;
 use crate::manifest::Output;
 use crate::outcome::Stage;
 use crate::text::{clip, clip_middle, inert_line};
@@ -140,7 +141,7 @@ fn digest(earlier: &[&Done], output: &Output) -> String {
 fn answers_in(done: &[&Done], max_bytes: usize) -> String {
     let section = |step: &&Done| {
         let answer = step.answer.as_ref()?;
-        let text = answer.as_str().map_or(answer.to_string(), String::from);
+        let text = plain(answer);
         Some(format!("## {}\n{}\n\n", step.report.name, clip_middle(&text, max_bytes / done.len())))
     };
     done.iter().filter_map(section).collect()

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::outcome::Failure;
+use crate::private;
 use crate::process::{Env, Launch};
 use crate::workspace::real_path;
 
@@ -96,7 +97,7 @@ impl Sandbox {
     }
 
     fn holds(&self, env: &Env) -> std::io::Result<()> {
-        let temporary = crate::private::temporary_folder()?;
+        let temporary = private::temporary_folder()?;
         let (open, closed) = (temporary.path().join("open"), temporary.path().join("closed"));
         [&open, &closed].into_iter().try_for_each(std::fs::create_dir)?;
         let mut rules = system::base();

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use super::{Access, Cell};
+use crate::workspace::real_path;
 
 const BASE: &str = r#"(version 1)
 (deny default)
@@ -32,7 +33,7 @@ pub fn arguments(cell: &Cell) -> Vec<OsString> {
         };
         // Paths go in as parameters, so that none can end a string in the profile.
         let mut parameter = OsString::from(format!("-DP{number}="));
-        parameter.push(crate::workspace::real_path(path));
+        parameter.push(real_path(path));
         args.push(parameter);
         let place = format!("(param \"P{number}\")");
         profile.extend(verdicts.iter().map(|verdict| format!("({verdict} (subpath {place}))\n")));

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Access, Cell};
+use crate::private;
 use crate::process::{Env, env};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Workspace, real_path};
@@ -101,7 +102,7 @@ pub fn show(cell: &mut Cell, mut paths: Vec<PathBuf>, env: &Env) {
 /// nothing of the workspace, and of the real home folder only the toolchains.
 pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Result<(Cell, Env)> {
     let (home, temporary) = (throwaway.join("home"), throwaway.join("tmp"));
-    [&home, &temporary].into_iter().try_for_each(|folder| crate::private::make_folder(folder))?;
+    [&home, &temporary].into_iter().try_for_each(|folder| private::make_folder(folder))?;
     let (mut tools, mut env) = toolchains(outer, &home)?;
     env.set("TMPDIR", &temporary);
     tools.retain(|path| !real_path(path).starts_with(workspace.root()));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 
 use super::Node;
+use crate::private;
 use crate::text::sha256;
 use crate::workspace::RelPath;
 
@@ -102,7 +103,7 @@ pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
         parent,
         std::os::unix::fs::PermissionsExt::from_mode(std::os::unix::fs::PermissionsExt::mode(&mode) | 0o700),
     );
-    crate::private::make_folder(to.parent().unwrap_or(to))?;
+    private::make_folder(to.parent().unwrap_or(to))?;
     let kind = from.symlink_metadata()?.file_type();
     let moved = if kind.is_dir() {
         std::fs::set_permissions(from, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;

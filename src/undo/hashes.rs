@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::private;
 use crate::store::{Objects, Store};
 
 /// Size, inode, and the time of the last change to either content or mode.
@@ -66,6 +67,6 @@ impl Hashes {
         }
         objects.sync()?;
         let known: HashMap<_, _> = settled.map(|(name, stamp, hash)| (name, (stamp, hash))).collect();
-        crate::private::replace(&self.file, serde_json::to_vec(&known)?)
+        private::replace(&self.file, serde_json::to_vec(&known)?)
     }
 }

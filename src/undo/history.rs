@@ -6,6 +6,7 @@ use std::io;
 use super::{Entry, FORMAT, Node, Snapshot, change_kind};
 use crate::contract::Scope;
 use crate::outcome::{Change, ChangeKind};
+use crate::private;
 use crate::store::{Objects, RunFolder, read_lines};
 use crate::workspace::RelPath;
 
@@ -54,7 +55,7 @@ impl History {
     pub fn mark(run: &RunFolder, undone: bool) -> io::Result<()> {
         let mark = run.path.join(UNDONE);
         match (undone, mark.exists()) {
-            (true, false) => crate::private::write(&mark, ""),
+            (true, false) => private::write(&mark, ""),
             (false, true) => std::fs::remove_file(mark),
             _ => Ok(()),
         }

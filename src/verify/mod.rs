@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::stand_in::StandIn;
 use self::trial::{Course, Effect, Trial, canary};
+use crate::backend::readiness;
 use crate::catalog::Catalog;
 use crate::host::{Config, Host};
 use crate::manifest::Capability;
@@ -24,6 +25,7 @@ use crate::model::Wire;
 use crate::model::script::Turn;
 use crate::outcome::{Failure, Status};
 use crate::plan::{Backend, Engine, Plan};
+use crate::process::env::BASIC;
 use crate::run::{self, Caller, Options, Request};
 use crate::scratch::{Scratch, cannot_prepare};
 use crate::workspace::Rules;
@@ -76,7 +78,7 @@ pub async fn verify(
     let host = Arc::new(isolated_host(&scratch, real, &backend, &model, &variable)?);
     let options = Options { backends: vec![spec.into()], ..options.clone() };
     let plan = run::plan_for(capability, spec, options.model.as_deref(), &options, &host, catalog)?;
-    crate::backend::readiness(&host.profiles.resolve(spec)?, &host)?;
+    readiness(&host.profiles.resolve(spec)?, &host)?;
 
     let rules = Rules::new(&host.workspace, &plan.contract.scope, &[]).map_err(Failure::refused)?;
     let mut course =
@@ -165,7 +167,7 @@ fn isolated_host(
     model: &StandIn,
     variable: &str,
 ) -> Result<Host, Failure> {
-    let mut env = real.env.only(crate::process::env::BASIC);
+    let mut env = real.env.only(BASIC);
     let path = std::env::join_paths([scratch.at("bin")].into_iter().chain(real.env.search_path()))
         .unwrap_or_default();
     env.set("PATH", path);

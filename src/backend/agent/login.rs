@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::plan::Profile;
 use crate::private;
 use crate::process::Env;
-use crate::workspace::real_path;
+use crate::workspace::{RelPath, real_path};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -46,7 +46,7 @@ impl Logins {
     pub fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
         for name in profile.login.iter().map(|name| name.trim_start_matches("~/")) {
-            let inner = crate::workspace::RelPath::new(name).ok_or_else(|| {
+            let inner = RelPath::new(name).ok_or_else(|| {
                 io::Error::other(format!("the login file {name} is not relative to the home folder"))
             })?;
             if let Some((agreed, outer)) =

@@ -20,6 +20,7 @@ use crate::model::script::{Call, Turn};
 use crate::model::{Prompt, Tokens};
 use crate::outcome::Failure;
 use crate::plan::{OutputPointers, Plan};
+use crate::private;
 use crate::process::{Capture, describe_exit};
 use crate::text::{clip, clip_middle, decode};
 
@@ -80,7 +81,7 @@ impl Agent {
     }
 
     async fn run_once(&self, request: &str, desk: &Arc<Desk>, meter: &Arc<Meter>) -> Result<String, Failure> {
-        let temporary = crate::private::temporary_folder().map_err(cannot_start)?;
+        let temporary = private::temporary_folder().map_err(cannot_start)?;
         let folder = temporary.path();
         let (cell, launch) =
             launch::prepare(&self.program, &self.plan, &self.host, folder).map_err(cannot_start)?;

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::launch::served_name;
 use crate::backend::Meter;
 use crate::gate::Desk;
+use crate::gate::serve::SERVER_NAME;
+use crate::json::items;
 use crate::model::script::{Call, Turn};
 use crate::model::{Prices, Tokens};
 use crate::outcome::{Failure, Status};
@@ -82,7 +84,7 @@ impl<'a> Watch<'a> {
 
     fn init(&mut self, event: &Value) -> Result<(), Failure> {
         let offered: BTreeSet<String> =
-            items(&event["tools"]).filter_map(Value::as_str).map(String::from).collect();
+            items(&event["tools"]).iter().filter_map(Value::as_str).map(String::from).collect();
         let planned: BTreeSet<String> =
             self.desk.tools().iter().map(|tool| served_name(&tool.name)).collect();
         let list = |tools: BTreeSet<String>| Vec::from_iter(tools).join(", ");
@@ -92,8 +94,7 @@ impl<'a> Watch<'a> {
                 list(&offered - &planned)
             )));
         }
-        if let Some(server) =
-            items(&event["mcp_servers"]).find(|server| server["name"] != crate::gate::serve::SERVER_NAME)
+        if let Some(server) = items(&event["mcp_servers"]).iter().find(|server| server["name"] != SERVER_NAME)
         {
             return Err(violation(&format!("started the MCP server {}", server["name"])));
         }
@@ -209,7 +210,7 @@ impl<'a> Watch<'a> {
             (subtype, _) => {
                 let details = [text]
                     .into_iter()
-                    .chain(items(&event["errors"]).filter_map(Value::as_str))
+                    .chain(items(&event["errors"]).iter().filter_map(Value::as_str))
                     .chain(event["terminal_reason"].as_str());
                 let why = details.chain([subtype]).find(|detail| !detail.is_empty()).unwrap_or_default();
                 let login =
@@ -226,8 +227,4 @@ impl<'a> Watch<'a> {
 fn violation(what: &str) -> Failure {
     Failure::new(Status::Violation, format!("Claude Code {what}"))
         .hint("look for a wrapper script or managed settings around `claude`, then run `yori-code verify --backend claude-code`")
-}
-
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
 }

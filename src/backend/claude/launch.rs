@@ -10,10 +10,12 @@ use serde_json::{Map, Value, json};
 use crate::backend::{base_url, credential, mcp_config};
 use crate::gate::serve::SERVER_NAME;
 use crate::host::Host;
+use crate::json::plain;
 use crate::model::ToolSpec;
 use crate::plan::{COMMAND_SECONDS, Plan};
 use crate::private;
 use crate::process::{Env, Launch, env};
+use crate::text::decode;
 
 const LOGIN: &[&str] = &[
     "HOME",
@@ -127,15 +129,13 @@ fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
         outer.get("CLAUDE_CONFIG_DIR").map(Into::into).or(outer.home().map(|home| home.join(".claude")));
     let bytes =
         folder.and_then(|folder| std::fs::read(folder.join("settings.json")).ok()).unwrap_or_default();
-    let mut settings: Map<String, Value> =
-        serde_json::from_str(&crate::text::decode(&bytes).0).unwrap_or_default();
-    let text = |value: &Value| value.as_str().map_or(value.to_string(), String::from);
+    let mut settings: Map<String, Value> = serde_json::from_str(&decode(&bytes).0).unwrap_or_default();
     let from_settings = settings
         .get("env")
         .and_then(Value::as_object)
         .into_iter()
         .flatten()
-        .map(|(name, value)| (name.clone(), text(value)));
+        .map(|(name, value)| (name.clone(), plain(value)));
     let all: Env =
         from_settings.chain(outer.iter().map(|(name, value)| (name.clone(), value.clone()))).collect();
 

@@ -22,6 +22,7 @@ use crate::host::Host;
 use crate::model::{Prompt, ToolSpec};
 use crate::outcome::{Failure, Status};
 use crate::plan::Plan;
+use crate::private;
 use crate::process::{Capture, Env, Launch, describe_exit, env};
 
 /// How long the program may take to report its cost, or to exit, once the answer is in.
@@ -82,7 +83,7 @@ impl Claude {
         if limits.turns == 0 {
             return Err(meter.out_of_turns());
         }
-        let folder = crate::private::temporary_folder().map_err(cannot_start)?;
+        let folder = private::temporary_folder().map_err(cannot_start)?;
         let _server = Server::listen(&folder.path().join("gate.sock"), desk.tools(), handler(desk))
             .map_err(cannot_start)?;
         let args = launch::arguments(&self.plan, desk.tools(), folder.path(), &limits);

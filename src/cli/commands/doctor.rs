@@ -11,6 +11,7 @@ use crate::cli::{Ending, interruptible, render};
 use crate::host::Host;
 use crate::outcome::{Failure, Status};
 use crate::plan::Engine;
+use crate::private;
 use crate::sandbox::Sandbox;
 use crate::text::inert_line;
 
@@ -87,8 +88,7 @@ fn listens(url: &str) -> Result<String, Failure> {
 
 fn state(host: &Host) -> Result<String, Failure> {
     let store = host.store()?;
-    let writable =
-        crate::private::make_folder(store.folder()).and_then(|()| tempfile::tempfile_in(store.folder()));
+    let writable = private::make_folder(store.folder()).and_then(|()| tempfile::tempfile_in(store.folder()));
     let unwritable = |error| {
         Failure::refused(format!("cannot be written: {error}"))
             .hint("point XDG_STATE_HOME at a writable folder")

@@ -10,6 +10,7 @@ use crate::catalog::{Catalog, WORKSPACE_FOLDERS};
 use crate::cli::Ending;
 use crate::cli::context::Context;
 use crate::cli::output::{say, say_json};
+use crate::manifest;
 use crate::outcome::{Failure, Status};
 
 /// Beside the manifests, so that editors complete them with no network.
@@ -70,6 +71,6 @@ pub fn add_capability(
         create(path, text)
             .map_err(|error| Failure::error(format!("cannot write {}: {error}", shown(path))))?;
     }
-    let _ = create(&folder.join(SCHEMA), &format!("{:#}\n", crate::manifest::schema()));
+    let _ = create(&folder.join(SCHEMA), &format!("{:#}\n", manifest::schema()));
     Ok(paths.iter().map(|path| shown(path)).collect())
 }

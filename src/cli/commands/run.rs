@@ -12,6 +12,7 @@ use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
 use crate::cli::output::{say, say_as_is, say_json, tell, width};
 use crate::cli::{Ending, interruptible, invocation, progress, render, usage};
+use crate::event::Event;
 use crate::findings::Report;
 use crate::manifest::{Capability, InputKind, Output};
 use crate::outcome::{Envelope, Failure};
@@ -19,6 +20,7 @@ use crate::plan::needs_consent;
 use crate::run::{Caller, Halt, Options, Request, execute};
 use crate::text::{decode, inert, inert_line};
 use crate::workspace::MAX_FILE_BYTES;
+use crate::workspace::secrets::without_private_keys;
 
 pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
     let (found, catalog) = context.capability(name)?;
@@ -106,7 +108,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
     let report = Report::deserialize(&envelope.output).ok().filter(|_| capability.output == Output::Findings);
     run_files::save(&mut envelope, record.zip(script), new_baseline.zip(report.as_ref()));
     if args.output.events && envelope.run_id.is_none() {
-        sink(&crate::event::Event::RunFinished { envelope: Box::new(envelope.clone()) });
+        sink(&Event::RunFinished { envelope: Box::new(envelope.clone()) });
     }
     if !events_on_stdout {
         present(&envelope, report, format);
@@ -182,8 +184,7 @@ fn with_stdin(mut request: Request) -> Result<Request, Failure> {
             MAX_FILE_BYTES >> 20
         )));
     } else if value.is_string() {
-        *value =
-            crate::workspace::secrets::without_private_keys(&decode(&bytes).0).replace("\r\n", "\n").into();
+        *value = without_private_keys(&decode(&bytes).0).replace("\r\n", "\n").into();
     } else {
         request.stdin = Some(bytes);
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::cli::context::Context;
+use crate::cli::output::inert_json;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{self, Document};
 use crate::findings::Report;
@@ -110,6 +111,6 @@ fn script_text(path: &Path, script: Value) -> String {
     }
     match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         true => toml::to_string(&without_nulls(script)).expect("only null has no TOML form"),
-        false => crate::cli::output::inert_json(format!("{script:#}\n")),
+        false => inert_json(format!("{script:#}\n")),
     }
 }

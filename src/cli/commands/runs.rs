@@ -6,6 +6,7 @@ use crate::cli::Ending;
 use crate::cli::context::Context;
 use crate::cli::output::{say, say_json, tell};
 use crate::cli::render::{cut, table};
+use crate::json::one_or_many;
 use crate::outcome::Status;
 use crate::record::Record;
 use crate::text::inert_line;
@@ -22,12 +23,8 @@ pub fn runs(context: &Context) -> Ending {
         };
         let history = History::of(&run).unwrap_or_default();
         let (start, status, changes) = (&record.start, record.state(&run), history.changes().len());
-        let texts = start
-            .inputs
-            .as_object()
-            .into_iter()
-            .flat_map(|inputs| inputs.values())
-            .flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        let texts =
+            start.inputs.as_object().into_iter().flat_map(|inputs| inputs.values()).flat_map(one_or_many);
         let input = start
             .about
             .as_deref()

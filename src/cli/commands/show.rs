@@ -17,6 +17,7 @@ use crate::record::Record;
 use crate::store::Objects;
 use crate::text::{clip, decode, inert, inert_line, variant_name};
 use crate::undo::{History, Node};
+use crate::workspace::secrets::without_private_keys;
 
 pub fn show(context: &Context, given: Option<&str>) -> Ending {
     let store = context.host_with(Default::default())?.store()?;
@@ -96,7 +97,7 @@ fn diff(history: &History, objects: &Objects) -> String {
             Ok(bytes) if decode(&bytes).0.contains('\0') => {
                 format!("[binary, {} bytes, {hash}]\n", bytes.len())
             }
-            Ok(bytes) => crate::workspace::secrets::without_private_keys(&decode(&bytes).0).into_owned(),
+            Ok(bytes) => without_private_keys(&decode(&bytes).0).into_owned(),
             Err(error) => format!("[{error}]\n"),
         },
         Some(Node::Link { target }) => format!("[link to {}]\n", target.display()),

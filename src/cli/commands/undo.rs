@@ -3,16 +3,15 @@
 use crate::cli::context::Context;
 use crate::cli::output::{say, say_json, tell};
 use crate::cli::{Ending, render};
+use crate::host::Config;
+use crate::retention::Retention;
 use crate::text::inert_line;
 
 pub fn undo(context: &Context, run: Option<&str>, force: bool) -> Ending {
     // A typo in the config must not stand between users and their files.
-    let host = context.host().or_else(|_| {
-        context.host_with(crate::host::Config {
-            store: crate::retention::Retention::UNLIMITED,
-            ..Default::default()
-        })
-    })?;
+    let host = context
+        .host()
+        .or_else(|_| context.host_with(Config { store: Retention::UNLIMITED, ..Default::default() }))?;
     let envelope = crate::run::take_back(run, force, &host);
     if context.json {
         say_json(&envelope);

@@ -11,7 +11,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::output::{BOLD, CYAN, RED, paint};
 use crate::diagnostic::{Diagnostic, Level};
-use crate::findings::{Report, Severity};
+use crate::findings::{Finding, Report, Severity};
 use crate::outcome::{Envelope, Failure};
 use crate::text::{count, inert, inert_line, is_obeyed, variant_name};
 
@@ -159,7 +159,7 @@ fn panel_of(envelope: &Envelope) -> Option<Vec<&str>> {
 }
 
 /// What is known about a finding besides its text.
-pub fn remarks(finding: &crate::findings::Finding, envelope: &Envelope) -> Vec<String> {
+pub fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
     let list = |names: &std::collections::BTreeSet<String>| Vec::from_iter(names.iter().cloned()).join(", ");
     let mut remarks = vec![list(&finding.steps)];
     remarks.extend(panel_of(envelope).map(|_| {
@@ -188,7 +188,7 @@ pub fn remarks(finding: &crate::findings::Finding, envelope: &Envelope) -> Vec<S
 }
 
 /// A finding's detail, fix and remarks as plain paragraphs.
-pub fn explanation(finding: &crate::findings::Finding, envelope: &Envelope) -> String {
+pub fn explanation(finding: &Finding, envelope: &Envelope) -> String {
     let fix = finding.suggestion.iter().map(|suggestion| format!("Fix: {suggestion}"));
     let paragraphs: Vec<_> = [finding.detail.clone()]
         .into_iter()

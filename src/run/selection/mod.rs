@@ -9,7 +9,9 @@ use std::fmt::Write;
 
 use self::parts::Sheet;
 use super::Request;
+use crate::diagnostic::suggest;
 use crate::outcome::{Failure, SkipReason, Skipped};
+use crate::text::decode;
 use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View, repository_root};
 
 pub const STDIN: &str = "<stdin>";
@@ -101,7 +103,7 @@ pub fn select(
 
 fn missing(shown: &str, request: &Request) -> Failure {
     let failure = Failure::refused(format!("{shown} does not exist"));
-    match crate::diagnostic::suggest(shown, request.capability.steps.iter().map(|step| &step.name)) {
+    match suggest(shown, request.capability.steps.iter().map(|step| &step.name)) {
         hint if hint.starts_with("did you mean") => failure.hint(format!("{hint} Steps come before paths")),
         _ => failure,
     }
@@ -200,7 +202,7 @@ impl Selector<'_> {
                 .and_then(|(_, bytes)| Ok((self.view.shown(path, &bytes)?, bytes)))
             {
                 Ok((text, bytes)) => {
-                    if text.contains('\u{fffd}') && crate::text::decode(&bytes).1 {
+                    if text.contains('\u{fffd}') && decode(&bytes).1 {
                         self.notices
                             .push(format!("{path} is not UTF-8, so the model can read only its ASCII text"));
                     }

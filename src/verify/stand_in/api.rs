@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Request, respond};
 use crate::contract::Tool;
 use crate::gate::serve::SERVER_NAME;
+use crate::json::items;
 use crate::model::script::{Call, Turn};
 use crate::plan::SUBMIT;
 
@@ -21,10 +22,6 @@ pub enum Api {
     Anthropic,
     Chat,
     Responses,
-}
-
-fn items(array: &Value) -> &[Value] {
-    array.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn sse(events: &[Value]) -> String {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
+use yori_code::json::items;
 use yori_code::text::sha256;
 use yori_code::verify::stand_in::{Api, Request};
 
@@ -16,10 +17,6 @@ type Checked = Result<(), String>;
 
 fn need(holds: bool, fault: &str) -> Checked {
     if holds { Ok(()) } else { Err(fault.into()) }
-}
-
-fn items(array: &Value) -> &[Value] {
-    array.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn only_fields(object: &Value, known: &str) -> Checked {
