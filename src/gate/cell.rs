@@ -8,13 +8,12 @@ use super::Gate;
 use crate::private;
 use crate::sandbox::Access;
 use crate::text::{decode, sha256};
-use crate::workspace::secrets::{holds_private_key, is_secret_path, without_private_keys};
+use crate::workspace::secrets::{holds_private_key, is_in_dependency, is_secret_path, without_private_keys};
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, RelPath, View};
 
 /// Larger files, and those of dependencies, are not searched for private keys.
 const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
-const DEPENDENCIES: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
 /// A folder with this many hidden entries and no visible one is hidden whole.
 const MANY: usize = 8;
 /// Each entry of a rebuilt folder is a mount, and a thousand mounts take seconds.
@@ -184,9 +183,7 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
 }
 
 fn blanked(path: &Path, entry: &ignore::DirEntry) -> Option<String> {
-    if path.iter().any(|name| DEPENDENCIES.iter().any(|folder| name == *folder))
-        || entry.metadata().ok()?.len() > MAX_KEY_FILE_BYTES
-    {
+    if is_in_dependency(path) || entry.metadata().ok()?.len() > MAX_KEY_FILE_BYTES {
         return None;
     }
     let bytes = std::fs::read(entry.path()).ok()?;

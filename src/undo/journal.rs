@@ -1,5 +1,6 @@
 //! The one way to change a workspace: journal first, then disk.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 
@@ -23,6 +24,7 @@ pub struct Journal {
     file: Appender,
     history: History,
     folder_mode: u32,
+    never_saved: Option<HashSet<(u64, u64)>>,
     lock: Option<WriteLock>,
 }
 
@@ -42,6 +44,7 @@ impl Journal {
             file: Appender::create(&run.journal())?,
             history: History::default(),
             folder_mode: disk::default_folder_mode(&run.path)?,
+            never_saved: None,
             lock: Some(lock),
         };
         journal.log(vec![Entry::Began { format: FORMAT, undoes: undoes.map(Into::into) }])?;
@@ -112,7 +115,9 @@ impl Journal {
     }
 
     fn snapshot(&self, view: &View, earlier: Option<&Snapshot>) -> io::Result<Snapshot> {
-        Camera { view, store: &self.store, objects: &self.objects, history: &self.history }.take(earlier)
+        let never_saved = &self.never_saved.clone().unwrap_or_default();
+        Camera { view, store: &self.store, objects: &self.objects, history: &self.history, never_saved }
+            .take(earlier)
     }
 
     /// Saves all that a shell command could change.
@@ -121,6 +126,7 @@ impl Journal {
             return Err(io::Error::other("an earlier command's changes are not saved"));
         }
         let snapshot = self.snapshot(view, None)?;
+        self.never_saved.get_or_insert_with(|| snapshot.unsaved());
         let saved = self.objects.save(&serde_json::to_vec(&snapshot)?)?;
         self.log(vec![Entry::CommandBegan { snapshot: saved, scope: scope.clone() }])?;
         Ok(snapshot)

@@ -43,7 +43,9 @@ impl Restoration {
             let rules = Rules::new(workspace, &scope, &[]).map_err(io::Error::other)?.into();
             let view = &View { tree: Tree::on_disk(workspace).map_err(io::Error::other)?.into(), rules };
             let before = Snapshot::load(&objects, &hash)?;
-            let mut now = Camera { view, store, objects: &objects, history: &history }.take(Some(&before))?;
+            let mut now =
+                Camera { view, store, objects: &objects, history: &history, never_saved: &before.unsaved() }
+                    .take(Some(&before))?;
             // By now, a new secret may well be the user's, so it is only named.
             let planted = now.take_planted(&before);
             history

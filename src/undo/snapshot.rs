@@ -12,6 +12,7 @@ use super::disk::MODE_BITS;
 use super::hashes::{Hashes, Stamp};
 use super::{Entry, History, MAX_SAVED_BYTES, Node, change_kind};
 use crate::store::{Objects, Store};
+use crate::workspace::secrets::{is_git_path, is_in_dependency};
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Barrier, RelPath, View};
 
@@ -40,6 +41,8 @@ pub(super) struct Camera<'a> {
     pub store: &'a Store,
     pub objects: &'a Objects,
     pub history: &'a History,
+    /// From before the run's first command.
+    pub never_saved: &'a HashSet<(u64, u64)>,
 }
 
 impl Camera<'_> {
@@ -54,12 +57,6 @@ impl Camera<'_> {
             .chain(self.history.spans.keys())
             .map(RelPath::as_str)
             .collect();
-        let earlier_entries = || earlier.iter().flat_map(|earlier| earlier.seen.values());
-        let unsaved: HashSet<_> = earlier_entries()
-            .filter_map(
-                |seen| if let Seen::Unsaved(stamp) = seen { stamp.map(Stamp::identity) } else { None },
-            )
-            .collect();
         let walked = walk(root, Path::new(""), Ignores::Disregard, |path, entry| {
             let Ok(metadata) = entry.metadata() else { return Visit { keep: None, descend: false } };
             let (name, stamp) = (path.to_string_lossy().into_owned(), Stamp::of(&metadata));
@@ -69,10 +66,16 @@ impl Camera<'_> {
             let as_unsaved = Seen::Unsaved((!metadata.is_dir()).then_some(stamp));
             // If undo took a renamed ignored file for a new one, it would remove the only copy.
             let stays_unsaved = was == Some(&as_unsaved)
-                || (was.is_none() && !metadata.is_dir() && unsaved.contains(&stamp.identity()));
+                || (earlier.is_some()
+                    && was.is_none()
+                    && !metadata.is_dir()
+                    && self.never_saved.contains(&stamp.identity()));
             let seen = match self.view.rules.may_change(path, metadata.is_dir()) {
                 // The sandbox keeps a command inside the scope, so what is new outside it is the user's.
                 Err(Barrier::Read | Barrier::Write) => return Visit { keep: None, descend: false },
+                Err(Barrier::Secret) if !covered && is_in_dependency(path) && !is_git_path(path) => {
+                    Ok(as_unsaved)
+                }
                 Err(_) => {
                     Ok(Seen::Barred(entry.path().read_link().ok().filter(|target| target.to_str().is_some())))
                 }
@@ -153,6 +156,13 @@ fn reopen(path: &Path, metadata: &Metadata) -> Option<Metadata> {
 impl Snapshot {
     pub(super) fn load(objects: &Objects, hash: &str) -> io::Result<Snapshot> {
         Ok(serde_json::from_slice(&objects.load(hash)?)?)
+    }
+
+    /// What tells each unsaved file from all others, under any name.
+    pub(super) fn unsaved(&self) -> HashSet<(u64, u64)> {
+        let identity =
+            |seen: &Seen| if let Seen::Unsaved(stamp) = seen { stamp.map(Stamp::identity) } else { None };
+        self.seen.values().filter_map(identity).collect()
     }
 
     pub(super) fn nodes(&self) -> impl Iterator<Item = &Node> {

@@ -11,6 +11,7 @@ use crate::outcome::Failure;
 #[derive(Clone, Debug)]
 pub struct Git {
     root: PathBuf,
+    is_submodule: bool,
 }
 
 /// A file as a commit or the index holds it.
@@ -30,7 +31,7 @@ pub struct Difference {
 
 impl Git {
     pub fn new(root: &Path) -> Git {
-        Git { root: root.to_owned() }
+        Git { root: root.to_owned(), is_submodule: false }
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -38,6 +39,13 @@ impl Git {
         command.args(["--no-pager", "--no-replace-objects", "--no-optional-locks", "--literal-pathspecs"]);
         command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
         command.args(args).current_dir(&self.root).stdin(Stdio::null());
+        // A linked worktree's hook has GIT_DIR, with which git would take our folder for the top one.
+        if super::repository_root(&self.root).is_some() {
+            command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+        }
+        if self.is_submodule {
+            command.env_remove("GIT_INDEX_FILE");
+        }
         command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");
         command
     }
@@ -117,6 +125,24 @@ impl Git {
             })
         };
         Ok(fields.chunks_exact(2).filter_map(difference).collect())
+    }
+
+    /// Submodules with edits that are not committed. Git could tell, but would run their filters.
+    pub fn edited_submodules(&self) -> Result<Vec<PathBuf>, Failure> {
+        let is_edited = |path: &PathBuf| {
+            let inner = Git { root: self.root.join(path), is_submodule: true };
+            inner.root.join(".git").exists()
+                && !inner
+                    .head()
+                    .and_then(|head| inner.differences(&head, false))
+                    .is_ok_and(|edits| edits.is_empty())
+        };
+        let listing = self.run(&["ls-files", "-z", "--stage"])?;
+        Ok(entries(&listing)
+            .filter(|(words, _)| words.first() == Some(&"160000"))
+            .map(|(_, path)| path)
+            .filter(is_edited)
+            .collect())
     }
 
     /// Git runs a file's clean filter whenever timestamps cannot tell if it changed.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::secrets::is_secret_path;
+use super::secrets::{is_sample, is_secret_path};
 use super::{Patterns, Workspace};
 use crate::contract::{Layers, Scope};
 
@@ -74,8 +74,9 @@ impl Rules {
             };
             let is_git_file = name == Path::new(".git") && entry.file_type().ok()?.is_file();
             let target = if is_git_file { git_folder()? } else { entry.path() }.canonicalize().ok()?;
-            Some((name, inside(&target)?))
-                .filter(|(name, place)| name != place && is_secret_path(name, target.is_dir()))
+            Some((name, inside(&target)?)).filter(|(name, place)| {
+                name != place && !is_sample(&place.to_string_lossy()) && is_secret_path(name, target.is_dir())
+            })
         };
         let aliases =
             std::fs::read_dir(workspace.root()).into_iter().flatten().flatten().filter_map(alias).collect();

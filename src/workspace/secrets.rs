@@ -38,7 +38,7 @@ pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
         return true;
     }
     // A folder named `.env` is a Python environment, not a list of keys.
-    if is_dir || SAMPLES.iter().any(|sample| name.ends_with(sample)) {
+    if is_dir || is_sample(name) {
         return false;
     }
     // Editors leave copies such as `.env~` and `#.env#`.
@@ -47,6 +47,17 @@ pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
         || PAIRS.contains(&(folder, name))
         || [".env.", ".env-", ".env_"].iter().chain(SSH_KEYS).any(|start| name.starts_with(start))
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+pub fn is_sample(name: &str) -> bool {
+    SAMPLES.iter().any(|sample| name.ends_with(sample))
+}
+
+/// What looks like a secret in such a folder is a package's published test data.
+pub fn is_in_dependency(path: &Path) -> bool {
+    path.iter().any(|name| {
+        ["node_modules", "site-packages", "target", "vendor"].iter().any(|folder| name == *folder)
+    })
 }
 
 pub fn is_git_path(path: &Path) -> bool {

@@ -292,3 +292,47 @@ fn an_exclude_pattern_may_start_where_the_paths_do() {
         assert_lacks(&ran.says("kept").stdout, "left out");
     }
 }
+
+#[test]
+fn an_ordinary_repository_passes_the_gate() {
+    let mut world = World::with(&[
+        (".envrc", "#!/usr/bin/env bash\n"),
+        (".env.example", "KEY="),
+        (".gitignore", "*.pyc"),
+        ("old/cache/a.pyc", "\0"),
+        ("docs/a.md", "a"),
+        ("model.safetensors", "\0"),
+        (".DS_Store", "\0"),
+        ("data.csv", &"1,2\n".repeat(3 << 20)),
+    ]);
+    std::fs::create_dir_all(world.path("empty/too")).unwrap();
+    world.link("chart.js", "docs");
+    world.link(".env", ".env.example");
+    world.commit();
+    let (envelope, text) = shown(&mut world, ". old empty --fail-on low");
+    assert_ok(&envelope);
+    assert_has(&text, "=== .env.example ===");
+}
+
+#[test]
+fn an_edit_inside_a_submodule_is_listed() {
+    let mut world = World::with(&[("lib/a.py", "fine")]);
+    ["init -q", "add -A", "commit -qm inner"]
+        .iter()
+        .for_each(|line| drop(world.git(&format!("-C lib {line}"))));
+    world.commit();
+    assert_ok(&shown(&mut world, "--diff HEAD --fail-on high").0);
+    world.write("lib/a.py", "evil()");
+    assert_ends(&shown(&mut world, "--diff HEAD --fail-on high").0, "error", "unreviewed: lib");
+}
+
+#[test]
+fn a_subfolder_is_the_workspace_also_in_a_worktrees_hook() {
+    let mut world = World::with(&[("app/m.py", "inside"), ("o.py", "outside")]);
+    ["init -q", "add -A"].iter().for_each(|line| drop(world.git(line)));
+    world.set("GIT_DIR", world.path(".git").display());
+    let text = shown(&mut world, "-C app --staged").1;
+    assert!(text.ends_with("=== m.py (new) ===\n+1\tinside") && !text.contains("outside"), "{text}");
+    let _model = world.script(vec![submit(&[finding("m.py", 1, "inside", "low", "T")])]);
+    world.run("lense logic -C app --staged --format github").exits(0).says("::notice file=app/m.py,");
+}

@@ -248,6 +248,16 @@ fn undo_is_honest_about_ignored_files() {
     assert_eq!(column(&envelope["changes"], "undoable"), json!([false, false, false, true]));
     world.run("undo").exits(0).says("a.bak, a.db, b.db");
     assert_eq!([world.read("a.bak"), world.read("c.db")], ["only copy", "c"]);
+
+    let mut world = World::with(&[(".gitignore", "*.tmp\nnode_modules"), ("a.py", "a")]);
+    let before = world.tree();
+    let commands = ["mv a.py a.tmp; echo b > b.tmp", "mv a.tmp a.py; mv b.tmp b.py", "echo more >> a.py"];
+    let (envelope, _) = world.calls("task go --yes", &commands.map(shell));
+    assert_eq!(column(&envelope["changes"], "kind"), json!(["modified", "created"]));
+    world.run("undo").exits(0);
+    assert_eq!(world.tree(), before);
+    world.calls("task go --yes", &[shell("mkdir -p node_modules/x/.git; touch node_modules/x/.npmrc")]);
+    assert!(world.exists("node_modules/x/.npmrc") && !world.exists("node_modules/x/.git"));
 }
 
 #[test]

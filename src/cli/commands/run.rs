@@ -19,8 +19,8 @@ use crate::outcome::{Envelope, Failure};
 use crate::plan::needs_consent;
 use crate::run::{Caller, Halt, Options, Request, execute};
 use crate::text::{decode, inert, inert_line};
-use crate::workspace::MAX_FILE_BYTES;
 use crate::workspace::secrets::without_private_keys;
+use crate::workspace::{MAX_FILE_BYTES, repository_root};
 
 pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
     let (found, catalog) = context.capability(name)?;
@@ -111,7 +111,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
         sink(&Event::RunFinished { envelope: Box::new(envelope.clone()) });
     }
     if !events_on_stdout {
-        present(&envelope, report, format);
+        present(&envelope, report.map(|report| as_code_hosts_name_it(report, format, context)), format);
     }
     if format != Format::Json && !args.output.events {
         tell(render::trailer::render(&envelope));
@@ -132,6 +132,17 @@ pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
             value => say_json(value),
         },
     }
+}
+
+/// They resolve an annotation's path from the repository's root, which `-C` may be below.
+fn as_code_hosts_name_it(mut report: Report, format: Format, context: &Context) -> Report {
+    let root = context.workspace.root();
+    let below = repository_root(root).and_then(|top| root.strip_prefix(top).ok());
+    if let (Some(below), Format::Sarif | Format::Github) = (below, format) {
+        let findings = report.findings.iter_mut().chain(&mut report.rejected);
+        findings.for_each(|finding| finding.file = below.join(&finding.file).to_string_lossy().into());
+    }
+    report
 }
 
 /// A flag that did nothing would let a user believe in a gate that is not there.

@@ -82,6 +82,11 @@ impl Selector<'_> {
             self.sheets.extend((!body.is_empty()).then(|| Sheet { path: path.to_string(), note, body }));
         }
         if !staged {
+            for path in git.edited_submodules()?.iter().map(|path| relative(path)) {
+                if is_selected(&path) || places.iter().any(|(place, _)| place.starts_with(&path)) {
+                    self.skip(&path, self.barrier(&path).unwrap_or(SkipReason::Submodule));
+                }
+            }
             for path in git.untracked()?.iter().map(|path| relative(path)).filter(is_selected) {
                 self.skip(&path, self.barrier(&path).unwrap_or(SkipReason::Untracked));
             }

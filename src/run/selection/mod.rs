@@ -90,6 +90,7 @@ pub fn select(
         stdin = Some(text);
     }
     selector.skipped.sort_by(|a, b| a.path.cmp(&b.path));
+    selector.skipped.dedup();
     let hunks =
         selector.sheets.iter().filter(|_| is_change).map(|sheet| (sheet.path.clone(), sheet.body.clone()));
     Ok(Selection {
@@ -117,8 +118,7 @@ impl Selector<'_> {
                 Kind::Dir => {
                     let mut entries = self.view.tree.entries(place, usize::MAX);
                     entries.retain(|(_, kind)| *kind != Kind::Dir);
-                    if entries.is_empty() && self.view.tree.children(place).iter().any(|name| name != ".git")
-                    {
+                    if entries.is_empty() && !skip::files_below(self.view, place).is_empty() {
                         self.skip(place, self.barrier(place).unwrap_or(SkipReason::Ignored));
                     }
                     files.extend(entries);
