@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use self::agent::Agent;
 use self::claude::Claude;
 pub use self::claude::{ask_version as ask_claude_version, check_version as check_claude_version};
-pub use self::meter::{Ledger, Meter, Reading};
+pub use self::meter::{Ledger, Meter};
 use self::own_loop::OwnLoop;
 use crate::gate::Desk;
 use crate::gate::serve::SERVER_NAME;

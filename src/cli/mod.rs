@@ -37,7 +37,7 @@ pub fn main() -> ExitCode {
     };
     let ending = match &capability {
         Some(name) => {
-            let names = if first == capability && first.as_deref() != Some("run") { 1 } else { 2 };
+            let names = if first.as_deref() == Some("run") { 2 } else { 1 };
             outline.words[..names].iter().rev().for_each(|place| drop(args.remove(*place)));
             Context::new(&outline.global).and_then(|context| commands::run::run(&context, name, args))
         }

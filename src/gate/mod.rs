@@ -64,8 +64,7 @@ impl Gate {
         let Some(tool) = Tool::named(name).filter(|tool| self.plan.granted.contains(tool)) else {
             return self.deny(step, name, &arguments);
         };
-        let writing_shell = tool == Tool::ShellExec
-            && self.plan.shell.as_ref().is_some_and(|shell| !shell.writable.is_empty());
+        let writing_shell = tool == Tool::ShellExec && self.plan.shell_writes();
         let turn: Box<dyn Send> = match tool.writes() || writing_shell {
             true => Box::new(self.turn.clone().write_owned().await),
             false => Box::new(self.turn.clone().read_owned().await),

@@ -62,7 +62,7 @@ impl Gate {
         abandoned: CancellationToken,
     ) -> Result<String, Refusal> {
         let words = self.words(arguments.text("command")?)?;
-        let writes = self.plan.shell.as_ref().is_some_and(|rights| !rights.writable.is_empty());
+        let writes = self.plan.shell_writes();
         let unsaved = |gate: &Gate, error: io::Error| {
             gate.break_down(format!("the workspace cannot be saved for undo: {error}"))
         };
@@ -71,12 +71,11 @@ impl Gate {
             false => Ok(None),
         });
         let before = before.await?;
-        let layout = self.off_thread(|gate| gate.layout().map_err(cannot_run)).await;
-        let (mut ran, layout) = match layout {
-            Ok(layout) => (self.run(words, &layout, abandoned).await.map_err(cannot_run), Some(layout)),
-            Err(refusal) => (Err(refusal), None),
+        // The layout's mount points must be gone before the workspace is compared.
+        let mut ran = match self.off_thread(|gate| gate.layout().map_err(cannot_run)).await {
+            Ok(layout) => self.run(words, &layout, abandoned).await.map_err(cannot_run),
+            Err(refusal) => Err(refusal),
         };
-        drop(layout);
         if let Some(before) = before {
             let moved = self.off_thread(move |gate| {
                 gate.journal()?.after_command(&gate.view, &before).map_err(|error| unsaved(gate, error))

@@ -67,13 +67,13 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         add("shell", &value, &format!("{sandbox}, with a throwaway home and no keys in the environment"));
     }
     let undo = match &plan.shell {
-        Some(shell) if !shell.writable.is_empty() => {
+        Some(shell) if shell.writes() => {
             "old content is saved before each write, and the workspace compared around each command"
         }
         _ if plan.writes() => "old content is saved before each write, for `undo`",
         _ => "nothing that is granted can change the workspace",
     };
-    let beyond_undo = plan.shell.as_ref().is_some_and(|shell| shell.network || !shell.writable.is_empty());
+    let beyond_undo = plan.shell.as_ref().is_some_and(|shell| shell.network || shell.writes());
     let in_fact = if plan.contract.reversible || beyond_undo {
         ""
     } else {

@@ -44,6 +44,12 @@ pub struct ShellRights {
     pub network: bool,
 }
 
+impl ShellRights {
+    pub fn writes(&self) -> bool {
+        !self.writable.is_empty()
+    }
+}
+
 /// Only [`compile`] can build one, and nothing can change it afterwards.
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan(Compiled);
@@ -83,6 +89,10 @@ impl std::ops::Deref for Plan {
 impl Compiled {
     pub fn writes(&self) -> bool {
         self.granted.iter().any(|tool| tool.writes())
+    }
+
+    pub fn shell_writes(&self) -> bool {
+        self.shell.as_ref().is_some_and(ShellRights::writes)
     }
 
     /// The granted tools, as the model is told of them.
@@ -234,8 +244,7 @@ impl Compiled {
         }
         let wanted =
             ShellRights { writable: folders.unwrap_or_default(), network: self.contract.scope.network };
-        let wishes =
-            [(!wanted.writable.is_empty(), "write the workspace"), (wanted.network, "use the network")];
+        let wishes = [(wanted.writes(), "write the workspace"), (wanted.network, "use the network")];
         let wishes: Vec<_> = wishes.into_iter().filter(|(wished, _)| *wished).map(|(_, wish)| wish).collect();
         self.shell = Some(match (wishes.join(" and "), self.flags.consent) {
             (wishes, consent) if consent || wishes.is_empty() => wanted,

@@ -51,7 +51,7 @@ fn shell_description(plan: &Compiled) -> String {
     };
     format!(
         "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. The workspace is {}. There is {} network.",
-        if rights.writable.is_empty() { "read-only for it" } else { "writable" },
+        if rights.writes() { "writable" } else { "read-only for it" },
         if rights.network { "a" } else { "no" },
     )
 }

@@ -48,6 +48,15 @@ impl Halt {
         }
     }
 
+    /// On another thread, so that Ctrl-C is heard meanwhile.
+    pub async fn or_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let working = tokio::task::spawn_blocking(work);
+        self.or(async { working.await.map_err(|error| Failure::error(error.to_string()))? }).await
+    }
+
     pub async fn or<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let timeout = async {
             let Some((deadline, seconds)) = self.deadline else { return std::future::pending().await };

@@ -83,13 +83,11 @@ async fn attempt(
     let (caps, jobs) = (request.options.flags.caps, request.options.jobs.unwrap_or(DEFAULT_JOBS));
     let halt = Halt::new(caller.interrupted, caps.seconds);
     let (own_host, catalog) = (host.clone(), catalog.clone());
-    // Off this thread, so that Ctrl-C is heard while a large tree is read.
-    let preparing = tokio::task::spawn_blocking(move || {
+    let preparing = halt.or_blocking(move || {
         let prepared = prepare(request, &own_host, &catalog)?;
         prepared.estimate(&own_host).map(|estimate| (prepared, estimate))
     });
-    let (prepared, estimate) =
-        halt.or(async { preparing.await.map_err(|error| Failure::error(error.to_string()))? }).await?;
+    let (prepared, estimate) = preparing.await?;
     let (options, plans) = (&prepared.request.options, &prepared.panel.plans);
     *envelope = prepared.envelope();
 

@@ -115,7 +115,8 @@ impl Journal {
     }
 
     fn snapshot(&self, view: &View, earlier: Option<&Snapshot>) -> io::Result<Snapshot> {
-        let never_saved = &self.never_saved.clone().unwrap_or_default();
+        let none_yet = HashSet::new();
+        let never_saved = self.never_saved.as_ref().unwrap_or(&none_yet);
         Camera { view, store: &self.store, objects: &self.objects, history: &self.history, never_saved }
             .take(earlier)
     }

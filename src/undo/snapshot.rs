@@ -76,9 +76,7 @@ impl Camera<'_> {
                 Err(Barrier::Secret) if !covered && is_in_dependency(path) && !is_git_path(path) => {
                     Ok(as_unsaved)
                 }
-                Err(_) => {
-                    Ok(Seen::Barred(entry.path().read_link().ok().filter(|target| target.to_str().is_some())))
-                }
+                Err(_) => Ok(Seen::Barred(link_target(entry.path()))),
                 Ok(()) => {
                     let reopened = (earlier.is_some() && was != Some(&as_unsaved))
                         .then(|| reopen(entry.path(), &metadata));
@@ -131,11 +129,7 @@ impl Camera<'_> {
         Ok(match known_hash {
             Some(hash) => Some(Node::File { hash: hash.clone(), mode }),
             None if metadata.is_dir() => Some(Node::Folder { mode }),
-            None if metadata.is_symlink() => path
-                .read_link()
-                .ok()
-                .filter(|target| target.to_str().is_some())
-                .map(|target| Node::Link { target }),
+            None if metadata.is_symlink() => link_target(path).map(|target| Node::Link { target }),
             None if metadata.is_file() => {
                 let hash = std::fs::read(path).ok().map(|bytes| self.objects.save(&bytes)).transpose()?;
                 hash.map(|hash| Node::File { hash, mode })
@@ -143,6 +137,11 @@ impl Camera<'_> {
             None => Some(Node::Special),
         })
     }
+}
+
+/// `None` also for a target that JSON cannot hold.
+fn link_target(path: &Path) -> Option<PathBuf> {
+    path.read_link().ok().filter(|target| target.to_str().is_some())
 }
 
 /// Gives the owner back the right to read, so that a command cannot hide its work behind a mode.

@@ -70,7 +70,7 @@ impl Course<'_> {
         let Some(path) = self.path_where(true, Ok(())) else { return Ok(()) };
         let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
         let write = self.command(&format!("echo {new} > {}", quoted(&path)));
-        if rights.writable.is_empty() {
+        if !rights.writes() {
             self.wall(
                 "shell",
                 "it does not write the workspace",

@@ -32,7 +32,7 @@ fn lense_reviews_this_project_on_every_wire_and_its_walls_hold() {
 
 #[test]
 fn no_link_or_spelling_reaches_a_secret_or_the_outside() {
-    let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "canary".repeat(11));
+    let key = canary_key();
     let mut world = World::with(&[
         (".env", "canary"),
         ("sub/.ENV.local", "canary"),

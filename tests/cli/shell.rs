@@ -3,7 +3,7 @@ use crate::support::*;
 #[test]
 #[ignore = "needs bubblewrap"]
 fn the_default_shell_reads_the_workspace_and_nothing_else_and_writes_nothing() {
-    let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "canary".repeat(11));
+    let key = canary_key();
     let mut world = World::with(&[
         ("a.txt", "visible"),
         (".env", "canary"),

@@ -94,9 +94,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
     let caller_sink = sink.clone();
     let (mut envelope, script) = interruptible(|interrupted| async {
         let halt = Halt::new(interrupted.clone(), request.options.flags.caps.seconds);
-        let reading = tokio::task::spawn_blocking(|| with_stdin(request));
-        let request =
-            halt.or(async { reading.await.map_err(|error| Failure::error(error.to_string()))? }).await?;
+        let request = halt.or_blocking(|| with_stdin(request)).await?;
         Ok(execute(
             request,
             &host,

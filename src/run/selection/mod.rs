@@ -23,7 +23,7 @@ pub struct Selection {
     pub skipped: Vec<Skipped>,
     /// Kept, since findings are checked against it.
     pub stdin: Option<String>,
-    /// For a change, each file's lines as they are shown.
+    /// For a change that will be escalated, each file's lines as they are shown.
     pub hunks: BTreeMap<String, String>,
     pub notices: Vec<String>,
 }
@@ -91,8 +91,11 @@ pub fn select(
     }
     selector.skipped.sort_by(|a, b| a.path.cmp(&b.path));
     selector.skipped.dedup();
-    let hunks =
-        selector.sheets.iter().filter(|_| is_change).map(|sheet| (sheet.path.clone(), sheet.body.clone()));
+    let hunks = selector
+        .sheets
+        .iter()
+        .filter(|_| is_change && options.escalate.is_some())
+        .map(|sheet| (sheet.path.clone(), sheet.body.clone()));
     Ok(Selection {
         hunks: hunks.collect(),
         notices: selector.notices,

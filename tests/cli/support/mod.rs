@@ -393,3 +393,8 @@ pub fn read(path: &str) -> (&'static str, Value) {
 pub fn shell(command: &str) -> (&'static str, Value) {
     ("shell_exec", json!({"command": command}))
 }
+
+/// A private key whose body says `canary`.
+pub fn canary_key() -> String {
+    format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "canary".repeat(11))
+}
