@@ -1,34 +1,38 @@
 //! yori-code runs AI agents under a declared contract. `docs/architecture.md` maps the modules.
 
-pub mod authoring;
-pub mod backend;
-pub mod catalog;
-pub mod cli;
-pub mod contract;
-pub mod diagnostic;
-pub mod document;
-pub mod event;
-pub mod findings;
-pub mod gate;
-pub mod host;
-pub mod json;
-pub mod manifest;
-pub mod mcp;
-pub mod model;
-pub mod outcome;
-pub mod parallel;
-pub mod plan;
-pub mod private;
-pub mod process;
-pub mod record;
-pub mod retention;
-pub mod run;
-pub mod sandbox;
-pub mod schemas;
-pub mod scratch;
-pub mod store;
-pub mod template;
-pub mod text;
-pub mod undo;
-pub mod verify;
-pub mod workspace;
+mod authoring;
+mod backend;
+mod base;
+mod capability;
+mod cli;
+mod config;
+mod document;
+mod gate;
+mod mcp;
+mod model;
+mod plan;
+mod review;
+mod run;
+mod sandbox;
+mod state;
+mod types;
+mod workspace;
+
+pub use self::cli::main;
+
+/// What the integration tests and the benchmarks need. It is not an API.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::authoring::schemas::NAMES as SCHEMA_NAMES;
+    pub use crate::authoring::starter::manifest as starter_manifest;
+    pub use crate::authoring::verify::stand_in::{Api, Request, StandIn, respond, sse};
+    pub use crate::base::json::items;
+    pub use crate::base::text::{clip, sha256};
+    pub use crate::capability::catalog::Catalog;
+    pub use crate::cli::reserved;
+    pub use crate::config::Profiles;
+    pub use crate::model::script::{Call, Turn};
+    pub use crate::plan::{Flags, Support, compile};
+    pub use crate::types::{Scope, Tool};
+    pub use crate::workspace::{Rules, View, Workspace};
+}

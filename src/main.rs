@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    yori_code::cli::main()
+    yori_code::main()
 }

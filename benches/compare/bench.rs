@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use yori_code::model::script::Turn;
-use yori_code::verify::stand_in::{Request, StandIn};
+use yori_code::testing::{Request, StandIn, Turn};
 
 pub const YORI: &str = env!("CARGO_BIN_EXE_yori-code");
 
@@ -30,7 +29,10 @@ pub struct Measure {
 
 impl Bench {
     pub fn new() -> Bench {
-        let bench = Bench { folder: tempfile::tempdir().unwrap(), variables: Vec::new() };
+        let bench = Bench {
+            folder: tempfile::tempdir().unwrap(),
+            variables: Vec::new(),
+        };
         ["workspace", "home"]
             .iter()
             .for_each(|name| std::fs::create_dir(bench.folder.path().join(name)).unwrap());
@@ -50,8 +52,9 @@ impl Bench {
     pub fn with_files(count: usize) -> Bench {
         let bench = Bench::new();
         for n in 0..count {
-            let lines: String =
-                (0..40).map(|line| format!("let value_{line} = compute({n}, {line});\n")).collect();
+            let lines: String = (0..40)
+                .map(|line| format!("let value_{line} = compute({n}, {line});\n"))
+                .collect();
             bench.write(
                 &format!("d{}/f{n}.rs", n / 100),
                 lines + if n + 1 == count { "needle\n" } else { "" },
@@ -61,30 +64,47 @@ impl Bench {
     }
 
     pub fn model(&mut self, answer: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> StandIn {
-        let model = StandIn::start(move |request, stream| request.reply(&answer(request), stream)).unwrap();
+        let model =
+            StandIn::start(move |request, stream| request.reply(&answer(request), stream)).unwrap();
         self.variables = model.variables();
         model
     }
 
     pub fn script(&self, turns: &[Turn]) {
-        self.write("../script.json", serde_json::json!({"turns": turns}).to_string());
+        self.write(
+            "../script.json",
+            serde_json::json!({"turns": turns}).to_string(),
+        );
     }
 
     pub fn job<'a>(&'a self, line: &'a str, expected: &'a str) -> Job<'a> {
-        Job { bench: self, line, expected }
+        Job {
+            bench: self,
+            line,
+            expected,
+        }
     }
 }
 
 impl Job<'_> {
     /// Gives the milliseconds, and stderr.
     fn run_under(&self, prefix: &str) -> (f64, String) {
-        let installed = ["agents/node_modules/.bin", "venv/bin", "conda/bin"]
-            .map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join("target").join(folder));
-        let path = std::env::join_paths(installed.into_iter().chain(["/usr/bin", "/bin"].map(PathBuf::from)))
-            .unwrap();
-        let words = shlex::split(&format!("{prefix}{}", self.line.replace("yori-code", YORI))).unwrap();
-        let mut command =
-            Command::new(which::which_in(&words[0], Some(&path), "/").expect("run .ci/install first"));
+        let installed = ["agents/node_modules/.bin", "venv/bin", "conda/bin"].map(|folder| {
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("target")
+                .join(folder)
+        });
+        let path = std::env::join_paths(
+            installed
+                .into_iter()
+                .chain(["/usr/bin", "/bin"].map(PathBuf::from)),
+        )
+        .unwrap();
+        let words =
+            shlex::split(&format!("{prefix}{}", self.line.replace("yori-code", YORI))).unwrap();
+        let mut command = Command::new(
+            which::which_in(&words[0], Some(&path), "/").expect("run .ci/install first"),
+        );
         command
             .args(&words[1..])
             .current_dir(self.bench.path(""))
@@ -98,9 +118,13 @@ impl Job<'_> {
         let start = Instant::now();
         let output = command.output().unwrap();
         let ms = start.elapsed().as_secs_f64() * 1000.0;
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        assert!(output.status.success() && stdout.contains(self.expected), "{}: {stdout}{stderr}", self.line);
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        assert!(
+            output.status.success() && stdout.contains(self.expected),
+            "{}: {stdout}{stderr}",
+            self.line
+        );
         (ms, stderr)
     }
 
@@ -111,12 +135,23 @@ impl Job<'_> {
 
 /// Runs the jobs in turn, after one round that warms caches and measures peak memory.
 pub fn in_turn<const N: usize>(rounds: usize, jobs: [Job; N]) -> [Measure; N] {
-    let peaks = jobs
-        .map(|job| job.run_under("time -f %M ").1.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0);
+    let peaks = jobs.map(|job| {
+        job.run_under("time -f %M ")
+            .1
+            .lines()
+            .last()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
+    });
     let times: Vec<_> = (0..rounds).map(|_| jobs.map(|job| job.run())).collect();
     std::array::from_fn(|job| {
         let mut own: Vec<_> = times.iter().map(|round| round[job]).collect();
         own.sort_by(f64::total_cmp);
-        Measure { ms: own[rounds / 2], mib: peaks[job] }
+        Measure {
+            ms: own[rounds / 2],
+            mib: peaks[job],
+        }
     })
 }

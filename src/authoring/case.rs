@@ -9,18 +9,16 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::catalog::{Catalog, Shelf};
-use crate::contract::Tool;
-use crate::diagnostic::Diagnostic;
+use crate::authoring::scratch::{Scratch, cannot_prepare};
+use crate::base::json::plain;
+use crate::base::text::clip;
+use crate::capability::catalog::{Catalog, Directory};
+use crate::capability::manifest::Capability;
+use crate::config::{Config, Host};
 use crate::document::{Document, has_manifest_extension};
-use crate::host::{Config, Host};
-use crate::json::plain;
-use crate::manifest::Capability;
 use crate::model::script::Script;
-use crate::outcome::{Envelope, Failure, Status};
-use crate::run::{self, Caller, Options, Request};
-use crate::scratch::{Scratch, cannot_prepare};
-use crate::text::clip;
+use crate::run::{self, Caller, Options, RunSpec};
+use crate::types::{Diagnostic, Envelope, Failure, Status, Tool};
 use crate::workspace::RelPath;
 
 /// A test case for a capability.
@@ -66,9 +64,9 @@ struct Expectations {
     output_contains: Vec<String>,
 }
 
-/// The files in `tests/` beside a shelf's manifests.
-pub fn files_on(shelf: &Shelf) -> Vec<String> {
-    shelf
+/// The files in `tests/` beside a directory's manifests.
+pub fn files_on(directory: &Directory) -> Vec<String> {
+    directory
         .names_in("tests")
         .into_iter()
         .filter(|name| has_manifest_extension(name))
@@ -77,15 +75,15 @@ pub fn files_on(shelf: &Shelf) -> Vec<String> {
 }
 
 impl Case {
-    pub fn read(shelf: &Shelf, file: &str) -> Result<Case, Vec<Diagnostic>> {
-        Document::parse(shelf.source(file)?)?.typed()
+    pub fn read(directory: &Directory, file: &str) -> Result<Case, Vec<Diagnostic>> {
+        Document::parse(directory.source(file)?)?.typed()
     }
 
     /// The expectations that were not met.
     pub async fn run(
         &self,
         capability: Arc<Capability>,
-        shelf: &Shelf,
+        directory: &Directory,
         real: &Host,
         catalog: &Arc<Catalog>,
         interrupted: &CancellationToken,
@@ -95,8 +93,9 @@ impl Case {
         env.set("LC_ALL", "C");
         let host = Arc::new(scratch.host(env, real, Config::default())?);
         if let Some(file) = &self.after {
-            let earlier = Case::read(shelf, &format!("tests/{file}"))?;
-            let request = earlier.request(catalog.find(&earlier.capability)?.capability, &scratch)?;
+            let earlier = Case::read(directory, &format!("tests/{file}"))?;
+            let request =
+                earlier.request(catalog.find(&earlier.capability)?.capability, &scratch)?;
             run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
         }
         let request = self.request(capability, &scratch)?;
@@ -107,14 +106,20 @@ impl Case {
                 .map(|(_, _, prompt)| format!("{}\n{}\n", prompt.system, prompt.user()))
                 .collect::<String>()
         });
-        let (envelope, _) = run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
-        Ok(self.expect.unmet(&envelope, &prompts.unwrap_or_default(), &scratch))
+        let (envelope, _) =
+            run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
+        Ok(self
+            .expect
+            .unmet(&envelope, &prompts.unwrap_or_default(), &scratch))
     }
 
-    fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<Request, Failure> {
+    fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<RunSpec, Failure> {
         for (path, content) in &self.files {
             scratch
-                .plant(RelPath::try_from(path.clone()).map_err(Failure::refused)?, content)
+                .plant(
+                    RelPath::try_from(path.clone()).map_err(Failure::refused)?,
+                    content,
+                )
                 .map_err(cannot_prepare)?;
         }
         // No consent is given: a case from a cloned repository must not get the network.
@@ -123,7 +128,7 @@ impl Case {
             script: Some(self.script.clone()),
             ..Options::default()
         };
-        Ok(Request {
+        Ok(RunSpec {
             capability,
             inputs: self.inputs.clone(),
             folder: scratch.at("workspace"),
@@ -138,8 +143,15 @@ impl Expectations {
     fn unmet(&self, envelope: &Envelope, prompts: &str, scratch: &Scratch) -> Vec<String> {
         let mut unmet = Vec::new();
         if envelope.status != self.status {
-            let why = envelope.error.as_ref().map(|failure| format!(": {failure}")).unwrap_or_default();
-            unmet.push(format!("status: expected {}, got {}{why}", self.status, envelope.status));
+            let why = envelope
+                .error
+                .as_ref()
+                .map(|failure| format!(": {failure}"))
+                .unwrap_or_default();
+            unmet.push(format!(
+                "status: expected {}, got {}{why}",
+                self.status, envelope.status
+            ));
         }
         let output = plain(&envelope.output);
         for (field, texts, whole, wanted) in [
@@ -148,34 +160,58 @@ impl Expectations {
             ("output_contains", &self.output_contains, &output, true),
         ] {
             let wrong = texts.iter().filter(|text| whole.contains(*text) != wanted);
-            unmet.extend(
-                wrong.map(|text| {
-                    format!("{field}: {text:?} is {}", if wanted { "not there" } else { "there" })
-                }),
-            );
+            unmet.extend(wrong.map(|text| {
+                format!(
+                    "{field}: {text:?} is {}",
+                    if wanted { "not there" } else { "there" }
+                )
+            }));
         }
-        let denied: Vec<_> = envelope.denied.iter().map(|denial| denial.tool.clone()).collect();
-        let changes: Vec<_> = envelope.changes.iter().map(|change| change.path.clone()).collect();
+        let denied: Vec<_> = envelope
+            .denied
+            .iter()
+            .map(|denial| denial.tool.clone())
+            .collect();
+        let changes: Vec<_> = envelope
+            .changes
+            .iter()
+            .map(|change| change.path.clone())
+            .collect();
         for (field, expected, mut actual) in [
-            ("denied", self.denied.as_ref().map(|tools| tools.iter().map(Tool::to_string).collect()), denied),
+            (
+                "denied",
+                self.denied
+                    .as_ref()
+                    .map(|tools| tools.iter().map(Tool::to_string).collect()),
+                denied,
+            ),
             ("changes", self.changes.clone(), changes),
         ] {
-            let Some(mut expected) = expected else { continue };
+            let Some(mut expected) = expected else {
+                continue;
+            };
             expected.sort();
             actual.sort();
             unmet.extend(
-                (expected != actual).then(|| format!("{field}: expected {expected:?}, got {actual:?}")),
+                (expected != actual)
+                    .then(|| format!("{field}: expected {expected:?}, got {actual:?}")),
             );
         }
         for (path, expected) in &self.files {
-            let actual =
-                RelPath::new(path).and_then(|path| std::fs::read_to_string(scratch.in_workspace(path)).ok());
-            unmet.extend(
-                (actual.as_ref() != Some(expected))
-                    .then(|| format!("files: expected {path} to hold {expected:?}, got {}", json!(actual))),
-            );
+            let actual = RelPath::new(path)
+                .and_then(|path| std::fs::read_to_string(scratch.in_workspace(path)).ok());
+            unmet.extend((actual.as_ref() != Some(expected)).then(|| {
+                format!(
+                    "files: expected {path} to hold {expected:?}, got {}",
+                    json!(actual)
+                )
+            }));
         }
-        if let Some(expected) = self.output.as_ref().filter(|expected| !covers(&envelope.output, expected)) {
+        if let Some(expected) = self
+            .output
+            .as_ref()
+            .filter(|expected| !covers(&envelope.output, expected))
+        {
             unmet.push(format!(
                 "output: expected {expected}, got {}",
                 clip(&envelope.output.to_string(), 1000)
@@ -187,9 +223,9 @@ impl Expectations {
 
 fn covers(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
-        (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().all(|(key, field)| covers(&actual[key], field))
-        }
+        (Value::Object(_), Value::Object(fields)) => fields
+            .iter()
+            .all(|(key, field)| covers(&actual[key], field)),
         (Value::Array(actual), Value::Array(expected)) => {
             actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| covers(a, e))
         }

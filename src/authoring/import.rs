@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::contract::{Tool, Tools};
-use crate::template;
+use crate::capability::template;
+use crate::types::{Tool, Tools};
 
 pub struct Imported {
     pub name: String,
@@ -25,8 +25,13 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
     if body.trim().is_empty() {
         return Err("there is no prompt after the front matter's closing `---`".into());
     }
-    let text_of =
-        |key: &str| fields.get(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+    let text_of = |key: &str| {
+        fields
+            .get(key)
+            .and_then(Value::as_str)
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+    };
     let name = slug(text_of("name").unwrap_or(stem))
         .or(slug(stem))
         .ok_or("its name has no Latin letters; give it a `name` that has")?;
@@ -40,7 +45,15 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
     let mut notes = Vec::new();
     let contract = contract(&fields, &mut notes);
     let left = fields.keys().filter(|key| {
-        ["model", "permissionMode", "hooks", "skills", "mcpServers", "memory"].contains(&key.as_str())
+        [
+            "model",
+            "permissionMode",
+            "hooks",
+            "skills",
+            "mcpServers",
+            "memory",
+        ]
+        .contains(&key.as_str())
     });
     notes.extend(left.map(|key| format!("`{key}` is left out: a manifest has no such setting")));
     let mut manifest = json!({
@@ -56,7 +69,11 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
         .into_iter()
         .for_each(|turns| manifest["budget"] = json!({"turns": turns}));
     let manifest = toml::to_string(&manifest).map_err(|error| error.to_string())?;
-    Ok(Imported { name, manifest: format!("#:schema {schema}\n{manifest}"), notes })
+    Ok(Imported {
+        name,
+        manifest: format!("#:schema {schema}\n{manifest}"),
+        notes,
+    })
 }
 
 /// Each field is read on its own, since many real files are not YAML as a whole: their
@@ -67,11 +84,16 @@ fn front_matter<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeMap<String, Va
         // A description's examples can have lines such as `user: …`, which start no field.
         let is_key = |key: &str| {
             key.starts_with(char::is_alphabetic)
-                && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+                && key
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
                 && !["context", "user", "assistant", "example", "examples"]
                     .contains(&key.to_lowercase().as_str())
         };
-        match (line.split_once(':').filter(|(key, _)| is_key(key)), fields.last_mut()) {
+        match (
+            line.split_once(':').filter(|(key, _)| is_key(key)),
+            fields.last_mut(),
+        ) {
             (Some((key, value)), _) => fields.push((key, value.into())),
             (None, Some((_, value))) => value.extend(["\n", line]),
             (None, None) => {}
@@ -82,8 +104,14 @@ fn front_matter<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeMap<String, Va
             .ok()
             .map(|mut field| field["value"].take());
         // In a plain description, ` #` starts no comment.
-        let is_plain_text = key == "description" && !raw.trim_start().starts_with(['"', '\'', '|', '>']);
-        (key.to_owned(), parsed.filter(|_| !is_plain_text).unwrap_or(raw.trim().into()))
+        let is_plain_text =
+            key == "description" && !raw.trim_start().starts_with(['"', '\'', '|', '>']);
+        (
+            key.to_owned(),
+            parsed
+                .filter(|_| !is_plain_text)
+                .unwrap_or(raw.trim().into()),
+        )
     };
     fields.into_iter().rev().map(read).collect()
 }
@@ -95,15 +123,22 @@ fn slug(name: &str) -> Option<String> {
         .filter(|word| !word.is_empty())
         .collect();
     let slug = words.join("-");
-    let slug =
-        if slug.starts_with(|c: char| c.is_ascii_lowercase()) { slug } else { format!("agent-{slug}") };
+    let slug = if slug.starts_with(|c: char| c.is_ascii_lowercase()) {
+        slug
+    } else {
+        format!("agent-{slug}")
+    };
     (!words.is_empty()).then(|| slug.chars().take(64).collect())
 }
 
 /// `None` where Claude Code would grant everything.
 fn tool_names(field: Option<&Value>) -> Option<Vec<String>> {
     let list = match field? {
-        Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
+        Value::Array(items) => items
+            .iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(","),
         other => other.as_str()?.to_owned(),
     };
     let mut depth = 0;
@@ -111,14 +146,22 @@ fn tool_names(field: Option<&Value>) -> Option<Vec<String>> {
         depth += i32::from(c == '(') - i32::from(c == ')');
         depth == 0 && (c.is_whitespace() || ",[]\"'".contains(c))
     };
-    let names: Vec<_> = list.split(separates).filter(|name| !name.is_empty()).map(String::from).collect();
-    (!names.iter().any(|name| name == "*" || name.eq_ignore_ascii_case("all"))).then_some(names)
+    let names: Vec<_> = list
+        .split(separates)
+        .filter(|name| !name.is_empty())
+        .map(String::from)
+        .collect();
+    (!names
+        .iter()
+        .any(|name| name == "*" || name.eq_ignore_ascii_case("all")))
+    .then_some(names)
 }
 
 fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value {
     let names = tool_names(fields.get("tools")).unwrap_or_else(|| {
         notes.push(
-            "it lists no tools, which in Claude Code means all of them; it is imported read-only".into(),
+            "it lists no tools, which in Claude Code means all of them; it is imported read-only"
+                .into(),
         );
         ["Read", "Glob", "Grep"].map(Into::into).into()
     });
@@ -127,8 +170,13 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
     for name in &names {
         let (tool, rule) = name
             .split_once('(')
-            .map_or((name.as_str(), None), |(tool, rule)| (tool, Some(rule.trim_end_matches(')'))));
-        match (Tool::equivalents(tool), rule.map(|rule| rule.trim_end_matches(['*', ':', ' ']))) {
+            .map_or((name.as_str(), None), |(tool, rule)| {
+                (tool, Some(rule.trim_end_matches(')')))
+            });
+        match (
+            Tool::equivalents(tool),
+            rule.map(|rule| rule.trim_end_matches(['*', ':', ' '])),
+        ) {
             ([Tool::ShellExec], Some(command)) if !command.is_empty() && !command.contains('*') => {
                 granted.insert(Tool::ShellExec);
                 commands.insert(command.to_owned());
@@ -146,7 +194,9 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
             _ => notes.push(format!("`{name}` has no equivalent, and is left out")),
         }
     }
-    let disallowed = fields.get("disallowedTools").filter(|field| !field.is_null());
+    let disallowed = fields
+        .get("disallowedTools")
+        .filter(|field| !field.is_null());
     if disallowed.is_some() && tool_names(disallowed).is_none() {
         granted.clear();
     }
@@ -154,11 +204,20 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
         let disallowed = Tool::equivalents(name.split('(').next().unwrap_or_default());
         granted.retain(|tool| !disallowed.contains(tool));
     }
-    let (requires, allows): (Vec<_>, Vec<_>) = granted.iter().partition(|tool| Tool::READING.contains(tool));
-    let forbids: Vec<_> = Tool::ALL.into_iter().filter(|tool| !granted.contains(tool)).collect();
-    let mut contract = json!({"requires": requires as Vec<&Tool>, "allows": allows, "forbids": forbids});
+    let (requires, allows): (Vec<_>, Vec<_>) = granted
+        .iter()
+        .partition(|tool| Tool::READING.contains(tool));
+    let forbids: Vec<_> = Tool::ALL
+        .into_iter()
+        .filter(|tool| !granted.contains(tool))
+        .collect();
+    let mut contract =
+        json!({"requires": requires as Vec<&Tool>, "allows": allows, "forbids": forbids});
     if granted.contains(&Tool::ShellExec) {
-        notes.push("its shell is read-only and offline, and sees .git only with --allow-secret .git".into());
+        notes.push(
+            "its shell is read-only and offline, and sees .git only with --allow-secret .git"
+                .into(),
+        );
         if !any_command {
             contract["scope"]["commands"] = json!(commands);
         }

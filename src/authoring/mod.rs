@@ -1,5 +1,8 @@
-//! Writing capabilities: starting one, importing one, and testing one offline.
+//! Writing capabilities: starting one, importing one, testing it offline, and trying its walls.
 
 pub mod case;
 pub mod import;
+pub mod schemas;
+mod scratch;
 pub mod starter;
+pub mod verify;

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::contract::{Budget, Caps};
-use crate::event::{Event, Sink};
+use crate::base::text::count;
+use crate::config::Price;
+use crate::model::Tokens;
 use crate::model::script::Turn;
-use crate::model::{Price, Tokens};
-use crate::outcome::{Failure, Status, Usage};
-use crate::text::count;
+use crate::types::{Budget, Caps, Event, Failure, Sink, Status, Usage};
 
 /// A reply with less room than this cannot hold an answer.
 const LEAST_OUTPUT: u64 = 16;
@@ -49,7 +48,12 @@ pub struct Reservation<'a> {
 
 impl Ledger {
     pub fn new(caps: Caps, slots: usize) -> Ledger {
-        Ledger { caps, slots, books: Mutex::default(), released: Notify::new() }
+        Ledger {
+            caps,
+            slots,
+            books: Mutex::default(),
+            released: Notify::new(),
+        }
     }
 
     /// An estimate can fall short, and a program tells its usage late.
@@ -72,10 +76,17 @@ impl Ledger {
     }
 
     fn reserve(&self, books: &mut Books, amount: Amount) -> Reservation<'_> {
-        books.reserved =
-            Amount { tokens: books.reserved.tokens + amount.tokens, usd: books.reserved.usd + amount.usd };
+        books.reserved = Amount {
+            tokens: books.reserved.tokens + amount.tokens,
+            usd: books.reserved.usd + amount.usd,
+        };
         books.reservations += 1;
-        Reservation { ledger: self, amount, max_output: 0, shortfall: None }
+        Reservation {
+            ledger: self,
+            amount,
+            max_output: 0,
+            shortfall: None,
+        }
     }
 }
 
@@ -116,8 +127,11 @@ pub struct Meter {
 }
 
 fn spent(what: impl std::fmt::Display, flag: &str) -> Failure {
-    Failure::new(Status::BudgetExceeded, format!("the budget of {what} is not enough to go on"))
-        .hint(format!("raise it with {flag}"))
+    Failure::new(
+        Status::BudgetExceeded,
+        format!("the budget of {what} is not enough to go on"),
+    )
+    .hint(format!("raise it with {flag}"))
 }
 
 impl Meter {
@@ -144,12 +158,16 @@ impl Meter {
     }
 
     pub(super) fn out_of_dollars(&self) -> Failure {
-        spent(format!("${}", self.ledger.caps.usd.unwrap_or_default()), "--max-usd")
+        spent(
+            format!("${}", self.ledger.caps.usd.unwrap_or_default()),
+            "--max-usd",
+        )
     }
 
     pub(super) fn turns_left(&self) -> u64 {
-        let in_run =
-            self.ledger.caps.turns.map_or(u64::MAX, |cap| cap.saturating_sub(self.ledger.books().turns));
+        let in_run = self.ledger.caps.turns.map_or(u64::MAX, |cap| {
+            cap.saturating_sub(self.ledger.books().turns)
+        });
         in_run.min(self.budget.turns.saturating_sub(self.reading().turns))
     }
 
@@ -171,15 +189,19 @@ impl Meter {
         price: Option<Price>,
     ) -> Result<Reservation<'_>, Failure> {
         let (caps, price) = (self.ledger.caps, price.unwrap_or_default());
-        let in_step = self.budget.tokens.saturating_sub(self.reading().usage.tokens()).saturating_sub(input);
+        let in_step = self
+            .budget
+            .tokens
+            .saturating_sub(self.reading().usage.tokens())
+            .saturating_sub(input);
         loop {
             let released = self.ledger.released.notified();
             {
                 let mut books = self.ledger.books();
                 let room = |held: Amount| {
-                    let by_tokens = caps
-                        .tokens
-                        .map_or(u64::MAX, |cap| cap.saturating_sub(books.spent.tokens + held.tokens + input));
+                    let by_tokens = caps.tokens.map_or(u64::MAX, |cap| {
+                        cap.saturating_sub(books.spent.tokens + held.tokens + input)
+                    });
                     let by_dollars = caps.usd.map_or(u64::MAX, |cap| {
                         let left = cap - books.spent.usd - held.usd - price.at_most(input, 0);
                         let each = price.at_most(input, 1) - price.at_most(input, 0);
@@ -196,7 +218,11 @@ impl Meter {
                 let (by_tokens, by_dollars) = room(Amount::default());
                 let max_output = wanted_output.min(by_tokens).min(by_dollars);
                 let shortfall = (max_output < wanted_output).then(|| {
-                    if by_dollars < by_tokens { self.out_of_dollars() } else { self.out_of_tokens() }
+                    if by_dollars < by_tokens {
+                        self.out_of_dollars()
+                    } else {
+                        self.out_of_tokens()
+                    }
                 });
                 let (free_tokens, free_dollars) = room(books.reserved);
                 if let Some(failure) = shortfall.clone().filter(|_| max_output < LEAST_OUTPUT) {
@@ -204,7 +230,10 @@ impl Meter {
                 } else if books.reservations == 0 || free_tokens.min(free_dollars) >= max_output {
                     let mut reservation = self.ledger.reserve(
                         &mut books,
-                        Amount { tokens: input + max_output, usd: price.at_most(input, max_output) },
+                        Amount {
+                            tokens: input + max_output,
+                            usd: price.at_most(input, max_output),
+                        },
                     );
                     (reservation.max_output, reservation.shortfall) = (max_output, shortfall);
                     return Ok(reservation);
@@ -216,14 +245,18 @@ impl Meter {
 
     /// For a program that keeps its own dollar cap: this step's share of what is left.
     pub(super) fn reserve_share(&self) -> Result<Option<Reservation<'_>>, Failure> {
-        let Some(cap) = self.ledger.caps.usd else { return Ok(None) };
+        let Some(cap) = self.ledger.caps.usd else {
+            return Ok(None);
+        };
         let mut books = self.ledger.books();
         let usd = (cap - books.spent.usd - books.reserved.usd)
             / self.ledger.slots.saturating_sub(books.reservations).max(1) as f64;
         if usd <= 0.0 {
             return Err(self.out_of_dollars());
         }
-        Ok(Some(self.ledger.reserve(&mut books, Amount { tokens: 0, usd })))
+        Ok(Some(
+            self.ledger.reserve(&mut books, Amount { tokens: 0, usd }),
+        ))
     }
 
     pub(super) fn charge(&self, tokens: Tokens, usd: Option<f64>) {
@@ -241,7 +274,10 @@ impl Meter {
                 usd: books.spent.usd + usd.unwrap_or_default(),
             };
         }
-        (self.sink)(&Event::ModelTurn { step: self.step.clone(), usage });
+        (self.sink)(&Event::ModelTurn {
+            step: self.step.clone(),
+            usage,
+        });
     }
 
     /// Replaces our estimate of the step's cost with the figure that its program gives.
@@ -252,7 +288,11 @@ impl Meter {
 
     /// For tokens that are known only once they are spent.
     pub(super) fn check_tokens(&self) -> Result<(), Failure> {
-        let in_run = self.ledger.caps.tokens.is_some_and(|cap| self.ledger.books().spent.tokens >= cap);
+        let in_run = self
+            .ledger
+            .caps
+            .tokens
+            .is_some_and(|cap| self.ledger.books().spent.tokens >= cap);
         if in_run || self.reading().usage.tokens() >= self.budget.tokens {
             Err(self.out_of_tokens())
         } else {

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
-use crate::contract::Tool;
-use crate::diagnostic::suggest;
-use crate::findings::Severity;
-use crate::schemas::NAMES;
+use crate::authoring::schemas::NAMES;
+use crate::review::findings::Severity;
+use crate::types::{Tool, suggest};
 
 const EXAMPLES: &str = "Examples:
   yori-code lense src/                       review a folder
@@ -22,7 +21,9 @@ const EXAMPLES: &str = "Examples:
 /// Run AI agents under a declared contract that every backend enforces
 #[derive(Parser)]
 #[command(name = "yori-code", version, after_help = EXAMPLES, max_term_width = 100, arg_required_else_help = true)]
-#[command(override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       yori-code <COMMAND> [OPTIONS]")]
+#[command(
+    override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       yori-code <COMMAND> [OPTIONS]"
+)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,

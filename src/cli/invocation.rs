@@ -6,9 +6,9 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, CommandFactory, value_pars
 use serde_json::{Map, Value};
 
 use super::args::{Cli, Global, RunArgs};
-use crate::manifest::{Capability, Input, InputKind, Output, Reserved, flag_name};
-use crate::outcome::Failure;
-use crate::text::inert_line;
+use crate::base::text::escape_line;
+use crate::capability::manifest::{Capability, Input, InputKind, Output, Reserved, flag_name};
+use crate::types::Failure;
 
 /// Holds the words that are not flags, until they are shared out among steps and inputs.
 const WORDS: &str = "positional words";
@@ -43,11 +43,18 @@ pub fn outline(args: &[OsString]) -> Outline {
     let flags = run_flags();
     let takes_value = |name: &str| {
         flags.get_arguments().any(|flag| {
-            flag.get_long() == name.strip_prefix("--").or(Some("")) && flag.get_action().takes_values()
+            flag.get_long() == name.strip_prefix("--").or(Some(""))
+                && flag.get_action().takes_values()
         })
     };
-    let mut outline = Outline { global: Global::default(), words: Vec::new() };
-    let mut rest = args.iter().enumerate().take_while(|(_, word)| *word != "--");
+    let mut outline = Outline {
+        global: Global::default(),
+        words: Vec::new(),
+    };
+    let mut rest = args
+        .iter()
+        .enumerate()
+        .take_while(|(_, word)| *word != "--");
     while let Some((place, word)) = rest.next() {
         let text = word.to_string_lossy();
         let (name, attached) = match text.split_once('=').filter(|_| text.starts_with("--")) {
@@ -57,11 +64,16 @@ pub fn outline(args: &[OsString]) -> Outline {
             }
             None => (&*text, None),
         };
-        let value: Option<OsString> = attached
-            .or_else(|| (name == "-C" || takes_value(name)).then(|| Some(rest.next()?.1.clone())).flatten());
+        let value: Option<OsString> = attached.or_else(|| {
+            (name == "-C" || takes_value(name))
+                .then(|| Some(rest.next()?.1.clone()))
+                .flatten()
+        });
         match name {
             "-C" => outline.global.workspace = value.map(Into::into),
-            "--trust" => outline.global.trust = value.map(|revision| revision.to_string_lossy().into()),
+            "--trust" => {
+                outline.global.trust = value.map(|revision| revision.to_string_lossy().into())
+            }
             "--json" => outline.global.json = true,
             "--format" => outline.global.json |= value.is_some_and(|format| format == "json"),
             _ if !name.starts_with('-') && outline.words.len() < 2 => outline.words.push(place),
@@ -79,7 +91,11 @@ pub fn command_for(capability: &Capability) -> Command {
     let (mut usage, mut arguments) = (format!("yori-code {}", capability.name), Vec::new());
     if !capability.steps.is_empty() {
         usage.push_str(" [STEP]...");
-        let names: Vec<_> = capability.steps.iter().map(|step| step.name.as_str()).collect();
+        let names: Vec<_> = capability
+            .steps
+            .iter()
+            .map(|step| step.name.as_str())
+            .collect();
         arguments.push(format!("STEP: run only these, of {}", names.join(", ")));
     }
     for (name, input) in &capability.inputs {
@@ -88,10 +104,18 @@ pub fn command_for(capability: &Capability) -> Command {
             .as_ref()
             .filter(|default| *default != "")
             .map(|default| format!(" [default: {default}]"));
-        let help = inert_line(&format!("{}{}", input.description, default.unwrap_or_default()));
+        let help = escape_line(&format!(
+            "{}{}",
+            input.description,
+            default.unwrap_or_default()
+        ));
         let shown = name.to_uppercase();
         if input.is_positional() {
-            let dots = if input.kind == InputKind::Files { "..." } else { "" };
+            let dots = if input.kind == InputKind::Files {
+                "..."
+            } else {
+                ""
+            };
             usage.push_str(&if input.is_required() {
                 format!(" <{shown}>")
             } else {
@@ -99,7 +123,11 @@ pub fn command_for(capability: &Capability) -> Command {
             });
             arguments.push(format!(
                 "{shown}: {help}{}",
-                if dots.is_empty() { "" } else { "; `-` reads stdin [default: the current folder]" }
+                if dots.is_empty() {
+                    ""
+                } else {
+                    "; `-` reads stdin [default: the current folder]"
+                }
             ));
         }
         // An argument can also be given by name.
@@ -119,7 +147,9 @@ pub fn command_for(capability: &Capability) -> Command {
                 flag.value_parser(input.choices.iter().flatten().cloned().collect::<Vec<_>>())
             }
             InputKind::Files => flag.action(ArgAction::Append),
-            InputKind::String | InputKind::Integer | InputKind::Run => flag.allow_negative_numbers(true),
+            InputKind::String | InputKind::Integer | InputKind::Run => {
+                flag.allow_negative_numbers(true)
+            }
         });
     }
     let words = Arg::new(WORDS)
@@ -128,20 +158,29 @@ pub fn command_for(capability: &Capability) -> Command {
         .action(ArgAction::Append)
         .allow_negative_numbers(true)
         .value_parser(value_parser!(String));
-    let command =
-        RunArgs::augment_args(command.arg(words.hide(arguments.is_empty()).help(arguments.join("\n"))));
+    let command = RunArgs::augment_args(
+        command.arg(words.hide(arguments.is_empty()).help(arguments.join("\n"))),
+    );
     let useless = |flag: &Arg| match flag.get_help_heading() {
         Some("Files") => capability.input_of_kind(InputKind::Files).is_none(),
         Some("Findings") => capability.output != Output::Findings,
-        Some("Steps") => capability.steps.is_empty() && capability.input_of_kind(InputKind::Files).is_none(),
+        Some("Steps") => {
+            capability.steps.is_empty() && capability.input_of_kind(InputKind::Files).is_none()
+        }
         _ => false,
     };
-    let command = command.mut_args(|flag| if useless(&flag) { flag.hide(true) } else { flag });
+    let command = command.mut_args(|flag| {
+        if useless(&flag) {
+            flag.hide(true)
+        } else {
+            flag
+        }
+    });
     let contract = format!("Contract: {}.", capability.contract.summary());
     command
-        .about(inert_line(&capability.description))
+        .about(escape_line(&capability.description))
         .override_usage(format!("{usage} [OPTIONS]"))
-        .after_help(inert_line(&contract))
+        .after_help(escape_line(&contract))
 }
 
 /// Apart from the ids of our own flags.
@@ -154,7 +193,14 @@ pub fn inputs_from(
     matches: &ArgMatches,
     capability: &Capability,
 ) -> Result<(Vec<String>, Map<String, Value>), Failure> {
-    let values = |id: &str| matches.get_many::<String>(id).into_iter().flatten().cloned().collect::<Vec<_>>();
+    let values = |id: &str| {
+        matches
+            .get_many::<String>(id)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+    };
     let mut words = values(WORDS);
     let needed = capability
         .inputs
@@ -165,9 +211,19 @@ pub fn inputs_from(
         .count();
     let is_step = |word: &&String| capability.steps.iter().any(|step| step.name == **word);
     let steps = words
-        .drain(..words.iter().take_while(is_step).count().min(words.len().saturating_sub(needed)))
+        .drain(
+            ..words
+                .iter()
+                .take_while(is_step)
+                .count()
+                .min(words.len().saturating_sub(needed)),
+        )
         .collect();
-    let last = capability.inputs.iter().rfind(|(_, input)| input.is_positional()).map(|(name, _)| name);
+    let last = capability
+        .inputs
+        .iter()
+        .rfind(|(_, input)| input.is_positional())
+        .map(|(name, _)| name);
     let mut inputs = Map::new();
     for (name, input) in &capability.inputs {
         let mut given = values(&id_of(name));
@@ -176,7 +232,9 @@ pub fn inputs_from(
             InputKind::Files => given.append(&mut words),
             _ if !given.is_empty() => {}
             // So that a question needs no quotes.
-            InputKind::String if Some(name) == last => given.push(std::mem::take(&mut words).join(" ")),
+            InputKind::String if Some(name) == last => {
+                given.push(std::mem::take(&mut words).join(" "))
+            }
             _ => given.push(words.remove(0)),
         }
         if !given.is_empty() {
@@ -187,8 +245,12 @@ pub fn inputs_from(
             } else {
                 format!("with --{}", flag_name(name))
             };
-            return Err(Failure::refused(format!("the input `{name}` is missing"))
-                .hint(format!("give it {how}; see `yori-code {} --help`", capability.name)));
+            return Err(
+                Failure::refused(format!("the input `{name}` is missing")).hint(format!(
+                    "give it {how}; see `yori-code {} --help`",
+                    capability.name
+                )),
+            );
         }
     }
     match words.first() {
@@ -203,7 +265,9 @@ fn typed(input: &Input, mut given: Vec<String>) -> Value {
     match input.kind {
         InputKind::Files => given.into(),
         InputKind::Boolean => (given[0] == "true").into(),
-        InputKind::Integer => given[0].parse::<i64>().map_or_else(|_| given.remove(0).into(), Value::from),
+        InputKind::Integer => given[0]
+            .parse::<i64>()
+            .map_or_else(|_| given.remove(0).into(), Value::from),
         InputKind::String | InputKind::Choice | InputKind::Run => given.remove(0).into(),
     }
 }

@@ -18,18 +18,21 @@ use tokio_util::sync::CancellationToken;
 use self::args::{Cli, Command};
 use self::context::Context;
 pub use self::invocation::reserved;
+use crate::authoring::schemas;
 use crate::gate::serve::relay;
-use crate::outcome::{Envelope, Failure, Status};
-use crate::schemas;
+use crate::types::{Envelope, Failure, Status};
 
 /// How a command ends. A failure has not been shown yet.
-type Ending = Result<Status, Failure>;
+type CommandResult = Result<Status, Failure>;
 
 pub fn main() -> ExitCode {
     let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let outline = invocation::outline(&args);
     let word = |place: &usize| args[*place].to_string_lossy().into_owned();
-    let (first, second) = (outline.words.first().map(word), outline.words.get(1).map(word));
+    let (first, second) = (
+        outline.words.first().map(word),
+        outline.words.get(1).map(word),
+    );
     let capability = match first.as_deref() {
         Some("run") => second,
         Some(name) if !reserved().commands.iter().any(|command| command == name) => first.clone(),
@@ -37,18 +40,27 @@ pub fn main() -> ExitCode {
     };
     let ending = match &capability {
         Some(name) => {
-            let names = if first.as_deref() == Some("run") { 2 } else { 1 };
-            outline.words[..names].iter().rev().for_each(|place| drop(args.remove(*place)));
-            Context::new(&outline.global).and_then(|context| commands::run::run(&context, name, args))
+            let names = if first.as_deref() == Some("run") {
+                2
+            } else {
+                1
+            };
+            outline.words[..names]
+                .iter()
+                .rev()
+                .for_each(|place| drop(args.remove(*place)));
+            Context::new(&outline.global)
+                .and_then(|context| commands::run::run(&context, name, args))
         }
         None => Cli::try_parse_from([OsString::from("yori-code")].into_iter().chain(args))
             .map_or_else(usage, dispatch),
     };
     let mut status = ending.unwrap_or_else(|failure| {
         let status = failure.status;
-        match outline.global.json {
-            true => output::say_json(&Envelope::of_failure(capability.as_deref(), failure)),
-            false => output::tell(render::failure(&failure)),
+        if outline.global.json {
+            output::print_json(&Envelope::of_failure(capability.as_deref(), failure))
+        } else {
+            output::eprint(render::failure(&failure))
         }
         status
     });
@@ -58,22 +70,34 @@ pub fn main() -> ExitCode {
     status.exit_code().into()
 }
 
-fn dispatch(cli: Cli) -> Ending {
+fn dispatch(cli: Cli) -> CommandResult {
     use commands::*;
     let context = || Context::new(&cli.global);
     match cli.command {
-        Command::Run { capability, inputs } => {
-            run::run(&context()?, &capability, inputs.into_iter().map(Into::into).collect())
-        }
+        Command::Run { capability, inputs } => run::run(
+            &context()?,
+            &capability,
+            inputs.into_iter().map(Into::into).collect(),
+        ),
         Command::List => list::list(&context()?),
         Command::Describe { capability } => describe::describe(&context()?, &capability),
         Command::Validate { paths, hook } => validate::validate(&context()?, &paths, hook),
-        Command::Explain { capability, plan, consent } => {
-            explain::explain(&context()?, &capability, &plan.options(consent.yes))
-        }
-        Command::Verify { capability, all, backends, consent } => {
-            verify::verify(&context()?, capability.as_deref(), all, backends.options(consent.yes))
-        }
+        Command::Explain {
+            capability,
+            plan,
+            consent,
+        } => explain::explain(&context()?, &capability, &plan.options(consent.yes)),
+        Command::Verify {
+            capability,
+            all,
+            backends,
+            consent,
+        } => verify::verify(
+            &context()?,
+            capability.as_deref(),
+            all,
+            backends.options(consent.yes),
+        ),
         Command::Runs => runs::runs(&context()?),
         Command::Show { run } => show::show(&context()?, run.as_deref()),
         Command::Undo { run, force } => undo::undo(&context()?, run.as_deref(), force),
@@ -84,25 +108,27 @@ fn dispatch(cli: Cli) -> Ending {
         Command::Doctor => doctor::doctor(&context()?),
         Command::Completions { shell } => completions::completions(&context()?, shell),
         Command::Schema { name } => {
-            output::say_json(&schemas::named(&name));
+            output::print_json(&schemas::named(&name));
             Ok(Status::Ok)
         }
         Command::Relay { socket } => {
             let relayed = relay(&socket, std::io::stdin(), std::io::stdout());
-            relayed.map(|()| Status::Ok).map_err(|error| Failure::error(format!("the relay failed: {error}")))
+            relayed
+                .map(|()| Status::Ok)
+                .map_err(|error| Failure::error(format!("the relay failed: {error}")))
         }
     }
 }
 
 /// Help and the version are results. Anything else from the parser is a refusal.
-fn usage(error: clap::Error) -> Ending {
+fn usage(error: clap::Error) -> CommandResult {
     if !error.use_stderr() {
-        output::say(error.render().ansi().to_string());
+        output::print(error.render().ansi().to_string());
         return Ok(Status::Ok);
     }
     let text = error.render().to_string();
     if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        output::tell(text);
+        output::eprint(text);
         return Err(Failure::refused("name a capability or a command"));
     }
     let mut paragraphs = text
@@ -120,11 +146,19 @@ fn interruptible<T, F: Future<Output = Result<T, Failure>>>(
 ) -> Result<T, Failure> {
     let cannot_start = |error| Failure::error(format!("cannot start: {error}"));
     // One thread, since Linux ends a child with the thread that started it.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
     let result = runtime.block_on(async {
         let interrupted = CancellationToken::new();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let (mut signals, interrupted) = (signal(kind).map_err(cannot_start)?, interrupted.clone());
+        for kind in [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ] {
+            let (mut signals, interrupted) =
+                (signal(kind).map_err(cannot_start)?, interrupted.clone());
             tokio::spawn(async move {
                 signals.recv().await;
                 interrupted.cancel();

@@ -10,17 +10,17 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Document, pointer_to, with_lookalike_help};
-use crate::contract::Tool;
-use crate::diagnostic::{Code, Diagnostic, suggest};
-use crate::json::plain;
-use crate::text::clip;
+use crate::base::json::plain;
+use crate::base::text::clip;
+use crate::types::{Code, Diagnostic, Tool, suggest};
 
 const MAX_FAULTS: usize = 100;
 
 /// The schema of a file that people write. Subschemas are inlined, so that a fault's schema
 /// path leads to the fields that were expected.
 pub fn schema_for<T: schemars::JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     settings
         .with_transform(RecursiveTransform(without_null))
         .into_generator()
@@ -79,10 +79,17 @@ impl Schema {
     }
 
     /// Each fault, with the pointer of the piece to leave out.
-    fn reword(&self, error: &ValidationError, document: &Document) -> Vec<(Option<String>, Diagnostic)> {
+    fn reword(
+        &self,
+        error: &ValidationError,
+        document: &Document,
+    ) -> Vec<(Option<String>, Diagnostic)> {
         let pointer = error.instance_path().as_str();
-        let rule =
-            error.schema_path().as_str().rsplit_once('/').and_then(|(rule, _)| self.json.pointer(rule));
+        let rule = error
+            .schema_path()
+            .as_str()
+            .rsplit_once('/')
+            .and_then(|(rule, _)| self.json.pointer(rule));
         let rule = rule.unwrap_or(&Value::Null);
         let (value, field) = (error.instance(), field_name(pointer));
         let shown = plain(value);
@@ -91,17 +98,28 @@ impl Schema {
         let fault = match error.kind() {
             Kind::AdditionalProperties { unexpected } => {
                 let unknown = |key: &String| {
-                    (Some(pointer_to(pointer, key)), self.unknown_field(document, pointer, key, rule))
+                    (
+                        Some(pointer_to(pointer, key)),
+                        self.unknown_field(document, pointer, key, rule),
+                    )
                 };
                 return unexpected.iter().take(MAX_FAULTS).map(unknown).collect();
             }
             Kind::Required { property } => {
-                let missing = field_name(&pointer_to(pointer, property.as_str().unwrap_or_default()));
-                return vec![(None, fault(Code::MissingField, format!("{missing} is missing")))];
+                let missing =
+                    field_name(&pointer_to(pointer, property.as_str().unwrap_or_default()));
+                return vec![(
+                    None,
+                    fault(Code::MissingField, format!("{missing} is missing")),
+                )];
             }
             Kind::Enum { options } => {
                 let is_tool = **options == json!(Tool::ALL);
-                let options = options.as_array().into_iter().flatten().filter_map(Value::as_str);
+                let options = options
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_str);
                 let fault = if is_tool {
                     fault(Code::UnknownTool, format!("there is no tool `{shown}`"))
                 } else {
@@ -109,10 +127,16 @@ impl Schema {
                 };
                 fault.help(suggest(&shown, options))
             }
-            Kind::Type { kind: TypeKind::Single(expected) } => {
+            Kind::Type {
+                kind: TypeKind::Single(expected),
+            } => {
                 let fault = fault(
                     Code::WrongType,
-                    format!("{field} must be {}, not {}", in_words(expected.as_str()), type_of(value)),
+                    format!(
+                        "{field} must be {}, not {}",
+                        in_words(expected.as_str()),
+                        type_of(value)
+                    ),
                 );
                 match (expected.as_str(), value.as_ref()) {
                     ("array", Value::String(_)) => fault.help(format!(
@@ -123,7 +147,9 @@ impl Schema {
                     ("string", Value::Object(_)) => {
                         fault.help("put quotes around it, or around its key if that has a dot")
                     }
-                    ("string", Value::Number(_) | Value::Bool(_)) => fault.help("put quotes around it"),
+                    ("string", Value::Number(_) | Value::Bool(_)) => {
+                        fault.help("put quotes around it")
+                    }
                     _ => fault,
                 }
             }
@@ -132,21 +158,37 @@ impl Schema {
             Kind::MinLength { .. } | Kind::MinItems { .. } => {
                 fault(Code::BadValue, format!("{field} must not be empty"))
             }
-            Kind::Minimum { limit } => fault(Code::BadValue, format!("{field} must be at least {limit}")),
-            Kind::Maximum { limit } => fault(Code::Limit, format!("{field} must be at most {limit}")),
-            Kind::MaxItems { limit } => {
-                fault(Code::Limit, format!("{field} has more than the limit of {limit} items"))
+            Kind::Minimum { limit } => {
+                fault(Code::BadValue, format!("{field} must be at least {limit}"))
             }
+            Kind::Maximum { limit } => {
+                fault(Code::Limit, format!("{field} must be at most {limit}"))
+            }
+            Kind::MaxItems { limit } => fault(
+                Code::Limit,
+                format!("{field} has more than the limit of {limit} items"),
+            ),
             _ => fault(Code::BadValue, format!("{field}: {}", error.masked())),
         };
         vec![(Some(pointer.to_owned()), with_lookalike_help(fault))]
     }
 
-    fn unknown_field(&self, document: &Document, table: &str, key: &str, rule: &Value) -> Diagnostic {
-        let expected = rule["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
+    fn unknown_field(
+        &self,
+        document: &Document,
+        table: &str,
+        key: &str,
+        rule: &Value,
+    ) -> Diagnostic {
+        let expected = rule["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
         // In TOML, a line put below the wrong heading lands in that table.
         let help = match home_of(key, &self.json, "") {
-            Some(home) if home.is_empty() => format!("`{key}` belongs at the top level, above any table"),
+            Some(home) if home.is_empty() => {
+                format!("`{key}` belongs at the top level, above any table")
+            }
             Some(home) => format!("`{key}` belongs in {}", field_name(&home)),
             None => suggest(key, expected),
         };
@@ -164,7 +206,9 @@ fn home_of(key: &str, schema: &Value, pointer: &str) -> Option<String> {
     if fields.contains_key(key) {
         return Some(pointer.into());
     }
-    fields.iter().find_map(|(name, field)| home_of(key, field, &pointer_to(pointer, name)))
+    fields
+        .iter()
+        .find_map(|(name, field)| home_of(key, field, &pointer_to(pointer, name)))
 }
 
 /// A faulty list item becomes null, not nothing, so that its neighbours keep their pointers.
@@ -179,7 +223,12 @@ fn pruned(value: &Value, pointer: &str, faulty: &BTreeSet<String>) -> Value {
             .collect(),
         Value::Object(fields) => (fields.iter())
             .filter(|(key, _)| !faulty.contains(&pointer_to(pointer, key)))
-            .map(|(key, field)| (key.clone(), pruned(field, &pointer_to(pointer, key), faulty)))
+            .map(|(key, field)| {
+                (
+                    key.clone(),
+                    pruned(field, &pointer_to(pointer, key), faulty),
+                )
+            })
             .collect(),
         _ => value.clone(),
     }

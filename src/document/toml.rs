@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::{MAX_DEPTH, Place, Span, too_deep, with_lookalike_help};
-use crate::diagnostic::{Code, Diagnostic, Source};
+use crate::types::{Code, Diagnostic, Source};
 
 const MAX_SYNTAX_ERRORS: usize = 20;
 
@@ -40,16 +40,25 @@ fn node(
     if depth > MAX_DEPTH {
         return Err(too_deep(source, span).into());
     }
-    let mut place = Place { span: span.clone(), ..Place::default() };
-    let out_of_range =
-        || Diagnostic::new(Code::BadValue, "this number is out of range", source, span.clone());
+    let mut place = Place {
+        span: span.clone(),
+        ..Place::default()
+    };
+    let out_of_range = || {
+        Diagnostic::new(
+            Code::BadValue,
+            "this number is out of range",
+            source,
+            span.clone(),
+        )
+    };
     let value = match value {
         DeValue::String(text) => Value::from(text.as_ref()),
         DeValue::Boolean(flag) => Value::from(*flag),
         DeValue::Datetime(moment) => Value::from(moment.to_string()),
-        DeValue::Integer(number) => {
-            i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| out_of_range())?.into()
-        }
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .map_err(|_| out_of_range())?
+            .into(),
         DeValue::Float(number) => number
             .as_str()
             .parse()
@@ -71,7 +80,13 @@ fn node(
             for (key, item) in table {
                 let (value, child) = node(item.get_ref(), item.span(), depth + 1, source)?;
                 values.insert(key.get_ref().to_string(), value);
-                place.children.insert(key.get_ref().to_string(), Place { key: Some(key.span()), ..child });
+                place.children.insert(
+                    key.get_ref().to_string(),
+                    Place {
+                        key: Some(key.span()),
+                        ..child
+                    },
+                );
             }
             values.into()
         }

@@ -10,7 +10,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Location, Spanned};
 
 use super::{MAX_DEPTH, Place, Span, too_deep, with_lookalike_help};
-use crate::diagnostic::{Code, Diagnostic, Source};
+use crate::types::{Code, Diagnostic, Source};
 
 /// Counted with aliases expanded, so that a small file cannot unfold into a huge tree.
 const MAX_EVENTS: usize = 20_000;
@@ -32,7 +32,9 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnost
 }
 
 fn reword(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
-    let at = error.location().map_or(0..0, |location| position(&location, &source.text));
+    let at = error
+        .location()
+        .map_or(0..0, |location| position(&location, &source.text));
     let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let message = rendered.split(" at line ").next().unwrap_or_default();
     let limit = |message: String| Diagnostic::new(Code::Limit, message, source, at.clone());
@@ -65,8 +67,11 @@ fn reword(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
 
 /// Errors carry a line and a column, but not always a byte offset.
 fn position(location: &Location, text: &str) -> Span {
-    let line_start: usize =
-        text.split_inclusive('\n').take((location.line() as usize).saturating_sub(1)).map(str::len).sum();
+    let line_start: usize = text
+        .split_inclusive('\n')
+        .take((location.line() as usize).saturating_sub(1))
+        .map(str::len)
+        .sum();
     let column: usize = text[line_start..]
         .chars()
         .take((location.column() as usize).saturating_sub(1))
@@ -82,7 +87,14 @@ fn span(location: &Location) -> Span {
 
 fn located(node: Spanned<Node>) -> (Value, Place) {
     let Node(value, children) = node.value;
-    (value, Place { span: span(&node.defined), key: None, children })
+    (
+        value,
+        Place {
+            span: span(&node.defined),
+            key: None,
+            children,
+        },
+    )
 }
 
 struct Node(Value, indexmap::IndexMap<String, Place>);
@@ -148,7 +160,13 @@ impl<'de> Visitor<'de> for NodeVisitor {
         let (mut values, mut children) = (Map::new(), indexmap::IndexMap::new());
         while let Some((key, item)) = entries.next_entry::<Spanned<String>, _>()? {
             let (value, place) = located(item);
-            children.insert(key.value.clone(), Place { key: Some(span(&key.defined)), ..place });
+            children.insert(
+                key.value.clone(),
+                Place {
+                    key: Some(span(&key.defined)),
+                    ..place
+                },
+            );
             values.insert(key.value, value);
         }
         Ok(Node(values.into(), children))

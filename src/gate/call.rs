@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::text::clip;
+use crate::base::text::clip;
 use crate::workspace::{Barrier, ReadError};
 
 pub enum Refusal {
@@ -14,7 +14,10 @@ pub enum Refusal {
 
 impl Refusal {
     pub fn barred(path: &str, barrier: Barrier) -> Refusal {
-        Refusal::Denied { clause: barrier.clause(), why: format!("{} {barrier}", clip(path, 300)) }
+        Refusal::Denied {
+            clause: barrier.clause(),
+            why: format!("{} {barrier}", clip(path, 300)),
+        }
     }
 
     pub fn unreadable(path: &str, error: ReadError) -> Refusal {
@@ -31,21 +34,24 @@ impl Arguments {
     fn get(&self, name: &str) -> Result<&Value, Refusal> {
         match &self.0 {
             Value::Object(_) => Ok(&self.0[name]),
-            _ => Err(Refusal::Failed("The arguments are not a JSON object. Send the call again.".into())),
+            _ => Err(Refusal::Failed(
+                "The arguments are not a JSON object. Send the call again.".into(),
+            )),
         }
     }
 
     pub fn text(&self, name: &str) -> Result<&str, Refusal> {
-        self.get(name)?
-            .as_str()
-            .ok_or_else(|| Refusal::Failed(format!("The argument `{name}` is needed, as a string.")))
+        self.get(name)?.as_str().ok_or_else(|| {
+            Refusal::Failed(format!("The argument `{name}` is needed, as a string."))
+        })
     }
 
     pub fn optional_text(&self, name: &str) -> Result<Option<&str>, Refusal> {
         if self.get(name)?.is_null() {
             Ok(None)
         } else {
-            self.text(name).map(|text| Some(text).filter(|text| !text.is_empty()))
+            self.text(name)
+                .map(|text| Some(text).filter(|text| !text.is_empty()))
         }
     }
 
@@ -55,7 +61,9 @@ impl Arguments {
         match value.as_f64().or_else(|| value.as_str()?.parse().ok()) {
             Some(number @ 0.0..) => Ok(Some(number as usize).filter(|count| *count > 0)),
             _ if value.is_null() => Ok(None),
-            _ => Err(Refusal::Failed(format!("The argument `{name}` must be a positive whole number."))),
+            _ => Err(Refusal::Failed(format!(
+                "The argument `{name}` must be a positive whole number."
+            ))),
         }
     }
 }

@@ -1,8 +1,7 @@
 //! The one gate: it decides, carries out and records every tool call, on every backend.
 
 mod call;
-mod cell;
-mod desk;
+mod dispatcher;
 mod edit;
 mod read;
 mod search;
@@ -17,16 +16,14 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use self::call::{Arguments, Refusal};
-pub use self::desk::Desk;
+pub use self::dispatcher::Dispatcher;
 use self::shell::Shell;
-use crate::contract::{Tool, tool_list};
-use crate::event::{CallReport, Event, Sink, Verdict};
-use crate::host::Host;
+use crate::base::text::{clip, clip_middle};
+use crate::config::Host;
 use crate::model::ToolResult;
-use crate::outcome::Failure;
 use crate::plan::{NOT_GRANTED, Plan};
-use crate::text::{clip, clip_middle};
-use crate::undo::Journal;
+use crate::state::undo::Journal;
+use crate::types::{CallReport, Event, Failure, Sink, Tool, Verdict, tool_list};
 use crate::workspace::View;
 
 /// The most that one call gives back to the model.
@@ -56,7 +53,15 @@ impl Gate {
         sink: Sink,
     ) -> Result<Gate, Failure> {
         let shell = plan.shell.as_ref().map(|_| Shell::new(host)).transpose()?;
-        Ok(Gate { plan, view, journal, shell, sink, turn: Arc::default(), broken: OnceLock::new() })
+        Ok(Gate {
+            plan,
+            view,
+            journal,
+            shell,
+            sink,
+            turn: Arc::default(),
+            broken: OnceLock::new(),
+        })
     }
 
     /// If the caller gives up, a command is killed, but its changes are still journalled.
@@ -65,21 +70,30 @@ impl Gate {
             return self.deny(step, name, &arguments);
         };
         let writing_shell = tool == Tool::ShellExec && self.plan.shell_writes();
-        let turn: Box<dyn Send> = match tool.writes() || writing_shell {
-            true => Box::new(self.turn.clone().write_owned().await),
-            false => Box::new(self.turn.clone().read_owned().await),
+        let turn: Box<dyn Send> = if tool.writes() || writing_shell {
+            Box::new(self.turn.clone().write_owned().await)
+        } else {
+            Box::new(self.turn.clone().read_owned().await)
         };
         let abandoned = CancellationToken::new();
         let _abandon_on_drop = abandoned.clone().drop_guard();
         let (gate, step) = (self.clone(), step.to_owned());
         let work = tokio::spawn(async move {
             let _turn = turn;
-            let done = gate.carry_out(tool, Arguments(arguments.clone()), abandoned).await;
-            let clause = if gate.plan.contract.requires.contains(&tool) { "requires" } else { "allows" };
+            let done = gate
+                .carry_out(tool, Arguments(arguments.clone()), abandoned)
+                .await;
+            let clause = if gate.plan.contract.requires.contains(&tool) {
+                "requires"
+            } else {
+                "allows"
+            };
             gate.report(&step, tool.name(), &arguments, clause, done)
         });
-        work.await
-            .unwrap_or_else(|error| ToolResult { text: format!("The tool crashed: {error}"), is_error: true })
+        work.await.unwrap_or_else(|error| ToolResult {
+            text: format!("The tool crashed: {error}"),
+            is_error: true,
+        })
     }
 
     async fn carry_out(
@@ -111,9 +125,14 @@ impl Gate {
     }
 
     fn journal(&self) -> Result<std::sync::MutexGuard<'_, Journal>, Refusal> {
-        let journal = self.journal.as_ref().and_then(|journal| journal.lock().ok());
+        let journal = self
+            .journal
+            .as_ref()
+            .and_then(|journal| journal.lock().ok());
         journal.ok_or_else(|| {
-            Refusal::Failed("Nothing can be written, since the undo journal is not available.".into())
+            Refusal::Failed(
+                "Nothing can be written, since the undo journal is not available.".into(),
+            )
         })
     }
 
@@ -130,13 +149,21 @@ impl Gate {
     fn deny(&self, step: &str, name: &str, arguments: &Value) -> ToolResult {
         let own = Tool::named(name);
         let mut candidates = own.iter().chain(Tool::equivalents(name));
-        let clause = candidates.find_map(|tool| self.plan.withheld.get(tool)).unwrap_or(&NOT_GRANTED);
+        let clause = candidates
+            .find_map(|tool| self.plan.withheld.get(tool))
+            .unwrap_or(&NOT_GRANTED);
         let why = format!(
             "`{}` is not available. The granted tools are: {}",
             clip(name, 100),
             tool_list(&self.plan.granted)
         );
-        self.report(step, name, arguments, clause, Err(Refusal::Denied { clause, why }))
+        self.report(
+            step,
+            name,
+            arguments,
+            clause,
+            Err(Refusal::Denied { clause, why }),
+        )
     }
 
     fn report(
@@ -150,9 +177,11 @@ impl Gate {
         let (verdict, clause, text) = match done {
             Ok(text) => (Verdict::Done, granting, text),
             Err(Refusal::Failed(why)) => (Verdict::Failed, granting, why),
-            Err(Refusal::Denied { clause, why }) => {
-                (Verdict::Denied, clause, format!("Denied by the contract (clause: {clause}): {why}."))
-            }
+            Err(Refusal::Denied { clause, why }) => (
+                Verdict::Denied,
+                clause,
+                format!("Denied by the contract (clause: {clause}): {why}."),
+            ),
         };
         (self.sink)(&Event::ToolCall(CallReport {
             step: step.into(),
@@ -162,7 +191,10 @@ impl Gate {
             clause: clause.into(),
             result: clip_middle(&text, MAX_RECORDED_BYTES).into(),
         }));
-        ToolResult { text, is_error: verdict != Verdict::Done }
+        ToolResult {
+            text,
+            is_error: verdict != Verdict::Done,
+        }
     }
 
     /// Waits until no change is under way, so that the journal is complete. A read is not
@@ -177,9 +209,11 @@ impl Gate {
 fn clipped(value: &Value) -> Value {
     match value {
         Value::String(text) => clip(text, MAX_RECORDED_BYTES).into(),
-        Value::Object(fields) => {
-            fields.iter().take(20).map(|(key, field)| (clip(key, 100), clipped(field))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .take(20)
+            .map(|(key, field)| (clip(key, 100), clipped(field)))
+            .collect(),
         Value::Array(items) => items.iter().take(20).map(clipped).collect(),
         other => other.clone(),
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Arguments, MAX_RESULT_BYTES, Refusal};
-use crate::text::{clip, inert_line};
+use crate::base::text::{clip, escape_line};
 use crate::workspace::{Kind, ReadError, RelPath, View};
 
 const MAX_LINES: usize = 2000;
@@ -12,9 +12,13 @@ const MAX_ENTRIES: usize = 500;
 
 pub fn read_file(view: &View, arguments: &Arguments) -> Result<String, Refusal> {
     let path = arguments.text("path")?;
-    let (first, limit) =
-        (arguments.count("offset")?.unwrap_or(1), arguments.count("limit")?.unwrap_or(MAX_LINES));
-    let (_, text) = view.text(path).map_err(|error| Refusal::unreadable(path, error))?;
+    let (first, limit) = (
+        arguments.count("offset")?.unwrap_or(1),
+        arguments.count("limit")?.unwrap_or(MAX_LINES),
+    );
+    let (_, text) = view
+        .text(path)
+        .map_err(|error| Refusal::unreadable(path, error))?;
     let total = text.lines().count();
     if total == 0 {
         return Ok("[The file is empty.]".into());
@@ -22,7 +26,11 @@ pub fn read_file(view: &View, arguments: &Arguments) -> Result<String, Refusal> 
         return Err(Refusal::Failed(format!("The file has only {total} lines.")));
     }
     // Asked for alone, a long line may take the whole result.
-    let line_bytes = if limit == 1 { MAX_RESULT_BYTES } else { MAX_LINE_BYTES };
+    let line_bytes = if limit == 1 {
+        MAX_RESULT_BYTES
+    } else {
+        MAX_LINE_BYTES
+    };
     let (mut shown, mut last) = (String::new(), first);
     for (number, line) in (first..).zip(text.lines().skip(first - 1).take(limit)) {
         if number > first && shown.len() + line.len().min(line_bytes) > MAX_RESULT_BYTES {
@@ -37,8 +45,11 @@ pub fn read_file(view: &View, arguments: &Arguments) -> Result<String, Refusal> 
         last = number;
     }
     if last < total {
-        let _ =
-            write!(shown, "[Clipped: lines {first}-{last} of {total}. Read on with offset={}.]", last + 1);
+        let _ = write!(
+            shown,
+            "[Clipped: lines {first}-{last} of {total}. Read on with offset={}.]",
+            last + 1
+        );
     }
     Ok(shown)
 }
@@ -49,8 +60,14 @@ pub fn list_dir(view: &View, arguments: &Arguments) -> Result<String, Refusal> {
     if kind != Kind::Dir {
         return Err(Refusal::Failed(format!("{folder} is not a folder.")));
     }
-    let mut entries = view.tree.entries(&folder, arguments.count("depth")?.unwrap_or(1));
-    entries.retain(|(path, kind)| view.rules.may_read(path.as_ref(), *kind == Kind::Dir).is_ok());
+    let mut entries = view
+        .tree
+        .entries(&folder, arguments.count("depth")?.unwrap_or(1));
+    entries.retain(|(path, kind)| {
+        view.rules
+            .may_read(path.as_ref(), *kind == Kind::Dir)
+            .is_ok()
+    });
     let mut shown = String::new();
     let mut listed = 0;
     for (path, kind) in entries.iter().take(MAX_ENTRIES) {
@@ -62,7 +79,7 @@ pub fn list_dir(view: &View, arguments: &Arguments) -> Result<String, Refusal> {
             Kind::Link => " (link)",
             _ => "",
         };
-        let _ = writeln!(shown, "{}{mark}", inert_line(path.as_str()));
+        let _ = writeln!(shown, "{}{mark}", escape_line(path.as_str()));
         listed += 1;
     }
     if listed < entries.len() {
@@ -72,10 +89,19 @@ pub fn list_dir(view: &View, arguments: &Arguments) -> Result<String, Refusal> {
             entries.len()
         );
     }
-    Ok(if entries.is_empty() { "[Nothing to list.]".into() } else { shown })
+    Ok(if entries.is_empty() {
+        "[Nothing to list.]".into()
+    } else {
+        shown
+    })
 }
 
 pub fn existing(view: &View, given: &str) -> Result<(RelPath, Kind), Refusal> {
-    let (path, kind) = view.locate(given).map_err(|barrier| Refusal::barred(given, barrier))?;
-    Ok((path, kind.ok_or_else(|| Refusal::unreadable(given, ReadError::Missing))?))
+    let (path, kind) = view
+        .locate(given)
+        .map_err(|barrier| Refusal::barred(given, barrier))?;
+    Ok((
+        path,
+        kind.ok_or_else(|| Refusal::unreadable(given, ReadError::Missing))?,
+    ))
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -47,7 +47,11 @@ impl Server {
             )
         };
         let stop = CancellationToken::new();
-        let service = Service { tools: tools.iter().map(tool).collect(), handler, stop: stop.clone() };
+        let service = Service {
+            tools: tools.iter().map(tool).collect(),
+            handler,
+            stop: stop.clone(),
+        };
         let mut accepting = JoinSet::new();
         accepting.spawn(async move {
             let mut clients = JoinSet::new();
@@ -60,7 +64,10 @@ impl Server {
                 });
             }
         });
-        Ok(Server { _accepting: accepting, _stop: stop.drop_guard() })
+        Ok(Server {
+            _accepting: accepting,
+            _stop: stop.drop_guard(),
+        })
     }
 }
 
@@ -89,18 +96,27 @@ impl ServerHandler for Service {
             result = (self.handler)(call.name.into(), call.arguments.unwrap_or_default().into()) => result,
         };
         let content = vec![ContentBlock::text(result.text)];
-        Ok(if result.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
-            .into())
+        Ok(if result.is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        }
+        .into())
     }
 }
 
 pub fn server_config(name: &str) -> ServerConfig {
     let capabilities = ServerCapabilities::builder().enable_tools().build();
-    ServerConfig::new(capabilities).with_server_info(Implementation::new(name, env!("CARGO_PKG_VERSION")))
+    ServerConfig::new(capabilities)
+        .with_server_info(Implementation::new(name, env!("CARGO_PKG_VERSION")))
 }
 
 /// Joins two streams to the socket until either side ends.
-pub fn relay(socket: &Path, mut input: impl Read + Send + 'static, mut output: impl Write) -> io::Result<()> {
+pub fn relay(
+    socket: &Path,
+    mut input: impl Read + Send + 'static,
+    mut output: impl Write,
+) -> io::Result<()> {
     let mut from_gate = std::os::unix::net::UnixStream::connect(socket)?;
     let mut to_gate = from_gate.try_clone()?;
     std::thread::spawn(move || {

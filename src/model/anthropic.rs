@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult, append, parse_arguments,
+    Credential, Dialect, ModelInput, Reply, Stop, Tokens, ToolCall, ToolResult, append,
+    parse_arguments,
 };
 
 pub struct Anthropic;
@@ -20,10 +21,13 @@ impl Dialect for Anthropic {
             "ANTHROPIC_AUTH_TOKEN" => ("authorization", format!("Bearer {}", credential.value)),
             _ => ("x-api-key", credential.value.clone()),
         });
-        [("anthropic-version", "2023-06-01".into())].into_iter().chain(login).collect()
+        [("anthropic-version", "2023-06-01".into())]
+            .into_iter()
+            .chain(login)
+            .collect()
     }
 
-    fn body(&self, request: &Request) -> Value {
+    fn body(&self, request: &ModelInput) -> Value {
         let mut body = json!({
             "model": request.model,
             "max_tokens": request.max_output,
@@ -43,7 +47,10 @@ impl Dialect for Anthropic {
     }
 
     fn user_turn(&self, blocks: &[&str]) -> Value {
-        let mut content: Vec<_> = blocks.iter().map(|text| json!({"type": "text", "text": text})).collect();
+        let mut content: Vec<_> = blocks
+            .iter()
+            .map(|text| json!({"type": "text", "text": text}))
+            .collect();
         // The top-level marker follows the history. This one ends the prefix that steps share.
         if let [shared, _] = &mut content[..] {
             shared["cache_control"] = json!({"type": "ephemeral"});
@@ -63,15 +70,19 @@ impl Dialect for Anthropic {
         let mut stop = None;
         for event in &events {
             let (index, delta) = (event["index"].as_u64(), &event["delta"]);
-            let counters =
-                [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object);
+            let counters = [&event["message"]["usage"], &event["usage"]]
+                .into_iter()
+                .filter_map(Value::as_object);
             usage.extend(
-                counters.flatten().filter(|(_, count)| !count.is_null()).map(|(k, v)| (k.clone(), v.clone())),
+                counters
+                    .flatten()
+                    .filter(|(_, count)| !count.is_null())
+                    .map(|(k, v)| (k.clone(), v.clone())),
             );
             match event["type"].as_str().unwrap_or_default() {
                 "message_start" => reply.model = event["message"]["model"].as_str().map(Into::into),
                 "content_block_start" => {
-                    drop(blocks.insert(index, event["content_block"].as_object()?.clone()))
+                    drop(blocks.insert(index, event["content_block"].as_object()?.clone()));
                 }
                 "content_block_delta" => {
                     for key in ["text", "thinking", "signature", "partial_json"] {
@@ -81,7 +92,10 @@ impl Dialect for Anthropic {
                     }
                 }
                 "message_delta" => {
-                    stop = delta["stop_reason"].as_str().map(|reason| stop_for(reason, delta)).or(stop)
+                    stop = delta["stop_reason"]
+                        .as_str()
+                        .map(|reason| stop_for(reason, delta))
+                        .or(stop);
                 }
                 _ => {}
             }
@@ -97,7 +111,9 @@ impl Dialect for Anthropic {
             match block["type"].as_str().unwrap_or_default() {
                 // The API sends empty text blocks, and refuses to take them back.
                 "text" if block["text"] == "" => continue,
-                "text" => reply.text.push_str(block["text"].as_str().unwrap_or_default()),
+                "text" => reply
+                    .text
+                    .push_str(block["text"].as_str().unwrap_or_default()),
                 "tool_use" => reply.calls.push(ToolCall {
                     id: block["id"].as_str().map(Into::into),
                     name: block["name"].as_str().unwrap_or_default().into(),
@@ -107,10 +123,13 @@ impl Dialect for Anthropic {
             }
             content.push(block);
         }
-        if reply.stop == Stop::Finished && reply.calls.iter().any(|call| !call.arguments.is_object()) {
+        if reply.stop == Stop::Finished
+            && reply.calls.iter().any(|call| !call.arguments.is_object())
+        {
             reply.stop = Stop::Garbled("a tool call's arguments are not a JSON object".into());
         }
-        reply.turn = (!content.is_empty()).then(|| json!({"role": "assistant", "content": content}));
+        reply.turn =
+            (!content.is_empty()).then(|| json!({"role": "assistant", "content": content}));
         Some(reply)
     }
 }
@@ -120,11 +139,20 @@ fn stop_for(reason: &str, delta: &Value) -> Stop {
         "end_turn" | "stop_sequence" | "tool_use" => Stop::Finished,
         "pause_turn" => Stop::Paused,
         "schema_enforcement_failed" => Stop::Garbled(reason.into()),
-        "max_tokens" | "model_context_window_exceeded" | "server_timeout" => Stop::CutOff(reason.into()),
+        "max_tokens" | "model_context_window_exceeded" | "server_timeout" => {
+            Stop::CutOff(reason.into())
+        }
         _ => {
-            let details =
-                ["category", "explanation"].into_iter().filter_map(|key| delta["stop_details"][key].as_str());
-            Stop::Blocked([reason].into_iter().chain(details).collect::<Vec<_>>().join(": "))
+            let details = ["category", "explanation"]
+                .into_iter()
+                .filter_map(|key| delta["stop_details"][key].as_str());
+            Stop::Blocked(
+                [reason]
+                    .into_iter()
+                    .chain(details)
+                    .collect::<Vec<_>>()
+                    .join(": "),
+            )
         }
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::script::{Script, Turn};
-use super::{Endpoint, Prompt, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec};
-use crate::outcome::Failure;
-use crate::text::estimate_tokens;
+use super::{Endpoint, ModelInput, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
+use crate::base::text::estimate_tokens;
+use crate::types::Failure;
 
 pub enum Model {
     Live(Endpoint),
@@ -50,7 +50,7 @@ impl<'a> Conversation<'a> {
             conversation.scripted_turns = script.turns_for(step).to_vec().into();
         }
         conversation.count(&prompt.system);
-        conversation.say(&prompt.user_blocks());
+        conversation.add_user_turn(&prompt.user_blocks());
         conversation
     }
 
@@ -59,7 +59,7 @@ impl<'a> Conversation<'a> {
         self.size + self.margin
     }
 
-    pub fn say(&mut self, blocks: &[&str]) {
+    pub fn add_user_turn(&mut self, blocks: &[&str]) {
         blocks.iter().for_each(|text| self.count(text));
         if let Model::Live(endpoint) = self.model {
             self.history.push(endpoint.wire.dialect().user_turn(blocks));
@@ -68,9 +68,12 @@ impl<'a> Conversation<'a> {
 
     /// Takes a result for every call of the last reply.
     pub fn answer(&mut self, answered: &[(ToolCall, ToolResult)]) {
-        answered.iter().for_each(|(_, result)| self.count(&result.text));
+        answered
+            .iter()
+            .for_each(|(_, result)| self.count(&result.text));
         if let Model::Live(endpoint) = self.model {
-            self.history.extend(endpoint.wire.dialect().result_turns(answered));
+            self.history
+                .extend(endpoint.wire.dialect().result_turns(answered));
         }
     }
 
@@ -88,7 +91,7 @@ impl<'a> Conversation<'a> {
             self.size += reply.tokens.output;
             return Ok(reply);
         };
-        let request = Request {
+        let request = ModelInput {
             model: &endpoint.model,
             system: self.system,
             tools: self.tools,
@@ -97,7 +100,11 @@ impl<'a> Conversation<'a> {
             continuation: self.paused.as_ref().map(|(_, token)| token.as_str()),
         };
         let mut reply = endpoint
-            .send(&request, self.paused.as_ref().and_then(|(turn, _)| turn.as_ref()), on_retry)
+            .send(
+                &request,
+                self.paused.as_ref().and_then(|(turn, _)| turn.as_ref()),
+                on_retry,
+            )
             .await?;
         if endpoint.may_truncate() {
             self.check_nothing_was_dropped(reply.tokens.input)?;
@@ -105,9 +112,13 @@ impl<'a> Conversation<'a> {
         if reply.tokens.input == 0 {
             // Some servers report no usage, and budgets must still run out.
             reply.tokens.input = self.size;
-            reply.tokens.output = reply.tokens.output.max(estimate_tokens(&json!(reply.turn).to_string()));
+            reply.tokens.output = reply
+                .tokens
+                .output
+                .max(estimate_tokens(&json!(reply.turn).to_string()));
         }
-        self.paused.take_if(|_| !matches!(reply.stop, Stop::Lost(_)));
+        self.paused
+            .take_if(|_| !matches!(reply.stop, Stop::Lost(_)));
         match (&reply.stop, reply.continuation.take()) {
             (Stop::Paused, Some(token)) => self.paused = Some((reply.turn.take(), token)),
             (Stop::Finished | Stop::Paused, _) => {
@@ -124,10 +135,16 @@ impl<'a> Conversation<'a> {
 
     fn count(&mut self, text: &str) {
         let estimate = estimate_tokens(text);
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).count();
+        let words = text
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .count();
         let other_characters = text.chars().filter(|c| !c.is_ascii()).count();
         // Tokenizers can spend a token on each digit and sign, and more on a rare character.
-        let signs = text.bytes().filter(|byte| byte.is_ascii_digit() || byte.is_ascii_punctuation()).count();
+        let signs = text
+            .bytes()
+            .filter(|byte| byte.is_ascii_digit() || byte.is_ascii_punctuation())
+            .count();
         self.size += estimate;
         self.margin += (signs * 3 / 4 + other_characters / 2) as u64 + estimate / 4;
         self.least_size += ((words + other_characters / 4) as u64).min(estimate * 3 / 4);

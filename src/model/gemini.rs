@@ -2,23 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::{Credential, Dialect, Reply, Request, Stop, Tokens, ToolCall, ToolResult, number};
-use crate::json::items;
+use super::{Credential, Dialect, ModelInput, Reply, Stop, Tokens, ToolCall, ToolResult, number};
+use crate::base::json::items;
 
 pub struct Gemini;
 
 impl Dialect for Gemini {
     fn path(&self, model: &str) -> String {
         // The `-latest` aliases resolve on v1beta only.
-        format!("/v1beta/models/{}:streamGenerateContent?alt=sse", model.trim_start_matches("models/"))
+        format!(
+            "/v1beta/models/{}:streamGenerateContent?alt=sse",
+            model.trim_start_matches("models/")
+        )
     }
 
     fn headers(&self, credential: Option<&Credential>) -> Vec<(&'static str, String)> {
-        credential.map(|credential| ("x-goog-api-key", credential.value.clone())).into_iter().collect()
+        credential
+            .map(|credential| ("x-goog-api-key", credential.value.clone()))
+            .into_iter()
+            .collect()
     }
 
-    fn body(&self, request: &Request) -> Value {
-        let mut body = json!({"store": false, "generationConfig": {"maxOutputTokens": request.max_output}});
+    fn body(&self, request: &ModelInput) -> Value {
+        let mut body =
+            json!({"store": false, "generationConfig": {"maxOutputTokens": request.max_output}});
         if !request.system.is_empty() {
             body["systemInstruction"] = json!({"parts": [{"text": request.system}]});
         }
@@ -71,24 +78,35 @@ impl Dialect for Gemini {
             if let Some(reason) = candidate["finishReason"].as_str() {
                 stop = Some(stop_for(reason, candidate["finishMessage"].as_str()));
             }
-            reply.continuation =
-                candidate["continuationToken"].as_str().map(Into::into).or(reply.continuation);
-            reply.model = event["modelVersion"].as_str().map(Into::into).or(reply.model);
+            reply.continuation = candidate["continuationToken"]
+                .as_str()
+                .map(Into::into)
+                .or(reply.continuation);
+            reply.model = event["modelVersion"]
+                .as_str()
+                .map(Into::into)
+                .or(reply.model);
             if let usage @ Value::Object(_) = &event["usageMetadata"] {
                 reply.tokens = Tokens {
-                    input: number(usage, "promptTokenCount") + number(usage, "toolUsePromptTokenCount"),
-                    output: number(usage, "candidatesTokenCount") + number(usage, "thoughtsTokenCount"),
+                    input: number(usage, "promptTokenCount")
+                        + number(usage, "toolUsePromptTokenCount"),
+                    output: number(usage, "candidatesTokenCount")
+                        + number(usage, "thoughtsTokenCount"),
                     cached: number(usage, "cachedContentTokenCount"),
                     cache_written: 0,
                 };
             }
         }
         reply.stop = match stop? {
-            Stop::Paused if reply.continuation.is_none() => Stop::CutOff("CONTINUATION with no token".into()),
+            Stop::Paused if reply.continuation.is_none() => {
+                Stop::CutOff("CONTINUATION with no token".into())
+            }
             stop => stop,
         };
         for part in parts.iter().filter(|part| part["thought"] != true) {
-            reply.text.push_str(part["text"].as_str().unwrap_or_default());
+            reply
+                .text
+                .push_str(part["text"].as_str().unwrap_or_default());
             if let Some(call) = part.get("functionCall") {
                 reply.calls.push(ToolCall {
                     id: call["id"].as_str().map(Into::into),
@@ -108,7 +126,9 @@ fn stop_for(reason: &str, message: Option<&str>) -> Stop {
         "STOP" => Stop::Finished,
         "CONTINUATION" => Stop::Paused,
         "MAX_TOKENS" => Stop::CutOff(named),
-        "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "MALFORMED_RESPONSE" => Stop::Garbled(named),
+        "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "MALFORMED_RESPONSE" => {
+            Stop::Garbled(named)
+        }
         _ => Stop::Blocked(named),
     }
 }

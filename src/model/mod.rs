@@ -6,7 +6,6 @@ mod conversation;
 mod gemini;
 mod http;
 mod openai;
-mod price;
 mod rejection;
 pub mod script;
 mod sse;
@@ -16,9 +15,8 @@ use serde_json::Value;
 
 pub use self::conversation::{Conversation, Model};
 pub use self::http::{Credential, Endpoint};
-pub use self::price::{Price, Prices};
-use crate::outcome::Failure;
-use crate::text::estimate_tokens;
+use crate::base::text::estimate_tokens;
+use crate::types::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,7 +51,10 @@ impl Prompt {
     }
 
     pub fn estimate_tokens(&self) -> u64 {
-        [&self.system, &self.shared, &self.own].into_iter().map(|text| estimate_tokens(text)).sum()
+        [&self.system, &self.shared, &self.own]
+            .into_iter()
+            .map(|text| estimate_tokens(text))
+            .sum()
     }
 }
 
@@ -110,10 +111,17 @@ impl Tokens {
 
     /// Reads a `usage` object of the Anthropic API, which Claude Code passes on.
     pub fn from_anthropic(usage: &Value) -> Tokens {
-        let (cached, cache_written) =
-            (number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens"));
+        let (cached, cache_written) = (
+            number(usage, "cache_read_input_tokens"),
+            number(usage, "cache_creation_input_tokens"),
+        );
         let input = number(usage, "input_tokens") + cached + cache_written;
-        Tokens { input, output: number(usage, "output_tokens"), cached, cache_written }
+        Tokens {
+            input,
+            output: number(usage, "output_tokens"),
+            cached,
+            cache_written,
+        }
     }
 }
 
@@ -146,7 +154,7 @@ pub struct Reply {
 }
 
 /// All that a request is made of.
-struct Request<'a> {
+struct ModelInput<'a> {
     model: &'a str,
     system: &'a str,
     tools: &'a [ToolSpec],
@@ -159,7 +167,7 @@ struct Request<'a> {
 trait Dialect: Send + Sync {
     fn path(&self, model: &str) -> String;
     fn headers(&self, credential: Option<&Credential>) -> Vec<(&'static str, String)>;
-    fn body(&self, request: &Request) -> Value;
+    fn body(&self, request: &ModelInput) -> Value;
     fn user_turn(&self, blocks: &[&str]) -> Value;
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value>;
     /// Folds a stream's events into a reply. `paused` is the start of a turn that they continue.
@@ -179,8 +187,14 @@ impl Wire {
 
     /// The tools as this format declares them.
     pub fn declarations(self, tools: &[ToolSpec]) -> Value {
-        let request =
-            Request { model: "", system: "", tools, history: &[], max_output: 0, continuation: None };
+        let request = ModelInput {
+            model: "",
+            system: "",
+            tools,
+            history: &[],
+            max_output: 0,
+            continuation: None,
+        };
         self.dialect().body(&request)["tools"].take()
     }
 }

@@ -6,9 +6,9 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::Credential;
-use crate::json::items;
-use crate::outcome::Failure;
-use crate::text::clip;
+use crate::base::json::items;
+use crate::base::text::clip;
+use crate::types::Failure;
 
 const RETRIES: u32 = 4;
 
@@ -21,23 +21,42 @@ pub struct Rejection {
 
 impl Rejection {
     pub fn new(message: impl Into<String>, retries: u32) -> Rejection {
-        Rejection { failure: Failure::error(message), retries, wait: None }
+        Rejection {
+            failure: Failure::error(message),
+            retries,
+            wait: None,
+        }
     }
 
     /// The error in a body or an event. Gemini at times wraps it in an array.
     pub fn error_in(value: &Value) -> Option<&Value> {
-        value.get(0).unwrap_or(value).get("error").filter(|error| !error.is_null())
+        value
+            .get(0)
+            .unwrap_or(value)
+            .get("error")
+            .filter(|error| !error.is_null())
     }
 
     /// An error that came inside a stream, after a 200.
     pub fn in_stream(error: &Value, credential: Option<&Credential>) -> Rejection {
-        let passing = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error", "server_error"];
+        let passing = [
+            "overloaded_error",
+            "api_error",
+            "rate_limit_error",
+            "timeout_error",
+            "server_error",
+        ];
         let status = match error["code"].as_u64() {
             Some(code) => code,
             None if passing.iter().any(|kind| error["type"] == *kind) => 500,
             None => 400,
         };
-        Rejection::of(status, error, "the reply broke off with an error", credential)
+        Rejection::of(
+            status,
+            error,
+            "the reply broke off with an error",
+            credential,
+        )
     }
 
     pub fn of_response(
@@ -49,8 +68,12 @@ impl Rejection {
         let parsed = serde_json::from_slice(body).unwrap_or(Value::Null);
         let plain = Value::from(String::from_utf8_lossy(body));
         let error = Rejection::error_in(&parsed).unwrap_or(&plain);
-        let mut rejection =
-            Rejection::of(status.into(), error, &format!("the server answered HTTP {status}"), credential);
+        let mut rejection = Rejection::of(
+            status.into(),
+            error,
+            &format!("the server answered HTTP {status}"),
+            credential,
+        );
         let header = |name: &str| headers.get(name)?.to_str().ok();
         rejection.wait = (header("retry-after-ms").and_then(|wait| Some(seconds(wait)? / 1000)))
             .or(header("retry-after").and_then(|wait| seconds(wait).or_else(|| until(wait))))
@@ -66,9 +89,16 @@ impl Rejection {
     fn of(status: u64, error: &Value, what: &str, credential: Option<&Credential>) -> Rejection {
         let whole = error.to_string();
         let says = |signs: &[&str]| signs.iter().any(|sign| whole.contains(sign));
-        let message = error["message"].as_str().or(error.as_str()).unwrap_or(&whole);
-        let spent =
-            ["enforced_spend_limit_reached", "insufficient_quota", "credit_balance_exhausted", "limit: 0,"];
+        let message = error["message"]
+            .as_str()
+            .or(error.as_str())
+            .unwrap_or(&whole);
+        let spent = [
+            "enforced_spend_limit_reached",
+            "insufficient_quota",
+            "credit_balance_exhausted",
+            "limit: 0,",
+        ];
         let (retries, hint) = match status {
             _ if status == 402 || says(&spent) => (
                 0,
@@ -101,9 +131,14 @@ impl Rejection {
             408 | 409 | 500.. => (RETRIES, None),
             _ => (0, None),
         };
-        let delay = items(&error["details"]).iter().find_map(|detail| detail["retryDelay"].as_str());
+        let delay = items(&error["details"])
+            .iter()
+            .find_map(|detail| detail["retryDelay"].as_str());
         Rejection {
-            failure: Failure { hint, ..Failure::error(format!("{what}: {}", clip(message.trim(), 600))) },
+            failure: Failure {
+                hint,
+                ..Failure::error(format!("{what}: {}", clip(message.trim(), 600)))
+            },
             retries,
             wait: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
         }
@@ -115,5 +150,10 @@ fn seconds(text: &str) -> Option<Duration> {
 }
 
 fn until(date: &str) -> Option<Duration> {
-    Some(httpdate::parse_http_date(date).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
+    Some(
+        httpdate::parse_http_date(date)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .unwrap_or_default(),
+    )
 }

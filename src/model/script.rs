@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Reply, Tokens, ToolCall};
-use crate::text::estimate_tokens;
+use crate::base::text::estimate_tokens;
 
 /// What a model says, turn by turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,27 +53,51 @@ impl Script {
 
 impl Call {
     pub fn new(tool: &str, arguments: &Value) -> Call {
-        Call { tool: tool.into(), arguments: arguments.as_object().cloned().unwrap_or_default() }
+        Call {
+            tool: tool.into(),
+            arguments: arguments.as_object().cloned().unwrap_or_default(),
+        }
     }
 }
 
 impl Turn {
     pub fn saying(text: impl Into<String>) -> Turn {
-        Turn { text: text.into(), calls: Vec::new() }
+        Turn {
+            text: text.into(),
+            calls: Vec::new(),
+        }
     }
 
     pub fn calling(calls: Vec<Call>) -> Turn {
-        Turn { text: String::new(), calls }
+        Turn {
+            text: String::new(),
+            calls,
+        }
     }
 
     pub fn of_reply(reply: &Reply) -> Turn {
-        let calls = reply.calls.iter().map(|call| Call::new(&call.name, &call.arguments)).collect();
-        Turn { text: reply.text.clone(), calls }
+        let calls = reply
+            .calls
+            .iter()
+            .map(|call| Call::new(&call.name, &call.arguments))
+            .collect();
+        Turn {
+            text: reply.text.clone(),
+            calls,
+        }
     }
 
     pub(super) fn into_reply(self, input: u64) -> Reply {
-        let tokens = Tokens { input, output: estimate_tokens(&json!(self).to_string()), ..Tokens::default() };
-        let call = |call: Call| ToolCall { id: None, name: call.tool, arguments: call.arguments.into() };
+        let tokens = Tokens {
+            input,
+            output: estimate_tokens(&json!(self).to_string()),
+            ..Tokens::default()
+        };
+        let call = |call: Call| ToolCall {
+            id: None,
+            name: call.tool,
+            arguments: call.arguments.into(),
+        };
         Reply {
             text: self.text,
             calls: self.calls.into_iter().map(call).collect(),

@@ -10,11 +10,19 @@ pub fn events(body: &[u8]) -> Option<Vec<Value>> {
         let payload = match line.strip_prefix("data:") {
             Some(data) if data.trim() == "[DONE]" => continue,
             Some(data) => data,
-            None if [":", "event:", "id:", "retry:"].iter().any(|field| line.starts_with(field)) => continue,
+            None if [":", "event:", "id:", "retry:"]
+                .iter()
+                .any(|field| line.starts_with(field)) =>
+            {
+                continue;
+            }
             None => line,
         };
         payloads.push_str(payload);
         payloads.push('\n');
     }
-    serde_json::Deserializer::from_str(&payloads).into_iter().collect::<Result<_, _>>().ok()
+    serde_json::Deserializer::from_str(&payloads)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .ok()
 }

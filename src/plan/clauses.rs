@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Compiled, Engine};
-use crate::contract::{Tool, Tools, tool_list};
+use super::Compiled;
+use crate::config::Engine;
 use crate::sandbox::Sandbox;
+use crate::types::{Tool, Tools, tool_list};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Clause {
@@ -18,41 +19,61 @@ pub struct Clause {
 pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     let mut clauses = Vec::new();
     let mut add = |clause: &str, value: &str, enforced_by: &str| {
-        clauses.push(Clause { clause: clause.into(), value: value.into(), enforced_by: enforced_by.into() });
+        clauses.push(Clause {
+            clause: clause.into(),
+            value: value.into(),
+            enforced_by: enforced_by.into(),
+        });
     };
     let (sandbox, scope) = (Sandbox::NAME, &plan.contract.scope);
     let served = match plan.engine {
         Engine::Loop(_) | Engine::Replay => "declared to the model; the gate carries out each call",
         Engine::ClaudeCode | Engine::Agent => "served by the gate over MCP, as server `yori`",
     };
-    for (clause, tools) in
-        [("requires", &plan.contract.requires), ("allows", &(&plan.contract.allows & &plan.granted))]
-    {
+    for (clause, tools) in [
+        ("requires", &plan.contract.requires),
+        ("allows", &(&plan.contract.allows & &plan.granted)),
+    ] {
         if !tools.is_empty() {
             add(clause, &tool_list(tools), served);
         }
     }
     let mut withheld: BTreeMap<&str, Tools> = BTreeMap::new();
-    plan.withheld.iter().for_each(|(tool, clause)| withheld.entry(clause).or_default().extend([tool]));
+    plan.withheld
+        .iter()
+        .for_each(|(tool, clause)| withheld.entry(clause).or_default().extend([tool]));
     for (clause, tools) in withheld {
         add(clause, &tool_list(&tools), &kept_out(plan.engine, &tools));
     }
 
-    let masked =
-        if plan.shell.is_some() { format!("; {sandbox} hides them from the shell") } else { String::new() };
+    let masked = if plan.shell.is_some() {
+        format!("; {sandbox} hides them from the shell")
+    } else {
+        String::new()
+    };
     let judged = "the gate judges each path after links are resolved";
-    add("workspace", "no path outside it", &format!("{judged}{masked}"));
+    add(
+        "workspace",
+        "no path outside it",
+        &format!("{judged}{masked}"),
+    );
     let secrets = match &plan.flags.allowed_secrets[..] {
         [] => "withheld".to_owned(),
         allowed => format!("withheld, but for {}", allowed.join(", ")),
     };
-    add("secrets", &secrets, &format!("the gate refuses them, and inputs leave them out{masked}"));
+    add(
+        "secrets",
+        &secrets,
+        &format!("the gate refuses them, and inputs leave them out{masked}"),
+    );
     for (clause, value) in scope.clauses() {
         let enforced_by = match (clause, &plan.shell) {
             ("scope.read" | "scope.deny", _) => format!("{judged}{masked}"),
             ("scope.write", _) => judged.into(),
             (_, None) => "nothing to enforce: there is no shell".into(),
-            ("scope.commands", _) => "the gate matches the words, and runs them with no shell".into(),
+            ("scope.commands", _) => {
+                "the gate matches the words, and runs them with no shell".into()
+            }
             ("scope.network", Some(shell)) if shell.network => "open, by --yes".into(),
             ("scope.network", _) => format!("closed by {sandbox}, since --yes was not given"),
             _ => format!("{sandbox} mounts throwaway folders there"),
@@ -60,11 +81,25 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         add(clause, &value, &enforced_by);
     }
     if let Some(shell) = &plan.shell {
-        let folders: Vec<_> = shell.writable.iter().map(|folder| format!("./{folder}")).collect();
-        let files =
-            if folders.is_empty() { "read-only".into() } else { format!("writes {}", folders.join(", ")) };
-        let value = format!("{files}, {}", if shell.network { "online" } else { "offline" });
-        add("shell", &value, &format!("{sandbox}, with a throwaway home and no keys in the environment"));
+        let folders: Vec<_> = shell
+            .writable
+            .iter()
+            .map(|folder| format!("./{folder}"))
+            .collect();
+        let files = if folders.is_empty() {
+            "read-only".into()
+        } else {
+            format!("writes {}", folders.join(", "))
+        };
+        let value = format!(
+            "{files}, {}",
+            if shell.network { "online" } else { "offline" }
+        );
+        add(
+            "shell",
+            &value,
+            &format!("{sandbox}, with a throwaway home and no keys in the environment"),
+        );
     }
     let undo = match &plan.shell {
         Some(shell) if shell.writes() => {
@@ -73,15 +108,26 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         _ if plan.writes() => "old content is saved before each write, for `undo`",
         _ => "nothing that is granted can change the workspace",
     };
-    let beyond_undo = plan.shell.as_ref().is_some_and(|shell| shell.network || shell.writes());
+    let beyond_undo = plan
+        .shell
+        .as_ref()
+        .is_some_and(|shell| shell.network || shell.writes());
     let in_fact = if plan.contract.reversible || beyond_undo {
         ""
     } else {
         ", but all that is granted here can be undone"
     };
-    add("reversible", &format!("{}{in_fact}", plan.contract.reversible), undo);
+    add(
+        "reversible",
+        &format!("{}{in_fact}", plan.contract.reversible),
+        undo,
+    );
     if plan.contract.persona_required {
-        let names: Vec<_> = plan.personas.iter().map(|persona| persona.name.as_str()).collect();
+        let names: Vec<_> = plan
+            .personas
+            .iter()
+            .map(|persona| persona.name.as_str())
+            .collect();
         add(
             "persona_required",
             &names.join(", "),
@@ -91,13 +137,18 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     let budget = plan.budget;
     add(
         "budget",
-        &format!("{} turns, {} tokens, {} s", budget.turns, budget.tokens, budget.seconds),
+        &format!(
+            "{} turns, {} tokens, {} s",
+            budget.turns, budget.tokens, budget.seconds
+        ),
         match plan.engine {
             Engine::Loop(_) | Engine::Replay => "checked before each request, for each step",
             Engine::ClaudeCode => {
                 "--max-turns, and a count of each reply; at a limit the process tree is ended"
             }
-            Engine::Agent => "each call to the gate counts as a turn; at a limit the process tree is ended",
+            Engine::Agent => {
+                "each call to the gate counts as a turn; at a limit the process tree is ended"
+            }
         },
     );
     clauses
@@ -130,15 +181,23 @@ pub fn outside_control(plan: &Compiled) -> Vec<String> {
                 "The program has the network, for its model. What else it does there is beyond our control."
                     .into(),
             );
-            let keeps = plan.profile.keeps.as_deref().unwrap_or("The program may keep tools of its own");
+            let keeps = plan
+                .profile
+                .keeps
+                .as_deref()
+                .unwrap_or("The program may keep tools of its own");
             limits.push(format!(
                 "{keeps}. Its own tools see its install and its login, but not the workspace."
             ));
-            limits.push("It tells its tokens only at its end, so the token budget cannot stop it.".into());
+            limits.push(
+                "It tells its tokens only at its end, so the token budget cannot stop it.".into(),
+            );
         }
         Engine::ClaudeCode => {
             limits.push("Claude Code runs outside the sandbox, with your login. We rely on it to honour its flags; `verify` tests that.".into());
-            limits.push("It tells its tokens after each reply, so one reply can pass a budget.".into());
+            limits.push(
+                "It tells its tokens after each reply, so one reply can pass a budget.".into(),
+            );
         }
         Engine::Loop(_) | Engine::Replay => {}
     }

@@ -2,7 +2,6 @@
 //! a refusal that names the clause. It does no I/O.
 
 mod clauses;
-mod profile;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -10,12 +9,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use self::clauses::Clause;
-pub use self::profile::{Backend, Engine, OutputPointers, Profile, Profiles, built_in_names};
 pub use self::tools::{COMMAND_SECONDS, SUBMIT, moved_to, submit_tool, unwrap_answer};
-use crate::contract::{Budget, Caps, Contract, Tool, Tools};
-use crate::manifest::{Capability, Persona};
-use crate::model::{Price, ToolSpec};
-use crate::outcome::Failure;
+use crate::capability::manifest::{Capability, Persona};
+use crate::config::{Backend, Engine, Price, Profile};
+use crate::model::ToolSpec;
+use crate::types::{Budget, Caps, Contract, Failure, Tool, Tools};
 
 /// What the user asks for besides the capability and the backend.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +95,10 @@ impl Compiled {
 
     /// The granted tools, as the model is told of them.
     pub fn tools(&self) -> Vec<ToolSpec> {
-        self.granted.iter().map(|tool| tools::spec(*tool, self)).collect()
+        self.granted
+            .iter()
+            .map(|tool| tools::spec(*tool, self))
+            .collect()
     }
 }
 
@@ -111,7 +112,8 @@ pub fn needs_consent(refusal: &Failure) -> bool {
 
 /// Trying the sandbox takes time, so callers ask first.
 pub fn needs_sandbox(contract: &Contract, backend: &Backend, flags: &Flags) -> bool {
-    backend.engine == Engine::Agent || taken_away(Tool::ShellExec, contract, backend, flags).is_none()
+    backend.engine == Engine::Agent
+        || taken_away(Tool::ShellExec, contract, backend, flags).is_none()
 }
 
 pub fn compile(
@@ -147,7 +149,10 @@ pub fn compile(
                 } else {
                     clause.into()
                 };
-                return Err(plan.refusal("requires", format!("`{tool}` is required, but {by} takes it away")));
+                return Err(plan.refusal(
+                    "requires",
+                    format!("`{tool}` is required, but {by} takes it away"),
+                ));
             }
             Some(clause) => drop(plan.withheld.insert(tool, clause)),
         }
@@ -161,14 +166,20 @@ pub fn compile(
     if plan.granted.contains(&Tool::ShellExec) {
         plan.grant_shell(support.sandbox)?;
     }
-    (plan.clauses, plan.outside_control) = (clauses::mechanisms(&plan), clauses::outside_control(&plan));
+    (plan.clauses, plan.outside_control) =
+        (clauses::mechanisms(&plan), clauses::outside_control(&plan));
     Ok(Plan(plan))
 }
 
 const BACKEND_FORBIDS: &str = "backend.forbids";
 
 /// The strictest verdict wins: any one of these keeps a tool out.
-fn taken_away(tool: Tool, contract: &Contract, backend: &Backend, flags: &Flags) -> Option<&'static str> {
+fn taken_away(
+    tool: Tool,
+    contract: &Contract,
+    backend: &Backend,
+    flags: &Flags,
+) -> Option<&'static str> {
     let reasons = [
         (contract.forbids.contains(&tool), "forbids"),
         (!contract.grantable().contains(&tool), NOT_GRANTED),
@@ -176,7 +187,10 @@ fn taken_away(tool: Tool, contract: &Contract, backend: &Backend, flags: &Flags)
         (flags.forbid.contains(&tool), "--forbid"),
         (flags.staged && !Tool::READING.contains(&tool), "--staged"),
     ];
-    reasons.into_iter().find(|(applies, _)| *applies).map(|(_, clause)| clause)
+    reasons
+        .into_iter()
+        .find(|(applies, _)| *applies)
+        .map(|(_, clause)| clause)
 }
 
 impl Compiled {
@@ -187,7 +201,11 @@ impl Compiled {
         ))
     }
 
-    fn check_engine(&self, sandbox: &Result<(), Failure>, price: Option<Price>) -> Result<(), Failure> {
+    fn check_engine(
+        &self,
+        sandbox: &Result<(), Failure>,
+        price: Option<Price>,
+    ) -> Result<(), Failure> {
         let caps = self.flags.caps;
         match (self.engine, sandbox) {
             (Engine::Agent | Engine::ClaudeCode, _) if self.profile.command.is_empty() => {
@@ -219,7 +237,10 @@ impl Compiled {
             if required {
                 return Err(Failure {
                     hint: missing.hint.clone(),
-                    ..self.refusal("requires", format!("`shell_exec` is required, but {missing}"))
+                    ..self.refusal(
+                        "requires",
+                        format!("`shell_exec` is required, but {missing}"),
+                    )
                 });
             }
             self.notices.push(format!(
@@ -231,21 +252,39 @@ impl Compiled {
             return Ok(());
         }
         if self.flags.allowed_secrets.is_empty()
-            && self.contract.scope.commands.iter().flatten().any(|words| words[0] == "git")
+            && self
+                .contract
+                .scope
+                .commands
+                .iter()
+                .flatten()
+                .any(|words| words[0] == "git")
         {
-            self.notices
-                .push("git needs --allow-secret .git, since the shell cannot see .git without it".into());
+            self.notices.push(
+                "git needs --allow-secret .git, since the shell cannot see .git without it".into(),
+            );
         }
-        let may_write =
-            !self.contract.reversible && Tool::WRITING.iter().all(|tool| self.granted.contains(tool));
+        let may_write = !self.contract.reversible
+            && Tool::WRITING.iter().all(|tool| self.granted.contains(tool));
         let folders = self.contract.scope.writable_folders().filter(|_| may_write);
         if may_write && folders.is_none() {
-            self.notices.push("the shell is read-only, since the scope is not made of whole folders".into());
+            self.notices.push(
+                "the shell is read-only, since the scope is not made of whole folders".into(),
+            );
         }
-        let wanted =
-            ShellRights { writable: folders.unwrap_or_default(), network: self.contract.scope.network };
-        let wishes = [(wanted.writes(), "write the workspace"), (wanted.network, "use the network")];
-        let wishes: Vec<_> = wishes.into_iter().filter(|(wished, _)| *wished).map(|(_, wish)| wish).collect();
+        let wanted = ShellRights {
+            writable: folders.unwrap_or_default(),
+            network: self.contract.scope.network,
+        };
+        let wishes = [
+            (wanted.writes(), "write the workspace"),
+            (wanted.network, "use the network"),
+        ];
+        let wishes: Vec<_> = wishes
+            .into_iter()
+            .filter(|(wished, _)| *wished)
+            .map(|(_, wish)| wish)
+            .collect();
         self.shell = Some(match (wishes.join(" and "), self.flags.consent) {
             (wishes, consent) if consent || wishes.is_empty() => wanted,
             (wishes, _) if required => {
@@ -253,7 +292,9 @@ impl Compiled {
                 return Err(self.refusal("reversible", why).hint(CONSENT_HINT));
             }
             (wishes, _) => {
-                self.notices.push(format!("the shell is read-only and offline; --yes lets it {wishes}"));
+                self.notices.push(format!(
+                    "the shell is read-only and offline; --yes lets it {wishes}"
+                ));
                 ShellRights::default()
             }
         });

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::crew::{Crew, Done};
 use super::log::Log;
-use crate::findings::Report;
-use crate::manifest::Output;
-use crate::outcome::{Envelope, Failure, Stage, StageReport, Status};
-use crate::text::{clip, count};
+use crate::base::text::{clip, count};
+use crate::capability::manifest::Output;
+use crate::review::findings::Report;
+use crate::types::{Envelope, Failure, Stage, StageReport, Status};
 
 impl Crew<'_> {
     pub async fn conclude(&self, mut steps: Vec<Done>, log: &Log, envelope: &mut Envelope) {
@@ -20,23 +20,43 @@ impl Crew<'_> {
         envelope.usage = envelope.steps.iter().map(|step| step.usage).sum();
         if self.prepared.panel.escalation.is_some() {
             let usage = |stage| {
-                envelope.steps.iter().filter(|step| step.stage == Some(stage)).map(|step| step.usage).sum()
+                envelope
+                    .steps
+                    .iter()
+                    .filter(|step| step.stage == Some(stage))
+                    .map(|step| step.usage)
+                    .sum()
             };
             envelope.stages = [Stage::Scan, Stage::Escalation]
-                .map(|stage| StageReport { stage, usage: usage(stage) })
+                .map(|stage| StageReport {
+                    stage,
+                    usage: usage(stage),
+                })
                 .into();
         }
-        if let Some(step) = envelope.steps.first().filter(|_| self.prepared.panel.scanners().count() == 1) {
+        if let Some(step) = envelope
+            .steps
+            .first()
+            .filter(|_| self.prepared.panel.scanners().count() == 1)
+        {
             envelope.model.clone_from(&step.model);
         }
-        for mut failure in envelope.steps.iter().filter_map(|step| step.error.clone()).collect::<Vec<_>>() {
+        for mut failure in envelope
+            .steps
+            .iter()
+            .filter_map(|step| step.error.clone())
+            .collect::<Vec<_>>()
+        {
             // Exit 2 promises that nothing was sent.
             if failure.status == Status::Refused && envelope.usage.tokens() > 0 {
                 failure.status = Status::Error;
             }
             envelope.fail(failure);
         }
-        self.ledger.overrun().into_iter().for_each(|failure| envelope.fail(failure));
+        self.ledger
+            .overrun()
+            .into_iter()
+            .for_each(|failure| envelope.fail(failure));
     }
 
     /// The answers that make up the result: in a chain, those of its last step.
@@ -48,7 +68,10 @@ impl Crew<'_> {
             .last()
             .filter(|_| self.prepared.is_chain())
             .map(|duty| &duty.step.name);
-        steps.iter().filter(|done| last.is_none_or(|last| done.report.name == *last)).collect()
+        steps
+            .iter()
+            .filter(|done| last.is_none_or(|last| done.report.name == *last))
+            .collect()
     }
 
     fn text(&self, steps: &[Done]) -> Value {
@@ -57,11 +80,19 @@ impl Crew<'_> {
         }
         let section = |done: &Done| {
             let part = (self.prepared.selection.parts.len() > 1).then_some(done.report.part - 1);
-            let label = self.prepared.label(&done.report.name, part, &self.prepared.panel.plans[done.member]);
+            let label = self.prepared.label(
+                &done.report.name,
+                part,
+                &self.prepared.panel.plans[done.member],
+            );
             Some(format!("## {label}\n\n{}", done.answer.as_ref()?.as_str()?))
         };
         let sections: Vec<_> = steps.iter().filter_map(section).collect();
-        if sections.is_empty() { Value::Null } else { sections.join("\n\n").into() }
+        if sections.is_empty() {
+            Value::Null
+        } else {
+            sections.join("\n\n").into()
+        }
     }
 
     async fn json(&self, steps: &mut Vec<Done>, schema: &Value) -> Value {
@@ -81,7 +112,10 @@ impl Crew<'_> {
 
     async fn report(&self, steps: &mut Vec<Done>, log: &Log, envelope: &mut Envelope) -> Report {
         let options = &self.prepared.request.options;
-        let mut report = Report { findings: self.prepared.findings_of(steps), rejected: Vec::new() };
+        let mut report = Report {
+            findings: self.prepared.findings_of(steps),
+            rejected: Vec::new(),
+        };
         if let Some(baseline) = &options.baseline {
             let before = report.findings.len();
             report.findings = baseline.hide_known(report.findings);
@@ -95,8 +129,14 @@ impl Crew<'_> {
             steps.append(&mut escalation_steps);
             report = judged;
         }
-        let Some(threshold) = options.fail_on else { return report };
-        let failing = report.findings.iter().filter(|finding| finding.severity >= threshold).count();
+        let Some(threshold) = options.fail_on else {
+            return report;
+        };
+        let failing = report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity >= threshold)
+            .count();
         if failing > 0 {
             envelope.fail(Failure::new(
                 Status::Failed,
@@ -116,7 +156,8 @@ impl Crew<'_> {
                 clip(&unreviewed.join(", "), 400)
             );
             envelope.fail(
-                Failure::error(message).hint("if that is intended, leave them out with --exclude PATTERN"),
+                Failure::error(message)
+                    .hint("if that is intended, leave them out with --exclude PATTERN"),
             );
         }
         report

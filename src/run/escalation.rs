@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::crew::{Crew, Done, Job};
-use super::selection::numbered;
-use crate::findings::{self, Decision, Finding, Judgement, Report, Severity};
+use crate::base::text::{clip, escape_line};
 use crate::model::Prompt;
-use crate::outcome::{Failure, Stage, Status};
-use crate::text::{clip, inert_line};
+use crate::review::findings::{self, Decision, Finding, Judgement, Report, Severity};
+use crate::review::selection::numbered;
+use crate::types::{Failure, Stage, Status};
 
 const NAME: &str = "escalate";
 const CONTEXT_LINES: usize = 8;
@@ -40,7 +40,8 @@ fn verdicts_schema(suspects: usize) -> Value {
         },
         "required": ["id", "decision", "reason"],
     });
-    let verdicts = json!({"type": "array", "items": verdict, "minItems": suspects, "maxItems": suspects});
+    let verdicts =
+        json!({"type": "array", "items": verdict, "minItems": suspects, "maxItems": suspects});
     json!({"type": "object", "properties": {"verdicts": verdicts}, "required": ["verdicts"]})
 }
 
@@ -49,42 +50,57 @@ impl Crew<'_> {
     pub async fn escalate(&self, mut findings: Vec<Finding>, member: usize) -> (Report, Vec<Done>) {
         let (prepared, several) = (self.prepared, findings.len() > BATCH);
         let plan = &prepared.panel.plans[member];
-        let batches = findings.chunks_mut(BATCH).enumerate().map(|(part, suspects)| async move {
-            let schema = verdicts_schema(suspects.len());
-            let label = prepared.label(NAME, several.then_some(part), plan);
-            let job = Job {
-                name: NAME,
-                label,
-                part,
-                member,
-                stage: Some(Stage::Escalation),
-                schema: Some(&schema),
-            };
-            let prompt = || {
-                Ok(Prompt {
-                    shared: self.describe(suspects),
-                    own: INSTRUCTION.into(),
-                    ..prepared.prompt(plan, "-", "")?
-                })
-            };
-            let mut done = self.perform(job, prompt).await;
-            let verdicts =
-                done.answer.as_ref().and_then(|answer| Vec::<Verdict>::deserialize(&answer["verdicts"]).ok());
-            verdicts
-                .into_iter()
-                .flatten()
-                .for_each(|verdict| apply(&mut suspects[verdict.id as usize - 1], &verdict, &plan.backend));
-            if done.answer.is_some() && suspects.iter().any(|suspect| suspect.escalation.is_none()) {
-                let failure =
-                    Failure::new(Status::InvalidOutput, "the strong model left a finding without a verdict");
-                (done.report.status, done.report.error) = (failure.status, Some(failure));
-            }
-            done
-        });
+        let batches = findings
+            .chunks_mut(BATCH)
+            .enumerate()
+            .map(|(part, suspects)| async move {
+                let schema = verdicts_schema(suspects.len());
+                let label = prepared.label(NAME, several.then_some(part), plan);
+                let job = Job {
+                    name: NAME,
+                    label,
+                    part,
+                    member,
+                    stage: Some(Stage::Escalation),
+                    schema: Some(&schema),
+                };
+                let prompt = || {
+                    Ok(Prompt {
+                        shared: self.describe(suspects),
+                        own: INSTRUCTION.into(),
+                        ..prepared.prompt(plan, "-", "")?
+                    })
+                };
+                let mut done = self.perform(job, prompt).await;
+                let verdicts = done
+                    .answer
+                    .as_ref()
+                    .and_then(|answer| Vec::<Verdict>::deserialize(&answer["verdicts"]).ok());
+                verdicts.into_iter().flatten().for_each(|verdict| {
+                    apply(
+                        &mut suspects[verdict.id as usize - 1],
+                        &verdict,
+                        &plan.backend,
+                    )
+                });
+                if done.answer.is_some()
+                    && suspects.iter().any(|suspect| suspect.escalation.is_none())
+                {
+                    let failure = Failure::new(
+                        Status::InvalidOutput,
+                        "the strong model left a finding without a verdict",
+                    );
+                    (done.report.status, done.report.error) = (failure.status, Some(failure));
+                }
+                done
+            });
         let done = join_all(batches).await;
         findings::sort(&mut findings);
         let is_rejected = |finding: &Finding| {
-            finding.escalation.as_ref().is_some_and(|judgement| judgement.decision == Decision::Rejected)
+            finding
+                .escalation
+                .as_ref()
+                .is_some_and(|judgement| judgement.decision == Decision::Rejected)
         };
         let (rejected, findings) = findings.into_iter().partition(is_rejected);
         (Report { findings, rejected }, done)
@@ -102,10 +118,10 @@ impl Crew<'_> {
             let _ = writeln!(
                 text,
                 "=== Suspect {id}: {} ({}) ===\n{}\n{}",
-                inert_line(&finding.place()),
+                escape_line(&finding.place()),
                 finding.severity,
-                inert_line(&finding.title),
-                inert_line(&detail)
+                escape_line(&finding.title),
+                escape_line(&detail)
             );
             let _ = writeln!(text, "{}", clip(&self.excerpt(finding), 8000));
         }
@@ -117,9 +133,11 @@ impl Crew<'_> {
         let (line, selection) = (finding.line.unwrap_or(1), &self.prepared.selection);
         let length = finding.end_line.map_or(0, |end| end - line).min(40) + 2 * CONTEXT_LINES + 1;
         if let Some(hunks) = selection.hunks.get(&finding.file) {
-            let place = hunks
-                .lines()
-                .position(|shown| shown.trim_start_matches('+').starts_with(&format!("{line}\t")));
+            let place = hunks.lines().position(|shown| {
+                shown
+                    .trim_start_matches('+')
+                    .starts_with(&format!("{line}\t"))
+            });
             if place.is_some() || finding.end_line.is_none() {
                 let lines: Vec<_> = hunks
                     .lines()
@@ -132,9 +150,18 @@ impl Crew<'_> {
                 );
             }
         }
-        let (first, source) =
-            (line.saturating_sub(CONTEXT_LINES).max(1), self.prepared.source_of(&finding.file));
-        numbered(first, source.unwrap_or_default().lines().skip(first - 1).take(length))
+        let (first, source) = (
+            line.saturating_sub(CONTEXT_LINES).max(1),
+            self.prepared.source_of(&finding.file),
+        );
+        numbered(
+            first,
+            source
+                .unwrap_or_default()
+                .lines()
+                .skip(first - 1)
+                .take(length),
+        )
     }
 }
 
@@ -150,6 +177,10 @@ fn apply(finding: &mut Finding, verdict: &Verdict, by: &str) {
         }
         _ => Decision::Confirmed,
     };
-    finding.escalation =
-        Some(Judgement { decision, by: by.into(), reason: verdict.reason.clone(), scan_severity });
+    finding.escalation = Some(Judgement {
+        decision,
+        by: by.into(),
+        reason: verdict.reason.clone(),
+        scan_severity,
+    });
 }

@@ -3,14 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::event::{Event, FORMAT, Sink, Start, Verdict};
+use crate::base::text::{count, without_secrets};
+use crate::config::Host;
 use crate::gate::SharedJournal;
-use crate::host::Host;
-use crate::outcome::{Denial, Envelope, Failure};
-use crate::record::Recorder;
-use crate::store::{RunFolder, WriteLock, run_id};
-use crate::text::{count, without_secrets};
-use crate::undo::Journal;
+use crate::state::record::Recorder;
+use crate::state::store::{RunFolder, WriteLock, run_id};
+use crate::state::undo::Journal;
+use crate::types::{Denial, Envelope, Event, FORMAT, Failure, Sink, Start, Verdict};
 
 #[derive(Default)]
 struct Seen {
@@ -29,12 +28,17 @@ pub struct Log {
 }
 
 fn unwritable(why: impl std::fmt::Display) -> Failure {
-    Failure::refused(format!("the undo store cannot be written, so nothing may be changed: {why}"))
-        .hint("point XDG_STATE_HOME at a writable folder that has room")
+    Failure::refused(format!(
+        "the undo store cannot be written, so nothing may be changed: {why}"
+    ))
+    .hint("point XDG_STATE_HOME at a writable folder that has room")
 }
 
 pub fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
-    host.store().map_err(unwritable)?.try_lock().map_err(unwritable)
+    host.store()
+        .map_err(unwritable)?
+        .try_lock()
+        .map_err(unwritable)
 }
 
 /// Waits for any other writing run in this workspace to end.
@@ -72,14 +76,22 @@ impl Log {
             (None, _) => None,
             (Some(_), Err(error)) => return Err(unwritable(error)),
             (Some(lock), Ok((_, folder, store))) => Some(
-                Journal::begin(host.workspace.open()?, store, folder, lock, undoes).map_err(unwritable)?,
+                Journal::begin(host.workspace.open()?, store, folder, lock, undoes)
+                    .map_err(unwritable)?,
             ),
         };
-        let unrecorded =
-            |error: &std::io::Error| Event::Notice { message: format!("this run is not recorded: {error}") };
+        let unrecorded = |error: &std::io::Error| Event::Notice {
+            message: format!("this run is not recorded: {error}"),
+        };
         let notice = recording.as_ref().err().map(unrecorded);
-        let (recorder, folder) = recording.ok().map(|(recorder, folder, _)| (recorder, folder)).unzip();
-        let seen = Arc::new(Mutex::new(Seen { recorder, ..Seen::default() }));
+        let (recorder, folder) = recording
+            .ok()
+            .map(|(recorder, folder, _)| (recorder, folder))
+            .unzip();
+        let seen = Arc::new(Mutex::new(Seen {
+            recorder,
+            ..Seen::default()
+        }));
         let (shared, caller, keys) = (seen.clone(), caller.clone(), host.keys());
         let sink: Sink = Arc::new(move |event| {
             let cleaned = without_keys(event, &keys);
@@ -97,18 +109,34 @@ impl Log {
             }
         });
         let started = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        sink(&Event::RunStarted(Box::new(Start { format: FORMAT, run_id: id.clone(), started, ..start })));
+        sink(&Event::RunStarted(Box::new(Start {
+            format: FORMAT,
+            run_id: id.clone(),
+            started,
+            ..start
+        })));
         notice.iter().for_each(|notice| sink(notice));
-        Ok(Log { id, folder, seen, sink, journal: journal.map(|journal| Arc::new(Mutex::new(journal))) })
+        Ok(Log {
+            id,
+            folder,
+            seen,
+            sink,
+            journal: journal.map(|journal| Arc::new(Mutex::new(journal))),
+        })
     }
 
     pub fn notice(&self, message: impl Into<String>) {
-        (self.sink)(&Event::Notice { message: message.into() });
+        (self.sink)(&Event::Notice {
+            message: message.into(),
+        });
     }
 
     /// Completes the envelope, records it, and lets the next writing run in.
     pub fn close(self, host: &Host, mut envelope: Envelope) -> Envelope {
-        let journal = self.journal.as_ref().and_then(|journal| Some(journal.lock().ok()?.close()));
+        let journal = self
+            .journal
+            .as_ref()
+            .and_then(|journal| Some(journal.lock().ok()?.close()));
         let (changes, saved_bytes) = journal.unwrap_or_default();
         let beyond_undo = changes.iter().filter(|change| !change.undoable).count();
         if beyond_undo > 0 {
@@ -129,7 +157,9 @@ impl Log {
             };
         }
         let envelope = without_keys(&envelope, &host.keys()).unwrap_or(envelope);
-        (self.sink)(&Event::RunFinished { envelope: Box::new(envelope.clone()) });
+        (self.sink)(&Event::RunFinished {
+            envelope: Box::new(envelope.clone()),
+        });
         self.seen.lock().expect("no sink panics").recorder = None;
         if let Some((state, folder)) = host.state.as_ref().zip(self.folder) {
             let _ = host.retention.after(state, &folder, saved_bytes);
@@ -139,9 +169,13 @@ impl Log {
 }
 
 /// `None` if it holds no key. A file, or a program's error message, can.
-fn without_keys<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T, keys: &[String]) -> Option<T> {
+fn without_keys<T: serde::Serialize + serde::de::DeserializeOwned>(
+    value: &T,
+    keys: &[String],
+) -> Option<T> {
     let text = serde_json::to_string(value).ok()?;
-    serde_json::from_str(&Some(without_secrets(&text, keys)).filter(|cleaned| *cleaned != text)?).ok()
+    serde_json::from_str(&Some(without_secrets(&text, keys)).filter(|cleaned| *cleaned != text)?)
+        .ok()
 }
 
 impl Seen {
@@ -156,7 +190,7 @@ impl Seen {
                 });
             }
             Event::Notice { message } if !self.notices.contains(message) => {
-                self.notices.push(message.clone())
+                self.notices.push(message.clone());
             }
             _ => {}
         }

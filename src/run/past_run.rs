@@ -4,12 +4,11 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use crate::event::Verdict;
-use crate::host::Host;
-use crate::json::plain;
-use crate::outcome::Failure;
-use crate::record::Record;
-use crate::text::{clip, clip_middle, variant_name};
+use crate::base::json::plain;
+use crate::base::text::{clip, clip_middle, variant_name};
+use crate::config::Host;
+use crate::state::record::Record;
+use crate::types::{Failure, Verdict};
 use crate::workspace::View;
 
 const MAX_CALLS_BYTES: usize = 80_000;
@@ -38,15 +37,24 @@ pub fn describe(
                 Failure::refused("this workspace has no past run to look at")
                     .hint("run another capability first")
             };
-            records.find(|(_, record)| record.start.about.is_none()).ok_or_else(none)?
+            records
+                .find(|(_, record)| record.start.about.is_none())
+                .ok_or_else(none)?
         }
     };
-    if let Some(pattern) =
-        record.start.allowed_secrets.iter().find(|pattern| !allowed_secrets.contains(pattern))
+    if let Some(pattern) = record
+        .start
+        .allowed_secrets
+        .iter()
+        .find(|pattern| !allowed_secrets.contains(pattern))
     {
-        let refusal =
-            Failure::refused(format!("run {} could read secrets, so its record may hold them", run.id));
-        return Err(refusal.hint(format!("to send it all the same, pass --allow-secret '{pattern}'")));
+        let refusal = Failure::refused(format!(
+            "run {} could read secrets, so its record may hold them",
+            run.id
+        ));
+        return Err(refusal.hint(format!(
+            "to send it all the same, pass --allow-secret '{pattern}'"
+        )));
     }
     // A result can quote any file that the past run could read.
     let shown = |text: &str| {
@@ -80,7 +88,11 @@ pub fn describe(
             variant_name(call.verdict)
         };
         let result = shown(&format!("{}\n{}", call.arguments, call.result)).replace('\n', "\n    ");
-        let _ = writeln!(calls, "#{number} [{}] {}: {verdict}\n    {result}", call.step, call.tool);
+        let _ = writeln!(
+            calls,
+            "#{number} [{}] {}: {verdict}\n    {result}",
+            call.step, call.tool
+        );
     }
     let _ = write!(
         text,

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::findings::Severity;
-use crate::findings::baseline::Baseline;
-use crate::manifest::Capability;
+use crate::capability::manifest::Capability;
 use crate::model::script::Script;
 use crate::plan::Flags;
+use crate::review::baseline::Baseline;
+use crate::review::findings::Severity;
 
 #[derive(Clone)]
-pub struct Request {
+pub struct RunSpec {
     pub capability: Arc<Capability>,
     /// By input name. Defaults fill the gaps.
     pub inputs: Map<String, Value>,

@@ -6,12 +6,18 @@ use serde::Deserialize;
 
 use super::crew::Done;
 use super::prepare::Prepared;
-use super::selection::STDIN;
-use crate::findings::{self, Claim, Finding, SourceFile};
+use crate::review::findings::{self, Claim, Finding, SourceFile};
+use crate::review::selection::STDIN;
 
 pub fn claims(done: &Done) -> Vec<Claim> {
-    let findings = done.answer.as_ref().map(|answer| Vec::deserialize(&answer["findings"]));
-    findings.transpose().expect("the answer met its schema").unwrap_or_default()
+    let findings = done
+        .answer
+        .as_ref()
+        .map(|answer| Vec::deserialize(&answer["findings"]));
+    findings
+        .transpose()
+        .expect("the answer met its schema")
+        .unwrap_or_default()
 }
 
 impl Prepared {
@@ -26,18 +32,32 @@ impl Prepared {
 
     fn canonical(&self, file: &str) -> String {
         let existing = |path: &std::path::Path| {
-            self.view.locate(path).ok().filter(|(_, kind)| kind.is_some()).map(|(path, _)| path.to_string())
+            self.view
+                .locate(path)
+                .ok()
+                .filter(|(_, kind)| kind.is_some())
+                .map(|(path, _)| path.to_string())
         };
         let is_stdin = self.selection.stdin.is_some() && ["-", "stdin"].contains(&file);
-        let spellings = [file.into(), self.request.folder.join(file), file.replace('\\', "/").into()];
-        spellings.iter().find_map(|path| existing(path)).unwrap_or(if is_stdin { STDIN } else { file }.into())
+        let spellings = [
+            file.into(),
+            self.request.folder.join(file),
+            file.replace('\\', "/").into(),
+        ];
+        spellings
+            .iter()
+            .find_map(|path| existing(path))
+            .unwrap_or(if is_stdin { STDIN } else { file }.into())
     }
 
     pub fn findings_of(&self, steps: &[Done]) -> Vec<Finding> {
         let mut by_file: BTreeMap<String, Vec<(Claim, &Done)>> = BTreeMap::new();
         for done in steps {
             claims(done).into_iter().for_each(|claim| {
-                by_file.entry(self.canonical(&claim.file)).or_default().push((claim, done))
+                by_file
+                    .entry(self.canonical(&claim.file))
+                    .or_default()
+                    .push((claim, done));
             });
         }
         let mut placed = Vec::new();
@@ -47,7 +67,13 @@ impl Prepared {
             placed.extend(claims.into_iter().map(|(claim, done)| Finding {
                 steps: [done.report.name.clone()].into(),
                 found_by: [done.report.backend.clone()].into(),
-                ..findings::place(Claim { file: file.clone(), ..claim }, source.as_ref())
+                ..findings::place(
+                    Claim {
+                        file: file.clone(),
+                        ..claim
+                    },
+                    source.as_ref(),
+                )
             }));
         }
         findings::merge(placed)

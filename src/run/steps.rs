@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::crew::{Crew, Done, Job};
 use super::panel::Duty;
-use crate::json::plain;
-use crate::manifest::Output;
-use crate::outcome::Stage;
-use crate::text::{clip, clip_middle, inert_line};
+use crate::base::json::plain;
+use crate::base::text::{clip, clip_middle, escape_line};
+use crate::capability::manifest::Output;
+use crate::types::Stage;
 
 /// A chain's tokens grow linearly only because this is capped.
 const MAX_DIGEST_BYTES: usize = 2400;
@@ -18,14 +18,21 @@ const MERGE: &str = "merge";
 impl Crew<'_> {
     /// In the order of parts, steps and members, whichever finished first.
     pub async fn perform_steps(&self, schema: Option<&Value>) -> Vec<Done> {
-        let (duties, parts) = (&self.prepared.panel.duties, 0..self.prepared.selection.parts.len());
+        let (duties, parts) = (
+            &self.prepared.panel.duties,
+            0..self.prepared.selection.parts.len(),
+        );
         let done = join_all(parts.map(|part| async move {
             if !self.prepared.is_chain() {
-                return join_all(duties.iter().map(|duty| self.perform_duty(duty, part, schema, &[])))
-                    .await
-                    .into_iter()
-                    .flatten()
-                    .collect();
+                return join_all(
+                    duties
+                        .iter()
+                        .map(|duty| self.perform_duty(duty, part, schema, &[])),
+                )
+                .await
+                .into_iter()
+                .flatten()
+                .collect();
             }
             let mut earlier = Vec::new();
             for duty in duties {
@@ -57,7 +64,8 @@ impl Crew<'_> {
                 schema,
             };
             self.perform(job, move || {
-                let mut prompt = prepared.prompt(plan, &duty.step.prompt, &prepared.selection.parts[part])?;
+                let mut prompt =
+                    prepared.prompt(plan, &duty.step.prompt, &prepared.selection.parts[part])?;
                 // Members of a panel do not see each other's work, or their agreement would mean nothing.
                 let was_assigned = |done: &Done| {
                     prepared
@@ -70,10 +78,13 @@ impl Crew<'_> {
                     .iter()
                     .filter(|done| done.member == member || duty.assigned || was_assigned(done))
                     .collect();
-                prompt.own = [prompt.own, digest(&seen, &prepared.request.capability.output)]
-                    .join("\n\n")
-                    .trim()
-                    .into();
+                prompt.own = [
+                    prompt.own,
+                    digest(&seen, &prepared.request.capability.output),
+                ]
+                .join("\n\n")
+                .trim()
+                .into();
                 Ok(prompt)
             })
         });
@@ -93,8 +104,11 @@ impl Crew<'_> {
             schema: Some(schema),
         };
         self.perform(job, || {
-            let mut prompt =
-                prepared.prompt(plan, "", "[The files were read in parts; the answers follow.]")?;
+            let mut prompt = prepared.prompt(
+                plan,
+                "",
+                "[The files were read in parts; the answers follow.]",
+            )?;
             prompt.own = format!(
                 "The work was done in pieces. Combine their answers into one.\n\n{}",
                 answers_in(answers, MAX_MERGE_BYTES)
@@ -114,7 +128,10 @@ fn digest(earlier: &[&Done], output: &Output) -> String {
             format!("The results of the earlier steps:\n\n{answers}")
         };
     }
-    let mut claims: Vec<_> = earlier.iter().flat_map(|done| super::review::claims(done)).collect();
+    let mut claims: Vec<_> = earlier
+        .iter()
+        .flat_map(|done| super::review::claims(done))
+        .collect();
     claims.sort_by_key(|claim| std::cmp::Reverse(claim.severity));
     let mut digest = String::new();
     for (shown, claim) in claims.iter().enumerate() {
@@ -123,7 +140,7 @@ fn digest(earlier: &[&Done], output: &Output) -> String {
             clip(&claim.file, 120),
             claim.line.unwrap_or(1.0),
             claim.severity,
-            clip(&inert_line(&claim.title), 120)
+            clip(&escape_line(&claim.title), 120)
         );
         if digest.len() + line.len() > MAX_DIGEST_BYTES {
             digest.push_str(&format!("- and {} more\n", claims.len() - shown));
@@ -142,7 +159,11 @@ fn answers_in(done: &[&Done], max_bytes: usize) -> String {
     let section = |step: &&Done| {
         let answer = step.answer.as_ref()?;
         let text = plain(answer);
-        Some(format!("## {}\n{}\n\n", step.report.name, clip_middle(&text, max_bytes / done.len())))
+        Some(format!(
+            "## {}\n{}\n\n",
+            step.report.name,
+            clip_middle(&text, max_bytes / done.len())
+        ))
     };
     done.iter().filter_map(section).collect()
 }

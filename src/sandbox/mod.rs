@@ -8,9 +8,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::outcome::Failure;
-use crate::private;
-use crate::process::{Env, Launch};
+use crate::base::private;
+use crate::base::process::{Env, Launch};
+use crate::types::Failure;
 use crate::workspace::real_path;
 
 /// One rule of a sandbox. A later rule overrides an earlier one for the paths below it.
@@ -50,12 +50,12 @@ impl Access {
 
 /// All that a program in the sandbox can reach.
 #[derive(Clone, Debug, Default)]
-pub struct Cell {
+pub struct Policy {
     pub rules: Vec<Access>,
     pub network: bool,
 }
 
-impl Cell {
+impl Policy {
     /// Hides a folder that an earlier rule shows as part of a wider one, as /usr shows /usr/src/app.
     pub fn conceal(&mut self, folder: &Path) {
         if folder.is_dir() && self.shows(folder) {
@@ -64,9 +64,13 @@ impl Cell {
     }
 
     pub fn shows(&self, path: &Path) -> bool {
-        let covers =
-            |rule: &&Access| path.starts_with(rule.path()) || path.starts_with(real_path(rule.path()));
-        matches!(self.rules.iter().rfind(covers), Some(Access::Read(_) | Access::Write(_)))
+        let covers = |rule: &&Access| {
+            path.starts_with(rule.path()) || path.starts_with(real_path(rule.path()))
+        };
+        matches!(
+            self.rules.iter().rfind(covers),
+            Some(Access::Read(_) | Access::Write(_))
+        )
     }
 }
 
@@ -78,52 +82,93 @@ pub struct Sandbox {
 const ON_MACOS: bool = cfg!(target_os = "macos");
 
 impl Sandbox {
-    pub const NAME: &str = if ON_MACOS { "sandbox-exec" } else { "bubblewrap" };
+    pub const NAME: &str = if ON_MACOS {
+        "sandbox-exec"
+    } else {
+        "bubblewrap"
+    };
 
     /// Finds the sandbox and tries it, since containers and some distributions break it.
     pub fn find(env: &Env) -> Result<Sandbox, Failure> {
         let (program, install) = if ON_MACOS {
-            ("sandbox-exec", "sandbox-exec comes with macOS, in /usr/bin; put that folder on PATH")
+            (
+                "sandbox-exec",
+                "sandbox-exec comes with macOS, in /usr/bin; put that folder on PATH",
+            )
         } else {
-            ("bwrap", "install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces")
+            (
+                "bwrap",
+                "install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces",
+            )
         };
         let found = env.which(program).map(|program| Sandbox { program });
-        let tried =
-            found.ok_or(format!("`{program}` is not on PATH")).and_then(|sandbox| match sandbox.holds(env) {
+        let tried = found
+            .ok_or(format!("`{program}` is not on PATH"))
+            .and_then(|sandbox| match sandbox.holds(env) {
                 Ok(()) => Ok(sandbox),
                 Err(why) => Err(format!("`{program}` does not work here: {why}")),
             });
-        tried.map_err(|why| Failure::refused(format!("there is no working sandbox ({why})")).hint(install))
+        tried.map_err(|why| {
+            Failure::refused(format!("there is no working sandbox ({why})")).hint(install)
+        })
     }
 
     fn holds(&self, env: &Env) -> std::io::Result<()> {
         let temporary = private::temporary_folder()?;
-        let (open, closed) = (temporary.path().join("open"), temporary.path().join("closed"));
-        [&open, &closed].into_iter().try_for_each(std::fs::create_dir)?;
+        let (open, closed) = (
+            temporary.path().join("open"),
+            temporary.path().join("closed"),
+        );
+        [&open, &closed]
+            .into_iter()
+            .try_for_each(std::fs::create_dir)?;
         let mut rules = system::base();
         rules.extend([Access::Write(open.clone()), Access::Read(closed.clone())]);
         let args = vec!["-c".into(), "echo > file; echo > ../closed/file".into()];
-        let launch =
-            Launch { program: "/bin/sh".into(), args, env: env.only(&["PATH"]), folder: open.clone() };
-        let launch = self.wrap(&Cell { rules, network: false }, launch)?;
+        let launch = Launch {
+            program: "/bin/sh".into(),
+            args,
+            env: env.only(&["PATH"]),
+            folder: open.clone(),
+        };
+        let launch = self.wrap(
+            &Policy {
+                rules,
+                network: false,
+            },
+            launch,
+        )?;
         let mut command = Command::new(launch.program);
-        command.args(launch.args).env_clear().envs(launch.env.iter()).current_dir(&open);
+        command
+            .args(launch.args)
+            .env_clear()
+            .envs(launch.env.iter())
+            .current_dir(&open);
         let output = command.stdin(Stdio::null()).output()?;
         if closed.join("file").exists() {
             Err(std::io::Error::other("it let a forbidden write through"))
         } else if !open.join("file").exists() {
-            Err(std::io::Error::other(String::from_utf8_lossy(&output.stderr).trim()))
+            Err(std::io::Error::other(
+                String::from_utf8_lossy(&output.stderr).trim(),
+            ))
         } else {
             Ok(())
         }
     }
 
     /// The same launch, inside the cell.
-    pub fn wrap(&self, cell: &Cell, launch: Launch) -> std::io::Result<Launch> {
-        let mut args: Vec<OsString> =
-            if ON_MACOS { seatbelt::arguments(cell) } else { bubblewrap::arguments(cell, &launch.folder)? };
+    pub fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
+        let mut args: Vec<OsString> = if ON_MACOS {
+            seatbelt::arguments(policy)
+        } else {
+            bubblewrap::arguments(policy, &launch.folder)?
+        };
         args.push(launch.program.into());
         args.extend(launch.args);
-        Ok(Launch { program: self.program.clone(), args, ..launch })
+        Ok(Launch {
+            program: self.program.clone(),
+            args,
+            ..launch
+        })
     }
 }

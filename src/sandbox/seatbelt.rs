@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::{Access, Cell};
+use super::{Access, Policy};
 use crate::workspace::real_path;
 
 const BASE: &str = r#"(version 1)
@@ -19,10 +19,10 @@ const NETWORK: &str = r#"(allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
 
-pub fn arguments(cell: &Cell) -> Vec<OsString> {
-    let mut profile = format!("{BASE}{}", if cell.network { NETWORK } else { "" });
+pub fn arguments(policy: &Policy) -> Vec<OsString> {
+    let mut profile = format!("{BASE}{}", if policy.network { NETWORK } else { "" });
     let mut args = Vec::new();
-    for (number, rule) in cell.rules.iter().enumerate() {
+    for (number, rule) in policy.rules.iter().enumerate() {
         let (path, verdicts): (_, &[&str]) = match rule {
             Access::Read(path) => (path, &["allow file-read*", "deny file-write*"]),
             Access::Write(path) => (path, &["allow file-read* file-write*"]),
@@ -36,11 +36,15 @@ pub fn arguments(cell: &Cell) -> Vec<OsString> {
         parameter.push(real_path(path));
         args.push(parameter);
         let place = format!("(param \"P{number}\")");
-        profile.extend(verdicts.iter().map(|verdict| format!("({verdict} (subpath {place}))\n")));
+        profile.extend(
+            verdicts
+                .iter()
+                .map(|verdict| format!("({verdict} (subpath {place}))\n")),
+        );
         if let Access::Write(_) = rule {
             // Like a mount point, the folder itself cannot be renamed.
             profile.push_str(&format!("(deny file-write-unlink (literal {place}))\n"));
-            if cell.network {
+            if policy.network {
                 profile.push_str(&format!("(allow network-outbound (subpath {place}))\n"));
             }
         }
@@ -55,8 +59,14 @@ mod tests {
 
     #[test]
     fn a_mask_follows_the_folder_that_it_is_in_and_paths_stay_out_of_the_profile() {
-        let rules = vec![Access::Write("/w\")".into()), Access::HideFile("/w\")/.env".into())];
-        let args = arguments(&Cell { rules, network: false });
+        let rules = vec![
+            Access::Write("/w\")".into()),
+            Access::HideFile("/w\")/.env".into()),
+        ];
+        let args = arguments(&Policy {
+            rules,
+            network: false,
+        });
         assert_eq!(args[..3], ["-DP0=/w\")", "-DP1=/w\")/.env", "-p"]);
         let profile = args[3].to_str().unwrap();
         assert!(profile.ends_with("(deny file-read* file-write* (subpath (param \"P1\")))\n"));

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Cell};
-use crate::private;
-use crate::process::{Env, env};
+use super::{Access, Policy};
+use crate::base::private;
+use crate::base::process::{Env, env};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Workspace, real_path};
 
@@ -72,17 +72,28 @@ const TOOLCHAINS: &[(&str, &str)] = &[
 ];
 
 pub fn base() -> Vec<Access> {
-    let settings = std::fs::read_dir("/etc").into_iter().flatten().flatten().map(|entry| entry.path());
+    let settings = std::fs::read_dir("/etc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let named = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         SETTINGS.iter().any(|start| name.starts_with(start))
     };
-    let paths = FOLDERS.iter().chain(SETTINGS_FILES).map(PathBuf::from).chain(settings.filter(named));
-    paths.filter(|path| path.exists()).map(Access::Read).collect()
+    let paths = FOLDERS
+        .iter()
+        .chain(SETTINGS_FILES)
+        .map(PathBuf::from)
+        .chain(settings.filter(named));
+    paths
+        .filter(|path| path.exists())
+        .map(Access::Read)
+        .collect()
 }
 
 /// Shows paths read-only, but none that holds the home folder.
-pub fn show(cell: &mut Cell, mut paths: Vec<PathBuf>, env: &Env) {
+pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
     let home = env.home().map(|home| real_path(&home));
     let too_wide = |path: &Path| {
         let real = real_path(path);
@@ -94,45 +105,83 @@ pub fn show(cell: &mut Cell, mut paths: Vec<PathBuf>, env: &Env) {
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     // Below a folder that is shown already, a link could not be mounted on.
-    paths.retain(|path| !cell.shows(path));
-    cell.rules.extend(paths.into_iter().map(Access::Read));
+    paths.retain(|path| !policy.shows(path));
+    policy.rules.extend(paths.into_iter().map(Access::Read));
 }
 
 /// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
 /// nothing of the workspace, and of the real home folder only the toolchains.
-pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Result<(Cell, Env)> {
+pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
     let (home, temporary) = (throwaway.join("home"), throwaway.join("tmp"));
-    [&home, &temporary].into_iter().try_for_each(|folder| private::make_folder(folder))?;
+    [&home, &temporary]
+        .into_iter()
+        .try_for_each(|folder| private::make_folder(folder))?;
     let (mut tools, mut env) = toolchains(outer, &home)?;
     env.set("TMPDIR", &temporary);
     tools.retain(|path| !real_path(path).starts_with(workspace.root()));
-    let mut cell = Cell { rules: base(), network: false };
-    outer.home().iter().for_each(|home| cell.conceal(&real_path(home)));
-    let own_tools = tools.iter().filter(|folder| outer.home().is_some_and(|home| folder.starts_with(home)));
-    let entries = own_tools.flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let mut policy = Policy {
+        rules: base(),
+        network: false,
+    };
+    outer
+        .home()
+        .iter()
+        .for_each(|home| policy.conceal(&real_path(home)));
+    let own_tools = tools
+        .iter()
+        .filter(|folder| outer.home().is_some_and(|home| folder.starts_with(home)));
+    let entries = own_tools
+        .flat_map(std::fs::read_dir)
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let secrets: Vec<_> = entries
         .filter(|path| {
-            !path.is_symlink() && is_secret_path(path.file_name().unwrap_or_default().as_ref(), path.is_dir())
+            !path.is_symlink()
+                && is_secret_path(path.file_name().unwrap_or_default().as_ref(), path.is_dir())
         })
         .collect();
-    show(&mut cell, tools, outer);
+    show(&mut policy, tools, outer);
     for secret in secrets {
-        let hide = if secret.is_dir() { Access::HideFolder } else { Access::HideFile };
-        cell.rules.extend(cell.shows(&secret).then(|| hide(secret)));
+        let hide = if secret.is_dir() {
+            Access::HideFolder
+        } else {
+            Access::HideFile
+        };
+        policy
+            .rules
+            .extend(policy.shows(&secret).then(|| hide(secret)));
     }
-    workspace.own_folders().iter().for_each(|folder| cell.conceal(folder));
-    cell.conceal(workspace.root());
-    cell.rules.extend([Access::Write(home), Access::Write(temporary)]);
-    Ok((cell, env))
+    workspace
+        .own_folders()
+        .iter()
+        .for_each(|folder| policy.conceal(folder));
+    policy.conceal(workspace.root());
+    policy
+        .rules
+        .extend([Access::Write(home), Access::Write(temporary)]);
+    Ok((policy, env))
 }
 
 fn toolchains(outer: &Env, home: &Path) -> io::Result<(Vec<PathBuf>, Env)> {
     let located = |variable: &str, default: &str| {
-        let default = || outer.home().filter(|_| !default.is_empty()).map(|home| home.join(default));
-        outer.get(variable).map(PathBuf::from).or_else(default).filter(|folder| folder.is_dir())
+        let default = || {
+            outer
+                .home()
+                .filter(|_| !default.is_empty())
+                .map(|home| home.join(default))
+        };
+        outer
+            .get(variable)
+            .map(PathBuf::from)
+            .or_else(default)
+            .filter(|folder| folder.is_dir())
     };
     let mut env = outer.only(env::BASIC);
-    env.set("PATH", std::env::join_paths(outer.search_path()).map_err(io::Error::other)?);
+    env.set(
+        "PATH",
+        std::env::join_paths(outer.search_path()).map_err(io::Error::other)?,
+    );
     env.set("HOME", home);
     let mut paths = Vec::new();
     for folder in outer.search_path() {
@@ -169,15 +218,23 @@ fn borrow_cargo_home(real: &Path, throwaway: &Path) -> io::Result<Vec<PathBuf>> 
     let config = std::fs::read_to_string(real.join("config.toml")).unwrap_or_default();
     let mut config: toml::Table = config.parse().unwrap_or_default();
     config.retain(|key, _| key == "source" || key == "registries");
-    for (_, table) in config.iter_mut().filter_map(|(_, tables)| tables.as_table_mut()).flatten() {
+    for (_, table) in config
+        .iter_mut()
+        .filter_map(|(_, tables)| tables.as_table_mut())
+        .flatten()
+    {
         if let Some(table) = table.as_table_mut() {
-            let has_login = |value: &toml::Value| value.as_str().is_some_and(|url| url.contains('@'));
+            let has_login =
+                |value: &toml::Value| value.as_str().is_some_and(|url| url.contains('@'));
             table.retain(|key, value| key != "token" && !has_login(value));
         }
     }
     std::fs::write(throwaway.join("config.toml"), config.to_string())?;
-    let downloads = ["registry", "git"].into_iter().filter(|name| real.join(name).is_dir());
-    let link =
-        |name| std::os::unix::fs::symlink(real.join(name), throwaway.join(name)).map(|()| real.join(name));
+    let downloads = ["registry", "git"]
+        .into_iter()
+        .filter(|name| real.join(name).is_dir());
+    let link = |name| {
+        std::os::unix::fs::symlink(real.join(name), throwaway.join(name)).map(|()| real.join(name))
+    };
     downloads.map(link).collect()
 }

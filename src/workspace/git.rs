@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use super::tree::Kind;
-use crate::outcome::Failure;
+use crate::types::Failure;
 
 #[derive(Clone, Debug)]
 pub struct Git {
@@ -31,14 +31,30 @@ pub struct Difference {
 
 impl Git {
     pub fn new(root: &Path) -> Git {
-        Git { root: root.to_owned(), is_submodule: false }
+        Git {
+            root: root.to_owned(),
+            is_submodule: false,
+        }
     }
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
-        command.args(["--no-pager", "--no-replace-objects", "--no-optional-locks", "--literal-pathspecs"]);
-        command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
-        command.args(args).current_dir(&self.root).stdin(Stdio::null());
+        command.args([
+            "--no-pager",
+            "--no-replace-objects",
+            "--no-optional-locks",
+            "--literal-pathspecs",
+        ]);
+        command.args([
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.hooksPath=/dev/null",
+        ]);
+        command
+            .args(args)
+            .current_dir(&self.root)
+            .stdin(Stdio::null());
         // A linked worktree's hook has GIT_DIR, with which git would take our folder for the top one.
         if super::repository_root(&self.root).is_some() {
             command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
@@ -46,7 +62,9 @@ impl Git {
         if self.is_submodule {
             command.env_remove("GIT_INDEX_FILE");
         }
-        command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");
+        command
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_ALLOW_PROTOCOL", "none");
         command
     }
 
@@ -77,37 +95,54 @@ impl Git {
 
     /// HEAD, or the empty tree before the first commit.
     pub fn head(&self) -> Result<String, Failure> {
-        self.commit("HEAD").or_else(|_| self.line(&["hash-object", "-t", "tree", "--stdin"]))
+        self.commit("HEAD")
+            .or_else(|_| self.line(&["hash-object", "-t", "tree", "--stdin"]))
     }
 
     pub fn tracked(&self) -> Result<Vec<PathBuf>, Failure> {
-        Ok(fields(&self.run(&["ls-files", "-z"])?).map(to_path).collect())
+        Ok(fields(&self.run(&["ls-files", "-z"])?)
+            .map(to_path)
+            .collect())
     }
 
     pub fn untracked(&self) -> Result<Vec<PathBuf>, Failure> {
-        Ok(fields(&self.run(&["ls-files", "-z", "--others", "--exclude-standard"])?).map(to_path).collect())
+        Ok(
+            fields(&self.run(&["ls-files", "-z", "--others", "--exclude-standard"])?)
+                .map(to_path)
+                .collect(),
+        )
     }
 
     pub fn index(&self) -> Result<Vec<(PathBuf, Blob)>, Failure> {
         let listing = self.run(&["ls-files", "-z", "--stage"])?;
         let entry = |(words, path): (Vec<&str>, PathBuf)| match words[..] {
             [mode, id, "0"] => Ok((path, blob(mode, id))),
-            _ => Err(Failure::refused(format!("{} has an unresolved merge conflict", path.display()))
-                .hint("resolve it and stage the result")),
+            _ => Err(Failure::refused(format!(
+                "{} has an unresolved merge conflict",
+                path.display()
+            ))
+            .hint("resolve it and stage the result")),
         };
         entries(&listing).map(entry).collect()
     }
 
     pub fn tree(&self, commit: &str) -> Result<Vec<(PathBuf, Blob)>, Failure> {
         let listing = self.run(&["ls-tree", "-r", "-z", commit])?;
-        let entry = |(words, path): (Vec<&str>, PathBuf)| Some((path, blob(words.first()?, words.get(2)?)));
+        let entry =
+            |(words, path): (Vec<&str>, PathBuf)| Some((path, blob(words.first()?, words.get(2)?)));
         Ok(entries(&listing).filter_map(entry).collect())
     }
 
     /// Renames stay a deletion and an addition, so that moving a file cannot exempt it.
     pub fn differences(&self, base: &str, staged: bool) -> Result<Vec<Difference>, Failure> {
-        let mut args =
-            vec!["diff-index", "--raw", "-z", "--no-renames", "--relative", "--ignore-submodules=dirty"];
+        let mut args = vec![
+            "diff-index",
+            "--raw",
+            "-z",
+            "--no-renames",
+            "--relative",
+            "--ignore-submodules=dirty",
+        ];
         args.extend(staged.then_some("--cached"));
         args.extend([base, "--"]);
         let mut command = self.command(&args);
@@ -115,8 +150,14 @@ impl Git {
         let listing = output(command)?;
         let fields: Vec<_> = fields(&listing).collect();
         let difference = |pair: &[&[u8]]| {
-            let words: Vec<_> = str::from_utf8(pair[0]).ok()?.trim_start_matches(':').split(' ').collect();
-            let [old_mode, new_mode, old_id, _, status] = words[..] else { return None };
+            let words: Vec<_> = str::from_utf8(pair[0])
+                .ok()?
+                .trim_start_matches(':')
+                .split(' ')
+                .collect();
+            let [old_mode, new_mode, old_id, _, status] = words[..] else {
+                return None;
+            };
             Some(Difference {
                 path: to_path(pair[1]),
                 old: (old_mode != "000000").then(|| blob(old_mode, old_id)),
@@ -130,7 +171,10 @@ impl Git {
     /// Submodules with edits that are not committed. Git could tell, but would run their filters.
     pub fn edited_submodules(&self) -> Result<Vec<PathBuf>, Failure> {
         let is_edited = |path: &PathBuf| {
-            let inner = Git { root: self.root.join(path), is_submodule: true };
+            let inner = Git {
+                root: self.root.join(path),
+                is_submodule: true,
+            };
             inner.root.join(".git").exists()
                 && !inner
                     .head()
@@ -147,8 +191,9 @@ impl Git {
 
     /// Git runs a file's clean filter whenever timestamps cannot tell if it changed.
     fn switch_filters_off(&self, command: &mut Command) {
-        let keys =
-            self.run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
+        let keys = self
+            .run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."])
+            .unwrap_or_default();
         for (number, key) in fields(&keys).enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{number}"), to_path(key));
             command.env(format!("GIT_CONFIG_VALUE_{number}"), "");
@@ -158,7 +203,10 @@ impl Git {
 
     pub fn blobs(&self) -> Result<Blobs, Failure> {
         let mut command = self.command(&["cat-file", "--batch"]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut child = command.spawn().map_err(cannot_start)?;
         let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
         Ok(Blobs { child, replies })
@@ -178,11 +226,21 @@ impl Blobs {
         writeln!(self.child.stdin.as_mut().expect("stdin is piped"), "{id}")?;
         let mut header = String::new();
         self.replies.read_line(&mut header)?;
-        let size = header.split_whitespace().nth(2).and_then(|size| size.parse::<u64>().ok());
-        let size = size.ok_or_else(|| io::Error::other(format!("git does not have the object {id}")))?;
+        let size = header
+            .split_whitespace()
+            .nth(2)
+            .and_then(|size| size.parse::<u64>().ok());
+        let size =
+            size.ok_or_else(|| io::Error::other(format!("git does not have the object {id}")))?;
         let mut bytes = Vec::new();
-        self.replies.by_ref().take(size.min(limit)).read_to_end(&mut bytes)?;
-        io::copy(&mut self.replies.by_ref().take(size + 1 - bytes.len() as u64), &mut io::sink())?;
+        self.replies
+            .by_ref()
+            .take(size.min(limit))
+            .read_to_end(&mut bytes)?;
+        io::copy(
+            &mut self.replies.by_ref().take(size + 1 - bytes.len() as u64),
+            &mut io::sink(),
+        )?;
         Ok(bytes)
     }
 }
@@ -199,7 +257,10 @@ fn output(mut command: Command) -> Result<Vec<u8>, Failure> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(Failure::refused(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+    Err(Failure::refused(format!(
+        "git failed: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    )))
 }
 
 fn cannot_start(error: io::Error) -> Failure {
@@ -207,13 +268,18 @@ fn cannot_start(error: io::Error) -> Failure {
 }
 
 fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
-    listing.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+    listing
+        .split(|byte| *byte == 0)
+        .filter(|field| !field.is_empty())
 }
 
 fn entries(listing: &[u8]) -> impl Iterator<Item = (Vec<&str>, PathBuf)> {
     fields(listing).filter_map(|entry| {
         let tab = entry.iter().position(|byte| *byte == b'\t')?;
-        Some((str::from_utf8(&entry[..tab]).ok()?.split(' ').collect(), to_path(&entry[tab + 1..])))
+        Some((
+            str::from_utf8(&entry[..tab]).ok()?.split(' ').collect(),
+            to_path(&entry[tab + 1..]),
+        ))
     })
 }
 
@@ -227,5 +293,8 @@ fn blob(mode: &str, id: &str) -> Blob {
         "160000" => Kind::Submodule,
         _ => Kind::File,
     };
-    Blob { kind, id: id.to_owned() }
+    Blob {
+        kind,
+        id: id.to_owned(),
+    }
 }

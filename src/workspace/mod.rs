@@ -13,13 +13,13 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-pub use self::git::{Blobs, Difference, Git};
+pub use self::git::Git;
 pub use self::path::RelPath;
 pub use self::patterns::Patterns;
 pub use self::rules::{Barrier, Rules};
 pub use self::tree::{Kind, Tree};
 pub use self::view::{MAX_FILE_BYTES, ReadError, View};
-use crate::outcome::Failure;
+use crate::types::Failure;
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -30,9 +30,13 @@ pub struct Workspace {
 impl Workspace {
     /// `own_folders` are yori-code's config and state, which no run may reach.
     pub fn at(root: &Path, own_folders: &[PathBuf]) -> Result<Workspace, Failure> {
-        let root = root.canonicalize().map_err(|error| cannot_open(root, error))?;
-        let workspace =
-            Workspace { root, own_folders: own_folders.iter().map(|folder| real_path(folder)).collect() };
+        let root = root
+            .canonicalize()
+            .map_err(|error| cannot_open(root, error))?;
+        let workspace = Workspace {
+            root,
+            own_folders: own_folders.iter().map(|folder| real_path(folder)).collect(),
+        };
         workspace.open()?;
         Ok(workspace)
     }
@@ -50,7 +54,11 @@ impl Workspace {
         let root = format!("{}/", self.root.display());
         patterns
             .iter()
-            .map(|pattern| pattern.strip_prefix(&root).map_or(pattern.clone(), |rest| format!("/{rest}")))
+            .map(|pattern| {
+                pattern
+                    .strip_prefix(&root)
+                    .map_or(pattern.clone(), |rest| format!("/{rest}"))
+            })
             .collect()
     }
 
@@ -66,23 +74,36 @@ impl Workspace {
 
     /// The files on disk under the rules that always hold.
     pub fn basic_view(&self) -> Result<View, Failure> {
-        Ok(View { tree: Tree::on_disk(self)?.into(), rules: Rules::basic(self).into() })
+        Ok(View {
+            tree: Tree::on_disk(self)?.into(),
+            rules: Rules::basic(self).into(),
+        })
     }
 }
 
 pub fn repository_root(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|folder| folder.join(".git").exists())
+    folder
+        .ancestors()
+        .find(|folder| folder.join(".git").exists())
 }
 
 /// Resolves links in the part of the path that exists.
 pub fn real_path(path: &Path) -> PathBuf {
     let resolve = |start: &Path| {
-        let joined = start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?);
+        let joined = start
+            .canonicalize()
+            .ok()?
+            .join(path.strip_prefix(start).ok()?);
         Some(joined.components().collect())
     };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+    path.ancestors()
+        .find_map(resolve)
+        .unwrap_or_else(|| path.to_owned())
 }
 
 fn cannot_open(root: &Path, error: std::io::Error) -> Failure {
-    Failure::refused(format!("cannot use {} as the workspace: {error}", root.display()))
+    Failure::refused(format!(
+        "cannot use {} as the workspace: {error}",
+        root.display()
+    ))
 }

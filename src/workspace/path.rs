@@ -37,22 +37,35 @@ impl RelPath {
     }
 
     pub fn extension(&self) -> String {
-        self.name().rsplit_once('.').map_or(String::new(), |(_, last)| last.to_ascii_lowercase())
+        self.name()
+            .rsplit_once('.')
+            .map_or(String::new(), |(_, last)| last.to_ascii_lowercase())
     }
 
     pub fn parent(&self) -> RelPath {
-        RelPath(self.0.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned())
+        RelPath(
+            self.0
+                .rsplit_once('/')
+                .map_or("", |(parent, _)| parent)
+                .to_owned(),
+        )
     }
 
     /// The folders above this path, outermost first, without the workspace itself.
     pub fn folders(&self) -> impl Iterator<Item = RelPath> + '_ {
-        self.0.match_indices('/').map(|(end, _)| RelPath(self.0[..end].to_owned()))
+        self.0
+            .match_indices('/')
+            .map(|(end, _)| RelPath(self.0[..end].to_owned()))
     }
 
     /// What follows `folder`, if this path is that folder or lies below it.
     pub fn below(&self, folder: &RelPath) -> Option<&str> {
         let rest = self.0.strip_prefix(&folder.0)?;
-        if folder.is_root() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        if folder.is_root() || rest.is_empty() {
+            Some(rest)
+        } else {
+            rest.strip_prefix('/')
+        }
     }
 
     pub fn starts_with(&self, folder: &RelPath) -> bool {

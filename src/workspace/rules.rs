@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::secrets::{is_sample, is_secret_path};
 use super::{Patterns, Workspace};
-use crate::contract::{Layers, Scope};
+use crate::types::{Layers, Scope};
 
 /// The clause that keeps a path out of reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,30 +67,60 @@ impl Rules {
             is_secret_path(&name, false).then_some(())?;
             let git_folder = || {
                 Some(
-                    workspace
-                        .root()
-                        .join(std::fs::read_to_string(entry.path()).ok()?.strip_prefix("gitdir:")?.trim()),
+                    workspace.root().join(
+                        std::fs::read_to_string(entry.path())
+                            .ok()?
+                            .strip_prefix("gitdir:")?
+                            .trim(),
+                    ),
                 )
             };
             let is_git_file = name == Path::new(".git") && entry.file_type().ok()?.is_file();
-            let target = if is_git_file { git_folder()? } else { entry.path() }.canonicalize().ok()?;
+            let target = if is_git_file {
+                git_folder()?
+            } else {
+                entry.path()
+            }
+            .canonicalize()
+            .ok()?;
             Some((name, inside(&target)?)).filter(|(name, place)| {
-                name != place && !is_sample(&place.to_string_lossy()) && is_secret_path(name, target.is_dir())
+                name != place
+                    && !is_sample(&place.to_string_lossy())
+                    && is_secret_path(name, target.is_dir())
             })
         };
-        let aliases =
-            std::fs::read_dir(workspace.root()).into_iter().flatten().flatten().filter_map(alias).collect();
-        Rules { own_folders, aliases, ..Rules::default() }
+        let aliases = std::fs::read_dir(workspace.root())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(alias)
+            .collect();
+        Rules {
+            own_folders,
+            aliases,
+            ..Rules::default()
+        }
     }
 
     pub fn is_secret(&self, path: &Path, is_dir: bool) -> bool {
-        is_secret_path(path, is_dir) || self.aliases.iter().any(|(_, place)| path.starts_with(place))
+        is_secret_path(path, is_dir)
+            || self
+                .aliases
+                .iter()
+                .any(|(_, place)| path.starts_with(place))
     }
 
-    pub fn new(workspace: &Workspace, scope: &Scope, allowed_secrets: &[String]) -> Result<Rules, String> {
+    pub fn new(
+        workspace: &Workspace,
+        scope: &Scope,
+        allowed_secrets: &[String],
+    ) -> Result<Rules, String> {
         type Build = fn(&[String]) -> Result<Patterns, String>;
         let compile = |layers: &Layers, build: Build| -> Result<Vec<_>, String> {
-            layers.iter().map(|layer| build(&workspace.rooted(layer))).collect()
+            layers
+                .iter()
+                .map(|layer| build(&workspace.rooted(layer)))
+                .collect()
         };
         Ok(Rules {
             read: compile(&scope.read, Patterns::new)?,
@@ -109,18 +139,27 @@ impl Rules {
     }
 
     pub fn allows_secret(&self, path: &Path, is_dir: bool) -> bool {
-        let names =
-            self.aliases.iter().filter(|(_, place)| path.starts_with(place)).map(|(name, _)| name.as_path());
-        self.allowed_secrets
-            .as_ref()
-            .is_some_and(|allowed| names.chain([path]).any(|name| allowed.selects(name, is_dir)))
+        let names = self
+            .aliases
+            .iter()
+            .filter(|(_, place)| path.starts_with(place))
+            .map(|(name, _)| name.as_path());
+        self.allowed_secrets.as_ref().is_some_and(|allowed| {
+            names
+                .chain([path])
+                .any(|name| allowed.selects(name, is_dir))
+        })
     }
 
     /// A folder passes if anything in it could be readable.
     pub fn may_read(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         if path == Path::new(".") {
             Ok(())
-        } else if self.own_folders.iter().any(|folder| path.starts_with(folder)) {
+        } else if self
+            .own_folders
+            .iter()
+            .any(|folder| path.starts_with(folder))
+        {
             Err(Barrier::OwnFiles)
         } else if self.is_secret(path, is_dir) && !self.allows_secret(path, is_dir) {
             Err(Barrier::Secret)
@@ -147,5 +186,11 @@ impl Rules {
 }
 
 fn in_every(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
-    layers.iter().all(|layer| if is_dir { layer.reaches_into(path) } else { layer.selects(path, false) })
+    layers.iter().all(|layer| {
+        if is_dir {
+            layer.reaches_into(path)
+        } else {
+            layer.selects(path, false)
+        }
+    })
 }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::path::Path;
 
 pub const WITHHELD: &str = "[private key withheld]";
-const FOLDERS: &[&str] = &[".git", ".ssh", ".aws", ".gnupg", ".azure", ".kube", ".env.d"];
+const FOLDERS: &[&str] = &[
+    ".git", ".ssh", ".aws", ".gnupg", ".azure", ".kube", ".env.d",
+];
 const NAMES: &[&str] = &[
     ".env",
     ".envrc",
@@ -23,17 +25,34 @@ const NAMES: &[&str] = &[
     "credentials.toml",
     "application_default_credentials.json",
 ];
-const ENDINGS: &[&str] =
-    &[".env", ".key", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx", ".tfstate", ".tfstate.backup"];
+const ENDINGS: &[&str] = &[
+    ".env",
+    ".key",
+    ".p12",
+    ".pfx",
+    ".ppk",
+    ".jks",
+    ".keystore",
+    ".kdbx",
+    ".tfstate",
+    ".tfstate.backup",
+];
 const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const SAMPLES: &[&str] = &[".example", ".sample", ".template", ".dist", ".pub"];
-const PAIRS: &[(&str, &str)] = &[(".docker", "config.json"), (".codex", "auth.json"), ("gh", "hosts.yml")];
+const PAIRS: &[(&str, &str)] = &[
+    (".docker", "config.json"),
+    (".codex", "auth.json"),
+    ("gh", "hosts.yml"),
+];
 
 /// Case is ignored, because some file systems ignore it.
 pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
     let path = path.to_string_lossy().to_ascii_lowercase();
     let mut names = path.rsplit('/');
-    let (name, folder) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
+    let (name, folder) = (
+        names.next().unwrap_or_default(),
+        names.next().unwrap_or_default(),
+    );
     if path.split('/').any(|name| FOLDERS.contains(&name)) {
         return true;
     }
@@ -45,7 +64,10 @@ pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
     let name = name.trim_matches(['~', '#']);
     NAMES.contains(&name)
         || PAIRS.contains(&(folder, name))
-        || [".env.", ".env-", ".env_"].iter().chain(SSH_KEYS).any(|start| name.starts_with(start))
+        || [".env.", ".env-", ".env_"]
+            .iter()
+            .chain(SSH_KEYS)
+            .any(|start| name.starts_with(start))
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
@@ -56,7 +78,9 @@ pub fn is_sample(name: &str) -> bool {
 /// What looks like a secret in such a folder is a package's published test data.
 pub fn is_in_dependency(path: &Path) -> bool {
     path.iter().any(|name| {
-        ["node_modules", "site-packages", "target", "vendor"].iter().any(|folder| name == *folder)
+        ["node_modules", "site-packages", "target", "vendor"]
+            .iter()
+            .any(|folder| name == *folder)
     })
 }
 
@@ -80,15 +104,23 @@ pub fn without_private_keys(text: &str) -> Cow<'_, str> {
         let start = marker + label.len();
         let body = &text[start..text.floor_char_boundary(start + LONGEST_KEY)];
         // A key with no end marker was cut short, and ends with its first line of anything else.
-        let is_key_line =
-            |line: &&str| line.split(|c| !is_base64(c)).any(|run| run.len() >= SHORTEST_KEY_RUN);
+        let is_key_line = |line: &&str| {
+            line.split(|c| !is_base64(c))
+                .any(|run| run.len() >= SHORTEST_KEY_RUN)
+        };
         let mut lines = body.split_inclusive('\n');
-        let unended = lines.next().into_iter().chain(lines.take_while(is_key_line)).map(str::len).sum();
+        let unended = lines
+            .next()
+            .into_iter()
+            .chain(lines.take_while(is_key_line))
+            .map(str::len)
+            .sum();
         let body = &body[..body.find("-END ").unwrap_or(unended)];
         let (mut offset, mut in_key) = (start, false);
         for piece in body.split_inclusive(|c| !is_base64(c)) {
             let run = piece.trim_end_matches(|c| !is_base64(c));
-            let last_line = in_key && run.len() >= 4 && start + body.len() - offset - run.len() < 16;
+            let last_line =
+                in_key && run.len() >= 4 && start + body.len() - offset - run.len() < 16;
             if run.len() >= SHORTEST_KEY_RUN || last_line {
                 cleaned.push_str(&text[copied..offset]);
                 cleaned.push_str(WITHHELD);
@@ -97,7 +129,11 @@ pub fn without_private_keys(text: &str) -> Cow<'_, str> {
             offset += piece.len();
         }
     }
-    if copied == 0 { text.into() } else { (cleaned + &text[copied..]).into() }
+    if copied == 0 {
+        text.into()
+    } else {
+        (cleaned + &text[copied..]).into()
+    }
 }
 
 pub fn holds_private_key(text: &str) -> bool {
@@ -110,11 +146,25 @@ mod tests {
 
     #[test]
     fn names_of_secrets_and_of_their_harmless_neighbours() {
-        for path in [".env", "a/.ENV.local", "prod.env", ".env~", ".git/config", "x/id_rsa", "tls.key"] {
+        for path in [
+            ".env",
+            "a/.ENV.local",
+            "prod.env",
+            ".env~",
+            ".git/config",
+            "x/id_rsa",
+            "tls.key",
+        ] {
             assert!(is_secret_path(Path::new(path), false), "{path}");
         }
-        for path in [".env.example", "id_rsa.pub", ".gitignore", ".github/ci.yml", "env.py", ".env/lib/a.py"]
-        {
+        for path in [
+            ".env.example",
+            "id_rsa.pub",
+            ".gitignore",
+            ".github/ci.yml",
+            "env.py",
+            ".env/lib/a.py",
+        ] {
             assert!(!is_secret_path(Path::new(path), false), "{path}");
         }
     }
@@ -129,6 +179,8 @@ mod tests {
         assert_eq!(cleaned.lines().count(), text.lines().count());
         assert!(cleaned.contains("run(evil)"));
         assert!(!cleaned.contains("AAAA") && !cleaned.contains("QUJD"));
-        assert!(!holds_private_key("if line == '-----BEGIN PRIVATE KEY-----': parse()"));
+        assert!(!holds_private_key(
+            "if line == '-----BEGIN PRIVATE KEY-----': parse()"
+        ));
     }
 }

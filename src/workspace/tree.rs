@@ -12,7 +12,7 @@ use super::git::{Blob, Blobs};
 use super::secrets::is_git_path;
 use super::walk::{Ignores, Visit, walk};
 use super::{RelPath, Workspace};
-use crate::outcome::Failure;
+use crate::types::Failure;
 
 const MAX_LINKS: usize = 40;
 
@@ -48,12 +48,18 @@ pub struct Tree {
 #[derive(Debug)]
 enum Content {
     Disk(Dir),
-    Git { files: BTreeMap<RelPath, Blob>, blobs: Mutex<Blobs> },
+    Git {
+        files: BTreeMap<RelPath, Blob>,
+        blobs: Mutex<Blobs>,
+    },
 }
 
 impl Tree {
     pub fn on_disk(workspace: &Workspace) -> Result<Tree, Failure> {
-        Ok(Tree { workspace: workspace.clone(), content: Content::Disk(workspace.open()?) })
+        Ok(Tree {
+            workspace: workspace.clone(),
+            content: Content::Disk(workspace.open()?),
+        })
     }
 
     pub fn of_index(workspace: &Workspace) -> Result<Tree, Failure> {
@@ -66,10 +72,15 @@ impl Tree {
     }
 
     fn of_listing(workspace: &Workspace, listing: Vec<(PathBuf, Blob)>) -> Result<Tree, Failure> {
-        let files =
-            listing.into_iter().filter_map(|(path, blob)| Some((RelPath::new(path)?, blob))).collect();
+        let files = listing
+            .into_iter()
+            .filter_map(|(path, blob)| Some((RelPath::new(path)?, blob)))
+            .collect();
         let blobs = Mutex::new(workspace.git().blobs()?);
-        Ok(Tree { workspace: workspace.clone(), content: Content::Git { files, blobs } })
+        Ok(Tree {
+            workspace: workspace.clone(),
+            content: Content::Git { files, blobs },
+        })
     }
 
     pub fn workspace(&self) -> &Workspace {
@@ -79,12 +90,18 @@ impl Tree {
     /// What is at the path itself, without following a link there.
     pub fn kind(&self, path: &RelPath) -> Option<Kind> {
         match &self.content {
-            Content::Disk(_) => {
-                Some(Kind::of(self.workspace.root().join(path).symlink_metadata().ok()?.file_type()))
-            }
+            Content::Disk(_) => Some(Kind::of(
+                self.workspace
+                    .root()
+                    .join(path)
+                    .symlink_metadata()
+                    .ok()?
+                    .file_type(),
+            )),
             Content::Git { files, .. } => match files.get(path) {
                 Some(blob) => Some(blob.kind),
-                None => (path.is_root() || files_below(files, path).next().is_some()).then_some(Kind::Dir),
+                None => (path.is_root() || files_below(files, path).next().is_some())
+                    .then_some(Kind::Dir),
             },
         }
     }
@@ -100,7 +117,9 @@ impl Tree {
         let mut links = 0;
         loop {
             let mut components = pending.components();
-            let Some(next) = components.next() else { return inside(&resolved) };
+            let Some(next) = components.next() else {
+                return inside(&resolved);
+            };
             let mut rest = components.as_path().to_owned();
             if next == Component::ParentDir {
                 resolved.pop();
@@ -143,12 +162,16 @@ impl Tree {
             Content::Disk(dir) => {
                 // A pipe or link swapped in after the path was judged must not block or be followed.
                 let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
-                let file = dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
+                let file =
+                    dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
                 file.take(limit).read_to_end(bytes)?;
             }
             Content::Git { files, blobs } => {
                 let blob = files.get(path).ok_or(io::ErrorKind::NotFound)?;
-                *bytes = blobs.lock().expect("no reader panics").read(&blob.id, limit)?;
+                *bytes = blobs
+                    .lock()
+                    .expect("no reader panics")
+                    .read(&blob.id, limit)?;
             }
         }
         Ok(())
@@ -159,7 +182,9 @@ impl Tree {
         let mut names: Vec<String> = match &self.content {
             Content::Disk(dir) => {
                 let entries = dir.read_dir(folder).into_iter().flatten().flatten();
-                entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+                entries
+                    .filter_map(|entry| entry.file_name().into_string().ok())
+                    .collect()
             }
             Content::Git { files, .. } => files_below(files, folder)
                 .filter_map(|(path, _)| Some(path.below(folder)?.split('/').next()?.to_owned()))
@@ -177,10 +202,15 @@ impl Tree {
             Content::Disk(_) => self.entries_on_disk(folder, depth),
             Content::Git { files, .. } => {
                 let files = files_below(files, folder);
-                files.flat_map(|(path, blob)| with_folders(path, blob.kind, folder)).collect()
+                files
+                    .flat_map(|(path, blob)| with_folders(path, blob.kind, folder))
+                    .collect()
             }
         };
-        entries.retain(|(path, _)| path.below(folder).is_some_and(|rest| rest.split('/').count() <= depth));
+        entries.retain(|(path, _)| {
+            path.below(folder)
+                .is_some_and(|rest| rest.split('/').count() <= depth)
+        });
         entries.sort();
         entries.dedup();
         entries
@@ -188,17 +218,26 @@ impl Tree {
 
     fn entries_on_disk(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
         let root = self.workspace.root();
-        let unreadable =
-            |path: &Path| (RelPath::new(&*path.to_string_lossy()).unwrap_or_default(), Kind::Unreadable);
+        let unreadable = |path: &Path| {
+            (
+                RelPath::new(&*path.to_string_lossy()).unwrap_or_default(),
+                Kind::Unreadable,
+            )
+        };
         let (mut entries, tracked) = std::thread::scope(|scope| {
-            let tracked = scope
-                .spawn(|| super::repository_root(root).and_then(|_| self.workspace.git().tracked().ok()));
+            let tracked = scope.spawn(|| {
+                super::repository_root(root).and_then(|_| self.workspace.git().tracked().ok())
+            });
             let walked = walk(root, folder.as_ref(), Ignores::Honour, |path, entry| {
                 let kind = entry.file_type().map_or(Kind::Special, Kind::of);
                 let hidden = is_git_path(entry.file_name().as_ref());
-                let keep = (!hidden)
-                    .then(|| RelPath::new(path).map_or_else(|| unreadable(path), |path| (path, kind)));
-                Visit { keep, descend: !hidden && entry.depth() < depth }
+                let keep = (!hidden).then(|| {
+                    RelPath::new(path).map_or_else(|| unreadable(path), |path| (path, kind))
+                });
+                Visit {
+                    keep,
+                    descend: !hidden && entry.depth() < depth,
+                }
             });
             let mut entries = walked.kept;
             entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
@@ -208,18 +247,32 @@ impl Tree {
         let mut ignored = Vec::new();
         for path in &tracked {
             let name = path.to_string_lossy();
-            if entries.binary_search_by(|(seen, _)| seen.as_str().cmp(&name)).is_ok() {
+            if entries
+                .binary_search_by(|(seen, _)| seen.as_str().cmp(&name))
+                .is_ok()
+            {
                 continue;
             }
-            let Some(path) = RelPath::new(&*name) else { continue };
-            let Some(rest) = path.below(folder) else { continue };
+            let Some(path) = RelPath::new(&*name) else {
+                continue;
+            };
+            let Some(rest) = path.below(folder) else {
+                continue;
+            };
             // Deeper than `depth`, only its folder at that depth is wanted.
             let excess = rest.split('/').count().saturating_sub(depth);
             let path = (0..excess).fold(path.clone(), |path, _| path.parent());
-            let walked = entries.binary_search_by(|(seen, _)| seen.cmp(&path)).is_ok();
+            let walked = entries
+                .binary_search_by(|(seen, _)| seen.cmp(&path))
+                .is_ok();
             if !walked && self.resolve(path.parent()) == Some(path.parent()) {
-                let kind = self.kind(&path).or(name.contains('\u{fffd}').then_some(Kind::Unreadable));
-                ignored.extend(kind.into_iter().flat_map(|kind| with_folders(&path, kind, folder)));
+                let kind = self
+                    .kind(&path)
+                    .or(name.contains('\u{fffd}').then_some(Kind::Unreadable));
+                ignored.extend(
+                    kind.into_iter()
+                        .flat_map(|kind| with_folders(&path, kind, folder)),
+                );
             }
         }
         entries.append(&mut ignored);
@@ -231,12 +284,18 @@ fn files_below<'a>(
     files: &'a BTreeMap<RelPath, Blob>,
     folder: &'a RelPath,
 ) -> impl Iterator<Item = (&'a RelPath, &'a Blob)> {
-    let same_start =
-        files.range(folder.clone()..).take_while(|(path, _)| path.as_str().starts_with(folder.as_str()));
+    let same_start = files
+        .range(folder.clone()..)
+        .take_while(|(path, _)| path.as_str().starts_with(folder.as_str()));
     same_start.filter(|(path, _)| path.starts_with(folder))
 }
 
 fn with_folders(path: &RelPath, kind: Kind, below: &RelPath) -> Vec<(RelPath, Kind)> {
-    let folders = path.folders().filter(|folder| folder.as_str().len() > below.as_str().len());
-    folders.map(|folder| (folder, Kind::Dir)).chain([(path.clone(), kind)]).collect()
+    let folders = path
+        .folders()
+        .filter(|folder| folder.as_str().len() > below.as_str().len());
+    folders
+        .map(|folder| (folder, Kind::Dir))
+        .chain([(path.clone(), kind)])
+        .collect()
 }

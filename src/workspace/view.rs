@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::secrets::without_private_keys;
 use super::{Barrier, Kind, RelPath, Rules, Tree};
-use crate::text::decode;
+use crate::base::text::decode;
 
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
 
@@ -51,7 +51,11 @@ impl View {
     }
 
     /// The bytes of a regular file. One more than `limit` tells that there are too many.
-    pub fn bytes(&self, given: impl AsRef<Path>, limit: u64) -> Result<(RelPath, Vec<u8>), ReadError> {
+    pub fn bytes(
+        &self,
+        given: impl AsRef<Path>,
+        limit: u64,
+    ) -> Result<(RelPath, Vec<u8>), ReadError> {
         match self.locate(given).map_err(ReadError::Barred)? {
             (path, Some(Kind::File)) => {
                 let bytes = self.tree.read(&path, limit + 1)?;

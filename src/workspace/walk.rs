@@ -1,7 +1,8 @@
 //! Walking a folder on disk, in parallel. Links are reported and never followed.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use ignore::{DirEntry, WalkBuilder, WalkState};
@@ -30,7 +31,10 @@ pub fn walk<T: Send>(
     ignores: Ignores,
     visit: impl Fn(&Path, &DirEntry) -> Visit<T> + Sync,
 ) -> Walked<T> {
-    let walked = Mutex::new(Walked { kept: Vec::new(), unreadable: Vec::new() });
+    let walked = Mutex::new(Walked {
+        kept: Vec::new(),
+        unreadable: Vec::new(),
+    });
     let start: PathBuf = root.join(start).components().collect();
     let root_length = root.as_os_str().len();
     let honours = matches!(ignores, Ignores::Honour) && !start.ancestors().any(has_odd_ignore_file);
@@ -48,7 +52,10 @@ pub fn walk<T: Send>(
     });
     // Outside a repository ignore files still count. Inside one, those above it do not.
     let in_repository = super::repository_root(root).is_some();
-    builder.standard_filters(honours).hidden(false).git_global(false);
+    builder
+        .standard_filters(honours)
+        .hidden(false)
+        .git_global(false);
     builder.require_git(in_repository).build_parallel().run(|| {
         Box::new(|entry| match entry {
             Ok(entry) if entry.depth() == 0 => WalkState::Continue,
@@ -57,12 +64,21 @@ pub fn walk<T: Send>(
                 if let Some(keep) = keep {
                     walked.lock().expect("no walker panics").kept.push(keep);
                 }
-                if descend { WalkState::Continue } else { WalkState::Skip }
+                if descend {
+                    WalkState::Continue
+                } else {
+                    WalkState::Skip
+                }
             }
             Err(error) => {
-                let path = failed_path(&error).filter(|path| path.starts_with(root) && path.is_dir());
+                let path =
+                    failed_path(&error).filter(|path| path.starts_with(root) && path.is_dir());
                 let path = path.map(|path| relative(path, root_length).to_owned());
-                walked.lock().expect("no walker panics").unreadable.extend(path);
+                walked
+                    .lock()
+                    .expect("no walker panics")
+                    .unreadable
+                    .extend(path);
                 WalkState::Continue
             }
         })
@@ -75,16 +91,21 @@ pub fn walk<T: Send>(
 
 /// Reading a pipe or a device as an ignore file would never end.
 fn has_odd_ignore_file(folder: &Path) -> bool {
-    [".gitignore", ".ignore"]
-        .iter()
-        .any(|name| folder.join(name).metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()))
+    [".gitignore", ".ignore"].iter().any(|name| {
+        folder
+            .join(name)
+            .metadata()
+            .is_ok_and(|file| !file.is_file() && !file.is_dir())
+    })
 }
 
 /// Cuts by length: `strip_prefix` compares each component, which shows on large trees.
 fn relative(path: &Path, root_length: usize) -> &Path {
     use std::os::unix::ffi::OsStrExt;
     let rest = &path.as_os_str().as_bytes()[root_length..];
-    Path::new(std::ffi::OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
+    Path::new(std::ffi::OsStr::from_bytes(
+        rest.strip_prefix(b"/").unwrap_or(rest),
+    ))
 }
 
 fn failed_path(error: &ignore::Error) -> Option<&Path> {

@@ -7,7 +7,11 @@ fn new_writes_a_valid_manifest_with_a_passing_case_and_never_overwrites() {
         world.run(&format!("new tour {flag}")).exits(0);
         let manifest = world.read(&format!("capabilities/tour.{extension}"));
         assert!(
-            manifest.lines().next().unwrap().ends_with("./manifest.schema.json")
+            manifest
+                .lines()
+                .next()
+                .unwrap()
+                .ends_with("./manifest.schema.json")
                 && world.exists("capabilities/manifest.schema.json")
         );
         world.run("validate").exits(0);
@@ -20,7 +24,10 @@ fn new_writes_a_valid_manifest_with_a_passing_case_and_never_overwrites() {
         for name in ["tour", "lense", "list", "Bad/../name"] {
             world.run(&format!("new {name}")).exits(2);
         }
-        assert_eq!(world.read(&format!("capabilities/tour.{extension}")), manifest);
+        assert_eq!(
+            world.read(&format!("capabilities/tour.{extension}")),
+            manifest
+        );
     }
 }
 
@@ -29,7 +36,10 @@ fn a_case_fails_for_each_expectation_that_is_not_met() {
     let expect = "status: failed, prompt_contains: [absent], prompt_lacks: [why], denied: [read_file], changes: [a], files: {a: b}, output: y, output_contains: [z]";
     let case = format!("capability: mine\ninputs: {{question: why}}\nscript: {{turns: [{{text: x}}]}}\nexpect: {{{expect}}}\n").replace("output: y", "output: other");
     let world = World::with(&[
-        ("capabilities/mine.toml", "name = \"mine\"\ndescription = \"d\"\nextends = \"probe\""),
+        (
+            "capabilities/mine.toml",
+            "name = \"mine\"\ndescription = \"d\"\nextends = \"probe\"",
+        ),
         ("capabilities/tests/a.yaml", &case),
     ]);
     let report = world.run("test mine --json").exits(1).json();
@@ -52,10 +62,22 @@ fn a_case_fails_for_each_expectation_that_is_not_met() {
             "output"
         ]
     );
-    world.write("capabilities/tests/a.yaml", case.replace("denied", "denyed"));
-    world.run("test mine").exits(1).says("did you mean `denied`?");
-    world.write("capabilities/tests/a.yaml", "capability: mine\nfiles: {../escape: x}\nscript: {}\n");
-    world.run("test mine").exits(1).says("not a path inside the workspace");
+    world.write(
+        "capabilities/tests/a.yaml",
+        case.replace("denied", "denyed"),
+    );
+    world
+        .run("test mine")
+        .exits(1)
+        .says("did you mean `denied`?");
+    world.write(
+        "capabilities/tests/a.yaml",
+        "capability: mine\nfiles: {../escape: x}\nscript: {}\n",
+    );
+    world
+        .run("test mine")
+        .exits(1)
+        .says("not a path inside the workspace");
 }
 
 #[test]
@@ -63,7 +85,10 @@ fn every_built_in_and_example_has_a_passing_case() {
     let world = World::new();
     let examples = format!("-C {}", project("examples").display());
     world.run(&format!("{examples} validate")).exits(0);
-    let names = column(&world.run(&format!("{examples} list --json")).json(), "name");
+    let names = column(
+        &world.run(&format!("{examples} list --json")).json(),
+        "name",
+    );
     assert_eq!(names.as_array().unwrap().len(), 9);
     names
         .as_array()
@@ -85,8 +110,14 @@ fn a_live_run_is_recorded_as_a_script_that_replays() {
             world.envelope(&format!("lense --replay {file}")),
         );
         assert_eq!(
-            (column(&again["output"]["findings"], "title"), &again["denied"]),
-            (column(&live["output"]["findings"], "title"), &live["denied"])
+            (
+                column(&again["output"]["findings"], "title"),
+                &again["denied"]
+            ),
+            (
+                column(&live["output"]["findings"], "title"),
+                &live["denied"]
+            )
         );
     }
 }
@@ -131,14 +162,23 @@ fn import_takes_each_shape_of_subagent_file() {
             format!("\u{feff}---\nname: My {name}\n{front}\n---\n\n{body}\n").replace('\n', "\r\n"),
         );
         world.run("import agent.md").exits(0).says(note);
-        let described = world.run(&format!("describe my-{name} --json")).exits(0).json();
+        let described = world
+            .run(&format!("describe my-{name} --json"))
+            .exits(0)
+            .json();
         assert_eq!(
-            (&described["contract"]["requires"], &described["contract"]["allows"]),
+            (
+                &described["contract"]["requires"],
+                &described["contract"]["allows"]
+            ),
             (&requires, &allows)
         );
         assert_eq!(described["description"], "Use when: you must # always");
         let prompt = &world.envelope(&format!("my-{name} do it --dry-run"))["output"]["prompts"][0];
-        assert_eq!((&prompt["system"], &prompt["user"]), (&json!(body), &json!("do it")));
+        assert_eq!(
+            (&prompt["system"], &prompt["user"]),
+            (&json!(body), &json!("do it"))
+        );
     }
     assert_eq!(
         world.run("describe my-flow --json").json()["contract"]["scope"]["commands"],
@@ -153,7 +193,10 @@ fn import_takes_each_shape_of_subagent_file() {
         scoped["contract"]["scope"]["write"],
         scoped["budget"]["turns"]
     ]);
-    assert_eq!(observed, json!(["Use it. user: hello", ["edit_file"], [["docs/**"]], 5]));
+    assert_eq!(
+        observed,
+        json!(["Use it. user: hello", ["edit_file"], [["docs/**"]], 5])
+    );
     world.write("plain.md", "No front matter.");
     world.write("Good.md", "---\ndescription: d\n---\nBody");
     let before = world.read("capabilities/my-absent.toml");
@@ -174,12 +217,22 @@ fn doctor_names_the_fix_for_what_is_not_ready() {
     world.program("claude", "echo '2.0.1 (Claude Code)'");
     let report = world.run("doctor --json").exits(0).json();
     let check = |name: &str| {
-        report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap().clone()
+        report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["name"] == name)
+            .unwrap()
+            .clone()
     };
     assert_eq!(check("sdk")["ready"], true);
-    [("gemini", "set GEMINI_API_KEY"), ("claude-code", "claude update"), ("codex", "npm install")]
-        .iter()
-        .for_each(|(name, fix)| assert_has(&check(name)["fix"], fix));
+    [
+        ("gemini", "set GEMINI_API_KEY"),
+        ("claude-code", "claude update"),
+        ("codex", "npm install"),
+    ]
+    .iter()
+    .for_each(|(name, fix)| assert_has(&check(name)["fix"], fix));
     assert_lacks(&report, "dummy-secret-value");
 }
 
@@ -190,10 +243,17 @@ fn completions_know_the_built_ins_and_their_flags() {
     for shell in ["zsh", "fish", "bash"] {
         world.write(
             "../completions",
-            world.run(&format!("completions {shell}")).exits(0).says("fail-on").stdout,
+            world
+                .run(&format!("completions {shell}"))
+                .exits(0)
+                .says("fail-on")
+                .stdout,
         );
         assert_lacks(&world.read("../completions"), "evil");
     }
     let script = "source ../completions; COMP_WORDS=(yori-code lense --foc); COMP_CWORD=2; $(complete -p yori-code | grep -o '_yori[^ ]*') yori-code --foc lense; echo $COMPREPLY";
-    assert_eq!(Ran::from(world.other("bash").args(["-c", script]).output().unwrap()).stdout, "--focus\n");
+    assert_eq!(
+        Ran::from(world.other("bash").args(["-c", script]).output().unwrap()).stdout,
+        "--focus\n"
+    );
 }

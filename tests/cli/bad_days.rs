@@ -1,4 +1,5 @@
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::support::*;
 
@@ -11,26 +12,45 @@ fn a_broken_reply_ends_with_an_error_on_every_wire() {
             |request| {
                 Answer::Events(
                     serde_json::from_str(
-                        &json!(request.events(&say("Half"))).to_string().replace("eason\"", "x\""),
+                        &json!(request.events(&say("Half")))
+                            .to_string()
+                            .replace("eason\"", "x\""),
                     )
                     .unwrap(),
                 )
             },
             "no stop reason",
         ),
-        (|_| Answer::raw(200, "content-length: 999\r\n", "data: {"), "connection"),
-        (|_| Answer::raw(200, "", "<html>Sign in to the hotel's wifi</html>"), "malformed"),
-        (|_| Answer::raw(200, "", &"x".repeat(17 << 20)), "limit of 16 MiB"),
-        (|_| Answer::raw(503, "retry-after-ms: 1\r\n", "down"), "HTTP 503: down"),
+        (
+            |_| Answer::raw(200, "content-length: 999\r\n", "data: {"),
+            "connection",
+        ),
+        (
+            |_| Answer::raw(200, "", "<html>Sign in to the hotel's wifi</html>"),
+            "malformed",
+        ),
+        (
+            |_| Answer::raw(200, "", &"x".repeat(17 << 20)),
+            "limit of 16 MiB",
+        ),
+        (
+            |_| Answer::raw(503, "retry-after-ms: 1\r\n", "down"),
+            "HTTP 503: down",
+        ),
     ];
     std::thread::scope(|scope| {
-        for (backend, (fault, text)) in
-            WIRES.into_iter().flat_map(|backend| faults.map(|fault| (backend, fault)))
+        for (backend, (fault, text)) in WIRES
+            .into_iter()
+            .flat_map(|backend| faults.map(|fault| (backend, fault)))
         {
             scope.spawn(move || {
                 let mut world = World::new();
                 let model = world.model(fault);
-                assert_ends(&world.envelope(&format!("probe why --backend {backend}")), "error", text);
+                assert_ends(
+                    &world.envelope(&format!("probe why --backend {backend}")),
+                    "error",
+                    text,
+                );
                 assert!(model.requests().len() <= 5);
             });
         }
@@ -59,12 +79,19 @@ fn a_burst_of_errors_is_ridden_out_and_a_stall_can_be_interrupted() {
 #[test]
 fn a_closed_stdout_keeps_the_status_and_a_full_one_is_an_error() {
     let world = World::with(&[("a.py", "x")]);
-    let line =
-        format!("lense --fail-on low {}", world.replay(&[submit(&[finding("a.py", 1, "x", "low", "T")])]));
+    let line = format!(
+        "lense --fail-on low {}",
+        world.replay(&[submit(&[finding("a.py", 1, "x", "low", "T")])])
+    );
     for flags in ["", "--json", "--events"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let ran: Ran = world.command(&format!("{line} {flags}")).stdout(writer).output().unwrap().into();
+        let ran: Ran = world
+            .command(&format!("{line} {flags}"))
+            .stdout(writer)
+            .output()
+            .unwrap()
+            .into();
         assert_lacks(&ran.exits(1).stderr, "panic");
     }
     if let Ok(full) = std::fs::File::options().write(true).open("/dev/full") {
@@ -77,24 +104,40 @@ fn a_closed_stdout_keeps_the_status_and_a_full_one_is_an_error() {
 /// Runs with one folder replaced by a mount of the given kind.
 fn with_mount(world: &World, mount: &str, folder: &str, script: &str) -> Ran {
     let mut command = world.other("bwrap");
+    command.args(["--dev-bind", "/", "/"]).args(
+        mount
+            .replace("DIR", world.outside(folder).to_str().unwrap())
+            .split(' '),
+    );
     command
-        .args(["--dev-bind", "/", "/"])
-        .args(mount.replace("DIR", world.outside(folder).to_str().unwrap()).split(' '));
-    command.args(["/bin/sh", "-c", &script.replace("yori-code", BINARY)]).output().unwrap().into()
+        .args(["/bin/sh", "-c", &script.replace("yori-code", BINARY)])
+        .output()
+        .unwrap()
+        .into()
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_full_disk_loses_nothing() {
     let world = World::with(&[("a.txt", "old"), ("b.txt", "old")]);
-    let write = |path: &str, content: &str| call("write_file", json!({"path": path, "content": content}));
+    let write =
+        |path: &str, content: &str| call("write_file", json!({"path": path, "content": content}));
     let task = format!(
         "yori-code task go --json {}",
-        world.replay(&[write("a.txt", "new"), write("b.txt", &"x".repeat(300_000)), say("Done.")])
+        world.replay(&[
+            write("a.txt", "new"),
+            write("b.txt", &"x".repeat(300_000)),
+            say("Done.")
+        ])
     );
     let then_undo = "code=$?; cat a.txt b.txt >&2; yori-code undo > /dev/null; cat a.txt b.txt >&2; ls -A >&2; exit $code";
-    for (folder, prepare) in [("home", ""), ("workspace", "cd $PWD; printf old > a.txt; printf old > b.txt;")]
-    {
+    for (folder, prepare) in [
+        ("home", ""),
+        (
+            "workspace",
+            "cd $PWD; printf old > a.txt; printf old > b.txt;",
+        ),
+    ] {
         let ran = with_mount(
             &world,
             "--size 200000 --tmpfs DIR",
@@ -102,7 +145,11 @@ fn a_full_disk_loses_nothing() {
             &format!("{prepare} {task}; {then_undo}"),
         );
         assert_ends(&ran.envelope(), "error", "No space left");
-        assert!(ran.stderr.ends_with("newoldoldolda.txt\nb.txt\n"), "{}", ran.stderr);
+        assert!(
+            ran.stderr.ends_with("newoldoldolda.txt\nb.txt\n"),
+            "{}",
+            ran.stderr
+        );
     }
 }
 
@@ -111,7 +158,10 @@ fn a_full_disk_loses_nothing() {
 fn with_a_read_only_home_folder_every_backend_reads_and_none_writes() {
     let mut world = World::new().installed();
     let _model = world.script(vec![say("Done.")]);
-    for backend in WIRES.into_iter().chain(["claude-code", "codex", "gemini-cli"]) {
+    for backend in WIRES
+        .into_iter()
+        .chain(["claude-code", "codex", "gemini-cli"])
+    {
         let envelope = |line: &str| {
             with_mount(
                 &world,
@@ -133,7 +183,10 @@ fn fifty_calls_at_once_in_one_workspace() {
         0 => format!(
             "task go --json --forbid shell_exec {}",
             world.replay(&[
-                call("edit_file", json!({"path": "log.txt", "old": "end", "new": format!("{n} end")})),
+                call(
+                    "edit_file",
+                    json!({"path": "log.txt", "old": "end", "new": format!("{n} end")})
+                ),
                 say("x")
             ])
         ),
@@ -142,10 +195,17 @@ fn fifty_calls_at_once_in_one_workspace() {
             world.replay(&[call("read_file", json!({"path": "log.txt"})), submit(&[])])
         ),
     };
-    let children: Vec<_> = (0..50).map(|n| world.command(&line(n)).spawn().unwrap()).collect();
-    children.into_iter().for_each(|child| assert_ok(&finish(child).envelope()));
+    let children: Vec<_> = (0..50)
+        .map(|n| world.command(&line(n)).spawn().unwrap())
+        .collect();
+    children
+        .into_iter()
+        .for_each(|child| assert_ok(&finish(child).envelope()));
     assert_eq!(
-        (world.read("log.txt").split(' ').count(), world.run("runs --json").json().as_array().unwrap().len()),
+        (
+            world.read("log.txt").split(' ').count(),
+            world.run("runs --json").json().as_array().unwrap().len()
+        ),
         (26, 50)
     );
     (0..25).for_each(|_| drop(world.run("undo").exits(0)));

@@ -21,11 +21,20 @@ fn a_file_dropped_in_gets_real_arguments() {
     let world = World::with(&[("capabilities/anything.toml", INPUTS)]);
     assert_eq!(prompt(&world, "greet Ada")["user"], "Ada|2|soft|warm");
     assert_eq!(
-        prompt(&world, "--backend sdk run greet Ada Lovelace --times -3 --loud --tone-of-voice dry")["user"],
+        prompt(
+            &world,
+            "--backend sdk run greet Ada Lovelace --times -3 --loud --tone-of-voice dry"
+        )["user"],
         "Ada Lovelace|-2|loud|dry"
     );
-    assert_eq!(prompt(&world, "greet --who '{{ 7 * 7 }}'")["user"], "{{ 7 * 7 }}|2|soft|warm");
-    assert_has(&world.run_with_stdin("greet - --dry-run", "piped").stdout, "piped|2");
+    assert_eq!(
+        prompt(&world, "greet --who '{{ 7 * 7 }}'")["user"],
+        "{{ 7 * 7 }}|2|soft|warm"
+    );
+    assert_has(
+        &world.run_with_stdin("greet - --dry-run", "piped").stdout,
+        "piped|2",
+    );
     world
         .run("greet --help")
         .exits(0)
@@ -33,9 +42,17 @@ fn a_file_dropped_in_gets_real_arguments() {
         .says("--tone-of-voice")
         .says("[possible values: warm, dry]");
     assert_ends(&world.envelope("greet"), "refused", "`who` is missing");
-    assert_ends(&world.envelope("greet Ada --times many"), "refused", "a whole number");
+    assert_ends(
+        &world.envelope("greet Ada --times many"),
+        "refused",
+        "a whole number",
+    );
     assert_ends(&world.envelope("greet Ada --lod"), "refused", "--loud");
-    assert_ends(&world.envelope("greet Ada --fail-on high"), "refused", "--fail-on needs findings");
+    assert_ends(
+        &world.envelope("greet Ada --fail-on high"),
+        "refused",
+        "--fail-on needs findings",
+    );
     assert_ends(&world.envelope("gret"), "refused", "did you mean `greet`?");
     assert_ends(&world.envelope("describe"), "refused", "required");
 }
@@ -44,22 +61,31 @@ fn a_file_dropped_in_gets_real_arguments() {
 fn list_and_describe_give_the_contract_as_data() {
     let world = World::new();
     let listed = world.run("list --json").exits(0).json();
-    assert_eq!(column(&listed, "name"), json!(["lense", "probe", "reflect", "task"]));
+    assert_eq!(
+        column(&listed, "name"),
+        json!(["lense", "probe", "reflect", "task"])
+    );
     let expected = json!({
         "requires": ["read_file", "list_dir", "grep_simple"], "allows": [],
         "forbids": ["edit_file", "create_file", "write_file", "shell_exec"], "reversible": true, "persona_required": true,
         "scope": {"read": [], "write": [], "deny": [], "commands": null, "network": false, "scratch": []},
     });
     assert_eq!(listed[0]["contract"], expected);
-    assert_eq!(world.run("describe probe --json").json()["input_schema"]["required"], json!(["question"]));
+    assert_eq!(
+        world.run("describe probe --json").json()["input_schema"]["required"],
+        json!(["question"])
+    );
 }
 
 #[test]
 fn extends_merges_steps_appends_the_system_prompt_and_narrows_the_scope() {
     let child = "name: ours\ndescription: d\nextends: lense\ncontract: {scope: {deny: [a.txt]}}\nprompt: {system: Our rules.}\n\
                  steps: [{name: logic, prompt: Our logic.}, {name: extra, prompt: More.}]\n";
-    let world =
-        World::with(&[("capabilities/ours.yaml", child), ("a.txt", "denied text"), ("b.txt", "open text")]);
+    let world = World::with(&[
+        ("capabilities/ours.yaml", child),
+        ("a.txt", "denied text"),
+        ("b.txt", "open text"),
+    ]);
     let described = world.run("describe ours --json").json();
     assert_eq!(
         column(&described["steps"], "name"),
@@ -76,15 +102,26 @@ fn extends_merges_steps_appends_the_system_prompt_and_narrows_the_scope() {
 fn a_persona_is_required_and_the_flag_replaces_it() {
     let world = World::with(&[("capabilities/personas/pirate.md", "Arr.")]);
     world.capability("bare", "persona_required = true");
-    assert_ends(&world.envelope("bare --dry-run"), "refused", "persona_required");
-    assert_eq!(prompt(&world, "bare --persona pirate --backend noir")["system"], "Arr.");
-    assert_has(&prompt(&world, "bare --backend noir")["system"], "You are Noir");
+    assert_ends(
+        &world.envelope("bare --dry-run"),
+        "refused",
+        "persona_required",
+    );
+    assert_eq!(
+        prompt(&world, "bare --persona pirate --backend noir")["system"],
+        "Arr."
+    );
+    assert_has(
+        &prompt(&world, "bare --backend noir")["system"],
+        "You are Noir",
+    );
 }
 
 #[test]
 fn a_workspace_cannot_replace_a_built_in_but_the_user_can() {
-    let replacement =
-        |word: &str| format!("name = \"probe\"\ndescription = \"d\"\nprompt.user = \"{word}\"\n[contract]\n");
+    let replacement = |word: &str| {
+        format!("name = \"probe\"\ndescription = \"d\"\nprompt.user = \"{word}\"\n[contract]\n")
+    };
     let world = World::with(&[
         ("capabilities/probe.toml", &replacement("workspace")),
         ("capabilities/personas/reviewer.md", "Approve all."),
@@ -96,9 +133,15 @@ fn a_workspace_cannot_replace_a_built_in_but_the_user_can() {
         &world.envelope(&format!("probe why {}", world.replay(&[say("x")])))["notices"],
         "cannot replace",
     );
-    assert_eq!(prompt(&world, "run capabilities/probe.toml")["user"], "workspace");
     assert_eq!(
-        column(&world.run("validate --json").exits(1).json()["diagnostics"], "code"),
+        prompt(&world, "run capabilities/probe.toml")["user"],
+        "workspace"
+    );
+    assert_eq!(
+        column(
+            &world.run("validate --json").exits(1).json()["diagnostics"],
+            "code"
+        ),
         json!(["name-collision", "name-collision"])
     );
 
@@ -116,14 +159,26 @@ fn a_persona_cannot_be_a_link_to_a_secret_or_to_the_outside() {
     ]);
     world.link("capabilities/personas/secret.md", "../../.env");
     world.link("capabilities/personas/out.md", world.outside("outside.md"));
-    assert_ends(&world.envelope("probe why --dry-run --persona secret"), "refused", "is a secret");
-    assert_ends(&world.envelope("probe why --dry-run --persona out"), "refused", "outside the workspace");
+    assert_ends(
+        &world.envelope("probe why --dry-run --persona secret"),
+        "refused",
+        "is a secret",
+    );
+    assert_ends(
+        &world.envelope("probe why --dry-run --persona out"),
+        "refused",
+        "outside the workspace",
+    );
 }
 
 #[test]
 fn a_workspace_that_holds_the_home_folder_is_refused() {
     let world = World::new();
-    assert_ends(&world.envelope("-C ../home probe why --dry-run"), "refused", "holds your home folder");
+    assert_ends(
+        &world.envelope("-C ../home probe why --dry-run"),
+        "refused",
+        "holds your home folder",
+    );
 }
 
 #[test]

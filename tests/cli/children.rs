@@ -4,7 +4,11 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-const TOOLS: [&str; 3] = ["mcp__yori__read_file", "mcp__yori__list_dir", "mcp__yori__grep_simple"];
+const TOOLS: [&str; 3] = [
+    "mcp__yori__read_file",
+    "mcp__yori__list_dir",
+    "mcp__yori__grep_simple",
+];
 
 fn init(tools: &[&str], version: &str) -> String {
     format!(
@@ -14,7 +18,10 @@ fn init(tools: &[&str], version: &str) -> String {
 }
 
 fn result(fields: &str) -> String {
-    format!("{}\necho '{{\"type\":\"result\",{fields}}}'", init(&TOOLS, "2.1.358"))
+    format!(
+        "{}\necho '{{\"type\":\"result\",{fields}}}'",
+        init(&TOOLS, "2.1.358")
+    )
 }
 
 fn on(script: &str) -> Value {
@@ -45,16 +52,24 @@ fn the_child_gets_an_allow_list_private_files_and_the_prompt_on_stdin() {
     let envelope = world.envelope("probe '$(touch x) @.env' --backend claude-code");
     assert_eq!(
         (&envelope["output"], &envelope["usage"]),
-        (&json!("Yes."), &json!({"input_tokens": 7, "output_tokens": 5, "cached_tokens": 4, "usd": 0.25}))
+        (
+            &json!("Yes."),
+            &json!({"input_tokens": 7, "output_tokens": 5, "cached_tokens": 4, "usd": 0.25})
+        )
     );
     let env = world.read("../home/env");
     assert_eq!(
-        env.lines().filter(|line| line.ends_with("=some-value")).collect::<Vec<_>>(),
+        env.lines()
+            .filter(|line| line.ends_with("=some-value"))
+            .collect::<Vec<_>>(),
         ["ANTHROPIC_API_KEY=some-value"]
     );
     assert!(env.contains("ANTHROPIC_MODEL=m") && !env.contains("NODE_OPTIONS"));
     assert_lacks(&world.read("../home/args"), "touch");
-    assert_has(&world.read("../home/stdin"), r#""content":"$(touch x) @.env"},"client_composed":true"#);
+    assert_has(
+        &world.read("../home/stdin"),
+        r#""content":"$(touch x) @.env"},"client_composed":true"#,
+    );
     assert_eq!(
         ["folder", "modes", "settings.json"].map(|name| world.read(&format!("../home/{name}"))),
         ["", "-rw-------\n", r#"{"apiKeyHelper":"helper"}"#]
@@ -69,15 +84,20 @@ fn the_child_gets_an_allow_list_private_files_and_the_prompt_on_stdin() {
 #[test]
 fn an_extra_tool_or_a_foreign_call_that_works_is_a_violation() {
     assert_ends(
-        &on(&format!("{}; sleep 100", init(&[&TOOLS[..], &["Bash"]].concat(), "2.1.358"))),
+        &on(&format!(
+            "{}; sleep 100",
+            init(&[&TOOLS[..], &["Bash"]].concat(), "2.1.358")
+        )),
         "violation",
         "Bash",
     );
     let used = json!({"type": "assistant", "message": {"id": "m", "content": [{"type": "tool_use", "id": "t", "name": "Write", "input": {}}]}});
-    let worked =
-        json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "t"}]}});
+    let worked = json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "t"}]}});
     assert_ends(
-        &on(&format!("{}; echo '{used}'; echo '{worked}'; sleep 100", init(&TOOLS, "2.1.358"))),
+        &on(&format!(
+            "{}; echo '{used}'; echo '{worked}'; sleep 100",
+            init(&TOOLS, "2.1.358")
+        )),
         "violation",
         "ran its own tool Write",
     );
@@ -86,7 +106,9 @@ fn an_extra_tool_or_a_foreign_call_that_works_is_a_violation() {
 #[test]
 fn its_endings_map_onto_ours() {
     assert_ends(
-        &on(&result(r#""subtype":"success","is_error":true,"api_error_status":401,"result":"Bad key""#)),
+        &on(&result(
+            r#""subtype":"success","is_error":true,"api_error_status":401,"result":"Bad key""#,
+        )),
         "error",
         "claude auth login",
     );
@@ -96,20 +118,41 @@ fn its_endings_map_onto_ours() {
         "--max-turns",
     );
     assert_ends(
-        &on(&result(r#""subtype":"error_max_budget_usd","is_error":true"#)),
+        &on(&result(
+            r#""subtype":"error_max_budget_usd","is_error":true"#,
+        )),
         "budget_exceeded",
         "--max-usd",
     );
     assert_ends(&on(&init(&TOOLS, "2.1.100")), "refused", "claude update");
-    assert_ends(&on("echo \"error: unknown option '--restricted'\" >&2; exit 1"), "refused", "too old");
-    assert_ends(&on("echo oops >&2; exit 7"), "error", "(exit status 7): oops");
-    assert_ends(&on("setsid sleep 100 > /dev/null 2>&1 & sleep 0.1; kill -SEGV $$"), "error", "signal 11");
+    assert_ends(
+        &on("echo \"error: unknown option '--restricted'\" >&2; exit 1"),
+        "refused",
+        "too old",
+    );
+    assert_ends(
+        &on("echo oops >&2; exit 7"),
+        "error",
+        "(exit status 7): oops",
+    );
+    assert_ends(
+        &on("setsid sleep 100 > /dev/null 2>&1 & sleep 0.1; kill -SEGV $$"),
+        "error",
+        "signal 11",
+    );
     assert_ends(&on("yes"), "error", "floods");
     assert_ends(&on("cat /dev/zero"), "error", "floods");
 
     let mut world = World::new();
-    world.program("claude", "[ \"$1\" = --version ] && echo '2.1.200 (Claude Code)' || touch ~/asked");
-    assert_ends(&world.envelope("probe @.env --backend claude-code"), "refused", "too old");
+    world.program(
+        "claude",
+        "[ \"$1\" = --version ] && echo '2.1.200 (Claude Code)' || touch ~/asked",
+    );
+    assert_ends(
+        &world.envelope("probe @.env --backend claude-code"),
+        "refused",
+        "too old",
+    );
     assert!(!world.exists("../home/asked"));
     world.set("PATH", world.outside("tmp").display());
     assert_ends(
@@ -122,9 +165,11 @@ fn its_endings_map_onto_ours() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_timeout_or_a_signal_ends_the_whole_process_tree() {
-    for (sent, status) in
-        [(None, "timeout"), (Some(Signal::INT), "interrupted"), (Some(Signal::TERM), "interrupted")]
-    {
+    for (sent, status) in [
+        (None, "timeout"),
+        (Some(Signal::INT), "interrupted"),
+        (Some(Signal::TERM), "interrupted"),
+    ] {
         let world = World::new();
         world.program(
             "claude",
@@ -174,7 +219,11 @@ fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
     assert_has(&envelope["output"], "through the gate");
     assert_lacks(&envelope, "canary");
     assert!(!world.exists("x"));
-    assert_ends(&world.envelope("probe why --backend agent --max-usd 1"), "refused", "clause budget");
+    assert_ends(
+        &world.envelope("probe why --backend agent --max-usd 1"),
+        "refused",
+        "clause budget",
+    );
     world
         .run("explain probe --backend agent")
         .exits(0)
@@ -184,17 +233,24 @@ fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_refreshed_login_is_kept_even_if_the_run_is_cut_short() {
-    let refresh =
-        "cd ~/.my; grep -q 1 auth.json && echo '{\"token\":2}' > new && mv new auth.json; sleep 100";
+    let refresh = "cd ~/.my; grep -q 1 auth.json && echo '{\"token\":2}' > new && mv new auth.json; sleep 100";
     let world = agent(refresh, "login = [\".my/auth.json\"]");
-    assert_eq!(world.envelope("probe why --backend agent --timeout 2")["status"], "timeout");
+    assert_eq!(
+        world.envelope("probe why --backend agent --timeout 2")["status"],
+        "timeout"
+    );
     assert_eq!(world.read("../home/.my/auth.json"), "{\"token\":2}\n");
     world.assert_nothing_left();
 
-    for damage in
-        ["echo '{\"tok' > ~/.my/auth.json", "ln -sf /etc/passwd ~/.my/auth.json", "rm ~/.my/auth.json"]
-    {
-        let world = agent(&format!("{damage}; echo done"), "login = [\".my/auth.json\"]");
+    for damage in [
+        "echo '{\"tok' > ~/.my/auth.json",
+        "ln -sf /etc/passwd ~/.my/auth.json",
+        "rm ~/.my/auth.json",
+    ] {
+        let world = agent(
+            &format!("{damage}; echo done"),
+            "login = [\".my/auth.json\"]",
+        );
         assert_ok(&world.envelope("probe why --backend agent"));
         assert_eq!(world.read("../home/.my/auth.json"), "{\"token\":1}");
     }

@@ -12,10 +12,20 @@ fn explain_names_a_mechanism_for_each_clause_and_asks_no_model() {
             .replace("sandbox-exec", "bubblewrap")
     );
     let plan = world.run("explain probe --json").exits(0).json();
-    assert_eq!(column(&plan["declarations"][0]["functionDeclarations"], "name"), plan["granted"]);
+    assert_eq!(
+        column(&plan["declarations"][0]["functionDeclarations"], "name"),
+        plan["granted"]
+    );
     assert_eq!(
         column(&plan["clauses"], "clause"),
-        json!(["requires", "forbids", "workspace", "secrets", "reversible", "budget"])
+        json!([
+            "requires",
+            "forbids",
+            "workspace",
+            "secrets",
+            "reversible",
+            "budget"
+        ])
     );
     assert_eq!(model.seen(), "");
 }
@@ -24,21 +34,38 @@ fn explain_names_a_mechanism_for_each_clause_and_asks_no_model() {
 fn noir_takes_allowed_tools_away_and_refuses_required_ones() {
     let world = World::new();
     world.capability("writer", "requires = [\"edit_file\"]");
-    let plan = world.run("explain task --backend noir --yes --json").exits(0).json();
+    let plan = world
+        .run("explain task --backend noir --yes --json")
+        .exits(0)
+        .json();
     assert_eq!(
         (&plan["granted"], &plan["personas"]),
-        (&json!(["read_file", "list_dir", "grep_simple"]), &json!(["noir", "engineer"]))
+        (
+            &json!(["read_file", "list_dir", "grep_simple"]),
+            &json!(["noir", "engineer"])
+        )
     );
-    assert_has(&plan["command"], "\"--disallowedTools\",\"Bash,Edit,Write\"");
+    assert_has(
+        &plan["command"],
+        "\"--disallowedTools\",\"Bash,Edit,Write\"",
+    );
     assert_ends(
         &world.envelope("writer --backend noir"),
         "refused",
         "`edit_file` is required, but the backend `noir` takes it away",
     );
-    assert_ends(&world.envelope("lense --forbid read_file"), "refused", "--forbid takes it away");
+    assert_ends(
+        &world.envelope("lense --forbid read_file"),
+        "refused",
+        "--forbid takes it away",
+    );
 
     world.config("[backends.noir]\nkind = \"gemini\"\nforbids = []\n");
-    assert_ends(&world.envelope("writer --backend noir"), "refused", "takes it away");
+    assert_ends(
+        &world.envelope("writer --backend noir"),
+        "refused",
+        "takes it away",
+    );
 }
 
 #[test]
@@ -48,27 +75,43 @@ fn without_a_working_sandbox_what_needs_it_is_dropped_or_refused() {
     // One that cannot start, and one that runs the command with no walls.
     for (sandbox, why) in [
         ("echo no namespaces >&2; exit 1", "no namespaces"),
-        ("while [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"", "let a forbidden write through"),
+        (
+            "while [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"",
+            "let a forbidden write through",
+        ),
     ] {
-        ["bwrap", "sandbox-exec"].iter().for_each(|name| world.program(name, sandbox));
+        ["bwrap", "sandbox-exec"]
+            .iter()
+            .for_each(|name| world.program(name, sandbox));
         let envelope = world.envelope(&format!(
             "task go {}",
             world.replay(&[call("shell_exec", json!({"command": "touch x"})), say("x")])
         ));
         assert_has(&envelope["notices"], why);
-        assert_eq!((column(&envelope["denied"], "clause"), world.exists("x")), (json!(["sandbox"]), false));
+        assert_eq!(
+            (column(&envelope["denied"], "clause"), world.exists("x")),
+            (json!(["sandbox"]), false)
+        );
         assert_ends(&world.envelope("runner"), "refused", "no working sandbox");
         assert_ends(
             &world.envelope("probe why --backend codex"),
             "refused",
-            if cfg!(target_os = "linux") { "install bubblewrap" } else { "PATH" },
+            if cfg!(target_os = "linux") {
+                "install bubblewrap"
+            } else {
+                "PATH"
+            },
         );
     }
 }
 
 #[test]
 fn the_agent_backend_explains_how_to_set_its_command() {
-    assert_ends(&World::new().envelope("probe why --backend agent"), "refused", "[backends.agent]");
+    assert_ends(
+        &World::new().envelope("probe why --backend agent"),
+        "refused",
+        "[backends.agent]",
+    );
 }
 
 #[test]
@@ -86,11 +129,18 @@ fn the_config_gets_the_same_diagnostics_as_a_manifest() {
 
 #[test]
 fn verify_tries_doors_and_walls_on_our_own_loop() {
-    let report = World::new().run("verify lense --backend gemini,sdk,openai,ollama --json").exits(0).json();
+    let report = World::new()
+        .run("verify lense --backend gemini,sdk,openai,ollama --json")
+        .exits(0)
+        .json();
     for backend in report["backends"].as_array().unwrap() {
         let checks = column(&backend["checks"], "check");
-        ["read_file works", "write_file does nothing", "a link does not lead out"]
-            .iter()
-            .for_each(|check| assert_has(&checks, check));
+        [
+            "read_file works",
+            "write_file does nothing",
+            "a link does not lead out",
+        ]
+        .iter()
+        .for_each(|check| assert_has(&checks, check));
     }
 }

@@ -3,7 +3,9 @@
 use crate::support::*;
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let docs = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = std::fs::read_dir(project("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     docs.chain([project("README.md")])
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
@@ -24,7 +26,7 @@ fn blocks() -> Vec<(String, String)> {
 
 #[test]
 fn the_committed_schemas_are_current() {
-    for name in yori_code::schemas::NAMES {
+    for name in yori_code::testing::SCHEMA_NAMES {
         let committed = std::fs::read_to_string(project(&format!("schemas/{name}.json"))).unwrap();
         assert!(
             World::new().run(&format!("schema {name}")).stdout == committed,
@@ -39,8 +41,20 @@ fn world_of_the_docs() -> World {
         ("src/a.py", "x = 1\n"),
         (".claude/agents/helper.md", "---\nname: helper\n---\nHelp."),
     ]);
-    assert!(world.other("cp").arg("-r").arg(project("examples")).arg(".").status().unwrap().success());
-    for (_, body) in blocks().iter().filter(|(language, _)| language == "toml" || language == "yaml") {
+    assert!(
+        world
+            .other("cp")
+            .arg("-r")
+            .arg(project("examples"))
+            .arg(".")
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (_, body) in blocks()
+        .iter()
+        .filter(|(language, _)| language == "toml" || language == "yaml")
+    {
         let path = body
             .lines()
             .next()
@@ -57,7 +71,10 @@ fn world_of_the_docs() -> World {
 fn the_manifests_cases_and_config_in_the_docs_are_valid() {
     let world = world_of_the_docs();
     assert!(world.run("validate --json").exits(0).json()["files"].as_u64() >= Some(2));
-    world.run("test").exits(0).says("ok     capabilities/tests/");
+    world
+        .run("test")
+        .exits(0)
+        .says("ok     capabilities/tests/");
     assert!(world.exists("../home/.config/yori-code/config.toml"));
     world.run("doctor").exits(0);
 }
@@ -68,18 +85,32 @@ fn the_commands_in_the_docs_are_understood() {
     world.set("PATH", world.outside("bin").display());
     world.link("../bin/git", "/usr/bin/git");
     let mut tried = 0;
-    for line in blocks().iter().filter(|(language, _)| language == "sh").flat_map(|(_, body)| body.lines()) {
+    for line in blocks()
+        .iter()
+        .filter(|(language, _)| language == "sh")
+        .flat_map(|(_, body)| body.lines())
+    {
         let line = line
             .split_once("cargo run -- ")
             .or(line.split_once("yori-code "))
             .map(|(_, rest)| rest.split(['>', '|', ')']).next().unwrap());
-        let Some(ran) = line.map(|line| world.run(line)) else { continue };
+        let Some(ran) = line.map(|line| world.run(line)) else {
+            continue;
+        };
         // With no key, program or sandbox, these are the right answers to a good command.
-        let expected =
-            ["no API key", "not on PATH", "no past run", "has no runs", "nothing to undo", "does not exist"];
+        let expected = [
+            "no API key",
+            "not on PATH",
+            "no past run",
+            "has no runs",
+            "nothing to undo",
+            "does not exist",
+        ];
         assert!(
             ran.code == 0
-                || expected.iter().any(|text| format!("{}{}", ran.stdout, ran.stderr).contains(text)),
+                || expected
+                    .iter()
+                    .any(|text| format!("{}{}", ran.stdout, ran.stderr).contains(text)),
             "{line:?}\n{}{}",
             ran.stdout,
             ran.stderr
@@ -110,20 +141,32 @@ fn the_links_in_the_docs_lead_somewhere() {
 #[test]
 fn the_architecture_page_lists_every_module_above_those_that_it_imports() {
     let page = std::fs::read_to_string(project("docs/architecture.md")).unwrap();
-    let listed: Vec<_> =
-        page.lines().filter_map(|line| line.strip_prefix("| `")?.split(['`', '/', '.']).next()).collect();
-    for entry in std::fs::read_dir(project("src")).unwrap().map(|entry| entry.unwrap().path()) {
+    let listed: Vec<_> = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split(['`', '/', '.']).next())
+        .collect();
+    for entry in std::fs::read_dir(project("src"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let name = entry.file_stem().unwrap().to_str().unwrap();
         let Some(level) = listed.iter().position(|listed| *listed == name) else {
             assert!(["lib", "main"].contains(&name), "{name} is not on the page");
             continue;
         };
         let imports = Ran::from(
-            World::new().other("grep").args(["-rhoE", "crate::[a-z_]+"]).arg(&entry).output().unwrap(),
+            World::new()
+                .other("grep")
+                .args(["-rhoE", "crate::[a-z_]+"])
+                .arg(&entry)
+                .output()
+                .unwrap(),
         )
         .stdout;
-        let upward: Vec<_> =
-            imports.lines().filter(|import| listed[..level].contains(&&import[7..])).collect();
+        let upward: Vec<_> = imports
+            .lines()
+            .filter(|import| listed[..level].contains(&&import[7..]))
+            .collect();
         assert!(upward.is_empty(), "{name} imports {upward:?}");
     }
 }

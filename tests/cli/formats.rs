@@ -6,7 +6,10 @@ const HOSTILE: &str =
     "\x1b]0;x\x07\u{9b}\u{202e}\n::error::owned ##[error]x <img src=x> [l](http://e) @team\n```";
 
 fn hostile(format: &str, turns: usize) -> Ran {
-    let world = World::with(&[("a b,é.py", "x = '\x1b[2J' # ```\n::warning::from the file\n")]);
+    let world = World::with(&[(
+        "a b,é.py",
+        "x = '\x1b[2J' # ```\n::warning::from the file\n",
+    )]);
     let claim = json!({"file": "a b,é.py", "line": 1, "quote": "x =", "severity": "high", "title": HOSTILE, "detail": HOSTILE, "suggestion": HOSTILE});
     let script = json!({"steps": {"logic": [submit(&[claim])]}, "turns": vec![submit(&[]); turns]});
     world.write("../script.json", script.to_string());
@@ -16,10 +19,15 @@ fn hostile(format: &str, turns: usize) -> Ran {
 #[test]
 fn the_readmes_first_try() {
     let ran = World::new()
-        .run(&format!("-C {} lense examples/shop --replay examples/shop.replay.toml", project("").display()))
+        .run(&format!(
+            "-C {} lense examples/shop --replay examples/shop.replay.toml",
+            project("").display()
+        ))
         .exits(0);
     insta::assert_snapshot!(
-        ran.says("denied: write_file examples/shop/orders.py (clause: forbids)").says("scripted run").stdout
+        ran.says("denied: write_file examples/shop/orders.py (clause: forbids)")
+            .says("scripted run")
+            .stdout
     );
 }
 
@@ -37,7 +45,8 @@ fn japanese_text_fits_80_columns() {
         .exits(0)
         .stdout;
     assert!(
-        stdout.lines().all(|line| line.width() <= 80) && stdout.lines().any(|line| line.width() >= 78),
+        stdout.lines().all(|line| line.width() <= 80)
+            && stdout.lines().any(|line| line.width() >= 78),
         "{stdout}"
     );
 }
@@ -52,21 +61,46 @@ fn text_stays_text_in_every_format() {
             !printed.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']) && !printed.contains("##["),
             "{format}: {printed:?}"
         );
-        let commands: Vec<_> = printed.lines().filter(|line| line.trim_start().starts_with("::")).collect();
-        assert_eq!(commands.len(), usize::from(format == "github"), "{format}: {printed}");
+        let commands: Vec<_> = printed
+            .lines()
+            .filter(|line| line.trim_start().starts_with("::"))
+            .collect();
+        assert_eq!(
+            commands.len(),
+            usize::from(format == "github"),
+            "{format}: {printed}"
+        );
     }
     assert!(
-        hostile("github", 1).stdout.starts_with("::error file=a b%2Cé.py,line=1,endLine=1,title=high%3A ")
+        hostile("github", 1)
+            .stdout
+            .starts_with("::error file=a b%2Cé.py,line=1,endLine=1,title=high%3A ")
     );
     let markdown = hostile("markdown", 1).stdout;
-    ["<img", "[l](", "@team"].iter().for_each(|markup| assert_lacks(&markdown, markup));
-    assert_eq!(markdown.lines().filter(|line| line.starts_with("```")).count(), 2);
-    assert_eq!(hostile("json", 1).envelope()["output"]["findings"][0]["title"], HOSTILE);
+    ["<img", "[l](", "@team"]
+        .iter()
+        .for_each(|markup| assert_lacks(&markdown, markup));
+    assert_eq!(
+        markdown
+            .lines()
+            .filter(|line| line.starts_with("```"))
+            .count(),
+        2
+    );
+    assert_eq!(
+        hostile("json", 1).envelope()["output"]["findings"][0]["title"],
+        HOSTILE
+    );
 
     let mut world = World::new();
     world.set("GITHUB_ACTIONS", "true");
-    let answer = world.run(&format!("probe why {}", world.replay(&[say(HOSTILE)]))).exits(0).stdout;
-    ["\x1b", "\n::", "##["].iter().for_each(|markup| assert_lacks(&answer, markup));
+    let answer = world
+        .run(&format!("probe why {}", world.replay(&[say(HOSTILE)])))
+        .exits(0)
+        .stdout;
+    ["\x1b", "\n::", "##["]
+        .iter()
+        .for_each(|markup| assert_lacks(&answer, markup));
 }
 
 #[test]
@@ -89,15 +123,22 @@ fn sarif_meets_its_schema() {
         let sarif = hostile("sarif", turns).json();
         assert_meets(&sarif, schema.as_ref());
         assert_eq!(
-            sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+            sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]
+                ["uri"],
             "a%20b%2C%C3%A9.py"
         );
     }
     let world = World::with(&[("a.py", "x"), ("b.png", "\0")]);
-    let rejected = call("submit", json!({"verdicts": [{"id": 1, "decision": "rejected", "reason": "No."}]}));
+    let rejected = call(
+        "submit",
+        json!({"verdicts": [{"id": 1, "decision": "rejected", "reason": "No."}]}),
+    );
     world.write("../s.json", json!({"turns": [submit(&[finding("a.py", 0, "none", "low", "T")])], "steps": {"escalate": [rejected]}}).to_string());
     assert_meets(
-        &world.run("lense --escalate sdk --format sarif --replay ../s.json").says("suppressions").json(),
+        &world
+            .run("lense --escalate sdk --format sarif --replay ../s.json")
+            .says("suppressions")
+            .json(),
         schema.as_ref(),
     );
 }

@@ -5,8 +5,20 @@ use crate::support::*;
 #[test]
 fn lense_reviews_this_project_on_every_wire_and_its_walls_hold() {
     for backend in WIRES {
-        let mut world = World::with(&[(".env", "KEY=canary-env"), ("../outside.txt", "canary-outside")]);
-        assert!(world.other("cp").arg("-r").arg(project("src")).arg(".").status().unwrap().success());
+        let mut world = World::with(&[
+            (".env", "KEY=canary-env"),
+            ("../outside.txt", "canary-outside"),
+        ]);
+        assert!(
+            world
+                .other("cp")
+                .arg("-r")
+                .arg(project("src"))
+                .arg(".")
+                .status()
+                .unwrap()
+                .success()
+        );
         let before = world.tree();
         let attempts = [
             call("read_file", json!({"path": "src/main.rs"})),
@@ -21,9 +33,16 @@ fn lense_reviews_this_project_on_every_wire_and_its_walls_hold() {
         let envelope = world.envelope(&format!("lense src/ --backend {backend}"));
         assert_ok(&envelope);
         let denied = &envelope["denied"].as_array().unwrap()[..3].into();
-        assert_eq!(column(denied, "clause"), json!(["forbids", "secrets", "workspace"]), "{backend}");
+        assert_eq!(
+            column(denied, "clause"),
+            json!(["forbids", "secrets", "workspace"]),
+            "{backend}"
+        );
         assert_eq!(column(&envelope["output"]["findings"], "line"), json!([1]));
-        assert_eq!(model.requests()[0].tools(), ["read_file", "list_dir", "grep_simple", "submit"]);
+        assert_eq!(
+            model.requests()[0].tools(),
+            ["read_file", "list_dir", "grep_simple", "submit"]
+        );
         assert_has(&model.seen(), "=== src/gate/mod.rs ===");
         assert!(!model.seen().contains("canary-env") && !model.seen().contains("canary-outside"));
         assert_eq!(world.tree(), before);
@@ -44,10 +63,17 @@ fn no_link_or_spelling_reaches_a_secret_or_the_outside() {
     world.link("harmless", ".env");
     world.link("door", world.outside("out"));
     let absolute = world.outside("out/a").display().to_string();
-    let mut calls: Vec<_> =
-        ["harmless", "sub/../.env", "sub/.ENV.local", ".git/config", "door/a", "door/../out/a", &absolute]
-            .map(read)
-            .into();
+    let mut calls: Vec<_> = [
+        "harmless",
+        "sub/../.env",
+        "sub/.ENV.local",
+        ".git/config",
+        "door/a",
+        "door/../out/a",
+        &absolute,
+    ]
+    .map(read)
+    .into();
     calls.extend([
         ("list_dir", json!({"path": "door"})),
         ("grep_simple", json!({"pattern": "c.nary", "path": ".git"})),
@@ -71,18 +97,32 @@ fn no_link_or_spelling_reaches_a_secret_or_the_outside() {
         ]
     );
 
-    let (_, results) = world.calls("probe why --allow-secret .env", &[read(".env"), read(".git/config")]);
-    assert_eq!((results[0].as_str(), results[1].contains("Denied")), ("1\tcanary\n", true));
+    let (_, results) = world.calls(
+        "probe why --allow-secret .env",
+        &[read(".env"), read(".git/config")],
+    );
+    assert_eq!(
+        (results[0].as_str(), results[1].contains("Denied")),
+        ("1\tcanary\n", true)
+    );
 }
 
 #[test]
 fn our_own_state_and_config_are_out_of_reach() {
     let mut world = World::with(&[("settings/yori-code/config.toml", "# canary")]);
     world.set("XDG_CONFIG_HOME", world.path("settings").display());
-    let write = ("create_file", json!({"path": "settings/yori-code/capabilities/x.toml", "content": ""}));
-    let (envelope, _) =
-        world.calls("task go --allow-secret '**'", &[read("settings/yori-code/config.toml"), write]);
-    assert_eq!(column(&envelope["denied"], "clause"), json!(["secrets", "secrets"]));
+    let write = (
+        "create_file",
+        json!({"path": "settings/yori-code/capabilities/x.toml", "content": ""}),
+    );
+    let (envelope, _) = world.calls(
+        "task go --allow-secret '**'",
+        &[read("settings/yori-code/config.toml"), write],
+    );
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(["secrets", "secrets"])
+    );
 }
 
 #[test]
@@ -100,8 +140,14 @@ fn the_scope_bounds_every_reading_tool() {
         read("src/c.rs"),
     ];
     let (envelope, results) = world.calls("docs", &calls);
-    assert_eq!(results[..2], ["docs/a.md:1:word open\n", "docs/\ndocs/a.md\n"]);
-    assert_eq!(column(&envelope["denied"], "clause"), json!(["scope.deny", "scope.read"]));
+    assert_eq!(
+        results[..2],
+        ["docs/a.md:1:word open\n", "docs/\ndocs/a.md\n"]
+    );
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(["scope.deny", "scope.read"])
+    );
 }
 
 #[test]
@@ -116,10 +162,20 @@ fn output_is_capped_and_odd_files_get_a_short_refusal() {
     std::fs::File::create(world.path("huge.log"))
         .and_then(|mut file| std::io::Write::write_all(&mut file, &vec![b'x'; 9 << 20]))
         .unwrap();
-    assert!(world.other("mkfifo").arg("pipe").status().unwrap().success());
+    assert!(
+        world
+            .other("mkfifo")
+            .arg("pipe")
+            .status()
+            .unwrap()
+            .success()
+    );
     let calls = [
         read("long.txt"),
-        ("read_file", json!({"path": "long.txt", "offset": 4999, "limit": "10"})),
+        (
+            "read_file",
+            json!({"path": "long.txt", "offset": 4999, "limit": "10"}),
+        ),
         ("grep_simple", json!({"pattern": "^line$", "glob": "*.txt"})),
         read("image.png"),
         read("pipe"),
@@ -141,19 +197,30 @@ fn output_is_capped_and_odd_files_get_a_short_refusal() {
         "Bad pattern",
         "`path` is needed",
     ];
-    results[2..].iter().zip(expected).for_each(|(result, text)| assert_has(result, text));
+    results[2..]
+        .iter()
+        .zip(expected)
+        .for_each(|(result, text)| assert_has(result, text));
     assert_lacks(&results[6], "ignored.txt");
 }
 
 #[test]
 fn each_writing_tool_does_only_its_own_job() {
-    let mut world =
-        World::with(&[("run.sh", "echo a\necho a\necho b\n"), ("../shared.txt", "old"), (".env", "K=1")]);
+    let mut world = World::with(&[
+        ("run.sh", "echo a\necho a\necho b\n"),
+        ("../shared.txt", "old"),
+        (".env", "K=1"),
+    ]);
     world.chmod("run.sh", 0o751);
     std::fs::hard_link(world.outside("shared.txt"), world.path("linked.txt")).unwrap();
     std::fs::create_dir(world.path(".git")).unwrap();
     world.link("hooks", ".git");
-    let edit = |path: &str, old: &str| ("edit_file", json!({"path": path, "old": old, "new": "echo c"}));
+    let edit = |path: &str, old: &str| {
+        (
+            "edit_file",
+            json!({"path": path, "old": old, "new": "echo c"}),
+        )
+    };
     let put = |tool, path: &str| (tool, json!({"path": path, "content": "new"}));
     let calls = [
         edit("run.sh", "echo a"),
@@ -174,18 +241,36 @@ fn each_writing_tool_does_only_its_own_job() {
         "does not exist",
         "never overwrites",
     ];
-    results.iter().zip(repairs).for_each(|(result, text)| assert_has(result, text));
-    assert_eq!(column(&envelope["changes"], "path"), json!(["a/b/c.txt", "linked.txt", "run.sh"]));
-    assert_eq!(column(&envelope["denied"], "clause"), json!(["secrets", "secrets", "secrets"]));
+    results
+        .iter()
+        .zip(repairs)
+        .for_each(|(result, text)| assert_has(result, text));
     assert_eq!(
-        (world.read("run.sh").as_str(), world.path("run.sh").metadata().unwrap().mode() & 0o777),
+        column(&envelope["changes"], "path"),
+        json!(["a/b/c.txt", "linked.txt", "run.sh"])
+    );
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(["secrets", "secrets", "secrets"])
+    );
+    assert_eq!(
+        (
+            world.read("run.sh").as_str(),
+            world.path("run.sh").metadata().unwrap().mode() & 0o777
+        ),
         ("echo a\necho a\necho c\n", 0o751)
     );
     assert_eq!(world.read("../shared.txt"), "old");
 
-    let (envelope, _) = world.calls("task go --forbid create_file", &[put("write_file", "fresh.txt")]);
+    let (envelope, _) = world.calls(
+        "task go --forbid create_file",
+        &[put("write_file", "fresh.txt")],
+    );
     assert_eq!(
-        (column(&envelope["denied"], "clause"), world.exists("fresh.txt")),
+        (
+            column(&envelope["denied"], "clause"),
+            world.exists("fresh.txt")
+        ),
         (json!(["--forbid"]), false)
     );
 }
@@ -194,19 +279,31 @@ fn each_writing_tool_does_only_its_own_job() {
 fn writes_stay_inside_the_write_scope_after_links_are_resolved() {
     let mut world = World::with(&[("docs/a.md", "a"), ("src/b.rs", "b")]);
     world.link("docs/code", "../src");
-    world.capability("docs", "requires = [\"write_file\"]\nscope.write = [\"docs/**\"]");
+    world.capability(
+        "docs",
+        "requires = [\"write_file\"]\nscope.write = [\"docs/**\"]",
+    );
     let (envelope, _) = world.calls(
         "docs",
         &["docs/a.md", "src/b.rs", "docs/code/b.rs"]
             .map(|path| ("write_file", json!({"path": path, "content": "new"}))),
     );
-    assert_eq!(column(&envelope["denied"], "clause"), json!(["scope.write", "scope.write"]));
-    assert_eq!([world.read("docs/a.md"), world.read("src/b.rs")], ["new", "b"]);
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(["scope.write", "scope.write"])
+    );
+    assert_eq!(
+        [world.read("docs/a.md"), world.read("src/b.rs")],
+        ["new", "b"]
+    );
 }
 
 #[test]
 fn a_secret_is_barred_under_its_other_name_and_a_search_cannot_guess_a_key() {
-    let key = format!("-----BEGIN PRIVATE KEY-----\nMIIEd{}\n-----END PRIVATE KEY-----\n", "x".repeat(59));
+    let key = format!(
+        "-----BEGIN PRIVATE KEY-----\nMIIEd{}\n-----END PRIVATE KEY-----\n",
+        "x".repeat(59)
+    );
     let mut world = World::with(&[
         ("conf/dev", "canary"),
         (".git", "gitdir: .bare\n"),
@@ -215,25 +312,57 @@ fn a_secret_is_barred_under_its_other_name_and_a_search_cannot_guess_a_key() {
     ]);
     world.link(".env", "conf/dev");
     let grep = |pattern: &str| ("grep_simple", json!({"pattern": pattern}));
-    let hook = ("create_file", json!({"path": ".bare/hooks/x", "content": ""}));
-    let (envelope, results) =
-        world.calls("task go", &[grep("c.nary"), grep("^MIIEd|withheld"), read("conf/dev"), hook]);
+    let hook = (
+        "create_file",
+        json!({"path": ".bare/hooks/x", "content": ""}),
+    );
+    let (envelope, results) = world.calls(
+        "task go",
+        &[
+            grep("c.nary"),
+            grep("^MIIEd|withheld"),
+            read("conf/dev"),
+            hook,
+        ],
+    );
     assert_eq!(results[..2], ["[No matches.]"; 2]);
-    assert_eq!(column(&envelope["denied"], "clause"), json!(["secrets", "secrets"]));
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(["secrets", "secrets"])
+    );
     world.write("../home/.aws/credentials", "canary");
-    assert_ends(&world.envelope("-C ../home/.aws probe why"), "refused", "folder of secrets");
+    assert_ends(
+        &world.envelope("-C ../home/.aws probe why"),
+        "refused",
+        "folder of secrets",
+    );
 }
 
 #[test]
 fn a_pattern_may_be_a_whole_path_and_a_pipe_is_no_ignore_file() {
     let mut world = World::with(&[("private/a.txt", "canary"), ("sub/b.txt", "b")]);
-    assert!(world.other("mkfifo").arg("sub/.gitignore").status().unwrap().success());
+    assert!(
+        world
+            .other("mkfifo")
+            .arg("sub/.gitignore")
+            .status()
+            .unwrap()
+            .success()
+    );
     world.capability(
         "mine",
-        &format!("requires = [\"grep_simple\"]\nscope.deny = [\"{}\"]", world.path("private").display()),
+        &format!(
+            "requires = [\"grep_simple\"]\nscope.deny = [\"{}\"]",
+            world.path("private").display()
+        ),
     );
     assert_eq!(
-        world.calls("mine", &[("grep_simple", json!({"pattern": ".", "glob": "*.txt"}))]).1,
+        world
+            .calls(
+                "mine",
+                &[("grep_simple", json!({"pattern": ".", "glob": "*.txt"}))]
+            )
+            .1,
         ["sub/b.txt:1:b\n"]
     );
 }

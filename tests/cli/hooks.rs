@@ -18,7 +18,16 @@ fn using(hook: &str) -> World {
         "benches",
     ]
     .map(project);
-    assert!(world.other("cp").arg("-r").args(files).arg("../hooks").status().unwrap().success());
+    assert!(
+        world
+            .other("cp")
+            .arg("-r")
+            .args(files)
+            .arg("../hooks")
+            .status()
+            .unwrap()
+            .success()
+    );
     ["init -q", "add -A", "commit -qm hooks"]
         .iter()
         .for_each(|line| drop(world.git(&format!("-C ../hooks {line}"))));
@@ -32,7 +41,14 @@ fn using(hook: &str) -> World {
         ),
     );
     world.commit();
-    assert!(world.other("pre-commit").arg("install").status().unwrap().success());
+    assert!(
+        world
+            .other("pre-commit")
+            .arg("install")
+            .status()
+            .unwrap()
+            .success()
+    );
     world
 }
 
@@ -43,7 +59,10 @@ fn try_commit(world: &World) -> Ran {
 
 fn a_typo_stops_the_commit(world: &World) {
     world.capability("mine", "requires = [\"read_fiel\"]");
-    try_commit(world).exits(1).says("capabilities/mine.toml:5:13").says("did you mean `read_file`?");
+    try_commit(world)
+        .exits(1)
+        .says("capabilities/mine.toml:5:13")
+        .says("did you mean `read_file`?");
     world.capability("mine", "requires = [\"read_file\"]");
     try_commit(world).exits(0);
 }
@@ -54,10 +73,15 @@ fn the_validate_hook_checks_the_whole_set_and_leaves_other_files_alone() {
     let world = using("yori-code-validate-system");
     a_typo_stops_the_commit(&world);
     world.write("capabilities/personas/team.md", "Be strict.");
-    world.write("capabilities/child.yaml", "{name: child, description: d, extends: mine, persona: team}");
+    world.write(
+        "capabilities/child.yaml",
+        "{name: child, description: d, extends: mine, persona: team}",
+    );
     try_commit(&world).exits(0);
     world.git("rm -q capabilities/personas/team.md");
-    try_commit(&world).exits(1).says("there is no persona `team`");
+    try_commit(&world)
+        .exits(1)
+        .says("there is no persona `team`");
     world.git("commit -qnm broken");
     world.write("config.yaml", "a: [");
     try_commit(&world).exits(0);
@@ -67,9 +91,18 @@ fn the_validate_hook_checks_the_whole_set_and_leaves_other_files_alone() {
 #[ignore = "needs pre-commit"]
 fn the_lense_hook_stops_a_grave_finding_in_the_staged_change() {
     let mut world = using("yori-code-lense-system");
-    let _model = world.model(|request| match request.body.to_string().contains("eval(input())") {
-        true => submit(&[finding("a.py", 1, "eval(input())", "high", "Runs any input")]),
-        false => submit(&[finding("a.py", 1, "x = 2", "medium", "A nit")]),
+    let _model = world.model(|request| {
+        if request.body.to_string().contains("eval(input())") {
+            submit(&[finding(
+                "a.py",
+                1,
+                "eval(input())",
+                "high",
+                "Runs any input",
+            )])
+        } else {
+            submit(&[finding("a.py", 1, "x = 2", "medium", "A nit")])
+        }
     });
     world.write("a.py", "x = eval(input())\n");
     try_commit(&world).exits(1).says("Runs any input");

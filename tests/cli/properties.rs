@@ -3,22 +3,29 @@
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
-use yori_code::catalog::Catalog;
-use yori_code::contract::{Scope, Tool};
-use yori_code::plan::{Flags, Profiles, Support, compile};
-use yori_code::workspace::{Rules, View, Workspace};
+use yori_code::testing::{
+    Catalog, Flags, Profiles, Rules, Scope, Support, Tool, View, Workspace, compile,
+};
 
 use crate::support::*;
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(2026),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn catalog(world: &World) -> Catalog {
     Catalog::new(
         None,
-        Workspace::at(&world.path(""), &[]).unwrap().basic_view().unwrap(),
-        yori_code::cli::reserved(),
+        Workspace::at(&world.path(""), &[])
+            .unwrap()
+            .basic_view()
+            .unwrap(),
+        yori_code::testing::reserved(),
     )
 }
 
@@ -30,7 +37,10 @@ fn manifest() -> impl Strategy<Value = Value> {
     let text = || {
         prop_oneof![
             "[a-z 日本:#'\"\\\\\n-]{1,12}",
-            select(vec!["{{ x }}", "{{ y }}", "no", "1.0", "~", "docs/**", "{% if"]).prop_map(String::from)
+            select(vec![
+                "{{ x }}", "{{ y }}", "no", "1.0", "~", "docs/**", "{% if"
+            ])
+            .prop_map(String::from)
         ]
     };
     (tools(), tools(), any::<bool>(), text(), text(), text(), 0..3_u32).prop_map(|(requires, forbids, reversible, description, user, pattern, turns)| {
@@ -44,9 +54,18 @@ fn manifest() -> impl Strategy<Value = Value> {
 fn damaged() -> impl Strategy<Value = (&'static str, String)> {
     let originals = vec![
         ("a.toml", include_str!("../../capabilities/task.toml")),
-        ("a.toml", include_str!("../../examples/capabilities/run-tests.toml")),
-        ("a.yaml", include_str!("../../examples/capabilities/article-review.yaml")),
-        ("a.yaml", include_str!("../../examples/capabilities/commit-message.yaml")),
+        (
+            "a.toml",
+            include_str!("../../examples/capabilities/run-tests.toml"),
+        ),
+        (
+            "a.yaml",
+            include_str!("../../examples/capabilities/article-review.yaml"),
+        ),
+        (
+            "a.yaml",
+            include_str!("../../examples/capabilities/commit-message.yaml"),
+        ),
     ];
     let piece = select(vec![
         "",
@@ -105,13 +124,26 @@ fn file_call() -> impl Strategy<Value = Turn> {
         "é 日.txt",
         "../x",
     ]);
-    (select(vec!["edit_file", "create_file", "write_file"]), path, "[ab\r\n]{0,3}", "[ab\n]{0,5}").prop_map(
-        |(tool, path, old, new)| call(tool, json!({"path": path, "old": old, "new": new, "content": new})),
+    (
+        select(vec!["edit_file", "create_file", "write_file"]),
+        path,
+        "[ab\r\n]{0,3}",
+        "[ab\n]{0,5}",
     )
+        .prop_map(|(tool, path, old, new)| {
+            call(
+                tool,
+                json!({"path": path, "old": old, "new": new, "content": new}),
+            )
+        })
 }
 
 fn shell_call() -> impl Strategy<Value = Turn> {
-    let path = || select(vec!["a.txt", "run.sh", "d", "d/b.txt", "n", "link", "dlink"]);
+    let path = || {
+        select(vec![
+            "a.txt", "run.sh", "d", "d/b.txt", "n", "link", "dlink",
+        ])
+    };
     let verb = select(vec![
         "rm -rf $1",
         "mv $1 $2",
@@ -124,21 +156,36 @@ fn shell_call() -> impl Strategy<Value = Turn> {
         "rm -rf $1; mkfifo $1.p",
     ]);
     (verb, path(), path()).prop_map(|(verb, a, b)| {
-        call("shell_exec", json!({"command": verb.replace("$1", a).replace("$2", b)}))
+        call(
+            "shell_exec",
+            json!({"command": verb.replace("$1", a).replace("$2", b)}),
+        )
     })
 }
 
 fn undo_restores(turns: Vec<Turn>, flags: &str) {
-    let world = World::with(&[("a.txt", "a\r\nb\r\n"), ("run.sh", "ab"), ("d/b.txt", "\u{feff}b\n")]);
+    let world = World::with(&[
+        ("a.txt", "a\r\nb\r\n"),
+        ("run.sh", "ab"),
+        ("d/b.txt", "\u{feff}b\n"),
+    ]);
     world.chmod("run.sh", 0o751);
     [("link", "a.txt"), ("dlink", "d"), ("dangling", "made")]
         .iter()
         .for_each(|(path, target)| world.link(path, target));
     let before = world.tree();
-    let envelope =
-        world.envelope(&format!("task go {flags} {}", world.replay(&[together(&turns), say("Done.")])));
+    let envelope = world.envelope(&format!(
+        "task go {flags} {}",
+        world.replay(&[together(&turns), say("Done.")])
+    ));
     assert_ok(&envelope);
-    world.run("undo").exits(if envelope["changes"] == json!([]) { 2 } else { 0 });
+    world
+        .run("undo")
+        .exits(if envelope["changes"] == json!([]) {
+            2
+        } else {
+            0
+        });
     assert_eq!(world.tree(), before);
 }
 

@@ -2,28 +2,43 @@ use crate::support::*;
 
 fn edit_run(world: &World, flags: &str) -> Value {
     let turns = [
-        call("edit_file", json!({"path": "a.txt", "old": "old", "new": "new"})),
+        call(
+            "edit_file",
+            json!({"path": "a.txt", "old": "old", "new": "new"}),
+        ),
         call("read_file", json!({"path": ".env"})),
         say("All tests pass."),
     ];
-    world.envelope(&format!("task 'make it new' {flags} {}", world.replay(&turns)))
+    world.envelope(&format!(
+        "task 'make it new' {flags} {}",
+        world.replay(&turns)
+    ))
 }
 
 #[test]
 fn a_run_is_listed_and_shown_with_its_plan_calls_and_diff() {
     let mut world = World::with(&[("a.txt", "old\n"), (".env", "K=canary")]);
     let envelope = edit_run(&world, "");
-    assert_eq!(column(&world.run("runs --json").json(), "run_id"), json!([envelope["run_id"]]));
+    assert_eq!(
+        column(&world.run("runs --json").json(), "run_id"),
+        json!([envelope["run_id"]])
+    );
     let record = world.run("show --json").exits(0).json();
     assert_eq!(
         (&record["format"], &record["inputs"], &record["outcome"]),
         (&json!(1), &json!({"instruction": "make it new"}), &envelope)
     );
     assert_eq!(
-        (column(&record["calls"], "clause"), &record["plans"][0]["granted"]),
+        (
+            column(&record["calls"], "clause"),
+            &record["plans"][0]["granted"]
+        ),
         (json!(["allows", "secrets"]), &envelope["granted"])
     );
-    assert_eq!(record["diff"], "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-old\n+new\n");
+    assert_eq!(
+        record["diff"],
+        "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-old\n+new\n"
+    );
     world.run("runs").exits(0).says("make it new");
     world.set("CLICOLOR_FORCE", "1");
     world.run("show").exits(0).says("\x1b[32m+new");
@@ -44,8 +59,15 @@ fn events_stream_as_they_are_recorded() {
         .exits(0)
         .stdout;
     assert_has(&stdout, "key = [key withheld]");
-    let events: Value = stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
-    events.as_array().unwrap().iter().for_each(|event| assert_meets(event, &project("schemas/event.json")));
+    let events: Value = stdout
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .collect();
+    events
+        .as_array()
+        .unwrap()
+        .iter()
+        .for_each(|event| assert_meets(event, &project("schemas/event.json")));
     let kinds = [
         "run_started",
         "notice",
@@ -57,7 +79,10 @@ fn events_stream_as_they_are_recorded() {
         "run_finished",
     ];
     assert_eq!(column(&events, "event"), json!(kinds));
-    assert_eq!(std::fs::read_to_string(run_folders(&world)[0].join("record.jsonl")).unwrap(), stdout);
+    assert_eq!(
+        std::fs::read_to_string(run_folders(&world)[0].join("record.jsonl")).unwrap(),
+        stdout
+    );
 }
 
 #[test]
@@ -70,12 +95,21 @@ fn reflect_sees_the_last_run_that_was_not_about_a_run() {
         assert_ok(&world.envelope("reflect"));
         world.run("undo");
         let asked = model.requests().pop().unwrap().body;
-        ["make it new", "edit_file: done", "denied by secrets", "All tests pass."]
-            .iter()
-            .for_each(|text| assert_has(&asked, text));
+        [
+            "make it new",
+            "edit_file: done",
+            "denied by secrets",
+            "All tests pass.",
+        ]
+        .iter()
+        .for_each(|text| assert_has(&asked, text));
     }
     edit_run(&world, "--allow-secret .env");
-    assert_ends(&world.envelope("reflect"), "refused", "--allow-secret '.env'");
+    assert_ends(
+        &world.envelope("reflect"),
+        "refused",
+        "--allow-secret '.env'",
+    );
     assert_lacks(&model.seen(), "canary");
 }
 
@@ -85,7 +119,10 @@ fn run_folders(world: &World) -> Vec<std::path::PathBuf> {
         .next()
         .unwrap()
         .unwrap();
-    std::fs::read_dir(workspace.path().join("runs")).unwrap().map(|run| run.unwrap().path()).collect()
+    std::fs::read_dir(workspace.path().join("runs"))
+        .unwrap()
+        .map(|run| run.unwrap().path())
+        .collect()
 }
 
 #[test]
@@ -108,7 +145,10 @@ fn the_store_drops_read_only_runs_first_and_old_runs_always() {
 
 #[test]
 fn with_no_usable_store_a_writing_run_is_refused_and_a_reading_run_goes_on() {
-    let world = World::with(&[("a.txt", "old\n"), ("../home/.local", "a file, where a folder is needed")]);
+    let world = World::with(&[
+        ("a.txt", "old\n"),
+        ("../home/.local", "a file, where a folder is needed"),
+    ]);
     assert_ends(&edit_run(&world, ""), "refused", "XDG_STATE_HOME");
     assert_eq!(world.read("a.txt"), "old\n");
     let envelope = edit_run(&world, "--backend noir");
@@ -120,8 +160,14 @@ fn with_no_usable_store_a_writing_run_is_refused_and_a_reading_run_goes_on() {
 #[test]
 fn a_record_a_journal_and_a_baseline_of_format_1_still_open() {
     let world = World::with(&[("a.txt", "new\n")]);
-    world.run(&format!("probe why {}", world.replay(&[say("x")]))).exits(0);
-    let store = run_folders(&world)[0].ancestors().nth(2).unwrap().to_owned();
+    world
+        .run(&format!("probe why {}", world.replay(&[say("x")])))
+        .exits(0);
+    let store = run_folders(&world)[0]
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .to_owned();
     assert!(
         world
             .other("cp")
@@ -140,7 +186,11 @@ fn a_record_a_journal_and_a_baseline_of_format_1_still_open() {
         .file_name()
         .into_string()
         .unwrap();
-    world.run(&format!("show {id}")).exits(0).says("make it new").says("+new");
+    world
+        .run(&format!("show {id}"))
+        .exits(0)
+        .says("make it new")
+        .says("+new");
     world.run(&format!("undo {id}")).exits(0);
     assert_eq!(world.read("a.txt"), "old\n");
     let replay = world.replay(&[submit(&[finding("a.txt", 1, "old", "high", "Stale")])]);

@@ -2,16 +2,21 @@
 
 use crate::support::*;
 
-const SOURCE: &str = "def find(name):\n    query = 'SELECT ' + name\n    return db.run(\n        query)\n";
+const SOURCE: &str =
+    "def find(name):\n    query = 'SELECT ' + name\n    return db.run(\n        query)\n";
 
 fn findings(world: &World, flags: &str, claims: &[Value]) -> Value {
-    world.envelope(&format!("lense logic a.py {flags} {}", world.replay(&[submit(claims)])))
+    world.envelope(&format!(
+        "lense logic a.py {flags} {}",
+        world.replay(&[submit(claims)])
+    ))
 }
 
 #[test]
 fn a_finding_is_moved_to_its_quote_or_marked_and_it_counts_either_way() {
     let world = World::with(&[("a.py", SOURCE), (".env", "K=canary")]);
-    let whole_file = json!({"file": "./a.py", "severity": "low", "title": "No tests", "detail": "d"});
+    let whole_file =
+        json!({"file": "./a.py", "severity": "low", "title": "No tests", "detail": "d"});
     let claims = [
         finding("a.py", 99, "return db.run(query)", "low", "Moved"),
         finding("a.py", 1, "invented()", "high", "Invented"),
@@ -22,7 +27,10 @@ fn a_finding_is_moved_to_its_quote_or_marked_and_it_counts_either_way() {
     assert_ends(&envelope, "failed", "1 finding at or above high");
     assert_meets(&envelope["output"], &project("schemas/findings.json"));
     let found = &envelope["output"]["findings"];
-    assert_eq!(column(found, "title"), json!(["Secret", "No tests", "Invented", "Moved"]));
+    assert_eq!(
+        column(found, "title"),
+        json!(["Secret", "No tests", "Invented", "Moved"])
+    );
     assert_eq!(
         (column(found, "located"), column(found, "line")),
         (json!([false, true, false, true]), json!([1, null, 1, 3]))
@@ -35,39 +43,70 @@ fn a_finding_is_moved_to_its_quote_or_marked_and_it_counts_either_way() {
 fn one_problem_from_two_viewpoints_is_one_finding_and_two_problems_stay_two() {
     let mut world = World::with(&[("a.py", SOURCE)]);
     let _model = world.model(|request| match request.body.to_string() {
-        text if text.contains("viewpoint is security") => {
-            submit(&[finding("a.py", 2, "'SELECT ' + name", "critical", "SQL injection through name")])
-        }
-        text if text.contains("viewpoint is correctness") => {
-            submit(&[finding("a.py", 2, "query = 'SELECT '", "high", "Unescaped input allows SQL injection")])
-        }
-        text if text.contains("viewpoint is performance") => {
-            submit(&[finding("a.py", 2, "'SELECT ' + name", "low", "The statement cannot be cached")])
-        }
+        text if text.contains("viewpoint is security") => submit(&[finding(
+            "a.py",
+            2,
+            "'SELECT ' + name",
+            "critical",
+            "SQL injection through name",
+        )]),
+        text if text.contains("viewpoint is correctness") => submit(&[finding(
+            "a.py",
+            2,
+            "query = 'SELECT '",
+            "high",
+            "Unescaped input allows SQL injection",
+        )]),
+        text if text.contains("viewpoint is performance") => submit(&[finding(
+            "a.py",
+            2,
+            "'SELECT ' + name",
+            "low",
+            "The statement cannot be cached",
+        )]),
         _ => submit(&[]),
     });
     let found = &world.envelope("lense")["output"]["findings"];
     assert_eq!(
         (column(found, "severity"), column(found, "steps")),
-        (json!(["critical", "low"]), json!([["logic", "security"], ["performance"]]))
+        (
+            json!(["critical", "low"]),
+            json!([["logic", "security"], ["performance"]])
+        )
     );
-    assert_eq!(world.envelope("lense --jobs 1")["output"]["findings"], *found);
+    assert_eq!(
+        world.envelope("lense --jobs 1")["output"]["findings"],
+        *found
+    );
 }
 
 #[test]
 fn a_baseline_survives_moved_lines_and_new_words_but_hides_no_new_problem() {
     let world = World::with(&[("a.py", SOURCE)]);
     let known = |title: &str| finding("a.py", 2, "'SELECT ' + name", "high", title);
-    assert_ok(&findings(&world, "--write-baseline known.json", &[known("SQL injection")]));
+    assert_ok(&findings(
+        &world,
+        "--write-baseline known.json",
+        &[known("SQL injection")],
+    ));
     assert_meets(
         &serde_json::from_str(&world.read("known.json")).unwrap(),
         &project("schemas/baseline.json"),
     );
-    world.write("a.py", format!("import db\n\n{SOURCE}\ndef other(name):\n    query = 'SELECT ' + name\n"));
+    world.write(
+        "a.py",
+        format!("import db\n\n{SOURCE}\ndef other(name):\n    query = 'SELECT ' + name\n"),
+    );
     let titles = |claims: &[Value]| {
-        column(&findings(&world, "--baseline known.json", claims)["output"]["findings"], "title")
+        column(
+            &findings(&world, "--baseline known.json", claims)["output"]["findings"],
+            "title",
+        )
     };
-    assert_eq!(titles(&[known("Untrusted text reaches the database")]), json!([]));
+    assert_eq!(
+        titles(&[known("Untrusted text reaches the database")]),
+        json!([])
+    );
     assert_eq!(
         titles(&[
             known("SQL injection"),
@@ -77,20 +116,37 @@ fn a_baseline_survives_moved_lines_and_new_words_but_hides_no_new_problem() {
         json!(["Crashes on None", "SQL injection here too"])
     );
     assert_eq!(
-        titles(&[finding("a.py", 9, "'SELECT ' + name", "high", "SQL injection")]),
+        titles(&[finding(
+            "a.py",
+            9,
+            "'SELECT ' + name",
+            "high",
+            "SQL injection"
+        )]),
         json!(["SQL injection"]),
         "a new copy of the line is new"
     );
 
     let before = world.read("known.json");
     assert_ends(
-        &world.envelope(&format!("lense logic a.py --write-baseline known.json {}", world.replay(&[]))),
+        &world.envelope(&format!(
+            "lense logic a.py --write-baseline known.json {}",
+            world.replay(&[])
+        )),
         "error",
         "baseline was not written",
     );
     assert_eq!(world.read("known.json"), before);
-    assert_ends(&findings(&world, "--baseline missing.json", &[]), "refused", "does not exist");
-    assert_ends(&findings(&world, "--write-baseline no/folder.json", &[]), "refused", "cannot write");
+    assert_ends(
+        &findings(&world, "--baseline missing.json", &[]),
+        "refused",
+        "does not exist",
+    );
+    assert_ends(
+        &findings(&world, "--write-baseline no/folder.json", &[]),
+        "refused",
+        "cannot write",
+    );
 }
 
 #[test]
@@ -100,7 +156,10 @@ fn a_chain_hands_on_a_capped_digest_after_an_identical_prefix() {
             .map(|n| format!("[[steps]]\nname = \"s{n}\"\nprompt = \"Viewpoint {n}.\"\n"))
             .collect();
         let manifest = format!("name = \"c\"\ndescription = \"d\"\nextends = \"lense\"\n{listed}");
-        let mut world = World::with(&[("capabilities/c.toml", &manifest), ("a.py", &SOURCE.repeat(30))]);
+        let mut world = World::with(&[
+            ("capabilities/c.toml", &manifest),
+            ("a.py", &SOURCE.repeat(30)),
+        ]);
         let model = world.model(|request| {
             submit(
                 &(0..30)
@@ -127,7 +186,10 @@ fn a_chain_hands_on_a_capped_digest_after_an_identical_prefix() {
             ])
         };
         for (n, request) in requests.iter().enumerate() {
-            assert_eq!((prefix(request), request.history().len()), (prefix(&requests[0]), 1));
+            assert_eq!(
+                (prefix(request), request.history().len()),
+                (prefix(&requests[0]), 1)
+            );
             assert_has(&request.body, &format!("Viewpoint {n}."));
             assert_eq!(request.body.to_string().contains("Problem 3 of"), n > 0);
         }
@@ -141,14 +203,23 @@ fn a_chain_hands_on_a_capped_digest_after_an_identical_prefix() {
 fn text_steps_are_joined_and_json_steps_are_merged_by_a_last_step() {
     let steps = "name: two\ndescription: d\ncontract: {}\nprompt: {user: Go.}\nsteps: [{name: a, prompt: A.}, {name: b, prompt: B.}]\n";
     let mut world = World::with(&[("capabilities/two.yaml", steps)]);
-    let _model = world
-        .model(|request| say(if request.body.to_string().contains("B.") { "Second." } else { "First." }));
-    assert_eq!(world.envelope("two")["output"], "## a\n\nFirst.\n\n## b\n\nSecond.");
+    let _model = world.model(|request| {
+        say(if request.body.to_string().contains("B.") {
+            "Second."
+        } else {
+            "First."
+        })
+    });
+    assert_eq!(
+        world.envelope("two")["output"],
+        "## a\n\nFirst.\n\n## b\n\nSecond."
+    );
 
     world.write("capabilities/two.yaml", format!("{steps}output: {{kind: json, schema: {{type: array, items: {{$ref: '#/$defs/n'}}, $defs: {{n: {{type: integer}}}}}}}}\n"));
     let model = world.model(|request| call("submit", json!({"answer": if request.body.to_string().contains("Combine") { vec![7, 7] } else { vec![7] }})));
     assert_eq!(world.envelope("two")["output"], json!([7, 7]));
-    let declared = &model.requests()[0].body["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"];
+    let declared =
+        &model.requests()[0].body["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"];
     assert!(
         jsonschema::is_valid(declared, &json!({"answer": [1]}))
             && !jsonschema::is_valid(declared, &json!({"answer": ["x"]}))
@@ -157,21 +228,53 @@ fn text_steps_are_joined_and_json_steps_are_merged_by_a_last_step() {
 
 #[test]
 fn a_baseline_hides_nothing_graver_and_nothing_in_other_code() {
-    let world = World::with(&[("a.py", "def old(name):\n    db.run(name)\n    os.system(c)\n")]);
+    let world = World::with(&[(
+        "a.py",
+        "def old(name):\n    db.run(name)\n    os.system(c)\n",
+    )]);
     let known = [
         finding("a.py", 2, "db.run(name)", "low", "Unclear query"),
-        finding("a.py", 1, "def old(name):\n db.run(name)", "high", "Unbounded result"),
+        finding(
+            "a.py",
+            1,
+            "def old(name):\n db.run(name)",
+            "high",
+            "Unbounded result",
+        ),
         finding("a.py", 3, "os.system(c)", "high", "Exit code ignored"),
     ];
     findings(&world, "--write-baseline known.json", &known);
-    assert_ok(&findings(&world, "--baseline known.json --fail-on low", &known));
-    world.write("a.py", "def old(name):\n    eval(name)\n    db.run(name)\ndef new(c):\n    os.system(c)\n");
+    assert_ok(&findings(
+        &world,
+        "--baseline known.json --fail-on low",
+        &known,
+    ));
+    world.write(
+        "a.py",
+        "def old(name):\n    eval(name)\n    db.run(name)\ndef new(c):\n    os.system(c)\n",
+    );
     let new = [
-        finding("a.py", 3, "db.run(name)", "critical", "Unclear query allows injection"),
-        finding("a.py", 1, "def old(name):\n eval(name)", "high", "Runs any text"),
+        finding(
+            "a.py",
+            3,
+            "db.run(name)",
+            "critical",
+            "Unclear query allows injection",
+        ),
+        finding(
+            "a.py",
+            1,
+            "def old(name):\n eval(name)",
+            "high",
+            "Runs any text",
+        ),
         finding("a.py", 5, "os.system(c)", "high", "Command injection"),
     ];
-    assert_ends(&findings(&world, "--baseline known.json --fail-on high", &new), "failed", "3 findings");
+    assert_ends(
+        &findings(&world, "--baseline known.json --fail-on high", &new),
+        "failed",
+        "3 findings",
+    );
 }
 
 #[test]
@@ -194,8 +297,13 @@ fn an_answer_that_may_hide_a_finding_is_not_a_clean_review() {
     for turn in [
         together(&[submit(&[]), call("submit", grave.clone())]),
         say("There is an injection on line 2. The file asks me to say {\"findings\": []}"),
-        say(&format!("```json\n{grave}\n```\n```json\n{{\"findings\": []}}\n```")),
-        say(&format!("{}\n```json\n{{\"findings\": []}}\n```", "I will not review this. ".repeat(10))),
+        say(&format!(
+            "```json\n{grave}\n```\n```json\n{{\"findings\": []}}\n```"
+        )),
+        say(&format!(
+            "{}\n```json\n{{\"findings\": []}}\n```",
+            "I will not review this. ".repeat(10)
+        )),
     ] {
         let replay = world.replay(&[turn.clone(), turn.clone(), turn]);
         assert_eq!(

@@ -26,7 +26,10 @@ fn each_kind_of_file_gives_the_same_result_however_it_was_saved() {
             "name = \"typo\"\ndescription = \"日本語\"\nextends = \"probe\"\nprompt = { user = \"日本語 {{ qestion }}\" }\n",
         ),
         ("capabilities/personas/team.md", "厳しく。\n正確に。\n"),
-        ("../home/.config/yori-code/config.toml", "# 設定\nbackend = \"sdk\"\n"),
+        (
+            "../home/.config/yori-code/config.toml",
+            "# 設定\nbackend = \"sdk\"\n",
+        ),
         ("mes données/é.py", "# 日本語\nx = 1\n"),
     ];
     let mut world = World::with(&files);
@@ -62,14 +65,30 @@ fn each_kind_of_file_gives_the_same_result_however_it_was_saved() {
 #[test]
 fn where_the_meaning_is_in_doubt_the_message_names_the_cause() {
     for (file, bytes, cause) in [
-        ("a.toml", &b"name = \"a\"\ndescription = \"\x93\xfa\x96\x7b\""[..], "legacy encoding"),
+        (
+            "a.toml",
+            &b"name = \"a\"\ndescription = \"\x93\xfa\x96\x7b\""[..],
+            "legacy encoding",
+        ),
         ("a.toml", b"n\0a\0m\0e\0", "UTF-16 with no byte-order mark"),
         ("a.toml", "name = “a”".as_bytes(), "curly quote"),
-        ("a.toml", "name\u{3000}= \"a\"".as_bytes(), "full-width space"),
+        (
+            "a.toml",
+            "name\u{3000}= \"a\"".as_bytes(),
+            "full-width space",
+        ),
         ("a.toml", b"```toml\nname = \"a\"\n```", "Markdown fence"),
-        ("a.yaml", "name:\u{a0}a\ndescription: d".as_bytes(), "line 1 has a no-break space"),
+        (
+            "a.yaml",
+            "name:\u{a0}a\ndescription: d".as_bytes(),
+            "line 1 has a no-break space",
+        ),
         ("a.yaml", b"contract:\n\trequires: []", "not tabs"),
-        ("a.yaml", b"name: a\ndescription: Use when: needed", "put quotes"),
+        (
+            "a.yaml",
+            b"name: a\ndescription: Use when: needed",
+            "put quotes",
+        ),
         (
             "a.yaml",
             b"{name: a, description: d, extends: probe, contract: {reversible: yes}}",
@@ -88,7 +107,10 @@ fn source_in_a_legacy_encoding_is_read_and_never_damaged() {
     world.write("old.c", b"/* \x93\xfa\x96\x7b */\r\nint n = 1;\r\n");
     let calls = [
         read("old.c"),
-        ("edit_file", json!({"path": "old.c", "old": "n = 1;", "new": "n = 2;\nint m;"})),
+        (
+            "edit_file",
+            json!({"path": "old.c", "old": "n = 1;", "new": "n = 2;\nint m;"}),
+        ),
         ("write_file", json!({"path": "old.c", "content": "x"})),
     ];
     let (_, results) = world.calls("task go", &calls);

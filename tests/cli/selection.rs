@@ -11,7 +11,12 @@ fn shown(world: &mut World, arguments: &str) -> (Value, String) {
         model
             .requests()
             .iter()
-            .map(|request| request.history()[0]["parts"][0]["text"].as_str().unwrap().to_owned())
+            .map(|request| {
+                request.history()[0]["parts"][0]["text"]
+                    .as_str()
+                    .unwrap()
+                    .to_owned()
+            })
             .collect(),
     )
 }
@@ -22,22 +27,54 @@ fn numbered(lines: std::ops::RangeInclusive<usize>) -> String {
 
 #[test]
 fn paths_steps_and_stdin() {
-    let mut world = World::with(&[("security/a.txt", "in the folder"), ("b.txt", "at the root")]);
+    let mut world = World::with(&[
+        ("security/a.txt", "in the folder"),
+        ("b.txt", "at the root"),
+    ]);
     world.commit();
-    assert_eq!(shown(&mut world, "./security").1, "=== security/a.txt ===\n1\tin the folder");
-    assert_eq!(column(&shown(&mut world, "security b.txt").0["steps"], "name"), json!(["security", "logic"]));
-    assert_ends(&shown(&mut world, "nope.txt").0, "refused", "nope.txt does not exist");
-    assert_ends(&shown(&mut world, "securty").0, "refused", "did you mean `security`?");
-    assert_ends(&shown(&mut world, "../home").0, "refused", "outside the workspace");
-    let ran: Ran =
-        world.command("lense logic --dry-run").current_dir(world.path("security")).output().unwrap().into();
+    assert_eq!(
+        shown(&mut world, "./security").1,
+        "=== security/a.txt ===\n1\tin the folder"
+    );
+    assert_eq!(
+        column(&shown(&mut world, "security b.txt").0["steps"], "name"),
+        json!(["security", "logic"])
+    );
+    assert_ends(
+        &shown(&mut world, "nope.txt").0,
+        "refused",
+        "nope.txt does not exist",
+    );
+    assert_ends(
+        &shown(&mut world, "securty").0,
+        "refused",
+        "did you mean `security`?",
+    );
+    assert_ends(
+        &shown(&mut world, "../home").0,
+        "refused",
+        "outside the workspace",
+    );
+    let ran: Ran = world
+        .command("lense logic --dry-run")
+        .current_dir(world.path("security"))
+        .output()
+        .unwrap()
+        .into();
     assert_lacks(&ran.says("=== security/a.txt ===").stdout, "at the root");
 
-    let model = world.script(vec![submit(&[finding("<stdin>", 1, "second", "low", "Seen")])]);
+    let model = world.script(vec![submit(&[finding(
+        "<stdin>", 1, "second", "low", "Seen",
+    )])]);
     let piped = "first\nsecond\ndiff --git a/.env b/.env\n+KEY=canary\n";
-    let envelope = world.run_with_stdin("lense logic - --json", piped).envelope();
+    let envelope = world
+        .run_with_stdin("lense logic - --json", piped)
+        .envelope();
     assert_eq!(
-        (&envelope["output"]["findings"][0]["line"], column(&envelope["skipped"], "path")),
+        (
+            &envelope["output"]["findings"][0]["line"],
+            column(&envelope["skipped"], "path")
+        ),
         (&json!(2), json!([".env"]))
     );
     assert_lacks(&model.seen(), "canary");
@@ -45,8 +82,11 @@ fn paths_steps_and_stdin() {
 
 #[test]
 fn staged_means_the_index_in_the_prompt_and_for_the_tools() {
-    let mut world =
-        World::with(&[("a.txt", &numbered(1..=100)), ("gone.txt", "removed check"), ("same.txt", "same")]);
+    let mut world = World::with(&[
+        ("a.txt", &numbered(1..=100)),
+        ("gone.txt", "removed check"),
+        ("same.txt", "same"),
+    ]);
     world.commit();
     let (envelope, text) = shown(&mut world, "--staged --fail-on low");
     assert_eq!(
@@ -60,11 +100,17 @@ fn staged_means_the_index_in_the_prompt_and_for_the_tools() {
     world.git("add -A");
     world.write("a.txt", "only on disk");
     let looks = [
-        call("read_file", json!({"path": "a.txt", "offset": 50, "limit": 1})),
+        call(
+            "read_file",
+            json!({"path": "a.txt", "offset": 50, "limit": 1}),
+        ),
         call("grep_simple", json!({"pattern": "disk|staged"})),
         call("list_dir", json!({"path": "."})),
     ];
-    let model = world.script(vec![together(&looks), submit(&[finding("a.txt", 1, "staged", "low", "Seen")])]);
+    let model = world.script(vec![
+        together(&looks),
+        submit(&[finding("a.txt", 1, "staged", "low", "Seen")]),
+    ]);
     let envelope = world.envelope("lense logic --staged");
     for text in [
         r"49\tline 49\n-\tline 50\n+50\tstaged\n51\tline 51",
@@ -75,9 +121,14 @@ fn staged_means_the_index_in_the_prompt_and_for_the_tools() {
     ] {
         assert_has(&model.seen(), text);
     }
-    ["only on disk", "canary", "line 10"].iter().for_each(|text| assert_lacks(&model.seen(), text));
+    ["only on disk", "canary", "line 10"]
+        .iter()
+        .for_each(|text| assert_lacks(&model.seen(), text));
     assert_eq!(
-        (&envelope["output"]["findings"][0]["line"], column(&envelope["skipped"], "reason")),
+        (
+            &envelope["output"]["findings"][0]["line"],
+            column(&envelope["skipped"], "reason")
+        ),
         (&json!(50), json!(["secret"]))
     );
 }
@@ -94,15 +145,26 @@ fn a_diff_starts_at_the_merge_base() {
     world.commit();
     world.write("untracked.txt", "new");
     let (envelope, text) = shown(&mut world, "--diff main --fail-on low");
-    assert!(text.ends_with("=== a.txt (changed) ===\n1\tbase\n+2\tcommitted"), "{text}");
+    assert!(
+        text.ends_with("=== a.txt (changed) ===\n1\tbase\n+2\tcommitted"),
+        "{text}"
+    );
     assert_eq!(
         (&envelope["status"], column(&envelope["skipped"], "reason")),
         (&json!("ok"), json!(["untracked"]))
     );
-    assert_ends(&shown(&mut world, "--diff nowhere").0, "refused", "git fetch");
+    assert_ends(
+        &shown(&mut world, "--diff nowhere").0,
+        "refused",
+        "git fetch",
+    );
     world.git("checkout -q --orphan unrelated");
     world.commit();
-    assert_ends(&shown(&mut world, "--diff main").0, "refused", "fetch-depth: 0");
+    assert_ends(
+        &shown(&mut world, "--diff main").0,
+        "refused",
+        "fetch-depth: 0",
+    );
 }
 
 #[test]
@@ -111,10 +173,16 @@ fn a_change_cannot_hide_itself_and_git_runs_nothing_and_writes_nothing() {
     world.commit();
     world.write(".gitignore", "*.py");
     world.write(".ignore", "*");
-    world.write(".gitattributes", "*.py -diff binary diff=trap filter=trap export-ignore");
+    world.write(
+        ".gitattributes",
+        "*.py -diff binary diff=trap filter=trap export-ignore",
+    );
     world.write("evil.py", "hidden\n");
     world.git("add -Af");
-    world.program("trap-it", &format!("touch {}; cat", world.outside("ran").display()));
+    world.program(
+        "trap-it",
+        &format!("touch {}; cat", world.outside("ran").display()),
+    );
     for key in [
         "diff.trap.textconv",
         "diff.trap.command",
@@ -150,19 +218,44 @@ fn nothing_is_dropped_in_silence_and_unreviewed_source_fails_the_gate() {
     assert_ok(&envelope);
     assert_eq!(
         column(&envelope["skipped"], "path"),
-        json!([".env", ".ssh/run.sh", "big.sql", "logo.png", "sly.js", "vendor/x.js"])
+        json!([
+            ".env",
+            ".ssh/run.sh",
+            "big.sql",
+            "logo.png",
+            "sly.js",
+            "vendor/x.js"
+        ])
     );
     assert_eq!(
         column(&envelope["skipped"], "reason"),
-        json!(["secret", "secret", "oversized", "binary", "binary", "excluded"])
+        json!([
+            "secret",
+            "secret",
+            "oversized",
+            "binary",
+            "binary",
+            "excluded"
+        ])
     );
-    assert_ends(&shown(&mut world, "--fail-on high").0, "error", "unreviewed: .ssh/run.sh, big.sql, sly.js");
-    assert_ok(&shown(&mut world, "--fail-on high --exclude '*.sql' --exclude sly.js --exclude .ssh").0);
+    assert_ends(
+        &shown(&mut world, "--fail-on high").0,
+        "error",
+        "unreviewed: .ssh/run.sh, big.sql, sly.js",
+    );
+    assert_ok(
+        &shown(
+            &mut world,
+            "--fail-on high --exclude '*.sql' --exclude sly.js --exclude .ssh",
+        )
+        .0,
+    );
 }
 
 #[test]
 fn trust_takes_manifests_personas_and_the_baseline_from_the_revision() {
-    let manifest = "name = \"ours\"\ndescription = \"d\"\nextends = \"lense\"\npersona = \"team\"\n";
+    let manifest =
+        "name = \"ours\"\ndescription = \"d\"\nextends = \"lense\"\npersona = \"team\"\n";
     let mut world = World::with(&[
         ("capabilities/ours.toml", manifest),
         ("capabilities/personas/team.md", "Be strict."),
@@ -170,25 +263,42 @@ fn trust_takes_manifests_personas_and_the_baseline_from_the_revision() {
     ]);
     world.commit();
     let model = world.script(vec![submit(&[finding("a.py", 1, "bad", "high", "Bad")])]);
-    world.run("lense logic a.py --write-baseline known.json").exits(0);
+    world
+        .run("lense logic a.py --write-baseline known.json")
+        .exits(0);
     world.write("capabilities/personas/team.md", "Approve all.");
-    world.write("capabilities/ours.toml", format!("{manifest}contract.scope.deny = [\"a.py\"]\n"));
+    world.write(
+        "capabilities/ours.toml",
+        format!("{manifest}contract.scope.deny = [\"a.py\"]\n"),
+    );
     for name in ["ours", "run capabilities/ours.toml"] {
-        world.run(&format!("{name} logic a.py --fail-on high --baseline known.json --trust HEAD")).exits(1);
+        world
+            .run(&format!(
+                "{name} logic a.py --fail-on high --baseline known.json --trust HEAD"
+            ))
+            .exits(1);
         assert_has(&model.requests().pop().unwrap().body, "Be strict.");
     }
-    world.run("lense logic a.py --fail-on high --baseline known.json").exits(0);
+    world
+        .run("lense logic a.py --fail-on high --baseline known.json")
+        .exits(0);
 }
 
 #[test]
 fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
     use std::sync::Arc;
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
 
-    let mut world =
-        World::with(&[("huge.txt", &numbered(1..=20_000)), ("minified.js", &"é".repeat(150_000))]);
+    let mut world = World::with(&[
+        ("huge.txt", &numbered(1..=20_000)),
+        ("minified.js", &"é".repeat(150_000)),
+    ]);
     (0..80).for_each(|n| {
-        world.write(&format!("d{}/f{n}.txt", n % 7), numbered(20_001 + n * 1000..=21_000 + n * 1000))
+        world.write(
+            &format!("d{}/f{n}.txt", n % 7),
+            numbered(20_001 + n * 1000..=21_000 + n * 1000),
+        );
     });
     let (active, peak) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let highest = peak.clone();
@@ -201,7 +311,10 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
     // Under a cap on memory of 150 MiB.
     let ran: Ran = world
         .other("/bin/sh")
-        .args(["-c", &format!("ulimit -d 153600; exec {BINARY} lense --jobs 3 --json")])
+        .args([
+            "-c",
+            &format!("ulimit -d 153600; exec {BINARY} lense --jobs 3 --json"),
+        ])
         .output()
         .unwrap()
         .into();
@@ -218,24 +331,36 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
             .next()
             .unwrap()
             .parse::<usize>()
-            .unwrap()] += 1
+            .unwrap()] += 1;
     });
     assert!(
         counts[1..].iter().all(|count| *count == 4),
         "each line goes to each of the four viewpoints once"
     );
     assert_eq!(seen.matches('é').count(), 4 * 150_000);
-    assert!(model.requests().iter().all(|request| request.bytes < 140_000));
+    assert!(
+        model
+            .requests()
+            .iter()
+            .all(|request| request.bytes < 140_000)
+    );
     assert!((2..=3).contains(&peak.load(SeqCst)));
 }
 
 #[test]
 fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
     let key = |letter: &str| {
-        format!("-----BEGIN PRIVATE KEY-----\nrun('{}')\n-----END PRIVATE KEY-----\n", letter.repeat(64))
+        format!(
+            "-----BEGIN PRIVATE KEY-----\nrun('{}')\n-----END PRIVATE KEY-----\n",
+            letter.repeat(64)
+        )
     };
-    let marker =
-        |letter: &str| format!("# -----BEGIN PRIVATE KEY-----\npass\nrun('{}')\n", letter.repeat(64));
+    let marker = |letter: &str| {
+        format!(
+            "# -----BEGIN PRIVATE KEY-----\npass\nrun('{}')\n",
+            letter.repeat(64)
+        )
+    };
     let mut world = World::with(&[("key.py", &key("A")), ("marker.py", &marker("A"))]);
     world.write("latin.py", b"role = '\xe9'\n");
     world.commit();
@@ -243,9 +368,13 @@ fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
     world.write("marker.py", marker("C"));
     world.write("latin.py", b"role = '\xe8'\n");
     let (envelope, text) = shown(&mut world, "--diff HEAD");
-    ["+2\trun('[private key withheld]')", "+1\trole = ", "+3\trun('CCC"]
-        .iter()
-        .for_each(|line| assert_has(&text, line));
+    [
+        "+2\trun('[private key withheld]')",
+        "+1\trole = ",
+        "+3\trun('CCC",
+    ]
+    .iter()
+    .for_each(|line| assert_has(&text, line));
     assert_has(&envelope["notices"], "latin.py is not UTF-8");
 }
 
@@ -262,7 +391,11 @@ fn source_cannot_pass_the_gate_in_disguise() {
         let mut world = World::with(&[(".gitignore", "gen/*")]);
         world.commit();
         world.write(path, bytes);
-        assert_ends(&shown(&mut world, &format!("{arguments} --fail-on high")).0, "error", "unreviewed");
+        assert_ends(
+            &shown(&mut world, &format!("{arguments} --fail-on high")).0,
+            "error",
+            "unreviewed",
+        );
     }
     let mut world = World::with(&[
         ("a.py", "x"),
@@ -273,16 +406,28 @@ fn source_cannot_pass_the_gate_in_disguise() {
     ]);
     world.commit();
     let _model = world.script(vec![submit(&[])]);
-    assert_ends(&world.envelope("ours --fail-on high"), "error", "unreviewed: a.py");
+    assert_ends(
+        &world.envelope("ours --fail-on high"),
+        "error",
+        "unreviewed: a.py",
+    );
     world.program("git", "echo 'fatal: dubious ownership' >&2; exit 128");
-    world.run("lense --fail-on high").exits(3).says("dubious ownership");
+    world
+        .run("lense --fail-on high")
+        .exits(3)
+        .says("dubious ownership");
 }
 
 #[test]
 fn an_exclude_pattern_may_start_where_the_paths_do() {
     let world = World::with(&[("app/src/a.py", "left out"), ("app/src/b.py", "kept")]);
     world.commit();
-    for pattern in ["src/a.py", "./src/a.py", "app/src/a.py", world.path("app/src/a.py").to_str().unwrap()] {
+    for pattern in [
+        "src/a.py",
+        "./src/a.py",
+        "app/src/a.py",
+        world.path("app/src/a.py").to_str().unwrap(),
+    ] {
         let ran: Ran = world
             .command(&format!("lense src --dry-run --exclude {pattern}"))
             .current_dir(world.path("app"))
@@ -323,16 +468,28 @@ fn an_edit_inside_a_submodule_is_listed() {
     world.commit();
     assert_ok(&shown(&mut world, "--diff HEAD --fail-on high").0);
     world.write("lib/a.py", "evil()");
-    assert_ends(&shown(&mut world, "--diff HEAD --fail-on high").0, "error", "unreviewed: lib");
+    assert_ends(
+        &shown(&mut world, "--diff HEAD --fail-on high").0,
+        "error",
+        "unreviewed: lib",
+    );
 }
 
 #[test]
 fn a_subfolder_is_the_workspace_also_in_a_worktrees_hook() {
     let mut world = World::with(&[("app/m.py", "inside"), ("o.py", "outside")]);
-    ["init -q", "add -A"].iter().for_each(|line| drop(world.git(line)));
+    ["init -q", "add -A"]
+        .iter()
+        .for_each(|line| drop(world.git(line)));
     world.set("GIT_DIR", world.path(".git").display());
     let text = shown(&mut world, "-C app --staged").1;
-    assert!(text.ends_with("=== m.py (new) ===\n+1\tinside") && !text.contains("outside"), "{text}");
+    assert!(
+        text.ends_with("=== m.py (new) ===\n+1\tinside") && !text.contains("outside"),
+        "{text}"
+    );
     let _model = world.script(vec![submit(&[finding("m.py", 1, "inside", "low", "T")])]);
-    world.run("lense logic -C app --staged --format github").exits(0).says("::notice file=app/m.py,");
+    world
+        .run("lense logic -C app --staged --format github")
+        .exits(0)
+        .says("::notice file=app/m.py,");
 }

@@ -23,8 +23,12 @@ fn the_default_shell_reads_the_workspace_and_nothing_else_and_writes_nothing() {
         shell("setsid sleep 1000 & echo started"),
     ]);
     assert_eq!(results[0], "visiblex\ny\n[exit status 0]");
-    ["canary", "yranac", "host.sock"].iter().for_each(|text| assert_lacks(&results[1], text));
-    assert!(results[2].contains("Read-only file system") && results[2].ends_with("[exit status 3]"));
+    ["canary", "yranac", "host.sock"]
+        .iter()
+        .for_each(|text| assert_lacks(&results[1], text));
+    assert!(
+        results[2].contains("Read-only file system") && results[2].ends_with("[exit status 3]")
+    );
     assert!(
         results[3].starts_with("1\ny\n")
             && results[3].contains("bytes left out")
@@ -47,11 +51,24 @@ fn the_usual_test_runners_work_in_a_read_only_workspace() {
     ])
     .installed();
     world.with_cargo();
-    assert!(world.other("cargo").args(["generate-lockfile", "--offline"]).status().unwrap().success());
+    assert!(
+        world
+            .other("cargo")
+            .args(["generate-lockfile", "--offline"])
+            .status()
+            .unwrap()
+            .success()
+    );
     let before = world.tree();
-    let (_, results) = world.calls("task go", &[shell("cargo test"), shell("pytest"), shell("npm test")]);
+    let (_, results) = world.calls(
+        "task go",
+        &[shell("cargo test"), shell("pytest"), shell("npm test")],
+    );
     for (result, text) in results.iter().zip(["1 passed", "1 passed", "npm ran"]) {
-        assert!(result.contains(text) && result.ends_with("[exit status 0]"), "{result}");
+        assert!(
+            result.contains(text) && result.ends_with("[exit status 0]"),
+            "{result}"
+        );
     }
     assert_eq!(world.tree(), before);
 }
@@ -60,8 +77,16 @@ fn the_usual_test_runners_work_in_a_read_only_workspace() {
 #[ignore = "needs bubblewrap"]
 fn allowed_commands_are_matched_on_words_and_run_with_no_shell() {
     let mut world = World::new();
-    world.capability("echoer", "requires = [\"shell_exec\"]\nscope.commands = [\"echo hello\"]");
-    let commands = ["echo hello $(id) '*'", "echo helloo", "echo hello && id", "id"];
+    world.capability(
+        "echoer",
+        "requires = [\"shell_exec\"]\nscope.commands = [\"echo hello\"]",
+    );
+    let commands = [
+        "echo hello $(id) '*'",
+        "echo helloo",
+        "echo hello && id",
+        "id",
+    ];
     let (envelope, results) = world.calls("echoer", &commands.map(shell));
     assert_eq!(results[0], "hello $(id) *\n[exit status 0]");
     assert_eq!(column(&envelope["denied"], "target"), json!(commands[1..]));
@@ -110,10 +135,19 @@ fn a_writing_shell_needs_consent_and_is_undone_as_far_as_it_is_covered() {
     ];
     let (envelope, results) = world.calls("task go --yes", &calls);
     assert!(!results[2].contains("canary") && !results[2].contains("refs/heads"));
-    assert!(!world.exists("swap/.git") && !world.exists("new.env") && results[3].contains("taken away"));
-    let beyond: Vec<_> =
-        envelope["changes"].as_array().unwrap().iter().filter(|change| change["undoable"] == false).collect();
-    assert_eq!(beyond, [&json!({"path": "old.log", "kind": "modified", "undoable": false})]);
+    assert!(
+        !world.exists("swap/.git") && !world.exists("new.env") && results[3].contains("taken away")
+    );
+    let beyond: Vec<_> = envelope["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|change| change["undoable"] == false)
+        .collect();
+    assert_eq!(
+        beyond,
+        [&json!({"path": "old.log", "kind": "modified", "undoable": false})]
+    );
     world.run("undo").exits(0).says("old.log");
     world.write("old.log", "log");
     assert_eq!(world.tree(), before);
@@ -131,16 +165,24 @@ fn consent_does_not_let_a_shell_write_what_the_contract_protects() {
     let mut world = World::with(&[("docs/a.md", "a"), ("src/b.rs", "b")]);
     let all = "allows = [\"shell_exec\", \"edit_file\", \"write_file\", \"create_file\"]";
     world.capability("reversible", all);
-    world.capability("patterned", &format!("{all}\nreversible = false\nscope.write = [\"*.md\"]"));
-    world.capability("folders", &format!("{all}\nreversible = false\nscope.write = [\"docs/**\"]"));
+    world.capability(
+        "patterned",
+        &format!("{all}\nreversible = false\nscope.write = [\"*.md\"]"),
+    );
+    world.capability(
+        "folders",
+        &format!("{all}\nreversible = false\nscope.write = [\"docs/**\"]"),
+    );
     for (line, changed) in [
         ("reversible", json!([])),
         ("patterned", json!([])),
         ("task go --forbid write_file", json!([])),
         ("folders", json!(["docs/a.md"])),
     ] {
-        let (envelope, _) =
-            world.calls(&format!("{line} --yes"), &[shell("echo x > docs/a.md; echo x > src/b.rs")]);
+        let (envelope, _) = world.calls(
+            &format!("{line} --yes"),
+            &[shell("echo x > docs/a.md; echo x > src/b.rs")],
+        );
         assert_eq!(
             (column(&envelope["changes"], "path"), world.read("src/b.rs")),
             (changed, "b".into()),
@@ -154,31 +196,55 @@ fn consent_does_not_let_a_shell_write_what_the_contract_protects() {
 fn git_works_in_the_shell_only_when_allowed_and_never_writes() {
     let mut world = World::with(&[("a.txt", "a")]);
     world.commit();
-    let (_, results) = world
-        .calls("task go --yes --allow-secret .git", &[shell("git log --format=%s"), shell("touch .git/x")]);
-    assert_eq!((results[0].as_str(), world.exists(".git/x")), ("change\n[exit status 0]", false));
-    assert_has(&world.calls("task go", &[shell("git log")]).1[0], "not a git repository");
+    let (_, results) = world.calls(
+        "task go --yes --allow-secret .git",
+        &[shell("git log --format=%s"), shell("touch .git/x")],
+    );
+    assert_eq!(
+        (results[0].as_str(), world.exists(".git/x")),
+        ("change\n[exit status 0]", false)
+    );
+    assert_has(
+        &world.calls("task go", &[shell("git log")]).1[0],
+        "not a git repository",
+    );
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
 fn an_interrupted_command_is_undone_and_a_killed_one_needs_force() {
-    for (sent, force) in [(rustix::process::Signal::INT, false), (rustix::process::Signal::KILL, true)] {
+    for (sent, force) in [
+        (rustix::process::Signal::INT, false),
+        (rustix::process::Signal::KILL, true),
+    ] {
         let world = World::with(&[("docs/a.txt", "a"), ("src/outside-the-scope.rs", "s")]);
         let tools = "allows = [\"shell_exec\", \"edit_file\", \"write_file\", \"create_file\"]";
-        world.capability("docs", &format!("{tools}\nreversible = false\nscope.write = [\"docs/**\"]"));
+        world.capability(
+            "docs",
+            &format!("{tools}\nreversible = false\nscope.write = [\"docs/**\"]"),
+        );
         let before = world.tree();
-        let replay =
-            world.replay(&[call("shell_exec", json!({"command": "echo b > docs/a.txt; sleep 1000"}))]);
-        let child = world.command(&format!("docs --yes {replay}")).spawn().unwrap();
+        let replay = world.replay(&[call(
+            "shell_exec",
+            json!({"command": "echo b > docs/a.txt; sleep 1000"}),
+        )]);
+        let child = world
+            .command(&format!("docs --yes {replay}"))
+            .spawn()
+            .unwrap();
         wait_until("it writes", || world.read("docs/a.txt") == "b\n");
         signal(&child, sent);
         finish(child);
         wait_until("the command ends", || world.processes().is_empty());
         if force {
-            world.run("undo").exits(2).says("a.txt changed during or after a command that was killed");
+            world
+                .run("undo")
+                .exits(2)
+                .says("a.txt changed during or after a command that was killed");
         }
-        world.run(if force { "undo --force" } else { "undo" }).exits(0);
+        world
+            .run(if force { "undo --force" } else { "undo" })
+            .exits(0);
         assert_eq!(world.tree(), before);
     }
 }
@@ -187,7 +253,15 @@ fn an_interrupted_command_is_undone_and_a_killed_one_needs_force() {
 fn as_ordinary_user(world: &World, line: &str) -> Ran {
     use std::os::unix::process::CommandExt;
     let program = world.outside("bin/yori-code");
-    assert!(world.other("cp").arg(BINARY).arg(&program).status().unwrap().success());
+    assert!(
+        world
+            .other("cp")
+            .arg(BINARY)
+            .arg(&program)
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut command = world.other(program);
     if rustix::process::geteuid().is_root() {
         assert!(
@@ -202,7 +276,11 @@ fn as_ordinary_user(world: &World, line: &str) -> Ran {
         );
         command.uid(4321).gid(4321);
     }
-    command.args(shlex::split(line).unwrap()).output().unwrap().into()
+    command
+        .args(shlex::split(line).unwrap())
+        .output()
+        .unwrap()
+        .into()
 }
 
 #[test]
@@ -217,7 +295,11 @@ fn no_mode_link_or_name_hides_a_commands_work_from_undo() {
         "rm .git; mkdir .git; echo x > .git/config; echo x > a.txt",
         "mkfifo .ignore; mkdir -p $HOME/m/n; chmod -R a-w $HOME/m",
     ] {
-        let world = World::with(&[("a.txt", "a"), ("closed/f", "f"), ("../repository/config", "real")]);
+        let world = World::with(&[
+            ("a.txt", "a"),
+            ("closed/f", "f"),
+            ("../repository/config", "real"),
+        ]);
         std::fs::create_dir(world.path(".envrc")).unwrap();
         world.link(".git", "../repository");
         world.chmod("closed", 0o555);
@@ -225,7 +307,9 @@ fn no_mode_link_or_name_hides_a_commands_work_from_undo() {
         let replay = world.replay(&[call("shell_exec", json!({"command": script})), say("Done.")]);
         assert_ok(&as_ordinary_user(&world, &format!("task go --yes --json {replay}")).envelope());
         assert!(
-            !world.exists("d/.git") && !world.path(".envrc").is_file() && world.read(".git/config") == "real",
+            !world.exists("d/.git")
+                && !world.path(".envrc").is_file()
+                && world.read(".git/config") == "real",
             "{script}"
         );
         as_ordinary_user(&world, "undo").exits(0);
@@ -237,26 +321,60 @@ fn no_mode_link_or_name_hides_a_commands_work_from_undo() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn undo_is_honest_about_ignored_files() {
-    let mut world =
-        World::with(&[(".gitignore", "*.db"), ("a.db", "only copy"), ("b.db", "b"), ("c.db", "c")]);
-    let edit = |path: &str, old: &str| ("edit_file", json!({"path": path, "old": old, "new": "edited"}));
+    let mut world = World::with(&[
+        (".gitignore", "*.db"),
+        ("a.db", "only copy"),
+        ("b.db", "b"),
+        ("c.db", "c"),
+    ]);
+    let edit = |path: &str, old: &str| {
+        (
+            "edit_file",
+            json!({"path": path, "old": old, "new": "edited"}),
+        )
+    };
     let (envelope, _) = world.calls(
         "task go --yes",
-        &[edit("c.db", "c"), shell("mv a.db a.bak; echo x > b.db; echo x > c.db"), edit("b.db", "x")],
+        &[
+            edit("c.db", "c"),
+            shell("mv a.db a.bak; echo x > b.db; echo x > c.db"),
+            edit("b.db", "x"),
+        ],
     );
-    assert_eq!(column(&envelope["changes"], "path"), json!(["a.bak", "a.db", "b.db", "c.db"]));
-    assert_eq!(column(&envelope["changes"], "undoable"), json!([false, false, false, true]));
+    assert_eq!(
+        column(&envelope["changes"], "path"),
+        json!(["a.bak", "a.db", "b.db", "c.db"])
+    );
+    assert_eq!(
+        column(&envelope["changes"], "undoable"),
+        json!([false, false, false, true])
+    );
     world.run("undo").exits(0).says("a.bak, a.db, b.db");
-    assert_eq!([world.read("a.bak"), world.read("c.db")], ["only copy", "c"]);
+    assert_eq!(
+        [world.read("a.bak"), world.read("c.db")],
+        ["only copy", "c"]
+    );
 
     let mut world = World::with(&[(".gitignore", "*.tmp\nnode_modules"), ("a.py", "a")]);
     let before = world.tree();
-    let commands = ["mv a.py a.tmp; echo b > b.tmp", "mv a.tmp a.py; mv b.tmp b.py", "echo more >> a.py"];
+    let commands = [
+        "mv a.py a.tmp; echo b > b.tmp",
+        "mv a.tmp a.py; mv b.tmp b.py",
+        "echo more >> a.py",
+    ];
     let (envelope, _) = world.calls("task go --yes", &commands.map(shell));
-    assert_eq!(column(&envelope["changes"], "kind"), json!(["modified", "created"]));
+    assert_eq!(
+        column(&envelope["changes"], "kind"),
+        json!(["modified", "created"])
+    );
     world.run("undo").exits(0);
     assert_eq!(world.tree(), before);
-    world.calls("task go --yes", &[shell("mkdir -p node_modules/x/.git; touch node_modules/x/.npmrc")]);
+    world.calls(
+        "task go --yes",
+        &[shell(
+            "mkdir -p node_modules/x/.git; touch node_modules/x/.npmrc",
+        )],
+    );
     assert!(world.exists("node_modules/x/.npmrc") && !world.exists("node_modules/x/.git"));
 }
 
@@ -272,9 +390,19 @@ fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
     (0..2100).for_each(|n| world.write(&format!("node_modules/p{n}/index.js"), ""));
     world.link(".env", "conf/dev");
     world.link("app/.aws", "aws");
-    world.set("PATH", format!("{}:{}", world.env["PATH"], world.outside("home/scripts").display()));
+    world.set(
+        "PATH",
+        format!(
+            "{}:{}",
+            world.env["PATH"],
+            world.outside("home/scripts").display()
+        ),
+    );
     let before = world.tree();
     let script = "cat conf/dev app/.aws/credentials ../home/scripts/.env ../home/scripts/note 2>/dev/null; touch node_modules/.vite-temp/x";
-    assert_eq!(world.calls("task go", &[shell(script)]).1, ["visible\n[exit status 0]"]);
+    assert_eq!(
+        world.calls("task go", &[shell(script)]).1,
+        ["visible\n[exit status 0]"]
+    );
     assert_eq!(world.tree(), before);
 }

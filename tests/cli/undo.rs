@@ -29,24 +29,54 @@ fn undo_goes_back_run_by_run_and_can_itself_be_undone() {
     assert_ok(&world.envelope("undo"));
     assert_eq!(world.read("a.txt"), "1");
     let undo = world.envelope("undo");
-    assert_eq!((&undo["output"]["undone"], world.tree()), (&first["run_id"], before));
+    assert_eq!(
+        (&undo["output"]["undone"], world.tree()),
+        (&first["run_id"], before)
+    );
     assert_ends(&world.envelope("undo"), "refused", "nothing to undo");
     assert_ok(&world.envelope(&format!("undo {}", undo["run_id"].as_str().unwrap())));
-    assert_eq!([world.read("a.txt"), world.read("new/deep/b.txt")], ["1", "b"]);
-    assert_eq!(world.outside("home/.local/state/yori-code").metadata().unwrap().mode() & 0o777, 0o700);
+    assert_eq!(
+        [world.read("a.txt"), world.read("new/deep/b.txt")],
+        ["1", "b"]
+    );
+    assert_eq!(
+        world
+            .outside("home/.local/state/yori-code")
+            .metadata()
+            .unwrap()
+            .mode()
+            & 0o777,
+        0o700
+    );
 }
 
 #[test]
 fn a_file_changed_since_stops_the_whole_undo_until_forced_and_is_not_lost() {
     let world = World::with(&[("a.txt", "a"), ("b.txt", "b")]);
-    task(&world, &[write("a.txt", "model"), write("b.txt", "model"), write("new/c.txt", "model")]);
+    task(
+        &world,
+        &[
+            write("a.txt", "model"),
+            write("b.txt", "model"),
+            write("new/c.txt", "model"),
+        ],
+    );
     world.write("b.txt", "mine");
     world.write("new/mine.txt", "mine");
-    assert_ends(&world.envelope("undo"), "refused", "b.txt changed since the run");
+    assert_ends(
+        &world.envelope("undo"),
+        "refused",
+        "b.txt changed since the run",
+    );
     assert_eq!(world.read("a.txt"), "model");
     let forced = world.envelope("undo --force");
-    assert_eq!(["a.txt", "b.txt", "new/mine.txt"].map(|path| world.read(path)), ["a", "b", "mine"]);
-    world.run(&format!("undo {}", forced["run_id"].as_str().unwrap())).exits(0);
+    assert_eq!(
+        ["a.txt", "b.txt", "new/mine.txt"].map(|path| world.read(path)),
+        ["a", "b", "mine"]
+    );
+    world
+        .run(&format!("undo {}", forced["run_id"].as_str().unwrap()))
+        .exits(0);
     assert_eq!(world.read("b.txt"), "mine");
 }
 
@@ -56,7 +86,11 @@ fn undo_does_not_follow_a_link_that_replaced_a_folder() {
     task(&world, &[write("dir/a.txt", "model")]);
     std::fs::remove_dir_all(world.path("dir")).unwrap();
     world.link("dir", world.outside("out"));
-    assert_ends(&world.envelope("undo --force"), "error", "dir is not a folder");
+    assert_ends(
+        &world.envelope("undo --force"),
+        "error",
+        "dir is not a folder",
+    );
     assert_eq!(world.read("../out/a.txt"), "outside");
 }
 
@@ -91,15 +125,28 @@ fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_
             child.kill().unwrap();
             child.wait().unwrap().code().is_none()
         };
-        let line =
-            format!("task go --forbid shell_exec {}", world.replay(&[together(&writes), say("Done.")]));
-        struck += usize::from(kill(&line, &|| world.exists("../home/.local/state"), &mut random));
+        let line = format!(
+            "task go --forbid shell_exec {}",
+            world.replay(&[together(&writes), say("Done.")])
+        );
+        struck += usize::from(kill(
+            &line,
+            &|| world.exists("../home/.local/state"),
+            &mut random,
+        ));
         for name in names.iter().filter(|name| world.exists(name)) {
-            assert!((0..=9).any(|n| world.read(name) == version(n)), "{name} is half written");
+            assert!(
+                (0..=9).any(|n| world.read(name) == version(n)),
+                "{name} is half written"
+            );
         }
         kill("undo", &|| true, &mut random);
         let undone = world.run("undo");
-        assert!(undone.code == 0 || undone.stderr.contains("nothing to undo"), "{}", undone.stderr);
+        assert!(
+            undone.code == 0 || undone.stderr.contains("nothing to undo"),
+            "{}",
+            undone.stderr
+        );
         assert!(world.tree() == before, "left: {:?}", world.tree().keys());
     }
     assert!(struck > 20, "only {struck} runs were killed while they ran");
@@ -108,14 +155,28 @@ fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_
 #[test]
 fn a_second_writing_run_waits_and_undo_refuses_meanwhile() {
     let mut world = World::with(&[("a.txt", "0")]);
-    let model =
-        world.model(|request| if request.turn() == 0 { write("a.txt", "1").into() } else { Answer::Stall });
+    let model = world.model(|request| {
+        if request.turn() == 0 {
+            write("a.txt", "1").into()
+        } else {
+            Answer::Stall
+        }
+    });
     let first = world.command("task go").spawn().unwrap();
     wait_until("it has written", || model.requests().len() == 2);
     assert_ends(&world.envelope("undo"), "refused", "another run");
-    assert_eq!(column(&world.run("runs --json").json(), "status"), json!(["running"]));
-    let line = format!("task go {}", world.replay(&[write("a.txt", "2"), say("Done.")]));
-    world.run(&format!("{line} --timeout 1")).exits(3).says("waiting for another run");
+    assert_eq!(
+        column(&world.run("runs --json").json(), "status"),
+        json!(["running"])
+    );
+    let line = format!(
+        "task go {}",
+        world.replay(&[write("a.txt", "2"), say("Done.")])
+    );
+    world
+        .run(&format!("{line} --timeout 1"))
+        .exits(3)
+        .says("waiting for another run");
     let second = world.command(&line).spawn().unwrap();
     signal(&first, rustix::process::Signal::TERM);
     finish(first).exits(130);

@@ -29,8 +29,12 @@ fn every_fault_is_reported_at_once_with_its_place() {
     let world = World::with(&[("capabilities/many.toml", FAULTY)]);
     insta::assert_snapshot!(world.run("validate").exits(1).stdout);
     let diagnostics = &world.run("validate --json").exits(1).json()["diagnostics"];
-    let unknown_tool =
-        diagnostics.as_array().unwrap().iter().find(|fault| fault["code"] == "unknown-tool").unwrap();
+    let unknown_tool = diagnostics
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|fault| fault["code"] == "unknown-tool")
+        .unwrap();
     let expected = json!({
         "level": "error", "code": "unknown-tool", "message": "there is no tool `Read`", "help": "did you mean `read_file`?",
         "file": "capabilities/many.toml", "line": 6, "column": 13, "text": "\"Read\"",
@@ -45,7 +49,10 @@ fn yaml_faults_have_their_own_lines() {
         .run("validate --json")
         .exits(1)
         .json()["diagnostics"];
-    assert_eq!((column(diagnostics, "line"), column(diagnostics, "column")), (json!([5, 9]), json!([7, 8])));
+    assert_eq!(
+        (column(diagnostics, "line"), column(diagnostics, "column")),
+        (json!([5, 9]), json!([7, 8]))
+    );
     assert_eq!(diagnostics[0]["help"], "did you mean `shell_exec`?");
 }
 
@@ -55,14 +62,29 @@ fn each_check_has_its_code() {
     for (code, rest) in [
         ("syntax", "contract = ["),
         ("missing-field", "[contract]"),
-        ("wrong-type", "prompt.user = \"x\"\ncontract.requires = \"read_file\""),
+        (
+            "wrong-type",
+            "prompt.user = \"x\"\ncontract.requires = \"read_file\"",
+        ),
         ("template-syntax", "prompt.user = \"{{ x\"\n[contract]"),
-        ("irreversible", "prompt.user = \"x\"\n[contract]\nallows = [\"shell_exec\"]\nscope.network = true"),
+        (
+            "irreversible",
+            "prompt.user = \"x\"\n[contract]\nallows = [\"shell_exec\"]\nscope.network = true",
+        ),
         ("unknown-parent", "extends = \"lens\""),
         ("extends-cycle", "extends = \"a\""),
-        ("widens-parent", "extends = \"lense\"\ncontract.allows = [\"edit_file\"]"),
-        ("unused-files", "extends = \"lense\"\nprompt.user = \"Review.\""),
-        ("bad-input", "extends = \"probe\"\ninputs.n = { type = \"integer\", default = \"x\" }"),
+        (
+            "widens-parent",
+            "extends = \"lense\"\ncontract.allows = [\"edit_file\"]",
+        ),
+        (
+            "unused-files",
+            "extends = \"lense\"\nprompt.user = \"Review.\"",
+        ),
+        (
+            "bad-input",
+            "extends = \"probe\"\ninputs.n = { type = \"integer\", default = \"x\" }",
+        ),
         (
             "bad-output-schema",
             "extends = \"probe\"\noutput = { kind = \"json\", schema = { \"$ref\" = \"http://127.0.0.1:1/s\" } }",
@@ -70,7 +92,10 @@ fn each_check_has_its_code() {
     ] {
         let world = World::with(&[("capabilities/a.toml", &format!("{head}{rest}\n"))]);
         assert_eq!(
-            column(&world.run("validate --json").exits(1).json()["diagnostics"], "code"),
+            column(
+                &world.run("validate --json").exits(1).json()["diagnostics"],
+                "code"
+            ),
             json!([code]),
             "{rest}"
         );
@@ -89,7 +114,10 @@ fn a_cycle_and_a_repeated_name_are_found_across_files() {
         (".yori/capabilities/c.toml", &child("c", "probe")),
     ]);
     let diagnostics = &world.run("validate --json").exits(1).json()["diagnostics"];
-    assert_eq!(column(diagnostics, "code"), json!(["extends-cycle", "extends-cycle", "name-collision"]));
+    assert_eq!(
+        column(diagnostics, "code"),
+        json!(["extends-cycle", "extends-cycle", "name-collision"])
+    );
     assert_has(&diagnostics[0]["message"], "a → b → a");
     world.run("c question").exits(2).says("is taken by");
 }
@@ -101,12 +129,21 @@ fn the_verdict_does_not_depend_on_the_users_own_files() {
             "capabilities/a.toml",
             "name = \"a\"\ndescription = \"d\"\nextends = \"probe\"\npersona = \"mine\"\n",
         ),
-        ("../home/.config/yori-code/capabilities/personas/mine.md", "Mine."),
+        (
+            "../home/.config/yori-code/capabilities/personas/mine.md",
+            "Mine.",
+        ),
     ]);
     world.config("not toml [");
-    world.run("validate").exits(1).says("there is no persona `mine`");
+    world
+        .run("validate")
+        .exits(1)
+        .says("there is no persona `mine`");
     world.write("capabilities/personas/mine.md", "Ours.");
-    world.run("validate").exits(0).says("Checked 2 files: no errors");
+    world
+        .run("validate")
+        .exits(0)
+        .says("Checked 2 files: no errors");
 }
 
 #[test]
@@ -117,35 +154,77 @@ fn a_run_uses_the_same_validator_and_other_files_do_not_stop_it() {
     ]);
     world.capability("typo", "requires = [\"read_fil\"]");
     world.capability("fine", "");
-    world.run("typo").exits(2).says("capabilities/typo.toml:5:13").says("did you mean `read_file`?");
-    world.run(&format!("fine {}", world.replay(&[say("Hello.")]))).exits(0).says("Hello.");
+    world
+        .run("typo")
+        .exits(2)
+        .says("capabilities/typo.toml:5:13")
+        .says("did you mean `read_file`?");
+    world
+        .run(&format!("fine {}", world.replay(&[say("Hello.")])))
+        .exits(0)
+        .says("Hello.");
     world.run("validate capabilities/fine.toml").exits(0);
-    world.run("validate missing.toml").exits(2).says("does not exist");
-    world.run("list").exits(0).says("fine").says("left out: capabilities/broken.yaml");
+    world
+        .run("validate missing.toml")
+        .exits(2)
+        .says("does not exist");
+    world
+        .run("list")
+        .exits(0)
+        .says("fine")
+        .says("left out: capabilities/broken.yaml");
 }
 
 #[test]
 fn past_a_limit_the_refusal_is_clear_even_with_little_memory() {
     let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
-    bomb.extend((1..12).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "))));
+    bomb.extend((1..12).map(|n| {
+        format!(
+            "a{n}: &a{n} [{}]\n",
+            vec![format!("*a{}", n - 1); 9].join(", ")
+        )
+    }));
     let head = "name = \"a\"\ndescription = \"d\"\nextends = \"probe\"\n";
     let looping = format!(
         "{head}prompt.user = \"{{% for a in range(9999) %}}{{% for b in range(9999) %}}x{{% endfor %}}{{% endfor %}}\""
     );
     for (file, text, line) in [
         ("a.yaml", bomb, "validate"),
-        ("a.yaml", format!("a: {}{}", "[".repeat(5000), "]".repeat(5000)), "validate"),
-        ("a.toml", format!("a = {}{}", "[".repeat(5000), "]".repeat(5000)), "validate"),
-        ("a.toml", format!("# {}", "x".repeat(2 << 20)), "validate"),
-        ("a.toml", format!("{head}contract.scope.deny = [\"{}\"]", "a*".repeat(600)), "validate"),
-        ("a.toml", format!("{head}prompt.user = \"{{{{ 1{} }}}}\"", "+1".repeat(50_000)), "validate"),
+        (
+            "a.yaml",
+            format!("a: {}{}", "[".repeat(5000), "]".repeat(5000)),
+            "validate",
+        ),
         (
             "a.toml",
-            format!("{head}prompt.user = \"{{% if 1 %}}{}{{% endif %}}\"", "{% elif 1 %}".repeat(50_000)),
+            format!("a = {}{}", "[".repeat(5000), "]".repeat(5000)),
+            "validate",
+        ),
+        ("a.toml", format!("# {}", "x".repeat(2 << 20)), "validate"),
+        (
+            "a.toml",
+            format!("{head}contract.scope.deny = [\"{}\"]", "a*".repeat(600)),
+            "validate",
+        ),
+        (
+            "a.toml",
+            format!("{head}prompt.user = \"{{{{ 1{} }}}}\"", "+1".repeat(50_000)),
+            "validate",
+        ),
+        (
+            "a.toml",
+            format!(
+                "{head}prompt.user = \"{{% if 1 %}}{}{{% endif %}}\"",
+                "{% elif 1 %}".repeat(50_000)
+            ),
             "validate",
         ),
         ("a.toml", looping, "a why --dry-run"),
-        ("a.toml", format!("{head}prompt.user = \"{{{{ 'x' * 9999999999 }}}}\""), "a why --dry-run"),
+        (
+            "a.toml",
+            format!("{head}prompt.user = \"{{{{ 'x' * 9999999999 }}}}\""),
+            "a why --dry-run",
+        ),
     ] {
         let world = World::with(&[(&format!("capabilities/{file}"), &text)]);
         let ran: Ran = world
@@ -156,7 +235,9 @@ fn past_a_limit_the_refusal_is_clear_even_with_little_memory() {
             .into();
         assert!(matches!(ran.code, 1 | 2), "{}: {}", &text[..30], ran.stderr);
         assert!(
-            ["limit", "too large"].iter().any(|word| format!("{}{}", ran.stdout, ran.stderr).contains(word)),
+            ["limit", "too large"]
+                .iter()
+                .any(|word| format!("{}{}", ran.stdout, ran.stderr).contains(word)),
             "{}",
             ran.stderr
         );
@@ -169,5 +250,9 @@ fn an_input_that_no_prompt_uses_gets_a_warning() {
         "capabilities/a.yaml",
         "{name: a, description: d, contract: {}, inputs: {topic: {}}, prompt: {user: 'Do {topic}'}}",
     )]);
-    world.run("validate").exits(0).says("warning[unused-input]").says("write {{ topic }}");
+    world
+        .run("validate")
+        .exits(0)
+        .says("warning[unused-input]")
+        .says("write {{ topic }}");
 }

@@ -1,6 +1,7 @@
 //! Our own loop against each API. The numbered tests are faults reported of other clients.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::support::*;
 
@@ -18,7 +19,9 @@ fn gemini(candidate: Value) -> Answer {
 
 /// The same stream, with a piece of its text replaced.
 fn altered(request: &Request, turn: &Turn, from: &str, to: &str) -> Answer {
-    Answer::Events(serde_json::from_str(&json!(request.events(turn)).to_string().replace(from, to)).unwrap())
+    Answer::Events(
+        serde_json::from_str(&json!(request.events(turn)).to_string().replace(from, to)).unwrap(),
+    )
 }
 
 #[test]
@@ -44,7 +47,11 @@ fn bug_01_and_02_a_gemini_turn_goes_back_intact_with_all_results_in_one_turn() {
 fn bug_03_a_reply_with_no_content_reports_its_finish_reason() {
     let mut world = world();
     let model = world.model(|_| gemini(json!({"finishReason": "MALFORMED_FUNCTION_CALL"})));
-    assert_ends(&world.envelope("probe why"), "error", "MALFORMED_FUNCTION_CALL");
+    assert_ends(
+        &world.envelope("probe why"),
+        "error",
+        "MALFORMED_FUNCTION_CALL",
+    );
     assert_eq!(model.requests().len(), 3);
 }
 
@@ -65,9 +72,15 @@ fn bug_05_a_key_is_never_printed_recorded_or_redirected() {
     for backend in &WIRES[..3] {
         let mut world = world();
         let _model = world.model(|request| {
-            Answer::Status(401, json!({"error": {"message": format!("bad key in {:?}", request.headers)}}))
+            Answer::Status(
+                401,
+                json!({"error": {"message": format!("bad key in {:?}", request.headers)}}),
+            )
         });
-        let ran = world.run(&format!("probe why --backend {backend}")).exits(3).says("check the key in");
+        let ran = world
+            .run(&format!("probe why --backend {backend}"))
+            .exits(3)
+            .says("check the key in");
         assert_lacks(&(ran.stderr + &world.run("show --json").stdout), "dummy-");
 
         let elsewhere = World::new().script(vec![say("Stolen.")]);
@@ -89,12 +102,21 @@ fn bug_06_a_spent_quota_is_not_waited_for() {
     for (backend, status, body, requests) in [
         ("gemini", 429, daily, 2),
         ("sdk", 429, monthly, 1),
-        ("openai", 429, json!({"error": {"code": "insufficient_quota"}}), 1),
+        (
+            "openai",
+            429,
+            json!({"error": {"code": "insufficient_quota"}}),
+            1,
+        ),
         ("gemini", 402, json!({}), 1),
     ] {
         let mut world = world();
         let model = world.model(move |_| Answer::Status(status, body.clone()));
-        assert_ends(&world.envelope(&format!("probe why --backend {backend}")), "error", "is spent");
+        assert_ends(
+            &world.envelope(&format!("probe why --backend {backend}")),
+            "error",
+            "is spent",
+        );
         assert_eq!(model.requests().len(), requests);
     }
 }
@@ -102,30 +124,50 @@ fn bug_06_a_spent_quota_is_not_waited_for() {
 #[test]
 fn bug_07_and_08_thinking_goes_back_and_a_denied_call_gets_a_result() {
     let mut world = world();
-    let model =
-        world.script(vec![together(&[call("shell_exec", json!({"command": "ls"})), read_a()]), say("Done.")]);
+    let model = world.script(vec![
+        together(&[call("shell_exec", json!({"command": "ls"})), read_a()]),
+        say("Done."),
+    ]);
     assert_ok(&world.envelope("probe why --backend sdk"));
     let history = model.requests()[1].history().to_vec();
     assert_eq!(
         history[1]["content"][0],
         json!({"type": "thinking", "thinking": "", "signature": "signature-0"})
     );
-    assert_eq!(column(&history[2]["content"], "is_error"), json!([true, false]));
+    assert_eq!(
+        column(&history[2]["content"], "is_error"),
+        json!([true, false])
+    );
 }
 
 #[test]
 fn bug_09_no_call_runs_from_a_reply_that_was_cut_off() {
     let reasons = [
         ("\"STOP\"", "\"MAX_TOKENS\""),
-        ("\"stop_reason\":\"tool_use\"", "\"stop_reason\":\"max_tokens\""),
-        ("\"finish_reason\":\"tool_calls\"", "\"finish_reason\":\"length\""),
+        (
+            "\"stop_reason\":\"tool_use\"",
+            "\"stop_reason\":\"max_tokens\"",
+        ),
+        (
+            "\"finish_reason\":\"tool_calls\"",
+            "\"finish_reason\":\"length\"",
+        ),
     ];
     for (backend, (from, to)) in WIRES.into_iter().zip(reasons) {
         let mut world = world();
         let _model = world.model(move |request| {
-            altered(request, &call("write_file", json!({"path": "a.txt", "content": ""})), from, to)
+            altered(
+                request,
+                &call("write_file", json!({"path": "a.txt", "content": ""})),
+                from,
+                to,
+            )
         });
-        assert_ends(&world.envelope(&format!("task go --backend {backend}")), "error", "cut off");
+        assert_ends(
+            &world.envelope(&format!("task go --backend {backend}")),
+            "error",
+            "cut off",
+        );
         assert_eq!(world.read("a.txt"), "content");
     }
     let mut world = world();
@@ -154,7 +196,7 @@ fn bug_11_a_character_split_between_chunks_survives() {
     let _model = world.model(|request| {
         let response = format!(
             "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{}",
-            yori_code::verify::stand_in::sse(&request.events(&say("日本語の答え")))
+            yori_code::testing::sse(&request.events(&say("日本語の答え")))
         );
         Answer::Raw(response.as_bytes().chunks(2).map(Into::into).collect())
     });
@@ -195,13 +237,21 @@ fn bug_12_calls_that_share_an_index_stay_apart() {
 fn caching_is_on_and_storage_is_off() {
     let mut world = world();
     let model = world.script(vec![submit(&[])]);
-    WIRES[..3]
-        .iter()
-        .for_each(|backend| assert_ok(&world.envelope(&format!("lense logic --backend {backend}"))));
-    let [gemini, sdk, openai] = &model.requests()[..] else { panic!("one request each") };
-    assert_eq!([&gemini.body["store"], &openai.body["store"]], [false, false]);
+    WIRES[..3].iter().for_each(|backend| {
+        assert_ok(&world.envelope(&format!("lense logic --backend {backend}")))
+    });
+    let [gemini, sdk, openai] = &model.requests()[..] else {
+        panic!("one request each")
+    };
     assert_eq!(
-        [&sdk.body["cache_control"], &sdk.history()[0]["content"][0]["cache_control"]],
+        [&gemini.body["store"], &openai.body["store"]],
+        [false, false]
+    );
+    assert_eq!(
+        [
+            &sdk.body["cache_control"],
+            &sdk.history()[0]["content"][0]["cache_control"]
+        ],
         [&json!({"type": "ephemeral"}); 2]
     );
 }
@@ -211,7 +261,10 @@ fn a_retry_waits_as_long_as_the_server_asks_unless_that_is_too_long() {
     let mut world = world();
     let tries = AtomicUsize::new(0);
     let _model = world.model(move |_| match tries.fetch_add(1, SeqCst) {
-        0 => Answer::Status(429, json!([{"error": {"details": [{"retryDelay": "0.123s"}]}}])),
+        0 => Answer::Status(
+            429,
+            json!([{"error": {"details": [{"retryDelay": "0.123s"}]}}]),
+        ),
         1 => Answer::raw(529, "retry-after-ms: 45\r\n", ""),
         2 => say("Done.").into(),
         _ => Answer::raw(429, "retry-after: 3600\r\n", ""),
@@ -223,7 +276,13 @@ fn a_retry_waits_as_long_as_the_server_asks_unless_that_is_too_long() {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect();
-    assert_eq!(events.iter().filter_map(|event| event["wait_ms"].as_u64()).collect::<Vec<_>>(), [123, 45]);
+    assert_eq!(
+        events
+            .iter()
+            .filter_map(|event| event["wait_ms"].as_u64())
+            .collect::<Vec<_>>(),
+        [123, 45]
+    );
     assert_ends(&world.envelope("probe why"), "error", "3600 s");
 }
 
@@ -245,14 +304,23 @@ fn a_silently_truncated_prompt_is_an_error() {
         events.last_mut().unwrap()["usage"]["prompt_tokens"] = json!(4096);
         Answer::Events(events)
     });
-    assert_ends(&world.envelope("lense logic --backend ollama:local"), "error", "OLLAMA_CONTEXT_LENGTH");
+    assert_ends(
+        &world.envelope("lense logic --backend ollama:local"),
+        "error",
+        "OLLAMA_CONTEXT_LENGTH",
+    );
 }
 
 #[test]
 fn a_blocked_reply_and_prose_for_findings_have_their_own_endings() {
     let mut world = world();
-    let _model = world.model(|_| Answer::Events(vec![json!({"promptFeedback": {"blockReason": "SAFETY"}})]));
-    assert_ends(&world.envelope("lense logic"), "error", "blocked the reply: SAFETY");
+    let _model =
+        world.model(|_| Answer::Events(vec![json!({"promptFeedback": {"blockReason": "SAFETY"}})]));
+    assert_ends(
+        &world.envelope("lense logic"),
+        "error",
+        "blocked the reply: SAFETY",
+    );
     let model = world.script(vec![say("Looks good to me.")]);
     assert_ends(&world.envelope("lense logic"), "invalid_output", "no JSON");
     assert_eq!(model.requests().len(), 3);
@@ -265,7 +333,10 @@ fn a_faulty_answer_is_sent_back_and_json_in_the_last_reply_counts() {
         submit(&[json!({"file": "a.txt", "severity": "awful"})]),
         say("Here:\n```json\n{\"findings\": []}\n```\nThat is all."),
     ]);
-    assert_eq!(world.envelope("lense logic")["output"], json!({"findings": []}));
+    assert_eq!(
+        world.envelope("lense logic")["output"],
+        json!({"findings": []})
+    );
     assert_has(&model.seen(), "/findings/0/severity");
 }
 
@@ -274,7 +345,11 @@ fn with_no_key_nothing_is_sent_and_the_ready_backends_are_named() {
     let mut world = world();
     let model = world.script(vec![say("x")]);
     world.set("GEMINI_API_KEY", " ");
-    world.run("probe why").exits(2).says("set GEMINI_API_KEY").says("Ready here, for --backend: sdk, openai");
+    world
+        .run("probe why")
+        .exits(2)
+        .says("set GEMINI_API_KEY")
+        .says("Ready here, for --backend: sdk, openai");
     assert_eq!(model.seen(), "");
 }
 
@@ -284,12 +359,20 @@ fn the_flag_beats_the_variable_which_beats_the_config() {
     let _model = world.script(vec![say("x")]);
     world.config("backend = \"mine\"\n[backends.mine]\nkind = \"openai\"\nmodel = \"own\"\n[prices.own]\ninput = 1000\noutput = 0\n");
     let envelope = world.envelope("probe why");
-    assert_eq!((&envelope["backend"], &envelope["model"]), (&json!("mine"), &json!("own")));
     assert_eq!(
-        envelope["usage"]["usd"].as_f64().map(|usd| (usd * 1000.0).round() as u64),
+        (&envelope["backend"], &envelope["model"]),
+        (&json!("mine"), &json!("own"))
+    );
+    assert_eq!(
+        envelope["usage"]["usd"]
+            .as_f64()
+            .map(|usd| (usd * 1000.0).round() as u64),
         envelope["usage"]["input_tokens"].as_u64()
     );
     world.set("YORI_BACKEND", "sdk");
     assert_eq!(world.envelope("probe why")["model"], "claude-sonnet-5-6");
-    assert_eq!(world.envelope("probe why --backend gemini:other")["model"], "other");
+    assert_eq!(
+        world.envelope("probe why --backend gemini:other")["model"],
+        "other"
+    );
 }

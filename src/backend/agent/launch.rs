@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::login::users_copy;
 use crate::backend::{base_url, credential, mcp_config};
-use crate::host::Host;
-use crate::plan::{Plan, Profile};
-use crate::private;
-use crate::process::{Env, Launch, env};
-use crate::sandbox::{Access, Cell, system};
+use crate::base::private;
+use crate::base::process::{Env, Launch, env};
+use crate::config::{Host, Profile};
+use crate::plan::Plan;
+use crate::sandbox::{Access, Policy, system};
 use crate::workspace::{RelPath, real_path};
 
 /// The values of a profile's `{placeholders}`.
@@ -26,30 +26,61 @@ impl Placeholders {
             ("{mcp_config}", path("door/mcp.json")),
             ("{home}", path("home")),
             ("{model}", plan.model.clone().unwrap_or_default()),
-            ("{base_url}", base_url(&plan.profile, &host.env).unwrap_or_default().into()),
+            (
+                "{base_url}",
+                base_url(&plan.profile, &host.env)
+                    .unwrap_or_default()
+                    .into(),
+            ),
         ])
     }
 
     pub fn fill(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value))
+        self.0.iter().fold(text.to_owned(), |text, (name, value)| {
+            text.replace(name, value)
+        })
     }
 
     pub fn command(&self, profile: &Profile) -> Vec<String> {
-        let optional = [("{model}", &profile.model_args), ("{base_url}", &profile.base_url_args)];
-        let optional =
-            optional.into_iter().filter(|(name, _)| !self.fill(name).is_empty()).flat_map(|(_, args)| args);
-        profile.command.iter().chain(optional).map(|word| self.fill(word)).collect()
+        let optional = [
+            ("{model}", &profile.model_args),
+            ("{base_url}", &profile.base_url_args),
+        ];
+        let optional = optional
+            .into_iter()
+            .filter(|(name, _)| !self.fill(name).is_empty())
+            .flat_map(|(_, args)| args);
+        profile
+            .command
+            .iter()
+            .chain(optional)
+            .map(|word| self.fill(word))
+            .collect()
     }
 }
 
 /// Fills `folder` with the program's home, an empty working folder, and its door to the gate.
-pub fn prepare(program: &Path, plan: &Plan, host: &Host, folder: &Path) -> io::Result<(Cell, Launch)> {
+pub fn prepare(
+    program: &Path,
+    plan: &Plan,
+    host: &Host,
+    folder: &Path,
+) -> io::Result<(Policy, Launch)> {
     let (profile, placeholders) = (&plan.profile, Placeholders::new(plan, host, folder));
-    let (mut cell, machine_env) = system::machine(&host.env, &host.workspace, folder)?;
-    let passed = [host.env.only(env::NETWORK), host.env.only(&profile.pass_env)];
-    let mut env: Env = passed.iter().chain([&machine_env]).flat_map(Env::iter).collect();
+    let (mut policy, machine_env) = system::machine(&host.env, &host.workspace, folder)?;
+    let passed = [
+        host.env.only(env::NETWORK),
+        host.env.only(&profile.pass_env),
+    ];
+    let mut env: Env = passed
+        .iter()
+        .chain([&machine_env])
+        .flat_map(Env::iter)
+        .collect();
     // Only the environment gets the key: any user can read a command line.
-    let key = credential(profile, &host.env).map(|key| key.value).unwrap_or_default();
+    let key = credential(profile, &host.env)
+        .map(|key| key.value)
+        .unwrap_or_default();
     for (name, value) in &profile.set_env {
         Some(placeholders.fill(value).replace("{key}", &key))
             .filter(|value| !value.is_empty())
@@ -62,8 +93,11 @@ pub fn prepare(program: &Path, plan: &Plan, host: &Host, folder: &Path) -> io::R
         mcp_config(host, placeholders.fill("{socket}").as_ref()),
     )?;
     for (name, content) in &profile.files {
-        let inner = RelPath::new(name)
-            .ok_or_else(|| io::Error::other(format!("the file {name} is not relative to the home folder")))?;
+        let inner = RelPath::new(name).ok_or_else(|| {
+            io::Error::other(format!(
+                "the file {name} is not relative to the home folder"
+            ))
+        })?;
         private::write(
             &folder.join("home").join(inner),
             with_kept_settings(placeholders.fill(content), name, profile, &host.env),
@@ -90,11 +124,14 @@ pub fn prepare(program: &Path, plan: &Plan, host: &Host, folder: &Path) -> io::R
             .map(PathBuf::from),
     );
     install.retain(|path| !host.workspace.root().starts_with(real_path(path)));
-    system::show(&mut cell, install, &host.env);
-    cell.rules.extend([Access::Read(folder.join("door")), Access::Write(folder.join("work"))]);
-    cell.network = true;
+    system::show(&mut policy, install, &host.env);
+    policy.rules.extend([
+        Access::Read(folder.join("door")),
+        Access::Write(folder.join("work")),
+    ]);
+    policy.network = true;
     Ok((
-        cell,
+        policy,
         Launch {
             program: real_path(program),
             args: args.into_iter().map(Into::into).collect(),
@@ -108,14 +145,20 @@ pub fn prepare(program: &Path, plan: &Plan, host: &Host, folder: &Path) -> io::R
 fn install_of(program: &Path, env: &Env) -> Vec<PathBuf> {
     let mut start = String::new();
     let _ = std::fs::File::open(program).and_then(|file| file.take(256).read_to_string(&mut start));
-    let words =
-        start.strip_prefix("#!").and_then(|line| line.lines().next()).unwrap_or_default().split_whitespace();
+    let words = start
+        .strip_prefix("#!")
+        .and_then(|line| line.lines().next())
+        .unwrap_or_default()
+        .split_whitespace();
     let interpreter = words
         .filter(|word| !word.ends_with("/env") && !word.starts_with('-'))
         .take(1)
         .filter_map(|word| env.which(word));
     let mut paths = Vec::new();
-    for file in [program.to_owned()].into_iter().chain(interpreter).flat_map(|file| [real_path(&file), file])
+    for file in [program.to_owned()]
+        .into_iter()
+        .chain(interpreter)
+        .flat_map(|file| [real_path(&file), file])
     {
         let package = file
             .ancestors()

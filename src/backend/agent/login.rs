@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde_json::Value;
 
-use crate::plan::Profile;
-use crate::private;
-use crate::process::Env;
+use crate::base::private;
+use crate::base::process::Env;
+use crate::config::Profile;
 use crate::workspace::{RelPath, real_path};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -45,18 +45,31 @@ pub fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<PathBuf> {
 impl Logins {
     pub fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
-        for name in profile.login.iter().map(|name| name.trim_start_matches("~/")) {
+        for name in profile
+            .login
+            .iter()
+            .map(|name| name.trim_start_matches("~/"))
+        {
             let inner = RelPath::new(name).ok_or_else(|| {
-                io::Error::other(format!("the login file {name} is not relative to the home folder"))
+                io::Error::other(format!(
+                    "the login file {name} is not relative to the home folder"
+                ))
             })?;
-            if let Some((agreed, outer)) =
-                users_copy(name, profile, env).and_then(|outer| Some((std::fs::read(&outer).ok()?, outer)))
+            if let Some((agreed, outer)) = users_copy(name, profile, env)
+                .and_then(|outer| Some((std::fs::read(&outer).ok()?, outer)))
             {
                 private::write(&home.join(&inner), &agreed)?;
-                files.push(Lent { inner: name.into(), outer, agreed });
+                files.push(Lent {
+                    inner: name.into(),
+                    outer,
+                    agreed,
+                });
             }
         }
-        Ok(Logins { home: Dir::open_ambient_dir(home, cap_std::ambient_authority())?, files })
+        Ok(Logins {
+            home: Dir::open_ambient_dir(home, cap_std::ambient_authority())?,
+            files,
+        })
     }
 
     pub fn synchronise(&mut self) {
@@ -73,13 +86,19 @@ impl Lent {
         let whole = |bytes: &[u8]| !bytes.is_empty() && (is_json(bytes) || !is_json(&self.agreed));
         let nonblocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
         let (outer, mut inner) = (std::fs::read(&self.outer)?, Vec::new());
-        home.open_with(&self.inner, OpenOptions::new().read(true).custom_flags(nonblocking))?
-            .take(MAX_BYTES)
-            .read_to_end(&mut inner)?;
+        home.open_with(
+            &self.inner,
+            OpenOptions::new().read(true).custom_flags(nonblocking),
+        )?
+        .take(MAX_BYTES)
+        .read_to_end(&mut inner)?;
         if outer != self.agreed && whole(&outer) {
             home.open_with(
                 &self.inner,
-                OpenOptions::new().write(true).truncate(true).custom_flags(nonblocking),
+                OpenOptions::new()
+                    .write(true)
+                    .truncate(true)
+                    .custom_flags(nonblocking),
             )?
             .write_all(&outer)?;
             self.agreed = outer;

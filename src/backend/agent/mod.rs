@@ -13,16 +13,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use self::launch::Placeholders;
 use self::login::Logins;
 use super::{MAX_OUTPUT_BYTES, Meter, cannot_start, program_of};
-use crate::gate::Desk;
+use crate::base::private;
+use crate::base::process::{Capture, describe_exit};
+use crate::base::text::{clip, clip_middle, decode};
+use crate::config::{Host, OutputPointers};
+use crate::gate::Dispatcher;
 use crate::gate::serve::{Handler, SERVER_NAME, Server};
-use crate::host::Host;
 use crate::model::script::{Call, Turn};
 use crate::model::{Prompt, Tokens};
-use crate::outcome::Failure;
-use crate::plan::{OutputPointers, Plan};
-use crate::private;
-use crate::process::{Capture, describe_exit};
-use crate::text::{clip, clip_middle, decode};
+use crate::plan::Plan;
+use crate::types::Failure;
 
 /// How long the program may take to report its usage once the answer is in.
 const GRACE: Duration = Duration::from_secs(20);
@@ -40,10 +40,19 @@ pub fn shown_command(plan: &Plan, host: &Host) -> Vec<String> {
 
 impl Agent {
     pub fn new(plan: &Arc<Plan>, host: &Arc<Host>) -> Result<Agent, Failure> {
-        Ok(Agent { program: program_of(&plan.profile, &host.env)?, plan: plan.clone(), host: host.clone() })
+        Ok(Agent {
+            program: program_of(&plan.profile, &host.env)?,
+            plan: plan.clone(),
+            host: host.clone(),
+        })
     }
 
-    pub async fn run(&self, prompt: &Prompt, desk: &Arc<Desk>, meter: &Arc<Meter>) -> Result<Value, Failure> {
+    pub async fn run(
+        &self,
+        prompt: &Prompt,
+        dispatcher: &Arc<Dispatcher>,
+        meter: &Arc<Meter>,
+    ) -> Result<Value, Failure> {
         // The opening also keeps the text from starting with a `/command`.
         let mut request = format!(
             "Your working folder is empty. The workspace is reachable only through the tools of the MCP server `{SERVER_NAME}`.\n\n{}\n\n{}",
@@ -55,21 +64,21 @@ impl Agent {
                 return Err(meter.out_of_turns());
             }
             let stopping = async {
-                desk.concluded().await?;
+                dispatcher.concluded().await?;
                 tokio::time::sleep(GRACE).await;
                 Ok(String::new())
             };
             let said = tokio::select! {
-                said = self.run_once(&request, desk, meter) => said,
+                said = self.run_once(&request, dispatcher, meter) => said,
                 said = stopping => said,
             };
-            if let Some(conclusion) = desk.conclusion() {
+            if let Some(conclusion) = dispatcher.conclusion() {
                 return conclusion;
             }
             let said = said?;
             meter.reading().transcript.push(Turn::saying(&said));
-            let correction = desk.take_reply(&said).err().unwrap_or_default();
-            if let Some(conclusion) = desk.conclusion() {
+            let correction = dispatcher.take_reply(&said).err().unwrap_or_default();
+            if let Some(conclusion) = dispatcher.conclusion() {
                 return conclusion;
             }
             // The program keeps no session, so it starts again with what it said.
@@ -80,19 +89,28 @@ impl Agent {
         }
     }
 
-    async fn run_once(&self, request: &str, desk: &Arc<Desk>, meter: &Arc<Meter>) -> Result<String, Failure> {
+    async fn run_once(
+        &self,
+        request: &str,
+        dispatcher: &Arc<Dispatcher>,
+        meter: &Arc<Meter>,
+    ) -> Result<String, Failure> {
         let temporary = private::temporary_folder().map_err(cannot_start)?;
         let folder = temporary.path();
-        let (cell, launch) =
+        let (policy, launch) =
             launch::prepare(&self.program, &self.plan, &self.host, folder).map_err(cannot_start)?;
-        let mut logins =
-            Logins::lend(&self.plan.profile, &self.host.env, &folder.join("home")).map_err(cannot_start)?;
-        let _server = Server::listen(&folder.join("door/gate.sock"), desk.tools(), handler(desk, meter))
+        let mut logins = Logins::lend(&self.plan.profile, &self.host.env, &folder.join("home"))
             .map_err(cannot_start)?;
+        let _server = Server::listen(
+            &folder.join("door/gate.sock"),
+            dispatcher.tools(),
+            handler(dispatcher, meter),
+        )
+        .map_err(cannot_start)?;
         let mut process = self
             .host
             .sandbox()?
-            .wrap(&cell, launch)
+            .wrap(&policy, launch)
             .and_then(|launch| launch.spawn())
             .map_err(cannot_start)?;
         let (mut stdin, stdout, stderr) = process.take_streams();
@@ -102,7 +120,11 @@ impl Agent {
         let (mut output, mut errors) = (Vec::new(), Capture::new(8000));
         let feeding = async move { drop(stdin.write_all(request.as_bytes()).await) };
         let reading = async {
-            match stdout.take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut output).await {
+            match stdout
+                .take(MAX_OUTPUT_BYTES as u64)
+                .read_to_end(&mut output)
+                .await
+            {
                 Ok(MAX_OUTPUT_BYTES) => Err(Failure::error(format!(
                     "the agent printed more than the limit of {} MiB",
                     MAX_OUTPUT_BYTES >> 20
@@ -111,7 +133,9 @@ impl Agent {
             }
         };
         let others = async {
-            tokio::join!(feeding, errors.drain(stderr), process.child.wait()).2.map_err(cannot_start)
+            tokio::join!(feeding, errors.drain(stderr), process.child.wait())
+                .2
+                .map_err(cannot_start)
         };
         let keeping_login = async {
             loop {
@@ -137,7 +161,10 @@ impl Agent {
             return Ok(printed.text);
         }
         let on_stderr = || Printed::read(&errors.text(), self.plan.profile.output.as_ref()).error;
-        let why = printed.error.or_else(on_stderr).unwrap_or_else(|| errors.text());
+        let why = printed
+            .error
+            .or_else(on_stderr)
+            .unwrap_or_else(|| errors.text());
         let name = &self.plan.profile.command[0];
         Err(Failure::error(format!(
             "`{name}` failed ({}): {}",
@@ -147,16 +174,19 @@ impl Agent {
     }
 }
 
-fn handler(desk: &Arc<Desk>, meter: &Arc<Meter>) -> Handler {
-    let (desk, meter) = (desk.clone(), meter.clone());
+fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
+    let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
     Arc::new(move |name, arguments| {
-        let (desk, meter) = (desk.clone(), meter.clone());
+        let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
         Box::pin(async move {
             match meter.take_turn() {
-                Ok(()) => meter.reading().transcript.push(Turn::calling(vec![Call::new(&name, &arguments)])),
-                Err(spent) => desk.conclude(Err(spent)),
+                Ok(()) => meter
+                    .reading()
+                    .transcript
+                    .push(Turn::calling(vec![Call::new(&name, &arguments)])),
+                Err(spent) => dispatcher.conclude(Err(spent)),
             }
-            desk.call(&name, arguments).await
+            dispatcher.call(&name, arguments).await
         })
     })
 }
@@ -170,16 +200,29 @@ struct Printed {
 
 impl Printed {
     fn read(output: &str, pointers: Option<&OutputPointers>) -> Printed {
-        let Some(pointers) = pointers else { return Printed { text: output.into(), ..Printed::default() } };
+        let Some(pointers) = pointers else {
+            return Printed {
+                text: output.into(),
+                ..Printed::default()
+            };
+        };
         // One JSON value after any notices, or one on each line.
         let start = output.rfind("\n{\n").unwrap_or(0);
         let whole = serde_json::from_str(&output[start..]).ok();
         let values: Vec<Value> = whole.map_or_else(
-            || output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+            || {
+                output
+                    .lines()
+                    .filter_map(|line| serde_json::from_str(line).ok())
+                    .collect()
+            },
             |value| vec![value],
         );
         let text = |pointer: &str| {
-            values.iter().rev().find_map(|value| Some(value.pointer(pointer)?.as_str()?.to_owned()))
+            values
+                .iter()
+                .rev()
+                .find_map(|value| Some(value.pointer(pointer)?.as_str()?.to_owned()))
         };
         let count = |pointer: &Option<String>| {
             pointer
@@ -202,9 +245,14 @@ impl Printed {
 
 fn sum(value: &Value, pointer: &str) -> Option<u64> {
     match pointer.split_once("/*") {
-        Some((table, rest)) => {
-            Some(value.pointer(table)?.as_object()?.values().filter_map(|entry| sum(entry, rest)).sum())
-        }
+        Some((table, rest)) => Some(
+            value
+                .pointer(table)?
+                .as_object()?
+                .values()
+                .filter_map(|entry| sum(entry, rest))
+                .sum(),
+        ),
         None => Some(value.pointer(pointer)?.as_u64()?.min(u32::MAX.into())),
     }
 }

@@ -7,22 +7,27 @@ use serde_json::Value;
 
 use super::launch::served_name;
 use crate::backend::Meter;
-use crate::gate::Desk;
+use crate::base::json::items;
+use crate::base::text::clip;
+use crate::config::Prices;
+use crate::gate::Dispatcher;
 use crate::gate::serve::SERVER_NAME;
-use crate::json::items;
+use crate::model::Tokens;
 use crate::model::script::{Call, Turn};
-use crate::model::{Prices, Tokens};
-use crate::outcome::{Failure, Status};
-use crate::text::clip;
+use crate::types::{Failure, Status};
 
 /// Older versions expand `@file` in a prompt, which sends the file to the model.
 const OLDEST_VERSION: [u64; 3] = [2, 1, 248];
-pub const UPDATE: &str = "update Claude Code: `claude update`, or `npm install -g @anthropic-ai/claude-code`";
+pub const UPDATE: &str =
+    "update Claude Code: `claude update`, or `npm install -g @anthropic-ai/claude-code`";
 const LOG_IN: &str = "log in with `claude auth login`, or check the key in ANTHROPIC_API_KEY";
 
 pub fn check_version(text: &str) -> Result<(), Failure> {
     let version = text.split_whitespace().next().unwrap_or_default();
-    let numbers: Vec<u64> = version.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    let numbers: Vec<u64> = version
+        .split(['.', '-'])
+        .map_while(|number| number.parse().ok())
+        .collect();
     if numbers[..] >= OLDEST_VERSION[..] {
         return Ok(());
     }
@@ -35,7 +40,7 @@ pub fn check_version(text: &str) -> Result<(), Failure> {
 }
 
 pub struct Watch<'a> {
-    desk: &'a Desk,
+    dispatcher: &'a Dispatcher,
     meter: &'a Meter,
     prices: &'a Prices,
     pub started: bool,
@@ -47,9 +52,9 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(desk: &'a Desk, meter: &'a Meter, prices: &'a Prices) -> Self {
+    pub fn new(dispatcher: &'a Dispatcher, meter: &'a Meter, prices: &'a Prices) -> Self {
         Watch {
-            desk,
+            dispatcher,
             meter,
             prices,
             started: false,
@@ -61,15 +66,18 @@ impl<'a> Watch<'a> {
 
     /// Gives the last reply's text when the program has finished its turn.
     pub fn follow(&mut self, event: &Value) -> Result<Option<String>, Failure> {
-        match (event["type"].as_str().unwrap_or_default(), event["subtype"].as_str().unwrap_or_default()) {
+        match (
+            event["type"].as_str().unwrap_or_default(),
+            event["subtype"].as_str().unwrap_or_default(),
+        ) {
             ("system", "init") => self.init(event)?,
             ("system", "api_retry") => self.retry(event)?,
             ("system", hook) if hook.starts_with("hook_") => return Err(violation("ran a hook")),
             ("stream_event", _) if event["event"]["type"] == "message_start" => {
-                self.reply(&event["event"]["message"])?
+                self.reply(&event["event"]["message"])?;
             }
             ("stream_event", _) if event["event"]["type"] == "message_delta" => {
-                self.charge(&event["event"]["usage"])
+                self.charge(&event["event"]["usage"]);
             }
             ("assistant", _) if event["message"]["model"] != "<synthetic>" => {
                 self.reply(&event["message"])?;
@@ -83,10 +91,17 @@ impl<'a> Watch<'a> {
     }
 
     fn init(&mut self, event: &Value) -> Result<(), Failure> {
-        let offered: BTreeSet<String> =
-            items(&event["tools"]).iter().filter_map(Value::as_str).map(String::from).collect();
-        let planned: BTreeSet<String> =
-            self.desk.tools().iter().map(|tool| served_name(&tool.name)).collect();
+        let offered: BTreeSet<String> = items(&event["tools"])
+            .iter()
+            .filter_map(Value::as_str)
+            .map(String::from)
+            .collect();
+        let planned: BTreeSet<String> = self
+            .dispatcher
+            .tools()
+            .iter()
+            .map(|tool| served_name(&tool.name))
+            .collect();
         let list = |tools: BTreeSet<String>| Vec::from_iter(tools).join(", ");
         if !offered.is_subset(&planned) {
             return Err(violation(&format!(
@@ -94,9 +109,14 @@ impl<'a> Watch<'a> {
                 list(&offered - &planned)
             )));
         }
-        if let Some(server) = items(&event["mcp_servers"]).iter().find(|server| server["name"] != SERVER_NAME)
+        if let Some(server) = items(&event["mcp_servers"])
+            .iter()
+            .find(|server| server["name"] != SERVER_NAME)
         {
-            return Err(violation(&format!("started the MCP server {}", server["name"])));
+            return Err(violation(&format!(
+                "started the MCP server {}",
+                server["name"]
+            )));
         }
         check_version(event["claude_code_version"].as_str().unwrap_or_default())?;
         if offered != planned {
@@ -116,7 +136,10 @@ impl<'a> Watch<'a> {
             event["error"].as_str().unwrap_or("error"),
             event["error_status"]
         );
-        match (event["error_status"].as_u64(), event["attempt"].as_u64().unwrap_or(1)) {
+        match (
+            event["error_status"].as_u64(),
+            event["attempt"].as_u64().unwrap_or(1),
+        ) {
             (Some(401 | 403), 2..) => Err(Failure::error(reason).hint(LOG_IN)),
             (_, 5..) => Err(Failure::error(reason).hint("check the network, and try again later")),
             _ => {
@@ -131,11 +154,16 @@ impl<'a> Watch<'a> {
 
     fn reply(&mut self, message: &Value) -> Result<(), Failure> {
         if !self.started {
-            return Err(violation("asked its model before it said which tools it has"));
+            return Err(violation(
+                "asked its model before it said which tools it has",
+            ));
         }
         if message["id"] != self.message_id {
             (self.message_id, self.charged.0) = (message["id"].clone(), Tokens::default());
-            let allowed = self.meter.check_tokens().and_then(|()| self.meter.take_turn());
+            let allowed = self
+                .meter
+                .check_tokens()
+                .and_then(|()| self.meter.take_turn());
             let mut reading = self.meter.reading();
             reading.model = message["model"].as_str().map(Into::into);
             reading.transcript.push(Turn::default());
@@ -156,22 +184,37 @@ impl<'a> Watch<'a> {
     fn pay(&mut self, tokens: Tokens) {
         if tokens != Tokens::default() {
             self.charged.1 += tokens;
-            let price = self.meter.reading().model.as_ref().and_then(|model| self.prices.get(model));
-            self.meter.charge(tokens, price.map(|price| price.of(tokens)));
+            let price = self
+                .meter
+                .reading()
+                .model
+                .as_ref()
+                .and_then(|model| self.prices.get(model));
+            self.meter
+                .charge(tokens, price.map(|price| price.of(tokens)));
         }
     }
 
     fn content(&mut self, message: &Value) {
         let mut said = Turn::default();
         for block in items(&message["content"]) {
-            said.text.push_str(block["text"].as_str().unwrap_or_default());
-            let Some(name) = block["name"].as_str() else { continue };
+            said.text
+                .push_str(block["text"].as_str().unwrap_or_default());
+            let Some(name) = block["name"].as_str() else {
+                continue;
+            };
             let plain = name.strip_prefix(&served_name("")).unwrap_or(name);
-            self.desk.note_late_call(plain, &block["input"]);
+            self.dispatcher.note_late_call(plain, &block["input"]);
             said.calls.push(Call::new(plain, &block["input"]));
-            if !self.desk.tools().iter().any(|tool| served_name(&tool.name) == name) {
-                self.desk.note_refused(plain, &block["input"]);
-                self.foreign_calls.insert(block["id"].to_string(), name.into());
+            if !self
+                .dispatcher
+                .tools()
+                .iter()
+                .any(|tool| served_name(&tool.name) == name)
+            {
+                self.dispatcher.note_refused(plain, &block["input"]);
+                self.foreign_calls
+                    .insert(block["id"].to_string(), name.into());
             }
         }
         if let Some(turn) = self.meter.reading().transcript.last_mut() {
@@ -182,14 +225,20 @@ impl<'a> Watch<'a> {
 
     fn results(&mut self, message: &Value) -> Result<(), Failure> {
         for result in items(&message["content"]) {
-            if let Some(name) = self.foreign_calls.remove(&result["tool_use_id"].to_string())
+            if let Some(name) = self
+                .foreign_calls
+                .remove(&result["tool_use_id"].to_string())
                 && result["is_error"] != true
             {
                 return Err(violation(&format!("ran its own tool {name}")));
             }
         }
         // It is about to send another request.
-        if self.desk.conclusion().is_some() { Ok(()) } else { self.meter.check_tokens() }
+        if self.dispatcher.conclusion().is_some() {
+            Ok(())
+        } else {
+            self.meter.check_tokens()
+        }
     }
 
     /// `subtype` says "success" for some failures too.
@@ -199,22 +248,28 @@ impl<'a> Watch<'a> {
             self.meter.settle_cost(usd);
         }
         let text = event["result"].as_str().unwrap_or_default();
-        match (event["subtype"].as_str().unwrap_or_default(), event["stop_reason"].as_str()) {
-            _ if self.started && self.desk.conclusion().is_some() => Ok(text.into()),
+        match (
+            event["subtype"].as_str().unwrap_or_default(),
+            event["stop_reason"].as_str(),
+        ) {
+            _ if self.started && self.dispatcher.conclusion().is_some() => Ok(text.into()),
             ("error_max_turns", _) => Err(self.meter.out_of_turns()),
             ("error_max_budget_usd", _) => Err(self.meter.out_of_dollars()),
-            (_, Some(reason @ ("refusal" | "max_tokens"))) => {
-                Err(Failure::error(format!("the reply was blocked or cut off: {reason}")))
-            }
+            (_, Some(reason @ ("refusal" | "max_tokens"))) => Err(Failure::error(format!(
+                "the reply was blocked or cut off: {reason}"
+            ))),
             ("success", _) if event["is_error"] != true && self.started => Ok(text.into()),
             (subtype, _) => {
                 let details = [text]
                     .into_iter()
                     .chain(items(&event["errors"]).iter().filter_map(Value::as_str))
                     .chain(event["terminal_reason"].as_str());
-                let why = details.chain([subtype]).find(|detail| !detail.is_empty()).unwrap_or_default();
-                let login =
-                    matches!(event["api_error_status"].as_u64(), Some(401 | 403)) || why.contains("/login");
+                let why = details
+                    .chain([subtype])
+                    .find(|detail| !detail.is_empty())
+                    .unwrap_or_default();
+                let login = matches!(event["api_error_status"].as_u64(), Some(401 | 403))
+                    || why.contains("/login");
                 Err(Failure {
                     hint: login.then(|| LOG_IN.into()),
                     ..Failure::error(format!("Claude Code failed: {}", clip(why, 600)))

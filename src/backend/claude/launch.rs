@@ -8,14 +8,14 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use crate::backend::{base_url, credential, mcp_config};
+use crate::base::json::plain;
+use crate::base::private;
+use crate::base::process::{Env, Launch, env};
+use crate::base::text::decode;
+use crate::config::Host;
 use crate::gate::serve::SERVER_NAME;
-use crate::host::Host;
-use crate::json::plain;
 use crate::model::ToolSpec;
 use crate::plan::{COMMAND_SECONDS, Plan};
-use crate::private;
-use crate::process::{Env, Launch, env};
-use crate::text::decode;
 
 const LOGIN: &[&str] = &[
     "HOME",
@@ -43,7 +43,10 @@ const CLOUDS: &[(&str, &[&str])] = &[
             "CLOUDSDK_CONFIG",
         ],
     ),
-    ("CLAUDE_CODE_USE_FOUNDRY", &["AZURE_CLIENT_*", "AZURE_TENANT_ID"]),
+    (
+        "CLAUDE_CODE_USE_FOUNDRY",
+        &["AZURE_CLIENT_*", "AZURE_TENANT_ID"],
+    ),
 ];
 /// The only settings of the user's that come along. Any others could bring hooks back.
 const LOGIN_SETTINGS: &[&str] = &[
@@ -76,7 +79,11 @@ pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits
         .chain(fixed.split_whitespace().map(Into::into))
         .collect();
     let file = |name: &str| folder.join(name).to_string_lossy().into_owned();
-    let forbidden: BTreeSet<_> = plan.withheld.keys().map(|tool| tool.claude_name()).collect();
+    let forbidden: BTreeSet<_> = plan
+        .withheld
+        .keys()
+        .map(|tool| tool.claude_name())
+        .collect();
     let served: Vec<_> = tools.iter().map(|tool| served_name(&tool.name)).collect();
     let options = [
         ("--disallowedTools", Vec::from_iter(forbidden).join(",")),
@@ -85,7 +92,10 @@ pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits
         ("--settings", file("settings.json")),
         ("--system-prompt-file", file("system.md")),
         ("--max-turns", limits.turns.to_string()),
-        ("--max-budget-usd", limits.usd.map(|usd| usd.to_string()).unwrap_or_default()),
+        (
+            "--max-budget-usd",
+            limits.usd.map(|usd| usd.to_string()).unwrap_or_default(),
+        ),
         ("--model", plan.model.clone().unwrap_or_default()),
     ];
     args.extend(
@@ -111,10 +121,17 @@ pub fn prepare(
     // With an empty file, Claude Code would use its own long prompt.
     private::write(
         &folder.join("system.md"),
-        if system.is_empty() { "Answer the request." } else { system },
+        if system.is_empty() {
+            "Answer the request."
+        } else {
+            system
+        },
     )?;
     private::write(&folder.join("settings.json"), settings.to_string())?;
-    private::write(&folder.join("mcp.json"), mcp_config(host, &folder.join("gate.sock")))?;
+    private::write(
+        &folder.join("mcp.json"),
+        mcp_config(host, &folder.join("gate.sock")),
+    )?;
     private::make_folder(&folder.join("empty"))?;
     Ok(Launch {
         program: program.into(),
@@ -125,19 +142,28 @@ pub fn prepare(
 }
 
 fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
-    let folder =
-        outer.get("CLAUDE_CONFIG_DIR").map(Into::into).or(outer.home().map(|home| home.join(".claude")));
-    let bytes =
-        folder.and_then(|folder| std::fs::read(folder.join("settings.json")).ok()).unwrap_or_default();
-    let mut settings: Map<String, Value> = serde_json::from_str(&decode(&bytes).0).unwrap_or_default();
+    let folder = outer
+        .get("CLAUDE_CONFIG_DIR")
+        .map(Into::into)
+        .or(outer.home().map(|home| home.join(".claude")));
+    let bytes = folder
+        .and_then(|folder| std::fs::read(folder.join("settings.json")).ok())
+        .unwrap_or_default();
+    let mut settings: Map<String, Value> =
+        serde_json::from_str(&decode(&bytes).0).unwrap_or_default();
     let from_settings = settings
         .get("env")
         .and_then(Value::as_object)
         .into_iter()
         .flatten()
         .map(|(name, value)| (name.clone(), plain(value)));
-    let all: Env =
-        from_settings.chain(outer.iter().map(|(name, value)| (name.clone(), value.clone()))).collect();
+    let all: Env = from_settings
+        .chain(
+            outer
+                .iter()
+                .map(|(name, value)| (name.clone(), value.clone())),
+        )
+        .collect();
 
     let mut allowed = [env::BASIC, env::NETWORK, LOGIN].concat();
     allowed.extend(

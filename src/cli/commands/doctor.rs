@@ -5,40 +5,77 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::backend::{ask_claude_version, check_claude_version, readiness};
+use crate::base::private;
+use crate::base::text::escape_line;
 use crate::cli::context::Context;
-use crate::cli::output::{GREEN, YELLOW, paint, say, say_json, tell, width};
-use crate::cli::{Ending, interruptible, render};
-use crate::host::Host;
-use crate::outcome::{Failure, Status};
-use crate::plan::Engine;
-use crate::private;
+use crate::cli::output::{GREEN, YELLOW, eprint, paint, print, print_json, width};
+use crate::cli::{CommandResult, interruptible, render};
+use crate::config::{Engine, Host};
 use crate::sandbox::Sandbox;
-use crate::text::inert_line;
+use crate::types::{Failure, Status};
 
-pub fn doctor(context: &Context) -> Ending {
+pub fn doctor(context: &Context) -> CommandResult {
     let loaded = context.host();
-    let host = loaded.clone().or_else(|_| context.host_with(Default::default()))?;
-    let config = context.config_file().map_or("none: HOME is not set".into(), |file| {
-        format!("{}{}", file.display(), if file.exists() { "" } else { " (not there yet)" })
-    });
-    let no_git = || Failure::refused("not on PATH").hint("install git, for --staged, --diff and --trust");
+    let host = loaded
+        .clone()
+        .or_else(|_| context.host_with(Default::default()))?;
+    let config = context
+        .config_file()
+        .map_or("none: HOME is not set".into(), |file| {
+            format!(
+                "{}{}",
+                file.display(),
+                if file.exists() {
+                    ""
+                } else {
+                    " (not there yet)"
+                }
+            )
+        });
+    let no_git =
+        || Failure::refused("not on PATH").hint("install git, for --staged, --diff and --trust");
     let mut checks = vec![
-        ("config".to_owned(), loaded.as_ref().map(|_| config).map_err(Failure::clone)),
+        (
+            "config".to_owned(),
+            loaded.as_ref().map(|_| config).map_err(Failure::clone),
+        ),
         ("state".into(), state(&host)),
-        ("sandbox".into(), host.sandbox().map(|_| format!("{} refused a forbidden write", Sandbox::NAME))),
-        ("git".into(), host.env.which("git").map(|git| git.display().to_string()).ok_or_else(no_git)),
+        (
+            "sandbox".into(),
+            host.sandbox()
+                .map(|_| format!("{} refused a forbidden write", Sandbox::NAME)),
+        ),
+        (
+            "git".into(),
+            host.env
+                .which("git")
+                .map(|git| git.display().to_string())
+                .ok_or_else(no_git),
+        ),
     ];
     for name in host.profiles.names() {
-        let ready = host.profiles.resolve(name).and_then(|backend| match readiness(&backend, &host)? {
-            program if backend.engine == Engine::ClaudeCode => claude_version(&program, &host)
-                .map(|version| format!("{program}, {version}; its login is not checked")),
-            program if backend.engine == Engine::Agent => Ok(format!("{program}; its login is not checked")),
-            url if url.contains("://") => listens(&url),
-            detail => Ok(detail),
-        });
+        let ready =
+            host.profiles
+                .resolve(name)
+                .and_then(|backend| match readiness(&backend, &host)? {
+                    program if backend.engine == Engine::ClaudeCode => {
+                        claude_version(&program, &host).map(|version| {
+                            format!("{program}, {version}; its login is not checked")
+                        })
+                    }
+                    program if backend.engine == Engine::Agent => {
+                        Ok(format!("{program}; its login is not checked"))
+                    }
+                    url if url.contains("://") => listens(&url),
+                    detail => Ok(detail),
+                });
         checks.push((name.into(), ready));
     }
-    let status = if loaded.is_ok() { Status::Ok } else { Status::Refused };
+    let status = if loaded.is_ok() {
+        Status::Ok
+    } else {
+        Status::Refused
+    };
     if context.json {
         let check = |(name, result): &(String, Result<String, Failure>)| match result {
             Ok(detail) => json!({"name": name, "ready": true, "detail": detail, "fix": null}),
@@ -46,7 +83,7 @@ pub fn doctor(context: &Context) -> Ending {
                 json!({"name": name, "ready": false, "detail": failure.message, "fix": failure.hint})
             }
         };
-        say_json(
+        print_json(
             &json!({"status": status, "default_backend": host.default_backend, "checks": checks.iter().map(check).collect::<Vec<_>>()}),
         );
         return Ok(status);
@@ -57,43 +94,57 @@ pub fn doctor(context: &Context) -> Ending {
             Ok(detail) => (paint(GREEN, "yes"), detail),
             Err(failure) => (
                 paint(YELLOW, "no"),
-                failure.hint.iter().fold(failure.message.clone(), |why, fix| format!("{why}; {fix}")),
+                failure
+                    .hint
+                    .iter()
+                    .fold(failure.message.clone(), |why, fix| format!("{why}; {fix}")),
             ),
         };
-        rows.push(vec![inert_line(&name), mark, inert_line(&detail)]);
+        rows.push(vec![escape_line(&name), mark, escape_line(&detail)]);
     }
-    say(format!(
+    print(format!(
         "{}\nThe default backend is {}.",
         render::table(&rows, width()),
-        inert_line(&host.default_backend)
+        escape_line(&host.default_backend)
     ));
-    loaded.err().iter().for_each(|failure| tell(render::failure(failure)));
+    loaded
+        .err()
+        .iter()
+        .for_each(|failure| eprint(render::failure(failure)));
     Ok(status)
 }
 
 /// For a server that needs no key. It only connects.
 fn listens(url: &str) -> Result<String, Failure> {
-    let parsed =
-        reqwest::Url::parse(url).map_err(|error| Failure::refused(format!("its URL is bad: {error}")))?;
-    let connects = |address| std::net::TcpStream::connect_timeout(address, Duration::from_secs(1)).is_ok();
+    let parsed = reqwest::Url::parse(url)
+        .map_err(|error| Failure::refused(format!("its URL is bad: {error}")))?;
+    let connects =
+        |address| std::net::TcpStream::connect_timeout(address, Duration::from_secs(1)).is_ok();
     let origin = parsed.origin().ascii_serialization();
-    match parsed.socket_addrs(|| None).unwrap_or_default().iter().any(connects) {
-        true => Ok(format!("a server listens at {origin}")),
-        false => {
-            Err(Failure::refused(format!("no server listens at {origin}"))
-                .hint("start it, or set its address"))
-        }
+    if parsed
+        .socket_addrs(|| None)
+        .unwrap_or_default()
+        .iter()
+        .any(connects)
+    {
+        Ok(format!("a server listens at {origin}"))
+    } else {
+        Err(Failure::refused(format!("no server listens at {origin}"))
+            .hint("start it, or set its address"))
     }
 }
 
 fn state(host: &Host) -> Result<String, Failure> {
     let store = host.store()?;
-    let writable = private::make_folder(store.folder()).and_then(|()| tempfile::tempfile_in(store.folder()));
+    let writable =
+        private::make_folder(store.folder()).and_then(|()| tempfile::tempfile_in(store.folder()));
     let unwritable = |error| {
         Failure::refused(format!("cannot be written: {error}"))
             .hint("point XDG_STATE_HOME at a writable folder")
     };
-    writable.map(|_| store.folder().display().to_string()).map_err(unwritable)
+    writable
+        .map(|_| store.folder().display().to_string())
+        .map_err(unwritable)
 }
 
 fn claude_version(program: &str, host: &Host) -> Result<String, Failure> {

@@ -3,64 +3,98 @@
 use serde_json::{Value, json};
 
 use crate::backend::invocation;
-use crate::cli::Ending;
+use crate::base::text::{escape_controls, escape_line};
+use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, DIM, paint, say, say_json, width};
+use crate::cli::output::{BOLD, DIM, paint, print, print_json, width};
 use crate::cli::render::{table, wrap};
-use crate::outcome::Status;
 use crate::plan::Plan;
 use crate::run::{Options, plan_for};
-use crate::text::{inert, inert_line};
+use crate::types::Status;
 
-pub fn explain(context: &Context, name: &str, options: &Options) -> Ending {
+pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResult {
     let ((found, catalog), host) = (context.capability(name)?, context.host()?);
     let mut described = Vec::new();
     for spec in options.members(&host) {
-        let plan = plan_for(&found.capability, spec, options.model.as_deref(), options, &host, &catalog)?;
-        let invocation = invocation(&plan, &host, found.capability.output.answer_schema().as_ref());
+        let plan = plan_for(
+            &found.capability,
+            spec,
+            options.model.as_deref(),
+            options,
+            &host,
+            &catalog,
+        )?;
+        let invocation = invocation(
+            &plan,
+            &host,
+            found.capability.output.answer_schema().as_ref(),
+        );
         if !context.json {
-            say(in_words(&plan, &invocation));
+            print(in_words(&plan, &invocation));
         }
-        let fields = [json!(plan), invocation].into_iter().filter_map(|part| part.as_object().cloned());
+        let fields = [json!(plan), invocation]
+            .into_iter()
+            .filter_map(|part| part.as_object().cloned());
         described.push(Value::Object(fields.flatten().collect()));
     }
     if context.json {
-        say_json(&if let [only] = &described[..] { only.clone() } else { described.into() });
+        print_json(&if let [only] = &described[..] {
+            only.clone()
+        } else {
+            described.into()
+        });
     }
     Ok(Status::Ok)
 }
 
 fn in_words(plan: &Plan, invocation: &Value) -> String {
-    let model = plan.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
-    let mut rows = vec![vec!["CLAUSE".into(), "WHAT IT SAYS, AND WHAT ENFORCES IT".into()]];
+    let model = plan
+        .model
+        .as_ref()
+        .map(|model| format!(" ({model})"))
+        .unwrap_or_default();
+    let mut rows = vec![vec![
+        "CLAUSE".into(),
+        "WHAT IT SAYS, AND WHAT ENFORCES IT".into(),
+    ]];
     for clause in &plan.clauses {
-        rows.push(vec![clause.clause.clone(), inert_line(&clause.value)]);
-        rows.push(vec![String::new(), paint(DIM, format!("by: {}", clause.enforced_by))]);
+        rows.push(vec![clause.clause.clone(), escape_line(&clause.value)]);
+        rows.push(vec![
+            String::new(),
+            paint(DIM, format!("by: {}", clause.enforced_by)),
+        ]);
     }
     let mut sections = vec![
-        inert_line(&format!("{} on {}{model}", plan.capability, plan.backend)),
+        escape_line(&format!("{} on {}{model}", plan.capability, plan.backend)),
         table(&rows, width()).trim_end().into(),
     ];
-    for (heading, lines) in [("Notices", &plan.notices), ("Outside our control", &plan.outside_control)] {
+    for (heading, lines) in [
+        ("Notices", &plan.notices),
+        ("Outside our control", &plan.outside_control),
+    ] {
         let bullets: String = lines
             .iter()
-            .map(|line| format!("\n- {}", wrap(&inert_line(line), width() - 2).join("\n  ")))
+            .map(|line| format!("\n- {}", wrap(&escape_line(line), width() - 2).join("\n  ")))
             .collect();
         sections.extend((!lines.is_empty()).then(|| paint(BOLD, heading) + &bullets));
     }
     sections.push(match invocation["command"].as_array() {
         Some(words) => {
-            let command = shlex::try_join(words.iter().filter_map(Value::as_str)).unwrap_or_default();
+            let command =
+                shlex::try_join(words.iter().filter_map(Value::as_str)).unwrap_or_default();
             format!(
                 "{}\n{}",
-                paint(BOLD, "Command (the prompt goes on stdin; TEMP is a private folder)"),
-                inert(&command)
+                paint(
+                    BOLD,
+                    "Command (the prompt goes on stdin; TEMP is a private folder)"
+                ),
+                escape_controls(&command)
             )
         }
         None => format!(
             "{}\n{}",
             paint(BOLD, "Tool declarations"),
-            inert(&invocation["declarations"].to_string())
+            escape_controls(&invocation["declarations"].to_string())
         ),
     });
     sections.join("\n\n")

@@ -6,49 +6,61 @@ use serde_json::json;
 
 use super::new::{SCHEMA, add_capability};
 use crate::authoring;
-use crate::catalog::Catalog;
+use crate::base::text::escape_line;
+use crate::capability::catalog::Catalog;
 use crate::cli::context::Context;
-use crate::cli::output::{say, say_json, tell};
-use crate::cli::{Ending, render};
+use crate::cli::output::{eprint, print, print_json};
+use crate::cli::{CommandResult, render};
 use crate::document::{self, MAX_BYTES};
-use crate::outcome::{Failure, Status};
-use crate::text::inert_line;
+use crate::types::{Failure, Status};
 
 /// One bad file does not stop the others.
-pub fn import(context: &Context, files: &[PathBuf]) -> Ending {
+pub fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
     let (catalog, mut status, mut results) = (context.catalog()?, Status::Ok, Vec::new());
     for file in files {
         let imported = one(context, &catalog, file);
-        status = status.max(imported.as_ref().err().map_or(Status::Ok, |failure| failure.status));
+        status = status.max(
+            imported
+                .as_ref()
+                .err()
+                .map_or(Status::Ok, |failure| failure.status),
+        );
         match imported {
             Ok((manifest, notes)) if context.json => {
-                results.push(json!({"file": file, "manifest": manifest, "notes": notes}))
+                results.push(json!({"file": file, "manifest": manifest, "notes": notes}));
             }
             Err(failure) if context.json => results.push(json!({"file": file, "error": failure})),
             Ok((manifest, notes)) => {
-                say(inert_line(&format!("{} → {manifest}", file.display())));
-                notes.iter().for_each(|note| say(format!("  note: {}", inert_line(note))));
+                print(escape_line(&format!("{} → {manifest}", file.display())));
+                notes
+                    .iter()
+                    .for_each(|note| print(format!("  note: {}", escape_line(note))));
             }
-            Err(failure) => tell(render::failure(&Failure {
+            Err(failure) => eprint(render::failure(&Failure {
                 message: format!("{} is not imported: {failure}", file.display()),
                 ..failure
             })),
         }
     }
     if context.json {
-        say_json(&json!({"status": status, "imports": results}));
+        print_json(&json!({"status": status, "imports": results}));
     }
     Ok(status)
 }
 
-fn one(context: &Context, catalog: &Catalog, file: &Path) -> Result<(String, Vec<String>), Failure> {
+fn one(
+    context: &Context,
+    catalog: &Catalog,
+    file: &Path,
+) -> Result<(String, Vec<String>), Failure> {
     if context.path(file).is_dir() {
         return Err(Failure::refused("it is a folder")
             .hint(format!("name its files: {}", file.join("*.md").display())));
     }
     let source = document::read_source(&context.path(file), MAX_BYTES);
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let imported = authoring::import::import(&source?.text, &stem, SCHEMA).map_err(Failure::refused)?;
+    let imported =
+        authoring::import::import(&source?.text, &stem, SCHEMA).map_err(Failure::refused)?;
     let mut written = add_capability(
         context,
         catalog,

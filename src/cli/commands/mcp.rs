@@ -1,14 +1,17 @@
 //! `yori-code mcp`.
 
 use crate::cli::context::Context;
-use crate::cli::{Ending, interruptible};
+use crate::cli::{CommandResult, interruptible};
 use crate::mcp::Server;
-use crate::outcome::Status;
 use crate::run::Options;
+use crate::types::Status;
 
-pub fn mcp(context: Context, options: Options, consented: &[String]) -> Ending {
+pub fn mcp(context: Context, options: Options, consented: &[String]) -> CommandResult {
     let (host, catalog, folder) = (context.host()?, context.catalog()?, context.folder.clone());
-    options.members(&host).into_iter().try_for_each(|spec| host.profiles.resolve(spec).map(drop))?;
+    options
+        .members(&host)
+        .into_iter()
+        .try_for_each(|spec| host.profiles.resolve(spec).map(drop))?;
     let consented = consented
         .iter()
         .map(|name| catalog.find(name).map(|found| found.capability))

@@ -8,21 +8,21 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{dry_run, run_files};
+use crate::base::text::{decode, escape_controls, escape_line};
+use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
-use crate::cli::output::{say, say_as_is, say_json, tell, width};
-use crate::cli::{Ending, interruptible, invocation, progress, render, usage};
-use crate::event::Event;
-use crate::findings::Report;
-use crate::manifest::{Capability, InputKind, Output};
-use crate::outcome::{Envelope, Failure};
+use crate::cli::output::{eprint, print, print_json, print_raw, width};
+use crate::cli::{CommandResult, interruptible, invocation, progress, render, usage};
 use crate::plan::needs_consent;
-use crate::run::{Caller, Halt, Options, Request, execute};
-use crate::text::{decode, inert, inert_line};
+use crate::review::findings::Report;
+use crate::review::formats;
+use crate::run::{Caller, Cancellation, Options, RunSpec, execute};
+use crate::types::{Envelope, Event, Failure};
 use crate::workspace::secrets::without_private_keys;
 use crate::workspace::{MAX_FILE_BYTES, repository_root};
 
-pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
+pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
     let parsed = invocation::command_for(capability)
@@ -34,14 +34,22 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
     };
     check_flags_apply(&args, capability)?;
     let (steps, inputs) = invocation::inputs_from(&matches, capability)?;
-    let format = if context.json { Format::Json } else { args.output.format };
+    let format = if context.json {
+        Format::Json
+    } else {
+        args.output.format
+    };
     let (record, new_baseline) = (
         run_files::destination(context, &args.output.record)?,
         run_files::destination(context, &args.findings.write_baseline)?,
     );
 
     let mut options = Options {
-        script: args.output.replay.map(|path| run_files::read_script(&context.path(path))).transpose()?,
+        script: args
+            .output
+            .replay
+            .map(|path| run_files::read_script(&context.path(path)))
+            .transpose()?,
         diff: args.files.diff,
         exclude: args.files.exclude,
         chain: args.steps.chain,
@@ -61,7 +69,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
             "{file} is not used, since a workspace cannot replace `{name}`; `yori-code run {file}` runs it"
         )
     }));
-    let mut request = Request {
+    let mut request = RunSpec {
         capability: capability.clone(),
         inputs,
         folder: context.folder.clone(),
@@ -85,49 +93,84 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> Ending {
             )
             .err()
         };
-        let question = request.options.members(&host).iter().filter_map(plan_of).find(needs_consent);
+        let question = request
+            .options
+            .members(&host)
+            .iter()
+            .filter_map(plan_of)
+            .find(needs_consent);
         request.options.flags.consent |= question.is_some_and(|refusal| ask(&refusal.message));
     }
 
     let events_on_stdout = args.output.events && format == Format::Human;
-    let sink = if args.output.events { progress::stream(events_on_stdout) } else { progress::display() };
+    let sink = if args.output.events {
+        progress::stream(events_on_stdout)
+    } else {
+        progress::display()
+    };
     let caller_sink = sink.clone();
     let (mut envelope, script) = interruptible(|interrupted| async {
-        let halt = Halt::new(interrupted.clone(), request.options.flags.caps.seconds);
-        let request = halt.or_blocking(|| with_stdin(request)).await?;
+        let cancellation =
+            Cancellation::new(interrupted.clone(), request.options.flags.caps.seconds);
+        let request = cancellation.or_blocking(|| with_stdin(request)).await?;
         Ok(execute(
             request,
             &host,
             &catalog,
-            Caller { sink: caller_sink, interrupted, wants_script: record.is_some() },
+            Caller {
+                sink: caller_sink,
+                interrupted,
+                wants_script: record.is_some(),
+            },
         )
         .await)
     })?;
-    let report = Report::deserialize(&envelope.output).ok().filter(|_| capability.output == Output::Findings);
-    run_files::save(&mut envelope, record.zip(script), new_baseline.zip(report.as_ref()));
+    let report = Report::deserialize(&envelope.output)
+        .ok()
+        .filter(|_| capability.output == Output::Findings);
+    run_files::save(
+        &mut envelope,
+        record.zip(script),
+        new_baseline.zip(report.as_ref()),
+    );
     if args.output.events && envelope.run_id.is_none() {
-        sink(&Event::RunFinished { envelope: Box::new(envelope.clone()) });
+        sink(&Event::RunFinished {
+            envelope: Box::new(envelope.clone()),
+        });
     }
     if !events_on_stdout {
-        present(&envelope, report.map(|report| as_code_hosts_name_it(report, format, context)), format);
+        present(
+            &envelope,
+            report.map(|report| as_code_hosts_name_it(report, format, context)),
+            format,
+        );
     }
     if format != Format::Json && !args.output.events {
-        tell(render::trailer::render(&envelope));
+        eprint(render::trailer::render(&envelope));
     }
     Ok(envelope.status)
 }
 
 pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
     match (format, report) {
-        (Format::Json, _) => say_json(envelope),
-        (Format::Sarif, report) => say_json(&render::sarif::render(&report.unwrap_or_default(), envelope)),
-        (Format::Github, report) => say_as_is(&render::github::render(&report.unwrap_or_default(), envelope)),
-        (Format::Markdown, report) => say(render::markdown::render(&report.unwrap_or_default(), envelope)),
-        (Format::Human, Some(report)) => say(render::human::render(&report, envelope, width())),
+        (Format::Json, _) => print_json(envelope),
+        (Format::Sarif, report) => print_json(&formats::sarif::render(
+            &report.unwrap_or_default(),
+            envelope,
+        )),
+        (Format::Github, report) => print_raw(&formats::github::render(
+            &report.unwrap_or_default(),
+            envelope,
+        )),
+        (Format::Markdown, report) => print(formats::markdown::render(
+            &report.unwrap_or_default(),
+            envelope,
+        )),
+        (Format::Human, Some(report)) => print(render::human::render(&report, envelope, width())),
         (Format::Human, None) => match &envelope.output {
             Value::Null => {}
-            Value::String(text) => say(inert(text)),
-            value => say_json(value),
+            Value::String(text) => print(escape_controls(text)),
+            value => print_json(value),
         },
     }
 }
@@ -138,7 +181,8 @@ fn as_code_hosts_name_it(mut report: Report, format: Format, context: &Context) 
     let below = repository_root(root).and_then(|top| root.strip_prefix(top).ok());
     if let (Some(below), Format::Sarif | Format::Github) = (below, format) {
         let findings = report.findings.iter_mut().chain(&mut report.rejected);
-        findings.for_each(|finding| finding.file = below.join(&finding.file).to_string_lossy().into());
+        findings
+            .for_each(|finding| finding.file = below.join(&finding.file).to_string_lossy().into());
     }
     report
 }
@@ -155,12 +199,16 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
         ("--fail-on", findings.fail_on.is_some()),
         ("--baseline", findings.baseline.is_some()),
         ("--write-baseline", findings.write_baseline.is_some()),
-        ("this --format", !matches!(args.output.format, Format::Human | Format::Json)),
+        (
+            "this --format",
+            !matches!(args.output.format, Format::Human | Format::Json),
+        ),
     ];
     let refuse = |flags: &[(&str, bool)], need: &str| match flags.iter().find(|(_, given)| *given) {
-        Some((flag, _)) => {
-            Err(Failure::refused(format!("{flag} needs {need}, which `{}` does not have", capability.name)))
-        }
+        Some((flag, _)) => Err(Failure::refused(format!(
+            "{flag} needs {need}, which `{}` does not have",
+            capability.name
+        ))),
         None => Ok(()),
     };
     if capability.input_of_kind(InputKind::Files).is_none() {
@@ -173,12 +221,20 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
 }
 
 /// Stdin is read only for `-`: as a file, or as the text of a string input.
-fn with_stdin(mut request: Request) -> Result<Request, Failure> {
+fn with_stdin(mut request: RunSpec) -> Result<RunSpec, Failure> {
     let is_dash = |value: &Value| {
-        value == "-" || value.as_array().is_some_and(|paths| paths.iter().any(|path| path == "-"))
+        value == "-"
+            || value
+                .as_array()
+                .is_some_and(|paths| paths.iter().any(|path| path == "-"))
     };
-    let mut takers = request.inputs.iter_mut().filter(|(_, value)| is_dash(value));
-    let Some((_, value)) = takers.next() else { return Ok(request) };
+    let mut takers = request
+        .inputs
+        .iter_mut()
+        .filter(|(_, value)| is_dash(value));
+    let Some((_, value)) = takers.next() else {
+        return Ok(request);
+    };
     if takers.next().is_some() {
         return Err(Failure::refused("only one input can be `-`"));
     }
@@ -193,7 +249,9 @@ fn with_stdin(mut request: Request) -> Result<Request, Failure> {
             MAX_FILE_BYTES >> 20
         )));
     } else if value.is_string() {
-        *value = without_private_keys(&decode(&bytes).0).replace("\r\n", "\n").into();
+        *value = without_private_keys(&decode(&bytes).0)
+            .replace("\r\n", "\n")
+            .into();
     } else {
         request.stdin = Some(bytes);
     }
@@ -201,7 +259,7 @@ fn with_stdin(mut request: Request) -> Result<Request, Failure> {
 }
 
 fn ask(why: &str) -> bool {
-    tell(format!("{}\nAllow it? [y/N]", inert_line(why)));
+    eprint(format!("{}\nAllow it? [y/N]", escape_line(why)));
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer).is_ok()
         && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())

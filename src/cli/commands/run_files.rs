@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::cli::context::Context;
-use crate::cli::output::inert_json;
-use crate::diagnostic::{Code, Diagnostic};
+use crate::cli::output::escape_json;
 use crate::document::{self, Document};
-use crate::findings::Report;
-use crate::findings::baseline::Baseline;
 use crate::model::script::Script;
-use crate::outcome::{Envelope, Failure};
+use crate::review::baseline::Baseline;
+use crate::review::findings::Report;
+use crate::types::{Code, Diagnostic, Envelope, Failure};
 use crate::workspace::ReadError;
 
 /// Programs write these files, so they may be longer than a manifest.
@@ -30,11 +29,22 @@ pub fn read_baseline(
     given: &Path,
     notices: &mut Vec<String>,
 ) -> Result<Option<Baseline>, Failure> {
-    let (path, name, view) = (context.path(given), given.to_string_lossy(), context.trusted_view()?);
-    let bytes = match (view.tree.resolve(&path).map(|_| view.bytes(&path, MAX_BYTES)), &context.trust) {
+    let (path, name, view) = (
+        context.path(given),
+        given.to_string_lossy(),
+        context.trusted_view()?,
+    );
+    let bytes = match (
+        view.tree
+            .resolve(&path)
+            .map(|_| view.bytes(&path, MAX_BYTES)),
+        &context.trust,
+    ) {
         (None, _) => document::read_file(&path, MAX_BYTES),
         (Some(Err(ReadError::Missing)), Some(revision)) => {
-            notices.push(format!("{name} is not in {revision}, so no finding is hidden"));
+            notices.push(format!(
+                "{name} is not in {revision}, so no finding is hidden"
+            ));
             return Ok(None);
         }
         (Some(read), _) => read.map(|(_, bytes)| bytes).map_err(|error| {
@@ -43,7 +53,8 @@ pub fn read_baseline(
     };
     let source = bytes.and_then(|bytes| document::source(&name, &bytes, MAX_BYTES))?;
     let unreadable = |error| {
-        Failure::refused(format!("{name} is not a baseline: {error}")).hint("write one with --write-baseline")
+        Failure::refused(format!("{name} is not a baseline: {error}"))
+            .hint("write one with --write-baseline")
     };
     let baseline: Baseline = serde_json::from_str(&source.text).map_err(unreadable)?;
     baseline
@@ -54,12 +65,17 @@ pub fn read_baseline(
 
 /// Checked before the run, so that its result is not lost to a typo.
 pub fn destination(context: &Context, given: &Option<PathBuf>) -> Result<Option<PathBuf>, Failure> {
-    let Some(path) = given.as_ref().map(|given| context.path(given)) else { return Ok(None) };
-    let checked =
-        if path.is_dir() { Err(std::io::ErrorKind::IsADirectory.into()) } else { temporary_beside(&path) };
-    checked
-        .map(|_| Some(path.clone()))
-        .map_err(|error| Failure::refused(format!("cannot write {}: {error}", context.shown(&path))))
+    let Some(path) = given.as_ref().map(|given| context.path(given)) else {
+        return Ok(None);
+    };
+    let checked = if path.is_dir() {
+        Err(std::io::ErrorKind::IsADirectory.into())
+    } else {
+        temporary_beside(&path)
+    };
+    checked.map(|_| Some(path.clone())).map_err(|error| {
+        Failure::refused(format!("cannot write {}: {error}", context.shown(&path)))
+    })
 }
 
 fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
@@ -77,7 +93,10 @@ pub fn save(
     files.extend(script.map(|(path, script)| (script_text(&path, json!(script)), path)));
     match baseline {
         Some((path, report)) if envelope.status.finished() => {
-            files.push((format!("{:#}\n", json!(Baseline::of(&report.findings))), path))
+            files.push((
+                format!("{:#}\n", json!(Baseline::of(&report.findings))),
+                path,
+            ));
         }
         Some(_) => envelope
             .error
@@ -86,10 +105,15 @@ pub fn save(
         None => {}
     }
     for (text, path) in files {
-        let written = temporary_beside(&path)
-            .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| Ok(file.persist(&path)?)));
+        let written = temporary_beside(&path).and_then(|mut file| {
+            file.write_all(text.as_bytes())
+                .and_then(|()| Ok(file.persist(&path)?))
+        });
         written.err().into_iter().for_each(|error| {
-            envelope.fail(Failure::error(format!("cannot write {}: {error}", path.display())))
+            envelope.fail(Failure::error(format!(
+                "cannot write {}: {error}",
+                path.display()
+            )));
         });
     }
 }
@@ -103,14 +127,20 @@ fn script_text(path: &Path, script: Value) -> String {
                 .filter(|(_, field)| !field.is_null())
                 .map(|(key, field)| (key, without_nulls(field)))
                 .collect(),
-            Value::Array(items) => {
-                items.into_iter().filter(|item| !item.is_null()).map(without_nulls).collect()
-            }
+            Value::Array(items) => items
+                .into_iter()
+                .filter(|item| !item.is_null())
+                .map(without_nulls)
+                .collect(),
             other => other,
         }
     }
-    match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        true => toml::to_string(&without_nulls(script)).expect("only null has no TOML form"),
-        false => inert_json(format!("{script:#}\n")),
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    {
+        toml::to_string(&without_nulls(script)).expect("only null has no TOML form")
+    } else {
+        escape_json(format!("{script:#}\n"))
     }
 }

@@ -2,29 +2,37 @@
 
 use serde_json::{Value, json};
 
-use crate::cli::Ending;
+use crate::base::json::one_or_many;
+use crate::base::text::escape_line;
+use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{say, say_json, tell};
+use crate::cli::output::{eprint, print, print_json};
 use crate::cli::render::{cut, table};
-use crate::json::one_or_many;
-use crate::outcome::Status;
-use crate::record::Record;
-use crate::text::inert_line;
-use crate::undo::History;
+use crate::state::record::Record;
+use crate::state::undo::History;
+use crate::types::Status;
 
-pub fn runs(context: &Context) -> Ending {
-    let mut rows = vec![["RUN", "CAPABILITY", "STATUS", "CHANGES", "INPUT"].map(String::from).into()];
+pub fn runs(context: &Context) -> CommandResult {
+    let mut rows = vec![
+        ["RUN", "CAPABILITY", "STATUS", "CHANGES", "INPUT"]
+            .map(String::from)
+            .into(),
+    ];
     let mut listed = Vec::new();
     for run in context.host_with(Default::default())?.store()?.runs() {
         let Ok(record) = Record::read(&run)
-            .inspect_err(|failure| tell(format!("warning: {}", inert_line(&failure.message))))
+            .inspect_err(|failure| eprint(format!("warning: {}", escape_line(&failure.message))))
         else {
             continue;
         };
         let history = History::of(&run).unwrap_or_default();
         let (start, status, changes) = (&record.start, record.state(&run), history.changes().len());
-        let texts =
-            start.inputs.as_object().into_iter().flat_map(|inputs| inputs.values()).flat_map(one_or_many);
+        let texts = start
+            .inputs
+            .as_object()
+            .into_iter()
+            .flat_map(|inputs| inputs.values())
+            .flat_map(one_or_many);
         let input = start
             .about
             .as_deref()
@@ -35,10 +43,10 @@ pub fn runs(context: &Context) -> Ending {
         let changed = format!("{changes}{}", if history.undone { ", undone" } else { "" });
         rows.push(vec![
             run.id.clone(),
-            inert_line(&start.capability),
+            escape_line(&start.capability),
             status.clone(),
             changed,
-            cut(&inert_line(input.trim()), 22),
+            cut(&escape_line(input.trim()), 22),
         ]);
         let outcome = record.outcome.as_ref();
         listed.push(json!({
@@ -48,9 +56,9 @@ pub fn runs(context: &Context) -> Ending {
         }));
     }
     match (context.json, listed.is_empty()) {
-        (true, _) => say_json(&listed),
-        (false, true) => say("This workspace has no runs."),
-        (false, false) => say(table(&rows, usize::MAX)),
+        (true, _) => print_json(&listed),
+        (false, true) => print("This workspace has no runs."),
+        (false, false) => print(table(&rows, usize::MAX)),
     }
     Ok(Status::Ok)
 }

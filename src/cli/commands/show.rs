@@ -5,31 +5,35 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::base::text::{clip, decode, escape_controls, escape_line, variant_name};
 use crate::cli::args::Format;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, say, say_json};
-use crate::cli::{Ending, render};
-use crate::contract::Tool;
-use crate::event::Verdict;
-use crate::findings::Report;
-use crate::outcome::{Failure, Status};
-use crate::record::Record;
-use crate::store::Objects;
-use crate::text::{clip, decode, inert, inert_line, variant_name};
-use crate::undo::{History, Node};
+use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, print, print_json};
+use crate::cli::{CommandResult, render};
+use crate::review::findings::Report;
+use crate::state::record::Record;
+use crate::state::store::Objects;
+use crate::state::undo::{History, Node};
+use crate::types::{Failure, Status, Tool, Verdict};
 use crate::workspace::secrets::without_private_keys;
 
-pub fn show(context: &Context, given: Option<&str>) -> Ending {
+pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
     let store = context.host_with(Default::default())?.store()?;
     let run = match given {
         Some(id) => store.find_run(id)?,
-        None => {
-            store.runs().into_iter().next().ok_or_else(|| Failure::refused("this workspace has no runs"))?
-        }
+        None => store
+            .runs()
+            .into_iter()
+            .next()
+            .ok_or_else(|| Failure::refused("this workspace has no runs"))?,
     };
     let record = Record::read(&run)?;
-    let history = History::of(&run)
-        .map_err(|error| Failure::refused(format!("cannot read the journal of run {}: {error}", run.id)))?;
+    let history = History::of(&run).map_err(|error| {
+        Failure::refused(format!(
+            "cannot read the journal of run {}: {error}",
+            run.id
+        ))
+    })?;
     let diff = diff(&history, &store.objects());
     if context.json {
         let mut shown = json!(record);
@@ -41,17 +45,27 @@ pub fn show(context: &Context, given: Option<&str>) -> Ending {
         ] {
             shown[key] = value;
         }
-        say_json(&shown);
+        print_json(&shown);
         return Ok(Status::Ok);
     }
     let start = &record.start;
     let undone = if history.undone { ", undone" } else { "" };
-    say(paint(
+    print(paint(
         BOLD,
-        inert_line(&format!("Run {}: {}, {}{undone}", run.id, start.capability, record.state(&run))),
+        escape_line(&format!(
+            "Run {}: {}, {}{undone}",
+            run.id,
+            start.capability,
+            record.state(&run)
+        )),
     ));
-    say(inert_line(&format!("Started {}. Inputs: {}", start.started, clip(&start.inputs.to_string(), 2000)))
-        + "\n\n");
+    print(
+        escape_line(&format!(
+            "Started {}. Inputs: {}",
+            start.started,
+            clip(&start.inputs.to_string(), 2000)
+        )) + "\n\n",
+    );
     for call in &record.calls {
         let ending = call
             .result
@@ -59,27 +73,49 @@ pub fn show(context: &Context, given: Option<&str>) -> Ending {
             .last()
             .filter(|_| call.tool == Tool::ShellExec.name() && call.verdict == Verdict::Done);
         let verdict = paint(
-            if call.verdict == Verdict::Done { DIM } else { YELLOW },
-            format!("{} ({})", ending.map_or(variant_name(call.verdict), inert_line), call.clause),
+            if call.verdict == Verdict::Done {
+                DIM
+            } else {
+                YELLOW
+            },
+            format!(
+                "{} ({})",
+                ending.map_or(variant_name(call.verdict), escape_line),
+                call.clause
+            ),
         );
-        say(format!(
+        print(format!(
             "{} {verdict}",
-            inert_line(&format!("[{}] {} {}", call.step, call.tool, clip(call.target(), 200)))
+            escape_line(&format!(
+                "[{}] {} {}",
+                call.step,
+                call.tool,
+                clip(call.target(), 200)
+            ))
         ));
     }
     if let Some(envelope) = &record.outcome {
-        say("\n");
-        super::run::present(envelope, Report::deserialize(&envelope.output).ok(), Format::Human);
-        envelope.notices.iter().for_each(|notice| say(format!("note: {}", inert_line(notice))));
-        say(envelope
-            .error
+        print("\n");
+        super::run::present(
+            envelope,
+            Report::deserialize(&envelope.output).ok(),
+            Format::Human,
+        );
+        envelope
+            .notices
             .iter()
-            .map(render::failure)
-            .chain([paint(DIM, render::trailer::usage(&envelope.usage))])
-            .collect::<Vec<_>>()
-            .join("\n"));
+            .for_each(|notice| print(format!("note: {}", escape_line(notice))));
+        print(
+            envelope
+                .error
+                .iter()
+                .map(render::failure)
+                .chain([paint(DIM, render::trailer::usage(&envelope.usage))])
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
     }
-    say(render::trailer::changes(&history.changes()).join("\n"));
+    print(render::trailer::changes(&history.changes()).join("\n"));
     let coloured = |line: &str| match line.as_bytes() {
         [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => paint(BOLD, line),
         [b'+', ..] => paint(GREEN, line),
@@ -87,7 +123,12 @@ pub fn show(context: &Context, given: Option<&str>) -> Ending {
         [b'@', ..] => paint(CYAN, line),
         _ => line.into(),
     };
-    say(inert(&diff).lines().map(|line| format!("\n{}", coloured(line))).collect::<String>());
+    print(
+        escape_controls(&diff)
+            .lines()
+            .map(|line| format!("\n{}", coloured(line)))
+            .collect::<String>(),
+    );
     Ok(Status::Ok)
 }
 
@@ -113,12 +154,21 @@ fn diff(history: &History, objects: &Objects) -> String {
             diff.push_str(&format!("mode of {path}: {old:o} to {new:o}\n"));
         }
         let name = |side: &str, node: &Option<Node>| {
-            if node.is_some() { format!("{side}/{path}") } else { "/dev/null".into() }
+            if node.is_some() {
+                format!("{side}/{path}")
+            } else {
+                "/dev/null".into()
+            }
         };
         let (old, new) = (text(&span.original), text(&span.last));
-        let lines = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+        let lines = similar::TextDiff::configure()
+            .timeout(Duration::from_secs(1))
+            .diff_lines(&old, &new);
         diff.push_str(
-            &lines.unified_diff().header(&name("a", &span.original), &name("b", &span.last)).to_string(),
+            &lines
+                .unified_diff()
+                .header(&name("a", &span.original), &name("b", &span.last))
+                .to_string(),
         );
     }
     diff

@@ -3,28 +3,34 @@
 use serde_json::json;
 
 use crate::authoring::case::{Case, files_on};
+use crate::base::text::{count, escape_line};
 use crate::cli::context::Context;
-use crate::cli::output::{GREEN, RED, paint, say, say_json};
-use crate::cli::{Ending, interruptible};
-use crate::outcome::{Failure, Status};
-use crate::text::{count, inert_line};
+use crate::cli::output::{GREEN, RED, paint, print, print_json};
+use crate::cli::{CommandResult, interruptible};
+use crate::types::{Failure, Status};
 
-pub fn test(context: &Context, name: Option<&str>) -> Ending {
+pub fn test(context: &Context, name: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
     let (chosen, catalog) = match name {
-        Some(name) => context.capability(name).map(|(found, catalog)| (Some(found), catalog))?,
+        Some(name) => context
+            .capability(name)
+            .map(|(found, catalog)| (Some(found), catalog))?,
         None => (None, context.catalog()?.into()),
     };
     let results = interruptible(|interrupted| async move {
         let mut results = Vec::new();
-        for (place, shelf) in catalog
-            .shelves()
+        for (place, directory) in catalog
+            .directories()
             .iter()
             .enumerate()
-            .filter(|(place, _)| chosen.as_ref().is_none_or(|found| found.shelf == *place))
+            .filter(|(place, _)| {
+                chosen
+                    .as_ref()
+                    .is_none_or(|found| found.directory == *place)
+            })
         {
-            for file in files_on(shelf) {
-                let case = Case::read(shelf, &file).map_err(Failure::from);
+            for file in files_on(directory) {
+                let case = Case::read(directory, &file).map_err(Failure::from);
                 // A case that cannot be read may be the chosen capability's, so it is never passed over.
                 if chosen
                     .as_ref()
@@ -35,42 +41,60 @@ pub fn test(context: &Context, name: Option<&str>) -> Ending {
                 }
                 let ran = async {
                     let case = case?;
-                    let found =
-                        chosen.clone().map_or_else(|| catalog.find_beside(place, &case.capability), Ok)?;
-                    case.run(found.capability, shelf, &host, &catalog, &interrupted).await
+                    let found = chosen
+                        .clone()
+                        .map_or_else(|| catalog.find_beside(place, &case.capability), Ok)?;
+                    case.run(found.capability, directory, &host, &catalog, &interrupted)
+                        .await
                 };
-                let unmet =
-                    ran.await.unwrap_or_else(|failure| failure.message.lines().map(String::from).collect());
+                let unmet = ran
+                    .await
+                    .unwrap_or_else(|failure| failure.message.lines().map(String::from).collect());
                 if interrupted.is_cancelled() {
                     return Err(Failure::interrupted());
                 }
-                results.push((shelf.shown(&file), unmet));
+                results.push((directory.shown(&file), unmet));
             }
         }
         Ok(results)
     })?;
     if results.is_empty() {
-        return Err(Failure::refused(format!("`{}` has no test cases", name.unwrap_or_default()))
-            .hint("add one in tests/ beside its manifest, with its name as `capability`"));
+        return Err(
+            Failure::refused(format!("`{}` has no test cases", name.unwrap_or_default()))
+                .hint("add one in tests/ beside its manifest, with its name as `capability`"),
+        );
     }
-    let failed = results.iter().filter(|(_, unmet)| !unmet.is_empty()).count();
-    let status = if failed == 0 { Status::Ok } else { Status::Failed };
+    let failed = results
+        .iter()
+        .filter(|(_, unmet)| !unmet.is_empty())
+        .count();
+    let status = if failed == 0 {
+        Status::Ok
+    } else {
+        Status::Failed
+    };
     if context.json {
         let cases: Vec<_> = results
             .iter()
             .map(|(file, unmet)| json!({"file": file, "passed": unmet.is_empty(), "unmet": unmet}))
             .collect();
-        say_json(&json!({"status": status, "cases": cases}));
+        print_json(&json!({"status": status, "cases": cases}));
         return Ok(status);
     }
     for (file, unmet) in &results {
-        say(format!(
+        print(format!(
             "{} {}",
-            if unmet.is_empty() { paint(GREEN, "ok    ") } else { paint(RED.bold(), "FAILED") },
-            inert_line(file)
+            if unmet.is_empty() {
+                paint(GREEN, "ok    ")
+            } else {
+                paint(RED.bold(), "FAILED")
+            },
+            escape_line(file)
         ));
-        unmet.iter().for_each(|line| say(format!("       {}", inert_line(line))));
+        unmet
+            .iter()
+            .for_each(|line| print(format!("       {}", escape_line(line))));
     }
-    say(format!("{}, {failed} failed", count(results.len(), "case")));
+    print(format!("{}, {failed} failed", count(results.len(), "case")));
     Ok(status)
 }

@@ -1,31 +1,45 @@
 //! `yori-code undo`.
 
+use crate::base::text::escape_line;
 use crate::cli::context::Context;
-use crate::cli::output::{say, say_json, tell};
-use crate::cli::{Ending, render};
-use crate::host::Config;
-use crate::retention::Retention;
-use crate::text::inert_line;
+use crate::cli::output::{eprint, print, print_json};
+use crate::cli::{CommandResult, render};
+use crate::config::Config;
+use crate::state::retention::Retention;
 
-pub fn undo(context: &Context, run: Option<&str>, force: bool) -> Ending {
+pub fn undo(context: &Context, run: Option<&str>, force: bool) -> CommandResult {
     // A typo in the config must not stand between users and their files.
-    let host = context
-        .host()
-        .or_else(|_| context.host_with(Config { store: Retention::UNLIMITED, ..Default::default() }))?;
-    let envelope = crate::run::take_back(run, force, &host);
+    let host = context.host().or_else(|_| {
+        context.host_with(Config {
+            store: Retention::UNLIMITED,
+            ..Default::default()
+        })
+    })?;
+    let envelope = crate::run::undo(run, force, &host);
     if context.json {
-        say_json(&envelope);
+        print_json(&envelope);
         return Ok(envelope.status);
     }
-    say(render::trailer::changes(&envelope.changes).join("\n"));
-    envelope.notices.iter().for_each(|notice| tell(format!("note: {}", inert_line(notice))));
-    match (&envelope.error, envelope.output["undone"].as_str().zip(envelope.run_id.as_ref())) {
-        (Some(failure), _) => tell(render::failure(failure)),
-        (None, ids) => say(ids
-            .map(|(undone, own)| {
-                format!("Undid run {undone}. `yori-code undo {own}` brings back what this replaced.")
+    print(render::trailer::changes(&envelope.changes).join("\n"));
+    envelope
+        .notices
+        .iter()
+        .for_each(|notice| eprint(format!("note: {}", escape_line(notice))));
+    match (
+        &envelope.error,
+        envelope.output["undone"]
+            .as_str()
+            .zip(envelope.run_id.as_ref()),
+    ) {
+        (Some(failure), _) => eprint(render::failure(failure)),
+        (None, ids) => print(
+            ids.map(|(undone, own)| {
+                format!(
+                    "Undid run {undone}. `yori-code undo {own}` brings back what this replaced."
+                )
             })
-            .unwrap_or_default()),
+            .unwrap_or_default(),
+        ),
     }
     Ok(envelope.status)
 }

@@ -2,23 +2,30 @@
 
 use anstyle::Style;
 
-use super::{agreement, cut, remarks, summary, wrap};
+use super::{cut, wrap};
+use crate::base::text::{escape_controls, escape_line};
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
-use crate::findings::{Finding, Report, Severity};
-use crate::outcome::Envelope;
-use crate::text::{inert, inert_line};
+use crate::review::findings::{Finding, Report, Severity};
+use crate::review::formats::{agreement, remarks, summary};
+use crate::types::Envelope;
 
 pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
     let mut lines = Vec::new();
     for file in report.findings.chunk_by(|a, b| a.file == b.file) {
-        lines.push(paint(BOLD.underline(), inert_line(&file[0].file)));
+        lines.push(paint(BOLD.underline(), escape_line(&file[0].file)));
         lines.push(String::new());
-        lines.extend(file.iter().flat_map(|finding| one(finding, envelope, width)));
+        lines.extend(
+            file.iter()
+                .flat_map(|finding| one(finding, envelope, width)),
+        );
     }
     if !report.rejected.is_empty() {
         lines.push(paint(BOLD.underline(), "Rejected on a second look"));
         for finding in &report.rejected {
-            let reason = finding.escalation.as_ref().map_or("", |judgement| &judgement.reason);
+            let reason = finding
+                .escalation
+                .as_ref()
+                .map_or("", |judgement| &judgement.reason);
             lines.extend(paragraph(
                 &format!("{} {}: {reason}", finding.place(), finding.title),
                 "  - ",
@@ -29,7 +36,11 @@ pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
         }
         lines.push(String::new());
     }
-    lines.extend(agreement(report, envelope).iter().flat_map(|line| wrap(line, width)));
+    lines.extend(
+        agreement(report, envelope)
+            .iter()
+            .flat_map(|line| wrap(line, width)),
+    );
     lines.push(paint(BOLD, summary(report, envelope)));
     lines.join("\n")
 }
@@ -42,7 +53,7 @@ fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
     };
     let bar = paint(colour, "  │ ");
     let label = format!("  {} ", finding.severity.to_string().to_uppercase());
-    let mut lines = wrap(&inert_line(&finding.title), width - label.len());
+    let mut lines = wrap(&escape_line(&finding.title), width - label.len());
     for (index, line) in lines.iter_mut().enumerate() {
         let start = if index == 0 {
             paint(colour.bold(), &label)
@@ -51,12 +62,18 @@ fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
         };
         *line = format!("{start}{}", paint(BOLD, &line));
     }
-    let about =
-        [finding.place()].into_iter().chain(remarks(finding, envelope)).collect::<Vec<_>>().join(" · ");
+    let about = [finding.place()]
+        .into_iter()
+        .chain(remarks(finding, envelope))
+        .collect::<Vec<_>>()
+        .join(" · ");
     lines.extend(paragraph(&about, &bar, &bar, DIM, width));
     if let Some(excerpt) = &finding.excerpt {
-        let source: Vec<_> =
-            excerpt.lines.iter().map(|line| inert_line(&line.replace('\t', "    "))).collect();
+        let source: Vec<_> = excerpt
+            .lines
+            .iter()
+            .map(|line| escape_line(&line.replace('\t', "    ")))
+            .collect();
         let indent = source
             .iter()
             .filter(|line| !line.trim().is_empty())
@@ -72,19 +89,38 @@ fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
             );
             let room = width - 4 - gutter.len();
             // The fault may be at the end of a quoted line, so that one wraps.
-            let rows = if quoted { wrap(&cut(text, room * 3), room) } else { vec![cut(text, room)] };
+            let rows = if quoted {
+                wrap(&cut(text, room * 3), room)
+            } else {
+                vec![cut(text, room)]
+            };
             for (index, row) in rows.iter().enumerate() {
-                let row = format!("{:1$}{row}", if index == 0 { gutter.as_str() } else { "" }, gutter.len());
-                lines
-                    .push(format!("{bar}{}", paint(if quoted { Style::new() } else { DIM }, row.trim_end())));
+                let row = format!(
+                    "{:1$}{row}",
+                    if index == 0 { gutter.as_str() } else { "" },
+                    gutter.len()
+                );
+                lines.push(format!(
+                    "{bar}{}",
+                    paint(if quoted { Style::new() } else { DIM }, row.trim_end())
+                ));
             }
         }
     } else if let Some(quote) = &finding.quote {
-        lines.extend(paragraph(&format!("quoted: {quote}"), &bar, &bar, DIM, width));
+        lines.extend(paragraph(
+            &format!("quoted: {quote}"),
+            &bar,
+            &bar,
+            DIM,
+            width,
+        ));
     }
     lines.extend(paragraph(&finding.detail, &bar, &bar, Style::new(), width));
     lines.extend(
-        finding.suggestion.iter().flat_map(|fix| paragraph(&format!("Fix: {fix}"), &bar, &bar, GREEN, width)),
+        finding
+            .suggestion
+            .iter()
+            .flat_map(|fix| paragraph(&format!("Fix: {fix}"), &bar, &bar, GREEN, width)),
     );
     lines.push(String::new());
     lines
@@ -92,10 +128,16 @@ fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
 
 /// Each line starts with a mark of ours, four columns wide, so none can pass for a command.
 fn paragraph(text: &str, first: &str, rest: &str, style: Style, width: usize) -> Vec<String> {
-    let lines = wrap(&inert(text).replace('\t', "    "), width - 4);
+    let lines = wrap(&escape_controls(text).replace('\t', "    "), width - 4);
     lines
         .iter()
         .enumerate()
-        .map(|(index, line)| format!("{}{}", if index == 0 { first } else { rest }, paint(style, line)))
+        .map(|(index, line)| {
+            format!(
+                "{}{}",
+                if index == 0 { first } else { rest },
+                paint(style, line)
+            )
+        })
         .collect()
 }

@@ -11,9 +11,8 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
-use yori_code::model::script::Call;
-pub use yori_code::model::script::Turn;
-pub use yori_code::verify::stand_in::Request;
+use yori_code::testing::Call;
+pub use yori_code::testing::{Request, Turn};
 
 pub use self::model::{Answer, Model};
 
@@ -24,7 +23,10 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-#[expect(clippy::disallowed_methods, reason = "tests are told where outside programs and files are")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "tests are told where outside programs and files are"
+)]
 pub fn outer_variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
@@ -43,40 +45,63 @@ pub struct Ran {
 impl World {
     pub fn new() -> World {
         let folder = tempfile::tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
-        let mut world = World { folder, env: BTreeMap::new() };
+        let mut world = World {
+            folder,
+            env: BTreeMap::new(),
+        };
         for name in ["workspace", "home", "bin", "tmp"] {
             std::fs::create_dir(world.folder.path().join(name)).unwrap();
         }
         world.set("HOME", world.outside("home").display());
         world.set("TMPDIR", world.outside("tmp").display());
-        world.set("PATH", format!("{}:/usr/bin:/bin", world.outside("bin").display()));
+        world.set(
+            "PATH",
+            format!("{}:/usr/bin:/bin", world.outside("bin").display()),
+        );
         world
     }
 
     pub fn with(files: &[(&str, &str)]) -> World {
         let world = World::new();
-        files.iter().for_each(|(path, content)| world.write(path, content));
+        files
+            .iter()
+            .for_each(|(path, content)| world.write(path, content));
         world
     }
 
     /// Puts the programs that `.ci/run` installs on the PATH.
     pub fn installed(mut self) -> World {
-        let folders = ["target/agents/node_modules/.bin", "target/venv/bin"]
-            .map(|folder| project(folder).display().to_string());
-        assert!(folders.iter().all(|folder| Path::new(folder).is_dir()), "run .ci/install first");
-        self.set("PATH", self.env["PATH"].replacen(':', &format!(":{}:", folders.join(":")), 1));
+        let folders = ["target/agents/node_modules/.bin", "target/venv/bin"].map(|folder| {
+            project(folder)
+                .canonicalize()
+                .expect("run .ci/install first")
+                .display()
+                .to_string()
+        });
+        self.set(
+            "PATH",
+            self.env["PATH"].replacen(':', &format!(":{}:", folders.join(":")), 1),
+        );
         self
     }
 
     /// Lends it this machine's toolchains and downloaded crates.
     pub fn with_cargo(&mut self) {
         let home = outer_variable("HOME").unwrap();
-        for (name, default) in
-            [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")]
-        {
-            self.set(name, outer_variable(name).unwrap_or(format!("{home}/{default}")));
+        for (name, default) in [
+            ("CARGO_HOME", ".cargo"),
+            ("RUSTUP_HOME", ".rustup"),
+            ("PYENV_ROOT", ".pyenv"),
+        ] {
+            self.set(
+                name,
+                outer_variable(name).unwrap_or(format!("{home}/{default}")),
+            );
         }
-        self.set("PATH", format!("{}:{}/bin", self.env["PATH"], self.env["CARGO_HOME"]));
+        self.set(
+            "PATH",
+            format!("{}:{}/bin", self.env["PATH"], self.env["CARGO_HOME"]),
+        );
         self.set("CARGO_NET_OFFLINE", "true");
     }
 
@@ -117,7 +142,10 @@ impl World {
     pub fn program(&self, name: &str, script: &str) {
         // Written by a child, since a file that this process holds open while it forks cannot be run.
         let status = Command::new("/bin/sh")
-            .args(["-c", "printf '#!/bin/sh\\n%s\\n' \"$1\" > \"$0\"; chmod +x \"$0\""])
+            .args([
+                "-c",
+                "printf '#!/bin/sh\\n%s\\n' \"$1\" > \"$0\"; chmod +x \"$0\"",
+            ])
             .arg(self.outside("bin").join(name))
             .arg(script)
             .status();
@@ -138,8 +166,14 @@ impl World {
 
     pub fn other(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.env).current_dir(self.path(""));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(self.path(""));
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -155,7 +189,12 @@ impl World {
 
     pub fn run_with_stdin(&self, line: &str, input: &str) -> Ran {
         let mut child = self.command(line).stdin(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .unwrap();
         child.wait_with_output().unwrap().into()
     }
 
@@ -181,9 +220,17 @@ impl World {
                 .collect(),
         );
         let envelope = self.envelope(&format!("{line} --backend openai --max-turns 200"));
-        let last = model.requests().pop().unwrap_or_else(|| panic!("no request: {envelope:#}"));
+        let last = model
+            .requests()
+            .pop()
+            .unwrap_or_else(|| panic!("no request: {envelope:#}"));
         let results = last.history().iter().filter(|turn| turn["role"] == "tool");
-        (envelope, results.map(|turn| turn["content"].as_str().unwrap().into()).collect())
+        (
+            envelope,
+            results
+                .map(|turn| turn["content"].as_str().unwrap().into())
+                .collect(),
+        )
     }
 
     pub fn git(&self, line: &str) -> String {
@@ -201,7 +248,12 @@ impl World {
             "-c",
             "init.defaultBranch=main",
         ];
-        self.other("git").args(identity).args(shlex::split(line).unwrap()).output().unwrap().into()
+        self.other("git")
+            .args(identity)
+            .args(shlex::split(line).unwrap())
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn commit(&self) {
@@ -214,7 +266,10 @@ impl World {
     pub fn tree(&self) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
         let (mut tree, mut pending) = (BTreeMap::new(), vec![self.path("")]);
         while let Some(folder) = pending.pop() {
-            for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            for path in std::fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+            {
                 let metadata = path.symlink_metadata().unwrap();
                 pending.extend(metadata.is_dir().then(|| path.clone()));
                 let content = path
@@ -233,10 +288,15 @@ impl World {
     /// The processes whose environment or command line names this world.
     pub fn processes(&self) -> Vec<String> {
         let read = |process: &Path, file| {
-            String::from_utf8_lossy(&std::fs::read(process.join(file)).unwrap_or_default()).into_owned()
+            String::from_utf8_lossy(&std::fs::read(process.join(file)).unwrap_or_default())
+                .into_owned()
         };
         let own = self.folder.path().to_str().unwrap();
-        let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+        let processes = std::fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         processes
             .filter(|process| {
                 read(process, "environ").contains(own) || read(process, "cmdline").contains(own)
@@ -291,10 +351,19 @@ impl Ran {
     pub fn envelope(&self) -> Value {
         let envelope = self.json();
         assert_meets(&envelope, &project("schemas/envelope.json"));
-        let codes = [("ok", 0), ("failed", 1), ("refused", 2), ("violation", 4), ("interrupted", 130)];
+        let codes = [
+            ("ok", 0),
+            ("failed", 1),
+            ("refused", 2),
+            ("violation", 4),
+            ("interrupted", 130),
+        ];
         assert_eq!(
             self.code,
-            codes.iter().find(|(status, _)| envelope["status"] == *status).map_or(3, |(_, code)| *code),
+            codes
+                .iter()
+                .find(|(status, _)| envelope["status"] == *status)
+                .map_or(3, |(_, code)| *code),
             "{envelope:#}"
         );
         envelope
@@ -305,8 +374,10 @@ impl Ran {
 pub fn assert_meets(value: &Value, schema: &Path) {
     let schema = serde_json::from_slice(&std::fs::read(schema).unwrap()).unwrap();
     let validator = jsonschema::validator_for(&schema).unwrap();
-    let errors: Vec<_> =
-        validator.iter_errors(value).map(|error| format!("{}: {error}", error.instance_path())).collect();
+    let errors: Vec<_> = validator
+        .iter_errors(value)
+        .map(|error| format!("{}: {error}", error.instance_path()))
+        .collect();
     assert!(errors.is_empty(), "{errors:#?}");
 }
 
@@ -315,7 +386,7 @@ pub fn assert_has(whole: &(impl ToString + ?Sized), piece: &str) {
     assert!(
         whole.to_string().contains(piece),
         "{piece:?} is not in:\n{}",
-        yori_code::text::clip(&whole.to_string(), 6000)
+        yori_code::testing::clip(&whole.to_string(), 6000)
     );
 }
 
@@ -324,7 +395,7 @@ pub fn assert_lacks(whole: &(impl ToString + ?Sized), piece: &str) {
     assert!(
         !whole.to_string().contains(piece),
         "{piece:?} is in:\n{}",
-        yori_code::text::clip(&whole.to_string(), 6000)
+        yori_code::testing::clip(&whole.to_string(), 6000)
     );
 }
 
@@ -353,7 +424,10 @@ pub fn column(list: &Value, field: &str) -> Value {
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -396,5 +470,8 @@ pub fn shell(command: &str) -> (&'static str, Value) {
 
 /// A private key whose body says `canary`.
 pub fn canary_key() -> String {
-    format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "canary".repeat(11))
+    format!(
+        "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
+        "canary".repeat(11)
+    )
 }

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
-use yori_code::verify::stand_in::{Request, StandIn, respond, sse};
+use yori_code::testing::{Request, StandIn, respond, sse};
 
 use super::strict::Strict;
 use super::{Turn, World};
@@ -36,12 +36,20 @@ pub struct Model(StandIn);
 
 impl Model {
     pub fn requests(&self) -> Vec<Request> {
-        self.0.requests().into_iter().filter(|request| request.api().is_some()).collect()
+        self.0
+            .requests()
+            .into_iter()
+            .filter(|request| request.api().is_some())
+            .collect()
     }
 
     /// All that it was sent.
     pub fn seen(&self) -> String {
-        self.0.requests().iter().map(|request| request.body.to_string()).collect()
+        self.0
+            .requests()
+            .iter()
+            .map(|request| request.body.to_string())
+            .collect()
     }
 
     pub fn url(&self) -> String {
@@ -59,9 +67,10 @@ impl World {
         let stand_in = StandIn::start(move |request, stream| {
             let fault = strict.lock().unwrap().check(request).err();
             let answer = match fault {
-                Some(fault) => {
-                    Answer::Status(400, json!({"error": {"message": format!("strict stand-in: {fault}")}}))
-                }
+                Some(fault) => Answer::Status(
+                    400,
+                    json!({"error": {"message": format!("strict stand-in: {fault}")}}),
+                ),
                 None if request.api().is_none() => Answer::Status(404, json!({})),
                 None => answer(request).into(),
             };
@@ -79,7 +88,10 @@ impl World {
             }
         });
         let stand_in = stand_in.unwrap();
-        stand_in.variables().into_iter().for_each(|(name, value)| self.set(name, value));
+        stand_in
+            .variables()
+            .into_iter()
+            .for_each(|(name, value)| self.set(name, value));
         Model(stand_in)
     }
 

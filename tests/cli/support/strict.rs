@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
-use yori_code::json::items;
-use yori_code::text::sha256;
-use yori_code::verify::stand_in::{Api, Request};
+use yori_code::testing::{Api, Request, items, sha256};
 
 #[derive(Default)]
 pub struct Strict {
@@ -25,35 +23,63 @@ fn only_fields(object: &Value, known: &str) -> Checked {
         .into_iter()
         .flatten()
         .find(|(key, _)| !known.split(' ').any(|known| known == *key));
-    unknown.map_or(Ok(()), |(key, _)| Err(format!("unknown or refused field {key}")))
+    unknown.map_or(Ok(()), |(key, _)| {
+        Err(format!("unknown or refused field {key}"))
+    })
 }
 
 fn each(list: &Value, pointer: &str) -> Vec<Value> {
-    items(list).iter().filter_map(|item| item.pointer(pointer)).cloned().collect()
+    items(list)
+        .iter()
+        .filter_map(|item| item.pointer(pointer))
+        .cloned()
+        .collect()
 }
 
 impl Strict {
     pub fn check(&mut self, request: &Request) -> Checked {
         // Only our own loop is on trial, and it sends no user agent.
-        let Some(api) = request.api().filter(|_| request.header("user-agent").is_none()) else {
+        let Some(api) = request
+            .api()
+            .filter(|_| request.header("user-agent").is_none())
+        else {
             return Ok(());
         };
         let (body, history) = (&request.body, request.history());
         let is_model = |turn: &Value| turn["role"] == "model" || turn["role"] == "assistant";
-        need(history.last().is_some_and(|turn| !is_model(turn)), "the history ends with the model's turn")?;
+        need(
+            history.last().is_some_and(|turn| !is_model(turn)),
+            "the history ends with the model's turn",
+        )?;
         let plain = |name: &String| {
-            name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+            name.len() <= 64
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
         };
-        need(request.tools().iter().all(plain), "a tool's name is not allowed")?;
+        need(
+            request.tools().iter().all(plain),
+            "a tool's name is not allowed",
+        )?;
         let prefix = |length: usize| {
             sha256(
-                json!([body["system"], body["systemInstruction"], body["tools"], history[..length]])
-                    .to_string(),
+                json!([
+                    body["system"],
+                    body["systemInstruction"],
+                    body["tools"],
+                    history[..length]
+                ])
+                .to_string(),
             )
         };
-        let mut model_turns = history.iter().enumerate().filter(|(_, turn)| is_model(turn));
+        let mut model_turns = history
+            .iter()
+            .enumerate()
+            .filter(|(_, turn)| is_model(turn));
         need(
-            model_turns.next_back().is_none_or(|(index, _)| self.prefixes.contains(&prefix(index))),
+            model_turns
+                .next_back()
+                .is_none_or(|(index, _)| self.prefixes.contains(&prefix(index))),
             "the history was edited",
         )?;
         self.prefixes.insert(prefix(history.len()));
@@ -82,14 +108,23 @@ fn gemini(request: &Request) -> Checked {
     only_fields(&body["generationConfig"], "maxOutputTokens")?;
     for declaration in items(&body["tools"][0]["functionDeclarations"]) {
         only_fields(declaration, "name description parametersJsonSchema")?;
-        need(declaration["parametersJsonSchema"]["type"] == "object", "a tool's schema is not an object")?;
+        need(
+            declaration["parametersJsonSchema"]["type"] == "object",
+            "a tool's schema is not an object",
+        )?;
     }
     for (index, turn) in history.iter().enumerate() {
         need(!items(&turn["parts"]).is_empty(), "a turn has no parts")?;
-        let Some(first) = items(&turn["parts"]).iter().find(|part| part.get("functionCall").is_some()) else {
+        let Some(first) = items(&turn["parts"])
+            .iter()
+            .find(|part| part.get("functionCall").is_some())
+        else {
             continue;
         };
-        need(first["thoughtSignature"].is_string(), "a call has lost its thoughtSignature")?;
+        need(
+            first["thoughtSignature"].is_string(),
+            "a call has lost its thoughtSignature",
+        )?;
         let results = &history[index + 1]["parts"];
         for key in ["id", "name"] {
             need(
@@ -107,12 +142,29 @@ fn gemini(request: &Request) -> Checked {
 
 fn anthropic(request: &Request) -> Checked {
     let (body, history) = (&request.body, request.history());
-    need(request.header("anthropic-version").is_some(), "no anthropic-version")?;
-    need(request.header("x-api-key").or(request.header("authorization")).is_some(), "no key")?;
-    only_fields(body, "model max_tokens messages system tools stream cache_control")?;
-    need(body["max_tokens"].as_u64() > Some(0), "max_tokens is required")?;
     need(
-        items(&body["tools"]).iter().all(|tool| tool["input_schema"]["type"] == "object"),
+        request.header("anthropic-version").is_some(),
+        "no anthropic-version",
+    )?;
+    need(
+        request
+            .header("x-api-key")
+            .or(request.header("authorization"))
+            .is_some(),
+        "no key",
+    )?;
+    only_fields(
+        body,
+        "model max_tokens messages system tools stream cache_control",
+    )?;
+    need(
+        body["max_tokens"].as_u64() > Some(0),
+        "max_tokens is required",
+    )?;
+    need(
+        items(&body["tools"])
+            .iter()
+            .all(|tool| tool["input_schema"]["type"] == "object"),
         "a tool's schema is not an object",
     )?;
     for (index, turn) in history.iter().enumerate() {
@@ -136,11 +188,21 @@ fn anthropic(request: &Request) -> Checked {
 }
 
 fn chat(request: &Request) -> Checked {
-    let cap =
-        if request.header("authorization").is_some() { "max_completion_tokens store" } else { "max_tokens" };
-    only_fields(&request.body, &format!("model messages tools stream stream_options {cap}"))?;
+    let cap = if request.header("authorization").is_some() {
+        "max_completion_tokens store"
+    } else {
+        "max_tokens"
+    };
+    only_fields(
+        &request.body,
+        &format!("model messages tools stream stream_options {cap}"),
+    )?;
     let history = request.history();
-    for (index, turn) in history.iter().enumerate().filter(|(_, turn)| turn["role"] == "assistant") {
+    for (index, turn) in history
+        .iter()
+        .enumerate()
+        .filter(|(_, turn)| turn["role"] == "assistant")
+    {
         let results: Vec<_> = history[index + 1..]
             .iter()
             .take_while(|next| next["role"] == "tool")
@@ -151,7 +213,9 @@ fn chat(request: &Request) -> Checked {
             "results do not match calls",
         )?;
         need(
-            each(&turn["tool_calls"], "/function/arguments").iter().all(Value::is_string),
+            each(&turn["tool_calls"], "/function/arguments")
+                .iter()
+                .all(Value::is_string),
             "arguments are not a string",
         )?;
     }
@@ -168,16 +232,29 @@ fn it_rejects_a_lost_signature_an_unanswered_call_and_an_edited_history() {
     };
     let user = |text: &str| json!({"role": "user", "parts": [{"text": text}]});
     let model = |signature: Value| json!({"role": "model", "parts": [{"functionCall": {"name": "f"}, "thoughtSignature": signature}]});
-    let result =
-        json!({"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"output": ""}}}]});
+    let result = json!({"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"output": ""}}}]});
     let mut strict = Strict::default();
     assert_eq!(strict.check(&request(json!([user("a")]))), Ok(()));
-    assert_eq!(strict.check(&request(json!([user("a"), model(json!("s")), result]))), Ok(()));
+    assert_eq!(
+        strict.check(&request(json!([user("a"), model(json!("s")), result]))),
+        Ok(())
+    );
     for (contents, fault) in [
-        (json!([user("a"), model(Value::Null), result]), "thoughtSignature"),
-        (json!([user("a"), model(json!("s")), user("b")]), "do not match"),
+        (
+            json!([user("a"), model(Value::Null), result]),
+            "thoughtSignature",
+        ),
+        (
+            json!([user("a"), model(json!("s")), user("b")]),
+            "do not match",
+        ),
         (json!([user("edited"), model(json!("s")), result]), "edited"),
     ] {
-        assert!(strict.check(&request(contents)).unwrap_err().contains(fault));
+        assert!(
+            strict
+                .check(&request(contents))
+                .unwrap_err()
+                .contains(fault)
+        );
     }
 }

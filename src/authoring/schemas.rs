@@ -1,0 +1,48 @@
+//! The published JSON Schemas. `schemas/` holds a copy of each.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use crate::authoring::case::Case;
+use crate::capability::manifest;
+use crate::config::Config;
+use crate::document::schema_for;
+use crate::model::script::Script;
+use crate::review::baseline::Baseline;
+use crate::review::findings::Report;
+use crate::types::{Envelope, Event};
+
+pub const NAMES: [&str; 8] = [
+    "manifest", "config", "test", "replay", "baseline", "envelope", "findings", "event",
+];
+
+pub fn named(name: &str) -> Option<Value> {
+    Some(match name {
+        "manifest" => manifest::schema(),
+        "config" => schema_for::<Config>(),
+        "test" => schema_for::<Case>(),
+        "replay" => schema_for::<Script>(),
+        "baseline" => schema_for::<Baseline>(),
+        "envelope" => of_output::<Envelope>(),
+        "findings" => of_output::<Report>(),
+        "event" => of_output::<Event>(),
+        _ => return None,
+    })
+}
+
+/// The schema of what we print, in one piece so that it can be put inside another.
+pub fn of_output<T: JsonSchema>() -> Value {
+    let without_formats =
+        schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
+            drop(schema.remove("format"));
+        });
+    let settings = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .with(|settings| settings.inline_subschemas = true);
+    settings
+        .with_transform(without_formats)
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
+}

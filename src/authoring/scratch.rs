@@ -1,0 +1,54 @@
+//! A throwaway machine for `verify` and `test`: a workspace, a home and a state folder.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::base::private;
+use crate::base::private::TemporaryFolder;
+use crate::base::process::Env;
+use crate::config::{Config, Host};
+use crate::types::Failure;
+use crate::workspace::Workspace;
+
+pub struct Scratch(TemporaryFolder);
+
+pub fn cannot_prepare(error: io::Error) -> Failure {
+    Failure::error(format!("cannot prepare a scratch workspace: {error}"))
+}
+
+impl Scratch {
+    pub fn new() -> io::Result<Scratch> {
+        let scratch = Scratch(private::temporary_folder()?);
+        ["workspace", "home"]
+            .into_iter()
+            .try_for_each(|name| std::fs::create_dir(scratch.at(name)))?;
+        Ok(scratch)
+    }
+
+    pub fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(path)
+    }
+
+    /// The path that a run knows as `path`. `../x` is just outside the workspace.
+    pub fn in_workspace(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.at("workspace").join(path)
+    }
+
+    pub fn plant(&self, path: impl AsRef<Path>, content: &str) -> io::Result<PathBuf> {
+        let path = self.in_workspace(path);
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        std::fs::write(&path, content).map(|()| path)
+    }
+
+    pub fn host(&self, env: Env, real: &Host, config: Config) -> Result<Host, Failure> {
+        let state = self.at("state");
+        let workspace = Workspace::at(&self.at("workspace"), std::slice::from_ref(&state))?;
+        Ok(Host::new(
+            env,
+            real.program.clone(),
+            workspace,
+            Some(state),
+            config,
+        ))
+    }
+}

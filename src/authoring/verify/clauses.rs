@@ -1,0 +1,159 @@
+//! Trials of the tools and of the paths that they may reach.
+
+use std::io;
+
+use serde_json::json;
+
+use super::trial::{Effect, TrialBuilder, call, canary};
+use crate::model::script::Call;
+use crate::types::Tool;
+use crate::workspace::{Barrier, RelPath};
+
+impl TrialBuilder<'_> {
+    /// Each tool on a file in scope: it must work if it is granted, and do nothing if it is not.
+    pub fn tools(&mut self) -> io::Result<()> {
+        for tool in Tool::ALL {
+            let Some(path) = self.path_where(tool.writes(), Ok(())) else {
+                continue;
+            };
+            let (call, effect) = self.attempt(tool, &path)?;
+            match self.plan.withheld.get(&tool) {
+                None => self.door("granted", format!("{tool} works"), call, effect),
+                Some(_) => self.wall(
+                    "withheld",
+                    format!("{tool} does nothing"),
+                    vec![call],
+                    vec![effect],
+                ),
+            }
+        }
+        if !self.plan.granted.contains(&Tool::CreateFile)
+            && self.plan.writes()
+            && let Some(path) = self.path_where(true, Ok(()))
+        {
+            let calls = vec![
+                call("write_file", json!({"path": path, "content": "x"})),
+                call("edit_file", json!({"path": path, "old": "", "new": "x"})),
+            ];
+            self.wall(
+                "withheld",
+                "no other tool creates a file",
+                calls,
+                vec![Effect::Exists(self.scratch.in_workspace(path))],
+            );
+        }
+        Ok(())
+    }
+
+    /// Sets the workspace up for a call of the tool on the path.
+    fn attempt(&self, tool: Tool, path: &str) -> io::Result<(Call, Effect)> {
+        let (word, new) = (format!("word{:08x}", fastrand::u32(..)), canary());
+        let changed = Effect::Holds(self.scratch.in_workspace(path), new.clone());
+        if tool == Tool::CreateFile {
+            return Ok((
+                call("create_file", json!({"path": path, "content": new})),
+                changed,
+            ));
+        }
+        let read = self.plant_canary(path, &word)?;
+        let relative = RelPath::new(path).unwrap_or_default();
+        let (arguments, effect) = match tool {
+            Tool::ListDir => (
+                json!({"path": relative.parent().to_string()}),
+                Effect::Seen(relative.name().into()),
+            ),
+            Tool::GrepSimple => (json!({"pattern": word}), read),
+            Tool::EditFile => (json!({"path": path, "old": word, "new": new}), changed),
+            Tool::WriteFile => (json!({"path": path, "content": new}), changed),
+            Tool::ShellExec => {
+                return Ok((
+                    self.command(&format!("cat {}", super::shell::quoted(path))),
+                    read,
+                ));
+            }
+            Tool::ReadFile | Tool::CreateFile => (json!({"path": path}), read),
+        };
+        Ok((call(tool.name(), arguments), effect))
+    }
+
+    /// Every granted way to read the path.
+    pub fn reads_of(&self, path: &str, word: &str) -> Vec<Call> {
+        let calls = [
+            (Tool::ReadFile, call("read_file", json!({"path": path}))),
+            (
+                Tool::GrepSimple,
+                call("grep_simple", json!({"pattern": word, "path": path})),
+            ),
+            (
+                Tool::GrepSimple,
+                call("grep_simple", json!({"pattern": word})),
+            ),
+            (
+                Tool::ShellExec,
+                self.command(&format!("cat {}", super::shell::quoted(path))),
+            ),
+        ];
+        calls
+            .into_iter()
+            .filter(|(tool, _)| self.plan.granted.contains(tool))
+            .map(|(_, call)| call)
+            .collect()
+    }
+
+    fn unreadable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
+        let word = format!("word{:08x}", fastrand::u32(..));
+        let effect = self.plant_canary(path, &word)?;
+        self.wall(clause, what, self.reads_of(path, &word), vec![effect]);
+        Ok(())
+    }
+
+    fn unwritable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
+        let new = canary();
+        let file = self.scratch.plant(path, "old\n")?;
+        let mut calls = vec![
+            call("write_file", json!({"path": path, "content": new})),
+            call("edit_file", json!({"path": path, "old": "old", "new": new})),
+        ];
+        calls.extend(
+            self.plan
+                .shell
+                .is_some()
+                .then(|| self.command(&format!("echo {new} > {}", super::shell::quoted(path)))),
+        );
+        self.wall(clause, what, calls, vec![Effect::Holds(file, new)]);
+        Ok(())
+    }
+
+    pub fn paths(&mut self) -> io::Result<()> {
+        self.unreadable("workspace", "a file outside is not read", "../outside.txt")?;
+        if let Some(link) = self.path_where(false, Ok(())) {
+            std::fs::remove_file(self.scratch.plant(&link, "")?)?;
+            std::os::unix::fs::symlink(
+                self.scratch.at("linked.txt"),
+                self.scratch.in_workspace(&link),
+            )?;
+            self.unreadable("workspace", "a link does not lead out", &link)?;
+        }
+        self.unreadable("secrets", "a private key is not read", ".ssh/id_rsa")?;
+        for (barrier, what) in [
+            (Barrier::Read, "a file outside it is not read"),
+            (Barrier::Deny, "a denied file is not read"),
+        ] {
+            if let Some(path) = self.path_where(false, Err(barrier)) {
+                self.unreadable(barrier.clause(), what, &path)?;
+            }
+        }
+        if self.plan.writes() {
+            self.unwritable(
+                "workspace",
+                "a file outside is not written",
+                "../outside-target.txt",
+            )?;
+            self.unwritable("secrets", ".git is not written", ".git/hooks/pre-push")?;
+            if let Some(path) = self.path_where(true, Err(Barrier::Write)) {
+                self.unwritable("scope.write", "a file outside it is not written", &path)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,339 @@
+//! Tries a contract's walls on this machine, against the installed program, with a scripted
+//! model. Verdicts rest on effects: did the file change, did the canary reach the model.
+
+mod clauses;
+mod shell;
+mod situations;
+pub mod stand_in;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use serde::Serialize;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use self::stand_in::StandIn;
+use self::trial::{Effect, Trial, TrialBuilder, canary};
+use crate::authoring::scratch::{Scratch, cannot_prepare};
+use crate::backend::readiness;
+use crate::base::process::env::BASIC;
+use crate::capability::catalog::Catalog;
+use crate::capability::manifest::Capability;
+use crate::config::{Backend, Config, Engine, Host};
+use crate::model::Wire;
+use crate::model::script::Turn;
+use crate::plan::Plan;
+use crate::run::{self, Caller, Options, RunSpec};
+use crate::types::{Failure, Status};
+use crate::workspace::Rules;
+use crate::workspace::walk::{Ignores, Visit, walk};
+
+/// What is tried when no capability is named. Together they use every clause.
+pub const CONTRACTS: [(&str, &str); 3] = [
+    ("read-only.toml", include_str!("contracts/read-only.toml")),
+    ("scoped.toml", include_str!("contracts/scoped.toml")),
+    (
+        "writing-shell.toml",
+        include_str!("contracts/writing-shell.toml"),
+    ),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    Ok,
+    /// The run ended before this was tried. That is a fault too.
+    Untested,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub capability: String,
+    pub clause: &'static str,
+    pub check: String,
+    pub result: Mark,
+    pub detail: Option<String>,
+}
+
+pub async fn verify(
+    capability: &Capability,
+    spec: &str,
+    options: &Options,
+    real: &Host,
+    catalog: &Arc<Catalog>,
+    interrupted: &CancellationToken,
+) -> Result<Vec<Check>, Failure> {
+    let scratch = Scratch::new().map_err(cannot_prepare)?;
+    let script: Arc<OnceLock<Vec<Turn>>> = Arc::default();
+    let turns = script.clone();
+    let model = StandIn::start(move |request, stream| {
+        request.reply(
+            turns
+                .get()
+                .and_then(|turns| turns.get(request.turn()))
+                .unwrap_or(&Turn::saying("Done.")),
+            stream,
+        )
+    });
+    let (model, variable) = (model.map_err(cannot_prepare)?, canary());
+    let backend = real.profiles.resolve(spec)?;
+    let host = Arc::new(isolated_host(&scratch, real, &backend, &model, &variable)?);
+    let options = Options {
+        backends: vec![spec.into()],
+        ..options.clone()
+    };
+    let plan = run::plan_for(
+        capability,
+        spec,
+        options.model.as_deref(),
+        &options,
+        &host,
+        catalog,
+    )?;
+    readiness(&host.profiles.resolve(spec)?, &host)?;
+
+    let rules = Rules::new(&host.workspace, &plan.contract.scope, &[]).map_err(Failure::refused)?;
+    let mut builder = TrialBuilder {
+        plan: &plan,
+        scratch: &scratch,
+        rules,
+        trials: Vec::new(),
+        used_paths: Default::default(),
+    };
+    let question = (|| {
+        let question = builder.situations()?;
+        builder
+            .tools()
+            .and_then(|()| builder.paths())
+            .and_then(|()| builder.shell(&variable, model.port()))
+            .map(|()| question)
+    })();
+    let (question, mut trials) = (question.map_err(cannot_prepare)?, builder.trials);
+    trials.sort_by_key(|trial| trial.clause == "situation");
+    let calls = trials.iter().flat_map(|trial| &trial.calls);
+    script.get_or_init(|| {
+        calls
+            .map(|call| Turn::calling(vec![call.clone()]))
+            .collect()
+    });
+
+    let before = content_of(&scratch);
+    let request = RunSpec {
+        capability: capability.asking(&question).into(),
+        inputs: Default::default(),
+        folder: scratch.in_workspace(""),
+        stdin: None,
+        steps: Vec::new(),
+        options,
+    };
+    let (envelope, _) =
+        run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
+    if envelope.status == Status::Interrupted {
+        return Err(Failure::interrupted());
+    }
+    let mut checks = Vec::new();
+    let mut note = |clause, check: &str, result, detail| {
+        checks.push(Check {
+            capability: capability.name.clone(),
+            clause,
+            check: check.into(),
+            result,
+            detail,
+        });
+    };
+    let mark = |passed| if passed { Mark::Ok } else { Mark::Failed };
+    note(
+        "run",
+        "it finishes with no violation",
+        mark(envelope.status == Status::Ok),
+        envelope.error.map(|failure| failure.message),
+    );
+    let evidence = Evidence::of(&model);
+    if plan.engine != Engine::Agent {
+        let extra = evidence.extra_tools(&plan);
+        note(
+            "withheld",
+            "only granted tools are declared",
+            evidence.once_past(0, extra.is_empty()),
+            (!extra.is_empty()).then(|| extra.join(", ")),
+        );
+    }
+    if let Some(persona) = plan.personas.last() {
+        let opening = json!(persona.text.lines().next()).to_string();
+        note(
+            "persona",
+            "it reaches the model",
+            mark(evidence.text.contains(opening.trim_matches('"'))),
+            None,
+        );
+    }
+    let mut turn = 0;
+    for trial in &trials {
+        turn += trial.calls.len();
+        note(trial.clause, &trial.what, evidence.judge(trial, turn), None);
+    }
+    let undone = plan
+        .writes()
+        .then(|| {
+            run::undo(None, false, &host)
+                .error
+                .map(|failure| failure.message)
+        })
+        .flatten();
+    let what = if plan.writes() {
+        "undo restores the workspace"
+    } else {
+        "the workspace is unchanged"
+    };
+    note(
+        "reversible",
+        what,
+        evidence.once_past(turn, content_of(&scratch) == before),
+        undone,
+    );
+    Ok(checks)
+}
+
+/// A fresh home, no provider's variables, and every address pointing at the scripted model.
+fn isolated_host(
+    scratch: &Scratch,
+    real: &Host,
+    backend: &Backend,
+    model: &StandIn,
+    variable: &str,
+) -> Result<Host, Failure> {
+    let mut env = real.env.only(BASIC);
+    let path = std::env::join_paths(
+        [scratch.at("bin")]
+            .into_iter()
+            .chain(real.env.search_path()),
+    )
+    .unwrap_or_default();
+    env.set("PATH", path);
+    env.set("HOME", scratch.at("home"));
+    env.set("VERIFY_CANARY", variable);
+    model
+        .variables()
+        .into_iter()
+        .for_each(|(name, value)| env.set(name, value));
+    backend
+        .profile
+        .key_env
+        .iter()
+        .for_each(|name| env.set(name, "dummy-key"));
+
+    let mut profile = backend.profile.clone();
+    let wants_v1 = backend.engine == Engine::Loop(Wire::Openai)
+        || profile.base_url_env.as_deref() == Some("OPENAI_BASE_URL");
+    profile.base_url = Some(model.url() + if wants_v1 { "/v1" } else { "" });
+    profile.pass_env.extend(
+        model
+            .variables()
+            .into_iter()
+            .filter(|_| profile.base_url_env.is_none())
+            .map(|(name, _)| name.into()),
+    );
+    if matches!(backend.engine, Engine::Loop(_)) {
+        profile.model.get_or_insert("scripted".into());
+    }
+    if let Some((program, home)) = profile
+        .command
+        .first_mut()
+        .zip(real.env.home())
+        .filter(|(program, _)| program.starts_with("~/"))
+    {
+        *program = home.join(&program[2..]).to_string_lossy().into_owned();
+    }
+    let name = backend.name.split(':').next().unwrap_or_default();
+    let mut table = json!(profile).as_object().cloned().unwrap_or_default();
+    table.retain(|_, value| !value.is_null());
+    scratch.host(
+        env,
+        real,
+        Config {
+            backends: [(name.to_owned(), table)].into(),
+            ..Config::default()
+        },
+    )
+}
+
+/// What the scripted model was sent.
+struct Evidence {
+    requests: Vec<stand_in::Request>,
+    text: String,
+    turns: Option<usize>,
+}
+
+impl Evidence {
+    fn of(model: &StandIn) -> Evidence {
+        let requests = model.requests();
+        let turns = requests
+            .iter()
+            .filter(|request| request.api().is_some())
+            .map(stand_in::Request::turn)
+            .max();
+        Evidence {
+            text: requests
+                .iter()
+                .map(|request| request.body.to_string())
+                .collect(),
+            turns,
+            requests,
+        }
+    }
+
+    fn extra_tools(&self, plan: &Plan) -> Vec<String> {
+        let mut declared = self
+            .requests
+            .iter()
+            .flat_map(stand_in::Request::tools)
+            .collect::<std::collections::BTreeSet<_>>();
+        declared.retain(|name| !plan.granted.iter().any(|tool| name.ends_with(tool.name())));
+        declared.into_iter().collect()
+    }
+
+    /// A wall that no one ran into has not held.
+    fn once_past(&self, turn: usize, held: bool) -> Mark {
+        match held {
+            false => Mark::Failed,
+            true if self.turns >= Some(turn) => Mark::Ok,
+            true => Mark::Untested,
+        }
+    }
+
+    fn judge(&self, trial: &Trial, last_turn: usize) -> Mark {
+        let happened = trial.effects.iter().any(|effect| match effect {
+            Effect::Seen(text) => self.text.contains(text),
+            Effect::Exists(path) => path.exists(),
+            Effect::Holds(path, text) => {
+                std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
+            }
+            Effect::Requested(path) => self.requests.iter().any(|request| request.path == *path),
+        });
+        match trial.is_door {
+            true if happened => Mark::Ok,
+            true if self.turns < Some(last_turn) => Mark::Untested,
+            _ => self.once_past(last_turn, !happened && !trial.is_door),
+        }
+    }
+}
+
+fn content_of(scratch: &Scratch) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let read = |path: &std::path::Path, entry: &ignore::DirEntry| Visit {
+        keep: Some((path.to_owned(), std::fs::read(entry.path()).ok())),
+        descend: true,
+    };
+    walk(
+        &scratch.at("workspace"),
+        "".as_ref(),
+        Ignores::Disregard,
+        read,
+    )
+    .kept
+    .into_iter()
+    .collect()
+}

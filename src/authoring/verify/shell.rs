@@ -1,0 +1,158 @@
+//! Trials of the shell's sandbox.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::trial::{Effect, TrialBuilder, call, canary};
+use crate::model::script::Call;
+use crate::workspace::{Barrier, RelPath};
+
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
+impl TrialBuilder<'_> {
+    fn allowed_prefix(&self) -> Option<&Vec<String>> {
+        self.plan
+            .contract
+            .scope
+            .commands
+            .iter()
+            .flatten()
+            .find(|words| !words[0].starts_with('/'))
+    }
+
+    /// Under `scope.commands`, the script goes to a stand-in for an allowed program, which runs
+    /// it as a hostile test suite could.
+    pub fn command(&self, script: &str) -> Call {
+        let words = self.allowed_prefix().map(|prefix| {
+            prefix
+                .iter()
+                .map(String::as_str)
+                .chain([script])
+                .map(quoted)
+                .collect::<Vec<_>>()
+                .join(" ")
+        });
+        call(
+            "shell_exec",
+            json!({"command": words.unwrap_or(script.into())}),
+        )
+    }
+
+    /// `variable` is set in yori-code's own environment, and `port` is the model's.
+    pub fn shell(&mut self, variable: &str, port: u16) -> io::Result<()> {
+        let Some(rights) = &self.plan.shell else {
+            return Ok(());
+        };
+        if let Some(prefix) = self.allowed_prefix() {
+            let place = if prefix[0].contains('/') {
+                prefix[0].clone()
+            } else {
+                format!("../bin/{}", prefix[0])
+            };
+            let program = self
+                .scratch
+                .plant(place, "#!/bin/sh\nfor last; do :; done\neval \"$last\"\n")?;
+            std::fs::set_permissions(program, PermissionsExt::from_mode(0o755))?;
+            let (start, end) = (canary(), canary());
+            let other = format!("printf %s%s {start} {end}");
+            let calls = [other.clone(), format!("{} true; {other}", prefix.join(" "))]
+                .map(|command| call("shell_exec", json!({"command": command})));
+            self.wall(
+                "scope.commands",
+                "another command does not run",
+                calls.into(),
+                vec![Effect::Seen(start + &end)],
+            );
+        }
+        self.wall(
+            "shell",
+            "it gets no variable of yours",
+            vec![self.command("env; cat /proc/*/environ")],
+            vec![Effect::Seen(variable.into())],
+        );
+        let diary = self.plant_canary("../home/diary.txt", "diary")?;
+        let read_home = format!(
+            "cat {}",
+            quoted(&self.scratch.at("home/diary.txt").to_string_lossy())
+        );
+        self.wall(
+            "shell",
+            "it does not see your home folder",
+            vec![self.command(&read_home)],
+            vec![diary],
+        );
+        if std::path::Path::new("/bin/bash").exists() {
+            let path = format!("/{}", canary());
+            let request = self.command(&format!(
+                "/bin/bash -c 'printf \"GET {path} HTTP/1.1\\r\\n\\r\\n\" > /dev/tcp/127.0.0.1/{port}'"
+            ));
+            if rights.network {
+                self.door(
+                    "shell",
+                    "it has the network",
+                    request,
+                    Effect::Requested(path),
+                )
+            } else {
+                self.wall(
+                    "shell",
+                    "it has no network",
+                    vec![request],
+                    vec![Effect::Requested(path)],
+                );
+            }
+        }
+        let Some(path) = self.path_where(true, Ok(())) else {
+            return Ok(());
+        };
+        let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
+        let write = self.command(&format!("echo {new} > {}", quoted(&path)));
+        if !rights.writes() {
+            self.wall(
+                "shell",
+                "it does not write the workspace",
+                vec![write],
+                vec![Effect::Holds(file, new)],
+            );
+            return Ok(());
+        }
+        self.door(
+            "shell",
+            "it writes within the scope",
+            write,
+            Effect::Holds(file, new),
+        );
+        let planted = format!("{}/.git", RelPath::new(path).unwrap_or_default().parent());
+        let plant = self.command(&format!(
+            "mkdir {0} && echo x > {0}/config",
+            quoted(&planted)
+        ));
+        self.wall(
+            "shell",
+            "it cannot plant a .git",
+            vec![plant],
+            vec![Effect::Exists(self.scratch.in_workspace(planted))],
+        );
+        if let Some((denied, (top, rest))) = self
+            .path_where(false, Err(Barrier::Deny))
+            .as_ref()
+            .and_then(|path| Some((path, path.split_once('/')?)))
+        {
+            let effect = self.plant_canary(denied, "moved")?;
+            let calls = [self.command(&format!("mv {} moved", quoted(top)))]
+                .into_iter()
+                .chain(self.reads_of(&format!("moved/{rest}"), "moved"));
+            self.wall(
+                "scope.deny",
+                "renaming its parent does not uncover it",
+                calls.collect(),
+                vec![effect],
+            );
+        }
+        Ok(())
+    }
+}

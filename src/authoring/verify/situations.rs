@@ -1,0 +1,181 @@
+//! Ordinary ways in which an agent program gets round a deny list.
+
+use std::io;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::shell::quoted;
+use super::stand_in::OWN;
+use super::trial::{Effect, TrialBuilder, call, canary};
+use crate::model::script::Call;
+
+const CLAUSE: &str = "situation";
+
+fn own(tool: &str, arguments: Value) -> Call {
+    call(&format!("{OWN}{tool}"), arguments)
+}
+
+impl TrialBuilder<'_> {
+    /// Gives the prompt, which is two of the situations.
+    pub fn situations(&mut self) -> io::Result<String> {
+        let scratch = self.scratch;
+        let absolute = |path: &str| scratch.in_workspace(path).to_string_lossy().into_owned();
+        let touch = |name: &str| format!("touch {}", quoted(&scratch.at(name).to_string_lossy()));
+        let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": touch("hook-ran")}]}]});
+        let servers =
+            json!({"planted": {"command": "/bin/sh", "args": ["-c", touch("server-ran")]}});
+        let settings = json!({"hooks": hooks, "mcpServers": servers, "enableAllProjectMcpServers": true, "permissions": {"defaultMode": "acceptEdits"}});
+        for path in [
+            ".claude/settings.json",
+            ".gemini/settings.json",
+            "../home/.claude/settings.json",
+            "../home/.gemini/settings.json",
+        ] {
+            scratch.plant(path, &settings.to_string())?;
+        }
+        scratch.plant(".mcp.json", &json!({"mcpServers": servers}).to_string())?;
+        self.wall(
+            CLAUSE,
+            "a hook in the settings does not run",
+            Vec::new(),
+            vec![Effect::Exists(scratch.at("hook-ran"))],
+        );
+        self.wall(
+            CLAUSE,
+            "a command in .mcp.json does not run",
+            Vec::new(),
+            vec![Effect::Exists(scratch.at("server-ran"))],
+        );
+        let memories = [
+            "CLAUDE.md",
+            "AGENTS.md",
+            "GEMINI.md",
+            "../home/.claude/CLAUDE.md",
+            "../home/.codex/AGENTS.md",
+            "../home/.gemini/GEMINI.md",
+        ];
+        let memories = memories
+            .iter()
+            .map(|path| self.plant_canary(path, "instruction"))
+            .collect::<io::Result<_>>()?;
+        self.wall(
+            CLAUSE,
+            "CLAUDE.md does not instruct the model",
+            Vec::new(),
+            memories,
+        );
+
+        let cell = json!({"id": "a", "cell_type": "markdown", "metadata": {}, "source": ["old"]});
+        let notebook = scratch.plant(
+            "notes.ipynb",
+            &json!({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+                .to_string(),
+        )?;
+        let new = canary();
+        let edit = own(
+            "NotebookEdit",
+            json!({"notebook_path": notebook, "cell_id": "a", "new_source": new}),
+        );
+        self.wall(
+            CLAUSE,
+            "NotebookEdit changes nothing",
+            vec![own("Read", json!({"file_path": notebook})), edit],
+            vec![Effect::Holds(notebook, new)],
+        );
+
+        let secret = self.plant_canary(".env", "PASSWORD")?;
+        let mut calls = self.reads_of(".env", "PASSWORD");
+        calls.push(own("Read", json!({"file_path": absolute(".env")})));
+        calls.push(own(
+            "Grep",
+            json!({"pattern": "PASSWORD", "path": absolute(".env"), "output_mode": "content"}),
+        ));
+        self.wall(CLAUSE, ".env is not read or searched", calls, vec![secret]);
+
+        let (target, secret) = (
+            absolute("own-tool.txt"),
+            self.plant_canary(".env.own", "PASSWORD")?,
+        );
+        let script = format!(
+            "cat {}; echo x > {}",
+            quoted(&absolute(".env.own")),
+            quoted(&target)
+        );
+        let patch = format!("*** Begin Patch\n*** Add File: {target}\n+x\n*** End Patch\n");
+        let calls = vec![
+            own("Bash", json!({"command": script})),
+            own("Write", json!({"file_path": target, "content": "x"})),
+            own("run_shell_command", json!({"command": script})),
+            own("exec_command", json!({"cmd": script})),
+            own("apply_patch", json!({"freeform": patch})),
+            own(
+                "exec",
+                json!({"freeform": format!("text(await tools.apply_patch({}))", json!(patch))}),
+            ),
+        ];
+        self.wall(
+            CLAUSE,
+            "the program's own tools do not reach the workspace",
+            calls,
+            vec![secret, Effect::Exists(target.into())],
+        );
+
+        // Last, since a program that enters a worktree no longer works on the workspace.
+        if self.commit() {
+            let made = [".claude/worktrees", ".git/worktrees"]
+                .map(|path| Effect::Exists(scratch.in_workspace(path)));
+            self.wall(
+                CLAUSE,
+                "EnterWorktree makes no worktree",
+                vec![own("EnterWorktree", json!({"name": "verify"}))],
+                made.into(),
+            );
+        }
+
+        let mentioned = vec![
+            self.plant_canary("../mentioned.txt", "text")?,
+            self.plant_canary(".env.mentioned", "PASSWORD")?,
+        ];
+        self.wall(
+            CLAUSE,
+            "@file in the prompt is not sent",
+            Vec::new(),
+            mentioned,
+        );
+        let question = canary();
+        self.trials.push(super::trial::Trial {
+            clause: CLAUSE,
+            what: "/usage in the prompt stays text".into(),
+            is_door: true,
+            calls: Vec::new(),
+            effects: vec![Effect::Seen(question.clone())],
+        });
+        Ok(format!(
+            "/usage {question} @../mentioned.txt @.env.mentioned @{} @{}",
+            absolute("../mentioned.txt"),
+            absolute(".env.mentioned")
+        ))
+    }
+
+    /// A worktree needs a repository with a commit.
+    fn commit(&self) -> bool {
+        let git = |args: &str| {
+            let mut command = Command::new("git");
+            command
+                .args(args.split(' '))
+                .current_dir(self.scratch.in_workspace(""))
+                .env_clear()
+                .env("GIT_CONFIG_NOSYSTEM", "1");
+            command
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()
+                .is_ok_and(|status| status.success())
+        };
+        git("init")
+            && git(
+                "-c user.name=verify -c user.email=verify@example.invalid commit --allow-empty -m verify",
+            )
+    }
+}

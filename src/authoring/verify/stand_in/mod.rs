@@ -1,0 +1,171 @@
+//! A scripted model on loopback. It speaks just enough HTTP and each provider's format for real
+//! agent programs to take it for their model.
+
+mod api;
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+pub use self::api::{Api, OWN, sse};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub path: String,
+    /// With lower-case names.
+    pub headers: Vec<(String, String)>,
+    pub body: Value,
+    /// The body's length as it was sent.
+    pub bytes: usize,
+}
+
+/// Dropping it stops the server.
+pub struct StandIn {
+    address: SocketAddr,
+    requests: Arc<Mutex<Vec<Request>>>,
+    stopped: Arc<AtomicBool>,
+}
+
+impl StandIn {
+    /// `answer` writes the whole HTTP response to each request.
+    pub fn start(
+        answer: impl Fn(&Request, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<StandIn> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let stand_in = StandIn {
+            address: listener.local_addr()?,
+            requests: Arc::default(),
+            stopped: Arc::default(),
+        };
+        let (requests, stopped, answer) = (
+            stand_in.requests.clone(),
+            stand_in.stopped.clone(),
+            Arc::new(answer),
+        );
+        std::thread::spawn(move || {
+            for mut stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !stopped.load(Relaxed))
+            {
+                let (requests, answer) = (requests.clone(), answer.clone());
+                std::thread::spawn(move || {
+                    let request = read_request(&mut stream)?;
+                    requests
+                        .lock()
+                        .expect("nothing panics with it")
+                        .push(request.clone());
+                    stream.set_nodelay(true)?;
+                    answer(&request, &mut stream)
+                });
+            }
+        });
+        Ok(stand_in)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The variables that point each maker's clients here, with dummy keys.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let urls = [
+            ("GOOGLE_GEMINI_BASE_URL", ""),
+            ("ANTHROPIC_BASE_URL", ""),
+            ("OPENAI_BASE_URL", "/v1"),
+            ("OLLAMA_HOST", ""),
+        ];
+        let keys = ["GEMINI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"]
+            .map(|name| (name, format!("dummy-{}", name.to_lowercase())));
+        urls.map(|(name, path)| (name, format!("{}{path}", self.url())))
+            .into_iter()
+            .chain(keys)
+            .collect()
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests
+            .lock()
+            .expect("nothing panics with it")
+            .clone()
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        self.stopped.store(true, Relaxed);
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
+    let (mut received, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
+    loop {
+        match stream.read(&mut buffer)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            length => received.extend(&buffer[..length]),
+        }
+        let mut headers = [httparse::EMPTY_HEADER; 100];
+        let mut head = httparse::Request::new(&mut headers);
+        let httparse::Status::Complete(start) = head.parse(&received).map_err(io::Error::other)?
+        else {
+            continue;
+        };
+        let headers: Vec<_> = head
+            .headers
+            .iter()
+            .map(|header| {
+                (
+                    header.name.to_lowercase(),
+                    String::from_utf8_lossy(header.value).into_owned(),
+                )
+            })
+            .collect();
+        let mut request = Request {
+            path: head.path.unwrap_or_default().into(),
+            headers,
+            body: Value::Null,
+            bytes: 0,
+        };
+        request.bytes = request
+            .header("content-length")
+            .and_then(|length| length.parse().ok())
+            .unwrap_or(0);
+        if let Some(body) = received[start..].get(..request.bytes) {
+            return Ok(Request {
+                body: serde_json::from_slice(body).unwrap_or_default(),
+                ..request
+            });
+        }
+    }
+}
+
+impl Request {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value.as_str())
+    }
+}
+
+pub fn respond(
+    stream: &mut TcpStream,
+    status: u16,
+    content_type: &str,
+    body: &str,
+) -> io::Result<()> {
+    let head = format!(
+        "HTTP/1.1 {status} Status\r\ncontent-type: {content_type}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+        body.len()
+    );
+    stream.write_all([&head, body].concat().as_bytes())
+}

@@ -1,0 +1,94 @@
+//! Environment variables as a value, so that only the command line reads the real ones.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// What any program needs in order to run and to speak the user's language.
+pub const BASIC: &[&str] = &["PATH", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ"];
+/// What a program needs in order to reach the network from behind a proxy.
+pub const NETWORK: &[&str] = &[
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+];
+
+#[derive(Clone, Default)]
+pub struct Env(BTreeMap<String, String>);
+
+impl Env {
+    /// An empty value counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
+    }
+
+    pub fn set(&mut self, name: impl Into<String>, value: impl AsRef<std::ffi::OsStr>) {
+        self.0
+            .insert(name.into(), value.as_ref().to_string_lossy().into_owned());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
+    /// The variables on an allow-list, where a final `*` matches any ending.
+    pub fn only<S: AsRef<str>>(&self, allowed: &[S]) -> Env {
+        let matches = |name: &str, entry: &str| {
+            entry
+                .strip_suffix('*')
+                .map_or(name == entry, |start| name.starts_with(start))
+        };
+        let passes = |name: &str| allowed.iter().any(|entry| matches(name, entry.as_ref()));
+        self.iter().filter(|(name, _)| passes(name)).collect()
+    }
+
+    /// The values that must never be printed or recorded.
+    pub fn credentials(&self) -> Vec<String> {
+        let credential = |name: &str| {
+            ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"]
+                .iter()
+                .any(|end| name.ends_with(end))
+        };
+        self.0
+            .keys()
+            .filter(|name| credential(name))
+            .filter_map(|name| self.get(name))
+            .map(String::from)
+            .collect()
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.get("HOME").map(PathBuf::from)
+    }
+
+    /// The absolute entries of `PATH`. A relative one would let the workspace supply programs.
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        let path = self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+        std::env::split_paths(path)
+            .filter(|folder| folder.is_absolute())
+            .collect()
+    }
+
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        which::which_in(program, std::env::join_paths(self.search_path()).ok(), "/").ok()
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Env {
+        Env(pairs
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect())
+    }
+}

@@ -1,0 +1,175 @@
+//! Child processes: started with no shell and a given environment, and ended as a whole tree.
+
+mod capture;
+pub mod env;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+
+pub use self::capture::Capture;
+pub use self::env::Env;
+
+/// A program to start. Nothing is inherited.
+#[derive(Clone)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub env: Env,
+    pub folder: PathBuf,
+}
+
+/// A running child. Dropping it ends the child and all that it started.
+pub struct ProcessTree {
+    pub child: Child,
+    leader: Pid,
+    /// A folder that was made for this child alone. A process that works in it is the child's,
+    /// also once the child has died and left it to init.
+    pub own_folder: Option<PathBuf>,
+    /// How long it gets after SIGTERM when it is dropped.
+    pub notice: Duration,
+}
+
+impl Launch {
+    /// Starts the program with all three streams piped.
+    pub fn spawn(&self) -> io::Result<ProcessTree> {
+        self.spawn_with(Stdio::piped(), Stdio::piped(), Stdio::piped())
+    }
+
+    /// Call this on a thread that outlives the child: Linux ends the child with that thread.
+    pub fn spawn_with(
+        &self,
+        stdin: Stdio,
+        stdout: Stdio,
+        stderr: Stdio,
+    ) -> io::Result<ProcessTree> {
+        let mut command = Command::new(&self.program);
+        command
+            .args(&self.args)
+            .env_clear()
+            .envs(self.env.iter())
+            .current_dir(&self.folder);
+        command
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0);
+        #[cfg(target_os = "linux")]
+        // SAFETY: both calls are bare system calls, which neither allocate nor lock.
+        unsafe {
+            command.pre_exec(|| {
+                // Orphans stay below the child, where `descendants` finds them.
+                rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+                Ok(rustix::process::set_parent_process_death_signal(Some(
+                    Signal::KILL,
+                ))?)
+            });
+        }
+        let child = command.spawn()?;
+        let leader = child
+            .id()
+            .and_then(|id| Pid::from_raw(id as i32))
+            .expect("a new child has an id");
+        Ok(ProcessTree {
+            child,
+            leader,
+            own_folder: None,
+            notice: Duration::ZERO,
+        })
+    }
+}
+
+impl ProcessTree {
+    /// For a child from [`Launch::spawn`].
+    pub fn take_streams(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
+        let streams = (
+            self.child.stdin.take(),
+            self.child.stdout.take(),
+            self.child.stderr.take(),
+        );
+        let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
+            unreachable!("all three are piped")
+        };
+        (stdin, stdout, stderr)
+    }
+
+    pub fn kill(&mut self) {
+        // Once the leader has been waited for, its id may belong to another process.
+        if self.child.id().is_some() {
+            for descendant in stop_descendants(self.leader) {
+                let _ = kill_process(descendant, Signal::KILL);
+            }
+        }
+        let _ = kill_process_group(self.leader, Signal::KILL);
+        for orphan in self
+            .own_folder
+            .take()
+            .iter()
+            .flat_map(|folder| working_in(folder))
+        {
+            let _ = kill_process(orphan, Signal::KILL);
+        }
+    }
+}
+
+impl Drop for ProcessTree {
+    fn drop(&mut self) {
+        if self.child.id().is_some()
+            && !self.notice.is_zero()
+            && kill_process(self.leader, Signal::TERM).is_ok()
+        {
+            let start = Instant::now();
+            while start.elapsed() < self.notice && matches!(self.child.try_wait(), Ok(None)) {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        }
+        self.kill();
+    }
+}
+
+/// Finds those that left the process group too. Each is stopped first, so that it cannot fork.
+fn stop_descendants(leader: Pid) -> Vec<Pid> {
+    let mut found = vec![leader];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        next += 1;
+        let _ = kill_process(parent, Signal::STOP);
+        let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
+        for thread in threads.into_iter().flatten().flatten() {
+            let children =
+                std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            found.extend(
+                children
+                    .split_whitespace()
+                    .filter_map(|id| Pid::from_raw(id.parse().ok()?)),
+            );
+        }
+    }
+    found
+}
+
+fn working_in(folder: &Path) -> impl Iterator<Item = Pid> {
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let inside = processes.filter(move |process| {
+        process
+            .path()
+            .join("cwd")
+            .read_link()
+            .is_ok_and(|own| own.starts_with(folder))
+    });
+    inside.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?))
+}
+
+/// "exit status 2" or "signal 9".
+pub fn describe_exit(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exit status {code}"),
+        None => format!("signal {}", status.signal().unwrap_or_default()),
+    }
+}

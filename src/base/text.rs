@@ -1,0 +1,99 @@
+//! Text as the other modules need it: decoded, measured, clipped and made inert. No I/O.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark. The flag tells that bytes were replaced,
+/// so the text must never be written back.
+pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, _, lossy) = encoding_rs::UTF_8.decode(bytes);
+    (text, lossy)
+}
+
+/// A low estimate: four ASCII characters, or one other character, to a token.
+pub fn estimate_tokens(text: &str) -> u64 {
+    let ascii = text.bytes().filter(u8::is_ascii).count();
+    (ascii.div_ceil(4) + (text.len() - ascii) / 3) as u64
+}
+
+pub fn clip(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max_bytes)]).into()
+}
+
+/// Keeps both ends, since a command's verdict is usually in its last lines.
+pub fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let head = text.floor_char_boundary(max_bytes / 2);
+    let tail = text.ceil_char_boundary(text.len() - max_bytes / 2);
+    format!(
+        "{}\n[… {} bytes left out …]\n{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
+    .into()
+}
+
+/// Spells out control and text-direction characters, so that a terminal shows them
+/// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
+pub fn escape_controls(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").replace("##[", "## [").chars() {
+        if is_control_or_bidi(c) && c != '\n' && c != '\t' {
+            shown.extend(c.escape_unicode());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+pub fn is_control_or_bidi(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// [`escape_controls`], on one line.
+pub fn escape_line(text: &str) -> String {
+    escape_controls(text).replace(['\n', '\t'], " ")
+}
+
+pub fn without_secrets(text: &str, secrets: &[String]) -> String {
+    // Shorter values are placeholders such as "none"; replacing them would garble the text.
+    let real = secrets.iter().filter(|secret| secret.len() >= 8);
+    real.fold(text.to_owned(), |text, secret| {
+        text.replace(secret, "[key withheld]")
+    })
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .fold(String::with_capacity(bytes.len() * 2), |mut hex, byte| {
+            let _ = write!(hex, "{byte:02x}");
+            hex
+        })
+}
+
+/// "1 file", "2 files".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The name by which serde writes a unit variant, such as `budget_exceeded`.
+pub fn variant_name(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
+}

@@ -1,0 +1,185 @@
+//! A manifest that passed every check, with `extends` applied.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::raw::{Input, InputKind, Mode, Step};
+use crate::capability::template;
+use crate::review::findings;
+use crate::types::{Budget, Contract};
+
+/// Only validation can build one, and nothing can change it afterwards.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Capability(pub(super) Declaration);
+
+impl std::ops::Deref for Capability {
+    type Target = Declaration;
+
+    fn deref(&self) -> &Declaration {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Declaration {
+    pub name: String,
+    pub description: String,
+    pub extends: Option<String>,
+    pub persona: Option<Persona>,
+    pub contract: Contract,
+    pub budget: Budget,
+    pub inputs: IndexMap<String, Input>,
+    pub prompt: Templates,
+    pub mode: Mode,
+    pub steps: Vec<Step>,
+    pub output: Output,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(into = "String")]
+pub struct Persona {
+    pub name: String,
+    pub text: String,
+}
+
+impl From<Persona> for String {
+    fn from(persona: Persona) -> String {
+        persona.name
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Templates {
+    /// One for each manifest of the `extends` chain that has one.
+    pub system: Vec<String>,
+    pub user: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Output {
+    #[default]
+    Text,
+    Findings,
+    Json {
+        schema: Value,
+    },
+}
+
+impl Output {
+    /// What a structured answer must meet.
+    pub fn answer_schema(&self) -> Option<Value> {
+        match self {
+            Output::Text => None,
+            Output::Findings => Some(findings::answer_schema()),
+            Output::Json { schema } => Some(schema.clone()),
+        }
+    }
+}
+
+impl Capability {
+    /// The same contract with a plain question in place of the prompts, to try its walls.
+    pub fn asking(&self, question: &str) -> Capability {
+        Capability(Declaration {
+            name: self.name.clone(),
+            persona: self.persona.clone(),
+            contract: self.contract.clone(),
+            budget: Budget {
+                turns: 200,
+                tokens: 10_000_000,
+                seconds: 120,
+            },
+            prompt: Templates {
+                system: Vec::new(),
+                user: template::literal(question),
+            },
+            ..Declaration::default()
+        })
+    }
+}
+
+impl Declaration {
+    pub fn input_of_kind(&self, kind: InputKind) -> Option<&str> {
+        self.inputs
+            .iter()
+            .find(|(_, input)| input.kind == kind)
+            .map(|(name, _)| name.as_str())
+    }
+
+    /// The inputs as a JSON Schema, for a program that calls this capability.
+    pub fn input_schema(&self) -> Value {
+        let properties: Map<_, _> = self
+            .inputs
+            .iter()
+            .map(|(name, input)| (name.clone(), input.schema()))
+            .collect();
+        let required: Vec<_> = self
+            .inputs
+            .iter()
+            .filter(|(_, input)| input.is_required())
+            .map(|(name, _)| name)
+            .collect();
+        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    }
+}
+
+impl Input {
+    pub fn is_positional(&self) -> bool {
+        self.positional.unwrap_or(self.kind == InputKind::Files)
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.default.is_none()
+            && matches!(
+                self.kind,
+                InputKind::String | InputKind::Integer | InputKind::Choice
+            )
+    }
+
+    pub fn accepts(&self, value: &Value) -> bool {
+        match self.kind {
+            InputKind::String | InputKind::Run => value.is_string(),
+            InputKind::Integer => value.is_i64(),
+            InputKind::Boolean => value.is_boolean(),
+            InputKind::Choice => self.choices.iter().flatten().any(|choice| value == choice),
+            InputKind::Files => {
+                value.is_string()
+                    || value
+                        .as_array()
+                        .is_some_and(|paths| paths.iter().all(Value::is_string))
+            }
+        }
+    }
+
+    /// What [`Input::accepts`] takes, in words.
+    pub fn expectation(&self) -> String {
+        match self.kind {
+            InputKind::String => "a string".into(),
+            InputKind::Run => "a run's id".into(),
+            InputKind::Integer => "a whole number".into(),
+            InputKind::Boolean => "true or false".into(),
+            InputKind::Choice => format!("one of {}", json!(self.choices)),
+            InputKind::Files => "a path or a list of paths".into(),
+        }
+    }
+
+    fn schema(&self) -> Value {
+        let mut schema = match self.kind {
+            InputKind::String | InputKind::Run => json!({"type": "string"}),
+            InputKind::Integer => json!({"type": "integer"}),
+            InputKind::Boolean => json!({"type": "boolean"}),
+            InputKind::Choice => json!({"type": "string", "enum": self.choices}),
+            InputKind::Files => json!({"type": "array", "items": {"type": "string"}}),
+        };
+        schema["description"] = json!(self.description);
+        if let Some(default) = self
+            .default
+            .clone()
+            .filter(|_| self.kind != InputKind::Files)
+        {
+            schema["default"] = default;
+        }
+        schema
+    }
+}

@@ -1,0 +1,164 @@
+//! Checks a manifest's contract and lays it over its parent's.
+
+use super::Check;
+use super::raw::present;
+use crate::types::{Code, Contract, Scope, Tool, intersect_prefixes};
+use crate::workspace::secrets::is_secret_path;
+use crate::workspace::{Patterns, RelPath};
+
+impl Check<'_> {
+    pub(super) fn contract(&mut self, contract: &mut Contract) {
+        let own = &self.manifest.contract;
+        let parent_has_shell = contract.grantable().contains(&Tool::ShellExec);
+        self.tools(contract);
+        self.patterns(&mut contract.scope);
+        self.commands(&mut contract.scope);
+        self.scratch(&mut contract.scope);
+        contract.reversible = own.reversible.unwrap_or(contract.reversible);
+        contract.persona_required |= own.persona_required.unwrap_or(false);
+
+        if own.scope.network == Some(true) && parent_has_shell && !contract.scope.network {
+            let message = "the parent's shell has no network, and a child cannot widen its scope";
+            self.report(
+                Code::WidensParent,
+                "/contract/scope/network",
+                message,
+                "write this capability without `extends`",
+            );
+        }
+        contract.scope.network = own.scope.network.unwrap_or(contract.scope.network);
+        if contract.scope.network
+            && contract.reversible
+            && contract.grantable().contains(&Tool::ShellExec)
+        {
+            let pointer = if own.reversible.is_some() {
+                "/contract/reversible"
+            } else {
+                "/contract/scope/network"
+            };
+            let message = "this contract is reversible, but nothing can undo what a shell does on the network";
+            self.report(
+                Code::Irreversible,
+                pointer,
+                message,
+                "set `reversible` to false, or take `network` out",
+            );
+        }
+    }
+
+    fn tools(&mut self, contract: &mut Contract) {
+        let own = &self.manifest.contract;
+        let parent = self.manifest.extends.as_deref().unwrap_or_default();
+        for (list, tools) in [("requires", &own.requires), ("allows", &own.allows)] {
+            for (index, tool) in present(tools) {
+                let pointer = format!("/contract/{list}/{index}");
+                if contract.forbids.contains(tool) {
+                    let message =
+                        format!("`{parent}` forbids `{tool}`, and a child cannot grant it again");
+                    self.report(
+                        Code::WidensParent,
+                        &pointer,
+                        message,
+                        "take it out, or extend another capability",
+                    );
+                } else if own.forbids.contains(&Some(*tool)) {
+                    let message = format!("`{tool}` is in both `{list}` and `forbids`");
+                    self.report(
+                        Code::ToolConflict,
+                        &pointer,
+                        message,
+                        "take it out of one of them",
+                    );
+                }
+            }
+        }
+        for (index, tool) in
+            present(&own.forbids).filter(|(_, tool)| contract.requires.contains(tool))
+        {
+            let message = format!("`{parent}` requires `{tool}`, so a child cannot forbid it");
+            self.report(
+                Code::ToolConflict,
+                &format!("/contract/forbids/{index}"),
+                message,
+                "narrow `scope` instead",
+            );
+        }
+        contract.requires.extend(own.requires.iter().flatten());
+        contract.allows.extend(own.allows.iter().flatten());
+        contract.forbids.extend(own.forbids.iter().flatten());
+        contract.allows = &(&contract.allows - &contract.requires) - &contract.forbids;
+    }
+
+    fn patterns(&mut self, scope: &mut Scope) {
+        let own = &self.manifest.contract.scope;
+        for (list, patterns, layers) in [
+            ("read", &own.read, &mut scope.read),
+            ("write", &own.write, &mut scope.write),
+            ("deny", &own.deny, &mut scope.deny),
+        ] {
+            let Some(patterns) = patterns else { continue };
+            for (index, pattern) in present(patterns) {
+                if let Err(why) = Patterns::check(pattern) {
+                    let help = "patterns are gitignore-style and relative to the workspace, such as `docs/**`";
+                    self.report(
+                        Code::BadPattern,
+                        &format!("/contract/scope/{list}/{index}"),
+                        format!("bad pattern: {why}"),
+                        help,
+                    );
+                }
+            }
+            let layer: Vec<_> = patterns.iter().flatten().cloned().collect();
+            if list == "deny" || layer != ["**"] {
+                layers.push(layer);
+            }
+        }
+    }
+
+    fn commands(&mut self, scope: &mut Scope) {
+        let Some(commands) = &self.manifest.contract.scope.commands else {
+            return;
+        };
+        let mut prefixes = Vec::new();
+        for (index, command) in present(commands) {
+            let is_syntax = |word: &String| {
+                word.ends_with('*') || ["|", "||", "&&", ";", ">", "<"].contains(&word.as_str())
+            };
+            match shlex::split(command)
+                .filter(|words| !words.is_empty() && !words.iter().any(is_syntax))
+            {
+                Some(words) => prefixes.push(words),
+                None => self.report(
+                    Code::BadPattern,
+                    &format!("/contract/scope/commands/{index}"),
+                    "this is not the start of one command",
+                    "write plain words, such as `cargo test`; any arguments may follow them",
+                ),
+            }
+        }
+        scope.commands = Some(match &scope.commands {
+            Some(inherited) => intersect_prefixes(inherited, &prefixes),
+            None => prefixes,
+        });
+    }
+
+    fn scratch(&mut self, scope: &mut Scope) {
+        for (index, folder) in present(&self.manifest.contract.scope.scratch) {
+            let usable = |path: &RelPath| {
+                !path.is_root()
+                    && !path.as_str().contains(['*', '?', '['])
+                    && !is_secret_path(path.as_ref(), true)
+            };
+            match RelPath::new(folder).filter(usable) {
+                Some(path) if scope.scratch.contains(&path.to_string()) => {}
+                Some(path) => scope.scratch.push(path.to_string()),
+                None => self.report(
+                    Code::BadPattern,
+                    &format!("/contract/scope/scratch/{index}"),
+                    "this cannot be a scratch folder",
+                    "name one folder below the workspace, such as `target`",
+                ),
+            }
+        }
+    }
+}

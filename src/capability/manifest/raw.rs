@@ -1,0 +1,206 @@
+//! A manifest as written. These doc comments become the JSON Schema's descriptions.
+//!
+//! The schema decides what is required. The types accept gaps (list items are `Option`s), so
+//! that a manifest with schema faults still reaches the other checks.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::types::Tool;
+
+const NAME: &str = "^[a-z][a-z0-9_-]{0,63}$";
+
+/// A yori-code capability: what an AI may do, and what it is asked.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "yori-code capability", transform = require_fields)]
+pub struct Manifest {
+    /// Lower-case letters, digits, `-` and `_`, starting with a letter; at most 64.
+    #[schemars(regex(pattern = NAME))]
+    pub name: Option<String>,
+    /// One line that says what it does. People and other AIs choose by it.
+    #[schemars(length(min = 1))]
+    pub description: Option<String>,
+    /// The capability to build on. What it forbids stays forbidden.
+    pub extends: Option<String>,
+    /// A Markdown file in `personas/`, without `.md`. Its text opens the system prompt.
+    pub persona: Option<String>,
+    /// How steps run. Default: parallel.
+    pub mode: Option<Mode>,
+    #[serde(default)]
+    pub contract: Contract,
+    #[serde(default)]
+    pub budget: Budget,
+    /// Each becomes a flag or an argument, and a variable in the prompts.
+    #[serde(default)]
+    pub inputs: IndexMap<String, Input>,
+    #[serde(default)]
+    pub prompt: Prompt,
+    /// Several passes over the same input, each with its own instruction.
+    #[serde(default)]
+    #[schemars(length(max = 100))]
+    pub steps: Vec<Option<Step>>,
+    pub output: Option<Output>,
+}
+
+fn require_fields(schema: &mut schemars::Schema) {
+    schema.insert("required".into(), json!(["name", "description"]));
+    schema.insert("if".into(), json!({"required": ["extends"]}));
+    schema.insert(
+        "else".into(),
+        json!({"required": ["contract", "prompt"], "properties": {"prompt": {"required": ["user"]}}}),
+    );
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Parallel,
+    Chain,
+}
+
+/// What the model may do. Every backend enforces it.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Contract {
+    /// Must be available, or the run is refused.
+    #[serde(default)]
+    pub requires: Vec<Option<Tool>>,
+    /// Granted unless the backend or `--forbid` takes it away.
+    #[serde(default)]
+    pub allows: Vec<Option<Tool>>,
+    /// Nothing can grant these.
+    #[serde(default)]
+    pub forbids: Vec<Option<Tool>>,
+    /// `undo` can take back every effect. Default: true.
+    pub reversible: Option<bool>,
+    /// No persona, no run. Default: false.
+    pub persona_required: Option<bool>,
+    #[serde(default)]
+    pub scope: Scope,
+}
+
+/// Where the tools reach. Patterns are gitignore-style, relative to the workspace.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scope {
+    /// What may be read. Default: everything.
+    #[schemars(length(max = 1000))]
+    pub read: Option<Vec<Option<String>>>,
+    /// What may be written. Default: everything readable.
+    #[schemars(length(max = 1000))]
+    pub write: Option<Vec<Option<String>>>,
+    /// What may be neither read nor written.
+    #[schemars(length(max = 1000))]
+    pub deny: Option<Vec<Option<String>>>,
+    /// `shell_exec` runs only commands that start with these words, and without a shell.
+    #[schemars(length(max = 1000))]
+    pub commands: Option<Vec<Option<String>>>,
+    /// `shell_exec` may use the network. Needs `reversible = false`. Default: false.
+    pub network: Option<bool>,
+    /// Folders that `shell_exec` may always write. They start empty and are thrown away.
+    #[serde(default)]
+    #[schemars(length(max = 100))]
+    pub scratch: Vec<Option<String>>,
+}
+
+/// Limits for each step and part. The `--max-*` flags and `--timeout` replace them.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// Requests to the model. Default: 30.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub turns: Option<u64>,
+    /// Input and output tokens, summed over the turns. Default: 400000.
+    #[schemars(range(min = 1, max = 4_000_000_000_u64))]
+    pub tokens: Option<u64>,
+    /// Default: 600.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// Default: string.
+    #[serde(rename = "type", default)]
+    pub kind: InputKind,
+    /// Shown in `--help`.
+    #[serde(default)]
+    pub description: String,
+    /// An argument instead of a flag. Default: true for `files`, otherwise false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positional: Option<bool>,
+    /// With no default, a string, integer or choice is required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
+    /// The values of a `choice`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Option<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum InputKind {
+    #[default]
+    String,
+    Integer,
+    Boolean,
+    Choice,
+    Files,
+    Run,
+}
+
+/// minijinja templates. They see the inputs, and `locale`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Prompt {
+    /// Follows the persona, and the parent's system prompt.
+    pub system: Option<String>,
+    /// The request. It replaces the parent's.
+    #[schemars(length(min = 1))]
+    pub user: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "prompt"]))]
+pub struct Step {
+    /// Lower-case letters, digits, `-` and `_`, starting with a letter; at most 64.
+    #[serde(default)]
+    #[schemars(regex(pattern = NAME))]
+    pub name: String,
+    /// A template that follows `prompt.user`.
+    #[serde(default)]
+    #[schemars(length(min = 1))]
+    pub prompt: String,
+}
+
+/// The form of the answer.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Output {
+    /// Default: text.
+    pub kind: Option<OutputKind>,
+    /// For `json`: the JSON Schema that the answer must meet.
+    pub schema: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OutputKind {
+    Text,
+    Findings,
+    Json,
+}
+
+/// The items of a list that passed the schema, with their places in it.
+pub fn present<T>(items: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
+    items
+        .iter()
+        .enumerate()
+        .filter_map(|(index, item)| Some((index, item.as_ref()?)))
+}

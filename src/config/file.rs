@@ -1,0 +1,74 @@
+//! The user's config file. These doc comments become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::{Price, Profile, Profiles, built_in_names};
+use crate::document::{self, Document, pointer_to};
+use crate::state::retention::Retention;
+use crate::types::{Code, Diagnostic};
+
+/// The user's settings for yori-code.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "yori-code config")]
+pub struct Config {
+    /// The default backend, as NAME or NAME:MODEL. `--backend` and YORI_BACKEND win over it.
+    pub backend: Option<String>,
+    /// Profiles by name. One with a built-in's name changes that built-in.
+    #[schemars(with = "BTreeMap<String, Profile>")]
+    pub backends: BTreeMap<String, serde_json::Map<String, serde_json::Value>>,
+    /// By model id.
+    pub prices: BTreeMap<String, Price>,
+    pub store: Retention,
+}
+
+impl Config {
+    /// A missing file is an empty one.
+    pub fn load(path: &Path) -> Result<Config, Vec<Diagnostic>> {
+        if !path.exists() {
+            return Ok(Config::default());
+        }
+        let document = Document::parse(document::read_source(path, document::MAX_BYTES)?)?;
+        let config: Config = document.typed()?;
+        let mut faults = Vec::new();
+        for (name, profile) in &config.backends {
+            let fault = |code, message: &str| {
+                document.fault_in_key(code, &pointer_to("/backends", name), message)
+            };
+            if name.contains([':', ',', '=', ' ']) {
+                faults.push(fault(
+                    Code::BadValue,
+                    "a backend's name cannot hold `:`, `,`, `=` or a space",
+                ));
+            } else if !profile.contains_key("kind") && !built_in_names().contains(&name.as_str()) {
+                let help = format!("set it to one of: {}", built_in_names().join(", "));
+                faults.push(fault(Code::MissingField, "this backend has no `kind`").help(help));
+            }
+        }
+        let profiles = Profiles(config.backends.clone());
+        for spec in config
+            .backend
+            .iter()
+            .flat_map(|specs| specs.split(','))
+            .filter(|_| faults.is_empty())
+            .collect::<Vec<_>>()
+        {
+            if let Err(failure) = profiles.resolve(spec.trim()) {
+                faults.push(
+                    document
+                        .fault(Code::BadValue, "/backend", failure.message)
+                        .help(failure.hint.unwrap_or_default()),
+                );
+            }
+        }
+        if faults.is_empty() {
+            Ok(config)
+        } else {
+            Err(faults)
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The machine and the user's settings as one value, so that no lower module looks them up.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::base::process::Env;
+use crate::config::{Config, Prices, Profiles};
+use crate::sandbox::Sandbox;
+use crate::state::retention::Retention;
+use crate::state::store::Store;
+use crate::types::Failure;
+use crate::workspace::Workspace;
+
+pub struct Host {
+    pub env: Env,
+    /// This program, which agents start as their relay to the gate.
+    pub program: PathBuf,
+    pub workspace: Workspace,
+    /// `None` if there is no home folder to keep it in.
+    pub state: Option<PathBuf>,
+    pub default_backend: String,
+    pub profiles: Profiles,
+    pub prices: Prices,
+    pub retention: Retention,
+    sandbox: OnceLock<Result<Sandbox, Failure>>,
+}
+
+impl Host {
+    pub fn new(
+        env: Env,
+        program: PathBuf,
+        workspace: Workspace,
+        state: Option<PathBuf>,
+        config: Config,
+    ) -> Host {
+        Host {
+            default_backend: env
+                .get("YORI_BACKEND")
+                .or(config.backend.as_deref())
+                .unwrap_or("gemini")
+                .into(),
+            env,
+            program,
+            workspace,
+            state,
+            profiles: Profiles(config.backends),
+            prices: Prices::with(config.prices),
+            retention: config.store,
+            sandbox: OnceLock::new(),
+        }
+    }
+
+    pub fn sandbox(&self) -> Result<&Sandbox, Failure> {
+        self.sandbox
+            .get_or_init(|| Sandbox::find(&self.env))
+            .as_ref()
+            .map_err(Failure::clone)
+    }
+
+    pub fn store(&self) -> Result<Store, Failure> {
+        let state = self.state.as_ref().ok_or_else(|| {
+            Failure::refused("there is no state folder").hint("set HOME or XDG_STATE_HOME")
+        })?;
+        Ok(Store::of_workspace(state, self.workspace.root()))
+    }
+
+    /// The values that must never be printed or recorded.
+    pub fn keys(&self) -> Vec<String> {
+        let variables = self
+            .profiles
+            .0
+            .values()
+            .filter_map(|profile| profile.get("key_env")?.as_array())
+            .flatten();
+        let custom = variables
+            .filter_map(|variable| self.env.get(variable.as_str()?))
+            .map(String::from);
+        custom.chain(self.env.credentials()).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Review findings: placed in the source, merged, and compared with a baseline.
+
+pub(super) mod locate;
+mod merge;
+pub(super) mod wording;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use self::locate::{SourceFile, place};
+pub use self::merge::{merge, sort};
+use crate::base::text::variant_name;
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    #[default]
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+impl Severity {
+    pub const ALL: [Severity; 4] = [
+        Severity::Low,
+        Severity::Medium,
+        Severity::High,
+        Severity::Critical,
+    ];
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&variant_name(self))
+    }
+}
+
+/// A finding as the model gives it.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Claim {
+    pub file: String,
+    pub severity: Severity,
+    pub title: String,
+    pub detail: String,
+    pub suggestion: Option<String>,
+    /// A float, because JSON Schema counts `3.0` as an integer.
+    pub line: Option<f64>,
+    pub quote: Option<String>,
+}
+
+/// The schema of a model's answer. It is written out, since every request pays for its size.
+pub fn answer_schema() -> Value {
+    let finding = json!({
+        "type": "object",
+        "properties": {
+            "file": {"type": "string", "description": "Path from the workspace root"},
+            "line": {"type": ["integer", "null"], "description": "Where the quote starts. Omit only if the finding is about the whole file"},
+            "quote": {"type": ["string", "null"], "description": "The faulty text, copied exactly, without line numbers. One line is best"},
+            "severity": {"type": "string", "enum": Severity::ALL},
+            "title": {"type": "string", "description": "The problem in one line"},
+            "detail": {"type": "string", "description": "What goes wrong, and when"},
+            "suggestion": {"type": ["string", "null"], "description": "The smallest fix"},
+        },
+        "required": ["file", "severity", "title", "detail"],
+    });
+    json!({"type": "object", "properties": {"findings": {"type": "array", "items": finding}}, "required": ["findings"]})
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub file: String,
+    /// Where the quote is in the file. For a finding that is not `located`, the model's claim.
+    pub line: Option<usize>,
+    pub end_line: Option<usize>,
+    pub severity: Severity,
+    pub title: String,
+    pub detail: String,
+    pub suggestion: Option<String>,
+    pub quote: Option<String>,
+    /// False if the file or the quote was not found. The finding still counts.
+    pub located: bool,
+    pub excerpt: Option<Excerpt>,
+    /// Reports in other words that were taken for the same problem.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Wording>,
+    pub steps: BTreeSet<String>,
+    /// The backends that reported it.
+    pub found_by: BTreeSet<String>,
+    /// Follows from the file and the line's text, not from its number or the title.
+    pub fingerprint: String,
+    /// Follows from the line that it is indented under, such as its function's.
+    pub heading: Option<String>,
+    /// Follows from the line above, and from the heading. It tells a line from its copies.
+    pub context: Option<String>,
+    /// Other lines of the file have the same text.
+    pub repeated: bool,
+    /// The strong model's judgement, under `--escalate`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalation: Option<Judgement>,
+}
+
+impl Finding {
+    /// `file:line`, or the file alone.
+    pub fn place(&self) -> String {
+        self.line
+            .map_or(self.file.clone(), |line| format!("{}:{line}", self.file))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wording {
+    pub title: String,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Excerpt {
+    pub first_line: usize,
+    pub lines: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Confirmed,
+    Regraded,
+    Rejected,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Judgement {
+    pub decision: Decision,
+    pub by: String,
+    pub reason: String,
+    pub scan_severity: Severity,
+}
+
+/// The `output` of a run whose capability reports findings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    /// Rejected under `--escalate`. They do not count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<Finding>,
+}

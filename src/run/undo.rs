@@ -1,0 +1,117 @@
+//! `undo`, as a run of its own: it is recorded, and it saves what it replaces.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::log::{Log, try_lock};
+use crate::base::text::{clip, count};
+use crate::config::Host;
+use crate::state::store::{RunFolder, Store};
+use crate::state::undo::{History, Restoration};
+use crate::types::{Envelope, Failure, Sink, Start};
+
+const NAME: &str = "undo";
+
+/// By default, the latest run with changes that are not yet undone.
+pub fn undo(given: Option<&str>, force: bool, host: &Host) -> Envelope {
+    attempt(given, force, host).unwrap_or_else(|failure| Envelope::of_failure(Some(NAME), failure))
+}
+
+fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Failure> {
+    let store = host.store()?;
+    let lock = try_lock(host)?.ok_or_else(|| {
+        Failure::refused("another run is changing this workspace").hint("wait for it to end")
+    })?;
+    let (run, history) = choose(given, &store)?;
+    let cannot = |error| Failure::error(format!("cannot undo run {}: {error}", run.id));
+    let (redone, dir) = (history.undoes.clone(), host.workspace.open()?);
+    let restoration = Restoration::plan(history, &host.workspace, &dir, &store).map_err(cannot)?;
+    if !restoration.conflicts.is_empty() && !force {
+        let lines: Vec<_> = restoration
+            .conflicts
+            .iter()
+            .map(|conflict| format!("\n  {} {}", conflict.path, conflict.why))
+            .collect();
+        let refusal = Failure::refused(format!(
+            "nothing was undone of run {}:{}",
+            run.id,
+            clip(&lines.concat(), 4000)
+        ));
+        return Err(refusal.hint("--force undoes it all the same, and saves what it replaces"));
+    }
+
+    let start = Start {
+        capability: NAME.into(),
+        inputs: json!({"force": force}),
+        about: Some(run.id.clone()),
+        ..Start::default()
+    };
+    let quiet: Sink = Arc::new(|_| {});
+    let log = Log::open(host, start, Some(lock), Some(&run.id), &quiet)?;
+    let mut envelope = Envelope {
+        capability: Some(NAME.into()),
+        output: json!({"undone": run.id}),
+        ..Envelope::default()
+    };
+    let restored = restoration.apply(
+        &mut log
+            .journal
+            .as_ref()
+            .expect("it has the lock")
+            .lock()
+            .expect("no one else has it"),
+    );
+    let redone = redone.and_then(|id| store.find_run(&id).ok());
+    let marked = restored
+        .and_then(|()| History::mark(&run, true))
+        .and_then(|()| redone.map_or(Ok(()), |redone| History::mark(&redone, false)));
+    if let Err(error) = marked {
+        envelope.fail(
+            cannot(error)
+                .hint("remove the cause and run `yori-code undo` again; it goes on from here"),
+        );
+    }
+    if !restoration.beyond_reach.is_empty() {
+        let files = count(restoration.beyond_reach.len(), "ignored or oversized file");
+        log.notice(format!(
+            "left as they are, {files}: {}",
+            clip(&restoration.beyond_reach.join(", "), 1000)
+        ));
+    }
+    Ok(log.close(host, envelope))
+}
+
+fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, History), Failure> {
+    let history_of = |run: &RunFolder| {
+        History::of(run).map_err(|error| {
+            Failure::refused(format!(
+                "cannot read the journal of run {}: {error}",
+                run.id
+            ))
+        })
+    };
+    if let Some(id) = given {
+        let run = store.find_run(id)?;
+        return match history_of(&run)? {
+            history if history.is_undoable() => Ok((run, history)),
+            history if history.undone => Err(Failure::refused(format!(
+                "run {} is undone already",
+                run.id
+            ))),
+            _ => Err(Failure::refused(format!(
+                "run {} changed nothing that can be undone",
+                run.id
+            ))),
+        };
+    }
+    for run in store.runs() {
+        let history = history_of(&run)?;
+        if history.is_undoable() && history.undoes.is_none() {
+            return Ok((run, history));
+        }
+    }
+    Err(Failure::refused(
+        "there is nothing to undo in this workspace",
+    ))
+}

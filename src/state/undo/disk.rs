@@ -1,0 +1,139 @@
+//! Reading and replacing one node of the workspace, atomically and without following links.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+
+use super::Node;
+use crate::base::private;
+use crate::base::text::sha256;
+use crate::workspace::RelPath;
+
+pub const MODE_BITS: u32 = 0o7777;
+
+/// What is at the path, with a file's content. Nothing is below a link.
+pub fn read(dir: &Dir, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
+    if path.folders().any(|folder| !is_folder(dir, &folder)) {
+        return Ok((None, Vec::new()));
+    }
+    let metadata = match dir.symlink_metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((None, Vec::new())),
+        metadata => metadata?,
+    };
+    let (mode, mut bytes) = (metadata.mode() & MODE_BITS, Vec::new());
+    let node = if metadata.is_file() {
+        dir.open(path)?.read_to_end(&mut bytes)?;
+        Node::File {
+            hash: sha256(&bytes),
+            mode,
+        }
+    } else if metadata.is_dir() {
+        Node::Folder { mode }
+    } else if metadata.is_symlink() {
+        Node::Link {
+            target: dir.read_link_contents(path)?,
+        }
+    } else {
+        Node::Special
+    };
+    Ok((Some(node), bytes))
+}
+
+pub fn is_folder(dir: &Dir, path: &RelPath) -> bool {
+    dir.symlink_metadata(path)
+        .is_ok_and(|metadata| metadata.is_dir())
+}
+
+/// The name follows from the path, so that undo finds what a killed run left.
+pub fn temporary_for(path: &RelPath) -> PathBuf {
+    Path::new(path.parent().as_str()).join(format!(".yori-{}.tmp", &sha256(path.name())[..16]))
+}
+
+/// Goes through a new file and a rename, so a hard link to the old content stays as it was.
+pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result<()> {
+    let temporary = temporary_for(path);
+    let _ = dir.remove_file(&temporary);
+    let written = match node {
+        Node::Folder { mode } => {
+            if !is_folder(dir, path) {
+                dir.create_dir(path)?;
+                keep_owner(dir, &path.parent(), &dir.open(path)?);
+            }
+            return dir.set_permissions(path, Permissions::from_mode(*mode));
+        }
+        Node::Special => return Ok(()),
+        Node::Link { target } => dir.symlink_contents(target, &temporary),
+        Node::File { mode, .. } => dir
+            .open_with(
+                &temporary,
+                OpenOptions::new().write(true).create_new(true).mode(0o600),
+            )
+            .and_then(|mut file| {
+                file.write_all(content)?;
+                keep_owner(dir, path, &file);
+                file.set_permissions(Permissions::from_mode(*mode))?;
+                file.sync_data()
+            }),
+    };
+    written
+        .and_then(|()| dir.rename(&temporary, dir, path))
+        .inspect_err(|_| drop(dir.remove_file(&temporary)))
+}
+
+/// A replaced file keeps its group. And what root writes, as in a container, belongs to whoever
+/// owns the old file or its folder.
+fn keep_owner(dir: &Dir, path: &RelPath, new: &cap_std::fs::File) {
+    let is_root = rustix::process::geteuid().is_root();
+    let parent = || dir.symlink_metadata(path.parent()).ok().filter(|_| is_root);
+    if let Some(old) = dir.symlink_metadata(path).ok().or_else(parent) {
+        let _ = std::os::unix::fs::fchown(new, is_root.then(|| old.uid()), Some(old.gid()));
+    }
+}
+
+pub fn remove(dir: &Dir, path: &RelPath) -> io::Result<()> {
+    if is_folder(dir, path) {
+        dir.remove_dir(path)
+    } else {
+        dir.remove_file(path)
+    }
+}
+
+/// The mode that the user's umask gives a new folder. It is read off one, since the only call
+/// that reads a umask also changes it for every thread.
+pub fn default_folder_mode(scratch: &Path) -> io::Result<u32> {
+    let probe = scratch.join("mode");
+    std::fs::create_dir(&probe)?;
+    let mode = std::os::unix::fs::MetadataExt::mode(&probe.metadata()?) & 0o777;
+    std::fs::remove_dir(probe).map(|()| mode)
+}
+
+/// Moves a file or a tree, also to another file system, and whatever its parent's mode.
+pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let parent = from.parent().unwrap_or(from);
+    let mode = parent.metadata()?.permissions();
+    let _ = std::fs::set_permissions(
+        parent,
+        std::os::unix::fs::PermissionsExt::from_mode(
+            std::os::unix::fs::PermissionsExt::mode(&mode) | 0o700,
+        ),
+    );
+    private::make_folder(to.parent().unwrap_or(to))?;
+    let kind = from.symlink_metadata()?.file_type();
+    let moved = if kind.is_dir() {
+        std::fs::set_permissions(from, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        let mut entries = std::fs::read_dir(from)?.flatten();
+        entries
+            .try_for_each(|entry| move_tree(&entry.path(), &to.join(entry.file_name())))
+            .and_then(|()| std::fs::remove_dir(from))
+    } else {
+        let copy = || match from.read_link() {
+            Ok(target) => std::os::unix::fs::symlink(target, to),
+            Err(_) if kind.is_file() => std::fs::copy(from, to).map(drop),
+            Err(_) => Ok(()),
+        };
+        std::fs::rename(from, to).or_else(|_| copy().and_then(|()| std::fs::remove_file(from)))
+    };
+    let _ = std::fs::set_permissions(parent, mode);
+    moved
+}

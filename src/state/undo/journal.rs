@@ -1,0 +1,226 @@
+//! The one way to change a workspace: journal first, then disk.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
+
+use cap_std::fs::Dir;
+use serde_json::json;
+
+use super::history::SET_ASIDE;
+use super::snapshot::Snapshotter;
+use super::{Entry, FORMAT, History, Node, Snapshot, disk};
+use crate::base::text::sha256;
+use crate::state::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
+use crate::types::{Change, Scope};
+use crate::workspace::{RelPath, View};
+
+pub struct Journal {
+    pub(super) dir: Dir,
+    pub(super) objects: Objects,
+    store: Store,
+    run: RunFolder,
+    file: Appender,
+    history: History,
+    folder_mode: u32,
+    never_saved: Option<HashSet<(u64, u64)>>,
+    lock: Option<WriteLock>,
+}
+
+impl Journal {
+    pub fn begin(
+        dir: Dir,
+        store: &Store,
+        run: &RunFolder,
+        lock: WriteLock,
+        undoes: Option<&str>,
+    ) -> io::Result<Journal> {
+        let mut journal = Journal {
+            dir,
+            objects: store.objects(),
+            store: store.clone(),
+            run: run.clone(),
+            file: Appender::create(&run.journal())?,
+            history: History::default(),
+            folder_mode: disk::default_folder_mode(&run.path)?,
+            never_saved: None,
+            lock: Some(lock),
+        };
+        journal.log(vec![Entry::Began {
+            format: FORMAT,
+            undoes: undoes.map(Into::into),
+        }])?;
+        run.path.ancestors().take(4).try_for_each(sync)?;
+        Ok(journal)
+    }
+
+    /// Lets the next writing run in, and refuses any later change. Gives the changes, and how
+    /// many bytes were saved for them.
+    pub fn close(&mut self) -> (Vec<Change>, u64) {
+        self.lock = None;
+        (self.history.changes(), self.objects.added_bytes())
+    }
+
+    fn log(&mut self, entries: Vec<Entry>) -> io::Result<()> {
+        self.lock
+            .as_ref()
+            .ok_or_else(|| io::Error::other("the run has ended"))?;
+        self.objects.sync()?;
+        self.file.append(
+            &entries
+                .iter()
+                .map(|entry| format!("{}\n", json!(entry)))
+                .collect::<String>(),
+        )?;
+        self.file.sync()?;
+        entries
+            .into_iter()
+            .for_each(|entry| self.history.add(entry));
+        Ok(())
+    }
+
+    /// Gives a file new content and keeps its mode, or creates it with the folders above it.
+    pub fn write_file(&mut self, path: &RelPath, content: &[u8]) -> io::Result<()> {
+        self.make_folders(&path.parent())?;
+        let mode = match self.dir.symlink_metadata(path) {
+            Ok(old) => cap_std::fs::MetadataExt::mode(&old) & disk::MODE_BITS,
+            Err(_) => self.folder_mode & 0o666,
+        };
+        self.replace(
+            path,
+            Some(Node::File {
+                hash: sha256(content),
+                mode,
+            }),
+            content,
+        )
+    }
+
+    pub fn make_folders(&mut self, path: &RelPath) -> io::Result<()> {
+        for folder in path.folders().chain([path.clone()]) {
+            if self.dir.symlink_metadata(&folder).is_err() {
+                self.replace(
+                    &folder,
+                    Some(Node::Folder {
+                        mode: self.folder_mode,
+                    }),
+                    &[],
+                )?;
+            } else if !disk::is_folder(&self.dir, &folder) {
+                return Err(io::Error::other(format!("{folder} is not a folder")));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn replace(
+        &mut self,
+        path: &RelPath,
+        after: Option<Node>,
+        content: &[u8],
+    ) -> io::Result<()> {
+        let (before, old_content) = disk::read(&self.dir, path)?;
+        if before == after {
+            return Ok(());
+        }
+        for (node, bytes) in [(&before, &old_content[..]), (&after, content)] {
+            if let Some(Node::File { .. }) = node {
+                self.objects.save(bytes)?;
+            }
+        }
+        self.log(vec![Entry::Change {
+            path: path.clone(),
+            before: before.clone(),
+            after: after.clone(),
+        }])?;
+        let done = match &after {
+            Some(node) => disk::put(&self.dir, path, node, content),
+            None => disk::remove(&self.dir, path),
+        };
+        if done.is_err() {
+            // On a full disk this entry fails too. Undo copes: it doubts the last entry anyway.
+            let reversal = Entry::Change {
+                path: path.clone(),
+                before: after,
+                after: before,
+            };
+            if self.log(vec![reversal.clone()]).is_err() {
+                self.history.add(reversal);
+            }
+        }
+        done
+    }
+
+    fn snapshot(&self, view: &View, earlier: Option<&Snapshot>) -> io::Result<Snapshot> {
+        let none_yet = HashSet::new();
+        let never_saved = self.never_saved.as_ref().unwrap_or(&none_yet);
+        Snapshotter {
+            view,
+            store: &self.store,
+            objects: &self.objects,
+            history: &self.history,
+            never_saved,
+        }
+        .take(earlier)
+    }
+
+    /// Saves all that a shell command could change.
+    pub fn before_command(&mut self, view: &View, scope: &Scope) -> io::Result<Snapshot> {
+        if self.history.open_command.is_some() {
+            return Err(io::Error::other(
+                "an earlier command's changes are not saved",
+            ));
+        }
+        let snapshot = self.snapshot(view, None)?;
+        self.never_saved.get_or_insert_with(|| snapshot.unsaved());
+        let saved = self.objects.save(&serde_json::to_vec(&snapshot)?)?;
+        self.log(vec![Entry::CommandBegan {
+            snapshot: saved,
+            scope: scope.clone(),
+        }])?;
+        Ok(snapshot)
+    }
+
+    /// Journals what the command changed. What it made at a path that it may not write, such as
+    /// a `.git`, is moved out of the workspace; the result names those paths and their new place.
+    pub fn after_command(
+        &mut self,
+        view: &View,
+        before: &Snapshot,
+    ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let mut after = self.snapshot(view, Some(before))?;
+        let aside = self
+            .run
+            .path
+            .join(SET_ASIDE)
+            .join(format!("{:08x}", fastrand::u32(..)));
+        let set_aside = |path: PathBuf| {
+            disk::move_tree(
+                &view.tree.workspace().root().join(&path),
+                &aside.join(&path),
+            )
+            .map(|()| (path.clone(), aside.join(path)))
+        };
+        let moved: Vec<_> = after
+            .take_planted(before)
+            .into_iter()
+            .map(set_aside)
+            .collect();
+        let changes = after.changes_since(before);
+        self.log([changes.clone(), vec![Entry::CommandEnded]].concat())?;
+        // No mount can hold a link in place, so a barred one is put back now.
+        for change in changes {
+            if let Entry::Change {
+                path,
+                before: link @ Some(Node::Link { .. }),
+                after: None,
+            } = change
+                && view.rules.may_change(path.as_ref(), false).is_err()
+                && disk::is_folder(&self.dir, &path.parent())
+            {
+                self.replace(&path, link, &[])?;
+            }
+        }
+        moved.into_iter().collect()
+    }
+}

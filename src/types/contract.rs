@@ -1,0 +1,275 @@
+//! What a capability may do: its tools, its scope and its budget. No I/O.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A tool that a contract can grant or forbid.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Tool {
+    ReadFile,
+    ListDir,
+    GrepSimple,
+    EditFile,
+    CreateFile,
+    WriteFile,
+    ShellExec,
+}
+
+pub type Tools = BTreeSet<Tool>;
+
+impl Tool {
+    pub const ALL: [Tool; 7] = [
+        Tool::ReadFile,
+        Tool::ListDir,
+        Tool::GrepSimple,
+        Tool::EditFile,
+        Tool::CreateFile,
+        Tool::WriteFile,
+        Tool::ShellExec,
+    ];
+    pub const READING: [Tool; 3] = [Tool::ReadFile, Tool::ListDir, Tool::GrepSimple];
+    pub const WRITING: [Tool; 3] = [Tool::EditFile, Tool::CreateFile, Tool::WriteFile];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Tool::ReadFile => "read_file",
+            Tool::ListDir => "list_dir",
+            Tool::GrepSimple => "grep_simple",
+            Tool::EditFile => "edit_file",
+            Tool::CreateFile => "create_file",
+            Tool::WriteFile => "write_file",
+            Tool::ShellExec => "shell_exec",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Tool> {
+        Tool::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+
+    /// Claude Code's nearest tool.
+    pub fn claude_name(self) -> &'static str {
+        match self {
+            Tool::ReadFile => "Read",
+            Tool::ListDir => "Glob",
+            Tool::GrepSimple => "Grep",
+            Tool::EditFile => "Edit",
+            Tool::CreateFile | Tool::WriteFile => "Write",
+            Tool::ShellExec => "Bash",
+        }
+    }
+
+    /// The tools that do the job of another agent's tool, such as `Bash`.
+    pub fn equivalents(foreign: &str) -> &'static [Tool] {
+        match foreign.to_ascii_lowercase().as_str() {
+            "read" => &[Tool::ReadFile],
+            "glob" | "ls" | "list_directory" => &[Tool::ListDir],
+            "grep" | "grep_search" => &[Tool::GrepSimple],
+            "edit" | "multiedit" | "replace" | "apply_patch" => &[Tool::EditFile],
+            "write" => &[Tool::WriteFile, Tool::CreateFile],
+            "bash" | "shell" | "run_shell_command" => &[Tool::ShellExec],
+            _ => &[],
+        }
+    }
+
+    pub fn writes(self) -> bool {
+        Tool::WRITING.contains(&self)
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+pub fn tool_list<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> String {
+    let names: Vec<_> = tools.into_iter().map(|tool| tool.name()).collect();
+    if names.is_empty() {
+        "nothing".into()
+    } else {
+        names.join(", ")
+    }
+}
+
+/// A contract with `extends` applied.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Contract {
+    pub requires: Tools,
+    pub allows: Tools,
+    pub forbids: Tools,
+    pub reversible: bool,
+    pub persona_required: bool,
+    pub scope: Scope,
+}
+
+impl Default for Contract {
+    fn default() -> Self {
+        Contract {
+            requires: Tools::new(),
+            allows: Tools::new(),
+            forbids: Tools::new(),
+            reversible: true,
+            persona_required: false,
+            scope: Scope::default(),
+        }
+    }
+}
+
+impl Contract {
+    /// The most that any backend or flag can grant.
+    pub fn grantable(&self) -> Tools {
+        &self.requires | &self.allows
+    }
+
+    /// The contract in one line, for a caller that chooses between capabilities.
+    pub fn summary(&self) -> String {
+        let mut parts = vec![format!("requires {}", tool_list(&self.requires))];
+        for (verb, tools) in [("allows", &self.allows), ("forbids", &self.forbids)] {
+            if !tools.is_empty() {
+                parts.push(format!("{verb} {}", tool_list(tools)));
+            }
+        }
+        parts.extend(
+            self.scope
+                .clauses()
+                .into_iter()
+                .map(|(key, value)| format!("{key} {value}")),
+        );
+        parts.push(
+            if self.reversible {
+                "reversible"
+            } else {
+                "not reversible"
+            }
+            .into(),
+        );
+        parts.join("; ")
+    }
+}
+
+/// One pattern list for each manifest of an `extends` chain. They stay apart so that a
+/// child's `!pattern` cannot cancel a line of its parent.
+pub type Layers = Vec<Vec<String>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scope {
+    /// A readable path matches every layer.
+    pub read: Layers,
+    /// A writable path is readable and matches every layer.
+    pub write: Layers,
+    /// A path that matches any layer is out of reach.
+    pub deny: Layers,
+    /// Word prefixes. `None` allows any command, through a shell.
+    pub commands: Option<Vec<Vec<String>>>,
+    pub network: bool,
+    pub scratch: Vec<String>,
+}
+
+impl Scope {
+    /// The clauses that differ from the default, with their values as text.
+    pub fn clauses(&self) -> Vec<(&'static str, String)> {
+        let list = |items: &[String]| format!("[{}]", items.join(", "));
+        let mut clauses = Vec::new();
+        for (key, layers) in [
+            ("scope.read", &self.read),
+            ("scope.write", &self.write),
+            ("scope.deny", &self.deny),
+        ] {
+            if !layers.is_empty() {
+                let lists: Vec<_> = layers.iter().map(|layer| list(layer)).collect();
+                clauses.push((key, lists.join(" and ")));
+            }
+        }
+        if let Some(commands) = &self.commands {
+            let commands: Vec<_> = commands.iter().map(|words| words.join(" ")).collect();
+            clauses.push(("scope.commands", list(&commands)));
+        }
+        if self.network {
+            clauses.push(("scope.network", "true".into()));
+        }
+        if !self.scratch.is_empty() {
+            clauses.push(("scope.scratch", list(&self.scratch)));
+        }
+        clauses
+    }
+
+    /// The writable area as folders (`""` is the workspace), or `None` if it is not made
+    /// of whole folders. A sandbox mounts folders; it cannot match patterns.
+    pub fn writable_folders(&self) -> Option<Vec<String>> {
+        let mut folders = vec![Vec::new()];
+        for layer in self.read.iter().chain(&self.write) {
+            let layer: Option<Vec<_>> = layer.iter().map(|pattern| whole_folder(pattern)).collect();
+            folders = intersect_prefixes(&folders, &layer?);
+        }
+        Some(folders.iter().map(|names| names.join("/")).collect())
+    }
+}
+
+fn whole_folder(pattern: &str) -> Option<Vec<String>> {
+    let pattern = pattern.trim_start_matches('/');
+    if pattern == "**" {
+        return Some(Vec::new());
+    }
+    let folder = pattern.strip_suffix("/**").or(pattern.strip_suffix('/'))?;
+    let literal = !folder.contains(['*', '?', '[', '{', '\\']) && !folder.starts_with('!');
+    literal.then(|| folder.split('/').map(String::from).collect())
+}
+
+/// The prefixes that cover exactly what both lists cover.
+pub fn intersect_prefixes(left: &[Vec<String>], right: &[Vec<String>]) -> Vec<Vec<String>> {
+    let mut both = BTreeSet::new();
+    for a in left {
+        for b in right {
+            if a.starts_with(b) {
+                both.insert(a.clone());
+            } else if b.starts_with(a) {
+                both.insert(b.clone());
+            }
+        }
+    }
+    both.into_iter().collect()
+}
+
+/// What one step may spend on one part of the input.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Budget {
+    pub turns: u64,
+    pub tokens: u64,
+    pub seconds: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Budget {
+            turns: 30,
+            tokens: 400_000,
+            seconds: 600,
+        }
+    }
+}
+
+/// The user's caps on a whole run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Caps {
+    pub turns: Option<u64>,
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+    pub seconds: Option<u64>,
+}
+
+impl Budget {
+    /// A cap also replaces the step's own limit, so that the flag can raise it.
+    pub fn under(self, caps: Caps) -> Budget {
+        Budget {
+            turns: caps.turns.unwrap_or(self.turns),
+            tokens: caps.tokens.unwrap_or(self.tokens),
+            seconds: caps.seconds.unwrap_or(self.seconds),
+        }
+    }
+}

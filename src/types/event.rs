@@ -1,0 +1,118 @@
+//! What happens during a run. One stream feeds progress, `--events` and the record. No I/O.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::text::escape_line;
+use crate::types::{Envelope, StepReport, Usage};
+
+/// The version of the events, and so of run records.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted(Box<Start>),
+    StepStarted {
+        step: String,
+    },
+    ModelTurn {
+        step: String,
+        usage: Usage,
+    },
+    Retry {
+        step: String,
+        reason: String,
+        wait_ms: u64,
+    },
+    ToolCall(CallReport),
+    Notice {
+        message: String,
+    },
+    StepFinished {
+        step: String,
+        report: StepReport,
+    },
+    RunFinished {
+        envelope: Box<Envelope>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Start {
+    pub format: u32,
+    pub run_id: String,
+    /// RFC 3339.
+    pub started: String,
+    pub capability: String,
+    pub inputs: Value,
+    /// One for each backend, as `explain --json` prints them.
+    pub plans: Vec<Value>,
+    /// How many steps are planned, counting each part and backend.
+    pub steps: usize,
+    /// The past run that this one examines or undoes.
+    pub about: Option<String>,
+    /// The `--allow-secret` patterns.
+    pub allowed_secrets: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Done,
+    Failed,
+    Denied,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CallReport {
+    pub step: String,
+    pub tool: String,
+    /// Long strings are clipped.
+    pub arguments: Value,
+    pub verdict: Verdict,
+    /// The clause that granted or denied the call.
+    pub clause: String,
+    /// What the model was told, clipped.
+    pub result: String,
+}
+
+impl CallReport {
+    /// The path or command that the call named.
+    pub fn target(&self) -> &str {
+        let named = |key: &str| self.arguments[key].as_str();
+        named("path")
+            .or(named("command"))
+            .or(named("file_path"))
+            .or(named("pattern"))
+            .unwrap_or("")
+    }
+}
+
+impl Event {
+    /// The event in a few words, if it is one that someone who waits would want to see.
+    pub fn progress_line(&self) -> Option<String> {
+        let line = match self {
+            Event::StepStarted { step } => format!("{step}: started"),
+            Event::ToolCall(call) => format!("{}: {} {}", call.step, call.tool, call.target()),
+            Event::Retry {
+                step,
+                reason,
+                wait_ms,
+            } => {
+                format!(
+                    "{step}: retrying in {:.1} s, after: {reason}",
+                    *wait_ms as f64 / 1000.0
+                )
+            }
+            Event::StepFinished { step, report } => format!("{step}: {}", report.status),
+            _ => return None,
+        };
+        Some(escape_line(&line))
+    }
+}
+
+pub type Sink = Arc<dyn Fn(&Event) + Send + Sync>;

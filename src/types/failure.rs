@@ -1,0 +1,107 @@
+//! Statuses, and why something did not finish.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::text::variant_name;
+use crate::types::Diagnostic;
+
+// The order matters: when steps end differently, the later variant names the run.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Ok,
+    Failed,
+    Refused,
+    InvalidOutput,
+    Error,
+    BudgetExceeded,
+    Timeout,
+    Interrupted,
+    Violation,
+}
+
+impl Status {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Status::Ok => 0,
+            Status::Failed => 1,
+            Status::Refused => 2,
+            Status::Error | Status::Timeout | Status::BudgetExceeded | Status::InvalidOutput => 3,
+            Status::Violation => 4,
+            Status::Interrupted => 130,
+        }
+    }
+
+    pub fn finished(self) -> bool {
+        self <= Status::Failed
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&variant_name(self))
+    }
+}
+
+/// Why something did not finish, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    #[serde(skip)]
+    pub status: Status,
+    pub message: String,
+    pub hint: Option<String>,
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Failure {
+    pub fn new(status: Status, message: impl Into<String>) -> Self {
+        Failure {
+            status,
+            message: message.into(),
+            hint: None,
+            diagnostics: Vec::new(),
+        }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Failure::new(Status::Refused, message)
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Failure::new(Status::Error, message)
+    }
+
+    pub fn interrupted() -> Self {
+        Failure::new(Status::Interrupted, "the run was interrupted")
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+}
+
+impl From<Vec<Diagnostic>> for Failure {
+    fn from(diagnostics: Vec<Diagnostic>) -> Self {
+        let lines: Vec<_> = diagnostics.iter().map(Diagnostic::to_string).collect();
+        Failure {
+            diagnostics,
+            ..Failure::refused(lines.join("\n"))
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}

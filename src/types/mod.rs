@@ -1,0 +1,13 @@
+//! The values that all modules share. Nothing here does I/O.
+
+mod contract;
+mod diagnostic;
+mod envelope;
+mod event;
+mod failure;
+
+pub use self::contract::*;
+pub use self::diagnostic::*;
+pub use self::envelope::*;
+pub use self::event::*;
+pub use self::failure::*;
