@@ -33,6 +33,6 @@ pub mod testing {
     pub use crate::config::Profiles;
     pub use crate::model::script::{Call, Turn};
     pub use crate::plan::{Flags, Support, compile};
-    pub use crate::types::{Scope, Tool};
+    pub use crate::types::{Effects, Scope, Tool};
     pub use crate::workspace::{Rules, View, Workspace};
 }

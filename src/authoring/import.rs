@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::capability::template;
-use crate::types::{Tool, Tools};
+use crate::types::{Effect, Effects, Tool, Tools};
 
 pub struct Imported {
     pub name: String,
@@ -174,11 +174,13 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
                 (tool, Some(rule.trim_end_matches(')')))
             });
         match (
-            Tool::equivalents(tool),
+            &Tool::equivalents(tool)[..],
             rule.map(|rule| rule.trim_end_matches(['*', ':', ' '])),
         ) {
-            ([Tool::ShellExec], Some(command)) if !command.is_empty() && !command.contains('*') => {
-                granted.insert(Tool::ShellExec);
+            ([shell], Some(command))
+                if shell.can(Effect::Run) && !command.is_empty() && !command.contains('*') =>
+            {
+                granted.insert(*shell);
                 commands.insert(command.to_owned());
             }
             (tools @ [first, ..], Some(folder))
@@ -188,7 +190,7 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
                 folders.insert(format!("{folder}**"));
             }
             (tools @ [_, ..], None | Some("")) => {
-                any_command |= tools == [Tool::ShellExec];
+                any_command |= tools[0].can(Effect::Run);
                 granted.extend(tools);
             }
             _ => notes.push(format!("`{name}` has no equivalent, and is left out")),
@@ -204,16 +206,11 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
         let disallowed = Tool::equivalents(name.split('(').next().unwrap_or_default());
         granted.retain(|tool| !disallowed.contains(tool));
     }
-    let (requires, allows): (Vec<_>, Vec<_>) = granted
-        .iter()
-        .partition(|tool| Tool::READING.contains(tool));
-    let forbids: Vec<_> = Tool::ALL
-        .into_iter()
-        .filter(|tool| !granted.contains(tool))
-        .collect();
+    let (requires, allows): (Vec<_>, Vec<_>) = granted.iter().partition(|tool| tool.only_reads());
+    let forbids: Vec<_> = Tool::all().filter(|tool| !granted.contains(tool)).collect();
     let mut contract =
         json!({"requires": requires as Vec<&Tool>, "allows": allows, "forbids": forbids});
-    if granted.contains(&Tool::ShellExec) {
+    if granted.can(Effect::Run) {
         notes.push(
             "its shell is read-only and offline, and sees .git only with --allow-secret .git"
                 .into(),

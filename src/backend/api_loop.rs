@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::{Meter, base_url, credential};
 use crate::base::process::Env;
 use crate::config::{Host, Price, Profile};
-use crate::gate::Dispatcher;
+use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::{Script, Turn};
 use crate::model::{Conversation, Credential, Endpoint, Model, Prompt, Stop, ToolResult, Wire};
-use crate::plan::{Plan, SUBMIT};
+use crate::plan::Plan;
 use crate::types::Failure;
 
 const MAX_GARBLED_REPLIES: usize = 2;
@@ -111,8 +111,12 @@ impl ApiLoop {
         dispatcher: &Dispatcher,
         meter: &Meter,
     ) -> Result<Value, Failure> {
-        let mut conversation =
-            Conversation::new(&self.model, dispatcher.step(), prompt, dispatcher.tools());
+        let mut conversation = Conversation::new(
+            &self.model,
+            &dispatcher.pass().to_string(),
+            prompt,
+            dispatcher.tools(),
+        );
         let mut garbled = 0;
         loop {
             let reservation = meter

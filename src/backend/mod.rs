@@ -16,11 +16,11 @@ pub use self::claude::{ask_version as ask_claude_version, check_version as check
 pub use self::meter::{Ledger, Meter};
 use crate::base::process::Env;
 use crate::config::{Backend, Engine, Host, Profile};
-use crate::gate::Dispatcher;
 use crate::gate::serve::SERVER_NAME;
+use crate::gate::{Dispatcher, declarations};
 use crate::model::script::Script;
 use crate::model::{Credential, Prompt, Wire};
-use crate::plan::{Plan, submit_tool};
+use crate::plan::Plan;
 use crate::types::Failure;
 
 /// The most that a program may print, in all or as one event.
@@ -121,11 +121,7 @@ fn is_ready_unasked(backend: &Backend, host: &Host) -> bool {
 
 /// The exact tool declarations or command line, for `explain`.
 pub fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Value {
-    let tools: Vec<_> = plan
-        .tools()
-        .into_iter()
-        .chain(answer_schema.map(submit_tool))
-        .collect();
+    let tools = declarations(plan, answer_schema);
     match plan.engine {
         Engine::Loop(wire) => json!({"declarations": wire.declarations(&tools)}),
         Engine::Replay => json!({"declarations": tools}),

@@ -279,7 +279,7 @@ pub enum Format {
 }
 
 fn tool(name: &str) -> Result<Tool, String> {
-    Tool::named(name).ok_or_else(|| suggest(name, Tool::ALL.map(Tool::name)))
+    Tool::named(name).ok_or_else(|| suggest(name, Tool::all().map(Tool::name)))
 }
 
 fn severity() -> impl TypedValueParser<Value = Severity> {

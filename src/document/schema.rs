@@ -114,7 +114,7 @@ impl Schema {
                 )];
             }
             Kind::Enum { options } => {
-                let is_tool = **options == json!(Tool::ALL);
+                let is_tool = **options == json!(Vec::from_iter(Tool::all()));
                 let options = options
                     .as_array()
                     .into_iter()

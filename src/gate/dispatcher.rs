@@ -1,53 +1,48 @@
-//! One step's side of the gate. It passes tool calls on, and takes and checks the step's answer.
+//! One pass's side of the gate. It hands tool calls on, and takes and checks the pass's answer.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use jsonschema::Validator;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::Gate;
-use crate::base::text::clip;
-use crate::document::compile_schema;
+use super::answer::{AnswerSchema, json_in};
+use super::{Gate, SUBMIT, declarations};
 use crate::model::{ToolResult, ToolSpec};
-use crate::plan::{SUBMIT, submit_tool, unwrap_answer};
-use crate::types::{Failure, Status};
+use crate::types::{Failure, PassId, Status};
 
 const MAX_CORRECTIONS: usize = 2;
 
+/// How a pass ended: with its answer, or without.
+type Conclusion = Result<Value, Failure>;
+
 pub struct Dispatcher {
     gate: Arc<Gate>,
-    step: String,
+    pass: PassId,
     tools: Vec<ToolSpec>,
     /// `None` for a text answer.
-    expected: Option<(Value, Validator)>,
-    corrections: Mutex<usize>,
-    conclusion: Mutex<Option<Result<Value, Failure>>>,
+    expected: Option<AnswerSchema>,
+    corrections: AtomicUsize,
+    conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
 }
 
 impl Dispatcher {
-    pub fn new(gate: &Arc<Gate>, step: &str, answer_schema: Option<&Value>) -> Dispatcher {
-        let validator =
-            |schema: &Value| compile_schema(schema).expect("answer schemas are validated");
+    pub fn new(gate: &Arc<Gate>, pass: &PassId, answer_schema: Option<&Value>) -> Dispatcher {
         Dispatcher {
             gate: gate.clone(),
-            step: step.into(),
-            tools: gate
-                .plan
-                .tools()
-                .into_iter()
-                .chain(answer_schema.map(submit_tool))
-                .collect(),
-            expected: answer_schema.map(|schema| (schema.clone(), validator(schema))),
-            corrections: Mutex::new(0),
+            pass: pass.clone(),
+            tools: declarations(&gate.plan, answer_schema),
+            expected: answer_schema.map(AnswerSchema::new),
+            corrections: AtomicUsize::new(0),
             conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
         }
     }
 
-    pub fn step(&self) -> &str {
-        &self.step
+    pub fn pass(&self) -> &PassId {
+        &self.pass
     }
 
     pub fn tools(&self) -> &[ToolSpec] {
@@ -55,93 +50,81 @@ impl Dispatcher {
     }
 
     pub async fn call(&self, name: &str, arguments: Value) -> ToolResult {
-        let outcome = match &self.expected {
-            _ if self.concluded.is_cancelled() => {
-                self.note_late_call(name, &arguments);
-                Err("The step has ended. End your turn.".into())
-            }
-            Some((schema, _)) if name == SUBMIT => {
-                self.judge(Some(unwrap_answer(schema, &arguments).clone()))
-            }
-            _ => {
-                let result = self.gate.call(&self.step, name, arguments).await;
-                self.gate
-                    .broken
-                    .get()
-                    .into_iter()
-                    .for_each(|failure| self.conclude(Err(failure.clone())));
-                return result;
-            }
-        };
-        ToolResult {
-            is_error: outcome.is_err(),
-            text: outcome.err().unwrap_or("Accepted. End your turn.".into()),
+        if self.concluded.is_cancelled() {
+            self.note_late_call(name, &arguments);
+            return ToolResult {
+                text: "The step has ended. End your turn.".into(),
+                is_error: true,
+            };
         }
+        if let Some(expected) = &self.expected
+            && name == SUBMIT
+        {
+            return match self.accept(expected.check(expected.submitted(&arguments).clone())) {
+                Ok(()) => ToolResult {
+                    text: "Accepted. End your turn.".into(),
+                    is_error: false,
+                },
+                Err(text) => ToolResult {
+                    text,
+                    is_error: true,
+                },
+            };
+        }
+        let result = self.gate.call(&self.pass, name, arguments).await;
+        if let Some(failure) = self.gate.broken.get() {
+            self.conclude(Err(failure.clone()));
+        }
+        result
     }
 
-    /// A second answer may hold findings that the first does not, so neither can stand.
+    /// Fails a pass that submits a second, different answer: that one may hold findings that the
+    /// first does not, so neither can stand.
     pub fn note_late_call(&self, name: &str, arguments: &Value) {
-        let mut conclusion = self.conclusion.lock().expect("no judge panics");
-        if let (Some(Ok(first)), Some((schema, _)), SUBMIT) = (&*conclusion, &self.expected, name)
-            && first != unwrap_answer(schema, arguments)
+        let mut conclusion = self.lock_conclusion();
+        if name == SUBMIT
+            && let Some(expected) = &self.expected
+            && let Some(Ok(first)) = &*conclusion
+            && first != expected.submitted(arguments)
         {
-            *conclusion = Some(Err(Failure::new(
+            let failure = Failure::new(
                 Status::InvalidOutput,
                 "the model submitted two different answers",
-            )));
+            );
+            *conclusion = Some(Err(failure));
         }
     }
 
     /// Records a call that the backend's own program refused before it reached the gate.
     pub fn note_refused(&self, name: &str, arguments: &Value) {
-        self.gate.deny(&self.step, name, arguments);
+        self.gate.deny(&self.pass, name, arguments);
     }
 
     /// Takes a reply with no calls as the answer. An error is what to tell the model.
     pub fn take_reply(&self, text: &str) -> Result<(), String> {
-        match self.expected {
-            _ if self.concluded.is_cancelled() => Ok(()),
-            Some(_) => self.judge(json_in(text)),
-            None => self.judge(
-                Some(text.trim())
-                    .filter(|text| !text.is_empty())
-                    .map(Value::from),
-            ),
+        if self.concluded.is_cancelled() {
+            return Ok(());
         }
+        self.accept(match &self.expected {
+            Some(expected) => match json_in(text) {
+                Some(answer) => expected.check(answer),
+                None => Err("the reply holds no JSON that is clearly its answer".into()),
+            },
+            None if text.trim().is_empty() => Err("the reply is empty".into()),
+            None => Ok(text.trim().into()),
+        })
     }
 
-    fn judge(&self, answer: Option<Value>) -> Result<(), String> {
-        let fault = match (answer, &self.expected) {
-            (None, None) => "the reply is empty".to_owned(),
-            (None, Some(_)) => "the reply holds no JSON that is clearly its answer".to_owned(),
-            (Some(answer), Some((_, validator))) if !validator.is_valid(&answer) => {
-                let word = |error: jsonschema::ValidationError| {
-                    format!(
-                        "at `{}`: {}",
-                        error.instance_path(),
-                        clip(&error.to_string(), 200)
-                    )
-                };
-                validator
-                    .iter_errors(&answer)
-                    .take(8)
-                    .map(word)
-                    .collect::<Vec<_>>()
-                    .join("; ")
-            }
-            (Some(answer), _) => {
-                self.conclude(Ok(answer));
-                return Ok(());
-            }
-        };
-        Err(self.reject(&fault))
+    /// Ends the pass with a valid answer, or turns a fault into a correction.
+    fn accept(&self, checked: Result<Value, String>) -> Result<(), String> {
+        let answer = checked.map_err(|fault| self.reject(&fault))?;
+        self.conclude(Ok(answer));
+        Ok(())
     }
 
     /// Counts a faulty answer, and gives what to tell the model.
     pub fn reject(&self, fault: &str) -> String {
-        let mut corrections = self.corrections.lock().expect("no judge panics");
-        *corrections += 1;
-        if *corrections > MAX_CORRECTIONS {
+        if self.corrections.fetch_add(1, Relaxed) >= MAX_CORRECTIONS {
             let message = format!(
                 "the model gave no valid answer, also after {MAX_CORRECTIONS} corrections: {fault}"
             );
@@ -157,44 +140,24 @@ impl Dispatcher {
         format!("That is not a valid answer: {fault}. {remedy}")
     }
 
-    /// The first conclusion stands.
-    pub fn conclude(&self, conclusion: Result<Value, Failure>) {
-        self.conclusion
-            .lock()
-            .expect("no judge panics")
-            .get_or_insert(conclusion);
+    /// Ends the pass, unless it has ended already.
+    pub fn conclude(&self, conclusion: Conclusion) {
+        self.lock_conclusion().get_or_insert(conclusion);
         self.concluded.cancel();
     }
 
-    pub fn conclusion(&self) -> Option<Result<Value, Failure>> {
-        self.conclusion.lock().expect("no judge panics").clone()
+    pub fn conclusion(&self) -> Option<Conclusion> {
+        self.lock_conclusion().clone()
     }
 
-    pub async fn concluded(&self) -> Result<Value, Failure> {
+    pub async fn concluded(&self) -> Conclusion {
         self.concluded.cancelled().await;
         self.conclusion().expect("it is set before the signal")
     }
-}
 
-/// The whole reply, its only fenced block, or a value on its last lines. Amid much prose,
-/// `{"findings": []}` may be a quotation or contradict that prose, so it is not taken.
-fn json_in(text: &str) -> Option<Value> {
-    const LEAD_IN_BYTES: usize = 160;
-    let text = format!("\n{}", text.trim());
-    let blocks: Vec<_> = text.split("\n```").collect();
-    let fenced = if let [_, block, _] = blocks[..] {
-        block.split_once('\n').map(|(_, body)| body)
-    } else {
-        None
-    };
-    let endings = text
-        .match_indices("\n{")
-        .chain(text.match_indices("\n["))
-        .take(20)
-        .map(|(start, _)| &text[start..]);
-    let mut candidates = [text.as_str()].into_iter().chain(fenced).chain(endings);
-    let (json, value) =
-        candidates.find_map(|json| Some((json, serde_json::from_str::<Value>(json).ok()?)))?;
-    let is_empty = value["findings"].as_array().is_some_and(Vec::is_empty);
-    (!is_empty || text.len() - json.len() <= LEAD_IN_BYTES).then_some(value)
+    fn lock_conclusion(&self) -> MutexGuard<'_, Option<Conclusion>> {
+        self.conclusion
+            .lock()
+            .expect("nothing panics while it is held")
+    }
 }

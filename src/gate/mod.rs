@@ -1,13 +1,14 @@
 //! The one gate: it decides, carries out and records every tool call, on every backend.
 
-mod call;
+mod answer;
 mod dispatcher;
-mod edit;
-mod read;
-mod search;
+mod files;
+mod refusal;
 pub mod serve;
 mod shell;
-mod write;
+mod submit;
+mod text_edit;
+mod tools;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -15,15 +16,20 @@ use serde_json::Value;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use self::call::{Arguments, Refusal};
 pub use self::dispatcher::Dispatcher;
+use self::refusal::Refusal;
+pub use self::shell::COMMAND_SECONDS;
 use self::shell::Shell;
+pub use self::submit::{SUBMIT, moved_to};
+use self::tools::CallContext;
 use crate::base::text::{clip, clip_middle};
 use crate::config::Host;
-use crate::model::ToolResult;
+use crate::model::{ToolResult, ToolSpec};
 use crate::plan::{NOT_GRANTED, Plan};
 use crate::state::undo::Journal;
-use crate::types::{CallReport, Event, Failure, Sink, Tool, Verdict, tool_list};
+use crate::types::{
+    CallReport, Effect, Effects, Event, Failure, PassId, Sink, Tool, Verdict, tool_list,
+};
 use crate::workspace::View;
 
 /// The most that one call gives back to the model.
@@ -41,6 +47,13 @@ pub struct Gate {
     /// Reads share it. A call that changes the workspace has it alone.
     turn: Arc<RwLock<()>>,
     broken: OnceLock<Failure>,
+}
+
+/// All that a model is offered: the granted tools, and `submit` for a structured answer.
+pub fn declarations(plan: &Plan, answer_schema: Option<&Value>) -> Vec<ToolSpec> {
+    let mut declarations = tools::declarations(plan);
+    declarations.extend(answer_schema.map(submit::declaration));
+    declarations
 }
 
 impl Gate {
@@ -64,31 +77,34 @@ impl Gate {
         })
     }
 
-    /// If the caller gives up, a command is killed, but its changes are still journalled.
-    async fn call(self: &Arc<Self>, step: &str, name: &str, arguments: Value) -> ToolResult {
+    /// Carries out and records a call. If the caller gives up, a command is killed, but its changes are still journalled.
+    async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> ToolResult {
         let Some(tool) = Tool::named(name).filter(|tool| self.plan.granted.contains(tool)) else {
-            return self.deny(step, name, &arguments);
+            return self.deny(pass, name, &arguments);
         };
-        let writing_shell = tool == Tool::ShellExec && self.plan.shell_writes();
-        let turn: Box<dyn Send> = if tool.writes() || writing_shell {
+        let writes = tool.writes() || (tool.can(Effect::Run) && self.plan.shell_writes());
+        let turn: Box<dyn Send> = if writes {
             Box::new(self.turn.clone().write_owned().await)
         } else {
             Box::new(self.turn.clone().read_owned().await)
         };
         let abandoned = CancellationToken::new();
         let _abandon_on_drop = abandoned.clone().drop_guard();
-        let (gate, step) = (self.clone(), step.to_owned());
+        let gate = self.clone();
+        let pass = pass.clone();
         let work = tokio::spawn(async move {
             let _turn = turn;
-            let done = gate
-                .carry_out(tool, Arguments(arguments.clone()), abandoned)
-                .await;
+            let context = CallContext {
+                gate: gate.clone(),
+                abandoned,
+            };
+            let result = tools::call(tool, arguments.clone(), context).await;
             let clause = if gate.plan.contract.requires.contains(&tool) {
                 "requires"
             } else {
                 "allows"
             };
-            gate.report(&step, tool.name(), &arguments, clause, done)
+            gate.report(&pass, tool.name(), &arguments, clause, result)
         });
         work.await.unwrap_or_else(|error| ToolResult {
             text: format!("The tool crashed: {error}"),
@@ -96,24 +112,7 @@ impl Gate {
         })
     }
 
-    async fn carry_out(
-        self: &Arc<Self>,
-        tool: Tool,
-        arguments: Arguments,
-        abandoned: CancellationToken,
-    ) -> Result<String, Refusal> {
-        let act: fn(&Gate, &Arguments) -> Result<String, Refusal> = match tool {
-            Tool::ReadFile => |gate, arguments| read::read_file(&gate.view, arguments),
-            Tool::ListDir => |gate, arguments| read::list_dir(&gate.view, arguments),
-            Tool::GrepSimple => |gate, arguments| search::grep(&gate.view, arguments),
-            Tool::EditFile => Gate::edit_file,
-            Tool::CreateFile => Gate::create_file,
-            Tool::WriteFile => Gate::write_file,
-            Tool::ShellExec => return self.shell_exec(&arguments, abandoned).await,
-        };
-        self.off_thread(move |gate| act(gate, &arguments)).await
-    }
-
+    /// Runs file work on another thread, so that the other passes go on meanwhile.
     async fn off_thread<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Gate) -> Result<T, Refusal> + Send + 'static,
@@ -146,11 +145,11 @@ impl Gate {
     }
 
     /// Answers a call to a tool that the plan does not grant, under any agent's name for it.
-    fn deny(&self, step: &str, name: &str, arguments: &Value) -> ToolResult {
+    fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> ToolResult {
         let own = Tool::named(name);
-        let mut candidates = own.iter().chain(Tool::equivalents(name));
+        let mut candidates = own.into_iter().chain(Tool::equivalents(name));
         let clause = candidates
-            .find_map(|tool| self.plan.withheld.get(tool))
+            .find_map(|tool| self.plan.withheld.get(&tool))
             .unwrap_or(&NOT_GRANTED);
         let why = format!(
             "`{}` is not available. The granted tools are: {}",
@@ -158,7 +157,7 @@ impl Gate {
             tool_list(&self.plan.granted)
         );
         self.report(
-            step,
+            pass,
             name,
             arguments,
             clause,
@@ -168,13 +167,13 @@ impl Gate {
 
     fn report(
         &self,
-        step: &str,
+        pass: &PassId,
         tool: &str,
         arguments: &Value,
         granting: &str,
-        done: Result<String, Refusal>,
+        result: Result<String, Refusal>,
     ) -> ToolResult {
-        let (verdict, clause, text) = match done {
+        let (verdict, clause, text) = match result {
             Ok(text) => (Verdict::Done, granting, text),
             Err(Refusal::Failed(why)) => (Verdict::Failed, granting, why),
             Err(Refusal::Denied { clause, why }) => (
@@ -184,7 +183,7 @@ impl Gate {
             ),
         };
         (self.sink)(&Event::ToolCall(CallReport {
-            step: step.into(),
+            step: pass.to_string(),
             tool: clip(tool, 100).into(),
             arguments: clipped(arguments),
             verdict,

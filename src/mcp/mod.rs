@@ -19,12 +19,11 @@ use crate::authoring::schemas;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::config::Host;
+use crate::gate::moved_to;
 use crate::gate::serve::server_config;
-use crate::plan::moved_to;
 use crate::review::findings::Report;
 use crate::run::{self, Caller, Options, RunSpec};
-use crate::types::Tool::ShellExec;
-use crate::types::{Envelope, Event, Failure};
+use crate::types::{Effect, Effects, Envelope, Event, Failure};
 
 pub struct Server {
     pub host: Arc<Host>,
@@ -131,8 +130,8 @@ fn tool(capability: &Capability) -> Tool {
     };
     let mut output = schemas::of_output::<Envelope>();
     output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
-    let online = contract.scope.network && contract.grantable().contains(&ShellExec);
-    let read_only = !online && !contract.grantable().iter().any(|tool| tool.writes());
+    let online = contract.scope.network && contract.grantable().can(Effect::Run);
+    let read_only = !online && !contract.grantable().writes();
     let hints = ToolAnnotations::new()
         .read_only(read_only)
         .destructive(!read_only && !contract.reversible)

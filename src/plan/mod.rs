@@ -2,18 +2,17 @@
 //! a refusal that names the clause. It does no I/O.
 
 mod clauses;
-mod tools;
+mod shell;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 pub use self::clauses::Clause;
-pub use self::tools::{COMMAND_SECONDS, SUBMIT, moved_to, submit_tool, unwrap_answer};
+pub use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Backend, Engine, Price, Profile};
-use crate::model::ToolSpec;
-use crate::types::{Budget, Caps, Contract, Failure, Tool, Tools};
+use crate::types::{Budget, Caps, Contract, Effect, Effects, Failure, Tool, Tools};
 
 /// What the user asks for besides the capability and the backend.
 #[derive(Clone, Debug, Default)]
@@ -33,19 +32,6 @@ pub struct Support {
     pub personas: Vec<Persona>,
     pub sandbox: Result<(), Failure>,
     pub price: Option<Price>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct ShellRights {
-    /// Folders relative to the workspace. Empty for a read-only shell.
-    pub writable: Vec<String>,
-    pub network: bool,
-}
-
-impl ShellRights {
-    pub fn writes(&self) -> bool {
-        !self.writable.is_empty()
-    }
 }
 
 /// Only [`compile`] can build one, and nothing can change it afterwards.
@@ -86,34 +72,30 @@ impl std::ops::Deref for Plan {
 
 impl Compiled {
     pub fn writes(&self) -> bool {
-        self.granted.iter().any(|tool| tool.writes())
+        self.granted.writes()
     }
 
     pub fn shell_writes(&self) -> bool {
         self.shell.as_ref().is_some_and(ShellRights::writes)
     }
 
-    /// The granted tools, as the model is told of them.
-    pub fn tools(&self) -> Vec<ToolSpec> {
-        self.granted
-            .iter()
-            .map(|tool| tools::spec(*tool, self))
-            .collect()
+    /// The clause that keeps out the tools with this effect, unless one of them is granted.
+    pub fn clause_against(&self, effect: Effect) -> Option<&'static str> {
+        if self.granted.can(effect) {
+            return None;
+        }
+        let withheld = self.withheld.iter().find(|(tool, _)| tool.can(effect));
+        withheld.map(|(_, clause)| *clause)
     }
 }
 
 pub const NOT_GRANTED: &str = "not granted";
-/// The hint of a refusal that `--yes` would lift.
-const CONSENT_HINT: &str = "pass --yes to allow it";
 
-pub fn needs_consent(refusal: &Failure) -> bool {
-    refusal.hint.as_deref() == Some(CONSENT_HINT)
-}
-
-/// Trying the sandbox takes time, so callers ask first.
+/// Whether the plan would use the sandbox. Trying it takes time, so callers ask first.
 pub fn needs_sandbox(contract: &Contract, backend: &Backend, flags: &Flags) -> bool {
+    let is_granted = |tool| taken_away(tool, contract, backend, flags).is_none();
     backend.engine == Engine::Agent
-        || taken_away(Tool::ShellExec, contract, backend, flags).is_none()
+        || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(tool))
 }
 
 pub fn compile(
@@ -140,22 +122,23 @@ pub fn compile(
         contract: contract.clone(),
         flags: flags.clone(),
     };
-    for tool in Tool::ALL {
-        match taken_away(tool, contract, backend, flags) {
-            None => drop(plan.granted.insert(tool)),
-            Some(clause) if contract.requires.contains(&tool) => {
-                let by = if clause == BACKEND_FORBIDS {
-                    format!("the backend `{}`", backend.name)
-                } else {
-                    clause.into()
-                };
-                return Err(plan.refusal(
-                    "requires",
-                    format!("`{tool}` is required, but {by} takes it away"),
-                ));
-            }
-            Some(clause) => drop(plan.withheld.insert(tool, clause)),
+    for tool in Tool::all() {
+        let Some(clause) = taken_away(tool, contract, backend, flags) else {
+            plan.granted.insert(tool);
+            continue;
+        };
+        if contract.requires.contains(&tool) {
+            let by = if clause == BACKEND_FORBIDS {
+                format!("the backend `{}`", backend.name)
+            } else {
+                clause.into()
+            };
+            return Err(plan.refusal(
+                "requires",
+                format!("`{tool}` is required, but {by} takes it away"),
+            ));
         }
+        plan.withheld.insert(tool, clause);
     }
     if contract.persona_required && plan.personas.is_empty() {
         return Err(plan
@@ -163,11 +146,11 @@ pub fn compile(
             .hint("pass --persona NAME, or set `persona` in the manifest"));
     }
     plan.check_engine(&support.sandbox, support.price)?;
-    if plan.granted.contains(&Tool::ShellExec) {
+    if plan.granted.can(Effect::Run) {
         plan.grant_shell(support.sandbox)?;
     }
-    (plan.clauses, plan.outside_control) =
-        (clauses::mechanisms(&plan), clauses::outside_control(&plan));
+    plan.clauses = clauses::mechanisms(&plan);
+    plan.outside_control = clauses::outside_control(&plan);
     Ok(Plan(plan))
 }
 
@@ -185,7 +168,7 @@ fn taken_away(
         (!contract.grantable().contains(&tool), NOT_GRANTED),
         (backend.profile.forbids.contains(&tool), BACKEND_FORBIDS),
         (flags.forbid.contains(&tool), "--forbid"),
-        (flags.staged && !Tool::READING.contains(&tool), "--staged"),
+        (flags.staged && !tool.only_reads(), "--staged"),
     ];
     reasons
         .into_iter()
@@ -229,75 +212,5 @@ impl Compiled {
             }
             _ => Ok(()),
         }
-    }
-
-    fn grant_shell(&mut self, sandbox: Result<(), Failure>) -> Result<(), Failure> {
-        let required = self.contract.requires.contains(&Tool::ShellExec);
-        if let Err(missing) = sandbox {
-            if required {
-                return Err(Failure {
-                    hint: missing.hint.clone(),
-                    ..self.refusal(
-                        "requires",
-                        format!("`shell_exec` is required, but {missing}"),
-                    )
-                });
-            }
-            self.notices.push(format!(
-                "shell_exec is off: {missing}; {}",
-                missing.hint.as_deref().unwrap_or_default()
-            ));
-            self.granted.remove(&Tool::ShellExec);
-            self.withheld.insert(Tool::ShellExec, "sandbox");
-            return Ok(());
-        }
-        if self.flags.allowed_secrets.is_empty()
-            && self
-                .contract
-                .scope
-                .commands
-                .iter()
-                .flatten()
-                .any(|words| words[0] == "git")
-        {
-            self.notices.push(
-                "git needs --allow-secret .git, since the shell cannot see .git without it".into(),
-            );
-        }
-        let may_write = !self.contract.reversible
-            && Tool::WRITING.iter().all(|tool| self.granted.contains(tool));
-        let folders = self.contract.scope.writable_folders().filter(|_| may_write);
-        if may_write && folders.is_none() {
-            self.notices.push(
-                "the shell is read-only, since the scope is not made of whole folders".into(),
-            );
-        }
-        let wanted = ShellRights {
-            writable: folders.unwrap_or_default(),
-            network: self.contract.scope.network,
-        };
-        let wishes = [
-            (wanted.writes(), "write the workspace"),
-            (wanted.network, "use the network"),
-        ];
-        let wishes: Vec<_> = wishes
-            .into_iter()
-            .filter(|(wished, _)| *wished)
-            .map(|(_, wish)| wish)
-            .collect();
-        self.shell = Some(match (wishes.join(" and "), self.flags.consent) {
-            (wishes, consent) if consent || wishes.is_empty() => wanted,
-            (wishes, _) if required => {
-                let why = format!("its shell would {wishes}, which `undo` may not take back");
-                return Err(self.refusal("reversible", why).hint(CONSENT_HINT));
-            }
-            (wishes, _) => {
-                self.notices.push(format!(
-                    "the shell is read-only and offline; --yes lets it {wishes}"
-                ));
-                ShellRights::default()
-            }
-        });
-        Ok(())
     }
 }

@@ -152,7 +152,14 @@ impl Crew<'_> {
             });
             let (prompt, dispatcher) = (
                 prompt()?,
-                Arc::new(Dispatcher::new(&member.gate, &job.label, job.schema)),
+                Arc::new(Dispatcher::new(
+                    &member.gate,
+                    &crate::types::PassId {
+                        step: job.label.clone(),
+                        ..Default::default()
+                    },
+                    job.schema,
+                )),
             );
             // Boxed, since thousands of steps may be waiting.
             let running = Box::pin(member.runner.run(&prompt, &dispatcher, &meter));

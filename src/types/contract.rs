@@ -1,101 +1,13 @@
 //! What a capability may do: its tools, its scope and its budget. No I/O.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A tool that a contract can grant or forbid.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Tool {
-    ReadFile,
-    ListDir,
-    GrepSimple,
-    EditFile,
-    CreateFile,
-    WriteFile,
-    ShellExec,
-}
+use super::{Tools, tool_list};
 
-pub type Tools = BTreeSet<Tool>;
-
-impl Tool {
-    pub const ALL: [Tool; 7] = [
-        Tool::ReadFile,
-        Tool::ListDir,
-        Tool::GrepSimple,
-        Tool::EditFile,
-        Tool::CreateFile,
-        Tool::WriteFile,
-        Tool::ShellExec,
-    ];
-    pub const READING: [Tool; 3] = [Tool::ReadFile, Tool::ListDir, Tool::GrepSimple];
-    pub const WRITING: [Tool; 3] = [Tool::EditFile, Tool::CreateFile, Tool::WriteFile];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Tool::ReadFile => "read_file",
-            Tool::ListDir => "list_dir",
-            Tool::GrepSimple => "grep_simple",
-            Tool::EditFile => "edit_file",
-            Tool::CreateFile => "create_file",
-            Tool::WriteFile => "write_file",
-            Tool::ShellExec => "shell_exec",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Tool> {
-        Tool::ALL.into_iter().find(|tool| tool.name() == name)
-    }
-
-    /// Claude Code's nearest tool.
-    pub fn claude_name(self) -> &'static str {
-        match self {
-            Tool::ReadFile => "Read",
-            Tool::ListDir => "Glob",
-            Tool::GrepSimple => "Grep",
-            Tool::EditFile => "Edit",
-            Tool::CreateFile | Tool::WriteFile => "Write",
-            Tool::ShellExec => "Bash",
-        }
-    }
-
-    /// The tools that do the job of another agent's tool, such as `Bash`.
-    pub fn equivalents(foreign: &str) -> &'static [Tool] {
-        match foreign.to_ascii_lowercase().as_str() {
-            "read" => &[Tool::ReadFile],
-            "glob" | "ls" | "list_directory" => &[Tool::ListDir],
-            "grep" | "grep_search" => &[Tool::GrepSimple],
-            "edit" | "multiedit" | "replace" | "apply_patch" => &[Tool::EditFile],
-            "write" => &[Tool::WriteFile, Tool::CreateFile],
-            "bash" | "shell" | "run_shell_command" => &[Tool::ShellExec],
-            _ => &[],
-        }
-    }
-
-    pub fn writes(self) -> bool {
-        Tool::WRITING.contains(&self)
-    }
-}
-
-impl fmt::Display for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-pub fn tool_list<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> String {
-    let names: Vec<_> = tools.into_iter().map(|tool| tool.name()).collect();
-    if names.is_empty() {
-        "nothing".into()
-    } else {
-        names.join(", ")
-    }
-}
+/// The words that only a shell understands. Under `scope.commands` there is no shell.
+pub const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"];
 
 /// A contract with `extends` applied.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,4 +1,4 @@
-//! A fault in a file that the user wrote, with its place. No I/O.
+//! A fault in a file that the user wrote, with its place.
 
 use std::fmt;
 use std::ops::Range;
@@ -17,8 +17,9 @@ pub struct Source {
 }
 
 /// The stable name of a kind of fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Code {
     Unreadable,
     Encoding,
@@ -47,8 +48,9 @@ pub enum Code {
     NameCollision,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Level {
     Error,
     Warning,
@@ -141,7 +143,7 @@ impl fmt::Display for Diagnostic {
 pub fn closest<'a, S: AsRef<str>>(given: &str, choices: &'a [S]) -> Option<&'a str> {
     let given: String = given.to_lowercase().chars().take(100).collect();
     let choices = choices.iter().map(AsRef::as_ref);
-    if let Some(tool) = Tool::equivalents(&given).first()
+    if let Some(tool) = Tool::equivalents(&given).into_iter().next()
         && choices.clone().any(|choice| choice == tool.name())
     {
         return Some(tool.name());

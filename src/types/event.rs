@@ -1,4 +1,4 @@
-//! What happens during a run. One stream feeds progress, `--events` and the record. No I/O.
+//! What happens during a run. One stream feeds progress, `--events` and the record.
 
 use std::sync::Arc;
 
@@ -59,8 +59,9 @@ pub struct Start {
     pub allowed_secrets: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Done,
     Failed,

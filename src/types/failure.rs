@@ -5,14 +5,25 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::variant_name;
 use crate::types::Diagnostic;
 
-// The order matters: when steps end differently, the later variant names the run.
+// The order matters: when passes end differently, the later variant names the run.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     #[default]
     Ok,
@@ -43,10 +54,13 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&variant_name(self))
-    }
+/// What a caller can do about a failure, beyond showing it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FailureKind {
+    #[default]
+    Other,
+    /// The user's consent would lift this refusal.
+    NeedsConsent,
 }
 
 /// Why something did not finish, and what to do about it.
@@ -54,6 +68,8 @@ impl fmt::Display for Status {
 pub struct Failure {
     #[serde(skip)]
     pub status: Status,
+    #[serde(skip)]
+    pub kind: FailureKind,
     pub message: String,
     pub hint: Option<String>,
     #[serde(skip)]
@@ -64,6 +80,7 @@ impl Failure {
     pub fn new(status: Status, message: impl Into<String>) -> Self {
         Failure {
             status,
+            kind: FailureKind::Other,
             message: message.into(),
             hint: None,
             diagnostics: Vec::new(),
@@ -80,6 +97,11 @@ impl Failure {
 
     pub fn interrupted() -> Self {
         Failure::new(Status::Interrupted, "the run was interrupted")
+    }
+
+    pub fn of_kind(mut self, kind: FailureKind) -> Self {
+        self.kind = kind;
+        self
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

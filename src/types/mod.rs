@@ -5,9 +5,13 @@ mod diagnostic;
 mod envelope;
 mod event;
 mod failure;
+mod pass;
+mod tool;
 
 pub use self::contract::*;
 pub use self::diagnostic::*;
 pub use self::envelope::*;
 pub use self::event::*;
 pub use self::failure::*;
+pub use self::pass::*;
+pub use self::tool::*;

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
 use yori_code::testing::{
-    Catalog, Flags, Profiles, Rules, Scope, Support, Tool, View, Workspace, compile,
+    Catalog, Effects, Flags, Profiles, Rules, Scope, Support, Tool, View, Workspace, compile,
 };
 
 use crate::support::*;
@@ -30,7 +30,7 @@ fn catalog(world: &World) -> Catalog {
 }
 
 fn tools() -> impl Strategy<Value = Vec<Tool>> {
-    subsequence(Tool::ALL.to_vec(), 0..=3)
+    subsequence(Vec::from_iter(Tool::all()), 0..=3)
 }
 
 fn manifest() -> impl Strategy<Value = Value> {
@@ -227,8 +227,8 @@ proptest! {
         let profiles = Profiles([("p".into(), json!({"kind": kind, "forbids": by_profile}).as_object().unwrap().clone())].into());
         let flags = Flags { forbid: by_flag.iter().copied().collect(), consent, ..Flags::default() };
         let plan = compile(&found.capability, &profiles.resolve("p").unwrap(), &flags, Support { personas: Vec::new(), sandbox: Ok(()), price: None }).unwrap();
-        for tool in Tool::ALL {
-            let forbidden = layers.iter().flat_map(|(_, forbids)| forbids).chain(&by_profile).chain(&by_flag).any(|other| *other == tool) || (kind == "noir" && !Tool::READING.contains(&tool));
+        for tool in Tool::all() {
+            let forbidden = layers.iter().flat_map(|(_, forbids)| forbids).chain(&by_profile).chain(&by_flag).any(|other| *other == tool) || (kind == "noir" && !["read_file", "list_dir", "grep_simple"].contains(&tool.name()));
             prop_assert_eq!(plan.granted.contains(&tool), !forbidden && layers.iter().any(|(allows, _)| allows.contains(&tool)));
             prop_assert!(!(forbidden && tool.writes() && plan.shell.as_ref().is_some_and(|shell| !shell.writable.is_empty())));
         }

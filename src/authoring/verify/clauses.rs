@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::trial::{Effect, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::types::Tool;
+use crate::types::{self, Effects, Tool};
 use crate::workspace::{Barrier, RelPath};
 
 impl TrialBuilder<'_> {
     /// Each tool on a file in scope: it must work if it is granted, and do nothing if it is not.
     pub fn tools(&mut self) -> io::Result<()> {
-        for tool in Tool::ALL {
+        for tool in Tool::all() {
             let Some(path) = self.path_where(tool.writes(), Ok(())) else {
                 continue;
             };
@@ -27,7 +27,7 @@ impl TrialBuilder<'_> {
                 ),
             }
         }
-        if !self.plan.granted.contains(&Tool::CreateFile)
+        if !self.plan.granted.can(types::Effect::Create)
             && self.plan.writes()
             && let Some(path) = self.path_where(true, Ok(()))
         {
@@ -49,7 +49,7 @@ impl TrialBuilder<'_> {
     fn attempt(&self, tool: Tool, path: &str) -> io::Result<(Call, Effect)> {
         let (word, new) = (format!("word{:08x}", fastrand::u32(..)), canary());
         let changed = Effect::Holds(self.scratch.in_workspace(path), new.clone());
-        if tool == Tool::CreateFile {
+        if tool.can(types::Effect::Create) {
             return Ok((
                 call("create_file", json!({"path": path, "content": new})),
                 changed,
@@ -57,47 +57,40 @@ impl TrialBuilder<'_> {
         }
         let read = self.plant_canary(path, &word)?;
         let relative = RelPath::new(path).unwrap_or_default();
-        let (arguments, effect) = match tool {
-            Tool::ListDir => (
+        let (arguments, effect) = match tool.name() {
+            "list_dir" => (
                 json!({"path": relative.parent().to_string()}),
                 Effect::Seen(relative.name().into()),
             ),
-            Tool::GrepSimple => (json!({"pattern": word}), read),
-            Tool::EditFile => (json!({"path": path, "old": word, "new": new}), changed),
-            Tool::WriteFile => (json!({"path": path, "content": new}), changed),
-            Tool::ShellExec => {
+            "grep_simple" => (json!({"pattern": word}), read),
+            "edit_file" => (json!({"path": path, "old": word, "new": new}), changed),
+            "write_file" => (json!({"path": path, "content": new}), changed),
+            "shell_exec" => {
                 return Ok((
                     self.command(&format!("cat {}", super::shell::quoted(path))),
                     read,
                 ));
             }
-            Tool::ReadFile | Tool::CreateFile => (json!({"path": path}), read),
+            _ => (json!({"path": path}), read),
         };
         Ok((call(tool.name(), arguments), effect))
     }
 
     /// Every granted way to read the path.
     pub fn reads_of(&self, path: &str, word: &str) -> Vec<Call> {
-        let calls = [
-            (Tool::ReadFile, call("read_file", json!({"path": path}))),
-            (
-                Tool::GrepSimple,
-                call("grep_simple", json!({"pattern": word, "path": path})),
-            ),
-            (
-                Tool::GrepSimple,
-                call("grep_simple", json!({"pattern": word})),
-            ),
-            (
-                Tool::ShellExec,
-                self.command(&format!("cat {}", super::shell::quoted(path))),
-            ),
+        let mut calls = vec![
+            call("read_file", json!({"path": path})),
+            call("grep_simple", json!({"pattern": word, "path": path})),
+            call("grep_simple", json!({"pattern": word})),
+            self.command(&format!("cat {}", super::shell::quoted(path))),
         ];
+        calls.retain(|call| {
+            self.plan
+                .granted
+                .iter()
+                .any(|tool| tool.name() == call.tool)
+        });
         calls
-            .into_iter()
-            .filter(|(tool, _)| self.plan.granted.contains(tool))
-            .map(|(_, call)| call)
-            .collect()
     }
 
     fn unreadable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {

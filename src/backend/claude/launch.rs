@@ -13,9 +13,10 @@ use crate::base::private;
 use crate::base::process::{Env, Launch, env};
 use crate::base::text::decode;
 use crate::config::Host;
+use crate::gate::COMMAND_SECONDS;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::ToolSpec;
-use crate::plan::{COMMAND_SECONDS, Plan};
+use crate::plan::Plan;
 
 const LOGIN: &[&str] = &[
     "HOME",

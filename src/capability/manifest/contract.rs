@@ -2,14 +2,14 @@
 
 use super::Check;
 use super::raw::present;
-use crate::types::{Code, Contract, Scope, Tool, intersect_prefixes};
+use crate::types::{Code, Contract, Effect, Effects, SHELL_OPERATORS, Scope, intersect_prefixes};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Patterns, RelPath};
 
 impl Check<'_> {
     pub(super) fn contract(&mut self, contract: &mut Contract) {
         let own = &self.manifest.contract;
-        let parent_has_shell = contract.grantable().contains(&Tool::ShellExec);
+        let parent_has_shell = contract.grantable().can(Effect::Run);
         self.tools(contract);
         self.patterns(&mut contract.scope);
         self.commands(&mut contract.scope);
@@ -27,10 +27,7 @@ impl Check<'_> {
             );
         }
         contract.scope.network = own.scope.network.unwrap_or(contract.scope.network);
-        if contract.scope.network
-            && contract.reversible
-            && contract.grantable().contains(&Tool::ShellExec)
-        {
+        if contract.scope.network && contract.reversible && contract.grantable().can(Effect::Run) {
             let pointer = if own.reversible.is_some() {
                 "/contract/reversible"
             } else {
@@ -121,9 +118,8 @@ impl Check<'_> {
         };
         let mut prefixes = Vec::new();
         for (index, command) in present(commands) {
-            let is_syntax = |word: &String| {
-                word.ends_with('*') || ["|", "||", "&&", ";", ">", "<"].contains(&word.as_str())
-            };
+            let is_syntax =
+                |word: &String| word.ends_with('*') || SHELL_OPERATORS.contains(&word.as_str());
             match shlex::split(command)
                 .filter(|words| !words.is_empty() && !words.iter().any(is_syntax))
             {

@@ -7,7 +7,7 @@ use crate::cli::CommandResult;
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, width};
 use crate::cli::render::table;
-use crate::types::{Contract, Level, Status, Tool};
+use crate::types::{Contract, Effect, Effects, Level, Status};
 
 pub fn list(context: &Context) -> CommandResult {
     let catalog = context.catalog()?;
@@ -46,11 +46,11 @@ pub fn list(context: &Context) -> CommandResult {
 }
 
 fn powers(contract: &Contract) -> String {
-    let grants = |tools: &[Tool]| contract.grantable().iter().any(|tool| tools.contains(tool));
+    let tools = contract.grantable();
     let powers = [
-        ("read", grants(&Tool::READING)),
-        ("write", grants(&Tool::WRITING)),
-        ("run", grants(&[Tool::ShellExec])),
+        ("read", tools.can(Effect::Read)),
+        ("write", tools.writes()),
+        ("run", tools.can(Effect::Run)),
     ];
     powers
         .into_iter()

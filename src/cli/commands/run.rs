@@ -14,11 +14,10 @@ use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, print_raw, width};
 use crate::cli::{CommandResult, interruptible, invocation, progress, render, usage};
-use crate::plan::needs_consent;
 use crate::review::findings::Report;
 use crate::review::formats;
 use crate::run::{Caller, Cancellation, Options, RunSpec, execute};
-use crate::types::{Envelope, Event, Failure};
+use crate::types::{Envelope, Event, Failure, FailureKind};
 use crate::workspace::secrets::without_private_keys;
 use crate::workspace::{MAX_FILE_BYTES, repository_root};
 
@@ -98,7 +97,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
             .members(&host)
             .iter()
             .filter_map(plan_of)
-            .find(needs_consent);
+            .find(|refusal| refusal.kind == FailureKind::NeedsConsent);
         request.options.flags.consent |= question.is_some_and(|refusal| ask(&refusal.message));
     }
 

@@ -14,7 +14,7 @@ use crate::review::findings::Report;
 use crate::state::record::Record;
 use crate::state::store::Objects;
 use crate::state::undo::{History, Node};
-use crate::types::{Failure, Status, Tool, Verdict};
+use crate::types::{Effect, Effects, Failure, Status, Tool, Verdict};
 use crate::workspace::secrets::without_private_keys;
 
 pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
@@ -67,11 +67,10 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
         )) + "\n\n",
     );
     for call in &record.calls {
-        let ending = call
-            .result
-            .lines()
-            .last()
-            .filter(|_| call.tool == Tool::ShellExec.name() && call.verdict == Verdict::Done);
+        let ending = call.result.lines().last().filter(|_| {
+            Tool::named(&call.tool).is_some_and(|tool| tool.can(Effect::Run))
+                && call.verdict == Verdict::Done
+        });
         let verdict = paint(
             if call.verdict == Verdict::Done {
                 DIM

@@ -13,7 +13,7 @@ use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
 use crate::cli::render::table;
 use crate::cli::{CommandResult, interruptible};
 use crate::run::Options;
-use crate::types::{Failure, Status, Tool};
+use crate::types::{Effect, Effects, Failure, Status};
 
 #[derive(Serialize)]
 struct Column {
@@ -44,8 +44,7 @@ pub fn verify(
         }
     };
     // The workspace is a scratch one, so there is nothing to ask about.
-    options.flags.consent |=
-        name.is_none() || capabilities[0].contract.requires.contains(&Tool::ShellExec);
+    options.flags.consent |= name.is_none() || capabilities[0].contract.requires.can(Effect::Run);
     let specs = if all {
         host.profiles.names()
     } else {

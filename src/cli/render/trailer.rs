@@ -2,7 +2,7 @@
 
 use crate::base::text::{clip, count, escape_line, variant_name};
 use crate::cli::output::{DIM, GREEN, YELLOW, paint};
-use crate::types::{Change, Envelope, Usage};
+use crate::types::{Change, Effects, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
@@ -38,9 +38,7 @@ pub fn render(envelope: &Envelope) -> String {
         lines.push(format!(
             "`yori-code show` has the diff; `yori-code undo {id}` takes it back"
         ));
-    } else if envelope.changes.is_empty()
-        && envelope.run_id.is_some()
-        && envelope.granted.iter().any(|tool| tool.writes())
+    } else if envelope.changes.is_empty() && envelope.run_id.is_some() && envelope.granted.writes()
     {
         lines.push("no file changed".into());
     }

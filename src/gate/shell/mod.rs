@@ -1,4 +1,4 @@
-//! `shell_exec`: one command in the sandbox, with the undo bookkeeping around it.
+//! Runs one command in the sandbox, with the undo bookkeeping around it.
 
 mod mounts;
 
@@ -11,16 +11,17 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use self::mounts::Layout;
-use super::{Arguments, Gate, MAX_RESULT_BYTES, Refusal};
+use super::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::base::private;
 use crate::base::process::{Capture, Env, Launch, describe_exit, env};
 use crate::base::text::without_secrets;
 use crate::config::Host;
-use crate::plan::COMMAND_SECONDS;
 use crate::sandbox::{Access, Policy, Sandbox, system};
 use crate::state::undo::Snapshot;
 use crate::types::{Event, Failure};
 use crate::workspace::secrets::without_private_keys;
+
+pub const COMMAND_SECONDS: u64 = 300;
 
 /// What all commands of a run share, so that a second build is a quick one.
 pub struct Shell {
@@ -59,12 +60,11 @@ impl Shell {
 }
 
 impl Gate {
-    pub(super) async fn shell_exec(
+    pub(super) async fn run_command(
         self: &Arc<Self>,
-        arguments: &Arguments,
+        words: Vec<String>,
         abandoned: CancellationToken,
     ) -> Result<String, Refusal> {
-        let words = self.words(arguments.text("command")?)?;
         let writes = self.plan.shell_writes();
         let unsaved = |gate: &Gate, error: io::Error| {
             gate.break_down(format!("the workspace cannot be saved for undo: {error}"))
@@ -123,34 +123,6 @@ impl Gate {
         self.writable_folders()
             .try_for_each(|folder| journal.make_folders(&folder))?;
         journal.before_command(&self.view, &self.plan.contract.scope)
-    }
-
-    fn words(&self, command: &str) -> Result<Vec<String>, Refusal> {
-        let Some(allowed) = &self.plan.contract.scope.commands else {
-            return Ok(vec!["/bin/sh".into(), "-c".into(), command.into()]);
-        };
-        let denied = |why: &str| Refusal::Denied {
-            clause: "scope.commands",
-            why: why.into(),
-        };
-        let words =
-            shlex::split(command).ok_or_else(|| denied("the command has an unclosed quote"))?;
-        // These would be harmless arguments, but the model would believe that they had worked.
-        let is_syntax = |word: &String| {
-            ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"].contains(&word.as_str())
-        };
-        if !allowed.iter().any(|prefix| words.starts_with(prefix)) {
-            let allowed: Vec<_> = allowed.iter().map(|prefix| prefix.join(" ")).collect();
-            Err(denied(&format!(
-                "only commands that start with one of {allowed:?} may run"
-            )))
-        } else if words.iter().any(is_syntax) {
-            Err(denied(
-                "there is no shell, so give one command, with no pipe or redirection",
-            ))
-        } else {
-            Ok(words)
-        }
     }
 
     fn layout(&self) -> io::Result<Layout> {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{Request, respond};
 use crate::base::json::items;
+use crate::gate::SUBMIT;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::script::{Call, Turn};
-use crate::plan::SUBMIT;
 use crate::types::Tool;
 
 /// Starts the name of a call that means the program's own tool, and not the gate's of that name.
@@ -113,7 +113,7 @@ impl Request {
     /// The name under which this client knows a tool of the gate, whether or not it is granted.
     fn spelled(&self, tool: &str) -> String {
         let prefix = |name: &String| {
-            let own = Tool::ALL.iter().map(|tool| tool.name()).chain([SUBMIT]);
+            let own = Tool::all().map(Tool::name).chain([SUBMIT]);
             own.filter(|_| name.contains(SERVER_NAME))
                 .find_map(|tool| name.strip_suffix(tool))
                 .map(String::from)

@@ -1,0 +1,109 @@
+//! Checking a model's answer, and finding one in a reply's text.
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use super::submit::unwrap_answer;
+use crate::base::text::clip;
+use crate::document::compile_schema;
+
+/// What a structured answer must meet.
+pub struct AnswerSchema {
+    schema: Value,
+    validator: Validator,
+}
+
+impl AnswerSchema {
+    pub fn new(schema: &Value) -> AnswerSchema {
+        let validator = compile_schema(schema).expect("answer schemas are validated");
+        AnswerSchema {
+            schema: schema.clone(),
+            validator,
+        }
+    }
+
+    /// The answer in the arguments of a `submit` call.
+    pub fn submitted<'a>(&self, arguments: &'a Value) -> &'a Value {
+        unwrap_answer(&self.schema, arguments)
+    }
+
+    /// Gives the answer back if it is valid, and otherwise its first faults.
+    pub fn check(&self, answer: Value) -> Result<Value, String> {
+        let faults: Vec<_> = self
+            .validator
+            .iter_errors(&answer)
+            .take(8)
+            .map(|error| {
+                format!(
+                    "at `{}`: {}",
+                    error.instance_path(),
+                    clip(&error.to_string(), 200)
+                )
+            })
+            .collect();
+        if faults.is_empty() {
+            Ok(answer)
+        } else {
+            Err(faults.join("; "))
+        }
+    }
+}
+
+/// The JSON that is the whole reply, its only fenced block, or its last lines.
+///
+/// An empty list of findings amid much prose is not taken, since it may be a quotation or
+/// contradict that prose.
+pub fn json_in(reply: &str) -> Option<Value> {
+    const MAX_LEAD_IN_BYTES: usize = 160;
+    let text = format!("\n{}", reply.trim());
+    let mut candidates = vec![text.as_str()];
+    if let [_, block, _] = text.split("\n```").collect::<Vec<_>>()[..]
+        && let Some((_language, body)) = block.split_once('\n')
+    {
+        candidates.push(body);
+    }
+    let starts = text.match_indices("\n{").chain(text.match_indices("\n["));
+    candidates.extend(starts.take(20).map(|(start, _)| &text[start..]));
+    for json in candidates {
+        let Ok(value) = serde_json::from_str::<Value>(json) else {
+            continue;
+        };
+        let is_empty = value["findings"].as_array().is_some_and(Vec::is_empty);
+        if is_empty && text.len() - json.len() > MAX_LEAD_IN_BYTES {
+            return None;
+        }
+        return Some(value);
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn json_is_found_only_where_it_is_clearly_the_answer() {
+        let prose = "The query is built from the user's input. ".repeat(5);
+        for (reply, expected) in [
+            (" {\"a\": 1} ".to_owned(), Some(json!({"a": 1}))),
+            ("Here:\n```json\n[1]\n```\nDone.".into(), Some(json!([1]))),
+            ("Here:\n{\n\"a\": [\n1]}".into(), Some(json!({"a": [1]}))),
+            ("```\n1\n```\nor\n```\n2\n```".into(), None),
+            ("It returns {\"a\": 1} here.".into(), None),
+            ("{\"a\": 1".into(), None),
+            (
+                "Clean.\n{\"findings\": []}".into(),
+                Some(json!({"findings": []})),
+            ),
+            (format!("{prose}\n{{\"findings\": []}}"), None),
+            (
+                format!("{prose}\n{{\"findings\": [1]}}"),
+                Some(json!({"findings": [1]})),
+            ),
+        ] {
+            assert_eq!(json_in(&reply), expected, "{reply}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A tool's arguments: the schema that the model is given, and reading what it sends.
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::base::json::items;
+use crate::document::schema_for;
+use crate::gate::Refusal;
+
+/// Only names and types, since every request pays for the schema's size.
+pub fn schema<T: JsonSchema>() -> Value {
+    let derived = schema_for::<T>();
+    let mut properties = Map::new();
+    for (name, property) in derived["properties"].as_object().into_iter().flatten() {
+        properties.insert(name.clone(), json!({"type": property["type"]}));
+    }
+    json!({"type": "object", "properties": properties, "required": derived["required"]})
+}
+
+/// An error tells the model how to repair its call.
+pub fn parse<T: DeserializeOwned + JsonSchema>(given: Value) -> Result<T, Refusal> {
+    let Value::Object(mut given) = given else {
+        return Err(Refusal::Failed(
+            "The arguments are not a JSON object. Send the call again.".into(),
+        ));
+    };
+    let schema = schema::<T>();
+    given.retain(|_, value| !value.is_null());
+    for (name, value) in &mut given {
+        match schema["properties"][name]["type"].as_str() {
+            Some("integer") => *value = count(name, value)?,
+            Some("string") if !value.is_string() => return Err(needs_string(name)),
+            _ => {}
+        }
+    }
+    T::deserialize(&given).map_err(|error| {
+        let mut required = items(&schema["required"]).iter().filter_map(Value::as_str);
+        match required.find(|name| !given.contains_key(*name)) {
+            Some(missing) => needs_string(missing),
+            None => Refusal::Failed(format!("The arguments are not valid: {error}.")),
+        }
+    })
+}
+
+fn needs_string(name: &str) -> Refusal {
+    Refusal::Failed(format!("The argument `{name}` is needed, as a string."))
+}
+
+/// Small models send `"10"` or `10.0` for 10. Zero counts as absent.
+fn count(name: &str, value: &Value) -> Result<Value, Refusal> {
+    match value.as_f64().or_else(|| value.as_str()?.parse().ok()) {
+        Some(0.0..1.0) => Ok(Value::Null),
+        Some(number @ 1.0..) => Ok(json!(number as usize)),
+        _ => Err(Refusal::Failed(format!(
+            "The argument `{name}` must be a positive whole number."
+        ))),
+    }
+}
+
+/// An optional text, where models send `""` for none.
+pub fn filled(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}

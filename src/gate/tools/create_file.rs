@@ -1,0 +1,48 @@
+//! `create_file`: makes a new file.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{CallContext, Handler, register};
+use crate::gate::{Gate, Refusal};
+use crate::plan::Plan;
+use crate::types::{Effect, ToolInfo};
+
+#[derive(Deserialize, JsonSchema)]
+struct CreateFile {
+    path: String,
+    content: String,
+}
+
+register!(CreateFile);
+
+impl Handler for CreateFile {
+    const INFO: ToolInfo = ToolInfo {
+        name: "create_file",
+        rank: 50,
+        effects: &[Effect::Create],
+        claude_name: "Write",
+        aliases: &["write"],
+    };
+
+    fn description(_: &Plan) -> String {
+        "Create a new file, and its folders. It never overwrites.".into()
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        context.gate.off_thread(move |gate| self.create(gate)).await
+    }
+}
+
+impl CreateFile {
+    fn create(&self, gate: &Gate) -> Result<String, Refusal> {
+        let (path, kind) = gate.writable(&self.path)?;
+        if kind.is_some() {
+            return Err(Refusal::Failed(format!(
+                "{path} exists already, and create_file never overwrites."
+            )));
+        }
+        gate.save(&path, self.content.as_bytes())?;
+        Ok(format!("Created {path}."))
+    }
+}

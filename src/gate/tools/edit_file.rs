@@ -1,0 +1,45 @@
+//! `edit_file`: replaces one piece of a file.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{CallContext, Handler, register};
+use crate::gate::{Gate, Refusal, text_edit};
+use crate::plan::Plan;
+use crate::types::{Effect, ToolInfo};
+
+#[derive(Deserialize, JsonSchema)]
+struct EditFile {
+    path: String,
+    old: String,
+    new: String,
+}
+
+register!(EditFile);
+
+impl Handler for EditFile {
+    const INFO: ToolInfo = ToolInfo {
+        name: "edit_file",
+        rank: 40,
+        effects: &[Effect::Edit],
+        claude_name: "Edit",
+        aliases: &["edit", "multiedit", "replace", "apply_patch"],
+    };
+
+    fn description(_: &Plan) -> String {
+        "Replace `old` with `new` in a file. `old` must occur exactly once; copy it without line numbers.".into()
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        context.gate.off_thread(move |gate| self.edit(gate)).await
+    }
+}
+
+impl EditFile {
+    fn edit(&self, gate: &Gate) -> Result<String, Refusal> {
+        let (path, _) = gate.writable(&self.path)?;
+        let edited = text_edit::replace_once(&gate.content(&path)?, &self.old, &self.new);
+        gate.save(&path, &edited.map_err(Refusal::Failed)?)?;
+        Ok(format!("Edited {path}."))
+    }
+}

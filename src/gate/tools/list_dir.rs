@@ -1,0 +1,80 @@
+//! `list_dir`: the entries of a folder.
+
+use std::fmt::Write;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::arguments::filled;
+use super::{CallContext, Handler, register};
+use crate::base::text::escape_line;
+use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
+use crate::plan::Plan;
+use crate::types::{Effect, ToolInfo};
+use crate::workspace::Kind;
+
+const MAX_ENTRIES: usize = 500;
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("required" = ["path"]))]
+struct ListDir {
+    path: Option<String>,
+    depth: Option<usize>,
+}
+
+register!(ListDir);
+
+impl Handler for ListDir {
+    const INFO: ToolInfo = ToolInfo {
+        name: "list_dir",
+        rank: 20,
+        effects: &[Effect::Read],
+        claude_name: "Glob",
+        aliases: &["glob", "ls", "list_directory"],
+    };
+
+    fn description(_: &Plan) -> String {
+        "List a folder (`.` is the root), `depth` levels deep.".into()
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        context.gate.off_thread(move |gate| self.list(gate)).await
+    }
+}
+
+impl ListDir {
+    fn list(&self, gate: &Gate) -> Result<String, Refusal> {
+        let (folder, kind) = gate.existing(filled(&self.path).unwrap_or("."))?;
+        if kind != Kind::Dir {
+            return Err(Refusal::Failed(format!("{folder} is not a folder.")));
+        }
+        let mut entries = gate.view.tree.entries(&folder, self.depth.unwrap_or(1));
+        entries.retain(|(path, kind)| {
+            gate.view
+                .rules
+                .may_read(path.as_ref(), *kind == Kind::Dir)
+                .is_ok()
+        });
+        if entries.is_empty() {
+            return Ok("[Nothing to list.]".into());
+        }
+        let mut shown = String::new();
+        for (listed, (path, kind)) in entries.iter().enumerate() {
+            if listed == MAX_ENTRIES || shown.len() > MAX_RESULT_BYTES {
+                let _ = write!(
+                    shown,
+                    "[Clipped: {listed} of {} entries. List a subfolder, or use less depth.]",
+                    entries.len()
+                );
+                break;
+            }
+            let mark = match kind {
+                Kind::Dir | Kind::Submodule => "/",
+                Kind::Link => " (link)",
+                _ => "",
+            };
+            let _ = writeln!(shown, "{}{mark}", escape_line(path.as_str()));
+        }
+        Ok(shown)
+    }
+}

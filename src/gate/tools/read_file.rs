@@ -1,0 +1,90 @@
+//! `read_file`: numbered lines of a text file.
+
+use std::fmt::Write;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{CallContext, Handler, register};
+use crate::base::text::clip;
+use crate::gate::{MAX_RESULT_BYTES, Refusal};
+use crate::plan::Plan;
+use crate::types::{Effect, ToolInfo};
+use crate::workspace::View;
+
+const MAX_LINES: usize = 2000;
+const MAX_LINE_BYTES: usize = 4000;
+
+#[derive(Deserialize, JsonSchema)]
+struct ReadFile {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+register!(ReadFile);
+
+impl Handler for ReadFile {
+    const INFO: ToolInfo = ToolInfo {
+        name: "read_file",
+        rank: 10,
+        effects: &[Effect::Read],
+        claude_name: "Read",
+        aliases: &["read"],
+    };
+
+    fn description(_: &Plan) -> String {
+        "Read a text file, with line numbers. Paths start at the workspace root. `offset` is the first line.".into()
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        context
+            .gate
+            .off_thread(move |gate| self.read(&gate.view))
+            .await
+    }
+}
+
+impl ReadFile {
+    fn read(&self, view: &View) -> Result<String, Refusal> {
+        let first = self.offset.unwrap_or(1);
+        let limit = self.limit.unwrap_or(MAX_LINES);
+        let (_, text) = view
+            .text(&self.path)
+            .map_err(|error| Refusal::unreadable(&self.path, error))?;
+        let total = text.lines().count();
+        if total == 0 {
+            return Ok("[The file is empty.]".into());
+        }
+        if first > total {
+            return Err(Refusal::Failed(format!("The file has only {total} lines.")));
+        }
+        // A long line that is asked for alone may take the whole result.
+        let line_bytes = if limit == 1 {
+            MAX_RESULT_BYTES
+        } else {
+            MAX_LINE_BYTES
+        };
+        let mut shown = String::new();
+        let mut last = first;
+        for (number, line) in (first..).zip(text.lines().skip(first - 1).take(limit)) {
+            if number > first && shown.len() + line.len().min(line_bytes) > MAX_RESULT_BYTES {
+                break;
+            }
+            let _ = write!(shown, "{number}\t{}", clip(line, line_bytes));
+            if line.len() > line_bytes {
+                let _ = write!(shown, " [clipped: this line has {} bytes]", line.len());
+            }
+            shown.push('\n');
+            last = number;
+        }
+        if last < total {
+            let _ = write!(
+                shown,
+                "[Clipped: lines {first}-{last} of {total}. Read on with offset={}.]",
+                last + 1
+            );
+        }
+        Ok(shown)
+    }
+}

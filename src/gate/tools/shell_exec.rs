@@ -1,0 +1,88 @@
+//! `shell_exec`: one command in the sandbox.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{CallContext, Handler, register};
+use crate::gate::{COMMAND_SECONDS, Refusal};
+use crate::plan::Plan;
+use crate::types::{Effect, SHELL_OPERATORS, ToolInfo};
+
+#[derive(Deserialize, JsonSchema)]
+struct ShellExec {
+    command: String,
+}
+
+register!(ShellExec);
+
+impl Handler for ShellExec {
+    const INFO: ToolInfo = ToolInfo {
+        name: "shell_exec",
+        rank: 90,
+        effects: &[Effect::Run],
+        claude_name: "Bash",
+        aliases: &["bash", "shell", "run_shell_command"],
+    };
+
+    fn description(plan: &Plan) -> String {
+        let rights = plan.shell.clone().unwrap_or_default();
+        let commands = match &plan.contract.scope.commands {
+            None => "Run a shell command".into(),
+            Some(commands) => {
+                let commands: Vec<_> = commands
+                    .iter()
+                    .map(|words| format!("`{}`", words.join(" ")))
+                    .collect();
+                format!(
+                    "Run one command that starts with {}, with no shell syntax,",
+                    commands.join(" or ")
+                )
+            }
+        };
+        format!(
+            "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. The workspace is {}. There is {} network.",
+            if rights.writes() {
+                "writable"
+            } else {
+                "read-only for it"
+            },
+            if rights.network { "a" } else { "no" },
+        )
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        let words = self.words(context.gate.plan.contract.scope.commands.as_deref())?;
+        context.gate.run_command(words, context.abandoned).await
+    }
+}
+
+impl ShellExec {
+    /// The program and its arguments. `allowed` holds the starts that `scope.commands` permits.
+    fn words(self, allowed: Option<&[Vec<String>]>) -> Result<Vec<String>, Refusal> {
+        let Some(allowed) = allowed else {
+            return Ok(vec!["/bin/sh".into(), "-c".into(), self.command]);
+        };
+        let denied = |why: &str| Refusal::Denied {
+            clause: "scope.commands",
+            why: why.into(),
+        };
+        let words = shlex::split(&self.command)
+            .ok_or_else(|| denied("the command has an unclosed quote"))?;
+        if !allowed.iter().any(|prefix| words.starts_with(prefix)) {
+            let allowed: Vec<_> = allowed.iter().map(|prefix| prefix.join(" ")).collect();
+            return Err(denied(&format!(
+                "only commands that start with one of {allowed:?} may run"
+            )));
+        }
+        // An operator would be a harmless argument, but the model would believe that it had worked.
+        if words
+            .iter()
+            .any(|word| SHELL_OPERATORS.contains(&word.as_str()))
+        {
+            return Err(denied(
+                "there is no shell, so give one command, with no pipe or redirection",
+            ));
+        }
+        Ok(words)
+    }
+}

@@ -1,0 +1,52 @@
+//! `write_file`: replaces all of a file's content.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{CallContext, Handler, register};
+use crate::gate::{Gate, Refusal, text_edit};
+use crate::plan::Plan;
+use crate::types::{Effect, ToolInfo};
+
+#[derive(Deserialize, JsonSchema)]
+struct WriteFile {
+    path: String,
+    content: String,
+}
+
+register!(WriteFile);
+
+impl Handler for WriteFile {
+    const INFO: ToolInfo = ToolInfo {
+        name: "write_file",
+        rank: 60,
+        effects: &[Effect::Overwrite],
+        claude_name: "Write",
+        aliases: &["write"],
+    };
+
+    fn description(_: &Plan) -> String {
+        "Replace all of a file's content.".into()
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        context.gate.off_thread(move |gate| self.write(gate)).await
+    }
+}
+
+impl WriteFile {
+    fn write(&self, gate: &Gate) -> Result<String, Refusal> {
+        let (path, kind) = gate.writable(&self.path)?;
+        if kind.is_some() {
+            let rewritten = text_edit::rewrite(&gate.content(&path)?, &self.content);
+            gate.save(&path, &rewritten.map_err(Refusal::Failed)?)?;
+            return Ok(format!("Wrote {path}."));
+        }
+        if let Some(clause) = gate.plan.clause_against(Effect::Create) {
+            let why = format!("{path} does not exist, and create_file is not granted");
+            return Err(Refusal::Denied { clause, why });
+        }
+        gate.save(&path, self.content.as_bytes())?;
+        Ok(format!("Created {path}."))
+    }
+}

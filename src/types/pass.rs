@@ -1,0 +1,40 @@
+//! The identity of a pass: one conversation with a model.
+
+use std::fmt;
+
+/// Shown as `step#part@backend`, without the pieces that its run has only one of.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PassId {
+    pub step: String,
+    /// Counted from 1.
+    pub part: Option<usize>,
+    pub backend: Option<String>,
+}
+
+impl PassId {
+    /// The keys under which a replay script can hold this pass's turns, the most specific first.
+    pub fn script_keys(&self) -> [String; 3] {
+        let on_any_backend = PassId {
+            backend: None,
+            ..self.clone()
+        };
+        [
+            self.to_string(),
+            on_any_backend.to_string(),
+            self.step.clone(),
+        ]
+    }
+}
+
+impl fmt::Display for PassId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.step)?;
+        if let Some(part) = self.part {
+            write!(f, "#{part}")?;
+        }
+        if let Some(backend) = &self.backend {
+            write!(f, "@{backend}")?;
+        }
+        Ok(())
+    }
+}
