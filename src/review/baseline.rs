@@ -66,37 +66,93 @@ impl Baseline {
         for known in &self.findings {
             unused.entry(&known.fingerprint).or_default().push(known);
         }
-        let passes: [fn(&Known, &Finding) -> bool; 2] = [
-            |known, finding| {
-                similar_titles(
-                    &known.title,
-                    &finding.title,
-                    finding.quote.as_deref().unwrap_or_default(),
-                )
-            },
-            |known, finding| {
-                let same_text =
-                    finding.line == finding.end_line || known.quote == quote_hash(finding);
-                finding.quote.is_some() && same_text && known.heading == finding.heading
-            },
-        ];
-        for alike in passes {
+        for is_alike in [Known::has_similar_title, Known::is_on_same_text] {
             findings.retain(|finding| {
                 let Some(entries) = unused.get_mut(finding.fingerprint.as_str()) else {
                     return true;
                 };
-                let same_copy =
-                    |known: &Known| !finding.repeated || known.context == finding.context;
-                let entry = entries.iter().position(|known| {
-                    finding.severity <= known.severity && same_copy(known) && alike(known, finding)
-                });
-                entry.map(|entry| entries.remove(entry)).is_none()
+                let hides = |known: &&Known| known.may_hide(finding) && is_alike(known, finding);
+                let Some(index) = entries.iter().position(hides) else {
+                    return true;
+                };
+                entries.remove(index);
+                false
             });
         }
         findings
     }
 }
 
+impl Known {
+    /// Whether the finding is no graver, and on the same copy of a repeated line.
+    fn may_hide(&self, finding: &Finding) -> bool {
+        let same_copy = !finding.repeated || self.context == finding.context;
+        finding.severity <= self.severity && same_copy
+    }
+
+    fn has_similar_title(&self, finding: &Finding) -> bool {
+        let quote = finding.quote.as_deref().unwrap_or_default();
+        similar_titles(&self.title, &finding.title, quote)
+    }
+
+    fn is_on_same_text(&self, finding: &Finding) -> bool {
+        let same_text = finding.line == finding.end_line || self.quote == quote_hash(finding);
+        finding.quote.is_some() && same_text && self.heading == finding.heading
+    }
+}
+
 fn quote_hash(finding: &Finding) -> String {
     short_hash(&squeeze(finding.quote.as_deref().unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::review::findings::Severity::{Critical, High, Low};
+    use crate::review::findings::{Claim, SourceFile, place};
+
+    const SOURCE: &str = "def a():\n    run(x)\n";
+
+    fn on_line(source: &str, line: usize, severity: Severity, title: &str) -> Finding {
+        let claim = Claim {
+            line: Some(line as f64),
+            quote: source.lines().nth(line - 1).map(String::from),
+            severity,
+            title: title.into(),
+            ..Claim::default()
+        };
+        place(claim, Some(&SourceFile::new(source)))
+    }
+
+    #[test]
+    fn an_entry_hides_only_the_finding_that_it_stands_for() {
+        let baseline = Baseline::of(&[on_line(SOURCE, 2, High, "Injection")]);
+        let copied = "def a():\n    run(x)\ndef b():\n    run(x)\n";
+        for (source, line, severity, title, hidden) in [
+            (SOURCE, 2, High, "Injection", true),
+            (SOURCE, 2, Low, "Other words", true),
+            (SOURCE, 2, Critical, "Injection", false),
+            ("\n\ndef a():\n\trun( x )\n", 4, High, "Injection", true),
+            ("def a():\n    run(y)\n", 2, High, "Injection", false),
+            ("def b():\n    run(x)\n", 2, High, "Injection", true),
+            ("def b():\n    run(x)\n", 2, High, "Other words", false),
+            (copied, 2, High, "Injection", true),
+            (copied, 4, High, "Injection", false),
+        ] {
+            let left = baseline.hide_known(vec![on_line(source, line, severity, title)]);
+            assert_eq!(
+                left.is_empty(),
+                hidden,
+                "{source:?}:{line} {severity} {title}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_entry_hides_one_finding_and_prefers_its_own_title() {
+        let known = on_line(SOURCE, 2, High, "Injection");
+        let new = on_line(SOURCE, 2, High, "Slow");
+        let baseline = Baseline::of(std::slice::from_ref(&known));
+        assert_eq!(baseline.hide_known(vec![new.clone(), known]), [new]);
+    }
 }

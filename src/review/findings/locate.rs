@@ -1,6 +1,7 @@
 //! Checks a claim against the source: its quote must be there, white space aside.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::{Claim, Excerpt, Finding};
 use crate::base::text::{clip, sha256};
@@ -15,6 +16,7 @@ pub struct SourceFile<'a> {
     /// The text without white space, and where in it each line starts.
     squeezed: String,
     starts: Vec<usize>,
+    /// How many lines have each text, white space aside.
     copies: HashMap<String, usize>,
 }
 
@@ -36,37 +38,43 @@ impl<'a> SourceFile<'a> {
 
     /// The first and last line of the occurrence nearest to the claimed line.
     fn find(&self, quote: &str, near: usize) -> Option<(usize, usize)> {
-        let line_at = |offset: usize| self.starts.partition_point(|start| *start <= offset);
-        let nearest = |quote: &str, from: usize, to: usize| {
-            let offsets = self.squeezed[from..to]
-                .match_indices(quote)
-                .map(|(offset, _)| from + offset);
-            let places = offsets.map(|offset| (line_at(offset), line_at(offset + quote.len() - 1)));
-            places.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
-        };
-        let start_of = |line: usize| {
-            self.starts
-                .get(line.saturating_sub(1))
-                .copied()
-                .unwrap_or(self.squeezed.len())
-        };
-        // Models sometimes copy the line numbers that they were shown.
-        let spellings = [
-            squeeze(quote),
-            quote.lines().map(without_gutter).map(squeeze).collect(),
-        ];
-        spellings
-            .iter()
-            .filter(|quote| !quote.is_empty())
-            .find_map(|quote| {
-                // The claimed line is usually about right, which spares searching the whole file.
-                let close_by = nearest(
-                    quote,
-                    start_of(near.saturating_sub(NEARBY_LINES)),
-                    start_of(near.saturating_add(NEARBY_LINES)),
-                );
-                close_by.or_else(|| nearest(quote, 0, self.squeezed.len()))
-            })
+        // Try the quote without line numbers too, since models copy those that they were shown.
+        let without_numbers = quote.lines().map(without_gutter).map(squeeze).collect();
+        for quote in [squeeze(quote), without_numbers] {
+            if quote.is_empty() {
+                continue;
+            }
+            // Look close by first: the claimed line is usually about right.
+            let start = self.start_of(near.saturating_sub(NEARBY_LINES));
+            let end = self.start_of(near.saturating_add(NEARBY_LINES));
+            for range in [start..end, 0..self.squeezed.len()] {
+                if let Some(lines) = self.nearest_in(range, &quote, near) {
+                    return Some(lines);
+                }
+            }
+        }
+        None
+    }
+
+    /// [`Self::find`] within one range of the squeezed text.
+    fn nearest_in(&self, range: Range<usize>, quote: &str, near: usize) -> Option<(usize, usize)> {
+        let start = range.start;
+        let occurrences = self.squeezed[range]
+            .match_indices(quote)
+            .map(|(offset, _)| {
+                let offset = start + offset;
+                (self.line_at(offset), self.line_at(offset + quote.len() - 1))
+            });
+        occurrences.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.starts.partition_point(|start| *start <= offset)
+    }
+
+    fn start_of(&self, line: usize) -> usize {
+        let start = self.starts.get(line.saturating_sub(1));
+        start.copied().unwrap_or(self.squeezed.len())
     }
 
     fn excerpt(&self, first: usize, last: usize) -> Excerpt {
@@ -82,29 +90,25 @@ impl<'a> SourceFile<'a> {
         }
     }
 
-    /// Hashes of the heading that a line is indented under, and of that with the line before it.
-    fn surroundings(&self, line: usize) -> (String, String) {
+    /// The line that this one is indented under, squeezed.
+    fn heading_of(&self, line: usize) -> String {
         let indent = |line: &str| line.len() - line.trim_start().len();
         let own = indent(self.lines[line - 1]);
-        let earlier = || {
-            self.lines[..line - 1]
-                .iter()
-                .rev()
-                .filter(|line| !line.trim().is_empty())
-        };
-        let heading = (own > 0)
-            .then(|| earlier().find(|line| indent(line) < own))
-            .flatten();
-        let [heading, before] =
-            [heading, earlier().next()].map(|line| squeeze(line.unwrap_or(&"")));
-        (
-            short_hash(&heading),
-            short_hash(&format!("{heading}\n{before}")),
-        )
+        if own == 0 {
+            return String::new();
+        }
+        let heading = self.lines_above(line).find(|above| indent(above) < own);
+        squeeze(heading.unwrap_or_default())
+    }
+
+    /// The earlier lines that are not blank, nearest first.
+    fn lines_above(&self, line: usize) -> impl Iterator<Item = &str> {
+        let above = self.lines[..line - 1].iter().rev();
+        above.copied().filter(|line| !line.trim().is_empty())
     }
 }
 
-/// `source` is the claimed file, if it exists and the run may read it.
+/// Turns a claim into a finding. `source` is the claimed file, if it exists and the run may read it.
 pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
     let line = claim
         .line
@@ -125,21 +129,25 @@ pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
     };
     let mut anchor = quote.as_deref().map(squeeze).unwrap_or_default();
     if let Some(source) = source
-        && let Some((first, last)) = quote
-            .as_ref()
-            .and_then(|quote| source.find(quote, line.unwrap_or(1)))
+        && let Some(quote) = &quote
+        && let Some((first, last)) = source.find(quote, line.unwrap_or(1))
     {
-        (finding.line, finding.end_line, finding.located) = (Some(first), Some(last), true);
-        finding.excerpt = Some(source.excerpt(first, last));
         anchor = squeeze(source.lines[first - 1]);
-        let (heading, context) = source.surroundings(first);
-        (finding.heading, finding.context, finding.repeated) =
-            (Some(heading), Some(context), source.copies[&anchor] > 1);
+        let heading = source.heading_of(first);
+        let previous = squeeze(source.lines_above(first).next().unwrap_or_default());
+        finding.line = Some(first);
+        finding.end_line = Some(last);
+        finding.located = true;
+        finding.excerpt = Some(source.excerpt(first, last));
+        finding.heading = Some(short_hash(&heading));
+        finding.context = Some(short_hash(&format!("{heading}\n{previous}")));
+        finding.repeated = source.copies[&anchor] > 1;
     }
     finding.fingerprint = short_hash(&format!("{}\n{anchor}", finding.file));
     Finding { quote, ..finding }
 }
 
+/// The text without any white space.
 pub fn squeeze(text: &str) -> String {
     text.split_whitespace().collect()
 }
@@ -150,11 +158,39 @@ fn without_gutter(line: &str) -> &str {
             .chars()
             .all(|c| c.is_ascii_digit() || "+- ".contains(c))
     };
-    line.split_once('\t')
-        .filter(|(start, _)| is_gutter(start))
-        .map_or(line, |(_, text)| text)
+    match line.split_once('\t') {
+        Some((start, text)) if is_gutter(start) => text,
+        _ => line,
+    }
 }
 
 pub fn short_hash(text: &str) -> String {
     sha256(text)[..20].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quote_is_found_nearest_to_the_claimed_line() {
+        let text = format!("a = 1\nf(a,\n  b)\na = 1\n{}far()\n", "\n".repeat(200));
+        let source = SourceFile::new(&text);
+        for (quote, claimed, expected) in [
+            ("a = 1", 1, Some((1, 1))),
+            ("a=1", 3, Some((4, 4))),
+            ("a = 1", usize::MAX, Some((4, 4))),
+            ("f(a, b)", 1, Some((2, 3))),
+            ("+2\tf(a,\n3\t  b)", 2, Some((2, 3))),
+            ("far()", 1, Some((205, 205))),
+            ("a = 2", 1, None),
+            ("7\t", 1, None),
+        ] {
+            assert_eq!(
+                source.find(quote, claimed),
+                expected,
+                "{quote:?} near {claimed}"
+            );
+        }
+    }
 }

@@ -5,7 +5,12 @@ use std::cmp::Reverse;
 use super::wording::{Terms, similar_titles};
 use super::{Finding, Wording};
 
-/// The order depends on the findings alone, not on which step answered first.
+/// How many of the latest findings one is compared with. They are sorted by line, so earlier
+/// ones no longer overlap it.
+const LOOK_BACK: usize = 64;
+
+/// Sorts by place, then gravest first. The order depends on the findings alone,
+/// not on which step answered first.
 pub fn sort(findings: &mut [Finding]) {
     fn key(f: &Finding) -> impl Ord + '_ {
         (
@@ -25,35 +30,35 @@ pub fn sort(findings: &mut [Finding]) {
 pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     sort(&mut findings);
     let mut merged: Vec<Finding> = Vec::new();
-    for mut finding in findings {
-        // Findings are sorted by line, so only the latest can still overlap this one.
-        let recent = merged.iter_mut().rev().take(64);
-        match recent
-            .filter(|kept| same_place(kept, &finding))
-            .find(|kept| same_problem(kept, &finding))
-        {
-            Some(kept) => {
-                if finding.severity > kept.severity {
-                    std::mem::swap(kept, &mut finding);
-                }
-                kept.also.append(&mut finding.also);
-                if finding.title != kept.title
-                    && kept.also.iter().all(|other| other.title != finding.title)
-                {
-                    kept.also.push(Wording {
-                        title: finding.title,
-                        detail: finding.detail,
-                    });
-                }
-                kept.steps.extend(finding.steps);
-                kept.found_by.extend(finding.found_by);
-                kept.suggestion = kept.suggestion.take().or(finding.suggestion);
-            }
+    for finding in findings {
+        let mut recent = merged.iter_mut().rev().take(LOOK_BACK);
+        match recent.find(|kept| same_place(kept, &finding) && same_problem(kept, &finding)) {
+            Some(kept) => absorb(kept, finding),
             None => merged.push(finding),
         }
     }
     sort(&mut merged);
     merged
+}
+
+/// Makes `kept` stand for both findings.
+fn absorb(kept: &mut Finding, mut other: Finding) {
+    if other.severity > kept.severity {
+        std::mem::swap(kept, &mut other);
+    }
+    kept.also.append(&mut other.also);
+    let is_listed = kept.also.iter().any(|wording| wording.title == other.title);
+    if other.title != kept.title && !is_listed {
+        kept.also.push(Wording {
+            title: other.title,
+            detail: other.detail,
+        });
+    }
+    kept.steps.extend(other.steps);
+    kept.found_by.extend(other.found_by);
+    if kept.suggestion.is_none() {
+        kept.suggestion = other.suggestion;
+    }
 }
 
 fn same_place(a: &Finding, b: &Finding) -> bool {
@@ -64,7 +69,8 @@ fn same_place(a: &Finding, b: &Finding) -> bool {
     a.file == b.file && lines_meet
 }
 
-/// In doubt they stay apart: a repeat costs a moment, but a lost finding costs a bug.
+/// Whether two findings in one place mean the same. In doubt they stay apart:
+/// a repeat costs a moment, but a lost finding costs a bug.
 fn same_problem(a: &Finding, b: &Finding) -> bool {
     if a.title == b.title {
         return true;
@@ -73,17 +79,58 @@ fn same_problem(a: &Finding, b: &Finding) -> bool {
     if !a.steps.is_disjoint(&b.steps) && !a.found_by.is_disjoint(&b.found_by) {
         return false;
     }
-    // Any two remarks on a line mention the names in it.
-    let quoted = Terms::of(
-        &[&a.quote, &b.quote]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(" "),
-    );
+    // Leave out the quoted words, since any two remarks on a line mention the names in it.
+    let quotes = [a, b].map(|finding| finding.quote.as_deref().unwrap_or_default());
+    let quoted = Terms::of(&quotes.join(" "));
     let titles = Terms::of(&a.title).overlap(&Terms::of(&b.title), &quoted);
     let terms = |finding: &Finding| Terms::of(&format!("{} {}", finding.title, finding.detail));
     let texts = terms(a).overlap(&terms(b), &quoted);
     (titles > 0.0 && (similar_titles(&a.title, &b.title, "") || texts >= 0.3)) || texts >= 0.6
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::review::findings::Severity;
+
+    fn finding(step: &str, line: usize, title: &str) -> Finding {
+        Finding {
+            line: Some(line),
+            end_line: Some(line),
+            title: title.into(),
+            quote: Some("execute(query)".into()),
+            steps: [step.into()].into(),
+            found_by: ["model".into()].into(),
+            ..Finding::default()
+        }
+    }
+
+    #[test]
+    fn only_reports_of_one_problem_in_one_place_are_joined() {
+        let first = finding("security", 1, "SQL injection in query");
+        for (step, line, title, joined) in [
+            ("security", 1, "SQL injection in query", true),
+            ("bugs", 1, "Injected SQL", true),
+            ("security", 1, "Injected SQL", false),
+            ("bugs", 2, "SQL injection in query", false),
+            ("bugs", 1, "Slow query", false),
+        ] {
+            let merged = merge(vec![first.clone(), finding(step, line, title)]);
+            assert_eq!(merged.len() == 1, joined, "{step} {line} {title}");
+        }
+    }
+
+    #[test]
+    fn the_gravest_gives_the_words_in_either_order_and_nothing_is_lost() {
+        let mut mild = finding("bugs", 1, "Injected SQL");
+        mild.suggestion = Some("Bind it".into());
+        let mut grave = finding("security", 1, "SQL injection");
+        grave.severity = Severity::High;
+        let merged = merge(vec![mild.clone(), grave.clone()]);
+        assert_eq!(merged, merge(vec![grave, mild]));
+        assert_eq!(merged[0].title, "SQL injection");
+        assert_eq!(merged[0].also[0].title, "Injected SQL");
+        assert_eq!(merged[0].suggestion.as_deref(), Some("Bind it"));
+        assert_eq!(merged[0].steps.len(), 2);
+    }
 }

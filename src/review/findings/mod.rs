@@ -5,20 +5,32 @@ mod merge;
 pub(super) mod wording;
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::{Display, VariantArray};
 
 pub use self::locate::{SourceFile, place};
 pub use self::merge::{merge, sort};
-use crate::base::text::variant_name;
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Severity {
     #[default]
     Low,
@@ -34,12 +46,6 @@ impl Severity {
         Severity::High,
         Severity::Critical,
     ];
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&variant_name(self))
-    }
 }
 
 /// A finding as the model gives it.
@@ -61,16 +67,28 @@ pub fn answer_schema() -> Value {
         "type": "object",
         "properties": {
             "file": {"type": "string", "description": "Path from the workspace root"},
-            "line": {"type": ["integer", "null"], "description": "Where the quote starts. Omit only if the finding is about the whole file"},
-            "quote": {"type": ["string", "null"], "description": "The faulty text, copied exactly, without line numbers. One line is best"},
-            "severity": {"type": "string", "enum": Severity::ALL},
+            "line": {
+                "type": ["integer", "null"],
+                "description": "Where the quote starts. \
+                    Omit only if the finding is about the whole file",
+            },
+            "quote": {
+                "type": ["string", "null"],
+                "description": "The faulty text, copied exactly, without line numbers. \
+                    One line is best",
+            },
+            "severity": {"type": "string", "enum": Severity::VARIANTS},
             "title": {"type": "string", "description": "The problem in one line"},
             "detail": {"type": "string", "description": "What goes wrong, and when"},
             "suggestion": {"type": ["string", "null"], "description": "The smallest fix"},
         },
         "required": ["file", "severity", "title", "detail"],
     });
-    json!({"type": "object", "properties": {"findings": {"type": "array", "items": finding}}, "required": ["findings"]})
+    json!({
+        "type": "object",
+        "properties": {"findings": {"type": "array", "items": finding}},
+        "required": ["findings"],
+    })
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -109,8 +127,10 @@ pub struct Finding {
 impl Finding {
     /// `file:line`, or the file alone.
     pub fn place(&self) -> String {
-        self.line
-            .map_or(self.file.clone(), |line| format!("{}:{line}", self.file))
+        match self.line {
+            Some(line) => format!("{}:{line}", self.file),
+            None => self.file.clone(),
+        }
     }
 }
 
@@ -126,8 +146,9 @@ pub struct Excerpt {
     pub lines: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Decision {
     Confirmed,
     Regraded,

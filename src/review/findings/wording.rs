@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 const STEM: usize = 5;
 /// Words that descriptions of quite different problems share.
-const FILLER: &str = "the and for this that with from are not can when which into has its but any will may should \
-    line code function missing possible potential user input value unvalidated unchecked allows causes";
+const FILLER: &str = "the and for this that with from are not can when which into has its but \
+    any will may should line code function missing possible potential user input value \
+    unvalidated unchecked allows causes";
 
 /// Word stems, and pairs of characters for scripts that have no spaces.
 pub struct Terms(BTreeSet<String>);
@@ -14,22 +15,19 @@ impl Terms {
     pub fn of(text: &str) -> Terms {
         let text = text.to_lowercase();
         let unspaced = |c: char| c >= '\u{2e80}' && c.is_alphanumeric();
-        let words = text.split(|c: char| !c.is_alphanumeric() || unspaced(c));
-        let words = words.filter(|word| {
-            word.len() > 2 && !FILLER.split_whitespace().any(|filler| filler == *word)
-        });
-        let mut terms: BTreeSet<String> = words
-            .map(|word| word.chars().take(STEM).collect())
-            .collect();
-        // Hiragana mostly spells grammar, which any two sentences share.
-        let meaningful = |c: &char| unspaced(*c) && !('\u{3040}'..='\u{309f}').contains(c);
-        let characters: Vec<char> = text.chars().collect();
-        terms.extend(
-            characters
-                .windows(2)
-                .filter(|pair| pair.iter().all(meaningful))
-                .map(String::from_iter),
-        );
+        let mut terms = BTreeSet::new();
+        for word in text.split(|c: char| !c.is_alphanumeric() || unspaced(c)) {
+            if word.len() > 2 && !FILLER.split_whitespace().any(|filler| filler == word) {
+                terms.insert(word.chars().take(STEM).collect());
+            }
+        }
+        // Leave out hiragana: it mostly spells grammar, which any two sentences share.
+        let meaningful = |c: char| unspaced(c) && !('\u{3040}'..='\u{309f}').contains(&c);
+        for (first, second) in text.chars().zip(text.chars().skip(1)) {
+            if meaningful(first) && meaningful(second) {
+                terms.insert(String::from_iter([first, second]));
+            }
+        }
         Terms(terms)
     }
 
@@ -40,7 +38,7 @@ impl Terms {
     }
 }
 
-/// Words of `quoted` do not count.
+/// Whether two titles share most of their words. Those of `quoted` do not count.
 pub fn similar_titles(a: &str, b: &str, quoted: &str) -> bool {
     a == b || Terms::of(a).overlap(&Terms::of(b), &Terms::of(quoted)) > 0.5
 }

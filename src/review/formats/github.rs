@@ -1,6 +1,6 @@
 //! Findings as GitHub Actions annotations.
 
-use super::{explanation, summary};
+use super::{explanation, summary, unfinished};
 use crate::base::text::escape_controls;
 use crate::review::findings::{Report, Severity};
 use crate::types::Envelope;
@@ -13,38 +13,33 @@ pub fn render(report: &Report, envelope: &Envelope) -> String {
             Severity::Medium => "warning",
             Severity::Low => "notice",
         };
-        let place = finding
-            .line
-            .zip(finding.end_line)
-            .map(|(line, end)| format!(",line={line},endLine={end}"))
-            .unwrap_or_default();
-        let title = property(&format!("{}: {}", finding.severity, finding.title));
+        let place = match (finding.line, finding.end_line) {
+            (Some(line), Some(end)) => format!(",line={line},endLine={end}"),
+            _ => String::new(),
+        };
+        let title = escape_property(&format!("{}: {}", finding.severity, finding.title));
         lines.push(format!(
             "::{level} file={}{place},title={title}::{}",
-            property(&finding.file),
-            data(&explanation(finding, envelope))
+            escape_property(&finding.file),
+            escape_data(&explanation(finding, envelope))
         ));
     }
-    if let Some(failure) = envelope
-        .error
-        .as_ref()
-        .filter(|_| !envelope.status.finished())
-    {
+    if let Some(failure) = unfinished(envelope) {
         lines.push(format!(
             "::error title=The review did not finish::{}",
-            data(&failure.message)
+            escape_data(&failure.message)
         ));
     }
     lines.push(summary(report, envelope));
     lines.join("\n")
 }
 
-fn data(text: &str) -> String {
+fn escape_data(text: &str) -> String {
     escape_controls(text)
         .replace('%', "%25")
         .replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
 }

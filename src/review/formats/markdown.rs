@@ -1,68 +1,55 @@
 //! Findings as Markdown, for a pull request's comment or a job summary.
 
-use super::{agreement, remarks, summary};
+use super::{agreement, remarks, summary, unfinished};
 use crate::base::text::{escape_controls, escape_line, variant_name};
 use crate::review::findings::{Finding, Report};
 use crate::types::Envelope;
 
 pub fn render(report: &Report, envelope: &Envelope) -> String {
     let mut blocks = vec![format!("## {}", escaped(&summary(report, envelope)))];
-    blocks.extend(
-        envelope
-            .error
-            .iter()
-            .filter(|_| !envelope.status.finished())
-            .map(|failure| {
-                format!(
-                    "**The review did not finish:** {}",
-                    escaped(&failure.message)
-                )
-            }),
-    );
-    blocks.extend(agreement(report, envelope).map(|line| escaped(&line)));
-    for file in report.findings.chunk_by(|a, b| a.file == b.file) {
-        blocks.push(format!("### {}", escaped(&escape_line(&file[0].file))));
-        blocks.extend(file.iter().flat_map(|finding| one(finding, envelope)));
+    if let Some(failure) = unfinished(envelope) {
+        let why = escaped(&failure.message);
+        blocks.push(format!("**The review did not finish:** {why}"));
     }
-    let rejected = report.rejected.iter().map(|finding| {
-        format!(
-            "{} {} ({})",
-            finding.place(),
-            finding.title,
-            remarks(finding, envelope).join("; ")
-        )
-    });
-    let skipped = envelope
-        .skipped
-        .iter()
-        .map(|file| format!("{} ({})", file.path, variant_name(file.reason)));
-    for (heading, items) in [
-        ("Rejected on a second look", rejected.collect::<Vec<_>>()),
-        ("Not reviewed", skipped.collect()),
-    ] {
-        if !items.is_empty() {
-            blocks.push(format!(
-                "### {heading}\n{}",
-                items
-                    .iter()
-                    .map(|item| format!("\n- {}", escaped(&escape_line(item))))
-                    .collect::<String>()
-            ));
+    if let Some(line) = agreement(report, envelope) {
+        blocks.push(escaped(&line));
+    }
+    for findings in report.findings.chunk_by(|a, b| a.file == b.file) {
+        blocks.push(format!("### {}", escaped(&escape_line(&findings[0].file))));
+        for finding in findings {
+            blocks.extend(finding_blocks(finding, envelope));
         }
+    }
+    if !report.rejected.is_empty() {
+        let items = report.rejected.iter().map(|finding| {
+            let remarks = remarks(finding, envelope).join("; ");
+            format!("{} {} ({remarks})", finding.place(), finding.title)
+        });
+        blocks.push(list("Rejected on a second look", items));
+    }
+    if !envelope.skipped.is_empty() {
+        let files = envelope.skipped.iter();
+        let items = files.map(|file| format!("{} ({})", file.path, variant_name(file.reason)));
+        blocks.push(list("Not reviewed", items));
     }
     blocks.join("\n\n")
 }
 
-fn one(finding: &Finding, envelope: &Envelope) -> Vec<String> {
-    let line = finding
-        .line
-        .map(|line| format!(", line {line}"))
-        .unwrap_or_default();
-    let mut blocks = vec![format!(
-        "**{}**{line}: {}",
-        finding.severity,
-        escaped(&escape_line(&finding.title))
-    )];
+fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
+    let mut text = format!("### {heading}\n");
+    for item in items {
+        text.push_str(&format!("\n- {}", escaped(&escape_line(&item))));
+    }
+    text
+}
+
+fn finding_blocks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
+    let line = match finding.line {
+        Some(line) => format!(", line {line}"),
+        None => String::new(),
+    };
+    let title = escaped(&escape_line(&finding.title));
+    let mut blocks = vec![format!("**{}**{line}: {title}", finding.severity)];
     if let Some(excerpt) = &finding.excerpt {
         // Each line starts with its number, so none can close the fence.
         let lines = (excerpt.first_line..)
@@ -71,42 +58,34 @@ fn one(finding: &Finding, envelope: &Envelope) -> Vec<String> {
         blocks.push(format!("```\n{}```", lines.collect::<String>()));
     }
     blocks.push(escaped(&finding.detail));
-    blocks.extend(
-        finding
-            .suggestion
-            .iter()
-            .map(|fix| format!("Fix: {}", escaped(fix))),
-    );
-    blocks.push(format!(
-        "({})",
-        escaped(&remarks(finding, envelope).join("; "))
-    ));
+    if let Some(fix) = &finding.suggestion {
+        blocks.push(format!("Fix: {}", escaped(fix)));
+    }
+    let remarks = remarks(finding, envelope).join("; ");
+    blocks.push(format!("({})", escaped(&remarks)));
     blocks
 }
 
-/// No tag, link, image, mention or heading gets through.
+/// Escapes text so that no tag, link, image, mention or heading gets through.
 fn escaped(text: &str) -> String {
+    let text = escape_controls(text);
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.map(escaped_line).collect::<Vec<_>>().join("\\\n")
+}
+
+fn escaped_line(line: &str) -> String {
     let mut escaped = String::new();
-    for line in escape_controls(text)
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-    {
-        escaped.push_str(if escaped.is_empty() { "" } else { "\\\n" });
-        for (index, c) in line.char_indices() {
-            match c {
-                '<' => escaped.push_str("&lt;"),
-                '>' => escaped.push_str("&gt;"),
-                '&' => escaped.push_str("&amp;"),
-                '@' => escaped.push_str("@&#8203;"),
-                _ if "\\`*_[]#|~$".contains(c)
-                    || (index == 0 && c.is_ascii_punctuation())
-                    || line[index..].starts_with("://") =>
-                {
-                    escaped.extend(['\\', c]);
-                }
-                _ => escaped.push(c),
-            }
+    for (index, c) in line.char_indices() {
+        let is_markup = "\\`*_[]#|~$".contains(c)
+            || (index == 0 && c.is_ascii_punctuation())
+            || line[index..].starts_with("://");
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '@' => escaped.push_str("@&#8203;"),
+            _ if is_markup => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
         }
     }
     escaped

@@ -6,6 +6,7 @@ mod skip;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::Path;
 
 use self::parts::Listing;
 use crate::base::text::decode;
@@ -19,7 +20,7 @@ pub const STDIN: &str = "<stdin>";
 /// What the user asked to have selected.
 pub struct Query<'a> {
     /// What the paths are relative to.
-    pub folder: &'a std::path::Path,
+    pub folder: &'a Path,
     pub staged: bool,
     pub diff: Option<&'a str>,
     pub exclude: &'a [String],
@@ -41,6 +42,21 @@ pub struct Selection {
     /// For a change that will be escalated, each file's lines as they are shown.
     pub hunks: BTreeMap<String, String>,
     pub notices: Vec<String>,
+}
+
+/// A file or folder that the user named.
+struct Place {
+    path: RelPath,
+    /// Its name in messages.
+    shown: String,
+}
+
+/// One version of a file.
+#[derive(Default)]
+struct Content {
+    /// What the model may be shown.
+    text: String,
+    bytes: Vec<u8>,
 }
 
 struct Selector<'a> {
@@ -75,44 +91,16 @@ pub fn select(
         return Err(Failure::refused("`-` cannot go with --staged or --diff"));
     }
     let mut places = Vec::new();
-    let default = [if is_change {
-        view.tree.workspace().root()
-    } else {
-        query.folder
+    if paths.is_empty() {
+        let root = view.tree.workspace().root();
+        let default = if is_change { root } else { query.folder };
+        places.extend(selector.place(default, query)?);
     }
-    .to_owned()];
-    let given: Vec<_> = paths
-        .iter()
-        .filter(|path| **path != "-")
-        .map(|path| query.folder.join(path))
-        .collect();
-    for path in if paths.is_empty() {
-        &default[..]
-    } else {
-        &given
-    } {
-        let shown = path.strip_prefix(query.folder).unwrap_or(path).display();
-        let outside = || {
-            Failure::refused(format!(
-                "{shown} is outside the workspace, {}",
-                view.tree.workspace().root().display()
-            ))
-            .hint("choose the workspace with -C DIR")
-        };
-        let place = view.tree.resolve(path).ok_or_else(outside)?;
-        let spelled = path
-            .strip_prefix(view.tree.workspace().root())
-            .ok()
-            .and_then(RelPath::new);
-        match spelled.filter(|spelled| view.locate(spelled) == Err(Barrier::Secret)) {
-            Some(secret) if view.tree.kind(&place).is_some() => {
-                selector.skip(&secret, SkipReason::Secret)
-            }
-            _ => places.push((place, shown.to_string())),
-        }
+    for path in paths.iter().filter(|path| **path != "-") {
+        places.extend(selector.place(&query.folder.join(path), query)?);
     }
     if is_change {
-        selector.change(query.diff, query.staged, &places, query)?;
+        selector.change(&places, query)?;
     } else {
         selector.whole_files(&places, query)?;
     }
@@ -130,13 +118,14 @@ pub fn select(
     }
     selector.skipped.sort_by(|a, b| a.path.cmp(&b.path));
     selector.skipped.dedup();
-    let hunks = selector
-        .listings
-        .iter()
-        .filter(|_| is_change && query.keep_hunks)
-        .map(|listing| (listing.path.clone(), listing.body.clone()));
+    let mut hunks = BTreeMap::new();
+    if is_change && query.keep_hunks {
+        for listing in &selector.listings {
+            hunks.insert(listing.path.clone(), listing.body.clone());
+        }
+    }
     Ok(Selection {
-        hunks: hunks.collect(),
+        hunks,
         notices: selector.notices,
         parts: parts::pack(selector.listings, part_bytes, is_change),
         skipped: selector.skipped,
@@ -153,49 +142,66 @@ fn missing(shown: &str, query: &Query) -> Failure {
 }
 
 impl Selector<'_> {
-    fn whole_files(&mut self, places: &[(RelPath, String)], query: &Query) -> Result<(), Failure> {
-        let mut files = BTreeMap::new();
-        for (place, shown) in places {
-            match self
-                .view
-                .tree
-                .kind(place)
-                .ok_or_else(|| missing(shown, query))?
-            {
-                Kind::Dir => {
-                    let mut entries = self.view.tree.entries(place, usize::MAX);
-                    entries.retain(|(_, kind)| *kind != Kind::Dir);
-                    if entries.is_empty() && !skip::files_below(self.view, place).is_empty() {
-                        self.skip(place, self.barrier(place).unwrap_or(SkipReason::Ignored));
-                    }
-                    files.extend(entries);
-                }
-                kind => drop(files.insert(place.clone(), kind)),
-            }
-        }
-        if places
-            .iter()
-            .any(|(place, _)| self.view.tree.kind(place) == Some(Kind::Dir))
+    /// Where a named path lies in the workspace. One that names a secret is listed as skipped.
+    fn place(&mut self, path: &Path, query: &Query) -> Result<Option<Place>, Failure> {
+        let view = self.view;
+        let root = view.tree.workspace().root();
+        let shown = path.strip_prefix(query.folder).unwrap_or(path).display();
+        let Some(resolved) = view.tree.resolve(path) else {
+            let message = format!("{shown} is outside the workspace, {}", root.display());
+            return Err(Failure::refused(message).hint("choose the workspace with -C DIR"));
+        };
+        if let Some(spelled) = path.strip_prefix(root).ok().and_then(RelPath::new)
+            && view.locate(&spelled) == Err(Barrier::Secret)
+            && view.tree.kind(&resolved).is_some()
         {
-            self.check_git_answers();
+            self.skip(&spelled, SkipReason::Secret);
+            return Ok(None);
+        }
+        Ok(Some(Place {
+            path: resolved,
+            shown: shown.to_string(),
+        }))
+    }
+
+    fn whole_files(&mut self, places: &[Place], query: &Query) -> Result<(), Failure> {
+        let mut files = BTreeMap::new();
+        let mut has_folder = false;
+        for Place { path, shown } in places {
+            let Some(kind) = self.view.tree.kind(path) else {
+                return Err(missing(shown, query));
+            };
+            if kind != Kind::Dir {
+                files.insert(path.clone(), kind);
+                continue;
+            }
+            has_folder = true;
+            let mut entries = self.view.tree.entries(path, usize::MAX);
+            entries.retain(|(_, kind)| *kind != Kind::Dir);
+            if entries.is_empty() && !skip::files_below(self.view, path).is_empty() {
+                self.skip(path, self.barrier(path).unwrap_or(SkipReason::Ignored));
+            }
+            files.extend(entries);
+        }
+        if has_folder {
+            self.check_tracked_files();
         }
         for (path, kind) in files {
-            if let Some((text, _)) = self.admit(&path, kind) {
-                self.listings.extend(Listing::whole(path.as_str(), &text));
+            if let Some(content) = self.read_or_skip(&path, kind) {
+                self.listings
+                    .extend(Listing::whole(path.as_str(), &content.text));
             }
         }
         Ok(())
     }
 
-    /// Without git's list of tracked files, an ignore file could hide one.
-    fn check_git_answers(&mut self) {
+    /// Reports it if git cannot list the tracked files, since an ignore file could then hide one.
+    fn check_tracked_files(&mut self) {
         let workspace = self.view.tree.workspace();
-        let has_index = |root: &std::path::Path| {
-            root.join(".git").is_file() || root.join(".git/index").exists()
-        };
-        if let Some(Err(failure)) = repository_root(workspace.root())
-            .filter(|root| has_index(root))
-            .map(|_| workspace.git().tracked())
+        let has_index =
+            |root: &Path| root.join(".git").is_file() || root.join(".git/index").exists();
+        if repository_root(workspace.root()).is_some_and(has_index)
+            && let Err(failure) = workspace.git().tracked()
         {
             self.notices.push(format!(
                 "tracked files that an ignore file names are left out, since {failure}"
@@ -214,18 +220,18 @@ impl Selector<'_> {
         let mut kept = String::new();
         for line in text.lines() {
             if let Some(paths) = line.strip_prefix("diff --git ") {
-                let path = paths
-                    .trim_end_matches('"')
-                    .rsplit_once(" b/")
-                    .or(paths.trim_end_matches('"').rsplit_once(" \"b/"));
-                let reason = path
-                    .and_then(|(_, path)| RelPath::new(path))
-                    .and_then(|path| Some((self.barrier(&path)?, path)));
-                barred = reason
-                    .map(|(reason, path)| self.skip(&path, reason))
-                    .is_some();
+                barred = false;
+                if let Some(path) = new_path_of(paths)
+                    && let Some(reason) = self.barrier(&path)
+                {
+                    self.skip(&path, reason);
+                    barred = true;
+                }
             }
-            kept.extend([if barred { "" } else { line }, "\n"]);
+            if !barred {
+                kept.push_str(line);
+            }
+            kept.push('\n');
         }
         kept
     }
@@ -233,36 +239,25 @@ impl Selector<'_> {
     /// Why a path is left out whatever it holds.
     fn barrier(&self, path: &RelPath) -> Option<SkipReason> {
         let mut spellings = [path.as_str()].into_iter().chain(path.below(&self.here));
+        if spellings.any(|path| self.excluded.selects(path.as_ref(), false)) {
+            return Some(SkipReason::Excluded);
+        }
         match self.view.rules.may_read(path.as_ref(), false) {
-            _ if spellings.any(|path| self.excluded.selects(path.as_ref(), false)) => {
-                Some(SkipReason::Excluded)
-            }
             Err(Barrier::Secret | Barrier::OwnFiles) => Some(SkipReason::Secret),
             Err(_) => Some(SkipReason::OutOfScope),
             Ok(()) => None,
         }
     }
 
-    /// The text and the bytes of a file, or nothing once it has been listed as skipped.
-    fn admit(&mut self, path: &RelPath, kind: Kind) -> Option<(String, Vec<u8>)> {
+    /// A file's content, or nothing once it has been listed as skipped.
+    fn read_or_skip(&mut self, path: &RelPath, kind: Kind) -> Option<Content> {
         let reason = match (self.barrier(path), kind) {
             (Some(reason), _) => reason,
             (None, Kind::Link) => SkipReason::Link,
             (None, Kind::Submodule | Kind::Dir) => SkipReason::Submodule,
             (None, Kind::Special | Kind::Unreadable) => SkipReason::Unreadable,
-            (None, Kind::File) => match self
-                .view
-                .bytes(path, MAX_FILE_BYTES)
-                .and_then(|(_, bytes)| Ok((self.view.shown(path, &bytes)?, bytes)))
-            {
-                Ok((text, bytes)) => {
-                    if text.contains('\u{fffd}') && decode(&bytes).1 {
-                        self.notices.push(format!(
-                            "{path} is not UTF-8, so the model can read only its ASCII text"
-                        ));
-                    }
-                    return Some((text, bytes));
-                }
+            (None, Kind::File) => match self.read(path) {
+                Ok(content) => return Some(content),
                 Err(ReadError::Binary) => SkipReason::Binary,
                 Err(ReadError::TooLarge) => SkipReason::Oversized,
                 Err(_) => SkipReason::Unreadable,
@@ -272,17 +267,34 @@ impl Selector<'_> {
         None
     }
 
+    fn read(&mut self, path: &RelPath) -> Result<Content, ReadError> {
+        let (_, bytes) = self.view.bytes(path, MAX_FILE_BYTES)?;
+        let text = self.view.shown(path, &bytes)?;
+        if text.contains('\u{fffd}') && decode(&bytes).1 {
+            self.notices.push(format!(
+                "{path} is not UTF-8, so the model can read only its ASCII text"
+            ));
+        }
+        Ok(Content { text, bytes })
+    }
+
     fn skip(&mut self, path: &RelPath, reason: SkipReason) {
         self.skipped.push(skip::skipped(self.view, path, reason));
     }
 }
 
+/// The second path of `a/x b/x`, in a diff's header. Git may have quoted it.
+fn new_path_of(paths: &str) -> Option<RelPath> {
+    let paths = paths.trim_end_matches('"');
+    let (_, path) = paths.rsplit_once(" b/").or(paths.rsplit_once(" \"b/"))?;
+    RelPath::new(path)
+}
+
 /// Lines as the model sees them, each after its number.
 pub fn numbered<'a>(first: usize, lines: impl Iterator<Item = &'a str>) -> String {
-    (first..)
-        .zip(lines)
-        .fold(String::new(), |mut text, (number, line)| {
-            let _ = writeln!(text, "{number}\t{line}");
-            text
-        })
+    let mut text = String::new();
+    for (number, line) in (first..).zip(lines) {
+        let _ = writeln!(text, "{number}\t{line}");
+    }
+    text
 }

@@ -7,14 +7,15 @@ use crate::workspace::secrets::is_git_path;
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, ReadError, RelPath, View};
 
-/// Anything else that looks binary may be code that hides behind a NUL byte.
-const BINARY: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd pdf zip gz tgz bz2 xz zst 7z tar jar \
-    war whl woff woff2 ttf otf eot mp3 mp4 m4a mov avi mkv wav ogg flac webm wasm so dylib dll exe o a rlib \
-    class pyc bin dat db sqlite sqlite3 parquet pkl npy npz onnx docx xlsx pptx mo lockb \
-    pt pth ckpt safetensors gguf h5 pb xls doc ppt odt apk aar der glb deb rpm dmg iso";
-const CODE: &str = "rs py pyi js mjs cjs jsx ts mts cts tsx vue svelte astro go rb php java kt kts scala groovy gradle \
-    clj c h cc cpp cxx hpp m mm cs fs swift dart zig nim hs ml ex exs erl jl r sh bash zsh fish ps1 bat cmd pl \
-    lua sql html sol tf nix mk cmake";
+/// Extensions of binary files. Any other may be code that hides behind a NUL byte.
+const BINARY: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd pdf zip gz tgz \
+    bz2 xz zst 7z tar jar war whl woff woff2 ttf otf eot mp3 mp4 m4a mov avi mkv wav ogg flac \
+    webm wasm so dylib dll exe o a rlib class pyc bin dat db sqlite sqlite3 parquet pkl npy npz \
+    onnx docx xlsx pptx mo lockb pt pth ckpt safetensors gguf h5 pb xls doc ppt odt apk aar der \
+    glb deb rpm dmg iso";
+const CODE: &str = "rs py pyi js mjs cjs jsx ts mts cts tsx vue svelte astro go rb php java kt \
+    kts scala groovy gradle clj c h cc cpp cxx hpp m mm cs fs swift dart zig nim hs ml ex exs erl \
+    jl r sh bash zsh fish ps1 bat cmd pl lua sql html sol tf nix mk cmake";
 
 /// Large text that is not source.
 const DATA: &str = "csv tsv jsonl ndjson log";
@@ -30,7 +31,7 @@ fn is_named_like_code(path: &Path) -> bool {
     has_extension(path, CODE) || path.ends_with("Dockerfile") || path.ends_with("Makefile")
 }
 
-/// Ignored or not.
+/// The files below a folder, ignored or not.
 pub fn files_below(view: &View, folder: &RelPath) -> Vec<PathBuf> {
     let visit = |path: &Path, entry: &ignore::DirEntry| {
         let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
@@ -57,18 +58,17 @@ pub fn skipped(view: &View, path: &RelPath, reason: SkipReason) -> Skipped {
             !(has_extension(path.as_ref(), BINARY) || path.name() == ".DS_Store") || is_script()
         }
         SkipReason::Oversized => {
-            ![BINARY, DATA]
-                .iter()
-                .any(|known| has_extension(path.as_ref(), known))
-                || is_script()
+            let is_data =
+                has_extension(path.as_ref(), BINARY) || has_extension(path.as_ref(), DATA);
+            !is_data || is_script()
         }
-        // Files of variables, such as `.envrc`, often start with `#!`.
+        // Only the name counts, since files of variables, such as `.envrc`, often start with `#!`.
         SkipReason::Secret => named_like_code,
         SkipReason::OutOfScope | SkipReason::Untracked => named_like_code || is_script(),
         SkipReason::Ignored => files_below(view, path)
             .iter()
             .any(|file| is_named_like_code(file)),
-        // A link that is named like code can bring in a file that would pass as a secret or an image.
+        // A link named like code can bring in a file that would pass as a secret or an image.
         SkipReason::Link => {
             named_like_code && !matches!(view.text(path), Ok(_) | Err(ReadError::Folder))
         }
