@@ -6,13 +6,15 @@ use std::sync::LazyLock;
 
 use minijinja::machinery::{Instruction, Token, get_compiled_template, tokenize};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Template, UndefinedBehavior};
 use serde_json::{Map, Value};
 
 use crate::types::{Code, suggest};
 
-/// One unit is an instruction or 64 bytes, so this bounds time, and memory to 64 MB.
+/// The most work that one rendering may do. A unit is an instruction or 64 bytes, so this bounds
+/// time, and memory to 64 MB.
 const FUEL: u64 = 1_000_000;
+/// The most tokens in one tag, and the most `elif`s in one template.
 const MAX_CHAIN: usize = 250;
 const COMMON_FILTERS: [&str; 16] = [
     "capitalize",
@@ -32,6 +34,7 @@ const COMMON_FILTERS: [&str; 16] = [
     "trim",
     "upper",
 ];
+const COMMON_TESTS: [&str; 6] = ["defined", "none", "string", "number", "even", "odd"];
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -58,29 +61,13 @@ pub struct Fault {
 
 /// The variables that a template reads.
 pub fn variables(text: &str) -> BTreeSet<String> {
-    let template = ENVIRONMENT.template_from_str(text);
-    template
-        .map(|template| template.undeclared_variables(false).into_iter().collect())
-        .unwrap_or_default()
+    match ENVIRONMENT.template_from_str(text) {
+        Ok(template) => template.undeclared_variables(false).into_iter().collect(),
+        Err(_) => BTreeSet::new(),
+    }
 }
 
-/// The template compiler recurses once for each link of a chain, with no limit of its own.
-fn overlong_chain(text: &str) -> Option<Range<usize>> {
-    let (mut in_tag, mut branches) = (0, 0);
-    let mut tokens = tokenize(text, false, SyntaxConfig::default()).map_while(Result::ok);
-    let (_, span) = tokens.find(|(token, _)| {
-        in_tag = if matches!(token, Token::VariableStart | Token::BlockStart) {
-            0
-        } else {
-            in_tag + 1
-        };
-        branches += usize::from(matches!(token, Token::Ident("elif")));
-        in_tag.max(branches) > MAX_CHAIN
-    })?;
-    Some(span.start_offset as usize..span.end_offset as usize)
-}
-
-/// Finds faults in every branch, without rendering.
+/// Finds faults in every branch, without rendering. `known` lists the variables that will exist.
 pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
     if let Some(span) = overlong_chain(text) {
         let message = format!(
@@ -93,100 +80,124 @@ pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
             span,
         }];
     }
-    let template = match ENVIRONMENT.template_from_str(text) {
-        Ok(template) => template,
-        Err(error) => {
-            let at = error
-                .range()
-                .map_or(text.len(), |range| text.floor_char_boundary(range.start));
-            let opening = || {
-                ["{{", "{%", "{#"]
-                    .iter()
-                    .filter_map(|open| text.rfind(open))
-                    .max()
-                    .map(|start| start..start + 2)
-            };
-            let span = error
-                .range()
-                .filter(|_| !text[at..].trim().is_empty())
-                .or_else(opening);
-            return vec![Fault {
-                code: Code::TemplateSyntax,
-                message: format!(
-                    "this template does not parse: {}",
-                    error.detail().unwrap_or("syntax error")
-                ),
-                help: "to keep braces as text, put them between {% raw %} and {% endraw %}".into(),
-                span: span.unwrap_or(0..0),
-            }];
+    match ENVIRONMENT.template_from_str(text) {
+        Ok(template) => unknown_names(&template, text, known),
+        Err(error) => vec![syntax_fault(&error, text)],
+    }
+}
+
+/// Finds where an expression or a chain of `elif` grows too long. The template compiler recurses
+/// once for each link, with no limit of its own, and would overflow the stack.
+fn overlong_chain(text: &str) -> Option<Range<usize>> {
+    let mut tokens_in_tag = 0;
+    let mut branches = 0;
+    for (token, span) in tokenize(text, false, SyntaxConfig::default()).map_while(Result::ok) {
+        if matches!(token, Token::VariableStart | Token::BlockStart) {
+            tokens_in_tag = 0;
+        } else {
+            tokens_in_tag += 1;
+        }
+        if matches!(token, Token::Ident("elif")) {
+            branches += 1;
+        }
+        if tokens_in_tag > MAX_CHAIN || branches > MAX_CHAIN {
+            return Some(span.start_offset as usize..span.end_offset as usize);
+        }
+    }
+    None
+}
+
+fn syntax_fault(error: &Error, text: &str) -> Fault {
+    let span = match error.range() {
+        Some(range)
+            if !text[text.floor_char_boundary(range.start)..]
+                .trim()
+                .is_empty() =>
+        {
+            range
+        }
+        // The parser ran off the end. Point at the last tag, which is likely the unclosed one.
+        _ => {
+            let openings = ["{{", "{%", "{#"]
+                .iter()
+                .filter_map(|open| text.rfind(open));
+            openings.max().map_or(0..0, |start| start..start + 2)
         }
     };
+    let detail = error.detail().unwrap_or("syntax error");
+    Fault {
+        code: Code::TemplateSyntax,
+        message: format!("this template does not parse: {detail}"),
+        help: "to keep braces as text, put them between {% raw %} and {% endraw %}".into(),
+        span,
+    }
+}
+
+/// Finds the variables, filters and tests that do not exist, in the compiled instructions.
+fn unknown_names(template: &Template, text: &str, known: &[&str]) -> Vec<Fault> {
     let mut undeclared = template.undeclared_variables(false);
     undeclared.retain(|name| {
         !known.contains(&name.as_str()) && ENVIRONMENT.globals().all(|(global, _)| global != name)
     });
-    let instructions = &get_compiled_template(&template).instructions;
+    let instructions = &get_compiled_template(template).instructions;
     let mut state = ENVIRONMENT.empty_state();
     let mut faults = Vec::new();
-    for (index, instruction) in (0..).map_while(|index| Some((index, instructions.get(index)?))) {
-        let is = |result: Result<(), minijinja::Error>, kind| {
-            result.is_err_and(|error| error.kind() == kind)
+    for index in 0.. {
+        let Some(instruction) = instructions.get(index) else {
+            break;
         };
-        let (code, what, name, help) = match *instruction {
+        let unknown = |code, what: &str, name: &str, choices: &[&str]| {
+            let offset = instructions
+                .get_span(index)
+                .map_or(0, |span| span.start_offset);
+            Fault {
+                code,
+                message: format!("unknown {what} `{name}`"),
+                help: suggest(name, choices),
+                span: span_of(name, text, offset as usize),
+            }
+        };
+        // A filter or test is called with no arguments, only to learn whether it exists.
+        match *instruction {
             Instruction::Lookup(name) | Instruction::CallFunction(name, _)
-                if undeclared.remove(name) =>
+                if undeclared.contains(name) =>
             {
-                (
-                    Code::UnknownVariable,
-                    "variable",
-                    name,
-                    suggest(name, known),
-                )
+                undeclared.remove(name);
+                faults.push(unknown(Code::UnknownVariable, "variable", name, known));
             }
-            Instruction::ApplyFilter(name, ..)
-                if is(
-                    state.apply_filter(name, &[]).map(drop),
-                    ErrorKind::UnknownFilter,
-                ) =>
-            {
-                (
-                    Code::UnknownFilter,
-                    "filter",
-                    name,
-                    suggest(name, COMMON_FILTERS),
-                )
+            Instruction::ApplyFilter(name, ..) => {
+                if let Err(error) = state.apply_filter(name, &[])
+                    && error.kind() == ErrorKind::UnknownFilter
+                {
+                    faults.push(unknown(
+                        Code::UnknownFilter,
+                        "filter",
+                        name,
+                        &COMMON_FILTERS,
+                    ));
+                }
             }
-            Instruction::PerformTest(name, ..)
-                if is(
-                    state.perform_test(name, &[]).map(drop),
-                    ErrorKind::UnknownTest,
-                ) =>
-            {
-                (
-                    Code::UnknownFilter,
-                    "test",
-                    name,
-                    suggest(name, ["defined", "none", "string", "number", "even", "odd"]),
-                )
+            Instruction::PerformTest(name, ..) => {
+                if let Err(error) = state.perform_test(name, &[])
+                    && error.kind() == ErrorKind::UnknownTest
+                {
+                    faults.push(unknown(Code::UnknownFilter, "test", name, &COMMON_TESTS));
+                }
             }
-            _ => continue,
-        };
-        let from = instructions.get_span(index).map_or(0, |span| {
-            text.floor_char_boundary(span.start_offset as usize)
-        });
-        let start = text[from..]
-            .find(name)
-            .map(|offset| from + offset)
-            .or(text.find(name))
-            .unwrap_or(0);
-        faults.push(Fault {
-            code,
-            message: format!("unknown {what} `{name}`"),
-            help,
-            span: start..start + name.len(),
-        });
+            _ => {}
+        }
     }
     faults
+}
+
+/// Where `name` first occurs at or after `offset`, or else anywhere in the text.
+fn span_of(name: &str, text: &str, offset: usize) -> Range<usize> {
+    let offset = text.floor_char_boundary(offset);
+    let start = match text[offset..].find(name) {
+        Some(distance) => offset + distance,
+        None => text.find(name).unwrap_or(0),
+    };
+    start..start + name.len()
 }
 
 pub fn render(text: &str, values: &Map<String, Value>) -> Result<String, String> {

@@ -1,16 +1,14 @@
 //! The process's environment, folders and config, read once and passed down as values.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::args::{BackendArgs, Global, PlanArgs};
+use super::args::Global;
 use super::invocation::reserved;
 use crate::base::process::Env;
 use crate::capability::catalog::{Catalog, Found};
 use crate::config::{Config, Host};
-use crate::plan::Flags;
-use crate::run::Options;
-use crate::types::{Caps, Failure};
+use crate::types::Failure;
 use crate::workspace::{Tree, View, Workspace, repository_root};
 
 #[derive(Clone)]
@@ -29,10 +27,22 @@ pub struct Context {
     clippy::disallowed_methods,
     reason = "the one place that reads the environment"
 )]
-pub fn environment() -> Env {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect()
+pub fn environment() -> &'static Env {
+    static ENVIRONMENT: OnceLock<Env> = OnceLock::new();
+    ENVIRONMENT.get_or_init(|| {
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect()
+    })
+}
+
+/// Our folder below an XDG base folder. The variable counts only if it is an absolute path.
+fn xdg_folder(env: &Env, variable: &str, below_home: &str) -> Option<PathBuf> {
+    let base = match env.get(variable).map(Path::new) {
+        Some(base) if base.is_absolute() => base.to_owned(),
+        _ => env.home()?.join(below_home),
+    };
+    Some(base.join("yori-code"))
 }
 
 impl Context {
@@ -45,31 +55,17 @@ impl Context {
                 given.display()
             ))
         })?;
-        let root = repository_root(&folder)
-            .filter(|_| global.workspace.is_none())
-            .unwrap_or(&folder);
-        let xdg = |variable: &str, default: &str| {
-            let base = env
-                .get(variable)
-                .map(PathBuf::from)
-                .filter(|base| base.is_absolute());
-            base.or(env.home().map(|home| home.join(default)))
-                .map(|base| base.join("yori-code"))
+        let root = match global.workspace {
+            Some(_) => &folder,
+            None => repository_root(&folder).unwrap_or(&folder),
         };
-        let (config_folder, state_folder) = (
-            xdg("XDG_CONFIG_HOME", ".config"),
-            xdg("XDG_STATE_HOME", ".local/state"),
-        );
-        let workspace = Workspace::at(
-            root,
-            &config_folder
-                .iter()
-                .chain(&state_folder)
-                .cloned()
-                .collect::<Vec<_>>(),
-        )?;
+        tracing::debug!(?root, "chose the workspace");
+        let config_folder = xdg_folder(env, "XDG_CONFIG_HOME", ".config");
+        let state_folder = xdg_folder(env, "XDG_STATE_HOME", ".local/state");
+        let own_folders: Vec<_> = config_folder.iter().chain(&state_folder).cloned().collect();
+        let workspace = Workspace::at(root, &own_folders)?;
         Ok(Context {
-            env,
+            env: env.clone(),
             folder,
             workspace,
             json: global.json,
@@ -86,12 +82,11 @@ impl Context {
     }
 
     pub fn host(&self) -> Result<Arc<Host>, Failure> {
-        self.host_with(
-            self.config_file()
-                .map(|file| Config::load(&file))
-                .transpose()?
-                .unwrap_or_default(),
-        )
+        let config = match self.config_file() {
+            Some(file) => Config::load(&file)?,
+            None => Config::default(),
+        };
+        self.host_with(config)
     }
 
     pub fn host_with(&self, config: Config) -> Result<Arc<Host>, Failure> {
@@ -130,7 +125,7 @@ impl Context {
         ))
     }
 
-    /// A capability by its name or its path, with the catalog that knows its surroundings.
+    /// A capability by its name or its path, with the catalog in which it was found.
     pub fn capability(&self, argument: &str) -> Result<(Found, Arc<Catalog>), Failure> {
         let mut catalog = self.catalog()?;
         let found = if Catalog::is_path(argument) {
@@ -138,6 +133,7 @@ impl Context {
         } else {
             catalog.find(argument)?
         };
+        tracing::debug!(file = ?found.file, "found the capability");
         Ok((found, catalog.into()))
     }
 
@@ -151,36 +147,5 @@ impl Context {
             .unwrap_or(path)
             .display()
             .to_string()
-    }
-}
-
-impl BackendArgs {
-    pub fn options(self, consent: bool) -> Options {
-        let flags = Flags {
-            forbid: self.forbid.into_iter().collect(),
-            consent,
-            ..Flags::default()
-        };
-        Options {
-            backends: self.backend,
-            model: self.model,
-            persona: self.persona,
-            flags,
-            ..Options::default()
-        }
-    }
-}
-
-impl PlanArgs {
-    pub fn options(self, consent: bool) -> Options {
-        let mut options = self.backends.options(consent);
-        options.flags.caps = Caps {
-            turns: self.max_turns,
-            tokens: self.max_tokens,
-            usd: self.max_usd,
-            seconds: self.timeout,
-        };
-        options.flags.allowed_secrets = self.allow_secret;
-        options
     }
 }

@@ -4,20 +4,24 @@ mod args;
 mod commands;
 mod context;
 mod invocation;
+mod logging;
+mod outline;
 mod output;
 mod progress;
 mod render;
+mod signals;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use clap::error::ErrorKind;
 
 use self::args::{Cli, Command};
 use self::context::Context;
 pub use self::invocation::reserved;
+use self::outline::Outline;
+use self::signals::interruptible;
 use crate::authoring::schemas;
 use crate::gate::serve::relay;
 use crate::types::{Envelope, Failure, Status};
@@ -26,44 +30,34 @@ use crate::types::{Envelope, Failure, Status};
 type CommandResult = Result<Status, Failure>;
 
 pub fn main() -> ExitCode {
-    let mut args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let outline = invocation::outline(&args);
-    let word = |place: &usize| args[*place].to_string_lossy().into_owned();
-    let (first, second) = (
-        outline.words.first().map(word),
-        outline.words.get(1).map(word),
-    );
-    let capability = match first.as_deref() {
-        Some("run") => second,
-        Some(name) if !reserved().commands.iter().any(|command| command == name) => first.clone(),
-        _ => None,
+    logging::init(context::environment());
+    let outline = Outline::of(std::env::args_os().skip(1).collect());
+    let result = match &outline.capability {
+        Some(name) => Context::new(&outline.global)
+            .and_then(|context| commands::run::run(&context, name, outline.args)),
+        None => {
+            let program = OsString::from("yori-code");
+            match Cli::try_parse_from(std::iter::once(program).chain(outline.args)) {
+                Ok(cli) => dispatch(cli),
+                Err(error) => usage(error),
+            }
+        }
     };
-    let ending = match &capability {
-        Some(name) => {
-            let names = if first.as_deref() == Some("run") {
-                2
+    let mut status = match result {
+        Ok(status) => status,
+        Err(failure) => {
+            let status = failure.status;
+            if outline.global.json {
+                output::print_json(&Envelope::of_failure(
+                    outline.capability.as_deref(),
+                    failure,
+                ));
             } else {
-                1
-            };
-            outline.words[..names]
-                .iter()
-                .rev()
-                .for_each(|place| drop(args.remove(*place)));
-            Context::new(&outline.global)
-                .and_then(|context| commands::run::run(&context, name, args))
+                output::eprint(render::failure(&failure));
+            }
+            status
         }
-        None => Cli::try_parse_from([OsString::from("yori-code")].into_iter().chain(args))
-            .map_or_else(usage, dispatch),
     };
-    let mut status = ending.unwrap_or_else(|failure| {
-        let status = failure.status;
-        if outline.global.json {
-            output::print_json(&Envelope::of_failure(capability.as_deref(), failure))
-        } else {
-            output::eprint(render::failure(&failure))
-        }
-        status
-    });
     if output::output_was_lost() {
         status = status.max(Status::Error);
     }
@@ -127,10 +121,11 @@ fn usage(error: clap::Error) -> CommandResult {
         return Ok(Status::Ok);
     }
     let text = error.render().to_string();
-    if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         output::eprint(text);
         return Err(Failure::refused("name a capability or a command"));
     }
+    // Take the message and the tip from clap's text, which is the only place where it words them.
     let mut paragraphs = text
         .trim_start_matches("error: ")
         .split("\n\n")
@@ -138,39 +133,4 @@ fn usage(error: clap::Error) -> CommandResult {
     let message = paragraphs.next().unwrap_or_default();
     let tip = paragraphs.find_map(|paragraph| paragraph.strip_prefix("tip: ").map(String::from));
     Err(Failure::refused(message).hint(tip.unwrap_or("see --help".into())))
-}
-
-/// Runs work that Ctrl-C, SIGTERM or a closed terminal asks to stop. A second signal ends the process.
-fn interruptible<T, F: Future<Output = Result<T, Failure>>>(
-    work: impl FnOnce(CancellationToken) -> F,
-) -> Result<T, Failure> {
-    let cannot_start = |error| Failure::error(format!("cannot start: {error}"));
-    // One thread, since Linux ends a child with the thread that started it.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(cannot_start)?;
-    let result = runtime.block_on(async {
-        let interrupted = CancellationToken::new();
-        for kind in [
-            SignalKind::interrupt(),
-            SignalKind::terminate(),
-            SignalKind::hangup(),
-        ] {
-            let (mut signals, interrupted) =
-                (signal(kind).map_err(cannot_start)?, interrupted.clone());
-            tokio::spawn(async move {
-                signals.recv().await;
-                interrupted.cancel();
-                signals.recv().await;
-                std::process::exit(Status::Interrupted.exit_code().into());
-            });
-        }
-        // Handled, a write past `ulimit -f` is an error that we can report.
-        let _oversized = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
-        work(interrupted).await
-    });
-    // A read that was abandoned must not keep the process alive.
-    runtime.shutdown_background();
-    result
 }

@@ -7,8 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+use terminal_size::{Width, terminal_size_of};
 
-use crate::base::text::is_control_or_bidi;
+use super::context::environment;
+use crate::base::text::{escape_line, is_control_or_bidi};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -18,31 +20,32 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 static LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
-static IN_ACTIONS: LazyLock<bool> = LazyLock::new(|| {
-    super::context::environment()
-        .get("GITHUB_ACTIONS")
-        .is_some()
-});
+static IN_ACTIONS: LazyLock<bool> = LazyLock::new(|| environment().get("GITHUB_ACTIONS").is_some());
 
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Prints a result. Text from users and models must have been made inert.
-pub fn print(text: impl AsRef<str>) {
-    print_raw(&defused(text.as_ref()));
+/// A remark for stderr, as one line.
+pub fn note(message: &str) -> String {
+    format!("{} {}", paint(YELLOW, "note:"), escape_line(message))
 }
 
-/// For formats that escape their own text.
+/// Prints a result. Control characters in text from users and models must be escaped already.
+pub fn print(text: impl AsRef<str>) {
+    print_raw(&without_runner_commands(text.as_ref()));
+}
+
+/// Prints a result as it is, for formats that escape their own text.
 pub fn print_raw(text: &str) {
     let mut stdout = anstream::stdout().lock();
     let written = stdout
         .write_all(with_newline(text).as_bytes())
         .and_then(|()| stdout.flush());
-    // A reader that has left has all that it wanted. A full disk is another matter.
-    if let Some(error) = written
-        .err()
-        .filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    // Report the first failed write, such as on a full disk. A closed pipe is no failure: its
+    // reader has all that it wanted.
+    if let Err(error) = written
+        && error.kind() != io::ErrorKind::BrokenPipe
         && !LOST_OUTPUT.swap(true, Relaxed)
     {
         eprint(format!("error: cannot write the result: {error}"));
@@ -59,7 +62,7 @@ pub fn print_json(value: &impl Serialize) {
 pub fn eprint(text: impl AsRef<str>) {
     let _ = anstream::stderr()
         .lock()
-        .write_all(with_newline(&defused(text.as_ref())).as_bytes());
+        .write_all(with_newline(&without_runner_commands(text.as_ref())).as_bytes());
 }
 
 pub fn output_was_lost() -> bool {
@@ -74,19 +77,20 @@ fn with_newline(text: &str) -> String {
     }
 }
 
-/// GitHub's runner obeys commands in any step's output.
-fn defused(text: &str) -> String {
+/// Breaks up the `::` at the start of a line, since GitHub's runner obeys it in any step's output.
+fn without_runner_commands(text: &str) -> String {
     if !*IN_ACTIONS {
         return text.into();
     }
-    let line = |line: &str| {
+    let mut safe = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
         if line.trim_start().starts_with("::") {
-            line.replacen("::", ": :", 1)
+            safe.push_str(&line.replacen("::", ": :", 1));
         } else {
-            line.into()
+            safe.push_str(line);
         }
-    };
-    text.split_inclusive('\n').map(line).collect()
+    }
+    safe
 }
 
 /// The same JSON, with escapes for what a terminal or a runner would obey.
@@ -104,10 +108,8 @@ pub fn escape_json(json: String) -> String {
 
 /// The terminal's width, within what is pleasant to read.
 pub fn width() -> usize {
-    rustix::termios::tcgetwinsize(io::stdout())
-        .ok()
-        .map(|size| usize::from(size.ws_col))
-        .filter(|columns| *columns > 0)
-        .unwrap_or(80)
-        .clamp(40, 120)
+    match terminal_size_of(io::stdout()) {
+        Some((Width(columns), _)) => usize::from(columns).clamp(40, 120),
+        None => 80,
+    }
 }

@@ -1,9 +1,12 @@
 //! TOML, YAML and JSON files as one tree of values that remembers where each came from.
 
+mod lookalikes;
 mod schema;
 mod toml;
 mod yaml;
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,6 +20,10 @@ use crate::types::{Code, Diagnostic, Source};
 
 pub const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
+
+const HAS_NUL: &str = "this file has NUL bytes: it is binary, or UTF-16 with no byte-order mark";
+const NOT_UTF8: &str =
+    "this file is not UTF-8; it may be in a legacy encoding such as Shift_JIS or Windows-1252";
 
 type Span = Range<usize>;
 
@@ -63,49 +70,31 @@ pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, V
         name: name.into(),
         text: text.replace("\r\n", "\n").replace('\r', "\n"),
     });
-    let fault = match (
-        source.text.find('\0'),
-        source.text.find('\u{fffd}').filter(|_| lossy),
-    ) {
-        (Some(at), _) => (
-            at,
-            "this file has NUL bytes: it is binary, or UTF-16 with no byte-order mark",
-        ),
-        (None, Some(at)) => (
-            at,
-            "this file is not UTF-8; it may be in a legacy encoding such as Shift_JIS or Windows-1252",
-        ),
-        (None, None) => return Ok(source),
+    let (at, message) = if let Some(at) = source.text.find('\0') {
+        (at, HAS_NUL)
+    } else if lossy && let Some(at) = source.text.find('\u{fffd}') {
+        (at, NOT_UTF8)
+    } else {
+        return Ok(source);
     };
-    Err(
-        Diagnostic::new(Code::Encoding, fault.1, &source, fault.0..fault.0 + 1)
-            .help("save it as UTF-8")
-            .into(),
-    )
+    let fault = Diagnostic::new(Code::Encoding, message, &source, at..at + 1);
+    Err(fault.help("save it as UTF-8").into())
 }
 
 /// Reads a file that the user named. One byte more than `max_bytes` shows that it is too large.
 pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    use std::io::Read;
     let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
-    let unreadable = |error| {
-        Diagnostic::of_file(
-            Code::Unreadable,
-            format!("cannot read this file: {error}"),
-            &path.to_string_lossy(),
-        )
-    };
-    Ok(read.map(|_| bytes).map_err(unreadable)?)
+    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    if let Err(error) = read {
+        let message = format!("cannot read this file: {error}");
+        return Err(Diagnostic::of_file(Code::Unreadable, message, &path.to_string_lossy()).into());
+    }
+    Ok(bytes)
 }
 
 pub fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Vec<Diagnostic>> {
-    source(
-        &path.to_string_lossy(),
-        &read_file(path, max_bytes)?,
-        max_bytes,
-    )
+    let bytes = read_file(path, max_bytes)?;
+    source(&path.to_string_lossy(), &bytes, max_bytes)
 }
 
 impl Document {
@@ -133,10 +122,8 @@ impl Document {
     fn place(&self, pointer: &str) -> &Place {
         let mut place = &self.root;
         for token in pointer.split('/').skip(1) {
-            match place
-                .children
-                .get(&token.replace("~1", "/").replace("~0", "~"))
-            {
+            let key = token.replace("~1", "/").replace("~0", "~");
+            match place.children.get(&key) {
                 Some(child) => place = child,
                 None => break,
             }
@@ -147,24 +134,20 @@ impl Document {
     /// A fault in the value at a JSON pointer. A table or list is shown by its key.
     pub fn fault(&self, code: Code, pointer: &str, message: impl Into<String>) -> Diagnostic {
         let place = self.place(pointer);
-        let first_key = || {
-            place
-                .children
-                .first()
-                .and_then(|(_, child)| child.key.clone())
-        };
+        let first_key = place
+            .children
+            .first()
+            .and_then(|(_, child)| child.key.as_ref());
         let span = if place.children.is_empty() && !place.span.is_empty() {
-            place.span.clone()
+            &place.span
         } else {
-            place
-                .key
-                .clone()
-                .or_else(first_key)
-                .unwrap_or(place.span.clone())
+            place.key.as_ref().or(first_key).unwrap_or(&place.span)
         };
+        let span = span.clone();
         Diagnostic::new(code, message, &self.source, span)
     }
 
+    /// A fault in the key that names the value at a JSON pointer.
     pub fn fault_in_key(
         &self,
         code: Code,
@@ -172,16 +155,11 @@ impl Document {
         message: impl Into<String>,
     ) -> Diagnostic {
         let place = self.place(pointer);
-        Diagnostic::new(
-            code,
-            message,
-            &self.source,
-            place.key.clone().unwrap_or(place.span.clone()),
-        )
+        let span = place.key.as_ref().unwrap_or(&place.span);
+        Diagnostic::new(code, message, &self.source, span.clone())
     }
 
-    /// A fault in a piece of a string. Escapes and indentation shift offsets, so the piece is
-    /// found in the file by how often it occurs before it in the string.
+    /// A fault in a piece of the string at a JSON pointer.
     pub fn fault_in_string(
         &self,
         code: Code,
@@ -189,27 +167,26 @@ impl Document {
         piece: Span,
         message: impl Into<String>,
     ) -> Diagnostic {
-        let locate = || {
-            let string = self.value.pointer(pointer)?.as_str()?;
-            let needle = string
-                .get(piece.clone())?
-                .lines()
-                .next()
-                .filter(|needle| !needle.trim().is_empty())?;
-            let earlier = string[..piece.start].matches(needle).count();
-            let span = &self.place(pointer).span;
-            let (offset, _) = self
-                .source
-                .text
-                .get(span.clone())?
-                .match_indices(needle)
-                .nth(earlier)?;
-            Some(span.start + offset..span.start + offset + needle.len())
-        };
-        match locate() {
+        match self.locate_in_string(pointer, piece) {
             Some(span) => Diagnostic::new(code, message, &self.source, span),
             None => self.fault(code, pointer, message),
         }
+    }
+
+    /// Finds a piece of a string in the file. Escapes and indentation shift offsets, so this
+    /// counts how often the piece occurs earlier in the string, and takes the next occurrence.
+    fn locate_in_string(&self, pointer: &str, piece: Span) -> Option<Span> {
+        let string = self.value.pointer(pointer)?.as_str()?;
+        let needle = string.get(piece.clone())?.lines().next()?;
+        if needle.trim().is_empty() {
+            return None;
+        }
+        let earlier = string[..piece.start].matches(needle).count();
+        let span = &self.place(pointer).span;
+        let written = self.source.text.get(span.clone())?;
+        let (offset, _) = written.match_indices(needle).nth(earlier)?;
+        let start = span.start + offset;
+        Some(start..start + needle.len())
     }
 }
 
@@ -219,46 +196,6 @@ pub fn pointer_to(parent: &str, key: &str) -> String {
 }
 
 fn too_deep(source: &Arc<Source>, span: Span) -> Diagnostic {
-    Diagnostic::new(
-        Code::Limit,
-        format!("this is nested deeper than the limit of {MAX_DEPTH} levels"),
-        source,
-        span,
-    )
-}
-
-/// Word processors and input methods slip these in, and a parser's message does not name them.
-fn with_lookalike_help(fault: Diagnostic) -> Diagnostic {
-    // YAML notices a spoilt key only on the line after it.
-    let reach = if fault.code == Code::Syntax { 2 } else { 1 };
-    let lines: Vec<_> = (1..)
-        .zip(fault.source.text.lines())
-        .take(fault.line)
-        .skip(fault.line.saturating_sub(reach))
-        .collect();
-    let lookalikes = [
-        ("```", "a Markdown fence; take it out"),
-        ("“”‘’", "a curly quote; use \" or '"),
-        ("\u{3000}", "a full-width space; use a plain space"),
-        ("\u{a0}", "a no-break space; use a plain space"),
-        ("\u{200b}\u{feff}", "an invisible character; retype it"),
-        ("＝：［］，", "full-width punctuation; use the ASCII kind"),
-    ];
-    let is_in = |line: &str, signs: &str| {
-        if signs.is_ascii() {
-            line.starts_with(signs)
-        } else {
-            line.contains(|c| signs.contains(c))
-        }
-    };
-    let help = lines.iter().rev().find_map(|(number, line)| {
-        lookalikes
-            .iter()
-            .find(|(signs, _)| is_in(line, signs))
-            .map(|(_, what)| format!("line {number} has {what}"))
-    });
-    Diagnostic {
-        help: help.or(fault.help.clone()),
-        ..fault
-    }
+    let message = format!("this is nested deeper than the limit of {MAX_DEPTH} levels");
+    Diagnostic::new(Code::Limit, message, source, span)
 }

@@ -9,7 +9,8 @@ use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Document, pointer_to, with_lookalike_help};
+use super::lookalikes::with_lookalike_help;
+use super::{Document, pointer_to};
 use crate::base::json::plain;
 use crate::base::text::clip;
 use crate::types::{Code, Diagnostic, Tool, suggest};

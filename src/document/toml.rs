@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
-use super::{MAX_DEPTH, Place, Span, too_deep, with_lookalike_help};
+use super::lookalikes::with_lookalike_help;
+use super::{MAX_DEPTH, Place, Span, too_deep};
 use crate::types::{Code, Diagnostic, Source};
 
 const MAX_SYNTAX_ERRORS: usize = 20;
@@ -13,25 +14,27 @@ const MAX_SYNTAX_ERRORS: usize = 20;
 pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnostic>> {
     let (table, mut errors) = DeTable::parse_recoverable(&source.text);
     errors.sort_by_key(|error| error.span().map(|span| span.start));
-    let fault = |error: &toml::de::Error| match error.span().unwrap_or_default() {
-        span if error.message().contains("recurs") => too_deep(source, span),
-        span => with_lookalike_help(Diagnostic::new(
-            Code::Syntax,
-            format!("invalid TOML: {}", error.message()),
-            source,
-            span,
-        )),
-    };
-    let mut faults: Vec<_> = errors.iter().take(MAX_SYNTAX_ERRORS).map(fault).collect();
-    // One slip confuses the parser for the rest of its line.
+    errors.truncate(MAX_SYNTAX_ERRORS);
+    let mut faults: Vec<_> = errors.iter().map(|error| diagnose(error, source)).collect();
+    // Keep one fault for each line, since one slip confuses the parser for the rest of it.
     faults.dedup_by_key(|fault| fault.line);
     if !faults.is_empty() {
         return Err(faults);
     }
-    node(&DeValue::Table(table.into_inner()), 0..0, 0, source)
+    lower_value(&DeValue::Table(table.into_inner()), 0..0, 0, source)
 }
 
-fn node(
+fn diagnose(error: &toml::de::Error, source: &Arc<Source>) -> Diagnostic {
+    let span = error.span().unwrap_or_default();
+    // The parser's errors have no kind. Its messages never quote the file, so the words can tell.
+    if error.message().contains("recurs") {
+        return too_deep(source, span);
+    }
+    let message = format!("invalid TOML: {}", error.message());
+    with_lookalike_help(Diagnostic::new(Code::Syntax, message, source, span))
+}
+
+fn lower_value(
     value: &DeValue,
     span: Span,
     depth: usize,
@@ -56,20 +59,18 @@ fn node(
         DeValue::String(text) => Value::from(text.as_ref()),
         DeValue::Boolean(flag) => Value::from(*flag),
         DeValue::Datetime(moment) => Value::from(moment.to_string()),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
-            .map_err(|_| out_of_range())?
-            .into(),
-        DeValue::Float(number) => number
-            .as_str()
-            .parse()
-            .ok()
-            .and_then(serde_json::Number::from_f64)
-            .ok_or_else(out_of_range)?
-            .into(),
+        DeValue::Integer(number) => {
+            let integer = i64::from_str_radix(number.as_str(), number.radix());
+            Value::from(integer.map_err(|_| out_of_range())?)
+        }
+        DeValue::Float(number) => match number.as_str().parse::<f64>() {
+            Ok(float) if float.is_finite() => Value::from(float),
+            _ => return Err(out_of_range().into()),
+        },
         DeValue::Array(items) => {
             let mut values = Vec::new();
             for (index, item) in items.iter().enumerate() {
-                let (value, child) = node(item.get_ref(), item.span(), depth + 1, source)?;
+                let (value, child) = lower_value(item.get_ref(), item.span(), depth + 1, source)?;
                 values.push(value);
                 place.children.insert(index.to_string(), child);
             }
@@ -78,15 +79,11 @@ fn node(
         DeValue::Table(table) => {
             let mut values = Map::new();
             for (key, item) in table {
-                let (value, child) = node(item.get_ref(), item.span(), depth + 1, source)?;
+                let (value, mut child) =
+                    lower_value(item.get_ref(), item.span(), depth + 1, source)?;
+                child.key = Some(key.span());
                 values.insert(key.get_ref().to_string(), value);
-                place.children.insert(
-                    key.get_ref().to_string(),
-                    Place {
-                        key: Some(key.span()),
-                        ..child
-                    },
-                );
+                place.children.insert(key.get_ref().to_string(), child);
             }
             values.into()
         }

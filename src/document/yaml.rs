@@ -3,13 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{
+    Error, ExternalMessageSource, Location, MessageFormatter, Spanned, UserMessageFormatter,
+};
 
-use super::{MAX_DEPTH, Place, Span, too_deep, with_lookalike_help};
+use super::lookalikes::with_lookalike_help;
+use super::{MAX_DEPTH, Place, Span, too_deep};
 use crate::types::{Code, Diagnostic, Source};
 
 /// Counted with aliases expanded, so that a small file cannot unfold into a huge tree.
@@ -27,45 +32,71 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnost
     };
     match serde_saphyr::from_str_with_options::<Spanned<Node>>(&source.text, options) {
         Ok(root) => Ok(located(root)),
-        Err(error) => Err(reword(&error, source).into()),
+        Err(error) => Err(diagnose(&error, source).into()),
     }
 }
 
-fn reword(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
-    let at = error
-        .location()
-        .map_or(0..0, |location| position(&location, &source.text));
-    let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    let message = rendered.split(" at line ").next().unwrap_or_default();
-    let limit = |message: String| Diagnostic::new(Code::Limit, message, source, at.clone());
-    match error.budget_breach() {
-        Some(BudgetBreach::Depth { .. }) => return too_deep(source, at),
-        Some(BudgetBreach::ScalarBytes { .. }) => {
-            return limit(format!(
-                "aliases expand this file past the limit of {} MiB",
-                MAX_EXPANDED_BYTES >> 20
-            ));
-        }
-        None if message.contains("recursion") => return too_deep(source, at),
-        None if !message.contains("limit") => {}
-        _ => {
-            return limit(format!(
-                "with its aliases expanded, this file is past the limit of {MAX_EVENTS} YAML nodes"
-            ));
-        }
+fn diagnose(error: &Error, source: &Arc<Source>) -> Diagnostic {
+    let at = match error.location() {
+        Some(location) => position(&location, &source.text),
+        None => 0..0,
+    };
+    let cause = error.original_error();
+    if is_too_deep(cause) {
+        return too_deep(source, at);
     }
-    let fault = Diagnostic::new(Code::Syntax, format!("invalid YAML: {message}"), source, at);
+    if let Some(message) = exceeded_limit(cause) {
+        return Diagnostic::new(Code::Limit, message, source, at);
+    }
+    let message = format!(
+        "invalid YAML: {}",
+        UserMessageFormatter.format_message(cause)
+    );
+    let mut fault = Diagnostic::new(Code::Syntax, message, source, at);
     let line = source.text.lines().nth(fault.line - 1).unwrap_or_default();
-    with_lookalike_help(if line.starts_with('\t') {
-        fault.help("indent with spaces, not tabs")
+    if line.starts_with('\t') {
+        fault = fault.help("indent with spaces, not tabs");
     } else if line.contains(": {{") || line.matches(": ").count() > 1 {
-        fault.help("put quotes around a value that starts with `{{` or holds `: `")
-    } else {
-        fault
-    })
+        fault = fault.help("put quotes around a value that starts with `{{` or holds `: `");
+    }
+    with_lookalike_help(fault)
 }
 
-/// Errors carry a line and a column, but not always a byte offset.
+fn is_too_deep(error: &Error) -> bool {
+    match error {
+        Error::Budget { breach, .. } => matches!(breach, BudgetBreach::Depth { .. }),
+        Error::ExternalMessage { source, .. } => match source.as_ref() {
+            ExternalMessageSource::Parser(scan) => {
+                *scan.kind() == ErrorKind::RecursionLimitExceeded
+            }
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
+/// The message for an error that is a limit on the file's size.
+fn exceeded_limit(error: &Error) -> Option<String> {
+    match error {
+        Error::Budget {
+            breach: BudgetBreach::ScalarBytes { .. },
+            ..
+        } => {
+            let mebibytes = MAX_EXPANDED_BYTES >> 20;
+            Some(format!(
+                "aliases expand this file past the limit of {mebibytes} MiB"
+            ))
+        }
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. } => Some(format!(
+            "with its aliases expanded, this file is past the limit of {MAX_EVENTS} YAML nodes"
+        )),
+        _ => None,
+    }
+}
+
+/// The span of an error. It is counted from the line and column, as a byte offset may be missing.
 fn position(location: &Location, text: &str) -> Span {
     let line_start: usize = text
         .split_inclusive('\n')
@@ -86,18 +117,19 @@ fn span(location: &Location) -> Span {
 }
 
 fn located(node: Spanned<Node>) -> (Value, Place) {
-    let Node(value, children) = node.value;
-    (
-        value,
-        Place {
-            span: span(&node.defined),
-            key: None,
-            children,
-        },
-    )
+    let place = Place {
+        span: span(&node.defined),
+        key: None,
+        children: node.value.children,
+    };
+    (node.value.value, place)
 }
 
-struct Node(Value, indexmap::IndexMap<String, Place>);
+/// A value, with the places of its items or fields.
+struct Node {
+    value: Value,
+    children: IndexMap<String, Place>,
+}
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Node, D::Error> {
@@ -108,7 +140,10 @@ impl<'de> Deserialize<'de> for Node {
 struct NodeVisitor;
 
 fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
-    Ok(Node(value.into(), indexmap::IndexMap::new()))
+    Ok(Node {
+        value: value.into(),
+        children: IndexMap::new(),
+    })
 }
 
 impl<'de> Visitor<'de> for NodeVisitor {
@@ -147,28 +182,31 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        let (mut values, mut children) = (Vec::new(), indexmap::IndexMap::new());
+        let mut values = Vec::new();
+        let mut children = IndexMap::new();
         while let Some(item) = items.next_element()? {
             let (value, place) = located(item);
             children.insert(values.len().to_string(), place);
             values.push(value);
         }
-        Ok(Node(values.into(), children))
+        Ok(Node {
+            value: values.into(),
+            children,
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        let (mut values, mut children) = (Map::new(), indexmap::IndexMap::new());
+        let mut values = Map::new();
+        let mut children = IndexMap::new();
         while let Some((key, item)) = entries.next_entry::<Spanned<String>, _>()? {
-            let (value, place) = located(item);
-            children.insert(
-                key.value.clone(),
-                Place {
-                    key: Some(span(&key.defined)),
-                    ..place
-                },
-            );
+            let (value, mut place) = located(item);
+            place.key = Some(span(&key.defined));
+            children.insert(key.value.clone(), place);
             values.insert(key.value, value);
         }
-        Ok(Node(values.into(), children))
+        Ok(Node {
+            value: values.into(),
+            children,
+        })
     }
 }

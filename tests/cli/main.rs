@@ -12,6 +12,7 @@ mod docs;
 mod formats;
 mod gate;
 mod hooks;
+mod logging;
 mod mcp;
 mod panel;
 mod properties;

@@ -256,3 +256,45 @@ fn an_input_that_no_prompt_uses_gets_a_warning() {
         .says("warning[unused-input]")
         .says("write {{ topic }}");
 }
+
+#[test]
+fn a_duplicate_yaml_key_is_named_whatever_its_words() {
+    for key in ["limit", "recursion", "stop at line two"] {
+        let text = format!("name: twice\n{key}: 1\n{key}: 2\n");
+        let world = World::with(&[("capabilities/twice.yaml", &text)]);
+        let report = world.run("validate --json").exits(1).json();
+        let fault = &report["diagnostics"][0];
+        assert_eq!(fault["code"], "syntax");
+        assert_eq!(fault["line"], 3);
+        assert_has(&fault["message"], &format!("duplicate mapping key `{key}`"));
+    }
+}
+
+#[test]
+fn many_named_files_get_the_same_verdict_as_their_folder() {
+    // The first is a workspace folder, where names are indexed, and the second is not.
+    for folder in ["capabilities", "elsewhere"] {
+        let world = World::new();
+        let mut files = Vec::new();
+        for number in 0..200 {
+            let parent = match number {
+                0 => "probe",
+                70 | 170 => "missing",
+                _ => "c000",
+            };
+            let file = format!("{folder}/c{number:03}.toml");
+            let text = format!("name = 'c{number:03}'\ndescription = 'd'\nextends = '{parent}'\n");
+            world.write(&file, text);
+            files.push(file);
+        }
+        let one_by_one = format!("validate --json {}", files.join(" "));
+        let named = world.run(&one_by_one).exits(1).json();
+        assert_eq!(named["files"], 200);
+        assert_eq!(
+            column(&named["diagnostics"], "file"),
+            json!([files[70], files[170]])
+        );
+        let whole = world.run(&format!("validate --json {folder}")).exits(1);
+        assert_eq!(named, whole.json());
+    }
+}

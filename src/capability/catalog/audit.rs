@@ -1,180 +1,228 @@
-//! Checking whole directories, for `validate` and `list`.
+//! Checking many manifests and personas at once, for `validate` and `list`.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
-use super::personas::{persona_names, read_persona};
-use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS};
-use crate::base::parallel;
+use super::lookup::name_collision;
+use super::personas::{has_persona, persona_file, persona_names, read_persona};
+use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS, file_name, map_files};
 use crate::capability::manifest::unused_inputs;
 use crate::types::{Code, Diagnostic};
 
 #[derive(Default)]
 pub struct Audit {
     pub diagnostics: Vec<Diagnostic>,
-    /// Manifests and personas.
+    /// How many manifests and personas were checked.
     pub files: usize,
 }
 
-impl Audit {
-    /// A parent's fault comes up again with each of its children.
-    fn without_repeats(mut self) -> Audit {
-        let mut seen = HashSet::new();
-        self.diagnostics.retain(|fault| {
-            seen.insert((
-                fault.file.clone(),
-                fault.span.clone(),
-                fault.message.clone(),
-            ))
-        });
-        self
-    }
+/// A file or folder that the user asked to check.
+pub struct NamedPath {
+    pub path: PathBuf,
+    pub is_folder: bool,
+}
+
+/// One file to check.
+struct Job {
+    directory: usize,
+    subject: Subject,
+}
+
+enum Subject {
+    /// The file of this name, which must be a manifest.
+    Manifest(String),
+    /// The file of this name, which is skipped if it belongs to another tool.
+    PossibleManifest(String),
+    Persona(String),
+}
+
+enum Verdict {
+    Checked(Vec<Diagnostic>),
+    Skipped(Diagnostic),
 }
 
 impl Catalog {
+    /// Checks every directory of these origins.
     pub fn audit(&self, origins: &[Origin]) -> Audit {
-        let mut audit = Audit::default();
-        for directory in (0..self.directories.len())
-            .filter(|directory| origins.contains(&self.directories[*directory].origin))
-        {
-            self.audit_directory(directory, &mut audit);
+        let mut jobs = Vec::new();
+        for directory in self.directories_of(origins) {
+            jobs.extend(self.jobs_in(directory));
         }
-        audit.without_repeats()
+        self.run_jobs(&jobs)
     }
 
-    /// Files and folders that the user named. Those on a workspace directory are judged as part of it.
-    pub fn audit_paths(&mut self, paths: &[impl AsRef<Path>]) -> Audit {
-        let mut audit = Audit::default();
-        for path in paths.iter().map(AsRef::as_ref) {
-            let name = path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-            let parent = path.parent().unwrap_or(path);
-            if path.is_dir() {
-                let below = WORKSPACE_FOLDERS.map(|folder| path.join(folder));
-                let below: Vec<_> = below
-                    .iter()
-                    .filter(|folder| folder.is_dir())
-                    .map(AsRef::as_ref)
-                    .collect();
-                for folder in if below.is_empty() { vec![path] } else { below } {
-                    let directory = self.directory_of(folder);
-                    self.audit_directory(directory, &mut audit);
+    /// Checks files and folders that the user named. One that lies in a workspace directory is
+    /// judged as part of that directory.
+    pub fn audit_paths(&mut self, paths: &[NamedPath]) -> Audit {
+        let mut jobs = Vec::new();
+        let mut resolved: HashMap<&Path, usize> = HashMap::new();
+        for NamedPath { path, is_folder } in paths {
+            if *is_folder {
+                for folder in manifest_folders(path) {
+                    let directory = self.directory_for(&folder);
+                    jobs.extend(self.jobs_in(directory));
                 }
-            } else if let Some(persona) = name
-                .strip_suffix(".md")
-                .filter(|_| parent.ends_with("personas"))
-            {
-                let directory = self.directory_of(parent.parent().unwrap_or(parent));
-                self.audit_persona(directory, persona, &mut audit);
             } else {
-                let directory = self.directory_of(parent);
-                audit.files += 1;
-                audit
-                    .diagnostics
-                    .extend(self.faults_of(directory, &Entry::new(name)));
+                let (folder, subject) = classify(path);
+                let directory = *resolved
+                    .entry(folder)
+                    .or_insert_with(|| self.directory_for(folder));
+                jobs.push(Job { directory, subject });
             }
         }
-        audit.without_repeats()
+        self.run_jobs(&jobs)
     }
 
-    fn directory_of(&mut self, folder: &Path) -> usize {
-        let inside = self.workspace.tree.resolve(folder);
-        let same = |directory: &super::Directory| {
-            directory.origin == Origin::Workspace
-                && inside
-                    .as_ref()
-                    .is_some_and(|inside| directory.folder() == inside.as_ref())
-        };
-        self.directories
-            .iter()
-            .position(same)
-            .unwrap_or_else(|| self.directory_at(folder))
-    }
-
-    fn audit_directory(&self, place: usize, audit: &mut Audit) {
-        let directory = &self.directories[place];
-        // First, or all threads but one would wait for it.
-        self.index(place);
-        let verdicts = parallel::map(directory.entries(), |entry| {
-            directory
-                .name_of(entry)
-                .map(|_| self.faults_of(place, entry))
-        });
-        for (entry, faults) in directory.entries().iter().zip(verdicts) {
-            let message = "this file is skipped: it has no `contract`, `prompt` or `extends`, so it is not a manifest";
-            audit.files += usize::from(faults.is_some());
-            audit.diagnostics.extend(faults.unwrap_or_else(|| {
-                Diagnostic::of_file(Code::ForeignFile, message, &directory.shown(&entry.file))
-                    .warning()
-                    .into()
-            }));
+    /// The index of the workspace directory that this folder is, or else of a directory of its own.
+    fn directory_for(&mut self, folder: &Path) -> usize {
+        if let Some(inside) = self.workspace.tree.resolve(folder)
+            && let Some(index) = self.index_of(Origin::Workspace, inside.as_ref())
+        {
+            return index;
         }
-        persona_names(directory)
-            .iter()
-            .for_each(|name| self.audit_persona(place, name, audit));
+        self.add_named_folder(folder)
     }
 
-    fn faults_of(&self, place: usize, entry: &Entry) -> Vec<Diagnostic> {
-        let directory = &self.directories[place];
-        let loaded = self.load(place, entry, &[]);
-        let name = directory
-            .name_of(entry)
-            .filter(|_| directory.document(entry).is_ok());
-        let rival = name
-            .filter(|_| matches!(directory.origin, Origin::Workspace | Origin::User))
-            .and_then(|name| {
-                let directories = self.order(Some(place));
-                let mut origins = directories
-                    .iter()
-                    .map(|other| self.directories[*other].origin);
-                let (holder, first) = origins.find_map(|origin| {
-                    self.claimants(name, origin, &directories).first().copied()
-                })?;
-                let is_copy = self.directories[holder].origin != directory.origin
-                    && self.is_built_in(directory, &entry.file);
-                ((holder, &first.file) != (place, &entry.file) && !is_copy).then(|| {
-                    self.collision(
-                        place,
-                        entry,
-                        name,
-                        &self.directories[holder].shown(&first.file),
-                    )
-                })
-            });
-        let warnings = |found: super::Found| {
-            directory
-                .document(entry)
-                .as_ref()
-                .map_or(Vec::new(), |document| {
-                    unused_inputs(document, &found.capability)
-                })
-        };
-        rival
-            .into_iter()
-            .chain(loaded.map_or_else(|faults| faults, warnings))
-            .collect()
+    fn jobs_in(&self, directory: usize) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for entry in self.directories[directory].entries() {
+            let subject = Subject::PossibleManifest(entry.file.clone());
+            jobs.push(Job { directory, subject });
+        }
+        for name in persona_names(&self.directories[directory]) {
+            let subject = Subject::Persona(name);
+            jobs.push(Job { directory, subject });
+        }
+        jobs
     }
 
-    fn audit_persona(&self, place: usize, name: &str, audit: &mut Audit) {
-        let (directory, file) = (&self.directories[place], format!("personas/{name}.md"));
-        audit.files += 1;
-        audit
-            .diagnostics
-            .extend(read_persona(directory, name).err().unwrap_or_default());
-        let earlier = self.directories[..place]
-            .iter()
-            .find(|earlier| persona_names(earlier).iter().any(|taken| taken == name));
-        if let Some(holder) = earlier.filter(|_| {
-            directory.origin == Origin::Workspace && !self.is_built_in(directory, &file)
-        }) {
-            let message = format!("the name `{name}` is taken by {}", holder.shown(&file));
-            audit.diagnostics.push(
-                Diagnostic::of_file(Code::NameCollision, message, &directory.shown(&file))
-                    .help("rename this persona"),
+    fn run_jobs(&self, jobs: &[Job]) -> Audit {
+        // Index the directories before the threads start. The check for a taken name needs the
+        // index, so otherwise every thread would set out to build it.
+        for job in jobs {
+            let directory = &self.directories[job.directory];
+            if directory.origin != Origin::File && !matches!(job.subject, Subject::Persona(_)) {
+                directory.declared_names();
+            }
+        }
+        let mut audit = Audit::default();
+        for verdict in map_files(jobs, |job| self.run_job(job)) {
+            match verdict {
+                Verdict::Checked(faults) => {
+                    audit.files += 1;
+                    audit.diagnostics.extend(faults);
+                }
+                Verdict::Skipped(warning) => audit.diagnostics.push(warning),
+            }
+        }
+        // Drop repeats: a parent's fault comes up again with each of its children.
+        let mut seen = HashSet::new();
+        audit.diagnostics.retain(|fault| {
+            let identity = (
+                fault.file.clone(),
+                fault.span.clone(),
+                fault.message.clone(),
             );
-        }
+            seen.insert(identity)
+        });
+        audit
     }
+
+    fn run_job(&self, job: &Job) -> Verdict {
+        let directory = &self.directories[job.directory];
+        let file = match &job.subject {
+            Subject::Manifest(file) | Subject::PossibleManifest(file) => file,
+            Subject::Persona(name) => {
+                return Verdict::Checked(self.persona_faults(job.directory, name));
+            }
+        };
+        // Use the directory's own entry where there is one, so that no file is parsed twice.
+        let entry = match directory.entry(file) {
+            Some(entry) => entry,
+            None => &Entry::new(file.clone()),
+        };
+        if matches!(job.subject, Subject::PossibleManifest(_)) && directory.name_of(entry).is_none()
+        {
+            let message = "this file is skipped: it has no `contract`, `prompt` or `extends`, \
+                           so it is not a manifest";
+            let fault = Diagnostic::of_file(Code::ForeignFile, message, &directory.shown(file));
+            return Verdict::Skipped(fault.warning());
+        }
+        Verdict::Checked(self.manifest_faults(job.directory, entry))
+    }
+
+    fn manifest_faults(&self, index: usize, entry: &Entry) -> Vec<Diagnostic> {
+        let document = match self.directories[index].document(entry) {
+            Ok(document) => document,
+            Err(faults) => return faults.to_vec(),
+        };
+        let mut faults = Vec::from_iter(self.taken_name(index, entry));
+        match self.load(index, entry, &[]) {
+            Ok(found) => faults.extend(unused_inputs(document, &found.capability)),
+            Err(errors) => faults.extend(errors),
+        }
+        faults
+    }
+
+    /// The fault of an entry whose name stands for another file.
+    fn taken_name(&self, index: usize, entry: &Entry) -> Option<Diagnostic> {
+        let directory = &self.directories[index];
+        if !matches!(directory.origin, Origin::Workspace | Origin::User) {
+            return None;
+        }
+        let name = directory.name_of(entry)?;
+        let order = self.search_order_from(index);
+        let winner = order.iter().find_map(|&other| {
+            let origin = self.directories[other].origin;
+            self.candidates(name, origin, &order).first().copied()
+        })?;
+        if winner.directory == index && winner.entry.file == entry.file {
+            return None;
+        }
+        let holder = &self.directories[winner.directory];
+        if holder.origin != directory.origin && directory.is_copy_of_built_in(&entry.file) {
+            return None;
+        }
+        let other_file = holder.shown(&winner.entry.file);
+        Some(name_collision(directory, entry, name, &other_file))
+    }
+
+    fn persona_faults(&self, index: usize, name: &str) -> Vec<Diagnostic> {
+        let directory = &self.directories[index];
+        let file = persona_file(name);
+        let mut faults = read_persona(directory, name).err().unwrap_or_default();
+        let earlier = &self.directories[..index];
+        if directory.origin == Origin::Workspace
+            && let Some(holder) = earlier.iter().find(|other| has_persona(other, name))
+            && !directory.is_copy_of_built_in(&file)
+        {
+            let message = format!("the name `{name}` is taken by {}", holder.shown(&file));
+            let fault = Diagnostic::of_file(Code::NameCollision, message, &directory.shown(&file));
+            faults.push(fault.help("rename this persona"));
+        }
+        faults
+    }
+}
+
+/// The manifest folders of a project, or the folder itself if it has none.
+fn manifest_folders(folder: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::from(WORKSPACE_FOLDERS.map(|name| folder.join(name)));
+    folders.retain(|folder| folder.is_dir());
+    if folders.is_empty() {
+        folders.push(folder.to_owned());
+    }
+    folders
+}
+
+/// The manifest folder that a named file belongs to, and what the file is.
+fn classify(path: &Path) -> (&Path, Subject) {
+    let name = file_name(path);
+    let parent = path.parent().unwrap_or(path);
+    if parent.ends_with("personas")
+        && let Some(persona) = name.strip_suffix(".md")
+    {
+        let folder = parent.parent().unwrap_or(parent);
+        return (folder, Subject::Persona(persona.to_owned()));
+    }
+    (parent, Subject::Manifest(name))
 }

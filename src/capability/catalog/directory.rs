@@ -1,12 +1,14 @@
 //! A folder of manifests, personas and test cases, wherever it is.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 
-use crate::capability::manifest::is_manifest;
+use super::map_files;
+use crate::capability::manifest::{Capability, is_manifest};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Code, Diagnostic, Source};
 use crate::workspace::View;
@@ -14,8 +16,9 @@ use crate::workspace::secrets::holds_private_key;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/capabilities");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Origin {
     User,
     BuiltIn,
@@ -24,7 +27,8 @@ pub enum Origin {
     File,
 }
 
-enum Medium {
+/// How a directory's files are read.
+enum Storage {
     Embedded,
     Disk,
     /// Read under the path and secret rules, since a workspace is not trusted.
@@ -33,18 +37,30 @@ enum Medium {
 
 pub struct Directory {
     pub origin: Origin,
-    medium: Medium,
+    storage: Storage,
     folder: PathBuf,
+    /// Sorted by file name.
     entries: OnceLock<Vec<Entry>>,
+    declared_names: OnceLock<HashMap<String, Vec<usize>>>,
 }
 
-/// A TOML or YAML file on a directory.
+/// A TOML or YAML file in a directory, with what has been learnt of it so far.
 pub struct Entry {
     pub file: String,
     document: OnceLock<Result<Document, Vec<Diagnostic>>>,
+    /// Set once the file has passed validation.
+    pub(super) capability: OnceLock<Arc<Capability>>,
 }
 
 impl Entry {
+    pub fn new(file: String) -> Entry {
+        Entry {
+            file,
+            document: OnceLock::new(),
+            capability: OnceLock::new(),
+        }
+    }
+
     pub fn stem(&self) -> &str {
         self.file
             .rsplit_once('.')
@@ -53,25 +69,26 @@ impl Entry {
 }
 
 impl Directory {
-    fn new(origin: Origin, medium: Medium, folder: impl Into<PathBuf>) -> Directory {
+    fn new(origin: Origin, storage: Storage, folder: impl Into<PathBuf>) -> Directory {
         Directory {
             origin,
-            medium,
+            storage,
             folder: folder.into(),
             entries: OnceLock::new(),
+            declared_names: OnceLock::new(),
         }
     }
 
     pub fn built_in() -> Directory {
-        Directory::new(Origin::BuiltIn, Medium::Embedded, "")
+        Directory::new(Origin::BuiltIn, Storage::Embedded, "")
     }
 
     pub fn on_disk(origin: Origin, folder: &Path) -> Directory {
-        Directory::new(origin, Medium::Disk, folder)
+        Directory::new(origin, Storage::Disk, folder)
     }
 
     pub fn in_view(origin: Origin, view: &View, folder: impl Into<PathBuf>) -> Directory {
-        Directory::new(origin, Medium::View(view.clone()), folder)
+        Directory::new(origin, Storage::View(view.clone()), folder)
     }
 
     pub fn folder(&self) -> &Path {
@@ -80,38 +97,23 @@ impl Directory {
 
     /// The name under which messages show a file of this directory.
     pub fn shown(&self, file: &str) -> String {
-        let folder = if let Medium::Embedded = self.medium {
-            Path::new("<built-in>")
-        } else {
-            &self.folder
+        let folder = match self.storage {
+            Storage::Embedded => Path::new("<built-in>"),
+            Storage::Disk | Storage::View(_) => &self.folder,
         };
         folder.join(file).to_string_lossy().into_owned()
     }
 
-    /// Sorted, and without the hidden files that editors leave.
+    /// The file names in a subfolder, sorted, without the hidden files that editors leave.
     pub fn names_in(&self, subfolder: &str) -> Vec<String> {
         let folder = self.folder.join(subfolder);
-        let mut names: Vec<String> = match &self.medium {
-            Medium::Embedded => {
-                let files = BUILT_IN
-                    .get_dir(subfolder)
-                    .or(subfolder.is_empty().then_some(&BUILT_IN))
-                    .into_iter()
-                    .flat_map(Dir::files);
-                files
-                    .filter_map(|file| Some(file.path().file_name()?.to_str()?.into()))
-                    .collect()
-            }
-            Medium::Disk => std::fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter_map(|entry| entry.file_name().into_string().ok())
-                .collect(),
-            Medium::View(view) => view
-                .locate(folder)
-                .map(|(folder, _)| view.tree.children(&folder))
-                .unwrap_or_default(),
+        let mut names = match &self.storage {
+            Storage::Embedded => embedded_names(subfolder),
+            Storage::Disk => names_on_disk(&folder),
+            Storage::View(view) => match view.locate(folder) {
+                Ok((folder, _)) => view.tree.children(&folder),
+                Err(_) => Vec::new(),
+            },
         };
         names.retain(|name| !name.starts_with('.'));
         names.sort();
@@ -119,46 +121,54 @@ impl Directory {
     }
 
     pub fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
-        let (path, shown) = (self.folder.join(file), self.shown(file));
-        let bytes = match &self.medium {
-            Medium::Embedded => BUILT_IN
-                .get_file(file)
-                .map(|file| file.contents().to_vec())
-                .unwrap_or_default(),
-            Medium::Disk => document::read_file(&path, MAX_BYTES)?,
-            Medium::View(view) => {
-                let unreadable = |error| {
-                    Diagnostic::of_file(Code::Unreadable, format!("this file {error}"), &shown)
-                };
-                view.bytes(&path, MAX_BYTES).map_err(unreadable)?.1
-            }
+        let path = self.folder.join(file);
+        let shown = self.shown(file);
+        let unreadable = |message: &str| Diagnostic::of_file(Code::Unreadable, message, &shown);
+        let bytes = match &self.storage {
+            Storage::Embedded => match BUILT_IN.get_file(file) {
+                Some(file) => file.contents().to_vec(),
+                None => Vec::new(),
+            },
+            Storage::Disk => document::read_file(&path, MAX_BYTES)?,
+            Storage::View(view) => match view.bytes(&path, MAX_BYTES) {
+                Ok((_, bytes)) => bytes,
+                Err(error) => return Err(unreadable(&format!("this file {error}")).into()),
+            },
         };
         let source = document::source(&shown, &bytes, MAX_BYTES)?;
         if holds_private_key(&source.text) {
-            return Err(Diagnostic::of_file(
-                Code::Unreadable,
-                "this file holds a private key",
-                &shown,
-            )
-            .into());
+            return Err(unreadable("this file holds a private key").into());
         }
         Ok(source)
     }
 
+    /// Whether a file has the name and the text of a built-in one.
+    pub(super) fn is_copy_of_built_in(&self, file: &str) -> bool {
+        match (Directory::built_in().source(file), self.source(file)) {
+            (Ok(built_in), Ok(own)) => !built_in.text.is_empty() && built_in.text == own.text,
+            _ => false,
+        }
+    }
+
     pub fn entries(&self) -> &[Entry] {
         self.entries.get_or_init(|| {
-            self.names_in("")
-                .into_iter()
-                .filter(|name| has_manifest_extension(name))
-                .map(Entry::new)
-                .collect()
+            let mut files = self.names_in("");
+            files.retain(|file| has_manifest_extension(file));
+            files.into_iter().map(Entry::new).collect()
         })
     }
 
-    pub fn document<'a>(&self, entry: &'a Entry) -> &'a Result<Document, Vec<Diagnostic>> {
-        entry
-            .document
-            .get_or_init(|| Document::parse(self.source(&entry.file)?))
+    pub(super) fn entry(&self, file: &str) -> Option<&Entry> {
+        let entries = self.entries();
+        let position = entries.binary_search_by(|entry| entry.file.as_str().cmp(file));
+        Some(&entries[position.ok()?])
+    }
+
+    /// Reads and parses an entry, once.
+    pub fn document<'a>(&self, entry: &'a Entry) -> Result<&'a Document, &'a [Diagnostic]> {
+        let parse = || Document::parse(self.source(&entry.file)?);
+        let parsed = entry.document.get_or_init(parse);
+        parsed.as_ref().map_err(Vec::as_slice)
     }
 
     /// The name that an entry declares. A file too broken to tell goes by its stem, and another
@@ -170,17 +180,59 @@ impl Directory {
         }
         match self.document(entry) {
             Ok(document) if !is_manifest(document) => None,
-            Ok(document) => document.value["name"].as_str().or(Some(entry.stem())),
+            Ok(document) => Some(document.value["name"].as_str().unwrap_or(entry.stem())),
             Err(_) => Some(entry.stem()),
         }
     }
+
+    /// Each declared name, with the positions in [`Directory::entries`] of the files that use it.
+    pub(super) fn declared_names(&self) -> &HashMap<String, Vec<usize>> {
+        if let Some(index) = self.declared_names.get() {
+            return index;
+        }
+        // Parse outside `get_or_init`. A rayon thread takes up other jobs while it waits, and
+        // would deadlock if one of them asked for this index too.
+        let names = map_files(self.entries(), |entry| self.name_of(entry));
+        let mut index: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, name) in names.into_iter().enumerate() {
+            if let Some(name) = name {
+                index.entry(name.to_owned()).or_default().push(position);
+            }
+        }
+        self.declared_names.get_or_init(|| index)
+    }
+
+    pub(super) fn declares(&self, name: &str) -> bool {
+        self.declared_names().contains_key(name)
+    }
+
+    pub(super) fn entries_named(&self, name: &str) -> impl Iterator<Item = &Entry> {
+        let positions = self.declared_names().get(name).into_iter().flatten();
+        positions.map(|&position| &self.entries()[position])
+    }
 }
 
-impl Entry {
-    pub fn new(file: String) -> Entry {
-        Entry {
-            file,
-            document: OnceLock::new(),
-        }
-    }
+fn embedded_names(subfolder: &str) -> Vec<String> {
+    let folder = if subfolder.is_empty() {
+        Some(&BUILT_IN)
+    } else {
+        BUILT_IN.get_dir(subfolder)
+    };
+    let Some(folder) = folder else {
+        return Vec::new();
+    };
+    folder
+        .files()
+        .map(|file| super::file_name(file.path()))
+        .collect()
+}
+
+fn names_on_disk(folder: &Path) -> Vec<String> {
+    let Ok(entries) = std::fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
 }

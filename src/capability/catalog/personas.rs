@@ -5,64 +5,65 @@ use crate::capability::manifest::{LookupError, Persona};
 use crate::types::{Code, Diagnostic, Failure, suggest};
 
 impl Catalog {
-    /// A persona that the user named. A backend's may not come from the workspace.
+    /// Finds a persona by name. With `trusted_only`, as for a backend's persona, it may not come
+    /// from the workspace.
     pub fn persona(&self, name: &str, trusted_only: bool) -> Result<Persona, Failure> {
-        let built_in = self
-            .directories
-            .iter()
-            .position(|directory| directory.origin == Origin::BuiltIn);
-        let mut directories = self.order(built_in.filter(|_| trusted_only));
-        directories.extend((0..self.directories.len()).filter(|directory| {
-            !trusted_only && self.directories[*directory].origin == Origin::File
-        }));
-        self.persona_on(name, &directories)
-            .map_err(|miss| match miss {
-                LookupError::Invalid(faults) => faults.into(),
-                LookupError::Cycle(message) => Failure::refused(message),
-                LookupError::Unknown(known) => {
-                    Failure::refused(format!("there is no persona `{name}`"))
-                        .hint(suggest(name, known))
-                }
-            })
+        let directories = if trusted_only {
+            self.trusted_search_order()
+        } else {
+            [self.search_order(), self.directories_of(&[Origin::File])].concat()
+        };
+        match self.persona_in(name, &directories) {
+            Ok(persona) => Ok(persona),
+            Err(LookupError::Invalid(faults)) => Err(faults.into()),
+            Err(LookupError::Cycle(message)) => Err(Failure::refused(message)),
+            Err(LookupError::Unknown(known)) => {
+                let message = format!("there is no persona `{name}`");
+                Err(Failure::refused(message).hint(suggest(name, known)))
+            }
+        }
     }
 
-    pub(super) fn persona_on(
+    pub(super) fn persona_in(
         &self,
         name: &str,
         directories: &[usize],
     ) -> Result<Persona, LookupError> {
         let mut known = Vec::new();
-        for directory in directories
-            .iter()
-            .map(|directory| &self.directories[*directory])
-        {
-            let names = persona_names(directory);
-            if names.iter().any(|known| known == name) {
+        for &index in directories {
+            let directory = &self.directories[index];
+            if has_persona(directory, name) {
                 return read_persona(directory, name).map_err(LookupError::Invalid);
             }
-            known.extend(names);
+            known.extend(persona_names(directory));
         }
         Err(LookupError::Unknown(known))
     }
 }
 
+pub fn persona_file(name: &str) -> String {
+    format!("personas/{name}.md")
+}
+
 pub fn persona_names(directory: &Directory) -> Vec<String> {
-    directory
-        .names_in("personas")
-        .iter()
-        .filter_map(|file| Some(file.strip_suffix(".md")?.into()))
-        .collect()
+    let files = directory.names_in("personas");
+    let names = files.iter().filter_map(|file| file.strip_suffix(".md"));
+    names.map(String::from).collect()
+}
+
+pub fn has_persona(directory: &Directory, name: &str) -> bool {
+    persona_names(directory).iter().any(|known| known == name)
 }
 
 pub fn read_persona(directory: &Directory, name: &str) -> Result<Persona, Vec<Diagnostic>> {
-    let source = directory.source(&format!("personas/{name}.md"))?;
-    if source.text.trim().is_empty() {
-        return Err(
-            Diagnostic::of_file(Code::BadValue, "this persona is empty", &source.name).into(),
-        );
+    let source = directory.source(&persona_file(name))?;
+    let text = source.text.trim();
+    if text.is_empty() {
+        let message = "this persona is empty";
+        return Err(Diagnostic::of_file(Code::BadValue, message, &source.name).into());
     }
     Ok(Persona {
         name: name.into(),
-        text: source.text.trim().into(),
+        text: text.into(),
     })
 }

@@ -6,13 +6,13 @@ use serde_json::json;
 
 use crate::authoring::case::Case;
 use crate::base::text::count;
-use crate::capability::catalog::{Audit, Catalog, Origin, WORKSPACE_FOLDERS};
+use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
 use crate::cli::context::Context;
 use crate::cli::output::{print, print_json};
 use crate::cli::{CommandResult, render, reserved};
 use crate::config::Config;
 use crate::document::{self, Document};
-use crate::types::{Failure, Level, Status};
+use crate::types::{Diagnostic, Failure, Level, Status};
 
 pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResult {
     let mut catalog = Catalog::new(None, context.trusted_view()?, reserved());
@@ -21,37 +21,9 @@ pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResu
     } else if hook || paths.is_empty() {
         catalog.audit(&[Origin::Workspace])
     } else {
-        if let Some(missing) = paths
-            .iter()
-            .find(|path| context.trust.is_none() && !context.path(path).exists())
-        {
-            return Err(Failure::refused(format!(
-                "{} does not exist",
-                missing.display()
-            )));
-        }
-        let (others, manifests): (Vec<_>, Vec<_>) = paths
-            .iter()
-            .map(|path| context.path(path))
-            .partition(|path| is_config(path) || is_case(path));
-        let mut audit = catalog.audit_paths(&manifests);
-        audit.files += others.len();
-        for path in &others {
-            let case = || {
-                Document::parse(document::read_source(path, document::MAX_BYTES)?)?.typed::<Case>()
-            };
-            audit.diagnostics.extend(
-                if is_config(path) {
-                    Config::load(path).err()
-                } else {
-                    case().err()
-                }
-                .unwrap_or_default(),
-            );
-        }
-        audit
+        audit_named(context, &mut catalog, paths)?
     };
-    // The process is about to end, and freeing thousands of parsed files takes time.
+    // Leak the catalog: the process is about to end, and freeing thousands of files takes time.
     std::mem::forget(catalog);
     let errors = audit
         .diagnostics
@@ -82,6 +54,48 @@ pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResu
     Ok(status)
 }
 
+/// Checks the files and folders that the user named: manifests, personas, cases and a config.
+fn audit_named(
+    context: &Context,
+    catalog: &mut Catalog,
+    paths: &[PathBuf],
+) -> Result<Audit, Failure> {
+    let mut for_catalog = Vec::new();
+    let mut others = Audit::default();
+    for given in paths {
+        let path = context.path(given);
+        let is_folder = match path.metadata() {
+            Ok(metadata) => metadata.is_dir(),
+            // Under `--trust` the file is read from a revision, and need not be on disk.
+            Err(_) if context.trust.is_some() => false,
+            Err(_) => {
+                return Err(Failure::refused(format!(
+                    "{} does not exist",
+                    given.display()
+                )));
+            }
+        };
+        let faults = if is_config(&path) {
+            Config::load(&path).err()
+        } else if is_case(&path) {
+            read_case(&path).err()
+        } else {
+            for_catalog.push(NamedPath { path, is_folder });
+            continue;
+        };
+        others.files += 1;
+        others.diagnostics.extend(faults.unwrap_or_default());
+    }
+    let mut audit = catalog.audit_paths(&for_catalog);
+    audit.files += others.files;
+    audit.diagnostics.extend(others.diagnostics);
+    Ok(audit)
+}
+
+fn read_case(path: &Path) -> Result<Case, Vec<Diagnostic>> {
+    Document::parse(document::read_source(path, document::MAX_BYTES)?)?.typed()
+}
+
 fn is_config(path: &Path) -> bool {
     path.ends_with("yori-code/config.toml")
 }
@@ -91,7 +105,8 @@ fn is_case(path: &Path) -> bool {
         .is_some_and(|folder| folder.ends_with("capabilities/tests"))
 }
 
-/// pre-commit never names a deleted file, and deleting a parent or a persona breaks others.
+/// Whether the commit deletes a manifest or a persona. That can break others, and pre-commit never
+/// names a deleted file.
 fn deletion_is_staged(context: &Context) -> bool {
     let git = context.workspace.git();
     let differences = git

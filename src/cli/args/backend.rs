@@ -1,0 +1,47 @@
+//! The flags that choose who does the work.
+
+use clap::Args;
+
+use crate::plan::Flags;
+use crate::run::Options;
+use crate::types::{Tool, suggest};
+
+#[derive(Args)]
+#[command(next_help_heading = "Backend")]
+pub struct BackendArgs {
+    /// gemini, sdk, openai, ollama, claude-code, noir, codex, gemini-cli, agent, or a profile;
+    /// several make a panel
+    #[arg(long, value_name = "NAME[:MODEL]", value_delimiter = ',')]
+    pub backend: Vec<String>,
+    /// The model's id
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Use this persona in place of the backend's and the capability's
+    #[arg(long, value_name = "NAME")]
+    pub persona: Option<String>,
+    /// Take a tool away; repeatable
+    #[arg(long, value_name = "TOOL", value_delimiter = ',', value_parser = tool)]
+    #[arg(help_heading = "Limits")]
+    pub forbid: Vec<Tool>,
+}
+
+impl BackendArgs {
+    pub fn options(self, consent: bool) -> Options {
+        let flags = Flags {
+            forbid: self.forbid.into_iter().collect(),
+            consent,
+            ..Flags::default()
+        };
+        Options {
+            backends: self.backend,
+            model: self.model,
+            persona: self.persona,
+            flags,
+            ..Options::default()
+        }
+    }
+}
+
+fn tool(name: &str) -> Result<Tool, String> {
+    Tool::named(name).ok_or_else(|| suggest(name, Tool::all().map(Tool::name)))
+}

@@ -1,0 +1,104 @@
+//! The commands, and the arguments of each.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::backend::BackendArgs;
+use super::limits::{Consent, PlanArgs};
+use crate::authoring::schemas::NAMES;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a capability by its name, or a manifest by its path
+    Run {
+        capability: String,
+        /// Its inputs and the run's options; see `yori-code run CAPABILITY --help`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        inputs: Vec<String>,
+    },
+    /// List the capabilities here
+    List,
+    /// Show a capability's contract, inputs and steps, with `extends` applied
+    Describe { capability: String },
+    /// Check manifests and personas [default: all in the workspace]
+    Validate {
+        paths: Vec<PathBuf>,
+        /// Check the whole workspace if paths are given or a manifest's deletion is staged
+        #[arg(long, hide = true)]
+        hook: bool,
+    },
+    /// Print a JSON Schema
+    Schema {
+        #[arg(default_value = "manifest", value_parser = NAMES)]
+        name: String,
+    },
+    /// Show what enforces each clause on a backend; no model is asked
+    #[command(after_help = "Example:\n  yori-code explain lense --backend claude-code")]
+    Explain {
+        capability: String,
+        #[command(flatten)]
+        plan: PlanArgs,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Try the walls for real, with a scripted model; no key, no cost
+    #[command(
+        after_help = "Examples:\n  yori-code verify --all\n  yori-code verify task --backend claude-code"
+    )]
+    Verify {
+        /// [default: three contracts that between them use every clause]
+        capability: Option<String>,
+        /// Try every backend that is installed
+        #[arg(long, conflicts_with = "backend")]
+        all: bool,
+        #[command(flatten)]
+        backends: BackendArgs,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// List this workspace's runs, newest first
+    Runs,
+    /// Show a run: its calls, its answer and a diff [default: the last]
+    Show { run: Option<String> },
+    /// Take back a run's changes [default: the last that are not yet undone]
+    Undo {
+        run: Option<String>,
+        /// Also replace files that changed since; their content is saved first
+        #[arg(long)]
+        force: bool,
+    },
+    /// Start a capability: a read-only manifest and a test case
+    #[command(after_help = "Example:\n  yori-code new onboard && yori-code test onboard")]
+    New {
+        name: String,
+        /// Write YAML instead of TOML
+        #[arg(long)]
+        yaml: bool,
+    },
+    /// Run the cases in tests/ beside the manifests, offline
+    Test { capability: Option<String> },
+    /// Turn Claude Code subagent files into manifests
+    #[command(after_help = "Example:\n  yori-code import .claude/agents/*.md")]
+    Import {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Serve each capability as an MCP tool, over stdio
+    #[command(after_help = "Example:\n  claude mcp add yori -- yori-code mcp --backend gemini")]
+    Mcp {
+        #[command(flatten)]
+        plan: PlanArgs,
+        /// Consent to this capability's irreversible effects; repeatable
+        #[arg(long, value_name = "CAPABILITY")]
+        yes: Vec<String>,
+    },
+    /// Show which backends, keys and sandbox are ready, and how to fix the others
+    Doctor,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(yori-code completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Joins stdio to the gate's socket; agent programs start it
+    #[command(hide = true)]
+    Relay { socket: PathBuf },
+}

@@ -1,0 +1,35 @@
+//! The flags that say what is done with findings.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::review::findings::Severity;
+
+#[derive(Args)]
+#[command(next_help_heading = "Findings")]
+pub struct FindingArgs {
+    /// Exit 1 if a finding is this severe, and 3 if source goes unreviewed
+    #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
+    pub fail_on: Option<Severity>,
+    /// Have a stronger backend confirm, regrade or reject each finding
+    #[arg(long, value_name = "NAME[:MODEL]")]
+    pub escalate: Option<String>,
+    /// Hide the findings that this file knows
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Save the findings as known
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
+}
+
+fn severity() -> impl TypedValueParser<Value = Severity> {
+    let named = |name: String| {
+        Severity::ALL
+            .into_iter()
+            .find(|severity| severity.to_string().eq_ignore_ascii_case(&name))
+            .unwrap_or_default()
+    };
+    PossibleValuesParser::new(Severity::ALL.map(|severity| severity.to_string())).map(named)
+}

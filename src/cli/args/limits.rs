@@ -1,0 +1,59 @@
+//! The flags that set what a run may do and spend.
+
+use clap::{Args, value_parser};
+
+use super::backend::BackendArgs;
+use crate::run::Options;
+use crate::types::Caps;
+
+#[derive(Args)]
+pub struct Consent {
+    /// Consent to what `undo` may not take back: a shell that writes, or has the network
+    #[arg(long, help_heading = "Limits")]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub backends: BackendArgs,
+    /// Let the model read secrets that match; repeatable
+    #[arg(long, value_name = "PATTERN", help_heading = "Limits")]
+    pub allow_secret: Vec<String>,
+    /// Cap the run's requests to the model
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(help_heading = "Limits")]
+    pub max_turns: Option<u64>,
+    /// Cap the run's input and output tokens
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=1 << 40))]
+    #[arg(help_heading = "Limits")]
+    pub max_tokens: Option<u64>,
+    /// Cap the run's cost
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars, help_heading = "Limits")]
+    pub max_usd: Option<f64>,
+    /// Cap the run's time
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..=1 << 30))]
+    #[arg(help_heading = "Limits")]
+    pub timeout: Option<u64>,
+}
+
+impl PlanArgs {
+    pub fn options(self, consent: bool) -> Options {
+        let mut options = self.backends.options(consent);
+        options.flags.caps = Caps {
+            turns: self.max_turns,
+            tokens: self.max_tokens,
+            usd: self.max_usd,
+            seconds: self.timeout,
+        };
+        options.flags.allowed_secrets = self.allow_secret;
+        options
+    }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    match text.trim_start_matches('$').parse::<f64>() {
+        Ok(amount) if amount.is_finite() && amount > 0.0 => Ok(amount),
+        _ => Err("give an amount above zero, such as 0.50"),
+    }
+}

@@ -1,0 +1,79 @@
+//! The command line's grammar, with a file for each group of flags. Nothing is looked up here.
+//!
+//! Doc comments on fields and variants are the text of `--help`. A group's struct has none, since
+//! clap would take it for the description of every command that uses the group.
+
+mod backend;
+mod commands;
+mod files;
+mod findings;
+mod limits;
+mod output;
+mod steps;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+
+pub use self::commands::Command;
+use self::files::FileArgs;
+use self::findings::FindingArgs;
+use self::limits::{Consent, PlanArgs};
+pub use self::output::Format;
+use self::output::OutputArgs;
+use self::steps::StepArgs;
+
+const EXAMPLES: &str = "Examples:
+  yori-code lense src/                       review a folder
+  yori-code lense --staged --fail-on high    review what is about to be committed
+  yori-code probe \"Where are retries set?\"   ask about the code
+  yori-code task \"Fix the failing test\"      change it; `yori-code undo` takes that back
+  yori-code explain task --backend codex     see what enforces each clause
+
+`yori-code list` shows the capabilities here, and `yori-code NAME --help` the inputs of one.";
+
+/// Run AI agents under a declared contract that every backend enforces
+#[derive(Parser)]
+#[command(name = "yori-code", version, after_help = EXAMPLES)]
+#[command(max_term_width = 100, arg_required_else_help = true)]
+#[command(
+    override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       yori-code <COMMAND> [OPTIONS]"
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "General")]
+pub struct Global {
+    /// The workspace [default: the git root, else the current folder]
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub workspace: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Take the workspace's manifests, personas and the baseline from this revision
+    #[arg(long, value_name = "REV", global = true)]
+    pub trust: Option<String>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    #[command(flatten)]
+    pub consent: Consent,
+    #[command(flatten)]
+    pub files: FileArgs,
+    #[command(flatten)]
+    pub steps: StepArgs,
+    #[command(flatten)]
+    pub findings: FindingArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    #[command(flatten)]
+    pub global: Global,
+}
