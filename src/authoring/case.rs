@@ -99,18 +99,19 @@ impl Case {
             run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
         }
         let request = self.request(capability, &scratch)?;
-        let prompts = run::prepare(request.clone(), &host, catalog).map(|prepared| {
-            prepared
-                .prompts()
-                .flatten()
-                .map(|(_, _, prompt)| format!("{}\n{}\n", prompt.system, prompt.user()))
-                .collect::<String>()
-        });
-        let (envelope, _) =
-            run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
-        Ok(self
-            .expect
-            .unmet(&envelope, &prompts.unwrap_or_default(), &scratch))
+        let mut prompts = String::new();
+        if let Ok(prepared) = run::prepare(request.clone(), &host, catalog) {
+            for first in prepared.stage.first_requests().flatten() {
+                prompts.push_str(&format!(
+                    "{}\n{}\n",
+                    first.prompt.system,
+                    first.prompt.user()
+                ));
+            }
+        }
+        let caller = Caller::silent(interrupted.clone());
+        let envelope = run::execute(request, &host, catalog, caller).await.envelope;
+        Ok(self.expect.unmet(&envelope, &prompts, &scratch))
     }
 
     fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<RunSpec, Failure> {

@@ -1,12 +1,14 @@
 //! Each capability as an MCP tool. A caller chooses the inputs; the contract, the backend and
 //! consent are settled by the server's own command line.
 
+mod tools;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerConfig, Tool, ToolAnnotations,
+    PaginatedRequestParams, ProgressNotificationParam, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -15,15 +17,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{RwLock, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::authoring::schemas;
+use self::tools::{EngineArguments, tool};
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{Capability, InputKind, Output};
+use crate::capability::manifest::Capability;
 use crate::config::Host;
-use crate::gate::moved_to;
 use crate::gate::serve::server_config;
-use crate::review::findings::Report;
-use crate::run::{self, Caller, Options, RunSpec};
-use crate::types::{Effect, Effects, Envelope, Event, Failure};
+use crate::run::{self, Caller, Cancellation, Options, RunSpec};
+use crate::types::{Envelope, Event, Failure};
 
 pub struct Server {
     pub host: Arc<Host>,
@@ -65,85 +65,71 @@ impl Server {
             .map_err(|why| Failure::error(format!("the MCP session failed: {why}")))
     }
 
-    fn request(
+    fn spec_for(
         &self,
         capability: Arc<Capability>,
         mut inputs: Map<String, Value>,
     ) -> Result<RunSpec, Failure> {
+        let chosen = EngineArguments::take(&capability, &mut inputs)?;
         let mut options = self.options.clone();
         options.flags.consent = self.consented.contains(&capability);
-        let mut take = |name: &str| {
-            engine_arguments(&capability)
-                .contains_key(name)
-                .then(|| inputs.shift_remove(name))
-                .flatten()
-                .unwrap_or_default()
-        };
-        let (staged, diff, steps): (Option<bool>, _, Option<_>) =
-            serde_json::from_value(json!([take("staged"), take("diff"), take("steps")])).map_err(
-                |error| {
-                    Failure::refused(format!(
-                        "`staged`, `diff` or `steps` has the wrong type: {error}"
-                    ))
-                },
-            )?;
-        (options.flags.staged, options.diff) = (staged.unwrap_or(false), diff);
+        options.flags.staged = chosen.staged.unwrap_or(false);
+        options.diff = chosen.diff;
         Ok(RunSpec {
             capability,
             inputs,
             folder: self.folder.clone(),
             stdin: None,
-            steps: steps.unwrap_or_default(),
+            steps: chosen.steps.unwrap_or_default(),
             options,
         })
     }
-}
 
-/// What a caller may choose besides the capability's own inputs.
-fn engine_arguments(capability: &Capability) -> Map<String, Value> {
-    let mut arguments = Map::new();
-    if capability.input_of_kind(InputKind::Files).is_some() {
-        arguments.insert(
-            "staged".into(),
-            json!({"type": "boolean", "description": "Take the staged changes"}),
-        );
-        arguments.insert("diff".into(), json!({"type": "string", "description": "Take the changes since the merge base with this revision"}));
+    /// Carries out a run, reports its progress, and stops it if the caller cancels.
+    async fn run(
+        &self,
+        spec: RunSpec,
+        catalog: &Arc<Catalog>,
+        context: &RequestContext<RoleServer>,
+    ) -> Envelope {
+        // `None` marks the end, since the run's sink may outlive it.
+        let (sender, mut lines) = mpsc::unbounded_channel();
+        let from_run = sender.clone();
+        let sink = Arc::new(move |event: &Event| {
+            if let Some(line) = event.progress_line() {
+                let _ = from_run.send(Some(line));
+            }
+        });
+        let interrupted = self.stop.child_token();
+        let cancellation = Cancellation::new(interrupted.clone(), spec.options.flags.caps.seconds);
+        let caller = Caller {
+            sink,
+            cancellation,
+            wants_script: false,
+        };
+        let running = async {
+            let outcome = Box::pin(run::execute(spec, &self.host, catalog, caller)).await;
+            let _ = sender.send(None);
+            outcome.envelope
+        };
+        let reporting = async {
+            let mut progress = 0.0;
+            while let Some(Some(line)) = lines.recv().await {
+                progress += 1.0;
+                if let Some(token) = context.meta.get_progress_token() {
+                    let notification =
+                        ProgressNotificationParam::new(token, progress).with_message(line);
+                    let _ = context.peer.notify_progress(notification).await;
+                }
+            }
+        };
+        let watching = async {
+            if context.ct.run_until_cancelled(reporting).await.is_none() {
+                interrupted.cancel();
+            }
+        };
+        tokio::join!(running, watching).0
     }
-    if capability.steps.len() > 1 {
-        let names: Vec<_> = capability.steps.iter().map(|step| &step.name).collect();
-        arguments.insert("steps".into(), json!({"type": "array", "items": {"type": "string", "enum": names}, "description": "Default: all"}));
-    }
-    arguments
-}
-
-fn tool(capability: &Capability) -> Tool {
-    let object = |schema: Value| schema.as_object().cloned().unwrap_or_default();
-    let contract = &capability.contract;
-    let mut input = capability.input_schema();
-    engine_arguments(capability)
-        .into_iter()
-        .for_each(|(name, schema)| input["properties"][name] = schema);
-    let answer = match &capability.output {
-        Output::Text => json!({"type": "string"}),
-        Output::Findings => schemas::of_output::<Report>(),
-        Output::Json { schema } => moved_to(schema, "/properties/output/anyOf/0"),
-    };
-    let mut output = schemas::of_output::<Envelope>();
-    output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
-    let online = contract.scope.network && contract.grantable().can(Effect::Run);
-    let read_only = !online && !contract.grantable().writes();
-    let hints = ToolAnnotations::new()
-        .read_only(read_only)
-        .destructive(!read_only && !contract.reversible)
-        .open_world(online);
-    let description = format!(
-        "{}\nContract, enforced: {}.",
-        capability.description,
-        contract.summary()
-    );
-    Tool::new(capability.name.clone(), description, object(input))
-        .with_raw_output_schema(object(output).into())
-        .with_annotations(hints)
 }
 
 impl ServerHandler for Server {
@@ -173,52 +159,12 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let _running = self.running.read().await;
-        let found =
-            (self.catalog)().and_then(|catalog| Ok((catalog.find(&call.name)?, Arc::new(catalog))));
-        let (found, catalog) =
-            found.map_err(|failure| ErrorData::invalid_params(failure.message, None))?;
-        let envelope = match self.request(found.capability, call.arguments.unwrap_or_default()) {
+        let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
+        let catalog = (self.catalog)().map_err(invalid)?;
+        let found = catalog.find(&call.name).map_err(invalid)?;
+        let envelope = match self.spec_for(found.capability, call.arguments.unwrap_or_default()) {
+            Ok(spec) => self.run(spec, &catalog.into(), &context).await,
             Err(failure) => Envelope::of_failure(Some(&call.name), failure),
-            Ok(request) => {
-                let (sender, mut lines) = mpsc::unbounded_channel();
-                let last = sender.clone();
-                let sink = Arc::new(move |event: &Event| {
-                    drop(event.progress_line().map(|line| sender.send(Some(line))));
-                });
-                let interrupted = self.stop.child_token();
-                let caller = Caller {
-                    sink,
-                    interrupted: interrupted.clone(),
-                    wants_script: false,
-                };
-                let running = async {
-                    let (envelope, _) =
-                        Box::pin(run::execute(request, &self.host, &catalog, caller)).await;
-                    let _ = last.send(None);
-                    envelope
-                };
-                let reporting = async {
-                    let mut progress = 0.0;
-                    while let Some(line) = lines.recv().await.flatten() {
-                        progress += 1.0;
-                        let Some(token) = context.meta.get_progress_token() else {
-                            continue;
-                        };
-                        let _ = context
-                            .peer
-                            .notify_progress(
-                                ProgressNotificationParam::new(token, progress).with_message(line),
-                            )
-                            .await;
-                    }
-                };
-                let watching = async {
-                    if context.ct.run_until_cancelled(reporting).await.is_none() {
-                        interrupted.cancel();
-                    }
-                };
-                tokio::join!(running, watching).0
-            }
         };
         let mut result = CallToolResult::structured(json!(envelope));
         result.is_error = Some(!envelope.status.finished());

@@ -1,20 +1,24 @@
-//! The second stage of `--escalate`: a strong model judges only the suspect places.
+//! The stage that `--escalate` adds: a strong model judges only the suspect places.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
-use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::crew::{Crew, Done, Job};
+use super::panel::Assignment;
+use super::scheduler::PassResult;
+use super::stage::Stage;
 use crate::base::text::{clip, escape_line};
-use crate::model::Prompt;
+use crate::capability::manifest::Step;
+use crate::plan::Plan;
 use crate::review::findings::{self, Decision, Finding, Judgement, Report, Severity};
-use crate::review::selection::numbered;
-use crate::types::{Failure, Stage, Status};
+use crate::review::selection::{Selection, numbered};
+use crate::types::{Failure, StageKind, Status};
 
-const NAME: &str = "escalate";
+const STEP: &str = "escalate";
 const CONTEXT_LINES: usize = 8;
+/// The suspects in one part.
 const BATCH: usize = 25;
 const INSTRUCTION: &str = "A first reviewer reported the suspects above. Do not look for new problems. Judge each suspect against the source, \
     and read more of it if the excerpt does not settle the matter. Give a verdict for every id: `confirmed` if the problem is real and its \
@@ -28,7 +32,7 @@ struct Verdict {
     reason: String,
 }
 
-/// It demands a verdict for each of the ids.
+/// The schema of an answer with one verdict for each suspect.
 fn verdicts_schema(suspects: usize) -> Value {
     let verdict = json!({
         "type": "object",
@@ -45,127 +49,123 @@ fn verdicts_schema(suspects: usize) -> Value {
     json!({"type": "object", "properties": {"verdicts": verdicts}, "required": ["verdicts"]})
 }
 
-impl Crew<'_> {
-    /// A finding that gets no verdict stays as it was, and still counts.
-    pub async fn escalate(&self, mut findings: Vec<Finding>, member: usize) -> (Report, Vec<Done>) {
-        let (prepared, several) = (self.prepared, findings.len() > BATCH);
-        let plan = &prepared.panel.plans[member];
-        let batches = findings
-            .chunks_mut(BATCH)
-            .enumerate()
-            .map(|(part, suspects)| async move {
-                let schema = verdicts_schema(suspects.len());
-                let label = prepared.label(NAME, several.then_some(part), plan);
-                let job = Job {
-                    name: NAME,
-                    label,
-                    part,
-                    member,
-                    stage: Some(Stage::Escalation),
-                    schema: Some(&schema),
-                };
-                let prompt = || {
-                    Ok(Prompt {
-                        shared: self.describe(suspects),
-                        own: INSTRUCTION.into(),
-                        ..prepared.prompt(plan, "-", "")?
-                    })
-                };
-                let mut done = self.perform(job, prompt).await;
-                let verdicts = done
-                    .answer
-                    .as_ref()
-                    .and_then(|answer| Vec::<Verdict>::deserialize(&answer["verdicts"]).ok());
-                verdicts.into_iter().flatten().for_each(|verdict| {
-                    apply(
-                        &mut suspects[verdict.id as usize - 1],
-                        &verdict,
-                        &plan.backend,
-                    )
-                });
-                if done.answer.is_some()
-                    && suspects.iter().any(|suspect| suspect.escalation.is_none())
-                {
-                    let failure = Failure::new(
-                        Status::InvalidOutput,
-                        "the strong model left a finding without a verdict",
-                    );
-                    (done.report.status, done.report.error) = (failure.status, Some(failure));
-                }
-                done
-            });
-        let done = join_all(batches).await;
-        findings::sort(&mut findings);
-        let is_rejected = |finding: &Finding| {
-            finding
-                .escalation
-                .as_ref()
-                .is_some_and(|judgement| judgement.decision == Decision::Rejected)
-        };
-        let (rejected, findings) = findings.into_iter().partition(is_rejected);
-        (Report { findings, rejected }, done)
+/// The stage that judges the scan's findings. It has the scan's contract and system prompt, and
+/// its parts are batches of suspects.
+pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
+    let mut prompts = scan.prompts.clone();
+    // An input's name is in lower case, so this variable cannot hide one.
+    if let Some(files) = prompts.part_variable.replace("Suspects".into()) {
+        prompts.values.insert(files, "-".into());
     }
-
-    fn describe(&self, suspects: &[Finding]) -> String {
-        let mut text = String::new();
-        for (id, finding) in (1..).zip(suspects) {
-            let others = finding
-                .also
-                .iter()
-                .map(|other| format!(" Also reported as: {}: {}", other.title, other.detail));
-            let detail = finding.detail.clone() + &others.collect::<String>();
-            let detail = clip(&detail, 3000);
-            let _ = writeln!(
-                text,
-                "=== Suspect {id}: {} ({}) ===\n{}\n{}",
-                escape_line(&finding.place()),
-                finding.severity,
-                escape_line(&finding.title),
-                escape_line(&detail)
-            );
-            let _ = writeln!(text, "{}", clip(&self.excerpt(finding), 8000));
-        }
-        text
-    }
-
-    /// For a change, the lines as the first reviewer saw them: the fault may be a removed one.
-    fn excerpt(&self, finding: &Finding) -> String {
-        let (line, selection) = (finding.line.unwrap_or(1), &self.prepared.selection);
-        let length = finding.end_line.map_or(0, |end| end - line).min(40) + 2 * CONTEXT_LINES + 1;
-        if let Some(hunks) = selection.hunks.get(&finding.file) {
-            let place = hunks.lines().position(|shown| {
-                shown
-                    .trim_start_matches('+')
-                    .starts_with(&format!("{line}\t"))
-            });
-            if place.is_some() || finding.end_line.is_none() {
-                let lines: Vec<_> = hunks
-                    .lines()
-                    .skip(place.unwrap_or(0).saturating_sub(2 * CONTEXT_LINES))
-                    .take(length + 2 * CONTEXT_LINES)
-                    .collect();
-                return format!(
-                    "A change is under review: + marks new lines, and - removed ones.\n{}\n",
-                    lines.join("\n")
-                );
-            }
-        }
-        let (first, source) = (
-            line.saturating_sub(CONTEXT_LINES).max(1),
-            self.prepared.source_of(&finding.file),
-        );
-        numbered(
-            first,
-            source
-                .unwrap_or_default()
-                .lines()
-                .skip(first - 1)
-                .take(length),
-        )
+    prompts.user = "{{ Suspects }}".into();
+    let step = Step {
+        name: STEP.into(),
+        prompt: INSTRUCTION.into(),
+    };
+    let batches = || suspects.chunks(BATCH);
+    Stage {
+        kind: Some(StageKind::Escalation),
+        capability: scan.capability.clone(),
+        assignments: vec![Assignment {
+            step,
+            plans: vec![plan.clone()],
+            explicit: true,
+        }],
+        is_chain: false,
+        view: scan.view.clone(),
+        folder: scan.folder.clone(),
+        selection: Selection {
+            parts: batches().map(|batch| describe(scan, batch)).collect(),
+            ..Selection::default()
+        },
+        prompts,
+        answer_schemas: batches()
+            .map(|batch| verdicts_schema(batch.len()).into())
+            .collect(),
+        names_backends: scan.names_backends,
     }
 }
 
-fn apply(finding: &mut Finding, verdict: &Verdict, by: &str) {
+/// Applies the stage's verdicts. A finding that gets none stays as it was, and still counts.
+pub fn apply(report: &mut Report, passes: &mut [PassResult]) {
+    for (suspects, pass) in report.findings.chunks_mut(BATCH).zip(passes) {
+        let Some(answer) = &pass.answer else { continue };
+        for verdict in Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default() {
+            judge(
+                &mut suspects[verdict.id as usize - 1],
+                &verdict,
+                &pass.plan.backend,
+            );
+        }
+        if suspects.iter().any(|suspect| suspect.escalation.is_none()) {
+            let failure = Failure::new(
+                Status::InvalidOutput,
+                "the strong model left a finding without a verdict",
+            );
+            pass.report.status = failure.status;
+            pass.report.error = Some(failure);
+        }
+    }
+    findings::sort(&mut report.findings);
+    let is_rejected = |finding: &mut Finding| {
+        finding
+            .escalation
+            .as_ref()
+            .is_some_and(|judgement| judgement.decision == Decision::Rejected)
+    };
+    report.rejected = report.findings.extract_if(.., is_rejected).collect();
+}
+
+fn describe(scan: &Stage, suspects: &[Finding]) -> String {
+    let mut text = String::new();
+    for (id, finding) in (1..).zip(suspects) {
+        let mut detail = finding.detail.clone();
+        for other in &finding.also {
+            let _ = write!(
+                detail,
+                " Also reported as: {}: {}",
+                other.title, other.detail
+            );
+        }
+        let place = escape_line(&finding.place());
+        let _ = writeln!(text, "=== Suspect {id}: {place} ({}) ===", finding.severity);
+        let _ = writeln!(text, "{}", escape_line(&finding.title));
+        let _ = writeln!(text, "{}", escape_line(&clip(&detail, 3000)));
+        let _ = writeln!(text, "{}", clip(&excerpt(scan, finding), 8000));
+    }
+    text
+}
+
+/// The lines around a finding. For a change they are as the first reviewer saw them, since the
+/// fault may be a removed line.
+fn excerpt(scan: &Stage, finding: &Finding) -> String {
+    let line = finding.line.unwrap_or(1);
+    let length = finding.end_line.map_or(0, |end| end - line).min(40) + 2 * CONTEXT_LINES + 1;
+    if let Some(hunks) = scan.selection.hunks.get(&finding.file) {
+        let gutter = format!("{line}\t");
+        let place = hunks
+            .lines()
+            .position(|shown| shown.trim_start_matches('+').starts_with(&gutter));
+        if place.is_some() || finding.end_line.is_none() {
+            let first = place.unwrap_or(0).saturating_sub(2 * CONTEXT_LINES);
+            let lines: Vec<_> = hunks
+                .lines()
+                .skip(first)
+                .take(length + 2 * CONTEXT_LINES)
+                .collect();
+            return format!(
+                "A change is under review: + marks new lines, and - removed ones.\n{}\n",
+                lines.join("\n")
+            );
+        }
+    }
+    let first = line.saturating_sub(CONTEXT_LINES).max(1);
+    let source = scan.source_of(&finding.file).unwrap_or_default();
+    numbered(first, source.lines().skip(first - 1).take(length))
+}
+
+/// The first verdict stands. One that regrades without a severity counts as none.
+fn judge(finding: &mut Finding, verdict: &Verdict, by: &str) {
     let scan_severity = finding.severity;
     let decision = match (verdict.decision, verdict.severity) {
         _ if finding.escalation.is_some() => return,

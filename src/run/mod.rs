@@ -1,44 +1,51 @@
-//! The one executor: a request becomes plans, steps and parts, and ends in an envelope.
+//! The one executor. A run owns the id, lock, journal, budget, events and cancellation, and
+//! carries out stages. A stage is one capability under one contract.
 
-mod conclude;
-mod crew;
+mod cancellation;
+mod digest;
 mod escalation;
-mod log;
+mod estimate;
+mod events;
+mod findings;
+mod inputs;
+mod lifecycle;
+mod lock;
+mod output;
 mod panel;
 mod past_run;
+mod planning;
 mod prepare;
-mod request;
-mod review;
-mod steps;
+mod prompts;
+mod redact;
+mod scheduler;
+mod spec;
+mod stage;
 mod undo;
+mod verdict;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use serde_json::json;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-pub use self::crew::Cancellation;
-use self::crew::{Crew, Member};
-use self::log::Log;
-pub use self::panel::plan_for;
+pub use self::cancellation::Cancellation;
+use self::lifecycle::{Limits, Run};
+use self::output::StageOutput;
+pub use self::planning::plan_for;
 pub use self::prepare::{Prepared, prepare};
-pub use self::request::{Options, RunSpec};
+use self::scheduler::{Connections, PassResult, Scheduler};
+pub use self::spec::{Options, RunSpec};
 pub use self::undo::undo;
-use crate::backend::{Ledger, Runner};
+use crate::base::text::count;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
-use crate::gate::Gate;
 use crate::model::script::Script;
-use crate::plan::Plan;
-use crate::types::{Envelope, Failure, Sink, Start};
-
-const DEFAULT_JOBS: usize = 8;
+use crate::review::findings::Report;
+use crate::types::{Envelope, Failure, Sink};
 
 /// Who watches a run and can end it.
 pub struct Caller {
     pub sink: Sink,
-    pub interrupted: CancellationToken,
+    pub cancellation: Cancellation,
     /// Whether to keep the model's turns.
     pub wants_script: bool,
 }
@@ -47,165 +54,158 @@ impl Caller {
     pub fn silent(interrupted: CancellationToken) -> Caller {
         Caller {
             sink: Arc::new(|_| {}),
-            interrupted,
+            cancellation: Cancellation::new(interrupted, None),
             wants_script: false,
         }
     }
 }
 
+/// How a run ended.
+#[derive(Default)]
+pub struct Outcome {
+    pub envelope: Envelope,
+    /// The envelope's output, for a capability that reports findings.
+    pub report: Option<Report>,
+    /// The model's turns, if the caller wanted them.
+    pub script: Option<Script>,
+}
+
 pub async fn execute(
-    request: RunSpec,
+    spec: RunSpec,
     host: &Arc<Host>,
     catalog: &Arc<Catalog>,
     caller: Caller,
-) -> (Envelope, Option<Script>) {
+) -> Outcome {
+    let backend = match spec.options.script {
+        Some(_) => "replay".into(),
+        None => spec.options.members(host).join(","),
+    };
     let mut envelope = Envelope {
-        capability: Some(request.capability.name.clone()),
+        capability: Some(spec.capability.name.clone()),
+        backend: Some(backend),
         ..Envelope::default()
     };
-    envelope.backend = Some(if request.options.script.is_some() {
-        "replay".into()
-    } else {
-        request.options.members(host).join(",")
-    });
-    match attempt(request, host, catalog, caller, &mut envelope).await {
-        Ok(script) => (envelope, script),
+    match attempt(spec, host, catalog, caller, &mut envelope).await {
+        Ok(outcome) => outcome,
         Err(failure) => {
             envelope.fail(failure);
-            (envelope, None)
+            Outcome {
+                envelope,
+                ..Outcome::default()
+            }
         }
     }
 }
 
-/// An error means that the run never began: nothing was sent, and nothing is recorded.
+/// An error means that the run never began: nothing was sent, and nothing is recorded. `known`
+/// then holds what was found out before it.
 async fn attempt(
-    request: RunSpec,
+    spec: RunSpec,
     host: &Arc<Host>,
     catalog: &Arc<Catalog>,
     caller: Caller,
-    envelope: &mut Envelope,
-) -> Result<Option<Script>, Failure> {
-    let (caps, jobs) = (
-        request.options.flags.caps,
-        request.options.jobs.unwrap_or(DEFAULT_JOBS),
-    );
-    let cancellation = Cancellation::new(caller.interrupted, caps.seconds);
+    known: &mut Envelope,
+) -> Result<Outcome, Failure> {
     let (own_host, catalog) = (host.clone(), catalog.clone());
-    let preparing = cancellation.or_blocking(move || {
-        let prepared = prepare(request, &own_host, &catalog)?;
-        prepared
-            .estimate(&own_host)
-            .map(|estimate| (prepared, estimate))
+    let preparing = caller.cancellation.or_blocking(move || {
+        let prepared = prepare(spec, &own_host, &catalog)?;
+        let estimate = prepared.stage.estimate(&own_host)?;
+        Ok((prepared, estimate))
     });
     let (prepared, estimate) = preparing.await?;
-    let (options, plans) = (&prepared.request.options, &prepared.panel.plans);
-    *envelope = prepared.envelope();
+    let options = &prepared.spec.options;
+    *known = prepared.envelope();
 
-    // With nothing to review, no key is needed.
-    let working = if estimate.requests == 0 {
-        &[][..]
+    // With nothing to review, no backend is connected, so no key is needed.
+    let plans = if estimate.requests == 0 {
+        &[]
     } else {
-        plans
+        &prepared.plans[..]
     };
-    let runners = working
-        .iter()
-        .map(|plan| Runner::connect(plan, host, options.script.as_ref()))
-        .collect::<Result<Vec<_>, _>>()?;
-    prepared.check_fit(&estimate)?;
-    let lock = if working.iter().any(|plan| plan.writes()) {
-        Some(cancellation.or(log::lock(host, &caller.sink)).await?)
-    } else {
-        None
+    let connections = Connections::open(plans, host, options.script.as_ref())?;
+    estimate.check_fit(options.flags.caps)?;
+    let mut write_lock = None;
+    if plans.iter().any(|plan| plan.writes()) {
+        write_lock = Some(
+            caller
+                .cancellation
+                .or(lock::wait(host, &caller.sink))
+                .await?,
+        );
+    }
+    let limits = Limits {
+        caps: options.flags.caps,
+        jobs: options.jobs(),
+        passes: estimate.requests as usize,
     };
-    let log = Log::open(
+    let run = Run::start(
         host,
-        start_of(&prepared, estimate.requests),
-        lock,
+        prepared.start(limits.passes),
+        write_lock,
         None,
-        &caller.sink,
+        limits,
+        caller,
     )?;
-    options
-        .notices
-        .iter()
-        .chain(&prepared.selection.notices)
-        .chain(plans.iter().flat_map(|plan| &plan.notices))
-        .for_each(|notice| log.notice(notice));
+    for notice in prepared.notices() {
+        run.notice(notice);
+    }
     if options.script.is_some() {
-        log.notice(
+        run.notice(
             "scripted run: the model's turns come from a replay file, and no model was asked",
         );
     }
     if estimate.requests == 0 {
-        log.notice("there is nothing to review, so no model was asked");
+        run.notice("there is nothing to review, so no model was asked");
     }
 
-    let member = |(runner, plan): (Runner, &Arc<Plan>)| {
-        Ok(Member::new(
-            runner,
-            Gate::new(
-                plan.clone(),
-                host,
-                prepared.view.clone(),
-                log.journal.clone(),
-                log.sink.clone(),
-            )?,
-        ))
-    };
-    let mut script = None;
-    match runners.into_iter().zip(plans).map(member).collect() {
-        Err(failure) => envelope.fail(failure),
-        Ok(members) => {
-            let crew = Crew {
-                prepared: &prepared,
-                members,
-                sink: log.sink.clone(),
-                cancellation,
-                ledger: Arc::new(Ledger::new(caps, jobs.min(estimate.requests as usize))),
-                slots: Semaphore::new(jobs),
-                script: caller.wants_script.then(Mutex::default),
-                violated: CancellationToken::new(),
-            };
-            let steps = crew
-                .perform_steps(prepared.request.capability.output.answer_schema().as_ref())
-                .await;
-            crew.conclude(steps, &log, envelope).await;
-            for member in &crew.members {
-                member.gate.settle().await;
-            }
-            script = crew.script.and_then(|script| script.into_inner().ok());
+    let mut envelope = std::mem::take(known);
+    let output = match run_stages(&run, &prepared, &connections, &mut envelope).await {
+        Ok(output) => output,
+        Err(failure) => {
+            envelope.fail(failure);
+            StageOutput::default()
         }
-    }
-    *envelope = log.close(host, std::mem::take(envelope));
-    Ok(script)
+    };
+    Ok(run.finish(envelope, output))
 }
 
-fn start_of(prepared: &Prepared, steps: u64) -> Start {
-    let options = &prepared.request.options;
-    let mut inputs = prepared.inputs.clone();
-    inputs.extend(
-        options
-            .diff
-            .as_ref()
-            .map(|revision| ("--diff".to_owned(), json!(revision))),
-    );
-    inputs.extend(
-        options
-            .flags
-            .staged
-            .then(|| ("--staged".to_owned(), json!(true))),
-    );
-    Start {
-        capability: prepared.request.capability.name.clone(),
-        inputs: inputs.into(),
-        plans: prepared
-            .panel
-            .plans
-            .iter()
-            .map(|plan| json!(**plan))
-            .collect(),
-        steps: steps as usize,
-        about: prepared.about.clone(),
-        allowed_secrets: options.flags.allowed_secrets.clone(),
-        ..Start::default()
+/// Carries out the capability's stage and then the escalation, and judges how they went.
+async fn run_stages(
+    run: &Run<'_>,
+    prepared: &Prepared,
+    connections: &Connections,
+    envelope: &mut Envelope,
+) -> Result<StageOutput, Failure> {
+    let options = &prepared.spec.options;
+    let scheduler = Scheduler::new(run, &prepared.stage, connections)?;
+    let mut passes: Vec<PassResult> = scheduler.run_steps().await;
+    let mut output = output::join(&scheduler, &mut passes).await;
+    scheduler.settle().await;
+
+    if let StageOutput::Findings(report) = &mut output {
+        if let Some(baseline) = &options.baseline {
+            let before = report.findings.len();
+            report.findings = baseline.hide_known(std::mem::take(&mut report.findings));
+            run.notice(format!(
+                "the baseline hides {}",
+                count(before - report.findings.len(), "known finding")
+            ));
+        }
+        if let Some(plan) = &prepared.escalation {
+            let stage = escalation::stage(&prepared.stage, plan, &report.findings);
+            let scheduler = Scheduler::new(run, &stage, connections)?;
+            let mut judging = scheduler.run_steps().await;
+            scheduler.settle().await;
+            escalation::apply(report, &mut judging);
+            passes.append(&mut judging);
+        }
+        if let Some(threshold) = options.fail_on {
+            verdict::fail_on(threshold, report, envelope);
+        }
     }
+    verdict::of_passes(passes, prepared, envelope);
+    if let Some(failure) = run.ledger.overrun() {
+        envelope.fail(failure);
+    }
+    Ok(output)
 }

@@ -1,207 +1,135 @@
-//! The backends of one run, each with its plan, and who does which step.
+//! Which backends do which of a stage's steps.
 
 use std::sync::Arc;
 
-use super::{Options, RunSpec};
+use super::{RunSpec, plan_for};
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{Capability, Output, Step};
+use crate::capability::manifest::Step;
 use crate::config::Host;
-use crate::plan::{self, Plan, Support};
+use crate::plan::Plan;
 use crate::types::{Failure, suggest};
 
 /// The step of a capability that declares none.
 const ONLY_STEP: &str = "main";
 
-pub struct Panel {
-    pub plans: Vec<Arc<Plan>>,
-    pub duties: Vec<Duty>,
-    /// An index into `plans`.
-    pub escalation: Option<usize>,
-}
-
-pub struct Duty {
+/// A step, and the plan of each backend that does it.
+pub struct Assignment {
     pub step: Step,
-    /// Indexes into the panel's plans.
-    pub members: Vec<usize>,
-    pub assigned: bool,
+    pub plans: Vec<Arc<Plan>>,
+    /// `--assign` chose its backends.
+    pub explicit: bool,
 }
 
-/// `model` replaces the one in `spec`.
-pub fn plan_for(
-    capability: &Capability,
-    spec: &str,
-    model: Option<&str>,
-    options: &Options,
-    host: &Host,
-    catalog: &Catalog,
-) -> Result<Plan, Failure> {
-    let mut backend = host.profiles.resolve(spec)?;
-    backend.profile.model = model.map(String::from).or(backend.profile.model);
-    if options.script.is_some() {
-        backend = backend.scripted(
-            options.members(host).len() > 1
-                || !options.assign.is_empty()
-                || options.escalate.is_some(),
-        );
-    }
-    let personas = match &options.persona {
-        Some(name) => vec![catalog.persona(name, false)?],
-        None => {
-            let of_backend = backend
-                .profile
-                .persona
-                .as_ref()
-                .map(|name| catalog.persona(name, true))
-                .transpose()?;
-            let mut personas: Vec<_> = of_backend
-                .into_iter()
-                .chain(capability.persona.clone())
-                .collect();
-            personas.dedup();
-            personas
+/// Compiles a capability once for each backend and model that is asked for.
+pub struct Planner<'a> {
+    spec: &'a RunSpec,
+    host: &'a Host,
+    catalog: &'a Catalog,
+    compiled: indexmap::IndexMap<(&'a str, Option<&'a str>), Arc<Plan>>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(spec: &'a RunSpec, host: &'a Host, catalog: &'a Catalog) -> Planner<'a> {
+        Planner {
+            spec,
+            host,
+            catalog,
+            compiled: Default::default(),
         }
-    };
-    let needs_sandbox = plan::needs_sandbox(&capability.contract, &backend, &options.flags);
-    let sandbox = if needs_sandbox {
-        host.sandbox().map(drop)
-    } else {
-        Ok(())
-    };
-    let price = backend
-        .profile
-        .model
-        .as_ref()
-        .and_then(|model| host.prices.get(model));
-    plan::compile(
-        capability,
-        &backend,
-        &options.flags,
-        Support {
-            personas,
-            sandbox,
-            price,
-        },
-    )
-}
-
-impl Options {
-    pub fn members<'a>(&'a self, host: &'a Host) -> Vec<&'a str> {
-        let given = self
-            .backends
-            .iter()
-            .chain(self.backends.is_empty().then_some(&host.default_backend));
-        given
-            .flat_map(|specs| specs.split(','))
-            .map(str::trim)
-            .collect()
     }
-}
 
-impl Panel {
-    pub fn assemble(request: &RunSpec, host: &Host, catalog: &Catalog) -> Result<Panel, Failure> {
-        let (capability, options) = (&request.capability, &request.options);
-        let members = options.members(host);
-        if options.model.is_some() && members.len() > 1 {
+    pub fn plan(&mut self, backend: &'a str, model: Option<&'a str>) -> Result<Arc<Plan>, Failure> {
+        if let Some(plan) = self.compiled.get(&(backend, model)) {
+            return Ok(plan.clone());
+        }
+        let RunSpec {
+            capability,
+            options,
+            ..
+        } = self.spec;
+        let plan = Arc::new(plan_for(
+            capability,
+            backend,
+            model,
+            options,
+            self.host,
+            self.catalog,
+        )?);
+        self.compiled.insert((backend, model), plan.clone());
+        Ok(plan)
+    }
+
+    /// All plans so far, in the order in which they were first asked for.
+    pub fn plans(&self) -> Vec<Arc<Plan>> {
+        self.compiled.values().cloned().collect()
+    }
+
+    /// An assignment for each selected step.
+    pub fn assign_steps(&mut self) -> Result<Vec<Assignment>, Failure> {
+        let spec = self.spec;
+        if spec.options.model.is_some() && spec.options.members(self.host).len() > 1 {
             return Err(Failure::refused("--model cannot serve several backends")
                 .hint("write each as NAME:MODEL"));
         }
-        if options.escalate.is_some() && capability.output != Output::Findings {
-            return Err(Failure::refused(format!(
-                "--escalate needs findings, and `{}` reports none",
-                capability.name
-            )));
-        }
-        let declared: Vec<_> = capability.steps.iter().map(|step| &step.name).collect();
-        if let Some(unknown) = request
-            .steps
-            .iter()
-            .chain(options.assign.iter().map(|(step, _)| step))
-            .find(|step| !declared.contains(step))
-        {
-            return Err(
-                Failure::refused(format!("`{}` has no step `{unknown}`", capability.name))
-                    .hint(suggest(unknown, declared)),
-            );
-        }
-
-        let mut panel = Panel {
-            plans: Vec::new(),
-            duties: Vec::new(),
-            escalation: None,
-        };
-        let mut seats = Vec::new();
-        let mut seat = |spec: &str, model: Option<&str>| {
-            let key = (spec.to_owned(), model.map(String::from));
-            if let Some(taken) = seats.iter().position(|other| *other == key) {
-                return Ok(taken);
-            }
-            panel
-                .plans
-                .push(plan_for(capability, spec, model, options, host, catalog)?.into());
-            seats.push(key);
-            Ok::<_, Failure>(seats.len() - 1)
-        };
-        let only = [Step {
-            name: ONLY_STEP.into(),
-            prompt: String::new(),
-        }];
-        let steps = if capability.steps.is_empty() {
-            &only[..]
-        } else {
-            &capability.steps
-        };
-        for step in steps
-            .iter()
-            .filter(|step| request.steps.is_empty() || request.steps.contains(&step.name))
-        {
-            let assigned: Vec<_> = options
-                .assign
-                .iter()
-                .filter(|(name, _)| *name == step.name)
-                .map(|(_, spec)| spec.as_str())
-                .collect();
-            let (specs, model) = if assigned.is_empty() {
-                (&members, options.model.as_deref())
-            } else {
-                (&assigned, None)
-            };
-            let mut members = specs
-                .iter()
-                .map(|spec| seat(spec, model))
-                .collect::<Result<Vec<_>, _>>()?;
-            members.sort_unstable();
-            members.dedup();
-            panel.duties.push(Duty {
-                step: step.clone(),
-                members,
-                assigned: !assigned.is_empty(),
+        check_step_names(spec)?;
+        let mut steps = spec.capability.steps.clone();
+        if steps.is_empty() {
+            steps.push(Step {
+                name: ONLY_STEP.into(),
+                ..Step::default()
             });
         }
-        panel.escalation = options
-            .escalate
-            .as_ref()
-            .map(|spec| seat(spec, None))
-            .transpose()?;
-        if panel.duties.iter().any(|duty| {
-            duty.members
-                .iter()
-                .filter(|member| panel.plans[**member].writes())
-                .count()
-                > 1
-        }) {
+        if !spec.steps.is_empty() {
+            steps.retain(|step| spec.steps.contains(&step.name));
+        }
+        steps.into_iter().map(|step| self.assign(step)).collect()
+    }
+
+    fn assign(&mut self, step: Step) -> Result<Assignment, Failure> {
+        let options = &self.spec.options;
+        let assigned = options.assign.iter().filter(|(name, _)| *name == step.name);
+        let mut backends: Vec<_> = assigned.map(|(_, backend)| backend.as_str()).collect();
+        let explicit = !backends.is_empty();
+        let mut model = None;
+        if !explicit {
+            backends = options.members(self.host);
+            model = options.model.as_deref();
+        }
+        let mut chosen = Vec::new();
+        for backend in backends {
+            chosen.push(self.plan(backend, model)?);
+        }
+        // Each backend comes once, and in the same order in every step.
+        let mut plans = self.plans();
+        plans.retain(|plan| chosen.iter().any(|other| Arc::ptr_eq(plan, other)));
+        if plans.iter().filter(|plan| plan.writes()).count() > 1 {
             let refusal = Failure::refused("several backends would make the same changes at once");
             return Err(
                 refusal.hint("choose one backend, or take the writing tools away with --forbid")
             );
         }
-        Ok(panel)
+        Ok(Assignment {
+            step,
+            plans,
+            explicit,
+        })
     }
+}
 
-    /// The plans of those who do the steps.
-    pub fn scanners(&self) -> impl Iterator<Item = &Plan> {
-        let scans = |member: &usize| self.duties.iter().any(|duty| duty.members.contains(member));
-        (0..self.plans.len())
-            .filter(scans)
-            .map(|member| &*self.plans[member])
+fn check_step_names(spec: &RunSpec) -> Result<(), Failure> {
+    let declared: Vec<_> = spec
+        .capability
+        .steps
+        .iter()
+        .map(|step| &step.name)
+        .collect();
+    let assigned = spec.options.assign.iter().map(|(step, _)| step);
+    for name in spec.steps.iter().chain(assigned) {
+        if !declared.contains(&name) {
+            let refusal =
+                Failure::refused(format!("`{}` has no step `{name}`", spec.capability.name));
+            return Err(refusal.hint(suggest(name, declared)));
+        }
     }
+    Ok(())
 }

@@ -5,49 +5,26 @@ use std::fmt::Write;
 use serde_json::json;
 
 use crate::base::json::plain;
-use crate::base::text::{clip, clip_middle, variant_name};
+use crate::base::text::{clip, clip_middle};
 use crate::config::Host;
 use crate::state::record::Record;
+use crate::state::store::{RunFolder, Store};
 use crate::types::{Failure, Verdict};
 use crate::workspace::View;
 
 const MAX_CALLS_BYTES: usize = 80_000;
 const MAX_OUTPUT_BYTES: usize = 30_000;
 
-/// The run's id and its text. By default it is the last run that was not itself about a run.
+/// The run's id and its text.
 pub fn describe(
     given: Option<&str>,
     host: &Host,
     view: &View,
     allowed_secrets: &[String],
 ) -> Result<(String, String), Failure> {
-    let store = host.store()?;
-    let (run, record) = match given {
-        Some(id) => store
-            .find_run(id)
-            .and_then(|run| Ok((Record::read(&run)?, run)))
-            .map(|(record, run)| (run, record))?,
-        None => {
-            let mut records = store
-                .runs()
-                .into_iter()
-                .filter(|run| !run.is_active())
-                .filter_map(|run| Some((run.clone(), Record::read(&run).ok()?)));
-            let none = || {
-                Failure::refused("this workspace has no past run to look at")
-                    .hint("run another capability first")
-            };
-            records
-                .find(|(_, record)| record.start.about.is_none())
-                .ok_or_else(none)?
-        }
-    };
-    if let Some(pattern) = record
-        .start
-        .allowed_secrets
-        .iter()
-        .find(|pattern| !allowed_secrets.contains(pattern))
-    {
+    let (run, record) = choose(given, &host.store()?)?;
+    let mut lifted = record.start.allowed_secrets.iter();
+    if let Some(pattern) = lifted.find(|pattern| !allowed_secrets.contains(pattern)) {
         let refusal = Failure::refused(format!(
             "run {} could read secrets, so its record may hold them",
             run.id
@@ -56,9 +33,36 @@ pub fn describe(
             "to send it all the same, pass --allow-secret '{pattern}'"
         )));
     }
-    // A result can quote any file that the past run could read.
+    let text = in_words(&run, &record, view.rules.narrows_reading());
+    Ok((run.id, text))
+}
+
+/// By default, the last run that was not itself about a run.
+fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Failure> {
+    if let Some(id) = given {
+        let run = store.find_run(id)?;
+        let record = Record::read(&run)?;
+        return Ok((run, record));
+    }
+    for run in store.runs() {
+        if !run.is_active()
+            && let Ok(record) = Record::read(&run)
+            && record.start.about.is_none()
+        {
+            return Ok((run, record));
+        }
+    }
+    Err(
+        Failure::refused("this workspace has no past run to look at")
+            .hint("run another capability first"),
+    )
+}
+
+/// A narrower scope withholds the results and the answer, since they can quote any file that the
+/// past run could read.
+fn in_words(run: &RunFolder, record: &Record, narrower_scope: bool) -> String {
     let shown = |text: &str| {
-        if view.rules.narrows_reading() {
+        if narrower_scope {
             "[withheld: this run's scope is narrower]".to_owned()
         } else {
             text.to_owned()
@@ -70,7 +74,7 @@ pub fn describe(
         run.id,
         start.capability,
         start.started,
-        record.state(&run),
+        record.state(run),
         clip(&start.inputs.to_string(), 8000)
     );
     for plan in &start.plans {
@@ -85,7 +89,7 @@ pub fn describe(
         let verdict = if call.verdict == Verdict::Denied {
             format!("denied by {}", call.clause)
         } else {
-            variant_name(call.verdict)
+            call.verdict.to_string()
         };
         let result = shown(&format!("{}\n{}", call.arguments, call.result)).replace('\n', "\n    ");
         let _ = writeln!(
@@ -110,5 +114,5 @@ pub fn describe(
             shown(&clip_middle(&output, MAX_OUTPUT_BYTES))
         );
     }
-    Ok((run.id, text))
+    text
 }

@@ -1,104 +1,68 @@
-//! All that happens before anything is sent: plans, inputs, parts and prompts.
+//! All that happens before anything is sent: plans, inputs and the selection.
 
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::panel::Panel;
-use super::{RunSpec, past_run};
+use super::panel::Planner;
+use super::prompts::Prompts;
+use super::stage::Stage;
+use super::{RunSpec, inputs, past_run};
 use crate::base::json::one_or_many;
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{Input, InputKind, LOCALE, Mode, Output, Step};
-use crate::capability::template;
+use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
-use crate::model::{Prompt, Tokens};
 use crate::plan::Plan;
 use crate::review::selection::{Query, Selection, select};
-use crate::types::{Envelope, Failure, Status, suggest};
+use crate::types::{Envelope, Failure, StageKind, Start};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Rules, Tree, View, real_path};
 
-/// About 24,000 tokens: a reviewer's attention thins out over more.
+/// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
 const LEAST_PART_BYTES: u64 = 1 << 10;
+const BYTES_PER_TOKEN: u64 = 3;
 
 pub struct Prepared {
-    pub request: RunSpec,
-    pub panel: Panel,
-    pub view: View,
-    pub selection: Selection,
+    pub spec: RunSpec,
+    pub stage: Stage,
+    /// The plan of the stage that `--escalate` adds. Its selection follows from the findings.
+    pub escalation: Option<Arc<Plan>>,
+    /// The plans of all stages, once each.
+    pub plans: Vec<Arc<Plan>>,
     /// The inputs with their defaults, as they are recorded.
-    pub inputs: Map<String, Value>,
+    inputs: Map<String, Value>,
     /// The id of the past run that an input names.
-    pub about: Option<String>,
-    values: Map<String, Value>,
+    about: Option<String>,
 }
 
-/// The size of what is planned.
-pub struct Estimate {
-    pub requests: u64,
-    pub input_tokens: u64,
-    largest: u64,
-    usd: f64,
-}
-
-pub fn prepare(request: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
-    let (capability, options, workspace) = (&request.capability, &request.options, &host.workspace);
-    if host
-        .env
-        .home()
-        .is_some_and(|home| real_path(&home).starts_with(workspace.root()))
-    {
-        let refusal = Failure::refused(format!(
-            "the workspace, {}, holds your home folder",
-            workspace.root().display()
-        ));
-        return Err(refusal.hint("go to a project's folder, or name one with -C DIR"));
+pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
+    let RunSpec {
+        capability,
+        options,
+        ..
+    } = &spec;
+    check_workspace(host, &options.flags.allowed_secrets)?;
+    let inputs = inputs::complete(&spec)?;
+    if options.escalate.is_some() && capability.output != Output::Findings {
+        return Err(Failure::refused(format!(
+            "--escalate needs findings, and `{}` reports none",
+            capability.name
+        )));
     }
-    let is_own = workspace
-        .own_folders()
-        .iter()
-        .any(|folder| workspace.root().starts_with(folder));
-    if is_own
-        || (is_secret_path(workspace.root(), true) && options.flags.allowed_secrets.is_empty())
-    {
-        let refusal = Failure::refused(format!(
-            "the workspace, {}, is inside a folder of secrets or of yori-code's own files",
-            workspace.root().display()
-        ));
-        return Err(refusal.hint("go to a project's folder, or name one with -C DIR"));
-    }
-    let inputs = complete_inputs(&request)?;
-    let panel = Panel::assemble(&request, host, catalog)?;
-    let rules = Rules::new(
-        workspace,
-        &capability.contract.scope,
-        &options.flags.allowed_secrets,
-    );
-    let rules = rules.map_err(|why| Failure::refused(format!("bad pattern: {why}")))?;
-    let tree = if options.flags.staged {
-        Tree::of_index(workspace)?
-    } else {
-        Tree::on_disk(workspace)?
-    };
-    let view = View {
-        tree: Arc::new(tree),
-        rules: Arc::new(rules),
-    };
+    let mut planner = Planner::new(&spec, host, catalog);
+    let assignments = planner.assign_steps()?;
+    let part_bytes = part_bytes(&spec, &planner.plans());
+    let escalation = options
+        .escalate
+        .as_ref()
+        .map(|backend| planner.plan(backend, None))
+        .transpose()?;
+    let plans = planner.plans();
+    let view = view_for(&spec, host)?;
 
     let mut values = inputs.clone();
-    let locale = ["LC_ALL", "LC_MESSAGES", "LANG"]
-        .iter()
-        .find_map(|name| host.env.get(name))
-        .and_then(|value| value.split(['.', '@']).next());
-    values.insert(
-        LOCALE.into(),
-        json!(
-            locale
-                .filter(|locale| !["C", "POSIX"].contains(locale))
-                .unwrap_or_default()
-        ),
-    );
+    values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut about = None;
     if let Some(name) = capability.input_of_kind(InputKind::Run) {
         let (id, text) = past_run::describe(
@@ -111,269 +75,175 @@ pub fn prepare(request: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepa
         about = Some(id);
     }
     let selection = match capability.input_of_kind(InputKind::Files) {
-        Some(name) => {
-            let paths: Vec<_> = one_or_many(&inputs[name])
-                .iter()
-                .filter_map(Value::as_str)
-                .collect();
-            // A token is about three bytes. Each turn sends the part again, so it gets a share of the budget.
-            let room = |plan: &Plan| {
-                (capability.budget.tokens.max(plan.budget.tokens) / 4).min(
-                    plan.profile
-                        .context_tokens
-                        .map_or(u64::MAX, |window| window / 3),
-                ) * 3
-            };
-            let part_bytes = panel
-                .scanners()
-                .map(room)
-                .fold(PART_BYTES, u64::min)
-                .max(LEAST_PART_BYTES);
-            let query = Query {
-                folder: &request.folder,
-                staged: options.flags.staged,
-                diff: options.diff.as_deref(),
-                exclude: &options.exclude,
-                stdin: request.stdin.as_deref(),
-                steps: capability
-                    .steps
-                    .iter()
-                    .map(|step| step.name.as_str())
-                    .collect(),
-                keep_hunks: options.escalate.is_some(),
-            };
-            select(&query, &paths, &view, part_bytes as usize)?
-        }
+        Some(name) => select_files(&spec, &inputs[name], &view, part_bytes)?,
         None => Selection {
             parts: vec![String::new()],
             ..Selection::default()
         },
     };
-    Ok(Prepared {
-        request,
-        panel,
+    let answer_schemas = match capability.output.answer_schema() {
+        Some(schema) => std::iter::repeat_n(Arc::new(schema), selection.parts.len()).collect(),
+        None => Vec::new(),
+    };
+    let stage = Stage {
+        kind: escalation.as_ref().map(|_| StageKind::Scan),
+        capability: capability.clone(),
+        assignments,
+        is_chain: options.chain || capability.mode == Mode::Chain,
         view,
+        folder: spec.folder.clone(),
         selection,
+        prompts: Prompts::new(capability, values),
+        answer_schemas,
+        names_backends: plans.len() > 1,
+    };
+    Ok(Prepared {
+        spec,
+        stage,
+        escalation,
+        plans,
         inputs,
         about,
-        values,
     })
 }
 
-fn complete_inputs(request: &RunSpec) -> Result<Map<String, Value>, Failure> {
-    let declared = &request.capability.inputs;
-    if let Some(unknown) = request
-        .inputs
-        .keys()
-        .find(|name| !declared.contains_key(*name))
+/// Refuses a workspace that would put the user's own files in the model's reach.
+fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
+    let root = host.workspace.root();
+    let is_own = host
+        .workspace
+        .own_folders()
+        .iter()
+        .any(|folder| root.starts_with(folder));
+    let fault = if host
+        .env
+        .home()
+        .is_some_and(|home| real_path(&home).starts_with(root))
     {
-        return Err(Failure::refused(format!("there is no input `{unknown}`"))
-            .hint(suggest(unknown, declared.keys())));
-    }
-    let complete = |(name, input): (&String, &Input)| {
-        let value = match request
-            .inputs
-            .get(name)
-            .filter(|value| !value.is_null())
-            .or(input.default.as_ref())
-        {
-            Some(value) if !input.accepts(value) => {
-                return Err(Failure::refused(format!(
-                    "the input `{name}` must be {}",
-                    input.expectation()
-                )));
-            }
-            Some(Value::String(text)) if input.is_required() && text.trim().is_empty() => {
-                return Err(Failure::refused(format!("the input `{name}` is empty")));
-            }
-            Some(value) => value.clone(),
-            None if input.is_required() => {
-                return Err(Failure::refused(format!("the input `{name}` is missing")));
-            }
-            None if input.kind == InputKind::Boolean => false.into(),
-            None => Value::Null,
-        };
-        Ok((name.clone(), value))
+        "holds your home folder"
+    } else if is_own || (is_secret_path(root, true) && allowed_secrets.is_empty()) {
+        "is inside a folder of secrets or of yori-code's own files"
+    } else {
+        return Ok(());
     };
-    declared.iter().map(complete).collect()
+    let refusal = Failure::refused(format!("the workspace, {}, {fault}", root.display()));
+    Err(refusal.hint("go to a project's folder, or name one with -C DIR"))
+}
+
+fn view_for(spec: &RunSpec, host: &Host) -> Result<View, Failure> {
+    let flags = &spec.options.flags;
+    let rules = Rules::new(
+        &host.workspace,
+        &spec.capability.contract.scope,
+        &flags.allowed_secrets,
+    )
+    .map_err(|why| Failure::refused(format!("bad pattern: {why}")))?;
+    let tree = if flags.staged {
+        Tree::of_index(&host.workspace)?
+    } else {
+        Tree::on_disk(&host.workspace)?
+    };
+    Ok(View {
+        tree: Arc::new(tree),
+        rules: Arc::new(rules),
+    })
+}
+
+/// The size of a part that suits every plan. Each turn sends the part again, so it gets only a
+/// share of the token budget and of the window.
+fn part_bytes(spec: &RunSpec, plans: &[Arc<Plan>]) -> usize {
+    let mut bytes = PART_BYTES;
+    for plan in plans {
+        let budget = spec.capability.budget.tokens.max(plan.budget.tokens);
+        bytes = bytes.min(budget / 4 * BYTES_PER_TOKEN);
+        if let Some(window) = plan.profile.context_tokens {
+            bytes = bytes.min(window / 3 * BYTES_PER_TOKEN);
+        }
+    }
+    bytes.max(LEAST_PART_BYTES) as usize
+}
+
+fn select_files(
+    spec: &RunSpec,
+    paths: &Value,
+    view: &View,
+    part_bytes: usize,
+) -> Result<Selection, Failure> {
+    let options = &spec.options;
+    let paths: Vec<_> = one_or_many(paths)
+        .iter()
+        .filter_map(Value::as_str)
+        .collect();
+    let query = Query {
+        folder: &spec.folder,
+        staged: options.flags.staged,
+        diff: options.diff.as_deref(),
+        exclude: &options.exclude,
+        stdin: spec.stdin.as_deref(),
+        steps: spec
+            .capability
+            .steps
+            .iter()
+            .map(|step| step.name.as_str())
+            .collect(),
+        keep_hunks: options.escalate.is_some(),
+    };
+    select(&query, &paths, view, part_bytes)
 }
 
 impl Prepared {
-    /// With what is known before the first request.
+    /// The envelope with what is known before the first request.
     pub fn envelope(&self) -> Envelope {
-        let scanners: Vec<_> = self.panel.scanners().collect();
+        let plans = self.stage.plans();
+        let backends: Vec<_> = plans.iter().map(|plan| plan.backend.as_str()).collect();
+        let has_one_model = plans.len() == 1 || self.spec.options.script.is_some();
         Envelope {
-            capability: Some(self.request.capability.name.clone()),
-            backend: Some(
-                scanners
-                    .iter()
-                    .map(|plan| plan.backend.as_str())
-                    .collect::<Vec<_>>()
-                    .join(","),
-            ),
-            model: scanners[0]
-                .model
-                .clone()
-                .filter(|_| scanners.len() == 1 || self.request.options.script.is_some()),
+            capability: Some(self.spec.capability.name.clone()),
+            backend: Some(backends.join(",")),
+            model: if has_one_model {
+                plans[0].model.clone()
+            } else {
+                None
+            },
             granted: self
-                .panel
                 .plans
                 .iter()
                 .flat_map(|plan| plan.granted.clone())
                 .collect(),
-            skipped: self.selection.skipped.clone(),
+            skipped: self.stage.selection.skipped.clone(),
             ..Envelope::default()
         }
     }
 
-    pub fn is_chain(&self) -> bool {
-        self.request.options.chain || self.request.capability.mode == Mode::Chain
+    /// What the user should know of the flags, the selection and the plans.
+    pub fn notices(&self) -> indexmap::IndexSet<&str> {
+        let of_plans = self.plans.iter().flat_map(|plan| &plan.notices);
+        let given = self.spec.options.notices.iter();
+        given
+            .chain(&self.stage.selection.notices)
+            .chain(of_plans)
+            .map(String::as_str)
+            .collect()
     }
 
-    /// `name`, with `#part` and `@backend` where there are several.
-    pub fn label(&self, name: &str, part: Option<usize>, plan: &Plan) -> String {
-        let part = part
-            .map(|part| format!("#{}", part + 1))
-            .unwrap_or_default();
-        let backend = if self.panel.plans.len() > 1 {
-            format!("@{}", plan.backend)
-        } else {
-            String::new()
-        };
-        format!("{name}{part}{backend}")
-    }
-
-    pub fn step_label(&self, step: &Step, part: usize, plan: &Plan) -> String {
-        self.label(
-            &step.name,
-            (self.selection.parts.len() > 1).then_some(part),
-            plan,
-        )
-    }
-
-    /// `files` is the text that the `files` input stands for.
-    pub fn prompt(&self, plan: &Plan, own: &str, files: &str) -> Result<Prompt, Failure> {
-        let capability = &self.request.capability;
-        let mut values = self.values.clone();
-        values.extend(
-            capability
-                .input_of_kind(InputKind::Files)
-                .map(|name| (name.to_owned(), files.trim_end().into())),
-        );
-        let render = |text: &str| {
-            template::render(text, &values).map_err(|why| {
-                Failure::refused(format!(
-                    "a prompt of `{}` cannot be rendered: {why}",
-                    capability.name
-                ))
-            })
-        };
-        let mut system: Vec<_> = plan
-            .personas
-            .iter()
-            .map(|persona| persona.text.clone())
-            .collect();
-        for text in &capability.prompt.system {
-            system.push(render(text)?);
+    /// The first event of the record.
+    pub(super) fn start(&self, passes: usize) -> Start {
+        let options = &self.spec.options;
+        let mut inputs = self.inputs.clone();
+        if let Some(revision) = &options.diff {
+            inputs.insert("--diff".into(), json!(revision));
         }
-        if capability.output != Output::Text {
-            system.push("Give your answer by calling the tool `submit`.".into());
+        if options.flags.staged {
+            inputs.insert("--staged".into(), json!(true));
         }
-        system.retain(|text| !text.trim().is_empty());
-        let prompt = Prompt {
-            system: system.join("\n\n"),
-            shared: render(&capability.prompt.user)?,
-            own: render(own)?,
-        };
-        if prompt.user_blocks().is_empty() {
-            return Err(Failure::refused(format!(
-                "the prompt of `{}` is empty with these inputs",
-                capability.name
-            )));
+        Start {
+            capability: self.spec.capability.name.clone(),
+            inputs: inputs.into(),
+            plans: self.plans.iter().map(|plan| json!(**plan)).collect(),
+            steps: passes,
+            about: self.about.clone(),
+            allowed_secrets: options.flags.allowed_secrets.clone(),
+            ..Start::default()
         }
-        Ok(prompt)
-    }
-
-    /// The first request of every step, part and member, with its label.
-    pub fn prompts(&self) -> impl Iterator<Item = Result<(String, &Plan, Prompt), Failure>> {
-        self.selection
-            .parts
-            .iter()
-            .enumerate()
-            .flat_map(move |(part, files)| {
-                let jobs = self.panel.duties.iter().flat_map(|duty| {
-                    duty.members
-                        .iter()
-                        .map(|member| (&duty.step, &*self.panel.plans[*member]))
-                });
-                jobs.map(move |(step, plan)| {
-                    Ok((
-                        self.step_label(step, part, plan),
-                        plan,
-                        self.prompt(plan, &step.prompt, files)?,
-                    ))
-                })
-            })
-    }
-
-    pub fn estimate(&self, host: &Host) -> Result<Estimate, Failure> {
-        let mut estimate = Estimate {
-            requests: 0,
-            input_tokens: 0,
-            largest: 0,
-            usd: 0.0,
-        };
-        for job in self.prompts() {
-            let (_, plan, prompt) = job?;
-            let input = prompt.estimate_tokens();
-            let price = plan
-                .model
-                .as_ref()
-                .and_then(|model| host.prices.get(model))
-                .unwrap_or_default();
-            estimate.usd += price.of(Tokens {
-                input,
-                ..Default::default()
-            });
-            estimate.requests += 1;
-            estimate.input_tokens += input;
-            estimate.largest = estimate.largest.max(input);
-        }
-        Ok(estimate)
-    }
-
-    /// Fails if the first requests alone would pass a budget.
-    pub fn check_fit(&self, estimate: &Estimate) -> Result<(), Failure> {
-        let (caps, step_tokens) = (
-            self.request.options.flags.caps,
-            self.panel.plans[0].budget.tokens,
-        );
-        let (need, limit, flag) = match (caps.turns, caps.tokens, caps.usd) {
-            (Some(cap), ..) if estimate.requests > cap => (
-                format!("{} turns", estimate.requests),
-                cap.to_string(),
-                "--max-turns",
-            ),
-            (_, Some(cap), _) if estimate.input_tokens > cap => (
-                format!("{} tokens", estimate.input_tokens),
-                cap.to_string(),
-                "--max-tokens",
-            ),
-            (.., Some(cap)) if estimate.usd > cap => (
-                format!("${:.4}", estimate.usd),
-                format!("${cap}"),
-                "--max-usd",
-            ),
-            _ if estimate.largest > step_tokens => (
-                format!("{} tokens in one step", estimate.largest),
-                step_tokens.to_string(),
-                "--max-tokens",
-            ),
-            _ => return Ok(()),
-        };
-        let message =
-            format!("this run needs at least {need}, and its budget is {limit}; nothing was sent");
-        Err(Failure::new(Status::BudgetExceeded, message)
-            .hint(format!("raise it with {flag}, or select less")))
     }
 }

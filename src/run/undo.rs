@@ -1,15 +1,16 @@
 //! `undo`, as a run of its own: it is recorded, and it saves what it replaces.
 
-use std::sync::Arc;
-
 use serde_json::json;
 
-use super::log::{Log, try_lock};
+use super::Caller;
+use super::lifecycle::{Limits, Run};
+use super::lock::try_lock;
+use super::output::StageOutput;
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::state::store::{RunFolder, Store};
 use crate::state::undo::{History, Restoration};
-use crate::types::{Envelope, Failure, Sink, Start};
+use crate::types::{Envelope, Failure, Start};
 
 const NAME: &str = "undo";
 
@@ -25,7 +26,8 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
     })?;
     let (run, history) = choose(given, &store)?;
     let cannot = |error| Failure::error(format!("cannot undo run {}: {error}", run.id));
-    let (redone, dir) = (history.undoes.clone(), host.workspace.open()?);
+    let redone = history.undoes.clone();
+    let dir = host.workspace.open()?;
     let restoration = Restoration::plan(history, &host.workspace, &dir, &store).map_err(cannot)?;
     if !restoration.conflicts.is_empty() && !force {
         let lines: Vec<_> = restoration
@@ -47,25 +49,29 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
         about: Some(run.id.clone()),
         ..Start::default()
     };
-    let quiet: Sink = Arc::new(|_| {});
-    let log = Log::open(host, start, Some(lock), Some(&run.id), &quiet)?;
+    let caller = Caller::silent(Default::default());
+    let undoing = Run::start(
+        host,
+        start,
+        Some(lock),
+        Some(&run.id),
+        Limits::default(),
+        caller,
+    )?;
     let mut envelope = Envelope {
         capability: Some(NAME.into()),
-        output: json!({"undone": run.id}),
         ..Envelope::default()
     };
-    let restored = restoration.apply(
-        &mut log
-            .journal
-            .as_ref()
-            .expect("it has the lock")
-            .lock()
-            .expect("no one else has it"),
-    );
-    let redone = redone.and_then(|id| store.find_run(&id).ok());
-    let marked = restored
-        .and_then(|()| History::mark(&run, true))
-        .and_then(|()| redone.map_or(Ok(()), |redone| History::mark(&redone, false)));
+    let journal = undoing.journal.as_ref().expect("it has the lock");
+    let restored = restoration.apply(&mut journal.lock().expect("no one else has it"));
+    let marked = restored.and_then(|()| {
+        History::mark(&run, true)?;
+        // Undoing an undo brings its run back, so that one can be undone again.
+        match redone.and_then(|id| store.find_run(&id).ok()) {
+            Some(redone) => History::mark(&redone, false),
+            None => Ok(()),
+        }
+    });
     if let Err(error) = marked {
         envelope.fail(
             cannot(error)
@@ -74,12 +80,13 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
     }
     if !restoration.beyond_reach.is_empty() {
         let files = count(restoration.beyond_reach.len(), "ignored or oversized file");
-        log.notice(format!(
+        undoing.notice(format!(
             "left as they are, {files}: {}",
             clip(&restoration.beyond_reach.join(", "), 1000)
         ));
     }
-    Ok(log.close(host, envelope))
+    let output = StageOutput::Value(json!({"undone": run.id}));
+    Ok(undoing.finish(envelope, output).envelope)
 }
 
 fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, History), Failure> {

@@ -122,7 +122,7 @@ pub struct Skipped {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Stage {
+pub enum StageKind {
     Scan,
     Escalation,
 }
@@ -134,7 +134,7 @@ pub struct StepReport {
     /// Counted from 1.
     pub part: usize,
     /// Set under `--escalate`.
-    pub stage: Option<Stage>,
+    pub stage: Option<StageKind>,
     pub backend: String,
     /// As the provider reported it.
     pub model: Option<String>,
@@ -145,7 +145,7 @@ pub struct StepReport {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageReport {
-    pub stage: Stage,
+    pub stage: StageKind,
     pub usage: Usage,
 }
 

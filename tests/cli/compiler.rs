@@ -144,3 +144,17 @@ fn verify_tries_doors_and_walls_on_our_own_loop() {
         .for_each(|check| assert_has(&checks, check));
     }
 }
+
+#[test]
+fn a_dry_run_gives_the_notices_that_the_run_would() {
+    let mut world = World::new();
+    world.set("PATH", world.outside("bin").display());
+    assert_has(
+        &world.envelope("task go --dry-run")["notices"],
+        "shell_exec is off",
+    );
+    world
+        .run("task go --dry-run")
+        .exits(0)
+        .says("note: shell_exec is off");
+}

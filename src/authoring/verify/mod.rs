@@ -130,7 +130,7 @@ pub async fn verify(
         steps: Vec::new(),
         options,
     };
-    let (envelope, _) =
+    let run::Outcome { envelope, .. } =
         run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
     if envelope.status == Status::Interrupted {
         return Err(Failure::interrupted());

@@ -4,19 +4,21 @@ use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
 
 use clap::FromArgMatches;
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::run_files::Destinations;
 use super::{dry_run, run_files};
 use crate::base::text::{decode, escape_controls, escape_line};
+use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, print_raw, width};
 use crate::cli::{CommandResult, interruptible, invocation, progress, render, usage};
+use crate::config::Host;
 use crate::review::findings::Report;
 use crate::review::formats;
-use crate::run::{Caller, Cancellation, Options, RunSpec, execute};
+use crate::run::{Caller, Cancellation, Options, Outcome, RunSpec, execute, plan_for};
 use crate::types::{Envelope, Event, Failure, FailureKind};
 use crate::workspace::secrets::without_private_keys;
 use crate::workspace::{MAX_FILE_BYTES, repository_root};
@@ -24,11 +26,12 @@ use crate::workspace::{MAX_FILE_BYTES, repository_root};
 pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
-    let parsed = invocation::command_for(capability)
-        .try_get_matches_from(words)
-        .and_then(|matches| Ok((RunArgs::from_arg_matches(&matches)?, matches)));
-    let (args, matches) = match parsed {
-        Ok(parsed) => parsed,
+    let matches = match invocation::command_for(capability).try_get_matches_from(words) {
+        Ok(matches) => matches,
+        Err(error) => return usage(error),
+    };
+    let args = match RunArgs::from_arg_matches(&matches) {
+        Ok(args) => args,
         Err(error) => return usage(error),
     };
     check_flags_apply(&args, capability)?;
@@ -38,17 +41,75 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
     } else {
         args.output.format
     };
-    let (record, new_baseline) = (
-        run_files::destination(context, &args.output.record)?,
-        run_files::destination(context, &args.findings.write_baseline)?,
-    );
+    let (events, dry_run) = (args.output.events, args.output.dry_run);
+    let destinations = Destinations {
+        script: run_files::destination(context, &args.output.record)?,
+        baseline: run_files::destination(context, &args.findings.write_baseline)?,
+    };
+    let mut options = options_from(args, context)?;
+    if let Some(file) = catalog.shadowed_file(&found) {
+        options.notices.push(format!("{file} is not used, since a workspace cannot replace `{name}`; `yori-code run {file}` runs it"));
+    }
+    let mut spec = RunSpec {
+        capability: capability.clone(),
+        inputs,
+        folder: context.folder.clone(),
+        stdin: None,
+        steps,
+        options,
+    };
+    let host = context.host()?;
+    if dry_run {
+        return dry_run::show(context, with_stdin(spec)?, &host, &catalog);
+    }
+    if !context.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+        ask_for_consent(&mut spec, &host, &catalog);
+    }
 
+    let events_on_stdout = events && format == Format::Human;
+    let sink = if events {
+        progress::stream(events_on_stdout)
+    } else {
+        progress::display()
+    };
+    let mut outcome = interruptible(|interrupted| async {
+        let cancellation = Cancellation::new(interrupted, spec.options.flags.caps.seconds);
+        let spec = cancellation.or_blocking(|| with_stdin(spec)).await?;
+        let caller = Caller {
+            sink: sink.clone(),
+            cancellation,
+            wants_script: destinations.script.is_some(),
+        };
+        Ok(execute(spec, &host, &catalog, caller).await)
+    })?;
+    destinations.save(&mut outcome);
+    let Outcome {
+        envelope,
+        mut report,
+        ..
+    } = outcome;
+    // A run that never began has sent no event, and the stream must still end with the envelope.
+    if events && envelope.run_id.is_none() {
+        sink(&Event::RunFinished {
+            envelope: Box::new(envelope.clone()),
+        });
+    }
+    if let Some(report) = &mut report
+        && matches!(format, Format::Sarif | Format::Github)
+    {
+        start_paths_at_repository_root(report, context);
+    }
+    if !events_on_stdout {
+        present(&envelope, report, format);
+    }
+    if format != Format::Json && !events {
+        eprint(render::trailer::render(&envelope));
+    }
+    Ok(envelope.status)
+}
+
+fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
     let mut options = Options {
-        script: args
-            .output
-            .replay
-            .map(|path| run_files::read_script(&context.path(path)))
-            .transpose()?,
         diff: args.files.diff,
         exclude: args.files.exclude,
         chain: args.steps.chain,
@@ -59,95 +120,34 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
         ..args.plan.options(args.consent.yes)
     };
     options.flags.staged = args.files.staged;
+    if let Some(path) = args.output.replay {
+        options.script = Some(run_files::read_script(&context.path(path))?);
+    }
     if let Some(path) = args.findings.baseline {
         options.baseline = run_files::read_baseline(context, &path, &mut options.notices)?;
     }
-    let shadowed = catalog.shadowed_file(&found);
-    options.notices.extend(shadowed.map(|file| {
-        format!(
-            "{file} is not used, since a workspace cannot replace `{name}`; `yori-code run {file}` runs it"
-        )
-    }));
-    let mut request = RunSpec {
-        capability: capability.clone(),
-        inputs,
-        folder: context.folder.clone(),
-        stdin: None,
-        steps,
-        options,
-    };
-    let host = context.host()?;
-    if args.output.dry_run {
-        return dry_run::show(context, with_stdin(request)?, &host, &catalog);
-    }
-    if !context.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-        let plan_of = |spec: &&str| {
-            crate::run::plan_for(
-                capability,
-                spec,
-                request.options.model.as_deref(),
-                &request.options,
-                &host,
-                &catalog,
-            )
-            .err()
-        };
-        let question = request
-            .options
-            .members(&host)
-            .iter()
-            .filter_map(plan_of)
-            .find(|refusal| refusal.kind == FailureKind::NeedsConsent);
-        request.options.flags.consent |= question.is_some_and(|refusal| ask(&refusal.message));
-    }
+    Ok(options)
+}
 
-    let events_on_stdout = args.output.events && format == Format::Human;
-    let sink = if args.output.events {
-        progress::stream(events_on_stdout)
-    } else {
-        progress::display()
-    };
-    let caller_sink = sink.clone();
-    let (mut envelope, script) = interruptible(|interrupted| async {
-        let cancellation =
-            Cancellation::new(interrupted.clone(), request.options.flags.caps.seconds);
-        let request = cancellation.or_blocking(|| with_stdin(request)).await?;
-        Ok(execute(
-            request,
-            &host,
-            &catalog,
-            Caller {
-                sink: caller_sink,
-                interrupted,
-                wants_script: record.is_some(),
-            },
-        )
-        .await)
-    })?;
-    let report = Report::deserialize(&envelope.output)
-        .ok()
-        .filter(|_| capability.output == Output::Findings);
-    run_files::save(
-        &mut envelope,
-        record.zip(script),
-        new_baseline.zip(report.as_ref()),
-    );
-    if args.output.events && envelope.run_id.is_none() {
-        sink(&Event::RunFinished {
-            envelope: Box::new(envelope.clone()),
-        });
-    }
-    if !events_on_stdout {
-        present(
-            &envelope,
-            report.map(|report| as_code_hosts_name_it(report, format, context)),
-            format,
+/// Asks the user, if the run would be refused for want of `--yes`.
+fn ask_for_consent(spec: &mut RunSpec, host: &Host, catalog: &Catalog) {
+    let options = &spec.options;
+    for backend in options.members(host) {
+        let planned = plan_for(
+            &spec.capability,
+            backend,
+            options.model.as_deref(),
+            options,
+            host,
+            catalog,
         );
+        if let Err(refusal) = planned
+            && refusal.kind == FailureKind::NeedsConsent
+        {
+            spec.options.flags.consent = ask(&refusal.message);
+            return;
+        }
     }
-    if format != Format::Json && !args.output.events {
-        eprint(render::trailer::render(&envelope));
-    }
-    Ok(envelope.status)
 }
 
 pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
@@ -174,18 +174,18 @@ pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
     }
 }
 
-/// They resolve an annotation's path from the repository's root, which `-C` may be below.
-fn as_code_hosts_name_it(mut report: Report, format: Format, context: &Context) -> Report {
+/// Code hosts resolve an annotation's path from the repository's root, which `-C` may be below.
+fn start_paths_at_repository_root(report: &mut Report, context: &Context) {
     let root = context.workspace.root();
-    let below = repository_root(root).and_then(|top| root.strip_prefix(top).ok());
-    if let (Some(below), Format::Sarif | Format::Github) = (below, format) {
-        let findings = report.findings.iter_mut().chain(&mut report.rejected);
-        findings
-            .for_each(|finding| finding.file = below.join(&finding.file).to_string_lossy().into());
+    let Some(below) = repository_root(root).and_then(|top| root.strip_prefix(top).ok()) else {
+        return;
+    };
+    for finding in report.findings.iter_mut().chain(&mut report.rejected) {
+        finding.file = below.join(&finding.file).to_string_lossy().into();
     }
-    report
 }
 
+/// Refuses a flag that this capability has no use for.
 /// A flag that did nothing would let a user believe in a gate that is not there.
 fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Failure> {
     let (files, findings) = (&args.files, &args.findings);
@@ -220,19 +220,16 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
 }
 
 /// Stdin is read only for `-`: as a file, or as the text of a string input.
-fn with_stdin(mut request: RunSpec) -> Result<RunSpec, Failure> {
+fn with_stdin(mut spec: RunSpec) -> Result<RunSpec, Failure> {
     let is_dash = |value: &Value| {
         value == "-"
             || value
                 .as_array()
                 .is_some_and(|paths| paths.iter().any(|path| path == "-"))
     };
-    let mut takers = request
-        .inputs
-        .iter_mut()
-        .filter(|(_, value)| is_dash(value));
+    let mut takers = spec.inputs.iter_mut().filter(|(_, value)| is_dash(value));
     let Some((_, value)) = takers.next() else {
-        return Ok(request);
+        return Ok(spec);
     };
     if takers.next().is_some() {
         return Err(Failure::refused("only one input can be `-`"));
@@ -252,9 +249,9 @@ fn with_stdin(mut request: RunSpec) -> Result<RunSpec, Failure> {
             .replace("\r\n", "\n")
             .into();
     } else {
-        request.stdin = Some(bytes);
+        spec.stdin = Some(bytes);
     }
-    Ok(request)
+    Ok(spec)
 }
 
 fn ask(why: &str) -> bool {

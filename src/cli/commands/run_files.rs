@@ -11,8 +11,8 @@ use crate::cli::output::escape_json;
 use crate::document::{self, Document};
 use crate::model::script::Script;
 use crate::review::baseline::Baseline;
-use crate::review::findings::Report;
-use crate::types::{Code, Diagnostic, Envelope, Failure};
+use crate::run::Outcome;
+use crate::types::{Code, Diagnostic, Failure};
 use crate::workspace::ReadError;
 
 /// Programs write these files, so they may be longer than a manifest.
@@ -84,37 +84,46 @@ fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
         .tempfile_in(path.parent().unwrap_or(path))
 }
 
-pub fn save(
-    envelope: &mut Envelope,
-    script: Option<(PathBuf, Script)>,
-    baseline: Option<(PathBuf, &Report)>,
-) {
-    let mut files = Vec::new();
-    files.extend(script.map(|(path, script)| (script_text(&path, json!(script)), path)));
-    match baseline {
-        Some((path, report)) if envelope.status.finished() => {
-            files.push((
-                format!("{:#}\n", json!(Baseline::of(&report.findings))),
-                path,
-            ));
+/// Where `--record` and `--write-baseline` write.
+pub struct Destinations {
+    pub script: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
+}
+
+impl Destinations {
+    /// A file that cannot be written fails the run. One that did not finish gives no baseline.
+    pub fn save(&self, outcome: &mut Outcome) {
+        let envelope = &mut outcome.envelope;
+        let mut files = Vec::new();
+        if let Some(path) = &self.script
+            && let Some(script) = &outcome.script
+        {
+            files.push((path, script_text(path, json!(script))));
         }
-        Some(_) => envelope
-            .error
-            .iter_mut()
-            .for_each(|failure| failure.message.push_str("; the baseline was not written")),
-        None => {}
-    }
-    for (text, path) in files {
-        let written = temporary_beside(&path).and_then(|mut file| {
-            file.write_all(text.as_bytes())
-                .and_then(|()| Ok(file.persist(&path)?))
-        });
-        written.err().into_iter().for_each(|error| {
-            envelope.fail(Failure::error(format!(
-                "cannot write {}: {error}",
-                path.display()
-            )));
-        });
+        if let Some(path) = &self.baseline
+            && let Some(report) = &outcome.report
+        {
+            if envelope.status.finished() {
+                files.push((
+                    path,
+                    format!("{:#}\n", json!(Baseline::of(&report.findings))),
+                ));
+            } else if let Some(failure) = &mut envelope.error {
+                failure.message.push_str("; the baseline was not written");
+            }
+        }
+        for (path, text) in files {
+            let written = temporary_beside(path).and_then(|mut file| {
+                file.write_all(text.as_bytes())
+                    .and_then(|()| Ok(file.persist(path)?))
+            });
+            if let Err(error) = written {
+                envelope.fail(Failure::error(format!(
+                    "cannot write {}: {error}",
+                    path.display()
+                )));
+            }
+        }
     }
 }
 

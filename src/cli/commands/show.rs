@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::base::text::{clip, decode, escape_controls, escape_line, variant_name};
+use crate::base::text::{clip, decode, escape_controls, escape_line};
 use crate::cli::args::Format;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, print, print_json};
@@ -14,7 +14,7 @@ use crate::review::findings::Report;
 use crate::state::record::Record;
 use crate::state::store::Objects;
 use crate::state::undo::{History, Node};
-use crate::types::{Effect, Effects, Failure, Status, Tool, Verdict};
+use crate::types::{CallReport, Effect, Effects, Failure, Status, Tool, Verdict};
 use crate::workspace::secrets::without_private_keys;
 
 pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
@@ -48,80 +48,8 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
         print_json(&shown);
         return Ok(Status::Ok);
     }
-    let start = &record.start;
-    let undone = if history.undone { ", undone" } else { "" };
-    print(paint(
-        BOLD,
-        escape_line(&format!(
-            "Run {}: {}, {}{undone}",
-            run.id,
-            start.capability,
-            record.state(&run)
-        )),
-    ));
-    print(
-        escape_line(&format!(
-            "Started {}. Inputs: {}",
-            start.started,
-            clip(&start.inputs.to_string(), 2000)
-        )) + "\n\n",
-    );
-    for call in &record.calls {
-        let ending = call.result.lines().last().filter(|_| {
-            Tool::named(&call.tool).is_some_and(|tool| tool.can(Effect::Run))
-                && call.verdict == Verdict::Done
-        });
-        let verdict = paint(
-            if call.verdict == Verdict::Done {
-                DIM
-            } else {
-                YELLOW
-            },
-            format!(
-                "{} ({})",
-                ending.map_or(variant_name(call.verdict), escape_line),
-                call.clause
-            ),
-        );
-        print(format!(
-            "{} {verdict}",
-            escape_line(&format!(
-                "[{}] {} {}",
-                call.step,
-                call.tool,
-                clip(call.target(), 200)
-            ))
-        ));
-    }
-    if let Some(envelope) = &record.outcome {
-        print("\n");
-        super::run::present(
-            envelope,
-            Report::deserialize(&envelope.output).ok(),
-            Format::Human,
-        );
-        envelope
-            .notices
-            .iter()
-            .for_each(|notice| print(format!("note: {}", escape_line(notice))));
-        print(
-            envelope
-                .error
-                .iter()
-                .map(render::failure)
-                .chain([paint(DIM, render::trailer::usage(&envelope.usage))])
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
-    }
+    print_record(&record, &record.state(&run), history.undone);
     print(render::trailer::changes(&history.changes()).join("\n"));
-    let coloured = |line: &str| match line.as_bytes() {
-        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => paint(BOLD, line),
-        [b'+', ..] => paint(GREEN, line),
-        [b'-', ..] => paint(RED, line),
-        [b'@', ..] => paint(CYAN, line),
-        _ => line.into(),
-    };
     print(
         escape_controls(&diff)
             .lines()
@@ -131,6 +59,68 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
     Ok(Status::Ok)
 }
 
+fn print_record(record: &Record, state: &str, undone: bool) {
+    let start = &record.start;
+    let undone = if undone { ", undone" } else { "" };
+    let heading = format!(
+        "Run {}: {}, {state}{undone}",
+        start.run_id, start.capability
+    );
+    print(paint(BOLD, escape_line(&heading)));
+    let inputs = start.inputs.to_string();
+    let started = format!("Started {}. Inputs: {}", start.started, clip(&inputs, 2000));
+    print(escape_line(&started) + "\n\n");
+    for call in &record.calls {
+        print(call_line(call));
+    }
+    let Some(envelope) = &record.outcome else {
+        return;
+    };
+    print("\n");
+    super::run::present(
+        envelope,
+        Report::deserialize(&envelope.output).ok(),
+        Format::Human,
+    );
+    for notice in &envelope.notices {
+        print(format!("note: {}", escape_line(notice)));
+    }
+    if let Some(failure) = &envelope.error {
+        print(render::failure(failure));
+    }
+    print(paint(DIM, render::trailer::usage(&envelope.usage)));
+}
+
+/// A call and how it ended. For a command that is its exit status, the last line of its result.
+fn call_line(call: &CallReport) -> String {
+    let is_command = Tool::named(&call.tool).is_some_and(|tool| tool.can(Effect::Run));
+    let is_done = call.verdict == Verdict::Done;
+    let ending = match call.result.lines().last() {
+        Some(status) if is_command && is_done => escape_line(status),
+        _ => call.verdict.to_string(),
+    };
+    let ending = paint(
+        if is_done { DIM } else { YELLOW },
+        format!("{ending} ({})", call.clause),
+    );
+    let target = clip(call.target(), 200);
+    format!(
+        "{} {ending}",
+        escape_line(&format!("[{}] {} {target}", call.step, call.tool))
+    )
+}
+
+fn coloured(diff_line: &str) -> String {
+    match diff_line.as_bytes() {
+        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => paint(BOLD, diff_line),
+        [b'+', ..] => paint(GREEN, diff_line),
+        [b'-', ..] => paint(RED, diff_line),
+        [b'@', ..] => paint(CYAN, diff_line),
+        _ => diff_line.into(),
+    }
+}
+
+/// The run's changes as a unified diff.
 fn diff(history: &History, objects: &Objects) -> String {
     let text = |node: &Option<Node>| match node {
         Some(Node::File { hash, .. }) => match objects.load(hash) {

@@ -25,21 +25,14 @@ pub fn undo(context: &Context, run: Option<&str>, force: bool) -> CommandResult 
         .notices
         .iter()
         .for_each(|notice| eprint(format!("note: {}", escape_line(notice))));
-    match (
-        &envelope.error,
-        envelope.output["undone"]
-            .as_str()
-            .zip(envelope.run_id.as_ref()),
-    ) {
-        (Some(failure), _) => eprint(render::failure(failure)),
-        (None, ids) => print(
-            ids.map(|(undone, own)| {
-                format!(
-                    "Undid run {undone}. `yori-code undo {own}` brings back what this replaced."
-                )
-            })
-            .unwrap_or_default(),
-        ),
+    if let Some(failure) = &envelope.error {
+        eprint(render::failure(failure));
+    } else if let Some(undone) = envelope.output["undone"].as_str()
+        && let Some(own) = &envelope.run_id
+    {
+        print(format!(
+            "Undid run {undone}. `yori-code undo {own}` brings back what this replaced."
+        ));
     }
     Ok(envelope.status)
 }

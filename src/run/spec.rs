@@ -6,8 +6,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::capability::manifest::Capability;
+use crate::config::Host;
 use crate::model::script::Script;
 use crate::plan::Flags;
+
+const DEFAULT_JOBS: usize = 8;
 use crate::review::baseline::Baseline;
 use crate::review::findings::Severity;
 
@@ -45,4 +48,25 @@ pub struct Options {
     pub baseline: Option<Baseline>,
     /// What the caller has to tell the user along with the result.
     pub notices: Vec<String>,
+}
+
+impl Options {
+    /// `NAME[:MODEL]` for each member of the panel.
+    pub fn members<'a>(&'a self, host: &'a Host) -> Vec<&'a str> {
+        let given = if self.backends.is_empty() {
+            std::slice::from_ref(&host.default_backend)
+        } else {
+            &self.backends
+        };
+        given
+            .iter()
+            .flat_map(|specs| specs.split(','))
+            .map(str::trim)
+            .collect()
+    }
+
+    /// How many passes may run at once.
+    pub fn jobs(&self) -> usize {
+        self.jobs.unwrap_or(DEFAULT_JOBS)
+    }
 }

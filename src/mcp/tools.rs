@@ -1,0 +1,85 @@
+//! A capability as an MCP client is told of it.
+
+use rmcp::model::{Tool, ToolAnnotations};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::authoring::schemas;
+use crate::capability::manifest::{Capability, InputKind, Output};
+use crate::gate::moved_to;
+use crate::review::findings::Report;
+use crate::types::{Effect, Effects, Envelope, Failure};
+
+/// What a caller may choose besides the capability's own inputs.
+#[derive(Deserialize)]
+pub struct EngineArguments {
+    pub staged: Option<bool>,
+    pub diff: Option<String>,
+    pub steps: Option<Vec<String>>,
+}
+
+impl EngineArguments {
+    /// Takes those that apply to this capability out of a call's arguments.
+    pub fn take(
+        capability: &Capability,
+        arguments: &mut Map<String, Value>,
+    ) -> Result<EngineArguments, Failure> {
+        let schemas = engine_arguments(capability);
+        let taken: Map<_, _> = schemas
+            .keys()
+            .filter_map(|name| arguments.shift_remove_entry(name))
+            .collect();
+        EngineArguments::deserialize(taken).map_err(|error| {
+            Failure::refused(format!(
+                "`staged`, `diff` or `steps` has the wrong type: {error}"
+            ))
+        })
+    }
+}
+
+/// The schema of each of the [`EngineArguments`] that applies to this capability.
+fn engine_arguments(capability: &Capability) -> Map<String, Value> {
+    let mut arguments = Map::new();
+    if capability.input_of_kind(InputKind::Files).is_some() {
+        arguments.insert(
+            "staged".into(),
+            json!({"type": "boolean", "description": "Take the staged changes"}),
+        );
+        arguments.insert("diff".into(), json!({"type": "string", "description": "Take the changes since the merge base with this revision"}));
+    }
+    if capability.steps.len() > 1 {
+        let names: Vec<_> = capability.steps.iter().map(|step| &step.name).collect();
+        arguments.insert("steps".into(), json!({"type": "array", "items": {"type": "string", "enum": names}, "description": "Default: all"}));
+    }
+    arguments
+}
+
+pub fn tool(capability: &Capability) -> Tool {
+    let object = |schema: Value| schema.as_object().cloned().unwrap_or_default();
+    let contract = &capability.contract;
+    let mut input = capability.input_schema();
+    engine_arguments(capability)
+        .into_iter()
+        .for_each(|(name, schema)| input["properties"][name] = schema);
+    let answer = match &capability.output {
+        Output::Text => json!({"type": "string"}),
+        Output::Findings => schemas::of_output::<Report>(),
+        Output::Json { schema } => moved_to(schema, "/properties/output/anyOf/0"),
+    };
+    let mut output = schemas::of_output::<Envelope>();
+    output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
+    let online = contract.scope.network && contract.grantable().can(Effect::Run);
+    let read_only = !online && !contract.grantable().writes();
+    let hints = ToolAnnotations::new()
+        .read_only(read_only)
+        .destructive(!read_only && !contract.reversible)
+        .open_world(online);
+    let description = format!(
+        "{}\nContract, enforced: {}.",
+        capability.description,
+        contract.summary()
+    );
+    Tool::new(capability.name.clone(), description, object(input))
+        .with_raw_output_schema(object(output).into())
+        .with_annotations(hints)
+}

@@ -1,0 +1,93 @@
+//! A run's one stream of events. It feeds the record, the envelope and the caller.
+
+use std::sync::{Mutex, MutexGuard};
+
+use super::redact::without_keys;
+use crate::state::record::Recorder;
+use crate::types::{Denial, Envelope, Event, Sink, Verdict};
+
+pub struct Events {
+    caller: Sink,
+    keys: Vec<String>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    recorder: Option<Recorder>,
+    denied: Vec<Denial>,
+    notices: Vec<String>,
+}
+
+pub fn unrecorded(error: &std::io::Error) -> Event {
+    Event::Notice {
+        message: format!("this run is not recorded: {error}"),
+    }
+}
+
+impl Events {
+    pub fn new(recorder: Option<Recorder>, caller: Sink, keys: Vec<String>) -> Events {
+        Events {
+            caller,
+            keys,
+            state: Mutex::new(State {
+                recorder,
+                ..State::default()
+            }),
+        }
+    }
+
+    /// If the record cannot be written, the run goes on without it.
+    pub fn emit(&self, event: &Event) {
+        let cleaned = without_keys(event, &self.keys);
+        let event = cleaned.as_ref().unwrap_or(event);
+        let mut state = self.state();
+        let recorded = state
+            .recorder
+            .as_mut()
+            .map_or(Ok(()), |recorder| recorder.write(event));
+        state.note(event);
+        (self.caller)(event);
+        if let Err(error) = recorded {
+            state.recorder = None;
+            drop(state);
+            self.emit(&unrecorded(&error));
+        }
+    }
+
+    /// Puts the denials and notices so far into the envelope.
+    pub fn summarise(&self, envelope: &mut Envelope) {
+        let state = self.state();
+        envelope.denied = state.denied.clone();
+        envelope.denied.sort_by(|a, b| a.step.cmp(&b.step));
+        envelope.notices = state.notices.clone();
+    }
+
+    /// Closes the record, which tells other runs that this one has ended.
+    pub fn close(&self) {
+        self.state().recorder = None;
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no sink panics")
+    }
+}
+
+impl State {
+    fn note(&mut self, event: &Event) {
+        match event {
+            Event::ToolCall(call) if call.verdict == Verdict::Denied => {
+                self.denied.push(Denial {
+                    step: call.step.clone(),
+                    tool: call.tool.clone(),
+                    target: call.target().into(),
+                    clause: call.clause.clone(),
+                });
+            }
+            Event::Notice { message } if !self.notices.contains(message) => {
+                self.notices.push(message.clone());
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! From the passes' answers to findings that are placed in the source and merged.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::scheduler::PassResult;
+use super::stage::Stage;
+use crate::review::findings::{self, Claim, Finding, SourceFile};
+use crate::review::selection::STDIN;
+
+impl PassResult {
+    /// The findings as the model gave them.
+    pub fn claims(&self) -> Vec<Claim> {
+        let Some(answer) = &self.answer else {
+            return Vec::new();
+        };
+        Vec::deserialize(&answer["findings"]).expect("the answer met its schema")
+    }
+}
+
+impl Stage {
+    /// The text of a file that a finding names, if this stage may read it.
+    pub fn source_of(&self, file: &str) -> Option<String> {
+        if file == STDIN {
+            return self.selection.stdin.clone();
+        }
+        self.view.text(file).ok().map(|(_, text)| text)
+    }
+
+    /// A file's path from the workspace root, however the model spelt it.
+    fn canonical(&self, file: &str) -> String {
+        let spellings: [PathBuf; 3] = [
+            file.into(),
+            self.folder.join(file),
+            file.replace('\\', "/").into(),
+        ];
+        for spelling in spellings {
+            if let Ok((path, Some(_))) = self.view.locate(spelling) {
+                return path.to_string();
+            }
+        }
+        let is_stdin = self.selection.stdin.is_some() && ["-", "stdin"].contains(&file);
+        if is_stdin { STDIN } else { file }.into()
+    }
+
+    pub fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
+        let mut by_file: BTreeMap<String, Vec<(Claim, &PassResult)>> = BTreeMap::new();
+        for pass in passes {
+            for claim in pass.claims() {
+                by_file
+                    .entry(self.canonical(&claim.file))
+                    .or_default()
+                    .push((claim, pass));
+            }
+        }
+        let mut placed = Vec::new();
+        for (file, claims) in by_file {
+            let text = self.source_of(&file);
+            let source = text.as_deref().map(SourceFile::new);
+            for (claim, pass) in claims {
+                let mut finding = findings::place(
+                    Claim {
+                        file: file.clone(),
+                        ..claim
+                    },
+                    source.as_ref(),
+                );
+                finding.steps.insert(pass.id.step.clone());
+                finding.found_by.insert(pass.plan.backend.clone());
+                placed.push(finding);
+            }
+        }
+        findings::merge(placed)
+    }
+}

@@ -1,0 +1,53 @@
+//! A capability's inputs, checked and with their defaults.
+
+use serde_json::{Map, Value};
+
+use super::RunSpec;
+use crate::base::process::Env;
+use crate::capability::manifest::{Input, InputKind};
+use crate::types::{Failure, suggest};
+
+/// A value for every declared input.
+pub fn complete(spec: &RunSpec) -> Result<Map<String, Value>, Failure> {
+    let declared = &spec.capability.inputs;
+    if let Some(unknown) = spec
+        .inputs
+        .keys()
+        .find(|name| !declared.contains_key(*name))
+    {
+        let refusal = Failure::refused(format!("there is no input `{unknown}`"));
+        return Err(refusal.hint(suggest(unknown, declared.keys())));
+    }
+    let mut inputs = Map::new();
+    for (name, input) in declared {
+        let given = spec.inputs.get(name).filter(|value| !value.is_null());
+        let value = value_of(input, given)
+            .map_err(|fault| Failure::refused(format!("the input `{name}` {fault}")))?;
+        inputs.insert(name.clone(), value);
+    }
+    Ok(inputs)
+}
+
+fn value_of(input: &Input, given: Option<&Value>) -> Result<Value, String> {
+    match given.or(input.default.as_ref()) {
+        Some(value) if !input.accepts(value) => Err(format!("must be {}", input.expectation())),
+        Some(Value::String(text)) if input.is_required() && text.trim().is_empty() => {
+            Err("is empty".into())
+        }
+        Some(value) => Ok(value.clone()),
+        None if input.is_required() => Err("is missing".into()),
+        None if input.kind == InputKind::Boolean => Ok(false.into()),
+        None => Ok(Value::Null),
+    }
+}
+
+/// The user's locale without its encoding, such as `ja_JP`. Empty if it names no language.
+pub fn locale(env: &Env) -> &str {
+    let setting = ["LC_ALL", "LC_MESSAGES", "LANG"]
+        .iter()
+        .find_map(|name| env.get(name));
+    match setting.and_then(|value| value.split(['.', '@']).next()) {
+        None | Some("C" | "POSIX") => "",
+        Some(locale) => locale,
+    }
+}

@@ -1,0 +1,162 @@
+//! A run from its start to its end, with all that its stages share.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::events::{Events, unrecorded};
+use super::lock::unwritable;
+use super::output::StageOutput;
+use super::redact::{redact_report, without_keys};
+use super::{Caller, Cancellation, Outcome};
+use crate::backend::Ledger;
+use crate::base::text::count;
+use crate::config::Host;
+use crate::gate::SharedJournal;
+use crate::model::script::Script;
+use crate::state::record::Recorder;
+use crate::state::store::{RunFolder, Store, WriteLock, run_id};
+use crate::state::undo::Journal;
+use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
+
+#[derive(Clone, Copy, Default)]
+pub struct Limits {
+    pub caps: Caps,
+    /// How many passes may run at once.
+    pub jobs: usize,
+    /// How many are planned.
+    pub passes: usize,
+}
+
+pub struct Run<'a> {
+    pub host: &'a Host,
+    id: String,
+    /// `None` if the run is not recorded.
+    folder: Option<RunFolder>,
+    events: Arc<Events>,
+    /// Takes the run's events.
+    pub sink: Sink,
+    /// It holds the workspace's lock. `None` for a run that cannot write.
+    pub journal: Option<SharedJournal>,
+    pub ledger: Arc<Ledger>,
+    /// A permit for each pass that may run at once.
+    pub slots: Semaphore,
+    pub cancellation: Cancellation,
+    /// Fires when a pass ends in a violation, and stops all others.
+    pub violated: CancellationToken,
+    /// The turns of every pass, for `--record`.
+    pub script: Option<Mutex<Script>>,
+}
+
+fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Recorder)> {
+    let store = host.store().map_err(std::io::Error::other)?;
+    let folder = store.create_run(id)?;
+    let recorder = Recorder::create(&folder)?;
+    Ok((store, folder, recorder))
+}
+
+impl<'a> Run<'a> {
+    /// A run with the lock may write, and needs the store. One without goes on unrecorded if it
+    /// must. `undoes` is the id of the run that this one takes back.
+    pub fn start(
+        host: &'a Host,
+        start: Start,
+        lock: Option<WriteLock>,
+        undoes: Option<&str>,
+        limits: Limits,
+        caller: Caller,
+    ) -> Result<Run<'a>, Failure> {
+        let now = jiff::Timestamp::now();
+        let id = run_id(now);
+        let record = open_record(host, &id);
+        let mut journal = None;
+        if let Some(lock) = lock {
+            let (store, folder, _) = record.as_ref().map_err(unwritable)?;
+            let begun = Journal::begin(host.workspace.open()?, store, folder, lock, undoes);
+            journal = Some(Arc::new(Mutex::new(begun.map_err(unwritable)?)));
+        }
+        let notice = record.as_ref().err().map(unrecorded);
+        let (folder, recorder) = record
+            .ok()
+            .map(|(_, folder, recorder)| (folder, recorder))
+            .unzip();
+        let events = Arc::new(Events::new(recorder, caller.sink, host.keys()));
+        let started = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        events.emit(&Event::RunStarted(Box::new(Start {
+            format: FORMAT,
+            run_id: id.clone(),
+            started,
+            ..start
+        })));
+        if let Some(notice) = &notice {
+            events.emit(notice);
+        }
+        let emitter = events.clone();
+        Ok(Run {
+            host,
+            id,
+            folder,
+            events,
+            sink: Arc::new(move |event| emitter.emit(event)),
+            journal,
+            ledger: Arc::new(Ledger::new(limits.caps, limits.jobs.min(limits.passes))),
+            slots: Semaphore::new(limits.jobs),
+            cancellation: caller.cancellation,
+            violated: CancellationToken::new(),
+            script: caller.wants_script.then(Mutex::default),
+        })
+    }
+
+    pub fn notice(&self, message: impl Into<String>) {
+        self.events.emit(&Event::Notice {
+            message: message.into(),
+        });
+    }
+
+    /// Completes the envelope, records it, and lets the next writing run in.
+    pub fn finish(self, mut envelope: Envelope, output: StageOutput) -> Outcome {
+        let closed = self
+            .journal
+            .as_ref()
+            .and_then(|journal| Some(journal.lock().ok()?.close()));
+        let (changes, saved_bytes) = closed.unwrap_or_default();
+        let beyond_undo = changes.iter().filter(|change| !change.undoable).count();
+        if beyond_undo > 0 {
+            let files = count(beyond_undo, "file");
+            self.notice(format!(
+                "a command changed {files}, ignored or oversized, that `undo` cannot take back"
+            ));
+        }
+        let keys = self.host.keys();
+        let mut report = None;
+        match output {
+            StageOutput::Value(value) => envelope.output = value,
+            StageOutput::Findings(mut findings) => {
+                redact_report(&mut findings, &keys);
+                envelope.output = json!(findings);
+                report = Some(findings);
+            }
+        }
+        envelope.run_id = Some(self.id);
+        envelope.changes = changes;
+        self.events.summarise(&mut envelope);
+        let envelope = without_keys(&envelope, &keys).unwrap_or(envelope);
+        self.events.emit(&Event::RunFinished {
+            envelope: Box::new(envelope.clone()),
+        });
+        self.events.close();
+        if let Some(state) = &self.host.state
+            && let Some(folder) = &self.folder
+        {
+            let _ = self.host.retention.after(state, folder, saved_bytes);
+        }
+        let script = self.script.and_then(|script| script.into_inner().ok());
+        Outcome {
+            envelope,
+            report,
+            script,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A stage's templates with their values, and rendering them for one pass.
+
+use serde_json::{Map, Value};
+
+use crate::capability::manifest::{Capability, InputKind, Output};
+use crate::capability::template;
+use crate::model::Prompt;
+use crate::plan::Plan;
+use crate::types::Failure;
+
+#[derive(Clone)]
+pub struct Prompts {
+    system: Vec<String>,
+    pub user: String,
+    pub values: Map<String, Value>,
+    /// The variable that stands for a part's text.
+    pub part_variable: Option<String>,
+    structured: bool,
+}
+
+impl Prompts {
+    pub fn new(capability: &Capability, values: Map<String, Value>) -> Prompts {
+        Prompts {
+            system: capability.prompt.system.clone(),
+            user: capability.prompt.user.clone(),
+            values,
+            part_variable: capability.input_of_kind(InputKind::Files).map(String::from),
+            structured: capability.output != Output::Text,
+        }
+    }
+
+    /// `step` is the step's own template, and `part` the text of its part.
+    pub fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
+        let mut values = self.values.clone();
+        if let Some(name) = &self.part_variable {
+            values.insert(name.clone(), part.trim_end().into());
+        }
+        let render = |text: &str| {
+            template::render(text, &values).map_err(|why| {
+                Failure::refused(format!(
+                    "a prompt of `{}` cannot be rendered: {why}",
+                    plan.capability
+                ))
+            })
+        };
+        let mut system: Vec<_> = plan
+            .personas
+            .iter()
+            .map(|persona| persona.text.clone())
+            .collect();
+        for text in &self.system {
+            system.push(render(text)?);
+        }
+        if self.structured {
+            system.push("Give your answer by calling the tool `submit`.".into());
+        }
+        system.retain(|text| !text.trim().is_empty());
+        let prompt = Prompt {
+            system: system.join("\n\n"),
+            shared: render(&self.user)?,
+            own: render(step)?,
+        };
+        if prompt.user_blocks().is_empty() {
+            return Err(Failure::refused(format!(
+                "the prompt of `{}` is empty with these inputs",
+                plan.capability
+            )));
+        }
+        Ok(prompt)
+    }
+}
