@@ -135,7 +135,10 @@ impl fmt::Display for Diagnostic {
             "{}:{}:{}: {}",
             self.file, self.line, self.column, self.message
         )?;
-        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+        match &self.help {
+            Some(help) => write!(f, " ({help})"),
+            None => Ok(()),
+        }
     }
 }
 

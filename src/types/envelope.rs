@@ -49,7 +49,9 @@ impl AddAssign for Usage {
 impl Sum for Usage {
     fn sum<I: Iterator<Item = Usage>>(usages: I) -> Usage {
         let mut total = Usage::default();
-        usages.for_each(|usage| total += usage);
+        for usage in usages {
+            total += usage;
+        }
         total
     }
 }

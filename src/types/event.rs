@@ -84,12 +84,10 @@ pub struct CallReport {
 impl CallReport {
     /// The path or command that the call named.
     pub fn target(&self) -> &str {
-        let named = |key: &str| self.arguments[key].as_str();
-        named("path")
-            .or(named("command"))
-            .or(named("file_path"))
-            .or(named("pattern"))
-            .unwrap_or("")
+        let keys = ["path", "command", "file_path", "pattern"];
+        keys.iter()
+            .find_map(|key| self.arguments[key].as_str())
+            .unwrap_or_default()
     }
 }
 

@@ -76,7 +76,9 @@ fn in_words(plan: &Plan, invocation: &Value) -> String {
             .iter()
             .map(|line| format!("\n- {}", wrap(&escape_line(line), width() - 2).join("\n  ")))
             .collect();
-        sections.extend((!lines.is_empty()).then(|| paint(BOLD, heading) + &bullets));
+        if !lines.is_empty() {
+            sections.push(paint(BOLD, heading) + &bullets);
+        }
     }
     sections.push(match invocation["command"].as_array() {
         Some(words) => {

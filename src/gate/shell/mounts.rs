@@ -243,9 +243,9 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
     for (path, treatment) in &entries {
         let (hidden, any_visible) = tally.entry(path.parent().unwrap_or(path)).or_default();
         if let Treatment::Hide { .. } = treatment {
-            *hidden += 1
+            *hidden += 1;
         } else {
-            *any_visible = true
+            *any_visible = true;
         }
     }
     tally.retain(|folder, (hidden, any_visible)| {
