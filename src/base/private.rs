@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// Dropping it removes it.
+use super::atomic::{self, Readers};
+
+/// A folder that is removed when this is dropped.
 pub struct TemporaryFolder(tempfile::TempDir);
 
 pub fn temporary_folder() -> io::Result<TemporaryFolder> {
@@ -25,17 +27,18 @@ impl TemporaryFolder {
 }
 
 impl Drop for TemporaryFolder {
-    /// Tools such as Go's make read-only folders, which could not be emptied.
+    /// Makes every folder writable. Tools such as Go's make read-only ones, which could not be
+    /// emptied.
     fn drop(&mut self) {
         let mut pending = vec![self.path().to_owned()];
         while let Some(folder) = pending.pop() {
             let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-            pending.extend(
-                entries
-                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                    .map(|entry| entry.path()),
-            );
+            for entry in entries {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.push(entry.path());
+                }
+            }
         }
     }
 }
@@ -55,12 +58,7 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Puts a whole file in place, so that no reader sees half of it.
+/// Puts a whole owner-only file in place, so that no reader sees half of it.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    temporary.write_all(content.as_ref())?;
-    temporary
-        .persist(path)
-        .map(drop)
-        .map_err(|failed| failed.error)
+    atomic::replace(path, content, Readers::Owner)
 }

@@ -1,4 +1,4 @@
-//! Text as the other modules need it: decoded, measured, clipped and made inert. No I/O.
+//! Decodes, measures, clips and escapes text. No I/O.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -25,7 +25,7 @@ pub fn clip(text: &str, max_bytes: usize) -> Cow<'_, str> {
     format!("{}…", &text[..text.floor_char_boundary(max_bytes)]).into()
 }
 
-/// Keeps both ends, since a command's verdict is usually in its last lines.
+/// Cuts out the middle and keeps both ends, since a command's verdict is usually in its last lines.
 pub fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
         return text.into();
@@ -65,11 +65,14 @@ pub fn escape_line(text: &str) -> String {
 }
 
 pub fn without_secrets(text: &str, secrets: &[String]) -> String {
-    // Shorter values are placeholders such as "none"; replacing them would garble the text.
-    let real = secrets.iter().filter(|secret| secret.len() >= 8);
-    real.fold(text.to_owned(), |text, secret| {
-        text.replace(secret, "[key withheld]")
-    })
+    let mut text = text.to_owned();
+    for secret in secrets {
+        // Skip short values: they are placeholders such as "none", and occur in ordinary text.
+        if secret.len() >= 8 {
+            text = text.replace(secret, "[key withheld]");
+        }
+    }
+    text
 }
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
@@ -77,12 +80,11 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .fold(String::with_capacity(bytes.len() * 2), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    let mut hex = String::with_capacity(bytes.len() * 2);
+    for byte in bytes {
+        let _ = write!(hex, "{byte:02x}");
+    }
+    hex
 }
 
 /// "1 file", "2 files".
@@ -96,4 +98,54 @@ pub fn variant_name(variant: impl serde::Serialize) -> String {
         .as_str()
         .unwrap_or_default()
         .to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decoding_follows_the_byte_order_mark_and_tells_of_loss() {
+        let cases: [(&[u8], &str, bool); 3] = [
+            (b"\xef\xbb\xbfa", "a", false),
+            (b"\xff\xfea\0", "a", false),
+            (b"a\xe9", "a\u{fffd}", true),
+        ];
+        for (bytes, text, lossy) in cases {
+            assert_eq!(decode(bytes), (text.into(), lossy));
+        }
+    }
+
+    #[test]
+    fn clipping_never_splits_a_character() {
+        for (text, limit, start, ends) in [
+            ("abcd", 4, "abcd", "abcd"),
+            ("abcde", 4, "abcd…", "ab\n[… 1 bytes left out …]\nde"),
+            ("aéééa", 4, "aé…", "a\n[… 6 bytes left out …]\na"),
+        ] {
+            assert_eq!(clip(text, limit), start);
+            assert_eq!(clip_middle(text, limit), ends);
+        }
+    }
+
+    #[test]
+    fn what_a_terminal_or_a_runner_would_obey_is_spelled_out() {
+        for (text, expected) in [
+            ("a\r\n\tb", "a\n\tb"),
+            ("\x1b[2J\r", "\\u{1b}[2J\\u{d}"),
+            ("\u{202e}", "\\u{202e}"),
+            ("##[error]", "## [error]"),
+        ] {
+            assert_eq!(escape_controls(text), expected);
+        }
+    }
+
+    #[test]
+    fn keys_are_withheld_and_placeholders_are_not() {
+        let secrets = ["none".into(), "12345678".into()];
+        assert_eq!(
+            without_secrets("none 12345678", &secrets),
+            "none [key withheld]"
+        );
+    }
 }

@@ -1,4 +1,4 @@
-//! A cell as bubblewrap's arguments.
+//! A policy as bubblewrap's arguments.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -7,18 +7,23 @@ use super::{Access, Policy};
 
 /// bubblewrap takes at most 9,000 arguments, and a rule needs up to four.
 const MAX_RULES: usize = 2000;
+/// The arguments of every sandbox. Without `--cap-drop ALL`, root could unmount a mask and read
+/// what is below it.
+const ALWAYS: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session \
+                      --proc /proc --dev /dev --tmpfs /tmp";
 
 pub fn arguments(policy: &Policy, folder: &Path) -> std::io::Result<Vec<OsString>> {
     if policy.rules.len() > MAX_RULES {
+        let mounts = policy.rules.len();
         return Err(std::io::Error::other(format!(
-            "the sandbox would need {} mounts, and its limit is {MAX_RULES}; make the scope of whole folders",
-            policy.rules.len()
+            "the sandbox would need {mounts} mounts, and its limit is {MAX_RULES}; \
+             make the scope of whole folders"
         )));
     }
-    // Without `--cap-drop ALL`, root can unmount a mask and read what is below it.
-    let fixed = "--unshare-all --cap-drop ALL --die-with-parent --new-session --proc /proc --dev /dev --tmpfs /tmp";
-    let mut args: Vec<OsString> = fixed.split(' ').map(Into::into).collect();
-    args.extend(policy.network.then(|| "--share-net".into()));
+    let mut args: Vec<OsString> = ALWAYS.split(' ').map(Into::into).collect();
+    if policy.network {
+        args.push("--share-net".into());
+    }
     let mut add = |flag: &str, paths: &[&Path]| {
         args.push(flag.into());
         args.extend(paths.iter().map(Into::into));
@@ -42,7 +47,8 @@ pub fn arguments(policy: &Policy, folder: &Path) -> std::io::Result<Vec<OsString
             Access::Link { path, target } => add("--symlink", &[target, path]),
         }
     }
-    // Last, because bubblewrap makes mount points inside these folders.
+    // Make the emptied folders read-only, unless a later rule covers them. This comes last,
+    // because bubblewrap makes mount points inside them.
     for (index, rule) in policy.rules.iter().enumerate() {
         if let Access::HideFolder(path) | Access::Rebuild(path) = rule
             && !policy.rules[index + 1..]

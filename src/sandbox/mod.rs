@@ -56,7 +56,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Hides a folder that an earlier rule shows as part of a wider one, as /usr shows /usr/src/app.
+    /// Hides a folder if an earlier rule shows it as part of a wider one, as /usr shows
+    /// /usr/src/app.
     pub fn conceal(&mut self, folder: &Path) {
         if folder.is_dir() && self.shows(folder) {
             self.rules.push(Access::HideFolder(folder.into()));
@@ -80,6 +81,12 @@ pub struct Sandbox {
 }
 
 const ON_MACOS: bool = cfg!(target_os = "macos");
+const PROGRAM: &str = if ON_MACOS { "sandbox-exec" } else { "bwrap" };
+const INSTALL_HINT: &str = if ON_MACOS {
+    "sandbox-exec comes with macOS, in /usr/bin; put that folder on PATH"
+} else {
+    "install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces"
+};
 
 impl Sandbox {
     pub const NAME: &str = if ON_MACOS {
@@ -90,38 +97,26 @@ impl Sandbox {
 
     /// Finds the sandbox and tries it, since containers and some distributions break it.
     pub fn find(env: &Env) -> Result<Sandbox, Failure> {
-        let (program, install) = if ON_MACOS {
-            (
-                "sandbox-exec",
-                "sandbox-exec comes with macOS, in /usr/bin; put that folder on PATH",
-            )
-        } else {
-            (
-                "bwrap",
-                "install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces",
-            )
+        let unavailable = |why: String| {
+            Failure::refused(format!("there is no working sandbox ({why})")).hint(INSTALL_HINT)
         };
-        let found = env.which(program).map(|program| Sandbox { program });
-        let tried = found
-            .ok_or(format!("`{program}` is not on PATH"))
-            .and_then(|sandbox| match sandbox.holds(env) {
-                Ok(()) => Ok(sandbox),
-                Err(why) => Err(format!("`{program}` does not work here: {why}")),
-            });
-        tried.map_err(|why| {
-            Failure::refused(format!("there is no working sandbox ({why})")).hint(install)
-        })
+        let Some(program) = env.which(PROGRAM) else {
+            return Err(unavailable(format!("`{PROGRAM}` is not on PATH")));
+        };
+        let sandbox = Sandbox { program };
+        let result = sandbox.try_out(env);
+        tracing::debug!(program = ?sandbox.program, ?result, "tried the sandbox");
+        result.map_err(|why| unavailable(format!("`{PROGRAM}` does not work here: {why}")))?;
+        Ok(sandbox)
     }
 
-    fn holds(&self, env: &Env) -> std::io::Result<()> {
+    /// Checks that an allowed write succeeds in the sandbox and that a forbidden one fails.
+    fn try_out(&self, env: &Env) -> std::io::Result<()> {
         let temporary = private::temporary_folder()?;
-        let (open, closed) = (
-            temporary.path().join("open"),
-            temporary.path().join("closed"),
-        );
-        [&open, &closed]
-            .into_iter()
-            .try_for_each(std::fs::create_dir)?;
+        let open = temporary.path().join("open");
+        let closed = temporary.path().join("closed");
+        std::fs::create_dir(&open)?;
+        std::fs::create_dir(&closed)?;
         let mut rules = system::base();
         rules.extend([Access::Write(open.clone()), Access::Read(closed.clone())]);
         let args = vec!["-c".into(), "echo > file; echo > ../closed/file".into()];
@@ -156,7 +151,7 @@ impl Sandbox {
         }
     }
 
-    /// The same launch, inside the cell.
+    /// The same launch, inside the sandbox.
     pub fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
         let mut args: Vec<OsString> = if ON_MACOS {
             seatbelt::arguments(policy)

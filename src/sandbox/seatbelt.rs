@@ -1,4 +1,6 @@
-//! A cell as a `sandbox-exec` profile. It has no mounts, so what would be substituted is hidden.
+//! A policy as a `sandbox-exec` profile.
+//!
+//! It has no mounts, so what would be substituted is hidden.
 
 use std::ffi::OsString;
 
@@ -36,11 +38,9 @@ pub fn arguments(policy: &Policy) -> Vec<OsString> {
         parameter.push(real_path(path));
         args.push(parameter);
         let place = format!("(param \"P{number}\")");
-        profile.extend(
-            verdicts
-                .iter()
-                .map(|verdict| format!("({verdict} (subpath {place}))\n")),
-        );
+        for verdict in verdicts {
+            profile.push_str(&format!("({verdict} (subpath {place}))\n"));
+        }
         if let Access::Write(_) = rule {
             // Like a mount point, the folder itself cannot be renamed.
             profile.push_str(&format!("(deny file-write-unlink (literal {place}))\n"));

@@ -23,7 +23,8 @@ const FOLDERS: &[&str] = &[
     "/Library/Frameworks",
     "/opt/homebrew",
 ];
-/// By the start of their names. The rest of /etc can hold keys, which root could read.
+/// The entries of /etc that are shown, by the start of their names. The rest can hold keys, which
+/// root could read.
 const SETTINGS: &[&str] = &[
     "alternatives",
     "ca-certificates",
@@ -71,25 +72,21 @@ const TOOLCHAINS: &[(&str, &str)] = &[
     ("VIRTUAL_ENV", ""),
 ];
 
+/// The system's programs, libraries and harmless settings, read-only.
 pub fn base() -> Vec<Access> {
-    let settings = std::fs::read_dir("/etc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let named = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        SETTINGS.iter().any(|start| name.starts_with(start))
-    };
-    let paths = FOLDERS
+    let mut paths: Vec<_> = FOLDERS
         .iter()
         .chain(SETTINGS_FILES)
         .map(PathBuf::from)
-        .chain(settings.filter(named));
-    paths
-        .filter(|path| path.exists())
-        .map(Access::Read)
-        .collect()
+        .collect();
+    for entry in std::fs::read_dir("/etc").into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if SETTINGS.iter().any(|start| name.starts_with(start)) {
+            paths.push(entry.path());
+        }
+    }
+    paths.retain(|path| path.exists());
+    paths.into_iter().map(Access::Read).collect()
 }
 
 /// Shows paths read-only, but none that holds the home folder.
@@ -104,7 +101,7 @@ pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
     paths.retain(|path| path.is_absolute() && path.exists() && !too_wide(path));
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
-    // Below a folder that is shown already, a link could not be mounted on.
+    // Skip what is shown already, since a link there could not be mounted on.
     paths.retain(|path| !policy.shows(path));
     policy.rules.extend(paths.into_iter().map(Access::Read));
 }
@@ -112,10 +109,10 @@ pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
 /// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
 /// nothing of the workspace, and of the real home folder only the toolchains.
 pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
-    let (home, temporary) = (throwaway.join("home"), throwaway.join("tmp"));
-    [&home, &temporary]
-        .into_iter()
-        .try_for_each(|folder| private::make_folder(folder))?;
+    let home = throwaway.join("home");
+    let temporary = throwaway.join("tmp");
+    private::make_folder(&home)?;
+    private::make_folder(&temporary)?;
     let (mut tools, mut env) = toolchains(outer, &home)?;
     env.set("TMPDIR", &temporary);
     tools.retain(|path| !real_path(path).starts_with(workspace.root()));
@@ -123,39 +120,20 @@ pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Resu
         rules: base(),
         network: false,
     };
-    outer
-        .home()
-        .iter()
-        .for_each(|home| policy.conceal(&real_path(home)));
-    let own_tools = tools
-        .iter()
-        .filter(|folder| outer.home().is_some_and(|home| folder.starts_with(home)));
-    let entries = own_tools
-        .flat_map(std::fs::read_dir)
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let secrets: Vec<_> = entries
-        .filter(|path| {
-            !path.is_symlink()
-                && is_secret_path(path.file_name().unwrap_or_default().as_ref(), path.is_dir())
-        })
-        .collect();
-    show(&mut policy, tools, outer);
-    for secret in secrets {
-        let hide = if secret.is_dir() {
-            Access::HideFolder
-        } else {
-            Access::HideFile
-        };
-        policy
-            .rules
-            .extend(policy.shows(&secret).then(|| hide(secret)));
+    let mut secrets = Vec::new();
+    if let Some(real_home) = outer.home() {
+        policy.conceal(&real_path(&real_home));
+        secrets = secrets_in_tools(&tools, &real_home);
     }
-    workspace
-        .own_folders()
-        .iter()
-        .for_each(|folder| policy.conceal(folder));
+    show(&mut policy, tools, outer);
+    for rule in secrets {
+        if policy.shows(rule.path()) {
+            policy.rules.push(rule);
+        }
+    }
+    for folder in workspace.own_folders() {
+        policy.conceal(folder);
+    }
     policy.conceal(workspace.root());
     policy
         .rules
@@ -163,20 +141,38 @@ pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Resu
     Ok((policy, env))
 }
 
-fn toolchains(outer: &Env, home: &Path) -> io::Result<(Vec<PathBuf>, Env)> {
-    let located = |variable: &str, default: &str| {
-        let default = || {
-            outer
-                .home()
-                .filter(|_| !default.is_empty())
-                .map(|home| home.join(default))
-        };
-        outer
-            .get(variable)
-            .map(PathBuf::from)
-            .or_else(default)
-            .filter(|folder| folder.is_dir())
+/// Rules that hide the secrets directly in those tool folders that lie in the home folder.
+fn secrets_in_tools(tools: &[PathBuf], home: &Path) -> Vec<Access> {
+    let mut rules = Vec::new();
+    for folder in tools.iter().filter(|folder| folder.starts_with(home)) {
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let path = entry.path();
+            let is_dir = path.is_dir();
+            if path.is_symlink() || !is_secret_path(entry.file_name().as_ref(), is_dir) {
+                continue;
+            }
+            if is_dir {
+                rules.push(Access::HideFolder(path));
+            } else {
+                rules.push(Access::HideFile(path));
+            }
+        }
+    }
+    rules
+}
+
+/// The folder that a variable names, or else its default below the home folder, if it exists.
+fn locate(outer: &Env, variable: &str, default: &str) -> Option<PathBuf> {
+    let folder = match outer.get(variable) {
+        Some(folder) => PathBuf::from(folder),
+        None if default.is_empty() => return None,
+        None => outer.home()?.join(default),
     };
+    folder.is_dir().then_some(folder)
+}
+
+/// The paths that the user's toolchains need, and the variables that lead to them.
+fn toolchains(outer: &Env, home: &Path) -> io::Result<(Vec<PathBuf>, Env)> {
     let mut env = outer.only(env::BASIC);
     env.set(
         "PATH",
@@ -185,56 +181,67 @@ fn toolchains(outer: &Env, home: &Path) -> io::Result<(Vec<PathBuf>, Env)> {
     env.set("HOME", home);
     let mut paths = Vec::new();
     for folder in outer.search_path() {
-        // Programs look for their libraries beside their own folder.
-        let prefix = folder.parent().filter(|_| folder.ends_with("bin"));
-        paths.extend(prefix.iter().flat_map(|prefix| {
-            ["lib", "lib64", "libexec", "include", "pyvenv.cfg"].map(|name| prefix.join(name))
-        }));
+        // Add the folders beside `bin`, where programs look for their libraries.
+        if folder.ends_with("bin")
+            && let Some(prefix) = folder.parent()
+        {
+            for name in ["lib", "lib64", "libexec", "include", "pyvenv.cfg"] {
+                paths.push(prefix.join(name));
+            }
+        }
         paths.push(folder);
     }
     for (variable, default) in TOOLCHAINS {
-        if let Some(folder) = located(variable, default) {
+        if let Some(folder) = locate(outer, variable, default) {
             env.set(*variable, &folder);
             paths.push(folder);
         }
     }
-    if let Some(base) = located("PYTHONUSERBASE", ".local") {
+    if let Some(base) = locate(outer, "PYTHONUSERBASE", ".local") {
         env.set("PYTHONUSERBASE", &base);
         paths.push(base.join("lib"));
     }
     if let Some(toolchain) = outer.get("RUSTUP_TOOLCHAIN") {
         env.set("RUSTUP_TOOLCHAIN", toolchain);
     }
-    if let Some(cargo) = located("CARGO_HOME", ".cargo") {
+    if let Some(cargo) = locate(outer, "CARGO_HOME", ".cargo") {
         paths.extend(borrow_cargo_home(&cargo, &home.join(".cargo"))?);
     }
     Ok((paths, env))
 }
 
-/// Cargo needs a home that it can lock, its downloads, and the table that says where they came
-/// from. The rest of its home can hold tokens.
+/// Makes a throwaway home for Cargo, and returns the real folders that it links to. Cargo needs a
+/// home that it can lock, its downloads, and the table that says where they came from. The rest
+/// of its home can hold tokens.
 fn borrow_cargo_home(real: &Path, throwaway: &Path) -> io::Result<Vec<PathBuf>> {
     std::fs::create_dir_all(throwaway)?;
     let config = std::fs::read_to_string(real.join("config.toml")).unwrap_or_default();
-    let mut config: toml::Table = config.parse().unwrap_or_default();
-    config.retain(|key, _| key == "source" || key == "registries");
-    for (_, table) in config
-        .iter_mut()
-        .filter_map(|(_, tables)| tables.as_table_mut())
-        .flatten()
-    {
-        if let Some(table) = table.as_table_mut() {
-            let has_login =
-                |value: &toml::Value| value.as_str().is_some_and(|url| url.contains('@'));
-            table.retain(|key, value| key != "token" && !has_login(value));
+    std::fs::write(throwaway.join("config.toml"), cargo_sources(&config))?;
+    let mut linked = Vec::new();
+    for name in ["registry", "git"] {
+        let downloads = real.join(name);
+        if downloads.is_dir() {
+            std::os::unix::fs::symlink(&downloads, throwaway.join(name))?;
+            linked.push(downloads);
         }
     }
-    std::fs::write(throwaway.join("config.toml"), config.to_string())?;
-    let downloads = ["registry", "git"]
-        .into_iter()
-        .filter(|name| real.join(name).is_dir());
-    let link = |name| {
-        std::os::unix::fs::symlink(real.join(name), throwaway.join(name)).map(|()| real.join(name))
-    };
-    downloads.map(link).collect()
+    Ok(linked)
+}
+
+/// The sources and registries of a Cargo config, without tokens and logins.
+fn cargo_sources(config: &str) -> String {
+    let mut config: toml::Table = config.parse().unwrap_or_default();
+    config.retain(|key, _| key == "source" || key == "registries");
+    let has_login = |value: &toml::Value| value.as_str().is_some_and(|url| url.contains('@'));
+    for (_, section) in &mut config {
+        let Some(section) = section.as_table_mut() else {
+            continue;
+        };
+        for (_, source) in section {
+            if let Some(source) = source.as_table_mut() {
+                source.retain(|key, value| key != "token" && !has_login(value));
+            }
+        }
+    }
+    config.to_string()
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::state::store::{Appender, RunFolder, read_lines};
 use crate::types::{CallReport, Envelope, Event, FORMAT, Failure, Start};
@@ -38,16 +38,12 @@ impl Record {
         let unreadable = |why: &dyn std::fmt::Display| {
             Failure::refused(format!("cannot read the record of run {}: {why}", run.id))
         };
-        let lines: Vec<Value> = read_lines(&run.record()).map_err(|error| unreadable(&error))?;
-        if lines
-            .first()
-            .is_some_and(|start| start["format"].as_u64() > Some(FORMAT.into()))
-        {
-            return Err(unreadable(&"a newer yori-code wrote it"));
-        }
-        let (mut start, mut calls, mut outcome) = (None, Vec::new(), None);
-        for line in lines {
-            match serde_json::from_value(line).map_err(|error| unreadable(&error))? {
+        let events = read_lines(&run.record(), FORMAT).map_err(|error| unreadable(&error))?;
+        let mut start = None;
+        let mut calls = Vec::new();
+        let mut outcome = None;
+        for event in events {
+            match event {
                 Event::RunStarted(started) => start = Some(*started),
                 Event::ToolCall(call) => calls.push(call),
                 Event::RunFinished { envelope } => outcome = Some(*envelope),
@@ -67,6 +63,25 @@ impl Record {
             Some(envelope) => envelope.status.to_string(),
             None if run.is_active() => "running".into(),
             None => "killed".into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::store::Store;
+
+    #[test]
+    fn a_newer_record_is_refused_though_its_events_do_not_parse() {
+        let state = tempfile::tempdir().unwrap();
+        let store = Store::of_workspace(state.path(), "/w".as_ref());
+        let run = store.create_run("r").unwrap();
+        for (format, is_newer) in [(FORMAT, false), (FORMAT + 1, true)] {
+            let start = json!({"event": "unknown", "format": format});
+            std::fs::write(run.record(), format!("{start}\nnot JSON\n")).unwrap();
+            let message = Record::read(&run).unwrap_err().message;
+            assert_eq!(message.ends_with("a newer yori-code wrote it"), is_newer);
         }
     }
 }

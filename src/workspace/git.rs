@@ -1,12 +1,16 @@
 //! Read-only questions to git. No call runs a program that the repository configures, and
 //! none writes: only plumbing commands are used, with monitors, filters and fetching off.
 
+use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use super::tree::Kind;
 use crate::types::Failure;
+
+const SUBMODULE_MODE: &str = "160000";
 
 #[derive(Clone, Debug)]
 pub struct Git {
@@ -38,6 +42,7 @@ impl Git {
     }
 
     fn command(&self, args: &[&str]) -> Command {
+        tracing::debug!(?args, root = ?self.root, "running git");
         let mut command = Command::new("git");
         command.args([
             "--no-pager",
@@ -55,7 +60,8 @@ impl Git {
             .args(args)
             .current_dir(&self.root)
             .stdin(Stdio::null());
-        // A linked worktree's hook has GIT_DIR, with which git would take our folder for the top one.
+        // Let git find the repository itself. A linked worktree's hook sets GIT_DIR, with which
+        // git would take our folder for the top one.
         if super::repository_root(&self.root).is_some() {
             command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
         }
@@ -76,20 +82,32 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(args)?).trim().to_owned())
     }
 
+    /// The id of the commit that a revision names.
     pub fn commit(&self, revision: &str) -> Result<String, Failure> {
+        const HINT: &str = "check the name, or fetch it with `git fetch`; \
+                            in GitHub Actions, set `fetch-depth: 0`";
+        // Outside a repository, fail with git's own words.
         self.run(&["rev-parse", "--git-dir"])?;
         let name = format!("{revision}^{{commit}}");
-        self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", &name]).map_err(|_| {
-            Failure::refused(format!("git knows no commit `{revision}` here"))
-                .hint("check the name, or fetch it with `git fetch`; in GitHub Actions, set `fetch-depth: 0`")
+        let id = self.line(&[
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            &name,
+        ]);
+        id.map_err(|_| {
+            Failure::refused(format!("git knows no commit `{revision}` here")).hint(HINT)
         })
     }
 
     pub fn merge_base(&self, revision: &str) -> Result<String, Failure> {
-        self.line(&["merge-base", &self.commit(revision)?, "HEAD"]).map_err(|_| {
-            Failure::refused(format!("`{revision}` and HEAD have no merge base in this clone")).hint(
-                "fetch the whole history with `git fetch --unshallow`; in GitHub Actions, set `fetch-depth: 0`",
-            )
+        const HINT: &str = "fetch the whole history with `git fetch --unshallow`; \
+                            in GitHub Actions, set `fetch-depth: 0`";
+        let id = self.line(&["merge-base", &self.commit(revision)?, "HEAD"]);
+        id.map_err(|_| {
+            let message = format!("`{revision}` and HEAD have no merge base in this clone");
+            Failure::refused(message).hint(HINT)
         })
     }
 
@@ -99,41 +117,45 @@ impl Git {
             .or_else(|_| self.line(&["hash-object", "-t", "tree", "--stdin"]))
     }
 
+    fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>, Failure> {
+        let listing = self.run(args)?;
+        Ok(fields(&listing).map(to_path).collect())
+    }
+
     pub fn tracked(&self) -> Result<Vec<PathBuf>, Failure> {
-        Ok(fields(&self.run(&["ls-files", "-z"])?)
-            .map(to_path)
-            .collect())
+        self.paths(&["ls-files", "-z"])
     }
 
     pub fn untracked(&self) -> Result<Vec<PathBuf>, Failure> {
-        Ok(
-            fields(&self.run(&["ls-files", "-z", "--others", "--exclude-standard"])?)
-                .map(to_path)
-                .collect(),
-        )
+        self.paths(&["ls-files", "-z", "--others", "--exclude-standard"])
     }
 
     pub fn index(&self) -> Result<Vec<(PathBuf, Blob)>, Failure> {
         let listing = self.run(&["ls-files", "-z", "--stage"])?;
-        let entry = |(words, path): (Vec<&str>, PathBuf)| match words[..] {
-            [mode, id, "0"] => Ok((path, blob(mode, id))),
-            _ => Err(Failure::refused(format!(
-                "{} has an unresolved merge conflict",
-                path.display()
-            ))
-            .hint("resolve it and stage the result")),
-        };
-        entries(&listing).map(entry).collect()
+        let mut files = Vec::new();
+        for (words, path) in entries(&listing) {
+            let [mode, id, "0"] = words[..] else {
+                let message = format!("{} has an unresolved merge conflict", path.display());
+                return Err(Failure::refused(message).hint("resolve it and stage the result"));
+            };
+            files.push((path, blob(mode, id)));
+        }
+        Ok(files)
     }
 
     pub fn tree(&self, commit: &str) -> Result<Vec<(PathBuf, Blob)>, Failure> {
         let listing = self.run(&["ls-tree", "-r", "-z", commit])?;
-        let entry =
-            |(words, path): (Vec<&str>, PathBuf)| Some((path, blob(words.first()?, words.get(2)?)));
-        Ok(entries(&listing).filter_map(entry).collect())
+        let mut files = Vec::new();
+        for (words, path) in entries(&listing) {
+            if let [mode, _, id] = words[..] {
+                files.push((path, blob(mode, id)));
+            }
+        }
+        Ok(files)
     }
 
-    /// Renames stay a deletion and an addition, so that moving a file cannot exempt it.
+    /// Compares `base` with the index or the working tree. Renames stay a deletion and an
+    /// addition, so that moving a file cannot exempt it.
     pub fn differences(&self, base: &str, staged: bool) -> Result<Vec<Difference>, Failure> {
         let mut args = vec![
             "diff-index",
@@ -143,53 +165,47 @@ impl Git {
             "--relative",
             "--ignore-submodules=dirty",
         ];
-        args.extend(staged.then_some("--cached"));
+        if staged {
+            args.push("--cached");
+        }
         args.extend([base, "--"]);
         let mut command = self.command(&args);
         self.switch_filters_off(&mut command);
         let listing = output(command)?;
         let fields: Vec<_> = fields(&listing).collect();
-        let difference = |pair: &[&[u8]]| {
-            let words: Vec<_> = str::from_utf8(pair[0])
-                .ok()?
-                .trim_start_matches(':')
-                .split(' ')
-                .collect();
-            let [old_mode, new_mode, old_id, _, status] = words[..] else {
-                return None;
-            };
-            Some(Difference {
-                path: to_path(pair[1]),
-                old: (old_mode != "000000").then(|| blob(old_mode, old_id)),
-                deleted: status == "D",
-                submodule: new_mode == "160000",
-            })
-        };
-        Ok(fields.chunks_exact(2).filter_map(difference).collect())
+        let pairs = fields.chunks_exact(2);
+        Ok(pairs
+            .filter_map(|pair| difference(pair[0], pair[1]))
+            .collect())
     }
 
     /// Submodules with edits that are not committed. Git could tell, but would run their filters.
     pub fn edited_submodules(&self) -> Result<Vec<PathBuf>, Failure> {
-        let is_edited = |path: &PathBuf| {
+        let listing = self.run(&["ls-files", "-z", "--stage"])?;
+        let mut edited = Vec::new();
+        for (words, path) in entries(&listing) {
+            if words.first() != Some(&SUBMODULE_MODE) {
+                continue;
+            }
             let inner = Git {
-                root: self.root.join(path),
+                root: self.root.join(&path),
                 is_submodule: true,
             };
-            inner.root.join(".git").exists()
-                && !inner
-                    .head()
-                    .and_then(|head| inner.differences(&head, false))
-                    .is_ok_and(|edits| edits.is_empty())
-        };
-        let listing = self.run(&["ls-files", "-z", "--stage"])?;
-        Ok(entries(&listing)
-            .filter(|(words, _)| words.first() == Some(&"160000"))
-            .map(|(_, path)| path)
-            .filter(is_edited)
-            .collect())
+            if inner.root.join(".git").exists() && !inner.is_clean() {
+                edited.push(path);
+            }
+        }
+        Ok(edited)
     }
 
-    /// Git runs a file's clean filter whenever timestamps cannot tell if it changed.
+    /// Whether the working tree equals HEAD. It is false also if git cannot tell.
+    fn is_clean(&self) -> bool {
+        let edits = self.head().and_then(|head| self.differences(&head, false));
+        edits.is_ok_and(|edits| edits.is_empty())
+    }
+
+    /// Blanks every configured filter for this command. Git runs a file's clean filter whenever
+    /// timestamps cannot tell if it changed.
     fn switch_filters_off(&self, command: &mut Command) {
         let keys = self
             .run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."])
@@ -237,10 +253,9 @@ impl Blobs {
             .by_ref()
             .take(size.min(limit))
             .read_to_end(&mut bytes)?;
-        io::copy(
-            &mut self.replies.by_ref().take(size + 1 - bytes.len() as u64),
-            &mut io::sink(),
-        )?;
+        // Skip the rest of the blob and its closing newline, to reach the next reply.
+        let mut rest = self.replies.by_ref().take(size + 1 - bytes.len() as u64);
+        io::copy(&mut rest, &mut io::sink())?;
         Ok(bytes)
     }
 }
@@ -273,6 +288,22 @@ fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|field| !field.is_empty())
 }
 
+/// Parses one record of `diff-index --raw`.
+fn difference(header: &[u8], path: &[u8]) -> Option<Difference> {
+    let header = str::from_utf8(header).ok()?.trim_start_matches(':');
+    let words: Vec<_> = header.split(' ').collect();
+    let [old_mode, new_mode, old_id, _, status] = words[..] else {
+        return None;
+    };
+    Some(Difference {
+        path: to_path(path),
+        old: (old_mode != "000000").then(|| blob(old_mode, old_id)),
+        deleted: status == "D",
+        submodule: new_mode == SUBMODULE_MODE,
+    })
+}
+
+/// Splits each record of a listing into the words before its tab and the path after it.
 fn entries(listing: &[u8]) -> impl Iterator<Item = (Vec<&str>, PathBuf)> {
     fields(listing).filter_map(|entry| {
         let tab = entry.iter().position(|byte| *byte == b'\t')?;
@@ -284,13 +315,13 @@ fn entries(listing: &[u8]) -> impl Iterator<Item = (Vec<&str>, PathBuf)> {
 }
 
 fn to_path(bytes: &[u8]) -> PathBuf {
-    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+    OsStr::from_bytes(bytes).into()
 }
 
 fn blob(mode: &str, id: &str) -> Blob {
     let kind = match mode {
         "120000" => Kind::Link,
-        "160000" => Kind::Submodule,
+        SUBMODULE_MODE => Kind::Submodule,
         _ => Kind::File,
     };
     Blob {

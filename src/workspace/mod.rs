@@ -49,17 +49,15 @@ impl Workspace {
         &self.own_folders
     }
 
-    /// In a pattern, `/` is the workspace, but people also paste the whole path.
+    /// Cuts the workspace's own path off the start of each pattern. In a pattern, `/` is the
+    /// workspace, but people also paste the whole path.
     pub fn rooted(&self, patterns: &[String]) -> Vec<String> {
         let root = format!("{}/", self.root.display());
-        patterns
-            .iter()
-            .map(|pattern| {
-                pattern
-                    .strip_prefix(&root)
-                    .map_or(pattern.clone(), |rest| format!("/{rest}"))
-            })
-            .collect()
+        let rooted = |pattern: &String| match pattern.strip_prefix(&root) {
+            Some(rest) => format!("/{rest}"),
+            None => pattern.clone(),
+        };
+        patterns.iter().map(rooted).collect()
     }
 
     pub fn git(&self) -> Git {
@@ -89,16 +87,14 @@ pub fn repository_root(folder: &Path) -> Option<&Path> {
 
 /// Resolves links in the part of the path that exists.
 pub fn real_path(path: &Path) -> PathBuf {
-    let resolve = |start: &Path| {
-        let joined = start
-            .canonicalize()
-            .ok()?
-            .join(path.strip_prefix(start).ok()?);
-        Some(joined.components().collect())
-    };
-    path.ancestors()
-        .find_map(resolve)
-        .unwrap_or_else(|| path.to_owned())
+    for start in path.ancestors() {
+        if let Ok(real) = start.canonicalize()
+            && let Ok(rest) = path.strip_prefix(start)
+        {
+            return real.join(rest).components().collect();
+        }
+    }
+    path.to_owned()
 }
 
 fn cannot_open(root: &Path, error: std::io::Error) -> Failure {

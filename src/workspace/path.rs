@@ -37,18 +37,17 @@ impl RelPath {
     }
 
     pub fn extension(&self) -> String {
-        self.name()
-            .rsplit_once('.')
-            .map_or(String::new(), |(_, last)| last.to_ascii_lowercase())
+        match self.name().rsplit_once('.') {
+            Some((_, extension)) => extension.to_ascii_lowercase(),
+            None => String::new(),
+        }
     }
 
     pub fn parent(&self) -> RelPath {
-        RelPath(
-            self.0
-                .rsplit_once('/')
-                .map_or("", |(parent, _)| parent)
-                .to_owned(),
-        )
+        match self.0.rsplit_once('/') {
+            Some((parent, _)) => RelPath(parent.to_owned()),
+            None => RelPath::default(),
+        }
     }
 
     /// The folders above this path, outermost first, without the workspace itself.
@@ -97,5 +96,36 @@ impl AsRef<Path> for RelPath {
 impl fmt::Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(if self.is_root() { "." } else { &self.0 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_relative_paths_are_accepted() {
+        for (given, expected) in [
+            ("./a//b/", Some("a/b")),
+            (".", Some("")),
+            ("a/../b", None),
+            ("/a", None),
+        ] {
+            let path = RelPath::new(given);
+            assert_eq!(path.as_ref().map(RelPath::as_str), expected, "{given}");
+        }
+    }
+
+    #[test]
+    fn below_compares_whole_names() {
+        for (path, folder, expected) in [
+            ("a/b/c", "a", Some("b/c")),
+            ("a", "a", Some("")),
+            ("a", "", Some("a")),
+            ("ab/c", "a", None),
+        ] {
+            let path = RelPath::new(path).unwrap();
+            assert_eq!(path.below(&RelPath::new(folder).unwrap()), expected);
+        }
     }
 }

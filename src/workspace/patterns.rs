@@ -18,7 +18,8 @@ impl Patterns {
         Patterns::build(lines, false)
     }
 
-    /// For lists that take access away: on a file system that ignores case, `.ENV` opens `.env`.
+    /// Matches in any case. Lists that take access away need this, since on some file systems
+    /// `.ENV` opens `.env`.
     pub fn ignoring_case<S: AsRef<str>>(lines: &[S]) -> Result<Patterns, String> {
         Patterns::build(lines, true)
     }
@@ -79,26 +80,79 @@ impl Patterns {
 
     /// Whether the list could select something below this folder.
     pub fn reaches_into(&self, folder: &Path) -> bool {
-        self.selects(folder, true)
-            || self
-                .lines
-                .iter()
-                .filter(|line| !line.starts_with('!'))
-                .any(|line| {
-                    let floats = !line.trim_end_matches('/').contains('/');
-                    let literal = |name: &&str| !name.contains(['*', '?', '[', '{', '\\']);
-                    let names = line
-                        .split('/')
-                        .filter(|name| !name.is_empty())
-                        .take_while(literal);
-                    floats || names.zip(folder).all(|(name, actual)| actual == name)
-                })
+        if self.selects(folder, true) {
+            return true;
+        }
+        self.lines
+            .iter()
+            .any(|line| could_match_below(line, folder))
     }
 }
 
-/// People write `./docs/**` for `/docs/**`, and gitignore would match nothing with it.
+fn could_match_below(line: &str, folder: &Path) -> bool {
+    if line.starts_with('!') {
+        return false;
+    }
+    let matches_at_any_depth = !line.trim_end_matches('/').contains('/');
+    if matches_at_any_depth {
+        return true;
+    }
+    let names = line.split('/').filter(|name| !name.is_empty());
+    for (name, actual) in names.zip(folder) {
+        if name.contains(['*', '?', '[', '{', '\\']) {
+            return true;
+        }
+        if actual != name {
+            return false;
+        }
+    }
+    true
+}
+
+/// Turns `./docs/**` into `/docs/**`. People write the first, and gitignore would match nothing.
 fn anchored(pattern: &str) -> String {
-    let (negation, body) = pattern.split_at(usize::from(pattern.starts_with('!')));
-    body.strip_prefix("./")
-        .map_or(pattern.to_owned(), |rest| format!("{negation}/{rest}"))
+    if let Some(rest) = pattern.strip_prefix("./") {
+        format!("/{rest}")
+    } else if let Some(rest) = pattern.strip_prefix("!./") {
+        format!("!/{rest}")
+    } else {
+        pattern.to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_that_could_never_match_are_rejected() {
+        for (pattern, fault) in [
+            (".", "names no file"),
+            ("a/../b", "leaves"),
+            ("~/a", "leaves"),
+            ("#a", "comment"),
+            (" a", "space"),
+            ("a\\b", "backslash"),
+            ("[a", "unclosed"),
+        ] {
+            let message = Patterns::check(pattern).unwrap_err();
+            assert!(message.contains(fault), "{pattern}: {message}");
+        }
+    }
+
+    #[test]
+    fn a_list_selects_files_and_reaches_into_folders() {
+        let patterns = Patterns::new(&["./docs/**", "!./docs/old.md", "src/*/a.rs"]).unwrap();
+        for (file, expected) in [
+            ("docs/a/b.md", true),
+            ("docs/old.md", false),
+            ("x/docs/a.md", false),
+            ("src/x/a.rs", true),
+        ] {
+            assert_eq!(patterns.selects(file.as_ref(), false), expected, "{file}");
+        }
+        for (folder, expected) in [("docs", true), ("src/x", true), ("tests", false)] {
+            assert_eq!(patterns.reaches_into(folder.as_ref()), expected, "{folder}");
+        }
+    }
 }

@@ -50,64 +50,64 @@ pub struct Rules {
     deny: Vec<Patterns>,
     allowed_secrets: Option<Patterns>,
     own_folders: Vec<PathBuf>,
-    /// Secret names at the root that stand for another place, each with that place.
-    aliases: Vec<(PathBuf, PathBuf)>,
+    aliases: Vec<Alias>,
+}
+
+/// A secret name at the root that stands for another place in the workspace: a link, or a `.git`
+/// file.
+#[derive(Clone, Debug)]
+struct Alias {
+    name: PathBuf,
+    place: PathBuf,
+}
+
+impl Alias {
+    fn of(entry: &std::fs::DirEntry, root: &Path) -> Option<Alias> {
+        let name = PathBuf::from(entry.file_name());
+        if !is_secret_path(&name, false) {
+            return None;
+        }
+        let mut target = entry.path();
+        if name == Path::new(".git") && entry.file_type().ok()?.is_file() {
+            let text = std::fs::read_to_string(&target).ok()?;
+            target = root.join(text.strip_prefix("gitdir:")?.trim());
+        }
+        let target = target.canonicalize().ok()?;
+        let place = strictly_below(&target, root)?;
+        if name == place
+            || is_sample(&place.to_string_lossy())
+            || !is_secret_path(&name, target.is_dir())
+        {
+            return None;
+        }
+        Some(Alias { name, place })
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        path.starts_with(&self.place)
+    }
 }
 
 impl Rules {
     /// The rules that hold whatever the contract says.
     pub fn basic(workspace: &Workspace) -> Rules {
-        let inside = |path: &PathBuf| {
-            Some(PathBuf::from(path.strip_prefix(workspace.root()).ok()?))
-                .filter(|inside| inside != Path::new(""))
-        };
-        let own_folders = workspace.own_folders().iter().filter_map(inside).collect();
-        let alias = |entry: std::fs::DirEntry| {
-            let name = PathBuf::from(entry.file_name());
-            is_secret_path(&name, false).then_some(())?;
-            let git_folder = || {
-                Some(
-                    workspace.root().join(
-                        std::fs::read_to_string(entry.path())
-                            .ok()?
-                            .strip_prefix("gitdir:")?
-                            .trim(),
-                    ),
-                )
-            };
-            let is_git_file = name == Path::new(".git") && entry.file_type().ok()?.is_file();
-            let target = if is_git_file {
-                git_folder()?
-            } else {
-                entry.path()
+        let root = workspace.root();
+        let mut rules = Rules::default();
+        for folder in workspace.own_folders() {
+            if let Some(folder) = strictly_below(folder, root) {
+                rules.own_folders.push(folder);
             }
-            .canonicalize()
-            .ok()?;
-            Some((name, inside(&target)?)).filter(|(name, place)| {
-                name != place
-                    && !is_sample(&place.to_string_lossy())
-                    && is_secret_path(name, target.is_dir())
-            })
-        };
-        let aliases = std::fs::read_dir(workspace.root())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(alias)
-            .collect();
-        Rules {
-            own_folders,
-            aliases,
-            ..Rules::default()
         }
+        for entry in std::fs::read_dir(root).into_iter().flatten().flatten() {
+            if let Some(alias) = Alias::of(&entry, root) {
+                rules.aliases.push(alias);
+            }
+        }
+        rules
     }
 
     pub fn is_secret(&self, path: &Path, is_dir: bool) -> bool {
-        is_secret_path(path, is_dir)
-            || self
-                .aliases
-                .iter()
-                .any(|(_, place)| path.starts_with(place))
+        is_secret_path(path, is_dir) || self.aliases.iter().any(|alias| alias.covers(path))
     }
 
     pub fn new(
@@ -122,15 +122,16 @@ impl Rules {
                 .map(|layer| build(&workspace.rooted(layer)))
                 .collect()
         };
-        Ok(Rules {
+        let mut rules = Rules {
             read: compile(&scope.read, Patterns::new)?,
             write: compile(&scope.write, Patterns::new)?,
             deny: compile(&scope.deny, Patterns::ignoring_case)?,
-            allowed_secrets: (!allowed_secrets.is_empty())
-                .then(|| Patterns::new(allowed_secrets))
-                .transpose()?,
             ..Rules::basic(workspace)
-        })
+        };
+        if !allowed_secrets.is_empty() {
+            rules.allowed_secrets = Some(Patterns::new(allowed_secrets)?);
+        }
+        Ok(rules)
     }
 
     /// Whether the scope hides anything that the basic rules show.
@@ -139,19 +140,15 @@ impl Rules {
     }
 
     pub fn allows_secret(&self, path: &Path, is_dir: bool) -> bool {
-        let names = self
-            .aliases
-            .iter()
-            .filter(|(_, place)| path.starts_with(place))
-            .map(|(name, _)| name.as_path());
-        self.allowed_secrets.as_ref().is_some_and(|allowed| {
-            names
-                .chain([path])
-                .any(|name| allowed.selects(name, is_dir))
-        })
+        let Some(allowed) = &self.allowed_secrets else {
+            return false;
+        };
+        let allows_alias =
+            |alias: &Alias| alias.covers(path) && allowed.selects(&alias.name, is_dir);
+        allowed.selects(path, is_dir) || self.aliases.iter().any(allows_alias)
     }
 
-    /// A folder passes if anything in it could be readable.
+    /// Judges a read. A folder passes if anything in it could be readable.
     pub fn may_read(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         if path == Path::new(".") {
             Ok(())
@@ -172,7 +169,8 @@ impl Rules {
         }
     }
 
-    /// `--allow-secret` never makes a secret writable. A folder passes if anything in it could be.
+    /// Judges a write. A folder passes if anything in it could be writable. `--allow-secret` never
+    /// makes a secret writable.
     pub fn may_change(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         self.may_read(path, is_dir)?;
         if self.is_secret(path, is_dir) {
@@ -185,6 +183,14 @@ impl Rules {
     }
 }
 
+/// The path relative to `root`, unless it is outside `root` or is `root` itself.
+fn strictly_below(path: &Path, root: &Path) -> Option<PathBuf> {
+    if path == root {
+        return None;
+    }
+    path.strip_prefix(root).ok().map(PathBuf::from)
+}
+
 fn in_every(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
     layers.iter().all(|layer| {
         if is_dir {
@@ -193,4 +199,44 @@ fn in_every(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
             layer.selects(path, false)
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_path_meets_the_first_barrier_that_applies() {
+        use Barrier::{Deny, OwnFiles, Read, Secret, Write};
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
+        std::fs::write(root.join("keys.txt"), "").unwrap();
+        std::os::unix::fs::symlink("keys.txt", root.join(".env")).unwrap();
+        std::fs::create_dir(root.join("repo")).unwrap();
+        std::fs::write(root.join(".git"), "gitdir: repo\n").unwrap();
+        let workspace = Workspace::at(root, &[root.join("state")]).unwrap();
+        let scope = Scope {
+            read: vec![vec!["*.txt".into()]],
+            write: vec![vec!["out/**".into()]],
+            deny: vec![vec!["private.txt".into()]],
+            ..Scope::default()
+        };
+        let rules = Rules::new(&workspace, &scope, &[".env".into()]).unwrap();
+        for (path, read, change) in [
+            ("out/a.txt", None, None),
+            ("a.txt", None, Some(Write)),
+            ("out/a.rs", Some(Read), Some(Read)),
+            ("out/PRIVATE.txt", Some(Deny), Some(Deny)),
+            ("state/a.txt", Some(OwnFiles), Some(OwnFiles)),
+            ("repo/a.txt", Some(Secret), Some(Secret)),
+            ("keys.txt", None, Some(Secret)),
+        ] {
+            assert_eq!(rules.may_read(path.as_ref(), false).err(), read, "{path}");
+            assert_eq!(
+                rules.may_change(path.as_ref(), false).err(),
+                change,
+                "{path}"
+            );
+        }
+    }
 }

@@ -45,14 +45,12 @@ const PAIRS: &[(&str, &str)] = &[
     ("gh", "hosts.yml"),
 ];
 
-/// Case is ignored, because some file systems ignore it.
+/// Whether a path is named like a secret. Case is ignored, because some file systems ignore it.
 pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
     let path = path.to_string_lossy().to_ascii_lowercase();
     let mut names = path.rsplit('/');
-    let (name, folder) = (
-        names.next().unwrap_or_default(),
-        names.next().unwrap_or_default(),
-    );
+    let name = names.next().unwrap_or_default();
+    let folder = names.next().unwrap_or_default();
     if path.split('/').any(|name| FOLDERS.contains(&name)) {
         return true;
     }
@@ -75,7 +73,8 @@ pub fn is_sample(name: &str) -> bool {
     SAMPLES.iter().any(|sample| name.ends_with(sample))
 }
 
-/// What looks like a secret in such a folder is a package's published test data.
+/// Whether a path is in a folder of installed packages. What looks like a secret there is a
+/// package's published test data.
 pub fn is_in_dependency(path: &Path) -> bool {
     path.iter().any(|name| {
         ["node_modules", "site-packages", "target", "vendor"]

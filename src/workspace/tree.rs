@@ -30,11 +30,14 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(file_type: std::fs::FileType) -> Kind {
-        match file_type {
-            _ if file_type.is_file() => Kind::File,
-            _ if file_type.is_dir() => Kind::Dir,
-            _ if file_type.is_symlink() => Kind::Link,
-            _ => Kind::Special,
+        if file_type.is_file() {
+            Kind::File
+        } else if file_type.is_dir() {
+            Kind::Dir
+        } else if file_type.is_symlink() {
+            Kind::Link
+        } else {
+            Kind::Special
         }
     }
 }
@@ -90,18 +93,16 @@ impl Tree {
     /// What is at the path itself, without following a link there.
     pub fn kind(&self, path: &RelPath) -> Option<Kind> {
         match &self.content {
-            Content::Disk(_) => Some(Kind::of(
-                self.workspace
-                    .root()
-                    .join(path)
-                    .symlink_metadata()
-                    .ok()?
-                    .file_type(),
-            )),
+            Content::Disk(_) => {
+                let metadata = self.workspace.root().join(path).symlink_metadata().ok()?;
+                Some(Kind::of(metadata.file_type()))
+            }
             Content::Git { files, .. } => match files.get(path) {
                 Some(blob) => Some(blob.kind),
-                None => (path.is_root() || files_below(files, path).next().is_some())
-                    .then_some(Kind::Dir),
+                None if path.is_root() || files_below(files, path).next().is_some() => {
+                    Some(Kind::Dir)
+                }
+                None => None,
             },
         }
     }
@@ -151,7 +152,8 @@ impl Tree {
     /// At most `limit` bytes of a resolved path.
     pub fn read(&self, path: &RelPath, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.read_into(path, limit, &mut bytes).map(|()| bytes)
+        self.read_into(path, limit, &mut bytes)?;
+        Ok(bytes)
     }
 
     /// [`Tree::read`], for a caller that reads many files into one buffer.
@@ -160,7 +162,8 @@ impl Tree {
         bytes.reserve(16 << 10);
         match &self.content {
             Content::Disk(dir) => {
-                // A pipe or link swapped in after the path was judged must not block or be followed.
+                // Neither block nor follow: a pipe or link may have been swapped in since the
+                // path was judged.
                 let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
                 let file =
                     dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
@@ -198,85 +201,124 @@ impl Tree {
     /// All below a folder, down to `depth` levels, sorted. Ignore files hide only what git
     /// does not track, so that a change cannot ignore itself.
     pub fn entries(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
-        let mut entries = match &self.content {
-            Content::Disk(_) => self.entries_on_disk(folder, depth),
-            Content::Git { files, .. } => {
-                let files = files_below(files, folder);
-                files
-                    .flat_map(|(path, blob)| with_folders(path, blob.kind, folder))
-                    .collect()
+        self.entries_and_git_failure(folder, depth).0
+    }
+
+    /// [`Tree::entries`], and why git could not list the tracked files, if so. The entries then
+    /// lack the tracked files that an ignore file names.
+    pub fn entries_and_git_failure(
+        &self,
+        folder: &RelPath,
+        depth: usize,
+    ) -> (Vec<(RelPath, Kind)>, Option<Failure>) {
+        let mut entries = Vec::new();
+        let mut git_failure = None;
+        match &self.content {
+            Content::Disk(_) => {
+                // Ask git while the walk goes on.
+                let tracked = std::thread::scope(|scope| {
+                    let tracked = scope.spawn(|| self.tracked());
+                    entries = self.unignored(folder, depth);
+                    tracked.join().expect("asking git does not panic")
+                });
+                match tracked {
+                    Ok(tracked) => entries.extend(self.missed(&tracked, &entries, folder, depth)),
+                    Err(failure) => git_failure = Some(failure),
+                }
             }
-        };
+            Content::Git { files, .. } => {
+                for (path, blob) in files_below(files, folder) {
+                    entries.extend(with_folders(path, blob.kind, folder));
+                }
+            }
+        }
         entries.retain(|(path, _)| {
             path.below(folder)
                 .is_some_and(|rest| rest.split('/').count() <= depth)
         });
         entries.sort();
         entries.dedup();
+        (entries, git_failure)
+    }
+
+    /// What git tracks, which outside a repository is nothing.
+    fn tracked(&self) -> Result<Vec<PathBuf>, Failure> {
+        if super::repository_root(self.workspace.root()).is_none() {
+            return Ok(Vec::new());
+        }
+        self.workspace.git().tracked()
+    }
+
+    /// The entries on disk that no ignore file names, sorted.
+    fn unignored(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
+        let unreadable = |path: &Path| {
+            let path = RelPath::new(&*path.to_string_lossy()).unwrap_or_default();
+            (path, Kind::Unreadable)
+        };
+        let root = self.workspace.root();
+        let walked = walk(root, folder.as_ref(), Ignores::Honour, |path, entry| {
+            if is_git_path(entry.file_name().as_ref()) {
+                return Visit {
+                    keep: None,
+                    descend: false,
+                };
+            }
+            let found = match RelPath::new(path) {
+                Some(path) => (path, entry.file_type().map_or(Kind::Special, Kind::of)),
+                None => unreadable(path),
+            };
+            Visit {
+                keep: Some(found),
+                descend: entry.depth() < depth,
+            }
+        });
+        let mut entries = walked.kept;
+        entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
+        entries.sort_unstable();
         entries
     }
 
-    fn entries_on_disk(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
-        let root = self.workspace.root();
-        let unreadable = |path: &Path| {
-            (
-                RelPath::new(&*path.to_string_lossy()).unwrap_or_default(),
-                Kind::Unreadable,
-            )
-        };
-        let (mut entries, tracked) = std::thread::scope(|scope| {
-            let tracked = scope.spawn(|| {
-                super::repository_root(root).and_then(|_| self.workspace.git().tracked().ok())
-            });
-            let walked = walk(root, folder.as_ref(), Ignores::Honour, |path, entry| {
-                let kind = entry.file_type().map_or(Kind::Special, Kind::of);
-                let hidden = is_git_path(entry.file_name().as_ref());
-                let keep = (!hidden).then(|| {
-                    RelPath::new(path).map_or_else(|| unreadable(path), |path| (path, kind))
-                });
-                Visit {
-                    keep,
-                    descend: !hidden && entry.depth() < depth,
-                }
-            });
-            let mut entries = walked.kept;
-            entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
-            entries.sort_unstable();
-            (entries, tracked.join().ok().flatten().unwrap_or_default())
-        });
-        let mut ignored = Vec::new();
-        for path in &tracked {
-            let name = path.to_string_lossy();
-            if entries
-                .binary_search_by(|(seen, _)| seen.as_str().cmp(&name))
+    /// The tracked paths on disk that the sorted `walked` lacks, with the folders above them.
+    fn missed(
+        &self,
+        tracked: &[PathBuf],
+        walked: &[(RelPath, Kind)],
+        folder: &RelPath,
+        depth: usize,
+    ) -> Vec<(RelPath, Kind)> {
+        let was_walked = |name: &str| {
+            walked
+                .binary_search_by(|(seen, _)| seen.as_str().cmp(name))
                 .is_ok()
-            {
+        };
+        let mut missed = Vec::new();
+        for path in tracked {
+            let name = path.to_string_lossy();
+            if was_walked(&name) {
                 continue;
             }
-            let Some(path) = RelPath::new(&*name) else {
+            let Some(mut path) = RelPath::new(&*name) else {
                 continue;
             };
             let Some(rest) = path.below(folder) else {
                 continue;
             };
-            // Deeper than `depth`, only its folder at that depth is wanted.
-            let excess = rest.split('/').count().saturating_sub(depth);
-            let path = (0..excess).fold(path.clone(), |path, _| path.parent());
-            let walked = entries
-                .binary_search_by(|(seen, _)| seen.cmp(&path))
-                .is_ok();
-            if !walked && self.resolve(path.parent()) == Some(path.parent()) {
-                let kind = self
-                    .kind(&path)
-                    .or(name.contains('\u{fffd}').then_some(Kind::Unreadable));
-                ignored.extend(
-                    kind.into_iter()
-                        .flat_map(|kind| with_folders(&path, kind, folder)),
-                );
+            // Of a path deeper than `depth`, take the folder at that depth.
+            for _ in depth..rest.split('/').count() {
+                path = path.parent();
             }
+            // Skip a path with a link above it, since it is really somewhere else.
+            if was_walked(path.as_str()) || self.resolve(path.parent()) != Some(path.parent()) {
+                continue;
+            }
+            let kind = match self.kind(&path) {
+                Some(kind) => kind,
+                None if name.contains('\u{fffd}') => Kind::Unreadable,
+                None => continue,
+            };
+            missed.extend(with_folders(&path, kind, folder));
         }
-        entries.append(&mut ignored);
-        entries
+        missed
     }
 }
 

@@ -40,7 +40,7 @@ impl View {
         let path = self.tree.resolve(&given).ok_or(Barrier::Workspace)?;
         let kind = self.tree.kind(&path);
         let is_dir = kind == Some(Kind::Dir);
-        // A link named `.env` marks its target as the place where the keys are.
+        // Judge the spelling too, since a link named `.env` marks its target as a secret.
         if let Some(spelled) = RelPath::new(&given)
             && let Err(barrier @ Barrier::Secret) = self.rules.may_read(spelled.as_ref(), is_dir)
         {
@@ -75,7 +75,8 @@ impl View {
 
     /// The text that a model may see of these bytes of a readable path.
     pub fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
-        // Real UTF-16 has a NUL in each newline. A script can put on the mark to be shown as noise.
+        // Count a false UTF-16 mark as binary: a script could put one on to be shown as noise.
+        // Real UTF-16 has a NUL in each newline.
         let start = &bytes[..bytes.len().min(8192)];
         let disguised = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
             && start.contains(&b'\n')

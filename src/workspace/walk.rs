@@ -1,4 +1,6 @@
 //! Walking a folder on disk, in parallel. Links are reported and never followed.
+//!
+//! If any ignore file is a pipe or a device, all ignore files are disregarded.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -39,14 +41,14 @@ pub fn walk<T: Send>(
     let root_length = root.as_os_str().len();
     let honours = matches!(ignores, Ignores::Honour) && !start.ancestors().any(has_odd_ignore_file);
     let mut builder = WalkBuilder::new(&start);
-    let odd = Arc::new(AtomicBool::new(false));
-    let noted = odd.clone();
+    let met_odd_file = Arc::new(AtomicBool::new(false));
+    let flag = met_odd_file.clone();
     builder.filter_entry(move |entry| {
         let is_odd = honours
             && entry.file_type().is_some_and(|kind| kind.is_dir())
             && has_odd_ignore_file(entry.path());
         if is_odd {
-            noted.store(true, Relaxed);
+            flag.store(true, Relaxed);
         }
         !is_odd
     });
@@ -71,25 +73,26 @@ pub fn walk<T: Send>(
                 }
             }
             Err(error) => {
-                let path =
-                    failed_path(&error).filter(|path| path.starts_with(root) && path.is_dir());
-                let path = path.map(|path| relative(path, root_length).to_owned());
-                walked
-                    .lock()
-                    .expect("no walker panics")
-                    .unreadable
-                    .extend(path);
+                if let Some(path) = failed_path(&error)
+                    && path.starts_with(root)
+                    && path.is_dir()
+                {
+                    let mut walked = walked.lock().expect("no walker panics");
+                    walked
+                        .unreadable
+                        .push(relative(path, root_length).to_owned());
+                }
                 WalkState::Continue
             }
         })
     });
-    if odd.load(Relaxed) {
+    if met_odd_file.load(Relaxed) {
         return walk(root, &start, Ignores::Disregard, visit);
     }
     walked.into_inner().expect("no walker panics")
 }
 
-/// Reading a pipe or a device as an ignore file would never end.
+/// Whether an ignore file here is a pipe or a device, which could be read without end.
 fn has_odd_ignore_file(folder: &Path) -> bool {
     [".gitignore", ".ignore"].iter().any(|name| {
         folder
@@ -99,7 +102,8 @@ fn has_odd_ignore_file(folder: &Path) -> bool {
     })
 }
 
-/// Cuts by length: `strip_prefix` compares each component, which shows on large trees.
+/// Cuts the root off by its length. `strip_prefix` compares each component, which is slow on
+/// large trees.
 fn relative(path: &Path, root_length: usize) -> &Path {
     use std::os::unix::ffi::OsStrExt;
     let rest = &path.as_os_str().as_bytes()[root_length..];

@@ -43,10 +43,9 @@ impl Env {
 
     /// The variables on an allow-list, where a final `*` matches any ending.
     pub fn only<S: AsRef<str>>(&self, allowed: &[S]) -> Env {
-        let matches = |name: &str, entry: &str| {
-            entry
-                .strip_suffix('*')
-                .map_or(name == entry, |start| name.starts_with(start))
+        let matches = |name: &str, entry: &str| match entry.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == entry,
         };
         let passes = |name: &str| allowed.iter().any(|entry| matches(name, entry.as_ref()));
         self.iter().filter(|(name, _)| passes(name)).collect()
@@ -54,17 +53,16 @@ impl Env {
 
     /// The values that must never be printed or recorded.
     pub fn credentials(&self) -> Vec<String> {
-        let credential = |name: &str| {
-            ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"]
-                .iter()
-                .any(|end| name.ends_with(end))
-        };
-        self.0
-            .keys()
-            .filter(|name| credential(name))
-            .filter_map(|name| self.get(name))
-            .map(String::from)
-            .collect()
+        const ENDINGS: &[&str] = &["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
+        let mut values = Vec::new();
+        for name in self.0.keys() {
+            if ENDINGS.iter().any(|ending| name.ends_with(ending))
+                && let Some(value) = self.get(name)
+            {
+                values.push(value.to_owned());
+            }
+        }
+        values
     }
 
     pub fn home(&self) -> Option<PathBuf> {

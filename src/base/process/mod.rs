@@ -1,4 +1,6 @@
 //! Child processes: started with no shell and a given environment, and ended as a whole tree.
+//!
+//! A descendant that leaves the process group is found through /proc, so only on Linux.
 
 mod capture;
 pub mod env;
@@ -42,7 +44,8 @@ impl Launch {
         self.spawn_with(Stdio::piped(), Stdio::piped(), Stdio::piped())
     }
 
-    /// Call this on a thread that outlives the child: Linux ends the child with that thread.
+    /// Starts the program. Call it on a thread that outlives the child, since Linux ends the
+    /// child with that thread.
     pub fn spawn_with(
         &self,
         stdin: Stdio,
@@ -64,13 +67,14 @@ impl Launch {
         // SAFETY: both calls are bare system calls, which neither allocate nor lock.
         unsafe {
             command.pre_exec(|| {
-                // Orphans stay below the child, where `descendants` finds them.
+                // Keep orphans below the child, where `stop_descendants` finds them.
                 rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    Signal::KILL,
-                ))?)
+                rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                Ok(())
             });
         }
+        // Log no arguments or variables, since they can hold prompts and keys.
+        tracing::debug!(program = ?self.program, folder = ?self.folder, "starting a program");
         let child = command.spawn()?;
         let leader = child
             .id()
@@ -86,34 +90,26 @@ impl Launch {
 }
 
 impl ProcessTree {
-    /// For a child from [`Launch::spawn`].
+    /// Takes the three pipes of a child from [`Launch::spawn`].
     pub fn take_streams(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
-        let streams = (
-            self.child.stdin.take(),
-            self.child.stdout.take(),
-            self.child.stderr.take(),
-        );
-        let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
-            unreachable!("all three are piped")
-        };
+        let stdin = self.child.stdin.take().expect("stdin is piped");
+        let stdout = self.child.stdout.take().expect("stdout is piped");
+        let stderr = self.child.stderr.take().expect("stderr is piped");
         (stdin, stdout, stderr)
     }
 
     pub fn kill(&mut self) {
-        // Once the leader has been waited for, its id may belong to another process.
+        // Follow the leader only until it has been waited for. Then its id may be reused.
         if self.child.id().is_some() {
             for descendant in stop_descendants(self.leader) {
                 let _ = kill_process(descendant, Signal::KILL);
             }
         }
         let _ = kill_process_group(self.leader, Signal::KILL);
-        for orphan in self
-            .own_folder
-            .take()
-            .iter()
-            .flat_map(|folder| working_in(folder))
-        {
-            let _ = kill_process(orphan, Signal::KILL);
+        if let Some(folder) = self.own_folder.take() {
+            for orphan in working_in(&folder) {
+                let _ = kill_process(orphan, Signal::KILL);
+            }
         }
     }
 }
@@ -133,7 +129,8 @@ impl Drop for ProcessTree {
     }
 }
 
-/// Finds those that left the process group too. Each is stopped first, so that it cannot fork.
+/// Lists a process and its descendants, also those that left the process group. Each is stopped
+/// before its children are read, so that it cannot fork.
 fn stop_descendants(leader: Pid) -> Vec<Pid> {
     let mut found = vec![leader];
     let mut next = 0;
@@ -144,26 +141,28 @@ fn stop_descendants(leader: Pid) -> Vec<Pid> {
         for thread in threads.into_iter().flatten().flatten() {
             let children =
                 std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            found.extend(
-                children
-                    .split_whitespace()
-                    .filter_map(|id| Pid::from_raw(id.parse().ok()?)),
-            );
+            found.extend(children.split_whitespace().filter_map(parse_pid));
         }
     }
     found
 }
 
-fn working_in(folder: &Path) -> impl Iterator<Item = Pid> {
-    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let inside = processes.filter(move |process| {
-        process
-            .path()
-            .join("cwd")
-            .read_link()
-            .is_ok_and(|own| own.starts_with(folder))
-    });
-    inside.filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?))
+/// The processes whose current folder is in `folder`.
+fn working_in(folder: &Path) -> Vec<Pid> {
+    let mut found = Vec::new();
+    for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        if let Some(pid) = process.file_name().to_str().and_then(parse_pid)
+            && let Ok(current) = process.path().join("cwd").read_link()
+            && current.starts_with(folder)
+        {
+            found.push(pid);
+        }
+    }
+    found
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok()?)
 }
 
 /// "exit status 2" or "signal 9".

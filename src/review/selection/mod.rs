@@ -166,7 +166,7 @@ impl Selector<'_> {
 
     fn whole_files(&mut self, places: &[Place], query: &Query) -> Result<(), Failure> {
         let mut files = BTreeMap::new();
-        let mut has_folder = false;
+        let mut git_failure = None;
         for Place { path, shown } in places {
             let Some(kind) = self.view.tree.kind(path) else {
                 return Err(missing(shown, query));
@@ -175,16 +175,16 @@ impl Selector<'_> {
                 files.insert(path.clone(), kind);
                 continue;
             }
-            has_folder = true;
-            let mut entries = self.view.tree.entries(path, usize::MAX);
+            let (mut entries, failure) = self.view.tree.entries_and_git_failure(path, usize::MAX);
+            git_failure = git_failure.or(failure);
             entries.retain(|(_, kind)| *kind != Kind::Dir);
             if entries.is_empty() && !skip::files_below(self.view, path).is_empty() {
                 self.skip(path, self.barrier(path).unwrap_or(SkipReason::Ignored));
             }
             files.extend(entries);
         }
-        if has_folder {
-            self.check_tracked_files();
+        if let Some(failure) = git_failure {
+            self.report_git_failure(&failure);
         }
         for (path, kind) in files {
             if let Some(content) = self.read_or_skip(&path, kind) {
@@ -195,14 +195,12 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// Reports it if git cannot list the tracked files, since an ignore file could then hide one.
-    fn check_tracked_files(&mut self) {
+    /// Reports that git cannot list the tracked files, since an ignore file could then hide one.
+    fn report_git_failure(&mut self, failure: &Failure) {
         let workspace = self.view.tree.workspace();
         let has_index =
             |root: &Path| root.join(".git").is_file() || root.join(".git/index").exists();
-        if repository_root(workspace.root()).is_some_and(has_index)
-            && let Err(failure) = workspace.git().tracked()
-        {
+        if repository_root(workspace.root()).is_some_and(has_index) {
             self.notices.push(format!(
                 "tracked files that an ignore file names are left out, since {failure}"
             ));

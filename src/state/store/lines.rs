@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub struct Appender {
@@ -26,9 +27,10 @@ impl Appender {
 
     /// Adds whole lines. On a full disk, what was written of them is taken back.
     pub fn append(&mut self, lines: &str) -> io::Result<()> {
-        self.file
-            .write_all(lines.as_bytes())
-            .inspect_err(|_| drop(self.file.set_len(self.length)))?;
+        if let Err(error) = self.file.write_all(lines.as_bytes()) {
+            let _ = self.file.set_len(self.length);
+            return Err(error);
+        }
         self.length += lines.len() as u64;
         Ok(())
     }
@@ -38,13 +40,47 @@ impl Appender {
     }
 }
 
-/// A last line with no newline was cut by a crash, and is left out.
-pub fn read_lines<T: DeserializeOwned>(path: &Path) -> io::Result<Vec<T>> {
+/// The one field that the first line has in every format.
+#[derive(Deserialize)]
+struct Header {
+    format: u64,
+}
+
+/// Reads a file whose first line names a format up to `newest_format`. A last line with no
+/// newline was cut by a crash, and is left out.
+pub fn read_lines<T: DeserializeOwned>(path: &Path, newest_format: u32) -> io::Result<Vec<T>> {
     let bytes = std::fs::read(path)?;
-    let whole = bytes
-        .split_inclusive(|byte| *byte == b'\n')
-        .filter(|line| line.ends_with(b"\n"));
-    whole
-        .map(|line| Ok(serde_json::from_slice(line)?))
-        .collect()
+    let mut items = Vec::new();
+    for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+        if !line.ends_with(b"\n") {
+            break;
+        }
+        // Check the format before the rest, which a newer version may have shaped differently.
+        if items.is_empty()
+            && let Ok(Header { format }) = serde_json::from_slice(line)
+            && format > u64::from(newest_format)
+        {
+            return Err(io::Error::other("a newer yori-code wrote it"));
+        }
+        items.push(serde_json::from_slice(line)?);
+    }
+    Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_last_line_is_left_out_and_a_damaged_whole_one_is_an_error() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (text, expected) in [
+            ("", Some(vec![])),
+            ("1\n2", Some(vec![1])),
+            ("1\nx\n", None),
+        ] {
+            std::fs::write(&file, text).unwrap();
+            assert_eq!(read_lines::<u8>(file.path(), 1).ok(), expected, "{text:?}");
+        }
+    }
 }

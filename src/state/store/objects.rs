@@ -29,15 +29,15 @@ impl Objects {
         self.folder.join(hash.get(..2).unwrap_or_default())
     }
 
-    /// The content is durable only after [`Objects::sync`].
+    /// Saves content and returns its hash. It is durable only after [`Objects::sync`].
     pub fn save(&self, bytes: &[u8]) -> io::Result<String> {
         let hash = sha256(bytes);
         let path = self.shard(&hash).join(&hash);
-        // A power cut can leave an object shorter than it should be.
-        if !path
+        // Check the length too, since a power cut can leave an object short.
+        let is_saved = path
             .metadata()
-            .is_ok_and(|saved| saved.len() == bytes.len() as u64)
-        {
+            .is_ok_and(|saved| saved.len() == bytes.len() as u64);
+        if !is_saved {
             private::make_folder(&self.shard(&hash))?;
             private::replace(&path, bytes)?;
             self.unsynced.lock().expect("no saver panics").push(path);
@@ -48,6 +48,7 @@ impl Objects {
     }
 
     pub fn sync(&self) -> io::Result<()> {
+        /// Past this many files, one sync of the whole system is quicker than one for each.
         const FEW: usize = 100;
         let files = std::mem::take(&mut *self.unsynced.lock().expect("no saver panics"));
         if files.len() > FEW {
@@ -74,11 +75,8 @@ impl Objects {
 
     /// Removes all but these. Only the holder of the workspace's lock may call it.
     pub fn keep_only(&self, hashes: &HashSet<String>) {
-        for file in super::subfolders(&self.folder)
-            .flat_map(std::fs::read_dir)
-            .flatten()
-            .flatten()
-        {
+        let shards = super::subfolders(&self.folder).flat_map(std::fs::read_dir);
+        for file in shards.flatten().flatten() {
             if !hashes.contains(&*file.file_name().to_string_lossy()) {
                 let _ = std::fs::remove_file(file.path());
             }

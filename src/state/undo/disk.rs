@@ -1,6 +1,7 @@
 //! Reading and replacing one node of the workspace, atomically and without following links.
 
 use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
@@ -21,7 +22,8 @@ pub fn read(dir: &Dir, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((None, Vec::new())),
         metadata => metadata?,
     };
-    let (mode, mut bytes) = (metadata.mode() & MODE_BITS, Vec::new());
+    let mode = metadata.mode() & MODE_BITS;
+    let mut bytes = Vec::new();
     let node = if metadata.is_file() {
         dir.open(path)?.read_to_end(&mut bytes)?;
         Node::File {
@@ -45,12 +47,14 @@ pub fn is_folder(dir: &Dir, path: &RelPath) -> bool {
         .is_ok_and(|metadata| metadata.is_dir())
 }
 
-/// The name follows from the path, so that undo finds what a killed run left.
+/// Where [`put`] writes before it renames. The name follows from the path, so that undo finds
+/// what a killed run left.
 pub fn temporary_for(path: &RelPath) -> PathBuf {
     Path::new(path.parent().as_str()).join(format!(".yori-{}.tmp", &sha256(path.name())[..16]))
 }
 
-/// Goes through a new file and a rename, so a hard link to the old content stays as it was.
+/// Puts a node at a path. It goes through a new file and a rename, so a hard link to the old
+/// content stays as it was.
 pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result<()> {
     let temporary = temporary_for(path);
     let _ = dir.remove_file(&temporary);
@@ -64,30 +68,36 @@ pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result
         }
         Node::Special => return Ok(()),
         Node::Link { target } => dir.symlink_contents(target, &temporary),
-        Node::File { mode, .. } => dir
-            .open_with(
-                &temporary,
-                OpenOptions::new().write(true).create_new(true).mode(0o600),
-            )
-            .and_then(|mut file| {
-                file.write_all(content)?;
-                keep_owner(dir, path, &file);
-                file.set_permissions(Permissions::from_mode(*mode))?;
-                file.sync_data()
-            }),
+        Node::File { mode, .. } => write_temporary(dir, path, *mode, content),
     };
-    written
-        .and_then(|()| dir.rename(&temporary, dir, path))
-        .inspect_err(|_| drop(dir.remove_file(&temporary)))
+    let result = written.and_then(|()| dir.rename(&temporary, dir, path));
+    if result.is_err() {
+        let _ = dir.remove_file(&temporary);
+    }
+    result
+}
+
+fn write_temporary(dir: &Dir, path: &RelPath, mode: u32, content: &[u8]) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    options.write(true).create_new(true).mode(0o600);
+    let mut file = dir.open_with(temporary_for(path), &options)?;
+    file.write_all(content)?;
+    keep_owner(dir, path, &file);
+    file.set_permissions(Permissions::from_mode(mode))?;
+    file.sync_data()
 }
 
 /// A replaced file keeps its group. And what root writes, as in a container, belongs to whoever
 /// owns the old file or its folder.
 fn keep_owner(dir: &Dir, path: &RelPath, new: &cap_std::fs::File) {
     let is_root = rustix::process::geteuid().is_root();
-    let parent = || dir.symlink_metadata(path.parent()).ok().filter(|_| is_root);
-    if let Some(old) = dir.symlink_metadata(path).ok().or_else(parent) {
-        let _ = std::os::unix::fs::fchown(new, is_root.then(|| old.uid()), Some(old.gid()));
+    let mut old = dir.symlink_metadata(path);
+    if old.is_err() && is_root {
+        old = dir.symlink_metadata(path.parent());
+    }
+    if let Ok(old) = old {
+        let owner = if is_root { Some(old.uid()) } else { None };
+        let _ = std::os::unix::fs::fchown(new, owner, Some(old.gid()));
     }
 }
 
@@ -104,36 +114,47 @@ pub fn remove(dir: &Dir, path: &RelPath) -> io::Result<()> {
 pub fn default_folder_mode(scratch: &Path) -> io::Result<u32> {
     let probe = scratch.join("mode");
     std::fs::create_dir(&probe)?;
-    let mode = std::os::unix::fs::MetadataExt::mode(&probe.metadata()?) & 0o777;
-    std::fs::remove_dir(probe).map(|()| mode)
+    let mode = probe.metadata()?.mode() & 0o777;
+    std::fs::remove_dir(probe)?;
+    Ok(mode)
 }
 
 /// Moves a file or a tree, also to another file system, and whatever its parent's mode.
 pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
     let parent = from.parent().unwrap_or(from);
-    let mode = parent.metadata()?.permissions();
-    let _ = std::fs::set_permissions(
-        parent,
-        std::os::unix::fs::PermissionsExt::from_mode(
-            std::os::unix::fs::PermissionsExt::mode(&mode) | 0o700,
-        ),
-    );
+    let mode = parent.metadata()?.mode();
+    let _ = set_mode(parent, mode | 0o700);
     private::make_folder(to.parent().unwrap_or(to))?;
-    let kind = from.symlink_metadata()?.file_type();
-    let moved = if kind.is_dir() {
-        std::fs::set_permissions(from, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        let mut entries = std::fs::read_dir(from)?.flatten();
-        entries
-            .try_for_each(|entry| move_tree(&entry.path(), &to.join(entry.file_name())))
-            .and_then(|()| std::fs::remove_dir(from))
+    let moved = if from.symlink_metadata()?.is_dir() {
+        move_folder(from, to)
     } else {
-        let copy = || match from.read_link() {
-            Ok(target) => std::os::unix::fs::symlink(target, to),
-            Err(_) if kind.is_file() => std::fs::copy(from, to).map(drop),
-            Err(_) => Ok(()),
-        };
-        std::fs::rename(from, to).or_else(|_| copy().and_then(|()| std::fs::remove_file(from)))
+        move_file(from, to)
     };
-    let _ = std::fs::set_permissions(parent, mode);
+    let _ = set_mode(parent, mode);
     moved
+}
+
+fn move_folder(from: &Path, to: &Path) -> io::Result<()> {
+    set_mode(from, 0o700)?;
+    for entry in std::fs::read_dir(from)?.flatten() {
+        move_tree(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    std::fs::remove_dir(from)
+}
+
+/// Renames, or else copies and removes. A pipe or socket that cannot be renamed is only removed.
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    if std::fs::rename(from, to).is_ok() {
+        return Ok(());
+    }
+    if let Ok(target) = from.read_link() {
+        std::os::unix::fs::symlink(target, to)?;
+    } else if from.symlink_metadata()?.is_file() {
+        std::fs::copy(from, to)?;
+    }
+    std::fs::remove_file(from)
+}
+
+fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode))
 }

@@ -1,40 +1,18 @@
 //! The hashes of the workspace's files, so that a snapshot reads only those that changed.
 
 use std::collections::HashMap;
-use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
+use super::format::Stamp;
 use crate::base::private;
 use crate::state::store::{Objects, Store};
-
-/// Size, inode, and the time of the last change to either content or mode.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp(u64, u64, i64, i64);
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Stamp {
-        Stamp(
-            metadata.len(),
-            metadata.ino(),
-            metadata.ctime(),
-            metadata.ctime_nsec(),
-        )
-    }
-
-    /// What a rename leaves as it is.
-    pub fn identity(self) -> (u64, u64) {
-        (self.0, self.1)
-    }
-}
 
 pub struct Hashes {
     file: PathBuf,
     known: HashMap<String, (Stamp, String)>,
-    /// A file changed twice within one tick of a coarse clock keeps its stamp.
+    /// Only files last changed before this second are cached, since a file that is changed twice
+    /// within one tick of a coarse clock keeps its stamp.
     settled_before: i64,
 }
 
@@ -42,7 +20,7 @@ fn file_of(store: &Store) -> PathBuf {
     store.folder().join("hashes.json")
 }
 
-/// They vouch that objects exist, so they must go before any object does.
+/// Removes the cache. It vouches that objects exist, so it must go before any object does.
 pub fn forget_cached_hashes(store: &Store) {
     let _ = std::fs::remove_file(file_of(store));
 }
@@ -66,12 +44,13 @@ impl Hashes {
             .map(|(_, hash)| hash)
     }
 
+    /// Stores these names, stamps and hashes in place of the old ones, unless all are known.
     pub fn update<'a>(
         &self,
         objects: &Objects,
         files: impl Iterator<Item = (&'a String, Stamp, &'a String)> + Clone,
     ) -> io::Result<()> {
-        let settled = files.filter(|(_, stamp, _)| stamp.2 < self.settled_before);
+        let settled = files.filter(|(_, stamp, _)| stamp.changed_at() < self.settled_before);
         if settled
             .clone()
             .all(|(name, stamp, _)| self.get(name, stamp).is_some())

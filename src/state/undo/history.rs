@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 
-use super::{Entry, FORMAT, Node, Snapshot, change_kind};
+use super::Snapshot;
+use super::format::{Entry, FORMAT, Node, StoredKind};
 use crate::base::private;
 use crate::state::store::{Objects, RunFolder, read_lines};
-use crate::types::{Change, ChangeKind, Scope};
+use crate::types::{Change, Scope};
 use crate::workspace::RelPath;
 
 /// A path from before the run to after it.
@@ -18,12 +19,22 @@ pub struct Span {
     pub(super) interleaved: bool,
 }
 
+impl Span {
+    fn is_changed(&self) -> bool {
+        self.original != self.last
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.original.iter().chain(&self.last)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct History {
     pub undoes: Option<String>,
     pub undone: bool,
     pub spans: BTreeMap<RelPath, Span>,
-    pub(super) uncovered: BTreeMap<String, ChangeKind>,
+    pub(super) uncovered: BTreeMap<String, StoredKind>,
     /// The last change, which a kill may have kept from happening, and what came before it.
     pub(super) unconfirmed: Option<(RelPath, Option<Node>)>,
     /// The snapshot from before a command whose end was never seen.
@@ -34,19 +45,16 @@ pub(super) const SET_ASIDE: &str = "set-aside";
 const UNDONE: &str = "undone";
 
 impl History {
-    /// Empty for a run that could not write.
+    /// Reads a run's journal. The history is empty for a run that could not write.
     pub fn of(run: &RunFolder) -> io::Result<History> {
         let mut history = History::default();
-        let entries = match read_lines(&run.journal()) {
+        let entries = match read_lines(&run.journal(), FORMAT) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(history),
             entries => entries?,
         };
-        if let Some(Entry::Began { format, .. }) = entries.first()
-            && *format > FORMAT
-        {
-            return Err(io::Error::other("a newer yori-code wrote it"));
+        for entry in entries {
+            history.add(entry);
         }
-        entries.into_iter().for_each(|entry| history.add(entry));
         history.undone = run.path.join(UNDONE).exists();
         Ok(history)
     }
@@ -79,20 +87,24 @@ impl History {
                 span.last = after;
                 self.unconfirmed = Some((path, before));
             }
-            // Its content from before the run is saved already.
-            Entry::Uncovered { path, .. }
-                if RelPath::new(&path).is_some_and(|path| self.spans.contains_key(&path)) => {}
-            Entry::Uncovered { path, kind } => match (self.uncovered.get(&path), kind) {
-                (Some(ChangeKind::Created), ChangeKind::Deleted) => {
-                    drop(self.uncovered.remove(&path))
-                }
-                (Some(ChangeKind::Created), _) => {}
-                _ => {
-                    self.uncovered.insert(path, kind);
-                }
-            },
-            Entry::CommandBegan { snapshot, scope } => self.open_command = Some((snapshot, scope)),
+            Entry::Uncovered { path, kind } => self.add_uncovered(path, kind),
+            Entry::CommandBegan { snapshot, scope } => {
+                self.open_command = Some((snapshot, scope.into()));
+            }
             Entry::CommandEnded => self.open_command = None,
+        }
+    }
+
+    fn add_uncovered(&mut self, path: String, kind: StoredKind) {
+        let original_is_saved =
+            RelPath::new(&path).is_some_and(|path| self.spans.contains_key(&path));
+        if original_is_saved {
+            return;
+        }
+        if self.uncovered.get(&path) != Some(&StoredKind::Created) {
+            self.uncovered.insert(path, kind);
+        } else if kind == StoredKind::Deleted {
+            self.uncovered.remove(&path);
         }
     }
 
@@ -105,71 +117,134 @@ impl History {
 
     /// Whether `undo` has anything to do.
     pub fn is_undoable(&self) -> bool {
-        !self.undone
-            && (self.open_command.is_some()
-                || self.spans.values().any(|span| span.original != span.last))
+        !self.undone && (self.open_command.is_some() || self.spans.values().any(Span::is_changed))
     }
 
-    /// One for each file or link. A folder is listed only if nothing in it is.
+    /// Lists a change for each file or link. A folder is listed only if nothing in it is.
     pub fn changes(&self) -> Vec<Change> {
-        let changed = || {
-            self.spans
-                .iter()
-                .filter(|(_, span)| span.original != span.last)
-        };
-        let uncovered = self.uncovered.keys().filter_map(RelPath::new);
-        let parents: HashSet<_> = changed()
-            .filter(|(path, _)| !path.is_root())
-            .map(|(path, _)| path.parent())
-            .chain(uncovered.map(|path| path.parent()))
-            .collect();
+        let mut parents = HashSet::new();
+        for (path, span) in &self.spans {
+            if span.is_changed() && !path.is_root() {
+                parents.insert(path.parent());
+            }
+        }
+        for path in self.uncovered.keys().filter_map(RelPath::new) {
+            parents.insert(path.parent());
+        }
         let mut changes = BTreeMap::new();
-        for (path, span) in changed() {
-            let only_folders = span.original.iter().chain(&span.last).all(Node::is_folder);
-            if !only_folders || !parents.contains(path) {
-                changes.insert(
-                    path.to_string(),
-                    (
-                        change_kind(span.original.is_some(), span.last.is_some()),
-                        true,
-                    ),
-                );
+        let mut add = |path: String, kind: StoredKind, undoable: bool| {
+            changes.insert(
+                path.clone(),
+                Change {
+                    path,
+                    kind: kind.into(),
+                    undoable,
+                },
+            );
+        };
+        for (path, span) in &self.spans {
+            let is_implied = span.nodes().all(Node::is_folder) && parents.contains(path);
+            if span.is_changed() && !is_implied {
+                let kind = StoredKind::between(span.original.is_some(), span.last.is_some());
+                add(path.to_string(), kind, true);
             }
         }
         for (path, kind) in &self.uncovered {
-            changes.insert(path.clone(), (*kind, false));
+            add(path.clone(), *kind, false);
         }
-        changes
-            .into_iter()
-            .map(|(path, (kind, undoable))| Change {
-                path,
-                kind,
-                undoable,
-            })
-            .collect()
+        changes.into_values().collect()
     }
 
-    /// The saved content that undoing or showing this run needs.
+    /// The hashes of the saved content that undoing or showing this run needs.
     pub fn needed_objects(&self, objects: &Objects) -> Vec<String> {
-        let snapshot = self
-            .open_command
-            .as_ref()
-            .and_then(|(hash, _)| Snapshot::load(objects, hash).ok());
-        let nodes = self
-            .spans
-            .values()
-            .flat_map(|span| span.original.iter().chain(&span.last));
-        let hash = |node: &Node| {
+        let mut hashes = Vec::new();
+        let mut snapshot = Snapshot::default();
+        if let Some((hash, _)) = &self.open_command {
+            hashes.push(hash.clone());
+            snapshot = Snapshot::load(objects, hash).unwrap_or_default();
+        }
+        let journalled = self.spans.values().flat_map(Span::nodes);
+        for node in journalled.chain(snapshot.nodes()) {
             if let Node::File { hash, .. } = node {
-                Some(hash.clone())
-            } else {
-                None
+                hashes.push(hash.clone());
             }
+        }
+        hashes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::store::Store;
+
+    /// An empty text stands for nothing, `/` for a folder, and any other for a file.
+    fn change(path: &str, before: &str, after: &str) -> Entry {
+        let node = |text: &str| match text {
+            "" => None,
+            "/" => Some(Node::Folder { mode: 0o755 }),
+            hash => Some(Node::File {
+                hash: hash.into(),
+                mode: 0o644,
+            }),
         };
-        nodes
-            .chain(snapshot.iter().flat_map(Snapshot::nodes))
-            .filter_map(hash)
-            .chain(self.open_command.iter().map(|(hash, _)| hash.clone()))
-            .collect()
+        Entry::Change {
+            path: RelPath::new(path).unwrap(),
+            before: node(before),
+            after: node(after),
+        }
+    }
+
+    #[test]
+    fn entries_fold_into_one_change_for_each_path() {
+        use StoredKind::{Created, Deleted, Modified};
+        let unsaved = |kind| Entry::Uncovered {
+            path: "a".into(),
+            kind,
+        };
+        let cases = [
+            (
+                vec![change("a", "", "1"), change("a", "1", "2")],
+                "created a true",
+            ),
+            (
+                vec![change("a", "1", "2"), change("a", "2", "")],
+                "deleted a true",
+            ),
+            (vec![change("a", "1", "2"), change("a", "2", "1")], ""),
+            (vec![change("d", "", "/")], "created d true"),
+            (
+                vec![change("d", "", "/"), change("d/a", "", "1")],
+                "created d/a true",
+            ),
+            (vec![unsaved(Created), unsaved(Modified)], "created a false"),
+            (vec![unsaved(Created), unsaved(Deleted)], ""),
+            (
+                vec![change("a", "1", "2"), unsaved(Deleted)],
+                "modified a true",
+            ),
+        ];
+        for (entries, expected) in cases {
+            let mut history = History::default();
+            for entry in &entries {
+                history.add(entry.clone());
+            }
+            let describe = |c: &Change| format!("{} {} {}", c.kind, c.path, c.undoable);
+            let listed: Vec<_> = history.changes().iter().map(describe).collect();
+            assert_eq!(listed.join(", "), expected, "{entries:?}");
+        }
+    }
+
+    #[test]
+    fn a_newer_journal_is_refused_though_its_entries_do_not_parse() {
+        let state = tempfile::tempdir().unwrap();
+        let store = Store::of_workspace(state.path(), "/w".as_ref());
+        let run = store.create_run("r").unwrap();
+        for (format, is_newer) in [(FORMAT, false), (FORMAT + 1, true)] {
+            let began = serde_json::json!({"entry": "began", "format": format});
+            std::fs::write(run.journal(), format!("{began}\n{{}}\n")).unwrap();
+            let message = History::of(&run).unwrap_err().to_string();
+            assert_eq!(message == "a newer yori-code wrote it", is_newer);
+        }
     }
 }

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use cap_std::fs::Dir;
 use serde_json::json;
 
+use super::format::{Entry, FORMAT, Identity, Node};
 use super::history::SET_ASIDE;
 use super::snapshot::Snapshotter;
-use super::{Entry, FORMAT, History, Node, Snapshot, disk};
+use super::{History, Snapshot, disk};
 use crate::base::text::sha256;
 use crate::state::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
 use crate::types::{Change, Scope};
@@ -23,7 +24,8 @@ pub struct Journal {
     file: Appender,
     history: History,
     folder_mode: u32,
-    never_saved: Option<HashSet<(u64, u64)>>,
+    /// The files that the snapshot before the run's first command did not save.
+    never_saved: Option<HashSet<Identity>>,
     lock: Option<WriteLock>,
 }
 
@@ -50,7 +52,10 @@ impl Journal {
             format: FORMAT,
             undoes: undoes.map(Into::into),
         }])?;
-        run.path.ancestors().take(4).try_for_each(sync)?;
+        // Sync the folders that lead to the journal, since any of them may be new.
+        for folder in run.path.ancestors().take(4) {
+            sync(folder)?;
+        }
         Ok(journal)
     }
 
@@ -62,20 +67,19 @@ impl Journal {
     }
 
     fn log(&mut self, entries: Vec<Entry>) -> io::Result<()> {
-        self.lock
-            .as_ref()
-            .ok_or_else(|| io::Error::other("the run has ended"))?;
+        if self.lock.is_none() {
+            return Err(io::Error::other("the run has ended"));
+        }
         self.objects.sync()?;
-        self.file.append(
-            &entries
-                .iter()
-                .map(|entry| format!("{}\n", json!(entry)))
-                .collect::<String>(),
-        )?;
+        let lines: String = entries
+            .iter()
+            .map(|entry| format!("{}\n", json!(entry)))
+            .collect();
+        self.file.append(&lines)?;
         self.file.sync()?;
-        entries
-            .into_iter()
-            .for_each(|entry| self.history.add(entry));
+        for entry in entries {
+            self.history.add(entry);
+        }
         Ok(())
     }
 
@@ -138,7 +142,8 @@ impl Journal {
             None => disk::remove(&self.dir, path),
         };
         if done.is_err() {
-            // On a full disk this entry fails too. Undo copes: it doubts the last entry anyway.
+            // Journal that the change did not happen. On a full disk this fails too, which is
+            // safe: undo doubts the last entry anyway.
             let reversal = Entry::Change {
                 path: path.clone(),
                 before: after,
@@ -176,7 +181,7 @@ impl Journal {
         let saved = self.objects.save(&serde_json::to_vec(&snapshot)?)?;
         self.log(vec![Entry::CommandBegan {
             snapshot: saved,
-            scope: scope.clone(),
+            scope: scope.clone().into(),
         }])?;
         Ok(snapshot)
     }
@@ -194,21 +199,17 @@ impl Journal {
             .path
             .join(SET_ASIDE)
             .join(format!("{:08x}", fastrand::u32(..)));
-        let set_aside = |path: PathBuf| {
-            disk::move_tree(
-                &view.tree.workspace().root().join(&path),
-                &aside.join(&path),
-            )
-            .map(|()| (path.clone(), aside.join(path)))
-        };
-        let moved: Vec<_> = after
-            .take_planted(before)
-            .into_iter()
-            .map(set_aside)
-            .collect();
+        let root = view.tree.workspace().root();
+        // Keep a failure to move until the end, so that the other changes are still journalled.
+        let mut moved = Vec::new();
+        for path in after.take_planted(before) {
+            let destination = aside.join(&path);
+            let result = disk::move_tree(&root.join(&path), &destination);
+            moved.push(result.map(|()| (path, destination)));
+        }
         let changes = after.changes_since(before);
         self.log([changes.clone(), vec![Entry::CommandEnded]].concat())?;
-        // No mount can hold a link in place, so a barred one is put back now.
+        // Put back each barred link that is gone, since no mount can hold a link in place.
         for change in changes {
             if let Entry::Change {
                 path,

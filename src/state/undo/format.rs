@@ -1,0 +1,197 @@
+//! The types that journals and snapshots are stored as.
+//!
+//! Users have files in this format. A change to a name or a field here needs a new [`FORMAT`],
+//! so the contract's and the envelope's types are converted and never stored themselves.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::{ChangeKind, Scope};
+use crate::workspace::RelPath;
+
+/// The version of journals and snapshots.
+pub const FORMAT: u32 = 1;
+
+/// One line of a journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+pub enum Entry {
+    Began {
+        format: u32,
+        undoes: Option<String>,
+    },
+    Change {
+        path: RelPath,
+        before: Option<Node>,
+        after: Option<Node>,
+    },
+    /// A shell command changed a file whose content was not saved.
+    Uncovered {
+        path: String,
+        kind: StoredKind,
+    },
+    /// A shell command is about to start. The scope tells what the snapshot leaves out.
+    CommandBegan {
+        snapshot: String,
+        scope: StoredScope,
+    },
+    CommandEnded,
+}
+
+/// What is at a path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Node {
+    File {
+        hash: String,
+        mode: u32,
+    },
+    Link {
+        target: PathBuf,
+    },
+    Folder {
+        mode: u32,
+    },
+    /// A pipe, a socket or an oversized file: it can be replaced, but it is not saved.
+    Special,
+}
+
+impl Node {
+    pub(super) fn is_folder(&self) -> bool {
+        matches!(self, Node::Folder { .. })
+    }
+}
+
+/// What a snapshot holds for a path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Seen {
+    Saved(Node),
+    /// Ignored, oversized or unreadable. A folder has no stamp.
+    Unsaved(Option<Stamp>),
+    /// No command may write here. The sandbox protects what is there already, unless it is a
+    /// link, so a link's target is kept.
+    Barred(Option<PathBuf>),
+}
+
+/// Size, inode, and the seconds and nanoseconds of the last change to either content or mode.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp(u64, u64, i64, i64);
+
+/// A file's size and inode, which a rename leaves as they are.
+pub type Identity = (u64, u64);
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Stamp {
+        Stamp(
+            metadata.len(),
+            metadata.ino(),
+            metadata.ctime(),
+            metadata.ctime_nsec(),
+        )
+    }
+
+    pub fn identity(self) -> Identity {
+        (self.0, self.1)
+    }
+
+    /// In seconds since 1970.
+    pub fn changed_at(self) -> i64 {
+        self.2
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StoredKind {
+    Created,
+    Modified,
+    Deleted,
+}
+
+impl StoredKind {
+    pub fn between(existed: bool, exists: bool) -> StoredKind {
+        match (existed, exists) {
+            (false, _) => StoredKind::Created,
+            (true, true) => StoredKind::Modified,
+            (true, false) => StoredKind::Deleted,
+        }
+    }
+}
+
+impl From<StoredKind> for ChangeKind {
+    fn from(kind: StoredKind) -> ChangeKind {
+        match kind {
+            StoredKind::Created => ChangeKind::Created,
+            StoredKind::Modified => ChangeKind::Modified,
+            StoredKind::Deleted => ChangeKind::Deleted,
+        }
+    }
+}
+
+/// The scope that a shell command ran under.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredScope {
+    read: Vec<Vec<String>>,
+    write: Vec<Vec<String>>,
+    deny: Vec<Vec<String>>,
+    commands: Option<Vec<Vec<String>>>,
+    network: bool,
+    scratch: Vec<String>,
+}
+
+impl From<Scope> for StoredScope {
+    fn from(scope: Scope) -> StoredScope {
+        StoredScope {
+            read: scope.read,
+            write: scope.write,
+            deny: scope.deny,
+            commands: scope.commands,
+            network: scope.network,
+            scratch: scope.scratch,
+        }
+    }
+}
+
+impl From<StoredScope> for Scope {
+    fn from(stored: StoredScope) -> Scope {
+        Scope {
+            read: stored.read,
+            write: stored.write,
+            deny: stored.deny,
+            commands: stored.commands,
+            network: stored.network,
+            scratch: stored.scratch,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const JOURNAL: &str = r#"{"entry":"began","format":1,"undoes":null}
+{"entry":"change","path":"a/b","before":null,"after":{"type":"file","hash":"ab","mode":420}}
+{"entry":"change","path":"l","before":{"type":"link","target":"a"},"after":{"type":"special"}}
+{"entry":"change","path":"","before":{"type":"folder","mode":493},"after":null}
+{"entry":"uncovered","path":"big","kind":"modified"}
+{"entry":"command_began","snapshot":"cd","scope":{"read":[["r"]],"write":[["w"]],"deny":[["d"]],"commands":[["ls"]],"network":true,"scratch":["s"]}}
+{"entry":"command_ended"}"#;
+
+    #[test]
+    fn format_1_is_read_and_written_byte_for_byte() {
+        for line in JOURNAL.lines() {
+            let mut entry: Entry = serde_json::from_str(line).unwrap();
+            if let Entry::CommandBegan { scope, .. } = &mut entry {
+                *scope = Scope::from(scope.clone()).into();
+            }
+            assert_eq!(serde_json::to_string(&entry).unwrap(), line);
+        }
+        let text = r#"[{"saved":{"type":"special"}},{"unsaved":[1,2,3,4]},{"barred":"a"}]"#;
+        let seen: Vec<Seen> = serde_json::from_str(text).unwrap();
+        assert_eq!(serde_json::to_string(&seen).unwrap(), text);
+    }
+}
