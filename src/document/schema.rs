@@ -7,11 +7,11 @@ use jsonschema::{ValidationError, Validator};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::lookalikes::with_lookalike_help;
 use super::{Document, pointer_to};
-use crate::base::json::plain;
+use crate::base::json::{items, plain};
 use crate::base::text::clip;
 use crate::types::{Code, Diagnostic, Tool, suggest};
 
@@ -29,13 +29,14 @@ pub fn schema_for<T: schemars::JsonSchema>() -> Value {
         .to_value()
 }
 
-/// TOML has no null, and in YAML a key with no value is a slip.
+/// Takes null out of a schema: TOML has none, and in YAML a key with no value is a slip.
 fn without_null(schema: &mut schemars::Schema) {
     for keyword in ["type", "enum"] {
         if let Some(Value::Array(options)) = schema.get_mut(keyword) {
             options.retain(|option| !option.is_null() && option != "null");
-            if let ("type", [only]) = (keyword, &options.clone()[..]) {
-                schema.insert(keyword.into(), only.clone());
+            if keyword == "type" && options.len() == 1 {
+                let only = options[0].clone();
+                schema.insert(keyword.into(), only);
             }
         }
     }
@@ -45,7 +46,7 @@ fn without_null(schema: &mut schemars::Schema) {
     }
 }
 
-/// A schema's `$ref` never reaches the network or the disk.
+/// Compiles a schema. Its `$ref`s never reach the network or the disk.
 pub fn compile_schema(schema: &Value) -> Result<Validator, ValidationError<'static>> {
     jsonschema::options().offline().build(schema)
 }
@@ -67,111 +68,46 @@ impl Schema {
         let mut faults = Vec::new();
         let mut faulty = BTreeSet::new();
         for error in self.validator.iter_errors(&document.value).take(MAX_FAULTS) {
-            for (pointer, fault) in self.reword(&error, document) {
-                faulty.extend(pointer);
-                faults.push(fault);
+            let pointer = error.instance_path().as_str();
+            let rule = self.rule_of(&error);
+            match error.kind() {
+                Kind::AdditionalProperties { unexpected } => {
+                    for key in unexpected.iter().take(MAX_FAULTS) {
+                        faults.push(self.unknown_field(document, pointer, key, rule));
+                        faulty.insert(pointer_to(pointer, key));
+                    }
+                }
+                Kind::Required { property } => {
+                    let missing = pointer_to(pointer, property.as_str().unwrap_or_default());
+                    let message = format!("{} is missing", field_name(&missing));
+                    faults.push(document.fault(Code::MissingField, pointer, message));
+                }
+                _ => {
+                    faults.push(with_lookalike_help(bad_value(&error, rule, document)));
+                    faulty.insert(pointer.to_owned());
+                }
             }
         }
-        let typed = T::deserialize(&pruned(&document.value, "", &faulty));
-        if let (Err(error), true) = (&typed, faults.is_empty()) {
+        let typed = if faulty.is_empty() {
+            T::deserialize(&document.value)
+        } else {
+            T::deserialize(&pruned(&document.value, "", &faulty))
+        };
+        if faults.is_empty()
+            && let Err(error) = &typed
+        {
             faults.push(document.fault(Code::BadValue, "", error.to_string()));
         }
         (typed.ok(), faults)
     }
 
-    /// Each fault, with the pointer of the piece to leave out.
-    fn reword(
-        &self,
-        error: &ValidationError,
-        document: &Document,
-    ) -> Vec<(Option<String>, Diagnostic)> {
-        let pointer = error.instance_path().as_str();
-        let rule = error
-            .schema_path()
-            .as_str()
-            .rsplit_once('/')
-            .and_then(|(rule, _)| self.json.pointer(rule));
-        let rule = rule.unwrap_or(&Value::Null);
-        let (value, field) = (error.instance(), field_name(pointer));
-        let shown = plain(value);
-        let shown = clip(&shown, 60);
-        let fault = |code, message: String| document.fault(code, pointer, message);
-        let fault = match error.kind() {
-            Kind::AdditionalProperties { unexpected } => {
-                let unknown = |key: &String| {
-                    (
-                        Some(pointer_to(pointer, key)),
-                        self.unknown_field(document, pointer, key, rule),
-                    )
-                };
-                return unexpected.iter().take(MAX_FAULTS).map(unknown).collect();
-            }
-            Kind::Required { property } => {
-                let missing =
-                    field_name(&pointer_to(pointer, property.as_str().unwrap_or_default()));
-                return vec![(
-                    None,
-                    fault(Code::MissingField, format!("{missing} is missing")),
-                )];
-            }
-            Kind::Enum { options } => {
-                let is_tool = **options == json!(Vec::from_iter(Tool::all()));
-                let options = options
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_str);
-                let fault = if is_tool {
-                    fault(Code::UnknownTool, format!("there is no tool `{shown}`"))
-                } else {
-                    fault(Code::BadValue, format!("{field} cannot be `{shown}`"))
-                };
-                fault.help(suggest(&shown, options))
-            }
-            Kind::Type {
-                kind: TypeKind::Single(expected),
-            } => {
-                let fault = fault(
-                    Code::WrongType,
-                    format!(
-                        "{field} must be {}, not {}",
-                        in_words(expected.as_str()),
-                        type_of(value)
-                    ),
-                );
-                match (expected.as_str(), value.as_ref()) {
-                    ("array", Value::String(_)) => fault.help(format!(
-                        "write a list, such as {}",
-                        json!(shown.split(',').map(str::trim).collect::<Vec<_>>())
-                    )),
-                    ("boolean", _) => fault.help("write true or false, without quotes"),
-                    ("string", Value::Object(_)) => {
-                        fault.help("put quotes around it, or around its key if that has a dot")
-                    }
-                    ("string", Value::Number(_) | Value::Bool(_)) => {
-                        fault.help("put quotes around it")
-                    }
-                    _ => fault,
-                }
-            }
-            Kind::Pattern { .. } => fault(Code::BadValue, format!("`{shown}` is not a valid name"))
-                .help(rule["description"].as_str().unwrap_or_default()),
-            Kind::MinLength { .. } | Kind::MinItems { .. } => {
-                fault(Code::BadValue, format!("{field} must not be empty"))
-            }
-            Kind::Minimum { limit } => {
-                fault(Code::BadValue, format!("{field} must be at least {limit}"))
-            }
-            Kind::Maximum { limit } => {
-                fault(Code::Limit, format!("{field} must be at most {limit}"))
-            }
-            Kind::MaxItems { limit } => fault(
-                Code::Limit,
-                format!("{field} has more than the limit of {limit} items"),
-            ),
-            _ => fault(Code::BadValue, format!("{field}: {}", error.masked())),
-        };
-        vec![(Some(pointer.to_owned()), with_lookalike_help(fault))]
+    /// The subschema that holds the keyword which failed.
+    fn rule_of(&self, error: &ValidationError) -> &Value {
+        let path = error.schema_path().as_str();
+        let parent = path.rsplit_once('/').map(|(parent, _keyword)| parent);
+        parent
+            .and_then(|parent| self.json.pointer(parent))
+            .unwrap_or(&Value::Null)
     }
 
     fn unknown_field(
@@ -185,7 +121,7 @@ impl Schema {
             .as_object()
             .into_iter()
             .flat_map(|fields| fields.keys());
-        // In TOML, a line put below the wrong heading lands in that table.
+        // Say where the field belongs, since in TOML a line easily lands below the wrong heading.
         let help = match home_of(key, &self.json, "") {
             Some(home) if home.is_empty() => {
                 format!("`{key}` belongs at the top level, above any table")
@@ -202,6 +138,68 @@ impl Schema {
     }
 }
 
+/// Words the fault of a value that is there, but breaks its rule.
+fn bad_value(error: &ValidationError, rule: &Value, document: &Document) -> Diagnostic {
+    let pointer = error.instance_path().as_str();
+    let field = field_name(pointer);
+    let value = error.instance();
+    let text = plain(value);
+    let shown = clip(&text, 60);
+    let fault = |code, message: String| document.fault(code, pointer, message);
+    match error.kind() {
+        Kind::Enum { options } => {
+            let help = suggest(&shown, items(options).iter().filter_map(Value::as_str));
+            let is_tool = **options == json!(Vec::from_iter(Tool::all()));
+            if is_tool {
+                fault(Code::UnknownTool, format!("there is no tool `{shown}`")).help(help)
+            } else {
+                fault(Code::BadValue, format!("{field} cannot be `{shown}`")).help(help)
+            }
+        }
+        Kind::Type {
+            kind: TypeKind::Single(expected),
+        } => {
+            let wanted = in_words(expected.as_str());
+            let message = format!("{field} must be {wanted}, not {}", type_of(value));
+            let mut fault = fault(Code::WrongType, message);
+            fault.help = type_help(expected.as_str(), value, &shown);
+            fault
+        }
+        Kind::Pattern { .. } => {
+            let help = rule["description"].as_str().unwrap_or_default();
+            fault(Code::BadValue, format!("`{shown}` is not a valid name")).help(help)
+        }
+        Kind::MinLength { .. } | Kind::MinItems { .. } => {
+            fault(Code::BadValue, format!("{field} must not be empty"))
+        }
+        Kind::Minimum { limit } => {
+            fault(Code::BadValue, format!("{field} must be at least {limit}"))
+        }
+        Kind::Maximum { limit } => fault(Code::Limit, format!("{field} must be at most {limit}")),
+        Kind::MaxItems { limit } => {
+            let message = format!("{field} has more than the limit of {limit} items");
+            fault(Code::Limit, message)
+        }
+        _ => fault(Code::BadValue, format!("{field}: {}", error.masked())),
+    }
+}
+
+/// How to mend the usual slips of type.
+fn type_help(expected: &str, value: &Value, shown: &str) -> Option<String> {
+    let help = match (expected, value) {
+        ("array", Value::String(_)) => {
+            let items: Vec<_> = shown.split(',').map(str::trim).collect();
+            return Some(format!("write a list, such as {}", json!(items)));
+        }
+        ("boolean", _) => "write true or false, without quotes",
+        ("string", Value::Object(_)) => "put quotes around it, or around its key if that has a dot",
+        ("string", Value::Number(_) | Value::Bool(_)) => "put quotes around it",
+        _ => return None,
+    };
+    Some(help.into())
+}
+
+/// The pointer of the first table in a schema that has a field of this name.
 fn home_of(key: &str, schema: &Value, pointer: &str) -> Option<String> {
     let fields = schema["properties"].as_object()?;
     if fields.contains_key(key) {
@@ -212,25 +210,30 @@ fn home_of(key: &str, schema: &Value, pointer: &str) -> Option<String> {
         .find_map(|(name, field)| home_of(key, field, &pointer_to(pointer, name)))
 }
 
-/// A faulty list item becomes null, not nothing, so that its neighbours keep their pointers.
+/// A copy of a value without its faulty pieces. A faulty list item becomes null, so that its
+/// neighbours keep their pointers.
 fn pruned(value: &Value, pointer: &str, faulty: &BTreeSet<String>) -> Value {
+    if faulty.contains(pointer) {
+        return Value::Null;
+    }
     match value {
-        _ if faulty.is_empty() => value.clone(),
-        _ if faulty.contains(pointer) => Value::Null,
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .map(|(index, item)| pruned(item, &format!("{pointer}/{index}"), faulty))
-            .collect(),
-        Value::Object(fields) => (fields.iter())
-            .filter(|(key, _)| !faulty.contains(&pointer_to(pointer, key)))
-            .map(|(key, field)| {
-                (
-                    key.clone(),
-                    pruned(field, &pointer_to(pointer, key), faulty),
-                )
-            })
-            .collect(),
+        Value::Array(items) => {
+            let mut kept = Vec::new();
+            for (index, item) in items.iter().enumerate() {
+                kept.push(pruned(item, &format!("{pointer}/{index}"), faulty));
+            }
+            kept.into()
+        }
+        Value::Object(fields) => {
+            let mut kept = Map::new();
+            for (key, field) in fields {
+                let pointer = pointer_to(pointer, key);
+                if !faulty.contains(&pointer) {
+                    kept.insert(key.clone(), pruned(field, &pointer, faulty));
+                }
+            }
+            kept.into()
+        }
         _ => value.clone(),
     }
 }

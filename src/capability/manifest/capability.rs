@@ -68,6 +68,15 @@ pub enum Output {
 }
 
 impl Output {
+    /// As a manifest spells it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Output::Text => "text",
+            Output::Findings => "findings",
+            Output::Json { .. } => "json",
+        }
+    }
+
     /// What a structured answer must meet.
     pub fn answer_schema(&self) -> Option<Value> {
         match self {
@@ -109,18 +118,20 @@ impl Declaration {
 
     /// The inputs as a JSON Schema, for a program that calls this capability.
     pub fn input_schema(&self) -> Value {
-        let properties: Map<_, _> = self
-            .inputs
-            .iter()
-            .map(|(name, input)| (name.clone(), input.schema()))
-            .collect();
-        let required: Vec<_> = self
-            .inputs
-            .iter()
-            .filter(|(_, input)| input.is_required())
-            .map(|(name, _)| name)
-            .collect();
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+        let mut properties = Map::new();
+        let mut required = Vec::new();
+        for (name, input) in &self.inputs {
+            properties.insert(name.clone(), input.schema());
+            if input.is_required() {
+                required.push(name);
+            }
+        }
+        json!({
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        })
     }
 }
 
@@ -173,12 +184,10 @@ impl Input {
             InputKind::Files => json!({"type": "array", "items": {"type": "string"}}),
         };
         schema["description"] = json!(self.description);
-        if let Some(default) = self
-            .default
-            .clone()
-            .filter(|_| self.kind != InputKind::Files)
+        if self.kind != InputKind::Files
+            && let Some(default) = &self.default
         {
-            schema["default"] = default;
+            schema["default"] = default.clone();
         }
         schema
     }

@@ -1,12 +1,12 @@
 //! Checks a manifest's contract and lays it over its parent's.
 
-use super::Check;
+use super::Checker;
 use super::raw::present;
 use crate::types::{Code, Contract, Effect, Effects, SHELL_OPERATORS, Scope, intersect_prefixes};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Patterns, RelPath};
 
-impl Check<'_> {
+impl Checker<'_> {
     pub(super) fn contract(&mut self, contract: &mut Contract) {
         let own = &self.manifest.contract;
         let parent_has_shell = contract.grantable().can(Effect::Run);
@@ -16,7 +16,11 @@ impl Check<'_> {
         self.scratch(&mut contract.scope);
         contract.reversible = own.reversible.unwrap_or(contract.reversible);
         contract.persona_required |= own.persona_required.unwrap_or(false);
+        self.network(contract, parent_has_shell);
+    }
 
+    fn network(&mut self, contract: &mut Contract, parent_has_shell: bool) {
+        let own = &self.manifest.contract;
         if own.scope.network == Some(true) && parent_has_shell && !contract.scope.network {
             let message = "the parent's shell has no network, and a child cannot widen its scope";
             self.report(
@@ -33,7 +37,8 @@ impl Check<'_> {
             } else {
                 "/contract/scope/network"
             };
-            let message = "this contract is reversible, but nothing can undo what a shell does on the network";
+            let message = "this contract is reversible, but nothing can undo what a shell does \
+                           on the network";
             self.report(
                 Code::Irreversible,
                 pointer,
@@ -69,9 +74,10 @@ impl Check<'_> {
                 }
             }
         }
-        for (index, tool) in
-            present(&own.forbids).filter(|(_, tool)| contract.requires.contains(tool))
-        {
+        for (index, tool) in present(&own.forbids) {
+            if !contract.requires.contains(tool) {
+                continue;
+            }
             let message = format!("`{parent}` requires `{tool}`, so a child cannot forbid it");
             self.report(
                 Code::ToolConflict,
@@ -96,7 +102,8 @@ impl Check<'_> {
             let Some(patterns) = patterns else { continue };
             for (index, pattern) in present(patterns) {
                 if let Err(why) = Patterns::check(pattern) {
-                    let help = "patterns are gitignore-style and relative to the workspace, such as `docs/**`";
+                    let help = "patterns are gitignore-style and relative to the workspace, \
+                                such as `docs/**`";
                     self.report(
                         Code::BadPattern,
                         &format!("/contract/scope/{list}/{index}"),
@@ -118,11 +125,7 @@ impl Check<'_> {
         };
         let mut prefixes = Vec::new();
         for (index, command) in present(commands) {
-            let is_syntax =
-                |word: &String| word.ends_with('*') || SHELL_OPERATORS.contains(&word.as_str());
-            match shlex::split(command)
-                .filter(|words| !words.is_empty() && !words.iter().any(is_syntax))
-            {
+            match command_words(command) {
                 Some(words) => prefixes.push(words),
                 None => self.report(
                     Code::BadPattern,
@@ -140,21 +143,38 @@ impl Check<'_> {
 
     fn scratch(&mut self, scope: &mut Scope) {
         for (index, folder) in present(&self.manifest.contract.scope.scratch) {
-            let usable = |path: &RelPath| {
-                !path.is_root()
-                    && !path.as_str().contains(['*', '?', '['])
-                    && !is_secret_path(path.as_ref(), true)
-            };
-            match RelPath::new(folder).filter(usable) {
-                Some(path) if scope.scratch.contains(&path.to_string()) => {}
-                Some(path) => scope.scratch.push(path.to_string()),
-                None => self.report(
+            let Some(path) = scratch_path(folder) else {
+                self.report(
                     Code::BadPattern,
                     &format!("/contract/scope/scratch/{index}"),
                     "this cannot be a scratch folder",
                     "name one folder below the workspace, such as `target`",
-                ),
+                );
+                continue;
+            };
+            if !scope.scratch.contains(&path) {
+                scope.scratch.push(path);
             }
         }
     }
+}
+
+/// Splits the start of a command into words. It may have no shell operator and no trailing `*`.
+fn command_words(command: &str) -> Option<Vec<String>> {
+    let words = shlex::split(command)?;
+    let is_syntax = |word: &String| word.ends_with('*') || SHELL_OPERATORS.contains(&word.as_str());
+    if words.is_empty() || words.iter().any(is_syntax) {
+        return None;
+    }
+    Some(words)
+}
+
+/// Normalises a scratch folder's path. It may not be the root, a pattern or a secret folder.
+fn scratch_path(folder: &str) -> Option<String> {
+    let path = RelPath::new(folder)?;
+    let is_pattern = path.as_str().contains(['*', '?', '[']);
+    if path.is_root() || is_pattern || is_secret_path(path.as_ref(), true) {
+        return None;
+    }
+    Some(path.to_string())
 }

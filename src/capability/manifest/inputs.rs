@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::prompts::LOCALE;
-use super::{Check, Input, InputKind, Reserved};
+use super::{Checker, Input, InputKind, Reserved};
 use crate::document::pointer_to;
 use crate::types::Code;
 
@@ -16,53 +16,51 @@ pub fn flag_name(input: &str) -> String {
     input.replace('_', "-")
 }
 
-impl Check<'_> {
+impl Checker<'_> {
     pub(super) fn inputs(&mut self, inputs: &mut IndexMap<String, Input>, reserved: &Reserved) {
         for (name, input) in &self.manifest.inputs {
             let pointer = pointer_to("/inputs", name);
             self.input_name(name, &pointer, reserved);
-            // With its type misspelt, the other fields cannot be judged.
+            // Check the other fields only if the type was understood, since they depend on it.
             let written_type = self.document.value.pointer(&format!("{pointer}/type"));
-            if written_type.is_none_or(|written| *written == serde_json::json!(input.kind)) {
+            if written_type.is_none_or(|written| *written == input.kind.to_string()) {
                 self.input_fields(input, &pointer);
             }
             inputs.insert(name.clone(), input.clone());
         }
         let mut earlier: Vec<&Input> = Vec::new();
         for (name, input) in inputs.iter() {
-            let pointer = pointer_to("/inputs", name);
-            let after = |test: fn(&Input) -> bool| {
-                input.is_positional()
-                    && earlier
-                        .iter()
-                        .any(|other| other.is_positional() && test(other))
-            };
-            if matches!(input.kind, InputKind::Files | InputKind::Run)
-                && earlier.iter().any(|other| other.kind == input.kind)
-            {
-                self.report(
-                    Code::BadInput,
-                    &pointer,
-                    "a capability has at most one input of this type",
-                    "take one out",
-                );
-            } else if after(|other| other.kind == InputKind::Files) {
-                self.report(
-                    Code::BadInput,
-                    &pointer,
-                    "no argument can follow a `files` input",
-                    "put it first, or make it a flag",
-                );
-            } else if input.is_required() && after(|other| !other.is_required()) {
-                self.report(
-                    Code::BadInput,
-                    &pointer,
-                    "a required argument cannot follow an optional one",
-                    "put it first, or give it a default",
-                );
-            }
+            self.input_order(input, &earlier, &pointer_to("/inputs", name));
             earlier.push(input);
         }
+    }
+
+    /// Checks that the command line can tell an input from those before it.
+    fn input_order(&mut self, input: &Input, earlier: &[&Input], pointer: &str) {
+        let is_second_of_type = matches!(input.kind, InputKind::Files | InputKind::Run)
+            && earlier.iter().any(|other| other.kind == input.kind);
+        let arguments = || earlier.iter().filter(|other| other.is_positional());
+        let follows_files = arguments().any(|other| other.kind == InputKind::Files);
+        let follows_optional = arguments().any(|other| !other.is_required());
+        let (message, help) = if is_second_of_type {
+            (
+                "a capability has at most one input of this type",
+                "take one out",
+            )
+        } else if input.is_positional() && follows_files {
+            (
+                "no argument can follow a `files` input",
+                "put it first, or make it a flag",
+            )
+        } else if input.is_positional() && input.is_required() && follows_optional {
+            (
+                "a required argument cannot follow an optional one",
+                "put it first, or give it a default",
+            )
+        } else {
+            return;
+        };
+        self.report(Code::BadInput, pointer, message, help);
     }
 
     fn input_name(&mut self, name: &str, pointer: &str, reserved: &Reserved) {
@@ -91,11 +89,9 @@ impl Check<'_> {
         } else {
             return;
         };
-        self.faults.push(
-            self.document
-                .fault_in_key(code, pointer, format!("the input `{name}` {message}"))
-                .help(help),
-        );
+        let message = format!("the input `{name}` {message}");
+        let fault = self.document.fault_in_key(code, pointer, message);
+        self.faults.push(fault.help(help));
     }
 
     fn input_fields(&mut self, input: &Input, pointer: &str) {
@@ -114,10 +110,8 @@ impl Check<'_> {
                 "only a `choice` input has choices",
                 "set `type` to \"choice\"",
             );
-        } else if input
-            .default
-            .as_ref()
-            .is_some_and(|default| !input.accepts(default))
+        } else if let Some(default) = &input.default
+            && !input.accepts(default)
         {
             let help = format!("it must be {}", input.expectation());
             self.report(

@@ -3,6 +3,7 @@
 mod capability;
 mod contract;
 mod inputs;
+mod output;
 mod prompts;
 mod raw;
 
@@ -13,9 +14,8 @@ use serde_json::Value;
 pub use self::capability::{Capability, Declaration, Output, Persona};
 pub use self::inputs::flag_name;
 pub use self::prompts::{LOCALE, unused_inputs};
+use self::raw::Manifest;
 pub use self::raw::{Input, InputKind, Mode, Step};
-use self::raw::{Manifest, OutputKind};
-use crate::base::text::clip;
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
 
@@ -34,10 +34,10 @@ pub struct Reserved {
 
 /// Why a name could not be looked up.
 pub enum LookupError {
-    /// With the names that exist.
+    /// Nothing has the name. Holds the names that exist.
     Unknown(Vec<String>),
     Invalid(Vec<Diagnostic>),
-    /// With a message that names the way round.
+    /// `extends` goes round in a cycle. Holds a message that lists its manifests.
     Cycle(String),
 }
 
@@ -66,20 +66,15 @@ pub fn validate(
     let Some(manifest) = manifest else {
         return Err(faults);
     };
-    let mut check = Check {
+    let mut checker = Checker {
         document,
         manifest: &manifest,
         faults,
     };
 
-    let parent = manifest.extends.as_ref().and_then(|name| {
-        resolver
-            .parent(name)
-            .map_err(|miss| check.miss(Code::UnknownParent, "/extends", "capability", name, miss))
-            .ok()
-    });
-    // Without its parent, a child's variables and tools cannot be judged.
-    let complete = parent.is_some() || document.value.get("extends").is_none();
+    let parent = checker.parent(resolver);
+    // Without its parent, a child's variables cannot be judged.
+    let inputs_are_complete = parent.is_some() || document.value.get("extends").is_none();
     let mut merged = parent.map(|parent| parent.0.clone()).unwrap_or_default();
     merged.name = manifest.name.clone().unwrap_or_default();
     merged.description = manifest.description.clone().unwrap_or_default();
@@ -89,47 +84,37 @@ pub fn validate(
     merged.budget.tokens = manifest.budget.tokens.unwrap_or(merged.budget.tokens);
     merged.budget.seconds = manifest.budget.seconds.unwrap_or(merged.budget.seconds);
 
-    if resolver.reserved().commands.contains(&merged.name) {
-        check.report(
-            Code::NameCollision,
-            "/name",
-            format!("`{}` is a command of yori-code", merged.name),
-            "choose another name",
-        );
-    }
-    if let Some(name) = &manifest.persona {
-        let persona = resolver.persona(name);
-        merged.persona = persona
-            .map_err(|miss| check.miss(Code::UnknownPersona, "/persona", "persona", name, miss))
-            .ok();
-    }
-    check.contract(&mut merged.contract);
-    check.inputs(&mut merged.inputs, resolver.reserved());
-    check.prompts(&mut merged, complete);
-    check.output(&mut merged.output);
+    checker.name(&merged.name, resolver.reserved());
+    checker.persona(&mut merged.persona, resolver);
+    checker.contract(&mut merged.contract);
+    checker.inputs(&mut merged.inputs, resolver.reserved());
+    checker.prompts(&mut merged, inputs_are_complete);
+    checker.output(&mut merged.output);
 
-    check
-        .faults
-        .sort_by_key(|fault| (fault.file != document.source.name, fault.span.start));
-    check.faults.dedup_by(|later, earlier| {
-        (&later.file, &later.span, later.code) == (&earlier.file, &earlier.span, earlier.code)
-            && later.code != Code::MissingField
-    });
-    if check.faults.is_empty() {
-        Ok(Capability(merged))
-    } else {
-        Err(check.faults)
+    let mut faults = checker.faults;
+    if faults.is_empty() {
+        return Ok(Capability(merged));
     }
+    // Show this file's faults first, from top to bottom, and then its parents'.
+    faults.sort_by_key(|fault| (fault.file != document.source.name, fault.span.start));
+    faults.dedup_by(|later, earlier| is_repeat(later, earlier));
+    Err(faults)
+}
+
+/// Whether two faults say the same of one place. Missing fields differ, though they share the
+/// place of their table.
+fn is_repeat(a: &Diagnostic, b: &Diagnostic) -> bool {
+    a.file == b.file && a.span == b.span && a.code == b.code && a.code != Code::MissingField
 }
 
 /// The checks that a schema cannot make. Each lays its part of the manifest over the parent's.
-struct Check<'a> {
+struct Checker<'a> {
     document: &'a Document,
     manifest: &'a Manifest,
     faults: Vec<Diagnostic>,
 }
 
-impl Check<'_> {
+impl Checker<'_> {
     fn report(
         &mut self,
         code: Code,
@@ -141,80 +126,58 @@ impl Check<'_> {
             .push(self.document.fault(code, pointer, message).help(help));
     }
 
-    fn miss(&mut self, code: Code, pointer: &str, what: &str, name: &str, miss: LookupError) {
-        match miss {
-            LookupError::Unknown(known) => {
-                self.report(
-                    code,
-                    pointer,
-                    format!("there is no {what} `{name}`"),
-                    suggest(name, known),
-                );
-            }
-            LookupError::Invalid(faults) => {
-                self.report(
-                    code,
-                    pointer,
-                    format!("the {what} `{name}` is not valid"),
-                    "fix its own faults first",
-                );
-                self.faults.extend(faults);
-            }
-            LookupError::Cycle(message) => {
-                self.report(
-                    Code::ExtendsCycle,
-                    pointer,
-                    message,
-                    "let one of them stand on its own",
-                );
+    fn name(&mut self, name: &String, reserved: &Reserved) {
+        if reserved.commands.contains(name) {
+            let message = format!("`{name}` is a command of yori-code");
+            self.report(Code::NameCollision, "/name", message, "choose another name");
+        }
+    }
+
+    fn parent(&mut self, resolver: &dyn Resolver) -> Option<Arc<Capability>> {
+        let name = self.manifest.extends.as_ref()?;
+        match resolver.parent(name) {
+            Ok(parent) => Some(parent),
+            Err(error) => {
+                self.report_lookup(Code::UnknownParent, "/extends", "capability", name, error);
+                None
             }
         }
     }
 
-    fn output(&mut self, output: &mut Output) {
-        let Some(own) = &self.manifest.output else {
+    fn persona(&mut self, persona: &mut Option<Persona>, resolver: &dyn Resolver) {
+        let Some(name) = &self.manifest.persona else {
             return;
         };
-        let inherited_json = matches!(output, Output::Json { .. });
-        let schema_written = self.document.value.pointer("/output/schema").is_some();
-        match (
-            own.kind.or(inherited_json.then_some(OutputKind::Json)),
-            &own.schema,
-        ) {
-            (Some(OutputKind::Json), Some(schema)) => {
-                let schema = Value::Object(schema.clone());
-                if let Err(error) = document::compile_schema(&schema) {
-                    let pointer = format!("/output/schema{}", error.instance_path());
-                    let message = format!(
-                        "this is not a valid JSON Schema: {}",
-                        clip(&error.to_string(), 200)
-                    );
-                    self.report(
-                        Code::BadOutputSchema,
-                        &pointer,
-                        message,
-                        "write it in draft 2020-12; a `$ref` may point only inside the schema",
-                    );
-                }
-                *output = Output::Json { schema };
+        match resolver.persona(name) {
+            Ok(found) => *persona = Some(found),
+            Err(error) => {
+                self.report_lookup(Code::UnknownPersona, "/persona", "persona", name, error);
             }
-            (Some(OutputKind::Json), None) if !inherited_json && !schema_written => {
-                self.report(
-                    Code::BadOutputSchema,
-                    "/output/kind",
-                    "JSON output needs a schema",
-                    "add `output.schema`",
-                );
+        }
+    }
+
+    fn report_lookup(
+        &mut self,
+        code: Code,
+        pointer: &str,
+        what: &str,
+        name: &str,
+        error: LookupError,
+    ) {
+        match error {
+            LookupError::Unknown(known) => {
+                let message = format!("there is no {what} `{name}`");
+                self.report(code, pointer, message, suggest(name, known));
             }
-            (Some(OutputKind::Json) | None, None) => {}
-            (_, Some(_)) => self.report(
-                Code::BadOutputSchema,
-                "/output/schema",
-                "only JSON output has a schema",
-                "set `kind` to \"json\"",
-            ),
-            (Some(OutputKind::Text), None) => *output = Output::Text,
-            (Some(OutputKind::Findings), None) => *output = Output::Findings,
+            LookupError::Invalid(faults) => {
+                let message = format!("the {what} `{name}` is not valid");
+                self.report(code, pointer, message, "fix its own faults first");
+                self.faults.extend(faults);
+            }
+            LookupError::Cycle(message) => {
+                let help = "let one of them stand on its own";
+                self.report(Code::ExtendsCycle, pointer, message, help);
+            }
         }
     }
 }

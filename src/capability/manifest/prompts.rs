@@ -3,84 +3,83 @@
 use std::collections::BTreeSet;
 
 use super::raw::present;
-use super::{Check, Declaration, InputKind};
-use crate::capability::template;
+use super::{Checker, Declaration, InputKind, Step};
+use crate::capability::template::{self, Fault};
 use crate::document::{Document, pointer_to};
 use crate::types::{Code, Diagnostic};
 
 /// The one variable that is not an input: the user's locale, such as `ja_JP`, or "".
 pub const LOCALE: &str = "locale";
 
-impl Check<'_> {
+impl Checker<'_> {
     pub(super) fn prompts(&mut self, merged: &mut Declaration, inputs_are_complete: bool) {
-        let manifest = self.manifest;
-        let mut templates = vec![
-            ("/prompt/system".to_owned(), manifest.prompt.system.as_ref()),
-            ("/prompt/user".into(), manifest.prompt.user.as_ref()),
-        ];
-        merged.prompt.system.extend(manifest.prompt.system.clone());
-        if let Some(user) = &manifest.prompt.user {
+        let prompt = &self.manifest.prompt;
+        merged.prompt.system.extend(prompt.system.clone());
+        if let Some(user) = &prompt.user {
             merged.prompt.user = user.clone();
         }
-        let mut own_steps = BTreeSet::new();
-        for (index, step) in present(&manifest.steps) {
-            if !own_steps.insert(&step.name) && !step.name.is_empty() {
-                let message = format!("two steps are named `{}`", step.name);
-                self.report(
-                    Code::NameCollision,
-                    &format!("/steps/{index}/name"),
-                    message,
-                    "rename one",
-                );
-            }
-            match merged
-                .steps
-                .iter_mut()
-                .find(|inherited| inherited.name == step.name)
-            {
-                Some(inherited) => *inherited = step.clone(),
-                None => merged.steps.push(step.clone()),
-            }
-            templates.push((format!("/steps/{index}/prompt"), Some(&step.prompt)));
-        }
+        self.steps(&mut merged.steps);
 
-        let written_inputs = self.document.value["inputs"]
-            .as_object()
-            .into_iter()
-            .flat_map(|inputs| inputs.keys());
-        let known: BTreeSet<&str> = merged
-            .inputs
-            .keys()
-            .chain(written_inputs)
-            .map(String::as_str)
-            .chain([LOCALE])
-            .collect();
-        let known: Vec<_> = known.into_iter().collect();
         let faults_before = self.faults.len();
-        for (pointer, text) in templates {
-            let faults = text
-                .map(|text| template::check(text, &known))
-                .unwrap_or_default();
-            for fault in faults
-                .into_iter()
-                .filter(|fault| inputs_are_complete || fault.code != Code::UnknownVariable)
-            {
-                self.faults.push(
-                    self.document
-                        .fault_in_string(fault.code, &pointer, fault.span, fault.message)
-                        .help(fault.help),
-                );
-            }
-        }
-        if inputs_are_complete
-            && self.faults.len() == faults_before
-            && !merged.prompt.user.is_empty()
-        {
+        self.templates(merged, inputs_are_complete);
+        let templates_are_valid = self.faults.len() == faults_before;
+        if inputs_are_complete && templates_are_valid && !merged.prompt.user.is_empty() {
             self.files_are_shown(merged);
         }
     }
 
-    /// A review whose prompt leaves out the files would pass without having looked.
+    /// Adds the manifest's steps. One with an inherited step's name replaces that step.
+    fn steps(&mut self, steps: &mut Vec<Step>) {
+        let mut own_names = BTreeSet::new();
+        for (index, step) in present(&self.manifest.steps) {
+            if !own_names.insert(&step.name) && !step.name.is_empty() {
+                let pointer = format!("/steps/{index}/name");
+                let message = format!("two steps are named `{}`", step.name);
+                self.report(Code::NameCollision, &pointer, message, "rename one");
+            }
+            match steps.iter_mut().find(|other| other.name == step.name) {
+                Some(inherited) => *inherited = step.clone(),
+                None => steps.push(step.clone()),
+            }
+        }
+    }
+
+    fn templates(&mut self, merged: &Declaration, inputs_are_complete: bool) {
+        // Count faulty inputs as known too, so that their uses are not reported as well.
+        let mut known = written_inputs(self.document);
+        known.extend(merged.inputs.keys().map(String::as_str));
+        known.push(LOCALE);
+        known.sort_unstable();
+        known.dedup();
+
+        let mut check = |pointer: &str, text: &str| {
+            for fault in template::check(text, &known) {
+                if fault.code == Code::UnknownVariable && !inputs_are_complete {
+                    continue;
+                }
+                let Fault {
+                    code,
+                    message,
+                    help,
+                    span,
+                } = fault;
+                let located = self.document.fault_in_string(code, pointer, span, message);
+                self.faults.push(located.help(help));
+            }
+        };
+        if let Some(system) = &self.manifest.prompt.system {
+            check("/prompt/system", system);
+        }
+        if let Some(user) = &self.manifest.prompt.user {
+            check("/prompt/user", user);
+        }
+        for (index, step) in present(&self.manifest.steps) {
+            check(&format!("/steps/{index}/prompt"), &step.prompt);
+        }
+    }
+
+    /// Checks that the prompts show the selected files. A review that left them out would pass
+    /// without having looked.
     fn files_are_shown(&mut self, merged: &Declaration) {
         let Some(files) = merged.input_of_kind(InputKind::Files) else {
             return;
@@ -98,43 +97,45 @@ impl Check<'_> {
                 pointer_to("/inputs", files)
             };
             let message = format!("the prompt never shows the selected files, `{files}`");
-            self.faults.push(
-                self.document
-                    .fault_in_key(Code::UnusedFiles, &pointer, message)
-                    .help(format!("put {{{{ {files} }}}} in `prompt.user`")),
-            );
+            let help = format!("put {{{{ {files} }}}} in `prompt.user`");
+            let fault = self
+                .document
+                .fault_in_key(Code::UnusedFiles, &pointer, message);
+            self.faults.push(fault.help(help));
         }
     }
 }
 
-/// A warning for each input of a valid manifest that no prompt shows, as in `{topic}`.
+/// The names of the inputs that this document declares, valid or not.
+fn written_inputs(document: &Document) -> Vec<&str> {
+    match document.value["inputs"].as_object() {
+        Some(inputs) => inputs.keys().map(String::as_str).collect(),
+        None => Vec::new(),
+    }
+}
+
+/// A warning for each input of a valid manifest that no prompt uses. That catches a slip such as
+/// `{topic}` for `{{ topic }}`.
 pub fn unused_inputs(document: &Document, capability: &Declaration) -> Vec<Diagnostic> {
-    let steps = capability.steps.iter().map(|step| &step.prompt);
-    let mut texts = [&capability.prompt.user]
-        .into_iter()
-        .chain(&capability.prompt.system)
-        .chain(steps);
-    let mut unused: Vec<_> = document.value["inputs"]
-        .as_object()
-        .into_iter()
-        .flat_map(|inputs| inputs.keys())
-        .collect();
-    while let Some(used) = texts
-        .next()
-        .filter(|_| !unused.is_empty())
-        .map(|text| template::variables(text))
-    {
+    let mut templates = vec![&capability.prompt.user];
+    templates.extend(&capability.prompt.system);
+    templates.extend(capability.steps.iter().map(|step| &step.prompt));
+
+    let mut unused = written_inputs(document);
+    for text in templates {
+        if unused.is_empty() {
+            break;
+        }
+        let used = template::variables(text);
         unused.retain(|name| !used.contains(*name));
     }
-    let warning = |name: &String| {
-        let fault = document.fault_in_key(
-            Code::UnusedInput,
-            &pointer_to("/inputs", name),
-            format!("no prompt uses the input `{name}`"),
-        );
-        fault
-            .help(format!("write {{{{ {name} }}}} in a prompt"))
-            .warning()
-    };
-    unused.into_iter().map(warning).collect()
+
+    let mut warnings = Vec::new();
+    for name in unused {
+        let message = format!("no prompt uses the input `{name}`");
+        let help = format!("write {{{{ {name} }}}} in a prompt");
+        let fault = document.fault_in_key(Code::UnusedInput, &pointer_to("/inputs", name), message);
+        warnings.push(fault.help(help).warning());
+    }
+    warnings
 }

@@ -50,12 +50,18 @@ fn require_fields(schema: &mut schemars::Schema) {
     schema.insert("if".into(), json!({"required": ["extends"]}));
     schema.insert(
         "else".into(),
-        json!({"required": ["contract", "prompt"], "properties": {"prompt": {"required": ["user"]}}}),
+        json!({
+            "required": ["contract", "prompt"],
+            "properties": {"prompt": {"required": ["user"]}},
+        }),
     );
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Mode {
     #[default]
     Parallel,
@@ -142,8 +148,11 @@ pub struct Input {
     pub choices: Vec<Option<String>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum InputKind {
     #[default]
     String,

@@ -43,9 +43,8 @@ pub enum Command {
         consent: Consent,
     },
     /// Try the walls for real, with a scripted model; no key, no cost
-    #[command(
-        after_help = "Examples:\n  yori-code verify --all\n  yori-code verify task --backend claude-code"
-    )]
+    #[command(after_help = "Examples:\n  yori-code verify --all\n  \
+                      yori-code verify task --backend claude-code")]
     Verify {
         /// [default: three contracts that between them use every clause]
         capability: Option<String>,

@@ -36,9 +36,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(Parser)]
 #[command(name = "yori-code", version, after_help = EXAMPLES)]
 #[command(max_term_width = 100, arg_required_else_help = true)]
-#[command(
-    override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       yori-code <COMMAND> [OPTIONS]"
-)]
+#[command(override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       \
+                      yori-code <COMMAND> [OPTIONS]")]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,

@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::base::text::{escape_line, variant_name};
+use crate::base::text::escape_line;
 use crate::capability::catalog::Found;
+use crate::capability::manifest::Input;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
+use crate::cli::invocation::step_names;
 use crate::cli::output::{print, print_json, width};
 use crate::cli::render::table;
-use crate::types::{Status, tool_list};
+use crate::types::{Budget, Status, tool_list};
 
 /// All that another program needs in order to choose a capability and call it.
 pub fn as_json(found: &Found) -> Value {
@@ -23,93 +25,67 @@ pub fn describe(context: &Context, name: &str) -> CommandResult {
     let (found, _) = context.capability(name)?;
     if context.json {
         print_json(&as_json(&found));
-        return Ok(Status::Ok);
+    } else {
+        print(table(&rows(&found), width()));
     }
-    let (capability, contract, budget) = (
-        &found.capability,
-        &found.capability.contract,
-        found.capability.budget,
-    );
-    let mut rows = vec![
-        (capability.name.as_str(), capability.description.clone()),
-        ("file", found.file.clone()),
-    ];
-    rows.extend(capability.extends.clone().map(|parent| ("extends", parent)));
-    rows.extend(
-        [
-            ("requires", &contract.requires),
-            ("allows", &contract.allows),
-            ("forbids", &contract.forbids),
-        ]
-        .map(|(verb, tools)| (verb, tool_list(tools))),
-    );
-    rows.extend(contract.scope.clauses());
-    rows.push(("reversible", contract.reversible.to_string()));
+    Ok(Status::Ok)
+}
+
+fn rows(found: &Found) -> Vec<Vec<String>> {
+    let capability = &found.capability;
+    let contract = &capability.contract;
+    let mut rows = Vec::new();
+    let mut add = |key: &str, value: &str| rows.push(vec![key.to_owned(), escape_line(value)]);
+
+    add(&capability.name, &capability.description);
+    add("file", &found.file);
+    if let Some(parent) = &capability.extends {
+        add("extends", parent);
+    }
+    add("requires", &tool_list(&contract.requires));
+    add("allows", &tool_list(&contract.allows));
+    add("forbids", &tool_list(&contract.forbids));
+    for (clause, value) in contract.scope.clauses() {
+        add(clause, &value);
+    }
+    add("reversible", &contract.reversible.to_string());
+
     let persona = capability
         .persona
         .as_ref()
         .map_or("none", |persona| &persona.name);
-    rows.push((
-        "persona",
-        format!(
-            "{persona}{}",
-            if contract.persona_required {
-                " (one is required)"
-            } else {
-                ""
-            }
-        ),
-    ));
-    rows.push((
-        "budget",
-        format!(
-            "{} turns, {} tokens, {} s, for each step",
-            budget.turns, budget.tokens, budget.seconds
-        ),
-    ));
-    for (name, input) in &capability.inputs {
-        let need = input.default.as_ref().map_or(
-            if input.is_required() {
-                ", required"
-            } else {
-                ""
-            }
-            .into(),
-            |default| format!(", default {default}"),
-        );
-        rows.push((
-            "input",
-            format!(
-                "{name} ({}{need}): {}",
-                variant_name(input.kind),
-                input.description
-            ),
-        ));
+    if contract.persona_required {
+        add("persona", &format!("{persona} (one is required)"));
+    } else {
+        add("persona", persona);
     }
-    let steps: Vec<_> = capability
-        .steps
-        .iter()
-        .map(|step| step.name.as_str())
-        .collect();
-    rows.extend((!steps.is_empty()).then(|| {
-        (
+    let Budget {
+        turns,
+        tokens,
+        seconds,
+    } = capability.budget;
+    add(
+        "budget",
+        &format!("{turns} turns, {tokens} tokens, {seconds} s, for each step"),
+    );
+    for (name, input) in &capability.inputs {
+        add("input", &describe_input(name, input));
+    }
+    if !capability.steps.is_empty() {
+        add(
             "steps",
-            format!("{} ({})", steps.join(", "), variant_name(capability.mode)),
-        )
-    }));
-    rows.push((
-        "output",
-        json!(capability.output)["kind"]
-            .as_str()
-            .unwrap_or_default()
-            .into(),
-    ));
-    print(table(
-        &rows
-            .into_iter()
-            .map(|(key, value)| vec![key.into(), escape_line(&value)])
-            .collect::<Vec<_>>(),
-        width(),
-    ));
-    Ok(Status::Ok)
+            &format!("{} ({})", step_names(capability), capability.mode),
+        );
+    }
+    add("output", capability.output.kind());
+    rows
+}
+
+fn describe_input(name: &str, input: &Input) -> String {
+    let need = match &input.default {
+        Some(default) => format!(", default {default}"),
+        None if input.is_required() => ", required".into(),
+        None => String::new(),
+    };
+    format!("{name} ({}{need}): {}", input.kind, input.description)
 }

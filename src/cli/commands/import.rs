@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::new::{SCHEMA, add_capability};
+use super::new::{NewFile, SCHEMA, add_capability};
 use crate::authoring;
 use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
@@ -14,32 +14,38 @@ use crate::cli::{CommandResult, render};
 use crate::document::{self, MAX_BYTES};
 use crate::types::{Failure, Status};
 
-/// One bad file does not stop the others.
+/// A file that became a manifest.
+struct Import {
+    /// The manifest's path, as the user would type it.
+    manifest: String,
+    notes: Vec<String>,
+}
+
+/// Imports each file. One bad file does not stop the others.
 pub fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
-    let (catalog, mut status, mut results) = (context.catalog()?, Status::Ok, Vec::new());
+    let catalog = context.catalog()?;
+    let mut status = Status::Ok;
+    let mut results = Vec::new();
     for file in files {
-        let imported = one(context, &catalog, file);
-        status = status.max(
-            imported
-                .as_ref()
-                .err()
-                .map_or(Status::Ok, |failure| failure.status),
-        );
-        match imported {
-            Ok((manifest, notes)) if context.json => {
+        let result = import_file(context, &catalog, file);
+        if let Err(failure) = &result {
+            status = status.max(failure.status);
+        }
+        match result {
+            Ok(Import { manifest, notes }) if context.json => {
                 results.push(json!({"file": file, "manifest": manifest, "notes": notes}));
             }
             Err(failure) if context.json => results.push(json!({"file": file, "error": failure})),
-            Ok((manifest, notes)) => {
+            Ok(Import { manifest, notes }) => {
                 print(escape_line(&format!("{} → {manifest}", file.display())));
-                notes
-                    .iter()
-                    .for_each(|note| print(format!("  note: {}", escape_line(note))));
+                for note in notes {
+                    print(format!("  note: {}", escape_line(&note)));
+                }
             }
-            Err(failure) => eprint(render::failure(&Failure {
-                message: format!("{} is not imported: {failure}", file.display()),
-                ..failure
-            })),
+            Err(mut failure) => {
+                failure.message = format!("{} is not imported: {failure}", file.display());
+                eprint(render::failure(&failure));
+            }
         }
     }
     if context.json {
@@ -48,24 +54,23 @@ pub fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
     Ok(status)
 }
 
-fn one(
-    context: &Context,
-    catalog: &Catalog,
-    file: &Path,
-) -> Result<(String, Vec<String>), Failure> {
-    if context.path(file).is_dir() {
-        return Err(Failure::refused("it is a folder")
-            .hint(format!("name its files: {}", file.join("*.md").display())));
+fn import_file(context: &Context, catalog: &Catalog, file: &Path) -> Result<Import, Failure> {
+    let path = context.path(file);
+    if path.is_dir() {
+        let hint = format!("name its files: {}", file.join("*.md").display());
+        return Err(Failure::refused("it is a folder").hint(hint));
     }
-    let source = document::read_source(&context.path(file), MAX_BYTES);
+    let source = document::read_source(&path, MAX_BYTES)?;
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let imported =
-        authoring::import::import(&source?.text, &stem, SCHEMA).map_err(Failure::refused)?;
-    let mut written = add_capability(
-        context,
-        catalog,
-        &imported.name,
-        &[(format!("{}.toml", imported.name), imported.manifest)],
-    )?;
-    Ok((written.remove(0), imported.notes))
+        authoring::import::import(&source.text, &stem, SCHEMA).map_err(Failure::refused)?;
+    let manifest = NewFile {
+        path: format!("{}.toml", imported.name),
+        text: imported.manifest,
+    };
+    let mut written = add_capability(context, catalog, &imported.name, &[manifest])?;
+    Ok(Import {
+        manifest: written.remove(0),
+        notes: imported.notes,
+    })
 }

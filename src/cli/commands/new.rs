@@ -1,8 +1,9 @@
 //! `yori-code new`, and the folder that `new` and `import` write to.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use cap_std::fs::{Dir, OpenOptions};
 use serde_json::json;
 
 use crate::authoring::starter;
@@ -13,76 +14,87 @@ use crate::cli::context::Context;
 use crate::cli::output::{print, print_json};
 use crate::types::{Failure, Status};
 
-/// Beside the manifests, so that editors complete them with no network.
+/// Where the JSON Schema is written: beside the manifests, so that editors need no network for it.
 pub const SCHEMA: &str = "./manifest.schema.json";
+
+pub struct NewFile {
+    /// Relative to the folder of manifests.
+    pub path: String,
+    pub text: String,
+}
 
 pub fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
     let file = format!("{name}.{}", if yaml { "yaml" } else { "toml" });
     let files = [
-        (file.clone(), starter::manifest(name, yaml, SCHEMA)),
-        (format!("tests/{file}"), starter::case(name, yaml)),
+        NewFile {
+            path: file.clone(),
+            text: starter::manifest(name, yaml, SCHEMA),
+        },
+        NewFile {
+            path: format!("tests/{file}"),
+            text: starter::case(name, yaml),
+        },
     ];
     let written = add_capability(context, &context.catalog()?, name, &files)?;
     if context.json {
         print_json(&json!({"status": Status::Ok, "files": written}));
     } else {
+        print(format!("Wrote {}.", written.join(" and ")));
         print(format!(
-            "Wrote {}.\nNext: edit them, then `yori-code validate`, `yori-code test {name}` and `yori-code {name} --dry-run`.",
-            written.join(" and ")
+            "Next: edit them, then `yori-code validate`, `yori-code test {name}` \
+             and `yori-code {name} --dry-run`."
         ));
     }
     Ok(Status::Ok)
 }
 
-/// Writes a manifest, which is the first of `files`, and what belongs to it. Nothing is overwritten.
+/// Writes a manifest, which is the first of `files`, and what belongs to it. Nothing is
+/// overwritten. Returns the paths as the user would type them.
 pub fn add_capability(
     context: &Context,
     catalog: &Catalog,
     name: &str,
-    files: &[(String, String)],
+    files: &[NewFile],
 ) -> Result<Vec<String>, Failure> {
-    let checked = catalog.check_text(&files[0].0, &files[0].1);
-    checked.map_err(|faults| Failure {
-        hint: faults[0].help.clone(),
-        ..Failure::refused(&faults[0].message)
-    })?;
+    if let Err(faults) = catalog.check_text(&files[0].path, &files[0].text) {
+        let mut failure = Failure::refused(&faults[0].message);
+        failure.hint = faults[0].help.clone();
+        return Err(failure);
+    }
+    let root = context.workspace.root();
+    let existing = WORKSPACE_FOLDERS
+        .into_iter()
+        .rfind(|folder| root.join(folder).is_dir());
+    let folder = Path::new(existing.unwrap_or(WORKSPACE_FOLDERS[0]));
+    let shown = |file: &NewFile| context.shown(&root.join(folder).join(&file.path));
+
     let view = context.workspace.basic_view()?;
-    let folder = PathBuf::from(
-        WORKSPACE_FOLDERS
-            .into_iter()
-            .rfind(|folder| context.workspace.root().join(folder).is_dir())
-            .unwrap_or(WORKSPACE_FOLDERS[0]),
-    );
-    let shown = |path: &Path| context.shown(&context.workspace.root().join(path));
-    let paths: Vec<_> = files.iter().map(|(file, _)| folder.join(file)).collect();
-    if let Some(existing) = paths
-        .iter()
-        .find(|path| !matches!(view.locate(path), Ok((_, None))))
-    {
-        return Err(Failure::refused(format!(
-            "{} exists already, or is out of reach",
-            shown(existing)
-        ))
-        .hint("choose another name"));
-    } else if catalog.is_taken(name) {
-        return Err(
-            Failure::refused(format!("there is a capability `{name}` already"))
-                .hint("choose another name"),
-        );
+    for file in files {
+        let is_free = matches!(view.locate(folder.join(&file.path)), Ok((_, None)));
+        if !is_free {
+            let message = format!("{} exists already, or is out of reach", shown(file));
+            return Err(Failure::refused(message).hint("choose another name"));
+        }
     }
-    let dir = context.workspace.open()?;
-    let create = |path: &Path, text: &str| {
-        dir.create_dir_all(path.parent().unwrap_or(path))?;
-        dir.open_with(
-            path,
-            cap_std::fs::OpenOptions::new().write(true).create_new(true),
-        )?
-        .write_all(text.as_bytes())
-    };
-    for (path, (_, text)) in paths.iter().zip(files) {
-        create(path, text)
-            .map_err(|error| Failure::error(format!("cannot write {}: {error}", shown(path))))?;
+    if catalog.is_taken(name) {
+        let message = format!("there is a capability `{name}` already");
+        return Err(Failure::refused(message).hint("choose another name"));
     }
-    let _ = create(&folder.join(SCHEMA), &format!("{:#}\n", manifest::schema()));
-    Ok(paths.iter().map(|path| shown(path)).collect())
+
+    let workspace = context.workspace.open()?;
+    for file in files {
+        create(&workspace, &folder.join(&file.path), &file.text)
+            .map_err(|error| Failure::error(format!("cannot write {}: {error}", shown(file))))?;
+    }
+    // Ignore a failure: the schema only helps editors, and is often there already.
+    let schema = format!("{:#}\n", manifest::schema());
+    let _ = create(&workspace, &folder.join(SCHEMA), &schema);
+    Ok(files.iter().map(shown).collect())
+}
+
+/// Creates a file and its folders. It fails if the file exists.
+fn create(workspace: &Dir, path: &Path, text: &str) -> std::io::Result<()> {
+    workspace.create_dir_all(path.parent().unwrap_or(path))?;
+    let mut file = workspace.open_with(path, OpenOptions::new().write(true).create_new(true))?;
+    file.write_all(text.as_bytes())
 }

@@ -1,5 +1,6 @@
 //! `yori-code verify`.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -10,7 +11,7 @@ use crate::authoring::verify::{self, CONTRACTS, Check, Mark};
 use crate::base::text::{count, escape_line};
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
-use crate::cli::render::table;
+use crate::cli::render::{heading, table};
 use crate::cli::{CommandResult, interruptible};
 use crate::run::Options;
 use crate::types::{Effect, Effects, Failure, Status};
@@ -31,19 +32,20 @@ pub fn verify(
 ) -> CommandResult {
     let host = context.host()?;
     let (capabilities, catalog) = match name {
-        Some(name) => context
-            .capability(name)
-            .map(|(found, catalog)| (vec![found.capability], catalog))?,
+        Some(name) => {
+            let (found, catalog) = context.capability(name)?;
+            (vec![found.capability], catalog)
+        }
         None => {
             let catalog = context.catalog()?;
-            let contracts = CONTRACTS
-                .iter()
-                .map(|(file, text)| catalog.check_text(file, text).map(Arc::new))
-                .collect::<Result<_, _>>()?;
+            let mut contracts = Vec::new();
+            for (file, text) in CONTRACTS {
+                contracts.push(Arc::new(catalog.check_text(file, text)?));
+            }
             (contracts, catalog.into())
         }
     };
-    // The workspace is a scratch one, so there is nothing to ask about.
+    // Consent to the shell without asking, since it only ever sees a scratch workspace.
     options.flags.consent |= name.is_none() || capabilities[0].contract.requires.can(Effect::Run);
     let specs = if all {
         host.profiles.names()
@@ -60,7 +62,7 @@ pub fn verify(
                     checks: Vec::new(),
                     skipped: None,
                 };
-                if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+                if std::io::stderr().is_terminal() {
                     eprint(paint(DIM, format!("trying {}", escape_line(spec))));
                 }
                 for capability in &capabilities {
@@ -79,9 +81,12 @@ pub fn verify(
             Ok(columns)
         }
     })?;
-    let checks = || columns.iter().flat_map(|column| &column.checks);
-    let faults = checks().filter(|check| check.result != Mark::Ok).count();
-    let status = if faults == 0 && checks().count() > 0 {
+    let checks: Vec<_> = columns.iter().flat_map(|column| &column.checks).collect();
+    let faults = checks
+        .iter()
+        .filter(|check| check.result != Mark::Ok)
+        .count();
+    let status = if faults == 0 && !checks.is_empty() {
         Status::Ok
     } else {
         Status::Failed
@@ -89,73 +94,77 @@ pub fn verify(
     if context.json {
         print_json(&json!({"status": status, "backends": columns}));
     } else {
-        print(format!(
-            "{}\n{}, {}",
-            matrix(&columns),
-            count(checks().count(), "check"),
+        let mut lines = vec![matrix(&columns)];
+        lines.extend(remarks(&columns).iter().map(|remark| escape_line(remark)));
+        lines.push(format!(
+            "{}, {}",
+            count(checks.len(), "check"),
             count(faults, "fault")
         ));
+        print(lines.join("\n"));
     }
     Ok(status)
 }
 
-/// A row for each check, with its worst result over the contracts.
+/// A table with a column for each backend that was tried, and a row for each check. A cell holds
+/// the check's worst result over the contracts.
 fn matrix(columns: &[Column]) -> String {
     let tried: Vec<_> = columns
         .iter()
         .filter(|column| !column.checks.is_empty())
         .collect();
-    let mut marks: IndexMap<(&str, &str), Vec<Option<Mark>>> = IndexMap::new();
-    let mut remarks = Vec::new();
-    for (place, column) in tried.iter().enumerate() {
+    let mut by_clause: IndexMap<&str, IndexMap<&str, Vec<Option<Mark>>>> = IndexMap::new();
+    for (index, column) in tried.iter().enumerate() {
         for check in &column.checks {
-            let row = marks
-                .entry((check.clause, &check.check))
+            let checks = by_clause.entry(check.clause).or_default();
+            let marks = checks
+                .entry(&check.check)
                 .or_insert_with(|| vec![None; tried.len()]);
-            row[place] = row[place].max(Some(check.result));
-            remarks.extend(
-                check
-                    .detail
-                    .iter()
-                    .map(|detail| format!("{}, {}: {detail}", column.backend, check.capability)),
-            );
+            marks[index] = marks[index].max(Some(check.result));
         }
     }
-    remarks.extend(columns.iter().filter_map(|column| {
-        Some(format!(
-            "{} was not tried: {}",
-            column.backend,
-            column.skipped.as_ref()?
-        ))
-    }));
-    let clauses: Vec<_> = marks.keys().map(|(clause, _)| *clause).collect();
-    marks.sort_by_cached_key(|(clause, _), _| {
-        (
-            *clause == "situation",
-            clauses.iter().position(|first| first == clause),
-        )
-    });
-    let cell = |mark: &Option<Mark>| match mark {
+    // Move the situations to the end. The sort is stable, so the clauses keep their order.
+    by_clause.sort_by_key(|clause, _| *clause == "situation");
+
+    let mut titles = heading(&["CLAUSE", "CHECK"]);
+    titles.extend(tried.iter().map(|column| escape_line(&column.backend)));
+    let mut rows = vec![titles];
+    for (clause, checks) in by_clause {
+        for (check, marks) in checks {
+            let mut row = vec![clause.to_owned(), check.to_owned()];
+            row.extend(marks.into_iter().map(mark_text));
+            rows.push(row);
+        }
+    }
+    table(&rows, usize::MAX)
+}
+
+fn mark_text(mark: Option<Mark>) -> String {
+    match mark {
         Some(Mark::Ok) => paint(GREEN, "ok"),
         Some(Mark::Untested) => paint(RED, "untested"),
         Some(Mark::Failed) => paint(RED.bold(), "FAILED"),
         None => "-".into(),
-    };
-    let heading = ["CLAUSE".into(), "CHECK".into()]
-        .into_iter()
-        .chain(tried.iter().map(|column| escape_line(&column.backend)))
-        .collect();
-    let rows = marks.iter().map(|((clause, check), row)| {
-        [(*clause).into(), (*check).into()]
-            .into_iter()
-            .chain(row.iter().map(cell))
-            .collect()
-    });
-    table(
-        &[heading].into_iter().chain(rows).collect::<Vec<_>>(),
-        usize::MAX,
-    ) + &remarks
-        .iter()
-        .map(|remark| format!("\n{}", escape_line(remark)))
-        .collect::<String>()
+    }
+}
+
+/// The details of the checks, and then why each skipped backend was skipped.
+fn remarks(columns: &[Column]) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for column in columns {
+        for check in &column.checks {
+            if let Some(detail) = &check.detail {
+                remarks.push(format!(
+                    "{}, {}: {detail}",
+                    column.backend, check.capability
+                ));
+            }
+        }
+    }
+    for column in columns {
+        if let Some(failure) = &column.skipped {
+            remarks.push(format!("{} was not tried: {failure}", column.backend));
+        }
+    }
+    remarks
 }

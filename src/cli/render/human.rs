@@ -5,19 +5,23 @@ use anstyle::Style;
 use super::{cut, wrap};
 use crate::base::text::{escape_controls, escape_line};
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
-use crate::review::findings::{Finding, Report, Severity};
+use crate::review::findings::{Excerpt, Finding, Report, Severity};
 use crate::review::formats::{agreement, remarks, summary};
 use crate::types::Envelope;
 
+/// The width of the mark that starts each line of a finding.
+const MARGIN: usize = 4;
+const BAR: &str = "  │ ";
+
 pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
     let mut lines = Vec::new();
-    for file in report.findings.chunk_by(|a, b| a.file == b.file) {
-        lines.push(paint(BOLD.underline(), escape_line(&file[0].file)));
+    for of_file in report.findings.chunk_by(|a, b| a.file == b.file) {
+        lines.push(paint(BOLD.underline(), escape_line(&of_file[0].file)));
         lines.push(String::new());
-        lines.extend(
-            file.iter()
-                .flat_map(|finding| one(finding, envelope, width)),
-        );
+        for finding in of_file {
+            lines.extend(finding_lines(finding, envelope, width));
+            lines.push(String::new());
+        }
     }
     if !report.rejected.is_empty() {
         lines.push(paint(BOLD.underline(), "Rejected on a second look"));
@@ -26,118 +30,101 @@ pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
                 .escalation
                 .as_ref()
                 .map_or("", |judgement| &judgement.reason);
-            lines.extend(paragraph(
-                &format!("{} {}: {reason}", finding.place(), finding.title),
-                "  - ",
-                "  │ ",
-                DIM,
-                width,
-            ));
+            let text = format!("{} {}: {reason}", finding.place(), finding.title);
+            lines.extend(paragraph(&text, "  - ", BAR, DIM, width));
         }
         lines.push(String::new());
     }
-    lines.extend(
-        agreement(report, envelope)
-            .iter()
-            .flat_map(|line| wrap(line, width)),
-    );
+    if let Some(line) = agreement(report, envelope) {
+        lines.extend(wrap(&line, width));
+    }
     lines.push(paint(BOLD, summary(report, envelope)));
     lines.join("\n")
 }
 
-fn one(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
+fn finding_lines(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
     let colour = match finding.severity {
         Severity::Critical | Severity::High => RED,
         Severity::Medium => YELLOW,
         Severity::Low => CYAN,
     };
-    let bar = paint(colour, "  │ ");
-    let label = format!("  {} ", finding.severity.to_string().to_uppercase());
-    let mut lines = wrap(&escape_line(&finding.title), width - label.len());
-    for (index, line) in lines.iter_mut().enumerate() {
-        let start = if index == 0 {
-            paint(colour.bold(), &label)
-        } else {
-            format!("{bar}{}", " ".repeat(label.len() - 4))
-        };
-        *line = format!("{start}{}", paint(BOLD, &line));
-    }
-    let about = [finding.place()]
-        .into_iter()
-        .chain(remarks(finding, envelope))
-        .collect::<Vec<_>>()
-        .join(" · ");
-    lines.extend(paragraph(&about, &bar, &bar, DIM, width));
+    let bar = paint(colour, BAR);
+    let barred = |text: &str, style| paragraph(text, &bar, &bar, style, width);
+
+    let mut lines = title_lines(finding, colour, width);
+    let mut about = vec![finding.place()];
+    about.extend(remarks(finding, envelope));
+    lines.extend(barred(&about.join(" · "), DIM));
     if let Some(excerpt) = &finding.excerpt {
-        let source: Vec<_> = excerpt
-            .lines
-            .iter()
-            .map(|line| escape_line(&line.replace('\t', "    ")))
-            .collect();
-        let indent = source
-            .iter()
-            .filter(|line| !line.trim().is_empty())
-            .map(|line| line.len() - line.trim_start_matches(' ').len())
-            .min()
-            .unwrap_or(0);
-        let digits = (excerpt.first_line + source.len()).to_string().len();
-        for (number, line) in (excerpt.first_line..).zip(&source) {
-            let quoted = (finding.line..=finding.end_line).contains(&Some(number));
-            let (gutter, text) = (
-                format!("{} {number:>digits$}  ", if quoted { '>' } else { ' ' }),
-                line.get(indent..).unwrap_or_default(),
-            );
-            let room = width - 4 - gutter.len();
-            // The fault may be at the end of a quoted line, so that one wraps.
-            let rows = if quoted {
-                wrap(&cut(text, room * 3), room)
-            } else {
-                vec![cut(text, room)]
-            };
-            for (index, row) in rows.iter().enumerate() {
-                let row = format!(
-                    "{:1$}{row}",
-                    if index == 0 { gutter.as_str() } else { "" },
-                    gutter.len()
-                );
-                lines.push(format!(
-                    "{bar}{}",
-                    paint(if quoted { Style::new() } else { DIM }, row.trim_end())
-                ));
-            }
+        for line in excerpt_lines(finding, excerpt, width - MARGIN) {
+            lines.push(format!("{bar}{line}"));
         }
     } else if let Some(quote) = &finding.quote {
-        lines.extend(paragraph(
-            &format!("quoted: {quote}"),
-            &bar,
-            &bar,
-            DIM,
-            width,
-        ));
+        lines.extend(barred(&format!("quoted: {quote}"), DIM));
     }
-    lines.extend(paragraph(&finding.detail, &bar, &bar, Style::new(), width));
-    lines.extend(
-        finding
-            .suggestion
-            .iter()
-            .flat_map(|fix| paragraph(&format!("Fix: {fix}"), &bar, &bar, GREEN, width)),
-    );
-    lines.push(String::new());
+    lines.extend(barred(&finding.detail, Style::new()));
+    if let Some(fix) = &finding.suggestion {
+        lines.extend(barred(&format!("Fix: {fix}"), GREEN));
+    }
     lines
 }
 
-/// Each line starts with a mark of ours, four columns wide, so none can pass for a command.
-fn paragraph(text: &str, first: &str, rest: &str, style: Style, width: usize) -> Vec<String> {
-    let lines = wrap(&escape_controls(text).replace('\t', "    "), width - 4);
+/// The severity, and the title wrapped beside it.
+fn title_lines(finding: &Finding, colour: Style, width: usize) -> Vec<String> {
+    let label = format!("  {} ", finding.severity.to_string().to_uppercase());
+    let mut start = paint(colour.bold(), &label);
+    let mut lines = Vec::new();
+    for line in wrap(&escape_line(&finding.title), width - label.len()) {
+        lines.push(format!("{start}{}", paint(BOLD, line)));
+        start = paint(colour, BAR) + &" ".repeat(label.len() - MARGIN);
+    }
     lines
+}
+
+/// Numbered source lines without their common indentation. The quoted ones are marked with `>`.
+fn excerpt_lines(finding: &Finding, excerpt: &Excerpt, width: usize) -> Vec<String> {
+    let source: Vec<_> = excerpt
+        .lines
         .iter()
-        .enumerate()
-        .map(|(index, line)| {
-            format!(
-                "{}{}",
-                if index == 0 { first } else { rest },
-                paint(style, line)
-            )
-        })
-        .collect()
+        .map(|line| escape_line(&line.replace('\t', "    ")))
+        .collect();
+    let indent = common_indent(&source);
+    let digits = (excerpt.first_line + source.len()).to_string().len();
+    let mut lines = Vec::new();
+    for (number, line) in (excerpt.first_line..).zip(&source) {
+        let text = line.get(indent..).unwrap_or_default();
+        let quoted = (finding.line..=finding.end_line).contains(&Some(number));
+        let marker = if quoted { '>' } else { ' ' };
+        let mut gutter = format!("{marker} {number:>digits$}  ");
+        let room = width - gutter.len();
+        // Wrap a quoted line, since the fault may be at its end. Cut the others.
+        let (rows, style) = if quoted {
+            (wrap(&cut(text, room * 3), room), Style::new())
+        } else {
+            (vec![cut(text, room)], DIM)
+        };
+        for row in rows {
+            lines.push(paint(style, format!("{gutter}{row}").trim_end()));
+            gutter = " ".repeat(gutter.len());
+        }
+    }
+    lines
+}
+
+fn common_indent(lines: &[String]) -> usize {
+    let with_text = lines.iter().filter(|line| !line.trim().is_empty());
+    let indents = with_text.map(|line| line.len() - line.trim_start_matches(' ').len());
+    indents.min().unwrap_or(0)
+}
+
+/// Wraps text behind the mark `first`, and `rest` on later lines. With a mark of ours before it,
+/// no line of a model's text can pass for a command.
+fn paragraph(text: &str, first: &str, rest: &str, style: Style, width: usize) -> Vec<String> {
+    let text = escape_controls(text).replace('\t', "    ");
+    let mut lines = Vec::new();
+    for line in wrap(&text, width - MARGIN) {
+        let mark = if lines.is_empty() { first } else { rest };
+        lines.push(format!("{mark}{}", paint(style, line)));
+    }
+    lines
 }

@@ -1,4 +1,4 @@
-//! Results as text. All text from users and models is made inert or escaped here.
+//! Results as text. All text from users and models is escaped here.
 
 pub mod human;
 pub mod trailer;
@@ -7,23 +7,19 @@ use annotate_snippets::{AnnotationKind, Group, Level as Kind, Origin, Renderer, 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::output::{BOLD, CYAN, RED, paint};
-use crate::base::text::{escape_controls, escape_line, is_control_or_bidi, variant_name};
+use crate::base::text::{escape_controls, escape_line, is_control_or_bidi};
 use crate::types::{Diagnostic, Failure, Level};
 
 pub fn failure(failure: &Failure) -> String {
     if !failure.diagnostics.is_empty() {
         return diagnostics(&failure.diagnostics);
     }
-    let hint = failure
-        .hint
-        .as_ref()
-        .map(|hint| format!("\n{} {}", paint(CYAN, "hint:"), escape_line(hint)));
-    format!(
-        "{} {}{}",
-        paint(RED.bold(), "error:"),
-        escape_controls(&failure.message).replace('\n', "\n  | "),
-        hint.unwrap_or_default()
-    )
+    let message = escape_controls(&failure.message).replace('\n', "\n  | ");
+    let mut text = format!("{} {message}", paint(RED.bold(), "error:"));
+    if let Some(hint) = &failure.hint {
+        text += &format!("\n{} {}", paint(CYAN, "hint:"), escape_line(hint));
+    }
+    text
 }
 
 pub fn diagnostics(diagnostics: &[Diagnostic]) -> String {
@@ -39,29 +35,16 @@ fn diagnostic(fault: &Diagnostic) -> String {
     } else {
         Kind::WARNING
     };
-    let (file, text) = (escape_line(&fault.file), &fault.source.text);
+    let file = escape_line(&fault.file);
+    let text = &fault.source.text;
     let start = text[..fault.span.start]
         .rfind('\n')
         .map_or(0, |newline| newline + 1);
-    // As many bytes as the character had, so that the span stays right.
-    let harmless = |c: char| {
-        if is_control_or_bidi(c) && c != '\t' {
-            "?".repeat(c.len_utf8())
-        } else {
-            c.into()
-        }
-    };
-    let line: String = text[start..]
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .chars()
-        .map(harmless)
-        .collect();
+    let line = mask_controls(text[start..].lines().next().unwrap_or_default());
     let title = Group::with_title(
         level
             .primary_title(escape_line(&fault.message))
-            .id(variant_name(fault.code)),
+            .id(fault.code.to_string()),
     );
     let mut group = if line.is_empty() {
         title.element(
@@ -85,43 +68,60 @@ fn diagnostic(fault: &Diagnostic) -> String {
     Renderer::styled().render(&[group])
 }
 
+/// Replaces each control character with one `?` for each of its bytes, so that spans stay right.
+fn mask_controls(line: &str) -> String {
+    let mut masked = String::new();
+    for c in line.chars() {
+        if is_control_or_bidi(c) && c != '\t' {
+            masked.push_str(&"?".repeat(c.len_utf8()));
+        } else {
+            masked.push(c);
+        }
+    }
+    masked
+}
+
+/// The first row of a [`table`].
+pub fn heading(titles: &[&str]) -> Vec<String> {
+    titles.iter().copied().map(String::from).collect()
+}
+
 /// Columns under a bold heading row. The last one wraps. Cells may be painted.
 pub fn table(rows: &[Vec<String>], width: usize) -> String {
-    let measure = |cell: &str| anstream::adapter::strip_str(cell).to_string().width();
+    const GAP: usize = 2;
+    const MIN_LAST_WIDTH: usize = 30;
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns.saturating_sub(1))
-        .map(|column| {
-            rows.iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell| measure(cell))
-                .max()
-                .unwrap_or(0)
-                + 2
-        })
-        .collect();
-    let indent: usize = widths.iter().sum();
+    let mut widths = vec![GAP; columns.saturating_sub(1)];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = (*width).max(visible_width(cell) + GAP);
+        }
+    }
+    let indent = " ".repeat(widths.iter().sum());
+    let last_width = width.saturating_sub(indent.len()).max(MIN_LAST_WIDTH);
     let mut text = String::new();
     for (index, row) in rows.iter().enumerate() {
         let Some((last, cells)) = row.split_last() else {
             continue;
         };
-        let mut line: String = cells
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - measure(cell))))
-            .collect();
-        line.push_str(
-            &wrap(last, width.saturating_sub(indent).max(30))
-                .join(&format!("\n{}", " ".repeat(indent))),
-        );
-        text.push_str(&if index == 0 {
-            paint(BOLD, line.trim_end())
+        let mut line = String::new();
+        for (cell, width) in cells.iter().zip(&widths) {
+            line += cell;
+            line += &" ".repeat(width - visible_width(cell));
+        }
+        line += &wrap(last, last_width).join(&format!("\n{indent}"));
+        if index == 0 {
+            text += &paint(BOLD, line.trim_end());
         } else {
-            line.trim_end().into()
-        });
+            text += line.trim_end();
+        }
         text.push('\n');
     }
     text
+}
+
+fn visible_width(painted: &str) -> usize {
+    anstream::adapter::strip_str(painted).to_string().width()
 }
 
 /// Breaks at spaces, and between the characters of scripts that have none. Paths stay whole.
@@ -133,27 +133,20 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     };
     let options = textwrap::Options::new(width)
         .word_separator(separator)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(
-        text,
-        options.wrap_algorithm(textwrap::WrapAlgorithm::FirstFit),
-    )
-    .into_iter()
-    .map(Into::into)
-    .collect()
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+    let lines = textwrap::wrap(text, options);
+    lines.into_iter().map(Into::into).collect()
 }
 
-/// At most `width` columns of a line.
+/// At most `width` columns of a line, with `…` for what is left out.
 pub fn cut(text: &str, width: usize) -> String {
     let mut used = 0;
-    let fits = |c: &char| {
+    for (offset, c) in text.char_indices() {
         used += c.width().unwrap_or(0);
-        used < width
-    };
-    let kept: String = text.chars().take_while(fits).collect();
-    if kept.len() < text.len() {
-        kept + "…"
-    } else {
-        kept
+        if used >= width {
+            return format!("{}…", &text[..offset]);
+        }
     }
+    text.to_owned()
 }

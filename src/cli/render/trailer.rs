@@ -1,111 +1,116 @@
 //! What follows a run's result: denials, skipped files, changes, errors and cost.
 
-use crate::base::text::{clip, count, escape_line, variant_name};
+use crate::base::text::{clip, count, escape_line};
 use crate::cli::output::{DIM, GREEN, YELLOW, paint};
 use crate::types::{Change, Effects, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
 pub fn render(envelope: &Envelope) -> String {
-    let mut denied: Vec<_> = envelope
-        .denied
-        .iter()
-        .map(|call| {
-            format!(
-                "{} {} (clause: {})",
-                call.tool,
-                clip(&call.target, 120),
-                call.clause
-            )
-        })
-        .collect();
-    denied.dedup();
-    let mut lines = listed(&paint(YELLOW, "denied:"), denied);
-    lines.extend(listed(
-        &paint(DIM, "skipped:"),
-        envelope
-            .skipped
-            .iter()
-            .map(|file| format!("{} ({})", file.path, variant_name(file.reason)))
-            .collect(),
-    ));
+    let mut lines = denied(envelope);
+    lines.extend(skipped(envelope));
     lines.extend(changes(&envelope.changes));
-    if let Some(id) = envelope
-        .run_id
-        .as_ref()
-        .filter(|_| envelope.changes.iter().any(|change| change.undoable))
-    {
-        lines.push(format!(
-            "`yori-code show` has the diff; `yori-code undo {id}` takes it back"
-        ));
-    } else if envelope.changes.is_empty() && envelope.run_id.is_some() && envelope.granted.writes()
-    {
-        lines.push("no file changed".into());
+    lines.extend(undo_advice(envelope));
+    lines.extend(unfinished(envelope));
+    lines.extend(cost(envelope));
+    if let Some(failure) = &envelope.error {
+        lines.push(super::failure(failure));
     }
-    if envelope.steps.len() > 1 {
-        let unfinished = envelope.steps.iter().filter(|step| !step.status.finished());
-        let named = unfinished.map(|step| {
-            format!(
-                "{}, part {}, on {}: {}",
-                step.name, step.part, step.backend, step.status
-            )
-        });
-        lines.extend(listed(&paint(YELLOW, "unfinished:"), named.collect()));
-    }
-    lines.extend(envelope.stages.iter().map(|stage| {
-        paint(
-            DIM,
-            format!("{}: {}", variant_name(stage.stage), usage(&stage.usage)),
-        )
-    }));
-    if envelope.usage.tokens() > 0 {
-        let by = [&envelope.backend, &envelope.model]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(", ");
-        lines.push(paint(
-            DIM,
-            format!("{} · {}", usage(&envelope.usage), escape_line(&by)),
-        ));
-    }
-    lines.extend(envelope.error.iter().map(super::failure));
     lines.join("\n")
 }
 
-pub fn changes(changes: &[Change]) -> Vec<String> {
-    let line = |change: &Change| {
-        format!(
-            "{} {}{}",
-            variant_name(change.kind),
-            change.path,
-            if change.undoable {
-                ""
-            } else {
-                " (cannot be undone)"
-            }
-        )
-    };
-    listed(
-        &paint(GREEN, "changed:"),
-        changes.iter().map(line).collect(),
-    )
+fn denied(envelope: &Envelope) -> Vec<String> {
+    let mut items = Vec::new();
+    for call in &envelope.denied {
+        let target = clip(&call.target, 120);
+        items.push(format!("{} {target} (clause: {})", call.tool, call.clause));
+    }
+    items.dedup();
+    listed(&paint(YELLOW, "denied:"), &items)
 }
 
-fn listed(label: &str, items: Vec<String>) -> Vec<String> {
-    let more = (items.len() > MAX_LISTED).then(|| {
-        format!(
-            "and {}; --json lists them all",
-            count(items.len() - MAX_LISTED, "other")
-        )
-    });
-    items
-        .iter()
-        .take(MAX_LISTED)
-        .chain(&more)
-        .map(|item| format!("{label} {}", escape_line(item)))
-        .collect()
+fn skipped(envelope: &Envelope) -> Vec<String> {
+    let mut items = Vec::new();
+    for file in &envelope.skipped {
+        items.push(format!("{} ({})", file.path, file.reason));
+    }
+    listed(&paint(DIM, "skipped:"), &items)
+}
+
+pub fn changes(changes: &[Change]) -> Vec<String> {
+    let mut items = Vec::new();
+    for change in changes {
+        let mut item = format!("{} {}", change.kind, change.path);
+        if !change.undoable {
+            item += " (cannot be undone)";
+        }
+        items.push(item);
+    }
+    listed(&paint(GREEN, "changed:"), &items)
+}
+
+fn undo_advice(envelope: &Envelope) -> Option<String> {
+    let id = envelope.run_id.as_ref()?;
+    if envelope.changes.iter().any(|change| change.undoable) {
+        Some(format!(
+            "`yori-code show` has the diff; `yori-code undo {id}` takes it back"
+        ))
+    } else if envelope.changes.is_empty() && envelope.granted.writes() {
+        Some("no file changed".into())
+    } else {
+        None
+    }
+}
+
+/// The steps that did not finish. For a run of one step, the run's own error says it all.
+fn unfinished(envelope: &Envelope) -> Vec<String> {
+    if envelope.steps.len() <= 1 {
+        return Vec::new();
+    }
+    let mut items = Vec::new();
+    for step in &envelope.steps {
+        if !step.status.finished() {
+            items.push(format!(
+                "{}, part {}, on {}: {}",
+                step.name, step.part, step.backend, step.status
+            ));
+        }
+    }
+    listed(&paint(YELLOW, "unfinished:"), &items)
+}
+
+fn cost(envelope: &Envelope) -> Vec<String> {
+    let mut lines = Vec::new();
+    for stage in &envelope.stages {
+        lines.push(paint(
+            DIM,
+            format!("{}: {}", stage.stage, usage(&stage.usage)),
+        ));
+    }
+    if envelope.usage.tokens() > 0 {
+        let names: Vec<_> = envelope
+            .backend
+            .iter()
+            .chain(&envelope.model)
+            .cloned()
+            .collect();
+        let names = escape_line(&names.join(", "));
+        lines.push(paint(DIM, format!("{} · {names}", usage(&envelope.usage))));
+    }
+    lines
+}
+
+/// A labelled line for each of the first items, and a count of the others.
+fn listed(label: &str, items: &[String]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for item in items.iter().take(MAX_LISTED) {
+        lines.push(format!("{label} {}", escape_line(item)));
+    }
+    if items.len() > MAX_LISTED {
+        let others = count(items.len() - MAX_LISTED, "other");
+        lines.push(format!("{label} and {others}; --json lists them all"));
+    }
+    lines
 }
 
 pub fn usage(usage: &Usage) -> String {
