@@ -1,6 +1,20 @@
 //! Reading JSON that others wrote. No I/O.
 
+use serde::Deserialize;
 use serde_json::Value;
+
+/// Refuses a stored object whose `format` is above `newest`. Call it before parsing the rest,
+/// which a newer version may have shaped differently.
+pub fn check_format(object: &[u8], newest: u32) -> Result<(), &'static str> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u64,
+    }
+    match serde_json::from_slice(object) {
+        Ok(Header { format }) if format > u64::from(newest) => Err("a newer yori-code wrote it"),
+        _ => Ok(()),
+    }
+}
 
 /// Nothing for a missing value or one that is not a list.
 pub fn items(list: &Value) -> &[Value] {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::findings::locate::{short_hash, squeeze};
 use super::findings::wording::similar_titles;
 use super::findings::{Finding, Severity};
+use crate::base::json::check_format;
+use crate::types::Failure;
 
 const FORMAT: u32 = 1;
 
@@ -51,12 +53,14 @@ impl Baseline {
         }
     }
 
-    pub fn check_format(&self) -> Result<(), &'static str> {
-        if self.format > FORMAT {
-            Err("a newer yori-code wrote it")
-        } else {
-            Ok(())
-        }
+    /// Reads a baseline. `name` is what an error calls the file.
+    pub fn parse(name: &str, text: &str) -> Result<Baseline, Failure> {
+        check_format(text.as_bytes(), FORMAT)
+            .map_err(|why| Failure::refused(format!("cannot read {name}: {why}")))?;
+        serde_json::from_str(text).map_err(|error| {
+            Failure::refused(format!("{name} is not a baseline: {error}"))
+                .hint("write one with --write-baseline")
+        })
     }
 
     /// The findings that are new. Each entry hides at most one that is no graver: first one with
@@ -154,5 +158,21 @@ mod tests {
         let new = on_line(SOURCE, 2, High, "Slow");
         let baseline = Baseline::of(std::slice::from_ref(&known));
         assert_eq!(baseline.hide_known(vec![new.clone(), known]), [new]);
+    }
+
+    #[test]
+    fn a_newer_baseline_is_refused_whatever_else_it_holds() {
+        assert!(Baseline::parse("b", r#"{"format": 1, "findings": []}"#).is_ok());
+        for (text, message) in [
+            (
+                r#"{"format": 2, "findings": []}"#,
+                "a newer yori-code wrote it",
+            ),
+            (r#"{"other": 1, "format": 2}"#, "a newer yori-code wrote it"),
+            (r#"{"other": 1, "format": 1}"#, "is not a baseline"),
+        ] {
+            let failure = Baseline::parse("b", text).unwrap_err();
+            assert!(failure.message.contains(message), "{text}: {failure}");
+        }
     }
 }

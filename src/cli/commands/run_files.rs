@@ -1,11 +1,10 @@
 //! The files that a run's flags name: replay scripts and baselines.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::base::atomic::{self, Readers};
 use crate::cli::context::Context;
 use crate::cli::output::escape_json;
 use crate::document::{self, Document};
@@ -52,15 +51,7 @@ pub fn read_baseline(
         }),
     };
     let source = bytes.and_then(|bytes| document::source(&name, &bytes, MAX_BYTES))?;
-    let unreadable = |error| {
-        Failure::refused(format!("{name} is not a baseline: {error}"))
-            .hint("write one with --write-baseline")
-    };
-    let baseline: Baseline = serde_json::from_str(&source.text).map_err(unreadable)?;
-    baseline
-        .check_format()
-        .map(|()| Some(baseline))
-        .map_err(|why| Failure::refused(format!("cannot read {name}: {why}")))
+    Baseline::parse(&name, &source.text).map(Some)
 }
 
 /// Checked before the run, so that its result is not lost to a typo.
@@ -68,20 +59,10 @@ pub fn destination(context: &Context, given: &Option<PathBuf>) -> Result<Option<
     let Some(path) = given.as_ref().map(|given| context.path(given)) else {
         return Ok(None);
     };
-    let checked = if path.is_dir() {
-        Err(std::io::ErrorKind::IsADirectory.into())
-    } else {
-        temporary_beside(&path)
-    };
-    checked.map(|_| Some(path.clone())).map_err(|error| {
+    atomic::check_writable(&path).map_err(|error| {
         Failure::refused(format!("cannot write {}: {error}", context.shown(&path)))
-    })
-}
-
-fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-    tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(path))
+    })?;
+    Ok(Some(path))
 }
 
 /// Where `--record` and `--write-baseline` write.
@@ -113,11 +94,7 @@ impl Destinations {
             }
         }
         for (path, text) in files {
-            let written = temporary_beside(path).and_then(|mut file| {
-                file.write_all(text.as_bytes())
-                    .and_then(|()| Ok(file.persist(path)?))
-            });
-            if let Err(error) = written {
+            if let Err(error) = atomic::replace(path, text, Readers::Default) {
                 envelope.fail(Failure::error(format!(
                     "cannot write {}: {error}",
                     path.display()

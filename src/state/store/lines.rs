@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+
+use crate::base::json::check_format;
 
 pub struct Appender {
     file: File,
@@ -40,12 +41,6 @@ impl Appender {
     }
 }
 
-/// The one field that the first line has in every format.
-#[derive(Deserialize)]
-struct Header {
-    format: u64,
-}
-
 /// Reads a file whose first line names a format up to `newest_format`. A last line with no
 /// newline was cut by a crash, and is left out.
 pub fn read_lines<T: DeserializeOwned>(path: &Path, newest_format: u32) -> io::Result<Vec<T>> {
@@ -55,12 +50,8 @@ pub fn read_lines<T: DeserializeOwned>(path: &Path, newest_format: u32) -> io::R
         if !line.ends_with(b"\n") {
             break;
         }
-        // Check the format before the rest, which a newer version may have shaped differently.
-        if items.is_empty()
-            && let Ok(Header { format }) = serde_json::from_slice(line)
-            && format > u64::from(newest_format)
-        {
-            return Err(io::Error::other("a newer yori-code wrote it"));
+        if items.is_empty() {
+            check_format(line, newest_format).map_err(io::Error::other)?;
         }
         items.push(serde_json::from_slice(line)?);
     }
