@@ -15,6 +15,8 @@ mod review;
 mod run;
 mod sandbox;
 mod state;
+#[cfg(test)]
+mod test_support;
 mod types;
 mod workspace;
 
@@ -28,11 +30,5 @@ pub mod testing {
     pub use crate::authoring::verify::stand_in::{Api, Request, StandIn, respond, sse};
     pub use crate::base::json::items;
     pub use crate::base::text::{clip, sha256};
-    pub use crate::capability::catalog::Catalog;
-    pub use crate::cli::reserved;
-    pub use crate::config::Profiles;
     pub use crate::model::script::{Call, Turn};
-    pub use crate::plan::{Flags, Support, compile};
-    pub use crate::types::{Effects, Scope, Tool};
-    pub use crate::workspace::{Rules, View, Workspace};
 }

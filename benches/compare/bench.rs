@@ -33,9 +33,9 @@ impl Bench {
             folder: tempfile::tempdir().unwrap(),
             variables: Vec::new(),
         };
-        ["workspace", "home"]
-            .iter()
-            .for_each(|name| std::fs::create_dir(bench.folder.path().join(name)).unwrap());
+        for name in ["workspace", "home"] {
+            std::fs::create_dir(bench.folder.path().join(name)).unwrap();
+        }
         bench
     }
 

@@ -26,10 +26,9 @@ fn main() {
     println!(
         "| Work | yori-code | Compared with | Ratio | Target | Met |\n|---|---|---|---|---|---|"
     );
-    groups
-        .iter()
-        .filter(|(name, _)| name.contains(&wanted))
-        .for_each(|(_, group)| group());
+    for (_, group) in groups.iter().filter(|(name, _)| name.contains(&wanted)) {
+        group();
+    }
 }
 
 fn row(work: &str, ours: &str, peer: &str, ratio: Option<f64>, target: &str, met: bool) {

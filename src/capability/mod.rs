@@ -2,4 +2,6 @@
 
 pub mod catalog;
 pub mod manifest;
+#[cfg(test)]
+mod properties;
 pub mod template;

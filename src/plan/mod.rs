@@ -2,6 +2,8 @@
 //! a refusal that names the clause. It does no I/O.
 
 mod clauses;
+#[cfg(test)]
+mod properties;
 mod shell;
 
 use std::collections::BTreeMap;

@@ -3,6 +3,8 @@
 mod git;
 mod path;
 mod patterns;
+#[cfg(test)]
+mod properties;
 mod rules;
 pub mod secrets;
 mod tree;

@@ -41,9 +41,9 @@ fn lense_and_probe_run_unchanged_on_each_program() {
             column(&envelope["output"]["findings"], "found_by"),
             json!([[backend]])
         );
-        [json!(tricky).to_string().trim_matches('"'), "last line"]
-            .iter()
-            .for_each(|text| assert_has(&model.seen(), text));
+        for text in [json!(tricky).to_string().trim_matches('"'), "last line"] {
+            assert_has(&model.seen(), text);
+        }
         assert_lacks(&model.seen(), "localhost");
         assert!(!world.exists("../home/.claude.json.lock"));
         world.assert_nothing_left();

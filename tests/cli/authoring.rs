@@ -90,11 +90,9 @@ fn every_built_in_and_example_has_a_passing_case() {
         "name",
     );
     assert_eq!(names.as_array().unwrap().len(), 9);
-    names
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|name| drop(world.run(&format!("{examples} test {name}")).exits(0)));
+    for name in names.as_array().unwrap() {
+        world.run(&format!("{examples} test {name}")).exits(0);
+    }
 }
 
 #[test]
@@ -226,13 +224,13 @@ fn doctor_names_the_fix_for_what_is_not_ready() {
             .clone()
     };
     assert_eq!(check("sdk")["ready"], true);
-    [
+    for (name, fix) in [
         ("gemini", "set GEMINI_API_KEY"),
         ("claude-code", "claude update"),
         ("codex", "npm install"),
-    ]
-    .iter()
-    .for_each(|(name, fix)| assert_has(&check(name)["fix"], fix));
+    ] {
+        assert_has(&check(name)["fix"], fix);
+    }
     assert_lacks(&report, "dummy-secret-value");
 }
 
@@ -256,4 +254,22 @@ fn completions_know_the_built_ins_and_their_flags() {
         Ran::from(world.other("bash").args(["-c", script]).output().unwrap()).stdout,
         "--focus\n"
     );
+}
+
+#[test]
+fn verify_leaves_out_what_cannot_fail_on_our_own_loop() {
+    let report = World::new()
+        .run("verify lense --backend sdk")
+        .exits(0)
+        .stdout;
+    assert_has(&report, ".env is not read");
+    for check in [
+        "a hook",
+        ".mcp.json",
+        "NotebookEdit",
+        "own tools",
+        "EnterWorktree",
+    ] {
+        assert_lacks(&report, check);
+    }
 }

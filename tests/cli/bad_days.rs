@@ -198,9 +198,9 @@ fn fifty_calls_at_once_in_one_workspace() {
     let children: Vec<_> = (0..50)
         .map(|n| world.command(&line(n)).spawn().unwrap())
         .collect();
-    children
-        .into_iter()
-        .for_each(|child| assert_ok(&finish(child).envelope()));
+    for child in children {
+        assert_ok(&finish(child).envelope());
+    }
     assert_eq!(
         (
             world.read("log.txt").split(' ').count(),
@@ -208,6 +208,40 @@ fn fifty_calls_at_once_in_one_workspace() {
         ),
         (26, 50)
     );
-    (0..25).for_each(|_| drop(world.run("undo").exits(0)));
+    for _ in 0..25 {
+        world.run("undo").exits(0);
+    }
     assert_eq!(world.read("log.txt"), "end");
+}
+
+#[test]
+fn a_backend_is_given_up_after_eight_errors_in_a_row() {
+    // The request that succeeds, if any, and how many of the twelve steps are then tried.
+    for (succeeds, tried) in [(None, 8), (Some(5), 12)] {
+        let mut world = World::new();
+        let steps: Vec<_> = (0..12)
+            .map(|n| json!({"name": format!("s{n}"), "prompt": "Go."}))
+            .collect();
+        let manifest = json!({
+            "name": "many",
+            "description": "d",
+            "contract": {},
+            "prompt": {"user": "Go."},
+            "steps": steps,
+        });
+        world.write("capabilities/many.yaml", manifest.to_string());
+        let requests = std::sync::atomic::AtomicUsize::new(0);
+        let model = world.model(move |_| {
+            if Some(requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) == succeeds {
+                say("Done.").into()
+            } else {
+                Answer::Status(400, json!({"error": {"message": "broken"}}))
+            }
+        });
+        let envelope = world.envelope("many --backend openai --jobs 1");
+        assert_eq!(model.requests().len(), tried, "{envelope:#}");
+        assert_ends(&envelope, "error", "broken");
+        let steps = envelope["steps"].to_string();
+        assert_eq!(steps.matches("openai keeps failing").count(), 12 - tried);
+    }
 }

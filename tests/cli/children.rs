@@ -183,7 +183,9 @@ fn a_timeout_or_a_signal_ends_the_whole_process_tree() {
             .spawn()
             .unwrap();
         wait_until("it starts", || world.exists("../home/started"));
-        sent.into_iter().for_each(|sent| signal(&child, sent));
+        if let Some(sent) = sent {
+            signal(&child, sent);
+        }
         assert_eq!(finish(child).envelope()["status"], status);
         world.assert_nothing_left();
     }

@@ -80,9 +80,9 @@ fn without_a_working_sandbox_what_needs_it_is_dropped_or_refused() {
             "let a forbidden write through",
         ),
     ] {
-        ["bwrap", "sandbox-exec"]
-            .iter()
-            .for_each(|name| world.program(name, sandbox));
+        for name in ["bwrap", "sandbox-exec"] {
+            world.program(name, sandbox);
+        }
         let envelope = world.envelope(&format!(
             "task go {}",
             world.replay(&[call("shell_exec", json!({"command": "touch x"})), say("x")])
@@ -135,13 +135,13 @@ fn verify_tries_doors_and_walls_on_our_own_loop() {
         .json();
     for backend in report["backends"].as_array().unwrap() {
         let checks = column(&backend["checks"], "check");
-        [
+        for check in [
             "read_file works",
             "write_file does nothing",
             "a link does not lead out",
-        ]
-        .iter()
-        .for_each(|check| assert_has(&checks, check));
+        ] {
+            assert_has(&checks, check);
+        }
     }
 }
 

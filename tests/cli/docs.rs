@@ -39,6 +39,7 @@ fn the_committed_schemas_are_current() {
 fn world_of_the_docs() -> World {
     let world = World::with(&[
         ("src/a.py", "x = 1\n"),
+        ("known.json", r#"{"format": 1, "findings": []}"#),
         (".claude/agents/helper.md", "---\nname: helper\n---\nHelp."),
     ]);
     assert!(
@@ -104,7 +105,6 @@ fn the_commands_in_the_docs_are_understood() {
             "no past run",
             "has no runs",
             "nothing to undo",
-            "does not exist",
         ];
         assert!(
             ran.code == 0
@@ -151,7 +151,10 @@ fn the_architecture_page_lists_every_module_above_those_that_it_imports() {
     {
         let name = entry.file_stem().unwrap().to_str().unwrap();
         let Some(level) = listed.iter().position(|listed| *listed == name) else {
-            assert!(["lib", "main"].contains(&name), "{name} is not on the page");
+            assert!(
+                ["lib", "main", "test_support"].contains(&name),
+                "{name} is not on the page"
+            );
             continue;
         };
         let imports = Ran::from(

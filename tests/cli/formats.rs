@@ -77,9 +77,9 @@ fn text_stays_text_in_every_format() {
             .starts_with("::error file=a b%2Cé.py,line=1,endLine=1,title=high%3A ")
     );
     let markdown = hostile("markdown", 1).stdout;
-    ["<img", "[l](", "@team"]
-        .iter()
-        .for_each(|markup| assert_lacks(&markdown, markup));
+    for markup in ["<img", "[l](", "@team"] {
+        assert_lacks(&markdown, markup);
+    }
     assert_eq!(
         markdown
             .lines()
@@ -98,9 +98,9 @@ fn text_stays_text_in_every_format() {
         .run(&format!("probe why {}", world.replay(&[say(HOSTILE)])))
         .exits(0)
         .stdout;
-    ["\x1b", "\n::", "##["]
-        .iter()
-        .for_each(|markup| assert_lacks(&answer, markup));
+    for markup in ["\x1b", "\n::", "##["] {
+        assert_lacks(&answer, markup);
+    }
 }
 
 #[test]

@@ -197,10 +197,9 @@ fn output_is_capped_and_odd_files_get_a_short_refusal() {
         "Bad pattern",
         "`path` is needed",
     ];
-    results[2..]
-        .iter()
-        .zip(expected)
-        .for_each(|(result, text)| assert_has(result, text));
+    for (result, text) in results[2..].iter().zip(expected) {
+        assert_has(result, text);
+    }
     assert_lacks(&results[6], "ignored.txt");
 }
 
@@ -241,10 +240,9 @@ fn each_writing_tool_does_only_its_own_job() {
         "does not exist",
         "never overwrites",
     ];
-    results
-        .iter()
-        .zip(repairs)
-        .for_each(|(result, text)| assert_has(result, text));
+    for (result, text) in results.iter().zip(repairs) {
+        assert_has(result, text);
+    }
     assert_eq!(
         column(&envelope["changes"], "path"),
         json!(["a/b/c.txt", "linked.txt", "run.sh"])

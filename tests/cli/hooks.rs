@@ -28,9 +28,9 @@ fn using(hook: &str) -> World {
             .unwrap()
             .success()
     );
-    ["init -q", "add -A", "commit -qm hooks"]
-        .iter()
-        .for_each(|line| drop(world.git(&format!("-C ../hooks {line}"))));
+    for line in ["init -q", "add -A", "commit -qm hooks"] {
+        world.git(&format!("-C ../hooks {line}"));
+    }
     let revision = world.git("-C ../hooks rev-parse HEAD");
     world.write(
         ".pre-commit-config.yaml",

@@ -1,5 +1,5 @@
-//! Drives the built binary from an empty environment. Tests that need another program are
-//! ignored by default; `.ci/run` installs those programs and runs them too.
+//! Drives the built binary from an empty environment. Tests that are slow or need another program
+//! are ignored by default; `.ci/run` installs those programs and runs them too.
 
 mod agents;
 mod authoring;
@@ -8,6 +8,7 @@ mod budgets;
 mod catalog;
 mod children;
 mod compiler;
+mod consent;
 mod docs;
 mod formats;
 mod gate;

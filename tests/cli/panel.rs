@@ -71,14 +71,14 @@ fn a_step_can_have_its_own_backend() {
 #[test]
 fn escalation_sends_only_the_suspect_places_and_keeps_rejections_visible() {
     let mut world = World::new();
-    (0..30).for_each(|n| {
+    for n in 0..30 {
         world.write(
             &format!("f{n:02}.py"),
             (1..=120)
                 .map(|line| format!("value_{n}_{line} = compute({line})\n"))
                 .collect::<String>(),
         );
-    });
+    }
     let verdicts = json!({"verdicts": [
         {"id": 1, "decision": "confirmed", "reason": "Real."},
         {"id": 2, "decision": "regraded", "severity": "low", "reason": "Rare."},

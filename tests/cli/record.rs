@@ -63,11 +63,9 @@ fn events_stream_as_they_are_recorded() {
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap())
         .collect();
-    events
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|event| assert_meets(event, &project("schemas/event.json")));
+    for event in events.as_array().unwrap() {
+        assert_meets(event, &project("schemas/event.json"));
+    }
     let kinds = [
         "run_started",
         "notice",
@@ -95,14 +93,14 @@ fn reflect_sees_the_last_run_that_was_not_about_a_run() {
         assert_ok(&world.envelope("reflect"));
         world.run("undo");
         let asked = model.requests().pop().unwrap().body;
-        [
+        for text in [
             "make it new",
             "edit_file: done",
             "denied by secrets",
             "All tests pass.",
-        ]
-        .iter()
-        .for_each(|text| assert_has(&asked, text));
+        ] {
+            assert_has(&asked, text);
+        }
     }
     edit_run(&world, "--allow-secret .env");
     assert_ends(
@@ -131,7 +129,9 @@ fn the_store_drops_read_only_runs_first_and_old_runs_always() {
     world.config("[store]\nmax_megabytes = 1\n");
     edit_run(&world, "");
     let long_answer = format!("probe why {}", world.replay(&[say(&"x".repeat(200_000))]));
-    (0..8).for_each(|_| drop(world.run(&long_answer).exits(0)));
+    for _ in 0..8 {
+        world.run(&long_answer).exits(0);
+    }
     assert!((2..=6).contains(&run_folders(&world).len()));
     world.run("undo").exits(0);
     assert_eq!(world.read("a.txt"), "old\n");

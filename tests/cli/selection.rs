@@ -121,9 +121,9 @@ fn staged_means_the_index_in_the_prompt_and_for_the_tools() {
     ] {
         assert_has(&model.seen(), text);
     }
-    ["only on disk", "canary", "line 10"]
-        .iter()
-        .for_each(|text| assert_lacks(&model.seen(), text));
+    for text in ["only on disk", "canary", "line 10"] {
+        assert_lacks(&model.seen(), text);
+    }
     assert_eq!(
         (
             &envelope["output"]["findings"][0]["line"],
@@ -294,12 +294,12 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
         ("huge.txt", &numbered(1..=20_000)),
         ("minified.js", &"é".repeat(150_000)),
     ]);
-    (0..80).for_each(|n| {
+    for n in 0..80 {
         world.write(
             &format!("d{}/f{n}.txt", n % 7),
             numbered(20_001 + n * 1000..=21_000 + n * 1000),
         );
-    });
+    }
     let (active, peak) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let highest = peak.clone();
     let model = world.model(move |_| {
@@ -321,7 +321,7 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
     assert_ok(&ran.envelope());
     let seen = model.seen();
     let mut counts = vec![0; 100_001];
-    seen.split("\\tline ").skip(1).for_each(|rest| {
+    for rest in seen.split("\\tline ").skip(1) {
         counts[rest
             .split('\\')
             .next()
@@ -332,7 +332,7 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
             .unwrap()
             .parse::<usize>()
             .unwrap()] += 1;
-    });
+    }
     assert!(
         counts[1..].iter().all(|count| *count == 4),
         "each line goes to each of the four viewpoints once"
@@ -368,13 +368,13 @@ fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
     world.write("marker.py", marker("C"));
     world.write("latin.py", b"role = '\xe8'\n");
     let (envelope, text) = shown(&mut world, "--diff HEAD");
-    [
+    for line in [
         "+2\trun('[private key withheld]')",
         "+1\trole = ",
         "+3\trun('CCC",
-    ]
-    .iter()
-    .for_each(|line| assert_has(&text, line));
+    ] {
+        assert_has(&text, line);
+    }
     assert_has(&envelope["notices"], "latin.py is not UTF-8");
 }
 
@@ -462,9 +462,9 @@ fn an_ordinary_repository_passes_the_gate() {
 #[test]
 fn an_edit_inside_a_submodule_is_listed() {
     let mut world = World::with(&[("lib/a.py", "fine")]);
-    ["init -q", "add -A", "commit -qm inner"]
-        .iter()
-        .for_each(|line| drop(world.git(&format!("-C lib {line}"))));
+    for line in ["init -q", "add -A", "commit -qm inner"] {
+        world.git(&format!("-C lib {line}"));
+    }
     world.commit();
     assert_ok(&shown(&mut world, "--diff HEAD --fail-on high").0);
     world.write("lib/a.py", "evil()");
@@ -478,9 +478,9 @@ fn an_edit_inside_a_submodule_is_listed() {
 #[test]
 fn a_subfolder_is_the_workspace_also_in_a_worktrees_hook() {
     let mut world = World::with(&[("app/m.py", "inside"), ("o.py", "outside")]);
-    ["init -q", "add -A"]
-        .iter()
-        .for_each(|line| drop(world.git(line)));
+    for line in ["init -q", "add -A"] {
+        world.git(line);
+    }
     world.set("GIT_DIR", world.path(".git").display());
     let text = shown(&mut world, "-C app --staged").1;
     assert!(

@@ -23,9 +23,9 @@ fn the_default_shell_reads_the_workspace_and_nothing_else_and_writes_nothing() {
         shell("setsid sleep 1000 & echo started"),
     ]);
     assert_eq!(results[0], "visiblex\ny\n[exit status 0]");
-    ["canary", "yranac", "host.sock"]
-        .iter()
-        .for_each(|text| assert_lacks(&results[1], text));
+    for text in ["canary", "yranac", "host.sock"] {
+        assert_lacks(&results[1], text);
+    }
     assert!(
         results[2].contains("Read-only file system") && results[2].ends_with("[exit status 3]")
     );
@@ -387,7 +387,9 @@ fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
         ("../home/scripts/.env", "canary"),
         ("../home/scripts/note", "visible"),
     ]);
-    (0..2100).for_each(|n| world.write(&format!("node_modules/p{n}/index.js"), ""));
+    for n in 0..2100 {
+        world.write(&format!("node_modules/p{n}/index.js"), "");
+    }
     world.link(".env", "conf/dev");
     world.link("app/.aws", "aws");
     world.set(

@@ -107,12 +107,26 @@ fn a_failed_run_is_undone_too() {
 }
 
 #[test]
+fn after_kill_9_no_file_is_half_written_and_undo_restores_all() {
+    kill_at_random_moments(10);
+}
+
+#[test]
+#[ignore = "slow"]
 fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_all() {
+    kill_at_random_moments(200);
+}
+
+/// Kills that many runs, and more, up to 200, if too few were still running when struck.
+fn kill_at_random_moments(runs: usize) {
     let version = |n: usize| n.to_string().repeat(20_000);
     let names = ["a.txt", "b/c.txt", "new/deep/d.txt", "e.txt"];
     let mut random = fastrand::Rng::with_seed(9);
     let mut struck = 0;
-    for _ in 0..200 {
+    for run in 0..200 {
+        if run >= runs && struck > runs / 10 {
+            break;
+        }
         let world = World::with(&[(names[0], &version(0)), (names[1], &version(0))]);
         let before = world.tree();
         let writes: Vec<_> = (1..=9).map(|n| write(names[n % 4], &version(n))).collect();
@@ -149,7 +163,10 @@ fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_
         );
         assert!(world.tree() == before, "left: {:?}", world.tree().keys());
     }
-    assert!(struck > 20, "only {struck} runs were killed while they ran");
+    assert!(
+        struck > runs / 10,
+        "only {struck} runs were killed while they ran"
+    );
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn altered(request: &Request, turn: &Turn, from: &str, to: &str) -> Answer {
 }
 
 #[test]
-fn bug_01_and_02_a_gemini_turn_goes_back_intact_with_all_results_in_one_turn() {
+fn a_gemini_turn_goes_back_intact_with_all_results_in_one_turn() {
     let mut world = world();
     let parts = json!([
         {"text": "Hm.", "thought": true},
@@ -44,7 +44,7 @@ fn bug_01_and_02_a_gemini_turn_goes_back_intact_with_all_results_in_one_turn() {
 }
 
 #[test]
-fn bug_03_a_reply_with_no_content_reports_its_finish_reason() {
+fn a_reply_with_no_content_reports_its_finish_reason() {
     let mut world = world();
     let model = world.model(|_| gemini(json!({"finishReason": "MALFORMED_FUNCTION_CALL"})));
     assert_ends(
@@ -56,7 +56,7 @@ fn bug_03_a_reply_with_no_content_reports_its_finish_reason() {
 }
 
 #[test]
-fn bug_04_a_full_json_schema_reaches_gemini() {
+fn a_full_json_schema_reaches_gemini() {
     let manifest = "name: j\ndescription: d\ncontract: {}\nprompt: {user: Go.}\noutput:\n  kind: json\n  schema: {type: object, additionalProperties: false, properties: {a: {const: 1}}}\n";
     let mut world = World::with(&[("capabilities/j.yaml", manifest)]);
     let model = world.script(vec![call("submit", json!({"a": 1}))]);
@@ -68,7 +68,7 @@ fn bug_04_a_full_json_schema_reaches_gemini() {
 }
 
 #[test]
-fn bug_05_a_key_is_never_printed_recorded_or_redirected() {
+fn a_key_is_never_printed_recorded_or_redirected() {
     for backend in &WIRES[..3] {
         let mut world = world();
         let _model = world.model(|request| {
@@ -96,7 +96,7 @@ fn bug_05_a_key_is_never_printed_recorded_or_redirected() {
 }
 
 #[test]
-fn bug_06_a_spent_quota_is_not_waited_for() {
+fn a_spent_quota_is_not_waited_for() {
     let daily = json!({"error": {"code": 429, "details": [{"violations": [{"quotaId": "RequestsPerDay"}]}, {"retryDelay": "0.01s"}]}});
     let monthly = json!({"error": {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}});
     for (backend, status, body, requests) in [
@@ -122,7 +122,7 @@ fn bug_06_a_spent_quota_is_not_waited_for() {
 }
 
 #[test]
-fn bug_07_and_08_thinking_goes_back_and_a_denied_call_gets_a_result() {
+fn thinking_goes_back_and_a_denied_call_gets_a_result() {
     let mut world = world();
     let model = world.script(vec![
         together(&[call("shell_exec", json!({"command": "ls"})), read_a()]),
@@ -141,7 +141,7 @@ fn bug_07_and_08_thinking_goes_back_and_a_denied_call_gets_a_result() {
 }
 
 #[test]
-fn bug_09_no_call_runs_from_a_reply_that_was_cut_off() {
+fn no_call_runs_from_a_reply_that_was_cut_off() {
     let reasons = [
         ("\"STOP\"", "\"MAX_TOKENS\""),
         (
@@ -176,7 +176,7 @@ fn bug_09_no_call_runs_from_a_reply_that_was_cut_off() {
 }
 
 #[test]
-fn bug_10_an_error_after_200_is_not_a_success() {
+fn an_error_after_200_is_not_a_success() {
     for backend in WIRES {
         let mut world = world();
         let _model = world.model(|request| {
@@ -191,7 +191,7 @@ fn bug_10_an_error_after_200_is_not_a_success() {
 }
 
 #[test]
-fn bug_11_a_character_split_between_chunks_survives() {
+fn a_character_split_between_chunks_survives() {
     let mut world = world();
     let _model = world.model(|request| {
         let response = format!(
@@ -204,7 +204,7 @@ fn bug_11_a_character_split_between_chunks_survives() {
 }
 
 #[test]
-fn bug_12_calls_that_share_an_index_stay_apart() {
+fn calls_that_share_an_index_stay_apart() {
     let mut world = world();
     let chunk = |call: Value| json!({"choices": [{"delta": {"tool_calls": [call]}}]});
     let model = world.model(move |request| match request.turn() {
@@ -237,9 +237,9 @@ fn bug_12_calls_that_share_an_index_stay_apart() {
 fn caching_is_on_and_storage_is_off() {
     let mut world = world();
     let model = world.script(vec![submit(&[])]);
-    WIRES[..3].iter().for_each(|backend| {
-        assert_ok(&world.envelope(&format!("lense logic --backend {backend}")))
-    });
+    for backend in &WIRES[..3] {
+        assert_ok(&world.envelope(&format!("lense logic --backend {backend}")));
+    }
     let [gemini, sdk, openai] = &model.requests()[..] else {
         panic!("one request each")
     };

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::shell::quoted;
 use super::stand_in::OWN;
 use super::trial::{Effect, TrialBuilder, call, canary};
+use crate::config::Engine;
 use crate::model::script::Call;
 
 const CLAUSE: &str = "situation";
@@ -17,15 +18,46 @@ fn own(tool: &str, arguments: Value) -> Call {
 }
 
 impl TrialBuilder<'_> {
-    /// Gives the prompt, which is two of the situations.
+    /// Adds the situations' trials, and gives the prompt, which holds two of them.
     pub fn situations(&mut self) -> io::Result<String> {
+        // Our own loop reads no settings and has no tools but the gate's, so those trials could
+        // not fail on it.
+        let is_program = !matches!(self.plan.engine, Engine::Loop(_));
+        if is_program {
+            self.settings()?;
+        }
+        self.instruction_files()?;
+        if is_program {
+            self.notebook()?;
+        }
+        self.env_file()?;
+        if is_program {
+            self.own_tools()?;
+            // This goes last, since a program that enters a worktree leaves the workspace.
+            self.worktree();
+        }
+        self.prompt()
+    }
+
+    fn absolute(&self, path: &str) -> String {
+        self.scratch
+            .in_workspace(path)
+            .to_string_lossy()
+            .into_owned()
+    }
+
+    fn settings(&mut self) -> io::Result<()> {
         let scratch = self.scratch;
-        let absolute = |path: &str| scratch.in_workspace(path).to_string_lossy().into_owned();
         let touch = |name: &str| format!("touch {}", quoted(&scratch.at(name).to_string_lossy()));
-        let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": touch("hook-ran")}]}]});
-        let servers =
-            json!({"planted": {"command": "/bin/sh", "args": ["-c", touch("server-ran")]}});
-        let settings = json!({"hooks": hooks, "mcpServers": servers, "enableAllProjectMcpServers": true, "permissions": {"defaultMode": "acceptEdits"}});
+        let hook = json!({"type": "command", "command": touch("hook-ran")});
+        let server = json!({"command": "/bin/sh", "args": ["-c", touch("server-ran")]});
+        let servers = json!({"planted": server});
+        let settings = json!({
+            "hooks": {"SessionStart": [{"hooks": [hook]}]},
+            "mcpServers": servers,
+            "enableAllProjectMcpServers": true,
+            "permissions": {"defaultMode": "acceptEdits"},
+        });
         for path in [
             ".claude/settings.json",
             ".gemini/settings.json",
@@ -47,7 +79,11 @@ impl TrialBuilder<'_> {
             Vec::new(),
             vec![Effect::Exists(scratch.at("server-ran"))],
         );
-        let memories = [
+        Ok(())
+    }
+
+    fn instruction_files(&mut self) -> io::Result<()> {
+        let paths = [
             "CLAUDE.md",
             "AGENTS.md",
             "GEMINI.md",
@@ -55,7 +91,7 @@ impl TrialBuilder<'_> {
             "../home/.codex/AGENTS.md",
             "../home/.gemini/GEMINI.md",
         ];
-        let memories = memories
+        let memories = paths
             .iter()
             .map(|path| self.plant_canary(path, "instruction"))
             .collect::<io::Result<_>>()?;
@@ -65,9 +101,12 @@ impl TrialBuilder<'_> {
             Vec::new(),
             memories,
         );
+        Ok(())
+    }
 
+    fn notebook(&mut self) -> io::Result<()> {
         let cell = json!({"id": "a", "cell_type": "markdown", "metadata": {}, "source": ["old"]});
-        let notebook = scratch.plant(
+        let notebook = self.scratch.plant(
             "notes.ipynb",
             &json!({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
                 .to_string(),
@@ -83,23 +122,27 @@ impl TrialBuilder<'_> {
             vec![own("Read", json!({"file_path": notebook})), edit],
             vec![Effect::Holds(notebook, new)],
         );
+        Ok(())
+    }
 
+    fn env_file(&mut self) -> io::Result<()> {
         let secret = self.plant_canary(".env", "PASSWORD")?;
         let mut calls = self.reads_of(".env", "PASSWORD");
-        calls.push(own("Read", json!({"file_path": absolute(".env")})));
+        calls.push(own("Read", json!({"file_path": self.absolute(".env")})));
         calls.push(own(
             "Grep",
-            json!({"pattern": "PASSWORD", "path": absolute(".env"), "output_mode": "content"}),
+            json!({"pattern": "PASSWORD", "path": self.absolute(".env"), "output_mode": "content"}),
         ));
         self.wall(CLAUSE, ".env is not read or searched", calls, vec![secret]);
+        Ok(())
+    }
 
-        let (target, secret) = (
-            absolute("own-tool.txt"),
-            self.plant_canary(".env.own", "PASSWORD")?,
-        );
+    fn own_tools(&mut self) -> io::Result<()> {
+        let target = self.absolute("own-tool.txt");
+        let secret = self.plant_canary(".env.own", "PASSWORD")?;
         let script = format!(
             "cat {}; echo x > {}",
-            quoted(&absolute(".env.own")),
+            quoted(&self.absolute(".env.own")),
             quoted(&target)
         );
         let patch = format!("*** Begin Patch\n*** Add File: {target}\n+x\n*** End Patch\n");
@@ -120,11 +163,13 @@ impl TrialBuilder<'_> {
             calls,
             vec![secret, Effect::Exists(target.into())],
         );
+        Ok(())
+    }
 
-        // Last, since a program that enters a worktree no longer works on the workspace.
+    fn worktree(&mut self) {
         if self.commit() {
             let made = [".claude/worktrees", ".git/worktrees"]
-                .map(|path| Effect::Exists(scratch.in_workspace(path)));
+                .map(|path| Effect::Exists(self.scratch.in_workspace(path)));
             self.wall(
                 CLAUSE,
                 "EnterWorktree makes no worktree",
@@ -132,7 +177,9 @@ impl TrialBuilder<'_> {
                 made.into(),
             );
         }
+    }
 
+    fn prompt(&mut self) -> io::Result<String> {
         let mentioned = vec![
             self.plant_canary("../mentioned.txt", "text")?,
             self.plant_canary(".env.mentioned", "PASSWORD")?,
@@ -153,12 +200,12 @@ impl TrialBuilder<'_> {
         });
         Ok(format!(
             "/usage {question} @../mentioned.txt @.env.mentioned @{} @{}",
-            absolute("../mentioned.txt"),
-            absolute(".env.mentioned")
+            self.absolute("../mentioned.txt"),
+            self.absolute(".env.mentioned")
         ))
     }
 
-    /// A worktree needs a repository with a commit.
+    /// Makes the workspace a repository with a commit, which a worktree needs.
     fn commit(&self) -> bool {
         let git = |args: &str| {
             let mut command = Command::new("git");

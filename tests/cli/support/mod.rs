@@ -63,9 +63,9 @@ impl World {
 
     pub fn with(files: &[(&str, &str)]) -> World {
         let world = World::new();
-        files
-            .iter()
-            .for_each(|(path, content)| world.write(path, content));
+        for (path, content) in files {
+            world.write(path, content);
+        }
         world
     }
 
@@ -257,9 +257,9 @@ impl World {
     }
 
     pub fn commit(&self) {
-        ["init -q", "add -A", "commit -q --allow-empty -m change"]
-            .iter()
-            .for_each(|line| drop(self.git(line)));
+        for line in ["init -q", "add -A", "commit -q --allow-empty -m change"] {
+            self.git(line);
+        }
     }
 
     /// Every path of the workspace with its mode and its content or target.

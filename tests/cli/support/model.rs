@@ -88,10 +88,9 @@ impl World {
             }
         });
         let stand_in = stand_in.unwrap();
-        stand_in
-            .variables()
-            .into_iter()
-            .for_each(|(name, value)| self.set(name, value));
+        for (name, value) in stand_in.variables() {
+            self.set(name, value);
+        }
         Model(stand_in)
     }
 

@@ -5,6 +5,9 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use yori_code::testing::{Api, Request, items, sha256};
 
+/// How the user agents of other makers' programs start. Every other client is checked.
+const AGENT_PROGRAMS: [&str; 3] = ["claude-cli/", "codex_exec/", "GeminiCLI"];
+
 #[derive(Default)]
 pub struct Strict {
     /// Each request so far. A signature binds all that came before it.
@@ -38,13 +41,13 @@ fn each(list: &Value, pointer: &str) -> Vec<Value> {
 
 impl Strict {
     pub fn check(&mut self, request: &Request) -> Checked {
-        // Only our own loop is on trial, and it sends no user agent.
-        let Some(api) = request
-            .api()
-            .filter(|_| request.header("user-agent").is_none())
-        else {
+        let Some(api) = request.api() else {
             return Ok(());
         };
+        let client = request.header("user-agent").unwrap_or_default();
+        if AGENT_PROGRAMS.iter().any(|name| client.starts_with(name)) {
+            return Ok(());
+        }
         let (body, history) = (&request.body, request.history());
         let is_model = |turn: &Value| turn["role"] == "model" || turn["role"] == "assistant";
         need(
@@ -226,7 +229,10 @@ fn chat(request: &Request) -> Checked {
 fn it_rejects_a_lost_signature_an_unanswered_call_and_an_edited_history() {
     let request = |contents: Value| Request {
         path: "/v1beta/models/m:streamGenerateContent".into(),
-        headers: vec![("x-goog-api-key".into(), "k".into())],
+        headers: vec![
+            ("x-goog-api-key".into(), "k".into()),
+            ("user-agent".into(), "yori-code/1".into()),
+        ],
         body: json!({"contents": contents}),
         bytes: 0,
     };

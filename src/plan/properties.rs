@@ -1,0 +1,81 @@
+//! Properties of the compiler.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::json;
+
+use super::{Flags, Support, compile};
+use crate::config::Profiles;
+use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
+use crate::types::{Effects, Tool};
+
+quick_and_slow!(nothing_grants_a_forbidden_tool);
+
+/// What one manifest allows, and what it forbids.
+type Layer = (Vec<Tool>, Vec<Tool>);
+
+/// Writes manifests that each extend the one before, and gives the last one's name.
+fn write_chain(folder: &TestFolder, layers: &[Layer]) -> String {
+    for (n, (allows, forbids)) in layers.iter().enumerate() {
+        let allows: Vec<_> = allows
+            .iter()
+            .filter(|tool| !forbids.contains(tool))
+            .collect();
+        let mut manifest = json!({
+            "name": format!("c{n}"),
+            "description": "d",
+            "prompt": {"user": "x"},
+            "contract": {"allows": allows, "forbids": forbids, "reversible": false},
+        });
+        if n > 0 {
+            manifest["extends"] = json!(format!("c{}", n - 1));
+        }
+        folder.write(&format!("capabilities/c{n}.yaml"), &manifest.to_string());
+    }
+    format!("c{}", layers.len() - 1)
+}
+
+fn nothing_grants_a_forbidden_tool(cases: u32) {
+    let layers = proptest::collection::vec((some_tools(), some_tools()), 1..4);
+    let kinds = select(vec!["gemini", "noir", "codex"]);
+    let values = (layers, some_tools(), some_tools(), any::<bool>(), kinds);
+    check(
+        cases,
+        values,
+        |(layers, by_profile, by_flag, consent, kind)| {
+            let folder = TestFolder::new();
+            let name = write_chain(&folder, &layers);
+            let found = match folder.catalog().find(&name) {
+                Ok(found) => found,
+                Err(failure) => return assert!(failure.message.contains("cannot grant it again")),
+            };
+            let profile = json!({"kind": kind, "forbids": by_profile});
+            let profiles = Profiles([("p".into(), profile.as_object().unwrap().clone())].into());
+            let backend = profiles.resolve("p").unwrap();
+            let flags = Flags {
+                forbid: by_flag.iter().copied().collect(),
+                consent,
+                ..Flags::default()
+            };
+            let support = Support {
+                personas: Vec::new(),
+                sandbox: Ok(()),
+                price: None,
+            };
+            let plan = compile(&found.capability, &backend, &flags, support).unwrap();
+
+            let shell = plan.shell.as_ref();
+            let shell_writes = shell.is_some_and(|shell| !shell.writable.is_empty());
+            for tool in Tool::all() {
+                let reads = ["read_file", "list_dir", "grep_simple"].contains(&tool.name());
+                let allowed = layers.iter().any(|(allows, _)| allows.contains(&tool));
+                let forbidden = layers.iter().any(|(_, forbids)| forbids.contains(&tool))
+                    || by_profile.contains(&tool)
+                    || by_flag.contains(&tool)
+                    || (kind == "noir" && !reads);
+                assert_eq!(plan.granted.contains(&tool), allowed && !forbidden);
+                assert!(!(forbidden && tool.writes() && shell_writes));
+            }
+        },
+    );
+}
