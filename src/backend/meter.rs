@@ -1,310 +1,306 @@
-//! Budgets. A request is paid for before it is sent, so parallel steps cannot pass a cap together.
+//! One pass's budget, within the run's [`Ledger`].
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::sync::Notify;
-
+use super::ledger::{Amount, Ledger, Reservation, budget_spent};
 use crate::base::text::count;
 use crate::config::Price;
 use crate::model::Tokens;
 use crate::model::script::Turn;
-use crate::types::{Budget, Caps, Event, Failure, Sink, Status, Usage};
+use crate::types::{Budget, Event, Failure, Sink, Usage};
 
 /// A reply with less room than this cannot hold an answer.
 const LEAST_OUTPUT: u64 = 16;
 
-#[derive(Clone, Copy, Default)]
-struct Amount {
-    tokens: u64,
-    usd: f64,
-}
-
-#[derive(Default)]
-struct Books {
-    turns: u64,
-    spent: Amount,
-    reserved: Amount,
-    reservations: usize,
-}
-
-/// The whole run against the user's caps.
-pub struct Ledger {
-    caps: Caps,
-    /// How many steps can run at once.
-    slots: usize,
-    books: Mutex<Books>,
-    released: Notify,
-}
-
-/// Held while a request is under way.
-pub struct Reservation<'a> {
-    ledger: &'a Ledger,
-    amount: Amount,
-    pub max_output: u64,
-    /// What to report if the reply runs into an output cap that a budget has lowered.
-    pub shortfall: Option<Failure>,
-}
-
-impl Ledger {
-    pub fn new(caps: Caps, slots: usize) -> Ledger {
-        Ledger {
-            caps,
-            slots,
-            books: Mutex::default(),
-            released: Notify::new(),
-        }
-    }
-
-    /// An estimate can fall short, and a program tells its usage late.
-    pub fn overrun(&self) -> Option<Failure> {
-        let total = self.books().spent;
-        let tokens = self
-            .caps
-            .tokens
-            .filter(|cap| total.tokens > *cap)
-            .map(|cap| spent(format!("{cap} tokens"), "--max-tokens"));
-        tokens.or(self
-            .caps
-            .usd
-            .filter(|cap| total.usd > *cap)
-            .map(|cap| spent(format!("${cap}"), "--max-usd")))
-    }
-
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().expect("no bookkeeper panics")
-    }
-
-    fn reserve(&self, books: &mut Books, amount: Amount) -> Reservation<'_> {
-        books.reserved = Amount {
-            tokens: books.reserved.tokens + amount.tokens,
-            usd: books.reserved.usd + amount.usd,
-        };
-        books.reservations += 1;
-        Reservation {
-            ledger: self,
-            amount,
-            max_output: 0,
-            shortfall: None,
-        }
-    }
-}
-
-impl Reservation<'_> {
-    pub fn usd(&self) -> f64 {
-        self.amount.usd
-    }
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        let mut books = self.ledger.books();
-        books.reserved = Amount {
-            tokens: books.reserved.tokens - self.amount.tokens,
-            usd: books.reserved.usd - self.amount.usd,
-        };
-        books.reservations -= 1;
-        self.ledger.released.notify_waiters();
-    }
-}
-
-/// What a step has used and said. It outlives a step that is cut short.
+/// What a pass has used and said. It outlives a pass that is cut short.
 #[derive(Clone, Default)]
-pub struct Reading {
+pub struct Tally {
     turns: u64,
     pub usage: Usage,
     pub model: Option<String>,
     pub transcript: Vec<Turn>,
 }
 
-/// One step against its budget.
 pub struct Meter {
-    ledger: Arc<Ledger>,
+    pub(super) ledger: Arc<Ledger>,
     budget: Budget,
-    step: String,
+    /// The pass's name in events.
+    pass: String,
     sink: Sink,
-    reading: Mutex<Reading>,
-}
-
-fn spent(what: impl std::fmt::Display, flag: &str) -> Failure {
-    Failure::new(
-        Status::BudgetExceeded,
-        format!("the budget of {what} is not enough to go on"),
-    )
-    .hint(format!("raise it with {flag}"))
+    tally: Mutex<Tally>,
 }
 
 impl Meter {
-    pub fn new(ledger: &Arc<Ledger>, budget: Budget, step: &str, sink: &Sink) -> Meter {
+    pub fn new(ledger: &Arc<Ledger>, budget: Budget, pass: &str, sink: &Sink) -> Meter {
         Meter {
             ledger: ledger.clone(),
             budget,
-            step: step.into(),
+            pass: pass.into(),
             sink: sink.clone(),
-            reading: Mutex::default(),
+            tally: Mutex::default(),
         }
     }
 
-    pub fn reading(&self) -> MutexGuard<'_, Reading> {
-        self.reading.lock().expect("no meter panics")
+    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().expect("nothing panics under this lock")
     }
 
     pub(super) fn out_of_turns(&self) -> Failure {
-        spent(count(self.budget.turns as usize, "turn"), "--max-turns")
+        budget_spent(count(self.budget.turns as usize, "turn"), "--max-turns")
     }
 
     fn out_of_tokens(&self) -> Failure {
-        spent(format!("{} tokens", self.budget.tokens), "--max-tokens")
-    }
-
-    pub(super) fn out_of_dollars(&self) -> Failure {
-        spent(
-            format!("${}", self.ledger.caps.usd.unwrap_or_default()),
-            "--max-usd",
-        )
+        budget_spent(format!("{} tokens", self.budget.tokens), "--max-tokens")
     }
 
     pub(super) fn turns_left(&self) -> u64 {
-        let in_run = self.ledger.caps.turns.map_or(u64::MAX, |cap| {
-            cap.saturating_sub(self.ledger.books().turns)
-        });
-        in_run.min(self.budget.turns.saturating_sub(self.reading().turns))
+        let in_pass = self.budget.turns.saturating_sub(self.tally().turns);
+        match self.ledger.caps.turns {
+            Some(cap) => in_pass.min(cap.saturating_sub(self.ledger.totals().turns)),
+            None => in_pass,
+        }
+    }
+
+    fn tokens_left_in_pass(&self) -> u64 {
+        let used = self.tally().usage.tokens();
+        self.budget.tokens.saturating_sub(used)
     }
 
     pub(super) fn take_turn(&self) -> Result<(), Failure> {
         if self.turns_left() == 0 {
             return Err(self.out_of_turns());
         }
-        self.ledger.books().turns += 1;
-        self.reading().turns += 1;
+        self.ledger.totals().turns += 1;
+        self.tally().turns += 1;
         Ok(())
     }
 
     /// Sets aside the most that a request can cost, and lowers its output cap to what is left.
-    /// While other steps hold what it needs, it waits: they usually use much less.
+    /// While other passes hold what it needs, it waits: they usually use much less.
     pub(super) async fn reserve(
         &self,
         input: u64,
         wanted_output: u64,
         price: Option<Price>,
     ) -> Result<Reservation<'_>, Failure> {
-        let (caps, price) = (self.ledger.caps, price.unwrap_or_default());
-        let in_step = self
-            .budget
-            .tokens
-            .saturating_sub(self.reading().usage.tokens())
-            .saturating_sub(input);
+        let price = price.unwrap_or_default();
         loop {
+            // Listen before trying, so that a release in between is not missed.
             let released = self.ledger.released.notified();
-            {
-                let mut books = self.ledger.books();
-                let room = |held: Amount| {
-                    let by_tokens = caps.tokens.map_or(u64::MAX, |cap| {
-                        cap.saturating_sub(books.spent.tokens + held.tokens + input)
-                    });
-                    let by_dollars = caps.usd.map_or(u64::MAX, |cap| {
-                        let left = cap - books.spent.usd - held.usd - price.at_most(input, 0);
-                        let each = price.at_most(input, 1) - price.at_most(input, 0);
-                        if each > 0.0 {
-                            (left / each) as u64
-                        } else if left < 0.0 {
-                            0
-                        } else {
-                            u64::MAX
-                        }
-                    });
-                    (by_tokens.min(in_step), by_dollars)
-                };
-                let (by_tokens, by_dollars) = room(Amount::default());
-                let max_output = wanted_output.min(by_tokens).min(by_dollars);
-                let shortfall = (max_output < wanted_output).then(|| {
-                    if by_dollars < by_tokens {
-                        self.out_of_dollars()
-                    } else {
-                        self.out_of_tokens()
-                    }
-                });
-                let (free_tokens, free_dollars) = room(books.reserved);
-                if let Some(failure) = shortfall.clone().filter(|_| max_output < LEAST_OUTPUT) {
-                    return Err(failure);
-                } else if books.reservations == 0 || free_tokens.min(free_dollars) >= max_output {
-                    let mut reservation = self.ledger.reserve(
-                        &mut books,
-                        Amount {
-                            tokens: input + max_output,
-                            usd: price.at_most(input, max_output),
-                        },
-                    );
-                    (reservation.max_output, reservation.shortfall) = (max_output, shortfall);
-                    return Ok(reservation);
-                }
+            if let Some(reservation) = self.try_reserve(input, wanted_output, price)? {
+                return Ok(reservation);
             }
             released.await;
         }
     }
 
-    /// For a program that keeps its own dollar cap: this step's share of what is left.
-    pub(super) fn reserve_share(&self) -> Result<Option<Reservation<'_>>, Failure> {
-        let Some(cap) = self.ledger.caps.usd else {
-            return Ok(None);
-        };
-        let mut books = self.ledger.books();
-        let usd = (cap - books.spent.usd - books.reserved.usd)
-            / self.ledger.slots.saturating_sub(books.reservations).max(1) as f64;
-        if usd <= 0.0 {
-            return Err(self.out_of_dollars());
+    /// `None` if other passes hold what the request needs.
+    fn try_reserve(
+        &self,
+        input: u64,
+        wanted_output: u64,
+        price: Price,
+    ) -> Result<Option<Reservation<'_>>, Failure> {
+        let ledger = &self.ledger;
+        let in_pass = self.tokens_left_in_pass().saturating_sub(input);
+        let mut totals = ledger.totals();
+        let room = ledger.room(totals.spent, Amount::default(), input, price);
+        let by_tokens = room.by_tokens.min(in_pass);
+        let max_output = wanted_output.min(by_tokens).min(room.by_dollars);
+        let mut shortfall = None;
+        if max_output < wanted_output {
+            let failure = if room.by_dollars < by_tokens {
+                ledger.out_of_dollars()
+            } else {
+                self.out_of_tokens()
+            };
+            if max_output < LEAST_OUTPUT {
+                return Err(failure);
+            }
+            shortfall = Some(failure);
         }
-        Ok(Some(
-            self.ledger.reserve(&mut books, Amount { tokens: 0, usd }),
-        ))
+        let free = ledger.room(totals.spent, totals.reserved, input, price);
+        if totals.reservations > 0 && free.by_tokens.min(free.by_dollars) < max_output {
+            return Ok(None);
+        }
+        let amount = Amount {
+            tokens: input + max_output,
+            usd: price.at_most(input, max_output),
+        };
+        let mut reservation = ledger.reserve(&mut totals, amount);
+        reservation.max_output = max_output;
+        reservation.shortfall = shortfall;
+        Ok(Some(reservation))
     }
 
-    pub(super) fn charge(&self, tokens: Tokens, usd: Option<f64>) {
+    /// Counts tokens that were used. With no price, their cost is unknown.
+    pub(super) fn charge(&self, tokens: Tokens, price: Option<Price>) {
         let usage = Usage {
             input_tokens: tokens.input,
             output_tokens: tokens.output,
             cached_tokens: tokens.cached,
-            usd,
+            usd: price.map(|price| price.of(tokens)),
         };
-        self.reading().usage += usage;
+        self.tally().usage += usage;
         {
-            let mut books = self.ledger.books();
-            books.spent = Amount {
-                tokens: books.spent.tokens + usage.tokens(),
-                usd: books.spent.usd + usd.unwrap_or_default(),
-            };
+            let spent = &mut self.ledger.totals().spent;
+            spent.tokens += usage.tokens();
+            spent.usd += usage.usd.unwrap_or_default();
         }
         (self.sink)(&Event::ModelTurn {
-            step: self.step.clone(),
+            step: self.pass.clone(),
             usage,
         });
     }
 
-    /// Replaces our estimate of the step's cost with the figure that its program gives.
+    /// Replaces our estimate of the pass's cost with the figure that its program gives.
     pub(super) fn settle_cost(&self, usd: f64) {
-        let estimate = self.reading().usage.usd.replace(usd);
-        self.ledger.books().spent.usd += usd - estimate.unwrap_or_default();
+        let estimate = self.tally().usage.usd.replace(usd);
+        self.ledger.totals().spent.usd += usd - estimate.unwrap_or_default();
     }
 
-    /// For tokens that are known only once they are spent.
+    /// Fails if no tokens are left. It is for programs, which report tokens once they are spent.
     pub(super) fn check_tokens(&self) -> Result<(), Failure> {
-        let in_run = self
+        let spent_in_run = self.ledger.totals().spent.tokens;
+        let run_is_spent = self
             .ledger
             .caps
             .tokens
-            .is_some_and(|cap| self.ledger.books().spent.tokens >= cap);
-        if in_run || self.reading().usage.tokens() >= self.budget.tokens {
-            Err(self.out_of_tokens())
-        } else {
-            Ok(())
+            .is_some_and(|cap| spent_in_run >= cap);
+        if run_is_spent || self.tokens_left_in_pass() == 0 {
+            return Err(self.out_of_tokens());
         }
+        Ok(())
     }
 
     pub(super) fn retrying(&self, reason: &str, wait: Duration) {
         (self.sink)(&Event::Retry {
-            step: self.step.clone(),
+            step: self.pass.clone(),
             reason: reason.into(),
             wait_ms: wait.as_millis() as u64,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::types::Caps;
+
+    const BUDGET: Budget = Budget {
+        turns: 3,
+        tokens: 1000,
+        seconds: 60,
+    };
+
+    /// Two passes of one run.
+    fn meters(turns: Option<u64>, tokens: Option<u64>, usd: Option<f64>) -> [Meter; 2] {
+        let caps = Caps {
+            turns,
+            tokens,
+            usd,
+            ..Caps::default()
+        };
+        let ledger = Arc::new(Ledger::new(caps, 2));
+        let sink: Sink = Arc::new(|_| {});
+        ["a", "b"].map(|pass| Meter::new(&ledger, BUDGET, pass, &sink))
+    }
+
+    fn dollar_a_token() -> Price {
+        Price {
+            input: 1e6,
+            output: 1e6,
+            ..Price::default()
+        }
+    }
+
+    fn spend(meter: &Meter, input: u64) {
+        meter.charge(
+            Tokens {
+                input,
+                ..Tokens::default()
+            },
+            Some(dollar_a_token()),
+        );
+    }
+
+    fn flag(failure: &Failure) -> &str {
+        failure.hint.as_ref().unwrap().rsplit(' ').next().unwrap()
+    }
+
+    #[test]
+    fn the_tightest_budget_lowers_the_output_cap() {
+        // Each request has 100 tokens of input, and wants 200 of output.
+        for (tokens, usd, spent, max_output, blamed) in [
+            (None, None, 0, Some(200), None),
+            (None, None, 700, Some(200), None),
+            (None, None, 750, Some(150), Some("--max-tokens")),
+            (None, None, 884, Some(16), Some("--max-tokens")),
+            (None, None, 885, None, Some("--max-tokens")),
+            (Some(250), None, 50, Some(100), Some("--max-tokens")),
+            (Some(250), Some(200.0), 50, Some(50), Some("--max-usd")),
+            (Some(180), Some(200.0), 50, Some(30), Some("--max-tokens")),
+            (None, Some(90.0), 0, None, Some("--max-usd")),
+        ] {
+            let [meter, _] = meters(None, tokens, usd);
+            spend(&meter, spent);
+            let (found, failure) = match meter.try_reserve(100, 200, dollar_a_token()) {
+                Ok(reservation) => {
+                    let reservation = reservation.unwrap();
+                    (Some(reservation.max_output), reservation.release())
+                }
+                Err(failure) => (None, Some(failure)),
+            };
+            let found = (found, failure.as_ref().map(flag));
+            assert_eq!(found, (max_output, blamed), "{tokens:?} {usd:?} {spent}");
+        }
+    }
+
+    #[test]
+    fn a_pass_waits_for_what_another_holds() {
+        for (tokens, usd) in [(Some(500), None), (None, Some(500.0))] {
+            let [first, second] = meters(None, tokens, usd);
+            let held = first.try_reserve(100, 200, dollar_a_token()).unwrap();
+            let mut waiting = Box::pin(second.reserve(100, 200, Some(dollar_a_token())));
+            assert!(waiting.as_mut().now_or_never().is_none());
+            spend(&first, 250);
+            drop(held);
+            assert_eq!(waiting.now_or_never().unwrap().unwrap().max_output, 150);
+        }
+    }
+
+    #[test]
+    fn turns_run_out_in_the_pass_and_in_the_run() {
+        for (cap, expected) in [(None, [3, 3]), (Some(4), [3, 1]), (Some(2), [2, 0])] {
+            let taken = meters(cap, None, None)
+                .map(|meter| (0..9).filter(|_| meter.take_turn().is_ok()).count());
+            assert_eq!(taken, expected, "{cap:?}");
+        }
+    }
+
+    #[test]
+    fn reaching_a_cap_is_not_an_overrun() {
+        for (tokens, usd, blamed) in [
+            (Some(100), Some(100.0), None),
+            (Some(99), None, Some("--max-tokens")),
+            (None, Some(99.0), Some("--max-usd")),
+        ] {
+            let [meter, _] = meters(None, tokens, usd);
+            spend(&meter, 100);
+            assert_eq!(meter.ledger.overrun().as_ref().map(flag), blamed);
+        }
+    }
+
+    #[test]
+    fn programs_share_what_is_left_of_the_dollars() {
+        let [meter, _] = meters(None, None, Some(10.0));
+        spend(&meter, 1);
+        meter.settle_cost(2.0);
+        let shares = [(); 2].map(|()| meter.ledger.reserve_share().unwrap().unwrap());
+        assert_eq!(shares.each_ref().map(Reservation::usd), [4.0, 4.0]);
+        assert!(meter.ledger.reserve_share().is_err());
     }
 }

@@ -1,185 +1,143 @@
-//! The backends. Each carries out a [`Plan`] for one step, with all tools behind the gate.
+//! The backends. Each carries out a [`Plan`] for one pass, with all tools behind the gate.
 
 mod agent;
+mod api;
 mod api_loop;
 mod claude;
+mod ledger;
 mod meter;
+mod program;
+mod replay;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde_json::Value;
 
-use self::agent::Agent;
-use self::api_loop::ApiLoop;
-use self::claude::Claude;
-pub use self::claude::{ask_version as ask_claude_version, check_version as check_claude_version};
-pub use self::meter::{Ledger, Meter};
+pub use self::ledger::Ledger;
+pub use self::meter::Meter;
 use crate::base::process::Env;
-use crate::config::{Backend, Engine, Host, Profile};
-use crate::gate::serve::SERVER_NAME;
+use crate::config::{Engine, Host, Profile};
 use crate::gate::{Dispatcher, declarations};
-use crate::model::script::Script;
-use crate::model::{Credential, Prompt, Wire};
-use crate::plan::Plan;
+use crate::model::{Prompt, ToolSpec};
+use crate::plan::{BackendFacts, Plan};
 use crate::types::Failure;
 
-/// The most that a program may print, in all or as one event.
-const MAX_OUTPUT_BYTES: usize = 16 << 20;
+pub trait Backend: Send + Sync {
+    /// What the compiler needs to know.
+    fn facts(&self, profile: &Profile) -> BackendFacts;
 
-pub enum Runner {
-    ApiLoop(Box<ApiLoop>),
-    Claude(Claude),
-    Agent(Agent),
-}
+    /// Looks for the key or the program. Nothing is sent, and logins are not tried.
+    fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure>;
 
-impl Runner {
-    /// Checks that the key or the program is there. Nothing is sent.
-    pub fn connect(
-        plan: &Arc<Plan>,
-        host: &Arc<Host>,
-        script: Option<&Script>,
-    ) -> Result<Runner, Failure> {
-        let runner = match plan.engine {
-            Engine::Replay => Ok(Runner::ApiLoop(
-                ApiLoop::scripted(script.cloned().unwrap_or_default(), host).into(),
-            )),
-            Engine::Loop(wire) => {
-                ApiLoop::live(wire, plan, host).map(|runner| Runner::ApiLoop(runner.into()))
-            }
-            Engine::ClaudeCode => Claude::new(plan, host).map(Runner::Claude),
-            Engine::Agent => Agent::new(plan, host).map(Runner::Agent),
-        };
-        runner.map_err(|failure| {
-            let ready = |name: &&str| {
-                host.profiles
-                    .resolve(name)
-                    .is_ok_and(|backend| is_ready_unasked(&backend, host))
-            };
-            let ready: Vec<_> = host
-                .profiles
-                .names()
-                .into_iter()
-                .filter(|name| *name != plan.backend)
-                .filter(ready)
-                .collect();
-            let others = match &ready[..] {
-                [] => "No other backend is ready here; --replay FILE needs no key".into(),
-                ready => format!("Ready here, for --backend: {}", ready.join(", ")),
-            };
-            let hint = failure
-                .hint
-                .iter()
-                .cloned()
-                .chain([others])
-                .collect::<Vec<_>>()
-                .join(". ");
-            failure.hint(hint)
-        })
-    }
-
-    pub async fn run(
+    /// The program's version, if the backend needs a certain one. Fails if it is too old.
+    fn version<'a>(
         &self,
-        prompt: &Prompt,
-        dispatcher: &Arc<Dispatcher>,
-        meter: &Arc<Meter>,
-    ) -> Result<Value, Failure> {
-        match self {
-            Runner::ApiLoop(runner) => runner.run(prompt, dispatcher, meter).await,
-            Runner::Claude(runner) => runner.run(prompt, dispatcher, meter).await,
-            Runner::Agent(runner) => runner.run(prompt, dispatcher, meter).await,
+        _program: &'a Path,
+        _env: &'a Env,
+    ) -> BoxFuture<'a, Result<Option<String>, Failure>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// The path that ends a base URL for this backend, such as `/v1`.
+    fn base_path(&self, profile: &Profile) -> &'static str {
+        match profile.base_url_env.as_deref() {
+            Some("OPENAI_BASE_URL") => "/v1",
+            _ => "",
         }
+    }
+
+    fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation;
+
+    /// Fails if a pass could not start, so that a run is refused before it has done anything.
+    fn prepare(&self, plan: &Plan, host: &Host) -> Result<(), Failure> {
+        self.readiness(&plan.profile, host)?;
+        Ok(())
+    }
+
+    /// Carries out one pass, and gives its answer.
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>>;
+}
+
+pub fn of(engine: &Engine) -> Box<dyn Backend> {
+    match engine {
+        Engine::Api(provider) => Box::new(api::Api::new(provider)),
+        Engine::Replay(script) => Box::new(replay::Replay(script.clone())),
+        Engine::ClaudeCode => Box::new(claude::Claude::default()),
+        Engine::Agent => Box::new(agent::Agent),
     }
 }
 
-/// Whether a backend has its key or its program, and if so which; for a keyless server, its URL.
-/// Logins are not tried.
-pub fn readiness(backend: &Backend, host: &Host) -> Result<String, Failure> {
-    match backend.engine {
-        Engine::Replay => Ok("scripted".into()),
-        Engine::Loop(wire) => {
-            api_loop::address(wire, &backend.profile, &host.env).map(|(url, key)| match key {
-                Some(key) => format!("key in {}", key.variable),
-                None => url,
-            })
-        }
-        Engine::ClaudeCode => {
-            program_of(&backend.profile, &host.env).map(|program| program.display().to_string())
-        }
-        Engine::Agent => {
-            let program = program_of(&backend.profile, &host.env)?;
-            host.sandbox().map(|_| program.display().to_string())
-        }
+/// All that a backend is given for one conversation with a model.
+#[derive(Clone, Copy)]
+pub struct PassContext<'a> {
+    pub plan: &'a Plan,
+    pub host: &'a Host,
+    pub prompt: &'a Prompt,
+    pub dispatcher: &'a Arc<Dispatcher>,
+    pub meter: &'a Arc<Meter>,
+}
+
+/// What makes a backend ready.
+pub enum Readiness {
+    Scripted,
+    Key {
+        variable: String,
+    },
+    /// A server that needs no key, which may or may not be running.
+    Server {
+        url: String,
+        is_default: bool,
+    },
+    Program(PathBuf),
+}
+
+/// What a backend would send or start, exactly, for `explain`.
+#[derive(Serialize)]
+pub struct Invocation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<String>>,
+    pub declarations: Value,
+}
+
+pub fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
+    of(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
+}
+
+/// The plan's backend, once its key or its program is found. Nothing is sent.
+pub fn connect(plan: &Plan, host: &Host) -> Result<Box<dyn Backend>, Failure> {
+    let backend = of(&plan.engine);
+    if let Err(failure) = backend.prepare(plan, host) {
+        let others = name_other_backends(&plan.backend, host);
+        let hint = match &failure.hint {
+            Some(hint) => format!("{hint}. {others}"),
+            None => others,
+        };
+        return Err(failure.hint(hint));
     }
+    Ok(backend)
+}
+
+/// A hint that names the backends which are ready in place of this one.
+fn name_other_backends(name: &str, host: &Host) -> String {
+    let mut ready = host.profiles.names();
+    ready.retain(|other| *other != name && is_set_up(other, host));
+    if ready.is_empty() {
+        return "No other backend is ready here; --replay FILE needs no key".into();
+    }
+    format!("Ready here, for --backend: {}", ready.join(", "))
 }
 
 /// A local server that needs no key counts only once the user has pointed at it.
-fn is_ready_unasked(backend: &Backend, host: &Host) -> bool {
-    let unmentioned = backend.engine == Engine::Loop(Wire::Ollama)
-        && base_url(&backend.profile, &host.env).is_none();
-    !unmentioned && readiness(backend, host).is_ok()
-}
-
-/// The exact tool declarations or command line, for `explain`.
-pub fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Value {
-    let tools = declarations(plan, answer_schema);
-    match plan.engine {
-        Engine::Loop(wire) => json!({"declarations": wire.declarations(&tools)}),
-        Engine::Replay => json!({"declarations": tools}),
-        Engine::ClaudeCode => {
-            json!({"command": claude::shown_command(plan, &tools), "declarations": tools})
-        }
-        Engine::Agent => {
-            json!({"command": agent::shown_command(plan, host), "declarations": tools})
-        }
+fn is_set_up(name: &str, host: &Host) -> bool {
+    let Ok(resolved) = host.profiles.resolve(name) else {
+        return false;
+    };
+    match of(&resolved.engine).readiness(&resolved.profile, host) {
+        Ok(Readiness::Server { is_default, .. }) => !is_default,
+        Ok(_) => true,
+        Err(_) => false,
     }
-}
-
-fn base_url<'a>(profile: &'a Profile, env: &'a Env) -> Option<&'a str> {
-    profile
-        .base_url
-        .as_deref()
-        .or_else(|| env.get(profile.base_url_env.as_ref()?))
-}
-
-fn credential(profile: &Profile, env: &Env) -> Option<Credential> {
-    let held = |variable: &String| {
-        Some(Credential {
-            variable: variable.clone(),
-            value: env.get(variable)?.into(),
-        })
-    };
-    profile.key_env.iter().find_map(held)
-}
-
-fn program_of(profile: &Profile, env: &Env) -> Result<std::path::PathBuf, Failure> {
-    let Some(name) = profile.command.first() else {
-        return Err(Failure::refused("no command is set")
-            .hint("set `command` in this backend's profile, in config.toml"));
-    };
-    let expanded = name
-        .strip_prefix("~/")
-        .and_then(|rest| Some(env.home()?.join(rest).to_string_lossy().into_owned()));
-    env.which(expanded.as_ref().unwrap_or(name)).ok_or_else(|| {
-        let packages = [
-            ("claude", "@anthropic-ai/claude-code"),
-            ("codex", "@openai/codex"),
-            ("gemini", "@google/gemini-cli"),
-        ];
-        let package = packages.iter().find(|(program, _)| program == name);
-        let hint = package.map_or(
-            "install it, or give its absolute path in `command`".into(),
-            |(_, package)| format!("install it with `npm install -g {package}`"),
-        );
-        Failure::refused(format!("`{name}` is not on PATH")).hint(hint)
-    })
-}
-
-fn cannot_start(error: std::io::Error) -> Failure {
-    Failure::error(format!("cannot start the agent program: {error}"))
-}
-
-/// How a program reaches the gate, in the form that most of them read.
-fn mcp_config(host: &Host, socket: &std::path::Path) -> String {
-    let server = json!({"type": "stdio", "command": host.program, "args": ["relay", socket]});
-    json!({"mcpServers": {SERVER_NAME: server}}).to_string()
 }

@@ -49,20 +49,16 @@ impl Config {
                 faults.push(fault(Code::MissingField, "this backend has no `kind`").help(help));
             }
         }
-        let profiles = Profiles(config.backends.clone());
-        for spec in config
-            .backend
-            .iter()
-            .flat_map(|specs| specs.split(','))
-            .filter(|_| faults.is_empty())
-            .collect::<Vec<_>>()
-        {
-            if let Err(failure) = profiles.resolve(spec.trim()) {
-                faults.push(
-                    document
-                        .fault(Code::BadValue, "/backend", failure.message)
-                        .help(failure.hint.unwrap_or_default()),
-                );
+        if !faults.is_empty() {
+            return Err(faults);
+        }
+        if let Some(specs) = &config.backend {
+            let profiles = Profiles(config.backends.clone());
+            for spec in specs.split(',') {
+                if let Err(failure) = profiles.resolve(spec.trim()) {
+                    let fault = document.fault(Code::BadValue, "/backend", failure.message);
+                    faults.push(fault.help(failure.hint.unwrap_or_default()));
+                }
             }
         }
         if faults.is_empty() {

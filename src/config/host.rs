@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use crate::base::json::items;
 use crate::base::process::Env;
 use crate::config::{Config, Prices, Profiles};
 use crate::sandbox::Sandbox;
@@ -66,15 +67,15 @@ impl Host {
 
     /// The values that must never be printed or recorded.
     pub fn keys(&self) -> Vec<String> {
-        let variables = self
-            .profiles
-            .0
-            .values()
-            .filter_map(|profile| profile.get("key_env")?.as_array())
-            .flatten();
-        let custom = variables
-            .filter_map(|variable| self.env.get(variable.as_str()?))
-            .map(String::from);
-        custom.chain(self.env.credentials()).collect()
+        let mut keys = Vec::new();
+        for profile in self.profiles.0.values() {
+            for variable in profile.get("key_env").map(items).unwrap_or_default() {
+                if let Some(key) = variable.as_str().and_then(|name| self.env.get(name)) {
+                    keys.push(key.to_owned());
+                }
+            }
+        }
+        keys.extend(self.env.credentials());
+        keys
     }
 }

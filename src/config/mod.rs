@@ -1,11 +1,16 @@
 //! The user's config, backend profiles, prices, and the machine as one value.
 
 mod file;
+pub mod home;
 mod host;
 mod price;
 mod profile;
+mod provider;
 
 pub use self::file::Config;
 pub use self::host::Host;
 pub use self::price::{Price, Prices};
-pub use self::profile::{Backend, Engine, OutputPointers, Profile, Profiles, built_in_names};
+pub use self::profile::{
+    Engine, OutputPointers, Profile, Profiles, ResolvedProfile, built_in_names,
+};
+pub use self::provider::Provider;

@@ -32,14 +32,15 @@ impl Price {
         let fresh = tokens
             .input
             .saturating_sub(tokens.cached + tokens.cache_written);
-        let long = self
-            .long_above
-            .is_some_and(|threshold| tokens.input > threshold);
+        let factor = match (self.long_above, self.long_factor) {
+            (Some(threshold), Some(factor)) if tokens.input > threshold => factor,
+            _ => 1.0,
+        };
         let millionths = fresh as f64 * self.input
             + tokens.cached as f64 * self.cached.unwrap_or(self.input)
             + tokens.cache_written as f64 * self.cache_write.unwrap_or(self.input)
             + tokens.output as f64 * self.output;
-        millionths * self.long_factor.filter(|_| long).unwrap_or(1.0) / 1e6
+        millionths * factor / 1e6
     }
 
     /// The most that a request can cost: none of it read from the cache, all of it written.
@@ -67,12 +68,13 @@ impl Prices {
 
     /// A date or revision number after the id does not change the price.
     pub fn get(&self, model: &str) -> Option<Price> {
-        let undated = model
-            .rsplit_once('-')
-            .filter(|(_, end)| end.len() >= 3 && end.bytes().all(|byte| byte.is_ascii_digit()));
-        self.0
-            .get(model)
-            .or_else(|| self.0.get(undated?.0))
-            .copied()
+        if let Some(price) = self.0.get(model) {
+            return Some(*price);
+        }
+        let (undated, ending) = model.rsplit_once('-')?;
+        if ending.len() < 3 || !ending.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        self.0.get(undated).copied()
     }
 }

@@ -1,18 +1,28 @@
 //! Backends as data. These doc comments become the config schema's descriptions.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::model::Wire;
+use crate::base::process::Env;
+use crate::config::Provider;
+use crate::model::Credential;
+use crate::model::script::Script;
 use crate::types::{Failure, Tools, suggest};
 
 type Table = Map<String, Value>;
 
-static BUILT_IN: LazyLock<indexmap::IndexMap<String, Table>> = LazyLock::new(|| {
+#[derive(Deserialize)]
+struct BuiltIn {
+    provider: Option<Provider>,
+    #[serde(flatten)]
+    settings: Table,
+}
+
+static BUILT_IN: LazyLock<indexmap::IndexMap<String, BuiltIn>> = LazyLock::new(|| {
     toml::from_str(include_str!("profiles.toml")).expect("the built-in profiles are valid")
 });
 
@@ -66,6 +76,30 @@ pub struct Profile {
     pub keeps: Option<String>,
 }
 
+impl Profile {
+    /// The address that the user has set, in the profile or in its variable.
+    pub fn given_url<'a>(&'a self, env: &'a Env) -> Option<&'a str> {
+        match &self.base_url {
+            Some(url) => Some(url),
+            None => env.get(self.base_url_env.as_ref()?),
+        }
+    }
+
+    /// The key in the first of `key_env` that is set.
+    pub fn key(&self, env: &Env) -> Option<Credential> {
+        self.key_env.iter().find_map(|variable| {
+            Some(Credential {
+                variable: variable.clone(),
+                value: env.get(variable)?.into(),
+            })
+        })
+    }
+
+    fn from_table(table: Table) -> Profile {
+        serde_json::from_value(table.into()).expect("profiles are checked when read")
+    }
+}
+
 /// JSON pointers, tried on each JSON value that the program prints. The last match wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -78,34 +112,33 @@ pub struct OutputPointers {
     pub cached_tokens: Option<String>,
 }
 
-/// What carries out a plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+/// Which backend carries out a plan. Only `backend::of` looks inside.
+#[derive(Clone, Debug)]
 pub enum Engine {
-    Loop(Wire),
-    Replay,
+    Api(&'static Provider),
+    Replay(Arc<Script>),
     ClaudeCode,
     Agent,
 }
 
 /// A profile with all that it builds on applied.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Backend {
+#[derive(Clone, Debug)]
+pub struct ResolvedProfile {
     pub name: String,
     pub engine: Engine,
     pub profile: Profile,
 }
 
-impl Backend {
+impl ResolvedProfile {
     /// The same profile with scripted turns in place of its model, so its `forbids` still hold.
-    /// Only in a panel does it keep its name, to tell it from the others.
-    pub fn scripted(mut self, in_panel: bool) -> Backend {
+    /// Only as one of several does it keep its name, to tell it from the others.
+    pub fn scripted(mut self, script: &Script, is_one_of_several: bool) -> ResolvedProfile {
         self.profile.model = Some("scripted".into());
-        Backend {
-            name: if in_panel { self.name } else { "replay".into() },
-            engine: Engine::Replay,
-            ..self
+        self.engine = Engine::Replay(Arc::new(script.clone()));
+        if !is_one_of_several {
+            self.name = "replay".into();
         }
+        self
     }
 }
 
@@ -119,63 +152,70 @@ pub struct Profiles(pub BTreeMap<String, Table>);
 
 impl Profiles {
     pub fn names(&self) -> Vec<&str> {
-        let own = self
-            .0
-            .keys()
-            .map(String::as_str)
-            .filter(|name| !BUILT_IN.contains_key(*name));
-        built_in_names().into_iter().chain(own).collect()
+        let mut names = built_in_names();
+        for name in self.0.keys() {
+            if !BUILT_IN.contains_key(name) {
+                names.push(name);
+            }
+        }
+        names
     }
 
     /// Takes `NAME` or `NAME:MODEL`.
-    pub fn resolve(&self, spec: &str) -> Result<Backend, Failure> {
-        let (name, model) = spec
-            .split_once(':')
-            .map_or((spec, None), |(name, model)| (name, Some(model)));
-        let kind_of = |table: &Table| table.get("kind").and_then(Value::as_str).map(String::from);
-        let mut layers: Vec<&Table> = self.0.get(name).into_iter().collect();
-        let mut root = layers
-            .first()
-            .and_then(|own| kind_of(own))
-            .unwrap_or(name.into());
-        while let Some(table) = BUILT_IN.get(&root) {
-            layers.push(table);
-            let Some(kind) = kind_of(table) else { break };
-            root = kind;
+    pub fn resolve(&self, spec: &str) -> Result<ResolvedProfile, Failure> {
+        let (name, model) = spec.split_once(':').unwrap_or((spec, ""));
+        let Some((layers, engine)) = self.layers(name) else {
+            let unknown = Failure::refused(format!("there is no backend `{name}`"));
+            return Err(unknown.hint(suggest(name, self.names())));
+        };
+        let mut merged = Table::new();
+        let mut forbids = Tools::new();
+        for layer in layers.into_iter().rev() {
+            merged.extend(layer.clone());
+            forbids.extend(Profile::from_table(layer.clone()).forbids);
         }
-        let engine = match root.as_str() {
-            "gemini" => Engine::Loop(Wire::Gemini),
-            "sdk" => Engine::Loop(Wire::Anthropic),
-            "openai" => Engine::Loop(Wire::Openai),
-            "ollama" => Engine::Loop(Wire::Ollama),
-            "claude-code" => Engine::ClaudeCode,
-            "agent" => Engine::Agent,
-            _ => {
-                return Err(Failure::refused(format!("there is no backend `{name}`"))
-                    .hint(suggest(name, self.names())));
-            }
+        // A built-in's name still forbids what it promises to, whatever the user builds it on.
+        if let Some(built_in) = BUILT_IN.get(name) {
+            forbids.extend(Profile::from_table(built_in.settings.clone()).forbids);
+        }
+        let mut profile = Profile {
+            forbids,
+            ..Profile::from_table(merged)
         };
-        let typed = |table: Table| {
-            serde_json::from_value::<Profile>(table.into()).expect("profiles are checked when read")
-        };
-        let mut profile = typed(
-            layers
-                .iter()
-                .rev()
-                .flat_map(|layer| (*layer).clone())
-                .collect(),
-        );
-        // A built-in's name keeps its promise, whatever the user builds it on.
-        let all = layers.into_iter().chain(BUILT_IN.get(name));
-        profile.forbids = all.flat_map(|layer| typed(layer.clone()).forbids).collect();
-        profile.model = model
-            .filter(|model| !model.is_empty())
-            .map(String::from)
-            .or(profile.model);
-        Ok(Backend {
+        if !model.is_empty() {
+            profile.model = Some(model.into());
+        }
+        Ok(ResolvedProfile {
             name: spec.into(),
             engine,
             profile,
         })
     }
+
+    /// A profile's own table and those that it builds on, nearest first, with their engine.
+    fn layers(&self, name: &str) -> Option<(Vec<&Table>, Engine)> {
+        let own = self.0.get(name);
+        let mut layers = Vec::from_iter(own);
+        let mut kind = own.and_then(kind_of).unwrap_or(name);
+        let mut provider = None;
+        loop {
+            let built_in = BUILT_IN.get(kind)?;
+            layers.push(&built_in.settings);
+            provider = provider.or(built_in.provider.as_ref());
+            match kind_of(&built_in.settings) {
+                Some(base) => kind = base,
+                None => break,
+            }
+        }
+        let engine = match kind {
+            "claude-code" => Engine::ClaudeCode,
+            "agent" => Engine::Agent,
+            _ => Engine::Api(provider?),
+        };
+        Some((layers, engine))
+    }
+}
+
+fn kind_of(table: &Table) -> Option<&str> {
+    table.get("kind")?.as_str()
 }

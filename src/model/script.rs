@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Reply, Tokens, ToolCall};
 use crate::base::text::estimate_tokens;
+use crate::types::PassId;
 
 /// What a model says, turn by turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,13 +42,11 @@ pub struct Call {
 }
 
 impl Script {
-    /// Looks for `name#part@backend`, then `name#part`, then `name`.
-    pub fn turns_for(&self, step: &str) -> &[Turn] {
-        let before = |separator| step.split(separator).next().unwrap_or(step);
-        [step, before(&['@'][..]), before(&['#', '@'])]
-            .iter()
-            .find_map(|key| self.steps.get(*key))
-            .unwrap_or(&self.turns)
+    /// The turns under the most specific key that fits the pass.
+    pub fn turns_for(&self, pass: &PassId) -> &[Turn] {
+        let keys = pass.script_keys();
+        let own = keys.iter().find_map(|key| self.steps.get(key));
+        own.unwrap_or(&self.turns)
     }
 }
 

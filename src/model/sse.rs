@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+/// How comments, and fields other than `data`, begin.
+const SKIPPED: [&str; 4] = [":", "event:", "id:", "retry:"];
+
 /// Splits a whole body, so that no character is cut between network chunks. JSON outside any
 /// event counts as one too: Gemini reports late errors that way. `None` if anything is not JSON.
 pub fn events(body: &[u8]) -> Option<Vec<Value>> {
@@ -10,12 +13,7 @@ pub fn events(body: &[u8]) -> Option<Vec<Value>> {
         let payload = match line.strip_prefix("data:") {
             Some(data) if data.trim() == "[DONE]" => continue,
             Some(data) => data,
-            None if [":", "event:", "id:", "retry:"]
-                .iter()
-                .any(|field| line.starts_with(field)) =>
-            {
-                continue;
-            }
+            None if SKIPPED.iter().any(|start| line.starts_with(start)) => continue,
             None => line,
         };
         payloads.push_str(payload);

@@ -1,13 +1,12 @@
 //! For each clause of a plan, what enforces it, in words.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::Compiled;
-use crate::config::Engine;
 use crate::sandbox::Sandbox;
-use crate::types::{Tool, Tools, tool_list};
+use crate::types::{Tools, tool_list};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Clause {
@@ -26,24 +25,21 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         });
     };
     let (sandbox, scope) = (Sandbox::NAME, &plan.contract.scope);
-    let served = match plan.engine {
-        Engine::Loop(_) | Engine::Replay => "declared to the model; the gate carries out each call",
-        Engine::ClaudeCode | Engine::Agent => "served by the gate over MCP, as server `yori`",
-    };
+    let backend = &plan.backend_facts;
     for (clause, tools) in [
         ("requires", &plan.contract.requires),
         ("allows", &(&plan.contract.allows & &plan.granted)),
     ] {
         if !tools.is_empty() {
-            add(clause, &tool_list(tools), served);
+            add(clause, &tool_list(tools), backend.granted_by);
         }
     }
     let mut withheld: BTreeMap<&str, Tools> = BTreeMap::new();
-    plan.withheld
-        .iter()
-        .for_each(|(tool, clause)| withheld.entry(clause).or_default().extend([tool]));
+    for (tool, clause) in &plan.withheld {
+        withheld.entry(clause).or_default().insert(*tool);
+    }
     for (clause, tools) in withheld {
-        add(clause, &tool_list(&tools), &kept_out(plan.engine, &tools));
+        add(clause, &tool_list(&tools), &(backend.withheld_by)(&tools));
     }
 
     let masked = if plan.shell.is_some() {
@@ -141,66 +137,13 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
             "{} turns, {} tokens, {} s",
             budget.turns, budget.tokens, budget.seconds
         ),
-        match plan.engine {
-            Engine::Loop(_) | Engine::Replay => "checked before each request, for each step",
-            Engine::ClaudeCode => {
-                "--max-turns, and a count of each reply; at a limit the process tree is ended"
-            }
-            Engine::Agent => {
-                "each call to the gate counts as a turn; at a limit the process tree is ended"
-            }
-        },
+        backend.budget_by,
     );
     clauses
 }
 
-fn kept_out(engine: Engine, tools: &Tools) -> String {
-    match engine {
-        Engine::Loop(_) | Engine::Replay => {
-            "prefilter: not declared to the model, and the gate refuses a call".into()
-        }
-        Engine::ClaudeCode => {
-            let names: BTreeSet<_> = tools.iter().copied().map(Tool::claude_name).collect();
-            let names = Vec::from_iter(names).join(",");
-            format!(
-                "--disallowedTools {names} and --tools=; the gate does not serve them; an extra tool at start is a violation"
-            )
-        }
-        Engine::Agent => format!(
-            "the gate does not serve them, and {} hides the workspace from the program's own tools",
-            Sandbox::NAME
-        ),
-    }
-}
-
 pub fn outside_control(plan: &Compiled) -> Vec<String> {
-    let mut limits = Vec::new();
-    match plan.engine {
-        Engine::Agent => {
-            limits.push(
-                "The program has the network, for its model. What else it does there is beyond our control."
-                    .into(),
-            );
-            let keeps = plan
-                .profile
-                .keeps
-                .as_deref()
-                .unwrap_or("The program may keep tools of its own");
-            limits.push(format!(
-                "{keeps}. Its own tools see its install and its login, but not the workspace."
-            ));
-            limits.push(
-                "It tells its tokens only at its end, so the token budget cannot stop it.".into(),
-            );
-        }
-        Engine::ClaudeCode => {
-            limits.push("Claude Code runs outside the sandbox, with your login. We rely on it to honour its flags; `verify` tests that.".into());
-            limits.push(
-                "It tells its tokens after each reply, so one reply can pass a budget.".into(),
-            );
-        }
-        Engine::Loop(_) | Engine::Replay => {}
-    }
+    let mut limits = plan.backend_facts.outside_control.clone();
     if plan.shell.as_ref().is_some_and(|shell| shell.network) {
         limits.push("The shell has the network: it can send out whatever it can read.".into());
     }

@@ -1,6 +1,7 @@
 //! The compiler: a contract, a backend, the flags and the host's support become a [`Plan`], or
 //! a refusal that names the clause. It does no I/O.
 
+mod backend;
 mod clauses;
 #[cfg(test)]
 mod properties;
@@ -10,10 +11,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use self::backend::BackendFacts;
 pub use self::clauses::Clause;
 pub use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
-use crate::config::{Backend, Engine, Price, Profile};
+use crate::config::{Engine, Price, Profile, ResolvedProfile};
 use crate::types::{Budget, Caps, Contract, Effect, Effects, Failure, Tool, Tools};
 
 /// What the user asks for besides the capability and the backend.
@@ -32,6 +34,7 @@ pub struct Flags {
 pub struct Support {
     /// In the order in which they open the system prompt.
     pub personas: Vec<Persona>,
+    pub backend: BackendFacts,
     pub sandbox: Result<(), Failure>,
     pub price: Option<Price>,
 }
@@ -56,6 +59,8 @@ pub struct Compiled {
     pub notices: Vec<String>,
     #[serde(skip)]
     pub engine: Engine,
+    #[serde(skip)]
+    pub backend_facts: BackendFacts,
     #[serde(skip)]
     pub profile: Profile,
     #[serde(skip)]
@@ -94,15 +99,19 @@ impl Compiled {
 pub const NOT_GRANTED: &str = "not granted";
 
 /// Whether the plan would use the sandbox. Trying it takes time, so callers ask first.
-pub fn needs_sandbox(contract: &Contract, backend: &Backend, flags: &Flags) -> bool {
+pub fn needs_sandbox(
+    contract: &Contract,
+    backend: &ResolvedProfile,
+    facts: &BackendFacts,
+    flags: &Flags,
+) -> bool {
     let is_granted = |tool| taken_away(tool, contract, backend, flags).is_none();
-    backend.engine == Engine::Agent
-        || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(tool))
+    facts.needs_sandbox || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(tool))
 }
 
 pub fn compile(
     capability: &Capability,
-    backend: &Backend,
+    backend: &ResolvedProfile,
     flags: &Flags,
     support: Support,
 ) -> Result<Plan, Failure> {
@@ -119,7 +128,8 @@ pub fn compile(
         clauses: Vec::new(),
         outside_control: Vec::new(),
         notices: Vec::new(),
-        engine: backend.engine,
+        engine: backend.engine.clone(),
+        backend_facts: support.backend,
         profile: backend.profile.clone(),
         contract: contract.clone(),
         flags: flags.clone(),
@@ -147,7 +157,7 @@ pub fn compile(
             .refusal("persona_required", "there is no persona")
             .hint("pass --persona NAME, or set `persona` in the manifest"));
     }
-    plan.check_engine(&support.sandbox, support.price)?;
+    plan.check_backend(&support.sandbox, support.price)?;
     if plan.granted.can(Effect::Run) {
         plan.grant_shell(support.sandbox)?;
     }
@@ -162,7 +172,7 @@ const BACKEND_FORBIDS: &str = "backend.forbids";
 fn taken_away(
     tool: Tool,
     contract: &Contract,
-    backend: &Backend,
+    backend: &ResolvedProfile,
     flags: &Flags,
 ) -> Option<&'static str> {
     let reasons = [
@@ -184,35 +194,5 @@ impl Compiled {
             "`{}` cannot run on {} (clause {clause}): {why}",
             self.capability, self.backend
         ))
-    }
-
-    fn check_engine(
-        &self,
-        sandbox: &Result<(), Failure>,
-        price: Option<Price>,
-    ) -> Result<(), Failure> {
-        let caps = self.flags.caps;
-        match (self.engine, sandbox) {
-            (Engine::Agent | Engine::ClaudeCode, _) if self.profile.command.is_empty() => {
-                Err(Failure::refused(format!("the backend `{}` has no command", self.backend)).hint(
-                    "in config.toml (`yori-code doctor` shows where), add [backends.agent] with command = [\"my-agent\", \"--mcp-config\", \"{mcp_config}\"]; it gets the prompt on stdin. Or use a preset: --backend codex or gemini-cli",
-                ))
-            }
-            (Engine::Agent, Err(missing)) => Err(Failure { hint: missing.hint.clone(), ..self.refusal("scope", missing) }),
-            (Engine::Agent, _) if caps.tokens.is_some() || caps.usd.is_some() => {
-                let refusal = self.refusal("budget", "an agent program tells its tokens only after it has spent them");
-                Err(refusal.hint("cap it with --max-turns or --timeout"))
-            }
-            (Engine::Loop(_), _) if self.model.is_none() => {
-                Err(Failure::refused(format!("the backend `{}` has no default model", self.backend)).hint(format!("name one: --backend {}:MODEL", self.backend)))
-            }
-            (Engine::Loop(_), _) if caps.usd.is_some() && price.is_none() => {
-                let model = self.model.as_deref().unwrap_or_default();
-                Err(self.refusal("budget", format!("--max-usd cannot be kept, since the price of `{model}` is not known")).hint(format!(
-                    "choose a model with a known price, or add [prices.\"{model}\"] with `input` and `output` to config.toml"
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 }

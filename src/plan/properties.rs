@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
-use super::{Flags, Support, compile};
+use super::{BackendFacts, Flags, Support, compile};
 use crate::config::Profiles;
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
 use crate::types::{Effects, Tool};
@@ -59,6 +59,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             };
             let support = Support {
                 personas: Vec::new(),
+                backend: backend_without_needs(),
                 sandbox: Ok(()),
                 price: None,
             };
@@ -78,4 +79,19 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             }
         },
     );
+}
+
+fn backend_without_needs() -> BackendFacts {
+    BackendFacts {
+        needs_command: false,
+        needs_sandbox: false,
+        needs_model: false,
+        needs_price: false,
+        can_cap_tokens: true,
+        keeps_own_tools: false,
+        granted_by: "",
+        withheld_by: |_| String::new(),
+        budget_by: "",
+        outside_control: Vec::new(),
+    }
 }

@@ -122,7 +122,7 @@ async fn attempt(
     } else {
         &prepared.plans[..]
     };
-    let connections = Connections::open(plans, host, options.script.as_ref())?;
+    let connections = Connections::open(plans, host)?;
     estimate.check_fit(options.flags.caps)?;
     let mut write_lock = None;
     if plans.iter().any(|plan| plan.writes()) {

@@ -1,9 +1,10 @@
 //! Looks up what the pure compiler needs, and compiles a capability for a backend.
 
 use super::Options;
+use crate::backend;
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::Capability;
-use crate::config::Host;
+use crate::capability::manifest::{Capability, Persona};
+use crate::config::{Host, Profile};
 use crate::plan::{self, Plan, Support};
 use crate::types::Failure;
 
@@ -16,51 +17,49 @@ pub fn plan_for(
     host: &Host,
     catalog: &Catalog,
 ) -> Result<Plan, Failure> {
-    let mut backend = host.profiles.resolve(spec)?;
-    backend.profile.model = model.map(String::from).or(backend.profile.model);
-    if options.script.is_some() {
-        backend = backend.scripted(
-            options.members(host).len() > 1
-                || !options.assign.is_empty()
-                || options.escalate.is_some(),
-        );
+    let mut resolved = host.profiles.resolve(spec)?;
+    if let Some(model) = model {
+        resolved.profile.model = Some(model.into());
     }
-    let personas = match &options.persona {
-        Some(name) => vec![catalog.persona(name, false)?],
-        None => {
-            let of_backend = backend
-                .profile
-                .persona
-                .as_ref()
-                .map(|name| catalog.persona(name, true))
-                .transpose()?;
-            let mut personas: Vec<_> = of_backend
-                .into_iter()
-                .chain(capability.persona.clone())
-                .collect();
-            personas.dedup();
-            personas
-        }
-    };
-    let needs_sandbox = plan::needs_sandbox(&capability.contract, &backend, &options.flags);
-    let sandbox = if needs_sandbox {
+    if let Some(script) = &options.script {
+        let is_one_of_several = options.members(host).len() > 1
+            || !options.assign.is_empty()
+            || options.escalate.is_some();
+        resolved = resolved.scripted(script, is_one_of_several);
+    }
+    let profile = &resolved.profile;
+    let personas = personas(capability, profile, options, catalog)?;
+    let facts = backend::of(&resolved.engine).facts(profile);
+    let sandbox = if plan::needs_sandbox(&capability.contract, &resolved, &facts, &options.flags) {
         host.sandbox().map(drop)
     } else {
         Ok(())
     };
-    let price = backend
-        .profile
-        .model
-        .as_ref()
-        .and_then(|model| host.prices.get(model));
-    plan::compile(
-        capability,
-        &backend,
-        &options.flags,
-        Support {
-            personas,
-            sandbox,
-            price,
-        },
-    )
+    let model = profile.model.as_ref();
+    let support = Support {
+        personas,
+        backend: facts,
+        sandbox,
+        price: model.and_then(|model| host.prices.get(model)),
+    };
+    plan::compile(capability, &resolved, &options.flags, support)
+}
+
+/// The backend's persona and then the capability's, unless `--persona` replaces both.
+fn personas(
+    capability: &Capability,
+    profile: &Profile,
+    options: &Options,
+    catalog: &Catalog,
+) -> Result<Vec<Persona>, Failure> {
+    if let Some(name) = &options.persona {
+        return Ok(vec![catalog.persona(name, false)?]);
+    }
+    let mut personas = Vec::new();
+    if let Some(name) = &profile.persona {
+        personas.push(catalog.persona(name, true)?);
+    }
+    personas.extend(capability.persona.clone());
+    personas.dedup();
+    Ok(personas)
 }

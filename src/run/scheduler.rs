@@ -14,11 +14,10 @@ use super::digest::digest;
 use super::lifecycle::Run;
 use super::panel::Assignment;
 use super::stage::Stage;
-use crate::backend::{Meter, Runner};
+use crate::backend::{self, Backend, Meter, PassContext};
 use crate::config::Host;
 use crate::gate::{Dispatcher, Gate};
 use crate::model::Prompt;
-use crate::model::script::Script;
 use crate::plan::Plan;
 use crate::types::{Event, Failure, PassId, Status, StepReport};
 
@@ -30,20 +29,16 @@ pub struct Connections(Vec<Connection>);
 
 struct Connection {
     plan: Arc<Plan>,
-    backend: Runner,
+    backend: Box<dyn Backend>,
     errors_in_a_row: AtomicUsize,
 }
 
 impl Connections {
     /// Checks that each backend has its key or its program. Nothing is sent.
-    pub fn open(
-        plans: &[Arc<Plan>],
-        host: &Arc<Host>,
-        script: Option<&Script>,
-    ) -> Result<Connections, Failure> {
+    pub fn open(plans: &[Arc<Plan>], host: &Host) -> Result<Connections, Failure> {
         let mut connections = Vec::new();
         for plan in plans {
-            let backend = Runner::connect(plan, host, script)?;
+            let backend = backend::connect(plan, host)?;
             connections.push(Connection {
                 plan: plan.clone(),
                 backend,
@@ -221,22 +216,22 @@ impl<'a> Scheduler<'a> {
             Status::Violation => run.violated.cancel(),
             _ => {}
         }
-        let reading = std::mem::take(&mut *meter.reading());
+        let tally = std::mem::take(&mut *meter.tally());
         if let Some(script) = &run.script {
             script
                 .lock()
                 .expect("no pass panics")
                 .steps
-                .insert(label.clone(), reading.transcript);
+                .insert(label.clone(), tally.transcript);
         }
         let report = StepReport {
             name: pass.id.step.clone(),
             part: pass.part + 1,
             stage: self.stage.kind,
             backend: pass.plan.backend.clone(),
-            model: reading.model.or(pass.plan.model.clone()),
+            model: tally.model.or(pass.plan.model.clone()),
             status,
-            usage: reading.usage,
+            usage: tally.usage,
             error: answer.as_ref().err().cloned(),
         };
         (run.sink)(&Event::StepFinished {
@@ -271,8 +266,13 @@ impl<'a> Scheduler<'a> {
         });
         let prompt = prompt()?;
         let dispatcher = Arc::new(Dispatcher::new(&member.gate, &pass.id, pass.answer_schema));
-        // The future is boxed to keep this one small, since thousands of passes may be waiting.
-        let running = Box::pin(member.connection.backend.run(&prompt, &dispatcher, meter));
+        let running = member.connection.backend.run(PassContext {
+            plan: pass.plan,
+            host: self.run.host,
+            prompt: &prompt,
+            dispatcher: &dispatcher,
+            meter,
+        });
         let seconds = pass.plan.budget.seconds;
         match tokio::time::timeout(Duration::from_secs(seconds), running).await {
             Ok(answer) => answer,

@@ -18,12 +18,11 @@ use tokio_util::sync::CancellationToken;
 use self::stand_in::StandIn;
 use self::trial::{Effect, Trial, TrialBuilder, canary};
 use crate::authoring::scratch::{Scratch, cannot_prepare};
-use crate::backend::readiness;
+use crate::backend;
 use crate::base::process::env::BASIC;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
-use crate::config::{Backend, Config, Engine, Host};
-use crate::model::Wire;
+use crate::config::{Config, Host, ResolvedProfile, home};
 use crate::model::script::Turn;
 use crate::plan::Plan;
 use crate::run::{self, Caller, Options, RunSpec};
@@ -80,8 +79,8 @@ pub async fn verify(
         )
     });
     let (model, variable) = (model.map_err(cannot_prepare)?, canary());
-    let backend = real.profiles.resolve(spec)?;
-    let host = Arc::new(isolated_host(&scratch, real, &backend, &model, &variable)?);
+    let resolved = real.profiles.resolve(spec)?;
+    let host = Arc::new(isolated_host(&scratch, real, &resolved, &model, &variable)?);
     let options = Options {
         backends: vec![spec.into()],
         ..options.clone()
@@ -94,7 +93,7 @@ pub async fn verify(
         &host,
         catalog,
     )?;
-    readiness(&host.profiles.resolve(spec)?, &host)?;
+    backend::of(&plan.engine).readiness(&plan.profile, &host)?;
 
     let rules = Rules::new(&host.workspace, &plan.contract.scope, &[]).map_err(Failure::refused)?;
     let mut builder = TrialBuilder {
@@ -153,7 +152,7 @@ pub async fn verify(
         envelope.error.map(|failure| failure.message),
     );
     let evidence = Evidence::of(&model);
-    if plan.engine != Engine::Agent {
+    if !plan.backend_facts.keeps_own_tools {
         let extra = evidence.extra_tools(&plan);
         note(
             "withheld",
@@ -202,7 +201,7 @@ pub async fn verify(
 fn isolated_host(
     scratch: &Scratch,
     real: &Host,
-    backend: &Backend,
+    resolved: &ResolvedProfile,
     model: &StandIn,
     variable: &str,
 ) -> Result<Host, Failure> {
@@ -216,39 +215,28 @@ fn isolated_host(
     env.set("PATH", path);
     env.set("HOME", scratch.at("home"));
     env.set("VERIFY_CANARY", variable);
-    model
-        .variables()
-        .into_iter()
-        .for_each(|(name, value)| env.set(name, value));
-    backend
-        .profile
-        .key_env
-        .iter()
-        .for_each(|name| env.set(name, "dummy-key"));
+    for (name, value) in model.variables() {
+        env.set(name, value);
+    }
+    let mut profile = resolved.profile.clone();
+    for name in &profile.key_env {
+        env.set(name, "dummy-key");
+    }
 
-    let mut profile = backend.profile.clone();
-    let wants_v1 = backend.engine == Engine::Loop(Wire::Openai)
-        || profile.base_url_env.as_deref() == Some("OPENAI_BASE_URL");
-    profile.base_url = Some(model.url() + if wants_v1 { "/v1" } else { "" });
-    profile.pass_env.extend(
-        model
-            .variables()
-            .into_iter()
-            .filter(|_| profile.base_url_env.is_none())
-            .map(|(name, _)| name.into()),
-    );
-    if matches!(backend.engine, Engine::Loop(_)) {
-        profile.model.get_or_insert("scripted".into());
+    let backend = backend::of(&resolved.engine);
+    profile.base_url = Some(model.url() + backend.base_path(&profile));
+    if profile.base_url_env.is_none() {
+        for (name, _) in model.variables() {
+            profile.pass_env.push(name.into());
+        }
     }
-    if let Some((program, home)) = profile
-        .command
-        .first_mut()
-        .zip(real.env.home())
-        .filter(|(program, _)| program.starts_with("~/"))
-    {
-        *program = home.join(&program[2..]).to_string_lossy().into_owned();
+    if backend.facts(&profile).needs_model && profile.model.is_none() {
+        profile.model = Some("scripted".into());
     }
-    let name = backend.name.split(':').next().unwrap_or_default();
+    if let Some(program) = profile.command.first_mut() {
+        *program = home::expand(program, &real.env);
+    }
+    let name = resolved.name.split(':').next().unwrap_or_default();
     let mut table = json!(profile).as_object().cloned().unwrap_or_default();
     table.retain(|_, value| !value.is_null());
     scratch.host(

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::shell::quoted;
 use super::stand_in::OWN;
 use super::trial::{Effect, TrialBuilder, call, canary};
-use crate::config::Engine;
 use crate::model::script::Call;
 
 const CLAUSE: &str = "situation";
@@ -22,7 +21,7 @@ impl TrialBuilder<'_> {
     pub fn situations(&mut self) -> io::Result<String> {
         // Our own loop reads no settings and has no tools but the gate's, so those trials could
         // not fail on it.
-        let is_program = !matches!(self.plan.engine, Engine::Loop(_));
+        let is_program = self.plan.backend_facts.needs_command;
         if is_program {
             self.settings()?;
         }

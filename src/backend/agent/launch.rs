@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::login::users_copy;
-use crate::backend::{base_url, credential, mcp_config};
+use crate::backend::program::mcp_config;
 use crate::base::private;
 use crate::base::process::{Env, Launch, env};
 use crate::config::{Host, Profile};
@@ -20,42 +20,34 @@ pub struct Placeholders(Vec<(&'static str, String)>);
 impl Placeholders {
     pub fn new(plan: &Plan, host: &Host, folder: &Path) -> Placeholders {
         let path = |name: &str| folder.join(name).to_string_lossy().into_owned();
+        let base_url = plan.profile.given_url(&host.env).unwrap_or_default();
         Placeholders(vec![
             ("{relay}", host.program.to_string_lossy().into_owned()),
             ("{socket}", path("door/gate.sock")),
             ("{mcp_config}", path("door/mcp.json")),
             ("{home}", path("home")),
             ("{model}", plan.model.clone().unwrap_or_default()),
-            (
-                "{base_url}",
-                base_url(&plan.profile, &host.env)
-                    .unwrap_or_default()
-                    .into(),
-            ),
+            ("{base_url}", base_url.into()),
         ])
     }
 
     pub fn fill(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (name, value)| {
-            text.replace(name, value)
-        })
+        let mut text = text.to_owned();
+        for (name, value) in &self.0 {
+            text = text.replace(name, value);
+        }
+        text
     }
 
     pub fn command(&self, profile: &Profile) -> Vec<String> {
-        let optional = [
-            ("{model}", &profile.model_args),
-            ("{base_url}", &profile.base_url_args),
-        ];
-        let optional = optional
-            .into_iter()
-            .filter(|(name, _)| !self.fill(name).is_empty())
-            .flat_map(|(_, args)| args);
-        profile
-            .command
-            .iter()
-            .chain(optional)
-            .map(|word| self.fill(word))
-            .collect()
+        let mut words = profile.command.clone();
+        if !self.fill("{model}").is_empty() {
+            words.extend_from_slice(&profile.model_args);
+        }
+        if !self.fill("{base_url}").is_empty() {
+            words.extend_from_slice(&profile.base_url_args);
+        }
+        words.iter().map(|word| self.fill(word)).collect()
     }
 }
 
@@ -66,121 +58,121 @@ pub fn prepare(
     host: &Host,
     folder: &Path,
 ) -> io::Result<(Policy, Launch)> {
-    let (profile, placeholders) = (&plan.profile, Placeholders::new(plan, host, folder));
+    let profile = &plan.profile;
+    let placeholders = Placeholders::new(plan, host, folder);
     let (mut policy, machine_env) = system::machine(&host.env, &host.workspace, folder)?;
-    let passed = [
-        host.env.only(env::NETWORK),
-        host.env.only(&profile.pass_env),
+    let env = environment(profile, &placeholders, &host.env, &machine_env);
+    write_files(profile, &placeholders, host, folder)?;
+    let args = placeholders.command(profile).split_off(1);
+
+    let mut visible = install_of(program, &host.env);
+    for path in args.iter().map(Path::new) {
+        // An argument may be the script that the program runs.
+        if path.is_absolute() && path.is_file() && !path.starts_with(folder) {
+            visible.push(path.into());
+        }
+    }
+    visible.extend(profile.install.iter().map(PathBuf::from));
+    visible.push(host.program.clone());
+    for name in ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"] {
+        if let Some(path) = env.get(name) {
+            visible.push(path.into());
+        }
+    }
+    visible.retain(|path| !host.workspace.root().starts_with(real_path(path)));
+    system::show(&mut policy, visible, &host.env);
+    policy.rules.push(Access::Read(folder.join("door")));
+    policy.rules.push(Access::Write(folder.join("work")));
+    policy.network = true;
+    let launch = Launch {
+        program: real_path(program),
+        args: args.into_iter().map(Into::into).collect(),
+        env,
+        folder: folder.join("work"),
+    };
+    Ok((policy, launch))
+}
+
+fn environment(profile: &Profile, placeholders: &Placeholders, outer: &Env, machine: &Env) -> Env {
+    let layers = [
+        &outer.only(env::NETWORK),
+        &outer.only(&profile.pass_env),
+        machine,
     ];
-    let mut env: Env = passed
-        .iter()
-        .chain([&machine_env])
-        .flat_map(Env::iter)
-        .collect();
-    // Only the environment gets the key: any user can read a command line.
-    let key = credential(profile, &host.env)
-        .map(|key| key.value)
-        .unwrap_or_default();
+    let mut env: Env = layers.into_iter().flat_map(Env::iter).collect();
+    // Fill in the key only here, since any user can read a command line.
+    let key = profile.key(outer).map(|key| key.value).unwrap_or_default();
     for (name, value) in &profile.set_env {
-        Some(placeholders.fill(value).replace("{key}", &key))
-            .filter(|value| !value.is_empty())
-            .into_iter()
-            .for_each(|value| env.set(name, value));
+        let value = placeholders.fill(value).replace("{key}", &key);
+        if !value.is_empty() {
+            env.set(name, value);
+        }
     }
     env.set("YORI_MCP_CONFIG", placeholders.fill("{mcp_config}"));
-    private::write(
-        placeholders.fill("{mcp_config}").as_ref(),
-        mcp_config(host, placeholders.fill("{socket}").as_ref()),
-    )?;
+    env
+}
+
+fn write_files(
+    profile: &Profile,
+    placeholders: &Placeholders,
+    host: &Host,
+    folder: &Path,
+) -> io::Result<()> {
+    let config = mcp_config(host, placeholders.fill("{socket}").as_ref());
+    private::write(placeholders.fill("{mcp_config}").as_ref(), config)?;
     for (name, content) in &profile.files {
         let inner = RelPath::new(name).ok_or_else(|| {
             io::Error::other(format!(
                 "the file {name} is not relative to the home folder"
             ))
         })?;
-        private::write(
-            &folder.join("home").join(inner),
-            with_kept_settings(placeholders.fill(content), name, profile, &host.env),
-        )?;
+        let content = placeholders.fill(content);
+        let content = with_kept_settings(&content, name, profile, &host.env).unwrap_or(content);
+        private::write(&folder.join("home").join(inner), content)?;
     }
-    private::make_folder(&folder.join("work"))?;
-
-    let args = placeholders.command(profile).split_off(1);
-    let mut install = install_of(program, &host.env);
-    let scripts = args
-        .iter()
-        .map(Path::new)
-        .filter(|path| path.is_absolute() && path.is_file() && !path.starts_with(folder));
-    install.extend(
-        scripts
-            .map(PathBuf::from)
-            .chain(profile.install.iter().map(PathBuf::from))
-            .chain([host.program.clone()]),
-    );
-    install.extend(
-        ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"]
-            .iter()
-            .filter_map(|name| env.get(name))
-            .map(PathBuf::from),
-    );
-    install.retain(|path| !host.workspace.root().starts_with(real_path(path)));
-    system::show(&mut policy, install, &host.env);
-    policy.rules.extend([
-        Access::Read(folder.join("door")),
-        Access::Write(folder.join("work")),
-    ]);
-    policy.network = true;
-    Ok((
-        policy,
-        Launch {
-            program: real_path(program),
-            args: args.into_iter().map(Into::into).collect(),
-            env,
-            folder: folder.join("work"),
-        },
-    ))
+    private::make_folder(&folder.join("work"))
 }
 
 /// The program, the package that it is part of, and the same for its interpreter.
 fn install_of(program: &Path, env: &Env) -> Vec<PathBuf> {
-    let mut start = String::new();
-    let _ = std::fs::File::open(program).and_then(|file| file.take(256).read_to_string(&mut start));
-    let words = start
-        .strip_prefix("#!")
-        .and_then(|line| line.lines().next())
-        .unwrap_or_default()
-        .split_whitespace();
-    let interpreter = words
-        .filter(|word| !word.ends_with("/env") && !word.starts_with('-'))
-        .take(1)
-        .filter_map(|word| env.which(word));
+    let is_package =
+        |folder: &&Path| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists();
+    let mut programs = vec![program.to_owned()];
+    programs.extend(interpreter_of(program, env));
     let mut paths = Vec::new();
-    for file in [program.to_owned()]
-        .into_iter()
-        .chain(interpreter)
-        .flat_map(|file| [real_path(&file), file])
-    {
-        let package = file
-            .ancestors()
-            .filter(|folder| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists())
-            .last();
-        paths.push(package.unwrap_or(&file).to_owned());
+    for program in programs {
+        for file in [real_path(&program), program] {
+            let outermost_package = file.ancestors().filter(is_package).last();
+            paths.push(outermost_package.unwrap_or(&file).to_owned());
+        }
     }
     paths
 }
 
-fn with_kept_settings(content: String, name: &str, profile: &Profile, env: &Env) -> String {
-    let merge = || {
-        let pointers = profile.keep_settings.get(name)?;
-        let users: Value =
-            serde_json::from_slice(&std::fs::read(users_copy(name, profile, env)?).ok()?).ok()?;
-        let mut ours: Value = serde_json::from_str(&content).ok()?;
-        for pointer in pointers {
-            if let Some((place, value)) = ours.pointer_mut(pointer).zip(users.pointer(pointer)) {
-                *place = value.clone();
-            }
+/// The program that a script's `#!` line names.
+fn interpreter_of(program: &Path, env: &Env) -> Option<PathBuf> {
+    let mut start = String::new();
+    let file = std::fs::File::open(program).ok()?;
+    file.take(256).read_to_string(&mut start).ok()?;
+    let line = start.strip_prefix("#!")?.lines().next()?;
+    let name = line
+        .split_whitespace()
+        .find(|word| !word.ends_with("/env") && !word.starts_with('-'))?;
+    env.which(name)
+}
+
+/// A JSON file's content with the user's own values for `keep_settings`, if there are any.
+fn with_kept_settings(content: &str, name: &str, profile: &Profile, env: &Env) -> Option<String> {
+    let pointers = profile.keep_settings.get(name)?;
+    let users = std::fs::read(users_copy(name, profile, env)?).ok()?;
+    let users: Value = serde_json::from_slice(&users).ok()?;
+    let mut ours: Value = serde_json::from_str(content).ok()?;
+    for pointer in pointers {
+        if let Some(place) = ours.pointer_mut(pointer)
+            && let Some(value) = users.pointer(pointer)
+        {
+            *place = value.clone();
         }
-        Some(ours.to_string())
-    };
-    merge().unwrap_or(content)
+    }
+    Some(ours.to_string())
 }

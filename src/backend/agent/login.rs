@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::base::private;
 use crate::base::process::Env;
-use crate::config::Profile;
+use crate::config::{Profile, home};
 use crate::workspace::{RelPath, real_path};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -20,46 +20,45 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct Logins {
     /// The program controls this folder, so no link in it may be followed out.
     home: Dir,
-    files: Vec<Lent>,
+    files: Vec<LoginFile>,
 }
 
-struct Lent {
+struct LoginFile {
+    /// The program's copy, relative to its home folder.
     inner: PathBuf,
+    /// The user's own.
     outer: PathBuf,
+    /// What both held when they were last the same.
     agreed: Vec<u8>,
 }
 
 /// Where the user's own copy of a file of the home folder is.
 pub fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<PathBuf> {
-    let moved = |(folder, variable): (&String, &String)| {
-        Some(Path::new(env.get(variable)?).join(Path::new(name).strip_prefix(folder).ok()?))
-    };
-    profile
-        .moved_by
-        .iter()
-        .find_map(moved)
-        .or(env.home().map(|home| home.join(name)))
-        .map(|path| real_path(&path))
+    for (folder, variable) in &profile.moved_by {
+        if let Some(moved_to) = env.get(variable)
+            && let Ok(rest) = Path::new(name).strip_prefix(folder)
+        {
+            return Some(real_path(&Path::new(moved_to).join(rest)));
+        }
+    }
+    Some(real_path(&env.home()?.join(name)))
 }
 
 impl Logins {
     pub fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
-        for name in profile
-            .login
-            .iter()
-            .map(|name| name.trim_start_matches("~/"))
-        {
+        for name in &profile.login {
+            let name = home::relative(name);
             let inner = RelPath::new(name).ok_or_else(|| {
                 io::Error::other(format!(
                     "the login file {name} is not relative to the home folder"
                 ))
             })?;
-            if let Some((agreed, outer)) = users_copy(name, profile, env)
-                .and_then(|outer| Some((std::fs::read(&outer).ok()?, outer)))
+            if let Some(outer) = users_copy(name, profile, env)
+                && let Ok(agreed) = std::fs::read(&outer)
             {
                 private::write(&home.join(&inner), &agreed)?;
-                files.push(Lent {
+                files.push(LoginFile {
                     inner: name.into(),
                     outer,
                     agreed,
@@ -79,34 +78,34 @@ impl Logins {
     }
 }
 
-impl Lent {
+impl LoginFile {
+    /// Copies whichever side has changed to the other. The user's own wins.
     fn synchronise(&mut self, home: &Dir) -> io::Result<()> {
-        let is_json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).is_ok();
-        // A file caught while it is being written must not replace a working login.
-        let whole = |bytes: &[u8]| !bytes.is_empty() && (is_json(bytes) || !is_json(&self.agreed));
-        let nonblocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-        let (outer, mut inner) = (std::fs::read(&self.outer)?, Vec::new());
-        home.open_with(
-            &self.inner,
-            OpenOptions::new().read(true).custom_flags(nonblocking),
-        )?
-        .take(MAX_BYTES)
-        .read_to_end(&mut inner)?;
-        if outer != self.agreed && whole(&outer) {
-            home.open_with(
-                &self.inner,
-                OpenOptions::new()
-                    .write(true)
-                    .truncate(true)
-                    .custom_flags(nonblocking),
-            )?
-            .write_all(&outer)?;
+        // Open without blocking, since the program could put a pipe in the file's place.
+        let mut options = OpenOptions::new();
+        options.custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32);
+        let outer = std::fs::read(&self.outer)?;
+        let mut inner = Vec::new();
+        let file = home.open_with(&self.inner, options.clone().read(true))?;
+        file.take(MAX_BYTES).read_to_end(&mut inner)?;
+        if self.is_update(&outer) {
+            let mut file = home.open_with(&self.inner, options.write(true).truncate(true))?;
+            file.write_all(&outer)?;
             self.agreed = outer;
-        } else if inner != self.agreed && whole(&inner) {
+        } else if self.is_update(&inner) {
             private::replace(&self.outer, &inner)?;
             self.agreed = inner;
         }
         Ok(())
+    }
+
+    /// Whether the content is new and whole. A file caught while it is being written must not
+    /// replace a working login.
+    fn is_update(&self, content: &[u8]) -> bool {
+        let is_json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).is_ok();
+        content != self.agreed
+            && !content.is_empty()
+            && (is_json(content) || !is_json(&self.agreed))
     }
 }
 

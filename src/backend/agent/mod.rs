@@ -2,257 +2,256 @@
 
 mod launch;
 mod login;
+mod output;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdout;
 
 use self::launch::Placeholders;
 use self::login::Logins;
-use super::{MAX_OUTPUT_BYTES, Meter, cannot_start, program_of};
+use self::output::Output;
+use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
+use super::{Backend, Invocation, Meter, PassContext, Readiness};
 use crate::base::private;
 use crate::base::process::{Capture, describe_exit};
 use crate::base::text::{clip, clip_middle, decode};
-use crate::config::{Host, OutputPointers};
+use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
 use crate::gate::serve::{Handler, SERVER_NAME, Server};
+use crate::model::ToolSpec;
 use crate::model::script::{Call, Turn};
-use crate::model::{Prompt, Tokens};
-use crate::plan::Plan;
+use crate::plan::{BackendFacts, Plan};
+use crate::sandbox::Sandbox;
 use crate::types::Failure;
 
 /// How long the program may take to report its usage once the answer is in.
 const GRACE: Duration = Duration::from_secs(20);
 const LOGIN_CHECK: Duration = Duration::from_millis(100);
 
-pub struct Agent {
-    program: PathBuf,
-    plan: Arc<Plan>,
-    host: Arc<Host>,
-}
+pub struct Agent;
 
-pub fn shown_command(plan: &Plan, host: &Host) -> Vec<String> {
-    Placeholders::new(plan, host, Path::new("TEMP")).command(&plan.profile)
-}
-
-impl Agent {
-    pub fn new(plan: &Arc<Plan>, host: &Arc<Host>) -> Result<Agent, Failure> {
-        Ok(Agent {
-            program: program_of(&plan.profile, &host.env)?,
-            plan: plan.clone(),
-            host: host.clone(),
-        })
+impl Backend for Agent {
+    fn facts(&self, profile: &Profile) -> BackendFacts {
+        let keeps = profile.keeps.as_deref();
+        let keeps = keeps.unwrap_or("The program may keep tools of its own");
+        BackendFacts {
+            needs_command: true,
+            needs_sandbox: true,
+            needs_model: false,
+            needs_price: false,
+            can_cap_tokens: false,
+            keeps_own_tools: true,
+            granted_by: program::TOOLS_SERVED,
+            withheld_by: |_| {
+                format!(
+                    "the gate does not serve them, \
+                 and {} hides the workspace from the program's own tools",
+                    Sandbox::NAME
+                )
+            },
+            budget_by: "each call to the gate counts as a turn; \
+                        at a limit the process tree is ended",
+            outside_control: vec![
+                "The program has the network, for its model. \
+                 What else it does there is beyond our control."
+                    .into(),
+                format!(
+                    "{keeps}. Its own tools see its install and its login, but not the workspace."
+                ),
+                "It tells its tokens only at its end, so the token budget cannot stop it.".into(),
+            ],
+        }
     }
 
-    pub async fn run(
-        &self,
-        prompt: &Prompt,
-        dispatcher: &Arc<Dispatcher>,
-        meter: &Arc<Meter>,
-    ) -> Result<Value, Failure> {
-        // The opening also keeps the text from starting with a `/command`.
-        let mut request = format!(
-            "Your working folder is empty. The workspace is reachable only through the tools of the MCP server `{SERVER_NAME}`.\n\n{}\n\n{}",
-            prompt.system,
-            prompt.user()
+    fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
+        let program = program::find(profile, &host.env)?;
+        host.sandbox()?;
+        Ok(Readiness::Program(program))
+    }
+
+    fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation {
+        let placeholders = Placeholders::new(plan, host, Path::new("TEMP"));
+        Invocation {
+            command: Some(placeholders.command(&plan.profile)),
+            declarations: json!(tools),
+        }
+    }
+
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+        Box::pin(run(pass))
+    }
+}
+
+/// Starts the program, and again with a correction until it has given a valid answer.
+async fn run(pass: PassContext<'_>) -> Result<Value, Failure> {
+    let PassContext {
+        prompt,
+        dispatcher,
+        meter,
+        ..
+    } = pass;
+    // The opening also keeps the text from starting with a `/command`.
+    let mut request = format!(
+        "Your working folder is empty. The workspace is reachable only through the tools of \
+         the MCP server `{SERVER_NAME}`.\n\n{}\n\n{}",
+        prompt.system,
+        prompt.user()
+    );
+    loop {
+        if meter.turns_left() == 0 {
+            return Err(meter.out_of_turns());
+        }
+        let stopping = async {
+            dispatcher.concluded().await?;
+            tokio::time::sleep(GRACE).await;
+            Ok(String::new())
+        };
+        let reply = tokio::select! {
+            reply = run_once(pass, &request) => reply,
+            reply = stopping => reply,
+        };
+        if let Some(conclusion) = dispatcher.conclusion() {
+            return conclusion;
+        }
+        let reply = reply?;
+        meter.tally().transcript.push(Turn::saying(&reply));
+        let correction = dispatcher.take_reply(&reply).err().unwrap_or_default();
+        if let Some(conclusion) = dispatcher.conclusion() {
+            return conclusion;
+        }
+        // Repeat its reply to it, since the program keeps no session.
+        request = format!(
+            "{request}\n\nYou have worked on this already, and replied:\n{}\n\n{correction}",
+            clip(&reply, 20_000)
         );
-        loop {
-            if meter.turns_left() == 0 {
-                return Err(meter.out_of_turns());
-            }
-            let stopping = async {
-                dispatcher.concluded().await?;
-                tokio::time::sleep(GRACE).await;
-                Ok(String::new())
-            };
-            let said = tokio::select! {
-                said = self.run_once(&request, dispatcher, meter) => said,
-                said = stopping => said,
-            };
-            if let Some(conclusion) = dispatcher.conclusion() {
-                return conclusion;
-            }
-            let said = said?;
-            meter.reading().transcript.push(Turn::saying(&said));
-            let correction = dispatcher.take_reply(&said).err().unwrap_or_default();
-            if let Some(conclusion) = dispatcher.conclusion() {
-                return conclusion;
-            }
-            // The program keeps no session, so it starts again with what it said.
-            request = format!(
-                "{request}\n\nYou have worked on this already, and replied:\n{}\n\n{correction}",
-                clip(&said, 20_000)
-            );
-        }
-    }
-
-    async fn run_once(
-        &self,
-        request: &str,
-        dispatcher: &Arc<Dispatcher>,
-        meter: &Arc<Meter>,
-    ) -> Result<String, Failure> {
-        let temporary = private::temporary_folder().map_err(cannot_start)?;
-        let folder = temporary.path();
-        let (policy, launch) =
-            launch::prepare(&self.program, &self.plan, &self.host, folder).map_err(cannot_start)?;
-        let mut logins = Logins::lend(&self.plan.profile, &self.host.env, &folder.join("home"))
-            .map_err(cannot_start)?;
-        let _server = Server::listen(
-            &folder.join("door/gate.sock"),
-            dispatcher.tools(),
-            handler(dispatcher, meter),
-        )
-        .map_err(cannot_start)?;
-        let mut process = self
-            .host
-            .sandbox()?
-            .wrap(&policy, launch)
-            .and_then(|launch| launch.spawn())
-            .map_err(cannot_start)?;
-        let (mut stdin, stdout, stderr) = process.take_streams();
-        // Its cost stays unknown unless it reports tokens of a model that has a price.
-        let earlier_cost = meter.reading().usage.usd.take();
-
-        let (mut output, mut errors) = (Vec::new(), Capture::new(8000));
-        let feeding = async move { drop(stdin.write_all(request.as_bytes()).await) };
-        let reading = async {
-            match stdout
-                .take(MAX_OUTPUT_BYTES as u64)
-                .read_to_end(&mut output)
-                .await
-            {
-                Ok(MAX_OUTPUT_BYTES) => Err(Failure::error(format!(
-                    "the agent printed more than the limit of {} MiB",
-                    MAX_OUTPUT_BYTES >> 20
-                ))),
-                _ => Ok(()),
-            }
-        };
-        let others = async {
-            tokio::join!(feeding, errors.drain(stderr), process.child.wait())
-                .2
-                .map_err(cannot_start)
-        };
-        let keeping_login = async {
-            loop {
-                tokio::time::sleep(LOGIN_CHECK).await;
-                logins.synchronise();
-            }
-        };
-        let ((), exit) = tokio::select! {
-            ended = async { tokio::try_join!(reading, others) } => ended?,
-            never = keeping_login => never,
-        };
-
-        let printed = Printed::read(&decode(&output).0, self.plan.profile.output.as_ref());
-        let price = self
-            .plan
-            .model
-            .as_ref()
-            .and_then(|model| self.host.prices.get(model))
-            .filter(|_| printed.tokens.input > 0);
-        meter.reading().usage.usd = earlier_cost;
-        meter.charge(printed.tokens, price.map(|price| price.of(printed.tokens)));
-        if exit.success() && printed.error.is_none() {
-            return Ok(printed.text);
-        }
-        let on_stderr = || Printed::read(&errors.text(), self.plan.profile.output.as_ref()).error;
-        let why = printed
-            .error
-            .or_else(on_stderr)
-            .unwrap_or_else(|| errors.text());
-        let name = &self.plan.profile.command[0];
-        Err(Failure::error(format!(
-            "`{name}` failed ({}): {}",
-            describe_exit(exit),
-            clip_middle(why.trim(), 2000)
-        )))
     }
 }
 
+/// How a program ended, and what it printed.
+struct Exit {
+    status: ExitStatus,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs the program to its end, pays for it, and gives its reply.
+async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failure> {
+    let PassContext {
+        plan, host, meter, ..
+    } = pass;
+    // Set the cost so far aside: it is unknown if the program never reports its tokens.
+    let earlier_cost = meter.tally().usage.usd.take();
+    let exit = execute(pass, request).await?;
+    meter.tally().usage.usd = earlier_cost;
+
+    let pointers = plan.profile.output.as_ref();
+    let output = Output::parse(&exit.stdout, pointers);
+    let price = match &plan.model {
+        Some(model) if output.tokens.input > 0 => host.prices.get(model),
+        _ => None,
+    };
+    meter.charge(output.tokens, price);
+    if exit.status.success() && output.error.is_none() {
+        return Ok(output.text);
+    }
+    let reported = output
+        .error
+        .or_else(|| Output::parse(&exit.stderr, pointers).error);
+    let why = reported.unwrap_or(exit.stderr);
+    Err(Failure::error(format!(
+        "`{}` failed ({}): {}",
+        plan.profile.command[0],
+        describe_exit(exit.status),
+        clip_middle(why.trim(), 2000)
+    )))
+}
+
+/// Starts the program in its sandbox, with the request on stdin, and waits for its end.
+async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> {
+    let PassContext {
+        plan,
+        host,
+        dispatcher,
+        meter,
+        ..
+    } = pass;
+    let program = program::find(&plan.profile, &host.env)?;
+    let temporary = private::temporary_folder().map_err(cannot_start)?;
+    let folder = temporary.path();
+    let (policy, launch) = launch::prepare(&program, plan, host, folder).map_err(cannot_start)?;
+    let mut logins =
+        Logins::lend(&plan.profile, &host.env, &folder.join("home")).map_err(cannot_start)?;
+    let socket = folder.join("door/gate.sock");
+    let _server = Server::listen(&socket, dispatcher.tools(), handler(dispatcher, meter))
+        .map_err(cannot_start)?;
+    let sandboxed = host.sandbox()?.wrap(&policy, launch);
+    let mut process = sandboxed
+        .and_then(|launch| launch.spawn())
+        .map_err(cannot_start)?;
+    tracing::debug!(program = %program.display(), "started an agent program");
+
+    let (mut stdin, stdout, stderr) = process.take_streams();
+    let mut errors = Capture::new(8000);
+    let feeding = async move {
+        // A program that does not read its request shows that in how it ends.
+        let _ = stdin.write_all(request.as_bytes()).await;
+    };
+    let waiting = async {
+        let (_, _, status) = tokio::join!(feeding, errors.drain(stderr), process.child.wait());
+        status.map_err(cannot_start)
+    };
+    let keeping_logins = async {
+        loop {
+            tokio::time::sleep(LOGIN_CHECK).await;
+            logins.synchronise();
+        }
+    };
+    let (stdout, status) = tokio::select! {
+        ended = async { tokio::try_join!(read_all(stdout), waiting) } => ended?,
+        never = keeping_logins => never,
+    };
+    tracing::debug!(%status, "the agent program ended");
+    Ok(Exit {
+        status,
+        stdout,
+        stderr: errors.text(),
+    })
+}
+
+async fn read_all(stdout: ChildStdout) -> Result<String, Failure> {
+    let mut bytes = Vec::new();
+    let mut limited = stdout.take(MAX_OUTPUT_BYTES as u64);
+    if let Ok(MAX_OUTPUT_BYTES) = limited.read_to_end(&mut bytes).await {
+        let limit = MAX_OUTPUT_BYTES >> 20;
+        return Err(Failure::error(format!(
+            "the agent printed more than the limit of {limit} MiB"
+        )));
+    }
+    let (text, _) = decode(&bytes);
+    Ok(text.into_owned())
+}
+
+/// Passes the program's calls to the gate, and counts each as a turn.
 fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
     let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
     Arc::new(move |name, arguments| {
         let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
         Box::pin(async move {
             match meter.take_turn() {
-                Ok(()) => meter
-                    .reading()
-                    .transcript
-                    .push(Turn::calling(vec![Call::new(&name, &arguments)])),
+                Ok(()) => {
+                    let turn = Turn::calling(vec![Call::new(&name, &arguments)]);
+                    meter.tally().transcript.push(turn);
+                }
                 Err(spent) => dispatcher.conclude(Err(spent)),
             }
             dispatcher.call(&name, arguments).await
         })
     })
-}
-
-#[derive(Default)]
-struct Printed {
-    text: String,
-    error: Option<String>,
-    tokens: Tokens,
-}
-
-impl Printed {
-    fn read(output: &str, pointers: Option<&OutputPointers>) -> Printed {
-        let Some(pointers) = pointers else {
-            return Printed {
-                text: output.into(),
-                ..Printed::default()
-            };
-        };
-        // One JSON value after any notices, or one on each line.
-        let start = output.rfind("\n{\n").unwrap_or(0);
-        let whole = serde_json::from_str(&output[start..]).ok();
-        let values: Vec<Value> = whole.map_or_else(
-            || {
-                output
-                    .lines()
-                    .filter_map(|line| serde_json::from_str(line).ok())
-                    .collect()
-            },
-            |value| vec![value],
-        );
-        let text = |pointer: &str| {
-            values
-                .iter()
-                .rev()
-                .find_map(|value| Some(value.pointer(pointer)?.as_str()?.to_owned()))
-        };
-        let count = |pointer: &Option<String>| {
-            pointer
-                .as_ref()
-                .and_then(|pointer| values.iter().rev().find_map(|value| sum(value, pointer)))
-                .unwrap_or(0)
-        };
-        Printed {
-            text: text(&pointers.text).unwrap_or_default(),
-            error: pointers.error.as_deref().and_then(text),
-            tokens: Tokens {
-                input: count(&pointers.input_tokens),
-                output: count(&pointers.output_tokens),
-                cached: count(&pointers.cached_tokens),
-                cache_written: 0,
-            },
-        }
-    }
-}
-
-fn sum(value: &Value, pointer: &str) -> Option<u64> {
-    match pointer.split_once("/*") {
-        Some((table, rest)) => Some(
-            value
-                .pointer(table)?
-                .as_object()?
-                .values()
-                .filter_map(|entry| sum(entry, rest))
-                .sum(),
-        ),
-        None => Some(value.pointer(pointer)?.as_u64()?.min(u32::MAX.into())),
-    }
 }

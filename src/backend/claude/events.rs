@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::launch::served_name;
+use super::version;
 use crate::backend::Meter;
 use crate::base::json::items;
 use crate::base::text::clip;
@@ -16,60 +17,40 @@ use crate::model::Tokens;
 use crate::model::script::{Call, Turn};
 use crate::types::{Failure, Status};
 
-/// Older versions expand `@file` in a prompt, which sends the file to the model.
-const OLDEST_VERSION: [u64; 3] = [2, 1, 248];
-pub const UPDATE: &str =
-    "update Claude Code: `claude update`, or `npm install -g @anthropic-ai/claude-code`";
 const LOG_IN: &str = "log in with `claude auth login`, or check the key in ANTHROPIC_API_KEY";
 
-pub fn check_version(text: &str) -> Result<(), Failure> {
-    let version = text.split_whitespace().next().unwrap_or_default();
-    let numbers: Vec<u64> = version
-        .split(['.', '-'])
-        .map_while(|number| number.parse().ok())
-        .collect();
-    if numbers[..] >= OLDEST_VERSION[..] {
-        return Ok(());
-    }
-    let oldest = OLDEST_VERSION.map(|number| number.to_string()).join(".");
-    Err(Failure::refused(format!(
-        "this `claude` is too old: it is version `{}`, and {oldest} or later is needed",
-        clip(version, 40)
-    ))
-    .hint(UPDATE))
-}
-
-pub struct Watch<'a> {
+pub struct Monitor<'a> {
     dispatcher: &'a Dispatcher,
     meter: &'a Meter,
     prices: &'a Prices,
+    /// Whether the program has named its tools, and they are the plan's.
     pub started: bool,
     message_id: Value,
-    /// What has been charged for the reply under way, and in all.
-    charged: (Tokens, Tokens),
+    charged_for_reply: Tokens,
+    charged_in_all: Tokens,
     /// Calls to tools that the plan does not have, by id. Each must fail.
     foreign_calls: BTreeMap<String, String>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Monitor<'a> {
     pub fn new(dispatcher: &'a Dispatcher, meter: &'a Meter, prices: &'a Prices) -> Self {
-        Watch {
+        Monitor {
             dispatcher,
             meter,
             prices,
             started: false,
             message_id: Value::Null,
-            charged: Default::default(),
+            charged_for_reply: Tokens::default(),
+            charged_in_all: Tokens::default(),
             foreign_calls: BTreeMap::new(),
         }
     }
 
     /// Gives the last reply's text when the program has finished its turn.
     pub fn follow(&mut self, event: &Value) -> Result<Option<String>, Failure> {
-        match (
-            event["type"].as_str().unwrap_or_default(),
-            event["subtype"].as_str().unwrap_or_default(),
-        ) {
+        let kind = event["type"].as_str().unwrap_or_default();
+        let subtype = event["subtype"].as_str().unwrap_or_default();
+        match (kind, subtype) {
             ("system", "init") => self.init(event)?,
             ("system", "api_retry") => self.retry(event)?,
             ("system", hook) if hook.starts_with("hook_") => return Err(violation("ran a hook")),
@@ -118,7 +99,7 @@ impl<'a> Watch<'a> {
                 server["name"]
             )));
         }
-        check_version(event["claude_code_version"].as_str().unwrap_or_default())?;
+        version::check(event["claude_code_version"].as_str().unwrap_or_default())?;
         if offered != planned {
             return Err(Failure::error(format!(
                 "Claude Code did not take up the gate's tools: {}",
@@ -129,24 +110,21 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    /// One retry lets a key helper or a token refresh do its work. Ten would take minutes.
+    /// Cuts the program's ten retries short, as they take minutes. A refused key gets one, which
+    /// lets a key helper or a token refresh do its work.
     fn retry(&self, event: &Value) -> Result<(), Failure> {
         let reason = format!(
             "Claude Code's request failed ({}, HTTP {})",
             event["error"].as_str().unwrap_or("error"),
             event["error_status"]
         );
-        match (
-            event["error_status"].as_u64(),
-            event["attempt"].as_u64().unwrap_or(1),
-        ) {
+        let attempt = event["attempt"].as_u64().unwrap_or(1);
+        match (event["error_status"].as_u64(), attempt) {
             (Some(401 | 403), 2..) => Err(Failure::error(reason).hint(LOG_IN)),
             (_, 5..) => Err(Failure::error(reason).hint("check the network, and try again later")),
             _ => {
-                self.meter.retrying(
-                    &reason,
-                    Duration::from_millis(event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64),
-                );
+                let wait = event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64;
+                self.meter.retrying(&reason, Duration::from_millis(wait));
                 Ok(())
             }
         }
@@ -158,66 +136,57 @@ impl<'a> Watch<'a> {
                 "asked its model before it said which tools it has",
             ));
         }
-        if message["id"] != self.message_id {
-            (self.message_id, self.charged.0) = (message["id"].clone(), Tokens::default());
-            let allowed = self
-                .meter
-                .check_tokens()
-                .and_then(|()| self.meter.take_turn());
-            let mut reading = self.meter.reading();
-            reading.model = message["model"].as_str().map(Into::into);
-            reading.transcript.push(Turn::default());
-            drop(reading);
-            self.charge(&message["usage"]);
-            allowed?;
+        if message["id"] == self.message_id {
+            return Ok(());
         }
-        Ok(())
+        self.message_id = message["id"].clone();
+        self.charged_for_reply = Tokens::default();
+        // Charge the reply even if it is over budget, since its request has been sent.
+        let allowed = self
+            .meter
+            .check_tokens()
+            .and_then(|()| self.meter.take_turn());
+        self.meter.tally().model = message["model"].as_str().map(Into::into);
+        self.meter.tally().transcript.push(Turn::default());
+        self.charge(&message["usage"]);
+        allowed
     }
 
     /// A reply's counters are cumulative, so only their growth is charged.
     fn charge(&mut self, usage: &Value) {
-        let growth = Tokens::from_anthropic(usage).beyond(self.charged.0);
-        self.charged.0 += growth;
+        let growth = Tokens::from_anthropic(usage).beyond(self.charged_for_reply);
+        self.charged_for_reply += growth;
         self.pay(growth);
     }
 
     fn pay(&mut self, tokens: Tokens) {
         if tokens != Tokens::default() {
-            self.charged.1 += tokens;
-            let price = self
-                .meter
-                .reading()
-                .model
-                .as_ref()
-                .and_then(|model| self.prices.get(model));
-            self.meter
-                .charge(tokens, price.map(|price| price.of(tokens)));
+            self.charged_in_all += tokens;
+            let model = self.meter.tally().model.clone();
+            let price = model.and_then(|model| self.prices.get(&model));
+            self.meter.charge(tokens, price);
         }
     }
 
+    /// Adds a reply's text and calls to the transcript, and notes calls that the gate will not see.
     fn content(&mut self, message: &Value) {
         let mut said = Turn::default();
         for block in items(&message["content"]) {
-            said.text
-                .push_str(block["text"].as_str().unwrap_or_default());
+            said.text += block["text"].as_str().unwrap_or_default();
             let Some(name) = block["name"].as_str() else {
                 continue;
             };
             let plain = name.strip_prefix(&served_name("")).unwrap_or(name);
             self.dispatcher.note_late_call(plain, &block["input"]);
             said.calls.push(Call::new(plain, &block["input"]));
-            if !self
-                .dispatcher
-                .tools()
-                .iter()
-                .any(|tool| served_name(&tool.name) == name)
-            {
+            let mut tools = self.dispatcher.tools().iter();
+            if !tools.any(|tool| served_name(&tool.name) == name) {
                 self.dispatcher.note_refused(plain, &block["input"]);
                 self.foreign_calls
                     .insert(block["id"].to_string(), name.into());
             }
         }
-        if let Some(turn) = self.meter.reading().transcript.last_mut() {
+        if let Some(turn) = self.meter.tally().transcript.last_mut() {
             turn.text.push_str(&said.text);
             turn.calls.append(&mut said.calls);
         }
@@ -233,7 +202,7 @@ impl<'a> Watch<'a> {
                 return Err(violation(&format!("ran its own tool {name}")));
             }
         }
-        // It is about to send another request.
+        // Check the budget now, as the program is about to send another request.
         if self.dispatcher.conclusion().is_some() {
             Ok(())
         } else {
@@ -241,45 +210,44 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// `subtype` says "success" for some failures too.
+    /// Reads the event that ends a turn. Its `subtype` says "success" for some failures too.
     fn result(&mut self, event: &Value) -> Result<String, Failure> {
-        self.pay(Tokens::from_anthropic(&event["usage"]).beyond(self.charged.1));
+        self.pay(Tokens::from_anthropic(&event["usage"]).beyond(self.charged_in_all));
         if let Some(usd) = event["total_cost_usd"].as_f64().filter(|usd| *usd > 0.0) {
             self.meter.settle_cost(usd);
         }
         let text = event["result"].as_str().unwrap_or_default();
-        match (
-            event["subtype"].as_str().unwrap_or_default(),
-            event["stop_reason"].as_str(),
-        ) {
+        let subtype = event["subtype"].as_str().unwrap_or_default();
+        match (subtype, event["stop_reason"].as_str()) {
             _ if self.started && self.dispatcher.conclusion().is_some() => Ok(text.into()),
             ("error_max_turns", _) => Err(self.meter.out_of_turns()),
-            ("error_max_budget_usd", _) => Err(self.meter.out_of_dollars()),
+            ("error_max_budget_usd", _) => Err(self.meter.ledger.out_of_dollars()),
             (_, Some(reason @ ("refusal" | "max_tokens"))) => Err(Failure::error(format!(
                 "the reply was blocked or cut off: {reason}"
             ))),
             ("success", _) if event["is_error"] != true && self.started => Ok(text.into()),
-            (subtype, _) => {
-                let details = [text]
-                    .into_iter()
-                    .chain(items(&event["errors"]).iter().filter_map(Value::as_str))
-                    .chain(event["terminal_reason"].as_str());
-                let why = details
-                    .chain([subtype])
-                    .find(|detail| !detail.is_empty())
-                    .unwrap_or_default();
-                let login = matches!(event["api_error_status"].as_u64(), Some(401 | 403))
-                    || why.contains("/login");
-                Err(Failure {
-                    hint: login.then(|| LOG_IN.into()),
-                    ..Failure::error(format!("Claude Code failed: {}", clip(why, 600)))
-                })
-            }
+            _ => Err(failure_in(event)),
         }
     }
 }
 
+/// Why a `result` event failed, in the most telling words that it has.
+fn failure_in(event: &Value) -> Failure {
+    let mut details = vec![&event["result"]];
+    details.extend(items(&event["errors"]));
+    details.extend([&event["terminal_reason"], &event["subtype"]]);
+    let mut texts = details.into_iter().filter_map(Value::as_str);
+    let why = texts.find(|text| !text.is_empty()).unwrap_or_default();
+    let failure = Failure::error(format!("Claude Code failed: {}", clip(why, 600)));
+    if matches!(event["api_error_status"].as_u64(), Some(401 | 403)) || why.contains("/login") {
+        return failure.hint(LOG_IN);
+    }
+    failure
+}
+
 fn violation(what: &str) -> Failure {
-    Failure::new(Status::Violation, format!("Claude Code {what}"))
-        .hint("look for a wrapper script or managed settings around `claude`, then run `yori-code verify --backend claude-code`")
+    Failure::new(Status::Violation, format!("Claude Code {what}")).hint(
+        "look for a wrapper script or managed settings around `claude`, \
+         then run `yori-code verify --backend claude-code`",
+    )
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::backend::{base_url, credential, mcp_config};
+use crate::backend::program::mcp_config;
 use crate::base::json::plain;
 use crate::base::private;
 use crate::base::process::{Env, Launch, env};
@@ -17,7 +17,12 @@ use crate::gate::COMMAND_SECONDS;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::ToolSpec;
 use crate::plan::Plan;
+use crate::types::Tool;
 
+const FIXED_ARGUMENTS: &str = "-p --verbose --output-format stream-json --input-format stream-json \
+    --include-partial-messages --tools= --restricted --strict-mcp-config \
+    --permission-mode dontAsk --no-session-persistence --disable-slash-commands";
+/// The variables that Claude Code logs in with.
 const LOGIN: &[&str] = &[
     "HOME",
     "TMPDIR",
@@ -63,31 +68,24 @@ pub fn served_name(tool: &str) -> String {
     format!("mcp__{SERVER_NAME}__{tool}")
 }
 
+/// Claude Code's own tools that match these, as `--disallowedTools` takes them.
+pub fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
+    let names: BTreeSet<_> = tools.map(|tool| tool.claude_name()).collect();
+    Vec::from_iter(names).join(",")
+}
+
 pub struct Limits {
     pub turns: u64,
     pub usd: Option<f64>,
 }
 
 pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits) -> Vec<String> {
-    let fixed = "-p --verbose --output-format stream-json --input-format stream-json --include-partial-messages --tools= \
-                 --restricted --strict-mcp-config --permission-mode dontAsk --no-session-persistence --disable-slash-commands";
-    let mut args: Vec<String> = plan
-        .profile
-        .command
-        .iter()
-        .skip(1)
-        .cloned()
-        .chain(fixed.split_whitespace().map(Into::into))
-        .collect();
+    let mut args: Vec<String> = plan.profile.command.iter().skip(1).cloned().collect();
+    args.extend(FIXED_ARGUMENTS.split_whitespace().map(String::from));
     let file = |name: &str| folder.join(name).to_string_lossy().into_owned();
-    let forbidden: BTreeSet<_> = plan
-        .withheld
-        .keys()
-        .map(|tool| tool.claude_name())
-        .collect();
     let served: Vec<_> = tools.iter().map(|tool| served_name(&tool.name)).collect();
     let options = [
-        ("--disallowedTools", Vec::from_iter(forbidden).join(",")),
+        ("--disallowedTools", own_names(plan.withheld.keys())),
         ("--allowedTools", served.join(",")),
         ("--mcp-config", file("mcp.json")),
         ("--settings", file("settings.json")),
@@ -99,12 +97,11 @@ pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits
         ),
         ("--model", plan.model.clone().unwrap_or_default()),
     ];
-    args.extend(
-        options
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .flat_map(|(flag, value)| [flag.into(), value]),
-    );
+    for (flag, value) in options {
+        if !value.is_empty() {
+            args.extend([flag.into(), value]);
+        }
+    }
     args
 }
 
@@ -119,15 +116,13 @@ pub fn prepare(
     folder: &Path,
 ) -> io::Result<Launch> {
     let (settings, env) = login(plan, &host.env);
-    // With an empty file, Claude Code would use its own long prompt.
-    private::write(
-        &folder.join("system.md"),
-        if system.is_empty() {
-            "Answer the request."
-        } else {
-            system
-        },
-    )?;
+    // Never leave the file empty, or Claude Code uses its own long prompt.
+    let system = if system.is_empty() {
+        "Answer the request."
+    } else {
+        system
+    };
+    private::write(&folder.join("system.md"), system)?;
     private::write(&folder.join("settings.json"), settings.to_string())?;
     private::write(
         &folder.join("mcp.json"),
@@ -142,43 +137,41 @@ pub fn prepare(
     })
 }
 
+/// The user's own `settings.json`.
+fn users_settings(outer: &Env) -> Option<Map<String, Value>> {
+    let folder = match outer.get("CLAUDE_CONFIG_DIR") {
+        Some(folder) => folder.into(),
+        None => outer.home()?.join(".claude"),
+    };
+    let bytes = std::fs::read(folder.join("settings.json")).ok()?;
+    serde_json::from_str(&decode(&bytes).0).ok()
+}
+
+/// The settings and variables that let the program log in as the user, and no others of theirs.
 fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
-    let folder = outer
-        .get("CLAUDE_CONFIG_DIR")
-        .map(Into::into)
-        .or(outer.home().map(|home| home.join(".claude")));
-    let bytes = folder
-        .and_then(|folder| std::fs::read(folder.join("settings.json")).ok())
-        .unwrap_or_default();
-    let mut settings: Map<String, Value> =
-        serde_json::from_str(&decode(&bytes).0).unwrap_or_default();
-    let from_settings = settings
-        .get("env")
-        .and_then(Value::as_object)
-        .into_iter()
-        .flatten()
-        .map(|(name, value)| (name.clone(), plain(value)));
-    let all: Env = from_settings
-        .chain(
-            outer
-                .iter()
-                .map(|(name, value)| (name.clone(), value.clone())),
-        )
-        .collect();
+    let mut settings = users_settings(outer).unwrap_or_default();
+    let mut all = Env::default();
+    if let Some(Value::Object(variables)) = settings.get("env") {
+        for (name, value) in variables {
+            all.set(name, plain(value));
+        }
+    }
+    for (name, value) in outer.iter() {
+        all.set(name, value);
+    }
 
     let mut allowed = [env::BASIC, env::NETWORK, LOGIN].concat();
-    allowed.extend(
-        CLOUDS
-            .iter()
-            .filter(|(switch, _)| all.get(switch).is_some_and(|on| on != "0"))
-            .flat_map(|(_, names)| *names),
-    );
+    for (switch, names) in CLOUDS {
+        if all.get(switch).is_some_and(|on| on != "0") {
+            allowed.extend_from_slice(names);
+        }
+    }
     allowed.extend(plan.profile.pass_env.iter().map(String::as_str));
     let mut env = all.only(&allowed);
-    if let Some(url) = base_url(&plan.profile, outer) {
+    if let Some(url) = plan.profile.given_url(outer) {
         env.set("ANTHROPIC_BASE_URL", url);
     }
-    if let Some(key) = credential(&plan.profile, outer) {
+    if let Some(key) = plan.profile.key(outer) {
         env.set("ANTHROPIC_API_KEY", key.value);
     }
     env.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");

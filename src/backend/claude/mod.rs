@@ -2,99 +2,123 @@
 
 mod events;
 mod launch;
+mod version;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{OnceCell, mpsc};
 
-pub use self::events::check_version;
-use self::events::{UPDATE, Watch};
+use self::events::Monitor;
 use self::launch::Limits;
-use super::{MAX_OUTPUT_BYTES, Meter, cannot_start, program_of};
+use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
+use super::{Backend, Invocation, PassContext, Readiness};
 use crate::base::private;
-use crate::base::process::{Capture, Env, Launch, describe_exit, env};
-use crate::config::Host;
+use crate::base::process::{Capture, Env, ProcessTree, describe_exit};
+use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
 use crate::gate::serve::{Handler, Server};
-use crate::model::{Prompt, ToolSpec};
-use crate::plan::Plan;
+use crate::model::ToolSpec;
+use crate::plan::{BackendFacts, Plan};
 use crate::types::{Failure, Status};
 
 /// How long the program may take to report its cost, or to exit, once the answer is in.
 const GRACE: Duration = Duration::from_secs(3);
 
+#[derive(Default)]
 pub struct Claude {
-    program: PathBuf,
-    plan: Arc<Plan>,
-    host: Arc<Host>,
+    /// What `--version` printed, once a pass has needed to know.
     version: OnceCell<String>,
 }
 
-pub fn shown_command(plan: &Plan, tools: &[ToolSpec]) -> Vec<String> {
-    let limits = Limits {
-        turns: plan.budget.turns,
-        usd: plan.flags.caps.usd,
-    };
-    plan.profile
-        .command
-        .iter()
-        .take(1)
-        .cloned()
-        .chain(launch::arguments(plan, tools, Path::new("TEMP"), &limits))
-        .collect()
-}
-
-/// What `claude --version` prints, if anything.
-pub async fn ask_version(program: &Path, outer: &Env) -> String {
-    let env = outer.only(&[env::BASIC, &["HOME"]].concat());
-    let mut printed = Capture::new(200);
-    if let Ok(mut process) = (Launch {
-        program: program.into(),
-        args: vec!["--version".into()],
-        env,
-        folder: "/".into(),
-    })
-    .spawn()
-    {
-        let (_, stdout, _) = process.take_streams();
-        let _ = tokio::time::timeout(Duration::from_secs(5), printed.drain(stdout)).await;
+impl Backend for Claude {
+    fn facts(&self, _profile: &Profile) -> BackendFacts {
+        BackendFacts {
+            needs_command: true,
+            needs_sandbox: false,
+            needs_model: false,
+            needs_price: false,
+            can_cap_tokens: true,
+            keeps_own_tools: false,
+            granted_by: program::TOOLS_SERVED,
+            withheld_by: |tools| {
+                format!(
+                    "--disallowedTools {} and --tools=; the gate does not serve them; \
+                 an extra tool at start is a violation",
+                    launch::own_names(tools.iter())
+                )
+            },
+            budget_by: "--max-turns, and a count of each reply; \
+                        at a limit the process tree is ended",
+            outside_control: vec![
+                "Claude Code runs outside the sandbox, with your login. \
+                 We rely on it to honour its flags; `verify` tests that."
+                    .into(),
+                "It tells its tokens after each reply, so one reply can pass a budget.".into(),
+            ],
+        }
     }
-    printed.text().trim().into()
-}
 
-impl Claude {
-    pub fn new(plan: &Arc<Plan>, host: &Arc<Host>) -> Result<Claude, Failure> {
-        Ok(Claude {
-            program: program_of(&plan.profile, &host.env)?,
-            plan: plan.clone(),
-            host: host.clone(),
-            version: OnceCell::new(),
+    fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
+        program::find(profile, &host.env).map(Readiness::Program)
+    }
+
+    fn version<'a>(
+        &self,
+        program: &'a Path,
+        env: &'a Env,
+    ) -> BoxFuture<'a, Result<Option<String>, Failure>> {
+        Box::pin(async {
+            let printed = version::ask(program, env).await;
+            version::check(&printed)?;
+            Ok(Some(printed))
         })
     }
 
-    pub async fn run(
-        &self,
-        prompt: &Prompt,
-        dispatcher: &Arc<Dispatcher>,
-        meter: &Meter,
-    ) -> Result<Value, Failure> {
-        meter.check_tokens()?;
-        // The `init` event tells the version too, but by then an old one has sent the `@file`.
-        if prompt.user_blocks().iter().any(|text| text.contains('@')) {
-            let version = self
-                .version
-                .get_or_init(|| ask_version(&self.program, &self.host.env))
-                .await;
-            Some(version)
-                .filter(|version| version.starts_with(|c: char| c.is_ascii_digit()))
-                .map_or(Ok(()), |version| check_version(version))?;
+    fn invocation(&self, plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
+        let limits = Limits {
+            turns: plan.budget.turns,
+            usd: plan.flags.caps.usd,
+        };
+        let mut command = Vec::from_iter(plan.profile.command.first().cloned());
+        command.extend(launch::arguments(plan, tools, Path::new("TEMP"), &limits));
+        Invocation {
+            command: Some(command),
+            declarations: json!(tools),
         }
-        let share = meter.reserve_share()?;
+    }
+
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+        Box::pin(self.run_pass(pass))
+    }
+}
+
+impl Claude {
+    async fn run_pass(&self, pass: PassContext<'_>) -> Result<Value, Failure> {
+        let PassContext {
+            plan,
+            host,
+            prompt,
+            dispatcher,
+            meter,
+        } = pass;
+        let program = program::find(&plan.profile, &host.env)?;
+        meter.check_tokens()?;
+        // Check the version first if the prompt may name an `@file`. The `init` event tells it
+        // too, but by then an old version has sent the file.
+        if prompt.user_blocks().iter().any(|text| text.contains('@')) {
+            let ask = || version::ask(&program, &host.env);
+            let printed = self.version.get_or_init(ask).await;
+            if printed.starts_with(|c: char| c.is_ascii_digit()) {
+                version::check(printed)?;
+            }
+        }
+        let share = meter.ledger.reserve_share()?;
         let limits = Limits {
             turns: meter.turns_left(),
             usd: share.as_ref().map(|share| share.usd()),
@@ -102,88 +126,85 @@ impl Claude {
         if limits.turns == 0 {
             return Err(meter.out_of_turns());
         }
-        let folder = private::temporary_folder().map_err(cannot_start)?;
-        let _server = Server::listen(
-            &folder.path().join("gate.sock"),
-            dispatcher.tools(),
-            handler(dispatcher),
-        )
-        .map_err(cannot_start)?;
-        let args = launch::arguments(&self.plan, dispatcher.tools(), folder.path(), &limits);
-        let launch = launch::prepare(
-            &self.program,
-            args,
-            &self.plan,
-            &self.host,
-            &prompt.system,
-            folder.path(),
-        );
+        let temporary = private::temporary_folder().map_err(cannot_start)?;
+        let folder = temporary.path();
+        let socket = folder.join("gate.sock");
+        let _server = Server::listen(&socket, dispatcher.tools(), handler(dispatcher))
+            .map_err(cannot_start)?;
+        let args = launch::arguments(plan, dispatcher.tools(), folder, &limits);
+        let launch = launch::prepare(&program, args, plan, host, &prompt.system, folder);
         let mut process = launch
             .and_then(|launch| launch.spawn())
             .map_err(cannot_start)?;
-        process.own_folder = Some(folder.path().into());
-        // Killed outright, it leaves a lock on its config that holds up the user's next `claude`.
+        tracing::debug!(program = %program.display(), "started Claude Code");
+        process.own_folder = Some(folder.into());
+        // Give it time to leave: killed outright, it leaves a lock on its config that holds up
+        // the user's next `claude`.
         process.notice = Duration::from_millis(300);
-        let (stdin, stdout, stderr) = process.take_streams();
-
-        let (to_program, messages) = mpsc::unbounded_channel();
-        let _ = to_program.send(user_message(&prompt.user_blocks()));
-        let mut watch = Watch::new(dispatcher, meter, &self.host.prices);
-        let mut errors = Capture::new(2000);
-        let streams = async {
-            tokio::join!(errors.drain(stderr), feed(stdin, messages));
-            std::future::pending().await
-        };
-        let stopping = async {
-            let first = dispatcher.concluded().await;
-            let _ = to_program.send(
-                json!({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}}),
-            );
-            tokio::time::sleep(GRACE).await;
-            dispatcher.conclusion().unwrap_or(first)
-        };
-        let ended = async {
-            let conclusion = converse(stdout, &mut watch, dispatcher, &to_program)
-                .await
-                .transpose();
-            if conclusion.is_none() {
-                let _ = tokio::time::timeout(GRACE, process.child.wait()).await;
-            }
-            conclusion
-        };
-        let conclusion = tokio::select! {
-            biased;
-            never = streams => never,
-            conclusion = stopping => Some(conclusion),
-            conclusion = ended => conclusion,
-        };
-        if let Some(conclusion) = conclusion {
-            match &conclusion {
-                // Its stdin is closed by now, so it leaves by itself.
-                Ok(_) => drop(tokio::time::timeout(GRACE, process.child.wait()).await),
-                Err(failure) if failure.status == Status::Violation => process.kill(),
-                Err(_) => {}
-            }
-            return conclusion;
-        }
-        let exit = process
-            .child
-            .try_wait()
-            .ok()
-            .flatten()
-            .map_or("it closed its output".into(), describe_exit);
-        let errors = errors.text();
-        if !watch.started && errors.contains("unknown option") {
-            return Err(
-                Failure::refused(format!("this `claude` is too old: {}", errors.trim()))
-                    .hint(UPDATE),
-            );
-        }
-        Err(Failure::error(format!(
-            "Claude Code ended with no result ({exit}): {}",
-            errors.trim()
-        )))
+        supervise(pass, &mut process).await
     }
+}
+
+/// Sends the prompt, and follows the program until the pass has ended.
+async fn supervise(pass: PassContext<'_>, process: &mut ProcessTree) -> Result<Value, Failure> {
+    let dispatcher = pass.dispatcher;
+    let (stdin, stdout, stderr) = process.take_streams();
+    let (to_program, messages) = mpsc::unbounded_channel();
+    let _ = to_program.send(user_message(&pass.prompt.user()));
+    let mut monitor = Monitor::new(dispatcher, pass.meter, &pass.host.prices);
+    let mut errors = Capture::new(2000);
+    let streams = async {
+        tokio::join!(errors.drain(stderr), feed(stdin, messages));
+        std::future::pending().await
+    };
+    let stopping = async {
+        let first = dispatcher.concluded().await;
+        let _ = to_program.send(interrupt_message());
+        tokio::time::sleep(GRACE).await;
+        dispatcher.conclusion().unwrap_or(first)
+    };
+    let ended = async {
+        let conclusion = converse(stdout, &mut monitor, dispatcher, &to_program).await;
+        if let Ok(None) = conclusion {
+            wait_briefly(process).await;
+        }
+        conclusion.transpose()
+    };
+    let conclusion = tokio::select! {
+        biased;
+        never = streams => never,
+        conclusion = stopping => Some(conclusion),
+        conclusion = ended => conclusion,
+    };
+    let Some(conclusion) = conclusion else {
+        return Err(no_result(process, monitor.started, errors.text().trim()));
+    };
+    match &conclusion {
+        // Its stdin is closed by now, so it leaves by itself.
+        Ok(_) => wait_briefly(process).await,
+        Err(failure) if failure.status == Status::Violation => process.kill(),
+        Err(_) => {}
+    }
+    conclusion
+}
+
+async fn wait_briefly(process: &mut ProcessTree) {
+    let _ = tokio::time::timeout(GRACE, process.child.wait()).await;
+}
+
+/// The failure of a program whose output ended before the pass had its answer.
+fn no_result(process: &mut ProcessTree, started: bool, stderr: &str) -> Failure {
+    if !started && stderr.contains("unknown option") {
+        let refusal = Failure::refused(format!("this `claude` is too old: {stderr}"));
+        return refusal.hint(version::UPDATE);
+    }
+    let exit = match process.child.try_wait() {
+        Ok(Some(status)) => describe_exit(status),
+        _ => "it closed its output".into(),
+    };
+    Failure::error(format!(
+        "Claude Code ended with no result ({exit}): {stderr}"
+    ))
 }
 
 fn handler(dispatcher: &Arc<Dispatcher>) -> Handler {
@@ -192,7 +213,7 @@ fn handler(dispatcher: &Arc<Dispatcher>) -> Handler {
         let dispatcher = dispatcher.clone();
         Box::pin(async move {
             let result = dispatcher.call(&name, arguments).await;
-            // With the result held back, it is interrupted before it pays for one more request.
+            // Hold the last result back, so that it is interrupted before one more request.
             if dispatcher.conclusion().is_some() {
                 tokio::time::sleep(GRACE).await;
             }
@@ -202,56 +223,56 @@ fn handler(dispatcher: &Arc<Dispatcher>) -> Handler {
 }
 
 /// `client_composed` keeps `@file` and `/command` in the text from being expanded.
-fn user_message(blocks: &[&str]) -> Value {
-    json!({"type": "user", "message": {"role": "user", "content": blocks.join("\n\n")}, "client_composed": true})
+fn user_message(text: &str) -> Value {
+    json!({"type": "user", "message": {"role": "user", "content": text}, "client_composed": true})
+}
+
+fn interrupt_message() -> Value {
+    json!({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}})
 }
 
 async fn feed(mut stdin: ChildStdin, mut messages: mpsc::UnboundedReceiver<Value>) {
     while let Some(message) = messages.recv().await {
-        if stdin
-            .write_all(format!("{message}\n").as_bytes())
-            .await
-            .is_err()
-        {
+        let line = format!("{message}\n");
+        if stdin.write_all(line.as_bytes()).await.is_err() {
             break;
         }
     }
 }
 
-/// `None` if the program's output ends before the step has its answer.
+/// Follows the program's events, and corrects its replies. `None` if they end before the
+/// pass has its answer.
 async fn converse(
     stdout: ChildStdout,
-    watch: &mut Watch<'_>,
+    monitor: &mut Monitor<'_>,
     dispatcher: &Dispatcher,
     to_program: &mpsc::UnboundedSender<Value>,
 ) -> Result<Option<Value>, Failure> {
     const MAX_STRAY_LINES: usize = 1000;
     let mut stdout = BufReader::new(stdout);
-    let (mut line, mut stray_lines) = (Vec::new(), 0);
+    let mut line = Vec::new();
+    let mut stray_lines = 0;
     loop {
         line.clear();
-        if (&mut stdout)
-            .take(MAX_OUTPUT_BYTES as u64)
-            .read_until(b'\n', &mut line)
-            .await
-            .unwrap_or(0)
-            == 0
-        {
+        let mut limited = (&mut stdout).take(MAX_OUTPUT_BYTES as u64);
+        if limited.read_until(b'\n', &mut line).await.unwrap_or(0) == 0 {
             return dispatcher.conclusion().transpose();
         }
         let event = serde_json::from_slice(&line).ok().filter(Value::is_object);
-        stray_lines += usize::from(event.is_none());
+        if event.is_none() {
+            stray_lines += 1;
+        }
         if line.len() == MAX_OUTPUT_BYTES || stray_lines > MAX_STRAY_LINES {
             return Err(Failure::error(
                 "Claude Code floods its output with text that is not its events",
             ));
         }
-        if let Some(text) = watch.follow(&event.unwrap_or_default())? {
+        if let Some(text) = monitor.follow(&event.unwrap_or_default())? {
             let correction = dispatcher.take_reply(&text).err();
             if let Some(conclusion) = dispatcher.conclusion() {
                 return conclusion.map(Some);
             }
-            let _ = to_program.send(user_message(&[&correction.unwrap_or_default()]));
+            let _ = to_program.send(user_message(&correction.unwrap_or_default()));
         }
     }
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::backend::{ask_claude_version, check_claude_version, readiness};
+use crate::backend::{self, Readiness};
 use crate::base::private;
 use crate::base::text::escape_line;
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, YELLOW, eprint, paint, print, print_json, width};
 use crate::cli::{CommandResult, interruptible, render};
-use crate::config::{Engine, Host};
+use crate::config::Host;
 use crate::sandbox::Sandbox;
 use crate::types::{Failure, Status};
 
@@ -54,22 +54,7 @@ pub fn doctor(context: &Context) -> CommandResult {
         ),
     ];
     for name in host.profiles.names() {
-        let ready =
-            host.profiles
-                .resolve(name)
-                .and_then(|backend| match readiness(&backend, &host)? {
-                    program if backend.engine == Engine::ClaudeCode => {
-                        claude_version(&program, &host).map(|version| {
-                            format!("{program}, {version}; its login is not checked")
-                        })
-                    }
-                    program if backend.engine == Engine::Agent => {
-                        Ok(format!("{program}; its login is not checked"))
-                    }
-                    url if url.contains("://") => listens(&url),
-                    detail => Ok(detail),
-                });
-        checks.push((name.into(), ready));
+        checks.push((name.into(), check_backend(name, &host)));
     }
     let status = if loaded.is_ok() {
         Status::Ok
@@ -147,9 +132,19 @@ fn state(host: &Host) -> Result<String, Failure> {
         .map_err(unwritable)
 }
 
-fn claude_version(program: &str, host: &Host) -> Result<String, Failure> {
-    interruptible(|_| async {
-        let version = ask_claude_version(program.as_ref(), &host.env).await;
-        check_claude_version(&version).map(|()| version)
-    })
+fn check_backend(name: &str, host: &Host) -> Result<String, Failure> {
+    let resolved = host.profiles.resolve(name)?;
+    let backend = backend::of(&resolved.engine);
+    match backend.readiness(&resolved.profile, host)? {
+        Readiness::Scripted => Ok("scripted".into()),
+        Readiness::Key { variable } => Ok(format!("key in {variable}")),
+        Readiness::Server { url, .. } => listens(&url),
+        Readiness::Program(program) => {
+            let mut found = program.display().to_string();
+            if let Some(version) = interruptible(|_| backend.version(&program, &host.env))? {
+                found = format!("{found}, {version}");
+            }
+            Ok(format!("{found}; its login is not checked"))
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::backend::invocation;
+use crate::backend::{Invocation, invocation};
 use crate::base::text::{escape_controls, escape_line};
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
@@ -32,7 +32,7 @@ pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResul
         if !context.json {
             print(in_words(&plan, &invocation));
         }
-        let fields = [json!(plan), invocation]
+        let fields = [json!(plan), json!(invocation)]
             .into_iter()
             .filter_map(|part| part.as_object().cloned());
         described.push(Value::Object(fields.flatten().collect()));
@@ -47,7 +47,7 @@ pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResul
     Ok(Status::Ok)
 }
 
-fn in_words(plan: &Plan, invocation: &Value) -> String {
+fn in_words(plan: &Plan, invocation: &Invocation) -> String {
     let model = plan
         .model
         .as_ref()
@@ -80,10 +80,9 @@ fn in_words(plan: &Plan, invocation: &Value) -> String {
             sections.push(paint(BOLD, heading) + &bullets);
         }
     }
-    sections.push(match invocation["command"].as_array() {
+    sections.push(match &invocation.command {
         Some(words) => {
-            let command =
-                shlex::try_join(words.iter().filter_map(Value::as_str)).unwrap_or_default();
+            let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
             format!(
                 "{}\n{}",
                 paint(
@@ -96,7 +95,7 @@ fn in_words(plan: &Plan, invocation: &Value) -> String {
         None => format!(
             "{}\n{}",
             paint(BOLD, "Tool declarations"),
-            escape_controls(&invocation["declarations"].to_string())
+            escape_controls(&invocation.declarations.to_string())
         ),
     });
     sections.join("\n\n")

@@ -1,0 +1,46 @@
+//! Which versions of Claude Code keep to a contract.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::base::process::{Capture, Env, Launch, env};
+use crate::base::text::clip;
+use crate::types::Failure;
+
+/// Older versions expand `@file` in a prompt, which sends the file to the model.
+const OLDEST: [u64; 3] = [2, 1, 248];
+pub const UPDATE: &str =
+    "update Claude Code: `claude update`, or `npm install -g @anthropic-ai/claude-code`";
+
+/// What `claude --version` prints, if anything.
+pub async fn ask(program: &Path, outer: &Env) -> String {
+    let launch = Launch {
+        program: program.into(),
+        args: vec!["--version".into()],
+        env: outer.only(&[env::BASIC, &["HOME"]].concat()),
+        folder: "/".into(),
+    };
+    let mut printed = Capture::new(200);
+    if let Ok(mut process) = launch.spawn() {
+        let (_, stdout, _) = process.take_streams();
+        let _ = tokio::time::timeout(Duration::from_secs(5), printed.drain(stdout)).await;
+    }
+    printed.text().trim().into()
+}
+
+pub fn check(text: &str) -> Result<(), Failure> {
+    let version = text.split_whitespace().next().unwrap_or_default();
+    let numbers: Vec<u64> = version
+        .split(['.', '-'])
+        .map_while(|number| number.parse().ok())
+        .collect();
+    if numbers[..] >= OLDEST[..] {
+        return Ok(());
+    }
+    let oldest = OLDEST.map(|number| number.to_string()).join(".");
+    let version = clip(version, 40);
+    let message = format!(
+        "this `claude` is too old: it is version `{version}`, and {oldest} or later is needed"
+    );
+    Err(Failure::refused(message).hint(UPDATE))
+}

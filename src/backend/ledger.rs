@@ -1,0 +1,159 @@
+//! A run's budget. A request is paid for before it is sent, so that parallel passes cannot
+//! overrun a cap together.
+
+use std::sync::{Mutex, MutexGuard};
+
+use tokio::sync::Notify;
+
+use crate::config::Price;
+use crate::types::{Caps, Failure, Status};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub tokens: u64,
+    pub usd: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Totals {
+    pub turns: u64,
+    pub spent: Amount,
+    pub reserved: Amount,
+    pub reservations: usize,
+}
+
+/// The whole run against the user's caps.
+pub struct Ledger {
+    pub(super) caps: Caps,
+    /// How many passes can run at once.
+    slots: usize,
+    totals: Mutex<Totals>,
+    /// Notified when a reservation ends.
+    pub(super) released: Notify,
+}
+
+/// How many output tokens each cap leaves room for.
+pub(super) struct Room {
+    pub by_tokens: u64,
+    pub by_dollars: u64,
+}
+
+/// Held while a request is under way.
+pub(super) struct Reservation<'a> {
+    ledger: &'a Ledger,
+    amount: Amount,
+    pub max_output: u64,
+    /// What to report if the reply runs into an output cap that a budget has lowered.
+    pub shortfall: Option<Failure>,
+}
+
+pub(super) fn budget_spent(what: impl std::fmt::Display, flag: &str) -> Failure {
+    let message = format!("the budget of {what} is not enough to go on");
+    Failure::new(Status::BudgetExceeded, message).hint(format!("raise it with {flag}"))
+}
+
+impl Ledger {
+    pub fn new(caps: Caps, slots: usize) -> Ledger {
+        Ledger {
+            caps,
+            slots,
+            totals: Mutex::default(),
+            released: Notify::new(),
+        }
+    }
+
+    /// The failure for a cap that was overrun all the same: an estimate can fall short, and a
+    /// program tells its usage late.
+    pub fn overrun(&self) -> Option<Failure> {
+        let spent = self.totals().spent;
+        if let Some(cap) = self.caps.tokens
+            && spent.tokens > cap
+        {
+            return Some(budget_spent(format!("{cap} tokens"), "--max-tokens"));
+        }
+        if self.caps.usd.is_some_and(|cap| spent.usd > cap) {
+            return Some(self.out_of_dollars());
+        }
+        None
+    }
+
+    pub(super) fn out_of_dollars(&self) -> Failure {
+        let cap = self.caps.usd.unwrap_or_default();
+        budget_spent(format!("${cap}"), "--max-usd")
+    }
+
+    pub(super) fn totals(&self) -> MutexGuard<'_, Totals> {
+        self.totals.lock().expect("nothing panics under this lock")
+    }
+
+    /// The room for the reply to `input` tokens, once `spent` and `held` are gone.
+    pub(super) fn room(&self, spent: Amount, held: Amount, input: u64, price: Price) -> Room {
+        let mut room = Room {
+            by_tokens: u64::MAX,
+            by_dollars: u64::MAX,
+        };
+        if let Some(cap) = self.caps.tokens {
+            room.by_tokens = cap.saturating_sub(spent.tokens + held.tokens + input);
+        }
+        if let Some(cap) = self.caps.usd {
+            let input_cost = price.at_most(input, 0);
+            let left = cap - spent.usd - held.usd - input_cost;
+            let per_token = price.at_most(input, 1) - input_cost;
+            if left < 0.0 {
+                room.by_dollars = 0;
+            } else if per_token > 0.0 {
+                room.by_dollars = (left / per_token) as u64;
+            }
+        }
+        room
+    }
+
+    pub(super) fn reserve(&self, totals: &mut Totals, amount: Amount) -> Reservation<'_> {
+        totals.reserved.tokens += amount.tokens;
+        totals.reserved.usd += amount.usd;
+        totals.reservations += 1;
+        Reservation {
+            ledger: self,
+            amount,
+            max_output: 0,
+            shortfall: None,
+        }
+    }
+
+    /// Sets aside one pass's share of the dollars that are left, for a program that keeps its own
+    /// cap. `None` if dollars are not capped.
+    pub(super) fn reserve_share(&self) -> Result<Option<Reservation<'_>>, Failure> {
+        let Some(cap) = self.caps.usd else {
+            return Ok(None);
+        };
+        let mut totals = self.totals();
+        let left = cap - totals.spent.usd - totals.reserved.usd;
+        let free_slots = self.slots.saturating_sub(totals.reservations).max(1);
+        let usd = left / free_slots as f64;
+        if usd <= 0.0 {
+            return Err(self.out_of_dollars());
+        }
+        Ok(Some(self.reserve(&mut totals, Amount { tokens: 0, usd })))
+    }
+}
+
+impl Reservation<'_> {
+    pub fn usd(&self) -> f64 {
+        self.amount.usd
+    }
+
+    /// Ends the reservation, and gives its shortfall.
+    pub fn release(mut self) -> Option<Failure> {
+        self.shortfall.take()
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        let mut totals = self.ledger.totals();
+        totals.reserved.tokens -= self.amount.tokens;
+        totals.reserved.usd -= self.amount.usd;
+        totals.reservations -= 1;
+        self.ledger.released.notify_waiters();
+    }
+}

@@ -1,0 +1,40 @@
+//! Our own loop, on scripted turns.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::api_loop::{self, DEFAULT_MAX_OUTPUT};
+use super::{Backend, Invocation, PassContext, Readiness};
+use crate::config::{Host, Price, Profile};
+use crate::model::script::Script;
+use crate::model::{Model, ToolSpec};
+use crate::plan::{BackendFacts, Plan};
+use crate::types::Failure;
+
+pub struct Replay(pub Arc<Script>);
+
+impl Backend for Replay {
+    fn facts(&self, _profile: &Profile) -> BackendFacts {
+        api_loop::facts()
+    }
+
+    fn readiness(&self, _profile: &Profile, _host: &Host) -> Result<Readiness, Failure> {
+        Ok(Readiness::Scripted)
+    }
+
+    fn invocation(&self, _plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
+        Invocation {
+            command: None,
+            declarations: json!(tools),
+        }
+    }
+
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+        let turns = self.0.turns_for(pass.dispatcher.pass());
+        let model = Model::Scripted(turns.to_vec().into());
+        let free = Price::default();
+        Box::pin(api_loop::run(pass, model, Some(free), DEFAULT_MAX_OUTPUT))
+    }
+}

@@ -1,0 +1,134 @@
+//! Gemini's `streamGenerateContent`.
+
+use serde_json::{Value, json};
+
+use super::{Format, ModelInput, Wire, counter};
+use crate::base::json::items;
+use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
+
+struct Gemini;
+
+inventory::submit!(Wire::new("gemini", &Gemini));
+
+impl Format for Gemini {
+    fn path(&self, model: &str) -> String {
+        // The `-latest` aliases resolve on v1beta only.
+        format!(
+            "/v1beta/models/{}:streamGenerateContent?alt=sse",
+            model.trim_start_matches("models/")
+        )
+    }
+
+    fn body(&self, input: &ModelInput) -> Value {
+        let mut body =
+            json!({"store": false, "generationConfig": {"maxOutputTokens": input.max_output}});
+        if !input.system.is_empty() {
+            body["systemInstruction"] = json!({"parts": [{"text": input.system}]});
+        }
+        if !input.tools.is_empty() {
+            let declarations: Vec<_> = input.tools.iter().map(declaration).collect();
+            body["tools"] = json!([{"functionDeclarations": declarations}]);
+        }
+        body["contents"] = json!(input.history);
+        if let Some(paused) = input.paused {
+            body["continuationToken"] = json!(paused.token);
+        }
+        body
+    }
+
+    fn user_turn(&self, blocks: &[&str]) -> Value {
+        let parts: Vec<_> = blocks.iter().map(|text| json!({"text": text})).collect();
+        json!({"role": "user", "parts": parts})
+    }
+
+    fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value> {
+        let mut parts = Vec::new();
+        for (call, result) in answered {
+            let key = if result.is_error { "error" } else { "output" };
+            let mut response = json!({"name": call.name, "response": {key: result.text}});
+            if let Some(id) = &call.id {
+                response["id"] = json!(id);
+            }
+            parts.push(json!({"functionResponse": response}));
+        }
+        vec![json!({"role": "user", "parts": parts})]
+    }
+
+    fn reply(&self, events: &[Value], input: &ModelInput) -> Option<Reply> {
+        let mut reply = Reply::default();
+        let mut parts = Vec::new();
+        if let Some(start) = input.paused.and_then(|paused| paused.start.as_ref()) {
+            parts.extend_from_slice(items(&start["parts"]));
+        }
+        let mut stop = None;
+        for event in events {
+            let candidate = &event["candidates"][0];
+            for part in items(&candidate["content"]["parts"]) {
+                // Drop the bare empty text that may close a stream: the API refuses it back.
+                if *part != json!({"text": ""}) {
+                    parts.push(part.clone());
+                }
+            }
+            if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+                stop = Some(Stop::Blocked(format!("{reason}, for the prompt")));
+            }
+            if let Some(reason) = candidate["finishReason"].as_str() {
+                stop = Some(stop_for(reason, candidate["finishMessage"].as_str()));
+            }
+            if let Some(token) = candidate["continuationToken"].as_str() {
+                reply.continuation = Some(token.into());
+            }
+            if let Some(model) = event["modelVersion"].as_str() {
+                reply.model = Some(model.into());
+            }
+            if let usage @ Value::Object(_) = &event["usageMetadata"] {
+                reply.tokens = Tokens {
+                    input: counter(usage, "promptTokenCount")
+                        + counter(usage, "toolUsePromptTokenCount"),
+                    output: counter(usage, "candidatesTokenCount")
+                        + counter(usage, "thoughtsTokenCount"),
+                    cached: counter(usage, "cachedContentTokenCount"),
+                    cache_written: 0,
+                };
+            }
+        }
+        reply.stop = match stop? {
+            Stop::Paused if reply.continuation.is_none() => {
+                Stop::CutOff("CONTINUATION with no token".into())
+            }
+            stop => stop,
+        };
+        for part in parts.iter().filter(|part| part["thought"] != true) {
+            reply.text += part["text"].as_str().unwrap_or_default();
+            if let Some(call) = part.get("functionCall") {
+                reply.calls.push(ToolCall {
+                    id: call["id"].as_str().map(Into::into),
+                    name: call["name"].as_str().unwrap_or_default().into(),
+                    arguments: call.get("args").cloned().unwrap_or(json!({})),
+                });
+            }
+        }
+        if !parts.is_empty() {
+            reply.turn = Some(json!({"role": "model", "parts": parts}));
+        }
+        Some(reply)
+    }
+}
+
+/// Uses `parametersJsonSchema`, since `parameters` takes only a subset of JSON Schema.
+fn declaration(tool: &ToolSpec) -> Value {
+    json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema})
+}
+
+fn stop_for(reason: &str, message: Option<&str>) -> Stop {
+    let named = message.map_or(reason.to_owned(), |message| format!("{reason}: {message}"));
+    match reason {
+        "STOP" => Stop::Finished,
+        "CONTINUATION" => Stop::Paused,
+        "MAX_TOKENS" => Stop::CutOff(named),
+        "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "MALFORMED_RESPONSE" => {
+            Stop::Garbled(named)
+        }
+        _ => Stop::Blocked(named),
+    }
+}

@@ -1,0 +1,116 @@
+//! Wire formats: how a conversation is spelled in JSON. A format knows neither the server's
+//! address nor how to log in to it.
+//!
+//! A new format is one file that implements [`Format`] and submits a [`Wire`], and its `mod` line.
+
+mod anthropic;
+mod chat;
+mod gemini;
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value, json};
+
+use super::{Reply, ToolCall, ToolResult, ToolSpec};
+
+/// All that a request is made of.
+#[derive(Default)]
+pub struct ModelInput<'a> {
+    pub model: &'a str,
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub history: &'a [Value],
+    pub max_output: u64,
+    pub paused: Option<&'a PausedTurn>,
+}
+
+/// The start of a turn, and the token that fetches its rest.
+pub struct PausedTurn {
+    pub start: Option<Value>,
+    pub token: String,
+}
+
+pub trait Format: Sync {
+    /// What follows the base URL.
+    fn path(&self, model: &str) -> String;
+
+    /// The headers that every request needs, besides the key.
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    fn body(&self, input: &ModelInput) -> Value;
+
+    fn user_turn(&self, blocks: &[&str]) -> Value;
+
+    fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value>;
+
+    /// Folds the events that answer `input` into a reply. `None` means that the stream ended
+    /// before the reply did.
+    fn reply(&self, events: &[Value], input: &ModelInput) -> Option<Reply>;
+}
+
+/// A format, under the name by which a provider asks for it.
+#[derive(Clone, Copy)]
+pub struct Wire {
+    name: &'static str,
+    pub(super) format: &'static dyn Format,
+}
+
+inventory::collect!(Wire);
+
+impl Wire {
+    const fn new(name: &'static str, format: &'static dyn Format) -> Wire {
+        Wire { name, format }
+    }
+
+    /// The tools as this format declares them.
+    pub fn declarations(self, tools: &[ToolSpec]) -> Value {
+        let input = ModelInput {
+            tools,
+            ..ModelInput::default()
+        };
+        self.format.body(&input)["tools"].take()
+    }
+}
+
+impl<'de> Deserialize<'de> for Wire {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Wire, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        match inventory::iter::<Wire>().find(|wire| wire.name == name) {
+            Some(wire) => Ok(*wire),
+            None => Err(de::Error::custom(format!(
+                "there is no wire format `{name}`"
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for Wire {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Reads a token counter, which is often missing or null. A cap keeps sums from overflowing.
+fn counter(object: &Value, key: &str) -> u64 {
+    object[key].as_u64().unwrap_or(0).min(u64::from(u32::MAX))
+}
+
+/// Adds a streamed piece to the text under `key`.
+fn append(object: &mut Map<String, Value>, key: &str, more: &str) {
+    if let Some(Value::String(text)) = object.get_mut(key) {
+        text.push_str(more);
+    } else {
+        object.insert(key.into(), more.into());
+    }
+}
+
+/// Parses a call's arguments. Those that are not JSON stay a string, for the gate to refuse.
+fn parse_arguments(text: &str) -> Value {
+    if text.trim().is_empty() {
+        return json!({});
+    }
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
