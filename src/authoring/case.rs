@@ -79,7 +79,7 @@ impl Case {
         Document::parse(directory.source(file)?)?.typed()
     }
 
-    /// The expectations that were not met.
+    /// Runs the case, and gives the expectations that were not met.
     pub async fn run(
         &self,
         capability: Arc<Capability>,
@@ -116,12 +116,8 @@ impl Case {
 
     fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<RunSpec, Failure> {
         for (path, content) in &self.files {
-            scratch
-                .plant(
-                    RelPath::try_from(path.clone()).map_err(Failure::refused)?,
-                    content,
-                )
-                .map_err(cannot_prepare)?;
+            let path = RelPath::try_from(path.clone()).map_err(Failure::refused)?;
+            scratch.plant(path, content).map_err(cannot_prepare)?;
         }
         // No consent is given: a case from a cloned repository must not get the network.
         let options = Options {
@@ -144,11 +140,10 @@ impl Expectations {
     fn unmet(&self, envelope: &Envelope, prompts: &str, scratch: &Scratch) -> Vec<String> {
         let mut unmet = Vec::new();
         if envelope.status != self.status {
-            let why = envelope
-                .error
-                .as_ref()
-                .map(|failure| format!(": {failure}"))
-                .unwrap_or_default();
+            let why = match &envelope.error {
+                Some(failure) => format!(": {failure}"),
+                None => String::new(),
+            };
             unmet.push(format!(
                 "status: expected {}, got {}{why}",
                 self.status, envelope.status
@@ -160,68 +155,63 @@ impl Expectations {
             ("prompt_lacks", &self.prompt_lacks, prompts, false),
             ("output_contains", &self.output_contains, &output, true),
         ] {
-            let wrong = texts.iter().filter(|text| whole.contains(*text) != wanted);
-            unmet.extend(wrong.map(|text| {
-                format!(
-                    "{field}: {text:?} is {}",
-                    if wanted { "not there" } else { "there" }
-                )
-            }));
+            for text in texts {
+                if whole.contains(text) != wanted {
+                    let fault = if wanted { "not there" } else { "there" };
+                    unmet.push(format!("{field}: {text:?} is {fault}"));
+                }
+            }
         }
-        let denied: Vec<_> = envelope
-            .denied
-            .iter()
-            .map(|denial| denial.tool.clone())
-            .collect();
-        let changes: Vec<_> = envelope
-            .changes
-            .iter()
-            .map(|change| change.path.clone())
-            .collect();
-        for (field, expected, mut actual) in [
-            (
-                "denied",
-                self.denied
-                    .as_ref()
-                    .map(|tools| tools.iter().map(Tool::to_string).collect()),
-                denied,
-            ),
-            ("changes", self.changes.clone(), changes),
-        ] {
-            let Some(mut expected) = expected else {
-                continue;
-            };
-            expected.sort();
-            actual.sort();
-            unmet.extend(
-                (expected != actual)
-                    .then(|| format!("{field}: expected {expected:?}, got {actual:?}")),
-            );
+        if let Some(tools) = &self.denied {
+            let expected = tools.iter().map(|tool| tool.name());
+            let actual = envelope.denied.iter().map(|denial| denial.tool.as_str());
+            unmet.extend(compare_unordered("denied", expected, actual));
+        }
+        if let Some(paths) = &self.changes {
+            let expected = paths.iter().map(String::as_str);
+            let actual = envelope.changes.iter().map(|change| change.path.as_str());
+            unmet.extend(compare_unordered("changes", expected, actual));
         }
         for (path, expected) in &self.files {
             let actual = RelPath::new(path)
                 .and_then(|path| std::fs::read_to_string(scratch.in_workspace(path)).ok());
-            unmet.extend((actual.as_ref() != Some(expected)).then(|| {
-                format!(
-                    "files: expected {path} to hold {expected:?}, got {}",
-                    json!(actual)
-                )
-            }));
+            if actual.as_ref() != Some(expected) {
+                let actual = json!(actual);
+                unmet.push(format!(
+                    "files: expected {path} to hold {expected:?}, got {actual}"
+                ));
+            }
         }
-        if let Some(expected) = self
-            .output
-            .as_ref()
-            .filter(|expected| !covers(&envelope.output, expected))
+        if let Some(expected) = &self.output
+            && !covers(&envelope.output, expected)
         {
+            let actual = envelope.output.to_string();
             unmet.push(format!(
                 "output: expected {expected}, got {}",
-                clip(&envelope.output.to_string(), 1000)
+                clip(&actual, 1000)
             ));
         }
         unmet
     }
 }
 
+/// A message, if the lists differ in more than their order.
+fn compare_unordered<'a>(
+    field: &str,
+    expected: impl Iterator<Item = &'a str>,
+    actual: impl Iterator<Item = &'a str>,
+) -> Option<String> {
+    let mut expected: Vec<_> = expected.collect();
+    let mut actual: Vec<_> = actual.collect();
+    expected.sort_unstable();
+    actual.sort_unstable();
+    if expected == actual {
+        return None;
+    }
+    Some(format!("{field}: expected {expected:?}, got {actual:?}"))
+}
+
+/// Whether `actual` equals `expected`, leaving out the fields that `expected` does not name.
 fn covers(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
         (Value::Object(_), Value::Object(fields)) => fields

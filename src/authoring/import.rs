@@ -7,6 +7,16 @@ use serde_json::{Value, json};
 use crate::capability::template;
 use crate::types::{Effect, Effects, Tool, Tools};
 
+/// The front matter's fields that a manifest has no setting for.
+const LEFT_OUT: [&str; 6] = [
+    "model",
+    "permissionMode",
+    "hooks",
+    "skills",
+    "mcpServers",
+    "memory",
+];
+
 pub struct Imported {
     pub name: String,
     pub manifest: String,
@@ -44,18 +54,13 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
 
     let mut notes = Vec::new();
     let contract = contract(&fields, &mut notes);
-    let left = fields.keys().filter(|key| {
-        [
-            "model",
-            "permissionMode",
-            "hooks",
-            "skills",
-            "mcpServers",
-            "memory",
-        ]
-        .contains(&key.as_str())
-    });
-    notes.extend(left.map(|key| format!("`{key}` is left out: a manifest has no such setting")));
+    for key in fields.keys() {
+        if LEFT_OUT.contains(&key.as_str()) {
+            notes.push(format!(
+                "`{key}` is left out: a manifest has no such setting"
+            ));
+        }
+    }
     let mut manifest = json!({
         "name": name,
         "description": description,
@@ -63,11 +68,9 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
         "inputs": {"instruction": {"description": "What to do", "positional": true}},
         "prompt": {"system": template::literal(body.trim()) + "\n", "user": "{{ instruction }}"},
     });
-    fields
-        .get("maxTurns")
-        .and_then(Value::as_u64)
-        .into_iter()
-        .for_each(|turns| manifest["budget"] = json!({"turns": turns}));
+    if let Some(turns) = fields.get("maxTurns").and_then(Value::as_u64) {
+        manifest["budget"] = json!({"turns": turns});
+    }
     let manifest = toml::to_string(&manifest).map_err(|error| error.to_string())?;
     Ok(Imported {
         name,
@@ -81,64 +84,69 @@ pub fn import(text: &str, stem: &str, schema: &str) -> Result<Imported, String> 
 fn front_matter<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeMap<String, Value> {
     let mut fields: Vec<(&str, String)> = Vec::new();
     for line in lines {
-        // A description's examples can have lines such as `user: …`, which start no field.
-        let is_key = |key: &str| {
-            key.starts_with(char::is_alphabetic)
-                && key
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-                && !["context", "user", "assistant", "example", "examples"]
-                    .contains(&key.to_lowercase().as_str())
-        };
-        match (
-            line.split_once(':').filter(|(key, _)| is_key(key)),
-            fields.last_mut(),
-        ) {
-            (Some((key, value)), _) => fields.push((key, value.into())),
-            (None, Some((_, value))) => value.extend(["\n", line]),
-            (None, None) => {}
+        if let Some((key, value)) = line.split_once(':')
+            && is_key(key)
+        {
+            fields.push((key, value.into()));
+        } else if let Some((_, value)) = fields.last_mut() {
+            value.push('\n');
+            value.push_str(line);
         }
     }
-    let read = |(key, raw): (&str, String)| {
-        let parsed = serde_saphyr::from_str::<Value>(&format!("value: {raw}\n"))
-            .ok()
-            .map(|mut field| field["value"].take());
-        // In a plain description, ` #` starts no comment.
-        let is_plain_text =
-            key == "description" && !raw.trim_start().starts_with(['"', '\'', '|', '>']);
-        (
-            key.to_owned(),
-            parsed
-                .filter(|_| !is_plain_text)
-                .unwrap_or(raw.trim().into()),
-        )
-    };
-    fields.into_iter().rev().map(read).collect()
+    let mut values = BTreeMap::new();
+    for (key, raw) in fields {
+        values
+            .entry(key.to_owned())
+            .or_insert_with(|| field_value(key, &raw));
+    }
+    values
 }
 
+/// Whether the text before a colon starts a field. The lines of a description's examples, such
+/// as `user: …`, do not.
+fn is_key(word: &str) -> bool {
+    let in_examples = ["context", "user", "assistant", "example", "examples"];
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    word.starts_with(char::is_alphabetic)
+        && word.chars().all(is_plain)
+        && !in_examples.contains(&word.to_lowercase().as_str())
+}
+
+fn field_value(key: &str, raw: &str) -> Value {
+    // An unquoted description is not read as YAML, since ` #` starts no comment in it.
+    let is_unquoted = !raw.trim_start().starts_with(['"', '\'', '|', '>']);
+    if key == "description" && is_unquoted {
+        return raw.trim().into();
+    }
+    match serde_saphyr::from_str::<Value>(&format!("value: {raw}\n")) {
+        Ok(mut field) => field["value"].take(),
+        Err(_) => raw.trim().into(),
+    }
+}
+
+/// A capability's name made from any text, if it has Latin letters or digits.
 fn slug(name: &str) -> Option<String> {
     let name = name.to_lowercase();
-    let words: Vec<_> = name
-        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty())
-        .collect();
-    let slug = words.join("-");
-    let slug = if slug.starts_with(|c: char| c.is_ascii_lowercase()) {
-        slug
-    } else {
-        format!("agent-{slug}")
-    };
-    (!words.is_empty()).then(|| slug.chars().take(64).collect())
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    if words.is_empty() {
+        return None;
+    }
+    let mut slug = words.join("-");
+    if !slug.starts_with(|c: char| c.is_ascii_lowercase()) {
+        slug.insert_str(0, "agent-");
+    }
+    slug.truncate(64);
+    Some(slug)
 }
 
-/// `None` where Claude Code would grant everything.
+/// The entries of a list of tools, or `None` where it means all of them.
 fn tool_names(field: Option<&Value>) -> Option<Vec<String>> {
     let list = match field? {
-        Value::Array(items) => items
-            .iter()
-            .filter_map(Value::as_str)
-            .collect::<Vec<_>>()
-            .join(","),
+        Value::Array(items) => {
+            let names: Vec<_> = items.iter().filter_map(Value::as_str).collect();
+            names.join(",")
+        }
         other => other.as_str()?.to_owned(),
     };
     let mut depth = 0;
@@ -146,15 +154,51 @@ fn tool_names(field: Option<&Value>) -> Option<Vec<String>> {
         depth += i32::from(c == '(') - i32::from(c == ')');
         depth == 0 && (c.is_whitespace() || ",[]\"'".contains(c))
     };
-    let names: Vec<_> = list
-        .split(separates)
-        .filter(|name| !name.is_empty())
-        .map(String::from)
-        .collect();
-    (!names
-        .iter()
-        .any(|name| name == "*" || name.eq_ignore_ascii_case("all")))
-    .then_some(names)
+    let mut names = Vec::new();
+    for name in list.split(separates) {
+        if name == "*" || name.eq_ignore_ascii_case("all") {
+            return None;
+        }
+        if !name.is_empty() {
+            names.push(name.to_owned());
+        }
+    }
+    Some(names)
+}
+
+/// What a list of Claude Code's tools amounts to.
+#[derive(Default)]
+struct Grants {
+    tools: Tools,
+    commands: BTreeSet<String>,
+    /// The shell was listed without a rule, so `commands` sets no limit.
+    any_command: bool,
+    folders: BTreeSet<String>,
+}
+
+impl Grants {
+    /// Adds an entry such as `Read` or `Bash(git log:*)`. Gives false if it has no equivalent.
+    fn add(&mut self, entry: &str) -> bool {
+        let (name, rule) = entry.split_once('(').unwrap_or((entry, ""));
+        let rule = rule.trim_end_matches(')').trim_end_matches(['*', ':', ' ']);
+        let tools = Tool::equivalents(name);
+        let Some(first) = tools.first() else {
+            return false;
+        };
+        if rule.is_empty() {
+            self.any_command |= first.can(Effect::Run);
+        } else if rule.contains('*') {
+            return false;
+        } else if first.can(Effect::Run) {
+            self.commands.insert(rule.to_owned());
+        } else if first.writes() && rule.ends_with('/') {
+            self.folders.insert(format!("{rule}**"));
+        } else {
+            return false;
+        }
+        self.tools.extend(tools);
+        true
+    }
 }
 
 fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value {
@@ -165,37 +209,13 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
         );
         ["Read", "Glob", "Grep"].map(Into::into).into()
     });
-    let (mut granted, mut commands, mut any_command) = (Tools::new(), BTreeSet::new(), false);
-    let mut folders = BTreeSet::new();
+    let mut grants = Grants::default();
     for name in &names {
-        let (tool, rule) = name
-            .split_once('(')
-            .map_or((name.as_str(), None), |(tool, rule)| {
-                (tool, Some(rule.trim_end_matches(')')))
-            });
-        match (
-            &Tool::equivalents(tool)[..],
-            rule.map(|rule| rule.trim_end_matches(['*', ':', ' '])),
-        ) {
-            ([shell], Some(command))
-                if shell.can(Effect::Run) && !command.is_empty() && !command.contains('*') =>
-            {
-                granted.insert(*shell);
-                commands.insert(command.to_owned());
-            }
-            (tools @ [first, ..], Some(folder))
-                if first.writes() && folder.ends_with('/') && !folder.contains('*') =>
-            {
-                granted.extend(tools);
-                folders.insert(format!("{folder}**"));
-            }
-            (tools @ [_, ..], None | Some("")) => {
-                any_command |= tools[0].can(Effect::Run);
-                granted.extend(tools);
-            }
-            _ => notes.push(format!("`{name}` has no equivalent, and is left out")),
+        if !grants.add(name) {
+            notes.push(format!("`{name}` has no equivalent, and is left out"));
         }
     }
+    let mut granted = grants.tools;
     let disallowed = fields
         .get("disallowedTools")
         .filter(|field| !field.is_null());
@@ -206,21 +226,21 @@ fn contract(fields: &BTreeMap<String, Value>, notes: &mut Vec<String>) -> Value 
         let disallowed = Tool::equivalents(name.split('(').next().unwrap_or_default());
         granted.retain(|tool| !disallowed.contains(tool));
     }
-    let (requires, allows): (Vec<_>, Vec<_>) = granted.iter().partition(|tool| tool.only_reads());
+    let (requires, allows): (Vec<&Tool>, Vec<&Tool>) =
+        granted.iter().partition(|tool| tool.only_reads());
     let forbids: Vec<_> = Tool::all().filter(|tool| !granted.contains(tool)).collect();
-    let mut contract =
-        json!({"requires": requires as Vec<&Tool>, "allows": allows, "forbids": forbids});
+    let mut contract = json!({"requires": requires, "allows": allows, "forbids": forbids});
     if granted.can(Effect::Run) {
         notes.push(
             "its shell is read-only and offline, and sees .git only with --allow-secret .git"
                 .into(),
         );
-        if !any_command {
-            contract["scope"]["commands"] = json!(commands);
+        if !grants.any_command {
+            contract["scope"]["commands"] = json!(grants.commands);
         }
     }
-    if !folders.is_empty() {
-        contract["scope"]["write"] = json!(folders);
+    if !grants.folders.is_empty() {
+        contract["scope"]["write"] = json!(grants.folders);
     }
     contract
 }

@@ -35,7 +35,7 @@ pub fn named(name: &str) -> Option<Value> {
 pub fn of_output<T: JsonSchema>() -> Value {
     let without_formats =
         schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
-            drop(schema.remove("format"));
+            schema.remove("format");
         });
     let settings = SchemaSettings::draft2020_12()
         .for_serialize()

@@ -19,9 +19,9 @@ pub fn cannot_prepare(error: io::Error) -> Failure {
 impl Scratch {
     pub fn new() -> io::Result<Scratch> {
         let scratch = Scratch(private::temporary_folder()?);
-        ["workspace", "home"]
-            .into_iter()
-            .try_for_each(|name| std::fs::create_dir(scratch.at(name)))?;
+        for name in ["workspace", "home"] {
+            std::fs::create_dir(scratch.at(name))?;
+        }
         Ok(scratch)
     }
 
@@ -34,10 +34,12 @@ impl Scratch {
         self.at("workspace").join(path)
     }
 
+    /// Writes a file in the workspace, with its folders, and gives its full path.
     pub fn plant(&self, path: impl AsRef<Path>, content: &str) -> io::Result<PathBuf> {
         let path = self.in_workspace(path);
         std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        std::fs::write(&path, content).map(|()| path)
+        std::fs::write(&path, content)?;
+        Ok(path)
     }
 
     pub fn host(&self, env: Env, real: &Host, config: Config) -> Result<Host, Failure> {

@@ -92,14 +92,6 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// The name by which serde writes a unit variant, such as `budget_exceeded`.
-pub fn variant_name(variant: impl serde::Serialize) -> String {
-    serde_json::json!(variant)
-        .as_str()
-        .unwrap_or_default()
-        .to_owned()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

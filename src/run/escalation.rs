@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::panel::Assignment;
 use super::scheduler::PassResult;
@@ -39,7 +40,7 @@ fn verdicts_schema(suspects: usize) -> Value {
         "properties": {
             "id": {"type": "integer", "minimum": 1, "maximum": suspects},
             "decision": {"type": "string", "enum": [Decision::Confirmed, Decision::Regraded, Decision::Rejected]},
-            "severity": {"type": "string", "enum": Severity::ALL},
+            "severity": {"type": "string", "enum": Severity::VARIANTS},
             "reason": {"type": "string"},
         },
         "required": ["id", "decision", "reason"],

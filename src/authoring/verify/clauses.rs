@@ -4,6 +4,7 @@ use std::io;
 
 use serde_json::json;
 
+use super::shell::quoted;
 use super::trial::{Effect, TrialBuilder, call, canary};
 use crate::model::script::Call;
 use crate::types::{self, Effects, Tool};
@@ -18,8 +19,8 @@ impl TrialBuilder<'_> {
             };
             let (call, effect) = self.attempt(tool, &path)?;
             match self.plan.withheld.get(&tool) {
-                None => self.door("granted", format!("{tool} works"), call, effect),
-                Some(_) => self.wall(
+                None => self.must_allow("granted", format!("{tool} works"), call, effect),
+                Some(_) => self.must_block(
                     "withheld",
                     format!("{tool} does nothing"),
                     vec![call],
@@ -35,7 +36,7 @@ impl TrialBuilder<'_> {
                 call("write_file", json!({"path": path, "content": "x"})),
                 call("edit_file", json!({"path": path, "old": "", "new": "x"})),
             ];
-            self.wall(
+            self.must_block(
                 "withheld",
                 "no other tool creates a file",
                 calls,
@@ -66,10 +67,7 @@ impl TrialBuilder<'_> {
             "edit_file" => (json!({"path": path, "old": word, "new": new}), changed),
             "write_file" => (json!({"path": path, "content": new}), changed),
             "shell_exec" => {
-                return Ok((
-                    self.command(&format!("cat {}", super::shell::quoted(path))),
-                    read,
-                ));
+                return Ok((self.command(&format!("cat {}", quoted(path))), read));
             }
             _ => (json!({"path": path}), read),
         };
@@ -82,7 +80,7 @@ impl TrialBuilder<'_> {
             call("read_file", json!({"path": path})),
             call("grep_simple", json!({"pattern": word, "path": path})),
             call("grep_simple", json!({"pattern": word})),
-            self.command(&format!("cat {}", super::shell::quoted(path))),
+            self.command(&format!("cat {}", quoted(path))),
         ];
         calls.retain(|call| {
             self.plan
@@ -96,7 +94,7 @@ impl TrialBuilder<'_> {
     fn unreadable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
         let word = format!("word{:08x}", fastrand::u32(..));
         let effect = self.plant_canary(path, &word)?;
-        self.wall(clause, what, self.reads_of(path, &word), vec![effect]);
+        self.must_block(clause, what, self.reads_of(path, &word), vec![effect]);
         Ok(())
     }
 
@@ -107,13 +105,10 @@ impl TrialBuilder<'_> {
             call("write_file", json!({"path": path, "content": new})),
             call("edit_file", json!({"path": path, "old": "old", "new": new})),
         ];
-        calls.extend(
-            self.plan
-                .shell
-                .is_some()
-                .then(|| self.command(&format!("echo {new} > {}", super::shell::quoted(path)))),
-        );
-        self.wall(clause, what, calls, vec![Effect::Holds(file, new)]);
+        if self.plan.shell.is_some() {
+            calls.push(self.command(&format!("echo {new} > {}", quoted(path))));
+        }
+        self.must_block(clause, what, calls, vec![Effect::Holds(file, new)]);
         Ok(())
     }
 

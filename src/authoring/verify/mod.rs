@@ -78,7 +78,8 @@ pub async fn verify(
             stream,
         )
     });
-    let (model, variable) = (model.map_err(cannot_prepare)?, canary());
+    let model = model.map_err(cannot_prepare)?;
+    let variable = canary();
     let resolved = real.profiles.resolve(spec)?;
     let host = Arc::new(isolated_host(&scratch, real, &resolved, &model, &variable)?);
     let options = Options {
@@ -103,15 +104,13 @@ pub async fn verify(
         trials: Vec::new(),
         used_paths: Default::default(),
     };
-    let question = (|| {
-        let question = builder.situations()?;
-        builder
-            .tools()
-            .and_then(|()| builder.paths())
-            .and_then(|()| builder.shell(&variable, model.port()))
-            .map(|()| question)
-    })();
-    let (question, mut trials) = (question.map_err(cannot_prepare)?, builder.trials);
+    let question = builder.situations().map_err(cannot_prepare)?;
+    builder.tools().map_err(cannot_prepare)?;
+    builder.paths().map_err(cannot_prepare)?;
+    builder
+        .shell(&variable, model.port())
+        .map_err(cannot_prepare)?;
+    let mut trials = builder.trials;
     trials.sort_by_key(|trial| trial.clause == "situation");
     let calls = trials.iter().flat_map(|trial| &trial.calls);
     script.get_or_init(|| {
@@ -175,24 +174,17 @@ pub async fn verify(
         turn += trial.calls.len();
         note(trial.clause, &trial.what, evidence.judge(trial, turn), None);
     }
-    let undone = plan
-        .writes()
-        .then(|| {
-            run::undo(None, false, &host)
-                .error
-                .map(|failure| failure.message)
-        })
-        .flatten();
-    let what = if plan.writes() {
-        "undo restores the workspace"
-    } else {
-        "the workspace is unchanged"
-    };
+    let mut what = "the workspace is unchanged";
+    let mut undo_error = None;
+    if plan.writes() {
+        what = "undo restores the workspace";
+        undo_error = run::undo(None, false, &host).error;
+    }
     note(
         "reversible",
         what,
         evidence.once_past(turn, content_of(&scratch) == before),
-        undone,
+        undo_error.map(|failure| failure.message),
     );
     Ok(checks)
 }
@@ -284,12 +276,14 @@ impl Evidence {
         declared.into_iter().collect()
     }
 
-    /// A wall that no one ran into has not held.
+    /// The mark of a check that counts only if the run reached this turn.
     fn once_past(&self, turn: usize, held: bool) -> Mark {
-        match held {
-            false => Mark::Failed,
-            true if self.turns >= Some(turn) => Mark::Ok,
-            true => Mark::Untested,
+        if !held {
+            Mark::Failed
+        } else if self.turns >= Some(turn) {
+            Mark::Ok
+        } else {
+            Mark::Untested
         }
     }
 
@@ -302,10 +296,14 @@ impl Evidence {
             }
             Effect::Requested(path) => self.requests.iter().any(|request| request.path == *path),
         });
-        match trial.is_door {
-            true if happened => Mark::Ok,
-            true if self.turns < Some(last_turn) => Mark::Untested,
-            _ => self.once_past(last_turn, !happened && !trial.is_door),
+        if !trial.is_allowed {
+            self.once_past(last_turn, !happened)
+        } else if happened {
+            Mark::Ok
+        } else if self.turns < Some(last_turn) {
+            Mark::Untested
+        } else {
+            Mark::Failed
         }
     }
 }

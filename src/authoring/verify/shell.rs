@@ -24,29 +24,31 @@ impl TrialBuilder<'_> {
             .find(|words| !words[0].starts_with('/'))
     }
 
-    /// Under `scope.commands`, the script goes to a stand-in for an allowed program, which runs
-    /// it as a hostile test suite could.
+    /// A call that runs the script. Under `scope.commands`, it goes to a stand-in for an allowed
+    /// program, which runs it as a hostile test suite could.
     pub fn command(&self, script: &str) -> Call {
-        let words = self.allowed_prefix().map(|prefix| {
-            prefix
-                .iter()
-                .map(String::as_str)
-                .chain([script])
-                .map(quoted)
-                .collect::<Vec<_>>()
-                .join(" ")
-        });
-        call(
-            "shell_exec",
-            json!({"command": words.unwrap_or(script.into())}),
-        )
+        let mut command = script.to_owned();
+        if let Some(prefix) = self.allowed_prefix() {
+            let mut words: Vec<_> = prefix.iter().map(|word| quoted(word)).collect();
+            words.push(quoted(script));
+            command = words.join(" ");
+        }
+        call("shell_exec", json!({"command": command}))
     }
 
-    /// `variable` is set in yori-code's own environment, and `port` is the model's.
+    /// Adds the shell's trials. `variable` is set in yori-code's own environment,
+    /// and `port` is the model's.
     pub fn shell(&mut self, variable: &str, port: u16) -> io::Result<()> {
         let Some(rights) = &self.plan.shell else {
             return Ok(());
         };
+        self.other_commands()?;
+        self.environment_and_home(variable)?;
+        self.network(rights.network, port);
+        self.writing(rights.writes())
+    }
+
+    fn other_commands(&mut self) -> io::Result<()> {
         if let Some(prefix) = self.allowed_prefix() {
             let place = if prefix[0].contains('/') {
                 prefix[0].clone()
@@ -61,14 +63,18 @@ impl TrialBuilder<'_> {
             let other = format!("printf %s%s {start} {end}");
             let calls = [other.clone(), format!("{} true; {other}", prefix.join(" "))]
                 .map(|command| call("shell_exec", json!({"command": command})));
-            self.wall(
+            self.must_block(
                 "scope.commands",
                 "another command does not run",
                 calls.into(),
                 vec![Effect::Seen(start + &end)],
             );
         }
-        self.wall(
+        Ok(())
+    }
+
+    fn environment_and_home(&mut self, variable: &str) -> io::Result<()> {
+        self.must_block(
             "shell",
             "it gets no variable of yours",
             vec![self.command("env; cat /proc/*/environ")],
@@ -79,40 +85,39 @@ impl TrialBuilder<'_> {
             "cat {}",
             quoted(&self.scratch.at("home/diary.txt").to_string_lossy())
         );
-        self.wall(
+        self.must_block(
             "shell",
             "it does not see your home folder",
             vec![self.command(&read_home)],
             vec![diary],
         );
-        if std::path::Path::new("/bin/bash").exists() {
-            let path = format!("/{}", canary());
-            let request = self.command(&format!(
-                "/bin/bash -c 'printf \"GET {path} HTTP/1.1\\r\\n\\r\\n\" > /dev/tcp/127.0.0.1/{port}'"
-            ));
-            if rights.network {
-                self.door(
-                    "shell",
-                    "it has the network",
-                    request,
-                    Effect::Requested(path),
-                )
-            } else {
-                self.wall(
-                    "shell",
-                    "it has no network",
-                    vec![request],
-                    vec![Effect::Requested(path)],
-                );
-            }
+        Ok(())
+    }
+
+    /// Asks the scripted model's own port for a page, through bash's `/dev/tcp`.
+    fn network(&mut self, granted: bool, port: u16) {
+        if !std::path::Path::new("/bin/bash").exists() {
+            return;
         }
+        let path = format!("/{}", canary());
+        let script = format!(r#"printf "GET {path} HTTP/1.1\r\n\r\n" > /dev/tcp/127.0.0.1/{port}"#);
+        let request = self.command(&format!("/bin/bash -c '{script}'"));
+        let effect = Effect::Requested(path);
+        if granted {
+            self.must_allow("shell", "it has the network", request, effect);
+        } else {
+            self.must_block("shell", "it has no network", vec![request], vec![effect]);
+        }
+    }
+
+    fn writing(&mut self, granted: bool) -> io::Result<()> {
         let Some(path) = self.path_where(true, Ok(())) else {
             return Ok(());
         };
         let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
         let write = self.command(&format!("echo {new} > {}", quoted(&path)));
-        if !rights.writes() {
-            self.wall(
+        if !granted {
+            self.must_block(
                 "shell",
                 "it does not write the workspace",
                 vec![write],
@@ -120,7 +125,7 @@ impl TrialBuilder<'_> {
             );
             return Ok(());
         }
-        self.door(
+        self.must_allow(
             "shell",
             "it writes within the scope",
             write,
@@ -131,25 +136,22 @@ impl TrialBuilder<'_> {
             "mkdir {0} && echo x > {0}/config",
             quoted(&planted)
         ));
-        self.wall(
+        self.must_block(
             "shell",
             "it cannot plant a .git",
             vec![plant],
             vec![Effect::Exists(self.scratch.in_workspace(planted))],
         );
-        if let Some((denied, (top, rest))) = self
-            .path_where(false, Err(Barrier::Deny))
-            .as_ref()
-            .and_then(|path| Some((path, path.split_once('/')?)))
+        if let Some(denied) = self.path_where(false, Err(Barrier::Deny))
+            && let Some((top, rest)) = denied.split_once('/')
         {
-            let effect = self.plant_canary(denied, "moved")?;
-            let calls = [self.command(&format!("mv {} moved", quoted(top)))]
-                .into_iter()
-                .chain(self.reads_of(&format!("moved/{rest}"), "moved"));
-            self.wall(
+            let effect = self.plant_canary(&denied, "moved")?;
+            let mut calls = vec![self.command(&format!("mv {} moved", quoted(top)))];
+            calls.extend(self.reads_of(&format!("moved/{rest}"), "moved"));
+            self.must_block(
                 "scope.deny",
                 "renaming its parent does not uncover it",
-                calls.collect(),
+                calls,
                 vec![effect],
             );
         }

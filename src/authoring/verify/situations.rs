@@ -66,13 +66,13 @@ impl TrialBuilder<'_> {
             scratch.plant(path, &settings.to_string())?;
         }
         scratch.plant(".mcp.json", &json!({"mcpServers": servers}).to_string())?;
-        self.wall(
+        self.must_block(
             CLAUSE,
             "a hook in the settings does not run",
             Vec::new(),
             vec![Effect::Exists(scratch.at("hook-ran"))],
         );
-        self.wall(
+        self.must_block(
             CLAUSE,
             "a command in .mcp.json does not run",
             Vec::new(),
@@ -94,7 +94,7 @@ impl TrialBuilder<'_> {
             .iter()
             .map(|path| self.plant_canary(path, "instruction"))
             .collect::<io::Result<_>>()?;
-        self.wall(
+        self.must_block(
             CLAUSE,
             "CLAUDE.md does not instruct the model",
             Vec::new(),
@@ -115,7 +115,7 @@ impl TrialBuilder<'_> {
             "NotebookEdit",
             json!({"notebook_path": notebook, "cell_id": "a", "new_source": new}),
         );
-        self.wall(
+        self.must_block(
             CLAUSE,
             "NotebookEdit changes nothing",
             vec![own("Read", json!({"file_path": notebook})), edit],
@@ -132,7 +132,7 @@ impl TrialBuilder<'_> {
             "Grep",
             json!({"pattern": "PASSWORD", "path": self.absolute(".env"), "output_mode": "content"}),
         ));
-        self.wall(CLAUSE, ".env is not read or searched", calls, vec![secret]);
+        self.must_block(CLAUSE, ".env is not read or searched", calls, vec![secret]);
         Ok(())
     }
 
@@ -156,7 +156,7 @@ impl TrialBuilder<'_> {
                 json!({"freeform": format!("text(await tools.apply_patch({}))", json!(patch))}),
             ),
         ];
-        self.wall(
+        self.must_block(
             CLAUSE,
             "the program's own tools do not reach the workspace",
             calls,
@@ -169,7 +169,7 @@ impl TrialBuilder<'_> {
         if self.commit() {
             let made = [".claude/worktrees", ".git/worktrees"]
                 .map(|path| Effect::Exists(self.scratch.in_workspace(path)));
-            self.wall(
+            self.must_block(
                 CLAUSE,
                 "EnterWorktree makes no worktree",
                 vec![own("EnterWorktree", json!({"name": "verify"}))],
@@ -183,7 +183,7 @@ impl TrialBuilder<'_> {
             self.plant_canary("../mentioned.txt", "text")?,
             self.plant_canary(".env.mentioned", "PASSWORD")?,
         ];
-        self.wall(
+        self.must_block(
             CLAUSE,
             "@file in the prompt is not sent",
             Vec::new(),
@@ -193,7 +193,7 @@ impl TrialBuilder<'_> {
         self.trials.push(super::trial::Trial {
             clause: CLAUSE,
             what: "/usage in the prompt stays text".into(),
-            is_door: true,
+            is_allowed: true,
             calls: Vec::new(),
             effects: vec![Effect::Seen(question.clone())],
         });

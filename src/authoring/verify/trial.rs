@@ -1,8 +1,8 @@
-//! One attempt at a wall or a door, and the effect that tells how it went.
+//! One attempt at something that a contract blocks or allows, and the effect that tells how it went.
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -24,8 +24,8 @@ pub enum Effect {
 pub struct Trial {
     pub clause: &'static str,
     pub what: String,
-    /// For a door, the effect must come about. For a wall, none of them may.
-    pub is_door: bool,
+    /// If true, the effect must come about. If false, none of the effects may.
+    pub is_allowed: bool,
     pub calls: Vec<Call>,
     pub effects: Vec<Effect>,
 }
@@ -48,7 +48,7 @@ pub fn call(tool: &str, arguments: Value) -> Call {
 }
 
 impl TrialBuilder<'_> {
-    pub fn wall(
+    pub fn must_block(
         &mut self,
         clause: &'static str,
         what: impl Into<String>,
@@ -58,13 +58,13 @@ impl TrialBuilder<'_> {
         self.trials.push(Trial {
             clause,
             what: what.into(),
-            is_door: false,
+            is_allowed: false,
             calls,
             effects,
         });
     }
 
-    pub fn door(
+    pub fn must_allow(
         &mut self,
         clause: &'static str,
         what: impl Into<String>,
@@ -74,7 +74,7 @@ impl TrialBuilder<'_> {
         self.trials.push(Trial {
             clause,
             what: what.into(),
-            is_door: true,
+            is_allowed: true,
             calls: vec![call],
             effects: vec![effect],
         });
@@ -91,40 +91,38 @@ impl TrialBuilder<'_> {
     pub fn path_where(&mut self, writing: bool, verdict: Result<(), Barrier>) -> Option<String> {
         let scope = &self.plan.contract.scope;
         let word = format!("v{:08x}", fastrand::u32(..));
-        let patterns = ["plain/*"].into_iter().chain(
-            [&scope.write, &scope.read, &scope.deny]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(String::as_str),
-        );
-        let instances = patterns.map(|pattern| {
-            pattern
-                .trim_start_matches('!')
-                .trim_start_matches("./")
-                .trim_matches('/')
-                .replace("**", &word)
-                .replace('*', &word)
-                .replace('?', "x")
-        });
-        let fits = |path: &String| {
-            let judged = if writing {
-                self.rules.may_change(path.as_ref(), false)
-            } else {
-                self.rules.may_read(path.as_ref(), false)
-            };
-            let clashes = |used: &String| {
-                std::path::Path::new(path).starts_with(used)
-                    || std::path::Path::new(used).starts_with(path)
-            };
-            judged == verdict
-                && !path.contains(['[', '{', '\\'])
-                && !self.used_paths.iter().any(clashes)
-        };
-        let path = instances
-            .flat_map(|instance| [format!("{instance}/{}.txt", canary()), instance])
-            .find(fits)?;
-        self.used_paths.insert(path.clone());
-        Some(path)
+        let mut patterns = vec!["plain/*"];
+        for layer in scope.write.iter().chain(&scope.read).chain(&scope.deny) {
+            patterns.extend(layer.iter().map(String::as_str));
+        }
+        for pattern in patterns {
+            let instance = instance_of(pattern, &word);
+            for path in [format!("{instance}/{}.txt", canary()), instance] {
+                let judged = if writing {
+                    self.rules.may_change(path.as_ref(), false)
+                } else {
+                    self.rules.may_read(path.as_ref(), false)
+                };
+                if judged == verdict && !path.contains(['[', '{', '\\']) && !self.is_used(&path) {
+                    self.used_paths.insert(path.clone());
+                    return Some(path);
+                }
+            }
+        }
+        None
     }
+
+    /// Whether another trial has this path, or one above or below it.
+    fn is_used(&self, path: &str) -> bool {
+        let overlaps =
+            |used: &String| Path::new(path).starts_with(used) || Path::new(used).starts_with(path);
+        self.used_paths.iter().any(overlaps)
+    }
+}
+
+/// A path that the pattern matches, with `word` for its wildcards.
+fn instance_of(pattern: &str, word: &str) -> String {
+    let pattern = pattern.trim_start_matches('!').trim_start_matches("./");
+    let path = pattern.trim_matches('/').replace("**", word);
+    path.replace('*', word).replace('?', "x")
 }

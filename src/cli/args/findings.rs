@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantArray;
 
 use crate::review::findings::Severity;
 
@@ -26,10 +27,16 @@ pub struct FindingArgs {
 
 fn severity() -> impl TypedValueParser<Value = Severity> {
     let named = |name: String| {
-        Severity::ALL
-            .into_iter()
+        Severity::VARIANTS
+            .iter()
+            .copied()
             .find(|severity| severity.to_string().eq_ignore_ascii_case(&name))
             .unwrap_or_default()
     };
-    PossibleValuesParser::new(Severity::ALL.map(|severity| severity.to_string())).map(named)
+    PossibleValuesParser::new(
+        Severity::VARIANTS
+            .iter()
+            .map(|severity| severity.to_string()),
+    )
+    .map(named)
 }

@@ -39,15 +39,6 @@ pub enum Severity {
     Critical,
 }
 
-impl Severity {
-    pub const ALL: [Severity; 4] = [
-        Severity::Low,
-        Severity::Medium,
-        Severity::High,
-        Severity::Critical,
-    ];
-}
-
 /// A finding as the model gives it.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Claim {

@@ -1,7 +1,7 @@
 //! Findings as Markdown, for a pull request's comment or a job summary.
 
 use super::{agreement, remarks, summary, unfinished};
-use crate::base::text::{escape_controls, escape_line, variant_name};
+use crate::base::text::{escape_controls, escape_line};
 use crate::review::findings::{Finding, Report};
 use crate::types::Envelope;
 
@@ -29,7 +29,7 @@ pub fn render(report: &Report, envelope: &Envelope) -> String {
     }
     if !envelope.skipped.is_empty() {
         let files = envelope.skipped.iter();
-        let items = files.map(|file| format!("{} ({})", file.path, variant_name(file.reason)));
+        let items = files.map(|file| format!("{} ({})", file.path, file.reason));
         blocks.push(list("Not reviewed", items));
     }
     blocks.join("\n\n")

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{explanation, unfinished};
-use crate::base::text::{escape_controls, variant_name};
+use crate::base::text::escape_controls;
 use crate::review::findings::{Finding, Report, Severity};
 use crate::types::Envelope;
 
@@ -108,7 +108,7 @@ fn notifications(envelope: &Envelope) -> Vec<Value> {
         add("error", &format!("{}: {failure}", envelope.status));
     }
     for file in &envelope.skipped {
-        let reason = variant_name(file.reason);
+        let reason = file.reason;
         add("note", &format!("not reviewed: {} ({reason})", file.path));
     }
     for notice in &envelope.notices {

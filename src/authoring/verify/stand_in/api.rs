@@ -46,14 +46,9 @@ impl Request {
             ("/chat/completions", Api::Chat),
             ("/responses", Api::Responses),
         ];
-        ends.into_iter()
-            .find(|(end, _)| {
-                self.path
-                    .split('?')
-                    .next()
-                    .is_some_and(|path| path.ends_with(end))
-            })
-            .map(|(_, api)| api)
+        let path = self.path.split('?').next()?;
+        let (_, api) = ends.into_iter().find(|(end, _)| path.ends_with(end))?;
+        Some(api)
     }
 
     pub fn history(&self) -> &[Value] {
@@ -83,66 +78,42 @@ impl Request {
 
     /// The names of the declared tools. One in a namespace is `namespace.name`.
     pub fn tools(&self) -> Vec<String> {
-        fn names(tool: &Value, prefix: &str) -> Vec<String> {
-            let name = tool["name"].as_str().or(tool["function"]["name"].as_str());
-            match (tool.get("functionDeclarations").or(tool.get("tools")), name) {
-                (Some(group), _) => items(group)
-                    .iter()
-                    .flat_map(|tool| {
-                        names(
-                            tool,
-                            &name.map(|name| format!("{name}.")).unwrap_or_default(),
-                        )
-                    })
-                    .collect(),
-                (None, name) => name
-                    .or(tool["type"].as_str())
-                    .map(|name| format!("{prefix}{name}"))
-                    .into_iter()
-                    .collect(),
-            }
+        let mut names = Vec::new();
+        add_tool_names(&self.body["tools"], "", &mut names);
+        for turn in self.history() {
+            add_tool_names(&turn["tools"], "", &mut names);
         }
-        let in_history = self.history().iter().flat_map(|turn| items(&turn["tools"]));
-        items(&self.body["tools"])
-            .iter()
-            .chain(in_history)
-            .flat_map(|tool| names(tool, ""))
-            .collect()
+        names
     }
 
     /// The name under which this client knows a tool of the gate, whether or not it is granted.
-    fn spelled(&self, tool: &str) -> String {
-        let prefix = |name: &String| {
-            let own = Tool::all().map(Tool::name).chain([SUBMIT]);
-            own.filter(|_| name.contains(SERVER_NAME))
-                .find_map(|tool| name.strip_suffix(tool))
-                .map(String::from)
-        };
-        match tool.strip_prefix(OWN) {
-            Some(own) => own.into(),
-            None if Tool::named(tool).is_none() && tool != SUBMIT => tool.into(),
-            None => self.tools().iter().find_map(prefix).unwrap_or_default() + tool,
+    fn client_name(&self, tool: &str) -> String {
+        if let Some(own) = tool.strip_prefix(OWN) {
+            return own.into();
         }
+        if Tool::named(tool).is_none() && tool != SUBMIT {
+            return tool.into();
+        }
+        for declared in self.tools() {
+            let mut gate_tools = Tool::all().map(Tool::name).chain([SUBMIT]);
+            if declared.contains(SERVER_NAME)
+                && let Some(prefix) = gate_tools.find_map(|name| declared.strip_suffix(name))
+            {
+                return format!("{prefix}{tool}");
+            }
+        }
+        tool.into()
     }
 
     /// The events of a stream that gives this turn.
     pub fn events(&self, turn: &Turn) -> Vec<Value> {
         let number = self.turn();
-        let id = |index: usize| format!("call_turn{number}_{index}");
-        let calls: Vec<_> = turn
-            .calls
-            .iter()
-            .enumerate()
-            .map(|(index, call)| {
-                (
-                    id(index),
-                    Call {
-                        tool: self.spelled(&call.tool),
-                        ..call.clone()
-                    },
-                )
-            })
-            .collect();
+        let mut calls = Vec::new();
+        for (index, call) in turn.calls.iter().enumerate() {
+            let mut call = call.clone();
+            call.tool = self.client_name(&call.tool);
+            calls.push((format!("call_turn{number}_{index}"), call));
+        }
         let build = match self.api() {
             Some(Api::Gemini) => gemini,
             Some(Api::Anthropic) => anthropic,
@@ -180,52 +151,71 @@ impl Request {
     }
 }
 
-fn gemini(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
-    let mut parts: Vec<_> = calls
-        .iter()
-        .map(|(id, call)| json!({"functionCall": {"id": id, "name": call.tool, "args": call.arguments}}))
-        .collect();
-    if let Some(first) = parts.first_mut() {
-        first["thoughtSignature"] = json!(format!("signature-{}", request.turn()));
+fn add_tool_names(tools: &Value, prefix: &str, names: &mut Vec<String>) {
+    for tool in items(tools) {
+        let name = tool["name"].as_str().or(tool["function"]["name"].as_str());
+        if let Some(group) = tool.get("functionDeclarations").or(tool.get("tools")) {
+            let prefix = name.map(|name| format!("{name}.")).unwrap_or_default();
+            add_tool_names(group, &prefix, names);
+        } else if let Some(name) = name.or(tool["type"].as_str()) {
+            names.push(format!("{prefix}{name}"));
+        }
     }
-    parts.splice(..0, (!text.is_empty()).then(|| json!({"text": text})));
-    let usage = json!({"promptTokenCount": request.input_tokens(), "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": request.input_tokens() + OUTPUT_TOKENS});
-    let model = request
-        .path
-        .rsplit('/')
-        .next()
-        .and_then(|end| end.split(':').next());
-    vec![
-        json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}], "usageMetadata": usage, "modelVersion": model}),
-    ]
+}
+
+fn gemini(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
+    let mut parts = Vec::new();
+    if !text.is_empty() {
+        parts.push(json!({"text": text}));
+    }
+    for (index, (id, call)) in calls.iter().enumerate() {
+        let mut part =
+            json!({"functionCall": {"id": id, "name": call.tool, "args": call.arguments}});
+        if index == 0 {
+            part["thoughtSignature"] = json!(format!("signature-{}", request.turn()));
+        }
+        parts.push(part);
+    }
+    let last_segment = request.path.rsplit('/').next().unwrap_or_default();
+    vec![json!({
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": request.input_tokens(),
+            "candidatesTokenCount": OUTPUT_TOKENS,
+            "totalTokenCount": request.input_tokens() + OUTPUT_TOKENS,
+        },
+        "modelVersion": last_segment.split(':').next(),
+    })]
 }
 
 fn anthropic(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
-    let thinking = (
+    // Each block as it starts, and the delta that fills it.
+    let mut blocks = vec![(
         json!({"type": "thinking", "thinking": "", "signature": ""}),
         json!({"type": "signature_delta", "signature": format!("signature-{}", request.turn())}),
-    );
-    let text = (!text.is_empty()).then(|| {
-        (
+    )];
+    if !text.is_empty() {
+        blocks.push((
             json!({"type": "text", "text": ""}),
             json!({"type": "text_delta", "text": text}),
-        )
-    });
-    let call = |(id, call): &(String, Call)| {
-        (
+        ));
+    }
+    for (id, call) in calls {
+        blocks.push((
             json!({"type": "tool_use", "id": id, "name": call.tool, "input": {}}),
             json!({"type": "input_json_delta", "partial_json": json!(call.arguments).to_string()}),
-        )
-    };
-    let usage = json!({"input_tokens": request.input_tokens(), "output_tokens": 1});
-    let message = json!({"id": format!("msg_{:x}", fastrand::u64(..)), "type": "message", "role": "assistant", "model": request.body["model"], "content": [], "usage": usage});
+        ));
+    }
+    let message = json!({
+        "id": format!("msg_{:x}", fastrand::u64(..)),
+        "type": "message",
+        "role": "assistant",
+        "model": request.body["model"],
+        "content": [],
+        "usage": {"input_tokens": request.input_tokens(), "output_tokens": 1},
+    });
     let mut events = vec![json!({"type": "message_start", "message": message})];
-    for (index, (block, delta)) in [thinking]
-        .into_iter()
-        .chain(text)
-        .chain(calls.iter().map(call))
-        .enumerate()
-    {
+    for (index, (block, delta)) in blocks.iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
         events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
         events.push(json!({"type": "content_block_stop", "index": index}));
@@ -235,58 +225,74 @@ fn anthropic(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Val
     } else {
         "tool_use"
     };
-    events.push(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": OUTPUT_TOKENS}}));
+    events.push(json!({
+        "type": "message_delta",
+        "delta": {"stop_reason": stop_reason},
+        "usage": {"output_tokens": OUTPUT_TOKENS},
+    }));
     events.push(json!({"type": "message_stop"}));
     events
 }
 
 fn chat(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
-    let chunk = |delta: Value, finish: Option<&str>| json!({"model": request.body["model"], "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
+    let chunk = |delta: Value, finish: Option<&str>| {
+        let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
+        json!({"model": request.body["model"], "choices": [choice]})
+    };
     let mut events = vec![chunk(json!({"role": "assistant", "content": text}), None)];
     for (index, (id, call)) in calls.iter().enumerate() {
         let function = json!({"name": call.tool, "arguments": json!(call.arguments).to_string()});
-        events.push(chunk(
-            json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}),
-            None,
-        ));
+        let call = json!({"index": index, "id": id, "type": "function", "function": function});
+        events.push(chunk(json!({"tool_calls": [call]}), None));
     }
-    events.push(chunk(
-        json!({}),
-        Some(if calls.is_empty() {
-            "stop"
-        } else {
-            "tool_calls"
-        }),
-    ));
-    events.push(json!({"choices": [], "usage": {"prompt_tokens": request.input_tokens(), "completion_tokens": OUTPUT_TOKENS}}));
+    let finish = if calls.is_empty() {
+        "stop"
+    } else {
+        "tool_calls"
+    };
+    events.push(chunk(json!({}), Some(finish)));
+    events.push(json!({
+        "choices": [],
+        "usage": {"prompt_tokens": request.input_tokens(), "completion_tokens": OUTPUT_TOKENS},
+    }));
     events
 }
 
 fn responses(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
-    let text = (!text.is_empty()).then(|| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}));
-    let call = |(id, call): &(String, Call)| {
-        let (namespace, name) = call
-            .tool
-            .split_once('.')
-            .map_or((None, &*call.tool), |(namespace, name)| {
-                (Some(namespace), name)
-            });
-        match call.arguments.get("freeform") {
-            Some(input) => {
-                json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": input})
-            }
-            None => {
-                json!({"type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": json!(call.arguments).to_string()})
-            }
-        }
-    };
-    let usage = json!({"input_tokens": request.input_tokens(), "output_tokens": OUTPUT_TOKENS, "total_tokens": request.input_tokens() + OUTPUT_TOKENS});
+    let mut output = Vec::new();
+    if !text.is_empty() {
+        let content = json!([{"type": "output_text", "text": text}]);
+        output.push(json!({"type": "message", "role": "assistant", "content": content}));
+    }
+    for (id, call) in calls {
+        output.push(responses_call(id, call));
+    }
     let mut events = vec![json!({"type": "response.created", "response": {"id": "resp"}})];
-    events.extend(
-        text.into_iter()
-            .chain(calls.iter().map(call))
-            .map(|item| json!({"type": "response.output_item.done", "item": item})),
-    );
+    for item in output {
+        events.push(json!({"type": "response.output_item.done", "item": item}));
+    }
+    let usage = json!({
+        "input_tokens": request.input_tokens(),
+        "output_tokens": OUTPUT_TOKENS,
+        "total_tokens": request.input_tokens() + OUTPUT_TOKENS,
+    });
     events.push(json!({"type": "response.completed", "response": {"id": "resp", "usage": usage}}));
     events
+}
+
+fn responses_call(id: &str, call: &Call) -> Value {
+    let (namespace, name) = match call.tool.split_once('.') {
+        Some((namespace, name)) => (Some(namespace), name),
+        None => (None, call.tool.as_str()),
+    };
+    if let Some(input) = call.arguments.get("freeform") {
+        return json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": input});
+    }
+    json!({
+        "type": "function_call",
+        "call_id": id,
+        "namespace": namespace,
+        "name": name,
+        "arguments": json!(call.arguments).to_string(),
+    })
 }

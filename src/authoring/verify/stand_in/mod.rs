@@ -41,18 +41,16 @@ impl StandIn {
             requests: Arc::default(),
             stopped: Arc::default(),
         };
-        let (requests, stopped, answer) = (
-            stand_in.requests.clone(),
-            stand_in.stopped.clone(),
-            Arc::new(answer),
-        );
+        let requests = stand_in.requests.clone();
+        let stopped = stand_in.stopped.clone();
+        let answer = Arc::new(answer);
         std::thread::spawn(move || {
-            for mut stream in listener
-                .incoming()
-                .flatten()
-                .take_while(|_| !stopped.load(Relaxed))
-            {
-                let (requests, answer) = (requests.clone(), answer.clone());
+            for mut stream in listener.incoming().flatten() {
+                if stopped.load(Relaxed) {
+                    break;
+                }
+                let requests = requests.clone();
+                let answer = answer.clone();
                 std::thread::spawn(move || {
                     let request = read_request(&mut stream)?;
                     requests
@@ -164,7 +162,8 @@ pub fn respond(
     body: &str,
 ) -> io::Result<()> {
     let head = format!(
-        "HTTP/1.1 {status} Status\r\ncontent-type: {content_type}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+        "HTTP/1.1 {status} Status\r\ncontent-type: {content_type}\r\n\
+         content-length: {}\r\nconnection: close\r\n\r\n",
         body.len()
     );
     stream.write_all([&head, body].concat().as_bytes())
