@@ -1,5 +1,6 @@
 //! The operating system's sandbox: bubblewrap on Linux, `sandbox-exec` on macOS.
 
+mod apparmor;
 mod bubblewrap;
 mod seatbelt;
 pub mod system;
@@ -106,7 +107,11 @@ impl Sandbox {
         let sandbox = Sandbox { program };
         let result = sandbox.try_out(env);
         tracing::debug!(program = ?sandbox.program, ?result, "tried the sandbox");
-        result.map_err(|why| unavailable(format!("`{PROGRAM}` does not work here: {why}")))?;
+        if let Err(why) = result {
+            let why = format!("`{PROGRAM}` does not work here: {why}");
+            let remedy = apparmor::remedy(apparmor::SWITCH.as_ref(), &sandbox.program, &why);
+            return Err(unavailable(why).hint(remedy.as_deref().unwrap_or(INSTALL_HINT)));
+        }
         Ok(sandbox)
     }
 

@@ -3,15 +3,27 @@
 //! It has no mounts, so what would be substituted is hidden.
 
 use std::ffi::OsString;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 
 use super::{Access, Policy};
 use crate::workspace::real_path;
 
+/// The kernel's values are allowed by name, since `kern.procargs2` holds the environment of any
+/// process of the user's.
 const BASE: &str = r#"(version 1)
 (deny default)
-(allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem ipc-posix-shm)
+(allow process-exec process-fork file-read-metadata ipc-posix-sem ipc-posix-shm)
 (allow signal (target same-sandbox))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(deny process-info*)
+(allow process-info* (target same-sandbox))
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.")
+  (sysctl-name-prefix "kern.os")
+  (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfiles" "kern.maxfilesperproc"
+    "kern.maxproc" "kern.ngroups" "kern.secure_kernel" "kern.usrstack64" "kern.version"
+    "sysctl.proc_cputype" "sysctl.proc_translated" "vm.loadavg"))
+(allow system-socket (socket-domain AF_UNIX))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write* (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
 "#;
@@ -26,10 +38,20 @@ pub fn arguments(policy: &Policy) -> Vec<OsString> {
     let mut args = Vec::new();
     for (number, rule) in policy.rules.iter().enumerate() {
         let (path, verdicts): (_, &[&str]) = match rule {
+            Access::Read(path) if is_socket(path) => (path, &["allow network-outbound"]),
             Access::Read(path) => (path, &["allow file-read*", "deny file-write*"]),
-            Access::Write(path) => (path, &["allow file-read* file-write*"]),
+            Access::Write(path) => (
+                path,
+                &[
+                    "allow file-read* file-write*",
+                    "allow network-bind network-outbound",
+                ],
+            ),
             Access::HideFile(path) | Access::HideFolder(path) | Access::Substitute { path, .. } => {
-                (path, &["deny file-read* file-write*"])
+                (
+                    path,
+                    &["deny network-outbound", "deny file-read* file-write*"],
+                )
             }
             Access::Link { .. } | Access::Rebuild(_) => continue,
         };
@@ -44,13 +66,15 @@ pub fn arguments(policy: &Policy) -> Vec<OsString> {
         if let Access::Write(_) = rule {
             // Like a mount point, the folder itself cannot be renamed.
             profile.push_str(&format!("(deny file-write-unlink (literal {place}))\n"));
-            if policy.network {
-                profile.push_str(&format!("(allow network-outbound (subpath {place}))\n"));
-            }
         }
     }
     args.extend(["-p".into(), profile.into(), "--".into()]);
     args
+}
+
+fn is_socket(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|found| found.file_type().is_socket())
 }
 
 #[cfg(test)]
@@ -70,6 +94,31 @@ mod tests {
         assert_eq!(args[..3], ["-DP0=/w\")", "-DP1=/w\")/.env", "-p"]);
         let profile = args[3].to_str().unwrap();
         assert!(profile.ends_with("(deny file-read* file-write* (subpath (param \"P1\")))\n"));
-        assert!(!profile.contains("network") && !profile.contains("/w"));
+        assert!(!profile.contains("remote ip") && !profile.contains("/w"));
+    }
+
+    #[test]
+    fn a_socket_is_granted_by_its_path_and_no_other_process_can_be_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("gate.sock");
+        let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        let args = arguments(&Policy {
+            rules: vec![Access::Read(folder.path().into()), Access::Read(socket)],
+            network: false,
+        });
+        let profile = args[3].to_str().unwrap();
+        let grants: Vec<_> = profile
+            .lines()
+            .filter(|line| line.contains("network"))
+            .collect();
+        assert_eq!(
+            grants,
+            ["(allow network-outbound (subpath (param \"P1\")))"]
+        );
+        assert_eq!(profile.matches("sysctl-read").count(), 1);
+        assert!(
+            profile.contains("(allow sysctl-read (sysctl-name") && !profile.contains("kern.proc")
+        );
+        assert_eq!(profile.matches('(').count(), profile.matches(')').count());
     }
 }

@@ -82,6 +82,10 @@ pub fn prepare(
     visible.retain(|path| !host.workspace.root().starts_with(real_path(path)));
     system::show(&mut policy, visible, &host.env);
     policy.rules.push(Access::Read(folder.join("door")));
+    // macOS grants a socket only by its own path.
+    policy
+        .rules
+        .push(Access::Read(folder.join("door/gate.sock")));
     policy.rules.push(Access::Write(folder.join("work")));
     policy.network = true;
     let launch = Launch {

@@ -1,14 +1,16 @@
 //! Child processes: started with no shell and a given environment, and ended as a whole tree.
 //!
-//! A descendant that leaves the process group is found through /proc, so only on Linux.
+//! On macOS, a descendant that leaves the process group and outlives its parent is found only if it
+//! works in the child's own folder.
 
 mod capture;
 pub mod env;
+mod family;
 
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 pub use self::capture::Capture;
 pub use self::env::Env;
+use self::family::{stop_descendants, working_in};
 
 /// A program to start. Nothing is inherited.
 #[derive(Clone)]
@@ -127,42 +130,6 @@ impl Drop for ProcessTree {
         }
         self.kill();
     }
-}
-
-/// Lists a process and its descendants, also those that left the process group. Each is stopped
-/// before its children are read, so that it cannot fork.
-fn stop_descendants(leader: Pid) -> Vec<Pid> {
-    let mut found = vec![leader];
-    let mut next = 0;
-    while let Some(&parent) = found.get(next) {
-        next += 1;
-        let _ = kill_process(parent, Signal::STOP);
-        let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
-        for thread in threads.into_iter().flatten().flatten() {
-            let children =
-                std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            found.extend(children.split_whitespace().filter_map(parse_pid));
-        }
-    }
-    found
-}
-
-/// The processes whose current folder is in `folder`.
-fn working_in(folder: &Path) -> Vec<Pid> {
-    let mut found = Vec::new();
-    for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Some(pid) = process.file_name().to_str().and_then(parse_pid)
-            && let Ok(current) = process.path().join("cwd").read_link()
-            && current.starts_with(folder)
-        {
-            found.push(pid);
-        }
-    }
-    found
-}
-
-fn parse_pid(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok()?)
 }
 
 /// "exit status 2" or "signal 9".
