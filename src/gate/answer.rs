@@ -1,6 +1,9 @@
 //! Checking a model's answer, and finding one in a reply's text.
 
+use std::sync::LazyLock;
+
 use jsonschema::Validator;
+use regex::Regex;
 use serde_json::Value;
 
 use super::submit::unwrap_answer;
@@ -68,8 +71,7 @@ pub fn json_in(reply: &str) -> Option<Value> {
         let Ok(value) = serde_json::from_str::<Value>(json) else {
             continue;
         };
-        let is_empty = value["findings"].as_array().is_some_and(Vec::is_empty);
-        if is_empty && text.len() - json.len() > MAX_LEAD_IN_BYTES {
+        if has_no_findings(&value) && text.len() - json.len() > MAX_LEAD_IN_BYTES {
             return None;
         }
         return Some(value);
@@ -77,11 +79,57 @@ pub fn json_in(reply: &str) -> Option<Value> {
     None
 }
 
+pub fn has_no_findings(answer: &Value) -> bool {
+    answer["findings"].as_array().is_some_and(Vec::is_empty)
+}
+
+/// Whether an answer of any shape has something like a finding in it.
+pub fn may_hold_findings(answer: &Value) -> bool {
+    match answer {
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => {
+            fields.contains_key("title")
+                || fields.contains_key("severity")
+                || fields.values().any(may_hold_findings)
+        }
+        Value::String(text) => may_report_findings(text),
+        _ => false,
+    }
+}
+
+/// Whether prose or broken JSON gives a severity, a title or a line, as a finding does. "I found
+/// no problems" gives none, and an empty list after it is a clean review.
+pub fn may_report_findings(text: &str) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i-u)\b(severity|title)["'*]*\s*[:=]|\blines? \d|\.[a-z]+:\d"#)
+            .expect("the pattern is valid")
+    });
+    SIGNS.is_match(text)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_faulty_answer_with_findings_is_told_from_one_without() {
+        for (answer, expected) in [
+            (json!({"findings": [{"severity": "very grave"}]}), true),
+            (json!({"issues": ["SQL injection"]}), true),
+            (json!({"findings": {"title": "Injection"}}), true),
+            (json!({"findings": "[{\"severity\": \"high\""}), true),
+            (json!("There is an injection at app.py:3."), true),
+            (json!("Line 3 runs the user's input."), true),
+            (json!("I found no high-severity problems in app.py."), false),
+            (json!({"findings": null}), false),
+            (json!({"findings": "none"}), false),
+            (json!([]), false),
+        ] {
+            assert_eq!(may_hold_findings(&answer), expected, "{answer}");
+        }
+    }
 
     #[test]
     fn json_is_found_only_where_it_is_clearly_the_answer() {

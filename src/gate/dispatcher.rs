@@ -1,13 +1,15 @@
 //! One pass's side of the gate. It hands tool calls on, and takes and checks the pass's answer.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::answer::{AnswerSchema, json_in};
+use super::answer::{
+    AnswerSchema, has_no_findings, json_in, may_hold_findings, may_report_findings,
+};
 use super::{Gate, SUBMIT, declarations};
 use crate::model::{ToolResult, ToolSpec};
 use crate::types::{Failure, PassId, Status};
@@ -24,6 +26,8 @@ pub struct Dispatcher {
     /// `None` for a text answer.
     expected: Option<AnswerSchema>,
     corrections: AtomicUsize,
+    /// An earlier answer may have held findings, so an empty list is no longer a clean review.
+    owes_findings: AtomicBool,
     conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
 }
@@ -36,6 +40,7 @@ impl Dispatcher {
             tools: declarations(&gate.plan, answer_schema),
             expected: answer_schema.map(AnswerSchema::new),
             corrections: AtomicUsize::new(0),
+            owes_findings: AtomicBool::new(false),
             conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
         }
@@ -60,7 +65,7 @@ impl Dispatcher {
         if let Some(expected) = &self.expected
             && name == SUBMIT
         {
-            return match self.accept(expected.check(expected.submitted(&arguments).clone())) {
+            return match self.accept(self.check(expected, expected.submitted(&arguments).clone())) {
                 Ok(()) => ToolResult {
                     text: "Accepted. End your turn.".into(),
                     is_error: false,
@@ -107,23 +112,48 @@ impl Dispatcher {
         }
         self.accept(match &self.expected {
             Some(expected) => match json_in(text) {
-                Some(answer) => expected.check(answer),
-                None => Err("the reply holds no JSON that is clearly its answer".into()),
+                Some(answer) => self.check(expected, answer),
+                None => {
+                    self.owes_findings
+                        .fetch_or(may_report_findings(text), Relaxed);
+                    Err("the reply holds no JSON that is clearly its answer".into())
+                }
             },
             None if text.trim().is_empty() => Err("the reply is empty".into()),
             None => Ok(text.trim().into()),
         })
     }
 
+    /// Checks a structured answer against its schema, and against the answers before it.
+    fn check(&self, expected: &AnswerSchema, answer: Value) -> Result<Value, String> {
+        self.owes_findings
+            .fetch_or(may_hold_findings(&answer), Relaxed);
+        let answer = expected.check(answer)?;
+        if has_no_findings(&answer) && self.owes_findings.load(Relaxed) {
+            return Err(
+                "it is empty, but the answer that was rejected for its form had \
+                findings; give those again, in the right form"
+                    .into(),
+            );
+        }
+        Ok(answer)
+    }
+
     /// Ends the pass with a valid answer, or turns a fault into a correction.
     fn accept(&self, checked: Result<Value, String>) -> Result<(), String> {
-        let answer = checked.map_err(|fault| self.reject(&fault))?;
+        let answer = checked.map_err(|fault| self.correct(&fault))?;
         self.conclude(Ok(answer));
         Ok(())
     }
 
-    /// Counts a faulty answer, and gives what to tell the model.
+    /// Rejects an answer unread, so it may have held findings. Gives what to tell the model.
     pub fn reject(&self, fault: &str) -> String {
+        self.owes_findings.store(true, Relaxed);
+        self.correct(fault)
+    }
+
+    /// Counts a faulty answer, and gives what to tell the model.
+    fn correct(&self, fault: &str) -> String {
         if self.corrections.fetch_add(1, Relaxed) >= MAX_CORRECTIONS {
             let message = format!(
                 "the model gave no valid answer, also after {MAX_CORRECTIONS} corrections: {fault}"
