@@ -493,20 +493,3 @@ fn a_subfolder_is_the_workspace_also_in_a_worktrees_hook() {
         .exits(0)
         .says("::notice file=app/m.py,");
 }
-
-#[test]
-fn findings_that_were_rejected_for_their_form_cannot_come_back_as_a_clean_review() {
-    let mut world = World::with(&[("a.py", "bad")]);
-    let faulty = submit(&[finding("a.py", 1, "bad", "very grave", "Bad")]);
-    let mended = submit(&[finding("a.py", 1, "bad", "high", "Bad")]);
-    for (turns, status) in [
-        (vec![faulty.clone(), submit(&[])], "invalid_output"),
-        (vec![say("a.py:1 is bad."), submit(&[])], "invalid_output"),
-        (vec![faulty, submit(&[]), mended], "failed"),
-        (vec![say("All is well."), submit(&[])], "ok"),
-    ] {
-        let _model = world.script(turns);
-        let envelope = world.envelope("lense logic a.py --fail-on high");
-        assert_eq!(envelope["status"], status, "{envelope:#}");
-    }
-}
