@@ -11,6 +11,7 @@ use crate::state::retention::Retention;
 use crate::state::store::Store;
 use crate::types::Failure;
 use crate::workspace::Workspace;
+use crate::workspace::secrets::is_secret_name;
 
 pub struct Host {
     pub env: Env,
@@ -65,7 +66,7 @@ impl Host {
         Ok(Store::of_workspace(state, self.workspace.root()))
     }
 
-    /// The values that must never be printed or recorded.
+    /// The values of the user's key variables.
     pub fn keys(&self) -> Vec<String> {
         let mut keys = Vec::new();
         for profile in self.profiles.0.values() {
@@ -75,7 +76,12 @@ impl Host {
                 }
             }
         }
-        keys.extend(self.env.credentials());
+        for (name, value) in self.env.iter() {
+            // `PWD` is a folder, and git's `GIT_CONFIG_KEY_0` the name of a setting.
+            if is_secret_name(name) && name != "PWD" && !name.starts_with("GIT_CONFIG_") {
+                keys.push(value.trim().to_owned());
+            }
+        }
         keys
     }
 }

@@ -1,8 +1,8 @@
 //! What the file tools share: judging a path, and writing through the journal.
 
-use super::{Gate, Refusal};
+use super::{Gate, Refusal, text_edit};
 use crate::base::text::decode;
-use crate::workspace::secrets::{holds_private_key, is_secret_path};
+use crate::workspace::secrets::{Masks, is_secret_path};
 use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, ReadError, RelPath};
 
 impl Gate {
@@ -31,17 +31,10 @@ impl Gate {
     }
 
     /// The bytes of a text file that may be replaced.
-    pub(super) fn content(&self, path: &RelPath) -> Result<Vec<u8>, Refusal> {
+    fn content(&self, path: &RelPath) -> Result<Vec<u8>, Refusal> {
         let unreadable = |error| Refusal::unreadable(path.as_str(), error);
         let (_, bytes) = self.view.bytes(path, MAX_FILE_BYTES).map_err(unreadable)?;
         self.view.shown(path, &bytes).map_err(unreadable)?;
-        // The model saw the key blanked, so its text would destroy it, and its edits could guess it.
-        if holds_private_key(&decode(&bytes).0) {
-            return Err(Refusal::Denied {
-                clause: Barrier::Secret.clause(),
-                why: format!("{path} holds a private key"),
-            });
-        }
         // A read-only file is refused here, since the rename that writes would replace it.
         let file = self.view.tree.workspace().root().join(path);
         if file
@@ -54,7 +47,55 @@ impl Gate {
         Ok(bytes)
     }
 
-    pub(super) fn save(&self, path: &RelPath, content: &[u8]) -> Result<(), Refusal> {
+    /// Changes a text file. `change` gets and gives the file's bytes with its secrets masked, as
+    /// the model saw them, so that no edit can test a guess at a secret.
+    pub(super) fn change_text(
+        &self,
+        path: &RelPath,
+        change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
+    ) -> Result<(), Refusal> {
+        let bytes = self.content(path)?;
+        let secrets = &self.view.rules.secrets;
+        let old = decode(&bytes).0;
+        let masked = secrets.mask_file(path.as_ref(), &old);
+        if masked.masks.is_empty() {
+            let changed = change(&bytes).map_err(Refusal::Failed)?;
+            self.unmask(path, &old, &decode(&changed).0, &masked.masks)?;
+            return self.save(path, &changed);
+        }
+        let shown = text_edit::in_encoding_of(&bytes, &masked.text).map_err(Refusal::Failed)?;
+        let changed = change(&shown).map_err(Refusal::Failed)?;
+        let new = self.unmask(path, &old, &decode(&changed).0, &masked.masks)?;
+        self.save(
+            path,
+            &text_edit::in_encoding_of(&bytes, &new).map_err(Refusal::Failed)?,
+        )
+    }
+
+    pub(super) fn create_text(&self, path: &RelPath, text: &str) -> Result<(), Refusal> {
+        self.unmask(path, "", text, &Masks::new())?;
+        self.save(path, text.as_bytes())
+    }
+
+    fn unmask(
+        &self,
+        path: &RelPath,
+        old: &str,
+        new: &str,
+        masks: &Masks,
+    ) -> Result<String, Refusal> {
+        let unmasked = self
+            .view
+            .rules
+            .secrets
+            .unmask(path.as_ref(), old, new, masks);
+        unmasked.map_err(|why| Refusal::Denied {
+            clause: Barrier::Secret.clause(),
+            why: format!("{path} was not written: {why}"),
+        })
+    }
+
+    fn save(&self, path: &RelPath, content: &[u8]) -> Result<(), Refusal> {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let Err(error) = self.journal()?.write_file(path, content) else {
             return Ok(());

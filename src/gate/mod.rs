@@ -182,10 +182,15 @@ impl Gate {
                 format!("Denied by the contract (clause: {clause}): {why}."),
             ),
         };
+        // Mask before clipping, since half a secret would not be recognised.
+        let secrets = &self.view.rules.secrets;
+        let text = secrets.mask(&text).into_owned();
+        let mut arguments = arguments.clone();
+        secrets.mask_json(&mut arguments);
         (self.sink)(&Event::ToolCall(CallReport {
             step: pass.to_string(),
             tool: clip(tool, 100).into(),
-            arguments: clipped(arguments),
+            arguments: clipped(&arguments),
             verdict,
             clause: clause.into(),
             result: clip_middle(&text, MAX_RECORDED_BYTES).into(),

@@ -144,6 +144,15 @@ fn no_match(text: &str, old: &str) -> String {
     message
 }
 
+/// Exactly this text, in the encoding of a file with these bytes.
+pub fn in_encoding_of(bytes: &[u8], text: &str) -> Result<Vec<u8>, String> {
+    let form = Form::of(bytes);
+    if form.legacy {
+        return Err(LEGACY.into());
+    }
+    Ok([form.mark, &form.encode(text, false)].concat())
+}
+
 pub fn rewrite(bytes: &[u8], content: &str) -> Result<Vec<u8>, String> {
     let form = Form::of(bytes);
     if form.legacy {

@@ -1,14 +1,14 @@
 //! A run's one stream of events. It feeds the record, the envelope and the caller.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::redact::without_keys;
 use crate::state::record::Recorder;
 use crate::types::{Denial, Envelope, Event, Sink, Verdict};
+use crate::workspace::Secrets;
 
 pub struct Events {
     caller: Sink,
-    keys: Vec<String>,
+    secrets: Arc<Secrets>,
     state: Mutex<State>,
 }
 
@@ -26,10 +26,10 @@ pub fn unrecorded(error: &std::io::Error) -> Event {
 }
 
 impl Events {
-    pub fn new(recorder: Option<Recorder>, caller: Sink, keys: Vec<String>) -> Events {
+    pub fn new(recorder: Option<Recorder>, caller: Sink, secrets: Arc<Secrets>) -> Events {
         Events {
             caller,
-            keys,
+            secrets,
             state: Mutex::new(State {
                 recorder,
                 ..State::default()
@@ -37,10 +37,14 @@ impl Events {
         }
     }
 
-    /// If the record cannot be written, the run goes on without it.
+    /// Masks an event and passes it on. If the record cannot be written, the run goes on without it.
     pub fn emit(&self, event: &Event) {
-        let cleaned = without_keys(event, &self.keys);
-        let event = cleaned.as_ref().unwrap_or(event);
+        let Some(event) = self.secrets.mask_all(event) else {
+            return self.emit(&Event::Notice {
+                message: "an event was left out, since it could not be masked".into(),
+            });
+        };
+        let event = &*event;
         let mut state = self.state();
         let recorded = state
             .recorder

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::events::{Events, unrecorded};
 use super::lock::unwritable;
 use super::output::StageOutput;
-use super::redact::{redact_report, without_keys};
 use super::{Caller, Cancellation, Outcome};
 use crate::backend::Ledger;
 use crate::base::text::count;
@@ -20,6 +19,7 @@ use crate::state::record::Recorder;
 use crate::state::store::{RunFolder, Store, WriteLock, run_id};
 use crate::state::undo::Journal;
 use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
+use crate::workspace::Secrets;
 
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
@@ -36,6 +36,7 @@ pub struct Run<'a> {
     /// `None` if the run is not recorded.
     folder: Option<RunFolder>,
     events: Arc<Events>,
+    pub secrets: Arc<Secrets>,
     /// Takes the run's events.
     pub sink: Sink,
     /// It holds the workspace's lock. `None` for a run that cannot write.
@@ -50,6 +51,17 @@ pub struct Run<'a> {
     pub script: Option<Mutex<Script>>,
 }
 
+/// Masks the messages of a run's failures, which can quote a program or a server. All else in an
+/// envelope comes from answers and events, which are masked as they arrive.
+fn mask_failures(envelope: &mut Envelope, secrets: &Secrets) {
+    let of_passes = envelope.steps.iter_mut().map(|report| &mut report.error);
+    for failure in of_passes.chain([&mut envelope.error]).flatten() {
+        for text in failure.hint.iter_mut().chain([&mut failure.message]) {
+            *text = secrets.mask(text).into_owned();
+        }
+    }
+}
+
 fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Recorder)> {
     let store = host.store().map_err(std::io::Error::other)?;
     let folder = store.create_run(id)?;
@@ -62,6 +74,7 @@ impl<'a> Run<'a> {
     /// must. `undoes` is the id of the run that this one takes back.
     pub fn start(
         host: &'a Host,
+        secrets: Arc<Secrets>,
         start: Start,
         lock: Option<WriteLock>,
         undoes: Option<&str>,
@@ -82,7 +95,7 @@ impl<'a> Run<'a> {
             .ok()
             .map(|(_, folder, recorder)| (folder, recorder))
             .unzip();
-        let events = Arc::new(Events::new(recorder, caller.sink, host.keys()));
+        let events = Arc::new(Events::new(recorder, caller.sink, secrets.clone()));
         let started = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         events.emit(&Event::RunStarted(Box::new(Start {
             format: FORMAT,
@@ -99,6 +112,7 @@ impl<'a> Run<'a> {
             id,
             folder,
             events,
+            secrets,
             sink: Arc::new(move |event| emitter.emit(event)),
             journal,
             ledger: Arc::new(Ledger::new(limits.caps, limits.jobs.min(limits.passes))),
@@ -129,12 +143,10 @@ impl<'a> Run<'a> {
                 "a command changed {files}, ignored or oversized, that `undo` cannot take back"
             ));
         }
-        let keys = self.host.keys();
         let mut report = None;
         match output {
             StageOutput::Value(value) => envelope.output = value,
-            StageOutput::Findings(mut findings) => {
-                redact_report(&mut findings, &keys);
+            StageOutput::Findings(findings) => {
                 envelope.output = json!(findings);
                 report = Some(findings);
             }
@@ -142,7 +154,7 @@ impl<'a> Run<'a> {
         envelope.run_id = Some(self.id);
         envelope.changes = changes;
         self.events.summarise(&mut envelope);
-        let envelope = without_keys(&envelope, &keys).unwrap_or(envelope);
+        mask_failures(&mut envelope, &self.secrets);
         self.events.emit(&Event::RunFinished {
             envelope: Box::new(envelope.clone()),
         });

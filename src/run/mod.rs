@@ -16,7 +16,6 @@ mod past_run;
 mod planning;
 mod prepare;
 mod prompts;
-mod redact;
 mod scheduler;
 mod spec;
 mod stage;
@@ -140,6 +139,7 @@ async fn attempt(
     };
     let run = Run::start(
         host,
+        prepared.stage.view.rules.secrets.clone(),
         prepared.start(limits.passes),
         write_lock,
         None,

@@ -15,8 +15,8 @@ use crate::config::Host;
 use crate::plan::Plan;
 use crate::review::selection::{Query, Selection, select};
 use crate::types::{Envelope, Failure, StageKind, Start};
-use crate::workspace::secrets::is_secret_path;
-use crate::workspace::{Rules, Tree, View, real_path};
+use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
+use crate::workspace::{Rules, Secrets, Tree, View, real_path};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
@@ -85,6 +85,7 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
         Some(schema) => std::iter::repeat_n(Arc::new(schema), selection.parts.len()).collect(),
         None => Vec::new(),
     };
+    let prompts = Prompts::new(capability, values, view.rules.secrets.clone());
     let stage = Stage {
         kind: escalation.as_ref().map(|_| StageKind::Scan),
         capability: capability.clone(),
@@ -93,7 +94,7 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
         view,
         folder: spec.folder.clone(),
         selection,
-        prompts: Prompts::new(capability, values),
+        prompts,
         answer_schemas,
         names_backends: plans.len() > 1,
     };
@@ -115,13 +116,14 @@ fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failur
         .own_folders()
         .iter()
         .any(|folder| root.starts_with(folder));
+    let holds_secrets = is_secret_path(root, true) || is_in_cloud_folder(root);
     let fault = if host
         .env
         .home()
         .is_some_and(|home| real_path(&home).starts_with(root))
     {
         "holds your home folder"
-    } else if is_own || (is_secret_path(root, true) && allowed_secrets.is_empty()) {
+    } else if is_own || (holds_secrets && allowed_secrets.is_empty()) {
         "is inside a folder of secrets or of yori-code's own files"
     } else {
         return Ok(());
@@ -132,12 +134,10 @@ fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failur
 
 fn view_for(spec: &RunSpec, host: &Host) -> Result<View, Failure> {
     let flags = &spec.options.flags;
-    let rules = Rules::new(
-        &host.workspace,
-        &spec.capability.contract.scope,
-        &flags.allowed_secrets,
-    )
-    .map_err(|why| Failure::refused(format!("bad pattern: {why}")))?;
+    let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
+    let secrets = Secrets::discover(&host.workspace, host.keys(), &flags.allowed_secrets)?;
+    let scope = &spec.capability.contract.scope;
+    let rules = Rules::new(&host.workspace, scope, secrets.into()).map_err(bad_pattern)?;
     let tree = if flags.staged {
         Tree::of_index(&host.workspace)?
     } else {

@@ -1,5 +1,7 @@
 //! A stage's templates with their values, and rendering them for one pass.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
 use crate::capability::manifest::{Capability, InputKind, Output};
@@ -7,6 +9,7 @@ use crate::capability::template;
 use crate::model::Prompt;
 use crate::plan::Plan;
 use crate::types::Failure;
+use crate::workspace::Secrets;
 
 #[derive(Clone)]
 pub struct Prompts {
@@ -16,16 +19,22 @@ pub struct Prompts {
     /// The variable that stands for a part's text.
     pub part_variable: Option<String>,
     structured: bool,
+    secrets: Arc<Secrets>,
 }
 
 impl Prompts {
-    pub fn new(capability: &Capability, values: Map<String, Value>) -> Prompts {
+    pub fn new(
+        capability: &Capability,
+        values: Map<String, Value>,
+        secrets: Arc<Secrets>,
+    ) -> Prompts {
         Prompts {
             system: capability.prompt.system.clone(),
             user: capability.prompt.user.clone(),
             values,
             part_variable: capability.input_of_kind(InputKind::Files).map(String::from),
             structured: capability.output != Output::Text,
+            secrets,
         }
     }
 
@@ -55,10 +64,11 @@ impl Prompts {
             system.push("Give your answer by calling the tool `submit`.".into());
         }
         system.retain(|text| !text.trim().is_empty());
+        let mask = |text: String| self.secrets.mask(&text).into_owned();
         let prompt = Prompt {
-            system: system.join("\n\n"),
-            shared: render(&self.user)?,
-            own: render(step)?,
+            system: mask(system.join("\n\n")),
+            shared: mask(render(&self.user)?),
+            own: mask(render(step)?),
         };
         if prompt.user_blocks().is_empty() {
             return Err(Failure::refused(format!(

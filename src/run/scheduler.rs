@@ -203,7 +203,10 @@ impl<'a> Scheduler<'a> {
                 )),
             }
         };
-        let answer = run.cancellation.or(work).await;
+        let mut answer = run.cancellation.or(work).await;
+        if let Ok(answer) = &mut answer {
+            run.secrets.mask_json(answer);
+        }
         let status = answer
             .as_ref()
             .err()

@@ -52,6 +52,7 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
     let caller = Caller::silent(Default::default());
     let undoing = Run::start(
         host,
+        Default::default(),
         start,
         Some(lock),
         Some(&run.id),

@@ -1,12 +1,14 @@
 //! Read-only questions to git. No call runs a program that the repository configures, and
 //! none writes: only plumbing commands are used, with monitors, filters and fetching off.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use super::MAX_FILE_BYTES;
 use super::tree::Kind;
 use crate::types::Failure;
 
@@ -80,6 +82,60 @@ impl Git {
 
     fn line(&self, args: &[&str]) -> Result<String, Failure> {
         Ok(String::from_utf8_lossy(&self.run(args)?).trim().to_owned())
+    }
+
+    pub fn configured_path(&self, key: &str) -> Option<PathBuf> {
+        self.line(&["config", "--path", "--get", key])
+            .ok()
+            .map(PathBuf::from)
+    }
+
+    /// The files that git stores in another form than the working tree has, as git-crypt does.
+    /// Git LFS only moves content, and a filter that writes nothing back only strips it.
+    pub fn encrypted_files(&self) -> Result<Vec<PathBuf>, Failure> {
+        let smudges = self.run(&[
+            "config",
+            "-z",
+            "--get-regexp",
+            r"^filter\..*\.(smudge|process)$",
+        ]);
+        let mut pathspecs = Vec::new();
+        for setting in fields(&smudges.unwrap_or_default()) {
+            let setting = String::from_utf8_lossy(setting);
+            let (key, command) = setting.split_once('\n').unwrap_or_default();
+            let name = key
+                .trim_start_matches("filter.")
+                .rsplit_once('.')
+                .unwrap_or_default()
+                .0;
+            if name != "lfs" && !["", "cat"].contains(&command.trim()) {
+                pathspecs.push(format!(":(attr:filter={name})"));
+            }
+        }
+        if pathspecs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut args = vec![
+            "--no-literal-pathspecs",
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--",
+        ];
+        args.extend(pathspecs.iter().map(String::as_str));
+        let mut files: Vec<_> = fields(&self.run(&args)?).map(to_path).collect();
+        // What git stores just as it is on disk is not encrypted, whatever an attribute says.
+        let index: HashMap<_, _> = self.index().unwrap_or_default().into_iter().collect();
+        let mut blobs = self.blobs()?;
+        files.retain(|path| {
+            let stored = index
+                .get(path)
+                .and_then(|blob| blobs.read(&blob.id, MAX_FILE_BYTES).ok());
+            let file = self.root.join(path);
+            stored.is_none() || !file.is_file() || stored != std::fs::read(file).ok()
+        });
+        Ok(files)
     }
 
     /// The id of the commit that a revision names.

@@ -1,6 +1,7 @@
 //! The folder that a run works in: its paths, its files, and the rules about them.
 
 mod git;
+mod ignore_rules;
 mod path;
 mod patterns;
 #[cfg(test)]
@@ -12,13 +13,16 @@ mod view;
 pub mod walk;
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 
 pub use self::git::Git;
+pub use self::ignore_rules::IgnoreRules;
 pub use self::path::RelPath;
 pub use self::patterns::Patterns;
 pub use self::rules::{Barrier, Rules};
+pub use self::secrets::Secrets;
 pub use self::tree::{Kind, Tree};
 pub use self::view::{MAX_FILE_BYTES, ReadError, View};
 use crate::types::Failure;
@@ -27,6 +31,7 @@ use crate::types::Failure;
 pub struct Workspace {
     root: PathBuf,
     own_folders: Vec<PathBuf>,
+    users_ignore_file: Arc<OnceLock<Option<PathBuf>>>,
 }
 
 impl Workspace {
@@ -38,6 +43,7 @@ impl Workspace {
         let workspace = Workspace {
             root,
             own_folders: own_folders.iter().map(|folder| real_path(folder)).collect(),
+            users_ignore_file: Arc::default(),
         };
         workspace.open()?;
         Ok(workspace)
@@ -64,6 +70,34 @@ impl Workspace {
 
     pub fn git(&self) -> Git {
         Git::new(&self.root)
+    }
+
+    /// The repository's `.git` folder. For a linked worktree, it is the one that all share.
+    pub fn git_folder(&self) -> Option<PathBuf> {
+        let top = repository_root(&self.root)?;
+        let dot_git = top.join(".git");
+        if !dot_git.is_file() {
+            return Some(dot_git);
+        }
+        let own = top.join(
+            std::fs::read_to_string(dot_git)
+                .ok()?
+                .strip_prefix("gitdir:")?
+                .trim(),
+        );
+        let shared = std::fs::read_to_string(own.join("commondir")).unwrap_or_default();
+        own.join(shared.trim()).canonicalize().ok()
+    }
+
+    /// The ignore file that holds in all of the user's repositories. `None` outside a repository.
+    pub fn users_ignore_file(&self) -> Option<&Path> {
+        let file = self.users_ignore_file.get_or_init(|| {
+            let top = repository_root(&self.root)?;
+            let configured = self.git().configured_path("core.excludesFile");
+            let file = top.join(configured.or_else(ignore::gitignore::gitconfig_excludes_path)?);
+            file.is_file().then_some(file)
+        });
+        file.as_deref()
     }
 
     /// A handle through which no path can leave the workspace.

@@ -36,13 +36,6 @@ impl RelPath {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
-    pub fn extension(&self) -> String {
-        match self.name().rsplit_once('.') {
-            Some((_, extension)) => extension.to_ascii_lowercase(),
-            None => String::new(),
-        }
-    }
-
     pub fn parent(&self) -> RelPath {
         match self.0.rsplit_once('/') {
             Some((parent, _)) => RelPath(parent.to_owned()),

@@ -30,7 +30,9 @@ fn no_spelling_of_a_path_leaves_the_scope(cases: u32) {
         ..Scope::default()
     };
     let view = View {
-        rules: Rules::new(&workspace, &scope, &[]).unwrap().into(),
+        rules: Rules::new(&workspace, &scope, Default::default())
+            .unwrap()
+            .into(),
         ..workspace.basic_view().unwrap()
     };
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::secrets::{is_sample, is_secret_path};
-use super::{Patterns, Workspace};
+use super::{Patterns, Secrets, Workspace};
 use crate::types::{Layers, Scope};
 
 /// The clause that keeps a path out of reach.
@@ -48,72 +48,25 @@ pub struct Rules {
     read: Vec<Patterns>,
     write: Vec<Patterns>,
     deny: Vec<Patterns>,
-    allowed_secrets: Option<Patterns>,
     own_folders: Vec<PathBuf>,
-    aliases: Vec<Alias>,
-}
-
-/// A secret name at the root that stands for another place in the workspace: a link, or a `.git`
-/// file.
-#[derive(Clone, Debug)]
-struct Alias {
-    name: PathBuf,
-    place: PathBuf,
-}
-
-impl Alias {
-    fn of(entry: &std::fs::DirEntry, root: &Path) -> Option<Alias> {
-        let name = PathBuf::from(entry.file_name());
-        if !is_secret_path(&name, false) {
-            return None;
-        }
-        let mut target = entry.path();
-        if name == Path::new(".git") && entry.file_type().ok()?.is_file() {
-            let text = std::fs::read_to_string(&target).ok()?;
-            target = root.join(text.strip_prefix("gitdir:")?.trim());
-        }
-        let target = target.canonicalize().ok()?;
-        let place = strictly_below(&target, root)?;
-        if name == place
-            || is_sample(&place.to_string_lossy())
-            || !is_secret_path(&name, target.is_dir())
-        {
-            return None;
-        }
-        Some(Alias { name, place })
-    }
-
-    fn covers(&self, path: &Path) -> bool {
-        path.starts_with(&self.place)
-    }
+    pub secrets: Arc<Secrets>,
 }
 
 impl Rules {
     /// The rules that hold whatever the contract says.
     pub fn basic(workspace: &Workspace) -> Rules {
-        let root = workspace.root();
-        let mut rules = Rules::default();
-        for folder in workspace.own_folders() {
-            if let Some(folder) = strictly_below(folder, root) {
-                rules.own_folders.push(folder);
-            }
-        }
-        for entry in std::fs::read_dir(root).into_iter().flatten().flatten() {
-            if let Some(alias) = Alias::of(&entry, root) {
-                rules.aliases.push(alias);
-            }
-        }
-        rules
-    }
-
-    pub fn is_secret(&self, path: &Path, is_dir: bool) -> bool {
-        is_secret_path(path, is_dir) || self.aliases.iter().any(|alias| alias.covers(path))
+        Rules::new(
+            workspace,
+            &Scope::default(),
+            Secrets::at_root(workspace).into(),
+        )
+        .expect("an empty scope has no bad pattern")
     }
 
     pub fn new(
         workspace: &Workspace,
         scope: &Scope,
-        allowed_secrets: &[String],
+        secrets: Arc<Secrets>,
     ) -> Result<Rules, String> {
         type Build = fn(&[String]) -> Result<Patterns, String>;
         let compile = |layers: &Layers, build: Build| -> Result<Vec<_>, String> {
@@ -122,30 +75,21 @@ impl Rules {
                 .map(|layer| build(&workspace.rooted(layer)))
                 .collect()
         };
-        let mut rules = Rules {
+        let own_folders = workspace.own_folders().iter();
+        Ok(Rules {
             read: compile(&scope.read, Patterns::new)?,
             write: compile(&scope.write, Patterns::new)?,
             deny: compile(&scope.deny, Patterns::ignoring_case)?,
-            ..Rules::basic(workspace)
-        };
-        if !allowed_secrets.is_empty() {
-            rules.allowed_secrets = Some(Patterns::new(allowed_secrets)?);
-        }
-        Ok(rules)
+            own_folders: own_folders
+                .filter_map(|folder| strictly_below(folder, workspace.root()))
+                .collect(),
+            secrets,
+        })
     }
 
     /// Whether the scope hides anything that the basic rules show.
     pub fn narrows_reading(&self) -> bool {
         !self.read.is_empty() || !self.deny.is_empty()
-    }
-
-    pub fn allows_secret(&self, path: &Path, is_dir: bool) -> bool {
-        let Some(allowed) = &self.allowed_secrets else {
-            return false;
-        };
-        let allows_alias =
-            |alias: &Alias| alias.covers(path) && allowed.selects(&alias.name, is_dir);
-        allowed.selects(path, is_dir) || self.aliases.iter().any(allows_alias)
     }
 
     /// Judges a read. A folder passes if anything in it could be readable.
@@ -158,7 +102,9 @@ impl Rules {
             .any(|folder| path.starts_with(folder))
         {
             Err(Barrier::OwnFiles)
-        } else if self.is_secret(path, is_dir) && !self.allows_secret(path, is_dir) {
+        } else if self.secrets.is_secret_file(path, is_dir)
+            && !self.secrets.is_allowed(path, is_dir)
+        {
             Err(Barrier::Secret)
         } else if self.deny.iter().any(|layer| layer.selects(path, is_dir)) {
             Err(Barrier::Deny)
@@ -173,7 +119,7 @@ impl Rules {
     /// makes a secret writable.
     pub fn may_change(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         self.may_read(path, is_dir)?;
-        if self.is_secret(path, is_dir) {
+        if self.secrets.is_secret_file(path, is_dir) {
             Err(Barrier::Secret)
         } else if !in_every(&self.write, path, is_dir) {
             Err(Barrier::Write)
@@ -221,7 +167,8 @@ mod tests {
             deny: vec![vec!["private.txt".into()]],
             ..Scope::default()
         };
-        let rules = Rules::new(&workspace, &scope, &[".env".into()]).unwrap();
+        let secrets = Secrets::discover(&workspace, Vec::new(), &[".env".into()]).unwrap();
+        let rules = Rules::new(&workspace, &scope, secrets.into()).unwrap();
         for (path, read, change) in [
             ("out/a.txt", None, None),
             ("a.txt", None, Some(Write)),

@@ -256,7 +256,8 @@ impl Tree {
             (path, Kind::Unreadable)
         };
         let root = self.workspace.root();
-        let walked = walk(root, folder.as_ref(), Ignores::Honour, |path, entry| {
+        let ignores = Ignores::Honour(self.workspace.users_ignore_file());
+        let walked = walk(root, folder.as_ref(), ignores, |path, entry| {
             if is_git_path(entry.file_name().as_ref()) {
                 return Visit {
                     keep: None,

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::secrets::without_private_keys;
 use super::{Barrier, Kind, RelPath, Rules, Tree};
 use crate::base::text::decode;
 
@@ -88,9 +87,7 @@ impl View {
             return Err(ReadError::TooLarge);
         }
         let text = decode(bytes).0;
-        if self.rules.allows_secret(path.as_ref(), false) {
-            return Ok(text.into_owned());
-        }
-        Ok(without_private_keys(&text).into_owned())
+        let masked = self.rules.secrets.mask_file(path.as_ref(), &text);
+        Ok(masked.text.into_owned())
     }
 }

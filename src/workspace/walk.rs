@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
-pub enum Ignores {
-    Honour,
+pub enum Ignores<'a> {
+    /// With the user's own ignore file, if there is one.
+    Honour(Option<&'a Path>),
     Disregard,
 }
 
@@ -39,7 +40,8 @@ pub fn walk<T: Send>(
     });
     let start: PathBuf = root.join(start).components().collect();
     let root_length = root.as_os_str().len();
-    let honours = matches!(ignores, Ignores::Honour) && !start.ancestors().any(has_odd_ignore_file);
+    let honours =
+        matches!(ignores, Ignores::Honour(_)) && !start.ancestors().any(has_odd_ignore_file);
     let mut builder = WalkBuilder::new(&start);
     let met_odd_file = Arc::new(AtomicBool::new(false));
     let flag = met_odd_file.clone();
@@ -53,12 +55,15 @@ pub fn walk<T: Send>(
         !is_odd
     });
     // Outside a repository ignore files still count. Inside one, those above it do not.
-    let in_repository = super::repository_root(root).is_some();
+    let top = super::repository_root(root);
+    if honours && let Ignores::Honour(Some(file)) = ignores {
+        builder.current_dir(top.unwrap_or(root)).add_ignore(file);
+    }
     builder
         .standard_filters(honours)
         .hidden(false)
         .git_global(false);
-    builder.require_git(in_repository).build_parallel().run(|| {
+    builder.require_git(top.is_some()).build_parallel().run(|| {
         Box::new(|entry| match entry {
             Ok(entry) if entry.depth() == 0 => WalkState::Continue,
             Ok(entry) => {

@@ -87,11 +87,15 @@ fn no_link_or_spelling_reaches_a_secret_or_the_outside() {
     let (envelope, results) = world.calls("probe why", &calls);
     assert_eq!(envelope["denied"].as_array().unwrap().len(), 9);
     assert_lacks(&results.concat(), "canary");
+    assert_has(
+        &results[10],
+        "1\t-----BEGIN PRIVATE KEY-----\n2\tMASKED_SECRET_",
+    );
+    assert_has(&results[10], "\n3\t-----END PRIVATE KEY-----\n");
     assert_eq!(
-        results[9..],
+        [&results[9], &results[11], &results[12]],
         [
             "[No matches.]",
-            "1\t-----BEGIN PRIVATE KEY-----\n2\t[private key withheld]\n3\t-----END PRIVATE KEY-----\n",
             "1\tsample\n",
             ".env.example\ndoor (link)\nharmless (link)\nnotes.txt\nsub/\n"
         ]

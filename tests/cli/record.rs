@@ -58,7 +58,8 @@ fn events_stream_as_they_are_recorded() {
         ))
         .exits(0)
         .stdout;
-    assert_has(&stdout, "key = [key withheld]");
+    assert_has(&stdout, "key = MASKED_SECRET_");
+    assert_lacks(&stdout, "dummy-key-in-a-file");
     let events: Value = stdout
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap())

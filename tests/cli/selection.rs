@@ -368,11 +368,7 @@ fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
     world.write("marker.py", marker("C"));
     world.write("latin.py", b"role = '\xe8'\n");
     let (envelope, text) = shown(&mut world, "--diff HEAD");
-    for line in [
-        "+2\trun('[private key withheld]')",
-        "+1\trole = ",
-        "+3\trun('CCC",
-    ] {
+    for line in ["+2\trun('MASKED_SECRET_", "+1\trole = ", "+3\trun('CCC"] {
         assert_has(&text, line);
     }
     assert_has(&envelope["notices"], "latin.py is not UTF-8");

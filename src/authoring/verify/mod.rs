@@ -96,7 +96,8 @@ pub async fn verify(
     )?;
     backend::of(&plan.engine).readiness(&plan.profile, &host)?;
 
-    let rules = Rules::new(&host.workspace, &plan.contract.scope, &[]).map_err(Failure::refused)?;
+    let rules = Rules::new(&host.workspace, &plan.contract.scope, Default::default())
+        .map_err(Failure::refused)?;
     let mut builder = TrialBuilder {
         plan: &plan,
         scratch: &scratch,

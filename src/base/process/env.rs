@@ -51,20 +51,6 @@ impl Env {
         self.iter().filter(|(name, _)| passes(name)).collect()
     }
 
-    /// The values that must never be printed or recorded.
-    pub fn credentials(&self) -> Vec<String> {
-        const ENDINGS: &[&str] = &["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
-        let mut values = Vec::new();
-        for name in self.0.keys() {
-            if ENDINGS.iter().any(|ending| name.ends_with(ending))
-                && let Some(value) = self.get(name)
-            {
-                values.push(value.to_owned());
-            }
-        }
-        values
-    }
-
     pub fn home(&self) -> Option<PathBuf> {
         self.get("HOME").map(PathBuf::from)
     }

@@ -20,7 +20,6 @@ use crate::review::findings::Report;
 use crate::review::formats;
 use crate::run::{Caller, Cancellation, Options, Outcome, RunSpec, execute, plan_for};
 use crate::types::{Envelope, Event, Failure, FailureKind};
-use crate::workspace::secrets::without_private_keys;
 use crate::workspace::{MAX_FILE_BYTES, repository_root};
 
 pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
@@ -245,9 +244,7 @@ fn with_stdin(mut spec: RunSpec) -> Result<RunSpec, Failure> {
             MAX_FILE_BYTES >> 20
         )));
     } else if value.is_string() {
-        *value = without_private_keys(&decode(&bytes).0)
-            .replace("\r\n", "\n")
-            .into();
+        *value = decode(&bytes).0.replace("\r\n", "\n").into();
     } else {
         spec.stdin = Some(bytes);
     }

@@ -15,10 +15,11 @@ use crate::state::record::Record;
 use crate::state::store::Objects;
 use crate::state::undo::{History, Node};
 use crate::types::{CallReport, Effect, Effects, Failure, Status, Tool, Verdict};
-use crate::workspace::secrets::without_private_keys;
+use crate::workspace::{RelPath, Secrets};
 
 pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
-    let store = context.host_with(Default::default())?.store()?;
+    let host = context.host_with(Default::default())?;
+    let store = host.store()?;
     let run = match given {
         Some(id) => store.find_run(id)?,
         None => store
@@ -34,7 +35,8 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
             run.id
         ))
     })?;
-    let diff = diff(&history, &store.objects());
+    let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
+    let diff = diff(&history, &store.objects(), &secrets);
     if context.json {
         let mut shown = json!(record);
         for (key, value) in [
@@ -121,13 +123,16 @@ fn coloured(diff_line: &str) -> String {
 }
 
 /// The run's changes as a unified diff.
-fn diff(history: &History, objects: &Objects) -> String {
-    let text = |node: &Option<Node>| match node {
+fn diff(history: &History, objects: &Objects, secrets: &Secrets) -> String {
+    let text = |path: &RelPath, node: &Option<Node>| match node {
         Some(Node::File { hash, .. }) => match objects.load(hash) {
             Ok(bytes) if decode(&bytes).0.contains('\0') => {
                 format!("[binary, {} bytes, {hash}]\n", bytes.len())
             }
-            Ok(bytes) => without_private_keys(&decode(&bytes).0).into_owned(),
+            Ok(bytes) => secrets
+                .mask_file(path.as_ref(), &decode(&bytes).0)
+                .text
+                .into_owned(),
             Err(error) => format!("[{error}]\n"),
         },
         Some(Node::Link { target }) => format!("[link to {}]\n", target.display()),
@@ -149,7 +154,7 @@ fn diff(history: &History, objects: &Objects) -> String {
                 "/dev/null".into()
             }
         };
-        let (old, new) = (text(&span.original), text(&span.last));
+        let (old, new) = (text(path, &span.original), text(path, &span.last));
         let lines = similar::TextDiff::configure()
             .timeout(Duration::from_secs(1))
             .diff_lines(&old, &new);

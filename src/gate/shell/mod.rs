@@ -14,12 +14,10 @@ use self::mounts::Layout;
 use super::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::base::private;
 use crate::base::process::{Capture, Env, Launch, describe_exit, env};
-use crate::base::text::without_secrets;
 use crate::config::Host;
 use crate::sandbox::{Access, Policy, Sandbox, system};
 use crate::state::undo::Snapshot;
 use crate::types::{Event, Failure};
-use crate::workspace::secrets::without_private_keys;
 
 pub const COMMAND_SECONDS: u64 = 300;
 
@@ -30,7 +28,6 @@ pub struct Shell {
     machine: Policy,
     env: Env,
     proxies: Env,
-    keys: Vec<String>,
 }
 
 impl Shell {
@@ -48,7 +45,6 @@ impl Shell {
                 machine,
                 env,
                 proxies: host.env.only(env::NETWORK),
-                keys: host.keys(),
             })
         };
         prepare().map_err(|error| {
@@ -203,13 +199,7 @@ impl Gate {
         process.child.wait().await?;
         // The pipe closes when the last process of the sandbox is gone.
         let _ = tokio::time::timeout(Duration::from_secs(2), output.drain(reader)).await;
-        Ok(format!(
-            "{}\n[{ending}]",
-            without_secrets(
-                without_private_keys(output.text().trim_end()).as_ref(),
-                &shell.keys
-            )
-        ))
+        Ok(format!("{}\n[{ending}]", output.text().trim_end()))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::base::text::{decode, sha256};
 use crate::gate::Gate;
 use crate::sandbox::Access;
 use crate::workspace::secrets::{
-    holds_private_key, is_in_dependency, is_secret_path, without_private_keys,
+    holds_tool_settings, is_in_dependency, is_secret_path, without_credentials,
 };
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, RelPath, View};
@@ -214,13 +214,26 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
                     }
                     _ => (path.to_owned(), Treatment::Show),
                 },
+                Kind::File
+                    if holds_tool_settings(path)
+                        && view.rules.may_read(path, false)
+                            == Err(crate::workspace::Barrier::Secret) =>
+                {
+                    (
+                        path.to_owned(),
+                        blanked(view, path, entry)
+                            .map_or(Treatment::Hide { is_dir }, Treatment::Blank),
+                    )
+                }
                 _ if barred || kind == Kind::Special => {
                     (path.to_owned(), Treatment::Hide { is_dir })
                 }
-                _ if view.rules.is_secret(path, is_dir) => (path.to_owned(), Treatment::Protect),
-                Kind::File if !view.rules.allows_secret(path, false) => (
+                _ if view.rules.secrets.is_secret_file(path, is_dir) => {
+                    (path.to_owned(), Treatment::Protect)
+                }
+                Kind::File if !view.rules.secrets.is_allowed(path, false) => (
                     path.to_owned(),
-                    blanked(path, entry).map_or(Treatment::Show, Treatment::Blank),
+                    blanked(view, path, entry).map_or(Treatment::Show, Treatment::Blank),
                 ),
                 _ => (path.to_owned(), Treatment::Show),
             };
@@ -266,11 +279,15 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
     entries
 }
 
-fn blanked(path: &Path, entry: &ignore::DirEntry) -> Option<String> {
+fn blanked(view: &View, path: &Path, entry: &ignore::DirEntry) -> Option<String> {
     if is_in_dependency(path) || entry.metadata().ok()?.len() > MAX_KEY_FILE_BYTES {
         return None;
     }
     let bytes = std::fs::read(entry.path()).ok()?;
-    let text = decode(&bytes).0;
-    holds_private_key(&text).then(|| without_private_keys(&text).into_owned())
+    let mut text = decode(&bytes).0.into_owned();
+    if holds_tool_settings(path) {
+        text = without_credentials(&text);
+    }
+    let masked = view.rules.secrets.mask_for_commands(path, &text);
+    (holds_tool_settings(path) || !masked.masks.is_empty()).then(|| masked.text.into_owned())
 }

@@ -42,7 +42,7 @@ impl CreateFile {
                 "{path} exists already, and create_file never overwrites."
             )));
         }
-        gate.save(&path, self.content.as_bytes())?;
+        gate.create_text(&path, &self.content)?;
         Ok(format!("Created {path}."))
     }
 }

@@ -38,8 +38,9 @@ impl Handler for EditFile {
 impl EditFile {
     fn edit(&self, gate: &Gate) -> Result<String, Refusal> {
         let (path, _) = gate.writable(&self.path)?;
-        let edited = text_edit::replace_once(&gate.content(&path)?, &self.old, &self.new);
-        gate.save(&path, &edited.map_err(Refusal::Failed)?)?;
+        gate.change_text(&path, |bytes| {
+            text_edit::replace_once(bytes, &self.old, &self.new)
+        })?;
         Ok(format!("Edited {path}."))
     }
 }

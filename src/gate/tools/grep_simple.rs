@@ -13,7 +13,6 @@ use crate::base::text::{clip, escape_line};
 use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::plan::Plan;
 use crate::types::{Effect, ToolInfo};
-use crate::workspace::secrets::WITHHELD;
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
 const MAX_MATCHES: usize = 200;
@@ -150,8 +149,8 @@ impl FileSearcher {
         }
     }
 
-    /// The matching lines of one file. Most files do not match, so only one that does is judged,
-    /// decoded and searched again as the model may see it.
+    /// The matching lines of one file. Only its masked text is searched: whether the real text
+    /// matches would tell the model if it had guessed a secret.
     fn search(
         &mut self,
         view: &View,
@@ -161,38 +160,29 @@ impl FileSearcher {
         view.tree
             .read_into(path, MAX_FILE_BYTES + 1, &mut self.buffer)
             .ok()?;
-        let mut matched = false;
-        let stop_at_first = Lossy(|_, _| {
-            matched = true;
-            Ok(false)
-        });
-        self.searcher
-            .search_slice(matcher, &self.buffer, stop_at_first)
-            .ok()?;
-        if !matched && self.buffer.len() as u64 <= MAX_FILE_BYTES {
-            return None;
-        }
-        view.rules.may_read(path.as_ref(), false).ok()?;
-        let name = escape_line(path.as_str());
+        // Most files do not match, so the rules are asked only about those that do.
+        let may_read = || view.rules.may_read(path.as_ref(), false).is_ok();
+        let name = || escape_line(path.as_str());
         let text = match view.shown(path, &self.buffer) {
             Ok(text) => text,
             Err(ReadError::Binary) => return None,
-            Err(error) => return Some(vec![format!("{name}: [not searched: it {error}]\n")]),
+            Err(error) => {
+                return may_read()
+                    .then(|| vec![format!("{}: [not searched: it {error}]\n", name())]);
+            }
         };
         let mut lines = Vec::new();
         let keep = Lossy(|number, line: &str| {
-            // A masked line is never listed: that would tell whether the pattern matched the key.
-            if !line.contains(WITHHELD) {
-                lines.push(format!(
-                    "{name}:{number}:{}\n",
-                    clip(line.trim_end(), MAX_LINE_BYTES)
-                ));
-            }
+            lines.push(format!(
+                "{}:{number}:{}\n",
+                name(),
+                clip(line.trim_end(), MAX_LINE_BYTES)
+            ));
             Ok(lines.len() <= MAX_MATCHES)
         });
         self.searcher
             .search_slice(matcher, text.as_bytes(), keep)
             .ok()?;
-        Some(lines)
+        (!lines.is_empty() && may_read()).then_some(lines)
     }
 }

@@ -11,6 +11,7 @@ use crate::gate::{MAX_RESULT_BYTES, Refusal};
 use crate::plan::Plan;
 use crate::types::{Effect, ToolInfo};
 use crate::workspace::View;
+use crate::workspace::secrets::MASK_PREFIX;
 
 const MAX_LINES: usize = 2000;
 const MAX_LINE_BYTES: usize = 4000;
@@ -77,6 +78,12 @@ impl ReadFile {
             }
             shown.push('\n');
             last = number;
+        }
+        if shown.contains(MASK_PREFIX) {
+            let _ = writeln!(
+                shown,
+                "[{MASK_PREFIX}… stands for a secret. Leave it as it is, and the file keeps the real value.]"
+            );
         }
         if last < total {
             let _ = write!(

@@ -38,15 +38,14 @@ impl WriteFile {
     fn write(&self, gate: &Gate) -> Result<String, Refusal> {
         let (path, kind) = gate.writable(&self.path)?;
         if kind.is_some() {
-            let rewritten = text_edit::rewrite(&gate.content(&path)?, &self.content);
-            gate.save(&path, &rewritten.map_err(Refusal::Failed)?)?;
+            gate.change_text(&path, |bytes| text_edit::rewrite(bytes, &self.content))?;
             return Ok(format!("Wrote {path}."));
         }
         if let Some(clause) = gate.plan.clause_against(Effect::Create) {
             let why = format!("{path} does not exist, and create_file is not granted");
             return Err(Refusal::Denied { clause, why });
         }
-        gate.save(&path, self.content.as_bytes())?;
+        gate.create_text(&path, &self.content)?;
         Ok(format!("Created {path}."))
     }
 }

@@ -11,7 +11,7 @@ use super::history::Span;
 use super::snapshot::Snapshotter;
 use super::{History, Journal, MAX_SAVED_BYTES, Node, Snapshot, disk};
 use crate::state::store::Store;
-use crate::workspace::{RelPath, Rules, Tree, View, Workspace};
+use crate::workspace::{RelPath, Rules, Secrets, Tree, View, Workspace};
 
 #[derive(Debug)]
 pub struct Conflict {
@@ -135,7 +135,8 @@ fn add_killed_command(
     let Some((hash, scope)) = &history.open_command else {
         return Ok(in_doubt);
     };
-    let rules = Rules::new(workspace, scope, &[]).map_err(io::Error::other)?;
+    let secrets = Secrets::discover(workspace, Vec::new(), &[]).map_err(io::Error::other)?;
+    let rules = Rules::new(workspace, scope, secrets.into()).map_err(io::Error::other)?;
     let tree = Tree::on_disk(workspace).map_err(io::Error::other)?;
     let objects = store.objects();
     let before = Snapshot::load(&objects, hash)?;

@@ -1,0 +1,216 @@
+//! What counts as a secret in one run: files by their name, and values by their content.
+//!
+//! A secret file is out of reach. A secret value is masked wherever it turns up. A value that has
+//! no known form, is in no secret file and in no ignored file's setting is not recognised.
+
+mod discovery;
+mod mask;
+mod names;
+mod private_keys;
+mod settings;
+mod tokens;
+mod values;
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use aho_corasick::AhoCorasick;
+
+pub use self::mask::{MASK_PREFIX, Masks};
+pub use self::names::{
+    holds_tool_settings, is_git_path, is_in_cloud_folder, is_in_dependency, is_secret_path,
+};
+pub use self::settings::{is_secret_name, without_credentials};
+use super::{IgnoreRules, Patterns};
+
+/// A secret value's place in a text.
+#[derive(Clone, Debug)]
+pub struct Secret {
+    pub range: Range<usize>,
+    /// What it is, in words: "a GitHub token".
+    pub kind: &'static str,
+    /// It may well be test data. It is masked in text, but commands get the file as it is.
+    pub is_doubtful: bool,
+}
+
+impl Secret {
+    fn new(range: Range<usize>, kind: &'static str) -> Secret {
+        Secret {
+            range,
+            kind,
+            is_doubtful: false,
+        }
+    }
+
+    fn doubtful(range: Range<usize>, kind: &'static str) -> Secret {
+        Secret {
+            range,
+            kind,
+            is_doubtful: true,
+        }
+    }
+}
+
+/// The default knows secrets only by their names and their forms.
+#[derive(Default)]
+pub struct Secrets {
+    /// The `--allow-secret` patterns.
+    allowed: Option<Patterns>,
+    /// Places that are secret whatever their own name, each with the name that makes them so.
+    marked: HashMap<PathBuf, PathBuf>,
+    /// Finds the values of the user's key variables and of the workspace's secret files.
+    known: Option<AhoCorasick>,
+    /// For each pattern of `known`, whether it is doubtful.
+    doubts: Vec<bool>,
+    /// The values in files that the user has allowed.
+    lifted: HashSet<String>,
+    /// As they were when the run began, so that editing an ignore file uncovers nothing.
+    ignore_rules: Option<IgnoreRules>,
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secrets")
+    }
+}
+
+impl Secrets {
+    pub fn is_secret_file(&self, path: &Path, is_dir: bool) -> bool {
+        is_secret_path(path, is_dir) || self.marks_of(path).next().is_some()
+    }
+
+    /// Whether `--allow-secret` names the path, or a link to it.
+    pub fn is_allowed(&self, path: &Path, is_dir: bool) -> bool {
+        let Some(allowed) = &self.allowed else {
+            return false;
+        };
+        allowed.selects(path, is_dir)
+            || self
+                .marks_of(path)
+                .any(|name| allowed.selects(name, is_dir))
+    }
+
+    fn marks_of<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+        let places = if self.marked.is_empty() {
+            0
+        } else {
+            usize::MAX
+        };
+        path.ancestors()
+            .take(places)
+            .filter_map(|place| self.marked.get(place))
+    }
+
+    /// The secrets in any text, in order and with no overlap.
+    pub fn find(&self, text: &str) -> Vec<Secret> {
+        let mut found = Vec::new();
+        self.find_anywhere(text, &mut found);
+        self.settled(text, found)
+    }
+
+    /// [`Secrets::find`] for a file's text, where the path can make settings secret too.
+    pub fn find_in_file(&self, path: &Path, text: &str) -> Vec<Secret> {
+        let mut found = Vec::new();
+        self.find_anywhere(text, &mut found);
+        if !self.is_allowed(path, false) {
+            found.extend(self.secret_settings(path, text));
+        }
+        // An unusual value is a secret at its other places in the file too.
+        let certain = found.iter().filter(|secret| !secret.is_doubtful);
+        let mut kinds: HashMap<&str, &str> = certain
+            .map(|secret| (&text[secret.range.clone()], secret.kind))
+            .collect();
+        kinds.retain(|value, _| values::is_unusual(value));
+        if !kinds.is_empty()
+            && let Ok(searcher) = AhoCorasick::new(kinds.keys())
+        {
+            for copy in searcher.find_overlapping_iter(text) {
+                found.push(Secret::new(copy.range(), kinds[&text[copy.range()]]));
+            }
+        }
+        self.settled(text, found)
+    }
+
+    fn find_anywhere(&self, text: &str, found: &mut Vec<Secret>) {
+        tokens::find(text, found);
+        for value in self
+            .known
+            .iter()
+            .flat_map(|known| known.find_overlapping_iter(text))
+        {
+            let kind = "a value from a key variable or a secret file";
+            found.push(Secret {
+                range: value.range(),
+                kind,
+                is_doubtful: self.doubts[value.pattern()],
+            });
+        }
+    }
+
+    /// The settings named like a secret, if the file is ignored or of a kind that holds credentials.
+    fn secret_settings(&self, path: &Path, text: &str) -> Vec<Secret> {
+        if is_in_dependency(path) {
+            return Vec::new();
+        }
+        let by_name = names::is_settings_file(path) || is_secret_path(path, false);
+        let ignoring = self
+            .ignore_rules
+            .as_ref()
+            .filter(|rules| !by_name && rules.matches(path, false));
+        if !by_name && ignoring.is_none() {
+            return Vec::new();
+        }
+        let mut settings = settings::find(text, is_secret_name);
+        if names::is_code(path) {
+            // Bundles are full of `key: "render"`, so there a value must look generated.
+            let is_built = names::is_in_build_output(path);
+            settings.retain(|setting| {
+                setting.quoted && (!is_built || values::is_random(&text[setting.value.clone()]))
+            });
+        }
+        if !settings.is_empty() && ignoring.is_some_and(|rules| rules.is_tracked(path)) {
+            return Vec::new();
+        }
+        settings
+            .into_iter()
+            .map(|setting| Secret::new(setting.value, "a password, token or key"))
+            .collect()
+    }
+
+    /// Drops what the user has allowed, and joins secrets that overlap.
+    fn settled(&self, text: &str, mut found: Vec<Secret>) -> Vec<Secret> {
+        found.retain(|secret| !self.lifted.contains(&text[secret.range.clone()]));
+        found.sort_by_key(|secret| secret.range.start);
+        found.dedup_by(|later, kept| {
+            let overlaps = later.range.start < kept.range.end;
+            if overlaps {
+                kept.range.end = kept.range.end.max(later.range.end);
+                kept.is_doubtful &= later.is_doubtful;
+            }
+            overlaps
+        });
+        found
+    }
+
+    /// The secrets that a change adds to a file and that are unlikely to be test data, each with
+    /// the number of its first line.
+    pub fn added(&self, path: &Path, old: &str, new: &str) -> Vec<(usize, Secret)> {
+        let mut added = Vec::new();
+        for secret in self.find_in_file(path, new) {
+            let value = &new[secret.range.clone()];
+            if !secret.is_doubtful && values::is_unusual(value) && !old.contains(value) {
+                added.push((new[..secret.range.start].matches('\n').count() + 1, secret));
+            }
+        }
+        // A private key has a secret on each of its lines, and is reported once.
+        added.dedup_by(|(_, later), (_, kept)| {
+            later.kind == private_keys::KIND && kept.kind == later.kind
+        });
+        added
+    }
+}
+
+pub fn holds_private_key(text: &str) -> bool {
+    !private_keys::find(text).is_empty()
+}

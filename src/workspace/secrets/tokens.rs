@@ -1,0 +1,279 @@
+//! Secrets that show by their form in any text: services' tokens, and passwords inside URLs.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::values::{is_placeholder, is_unusual};
+use super::{Secret, private_keys};
+
+/// What to look for once a keyword has been seen.
+enum Format {
+    Token(Token),
+    /// A JSON Web Token. One in a repository is usually test data.
+    WebToken(Token),
+    UrlPassword,
+    PrivateKey,
+}
+
+struct Token {
+    kind: &'static str,
+    pattern: &'static str,
+    /// Compiled on first use, since compiling all patterns would take longer than a short run.
+    regex: OnceLock<Regex>,
+}
+
+struct Formats {
+    formats: Vec<Format>,
+    keywords: AhoCorasick,
+    /// For each keyword, the formats that it can be a sign of.
+    signs: Vec<Vec<usize>>,
+}
+
+static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
+    let web_token = Token::new(
+        "a JSON Web Token",
+        r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
+    );
+    let mut table = vec![
+        ("PRIVATE KEY,Private-Lines", Format::PrivateKey),
+        ("://", Format::UrlPassword),
+        (".eyJ", Format::WebToken(web_token)),
+    ];
+    for line in include_str!("tokens.txt").lines() {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let mut columns = line
+            .split("  ")
+            .map(str::trim)
+            .filter(|column| !column.is_empty());
+        let mut column = || columns.next().expect("each format has three columns");
+        let (kind, keywords, pattern) = (column(), column(), column());
+        table.push((keywords, Format::Token(Token::new(kind, pattern))));
+    }
+    Formats::new(table)
+});
+
+impl Formats {
+    /// Takes each format with its keywords, which commas divide.
+    fn new(table: Vec<(&str, Format)>) -> Formats {
+        let mut owners = Vec::new();
+        for (index, (keywords, _)) in table.iter().enumerate() {
+            owners.extend(keywords.split(',').map(|keyword| (keyword, index)));
+        }
+        let mut builder = AhoCorasick::builder();
+        builder.match_kind(MatchKind::LeftmostLongest);
+        let keywords = builder.build(owners.iter().map(|(keyword, _)| keyword));
+        // The search gives only the longest keyword at a place, which stands for those inside it too.
+        let signs_of = |found: &str| {
+            let inside = owners
+                .iter()
+                .filter(|(keyword, _)| found.starts_with(keyword));
+            inside.map(|(_, format)| *format).collect()
+        };
+        Formats {
+            signs: owners
+                .iter()
+                .map(|(keyword, _)| signs_of(keyword))
+                .collect(),
+            keywords: keywords.expect("the keywords are few"),
+            formats: table.into_iter().map(|(_, format)| format).collect(),
+        }
+    }
+}
+
+/// Adds the secrets that `text` holds, in no order.
+pub fn find(text: &str, found: &mut Vec<Secret>) {
+    let mut suspected: Vec<usize> = Vec::new();
+    for keyword in FORMATS.keywords.find_iter(text) {
+        for format in &FORMATS.signs[keyword.pattern()] {
+            if !suspected.contains(format) {
+                suspected.push(*format);
+            }
+        }
+    }
+    for format in suspected {
+        match &FORMATS.formats[format] {
+            Format::Token(token) => {
+                found.extend(token.find(text).map(|range| Secret::new(range, token.kind)));
+            }
+            Format::WebToken(token) => found.extend(
+                token
+                    .find(text)
+                    .map(|range| Secret::doubtful(range, token.kind)),
+            ),
+            Format::UrlPassword => find_url_passwords(text, found),
+            Format::PrivateKey => found.extend(
+                private_keys::find(text)
+                    .into_iter()
+                    .map(|range| Secret::new(range, private_keys::KIND)),
+            ),
+        }
+    }
+}
+
+impl Token {
+    fn new(kind: &'static str, pattern: &'static str) -> Token {
+        Token {
+            kind,
+            pattern,
+            regex: OnceLock::new(),
+        }
+    }
+
+    fn regex(&self) -> &Regex {
+        self.regex.get_or_init(|| {
+            RegexBuilder::new(self.pattern)
+                .unicode(false)
+                .build()
+                .expect("the table's patterns are valid")
+        })
+    }
+
+    fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+        self.regex()
+            .captures_iter(text.as_bytes())
+            .filter_map(|captures| {
+                let whole = captures.get(0)?;
+                let range = captures.get(1).unwrap_or(whole).range();
+                let is_real =
+                    starts_a_word(text, whole.start()) && !is_sample_token(&text[range.clone()]);
+                is_real.then_some(range)
+            })
+    }
+}
+
+/// Whether no letter or digit comes just before, other than that of an escape such as `\n` or `%3D`.
+fn starts_a_word(text: &str, start: usize) -> bool {
+    match text.as_bytes()[..start] {
+        [.., b'\\', b'n' | b'r' | b't']
+        | [.., b'%', _, _]
+        | [.., 0x1b, b'[', _, b'm']
+        | [.., 0x1b, b'[', _, _, b'm'] => true,
+        [.., last] => !last.is_ascii_alphanumeric(),
+        [] => true,
+    }
+}
+
+/// Documentation writes tokens such as `ghp_xxxx…`.
+fn is_sample_token(token: &str) -> bool {
+    let end = &token.as_bytes()[token.len().saturating_sub(12)..];
+    let is_filler = end.iter().all(|byte| b"xX0".contains(byte));
+    is_filler || token.contains("EXAMPLE")
+}
+
+/// Finds the password in `scheme://user:password@host`.
+fn find_url_passwords(text: &str, found: &mut Vec<Secret>) {
+    const MAX_AUTHORITY_BYTES: usize = 512;
+    for (at, separator) in text.match_indices("://") {
+        let start = at + separator.len();
+        let rest = &text[start..text.floor_char_boundary(start + MAX_AUTHORITY_BYTES)];
+        let url = rest
+            .split(|c: char| c.is_whitespace() || "\"'`<>".contains(c))
+            .next()
+            .unwrap_or_default();
+        let Some((user, after_user)) = url.split_once(':') else {
+            continue;
+        };
+        let Some(first_at) = after_user.find('@') else {
+            continue;
+        };
+        // People leave `/`, `#` and `@` unescaped in a password, so it ends at the last `@` before the path.
+        let path = after_user[first_at..]
+            .find(['/', '?', '#', ',', ';'])
+            .map_or(after_user.len(), |length| first_at + length);
+        let password = &after_user[..after_user[..path].rfind('@').unwrap_or(first_at)];
+        let is_port = password
+            .split_once(['/', '?', '#'])
+            .is_some_and(|(port, _)| {
+                port.bytes().all(|byte| byte.is_ascii_digit()) || is_placeholder(port)
+            });
+        if user.contains(['/', '?', '#', '['])
+            || is_port
+            || password == user
+            || is_placeholder(password)
+        {
+            continue;
+        }
+        let start = start + user.len() + 1;
+        let secret = if is_unusual(password) {
+            Secret::new
+        } else {
+            Secret::doubtful
+        };
+        found.push(secret(start..start + password.len(), "a password in a URL"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(text: &str) -> Vec<&str> {
+        let mut secrets = Vec::new();
+        find(text, &mut secrets);
+        secrets
+            .into_iter()
+            .map(|secret| &text[secret.range])
+            .collect()
+    }
+
+    #[test]
+    fn every_pattern_compiles() {
+        for format in &FORMATS.formats {
+            if let Format::Token(token) | Format::WebToken(token) = format {
+                assert!(token.regex().captures_len() <= 2, "{}", token.kind);
+            }
+        }
+    }
+
+    #[test]
+    fn a_token_is_found_whole_and_only_at_the_start_of_a_word() {
+        let body = "aB3".repeat(16);
+        for prefix in [
+            "ghp_",
+            "sk-",
+            "sk-ant-api03-",
+            "sk-proj-",
+            "xoxb-12-",
+            "glpat-",
+            "AIza",
+            "npm_",
+        ] {
+            let token = format!("{prefix}{body}");
+            for text in [
+                format!("key = \"{token}\";"),
+                format!("a\\n{token}"),
+                format!("キー{token}"),
+            ] {
+                assert_eq!(found(&text), [&token], "{text}");
+            }
+            assert!(found(&format!("ta{token}")).is_empty(), "{token}");
+            assert!(
+                found(&format!("{prefix}{}", "x".repeat(48))).is_empty(),
+                "{prefix}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_real_password_of_a_url_is_found() {
+        for (url, password) in [
+            ("postgres://app:hunter2@db/shop", Some("hunter2")),
+            ("redis://:w0rdy@cache", Some("w0rdy")),
+            ("amqp://me:a#b/c@host:5672/x@y", Some("a#b/c")),
+            ("https://me:p@ssw0rd@host/x", Some("p@ssw0rd")),
+            ("https://host:8080/users/@me", None),
+            ("https://host/a:b@c", None),
+            ("https://user:password@host", None),
+            ("postgres://shop:shop@db", None),
+            ("postgres://app:${PASSWORD}@db", None),
+            ("ssh://git@host:22/x", None),
+        ] {
+            assert_eq!(found(url), Vec::from_iter(password), "{url}");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! How far a value looks like a secret, by itself.
+
+use super::mask::MASK_PREFIX;
+
+/// What people write where a secret is to go, in lower case and without signs.
+const PLACEHOLDERS: &[&str] = &[
+    "bar",
+    "changeme",
+    "example",
+    "false",
+    "foo",
+    "mypassword",
+    "nil",
+    "no",
+    "none",
+    "null",
+    "off",
+    "on",
+    "pass",
+    "passwd",
+    "password",
+    "pw",
+    "pwd",
+    "redacted",
+    "secret",
+    "test",
+    "todo",
+    "token",
+    "true",
+    "undefined",
+    "yes",
+    "yourpassword",
+];
+
+/// Whether the value only stands for a secret: a variable, a format's field, a filler or a mask.
+pub fn is_placeholder(value: &str) -> bool {
+    let is_name = |name: &str| {
+        name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+            || name.chars().all(|c| c.is_ascii_lowercase() || c == '_')
+    };
+    let is_enclosed = [
+        ("${", "}"),
+        ("$(", ")"),
+        ("{", "}"),
+        ("#{", "}"),
+        ("<", ">"),
+        ("[", "]"),
+        ("%(", ")s"),
+    ]
+    .iter()
+    .any(|(open, close)| value.starts_with(open) && value.ends_with(close));
+    let is_variable = value
+        .strip_prefix(['$', '%'])
+        .is_some_and(|name| is_name(name.trim_end_matches('%')));
+    let letters: String = value
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .collect::<String>()
+        .to_lowercase();
+    let is_word = value
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-".contains(c))
+        && PLACEHOLDERS.contains(&letters.as_str());
+    let is_instruction = letters.starts_with("your") && letters.ends_with("here");
+    is_enclosed
+        || is_variable
+        || is_word
+        || is_instruction
+        || letters.chars().all(|c| c == 'x')
+        || value.contains(MASK_PREFIX)
+}
+
+/// Whether the value is too unusual to be ordinary words, so that it can be masked wherever it
+/// turns up without harming other text.
+pub fn is_unusual(value: &str) -> bool {
+    const SHORTEST: usize = 8;
+    const LONGEST_WORD: usize = 15;
+    const LONGEST_PHRASE: usize = 14;
+    let is_word = |word: &str| {
+        let lower_case = word.chars().skip(1).all(|c| c.is_ascii_lowercase());
+        word.len() <= LONGEST_WORD && lower_case && word.chars().all(|c| c.is_ascii_alphabetic())
+    };
+    let words: Vec<_> = value.split(['_', '-', '.', ' ']).collect();
+    let is_short = words.len() <= 2 || value.len() <= LONGEST_PHRASE;
+    let is_phrase = is_short && words.into_iter().all(is_word);
+    let is_small_number =
+        value.len() <= SHORTEST && value.bytes().all(|byte| byte.is_ascii_digit());
+    let is_address = value.contains("://")
+        || ["/", "./", "~/"]
+            .iter()
+            .any(|start| value.starts_with(start));
+    value.len() >= SHORTEST
+        && !is_phrase
+        && !is_small_number
+        && !is_placeholder(value)
+        && (!is_address || is_random(value))
+}
+
+/// Whether the value looks generated: it has a long run that mixes letters and digits, or is a UUID.
+pub fn is_random(value: &str) -> bool {
+    const SHORTEST_RUN: usize = 16;
+    let is_mixed = |run: &str| {
+        let switches = run
+            .as_bytes()
+            .windows(2)
+            .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
+        run.len() >= SHORTEST_RUN && switches.count() >= 3
+    };
+    let is_uuid = value.len() == 36
+        && value
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    is_uuid
+        || value
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .any(is_mixed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_words_are_not_unusual() {
+        for value in [
+            "password",
+            "Postgres",
+            "test_password",
+            "lm-studio",
+            "12345678",
+            "${DB_PASSWORD}",
+            "/etc/ssl/key.pem",
+            "hunter2",
+        ] {
+            assert!(!is_unusual(value), "{value}");
+        }
+        for value in [
+            "Tr0ub4dor&3",
+            "correct-horse-battery-staple",
+            "hunter2hunter2",
+            "$2b$12$Zk",
+            "KEY-CANARY",
+        ] {
+            assert!(is_unusual(value), "{value}");
+        }
+    }
+
+    #[test]
+    fn names_and_addresses_are_not_random() {
+        for value in [
+            "componentDidMount",
+            "us-east-1",
+            "https://db-prod-1.internal:5432",
+            "convertUtf8Strings",
+        ] {
+            assert!(!is_random(value), "{value}");
+        }
+        for value in [
+            "9f8a7b6c5d4e3f2a1b0c",
+            "123e4567-e89b-12d3-a456-426614174000",
+        ] {
+            assert!(is_random(value), "{value}");
+        }
+    }
+}
