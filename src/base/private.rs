@@ -2,37 +2,77 @@
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
 
 use super::atomic::{self, Readers};
 
-/// A folder that is removed when this is dropped.
-pub struct TemporaryFolder(tempfile::TempDir);
+const PREFIX: &str = "yori-";
+/// The mode of a temporary folder once it is locked. The sticky bit marks it for [`sweep`], which
+/// so leaves alone a folder that is still being made, and any other of a like name.
+const MARKED: u32 = 0o1700;
+
+/// A folder that is removed when this is dropped or, after a kill, by the next [`sweep`].
+pub struct TemporaryFolder {
+    path: PathBuf,
+    _lock: File,
+}
 
 pub fn temporary_folder() -> io::Result<TemporaryFolder> {
     let mut builder = tempfile::Builder::new();
     builder
-        .prefix("yori-")
+        .prefix(PREFIX)
         .permissions(Permissions::from_mode(0o700));
-    builder
-        .tempdir_in(std::env::temp_dir().canonicalize()?)
-        .map(TemporaryFolder)
+    let folder = builder.tempdir_in(std::env::temp_dir().canonicalize()?)?;
+    let lock = File::open(&folder)?;
+    // Where the file system has no locks, the folder stays unmarked and is never swept.
+    if lock.try_lock().is_ok() {
+        lock.set_permissions(Permissions::from_mode(MARKED))?;
+    }
+    Ok(TemporaryFolder {
+        path: folder.keep(),
+        _lock: lock,
+    })
+}
+
+/// Removes this user's temporary folders whose run has died.
+pub fn sweep() {
+    let entries = std::fs::read_dir(std::env::temp_dir());
+    for entry in entries.into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(PREFIX) {
+            drop(TemporaryFolder::adopt(entry.path()));
+        }
+    }
 }
 
 impl TemporaryFolder {
     pub fn path(&self) -> &Path {
-        self.0.path()
+        &self.path
+    }
+
+    /// Takes over a folder of ours that no one holds.
+    fn adopt(path: PathBuf) -> Option<TemporaryFolder> {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let lock = File::from(rustix::fs::open(&path, flags, Mode::empty()).ok()?);
+        let metadata = lock.metadata().ok()?;
+        let is_ours = metadata.uid() == rustix::process::geteuid().as_raw()
+            && metadata.mode() & 0o1777 == MARKED;
+        if !is_ours || lock.try_lock().is_err() {
+            return None;
+        }
+        Some(TemporaryFolder { path, _lock: lock })
     }
 }
 
 impl Drop for TemporaryFolder {
-    /// Makes every folder writable. Tools such as Go's make read-only ones, which could not be
-    /// emptied.
+    /// Makes every folder writable first. Tools such as Go's make read-only ones, which could not
+    /// be emptied.
     fn drop(&mut self) {
-        let mut pending = vec![self.path().to_owned()];
+        let mut pending = vec![self.path.clone()];
         while let Some(folder) = pending.pop() {
-            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
+            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(MARKED));
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
             for entry in entries {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -40,6 +80,7 @@ impl Drop for TemporaryFolder {
                 }
             }
         }
+        let _ = std::fs::remove_dir_all(&self.path);
     }
 }
 

@@ -63,7 +63,7 @@ impl Context {
         let config_folder = xdg_folder(env, "XDG_CONFIG_HOME", ".config");
         let state_folder = xdg_folder(env, "XDG_STATE_HOME", ".local/state");
         let own_folders: Vec<_> = config_folder.iter().chain(&state_folder).cloned().collect();
-        let workspace = Workspace::at(root, &own_folders)?;
+        let workspace = Workspace::at(root, &own_folders)?.with_env(env);
         Ok(Context {
             env: env.clone(),
             folder,

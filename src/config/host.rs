@@ -54,7 +54,7 @@ impl Host {
 
     pub fn sandbox(&self) -> Result<&Sandbox, Failure> {
         self.sandbox
-            .get_or_init(|| Sandbox::find(&self.env))
+            .get_or_init(|| Sandbox::find(self.workspace.env()))
             .as_ref()
             .map_err(Failure::clone)
     }

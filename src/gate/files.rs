@@ -1,7 +1,8 @@
 //! What the file tools share: judging a path, and writing through the journal.
 
-use super::{Gate, Refusal, text_edit};
+use super::{Gate, Refusal, freshness, text_edit};
 use crate::base::text::decode;
+use crate::types::{Effect, PassId};
 use crate::workspace::secrets::{Masks, is_secret_path};
 use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, ReadError, RelPath};
 
@@ -51,10 +52,16 @@ impl Gate {
     /// the model saw them, so that no edit can test a guess at a secret.
     pub(super) fn change_text(
         &self,
+        pass: &PassId,
         path: &RelPath,
+        effect: Effect,
         change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
     ) -> Result<(), Refusal> {
         let bytes = self.content(path)?;
+        let is_known = self.is_known(pass, path, &bytes)?;
+        if effect == Effect::Overwrite && !is_known {
+            return Err(freshness::outdated(path));
+        }
         let secrets = &self.view.rules.secrets;
         let old = decode(&bytes).0;
         let masked = secrets.mask_file(path.as_ref(), &old);

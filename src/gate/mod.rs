@@ -3,21 +3,23 @@
 mod answer;
 mod dispatcher;
 mod files;
+mod freshness;
 mod refusal;
 pub mod serve;
+mod shared;
 mod shell;
 mod submit;
 mod text_edit;
 mod tools;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
-use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 pub use self::dispatcher::Dispatcher;
 use self::refusal::Refusal;
+pub use self::shared::Shared;
 pub use self::shell::COMMAND_SECONDS;
 use self::shell::Shell;
 pub use self::submit::{SUBMIT, moved_to};
@@ -27,25 +29,18 @@ use crate::config::Host;
 use crate::model::{ToolResult, ToolSpec};
 use crate::plan::{NOT_GRANTED, Plan};
 use crate::state::undo::Journal;
-use crate::types::{
-    CallReport, Effect, Effects, Event, Failure, PassId, Sink, Tool, Verdict, tool_list,
-};
+use crate::types::{CallReport, Effect, Effects, Event, Failure, PassId, Tool, Verdict, tool_list};
 use crate::workspace::View;
 
 /// The most that one call gives back to the model.
 const MAX_RESULT_BYTES: usize = 40_000;
 const MAX_RECORDED_BYTES: usize = 2000;
 
-pub type SharedJournal = Arc<Mutex<Journal>>;
-
 pub struct Gate {
     plan: Arc<Plan>,
     view: View,
-    journal: Option<SharedJournal>,
+    shared: Arc<Shared>,
     shell: Option<Shell>,
-    sink: Sink,
-    /// Reads share it. A call that changes the workspace has it alone.
-    turn: Arc<RwLock<()>>,
     broken: OnceLock<Failure>,
 }
 
@@ -57,22 +52,18 @@ pub fn declarations(plan: &Plan, answer_schema: Option<&Value>) -> Vec<ToolSpec>
 }
 
 impl Gate {
-    /// With no journal, nothing can be written.
     pub fn new(
         plan: Arc<Plan>,
         host: &Host,
         view: View,
-        journal: Option<SharedJournal>,
-        sink: Sink,
+        shared: Arc<Shared>,
     ) -> Result<Gate, Failure> {
         let shell = plan.shell.as_ref().map(|_| Shell::new(host)).transpose()?;
         Ok(Gate {
             plan,
             view,
-            journal,
+            shared,
             shell,
-            sink,
-            turn: Arc::default(),
             broken: OnceLock::new(),
         })
     }
@@ -84,9 +75,9 @@ impl Gate {
         };
         let writes = tool.writes() || (tool.can(Effect::Run) && self.plan.shell_writes());
         let turn: Box<dyn Send> = if writes {
-            Box::new(self.turn.clone().write_owned().await)
+            Box::new(self.shared.turn.clone().write_owned().await)
         } else {
-            Box::new(self.turn.clone().read_owned().await)
+            Box::new(self.shared.turn.clone().read_owned().await)
         };
         let abandoned = CancellationToken::new();
         let _abandon_on_drop = abandoned.clone().drop_guard();
@@ -96,9 +87,13 @@ impl Gate {
             let _turn = turn;
             let context = CallContext {
                 gate: gate.clone(),
+                pass: pass.clone(),
                 abandoned,
             };
             let result = tools::call(tool, arguments.clone(), context).await;
+            if !tool.only_reads() {
+                gate.note_changes(&pass);
+            }
             let clause = if gate.plan.contract.requires.contains(&tool) {
                 "requires"
             } else {
@@ -125,6 +120,7 @@ impl Gate {
 
     fn journal(&self) -> Result<std::sync::MutexGuard<'_, Journal>, Refusal> {
         let journal = self
+            .shared
             .journal
             .as_ref()
             .and_then(|journal| journal.lock().ok());
@@ -187,7 +183,7 @@ impl Gate {
         let text = secrets.mask(&text).into_owned();
         let mut arguments = arguments.clone();
         secrets.mask_json(&mut arguments);
-        (self.sink)(&Event::ToolCall(CallReport {
+        (self.shared.sink)(&Event::ToolCall(CallReport {
             step: pass.to_string(),
             tool: clip(tool, 100).into(),
             arguments: clipped(&arguments),
@@ -204,8 +200,8 @@ impl Gate {
     /// Waits until no change is under way, so that the journal is complete. A read is not
     /// waited for, unless a command could still be running.
     pub async fn settle(&self) {
-        if self.journal.is_some() || self.shell.is_some() {
-            drop(self.turn.write().await);
+        if self.shared.journal.is_some() || self.shell.is_some() {
+            drop(self.shared.turn.write().await);
         }
     }
 }

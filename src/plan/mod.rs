@@ -16,7 +16,7 @@ pub use self::clauses::Clause;
 pub use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile};
-use crate::types::{Budget, Caps, Contract, Effect, Effects, Failure, Tool, Tools};
+use crate::types::{Budget, Caps, ChangeKind, Contract, Effect, Effects, Failure, Tool, Tools};
 
 /// What the user asks for besides the capability and the backend.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +92,22 @@ impl Compiled {
             return None;
         }
         let withheld = self.withheld.iter().find(|(tool, _)| tool.can(effect));
-        withheld.map(|(_, clause)| *clause)
+        Some(withheld.map_or(NOT_GRANTED, |(_, clause)| *clause))
+    }
+
+    /// The clause that keeps a command from changing a file in this way, if one does.
+    pub fn clause_against_command(&self, kind: ChangeKind) -> Option<&'static str> {
+        let may_overwrite = self.granted.can(Effect::Overwrite);
+        match kind {
+            ChangeKind::Created => self.clause_against(Effect::Create),
+            ChangeKind::Modified if may_overwrite => None,
+            ChangeKind::Modified => self.clause_against(Effect::Edit),
+            // A contract that grants overwriting and is silent on deleting allows it to commands.
+            ChangeKind::Deleted => match self.clause_against(Effect::Delete) {
+                Some(NOT_GRANTED) if may_overwrite => None,
+                clause => clause,
+            },
+        }
     }
 }
 
@@ -175,11 +190,17 @@ fn taken_away(
     backend: &ResolvedProfile,
     flags: &Flags,
 ) -> Option<&'static str> {
+    // Report a ban on deleting even where no tool for it is granted, since it binds commands too.
+    let is_named_outside = tool.can(Effect::Delete)
+        && (backend.profile.forbids.contains(&tool) || flags.forbid.contains(&tool));
     let reasons = [
-        (contract.forbids.contains(&tool), "forbids"),
-        (!contract.grantable().contains(&tool), NOT_GRANTED),
-        (backend.profile.forbids.contains(&tool), BACKEND_FORBIDS),
-        (flags.forbid.contains(&tool), "--forbid"),
+        (tool.is_taken_by(&contract.forbids), "forbids"),
+        (
+            !contract.grantable().contains(&tool) && !is_named_outside,
+            NOT_GRANTED,
+        ),
+        (tool.is_taken_by(&backend.profile.forbids), BACKEND_FORBIDS),
+        (tool.is_taken_by(&flags.forbid), "--forbid"),
         (flags.staged && !tool.only_reads(), "--staged"),
     ];
     reasons

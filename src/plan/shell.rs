@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Compiled;
-use crate::types::{Effect, Effects, Failure, FailureKind, Tool};
+use crate::types::{ChangeKind, Effect, Effects, Failure, FailureKind, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ShellRights {
@@ -80,9 +80,10 @@ impl Compiled {
 
     /// A command can have any effect on a folder that it writes, so all must be granted.
     fn writable_folders(&mut self) -> Vec<String> {
-        let has_every_effect = Effect::WRITING
+        let has_every_effect = [Effect::Edit, Effect::Create, Effect::Overwrite]
             .into_iter()
-            .all(|effect| self.granted.can(effect));
+            .all(|effect| self.granted.can(effect))
+            && self.clause_against_command(ChangeKind::Deleted).is_none();
         if self.contract.reversible || !has_every_effect {
             return Vec::new();
         }

@@ -13,9 +13,10 @@ use super::{Caller, Cancellation, Outcome};
 use crate::backend::Ledger;
 use crate::base::text::count;
 use crate::config::Host;
-use crate::gate::SharedJournal;
+use crate::gate::Shared;
 use crate::model::script::Script;
 use crate::state::record::Recorder;
+use crate::state::retention;
 use crate::state::store::{RunFolder, Store, WriteLock, run_id};
 use crate::state::undo::Journal;
 use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
@@ -39,8 +40,8 @@ pub struct Run<'a> {
     pub secrets: Arc<Secrets>,
     /// Takes the run's events.
     pub sink: Sink,
-    /// It holds the workspace's lock. `None` for a run that cannot write.
-    pub journal: Option<SharedJournal>,
+    /// What its gates have in common.
+    pub shared: Arc<Shared>,
     pub ledger: Arc<Ledger>,
     /// A permit for each pass that may run at once.
     pub slots: Semaphore,
@@ -88,7 +89,7 @@ impl<'a> Run<'a> {
         if let Some(lock) = lock {
             let (store, folder, _) = record.as_ref().map_err(unwritable)?;
             let begun = Journal::begin(host.workspace.open()?, store, folder, lock, undoes);
-            journal = Some(Arc::new(Mutex::new(begun.map_err(unwritable)?)));
+            journal = Some(begun.map_err(unwritable)?);
         }
         let notice = record.as_ref().err().map(unrecorded);
         let (folder, recorder) = record
@@ -107,14 +108,15 @@ impl<'a> Run<'a> {
             events.emit(notice);
         }
         let emitter = events.clone();
+        let sink: Sink = Arc::new(move |event| emitter.emit(event));
         Ok(Run {
             host,
             id,
             folder,
             events,
             secrets,
-            sink: Arc::new(move |event| emitter.emit(event)),
-            journal,
+            shared: Arc::new(Shared::new(journal, sink.clone())),
+            sink,
             ledger: Arc::new(Ledger::new(limits.caps, limits.jobs.min(limits.passes))),
             slots: Semaphore::new(limits.jobs),
             cancellation: caller.cancellation,
@@ -129,9 +131,22 @@ impl<'a> Run<'a> {
         });
     }
 
+    /// Prunes the state folder, and announces the undo data that goes.
+    fn keep_store_in_bounds(&self, more_bytes: u64) {
+        if let Some(state) = &self.host.state
+            && let Some(folder) = &self.folder
+            && let Ok(evicted) = self.host.retention.after(state, folder, more_bytes)
+        {
+            for notice in retention::notices(&evicted) {
+                self.notice(notice);
+            }
+        }
+    }
+
     /// Completes the envelope, records it, and lets the next writing run in.
     pub fn finish(self, mut envelope: Envelope, output: StageOutput) -> Outcome {
         let closed = self
+            .shared
             .journal
             .as_ref()
             .and_then(|journal| Some(journal.lock().ok()?.close()));
@@ -151,19 +166,15 @@ impl<'a> Run<'a> {
                 report = Some(findings);
             }
         }
-        envelope.run_id = Some(self.id);
         envelope.changes = changes;
+        self.keep_store_in_bounds(saved_bytes + json!(envelope).to_string().len() as u64);
+        envelope.run_id = Some(self.id);
         self.events.summarise(&mut envelope);
         mask_failures(&mut envelope, &self.secrets);
         self.events.emit(&Event::RunFinished {
             envelope: Box::new(envelope.clone()),
         });
         self.events.close();
-        if let Some(state) = &self.host.state
-            && let Some(folder) = &self.folder
-        {
-            let _ = self.host.retention.after(state, folder, saved_bytes);
-        }
         let script = self.script.and_then(|script| script.into_inner().ok());
         Outcome {
             envelope,

@@ -91,8 +91,7 @@ impl<'a> Scheduler<'a> {
                     connection.plan.clone(),
                     run.host,
                     stage.view.clone(),
-                    run.journal.clone(),
-                    run.sink.clone(),
+                    run.shared.clone(),
                 )?;
                 members.push(Member {
                     connection,

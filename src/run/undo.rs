@@ -63,7 +63,7 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
         capability: Some(NAME.into()),
         ..Envelope::default()
     };
-    let journal = undoing.journal.as_ref().expect("it has the lock");
+    let journal = undoing.shared.journal.as_ref().expect("it has the lock");
     let restored = restoration.apply(&mut journal.lock().expect("no one else has it"));
     let marked = restored.and_then(|()| {
         History::mark(&run, true)?;

@@ -1,15 +1,18 @@
 //! Keeps the state folder within its age and size. A tally spares most runs from measuring it.
+//!
+//! Size never removes a workspace's latest changes, so they alone can pass the limit.
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::text::{clip, count};
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::state::undo::{History, forget_cached_hashes};
 
@@ -37,7 +40,35 @@ impl Default for Retention {
 #[derive(Default, Serialize, Deserialize)]
 struct Tally {
     bytes: u64,
+    /// The latest changes of all workspaces, while they are too large to count against the limit.
+    #[serde(default)]
+    exempt_bytes: u64,
     oldest_run: String,
+}
+
+/// A run that was removed though `undo` could still have taken it back.
+#[derive(Debug)]
+pub struct Evicted {
+    pub id: String,
+    /// Empty if it is not known.
+    pub workspace: PathBuf,
+    pub expired: bool,
+}
+
+impl std::fmt::Display for Evicted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.id)?;
+        if !self.workspace.as_os_str().is_empty() {
+            write!(f, " in {}", self.workspace.display())?;
+        }
+        Ok(())
+    }
+}
+
+/// Removes runs, and notes those whose undo data goes with them.
+struct Remover<'a> {
+    finished: &'a RunFolder,
+    evicted: Vec<Evicted>,
 }
 
 impl Retention {
@@ -46,8 +77,14 @@ impl Retention {
         max_megabytes: 1_000_000_000,
     };
 
-    /// Counts a run that has just ended and its saved content, and prunes if a limit is passed.
-    pub fn after(&self, state: &Path, finished: &RunFolder, saved_bytes: u64) -> io::Result<()> {
+    /// Counts a run that is ending, and prunes if a limit is passed. `more_bytes` is what it adds
+    /// beyond its folder's present size.
+    pub fn after(
+        &self,
+        state: &Path,
+        finished: &RunFolder,
+        more_bytes: u64,
+    ) -> io::Result<Vec<Evicted>> {
         let mut file = File::options()
             .read(true)
             .write(true)
@@ -59,15 +96,23 @@ impl Retention {
         let mut text = String::new();
         file.read_to_string(&mut text)?;
         let mut tally: Tally = serde_json::from_str(&text).unwrap_or_default();
-        tally.bytes += saved_bytes + size_of(&finished.path);
+        tally.bytes += more_bytes + size_of(&finished.path);
+        // This run's changes may be the latest now, and then the earlier ones count again.
+        if finished.journal().exists() {
+            tally.bytes += std::mem::take(&mut tally.exempt_bytes);
+        }
+        let mut remover = Remover {
+            finished,
+            evicted: Vec::new(),
+        };
         let max_age = SignedDuration::from_hours(i64::from(self.max_age_days) * 24);
         let expired_before = run_id(Timestamp::now() - max_age);
         if tally.bytes > self.max_bytes() || tally.oldest_run < expired_before {
-            tally = self.prune(state, finished, &expired_before);
+            tally = self.prune(state, &mut remover, &expired_before);
         }
-        file.rewind()?;
-        file.set_len(0)?;
-        Ok(serde_json::to_writer(file, &tally)?)
+        // A tally that cannot be written is measured again, and the evictions must still be told.
+        let _ = rewrite(file, &tally);
+        Ok(remover.evicted)
     }
 
     fn max_bytes(&self) -> u64 {
@@ -75,9 +120,16 @@ impl Retention {
     }
 
     /// Removes expired runs and, while the folder is too large, the oldest of the others.
-    fn prune(&self, state: &Path, finished: &RunFolder, expired_before: &str) -> Tally {
+    fn prune(&self, state: &Path, remover: &mut Remover, expired_before: &str) -> Tally {
         let stores = Store::all(state);
-        let mut bytes = size_of(state);
+        let latest = Latest::of(&stores, expired_before);
+        // If the latest changes alone pass the limit, removing all else would not meet it.
+        let exempt_bytes = if latest.bytes > self.max_bytes() {
+            latest.bytes
+        } else {
+            0
+        };
+        let mut bytes = size_of(state).saturating_sub(exempt_bytes);
         tracing::debug!(bytes, expired_before, "pruning the state folder");
         // Aim well below the limit, so that the next run need not prune again.
         let goal = if bytes > self.max_bytes() {
@@ -92,13 +144,13 @@ impl Retention {
         for (run, store) in runs_oldest_first(&stores) {
             let expired = run.id.as_str() < expired_before;
             let should_go = expired || (bytes > goal && !History::holds_content(&run));
-            if should_go && let Some(freed) = remove_run(&run, finished) {
+            if should_go && let Some(freed) = remover.remove(&run, store, expired) {
                 bytes = bytes.saturating_sub(freed);
                 if expired {
                     stores_with_expired.insert(store.folder());
                 }
             } else {
-                kept.push(run);
+                kept.push((run, store));
             }
         }
         for store in &stores {
@@ -108,9 +160,12 @@ impl Retention {
         }
 
         // Undo data goes last, a quarter at a time, and only as far as the limit itself demands.
+        let oldest = kept.first().map_or(remover.finished, |(run, _)| run);
+        let oldest_run = oldest.id.clone();
+        kept.retain(|(run, _)| !latest.runs.contains(run));
         while bytes > self.max_bytes() && !kept.is_empty() {
-            for run in kept.drain(..kept.len().div_ceil(4)) {
-                bytes = bytes.saturating_sub(remove_run(&run, finished).unwrap_or(0));
+            for (run, store) in kept.drain(..kept.len().div_ceil(4)) {
+                bytes = bytes.saturating_sub(remover.remove(&run, store, false).unwrap_or(0));
             }
             for store in &stores {
                 bytes = bytes.saturating_sub(collect_garbage(store));
@@ -118,8 +173,53 @@ impl Retention {
         }
         Tally {
             bytes,
-            oldest_run: kept.first().unwrap_or(finished).id.clone(),
+            exempt_bytes,
+            oldest_run,
         }
+    }
+}
+
+fn rewrite(mut file: File, tally: &Tally) -> io::Result<()> {
+    file.rewind()?;
+    file.set_len(0)?;
+    Ok(serde_json::to_writer(file, tally)?)
+}
+
+/// In each workspace, the last run that changed anything and the one that `undo` would take back.
+#[derive(Default)]
+struct Latest {
+    runs: Vec<RunFolder>,
+    bytes: u64,
+}
+
+impl Latest {
+    fn of(stores: &[Store], expired_before: &str) -> Latest {
+        let mut latest = Latest::default();
+        for store in stores {
+            let objects = store.objects();
+            let mut needed = HashSet::new();
+            let mut is_last = true;
+            for run in store.runs() {
+                if run.id.as_str() < expired_before || !History::holds_content(&run) {
+                    continue;
+                }
+                let history = History::of(&run).unwrap_or_default();
+                let is_next_to_undo = history.is_undoable() && history.undoes.is_none();
+                if is_last || is_next_to_undo {
+                    needed.extend(history.needed_objects(&objects));
+                    latest.bytes += size_of(&run.path);
+                    latest.runs.push(run);
+                }
+                if is_next_to_undo {
+                    break;
+                }
+                is_last = false;
+            }
+            for hash in needed {
+                latest.bytes += objects.size_of(&hash);
+            }
+        }
+        latest
     }
 }
 
@@ -134,23 +234,51 @@ fn runs_oldest_first(stores: &[Store]) -> Vec<(RunFolder, &Store)> {
     runs
 }
 
-/// Removes a run unless it is live or has just finished, and tells how many bytes that freed.
-fn remove_run(run: &RunFolder, finished: &RunFolder) -> Option<u64> {
-    // A run that is just starting has no record to lock yet.
-    let a_minute_ago = run_id(Timestamp::now() - SignedDuration::from_mins(1));
-    let is_starting = !run.record().exists() && run.id > a_minute_ago;
-    if run == finished || is_starting || run.is_active() {
-        return None;
+impl Remover<'_> {
+    /// Removes a run unless it is live or has just finished, and tells how many bytes that freed.
+    fn remove(&mut self, run: &RunFolder, store: &Store, expired: bool) -> Option<u64> {
+        // A run that is just starting has no record to lock yet.
+        let a_minute_ago = run_id(Timestamp::now() - SignedDuration::from_mins(1));
+        let is_starting = !run.record().exists() && run.id > a_minute_ago;
+        if run == self.finished || is_starting || run.is_active() {
+            return None;
+        }
+        let bytes = size_of(&run.path);
+        let held_content = History::holds_content(run);
+        let was_undone = History::of(run).is_ok_and(|history| history.undone);
+        std::fs::remove_dir_all(&run.path).ok()?;
+        tracing::debug!(run = run.id, bytes, "removed a run");
+        if held_content && !was_undone {
+            self.evicted.push(Evicted {
+                id: run.id.clone(),
+                workspace: store.root().into(),
+                expired,
+            });
+        }
+        Some(bytes)
     }
-    let bytes = size_of(&run.path);
-    std::fs::remove_dir_all(&run.path).ok()?;
-    tracing::debug!(run = run.id, bytes, "removed a run");
-    Some(bytes)
+}
+
+/// Tells the user which runs can no longer be undone, and which setting decided it.
+pub fn notices(evicted: &[Evicted]) -> Vec<String> {
+    let mut notices = Vec::new();
+    for (expired, setting) in [(true, "max_age_days"), (false, "max_megabytes")] {
+        let gone = evicted.iter().filter(|run| run.expired == expired);
+        let runs: Vec<_> = gone.map(Evicted::to_string).collect();
+        if !runs.is_empty() {
+            notices.push(format!(
+                "removed the undo data of {}, to keep to `store.{setting}`: {}",
+                count(runs.len(), "run"),
+                clip(&runs.join(", "), 500)
+            ));
+        }
+    }
+    notices
 }
 
 /// Removes saved content that no run needs, and tells how many bytes that freed.
 fn collect_garbage(store: &Store) -> u64 {
-    let Ok(Some(_lock)) = store.try_lock() else {
+    let Ok(Some(_lock)) = store.try_lock_objects() else {
         return 0;
     };
     let objects = store.objects();

@@ -23,12 +23,22 @@ pub enum Effect {
     Create,
     /// Replaces all of a file's content.
     Overwrite,
+    /// Removes a file.
+    Delete,
+    /// Gives a file another path.
+    Move,
     /// Runs a program.
     Run,
 }
 
 impl Effect {
-    pub const WRITING: [Effect; 3] = [Effect::Edit, Effect::Create, Effect::Overwrite];
+    pub const WRITING: [Effect; 5] = [
+        Effect::Edit,
+        Effect::Create,
+        Effect::Overwrite,
+        Effect::Delete,
+        Effect::Move,
+    ];
 }
 
 pub struct ToolInfo {
@@ -36,6 +46,8 @@ pub struct ToolInfo {
     /// Its place in every list of tools.
     pub rank: u8,
     pub effects: &'static [Effect],
+    /// The tools with which it is taken away, so that a list that does not know it still binds it.
+    pub goes_with: &'static [&'static str],
     /// Claude Code's nearest tool.
     pub claude_name: &'static str,
     /// What other agents call a tool that does this job, in lower case.
@@ -74,6 +86,12 @@ impl Tool {
 
     pub fn name(self) -> &'static str {
         self.0.name
+    }
+
+    /// Whether forbidding these tools forbids this one.
+    pub fn is_taken_by<'a>(self, forbidden: impl IntoIterator<Item = &'a Tool>) -> bool {
+        let takes = |other: &Tool| *other == self || self.0.goes_with.contains(&other.name());
+        forbidden.into_iter().any(takes)
     }
 
     pub fn claude_name(self) -> &'static str {

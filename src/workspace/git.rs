@@ -7,9 +7,11 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::Arc;
 
 use super::MAX_FILE_BYTES;
 use super::tree::Kind;
+use crate::base::process::Env;
 use crate::types::Failure;
 
 const SUBMODULE_MODE: &str = "160000";
@@ -17,6 +19,7 @@ const SUBMODULE_MODE: &str = "160000";
 #[derive(Clone, Debug)]
 pub struct Git {
     root: PathBuf,
+    env: Arc<Env>,
     is_submodule: bool,
 }
 
@@ -36,16 +39,20 @@ pub struct Difference {
 }
 
 impl Git {
-    pub fn new(root: &Path) -> Git {
+    pub fn new(root: &Path, env: Arc<Env>) -> Git {
         Git {
             root: root.to_owned(),
+            env,
             is_submodule: false,
         }
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub(super) fn command(&self, args: &[&str]) -> Command {
         tracing::debug!(?args, root = ?self.root, "running git");
-        let mut command = Command::new("git");
+        // If there is no git, name one that cannot start, so that the system does not look further.
+        let program = self.env.which("git");
+        let mut command = Command::new(program.unwrap_or_else(|| "/dev/null/git".into()));
+        command.env_clear().envs(self.env.iter());
         command.args([
             "--no-pager",
             "--no-replace-objects",
@@ -76,7 +83,7 @@ impl Git {
         command
     }
 
-    fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
+    pub(super) fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
         output(self.command(args))
     }
 
@@ -245,6 +252,7 @@ impl Git {
             }
             let inner = Git {
                 root: self.root.join(&path),
+                env: self.env.clone(),
                 is_submodule: true,
             };
             if inner.root.join(".git").exists() && !inner.is_clean() {
@@ -262,11 +270,16 @@ impl Git {
 
     /// Blanks every configured filter for this command. Git runs a file's clean filter whenever
     /// timestamps cannot tell if it changed.
-    fn switch_filters_off(&self, command: &mut Command) {
+    pub(super) fn switch_filters_off(&self, command: &mut Command) {
         let keys = self
             .run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."])
             .unwrap_or_default();
-        for (number, key) in fields(&keys).enumerate() {
+        // Number them after the caller's own settings, such as a container's `safe.directory`.
+        let given = self
+            .env
+            .get("GIT_CONFIG_COUNT")
+            .and_then(|count| count.parse().ok());
+        for (number, key) in (given.unwrap_or(0_usize)..).zip(fields(&keys)) {
             command.env(format!("GIT_CONFIG_KEY_{number}"), to_path(key));
             command.env(format!("GIT_CONFIG_VALUE_{number}"), "");
             command.env("GIT_CONFIG_COUNT", (number + 1).to_string());
@@ -335,7 +348,13 @@ fn output(mut command: Command) -> Result<Vec<u8>, Failure> {
 }
 
 fn cannot_start(error: io::Error) -> Failure {
-    Failure::refused(format!("cannot start git: {error}")).hint("install git")
+    let message = match error.kind() {
+        io::ErrorKind::NotADirectory => {
+            "cannot start git: it is not on PATH, outside the workspace".into()
+        }
+        _ => format!("cannot start git: {error}"),
+    };
+    Failure::refused(message).hint("install git")
 }
 
 fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {

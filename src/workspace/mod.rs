@@ -25,12 +25,14 @@ pub use self::rules::{Barrier, Rules};
 pub use self::secrets::Secrets;
 pub use self::tree::{Kind, Tree};
 pub use self::view::{MAX_FILE_BYTES, ReadError, View};
+use crate::base::process::Env;
 use crate::types::Failure;
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
     root: PathBuf,
     own_folders: Vec<PathBuf>,
+    env: Arc<Env>,
     users_ignore_file: Arc<OnceLock<Option<PathBuf>>>,
 }
 
@@ -43,10 +45,31 @@ impl Workspace {
         let workspace = Workspace {
             root,
             own_folders: own_folders.iter().map(|folder| real_path(folder)).collect(),
+            env: Arc::default(),
             users_ignore_file: Arc::default(),
         };
         workspace.open()?;
         Ok(workspace)
+    }
+
+    /// Gives it the user's variables, for git and the sandbox. The project supplies neither of
+    /// those programs, since they run with the user's rights.
+    pub fn with_env(mut self, env: &Env) -> Workspace {
+        let home = env.home().map(|home| real_path(&home));
+        let is_project = |folder: &&Path| {
+            folder.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(folder))
+        };
+        let candidates = [repository_root(&self.root), Some(self.root.as_path())];
+        self.env = Arc::new(match candidates.into_iter().flatten().find(is_project) {
+            Some(project) => env.without_programs_in(project),
+            None => env.clone(),
+        });
+        self
+    }
+
+    /// The user's variables, with a `PATH` that does not lead into the project.
+    pub fn env(&self) -> &Env {
+        &self.env
     }
 
     pub fn root(&self) -> &Path {
@@ -69,7 +92,7 @@ impl Workspace {
     }
 
     pub fn git(&self) -> Git {
-        Git::new(&self.root)
+        Git::new(&self.root, self.env.clone())
     }
 
     /// The repository's `.git` folder. For a linked worktree, it is the one that all share.

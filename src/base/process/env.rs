@@ -1,7 +1,7 @@
 //! Environment variables as a value, so that only the command line reads the real ones.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// What any program needs in order to run and to speak the user's language.
 pub const BASIC: &[&str] = &["PATH", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ"];
@@ -22,6 +22,13 @@ pub const NETWORK: &[&str] = &[
 
 #[derive(Clone, Default)]
 pub struct Env(BTreeMap<String, String>);
+
+/// It shows no values, since they can be keys.
+impl std::fmt::Debug for Env {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
 
 impl Env {
     /// An empty value counts as unset.
@@ -61,6 +68,20 @@ impl Env {
         std::env::split_paths(path)
             .filter(|folder| folder.is_absolute())
             .collect()
+    }
+
+    /// The same variables, with no entry of `PATH` in this folder, or leading into it.
+    pub fn without_programs_in(&self, folder: &Path) -> Env {
+        let mut entries = self.search_path();
+        entries.retain(|entry| {
+            !entry.starts_with(folder)
+                && !entry
+                    .canonicalize()
+                    .is_ok_and(|real| real.starts_with(folder))
+        });
+        let mut env = self.clone();
+        env.set("PATH", std::env::join_paths(entries).unwrap_or_default());
+        env
     }
 
     pub fn which(&self, program: &str) -> Option<PathBuf> {

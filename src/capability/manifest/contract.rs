@@ -54,7 +54,7 @@ impl Checker<'_> {
         for (list, tools) in [("requires", &own.requires), ("allows", &own.allows)] {
             for (index, tool) in present(tools) {
                 let pointer = format!("/contract/{list}/{index}");
-                if contract.forbids.contains(tool) {
+                if tool.is_taken_by(&contract.forbids) {
                     let message =
                         format!("`{parent}` forbids `{tool}`, and a child cannot grant it again");
                     self.report(
@@ -71,14 +71,22 @@ impl Checker<'_> {
                         message,
                         "take it out of one of them",
                     );
+                } else if tool.is_taken_by(own.forbids.iter().flatten()) {
+                    let message = format!("`{tool}` goes with a tool that is in `forbids`");
+                    let help = "take it out, or stop forbidding the other";
+                    self.report(Code::ToolConflict, &pointer, message, help);
                 }
             }
         }
         for (index, tool) in present(&own.forbids) {
-            if !contract.requires.contains(tool) {
+            let Some(taken) = contract
+                .requires
+                .iter()
+                .find(|needed| needed.is_taken_by([tool]))
+            else {
                 continue;
-            }
-            let message = format!("`{parent}` requires `{tool}`, so a child cannot forbid it");
+            };
+            let message = format!("`{parent}` requires `{taken}`, so a child cannot forbid it");
             self.report(
                 Code::ToolConflict,
                 &format!("/contract/forbids/{index}"),
@@ -89,7 +97,10 @@ impl Checker<'_> {
         contract.requires.extend(own.requires.iter().flatten());
         contract.allows.extend(own.allows.iter().flatten());
         contract.forbids.extend(own.forbids.iter().flatten());
-        contract.allows = &(&contract.allows - &contract.requires) - &contract.forbids;
+        contract.allows = &contract.allows - &contract.requires;
+        contract
+            .allows
+            .retain(|tool| !tool.is_taken_by(&contract.forbids));
     }
 
     fn patterns(&mut self, scope: &mut Scope) {

@@ -97,7 +97,7 @@ impl Gate {
                     .into_iter()
                     .find_map(|is_dir| self.view.rules.may_change(&path, is_dir).err());
                 let (path, place) = (path.display(), place.display());
-                (self.sink)(&Event::Notice {
+                (self.shared.sink)(&Event::Notice {
                     message: format!(
                         "{path} appeared during a command that may not write it; it was moved to {place}"
                     ),

@@ -21,6 +21,7 @@ impl Handler for CreateFile {
         name: "create_file",
         rank: 50,
         effects: &[Effect::Create],
+        goes_with: &[],
         claude_name: "Write",
         aliases: &["write"],
     };

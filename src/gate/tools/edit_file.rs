@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{CallContext, Handler, register};
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
+use crate::types::{Effect, PassId, ToolInfo};
 
 #[derive(Deserialize, JsonSchema)]
 struct EditFile {
@@ -22,6 +22,7 @@ impl Handler for EditFile {
         name: "edit_file",
         rank: 40,
         effects: &[Effect::Edit],
+        goes_with: &[],
         claude_name: "Edit",
         aliases: &["edit", "multiedit", "replace", "apply_patch"],
     };
@@ -31,14 +32,17 @@ impl Handler for EditFile {
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context.gate.off_thread(move |gate| self.edit(gate)).await
+        context
+            .gate
+            .off_thread(move |gate| self.edit(gate, &context.pass))
+            .await
     }
 }
 
 impl EditFile {
-    fn edit(&self, gate: &Gate) -> Result<String, Refusal> {
+    fn edit(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
         let (path, _) = gate.writable(&self.path)?;
-        gate.change_text(&path, |bytes| {
+        gate.change_text(pass, &path, Effect::Edit, |bytes| {
             text_edit::replace_once(bytes, &self.old, &self.new)
         })?;
         Ok(format!("Edited {path}."))

@@ -36,6 +36,7 @@ impl Handler for GrepSimple {
         name: "grep_simple",
         rank: 30,
         effects: &[Effect::Read],
+        goes_with: &[],
         claude_name: "Grep",
         aliases: &["grep", "grep_search"],
     };

@@ -29,6 +29,7 @@ impl Handler for ListDir {
         name: "list_dir",
         rank: 20,
         effects: &[Effect::Read],
+        goes_with: &[],
         claude_name: "Glob",
         aliases: &["glob", "ls", "list_directory"],
     };

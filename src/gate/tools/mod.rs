@@ -21,11 +21,12 @@ use tokio_util::sync::CancellationToken;
 use super::{Gate, Refusal};
 use crate::model::ToolSpec;
 use crate::plan::Plan;
-use crate::types::{Tool, ToolInfo};
+use crate::types::{PassId, Tool, ToolInfo};
 
 /// What a tool works with.
 pub struct CallContext {
     pub gate: Arc<Gate>,
+    pub pass: PassId,
     /// Fires when the caller no longer waits for the result.
     pub abandoned: CancellationToken,
 }

@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::{CallContext, Handler, register};
 use crate::base::text::clip;
-use crate::gate::{MAX_RESULT_BYTES, Refusal};
+use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
-use crate::workspace::View;
+use crate::types::{Effect, PassId, ToolInfo};
+use crate::workspace::MAX_FILE_BYTES;
 use crate::workspace::secrets::MASK_PREFIX;
 
 const MAX_LINES: usize = 2000;
@@ -30,6 +30,7 @@ impl Handler for ReadFile {
         name: "read_file",
         rank: 10,
         effects: &[Effect::Read],
+        goes_with: &[],
         claude_name: "Read",
         aliases: &["read"],
     };
@@ -41,18 +42,20 @@ impl Handler for ReadFile {
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
         context
             .gate
-            .off_thread(move |gate| self.read(&gate.view))
+            .off_thread(move |gate| self.read(gate, &context.pass))
             .await
     }
 }
 
 impl ReadFile {
-    fn read(&self, view: &View) -> Result<String, Refusal> {
+    fn read(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
         let first = self.offset.unwrap_or(1);
         let limit = self.limit.unwrap_or(MAX_LINES);
-        let (_, text) = view
-            .text(&self.path)
-            .map_err(|error| Refusal::unreadable(&self.path, error))?;
+        let unreadable = |error| Refusal::unreadable(&self.path, error);
+        let view = &gate.view;
+        let (path, bytes) = view.bytes(&self.path, MAX_FILE_BYTES).map_err(unreadable)?;
+        let text = view.shown(&path, &bytes).map_err(unreadable)?;
+        gate.note_reading(pass, &path, &bytes);
         let total = text.lines().count();
         if total == 0 {
             return Ok("[The file is empty.]".into());

@@ -20,6 +20,7 @@ impl Handler for ShellExec {
         name: "shell_exec",
         rank: 90,
         effects: &[Effect::Run],
+        goes_with: &[],
         claude_name: "Bash",
         aliases: &["bash", "shell", "run_shell_command"],
     };

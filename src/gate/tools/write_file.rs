@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{CallContext, Handler, register};
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
+use crate::types::{Effect, PassId, ToolInfo};
 
 #[derive(Deserialize, JsonSchema)]
 struct WriteFile {
@@ -21,6 +21,7 @@ impl Handler for WriteFile {
         name: "write_file",
         rank: 60,
         effects: &[Effect::Overwrite],
+        goes_with: &[],
         claude_name: "Write",
         aliases: &["write"],
     };
@@ -30,15 +31,20 @@ impl Handler for WriteFile {
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context.gate.off_thread(move |gate| self.write(gate)).await
+        context
+            .gate
+            .off_thread(move |gate| self.write(gate, &context.pass))
+            .await
     }
 }
 
 impl WriteFile {
-    fn write(&self, gate: &Gate) -> Result<String, Refusal> {
+    fn write(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
         let (path, kind) = gate.writable(&self.path)?;
         if kind.is_some() {
-            gate.change_text(&path, |bytes| text_edit::rewrite(bytes, &self.content))?;
+            gate.change_text(pass, &path, Effect::Overwrite, |bytes| {
+                text_edit::rewrite(bytes, &self.content)
+            })?;
             return Ok(format!("Wrote {path}."));
         }
         if let Some(clause) = gate.plan.clause_against(Effect::Create) {

@@ -1,34 +1,39 @@
 //! The owner-only state folder: a folder for each workspace, and in it one for each run.
 //!
 //! ```text
+//! locks/<hash>                                one for each workspace and each folder above it
 //! workspaces/<hash>/lock                      held by the one run that may write
+//!                   owner.json                which folder this is the store of
 //!                   objects/<ab>/<sha256>     saved content
 //!                   runs/<id>/record.jsonl    events
 //!                   runs/<id>/journal.jsonl   changes, for undo
 //! ```
 
 mod lines;
+mod lock;
 mod objects;
+mod owner;
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 pub use self::lines::{Appender, read_lines};
+pub use self::lock::WriteLock;
 pub use self::objects::Objects;
+use self::owner::Owner;
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::types::Failure;
 
+const STORES: &str = "workspaces";
+
 #[derive(Clone, Debug)]
 pub struct Store {
+    state: PathBuf,
     folder: PathBuf,
-}
-
-/// While it lives, no other run writes the workspace. A crash releases it.
-pub struct WriteLock {
-    _file: File,
+    /// The workspace.
+    root: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,18 +43,27 @@ pub struct RunFolder {
 }
 
 impl Store {
+    /// Finds the store of the folder at `root`, also if that has been renamed. Nothing is written.
     pub fn of_workspace(state: &Path, root: &Path) -> Store {
         Store {
-            folder: state
-                .join("workspaces")
-                .join(&sha256(root.as_os_str().as_encoded_bytes())[..24]),
+            state: state.into(),
+            folder: find_folder(&state.join(STORES), root),
+            root: root.into(),
         }
     }
 
     pub fn all(state: &Path) -> Vec<Store> {
-        subfolders(&state.join("workspaces"))
-            .map(|folder| Store { folder })
-            .collect()
+        let store = |folder: PathBuf| Store {
+            state: state.into(),
+            root: Owner::of_store(&folder).unwrap_or_default().path,
+            folder,
+        };
+        subfolders(&state.join(STORES)).map(store).collect()
+    }
+
+    /// Where the workspace was last seen. It is empty if that is not known.
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     pub fn folder(&self) -> &Path {
@@ -60,22 +74,20 @@ impl Store {
         Objects::new(self.folder.join("objects"))
     }
 
-    /// `None` while another run holds it.
+    /// `None` while another run writes this workspace, a folder in it, or one above it.
     pub fn try_lock(&self) -> io::Result<Option<WriteLock>> {
         private::make_folder(&self.folder)?;
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(self.folder.join("lock"))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(WriteLock { _file: file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        WriteLock::take(&self.state, &self.folder, &self.root)
+    }
+
+    /// Keeps runs from saving content while it lives. `None` while one may.
+    pub fn try_lock_objects(&self) -> io::Result<Option<File>> {
+        lock::lock_store(&self.folder)
     }
 
     pub fn create_run(&self, id: &str) -> io::Result<RunFolder> {
+        private::make_folder(&self.folder)?;
+        Owner::record(&self.folder, &self.root)?;
         let path = self.folder.join("runs").join(id);
         private::make_folder(&path)?;
         Ok(RunFolder {
@@ -130,6 +142,37 @@ impl RunFolder {
     }
 }
 
+/// A store is named after the path at which its workspace was first seen, unless another
+/// folder's store has that name already.
+fn find_folder(stores: &Path, root: &Path) -> PathBuf {
+    let this = Owner::at(root);
+    let by_path = stores.join(name_for(root));
+    let owner_by_path = Owner::of_store(&by_path);
+    if owner_by_path.as_ref().is_some_and(|owner| owner.is(&this)) {
+        return by_path;
+    }
+    let mut remounted = None;
+    for folder in subfolders(stores) {
+        match Owner::of_store(&folder) {
+            Some(owner) if owner.is(&this) => return folder,
+            Some(owner) if owner.is_remounted(&this) => remounted = Some(folder),
+            _ => {}
+        }
+    }
+    if let Some(folder) = remounted {
+        return folder;
+    }
+    let mut folder = by_path;
+    while Owner::of_store(&folder).is_some() {
+        folder = stores.join(name_for(&folder));
+    }
+    folder
+}
+
+fn name_for(path: &Path) -> String {
+    sha256(path.as_os_str().as_encoded_bytes())[..24].into()
+}
+
 /// Ids sort by time.
 pub fn run_id(now: jiff::Timestamp) -> String {
     format!(
@@ -150,4 +193,27 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Makes a file's content, or a folder's list of names, survive a power cut.
 pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_excludes_those_above_and_below_it_but_not_its_siblings() {
+        let state = tempfile::tempdir().unwrap();
+        let lock = |root: &str| {
+            let store = Store::of_workspace(state.path(), root.as_ref());
+            store.try_lock().unwrap()
+        };
+        let _held = lock("/w/a").unwrap();
+        for (root, is_free) in [
+            ("/w/a", false),
+            ("/w", false),
+            ("/w/a/b/c", false),
+            ("/w/ab", true),
+        ] {
+            assert_eq!(lock(root).is_some(), is_free, "{root}");
+        }
+    }
 }

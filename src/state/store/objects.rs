@@ -69,6 +69,11 @@ impl Objects {
         bytes.ok_or_else(|| io::Error::other("its saved content is missing or damaged"))
     }
 
+    pub fn size_of(&self, hash: &str) -> u64 {
+        let metadata = self.shard(hash).join(hash).metadata();
+        metadata.map_or(0, |saved| saved.len())
+    }
+
     pub fn added_bytes(&self) -> u64 {
         self.added_bytes.load(Ordering::Relaxed)
     }

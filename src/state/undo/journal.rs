@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 use serde_json::json;
 
 use super::format::{Entry, FORMAT, Identity, Node};
@@ -27,6 +28,21 @@ pub struct Journal {
     /// The files that the snapshot before the run's first command did not save.
     never_saved: Option<HashSet<Identity>>,
     lock: Option<WriteLock>,
+    recent: Vec<Replacement>,
+}
+
+/// One change, with the hashes of its content. There is none for what is not a file.
+pub struct Replacement {
+    pub path: RelPath,
+    pub old_hash: Option<String>,
+    pub new_hash: Option<String>,
+}
+
+fn hash_of(node: &Option<Node>) -> Option<String> {
+    match node {
+        Some(Node::File { hash, .. }) => Some(hash.clone()),
+        _ => None,
+    }
 }
 
 impl Journal {
@@ -47,6 +63,7 @@ impl Journal {
             folder_mode: disk::default_folder_mode(&run.path)?,
             never_saved: None,
             lock: Some(lock),
+            recent: Vec::new(),
         };
         journal.log(vec![Entry::Began {
             format: FORMAT,
@@ -66,6 +83,26 @@ impl Journal {
         (self.history.changes(), self.objects.added_bytes())
     }
 
+    /// The changes since this was last called.
+    pub fn take_recent(&mut self) -> Vec<Replacement> {
+        std::mem::take(&mut self.recent)
+    }
+
+    /// Whether a file that has this hash was changed from outside while the run held the lock.
+    pub fn was_changed_by_others(&self, path: &RelPath, hash: &str) -> bool {
+        if let Some(span) = self.history.spans.get(path) {
+            return span.interleaved || hash_of(&span.last).as_deref() != Some(hash);
+        }
+        let (Some(lock), Ok(metadata)) = (&self.lock, self.dir.symlink_metadata(path)) else {
+            return false;
+        };
+        // Take the time of the last change of status, since no program can set that back.
+        let changed = Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32);
+        lock.since
+            .duration_since(UNIX_EPOCH)
+            .is_ok_and(|began| changed > began)
+    }
+
     fn log(&mut self, entries: Vec<Entry>) -> io::Result<()> {
         if self.lock.is_none() {
             return Err(io::Error::other("the run has ended"));
@@ -78,6 +115,18 @@ impl Journal {
         self.file.append(&lines)?;
         self.file.sync()?;
         for entry in entries {
+            if let Entry::Change {
+                path,
+                before,
+                after,
+            } = &entry
+            {
+                self.recent.push(Replacement {
+                    path: path.clone(),
+                    old_hash: hash_of(before),
+                    new_hash: hash_of(after),
+                });
+            }
             self.history.add(entry);
         }
         Ok(())
@@ -87,7 +136,7 @@ impl Journal {
     pub fn write_file(&mut self, path: &RelPath, content: &[u8]) -> io::Result<()> {
         self.make_folders(&path.parent())?;
         let mode = match self.dir.symlink_metadata(path) {
-            Ok(old) => cap_std::fs::MetadataExt::mode(&old) & disk::MODE_BITS,
+            Ok(old) => old.mode() & disk::MODE_BITS,
             Err(_) => self.folder_mode & 0o666,
         };
         self.replace(
@@ -98,6 +147,22 @@ impl Journal {
             }),
             content,
         )
+    }
+
+    /// What is at a path, with a file's content. A link is not followed.
+    pub fn read(&self, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
+        disk::read(&self.dir, path)
+    }
+
+    /// Removes a file, a link or an empty folder.
+    pub fn remove(&mut self, path: &RelPath) -> io::Result<()> {
+        self.replace(path, None, &[])
+    }
+
+    /// Puts a node at a path, with the folders above it.
+    pub fn put(&mut self, path: &RelPath, node: Node, content: &[u8]) -> io::Result<()> {
+        self.make_folders(&path.parent())?;
+        self.replace(path, Some(node), content)
     }
 
     pub fn make_folders(&mut self, path: &RelPath) -> io::Result<()> {

@@ -1,0 +1,87 @@
+//! Keeps a whole-file write from replacing content that the model has not seen.
+//!
+//! A pass knows a file as it last read it, with its own edits and commands since. It knows any
+//! other file as the run found or left it, since a prompt or a command may have shown it that.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
+
+use super::{Gate, Refusal};
+use crate::base::text::sha256;
+use crate::types::{Effects, PassId};
+use crate::workspace::RelPath;
+
+enum Known {
+    /// The hash of the content.
+    Content(String),
+    /// Someone else has changed the file, and the pass has not read it since.
+    Outdated,
+}
+
+/// What each pass, by its label, knows of each file.
+#[derive(Default)]
+pub struct Readings(Mutex<HashMap<(String, RelPath), Known>>);
+
+impl Gate {
+    fn readings(&self) -> MutexGuard<'_, HashMap<(String, RelPath), Known>> {
+        let readings = self.shared.readings.0.lock();
+        readings.expect("nothing panics while it is held")
+    }
+
+    /// Notes that a pass has seen these bytes of a file.
+    pub(super) fn note_reading(&self, pass: &PassId, path: &RelPath, bytes: &[u8]) {
+        if self.plan.granted.writes() {
+            let known = Known::Content(sha256(bytes));
+            self.readings()
+                .insert((pass.to_string(), path.clone()), known);
+        }
+    }
+
+    /// Counts what the journal has taken since the last call as this pass's own work.
+    pub(super) fn note_changes(&self, pass: &PassId) {
+        let Ok(changes) = self.journal().map(|mut journal| journal.take_recent()) else {
+            return;
+        };
+        let mut readings = self.readings();
+        for change in changes {
+            let key = (pass.to_string(), change.path);
+            let knew_the_old = match (&change.old_hash, readings.get(&key)) {
+                (None, _) => true,
+                (Some(old), Some(Known::Content(known))) => old == known,
+                (Some(_), _) => false,
+            };
+            if knew_the_old && let Some(hash) = change.new_hash {
+                readings.insert(key, Known::Content(hash));
+            }
+        }
+    }
+
+    /// Whether the pass knows the file's present content. A no is remembered, so that an edit of
+    /// one line does not make the rest known.
+    pub(super) fn is_known(
+        &self,
+        pass: &PassId,
+        path: &RelPath,
+        bytes: &[u8],
+    ) -> Result<bool, Refusal> {
+        let key = (pass.to_string(), path.clone());
+        let hash = sha256(bytes);
+        let is_untouched = !self.journal()?.was_changed_by_others(path, &hash);
+        let mut readings = self.readings();
+        let is_known = match readings.get(&key) {
+            Some(Known::Content(known)) => *known == hash,
+            Some(Known::Outdated) => false,
+            None => is_untouched,
+        };
+        if !is_known {
+            readings.insert(key, Known::Outdated);
+        }
+        Ok(is_known)
+    }
+}
+
+pub fn outdated(path: &RelPath) -> Refusal {
+    Refusal::Failed(format!(
+        "{path} was left as it is: it has changed since you last saw it. Read it again with read_file, and keep that change."
+    ))
+}

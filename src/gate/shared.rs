@@ -1,0 +1,29 @@
+//! What all gates of one run have in common, whatever their stage or backend.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::RwLock;
+
+use super::freshness::Readings;
+use crate::state::undo::Journal;
+use crate::types::Sink;
+
+pub struct Shared {
+    /// It holds the workspace's lock. With none, nothing can be written.
+    pub journal: Option<Mutex<Journal>>,
+    pub(super) sink: Sink,
+    /// Reads share it. A call that changes the workspace has it alone.
+    pub(super) turn: Arc<RwLock<()>>,
+    pub(super) readings: Readings,
+}
+
+impl Shared {
+    pub fn new(journal: Option<Journal>, sink: Sink) -> Shared {
+        Shared {
+            journal: journal.map(Mutex::new),
+            sink,
+            turn: Arc::default(),
+            readings: Readings::default(),
+        }
+    }
+}
