@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::{
-    AnswerSchema, has_no_findings, json_in, may_hold_findings, may_report_findings,
+    AnswerSchema, has_no_findings, is_written_call, json_in, may_hold_findings, may_report_findings,
 };
 use super::{Gate, SUBMIT, declarations};
 use crate::model::{ToolResult, ToolSpec};
-use crate::types::{Failure, PassId, Status};
+use crate::types::{Failure, PassId, Status, Tool};
 
 const MAX_CORRECTIONS: usize = 2;
 
@@ -90,7 +90,7 @@ impl Dispatcher {
         if name == SUBMIT
             && let Some(expected) = &self.expected
             && let Some(Ok(first)) = &*conclusion
-            && first != expected.submitted(arguments)
+            && *first != expected.repaired(expected.submitted(arguments).clone())
         {
             let failure = Failure::new(
                 Status::InvalidOutput,
@@ -110,6 +110,15 @@ impl Dispatcher {
         if self.concluded.is_cancelled() {
             return Ok(());
         }
+        if is_written_call(text, &|name| self.is_tool(name)) {
+            self.owes_findings
+                .fetch_or(may_report_findings(text), Relaxed);
+            let fault = "it is a tool call written out as text, so nothing was run";
+            let remedy = "Make the call through the tool-calling interface. \
+                          If you only meant to quote it, do so inside a sentence.";
+            self.count_fault(fault);
+            return Err(format!("That is not a valid answer: {fault}. {remedy}"));
+        }
         self.accept(match &self.expected {
             Some(expected) => match json_in(text) {
                 Some(answer) => self.check(expected, answer),
@@ -124,8 +133,20 @@ impl Dispatcher {
         })
     }
 
+    /// Whether a model could mean a tool by this name, granted or not, with any server's prefix.
+    fn is_tool(&self, name: &str) -> bool {
+        let declared = self.tools.iter().map(|tool| tool.name.as_str());
+        let mut known = declared.chain(Tool::all().map(|tool| -> &str { tool.name() }));
+        known.any(|tool| {
+            name.strip_suffix(tool).is_some_and(|prefix| {
+                prefix.is_empty() || prefix.starts_with("mcp_") || prefix.ends_with('.')
+            })
+        })
+    }
+
     /// Checks a structured answer against its schema, and against the answers before it.
     fn check(&self, expected: &AnswerSchema, answer: Value) -> Result<Value, String> {
+        let answer = expected.repaired(answer);
         self.owes_findings
             .fetch_or(may_hold_findings(&answer), Relaxed);
         let answer = expected.check(answer)?;
@@ -154,6 +175,17 @@ impl Dispatcher {
 
     /// Counts a faulty answer, and gives what to tell the model.
     fn correct(&self, fault: &str) -> String {
+        self.count_fault(fault);
+        let remedy = if self.expected.is_some() {
+            "Call `submit` with a valid answer."
+        } else {
+            "Give your answer now."
+        };
+        format!("That is not a valid answer: {fault}. {remedy}")
+    }
+
+    /// Ends the pass once its corrections are used up.
+    fn count_fault(&self, fault: &str) {
         if self.corrections.fetch_add(1, Relaxed) >= MAX_CORRECTIONS {
             let message = format!(
                 "the model gave no valid answer, also after {MAX_CORRECTIONS} corrections: {fault}"
@@ -162,12 +194,6 @@ impl Dispatcher {
                 Failure::new(Status::InvalidOutput, message).hint("try a stronger model")
             ));
         }
-        let remedy = if self.expected.is_some() {
-            "Call `submit` with a valid answer."
-        } else {
-            "Give your answer now."
-        };
-        format!("That is not a valid answer: {fault}. {remedy}")
     }
 
     /// Ends the pass, unless it has ended already.

@@ -2,6 +2,7 @@
 //! are ignored by default; `.ci/run` installs those programs and runs them too.
 
 mod agents;
+mod answers;
 mod authoring;
 mod bad_days;
 mod budgets;

@@ -60,7 +60,7 @@ pub fn prepare(
 ) -> io::Result<(Policy, Launch)> {
     let profile = &plan.profile;
     let placeholders = Placeholders::new(plan, host, folder);
-    let (mut policy, machine_env) = system::machine(&host.env, &host.workspace, folder)?;
+    let (mut policy, machine_env) = system::for_agent(&host.env, &host.workspace, folder)?;
     let env = environment(profile, &placeholders, &host.env, &machine_env);
     write_files(profile, &placeholders, host, folder)?;
     let args = placeholders.command(profile).split_off(1);

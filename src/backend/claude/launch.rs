@@ -35,6 +35,11 @@ const LOGIN: &[&str] = &[
     "CLAUDE_CODE_USE_*",
     "CLAUDE_CODE_SKIP_*",
 ];
+/// What a company's gateway needs: plain requests, and the system's certificates.
+const GATEWAY: &[&str] = &[
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+    "CLAUDE_CODE_CERT_STORE",
+];
 /// A cloud's variables pass only when Claude Code is set to log in through it.
 const CLOUDS: &[(&str, &[&str])] = &[
     ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*"]),
@@ -62,6 +67,7 @@ const LOGIN_SETTINGS: &[&str] = &[
     "gcpAuthRefresh",
     "forceLoginMethod",
     "forceLoginOrgUUID",
+    "modelOverrides",
 ];
 
 pub fn served_name(tool: &str) -> String {
@@ -160,7 +166,7 @@ fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
         all.set(name, value);
     }
 
-    let mut allowed = [env::BASIC, env::NETWORK, LOGIN].concat();
+    let mut allowed = [env::BASIC, env::NETWORK, LOGIN, GATEWAY].concat();
     for (switch, names) in CLOUDS {
         if all.get(switch).is_some_and(|on| on != "0") {
             allowed.extend_from_slice(names);

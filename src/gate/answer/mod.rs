@@ -1,13 +1,16 @@
 //! Checking a model's answer, and finding one in a reply's text.
 
+mod repair;
+mod written_call;
+
 use std::sync::LazyLock;
 
 use jsonschema::Validator;
 use regex::Regex;
 use serde_json::Value;
 
+pub use self::written_call::is_written_call;
 use super::submit::unwrap_answer;
-use crate::base::text::clip;
 use crate::document::compile_schema;
 
 /// What a structured answer must meet.
@@ -30,20 +33,15 @@ impl AnswerSchema {
         unwrap_answer(&self.schema, arguments)
     }
 
+    /// The answer with those slips mended whose meaning is beyond doubt.
+    pub fn repaired(&self, answer: Value) -> Value {
+        repair::repaired(&self.validator, answer)
+    }
+
     /// Gives the answer back if it is valid, and otherwise its first faults.
     pub fn check(&self, answer: Value) -> Result<Value, String> {
-        let faults: Vec<_> = self
-            .validator
-            .iter_errors(&answer)
-            .take(8)
-            .map(|error| {
-                format!(
-                    "at `{}`: {}",
-                    error.instance_path(),
-                    clip(&error.to_string(), 200)
-                )
-            })
-            .collect();
+        let errors = self.validator.iter_errors(&answer).take(8);
+        let faults: Vec<_> = errors.map(|error| repair::describe(&error)).collect();
         if faults.is_empty() {
             Ok(answer)
         } else {

@@ -1,0 +1,317 @@
+//! What of the machine a sandboxed program sees: the system, and the usual toolchains.
+
+mod packages;
+mod repository;
+mod settings;
+mod tools;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use self::tools::{Folder, Show, TOOLS};
+use super::{Access, ON_MACOS, Policy};
+use crate::base::private;
+use crate::base::process::{Env, env};
+use crate::workspace::secrets::is_secret_path;
+use crate::workspace::{Workspace, real_path};
+
+const FOLDERS: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/opt/homebrew",
+    // On macOS, `git`, `cc` and `python3` are shims that look for Xcode's tools in these.
+    "/System/Library",
+    "/System/Cryptexes",
+    "/System/Volumes/Preboot/Cryptexes",
+    "/Applications",
+    "/Library/Apple",
+    "/Library/Developer",
+    "/Library/Frameworks",
+    "/Library/Java",
+    "/Library/Preferences/com.apple.dt.Xcode.plist",
+    "/private/var/db",
+    "/private/var/select",
+];
+/// The entries of /etc that are shown, by the start of their names. The rest can hold keys, which
+/// root could read.
+const SETTINGS: &[&str] = &[
+    "alternatives",
+    "ca-certificates",
+    "fonts",
+    "gai.conf",
+    "host.conf",
+    "hosts",
+    "java",
+    "ld.so.",
+    "locale",
+    "localtime",
+    "mime.types",
+    "nsswitch.conf",
+    "os-release",
+    "protocols",
+    "python",
+    "resolv.conf",
+    "services",
+    "timezone",
+];
+const SETTINGS_FILES: &[&str] = &[
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+];
+
+/// The system's programs, libraries and harmless settings, read-only.
+pub fn base() -> Vec<Access> {
+    let mut paths: Vec<_> = FOLDERS
+        .iter()
+        .chain(SETTINGS_FILES)
+        .map(PathBuf::from)
+        .collect();
+    for entry in std::fs::read_dir("/etc").into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if SETTINGS.iter().any(|start| name.starts_with(start)) {
+            paths.push(entry.path());
+        }
+    }
+    paths.retain(|path| path.exists());
+    paths.into_iter().map(Access::Read).collect()
+}
+
+/// Whether a folder holds the home folder or the files of other programs.
+fn is_too_wide(path: &Path, env: &Env) -> bool {
+    let real = real_path(path);
+    real.parent().is_none()
+        || real == real_path(Path::new("/tmp"))
+        || env
+            .home()
+            .is_some_and(|home| real_path(&home).starts_with(&real))
+}
+
+/// Shows paths read-only, but none that holds the home folder.
+pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
+    paths.retain(|path| path.is_absolute() && path.exists() && !is_too_wide(path, env));
+    paths.sort();
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    // Skip what is shown already, since a link there could not be mounted on.
+    paths.retain(|path| !policy.shows(path));
+    policy.rules.extend(paths.into_iter().map(Access::Read));
+}
+
+/// What a run's commands are granted.
+#[derive(Default)]
+pub struct Grants<'a> {
+    pub network: bool,
+    /// The user has allowed `.git`.
+    pub git: bool,
+    /// The names of `--env`.
+    pub variables: &'a [String],
+}
+
+/// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
+/// nothing of the workspace, and of the real home folder only the toolchains.
+pub fn for_agent(
+    outer: &Env,
+    workspace: &Workspace,
+    throwaway: &Path,
+) -> io::Result<(Policy, Env)> {
+    Ok(Machine::new(outer, workspace, throwaway)?.finish())
+}
+
+pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
+    for_commands(outer, workspace, throwaway, &Grants::default())
+}
+
+/// All of [`for_agent`], with the user's package caches and their tools' settings.
+pub fn for_commands(
+    outer: &Env,
+    workspace: &Workspace,
+    throwaway: &Path,
+    grants: &Grants,
+) -> io::Result<(Policy, Env)> {
+    let mut machine = Machine::new(outer, workspace, throwaway)?;
+    machine.lend_packages()?;
+    if grants.git {
+        let parts = repository::outside_parts(workspace.root());
+        show(&mut machine.policy, parts, outer);
+        // The workspace is a mount of its own, at whose edge git would stop looking.
+        machine.env.set("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
+    }
+    if !grants.network {
+        for (name, value) in &TOOLS.offline {
+            machine.env.set(name, value);
+        }
+    }
+    for (name, value) in outer.only(grants.variables).iter() {
+        machine.env.set(name, value);
+    }
+    Ok(machine.finish())
+}
+
+/// A sandbox's rules and variables while they are put together.
+struct Machine<'a> {
+    /// The user's own variables.
+    outer: &'a Env,
+    workspace: &'a Workspace,
+    throwaway: &'a Path,
+    policy: Policy,
+    env: Env,
+}
+
+impl<'a> Machine<'a> {
+    fn new(outer: &'a Env, workspace: &'a Workspace, throwaway: &'a Path) -> io::Result<Self> {
+        let mut machine = Machine {
+            outer,
+            workspace,
+            throwaway,
+            policy: Policy::default(),
+            env: outer.only(env::BASIC),
+        };
+        if ON_MACOS {
+            machine.policy.rules = only_new_files_in(Path::new("/private/tmp"));
+        }
+        machine.policy.rules.extend(base());
+        private::make_folder(&machine.home())?;
+        private::make_folder(&machine.temporary())?;
+        let path = std::env::join_paths(outer.search_path()).map_err(io::Error::other)?;
+        machine.env.set("PATH", path);
+        machine.env.set("HOME", machine.home());
+        machine.env.set("TMPDIR", machine.temporary());
+        machine.show_toolchains()?;
+        Ok(machine)
+    }
+
+    fn home(&self) -> PathBuf {
+        self.throwaway.join("home")
+    }
+
+    fn temporary(&self) -> PathBuf {
+        self.throwaway.join("tmp")
+    }
+
+    fn is_in_workspace(&self, path: &Path) -> bool {
+        real_path(path).starts_with(self.workspace.root())
+    }
+
+    fn show_toolchains(&mut self) -> io::Result<()> {
+        let mut tools = search_path_with_libraries(self.outer);
+        for folder in TOOLS.folders.values() {
+            if folder.show == Show::Toolchain
+                && let Some(path) = folder.find(self.outer)
+            {
+                self.lead_to(folder, &path)?;
+                tools.push(path);
+            }
+        }
+        tools.retain(|path| !self.is_in_workspace(path));
+        let mut secrets = Vec::new();
+        if let Some(real_home) = self.outer.home() {
+            self.policy.conceal(&real_path(&real_home));
+            secrets = secrets_in_tools(&tools, &real_home);
+        }
+        show(&mut self.policy, tools, self.outer);
+        for rule in secrets {
+            if self.policy.shows(rule.path()) {
+                self.policy.rules.push(rule);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets a tool find its folder, although the home folder is another.
+    fn lead_to(&mut self, folder: &Folder, path: &Path) -> io::Result<()> {
+        if let Some(variable) = &folder.variable {
+            self.env.set(variable, path);
+        }
+        if let Some(link) = &folder.link {
+            let link = self.home().join(link);
+            private::make_folder(link.parent().unwrap_or(&link))?;
+            std::os::unix::fs::symlink(path, link)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> (Policy, Env) {
+        for folder in self.workspace.own_folders() {
+            self.policy.conceal(folder);
+        }
+        self.policy.conceal(self.workspace.root());
+        let writable = [self.home(), self.temporary()];
+        self.policy.rules.extend(writable.map(Access::Write));
+        (self.policy, self.env)
+    }
+}
+
+/// With no mounts there is no private /tmp, so the shared one is opened, without what is in it.
+fn only_new_files_in(folder: &Path) -> Vec<Access> {
+    let mut rules = vec![Access::Write(folder.into())];
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        // A rule for a link would hide its target.
+        if !entry.path().is_symlink() {
+            rules.push(Access::HideFolder(entry.path()));
+        }
+    }
+    rules
+}
+
+/// The folders on `PATH`, and those beside each `bin`, where programs look for their libraries.
+fn search_path_with_libraries(outer: &Env) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for folder in outer.search_path() {
+        if folder.ends_with("bin")
+            && let Some(prefix) = folder.parent()
+        {
+            for name in ["lib", "lib64", "libexec", "include", "pyvenv.cfg"] {
+                paths.push(prefix.join(name));
+            }
+        }
+        paths.push(folder);
+    }
+    paths
+}
+
+/// Rules that hide the secrets directly in those tool folders that lie in the home folder.
+fn secrets_in_tools(tools: &[PathBuf], home: &Path) -> Vec<Access> {
+    let mut rules = Vec::new();
+    for folder in tools.iter().filter(|folder| folder.starts_with(home)) {
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let path = entry.path();
+            let is_dir = path.is_dir();
+            if path.is_symlink() || !is_secret_path(entry.file_name().as_ref(), is_dir) {
+                continue;
+            }
+            if is_dir {
+                rules.push(Access::HideFolder(path));
+            } else {
+                rules.push(Access::HideFile(path));
+            }
+        }
+    }
+    rules
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_temporary_folder_shows_only_what_is_new() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("theirs")).unwrap();
+        let policy = Policy {
+            rules: only_new_files_in(folder.path()),
+            network: false,
+        };
+        assert!(policy.shows(&folder.path().join("new")));
+        assert!(!policy.shows(&folder.path().join("theirs/file")));
+    }
+}

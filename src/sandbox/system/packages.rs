@@ -1,0 +1,138 @@
+//! Lending commands the user's package caches and settings, without the credentials beside them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::settings::{self, without_logins};
+use super::tools::{Folder, Show, TOOLS};
+use super::{Machine, is_too_wide};
+use crate::base::private;
+use crate::base::text::decode;
+use crate::sandbox::{Access, ON_MACOS};
+use crate::workspace::real_path;
+
+impl Machine<'_> {
+    /// Call it after the toolchains are shown, since it covers parts of them.
+    pub(super) fn lend_packages(&mut self) -> io::Result<()> {
+        for (name, value) in self.outer.only(&TOOLS.variables).iter() {
+            self.env.set(name, without_logins(value));
+        }
+        let home = self.home().to_string_lossy().into_owned();
+        for (name, value) in &TOOLS.set {
+            self.env.set(name, value.replace("{home}", &home));
+        }
+        for (name, folder) in &TOOLS.folders {
+            if folder.show == Show::Empty
+                && let Some(path) = folder.find(self.outer)
+            {
+                self.stand_in_for(name, folder, &path)?;
+            }
+        }
+        for (name, folder) in &TOOLS.folders {
+            if folder.show == Show::Cache
+                && let Some(path) = self.find_cache(folder)
+            {
+                self.lend_cache(name, &path)?;
+                self.lead_to(folder, &path)?;
+            }
+        }
+        self.lend_settings()
+    }
+
+    /// Covers a tool's own folder with an empty one that it can lock, and shows its parts in that.
+    fn stand_in_for(&mut self, name: &str, folder: &Folder, path: &Path) -> io::Result<()> {
+        self.lead_to(folder, path)?;
+        if self.is_in_workspace(path) {
+            return Ok(());
+        }
+        // It lies outside the home folder, where a command could put a link in its place.
+        let stand_in = self.throwaway.join(name);
+        private::make_folder(&stand_in)?;
+        let mut parts = Vec::new();
+        for part in &folder.parts {
+            if path.join(part).exists() {
+                parts.push(part);
+            }
+        }
+        if ON_MACOS || is_too_wide(path, self.outer) {
+            self.policy.conceal(&real_path(path));
+            self.policy.rules.push(Access::Write(stand_in.clone()));
+            self.lead_to(folder, &stand_in)?;
+            for part in &parts {
+                std::os::unix::fs::symlink(path.join(part), stand_in.join(part))?;
+            }
+        } else {
+            self.policy.rules.push(Access::Substitute {
+                path: self.mount_point(path),
+                with: stand_in,
+                writable: true,
+            });
+        }
+        for part in parts {
+            let part = self.mount_point(&path.join(part));
+            self.policy.rules.push(Access::Read(part));
+        }
+        Ok(())
+    }
+
+    fn find_cache(&self, folder: &Folder) -> Option<PathBuf> {
+        if let Some(settings) = &folder.moved_by_maven_settings
+            && let Some(home) = self.outer.home()
+            && let Some(moved) = settings::maven_repository(&read(&home.join(settings)))
+        {
+            let moved = moved.replace("${user.home}", &home.to_string_lossy());
+            return Some(PathBuf::from(moved)).filter(|path| path.is_absolute() && path.is_dir());
+        }
+        folder.find(self.outer)
+    }
+
+    fn lend_cache(&mut self, _name: &str, path: &Path) -> io::Result<()> {
+        if !self.is_in_workspace(path) {
+            super::show(&mut self.policy, vec![path.into()], self.outer);
+        }
+        Ok(())
+    }
+
+    fn lend_settings(&mut self) -> io::Result<()> {
+        for (number, file) in TOOLS.settings.iter().enumerate() {
+            let Some(path) = file.find(self.outer) else {
+                continue;
+            };
+            let copy = match &file.copy {
+                Some(copy) => self.throwaway.join(copy),
+                None => self.throwaway.join(format!("settings-{number}")),
+            };
+            private::write(
+                &copy,
+                settings::clean(&read(&path), file.format, &file.keep),
+            )?;
+            if file.copy.is_none() {
+                self.policy.rules.push(Access::Substitute {
+                    path,
+                    with: copy,
+                    writable: false,
+                });
+            } else if self.policy.shows(&real_path(&path)) {
+                self.policy.rules.push(Access::HideFile(real_path(&path)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where to mount something that commands will look for at `path`. Nothing can be mounted on
+    /// a link, and one that is shown leads to its target anyway.
+    fn mount_point(&self, path: &Path) -> PathBuf {
+        let mut folders_above = path.ancestors().skip(1);
+        if folders_above.any(|folder| self.policy.shows(folder)) {
+            real_path(path)
+        } else {
+            path.into()
+        }
+    }
+}
+
+fn read(path: &Path) -> String {
+    decode(&std::fs::read(path).unwrap_or_default())
+        .0
+        .into_owned()
+}

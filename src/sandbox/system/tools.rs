@@ -1,0 +1,156 @@
+//! The table of toolchains, package caches and their settings, and finding them on this machine.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::settings::Format;
+use crate::base::process::Env;
+use crate::workspace::real_path;
+
+pub static TOOLS: LazyLock<Tools> =
+    LazyLock::new(|| toml::from_str(include_str!("tools.toml")).expect("the table is valid"));
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tools {
+    /// The user's variables that pass, with any login taken out of their URLs.
+    pub variables: Vec<String>,
+    /// Variables to set. `{home}` is the throwaway home folder.
+    pub set: BTreeMap<String, String>,
+    /// Variables that tell a tool at once that there is no network.
+    pub offline: BTreeMap<String, String>,
+    pub folders: BTreeMap<String, Folder>,
+    pub settings: Vec<SettingsFile>,
+}
+
+/// A folder that is shown at its own path, since builds remember where their inputs were.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Folder {
+    /// The variable that names it. It is set in the sandbox.
+    pub variable: Option<String>,
+    /// Its usual places, each starting with `~`, `$VARIABLE` or `/`.
+    at: Vec<String>,
+    /// A program on `PATH` that is installed in its `bin`.
+    program: Option<String>,
+    /// What it must hold to be that program's install, and not just a folder like `~/.local`.
+    holds: String,
+    /// Where a link to it goes in the throwaway home folder.
+    pub link: Option<String>,
+    pub show: Show,
+    /// For `show = "empty"`: the entries that stay visible.
+    pub parts: Vec<String>,
+    /// A file of the home folder whose `localRepository` names it.
+    pub moved_by_maven_settings: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Show {
+    /// Read-only.
+    #[default]
+    Toolchain,
+    /// On a layer, or read-only where the machine has none.
+    Cache,
+    /// On a layer, or not at all, since its tool fails on a folder that it cannot write.
+    Writable,
+    /// An empty, writable folder of the entry's name takes its place.
+    Empty,
+}
+
+/// A file that may hold credentials beside the settings that a tool needs.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SettingsFile {
+    /// Its usual places. With `program`, they are relative to that program's install.
+    at: Vec<String>,
+    program: Option<String>,
+    /// Where its clean copy goes in the throwaway folder. With none, it takes the file's place.
+    pub copy: Option<String>,
+    pub format: Format,
+    /// The names of the settings that stay.
+    #[serde(default)]
+    pub keep: Vec<String>,
+}
+
+impl Folder {
+    pub fn find(&self, env: &Env) -> Option<PathBuf> {
+        if let Some(named) = self.variable.as_ref().and_then(|name| env.get(name)) {
+            return Some(PathBuf::from(named)).filter(|path| path.is_absolute() && path.is_dir());
+        }
+        if let Some(program) = &self.program {
+            return install_of(program, env).filter(|path| path.join(&self.holds).exists());
+        }
+        first_existing(&self.at, env)
+    }
+}
+
+impl SettingsFile {
+    pub fn find(&self, env: &Env) -> Option<PathBuf> {
+        let Some(program) = &self.program else {
+            return first_existing(&self.at, env);
+        };
+        let install = install_of(program, env)?;
+        let mut places = self.at.iter().map(|place| real_path(&install.join(place)));
+        places.find(|path| path.is_file())
+    }
+}
+
+fn install_of(program: &str, env: &Env) -> Option<PathBuf> {
+    let program = real_path(&env.which(program)?);
+    Some(program.parent()?.parent()?.to_owned())
+}
+
+/// Once a place's variable is set, the places in the home folder no longer count, as the tool
+/// would not look there either.
+fn first_existing(places: &[String], env: &Env) -> Option<PathBuf> {
+    let mut is_moved = false;
+    for place in places {
+        let (start, rest) = place.split_once('/').unwrap_or((place, ""));
+        let base = match start.strip_prefix('$') {
+            Some(variable) => env.get(variable).map(PathBuf::from),
+            None if start.is_empty() => Some("/".into()),
+            None if is_moved => None,
+            None => env.home(),
+        };
+        let Some(base) = base else { continue };
+        is_moved |= start.starts_with('$');
+        let path: PathBuf = base
+            .components()
+            .chain(Path::new(rest).components())
+            .collect();
+        if path.is_absolute() && path.exists() {
+            return Some(path);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_found_where_its_tool_would_look() {
+        let home = tempfile::tempdir().unwrap();
+        let at = |path: &str| home.path().join(path);
+        for folder in [".cache/uv", "moved/uv", "named", "empty"] {
+            std::fs::create_dir_all(at(folder)).unwrap();
+        }
+        for (variable, value, expected) in [
+            ("OTHER", "moved", Some(".cache/uv")),
+            ("XDG_CACHE_HOME", "moved", Some("moved/uv")),
+            ("XDG_CACHE_HOME", "empty", None),
+            ("UV_CACHE_DIR", "named", Some("named")),
+            ("UV_CACHE_DIR", "missing", None),
+        ] {
+            let mut env = Env::default();
+            env.set("HOME", home.path());
+            env.set(variable, at(value));
+            assert_eq!(TOOLS.folders["uv-cache"].find(&env), expected.map(at));
+        }
+    }
+}

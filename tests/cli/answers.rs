@@ -1,0 +1,83 @@
+//! Answers as models really give them.
+
+use crate::support::*;
+
+const REVIEW: &str = "lense logic a.py --fail-on high";
+
+fn world() -> World {
+    World::with(&[("a.py", "answer = 41\n")])
+}
+
+#[test]
+fn a_slip_with_a_plain_meaning_costs_no_second_request() {
+    let mut slip = finding("a.py", 1, "41", "High", "Off by one");
+    slip["line"] = json!("1");
+    let as_string = json!({"findings": json!([slip]).to_string()});
+    for turn in [
+        call("submit", as_string.clone()),
+        say(&as_string.to_string()),
+    ] {
+        let mut world = world();
+        let model = world.script(vec![turn]);
+        let envelope = world.envelope(REVIEW);
+        let found = &envelope["output"]["findings"][0];
+        assert_eq!(envelope["status"], "failed", "{envelope:#}");
+        assert_eq!(
+            [&found["severity"], &found["line"]],
+            [&json!("high"), &json!(1)]
+        );
+        assert_eq!(model.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_correction_names_the_field_and_every_choice() {
+    let mut world = world();
+    let grave = submit(&[finding("a.py", 1, "41", "grave", "Off by one")]);
+    let model = world.script(vec![grave]);
+    assert_ends(
+        &world.envelope(REVIEW),
+        "invalid_output",
+        "/findings/0/severity",
+    );
+    let told = model.requests()[1].history().last().unwrap().to_string();
+    for text in ["/findings/0/severity", "low", "medium", "high", "critical"] {
+        assert_has(&told, text);
+    }
+}
+
+#[test]
+fn a_call_written_as_text_is_neither_run_nor_an_answer() {
+    let arguments = json!({"path": "new.txt", "content": "x"});
+    let written = json!({"name": "create_file", "arguments": arguments}).to_string();
+    let clean = json!({"name": "submit", "arguments": {"findings": []}, "findings": []});
+    for (line, text) in [
+        ("task go", written.clone()),
+        (
+            "probe why",
+            format!("I will do it.\n```json\n{written}\n```"),
+        ),
+        (REVIEW, clean.to_string()),
+    ] {
+        let mut world = world();
+        let model = world.script(vec![say(&text)]);
+        assert_ends(
+            &world.envelope(line),
+            "invalid_output",
+            "written out as text",
+        );
+        assert_eq!(
+            (model.requests().len(), world.exists("new.txt")),
+            (3, false)
+        );
+    }
+
+    let mut world = world();
+    let _model = world.script(vec![
+        say(&written),
+        call("create_file", arguments),
+        say("Done."),
+    ]);
+    assert_eq!(world.envelope("task go")["output"], "Done.");
+    assert!(world.exists("new.txt"));
+}
