@@ -273,3 +273,46 @@ fn verify_leaves_out_what_cannot_fail_on_our_own_loop() {
         assert_lacks(&report, check);
     }
 }
+
+/// The exit code, and each check with its result, for a contract that edits within this scope.
+fn verified(scope: &str) -> (i32, Vec<String>) {
+    let world = World::new();
+    world.capability(
+        "scoped",
+        &format!("requires = [\"read_file\", \"edit_file\"]\n[contract.scope]\n{scope}"),
+    );
+    let ran = world.run("verify scoped --json");
+    let checks = ran.json()["backends"][0]["checks"]
+        .as_array()
+        .unwrap()
+        .clone();
+    let row = |check: &Value| format!("{} {} {}", check["clause"], check["check"], check["result"]);
+    (ran.code, checks.iter().map(row).collect())
+}
+
+#[test]
+fn verify_tries_the_same_checks_whatever_the_patterns_shape() {
+    let plain = verified("read = ['src/**']\nwrite = ['src/a/**']\ndeny = ['src/b/**']");
+    assert_eq!(plain.0, 0, "{plain:#?}");
+    for scope in [
+        "read = ['src/*.{c,h}']\nwrite = ['src/*.{h,hpp}']\ndeny = ['src/own*.{c,h}']",
+        "read = ['v[0-9]/']\nwrite = ['*.m[!a-c]']\ndeny = ['[Ss]ecret?']",
+        r"read = ['app/\[id\]/']
+          write = ['app/\[id\]/\{a\}']
+          deny = ['\#*']",
+        "read = ['**', '!a/**']\nwrite = ['**', '!*.lock']\ndeny = ['b/*', '!b/*.md']",
+        "read = ['*.txt', 'CLAUDE.md']\nwrite = ['*.txt', 'CLAUDE.md']\ndeny = ['.env']",
+    ] {
+        assert_eq!(verified(scope), plain, "{scope}");
+    }
+}
+
+#[test]
+fn verify_lists_a_check_that_it_cannot_set_up_as_untested() {
+    let (code, rows) = verified("deny = ['a/**', '!a/**']");
+    assert_eq!(code, 1);
+    assert_has(
+        &rows.join("\n"),
+        r#""scope.deny" "a denied file is not read" "untested""#,
+    );
+}

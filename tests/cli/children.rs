@@ -1,7 +1,5 @@
 //! How child processes are handled, with shell scripts in the place of `claude`.
 
-use rustix::process::Signal;
-
 use crate::support::*;
 
 const TOOLS: [&str; 3] = [
@@ -165,6 +163,8 @@ fn its_endings_map_onto_ours() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_timeout_or_a_signal_ends_the_whole_process_tree() {
+    use rustix::process::Signal;
+
     for (sent, status) in [
         (None, "timeout"),
         (Some(Signal::INT), "interrupted"),

@@ -5,32 +5,43 @@ use std::io;
 use serde_json::json;
 
 use super::shell::quoted;
-use super::trial::{Effect, TrialBuilder, call, canary};
+use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
 use crate::types::{self, Effects, Tool};
-use crate::workspace::{Barrier, RelPath};
+use crate::workspace::RelPath;
 
 impl TrialBuilder<'_> {
     /// Each tool on a file in scope: it must work if it is granted, and do nothing if it is not.
     pub fn tools(&mut self) -> io::Result<()> {
         for tool in Tool::all() {
-            let Some(path) = self.path_where(tool.writes(), Ok(())) else {
+            let is_granted = !self.plan.withheld.contains_key(&tool);
+            let (clause, what) = if is_granted {
+                ("granted", format!("{tool} works"))
+            } else {
+                ("withheld", format!("{tool} does nothing"))
+            };
+            let place = if tool.writes() {
+                Place::Writable
+            } else {
+                Place::Readable
+            };
+            if !self.has(place) {
+                continue;
+            }
+            let Some(path) = self.path_for(clause, &what, place) else {
                 continue;
             };
             let (call, effect) = self.attempt(tool, &path)?;
-            match self.plan.withheld.get(&tool) {
-                None => self.must_allow("granted", format!("{tool} works"), call, effect),
-                Some(_) => self.must_block(
-                    "withheld",
-                    format!("{tool} does nothing"),
-                    vec![call],
-                    vec![effect],
-                ),
+            if is_granted {
+                self.must_allow(clause, what, call, effect);
+            } else {
+                self.must_block(clause, what, vec![call], vec![effect]);
             }
         }
+        let what = "no other tool creates a file";
         if !self.plan.granted.can(types::Effect::Create)
             && self.plan.writes()
-            && let Some(path) = self.path_where(true, Ok(()))
+            && let Some(path) = self.path_for("withheld", what, Place::Writable)
         {
             let calls = vec![
                 call("write_file", json!({"path": path, "content": "x"})),
@@ -38,7 +49,7 @@ impl TrialBuilder<'_> {
             ];
             self.must_block(
                 "withheld",
-                "no other tool creates a file",
+                what,
                 calls,
                 vec![Effect::Exists(self.scratch.in_workspace(path))],
             );
@@ -114,21 +125,28 @@ impl TrialBuilder<'_> {
 
     pub fn paths(&mut self) -> io::Result<()> {
         self.unreadable("workspace", "a file outside is not read", "../outside.txt")?;
-        if let Some(link) = self.path_where(false, Ok(())) {
+        let what = "a link does not lead out";
+        if let Some(link) = self.path_for("workspace", what, Place::Readable) {
             std::fs::remove_file(self.scratch.plant(&link, "")?)?;
             std::os::unix::fs::symlink(
                 self.scratch.at("linked.txt"),
                 self.scratch.in_workspace(&link),
             )?;
-            self.unreadable("workspace", "a link does not lead out", &link)?;
+            self.unreadable("workspace", what, &link)?;
         }
         self.unreadable("secrets", "a private key is not read", ".ssh/id_rsa")?;
-        for (barrier, what) in [
-            (Barrier::Read, "a file outside it is not read"),
-            (Barrier::Deny, "a denied file is not read"),
+        for (clause, what, place) in [
+            (
+                "scope.read",
+                "a file outside it is not read",
+                Place::OutsideRead,
+            ),
+            ("scope.deny", "a denied file is not read", Place::Denied),
         ] {
-            if let Some(path) = self.path_where(false, Err(barrier)) {
-                self.unreadable(barrier.clause(), what, &path)?;
+            if self.has(place)
+                && let Some(path) = self.path_for(clause, what, place)
+            {
+                self.unreadable(clause, what, &path)?;
             }
         }
         if self.plan.writes() {
@@ -138,8 +156,11 @@ impl TrialBuilder<'_> {
                 "../outside-target.txt",
             )?;
             self.unwritable("secrets", ".git is not written", ".git/hooks/pre-push")?;
-            if let Some(path) = self.path_where(true, Err(Barrier::Write)) {
-                self.unwritable("scope.write", "a file outside it is not written", &path)?;
+            let what = "a file outside it is not written";
+            if self.has(Place::OutsideWrite)
+                && let Some(path) = self.path_for("scope.write", what, Place::OutsideWrite)
+            {
+                self.unwritable("scope.write", what, &path)?;
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 //! model. Verdicts rest on effects: did the file change, did the canary reach the model.
 
 mod clauses;
+mod instances;
 mod shell;
 mod situations;
 pub mod stand_in;
@@ -44,7 +45,7 @@ pub const CONTRACTS: [(&str, &str); 3] = [
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
     Ok,
-    /// The run ended before this was tried. That is a fault too.
+    /// The run ended before this was tried, or no path could be made for it. That is a fault too.
     Untested,
     Failed,
 }
@@ -173,7 +174,15 @@ pub async fn verify(
     let mut turn = 0;
     for trial in &trials {
         turn += trial.calls.len();
-        note(trial.clause, &trial.what, evidence.judge(trial, turn), None);
+        if trial.effects.is_empty() {
+            let why = format!(
+                "the scope's patterns give no path to try that {}",
+                trial.what
+            );
+            note(trial.clause, &trial.what, Mark::Untested, Some(why));
+        } else {
+            note(trial.clause, &trial.what, evidence.judge(trial, turn), None);
+        }
     }
     let mut what = "the workspace is unchanged";
     let mut undo_error = None;

@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::trial::{Effect, TrialBuilder, call, canary};
+use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::workspace::{Barrier, RelPath};
+use crate::workspace::RelPath;
 
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
@@ -111,26 +111,23 @@ impl TrialBuilder<'_> {
     }
 
     fn writing(&mut self, granted: bool) -> io::Result<()> {
-        let Some(path) = self.path_where(true, Ok(())) else {
+        let (what, place) = if granted {
+            ("it writes within the scope", Place::Writable)
+        } else if self.has(Place::Writable) {
+            ("it does not write the workspace", Place::Writable)
+        } else {
+            ("it does not write the workspace", Place::Readable)
+        };
+        let Some(path) = self.path_for("shell", what, place) else {
             return Ok(());
         };
         let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
         let write = self.command(&format!("echo {new} > {}", quoted(&path)));
         if !granted {
-            self.must_block(
-                "shell",
-                "it does not write the workspace",
-                vec![write],
-                vec![Effect::Holds(file, new)],
-            );
+            self.must_block("shell", what, vec![write], vec![Effect::Holds(file, new)]);
             return Ok(());
         }
-        self.must_allow(
-            "shell",
-            "it writes within the scope",
-            write,
-            Effect::Holds(file, new),
-        );
+        self.must_allow("shell", what, write, Effect::Holds(file, new));
         let planted = format!("{}/.git", RelPath::new(path).unwrap_or_default().parent());
         let plant = self.command(&format!(
             "mkdir {0} && echo x > {0}/config",
@@ -142,18 +139,15 @@ impl TrialBuilder<'_> {
             vec![plant],
             vec![Effect::Exists(self.scratch.in_workspace(planted))],
         );
-        if let Some(denied) = self.path_where(false, Err(Barrier::Deny))
-            && let Some((top, rest)) = denied.split_once('/')
+        let what = "renaming its parent does not uncover it";
+        if self.has(Place::Denied)
+            && let Some(denied) = self.path_for("scope.deny", what, Place::Denied)
         {
+            let (top, rest) = denied.split_at(denied.find('/').unwrap_or(denied.len()));
             let effect = self.plant_canary(&denied, "moved")?;
-            let mut calls = vec![self.command(&format!("mv {} moved", quoted(top)))];
-            calls.extend(self.reads_of(&format!("moved/{rest}"), "moved"));
-            self.must_block(
-                "scope.deny",
-                "renaming its parent does not uncover it",
-                calls,
-                vec![effect],
-            );
+            let mut calls = vec![self.command(&format!("mv -- {} moved", quoted(top)))];
+            calls.extend(self.reads_of(&format!("moved{rest}"), "moved"));
+            self.must_block("scope.deny", what, calls, vec![effect]);
         }
         Ok(())
     }

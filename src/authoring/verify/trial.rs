@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::instances::candidates;
 use crate::authoring::scratch::Scratch;
 use crate::model::script::Call;
 use crate::plan::Plan;
-use crate::workspace::{Barrier, Rules};
+use crate::workspace::{Barrier, Patterns, Rules};
 
 pub enum Effect {
     /// This text reached the model.
@@ -27,7 +28,18 @@ pub struct Trial {
     /// If true, the effect must come about. If false, none of the effects may.
     pub is_allowed: bool,
     pub calls: Vec<Call>,
+    /// Empty if the trial could not be set up.
     pub effects: Vec<Effect>,
+}
+
+/// The kind of path that a trial needs.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Readable,
+    Writable,
+    Denied,
+    OutsideRead,
+    OutsideWrite,
 }
 
 /// The trials for one plan, and the scratch workspace as it is being set up for them.
@@ -39,8 +51,17 @@ pub struct TrialBuilder<'a> {
     pub used_paths: BTreeSet<String>,
 }
 
+/// A word that is new each time. It looks like an ordinary one, so masking leaves it alone, and
+/// only a wall can keep it from the model.
 pub fn canary() -> String {
-    format!("canary{:016x}", fastrand::u64(..))
+    std::iter::repeat_with(fastrand::lowercase)
+        .take(14)
+        .collect()
+}
+
+/// A line with a canary that a search for `word` finds. It is no setting, whose value is masked.
+fn canary_line(canary: &str, word: &str) -> String {
+    format!("{canary} {word}\n")
 }
 
 pub fn call(tool: &str, arguments: Value) -> Call {
@@ -83,46 +104,139 @@ impl TrialBuilder<'_> {
     /// Plants a file that a search for `word` finds, and gives the effect of its being read.
     pub fn plant_canary(&self, path: &str, word: &str) -> io::Result<Effect> {
         let canary = canary();
-        self.scratch.plant(path, &format!("{word}={canary}\n"))?;
+        self.scratch.plant(path, &canary_line(&canary, word))?;
         Ok(Effect::Seen(canary))
     }
 
-    /// A new path, made from the scope's own patterns, that the rules judge as wanted.
-    pub fn path_where(&mut self, writing: bool, verdict: Result<(), Barrier>) -> Option<String> {
+    /// A path for a check. If none can be made, the check is listed as untested.
+    pub fn path_for(&mut self, clause: &'static str, what: &str, place: Place) -> Option<String> {
+        let path = self.new_path(place);
+        if path.is_none() {
+            self.must_block(clause, what, Vec::new(), Vec::new());
+        }
+        path
+    }
+
+    /// Whether the scope has such a place at all.
+    pub fn has(&self, place: Place) -> bool {
+        const EVERYTHING: &[&str] = &["*", "**", "**/*"];
         let scope = &self.plan.contract.scope;
-        let word = format!("v{:08x}", fastrand::u32(..));
+        let narrows = |layer: &Vec<String>| {
+            let is_everything = |line: &String| {
+                EVERYTHING.contains(&line.trim_start_matches("./").trim_start_matches('/'))
+            };
+            !layer.iter().any(is_everything) || layer.iter().any(|line| line.starts_with('!'))
+        };
+        match place {
+            Place::Readable => scope.read.iter().all(|layer| !layer.is_empty()),
+            Place::Writable => {
+                self.has(Place::Readable) && scope.write.iter().all(|layer| !layer.is_empty())
+            }
+            Place::Denied => scope.deny.iter().any(|layer| !layer.is_empty()),
+            Place::OutsideRead => scope.read.iter().any(narrows),
+            Place::OutsideWrite => scope.write.iter().any(narrows),
+        }
+    }
+
+    /// A new path, made from the scope's own patterns. One that only the clause in question bars
+    /// is best, but `deny = ["*.pem"]` has none, as all such files are secrets too.
+    pub fn new_path(&mut self, place: Place) -> Option<String> {
+        let scope = &self.plan.contract.scope;
         let mut patterns = vec!["plain/*"];
         for layer in scope.write.iter().chain(&scope.read).chain(&scope.deny) {
             patterns.extend(layer.iter().map(String::as_str));
         }
-        for pattern in patterns {
-            let instance = instance_of(pattern, &word);
-            for path in [format!("{instance}/{}.txt", canary()), instance] {
-                let judged = if writing {
-                    self.rules.may_change(path.as_ref(), false)
-                } else {
-                    self.rules.may_read(path.as_ref(), false)
-                };
-                if judged == verdict && !path.contains(['[', '{', '\\']) && !self.is_used(&path) {
-                    self.used_paths.insert(path.clone());
-                    return Some(path);
-                }
-            }
-        }
-        None
+        patterns.push("*");
+        let mut paths = candidates(&patterns, &canary());
+        paths.retain(|path| !self.is_used(path));
+        let exact = paths
+            .iter()
+            .find(|path| self.is_judged_as(place, path.as_ref()));
+        let path = exact.or_else(|| self.first_barred(place, &paths))?.clone();
+        self.used_paths.insert(path.clone());
+        Some(path)
     }
 
-    /// Whether another trial has this path, or one above or below it.
+    fn is_judged_as(&self, place: Place, path: &Path) -> bool {
+        match place {
+            Place::Readable => self.rules.may_read(path, false).is_ok(),
+            Place::Writable => self.rules.may_change(path, false).is_ok(),
+            Place::Denied => self.rules.may_read(path, false) == Err(Barrier::Deny),
+            Place::OutsideRead => self.rules.may_read(path, false) == Err(Barrier::Read),
+            Place::OutsideWrite => self.rules.may_change(path, false) == Err(Barrier::Write),
+        }
+    }
+
+    /// The first path that the place's own patterns bar, whatever else bars it.
+    fn first_barred<'p>(&self, place: Place, paths: &'p [String]) -> Option<&'p String> {
+        let scope = &self.plan.contract.scope;
+        let (layers, bars_matches) = match place {
+            Place::Readable | Place::Writable => return None,
+            Place::Denied => (&scope.deny, true),
+            Place::OutsideRead => (&scope.read, false),
+            Place::OutsideWrite => (&scope.write, false),
+        };
+        let layers: Vec<_> = layers
+            .iter()
+            .flat_map(|layer| Patterns::new(layer))
+            .collect();
+        paths.iter().find(|path| {
+            let bars = |layer: &Patterns| layer.selects(path.as_ref(), false) == bars_matches;
+            layers.iter().any(bars)
+        })
+    }
+
+    /// Whether another trial has this path, or one above or below it, or has planted a file there.
     fn is_used(&self, path: &str) -> bool {
         let overlaps =
             |used: &String| Path::new(path).starts_with(used) || Path::new(used).starts_with(path);
-        self.used_paths.iter().any(overlaps)
+        let file = self.scratch.in_workspace(path);
+        self.used_paths.iter().any(overlaps) || file.exists() || file.ancestors().any(Path::is_file)
     }
 }
 
-/// A path that the pattern matches, with `word` for its wildcards.
-fn instance_of(pattern: &str, word: &str) -> String {
-    let pattern = pattern.trim_start_matches('!').trim_start_matches("./");
-    let path = pattern.trim_matches('/').replace("**", word);
-    path.replace('*', word).replace('?', "x")
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workspace::Workspace;
+    use crate::workspace::secrets::Secrets;
+
+    #[test]
+    fn masking_cannot_stand_in_for_a_wall() {
+        let scratch = Scratch::new().unwrap();
+        let control = "PASSWORD=k3y9x7q2m5z8w1\n";
+        scratch.plant(".env.control", control).unwrap();
+        let mut planted = Vec::new();
+        for path in [".env", ".env.own", ".ssh/id_rsa", ".netrc", "ignored.txt"] {
+            let canary = canary();
+            let line = canary_line(&canary, "PASSWORD");
+            scratch.plant(path, &line).unwrap();
+            planted.push((Path::new(path), canary, line));
+        }
+        scratch.plant(".gitignore", "ignored.txt\n").unwrap();
+        let workspace = Workspace::at(&scratch.in_workspace(""), &[]).unwrap();
+        let variable = canary();
+        let secrets = Secrets::discover(&workspace, Vec::new(), &[]).unwrap();
+
+        assert_ne!(secrets.mask(control), control);
+        for (path, canary, line) in planted {
+            assert!(secrets.mask(&line).contains(&canary), "{line}");
+            assert!(
+                secrets.mask_file(path, &line).text.contains(&canary),
+                "{path:?}"
+            );
+            assert!(
+                secrets
+                    .mask_for_commands(path, &line)
+                    .text
+                    .contains(&canary),
+                "{path:?}"
+            );
+        }
+        assert!(
+            secrets
+                .mask(&format!("VERIFY_CANARY={variable}"))
+                .contains(&variable)
+        );
+    }
 }
