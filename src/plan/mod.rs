@@ -28,6 +28,8 @@ pub struct Flags {
     pub allowed_secrets: Vec<String>,
     /// The tools read the git index, where nothing can be written or run.
     pub staged: bool,
+    /// The tools read a commit, for `--diff A..B`, with the same limits.
+    pub reads_commit: bool,
 }
 
 /// What was looked up for the compiler.
@@ -202,6 +204,7 @@ fn taken_away(
         (tool.is_taken_by(&backend.profile.forbids), BACKEND_FORBIDS),
         (tool.is_taken_by(&flags.forbid), "--forbid"),
         (flags.staged && !tool.only_reads(), "--staged"),
+        (flags.reads_commit && !tool.only_reads(), "--diff"),
     ];
     reasons
         .into_iter()

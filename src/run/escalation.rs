@@ -75,10 +75,7 @@ pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
         is_chain: false,
         view: scan.view.clone(),
         folder: scan.folder.clone(),
-        selection: Selection {
-            parts: batches().map(|batch| describe(scan, batch)).collect(),
-            ..Selection::default()
-        },
+        selection: Selection::of_texts(batches().map(|batch| describe(scan, batch))),
         prompts,
         answer_schemas: batches()
             .map(|batch| verdicts_schema(batch.len()).into())
@@ -142,7 +139,10 @@ fn describe(scan: &Stage, suspects: &[Finding]) -> String {
 fn excerpt(scan: &Stage, finding: &Finding) -> String {
     let line = finding.line.unwrap_or(1);
     let length = finding.end_line.map_or(0, |end| end - line).min(40) + 2 * CONTEXT_LINES + 1;
-    if let Some(hunks) = scan.selection.hunks.get(&finding.file) {
+    if scan.selection.is_change
+        && let Some(listing) = scan.selection.listing(&finding.file)
+    {
+        let hunks = &listing.body;
         let gutter = format!("{line}\t");
         let place = hunks
             .lines()

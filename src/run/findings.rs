@@ -23,8 +23,8 @@ impl PassResult {
 impl Stage {
     /// The text of a file that a finding names, if this stage may read it.
     pub fn source_of(&self, file: &str) -> Option<String> {
-        if file == STDIN {
-            return self.selection.stdin.clone();
+        if let Some(text) = self.selection.sources.get(file) {
+            return Some(text.clone());
         }
         self.view.text(file).ok().map(|(_, text)| text)
     }
@@ -41,7 +41,7 @@ impl Stage {
                 return path.to_string();
             }
         }
-        let is_stdin = self.selection.stdin.is_some() && ["-", "stdin"].contains(&file);
+        let is_stdin = self.selection.sources.contains_key(STDIN) && ["-", "stdin"].contains(&file);
         if is_stdin { STDIN } else { file }.into()
     }
 

@@ -38,7 +38,8 @@ use crate::base::text::count;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
 use crate::model::script::Script;
-use crate::review::findings::Report;
+use crate::review::findings::{Report, sort};
+use crate::review::selection::is_added_secret;
 use crate::types::{Envelope, Failure, Sink};
 
 /// Who watches a run and can end it.
@@ -183,6 +184,9 @@ async fn run_stages(
     scheduler.settle().await;
 
     if let StageOutput::Findings(report) = &mut output {
+        let added_secrets = &prepared.stage.selection.added_secrets;
+        report.findings.extend(added_secrets.iter().cloned());
+        sort(&mut report.findings);
         if let Some(baseline) = &options.baseline {
             let before = report.findings.len();
             report.findings = baseline.hide_known(std::mem::take(&mut report.findings));
@@ -192,11 +196,18 @@ async fn run_stages(
             ));
         }
         if let Some(plan) = &prepared.escalation {
+            // No model may reject a secret: it has not seen the value.
+            let secrets: Vec<_> = report
+                .findings
+                .extract_if(.., |finding| is_added_secret(finding))
+                .collect();
             let stage = escalation::stage(&prepared.stage, plan, &report.findings);
             let scheduler = Scheduler::new(run, &stage, connections)?;
             let mut judging = scheduler.run_steps().await;
             scheduler.settle().await;
             escalation::apply(report, &mut judging);
+            report.findings.extend(secrets);
+            sort(&mut report.findings);
             passes.append(&mut judging);
         }
         if let Some(threshold) = options.fail_on {

@@ -5,7 +5,8 @@ use crate::backend;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Host, Profile};
-use crate::plan::{self, Plan, Support};
+use crate::plan::{self, Flags, Plan, Support};
+use crate::review::selection::Range;
 use crate::types::Failure;
 
 /// `model` replaces the one in `spec`.
@@ -29,8 +30,16 @@ pub fn plan_for(
     }
     let profile = &resolved.profile;
     let personas = personas(capability, profile, options, catalog)?;
+    let reads_commit = options
+        .diff
+        .as_deref()
+        .is_some_and(Range::names_two_commits);
+    let flags = Flags {
+        reads_commit,
+        ..options.flags.clone()
+    };
     let facts = backend::of(&resolved.engine).facts(profile);
-    let sandbox = if plan::needs_sandbox(&capability.contract, &resolved, &facts, &options.flags) {
+    let sandbox = if plan::needs_sandbox(&capability.contract, &resolved, &facts, &flags) {
         host.sandbox().map(drop)
     } else {
         Ok(())
@@ -42,7 +51,7 @@ pub fn plan_for(
         sandbox,
         price: model.and_then(|model| host.prices.get(model)),
     };
-    plan::compile(capability, &resolved, &options.flags, support)
+    plan::compile(capability, &resolved, &flags, support)
 }
 
 /// The backend's persona and then the capability's, unless `--persona` replaces both.

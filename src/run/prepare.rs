@@ -13,10 +13,10 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
 use crate::plan::Plan;
-use crate::review::selection::{Query, Selection, select};
+use crate::review::selection::{Query, Range, Selection, select};
 use crate::types::{Envelope, Failure, StageKind, Start};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
-use crate::workspace::{Rules, Secrets, Tree, View, real_path};
+use crate::workspace::{Rules, Secrets, Target, Tree, View, real_path};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
@@ -59,7 +59,12 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
         .map(|backend| planner.plan(backend, None))
         .transpose()?;
     let plans = planner.plans();
-    let view = view_for(&spec, host)?;
+    let range = Range::resolve(
+        &host.workspace.git(),
+        options.flags.staged,
+        options.diff.as_deref(),
+    )?;
+    let view = view_for(&spec, host, range.as_ref())?;
 
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
@@ -75,11 +80,8 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
         about = Some(id);
     }
     let selection = match capability.input_of_kind(InputKind::Files) {
-        Some(name) => select_files(&spec, &inputs[name], &view, part_bytes)?,
-        None => Selection {
-            parts: vec![String::new()],
-            ..Selection::default()
-        },
+        Some(name) => select_files(&spec, &inputs[name], range.as_ref(), &view, part_bytes)?,
+        None => Selection::of_texts([String::new()]),
     };
     let answer_schemas = match capability.output.answer_schema() {
         Some(schema) => std::iter::repeat_n(Arc::new(schema), selection.parts.len()).collect(),
@@ -132,16 +134,16 @@ fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failur
     Err(refusal.hint("go to a project's folder, or name one with -C DIR"))
 }
 
-fn view_for(spec: &RunSpec, host: &Host) -> Result<View, Failure> {
+fn view_for(spec: &RunSpec, host: &Host, range: Option<&Range>) -> Result<View, Failure> {
     let flags = &spec.options.flags;
     let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
     let secrets = Secrets::discover(&host.workspace, host.keys(), &flags.allowed_secrets)?;
     let scope = &spec.capability.contract.scope;
     let rules = Rules::new(&host.workspace, scope, secrets.into()).map_err(bad_pattern)?;
-    let tree = if flags.staged {
-        Tree::of_index(&host.workspace)?
-    } else {
-        Tree::on_disk(&host.workspace)?
+    let tree = match range.map(|range| &range.target) {
+        Some(Target::Index) => Tree::of_index(&host.workspace)?,
+        Some(Target::Commit(commit)) => Tree::of_revision(&host.workspace, commit)?,
+        Some(Target::WorkingTree) | None => Tree::on_disk(&host.workspace)?,
     };
     Ok(View {
         tree: Arc::new(tree),
@@ -166,6 +168,7 @@ fn part_bytes(spec: &RunSpec, plans: &[Arc<Plan>]) -> usize {
 fn select_files(
     spec: &RunSpec,
     paths: &Value,
+    range: Option<&Range>,
     view: &View,
     part_bytes: usize,
 ) -> Result<Selection, Failure> {
@@ -176,8 +179,7 @@ fn select_files(
         .collect();
     let query = Query {
         folder: &spec.folder,
-        staged: options.flags.staged,
-        diff: options.diff.as_deref(),
+        range,
         exclude: &options.exclude,
         stdin: spec.stdin.as_deref(),
         steps: spec
@@ -186,7 +188,6 @@ fn select_files(
             .iter()
             .map(|step| step.name.as_str())
             .collect(),
-        keep_hunks: options.escalate.is_some(),
     };
     select(&query, &paths, view, part_bytes)
 }

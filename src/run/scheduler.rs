@@ -154,10 +154,11 @@ impl<'a> Scheduler<'a> {
                 answer_schema: stage.answer_schemas.get(part).map(Arc::as_ref),
             };
             self.run_pass(pass, move || {
-                let mut prompt =
-                    stage
-                        .prompts
-                        .render(plan, &step.prompt, &stage.selection.parts[part])?;
+                let mut prompt = stage.prompts.render(
+                    plan,
+                    &step.prompt,
+                    &stage.selection.parts[part].text(),
+                )?;
                 let visible: Vec<_> = earlier
                     .iter()
                     .filter(|result| self.may_see(assignment, plan, result))

@@ -88,9 +88,11 @@ impl Stage {
             Ok(FirstRequest {
                 pass: self.pass_id(&step.name, Some(part), plan),
                 plan,
-                prompt: self
-                    .prompts
-                    .render(plan, &step.prompt, &self.selection.parts[part])?,
+                prompt: self.prompts.render(
+                    plan,
+                    &step.prompt,
+                    &self.selection.parts[part].text(),
+                )?,
             })
         })
     }

@@ -110,6 +110,10 @@ pub enum SkipReason {
     /// A folder that was named, in which ignore files hide everything.
     Ignored,
     Unreadable,
+    /// A lock file, or a notebook in which only outputs changed.
+    Generated,
+    /// Git LFS holds its content.
+    Lfs,
 }
 
 /// A selected file that the model was not given.

@@ -1,6 +1,10 @@
 //! Read-only questions to git. No call runs a program that the repository configures, and
 //! none writes: only plumbing commands are used, with monitors, filters and fetching off.
 
+mod change;
+mod checkout;
+mod lfs;
+
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -9,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
+pub use self::change::{Difference, Place, Target};
+pub use self::lfs::LfsPointer;
 use super::MAX_FILE_BYTES;
 use super::tree::Kind;
 use crate::base::process::Env;
@@ -24,18 +30,11 @@ pub struct Git {
 }
 
 /// A file as a commit or the index holds it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Blob {
     pub kind: Kind,
+    pub is_executable: bool,
     pub id: String,
-}
-
-/// A path that may differ between a base and the index or the working tree.
-pub struct Difference {
-    pub path: PathBuf,
-    pub old: Option<Blob>,
-    pub deleted: bool,
-    pub submodule: bool,
 }
 
 impl Git {
@@ -164,12 +163,12 @@ impl Git {
         })
     }
 
-    pub fn merge_base(&self, revision: &str) -> Result<String, Failure> {
+    pub fn merge_base(&self, revision: &str, other: &str) -> Result<String, Failure> {
         const HINT: &str = "fetch the whole history with `git fetch --unshallow`; \
                             in GitHub Actions, set `fetch-depth: 0`";
-        let id = self.line(&["merge-base", &self.commit(revision)?, "HEAD"]);
+        let id = self.line(&["merge-base", &self.commit(revision)?, &self.commit(other)?]);
         id.map_err(|_| {
-            let message = format!("`{revision}` and HEAD have no merge base in this clone");
+            let message = format!("`{revision}` and {other} have no merge base in this clone");
             Failure::refused(message).hint(HINT)
         })
     }
@@ -215,57 +214,6 @@ impl Git {
             }
         }
         Ok(files)
-    }
-
-    /// Compares `base` with the index or the working tree. Renames stay a deletion and an
-    /// addition, so that moving a file cannot exempt it.
-    pub fn differences(&self, base: &str, staged: bool) -> Result<Vec<Difference>, Failure> {
-        let mut args = vec![
-            "diff-index",
-            "--raw",
-            "-z",
-            "--no-renames",
-            "--relative",
-            "--ignore-submodules=dirty",
-        ];
-        if staged {
-            args.push("--cached");
-        }
-        args.extend([base, "--"]);
-        let mut command = self.command(&args);
-        self.switch_filters_off(&mut command);
-        let listing = output(command)?;
-        let fields: Vec<_> = fields(&listing).collect();
-        let pairs = fields.chunks_exact(2);
-        Ok(pairs
-            .filter_map(|pair| difference(pair[0], pair[1]))
-            .collect())
-    }
-
-    /// Submodules with edits that are not committed. Git could tell, but would run their filters.
-    pub fn edited_submodules(&self) -> Result<Vec<PathBuf>, Failure> {
-        let listing = self.run(&["ls-files", "-z", "--stage"])?;
-        let mut edited = Vec::new();
-        for (words, path) in entries(&listing) {
-            if words.first() != Some(&SUBMODULE_MODE) {
-                continue;
-            }
-            let inner = Git {
-                root: self.root.join(&path),
-                env: self.env.clone(),
-                is_submodule: true,
-            };
-            if inner.root.join(".git").exists() && !inner.is_clean() {
-                edited.push(path);
-            }
-        }
-        Ok(edited)
-    }
-
-    /// Whether the working tree equals HEAD. It is false also if git cannot tell.
-    fn is_clean(&self) -> bool {
-        let edits = self.head().and_then(|head| self.differences(&head, false));
-        edits.is_ok_and(|edits| edits.is_empty())
     }
 
     /// Blanks every configured filter for this command. Git runs a file's clean filter whenever
@@ -363,21 +311,6 @@ fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|field| !field.is_empty())
 }
 
-/// Parses one record of `diff-index --raw`.
-fn difference(header: &[u8], path: &[u8]) -> Option<Difference> {
-    let header = str::from_utf8(header).ok()?.trim_start_matches(':');
-    let words: Vec<_> = header.split(' ').collect();
-    let [old_mode, new_mode, old_id, _, status] = words[..] else {
-        return None;
-    };
-    Some(Difference {
-        path: to_path(path),
-        old: (old_mode != "000000").then(|| blob(old_mode, old_id)),
-        deleted: status == "D",
-        submodule: new_mode == SUBMODULE_MODE,
-    })
-}
-
 /// Splits each record of a listing into the words before its tab and the path after it.
 fn entries(listing: &[u8]) -> impl Iterator<Item = (Vec<&str>, PathBuf)> {
     fields(listing).filter_map(|entry| {
@@ -401,6 +334,7 @@ fn blob(mode: &str, id: &str) -> Blob {
     };
     Blob {
         kind,
+        is_executable: mode == "100755",
         id: id.to_owned(),
     }
 }

@@ -1,6 +1,6 @@
 //! The folder that a run works in: its paths, its files, and the rules about them.
 
-mod git;
+pub mod git;
 mod ignore_rules;
 mod path;
 mod patterns;
@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 
-pub use self::git::Git;
+pub use self::git::{Git, LfsPointer, Target};
 pub use self::ignore_rules::IgnoreRules;
 pub use self::path::RelPath;
 pub use self::patterns::Patterns;

@@ -13,6 +13,7 @@ use crate::cli::{CommandResult, render, reserved};
 use crate::config::Config;
 use crate::document::{self, Document};
 use crate::types::{Diagnostic, Failure, Level, Status};
+use crate::workspace::Target;
 
 pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResult {
     let mut catalog = Catalog::new(None, context.trusted_view()?, reserved());
@@ -111,12 +112,14 @@ fn deletion_is_staged(context: &Context) -> bool {
     let git = context.workspace.git();
     let differences = git
         .head()
-        .and_then(|head| git.differences(&head, true))
+        .and_then(|head| git.differences(&head, &Target::Index))
         .unwrap_or_default();
     differences.iter().any(|difference| {
-        difference.deleted
+        let is_gone = difference.new.is_none() || difference.old_path.is_some();
+        let path = difference.old_path.as_ref().unwrap_or(&difference.path);
+        is_gone
             && WORKSPACE_FOLDERS
                 .iter()
-                .any(|folder| difference.path.starts_with(folder))
+                .any(|folder| path.starts_with(folder))
     })
 }

@@ -1,193 +1,247 @@
 //! `--staged` and `--diff`. Git only names the files: we compare their content ourselves, so
 //! that no attribute or filter can hide a line.
 
-use std::fmt::Write;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
 
-use similar::{Algorithm, DiffOp, DiffTag};
+use rayon::prelude::*;
 
-use super::{Content, Listing, Place, Query, Selector, missing};
-use crate::base::text::decode;
+use super::changed_file::{ChangedFile, Version};
+use super::content::Content;
+use super::{Range, Selection, Selector};
+use crate::base::text::count;
 use crate::types::{Failure, SkipReason};
-use crate::workspace::{Kind, MAX_FILE_BYTES, RelPath};
-
-const CONTEXT_LINES: usize = 15;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Status {
-    New,
-    Changed,
-    Deleted,
-}
+use crate::workspace::git::{Blob, Blobs, Difference, Place, Target};
+use crate::workspace::{Git, Kind, LfsPointer, RelPath};
 
 impl Selector<'_> {
     /// Lists the changed lines of each selected file.
-    pub(super) fn change(&mut self, places: &[Place], query: &Query) -> Result<(), Failure> {
+    pub(super) fn change(&self, range: &Range, selection: &mut Selection) -> Result<(), Failure> {
         let git = self.view.tree.workspace().git();
-        let base = match query.diff {
-            Some(revision) => git.merge_base(revision)?,
-            None => git.head()?,
-        };
-        let differences = git.differences(&base, query.staged)?;
-        for place in places {
-            let mut changed = differences.iter().map(|changed| relative(&changed.path));
+        let differences = git.differences(&range.base, &range.target)?;
+        for place in &self.places {
+            let mut changed = differences.iter().flat_map(paths_of);
             if self.view.tree.kind(&place.path).is_none()
                 && !changed.any(|path| path.starts_with(&place.path))
             {
-                return Err(missing(&place.shown, query));
+                return Err(self.missing(place));
             }
         }
-        let mut blobs = git.blobs()?;
-        for difference in differences {
+        let reader = Reader {
+            selector: self,
+            blobs: Mutex::new(git.blobs()?),
+            target: &range.target,
+        };
+        let listed: Result<Vec<_>, Failure> = differences
+            .par_iter()
+            .filter(|difference| paths_of(difference).any(|path| self.is_selected(&path)))
+            .map(|difference| {
+                let mut own = Selection::default();
+                for file in reader.files(difference)? {
+                    self.list(&file, &mut own);
+                }
+                Ok(own)
+            })
+            .collect();
+        for own in listed? {
+            selection.absorb(own);
+        }
+        if range.target == Target::WorkingTree {
+            self.report_touched(&differences, selection);
+            self.skip_outside_diff(&git, Path::new(""), selection)?;
+        }
+        Ok(())
+    }
+
+    /// Tells of files behind a filter that may or may not have changed. Code among them must not
+    /// pass a gate unseen.
+    fn report_touched(&self, differences: &[Difference], selection: &mut Selection) {
+        let mut touched = 0;
+        for difference in differences
+            .iter()
+            .filter(|difference| matches!(difference.place, Place::Touched))
+        {
             let path = relative(&difference.path);
-            if !is_selected(places, &path) {
-                continue;
-            }
-            let new = if difference.deleted {
-                self.empty_or_skip(&path)
-            } else if difference.submodule {
-                self.read_or_skip(&path, Kind::Submodule)
-            } else {
-                let kind = self.view.tree.kind(&path).unwrap_or(Kind::Unreadable);
-                self.read_or_skip(&path, kind)
-            };
-            let Some(new) = new else {
-                continue;
-            };
-            let mut old = None;
-            if let Some(blob) = &difference.old
-                && blob.kind == Kind::File
-            {
-                let bytes = blobs.read(&blob.id, MAX_FILE_BYTES + 1).map_err(|error| {
-                    Failure::refused(format!("cannot read the old version of {path}: {error}"))
-                        .hint("use a full clone")
-                })?;
-                if let Ok(text) = self.view.shown(&path, &bytes) {
-                    old = Some(Content { text, bytes });
+            if self.is_selected(&path) && self.barrier(&path) != Some(SkipReason::Excluded) {
+                touched += 1;
+                if super::skip::is_named_like_code(path.as_ref()) {
+                    selection
+                        .skipped
+                        .push(self.skipped(&path, SkipReason::Unreadable));
                 }
             }
-            let status = match difference.old {
-                _ if difference.deleted => Status::Deleted,
-                Some(_) => Status::Changed,
-                None => Status::New,
-            };
-            self.list_change(&path, status, old, &new);
         }
-        if !query.staged {
-            self.skip_outside_diff(places)?;
+        if touched > 0 {
+            selection.notices.push(format!(
+                "only a git filter can tell whether {} with the old size and a new time changed, \
+                and no filter is run; run `git status` or `git add` first to settle it",
+                count(touched, "file")
+            ));
+        }
+    }
+
+    /// Lists as skipped what a diff does not show: untracked files, and edits inside submodules.
+    /// `folder` is where this repository lies in the workspace.
+    fn skip_outside_diff(
+        &self,
+        git: &Git,
+        folder: &Path,
+        selection: &mut Selection,
+    ) -> Result<(), Failure> {
+        for path in git.untracked()? {
+            let path = relative(&folder.join(path));
+            if self.is_selected(&path) {
+                let reason = self.barrier(&path).unwrap_or(SkipReason::Untracked);
+                selection.skipped.push(self.skipped(&path, reason));
+            }
+        }
+        for (path, submodule) in git.submodules()? {
+            let path = relative(&folder.join(path));
+            let holds_a_place = self
+                .places
+                .iter()
+                .any(|place| place.path.starts_with(&path));
+            if !holds_a_place && !self.is_selected(&path) {
+                continue;
+            }
+            if submodule.has_edits().unwrap_or(true) {
+                let reason = self.barrier(&path).unwrap_or(SkipReason::Submodule);
+                selection.skipped.push(self.skipped(&path, reason));
+            } else {
+                self.skip_outside_diff(&submodule, path.as_ref(), selection)?;
+            }
         }
         Ok(())
     }
+}
 
-    /// The content of a deleted file, or nothing once it has been listed as skipped.
-    fn empty_or_skip(&mut self, path: &RelPath) -> Option<Content> {
-        if let Some(reason) = self.barrier(path) {
-            self.skip(path, reason);
+/// Reads both sides of each difference.
+struct Reader<'a> {
+    selector: &'a Selector<'a>,
+    blobs: Mutex<Blobs>,
+    target: &'a Target,
+}
+
+impl Reader<'_> {
+    /// One file, or a deleted and a new one for a rename that must not be taken as such.
+    fn files(&self, difference: &Difference) -> Result<Vec<ChangedFile>, Failure> {
+        let path = relative(&difference.path);
+        let old_path = difference
+            .old_path
+            .as_deref()
+            .map_or(path.clone(), relative);
+        if matches!(difference.place, Place::Touched)
+            && difference.old == difference.new
+            && old_path == path
+        {
+            return Ok(Vec::new());
+        }
+        let mut file = ChangedFile::default();
+        if let Some(blob) = &difference.old {
+            file.old = Some(self.stored(old_path.clone(), blob)?);
+        }
+        if let Some(blob) = &difference.new {
+            file.new = Some(self.new_version(path.clone(), blob, &difference.place)?);
+        }
+        let mut files = Vec::new();
+        if old_path != path && !self.selector.is_plain_rename(&file) {
+            files.push(ChangedFile {
+                old: file.old.take(),
+                new: None,
+            });
+            if let Some(new) = &mut file.new {
+                new.former_path = Some(old_path);
+            }
+        }
+        files.push(file);
+        files.retain(|file| {
+            file.path()
+                .is_some_and(|path| self.selector.is_selected(path))
+        });
+        Ok(files)
+    }
+
+    fn stored(&self, path: RelPath, blob: &Blob) -> Result<Version, Failure> {
+        let mut version = Version::unread(path, blob);
+        if self.is_worth_reading(&version) {
+            let limit = Content::limit(&version.path);
+            let bytes = self
+                .blobs
+                .lock()
+                .expect("no reader panics")
+                .read(&blob.id, limit);
+            version.bytes = Some(bytes.map_err(|error| {
+                Failure::refused(format!(
+                    "cannot read a version of {}: {error}",
+                    version.path
+                ))
+                .hint("use a full clone")
+            })?);
+        }
+        Ok(version)
+    }
+
+    fn new_version(&self, path: RelPath, blob: &Blob, place: &Place) -> Result<Version, Failure> {
+        let Place::Edited(conversion) = place else {
+            let mut version = self.stored(path, blob)?;
+            if *self.target == Target::WorkingTree && self.is_better_on_disk(&version) {
+                version.bytes = self.on_disk(&version).or(version.bytes);
+            }
+            return Ok(version);
+        };
+        let mut version = Version {
+            id: None,
+            is_filtered: conversion.has_filter,
+            ..Version::unread(path, blob)
+        };
+        version.bytes = self.on_disk(&version).map(|bytes| conversion.apply(bytes));
+        Ok(version)
+    }
+
+    /// Whether git holds only a pointer or a cipher for code that the checkout has as text.
+    fn is_better_on_disk(&self, version: &Version) -> bool {
+        let bytes = version.bytes.as_deref().unwrap_or_default();
+        let is_code = super::skip::is_named_like_code(version.path.as_ref());
+        let is_allowed = self
+            .selector
+            .view
+            .rules
+            .secrets
+            .is_allowed(version.path.as_ref(), false);
+        (is_code && LfsPointer::parse(bytes).is_some()) || (is_allowed && bytes.contains(&0))
+    }
+
+    fn on_disk(&self, version: &Version) -> Option<Vec<u8>> {
+        let (tree, path) = (&self.selector.view.tree, &version.path);
+        // With a link above it, the file is really somewhere else, where other rules may hold.
+        if !self.is_worth_reading(version) || tree.resolve(path.parent()) != Some(path.parent()) {
             return None;
         }
-        Some(Content::default())
+        if tree.kind(path) == Some(Kind::Link) {
+            let target = tree.workspace().root().join(path).read_link().ok()?;
+            return Some(target.into_os_string().into_encoded_bytes());
+        }
+        tree.read(path, Content::limit(path)).ok()
     }
 
-    /// Lists one file. `old` is its earlier version, if there was one and it was text.
-    fn list_change(&mut self, path: &RelPath, status: Status, old: Option<Content>, new: &Content) {
-        let note = match status {
-            Status::New => " (new)",
-            Status::Changed => " (changed)",
-            Status::Deleted => " (deleted)",
-        };
-        let body = if status == Status::Deleted && old.is_none() {
-            "-\t[not a text file]\n".into()
-        } else {
-            hunks(&old.unwrap_or_default(), new)
-        };
-        if !body.is_empty() {
-            self.listings.push(Listing {
-                path: path.to_string(),
-                note,
-                body,
-            });
-        }
+    /// A secret file is read too, though never shown, to tell what the change adds to it.
+    fn is_worth_reading(&self, version: &Version) -> bool {
+        matches!(version.kind, Kind::File | Kind::Link)
+            && matches!(
+                self.selector.barrier(&version.path),
+                None | Some(SkipReason::Secret)
+            )
     }
+}
 
-    /// Lists as skipped what a diff does not show: edits inside submodules, and untracked files.
-    fn skip_outside_diff(&mut self, places: &[Place]) -> Result<(), Failure> {
-        let git = self.view.tree.workspace().git();
-        for path in git.edited_submodules()? {
-            let path = relative(&path);
-            let holds_a_place = places.iter().any(|place| place.path.starts_with(&path));
-            if holds_a_place || is_selected(places, &path) {
-                self.skip(&path, self.barrier(&path).unwrap_or(SkipReason::Submodule));
-            }
-        }
-        for path in git.untracked()? {
-            let path = relative(&path);
-            if is_selected(places, &path) {
-                self.skip(&path, self.barrier(&path).unwrap_or(SkipReason::Untracked));
-            }
-        }
-        Ok(())
-    }
+fn paths_of(difference: &Difference) -> impl Iterator<Item = RelPath> {
+    difference
+        .old_path
+        .iter()
+        .chain([&difference.path])
+        .map(|path| relative(path))
 }
 
 fn relative(path: &Path) -> RelPath {
     RelPath::new(&*path.to_string_lossy()).unwrap_or_default()
-}
-
-fn is_selected(places: &[Place], path: &RelPath) -> bool {
-    places.iter().any(|place| path.starts_with(&place.path))
-}
-
-/// A file's lines as they are, since two that differ can look alike once a key is blanked or a
-/// byte replaced. Line endings play no part: a checkout may have converted them.
-fn exact_lines(bytes: &[u8]) -> Vec<Vec<u8>> {
-    let (text, lossy) = decode(bytes);
-    let bytes = if lossy && !bytes.contains(&0) {
-        bytes
-    } else {
-        text.as_bytes()
-    };
-    let line = |line: &[u8]| {
-        line.strip_suffix(b"\r\n")
-            .or(line.strip_suffix(b"\n"))
-            .unwrap_or(line)
-            .to_vec()
-    };
-    bytes
-        .split_inclusive(|byte| *byte == b'\n')
-        .map(line)
-        .collect()
-}
-
-/// The changed lines with their context, each after its gutter.
-fn hunks(old: &Content, new: &Content) -> String {
-    let deadline = Some(Instant::now() + Duration::from_secs(2));
-    let operations = similar::capture_diff_slices_deadline(
-        Algorithm::Myers,
-        &exact_lines(&old.bytes),
-        &exact_lines(&new.bytes),
-        deadline,
-    );
-    let old_lines: Vec<_> = old.text.lines().collect();
-    let new_lines: Vec<_> = new.text.lines().collect();
-    let groups = similar::group_diff_ops(operations, CONTEXT_LINES);
-    let mut body = String::new();
-    for (index, group) in groups.iter().enumerate() {
-        if index > 0 {
-            body.push_str("…\n");
-        }
-        for (tag, removed, current) in group.iter().map(DiffOp::as_tag_tuple) {
-            if tag != DiffTag::Equal {
-                for line in old_lines.iter().take(removed.end).skip(removed.start) {
-                    let _ = writeln!(body, "-\t{line}");
-                }
-            }
-            let mark = if tag == DiffTag::Equal { "" } else { "+" };
-            let lines = new_lines.iter().take(current.end).skip(current.start);
-            for (number, line) in (current.start + 1..).zip(lines) {
-                let _ = writeln!(body, "{mark}{number}\t{line}");
-            }
-        }
-    }
-    body
 }

@@ -1,19 +1,30 @@
 //! What a `files` input selects. Each file is either shown to the model or listed as skipped.
 
+mod added_secrets;
 mod change;
+mod changed_file;
+mod content;
+mod hunks;
+mod listing;
+mod lock_files;
+mod notebook;
 mod parts;
+mod preamble;
+mod range;
 mod skip;
+mod whole;
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
+use std::sync::Arc;
 
-use self::parts::Listing;
-use crate::base::text::decode;
+pub use self::added_secrets::is_added_secret;
+pub use self::listing::{Listing, numbered};
+pub use self::parts::Part;
+pub use self::range::Range;
+use super::findings::Finding;
 use crate::types::{Failure, SkipReason, Skipped, closest};
-use crate::workspace::{
-    Barrier, Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View, repository_root,
-};
+use crate::workspace::{Barrier, Kind, Patterns, RelPath, View};
 
 pub const STDIN: &str = "<stdin>";
 
@@ -21,27 +32,134 @@ pub const STDIN: &str = "<stdin>";
 pub struct Query<'a> {
     /// What the paths are relative to.
     pub folder: &'a Path,
-    pub staged: bool,
-    pub diff: Option<&'a str>,
+    /// Set for a change. The view must show its new side.
+    pub range: Option<&'a Range>,
     pub exclude: &'a [String],
     /// The text for `-`.
     pub stdin: Option<&'a [u8]>,
     /// The capability's steps, for the hint when a missing path looks like one.
     pub steps: Vec<&'a str>,
-    /// Whether to fill [`Selection::hunks`].
-    pub keep_hunks: bool,
 }
 
 #[derive(Default)]
 pub struct Selection {
-    /// The text of each part.
-    pub parts: Vec<String>,
+    /// Each file as the model is shown it, sorted by [`Listing::place`].
+    pub listings: Vec<Arc<Listing>>,
+    /// The listings, packed.
+    pub parts: Vec<Part>,
     pub skipped: Vec<Skipped>,
-    /// Kept, since findings are checked against it.
-    pub stdin: Option<String>,
-    /// For a change that will be escalated, each file's lines as they are shown.
-    pub hunks: BTreeMap<String, String>,
     pub notices: Vec<String>,
+    /// The new path of each renamed file, by its old path.
+    pub renames: BTreeMap<String, String>,
+    /// A finding for each secret that the change adds. No model has a say in these.
+    pub added_secrets: Vec<Finding>,
+    /// The text that findings are checked against, where it is not the view's: for stdin, a
+    /// notebook, and a file outside a sparse checkout.
+    pub sources: BTreeMap<String, String>,
+    /// It comes from `--staged` or `--diff`.
+    pub is_change: bool,
+    /// Stdin holds a diff, whose base is not known.
+    pub has_piped_diff: bool,
+    /// What each part starts with.
+    pub preamble: String,
+    pub part_bytes: usize,
+}
+
+impl Selection {
+    /// A selection with these parts and no files.
+    pub fn of_texts(texts: impl IntoIterator<Item = String>) -> Selection {
+        Selection {
+            parts: texts.into_iter().map(Part::from).collect(),
+            ..Selection::default()
+        }
+    }
+
+    /// Packs some of the listings. In each part, `remark` stands between the preamble and the files.
+    pub fn pack(&self, is_wanted: impl Fn(&Listing) -> bool, remark: &str) -> Vec<Part> {
+        let wanted: Vec<_> = self
+            .listings
+            .iter()
+            .filter(|listing| is_wanted(listing))
+            .cloned()
+            .collect();
+        parts::pack(
+            &wanted,
+            self.part_bytes,
+            &format!("{}{remark}", self.preamble),
+        )
+    }
+
+    pub fn listing(&self, path: &str) -> Option<&Listing> {
+        let place = listing::place_of(path);
+        let index = self
+            .listings
+            .binary_search_by(|listing| listing.place().cmp(&place))
+            .ok()?;
+        Some(&self.listings[index])
+    }
+
+    /// Whether a change is under review, and the finding is on a file or on lines that it leaves
+    /// as they were.
+    pub fn is_outside_change(&self, finding: &Finding) -> bool {
+        if !self.is_change || !finding.located {
+            return false;
+        }
+        match (self.listing(&finding.file), finding.line) {
+            (Some(listing), Some(line)) => {
+                !listing.changes_any(line..=finding.end_line.unwrap_or(line))
+            }
+            (Some(_), None) => false,
+            (None, _) => !self.skipped.iter().any(|file| file.path == finding.file),
+        }
+    }
+
+    /// Takes in what was found out for one file of a change.
+    fn absorb(&mut self, other: Selection) {
+        self.listings.extend(other.listings);
+        self.skipped.extend(other.skipped);
+        self.notices.extend(other.notices);
+        self.renames.extend(other.renames);
+        self.added_secrets.extend(other.added_secrets);
+        self.sources.extend(other.sources);
+    }
+
+    fn add(&mut self, outcome: Outcome) {
+        self.listings.extend(outcome.listing);
+        if let Some(extra) = outcome.extra {
+            self.skipped.extend(extra.skipped);
+            self.notices.extend(extra.notice);
+            self.sources.extend(extra.source);
+        }
+    }
+}
+
+/// What one file adds to the selection. It is small, since there is one for each file.
+#[derive(Default)]
+struct Outcome {
+    listing: Option<Arc<Listing>>,
+    extra: Option<Box<Extra>>,
+}
+
+#[derive(Default)]
+struct Extra {
+    skipped: Option<Skipped>,
+    notice: Option<String>,
+    /// An entry for [`Selection::sources`].
+    source: Option<(String, String)>,
+}
+
+impl Outcome {
+    fn extra(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
+    }
+}
+
+impl From<Skipped> for Outcome {
+    fn from(skipped: Skipped) -> Outcome {
+        let mut outcome = Outcome::default();
+        outcome.extra().skipped = Some(skipped);
+        outcome
+    }
 }
 
 /// A file or folder that the user named.
@@ -51,22 +169,13 @@ struct Place {
     shown: String,
 }
 
-/// One version of a file.
-#[derive(Default)]
-struct Content {
-    /// What the model may be shown.
-    text: String,
-    bytes: Vec<u8>,
-}
-
 struct Selector<'a> {
     view: &'a View,
+    query: &'a Query<'a>,
     excluded: Patterns,
-    listings: Vec<Listing>,
-    skipped: Vec<Skipped>,
     /// The current folder. An `--exclude` pattern may start there, or at the root.
     here: RelPath,
-    notices: Vec<String>,
+    places: Vec<Place>,
 }
 
 pub fn select(
@@ -80,158 +189,117 @@ pub fn select(
     let here = view.tree.resolve(query.folder).unwrap_or_default();
     let mut selector = Selector {
         view,
+        query,
         excluded,
         here,
-        listings: Vec::new(),
-        skipped: Vec::new(),
-        notices: Vec::new(),
+        places: Vec::new(),
     };
-    let is_change = query.staged || query.diff.is_some();
+    let is_change = query.range.is_some();
+    let mut selection = Selection {
+        is_change,
+        part_bytes,
+        ..Selection::default()
+    };
     if is_change && paths.contains(&"-") {
         return Err(Failure::refused("`-` cannot go with --staged or --diff"));
     }
-    let mut places = Vec::new();
     if paths.is_empty() {
         let root = view.tree.workspace().root();
         let default = if is_change { root } else { query.folder };
-        places.extend(selector.place(default, query)?);
+        selector.add_place(default, &mut selection)?;
     }
     for path in paths.iter().filter(|path| **path != "-") {
-        places.extend(selector.place(&query.folder.join(path), query)?);
+        selector.add_place(&query.folder.join(path), &mut selection)?;
     }
-    if is_change {
-        selector.change(&places, query)?;
-    } else {
-        selector.whole_files(&places, query)?;
-    }
-    let mut stdin = None;
-    if paths.contains(&"-") {
-        let bytes = query
-            .stdin
-            .ok_or_else(|| Failure::refused("`-` is not available here"))?;
-        let text = view
-            .shown(&RelPath::default(), bytes)
-            .map_err(|error| Failure::refused(format!("the standard input {error}")))?;
-        let text = selector.without_barred_hunks(&text);
-        selector.listings.extend(Listing::whole(STDIN, &text));
-        stdin = Some(text);
-    }
-    selector.skipped.sort_by(|a, b| a.path.cmp(&b.path));
-    selector.skipped.dedup();
-    let mut hunks = BTreeMap::new();
-    if is_change && query.keep_hunks {
-        for listing in &selector.listings {
-            hunks.insert(listing.path.clone(), listing.body.clone());
+    let mut commits = Vec::new();
+    if let Some(range) = query.range {
+        selector.change(range, &mut selection)?;
+        if !selection.listings.is_empty() {
+            commits = view
+                .tree
+                .workspace()
+                .git()
+                .messages(&range.base, &range.target)?;
         }
+    } else {
+        selector.whole_files(&mut selection)?;
     }
-    Ok(Selection {
-        hunks,
-        notices: selector.notices,
-        parts: parts::pack(selector.listings, part_bytes, is_change),
-        skipped: selector.skipped,
-        stdin,
-    })
-}
-
-fn missing(shown: &str, query: &Query) -> Failure {
-    let failure = Failure::refused(format!("{shown} does not exist"));
-    match closest(shown, &query.steps) {
-        Some(step) => failure.hint(format!("did you mean `{step}`? Steps come before paths")),
-        None => failure,
+    if paths.contains(&"-") {
+        selector.stdin(&mut selection)?;
     }
+    selection.skipped.sort_by(|a, b| a.path.cmp(&b.path));
+    selection.skipped.dedup();
+    selection
+        .listings
+        .sort_unstable_by(|a, b| a.place().cmp(&b.place()));
+    selection.preamble = preamble::of(&selection, &commits);
+    selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);
+    Ok(selection)
 }
 
 impl Selector<'_> {
-    /// Where a named path lies in the workspace. One that names a secret is listed as skipped.
-    fn place(&mut self, path: &Path, query: &Query) -> Result<Option<Place>, Failure> {
+    /// Adds a named path to the places. One that names a secret is listed as skipped.
+    fn add_place(&mut self, path: &Path, selection: &mut Selection) -> Result<(), Failure> {
         let view = self.view;
         let root = view.tree.workspace().root();
-        let shown = path.strip_prefix(query.folder).unwrap_or(path).display();
-        let Some(resolved) = view.tree.resolve(path) else {
+        let shown = path
+            .strip_prefix(self.query.folder)
+            .unwrap_or(path)
+            .display()
+            .to_string();
+        let outside = || {
             let message = format!("{shown} is outside the workspace, {}", root.display());
-            return Err(Failure::refused(message).hint("choose the workspace with -C DIR"));
+            Failure::refused(message).hint("choose the workspace with -C DIR")
         };
-        if let Some(spelled) = path.strip_prefix(root).ok().and_then(RelPath::new)
-            && view.locate(&spelled) == Err(Barrier::Secret)
+        let spelled = path.strip_prefix(root).ok().and_then(RelPath::new);
+        let is_secret = |path: &RelPath| view.locate(path) == Err(Barrier::Secret);
+        // In a change, a link or a secret is judged under its own name, as git has it.
+        if let Some(spelled) = &spelled
+            && selection.is_change
+            && (is_secret(spelled) || view.tree.kind(spelled) == Some(Kind::Link))
+        {
+            self.places.push(Place {
+                path: spelled.clone(),
+                shown: shown.clone(),
+            });
+            if is_secret(spelled) || view.tree.resolve(path).is_none() {
+                return Ok(());
+            }
+        }
+        let resolved = view.tree.resolve(path).ok_or_else(outside)?;
+        if let Some(spelled) = spelled
+            && is_secret(&spelled)
             && view.tree.kind(&resolved).is_some()
         {
-            self.skip(&spelled, SkipReason::Secret);
-            return Ok(None);
-        }
-        Ok(Some(Place {
-            path: resolved,
-            shown: shown.to_string(),
-        }))
-    }
-
-    fn whole_files(&mut self, places: &[Place], query: &Query) -> Result<(), Failure> {
-        let mut files = BTreeMap::new();
-        let mut git_failure = None;
-        for Place { path, shown } in places {
-            let Some(kind) = self.view.tree.kind(path) else {
-                return Err(missing(shown, query));
-            };
-            if kind != Kind::Dir {
-                files.insert(path.clone(), kind);
-                continue;
-            }
-            let (mut entries, failure) = self.view.tree.entries_and_git_failure(path, usize::MAX);
-            git_failure = git_failure.or(failure);
-            entries.retain(|(_, kind)| *kind != Kind::Dir);
-            if entries.is_empty() && !skip::files_below(self.view, path).is_empty() {
-                self.skip(path, self.barrier(path).unwrap_or(SkipReason::Ignored));
-            }
-            files.extend(entries);
-        }
-        if let Some(failure) = git_failure {
-            self.report_git_failure(&failure);
-        }
-        for (path, kind) in files {
-            if let Some(content) = self.read_or_skip(&path, kind) {
-                self.listings
-                    .extend(Listing::whole(path.as_str(), &content.text));
-            }
+            selection
+                .skipped
+                .push(self.skipped(&spelled, SkipReason::Secret));
+        } else {
+            self.places.push(Place {
+                path: resolved,
+                shown,
+            });
         }
         Ok(())
     }
 
-    /// Reports that git cannot list the tracked files, since an ignore file could then hide one.
-    fn report_git_failure(&mut self, failure: &Failure) {
-        let workspace = self.view.tree.workspace();
-        let has_index =
-            |root: &Path| root.join(".git").is_file() || root.join(".git/index").exists();
-        if repository_root(workspace.root()).is_some_and(has_index) {
-            self.notices.push(format!(
-                "tracked files that an ignore file names are left out, since {failure}"
-            ));
-            self.skipped.push(Skipped {
-                path: ".git/index".into(),
-                reason: SkipReason::Unreadable,
-                unreviewed_source: true,
-            });
+    fn missing(&self, place: &Place) -> Failure {
+        let failure = Failure::refused(format!("{} does not exist", place.shown));
+        match closest(&place.shown, &self.query.steps) {
+            Some(step) => failure.hint(format!("did you mean `{step}`? Steps come before paths")),
+            None => failure,
         }
     }
 
-    /// In `git diff | yori-code NAME -`, the lines of a file that may not be shown are blanked.
-    fn without_barred_hunks(&mut self, text: &str) -> String {
-        let mut barred = false;
-        let mut kept = String::new();
-        for line in text.lines() {
-            if let Some(paths) = line.strip_prefix("diff --git ") {
-                barred = false;
-                if let Some(path) = new_path_of(paths)
-                    && let Some(reason) = self.barrier(&path)
-                {
-                    self.skip(&path, reason);
-                    barred = true;
-                }
-            }
-            if !barred {
-                kept.push_str(line);
-            }
-            kept.push('\n');
-        }
-        kept
+    fn is_selected(&self, path: &RelPath) -> bool {
+        self.places
+            .iter()
+            .any(|place| path.starts_with(&place.path))
+    }
+
+    /// Whether the user named this very file.
+    fn is_named(&self, path: &RelPath) -> bool {
+        self.places.iter().any(|place| place.path == *path)
     }
 
     /// Why a path is left out whatever it holds.
@@ -246,53 +314,4 @@ impl Selector<'_> {
             Ok(()) => None,
         }
     }
-
-    /// A file's content, or nothing once it has been listed as skipped.
-    fn read_or_skip(&mut self, path: &RelPath, kind: Kind) -> Option<Content> {
-        let reason = match (self.barrier(path), kind) {
-            (Some(reason), _) => reason,
-            (None, Kind::Link) => SkipReason::Link,
-            (None, Kind::Submodule | Kind::Dir) => SkipReason::Submodule,
-            (None, Kind::Special | Kind::Unreadable) => SkipReason::Unreadable,
-            (None, Kind::File) => match self.read(path) {
-                Ok(content) => return Some(content),
-                Err(ReadError::Binary) => SkipReason::Binary,
-                Err(ReadError::TooLarge) => SkipReason::Oversized,
-                Err(_) => SkipReason::Unreadable,
-            },
-        };
-        self.skip(path, reason);
-        None
-    }
-
-    fn read(&mut self, path: &RelPath) -> Result<Content, ReadError> {
-        let (_, bytes) = self.view.bytes(path, MAX_FILE_BYTES)?;
-        let text = self.view.shown(path, &bytes)?;
-        if text.contains('\u{fffd}') && decode(&bytes).1 {
-            self.notices.push(format!(
-                "{path} is not UTF-8, so the model can read only its ASCII text"
-            ));
-        }
-        Ok(Content { text, bytes })
-    }
-
-    fn skip(&mut self, path: &RelPath, reason: SkipReason) {
-        self.skipped.push(skip::skipped(self.view, path, reason));
-    }
-}
-
-/// The second path of `a/x b/x`, in a diff's header. Git may have quoted it.
-fn new_path_of(paths: &str) -> Option<RelPath> {
-    let paths = paths.trim_end_matches('"');
-    let (_, path) = paths.rsplit_once(" b/").or(paths.rsplit_once(" \"b/"))?;
-    RelPath::new(path)
-}
-
-/// Lines as the model sees them, each after its number.
-pub fn numbered<'a>(first: usize, lines: impl Iterator<Item = &'a str>) -> String {
-    let mut text = String::new();
-    for (number, line) in (first..).zip(lines) {
-        let _ = writeln!(text, "{number}\t{line}");
-    }
-    text
 }

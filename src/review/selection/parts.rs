@@ -1,50 +1,110 @@
-//! Packs the selected text into parts that each fit one request.
+//! Packs listings into parts that each fit one request.
+//!
+//! A part only refers to its listings, so the selected text is held once.
 
-use super::numbered;
-use crate::base::text::escape_line;
-use crate::workspace::RelPath;
+use std::fmt::Write;
+use std::sync::Arc;
 
-const CHANGE_PREAMBLE: &str = "This is a change. Lines marked + are new and lines marked - are \
-    removed; the others are context. Judge the change: what it adds, and what it breaks. \
-    Leave problems that were there before.\n\n";
+use super::Listing;
 
-/// One file as the model is shown it. Every line has a gutter, so none can pass for a heading.
-pub struct Listing {
-    pub path: String,
-    pub note: &'static str,
-    pub body: String,
+/// A slice of a stage's files that fits one request.
+#[derive(Clone, Default)]
+pub struct Part {
+    /// What stands before the files.
+    preamble: Arc<str>,
+    pieces: Vec<Piece>,
 }
 
-impl Listing {
-    /// The listing of a whole file, unless the file is blank.
-    pub fn whole(path: &str, text: &str) -> Option<Listing> {
-        if text.trim().is_empty() {
-            return None;
+#[derive(Clone)]
+struct Piece {
+    listing: Arc<Listing>,
+    /// Set if the file is larger than a part.
+    slice: Option<Box<Slice>>,
+}
+
+#[derive(Clone)]
+struct Slice {
+    number: usize,
+    total: usize,
+    body: String,
+}
+
+/// A part that is this text, and holds no file.
+impl From<String> for Part {
+    fn from(text: String) -> Part {
+        Part {
+            preamble: text.into(),
+            pieces: Vec::new(),
         }
-        Some(Listing {
-            path: path.into(),
-            note: "",
-            body: numbered(1, text.lines()),
-        })
+    }
+}
+
+impl Part {
+    /// What the model is shown.
+    pub fn text(&self) -> String {
+        let size: usize = self.pieces.iter().map(Piece::size).sum();
+        let mut text = String::with_capacity(self.preamble.len() + size);
+        text.push_str(&self.preamble);
+        for Piece { listing, slice } in &self.pieces {
+            let heading = listing.heading();
+            let _ = match slice.as_deref() {
+                Some(Slice {
+                    number,
+                    total,
+                    body,
+                }) => {
+                    writeln!(
+                        text,
+                        "=== {heading} (piece {number} of {total}) ===\n{body}"
+                    )
+                }
+                None => writeln!(text, "=== {heading} ===\n{}", listing.body),
+            };
+        }
+        text
     }
 
-    fn folder(&self) -> RelPath {
-        RelPath::new(&self.path).unwrap_or_default().parent()
+    /// The files that it holds, whole or in part.
+    pub fn listings(&self) -> impl Iterator<Item = &Arc<Listing>> {
+        self.pieces.iter().map(|piece| &piece.listing)
     }
+}
 
-    /// The body under its heading: one piece, unless the file is larger than a part.
-    fn pieces(&self, part_bytes: usize) -> Vec<String> {
-        let bodies = split_body(&self.body, part_bytes);
-        let mut pieces = Vec::new();
-        for (number, body) in (1..).zip(&bodies) {
-            let mut heading = escape_line(&self.path) + self.note;
-            if bodies.len() > 1 {
-                heading.push_str(&format!(" (piece {number} of {})", bodies.len()));
-            }
-            pieces.push(format!("=== {heading} ===\n{body}\n"));
-        }
-        pieces
+impl Piece {
+    /// Its bytes in a part, near enough.
+    fn size(&self) -> usize {
+        const FRAME: &str = "===  ===\n\n";
+        let listing = &self.listing;
+        let body = self
+            .slice
+            .as_ref()
+            .map_or(&listing.body, |slice| &slice.body);
+        FRAME.len() + listing.path.len() + listing.note.len() + body.len()
     }
+}
+
+/// One piece, unless the file is larger than a part.
+fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Piece> {
+    if listing.body.len() <= part_bytes {
+        return vec![Piece {
+            listing: listing.clone(),
+            slice: None,
+        }];
+    }
+    let bodies = split_body(&listing.body, part_bytes);
+    let total = bodies.len();
+    let mut pieces = Vec::new();
+    for (number, body) in (1..).zip(bodies) {
+        pieces.push(Piece {
+            listing: listing.clone(),
+            slice: Some(Box::new(Slice {
+                number,
+                total,
+                body,
+            })),
+        });
+    }
+    pieces
 }
 
 /// Splits between lines. A line longer than a part is cut, and each cut repeats its gutter.
@@ -74,31 +134,34 @@ fn split_body(body: &str, part_bytes: usize) -> Vec<String> {
     bodies
 }
 
-/// The text of each part. A folder that fits one part is kept together, since its files explain
-/// each other.
-pub fn pack(mut listings: Vec<Listing>, part_bytes: usize, is_change: bool) -> Vec<String> {
-    listings.sort_by_cached_key(|listing| (listing.folder(), listing.path.clone()));
-    let preamble = if is_change { CHANGE_PREAMBLE } else { "" };
-    let mut parts: Vec<String> = Vec::new();
+/// Packs listings that are sorted by [`Listing::place`]. A folder that fits one part is kept
+/// together, since its files explain each other.
+pub fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str) -> Vec<Part> {
+    let preamble: Arc<str> = preamble.into();
+    let mut parts: Vec<Part> = Vec::new();
     let mut room = 0;
     for folder in listings.chunk_by(|a, b| a.folder() == b.folder()) {
         let mut pieces = Vec::new();
         for listing in folder {
-            pieces.extend(listing.pieces(part_bytes));
+            pieces.extend(pieces_of(listing, part_bytes));
         }
-        let folder_bytes: usize = pieces.iter().map(String::len).sum();
+        let folder_bytes: usize = pieces.iter().map(Piece::size).sum();
         if folder_bytes > room && folder_bytes <= part_bytes {
             room = 0;
         }
         for piece in pieces {
+            let size = piece.size();
             match parts.last_mut() {
-                Some(part) if piece.len() <= room => part.push_str(&piece),
+                Some(part) if size <= room => part.pieces.push(piece),
                 _ => {
-                    parts.push(format!("{preamble}{piece}"));
+                    parts.push(Part {
+                        preamble: preamble.clone(),
+                        pieces: vec![piece],
+                    });
                     room = part_bytes;
                 }
             }
-            room = room.saturating_sub(piece.len());
+            room = room.saturating_sub(size);
         }
     }
     parts
@@ -111,9 +174,16 @@ mod tests {
     #[test]
     fn files_fill_parts_and_a_folder_that_fits_stays_together() {
         // Each file takes 40 bytes, so a part holds two.
-        let listing = |path| Listing::whole(path, &"x".repeat(24)).unwrap();
-        let paths_in = |part: &String| {
-            let headings = part.lines().filter(|line| line.starts_with("==="));
+        let listing = |path| {
+            Arc::new(Listing::new(
+                path,
+                String::new(),
+                format!("1\t{}\n", "x".repeat(24)),
+            ))
+        };
+        let paths_in = |part: &Part| {
+            let text = part.text();
+            let headings = text.lines().filter(|line| line.starts_with("==="));
             headings
                 .map(|line| &line[4..7])
                 .collect::<Vec<_>>()
@@ -126,7 +196,9 @@ mod tests {
             ("a/1 b/1 b/2", "a/1 | b/1 b/2"),
             ("a/1 b/1 b/2 b/3", "a/1 b/1 | b/2 b/3"),
         ] {
-            let parts = pack(paths.split_whitespace().map(listing).collect(), 100, false);
+            let mut listings: Vec<_> = paths.split_whitespace().map(listing).collect();
+            listings.sort_by(|a, b| a.place().cmp(&b.place()));
+            let parts = pack(&listings, 100, "");
             let packed: Vec<_> = parts.iter().map(paths_in).collect();
             assert_eq!(packed.join(" | "), expected);
         }

@@ -1,0 +1,139 @@
+//! One version of a file: what the model may see of it, or why it is not shown.
+
+use std::borrow::Cow;
+
+use super::listing::push_line;
+use super::{Listing, Outcome, Selector, lock_files, notebook};
+use crate::base::text::decode;
+use crate::types::SkipReason;
+use crate::workspace::{LfsPointer, MAX_FILE_BYTES, ReadError, RelPath};
+
+/// A notebook may be larger than other files, since its outputs are not shown.
+const MAX_NOTEBOOK_BYTES: u64 = 64 << 20;
+const GIT_CRYPT_MARK: &[u8] = b"\0GITCRYPT\0";
+
+#[derive(Default)]
+pub struct Content<'a> {
+    /// What the model may be shown.
+    pub text: String,
+    /// The same lines before they were decoded and masked.
+    pub bytes: Cow<'a, [u8]>,
+    /// For a notebook, the line of the file on which each line of the text stands.
+    real_lines: Option<Vec<usize>>,
+}
+
+impl Selector<'_> {
+    pub(super) fn content<'a>(
+        &self,
+        path: &RelPath,
+        bytes: &'a [u8],
+    ) -> Result<Content<'a>, SkipReason> {
+        if bytes.starts_with(GIT_CRYPT_MARK) {
+            return Err(SkipReason::Secret);
+        }
+        if LfsPointer::parse(bytes).is_some() {
+            return Err(SkipReason::Lfs);
+        }
+        if lock_files::is_lock_file(path, bytes) && !self.is_named(path) {
+            return Err(SkipReason::Generated);
+        }
+        let mut content = Content {
+            bytes: bytes.into(),
+            ..Content::default()
+        };
+        if notebook::has_its_name(path)
+            && let Some(cells) = notebook::cells(&decode(bytes).0)
+        {
+            content.bytes = cells.text.into_bytes().into();
+            content.real_lines = Some(cells.real_lines);
+        }
+        content.text = self
+            .view
+            .shown(path, &content.bytes)
+            .map_err(|error| match error {
+                ReadError::Binary => SkipReason::Binary,
+                ReadError::TooLarge => SkipReason::Oversized,
+                _ => SkipReason::Unreadable,
+            })?;
+        Ok(content)
+    }
+}
+
+impl Content<'_> {
+    /// How many bytes to read of a file. It is one more than may be shown, which tells a file
+    /// that is too large.
+    pub fn limit(path: &RelPath) -> u64 {
+        if notebook::has_its_name(path) {
+            MAX_NOTEBOOK_BYTES + 1
+        } else {
+            MAX_FILE_BYTES + 1
+        }
+    }
+
+    /// A link's content is its target.
+    pub fn of_link(target: &[u8]) -> Content<'_> {
+        Content {
+            text: String::from_utf8_lossy(target).into(),
+            bytes: target.into(),
+            real_lines: None,
+        }
+    }
+
+    pub fn is_notebook(&self) -> bool {
+        self.real_lines.is_some()
+    }
+
+    /// The file's line number for a line of the text, which is counted from 0.
+    pub fn number(&self, index: usize) -> usize {
+        let real = self.real_lines.as_ref().and_then(|lines| lines.get(index));
+        real.copied().unwrap_or(index + 1)
+    }
+
+    /// The text with each line where it is in the file.
+    pub fn source(&self) -> String {
+        let mut source = String::new();
+        let mut current = 1;
+        for (index, line) in self.text.lines().enumerate() {
+            while current < self.number(index) {
+                source.push('\n');
+                current += 1;
+            }
+            source.push_str(line);
+        }
+        source
+    }
+
+    /// The listing of the whole file, unless the file is blank.
+    pub fn whole_listing(&self, path: &str) -> Option<Listing> {
+        if self.text.trim().is_empty() {
+            return None;
+        }
+        let mut body = String::with_capacity(self.text.len() + self.text.len() / 4);
+        for (index, line) in self.text.lines().enumerate() {
+            push_line(&mut body, "", self.number(index), line);
+        }
+        let note = if self.is_notebook() {
+            notebook::NOTE
+        } else {
+            ""
+        };
+        Some(Listing::new(path, note.into(), body))
+    }
+
+    /// The listing, with what else the selection must know of this content.
+    pub(super) fn outcome(&self, path: &RelPath, listing: Option<Listing>) -> Outcome {
+        let mut outcome = Outcome {
+            listing: listing.map(Into::into),
+            extra: None,
+        };
+        if self.text.contains('\u{fffd}') && decode(&self.bytes).1 {
+            outcome.extra().notice = Some(format!(
+                "{path} is not UTF-8, so the model can read only its ASCII text"
+            ));
+        }
+        if self.is_notebook() {
+            outcome.extra().source = Some((path.to_string(), self.source()));
+        }
+        outcome
+    }
+}
