@@ -66,7 +66,9 @@ pub struct Profile {
     pub login: Vec<String>,
     /// For `agent`: for a JSON file in `files`, pointers to the values to take from the user's own copy.
     pub keep_settings: BTreeMap<String, Vec<String>>,
-    /// For `agent`: folders of the home folder, each with the variable that can move it.
+    /// For `agent`: values that `keep_settings` does not take when there is a key, as they would override it.
+    pub yield_to_key: Vec<String>,
+    /// For `agent`: folders of the home folder, each with the variable that can move it. `""` is the home folder itself.
     pub moved_by: BTreeMap<String, String>,
     /// For `agent`: further absolute paths of its install.
     pub install: Vec<String>,

@@ -330,3 +330,74 @@ fn a_run_on_claude_is_recorded_as_a_script_that_replays() {
         json!(["Off by one"])
     );
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn claude_keeps_the_settings_of_a_gateway() {
+    let mut world = world();
+    let real = project("target/agents/node_modules/.bin/claude");
+    let store = world.outside("store");
+    world.program(
+        "claude",
+        &format!(
+            "echo $CLAUDE_CODE_CERT_STORE > {}; exec {} \"$@\"",
+            store.display(),
+            real.display()
+        ),
+    );
+    let model = world.script(vec![say("x")]);
+    let ask = |world: &World| {
+        assert_ok(&world.envelope("probe why --backend claude-code:claude-opus-5-5"));
+        model.requests().pop().unwrap()
+    };
+    assert!(ask(&world).body["context_management"].is_object());
+
+    let settings = json!({
+        "modelOverrides": {"claude-opus-5-5": "company-opus"},
+        "env": {"CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1"},
+    });
+    world.write("../home/.claude/settings.json", settings.to_string());
+    world.set("CLAUDE_CODE_CERT_STORE", "system");
+    let request = ask(&world);
+    assert_eq!(request.body["model"], "company-opus");
+    assert!(request.body["context_management"].is_null());
+    assert_eq!(std::fs::read_to_string(store).unwrap(), "system\n");
+}
+
+/// Writes an API key as Gemini CLI saves it where there is no keyring.
+const SAVE_GEMINI_KEY: &str = r#"
+const crypto = require("crypto"), os = require("os");
+const key = crypto.scryptSync("gemini-cli-oauth", `${os.hostname()}-${os.userInfo().username}-gemini-cli`, 32);
+const iv = crypto.randomBytes(12), cipher = crypto.createCipheriv("aes-256-gcm", key, iv);
+const entry = { serverName: "default-api-key", token: { accessToken: "dummy-saved", tokenType: "ApiKey" } };
+const text = JSON.stringify({ "gemini-cli-api-key": { "default-api-key": JSON.stringify(entry) } });
+const sealed = cipher.update(text, "utf8", "hex") + cipher.final("hex");
+process.stdout.write([iv.toString("hex"), cipher.getAuthTag().toString("hex"), sealed].join(":"));
+"#;
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn gemini_cli_uses_a_key_despite_an_old_login_and_finds_a_saved_one() {
+    let mut world = world();
+    let model = world.script(vec![say("x")]);
+    let headers_sent = |world: &World| {
+        assert_ok(
+            &world.envelope("probe why --backend gemini-cli:gemini-flash-latest --timeout 60"),
+        );
+        format!("{:?}", model.requests().pop().unwrap().headers)
+    };
+    let old_login = json!({"security": {"auth": {"selectedType": "oauth-personal"}}});
+    world.write("../home/.gemini/settings.json", old_login.to_string());
+    world.set("GEMINI_API_KEY", "dummy-variable");
+    assert_has(&headers_sent(&world), "dummy-variable");
+
+    world.env.remove("GEMINI_API_KEY");
+    world.set("GEMINI_CLI_HOME", world.outside("moved").display());
+    let saved = world
+        .other("node")
+        .args(["-e", SAVE_GEMINI_KEY])
+        .output()
+        .unwrap();
+    world.write("../moved/.gemini/gemini-credentials.json", saved.stdout);
+    assert_has(&headers_sent(&world), "dummy-saved");
+}

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::login::users_copy;
 use crate::backend::program::mcp_config;
+use crate::base::json::plain;
 use crate::base::private;
 use crate::base::process::{Env, Launch, env};
+use crate::base::text::decode;
 use crate::config::{Host, Profile};
 use crate::plan::Plan;
 use crate::sandbox::{Access, Policy, system};
@@ -169,11 +171,14 @@ fn interpreter_of(program: &Path, env: &Env) -> Option<PathBuf> {
 fn with_kept_settings(content: &str, name: &str, profile: &Profile, env: &Env) -> Option<String> {
     let pointers = profile.keep_settings.get(name)?;
     let users = std::fs::read(users_copy(name, profile, env)?).ok()?;
-    let users: Value = serde_json::from_slice(&users).ok()?;
+    let users: Value = serde_json::from_str(&decode(&users).0).ok()?;
+    let yields =
+        |value: &Value| profile.key(env).is_some() && profile.yield_to_key.contains(&plain(value));
     let mut ours: Value = serde_json::from_str(content).ok()?;
     for pointer in pointers {
         if let Some(place) = ours.pointer_mut(pointer)
             && let Some(value) = users.pointer(pointer)
+            && !yields(value)
         {
             *place = value.clone();
         }
