@@ -1,4 +1,5 @@
-# Reviews a pull request's diff and shows the findings in code scanning.
+# Reviews a pull request, and posts the findings as inline comments. It needs no code scanning
+# licence, so it works in a private repository too.
 # Copy it to .github/workflows/, set the variable YORI_CODE_GIT to the URL of yori-code's
 # repository, and the secret GEMINI_API_KEY.
 name: review
@@ -7,7 +8,7 @@ on: pull_request
 
 permissions:
   contents: read
-  security-events: write
+  pull-requests: write
 
 jobs:
   lense:
@@ -21,20 +22,48 @@ jobs:
           SOURCE: ${{ vars.YORI_CODE_GIT }}
         run: cargo install --locked --git "$SOURCE"
 
+      - uses: reviewdog/action-setup@v1
+        with:
+          reviewdog_version: v0.20.3
+
+      # The pull request's own commit, since comments are placed on its lines.
       - uses: actions/checkout@v5
         with:
+          ref: ${{ github.event.pull_request.head.sha }}
           fetch-depth: 0
           persist-credentials: false
 
+      - name: Restore what earlier pushes paid for
+        uses: actions/cache/restore@v4
+        with:
+          path: ${{ runner.temp }}/state/yori-code/workspaces/*/reviews
+          key: yori-code-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: yori-code-${{ github.event.number }}-
+
+      # The pull request's text goes through variables, so that no shell reads it as code.
       - name: Review the change, trusting only its base
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
+          TITLE: ${{ github.event.pull_request.title }}
+          BODY: ${{ github.event.pull_request.body }}
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
+          XDG_STATE_HOME: ${{ runner.temp }}/state
         run: >-
           yori-code lense --diff "$BASE" --trust "$BASE" --fail-on high
-          --format sarif > "$RUNNER_TEMP/lense.sarif"
+          --intent="$TITLE: ${BODY:0:8000}" --format rdjson > "$RUNNER_TEMP/lense.json"
 
-      - uses: github/codeql-action/upload-sarif@v4
-        if: ${{ !cancelled() }}
+      # Also after findings have failed the gate, or the review was stopped.
+      - name: Save it for the next push
+        if: ${{ always() }}
+        uses: actions/cache/save@v4
         with:
-          sarif_file: ${{ runner.temp }}/lense.sarif
+          path: ${{ runner.temp }}/state/yori-code/workspaces/*/reviews
+          key: yori-code-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
+
+      - name: Post the findings
+        if: ${{ !cancelled() }}
+        env:
+          REVIEWDOG_GITHUB_API_TOKEN: ${{ github.token }}
+        run: >-
+          reviewdog -f=rdjson -name=lense -reporter=github-pr-review -filter-mode=nofilter
+          < "$RUNNER_TEMP/lense.json"

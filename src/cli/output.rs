@@ -108,7 +108,15 @@ pub fn escape_json(json: String) -> String {
 
 /// The terminal's width, within what is pleasant to read.
 pub fn width() -> usize {
-    match terminal_size_of(io::stdout()) {
+    width_of(io::stdout())
+}
+
+pub fn stderr_width() -> usize {
+    width_of(io::stderr())
+}
+
+fn width_of(stream: impl std::os::fd::AsFd) -> usize {
+    match terminal_size_of(stream) {
         Some((Width(columns), _)) => usize::from(columns).clamp(40, 120),
         None => 80,
     }

@@ -7,9 +7,18 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::output::{eprint, escape_json, note, print_raw};
-use crate::base::text::escape_line;
-use crate::types::{CallReport, Event, Sink};
+use super::output::{
+    BOLD, DIM, GREEN, RED, YELLOW, eprint, escape_json, note, paint, print_raw, stderr_width,
+};
+use super::render::{cut, wrap};
+use crate::base::text::{clip, escape_controls, escape_line};
+use crate::types::{CallReport, Event, Sink, Verdict, target_of};
+
+/// A longer remark is clipped.
+const MAX_REMARK_BYTES: usize = 1000;
+const SUCCESS: &str = "exit status 0";
+/// The columns that a call's line keeps free for how it ended.
+const ENDING_WIDTH: usize = 24;
 
 /// Events as JSON lines.
 pub fn stream(on_stdout: bool) -> Sink {
@@ -23,7 +32,8 @@ pub fn stream(on_stdout: bool) -> Sink {
     })
 }
 
-/// On a terminal, a live line for each step. Elsewhere, only notices and retries.
+/// On a terminal, a live line for each pass, below a lasting line for each call and remark.
+/// Elsewhere, only notices and retries.
 pub fn display() -> Sink {
     if !std::io::stderr().is_terminal() {
         return Arc::new(print_remark);
@@ -51,15 +61,24 @@ struct Spinners {
 impl Spinners {
     fn update(&mut self, event: &Event) {
         match event {
-            Event::Notice { message } => self.area.suspend(|| eprint(note(message))),
+            Event::Notice { message } => self.keep(&note(message)),
             Event::RunStarted(start) => self.planned = start.steps,
             Event::StepStarted { step } => self.start(step),
-            Event::ToolCall(CallReport { step, .. }) | Event::Retry { step, .. } => {
-                if let Some(spinner) = self.by_step.get(step)
-                    && let Some(line) = event.progress_line()
-                {
-                    spinner.set_message(line);
-                }
+            Event::Remark { step, text } => self.remark(step, text),
+            Event::ToolStarted {
+                step,
+                tool,
+                arguments,
+            } => {
+                let call = format!("{}{tool} {}", self.label(step), target_of(arguments));
+                self.show_live(step, &call);
+            }
+            Event::ToolCall(call) => {
+                self.show_live(&call.step, &call.step);
+                self.keep(&self.call_line(call));
+            }
+            Event::Retry { .. } => {
+                self.keep(&paint(DIM, event.progress_line().unwrap_or_default()))
             }
             Event::StepFinished { step, .. } => {
                 if let Some(spinner) = self.by_step.remove(step) {
@@ -68,6 +87,52 @@ impl Spinners {
             }
             _ => {}
         }
+    }
+
+    /// Prints a line that stays, above the live ones.
+    fn keep(&self, line: &str) {
+        self.area.suspend(|| eprint(line));
+    }
+
+    fn show_live(&self, step: &str, text: &str) {
+        if let Some(spinner) = self.by_step.get(step) {
+            spinner.set_message(escape_line(text));
+        }
+    }
+
+    /// Names the pass, if the run has several.
+    fn label(&self, step: &str) -> String {
+        if self.planned.max(self.started) > 1 {
+            format!("[{}] ", escape_line(step))
+        } else {
+            String::new()
+        }
+    }
+
+    /// Each line follows a bar, so that none can pass for a call or for a question of ours.
+    fn remark(&self, step: &str, text: &str) {
+        let text = escape_controls(&clip(text, MAX_REMARK_BYTES)).replace('\t', " ");
+        for line in wrap(&(self.label(step) + &text), stderr_width() - 2) {
+            self.keep(&format!("{} {line}", paint(DIM, "│")));
+        }
+    }
+
+    fn call_line(&self, call: &CallReport) -> String {
+        let (mark, colour, ending) = match (call.verdict, call.exit_status()) {
+            (Verdict::Denied, _) => ("✗", YELLOW, format!("denied ({})", call.clause)),
+            (Verdict::Failed, _) => ("✗", RED, "failed".into()),
+            (Verdict::Done, None) => ("✓", GREEN, String::new()),
+            (Verdict::Done, Some(status)) if status == SUCCESS => ("✓", GREEN, status.into()),
+            (Verdict::Done, Some(status)) => ("✗", RED, status.into()),
+        };
+        let name = self.label(&call.step) + &escape_line(&call.tool);
+        let room = stderr_width().saturating_sub(name.len() + ENDING_WIDTH);
+        let target = cut(&escape_line(call.target()), room.max(ENDING_WIDTH));
+        let (mark, name) = (paint(colour, mark), paint(BOLD, name));
+        format!(
+            "{mark} {name} {target}  {}",
+            paint(colour, escape_line(&ending))
+        )
     }
 
     fn start(&mut self, step: &str) {

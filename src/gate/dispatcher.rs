@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::answer::{
     AnswerSchema, has_no_findings, is_written_call, json_in, may_hold_findings, may_report_findings,
 };
-use super::{Gate, SUBMIT, declarations};
+use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, clipped, declarations};
+use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
-use crate::types::{Failure, PassId, Status, Tool};
+use crate::types::{Event, Failure, PassId, Status, Tool};
 
 const MAX_CORRECTIONS: usize = 2;
 
@@ -76,6 +77,7 @@ impl Dispatcher {
                 },
             };
         }
+        self.note_start(name, &arguments);
         let result = self.gate.call(&self.pass, name, arguments).await;
         if let Some(failure) = self.gate.broken.get() {
             self.conclude(Err(failure.clone()));
@@ -102,7 +104,29 @@ impl Dispatcher {
 
     /// Records a call that the backend's own program refused before it reached the gate.
     pub fn note_refused(&self, name: &str, arguments: &Value) {
+        self.note_start(name, arguments);
         self.gate.deny(&self.pass, name, arguments);
+    }
+
+    /// Reports what the model said along with its calls.
+    pub fn note_remark(&self, text: &str) {
+        if !text.trim().is_empty() {
+            let text = self.gate.view.rules.secrets.mask(text.trim());
+            (self.gate.shared.sink)(&Event::Remark {
+                step: self.pass.to_string(),
+                text: clip(&text, MAX_RECORDED_BYTES).into(),
+            });
+        }
+    }
+
+    fn note_start(&self, name: &str, arguments: &Value) {
+        let mut arguments = arguments.clone();
+        self.gate.view.rules.secrets.mask_json(&mut arguments);
+        (self.gate.shared.sink)(&Event::ToolStarted {
+            step: self.pass.to_string(),
+            tool: clip(name, 100).into(),
+            arguments: clipped(&arguments),
+        });
     }
 
     /// Takes a reply with no calls as the answer. An error is what to tell the model.

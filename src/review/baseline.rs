@@ -9,9 +9,17 @@ use super::findings::locate::{short_hash, squeeze};
 use super::findings::wording::similar_titles;
 use super::findings::{Finding, Severity};
 use crate::base::json::check_format;
+use crate::base::text::{clip, escape_line};
+use crate::document;
 use crate::types::Failure;
+use crate::workspace::{ReadError, View};
 
-const FORMAT: u32 = 1;
+/// The baseline that every review of a workspace uses, and that `dismiss` writes.
+pub const WORKSPACE_FILE: &str = ".yori/baseline.json";
+/// Format 2 added reasons. A baseline with none is written in format 1.
+const FORMAT: u32 = 2;
+const MAX_BYTES: u64 = 32 << 20;
+const MAX_NOTE_BYTES: usize = 400;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,22 +42,87 @@ struct Known {
     context: Option<String>,
     /// A hash of the quote.
     quote: String,
+    /// Why it was dismissed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+impl Default for Baseline {
+    fn default() -> Baseline {
+        Baseline::of(&[])
+    }
 }
 
 impl Baseline {
     pub fn of(findings: &[Finding]) -> Baseline {
-        let known = |finding: &Finding| Known {
-            file: finding.file.clone(),
-            title: finding.title.clone(),
-            severity: finding.severity,
-            fingerprint: finding.fingerprint.clone(),
-            heading: finding.heading.clone(),
-            context: finding.context.clone(),
-            quote: quote_hash(finding),
-        };
         Baseline {
-            format: FORMAT,
-            findings: findings.iter().map(known).collect(),
+            format: 1,
+            findings: findings.iter().map(Known::of).collect(),
+        }
+    }
+
+    /// Adds a finding with the reason. One that is there already only gets the new reason.
+    pub fn dismiss(&mut self, finding: &Finding, reason: &str) {
+        let mut entry = Known::of(finding);
+        self.findings
+            .retain(|known| known.identity() != entry.identity());
+        entry.reason = Some(reason.into());
+        // Keep it beside its file's entries, so that two branches seldom change the same lines.
+        let place = self
+            .findings
+            .partition_point(|known| known.file <= entry.file);
+        self.findings.insert(place, entry);
+        self.format = FORMAT;
+    }
+
+    /// Only the entries that have a reason.
+    pub fn dismissals(mut self) -> Baseline {
+        self.findings.retain(|known| known.reason.is_some());
+        self
+    }
+
+    /// Adds another baseline's entries. One that both have still hides only one finding.
+    pub fn extend(&mut self, other: Baseline) {
+        let mut own: HashMap<_, Vec<usize>> = HashMap::new();
+        for (index, known) in self.findings.iter().enumerate() {
+            own.entry(known.identity()).or_default().push(index);
+        }
+        for known in other.findings {
+            match own.get_mut(&known.identity()).and_then(Vec::pop) {
+                Some(index) if known.reason.is_some() => self.findings[index] = known,
+                Some(_) => {}
+                None => self.findings.push(known),
+            }
+        }
+        self.format = self.format.max(other.format);
+    }
+
+    /// What a model is told of each file's dismissed findings: a line for each.
+    pub fn notes_by_file(&self) -> HashMap<String, String> {
+        let mut notes: HashMap<String, String> = HashMap::new();
+        for known in &self.findings {
+            if let Some(reason) = &known.reason {
+                let line = format!(
+                    "- {}: {:?}, dismissed because: {:?}\n",
+                    escape_line(&known.file),
+                    clip(&known.title, MAX_NOTE_BYTES),
+                    clip(reason, MAX_NOTE_BYTES),
+                );
+                notes.entry(known.file.clone()).or_default().push_str(&line);
+            }
+        }
+        notes
+    }
+
+    /// The workspace's own baseline. Without the file, it is empty.
+    pub fn of_workspace(view: &View) -> Result<Baseline, Failure> {
+        match view.bytes(WORKSPACE_FILE, MAX_BYTES) {
+            Ok((_, bytes)) => {
+                let source = document::source(WORKSPACE_FILE, &bytes, MAX_BYTES)?;
+                Baseline::parse(WORKSPACE_FILE, &source.text)
+            }
+            Err(ReadError::Missing) => Ok(Baseline::default()),
+            Err(error) => Err(Failure::refused(format!("{WORKSPACE_FILE} {error}"))),
         }
     }
 
@@ -88,6 +161,28 @@ impl Baseline {
 }
 
 impl Known {
+    fn of(finding: &Finding) -> Known {
+        Known {
+            file: finding.file.clone(),
+            title: finding.title.clone(),
+            severity: finding.severity,
+            fingerprint: finding.fingerprint.clone(),
+            heading: finding.heading.clone(),
+            context: finding.context.clone(),
+            quote: quote_hash(finding),
+            reason: None,
+        }
+    }
+
+    /// What two entries for one finding have in common.
+    fn identity(&self) -> (String, Option<String>, String) {
+        (
+            self.fingerprint.clone(),
+            self.context.clone(),
+            self.title.clone(),
+        )
+    }
+
     /// Whether the finding is no graver, and on the same copy of a repeated line.
     fn may_hide(&self, finding: &Finding) -> bool {
         let same_copy = !finding.repeated || self.context == finding.context;
@@ -165,10 +260,10 @@ mod tests {
         assert!(Baseline::parse("b", r#"{"format": 1, "findings": []}"#).is_ok());
         for (text, message) in [
             (
-                r#"{"format": 2, "findings": []}"#,
+                r#"{"format": 3, "findings": []}"#,
                 "a newer yori-code wrote it",
             ),
-            (r#"{"other": 1, "format": 2}"#, "a newer yori-code wrote it"),
+            (r#"{"other": 1, "format": 3}"#, "a newer yori-code wrote it"),
             (r#"{"other": 1, "format": 1}"#, "is not a baseline"),
         ] {
             let failure = Baseline::parse("b", text).unwrap_err();

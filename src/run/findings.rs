@@ -72,6 +72,8 @@ impl Stage {
                 placed.push(finding);
             }
         }
-        findings::merge(placed)
+        let mut merged = findings::merge(placed);
+        findings::history::follow(&mut merged, &[]);
+        merged
     }
 }

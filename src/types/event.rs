@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::escape_line;
-use crate::types::{Envelope, StepReport, Usage};
+use crate::types::{Effect, Effects, Envelope, StepReport, Tool, Usage};
 
 /// The version of the events, and so of run records.
 pub const FORMAT: u32 = 1;
@@ -27,6 +27,17 @@ pub enum Event {
         step: String,
         reason: String,
         wait_ms: u64,
+    },
+    /// What the model said along with its calls.
+    Remark {
+        step: String,
+        text: String,
+    },
+    /// A call begins. The `tool_call` event with the same fields tells how it ended.
+    ToolStarted {
+        step: String,
+        tool: String,
+        arguments: Value,
     },
     ToolCall(CallReport),
     Notice {
@@ -81,13 +92,32 @@ pub struct CallReport {
     pub result: String,
 }
 
+/// The path, command or pattern that a call names.
+pub fn target_of(arguments: &Value) -> &str {
+    let keys = ["path", "command", "file_path", "pattern", "from"];
+    keys.iter()
+        .find_map(|key| arguments[key].as_str())
+        .unwrap_or_default()
+}
+
 impl CallReport {
-    /// The path or command that the call named.
     pub fn target(&self) -> &str {
-        let keys = ["path", "command", "file_path", "pattern"];
-        keys.iter()
-            .find_map(|key| self.arguments[key].as_str())
-            .unwrap_or_default()
+        target_of(&self.arguments)
+    }
+
+    /// How a command ended, such as "exit status 1". The shell puts that after the command's
+    /// output, so the last such line is its own.
+    pub fn exit_status(&self) -> Option<&str> {
+        if self.verdict != Verdict::Done || !Tool::named(&self.tool)?.can(Effect::Run) {
+            return None;
+        }
+        let is_status = |text: &&str| {
+            let starts = ["exit status ", "signal ", "killed"];
+            starts.iter().any(|start| text.starts_with(start))
+        };
+        let lines = self.result.lines().rev();
+        let mut notes = lines.filter_map(|line| line.strip_prefix('[')?.strip_suffix(']'));
+        notes.find(is_status)
     }
 }
 

@@ -53,7 +53,7 @@ fn japanese_text_fits_80_columns() {
 
 #[test]
 fn text_stays_text_in_every_format() {
-    for format in ["human", "json", "sarif", "github", "markdown"] {
+    for format in ["human", "json", "sarif", "github", "markdown", "rdjson"] {
         let ran = hostile(format, 1).exits(0);
         let printed = format!("{}{}", ran.stdout, ran.stderr);
         assert_has(&printed, "owned");
@@ -109,6 +109,7 @@ fn every_format_marks_an_unfinished_run() {
         ("human", "INCOMPLETE"),
         ("markdown", "did not finish"),
         ("github", "::error title=The review did not finish"),
+        ("rdjson", "did not finish"),
         ("sarif", "\"executionSuccessful\": false"),
     ] {
         assert_has(&hostile(format, 0).exits(3).says("owned").stdout, mark);
@@ -137,8 +138,57 @@ fn sarif_meets_its_schema() {
     assert_meets(
         &world
             .run("lense --escalate sdk --format sarif --replay ../s.json")
-            .says("suppressions")
+            .says("rejected by sdk: No.")
+            .says("\"results\": []")
             .json(),
         schema.as_ref(),
     );
+}
+
+fn mild_then_grave(format: &str) -> Ran {
+    let world = World::with(&[("a.py", "def f(n):\n    a = 1\n    return a / n\n")]);
+    let mut grave = finding("a.py", 3, "a / n", "critical", "`a / n` can crash");
+    grave["replacement"] = json!("    return a / n if n else 0\n");
+    let script = json!({"steps": {"logic": [submit(&[finding("a.py", 2, "a = 1", "low", "Vague"), grave])]}});
+    world.write("../script.json", script.to_string());
+    world
+        .run(&format!("lense --format {format} --replay ../script.json"))
+        .exits(3)
+}
+
+#[test]
+fn code_hosts_get_what_did_not_finish_and_then_the_gravest() {
+    let annotations = mild_then_grave("github").stdout;
+    let lines: Vec<_> = annotations.lines().collect();
+    assert_has(lines[0], "did not finish");
+    assert_has(lines[1], "can crash");
+
+    let run = mild_then_grave("sarif").json()["runs"][0].take();
+    assert_eq!(
+        column(&run["results"], "ruleId"),
+        json!(["lense/critical", "lense/low"])
+    );
+    let rule = &run["tool"]["driver"]["rules"][0];
+    assert_eq!(rule["properties"]["security-severity"], "9.5");
+    assert!(rule["fullDescription"]["text"].is_string() && rule["help"]["text"].is_string());
+    assert_has(&mild_then_grave("markdown").stdout, ": `a / n` can crash");
+}
+
+#[test]
+fn rdjson_gives_a_replacement_as_a_suggestion_for_whole_lines() {
+    let diagnostics = mild_then_grave("rdjson").json()["diagnostics"].take();
+    assert_eq!(
+        column(&diagnostics, "severity"),
+        json!(["ERROR", "ERROR", "INFO"])
+    );
+    let range = json!({"start": {"line": 3}, "end": {"line": 3}});
+    assert_eq!(
+        diagnostics[1]["location"],
+        json!({"path": "a.py", "range": range})
+    );
+    assert_eq!(
+        diagnostics[1]["suggestions"],
+        json!([{"range": range, "text": "    return a / n if n else 0"}])
+    );
+    assert!(diagnostics[2]["suggestions"].is_null());
 }

@@ -72,6 +72,7 @@ fn events_stream_as_they_are_recorded() {
         "notice",
         "step_started",
         "model_turn",
+        "tool_started",
         "tool_call",
         "model_turn",
         "step_finished",

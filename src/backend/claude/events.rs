@@ -188,6 +188,10 @@ impl<'a> Monitor<'a> {
         }
         if let Some(turn) = self.meter.tally().transcript.last_mut() {
             turn.text.push_str(&said.text);
+            // Text is a remark, and not the answer, once a call follows it.
+            if turn.calls.is_empty() && !said.calls.is_empty() {
+                self.dispatcher.note_remark(&turn.text);
+            }
             turn.calls.append(&mut said.calls);
         }
     }

@@ -32,4 +32,5 @@ pub enum Format {
     Sarif,
     Github,
     Markdown,
+    Rdjson,
 }

@@ -19,6 +19,7 @@ use crate::config::Host;
 use crate::review::findings::Report;
 use crate::review::formats;
 use crate::run::{Caller, Cancellation, Options, Outcome, RunSpec, execute, plan_for};
+use crate::state::undo::History;
 use crate::types::{Envelope, Event, Failure, FailureKind};
 use crate::workspace::{MAX_FILE_BYTES, repository_root};
 
@@ -94,7 +95,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
         });
     }
     if let Some(report) = &mut report
-        && matches!(format, Format::Sarif | Format::Github)
+        && matches!(format, Format::Sarif | Format::Github | Format::Rdjson)
     {
         start_paths_at_repository_root(report, context);
     }
@@ -102,9 +103,22 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
         present(&envelope, report, format);
     }
     if format != Format::Json && !events {
-        eprint(render::trailer::render(&envelope));
+        eprint(trailer(&envelope, &host));
     }
     Ok(envelope.status)
+}
+
+fn trailer(envelope: &Envelope, host: &Host) -> String {
+    if std::io::stderr().is_terminal()
+        && !envelope.changes.is_empty()
+        && let Some(id) = &envelope.run_id
+        && let Ok(store) = host.store()
+        && let Ok(run) = store.find_run(id)
+        && let Ok(history) = History::of(&run)
+    {
+        return render::trailer::with_diffstat(envelope, &history, &store.objects());
+    }
+    render::trailer::render(envelope)
 }
 
 fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
@@ -153,6 +167,10 @@ pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
     match (format, report) {
         (Format::Json, _) => print_json(envelope),
         (Format::Sarif, report) => print_json(&formats::sarif::render(
+            &report.unwrap_or_default(),
+            envelope,
+        )),
+        (Format::Rdjson, report) => print_json(&formats::rdjson::render(
             &report.unwrap_or_default(),
             envelope,
         )),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::base::atomic::{self, Readers};
+use crate::base::text::decode;
 use crate::cli::context::Context;
 use crate::cli::output::escape_json;
 use crate::document::{self, Document};
@@ -85,10 +86,9 @@ impl Destinations {
             && let Some(report) = &outcome.report
         {
             if envelope.status.finished() {
-                files.push((
-                    path,
-                    format!("{:#}\n", json!(Baseline::of(&report.findings))),
-                ));
+                let mut baseline = Baseline::of(&report.findings);
+                baseline.extend(dismissals_in(path));
+                files.push((path, format!("{:#}\n", json!(baseline))));
             } else if let Some(failure) = &mut envelope.error {
                 failure.message.push_str("; the baseline was not written");
             }
@@ -102,6 +102,13 @@ impl Destinations {
             }
         }
     }
+}
+
+/// What was dismissed in a baseline that is about to be replaced. People wrote those reasons.
+fn dismissals_in(path: &Path) -> Baseline {
+    let bytes = document::read_file(path, MAX_BYTES).unwrap_or_default();
+    let old = Baseline::parse("", &decode(&bytes).0);
+    old.unwrap_or_default().dismissals()
 }
 
 /// JSON is also YAML, so it serves for every name but `.toml`.

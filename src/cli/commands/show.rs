@@ -1,21 +1,18 @@
 //! `yori-code show`.
 
-use std::time::Duration;
-
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::base::text::{clip, decode, escape_controls, escape_line};
+use crate::base::text::{clip, escape_controls, escape_line};
 use crate::cli::args::Format;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, print, print_json};
 use crate::cli::{CommandResult, render};
 use crate::review::findings::Report;
 use crate::state::record::Record;
-use crate::state::store::Objects;
-use crate::state::undo::{History, Node};
-use crate::types::{CallReport, Effect, Effects, Failure, Status, Tool, Verdict};
-use crate::workspace::{RelPath, Secrets};
+use crate::state::undo::History;
+use crate::types::{CallReport, Failure, Status, Verdict};
+use crate::workspace::Secrets;
 
 pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
@@ -36,7 +33,7 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
         ))
     })?;
     let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
-    let diff = diff(&history, &store.objects(), &secrets);
+    let diff = render::diff::unified(&history, &store.objects(), &secrets);
     if context.json {
         let mut shown = json!(record);
         for (key, value) in [
@@ -93,13 +90,12 @@ fn print_record(record: &Record, state: &str, undone: bool) {
     print(paint(DIM, render::trailer::usage(&envelope.usage)));
 }
 
-/// A call and how it ended. For a command that is its exit status, the last line of its result.
+/// A call and how it ended. For a command that is its exit status.
 fn call_line(call: &CallReport) -> String {
-    let is_command = Tool::named(&call.tool).is_some_and(|tool| tool.can(Effect::Run));
     let is_done = call.verdict == Verdict::Done;
-    let ending = match call.result.lines().last() {
-        Some(status) if is_command && is_done => escape_line(status),
-        _ => call.verdict.to_string(),
+    let ending = match call.exit_status() {
+        Some(status) => escape_line(status),
+        None => call.verdict.to_string(),
     };
     let ending = paint(
         if is_done { DIM } else { YELLOW },
@@ -120,50 +116,4 @@ fn coloured(diff_line: &str) -> String {
         [b'@', ..] => paint(CYAN, diff_line),
         _ => diff_line.into(),
     }
-}
-
-/// The run's changes as a unified diff.
-fn diff(history: &History, objects: &Objects, secrets: &Secrets) -> String {
-    let text = |path: &RelPath, node: &Option<Node>| match node {
-        Some(Node::File { hash, .. }) => match objects.load(hash) {
-            Ok(bytes) if decode(&bytes).0.contains('\0') => {
-                format!("[binary, {} bytes, {hash}]\n", bytes.len())
-            }
-            Ok(bytes) => secrets
-                .mask_file(path.as_ref(), &decode(&bytes).0)
-                .text
-                .into_owned(),
-            Err(error) => format!("[{error}]\n"),
-        },
-        Some(Node::Link { target }) => format!("[link to {}]\n", target.display()),
-        Some(Node::Special) => "[not saved]\n".into(),
-        Some(Node::Folder { .. }) | None => String::new(),
-    };
-    let mut diff = String::new();
-    for (path, span) in &history.spans {
-        if let (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. })) =
-            (&span.original, &span.last)
-            && old != new
-        {
-            diff.push_str(&format!("mode of {path}: {old:o} to {new:o}\n"));
-        }
-        let name = |side: &str, node: &Option<Node>| {
-            if node.is_some() {
-                format!("{side}/{path}")
-            } else {
-                "/dev/null".into()
-            }
-        };
-        let (old, new) = (text(path, &span.original), text(path, &span.last));
-        let lines = similar::TextDiff::configure()
-            .timeout(Duration::from_secs(1))
-            .diff_lines(&old, &new);
-        diff.push_str(
-            &lines
-                .unified_diff()
-                .header(&name("a", &span.original), &name("b", &span.last))
-                .to_string(),
-        );
-    }
-    diff
 }

@@ -23,6 +23,14 @@ pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
             lines.push(String::new());
         }
     }
+    if !report.fixed.is_empty() {
+        lines.push(paint(BOLD.underline(), "Fixed since the last review"));
+        for finding in &report.fixed {
+            let text = format!("{} {}", finding.place(), finding.title);
+            lines.extend(paragraph(&text, "  - ", BAR, GREEN, width));
+        }
+        lines.push(String::new());
+    }
     if !report.rejected.is_empty() {
         lines.push(paint(BOLD.underline(), "Rejected on a second look"));
         for finding in &report.rejected {

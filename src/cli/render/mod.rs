@@ -1,5 +1,6 @@
 //! Results as text. All text from users and models is escaped here.
 
+pub mod diff;
 pub mod human;
 pub mod trailer;
 

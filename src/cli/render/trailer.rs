@@ -2,14 +2,31 @@
 
 use crate::base::text::{clip, count, escape_line};
 use crate::cli::output::{DIM, GREEN, YELLOW, paint};
+use crate::state::store::Objects;
+use crate::state::undo::History;
 use crate::types::{Change, Effects, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
 pub fn render(envelope: &Envelope) -> String {
+    with_changes(envelope, changes(&envelope.changes))
+}
+
+/// The same for a terminal, where each changed file also has its counts of lines.
+pub fn with_diffstat(envelope: &Envelope, history: &History, objects: &Objects) -> String {
+    let mut lines = changes(&envelope.changes);
+    for (line, change) in lines.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
+        if let Some(stat) = super::diff::stat(&change.path, history, objects) {
+            line.push_str(&format!("  {stat}"));
+        }
+    }
+    with_changes(envelope, lines)
+}
+
+fn with_changes(envelope: &Envelope, changes: Vec<String>) -> String {
     let mut lines = denied(envelope);
     lines.extend(skipped(envelope));
-    lines.extend(changes(&envelope.changes));
+    lines.extend(changes);
     lines.extend(undo_advice(envelope));
     lines.extend(unfinished(envelope));
     lines.extend(cost(envelope));

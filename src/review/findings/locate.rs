@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Claim, Excerpt, Finding};
-use crate::base::text::{clip, sha256};
+use crate::base::text::{clip, is_control_or_bidi, sha256};
+use crate::workspace::secrets::MASK_PREFIX;
 
 const NEARBY_LINES: usize = 50;
 const MAX_EXCERPT_LINES: usize = 8;
@@ -90,6 +91,33 @@ impl<'a> SourceFile<'a> {
         }
     }
 
+    /// Whether a quote is anywhere in the file.
+    pub fn holds(&self, quote: &str) -> bool {
+        self.find(quote, 1).is_some()
+    }
+
+    /// A model's new text for these lines, unless it would change nothing, hide characters, or
+    /// put a secret's mask in the file.
+    fn replacement(&self, first: usize, last: usize, given: &str) -> Option<String> {
+        let old = self.lines[first - 1..last].join("\n");
+        let mut new = given.lines().collect::<Vec<_>>().join("\n");
+        // Restore the indentation that models trim from a single line, unless that is the fix.
+        let is_trimmed_line = !new.contains('\n') && new.starts_with(|c: char| !c.is_whitespace());
+        if is_trimmed_line && new != old.trim() {
+            new.insert_str(0, &old[..old.len() - old.trim_start().len()]);
+        }
+        let is_hidden = |c| is_control_or_bidi(c) && c != '\n' && c != '\t';
+        // An empty text is how many models leave a field out, so it does not mean a deletion.
+        if new == old
+            || new.trim().is_empty()
+            || new.contains(is_hidden)
+            || new.contains(MASK_PREFIX)
+        {
+            return None;
+        }
+        Some(new)
+    }
+
     /// The line that this one is indented under, squeezed.
     fn heading_of(&self, line: usize) -> String {
         let indent = |line: &str| line.len() - line.trim_start().len();
@@ -138,6 +166,12 @@ pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         finding.line = Some(first);
         finding.end_line = Some(last);
         finding.located = true;
+        // A notebook is shown as its cells, so new text for a cell would break the file's JSON.
+        if let Some(given) = &claim.replacement
+            && !finding.file.to_lowercase().ends_with(".ipynb")
+        {
+            finding.replacement = source.replacement(first, last, given);
+        }
         finding.excerpt = Some(source.excerpt(first, last));
         finding.heading = Some(short_hash(&heading));
         finding.context = Some(short_hash(&format!("{heading}\n{previous}")));
@@ -171,6 +205,30 @@ pub fn short_hash(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_replacement_is_kept_only_if_it_can_be_applied() {
+        let source = SourceFile::new("if a:\n    run(x)\n");
+        for (file, quote, given, expected) in [
+            ("a.py", "run(x)", "    run(y)\r\n", Some("    run(y)")),
+            ("a.py", "run(x)", "run(y)", Some("    run(y)")),
+            ("a.py", "run(x)", "run(x)", Some("run(x)")),
+            ("a.py", "run(x)", "    run(x)", None),
+            ("a.py", "run(x)", "", None),
+            ("a.py", "run(x)", "run(\u{202e}y)", None),
+            ("a.py", "elsewhere", "run(y)", None),
+            ("a.ipynb", "run(x)", "run(y)", None),
+        ] {
+            let claim = Claim {
+                file: file.into(),
+                quote: Some(quote.into()),
+                replacement: Some(given.into()),
+                ..Claim::default()
+            };
+            let replacement = place(claim, Some(&source)).replacement;
+            assert_eq!(replacement.as_deref(), expected, "{given:?}");
+        }
+    }
 
     #[test]
     fn a_quote_is_found_nearest_to_the_claimed_line() {

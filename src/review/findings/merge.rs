@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::wording::{Terms, similar_titles};
+use super::wording::{Terms, share_a_cause, similar_titles};
 use super::{Finding, Wording};
 
 /// How many of the latest findings one is compared with. They are sorted by line, so earlier
@@ -59,6 +59,9 @@ fn absorb(kept: &mut Finding, mut other: Finding) {
     if kept.suggestion.is_none() {
         kept.suggestion = other.suggestion;
     }
+    if kept.replacement.is_none() && (kept.line, kept.end_line) == (other.line, other.end_line) {
+        kept.replacement = other.replacement;
+    }
 }
 
 fn same_place(a: &Finding, b: &Finding) -> bool {
@@ -79,13 +82,34 @@ fn same_problem(a: &Finding, b: &Finding) -> bool {
     if !a.steps.is_disjoint(&b.steps) && !a.found_by.is_disjoint(&b.found_by) {
         return false;
     }
+    if a.replacement.is_some() && a.replacement == b.replacement {
+        return true;
+    }
     // Leave out the quoted words, since any two remarks on a line mention the names in it.
     let quotes = [a, b].map(|finding| finding.quote.as_deref().unwrap_or_default());
     let quoted = Terms::of(&quotes.join(" "));
-    let titles = Terms::of(&a.title).overlap(&Terms::of(&b.title), &quoted);
-    let terms = |finding: &Finding| Terms::of(&format!("{} {}", finding.title, finding.detail));
-    let texts = terms(a).overlap(&terms(b), &quoted);
-    (titles > 0.0 && (similar_titles(&a.title, &b.title, "") || texts >= 0.3)) || texts >= 0.6
+    let overlap = |a: &str, b: &str| Terms::of(a).overlap(&Terms::of(b), &quoted);
+    let titles = overlap(&a.title, &b.title);
+    let texts = overlap(&all_words(a), &all_words(b));
+    if share_a_cause(&a.title, &b.title) || texts >= 0.6 {
+        return true;
+    }
+    if titles > 0.0 && (similar_titles(&a.title, &b.title, "") || texts >= 0.25) {
+        return true;
+    }
+    // Viewpoints name a fault by different effects, but they tell the same story and give the
+    // same fix.
+    let fixes = match (&a.suggestion, &b.suggestion) {
+        (Some(a), Some(b)) => overlap(a, b),
+        _ => 0.0,
+    };
+    let shared = Terms::of(&all_words(a)).shared(&Terms::of(&all_words(b)), &quoted);
+    (fixes >= 0.5 && texts >= 0.2) || (shared >= 4 && texts >= 0.3)
+}
+
+fn all_words(finding: &Finding) -> String {
+    let suggestion = finding.suggestion.as_deref().unwrap_or_default();
+    format!("{} {} {suggestion}", finding.title, finding.detail)
 }
 
 #[cfg(test)]
@@ -117,6 +141,50 @@ mod tests {
         ] {
             let merged = merge(vec![first.clone(), finding(step, line, title)]);
             assert_eq!(merged.len() == 1, joined, "{step} {line} {title}");
+        }
+    }
+
+    /// Each report is a title, a detail and a fix. Those in one group have one cause.
+    const REPORTS: [&[&str]; 5] = [
+        &[
+            "SQL injection through the search box|An attacker can read every order.|Bind the name as a parameter.",
+            "Query breaks on an apostrophe|A name such as O'Brien is pasted into the SQL and gives a syntax error.|Pass the name as a bound parameter.",
+            "Unescaped name in the statement|It is interpolated as it is.|",
+        ],
+        &[
+            "Cursor is never closed|Each call leaves one open.|Use a with block.",
+            "Resource leak|Handles pile up until the pool is empty.|Close it afterwards.",
+        ],
+        &[
+            "N+1 queries|Ten thousand orders make as many round trips.|Use a join.",
+            "One query for each order|The loop asks the database again and again.|Fetch all with one join.",
+        ],
+        &[
+            "Crash when nothing matches|With no rows the result is None, and the caller indexes it.|Return an empty list.",
+            "Return type misleads|The annotation promises a list, but with no rows the result is None.|Return an empty list instead.",
+        ],
+        &[
+            "Any user can read any order|The owner is not compared with the session.|Filter by the owner.",
+        ],
+    ];
+
+    #[test]
+    fn viewpoints_that_word_one_cause_differently_are_joined_and_other_causes_are_not() {
+        let report = |step: &str, text: &str| {
+            let words: Vec<_> = text.split('|').collect();
+            Finding {
+                detail: words[1].into(),
+                suggestion: Some(words[2].into()),
+                ..finding(step, 1, words[0])
+            }
+        };
+        for (cause, group) in REPORTS.iter().enumerate() {
+            for (other_cause, others) in REPORTS.iter().enumerate() {
+                for other in *others {
+                    let joined = same_problem(&report("a", group[0]), &report("b", other));
+                    assert_eq!(joined, cause == other_cause, "{} / {other}", group[0]);
+                }
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Review findings: placed in the source, merged, and compared with a baseline.
 
+pub mod history;
 pub(super) mod locate;
 mod merge;
 pub(super) mod wording;
@@ -50,6 +51,9 @@ pub struct Claim {
     /// A float, because JSON Schema counts `3.0` as an integer.
     pub line: Option<f64>,
     pub quote: Option<String>,
+    pub replacement: Option<String>,
+    /// The step that it belongs to, in a pass that carries several.
+    pub step: Option<String>,
 }
 
 /// The schema of a model's answer. It is written out, since every request pays for its size.
@@ -72,6 +76,11 @@ pub fn answer_schema() -> Value {
             "title": {"type": "string", "description": "The problem in one line"},
             "detail": {"type": "string", "description": "What goes wrong, and when"},
             "suggestion": {"type": ["string", "null"], "description": "The smallest fix"},
+            "replacement": {
+                "type": ["string", "null"],
+                "description": "Only if it is the whole fix: new text for the whole lines \
+                    that the quote touches, with their indentation",
+            },
         },
         "required": ["file", "severity", "title", "detail"],
     });
@@ -84,6 +93,11 @@ pub fn answer_schema() -> Value {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
+    /// Short, and the same from review to review. `dismiss` takes it.
+    #[serde(default)]
+    pub id: String,
+    #[serde(default)]
+    pub state: State,
     pub file: String,
     /// Where the quote is in the file. For a finding that is not `located`, the model's claim.
     pub line: Option<usize>,
@@ -93,6 +107,9 @@ pub struct Finding {
     pub detail: String,
     pub suggestion: Option<String>,
     pub quote: Option<String>,
+    /// New text for the lines from `line` to `end_line`, with no final line break.
+    #[serde(default)]
+    pub replacement: Option<String>,
     /// False if the file or the quote was not found. The finding still counts.
     pub located: bool,
     pub excerpt: Option<Excerpt>,
@@ -113,6 +130,18 @@ pub struct Finding {
     /// The strong model's judgement, under `--escalate`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub escalation: Option<Judgement>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    #[default]
+    New,
+    /// An earlier review reported it too.
+    Open,
 }
 
 impl Finding {
@@ -161,4 +190,13 @@ pub struct Report {
     /// Rejected under `--escalate`. They do not count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Finding>,
+    /// The findings of the last review of these files that are gone.
+    #[serde(default)]
+    pub fixed: Vec<Finding>,
+    /// How many findings were dismissed or are in a baseline.
+    #[serde(default)]
+    pub hidden: usize,
+    /// The files whose results came from the cache, so that no model saw them in this run.
+    #[serde(default)]
+    pub cached: Vec<String>,
 }

@@ -1,13 +1,19 @@
 //! Findings as GitHub Actions annotations.
 
-use super::{explanation, summary, unfinished};
+use super::{explanation, gravest_first, summary, unfinished};
 use crate::base::text::escape_controls;
 use crate::review::findings::{Report, Severity};
 use crate::types::Envelope;
 
 pub fn render(report: &Report, envelope: &Envelope) -> String {
     let mut lines = Vec::new();
-    for finding in &report.findings {
+    if let Some(failure) = unfinished(envelope) {
+        lines.push(format!(
+            "::error title=The review did not finish::{}",
+            escape_data(&failure.message)
+        ));
+    }
+    for finding in gravest_first(report) {
         let level = match finding.severity {
             Severity::Critical | Severity::High => "error",
             Severity::Medium => "warning",
@@ -22,12 +28,6 @@ pub fn render(report: &Report, envelope: &Envelope) -> String {
             "::{level} file={}{place},title={title}::{}",
             escape_property(&finding.file),
             escape_data(&explanation(finding, envelope))
-        ));
-    }
-    if let Some(failure) = unfinished(envelope) {
-        lines.push(format!(
-            "::error title=The review did not finish::{}",
-            escape_data(&failure.message)
         ));
     }
     lines.push(summary(report, envelope));

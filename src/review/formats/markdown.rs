@@ -20,6 +20,11 @@ pub fn render(report: &Report, envelope: &Envelope) -> String {
             blocks.extend(finding_blocks(finding, envelope));
         }
     }
+    if !report.fixed.is_empty() {
+        let fixed = report.fixed.iter();
+        let items = fixed.map(|finding| format!("{} {}", finding.place(), finding.title));
+        blocks.push(list("Fixed since the last review", items));
+    }
     if !report.rejected.is_empty() {
         let items = report.rejected.iter().map(|finding| {
             let remarks = remarks(finding, envelope).join("; ");
@@ -57,7 +62,13 @@ fn finding_blocks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
             .map(|(number, line)| format!("{number:>4}  {}\n", escape_controls(line)));
         blocks.push(format!("```\n{}```", lines.collect::<String>()));
     }
-    blocks.push(escaped(&finding.detail));
+    blocks.extend(explanation_blocks(finding, envelope));
+    blocks
+}
+
+/// A finding's detail, fix and remarks.
+pub(super) fn explanation_blocks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
+    let mut blocks = vec![escaped(&finding.detail)];
     if let Some(fix) = &finding.suggestion {
         blocks.push(format!("Fix: {}", escaped(fix)));
     }
@@ -66,8 +77,9 @@ fn finding_blocks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
     blocks
 }
 
-/// Escapes text so that no tag, link, image, mention or heading gets through.
-fn escaped(text: &str) -> String {
+/// Escapes text so that no tag, link, image, mention or heading gets through. Inline code
+/// stays, since nothing in it is markup.
+pub(super) fn escaped(text: &str) -> String {
     let text = escape_controls(text);
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     lines.map(escaped_line).collect::<Vec<_>>().join("\\\n")
@@ -75,10 +87,51 @@ fn escaped(text: &str) -> String {
 
 fn escaped_line(line: &str) -> String {
     let mut escaped = String::new();
+    let mut rest = line;
+    while let Some(start) = rest.find('`') {
+        let (before, from_ticks) = rest.split_at(start);
+        escaped.push_str(&escaped_prose(before));
+        let ticks = leading_ticks(from_ticks);
+        match code_span_length(from_ticks) {
+            Some(length) => {
+                escaped.push_str(&from_ticks[..length]);
+                rest = &from_ticks[length..];
+            }
+            None => {
+                escaped.push_str(&"\\`".repeat(ticks));
+                rest = &from_ticks[ticks..];
+            }
+        }
+    }
+    escaped + &escaped_prose(rest)
+}
+
+fn leading_ticks(text: &str) -> usize {
+    text.len() - text.trim_start_matches('`').len()
+}
+
+/// The length of the code span that opens `text`. It ends at the next run of as many backticks.
+fn code_span_length(text: &str) -> Option<usize> {
+    let opening = leading_ticks(text);
+    let mut end = opening;
+    loop {
+        end += text[end..].find('`')?;
+        let ticks = leading_ticks(&text[end..]);
+        end += ticks;
+        if ticks == opening {
+            return Some(end);
+        }
+    }
+}
+
+fn escaped_prose(line: &str) -> String {
+    let mut escaped = String::new();
     for (index, c) in line.char_indices() {
         let is_markup = "\\`*_[]#|~$".contains(c)
-            || (index == 0 && c.is_ascii_punctuation())
-            || line[index..].starts_with("://");
+            || (index == 0 && "+-=:".contains(c))
+            || line[index..].starts_with("://")
+            // A bare link would swallow the backtick that opens a code span after it.
+            || (c == '.' && line[..index].ends_with("www"));
         match c {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
@@ -89,4 +142,24 @@ fn escaped_line(line: &str) -> String {
         }
     }
     escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn inline_code_stays_and_all_else_is_text() {
+        for (text, expected) in [
+            ("Use `a_b<T>`, not a_b.", r"Use `a_b<T>`, not a\_b."),
+            ("``a ` b`` <i>", "``a ` b`` &lt;i&gt;"),
+            ("`open <i>", r"\`open &lt;i&gt;"),
+            ("``a` <i>", r"\`\`a\` &lt;i&gt;"),
+            (r"\`<i>`", r"\\`<i>`"),
+            ("www.a.b/`<i>`", r"www\.a.b/`<i>`"),
+            ("`a\n<i>`", "\\`a\\\n&lt;i&gt;\\`"),
+        ] {
+            assert_eq!(escaped(text), expected);
+        }
+    }
 }

@@ -2,21 +2,41 @@
 
 pub mod github;
 pub mod markdown;
+pub mod rdjson;
 pub mod sarif;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use strum::VariantArray;
 
-use super::findings::{Finding, Report, Severity};
+use super::findings::{Finding, Report, Severity, State};
 use crate::base::text::{count, escape_controls, escape_line};
-use crate::types::{Envelope, Failure};
+use crate::types::{Envelope, Failure, StageKind};
 
 /// The review in one line.
 pub fn summary(report: &Report, envelope: &Envelope) -> String {
     let mut line = totals(&report.findings);
-    if !report.rejected.is_empty() {
-        line.push_str(&format!("; {} rejected", report.rejected.len()));
+    let findings = report.findings.iter();
+    let open = findings.filter(|f| f.state == State::Open).count();
+    if open > 0 {
+        line.push_str(&format!(
+            "; {} new, {open} open",
+            report.findings.len() - open
+        ));
+    }
+    for (total, what) in [
+        (report.fixed.len(), "fixed"),
+        (report.rejected.len(), "rejected"),
+        (report.hidden, "hidden as dismissed or known"),
+    ] {
+        if total > 0 {
+            line.push_str(&format!("; {total} {what}"));
+        }
+    }
+    if !report.cached.is_empty() {
+        let files = count(report.cached.len(), "file");
+        line.push_str(&format!("; {files} from the cache"));
     }
     if !envelope.status.finished() {
         line.push_str(&format!("; INCOMPLETE ({})", envelope.status));
@@ -50,9 +70,14 @@ fn totals(findings: &[Finding]) -> String {
 
 /// For a panel: how many findings several members share, and how many each saw alone.
 pub fn agreement(report: &Report, envelope: &Envelope) -> Option<String> {
-    let finders = || report.findings.iter().map(|finding| &finding.found_by);
+    let panel = Panel::of(envelope);
+    if panel.members.is_empty() {
+        return None;
+    }
+    let compared = || report.findings.iter().filter(|finding| panel.saw(finding));
+    let finders = || compared().map(|finding| &finding.found_by);
     let mut alone = Vec::new();
-    for member in panel_members(envelope)? {
+    for &member in &panel.members {
         let total = finders().filter(|names| names.iter().eq([member])).count();
         alone.push(format!("only {member} {total}"));
     }
@@ -64,10 +89,46 @@ pub fn agreement(report: &Report, envelope: &Envelope) -> Option<String> {
     Some(escape_line(&line))
 }
 
-/// The backends' names, if there are several.
-fn panel_members(envelope: &Envelope) -> Option<Vec<&str>> {
-    let members: Vec<_> = envelope.backend.as_ref()?.split(',').collect();
-    (members.len() > 1).then_some(members)
+/// The backends that did the same step. Only they can agree or disagree.
+#[derive(Default)]
+struct Panel<'a> {
+    members: indexmap::IndexSet<&'a str>,
+    /// The steps that one backend did alone.
+    lone_steps: BTreeSet<&'a str>,
+}
+
+impl<'a> Panel<'a> {
+    fn of(envelope: &'a Envelope) -> Panel<'a> {
+        let mut by_step: BTreeMap<&str, indexmap::IndexSet<&str>> = BTreeMap::new();
+        for pass in &envelope.steps {
+            if pass.stage != Some(StageKind::Escalation) {
+                by_step.entry(&pass.name).or_default().insert(&pass.backend);
+            }
+        }
+        let mut panel = Panel::default();
+        for (step, backends) in by_step {
+            if backends.len() > 1 {
+                panel.members.extend(backends);
+            } else {
+                panel.lone_steps.insert(step);
+            }
+        }
+        panel
+    }
+
+    /// Whether several backends had the chance to report this finding.
+    fn saw(&self, finding: &Finding) -> bool {
+        let is_shared = |step: &String| !self.lone_steps.contains(step.as_str());
+        let is_member = |name: &String| self.members.contains(name.as_str());
+        finding.steps.iter().any(is_shared) && finding.found_by.iter().any(is_member)
+    }
+}
+
+/// The findings with the gravest first, since code hosts show only the first few.
+fn gravest_first(report: &Report) -> Vec<&Finding> {
+    let mut findings: Vec<_> = report.findings.iter().collect();
+    findings.sort_by_key(|finding| Reverse(finding.severity));
+    findings
 }
 
 /// Why the review did not finish, if it did not.
@@ -82,8 +143,12 @@ fn unfinished(envelope: &Envelope) -> Option<&Failure> {
 /// What is known about a finding besides its text.
 pub fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
     let mut remarks = vec![comma_separated(&finding.steps)];
-    if panel_members(envelope).is_some() {
-        let only = if finding.found_by.len() == 1 {
+    if envelope
+        .backend
+        .as_ref()
+        .is_some_and(|names| names.contains(','))
+    {
+        let only = if finding.found_by.len() == 1 && Panel::of(envelope).saw(finding) {
             "only "
         } else {
             ""
@@ -106,6 +171,10 @@ pub fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
             "{decision} by {}: {}",
             judgement.by, judgement.reason
         ));
+    }
+    // The records of the first release have no ids.
+    if !finding.id.is_empty() {
+        remarks.push(format!("{} {}", finding.state, finding.id));
     }
     remarks
 }

@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{explanation, unfinished};
+use super::{explanation, gravest_first, remarks, unfinished};
 use crate::base::text::escape_controls;
 use crate::review::findings::{Finding, Report, Severity};
 use crate::types::Envelope;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const HELP: &str = "The alert's message says what goes wrong, and how to fix it. If it is mistaken, \
+    review locally, run `yori-code dismiss ID --reason TEXT`, and commit .yori/baseline.json.";
 const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
     .remove(b'-')
@@ -21,11 +23,8 @@ const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
 
 pub fn render(report: &Report, envelope: &Envelope) -> Value {
     let mut results = Vec::new();
-    for finding in &report.findings {
+    for finding in gravest_first(report) {
         results.push(result(finding, envelope));
-    }
-    for finding in &report.rejected {
-        results.push(suppressed_result(finding, envelope));
     }
     json!({
         "$schema": SCHEMA,
@@ -39,44 +38,68 @@ pub fn render(report: &Report, envelope: &Envelope) -> Value {
             "invocations": [{
                 "executionSuccessful": envelope.status.finished(),
                 "exitCode": envelope.status.exit_code(),
-                "toolExecutionNotifications": notifications(envelope),
+                "toolExecutionNotifications": notifications(report, envelope),
             }],
             "results": results,
         }],
     })
 }
 
-fn rule_id(finding: &Finding, envelope: &Envelope) -> String {
+/// A rule stands for a severity, since code scanning ranks alerts by their rule. Which step sees
+/// a fault varies from run to run, and would close one alert and open another.
+fn rule_id(severity: Severity, envelope: &Envelope) -> String {
     let capability = envelope.capability.as_deref().unwrap_or_default();
-    let step = finding.steps.first().map_or("", String::as_str);
-    format!("{capability}/{step}")
+    format!("{capability}/{severity}")
 }
 
 fn rules(report: &Report, envelope: &Envelope) -> Vec<Value> {
-    let findings = report.findings.iter().chain(&report.rejected);
-    let ids: BTreeSet<_> = findings.map(|finding| rule_id(finding, envelope)).collect();
-    let rule = |id| json!({"id": id, "shortDescription": {"text": id}});
-    ids.iter().map(rule).collect()
+    let severities: BTreeSet<_> = report.findings.iter().map(|f| f.severity).collect();
+    let mut rules = Vec::new();
+    for severity in severities.into_iter().rev() {
+        // Each score lies in the range that GitHub gives the same name.
+        let score = match severity {
+            Severity::Critical => "9.5",
+            Severity::High => "8.0",
+            Severity::Medium => "5.5",
+            Severity::Low => "2.0",
+        };
+        rules.push(json!({
+            "id": rule_id(severity, envelope),
+            "shortDescription": {"text": format!("A review finding of {severity} severity")},
+            "fullDescription": {
+                "text": format!("A model reviewed this code, and rated a problem as {severity}."),
+            },
+            "help": {"text": HELP},
+            "defaultConfiguration": {"level": level(severity)},
+            "properties": {"tags": ["security"], "security-severity": score},
+        }));
+    }
+    rules
 }
 
-fn result(finding: &Finding, envelope: &Envelope) -> Value {
-    let level = match finding.severity {
+fn level(severity: Severity) -> &'static str {
+    match severity {
         Severity::Critical | Severity::High => "error",
         Severity::Medium => "warning",
         Severity::Low => "note",
-    };
+    }
+}
+
+fn result(finding: &Finding, envelope: &Envelope) -> Value {
     let text = format!("{}\n\n{}", finding.title, explanation(finding, envelope));
     let mut fingerprint = finding.fingerprint.clone();
     if finding.repeated {
         fingerprint.push_str(finding.context.as_deref().unwrap_or_default());
     }
     json!({
-        "ruleId": rule_id(finding, envelope),
-        "level": level,
+        "ruleId": rule_id(finding.severity, envelope),
+        "level": level(finding.severity),
         "message": message(&text),
         "locations": [location(finding)],
         "partialFingerprints": {"yoriCode/v1": fingerprint},
         "properties": {
+            "id": finding.id,
+            "state": finding.state,
             "severity": finding.severity,
             "located": finding.located,
             "steps": finding.steps,
@@ -85,27 +108,21 @@ fn result(finding: &Finding, envelope: &Envelope) -> Value {
     })
 }
 
-/// The result for a finding that was rejected under `--escalate`.
-fn suppressed_result(finding: &Finding, envelope: &Envelope) -> Value {
-    let mut result = result(finding, envelope);
-    if let Some(judgement) = &finding.escalation {
-        result["level"] = json!("none");
-        result["suppressions"] = json!([{
-            "kind": "external",
-            "status": "accepted",
-            "justification": escape_controls(&judgement.reason),
-        }]);
-    }
-    result
-}
-
-fn notifications(envelope: &Envelope) -> Vec<Value> {
+fn notifications(report: &Report, envelope: &Envelope) -> Vec<Value> {
     let mut notifications = Vec::new();
     let mut add = |level: &str, text: &str| {
         notifications.push(json!({"level": level, "message": message(text)}));
     };
     if let Some(failure) = unfinished(envelope) {
         add("error", &format!("{}: {failure}", envelope.status));
+    }
+    // A rejected finding is no result, since code scanning ignores suppressions and would alert.
+    for finding in &report.rejected {
+        let remarks = remarks(finding, envelope).join("; ");
+        add(
+            "note",
+            &format!("{} {} ({remarks})", finding.place(), finding.title),
+        );
     }
     for file in &envelope.skipped {
         let reason = file.reason;
