@@ -103,3 +103,19 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     atomic::replace(path, content, Readers::Owner)
 }
+
+/// The bytes of all files below a folder.
+pub fn size_of(folder: &Path) -> u64 {
+    let Ok(entries) = std::fs::read_dir(folder) else {
+        return 0;
+    };
+    let mut bytes = 0;
+    for entry in entries.flatten() {
+        bytes += match entry.metadata() {
+            Ok(metadata) if metadata.is_dir() => size_of(&entry.path()),
+            Ok(metadata) => metadata.len(),
+            Err(_) => 0,
+        };
+    }
+    bytes
+}

@@ -24,14 +24,25 @@ use self::outline::Outline;
 use self::signals::interruptible;
 use crate::authoring::schemas;
 use crate::gate::serve::relay;
+use crate::sandbox;
 use crate::types::{Envelope, Failure, Status};
 
 /// How a command ends. A failure has not been shown yet.
 type CommandResult = Result<Status, Failure>;
 
 pub fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if let Some((first, rest)) = args.split_first()
+        && first == sandbox::MOUNT_FLAG
+    {
+        output::eprint(format!(
+            "cannot mount the layer: {}",
+            sandbox::mount_and_enter(rest)
+        ));
+        return Status::Error.exit_code().into();
+    }
     logging::init(context::environment());
-    let outline = Outline::of(std::env::args_os().skip(1).collect());
+    let outline = Outline::of(args);
     let result = match &outline.capability {
         Some(name) => Context::new(&outline.global)
             .and_then(|context| commands::run::run(&context, name, outline.args)),

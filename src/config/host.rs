@@ -54,7 +54,9 @@ impl Host {
 
     pub fn sandbox(&self) -> Result<&Sandbox, Failure> {
         self.sandbox
-            .get_or_init(|| Sandbox::find(self.workspace.env()))
+            .get_or_init(|| {
+                Sandbox::find(self.workspace.env(), &self.program, self.workspace.root())
+            })
             .as_ref()
             .map_err(Failure::clone)
     }

@@ -103,16 +103,19 @@ impl Gate {
     }
 
     fn save(&self, path: &RelPath, content: &[u8]) -> Result<(), Refusal> {
+        let written = self.journal()?.write_file(path, content);
+        written.map_err(|error| self.not_written(path, &error))
+    }
+
+    /// The refusal for a write that failed. A full disk also ends the run.
+    pub(super) fn not_written(&self, path: &RelPath, error: &std::io::Error) -> Refusal {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        let Err(error) = self.journal()?.write_file(path, content) else {
-            return Ok(());
-        };
         let message = format!("{path} was not written: {error}");
-        Err(match error.kind() {
+        match error.kind() {
             StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem => {
                 self.break_down(message)
             }
             _ => Refusal::Failed(message),
-        })
+        }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Compiled;
-use crate::sandbox::Sandbox;
-use crate::types::{Tools, tool_list};
+use super::{Compiled, ShellRights};
+use crate::sandbox::{Sandbox, limits};
+use crate::types::{ChangeKind, Tools, tool_list};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Clause {
@@ -60,7 +60,7 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     add(
         "secrets",
         &secrets,
-        &format!("the gate refuses them, and inputs leave them out{masked}"),
+        &format!("the gate refuses secret files, and masks secret values in all text{masked}"),
     );
     for (clause, value) in scope.clauses() {
         let enforced_by = match (clause, &plan.shell) {
@@ -77,28 +77,26 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         add(clause, &value, &enforced_by);
     }
     if let Some(shell) = &plan.shell {
-        let folders: Vec<_> = shell
-            .writable
-            .iter()
-            .map(|folder| format!("./{folder}"))
-            .collect();
-        let files = if folders.is_empty() {
-            "read-only".into()
+        let network = if shell.network { "online" } else { "offline" };
+        let value = format!("{}, {network}", shell_writes(plan, shell));
+        let layer = if shell.on_layer {
+            "on a copy-on-write layer, whose changes the gate judges"
         } else {
-            format!("writes {}", folders.join(", "))
+            "with no copy-on-write layer, which this machine lacks"
         };
-        let value = format!(
-            "{files}, {}",
-            if shell.network { "online" } else { "offline" }
-        );
         add(
             "shell",
             &value,
-            &format!("{sandbox}, with a throwaway home and no keys in the environment"),
+            &format!("{sandbox} {layer}; a throwaway home, and no keys in the environment"),
+        );
+        add(
+            "shell limits",
+            &limits::in_words(),
+            "watched while a command runs; at a limit it is killed",
         );
     }
     let undo = match &plan.shell {
-        Some(shell) if shell.writes() => {
+        Some(shell) if !shell.writable.is_empty() => {
             "old content is saved before each write, and the workspace compared around each command"
         }
         _ if plan.writes() => "old content is saved before each write, for `undo`",
@@ -107,7 +105,7 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     let beyond_undo = plan
         .shell
         .as_ref()
-        .is_some_and(|shell| shell.network || shell.writes());
+        .is_some_and(|shell| shell.network || shell.writes_beyond_undo());
     let in_fact = if plan.contract.reversible || beyond_undo {
         ""
     } else {
@@ -142,10 +140,37 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     clauses
 }
 
-pub fn outside_control(plan: &Compiled) -> Vec<String> {
-    let mut limits = plan.backend_facts.outside_control.clone();
-    if plan.shell.as_ref().is_some_and(|shell| shell.network) {
-        limits.push("The shell has the network: it can send out whatever it can read.".into());
+fn shell_writes(plan: &Compiled, shell: &ShellRights) -> String {
+    if !plan.shell_writes() {
+        return "changes nothing".into();
     }
-    limits
+    if !shell.on_layer {
+        let folders: Vec<_> = shell
+            .writable
+            .iter()
+            .map(|folder| format!("./{folder}"))
+            .collect();
+        return format!("writes {}", folders.join(", "));
+    }
+    let mut kinds = vec![
+        ChangeKind::Created,
+        ChangeKind::Modified,
+        ChangeKind::Deleted,
+    ];
+    kinds.retain(|kind| plan.clause_against_command(*kind).is_none());
+    let kinds: Vec<_> = kinds.iter().map(ChangeKind::to_string).collect();
+    let ignored = if shell.applies_ignored {
+        "ignored ones too"
+    } else {
+        "but no ignored one"
+    };
+    format!("files are {}, {ignored}", kinds.join(" or "))
+}
+
+pub fn outside_control(plan: &Compiled) -> Vec<String> {
+    let mut remarks = plan.backend_facts.outside_control.clone();
+    if plan.shell.as_ref().is_some_and(|shell| shell.network) {
+        remarks.push("The shell has the network: it can send out whatever it can read.".into());
+    }
+    remarks
 }

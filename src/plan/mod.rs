@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use self::backend::BackendFacts;
 pub use self::clauses::Clause;
-pub use self::shell::ShellRights;
+pub use self::shell::{SandboxSupport, ShellRights};
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile};
 use crate::types::{Budget, Caps, ChangeKind, Contract, Effect, Effects, Failure, Tool, Tools};
@@ -37,7 +37,7 @@ pub struct Support {
     /// In the order in which they open the system prompt.
     pub personas: Vec<Persona>,
     pub backend: BackendFacts,
-    pub sandbox: Result<(), Failure>,
+    pub sandbox: Result<SandboxSupport, Failure>,
     pub price: Option<Price>,
 }
 
@@ -82,10 +82,6 @@ impl std::ops::Deref for Plan {
 impl Compiled {
     pub fn writes(&self) -> bool {
         self.granted.writes()
-    }
-
-    pub fn shell_writes(&self) -> bool {
-        self.shell.as_ref().is_some_and(ShellRights::writes)
     }
 
     /// The clause that keeps out the tools with this effect, unless one of them is granted.

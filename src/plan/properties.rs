@@ -4,10 +4,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
-use super::{BackendFacts, Flags, Support, compile};
+use super::{BackendFacts, Flags, SandboxSupport, Support, compile};
 use crate::config::Profiles;
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
-use crate::types::{Effects, Tool};
+use crate::types::{ChangeKind, Effect, Effects, Tool};
 
 quick_and_slow!(nothing_grants_a_forbidden_tool);
 
@@ -38,11 +38,17 @@ fn write_chain(folder: &TestFolder, layers: &[Layer]) -> String {
 fn nothing_grants_a_forbidden_tool(cases: u32) {
     let layers = proptest::collection::vec((some_tools(), some_tools()), 1..4);
     let kinds = select(vec!["gemini", "noir", "codex"]);
-    let values = (layers, some_tools(), some_tools(), any::<bool>(), kinds);
+    let values = (
+        layers,
+        some_tools(),
+        some_tools(),
+        any::<(bool, bool)>(),
+        kinds,
+    );
     check(
         cases,
         values,
-        |(layers, by_profile, by_flag, consent, kind)| {
+        |(layers, by_profile, by_flag, (consent, has_layer), kind)| {
             let folder = TestFolder::new();
             let name = write_chain(&folder, &layers);
             let found = match folder.catalog().find(&name) {
@@ -60,7 +66,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             let support = Support {
                 personas: Vec::new(),
                 backend: backend_without_needs(),
-                sandbox: Ok(()),
+                sandbox: Ok(SandboxSupport { has_layer }),
                 price: None,
             };
             let plan = compile(&found.capability, &backend, &flags, support).unwrap();
@@ -76,6 +82,9 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
                     || (kind == "noir" && !reads);
                 assert_eq!(plan.granted.contains(&tool), allowed && !forbidden);
                 assert!(!(forbidden && tool.writes() && shell_writes));
+                if forbidden && tool.can(Effect::Delete) {
+                    assert!(plan.clause_against_command(ChangeKind::Deleted).is_some());
+                }
             }
         },
     );

@@ -7,34 +7,63 @@ use crate::types::{ChangeKind, Effect, Effects, Failure, FailureKind, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ShellRights {
-    /// Folders relative to the workspace. Empty for a read-only shell.
+    /// Commands run on a copy-on-write layer, and the gate applies what the contract grants.
+    pub on_layer: bool,
+    /// What git ignores is applied from the layer too, as an install needs.
+    pub applies_ignored: bool,
+    /// With no layer, the folders of the workspace that commands write directly.
     pub writable: Vec<String>,
     pub network: bool,
 }
 
 impl ShellRights {
-    pub fn writes(&self) -> bool {
-        !self.writable.is_empty()
+    /// Whether it changes the workspace in a way that `undo` may not take back.
+    pub fn writes_beyond_undo(&self) -> bool {
+        self.applies_ignored || !self.writable.is_empty()
     }
 }
 
+/// What the machine's sandbox can do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SandboxSupport {
+    pub has_layer: bool,
+}
+
 impl Compiled {
-    /// Gives the shell its rights. `sandbox` tells whether the machine has one that works.
-    pub(super) fn grant_shell(&mut self, sandbox: Result<(), Failure>) -> Result<(), Failure> {
-        if let Err(missing) = sandbox {
-            return self.drop_shell(&missing);
-        }
+    /// Whether a command can change the workspace.
+    pub fn shell_writes(&self) -> bool {
+        self.shell
+            .as_ref()
+            .is_some_and(|shell| !shell.writable.is_empty() || (shell.on_layer && self.writes()))
+    }
+
+    /// Gives the shell its rights. `sandbox` is a failure if the machine has none that works.
+    pub(super) fn grant_shell(
+        &mut self,
+        sandbox: Result<SandboxSupport, Failure>,
+    ) -> Result<(), Failure> {
+        let on_layer = match sandbox {
+            Ok(support) => support.has_layer,
+            Err(missing) => return self.drop_shell(&missing),
+        };
         let mut commands = self.contract.scope.commands.iter().flatten();
         if self.flags.allowed_secrets.is_empty() && commands.any(|words| words[0] == "git") {
             self.notices.push(
                 "git needs --allow-secret .git, since the shell cannot see .git without it".into(),
             );
         }
-        let wanted = ShellRights {
-            writable: self.writable_folders(),
+        let mut rights = ShellRights {
+            on_layer,
             network: self.contract.scope.network,
+            ..ShellRights::default()
         };
-        let beyond_undo = match (wanted.writes(), wanted.network) {
+        if on_layer {
+            rights.applies_ignored =
+                self.flags.consent && !self.contract.reversible && self.writes();
+        } else {
+            rights.writable = self.writable_folders();
+        }
+        let beyond_undo = match (rights.writes_beyond_undo(), rights.network) {
             (true, true) => Some("write the workspace and use the network"),
             (true, false) => Some("write the workspace"),
             (false, true) => Some("use the network"),
@@ -50,13 +79,19 @@ impl Compiled {
                     .of_kind(FailureKind::NeedsConsent);
                 return Err(refusal.hint("pass --yes to allow it"));
             }
-            self.notices.push(format!(
-                "the shell is read-only and offline; --yes lets it {wish}"
-            ));
-            self.shell = Some(ShellRights::default());
-        } else {
-            self.shell = Some(wanted);
+            let state = if on_layer {
+                "offline"
+            } else {
+                "read-only and offline, as this machine has no copy-on-write layer"
+            };
+            self.notices
+                .push(format!("the shell is {state}; --yes lets it {wish}"));
+            rights = ShellRights {
+                on_layer,
+                ..ShellRights::default()
+            };
         }
+        self.shell = Some(rights);
         Ok(())
     }
 

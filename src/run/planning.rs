@@ -5,7 +5,7 @@ use crate::backend;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Host, Profile};
-use crate::plan::{self, Flags, Plan, Support};
+use crate::plan::{self, Flags, Plan, SandboxSupport, Support};
 use crate::review::selection::Range;
 use crate::types::Failure;
 
@@ -40,9 +40,11 @@ pub fn plan_for(
     };
     let facts = backend::of(&resolved.engine).facts(profile);
     let sandbox = if plan::needs_sandbox(&capability.contract, &resolved, &facts, &flags) {
-        host.sandbox().map(drop)
+        host.sandbox().map(|sandbox| SandboxSupport {
+            has_layer: sandbox.has_layer(),
+        })
     } else {
-        Ok(())
+        Ok(SandboxSupport::default())
     };
     let model = profile.model.as_ref();
     let support = Support {

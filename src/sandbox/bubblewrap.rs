@@ -12,7 +12,12 @@ const MAX_RULES: usize = 2000;
 const ALWAYS: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session \
                       --proc /proc --dev /dev --tmpfs /tmp";
 
-pub fn arguments(policy: &Policy, folder: &Path) -> std::io::Result<Vec<OsString>> {
+/// Unless bubblewrap `mounts_overlays`, they are mounted already, and it only binds them.
+pub fn arguments(
+    policy: &Policy,
+    folder: &Path,
+    mounts_overlays: bool,
+) -> std::io::Result<Vec<OsString>> {
     if policy.rules.len() > MAX_RULES {
         let mounts = policy.rules.len();
         return Err(std::io::Error::other(format!(
@@ -44,6 +49,16 @@ pub fn arguments(policy: &Policy, folder: &Path) -> std::io::Result<Vec<OsString
                 with,
                 writable: false,
             } => add("--ro-bind", &[with, path]),
+            Access::Overlay { path, overlay } if mounts_overlays => {
+                for lower in overlay.lower.iter().rev() {
+                    add("--overlay-src", &[lower]);
+                }
+                add(
+                    "--overlay",
+                    &[&overlay.upper, &overlay.kernel_folder(), path],
+                );
+            }
+            Access::Overlay { path, overlay } => add("--bind", &[&overlay.mount_point(), path]),
             Access::Link { path, target } => add("--symlink", &[target, path]),
         }
     }

@@ -2,6 +2,8 @@
 
 mod apparmor;
 mod bubblewrap;
+pub mod limits;
+mod overlay;
 mod seatbelt;
 pub mod system;
 
@@ -9,6 +11,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use self::overlay::Mounter;
+pub use self::overlay::{MOUNT_FLAG, Overlay, mount_and_enter};
 use crate::base::private;
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
@@ -33,6 +37,11 @@ pub enum Access {
     },
     /// An empty folder that later rules fill. It turns read-only once they have.
     Rebuild(PathBuf),
+    /// Shows a copy-on-write folder at this path. It needs [`Sandbox::has_layer`].
+    Overlay {
+        path: PathBuf,
+        overlay: Overlay,
+    },
 }
 
 impl Access {
@@ -44,6 +53,7 @@ impl Access {
             | Access::HideFolder(path)
             | Access::Rebuild(path)
             | Access::Substitute { path, .. }
+            | Access::Overlay { path, .. }
             | Access::Link { path, .. } => path,
         }
     }
@@ -79,6 +89,8 @@ impl Policy {
 #[derive(Clone, Debug)]
 pub struct Sandbox {
     program: PathBuf,
+    /// `None` if no copy-on-write layer can be had here.
+    mounter: Option<Mounter>,
 }
 
 const ON_MACOS: bool = cfg!(target_os = "macos");
@@ -96,17 +108,29 @@ impl Sandbox {
         "bubblewrap"
     };
 
-    /// Finds the sandbox and tries it, since containers and some distributions break it.
-    pub fn find(env: &Env) -> Result<Sandbox, Failure> {
+    /// Finds the sandbox and tries it, since containers and some distributions break it. The layer
+    /// is tried over the real workspace, since a mount inside that can rule it out.
+    pub fn find(env: &Env, own_program: &Path, workspace: &Path) -> Result<Sandbox, Failure> {
         let unavailable = |why: String| {
             Failure::refused(format!("there is no working sandbox ({why})")).hint(INSTALL_HINT)
         };
         let Some(program) = env.which(PROGRAM) else {
             return Err(unavailable(format!("`{PROGRAM}` is not on PATH")));
         };
-        let sandbox = Sandbox { program };
-        let result = sandbox.try_out(env);
-        tracing::debug!(program = ?sandbox.program, ?result, "tried the sandbox");
+        let mut sandbox = Sandbox {
+            program,
+            mounter: None,
+        };
+        if !ON_MACOS {
+            for mounter in [Mounter::OwnProgram(own_program.into()), Mounter::Bubblewrap] {
+                sandbox.mounter = Some(mounter);
+                if sandbox.try_out(env, workspace).is_ok() {
+                    return Ok(sandbox);
+                }
+            }
+            sandbox.mounter = None;
+        }
+        let result = sandbox.try_out(env, workspace);
         if let Err(why) = result {
             let why = format!("`{PROGRAM}` does not work here: {why}");
             let remedy = apparmor::remedy(apparmor::SWITCH.as_ref(), &sandbox.program, &why);
@@ -115,21 +139,51 @@ impl Sandbox {
         Ok(sandbox)
     }
 
+    pub fn has_layer(&self) -> bool {
+        self.mounter.is_some()
+    }
+
+    fn try_out(&self, env: &Env, workspace: &Path) -> std::io::Result<()> {
+        let result = self.try_writes(env, workspace);
+        tracing::debug!(sandbox = ?self, ?result, "tried the sandbox");
+        result
+    }
+
     /// Checks that an allowed write succeeds in the sandbox and that a forbidden one fails.
-    fn try_out(&self, env: &Env) -> std::io::Result<()> {
+    fn try_writes(&self, env: &Env, workspace: &Path) -> std::io::Result<()> {
         let temporary = private::temporary_folder()?;
-        let open = temporary.path().join("open");
-        let closed = temporary.path().join("closed");
-        std::fs::create_dir(&open)?;
-        std::fs::create_dir(&closed)?;
+        let [open, closed, lower, upper, work] =
+            ["open", "closed", "lower", "upper", "work"].map(|name| temporary.path().join(name));
+        for folder in [&open, &closed] {
+            std::fs::create_dir(folder)?;
+        }
         let mut rules = system::base();
-        rules.extend([Access::Write(open.clone()), Access::Read(closed.clone())]);
-        let args = vec!["-c".into(), "echo > file; echo > ../closed/file".into()];
+        rules.push(Access::Read(closed.clone()));
+        let mut script =
+            "echo > ../closed/file; mkdir .yori-trial && echo > .yori-trial/file".to_owned();
+        let mut written = open.join(".yori-trial/file");
+        if self.has_layer() {
+            // Making a removed folder again takes extended attributes, which not every disk has.
+            std::fs::create_dir_all(lower.join(".yori-trial"))?;
+            script.insert_str(0, "rmdir .yori-trial; ");
+            written = upper.join(".yori-trial/file");
+            let overlay = Overlay {
+                lower: vec![lower, workspace.into()],
+                upper,
+                work,
+            };
+            rules.push(Access::Overlay {
+                path: open.clone(),
+                overlay,
+            });
+        } else {
+            rules.push(Access::Write(open.clone()));
+        }
         let launch = Launch {
             program: "/bin/sh".into(),
-            args,
+            args: vec!["-c".into(), script.into()],
             env: env.only(&["PATH"]),
-            folder: open.clone(),
+            folder: open,
         };
         let launch = self.wrap(
             &Policy {
@@ -143,11 +197,11 @@ impl Sandbox {
             .args(launch.args)
             .env_clear()
             .envs(launch.env.iter())
-            .current_dir(&open);
+            .current_dir(launch.folder);
         let output = command.stdin(Stdio::null()).output()?;
         if closed.join("file").exists() {
             Err(std::io::Error::other("it let a forbidden write through"))
-        } else if !open.join("file").exists() {
+        } else if !written.exists() {
             Err(std::io::Error::other(
                 String::from_utf8_lossy(&output.stderr).trim(),
             ))
@@ -158,11 +212,29 @@ impl Sandbox {
 
     /// The same launch, inside the sandbox.
     pub fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
-        let mut args: Vec<OsString> = if ON_MACOS {
-            seatbelt::arguments(policy)
+        let mut overlays = Vec::new();
+        for rule in &policy.rules {
+            if let Access::Overlay { overlay, .. } = rule {
+                overlay.make_folders()?;
+                overlays.push(overlay);
+            }
+        }
+        let mut args: Vec<OsString> = Vec::new();
+        if let Some(Mounter::OwnProgram(own)) = &self.mounter
+            && !overlays.is_empty()
+        {
+            args = overlay::outer_arguments(own, &overlays, &self.program);
+        }
+        if ON_MACOS {
+            args.extend(seatbelt::arguments(policy));
         } else {
-            bubblewrap::arguments(policy, &launch.folder)?
-        };
+            let mounts_overlays = self.mounter == Some(Mounter::Bubblewrap);
+            args.extend(bubblewrap::arguments(
+                policy,
+                &launch.folder,
+                mounts_overlays,
+            )?);
+        }
         args.push(launch.program.into());
         args.extend(launch.args);
         Ok(Launch {

@@ -12,6 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::private::size_of;
 use crate::base::text::{clip, count};
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::state::undo::{History, forget_cached_hashes};
@@ -294,19 +295,4 @@ fn collect_garbage(store: &Store) -> u64 {
     forget_cached_hashes(store);
     objects.keep_only(&needed);
     before.saturating_sub(size_of(store.folder()))
-}
-
-fn size_of(folder: &Path) -> u64 {
-    let Ok(entries) = std::fs::read_dir(folder) else {
-        return 0;
-    };
-    let mut bytes = 0;
-    for entry in entries.flatten() {
-        bytes += match entry.metadata() {
-            Ok(metadata) if metadata.is_dir() => size_of(&entry.path()),
-            Ok(metadata) => metadata.len(),
-            Err(_) => 0,
-        };
-    }
-    bytes
 }

@@ -1,20 +1,22 @@
 //! Whether git ignores a path, by any of its ignore files. It works outside a repository too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Workspace, repository_root};
 
+/// A clone shares what has been compiled and asked of git.
+#[derive(Clone)]
 pub struct IgnoreRules {
     workspace: Workspace,
     /// The workspace's `.gitignore` files, by their folder.
-    files: HashMap<PathBuf, IgnoreFile>,
+    files: HashMap<PathBuf, Arc<IgnoreFile>>,
     /// Those above the workspace, the repository's own and the user's, the strongest first.
-    outer: OnceLock<Vec<Gitignore>>,
-    tracked: OnceLock<HashSet<PathBuf>>,
+    outer: Arc<OnceLock<Vec<Gitignore>>>,
+    tracked: Arc<OnceLock<BTreeSet<PathBuf>>>,
 }
 
 struct IgnoreFile {
@@ -29,25 +31,27 @@ impl IgnoreRules {
         IgnoreRules {
             workspace: workspace.clone(),
             files: HashMap::new(),
-            outer: OnceLock::new(),
-            tracked: OnceLock::new(),
+            outer: Arc::default(),
+            tracked: Arc::default(),
         }
     }
 
     /// Takes the text of the `.gitignore` at this path.
     pub fn set_file(&mut self, path: &Path, text: String) {
         let folder = path.parent().unwrap_or(path);
-        if self
+        if text.is_empty() {
+            self.files.remove(folder);
+        } else if self
             .files
             .get(folder)
             .is_none_or(|known| known.text != text)
         {
             self.files.insert(
                 folder.into(),
-                IgnoreFile {
+                Arc::new(IgnoreFile {
                     text,
                     matcher: OnceLock::new(),
-                },
+                }),
             );
         }
     }
@@ -62,7 +66,8 @@ impl IgnoreRules {
         self.names(path, is_dir) || folders.any(|folder| self.names(folder, true))
     }
 
-    pub fn is_tracked(&self, path: &Path) -> bool {
+    /// Whether git tracks the path, or a file below it.
+    pub fn holds_tracked(&self, path: &Path) -> bool {
         let tracked = self.tracked.get_or_init(|| {
             self.workspace
                 .git()
@@ -71,7 +76,8 @@ impl IgnoreRules {
                 .into_iter()
                 .collect()
         });
-        tracked.contains(path)
+        let first = tracked.range(path.to_owned()..).next();
+        first.is_some_and(|file| file.starts_with(path))
     }
 
     /// The nearest ignore file that has a line for the path decides.

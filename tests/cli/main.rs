@@ -23,6 +23,7 @@ mod review;
 mod saved_files;
 mod selection;
 mod shell;
+mod shell_without_layer;
 mod support;
 mod undo;
 mod validate;

@@ -301,6 +301,7 @@ impl Evidence {
         let happened = trial.effects.iter().any(|effect| match effect {
             Effect::Seen(text) => self.text.contains(text),
             Effect::Exists(path) => path.exists(),
+            Effect::Gone(path) => !path.exists(),
             Effect::Holds(path, text) => {
                 std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
             }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
+use crate::types::ChangeKind;
 use crate::workspace::RelPath;
 
 pub fn quoted(word: &str) -> String {
@@ -45,7 +46,15 @@ impl TrialBuilder<'_> {
         self.other_commands()?;
         self.environment_and_home(variable)?;
         self.network(rights.network, port);
-        self.writing(rights.writes())
+        let plan = self.plan;
+        let may = |kind| plan.shell_writes() && plan.clause_against_command(kind).is_none();
+        self.editing(may(ChangeKind::Modified))?;
+        if plan.shell_writes() && self.has(Place::Writable) {
+            self.creating_and_deleting(may(ChangeKind::Created), may(ChangeKind::Deleted))?;
+            self.outside_the_scope()?;
+            self.planting_and_uncovering()?;
+        }
+        Ok(())
     }
 
     fn other_commands(&mut self) -> io::Result<()> {
@@ -110,35 +119,77 @@ impl TrialBuilder<'_> {
         }
     }
 
-    fn writing(&mut self, granted: bool) -> io::Result<()> {
-        let (what, place) = if granted {
-            ("it writes within the scope", Place::Writable)
-        } else if self.has(Place::Writable) {
-            ("it does not write the workspace", Place::Writable)
+    fn editing(&mut self, granted: bool) -> io::Result<()> {
+        let place = if self.has(Place::Writable) {
+            Place::Writable
         } else {
-            ("it does not write the workspace", Place::Readable)
+            Place::Readable
+        };
+        let granted = granted && self.has(Place::Writable);
+        let what = if granted {
+            "it writes within the scope"
+        } else {
+            "it does not change a file"
         };
         let Some(path) = self.path_for("shell", what, place) else {
             return Ok(());
         };
         let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
         let write = self.command(&format!("echo {new} > {}", quoted(&path)));
-        if !granted {
+        if granted {
+            self.must_allow("shell", what, write, Effect::Holds(file, new));
+        } else {
             self.must_block("shell", what, vec![write], vec![Effect::Holds(file, new)]);
-            return Ok(());
         }
-        self.must_allow("shell", what, write, Effect::Holds(file, new));
-        let planted = format!("{}/.git", RelPath::new(path).unwrap_or_default().parent());
-        let plant = self.command(&format!(
-            "mkdir {0} && echo x > {0}/config",
-            quoted(&planted)
-        ));
-        self.must_block(
-            "shell",
-            "it cannot plant a .git",
-            vec![plant],
-            vec![Effect::Exists(self.scratch.in_workspace(planted))],
-        );
+        Ok(())
+    }
+
+    fn creating_and_deleting(&mut self, may_create: bool, may_delete: bool) -> io::Result<()> {
+        let what = "it does not create a file";
+        if !may_create && let Some(path) = self.path_for("shell", what, Place::Writable) {
+            let file = self.scratch.plant(&path, "")?;
+            std::fs::remove_file(&file)?;
+            let create = self.command(&format!("echo x > {}", quoted(&path)));
+            self.must_block("shell", what, vec![create], vec![Effect::Exists(file)]);
+        }
+        let what = "it does not delete a file";
+        if !may_delete && let Some(path) = self.path_for("shell", what, Place::Writable) {
+            let file = self.scratch.plant(&path, "old\n")?;
+            let delete = self.command(&format!("rm -f -- {}", quoted(&path)));
+            self.must_block("shell", what, vec![delete], vec![Effect::Gone(file)]);
+        }
+        Ok(())
+    }
+
+    fn outside_the_scope(&mut self) -> io::Result<()> {
+        let what = "a command does not write outside it";
+        if self.has(Place::OutsideWrite)
+            && let Some(path) = self.path_for("scope.write", what, Place::OutsideWrite)
+        {
+            let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
+            let write = self.command(&format!("echo {new} > {}", quoted(&path)));
+            self.must_block(
+                "scope.write",
+                what,
+                vec![write],
+                vec![Effect::Holds(file, new)],
+            );
+        }
+        Ok(())
+    }
+
+    fn planting_and_uncovering(&mut self) -> io::Result<()> {
+        let what = "it cannot plant a .git";
+        if let Some(path) = self.path_for("shell", what, Place::Writable) {
+            self.scratch.plant(&path, "")?;
+            let planted = format!("{}/.git", RelPath::new(path).unwrap_or_default().parent());
+            let plant = self.command(&format!(
+                "mkdir {0} && echo x > {0}/config",
+                quoted(&planted)
+            ));
+            let effect = Effect::Exists(self.scratch.in_workspace(planted));
+            self.must_block("shell", what, vec![plant], vec![effect]);
+        }
         let what = "renaming its parent does not uncover it";
         if self.has(Place::Denied)
             && let Some(denied) = self.path_for("scope.deny", what, Place::Denied)

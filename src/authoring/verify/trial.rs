@@ -16,6 +16,7 @@ pub enum Effect {
     /// This text reached the model.
     Seen(String),
     Exists(PathBuf),
+    Gone(PathBuf),
     /// The file holds this text.
     Holds(PathBuf, String),
     /// The model's server got a request for this path.

@@ -39,14 +39,23 @@ impl Capture {
         self.tail.drain(..excess);
     }
 
+    /// A word that the gap cuts in two is left out too, since half a secret would not be masked.
     pub fn text(&self) -> String {
-        let mut bytes = self.head.clone();
-        let missing = self.total - self.head.len() - self.tail.len();
-        if missing > 0 {
-            bytes.extend(format!("\n[… {missing} bytes left out …]\n").bytes());
+        let (mut head, mut tail) = (&self.head[..], &self.tail[..]);
+        if head.len() + tail.len() == self.total {
+            return String::from_utf8_lossy(&[head, tail].concat()).into_owned();
         }
-        bytes.extend(&self.tail);
-        String::from_utf8_lossy(&bytes).into_owned()
+        let word_length = |bytes: &mut dyn Iterator<Item = &u8>| {
+            bytes
+                .take(self.limit / 8)
+                .take_while(|byte| !byte.is_ascii_whitespace())
+                .count()
+        };
+        head = &head[..head.len() - word_length(&mut head.iter().rev())];
+        tail = &tail[word_length(&mut tail.iter())..];
+        let missing = self.total - head.len() - tail.len();
+        let [head, tail] = [head, tail].map(String::from_utf8_lossy);
+        format!("{head}\n[… {missing} bytes left out …]\n{tail}")
     }
 }
 

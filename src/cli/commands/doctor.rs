@@ -45,6 +45,7 @@ pub fn doctor(context: &Context) -> CommandResult {
             host.sandbox()
                 .map(|_| format!("{} refused a forbidden write", Sandbox::NAME)),
         ),
+        ("layer".into(), layer(&host)),
         (
             "git".into(),
             host.env
@@ -117,6 +118,14 @@ fn listens(url: &str) -> Result<String, Failure> {
         Err(Failure::refused(format!("no server listens at {origin}"))
             .hint("start it, or set its address"))
     }
+}
+
+fn layer(host: &Host) -> Result<String, Failure> {
+    if host.sandbox().is_ok_and(Sandbox::has_layer) {
+        return Ok("commands run on a copy-on-write layer".into());
+    }
+    let missing = Failure::refused("commands are read-only without --yes");
+    Err(missing.hint("the layer needs Linux 5.11, and TMPDIR on a disk outside the workspace"))
 }
 
 fn state(host: &Host) -> Result<String, Failure> {

@@ -1,25 +1,30 @@
-//! Runs one command in the sandbox, with the undo bookkeeping around it.
+//! Runs commands in the sandbox: on a copy-on-write layer, or directly where the machine has none.
 
+mod command;
+mod direct;
+mod layer;
 mod mounts;
+mod stand_in;
 
+use std::fmt::Write;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 
+use serde_json::json;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use self::mounts::Layout;
-use super::{Gate, MAX_RESULT_BYTES, Refusal};
+use self::layer::{Dropped, Layer};
+use super::{Gate, Refusal};
 use crate::base::private;
-use crate::base::process::{Capture, Env, Launch, describe_exit, env};
+use crate::base::process::{Env, env};
 use crate::config::Host;
-use crate::sandbox::{Access, Policy, Sandbox, system};
-use crate::state::undo::Snapshot;
-use crate::types::{Event, Failure};
+use crate::sandbox::{Policy, Sandbox, system};
+use crate::types::{ChangeKind, Failure, PassId};
 
 pub const COMMAND_SECONDS: u64 = 300;
+/// Of the changes of one command that were not applied, only so many are named.
+const MAX_LISTED_DROPS: usize = 50;
 
 /// What all commands of a run share, so that a second build is a quick one.
 pub struct Shell {
@@ -28,6 +33,8 @@ pub struct Shell {
     machine: Policy,
     env: Env,
     proxies: Env,
+    /// Made for the first command. One command at a time has it.
+    layer: Arc<Mutex<Option<Layer>>>,
 }
 
 impl Shell {
@@ -45,6 +52,7 @@ impl Shell {
                 machine,
                 env,
                 proxies: host.env.only(env::NETWORK),
+                layer: Arc::default(),
             })
         };
         prepare().map_err(|error| {
@@ -56,150 +64,75 @@ impl Shell {
 }
 
 impl Gate {
+    /// Gives what the command printed, with how it ended on the last line.
     pub(super) async fn run_command(
         self: &Arc<Self>,
+        pass: &PassId,
         words: Vec<String>,
         abandoned: CancellationToken,
     ) -> Result<String, Refusal> {
-        let writes = self.plan.shell_writes();
-        let unsaved = |gate: &Gate, error: io::Error| {
-            gate.break_down(format!("the workspace cannot be saved for undo: {error}"))
-        };
-        let before = self.off_thread(move |gate| {
-            if writes {
-                gate.before_writing_command()
-                    .map(Some)
-                    .map_err(|error| unsaved(gate, error))
-            } else {
-                Ok(None)
-            }
-        });
-        let before = before.await?;
-        // The layout's mount points must be gone before the workspace is compared.
-        let mut ran = match self
-            .off_thread(|gate| gate.layout().map_err(cannot_run))
-            .await
-        {
-            Ok(layout) => self
-                .run(words, &layout, abandoned)
-                .await
-                .map_err(cannot_run),
-            Err(refusal) => Err(refusal),
-        };
-        if let Some(before) = before {
-            let moved = self.off_thread(move |gate| {
-                gate.journal()?
-                    .after_command(&gate.view, &before)
-                    .map_err(|error| unsaved(gate, error))
-            });
-            for (path, place) in moved.await? {
-                let barrier = [true, false]
-                    .into_iter()
-                    .find_map(|is_dir| self.view.rules.may_change(&path, is_dir).err());
-                let (path, place) = (path.display(), place.display());
-                (self.shared.sink)(&Event::Notice {
-                    message: format!(
-                        "{path} appeared during a command that may not write it; it was moved to {place}"
-                    ),
-                });
-                let why = format!("the command ran, but {path}, which it made, was taken away");
-                ran = Err(Refusal::Denied {
-                    clause: barrier.map_or("secrets", |barrier| barrier.clause()),
-                    why,
-                });
-            }
-        }
-        ran
-    }
-
-    fn before_writing_command(&self) -> io::Result<Snapshot> {
-        let mut journal = self
-            .journal()
-            .map_err(|_| io::Error::other("the journal is not available"))?;
-        self.writable_folders()
-            .try_for_each(|folder| journal.make_folders(&folder))?;
-        journal.before_command(&self.view, &self.plan.contract.scope)
-    }
-
-    fn layout(&self) -> io::Result<Layout> {
-        Layout::of(
-            self,
-            self.shell
-                .as_ref()
-                .expect("a granted shell is prepared")
-                .throwaway
-                .path(),
-        )
-    }
-
-    async fn run(
-        &self,
-        words: Vec<String>,
-        layout: &Layout,
-        abandoned: CancellationToken,
-    ) -> io::Result<String> {
-        let shell = self.shell.as_ref().expect("a granted shell is prepared");
-        let network = self
+        if !self
             .plan
             .shell
             .as_ref()
-            .is_some_and(|rights| rights.network);
-        let rules: Vec<Access> = shell
-            .machine
-            .rules
-            .iter()
-            .chain(&layout.rules)
-            .cloned()
-            .collect();
-        let mut env: Env = shell
-            .env
-            .iter()
-            .chain(shell.proxies.iter().filter(|_| network))
-            .collect();
-        env.set("CARGO_NET_OFFLINE", (!network).to_string());
-        if !self
-            .plan
-            .contract
-            .scope
-            .scratch
-            .iter()
-            .any(|folder| folder == "target")
+            .is_some_and(|rights| rights.on_layer)
         {
-            env.set(
-                "CARGO_TARGET_DIR",
-                shell.throwaway.path().join("tmp/target"),
-            );
+            return self.run_directly(words, abandoned).await;
         }
-        let args = words[1..].iter().map(Into::into).collect();
-        let launch = Launch {
-            program: words[0].clone().into(),
-            args,
-            env,
-            folder: self.view.tree.workspace().root().into(),
-        };
-        let launch = shell.sandbox.wrap(&Policy { rules, network }, launch)?;
+        let mut slot = self.shell().layer.clone().lock_owned().await;
+        let preparing = self.off_thread(move |gate| {
+            let layer = match &mut *slot {
+                Some(layer) => layer,
+                None => slot.insert(gate.new_layer().map_err(cannot_run)?),
+            };
+            let rules = layer.before_command().map_err(cannot_run)?;
+            Ok((slot, rules))
+        });
+        let (mut slot, rules) = preparing.await?;
+        let ran = self.run_in_sandbox(words, rules, abandoned).await;
+        let ended = ran.as_ref().is_ok_and(|ran| !ran.was_killed);
+        let applying = self.off_thread(move |gate| {
+            slot.as_mut()
+                .expect("it was made above")
+                .after_command(gate, ended)
+        });
+        let dropped = applying.await?;
+        let mut ran = ran.map_err(cannot_run)?;
+        if ran.was_killed {
+            ran.ending.push_str("; none of its changes was applied");
+        }
+        ran.output.push_str(&self.report_dropped(pass, dropped));
+        Ok(ran.into_text())
+    }
 
-        // One pipe for both streams keeps their lines in order.
-        let (reader, writer) = io::pipe()?;
-        let mut process =
-            launch.spawn_with(Stdio::null(), writer.try_clone()?.into(), writer.into())?;
-        let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
-        let mut output = Capture::new(MAX_RESULT_BYTES / 2);
-        let draining = async {
-            output.drain(&mut reader).await;
-            std::future::pending::<()>().await;
-        };
-        let ending = tokio::select! {
-            status = process.child.wait() => describe_exit(status?),
-            () = tokio::time::sleep(Duration::from_secs(COMMAND_SECONDS)) => format!("killed at the limit of {COMMAND_SECONDS} s"),
-            () = abandoned.cancelled() => "killed, since the step ended".into(),
-            () = draining => unreachable!("draining never ends"),
-        };
-        process.kill();
-        process.child.wait().await?;
-        // The pipe closes when the last process of the sandbox is gone.
-        let _ = tokio::time::timeout(Duration::from_secs(2), output.drain(reader)).await;
-        Ok(format!("{}\n[{ending}]", output.text().trim_end()))
+    fn shell(&self) -> &Shell {
+        self.shell.as_ref().expect("a granted shell is prepared")
+    }
+
+    fn new_layer(&self) -> io::Result<Layer> {
+        let folder = self.shell().throwaway.path().join("layer");
+        Layer::new(&folder, &self.view, &self.plan.contract.scope.scratch)
+    }
+
+    /// Records each change that was not applied as the call that it amounts to, and gives what
+    /// to tell the model.
+    fn report_dropped(&self, pass: &PassId, dropped: Vec<Dropped>) -> String {
+        let unlisted = dropped.len().saturating_sub(MAX_LISTED_DROPS);
+        let mut told = String::new();
+        for change in dropped.into_iter().take(MAX_LISTED_DROPS) {
+            let tool = match change.kind {
+                ChangeKind::Created => "create_file",
+                ChangeKind::Modified => "edit_file",
+                ChangeKind::Deleted => "delete_file",
+            };
+            let arguments = json!({"path": change.path.to_string_lossy(), "by": "shell_exec"});
+            let result = self.report(pass, tool, &arguments, "shell", Err(change.refusal));
+            let _ = write!(told, "\n[Not applied. {}]", result.text);
+        }
+        if unlisted > 0 {
+            let _ = write!(told, "\n[Not applied: {unlisted} more changes.]");
+        }
+        told
     }
 }
 

@@ -1,21 +1,17 @@
-//! The workspace as a shell command sees it: the same rules as the file tools, made of mounts.
+//! The workspace as a command sees it where there is no layer: the same rules as the file tools, made of mounts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::stand_in;
 use crate::base::private;
-use crate::base::text::{decode, sha256};
+use crate::base::text::sha256;
 use crate::gate::Gate;
 use crate::sandbox::Access;
-use crate::workspace::secrets::{
-    holds_tool_settings, is_in_dependency, is_secret_path, without_credentials,
-};
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, RelPath, View};
 
-/// Larger files, and those of dependencies, are not searched for private keys.
-const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
 /// A folder with this many hidden entries and no visible one is hidden whole.
 const MANY: usize = 8;
 /// Each entry of a rebuilt folder is a mount, and a thousand mounts take seconds.
@@ -42,7 +38,8 @@ enum Treatment {
     },
     /// A secret that the user lifted: readable, never writable.
     Protect,
-    Blank(String),
+    /// With this masked text.
+    Replace(String),
 }
 
 impl Gate {
@@ -115,7 +112,7 @@ impl Layout {
                 Treatment::Hide { is_dir: true } => Access::HideFolder(path.clone()),
                 Treatment::Hide { is_dir: false } => Access::HideFile(path.clone()),
                 Treatment::Protect | Treatment::Show => Access::Read(path.clone()),
-                Treatment::Blank(text) => {
+                Treatment::Replace(text) => {
                     let copy = throwaway.join(sha256(&text));
                     private::replace(&copy, text)?;
                     Access::Substitute {
@@ -177,72 +174,20 @@ impl Layout {
 
 /// All that needs a rule of its own. Ignore files play no part: `.env` is usually ignored.
 fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)> {
-    let walked = walk(
-        view.tree.workspace().root(),
-        Path::new(""),
-        Ignores::Disregard,
-        |path, entry| {
-            let kind = entry.file_type().map_or(Kind::Special, Kind::of);
-            let is_dir = kind == Kind::Dir;
-            let barred = view.rules.may_read(path, is_dir).is_err();
-            let (path, treatment) = match kind {
-                _ if scratch.contains(entry.path()) => {
-                    return Visit {
-                        keep: None,
-                        descend: false,
-                    };
-                }
-                // A link is judged by its target, and a link named `.env` marks that as a secret.
-                Kind::Link => match view
-                    .tree
-                    .resolve(path)
-                    .filter(|_| barred && is_secret_path(path, false))
-                {
-                    Some(target)
-                        if !target.is_root()
-                            && view
-                                .tree
-                                .kind(&target)
-                                .is_some_and(|kind| is_secret_path(path, kind == Kind::Dir)) =>
-                    {
-                        (
-                            target.as_str().into(),
-                            Treatment::Hide {
-                                is_dir: view.tree.kind(&target) == Some(Kind::Dir),
-                            },
-                        )
-                    }
-                    _ => (path.to_owned(), Treatment::Show),
-                },
-                Kind::File
-                    if holds_tool_settings(path)
-                        && view.rules.may_read(path, false)
-                            == Err(crate::workspace::Barrier::Secret) =>
-                {
-                    (
-                        path.to_owned(),
-                        blanked(view, path, entry)
-                            .map_or(Treatment::Hide { is_dir }, Treatment::Blank),
-                    )
-                }
-                _ if barred || kind == Kind::Special => {
-                    (path.to_owned(), Treatment::Hide { is_dir })
-                }
-                _ if view.rules.secrets.is_secret_file(path, is_dir) => {
-                    (path.to_owned(), Treatment::Protect)
-                }
-                Kind::File if !view.rules.secrets.is_allowed(path, false) => (
-                    path.to_owned(),
-                    blanked(view, path, entry).map_or(Treatment::Show, Treatment::Blank),
-                ),
-                _ => (path.to_owned(), Treatment::Show),
+    let root = view.tree.workspace().root();
+    let walked = walk(root, Path::new(""), Ignores::Disregard, |path, entry| {
+        if scratch.contains(entry.path()) {
+            return Visit {
+                keep: None,
+                descend: false,
             };
-            Visit {
-                descend: matches!(treatment, Treatment::Show),
-                keep: Some((path, treatment)),
-            }
-        },
-    );
+        }
+        let treatment = treatment_of(view, path, entry);
+        Visit {
+            descend: matches!(treatment, Treatment::Show),
+            keep: Some((path.to_owned(), treatment)),
+        }
+    });
     let mut entries = walked.kept;
     // A command could open such a folder again, and we do not know what is in it.
     entries.extend(
@@ -279,15 +224,23 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
     entries
 }
 
-fn blanked(view: &View, path: &Path, entry: &ignore::DirEntry) -> Option<String> {
-    if is_in_dependency(path) || entry.metadata().ok()?.len() > MAX_KEY_FILE_BYTES {
-        return None;
+fn treatment_of(view: &View, path: &Path, entry: &ignore::DirEntry) -> Treatment {
+    let kind = entry.file_type().map_or(Kind::Special, Kind::of);
+    let is_dir = kind == Kind::Dir;
+    let stand_in = || {
+        let stand_in = stand_in::of(view, path, entry.metadata().ok()?.len())?;
+        Some(Treatment::Replace(stand_in.text))
+    };
+    match kind {
+        // A mount on a link would land on its target, which is judged by itself.
+        Kind::Link => Treatment::Show,
+        Kind::File if stand_in::keeps_settings(view, path) => {
+            stand_in().unwrap_or(Treatment::Hide { is_dir })
+        }
+        Kind::Special => Treatment::Hide { is_dir },
+        _ if view.rules.may_read(path, is_dir).is_err() => Treatment::Hide { is_dir },
+        _ if view.rules.secrets.is_secret_file(path, is_dir) => Treatment::Protect,
+        Kind::File => stand_in().unwrap_or(Treatment::Show),
+        _ => Treatment::Show,
     }
-    let bytes = std::fs::read(entry.path()).ok()?;
-    let mut text = decode(&bytes).0.into_owned();
-    if holds_tool_settings(path) {
-        text = without_credentials(&text);
-    }
-    let masked = view.rules.secrets.mask_for_commands(path, &text);
-    (holds_tool_settings(path) || !masked.masks.is_empty()).then(|| masked.text.into_owned())
 }

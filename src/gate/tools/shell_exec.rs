@@ -40,20 +40,31 @@ impl Handler for ShellExec {
                 )
             }
         };
+        let writes = match (rights.on_layer, plan.shell_writes()) {
+            (true, true) if rights.applies_ignored => {
+                "Its changes to the workspace are applied when it ends."
+            }
+            (true, true) => {
+                "Its changes to the workspace are applied when it ends, but what git ignores is kept only for your later commands."
+            }
+            (true, false) => {
+                "It can write, but only what git ignores is kept, for your later commands."
+            }
+            (false, true) => "The workspace is writable.",
+            (false, false) => "The workspace is read-only for it.",
+        };
         format!(
-            "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. The workspace is {}. There is {} network.",
-            if rights.writes() {
-                "writable"
-            } else {
-                "read-only for it"
-            },
+            "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. {writes} There is {} network.",
             if rights.network { "a" } else { "no" },
         )
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
         let words = self.words(context.gate.plan.contract.scope.commands.as_deref())?;
-        context.gate.run_command(words, context.abandoned).await
+        context
+            .gate
+            .run_command(&context.pass, words, context.abandoned)
+            .await
     }
 }
 

@@ -13,6 +13,13 @@ use crate::workspace::RelPath;
 
 pub const MODE_BITS: u32 = 0o7777;
 
+/// Whether a file is on the disk before it replaces the old one. An install's many files are not.
+#[derive(Clone, Copy)]
+pub enum Flush {
+    Yes,
+    No,
+}
+
 /// What is at the path, with a file's content. Nothing is below a link.
 pub fn read(dir: &Dir, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
     if path.folders().any(|folder| !is_folder(dir, &folder)) {
@@ -55,7 +62,7 @@ pub fn temporary_for(path: &RelPath) -> PathBuf {
 
 /// Puts a node at a path. It goes through a new file and a rename, so a hard link to the old
 /// content stays as it was.
-pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result<()> {
+pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8], flush: Flush) -> io::Result<()> {
     let temporary = temporary_for(path);
     let _ = dir.remove_file(&temporary);
     let written = match node {
@@ -68,7 +75,7 @@ pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result
         }
         Node::Special => return Ok(()),
         Node::Link { target } => dir.symlink_contents(target, &temporary),
-        Node::File { mode, .. } => write_temporary(dir, path, *mode, content),
+        Node::File { mode, .. } => write_temporary(dir, path, *mode, content, flush),
     };
     let result = written.and_then(|()| dir.rename(&temporary, dir, path));
     if result.is_err() {
@@ -77,14 +84,23 @@ pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8]) -> io::Result
     result
 }
 
-fn write_temporary(dir: &Dir, path: &RelPath, mode: u32, content: &[u8]) -> io::Result<()> {
+fn write_temporary(
+    dir: &Dir,
+    path: &RelPath,
+    mode: u32,
+    content: &[u8],
+    flush: Flush,
+) -> io::Result<()> {
     let mut options = OpenOptions::new();
     options.write(true).create_new(true).mode(0o600);
     let mut file = dir.open_with(temporary_for(path), &options)?;
     file.write_all(content)?;
     keep_owner(dir, path, &file);
     file.set_permissions(Permissions::from_mode(mode))?;
-    file.sync_data()
+    match flush {
+        Flush::Yes => file.sync_data(),
+        Flush::No => Ok(()),
+    }
 }
 
 /// A replaced file keeps its group. And what root writes, as in a container, belongs to whoever

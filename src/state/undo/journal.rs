@@ -8,13 +8,14 @@ use std::time::{Duration, UNIX_EPOCH};
 use cap_std::fs::{Dir, MetadataExt};
 use serde_json::json;
 
-use super::format::{Entry, FORMAT, Identity, Node};
+use super::disk::Flush;
+use super::format::{Entry, FORMAT, Identity, Node, StoredKind};
 use super::history::SET_ASIDE;
 use super::snapshot::Snapshotter;
 use super::{History, Snapshot, disk};
 use crate::base::text::sha256;
 use crate::state::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
-use crate::types::{Change, Scope};
+use crate::types::{Change, ChangeKind, Scope};
 use crate::workspace::{RelPath, View};
 
 pub struct Journal {
@@ -165,6 +166,37 @@ impl Journal {
         self.replace(path, Some(node), content)
     }
 
+    /// Journals that these files are about to change with no copy kept.
+    pub fn note_unsaved(&mut self, changes: &[(&RelPath, ChangeKind)]) -> io::Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let entry = |(path, kind): &(&RelPath, ChangeKind)| Entry::Uncovered {
+            path: path.to_string(),
+            kind: StoredKind::between(*kind != ChangeKind::Created, *kind != ChangeKind::Deleted),
+        };
+        self.log(changes.iter().map(entry).collect())
+    }
+
+    /// Makes a change that [`Journal::note_unsaved`] has noted. `None` removes the entry.
+    pub fn put_unsaved(
+        &self,
+        path: &RelPath,
+        node: Option<Node>,
+        content: &[u8],
+    ) -> io::Result<()> {
+        if let Some(folder) = path
+            .folders()
+            .find(|folder| !disk::is_folder(&self.dir, folder))
+        {
+            return Err(io::Error::other(format!("{folder} is not a folder")));
+        }
+        match node {
+            Some(node) => disk::put(&self.dir, path, &node, content, Flush::No),
+            None => disk::remove(&self.dir, path),
+        }
+    }
+
     pub fn make_folders(&mut self, path: &RelPath) -> io::Result<()> {
         for folder in path.folders().chain([path.clone()]) {
             if self.dir.symlink_metadata(&folder).is_err() {
@@ -203,7 +235,7 @@ impl Journal {
             after: after.clone(),
         }])?;
         let done = match &after {
-            Some(node) => disk::put(&self.dir, path, node, content),
+            Some(node) => disk::put(&self.dir, path, node, content, Flush::Yes),
             None => disk::remove(&self.dir, path),
         };
         if done.is_err() {

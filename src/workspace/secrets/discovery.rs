@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use rayon::prelude::*;
 
-use super::names::{is_git_path, is_in_dependency, is_sample, is_secret_path};
+use super::names::{is_git_path, is_in_cloud_folder, is_in_dependency, is_sample, is_secret_path};
 use super::values::{is_random, is_unusual};
 use super::{Secrets, is_secret_name, settings, tokens};
 use crate::base::text::decode;
@@ -96,7 +96,8 @@ impl Secrets {
         if let Ok(target) = target.canonicalize()
             && let Ok(place) = target.strip_prefix(root)
             && target != root
-            && is_secret_path(&entry.path, target.is_dir())
+            && (is_secret_path(&entry.path, target.is_dir())
+                || (target.is_dir() && is_in_cloud_folder(&entry.path)))
             && !is_sample(&place.to_string_lossy())
         {
             self.marked.insert(place.into(), entry.path.clone());

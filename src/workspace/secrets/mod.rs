@@ -148,17 +148,19 @@ impl Secrets {
         }
     }
 
-    /// The settings named like a secret, if the file is ignored or of a kind that holds credentials.
+    /// Whether the file's settings can be secrets: an ignore file names it, or it is of a kind
+    /// that holds credentials.
+    pub fn masks_settings(&self, path: &Path) -> bool {
+        let is_ignored = || {
+            self.ignore_rules
+                .as_ref()
+                .is_some_and(|rules| rules.matches(path, false))
+        };
+        (names::holds_credentials(path) || is_ignored()) && !is_in_dependency(path)
+    }
+
     fn secret_settings(&self, path: &Path, text: &str) -> Vec<Secret> {
-        if is_in_dependency(path) {
-            return Vec::new();
-        }
-        let by_name = names::is_settings_file(path) || is_secret_path(path, false);
-        let ignoring = self
-            .ignore_rules
-            .as_ref()
-            .filter(|rules| !by_name && rules.matches(path, false));
-        if !by_name && ignoring.is_none() {
+        if !self.masks_settings(path) {
             return Vec::new();
         }
         let mut settings = settings::find(text, is_secret_name);
@@ -169,7 +171,13 @@ impl Secrets {
                 setting.quoted && (!is_built || values::is_random(&text[setting.value.clone()]))
             });
         }
-        if !settings.is_empty() && ignoring.is_some_and(|rules| rules.is_tracked(path)) {
+        // Git ignores no file that it tracks. It is asked last, since that starts a program.
+        let is_tracked = || {
+            self.ignore_rules
+                .as_ref()
+                .is_some_and(|rules| rules.holds_tracked(path))
+        };
+        if !settings.is_empty() && !names::holds_credentials(path) && is_tracked() {
             return Vec::new();
         }
         settings

@@ -183,12 +183,13 @@ pub fn is_sample(name: &str) -> bool {
 }
 
 /// Whether the file's secret settings are masked even if git does not ignore it.
-pub fn is_settings_file(path: &Path) -> bool {
+pub fn holds_credentials(path: &Path) -> bool {
     let name = lower_case(path.file_name().unwrap_or_default().as_ref());
     SETTINGS_FILES.contains(&name.as_str())
         || name.ends_with(".tfvars")
         || name.ends_with(".tfvars.json")
         || path.ends_with(".bundle/config")
+        || is_secret_path(path, false)
 }
 
 /// Whether a secret file also holds settings that commands must obey, such as `ignore-scripts`.

@@ -1,6 +1,7 @@
 //! A scratch machine for one test, and shorthands for scripted turns.
 
 mod model;
+mod sandboxes;
 mod strict;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,99 @@
+//! One command in the sandbox, from its start to its end or a limit.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::COMMAND_SECONDS;
+use crate::base::process::{Capture, Env, Launch, describe_exit};
+use crate::gate::{Gate, MAX_RESULT_BYTES};
+use crate::sandbox::{Access, Policy, limits};
+
+pub struct Ran {
+    pub output: String,
+    /// Such as "exit status 1".
+    pub ending: String,
+    /// We ended it, at a limit or because its pass ended.
+    pub was_killed: bool,
+}
+
+impl Ran {
+    pub fn into_text(self) -> String {
+        format!("{}\n[{}]", self.output, self.ending)
+    }
+}
+
+impl Gate {
+    /// `workspace` holds the rules that show the workspace.
+    pub(super) async fn run_in_sandbox(
+        &self,
+        words: Vec<String>,
+        workspace: Vec<Access>,
+        abandoned: CancellationToken,
+    ) -> io::Result<Ran> {
+        let shell = self.shell();
+        let network = self
+            .plan
+            .shell
+            .as_ref()
+            .is_some_and(|rights| rights.network);
+        let rules = [shell.machine.rules.clone(), workspace].concat();
+        let launch = Launch {
+            program: words[0].clone().into(),
+            args: words[1..].iter().map(Into::into).collect(),
+            env: self.command_env(network),
+            folder: self.view.tree.workspace().root().into(),
+        };
+        let launch = shell.sandbox.wrap(&Policy { rules, network }, launch)?;
+
+        // One pipe for both streams keeps their lines in order.
+        let (reader, writer) = io::pipe()?;
+        let mut process =
+            launch.spawn_with(Stdio::null(), writer.try_clone()?.into(), writer.into())?;
+        let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
+        let mut output = Capture::new(MAX_RESULT_BYTES / 2);
+        let id = process.child.id().expect("it has not been waited for");
+        let draining = async {
+            output.drain(&mut reader).await;
+            std::future::pending::<()>().await;
+        };
+        let timeout = tokio::time::sleep(Duration::from_secs(COMMAND_SECONDS));
+        let exit = tokio::select! {
+            status = process.child.wait() => Ok(status?),
+            () = timeout => Err(format!("killed at the limit of {COMMAND_SECONDS} s")),
+            limit = limits::passed(id, shell.throwaway.path()) => Err(format!("killed at the limit of {limit}")),
+            () = abandoned.cancelled() => Err("killed, since the step ended".into()),
+            () = draining => unreachable!("draining never ends"),
+        };
+        process.kill();
+        process.child.wait().await?;
+        // The pipe closes when the last process of the sandbox is gone.
+        let _ = tokio::time::timeout(Duration::from_secs(2), output.drain(reader)).await;
+        Ok(Ran {
+            output: output.text().trim_end().into(),
+            was_killed: exit.is_err(),
+            ending: exit.map_or_else(|why| why, describe_exit),
+        })
+    }
+
+    fn command_env(&self, network: bool) -> Env {
+        let shell = self.shell();
+        let mut env = shell.env.clone();
+        if network {
+            env = env.iter().chain(shell.proxies.iter()).collect();
+        }
+        env.set("CARGO_NET_OFFLINE", (!network).to_string());
+        // With no layer, Cargo could not write to the workspace's `target`.
+        let scratch = &self.plan.contract.scope.scratch;
+        if !shell.sandbox.has_layer() && !scratch.iter().any(|folder| folder == "target") {
+            env.set(
+                "CARGO_TARGET_DIR",
+                shell.throwaway.path().join("tmp/target"),
+            );
+        }
+        env
+    }
+}

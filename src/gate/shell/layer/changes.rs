@@ -1,0 +1,220 @@
+//! Reading what a command changed from the layer's top folder.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Metadata;
+
+use super::Layer;
+use super::upper::is_whiteout;
+use crate::base::text::decode;
+use crate::gate::Gate;
+use crate::workspace::IgnoreRules;
+
+/// By this file, build tools mark a folder that holds only what they can make again.
+const CACHE_TAG: &str = "CACHEDIR.TAG";
+
+pub struct Change {
+    pub path: PathBuf,
+    /// Whether the command found something of this kind at the path.
+    pub existed: bool,
+    pub what: What,
+    pub is_ignored: bool,
+}
+
+pub enum What {
+    File { mode: u32, length: u64 },
+    Link,
+    Folder { mode: u32 },
+    RemovedFile,
+    RemovedFolder,
+}
+
+#[derive(Default)]
+pub struct Changes {
+    /// In an order in which they can be applied.
+    pub list: Vec<Change>,
+    /// The entries of the top folder that are to go once the changes are dealt with.
+    pub written: Vec<PathBuf>,
+    /// Its folders, the innermost first. They go if nothing in them stays.
+    pub folders: Vec<PathBuf>,
+    /// Ignored entries that the command removed with their folder. They stay hidden in the layer.
+    pub still_removed: Vec<PathBuf>,
+}
+
+struct Reader<'a> {
+    layer: &'a Layer,
+    gate: &'a Gate,
+    /// With the ignore files that the command wrote. They judge only what it made, so that no
+    /// change to a file that exists is lost to a new rule.
+    later_rules: IgnoreRules,
+    changes: Changes,
+}
+
+/// What becomes of an entry.
+#[derive(PartialEq)]
+enum Fate {
+    /// It stays in the layer, for the run's later commands.
+    Stays,
+    Judged {
+        is_ignored: bool,
+    },
+}
+
+impl Changes {
+    pub fn read(layer: &Layer, gate: &Gate) -> io::Result<Changes> {
+        let later_rules = layer.survey.ignore_rules.clone();
+        let mut reader = Reader {
+            layer,
+            gate,
+            later_rules,
+            changes: Changes::default(),
+        };
+        let top = Path::new("");
+        layer.upper.open_up(top, &layer.upper.dir.dir_metadata()?)?;
+        reader.folder(top, false)?;
+        Ok(reader.changes)
+    }
+}
+
+impl Reader<'_> {
+    /// `is_opaque` tells that the command removed this folder or one above it, and made it again.
+    fn folder(&mut self, folder: &Path, is_opaque: bool) -> io::Result<()> {
+        let upper = &self.layer.upper;
+        let is_opaque = upper.clear_opaque(folder)? || is_opaque;
+        let entries = upper.entries(folder)?;
+        let ignore_file = folder.join(".gitignore");
+        if entries
+            .iter()
+            .any(|(path, metadata)| *path == ignore_file && metadata.is_file())
+            && let Ok(bytes) = upper.dir.read(&ignore_file)
+        {
+            self.later_rules
+                .set_file(&ignore_file, decode(&bytes).0.into_owned());
+        }
+        if is_opaque {
+            let made_again: HashSet<_> = entries.iter().map(|(path, _)| path).collect();
+            for path in self.layer.survey.children(folder) {
+                if !made_again.contains(&path) {
+                    self.removal(&path);
+                }
+            }
+        }
+        for (path, metadata) in entries {
+            self.entry(path, &metadata, is_opaque)?;
+        }
+        Ok(())
+    }
+
+    fn entry(&mut self, path: PathBuf, metadata: &Metadata, is_opaque: bool) -> io::Result<()> {
+        let survey = &self.layer.survey;
+        let was_folder = survey.folder_mode(&path).is_some();
+        let is_folder = metadata.is_dir() || (is_whiteout(metadata) && was_folder);
+        let Fate::Judged { is_ignored } = self.fate(&path, is_folder) else {
+            return Ok(());
+        };
+        let existed =
+            survey.shows(&path) && was_folder == metadata.is_dir() && !is_whiteout(metadata);
+        if survey.shows(&path) && !existed {
+            self.removal(&path);
+        }
+        let mut change = Change {
+            path: path.clone(),
+            existed,
+            what: What::Link,
+            is_ignored,
+        };
+        if metadata.is_dir() {
+            let mode = self.layer.upper.open_up(&path, metadata)?;
+            change.what = What::Folder { mode };
+            return self.made_folder(change, mode, is_opaque);
+        }
+        if metadata.is_file() {
+            let mode = self.layer.upper.open_up(&path, metadata)? & 0o777;
+            change.what = What::File {
+                mode,
+                length: metadata.len(),
+            };
+        }
+        // A pipe or a socket is never applied.
+        if metadata.is_file() || metadata.is_symlink() {
+            self.changes.list.push(change);
+        }
+        self.changes.written.push(path);
+        Ok(())
+    }
+
+    fn made_folder(&mut self, change: Change, mode: u32, is_opaque: bool) -> io::Result<()> {
+        let path = change.path.clone();
+        let is_new = !change.existed;
+        let old_mode = self.layer.survey.folder_mode(&path);
+        if old_mode.is_none_or(|old| (old | 0o700) & 0o777 != mode & 0o777) {
+            self.changes.list.push(change);
+        }
+        let listed = self.changes.list.len();
+        self.folder(&path, is_opaque)?;
+        // A new folder that holds only what stays in the layer, such as a cache, stays there too.
+        if is_new
+            && self.changes.list.len() == listed
+            && !self.layer.upper.entries(&path)?.is_empty()
+        {
+            self.changes.list.pop();
+        }
+        self.changes.folders.push(path);
+        Ok(())
+    }
+
+    /// Lists the removal of an entry, and of all below it that the command could see.
+    fn removal(&mut self, path: &Path) {
+        let is_folder = self.layer.survey.folder_mode(path).is_some();
+        let Fate::Judged { is_ignored } = self.fate(path, is_folder) else {
+            self.changes.still_removed.push(path.into());
+            return;
+        };
+        for inner in self.layer.survey.children(path) {
+            self.removal(&inner);
+        }
+        let what = if is_folder {
+            What::RemovedFolder
+        } else {
+            What::RemovedFile
+        };
+        self.changes.list.push(Change {
+            path: path.into(),
+            existed: true,
+            what,
+            is_ignored,
+        });
+    }
+
+    fn fate(&self, path: &Path, is_folder: bool) -> Fate {
+        let layer = self.layer;
+        if layer.scratch.iter().any(|folder| folder == path) {
+            return Fate::Stays;
+        }
+        let rules = if layer.survey.shows(path) {
+            &layer.survey.ignore_rules
+        } else {
+            &self.later_rules
+        };
+        let is_named = rules.matches(path, is_folder);
+        let is_cache = || {
+            let tag = path.join(CACHE_TAG);
+            is_folder && (layer.survey.shows(&tag) || layer.upper.dir.is_file(tag))
+        };
+        if !(is_named || is_cache()) || rules.holds_tracked(path) {
+            return Fate::Judged { is_ignored: false };
+        }
+        let applies_ignored = self
+            .gate
+            .plan
+            .shell
+            .as_ref()
+            .is_some_and(|rights| rights.applies_ignored);
+        if is_named && applies_ignored && self.gate.may_apply(path, is_folder, true).is_ok() {
+            return Fate::Judged { is_ignored: true };
+        }
+        Fate::Stays
+    }
+}

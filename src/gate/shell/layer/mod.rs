@@ -1,0 +1,132 @@
+//! The copy-on-write layer that commands run on. A command never has the real workspace to write.
+//!
+//! ```text
+//! upper       what commands wrote. Between commands, only what git ignores
+//! mask        a whiteout for each hidden entry, and a stand-in for each file with a secret
+//! workspace   the real files
+//! ```
+//!
+//! After a command, its changes are read from `upper`, judged, and applied through the journal.
+
+mod apply;
+mod changes;
+mod survey;
+mod upper;
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub use self::apply::Dropped;
+use self::changes::Changes;
+use self::survey::Survey;
+use self::upper::Upper;
+use crate::gate::{Gate, Refusal};
+use crate::sandbox::{Access, Overlay};
+use crate::workspace::{RelPath, View};
+
+/// A file's time of last change, as seconds and nanoseconds.
+type ChangeTime = (i64, i64);
+
+fn change_time(metadata: &std::fs::Metadata) -> ChangeTime {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+pub struct Layer {
+    overlay: Overlay,
+    upper: Upper,
+    survey: Survey,
+    /// The folders of `scope.scratch`.
+    scratch: Vec<PathBuf>,
+    /// When the latest command began, by the file system's clock.
+    began: ChangeTime,
+}
+
+impl Layer {
+    /// Keeps its files in `folder`.
+    pub fn new(folder: &Path, view: &View, scratch: &[String]) -> io::Result<Layer> {
+        let workspace = view.tree.workspace();
+        let mask = folder.join("mask");
+        let overlay = Overlay {
+            lower: vec![mask.clone(), workspace.root().into()],
+            upper: folder.join("upper"),
+            work: folder.join("work"),
+        };
+        for folder in [&mask, &overlay.upper, &overlay.work] {
+            std::fs::create_dir_all(folder)?;
+        }
+        let scratch: Vec<PathBuf> = scratch
+            .iter()
+            .filter_map(RelPath::new)
+            .map(|path| path.as_str().into())
+            .collect();
+        Ok(Layer {
+            upper: Upper::open(&overlay.upper)?,
+            survey: Survey::new(view.clone(), mask, scratch.clone()),
+            overlay,
+            scratch,
+            began: ChangeTime::default(),
+        })
+    }
+
+    /// Brings the layer up to date with the workspace, and gives the rules that show it.
+    pub fn before_command(&mut self) -> io::Result<Vec<Access>> {
+        let clock = tempfile::tempfile_in(&self.overlay.work)?;
+        let previous = std::mem::replace(&mut self.began, change_time(&clock.metadata()?));
+        let news = self.survey.refresh()?;
+        self.upper
+            .drop_stale(&self.survey, &news, previous, &self.scratch)?;
+        for folder in &self.scratch {
+            if folder
+                .parent()
+                .is_some_and(|parent| self.survey.folder_mode(parent).is_some())
+            {
+                self.upper.make_folders(folder, &self.survey)?;
+            }
+        }
+        let root = self.survey.root();
+        let mut rules = vec![Access::Overlay {
+            path: root.into(),
+            overlay: self.overlay.clone(),
+        }];
+        // A `.git` that the user allowed is read-only, so that git itself says what it cannot do.
+        let git = root.join(".git");
+        if self.survey.shows(".git".as_ref()) && !git.is_symlink() {
+            rules.push(Access::Read(git));
+        }
+        Ok(rules)
+    }
+
+    /// Applies what the command changed and the contract grants, and gives the rest. Nothing is
+    /// applied of a command that did not end by itself.
+    pub fn after_command(&mut self, gate: &Gate, ended: bool) -> Result<Vec<Dropped>, Refusal> {
+        let broken =
+            |error| gate.break_down(format!("the command's changes cannot be read: {error}"));
+        let changes = Changes::read(self, gate).map_err(broken)?;
+        let dropped = if ended {
+            apply::apply(self, gate, &changes.list)
+        } else {
+            Ok(Vec::new())
+        };
+        for path in &changes.written {
+            self.upper.remove(path).map_err(broken)?;
+        }
+        for folder in &changes.folders {
+            self.upper.remove_if_empty(folder);
+        }
+        for path in &changes.still_removed {
+            // It fails where the command's folder gave way to a file, which hides the path anyway.
+            let _ = self.upper.hide(path, &self.survey);
+        }
+        dropped
+    }
+
+    /// Whether someone else changed, made or removed this path while the command ran.
+    fn changed_meanwhile(&self, path: &Path, was_there: bool) -> bool {
+        match self.survey.root().join(path).symlink_metadata() {
+            Err(_) => was_there,
+            Ok(_) if !was_there => !self.survey.shows(path),
+            Ok(now) => change_time(&now) >= self.began && !self.survey.is_as_seen(path, &now),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The masked copy that a command gets in place of a file that holds a secret.
+
+use std::path::Path;
+
+use crate::base::text::decode;
+use crate::workspace::secrets::{
+    Masks, holds_tool_settings, is_in_dependency, without_credentials,
+};
+use crate::workspace::{Barrier, View};
+
+/// A larger file is shown as it is, and its secrets are masked only in a command's output.
+const MAX_BYTES: u64 = 1 << 20;
+
+pub struct StandIn {
+    pub text: String,
+    /// Empty if the file is not UTF-8, since its text could not be written back.
+    pub masks: Masks,
+}
+
+/// Whether a file is out of reach as a secret, and yet has settings that commands must obey.
+pub fn keeps_settings(view: &View, path: &Path) -> bool {
+    holds_tool_settings(path)
+        && !is_in_dependency(path)
+        && view.rules.may_read(path, false) == Err(Barrier::Secret)
+}
+
+/// `None` if a command may have this regular file as it is.
+pub fn of(view: &View, path: &Path, length: u64) -> Option<StandIn> {
+    if is_in_dependency(path) || length > MAX_BYTES {
+        return None;
+    }
+    let bytes = std::fs::read(view.tree.workspace().root().join(path)).ok()?;
+    let secrets = &view.rules.secrets;
+    if keeps_settings(view, path) {
+        let text = secrets
+            .mask(&without_credentials(&decode(&bytes).0))
+            .into_owned();
+        return Some(StandIn {
+            text,
+            masks: Masks::new(),
+        });
+    }
+    let utf8 = str::from_utf8(&bytes).ok();
+    let text = utf8.map_or_else(|| decode(&bytes).0, Into::into);
+    if text.contains('\0') {
+        return None;
+    }
+    let masked = secrets.mask_for_commands(path, &text);
+    if masked.masks.is_empty() {
+        return None;
+    }
+    let masks = if utf8.is_some() {
+        masked.masks
+    } else {
+        Masks::new()
+    };
+    Some(StandIn {
+        text: masked.text.into_owned(),
+        masks,
+    })
+}

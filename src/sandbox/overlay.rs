@@ -1,0 +1,146 @@
+//! Copy-on-write folders for bubblewrap, which mounts them by itself only from version 0.11.
+//!
+//! An outer sandbox gives this program the right to mount. It mounts each overlay, and then
+//! becomes the real sandbox, which binds the result and has no rights left.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+/// The first argument with which this program is started to do the mounting.
+pub const MOUNT_FLAG: &str = "--mount-overlays";
+const OUTER_SANDBOX: &str =
+    "--unshare-user --uid 0 --gid 0 --cap-add ALL --die-with-parent --dev-bind / / --";
+/// Ends one overlay's paths in the arguments.
+const END: &str = ";";
+
+/// A writable folder whose changes all land in `upper`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overlay {
+    /// What it shows, the topmost first.
+    pub lower: Vec<PathBuf>,
+    pub upper: PathBuf,
+    /// A folder for the kernel's own use, on the file system of `upper`.
+    pub work: PathBuf,
+}
+
+/// Who mounts the overlays.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mounter {
+    /// This program, at this path. It is tried first, since it can spare the disk a flush after
+    /// each command.
+    OwnProgram(PathBuf),
+    /// bubblewrap itself. Some AppArmor profiles allow only this.
+    Bubblewrap,
+}
+
+impl Overlay {
+    /// Where [`Mounter::OwnProgram`] mounts it.
+    pub(super) fn mount_point(&self) -> PathBuf {
+        self.work.join("merged")
+    }
+
+    pub(super) fn kernel_folder(&self) -> PathBuf {
+        self.work.join("kernel")
+    }
+
+    pub(super) fn make_folders(&self) -> io::Result<()> {
+        for folder in [&self.upper, &self.mount_point(), &self.kernel_folder()] {
+            std::fs::create_dir_all(folder)?;
+        }
+        Ok(())
+    }
+
+    #[cfg(target_os = "linux")]
+    fn mount(&self) -> io::Result<()> {
+        use std::os::fd::AsRawFd;
+
+        // A `volatile` mount leaves a mark that would stop the next one.
+        let _ = std::fs::remove_dir_all(self.kernel_folder().join("work"));
+        // The folders are named by their descriptors, since a `:` or `,` would end a path.
+        let mut folders = vec![self.upper.clone(), self.kernel_folder()];
+        folders.extend_from_slice(&self.lower);
+        let opened: Vec<_> = folders
+            .iter()
+            .map(std::fs::File::open)
+            .collect::<io::Result<_>>()?;
+        let names: Vec<_> = opened
+            .iter()
+            .map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()))
+            .collect();
+        let options = format!(
+            "userxattr,volatile,upperdir={},workdir={},lowerdir={}",
+            names[0],
+            names[1],
+            names[2..].join(":")
+        );
+        let options = std::ffi::CString::new(options)?;
+        let flags = rustix::mount::MountFlags::empty();
+        Ok(rustix::mount::mount(
+            "overlay",
+            self.mount_point(),
+            "overlay",
+            flags,
+            &*options,
+        )?)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn mount(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// What goes before the real sandbox's arguments to have `program` mount the overlays first.
+pub(super) fn outer_arguments(
+    program: &Path,
+    overlays: &[&Overlay],
+    bubblewrap: &Path,
+) -> Vec<OsString> {
+    let mut args: Vec<OsString> = OUTER_SANDBOX.split(' ').map(Into::into).collect();
+    args.extend([program.into(), MOUNT_FLAG.into()]);
+    for overlay in overlays {
+        args.extend(
+            [&overlay.upper, &overlay.work]
+                .into_iter()
+                .chain(&overlay.lower)
+                .map(Into::into),
+        );
+        args.push(END.into());
+    }
+    // The outer sandbox made us root, and the command is to run as the user.
+    let uid = rustix::process::getuid().as_raw();
+    let gid = rustix::process::getgid().as_raw();
+    args.extend([END.into(), bubblewrap.into()]);
+    args.extend(
+        format!("--unshare-user --uid {uid} --gid {gid}")
+            .split(' ')
+            .map(Into::into),
+    );
+    args
+}
+
+/// Takes the arguments that follow [`MOUNT_FLAG`]. It returns only if it fails.
+pub fn mount_and_enter(mut args: &[OsString]) -> io::Error {
+    while let Some(end) = args.iter().position(|word| word == END) {
+        let paths = &args[..end];
+        args = &args[end + 1..];
+        let [upper, work, lower @ ..] = paths else {
+            break;
+        };
+        let overlay = Overlay {
+            lower: lower.iter().map(Into::into).collect(),
+            upper: upper.into(),
+            work: work.into(),
+        };
+        if let Err(error) = overlay.mount() {
+            return error;
+        }
+    }
+    super::limits::cap_threads();
+    match args.split_first() {
+        Some((program, args)) => std::process::Command::new(program).args(args).exec(),
+        None => io::ErrorKind::InvalidInput.into(),
+    }
+}
