@@ -185,6 +185,9 @@ pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
         (Format::Human, Some(report)) => print(render::human::render(&report, envelope, width())),
         (Format::Human, None) => match &envelope.output {
             Value::Null => {}
+            Value::String(text) if std::io::stdout().is_terminal() => {
+                print(render::markdown::render(text, width()));
+            }
             Value::String(text) => print(escape_controls(text)),
             value => print_json(value),
         },
