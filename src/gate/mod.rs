@@ -58,7 +58,11 @@ impl Gate {
         view: View,
         shared: Arc<Shared>,
     ) -> Result<Gate, Failure> {
-        let shell = plan.shell.as_ref().map(|_| Shell::new(host)).transpose()?;
+        let shell = plan
+            .shell
+            .as_ref()
+            .map(|rights| Shell::new(host, &plan, rights, &view))
+            .transpose()?;
         Ok(Gate {
             plan,
             view,

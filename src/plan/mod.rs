@@ -26,6 +26,8 @@ pub struct Flags {
     pub consent: bool,
     pub caps: Caps,
     pub allowed_secrets: Vec<String>,
+    /// The names of the user's variables that the shell gets.
+    pub variables: Vec<String>,
     /// The tools read the git index, where nothing can be written or run.
     pub staged: bool,
     /// The tools read a commit, for `--diff A..B`, with the same limits.

@@ -20,6 +20,9 @@ pub struct PlanArgs {
     /// Let the model read secrets that match; repeatable
     #[arg(long, value_name = "PATTERN", help_heading = "Limits")]
     pub allow_secret: Vec<String>,
+    /// Pass this variable to the shell; repeatable
+    #[arg(long, value_name = "NAME", value_parser = variable_name, help_heading = "Limits")]
+    pub env: Vec<String>,
     /// Cap the run's requests to the model
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     #[arg(help_heading = "Limits")]
@@ -47,6 +50,7 @@ impl PlanArgs {
             seconds: self.timeout,
         };
         options.flags.allowed_secrets = self.allow_secret;
+        options.flags.variables = self.env;
         options
     }
 }
@@ -55,5 +59,13 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     match text.trim_start_matches('$').parse::<f64>() {
         Ok(amount) if amount.is_finite() && amount > 0.0 => Ok(amount),
         _ => Err("give an amount above zero, such as 0.50"),
+    }
+}
+
+fn variable_name(text: &str) -> Result<String, &'static str> {
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        Ok(text.into())
+    } else {
+        Err("give only the variable's name, and export its value")
     }
 }

@@ -78,6 +78,7 @@ pub fn doctor(context: &Context) -> CommandResult {
     for (name, result) in checks {
         let (mark, detail) = match result {
             Ok(detail) => (paint(GREEN, "yes"), detail),
+            Err(failure) if name == "sandbox" => (paint(YELLOW, "no"), failure.message),
             Err(failure) => (
                 paint(YELLOW, "no"),
                 failure
@@ -93,6 +94,13 @@ pub fn doctor(context: &Context) -> CommandResult {
         render::table(&rows, width()),
         escape_line(&host.default_backend)
     ));
+    // This remedy may be a long command, which could not be pasted once the table had wrapped it.
+    if let Err(Failure {
+        hint: Some(remedy), ..
+    }) = host.sandbox()
+    {
+        print(format!("\nFor the sandbox: {}", escape_line(&remedy)));
+    }
     loaded
         .err()
         .iter()

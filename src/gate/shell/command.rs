@@ -44,7 +44,7 @@ impl Gate {
         let launch = Launch {
             program: words[0].clone().into(),
             args: words[1..].iter().map(Into::into).collect(),
-            env: self.command_env(network),
+            env: self.command_env(),
             folder: self.view.tree.workspace().root().into(),
         };
         let launch = shell.sandbox.wrap(&Policy { rules, network }, launch)?;
@@ -79,13 +79,9 @@ impl Gate {
         })
     }
 
-    fn command_env(&self, network: bool) -> Env {
+    fn command_env(&self) -> Env {
         let shell = self.shell();
         let mut env = shell.env.clone();
-        if network {
-            env = env.iter().chain(shell.proxies.iter()).collect();
-        }
-        env.set("CARGO_NET_OFFLINE", (!network).to_string());
         // With no layer, Cargo could not write to the workspace's `target`.
         let scratch = &self.plan.contract.scope.scratch;
         if !shell.sandbox.has_layer() && !scratch.iter().any(|folder| folder == "target") {

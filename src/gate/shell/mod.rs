@@ -17,10 +17,12 @@ use tokio_util::sync::CancellationToken;
 use self::layer::{Dropped, Layer};
 use super::{Gate, Refusal};
 use crate::base::private;
-use crate::base::process::{Env, env};
+use crate::base::process::Env;
 use crate::config::Host;
+use crate::plan::{Plan, ShellRights};
 use crate::sandbox::{Policy, Sandbox, system};
 use crate::types::{ChangeKind, Failure, PassId};
+use crate::workspace::{View, real_path};
 
 pub const COMMAND_SECONDS: u64 = 300;
 /// Of the changes of one command that were not applied, only so many are named.
@@ -32,26 +34,41 @@ pub struct Shell {
     throwaway: private::TemporaryFolder,
     machine: Policy,
     env: Env,
-    proxies: Env,
     /// Made for the first command. One command at a time has it.
     layer: Arc<Mutex<Option<Layer>>>,
 }
 
 impl Shell {
-    pub fn new(host: &Host) -> Result<Shell, Failure> {
+    pub fn new(
+        host: &Host,
+        plan: &Plan,
+        rights: &ShellRights,
+        view: &View,
+    ) -> Result<Shell, Failure> {
         let sandbox = host.sandbox()?.clone();
+        let variables = &plan.flags.variables;
+        if let Some(unset) = variables
+            .iter()
+            .find(|name| !host.env.iter().any(|(set, _)| set == *name))
+        {
+            let refusal = Failure::refused(format!("--env names {unset}, which is not set"));
+            return Err(refusal.hint("export it first"));
+        }
+        let grants = system::Grants {
+            layer: rights.on_layer,
+            network: rights.network,
+            git: view.rules.secrets.is_allowed(".git".as_ref(), true),
+            variables,
+        };
         let prepare = || {
             let throwaway = private::temporary_folder()?;
-            let (machine, mut env) = system::machine(&host.env, &host.workspace, throwaway.path())?;
-            env.set("NO_COLOR", "1");
-            env.set("CI", "1");
-            env.set("PYTHONDONTWRITEBYTECODE", "1");
+            let (machine, env) =
+                system::for_commands(&host.env, &host.workspace, throwaway.path(), &grants)?;
             io::Result::Ok(Shell {
                 sandbox,
                 throwaway,
                 machine,
                 env,
-                proxies: host.env.only(env::NETWORK),
                 layer: Arc::default(),
             })
         };
@@ -103,6 +120,13 @@ impl Gate {
         }
         ran.output.push_str(&self.report_dropped(pass, dropped));
         Ok(ran.into_text())
+    }
+
+    /// The program that reads a command line: bash, since models write for it, or else `sh`.
+    pub(super) fn interpreter(&self) -> String {
+        let bash = self.shell().env.which("bash");
+        let visible = bash.filter(|bash| self.shell().machine.shows(&real_path(bash)));
+        visible.map_or("/bin/sh".into(), |bash| bash.to_string_lossy().into_owned())
     }
 
     fn shell(&self) -> &Shell {

@@ -60,7 +60,10 @@ impl Handler for ShellExec {
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        let words = self.words(context.gate.plan.contract.scope.commands.as_deref())?;
+        let words = match &context.gate.plan.contract.scope.commands {
+            Some(allowed) => self.words(allowed)?,
+            None => vec![context.gate.interpreter(), "-c".into(), self.command],
+        };
         context
             .gate
             .run_command(&context.pass, words, context.abandoned)
@@ -70,10 +73,7 @@ impl Handler for ShellExec {
 
 impl ShellExec {
     /// The program and its arguments. `allowed` holds the starts that `scope.commands` permits.
-    fn words(self, allowed: Option<&[Vec<String>]>) -> Result<Vec<String>, Refusal> {
-        let Some(allowed) = allowed else {
-            return Ok(vec!["/bin/sh".into(), "-c".into(), self.command]);
-        };
+    fn words(self, allowed: &[Vec<String>]) -> Result<Vec<String>, Refusal> {
         let denied = |why: &str| Refusal::Denied {
             clause: "scope.commands",
             why: why.into(),

@@ -108,8 +108,9 @@ pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
 }
 
 /// What a run's commands are granted.
-#[derive(Default)]
 pub struct Grants<'a> {
+    /// Commands run on a layer, so caches can have one too.
+    pub layer: bool,
     pub network: bool,
     /// The user has allowed `.git`.
     pub git: bool,
@@ -127,10 +128,6 @@ pub fn for_agent(
     Ok(Machine::new(outer, workspace, throwaway)?.finish())
 }
 
-pub fn machine(outer: &Env, workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
-    for_commands(outer, workspace, throwaway, &Grants::default())
-}
-
 /// All of [`for_agent`], with the user's package caches and their tools' settings.
 pub fn for_commands(
     outer: &Env,
@@ -139,14 +136,18 @@ pub fn for_commands(
     grants: &Grants,
 ) -> io::Result<(Policy, Env)> {
     let mut machine = Machine::new(outer, workspace, throwaway)?;
-    machine.lend_packages()?;
+    machine.lend_packages(grants.layer)?;
     if grants.git {
         let parts = repository::outside_parts(workspace.root());
         show(&mut machine.policy, parts, outer);
         // The workspace is a mount of its own, at whose edge git would stop looking.
         machine.env.set("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
     }
-    if !grants.network {
+    if grants.network {
+        for (name, value) in outer.only(env::NETWORK).iter() {
+            machine.env.set(name, value);
+        }
+    } else {
         for (name, value) in &TOOLS.offline {
             machine.env.set(name, value);
         }

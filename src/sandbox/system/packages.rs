@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use super::settings::{self, without_logins};
 use super::tools::{Folder, Show, TOOLS};
-use super::{Machine, is_too_wide};
+use super::{Machine, is_too_wide, secrets_in_tools};
 use crate::base::private;
 use crate::base::text::decode;
-use crate::sandbox::{Access, ON_MACOS};
+use crate::sandbox::{Access, ON_MACOS, Overlay};
 use crate::workspace::real_path;
 
 impl Machine<'_> {
     /// Call it after the toolchains are shown, since it covers parts of them.
-    pub(super) fn lend_packages(&mut self) -> io::Result<()> {
+    pub(super) fn lend_packages(&mut self, has_layer: bool) -> io::Result<()> {
         for (name, value) in self.outer.only(&TOOLS.variables).iter() {
             self.env.set(name, without_logins(value));
         }
@@ -29,11 +29,11 @@ impl Machine<'_> {
             }
         }
         for (name, folder) in &TOOLS.folders {
-            if folder.show == Show::Cache
+            if matches!(folder.show, Show::Cache | Show::Writable)
                 && let Some(path) = self.find_cache(folder)
+                && !is_too_wide(&path, self.outer)
             {
-                self.lend_cache(name, &path)?;
-                self.lead_to(folder, &path)?;
+                self.lend_cache(name, folder, &path, has_layer)?;
             }
         }
         self.lend_settings()
@@ -86,11 +86,36 @@ impl Machine<'_> {
         folder.find(self.outer)
     }
 
-    fn lend_cache(&mut self, _name: &str, path: &Path) -> io::Result<()> {
-        if !self.is_in_workspace(path) {
-            super::show(&mut self.policy, vec![path.into()], self.outer);
+    fn lend_cache(
+        &mut self,
+        name: &str,
+        folder: &Folder,
+        path: &Path,
+        has_layer: bool,
+    ) -> io::Result<()> {
+        if self.is_in_workspace(path) {
+            return self.lead_to(folder, path);
         }
-        Ok(())
+        let real = real_path(path);
+        let holds_our_folders =
+            self.workspace.root().starts_with(&real) || self.throwaway.starts_with(&real);
+        if has_layer && !holds_our_folders && !holds_a_mount(&real) {
+            let own = self.throwaway.join("caches").join(name);
+            let overlay = Overlay {
+                lower: vec![real],
+                upper: own.join("upper"),
+                work: own.join("work"),
+            };
+            let path = self.mount_point(path);
+            self.policy.rules.push(Access::Overlay { path, overlay });
+        } else if folder.show == Show::Cache {
+            super::show(&mut self.policy, vec![path.into()], self.outer);
+        } else {
+            return Ok(());
+        }
+        let secrets = secrets_in_tools(&[self.mount_point(path)], Path::new("/"));
+        self.policy.rules.extend(secrets);
+        self.lead_to(folder, path)
     }
 
     fn lend_settings(&mut self) -> io::Result<()> {
@@ -129,6 +154,13 @@ impl Machine<'_> {
             path.into()
         }
     }
+}
+
+/// The kernel refuses an ordinary user a layer over a folder with a mount inside it.
+fn holds_a_mount(folder: &Path) -> bool {
+    let mounts = read(Path::new("/proc/self/mounts"));
+    let inside = format!(" {}/", folder.to_string_lossy().replace(' ', "\\040"));
+    mounts.contains(&inside)
 }
 
 fn read(path: &Path) -> String {
