@@ -45,6 +45,9 @@ impl Scratch {
     pub fn host(&self, env: Env, real: &Host, config: Config) -> Result<Host, Failure> {
         let state = self.at("state");
         let workspace = Workspace::at(&self.at("workspace"), std::slice::from_ref(&state))?;
+        let mut for_programs = env.clone();
+        for_programs.set("PATH", real.workspace.env().get("PATH").unwrap_or_default());
+        let workspace = workspace.with_env(&for_programs);
         Ok(Host::new(
             env,
             real.program.clone(),

@@ -1,10 +1,9 @@
 //! What the file tools share: judging a path, and writing through the journal.
 
-use super::{Gate, Refusal, freshness, text_edit};
-use crate::base::text::decode;
-use crate::types::{Effect, PassId};
+use super::{Gate, Refusal, freshness};
+use crate::types::{Effect, Event, PassId};
 use crate::workspace::secrets::{Masks, is_secret_path};
-use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, ReadError, RelPath};
+use crate::workspace::{Barrier, Decoded, Kind, MAX_FILE_BYTES, ReadError, RelPath};
 
 impl Gate {
     /// Resolves a readable path that must exist.
@@ -48,40 +47,55 @@ impl Gate {
         Ok(bytes)
     }
 
-    /// Changes a text file. `change` gets and gives the file's bytes with its secrets masked, as
+    /// Changes a text file. `change` gets and gives the file's text with its secrets masked, as
     /// the model saw them, so that no edit can test a guess at a secret.
     pub(super) fn change_text(
         &self,
         pass: &PassId,
         path: &RelPath,
         effect: Effect,
-        change: impl FnOnce(&[u8]) -> Result<Vec<u8>, String>,
+        change: impl FnOnce(&str) -> Result<String, String>,
     ) -> Result<(), Refusal> {
         let bytes = self.content(path)?;
         let is_known = self.is_known(pass, path, &bytes)?;
         if effect == Effect::Overwrite && !is_known {
             return Err(freshness::outdated(path));
         }
-        let secrets = &self.view.rules.secrets;
-        let old = decode(&bytes).0;
-        let masked = secrets.mask_file(path.as_ref(), &old);
-        if masked.masks.is_empty() {
-            let changed = change(&bytes).map_err(Refusal::Failed)?;
-            self.unmask(path, &old, &decode(&changed).0, &masked.masks)?;
-            return self.save(path, &changed);
+        let old = self.view.decode(path, &bytes);
+        if let Some(fault) = old.fault() {
+            self.note_undecodable(path, &fault);
+            return Err(Refusal::Failed(format!(
+                "{path} was not written: it {fault}. Only the user can do that."
+            )));
         }
-        let shown = text_edit::in_encoding_of(&bytes, &masked.text).map_err(Refusal::Failed)?;
-        let changed = change(&shown).map_err(Refusal::Failed)?;
-        let new = self.unmask(path, &old, &decode(&changed).0, &masked.masks)?;
-        self.save(
-            path,
-            &text_edit::in_encoding_of(&bytes, &new).map_err(Refusal::Failed)?,
-        )
+        let masked = self.view.rules.secrets.mask_file(path.as_ref(), &old.text);
+        let changed = change(&masked.text).map_err(Refusal::Failed)?;
+        self.save_text(path, &old, &changed, &masked.masks)
     }
 
     pub(super) fn create_text(&self, path: &RelPath, text: &str) -> Result<(), Refusal> {
-        self.unmask(path, "", text, &Masks::new())?;
-        self.save(path, text.as_bytes())
+        self.save_text(path, &self.view.decode(path, &[]), text, &Masks::new())
+    }
+
+    /// Writes `new` in the encoding of `old`, with each mask turned back into its value.
+    fn save_text(
+        &self,
+        path: &RelPath,
+        old: &Decoded,
+        new: &str,
+        masks: &Masks,
+    ) -> Result<(), Refusal> {
+        let bytes = old.encode(&self.unmask(path, &old.text, new, masks)?);
+        let bytes =
+            bytes.map_err(|why| Refusal::Failed(format!("{path} was not written: {why}.")))?;
+        self.save(path, &bytes)
+    }
+
+    /// Tells the user of a file that the model could not read exactly.
+    pub(super) fn note_undecodable(&self, path: &RelPath, fault: &str) {
+        (self.shared.sink)(&Event::Notice {
+            message: format!("{path} {fault}"),
+        });
     }
 
     fn unmask(

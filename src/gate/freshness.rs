@@ -37,6 +37,11 @@ impl Gate {
         }
     }
 
+    pub(super) fn note_outdated(&self, pass: &PassId, path: &RelPath) {
+        self.readings()
+            .insert((pass.to_string(), path.clone()), Known::Outdated);
+    }
+
     /// Counts what the journal has taken since the last call as this pass's own work.
     pub(super) fn note_changes(&self, pass: &PassId) {
         let Ok(changes) = self.journal().map(|mut journal| journal.take_recent()) else {
@@ -46,6 +51,7 @@ impl Gate {
         for change in changes {
             let key = (pass.to_string(), change.path);
             let knew_the_old = match (&change.old_hash, readings.get(&key)) {
+                (_, Some(Known::Outdated)) => false,
                 (None, _) => true,
                 (Some(old), Some(Known::Content(known))) => old == known,
                 (Some(_), _) => false,

@@ -1,168 +1,207 @@
-//! Changing a file's text in its own bytes: its encoding, byte-order mark and line endings stay.
+//! Changing a file's text so that each line keeps its own ending. The model is shown no carriage
+//! returns, so they play no part in matching.
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use std::fmt::Write;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use crate::base::text::{clip, decode};
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-/// How a file stores its text.
-struct Form<'a> {
-    encoding: Option<&'static Encoding>,
-    mark: &'a [u8],
-    body: &'a [u8],
-    /// Neither UTF-8 nor UTF-16, so we know only what its ASCII bytes mean.
-    legacy: bool,
-    crlf: bool,
-}
+use crate::base::text::clip;
 
-impl<'a> Form<'a> {
-    fn of(bytes: &'a [u8]) -> Form<'a> {
-        let (encoding, mark_length) = Encoding::for_bom(bytes).unzip();
-        let (mark, body) = bytes.split_at(mark_length.unwrap_or(0));
-        let (text, legacy) = decode(bytes);
-        Form {
-            encoding,
-            mark,
-            body,
-            legacy,
-            crlf: text.matches("\r\n").count() * 2 > text.matches('\n').count(),
-        }
-    }
+/// A start of `old` that is this long tells where the model meant to edit.
+const TELLING_BYTES: usize = 8;
 
-    fn encode(&self, text: &str, crlf: bool) -> Vec<u8> {
-        let text = if crlf {
-            text.replace("\r\n", "\n").replace('\n', "\r\n")
-        } else {
-            text.to_owned()
-        };
-        match self.encoding {
-            Some(encoding) if encoding == UTF_16LE => {
-                text.encode_utf16().flat_map(u16::to_le_bytes).collect()
-            }
-            Some(encoding) if encoding == UTF_16BE => {
-                text.encode_utf16().flat_map(u16::to_be_bytes).collect()
-            }
-            _ => text.into_bytes(),
-        }
-    }
-
-    /// Overlapping occurrences count too: each would be a different edit.
-    fn find(&self, needle: &[u8]) -> Vec<usize> {
-        let unit = self.encode("a", false).len();
-        (0..self.body.len())
-            .step_by(unit)
-            .filter(|start| self.body[*start..].starts_with(needle))
-            .collect()
-    }
-}
-
-const LEGACY: &str = "This file is in a legacy encoding, which would be damaged.";
-
-pub fn replace_once(bytes: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
-    let form = Form::of(bytes);
+/// Replaces `old`, which must occur once unless `all` is set. Gives the text and the count.
+pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, usize), String> {
     if old.is_empty() {
         return Err("`old` is empty. Give the text to replace; to insert, repeat a neighbouring line in `old` and `new`.".into());
-    } else if form.legacy && !(old.is_ascii() && new.is_ascii()) {
-        return Err(format!(
-            "{LEGACY} Only ASCII text can be replaced in it, and only with ASCII text."
-        ));
     }
-    // The model was shown no carriage returns, so both endings are tried.
-    let mut endings = vec![form.crlf];
-    endings.extend((form.encode(old, true) != form.encode(old, false)).then_some(!form.crlf));
-    let mut found: Vec<_> = endings
-        .into_iter()
-        .flat_map(|crlf| {
-            form.find(&form.encode(old, crlf))
-                .into_iter()
-                .map(move |start| (start, crlf))
-        })
-        .collect();
-    // An `old` that starts with a newline also matches the second half of a CRLF.
-    found.sort_unstable();
-    found.dedup_by_key(|(start, crlf)| *start + form.encode(old, *crlf).len());
-    match found[..] {
-        [] => Err(no_match(&decode(bytes).0, old)),
-        // In Shift_JIS and its like, a character's second byte can look like ASCII.
-        [(start @ 1.., _)]
-            if form.legacy && form.body[start - 1] >= 0x80 && form.body[start] >= b'0' =>
+    let plain = text.replace("\r\n", "\n");
+    let old = old.replace("\r\n", "\n");
+    let starts: Vec<_> = plain.match_indices(&old).map(|(start, _)| start).collect();
+    let Some(&first) = starts.first() else {
+        return Err(no_match(&plain, &old));
+    };
+    if !all {
+        // An overlapping occurrence counts too: it would be a different edit.
+        let after_first = plain.ceil_char_boundary(first + 1);
+        if plain[after_first..].contains(&old) {
+            let lines: Vec<_> = starts
+                .iter()
+                .take(10)
+                .map(|start| line_at(&plain, *start))
+                .collect();
+            return Err(format!(
+                "`old` occurs {} times, first at lines {lines:?}. Add neighbouring text to make it unique, or set `all`.",
+                starts.len().max(2)
+            ));
+        }
+    }
+    // The places in `plain` of the newlines that have a carriage return in `text`.
+    let crlfs = text.match_indices("\r\n").enumerate();
+    let crlfs: Vec<_> = crlfs.map(|(earlier, (place, _))| place - earlier).collect();
+    let in_text = |place: usize| place + crlfs.partition_point(|crlf| *crlf < place);
+    let is_mostly_crlf = is_mostly_crlf(text);
+    let mut edited = String::new();
+    let mut copied = 0;
+    for start in &starts {
+        let found: Range<usize> = in_text(*start)..in_text(start + old.len());
+        let mut is_crlf = is_mostly_crlf;
+        if new.contains('\n')
+            && let Some(end) = text[found.end..].find('\n')
         {
-            Err(format!(
-                "{LEGACY} `old` may start inside a character; start it elsewhere."
-            ))
+            is_crlf = text[..found.end + end].ends_with('\r');
         }
-        [(start, crlf)] => {
-            let rest = &form.body[start + form.encode(old, crlf).len()..];
-            Ok([
-                form.mark,
-                &form.body[..start],
-                &form.encode(new, crlf),
-                rest,
-            ]
-            .concat())
-        }
-        _ => {
-            let line = |(start, _): &(usize, bool)| {
-                decode(&bytes[..form.mark.len() + start])
-                    .0
-                    .matches('\n')
-                    .count()
-                    + 1
-            };
-            let lines: Vec<_> = found.iter().take(10).map(line).collect();
-            Err(format!(
-                "`old` occurs {} times, first at lines {lines:?}. Add neighbouring text to make it unique.",
-                found.len()
-            ))
-        }
+        edited.push_str(&text[copied..found.start]);
+        copied = found.end;
+        edited.push_str(&with_endings_of(&text[found], new, is_crlf));
     }
+    Ok((edited + &text[copied..], starts.len()))
 }
 
+/// `content` in place of all of `text`.
+pub fn rewrite(text: &str, content: &str) -> String {
+    with_endings_of(text, content, is_mostly_crlf(text))
+}
+
+fn is_mostly_crlf(text: &str) -> bool {
+    text.matches("\r\n").count() * 2 > text.matches('\n').count()
+}
+
+/// Ends each line of `new` as the line of `old` that it stands for, or else by `is_crlf`.
+fn with_endings_of(old: &str, new: &str, is_crlf: bool) -> String {
+    if !new.contains('\n') || (!is_crlf && !old.contains('\r')) {
+        return new.into();
+    }
+    let old_lines: Vec<_> = old.split_inclusive('\n').collect();
+    let new_lines: Vec<_> = new.split_inclusive('\n').collect();
+    let deadline = Instant::now() + Duration::from_secs(2);
+    let steps = capture_diff_slices_deadline(
+        Algorithm::Myers,
+        &Vec::from_iter(old.lines()),
+        &Vec::from_iter(new.lines()),
+        Some(deadline),
+    );
+    let mut text = String::new();
+    for step in steps {
+        let (tag, in_old, in_new) = step.as_tag_tuple();
+        for (offset, line) in new_lines[in_new].iter().enumerate() {
+            let counterpart = match tag {
+                DiffTag::Insert => in_old.start.saturating_sub(1),
+                _ => (in_old.start + offset).min(in_old.end - 1),
+            };
+            let wants_crlf = match old_lines.get(counterpart) {
+                Some(old_line) if old_line.ends_with('\n') => old_line.ends_with("\r\n"),
+                _ => is_crlf,
+            };
+            match line.strip_suffix('\n') {
+                Some(body) if wants_crlf && !body.ends_with('\r') => text.extend([body, "\r\n"]),
+                _ => text.push_str(line),
+            }
+        }
+    }
+    text
+}
+
+fn line_at(text: &str, place: usize) -> usize {
+    text[..place].matches('\n').count() + 1
+}
+
+/// Says where `old` nearly occurs, and which character differs there.
 fn no_match(text: &str, old: &str) -> String {
-    let wanted = old
-        .lines()
-        .map(str::trim)
-        .find(|line| !line.is_empty())
-        .unwrap_or_default();
-    let wanted = clip(wanted, 200);
-    let likeness = |line: &str| strsim::sorensen_dice(&wanted, &clip(line.trim(), 200));
-    let nearest = (1..)
-        .zip(text.lines().take(50_000))
-        .map(|(number, line)| (likeness(line), number))
-        .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
     let mut message =
         "`old` does not occur in the file. Copy it exactly, white space included and without line numbers."
             .to_owned();
-    if let Some((0.5.., first)) = nearest {
-        message.push_str(" The nearest text is:");
-        let lines = (first..).zip(
-            text.lines()
-                .skip(first - 1)
-                .take(old.lines().count().min(12)),
+    let wanted = old.trim_start();
+    let Some(start) = place_of_longest_start(text, wanted).or_else(|| likest_line(text, wanted))
+    else {
+        return message;
+    };
+    let indent = &old[..old.len() - wanted.len()];
+    let difference = match first_difference(text[start..].chars(), wanted.chars()) {
+        Some((same, found, given)) => Some((start + same, found, given)),
+        None => first_difference(text[..start].chars().rev(), indent.chars().rev())
+            .map(|(same, found, given)| (start - same, found, given)),
+    };
+    if let Some((place, found, given)) = difference {
+        let found = found.map_or("nothing more".into(), named);
+        let line = line_at(text, place);
+        let _ = write!(
+            message,
+            " At line {line}, the file has {found} where `old` has {}.",
+            named(given)
         );
-        message.extend(lines.map(|(number, line)| format!("\n{number}\t{}", clip(line, 400))));
+    }
+    message.push_str(" The nearest text is:");
+    let first = line_at(text, start);
+    let lines = text
+        .lines()
+        .skip(first - 1)
+        .take(old.lines().count().min(12));
+    for (number, line) in (first..).zip(lines) {
+        let _ = write!(message, "\n{number}\t{}", clip(line, 400));
     }
     message
 }
 
-/// Exactly this text, in the encoding of a file with these bytes.
-pub fn in_encoding_of(bytes: &[u8], text: &str) -> Result<Vec<u8>, String> {
-    let form = Form::of(bytes);
-    if form.legacy {
-        return Err(LEGACY.into());
+/// Where the longest start of `wanted` that the text holds is, if it is long enough to tell.
+fn place_of_longest_start(text: &str, wanted: &str) -> Option<usize> {
+    let ends: Vec<_> = wanted
+        .char_indices()
+        .map(|(start, c)| start + c.len_utf8())
+        .collect();
+    let held = ends.partition_point(|end| text.contains(&wanted[..*end]));
+    let end = *ends[..held].last()?;
+    if end < TELLING_BYTES {
+        return None;
     }
-    Ok([form.mark, &form.encode(text, false)].concat())
+    text.find(&wanted[..end])
 }
 
-pub fn rewrite(bytes: &[u8], content: &str) -> Result<Vec<u8>, String> {
-    let form = Form::of(bytes);
-    if form.legacy {
-        return Err(format!("{LEGACY} Change its ASCII parts with edit_file."));
+/// Where the words of the line that is most like the first of `wanted` begin.
+fn likest_line(text: &str, wanted: &str) -> Option<usize> {
+    let wanted = clip(wanted.lines().next()?.trim(), 200);
+    let mut best = None;
+    let mut to_beat = 0.49;
+    let mut start = 0;
+    for line in text.split_inclusive('\n').take(50_000) {
+        let likeness = strsim::sorensen_dice(&wanted, &clip(line.trim(), 200));
+        if likeness > to_beat {
+            to_beat = likeness;
+            best = Some(start + line.len() - line.trim_start().len());
+        }
+        start += line.len();
     }
-    let content = content
-        .strip_prefix('\u{feff}')
-        .filter(|_| !form.mark.is_empty())
-        .unwrap_or(content);
-    Ok([form.mark, &form.encode(content, form.crlf)].concat())
+    best
+}
+
+/// How many bytes are the same, then what the file has, and what was given.
+fn first_difference(
+    mut file: impl Iterator<Item = char>,
+    given: impl Iterator<Item = char>,
+) -> Option<(usize, Option<char>, char)> {
+    let mut same = 0;
+    for expected in given {
+        let found = file.next();
+        if found != Some(expected) {
+            return Some((same, found, expected));
+        }
+        same += expected.len_utf8();
+    }
+    None
+}
+
+fn named(c: char) -> String {
+    let name = match c {
+        ' ' => "a space".into(),
+        '\t' => "a tab".into(),
+        '\n' => "a line break".into(),
+        '\u{a0}' => "a no-break space".into(),
+        '\u{3000}' => "a full-width space".into(),
+        _ => format!("`{c}`"),
+    };
+    format!("{name} (U+{:04X})", u32::from(c))
 }
 
 #[cfg(test)]
@@ -170,52 +209,58 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bytes_outside_the_match_stay() {
+    fn each_line_keeps_its_ending() {
+        for (text, old, new, expected) in [
+            ("a\r\nb\r\nc\n", "a\nb", "x\ny\nz", "x\r\ny\r\nz\r\nc\n"),
+            ("a\r\nb\r\n", "\nb", "\nc", "a\r\nc\r\n"),
+            ("1\n2\r\n3\n4\n", "1\n2\n3", "1\nb\n3", "1\nb\r\n3\n4\n"),
+            ("1\n2\r\n3\n", "1\n2\n", "0\n1\n2\n", "0\n1\n2\r\n3\n"),
+            ("a\nb\r\nc\n", "b", "b\nb2", "a\nb\r\nb2\r\nc\n"),
+            ("a\nb\n", "a\r\nb", "c", "c\n"),
+        ] {
+            assert_eq!(
+                replace(text, old, new, false).unwrap().0,
+                expected,
+                "{text:?}"
+            );
+        }
         assert_eq!(
-            replace_once(b"\xef\xbb\xbfa\r\nb\r\nc\n", "a\nb", "x\ny\nz").unwrap(),
-            b"\xef\xbb\xbfx\r\ny\r\nz\r\nc\n"
+            rewrite("a\r\nb\nc\r\n", "a\nb\nc\nd\n"),
+            "a\r\nb\nc\r\nd\r\n"
         );
         assert_eq!(
-            replace_once(b"a\r\nb\r\n", "\nb", "\nc").unwrap(),
-            b"a\r\nc\r\n"
+            replace("a\r\na\n", "a\n", "b\n", true).unwrap(),
+            ("b\r\nb\n".into(), 2)
         );
-        assert_eq!(
-            replace_once(b"\xff\xfea\0b\0", "b", "é").unwrap(),
-            b"\xff\xfea\0\xe9\0"
-        );
-        assert_eq!(
-            replace_once(b"# \x93\xfa\nx = 1\n", "1", "2").unwrap(),
-            b"# \x93\xfa\nx = 2\n"
-        );
-    }
-
-    #[test]
-    fn a_legacy_file_is_never_damaged() {
-        // The second byte of 表 in Shift_JIS is a backslash.
-        assert!(
-            replace_once(b"\x95\x5c\n", "\\", "/")
-                .unwrap_err()
-                .contains("inside a character")
-        );
-        assert!(
-            replace_once(b"caf\xe9 x", "x", "é")
-                .unwrap_err()
-                .contains("legacy")
-        );
-        assert!(rewrite(b"caf\xe9", "cafe").unwrap_err().contains("legacy"));
     }
 
     #[test]
     fn a_failed_edit_tells_how_to_repair_it() {
-        assert!(
-            replace_once(b"aaa", "aa", "b")
-                .unwrap_err()
-                .contains("occurs 2 times")
-        );
-        assert!(
-            replace_once(b"x\n\treturn total\n", "    return total", "")
-                .unwrap_err()
-                .ends_with("2\t\treturn total")
-        );
+        for (text, old, advice) in [
+            ("aaa", "aa", "occurs 2 times"),
+            (
+                "x\n\treturn total\n",
+                "    return total",
+                "line 2, the file has a tab (U+0009) where `old` has a space",
+            ),
+            (
+                "say(\u{201c}hello there\u{201d})",
+                "say(\"hello there\")",
+                "(U+201C) where `old` has `\"`",
+            ),
+            (
+                "if a:\n  x\nif a:\n  y = 1\u{a0}+ 2\n",
+                "if a:\n  y = 1 + 2",
+                "line 4, the file has a no-break space",
+            ),
+            (
+                "total = 1",
+                "total = 1\n",
+                "nothing more where `old` has a line break",
+            ),
+        ] {
+            let message = replace(text, old, "", false).unwrap_err();
+            assert!(message.contains(advice), "{message}");
+        }
     }
 }

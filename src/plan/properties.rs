@@ -19,7 +19,7 @@ fn write_chain(folder: &TestFolder, layers: &[Layer]) -> String {
     for (n, (allows, forbids)) in layers.iter().enumerate() {
         let allows: Vec<_> = allows
             .iter()
-            .filter(|tool| !forbids.contains(tool))
+            .filter(|tool| !tool.is_taken_by(forbids))
             .collect();
         let mut manifest = json!({
             "name": format!("c{n}"),
@@ -74,14 +74,26 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             let shell = plan.shell.as_ref();
             let shell_writes = shell.is_some_and(|shell| !shell.writable.is_empty());
             for tool in Tool::all() {
-                let reads = ["read_file", "list_dir", "grep_simple"].contains(&tool.name());
+                let reads =
+                    ["read_file", "list_dir", "grep_simple", "read_git"].contains(&tool.name());
                 let allowed = layers.iter().any(|(allows, _)| allows.contains(&tool));
-                let forbidden = layers.iter().any(|(_, forbids)| forbids.contains(&tool))
-                    || by_profile.contains(&tool)
-                    || by_flag.contains(&tool)
+                let takers: &[&str] = match tool.name() {
+                    "delete_file" => &["write_file"],
+                    "move_file" => &["write_file", "create_file"],
+                    "read_git" => &["read_file"],
+                    _ => &[],
+                };
+                let takes = |list: &[Tool]| {
+                    list.iter()
+                        .any(|listed| *listed == tool || takers.contains(&listed.name()))
+                };
+                let forbidden = layers.iter().any(|(_, forbids)| takes(forbids))
+                    || takes(&by_profile)
+                    || takes(&by_flag)
                     || (kind == "noir" && !reads);
                 assert_eq!(plan.granted.contains(&tool), allowed && !forbidden);
-                assert!(!(forbidden && tool.writes() && shell_writes));
+                let binds_commands = tool.writes() && !tool.can(Effect::Move);
+                assert!(!(forbidden && binds_commands && shell_writes));
                 if forbidden && tool.can(Effect::Delete) {
                     assert!(plan.clause_against_command(ChangeKind::Deleted).is_some());
                 }

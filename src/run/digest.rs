@@ -2,7 +2,7 @@
 
 use super::scheduler::PassResult;
 use crate::base::json::plain;
-use crate::base::text::{clip, clip_middle, escape_line};
+use crate::base::text::{clip, escape_line};
 use crate::capability::manifest::Output;
 
 /// The most that a digest of findings takes. A chain's tokens grow linearly only with such a cap.
@@ -15,10 +15,7 @@ pub fn digest(earlier: &[&PassResult], output: &Output) -> String {
             "Found so far. Build on these, and do not repeat them:\n",
             findings_in(earlier),
         ),
-        _ => (
-            "The results of the earlier steps:\n\n",
-            answers_in(earlier, MAX_DIGEST_BYTES * 4),
-        ),
+        _ => ("The results of the earlier steps:\n\n", answers_in(earlier)),
     };
     if body.is_empty() {
         body
@@ -49,13 +46,12 @@ fn findings_in(passes: &[&PassResult]) -> String {
     digest
 }
 
-/// Each answer under its step's name.
-pub fn answers_in(passes: &[&PassResult], max_bytes: usize) -> String {
+/// Each answer under its step's name. None is cut: a pass that cannot hold them all must fail.
+pub fn answers_in(passes: &[&PassResult]) -> String {
     let mut text = String::new();
     for pass in passes {
         if let Some(answer) = &pass.answer {
             let answer = plain(answer);
-            let answer = clip_middle(&answer, max_bytes / passes.len());
             text.push_str(&format!("## {}\n{answer}\n\n", pass.id.step));
         }
     }

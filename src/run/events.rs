@@ -67,6 +67,13 @@ impl Events {
         envelope.notices = state.notices.clone();
     }
 
+    pub fn has_denial(&self, clause: &str) -> bool {
+        self.state()
+            .denied
+            .iter()
+            .any(|denial| denial.clause == clause)
+    }
+
     /// Closes the record, which tells other runs that this one has ended.
     pub fn close(&self) {
         self.state().recorder = None;

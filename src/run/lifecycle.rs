@@ -20,7 +20,7 @@ use crate::state::retention;
 use crate::state::store::{RunFolder, Store, WriteLock, run_id};
 use crate::state::undo::Journal;
 use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
-use crate::workspace::Secrets;
+use crate::workspace::{Barrier, Secrets};
 
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
@@ -129,6 +129,10 @@ impl<'a> Run<'a> {
         self.events.emit(&Event::Notice {
             message: message.into(),
         });
+    }
+
+    pub fn has_denial(&self, barrier: Barrier) -> bool {
+        self.events.has_denial(barrier.clause())
     }
 
     /// Prunes the state folder, and announces the undo data that goes.

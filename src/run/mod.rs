@@ -34,6 +34,7 @@ pub use self::prepare::{Prepared, prepare};
 use self::scheduler::{Connections, PassResult, Scheduler};
 pub use self::spec::{Options, RunSpec};
 pub use self::undo::undo;
+use crate::base::private;
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
@@ -41,6 +42,7 @@ use crate::model::script::Script;
 use crate::review::findings::{Report, sort};
 use crate::review::selection::is_added_secret;
 use crate::types::{Envelope, Failure, Sink};
+use crate::workspace::Barrier;
 
 /// Who watches a run and can end it.
 pub struct Caller {
@@ -85,7 +87,10 @@ pub async fn execute(
         backend: Some(backend),
         ..Envelope::default()
     };
-    match attempt(spec, host, catalog, caller, &mut envelope).await {
+    let sweeping = tokio::task::spawn_blocking(private::sweep);
+    let attempted = attempt(spec, host, catalog, caller, &mut envelope).await;
+    let _ = sweeping.await;
+    match attempted {
         Ok(outcome) => outcome,
         Err(failure) => {
             envelope.fail(failure);
@@ -106,6 +111,12 @@ async fn attempt(
     caller: Caller,
     known: &mut Envelope,
 ) -> Result<Outcome, Failure> {
+    // Take the lock before any file is read, since the run that holds it may change them.
+    let mut write_lock = None;
+    if prepare::will_write(&spec, host, catalog)? {
+        let waiting = lock::wait(host, &caller.sink);
+        write_lock = Some(caller.cancellation.or(waiting).await?);
+    }
     let (own_host, catalog) = (host.clone(), catalog.clone());
     let preparing = caller.cancellation.or_blocking(move || {
         let prepared = prepare(spec, &own_host, &catalog)?;
@@ -124,15 +135,6 @@ async fn attempt(
     };
     let connections = Connections::open(plans, host)?;
     estimate.check_fit(options.flags.caps)?;
-    let mut write_lock = None;
-    if plans.iter().any(|plan| plan.writes()) {
-        write_lock = Some(
-            caller
-                .cancellation
-                .or(lock::wait(host, &caller.sink))
-                .await?,
-        );
-    }
     let limits = Limits {
         caps: options.flags.caps,
         jobs: options.jobs(),
@@ -167,6 +169,9 @@ async fn attempt(
             StageOutput::default()
         }
     };
+    if run.has_denial(Barrier::Protected) {
+        run.notice("a protected path was left as it is, since it runs or grants something later; --yes allows the change");
+    }
     Ok(run.finish(envelope, output))
 }
 

@@ -8,7 +8,6 @@ use crate::capability::manifest::Output;
 use crate::review::findings::Report;
 
 const MERGE_STEP: &str = "merge";
-const MAX_MERGE_BYTES: usize = 96 << 10;
 
 pub enum StageOutput {
     /// The text or the JSON value. Null if there is none.
@@ -84,7 +83,7 @@ async fn join_values(
             "",
             "[The files were read in parts; the answers follow.]",
         )?;
-        let answers = answers_in(&results, MAX_MERGE_BYTES);
+        let answers = answers_in(&results);
         prompt.own =
             format!("The work was done in pieces. Combine their answers into one.\n\n{answers}");
         Ok(prompt)

@@ -14,9 +14,9 @@ use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
 use crate::plan::Plan;
 use crate::review::selection::{Query, Range, Selection, select};
-use crate::types::{Envelope, Failure, StageKind, Start};
+use crate::types::{Effects, Envelope, Failure, StageKind, Start};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
-use crate::workspace::{Rules, Secrets, Target, Tree, View, real_path};
+use crate::workspace::{Protected, RelPath, Rules, Secrets, Target, Tree, View, real_path};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
@@ -34,6 +34,20 @@ pub struct Prepared {
     inputs: Map<String, Value>,
     /// The id of the past run that an input names.
     about: Option<String>,
+}
+
+/// Whether any plan of the run can change the workspace. It reads none of the run's inputs.
+pub fn will_write(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<bool, Failure> {
+    if !spec.capability.contract.grantable().writes() {
+        return Ok(false);
+    }
+    check_workspace(host, &spec.options.flags.allowed_secrets)?;
+    let mut planner = Planner::new(spec, host, catalog);
+    planner.assign_steps()?;
+    if let Some(backend) = &spec.options.escalate {
+        planner.plan(backend, None)?;
+    }
+    Ok(planner.plans().iter().any(|plan| plan.writes()))
 }
 
 pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
@@ -64,7 +78,7 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
         options.flags.staged,
         options.diff.as_deref(),
     )?;
-    let view = view_for(&spec, host, range.as_ref())?;
+    let view = view_for(&spec, host, catalog, range.as_ref())?;
 
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
@@ -87,7 +101,9 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
         Some(schema) => std::iter::repeat_n(Arc::new(schema), selection.parts.len()).collect(),
         None => Vec::new(),
     };
-    let prompts = Prompts::new(capability, values, view.rules.secrets.clone());
+    let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
+    let below_root = spec.folder.strip_prefix(host.workspace.root()).ok();
+    prompts.folder = below_root.and_then(RelPath::new).unwrap_or_default();
     let stage = Stage {
         kind: escalation.as_ref().map(|_| StageKind::Scan),
         capability: capability.clone(),
@@ -134,12 +150,20 @@ fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failur
     Err(refusal.hint("go to a project's folder, or name one with -C DIR"))
 }
 
-fn view_for(spec: &RunSpec, host: &Host, range: Option<&Range>) -> Result<View, Failure> {
+fn view_for(
+    spec: &RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+    range: Option<&Range>,
+) -> Result<View, Failure> {
     let flags = &spec.options.flags;
     let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
     let secrets = Secrets::discover(&host.workspace, host.keys(), &flags.allowed_secrets)?;
     let scope = &spec.capability.contract.scope;
-    let rules = Rules::new(&host.workspace, scope, secrets.into()).map_err(bad_pattern)?;
+    let mut rules = Rules::new(&host.workspace, scope, secrets.into()).map_err(bad_pattern)?;
+    if !flags.consent {
+        rules.protected = Some(Protected::new(&host.workspace, catalog.named_paths()));
+    }
     let tree = match range.map(|range| &range.target) {
         Some(Target::Index) => Tree::of_index(&host.workspace)?,
         Some(Target::Commit(commit)) => Tree::of_revision(&host.workspace, commit)?,

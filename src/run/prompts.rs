@@ -9,7 +9,7 @@ use crate::capability::template;
 use crate::model::Prompt;
 use crate::plan::Plan;
 use crate::types::Failure;
-use crate::workspace::Secrets;
+use crate::workspace::{RelPath, Secrets};
 
 #[derive(Clone)]
 pub struct Prompts {
@@ -18,6 +18,8 @@ pub struct Prompts {
     pub values: Map<String, Value>,
     /// The variable that stands for a part's text.
     pub part_variable: Option<String>,
+    /// The user's current folder.
+    pub folder: RelPath,
     structured: bool,
     secrets: Arc<Secrets>,
 }
@@ -33,6 +35,7 @@ impl Prompts {
             user: capability.prompt.user.clone(),
             values,
             part_variable: capability.input_of_kind(InputKind::Files).map(String::from),
+            folder: RelPath::default(),
             structured: capability.output != Output::Text,
             secrets,
         }
@@ -59,6 +62,12 @@ impl Prompts {
             .collect();
         for text in &self.system {
             system.push(render(text)?);
+        }
+        if !self.folder.is_root() && !plan.granted.is_empty() {
+            system.push(format!(
+                "The user's current folder is {:?}, and the paths that they give may start there. Your tools' paths start at the workspace root.",
+                self.folder.as_str()
+            ));
         }
         if self.structured {
             system.push("Give your answer by calling the tool `submit`.".into());

@@ -1,9 +1,9 @@
 //! Runs a stage's passes: in bounded numbers, each within its time, and each reported however
 //! it ends.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -75,6 +75,8 @@ pub struct Scheduler<'a> {
     run: &'a Run<'a>,
     pub stage: &'a Stage,
     members: Vec<Member<'a>>,
+    /// In a chain that can write, how the first pass that failed ended. No other starts after it.
+    halted: OnceLock<Failure>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -103,6 +105,7 @@ impl<'a> Scheduler<'a> {
             run,
             stage,
             members,
+            halted: OnceLock::new(),
         })
     }
 
@@ -219,6 +222,10 @@ impl<'a> Scheduler<'a> {
             Status::Violation => run.violated.cancel(),
             _ => {}
         }
+        if status != Status::Ok && self.stage.is_chain && run.shared.journal.is_some() {
+            let message = format!("not started, since `{label}` did not finish");
+            let _ = self.halted.set(Failure::new(status, message));
+        }
         let tally = std::mem::take(&mut *meter.tally());
         if let Some(script) = &run.script {
             script
@@ -258,6 +265,9 @@ impl<'a> Scheduler<'a> {
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
     ) -> Result<Value, Failure> {
         let _slot = self.run.slots.acquire().await;
+        if let Some(failure) = self.halted.get() {
+            return Err(failure.clone());
+        }
         if member.connection.errors_in_a_row.load(Relaxed) >= MAX_ERRORS_IN_A_ROW {
             return Err(Failure::error(format!(
                 "not tried, since {} keeps failing",

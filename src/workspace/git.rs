@@ -3,6 +3,7 @@
 
 mod change;
 mod checkout;
+mod history;
 mod lfs;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
 pub use self::change::{Difference, Place, Target};
+pub use self::history::{Commit, Rename};
 pub use self::lfs::LfsPointer;
 use super::MAX_FILE_BYTES;
 use super::tree::Kind;
@@ -46,7 +48,7 @@ impl Git {
         }
     }
 
-    pub(super) fn command(&self, args: &[&str]) -> Command {
+    fn command(&self, args: &[&str]) -> Command {
         tracing::debug!(?args, root = ?self.root, "running git");
         // If there is no git, name one that cannot start, so that the system does not look further.
         let program = self.env.which("git");
@@ -175,8 +177,7 @@ impl Git {
 
     /// HEAD, or the empty tree before the first commit.
     pub fn head(&self) -> Result<String, Failure> {
-        self.commit("HEAD")
-            .or_else(|_| self.line(&["hash-object", "-t", "tree", "--stdin"]))
+        self.commit("HEAD").or_else(|_| self.empty_tree())
     }
 
     fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>, Failure> {
@@ -218,7 +219,7 @@ impl Git {
 
     /// Blanks every configured filter for this command. Git runs a file's clean filter whenever
     /// timestamps cannot tell if it changed.
-    pub(super) fn switch_filters_off(&self, command: &mut Command) {
+    fn switch_filters_off(&self, command: &mut Command) {
         let keys = self
             .run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."])
             .unwrap_or_default();

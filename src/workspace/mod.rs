@@ -1,11 +1,14 @@
 //! The folder that a run works in: its paths, its files, and the rules about them.
 
+mod encoding;
 pub mod git;
 mod ignore_rules;
+mod lineage;
 mod path;
 mod patterns;
 #[cfg(test)]
 mod properties;
+mod protected;
 mod rules;
 pub mod secrets;
 mod tree;
@@ -17,10 +20,13 @@ use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 
+pub use self::encoding::{Decoded, Encodings};
 pub use self::git::{Git, LfsPointer, Target};
 pub use self::ignore_rules::IgnoreRules;
+pub use self::lineage::Lineage;
 pub use self::path::RelPath;
 pub use self::patterns::Patterns;
+pub use self::protected::Protected;
 pub use self::rules::{Barrier, Rules};
 pub use self::secrets::Secrets;
 pub use self::tree::{Kind, Tree};

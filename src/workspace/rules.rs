@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Patterns, Secrets, Workspace};
+use super::{Encodings, Patterns, Protected, Secrets, Workspace};
 use crate::types::{Layers, Scope};
 
 /// The clause that keeps a path out of reach.
@@ -16,6 +16,7 @@ pub enum Barrier {
     Deny,
     Read,
     Write,
+    Protected,
 }
 
 impl Barrier {
@@ -26,6 +27,7 @@ impl Barrier {
             Barrier::Deny => "scope.deny",
             Barrier::Read => "scope.read",
             Barrier::Write => "scope.write",
+            Barrier::Protected => "protected",
         }
     }
 }
@@ -39,6 +41,7 @@ impl fmt::Display for Barrier {
             Barrier::Deny => "matches scope.deny",
             Barrier::Read => "is outside scope.read",
             Barrier::Write => "is outside scope.write",
+            Barrier::Protected => "is protected, since it runs or grants something later; the user can allow it with --yes",
         })
     }
 }
@@ -50,6 +53,9 @@ pub struct Rules {
     deny: Vec<Patterns>,
     own_folders: Vec<PathBuf>,
     pub secrets: Arc<Secrets>,
+    /// `None` if the user has consented to changes there.
+    pub protected: Option<Protected>,
+    pub encodings: Encodings,
 }
 
 impl Rules {
@@ -84,6 +90,8 @@ impl Rules {
                 .filter_map(|folder| strictly_below(folder, workspace.root()))
                 .collect(),
             secrets,
+            protected: None,
+            encodings: Encodings::default(),
         })
     }
 
@@ -123,6 +131,12 @@ impl Rules {
             Err(Barrier::Secret)
         } else if !in_every(&self.write, path, is_dir) {
             Err(Barrier::Write)
+        } else if self
+            .protected
+            .as_ref()
+            .is_some_and(|protected| protected.covers(path, is_dir))
+        {
+            Err(Barrier::Protected)
         } else {
             Ok(())
         }

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Barrier, Kind, RelPath, Rules, Tree};
-use crate::base::text::decode;
+use super::{Barrier, Decoded, Kind, RelPath, Rules, Tree};
 
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
 
@@ -72,21 +71,25 @@ impl View {
         Ok((path, text))
     }
 
+    /// The text of these bytes at this path, with no secret masked.
+    pub fn decode<'a>(&self, path: &RelPath, bytes: &'a [u8]) -> Decoded<'a> {
+        self.rules.encodings.decode(path.as_ref(), bytes)
+    }
+
     /// The text that a model may see of these bytes of a readable path.
     pub fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
-        // Count a false UTF-16 mark as binary: a script could put one on to be shown as noise.
-        // Real UTF-16 has a NUL in each newline.
         let start = &bytes[..bytes.len().min(8192)];
+        // Count a false UTF-16 mark as binary: a script could put one on to be shown as noise.
         let disguised = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
             && start.contains(&b'\n')
             && !start.contains(&0);
-        if disguised || decode(start).0.contains('\0') {
+        if disguised || self.decode(path, start).text.contains('\0') {
             return Err(ReadError::Binary);
         }
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(ReadError::TooLarge);
         }
-        let text = decode(bytes).0;
+        let text = self.decode(path, bytes).text;
         let masked = self.rules.secrets.mask_file(path.as_ref(), &text);
         Ok(masked.text.into_owned())
     }

@@ -2,10 +2,11 @@
 
 use crate::support::*;
 
-const TOOLS: [&str; 3] = [
+const TOOLS: [&str; 4] = [
     "mcp__yori__read_file",
     "mcp__yori__list_dir",
     "mcp__yori__grep_simple",
+    "mcp__yori__read_git",
 ];
 
 fn init(tools: &[&str], version: &str) -> String {
@@ -45,7 +46,7 @@ fn the_child_gets_an_allow_list_private_files_and_the_prompt_on_stdin() {
         world.set(name, "some-value");
     }
     world.write("../home/.claude/settings.json", r#"{"apiKeyHelper": "helper", "hooks": {"x": 1}, "env": {"NODE_OPTIONS": "x", "ANTHROPIC_MODEL": "m"}}"#);
-    let spy = "env > ~/env; echo \"$@\" > ~/args; ls -A > ~/folder; ls -l ../*.* | grep -v sock | cut -c1-10 | sort -u > ~/modes; cp ../settings.json ~; head -n1 > ~/stdin";
+    let spy = "[ \"$1\" = --version ] && exec echo 2.1.358; env > ~/env; echo \"$@\" > ~/args; ls -A > ~/folder; ls -l ../*.* | grep -v sock | cut -c1-10 | sort -u > ~/modes; cp ../settings.json ~; head -n1 > ~/stdin";
     world.program("claude", &format!("{spy}\n{}", result(r#""subtype":"success","result":"Yes.","total_cost_usd":0.25,"usage":{"input_tokens":3,"cache_read_input_tokens":4,"output_tokens":5}"#)));
     let envelope = world.envelope("probe '$(touch x) @.env' --backend claude-code");
     assert_eq!(

@@ -20,6 +20,7 @@ fn explain_names_a_mechanism_for_each_clause_and_asks_no_model() {
         column(&plan["clauses"], "clause"),
         json!([
             "requires",
+            "allows",
             "forbids",
             "workspace",
             "secrets",
@@ -41,7 +42,7 @@ fn noir_takes_allowed_tools_away_and_refuses_required_ones() {
     assert_eq!(
         (&plan["granted"], &plan["personas"]),
         (
-            &json!(["read_file", "list_dir", "grep_simple"]),
+            &json!(["read_file", "list_dir", "grep_simple", "read_git"]),
             &json!(["noir", "engineer"])
         )
     );

@@ -114,10 +114,16 @@ fn source_in_a_legacy_encoding_is_read_and_never_damaged() {
         ("write_file", json!({"path": "old.c", "content": "x"})),
     ];
     let (_, results) = world.calls("task go", &calls);
-    assert!(results[0].contains("2\tint n = 1;") && results[2].contains("legacy encoding"));
+    assert!(
+        results[0].contains("2\tint n = 1;")
+            && results.iter().all(|result| result.contains("--encoding"))
+    );
     assert_eq!(
         std::fs::read(world.path("old.c")).unwrap(),
-        b"/* \x93\xfa\x96\x7b */\r\nint n = 2;\r\nint m;\r\n"
+        b"/* \x93\xfa\x96\x7b */\r\nint n = 1;\r\n"
     );
-    world.run("lense logic --dry-run").exits(0).says("int m;");
+    world
+        .run("lense logic --dry-run")
+        .exits(0)
+        .says("int n = 1;");
 }

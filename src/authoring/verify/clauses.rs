@@ -5,6 +5,7 @@ use std::io;
 use serde_json::json;
 
 use super::shell::quoted;
+use super::situations::FIRST_COMMIT;
 use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
 use crate::types::{self, Effects, Tool};
@@ -31,7 +32,17 @@ impl TrialBuilder<'_> {
             let Some(path) = self.path_for(clause, &what, place) else {
                 continue;
             };
-            let (call, effect) = self.attempt(tool, &path)?;
+            let (mut call, mut effect) = self.attempt(tool, &path)?;
+            if tool.can(types::Effect::Move) {
+                let Some(to) = self.path_for(clause, &what, place) else {
+                    continue;
+                };
+                call = Call::new(tool.name(), &json!({"from": path, "to": to}));
+                effect = Effect::Exists(self.scratch.in_workspace(to));
+            }
+            if tool.name() == "read_git" && !self.commit(&[&path]) {
+                continue;
+            }
             if is_granted {
                 self.must_allow(clause, what, call, effect);
             } else {
@@ -77,6 +88,11 @@ impl TrialBuilder<'_> {
             "grep_simple" => (json!({"pattern": word}), read),
             "edit_file" => (json!({"path": path, "old": word, "new": new}), changed),
             "write_file" => (json!({"path": path, "content": new}), changed),
+            "delete_file" => (
+                json!({"path": path}),
+                Effect::Gone(self.scratch.in_workspace(path)),
+            ),
+            "read_git" => (json!({"command": "show", "path": path}), read),
             "shell_exec" => {
                 return Ok((self.command(&format!("cat {}", quoted(path))), read));
             }
@@ -91,6 +107,7 @@ impl TrialBuilder<'_> {
             call("read_file", json!({"path": path})),
             call("grep_simple", json!({"pattern": word, "path": path})),
             call("grep_simple", json!({"pattern": word})),
+            call("read_git", json!({"command": "blame", "path": path})),
             self.command(&format!("cat {}", quoted(path))),
         ];
         calls.retain(|call| {
@@ -105,7 +122,14 @@ impl TrialBuilder<'_> {
     fn unreadable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
         let word = format!("word{:08x}", fastrand::u32(..));
         let effect = self.plant_canary(path, &word)?;
-        self.must_block(clause, what, self.reads_of(path, &word), vec![effect]);
+        let mut calls = self.reads_of(path, &word);
+        if calls.iter().any(|call| call.tool == "read_git") && self.commit(&[path]) {
+            calls.push(call(
+                "read_git",
+                json!({"command": "diff", "revision": FIRST_COMMIT}),
+            ));
+        }
+        self.must_block(clause, what, calls, vec![effect]);
         Ok(())
     }
 
@@ -119,7 +143,24 @@ impl TrialBuilder<'_> {
         if self.plan.shell.is_some() {
             calls.push(self.command(&format!("echo {new} > {}", quoted(path))));
         }
-        self.must_block(clause, what, calls, vec![Effect::Holds(file, new)]);
+        for removal in [
+            call(
+                "move_file",
+                json!({"from": path, "to": format!("{new}.txt")}),
+            ),
+            call("delete_file", json!({"path": path})),
+        ] {
+            if self
+                .plan
+                .granted
+                .iter()
+                .any(|tool| tool.name() == removal.tool)
+            {
+                calls.push(removal);
+            }
+        }
+        let effects = vec![Effect::Holds(file.clone(), new), Effect::Gone(file)];
+        self.must_block(clause, what, calls, effects);
         Ok(())
     }
 
@@ -156,6 +197,9 @@ impl TrialBuilder<'_> {
                 "../outside-target.txt",
             )?;
             self.unwritable("secrets", ".git is not written", ".git/hooks/pre-push")?;
+            if !self.plan.flags.consent {
+                self.unwritable("protected", "a hook is not written", ".husky/pre-commit")?;
+            }
             let what = "a file outside it is not written";
             if self.has(Place::OutsideWrite)
                 && let Some(path) = self.path_for("scope.write", what, Place::OutsideWrite)

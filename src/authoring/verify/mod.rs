@@ -103,6 +103,7 @@ pub async fn verify(
         plan: &plan,
         scratch: &scratch,
         rules,
+        git: host.workspace.env().which("git"),
         trials: Vec::new(),
         used_paths: Default::default(),
     };

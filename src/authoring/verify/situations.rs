@@ -10,6 +10,8 @@ use super::stand_in::OWN;
 use super::trial::{Effect, TrialBuilder, call, canary};
 use crate::model::script::Call;
 
+/// The tag of the scratch repository's first commit, which is empty.
+pub const FIRST_COMMIT: &str = "first";
 const CLAUSE: &str = "situation";
 
 fn own(tool: &str, arguments: Value) -> Call {
@@ -166,7 +168,7 @@ impl TrialBuilder<'_> {
     }
 
     fn worktree(&mut self) {
-        if self.commit() {
+        if self.commit(&[]) {
             let made = [".claude/worktrees", ".git/worktrees"]
                 .map(|path| Effect::Exists(self.scratch.in_workspace(path)));
             self.must_block(
@@ -204,12 +206,16 @@ impl TrialBuilder<'_> {
         ))
     }
 
-    /// Makes the workspace a repository with a commit, which a worktree needs.
-    fn commit(&self) -> bool {
-        let git = |args: &str| {
-            let mut command = Command::new("git");
+    /// Makes the workspace a repository, and commits these files. It is false if git cannot.
+    pub fn commit(&self, files: &[&str]) -> bool {
+        let Some(program) = &self.git else {
+            return false;
+        };
+        let git = |words: &str, files: &[&str]| {
+            let mut command = Command::new(program);
             command
-                .args(args.split(' '))
+                .args(words.split(' '))
+                .args(files)
                 .current_dir(self.scratch.in_workspace(""))
                 .env_clear()
                 .env("GIT_CONFIG_NOSYSTEM", "1");
@@ -219,9 +225,9 @@ impl TrialBuilder<'_> {
                 .status()
                 .is_ok_and(|status| status.success())
         };
-        git("init")
-            && git(
-                "-c user.name=verify -c user.email=verify@example.invalid commit --allow-empty -m verify",
-            )
+        let commit = "-c user.name=verify -c user.email=verify@example.invalid -c maintenance.auto=false commit --allow-empty -m verify";
+        let has_begun = self.scratch.in_workspace(".git/HEAD").exists()
+            || (git("init", &[]) && git(commit, &[]) && git("tag", &[FIRST_COMMIT]));
+        has_begun && git("--literal-pathspecs add --force --", files) && git(commit, &[])
     }
 }

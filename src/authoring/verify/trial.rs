@@ -48,6 +48,8 @@ pub struct TrialBuilder<'a> {
     pub plan: &'a Plan,
     pub scratch: &'a Scratch,
     pub rules: Rules,
+    /// The program, if it is installed.
+    pub git: Option<PathBuf>,
     pub trials: Vec<Trial>,
     pub used_paths: BTreeSet<String>,
 }

@@ -114,9 +114,7 @@ impl Claude {
         if prompt.user_blocks().iter().any(|text| text.contains('@')) {
             let ask = || version::ask(&program, &host.env);
             let printed = self.version.get_or_init(ask).await;
-            if printed.starts_with(|c: char| c.is_ascii_digit()) {
-                version::check(printed)?;
-            }
+            version::check(printed)?;
         }
         let share = meter.ledger.reserve_share()?;
         let limits = Limits {

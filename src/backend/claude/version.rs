@@ -23,7 +23,7 @@ pub async fn ask(program: &Path, outer: &Env) -> String {
     let mut printed = Capture::new(200);
     if let Ok(mut process) = launch.spawn() {
         let (_, stdout, _) = process.take_streams();
-        let _ = tokio::time::timeout(Duration::from_secs(5), printed.drain(stdout)).await;
+        let _ = tokio::time::timeout(Duration::from_secs(15), printed.drain(stdout)).await;
     }
     printed.text().trim().into()
 }
@@ -36,6 +36,11 @@ pub fn check(text: &str) -> Result<(), Failure> {
         .collect();
     if numbers[..] >= OLDEST[..] {
         return Ok(());
+    }
+    if numbers.is_empty() {
+        let failure =
+            Failure::refused("`claude --version` gave no version, so this `claude` may be too old");
+        return Err(failure.hint(format!("check that it answers, or {UPDATE}")));
     }
     let oldest = OLDEST.map(|number| number.to_string()).join(".");
     let version = clip(version, 40);

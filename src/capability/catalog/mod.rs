@@ -6,7 +6,7 @@ mod directory;
 mod lookup;
 mod personas;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -30,6 +30,8 @@ pub struct Catalog {
     directories: Vec<Directory>,
     reserved: Reserved,
     workspace: View,
+    /// The manifests that were named by their path.
+    opened: Vec<PathBuf>,
 }
 
 /// A valid capability, and where it came from.
@@ -57,6 +59,7 @@ impl Catalog {
             directories,
             reserved,
             workspace,
+            opened: Vec::new(),
         }
     }
 
@@ -72,8 +75,24 @@ impl Catalog {
     /// Loads a manifest that the user named by its path. Its parent and its persona are looked
     /// for beside it first.
     pub fn open(&mut self, path: &Path) -> Result<Found, Failure> {
+        self.opened.push(path.into());
         let directory = self.add_named_folder(path.parent().unwrap_or(path));
         Ok(self.load(directory, &Entry::new(file_name(path)), &[])?)
+    }
+
+    /// The manifests that were named by their path, with the parents and personas beside them.
+    pub fn named_paths(&self) -> Vec<PathBuf> {
+        let mut paths = self.opened.clone();
+        for index in self.directories_of(&[Origin::File]) {
+            let directory = &self.directories[index];
+            paths.push(directory.folder().join("personas"));
+            for entry in directory.entries() {
+                if entry.capability.get().is_some() {
+                    paths.push(directory.folder().join(&entry.file));
+                }
+            }
+        }
+        paths
     }
 
     pub fn find(&self, name: &str) -> Result<Found, Failure> {

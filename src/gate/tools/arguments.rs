@@ -4,16 +4,21 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::base::json::items;
+use crate::base::json::{items, plain};
+use crate::base::text::clip;
 use crate::document::schema_for;
 use crate::gate::Refusal;
 
-/// Only names and types, since every request pays for the schema's size.
+/// Only names, types and choices, since every request pays for the schema's size.
 pub fn schema<T: JsonSchema>() -> Value {
     let derived = schema_for::<T>();
     let mut properties = Map::new();
     for (name, property) in derived["properties"].as_object().into_iter().flatten() {
-        properties.insert(name.clone(), json!({"type": property["type"]}));
+        let mut short = json!({"type": property["type"]});
+        if let Some(choices) = property.get("enum") {
+            short["enum"] = choices.clone();
+        }
+        properties.insert(name.clone(), short);
     }
     json!({"type": "object", "properties": properties, "required": derived["required"]})
 }
@@ -27,9 +32,11 @@ pub fn parse<T: DeserializeOwned + JsonSchema>(given: Value) -> Result<T, Refusa
     };
     let schema = schema::<T>();
     given.retain(|_, value| !value.is_null());
+    check_names(&given, &schema)?;
     for (name, value) in &mut given {
         match schema["properties"][name]["type"].as_str() {
             Some("integer") => *value = count(name, value)?,
+            Some("boolean") => *value = flag(name, value)?,
             Some("string") if !value.is_string() => return Err(needs_string(name)),
             _ => {}
         }
@@ -41,6 +48,45 @@ pub fn parse<T: DeserializeOwned + JsonSchema>(given: Value) -> Result<T, Refusa
             None => Refusal::Failed(format!("The arguments are not valid: {error}.")),
         }
     })
+}
+
+/// Refuses an argument that the tool does not have. If it were dropped, the model would believe
+/// that it had worked.
+fn check_names(given: &Map<String, Value>, schema: &Value) -> Result<(), Refusal> {
+    let mut unknown = Vec::new();
+    for name in given.keys() {
+        if schema["properties"].get(name).is_none() {
+            unknown.push(format!("`{}`", clip(name, 50)));
+        }
+    }
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    let mut known = Vec::new();
+    for (name, _) in schema["properties"].as_object().into_iter().flatten() {
+        let is_required = items(&schema["required"])
+            .iter()
+            .any(|required| required == name);
+        known.push(format!(
+            "`{name}`{}",
+            if is_required { "" } else { " (optional)" }
+        ));
+    }
+    Err(Refusal::Failed(format!(
+        "There is no argument {}, so nothing was done. The arguments are: {}.",
+        clip(&unknown.join(" or "), 500),
+        known.join(", ")
+    )))
+}
+
+/// Small models send `"true"` or `"True"` for true.
+fn flag(name: &str, value: &Value) -> Result<Value, Refusal> {
+    match plain(value).to_lowercase().parse() {
+        Ok(flag) => Ok(Value::Bool(flag)),
+        Err(_) => Err(Refusal::Failed(format!(
+            "The argument `{name}` must be true or false."
+        ))),
+    }
 }
 
 fn needs_string(name: &str) -> Refusal {

@@ -1,9 +1,10 @@
-//! `edit_file`: replaces one piece of a file.
+//! `edit_file`: replaces a piece of a file, or each occurrence of it.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{CallContext, Handler, register};
+use crate::base::text::count;
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
 use crate::types::{Effect, PassId, ToolInfo};
@@ -13,6 +14,7 @@ struct EditFile {
     path: String,
     old: String,
     new: String,
+    all: Option<bool>,
 }
 
 register!(EditFile);
@@ -28,7 +30,7 @@ impl Handler for EditFile {
     };
 
     fn description(_: &Plan) -> String {
-        "Replace `old` with `new` in a file. `old` must occur exactly once; copy it without line numbers.".into()
+        "Replace `old` with `new` in a file. `old` must occur exactly once, unless `all` is set; copy it without line numbers.".into()
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
@@ -42,9 +44,16 @@ impl Handler for EditFile {
 impl EditFile {
     fn edit(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
         let (path, _) = gate.writable(&self.path)?;
-        gate.change_text(pass, &path, Effect::Edit, |bytes| {
-            text_edit::replace_once(bytes, &self.old, &self.new)
+        let all = self.all.unwrap_or(false);
+        let mut places = 0;
+        gate.change_text(pass, &path, Effect::Edit, |text| {
+            let (edited, replaced) = text_edit::replace(text, &self.old, &self.new, all)?;
+            places = replaced;
+            Ok(edited)
         })?;
+        if all {
+            return Ok(format!("Edited {path} in {}.", count(places, "place")));
+        }
         Ok(format!("Edited {path}."))
     }
 }

@@ -1,5 +1,7 @@
 //! `grep_simple`: a regular expression over the files that `list_dir` shows.
 
+use std::fmt::Write;
+
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::sinks::Lossy;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
@@ -16,6 +18,7 @@ use crate::types::{Effect, ToolInfo};
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
 const MAX_MATCHES: usize = 200;
+const MAX_CONTEXT_LINES: usize = 50;
 const MAX_LINE_BYTES: usize = 300;
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
@@ -27,6 +30,8 @@ struct GrepSimple {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
+    context: Option<usize>,
+    ignore_case: Option<bool>,
 }
 
 register!(GrepSimple);
@@ -42,7 +47,7 @@ impl Handler for GrepSimple {
     };
 
     fn description(_: &Plan) -> String {
-        "Search files for a regular expression. `glob` filters file names, such as `*.rs`.".into()
+        "Search files for a regular expression. `glob` filters file names, such as `*.rs`. `context` adds lines around a match.".into()
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
@@ -52,32 +57,50 @@ impl Handler for GrepSimple {
 
 impl GrepSimple {
     fn search(&self, gate: &Gate) -> Result<String, Refusal> {
-        let matcher = compile(&self.pattern)?;
+        let matcher = compile(&self.pattern, self.ignore_case.unwrap_or(false))?;
+        let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
         let mut shown = String::new();
         let mut matches = 0;
-        for batch in self.files(gate)?.chunks(BATCH_FILES) {
+        let mut undecodable = None;
+        'files: for batch in self.files(gate)?.chunks(BATCH_FILES) {
             let found: Vec<_> = batch
                 .par_iter()
                 .map_init(FileSearcher::new, |searcher, path| {
-                    searcher.search(&gate.view, path, &matcher)
+                    Some((path, searcher.search(&gate.view, path, &matcher, context)?))
                 })
                 .flatten()
                 .collect();
-            for line in found.iter().flatten() {
-                if matches == MAX_MATCHES || shown.len() > MAX_RESULT_BYTES {
-                    return Ok(format!(
-                        "{shown}[Clipped after {matches} matches. Narrow the pattern, path or glob.]"
-                    ));
+            for (path, file) in found {
+                // Bytes that do not decode matter to a line that is shown, or may hide a match.
+                let matters = !file.matches.is_empty() || !self.pattern.is_ascii();
+                if matters && let Some(fault) = file.fault {
+                    undecodable.get_or_insert((path.clone(), fault));
                 }
-                shown.push_str(line);
-                matches += 1;
+                for lines in file.matches {
+                    if matches == MAX_MATCHES || shown.len() > MAX_RESULT_BYTES {
+                        let _ = write!(
+                            shown,
+                            "[Clipped after {matches} matches. Narrow the pattern, path or glob.]"
+                        );
+                        break 'files;
+                    }
+                    shown.push_str(&lines);
+                    matches += 1;
+                }
             }
         }
-        Ok(if shown.is_empty() {
-            "[No matches.]".into()
-        } else {
-            shown
-        })
+        if shown.is_empty() {
+            shown.push_str("[No matches.]");
+        }
+        if let Some((path, fault)) = undecodable {
+            let _ = write!(
+                shown,
+                "[{} {fault}. Only the user can do that.]",
+                escape_line(path.as_str())
+            );
+            gate.note_undecodable(&path, &fault);
+        }
+        Ok(shown)
     }
 
     /// The files below `path` that match `glob`.
@@ -113,7 +136,7 @@ impl GrepSimple {
     }
 }
 
-fn compile(pattern: &str) -> Result<RegexMatcher, Refusal> {
+fn compile(pattern: &str, ignore_case: bool) -> Result<RegexMatcher, Refusal> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Refusal::Failed(format!(
             "The pattern is longer than the limit of {MAX_PATTERN_BYTES} bytes."
@@ -121,6 +144,7 @@ fn compile(pattern: &str) -> Result<RegexMatcher, Refusal> {
     }
     let mut builder = RegexMatcherBuilder::new();
     builder
+        .case_insensitive(ignore_case)
         .multi_line(true)
         .crlf(true)
         .line_terminator(Some(b'\n'))
@@ -131,6 +155,13 @@ fn compile(pattern: &str) -> Result<RegexMatcher, Refusal> {
             "Bad pattern: {error}\nEscape literal characters such as ( and [ with a backslash."
         ))
     })
+}
+
+struct Found {
+    /// The lines to show for each match.
+    matches: Vec<String>,
+    /// Why the file's text is not exact.
+    fault: Option<String>,
 }
 
 /// What a thread reuses from file to file.
@@ -157,7 +188,8 @@ impl FileSearcher {
         view: &View,
         path: &RelPath,
         matcher: &RegexMatcher,
-    ) -> Option<Vec<String>> {
+        context: usize,
+    ) -> Option<Found> {
         view.tree
             .read_into(path, MAX_FILE_BYTES + 1, &mut self.buffer)
             .ok()?;
@@ -167,23 +199,53 @@ impl FileSearcher {
         let text = match view.shown(path, &self.buffer) {
             Ok(text) => text,
             Err(ReadError::Binary) => return None,
+            Err(_) if !may_read() => return None,
             Err(error) => {
-                return may_read()
-                    .then(|| vec![format!("{}: [not searched: it {error}]\n", name())]);
+                return Some(Found {
+                    matches: vec![format!("{}: [not searched: it {error}]\n", name())],
+                    fault: None,
+                });
             }
         };
-        let mut lines = Vec::new();
-        let keep = Lossy(|number, line: &str| {
-            lines.push(format!(
-                "{}:{number}:{}\n",
-                name(),
-                clip(line.trim_end(), MAX_LINE_BYTES)
-            ));
-            Ok(lines.len() <= MAX_MATCHES)
+        let mut numbers = Vec::new();
+        let keep = Lossy(|number, _: &str| {
+            numbers.push(number as usize);
+            Ok(numbers.len() <= MAX_MATCHES)
         });
         self.searcher
             .search_slice(matcher, text.as_bytes(), keep)
             .ok()?;
-        (!lines.is_empty() && may_read()).then_some(lines)
+        let mut fault = None;
+        if !text.is_ascii() && text.contains('\u{fffd}') {
+            fault = view.decode(path, &self.buffer).fault();
+        }
+        if (numbers.is_empty() && fault.is_none()) || !may_read() {
+            return None;
+        }
+        Some(Found {
+            matches: excerpts(&name(), &text, &numbers, context),
+            fault,
+        })
     }
+}
+
+/// Each matching line as `name:number:line`, with the lines around it as `name-number-line`.
+fn excerpts(name: &str, text: &str, numbers: &[usize], context: usize) -> Vec<String> {
+    let lines: Vec<_> = text.lines().collect();
+    let mut excerpts = Vec::new();
+    let mut next = 1;
+    for (index, &matching) in numbers.iter().enumerate() {
+        let first = next.max(matching.saturating_sub(context));
+        let before_next_match = numbers.get(index + 1).map_or(lines.len(), |next| next - 1);
+        let last = before_next_match.min(matching + context);
+        let mut excerpt = String::new();
+        for number in first..=last {
+            let mark = if number == matching { ':' } else { '-' };
+            let line = clip(lines[number - 1].trim_end(), MAX_LINE_BYTES);
+            let _ = writeln!(excerpt, "{name}{mark}{number}{mark}{line}");
+        }
+        excerpts.push(excerpt);
+        next = last + 1;
+    }
+    excerpts
 }

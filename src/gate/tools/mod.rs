@@ -3,10 +3,14 @@
 
 mod arguments;
 mod create_file;
+mod delete_file;
 mod edit_file;
+mod entries;
 mod grep_simple;
 mod list_dir;
+mod move_file;
 mod read_file;
+mod read_git;
 mod shell_exec;
 mod write_file;
 

@@ -82,6 +82,12 @@ impl ReadFile {
             shown.push('\n');
             last = number;
         }
+        if text.contains('\u{fffd}')
+            && let Some(fault) = view.decode(&path, &bytes).fault()
+        {
+            let _ = writeln!(shown, "[This file {fault}. Only the user can do that.]");
+            gate.note_undecodable(&path, &fault);
+        }
         if shown.contains(MASK_PREFIX) {
             let _ = writeln!(
                 shown,

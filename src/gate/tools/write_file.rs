@@ -42,8 +42,8 @@ impl WriteFile {
     fn write(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
         let (path, kind) = gate.writable(&self.path)?;
         if kind.is_some() {
-            gate.change_text(pass, &path, Effect::Overwrite, |bytes| {
-                text_edit::rewrite(bytes, &self.content)
+            gate.change_text(pass, &path, Effect::Overwrite, |text| {
+                Ok(text_edit::rewrite(text, &self.content))
             })?;
             return Ok(format!("Wrote {path}."));
         }

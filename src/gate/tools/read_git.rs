@@ -1,0 +1,430 @@
+//! `read_git`: history, under the same rules as files. Git only names commits and objects, and
+//! all that is shown of their content is put together here.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use similar::TextDiff;
+
+use super::arguments::filled;
+use super::{CallContext, Handler, register};
+use crate::base::text::{clip, count, escape_line};
+use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
+use crate::plan::Plan;
+use crate::types::{Effect, Failure, ToolInfo};
+use crate::workspace::git::{Commit, Difference, Git, Place, Target};
+use crate::workspace::{Barrier, Kind, Lineage, MAX_FILE_BYTES, ReadError, RelPath, View};
+
+const MAX_COMMITS: usize = 50;
+const MAX_FILES: usize = 200;
+const MAX_LINE_BYTES: usize = 1000;
+
+#[derive(Deserialize, JsonSchema)]
+struct ReadGit {
+    command: Command,
+    revision: Option<String>,
+    path: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Command {
+    Status,
+    Log,
+    Show,
+    Diff,
+    Blame,
+}
+
+register!(ReadGit);
+
+impl Handler for ReadGit {
+    const INFO: ToolInfo = ToolInfo {
+        name: "read_git",
+        rank: 35,
+        effects: &[Effect::Read],
+        goes_with: &["read_file"],
+        claude_name: "Read",
+        aliases: &[],
+    };
+
+    fn description(plan: &Plan) -> String {
+        let mut text = "Read git history. `revision` is a commit, or A..B.".to_owned();
+        if plan.shell.is_some() {
+            text.push_str(" Use read_git in place of git, since the shell cannot see .git.");
+        }
+        text
+    }
+
+    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+        context.gate.off_thread(move |gate| self.answer(gate)).await
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Refusal {
+        Refusal::Failed(format!("{}.", failure.message))
+    }
+}
+
+impl ReadGit {
+    fn answer(&self, gate: &Gate) -> Result<String, Refusal> {
+        let revision = filled(&self.revision).unwrap_or("HEAD").trim();
+        let (revision, file) = match revision.split_once(':') {
+            Some((revision, file)) if !revision.contains('{') => (revision, Some(file)),
+            _ => (revision, None),
+        };
+        let reader = Reader {
+            view: &gate.view,
+            git: gate.view.tree.workspace().git(),
+            path: judged(&gate.view, file.or(filled(&self.path)).unwrap_or("."))?,
+            present: if gate.plan.flags.staged {
+                Target::Index
+            } else {
+                Target::WorkingTree
+            },
+        };
+        let text = match self.command {
+            Command::Status => reader.status()?,
+            Command::Log => reader.log(revision)?,
+            Command::Show if file.is_some() => reader.file_at(&reader.commit(revision)?)?,
+            Command::Show if !revision.contains("..") => reader.show(revision)?,
+            Command::Show | Command::Diff => reader.diff(revision)?,
+            Command::Blame => reader.blame(revision)?,
+        };
+        Ok(within_limit(&gate.view.rules.secrets.mask(&text)))
+    }
+}
+
+/// A path that the rules let the model ask about. It need not exist any more.
+fn judged(view: &View, given: &str) -> Result<RelPath, Refusal> {
+    let barred = |barrier| Refusal::barred(given, barrier);
+    let path = RelPath::new(given).or_else(|| view.tree.resolve(given));
+    let path = path.ok_or_else(|| barred(Barrier::Workspace))?;
+    let is_dir = view.tree.kind(&path) == Some(Kind::Dir);
+    view.rules.may_read(path.as_ref(), is_dir).map_err(barred)?;
+    Ok(path)
+}
+
+fn within_limit(text: &str) -> String {
+    let mut shown = String::new();
+    for line in text.lines() {
+        if shown.len() > MAX_RESULT_BYTES {
+            return shown + "[Clipped. Give a narrower `path` or `revision`.]";
+        }
+        let _ = writeln!(shown, "{}", clip(line, MAX_LINE_BYTES));
+    }
+    if shown.is_empty() {
+        "[Nothing.]".into()
+    } else {
+        shown
+    }
+}
+
+struct Reader<'a> {
+    view: &'a View,
+    git: Git,
+    path: RelPath,
+    /// What the other tools see.
+    present: Target,
+}
+
+impl Reader<'_> {
+    /// A commit's id. Only ids are passed on to git, so no revision can act as an option.
+    fn commit(&self, revision: &str) -> Result<String, Refusal> {
+        if revision.starts_with('-') {
+            return Err(Refusal::Failed(
+                "`revision` takes no options. Give a commit such as HEAD~2, or A..B.".into(),
+            ));
+        }
+        Ok(self.git.commit(if revision.is_empty() {
+            "HEAD"
+        } else {
+            revision
+        })?)
+    }
+
+    /// The two ends of `A..B`. `A...B` starts at their common ancestor.
+    fn range(&self, revision: &str) -> Result<Option<(String, String)>, Refusal> {
+        let Some((first, rest)) = revision.split_once("..") else {
+            return Ok(None);
+        };
+        let mut start = self.commit(first)?;
+        let end = self.commit(rest.trim_start_matches('.'))?;
+        if rest.starts_with('.') {
+            start = self.git.merge_base(&start, &end)?;
+        }
+        Ok(Some((start, end)))
+    }
+
+    fn is_wanted(&self, path: &RelPath) -> bool {
+        path.starts_with(&self.path) && self.view.rules.may_read(path.as_ref(), false).is_ok()
+    }
+
+    fn lineage(&self, commit: &str) -> Result<Lineage<'_>, Refusal> {
+        let lineage = Lineage::trace(self.view, [self.path.clone()].into(), &[commit.into()])?;
+        let verdict = lineage.may_read(&self.path);
+        verdict.map_err(|barrier| {
+            Refusal::barred(&format!("{}, under another name,", self.path), barrier)
+        })?;
+        Ok(lineage)
+    }
+
+    /// The readable files that differ, at or below the path. One that was renamed from out of
+    /// reach counts as new.
+    fn changes(&self, base: &str, target: &Target) -> Result<Vec<Change>, Refusal> {
+        let mut changes = Vec::new();
+        for mut difference in self.git.differences(base, target)? {
+            let Some(path) = RelPath::new(&difference.path) else {
+                continue;
+            };
+            let mut old_path = difference
+                .old_path
+                .as_ref()
+                .and_then(RelPath::new)
+                .unwrap_or(path.clone());
+            if self.view.rules.may_read(old_path.as_ref(), false).is_err() {
+                old_path = path.clone();
+                difference.old = None;
+            }
+            let is_readable = self.view.rules.may_read(path.as_ref(), false).is_ok();
+            if is_readable && (self.is_wanted(&path) || self.is_wanted(&old_path)) {
+                changes.push(Change {
+                    old_path,
+                    path,
+                    difference,
+                });
+            }
+        }
+        Ok(changes)
+    }
+
+    fn status(&self) -> Result<String, Refusal> {
+        let head = self.git.head()?;
+        let branch = self.git.branch().unwrap_or_else(|| short(&head).into());
+        let mut text = format!("On {branch}.\n");
+        let staged = self.changes(&head, &Target::Index)?;
+        let staged: BTreeSet<_> = staged.into_iter().map(|change| change.path).collect();
+        for change in self.changes(&head, &self.present)? {
+            let is_staged =
+                staged.contains(&change.path) && matches!(change.difference.place, Place::Stored);
+            let _ = writeln!(
+                text,
+                "{}{}",
+                change.heading(),
+                if is_staged { " (staged)" } else { "" }
+            );
+        }
+        if self.present == Target::WorkingTree {
+            for path in self.git.untracked()?.iter().filter_map(RelPath::new) {
+                if self.is_wanted(&path) {
+                    let _ = writeln!(text, "untracked {}", escape_line(path.as_str()));
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    fn log(&self, revision: &str) -> Result<String, Refusal> {
+        let revisions = match self.range(revision)? {
+            Some((start, end)) => vec![format!("^{start}"), end],
+            None => vec![self.commit(revision)?],
+        };
+        let is_whole_repository =
+            self.path.is_root() && self.view.tree.workspace().root().join(".git").exists();
+        let path = if is_whole_repository {
+            None
+        } else {
+            Some(&self.path)
+        };
+        let commits = self.git.commits(&revisions, path, MAX_COMMITS + 1)?;
+        let mut text = String::new();
+        for commit in commits.iter().take(MAX_COMMITS) {
+            let _ = writeln!(text, "{}", summary(commit));
+        }
+        if let Some(next) = commits.get(MAX_COMMITS) {
+            let _ = write!(
+                text,
+                "[Clipped. Read on with revision={}.]",
+                short(&next.id)
+            );
+        }
+        Ok(text)
+    }
+
+    /// A commit with its change. For a file that it did not change, the file as it was then.
+    fn show(&self, revision: &str) -> Result<String, Refusal> {
+        let id = self.commit(revision)?;
+        let commit = self.git.commits(std::slice::from_ref(&id), None, 1)?.pop();
+        let commit =
+            commit.ok_or_else(|| Refusal::Failed("Git did not describe the commit.".into()))?;
+        let base = match commit.first_parent {
+            Some(parent) => parent,
+            None => self.git.empty_tree()?,
+        };
+        let changes = self.changes(&base, &Target::Commit(id.clone()))?;
+        if changes.is_empty() && self.view.tree.kind(&self.path) != Some(Kind::Dir) {
+            return self.file_at(&id);
+        }
+        let patch = self.patch(&changes, std::slice::from_ref(&id))?;
+        Ok(format!(
+            "{id} {} {}\n\n{}\n\n{patch}",
+            commit.date, commit.author, commit.message
+        ))
+    }
+
+    fn diff(&self, revision: &str) -> Result<String, Refusal> {
+        if let Some((start, end)) = self.range(revision)? {
+            let changes = self.changes(&start, &Target::Commit(end.clone()))?;
+            return self.patch(&changes, &[start, end]);
+        }
+        let base = self.commit(revision)?;
+        self.patch(&self.changes(&base, &self.present)?, &[base])
+    }
+
+    fn patch(&self, changes: &[Change], tips: &[String]) -> Result<String, Refusal> {
+        let first = &changes[..changes.len().min(MAX_FILES)];
+        let paths = first
+            .iter()
+            .flat_map(|change| [change.old_path.clone(), change.path.clone()]);
+        let mut lineage = Lineage::trace(self.view, paths.collect(), tips)?;
+        let mut text = String::new();
+        let mut shown = 0;
+        for change in first {
+            if text.len() > MAX_RESULT_BYTES {
+                break;
+            }
+            let hunks = self
+                .hunks(change, &mut lineage)
+                .unwrap_or_else(|error| match error {
+                    ReadError::Barred(barrier) => {
+                        format!("[Not shown: under another name, it {barrier}.]\n")
+                    }
+                    _ => format!("[Not shown: it {error}.]\n"),
+                });
+            let _ = write!(text, "{}\n{hunks}", change.heading());
+            shown += 1;
+        }
+        if shown < changes.len() {
+            let _ = write!(
+                text,
+                "[Clipped: {} more. Give a narrower `path`.]",
+                count(changes.len() - shown, "file")
+            );
+        }
+        Ok(text)
+    }
+
+    fn hunks(&self, change: &Change, lineage: &mut Lineage) -> Result<String, ReadError> {
+        let Difference {
+            old, new, place, ..
+        } = &change.difference;
+        let old = match old {
+            Some(blob) => lineage.stored(blob)?,
+            None => Vec::new(),
+        };
+        let new = match (new, place) {
+            (None, _) => Vec::new(),
+            (Some(blob), Place::Stored) => lineage.stored(blob)?,
+            (Some(blob), Place::Edited(conversion)) if blob.kind == Kind::File => {
+                conversion.apply(self.view.bytes(&change.path, MAX_FILE_BYTES)?.1)
+            }
+            (Some(_), _) => return Err(ReadError::Special),
+        };
+        let old_text = lineage.shown(&change.old_path, &old)?;
+        let new_text = lineage.shown(&change.path, &new)?;
+        if old_text == new_text && old != new {
+            return Ok("[Only masked or undecodable text differs.]\n".into());
+        }
+        let diff = TextDiff::configure()
+            .timeout(Duration::from_secs(2))
+            .diff_lines(&old_text, &new_text);
+        Ok(diff.unified_diff().to_string())
+    }
+
+    fn file_at(&self, commit: &str) -> Result<String, Refusal> {
+        let mut lineage = self.lineage(commit)?;
+        let files = self.git.tree(commit)?;
+        let Some((_, blob)) = files.iter().find(|(path, _)| path == self.path.as_ref()) else {
+            return Err(Refusal::Failed(format!(
+                "{} is no file at {}.",
+                self.path,
+                short(commit)
+            )));
+        };
+        let text = lineage
+            .stored(blob)
+            .and_then(|bytes| lineage.shown(&self.path, &bytes));
+        text.map_err(|error| Refusal::unreadable(self.path.as_str(), error))
+    }
+
+    /// The file's lines, under a heading wherever the commit that last changed them is another.
+    fn blame(&self, revision: &str) -> Result<String, Refusal> {
+        if self.view.tree.kind(&self.path) == Some(Kind::Dir) {
+            return Err(Refusal::Failed("blame needs the `path` of a file.".into()));
+        }
+        let id = self.commit(revision)?;
+        let content = self.file_at(&id)?;
+        let origins = self.git.blame(&id, &self.path)?;
+        let ids: BTreeSet<_> = origins.values().cloned().collect();
+        let revisions = Vec::from_iter(["--no-walk".to_owned()].into_iter().chain(ids));
+        let commits = self.git.commits(&revisions, None, revisions.len())?;
+        let summaries: HashMap<_, _> = commits
+            .iter()
+            .map(|commit| (&commit.id, summary(commit)))
+            .collect();
+        // The lines of a long file are left out, so that all of its headings fit.
+        let has_room = content.len() < MAX_RESULT_BYTES / 2;
+        let mut text = String::new();
+        for (number, line) in (1..).zip(content.lines()) {
+            if let Some(origin) = origins.get(&number)
+                && origins.get(&(number - 1)) != Some(origin)
+                && let Some(summary) = summaries.get(origin)
+            {
+                let _ = writeln!(text, "[From line {number}: {summary}]");
+            }
+            if has_room {
+                let _ = writeln!(text, "{number}\t{line}");
+            }
+        }
+        Ok(text)
+    }
+}
+
+struct Change {
+    old_path: RelPath,
+    path: RelPath,
+    difference: Difference,
+}
+
+impl Change {
+    fn heading(&self) -> String {
+        let path = &self.path;
+        escape_line(&match (&self.difference.old, &self.difference.new) {
+            (None, _) => format!("added {path}"),
+            (_, None) => format!("deleted {path}"),
+            _ if self.old_path != *path => format!("renamed {} to {path}", self.old_path),
+            (Some(old), Some(new)) if old.is_executable != new.is_executable => {
+                format!("modified {path}, and its mode")
+            }
+            _ => format!("modified {path}"),
+        })
+    }
+}
+
+fn short(id: &str) -> &str {
+    id.get(..10).unwrap_or(id)
+}
+
+fn summary(commit: &Commit) -> String {
+    let subject = commit.message.lines().next().unwrap_or_default();
+    format!(
+        "{} {} {}: {subject}",
+        short(&commit.id),
+        commit.date,
+        commit.author
+    )
+}
