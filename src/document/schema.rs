@@ -13,7 +13,7 @@ use super::lookalikes::with_lookalike_help;
 use super::{Document, pointer_to};
 use crate::base::json::{items, plain};
 use crate::base::text::clip;
-use crate::types::{Code, Diagnostic, Tool, suggest};
+use crate::types::{Code, Diagnostic, Tool, suggest, suggest_tool};
 
 const MAX_FAULTS: usize = 100;
 
@@ -149,12 +149,11 @@ fn bad_value(error: &ValidationError, rule: &Value, document: &Document) -> Diag
     match error.kind() {
         Kind::Enum { options } => {
             let help = suggest(&shown, items(options).iter().filter_map(Value::as_str));
-            let is_tool = **options == json!(Vec::from_iter(Tool::all()));
-            if is_tool {
-                fault(Code::UnknownTool, format!("there is no tool `{shown}`")).help(help)
-            } else {
-                fault(Code::BadValue, format!("{field} cannot be `{shown}`")).help(help)
-            }
+            fault(Code::BadValue, format!("{field} cannot be `{shown}`")).help(help)
+        }
+        Kind::AnyOf { .. } if rule["anyOf"][0]["enum"] == json!(Vec::from_iter(Tool::all())) => {
+            fault(Code::UnknownTool, format!("there is no tool `{shown}`"))
+                .help(suggest_tool(&shown))
         }
         Kind::Type {
             kind: TypeKind::Single(expected),

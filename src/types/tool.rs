@@ -2,15 +2,22 @@
 //!
 //! Each tool's file in `gate/tools/` registers these facts when the program is linked, so the
 //! modules below the gate can reason about tools without importing them.
+//!
+//! A tool of a user's MCP server is only a name here, `SERVER.TOOL`, since a manifest is checked
+//! without the user's config. It is in no [`Tool::all`], so walk a contract's own sets to meet it.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
+use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// What a server may be called.
+pub const SERVER_NAME_PATTERN: &str = "[A-Za-z][A-Za-z0-9_-]*";
 
 /// What a tool can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +36,8 @@ pub enum Effect {
     Move,
     /// Runs a program.
     Run,
+    /// Asks one of the user's servers, which may do anything.
+    CallServer,
 }
 
 impl Effect {
@@ -73,6 +82,49 @@ impl Tool {
         Tool::all().find(|tool| tool.name() == name)
     }
 
+    /// One of our own tools, `SERVER.TOOL`, or `SERVER.*`, which only takes tools away.
+    pub fn parse(name: &str) -> Option<Tool> {
+        static FORM: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(&server_tool_pattern()).expect("the pattern is valid"));
+        // Each name is kept once, for as long as the program runs, so that a tool stays `Copy`.
+        static KNOWN: Mutex<Vec<Tool>> = Mutex::new(Vec::new());
+
+        if !name.contains('.') || !FORM.is_match(name) {
+            return Tool::named(name);
+        }
+        let mut known = KNOWN.lock().expect("nothing panics while it is held");
+        if let Some(tool) = known.iter().find(|tool| tool.name() == name) {
+            return Some(*tool);
+        }
+        let tool = Tool(Box::leak(Box::new(ToolInfo {
+            name: String::from(name).leak(),
+            rank: u8::MAX,
+            effects: &[Effect::CallServer],
+            goes_with: &[],
+            claude_name: "",
+            aliases: &[],
+        })));
+        known.push(tool);
+        Some(tool)
+    }
+
+    /// The name of the user's server that has this tool. `None` for one of our own.
+    pub fn server(self) -> Option<&'static str> {
+        Some(self.name().split_once('.')?.0)
+    }
+
+    /// The name without its server's.
+    pub fn short_name(self) -> &'static str {
+        self.name()
+            .split_once('.')
+            .map_or(self.name(), |(_, tool)| tool)
+    }
+
+    /// Whether it is `SERVER.*`.
+    pub fn is_whole_server(self) -> bool {
+        self.short_name() == "*"
+    }
+
     /// The tools that do the job of another agent's tool, such as `Bash`. One whose name starts
     /// with that name comes first.
     pub fn equivalents(foreign: &str) -> Vec<Tool> {
@@ -90,13 +142,21 @@ impl Tool {
 
     /// Whether forbidding these tools forbids this one.
     pub fn is_taken_by<'a>(self, forbidden: impl IntoIterator<Item = &'a Tool>) -> bool {
-        let takes = |other: &Tool| *other == self || self.0.goes_with.contains(&other.name());
+        let takes = |other: &Tool| {
+            *other == self
+                || self.0.goes_with.contains(&other.name())
+                || (other.is_whole_server() && other.server() == self.server())
+        };
         forbidden.into_iter().any(takes)
     }
 
     pub fn claude_name(self) -> &'static str {
         self.0.claude_name
     }
+}
+
+fn server_tool_pattern() -> String {
+    format!(r"^{SERVER_NAME_PATTERN}\.(\*|[^*\x00-\x1f\x7f]+)$")
 }
 
 /// What a tool, or any tool of a set, can do.
@@ -108,8 +168,9 @@ pub trait Effects {
         Effect::WRITING.into_iter().any(|effect| self.can(effect))
     }
 
+    /// Whether it does nothing but read the workspace.
     fn only_reads(&self) -> bool {
-        !self.writes() && !self.can(Effect::Run)
+        !self.writes() && !self.can(Effect::Run) && !self.can(Effect::CallServer)
     }
 }
 
@@ -123,6 +184,18 @@ impl Effects for Tools {
     fn can(&self, effect: Effect) -> bool {
         self.iter().any(|tool| tool.can(effect))
     }
+}
+
+/// What to tell someone who named a tool that cannot exist.
+pub fn suggest_tool(given: &str) -> String {
+    if let Some(rest) = given.strip_prefix("mcp__") {
+        let name = rest.replacen("__", ".", 1);
+        return format!("a server's tool is written SERVER.TOOL, such as `{name}`");
+    }
+    if given.contains('.') {
+        return "a server's tool is written SERVER.TOOL, and all of its tools SERVER.*".into();
+    }
+    super::suggest(given, Tool::all().map(Tool::name))
 }
 
 /// The names with commas between them, or "nothing".
@@ -176,7 +249,7 @@ impl Serialize for Tool {
 impl<'de> Deserialize<'de> for Tool {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Tool, D::Error> {
         let name = String::deserialize(deserializer)?;
-        Tool::named(&name)
+        Tool::parse(&name)
             .ok_or_else(|| serde::de::Error::custom(format!("there is no tool `{name}`")))
     }
 }
@@ -188,9 +261,9 @@ impl JsonSchema for Tool {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
-            "description": "A tool that a contract can grant or forbid.",
+            "description": "A tool that a contract can grant or forbid: one of yori-code's own, or SERVER.TOOL for a tool of a server in the user's config. SERVER.* forbids all of a server's tools.",
             "type": "string",
-            "enum": Vec::from_iter(Tool::all()),
+            "anyOf": [{"enum": Vec::from_iter(Tool::all())}, {"pattern": server_tool_pattern()}],
         })
     }
 }

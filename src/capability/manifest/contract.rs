@@ -54,7 +54,11 @@ impl Checker<'_> {
         for (list, tools) in [("requires", &own.requires), ("allows", &own.allows)] {
             for (index, tool) in present(tools) {
                 let pointer = format!("/contract/{list}/{index}");
-                if tool.is_taken_by(&contract.forbids) {
+                if tool.is_whole_server() {
+                    let message = format!("`{tool}` would grant whatever the server offers");
+                    let help = "name each tool; `yori-code doctor` lists a server's tools";
+                    self.report(Code::UnknownTool, &pointer, message, help);
+                } else if tool.is_taken_by(&contract.forbids) {
                     let message =
                         format!("`{parent}` forbids `{tool}`, and a child cannot grant it again");
                     self.report(

@@ -4,7 +4,7 @@ use clap::Args;
 
 use crate::plan::Flags;
 use crate::run::Options;
-use crate::types::{Tool, suggest};
+use crate::types::{Tool, suggest_tool};
 
 #[derive(Args)]
 #[command(next_help_heading = "Backend")]
@@ -43,5 +43,5 @@ impl BackendArgs {
 }
 
 fn tool(name: &str) -> Result<Tool, String> {
-    Tool::named(name).ok_or_else(|| suggest(name, Tool::all().map(Tool::name)))
+    Tool::parse(name).ok_or_else(|| suggest_tool(name))
 }
