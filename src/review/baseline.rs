@@ -145,15 +145,19 @@ impl Baseline {
         }
         for is_alike in [Known::has_similar_title, Known::is_on_same_text] {
             findings.retain(|finding| {
-                let Some(entries) = unused.get_mut(finding.fingerprint.as_str()) else {
-                    return true;
-                };
                 let hides = |known: &&Known| known.may_hide(finding) && is_alike(known, finding);
-                let Some(index) = entries.iter().position(hides) else {
-                    return true;
-                };
-                entries.remove(index);
-                false
+                for fingerprint in [&finding.fingerprint]
+                    .into_iter()
+                    .chain(&finding.former_fingerprint)
+                {
+                    if let Some(entries) = unused.get_mut(fingerprint.as_str())
+                        && let Some(index) = entries.iter().position(hides)
+                    {
+                        entries.remove(index);
+                        return false;
+                    }
+                }
+                true
             });
         }
         findings

@@ -142,7 +142,7 @@ fn excerpt(scan: &Stage, finding: &Finding) -> String {
     if scan.selection.is_change
         && let Some(listing) = scan.selection.listing(&finding.file)
     {
-        let hunks = &listing.body;
+        let hunks = listing.body();
         let gutter = format!("{line}\t");
         let place = hunks
             .lines()

@@ -59,14 +59,20 @@ impl Stage {
         for (file, claims) in by_file {
             let text = self.source_of(&file);
             let source = text.as_deref().map(SourceFile::new);
+            let former_path = self.selection.renames.iter().find(|(_, new)| **new == file);
             for (claim, pass) in claims {
-                let mut finding = findings::place(
-                    Claim {
-                        file: file.clone(),
-                        ..claim
-                    },
-                    source.as_ref(),
-                );
+                let place_in = |file: &String| {
+                    findings::place(
+                        Claim {
+                            file: file.clone(),
+                            ..claim.clone()
+                        },
+                        source.as_ref(),
+                    )
+                };
+                let mut finding = place_in(&file);
+                finding.former_fingerprint = former_path.map(|(old, _)| place_in(old).fingerprint);
+                finding.outside_change = self.selection.is_outside_change(&finding);
                 finding.steps.insert(pass.id.step.clone());
                 finding.found_by.insert(pass.plan.backend.clone());
                 placed.push(finding);

@@ -90,8 +90,12 @@ fn staged_means_the_index_in_the_prompt_and_for_the_tools() {
     world.commit();
     let (envelope, text) = shown(&mut world, "--staged --fail-on low");
     assert_eq!(
-        (&envelope["status"], &envelope["output"], text.as_str()),
-        (&json!("ok"), &json!({"findings": []}), "")
+        (
+            &envelope["status"],
+            &envelope["output"]["findings"],
+            text.as_str()
+        ),
+        (&json!("ok"), &json!([]), "")
     );
 
     world.write("a.txt", numbered(1..=100).replace("line 50\n", "staged\n"));

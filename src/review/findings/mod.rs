@@ -112,6 +112,10 @@ pub struct Finding {
     pub replacement: Option<String>,
     /// False if the file or the quote was not found. The finding still counts.
     pub located: bool,
+    /// A change is under review, and this is on a line or a file that it leaves as it was. The
+    /// finding still counts.
+    #[serde(default)]
+    pub outside_change: bool,
     pub excerpt: Option<Excerpt>,
     /// Reports in other words that were taken for the same problem.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -121,6 +125,9 @@ pub struct Finding {
     pub found_by: BTreeSet<String>,
     /// Follows from the file and the line's text, not from its number or the title.
     pub fingerprint: String,
+    /// What the fingerprint was before the change renamed the file.
+    #[serde(skip)]
+    pub former_fingerprint: Option<String>,
     /// Follows from the line that it is indented under, such as its function's.
     pub heading: Option<String>,
     /// Follows from the line above, and from the heading. It tells a line from its copies.

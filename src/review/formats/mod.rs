@@ -12,7 +12,19 @@ use strum::VariantArray;
 
 use super::findings::{Finding, Report, Severity, State};
 use crate::base::text::{count, escape_controls, escape_line};
-use crate::types::{Envelope, Failure, StageKind};
+use crate::types::{Envelope, Failure, SkipReason, StageKind};
+
+/// Says that untracked files were left out, if any were. A reader would take them for reviewed.
+fn untracked(envelope: &Envelope) -> Option<String> {
+    let skipped = envelope.skipped.iter();
+    match skipped
+        .filter(|file| file.reason == SkipReason::Untracked)
+        .count()
+    {
+        0 => None,
+        total => Some(format!("{} not reviewed", count(total, "untracked file"))),
+    }
+}
 
 /// The review in one line.
 pub fn summary(report: &Report, envelope: &Envelope) -> String {
@@ -37,6 +49,9 @@ pub fn summary(report: &Report, envelope: &Envelope) -> String {
     if !report.cached.is_empty() {
         let files = count(report.cached.len(), "file");
         line.push_str(&format!("; {files} from the cache"));
+    }
+    if let Some(untracked) = untracked(envelope) {
+        line.push_str(&format!("; {untracked}"));
     }
     if !envelope.status.finished() {
         line.push_str(&format!("; INCOMPLETE ({})", envelope.status));
@@ -158,6 +173,9 @@ pub fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
     }
     if !finding.located {
         remarks.push("not located in the source".into());
+    }
+    if finding.outside_change {
+        remarks.push("outside the change".into());
     }
     for other in &finding.also {
         remarks.push(format!("also reported as: {}", other.title));

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::changed_file::{ChangedFile, Version};
 use super::content::Content;
+use super::skip::is_named_like_code;
 use super::{Range, Selection, Selector};
 use crate::base::text::count;
 use crate::types::{Failure, SkipReason};
@@ -64,7 +65,7 @@ impl Selector<'_> {
             let path = relative(&difference.path);
             if self.is_selected(&path) && self.barrier(&path) != Some(SkipReason::Excluded) {
                 touched += 1;
-                if super::skip::is_named_like_code(path.as_ref()) {
+                if is_named_like_code(path.as_ref()) {
                     selection
                         .skipped
                         .push(self.skipped(&path, SkipReason::Unreadable));
@@ -192,6 +193,7 @@ impl Reader<'_> {
         let mut version = Version {
             id: None,
             is_filtered: conversion.has_filter,
+            is_lfs_data: conversion.uses_lfs && !is_named_like_code(path.as_ref()),
             ..Version::unread(path, blob)
         };
         version.bytes = self.on_disk(&version).map(|bytes| conversion.apply(bytes));
@@ -201,7 +203,7 @@ impl Reader<'_> {
     /// Whether git holds only a pointer or a cipher for code that the checkout has as text.
     fn is_better_on_disk(&self, version: &Version) -> bool {
         let bytes = version.bytes.as_deref().unwrap_or_default();
-        let is_code = super::skip::is_named_like_code(version.path.as_ref());
+        let is_code = is_named_like_code(version.path.as_ref());
         let is_allowed = self
             .selector
             .view

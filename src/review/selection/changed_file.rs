@@ -20,6 +20,8 @@ pub struct Version {
     pub bytes: Option<Vec<u8>>,
     /// Git will store it through a filter, and so maybe encrypted.
     pub is_filtered: bool,
+    /// Git LFS will hold it, and it is no code.
+    pub is_lfs_data: bool,
     /// Where a file that counts as new was moved from.
     pub former_path: Option<RelPath>,
 }
@@ -33,6 +35,7 @@ impl Version {
             id: Some(blob.id.clone()),
             bytes: None,
             is_filtered: false,
+            is_lfs_data: false,
             former_path: None,
         }
     }
@@ -106,6 +109,7 @@ impl Selector<'_> {
     fn content_of<'a>(&self, version: &'a Version) -> Result<Content<'a>, SkipReason> {
         match (self.barrier(&version.path), version.kind, &version.bytes) {
             (Some(reason), ..) => Err(reason),
+            (None, ..) if version.is_lfs_data => Err(SkipReason::Lfs),
             (None, Kind::Submodule | Kind::Dir, _) => Err(SkipReason::Submodule),
             (None, Kind::Link, Some(target)) => Ok(Content::of_link(target)),
             (None, Kind::File, Some(bytes)) => self.content(&version.path, bytes),
@@ -140,7 +144,7 @@ impl Selector<'_> {
         }
         let old = file.old.as_ref().map(|old| self.content_of(old));
         let new = file.new.as_ref().map(|new| self.content_of(new));
-        if !latest.is_filtered && !matches!(new, Some(Err(SkipReason::Binary))) {
+        if !latest.is_filtered && !matches!(new, Some(Err(SkipReason::Binary | SkipReason::Lfs))) {
             let [before, after] = file.raw_texts();
             selection
                 .added_secrets
@@ -196,7 +200,7 @@ impl Selector<'_> {
         }
         selection
             .listings
-            .push(Listing::new(path.as_str(), notes.join("; "), body).into());
+            .push(Listing::new(path.as_str(), notes.join("; "), self.bodies.keep(body)).into());
     }
 
     /// Masks what the file's former name made secret, so that moving `.env` does not uncover it.
@@ -243,7 +247,7 @@ impl Selector<'_> {
                 let note = "changed; a lock file, of which only the first line with each new host is shown";
                 selection
                     .listings
-                    .push(Listing::new(path.as_str(), note.into(), body).into());
+                    .push(Listing::new(path.as_str(), note.into(), self.bodies.keep(body)).into());
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::bodies::Bodies;
 use super::listing::push_line;
 use super::{Listing, Outcome, Selector, lock_files, notebook};
 use crate::base::text::decode;
@@ -104,7 +105,7 @@ impl Content<'_> {
     }
 
     /// The listing of the whole file, unless the file is blank.
-    pub fn whole_listing(&self, path: &str) -> Option<Listing> {
+    pub fn whole_listing(&self, path: &str, bodies: &Bodies) -> Option<Listing> {
         if self.text.trim().is_empty() {
             return None;
         }
@@ -117,7 +118,7 @@ impl Content<'_> {
         } else {
             ""
         };
-        Some(Listing::new(path, note.into(), body))
+        Some(Listing::new(path, note.into(), bodies.keep(body)))
     }
 
     /// The listing, with what else the selection must know of this content.

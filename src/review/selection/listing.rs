@@ -1,8 +1,10 @@
 //! One file as the model is shown it.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
+use super::bodies::Body;
 use crate::base::text::{escape_line, sha256};
 
 /// Every line of the body has a gutter, so none can pass for a heading.
@@ -10,12 +12,11 @@ pub struct Listing {
     pub path: String,
     /// What the heading says of the file, such as "new, executable". It may be empty.
     pub note: String,
-    pub body: String,
+    body: Body,
 }
 
 impl Listing {
-    pub fn new(path: &str, note: String, mut body: String) -> Listing {
-        body.shrink_to_fit();
+    pub(super) fn new(path: &str, note: String, body: Body) -> Listing {
         Listing {
             path: path.into(),
             note,
@@ -23,9 +24,17 @@ impl Listing {
         }
     }
 
+    pub fn body(&self) -> Cow<'_, str> {
+        self.body.text()
+    }
+
+    pub(super) fn body_size(&self) -> usize {
+        self.body.size()
+    }
+
     /// A hash of all that the model is shown of the file.
     pub fn identity(&self) -> String {
-        sha256(format!("{}\0{}\0{}", self.path, self.note, self.body))
+        sha256(format!("{}\0{}\0{}", self.path, self.note, self.body()))
     }
 
     pub(super) fn heading(&self) -> String {
@@ -49,7 +58,7 @@ impl Listing {
     pub(super) fn changes_any(&self, lines: RangeInclusive<usize>) -> bool {
         let mut follows_wanted = false;
         let mut follows_removed = false;
-        for line in self.body.lines() {
+        for line in self.body().lines() {
             let gutter = line.split_once('\t').map_or("", |(gutter, _)| gutter);
             let is_wanted = gutter.parse().is_ok_and(|number| lines.contains(&number));
             let is_removed = gutter == "-";
@@ -94,7 +103,7 @@ mod tests {
     #[test]
     fn new_lines_and_the_neighbours_of_removed_ones_are_part_of_the_change() {
         let body = "1\ta\n2\tb\n-\tgone\n3\tc\n4\td\n+5\te\n6\tf\n…\n40\tg\n";
-        let listing = Listing::new("a", String::new(), body.into());
+        let listing = Listing::new("a", String::new(), Body::InMemory(body.into()));
         let changed: Vec<_> = (1..=40)
             .filter(|line| listing.changes_any(*line..=*line))
             .collect();

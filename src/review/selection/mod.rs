@@ -1,6 +1,7 @@
 //! What a `files` input selects. Each file is either shown to the model or listed as skipped.
 
 mod added_secrets;
+mod bodies;
 mod change;
 mod changed_file;
 mod content;
@@ -19,6 +20,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::added_secrets::is_added_secret;
+use self::bodies::Bodies;
 pub use self::listing::{Listing, numbered};
 pub use self::parts::Part;
 pub use self::range::Range;
@@ -176,6 +178,7 @@ struct Selector<'a> {
     /// The current folder. An `--exclude` pattern may start there, or at the root.
     here: RelPath,
     places: Vec<Place>,
+    bodies: Bodies,
 }
 
 pub fn select(
@@ -193,6 +196,7 @@ pub fn select(
         excluded,
         here,
         places: Vec::new(),
+        bodies: Bodies::default(),
     };
     let is_change = query.range.is_some();
     let mut selection = Selection {

@@ -58,7 +58,7 @@ impl Part {
                         "=== {heading} (piece {number} of {total}) ===\n{body}"
                     )
                 }
-                None => writeln!(text, "=== {heading} ===\n{}", listing.body),
+                None => writeln!(text, "=== {heading} ===\n{}", listing.body()),
             };
         }
         text
@@ -75,23 +75,23 @@ impl Piece {
     fn size(&self) -> usize {
         const FRAME: &str = "===  ===\n\n";
         let listing = &self.listing;
-        let body = self
+        let body_size = self
             .slice
             .as_ref()
-            .map_or(&listing.body, |slice| &slice.body);
-        FRAME.len() + listing.path.len() + listing.note.len() + body.len()
+            .map_or(listing.body_size(), |slice| slice.body.len());
+        FRAME.len() + listing.path.len() + listing.note.len() + body_size
     }
 }
 
 /// One piece, unless the file is larger than a part.
 fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Piece> {
-    if listing.body.len() <= part_bytes {
+    if listing.body_size() <= part_bytes {
         return vec![Piece {
             listing: listing.clone(),
             slice: None,
         }];
     }
-    let bodies = split_body(&listing.body, part_bytes);
+    let bodies = split_body(&listing.body(), part_bytes);
     let total = bodies.len();
     let mut pieces = Vec::new();
     for (number, body) in (1..).zip(bodies) {
@@ -170,6 +170,7 @@ pub fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str) -> Vec
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::review::selection::bodies::Body;
 
     #[test]
     fn files_fill_parts_and_a_folder_that_fits_stays_together() {
@@ -178,7 +179,7 @@ mod tests {
             Arc::new(Listing::new(
                 path,
                 String::new(),
-                format!("1\t{}\n", "x".repeat(24)),
+                Body::InMemory(format!("1\t{}\n", "x".repeat(24)).into()),
             ))
         };
         let paths_in = |part: &Part| {

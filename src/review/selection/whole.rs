@@ -61,7 +61,9 @@ impl Selector<'_> {
             }
         };
         match content {
-            Ok(content) => content.outcome(path, content.whole_listing(path.as_str())),
+            Ok(content) => {
+                content.outcome(path, content.whole_listing(path.as_str(), &self.bodies))
+            }
             Err(reason) => self.skipped(path, reason).into(),
         }
     }
@@ -97,7 +99,7 @@ impl Selector<'_> {
             let body = super::numbered(1, text.lines());
             selection
                 .listings
-                .push(Listing::new(STDIN, String::new(), body).into());
+                .push(Listing::new(STDIN, String::new(), self.bodies.keep(body)).into());
         }
         selection.sources.insert(STDIN.into(), text);
         Ok(())

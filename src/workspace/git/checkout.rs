@@ -29,6 +29,8 @@ const MAX_CONVERTED_BYTES: u64 = 256 << 20;
 pub struct Conversion {
     /// It runs a program, such as git-crypt. That is not done here.
     pub has_filter: bool,
+    /// Git LFS takes the content, and git gets a pointer.
+    pub uses_lfs: bool,
     crlf_to_lf: bool,
     /// The `ident` attribute.
     collapses_id: bool,
@@ -127,12 +129,14 @@ impl Git {
             };
             let indexed = blob(mode, id);
             let is_marked = ["h", "s", "S"].contains(&tag);
-            // Git gives no id for a file whose timestamps have changed.
-            let new = differences
-                .get(&path)
-                .and_then(|difference| difference.new.as_ref());
-            let is_dirty = new.is_some_and(|new| {
-                new.kind != Kind::Submodule && new.id.bytes().all(|digit| digit == b'0')
+            // Git gives no id for a file whose timestamps have changed. But while it looks for
+            // renames, it fills in one for each added file.
+            let is_dirty = differences.get(&path).is_some_and(|difference| {
+                let is_added = difference.old.is_none() || difference.old_path.is_some();
+                let new = difference.new.as_ref();
+                new.is_some_and(|new| {
+                    new.kind != Kind::Submodule && (is_added || new.id != indexed.id)
+                })
             });
             if !is_dirty && (!is_marked || indexed.kind == Kind::Submodule) {
                 continue;
@@ -325,6 +329,7 @@ impl Attributes {
         };
         Conversion {
             has_filter: self.filter != "lfs" && settings.has_filter(&self.filter),
+            uses_lfs: self.filter == "lfs" && settings.has_filter("lfs"),
             crlf_to_lf,
             collapses_id: self.ident == "set",
             encoding: Encoding::for_label(self.encoding.trim_end_matches("-BOM").as_bytes()),

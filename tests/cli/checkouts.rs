@@ -1,0 +1,207 @@
+//! The gate does not fail on nothing, whatever kind of checkout it runs in.
+
+use crate::changes::{gate, sh};
+use crate::support::*;
+
+const TOUCH_ALL: &str = "git ls-files -z | xargs -0 touch -ch -t 203001010000";
+
+#[track_caller]
+fn assert_nothing_changed(world: &mut World) {
+    let (envelope, shown) = gate(world, "--diff HEAD");
+    assert_ok(&envelope);
+    assert_eq!((&envelope["skipped"], shown.as_str()), (&json!([]), ""));
+}
+
+#[test]
+fn a_touched_or_copied_checkout_has_no_change() {
+    let mut world = World::with(&[
+        ("a.py", "a\n"),
+        ("tool", "\0\u{1}"),
+        (".npmrc", "a=1"),
+        ("odd\nname.py", "x"),
+    ]);
+    world.write("dump.sql", vec![b'x'; 9 << 20]);
+    world.link("link.py", "/nowhere");
+    world.commit();
+    sh(
+        &world,
+        "mv ../workspace ../first; cp -RP ../first ../workspace",
+    );
+    assert_nothing_changed(&mut world);
+    sh(&world, TOUCH_ALL);
+    assert_nothing_changed(&mut world);
+    world.git("config core.fileMode false");
+    world.chmod("a.py", 0o755);
+    assert_nothing_changed(&mut world);
+}
+
+#[test]
+fn what_git_converts_on_checkout_is_no_change() {
+    let attributes = "*.bat eol=crlf\n*.c ident\n*.rc text working-tree-encoding=UTF-16LE\n";
+    let mut world = World::with(&[
+        ("a.py", "a\nb\n"),
+        ("b.bat", "b\n"),
+        ("c.c", "$Id$\n"),
+        ("dos.txt", "d\r\n"),
+        (".gitattributes", attributes),
+        ("w.rc", "w\0\n\0"),
+    ]);
+    world.commit();
+    world.git("config core.autocrlf true");
+    sh(&world, &format!("rm *.*; git checkout -q .; {TOUCH_ALL}"));
+    assert_eq!(world.read("a.py"), "a\r\nb\r\n");
+    assert_nothing_changed(&mut world);
+    world.write("a.py", "a\r\nc\r\n");
+    let shown = gate(&mut world, "--diff HEAD").1;
+    assert!(
+        shown.ends_with("=== a.py (changed) ===\n1\ta\n-\tb\n+2\tc"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_sparse_checkout_is_reviewed_from_the_index() {
+    for index in ["--no-sparse-index", "--sparse-index"] {
+        let mut world = World::with(&[("a/x.py", "x\n"), ("c/z.py", "z\n")]);
+        world.commit();
+        world.write("b/y.py", "first\nelsewhere\n");
+        world.commit();
+        world.git(&format!("sparse-checkout set --cone {index} a"));
+        assert_nothing_changed(&mut world);
+        let claim = finding("b/y.py", 1, "elsewhere", "low", "Seen");
+        let (envelope, shown) =
+            crate::changes::gate_finding(&mut world, "--diff HEAD~ b", &[claim]);
+        assert_ok(&envelope);
+        assert_has(&shown, "+2\telsewhere");
+        assert_eq!(envelope["output"]["findings"][0]["line"], 2);
+    }
+}
+
+#[test]
+fn media_data_and_model_files_pass() {
+    let mut world = World::new();
+    world.commit();
+    let mut noise = fastrand::Rng::with_seed(1);
+    for name in [
+        "a.opus",
+        "b.usdz",
+        "c.keras",
+        "d.sas7bdat",
+        "e.cr3",
+        "f.tfrecord",
+        "g.uasset",
+    ] {
+        let bytes: Vec<u8> = std::iter::repeat_with(|| noise.u8(..)).take(3000).collect();
+        world.write(&format!("assets/{name}"), [&[0], &bytes[..]].concat());
+    }
+    for name in ["tokenizer.json", "map.geojson", "data/rows.json"] {
+        world.write(name, vec![b' '; 9 << 20]);
+    }
+    world.git("add -A");
+    for arguments in ["", "--staged"] {
+        let envelope = gate(&mut world, arguments).0;
+        assert_ok(&envelope);
+        assert_eq!(envelope["skipped"].as_array().unwrap().len(), 10);
+    }
+}
+
+#[test]
+fn a_file_behind_a_filter_is_listed_only_if_it_may_have_changed() {
+    let mut world = World::with(&[
+        (".gitattributes", "vault/** filter=hide"),
+        ("vault/plan.txt", "canary\n"),
+        ("vault/run.py", "canary\n"),
+    ]);
+    world.git("init -q");
+    world.program(
+        "hide",
+        &format!("touch {}; gzip \"$@\"", world.outside("ran").display()),
+    );
+    world.git("config filter.hide.clean 'hide -n'");
+    world.git("config filter.hide.smudge 'hide -d'");
+    world.commit();
+    sh(&world, "rm ../ran; touch -t 203001010000 vault/plan.txt");
+    assert_nothing_changed(&mut world);
+    assert_has(&gate(&mut world, "--diff HEAD").0["notices"], "git status");
+    for edit in ["CANARY\n", "a longer canary\n"] {
+        world.write("vault/run.py", edit);
+        let (envelope, shown) = gate(&mut world, "--diff HEAD");
+        assert_ends(&envelope, "error", "unreviewed: vault/run.py");
+        assert_eq!(shown, "");
+    }
+    assert!(!world.exists("../ran"));
+}
+
+#[test]
+#[ignore = "needs git-lfs"]
+fn git_lfs_passes_and_hides_no_code() {
+    let mut world = World::with(&[("weights.xyz", "\0one"), ("rows.json", "[1]\n")]);
+    for line in [
+        "init -q",
+        "lfs install --local",
+        "lfs track *.xyz *.json *.py",
+    ] {
+        world.git(line);
+    }
+    world.commit();
+    assert_has(&world.git("show HEAD:rows.json"), "oid sha256");
+    sh(&world, TOUCH_ALL);
+    assert_nothing_changed(&mut world);
+    world.write("weights.xyz", "\0two");
+    world.write("rows.json", "[2]\n");
+    for (before, arguments) in [
+        ("status", "--diff HEAD"),
+        ("add -A", "--staged"),
+        ("commit -qm m", "--diff HEAD~"),
+    ] {
+        world.git(before);
+        let (envelope, shown) = gate(&mut world, arguments);
+        assert_ok(&envelope);
+        assert_eq!(
+            (column(&envelope["skipped"], "reason"), shown.as_str()),
+            (json!(["lfs", "lfs"]), "")
+        );
+    }
+    world.write("hook.py", "evil()\n");
+    world.git("add -A");
+    assert_ends(
+        &gate(&mut world, "--staged").0,
+        "error",
+        "unreviewed: hook.py",
+    );
+    assert_has(&gate(&mut world, "--diff HEAD").1, "+1\tevil()");
+}
+
+#[test]
+#[ignore = "needs git-crypt"]
+fn git_crypt_passes_and_its_plaintext_is_never_sent() {
+    let mut world = World::with(&[
+        (
+            ".gitattributes",
+            "vault/** filter=git-crypt diff=git-crypt\n",
+        ),
+        ("vault/plan.yaml", "a: canary\n"),
+        ("a.py", "a\n"),
+    ]);
+    world.git("init -q");
+    world.git("crypt init");
+    world.commit();
+    assert_nothing_changed(&mut world);
+    sh(&world, TOUCH_ALL);
+    assert_nothing_changed(&mut world);
+    world.write("vault/plan.yaml", "a: canary\nb: canary\n");
+    world.write("a.py", "b\n");
+    for (before, arguments) in [
+        ("status", "--diff HEAD"),
+        ("add -A", "--staged"),
+        ("commit -qm m", ""),
+        ("crypt lock", "--diff HEAD~"),
+    ] {
+        world.git(before);
+        let (envelope, shown) = gate(&mut world, arguments);
+        assert_ok(&envelope);
+        assert_eq!(column(&envelope["skipped"], "reason"), json!(["secret"]));
+        assert_has(&shown, "=== a.py");
+        assert_lacks(&shown, "canary");
+    }
+}
