@@ -1,6 +1,7 @@
 //! Capabilities: checking a manifest, finding one by name, and rendering its prompts.
 
 pub mod catalog;
+pub mod expression;
 pub mod manifest;
 #[cfg(test)]
 mod properties;

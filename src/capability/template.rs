@@ -36,7 +36,7 @@ const COMMON_FILTERS: [&str; 16] = [
 ];
 const COMMON_TESTS: [&str; 6] = ["defined", "none", "string", "number", "even", "odd"];
 
-static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -203,23 +203,33 @@ fn span_of(name: &str, text: &str, offset: usize) -> Range<usize> {
 pub fn render(text: &str, values: &Map<String, Value>) -> Result<String, String> {
     match ENVIRONMENT.render_str(text, minijinja::value::Serde(values)) {
         Ok(rendered) => Ok(rendered.trim_matches('\n').to_owned()),
-        Err(error) if error.kind() == ErrorKind::OutOfFuel => Err(format!(
-            "it does more than the limit of {FUEL} units of work (one instruction or 64 bytes each)"
-        )),
-        Err(error) => {
-            let piece = error
-                .range()
-                .and_then(|range| text.get(range))
-                .unwrap_or_default();
-            let detail = error
-                .detail()
-                .map_or(error.kind().to_string(), String::from);
-            Err(format!(
-                "{detail}, at `{piece}` on its line {}",
-                error.line().unwrap_or(1)
-            ))
-        }
+        Err(error) => Err(in_words(&error, text)),
     }
+}
+
+/// Why `text` could not be rendered or evaluated.
+pub(super) fn in_words(error: &Error, text: &str) -> String {
+    if error.kind() == ErrorKind::OutOfFuel {
+        return format!(
+            "it does more than the limit of {FUEL} units of work (one instruction or 64 bytes each)"
+        );
+    }
+    let piece = error
+        .range()
+        .and_then(|range| text.get(range))
+        .unwrap_or_default();
+    let detail = error
+        .detail()
+        .map_or(error.kind().to_string(), String::from);
+    format!(
+        "{detail}, at `{piece}` on its line {}",
+        error.line().unwrap_or(1)
+    )
+}
+
+/// Whether a template is more than plain text.
+pub fn has_tags(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
 }
 
 /// A template that renders as exactly this text.

@@ -128,7 +128,11 @@ fn input_flag(name: &str, input: &Input) -> Arg {
             flag.value_parser(choices)
         }
         InputKind::Files => flag.action(ArgAction::Append),
-        InputKind::String | InputKind::Integer | InputKind::Run => {
+        InputKind::Ids => flag
+            .value_name("ID")
+            .action(ArgAction::Append)
+            .value_delimiter(','),
+        InputKind::String | InputKind::Integer | InputKind::Run | InputKind::Findings => {
             flag.allow_negative_numbers(true)
         }
     }
@@ -149,7 +153,9 @@ fn hide_if_useless(flag: Arg, capability: &Capability) -> Arg {
     let applies = match flag.get_help_heading() {
         Some("Files") => takes_files,
         Some("Findings") => capability.output == Output::Findings,
-        Some("Steps") => takes_files || !capability.steps.is_empty(),
+        Some("Steps") => {
+            takes_files || !capability.steps.is_empty() || capability.workflow.is_some()
+        }
         _ => true,
     };
     if applies { flag } else { flag.hide(true) }
@@ -232,12 +238,14 @@ fn take_steps(
 /// what it expects.
 fn typed(input: &Input, mut given: Vec<String>) -> Value {
     match input.kind {
-        InputKind::Files => given.into(),
+        InputKind::Files | InputKind::Ids => given.into(),
         InputKind::Boolean => (given[0] == "true").into(),
         InputKind::Integer => match given[0].parse::<i64>() {
             Ok(number) => number.into(),
             Err(_) => given.remove(0).into(),
         },
-        InputKind::String | InputKind::Choice | InputKind::Run => given.remove(0).into(),
+        InputKind::String | InputKind::Choice | InputKind::Run | InputKind::Findings => {
+            given.remove(0).into()
+        }
     }
 }

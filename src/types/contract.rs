@@ -39,6 +39,24 @@ impl Contract {
         &self.requires | &self.allows
     }
 
+    /// What both this contract and a ceiling grant. A tool that this one requires stays required,
+    /// and becomes forbidden if the ceiling withholds it, so that no plan can be compiled.
+    pub fn within(&self, ceiling: &Contract) -> Contract {
+        let mut forbids = &self.forbids | &ceiling.forbids;
+        forbids.extend(&self.requires - &ceiling.grantable());
+        let mut both = &self.grantable() & &ceiling.grantable();
+        both.retain(|tool| !tool.is_taken_by(&forbids));
+        let requires = &self.requires | &(&ceiling.requires & &both);
+        Contract {
+            allows: &both - &requires,
+            requires,
+            forbids,
+            reversible: self.reversible || ceiling.reversible,
+            persona_required: self.persona_required || ceiling.persona_required,
+            scope: self.scope.within(&ceiling.scope),
+        }
+    }
+
     /// The contract in one line, for a caller that chooses between capabilities.
     pub fn summary(&self) -> String {
         let mut parts = vec![format!("requires {}", tool_list(&self.requires))];
@@ -84,6 +102,23 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Where both this scope and a ceiling reach. Scratch folders add up, since nothing that is
+    /// written there is kept.
+    fn within(&self, ceiling: &Scope) -> Scope {
+        let commands = match (&self.commands, &ceiling.commands) {
+            (Some(own), Some(outer)) => Some(intersect_prefixes(own, outer)),
+            (own, outer) => own.clone().or(outer.clone()),
+        };
+        Scope {
+            read: joined(&ceiling.read, &self.read),
+            write: joined(&ceiling.write, &self.write),
+            deny: joined(&ceiling.deny, &self.deny),
+            commands,
+            network: self.network && ceiling.network,
+            scratch: joined(&ceiling.scratch, &self.scratch),
+        }
+    }
+
     /// The clauses that differ from the default, with their values as text.
     pub fn clauses(&self) -> Vec<(&'static str, String)> {
         let list = |items: &[String]| format!("[{}]", items.join(", "));
@@ -121,6 +156,12 @@ impl Scope {
         }
         Some(folders.iter().map(|names| names.join("/")).collect())
     }
+}
+
+/// The items of both lists, once each.
+fn joined<T: Clone + PartialEq>(first: &[T], second: &[T]) -> Vec<T> {
+    let new = second.iter().filter(|item| !first.contains(item));
+    first.iter().chain(new).cloned().collect()
 }
 
 fn whole_folder(pattern: &str) -> Option<Vec<String>> {

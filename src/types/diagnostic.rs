@@ -46,6 +46,13 @@ pub enum Code {
     BadInput,
     UnknownPersona,
     NameCollision,
+    BadStage,
+    UnknownCapability,
+    UnknownInput,
+    UnknownStage,
+    StageOrder,
+    ExceedsCeiling,
+    UsesCycle,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]

@@ -15,7 +15,7 @@ pub struct Candidate<'a> {
     pub entry: &'a Entry,
 }
 
-/// A manifest whose validation waits for the one that it extends.
+/// A manifest whose validation waits for one that it extends or uses.
 #[derive(Clone)]
 pub struct Descendant {
     file: String,
@@ -26,7 +26,7 @@ pub struct Descendant {
 pub struct CatalogResolver<'a> {
     pub catalog: &'a Catalog,
     pub directories: Vec<usize>,
-    /// The chain of `extends` that led here. The manifest being validated is the last.
+    /// The chain of `extends` and `uses` that led here. The manifest being validated is the last.
     pub descendants: Vec<Descendant>,
 }
 
@@ -35,7 +35,7 @@ impl Resolver for CatalogResolver<'_> {
         &self.catalog.reserved
     }
 
-    fn parent(&self, name: &str) -> Result<Arc<Capability>, LookupError> {
+    fn capability(&self, name: &str) -> Result<Arc<Capability>, LookupError> {
         let found = self
             .catalog
             .look_up(name, &self.directories, &self.descendants)?;
@@ -146,7 +146,9 @@ impl Catalog {
             };
             // Hand a cycle down the chain, so that it is shown in the manifest first asked for.
             if !descendants.is_empty()
-                && let Some(fault) = faults.iter().find(|fault| fault.code == Code::ExtendsCycle)
+                && let Some(fault) = faults
+                    .iter()
+                    .find(|fault| matches!(fault.code, Code::ExtendsCycle | Code::UsesCycle))
             {
                 return Err(LookupError::Cycle(fault.message.clone()));
             }
@@ -200,7 +202,7 @@ fn cycle(descendants: &[Descendant], name: &str) -> LookupError {
     names.push(name);
     let chain = names.join(" → ");
     LookupError::Cycle(format!(
-        "`extends` goes round in a cycle, or too deep: {chain}"
+        "these manifests build on each other in a cycle, or too deep: {chain}"
     ))
 }
 

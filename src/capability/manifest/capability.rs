@@ -1,10 +1,11 @@
 //! A manifest that passed every check, with `extends` applied.
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::raw::{Input, InputKind, Mode, Step};
+use super::workflow::Workflow;
 use crate::capability::template;
 use crate::review::findings;
 use crate::types::{Budget, Contract};
@@ -34,6 +35,9 @@ pub struct Declaration {
     pub mode: Mode,
     pub steps: Vec<Step>,
     pub output: Output,
+    /// Set if it has stages in place of a prompt.
+    #[serde(flatten)]
+    pub workflow: Option<Workflow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -154,7 +158,10 @@ impl Input {
             InputKind::Integer => value.is_i64(),
             InputKind::Boolean => value.is_boolean(),
             InputKind::Choice => self.choices.iter().flatten().any(|choice| value == choice),
-            InputKind::Files => {
+            InputKind::Findings => {
+                value.is_string() || Vec::<findings::Finding>::deserialize(value).is_ok()
+            }
+            InputKind::Files | InputKind::Ids => {
                 value.is_string()
                     || value
                         .as_array()
@@ -168,6 +175,8 @@ impl Input {
         match self.kind {
             InputKind::String => "a string".into(),
             InputKind::Run => "a run's id".into(),
+            InputKind::Findings => "a review's run id, or a list of its findings".into(),
+            InputKind::Ids => "a finding's id or a list of ids".into(),
             InputKind::Integer => "a whole number".into(),
             InputKind::Boolean => "true or false".into(),
             InputKind::Choice => format!("one of {}", json!(self.choices)),
@@ -177,11 +186,13 @@ impl Input {
 
     fn schema(&self) -> Value {
         let mut schema = match self.kind {
-            InputKind::String | InputKind::Run => json!({"type": "string"}),
+            InputKind::String | InputKind::Run | InputKind::Findings => json!({"type": "string"}),
             InputKind::Integer => json!({"type": "integer"}),
             InputKind::Boolean => json!({"type": "boolean"}),
             InputKind::Choice => json!({"type": "string", "enum": self.choices}),
-            InputKind::Files => json!({"type": "array", "items": {"type": "string"}}),
+            InputKind::Files | InputKind::Ids => {
+                json!({"type": "array", "items": {"type": "string"}})
+            }
         };
         schema["description"] = json!(self.description);
         if self.kind != InputKind::Files

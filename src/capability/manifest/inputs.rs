@@ -32,13 +32,28 @@ impl Checker<'_> {
         for (name, input) in inputs.iter() {
             self.input_order(input, &earlier, &pointer_to("/inputs", name));
             earlier.push(input);
+            if input.kind == InputKind::Ids
+                && !inputs
+                    .values()
+                    .any(|other| other.kind == InputKind::Findings)
+            {
+                let message = "an `ids` input narrows a `findings` input, and there is none";
+                self.report(
+                    Code::BadInput,
+                    &pointer_to("/inputs", name),
+                    message,
+                    "add one",
+                );
+            }
         }
     }
 
     /// Checks that the command line can tell an input from those before it.
     fn input_order(&mut self, input: &Input, earlier: &[&Input], pointer: &str) {
-        let is_second_of_type = matches!(input.kind, InputKind::Files | InputKind::Run)
-            && earlier.iter().any(|other| other.kind == input.kind);
+        let is_second_of_type = matches!(
+            input.kind,
+            InputKind::Files | InputKind::Run | InputKind::Findings | InputKind::Ids
+        ) && earlier.iter().any(|other| other.kind == input.kind);
         let arguments = || earlier.iter().filter(|other| other.is_positional());
         let follows_files = arguments().any(|other| other.kind == InputKind::Files);
         let follows_optional = arguments().any(|other| !other.is_required());

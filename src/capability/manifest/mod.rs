@@ -2,10 +2,13 @@
 
 mod capability;
 mod contract;
+mod expressions;
 mod inputs;
 mod output;
 mod prompts;
 mod raw;
+mod stages;
+mod workflow;
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,6 +19,7 @@ pub use self::inputs::flag_name;
 pub use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
 pub use self::raw::{Input, InputKind, Mode, Step};
+pub use self::workflow::{Action, Leaf, ROUND, STAGES, StageSpec, Workflow};
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
 
@@ -37,14 +41,15 @@ pub enum LookupError {
     /// Nothing has the name. Holds the names that exist.
     Unknown(Vec<String>),
     Invalid(Vec<Diagnostic>),
-    /// `extends` goes round in a cycle. Holds a message that lists its manifests.
+    /// `extends` or `uses` goes round in a cycle. Holds a message that lists its manifests.
     Cycle(String),
 }
 
 /// What a manifest can refer to.
 pub trait Resolver {
     fn reserved(&self) -> &Reserved;
-    fn parent(&self, name: &str) -> Result<Arc<Capability>, LookupError>;
+    /// The capability that `extends` or a stage's `uses` names.
+    fn capability(&self, name: &str) -> Result<Arc<Capability>, LookupError>;
     fn persona(&self, name: &str) -> Result<Persona, LookupError>;
 }
 
@@ -53,7 +58,7 @@ pub fn is_manifest(document: &Document) -> bool {
     let has = |key: &str| document.value.get(key).is_some();
     ["contract", "prompt", "extends"].into_iter().any(has)
         || (has("description")
-            && ["name", "contracts", "prompts", "inputs", "steps"]
+            && ["name", "contracts", "prompts", "inputs", "steps", "stages"]
                 .into_iter()
                 .any(has))
 }
@@ -75,7 +80,14 @@ pub fn validate(
     let parent = checker.parent(resolver);
     // Without its parent, a child's variables cannot be judged.
     let inputs_are_complete = parent.is_some() || document.value.get("extends").is_none();
+    let is_workflow = match &parent {
+        Some(parent) => parent.workflow.is_some(),
+        None => document.value.get("stages").is_some(),
+    };
     let mut merged = parent.map(|parent| parent.0.clone()).unwrap_or_default();
+    if is_workflow && merged.workflow.is_none() {
+        merged.budget = stages::WIDEST_BUDGET;
+    }
     merged.name = manifest.name.clone().unwrap_or_default();
     merged.description = manifest.description.clone().unwrap_or_default();
     merged.extends = manifest.extends.clone();
@@ -88,8 +100,15 @@ pub fn validate(
     checker.persona(&mut merged.persona, resolver);
     checker.contract(&mut merged.contract);
     checker.inputs(&mut merged.inputs, resolver.reserved());
-    checker.prompts(&mut merged, inputs_are_complete);
-    checker.output(&mut merged.output);
+    if inputs_are_complete {
+        checker.foreign_fields(is_workflow);
+    }
+    if is_workflow {
+        checker.workflow(&mut merged, resolver, inputs_are_complete);
+    } else {
+        checker.prompts(&mut merged, inputs_are_complete);
+        checker.output(&mut merged.output);
+    }
 
     let mut faults = checker.faults;
     if faults.is_empty() {
@@ -135,7 +154,7 @@ impl Checker<'_> {
 
     fn parent(&mut self, resolver: &dyn Resolver) -> Option<Arc<Capability>> {
         let name = self.manifest.extends.as_ref()?;
-        match resolver.parent(name) {
+        match resolver.capability(name) {
             Ok(parent) => Some(parent),
             Err(error) => {
                 self.report_lookup(Code::UnknownParent, "/extends", "capability", name, error);
@@ -176,7 +195,11 @@ impl Checker<'_> {
             }
             LookupError::Cycle(message) => {
                 let help = "let one of them stand on its own";
-                self.report(Code::ExtendsCycle, pointer, message, help);
+                let code = match code {
+                    Code::UnknownParent => Code::ExtendsCycle,
+                    _ => Code::UsesCycle,
+                };
+                self.report(code, pointer, message, help);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::raw::present;
 use super::{Checker, Declaration, InputKind, Step};
-use crate::capability::template::{self, Fault};
+use crate::capability::template;
 use crate::document::{Document, pointer_to};
 use crate::types::{Code, Diagnostic};
 
@@ -52,28 +52,19 @@ impl Checker<'_> {
         known.sort_unstable();
         known.dedup();
 
+        let manifest = self.manifest;
         let mut check = |pointer: &str, text: &str| {
-            for fault in template::check(text, &known) {
-                if fault.code == Code::UnknownVariable && !inputs_are_complete {
-                    continue;
-                }
-                let Fault {
-                    code,
-                    message,
-                    help,
-                    span,
-                } = fault;
-                let located = self.document.fault_in_string(code, pointer, span, message);
-                self.faults.push(located.help(help));
-            }
+            let mut faults = template::check(text, &known);
+            faults.retain(|fault| inputs_are_complete || fault.code != Code::UnknownVariable);
+            self.report_in_string(pointer, faults);
         };
-        if let Some(system) = &self.manifest.prompt.system {
+        if let Some(system) = &manifest.prompt.system {
             check("/prompt/system", system);
         }
-        if let Some(user) = &self.manifest.prompt.user {
+        if let Some(user) = &manifest.prompt.user {
             check("/prompt/user", user);
         }
-        for (index, step) in present(&self.manifest.steps) {
+        for (index, step) in present(&manifest.steps) {
             check(&format!("/steps/{index}/prompt"), &step.prompt);
         }
     }
@@ -107,7 +98,7 @@ impl Checker<'_> {
 }
 
 /// The names of the inputs that this document declares, valid or not.
-fn written_inputs(document: &Document) -> Vec<&str> {
+pub(super) fn written_inputs(document: &Document) -> Vec<&str> {
     match document.value["inputs"].as_object() {
         Some(inputs) => inputs.keys().map(String::as_str).collect(),
         None => Vec::new(),
@@ -122,6 +113,13 @@ pub fn unused_inputs(document: &Document, capability: &Declaration) -> Vec<Diagn
     templates.extend(capability.steps.iter().map(|step| &step.prompt));
 
     let mut unused = written_inputs(document);
+    // The engine itself reads `ids`, to narrow the findings.
+    unused.retain(|name| capability.inputs[*name].kind != InputKind::Ids);
+    let mut user = "prompt";
+    if let Some(workflow) = &capability.workflow {
+        unused.retain(|name| !workflow.reads(name, capability.inputs[*name].kind));
+        user = "stage";
+    }
     for text in templates {
         if unused.is_empty() {
             break;
@@ -132,8 +130,8 @@ pub fn unused_inputs(document: &Document, capability: &Declaration) -> Vec<Diagn
 
     let mut warnings = Vec::new();
     for name in unused {
-        let message = format!("no prompt uses the input `{name}`");
-        let help = format!("write {{{{ {name} }}}} in a prompt");
+        let message = format!("no {user} uses the input `{name}`");
+        let help = format!("write {{{{ {name} }}}} in a {user}");
         let fault = document.fault_in_key(Code::UnusedInput, &pointer_to("/inputs", name), message);
         warnings.push(fault.help(help).warning());
     }

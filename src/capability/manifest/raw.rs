@@ -43,6 +43,15 @@ pub struct Manifest {
     #[schemars(length(max = 100))]
     pub steps: Vec<Option<Step>>,
     pub output: Option<Output>,
+    /// In place of a prompt: capabilities and commands that run in order, under this contract.
+    #[serde(default)]
+    #[schemars(length(min = 1, max = 100))]
+    pub stages: Vec<Option<Stage>>,
+    /// How many times the stages may run. Default: 1.
+    #[schemars(range(min = 1, max = 100))]
+    pub rounds: Option<u32>,
+    /// After the last round, run the stages up to the last `stop_when` once more. Default: false.
+    pub recheck: Option<bool>,
 }
 
 fn require_fields(schema: &mut schemars::Schema) {
@@ -51,8 +60,12 @@ fn require_fields(schema: &mut schemars::Schema) {
     schema.insert(
         "else".into(),
         json!({
-            "required": ["contract", "prompt"],
-            "properties": {"prompt": {"required": ["user"]}},
+            "required": ["contract"],
+            "if": {"required": ["stages"]},
+            "else": {
+                "required": ["prompt"],
+                "properties": {"prompt": {"required": ["user"]}},
+            },
         }),
     );
 }
@@ -161,6 +174,8 @@ pub enum InputKind {
     Choice,
     Files,
     Run,
+    Findings,
+    Ids,
 }
 
 /// minijinja templates. They see the inputs, and `locale`.
@@ -186,6 +201,35 @@ pub struct Step {
     #[serde(default)]
     #[schemars(length(min = 1))]
     pub prompt: String,
+}
+
+/// One stage of a workflow. Its templates and conditions see the inputs, `round` and `stages`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["name"]))]
+pub struct Stage {
+    /// Lower-case letters, digits, `-` and `_`, starting with a letter; at most 64.
+    #[serde(default)]
+    #[schemars(regex(pattern = NAME))]
+    pub name: String,
+    /// The capability to run. It gets what both its own contract and the workflow's grant.
+    pub uses: Option<String>,
+    /// That capability's inputs. A string is a template.
+    #[serde(default)]
+    pub with: IndexMap<String, Value>,
+    /// A command to run in the sandbox, with no model. Each word is a template, and stays one word.
+    #[schemars(length(min = 1))]
+    pub run: Option<Vec<Option<String>>>,
+    /// An expression. The stage is skipped unless it holds.
+    pub when: Option<String>,
+    /// An expression. If it holds after this stage, the workflow ends with success.
+    pub stop_when: Option<String>,
+    /// Show the results so far, and ask first. With no terminal it needs `--yes`. Default: false.
+    #[serde(default)]
+    pub confirm: bool,
+    /// Tools that this stage does not get, though the workflow grants them.
+    #[serde(default)]
+    pub forbids: Vec<Option<Tool>>,
 }
 
 /// The form of the answer.

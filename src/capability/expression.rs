@@ -1,0 +1,108 @@
+//! The template language's expressions: a workflow's conditions, and values that keep their type.
+
+use std::ops::Range;
+
+use minijinja::machinery::{Token, tokenize};
+use minijinja::syntax::SyntaxConfig;
+use serde_json::{Map, Value};
+
+use super::template::{ENVIRONMENT, Fault, in_words};
+use crate::types::Code;
+
+const OPENING: &str = "{{ ";
+
+/// A name that follows a variable, as `a` does in `x.a` and `x['a']`.
+pub struct Reference {
+    pub name: String,
+    pub span: Range<usize>,
+}
+
+/// The template that shows an expression's value.
+pub fn as_template(expression: &str) -> String {
+    format!("{OPENING}{expression} }}}}")
+}
+
+/// The expression of a template that is nothing but one `{{ ... }}`.
+pub fn of_template(text: &str) -> Option<&str> {
+    let inner = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+    ENVIRONMENT.compile_expression(inner).ok()?;
+    Some(inner)
+}
+
+/// Finds an expression's faults, with a function that finds those of a template.
+pub fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault>) -> Vec<Fault> {
+    let mut faults = check_template(&as_template(expression));
+    for fault in &mut faults {
+        let shifted = |at: usize| at.saturating_sub(OPENING.len()).min(expression.len());
+        fault.span = shifted(fault.span.start)..shifted(fault.span.end);
+    }
+    if faults.iter().any(|fault| fault.code == Code::Limit) {
+        return faults;
+    }
+    let Err(error) = ENVIRONMENT.compile_expression(expression) else {
+        return faults;
+    };
+    let help = if expression.contains("{{") {
+        "a condition needs no braces: take out `{{` and `}}`"
+    } else {
+        "write one expression, such as `stages.tests.status == 'ok' and round < 3`"
+    };
+    let detail = error.detail().unwrap_or("syntax error");
+    vec![Fault {
+        code: Code::TemplateSyntax,
+        message: format!("this expression does not parse: {detail}"),
+        help: help.into(),
+        span: error.range().unwrap_or(0..expression.len()),
+    }]
+}
+
+/// For each use of a variable in a template, the names that follow it.
+pub fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
+    let tokens: Vec<_> = tokenize(text, false, SyntaxConfig::default())
+        .map_while(Result::ok)
+        .collect();
+    let mut paths = Vec::new();
+    for (index, (token, _)) in tokens.iter().enumerate() {
+        let is_field = index > 0 && matches!(tokens[index - 1].0, Token::Dot);
+        if is_field || !matches!(token, Token::Ident(name) if *name == variable) {
+            continue;
+        }
+        let mut path = Vec::new();
+        let mut rest = &tokens[index + 1..];
+        while let [(Token::Dot, _), (Token::Ident(name), span), after @ ..]
+        | [
+            (Token::BracketOpen, _),
+            (Token::Str(name), span),
+            (Token::BracketClose, _),
+            after @ ..,
+        ] = rest
+        {
+            path.push(Reference {
+                name: (*name).into(),
+                span: span.start_offset as usize..span.end_offset as usize,
+            });
+            rest = after;
+        }
+        paths.push(path);
+    }
+    paths
+}
+
+pub fn value(expression: &str, values: &Map<String, Value>) -> Result<Value, String> {
+    serde_json::to_value(evaluate(expression, values)?).map_err(|error| error.to_string())
+}
+
+pub fn holds(expression: &str, values: &Map<String, Value>) -> Result<bool, String> {
+    Ok(evaluate(expression, values)?.is_true())
+}
+
+fn evaluate(expression: &str, values: &Map<String, Value>) -> Result<minijinja::Value, String> {
+    let value = ENVIRONMENT
+        .compile_expression(expression)
+        .and_then(|compiled| compiled.eval(minijinja::value::Serde(values)))
+        .map_err(|error| in_words(&error, expression))?;
+    if value.is_undefined() {
+        return Err(format!("`{}` is undefined", expression.trim()));
+    }
+    Ok(value)
+}

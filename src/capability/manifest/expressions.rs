@@ -1,0 +1,193 @@
+//! Checks the templates and conditions of a manifest's stages, and the stages that they name.
+
+use serde_json::{Value, json};
+
+use super::prompts::{LOCALE, written_inputs};
+use super::raw::{self, present};
+use super::workflow::{ROUND, STAGES, Workflow};
+use super::{Checker, Declaration, Output};
+use crate::capability::expression::{self, Reference};
+use crate::capability::template::{self, Fault};
+use crate::document::pointer_to;
+use crate::review::findings::{Finding, Report};
+use crate::types::{Code, suggest};
+
+const RESULT_FIELDS: [&str; 3] = ["status", "output", "changes"];
+
+/// What one template or condition can see.
+struct Sight<'a> {
+    variables: &'a [&'a str],
+    workflow: &'a Workflow,
+    /// The names of all stages, faulty ones too, in order.
+    order: &'a [String],
+    /// How many of them can have run.
+    earlier: usize,
+}
+
+impl Checker<'_> {
+    pub(super) fn expressions(
+        &mut self,
+        merged: &Declaration,
+        workflow: &Workflow,
+        order: &[String],
+    ) {
+        let mut variables = written_inputs(self.document);
+        variables.extend(merged.inputs.keys().map(String::as_str));
+        variables.extend([LOCALE, ROUND, STAGES]);
+        for (index, stage) in present(&self.manifest.stages) {
+            let pointer = format!("/stages/{index}");
+            let place = order
+                .iter()
+                .position(|name| *name == stage.name)
+                .unwrap_or(0);
+            let repeats = workflow.rounds > 1 || place < workflow.rechecked().len();
+            let sight_after = |earlier| Sight {
+                variables: &variables,
+                workflow,
+                order,
+                earlier: if repeats { order.len() } else { earlier },
+            };
+            for (pointer, text) in templates_of(stage, &pointer) {
+                let faults = sight_after(place).faults_in(text);
+                self.report_in_string(&pointer, faults);
+            }
+            for (field, condition, earlier) in [
+                ("when", &stage.when, place),
+                ("stop_when", &stage.stop_when, place + 1),
+            ] {
+                if let Some(condition) = condition {
+                    let sight = sight_after(earlier);
+                    let faults = expression::check(condition, |text| sight.faults_in(text));
+                    self.report_in_string(&format!("{pointer}/{field}"), faults);
+                }
+            }
+        }
+    }
+
+    pub(super) fn report_in_string(&mut self, pointer: &str, faults: Vec<Fault>) {
+        for fault in faults {
+            let located =
+                self.document
+                    .fault_in_string(fault.code, pointer, fault.span, fault.message);
+            self.faults.push(located.help(fault.help));
+        }
+    }
+}
+
+/// Each template of a stage, with its pointer.
+fn templates_of<'a>(stage: &'a raw::Stage, pointer: &str) -> Vec<(String, &'a str)> {
+    let mut templates = Vec::new();
+    for (index, word) in present(stage.run.as_deref().unwrap_or_default()) {
+        templates.push((format!("{pointer}/run/{index}"), word.as_str()));
+    }
+    for (name, value) in &stage.with {
+        let pointer = pointer_to(&format!("{pointer}/with"), name);
+        match value {
+            Value::String(text) => templates.push((pointer, text)),
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    if let Value::String(text) = item {
+                        templates.push((format!("{pointer}/{index}"), text));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    templates
+}
+
+impl Sight<'_> {
+    fn faults_in(&self, text: &str) -> Vec<Fault> {
+        let mut faults = template::check(text, self.variables);
+        if faults
+            .iter()
+            .all(|fault| fault.code == Code::UnknownVariable)
+        {
+            let references = expression::references(text, STAGES);
+            faults.splice(
+                0..0,
+                references.iter().filter_map(|path| self.fault_of(path)),
+            );
+        }
+        faults
+    }
+
+    /// `path` holds what follows `stages`, such as `review`, `output` and `findings`.
+    fn fault_of(&self, path: &[Reference]) -> Option<Fault> {
+        let fault = |code, at: &Reference, message, help| {
+            Some(Fault {
+                code,
+                message,
+                help,
+                span: at.span.clone(),
+            })
+        };
+        let stage = path.first()?;
+        let name = &stage.name;
+        let Some(place) = self.order.iter().position(|known| known == name) else {
+            let with_hyphen = self
+                .order
+                .iter()
+                .find(|known| known.starts_with(&format!("{name}-")));
+            let help = match with_hyphen {
+                Some(known) => format!("a `-` would subtract, so write stages['{known}']"),
+                None => suggest(name, self.order),
+            };
+            return fault(
+                Code::UnknownStage,
+                stage,
+                format!("there is no stage `{name}`"),
+                help,
+            );
+        };
+        if place >= self.earlier {
+            let message = format!("the stage `{name}` cannot have run at this point");
+            let help = "put it before this stage, or set `rounds` above 1".into();
+            return fault(Code::StageOrder, stage, message, help);
+        }
+        let field = path.get(1)?;
+        if !RESULT_FIELDS.contains(&field.name.as_str()) {
+            let message = format!("a stage has no `{}`", field.name);
+            return fault(
+                Code::UnknownVariable,
+                field,
+                message,
+                suggest(&field.name, RESULT_FIELDS),
+            );
+        }
+        let key = path.get(2)?;
+        let spec = self
+            .workflow
+            .stages
+            .iter()
+            .find(|spec| spec.name == *name)?;
+        let keys = keys_of(spec.output())?;
+        if field.name != "output" || keys.contains(&key.name) {
+            return None;
+        }
+        let help = if keys.is_empty() {
+            "its output is text".into()
+        } else {
+            suggest(&key.name, &keys)
+        };
+        let message = format!("the output of `{name}` has no `{}`", key.name);
+        fault(Code::UnknownVariable, key, message, help)
+    }
+}
+
+/// The fields that an output can have, where they are known.
+fn keys_of(output: &Output) -> Option<Vec<String>> {
+    match output {
+        Output::Text => Some(Vec::new()),
+        Output::Findings => {
+            // `rejected` is left out while it is empty.
+            let full = json!(Report {
+                rejected: vec![Finding::default()],
+                ..Report::default()
+            });
+            Some(full.as_object()?.keys().cloned().collect())
+        }
+        Output::Json { .. } => None,
+    }
+}

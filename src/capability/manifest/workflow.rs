@@ -1,0 +1,212 @@
+//! A validated workflow: its stages, and the contract under which each of them runs.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::{Capability, Declaration, Output};
+use crate::base::json::one_or_many;
+use crate::types::{Budget, Contract, Effect, Effects, Tool, Tools};
+
+/// The variable that holds the number of the current round, from 1.
+pub const ROUND: &str = "round";
+/// The variable that holds each stage's latest result.
+pub const STAGES: &str = "stages";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Workflow {
+    pub rounds: u32,
+    /// After the last round, the stages up to the last `stop_when` run once more.
+    pub recheck: bool,
+    pub stages: Vec<StageSpec>,
+}
+
+/// A stage as its workflow declares it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StageSpec {
+    pub name: String,
+    #[serde(flatten)]
+    pub action: Action,
+    pub when: Option<String>,
+    pub stop_when: Option<String>,
+    pub confirm: bool,
+    pub forbids: Tools,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Action {
+    Use {
+        /// As it stands alone. [`Capability::of_stage`] puts it under the ceiling.
+        #[serde(serialize_with = "by_name")]
+        uses: Arc<Capability>,
+        with: IndexMap<String, Value>,
+    },
+    Run {
+        run: Vec<String>,
+    },
+}
+
+fn by_name<S: Serializer>(capability: &Arc<Capability>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&capability.name)
+}
+
+/// A stage that does work itself, since it is a command or uses a capability with a prompt.
+pub struct Leaf {
+    /// The names of the stages that lead to it, with `/` between them.
+    pub path: String,
+    pub spec: StageSpec,
+    /// With the contract that is in force for it.
+    pub capability: Capability,
+}
+
+impl Workflow {
+    /// The stages that `recheck` runs once more. Empty without it.
+    pub fn rechecked(&self) -> &[StageSpec] {
+        match self.stages.iter().rposition(StageSpec::can_stop) {
+            Some(last) if self.recheck => &self.stages[..=last],
+            _ => &[],
+        }
+    }
+
+    /// The output of the stages with which it can finish. If they differ, it is any JSON value.
+    pub(super) fn output(&self) -> Output {
+        let closing = match self.rechecked() {
+            [] => &self.stages[..],
+            rechecked => rechecked,
+        };
+        let mut last: Vec<_> = self
+            .stages
+            .iter()
+            .filter(|stage| stage.can_stop())
+            .collect();
+        for stage in closing.iter().rev() {
+            last.push(stage);
+            if stage.when.is_none() && !stage.confirm {
+                break;
+            }
+        }
+        let mut outputs: Vec<_> = last.into_iter().map(StageSpec::output).collect();
+        outputs.dedup();
+        match &outputs[..] {
+            [only] => (*only).clone(),
+            _ => Output::Json {
+                schema: Value::Object(Default::default()),
+            },
+        }
+    }
+
+    /// 1, and one more for each level of workflows that it uses.
+    pub(super) fn depth(&self) -> usize {
+        let inner = self.stages.iter().filter_map(StageSpec::workflow);
+        1 + inner.map(Workflow::depth).max().unwrap_or(0)
+    }
+
+    /// How many leaves it has.
+    pub(super) fn size(&self) -> usize {
+        let size_of = |stage: &StageSpec| stage.workflow().map_or(1, Workflow::size);
+        self.stages.iter().map(size_of).sum()
+    }
+}
+
+impl StageSpec {
+    pub fn can_stop(&self) -> bool {
+        self.stop_when.is_some()
+    }
+
+    pub fn is_command(&self) -> bool {
+        matches!(self.action, Action::Run { .. })
+    }
+
+    /// The workflow that it uses, if it uses one.
+    pub fn workflow(&self) -> Option<&Workflow> {
+        match &self.action {
+            Action::Use { uses, .. } => uses.workflow.as_ref(),
+            Action::Run { .. } => None,
+        }
+    }
+
+    pub fn output(&self) -> &Output {
+        match &self.action {
+            Action::Use { uses, .. } => &uses.output,
+            Action::Run { .. } => &Output::Text,
+        }
+    }
+
+    /// The templates of its inputs, or of its command's words.
+    pub fn templates(&self) -> Vec<&str> {
+        match &self.action {
+            Action::Run { run } => run.iter().map(String::as_str).collect(),
+            Action::Use { with, .. } => {
+                let values = with.values().flat_map(one_or_many);
+                values.filter_map(Value::as_str).collect()
+            }
+        }
+    }
+}
+
+impl Declaration {
+    /// Its stages. Empty for a capability with a prompt.
+    pub fn stages(&self) -> &[StageSpec] {
+        self.workflow
+            .as_ref()
+            .map_or(&[], |workflow| &workflow.stages)
+    }
+
+    /// What one of this workflow's stages runs as. This is the only place where a stage gets its
+    /// contract: what both the workflow and the stage's own capability grant.
+    pub fn of_stage(&self, stage: &StageSpec) -> Capability {
+        let mut ceiling = self.contract.clone();
+        ceiling.forbids.extend(&stage.forbids);
+        let mut own = match &stage.action {
+            Action::Use { uses, .. } => uses.0.clone(),
+            Action::Run { .. } => self.command(stage),
+        };
+        own.contract = own.contract.within(&ceiling);
+        if stage.is_command() {
+            own.contract.persona_required = false;
+        }
+        own.budget = Budget {
+            turns: own.budget.turns.min(self.budget.turns),
+            tokens: own.budget.tokens.min(self.budget.tokens),
+            seconds: own.budget.seconds.min(self.budget.seconds),
+        };
+        Capability(own)
+    }
+
+    /// A command has no contract of its own, so it asks for all that the workflow grants.
+    fn command(&self, stage: &StageSpec) -> Declaration {
+        Declaration {
+            name: stage.name.clone(),
+            contract: Contract {
+                requires: Tool::all().filter(|tool| tool.can(Effect::Run)).collect(),
+                allows: self.contract.grantable(),
+                ..self.contract.clone()
+            },
+            ..Declaration::default()
+        }
+    }
+
+    /// Every stage that does work, through all levels, in order.
+    pub fn leaves(&self) -> Vec<Leaf> {
+        let mut leaves = Vec::new();
+        for stage in self.stages() {
+            let capability = self.of_stage(stage);
+            if capability.workflow.is_none() {
+                leaves.push(Leaf {
+                    path: stage.name.clone(),
+                    spec: stage.clone(),
+                    capability,
+                });
+                continue;
+            }
+            for mut leaf in capability.leaves() {
+                leaf.path = format!("{}/{}", stage.name, leaf.path);
+                leaves.push(leaf);
+            }
+        }
+        leaves
+    }
+}
