@@ -5,16 +5,17 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::api_loop::{self, DEFAULT_MAX_OUTPUT};
+use super::api_loop::{self, DEFAULT_MAX_OUTPUT, Terms};
 use super::{Backend, Invocation, PassContext, Readiness};
-use crate::config::{Host, Profile, Provider};
-use crate::model::{Endpoint, Model, ToolSpec};
+use crate::base::process::Env;
+use crate::config::{Host, Profile, Provider, window_of};
+use crate::model::{Endpoint, KeySource, Model, OLLAMA_DEFAULT_WINDOW, ToolSpec, is_local};
 use crate::plan::{BackendFacts, Plan};
 use crate::types::Failure;
 
 pub struct Api {
     provider: &'static Provider,
-    /// Shared by all passes, so that they share its connections.
+    /// Shared by all passes, so that they share its connections, its key and its limiter.
     endpoint: OnceLock<Result<Arc<Endpoint>, Failure>>,
 }
 
@@ -30,7 +31,7 @@ impl Api {
         let set_up = || {
             let address = self.provider.address(&plan.profile, &host.env)?;
             let model = plan.model.as_deref().unwrap_or_default();
-            Endpoint::new(self.provider.wire, address, model).map(Arc::new)
+            Endpoint::new(address, model, plan.profile.effort).map(Arc::new)
         };
         self.endpoint.get_or_init(set_up).clone()
     }
@@ -47,29 +48,68 @@ impl Backend for Api {
 
     fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
         let address = self.provider.address(profile, &host.env)?;
-        Ok(match address.login {
-            Some(login) => Readiness::Key {
-                variable: login.key.variable,
+        Ok(match address.login.map(|login| login.source) {
+            Some(KeySource::Variable(key)) => Readiness::Key {
+                variable: key.variable,
             },
+            Some(KeySource::Command(command)) => Readiness::Program(command.program),
             None => Readiness::Server {
-                url: address.base_url,
+                url: address.base_url.into(),
                 is_default: profile.given_url(&host.env).is_none(),
             },
         })
     }
 
     fn base_path(&self, _profile: &Profile) -> &'static str {
-        if self.provider.default_url.ends_with("/v1") {
-            "/v1"
-        } else {
-            ""
+        match &self.provider.default_url {
+            Some(url) if url.ends_with("/v1") => "/v1",
+            _ => "",
         }
     }
 
-    fn invocation(&self, _plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
+    fn isolate(&self, profile: &mut Profile, real: &Env, isolated: &mut Env) {
+        // Settle the API now, since its default follows the address that is about to change.
+        profile.api = self.provider.api(profile, real);
+        if !std::mem::take(&mut profile.key_command).is_empty() {
+            profile.key_env.push("VERIFY_KEY".into());
+        }
+        profile.headers.clear();
+        // The scripted model has no window, and could not take a hand-over.
+        profile.context_tokens = Some(u32::MAX.into());
+        for variable in self.provider.place_variables() {
+            isolated.set(variable, "dummy");
+        }
+    }
+
+    fn usual_window(&self, profile: &Profile) -> Option<u64> {
+        if self.provider.is_users_own() {
+            return Some(OLLAMA_DEFAULT_WINDOW);
+        }
+        window_of(profile.model.as_ref()?)
+    }
+
+    fn ask_window(&self, profile: &Profile, host: &Host) -> Option<u64> {
+        let address = self.provider.address(profile, &host.env).ok()?;
+        let is_near = address.may_truncate && is_local(&address.base_url);
+        if !is_near && !self.provider.is_users_own() {
+            return None;
+        }
+        let endpoint = Endpoint::new(address, profile.model.as_ref()?, None).ok()?;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build().ok()?;
+        runtime.block_on(endpoint.ask_window())
+    }
+
+    fn least_cached_tokens(&self) -> Option<u64> {
+        let endpoint = self.endpoint.get()?.as_ref().ok()?;
+        Some(endpoint.wire().least_cached_tokens())
+    }
+
+    fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation {
+        let wire = self.provider.wire(&plan.profile, &host.env);
         Invocation {
             command: None,
-            declarations: self.provider.wire.declarations(tools),
+            declarations: wire.map_or(Value::Null, |wire| wire.declarations(tools)),
         }
     }
 
@@ -80,18 +120,14 @@ impl Backend for Api {
 
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
         Box::pin(async move {
-            let endpoint = self.endpoint(pass.plan, pass.host)?;
-            let price = pass
-                .host
-                .prices
-                .get(pass.plan.model.as_deref().unwrap_or_default());
-            api_loop::run(
-                pass,
-                Model::Live(endpoint),
-                price,
-                max_output(&pass.plan.profile),
-            )
-            .await
+            let PassContext { plan, host, .. } = pass;
+            let endpoint = self.endpoint(plan, host)?;
+            let terms = Terms {
+                price: host.prices.get(plan.model.as_deref().unwrap_or_default()),
+                max_output: max_output(&plan.profile),
+                window: plan.profile.context_tokens,
+            };
+            api_loop::run(pass, Model::Live(endpoint), terms).await
         })
     }
 }

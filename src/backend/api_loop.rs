@@ -5,10 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::PassContext;
+use super::window::{NOTE_REQUEST, Window};
+use crate::base::text::clip_middle;
 use crate::config::Price;
 use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::Turn;
-use crate::model::{Conversation, Model, Reply, Stop, ToolCall, ToolResult};
+use crate::model::{Conversation, HOW_TO_RAISE_A_WINDOW, Model, Reply, Stop, ToolCall, ToolResult};
 use crate::plan::BackendFacts;
 use crate::types::Failure;
 
@@ -16,6 +18,8 @@ pub const DEFAULT_MAX_OUTPUT: u64 = 16_384;
 /// How many garbled or lost replies in a row are asked for again.
 const MAX_BAD_REPLIES: usize = 2;
 const LOST_REPLY_WAIT: Duration = Duration::from_millis(500);
+/// Results are not clipped below this, which leaves room for any error message.
+const LEAST_RESULT_BYTES: usize = 400;
 
 pub fn facts() -> BackendFacts {
     BackendFacts {
@@ -32,85 +36,215 @@ pub fn facts() -> BackendFacts {
     }
 }
 
-/// `price` is that of the model that was asked for. The one that answers may have another.
-pub async fn run(
-    pass: PassContext<'_>,
-    model: Model,
-    price: Option<Price>,
-    max_output: u64,
-) -> Result<Value, Failure> {
-    let dispatcher = pass.dispatcher;
-    let mut conversation = Conversation::new(model, pass.prompt, dispatcher.tools());
+/// What a model costs, and how much it takes.
+pub struct Terms {
+    /// That of the model that was asked for. The one that answers may have another.
+    pub price: Option<Price>,
+    pub max_output: u64,
+    pub window: Option<u64>,
+}
+
+pub async fn run(pass: PassContext<'_>, model: Model, terms: Terms) -> Result<Value, Failure> {
+    let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
+    let mut session = Session {
+        pass,
+        window: Window::new(terms.window, conversation.size_at_most()),
+        conversation,
+        terms,
+    };
     loop {
-        let reply = finished_reply(pass, &mut conversation, price, max_output).await?;
-        pass.meter.tally().transcript.push(Turn::of_reply(&reply));
-        if !reply.calls.is_empty() {
-            conversation.answer(&carry_out(reply.calls, dispatcher).await);
-        } else if let Err(correction) = dispatcher.take_reply(&reply.text) {
-            conversation.add_user_turn(&[&correction]);
-        }
-        if let Some(conclusion) = dispatcher.conclusion() {
+        session.take_turn().await?;
+        if let Some(conclusion) = pass.dispatcher.conclusion() {
             return conclusion;
         }
+        session.prepare_next_turn().await?;
     }
 }
 
-/// Asks until a reply is whole, and pays for each request.
-async fn finished_reply(
-    pass: PassContext<'_>,
-    conversation: &mut Conversation,
-    price: Option<Price>,
-    max_output: u64,
-) -> Result<Reply, Failure> {
-    let meter = pass.meter;
-    let on_retry = |reason: &str, wait| meter.retrying(reason, wait);
-    let mut bad_replies = 0;
-    loop {
-        let reservation = meter
-            .reserve(conversation.size_at_most(), max_output, price)
-            .await?;
-        meter.take_turn()?;
-        let reply = conversation.next(reservation.max_output, &on_retry).await?;
-        let mut price = price;
+/// One pass's conversation, which starts afresh whenever its window is full.
+struct Session<'a> {
+    pass: PassContext<'a>,
+    conversation: Conversation,
+    window: Window,
+    terms: Terms,
+}
+
+impl Session<'_> {
+    /// Asks for a reply, and acts on it.
+    async fn take_turn(&mut self) -> Result<(), Failure> {
+        let dispatcher = self.pass.dispatcher;
+        let size = self.conversation.size_at_most();
+        let reply = match self.ask().await? {
+            Asked::Whole(reply) => reply,
+            Asked::CutOff(_, failure) => return Err(failure),
+            Asked::TooLong(_) if self.window.has_grown(size) => {
+                self.window.lower_below(size);
+                self.start_afresh("");
+                return Ok(());
+            }
+            Asked::TooLong(failure) => return Err(failure),
+        };
+        let turn = Turn::of_reply(&reply);
+        self.pass.meter.tally().transcript.push(turn);
+        if !reply.calls.is_empty() {
+            let mut answered = carry_out(reply.calls, dispatcher).await;
+            self.fit_results(&mut answered);
+            self.conversation.answer(&answered);
+        } else if let Err(correction) = dispatcher.take_reply(&reply.text) {
+            self.conversation.add_user_turn(&[&correction]);
+        }
+        Ok(())
+    }
+
+    /// Announces the last turn, or hands over from a full window. A script hears neither.
+    async fn prepare_next_turn(&mut self) -> Result<(), Failure> {
+        if self.conversation.is_scripted() || self.announce_last_turn() {
+            return Ok(());
+        }
+        if self.window.is_full(self.conversation.size_at_most()) {
+            let note = self.ask_for_note().await?;
+            self.start_afresh(&note);
+            self.announce_last_turn();
+        }
+        Ok(())
+    }
+
+    /// True if the next turn is the last.
+    fn announce_last_turn(&mut self) -> bool {
+        let size = self.conversation.size_at_most();
+        let request = self.pass.meter.last_turn_request(size, self.terms.price);
+        if let Some(request) = request {
+            self.conversation.add_request(request);
+        }
+        request.is_some()
+    }
+
+    /// Empty if the model writes none. Calls in its place are not carried out: their results
+    /// would have no room.
+    async fn ask_for_note(&mut self) -> Result<String, Failure> {
+        self.conversation.add_request(NOTE_REQUEST);
+        let size = self.conversation.size_at_most();
+        if self.window.room_for_reply(size).is_err() {
+            return Ok(String::new());
+        }
+        Ok(match self.ask().await? {
+            Asked::Whole(reply) | Asked::CutOff(reply, _) => reply.text,
+            Asked::TooLong(_) => String::new(),
+        })
+    }
+
+    fn start_afresh(&mut self, note: &str) {
+        let meter = self.pass.meter;
+        let prompt = self
+            .window
+            .hand_over(self.pass.prompt, note, &meter.tally().transcript);
+        self.conversation.start_afresh(&prompt);
+        self.window.reopen(self.conversation.size_at_most());
+        meter.notice("the model's window filled, so it went on from a hand-over note");
+    }
+
+    /// Clips the longest results until the window and the budget have room for one more turn.
+    fn fit_results(&self, answered: &mut [(ToolCall, ToolResult)]) {
+        if self.conversation.is_scripted() {
+            return;
+        }
+        let fits = |max_bytes: usize| {
+            let mut size = self.conversation.size_at_most();
+            for (_, result) in answered.iter() {
+                size += Conversation::growth_at_most(&clip_middle(&result.text, max_bytes));
+            }
+            let meter = self.pass.meter;
+            self.window.has_room_for_note(size) && meter.can_afford_last_turn(size, self.terms.price)
+        };
+        let lengths = answered.iter().map(|(_, result)| result.text.len());
+        let mut max_bytes = lengths.max().unwrap_or(0);
+        while max_bytes > LEAST_RESULT_BYTES && !fits(max_bytes) {
+            max_bytes = max_bytes / 4 * 3;
+        }
+        for (_, result) in answered {
+            result.text = clip_middle(&result.text, max_bytes).into_owned();
+        }
+    }
+
+    /// Asks until a reply has ended, and pays for each request.
+    async fn ask(&mut self) -> Result<Asked, Failure> {
+        let meter = self.pass.meter;
+        let mut bad_replies = 0;
+        loop {
+            let size = self.conversation.size_at_most();
+            let max_output = self.window.room_for_reply(size)?.min(self.terms.max_output);
+            let reservation = meter.reserve(size, max_output, self.terms.price).await?;
+            meter.take_turn()?;
+            let asking = self.conversation.next(reservation.max_output, &**meter);
+            let reply = asking.await?;
+            self.pay_for(&reply);
+            let shortfall = reservation.release();
+            match reply.stop.clone() {
+                Stop::Finished => return Ok(Asked::Whole(reply)),
+                Stop::Paused => {}
+                Stop::Garbled(why) if bad_replies < MAX_BAD_REPLIES => {
+                    bad_replies += 1;
+                    meter.retrying(&why, Duration::ZERO);
+                }
+                Stop::Lost(failure) if bad_replies < MAX_BAD_REPLIES => {
+                    bad_replies += 1;
+                    meter.retrying(&failure.message, LOST_REPLY_WAIT);
+                    tokio::time::sleep(LOST_REPLY_WAIT).await;
+                }
+                Stop::Garbled(why) => {
+                    return Err(Failure::error(format!(
+                        "the model's replies are malformed: {why}"
+                    )));
+                }
+                Stop::Lost(failure) => return Err(failure),
+                Stop::Blocked(why) => {
+                    return Err(Failure::error(format!(
+                        "the provider blocked the reply: {why}"
+                    )));
+                }
+                Stop::TooLong(failure) => return Ok(Asked::TooLong(failure)),
+                Stop::CutOff(why) => {
+                    let failure = shortfall.unwrap_or_else(|| self.cut_off(&why, max_output));
+                    return Ok(Asked::CutOff(reply, failure));
+                }
+            }
+        }
+    }
+
+    fn pay_for(&self, reply: &Reply) {
+        let PassContext {
+            plan, host, meter, ..
+        } = self.pass;
+        let mut price = self.terms.price;
         if let Some(model) = &reply.model {
-            price = pass.host.prices.get(model).or(price);
+            // A reseller has its own price, and may answer with the maker's shorter id.
+            let asked = plan.model.as_deref().unwrap_or_default();
+            if !asked.ends_with(model) {
+                price = host.prices.get(model).or(price);
+            }
             meter.tally().model = Some(model.clone());
         }
         meter.charge(reply.tokens, price);
-        let shortfall = reservation.release();
-        match &reply.stop {
-            Stop::Finished => return Ok(reply),
-            Stop::Paused => {}
-            Stop::Garbled(why) if bad_replies < MAX_BAD_REPLIES => {
-                bad_replies += 1;
-                meter.retrying(why, Duration::ZERO);
-            }
-            Stop::Lost(failure) if bad_replies < MAX_BAD_REPLIES => {
-                bad_replies += 1;
-                meter.retrying(&failure.message, LOST_REPLY_WAIT);
-                tokio::time::sleep(LOST_REPLY_WAIT).await;
-            }
-            Stop::Garbled(why) => {
-                return Err(Failure::error(format!(
-                    "the model's replies are malformed: {why}"
-                )));
-            }
-            Stop::Lost(failure) => return Err(failure.clone()),
-            Stop::Blocked(why) => {
-                return Err(Failure::error(format!(
-                    "the provider blocked the reply: {why}"
-                )));
-            }
-            Stop::CutOff(why) => return Err(shortfall.unwrap_or_else(|| cut_off(why))),
-        }
+    }
+
+    fn cut_off(&self, why: &str, max_output: u64) -> Failure {
+        let wanted = self.pass.plan.profile.max_output_tokens;
+        let hint = if max_output < wanted.unwrap_or(DEFAULT_MAX_OUTPUT) {
+            HOW_TO_RAISE_A_WINDOW
+        } else {
+            "select less input, or raise `max_output_tokens` in this backend's profile"
+        };
+        let message = format!("the reply was cut off ({why}), so none of it was used");
+        Failure::error(message).hint(hint)
     }
 }
 
-fn cut_off(why: &str) -> Failure {
-    Failure::error(format!(
-        "the reply was cut off ({why}), so none of it was used"
-    ))
-    .hint("select less input, or raise `max_output_tokens` in this backend's profile")
+/// How a request went, of the ways that a pass may get over.
+enum Asked {
+    Whole(Reply),
+    CutOff(Reply, Failure),
+    /// The server refused it for its length.
+    TooLong(Failure),
 }
 
 /// Runs `submit` last, since it ends the pass. The results keep the order of the calls.

@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::ledger::{Amount, Ledger, Reservation, budget_spent};
+use tokio_util::sync::CancellationToken;
+
+use super::ledger::{Amount, Ledger, Reservation, Room, budget_spent};
+use super::pace::HeldUp;
 use crate::base::text::count;
 use crate::config::Price;
 use crate::model::Tokens;
@@ -12,6 +15,8 @@ use crate::types::{Budget, Event, Failure, Sink, Usage};
 
 /// A reply with less room than this cannot hold an answer.
 const LEAST_OUTPUT: u64 = 16;
+/// This many cached tokens count as one against a pass's budget, which is about what they cost.
+const CACHED_PER_TOKEN: u64 = 10;
 
 /// What a pass has used and said. It outlives a pass that is cut short.
 #[derive(Clone, Default)]
@@ -20,6 +25,11 @@ pub struct Tally {
     pub usage: Usage,
     pub model: Option<String>,
     pub transcript: Vec<Turn>,
+    /// The limit that ends the pass, once the model has been told of its last turn.
+    pub(super) limit: Option<Failure>,
+    pub(super) held_up: HeldUp,
+    /// For a program: the size of its conversation at its latest reply, and its model's price.
+    pub(super) latest_request: (u64, Option<Price>),
 }
 
 pub struct Meter {
@@ -29,6 +39,8 @@ pub struct Meter {
     pass: String,
     sink: Sink,
     tally: Mutex<Tally>,
+    /// Fires at the first event of the pass's first reply.
+    pub(super) began: CancellationToken,
 }
 
 impl Meter {
@@ -39,6 +51,7 @@ impl Meter {
             pass: pass.into(),
             sink: sink.clone(),
             tally: Mutex::default(),
+            began: CancellationToken::new(),
         }
     }
 
@@ -51,7 +64,15 @@ impl Meter {
     }
 
     fn out_of_tokens(&self) -> Failure {
-        budget_spent(format!("{} tokens", self.budget.tokens), "--max-tokens")
+        let spent = budget_spent(format!("{} tokens", self.budget.tokens), "--max-tokens");
+        let usage = self.tally().usage;
+        if usage.cached_tokens == 0 || self.ledger.caps.tokens.is_some() {
+            return spent;
+        }
+        spent.hint(format!(
+            "raise it with --max-tokens, which counts cached input in full, and so {} by now",
+            usage.tokens()
+        ))
     }
 
     pub(super) fn turns_left(&self) -> u64 {
@@ -63,7 +84,9 @@ impl Meter {
     }
 
     fn tokens_left_in_pass(&self) -> u64 {
-        let used = self.tally().usage.tokens();
+        let usage = self.tally().usage;
+        let discount = usage.cached_tokens - usage.cached_tokens / CACHED_PER_TOKEN;
+        let used = usage.tokens().saturating_sub(discount);
         self.budget.tokens.saturating_sub(used)
     }
 
@@ -95,6 +118,32 @@ impl Meter {
         }
     }
 
+    /// The budget that has no room for a request and reply of these sizes, if there is one.
+    pub(super) fn shortfall(&self, input: u64, output: u64, price: Option<Price>) -> Option<Failure> {
+        let spent = self.ledger.totals().spent;
+        let room = self.room(spent, input, price.unwrap_or_default());
+        if room.by_tokens.min(room.by_dollars) >= output {
+            return None;
+        }
+        Some(self.tightest(&room))
+    }
+
+    /// The room for a reply in the run and in this pass, once `spent` is gone.
+    fn room(&self, spent: Amount, input: u64, price: Price) -> Room {
+        let mut room = self.ledger.room(spent, Amount::default(), input, price);
+        let in_pass = self.tokens_left_in_pass().saturating_sub(input);
+        room.by_tokens = room.by_tokens.min(in_pass);
+        room
+    }
+
+    fn tightest(&self, room: &Room) -> Failure {
+        if room.by_dollars < room.by_tokens {
+            self.ledger.out_of_dollars()
+        } else {
+            self.out_of_tokens()
+        }
+    }
+
     /// `None` if other passes hold what the request needs.
     fn try_reserve(
         &self,
@@ -103,18 +152,12 @@ impl Meter {
         price: Price,
     ) -> Result<Option<Reservation<'_>>, Failure> {
         let ledger = &self.ledger;
-        let in_pass = self.tokens_left_in_pass().saturating_sub(input);
         let mut totals = ledger.totals();
-        let room = ledger.room(totals.spent, Amount::default(), input, price);
-        let by_tokens = room.by_tokens.min(in_pass);
-        let max_output = wanted_output.min(by_tokens).min(room.by_dollars);
+        let room = self.room(totals.spent, input, price);
+        let max_output = wanted_output.min(room.by_tokens).min(room.by_dollars);
         let mut shortfall = None;
         if max_output < wanted_output {
-            let failure = if room.by_dollars < by_tokens {
-                ledger.out_of_dollars()
-            } else {
-                self.out_of_tokens()
-            };
+            let failure = self.tightest(&room);
             if max_output < LEAST_OUTPUT {
                 return Err(failure);
             }
@@ -172,6 +215,11 @@ impl Meter {
             return Err(self.out_of_tokens());
         }
         Ok(())
+    }
+
+    pub(super) fn notice(&self, message: &str) {
+        let message = format!("{}: {message}", self.pass);
+        (self.sink)(&Event::Notice { message });
     }
 
     pub(super) fn retrying(&self, reason: &str, wait: Duration) {

@@ -4,10 +4,13 @@ mod agent;
 mod api;
 mod api_loop;
 mod claude;
+mod last_turn;
 mod ledger;
 mod meter;
+mod pace;
 mod program;
 mod replay;
+mod window;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,8 +21,9 @@ use serde_json::Value;
 
 pub use self::ledger::Ledger;
 pub use self::meter::Meter;
+pub use self::pace::Prefixes;
 use crate::base::process::Env;
-use crate::config::{Engine, Host, Profile};
+use crate::config::{Engine, Host, Profile, ResolvedProfile};
 use crate::gate::{Dispatcher, declarations};
 use crate::model::{Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
@@ -47,6 +51,25 @@ pub trait Backend: Send + Sync {
             Some("OPENAI_BASE_URL") => "/v1",
             _ => "",
         }
+    }
+
+    /// Makes a profile fit for `verify`, which runs none of the user's logins and has variables
+    /// of its own.
+    fn isolate(&self, _profile: &mut Profile, _real: &Env, _isolated: &mut Env) {}
+
+    /// The model's window, if nobody says otherwise.
+    fn usual_window(&self, _profile: &Profile) -> Option<u64> {
+        None
+    }
+
+    /// The window that the backend's server says it has. It blocks until the server has answered.
+    fn ask_window(&self, _profile: &Profile, _host: &Host) -> Option<u64> {
+        None
+    }
+
+    /// The shortest prefix that its provider caches, if passes can share one at all.
+    fn least_cached_tokens(&self) -> Option<u64> {
+        None
     }
 
     fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation;
@@ -91,6 +114,7 @@ pub enum Readiness {
         url: String,
         is_default: bool,
     },
+    /// The backend's program, or the one that prints its key.
     Program(PathBuf),
 }
 
@@ -104,6 +128,19 @@ pub struct Invocation {
 
 pub fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
     of(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
+}
+
+/// The window that a plan must keep to: the smaller of the profile's and the server's, or else
+/// the usual one.
+pub fn window(resolved: &ResolvedProfile, host: &Host, may_ask_server: bool) -> Option<u64> {
+    let backend = of(&resolved.engine);
+    let profile = &resolved.profile;
+    let mut known = Vec::from_iter(profile.context_tokens);
+    if may_ask_server {
+        known.extend(backend.ask_window(profile, host));
+    }
+    let least = known.into_iter().min();
+    least.or_else(|| backend.usual_window(profile))
 }
 
 /// The plan's backend, once its key or its program is found. Nothing is sent.

@@ -1,16 +1,19 @@
 //! The user's config, backend profiles, prices, and the machine as one value.
 
+mod base_url;
 mod file;
 pub mod home;
 mod host;
+mod models;
 mod price;
 mod profile;
 mod provider;
 
 pub use self::file::Config;
 pub use self::host::Host;
+pub use self::models::window_of;
 pub use self::price::{Price, Prices};
 pub use self::profile::{
-    Engine, OutputPointers, Profile, Profiles, ResolvedProfile, built_in_names,
+    Engine, OpenAiApi, OutputPointers, Profile, Profiles, ResolvedProfile, built_in_names,
 };
 pub use self::provider::Provider;

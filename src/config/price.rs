@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::models::spellings;
 use crate::model::Tokens;
 
 /// US dollars per million tokens.
@@ -25,6 +26,9 @@ pub struct Price {
     pub long_above: Option<u64>,
     #[schemars(range(min = 1))]
     pub long_factor: Option<f64>,
+    /// The factor for output, where it is not `long_factor`.
+    #[schemars(range(min = 1))]
+    pub long_output_factor: Option<f64>,
 }
 
 impl Price {
@@ -32,15 +36,16 @@ impl Price {
         let fresh = tokens
             .input
             .saturating_sub(tokens.cached + tokens.cache_written);
-        let factor = match (self.long_above, self.long_factor) {
-            (Some(threshold), Some(factor)) if tokens.input > threshold => factor,
-            _ => 1.0,
-        };
-        let millionths = fresh as f64 * self.input
+        let mut input = fresh as f64 * self.input
             + tokens.cached as f64 * self.cached.unwrap_or(self.input)
-            + tokens.cache_written as f64 * self.cache_write.unwrap_or(self.input)
-            + tokens.output as f64 * self.output;
-        millionths * factor / 1e6
+            + tokens.cache_written as f64 * self.cache_write.unwrap_or(self.input);
+        let mut output = tokens.output as f64 * self.output;
+        if self.long_above.is_some_and(|most| tokens.input > most) {
+            let factor = self.long_factor.unwrap_or(1.0);
+            input *= factor;
+            output *= self.long_output_factor.unwrap_or(factor);
+        }
+        (input + output) / 1e6
     }
 
     /// The most that a request can cost: none of it read from the cache, all of it written.
@@ -66,15 +71,9 @@ impl Prices {
         Prices(prices)
     }
 
-    /// A date or revision number after the id does not change the price.
+    /// A model with no price under a reseller's id, or with a date, has that of its plain id.
     pub fn get(&self, model: &str) -> Option<Price> {
-        if let Some(price) = self.0.get(model) {
-            return Some(*price);
-        }
-        let (undated, ending) = model.rsplit_once('-')?;
-        if ending.len() < 3 || !ending.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        self.0.get(undated).copied()
+        let ids = spellings(model);
+        ids.iter().find_map(|id| self.0.get(id)).copied()
     }
 }

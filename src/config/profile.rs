@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::base::process::Env;
 use crate::config::Provider;
-use crate::model::Credential;
 use crate::model::script::Script;
+use crate::model::{Credential, Effort};
 use crate::types::{Failure, Tools, suggest};
 
 type Table = Map<String, Value>;
@@ -44,7 +44,15 @@ pub struct Profile {
     pub base_url_env: Option<String>,
     /// The variables that can hold the key, in order. Keys themselves never go in this file.
     pub key_env: Vec<String>,
-    /// The model's context window. Input is split to fit it.
+    /// For an API: a program and its arguments, which prints a short-lived key. It is run again when the key expires.
+    pub key_command: Vec<String>,
+    /// For an API: extra request headers.
+    pub headers: BTreeMap<String, String>,
+    /// For `openai` and `azure`. Default: `responses` on OpenAI's own host and on `azure`, and `chat` elsewhere.
+    pub api: Option<OpenAiApi>,
+    /// How hard the model thinks. Unset, nothing is sent.
+    pub effort: Option<Effort>,
+    /// The model's context window, if it is not well known and its server does not tell it. All that is sent is made to fit.
     #[schemars(range(min = 1024))]
     pub context_tokens: Option<u64>,
     /// The most that one reply may have.
@@ -56,6 +64,8 @@ pub struct Profile {
     pub pass_env: Vec<String>,
     /// For `agent`: arguments added when there is a model.
     pub model_args: Vec<String>,
+    /// For `agent`: arguments added when there is an effort.
+    pub effort_args: Vec<String>,
     /// For `agent`: arguments added when there is a base URL.
     pub base_url_args: Vec<String>,
     /// For `agent`: variables to set. One that comes out empty stays unset.
@@ -102,6 +112,14 @@ impl Profile {
     }
 }
 
+/// One of OpenAI's two APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OpenAiApi {
+    Responses,
+    Chat,
+}
+
 /// JSON pointers, tried on each JSON value that the program prints. The last match wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -132,6 +150,28 @@ pub struct ResolvedProfile {
 }
 
 impl ResolvedProfile {
+    /// Refuses a setting that this kind of backend would leave unused.
+    pub fn check_settings(&self) -> Result<(), Failure> {
+        let Self { name, profile, .. } = self;
+        let is_agent = matches!(self.engine, Engine::Agent);
+        if is_agent && profile.effort.is_some() && profile.effort_args.is_empty() {
+            return Err(Failure::refused(format!("the backend `{name}` takes no effort"))
+                .hint("leave it out, or give the program's flags in `effort_args`"));
+        }
+        let is_program = is_agent || matches!(self.engine, Engine::ClaudeCode);
+        for (field, is_set) in [
+            ("api", profile.api.is_some()),
+            ("headers", !profile.headers.is_empty()),
+            ("key_command", !profile.key_command.is_empty()),
+        ] {
+            if is_program && is_set {
+                let why = format!("`{field}` is for an API, and the backend `{name}` is a program");
+                return Err(Failure::refused(why).hint("use the program's own settings for it"));
+            }
+        }
+        Ok(())
+    }
+
     /// The same profile with scripted turns in place of its model, so its `forbids` still hold.
     /// Only as one of several does it keep its name, to tell it from the others.
     pub fn scripted(mut self, script: &Script, is_one_of_several: bool) -> ResolvedProfile {
@@ -173,6 +213,10 @@ impl Profiles {
         let mut merged = Table::new();
         let mut forbids = Tools::new();
         for layer in layers.into_iter().rev() {
+            // A profile's own way to its key replaces the one that it builds on.
+            if layer.contains_key("key_env") || layer.contains_key("key_command") {
+                merged.retain(|field, _| field != "key_env" && field != "key_command");
+            }
             merged.extend(layer.clone());
             forbids.extend(Profile::from_table(layer.clone()).forbids);
         }

@@ -32,7 +32,7 @@ use crate::state::undo::Journal;
 use crate::types::{CallReport, Effect, Effects, Event, Failure, PassId, Tool, Verdict, tool_list};
 use crate::workspace::View;
 
-/// The most that one call gives back to the model.
+/// The most that one call gives back to any model.
 const MAX_RESULT_BYTES: usize = 40_000;
 const MAX_RECORDED_BYTES: usize = 2000;
 
@@ -109,6 +109,15 @@ impl Gate {
             text: format!("The tool crashed: {error}"),
             is_error: true,
         })
+    }
+
+    /// The most that one call gives back to this plan's model: about an eighth of its window.
+    fn max_result_bytes(&self) -> usize {
+        const BYTES_PER_TOKEN: usize = 3;
+        match self.plan.profile.context_tokens {
+            Some(window) => MAX_RESULT_BYTES.min(window as usize / 8 * BYTES_PER_TOKEN),
+            None => MAX_RESULT_BYTES,
+        }
     }
 
     /// Runs file work on another thread, so that the other passes go on meanwhile.

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::http::OnRetry;
 use super::script::Turn;
 use super::size::Size;
 use super::wire::{ModelInput, PausedTurn};
-use super::{Endpoint, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
+use super::{Endpoint, Observer, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
 
@@ -25,6 +24,7 @@ pub struct Conversation {
     model: Model,
     system: String,
     tools: Vec<ToolSpec>,
+    cache_key: String,
     /// In the model's wire format.
     history: Vec<Value>,
     paused: Option<PausedTurn>,
@@ -39,6 +39,7 @@ impl Conversation {
             model,
             system: prompt.system.clone(),
             tools: tools.to_vec(),
+            cache_key: prompt.cache_key(),
             history: Vec::new(),
             paused: None,
             size,
@@ -50,6 +51,30 @@ impl Conversation {
     /// A high estimate of the next request's input tokens.
     pub fn size_at_most(&self) -> u64 {
         self.size.at_most()
+    }
+
+    /// A high estimate of what a text would add to it.
+    pub fn growth_at_most(text: &str) -> u64 {
+        Size::at_most_of(text)
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        matches!(self.model, Model::Scripted(_))
+    }
+
+    /// A new conversation with the same model and tools, and nothing of this one's history.
+    pub fn start_afresh(&mut self, prompt: &Prompt) {
+        let model = std::mem::replace(&mut self.model, Model::Scripted(VecDeque::new()));
+        *self = Conversation::new(model, prompt, &self.tools);
+    }
+
+    /// Adds words of ours to the turn that is about to be sent.
+    pub fn add_request(&mut self, text: &str) {
+        self.size.add(text);
+        if let Model::Live(endpoint) = &self.model {
+            let format = endpoint.wire.format;
+            format.add_after_results(&mut self.history, text);
+        }
     }
 
     pub fn add_user_turn(&mut self, blocks: &[&str]) {
@@ -73,7 +98,7 @@ impl Conversation {
     }
 
     /// Asks the model for its next reply.
-    pub async fn next(&mut self, max_output: u64, on_retry: OnRetry<'_>) -> Result<Reply, Failure> {
+    pub async fn next(&mut self, max_output: u64, observer: &dyn Observer) -> Result<Reply, Failure> {
         let endpoint = match &mut self.model {
             Model::Live(endpoint) => endpoint,
             Model::Scripted(turns) => {
@@ -92,9 +117,14 @@ impl Conversation {
             tools: &self.tools,
             history: &self.history,
             max_output,
+            effort: endpoint.effort,
+            cache_key: &self.cache_key,
             paused: self.paused.as_ref(),
         };
-        let mut reply = endpoint.send(&input, on_retry).await?;
+        let mut reply = endpoint.send(&input, observer).await?;
+        if let Stop::TooLong(_) = reply.stop {
+            return Ok(reply);
+        }
         if endpoint.may_truncate {
             self.size.check_nothing_was_dropped(reply.tokens.input)?;
         }
@@ -116,18 +146,18 @@ impl Conversation {
         match (&reply.stop, reply.continuation.take()) {
             (Stop::Paused, Some(token)) => {
                 self.paused = Some(PausedTurn {
-                    start: reply.turn.take(),
+                    start: reply.turn.pop(),
                     token,
                 });
             }
             (Stop::Finished | Stop::Paused, _) => {
                 self.paused = None;
-                self.history.extend(reply.turn.take());
+                self.history.append(&mut reply.turn);
                 self.size
-                    .set_counted(reply.tokens.input + reply.tokens.output);
+                    .set_counted(reply.tokens.input, reply.tokens.output);
             }
             // The same request is sent again, so a paused turn stays paused.
-            (Stop::Lost(_), _) => {}
+            (Stop::Lost(_) | Stop::TooLong(_), _) => {}
             (Stop::Garbled(_) | Stop::CutOff(_) | Stop::Blocked(_), _) => self.paused = None,
         }
     }

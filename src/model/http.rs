@@ -1,28 +1,46 @@
-//! One request to a provider, with bounded retries.
+//! One request to a provider: paced, logged in, and tried again where that can help.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::header::HeaderValue;
-use reqwest::{Client, Response, Url, redirect};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response, Url};
+use serde_json::Value;
 
-use super::rejection::Rejection;
+use super::limiter::{Limiter, PATIENCE, backoff};
+use super::login::Keys;
+use super::rejection::{Rejection, Remedy, Sender};
 use super::wire::ModelInput;
-use super::{Credential, Login, Reply, Stop, Wire, sse};
+use super::{Effort, Login, Reply, Stop, Wire, sse, transport};
 use crate::base::text::without_secrets;
 use crate::types::Failure;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
-const MAX_TOTAL_WAIT: Duration = Duration::from_secs(180);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// The events that open a stream before the model has produced anything.
+const OPENINGS: &[&str] = &[
+    "message_start",
+    "ping",
+    "response.created",
+    "response.in_progress",
+];
 
-/// Is told the reason for each retry, and the wait before it.
-pub type OnRetry<'a> = &'a (dyn Fn(&str, Duration) + Sync);
+/// Is told how a request gets on.
+pub trait Observer: Sync {
+    /// The request will be sent again after this wait.
+    fn retrying(&self, reason: &str, wait: Duration);
+    /// The request begins, or ceases, to wait for the server to take requests again.
+    fn set_held_up(&self, is_held_up: bool);
+    /// The reply's first event has come, so the provider has cached the prompt.
+    fn reply_began(&self);
+}
 
-/// Where an API is, and how to log in to it.
+/// Where an API is, what it speaks, and how to log in to it.
 pub struct Address {
-    pub base_url: String,
+    pub wire: Wire,
+    pub base_url: Url,
     pub login: Option<Login>,
+    /// The user's own. They replace ours of the same name.
+    pub headers: BTreeMap<String, String>,
     /// The server may drop part of a prompt and still answer 200.
     pub may_truncate: bool,
 }
@@ -31,83 +49,157 @@ pub struct Address {
 pub struct Endpoint {
     pub(super) wire: Wire,
     pub(super) model: String,
+    pub(super) effort: Option<Effort>,
     pub(super) may_truncate: bool,
     base_url: Url,
-    key: Option<Credential>,
-    key_header: Option<(String, HeaderValue)>,
+    keys: Option<Keys>,
+    headers: HeaderMap,
     client: Client,
+    limiter: Limiter,
 }
 
 impl Endpoint {
-    pub fn new(wire: Wire, address: Address, model: &str) -> Result<Endpoint, Failure> {
-        let base_url = match Url::parse(&address.base_url) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
-            _ => {
-                return Err(Failure::refused(
-                    "the base URL must start with http:// or https://",
-                ));
-            }
-        };
+    pub fn new(address: Address, model: &str, effort: Option<Effort>) -> Result<Endpoint, Failure> {
         Ok(Endpoint {
-            wire,
+            wire: address.wire,
             model: model.into(),
+            effort,
             may_truncate: address.may_truncate,
-            key_header: address.login.as_ref().map(Login::to_header).transpose()?,
-            key: address.login.map(|login| login.key),
-            client: client_for(&base_url)?,
-            base_url,
+            keys: address.login.map(Keys::new).transpose()?,
+            headers: header_map(&address.headers)?,
+            client: transport::client_for(&address.base_url)?,
+            base_url: address.base_url,
+            limiter: Limiter::default(),
         })
+    }
+
+    pub fn wire(&self) -> Wire {
+        self.wire
     }
 
     pub(super) async fn send(
         &self,
         input: &ModelInput<'_>,
-        on_retry: OnRetry<'_>,
+        observer: &dyn Observer,
     ) -> Result<Reply, Failure> {
         let body = self.wire.format.body(input).to_string();
         let mut retries = 0;
-        let mut waited = Duration::ZERO;
+        let mut has_renewed_key = false;
         loop {
-            let (was_accepted, outcome) = match self.post(body.clone()).await {
-                Ok(response) => (
-                    response.status().is_success(),
-                    self.read_reply(response, input).await,
-                ),
-                Err(rejection) => (false, Err(rejection)),
-            };
-            let mut rejection = match outcome {
-                Ok(reply) => return Ok(reply),
+            observer.set_held_up(true);
+            let permit = self.limiter.admit().await;
+            observer.set_held_up(false);
+            let key = self.key().await?;
+            let rejection = match self.exchange(&body, key.as_deref(), input, observer).await {
+                Ok(reply) => {
+                    permit.succeeded();
+                    return Ok(reply);
+                }
                 Err(rejection) => rejection,
             };
-            if let Some(key) = &self.key {
-                let keys = std::slice::from_ref(&key.value);
-                rejection.failure.message = without_secrets(&rejection.failure.message, keys);
+            let failure = rejection.failure;
+            match rejection.remedy {
+                Remedy::Shorten => return Ok(Reply::ending(Stop::TooLong(failure))),
+                Remedy::SlowDown => {
+                    let Some(wait) = permit.pushed_back(rejection.wait) else {
+                        return Err(out_of_patience(failure, rejection.wait));
+                    };
+                    if rejection.may_be_billed {
+                        return Ok(Reply::ending(Stop::Lost(failure)));
+                    }
+                    observer.retrying(&failure.message, wait);
+                }
+                Remedy::Retry(1..) if rejection.may_be_billed => {
+                    return Ok(Reply::ending(Stop::Lost(failure)));
+                }
+                Remedy::Retry(most) if retries < most => {
+                    drop(permit);
+                    let wait = rejection.wait.unwrap_or_else(|| backoff(retries));
+                    if wait > PATIENCE {
+                        return Err(out_of_patience(failure, Some(wait)));
+                    }
+                    retries += 1;
+                    tracing::debug!(retries, ?wait, "retrying a request");
+                    observer.retrying(&failure.message, wait);
+                    tokio::time::sleep(wait).await;
+                }
+                Remedy::RenewKey if !has_renewed_key && self.renew(key.as_deref()).await => {
+                    has_renewed_key = true;
+                }
+                Remedy::Retry(_) | Remedy::RenewKey => return Err(failure),
             }
-            if was_accepted && rejection.retries > 0 {
-                return Ok(Reply {
-                    stop: Stop::Lost(rejection.failure),
-                    ..Reply::default()
-                });
-            }
-            if retries >= rejection.retries {
-                return Err(rejection.failure);
-            }
-            let backoff = Duration::from_millis(fastrand::u64(375..=500) << retries);
-            let wait = rejection.wait.unwrap_or(backoff);
-            if waited.saturating_add(wait) > MAX_TOTAL_WAIT {
-                let seconds = wait.as_secs();
-                let hint = format!("the server asks for a wait of {seconds} s; try again then");
-                return Err(rejection.failure.hint(hint));
-            }
-            retries += 1;
-            waited += wait;
-            tracing::debug!(retries, ?wait, "retrying a request");
-            on_retry(&rejection.failure.message, wait);
-            tokio::time::sleep(wait).await;
         }
     }
 
-    async fn post(&self, body: String) -> Result<Response, Rejection> {
+    async fn key(&self) -> Result<Option<String>, Failure> {
+        match &self.keys {
+            Some(keys) => keys.current().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn renew(&self, refused: Option<&str>) -> bool {
+        match (&self.keys, refused) {
+            (Some(keys), Some(refused)) => keys.renew(refused).await,
+            _ => false,
+        }
+    }
+
+    /// Asks for JSON at a path beside the API's own, such as `/props` beside `/v1`.
+    pub(super) async fn look_up(
+        &self,
+        path: &str,
+        body: Option<&Value>,
+        timeout: Duration,
+    ) -> Option<Value> {
+        let mut url = self.base_url.clone();
+        let root = self.base_url.path().trim_end_matches('/');
+        url.set_path(&format!("{}{path}", root.trim_end_matches("/v1")));
+        let request = match body {
+            Some(body) => self.client.post(url).body(body.to_string()),
+            None => self.client.get(url),
+        };
+        let key = self.key().await.ok()?;
+        let request = self.with_headers(request, key.as_deref()).timeout(timeout);
+        let response = request.send().await.ok()?.error_for_status().ok()?;
+        serde_json::from_slice(&response.bytes().await.ok()?).ok()
+    }
+
+    /// The wire's path goes between the base URL's own path and its query.
+    fn url(&self) -> Url {
+        let ending = self.wire.format.path(&self.model);
+        let (path, query) = ending.split_once('?').unwrap_or((&ending, ""));
+        let mut url = self.base_url.clone();
+        let base = self.base_url.path().trim_end_matches('/');
+        url.set_path(&format!("{base}{path}"));
+        if let Some((name, value)) = query.split_once('=') {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        url
+    }
+
+    fn with_headers(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
+        let mut headers = HeaderMap::new();
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        for (name, value) in self.wire.format.headers() {
+            headers.insert(*name, HeaderValue::from_static(value));
+        }
+        if let (Some(keys), Some(key)) = (&self.keys, key) {
+            let (name, value) = keys.header(key);
+            headers.insert(name, value);
+        }
+        headers.extend(self.headers.clone());
+        request.headers(headers)
+    }
+
+    /// Sends the request once, and reads its reply.
+    async fn exchange(
+        &self,
+        body: &str,
+        key: Option<&str>,
+        input: &ModelInput<'_>,
+        observer: &dyn Observer,
+    ) -> Result<Reply, Rejection> {
         tracing::debug!(
             origin = self.origin(),
             wire = ?self.wire,
@@ -115,58 +207,69 @@ impl Endpoint {
             bytes = body.len(),
             "sending a request"
         );
-        let base = self.base_url.as_str().trim_end_matches('/');
-        let url = format!("{base}{}", self.wire.format.path(&self.model));
-        let mut request = self
-            .client
-            .post(url)
-            .header("content-type", "application/json");
-        for (name, value) in self.wire.format.headers() {
-            request = request.header(*name, *value);
-        }
-        if let Some((name, value)) = &self.key_header {
-            request = request.header(name, value);
-        }
-        let sent = request.body(body).send().await;
-        sent.map_err(|error| self.transport_fault(error))
-    }
-
-    async fn read_reply(
-        &self,
-        mut response: Response,
-        input: &ModelInput<'_>,
-    ) -> Result<Reply, Rejection> {
+        let request = self.with_headers(self.client.post(self.url()), key);
+        let sent = request.body(body.to_owned()).send().await;
+        let mut response = sent.map_err(|error| transport::fault(error, &self.origin()))?;
         let status = response.status();
         tracing::debug!(status = status.as_u16(), "the server answered");
-        let body = self.read_body(&mut response).await?;
-        let key = self.key.as_ref();
+        let received = self.read_body(&mut response, observer).await;
+        let sender = self.sender(key);
         if !status.is_success() {
-            return Err(Rejection::of_response(
-                status.as_u16(),
-                response.headers(),
-                &body,
-                key,
-            ));
+            let headers = response.headers();
+            let status = status.as_u16();
+            return Err(Rejection::of_response(status, headers, &received?, &sender));
         }
-        let Some(events) = sse::events(&body) else {
-            return Err(Rejection::new(
-                "the reply is malformed: it is not a stream of JSON events",
-                2,
-            ));
-        };
-        if let Some(error) = events.iter().find_map(Rejection::error_in) {
-            return Err(Rejection::in_stream(error, key));
-        }
-        self.wire.format.reply(&events, input).ok_or_else(|| {
-            Rejection::new("the reply was cut: its stream ended with no stop reason", 2)
-        })
+        let received = received.map_err(Rejection::billed)?;
+        self.parse_reply(&received, input, &sender)
     }
 
-    async fn read_body(&self, response: &mut Response) -> Result<Vec<u8>, Rejection> {
-        let broke = |error| self.transport_fault(error);
+    fn parse_reply(
+        &self,
+        body: &[u8],
+        input: &ModelInput,
+        sender: &Sender,
+    ) -> Result<Reply, Rejection> {
+        let format = self.wire.format;
+        let broken = |why: &str| Rejection::new(why, 2).billed();
+        let events = sse::events(body)
+            .ok_or_else(|| broken("the reply is malformed: it is not a stream of JSON events"))?;
+        let mut has_output = false;
+        for event in &events {
+            if let Some(error) = format.error_in(event) {
+                let mut rejection = Rejection::in_stream(error, sender);
+                rejection.may_be_billed = has_output || rejection.remedy != Remedy::SlowDown;
+                return Err(rejection);
+            }
+            has_output |= !OPENINGS.iter().any(|opening| event["type"] == *opening);
+        }
+        let mut reply = format
+            .reply(&events, input)
+            .ok_or_else(|| broken("the reply was cut: its stream ended with no stop reason"))?;
+        if let Stop::Garbled(why) | Stop::CutOff(why) | Stop::Blocked(why) = &mut reply.stop {
+            *why = without_secrets(why, &sender.secrets);
+        }
+        // The run masks the keys that it knows, but has not seen those that a command printed.
+        if let Some(keys) = &self.keys {
+            reply.text = without_secrets(&reply.text, &keys.printed());
+        }
+        Ok(reply)
+    }
+
+    async fn read_body(
+        &self,
+        response: &mut Response,
+        observer: &dyn Observer,
+    ) -> Result<Vec<u8>, Rejection> {
+        let broke = |error| transport::fault(error, &self.origin());
+        let mut awaits_first_event = response.status().is_success();
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broke)? {
             body.extend_from_slice(&chunk);
+            // Look for the JSON: a gateway sends comments while the provider is still silent.
+            if awaits_first_event && chunk.contains(&b'{') {
+                awaits_first_event = false;
+                observer.reply_began();
+            }
             if body.len() > MAX_REPLY_BYTES {
                 let limit = MAX_REPLY_BYTES >> 20;
                 let message = format!("the reply is larger than the limit of {limit} MiB");
@@ -176,53 +279,55 @@ impl Endpoint {
         Ok(body)
     }
 
+    fn sender(&self, key: Option<&str>) -> Sender {
+        let mut secrets = Vec::from_iter(key.map(String::from));
+        if let Some(keys) = &self.keys {
+            secrets.extend(keys.printed());
+        }
+        for value in self.headers.values() {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            secrets.push(value.to_string());
+            // A server may quote a token without its `Bearer`.
+            secrets.extend(value.split_once(' ').map(|(_, token)| token.to_owned()));
+        }
+        Sender {
+            key_origin: self.keys.as_ref().map(Keys::origin),
+            secrets,
+        }
+    }
+
     /// The scheme, host and port, without any password that the URL holds.
     fn origin(&self) -> String {
         self.base_url.origin().ascii_serialization()
     }
+}
 
-    fn transport_fault(&self, error: reqwest::Error) -> Rejection {
-        let origin = self.origin();
-        if !error.is_connect() {
-            return Rejection::new(
-                format!("the connection to {origin} broke: {}", cause(error)),
-                2,
-            );
+fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap, Failure> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        let name = HeaderName::try_from(name).map_err(|_| {
+            Failure::refused("a name in `headers` holds a character that HTTP does not allow")
+                .hint("write each as \"x-name\" = \"value\"")
+        })?;
+        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+            Failure::refused(format!("the header `{name}` holds a control character"))
+        })?;
+        value.set_sensitive(true);
+        map.insert(name, value);
+    }
+    Ok(map)
+}
+
+fn out_of_patience(failure: Failure, asked: Option<Duration>) -> Failure {
+    let minutes = PATIENCE.as_secs() / 60;
+    failure.hint(match asked {
+        Some(wait) if wait > PATIENCE => {
+            let seconds = wait.as_secs();
+            format!("the server asks for a wait of {seconds} s; try again then")
         }
-        let mut rejection = Rejection::new(format!("cannot reach {origin}: {}", cause(error)), 1);
-        let hint = "check the network and the base URL, and that a local server is running";
-        rejection.failure.hint = Some(hint.into());
-        rejection
-    }
-}
-
-fn client_for(url: &Url) -> Result<Client, Failure> {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but the alternative is a long C build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut client = Client::builder()
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(IDLE_TIMEOUT);
-    if url.scheme() == "http" {
-        // Skip the system's certificates: loading them takes longer than the rest of a short run.
-        client = client.tls_certs_only([]);
-    }
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        client = client.no_proxy();
-    }
-    client
-        .build()
-        .map_err(|error| Failure::refused(format!("cannot set up HTTPS: {}", cause(error))))
-}
-
-/// The innermost cause, which names the fault and not the URL.
-fn cause(error: reqwest::Error) -> String {
-    let mut innermost: &dyn std::error::Error = &error.without_url();
-    while let Some(source) = innermost.source() {
-        innermost = source;
-    }
-    innermost.to_string()
+        _ => format!(
+            "the server has taken no request for about {minutes} minutes; \
+             try again later, or choose another --backend"
+        ),
+    })
 }

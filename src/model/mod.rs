@@ -3,22 +3,39 @@
 
 mod conversation;
 mod http;
+mod limiter;
 mod login;
 mod rejection;
 pub mod script;
 mod size;
 mod sse;
+mod transport;
+mod window;
 mod wire;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::conversation::{Conversation, Model};
-pub use self::http::{Address, Endpoint};
-pub use self::login::{Credential, Login};
+pub use self::http::{Address, Endpoint, Observer};
+pub use self::login::{Credential, KeySource, Login};
+pub use self::transport::is_local;
+pub use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
 pub use self::wire::Wire;
-use crate::base::text::estimate_tokens;
+use crate::base::text::{estimate_tokens, sha256};
 use crate::types::Failure;
+
+/// How hard a model thinks. Every provider has these three levels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(strum::Display, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Prompt {
@@ -40,6 +57,11 @@ impl Prompt {
 
     pub fn user(&self) -> String {
         self.user_blocks().join("\n\n")
+    }
+
+    /// Names the prefix that passes share, and gives nothing of it away.
+    pub fn cache_key(&self) -> String {
+        sha256(format!("{}\0{}", self.system, self.shared))[..32].into()
     }
 
     pub fn estimate_tokens(&self) -> u64 {
@@ -69,6 +91,14 @@ pub struct ToolCall {
 pub struct ToolResult {
     pub text: String,
     pub is_error: bool,
+}
+
+impl ToolResult {
+    /// The text, for an API that has no flag for errors.
+    fn flagged_text(&self) -> String {
+        let prefix = if self.is_error { "Error: " } else { "" };
+        format!("{prefix}{}", self.text)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -113,6 +143,8 @@ pub enum Stop {
     Garbled(String),
     /// It began to arrive and broke off. It may well be billed, so asking again is a new turn.
     Lost(Failure),
+    /// The server refused the request for its length.
+    TooLong(Failure),
     CutOff(String),
     Blocked(String),
 }
@@ -124,8 +156,18 @@ pub struct Reply {
     pub stop: Stop,
     pub tokens: Tokens,
     pub model: Option<String>,
-    /// The turn as the provider sent it, signatures included, to be sent back unchanged.
-    turn: Option<Value>,
+    /// The turn as the provider sent it, signatures included, to be sent back unchanged. It is
+    /// one message, or on the Responses API several items.
+    turn: Vec<Value>,
     /// The token that fetches the rest of a paused reply.
     continuation: Option<String>,
+}
+
+impl Reply {
+    fn ending(stop: Stop) -> Reply {
+        Reply {
+            stop,
+            ..Reply::default()
+        }
+    }
 }

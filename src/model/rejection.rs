@@ -5,19 +5,21 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::Credential;
+use super::wire::error_field;
 use crate::base::json::items;
-use crate::base::text::clip;
+use crate::base::text::{clip, without_secrets};
 use crate::types::Failure;
 
 const RETRIES: u32 = 4;
-/// The types of a streamed error that may pass by itself.
-const TEMPORARY_TYPES: &[&str] = &[
-    "overloaded_error",
-    "api_error",
-    "rate_limit_error",
-    "timeout_error",
-    "server_error",
+/// The HTTP status that each type or code of a streamed error stands for.
+const STREAMED_STATUSES: &[(&str, u64)] = &[
+    ("overloaded_error", 529),
+    ("server_is_overloaded", 529),
+    ("rate_limit_error", 429),
+    ("rate_limit_exceeded", 429),
+    ("api_error", 500),
+    ("timeout_error", 500),
+    ("server_error", 500),
 ];
 const SIGNS_OF_NO_CREDIT: &[&str] = &[
     "enforced_spend_limit_reached",
@@ -25,6 +27,8 @@ const SIGNS_OF_NO_CREDIT: &[&str] = &[
     "credit_balance_exhausted",
     "limit: 0,",
 ];
+/// Gemini's, OpenRouter's, and OpenAI's and Bedrock's.
+const SIGNS_OF_A_DAILY_QUOTA: &[&str] = &["PerDay", "-per-day", " per day"];
 const SIGNS_OF_LONG_INPUT: &[&str] = &["context", "too long", "too_large", "token count"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,9 +39,21 @@ enum Cause {
     NotFound,
     Redirect,
     InputTooLong,
-    RateLimit,
+    /// A rate limit, or an overload.
+    Busy,
     Temporary,
     Other,
+}
+
+/// What can be done about a rejection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remedy {
+    /// Send the request again, this many times in all.
+    Retry(u32),
+    /// Have all passes wait, and go on for as long as the limiter has patience.
+    SlowDown,
+    RenewKey,
+    Shorten,
 }
 
 impl Cause {
@@ -45,36 +61,44 @@ impl Cause {
         let says = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
         match status {
             _ if status == 402 || says(SIGNS_OF_NO_CREDIT) => Cause::NoCredit,
-            429 if error.contains("PerDay") => Cause::DailyQuota,
+            429 if says(SIGNS_OF_A_DAILY_QUOTA) => Cause::DailyQuota,
+            // One request is over a whole minute's limit, so no wait can help.
+            429 if error.contains("Request too large") => Cause::InputTooLong,
             _ if matches!(status, 401 | 403) || error.contains("API_KEY_INVALID") => Cause::BadKey,
             404 => Cause::NotFound,
             300..=399 => Cause::Redirect,
             400 | 413 if says(SIGNS_OF_LONG_INPUT) => Cause::InputTooLong,
-            429 => Cause::RateLimit,
+            429 | 503 | 529 => Cause::Busy,
             408 | 409 | 500.. => Cause::Temporary,
             _ => Cause::Other,
         }
     }
 
-    fn retries(self) -> u32 {
+    fn remedy(self) -> Remedy {
         match self {
-            Cause::RateLimit | Cause::Temporary => RETRIES,
-            // Try once: reports differ on whether a daily quota clears after its short delay.
-            Cause::DailyQuota => 1,
-            _ => 0,
+            Cause::Busy => Remedy::SlowDown,
+            Cause::Temporary => Remedy::Retry(RETRIES),
+            Cause::BadKey => Remedy::RenewKey,
+            Cause::InputTooLong => Remedy::Shorten,
+            _ => Remedy::Retry(0),
         }
     }
 
-    fn hint(self, key: Option<&Credential>) -> Option<String> {
+    fn hint(self, error: &str, sender: &Sender) -> Option<String> {
         let hint = match self {
             Cause::NoCredit => {
                 "the account's quota or credit is spent; add credit, or choose another --backend"
             }
+            Cause::DailyQuota if error.contains("PerDay") => {
+                "the daily quota is spent. Gemini's free tier allows 20 requests a day on each \
+                 Flash model, and 500 on Flash-Lite (--model gemini-flash-lite-latest); \
+                 turn on billing, wait for tomorrow, or choose another --backend"
+            }
             Cause::DailyQuota => {
                 "the daily quota is spent; wait for tomorrow, or choose another --backend"
             }
-            Cause::BadKey => match key {
-                Some(key) => &format!("check the key in {}", key.variable),
+            Cause::BadKey => match &sender.key_origin {
+                Some(origin) => &format!("check the key {origin}"),
                 None => "the server wants a key",
             },
             Cause::NotFound => "check the model's id (--model) and the base URL",
@@ -85,69 +109,60 @@ impl Cause {
             Cause::InputTooLong => {
                 "select less input, or set `context_tokens` in this backend's profile"
             }
-            Cause::RateLimit => "try again later, or with fewer --jobs",
-            Cause::Temporary | Cause::Other => return None,
+            Cause::Busy | Cause::Temporary | Cause::Other => return None,
         };
         Some(hint.into())
     }
 }
 
+/// What a message needs to know of the request's sender.
+#[derive(Default)]
+pub struct Sender {
+    /// Where the key is from: "in NAME".
+    pub key_origin: Option<String>,
+    /// The keys and header values, which a server may quote and no message may.
+    pub secrets: Vec<String>,
+}
+
 pub struct Rejection {
     pub failure: Failure,
-    /// How many retries this kind of fault deserves in all.
-    pub retries: u32,
+    pub remedy: Remedy,
     /// How long the server asks us to wait.
     pub wait: Option<Duration>,
+    /// The reply had begun, so asking again is a new turn.
+    pub may_be_billed: bool,
 }
 
 impl Rejection {
     pub fn new(message: impl Into<String>, retries: u32) -> Rejection {
         Rejection {
             failure: Failure::error(message),
-            retries,
+            remedy: Remedy::Retry(retries),
             wait: None,
+            may_be_billed: false,
         }
     }
 
-    /// The error in a body or an event. Gemini at times wraps it in an array.
-    pub fn error_in(value: &Value) -> Option<&Value> {
-        value
-            .get(0)
-            .unwrap_or(value)
-            .get("error")
-            .filter(|error| !error.is_null())
+    pub fn billed(mut self) -> Rejection {
+        self.may_be_billed = true;
+        self
     }
 
     /// An error that came inside a stream, after a 200.
-    pub fn in_stream(error: &Value, credential: Option<&Credential>) -> Rejection {
-        let status = match error["code"].as_u64() {
-            Some(code) => code,
-            None if TEMPORARY_TYPES.iter().any(|kind| error["type"] == *kind) => 500,
-            None => 400,
-        };
-        Rejection::of(
-            status,
-            error,
-            "the reply broke off with an error",
-            credential,
-        )
+    pub fn in_stream(error: &Value, sender: &Sender) -> Rejection {
+        let mut known = STREAMED_STATUSES.iter();
+        let named = known.find(|(name, _)| error["type"] == *name || error["code"] == *name);
+        let by_name = named.map_or(400, |(_, status)| *status);
+        let status = error["code"].as_u64().unwrap_or(by_name);
+        Rejection::of(status, error, "the reply broke off with an error", sender)
     }
 
-    pub fn of_response(
-        status: u16,
-        headers: &HeaderMap,
-        body: &[u8],
-        credential: Option<&Credential>,
-    ) -> Rejection {
+    pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8], sender: &Sender) -> Rejection {
         let parsed = serde_json::from_slice(body).unwrap_or(Value::Null);
         let plain = Value::from(String::from_utf8_lossy(body));
-        let error = Rejection::error_in(&parsed).unwrap_or(&plain);
-        let mut rejection = Rejection::of(
-            status.into(),
-            error,
-            &format!("the server answered HTTP {status}"),
-            credential,
-        );
+        let error = error_field(&parsed).unwrap_or(&plain);
+        let what = format!("the server answered HTTP {status}");
+        let mut rejection = Rejection::of(status.into(), error, &what, sender);
         let header = |name: &str| headers.get(name)?.to_str().ok();
         let milliseconds = header("retry-after-ms").and_then(seconds);
         let retry_after =
@@ -157,33 +172,46 @@ impl Rejection {
         } else if retry_after.is_some() {
             rejection.wait = retry_after;
         }
-        match header("x-should-retry") {
-            Some("true") => rejection.retries = RETRIES,
-            Some("false") => rejection.retries = 0,
-            _ => {}
-        }
+        rejection.remedy = match (header("x-should-retry"), rejection.remedy) {
+            (Some("true"), Remedy::Retry(_)) => Remedy::Retry(RETRIES),
+            (Some("false"), Remedy::Retry(_) | Remedy::SlowDown) => Remedy::Retry(0),
+            (_, remedy) => remedy,
+        };
         rejection
     }
 
-    fn of(status: u64, error: &Value, what: &str, credential: Option<&Credential>) -> Rejection {
+    fn of(status: u64, error: &Value, what: &str, sender: &Sender) -> Rejection {
         let whole = error.to_string();
         let cause = Cause::of(status, &whole);
-        let message = error["message"]
-            .as_str()
-            .or(error.as_str())
-            .unwrap_or(&whole);
+        // Take the secrets out before clipping, since half of one would not be recognised.
+        let message = without_secrets(&message_of(error), &sender.secrets);
         let delay = items(&error["details"])
             .iter()
             .find_map(|detail| detail["retryDelay"].as_str());
         Rejection {
             failure: Failure {
-                hint: cause.hint(credential),
+                hint: cause.hint(&whole, sender),
                 ..Failure::error(format!("{what}: {}", clip(message.trim(), 600)))
             },
-            retries: cause.retries(),
+            remedy: cause.remedy(),
             wait: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
+            may_be_billed: false,
         }
     }
+}
+
+/// An error's words. OpenRouter's say only that the provider failed, and hold its error as `raw`.
+fn message_of(error: &Value) -> String {
+    let own = match error["message"].as_str().or(error.as_str()) {
+        Some(message) => message.to_owned(),
+        None => return error.to_string(),
+    };
+    let raw = match &error["metadata"]["raw"] {
+        Value::Null => return own,
+        Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into()),
+        other => other.clone(),
+    };
+    format!("{own}: {}", message_of(error_field(&raw).unwrap_or(&raw)))
 }
 
 fn seconds(text: &str) -> Option<Duration> {
@@ -199,50 +227,47 @@ fn until(date: &str) -> Option<Duration> {
 mod tests {
     use serde_json::json;
 
+    use super::Remedy::{RenewKey, Retry, Shorten, SlowDown};
     use super::*;
 
     #[test]
     fn only_what_can_pass_is_retried() {
-        for (status, error, cause, retries) in [
-            (429, "slow down", Cause::RateLimit, 4),
-            (429, "RequestsPerDay", Cause::DailyQuota, 1),
-            (429, "RequestsPerDay, limit: 0, ", Cause::NoCredit, 0),
-            (429, "insufficient_quota", Cause::NoCredit, 0),
-            (402, "", Cause::NoCredit, 0),
-            (401, "", Cause::BadKey, 0),
-            (403, "", Cause::BadKey, 0),
-            (400, "API_KEY_INVALID", Cause::BadKey, 0),
-            (400, "prompt is too long", Cause::InputTooLong, 0),
-            (413, "request_too_large", Cause::InputTooLong, 0),
-            (400, "unknown field", Cause::Other, 0),
-            (404, "", Cause::NotFound, 0),
-            (307, "", Cause::Redirect, 0),
-            (408, "", Cause::Temporary, 4),
-            (500, "context deadline", Cause::Temporary, 4),
-            (529, "overloaded", Cause::Temporary, 4),
+        for (status, error, cause, remedy) in [
+            (429, "slow down", Cause::Busy, SlowDown),
+            (429, "RequestsPerDay", Cause::DailyQuota, Retry(0)),
+            (429, "free-models-per-day", Cause::DailyQuota, Retry(0)),
+            (429, "RequestsPerDay, limit: 0, ", Cause::NoCredit, Retry(0)),
+            (429, "insufficient_quota", Cause::NoCredit, Retry(0)),
+            (429, "Request too large for", Cause::InputTooLong, Shorten),
+            (402, "", Cause::NoCredit, Retry(0)),
+            (401, "", Cause::BadKey, RenewKey),
+            (403, "", Cause::BadKey, RenewKey),
+            (400, "API_KEY_INVALID", Cause::BadKey, RenewKey),
+            (400, "prompt is too long", Cause::InputTooLong, Shorten),
+            (413, "request_too_large", Cause::InputTooLong, Shorten),
+            (400, "unknown field", Cause::Other, Retry(0)),
+            (404, "", Cause::NotFound, Retry(0)),
+            (307, "", Cause::Redirect, Retry(0)),
+            (408, "", Cause::Temporary, Retry(4)),
+            (500, "context deadline", Cause::Temporary, Retry(4)),
+            (529, "overloaded", Cause::Busy, SlowDown),
         ] {
             let found = Cause::of(status, error);
-            assert_eq!(
-                (found, found.retries()),
-                (cause, retries),
-                "{status} {error}"
-            );
+            assert_eq!((found, found.remedy()), (cause, remedy), "{status} {error}");
         }
     }
 
     #[test]
     fn an_error_in_a_stream_is_judged_by_its_code_or_type() {
-        for (error, retries) in [
-            (json!({"type": "overloaded_error"}), 4),
-            (json!({"type": "invalid_request_error"}), 0),
-            (json!({"code": 503}), 4),
-            (json!({"code": 400, "type": "server_error"}), 0),
+        for (error, remedy) in [
+            (json!({"type": "overloaded_error"}), SlowDown),
+            (json!({"type": "error", "code": "server_error"}), Retry(4)),
+            (json!({"type": "invalid_request_error"}), Retry(0)),
+            (json!({"code": 503}), SlowDown),
+            (json!({"code": 400, "type": "server_error"}), Retry(0)),
         ] {
-            assert_eq!(
-                Rejection::in_stream(&error, None).retries,
-                retries,
-                "{error}"
-            );
+            let rejection = Rejection::in_stream(&error, &Sender::default());
+            assert_eq!(rejection.remedy, remedy, "{error}");
         }
     }
 
@@ -250,22 +275,21 @@ mod tests {
     fn headers_win_over_the_body_and_the_status() {
         let body = br#"[{"error": {"details": [{"retryDelay": "7s"}]}}]"#;
         let past = "Thu, 01 Jan 2015 00:00:00 GMT";
-        for (status, header, value, retries, wait_ms) in [
-            (429, "other", "1", 4, 7000),
-            (429, "retry-after", "2", 4, 2000),
-            (429, "retry-after", "-2", 4, 7000),
-            (429, "retry-after", past, 4, 0),
-            (429, "retry-after-ms", "250", 4, 250),
-            (500, "x-should-retry", "false", 0, 7000),
-            (400, "x-should-retry", "true", 4, 7000),
+        for (status, header, value, remedy, wait_ms) in [
+            (429, "other", "1", SlowDown, 7000),
+            (429, "retry-after", "2", SlowDown, 2000),
+            (429, "retry-after", "-2", SlowDown, 7000),
+            (429, "retry-after", past, SlowDown, 0),
+            (429, "retry-after-ms", "250", SlowDown, 250),
+            (500, "x-should-retry", "false", Retry(0), 7000),
+            (400, "x-should-retry", "true", Retry(4), 7000),
         ] {
             let mut headers = HeaderMap::new();
             headers.insert(header, value.parse().unwrap());
-            let rejection = Rejection::of_response(status, &headers, body, None);
-            let expected = (retries, Some(Duration::from_millis(wait_ms)));
+            let rejection = Rejection::of_response(status, &headers, body, &Sender::default());
             assert_eq!(
-                (rejection.retries, rejection.wait),
-                expected,
+                (rejection.remedy, rejection.wait),
+                (remedy, Some(Duration::from_millis(wait_ms))),
                 "{header}: {value}"
             );
         }

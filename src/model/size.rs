@@ -1,5 +1,6 @@
 //! How many tokens a conversation holds, without a tokenizer.
 
+use super::HOW_TO_RAISE_A_WINDOW;
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
 
@@ -25,10 +26,21 @@ impl Size {
         self.estimate + self.margin
     }
 
-    /// Replaces the estimate with the provider's own count.
-    pub fn set_counted(&mut self, tokens: u64) {
-        self.estimate = tokens;
-        self.margin = 0;
+    /// Takes the provider's count of a request and its reply. A count that is too low to be true
+    /// is from a server that leaves out what it had cached, and the estimate then stays.
+    pub fn set_counted(&mut self, input: u64, output: u64) {
+        if input >= self.at_least {
+            self.estimate = input;
+            self.margin = 0;
+        }
+        self.estimate += output;
+    }
+
+    /// The most tokens that a text may come to.
+    pub fn at_most_of(text: &str) -> u64 {
+        let mut size = Size::new(0);
+        size.add(text);
+        size.at_most()
     }
 
     pub fn add(&mut self, text: &str) {
@@ -58,9 +70,6 @@ impl Size {
         }
         let message =
             format!("the server truncated the prompt: it read {counted} tokens of at least {sent}");
-        Err(Failure::error(message).hint(
-            "raise its context window (OLLAMA_CONTEXT_LENGTH, or llama.cpp's -c), \
-             and set `context_tokens` in this backend's profile to match",
-        ))
+        Err(Failure::error(message).hint(HOW_TO_RAISE_A_WINDOW))
     }
 }

@@ -2,6 +2,7 @@
 //! carries out stages. A stage is one capability under one contract.
 
 mod cancellation;
+mod continuing;
 mod digest;
 mod escalation;
 mod estimate;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cancellation::Cancellation;
+pub use self::continuing::Continue;
 use self::lifecycle::{Limits, Run};
 use self::output::StageOutput;
 pub use self::planning::plan_for;
@@ -119,6 +121,8 @@ async fn attempt(
     }
     let (own_host, catalog) = (host.clone(), catalog.clone());
     let preparing = caller.cancellation.or_blocking(move || {
+        let mut spec = spec;
+        spec.options.may_ask_servers = true;
         let prepared = prepare(spec, &own_host, &catalog)?;
         let estimate = prepared.stage.estimate(&own_host)?;
         Ok((prepared, estimate))

@@ -5,15 +5,14 @@ use std::fmt::Write;
 use serde_json::json;
 
 use crate::base::json::plain;
-use crate::base::text::{clip, clip_middle};
+use crate::base::text::clip_middle;
 use crate::config::Host;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{Failure, Verdict};
 use crate::workspace::View;
 
-const MAX_CALLS_BYTES: usize = 80_000;
-const MAX_OUTPUT_BYTES: usize = 30_000;
+const MAX_BYTES: usize = 120_000;
 
 /// The run's id and its text.
 pub fn describe(
@@ -23,6 +22,17 @@ pub fn describe(
     allowed_secrets: &[String],
 ) -> Result<(String, String), Failure> {
     let (run, record) = choose(given, &host.store()?)?;
+    check_secrets(&run, &record, allowed_secrets)?;
+    let text = in_words(&run, &record, view, MAX_BYTES);
+    Ok((run.id, text))
+}
+
+/// Refuses the record of a run that could read a secret which this one may not.
+pub fn check_secrets(
+    run: &RunFolder,
+    record: &Record,
+    allowed_secrets: &[String],
+) -> Result<(), Failure> {
     let mut lifted = record.start.allowed_secrets.iter();
     if let Some(pattern) = lifted.find(|pattern| !allowed_secrets.contains(pattern)) {
         let refusal = Failure::refused(format!(
@@ -33,16 +43,19 @@ pub fn describe(
             "to send it all the same, pass --allow-secret '{pattern}'"
         )));
     }
-    let text = in_words(&run, &record, view.rules.narrows_reading());
-    Ok((run.id, text))
+    Ok(())
+}
+
+pub fn read(id: &str, store: &Store) -> Result<(RunFolder, Record), Failure> {
+    let run = store.find_run(id)?;
+    let record = Record::read(&run)?;
+    Ok((run, record))
 }
 
 /// By default, the last run that was not itself about a run.
 fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Failure> {
     if let Some(id) = given {
-        let run = store.find_run(id)?;
-        let record = Record::read(&run)?;
-        return Ok((run, record));
+        return read(id, store);
     }
     for run in store.runs() {
         if !run.is_active()
@@ -59,10 +72,12 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Fai
 }
 
 /// A narrower scope withholds the results and the answer, since they can quote any file that the
-/// past run could read.
-fn in_words(run: &RunFolder, record: &Record, narrower_scope: bool) -> String {
+/// past run could read. The calls get two thirds of `room`, which is in bytes.
+pub fn in_words(run: &RunFolder, record: &Record, view: &View, room: usize) -> String {
+    // Mask before clipping, since half a secret would not be recognised.
+    let fit = |text: &str, bytes| clip_middle(&view.rules.secrets.mask(text), bytes).into_owned();
     let shown = |text: &str| {
-        if narrower_scope {
+        if view.rules.narrows_reading() {
             "[withheld: this run's scope is narrower]".to_owned()
         } else {
             text.to_owned()
@@ -75,7 +90,7 @@ fn in_words(run: &RunFolder, record: &Record, narrower_scope: bool) -> String {
         start.capability,
         start.started,
         record.state(run),
-        clip(&start.inputs.to_string(), 8000)
+        fit(&start.inputs.to_string(), room / 4)
     );
     for plan in &start.plans {
         let _ = writeln!(
@@ -102,7 +117,7 @@ fn in_words(run: &RunFolder, record: &Record, narrower_scope: bool) -> String {
         text,
         "\n{} tool calls (long results are clipped):\n{}",
         record.calls.len(),
-        clip_middle(&calls, MAX_CALLS_BYTES)
+        fit(&calls, room / 3 * 2)
     );
     if let Some(outcome) = &record.outcome {
         let output = plain(&outcome.output);
@@ -110,8 +125,8 @@ fn in_words(run: &RunFolder, record: &Record, narrower_scope: bool) -> String {
         let _ = write!(
             text,
             "\nOutcome: {}\n\nFinal answer:\n{}\n",
-            clip(&facts.to_string(), MAX_OUTPUT_BYTES),
-            shown(&clip_middle(&output, MAX_OUTPUT_BYTES))
+            fit(&facts.to_string(), room / 4),
+            shown(&fit(&output, room / 4))
         );
     }
     text

@@ -22,12 +22,15 @@ pub fn plan_for(
     if let Some(model) = model {
         resolved.profile.model = Some(model.into());
     }
+    resolved.profile.effort = options.effort.or(resolved.profile.effort);
+    resolved.check_settings()?;
     if let Some(script) = &options.script {
         let is_one_of_several = options.members(host).len() > 1
             || !options.assign.is_empty()
             || options.escalate.is_some();
         resolved = resolved.scripted(script, is_one_of_several);
     }
+    resolved.profile.context_tokens = backend::window(&resolved, host, options.may_ask_servers);
     let profile = &resolved.profile;
     let personas = personas(capability, profile, options, catalog)?;
     let reads_commit = options

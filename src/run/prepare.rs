@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use super::continuing::{CONTINUES, Earlier};
 use super::panel::Planner;
 use super::prompts::Prompts;
 use super::stage::Stage;
@@ -22,6 +23,8 @@ use crate::workspace::{Protected, RelPath, Rules, Secrets, Target, Tree, View, r
 const PART_BYTES: u64 = 96 << 10;
 const LEAST_PART_BYTES: u64 = 1 << 10;
 const BYTES_PER_TOKEN: u64 = 3;
+/// About what a request holds besides its part, which matters in a small window.
+const FIXED_TOKENS: u64 = 2800;
 
 pub struct Prepared {
     pub spec: RunSpec,
@@ -50,14 +53,18 @@ pub fn will_write(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<bool
     Ok(planner.plans().iter().any(|plan| plan.writes()))
 }
 
-pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
+pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
+    let earlier = Earlier::find(&spec, host)?;
+    if let Some(earlier) = &earlier {
+        earlier.lend_inputs(&mut spec);
+    }
     let RunSpec {
         capability,
         options,
         ..
     } = &spec;
     check_workspace(host, &options.flags.allowed_secrets)?;
-    let inputs = inputs::complete(&spec)?;
+    let mut inputs = inputs::complete(&spec)?;
     if options.escalate.is_some() && capability.output != Output::Findings {
         return Err(Failure::refused(format!(
             "--escalate needs findings, and `{}` reports none",
@@ -104,6 +111,10 @@ pub fn prepare(spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
     let below_root = spec.folder.strip_prefix(host.workspace.root()).ok();
     prompts.folder = below_root.and_then(RelPath::new).unwrap_or_default();
+    if let Some(earlier) = &earlier {
+        prompts.earlier = earlier.in_words(&view, part_bytes / 2);
+        inputs.insert(CONTINUES.into(), earlier.id().into());
+    }
     let stage = Stage {
         kind: escalation.as_ref().map(|_| StageKind::Scan),
         capability: capability.clone(),
@@ -183,7 +194,8 @@ fn part_bytes(spec: &RunSpec, plans: &[Arc<Plan>]) -> usize {
         let budget = spec.capability.budget.tokens.max(plan.budget.tokens);
         bytes = bytes.min(budget / 4 * BYTES_PER_TOKEN);
         if let Some(window) = plan.profile.context_tokens {
-            bytes = bytes.min(window / 3 * BYTES_PER_TOKEN);
+            let share = (window / 3).min(window.saturating_sub(FIXED_TOKENS) / 2);
+            bytes = bytes.min(share * BYTES_PER_TOKEN);
         }
     }
     bytes.max(LEAST_PART_BYTES) as usize

@@ -20,6 +20,8 @@ pub struct Prompts {
     pub part_variable: Option<String>,
     /// The user's current folder.
     pub folder: RelPath,
+    /// What is told of the runs that this one continues.
+    pub earlier: String,
     structured: bool,
     secrets: Arc<Secrets>,
 }
@@ -36,6 +38,7 @@ impl Prompts {
             values,
             part_variable: capability.input_of_kind(InputKind::Files).map(String::from),
             folder: RelPath::default(),
+            earlier: String::new(),
             structured: capability.output != Output::Text,
             secrets,
         }
@@ -74,7 +77,7 @@ impl Prompts {
         }
         system.retain(|text| !text.trim().is_empty());
         let mask = |text: String| self.secrets.mask(&text).into_owned();
-        let prompt = Prompt {
+        let mut prompt = Prompt {
             system: mask(system.join("\n\n")),
             shared: mask(render(&self.user)?),
             own: mask(render(step)?),
@@ -84,6 +87,9 @@ impl Prompts {
                 "the prompt of `{}` is empty with these inputs",
                 plan.capability
             )));
+        }
+        if !self.earlier.is_empty() {
+            prompt.shared = format!("{}\n\n{}", self.earlier, prompt.shared);
         }
         Ok(prompt)
     }

@@ -14,7 +14,7 @@ use super::digest::digest;
 use super::lifecycle::Run;
 use super::panel::Assignment;
 use super::stage::Stage;
-use crate::backend::{self, Backend, Meter, PassContext};
+use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
 use crate::gate::{Dispatcher, Gate};
 use crate::model::Prompt;
@@ -30,6 +30,7 @@ pub struct Connections(Vec<Connection>);
 struct Connection {
     plan: Arc<Plan>,
     backend: Box<dyn Backend>,
+    prefixes: Prefixes,
     errors_in_a_row: AtomicUsize,
 }
 
@@ -42,6 +43,7 @@ impl Connections {
             connections.push(Connection {
                 plan: plan.clone(),
                 backend,
+                prefixes: Prefixes::default(),
                 errors_in_a_row: AtomicUsize::new(0),
             });
         }
@@ -62,6 +64,7 @@ pub struct PassResult {
     pub id: PassId,
     pub plan: Arc<Plan>,
     pub report: StepReport,
+    /// It is there also if the pass ran out of budget, and said how far it got.
     pub answer: Option<Value>,
 }
 
@@ -206,14 +209,11 @@ impl<'a> Scheduler<'a> {
                 )),
             }
         };
-        let mut answer = run.cancellation.or(work).await;
-        if let Ok(answer) = &mut answer {
+        let (mut answer, error) = meter.conclude(run.cancellation.or(work).await);
+        if let Some(answer) = &mut answer {
             run.secrets.mask_json(answer);
         }
-        let status = answer
-            .as_ref()
-            .err()
-            .map_or(Status::Ok, |failure| failure.status);
+        let status = error.as_ref().map_or(Status::Ok, |failure| failure.status);
         match status {
             Status::Ok => member.connection.errors_in_a_row.store(0, Relaxed),
             Status::Error => {
@@ -242,7 +242,7 @@ impl<'a> Scheduler<'a> {
             model: tally.model.or(pass.plan.model.clone()),
             status,
             usage: tally.usage,
-            error: answer.as_ref().err().cloned(),
+            error,
         };
         (run.sink)(&Event::StepFinished {
             step: label,
@@ -252,7 +252,7 @@ impl<'a> Scheduler<'a> {
             id: pass.id,
             plan: pass.plan.clone(),
             report,
-            answer: answer.ok(),
+            answer,
         }
     }
 
@@ -279,17 +279,19 @@ impl<'a> Scheduler<'a> {
         });
         let prompt = prompt()?;
         let dispatcher = Arc::new(Dispatcher::new(&member.gate, &pass.id, pass.answer_schema));
-        let running = member.connection.backend.run(PassContext {
+        let context = PassContext {
             plan: pass.plan,
             host: self.run.host,
             prompt: &prompt,
             dispatcher: &dispatcher,
             meter,
-        });
+        };
+        let Connection { backend, prefixes, .. } = member.connection;
+        let _lets_others_start = prefixes.wait_for_cache(&**backend, context).await;
         let seconds = pass.plan.budget.seconds;
-        match tokio::time::timeout(Duration::from_secs(seconds), running).await {
-            Ok(answer) => answer,
-            Err(_) => dispatcher
+        match meter.within(Duration::from_secs(seconds), backend.run(context)).await {
+            Some(answer) => answer,
+            None => dispatcher
                 .conclusion()
                 .unwrap_or_else(|| Err(timed_out("step", seconds))),
         }

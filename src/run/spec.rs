@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::Continue;
 use crate::capability::manifest::Capability;
 use crate::config::Host;
+use crate::model::Effort;
 use crate::model::script::Script;
 use crate::plan::Flags;
 
@@ -33,7 +35,11 @@ pub struct Options {
     /// `NAME[:MODEL]` for each member of the panel. Empty for the host's default.
     pub backends: Vec<String>,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub persona: Option<String>,
+    /// Whether planning may ask a local server for its window. Only a real run does.
+    pub may_ask_servers: bool,
+    pub continues: Option<Continue>,
     pub flags: Flags,
     /// Scripted turns in place of every backend's model.
     pub script: Option<Script>,

@@ -34,8 +34,8 @@ fn a_broken_reply_ends_with_an_error_on_every_wire() {
             "limit of 16 MiB",
         ),
         (
-            |_| Answer::raw(503, "retry-after-ms: 1\r\n", "down"),
-            "HTTP 503: down",
+            |_| Answer::raw(502, "retry-after-ms: 1\r\n", "down"),
+            "HTTP 502: down",
         ),
     ];
     std::thread::scope(|scope| {

@@ -100,7 +100,7 @@ fn a_spent_quota_is_not_waited_for() {
     let daily = json!({"error": {"code": 429, "details": [{"violations": [{"quotaId": "RequestsPerDay"}]}, {"retryDelay": "0.01s"}]}});
     let monthly = json!({"error": {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}});
     for (backend, status, body, requests) in [
-        ("gemini", 429, daily, 2),
+        ("gemini", 429, daily, 1),
         ("sdk", 429, monthly, 1),
         (
             "openai",
@@ -237,7 +237,8 @@ fn calls_that_share_an_index_stay_apart() {
 fn caching_is_on_and_storage_is_off() {
     let mut world = world();
     let model = world.script(vec![submit(&[])]);
-    for backend in &WIRES[..3] {
+    world.with_every_api();
+    for backend in ["gemini", "sdk", "responses"] {
         assert_ok(&world.envelope(&format!("lense logic --backend {backend}")));
     }
     let [gemini, sdk, openai] = &model.requests()[..] else {
@@ -334,8 +335,8 @@ fn a_faulty_answer_is_sent_back_and_json_in_the_last_reply_counts() {
         say("Here:\n```json\n{\"findings\": []}\n```\nThat is all."),
     ]);
     assert_eq!(
-        world.envelope("lense logic")["output"],
-        json!({"findings": []})
+        world.envelope("lense logic")["output"]["findings"],
+        json!([])
     );
     assert_has(&model.seen(), "/findings/0/severity");
 }

@@ -222,11 +222,11 @@ fn isolated_host(
         env.set(name, value);
     }
     let mut profile = resolved.profile.clone();
+    let backend = backend::of(&resolved.engine);
+    backend.isolate(&mut profile, &real.env, &mut env);
     for name in &profile.key_env {
         env.set(name, "dummy-key");
     }
-
-    let backend = backend::of(&resolved.engine);
     profile.base_url = Some(model.url() + backend.base_path(&profile));
     if profile.base_url_env.is_none() {
         for (name, _) in model.variables() {

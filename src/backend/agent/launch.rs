@@ -23,12 +23,14 @@ impl Placeholders {
     pub fn new(plan: &Plan, host: &Host, folder: &Path) -> Placeholders {
         let path = |name: &str| folder.join(name).to_string_lossy().into_owned();
         let base_url = plan.profile.given_url(&host.env).unwrap_or_default();
+        let effort = plan.profile.effort.map(|effort| effort.to_string());
         Placeholders(vec![
             ("{relay}", host.program.to_string_lossy().into_owned()),
             ("{socket}", path("door/gate.sock")),
             ("{mcp_config}", path("door/mcp.json")),
             ("{home}", path("home")),
             ("{model}", plan.model.clone().unwrap_or_default()),
+            ("{effort}", effort.unwrap_or_default()),
             ("{base_url}", base_url.into()),
         ])
     }
@@ -45,6 +47,9 @@ impl Placeholders {
         let mut words = profile.command.clone();
         if !self.fill("{model}").is_empty() {
             words.extend_from_slice(&profile.model_args);
+        }
+        if profile.effort.is_some() {
+            words.extend_from_slice(&profile.effort_args);
         }
         if !self.fill("{base_url}").is_empty() {
             words.extend_from_slice(&profile.base_url_args);

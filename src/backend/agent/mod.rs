@@ -7,6 +7,8 @@ mod output;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -23,9 +25,9 @@ use crate::base::private;
 use crate::base::process::{Capture, describe_exit};
 use crate::base::text::{clip, clip_middle, decode};
 use crate::config::{Host, Profile};
-use crate::gate::Dispatcher;
+use crate::gate::{Dispatcher, SUBMIT};
 use crate::gate::serve::{Handler, SERVER_NAME, Server};
-use crate::model::ToolSpec;
+use crate::model::{ToolResult, ToolSpec};
 use crate::model::script::{Call, Turn};
 use crate::plan::{BackendFacts, Plan};
 use crate::sandbox::Sandbox;
@@ -34,6 +36,8 @@ use crate::types::Failure;
 /// How long the program may take to report its usage once the answer is in.
 const GRACE: Duration = Duration::from_secs(20);
 const LOGIN_CHECK: Duration = Duration::from_millis(100);
+/// How many calls past the last turn end the program. It may have sent a few at once.
+const MAX_LATE_CALLS: usize = 4;
 
 pub struct Agent;
 
@@ -238,18 +242,28 @@ async fn read_all(stdout: ChildStdout) -> Result<String, Failure> {
     Ok(text.into_owned())
 }
 
-/// Passes the program's calls to the gate, and counts each as a turn.
+/// Passes the program's calls to the gate, and counts each as a turn. Once the turns are spent, a
+/// call is answered with the request for a last turn, in which only the answer is taken.
 fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
     let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
+    let late_calls = Arc::new(AtomicUsize::new(0));
     Arc::new(move |name, arguments| {
         let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
+        let late_calls = late_calls.clone();
         Box::pin(async move {
-            match meter.take_turn() {
-                Ok(()) => {
-                    let turn = Turn::calling(vec![Call::new(&name, &arguments)]);
-                    meter.tally().transcript.push(turn);
+            if let Err(spent) = meter.take_turn() {
+                let request = meter.begin_last_turn(spent.clone());
+                if late_calls.fetch_add(1, Relaxed) >= MAX_LATE_CALLS {
+                    dispatcher.conclude(Err(spent));
+                } else if name != SUBMIT {
+                    return ToolResult {
+                        text: format!("This call was not carried out. {request}"),
+                        is_error: true,
+                    };
                 }
-                Err(spent) => dispatcher.conclude(Err(spent)),
+            } else {
+                let turn = Turn::calling(vec![Call::new(&name, &arguments)]);
+                meter.tally().transcript.push(turn);
             }
             dispatcher.call(&name, arguments).await
         })

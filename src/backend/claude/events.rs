@@ -13,7 +13,7 @@ use crate::base::text::clip;
 use crate::config::Prices;
 use crate::gate::Dispatcher;
 use crate::gate::serve::SERVER_NAME;
-use crate::model::Tokens;
+use crate::model::{Observer, Tokens};
 use crate::model::script::{Call, Turn};
 use crate::types::{Failure, Status};
 
@@ -110,8 +110,8 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    /// Cuts the program's ten retries short, as they take minutes. A refused key gets one, which
-    /// lets a key helper or a token refresh do its work.
+    /// Cuts the program's ten retries short, as they take minutes, unless the server is only busy.
+    /// A refused key gets one, which lets a key helper or a token refresh do its work.
     fn retry(&self, event: &Value) -> Result<(), Failure> {
         let reason = format!(
             "Claude Code's request failed ({}, HTTP {})",
@@ -119,12 +119,18 @@ impl<'a> Monitor<'a> {
             event["error_status"]
         );
         let attempt = event["attempt"].as_u64().unwrap_or(1);
-        match (event["error_status"].as_u64(), attempt) {
+        let status = event["error_status"].as_u64();
+        let is_busy = matches!(status, Some(429 | 503 | 529));
+        match (status, attempt) {
             (Some(401 | 403), 2..) => Err(Failure::error(reason).hint(LOG_IN)),
-            (_, 5..) => Err(Failure::error(reason).hint("check the network, and try again later")),
+            (_, 5..) if !is_busy => Err(Failure::error(reason).hint("check the network, and try again later")),
             _ => {
                 let wait = event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64;
-                self.meter.retrying(&reason, Duration::from_millis(wait));
+                let wait = Duration::from_millis(wait);
+                if is_busy {
+                    self.meter.tally().held_up.add(wait);
+                }
+                self.meter.retrying(&reason, wait);
                 Ok(())
             }
         }
@@ -139,6 +145,7 @@ impl<'a> Monitor<'a> {
         if message["id"] == self.message_id {
             return Ok(());
         }
+        self.meter.reply_began();
         self.message_id = message["id"].clone();
         self.charged_for_reply = Tokens::default();
         // Charge the reply even if it is over budget, since its request has been sent.
@@ -164,6 +171,8 @@ impl<'a> Monitor<'a> {
             self.charged_in_all += tokens;
             let model = self.meter.tally().model.clone();
             let price = model.and_then(|model| self.prices.get(&model));
+            let reply = self.charged_for_reply;
+            self.meter.tally().latest_request = (reply.input + reply.output, price);
             self.meter.charge(tokens, price);
         }
     }

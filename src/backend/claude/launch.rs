@@ -90,6 +90,7 @@ pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits
     args.extend(FIXED_ARGUMENTS.split_whitespace().map(String::from));
     let file = |name: &str| folder.join(name).to_string_lossy().into_owned();
     let served: Vec<_> = tools.iter().map(|tool| served_name(&tool.name)).collect();
+    let effort = plan.profile.effort.map(|effort| effort.to_string());
     let options = [
         ("--disallowedTools", own_names(plan.withheld.keys())),
         ("--allowedTools", served.join(",")),
@@ -102,6 +103,7 @@ pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits
             limits.usd.map(|usd| usd.to_string()).unwrap_or_default(),
         ),
         ("--model", plan.model.clone().unwrap_or_default()),
+        ("--effort", effort.unwrap_or_default()),
     ];
     for (flag, value) in options {
         if !value.is_empty() {
@@ -182,6 +184,8 @@ fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
     }
     env.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     env.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
+    // The API refuses a cache mark of an hour after ours on the shared block, which lasts minutes.
+    env.set("FORCE_PROMPT_CACHING_5M", "1");
     env.set("ENABLE_TOOL_SEARCH", "false");
     env.set("MCP_TOOL_TIMEOUT", (COMMAND_SECONDS * 3000).to_string());
     settings.retain(|key, _| LOGIN_SETTINGS.contains(&key.as_str()));

@@ -20,10 +20,11 @@ use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
 use super::{Backend, Invocation, PassContext, Readiness};
 use crate::base::private;
 use crate::base::process::{Capture, Env, ProcessTree, describe_exit};
+use crate::base::text::estimate_tokens;
 use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
 use crate::gate::serve::{Handler, Server};
-use crate::model::ToolSpec;
+use crate::model::{Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
 use crate::types::{Failure, Status};
 
@@ -80,6 +81,10 @@ impl Backend for Claude {
         })
     }
 
+    fn least_cached_tokens(&self) -> Option<u64> {
+        Some(512)
+    }
+
     fn invocation(&self, plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
         let limits = Limits {
             turns: plan.budget.turns,
@@ -127,7 +132,7 @@ impl Claude {
         let temporary = private::temporary_folder().map_err(cannot_start)?;
         let folder = temporary.path();
         let socket = folder.join("gate.sock");
-        let _server = Server::listen(&socket, dispatcher.tools(), handler(dispatcher))
+        let _server = Server::listen(&socket, dispatcher.tools(), handler(pass))
             .map_err(cannot_start)?;
         let args = launch::arguments(plan, dispatcher.tools(), folder, &limits);
         let launch = launch::prepare(&program, args, plan, host, &prompt.system, folder);
@@ -148,7 +153,7 @@ async fn supervise(pass: PassContext<'_>, process: &mut ProcessTree) -> Result<V
     let dispatcher = pass.dispatcher;
     let (stdin, stdout, stderr) = process.take_streams();
     let (to_program, messages) = mpsc::unbounded_channel();
-    let _ = to_program.send(user_message(&pass.prompt.user()));
+    let _ = to_program.send(user_message(opening(pass.prompt)));
     let mut monitor = Monitor::new(dispatcher, pass.meter, &pass.host.prices);
     let mut errors = Capture::new(2000);
     let streams = async {
@@ -205,24 +210,43 @@ fn no_result(process: &mut ProcessTree, started: bool, stderr: &str) -> Failure 
     ))
 }
 
-fn handler(dispatcher: &Arc<Dispatcher>) -> Handler {
-    let dispatcher = dispatcher.clone();
+/// Passes the program's calls to the gate. A result also announces the last turn, since the
+/// program takes no other message while it works.
+fn handler(pass: PassContext<'_>) -> Handler {
+    let (dispatcher, meter) = (pass.dispatcher.clone(), pass.meter.clone());
     Arc::new(move |name, arguments| {
-        let dispatcher = dispatcher.clone();
+        let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
         Box::pin(async move {
-            let result = dispatcher.call(&name, arguments).await;
+            let mut result = dispatcher.call(&name, arguments).await;
             // Hold the last result back, so that it is interrupted before one more request.
             if dispatcher.conclusion().is_some() {
                 tokio::time::sleep(GRACE).await;
+                return result;
+            }
+            let (latest, price) = meter.tally().latest_request;
+            let input = latest + estimate_tokens(&result.text);
+            if let Some(request) = meter.last_turn_request(input, price) {
+                result.text = format!("{}\n\n{request}", result.text);
             }
             result
         })
     })
 }
 
+/// The prompt, with a cache mark at the end of the block that passes share.
+fn opening(prompt: &Prompt) -> Value {
+    let [shared, own] = prompt.user_blocks()[..] else {
+        return prompt.user().into();
+    };
+    json!([
+        {"type": "text", "text": shared, "cache_control": {"type": "ephemeral"}},
+        {"type": "text", "text": own},
+    ])
+}
+
 /// `client_composed` keeps `@file` and `/command` in the text from being expanded.
-fn user_message(text: &str) -> Value {
-    json!({"type": "user", "message": {"role": "user", "content": text}, "client_composed": true})
+fn user_message(content: Value) -> Value {
+    json!({"type": "user", "message": {"role": "user", "content": content}, "client_composed": true})
 }
 
 fn interrupt_message() -> Value {
@@ -270,7 +294,7 @@ async fn converse(
             if let Some(conclusion) = dispatcher.conclusion() {
                 return conclusion.map(Some);
             }
-            let _ = to_program.send(user_message(&correction.unwrap_or_default()));
+            let _ = to_program.send(user_message(correction.unwrap_or_default().into()));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use crate::model::Effort;
 use crate::plan::Flags;
 use crate::run::Options;
 use crate::types::{Tool, suggest_tool};
@@ -9,13 +10,16 @@ use crate::types::{Tool, suggest_tool};
 #[derive(Args)]
 #[command(next_help_heading = "Backend")]
 pub struct BackendArgs {
-    /// gemini, sdk, openai, ollama, claude-code, noir, codex, gemini-cli, agent, or a profile;
-    /// several make a panel
+    /// gemini, sdk, openai, ollama, openrouter, azure, bedrock, vertex, vertex-claude,
+    /// claude-code, noir, codex, gemini-cli, agent, or a profile; several make a panel
     #[arg(long, value_name = "NAME[:MODEL]", value_delimiter = ',')]
     pub backend: Vec<String>,
     /// The model's id
     #[arg(long)]
     pub model: Option<String>,
+    /// How hard the model thinks [default: the model's own]
+    #[arg(long, value_enum)]
+    pub effort: Option<Effort>,
     /// Use this persona in place of the backend's and the capability's
     #[arg(long, value_name = "NAME")]
     pub persona: Option<String>,
@@ -35,6 +39,7 @@ impl BackendArgs {
         Options {
             backends: self.backend,
             model: self.model,
+            effort: self.effort,
             persona: self.persona,
             flags,
             ..Options::default()

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::COMMAND_SECONDS;
 use crate::base::process::{Capture, Env, Launch, describe_exit};
-use crate::gate::{Gate, MAX_RESULT_BYTES};
+use crate::gate::Gate;
 use crate::sandbox::{Access, Policy, limits};
 
 pub struct Ran {
@@ -54,7 +54,7 @@ impl Gate {
         let mut process =
             launch.spawn_with(Stdio::null(), writer.try_clone()?.into(), writer.into())?;
         let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
-        let mut output = Capture::new(MAX_RESULT_BYTES / 2);
+        let mut output = Capture::new(self.max_result_bytes() / 2);
         let id = process.child.id().expect("it has not been waited for");
         let draining = async {
             output.drain(&mut reader).await;

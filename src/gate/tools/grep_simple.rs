@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::arguments::filled;
 use super::{CallContext, Handler, register};
 use crate::base::text::{clip, escape_line};
-use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
+use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
 use crate::types::{Effect, ToolInfo};
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
@@ -77,7 +77,7 @@ impl GrepSimple {
                     undecodable.get_or_insert((path.clone(), fault));
                 }
                 for lines in file.matches {
-                    if matches == MAX_MATCHES || shown.len() > MAX_RESULT_BYTES {
+                    if matches == MAX_MATCHES || shown.len() > gate.max_result_bytes() {
                         let _ = write!(
                             shown,
                             "[Clipped after {matches} matches. Narrow the pattern, path or glob.]"

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::arguments::filled;
 use super::{CallContext, Handler, register};
 use crate::base::text::escape_line;
-use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
+use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
 use crate::types::{Effect, ToolInfo};
 use crate::workspace::Kind;
@@ -61,7 +61,7 @@ impl ListDir {
         }
         let mut shown = String::new();
         for (listed, (path, kind)) in entries.iter().enumerate() {
-            if listed == MAX_ENTRIES || shown.len() > MAX_RESULT_BYTES {
+            if listed == MAX_ENTRIES || shown.len() > gate.max_result_bytes() {
                 let _ = write!(
                     shown,
                     "[Clipped: {listed} of {} entries. List a subfolder, or use less depth.]",

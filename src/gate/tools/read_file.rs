@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{CallContext, Handler, register};
 use crate::base::text::clip;
-use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
+use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
 use crate::types::{Effect, PassId, ToolInfo};
 use crate::workspace::MAX_FILE_BYTES;
@@ -63,16 +63,17 @@ impl ReadFile {
         if first > total {
             return Err(Refusal::Failed(format!("The file has only {total} lines.")));
         }
+        let max_bytes = gate.max_result_bytes();
         // A long line that is asked for alone may take the whole result.
         let line_bytes = if limit == 1 {
-            MAX_RESULT_BYTES
+            max_bytes
         } else {
-            MAX_LINE_BYTES
+            MAX_LINE_BYTES.min(max_bytes)
         };
         let mut shown = String::new();
         let mut last = first;
         for (number, line) in (first..).zip(text.lines().skip(first - 1).take(limit)) {
-            if number > first && shown.len() + line.len().min(line_bytes) > MAX_RESULT_BYTES {
+            if number > first && shown.len() + line.len().min(line_bytes) > max_bytes {
                 break;
             }
             let _ = write!(shown, "{number}\t{}", clip(line, line_bytes));

@@ -95,7 +95,8 @@ impl ReadGit {
             Command::Show | Command::Diff => reader.diff(revision)?,
             Command::Blame => reader.blame(revision)?,
         };
-        Ok(within_limit(&gate.view.rules.secrets.mask(&text)))
+        let masked = gate.view.rules.secrets.mask(&text);
+        Ok(within_limit(&masked, gate.max_result_bytes()))
     }
 }
 
@@ -109,10 +110,10 @@ fn judged(view: &View, given: &str) -> Result<RelPath, Refusal> {
     Ok(path)
 }
 
-fn within_limit(text: &str) -> String {
+fn within_limit(text: &str, max_bytes: usize) -> String {
     let mut shown = String::new();
     for line in text.lines() {
-        if shown.len() > MAX_RESULT_BYTES {
+        if shown.len() > max_bytes {
             return shown + "[Clipped. Give a narrower `path` or `revision`.]";
         }
         let _ = writeln!(shown, "{}", clip(line, MAX_LINE_BYTES));

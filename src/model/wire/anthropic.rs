@@ -1,52 +1,73 @@
-//! Anthropic's Messages API.
+//! Anthropic's Messages API, at Anthropic, on Bedrock and on Vertex.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, ModelInput, Wire, append, counter, parse_arguments};
+use super::{Format, ModelInput, Wire, append, counter, mark_for_claude, parse_arguments, text_blocks};
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
-struct Anthropic;
+/// Who serves the API.
+#[derive(PartialEq)]
+enum Messages {
+    Anthropic,
+    Bedrock,
+    /// It has the model in the path, and the version in the body.
+    Vertex,
+}
 
-inventory::submit!(Wire::new("anthropic", &Anthropic));
+inventory::submit!(Wire::new("anthropic", &Messages::Anthropic));
+inventory::submit!(Wire::new("bedrock-anthropic", &Messages::Bedrock));
+inventory::submit!(Wire::new("vertex-anthropic", &Messages::Vertex));
 
-impl Format for Anthropic {
-    fn path(&self, _model: &str) -> String {
-        "/v1/messages".into()
+impl Format for Messages {
+    fn path(&self, model: &str) -> String {
+        match self {
+            Messages::Vertex => format!("/publishers/anthropic/models/{model}:streamRawPredict"),
+            _ => "/v1/messages".into(),
+        }
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[("anthropic-version", "2023-06-01")]
+        match self {
+            Messages::Vertex => &[],
+            _ => &[("anthropic-version", "2023-06-01")],
+        }
+    }
+
+    fn least_cached_tokens(&self) -> u64 {
+        512
     }
 
     fn body(&self, input: &ModelInput) -> Value {
-        let mut body = json!({
-            "model": input.model,
-            "max_tokens": input.max_output,
-            "stream": true,
-            "cache_control": {"type": "ephemeral"},
-        });
+        let mut body = match self {
+            Messages::Vertex => json!({"anthropic_version": "2026-10-21"}),
+            _ => json!({"model": input.model}),
+        };
+        body["max_tokens"] = json!(input.max_output);
+        body["stream"] = json!(true);
+        // This mark follows the history by itself. Only Anthropic is documented to take it.
+        let has_own_mark = *self == Messages::Anthropic;
+        if has_own_mark {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        if let Some(effort) = input.effort {
+            body["output_config"] = json!({"effort": effort});
+        }
         if !input.system.is_empty() {
             body["system"] = json!(input.system);
         }
         if !input.tools.is_empty() {
             body["tools"] = input.tools.iter().map(declaration).collect();
         }
-        body["messages"] = json!(input.history);
+        let mut history = input.history.to_vec();
+        mark_for_claude(&mut history, !has_own_mark);
+        body["messages"] = history.into();
         body
     }
 
     fn user_turn(&self, blocks: &[&str]) -> Value {
-        let mut content: Vec<_> = blocks
-            .iter()
-            .map(|text| json!({"type": "text", "text": text}))
-            .collect();
-        // Mark the end of the prefix that passes share. The top-level marker follows the history.
-        if let [shared, _] = &mut content[..] {
-            shared["cache_control"] = json!({"type": "ephemeral"});
-        }
-        json!({"role": "user", "content": content})
+        json!({"role": "user", "content": text_blocks(blocks)})
     }
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value> {
@@ -152,7 +173,7 @@ fn add_content(reply: &mut Reply, blocks: impl Iterator<Item = Map<String, Value
         content.push(block);
     }
     if !content.is_empty() {
-        reply.turn = Some(json!({"role": "assistant", "content": content}));
+        reply.turn = vec![json!({"role": "assistant", "content": content})];
     }
 }
 

@@ -1,28 +1,27 @@
-//! Chat Completions, as OpenAI, Ollama and llama.cpp speak it.
+//! Chat Completions, as OpenAI, OpenRouter and compatible servers speak it.
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, ModelInput, Wire, append, counter, parse_arguments};
+use super::single_types::with_single_types;
+use super::{
+    Format, ModelInput, Wire, append, counter, mark_for_claude, openai_cache, parse_arguments,
+    text_blocks,
+};
 use crate::base::json::items;
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
-struct Chat {
-    /// Whether to send `store` and `max_completion_tokens`. Ollama knows neither.
-    openai_fields: bool,
+#[derive(PartialEq)]
+enum Chat {
+    /// OpenAI and Azure.
+    OpenAi,
+    OpenRouter,
+    /// Any other server. It gets only what all of them accept.
+    Plain,
 }
 
-inventory::submit!(Wire::new(
-    "chat",
-    &Chat {
-        openai_fields: true
-    }
-));
-inventory::submit!(Wire::new(
-    "plain-chat",
-    &Chat {
-        openai_fields: false
-    }
-));
+inventory::submit!(Wire::new("chat", &Chat::OpenAi));
+inventory::submit!(Wire::new("openrouter-chat", &Chat::OpenRouter));
+inventory::submit!(Wire::new("plain-chat", &Chat::Plain));
 
 impl Format for Chat {
     fn path(&self, _model: &str) -> String {
@@ -35,36 +34,63 @@ impl Format for Chat {
             "stream": true,
             "stream_options": {"include_usage": true},
         });
-        if self.openai_fields {
+        let mut messages = input.history.to_vec();
+        if *self == Chat::OpenAi {
             body["store"] = json!(false);
             body["max_completion_tokens"] = json!(input.max_output);
+            openai_cache::mark(&mut body, &mut messages, input);
         } else {
             body["max_tokens"] = json!(input.max_output);
+        }
+        if *self == Chat::OpenRouter {
+            // OpenRouter translates these marks for each provider that needs any.
+            mark_for_claude(&mut messages, true);
+        }
+        if let Some(effort) = input.effort {
+            body["reasoning_effort"] = json!(effort);
         }
         if !input.tools.is_empty() {
             body["tools"] = input.tools.iter().map(declaration).collect();
         }
-        let mut messages = Vec::new();
         if !input.system.is_empty() {
-            messages.push(json!({"role": "system", "content": input.system}));
+            messages.insert(0, json!({"role": "system", "content": input.system}));
         }
-        messages.extend_from_slice(input.history);
         body["messages"] = messages.into();
         body
     }
 
     fn user_turn(&self, blocks: &[&str]) -> Value {
-        json!({"role": "user", "content": blocks.join("\n\n")})
+        let content = match self {
+            Chat::Plain => blocks.join("\n\n").into(),
+            _ => text_blocks(blocks),
+        };
+        json!({"role": "user", "content": content})
     }
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value> {
         let mut turns = Vec::new();
         for (call, result) in answered {
-            let prefix = if result.is_error { "Error: " } else { "" };
-            let content = format!("{prefix}{}", result.text);
+            let text = result.flagged_text();
+            let content = match self {
+                // Only a block can carry a cache mark, and no block may be empty.
+                Chat::OpenRouter if !text.is_empty() => text_blocks(&[&text]),
+                _ => text.into(),
+            };
             turns.push(json!({"role": "tool", "tool_call_id": call.id, "content": content}));
         }
         turns
+    }
+
+    /// Some servers and chat templates refuse a user's turn straight after a result.
+    fn add_after_results(&self, history: &mut Vec<Value>, text: &str) {
+        match history.last_mut().map(|last| &mut last["content"]) {
+            Some(Value::String(last)) if *self == Chat::Plain => *last = format!("{last}\n\n{text}"),
+            _ => history.push(self.user_turn(&[text])),
+        }
+    }
+
+    fn error_in<'a>(&self, event: &'a Value) -> Option<&'a Value> {
+        super::error_field(event).or_else(|| super::error_field(&event["choices"][0]))
     }
 
     fn reply(&self, events: &[Value], _input: &ModelInput) -> Option<Reply> {
@@ -74,6 +100,7 @@ impl Format for Chat {
             ("content".into(), json!("")),
         ]);
         let mut calls = Vec::new();
+        let mut details = Vec::new();
         let mut finish = None;
         for event in events {
             let choice = &event["choices"][0];
@@ -84,6 +111,9 @@ impl Format for Chat {
             }
             for fragment in items(&choice["delta"]["tool_calls"]) {
                 add_fragment(&mut calls, fragment);
+            }
+            for piece in items(&choice["delta"]["reasoning_details"]) {
+                add_detail(&mut details, piece);
             }
             if let Some(reason) = non_empty(&choice["finish_reason"]) {
                 finish = Some(reason);
@@ -96,15 +126,19 @@ impl Format for Chat {
                     input: counter(usage, "prompt_tokens"),
                     output: counter(usage, "completion_tokens"),
                     cached: counter(&usage["prompt_tokens_details"], "cached_tokens"),
-                    cache_written: 0,
+                    cache_written: counter(&usage["prompt_tokens_details"], "cache_write_tokens"),
                 };
             }
         }
         let mut message = Value::Object(message);
+        if !details.is_empty() {
+            message["reasoning_details"] = details.into();
+        }
         reply.stop = match (finish?, message["refusal"].as_str()) {
             (_, Some(refusal)) => Stop::Blocked(format!("refusal: {refusal}")),
             ("stop" | "tool_calls" | "function_call", _) => Stop::Finished,
             ("length", _) => Stop::CutOff("length".into()),
+            ("error", _) => Stop::Garbled("the generation ended in an error".into()),
             (other, _) => Stop::Blocked(other.into()),
         };
         reply.text = message["content"].as_str().unwrap_or_default().into();
@@ -115,17 +149,42 @@ impl Format for Chat {
             reply.calls = parsed;
         }
         if !reply.text.is_empty() || !reply.calls.is_empty() {
-            reply.turn = Some(message);
+            reply.turn = vec![message];
         }
         Some(reply)
     }
 }
 
 fn declaration(tool: &ToolSpec) -> Value {
+    let parameters = with_single_types(&tool.schema);
     json!({
         "type": "function",
-        "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema},
+        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
     })
+}
+
+/// Adds a streamed piece of OpenRouter's `reasoning_details`. Text comes in pieces and its
+/// signature last, which is valid only for the whole. Encrypted details come whole.
+fn add_detail(details: &mut Vec<Value>, piece: &Value) {
+    const STREAMED: [&str; 2] = ["text", "summary"];
+    let is_streamed = piece["type"] == "reasoning.text" || piece["type"] == "reasoning.summary";
+    if let Some(last) = details.last_mut()
+        && is_streamed
+        && last["type"] == piece["type"]
+        && last["index"] == piece["index"]
+        && non_empty(&last["signature"]).is_none()
+        && let (Some(last), Some(piece)) = (last.as_object_mut(), piece.as_object())
+    {
+        for (key, value) in piece {
+            match value {
+                Value::String(more) if STREAMED.contains(&key.as_str()) => append(last, key, more),
+                Value::Null => {}
+                _ => last.extend([(key.clone(), value.clone())]),
+            }
+        }
+    } else {
+        details.push(piece.clone());
+    }
 }
 
 fn non_empty(value: &Value) -> Option<&str> {

@@ -1,4 +1,4 @@
-//! Gemini's `streamGenerateContent`.
+//! Gemini's `streamGenerateContent`, on the Gemini API and on Vertex.
 
 use serde_json::{Value, json};
 
@@ -6,22 +6,40 @@ use super::{Format, ModelInput, Wire, counter};
 use crate::base::json::items;
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
-struct Gemini;
+#[derive(PartialEq)]
+enum Gemini {
+    Developer,
+    /// Its base URL holds the version, and it has no `store`.
+    Vertex,
+}
 
-inventory::submit!(Wire::new("gemini", &Gemini));
+inventory::submit!(Wire::new("gemini", &Gemini::Developer));
+inventory::submit!(Wire::new("vertex-gemini", &Gemini::Vertex));
 
 impl Format for Gemini {
     fn path(&self, model: &str) -> String {
-        // The `-latest` aliases resolve on v1beta only.
-        format!(
-            "/v1beta/models/{}:streamGenerateContent?alt=sse",
-            model.trim_start_matches("models/")
-        )
+        let start = match self {
+            // The `-latest` aliases resolve on v1beta only.
+            Gemini::Developer => "/v1beta",
+            Gemini::Vertex => "/publishers/google",
+        };
+        let model = model.trim_start_matches("models/");
+        format!("{start}/models/{model}:streamGenerateContent?alt=sse")
+    }
+
+    fn least_cached_tokens(&self) -> u64 {
+        4096
     }
 
     fn body(&self, input: &ModelInput) -> Value {
-        let mut body =
-            json!({"store": false, "generationConfig": {"maxOutputTokens": input.max_output}});
+        let mut body = json!({"generationConfig": {"maxOutputTokens": input.max_output}});
+        if *self == Gemini::Developer {
+            body["store"] = json!(false);
+        }
+        if let Some(effort) = input.effort {
+            let level = effort.to_string().to_uppercase();
+            body["generationConfig"]["thinkingConfig"] = json!({"thinkingLevel": level});
+        }
         if !input.system.is_empty() {
             body["systemInstruction"] = json!({"parts": [{"text": input.system}]});
         }
@@ -92,11 +110,12 @@ impl Format for Gemini {
                 };
             }
         }
-        reply.stop = match stop? {
-            Stop::Paused if reply.continuation.is_none() => {
-                Stop::CutOff("CONTINUATION with no token".into())
-            }
-            stop => stop,
+        reply.stop = match (stop, &reply.continuation) {
+            (None, None) => return None,
+            // A stream that broke off can be taken up from its last token.
+            (None, Some(_)) => Stop::Paused,
+            (Some(Stop::Paused), None) => Stop::CutOff("CONTINUATION with no token".into()),
+            (Some(stop), _) => stop,
         };
         for part in parts.iter().filter(|part| part["thought"] != true) {
             reply.text += part["text"].as_str().unwrap_or_default();
@@ -109,7 +128,7 @@ impl Format for Gemini {
             }
         }
         if !parts.is_empty() {
-            reply.turn = Some(json!({"role": "model", "parts": parts}));
+            reply.turn = vec![json!({"role": "model", "parts": parts})];
         }
         Some(reply)
     }

@@ -6,13 +6,16 @@
 mod anthropic;
 mod chat;
 mod gemini;
+mod openai_cache;
+mod responses;
+mod single_types;
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value, json};
 
-use super::{Reply, ToolCall, ToolResult, ToolSpec};
+use super::{Effort, Reply, ToolCall, ToolResult, ToolSpec};
 
 /// All that a request is made of.
 #[derive(Default)]
@@ -22,6 +25,9 @@ pub struct ModelInput<'a> {
     pub tools: &'a [ToolSpec],
     pub history: &'a [Value],
     pub max_output: u64,
+    pub effort: Option<Effort>,
+    /// The same for all passes that share a prefix.
+    pub cache_key: &'a str,
     pub paused: Option<&'a PausedTurn>,
 }
 
@@ -46,6 +52,21 @@ pub trait Format: Sync {
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value>;
 
+    /// Adds words of ours after the results that end the history, and have not been sent yet.
+    fn add_after_results(&self, history: &mut Vec<Value>, text: &str) {
+        history.push(self.user_turn(&[text]));
+    }
+
+    /// The shortest prefix that the provider caches.
+    fn least_cached_tokens(&self) -> u64 {
+        1024
+    }
+
+    /// The error that an event reports, if it does.
+    fn error_in<'a>(&self, event: &'a Value) -> Option<&'a Value> {
+        error_field(event)
+    }
+
     /// Folds the events that answer `input` into a reply. `None` means that the stream ended
     /// before the reply did.
     fn reply(&self, events: &[Value], input: &ModelInput) -> Option<Reply>;
@@ -63,6 +84,10 @@ inventory::collect!(Wire);
 impl Wire {
     const fn new(name: &'static str, format: &'static dyn Format) -> Wire {
         Wire { name, format }
+    }
+
+    pub fn least_cached_tokens(self) -> u64 {
+        self.format.least_cached_tokens()
     }
 
     /// The tools as this format declares them.
@@ -91,6 +116,41 @@ impl fmt::Debug for Wire {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }
+}
+
+/// The error in a body or an event. Gemini at times wraps it in an array.
+pub(super) fn error_field(value: &Value) -> Option<&Value> {
+    let error = value.get(0).unwrap_or(value).get("error");
+    error.filter(|error| !error.is_null())
+}
+
+/// The first turn's block that passes share, if a block of the pass's own follows it.
+fn shared_block(history: &mut [Value]) -> Option<&mut Value> {
+    match &mut history.first_mut()?["content"].as_array_mut()?[..] {
+        [shared, _] => Some(shared),
+        _ => None,
+    }
+}
+
+/// Marks, as Claude's caching spells it, the shared block and, if `also_last`, the history's end.
+/// Marks are no part of what a signature binds, so the last one can move on with each request.
+fn mark_for_claude(history: &mut [Value], also_last: bool) {
+    let mark = json!({"type": "ephemeral"});
+    if let Some(shared) = shared_block(history) {
+        shared["cache_control"] = mark.clone();
+    }
+    if also_last
+        && let Some(turn) = history.last_mut()
+        && turn["role"] != "assistant"
+        && let Some(last) = turn["content"].as_array_mut().and_then(|all| all.last_mut())
+    {
+        last["cache_control"] = mark;
+    }
+}
+
+fn text_blocks(blocks: &[&str]) -> Value {
+    let block = |text| json!({"type": "text", "text": text});
+    blocks.iter().map(block).collect()
 }
 
 /// Reads a token counter, which is often missing or null. A cap keeps sums from overflowing.

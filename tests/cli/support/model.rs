@@ -9,6 +9,15 @@ use yori_code::testing::{Request, StandIn, respond, sse};
 use super::strict::Strict;
 use super::{Turn, World};
 
+/// The variables that point each reseller's profile at a stand-in, with the reseller's own path.
+const RESELLER_URLS: [(&str, &str); 5] = [
+    ("OPENROUTER_BASE_URL", "/api/v1"),
+    ("AZURE_OPENAI_ENDPOINT", "/"),
+    ("ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "/anthropic"),
+    ("GOOGLE_VERTEX_BASE_URL", ""),
+    ("ANTHROPIC_VERTEX_BASE_URL", "/v1"),
+];
+
 pub enum Answer {
     Turn(Turn),
     Events(Vec<Value>),
@@ -32,6 +41,11 @@ impl Answer {
     }
 }
 
+/// Whether the request only asks a local server for its window.
+fn is_about_the_window(request: &Request) -> bool {
+    ["/props", "/api/show", "/api/generate", "/api/ps"].contains(&request.path.as_str())
+}
+
 pub struct Model(StandIn);
 
 impl Model {
@@ -48,6 +62,7 @@ impl Model {
         self.0
             .requests()
             .iter()
+            .filter(|request| !is_about_the_window(request))
             .map(|request| request.body.to_string())
             .collect()
     }
@@ -63,6 +78,17 @@ impl World {
         &mut self,
         answer: impl Fn(&Request) -> A + Send + Sync + 'static,
     ) -> Model {
+        // Its window is as large as a hosted model's.
+        let running = json!({"models": [{"name": "local:latest", "context_length": 1 << 20}]});
+        self.server(vec![("/api/ps", running)], answer)
+    }
+
+    /// [`World::model`], with this JSON at each of these further paths.
+    pub fn server<A: Into<Answer>>(
+        &mut self,
+        pages: Vec<(&'static str, Value)>,
+        answer: impl Fn(&Request) -> A + Send + Sync + 'static,
+    ) -> Model {
         let strict = Mutex::new(Strict::default());
         let stand_in = StandIn::start(move |request, stream| {
             let fault = strict.lock().unwrap().check(request).err();
@@ -71,7 +97,12 @@ impl World {
                     400,
                     json!({"error": {"message": format!("strict stand-in: {fault}")}}),
                 ),
-                None if request.api().is_none() => Answer::Status(404, json!({})),
+                None if request.api().is_none() => {
+                    match pages.iter().find(|(path, _)| *path == request.path) {
+                        Some((_, page)) => Answer::Status(200, page.clone()),
+                        None => Answer::Status(404, json!({})),
+                    }
+                }
                 None => answer(request).into(),
             };
             match answer {
@@ -91,7 +122,28 @@ impl World {
         for (name, value) in stand_in.variables() {
             self.set(name, value);
         }
+        for (name, path) in RESELLER_URLS {
+            self.set(name, stand_in.url() + path);
+        }
         Model(stand_in)
+    }
+
+    /// Logs in to every reseller, with a `gcloud` of our own, and adds the profiles `responses`
+    /// and `azure-chat`. Gives the name of each backend that speaks an API.
+    pub fn with_every_api(&mut self) -> [&'static str; 11] {
+        for name in ["OPENROUTER_API_KEY", "AZURE_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"] {
+            self.set(name, format!("dummy-{}", name.to_lowercase()));
+        }
+        self.set("GOOGLE_CLOUD_PROJECT", "shop");
+        self.program("gcloud", "echo dummy-access-token");
+        self.config(
+            "backends.responses = { kind = 'openai', api = 'responses' }\n\
+             backends.azure-chat = { kind = 'azure', api = 'chat', model = 'deployed' }",
+        );
+        [
+            "gemini", "sdk", "responses", "openai", "ollama:local", "openrouter", "azure",
+            "azure-chat", "bedrock", "vertex", "vertex-claude",
+        ]
     }
 
     /// Every step gets these turns. The last one repeats.

@@ -39,17 +39,55 @@ fn each(list: &Value, pointer: &str) -> Vec<Value> {
         .collect()
 }
 
+fn is_model(turn: &Value) -> bool {
+    let is_output = turn["type"] == "reasoning" || turn["type"] == "function_call";
+    is_output || turn["role"] == "model" || turn["role"] == "assistant"
+}
+
+/// Whether this field, anywhere in the value, holds something that passes the test.
+fn has_field(value: &Value, name: &str, test: fn(&Value) -> bool) -> bool {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(key, field)| (key == name && test(field)) || has_field(field, name, test)),
+        Value::Array(items) => items.iter().any(|item| has_field(item, name, test)),
+        _ => false,
+    }
+}
+
+/// Signatures do not bind them.
+pub fn without_cache_marks(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != "cache_control" && *key != "prompt_cache_breakpoint")
+            .map(|(key, field)| (key.clone(), without_cache_marks(field)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_cache_marks).collect(),
+        other => other.clone(),
+    }
+}
+
+fn has_bearer(request: &Request) -> bool {
+    let login = request.header("authorization");
+    login.is_some_and(|login| login.starts_with("Bearer "))
+}
+
 impl Strict {
     pub fn check(&mut self, request: &Request) -> Checked {
         let Some(api) = request.api() else {
             return Ok(());
         };
+        // Claude Code adds marks of its own to ours, so its requests are checked for this too.
+        let marks = request.body.to_string().matches("\"cache_control\":{").count();
+        need(marks <= 4, "more than four cache marks")?;
         let client = request.header("user-agent").unwrap_or_default();
         if AGENT_PROGRAMS.iter().any(|name| client.starts_with(name)) {
             return Ok(());
         }
-        let (body, history) = (&request.body, request.history());
-        let is_model = |turn: &Value| turn["role"] == "model" || turn["role"] == "assistant";
+        let body = &request.body;
+        let history = without_cache_marks(&json!(request.history()));
+        let history = items(&history);
         need(
             history.last().is_some_and(|turn| !is_model(turn)),
             "the history ends with the model's turn",
@@ -69,46 +107,52 @@ impl Strict {
                 json!([
                     body["system"],
                     body["systemInstruction"],
+                    body["instructions"],
                     body["tools"],
                     history[..length]
                 ])
                 .to_string(),
             )
         };
-        let mut model_turns = history
-            .iter()
-            .enumerate()
-            .filter(|(_, turn)| is_model(turn));
+        let starts_a_reply = |index: &usize| is_model(&history[*index]) && !is_model(&history[index - 1]);
+        let last_reply = (1..history.len()).rfind(starts_a_reply);
         need(
-            model_turns
-                .next_back()
-                .is_none_or(|(index, _)| self.prefixes.contains(&prefix(index))),
+            last_reply.is_none_or(|index| self.prefixes.contains(&prefix(index))),
             "the history was edited",
         )?;
         self.prefixes.insert(prefix(history.len()));
         match api {
             Api::Gemini => gemini(request),
             Api::Anthropic => anthropic(request),
-            Api::Chat | Api::Responses => chat(request),
+            Api::Chat => chat(request),
+            Api::Responses => responses(request),
         }
     }
 }
 
 fn gemini(request: &Request) -> Checked {
     let (body, history) = (&request.body, request.history());
+    let is_vertex = request.path.contains("/publishers/google/");
+    let has_key = if request.path.contains("/projects/") {
+        has_bearer(request)
+    } else {
+        request.header("x-goog-api-key").is_some()
+    };
     need(
-        request.header("x-goog-api-key").is_some() && !request.path.contains("key="),
+        has_key && !request.path.contains("key="),
         "the key is not in its header",
     )?;
     need(
         request.path.starts_with("/v1beta/") || !request.path.contains("-latest"),
         "aliases resolve on v1beta only",
     )?;
+    let own = if is_vertex { "" } else { "store" };
     only_fields(
         body,
-        "contents systemInstruction tools toolConfig generationConfig store continuationToken",
+        &format!("contents systemInstruction tools toolConfig generationConfig continuationToken {own}"),
     )?;
-    only_fields(&body["generationConfig"], "maxOutputTokens")?;
+    only_fields(&body["generationConfig"], "maxOutputTokens thinkingConfig")?;
+    only_fields(&body["generationConfig"]["thinkingConfig"], "thinkingLevel")?;
     for declaration in items(&body["tools"][0]["functionDeclarations"]) {
         only_fields(declaration, "name description parametersJsonSchema")?;
         need(
@@ -145,21 +189,22 @@ fn gemini(request: &Request) -> Checked {
 
 fn anthropic(request: &Request) -> Checked {
     let (body, history) = (&request.body, request.history());
-    need(
-        request.header("anthropic-version").is_some(),
-        "no anthropic-version",
-    )?;
-    need(
-        request
-            .header("x-api-key")
-            .or(request.header("authorization"))
-            .is_some(),
-        "no key",
-    )?;
+    let own = if request.path.ends_with(":streamRawPredict") {
+        need(body["anthropic_version"].is_string(), "no anthropic_version")?;
+        need(has_bearer(request), "no access token")?;
+        "anthropic_version"
+    } else {
+        let has_key = request.header("x-api-key").is_some() || has_bearer(request);
+        need(has_key, "no key")?;
+        let version = request.header("anthropic-version");
+        need(version.is_some(), "no anthropic-version")?;
+        "model cache_control"
+    };
     only_fields(
         body,
-        "model max_tokens messages system tools stream cache_control",
+        &format!("max_tokens messages system tools stream output_config {own}"),
     )?;
+    only_fields(&body["output_config"], "effort")?;
     need(
         body["max_tokens"].as_u64() > Some(0),
         "max_tokens is required",
@@ -190,17 +235,93 @@ fn anthropic(request: &Request) -> Checked {
     Ok(())
 }
 
-fn chat(request: &Request) -> Checked {
-    let cap = if request.header("authorization").is_some() {
-        "max_completion_tokens store"
-    } else {
-        "max_tokens"
-    };
+/// What OpenAI refuses on both of its APIs.
+fn openai(request: &Request) -> Checked {
+    let has_key = has_bearer(request) || request.header("api-key").is_some();
+    need(has_key, "no key")?;
+    let model = request.body["model"].as_str().unwrap_or_default();
+    let has_breakpoint = has_field(&request.body, "prompt_cache_breakpoint", |_| true);
+    need(
+        !(model.starts_with("gpt-4") && has_breakpoint),
+        "this model knows no breakpoints",
+    )
+}
+
+fn responses(request: &Request) -> Checked {
+    let (body, history) = (&request.body, request.history());
+    openai(request)?;
     only_fields(
-        &request.body,
-        &format!("model messages tools stream stream_options {cap}"),
+        body,
+        "model instructions input tools max_output_tokens stream store include reasoning prompt_cache_key",
     )?;
-    let history = request.history();
+    need(
+        body["max_output_tokens"].as_u64() >= Some(16),
+        "max_output_tokens is too low",
+    )?;
+    for tool in items(&body["tools"]) {
+        only_fields(tool, "type name description parameters strict")?;
+        need(tool["strict"] == false, "the schema would be made strict")?;
+    }
+    let ids = |kind: &str| {
+        let of_kind = history.iter().filter(|item| item["type"] == kind);
+        Vec::from_iter(of_kind.map(|item| item["call_id"].as_str()))
+    };
+    need(
+        ids("function_call") == ids("function_call_output"),
+        "results do not match calls",
+    )?;
+    for (index, item) in history.iter().enumerate() {
+        if item["role"] == "user" {
+            let types = each(&item["content"], "/type");
+            need(
+                types.iter().all(|kind| kind == "input_text"),
+                "a user's block is not input_text",
+            )?;
+        } else if item["type"] == "reasoning" {
+            need(
+                item["encrypted_content"].is_string(),
+                "the reasoning item was not stored, and has no encrypted_content",
+            )?;
+            need(is_model(&history[index + 1]), "no item follows the reasoning")?;
+        } else if is_model(item) {
+            need(is_model(&history[index - 1]), "a reasoning item is missing")?;
+        }
+    }
+    Ok(())
+}
+
+/// A server is known by its path: Azure's is below `/openai/`, and OpenRouter's below `/api/`.
+/// Any other refuses all that some compatible server does.
+fn chat(request: &Request) -> Checked {
+    let (body, history) = (&request.body, request.history());
+    let mut own = "max_tokens";
+    if request.path.starts_with("/openai/") {
+        openai(request)?;
+        own = "max_completion_tokens store prompt_cache_key";
+        let model = body["model"].as_str().unwrap_or_default();
+        need(
+            !model.starts_with("gpt-6") || body["tools"].is_null(),
+            "this model takes tools only through the Responses API",
+        )?;
+    } else if !request.path.starts_with("/api/") {
+        need(
+            !has_field(&body["tools"], "type", Value::is_array),
+            "a type is a list",
+        )?;
+        need(
+            history.iter().all(|turn| turn["content"].is_string()),
+            "content is not a string",
+        )?;
+        let is_misplaced = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+        need(
+            !history.windows(2).any(is_misplaced),
+            "a user's turn follows a result",
+        )?;
+    }
+    only_fields(
+        body,
+        &format!("model messages tools stream stream_options reasoning_effort {own}"),
+    )?;
     for (index, turn) in history
         .iter()
         .enumerate()
@@ -262,5 +383,47 @@ fn it_rejects_a_lost_signature_an_unanswered_call_and_an_edited_history() {
                 .unwrap_err()
                 .contains(fault)
         );
+    }
+}
+
+#[test]
+fn it_rejects_what_one_provider_takes_and_another_does_not() {
+    let user = json!({"role": "user", "content": "a"});
+    let tools = |kind: Value| json!([{"function": {"name": "f", "parameters": {"type": kind}}}]);
+    let call = json!({"type": "function_call", "call_id": "c"});
+    let output = json!({"type": "function_call_output", "call_id": "c"});
+    let responses = |input: Value| json!({"max_output_tokens": 99, "input": input});
+    let mut strict = Strict::default();
+    for (path, body, fault) in [
+        ("/v1/chat/completions", json!({"messages": [user], "store": false}), "store"),
+        ("/v1/chat/completions", json!({"messages": [user], "tools": tools(json!(["a"]))}), "list"),
+        ("/openai/v1/chat/completions", json!({"messages": [user], "max_tokens": 9}), "max_tokens"),
+        (
+            "/openai/v1/chat/completions",
+            json!({"model": "gpt-6.1-terra", "messages": [user], "tools": tools(json!("a"))}),
+            "Responses",
+        ),
+        ("/v1/responses", responses(json!([user, call, output])), "reasoning"),
+        (
+            "/v1/projects/p/publishers/google/models/m:streamGenerateContent",
+            json!({"contents": [user], "store": false}),
+            "store",
+        ),
+        (
+            "/v1/projects/p/publishers/anthropic/models/m:streamRawPredict",
+            json!({"messages": [user], "anthropic_version": "v", "model": "m"}),
+            "model",
+        ),
+    ] {
+        let request = Request {
+            path: path.into(),
+            headers: vec![("authorization".into(), "Bearer k".into())],
+            body,
+            bytes: 0,
+        };
+        let found = strict.check(&request).unwrap_err();
+        assert!(found.contains(fault), "{path}: {found}");
+        // The first turn alone, so that a later history is not taken for an edited one.
+        strict.prefixes.insert(sha256(json!([null, null, null, null, [user]]).to_string()));
     }
 }

@@ -43,6 +43,7 @@ impl Request {
         let ends = [
             (":streamGenerateContent", Api::Gemini),
             ("/messages", Api::Anthropic),
+            (":streamRawPredict", Api::Anthropic),
             ("/chat/completions", Api::Chat),
             ("/responses", Api::Responses),
         ];
@@ -259,10 +260,21 @@ fn chat(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
 }
 
 fn responses(request: &Request, text: &str, calls: &[(String, Call)]) -> Vec<Value> {
-    let mut output = Vec::new();
+    let turn = request.turn();
+    let mut output = vec![json!({
+        "type": "reasoning",
+        "id": format!("rs_{turn}"),
+        "summary": [],
+        "encrypted_content": format!("signature-{turn}"),
+    })];
     if !text.is_empty() {
-        let content = json!([{"type": "output_text", "text": text}]);
-        output.push(json!({"type": "message", "role": "assistant", "content": content}));
+        output.push(json!({
+            "type": "message",
+            "id": format!("msg_{turn}"),
+            "role": "assistant",
+            "status": "completed",
+            "content": [{"type": "output_text", "text": text, "annotations": []}],
+        }));
     }
     for (id, call) in calls {
         output.push(responses_call(id, call));
@@ -288,11 +300,14 @@ fn responses_call(id: &str, call: &Call) -> Value {
     if let Some(input) = call.arguments.get("freeform") {
         return json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": input});
     }
-    json!({
+    let mut item = json!({
         "type": "function_call",
         "call_id": id,
-        "namespace": namespace,
         "name": name,
         "arguments": json!(call.arguments).to_string(),
-    })
+    });
+    if let Some(namespace) = namespace {
+        item["namespace"] = json!(namespace);
+    }
+    item
 }

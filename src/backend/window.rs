@@ -1,0 +1,109 @@
+//! Keeps a conversation inside its model's window. A signed history cannot be edited, so a full
+//! one is left behind, and a new one starts from the prompt and a hand-over note.
+
+use std::fmt::Write;
+
+use crate::base::text::{clip, clip_middle};
+use crate::model::script::Turn;
+use crate::model::{HOW_TO_RAISE_A_WINDOW, Prompt};
+use crate::types::Failure;
+
+pub const NOTE_REQUEST: &str = "Your context window is nearly full. The work will go on in a new \
+    conversation, which gets the original request and your note, and nothing else. Call no tool \
+    now. Write that hand-over note, briefly: what you have found, what you have changed, and what \
+    is left to do, with exact paths and names.";
+
+/// A reply with less room than this can hold neither a useful call nor an answer.
+const LEAST_REPLY: u64 = 256;
+const MAX_NOTE_BYTES: u64 = 16_000;
+
+pub struct Window {
+    /// `None` if it is not known, until the server refuses a request for its length.
+    tokens: Option<u64>,
+    /// The size with which the present conversation began.
+    opening: u64,
+    /// The model's last note.
+    note: String,
+}
+
+impl Window {
+    pub fn new(tokens: Option<u64>, opening: u64) -> Window {
+        Window {
+            tokens,
+            opening,
+            note: String::new(),
+        }
+    }
+
+    fn tokens(&self) -> u64 {
+        self.tokens.unwrap_or(u64::MAX)
+    }
+
+    /// Whether it is time to hand over: little room is left, and starting afresh would win some.
+    pub fn is_full(&self, size: u64) -> bool {
+        let tokens = self.tokens();
+        let is_crowded = size > tokens - (tokens / 4).min(64_000);
+        is_crowded && size.saturating_sub(self.opening) > tokens / 8
+    }
+
+    /// Whether a conversation of this size could still be asked for a note.
+    pub fn has_room_for_note(&self, size: u64) -> bool {
+        let tokens = self.tokens();
+        size + (tokens / 8).clamp(2 * LEAST_REPLY, 8192) <= tokens
+    }
+
+    /// The room for the reply to a request of this size. Fails if there is too little.
+    pub fn room_for_reply(&self, size: u64) -> Result<u64, Failure> {
+        let tokens = self.tokens();
+        if size + LEAST_REPLY <= tokens {
+            return Ok(tokens - size);
+        }
+        let needed = size + LEAST_REPLY;
+        let message = format!(
+            "the work does not fit the model's window of {tokens} tokens: \
+             one request and its reply need about {needed}"
+        );
+        Err(Failure::refused(message).hint(format!("{HOW_TO_RAISE_A_WINDOW}; or select less")))
+    }
+
+    /// Whether starting afresh would make a conversation of this size any shorter.
+    pub fn has_grown(&self, size: u64) -> bool {
+        size > self.opening + LEAST_REPLY
+    }
+
+    /// Takes note that the server refused a request of this size.
+    pub fn lower_below(&mut self, size: u64) {
+        self.tokens = Some(self.tokens().min(size / 4 * 3).max(self.opening * 3 / 2));
+    }
+
+    pub fn reopen(&mut self, opening: u64) {
+        self.opening = opening;
+    }
+
+    /// The prompt of the next conversation. If the model wrote no note, its last one stands.
+    pub fn hand_over(&mut self, prompt: &Prompt, note: &str, transcript: &[Turn]) -> Prompt {
+        let max_bytes = (self.tokens() / 4).min(MAX_NOTE_BYTES) as usize;
+        if !note.trim().is_empty() {
+            self.note = clip_middle(note.trim(), max_bytes).into();
+        }
+        let mut calls = String::new();
+        for call in transcript.iter().flat_map(|turn| &turn.calls) {
+            let arguments = serde_json::json!(call.arguments).to_string();
+            let _ = writeln!(calls, "{} {}", call.tool, clip(&arguments, 120));
+        }
+        let mut own = format!(
+            "{}\n\nYou have worked on this already, in a conversation that filled its window. \
+             Your changes are in the workspace. Go on from where you stopped.\n\n\
+             The calls that you made:\n{}",
+            prompt.own,
+            clip_middle(&calls, max_bytes / 2)
+        );
+        if !self.note.is_empty() {
+            let _ = write!(own, "\nYour hand-over note:\n{}", self.note);
+        }
+        Prompt {
+            own: own.trim().into(),
+            ..prompt.clone()
+        }
+    }
+}

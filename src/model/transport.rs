@@ -1,0 +1,108 @@
+//! The HTTP client for an address, and what its faults mean.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::{Client, Url, redirect};
+
+use super::rejection::Rejection;
+use crate::types::Failure;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How the names end that only this machine or its own network can resolve.
+const LOCAL_ENDINGS: &[&str] = &[
+    ".localhost",
+    ".local",
+    ".lan",
+    ".home.arpa",
+    ".docker.internal",
+    ".containers.internal",
+];
+
+/// Whether the address is this machine's, or in its own network.
+pub fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    match address.map(|address| address.to_canonical()) {
+        Ok(address) if address.is_loopback() || address.is_unspecified() => true,
+        Ok(IpAddr::V4(address)) => {
+            // 100.64.0.0/10 is where private overlay networks put their machines.
+            let is_shared = matches!(address.octets(), [100, 64..=127, ..]);
+            address.is_private() || address.is_link_local() || is_shared
+        }
+        Ok(IpAddr::V6(address)) => address.is_unique_local() || address.is_unicast_link_local(),
+        Err(_) => !host.contains('.') || LOCAL_ENDINGS.iter().any(|end| host.ends_with(end)),
+    }
+}
+
+pub fn client_for(url: &Url) -> Result<Client, Failure> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but the alternative is a long C build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut client = Client::builder()
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(IDLE_TIMEOUT);
+    if url.scheme() == "http" {
+        // Skip the system's certificates: loading them takes longer than the rest of a short run.
+        client = client.tls_certs_only([]);
+    }
+    if is_local(url) {
+        client = client.no_proxy();
+    }
+    client.build().map_err(|error| {
+        Failure::refused(format!("cannot set up HTTPS: {}", cause(error))).hint(TRUST_HINT)
+    })
+}
+
+const TRUST_HINT: &str = "if your network or this server has its own certificate authority, \
+    set SSL_CERT_FILE to a PEM file that holds its certificate";
+
+/// `origin` names the server, without any password that its URL holds.
+pub fn fault(error: reqwest::Error, origin: &str) -> Rejection {
+    if !error.is_connect() {
+        let message = format!("the connection to {origin} broke: {}", cause(error));
+        return Rejection::new(message, 2);
+    }
+    let cause = cause(error);
+    // Match the words: the TLS error is wrapped in I/O errors, which hide its type.
+    let (retries, hint) = if cause.contains("invalid peer certificate") {
+        (0, TRUST_HINT)
+    } else {
+        let hint = "check the network and the base URL, and that a local server is running";
+        (1, hint)
+    };
+    let mut rejection = Rejection::new(format!("cannot reach {origin}: {cause}"), retries);
+    rejection.failure.hint = Some(hint.into());
+    rejection
+}
+
+/// The innermost cause, which names the fault and not the URL.
+fn cause(error: reqwest::Error) -> String {
+    let mut innermost: &dyn std::error::Error = &error.without_url();
+    while let Some(source) = innermost.source() {
+        innermost = source;
+    }
+    innermost.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn this_machine_and_its_network_are_local() {
+        let local = "localhost 127.0.0.2 0.0.0.0 [::] [::1] [::ffff:10.0.0.1] 192.168.1.5 \
+            172.20.0.2 100.100.1.1 [fd00::1] gpu-box mac.local host.docker.internal";
+        let remote = "api.openai.com localhost.example.org 192.0.2.1 [2001:db8::1]";
+        for (hosts, expected) in [(local, true), (remote, false)] {
+            for host in hosts.split(' ') {
+                let url = Url::parse(&format!("http://{host}")).unwrap();
+                assert_eq!(is_local(&url), expected, "{host}");
+            }
+        }
+    }
+}
