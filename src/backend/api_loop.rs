@@ -154,7 +154,8 @@ impl Session<'_> {
                 size += Conversation::growth_at_most(&clip_middle(&result.text, max_bytes));
             }
             let meter = self.pass.meter;
-            self.window.has_room_for_note(size) && meter.can_afford_last_turn(size, self.terms.price)
+            self.window.has_room_for_note(size)
+                && meter.can_afford_last_turn(size, self.terms.price)
         };
         let lengths = answered.iter().map(|(_, result)| result.text.len());
         let mut max_bytes = lengths.max().unwrap_or(0);

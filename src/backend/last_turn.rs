@@ -49,7 +49,9 @@ impl Meter {
             (Ok(answer), None) => (Some(answer), None),
             (Ok(answer), Some(limit)) => {
                 match after_finished(answer.as_str().unwrap_or(last_words)) {
-                    Some(rest) if answer.is_string() && !rest.is_empty() => (Some(rest.into()), None),
+                    Some(rest) if answer.is_string() && !rest.is_empty() => {
+                        (Some(rest.into()), None)
+                    }
                     Some(_) => (Some(answer), None),
                     None => (Some(answer), Some(with_way_on(limit))),
                 }

@@ -119,7 +119,12 @@ impl Meter {
     }
 
     /// The budget that has no room for a request and reply of these sizes, if there is one.
-    pub(super) fn shortfall(&self, input: u64, output: u64, price: Option<Price>) -> Option<Failure> {
+    pub(super) fn shortfall(
+        &self,
+        input: u64,
+        output: u64,
+        price: Option<Price>,
+    ) -> Option<Failure> {
         let spent = self.ledger.totals().spent;
         let room = self.room(spent, input, price.unwrap_or_default());
         if room.by_tokens.min(room.by_dollars) >= output {

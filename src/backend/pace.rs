@@ -30,7 +30,10 @@ impl Prefixes {
         let tools = serde_json::json!(pass.dispatcher.tools()).to_string();
         let shared = [&tools, &prompt.system, &prompt.shared];
         let tokens: u64 = shared.into_iter().map(|text| estimate_tokens(text)).sum();
-        if backend.least_cached_tokens().is_none_or(|least| tokens < least) {
+        if backend
+            .least_cached_tokens()
+            .is_none_or(|least| tokens < least)
+        {
             return guard;
         }
         let first = {

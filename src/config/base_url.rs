@@ -18,7 +18,10 @@ pub fn parse(text: &str) -> Result<Url, Failure> {
 /// Adds as much of `path` as the URL does not end with already.
 pub fn complete_path(url: &mut Url, path: &str) {
     let own = url.path().trim_end_matches('/');
-    let mut cuts = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+    let mut cuts = path
+        .match_indices('/')
+        .map(|(at, _)| at)
+        .chain([path.len()]);
     let overlap = cuts.rfind(|cut| own.ends_with(&path[..*cut]));
     let whole = format!("{own}{}", &path[overlap.unwrap_or(0)..]);
     url.set_path(&whole);

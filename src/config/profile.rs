@@ -113,7 +113,9 @@ impl Profile {
 }
 
 /// One of OpenAI's two APIs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum OpenAiApi {
     Responses,
@@ -155,8 +157,10 @@ impl ResolvedProfile {
         let Self { name, profile, .. } = self;
         let is_agent = matches!(self.engine, Engine::Agent);
         if is_agent && profile.effort.is_some() && profile.effort_args.is_empty() {
-            return Err(Failure::refused(format!("the backend `{name}` takes no effort"))
-                .hint("leave it out, or give the program's flags in `effort_args`"));
+            return Err(
+                Failure::refused(format!("the backend `{name}` takes no effort"))
+                    .hint("leave it out, or give the program's flags in `effort_args`"),
+            );
         }
         let is_program = is_agent || matches!(self.engine, Engine::ClaudeCode);
         for (field, is_set) in [

@@ -133,7 +133,11 @@ impl Provider {
         };
         let host = host_of(profile.given_url(env)?)?;
         let own = host_of(self.default_url.as_ref()?)?;
-        if is_within(&host, &own) { None } else { Some(host) }
+        if is_within(&host, &own) {
+            None
+        } else {
+            Some(host)
+        }
     }
 
     fn base_url(&self, profile: &Profile, env: &Env) -> Result<Url, Failure> {
@@ -158,8 +162,10 @@ impl Provider {
         }
         let Some(template) = &self.default_url else {
             let variable = profile.base_url_env.as_deref().unwrap_or_default();
-            return Err(Failure::refused(format!("there is no address in {variable}"))
-                .hint(format!("set {variable}, or `base_url` in the profile")));
+            return Err(
+                Failure::refused(format!("there is no address in {variable}"))
+                    .hint(format!("set {variable}, or `base_url` in the profile")),
+            );
         };
         self.fill(template, env)
     }
@@ -313,7 +319,11 @@ mod tests {
                 "OPENAI_BASE_URL=https://a.example/v1",
                 "plain-chat https://a.example/v1",
             ),
-            ("openrouter", "", "openrouter-chat https://openrouter.ai/api/v1"),
+            (
+                "openrouter",
+                "",
+                "openrouter-chat https://openrouter.ai/api/v1",
+            ),
             ("azure", "", "there is no address in AZURE_OPENAI_ENDPOINT"),
             (
                 "azure",

@@ -98,7 +98,11 @@ impl Conversation {
     }
 
     /// Asks the model for its next reply.
-    pub async fn next(&mut self, max_output: u64, observer: &dyn Observer) -> Result<Reply, Failure> {
+    pub async fn next(
+        &mut self,
+        max_output: u64,
+        observer: &dyn Observer,
+    ) -> Result<Reply, Failure> {
         let endpoint = match &mut self.model {
             Model::Live(endpoint) => endpoint,
             Model::Scripted(turns) => {

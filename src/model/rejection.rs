@@ -157,7 +157,12 @@ impl Rejection {
         Rejection::of(status, error, "the reply broke off with an error", sender)
     }
 
-    pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8], sender: &Sender) -> Rejection {
+    pub fn of_response(
+        status: u16,
+        headers: &HeaderMap,
+        body: &[u8],
+        sender: &Sender,
+    ) -> Rejection {
         let parsed = serde_json::from_slice(body).unwrap_or(Value::Null);
         let plain = Value::from(String::from_utf8_lossy(body));
         let error = error_field(&parsed).unwrap_or(&plain);

@@ -286,10 +286,15 @@ impl<'a> Scheduler<'a> {
             dispatcher: &dispatcher,
             meter,
         };
-        let Connection { backend, prefixes, .. } = member.connection;
+        let Connection {
+            backend, prefixes, ..
+        } = member.connection;
         let _lets_others_start = prefixes.wait_for_cache(&**backend, context).await;
         let seconds = pass.plan.budget.seconds;
-        match meter.within(Duration::from_secs(seconds), backend.run(context)).await {
+        match meter
+            .within(Duration::from_secs(seconds), backend.run(context))
+            .await
+        {
             Some(answer) => answer,
             None => dispatcher
                 .conclusion()

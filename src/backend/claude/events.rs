@@ -13,8 +13,8 @@ use crate::base::text::clip;
 use crate::config::Prices;
 use crate::gate::Dispatcher;
 use crate::gate::serve::SERVER_NAME;
-use crate::model::{Observer, Tokens};
 use crate::model::script::{Call, Turn};
+use crate::model::{Observer, Tokens};
 use crate::types::{Failure, Status};
 
 const LOG_IN: &str = "log in with `claude auth login`, or check the key in ANTHROPIC_API_KEY";
@@ -123,7 +123,9 @@ impl<'a> Monitor<'a> {
         let is_busy = matches!(status, Some(429 | 503 | 529));
         match (status, attempt) {
             (Some(401 | 403), 2..) => Err(Failure::error(reason).hint(LOG_IN)),
-            (_, 5..) if !is_busy => Err(Failure::error(reason).hint("check the network, and try again later")),
+            (_, 5..) if !is_busy => {
+                Err(Failure::error(reason).hint("check the network, and try again later"))
+            }
             _ => {
                 let wait = event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64;
                 let wait = Duration::from_millis(wait);

@@ -132,8 +132,8 @@ impl Claude {
         let temporary = private::temporary_folder().map_err(cannot_start)?;
         let folder = temporary.path();
         let socket = folder.join("gate.sock");
-        let _server = Server::listen(&socket, dispatcher.tools(), handler(pass))
-            .map_err(cannot_start)?;
+        let _server =
+            Server::listen(&socket, dispatcher.tools(), handler(pass)).map_err(cannot_start)?;
         let args = launch::arguments(plan, dispatcher.tools(), folder, &limits);
         let launch = launch::prepare(&program, args, plan, host, &prompt.system, folder);
         let mut process = launch

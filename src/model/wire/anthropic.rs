@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, ModelInput, Wire, append, counter, mark_for_claude, parse_arguments, text_blocks};
+use super::{
+    Format, ModelInput, Wire, append, counter, mark_for_claude, parse_arguments, text_blocks,
+};
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 /// Who serves the API.

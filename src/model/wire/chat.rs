@@ -84,7 +84,9 @@ impl Format for Chat {
     /// Some servers and chat templates refuse a user's turn straight after a result.
     fn add_after_results(&self, history: &mut Vec<Value>, text: &str) {
         match history.last_mut().map(|last| &mut last["content"]) {
-            Some(Value::String(last)) if *self == Chat::Plain => *last = format!("{last}\n\n{text}"),
+            Some(Value::String(last)) if *self == Chat::Plain => {
+                *last = format!("{last}\n\n{text}")
+            }
             _ => history.push(self.user_turn(&[text])),
         }
     }

@@ -142,7 +142,9 @@ fn mark_for_claude(history: &mut [Value], also_last: bool) {
     if also_last
         && let Some(turn) = history.last_mut()
         && turn["role"] != "assistant"
-        && let Some(last) = turn["content"].as_array_mut().and_then(|all| all.last_mut())
+        && let Some(last) = turn["content"]
+            .as_array_mut()
+            .and_then(|all| all.last_mut())
     {
         last["cache_control"] = mark;
     }

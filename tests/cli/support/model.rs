@@ -131,7 +131,11 @@ impl World {
     /// Logs in to every reseller, with a `gcloud` of our own, and adds the profiles `responses`
     /// and `azure-chat`. Gives the name of each backend that speaks an API.
     pub fn with_every_api(&mut self) -> [&'static str; 11] {
-        for name in ["OPENROUTER_API_KEY", "AZURE_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"] {
+        for name in [
+            "OPENROUTER_API_KEY",
+            "AZURE_OPENAI_API_KEY",
+            "AWS_BEARER_TOKEN_BEDROCK",
+        ] {
             self.set(name, format!("dummy-{}", name.to_lowercase()));
         }
         self.set("GOOGLE_CLOUD_PROJECT", "shop");
@@ -141,8 +145,17 @@ impl World {
              backends.azure-chat = { kind = 'azure', api = 'chat', model = 'deployed' }",
         );
         [
-            "gemini", "sdk", "responses", "openai", "ollama:local", "openrouter", "azure",
-            "azure-chat", "bedrock", "vertex", "vertex-claude",
+            "gemini",
+            "sdk",
+            "responses",
+            "openai",
+            "ollama:local",
+            "openrouter",
+            "azure",
+            "azure-chat",
+            "bedrock",
+            "vertex",
+            "vertex-claude",
         ]
     }
 

@@ -79,7 +79,11 @@ impl Strict {
             return Ok(());
         };
         // Claude Code adds marks of its own to ours, so its requests are checked for this too.
-        let marks = request.body.to_string().matches("\"cache_control\":{").count();
+        let marks = request
+            .body
+            .to_string()
+            .matches("\"cache_control\":{")
+            .count();
         need(marks <= 4, "more than four cache marks")?;
         let client = request.header("user-agent").unwrap_or_default();
         if AGENT_PROGRAMS.iter().any(|name| client.starts_with(name)) {
@@ -114,7 +118,8 @@ impl Strict {
                 .to_string(),
             )
         };
-        let starts_a_reply = |index: &usize| is_model(&history[*index]) && !is_model(&history[index - 1]);
+        let starts_a_reply =
+            |index: &usize| is_model(&history[*index]) && !is_model(&history[index - 1]);
         let last_reply = (1..history.len()).rfind(starts_a_reply);
         need(
             last_reply.is_none_or(|index| self.prefixes.contains(&prefix(index))),
@@ -149,7 +154,9 @@ fn gemini(request: &Request) -> Checked {
     let own = if is_vertex { "" } else { "store" };
     only_fields(
         body,
-        &format!("contents systemInstruction tools toolConfig generationConfig continuationToken {own}"),
+        &format!(
+            "contents systemInstruction tools toolConfig generationConfig continuationToken {own}"
+        ),
     )?;
     only_fields(&body["generationConfig"], "maxOutputTokens thinkingConfig")?;
     only_fields(&body["generationConfig"]["thinkingConfig"], "thinkingLevel")?;
@@ -190,7 +197,10 @@ fn gemini(request: &Request) -> Checked {
 fn anthropic(request: &Request) -> Checked {
     let (body, history) = (&request.body, request.history());
     let own = if request.path.ends_with(":streamRawPredict") {
-        need(body["anthropic_version"].is_string(), "no anthropic_version")?;
+        need(
+            body["anthropic_version"].is_string(),
+            "no anthropic_version",
+        )?;
         need(has_bearer(request), "no access token")?;
         "anthropic_version"
     } else {
@@ -282,7 +292,10 @@ fn responses(request: &Request) -> Checked {
                 item["encrypted_content"].is_string(),
                 "the reasoning item was not stored, and has no encrypted_content",
             )?;
-            need(is_model(&history[index + 1]), "no item follows the reasoning")?;
+            need(
+                is_model(&history[index + 1]),
+                "no item follows the reasoning",
+            )?;
         } else if is_model(item) {
             need(is_model(&history[index - 1]), "a reasoning item is missing")?;
         }
@@ -395,15 +408,31 @@ fn it_rejects_what_one_provider_takes_and_another_does_not() {
     let responses = |input: Value| json!({"max_output_tokens": 99, "input": input});
     let mut strict = Strict::default();
     for (path, body, fault) in [
-        ("/v1/chat/completions", json!({"messages": [user], "store": false}), "store"),
-        ("/v1/chat/completions", json!({"messages": [user], "tools": tools(json!(["a"]))}), "list"),
-        ("/openai/v1/chat/completions", json!({"messages": [user], "max_tokens": 9}), "max_tokens"),
+        (
+            "/v1/chat/completions",
+            json!({"messages": [user], "store": false}),
+            "store",
+        ),
+        (
+            "/v1/chat/completions",
+            json!({"messages": [user], "tools": tools(json!(["a"]))}),
+            "list",
+        ),
+        (
+            "/openai/v1/chat/completions",
+            json!({"messages": [user], "max_tokens": 9}),
+            "max_tokens",
+        ),
         (
             "/openai/v1/chat/completions",
             json!({"model": "gpt-6.1-terra", "messages": [user], "tools": tools(json!("a"))}),
             "Responses",
         ),
-        ("/v1/responses", responses(json!([user, call, output])), "reasoning"),
+        (
+            "/v1/responses",
+            responses(json!([user, call, output])),
+            "reasoning",
+        ),
         (
             "/v1/projects/p/publishers/google/models/m:streamGenerateContent",
             json!({"contents": [user], "store": false}),
@@ -424,6 +453,8 @@ fn it_rejects_what_one_provider_takes_and_another_does_not() {
         let found = strict.check(&request).unwrap_err();
         assert!(found.contains(fault), "{path}: {found}");
         // The first turn alone, so that a later history is not taken for an edited one.
-        strict.prefixes.insert(sha256(json!([null, null, null, null, [user]]).to_string()));
+        strict
+            .prefixes
+            .insert(sha256(json!([null, null, null, null, [user]]).to_string()));
     }
 }
