@@ -275,6 +275,10 @@ fn search_path_with_libraries(outer: &Env) -> Vec<PathBuf> {
                 paths.push(prefix.join(name));
             }
         }
+        // npm fills this folder with links to the packages beside it.
+        if folder.ends_with("node_modules/.bin") {
+            paths.extend(folder.parent().map(PathBuf::from));
+        }
         paths.push(folder);
     }
     paths

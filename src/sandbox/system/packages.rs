@@ -127,10 +127,14 @@ impl Machine<'_> {
                 Some(copy) => self.throwaway.join(copy),
                 None => self.throwaway.join(format!("settings-{number}")),
             };
-            private::write(
-                &copy,
-                settings::clean(&read(&path), file.format, &file.keep),
-            )?;
+            let text = read(&path);
+            private::write(&copy, settings::clean(&text, file.format, &file.keep))?;
+            if let Some(name) = &file.folders_in {
+                let listed = settings::listed_in(&text, name);
+                let mut folders: Vec<_> = listed.into_iter().map(PathBuf::from).collect();
+                folders.retain(|folder| !self.is_in_workspace(folder));
+                super::show(&mut self.policy, folders, self.outer);
+            }
             if file.copy.is_none() {
                 self.policy.rules.push(Access::Substitute {
                     path,

@@ -59,6 +59,13 @@ pub fn maven_repository(text: &str) -> Option<String> {
     Some(element.text()?.trim().into())
 }
 
+/// The strings in one list of a TOML text.
+pub fn listed_in(text: &str, name: &str) -> Vec<String> {
+    let mut table: toml::Table = text.parse().unwrap_or_default();
+    let list = table.remove(name).and_then(|list| list.try_into().ok());
+    list.unwrap_or_default()
+}
+
 fn keep_in_table(table: &mut toml::Table, prefix: &str, keep: &[String]) {
     table.retain(|key, value| {
         let name = format!("{prefix}{key}");

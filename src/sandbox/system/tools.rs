@@ -74,6 +74,8 @@ pub struct SettingsFile {
     /// The names of the settings that stay.
     #[serde(default)]
     pub keep: Vec<String>,
+    /// For `toml`: a list of folders of packages, which are shown read-only.
+    pub folders_in: Option<String>,
 }
 
 impl Folder {
