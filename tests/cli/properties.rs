@@ -45,7 +45,8 @@ fn file_call() -> impl Strategy<Value = Turn> {
         })
 }
 
-fn shell_call() -> impl Strategy<Value = Turn> {
+/// A command whose whole effect the layer can apply.
+fn script() -> impl Strategy<Value = String> {
     let path = || {
         select(vec![
             "a.txt", "run.sh", "d", "d/b.txt", "n", "link", "dlink",
@@ -56,21 +57,22 @@ fn shell_call() -> impl Strategy<Value = Turn> {
         "mv $1 $2",
         "cp -r $1 $2",
         "ln -sf $1 $2",
-        "ln $1 $2",
         "chmod 750 $1",
         "mkdir -p $1/x",
         "echo x >> $1",
-        "rm -rf $1; mkfifo $1.p",
+        "rm -rf $1; mkdir $1; echo y > $1/b.txt",
     ]);
-    (verb, path(), path()).prop_map(|(verb, a, b)| {
-        call(
-            "shell_exec",
-            json!({"command": verb.replace("$1", a).replace("$2", b)}),
-        )
-    })
+    (verb, path(), path()).prop_map(|(verb, a, b)| verb.replace("$1", a).replace("$2", b))
 }
 
-fn undo_restores(turns: Vec<Turn>, flags: &str) {
+fn shell_call() -> impl Strategy<Value = Turn> {
+    let odd =
+        select(vec!["ln a.txt n", "ln d/b.txt hard", "rm -rf d; mkfifo d"]).prop_map(String::from);
+    prop_oneof![4 => script(), 1 => odd]
+        .prop_map(|script| call("shell_exec", json!({"command": script})))
+}
+
+fn project() -> World {
     let world = World::with(&[
         ("a.txt", "a\r\nb\r\n"),
         ("run.sh", "ab"),
@@ -80,10 +82,14 @@ fn undo_restores(turns: Vec<Turn>, flags: &str) {
     for (path, target) in [("link", "a.txt"), ("dlink", "d"), ("dangling", "made")] {
         world.link(path, target);
     }
+    world
+}
+
+fn undo_restores(world: &World, turns: &[Turn], flags: &str) {
     let before = world.tree();
     let envelope = world.envelope(&format!(
         "task go {flags} {}",
-        world.replay(&[together(&turns), say("Done.")])
+        world.replay(&[together(turns), say("Done.")])
     ));
     assert_ok(&envelope);
     world
@@ -101,7 +107,7 @@ proptest! {
 
     #[test]
     fn undo_takes_back_a_few_sequences_of_file_tools(turns in vec(file_call(), 1..12)) {
-        undo_restores(turns, "--forbid shell_exec");
+        undo_restores(&project(), &turns, "--forbid shell_exec");
     }
 }
 
@@ -111,7 +117,7 @@ proptest! {
     #[test]
     #[ignore = "slow"]
     fn undo_takes_back_any_sequence_of_file_tools(turns in vec(file_call(), 1..12)) {
-        undo_restores(turns, "--forbid shell_exec");
+        undo_restores(&project(), &turns, "--forbid shell_exec");
     }
 
     #[test]
@@ -119,6 +125,29 @@ proptest! {
     fn undo_takes_back_any_sequence_with_shell_commands(
         turns in vec(prop_oneof![file_call(), shell_call(), shell_call()], 1..10)
     ) {
-        undo_restores(turns, "--yes");
+        undo_restores(&project(), &turns, "");
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap"]
+    fn undo_takes_back_any_sequence_with_a_shell_that_has_no_layer(
+        turns in vec(prop_oneof![file_call(), shell_call(), shell_call()], 1..10)
+    ) {
+        undo_restores(&project().without_layer(), &turns, "--yes");
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap"]
+    fn commands_on_the_layer_leave_the_tree_that_they_would_leave_without_us(
+        scripts in vec(script(), 1..8)
+    ) {
+        let (world, plain) = (project(), project());
+        let mut turns: Vec<_> = scripts.iter().map(|script| call("shell_exec", json!({"command": script}))).collect();
+        turns.push(say("Done."));
+        assert_ok(&world.envelope(&format!("task go {}", world.replay(&turns))));
+        for script in &scripts {
+            plain.other("sh").args(["-c", script]).output().unwrap();
+        }
+        assert_eq!(world.tree(), plain.tree());
     }
 }

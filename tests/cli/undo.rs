@@ -108,17 +108,29 @@ fn a_failed_run_is_undone_too() {
 
 #[test]
 fn after_kill_9_no_file_is_half_written_and_undo_restores_all() {
-    kill_at_random_moments(10);
+    kill_at_random_moments(10, Writer::Tool);
 }
 
 #[test]
 #[ignore = "slow"]
 fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_all() {
-    kill_at_random_moments(200);
+    kill_at_random_moments(200, Writer::Tool);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn after_kill_9_while_a_commands_changes_are_applied_undo_restores_all() {
+    kill_at_random_moments(40, Writer::Command);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Writer {
+    Tool,
+    Command,
 }
 
 /// Kills that many runs, and more, up to 200, if too few were still running when struck.
-fn kill_at_random_moments(runs: usize) {
+fn kill_at_random_moments(runs: usize, writer: Writer) {
     let version = |n: usize| n.to_string().repeat(20_000);
     let names = ["a.txt", "b/c.txt", "new/deep/d.txt", "e.txt"];
     let mut random = fastrand::Rng::with_seed(9);
@@ -129,7 +141,22 @@ fn kill_at_random_moments(runs: usize) {
         }
         let world = World::with(&[(names[0], &version(0)), (names[1], &version(0))]);
         let before = world.tree();
-        let writes: Vec<_> = (1..=9).map(|n| write(names[n % 4], &version(n))).collect();
+        let mut writes: Vec<_> = (1..=9).map(|n| write(names[n % 4], &version(n))).collect();
+        let mut flags = "--forbid shell_exec";
+        if writer == Writer::Command {
+            let command = format!(
+                "mkdir -p new/deep; printf %s {} | tee {} >/dev/null; seq 30 | xargs touch",
+                version(1),
+                names.join(" ")
+            );
+            writes = vec![call("shell_exec", json!({"command": command}))];
+            flags = "";
+        }
+        // A command's changes are applied in the order of their names, and `1` is the first.
+        let has_begun = || match writer {
+            Writer::Tool => world.exists("../home/.local/state"),
+            Writer::Command => world.exists("1"),
+        };
         let kill = |line: &str, begun: &dyn Fn() -> bool, random: &mut fastrand::Rng| {
             let mut child = world.command(line).spawn().unwrap();
             while !begun() && child.try_wait().unwrap().is_none() {
@@ -140,14 +167,10 @@ fn kill_at_random_moments(runs: usize) {
             child.wait().unwrap().code().is_none()
         };
         let line = format!(
-            "task go --forbid shell_exec {}",
+            "task go {flags} {}",
             world.replay(&[together(&writes), say("Done.")])
         );
-        struck += usize::from(kill(
-            &line,
-            &|| world.exists("../home/.local/state"),
-            &mut random,
-        ));
+        struck += usize::from(kill(&line, &has_begun, &mut random));
         for name in names.iter().filter(|name| world.exists(name)) {
             assert!(
                 (0..=9).any(|n| world.read(name) == version(n)),

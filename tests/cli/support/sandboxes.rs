@@ -12,9 +12,9 @@ impl World {
         self
     }
 
-    /// With the bubblewrap of Debian 12, which has no `--overlay`.
+    /// With the oldest bubblewrap that apt offers. Debian 12 has 0.8, with no `--overlay`.
     pub fn with_old_bubblewrap(self) -> World {
-        let old = project("target/bubblewrap-0.8/usr/bin/bwrap");
+        let old = project("target/old-bubblewrap/usr/bin/bwrap");
         assert!(old.exists(), "run .ci/install first");
         self.copy_program(&old, "bwrap");
         self

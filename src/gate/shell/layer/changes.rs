@@ -148,8 +148,10 @@ impl Reader<'_> {
     fn made_folder(&mut self, change: Change, mode: u32, is_opaque: bool) -> io::Result<()> {
         let path = change.path.clone();
         let is_new = !change.existed;
+        let is_ignored = change.is_ignored;
         let old_mode = self.layer.survey.folder_mode(&path);
-        if old_mode.is_none_or(|old| (old | 0o700) & 0o777 != mode & 0o777) {
+        let has_new_mode = old_mode.is_none_or(|old| (old | 0o700) & 0o777 != mode & 0o777);
+        if has_new_mode {
             self.changes.list.push(change);
         }
         let listed = self.changes.list.len();
@@ -161,8 +163,29 @@ impl Reader<'_> {
         {
             self.changes.list.pop();
         }
+        if !has_new_mode && self.changes.list.len() > listed {
+            self.unlock(&path, is_ignored, listed);
+        }
         self.changes.folders.push(path);
         Ok(())
+    }
+
+    /// Makes a read-only folder writable before the changes inside it, as the command must have.
+    fn unlock(&mut self, folder: &Path, is_ignored: bool, position: usize) {
+        if let Some(mode) = self.layer.survey.folder_mode(folder)
+            && mode & 0o700 != 0o700
+        {
+            let what = What::Folder { mode: mode | 0o700 };
+            self.changes.list.insert(
+                position,
+                Change {
+                    path: folder.into(),
+                    existed: true,
+                    what,
+                    is_ignored,
+                },
+            );
+        }
     }
 
     /// Lists the removal of an entry, and of all below it that the command could see.
@@ -172,6 +195,7 @@ impl Reader<'_> {
             self.changes.still_removed.push(path.into());
             return;
         };
+        self.unlock(path, is_ignored, self.changes.list.len());
         for inner in self.layer.survey.children(path) {
             self.removal(&inner);
         }

@@ -123,6 +123,12 @@ impl Layer {
 
     /// Whether someone else changed, made or removed this path while the command ran.
     fn changed_meanwhile(&self, path: &Path, was_there: bool) -> bool {
+        // Below a link that the command replaced with a folder, the real path leads elsewhere.
+        let was_no_folder =
+            |above| self.survey.shows(above) && self.survey.folder_mode(above).is_none();
+        if path.ancestors().skip(1).any(was_no_folder) {
+            return false;
+        }
         match self.survey.root().join(path).symlink_metadata() {
             Err(_) => was_there,
             Ok(_) if !was_there => !self.survey.shows(path),
