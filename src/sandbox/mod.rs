@@ -4,6 +4,7 @@ mod apparmor;
 mod bubblewrap;
 pub mod limits;
 mod overlay;
+pub mod proxy;
 mod seatbelt;
 pub mod system;
 

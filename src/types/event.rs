@@ -92,9 +92,9 @@ pub struct CallReport {
     pub result: String,
 }
 
-/// The path, command or pattern that a call names.
+/// The path, command, pattern or host that a call names.
 pub fn target_of(arguments: &Value) -> &str {
-    let keys = ["path", "command", "file_path", "pattern", "from"];
+    let keys = ["path", "command", "file_path", "pattern", "from", "host"];
     keys.iter()
         .find_map(|key| arguments[key].as_str())
         .unwrap_or_default()

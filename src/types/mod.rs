@@ -5,6 +5,7 @@ mod diagnostic;
 mod envelope;
 mod event;
 mod failure;
+mod network;
 mod pass;
 mod tool;
 
@@ -13,5 +14,6 @@ pub use self::diagnostic::*;
 pub use self::envelope::*;
 pub use self::event::*;
 pub use self::failure::*;
+pub use self::network::*;
 pub use self::pass::*;
 pub use self::tool::*;

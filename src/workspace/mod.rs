@@ -1,5 +1,6 @@
 //! The folder that a run works in: its paths, its files, and the rules about them.
 
+mod containment;
 mod encoding;
 pub mod git;
 mod ignore_rules;
@@ -20,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 
+pub use self::containment::{Area, Excess};
 pub use self::encoding::{Decoded, Encodings};
 pub use self::git::{Git, LfsPointer, Target};
 pub use self::ignore_rules::IgnoreRules;

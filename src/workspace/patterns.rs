@@ -110,7 +110,7 @@ fn could_match_below(line: &str, folder: &Path) -> bool {
 }
 
 /// Turns `./docs/**` into `/docs/**`. People write the first, and gitignore would match nothing.
-fn anchored(pattern: &str) -> String {
+pub(super) fn anchored(pattern: &str) -> String {
     if let Some(rest) = pattern.strip_prefix("./") {
         format!("/{rest}")
     } else if let Some(rest) = pattern.strip_prefix("!./") {

@@ -1,0 +1,96 @@
+//! The proxy's end inside a Linux sandbox. This program starts there, listens on the sandbox's own
+//! loopback, and then runs the command.
+//!
+//! It has no more rights than the command, and decides nothing: all that leaves goes to the socket.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio_util::sync::CancellationToken;
+
+use super::forward::{self, Listener, Rejection, Route, Router, Target};
+use crate::base::process::{Env, Launch};
+use crate::types::{HostName, LOCALHOST_ADDRESSES};
+
+/// The first argument with which this program is started as the bridge.
+pub const FLAG: &str = "--proxy-bridge";
+/// Where the sandbox has this program, and the proxy's socket.
+pub(super) const PROGRAM: &str = "/.yori/bridge";
+pub(super) const SOCKET: &str = "/.yori/proxy.sock";
+
+/// Has the launch start the bridge first. It serves each of `ports` as that port of the machine's
+/// `localhost`, since a database's client knows no proxy.
+pub(super) fn put_before(launch: &mut Launch, ports: &[u16]) {
+    let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
+    let program = std::mem::replace(&mut launch.program, PROGRAM.into());
+    let mut args = vec![FLAG.into(), ports.join(",").into(), program.into()];
+    args.append(&mut launch.args);
+    launch.args = args;
+}
+
+/// Takes the arguments that follow [`FLAG`], and gives the command's exit code.
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
+    let [ports, program, args @ ..] = args else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    for port in ports.to_string_lossy().split(',').flat_map(str::parse) {
+        for address in LOCALHOST_ADDRESSES {
+            // A port below 1024 cannot be had, and there may be no IPv6. The proxy still serves it.
+            if let Ok(listener) = TcpListener::bind((address, port)).await {
+                tokio::spawn(serve_port(listener, port));
+            }
+        }
+    }
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    super::point_at(listener.local_addr()?.port(), &mut env);
+    let never = CancellationToken::new();
+    tokio::spawn(forward::serve(listener, Arc::new(Bridge), never));
+
+    let mut command = tokio::process::Command::new(program);
+    let status = command.args(args).envs(env.iter()).status().await;
+    let status =
+        status.map_err(|error| io::Error::other(format!("{}: {error}", program.display())))?;
+    let code = status
+        .code()
+        .unwrap_or(128 + status.signal().unwrap_or_default());
+    Ok(code as u8)
+}
+
+struct Bridge;
+
+impl Router for Bridge {
+    async fn open(&self, target: &Target, _is_tunnel: bool) -> Result<Route, Rejection> {
+        // A server that the command started itself, as a test suite does, is in the sandbox.
+        if target.host.is_loopback()
+            && let Ok(server) = TcpStream::connect(target.to_string()).await
+        {
+            return Ok(Route::Direct(Box::new(server)));
+        }
+        to_the_proxy().await
+    }
+}
+
+async fn to_the_proxy() -> Result<Route, Rejection> {
+    match UnixStream::connect(SOCKET).await {
+        Ok(proxy) => Ok(Route::Proxy(Box::new(proxy), None)),
+        Err(error) => Err(Rejection::unreachable("the proxy", error)),
+    }
+}
+
+async fn serve_port(mut listener: TcpListener, port: u16) {
+    while let Ok(mut client) = listener.next().await {
+        tokio::spawn(async move {
+            let host = HostName::Name("localhost".into());
+            if let Ok(route) = to_the_proxy().await
+                && let Ok(mut server) = forward::tunnel(&Target { host, port }, route).await
+            {
+                let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+            }
+        });
+    }
+}

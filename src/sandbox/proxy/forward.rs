@@ -1,0 +1,288 @@
+//! The HTTP side of a proxy: tunnels and plain requests. Where each goes is a [`Router`]'s choice,
+//! and it is asked again for each request of a connection.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use http_body_util::{Either, Empty, Full};
+use hyper::body::{Body, Bytes, Incoming};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::types::HostName;
+
+/// More must wait, so that a command cannot use up this program's file descriptors.
+const MAX_CONNECTIONS: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub host: HostName,
+    pub port: u16,
+}
+
+impl Target {
+    /// The host and port of a URL, or of a `CONNECT`.
+    pub fn of(uri: &Uri) -> Option<Target> {
+        let usual_port = match uri.scheme_str() {
+            Some("http") => Some(80),
+            Some("https") => Some(443),
+            _ => None,
+        };
+        Some(Target {
+            host: HostName::parse(uri.host()?)?,
+            port: uri.port_u16().or(usual_port)?,
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+pub type Stream = Box<dyn Duplex>;
+
+/// An open connection on the way to a target.
+pub enum Route {
+    Direct(Stream),
+    /// To another proxy, with the login that it wants.
+    Proxy(Stream, Option<HeaderValue>),
+}
+
+/// The status and the text with which a request is turned down.
+pub struct Rejection(pub StatusCode, pub String);
+
+impl Rejection {
+    pub fn unreachable(what: impl fmt::Display, why: impl fmt::Display) -> Rejection {
+        let text = format!("{what} cannot be reached: {why}");
+        Rejection(StatusCode::BAD_GATEWAY, text)
+    }
+}
+
+pub trait Router: Send + Sync + 'static {
+    /// `is_tunnel` tells a `CONNECT` from a plain request.
+    fn open(
+        &self,
+        target: &Target,
+        is_tunnel: bool,
+    ) -> impl Future<Output = Result<Route, Rejection>> + Send;
+}
+
+pub trait Listener: Send + 'static {
+    fn next(&mut self) -> impl Future<Output = io::Result<Stream>> + Send;
+}
+
+impl Listener for TcpListener {
+    async fn next(&mut self) -> io::Result<Stream> {
+        let (stream, _) = self.accept().await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream))
+    }
+}
+
+impl Listener for UnixListener {
+    async fn next(&mut self) -> io::Result<Stream> {
+        Ok(Box::new(self.accept().await?.0))
+    }
+}
+
+/// Runs the tasks of one client's connection. It counts as open until the last has ended.
+#[derive(Clone)]
+struct Tasks {
+    stop: CancellationToken,
+    place: Option<Arc<OwnedSemaphorePermit>>,
+}
+
+impl Tasks {
+    fn spawn(&self, work: impl Future + Send + 'static) {
+        let Tasks { stop, place } = self.clone();
+        tokio::spawn(async move {
+            let _place = place;
+            stop.run_until_cancelled(work).await;
+        });
+    }
+}
+
+/// Serves the listener's clients until `stop`.
+pub async fn serve(mut listener: impl Listener, router: Arc<impl Router>, stop: CancellationToken) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let accepting = async {
+        while let Ok(place) = places.clone().acquire_owned().await {
+            let Ok(client) = listener.next().await else {
+                // A client gave up, or descriptors are short. Both pass.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let tasks = Tasks {
+                stop: stop.clone(),
+                place: Some(Arc::new(place)),
+            };
+            tasks.spawn(serve_client(client, router.clone(), tasks.clone()));
+        }
+    };
+    stop.run_until_cancelled(accepting).await;
+}
+
+type Reply = Response<Either<Incoming, Full<Bytes>>>;
+
+async fn serve_client(client: Stream, router: Arc<impl Router>, tasks: Tasks) {
+    let service = hyper::service::service_fn(move |request| {
+        let (router, tasks) = (router.clone(), tasks.clone());
+        async move {
+            let reply = answer(request, &*router, &tasks).await;
+            Ok::<_, Infallible>(reply.unwrap_or_else(|Rejection(status, text)| {
+                own_reply(status, format!("yori-code: {text}\n"))
+            }))
+        }
+    });
+    let _ = hyper::server::conn::http1::Builder::new()
+        .half_close(true)
+        .serve_connection(TokioIo::new(client), service)
+        .with_upgrades()
+        .await;
+}
+
+fn own_reply(status: StatusCode, text: String) -> Reply {
+    let mut reply = Response::new(Either::Right(Full::from(text)));
+    *reply.status_mut() = status;
+    reply
+}
+
+async fn answer(
+    mut request: Request<Incoming>,
+    router: &impl Router,
+    tasks: &Tasks,
+) -> Result<Reply, Rejection> {
+    let is_tunnel = request.method() == Method::CONNECT;
+    let is_proxy_request = is_tunnel || request.uri().scheme_str() == Some("http");
+    let target = match Target::of(request.uri()) {
+        Some(target) if is_proxy_request => target,
+        _ => {
+            let text = "this proxy takes CONNECT HOST:PORT, or a whole http:// URL";
+            return Err(Rejection(StatusCode::BAD_REQUEST, text.into()));
+        }
+    };
+    let route = router.open(&target, is_tunnel).await?;
+    if !is_tunnel {
+        return pass_on(request, &target, route, tasks).await;
+    }
+    let mut server = tunnel(&target, route).await?;
+    let client = hyper::upgrade::on(&mut request);
+    tasks.spawn(async move {
+        if let Ok(client) = client.await {
+            let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+        }
+    });
+    Ok(own_reply(StatusCode::OK, String::new()))
+}
+
+/// A connection to the target itself.
+pub async fn tunnel(target: &Target, route: Route) -> Result<Stream, Rejection> {
+    let (proxy, login) = match route {
+        Route::Direct(server) => return Ok(server),
+        Route::Proxy(proxy, login) => (proxy, login),
+    };
+    let mut request = Request::connect(target.to_string()).header(header::HOST, target.to_string());
+    if let Some(login) = login {
+        request = request.header(header::PROXY_AUTHORIZATION, login);
+    }
+    let request = request
+        .body(Empty::<Bytes>::new())
+        .map_err(|error| Rejection::unreachable(target, error))?;
+    let tasks = Tasks {
+        stop: CancellationToken::new(),
+        place: None,
+    };
+    let _stop = tasks.stop.clone().drop_guard();
+    let response = send(request, proxy, &tasks)
+        .await
+        .map_err(|error| Rejection::unreachable(target, error))?;
+    if !response.status().is_success() {
+        let text = format!("the tunnel to {target} was turned down");
+        return Err(Rejection(response.status(), text));
+    }
+    let upgrade: OnUpgrade = hyper::upgrade::on(response);
+    match upgrade.await {
+        Ok(server) => Ok(Box::new(TokioIo::new(server))),
+        Err(error) => Err(Rejection::unreachable(target, error)),
+    }
+}
+
+/// Sends a plain request on. Its URL and `Host` are written anew, so that whoever reads them next
+/// finds the host that was judged.
+async fn pass_on(
+    mut request: Request<Incoming>,
+    target: &Target,
+    route: Route,
+    tasks: &Tasks,
+) -> Result<Reply, Rejection> {
+    let authority = match target.port {
+        80 => target.host.to_string(),
+        _ => target.to_string(),
+    };
+    let mut url = request.uri().path().to_owned();
+    if let Some(query) = request.uri().query() {
+        url = format!("{url}?{query}");
+    }
+    let headers = request.headers_mut();
+    remove_headers_of_this_hop(headers);
+    let host = HeaderValue::from_str(&authority).expect("a host is plain ASCII");
+    headers.insert(header::HOST, host);
+    let server = match route {
+        Route::Direct(server) => server,
+        Route::Proxy(proxy, login) => {
+            url = format!("http://{authority}{url}");
+            if let Some(login) = login {
+                headers.insert(header::PROXY_AUTHORIZATION, login);
+            }
+            proxy
+        }
+    };
+    *request.uri_mut() = url
+        .parse()
+        .map_err(|error| Rejection::unreachable(target, error))?;
+    let mut response = send(request, server, tasks)
+        .await
+        .map_err(|error| Rejection::unreachable(target, error))?;
+    remove_headers_of_this_hop(response.headers_mut());
+    Ok(response.map(Either::Left))
+}
+
+async fn send<B>(
+    request: Request<B>,
+    to: Stream,
+    tasks: &Tasks,
+) -> hyper::Result<Response<Incoming>>
+where
+    B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
+{
+    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+        .title_case_headers(true)
+        .handshake(TokioIo::new(to))
+        .await?;
+    tasks.spawn(connection.with_upgrades());
+    sender.send_request(request).await
+}
+
+fn remove_headers_of_this_hop(headers: &mut HeaderMap) {
+    for name in [
+        "connection",
+        "keep-alive",
+        "proxy-authorization",
+        "proxy-connection",
+        "upgrade",
+    ] {
+        headers.remove(name);
+    }
+}

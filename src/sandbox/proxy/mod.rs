@@ -1,0 +1,133 @@
+//! The only way out of a sandbox that may reach named hosts: an HTTP proxy, outside it.
+//!
+//! It judges a connection by its host and port, and does not look inside TLS. On Linux the sandbox
+//! keeps its closed network, and a [`bridge`] in it leads to the proxy's Unix socket. On macOS the
+//! proxy has a port on loopback, and the sandbox may connect only to that.
+
+mod address;
+pub mod bridge;
+mod forward;
+mod judge;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, UnixListener};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use self::forward::Target;
+use self::judge::Judge;
+pub use self::judge::{Allowed, RefusedHost};
+use super::{Access, ON_MACOS, Policy};
+use crate::base::private::{self, TemporaryFolder};
+use crate::base::process::{Env, Launch};
+
+/// The variables that name a proxy. The later ones win over a project's own settings file.
+const ADDRESS_VARIABLES: &[&str] = &[
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "CARGO_HTTP_PROXY",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
+];
+
+/// Dropping it ends all its connections.
+pub struct Proxy {
+    judge: Arc<Judge>,
+    entrance: Entrance,
+    _stop: DropGuard,
+}
+
+enum Entrance {
+    Socket {
+        path: PathBuf,
+        _folder: TemporaryFolder,
+    },
+    Port(u16),
+}
+
+impl Proxy {
+    /// `users` holds the user's variables, which may name a proxy of their own to go through.
+    pub fn start(allowed: Allowed, users: &Env) -> io::Result<Proxy> {
+        let judge = Arc::new(Judge::new(allowed, users));
+        let stop = CancellationToken::new();
+        let entrance = if ON_MACOS {
+            let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            listener.set_nonblocking(true)?;
+            let port = listener.local_addr()?.port();
+            let listener = TcpListener::from_std(listener)?;
+            tokio::spawn(forward::serve(listener, judge.clone(), stop.clone()));
+            Entrance::Port(port)
+        } else {
+            let folder = private::temporary_folder()?;
+            let path = folder.path().join("proxy.sock");
+            let listener = UnixListener::bind(&path)?;
+            tokio::spawn(forward::serve(listener, judge.clone(), stop.clone()));
+            Entrance::Socket {
+                path,
+                _folder: folder,
+            }
+        };
+        Ok(Proxy {
+            judge,
+            entrance,
+            _stop: stop.drop_guard(),
+        })
+    }
+
+    /// Makes this proxy the launch's only way to the network.
+    pub fn confine(&self, policy: &mut Policy, launch: &mut Launch, own_program: &Path) {
+        let mut ports = self.judge.localhost_ports();
+        match &self.entrance {
+            Entrance::Port(port) => {
+                point_at(*port, &mut launch.env);
+                ports.push(*port);
+                policy.network = false;
+            }
+            Entrance::Socket { path, .. } => {
+                policy.network = false;
+                for (inside, outside) in [(bridge::PROGRAM, own_program), (bridge::SOCKET, path)] {
+                    policy.rules.push(Access::Substitute {
+                        path: inside.into(),
+                        with: outside.into(),
+                        writable: false,
+                    });
+                }
+                bridge::put_before(launch, &ports);
+            }
+        }
+    }
+
+    /// Each host that was refused so far, once.
+    pub fn refused(&self) -> Vec<RefusedHost> {
+        self.judge.refused()
+    }
+}
+
+/// Tells the usual programs that there is a proxy on this port of loopback, for all hosts.
+fn point_at(port: u16, env: &mut Env) {
+    for name in ADDRESS_VARIABLES {
+        env.set(*name, format!("http://127.0.0.1:{port}"));
+    }
+    env.set("NO_PROXY", "");
+    env.set("no_proxy", "");
+    env.set("NODE_USE_ENV_PROXY", "1");
+    // Java reads none of these variables.
+    let java = format!(
+        "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} -Dhttp.nonProxyHosts= \
+         -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port} \
+         -Daether.connector.http.useSystemProperties=true"
+    );
+    for name in ["MAVEN_OPTS", "GRADLE_OPTS"] {
+        let options = format!("{} {java}", env.get(name).unwrap_or_default());
+        env.set(name, options);
+    }
+}
