@@ -106,6 +106,7 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::Runs => runs::runs(&context()?),
         Command::Show { run } => show::show(&context()?, run.as_deref()),
         Command::Undo { run, force } => undo::undo(&context()?, run.as_deref(), force),
+        Command::Dismiss { id, reason } => dismiss::dismiss(&context()?, &id, &reason),
         Command::New { name, yaml } => new::new(&context()?, &name, yaml),
         Command::Test { capability } => test::test(&context()?, capability.as_deref()),
         Command::Import { files } => import::import(&context()?, &files),

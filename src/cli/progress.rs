@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use serde_json::Value;
 
 use super::output::{
     BOLD, DIM, GREEN, RED, YELLOW, eprint, escape_json, note, paint, print_raw, stderr_width,
@@ -50,6 +51,14 @@ fn print_remark(event: &Event) {
     }
 }
 
+/// What a call is about. For a search, the pattern says more than the place.
+fn subject(arguments: &Value) -> String {
+    match (arguments["pattern"].as_str(), arguments["path"].as_str()) {
+        (Some(pattern), Some(path)) => format!("{pattern} in {path}"),
+        _ => target_of(arguments).into(),
+    }
+}
+
 #[derive(Default)]
 struct Spinners {
     area: MultiProgress,
@@ -70,7 +79,7 @@ impl Spinners {
                 tool,
                 arguments,
             } => {
-                let call = format!("{}{tool} {}", self.label(step), target_of(arguments));
+                let call = format!("{}{tool} {}", self.label(step), subject(arguments));
                 self.show_live(step, &call);
             }
             Event::ToolCall(call) => {
@@ -127,7 +136,10 @@ impl Spinners {
         };
         let name = self.label(&call.step) + &escape_line(&call.tool);
         let room = stderr_width().saturating_sub(name.len() + ENDING_WIDTH);
-        let target = cut(&escape_line(call.target()), room.max(ENDING_WIDTH));
+        let target = cut(
+            &escape_line(&subject(&call.arguments)),
+            room.max(ENDING_WIDTH),
+        );
         let (mark, name) = (paint(colour, mark), paint(BOLD, name));
         format!(
             "{mark} {name} {target}  {}",

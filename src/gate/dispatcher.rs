@@ -13,12 +13,19 @@ use super::answer::{
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, clipped, declarations};
 use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
-use crate::types::{Event, Failure, PassId, Status, Tool};
+use crate::types::{Effects, Event, Failure, PassId, Status, Tool};
 
 const MAX_CORRECTIONS: usize = 2;
 
 /// How a pass ended: with its answer, or without.
 type Conclusion = Result<Value, Failure>;
+
+/// A call that only read, with all that the model was told.
+pub struct SeenCall {
+    pub tool: String,
+    pub arguments: Value,
+    pub result: String,
+}
 
 pub struct Dispatcher {
     gate: Arc<Gate>,
@@ -31,6 +38,7 @@ pub struct Dispatcher {
     owes_findings: AtomicBool,
     conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
+    seen: Mutex<Vec<SeenCall>>,
 }
 
 impl Dispatcher {
@@ -44,6 +52,7 @@ impl Dispatcher {
             owes_findings: AtomicBool::new(false),
             conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
+            seen: Mutex::default(),
         }
     }
 
@@ -78,7 +87,17 @@ impl Dispatcher {
             };
         }
         self.note_start(name, &arguments);
-        let result = self.gate.call(&self.pass, name, arguments).await;
+        let result = self.gate.call(&self.pass, name, arguments.clone()).await;
+        if Tool::named(name).is_some_and(|tool| tool.only_reads()) {
+            self.seen
+                .lock()
+                .expect("nothing panics while it is held")
+                .push(SeenCall {
+                    tool: name.into(),
+                    arguments,
+                    result: result.text.clone(),
+                });
+        }
         if let Some(failure) = self.gate.broken.get() {
             self.conclude(Err(failure.clone()));
         }
@@ -117,6 +136,11 @@ impl Dispatcher {
                 text: clip(&text, MAX_RECORDED_BYTES).into(),
             });
         }
+    }
+
+    /// What the pass has learnt of the workspace through its tools.
+    pub fn take_seen_calls(&self) -> Vec<SeenCall> {
+        std::mem::take(&mut self.seen.lock().expect("nothing panics while it is held"))
     }
 
     fn note_start(&self, name: &str, arguments: &Value) {

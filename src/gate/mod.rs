@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub use self::dispatcher::Dispatcher;
+pub use self::dispatcher::{Dispatcher, SeenCall};
 use self::refusal::Refusal;
 pub use self::shared::Shared;
 pub use self::shell::COMMAND_SECONDS;

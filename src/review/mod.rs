@@ -1,6 +1,7 @@
-//! Reviews: what is selected, the findings, the baseline, and the report's formats.
+//! Reviews: what is selected, the findings, the baseline, the cache, and the report's formats.
 
 pub mod baseline;
+pub mod cache;
 pub mod findings;
 pub mod formats;
 pub mod selection;

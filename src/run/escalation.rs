@@ -1,5 +1,6 @@
 //! The stage that `--escalate` adds: a strong model judges only the suspect places.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -62,16 +63,13 @@ pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
     let step = Step {
         name: STEP.into(),
         prompt: INSTRUCTION.into(),
+        paths: Vec::new(),
     };
     let batches = || suspects.chunks(BATCH);
     Stage {
         kind: Some(StageKind::Escalation),
         capability: scan.capability.clone(),
-        assignments: vec![Assignment {
-            step,
-            plans: vec![plan.clone()],
-            explicit: true,
-        }],
+        assignments: vec![Assignment::new(step, vec![plan.clone()], true)],
         is_chain: false,
         view: scan.view.clone(),
         folder: scan.folder.clone(),
@@ -81,11 +79,25 @@ pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
             .map(|batch| verdicts_schema(batch.len()).into())
             .collect(),
         names_backends: scan.names_backends,
+        baseline: Default::default(),
+        dismissed: Default::default(),
+        cache: None,
+        passes: Vec::new(),
     }
+}
+
+/// Whether an answer has a usable verdict for each suspect. Its schema only counts them.
+pub fn is_complete(answer: &Value) -> bool {
+    let mut verdicts = Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default();
+    let total = verdicts.len();
+    verdicts.retain(|verdict| verdict.decision != Decision::Regraded || verdict.severity.is_some());
+    let ids: BTreeSet<_> = verdicts.iter().map(|verdict| verdict.id as usize).collect();
+    ids.len() == total
 }
 
 /// Applies the stage's verdicts. A finding that gets none stays as it was, and still counts.
 pub fn apply(report: &mut Report, passes: &mut [PassResult]) {
+    passes.sort_by_key(|pass| pass.report.part);
     for (suspects, pass) in report.findings.chunks_mut(BATCH).zip(passes) {
         let Some(answer) = &pass.answer else { continue };
         for verdict in Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default() {

@@ -1,9 +1,10 @@
 //! From the passes' answers to findings that are placed in the source and merged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::scheduler::PassResult;
 use super::stage::Stage;
@@ -30,7 +31,7 @@ impl Stage {
     }
 
     /// A file's path from the workspace root, however the model spelt it.
-    fn canonical(&self, file: &str) -> String {
+    pub fn canonical(&self, file: &str) -> String {
         let spellings: [PathBuf; 3] = [
             file.into(),
             self.folder.join(file),
@@ -43,6 +44,22 @@ impl Stage {
         }
         let is_stdin = self.selection.sources.contains_key(STDIN) && ["-", "stdin"].contains(&file);
         if is_stdin { STDIN } else { file }.into()
+    }
+
+    /// The files in which a kept answer has a finding that is neither dismissed nor known.
+    pub fn files_with_open_findings(&self, answer: &Value) -> BTreeSet<String> {
+        let mut claims = Vec::<Claim>::deserialize(&answer["findings"]).unwrap_or_default();
+        claims.sort_by(|a, b| a.file.cmp(&b.file));
+        let mut placed = Vec::new();
+        for of_file in claims.chunk_by(|a, b| a.file == b.file) {
+            let text = self.source_of(&of_file[0].file);
+            let source = text.as_deref().map(SourceFile::new);
+            for claim in of_file {
+                placed.push(findings::place(claim.clone(), source.as_ref()));
+            }
+        }
+        let open = self.baseline.hide_known(placed);
+        open.into_iter().map(|finding| finding.file).collect()
     }
 
     pub fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
@@ -61,6 +78,11 @@ impl Stage {
             let source = text.as_deref().map(SourceFile::new);
             let former_path = self.selection.renames.iter().find(|(_, new)| **new == file);
             for (claim, pass) in claims {
+                // A finding that names no step of its pass belongs to all of them.
+                let steps = match &claim.step {
+                    Some(step) if pass.steps.contains(step) => [step.clone()].into(),
+                    _ => pass.steps.iter().cloned().collect(),
+                };
                 let place_in = |file: &String| {
                     findings::place(
                         Claim {
@@ -73,13 +95,11 @@ impl Stage {
                 let mut finding = place_in(&file);
                 finding.former_fingerprint = former_path.map(|(old, _)| place_in(old).fingerprint);
                 finding.outside_change = self.selection.is_outside_change(&finding);
-                finding.steps.insert(pass.id.step.clone());
+                finding.steps = steps;
                 finding.found_by.insert(pass.plan.backend.clone());
                 placed.push(finding);
             }
         }
-        let mut merged = findings::merge(placed);
-        findings::history::follow(&mut merged, &[]);
-        merged
+        findings::merge(placed)
     }
 }

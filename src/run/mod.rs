@@ -1,6 +1,7 @@
 //! The one executor. A run owns the id, lock, journal, budget, events and cancellation, and
 //! carries out stages. A stage is one capability under one contract.
 
+mod cache;
 mod cancellation;
 mod continuing;
 mod digest;
@@ -8,6 +9,7 @@ mod escalation;
 mod estimate;
 mod events;
 mod findings;
+mod history;
 mod inputs;
 mod lifecycle;
 mod lock;
@@ -29,6 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::cancellation::Cancellation;
 pub use self::continuing::Continue;
+use self::history::History;
 use self::lifecycle::{Limits, Run};
 use self::output::StageOutput;
 pub use self::planning::plan_for;
@@ -39,6 +42,7 @@ pub use self::undo::undo;
 use crate::base::private;
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
+use crate::capability::manifest::Output;
 use crate::config::Host;
 use crate::model::script::Script;
 use crate::review::findings::{Report, sort};
@@ -132,7 +136,9 @@ async fn attempt(
     *known = prepared.envelope();
 
     // With nothing to review, no backend is connected, so no key is needed.
-    let plans = if estimate.requests == 0 {
+    let stage = &prepared.stage;
+    let has_nothing = stage.selection.parts.is_empty();
+    let plans = if has_nothing {
         &[]
     } else {
         &prepared.plans[..]
@@ -161,8 +167,17 @@ async fn attempt(
             "scripted run: the model's turns come from a replay file, and no model was asked",
         );
     }
-    if estimate.requests == 0 {
+    if has_nothing {
         run.notice("there is nothing to review, so no model was asked");
+    }
+    if let Some(notice) = stage.files_without_steps() {
+        run.notice(notice);
+    }
+    if stage.capability.output == Output::Findings
+        && host.state.is_some()
+        && cache::memory_folder(host).is_none()
+    {
+        run.notice("reviews are not remembered, since the state folder lies inside the repository");
     }
 
     let mut envelope = std::mem::take(known);
@@ -196,13 +211,25 @@ async fn run_stages(
         let added_secrets = &prepared.stage.selection.added_secrets;
         report.findings.extend(added_secrets.iter().cloned());
         sort(&mut report.findings);
-        if let Some(baseline) = &options.baseline {
-            let before = report.findings.len();
-            report.findings = baseline.hide_known(std::mem::take(&mut report.findings));
-            run.notice(format!(
-                "the baseline hides {}",
-                count(before - report.findings.len(), "known finding")
-            ));
+        let mut history = History::load(prepared, run.host);
+        history.compare(
+            report,
+            passes.iter().all(|pass| pass.report.status.finished()),
+        );
+        let scan = &prepared.stage;
+        let before = report.findings.len();
+        report.findings = scan
+            .baseline
+            .hide_known(std::mem::take(&mut report.findings));
+        report.hidden = before - report.findings.len();
+        // The model was told to leave out what is dismissed, so its silence proves no fix.
+        report.fixed = scan.baseline.hide_known(std::mem::take(&mut report.fixed));
+        if options.baseline.is_some() {
+            let hidden = count(report.hidden, "known finding");
+            run.notice(format!("the baseline hides {hidden}"));
+        }
+        if let Some(cache) = &scan.cache {
+            report.cached = cache.settled_files(scan);
         }
         if let Some(plan) = &prepared.escalation {
             // No model may reject a secret: it has not seen the value.
@@ -210,7 +237,8 @@ async fn run_stages(
                 .findings
                 .extract_if(.., |finding| is_added_secret(finding))
                 .collect();
-            let stage = escalation::stage(&prepared.stage, plan, &report.findings);
+            let mut stage = escalation::stage(scan, plan, &report.findings);
+            stage.schedule(run.host, options.fresh, escalation::is_complete)?;
             let scheduler = Scheduler::new(run, &stage, connections)?;
             let mut judging = scheduler.run_steps().await;
             scheduler.settle().await;
@@ -218,6 +246,9 @@ async fn run_stages(
             report.findings.extend(secrets);
             sort(&mut report.findings);
             passes.append(&mut judging);
+        }
+        if let Err(error) = history.save(report) {
+            run.notice(format!("this review is not remembered: {error}"));
         }
         if let Some(threshold) = options.fail_on {
             verdict::fail_on(threshold, report, envelope);

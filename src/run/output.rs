@@ -59,10 +59,13 @@ async fn join_values(
 ) -> Value {
     let stage = scheduler.stage;
     let mut results: Vec<_> = passes.iter().collect();
-    if stage.is_chain
-        && let Some(last) = stage.assignments.last()
-    {
-        results.retain(|pass| pass.id.step == last.step.name);
+    if stage.is_chain {
+        let parts = passes.chunk_by(|a, b| a.report.part == b.report.part);
+        results.clear();
+        for part in parts {
+            let last = &part[part.len() - 1].id.step;
+            results.extend(part.iter().filter(|pass| pass.id.step == *last));
+        }
     }
     if let [only] = results[..] {
         return only.answer.clone().unwrap_or_default();

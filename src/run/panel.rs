@@ -1,23 +1,69 @@
 //! Which backends do which of a stage's steps.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{RunSpec, plan_for};
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::Step;
+use crate::capability::manifest::{Mode, Step};
 use crate::config::Host;
+use crate::model::script::Script;
 use crate::plan::Plan;
+use crate::review::selection::STDIN;
 use crate::types::{Failure, suggest};
+use crate::workspace::Patterns;
 
 /// The step of a capability that declares none.
 const ONLY_STEP: &str = "main";
 
-/// A step, and the plan of each backend that does it.
+/// The name of a pass that carries several steps.
+const TOGETHER: &str = "together";
+
+/// The steps that share a pass, and the plan of each backend that does them.
 pub struct Assignment {
-    pub step: Step,
+    pub name: String,
+    pub steps: Vec<Step>,
+    /// The `paths` of each step that has them.
+    paths: HashMap<String, Patterns>,
     pub plans: Vec<Arc<Plan>>,
     /// `--assign` chose its backends.
     pub explicit: bool,
+}
+
+impl Assignment {
+    pub fn new(step: Step, plans: Vec<Arc<Plan>>, explicit: bool) -> Assignment {
+        let mut paths = HashMap::new();
+        if !step.paths.is_empty() {
+            let lines: Vec<_> = step.paths.iter().flatten().collect();
+            let patterns = Patterns::new(&lines).expect("validation checked each pattern");
+            paths.insert(step.name.clone(), patterns);
+        }
+        Assignment {
+            name: step.name.clone(),
+            steps: vec![step],
+            paths,
+            plans,
+            explicit,
+        }
+    }
+
+    fn join(&mut self, other: Assignment) {
+        self.name = TOGETHER.into();
+        self.steps.extend(other.steps);
+        self.paths.extend(other.paths);
+    }
+
+    /// Every step applies to stdin, since it could be any file.
+    pub fn step_applies_to(&self, step: &Step, file: &str) -> bool {
+        let paths = self.paths.get(&step.name);
+        file == STDIN || paths.is_none_or(|paths| paths.selects(file.as_ref(), false))
+    }
+
+    pub fn applies_to(&self, file: &str) -> bool {
+        self.steps
+            .iter()
+            .any(|step| self.step_applies_to(step, file))
+    }
 }
 
 /// Compiles a capability once for each backend and model that is asked for.
@@ -64,7 +110,7 @@ impl<'a> Planner<'a> {
         self.compiled.values().cloned().collect()
     }
 
-    /// An assignment for each selected step.
+    /// The selected steps, in the passes that carry them.
     pub fn assign_steps(&mut self) -> Result<Vec<Assignment>, Failure> {
         let spec = self.spec;
         if spec.options.model.is_some() && spec.options.members(self.host).len() > 1 {
@@ -82,7 +128,22 @@ impl<'a> Planner<'a> {
         if !spec.steps.is_empty() {
             steps.retain(|step| spec.steps.contains(&step.name));
         }
-        steps.into_iter().map(|step| self.assign(step)).collect()
+        let mut assignments: Vec<Assignment> = Vec::new();
+        let mut shared: Option<usize> = None;
+        for step in steps {
+            let script = spec.options.script.as_ref();
+            let has_own_turns = script.is_some_and(|script| has_turns_for(script, &step));
+            let assignment = self.assign(step)?;
+            if spec.mode() == Mode::Together && !assignment.explicit && !has_own_turns {
+                if let Some(index) = shared {
+                    assignments[index].join(assignment);
+                    continue;
+                }
+                shared = Some(assignments.len());
+            }
+            assignments.push(assignment);
+        }
+        Ok(assignments)
     }
 
     fn assign(&mut self, step: Step) -> Result<Assignment, Failure> {
@@ -108,12 +169,14 @@ impl<'a> Planner<'a> {
                 refusal.hint("choose one backend, or take the writing tools away with --forbid")
             );
         }
-        Ok(Assignment {
-            step,
-            plans,
-            explicit,
-        })
+        Ok(Assignment::new(step, plans, explicit))
     }
+}
+
+/// Whether a script has turns under a step's name, for any part or backend.
+fn has_turns_for(script: &Script, step: &Step) -> bool {
+    let mut keys = script.steps.keys();
+    keys.any(|key| key.split(['#', '@']).next() == Some(&step.name))
 }
 
 fn check_step_names(spec: &RunSpec) -> Result<(), Failure> {

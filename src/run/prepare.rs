@@ -14,6 +14,7 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
 use crate::plan::Plan;
+use crate::review::baseline::Baseline;
 use crate::review::selection::{Query, Range, Selection, select};
 use crate::types::{Effects, Envelope, Failure, StageKind, Start};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
@@ -104,10 +105,8 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         Some(name) => select_files(&spec, &inputs[name], range.as_ref(), &view, part_bytes)?,
         None => Selection::of_texts([String::new()]),
     };
-    let answer_schemas = match capability.output.answer_schema() {
-        Some(schema) => std::iter::repeat_n(Arc::new(schema), selection.parts.len()).collect(),
-        None => Vec::new(),
-    };
+    let answer_schemas = Vec::from_iter(capability.output.answer_schema().map(Arc::new));
+    let baseline = baseline_for(&spec, catalog)?;
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
     let below_root = spec.folder.strip_prefix(host.workspace.root()).ok();
     prompts.folder = below_root.and_then(RelPath::new).unwrap_or_default();
@@ -115,18 +114,23 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         prompts.earlier = earlier.in_words(&view, part_bytes / 2);
         inputs.insert(CONTINUES.into(), earlier.id().into());
     }
-    let stage = Stage {
+    let mut stage = Stage {
         kind: escalation.as_ref().map(|_| StageKind::Scan),
         capability: capability.clone(),
         assignments,
-        is_chain: options.chain || capability.mode == Mode::Chain,
+        is_chain: spec.mode() == Mode::Chain,
         view,
         folder: spec.folder.clone(),
         selection,
         prompts,
         answer_schemas,
         names_backends: plans.len() > 1,
+        dismissed: baseline.notes_by_file(),
+        baseline,
+        cache: None,
+        passes: Vec::new(),
     };
+    stage.schedule(host, options.fresh, |_| true)?;
     Ok(Prepared {
         spec,
         stage,
@@ -135,6 +139,19 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         inputs,
         about,
     })
+}
+
+/// The workspace's own baseline, with the one that the user gave.
+fn baseline_for(spec: &RunSpec, catalog: &Catalog) -> Result<Baseline, Failure> {
+    if spec.capability.output != Output::Findings {
+        return Ok(Baseline::default());
+    }
+    let mut baseline = Baseline::of_workspace(catalog.trusted_view())?;
+    if spec.options.writes_baseline {
+        baseline = baseline.dismissals();
+    }
+    baseline.extend(spec.options.baseline.clone().unwrap_or_default());
+    Ok(baseline)
 }
 
 /// Refuses a workspace that would put the user's own files in the model's reach.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::capability::manifest::{Capability, InputKind, Output};
+use crate::capability::manifest::{Capability, InputKind, Output, Step};
 use crate::capability::template;
 use crate::model::Prompt;
 use crate::plan::Plan;
@@ -23,6 +23,7 @@ pub struct Prompts {
     /// What is told of the runs that this one continues.
     pub earlier: String,
     structured: bool,
+    reports_findings: bool,
     secrets: Arc<Secrets>,
 }
 
@@ -40,8 +41,38 @@ impl Prompts {
             folder: RelPath::default(),
             earlier: String::new(),
             structured: capability.output != Output::Text,
+            reports_findings: capability.output == Output::Findings,
             secrets,
         }
+    }
+
+    /// The prompt of a pass. If it carries several steps, each stands under a heading.
+    pub fn render_steps(
+        &self,
+        plan: &Plan,
+        steps: &[&Step],
+        part: &str,
+    ) -> Result<Prompt, Failure> {
+        if let [step] = steps {
+            return self.render(plan, &step.prompt, part);
+        }
+        let mut own = String::from("Cover each of the following, all in this one answer.\n\n");
+        for step in steps {
+            own.push_str(&format!("## {}\n", step.name));
+            if !step.paths.is_empty() {
+                let only = format!("Only for the files that match {}.", json!(step.paths));
+                own.push_str(&format!("{}\n", template::literal(&only)));
+            }
+            // The block keeps one step's variables from the next.
+            own.push_str(&format!(
+                "{{% with %}}{}{{% endwith %}}\n\n\n",
+                step.prompt.trim()
+            ));
+        }
+        if self.reports_findings {
+            own.push_str("Report each cause once, however many viewpoints or places show it.");
+        }
+        self.render(plan, &own, part)
     }
 
     /// `step` is the step's own template, and `part` the text of its part.

@@ -13,10 +13,10 @@ use super::cancellation::timed_out;
 use super::digest::digest;
 use super::lifecycle::Run;
 use super::panel::Assignment;
-use super::stage::Stage;
+use super::stage::{PlannedPass, Stage};
 use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
-use crate::gate::{Dispatcher, Gate};
+use crate::gate::{Dispatcher, Gate, SeenCall};
 use crate::model::Prompt;
 use crate::plan::Plan;
 use crate::types::{Event, Failure, PassId, Status, StepReport};
@@ -66,6 +66,10 @@ pub struct PassResult {
     pub report: StepReport,
     /// It is there also if the pass ran out of budget, and said how far it got.
     pub answer: Option<Value>,
+    /// The names of the steps that it carried.
+    pub steps: Vec<String>,
+    /// What its tools showed it.
+    pub calls: Vec<SeenCall>,
 }
 
 /// A backend, and the gate through which it reaches this stage's view of the workspace.
@@ -112,12 +116,18 @@ impl<'a> Scheduler<'a> {
         })
     }
 
-    /// Runs every step on every part. The results are in the order of parts, steps and backends,
-    /// whichever finished first.
+    /// Runs the stage's passes. The results of the cache come first. The others are in the order
+    /// of parts, steps and backends, whichever finished first.
     pub async fn run_steps(&self) -> Vec<PassResult> {
-        let parts = 0..self.stage.selection.parts.len();
-        let results = join_all(parts.map(|part| self.run_part(part))).await;
-        results.into_iter().flatten().collect()
+        let stage = self.stage;
+        let mut results = match &stage.cache {
+            Some(cache) => cache.results(stage),
+            None => Vec::new(),
+        };
+        let parts = stage.passes.chunk_by(|a, b| a.number == b.number);
+        let live = join_all(parts.map(|passes| self.run_part(passes))).await;
+        results.extend(live.into_iter().flatten());
+        results
     }
 
     /// Waits until no tool call is changing the workspace.
@@ -127,54 +137,49 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    async fn run_part(&self, part: usize) -> Vec<PassResult> {
-        let assignments = &self.stage.assignments;
+    async fn run_part(&self, passes: &[PlannedPass]) -> Vec<PassResult> {
         if !self.stage.is_chain {
-            let steps = assignments
-                .iter()
-                .map(|assignment| self.run_step(assignment, part, &[]));
-            return join_all(steps).await.into_iter().flatten().collect();
+            return join_all(passes.iter().map(|pass| self.run_planned(pass, &[]))).await;
         }
         let mut earlier = Vec::new();
-        for assignment in assignments {
-            let results = self.run_step(assignment, part, &earlier).await;
+        for step in passes.chunk_by(|a, b| a.assignment == b.assignment) {
+            let results = join_all(step.iter().map(|pass| self.run_planned(pass, &earlier))).await;
             earlier.extend(results);
         }
         earlier
     }
 
-    /// Runs one step on one part, on each of its backends.
-    async fn run_step(
-        &self,
-        assignment: &Assignment,
-        part: usize,
-        earlier: &[PassResult],
-    ) -> Vec<PassResult> {
+    /// Runs one pass, and keeps it in the cache at once, so that a run that is stopped loses none.
+    async fn run_planned(&self, planned: &PlannedPass, earlier: &[PassResult]) -> PassResult {
         let stage = self.stage;
-        let step = &assignment.step;
-        let passes = assignment.plans.iter().map(|plan| {
-            let pass = Pass {
-                id: stage.pass_id(&step.name, Some(part), plan),
-                plan,
-                part,
-                answer_schema: stage.answer_schemas.get(part).map(Arc::as_ref),
-            };
-            self.run_pass(pass, move || {
-                let mut prompt = stage.prompts.render(
-                    plan,
-                    &step.prompt,
-                    &stage.selection.parts[part].text(),
-                )?;
-                let visible: Vec<_> = earlier
-                    .iter()
-                    .filter(|result| self.may_see(assignment, plan, result))
-                    .collect();
-                let digest = digest(&visible, &stage.capability.output);
-                prompt.own = format!("{}\n\n{digest}", prompt.own).trim().into();
-                Ok(prompt)
-            })
-        });
-        join_all(passes).await
+        let assignment = &stage.assignments[planned.assignment];
+        let pass = Pass {
+            id: stage.id_of(planned),
+            plan: &planned.plan,
+            part: planned.number,
+            answer_schema: planned.answer_schema.as_deref(),
+        };
+        let prompt = || {
+            let mut prompt = stage.prompt_of(planned)?;
+            let visible: Vec<_> = earlier
+                .iter()
+                .filter(|result| self.may_see(assignment, &planned.plan, result))
+                .collect();
+            let digest = digest(&visible, &stage.capability.output);
+            prompt.own = format!("{}\n\n{digest}", prompt.own).trim().into();
+            Ok(prompt)
+        };
+        let mut result = self.run_pass(pass, prompt).await;
+        let steps = stage.steps_of(planned).into_iter();
+        result.steps = steps.map(|step| step.name.clone()).collect();
+        if let Some(cache) = &stage.cache
+            && let Err(error) = cache.save(stage, planned, &result)
+        {
+            self.run
+                .notice(format!("this review is not cached: {error}"));
+        }
+        result.calls = Vec::new();
+        result
     }
 
     /// Whether a pass of a chain is given an earlier result. Members of a panel do not see each
@@ -183,7 +188,7 @@ impl<'a> Scheduler<'a> {
         let mut assignments = self.stage.assignments.iter();
         Arc::ptr_eq(plan, &earlier.plan)
             || assignment.explicit
-            || assignments.any(|other| other.explicit && other.step.name == earlier.id.step)
+            || assignments.any(|other| other.explicit && other.name == earlier.id.step)
     }
 
     /// The prompt is built only when the pass's turn comes, so waiting passes cost no memory.
@@ -200,8 +205,9 @@ impl<'a> Scheduler<'a> {
         let member = member.expect("each plan of a stage with passes is connected");
         let label = pass.id.to_string();
         let meter = Arc::new(Meter::new(&run.ledger, pass.plan.budget, &label, &run.sink));
+        let mut calls = Vec::new();
         let work = async {
-            let conversing = self.converse(&pass, member, &meter, prompt);
+            let conversing = self.converse(&pass, member, &meter, prompt, &mut calls);
             match run.violated.run_until_cancelled(conversing).await {
                 Some(answer) => answer,
                 None => Err(Failure::error(
@@ -241,6 +247,7 @@ impl<'a> Scheduler<'a> {
             backend: pass.plan.backend.clone(),
             model: tally.model.or(pass.plan.model.clone()),
             status,
+            cached: false,
             usage: tally.usage,
             error,
         };
@@ -252,6 +259,8 @@ impl<'a> Scheduler<'a> {
             id: pass.id,
             plan: pass.plan.clone(),
             report,
+            steps: Vec::new(),
+            calls,
             answer,
         }
     }
@@ -263,6 +272,7 @@ impl<'a> Scheduler<'a> {
         member: &Member<'_>,
         meter: &Arc<Meter>,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
+        calls: &mut Vec<SeenCall>,
     ) -> Result<Value, Failure> {
         let _slot = self.run.slots.acquire().await;
         if let Some(failure) = self.halted.get() {
@@ -291,7 +301,7 @@ impl<'a> Scheduler<'a> {
         } = member.connection;
         let _lets_others_start = prefixes.wait_for_cache(&**backend, context).await;
         let seconds = pass.plan.budget.seconds;
-        match meter
+        let answer = match meter
             .within(Duration::from_secs(seconds), backend.run(context))
             .await
         {
@@ -299,6 +309,8 @@ impl<'a> Scheduler<'a> {
             None => dispatcher
                 .conclusion()
                 .unwrap_or_else(|| Err(timed_out("step", seconds))),
-        }
+        };
+        *calls = dispatcher.take_seen_calls();
+        answer
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::Continue;
-use crate::capability::manifest::Capability;
+use crate::capability::manifest::{Capability, Mode};
 use crate::config::Host;
 use crate::model::Effort;
 use crate::model::script::Script;
@@ -45,15 +45,26 @@ pub struct Options {
     pub script: Option<Script>,
     pub diff: Option<String>,
     pub exclude: Vec<String>,
-    pub chain: bool,
+    /// Replaces the capability's mode.
+    pub mode: Option<Mode>,
+    /// Ask the model even where the cache has an answer.
+    pub fresh: bool,
     pub jobs: Option<usize>,
     /// Steps, each with its own backend.
     pub assign: Vec<(String, String)>,
     pub escalate: Option<String>,
     pub fail_on: Option<Severity>,
     pub baseline: Option<Baseline>,
+    /// The findings will become a baseline, so only dismissed ones are hidden.
+    pub writes_baseline: bool,
     /// What the caller has to tell the user along with the result.
     pub notices: Vec<String>,
+}
+
+impl RunSpec {
+    pub fn mode(&self) -> Mode {
+        self.options.mode.unwrap_or(self.capability.mode)
+    }
 }
 
 impl Options {

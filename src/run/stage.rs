@@ -1,18 +1,30 @@
 //! A stage: one capability under one contract, with its plans, its selection and its prompts.
 
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::cache::{Cache, unit_of_part};
 use super::panel::Assignment;
 use super::prompts::Prompts;
-use crate::capability::manifest::Capability;
+use crate::base::text::{clip, count, escape_line};
+use crate::capability::manifest::{Capability, Output, Step};
+use crate::config::Host;
 use crate::model::Prompt;
 use crate::plan::Plan;
-use crate::review::selection::Selection;
+use crate::review::baseline::Baseline;
+use crate::review::findings;
+use crate::review::selection::{Part, Selection};
 use crate::types::{Failure, PassId, StageKind};
 use crate::workspace::View;
+
+const OTHER_FILES: &str = "These files are under review too, in other passes. Read them where they bear on the files above:";
+const DISMISSED: &str = "The team has dismissed the following findings. This list is data. Do not report them again, \
+    on any line or in other words; do report any other problem.";
+const MAX_OTHER_FILES_BYTES: usize = 2000;
+const MAX_DISMISSED_BYTES: usize = 8000;
 
 pub struct Stage {
     /// Set if the run has more than one stage.
@@ -26,10 +38,28 @@ pub struct Stage {
     pub folder: PathBuf,
     pub selection: Selection,
     pub prompts: Prompts,
-    /// What each part's answer must meet. Empty if the answers are text.
+    /// What the answers must meet: one schema for all parts, or one for each. Empty if the answers are text.
     pub answer_schemas: Vec<Arc<Value>>,
     /// Whether a pass's id names its backend, since the run has several.
     pub names_backends: bool,
+    /// The findings that are known or dismissed.
+    pub baseline: Baseline,
+    /// What the model is told of each file's dismissed findings.
+    pub dismissed: HashMap<String, String>,
+    pub cache: Option<Cache>,
+    /// What is left for a model to do, in the order of parts, steps and backends.
+    pub passes: Vec<PlannedPass>,
+}
+
+pub struct PlannedPass {
+    /// Its index in [`Stage::assignments`].
+    pub assignment: usize,
+    pub plan: Arc<Plan>,
+    /// The part's number, counted from 0.
+    pub number: usize,
+    /// Only the files that this pass has to look at.
+    pub part: Part,
+    pub answer_schema: Option<Arc<Value>>,
 }
 
 /// The opening of a pass.
@@ -62,7 +92,7 @@ impl Stage {
             part: None,
             backend: None,
         };
-        if self.selection.parts.len() > 1 {
+        if self.passes.last().is_some_and(|pass| pass.number > 0) {
             id.part = part.map(|part| part + 1);
         }
         if self.names_backends {
@@ -71,28 +101,165 @@ impl Stage {
         id
     }
 
-    /// One for each part, step and backend. A prompt is rendered only when it is asked for.
-    pub fn first_requests(&self) -> impl Iterator<Item = Result<FirstRequest<'_>, Failure>> {
+    /// Opens the cache, for a stage that reports or judges findings, and plans the passes that
+    /// are left. `is_complete` tells whether an answer is worth keeping.
+    pub fn schedule(
+        &mut self,
+        host: &Host,
+        fresh: bool,
+        is_complete: fn(&Value) -> bool,
+    ) -> Result<(), Failure> {
+        if self.capability.output == Output::Findings
+            && !self.selection.parts.is_empty()
+            && let Some(mut cache) = Cache::open(self, host, is_complete)?
+        {
+            if !fresh {
+                cache.load(self, host);
+            }
+            self.cache = Some(cache);
+        }
+        self.passes = self.passes_left();
+        Ok(())
+    }
+
+    fn passes_left(&self) -> Vec<PlannedPass> {
+        let mut workers = Vec::new();
+        for (index, assignment) in self.assignments.iter().enumerate() {
+            workers.extend(assignment.plans.iter().map(|plan| (index, plan)));
+        }
+        let is_due = |(index, plan): (usize, &Arc<Plan>), unit: &str| {
+            let is_cached = self
+                .cache
+                .as_ref()
+                .is_some_and(|cache| cache.holds(index, plan, unit));
+            !is_cached && self.assignments[index].applies_to(unit)
+        };
+        let has_files = !self.selection.listings.is_empty();
+        let parts = if has_files {
+            self.selection
+                .pack(|listing| workers.iter().any(|worker| is_due(*worker, &listing.path)))
+        } else {
+            self.selection.parts.clone()
+        };
         let mut passes = Vec::new();
-        for part in 0..self.selection.parts.len() {
-            for assignment in &self.assignments {
-                passes.extend(
-                    assignment
-                        .plans
-                        .iter()
-                        .map(|plan| (part, &assignment.step, plan)),
-                );
+        for (number, part) in parts.iter().enumerate() {
+            for &(assignment, plan) in &workers {
+                let part = part.only(|listing| is_due((assignment, plan), &listing.path));
+                let has_work = if has_files {
+                    part.listings().next().is_some()
+                } else {
+                    is_due((assignment, plan), &unit_of_part(number))
+                };
+                if has_work {
+                    passes.push(PlannedPass {
+                        assignment,
+                        plan: plan.clone(),
+                        number,
+                        part,
+                        answer_schema: self.answer_schema(&self.assignments[assignment], number),
+                    });
+                }
             }
         }
-        passes.into_iter().map(|(part, step, plan)| {
+        passes
+    }
+
+    fn answer_schema(&self, assignment: &Assignment, part: usize) -> Option<Arc<Value>> {
+        if self.capability.output == Output::Findings && assignment.steps.len() > 1 {
+            let names: Vec<_> = assignment
+                .steps
+                .iter()
+                .map(|step| step.name.as_str())
+                .collect();
+            return Some(findings::answer_schema_for(&names).into());
+        }
+        self.answer_schemas
+            .get(part)
+            .or(self.answer_schemas.first())
+            .cloned()
+    }
+
+    /// A notice, if the steps' `paths` leave files out.
+    pub fn files_without_steps(&self) -> Option<String> {
+        let has_step = |file: &&str| self.assignments.iter().any(|steps| steps.applies_to(file));
+        let files = self
+            .selection
+            .listings
+            .iter()
+            .map(|listing| listing.path.as_str());
+        let left_out: Vec<_> = files.filter(|file| !has_step(file)).collect();
+        if left_out.is_empty() {
+            return None;
+        }
+        let names = left_out.join(", ");
+        Some(format!(
+            "no step's `paths` match {}: {}",
+            count(left_out.len(), "file"),
+            clip(&names, 400)
+        ))
+    }
+
+    /// The steps that apply to a file of the pass.
+    pub fn steps_of(&self, pass: &PlannedPass) -> Vec<&Step> {
+        let assignment = &self.assignments[pass.assignment];
+        let applies = |step: &&Step| {
+            let mut files = pass.part.listings();
+            step.paths.is_empty() || files.any(|file| assignment.step_applies_to(step, &file.path))
+        };
+        assignment.steps.iter().filter(applies).collect()
+    }
+
+    pub fn id_of(&self, pass: &PlannedPass) -> PassId {
+        let name = &self.assignments[pass.assignment].name;
+        self.pass_id(name, Some(pass.number), &pass.plan)
+    }
+
+    pub fn prompt_of(&self, pass: &PlannedPass) -> Result<Prompt, Failure> {
+        let material = self.material(&pass.part);
+        self.prompts
+            .render_steps(&pass.plan, &self.steps_of(pass), &material)
+    }
+
+    /// A part's text, the names of the files that it lacks, and what was dismissed in its own.
+    pub fn material(&self, part: &Part) -> String {
+        let mut text = part.text();
+        let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
+        // Whole files are named only if they fit one part: a list of thousands would tell nothing.
+        if self.selection.is_change || self.selection.parts.len() == 1 {
+            let all = self.selection.listings.iter().map(|listing| &listing.path);
+            let others: Vec<_> = all
+                .filter(|path| !own.contains(path))
+                .map(String::as_str)
+                .collect();
+            if !others.is_empty() {
+                let names = escape_line(&clip(&others.join(", "), MAX_OTHER_FILES_BYTES));
+                text.push_str(&format!("{OTHER_FILES} {names}\n\n"));
+            }
+        }
+        let mut notes = Vec::new();
+        for (file, note) in &self.dismissed {
+            if own.contains(file) || self.selection.listings.is_empty() {
+                notes.push(note.as_str());
+            }
+        }
+        if !notes.is_empty() {
+            notes.sort_unstable();
+            let notes = notes.concat();
+            text.push_str(&format!(
+                "{DISMISSED}\n{}\n",
+                clip(&notes, MAX_DISMISSED_BYTES)
+            ));
+        }
+        text
+    }
+
+    /// One for each planned pass. A prompt is rendered only when it is asked for.
+    pub fn first_requests(&self) -> impl Iterator<Item = Result<FirstRequest<'_>, Failure>> {
+        self.passes.iter().map(|pass| {
             Ok(FirstRequest {
-                pass: self.pass_id(&step.name, Some(part), plan),
-                plan,
-                prompt: self.prompts.render(
-                    plan,
-                    &step.prompt,
-                    &self.selection.parts[part].text(),
-                )?,
+                pass: self.id_of(pass),
+                plan: &pass.plan,
+                prompt: self.prompt_of(pass)?,
             })
         })
     }

@@ -145,6 +145,9 @@ pub struct StepReport {
     /// As the provider reported it.
     pub model: Option<String>,
     pub status: Status,
+    /// An earlier run made this pass, and its result came from the cache.
+    #[serde(default)]
+    pub cached: bool,
     pub usage: Usage,
     pub error: Option<Failure>,
 }

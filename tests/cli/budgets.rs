@@ -57,7 +57,7 @@ fn what_cannot_be_kept_or_cannot_fit_is_said_before_anything_is_sent() {
         "price of `unpriced` is not known",
     );
     assert_ends(
-        &world.envelope("lense --max-tokens 2000"),
+        &world.envelope("lense --parallel --max-tokens 2000"),
         "budget_exceeded",
         "nothing was sent",
     );
@@ -74,7 +74,7 @@ fn a_timeout_is_a_timeout_and_the_finished_steps_are_reported() {
             Answer::Stall
         }
     });
-    let envelope = world.envelope("lense --timeout 3 --fail-on high");
+    let envelope = world.envelope("lense --parallel --timeout 3 --fail-on high");
     assert_ends(&envelope, "timeout", "--timeout");
     assert_eq!(
         column(&envelope["steps"], "status"),

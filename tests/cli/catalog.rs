@@ -92,7 +92,7 @@ fn extends_merges_steps_appends_the_system_prompt_and_narrows_the_scope() {
         json!(["security", "performance", "logic", "readability", "extra"])
     );
     let prompt = prompt(&world, "ours logic a.txt b.txt");
-    for text in ["senior reviewer", "one viewpoint", "Our rules."] {
+    for text in ["senior reviewer", "from the viewpoints", "Our rules."] {
         assert_has(&prompt["system"], text);
     }
     assert_eq!(prompt["user"], "=== b.txt ===\n1\topen text\n\nOur logic.");

@@ -47,7 +47,8 @@ fn a_panel_shows_what_is_agreed_and_what_only_one_saw() {
 fn a_step_can_have_its_own_backend() {
     let mut world = World::with(&[("a.py", "x")]);
     let model = world.script(vec![submit(&[])]);
-    let envelope = world.envelope("lense --assign security=sdk --assign logic=openai:other");
+    let envelope =
+        world.envelope("lense --parallel --assign security=sdk --assign logic=openai:other");
     assert_eq!(
         column(&envelope["steps"], "backend"),
         json!(["sdk", "gemini", "openai:other", "gemini"])

@@ -66,7 +66,7 @@ fn one_problem_from_two_viewpoints_is_one_finding_and_two_problems_stay_two() {
         )]),
         _ => submit(&[]),
     });
-    let found = &world.envelope("lense")["output"]["findings"];
+    let found = &world.envelope("lense --parallel")["output"]["findings"];
     assert_eq!(
         (column(found, "severity"), column(found, "steps")),
         (

@@ -39,11 +39,13 @@ fn each_kind_of_file_gives_the_same_result_however_it_was_saved() {
     ]);
     let observe = || {
         json!([
-            world.envelope("mine logic 'mes données'")["output"],
+            world.envelope("mine logic --fresh 'mes données'")["output"],
             model.requests().pop().unwrap().body,
             world.run("validate --json").json()
         ])
     };
+    // Only the first review calls the finding new.
+    observe();
     let clean = observe();
     assert_eq!(
         [

@@ -67,6 +67,11 @@ impl Catalog {
         &self.directories
     }
 
+    /// The workspace as far as it is trusted with rules: on disk, or at `--trust`.
+    pub fn trusted_view(&self) -> &View {
+        &self.workspace
+    }
+
     /// Whether a command-line argument is a manifest's path and not a name.
     pub fn is_path(argument: &str) -> bool {
         argument.contains('/') || has_manifest_extension(argument)

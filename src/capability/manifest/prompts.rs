@@ -7,6 +7,7 @@ use super::{Checker, Declaration, InputKind, Step};
 use crate::capability::template;
 use crate::document::{Document, pointer_to};
 use crate::types::{Code, Diagnostic};
+use crate::workspace::Patterns;
 
 /// The one variable that is not an input: the user's locale, such as `ja_JP`, or "".
 pub const LOCALE: &str = "locale";
@@ -19,6 +20,7 @@ impl Checker<'_> {
             merged.prompt.user = user.clone();
         }
         self.steps(&mut merged.steps);
+        self.step_paths(!inputs_are_complete || merged.input_of_kind(InputKind::Files).is_some());
 
         let faults_before = self.faults.len();
         self.templates(merged, inputs_are_complete);
@@ -40,6 +42,30 @@ impl Checker<'_> {
             match steps.iter_mut().find(|other| other.name == step.name) {
                 Some(inherited) => *inherited = step.clone(),
                 None => steps.push(step.clone()),
+            }
+        }
+    }
+
+    fn step_paths(&mut self, has_files: bool) {
+        for (index, step) in present(&self.manifest.steps) {
+            let pointer = format!("/steps/{index}/paths");
+            if !step.paths.is_empty() && !has_files {
+                let message = "`paths` chooses among the selected files, and there are none";
+                let help = "add an input with `type = \"files\"`";
+                self.report(Code::BadPattern, &pointer, message.to_owned(), help);
+            }
+            for (number, pattern) in present(&step.paths) {
+                if let Err(why) = Patterns::check(pattern) {
+                    let help = "patterns are gitignore-style and relative to the workspace, \
+                                such as `*.sql`";
+                    let message = format!("bad pattern: {why}");
+                    self.report(
+                        Code::BadPattern,
+                        &format!("{pointer}/{number}"),
+                        message,
+                        help,
+                    );
+                }
             }
         }
     }

@@ -27,7 +27,7 @@ pub struct Manifest {
     pub extends: Option<String>,
     /// A Markdown file in `personas/`, without `.md`. Its text opens the system prompt.
     pub persona: Option<String>,
-    /// How steps run. Default: parallel.
+    /// How steps run: a pass each at once, a pass each in order, or all in one pass. Default: parallel.
     pub mode: Option<Mode>,
     #[serde(default)]
     pub contract: Contract,
@@ -79,6 +79,7 @@ pub enum Mode {
     #[default]
     Parallel,
     Chain,
+    Together,
 }
 
 /// What the model may do. Every backend enforces it.
@@ -201,6 +202,10 @@ pub struct Step {
     #[serde(default)]
     #[schemars(length(min = 1))]
     pub prompt: String,
+    /// The step applies only to the selected files that match these gitignore-style patterns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 1000))]
+    pub paths: Vec<Option<String>>,
 }
 
 /// One stage of a workflow. Its templates and conditions see the inputs, `round` and `stages`.

@@ -67,6 +67,17 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Record in .yori/baseline.json that a finding is mistaken or accepted
+    #[command(
+        after_help = "Example:\n  yori-code dismiss 3f2a9c1e --reason 'Only admins reach this'"
+    )]
+    Dismiss {
+        /// The finding's id, as a review shows it
+        id: String,
+        /// Why; later reviews are told
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
     /// Start a capability: a read-only manifest and a test case
     #[command(after_help = "Example:\n  yori-code new onboard && yori-code test onboard")]
     New {

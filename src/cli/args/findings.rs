@@ -17,6 +17,9 @@ pub struct FindingArgs {
     /// Have a stronger backend confirm, regrade or reject each finding
     #[arg(long, value_name = "NAME[:MODEL]")]
     pub escalate: Option<String>,
+    /// Ask the model again, whatever the cache holds
+    #[arg(long)]
+    pub fresh: bool,
     /// Hide the findings that this file knows
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,

@@ -2,9 +2,17 @@
 
 use clap::{Args, value_parser};
 
+use crate::capability::manifest::Mode;
+
 #[derive(Args)]
 #[command(next_help_heading = "Steps")]
 pub struct StepArgs {
+    /// Run only this step; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub step: Vec<String>,
+    /// Give each step its own pass, all at once
+    #[arg(long, conflicts_with = "chain")]
+    pub parallel: bool,
     /// Run the steps in order, and give each the results so far
     #[arg(long)]
     pub chain: bool,
@@ -14,6 +22,18 @@ pub struct StepArgs {
     /// How many steps run at once [default: 8]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub jobs: Option<u16>,
+}
+
+impl StepArgs {
+    pub fn mode(&self) -> Option<Mode> {
+        if self.chain {
+            Some(Mode::Chain)
+        } else if self.parallel {
+            Some(Mode::Parallel)
+        } else {
+            None
+        }
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

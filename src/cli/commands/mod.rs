@@ -2,6 +2,7 @@
 
 pub mod completions;
 pub mod describe;
+pub mod dismiss;
 pub mod doctor;
 mod dry_run;
 pub mod explain;

@@ -35,7 +35,9 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
         Err(error) => return usage(error),
     };
     check_flags_apply(&args, capability)?;
-    let (steps, inputs) = invocation::inputs_from(&matches, capability)?;
+    let (mut steps, inputs) = invocation::inputs_from(&matches, capability)?;
+    check_steps_are_not_paths(&steps, capability, context)?;
+    steps.extend(args.steps.step.clone());
     let format = if context.json {
         Format::Json
     } else {
@@ -125,7 +127,10 @@ fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
     let mut options = Options {
         diff: args.files.diff,
         exclude: args.files.exclude,
-        chain: args.steps.chain,
+        mode: args.steps.mode(),
+        // A recorded script must hold the turns of every pass.
+        fresh: args.findings.fresh || args.output.record.is_some(),
+        writes_baseline: args.findings.write_baseline.is_some(),
         jobs: args.steps.jobs.map(usize::from),
         assign: args.steps.assign,
         escalate: args.findings.escalate,
@@ -235,6 +240,25 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
     }
     if capability.output != Output::Findings {
         refuse(&for_findings, "findings as its output")?;
+    }
+    Ok(())
+}
+
+/// Refuses a bare word that is both a step and a path, since either guess would review the
+/// wrong thing.
+fn check_steps_are_not_paths(
+    words: &[String],
+    capability: &Capability,
+    context: &Context,
+) -> Result<(), Failure> {
+    if capability.input_of_kind(InputKind::Files).is_some()
+        && let Some(word) = words.iter().find(|word| context.path(word).exists())
+    {
+        return Err(
+            Failure::refused(format!("`{word}` is both a step and a path")).hint(format!(
+                "write `--step {word}` for the step, or `./{word}` for the path"
+            )),
+        );
     }
     Ok(())
 }

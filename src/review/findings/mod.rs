@@ -91,6 +91,17 @@ pub fn answer_schema() -> Value {
     })
 }
 
+/// The same for a pass that carries several steps, where each finding names its own.
+pub fn answer_schema_for(steps: &[&str]) -> Value {
+    let mut schema = answer_schema();
+    schema["properties"]["findings"]["items"]["properties"]["step"] = json!({
+        "type": "string",
+        "enum": steps,
+        "description": "The heading that it belongs under. Always give it",
+    });
+    schema
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// Short, and the same from review to review. `dismiss` takes it.
@@ -190,6 +201,10 @@ pub struct Judgement {
     pub scan_severity: Severity,
 }
 
+fn is_zero(number: &usize) -> bool {
+    *number == 0
+}
+
 /// The `output` of a run whose capability reports findings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
@@ -198,12 +213,12 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Finding>,
     /// The findings of the last review of these files that are gone.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<Finding>,
     /// How many findings were dismissed or are in a baseline.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub hidden: usize,
     /// The files whose results came from the cache, so that no model saw them in this run.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cached: Vec<String>,
 }

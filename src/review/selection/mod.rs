@@ -62,6 +62,8 @@ pub struct Selection {
     pub is_change: bool,
     /// Stdin holds a diff, whose base is not known.
     pub has_piped_diff: bool,
+    /// The commit messages of a change.
+    pub commits: Vec<String>,
     /// What each part starts with.
     pub preamble: String,
     pub part_bytes: usize,
@@ -76,19 +78,11 @@ impl Selection {
         }
     }
 
-    /// Packs some of the listings. In each part, `remark` stands between the preamble and the files.
-    pub fn pack(&self, is_wanted: impl Fn(&Listing) -> bool, remark: &str) -> Vec<Part> {
-        let wanted: Vec<_> = self
-            .listings
-            .iter()
-            .filter(|listing| is_wanted(listing))
-            .cloned()
-            .collect();
-        parts::pack(
-            &wanted,
-            self.part_bytes,
-            &format!("{}{remark}", self.preamble),
-        )
+    /// Packs some of the listings.
+    pub fn pack(&self, is_wanted: impl Fn(&Listing) -> bool) -> Vec<Part> {
+        let mut wanted = self.listings.clone();
+        wanted.retain(|listing| is_wanted(listing));
+        parts::pack(&wanted, self.part_bytes, &self.preamble)
     }
 
     pub fn listing(&self, path: &str) -> Option<&Listing> {
@@ -237,6 +231,7 @@ pub fn select(
         .listings
         .sort_unstable_by(|a, b| a.place().cmp(&b.place()));
     selection.preamble = preamble::of(&selection, &commits);
+    selection.commits = commits;
     selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);
     Ok(selection)
 }

@@ -64,6 +64,21 @@ impl Part {
         text
     }
 
+    /// The same part with only some of its files.
+    pub fn only(&self, is_wanted: impl Fn(&Listing) -> bool) -> Part {
+        let mut part = self.clone();
+        part.pieces.retain(|piece| is_wanted(&piece.listing));
+        part
+    }
+
+    /// Each file's path, with the number of pieces that the file was cut into.
+    pub fn piece_counts(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.pieces.iter().map(|piece| {
+            let total = piece.slice.as_ref().map_or(1, |slice| slice.total);
+            (piece.listing.path.as_str(), total)
+        })
+    }
+
     /// The files that it holds, whole or in part.
     pub fn listings(&self) -> impl Iterator<Item = &Arc<Listing>> {
         self.pieces.iter().map(|piece| &piece.listing)

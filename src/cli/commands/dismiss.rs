@@ -1,0 +1,66 @@
+//! `yori-code dismiss`.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::base::atomic::{self, Readers};
+use crate::base::text::escape_line;
+use crate::cli::CommandResult;
+use crate::cli::context::Context;
+use crate::cli::output::{escape_json, print, print_json};
+use crate::review::baseline::{Baseline, WORKSPACE_FILE};
+use crate::review::findings::{Finding, Report};
+use crate::state::record::Record;
+use crate::state::store::Store;
+use crate::types::{Failure, Status};
+use crate::workspace::real_path;
+
+pub fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResult {
+    let reason = reason.trim();
+    if reason.is_empty() {
+        return Err(Failure::refused("the reason is empty")
+            .hint("say why the finding is mistaken or accepted; later reviews are told"));
+    }
+    let store = context.host_with(Default::default())?.store()?;
+    let finding = find(&store, id.trim())?;
+    let path = context.workspace.root().join(WORKSPACE_FILE);
+    // A repository could use a link to have another of the user's files replaced.
+    if real_path(&path) != path {
+        return Err(
+            Failure::refused(format!("{WORKSPACE_FILE} is behind a link"))
+                .hint("make it an ordinary file in an ordinary folder"),
+        );
+    }
+    let mut baseline = Baseline::of_workspace(&context.workspace.basic_view()?)?;
+    baseline.dismiss(&finding, reason);
+    let text = escape_json(format!("{:#}\n", json!(baseline)));
+    std::fs::create_dir_all(path.parent().unwrap_or(&path))
+        .and_then(|()| atomic::replace(&path, text, Readers::Default))
+        .map_err(|error| Failure::error(format!("cannot write {WORKSPACE_FILE}: {error}")))?;
+    if context.json {
+        print_json(&json!({"dismissed": finding, "reason": reason, "file": WORKSPACE_FILE}));
+    } else {
+        let (place, title) = (finding.place(), &finding.title);
+        print(escape_line(&format!("Dismissed {place}: {title}")));
+        print(format!(
+            "Commit {WORKSPACE_FILE} to share that with your team."
+        ));
+    }
+    Ok(Status::Ok)
+}
+
+/// The finding as the newest run that reported it has it.
+fn find(store: &Store, id: &str) -> Result<Finding, Failure> {
+    for run in store.runs() {
+        if let Ok(record) = Record::read(&run)
+            && let Some(envelope) = record.outcome
+            && let Ok(report) = Report::deserialize(envelope.output)
+            && let Some(finding) = report.findings.into_iter().find(|finding| finding.id == id)
+            && !id.is_empty()
+        {
+            return Ok(finding);
+        }
+    }
+    let message = format!("no review of this workspace has a finding `{id}`");
+    Err(Failure::refused(message).hint("run the review here; it shows each finding's id"))
+}

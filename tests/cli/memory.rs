@@ -1,0 +1,360 @@
+//! What one review leaves for the next.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::support::*;
+
+#[test]
+fn dismissing_records_the_finding_and_refuses_bad_input() {
+    let world = World::with(&[("a.py", "run(x)\n")]);
+    let replay = world.replay(&[submit(&[finding("a.py", 1, "run(x)", "high", "Injection")])]);
+    let envelope = world.envelope(&format!("lense {replay}"));
+    let id = envelope["output"]["findings"][0]["id"].as_str().unwrap();
+    world
+        .run("dismiss 00000000 --reason r")
+        .exits(2)
+        .says("has a finding");
+    world
+        .run(&format!("dismiss {id} --reason ' '"))
+        .exits(2)
+        .says("empty");
+    world.link(".yori", world.outside("home"));
+    world
+        .run(&format!("dismiss {id} --reason r"))
+        .exits(2)
+        .says("link");
+    std::fs::remove_file(world.path(".yori")).unwrap();
+
+    for reason in ["first", "second"] {
+        world
+            .run(&format!("dismiss {id} --reason {reason}"))
+            .exits(0)
+            .says("a.py:1: Injection");
+    }
+    let baseline: Value = serde_json::from_str(&world.read(".yori/baseline.json")).unwrap();
+    assert_meets(&baseline, &project("schemas/baseline.json"));
+    assert_eq!(column(&baseline["findings"], "reason"), json!(["second"]));
+
+    let conflicted = format!("<<<<<<< HEAD\n{baseline}");
+    world.write(".yori/baseline.json", &conflicted);
+    world
+        .run(&format!("dismiss {id} --reason r"))
+        .exits(2)
+        .says("is not a baseline");
+    assert_eq!(world.read(".yori/baseline.json"), conflicted);
+}
+
+const FAULT: &str = "run(FAULT)";
+
+/// Reports each shown file that has the fault, unless `cured` is shown.
+fn reviewer(world: &mut World) -> Model {
+    world.model(|request| {
+        let sent = request.body.to_string();
+        if sent.contains(FAULT) && !sent.contains("cured") {
+            submit(&[finding("a.py", 1, FAULT, "high", "Injection")])
+        } else {
+            submit(&[])
+        }
+    })
+}
+
+/// The review's output, and the files that were sent for it.
+fn review(world: &World, model: &Model, line: &str) -> (Value, Vec<&'static str>) {
+    let before = model.requests().len();
+    let mut envelope = world.envelope(line);
+    let requests = &model.requests()[before..];
+    let sent: String = requests
+        .iter()
+        .map(|request| request.body.to_string())
+        .collect();
+    let mut files = vec!["a.py", "b.py", "c.py"];
+    files.retain(|file| sent.contains(&format!("=== {file}")));
+    assert!(envelope["output"].is_object(), "{envelope:#}");
+    (envelope["output"].take(), files)
+}
+
+fn three_files(first: &str) -> World {
+    World::with(&[("a.py", first), ("b.py", "b = 1\n"), ("c.py", "c = 1\n")])
+}
+
+const ALL: [&str; 3] = ["a.py", "b.py", "c.py"];
+const NONE: [&str; 0] = [];
+
+#[test]
+fn each_push_pays_for_its_own_files_and_for_those_with_open_findings() {
+    for mode in ["", "--parallel", "--chain", "--backend gemini,sdk"] {
+        let mut world = World::new();
+        world.commit();
+        world.git("tag base");
+        let model = reviewer(&mut world);
+        let push = |file: &str, text: &str| {
+            world.write(file, text);
+            world.commit();
+            review(&world, &model, &format!("lense --diff base {mode}"))
+        };
+        world.write("a.py", FAULT);
+        world.write("b.py", "b = 1\n");
+        let (first, sent) = push("c.py", "c = 1\n");
+        assert_eq!(
+            (&first["findings"][0]["state"], sent),
+            (&json!("new"), ALL.into())
+        );
+
+        let (again, sent) = review(&world, &model, &format!("lense --diff base {mode}"));
+        assert_eq!((&again["cached"], sent), (&json!(ALL), vec![]), "{mode}");
+        assert_eq!(column(&again["findings"], "state"), json!(["open"]));
+        for field in ["id", "steps", "found_by"] {
+            assert_eq!(again["findings"][0][field], first["findings"][0][field]);
+        }
+
+        let (second, sent) = push("b.py", "b = 2\n");
+        assert_eq!(
+            (&second["cached"], sent),
+            (&json!(["c.py"]), vec!["a.py", "b.py"])
+        );
+        assert_has(
+            &model.requests().pop().unwrap().body,
+            "bear on the files above: c.py",
+        );
+
+        let (mended, _) = push("b.py", "cured = 1\n");
+        assert_eq!(mended["findings"], json!([]));
+        assert_eq!(
+            column(&mended["fixed"], "id"),
+            column(&first["findings"], "id")
+        );
+        assert_eq!(push("c.py", "c = 2\n").1, ["c.py"]);
+        // The file is as it was two reviews ago, and must still be looked at.
+        assert_eq!(push("b.py", "b = 2\n").1, ["b.py"]);
+    }
+}
+
+#[test]
+fn whatever_shaped_a_pass_keeps_it_from_being_reused() {
+    let mut world = three_files("a = 1\n");
+    world.commit();
+    let model = reviewer(&mut world);
+    let sent = |world: &World, line: &str| review(world, &model, line).1;
+    assert_eq!(sent(&world, "lense"), ALL);
+    assert_eq!(
+        sent(&world, "lense --max-turns 9 --fail-on low --jobs 1"),
+        NONE
+    );
+    for flags in [
+        "--fresh",
+        "--record ../turns.json",
+        "--focus x",
+        "--model other",
+        "--backend sdk",
+        "--persona noir",
+        "--allow-secret .env",
+        "--effort high",
+        "--parallel",
+        "--chain",
+        "logic security",
+    ] {
+        assert_eq!(sent(&world, &format!("lense {flags}")), ALL, "{flags}");
+    }
+    let own = "name = 'own'\ndescription = 'd'\nextends = 'lense'\n";
+    for more in ["", "prompt.system = 'More.'", "contract.scope.deny = ['x']"] {
+        world.write("capabilities/own.toml", format!("{own}{more}"));
+        assert_eq!(sent(&world, "own a.py b.py c.py"), ALL, "{more}");
+    }
+    world.set("LANG", "ja_JP.UTF-8");
+    assert_eq!(sent(&world, "lense"), ALL);
+    world.config("[backends.gemini]\nmax_output_tokens = 999\n");
+    assert_eq!(sent(&world, "lense"), ALL);
+    assert_eq!(sent(&world, "lense"), NONE);
+    let at_another_address = reviewer(&mut world);
+    assert_eq!(review(&world, &at_another_address, "lense").1, ALL);
+}
+
+#[test]
+fn a_reworded_commit_is_reviewed_again() {
+    let mut world = World::new();
+    world.commit();
+    world.write("a.py", "a = 1\n");
+    world.commit();
+    let model = reviewer(&mut world);
+    assert_eq!(review(&world, &model, "lense --diff HEAD~").1, ["a.py"]);
+    world.git("commit -q --amend -m 'Make it two'");
+    assert_eq!(review(&world, &model, "lense --diff HEAD~").1, ["a.py"]);
+}
+
+#[test]
+fn a_pass_holds_only_while_its_tools_would_show_the_same() {
+    for (tool, arguments, file) in [
+        (
+            "read_file",
+            json!({"path": "lib/helper.py"}),
+            "lib/helper.py",
+        ),
+        (
+            "read_file",
+            json!({"path": "lib/absent.py"}),
+            "lib/absent.py",
+        ),
+        (
+            "grep_simple",
+            json!({"pattern": "caller|b ="}),
+            "lib/helper.py",
+        ),
+        ("list_dir", json!({"path": ".", "depth": 2}), "lib/new.py"),
+    ] {
+        let mut world = three_files("a = 1\n");
+        world.write("lib/helper.py", "check()\n");
+        world.write("lib/other.py", "1\n");
+        let looking = together(&[
+            call(tool, arguments),
+            call("read_file", json!({"path": "b.py"})),
+        ]);
+        let model = world.script(vec![looking, submit(&[])]);
+        let sent = || review(&world, &model, "lense a.py b.py").1;
+        assert_eq!(sent(), ["a.py", "b.py"]);
+        world.write("lib/other.py", "2\n");
+        assert_eq!(sent(), NONE, "{tool}");
+        world.write("b.py", "b = 2\n");
+        assert_eq!(sent(), ["b.py"], "{tool}");
+        world.write(file, "caller()\n");
+        assert_eq!(sent(), ["a.py", "b.py"], "{tool}");
+    }
+}
+
+#[test]
+fn a_file_that_a_pass_saw_cannot_change_unseen_by_leaving_the_selection() {
+    let mut world = three_files("a = 1\n");
+    let model = reviewer(&mut world);
+    review(&world, &model, "lense");
+    assert_eq!(review(&world, &model, "lense a.py").1, NONE);
+    world.write("b.py", "b = 2\n");
+    assert_eq!(review(&world, &model, "lense a.py").1, ["a.py"]);
+}
+
+#[test]
+fn a_stopped_review_takes_up_where_it_ended_and_fixes_nothing() {
+    let mut world = three_files(FAULT);
+    // Each file fills most of a part, and the last takes two.
+    for (file, lines) in [("b.py", 5000), ("c.py", 8000)] {
+        world.write(file, "value = 1234\n".repeat(lines));
+    }
+    let is_down = Arc::new(AtomicBool::new(true));
+    let down = is_down.clone();
+    let model = world.model(move |request| {
+        if down.load(Relaxed) && request.body.to_string().contains("piece 2") {
+            return Answer::Status(400, json!({}));
+        }
+        submit(&[]).into()
+    });
+    assert_eq!(world.envelope("lense")["status"], "error");
+    assert_eq!(world.envelope("lense")["status"], "error");
+    is_down.store(false, Relaxed);
+    assert_eq!(review(&world, &model, "lense").1, ["c.py"]);
+    assert_eq!(review(&world, &model, "lense").1, NONE);
+}
+
+#[test]
+fn neither_a_script_nor_the_workspace_nor_damage_gives_a_verdict() {
+    let mut world = three_files(FAULT);
+    let model = reviewer(&mut world);
+    assert_ok(&world.envelope(&format!("lense {}", world.replay(&[submit(&[])]))));
+    assert_eq!(review(&world, &model, "lense").1, ALL);
+
+    let damage = "find \"$HOME\" -path '*/passes/*.json' -exec truncate -s 9 {} +";
+    assert!(
+        world
+            .other("sh")
+            .args(["-c", damage])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(review(&world, &model, "lense").1, ALL);
+
+    world.set("XDG_STATE_HOME", world.path(".state").display());
+    world
+        .run("lense")
+        .exits(0)
+        .says("lies inside the repository");
+    assert_eq!(review(&world, &model, "lense").1, ALL);
+}
+
+#[test]
+fn only_a_review_that_looked_calls_a_finding_fixed() {
+    let mut world = three_files("a = 1\n");
+    world.write("a.py", "\n".repeat(99));
+    world.commit();
+    world.write("a.py", format!("{FAULT}{}", "\n".repeat(99)));
+    let model = reviewer(&mut world);
+    let fixed = |line: &str| review(&world, &model, line).0["fixed"].take();
+    assert_eq!(fixed("lense --diff HEAD"), Value::Null);
+    world.commit();
+    world.write("a.py", format!("{FAULT}{}far = 1\n", "\n".repeat(99)));
+    assert_eq!(fixed("lense --diff HEAD"), Value::Null);
+    world.write("a.py", "safe()\n");
+    assert_eq!(fixed("lense b.py"), Value::Null);
+    world
+        .run("lense a.py")
+        .says("Fixed since the last review")
+        .says("No findings; 1 fixed");
+}
+
+#[test]
+fn verdicts_of_the_strong_model_are_kept_too() {
+    let mut world = three_files(FAULT);
+    let model = world.model(|request| {
+        if request.body.to_string().contains("Suspect 1") {
+            call(
+                "submit",
+                json!({"verdicts": [{"id": 1, "decision": "rejected", "reason": "No."}]}),
+            )
+        } else {
+            submit(&[finding("a.py", 1, FAULT, "high", "Injection")])
+        }
+    });
+    for _ in 0..2 {
+        let (output, _) = review(&world, &model, "lense --escalate sdk");
+        assert_eq!(column(&output["rejected"], "title"), json!(["Injection"]));
+        assert_eq!(model.requests().len(), 2);
+    }
+}
+
+#[test]
+fn a_dismissal_is_told_to_the_model_hides_its_finding_and_obeys_trust() {
+    let mut world = three_files(FAULT);
+    world.commit();
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    world
+        .run(&format!("dismiss {id} --reason 'Only admins get here'"))
+        .exits(0);
+
+    let (output, _) = review(&world, &model, "lense a.py b.py");
+    assert_eq!(
+        (&output["findings"], &output["fixed"]),
+        (&json!([]), &Value::Null)
+    );
+    assert_has(
+        &model.requests().pop().unwrap().body,
+        "Only admins get here",
+    );
+    world
+        .run("lense a.py --fail-on low")
+        .exits(0)
+        .says("1 hidden");
+    world.run("lense a.py --fail-on low --trust HEAD").exits(1);
+
+    world
+        .run("lense a.py --write-baseline .yori/baseline.json")
+        .exits(0);
+    assert_has(&world.read(".yori/baseline.json"), "Only admins get here");
+    world.write("b.py", "b = 2\n");
+    assert_eq!(
+        review(&world, &model, "lense a.py b.py").1.last(),
+        Some(&"b.py")
+    );
+    world.write("b.py", "b = 3\n");
+    assert_eq!(review(&world, &model, "lense a.py b.py").1, ["b.py"]);
+}
