@@ -137,15 +137,15 @@ fn import_takes_each_shape_of_subagent_file() {
             "list",
             "description: >\n  Use when: you\n  must # always\ntools:\n  - Grep\n  - mcp__x__y",
             json!(["grep_simple"]),
-            json!([]),
-            "`mcp__x__y` has no equivalent",
+            json!(["x.y"]),
+            "for x.y, define the server",
         ),
         (
             "flow",
             "description: \"Use when: you must # always\"\ntools: [Glob, \"Bash(git diff:*)\"]",
             json!(["list_dir"]),
             json!(["shell_exec"]),
-            "read-only and offline",
+            "its shell is offline",
         ),
         (
             "absent",
@@ -195,7 +195,7 @@ fn import_takes_each_shape_of_subagent_file() {
         observed,
         json!(["Use it. user: hello", ["edit_file"], [["docs/**"]], 5])
     );
-    world.write("plain.md", "No front matter.");
+    world.write("plain.md", "---\ntools: Read\nNo closing line.");
     world.write("Good.md", "---\ndescription: d\n---\nBody");
     let before = world.read("capabilities/my-absent.toml");
     world

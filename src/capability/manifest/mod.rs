@@ -15,6 +15,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 
 pub use self::capability::{Capability, Declaration, Output, Persona};
+pub use self::contract::command_words;
 pub use self::inputs::flag_name;
 pub use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;

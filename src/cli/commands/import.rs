@@ -1,18 +1,26 @@
 //! `yori-code import`.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::new::{NewFile, SCHEMA, add_capability};
-use crate::authoring;
+use super::new::{NewFile, SCHEMA, add_capability, manifest_folder};
+use crate::authoring::import::Source;
+use crate::authoring::import::skill::Skill;
 use crate::base::text::escape_line;
-use crate::capability::catalog::Catalog;
+use crate::capability::catalog::{Catalog, Found, Origin};
 use crate::cli::context::Context;
+use crate::cli::invocation::reserved_commands;
 use crate::cli::output::{eprint, print, print_json};
 use crate::cli::{CommandResult, render};
 use crate::document::{self, MAX_BYTES};
 use crate::types::{Failure, Status};
+use crate::workspace::real_path;
+
+/// The most that is copied in with one skill.
+const MAX_SKILL_FILES: usize = 500;
+const MAX_SKILL_BYTES: u64 = 32 << 20;
 
 /// A file that became a manifest.
 struct Import {
@@ -55,22 +63,71 @@ pub fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
 }
 
 fn import_file(context: &Context, catalog: &Catalog, file: &Path) -> Result<Import, Failure> {
-    let path = context.path(file);
-    if path.is_dir() {
+    let mut path = context.path(file);
+    if path.join("SKILL.md").is_file() {
+        path.push("SKILL.md");
+    } else if path.is_dir() {
         let hint = format!("name its files: {}", file.join("*.md").display());
         return Err(Failure::refused("it is a folder").hint(hint));
     }
-    let source = document::read_source(&path, MAX_BYTES)?;
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let imported =
-        authoring::import::import(&source.text, &stem, SCHEMA).map_err(Failure::refused)?;
-    let manifest = NewFile {
-        path: format!("{}.toml", imported.name),
-        text: imported.manifest,
+    let markdown = document::read_source(&path, MAX_BYTES)?;
+    let is_reserved = |name: &str| {
+        let is_built_in = |found: Found| found.origin == Origin::BuiltIn;
+        reserved_commands().iter().any(|command| command == name)
+            || catalog.find(name).is_ok_and(is_built_in)
     };
-    let mut written = add_capability(context, catalog, &imported.name, &[manifest])?;
+    let source = Source::read(&markdown.text, &path, is_reserved).map_err(Failure::refused)?;
+    let name = source.name.clone();
+    let mut skill = None;
+    let mut copies = Vec::new();
+    if source.is_skill() {
+        let folder = real_path(path.parent().unwrap_or(&path));
+        // A run cannot reach what lies outside the workspace, so that is copied in.
+        skill = Some(match folder.strip_prefix(context.workspace.root()) {
+            Ok(inside) => Skill::at(&folder, inside),
+            Err(_) => {
+                let place = Path::new("skills").join(&name);
+                let skill = Skill::at(&folder, &manifest_folder(context).join(&place));
+                copies = copies_of(&skill, &place)?;
+                skill
+            }
+        });
+    }
+    let imported = source
+        .import(skill.as_ref(), SCHEMA)
+        .map_err(Failure::refused)?;
+    let mut files = vec![NewFile::text(format!("{name}.toml"), imported.manifest)];
+    files.append(&mut copies);
+    let mut written = add_capability(context, catalog, &name, &files)?;
     Ok(Import {
         manifest: written.remove(0),
         notes: imported.notes,
     })
+}
+
+/// A skill's files, as they are to lie in `place` beside the manifests.
+fn copies_of(skill: &Skill, place: &Path) -> Result<Vec<NewFile>, Failure> {
+    let mut copies = Vec::new();
+    let mut total_bytes = 0;
+    for file in &skill.files {
+        let source = skill.source.join(file);
+        let unreadable =
+            |error| Failure::refused(format!("cannot read {}: {error}", source.display()));
+        let metadata = source.metadata().map_err(unreadable)?;
+        total_bytes += metadata.len();
+        if total_bytes > MAX_SKILL_BYTES || copies.len() == MAX_SKILL_FILES {
+            let message = format!(
+                "its folder has more than {MAX_SKILL_FILES} files or {} MiB",
+                MAX_SKILL_BYTES >> 20
+            );
+            let hint = "put the skill in a folder of its own, or inside the workspace";
+            return Err(Failure::refused(message).hint(hint));
+        }
+        copies.push(NewFile {
+            path: place.join(file).to_string_lossy().into(),
+            content: std::fs::read(&source).map_err(unreadable)?,
+            is_executable: metadata.mode() & 0o100 != 0,
+        });
+    }
+    Ok(copies)
 }

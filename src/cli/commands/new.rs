@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde_json::json;
 
 use crate::authoring::starter;
@@ -20,20 +20,25 @@ pub const SCHEMA: &str = "./manifest.schema.json";
 pub struct NewFile {
     /// Relative to the folder of manifests.
     pub path: String,
-    pub text: String,
+    pub content: Vec<u8>,
+    pub is_executable: bool,
+}
+
+impl NewFile {
+    pub fn text(path: String, text: String) -> NewFile {
+        NewFile {
+            path,
+            content: text.into(),
+            is_executable: false,
+        }
+    }
 }
 
 pub fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
     let file = format!("{name}.{}", if yaml { "yaml" } else { "toml" });
     let files = [
-        NewFile {
-            path: file.clone(),
-            text: starter::manifest(name, yaml, SCHEMA),
-        },
-        NewFile {
-            path: format!("tests/{file}"),
-            text: starter::case(name, yaml),
-        },
+        NewFile::text(file.clone(), starter::manifest(name, yaml, SCHEMA)),
+        NewFile::text(format!("tests/{file}"), starter::case(name, yaml)),
     ];
     let written = add_capability(context, &context.catalog()?, name, &files)?;
     if context.json {
@@ -48,6 +53,15 @@ pub fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
     Ok(Status::Ok)
 }
 
+/// Where new manifests go, relative to the workspace.
+pub fn manifest_folder(context: &Context) -> &'static Path {
+    let root = context.workspace.root();
+    let existing = WORKSPACE_FOLDERS
+        .into_iter()
+        .rfind(|folder| root.join(folder).is_dir());
+    Path::new(existing.unwrap_or(WORKSPACE_FOLDERS[0]))
+}
+
 /// Writes a manifest, which is the first of `files`, and what belongs to it. Nothing is
 /// overwritten. Returns the paths as the user would type them.
 pub fn add_capability(
@@ -56,16 +70,14 @@ pub fn add_capability(
     name: &str,
     files: &[NewFile],
 ) -> Result<Vec<String>, Failure> {
-    if let Err(faults) = catalog.check_text(&files[0].path, &files[0].text) {
+    let text = String::from_utf8_lossy(&files[0].content);
+    if let Err(faults) = catalog.check_text(&files[0].path, &text) {
         let mut failure = Failure::refused(&faults[0].message);
         failure.hint = faults[0].help.clone();
         return Err(failure);
     }
     let root = context.workspace.root();
-    let existing = WORKSPACE_FOLDERS
-        .into_iter()
-        .rfind(|folder| root.join(folder).is_dir());
-    let folder = Path::new(existing.unwrap_or(WORKSPACE_FOLDERS[0]));
+    let folder = manifest_folder(context);
     let shown = |file: &NewFile| context.shown(&root.join(folder).join(&file.path));
 
     let view = context.workspace.basic_view()?;
@@ -83,18 +95,23 @@ pub fn add_capability(
 
     let workspace = context.workspace.open()?;
     for file in files {
-        create(&workspace, &folder.join(&file.path), &file.text)
+        create(&workspace, folder, file)
             .map_err(|error| Failure::error(format!("cannot write {}: {error}", shown(file))))?;
     }
     // Ignore a failure: the schema only helps editors, and is often there already.
     let schema = format!("{:#}\n", manifest::schema());
-    let _ = create(&workspace, &folder.join(SCHEMA), &schema);
+    let _ = create(&workspace, folder, &NewFile::text(SCHEMA.into(), schema));
     Ok(files.iter().map(shown).collect())
 }
 
 /// Creates a file and its folders. It fails if the file exists.
-fn create(workspace: &Dir, path: &Path, text: &str) -> std::io::Result<()> {
-    workspace.create_dir_all(path.parent().unwrap_or(path))?;
-    let mut file = workspace.open_with(path, OpenOptions::new().write(true).create_new(true))?;
-    file.write_all(text.as_bytes())
+fn create(workspace: &Dir, folder: &Path, file: &NewFile) -> std::io::Result<()> {
+    let path = folder.join(&file.path);
+    workspace.create_dir_all(path.parent().unwrap_or(&path))?;
+    let mode = if file.is_executable { 0o777 } else { 0o666 };
+    let mut options = OpenOptions::new();
+    options.write(true).create_new(true).mode(mode);
+    workspace
+        .open_with(path, &options)?
+        .write_all(&file.content)
 }

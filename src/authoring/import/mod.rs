@@ -1,0 +1,238 @@
+//! Other tools' Markdown files as manifests: Claude Code's subagents and slash commands, Agent
+//! Skills, and Copilot's agents and prompts. Nothing in them is run.
+
+mod arguments;
+mod copilot;
+mod front_matter;
+mod grants;
+pub mod skill;
+
+use std::path::Path;
+
+use serde_json::json;
+
+use self::arguments::Request;
+use self::front_matter::FrontMatter;
+use self::grants::Grants;
+use self::skill::Skill;
+use crate::base::text::clip;
+use crate::capability::template;
+
+/// The front matter's fields that a manifest has no setting for.
+const LEFT_OUT: [&str; 8] = [
+    "model",
+    "permissionMode",
+    "hooks",
+    "skills",
+    "mcpServers",
+    "mcp-servers",
+    "memory",
+    "handoffs",
+];
+const MAX_NAME_BYTES: usize = 64;
+const MAX_TITLE_BYTES: usize = 200;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Subagent,
+    Command,
+    Skill,
+    CopilotAgent,
+    CopilotPrompt,
+}
+
+impl Kind {
+    /// The path tells where it can, and the content otherwise.
+    fn of(path: &Path, fields: &FrontMatter, body: &str) -> Kind {
+        let file = file_name(path).to_lowercase();
+        let folder = path.parent().unwrap_or(path);
+        if file == "skill.md" {
+            Kind::Skill
+        } else if file.ends_with(".prompt.md") {
+            Kind::CopilotPrompt
+        } else if file.ends_with(".agent.md")
+            || file.ends_with(".chatmode.md")
+            || folder.ends_with(".github/agents")
+        {
+            Kind::CopilotAgent
+        } else if folder.ends_with("agents") {
+            Kind::Subagent
+        } else if namespace(path).is_some()
+            || fields.is_empty()
+            || fields.get(&["allowed-tools", "argument-hint"]).is_some()
+            || body.contains("$ARGUMENTS")
+        {
+            Kind::Command
+        } else {
+            Kind::Subagent
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Kind::Subagent | Kind::CopilotAgent => "agent",
+            Kind::Command => "command",
+            Kind::Skill => "skill",
+            Kind::CopilotPrompt => "prompt",
+        }
+    }
+}
+
+/// A file that has been read and named.
+pub struct Source {
+    /// The capability's name.
+    pub name: String,
+    kind: Kind,
+    fields: FrontMatter,
+    body: String,
+    notes: Vec<String>,
+}
+
+pub struct Imported {
+    pub manifest: String,
+    /// What did not carry over.
+    pub notes: Vec<String>,
+}
+
+impl Source {
+    /// `path` is absolute. `is_reserved` tells the names that no manifest can have.
+    pub fn read(
+        text: &str,
+        path: &Path,
+        is_reserved: impl Fn(&str) -> bool,
+    ) -> Result<Source, String> {
+        let (fields, body) = front_matter::split(text)?;
+        let kind = Kind::of(path, &fields, &body);
+        let mut name = name_of(kind, path, &fields)
+            .ok_or("its name has no Latin letters; give it a `name` that has")?;
+        let mut notes = Vec::new();
+        if is_reserved(&name) {
+            let own = format!("{name}-{}", kind.noun());
+            notes.push(format!(
+                "it is called `{own}`, since yori-code has a `{name}`"
+            ));
+            name = own;
+        }
+        Ok(Source {
+            name,
+            kind,
+            fields,
+            body,
+            notes,
+        })
+    }
+
+    pub fn is_skill(&self) -> bool {
+        self.kind == Kind::Skill
+    }
+
+    /// `skill` has the files beside a skill.
+    pub fn import(mut self, skill: Option<&Skill>, schema: &str) -> Result<Imported, String> {
+        let in_place = |text: &str| match skill {
+            Some(skill) => skill.with_folder(text),
+            None => text.to_owned(),
+        };
+        let is_copilot = matches!(self.kind, Kind::CopilotAgent | Kind::CopilotPrompt);
+        let grants = Grants::listed_in(&self.fields, is_copilot, in_place, &mut self.notes);
+        for key in LEFT_OUT {
+            if self.fields.get(&[key]).is_some() {
+                let note = format!("`{key}` is left out: a manifest has no such setting");
+                self.notes.push(note);
+            }
+        }
+        let mut manifest = json!({
+            "name": self.name,
+            "description": self.description(),
+            "contract": grants.contract(),
+        });
+        if matches!(self.kind, Kind::Subagent | Kind::CopilotAgent) {
+            let system = template::literal(&self.body) + "\n";
+            let instruction = json!({"description": "What to do", "positional": true});
+            manifest["inputs"] = json!({"instruction": instruction});
+            manifest["prompt"] = json!({"system": system, "user": "{{ instruction }}"});
+        } else {
+            let body = in_place(&self.body);
+            let request = Request::of(&body, &self.fields, self.is_skill(), &mut self.notes);
+            manifest["inputs"] = request.inputs.into();
+            manifest["prompt"] = json!({"user": request.template});
+        }
+        if let Some(skill) = skill
+            && !skill.files.is_empty()
+        {
+            let guide = skill.guide(&self.body, grants.reads_files(), &mut self.notes);
+            manifest["prompt"]["system"] = template::literal(&guide).into();
+        }
+        if let Some(turns) = self.fields.get(&["maxTurns"]).and_then(|n| n.as_u64()) {
+            manifest["budget"] = json!({"turns": turns});
+        }
+        let manifest = toml::to_string(&manifest).map_err(|error| error.to_string())?;
+        Ok(Imported {
+            manifest: format!("#:schema {schema}\n{manifest}"),
+            notes: self.notes,
+        })
+    }
+
+    /// Its own, on one line, or else the body's first line.
+    fn description(&self) -> String {
+        let text = match self.fields.text("description") {
+            Some(description) => description.replace("\\n", " "),
+            None => {
+                let mut lines = self.body.lines().map(|line| line.trim_matches(['#', ' ']));
+                let title = lines.find(|line| line.starts_with(char::is_alphanumeric));
+                clip(title.unwrap_or(&self.name), MAX_TITLE_BYTES).into()
+            }
+        };
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
+}
+
+/// The folders between `commands` and a slash command's file, if it lies in one.
+fn namespace(path: &Path) -> Option<&Path> {
+    let folder = path.parent()?;
+    let commands = folder
+        .ancestors()
+        .take(3)
+        .find(|above| above.ends_with("commands"))?;
+    folder.strip_prefix(commands).ok()
+}
+
+/// A command goes by its path, as in Claude Code. All else goes by its `name` first.
+fn name_of(kind: Kind, path: &Path, fields: &FrontMatter) -> Option<String> {
+    let file = file_name(path);
+    let mut stem = file.as_str();
+    for ending in [".md", ".agent", ".chatmode", ".prompt"] {
+        stem = stem.strip_suffix(ending).unwrap_or(stem);
+    }
+    let given = fields.text("name").and_then(slug);
+    match kind {
+        Kind::Command => {
+            let folders = namespace(path).unwrap_or(Path::new(""));
+            slug(&folders.join(stem).to_string_lossy()).or(given)
+        }
+        Kind::Skill => given.or(slug(&file_name(path.parent()?))),
+        _ => given.or(slug(stem)),
+    }
+}
+
+/// A capability's name made from any text, if it has Latin letters or digits.
+fn slug(name: &str) -> Option<String> {
+    let name = name.to_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    if words.is_empty() {
+        return None;
+    }
+    let mut slug = words.join("-");
+    if !slug.starts_with(|c: char| c.is_ascii_lowercase()) {
+        slug.insert_str(0, "agent-");
+    }
+    slug.truncate(MAX_NAME_BYTES);
+    Some(slug)
+}
