@@ -1,3 +1,5 @@
+mod projects;
+
 use crate::support::*;
 
 #[test]
