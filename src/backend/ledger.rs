@@ -1,6 +1,8 @@
 //! A run's budget. A request is paid for before it is sent, so that parallel passes cannot
 //! overrun a cap together.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
 use tokio::sync::Notify;
@@ -26,7 +28,7 @@ pub(super) struct Totals {
 pub struct Ledger {
     pub(super) caps: Caps,
     /// How many passes can run at once.
-    slots: usize,
+    slots: AtomicUsize,
     totals: Mutex<Totals>,
     /// Notified when a reservation ends.
     pub(super) released: Notify,
@@ -56,10 +58,15 @@ impl Ledger {
     pub fn new(caps: Caps, slots: usize) -> Ledger {
         Ledger {
             caps,
-            slots,
+            slots: slots.into(),
             totals: Mutex::default(),
             released: Notify::new(),
         }
+    }
+
+    /// Says how many passes can run at once from now on, as a new stage begins.
+    pub fn expect_passes(&self, slots: usize) {
+        self.slots.store(slots, Relaxed);
     }
 
     /// The failure for a cap that was overrun all the same: an estimate can fall short, and a
@@ -128,7 +135,11 @@ impl Ledger {
         };
         let mut totals = self.totals();
         let left = cap - totals.spent.usd - totals.reserved.usd;
-        let free_slots = self.slots.saturating_sub(totals.reservations).max(1);
+        let free_slots = self
+            .slots
+            .load(Relaxed)
+            .saturating_sub(totals.reservations)
+            .max(1);
         let usd = left / free_slots as f64;
         if usd <= 0.0 {
             return Err(self.out_of_dollars());

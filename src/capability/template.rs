@@ -6,9 +6,12 @@ use std::sync::LazyLock;
 
 use minijinja::machinery::{Instruction, Token, get_compiled_template, tokenize};
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Template, UndefinedBehavior};
 use serde_json::{Map, Value};
+use strum::VariantArray;
 
+use crate::review::findings::Severity;
 use crate::types::{Code, suggest};
 
 /// The most work that one rendering may do. A unit is an instruction or 64 bytes, so this bounds
@@ -16,7 +19,8 @@ use crate::types::{Code, suggest};
 const FUEL: u64 = 1_000_000;
 /// The most tokens in one tag, and the most `elif`s in one template.
 const MAX_CHAIN: usize = 250;
-const COMMON_FILTERS: [&str; 16] = [
+const COMMON_FILTERS: [&str; 17] = [
+    "at_least",
     "capitalize",
     "default",
     "first",
@@ -41,6 +45,7 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
+    environment.add_filter("at_least", at_least);
     environment.set_syntax(
         SyntaxConfig::builder()
             .trim_blocks(true)
@@ -50,6 +55,37 @@ pub(super) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     );
     environment
 });
+
+/// The filter that keeps the findings of a severity and above.
+fn at_least(
+    findings: &minijinja::Value,
+    least: &minijinja::Value,
+) -> Result<minijinja::Value, Error> {
+    let severity = |name: &minijinja::Value| {
+        let mut known = Severity::VARIANTS.iter();
+        let found = known.find(|severity| name.as_str() == Some(&severity.to_string()));
+        found.ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidOperation,
+                format!("`{name}` is not a severity"),
+            )
+        })
+    };
+    if findings.kind() != ValueKind::Seq {
+        return Err(Error::new(
+            ErrorKind::InvalidOperation,
+            "`at_least` takes a list of findings",
+        ));
+    }
+    let least = severity(least)?;
+    let mut kept = Vec::new();
+    for finding in findings.try_iter()? {
+        if severity(&finding.get_attr("severity")?)? >= least {
+            kept.push(finding);
+        }
+    }
+    Ok(kept.into())
+}
 
 pub struct Fault {
     pub code: Code,

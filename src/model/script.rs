@@ -17,7 +17,8 @@ pub struct Script {
     /// The turns of any step that has none of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
-    /// Turns by step: `security`, or `security#2` for its second part.
+    /// Turns by step: `security`, or `security#2` for its second part. In a workflow, by stage:
+    /// `review`, `review:2` for its second time, or `review/security` for one of its steps.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub steps: BTreeMap<String, Vec<Turn>>,
 }
@@ -41,7 +42,40 @@ pub struct Call {
     pub arguments: Map<String, Value>,
 }
 
+/// A stage's name in scripts and records. `time` counts how often it has started, from 1.
+pub fn stage_label(name: &str, time: u32) -> String {
+    if time == 1 {
+        name.into()
+    } else {
+        format!("{name}:{time}")
+    }
+}
+
 impl Script {
+    /// The script that one stage of a workflow plays. Keys for this very time replace the stage's
+    /// general ones. If it has neither, it plays the whole script.
+    pub fn of_stage(&self, name: &str, time: u32) -> Script {
+        let mut script = self.clone();
+        for label in [name.to_owned(), format!("{name}:{time}")] {
+            let mut steps = BTreeMap::new();
+            for (key, turns) in &self.steps {
+                if let Some((outer, inner)) = key.split_once('/')
+                    && outer == label
+                {
+                    steps.insert(inner.to_owned(), turns.clone());
+                }
+            }
+            let turns = self.steps.get(&label);
+            if turns.is_some() || !steps.is_empty() {
+                script.steps = steps;
+            }
+            if let Some(turns) = turns {
+                script.turns.clone_from(turns);
+            }
+        }
+        script
+    }
+
     /// The turns under the most specific key that fits the pass.
     pub fn turns_for(&self, pass: &PassId) -> &[Turn] {
         let keys = pass.script_keys();

@@ -61,6 +61,8 @@ pub enum FailureKind {
     Other,
     /// The user's consent would lift this refusal.
     NeedsConsent,
+    /// The user was asked, and said no.
+    Declined,
 }
 
 /// Why something did not finish, and what to do about it.

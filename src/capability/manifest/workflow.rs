@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Capability, Declaration, Output};
+use super::{Capability, Declaration, InputKind, Output};
 use crate::base::json::one_or_many;
 use crate::types::{Budget, Contract, Effect, Effects, Tool, Tools};
 
@@ -118,6 +118,15 @@ impl StageSpec {
 
     pub fn is_command(&self) -> bool {
         matches!(self.action, Action::Run { .. })
+    }
+
+    /// Whether `with` gives it files of its own, in place of the workflow's.
+    pub fn names_its_files(&self) -> bool {
+        let Action::Use { uses, with } = &self.action else {
+            return false;
+        };
+        uses.input_of_kind(InputKind::Files)
+            .is_some_and(|name| with.contains_key(name))
     }
 
     /// The workflow that it uses, if it uses one.

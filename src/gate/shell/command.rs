@@ -9,11 +9,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::COMMAND_SECONDS;
 use crate::base::process::{Capture, Env, Launch, describe_exit};
-use crate::gate::Gate;
+use crate::gate::{Gate, Refusal};
 use crate::sandbox::{Access, Policy, limits};
 
+#[derive(Clone)]
 pub struct Ran {
     pub output: String,
+    /// What to tell of the changes that were not applied.
+    pub dropped: String,
+    pub succeeded: bool,
     /// Such as "exit status 1".
     pub ending: String,
     /// We ended it, at a limit or because its pass ended.
@@ -21,9 +25,22 @@ pub struct Ran {
 }
 
 impl Ran {
+    /// What the command printed, with how it ended on the last line.
     pub fn into_text(self) -> String {
-        format!("{}\n[{}]", self.output, self.ending)
+        format!("{}{}\n[{}]", self.output, self.dropped, self.ending)
     }
+}
+
+/// `allowed` holds the starts that `scope.commands` permits.
+pub fn check_start(words: &[String], allowed: &[Vec<String>]) -> Result<(), Refusal> {
+    if allowed.iter().any(|prefix| words.starts_with(prefix)) {
+        return Ok(());
+    }
+    let allowed: Vec<_> = allowed.iter().map(|prefix| prefix.join(" ")).collect();
+    Err(Refusal::Denied {
+        clause: "scope.commands",
+        why: format!("only commands that start with one of {allowed:?} may run"),
+    })
 }
 
 impl Gate {
@@ -74,6 +91,8 @@ impl Gate {
         let _ = tokio::time::timeout(Duration::from_secs(2), output.drain(reader)).await;
         Ok(Ran {
             output: output.text().trim_end().into(),
+            dropped: String::new(),
+            succeeded: exit.as_ref().is_ok_and(|status| status.success()),
             was_killed: exit.is_err(),
             ending: exit.map_or_else(|why| why, describe_exit),
         })

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::cannot_run;
+use super::command::Ran;
 use super::mounts::Layout;
 use crate::gate::{Gate, Refusal};
 use crate::state::undo::Snapshot;
@@ -17,7 +18,7 @@ impl Gate {
         self: &Arc<Self>,
         words: Vec<String>,
         abandoned: CancellationToken,
-    ) -> Result<String, Refusal> {
+    ) -> Result<Ran, Refusal> {
         if !self.plan.shell_writes() {
             return self.run_on_mounts(words, abandoned).await;
         }
@@ -33,14 +34,14 @@ impl Gate {
         self: &Arc<Self>,
         words: Vec<String>,
         abandoned: CancellationToken,
-    ) -> Result<String, Refusal> {
+    ) -> Result<Ran, Refusal> {
         let layout = self
             .off_thread(|gate| Layout::of(gate, gate.shell().throwaway.path()).map_err(cannot_run))
             .await?;
         let ran = self
             .run_in_sandbox(words, layout.rules.clone(), abandoned)
             .await;
-        Ok(ran.map_err(cannot_run)?.into_text())
+        ran.map_err(cannot_run)
     }
 
     fn before_writing_command(&self) -> Result<Snapshot, Refusal> {

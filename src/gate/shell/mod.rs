@@ -4,6 +4,7 @@ mod command;
 mod direct;
 mod layer;
 mod mounts;
+mod stage;
 mod stand_in;
 
 use std::fmt::Write;
@@ -14,6 +15,8 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::command::Ran;
+pub(super) use self::command::check_start;
 use self::layer::{Dropped, Layer};
 use super::{Gate, Refusal};
 use crate::base::private;
@@ -81,13 +84,12 @@ impl Shell {
 }
 
 impl Gate {
-    /// Gives what the command printed, with how it ended on the last line.
     pub(super) async fn run_command(
         self: &Arc<Self>,
         pass: &PassId,
         words: Vec<String>,
         abandoned: CancellationToken,
-    ) -> Result<String, Refusal> {
+    ) -> Result<Ran, Refusal> {
         if !self
             .plan
             .shell
@@ -118,8 +120,8 @@ impl Gate {
         if ran.was_killed {
             ran.ending.push_str("; none of its changes was applied");
         }
-        ran.output.push_str(&self.report_dropped(pass, dropped));
-        Ok(ran.into_text())
+        ran.dropped = self.report_dropped(pass, dropped);
+        Ok(ran)
     }
 
     /// The program that reads a command line: bash, since models write for it, or else `sh`.

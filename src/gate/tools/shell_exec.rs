@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{CallContext, Handler, register};
+use crate::gate::shell::check_start;
 use crate::gate::{COMMAND_SECONDS, Refusal};
 use crate::plan::Plan;
 use crate::types::{Effect, SHELL_OPERATORS, ToolInfo};
@@ -64,10 +65,10 @@ impl Handler for ShellExec {
             Some(allowed) => self.words(allowed)?,
             None => vec![context.gate.interpreter(), "-c".into(), self.command],
         };
-        context
+        let running = context
             .gate
-            .run_command(&context.pass, words, context.abandoned)
-            .await
+            .run_command(&context.pass, words, context.abandoned);
+        Ok(running.await?.into_text())
     }
 }
 
@@ -80,12 +81,7 @@ impl ShellExec {
         };
         let words = shlex::split(&self.command)
             .ok_or_else(|| denied("the command has an unclosed quote"))?;
-        if !allowed.iter().any(|prefix| words.starts_with(prefix)) {
-            let allowed: Vec<_> = allowed.iter().map(|prefix| prefix.join(" ")).collect();
-            return Err(denied(&format!(
-                "only commands that start with one of {allowed:?} may run"
-            )));
-        }
+        check_start(&words, allowed)?;
         // An operator would be a harmless argument, but the model would believe that it had worked.
         if words
             .iter()
