@@ -2,6 +2,7 @@
 #![expect(clippy::disallowed_macros, reason = "a benchmark prints its results")]
 
 mod bench;
+mod review;
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -15,11 +16,13 @@ fn main() {
         .skip(1)
         .find(|word| !word.starts_with('-'))
         .unwrap_or_default();
-    let groups: [(&str, fn()); 6] = [
+    let groups: [(&str, fn()); 8] = [
         ("read", one_read),
         ("validate", validate),
         ("tree", large_tree),
         ("viewpoints", viewpoints),
+        ("change", review::one_change),
+        ("pushes", review::ten_pushes),
         ("lines", many_lines),
         ("growth", growth),
     ];
@@ -56,6 +59,10 @@ fn time_row(work: &str, [ours, theirs]: [Measure; 2], peer: &str, most: f64) {
         &target,
         ratio <= most,
     );
+}
+
+fn kb(bytes: usize) -> String {
+    format!("{:.1} KB", bytes as f64 / 1000.0)
 }
 
 fn call(tool: &str, arguments: Value) -> Turn {
@@ -137,7 +144,6 @@ fn one_read() {
         .find(|request| request.tools().contains(&"Read".into()))
         .unwrap()
         .bytes;
-    let kb = |bytes: usize| format!("{:.1} KB", bytes as f64 / 1000.0);
     row(
         "First request of `probe`",
         &kb(first_request),
@@ -256,8 +262,8 @@ fn viewpoints() {
     let measures = in_turn(
         7,
         [
-            bench.job("yori-code lense", "No findings"),
-            bench.job("yori-code lense logic", "No findings"),
+            bench.job("yori-code lense --parallel --fresh", "No findings"),
+            bench.job("yori-code lense logic --fresh", "No findings"),
         ],
     );
     time_row(
@@ -271,7 +277,7 @@ fn viewpoints() {
 fn many_lines() {
     let mut bench = Bench::with_files(2500);
     let _model = bench.model(no_findings);
-    let [review] = in_turn(3, [bench.job("yori-code lense", "No findings")]);
+    let [review] = in_turn(3, [bench.job("yori-code lense --fresh", "No findings")]);
     row(
         "`lense` over 100,000 lines",
         &format!("{:.1} MiB, {:.0} ms", review.mib, review.ms),

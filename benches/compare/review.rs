@@ -1,0 +1,141 @@
+//! What a review of a change sends: the first time, again, and push by push.
+
+use serde_json::json;
+use yori_code::testing::{Request, StandIn, respond};
+
+use super::bench::{Bench, in_turn};
+use super::{kb, no_findings, row, time_row};
+
+const REVIEW: &str = "yori-code lense --diff main --backend openai";
+const FRESH_REVIEW: &str = "yori-code lense --diff main --backend openai --fresh";
+const PEER_REVIEW: &str = "opencodereview review --from main --to work";
+
+/// A branch that adds files of 3.75 KB each, and a model that finds nothing for either program.
+fn with_change(files: usize) -> (Bench, StandIn) {
+    let mut bench = Bench::new();
+    let model = StandIn::start(|request, stream| {
+        if request.body["stream"] == true {
+            request.reply(&no_findings(request), stream)
+        } else {
+            respond(stream, 200, "application/json", &reply_to_peer(request))
+        }
+    })
+    .unwrap();
+    bench.variables = model.variables();
+    bench.variables.extend([
+        ("OCR_NO_UPDATE", "1".into()),
+        ("OCR_USE_ANTHROPIC", "false".into()),
+        ("OCR_LLM_URL", model.url() + "/v1/chat/completions"),
+        ("OCR_LLM_TOKEN", "dummy".into()),
+        ("OCR_LLM_MODEL", "m".into()),
+    ]);
+    git(&bench, "init -q -b main");
+    git(&bench, "commit -q --allow-empty -m Start");
+    git(&bench, "checkout -q -b work");
+    for number in 0..files {
+        write_source(&bench, number, 0);
+    }
+    commit(&bench, "Add the computations");
+    (bench, model)
+}
+
+/// open-code-review first asks how to group the files, then for a plan, and then for the review.
+/// It is given one group, which costs it least.
+fn reply_to_peer(request: &Request) -> String {
+    let message = if request.tools().contains(&"task_done".into()) {
+        let function = json!({"name": "task_done", "arguments": r#"{"state": "DONE"}"#});
+        json!({"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]})
+    } else if request.body.to_string().contains("Group the following") {
+        let groups = json!([{"label": "all", "files": [0, 1, 2, 3]}]);
+        json!({"role": "assistant", "content": groups.to_string()})
+    } else {
+        json!({"role": "assistant", "content": "No issues."})
+    };
+    json!({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}).to_string()
+}
+
+fn write_source(bench: &Bench, number: usize, version: usize) {
+    let line = |line| format!("let v{line:03} = compute({number:02}, {version:03});\n");
+    bench.write(
+        &format!("f{number}.rs"),
+        (0..129).map(line).collect::<String>(),
+    );
+}
+
+fn git(bench: &Bench, line: &str) {
+    let line = format!("git -c user.name=Bench -c user.email=bench@example.invalid {line}");
+    bench.job(&line, "").run();
+}
+
+fn commit(bench: &Bench, message: &str) {
+    git(bench, "add -A");
+    git(bench, &format!("commit -q -m '{message}'"));
+}
+
+fn bytes_sent(bench: &Bench, model: &StandIn, line: &str, expected: &str) -> usize {
+    let before = model.requests().len();
+    bench.job(line, expected).run();
+    model.requests()[before..]
+        .iter()
+        .map(|request| request.bytes)
+        .sum()
+}
+
+pub fn one_change() {
+    let (bench, model) = with_change(4);
+    let ours = bytes_sent(&bench, &model, REVIEW, "No findings");
+    let theirs = bytes_sent(&bench, &model, PEER_REVIEW, "0 finding(s) across 4");
+    row(
+        "Sent for a change of 15 KB in four files",
+        &kb(ours),
+        &format!("open-code-review: {}", kb(theirs)),
+        Some(ours as f64 / theirs as f64),
+        "at most 35 KB",
+        ours <= 35_000,
+    );
+    let ours = bytes_sent(&bench, &model, REVIEW, "4 files from the cache");
+    let theirs = bytes_sent(&bench, &model, PEER_REVIEW, "0 finding(s) across 4");
+    let peer = format!("open-code-review: {}", kb(theirs));
+    row(
+        "Sent for the same again",
+        &kb(ours),
+        &peer,
+        None,
+        "nothing",
+        ours == 0,
+    );
+    let jobs = [
+        bench.job(FRESH_REVIEW, "No findings"),
+        bench.job(PEER_REVIEW, "0 finding(s) across 4"),
+    ];
+    time_row(
+        "That review, without the cache",
+        in_turn(11, jobs),
+        "open-code-review",
+        0.2,
+    );
+}
+
+pub fn ten_pushes() {
+    let (bench, model) = with_change(20);
+    bench.job(REVIEW, "No findings").run();
+    let mut pushes = 0;
+    let mut full_reviews = 0;
+    for number in 0..10 {
+        write_source(&bench, number, 1);
+        commit(&bench, &format!("Correct computation {number}"));
+        pushes += bytes_sent(&bench, &model, REVIEW, "19 files from the cache");
+        // Another model has a cache of its own, so this review leaves the pushes' cache alone.
+        let full = format!("{FRESH_REVIEW} --model other");
+        full_reviews += bytes_sent(&bench, &model, &full, "No findings");
+    }
+    let ratio = pushes as f64 / full_reviews as f64;
+    row(
+        "Sent for ten pushes to a reviewed change of twenty files, one file each",
+        &kb(pushes),
+        &format!("ten full reviews: {}", kb(full_reviews)),
+        Some(ratio),
+        "at most 0.2",
+        ratio <= 0.2,
+    );
+}
