@@ -14,7 +14,7 @@ const PEER_REVIEW: &str = "opencodereview review --from main --to work";
 fn with_change(files: usize) -> (Bench, StandIn) {
     let mut bench = Bench::new();
     let model = StandIn::start(|request, stream| {
-        if request.body["stream"] == true {
+        if request.body["stream"] == true || request.api().is_none() {
             request.reply(&no_findings(request), stream)
         } else {
             respond(stream, 200, "application/json", &reply_to_peer(request))
@@ -77,6 +77,7 @@ fn bytes_sent(bench: &Bench, model: &StandIn, line: &str, expected: &str) -> usi
     bench.job(line, expected).run();
     model.requests()[before..]
         .iter()
+        .filter(|request| request.api().is_some())
         .map(|request| request.bytes)
         .sum()
 }

@@ -87,6 +87,7 @@ impl Session<'_> {
         let turn = Turn::of_reply(&reply);
         self.pass.meter.tally().transcript.push(turn);
         if !reply.calls.is_empty() {
+            dispatcher.note_remark(&reply.text);
             let mut answered = carry_out(reply.calls, dispatcher).await;
             self.fit_results(&mut answered);
             self.conversation.answer(&answered);

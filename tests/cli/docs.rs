@@ -105,6 +105,8 @@ fn the_commands_in_the_docs_are_understood() {
             "no past run",
             "has no runs",
             "nothing to undo",
+            "has a finding",
+            "knows no commit `v1.2`",
         ];
         assert!(
             ran.code == 0

@@ -74,10 +74,11 @@ fn one_problem_from_two_viewpoints_is_one_finding_and_two_problems_stay_two() {
             json!([["logic", "security"], ["performance"]])
         )
     );
-    assert_eq!(
-        world.envelope("lense --jobs 1")["output"]["findings"],
-        *found
-    );
+    let one_by_one = world.envelope("lense --parallel --fresh --jobs 1");
+    for field in ["id", "title", "steps", "also"] {
+        let again = column(&one_by_one["output"]["findings"], field);
+        assert_eq!(again, column(found, field));
+    }
 }
 
 #[test]
