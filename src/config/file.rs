@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,6 +11,7 @@ use crate::config::{Price, Profile, Profiles, built_in_names};
 use crate::document::{self, Document, pointer_to};
 use crate::state::retention::Retention;
 use crate::types::{Code, Diagnostic};
+use crate::workspace::{Encodings, Patterns};
 
 /// The user's settings for yori-code.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -24,6 +26,10 @@ pub struct Config {
     /// By model id.
     pub prices: BTreeMap<String, Price>,
     pub store: Retention,
+    /// Patterns that are added to every contract's `scope.deny`.
+    pub deny: Vec<String>,
+    /// The names of encodings by pattern, such as `"*.py" = "shift_jis"`. The last match holds.
+    pub encodings: IndexMap<String, String>,
 }
 
 impl Config {
@@ -47,6 +53,21 @@ impl Config {
             } else if !profile.contains_key("kind") && !built_in_names().contains(&name.as_str()) {
                 let help = format!("set it to one of: {}", built_in_names().join(", "));
                 faults.push(fault(Code::MissingField, "this backend has no `kind`").help(help));
+            }
+        }
+        for (index, pattern) in config.deny.iter().enumerate() {
+            if let Err(why) = Patterns::check(pattern) {
+                let message = format!("bad pattern: {why}");
+                faults.push(document.fault(Code::BadPattern, &format!("/deny/{index}"), message));
+            }
+        }
+        for declared in config.encodings.clone() {
+            if let Err(why) = Encodings::new([&declared]) {
+                faults.push(document.fault(
+                    Code::BadValue,
+                    &pointer_to("/encodings", &declared.0),
+                    why,
+                ));
             }
         }
         if !faults.is_empty() {

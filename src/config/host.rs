@@ -10,8 +10,8 @@ use crate::sandbox::Sandbox;
 use crate::state::retention::Retention;
 use crate::state::store::Store;
 use crate::types::Failure;
-use crate::workspace::Workspace;
 use crate::workspace::secrets::is_secret_name;
+use crate::workspace::{Encodings, Workspace};
 
 pub struct Host {
     pub env: Env,
@@ -24,6 +24,10 @@ pub struct Host {
     pub profiles: Profiles,
     pub prices: Prices,
     pub retention: Retention,
+    /// The config's additions to `scope.deny`.
+    pub deny: Vec<String>,
+    /// The config's patterns, each with the name of an encoding.
+    encodings: Vec<(String, String)>,
     sandbox: OnceLock<Result<Sandbox, Failure>>,
 }
 
@@ -48,6 +52,8 @@ impl Host {
             profiles: Profiles(config.backends),
             prices: Prices::with(config.prices),
             retention: config.store,
+            deny: config.deny,
+            encodings: config.encodings.into_iter().collect(),
             sandbox: OnceLock::new(),
         }
     }
@@ -59,6 +65,18 @@ impl Host {
             })
             .as_ref()
             .map_err(Failure::clone)
+    }
+
+    /// The config's encodings and then these, which so win over them.
+    pub fn encodings(&self, given: &[(String, String)]) -> Result<Encodings, Failure> {
+        let mut declared = [&self.encodings, given].concat();
+        for (pattern, _) in &mut declared {
+            *pattern = self
+                .workspace
+                .rooted(std::slice::from_ref(pattern))
+                .concat();
+        }
+        Encodings::new(&declared).map_err(Failure::refused)
     }
 
     pub fn store(&self) -> Result<Store, Failure> {

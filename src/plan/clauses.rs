@@ -62,6 +62,15 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         &secrets,
         &format!("the gate refuses secret files, and masks secret values in all text{masked}"),
     );
+    if plan.writes() {
+        let paths = "git's hooks, manifests, personas, and other agents' and editors' settings";
+        let enforced_by = if plan.flags.consent {
+            "open, by --yes"
+        } else {
+            "the gate changes none of them; --yes allows it"
+        };
+        add("protected", paths, enforced_by);
+    }
     for (clause, value) in scope.clauses() {
         let enforced_by = match (clause, &plan.shell) {
             ("scope.read" | "scope.deny", _) => format!("{judged}{masked}"),

@@ -16,7 +16,9 @@ pub use self::clauses::Clause;
 pub use self::shell::{SandboxSupport, ShellRights};
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile};
-use crate::types::{Budget, Caps, ChangeKind, Contract, Effect, Effects, Failure, Tool, Tools};
+use crate::types::{
+    Budget, Caps, ChangeKind, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
+};
 
 /// What the user asks for besides the capability and the backend.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +28,10 @@ pub struct Flags {
     pub consent: bool,
     pub caps: Caps,
     pub allowed_secrets: Vec<String>,
+    /// What the user adds to `scope.deny`.
+    pub deny: Layers,
+    /// Patterns, each with the name of an encoding.
+    pub encodings: Vec<(String, String)>,
     /// The names of the user's variables that the shell gets.
     pub variables: Vec<String>,
     /// The tools read the git index, where nothing can be written or run.
@@ -149,6 +155,8 @@ pub fn compile(
         contract: contract.clone(),
         flags: flags.clone(),
     };
+    let denied = flags.deny.iter().filter(|layer| !layer.is_empty());
+    plan.contract.scope.deny.extend(denied.cloned());
     for tool in Tool::all() {
         let Some(clause) = taken_away(tool, contract, backend, flags) else {
             plan.granted.insert(tool);

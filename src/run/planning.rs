@@ -37,10 +37,11 @@ pub fn plan_for(
         .diff
         .as_deref()
         .is_some_and(Range::names_two_commits);
-    let flags = Flags {
+    let mut flags = Flags {
         reads_commit,
         ..options.flags.clone()
     };
+    flags.deny.push(host.deny.clone());
     let facts = backend::of(&resolved.engine).facts(profile);
     let sandbox = if plan::needs_sandbox(&capability.contract, &resolved, &facts, &flags) {
         host.sandbox().map(|sandbox| SandboxSupport {

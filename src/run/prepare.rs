@@ -86,7 +86,7 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         options.flags.staged,
         options.diff.as_deref(),
     )?;
-    let view = view_for(&spec, host, catalog, range.as_ref())?;
+    let view = view_for(&plans[0], host, catalog, range.as_ref())?;
 
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
@@ -179,16 +179,17 @@ fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failur
 }
 
 fn view_for(
-    spec: &RunSpec,
+    plan: &Plan,
     host: &Host,
     catalog: &Catalog,
     range: Option<&Range>,
 ) -> Result<View, Failure> {
-    let flags = &spec.options.flags;
+    let flags = &plan.flags;
     let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
     let secrets = Secrets::discover(&host.workspace, host.keys(), &flags.allowed_secrets)?;
-    let scope = &spec.capability.contract.scope;
+    let scope = &plan.contract.scope;
     let mut rules = Rules::new(&host.workspace, scope, secrets.into()).map_err(bad_pattern)?;
+    rules.encodings = host.encodings(&flags.encodings)?;
     if !flags.consent {
         rules.protected = Some(Protected::new(&host.workspace, catalog.named_paths()));
     }
@@ -296,6 +297,7 @@ impl Prepared {
             plans: self.plans.iter().map(|plan| json!(**plan)).collect(),
             steps: passes,
             about: self.about.clone(),
+            encodings: options.flags.encodings.clone(),
             allowed_secrets: options.flags.allowed_secrets.clone(),
             ..Start::default()
         }

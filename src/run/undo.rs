@@ -1,5 +1,7 @@
 //! `undo`, as a run of its own: it is recorded, and it saves what it replaces.
 
+use std::io::ErrorKind;
+
 use serde_json::json;
 
 use super::Caller;
@@ -9,7 +11,7 @@ use super::output::StageOutput;
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::state::store::{RunFolder, Store};
-use crate::state::undo::{History, Restoration};
+use crate::state::undo::{History, Journal, Restoration};
 use crate::types::{Envelope, Failure, Start};
 
 const NAME: &str = "undo";
@@ -58,13 +60,23 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
         Some(&run.id),
         Limits::default(),
         caller,
-    )?;
+    );
+    let undoing = match undoing {
+        Ok(undoing) => undoing,
+        Err(failure) => return without_record(&run, host, &store).ok_or(failure),
+    };
     let mut envelope = Envelope {
         capability: Some(NAME.into()),
         ..Envelope::default()
     };
     let journal = undoing.shared.journal.as_ref().expect("it has the lock");
     let restored = restoration.apply(&mut journal.lock().expect("no one else has it"));
+    let is_full = restored.as_ref().is_err_and(|error| {
+        matches!(
+            error.kind(),
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+        )
+    });
     let marked = restored.and_then(|()| {
         History::mark(&run, true)?;
         // Undoing an undo brings its run back, so that one can be undone again.
@@ -87,7 +99,43 @@ fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Fa
         ));
     }
     let output = StageOutput::Value(json!({"undone": run.id}));
-    Ok(undoing.finish(envelope, output).envelope)
+    let mut envelope = undoing.finish(envelope, output).envelope;
+    if is_full && let Some(mut rest) = without_record(&run, host, &store) {
+        rest.changes.append(&mut envelope.changes);
+        return Ok(rest);
+    }
+    Ok(envelope)
+}
+
+/// Undoes a run with no write to the store, which may be full. That is safe only if every file is
+/// as the run left it, since only that content is saved. `None` if it cannot be done.
+fn without_record(run: &RunFolder, host: &Host, store: &Store) -> Option<Envelope> {
+    let lock = try_lock(host).ok()??;
+    let dir = host.workspace.open().ok()?;
+    let restoration =
+        Restoration::plan(History::of(run).ok()?, &host.workspace, &dir, store).ok()?;
+    if !restoration.conflicts.is_empty() {
+        return None;
+    }
+    let mut journal = Journal::unrecorded(dir, store, run, lock);
+    let mut envelope = Envelope {
+        capability: Some(NAME.into()),
+        output: json!({"undone": run.id}),
+        notices: vec![
+            "the store cannot be written, so this undo is not recorded and cannot be undone".into(),
+        ],
+        ..Envelope::default()
+    };
+    match restoration.apply(&mut journal) {
+        // Without the mark, a later undo of this run finds nothing left to do.
+        Ok(()) => History::mark(run, true).unwrap_or_default(),
+        Err(error) => envelope.fail(Failure::error(format!(
+            "cannot undo run {}: {error}",
+            run.id
+        ))),
+    }
+    envelope.changes = journal.close().0;
+    Some(envelope)
 }
 
 fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, History), Failure> {

@@ -68,6 +68,9 @@ pub struct Start {
     pub about: Option<String>,
     /// The `--allow-secret` patterns.
     pub allowed_secrets: Vec<String>,
+    /// The `--encoding` patterns, each with its encoding's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub encodings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]

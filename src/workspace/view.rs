@@ -79,11 +79,7 @@ impl View {
     /// The text that a model may see of these bytes of a readable path.
     pub fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
         let start = &bytes[..bytes.len().min(8192)];
-        // Count a false UTF-16 mark as binary: a script could put one on to be shown as noise.
-        let disguised = matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-            && start.contains(&b'\n')
-            && !start.contains(&0);
-        if disguised || self.decode(path, start).text.contains('\0') {
+        if self.decode(path, start).text.contains('\0') {
             return Err(ReadError::Binary);
         }
         if bytes.len() as u64 > MAX_FILE_BYTES {

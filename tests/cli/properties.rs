@@ -31,18 +31,17 @@ fn file_call() -> impl Strategy<Value = Turn> {
         "é 日.txt",
         "../x",
     ]);
-    (
-        select(vec!["edit_file", "create_file", "write_file"]),
-        path,
-        "[ab\r\n]{0,3}",
-        "[ab\n]{0,5}",
-    )
-        .prop_map(|(tool, path, old, new)| {
-            call(
-                tool,
-                json!({"path": path, "old": old, "new": new, "content": new}),
-            )
-        })
+    let texts = ("[ab\r\n]{0,3}", "[ab\n]{0,5}");
+    (0..6, path.clone(), path, texts).prop_map(|(tool, path, other, (old, new))| match tool {
+        0 => call(
+            "edit_file",
+            json!({"path": path, "old": old, "new": new, "all": true}),
+        ),
+        1 => call("create_file", json!({"path": path, "content": new})),
+        2 => call("write_file", json!({"path": path, "content": new})),
+        3 => call("delete_file", json!({"path": path})),
+        _ => call("move_file", json!({"from": path, "to": other})),
+    })
 }
 
 /// A command whose whole effect the layer can apply.

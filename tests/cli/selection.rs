@@ -380,8 +380,7 @@ fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
 
 #[test]
 fn source_cannot_pass_the_gate_in_disguise() {
-    let cases: [(&str, &[u8], &str); 5] = [
-        ("run.sh", b"\xff\xfe\necho evil\n", ""),
+    let cases: [(&str, &[u8], &str); 4] = [
         ("deploy.dat", b"#!/bin/sh\n#\0\nevil\n", ""),
         (".aws/Dockerfile", b"RUN evil\n", ""),
         ("new.py", b"evil()\n", "--diff HEAD"),

@@ -5,10 +5,11 @@ use clap::{Args, value_parser};
 use super::backend::BackendArgs;
 use crate::run::Options;
 use crate::types::Caps;
+use crate::workspace::{Encodings, Patterns};
 
 #[derive(Args)]
 pub struct Consent {
-    /// Consent to what `undo` may not take back: a shell that writes, or has the network
+    /// Consent to changing protected paths, and to what `undo` may not take back
     #[arg(long, help_heading = "Limits")]
     pub yes: bool,
 }
@@ -17,6 +18,12 @@ pub struct Consent {
 pub struct PlanArgs {
     #[command(flatten)]
     pub backends: BackendArgs,
+    /// Put files that match out of the model's reach; repeatable
+    #[arg(long, value_name = "PATTERN", value_parser = pattern, help_heading = "Limits")]
+    pub deny: Vec<String>,
+    /// Read and write files that match in this encoding, such as '*.py=shift_jis'; repeatable
+    #[arg(long, value_name = "PATTERN=NAME", value_parser = encoding, help_heading = "Limits")]
+    pub encoding: Vec<(String, String)>,
     /// Let the model read secrets that match; repeatable
     #[arg(long, value_name = "PATTERN", help_heading = "Limits")]
     pub allow_secret: Vec<String>,
@@ -49,10 +56,26 @@ impl PlanArgs {
             usd: self.max_usd,
             seconds: self.timeout,
         };
+        options.flags.deny = vec![self.deny];
+        options.flags.encodings = self.encoding;
         options.flags.allowed_secrets = self.allow_secret;
         options.flags.variables = self.env;
         options
     }
+}
+
+fn pattern(text: &str) -> Result<String, String> {
+    Patterns::check(text)?;
+    Ok(text.into())
+}
+
+fn encoding(text: &str) -> Result<(String, String), String> {
+    let (pattern, name) = text
+        .rsplit_once('=')
+        .ok_or("give a pattern and a name, such as '*.py=shift_jis'")?;
+    let declared = (pattern.into(), name.into());
+    Encodings::new([&declared])?;
+    Ok(declared)
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

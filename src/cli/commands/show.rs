@@ -33,7 +33,8 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
         ))
     })?;
     let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
-    let diff = render::diff::unified(&history, &store.objects(), &secrets);
+    let encodings = host.encodings(&record.start.encodings)?;
+    let diff = render::diff::unified(&history, &store.objects(), &secrets, &encodings);
     if context.json {
         let mut shown = json!(record);
         for (key, value) in [

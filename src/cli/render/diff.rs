@@ -8,11 +8,16 @@ use crate::base::text::decode;
 use crate::cli::output::{GREEN, RED, paint};
 use crate::state::store::Objects;
 use crate::state::undo::{History, Node};
-use crate::workspace::{RelPath, Secrets};
+use crate::workspace::{Encodings, RelPath, Secrets};
 
 /// The run's changes as a unified diff.
-pub fn unified(history: &History, objects: &Objects, secrets: &Secrets) -> String {
-    let text = |path, node| text_of(path, node, objects, secrets);
+pub fn unified(
+    history: &History,
+    objects: &Objects,
+    secrets: &Secrets,
+    encodings: &Encodings,
+) -> String {
+    let text = |path, node| text_of(path, node, objects, secrets, encodings);
     let mut diff = String::new();
     for (path, span) in &history.spans {
         if let (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. })) =
@@ -74,16 +79,22 @@ fn compare<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
         .diff_lines(old, new)
 }
 
-fn text_of(path: &RelPath, node: &Option<Node>, objects: &Objects, secrets: &Secrets) -> String {
+fn text_of(
+    path: &RelPath,
+    node: &Option<Node>,
+    objects: &Objects,
+    secrets: &Secrets,
+    encodings: &Encodings,
+) -> String {
     match node {
         Some(Node::File { hash, .. }) => match objects.load(hash) {
-            Ok(bytes) if decode(&bytes).0.contains('\0') => {
-                format!("[binary, {} bytes, {hash}]\n", bytes.len())
+            Ok(bytes) => {
+                let text = encodings.decode(path.as_ref(), &bytes).text;
+                if text.contains('\0') {
+                    return format!("[binary, {} bytes, {hash}]\n", bytes.len());
+                }
+                secrets.mask_file(path.as_ref(), &text).text.into_owned()
             }
-            Ok(bytes) => secrets
-                .mask_file(path.as_ref(), &decode(&bytes).0)
-                .text
-                .into_owned(),
             Err(error) => format!("[{error}]\n"),
         },
         Some(Node::Link { target }) => format!("[link to {}]\n", target.display()),

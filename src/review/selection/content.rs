@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use super::bodies::Bodies;
 use super::listing::push_line;
 use super::{Listing, Outcome, Selector, lock_files, notebook};
-use crate::base::text::decode;
 use crate::types::SkipReason;
 use crate::workspace::{LfsPointer, MAX_FILE_BYTES, ReadError, RelPath};
 
@@ -17,10 +16,17 @@ const GIT_CRYPT_MARK: &[u8] = b"\0GITCRYPT\0";
 pub struct Content<'a> {
     /// What the model may be shown.
     pub text: String,
-    /// The same lines before they were decoded and masked.
+    /// The same lines before they were masked.
     pub bytes: Cow<'a, [u8]>,
     /// For a notebook, the line of the file on which each line of the text stands.
     real_lines: Option<Vec<usize>>,
+    /// Why the text is not exact.
+    fault: Option<String>,
+}
+
+/// Decoded text as bytes again. The byte-order mark keeps a declared encoding from applying twice.
+fn marked_as_utf8(text: &str) -> Cow<'static, [u8]> {
+    format!("\u{feff}{text}").into_bytes().into()
 }
 
 impl Selector<'_> {
@@ -38,15 +44,19 @@ impl Selector<'_> {
         if lock_files::is_lock_file(path, bytes) && !self.is_named(path) {
             return Err(SkipReason::Generated);
         }
+        let decoded = self.view.decode(path, bytes);
         let mut content = Content {
             bytes: bytes.into(),
+            fault: decoded.fault(),
             ..Content::default()
         };
         if notebook::has_its_name(path)
-            && let Some(cells) = notebook::cells(&decode(bytes).0)
+            && let Some(cells) = notebook::cells(&decoded.text)
         {
-            content.bytes = cells.text.into_bytes().into();
+            content.bytes = marked_as_utf8(&cells.text);
             content.real_lines = Some(cells.real_lines);
+        } else if !decoded.is_lossy && matches!(decoded.text, Cow::Owned(_)) {
+            content.bytes = marked_as_utf8(&decoded.text);
         }
         content.text = self
             .view
@@ -74,6 +84,7 @@ impl Content<'_> {
     /// A link's content is its target.
     pub fn of_link(target: &[u8]) -> Content<'_> {
         Content {
+            fault: None,
             text: String::from_utf8_lossy(target).into(),
             bytes: target.into(),
             real_lines: None,
@@ -127,10 +138,8 @@ impl Content<'_> {
             listing: listing.map(Into::into),
             extra: None,
         };
-        if self.text.contains('\u{fffd}') && decode(&self.bytes).1 {
-            outcome.extra().notice = Some(format!(
-                "{path} is not UTF-8, so the model can read only its ASCII text"
-            ));
+        if let Some(fault) = &self.fault {
+            outcome.extra().notice = Some(format!("{path} {fault}"));
         }
         if self.is_notebook() {
             outcome.extra().source = Some((path.to_string(), self.source()));

@@ -23,7 +23,8 @@ pub struct Journal {
     pub(super) objects: Objects,
     store: Store,
     run: RunFolder,
-    file: Appender,
+    /// `None` for an undo that the store has no room to record.
+    file: Option<Appender>,
     history: History,
     folder_mode: u32,
     /// The files that the snapshot before the run's first command did not save.
@@ -54,18 +55,9 @@ impl Journal {
         lock: WriteLock,
         undoes: Option<&str>,
     ) -> io::Result<Journal> {
-        let mut journal = Journal {
-            dir,
-            objects: store.objects(),
-            store: store.clone(),
-            run: run.clone(),
-            file: Appender::create(&run.journal())?,
-            history: History::default(),
-            folder_mode: disk::default_folder_mode(&run.path)?,
-            never_saved: None,
-            lock: Some(lock),
-            recent: Vec::new(),
-        };
+        let mut journal = Journal::unrecorded(dir, store, run, lock);
+        journal.file = Some(Appender::create(&run.journal())?);
+        journal.folder_mode = disk::default_folder_mode(&run.path)?;
         journal.log(vec![Entry::Began {
             format: FORMAT,
             undoes: undoes.map(Into::into),
@@ -75,6 +67,22 @@ impl Journal {
             sync(folder)?;
         }
         Ok(journal)
+    }
+
+    /// A journal that saves nothing. It may replace only content that `run` has saved already.
+    pub fn unrecorded(dir: Dir, store: &Store, run: &RunFolder, lock: WriteLock) -> Journal {
+        Journal {
+            dir,
+            objects: store.objects(),
+            store: store.clone(),
+            run: run.clone(),
+            file: None,
+            history: History::default(),
+            folder_mode: 0o755,
+            never_saved: None,
+            lock: Some(lock),
+            recent: Vec::new(),
+        }
     }
 
     /// Lets the next writing run in, and refuses any later change. Gives the changes, and how
@@ -113,8 +121,10 @@ impl Journal {
             .iter()
             .map(|entry| format!("{}\n", json!(entry)))
             .collect();
-        self.file.append(&lines)?;
-        self.file.sync()?;
+        if let Some(file) = &mut self.file {
+            file.append(&lines)?;
+            file.sync()?;
+        }
         for entry in entries {
             if let Entry::Change {
                 path,
@@ -225,7 +235,9 @@ impl Journal {
             return Ok(());
         }
         for (node, bytes) in [(&before, &old_content[..]), (&after, content)] {
-            if let Some(Node::File { .. }) = node {
+            if self.file.is_some()
+                && let Some(Node::File { .. }) = node
+            {
                 self.objects.save(bytes)?;
             }
         }

@@ -215,5 +215,5 @@ fn is_folder(node: &Option<Node>) -> bool {
 
 /// Names the path in an error.
 fn at(path: &RelPath) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::other(format!("{path}: {error}"))
+    move |error| io::Error::new(error.kind(), format!("{path}: {error}"))
 }

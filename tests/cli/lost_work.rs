@@ -1,0 +1,140 @@
+//! No edit, input or undo data is lost.
+
+use crate::support::*;
+
+const STEPS: &str = "requires = ['edit_file']\n[[steps]]\nname = 'a'\nprompt = 'STEP-A'\n[[steps]]\nname = 'b'\nprompt = 'STEP-B'";
+
+fn edit(path: &str, old: &str, new: &str) -> Turn {
+    call("edit_file", json!({"path": path, "old": old, "new": new}))
+}
+
+fn write(content: &str) -> Turn {
+    call("write_file", json!({"path": "a.txt", "content": content}))
+}
+
+fn task(world: &World, turn: Turn) -> Value {
+    let script = world.replay(&[turn, say("Done.")]);
+    world.envelope(&format!("task go --forbid shell_exec {script}"))
+}
+
+#[test]
+fn writers_take_turns_across_backends_and_across_a_root_and_its_subfolder() {
+    let mut world = World::with(&[("pkg/f.txt", "END")]);
+    world.capability("two", STEPS);
+    let append = edit(world.path("pkg/f.txt").to_str().unwrap(), "END", "+END");
+    let _model = world.script(vec![together(&vec![append; 20]), say("Done.")]);
+    let lines = ["two --assign b=sdk", "task go --forbid shell_exec -C pkg"];
+    for child in lines.map(|line| world.command(line).spawn().unwrap()) {
+        finish(child).exits(0);
+    }
+    assert_eq!(world.read("pkg/f.txt").matches('+').count(), 60);
+}
+
+#[test]
+fn a_whole_write_waits_until_the_model_has_seen_the_users_change() {
+    let look = || call("read_file", json!({"path": "a.txt"}));
+    for (turns, expected) in [
+        (vec![look(), write("model")], "one mine"),
+        (
+            vec![call("list_dir", json!({})), write("model")],
+            "one mine",
+        ),
+        (
+            vec![look(), edit("a.txt", "one", "1"), write("model")],
+            "1 mine",
+        ),
+        (
+            vec![
+                look(),
+                write("x"),
+                look(),
+                edit("a.txt", "one", "1"),
+                write("y"),
+                write("model"),
+            ],
+            "model",
+        ),
+    ] {
+        let mut world = World::with(&[("a.txt", "one")]);
+        let file = world.path("a.txt");
+        let _model = world.model(move |request| {
+            if request.turn() == 1 {
+                // Let a coarse clock pass the run's start.
+                std::thread::sleep(std::time::Duration::from_millis(20));
+                std::fs::write(&file, "one mine").unwrap();
+            }
+            turns.get(request.turn()).cloned().unwrap_or(say("Done."))
+        });
+        world.run("task go --forbid shell_exec").exits(0);
+        assert_eq!(world.read("a.txt"), expected);
+    }
+}
+
+#[test]
+fn a_chain_hands_answers_on_whole_and_a_writing_one_stops_at_a_failure() {
+    let mut world = World::new();
+    world.capability("two", STEPS);
+    let model = world.script(vec![say(&"ITEM to do\n".repeat(3000))]);
+    world.run("two --chain").exits(0);
+    assert_eq!(model.seen().matches("ITEM").count(), 3000);
+
+    let model = world.model(|_| Answer::Status(400, json!({"error": {"message": "no"}})));
+    let envelope = world.envelope("two --chain");
+    assert_has(&envelope["steps"][1]["error"], "not started");
+    assert_lacks(&model.seen(), "STEP-B");
+}
+
+#[test]
+fn size_spares_the_latest_changes_and_announces_what_it_takes() {
+    let large = "x".repeat(1_200_000);
+    let world = World::with(&[("a.txt", &large)]);
+    world.config("[store]\nmax_megabytes = 1\n");
+    let first = task(&world, write("small"));
+    world
+        .run(&format!("probe why {}", world.replay(&[say("So.")])))
+        .exits(0);
+    world.run("undo").exits(0);
+    assert_eq!(world.read("a.txt").len(), large.len());
+
+    let second = task(&world, write("small"));
+    let third = task(&world, write("smaller"));
+    assert_eq!(first["notices"].to_string().matches("undo data").count(), 0);
+    assert_has(&third["notices"], second["run_id"].as_str().unwrap());
+    world.run("undo").exits(0);
+    assert_eq!(world.read("a.txt"), "small");
+}
+
+#[test]
+fn undo_data_follows_a_rename_and_no_copy_takes_it() {
+    let world = World::with(&[("a.txt", "old")]);
+    task(&world, write("new"));
+    std::fs::rename(world.outside("workspace"), world.outside("renamed")).unwrap();
+    world.write("a.txt", "new");
+    world.run("undo").exits(2).says("nothing to undo");
+    task(&world, write("newer"));
+    world.run("undo -C ../renamed").exits(0);
+    world.run("undo").exits(0);
+    assert_eq!(
+        [world.read("../renamed/a.txt"), world.read("a.txt")],
+        ["old", "new"]
+    );
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_full_store_still_restores_what_it_saved() {
+    let world = World::with(&[("a.txt", "old")]);
+    let script = world.replay(&[write("new"), say("Done.")]);
+    let commands = format!(
+        "{BINARY} task go --forbid shell_exec {script} && grep new a.txt && ! cat /dev/zero > ~/filler && {BINARY} undo"
+    );
+    let mut command = world.other("bwrap");
+    command.args(["--dev-bind", "/", "/", "--size", "400000", "--tmpfs"]);
+    command
+        .arg(world.outside("home"))
+        .args(["/bin/sh", "-c", &commands]);
+    Ran::from(command.output().unwrap())
+        .exits(0)
+        .says("not recorded");
+    assert_eq!(world.read("a.txt"), "old");
+}
