@@ -97,7 +97,7 @@ impl Backend for Api {
         let endpoint = Endpoint::new(address, profile.model.as_ref()?, None).ok()?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().ok()?;
-        runtime.block_on(endpoint.ask_window())
+        runtime.block_on(endpoint.ask_window(self.provider.is_users_own()))
     }
 
     fn least_cached_tokens(&self) -> Option<u64> {

@@ -204,7 +204,7 @@ pub fn inputs_from(
         }
         if !given.is_empty() {
             inputs.insert(name.clone(), typed(input, given));
-        } else if input.is_required() {
+        } else if input.is_required() && !matches.contains_id("continue") {
             let hint = if input.is_positional() {
                 format!("give it as an argument; {see_help}")
             } else {

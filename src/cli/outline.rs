@@ -48,7 +48,10 @@ fn scan(args: &[OsString]) -> (Global, Vec<usize>) {
         let Some(long) = name.strip_prefix("--") else {
             return name == "-C";
         };
-        let mut known = flags.get_arguments();
+        // The value of a flag such as `--continue[=RUN]` is never the next word.
+        let mut known = flags
+            .get_arguments()
+            .filter(|flag| !flag.is_require_equals_set());
         known.any(|flag| flag.get_long() == Some(long) && flag.get_action().takes_values())
     };
     let mut global = Global::default();

@@ -18,9 +18,15 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Endpoint {
     /// `None` if the server does not say.
-    pub async fn ask_window(&self) -> Option<u64> {
-        let (llama_cpp, ollama) = tokio::join!(self.llama_cpp_window(), self.ollama_window());
-        llama_cpp.or(ollama)
+    pub async fn ask_window(&self, is_meant_for_ollama: bool) -> Option<u64> {
+        let running = self.look_up("/api/ps", None, ANSWER_TIMEOUT);
+        let (llama_cpp, running) = tokio::join!(self.llama_cpp_window(), running);
+        // Post nothing to a server that shows no sign of being Ollama.
+        let lists_models = running.is_some_and(|running| running["models"].is_array());
+        if llama_cpp.is_none() && (is_meant_for_ollama || lists_models) {
+            return self.ollama_window().await;
+        }
+        llama_cpp
     }
 
     async fn llama_cpp_window(&self) -> Option<u64> {

@@ -1,5 +1,9 @@
 //! Our own loop against each API. The numbered tests are faults reported of other clients.
 
+mod long_runs;
+mod pacing;
+mod providers;
+
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 

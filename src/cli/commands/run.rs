@@ -18,7 +18,7 @@ use crate::cli::{CommandResult, interruptible, invocation, progress, render, usa
 use crate::config::Host;
 use crate::review::findings::Report;
 use crate::review::formats;
-use crate::run::{Caller, Cancellation, Options, Outcome, RunSpec, execute, plan_for};
+use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, execute, plan_for};
 use crate::state::undo::History;
 use crate::types::{Envelope, Event, Failure, FailureKind};
 use crate::workspace::{MAX_FILE_BYTES, repository_root};
@@ -137,6 +137,9 @@ fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
         fail_on: args.findings.fail_on,
         ..args.plan.options(args.consent.yes)
     };
+    options.continues = args
+        .continues
+        .map(|run| run.map_or(Continue::Last, Continue::Run));
     options.flags.staged = args.files.staged;
     if let Some(path) = args.output.replay {
         options.script = Some(run_files::read_script(&context.path(path))?);

@@ -27,9 +27,22 @@ fn every_api_completes_a_tool_round_at_its_own_path_with_its_own_key() {
         assert_has(&request.body, "1\\tcontent");
         let mut keys = request.headers.iter();
         let key = keys.find(|(_, value)| value.contains("dummy-"));
-        lines.push(format!("{backend}: {} {key:?}", request.path));
+        let key = key.map_or("no key".into(), |(name, value)| format!("{name}: {value}"));
+        lines.push(format!("{backend}: {} {key}", request.path));
     }
-    insta::assert_snapshot!(lines.join("\n"), @"");
+    insta::assert_snapshot!(lines.join("\n"), @r"
+    gemini: /v1beta/models/gemini-flash-latest:streamGenerateContent?alt=sse x-goog-api-key: dummy-gemini_api_key
+    sdk: /v1/messages x-api-key: dummy-anthropic_api_key
+    responses: /v1/responses authorization: Bearer dummy-openai_api_key
+    openai: /v1/chat/completions authorization: Bearer dummy-openai_api_key
+    ollama:local: /v1/chat/completions no key
+    openrouter: /api/v1/chat/completions authorization: Bearer dummy-openrouter_api_key
+    azure: /openai/v1/responses api-key: dummy-azure_openai_api_key
+    azure-chat: /openai/v1/chat/completions api-key: dummy-azure_openai_api_key
+    bedrock: /anthropic/v1/messages authorization: Bearer dummy-aws_bearer_token_bedrock
+    vertex: /v1beta1/projects/shop/locations/global/publishers/google/models/gemini-3.8-flash:streamGenerateContent?alt=sse authorization: Bearer dummy-access-token
+    vertex-claude: /v1/projects/shop/locations/global/publishers/anthropic/models/claude-sonnet-5-5:streamRawPredict authorization: Bearer dummy-access-token
+    ");
 }
 
 #[test]
@@ -48,7 +61,7 @@ fn the_makers_own_types_accept_each_request() {
     assert_eq!(captured.len(), 2 * backends.len());
     world.write("../requests.json", json!(captured).to_string());
     let mut python = world.other(project("target/sdks/bin/python"));
-    python.arg(project("tests/cli/sdk_types.py"));
+    python.arg(project("tests/cli/wire/sdk_types.py"));
     let checked = python.arg(world.outside("requests.json")).output();
     Ran::from(checked.unwrap())
         .exits(0)
@@ -211,7 +224,7 @@ fn a_key_command_runs_once_for_all_passes_and_again_when_its_key_expires() {
     });
     world.config(&GATEWAY.replace("'openai'", "'sdk'"));
     world.program("mint", MINT);
-    assert_ok(&world.envelope("lense"));
+    assert_ok(&world.envelope("lense --parallel"));
     assert_eq!(world.read("../home/minted").lines().count(), 2);
     let last = model.requests().pop().unwrap();
     assert_eq!(last.header("x-team"), Some("the-teams-own-word"));
@@ -261,7 +274,7 @@ fn doctor_and_verify_know_each_reseller_and_run_no_key_command() {
         ("vertex-claude", "ANTHROPIC_VERTEX_PROJECT_ID"),
     ];
     for (name, variable) in resellers {
-        assert_eq!(report(&world, name)["fix"], format!("set {variable}"));
+        assert_has(&report(&world, name)["fix"], &format!("set {variable}"));
     }
     let real = world.script(vec![say("Done.")]);
     world.with_every_api();

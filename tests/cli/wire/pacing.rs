@@ -27,7 +27,7 @@ fn passes_settle_on_as_many_requests_at_once_as_the_server_takes() {
         in_flight.fetch_sub(1, SeqCst);
         submit(&[]).into()
     });
-    let ran = world.run("lense --events").exits(0);
+    let ran = world.run("lense --parallel --events").exits(0);
     let passes = ran.stdout.matches("\"step_finished\"").count();
     let waits = ran.stdout.matches("\"wait_ms\"").count();
     assert!(passes >= 12 && waits > 0, "{passes} passes, {waits} waits");
@@ -110,7 +110,7 @@ fn assert_four_passes_cost_little_more_than_one(mut world: World, backend: &str)
         std::thread::sleep(TIME_TO_FIRST_EVENT);
         submit(&[])
     });
-    assert_ok(&world.envelope(&format!("lense --backend {backend}")));
+    assert_ok(&world.envelope(&format!("lense --parallel --backend {backend}")));
     let requests = model.requests();
     assert_eq!(requests.len(), 4);
     let ratio = bill.lock().unwrap().total / requests[0].bytes as f64;
