@@ -62,7 +62,12 @@ pub struct Global {
 #[derive(Args)]
 pub struct RunArgs {
     /// Take up an earlier run [default: this capability's last]; inputs left out are that run's
-    #[arg(id = "continue", long = "continue", value_name = "RUN", require_equals = true)]
+    #[arg(
+        id = "continue",
+        long = "continue",
+        value_name = "RUN",
+        require_equals = true
+    )]
     #[arg(help_heading = "Inputs")]
     pub continues: Option<Option<String>>,
     #[command(flatten)]

@@ -31,13 +31,17 @@ fn busy_until_told(world: &mut World, last: Turn) -> Model {
 #[test]
 fn cached_input_counts_a_tenth_against_a_pass_and_in_full_against_the_flag() {
     let mut world = world();
-    world.capability("long", "requires = ['list_dir']\n[budget]\ntokens = 60000\nturns = 20");
+    world.capability(
+        "long",
+        "requires = ['list_dir']\n[budget]\ntokens = 60000\nturns = 20",
+    );
     let _model = world.model(|request| {
         let mut events = match request.turn() {
             0..10 => request.events(&call("list_dir", json!({}))),
             _ => request.events(&say("Done.")),
         };
-        events[0]["message"]["usage"] = json!({"input_tokens": 9, "cache_read_input_tokens": 10_000});
+        events[0]["message"]["usage"] =
+            json!({"input_tokens": 9, "cache_read_input_tokens": 10_000});
         Answer::Events(events)
     });
     assert_ok(&world.envelope("long --backend sdk"));
@@ -101,7 +105,11 @@ fn the_last_turn_before_each_limit_gives_the_output() {
     for backend in world.with_every_api() {
         let before = model.requests().len();
         let envelope = world.envelope(&format!("probe go --backend {backend} --max-turns 3"));
-        assert_ends(&envelope, "budget_exceeded", "--max-turns, or go on with --continue");
+        assert_ends(
+            &envelope,
+            "budget_exceeded",
+            "--max-turns, or go on with --continue",
+        );
         assert_eq!(envelope["output"], "Half is done.");
         assert_eq!(model.requests().len(), before + 3);
     }
@@ -162,8 +170,15 @@ fn programs_get_a_last_turn_and_can_be_continued() {
 #[test]
 fn continue_gives_what_the_last_run_of_the_capability_was_asked_did_and_answered() {
     let mut world = world();
-    assert_ends(&world.envelope("task --continue"), "refused", "no run of `task`");
-    let writing = call("create_file", json!({"path": "DONE-MARK.txt", "content": "b"}));
+    assert_ends(
+        &world.envelope("task --continue"),
+        "refused",
+        "no run of `task`",
+    );
+    let writing = call(
+        "create_file",
+        json!({"path": "DONE-MARK.txt", "content": "b"}),
+    );
     let _model = world.script(vec![writing, say("NOTE-MARK")]);
     let first = world.envelope("task INSTRUCTION-MARK --max-turns 2");
     assert_eq!(first["status"], "budget_exceeded");
@@ -195,11 +210,18 @@ fn continue_gives_nothing_that_the_new_run_may_not_read() {
     let mut world = World::with(&[(".env", "WORD=canary"), ("notes/plan.txt", "canary")]);
     world.calls("probe why --allow-secret .env", &[read(".env")]);
     let model = world.script(vec![say("Done.")]);
-    assert_ends(&world.envelope("probe --continue"), "refused", "--allow-secret");
+    assert_ends(
+        &world.envelope("probe --continue"),
+        "refused",
+        "--allow-secret",
+    );
     assert_eq!(model.seen(), "");
 
     let (wide, _) = world.calls("probe why", &[read("notes/plan.txt")]);
-    world.capability("narrow", "requires = ['read_file']\nscope.deny = ['notes/']");
+    world.capability(
+        "narrow",
+        "requires = ['read_file']\nscope.deny = ['notes/']",
+    );
     let model = world.script(vec![say("Done.")]);
     let id = wide["run_id"].as_str().unwrap();
     assert_ok(&world.envelope(&format!("narrow --continue={id}")));

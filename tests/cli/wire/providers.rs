@@ -74,7 +74,11 @@ fn effort_is_sent_in_each_dialect_and_only_when_asked_for() {
     let model = world.script(vec![say("Done.")]);
     world.with_every_api();
     for (backend, pointer, value) in [
-        ("gemini", "/generationConfig/thinkingConfig/thinkingLevel", "HIGH"),
+        (
+            "gemini",
+            "/generationConfig/thinkingConfig/thinkingLevel",
+            "HIGH",
+        ),
         ("bedrock", "/output_config/effort", "high"),
         ("responses", "/reasoning/effort", "high"),
         ("openrouter", "/reasoning_effort", "high"),
@@ -112,7 +116,10 @@ fn responses_items_go_back_intact_and_commentary_is_not_the_answer() {
     let first = vec![reasoning, message("commentary", "Looking."), reading];
     let turns = [
         first.clone(),
-        vec![message("commentary", "Nearly."), message("final_answer", "Done.")],
+        vec![
+            message("commentary", "Nearly."),
+            message("final_answer", "Done."),
+        ],
     ];
     let mut world = world();
     let model = world.model(move |request| {
@@ -135,10 +142,22 @@ fn a_responses_stream_that_does_not_complete_runs_no_call() {
     let error = json!({"code": "invalid_prompt", "message": "it broke"});
     let incomplete = json!({"incomplete_details": {"reason": "max_output_tokens"}});
     for (end, text) in [
-        (json!({"type": "error", "code": "bio_policy", "message": "it broke"}), "it broke"),
-        (json!({"type": "response.failed", "response": {"error": error}}), "it broke"),
-        (json!({"type": "response.incomplete", "response": incomplete}), "cut off"),
-        (json!({"type": "response.output_text.delta"}), "no stop reason"),
+        (
+            json!({"type": "error", "code": "bio_policy", "message": "it broke"}),
+            "it broke",
+        ),
+        (
+            json!({"type": "response.failed", "response": {"error": error}}),
+            "it broke",
+        ),
+        (
+            json!({"type": "response.incomplete", "response": incomplete}),
+            "cut off",
+        ),
+        (
+            json!({"type": "response.output_text.delta"}),
+            "no stop reason",
+        ),
     ] {
         let mut world = world();
         let _model = world.model(move |request| {
@@ -148,7 +167,11 @@ fn a_responses_stream_that_does_not_complete_runs_no_call() {
             Answer::Events(events)
         });
         world.with_every_api();
-        assert_ends(&world.envelope("task go --backend responses"), "error", text);
+        assert_ends(
+            &world.envelope("task go --backend responses"),
+            "error",
+            text,
+        );
         assert!(!world.exists("b.txt"));
     }
 }
@@ -182,7 +205,11 @@ fn openrouters_reasoning_goes_back_whole_and_its_real_error_is_shown() {
     });
     world.with_every_api();
     let envelope = world.envelope("probe why --backend openrouter");
-    assert_ends(&envelope, "error", "Provider returned error: the real cause");
+    assert_ends(
+        &envelope,
+        "error",
+        "Provider returned error: the real cause",
+    );
     assert_eq!(
         model.requests()[1].history()[2]["reasoning_details"],
         json!([
@@ -198,11 +225,18 @@ fn a_base_url_keeps_its_query() {
     let model = world.script(vec![say("Done.")]);
     for (backend, variable, ending) in [
         ("openai", "OPENAI_BASE_URL", "/chat/completions?v=1"),
-        ("gemini:m", "GOOGLE_GEMINI_BASE_URL", "/v1beta/models/m:streamGenerateContent?v=1&alt=sse"),
+        (
+            "gemini:m",
+            "GOOGLE_GEMINI_BASE_URL",
+            "/v1beta/models/m:streamGenerateContent?v=1&alt=sse",
+        ),
     ] {
         world.set(variable, format!("{}/team/?v=1", model.url()));
         assert_ok(&world.envelope(&format!("probe why --backend {backend}")));
-        assert_eq!(model.requests().pop().unwrap().path, format!("/team{ending}"));
+        assert_eq!(
+            model.requests().pop().unwrap().path,
+            format!("/team{ending}")
+        );
     }
 }
 
@@ -248,7 +282,10 @@ fn a_commands_key_and_a_headers_value_reach_no_message_or_record() {
         shown += &world.run(line).exits(0).stdout;
     }
     for (script, fault) in [
-        ("echo minted-key-9; echo no minted-key-9 for you >&2; exit 1", "for you"),
+        (
+            "echo minted-key-9; echo no minted-key-9 for you >&2; exit 1",
+            "for you",
+        ),
         ("echo Your key: minted-key-9", "nothing else"),
     ] {
         world.program("mint", script);
@@ -278,10 +315,15 @@ fn doctor_and_verify_know_each_reseller_and_run_no_key_command() {
     }
     let real = world.script(vec![say("Done.")]);
     world.with_every_api();
-    world.program("gcloud", &format!("touch {}", world.outside("ran").display()));
+    world.program(
+        "gcloud",
+        &format!("touch {}", world.outside("ran").display()),
+    );
     for (name, _) in resellers {
         assert_eq!(report(&world, name)["ready"], true, "{name}");
-        world.run(&format!("verify probe --backend {name}")).exits(0);
+        world
+            .run(&format!("verify probe --backend {name}"))
+            .exits(0);
     }
     assert!(!world.outside("ran").exists());
     assert_eq!(real.seen(), "");
@@ -294,8 +336,18 @@ fn nothing_larger_than_a_local_servers_window_is_sent() {
     let properties = json!({"default_generation_settings": {"n_ctx": 12_000}});
     for (backend, pages, config, window) in [
         ("ollama:m", vec![], "", 4096),
-        ("ollama:m", vec![], "backends.ollama.context_tokens = 12000", 12_000),
-        ("ollama:m", vec![("/api/ps", loaded)], "backends.ollama.context_tokens = 99000", 12_000),
+        (
+            "ollama:m",
+            vec![],
+            "backends.ollama.context_tokens = 12000",
+            12_000,
+        ),
+        (
+            "ollama:m",
+            vec![("/api/ps", loaded)],
+            "backends.ollama.context_tokens = 99000",
+            12_000,
+        ),
         ("ollama:m", vec![("/api/show", shown)], "", 12_000),
         ("openai:m", vec![("/props", properties)], "", 12_000),
     ] {
@@ -304,11 +356,14 @@ fn nothing_larger_than_a_local_servers_window_is_sent() {
         let model = world.server(pages, |_| submit(&[]));
         assert_ok(&world.envelope(&format!("lense logic --backend {backend}")));
         let requests = model.requests();
-        let sizes = requests.iter().map(|request| {
-            request.bytes as u64 / 4 + request.body["max_tokens"].as_u64().unwrap()
-        });
+        let sizes = requests
+            .iter()
+            .map(|request| request.bytes as u64 / 4 + request.body["max_tokens"].as_u64().unwrap());
         let largest = sizes.max().unwrap();
-        assert!((window / 2..=window).contains(&largest), "{largest} of {window}");
+        assert!(
+            (window / 2..=window).contains(&largest),
+            "{largest} of {window}"
+        );
     }
 }
 
@@ -360,7 +415,10 @@ fn an_unknown_certificate_authority_names_the_variable_that_trusts_it() {
     let output = std::io::BufReader::new(server.stdout.as_mut().unwrap());
     let mut lines = std::io::BufRead::lines(output).map(Result::unwrap);
     let address = lines.find_map(|line| Some(line.strip_prefix("ACCEPT ")?.to_owned()));
-    world.set("ANTHROPIC_BASE_URL", format!("https://{}", address.unwrap()));
+    world.set(
+        "ANTHROPIC_BASE_URL",
+        format!("https://{}", address.unwrap()),
+    );
     world.set("ANTHROPIC_API_KEY", "dummy");
     let untrusted = world.run("probe why --backend sdk");
     world.set("SSL_CERT_FILE", world.outside("ca.pem").display());
