@@ -14,6 +14,7 @@ pub mod run;
 mod run_files;
 pub mod runs;
 pub mod show;
+mod stdin;
 pub mod test;
 pub mod undo;
 pub mod validate;

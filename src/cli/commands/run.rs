@@ -1,14 +1,14 @@
 //! `yori-code CAPABILITY`.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 
 use clap::FromArgMatches;
 use serde_json::Value;
 
 use super::run_files::Destinations;
-use super::{dry_run, run_files};
-use crate::base::text::{decode, escape_controls, escape_line};
+use super::{dry_run, run_files, stdin};
+use crate::base::text::{escape_controls, escape_line};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::cli::args::{Format, RunArgs};
@@ -21,11 +21,12 @@ use crate::review::formats;
 use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, execute, plan_for};
 use crate::state::undo::History;
 use crate::types::{Envelope, Event, Failure, FailureKind};
-use crate::workspace::{MAX_FILE_BYTES, repository_root};
+use crate::workspace::repository_root;
 
 pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
+    let has_dash = words.iter().any(|word| word == "-");
     let matches = match invocation::command_for(capability).try_get_matches_from(words) {
         Ok(matches) => matches,
         Err(error) => return usage(error),
@@ -62,7 +63,12 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
     };
     let host = context.host()?;
     if dry_run {
-        return dry_run::show(context, with_stdin(spec)?, &host, &catalog);
+        return dry_run::show(
+            context,
+            stdin::take(spec, has_dash, &host)?,
+            &host,
+            &catalog,
+        );
     }
     if !context.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
         ask_for_consent(&mut spec, &host, &catalog);
@@ -76,7 +82,9 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
     };
     let mut outcome = interruptible(|interrupted| async {
         let cancellation = Cancellation::new(interrupted, spec.options.flags.caps.seconds);
-        let spec = cancellation.or_blocking(|| with_stdin(spec)).await?;
+        let own_host = host.clone();
+        let reading = move || stdin::take(spec, has_dash, &own_host);
+        let spec = cancellation.or_blocking(reading).await?;
         let caller = Caller {
             sink: sink.clone(),
             cancellation,
@@ -264,39 +272,6 @@ fn check_steps_are_not_paths(
         );
     }
     Ok(())
-}
-
-/// Stdin is read only for `-`: as a file, or as the text of a string input.
-fn with_stdin(mut spec: RunSpec) -> Result<RunSpec, Failure> {
-    let is_dash = |value: &Value| {
-        value == "-"
-            || value
-                .as_array()
-                .is_some_and(|paths| paths.iter().any(|path| path == "-"))
-    };
-    let mut takers = spec.inputs.iter_mut().filter(|(_, value)| is_dash(value));
-    let Some((_, value)) = takers.next() else {
-        return Ok(spec);
-    };
-    if takers.next().is_some() {
-        return Err(Failure::refused("only one input can be `-`"));
-    }
-    let mut bytes = Vec::new();
-    std::io::stdin()
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| Failure::refused(format!("cannot read stdin: {error}")))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Failure::refused(format!(
-            "stdin has more than the limit of {} MiB",
-            MAX_FILE_BYTES >> 20
-        )));
-    } else if value.is_string() {
-        *value = decode(&bytes).0.replace("\r\n", "\n").into();
-    } else {
-        spec.stdin = Some(bytes);
-    }
-    Ok(spec)
 }
 
 fn ask(why: &str) -> bool {
