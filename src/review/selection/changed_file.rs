@@ -81,20 +81,20 @@ impl ChangedFile {
         let kinds = [&self.old, &self.new].map(|side| side.as_ref().map(|version| version.kind));
         match kinds {
             [Some(Kind::File), Some(Kind::Link)] => {
-                notes.push("from a file to a symbolic link, shown as its target".into())
+                notes.push("from a file to a symbolic link, shown as its target".into());
             }
             [Some(Kind::Link), Some(Kind::File)] => {
-                notes.push("from a symbolic link to a file".into())
+                notes.push("from a symbolic link to a file".into());
             }
             [Some(Kind::Link), _] | [_, Some(Kind::Link)] => {
-                notes.push("a symbolic link, shown as its target".into())
+                notes.push("a symbolic link, shown as its target".into());
             }
             _ => {}
         }
         let was_executable = self.old.as_ref().is_some_and(|old| old.is_executable);
         match &self.new {
             Some(new) if new.is_executable && !was_executable => {
-                notes.push("mode is now executable, 100755".into())
+                notes.push("mode is now executable, 100755".into());
             }
             Some(new) if new.kind == Kind::File && !new.is_executable && was_executable => {
                 notes.push("mode is no longer executable, 100644".into());

@@ -86,7 +86,7 @@ pub fn between(old: &Content, new: &Content) -> Hunks {
     let endings = (before.endings(), after.endings());
     match endings {
         (Endings::Mixed, _) | (_, Endings::Mixed) => {
-            notes.push("mixed line endings, with ␍ for CRLF")
+            notes.push("mixed line endings, with ␍ for CRLF");
         }
         (Endings::Lf, Endings::Crlf) => notes.push("line endings changed from LF to CRLF"),
         (Endings::Crlf, Endings::Lf) => notes.push("line endings changed from CRLF to LF"),
