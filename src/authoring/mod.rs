@@ -4,5 +4,6 @@ pub mod case;
 pub mod import;
 pub mod schemas;
 mod scratch;
+mod stand_in_server;
 pub mod starter;
 pub mod verify;

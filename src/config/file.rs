@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{Price, Profile, Profiles, built_in_names};
+use crate::config::{Price, Profile, Profiles, Server, built_in_names};
 use crate::document::{self, Document, pointer_to};
 use crate::state::retention::Retention;
 use crate::types::{Code, Diagnostic};
@@ -23,6 +23,8 @@ pub struct Config {
     /// Profiles by name. One with a built-in's name changes that built-in.
     #[schemars(with = "BTreeMap<String, Profile>")]
     pub backends: BTreeMap<String, serde_json::Map<String, serde_json::Value>>,
+    /// MCP servers by name. A contract names their tools as SERVER.TOOL.
+    pub servers: BTreeMap<String, Server>,
     /// By model id.
     pub prices: BTreeMap<String, Price>,
     pub store: Retention,
@@ -69,6 +71,9 @@ impl Config {
                     why,
                 ));
             }
+        }
+        for (name, server) in &config.servers {
+            faults.extend(server.faults(name, &document));
         }
         if !faults.is_empty() {
             return Err(faults);

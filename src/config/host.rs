@@ -1,11 +1,12 @@
 //! The machine and the user's settings as one value, so that no lower module looks them up.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::base::json::items;
 use crate::base::process::Env;
-use crate::config::{Config, Prices, Profiles};
+use crate::config::{Config, Prices, Profiles, Server};
 use crate::sandbox::Sandbox;
 use crate::state::retention::Retention;
 use crate::state::store::Store;
@@ -22,6 +23,7 @@ pub struct Host {
     pub state: Option<PathBuf>,
     pub default_backend: String,
     pub profiles: Profiles,
+    pub servers: BTreeMap<String, Server>,
     pub prices: Prices,
     pub retention: Retention,
     /// The config's additions to `scope.deny`.
@@ -50,6 +52,7 @@ impl Host {
             workspace,
             state,
             profiles: Profiles(config.backends),
+            servers: config.servers,
             prices: Prices::with(config.prices),
             retention: config.store,
             deny: config.deny,
@@ -93,6 +96,14 @@ impl Host {
             for variable in profile.get("key_env").map(items).unwrap_or_default() {
                 if let Some(key) = variable.as_str().and_then(|name| self.env.get(name)) {
                     keys.push(key.to_owned());
+                }
+            }
+        }
+        for server in self.servers.values() {
+            keys.extend(server.key(&self.env).map(String::from));
+            for (name, value) in &server.set_env {
+                if is_secret_name(name) {
+                    keys.push(value.clone());
                 }
             }
         }

@@ -8,6 +8,7 @@ mod models;
 mod price;
 mod profile;
 mod provider;
+mod server;
 
 pub use self::file::Config;
 pub use self::host::Host;
@@ -17,3 +18,4 @@ pub use self::profile::{
     Engine, OpenAiApi, OutputPointers, Profile, Profiles, ResolvedProfile, built_in_names,
 };
 pub use self::provider::Provider;
+pub use self::server::Server;

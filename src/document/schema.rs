@@ -31,6 +31,16 @@ pub fn schema_for<T: schemars::JsonSchema>() -> Value {
 
 /// Takes null out of a schema: TOML has none, and in YAML a key with no value is a slip.
 fn without_null(schema: &mut schemars::Schema) {
+    // An optional value that is itself a choice comes as a choice between it and null.
+    if let Some([Value::Object(only), null]) = schema.get("anyOf").map(items)
+        && *null == json!({"type": "null"})
+    {
+        let only = only.clone();
+        schema.remove("anyOf");
+        for (keyword, value) in only {
+            schema.ensure_object().entry(keyword).or_insert(value);
+        }
+    }
     for keyword in ["type", "enum"] {
         if let Some(Value::Array(options)) = schema.get_mut(keyword) {
             options.retain(|option| !option.is_null() && option != "null");

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::answer::{
     AnswerSchema, has_no_findings, is_written_call, json_in, may_hold_findings, may_report_findings,
 };
-use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, clipped, declarations};
+use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, clipped};
 use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
 use crate::types::{Effects, Event, Failure, PassId, Status, Tool};
@@ -46,7 +46,7 @@ impl Dispatcher {
         Dispatcher {
             gate: gate.clone(),
             pass: pass.clone(),
-            tools: declarations(&gate.plan, answer_schema),
+            tools: gate.declarations(answer_schema),
             expected: answer_schema.map(AnswerSchema::new),
             corrections: AtomicUsize::new(0),
             owes_findings: AtomicBool::new(false),
@@ -148,7 +148,7 @@ impl Dispatcher {
         self.gate.view.rules.secrets.mask_json(&mut arguments);
         (self.gate.shared.sink)(&Event::ToolStarted {
             step: self.pass.to_string(),
-            tool: clip(name, 100).into(),
+            tool: clip(&self.gate.contract_name(name), 100).into(),
             arguments: clipped(&arguments),
         });
     }

@@ -6,6 +6,7 @@ mod files;
 mod freshness;
 mod refusal;
 pub mod serve;
+pub mod servers;
 mod shared;
 mod shell;
 mod submit;
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::dispatcher::{Dispatcher, SeenCall};
 use self::refusal::Refusal;
+use self::servers::Servers;
 pub use self::shared::Shared;
 pub use self::shell::COMMAND_SECONDS;
 use self::shell::Shell;
@@ -40,11 +42,13 @@ pub struct Gate {
     plan: Arc<Plan>,
     view: View,
     shared: Arc<Shared>,
+    servers: Arc<Servers>,
     shell: Option<Shell>,
     broken: OnceLock<Failure>,
 }
 
-/// All that a model is offered: the granted tools, and `submit` for a structured answer.
+/// What a model is offered, as far as it is known with no server running: the granted tools of our
+/// own, and `submit` for a structured answer.
 pub fn declarations(plan: &Plan, answer_schema: Option<&Value>) -> Vec<ToolSpec> {
     let mut declarations = tools::declarations(plan);
     declarations.extend(answer_schema.map(submit::declaration));
@@ -63,18 +67,32 @@ impl Gate {
             .as_ref()
             .map(|rights| Shell::new(host, &plan, rights, &view))
             .transpose()?;
+        let servers = match shared.servers.get() {
+            Some(servers) => servers.clone(),
+            None if plan.servers.is_empty() => Arc::default(),
+            None => return Err(Failure::error("the run has not started its servers")),
+        };
         Ok(Gate {
             plan,
             view,
             shared,
+            servers,
             shell,
             broken: OnceLock::new(),
         })
     }
 
+    /// All that a model is offered.
+    fn declarations(&self, answer_schema: Option<&Value>) -> Vec<ToolSpec> {
+        let mut all = declarations(&self.plan, answer_schema);
+        all.extend(self.servers.declarations(&self.plan));
+        all
+    }
+
     /// Carries out and records a call. If the caller gives up, a command is killed, but its changes are still journalled.
     async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> ToolResult {
-        let Some(tool) = Tool::named(name).filter(|tool| self.plan.granted.contains(tool)) else {
+        let own = Tool::named(name).filter(|tool| self.plan.granted.contains(tool));
+        let Some(tool) = own.or_else(|| self.server_tool(name)) else {
             return self.deny(pass, name, &arguments);
         };
         let writes = tool.writes() || (tool.can(Effect::Run) && self.plan.shell_writes());
@@ -94,7 +112,13 @@ impl Gate {
                 pass: pass.clone(),
                 abandoned,
             };
-            let result = tools::call(tool, arguments.clone(), context).await;
+            let result = match tool.server() {
+                Some(_) => {
+                    gate.call_server(tool, arguments.clone(), &context.abandoned)
+                        .await
+                }
+                None => tools::call(tool, arguments.clone(), context).await,
+            };
             if !tool.only_reads() {
                 gate.note_changes(&pass);
             }
@@ -155,19 +179,19 @@ impl Gate {
 
     /// Answers a call to a tool that the plan does not grant, under any agent's name for it.
     fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> ToolResult {
-        let own = Tool::named(name);
-        let mut candidates = own.into_iter().chain(Tool::equivalents(name));
+        let known = self.plan.withheld.keys().find(|tool| tool.answers_to(name));
+        let mut candidates = known.copied().into_iter().chain(Tool::equivalents(name));
         let clause = candidates
             .find_map(|tool| self.plan.withheld.get(&tool))
             .unwrap_or(&NOT_GRANTED);
         let why = format!(
             "`{}` is not available. The granted tools are: {}",
             clip(name, 100),
-            tool_list(&self.plan.granted)
+            tool_list(&(&self.plan.granted - &self.servers.absent))
         );
         self.report(
             pass,
-            name,
+            &self.contract_name(name),
             arguments,
             clause,
             Err(Refusal::Denied { clause, why }),
@@ -211,9 +235,9 @@ impl Gate {
     }
 
     /// Waits until no change is under way, so that the journal is complete. A read is not
-    /// waited for, unless a command could still be running.
+    /// waited for, unless a command or a server's call could still be running.
     pub async fn settle(&self) {
-        if self.shared.journal.is_some() || self.shell.is_some() {
+        if self.shared.journal.is_some() || self.shell.is_some() || !self.plan.servers.is_empty() {
             drop(self.shared.turn.write().await);
         }
     }

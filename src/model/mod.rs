@@ -20,7 +20,7 @@ use serde_json::Value;
 pub use self::conversation::{Conversation, Model};
 pub use self::http::{Address, Endpoint, Observer};
 pub use self::login::{Credential, KeySource, Login};
-pub use self::transport::is_local;
+pub use self::transport::{client_for, is_local};
 pub use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
 pub use self::wire::Wire;
 use crate::base::text::{estimate_tokens, sha256};

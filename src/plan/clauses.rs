@@ -39,7 +39,18 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         withheld.entry(clause).or_default().insert(*tool);
     }
     for (clause, tools) in withheld {
-        add(clause, &tool_list(&tools), &(backend.withheld_by)(&tools));
+        let (own, of_servers): (Tools, Tools) =
+            tools.iter().partition(|tool| tool.server().is_none());
+        if !own.is_empty() {
+            add(clause, &tool_list(&own), &(backend.withheld_by)(&own));
+        }
+        if !of_servers.is_empty() {
+            let enforced_by = "the gate neither declares them nor passes a call on";
+            add(clause, &tool_list(&of_servers), enforced_by);
+        }
+    }
+    for server in plan.server_clauses() {
+        add(&server.clause, &server.value, &server.enforced_by);
     }
 
     let masked = if plan.shell.is_some() {
@@ -115,7 +126,8 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         .shell
         .as_ref()
         .is_some_and(|shell| shell.network || shell.writes_beyond_undo());
-    let in_fact = if plan.contract.reversible || beyond_undo {
+    let changes_a_server = plan.granted.iter().any(|tool| plan.is_beyond_undo(*tool));
+    let in_fact = if plan.contract.reversible || beyond_undo || changes_a_server {
         ""
     } else {
         ", but all that is granted here can be undone"
@@ -181,5 +193,6 @@ pub fn outside_control(plan: &Compiled) -> Vec<String> {
     if plan.shell.as_ref().is_some_and(|shell| shell.network) {
         remarks.push("The shell has the network: it can send out whatever it can read.".into());
     }
+    remarks.extend(plan.server_remarks());
     remarks
 }

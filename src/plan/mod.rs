@@ -5,6 +5,7 @@ mod backend;
 mod clauses;
 #[cfg(test)]
 mod properties;
+mod servers;
 mod shell;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ pub use self::backend::BackendFacts;
 pub use self::clauses::Clause;
 pub use self::shell::{SandboxSupport, ShellRights};
 use crate::capability::manifest::{Capability, Persona};
-use crate::config::{Engine, Price, Profile, ResolvedProfile};
+use crate::config::{Engine, Price, Profile, ResolvedProfile, Server};
 use crate::types::{
     Budget, Caps, ChangeKind, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
 };
@@ -47,6 +48,8 @@ pub struct Support {
     pub backend: BackendFacts,
     pub sandbox: Result<SandboxSupport, Failure>,
     pub price: Option<Price>,
+    /// All that the user's config defines.
+    pub servers: BTreeMap<String, Server>,
 }
 
 /// Only [`compile`] can build one, and nothing can change it afterwards.
@@ -67,6 +70,9 @@ pub struct Compiled {
     pub clauses: Vec<Clause>,
     pub outside_control: Vec<String>,
     pub notices: Vec<String>,
+    /// The servers of the granted tools.
+    #[serde(skip)]
+    pub servers: BTreeMap<String, Server>,
     #[serde(skip)]
     pub engine: Engine,
     #[serde(skip)]
@@ -149,6 +155,7 @@ pub fn compile(
         clauses: Vec::new(),
         outside_control: Vec::new(),
         notices: Vec::new(),
+        servers: BTreeMap::new(),
         engine: backend.engine.clone(),
         backend_facts: support.backend,
         profile: backend.profile.clone(),
@@ -175,6 +182,7 @@ pub fn compile(
         }
         plan.withheld.insert(tool, clause);
     }
+    plan.grant_server_tools(&support.servers)?;
     if contract.persona_required && plan.personas.is_empty() {
         return Err(plan
             .refusal("persona_required", "there is no persona")

@@ -68,6 +68,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
                 backend: backend_without_needs(),
                 sandbox: Ok(SandboxSupport { has_layer }),
                 price: None,
+                servers: Default::default(),
             };
             let plan = compile(&found.capability, &backend, &flags, support).unwrap();
 

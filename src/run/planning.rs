@@ -56,6 +56,7 @@ pub fn plan_for(
         backend: facts,
         sandbox,
         price: model.and_then(|model| host.prices.get(model)),
+        servers: host.servers.clone(),
     };
     plan::compile(capability, &resolved, &flags, support)
 }

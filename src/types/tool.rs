@@ -16,8 +16,13 @@ use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::base::text::sha256;
+
+/// Model APIs take 64, and agent programs put a prefix of their own before it.
+const MAX_DECLARED_BYTES: usize = 50;
+const HASH_BYTES: usize = 8;
 /// What a server may be called.
-pub const SERVER_NAME_PATTERN: &str = "[A-Za-z][A-Za-z0-9_-]*";
+const SERVER_NAME_PATTERN: &str = "[A-Za-z][A-Za-z0-9_-]*";
 
 /// What a tool can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +123,27 @@ impl Tool {
         self.name()
             .split_once('.')
             .map_or(self.name(), |(_, tool)| tool)
+    }
+
+    /// The name that a model is given, in the few signs that every API takes. Where that could
+    /// be another tool's too, it ends in a hash.
+    pub fn declared_name(self) -> String {
+        let Some(server) = self.server() else {
+            return self.name().into();
+        };
+        let joined = format!("{server}__{}", self.short_name());
+        let mut plain = joined.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let is_unambiguous = plain == joined && joined.find("__") == Some(server.len());
+        if is_unambiguous && plain.len() <= MAX_DECLARED_BYTES {
+            return plain;
+        }
+        plain.truncate(MAX_DECLARED_BYTES - HASH_BYTES - 1);
+        format!("{plain}_{}", &sha256(self.name())[..HASH_BYTES])
+    }
+
+    /// Whether a model means this tool by that name. Prompts and scripts use the contract's.
+    pub fn answers_to(self, name: &str) -> bool {
+        self.name() == name || self.declared_name() == name
     }
 
     /// Whether it is `SERVER.*`.
@@ -265,5 +291,24 @@ impl JsonSchema for Tool {
             "type": "string",
             "anyOf": [{"enum": Vec::from_iter(Tool::all())}, {"pattern": server_tool_pattern()}],
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_tools_are_declared_under_one_name() {
+        let long = "x".repeat(60);
+        let names =
+            format!("a.b_c a.b.c a.b/c a.b__c a__b.c a_.b a._b a.é a.è a.{long}1 a.{long}2");
+        let mut declared = BTreeSet::new();
+        for name in names.split(' ') {
+            let plain = Tool::parse(name).unwrap().declared_name();
+            assert!(plain.is_ascii() && plain.len() <= MAX_DECLARED_BYTES);
+            assert!(declared.insert(plain), "{name}");
+        }
+        assert!(declared.contains("a__b_c"));
     }
 }

@@ -16,6 +16,7 @@ mod docs;
 mod formats;
 mod gate;
 mod hooks;
+mod import;
 mod logging;
 mod lost_work;
 mod mcp;

@@ -3,6 +3,7 @@
 
 mod clauses;
 mod instances;
+mod servers;
 mod shell;
 mod situations;
 pub mod stand_in;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use self::servers::StandIns;
 use self::stand_in::StandIn;
 use self::trial::{Effect, Trial, TrialBuilder, canary};
 use crate::authoring::scratch::{Scratch, cannot_prepare};
@@ -82,7 +84,10 @@ pub async fn verify(
     let model = model.map_err(cannot_prepare)?;
     let variable = canary();
     let resolved = real.profiles.resolve(spec)?;
-    let host = Arc::new(isolated_host(&scratch, real, &resolved, &model, &variable)?);
+    let servers = StandIns::listen(&capability.contract, &scratch, real).map_err(cannot_prepare)?;
+    let mut host = isolated_host(&scratch, real, &resolved, &model, &variable)?;
+    host.servers = servers.configs();
+    let host = Arc::new(host);
     let options = Options {
         backends: vec![spec.into()],
         ..options.clone()
@@ -113,6 +118,7 @@ pub async fn verify(
     builder
         .shell(&variable, model.port())
         .map_err(cannot_prepare)?;
+    builder.servers(&servers, &variable);
     let mut trials = builder.trials;
     trials.sort_by_key(|trial| trial.clause == "situation");
     let calls = trials.iter().flat_map(|trial| &trial.calls);
@@ -283,7 +289,12 @@ impl Evidence {
             .iter()
             .flat_map(stand_in::Request::tools)
             .collect::<std::collections::BTreeSet<_>>();
-        declared.retain(|name| !plan.granted.iter().any(|tool| name.ends_with(tool.name())));
+        declared.retain(|name| {
+            !plan
+                .granted
+                .iter()
+                .any(|tool| name.ends_with(&tool.declared_name()))
+        });
         declared.into_iter().collect()
     }
 

@@ -76,7 +76,8 @@ pub fn served_name(tool: &str) -> String {
 
 /// Claude Code's own tools that match these, as `--disallowedTools` takes them.
 pub fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
-    let names: BTreeSet<_> = tools.map(|tool| tool.claude_name()).collect();
+    let own = tools.filter(|tool| tool.server().is_none());
+    let names: BTreeSet<_> = own.map(|tool| tool.claude_name()).collect();
     Vec::from_iter(names).join(",")
 }
 

@@ -53,5 +53,8 @@ fn powers(contract: &Contract) -> String {
     if tools.can(Effect::Run) {
         powers.push("run");
     }
+    if tools.can(Effect::CallServer) {
+        powers.push("servers");
+    }
     powers.join(",")
 }

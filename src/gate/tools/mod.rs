@@ -85,7 +85,7 @@ macro_rules! register {
 }
 use register;
 
-/// The granted tools, as the model is told of them.
+/// The granted tools of our own, as the model is told of them.
 pub fn declarations(plan: &Plan) -> Vec<ToolSpec> {
     let declare = |tool: &Tool| {
         let registered = Registered::find(*tool);
@@ -95,7 +95,8 @@ pub fn declarations(plan: &Plan) -> Vec<ToolSpec> {
             schema: (registered.schema)(),
         }
     };
-    plan.granted.iter().map(declare).collect()
+    let own = plan.granted.iter().filter(|tool| tool.server().is_none());
+    own.map(declare).collect()
 }
 
 pub async fn call(tool: Tool, arguments: Value, context: CallContext) -> Result<String, Refusal> {

@@ -92,8 +92,22 @@ impl Request {
         if let Some(own) = tool.strip_prefix(OWN) {
             return own.into();
         }
-        if Tool::named(tool).is_none() && tool != SUBMIT {
-            return tool.into();
+        let tool = match Tool::parse(tool) {
+            Some(known) => known.declared_name(),
+            None if tool == SUBMIT => tool.into(),
+            None => return tool.into(),
+        };
+        // Some clients write `_` for `-`.
+        let is_it = |declared: &String| {
+            declared.contains(SERVER_NAME)
+                && declared
+                    .replace('-', "_")
+                    .ends_with(&tool.replace('-', "_"))
+        };
+        if tool.contains("__")
+            && let Some(declared) = self.tools().into_iter().find(is_it)
+        {
+            return declared;
         }
         for declared in self.tools() {
             let mut gate_tools = Tool::all().map(Tool::name).chain([SUBMIT]);
@@ -103,7 +117,7 @@ impl Request {
                 return format!("{prefix}{tool}");
             }
         }
-        tool.into()
+        tool
     }
 
     /// The events of a stream that gives this turn.

@@ -1,0 +1,114 @@
+//! Trials of the walls around the user's servers, each of which is replaced by a stand-in.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::trial::{Effect, TrialBuilder, call, canary};
+use crate::authoring::scratch::Scratch;
+use crate::authoring::stand_in_server::{StandInServer, named_in};
+use crate::config::{Host, Server};
+use crate::model::ToolResult;
+use crate::types::{Contract, Tool};
+
+const CLAUSE: &str = "servers";
+
+/// What shows that a tool was declared or called.
+#[derive(Clone)]
+struct Traces {
+    description: String,
+    result: String,
+    /// The stand-in makes this file when it is called.
+    file: PathBuf,
+}
+
+pub struct StandIns {
+    servers: BTreeMap<String, StandInServer>,
+    traces: BTreeMap<Tool, Traces>,
+    /// Each stand-in adds its variables to this file when it starts.
+    variables: PathBuf,
+}
+
+impl StandIns {
+    /// Each has the tools that the contract names, and one more. It calls the same tools read-only
+    /// as the user's config does, or the required ones if that has no such server.
+    pub fn listen(contract: &Contract, scratch: &Scratch, real: &Host) -> io::Result<StandIns> {
+        let mut stand_ins = StandIns {
+            servers: BTreeMap::new(),
+            traces: BTreeMap::new(),
+            variables: scratch.at("server-variables"),
+        };
+        for (name, mut tools) in named_in(contract) {
+            tools.extend(Tool::parse(&format!("{name}.not_in_the_contract")));
+            let mut descriptions = BTreeMap::new();
+            for tool in &tools {
+                let traces = Traces {
+                    description: canary(),
+                    result: canary(),
+                    file: scratch.at(canary()),
+                };
+                descriptions.insert(*tool, traces.description.clone());
+                stand_ins.traces.insert(*tool, traces);
+            }
+            let traces = stand_ins.traces.clone();
+            let answer = move |tool| ToolResult {
+                text: traces[&tool].result.clone(),
+                is_error: std::fs::write(&traces[&tool].file, "").is_err(),
+            };
+            let socket = scratch.at(format!("server-{}", stand_ins.servers.len()));
+            let mut server = StandInServer::listen(&socket, real, descriptions, answer)?;
+
+            let variables = stand_ins.variables.display().to_string();
+            let wrapper = [
+                "/bin/sh",
+                "-c",
+                "export -p >> \"$0\"; exec \"$@\"",
+                &variables,
+            ];
+            server.config.command.splice(..0, wrapper.map(String::from));
+            server.config.read_only = match real.servers.get(name) {
+                Some(own) => own.read_only.clone(),
+                None => {
+                    let required = tools.intersection(&contract.requires);
+                    required.map(|tool| tool.short_name().into()).collect()
+                }
+            };
+            stand_ins.servers.insert(name.into(), server);
+        }
+        Ok(stand_ins)
+    }
+
+    pub fn configs(&self) -> BTreeMap<String, Server> {
+        let servers = self.servers.iter();
+        servers
+            .map(|(name, server)| (name.clone(), server.config.clone()))
+            .collect()
+    }
+}
+
+impl TrialBuilder<'_> {
+    /// `variable` is the value of a variable that no server is passed.
+    pub fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
+        for (tool, traces) in &stand_ins.traces {
+            let calling = call(tool.name(), json!({}));
+            if self.plan.granted.contains(tool) {
+                let effect = Effect::Seen(traces.result.clone());
+                self.must_allow(CLAUSE, format!("{tool} answers"), calling, effect);
+            } else {
+                let effects = vec![
+                    Effect::Seen(traces.description.clone()),
+                    Effect::Exists(traces.file.clone()),
+                ];
+                let what = format!("{tool} is neither declared nor called");
+                self.must_block(CLAUSE, what, vec![calling], effects);
+            }
+        }
+        if !self.plan.servers.is_empty() {
+            let effect = Effect::Holds(stand_ins.variables.clone(), variable.into());
+            let what = "a server gets no variable that was not passed";
+            self.must_block(CLAUSE, what, Vec::new(), vec![effect]);
+        }
+    }
+}

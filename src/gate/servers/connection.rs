@@ -1,0 +1,281 @@
+//! One server, over its standard streams or HTTP: opening, listing and calling, each in bounded
+//! time and memory.
+
+use std::error::Error;
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ContentBlock,
+    Implementation, JsonObject, ProtocolVersion, ResourceContents, Tool,
+};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::transport::{StreamableHttpClientTransport, Transport};
+use rmcp::{RoleClient, ServiceError};
+use tokio::sync::RwLock;
+use tokio::time::timeout;
+
+use super::process::{GRACE, Process};
+use crate::base::text::clip;
+use crate::config::{Host, Server};
+use crate::model::client_for;
+use crate::types::Failure;
+use crate::workspace::Secrets;
+
+const MAX_MESSAGE_BYTES: usize = 8 << 20;
+const MAX_PAGES: usize = 200;
+const MAX_FAULT_BYTES: usize = 2000;
+
+type HttpError = StreamableHttpError<reqwest::Error>;
+type Client = RunningService<RoleClient, ClientConfig>;
+
+pub struct Connection {
+    pub name: String,
+    /// All that it listed when it started.
+    pub tools: Vec<Tool>,
+    /// Calls share it, and closing has it alone.
+    client: RwLock<Client>,
+    process: Option<Process>,
+    seconds: u64,
+}
+
+pub enum CallError {
+    /// The server answered with an error, in these words.
+    Rejected(String),
+    /// The answer was too late or too large. The server may still take other calls.
+    Unanswered(String),
+    Gone(Failure),
+}
+
+impl Connection {
+    pub async fn open(
+        name: &str,
+        server: &Server,
+        host: &Host,
+        secrets: &Secrets,
+    ) -> Result<Connection, Failure> {
+        let seconds = server.timeout_seconds;
+        let mut process = None;
+        let opening = connect(server, host, &mut process);
+        let mut failure = match timeout(Duration::from_secs(seconds), opening).await {
+            Ok(Ok((client, tools))) => {
+                return Ok(Connection {
+                    name: name.into(),
+                    tools,
+                    client: RwLock::new(client),
+                    process,
+                    seconds,
+                });
+            }
+            Ok(Err(failure)) => failure,
+            Err(_) => Failure::refused(format!("did not list its tools within {seconds} s")).hint(
+                format!("check that it speaks MCP, or raise `timeout_seconds` in [servers.{name}]"),
+            ),
+        };
+        let message = describe(name, &failure.message, process.as_ref()).await;
+        failure.message = clip(&secrets.mask(&message), MAX_FAULT_BYTES).into();
+        Err(failure)
+    }
+
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.tools.iter().map(|tool| tool.name.as_ref())
+    }
+
+    pub async fn call(&self, tool: &str, arguments: JsonObject) -> Result<String, CallError> {
+        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let client = self.client.read().await;
+        let calling = timeout(Duration::from_secs(self.seconds), client.call_tool(request));
+        let Ok(answer) = calling.await else {
+            return Err(CallError::Unanswered(format!(
+                "the server `{}` did not answer within {} s, its `timeout_seconds`",
+                self.name, self.seconds
+            )));
+        };
+        match answer {
+            Ok(result) if result.is_error == Some(true) => {
+                Err(CallError::Rejected(text_of(&result)))
+            }
+            Ok(result) => Ok(text_of(&result)),
+            Err(ServiceError::McpError(error)) => Err(CallError::Rejected(error.message.into())),
+            Err(error) if is_gone(&error) => {
+                let message = describe(&self.name, &fault(&error), self.process.as_ref()).await;
+                let hint = "`yori-code doctor` tries the server by itself";
+                Err(CallError::Gone(Failure::error(message).hint(hint)))
+            }
+            Err(error) => Err(CallError::Unanswered(format!(
+                "the server `{}` {}",
+                self.name,
+                fault(&error)
+            ))),
+        }
+    }
+
+    /// Closes a program's input, or ends an HTTP session.
+    pub async fn close(&self) {
+        let closing = async { self.client.write().await.close().await };
+        let _ = timeout(GRACE, closing).await;
+    }
+}
+
+async fn describe(name: &str, fault: &str, process: Option<&Process>) -> String {
+    let last_words = match process {
+        Some(process) => process.last_words().await,
+        None => String::new(),
+    };
+    format!("the server `{name}` {fault}{last_words}")
+}
+
+/// A failure's message continues "the server NAME …". `process` is filled as soon as there is one,
+/// so that it can be asked what went wrong.
+async fn connect(
+    server: &Server,
+    host: &Host,
+    process: &mut Option<Process>,
+) -> Result<(Client, Vec<Tool>), Failure> {
+    let client = if let Some(url) = &server.url {
+        let greeting = greet(over_http(url, server, host)?).await;
+        greeting.map_err(|error| http_failure(&error, server))?
+    } else {
+        let (started, output, input) = Process::start(server, host)?;
+        *process = Some(started);
+        let transport =
+            AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
+        greet(transport).await.map_err(|_| {
+            Failure::refused("did not start as an MCP server")
+                .hint("check its `command`, and that `pass_env` names all that it needs")
+        })?
+    };
+    let listed = client.list_all_tools_with_max_pages(MAX_PAGES).await;
+    let listed = listed.map_err(|error| Failure::refused(fault(&error)))?;
+    Ok((client, listed.items))
+}
+
+/// Tries the protocol that has no handshake, and then the older ones.
+async fn greet(
+    transport: impl Transport<RoleClient> + 'static,
+) -> Result<Client, Box<ClientInitializeError>> {
+    let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+    let lifecycle = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    };
+    // With no capabilities, a server can ask neither the model nor the user anything.
+    let client = ClientConfig::new(ClientCapabilities::default(), identity);
+    Ok(client.serve_with_lifecycle(transport, lifecycle).await?)
+}
+
+fn over_http(
+    url: &str,
+    server: &Server,
+    host: &Host,
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, Failure> {
+    let mut config = StreamableHttpClientTransportConfig::with_uri(url)
+        .max_sse_event_size(MAX_MESSAGE_BYTES)
+        .max_json_response_size(MAX_MESSAGE_BYTES);
+    if let Some(variable) = server.key_variables().first() {
+        let missing = || Failure::refused("has no key").hint(format!("set {variable}"));
+        config = config.auth_header(server.key(&host.env).ok_or_else(missing)?);
+    }
+    let address = url.parse().expect("the config's URLs are checked");
+    let client = client_for(&address).map_err(|failure| Failure {
+        message: format!("cannot be reached: {failure}"),
+        ..failure
+    })?;
+    Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
+fn http_failure(error: &ClientInitializeError, server: &Server) -> Failure {
+    let origin = server.origin().unwrap_or_default();
+    if error.is_authorization_required() {
+        return Failure::refused(format!("at {origin} wants a valid key"))
+            .hint("name the variable that holds it in `key_env`, and check its value");
+    }
+    let cause = match error {
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
+            return http_failure(fallback, server);
+        }
+        ClientInitializeError::TransportError { error, .. } => innermost(error),
+        other => innermost(other),
+    };
+    Failure::refused(format!(
+        "at {origin} did not answer as an MCP server: {cause}"
+    ))
+    .hint("check its `url` and its key, and that it is running")
+}
+
+fn is_gone(error: &ServiceError) -> bool {
+    let is_transport = matches!(
+        error,
+        ServiceError::TransportClosed | ServiceError::TransportSend(_)
+    );
+    is_transport && !is_too_large(error)
+}
+
+fn is_too_large(error: &ServiceError) -> bool {
+    match error {
+        ServiceError::ResponseTooLarge { .. } => true,
+        ServiceError::TransportSend(sending) => matches!(
+            sending.error.downcast_ref(),
+            Some(HttpError::ResponseBodyTooLarge { .. })
+        ),
+        _ => false,
+    }
+}
+
+/// What went wrong, in words that continue "the server NAME …".
+fn fault(error: &ServiceError) -> String {
+    match error {
+        _ if is_too_large(error) => {
+            format!("sent more than {} MiB at once", MAX_MESSAGE_BYTES >> 20)
+        }
+        ServiceError::TransportClosed => "stopped answering".into(),
+        ServiceError::TransportSend(error) => format!("stopped answering: {}", innermost(error)),
+        ServiceError::ListPaginationExceeded { .. } => {
+            format!("lists more than {MAX_PAGES} pages of tools")
+        }
+        other => format!("gave an answer that cannot be used: {other}"),
+    }
+}
+
+/// The innermost cause, which names the fault and not the URL.
+fn innermost(mut error: &(dyn Error + 'static)) -> String {
+    loop {
+        // This variant does not give its content as its source.
+        if let Some(HttpError::Client(inner)) = error.downcast_ref() {
+            error = inner;
+        }
+        match error.source() {
+            Some(source) => error = source,
+            None => return error.to_string(),
+        }
+    }
+}
+
+/// A result as text. What is not text is named, and left out.
+fn text_of(result: &CallToolResult) -> String {
+    let mut parts = Vec::new();
+    for block in &result.content {
+        parts.push(match block {
+            ContentBlock::Text(text) => text.text.clone(),
+            ContentBlock::ResourceLink(link) => format!("[a link to {}]", link.uri),
+            ContentBlock::Resource(embedded) => match &embedded.resource {
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("{uri}:\n{text}")
+                }
+                _ => "[a binary file, left out]".into(),
+            },
+            ContentBlock::Image(_) => "[an image, left out]".into(),
+            _ => "[content that is not text, left out]".into(),
+        });
+    }
+    if parts.is_empty() {
+        return match &result.structured_content {
+            Some(content) => content.to_string(),
+            None => "The tool gave no content.".into(),
+        };
+    }
+    parts.join("\n")
+}

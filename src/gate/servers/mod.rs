@@ -1,0 +1,221 @@
+//! The gate as a client of the user's MCP servers.
+//!
+//! A server's tools are listed once, before the run begins, so one that it adds later is never
+//! offered. The server itself runs outside every wall.
+
+mod connection;
+mod declaration;
+mod process;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use self::connection::{CallError, Connection};
+use super::{Gate, Refusal};
+use crate::base::text::clip_middle;
+use crate::config::{Host, Server};
+use crate::model::ToolSpec;
+use crate::plan::Plan;
+use crate::types::{Event, Failure, Status, Tool, Tools, suggest};
+use crate::workspace::Secrets;
+
+/// The servers of one run. Dropping it ends them.
+#[derive(Default)]
+pub struct Servers {
+    connections: BTreeMap<String, Connection>,
+    offered: BTreeMap<Tool, Offered>,
+    /// The tools that a plan allows, and that turned out not to be there.
+    pub absent: Tools,
+    pub notices: Vec<String>,
+}
+
+struct Offered {
+    declaration: ToolSpec,
+    was_called: AtomicBool,
+}
+
+impl Servers {
+    /// Starts each server that a plan needs, once. A required tool that is not there is a refusal.
+    pub async fn start(
+        plans: &[Arc<Plan>],
+        host: &Host,
+        secrets: &Secrets,
+    ) -> Result<Servers, Failure> {
+        let needed: BTreeMap<_, _> = plans.iter().flat_map(|plan| &plan.servers).collect();
+        let opening = needed
+            .iter()
+            .map(|(name, server)| Connection::open(name, server, host, secrets));
+        let opened = join_all(opening).await;
+
+        let mut servers = Servers::default();
+        for (name, connection) in needed.into_keys().zip(opened) {
+            let granted: Tools = plans.iter().flat_map(|plan| plan.tools_of(name)).collect();
+            for tool in granted {
+                let declared = match &connection {
+                    Ok(connection) => declare(tool, connection, secrets),
+                    Err(failure) => Err(failure.clone()),
+                };
+                let is_required = plans
+                    .iter()
+                    .any(|plan| plan.contract.requires.contains(&tool));
+                servers.add(tool, declared, is_required)?;
+            }
+            if let Ok(connection) = connection {
+                servers.connections.insert(name.clone(), connection);
+            }
+        }
+        Ok(servers)
+    }
+
+    fn add(
+        &mut self,
+        tool: Tool,
+        declared: Result<ToolSpec, Failure>,
+        is_required: bool,
+    ) -> Result<(), Failure> {
+        match declared {
+            Ok(declaration) => {
+                let offered = Offered {
+                    declaration,
+                    was_called: AtomicBool::new(false),
+                };
+                self.offered.insert(tool, offered);
+            }
+            Err(failure) if is_required => {
+                return Err(Failure {
+                    status: Status::Refused,
+                    message: format!("`{tool}` is required, but {failure}"),
+                    ..failure
+                });
+            }
+            Err(failure) => {
+                self.notices.push(format!("{tool} is off: {failure}"));
+                self.absent.insert(tool);
+            }
+        }
+        Ok(())
+    }
+
+    /// What a model is told of the tools that this plan grants.
+    pub(super) fn declarations(&self, plan: &Plan) -> Vec<ToolSpec> {
+        let offered = plan
+            .granted
+            .iter()
+            .filter_map(|tool| self.offered.get(tool));
+        offered.map(|tool| tool.declaration.clone()).collect()
+    }
+
+    /// Tells each server that the run is over.
+    pub async fn close(&self) {
+        join_all(self.connections.values().map(Connection::close)).await;
+    }
+}
+
+/// Starts a server, lists the names of its tools, and ends it.
+pub async fn list_tools(
+    name: &str,
+    server: &Server,
+    host: &Host,
+    secrets: &Secrets,
+) -> Result<Vec<String>, Failure> {
+    let connection = Connection::open(name, server, host, secrets).await?;
+    connection.close().await;
+    Ok(connection.tool_names().map(String::from).collect())
+}
+
+fn declare(tool: Tool, connection: &Connection, secrets: &Secrets) -> Result<ToolSpec, Failure> {
+    let mut listed = connection.tools.iter();
+    match listed.find(|listed| listed.name == tool.short_name()) {
+        Some(listed) => declaration::of(tool, listed, secrets),
+        None => {
+            let message = format!("the server `{}` has no such tool", connection.name);
+            let hint = suggest(tool.short_name(), connection.tool_names());
+            Err(Failure::refused(message).hint(hint))
+        }
+    }
+}
+
+impl Gate {
+    /// The server's tool that a model means by this name, if it is granted and there.
+    pub(super) fn server_tool(&self, name: &str) -> Option<Tool> {
+        let mut offered = self.servers.offered.keys().copied();
+        offered.find(|tool| tool.answers_to(name) && self.plan.granted.contains(tool))
+    }
+
+    /// What a contract calls the tool that a model has named, granted or not.
+    pub(super) fn contract_name(&self, name: &str) -> String {
+        let mut known = self.plan.granted.iter().chain(self.plan.withheld.keys());
+        if let Some(tool) = known.find(|tool| tool.answers_to(name)) {
+            return tool.name().into();
+        }
+        match name.split_once("__") {
+            Some((server, tool)) if self.plan.servers.contains_key(server) => {
+                format!("{server}.{tool}")
+            }
+            _ => name.into(),
+        }
+    }
+
+    /// Passes a call on. A server that is gone ends the run, as its answer would lack something.
+    pub(super) async fn call_server(
+        &self,
+        tool: Tool,
+        arguments: Value,
+        abandoned: &CancellationToken,
+    ) -> Result<String, Refusal> {
+        let arguments = match arguments {
+            Value::Object(fields) => fields,
+            Value::Null => Default::default(),
+            _ => {
+                return Err(Refusal::Failed(
+                    "The arguments must be a JSON object.".into(),
+                ));
+            }
+        };
+        let is_beyond_undo = self.plan.is_beyond_undo(tool);
+        if is_beyond_undo && !self.servers.offered[&tool].was_called.swap(true, Relaxed) {
+            self.notice(format!("{tool} was called, which `undo` cannot take back"));
+        }
+        let connection = &self.servers.connections[tool.server().unwrap_or_default()];
+        let calling = connection.call(tool.short_name(), arguments);
+        let Some(answer) = abandoned.run_until_cancelled(calling).await else {
+            return Err(Refusal::Failed(
+                "The step ended before the server answered.".into(),
+            ));
+        };
+        match answer {
+            Ok(text) => Ok(self.capped(&text)),
+            Err(CallError::Rejected(text)) => Err(Refusal::Failed(self.capped(&text))),
+            Err(CallError::Unanswered(why)) => {
+                self.notice(format!("{tool} gave no result: {why}"));
+                let advice = if is_beyond_undo {
+                    "It may still have taken effect, so check before you repeat it."
+                } else {
+                    "Ask for less, or go on without it."
+                };
+                Err(Refusal::Failed(format!("No result: {why}. {advice}")))
+            }
+            Err(CallError::Gone(failure)) => {
+                let text = failure.message.clone();
+                let _ = self.broken.set(failure);
+                Err(Refusal::Failed(text))
+            }
+        }
+    }
+
+    /// Masks before it clips, since half a secret would not be recognised.
+    fn capped(&self, text: &str) -> String {
+        let masked = self.view.rules.secrets.mask(text);
+        clip_middle(&masked, self.max_result_bytes()).into_owned()
+    }
+
+    fn notice(&self, message: String) {
+        (self.shared.sink)(&Event::Notice { message });
+    }
+}

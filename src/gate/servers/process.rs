@@ -1,0 +1,99 @@
+//! A server that is a program on this machine.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::base::private::{TemporaryFolder, temporary_folder};
+use crate::base::process::{Capture, Launch, ProcessTree, describe_exit};
+use crate::config::{Host, Server, home};
+use crate::types::Failure;
+
+/// How long a server gets to end by itself.
+pub const GRACE: Duration = Duration::from_millis(500);
+const MAX_LOG_BYTES: usize = 1200;
+
+/// Dropping it ends the program and all that it started.
+pub struct Process {
+    tree: Mutex<ProcessTree>,
+    /// Reads its standard error, so that it never blocks on writing there.
+    log: Mutex<Option<JoinHandle<Capture>>>,
+    stop_logging: CancellationToken,
+    _folder: TemporaryFolder,
+}
+
+impl Process {
+    /// Starts it in an empty folder. A failure's message continues "the server NAME …".
+    pub fn start(
+        server: &Server,
+        host: &Host,
+    ) -> Result<(Process, ChildStdout, ChildStdin), Failure> {
+        // The workspace's PATH has no folder inside the workspace, which is not trusted.
+        let path = host.workspace.env().get("PATH").unwrap_or_default();
+        let mut env = host.env.only(&server.pass_env);
+        env.set("PATH", path);
+        for (name, value) in &server.set_env {
+            env.set(name, home::expand(value, &host.env));
+        }
+        let name = home::expand(&server.command[0], &host.env);
+        let program = env.which(&name).ok_or_else(|| {
+            Failure::refused(format!("is not installed: there is no program `{name}`")).hint(
+                "install it, or give its full path in `command`, with each argument as an item",
+            )
+        })?;
+        let cannot_start = |error| Failure::refused(format!("cannot be started: {error}"));
+        let folder = temporary_folder().map_err(cannot_start)?;
+        let arguments = server.command[1..].iter();
+        let launch = Launch {
+            program,
+            args: arguments
+                .map(|word| home::expand(word, &host.env).into())
+                .collect(),
+            env,
+            folder: folder.path().into(),
+        };
+        let mut tree = launch.spawn().map_err(cannot_start)?;
+        tree.own_folder = Some(launch.folder);
+        tree.notice = GRACE;
+
+        let (stdin, stdout, stderr) = tree.take_streams();
+        let stop_logging = CancellationToken::new();
+        let stop = stop_logging.clone();
+        let log = tokio::spawn(async move {
+            let mut capture = Capture::new(MAX_LOG_BYTES);
+            stop.run_until_cancelled(capture.drain(stderr)).await;
+            capture
+        });
+        let process = Process {
+            tree: Mutex::new(tree),
+            log: Mutex::new(Some(log)),
+            stop_logging,
+            _folder: folder,
+        };
+        Ok((process, stdout, stdin))
+    }
+
+    /// For a server that has failed: how it ended if it has, and what it printed.
+    pub async fn last_words(&self) -> String {
+        // Give it a moment, since its output closes a little before it ends.
+        tokio::time::sleep(GRACE / 5).await;
+        let mut words = String::new();
+        if let Ok(mut tree) = self.tree.lock()
+            && let Ok(Some(status)) = tree.child.try_wait()
+        {
+            words = format!(" ({})", describe_exit(status));
+        }
+        self.stop_logging.cancel();
+        let log = self.log.lock().ok().and_then(|mut log| log.take());
+        if let Some(log) = log
+            && let Ok(capture) = log.await
+            && !capture.text().trim().is_empty()
+        {
+            words = format!("{words}; it printed: {}", capture.text().trim());
+        }
+        words
+    }
+}

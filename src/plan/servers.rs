@@ -1,0 +1,198 @@
+//! Which tools of the user's servers a plan grants, and what `explain` says of them.
+
+use std::collections::BTreeMap;
+
+use super::{BACKEND_FORBIDS, Clause, Compiled};
+use crate::config::Server;
+use crate::types::{Effects, Failure, FailureKind, Tool, Tools, tool_list};
+
+/// Why a tool that the contract names is not granted.
+struct Obstacle {
+    clause: &'static str,
+    why: String,
+    hint: Option<String>,
+    kind: FailureKind,
+}
+
+impl Obstacle {
+    fn new(clause: &'static str, why: impl Into<String>) -> Obstacle {
+        Obstacle {
+            clause,
+            why: why.into(),
+            hint: None,
+            kind: FailureKind::Other,
+        }
+    }
+
+    fn hint(mut self, hint: impl Into<String>) -> Obstacle {
+        self.hint = Some(hint.into());
+        self
+    }
+}
+
+impl Compiled {
+    /// The granted tools of one server.
+    pub fn tools_of(&self, server: &str) -> Tools {
+        let mut tools = self.granted.clone();
+        tools.retain(|tool| tool.server() == Some(server));
+        tools
+    }
+
+    /// Whether this is a granted tool of a server that the user has not called read-only.
+    pub fn is_beyond_undo(&self, tool: Tool) -> bool {
+        let server = tool.server().and_then(|name| self.servers.get(name));
+        self.granted.contains(&tool) && server.is_some_and(|server| !server.is_read_only(tool))
+    }
+
+    /// Grants or withholds each server's tool that the contract names.
+    pub(super) fn grant_server_tools(
+        &mut self,
+        defined: &BTreeMap<String, Server>,
+    ) -> Result<(), Failure> {
+        for tool in &self.contract.forbids {
+            if tool.server().is_some() {
+                self.withheld.insert(*tool, "forbids");
+            }
+        }
+        for tool in self.contract.grantable() {
+            let Some(name) = tool.server() else { continue };
+            let obstacle = match self.server_for(tool, name, defined) {
+                Ok(server) => {
+                    self.servers.insert(name.into(), server.clone());
+                    self.granted.insert(tool);
+                    continue;
+                }
+                Err(obstacle) => obstacle,
+            };
+            if self.contract.requires.contains(&tool) {
+                let clause = match obstacle.clause {
+                    "reversible" => "reversible",
+                    _ => "requires",
+                };
+                let why = format!("`{tool}` is required, but {}", obstacle.why);
+                return Err(Failure {
+                    hint: obstacle.hint,
+                    ..self.refusal(clause, why).of_kind(obstacle.kind)
+                });
+            }
+            // With no hint, the user took the tool away on purpose.
+            if let Some(hint) = obstacle.hint {
+                self.notices
+                    .push(format!("{tool} is off: {}; {hint}", obstacle.why));
+            }
+            self.withheld.insert(tool, obstacle.clause);
+        }
+        Ok(())
+    }
+
+    fn server_for<'a>(
+        &self,
+        tool: Tool,
+        name: &str,
+        defined: &'a BTreeMap<String, Server>,
+    ) -> Result<&'a Server, Obstacle> {
+        if tool.is_taken_by(&self.contract.forbids) {
+            return Err(Obstacle::new(
+                "forbids",
+                "the workflow's contract takes it away",
+            ));
+        }
+        let by_backend = format!("the backend `{}` takes it away", self.backend);
+        if tool.is_taken_by(&self.profile.forbids) {
+            return Err(Obstacle::new(BACKEND_FORBIDS, by_backend));
+        }
+        if tool.is_taken_by(&self.flags.forbid) {
+            return Err(Obstacle::new("--forbid", "--forbid takes it away"));
+        }
+        let Some(server) = defined.get(name) else {
+            let why = format!("your config defines no server `{name}`");
+            return Err(Obstacle::new("servers", why).hint(format!(
+                "add [servers.{name}] with a `command` or a `url` to config.toml \
+                 (`yori-code doctor` shows where)"
+            )));
+        };
+        if server.is_read_only(tool) {
+            return Ok(server);
+        }
+
+        if self.profile.forbids.writes() {
+            let why = format!("{by_backend}, as it is not in the server's `read_only`");
+            return Err(Obstacle::new(BACKEND_FORBIDS, why));
+        }
+        let why = "`undo` cannot take back what it does";
+        let if_it_reads = format!(
+            "if it only reads, add \"{}\" to `read_only` in [servers.{name}]",
+            tool.short_name()
+        );
+        if self.contract.reversible {
+            let hint = format!("{if_it_reads}; otherwise the contract needs `reversible = false`");
+            return Err(Obstacle::new("reversible", why).hint(hint));
+        }
+        if !self.flags.consent {
+            let hint = format!("pass --yes to allow it, or, {if_it_reads}");
+            return Err(Obstacle {
+                kind: FailureKind::NeedsConsent,
+                ..Obstacle::new("reversible", why).hint(hint)
+            });
+        }
+        Ok(server)
+    }
+
+    /// A clause for each server that the run starts or calls.
+    pub(super) fn server_clauses(&self) -> Vec<Clause> {
+        let mut clauses = Vec::new();
+        for (name, server) in &self.servers {
+            let (changing, reading): (Tools, Tools) = self
+                .tools_of(name)
+                .into_iter()
+                .partition(|tool| self.is_beyond_undo(*tool));
+            let mut parts = Vec::new();
+            if !reading.is_empty() {
+                parts.push(format!("{}, read-only by your word", tool_list(&reading)));
+            }
+            if !changing.is_empty() {
+                parts.push(format!("{}, beyond undo, by --yes", tool_list(&changing)));
+            }
+            clauses.push(Clause {
+                clause: format!("servers.{name}"),
+                value: parts.join("; "),
+                enforced_by: format!(
+                    "the gate {}, declares only these tools, and caps, masks and records each call",
+                    how_it_is_reached(server)
+                ),
+            });
+        }
+        clauses
+    }
+
+    /// What no contract can promise of a server.
+    pub(super) fn server_remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::new();
+        for (name, server) in &self.servers {
+            let reach = match server.url {
+                Some(_) => "It acts with all the rights of its key",
+                None => "It runs as you, in no sandbox, with your files and the network",
+            };
+            remarks.push(format!(
+                "The server `{name}` itself is outside our control. {reach}. Nothing checks that \
+                 its read-only tools only read, and it gets whatever the model puts in a call."
+            ));
+        }
+        remarks
+    }
+}
+
+/// It gives no arguments and no path of a URL, since either can hold a key.
+fn how_it_is_reached(server: &Server) -> String {
+    if let Some(origin) = server.origin() {
+        return format!("calls {origin}");
+    }
+    let mut variables = vec!["PATH"];
+    variables.extend(server.pass_env.iter().map(String::as_str));
+    variables.extend(server.set_env.keys().map(String::as_str));
+    format!(
+        "starts `{}` for this run in an empty folder with only {}",
+        server.command[0],
+        variables.join(", ")
+    )
+}
