@@ -57,7 +57,7 @@ fn verify_passes_on_every_backend_and_the_docs_show_its_table() {
     let table = table.split("\n\n").next().unwrap();
     assert_has(
         table,
-        "gemini  sdk  openai  ollama  claude-code  noir  codex  gemini-cli",
+        "gemini  sdk  openai  ollama  openrouter  azure  bedrock  vertex  vertex-claude  claude-code  noir  codex  gemini-cli",
     );
     assert_has(
         &std::fs::read_to_string(project("docs/backends.md")).unwrap(),

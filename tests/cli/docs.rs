@@ -103,6 +103,7 @@ fn the_commands_in_the_docs_are_understood() {
             "no API key",
             "not on PATH",
             "no past run",
+            "no run of",
             "has no runs",
             "nothing to undo",
             "has a finding",

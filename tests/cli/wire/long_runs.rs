@@ -20,10 +20,10 @@ fn holds(request: &Request, text: &str) -> bool {
 /// Lists the folder until it is told of its last turn, and then gives `last`.
 fn busy_until_told(world: &mut World, last: Turn) -> Model {
     world.model(move |request| {
-        if holds(request, "your last turn") {
+        if holds(request, "this is your last turn") {
             last.clone()
         } else {
-            call("list_dir", json!({}))
+            call("list_dir", json!({"path": "."}))
         }
     })
 }
@@ -37,7 +37,7 @@ fn cached_input_counts_a_tenth_against_a_pass_and_in_full_against_the_flag() {
     );
     let _model = world.model(|request| {
         let mut events = match request.turn() {
-            0..10 => request.events(&call("list_dir", json!({}))),
+            0..10 => request.events(&call("list_dir", json!({"path": "."}))),
             _ => request.events(&say("Done.")),
         };
         events[0]["message"]["usage"] =
