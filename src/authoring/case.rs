@@ -2,7 +2,7 @@
 //! These doc comments become the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -37,6 +37,8 @@ pub struct Case {
     /// The workspace: each file's content, by path.
     #[serde(default)]
     files: BTreeMap<String, String>,
+    /// The answer to each `confirm` of a workflow. Default: true.
+    confirm: Option<bool>,
     script: Script,
     #[serde(default)]
     expect: Expectations,
@@ -98,19 +100,18 @@ impl Case {
                 earlier.request(catalog.find(&earlier.capability)?.capability, &scratch)?;
             run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
         }
-        let request = self.request(capability, &scratch)?;
-        let mut prompts = String::new();
-        if let Ok(prepared) = run::prepare(request.clone(), &host, catalog) {
+        let mut request = self.request(capability, &scratch)?;
+        let prompts = Arc::new(Mutex::new(String::new()));
+        let collected = prompts.clone();
+        request.options.on_stage = Some(Arc::new(move |prepared| {
+            let mut prompts = collected.lock().expect("no stage panics");
             for first in prepared.stage.first_requests().flatten() {
-                prompts.push_str(&format!(
-                    "{}\n{}\n",
-                    first.prompt.system,
-                    first.prompt.user()
-                ));
+                *prompts += &format!("{}\n{}\n", first.prompt.system, first.prompt.user());
             }
-        }
+        }));
         let caller = Caller::silent(interrupted.clone());
         let envelope = run::execute(request, &host, catalog, caller).await.envelope;
+        let prompts = prompts.lock().expect("no stage panics");
         Ok(self.expect.unmet(&envelope, &prompts, &scratch))
     }
 
@@ -120,7 +121,9 @@ impl Case {
             scratch.plant(path, content).map_err(cannot_prepare)?;
         }
         // No consent is given: a case from a cloned repository must not get the network.
+        let agrees = self.confirm.unwrap_or(true);
         let options = Options {
+            confirm: Some(Arc::new(move |_, _| agrees)),
             backends: vec!["gemini".into()],
             script: Some(self.script.clone()),
             ..Options::default()

@@ -90,8 +90,13 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::Explain {
             capability,
             plan,
+            assign,
             consent,
-        } => explain::explain(&context()?, &capability, &plan.options(consent.yes)),
+        } => {
+            let mut options = plan.options(consent.yes);
+            options.assign = assign;
+            explain::explain(&context()?, &capability, &options)
+        }
         Command::Verify {
             capability,
             all,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::output::{
     BOLD, DIM, GREEN, RED, YELLOW, eprint, escape_json, note, paint, print_raw, stderr_width,
 };
-use super::render::{cut, wrap};
+use super::render::{cut, stages, wrap};
 use crate::base::text::{clip, escape_controls, escape_line};
 use crate::types::{CallReport, Event, Sink, Verdict, target_of};
 
@@ -34,7 +34,7 @@ pub fn stream(on_stdout: bool) -> Sink {
 }
 
 /// On a terminal, a live line for each pass, below a lasting line for each call and remark.
-/// Elsewhere, only notices and retries.
+/// Elsewhere, only notices, retries and how each stage ended.
 pub fn display() -> Sink {
     if !std::io::stderr().is_terminal() {
         return Arc::new(print_remark);
@@ -46,6 +46,7 @@ pub fn display() -> Sink {
 fn print_remark(event: &Event) {
     match event {
         Event::Notice { message } => eprint(note(message)),
+        Event::StageFinished { report } => eprint(stages::ending(report)),
         Event::Retry { .. } => eprint(event.progress_line().unwrap_or_default()),
         _ => {}
     }
@@ -72,6 +73,12 @@ impl Spinners {
         match event {
             Event::Notice { message } => self.keep(&note(message)),
             Event::RunStarted(start) => self.planned = start.steps,
+            Event::StageStarted { .. } => {
+                self.keep(&paint(BOLD, event.progress_line().unwrap_or_default()))
+            }
+            Event::StageFinished { report } => {
+                self.keep(&paint(DIM, stages::ending(report)));
+            }
             Event::StepStarted { step } => self.start(step),
             Event::Remark { step, text } => self.remark(step, text),
             Event::ToolStarted {

@@ -68,6 +68,7 @@ pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
     let batches = || suspects.chunks(BATCH);
     Stage {
         kind: Some(StageKind::Escalation),
+        label: scan.label.clone(),
         capability: scan.capability.clone(),
         assignments: vec![Assignment::new(step, vec![plan.clone()], true)],
         is_chain: false,

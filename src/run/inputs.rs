@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::RunSpec;
+use super::{Options, RunSpec};
+use crate::base::json::one_or_many;
 use crate::base::process::Env;
 use crate::capability::manifest::{Input, InputKind};
 use crate::types::{Failure, suggest};
@@ -39,6 +40,25 @@ fn value_of(input: &Input, given: Option<&Value>) -> Result<Value, String> {
         None if input.kind == InputKind::Boolean => Ok(false.into()),
         None => Ok(Value::Null),
     }
+}
+
+/// The paths of a `files` input, or the ids of an `ids` input.
+pub fn strings(value: &Value) -> Vec<&str> {
+    one_or_many(value)
+        .iter()
+        .filter_map(Value::as_str)
+        .collect()
+}
+
+/// The inputs as a record holds them: with the flags that select a change.
+pub fn recorded(mut inputs: Map<String, Value>, options: &Options) -> Value {
+    if let Some(revision) = &options.diff {
+        inputs.insert("--diff".into(), revision.clone().into());
+    }
+    if options.flags.staged {
+        inputs.insert("--staged".into(), true.into());
+    }
+    inputs.into()
 }
 
 /// The user's locale without its encoding, such as `ja_JP`. Empty if it names no language.

@@ -1,6 +1,6 @@
 //! A run from its start to its end, with all that its stages share.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -19,7 +19,7 @@ use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{RunFolder, Store, WriteLock, run_id};
 use crate::state::undo::Journal;
-use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
+use crate::types::{Caps, Change, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
 
 #[derive(Clone, Copy, Default)]
@@ -131,8 +131,19 @@ impl<'a> Run<'a> {
         });
     }
 
-    pub fn has_denial(&self, barrier: Barrier) -> bool {
-        self.events.has_denial(barrier.clause())
+    /// How far the journal has got, for [`Run::changes_since`]. It starts at 0.
+    pub fn mark(&self) -> usize {
+        self.journal().map_or(0, |journal| journal.mark())
+    }
+
+    pub fn changes_since(&self, mark: usize) -> Vec<Change> {
+        self.journal()
+            .map(|journal| journal.changes_since(mark))
+            .unwrap_or_default()
+    }
+
+    fn journal(&self) -> Option<MutexGuard<'_, Journal>> {
+        self.shared.journal.as_ref()?.lock().ok()
     }
 
     /// Prunes the state folder, and announces the undo data that goes.
@@ -149,11 +160,7 @@ impl<'a> Run<'a> {
 
     /// Completes the envelope, records it, and lets the next writing run in.
     pub fn finish(self, mut envelope: Envelope, output: StageOutput) -> Outcome {
-        let closed = self
-            .shared
-            .journal
-            .as_ref()
-            .and_then(|journal| Some(journal.lock().ok()?.close()));
+        let closed = self.journal().map(|mut journal| journal.close());
         let (changes, saved_bytes) = closed.unwrap_or_default();
         let beyond_undo = changes.iter().filter(|change| !change.undoable).count();
         if beyond_undo > 0 {
@@ -162,14 +169,17 @@ impl<'a> Run<'a> {
                 "a command changed {files}, ignored or oversized, that `undo` cannot take back"
             ));
         }
-        let mut report = None;
-        match output {
-            StageOutput::Value(value) => envelope.output = value,
-            StageOutput::Findings(findings) => {
-                envelope.output = json!(findings);
-                report = Some(findings);
-            }
+        if self.events.has_denial(Barrier::Protected.clause()) {
+            self.notice(
+                "a protected path was left as it is, since it runs or grants something later; \
+                 --yes allows the change",
+            );
         }
+        envelope.output = output.to_value();
+        let report = match output {
+            StageOutput::Value(_) => None,
+            StageOutput::Findings(report) => Some(report),
+        };
         envelope.changes = changes;
         self.keep_store_in_bounds(saved_bytes + json!(envelope).to_string().len() as u64);
         envelope.run_id = Some(self.id);

@@ -13,6 +13,7 @@ mod history;
 mod inputs;
 mod lifecycle;
 mod lock;
+mod open_findings;
 mod output;
 mod panel;
 mod past_run;
@@ -24,6 +25,7 @@ mod spec;
 mod stage;
 mod undo;
 mod verdict;
+mod workflow;
 
 use std::sync::Arc;
 
@@ -31,14 +33,16 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::cancellation::Cancellation;
 pub use self::continuing::Continue;
+use self::estimate::Estimate;
 use self::history::History;
 use self::lifecycle::{Limits, Run};
 use self::output::StageOutput;
 pub use self::planning::plan_for;
-pub use self::prepare::{Prepared, prepare};
+pub use self::prepare::{Prepared, plans_for, prepare};
 use self::scheduler::{Connections, PassResult, Scheduler};
 pub use self::spec::{Options, RunSpec};
 pub use self::undo::undo;
+pub use self::workflow::{PlannedStage, StagePreview, planned_stages, preview};
 use crate::base::private;
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
@@ -48,7 +52,9 @@ use crate::model::script::Script;
 use crate::review::findings::{Report, sort};
 use crate::review::selection::is_added_secret;
 use crate::types::{Envelope, Failure, Sink};
-use crate::workspace::Barrier;
+
+const SCRIPTED: &str =
+    "scripted run: the model's turns come from a replay file, and no model was asked";
 
 /// Who watches a run and can end it.
 pub struct Caller {
@@ -94,7 +100,18 @@ pub async fn execute(
         ..Envelope::default()
     };
     let sweeping = tokio::task::spawn_blocking(private::sweep);
-    let attempted = attempt(spec, host, catalog, caller, &mut envelope).await;
+    let attempted = if spec.capability.workflow.is_some() {
+        Box::pin(workflow::attempt(
+            spec,
+            host,
+            catalog,
+            caller,
+            &mut envelope,
+        ))
+        .await
+    } else {
+        attempt(spec, host, catalog, caller, &mut envelope).await
+    };
     let _ = sweeping.await;
     match attempted {
         Ok(outcome) => outcome,
@@ -123,22 +140,12 @@ async fn attempt(
         let waiting = lock::wait(host, &caller.sink);
         write_lock = Some(caller.cancellation.or(waiting).await?);
     }
-    let (own_host, catalog) = (host.clone(), catalog.clone());
-    let preparing = caller.cancellation.or_blocking(move || {
-        let mut spec = spec;
-        spec.options.may_ask_servers = true;
-        let prepared = prepare(spec, &own_host, &catalog)?;
-        let estimate = prepared.stage.estimate(&own_host)?;
-        Ok((prepared, estimate))
-    });
-    let (prepared, estimate) = preparing.await?;
+    let (prepared, estimate) = prepare_to_run(spec, host, catalog, &caller.cancellation).await?;
     let options = &prepared.spec.options;
     *known = prepared.envelope();
 
     // With nothing to review, no backend is connected, so no key is needed.
-    let stage = &prepared.stage;
-    let has_nothing = stage.selection.parts.is_empty();
-    let plans = if has_nothing {
+    let plans = if prepared.stage.selection.parts.is_empty() {
         &[]
     } else {
         &prepared.plans[..]
@@ -159,25 +166,9 @@ async fn attempt(
         limits,
         caller,
     )?;
-    for notice in prepared.notices() {
-        run.notice(notice);
-    }
+    announce(&run, &prepared);
     if options.script.is_some() {
-        run.notice(
-            "scripted run: the model's turns come from a replay file, and no model was asked",
-        );
-    }
-    if has_nothing {
-        run.notice("there is nothing to review, so no model was asked");
-    }
-    if let Some(notice) = stage.files_without_steps() {
-        run.notice(notice);
-    }
-    if stage.capability.output == Output::Findings
-        && host.state.is_some()
-        && cache::memory_folder(host).is_none()
-    {
-        run.notice("reviews are not remembered, since the state folder lies inside the repository");
+        run.notice(SCRIPTED);
     }
 
     let mut envelope = std::mem::take(known);
@@ -188,10 +179,49 @@ async fn attempt(
             StageOutput::default()
         }
     };
-    if run.has_denial(Barrier::Protected) {
-        run.notice("a protected path was left as it is, since it runs or grants something later; --yes allows the change");
-    }
     Ok(run.finish(envelope, output))
+}
+
+/// Prepares a stage on another thread, and estimates its first requests.
+async fn prepare_to_run(
+    mut spec: RunSpec,
+    host: &Arc<Host>,
+    catalog: &Arc<Catalog>,
+    cancellation: &Cancellation,
+) -> Result<(Prepared, Estimate), Failure> {
+    spec.options.may_ask_servers = true;
+    let (host, catalog) = (host.clone(), catalog.clone());
+    let preparing = cancellation.or_blocking(move || {
+        let prepared = prepare(spec, &host, &catalog)?;
+        if let Some(on_stage) = &prepared.spec.options.on_stage {
+            on_stage(&prepared);
+        }
+        let estimate = prepared.stage.estimate(&host)?;
+        Ok((prepared, estimate))
+    });
+    preparing.await
+}
+
+/// Tells the user what they should know before a stage starts.
+fn announce(run: &Run, prepared: &Prepared) {
+    let stage = &prepared.stage;
+    for notice in prepared.notices() {
+        run.notice(notice);
+    }
+    if prepared.open_findings.leaves_nothing_to_do() {
+        run.notice("no finding is open, so no model was asked");
+    } else if stage.selection.parts.is_empty() {
+        run.notice("there is nothing to review, so no model was asked");
+    }
+    if let Some(notice) = stage.files_without_steps() {
+        run.notice(notice);
+    }
+    if stage.capability.output == Output::Findings
+        && run.host.state.is_some()
+        && cache::memory_folder(run.host).is_none()
+    {
+        run.notice("reviews are not remembered, since the state folder lies inside the repository");
+    }
 }
 
 /// Carries out the capability's stage and then the escalation, and judges how they went.
@@ -253,6 +283,11 @@ async fn run_stages(
         if let Some(threshold) = options.fail_on {
             verdict::fail_on(threshold, report, envelope);
         }
+    }
+    if let StageOutput::Value(answer) = &output
+        && let Some(notice) = prepared.open_findings.unanswered(answer)
+    {
+        run.notice(notice);
     }
     verdict::of_passes(passes, prepared, envelope);
     if let Some(failure) = run.ledger.overrun() {

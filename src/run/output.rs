@@ -15,6 +15,15 @@ pub enum StageOutput {
     Findings(Report),
 }
 
+impl StageOutput {
+    pub fn to_value(&self) -> Value {
+        match self {
+            StageOutput::Value(value) => value.clone(),
+            StageOutput::Findings(report) => serde_json::json!(report),
+        }
+    }
+}
+
 impl Default for StageOutput {
     fn default() -> StageOutput {
         StageOutput::Value(Value::Null)

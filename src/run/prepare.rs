@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::continuing::{CONTINUES, Earlier};
+use super::open_findings::{self, OpenFindings};
 use super::panel::Planner;
 use super::prompts::Prompts;
 use super::stage::Stage;
-use super::{RunSpec, inputs, past_run};
-use crate::base::json::one_or_many;
+use super::{Options, RunSpec, inputs, past_run};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
@@ -34,6 +34,7 @@ pub struct Prepared {
     pub escalation: Option<Arc<Plan>>,
     /// The plans of all stages, once each.
     pub plans: Vec<Arc<Plan>>,
+    pub open_findings: OpenFindings,
     /// The inputs with their defaults, as they are recorded.
     inputs: Map<String, Value>,
     /// The id of the past run that an input names.
@@ -46,12 +47,23 @@ pub fn will_write(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<bool
         return Ok(false);
     }
     check_workspace(host, &spec.options.flags.allowed_secrets)?;
+    Ok(plans_for(spec, host, catalog)?
+        .iter()
+        .any(|plan| plan.writes()))
+}
+
+/// The plan of each backend that a capability's stage would use.
+pub fn plans_for(
+    spec: &RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+) -> Result<Vec<Arc<Plan>>, Failure> {
     let mut planner = Planner::new(spec, host, catalog);
     planner.assign_steps()?;
     if let Some(backend) = &spec.options.escalate {
         planner.plan(backend, None)?;
     }
-    Ok(planner.plans().iter().any(|plan| plan.writes()))
+    Ok(planner.plans())
 }
 
 pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
@@ -86,7 +98,7 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         options.flags.staged,
         options.diff.as_deref(),
     )?;
-    let view = view_for(&plans[0], host, catalog, range.as_ref())?;
+    let view = view_for(&spec, &plans[0], host, catalog, range.as_ref())?;
 
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
@@ -101,7 +113,14 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         values.insert(name.into(), text.into());
         about = Some(id);
     }
+    let mut open_findings = OpenFindings::default();
+    if let Some(name) = capability.input_of_kind(InputKind::Findings) {
+        open_findings = open_findings::find(&inputs[name], &inputs, &spec, host, catalog, &view)?;
+        values.insert(name.into(), json!(open_findings.findings));
+        inputs.insert(name.into(), json!(open_findings.review));
+    }
     let selection = match capability.input_of_kind(InputKind::Files) {
+        _ if open_findings.leaves_nothing_to_do() => Selection::default(),
         Some(name) => select_files(&spec, &inputs[name], range.as_ref(), &view, part_bytes)?,
         None => Selection::of_texts([String::new()]),
     };
@@ -116,6 +135,7 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
     }
     let mut stage = Stage {
         kind: escalation.as_ref().map(|_| StageKind::Scan),
+        label: options.setting.label.clone(),
         capability: capability.clone(),
         assignments,
         is_chain: spec.mode() == Mode::Chain,
@@ -136,6 +156,7 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         stage,
         escalation,
         plans,
+        open_findings,
         inputs,
         about,
     })
@@ -155,7 +176,7 @@ fn baseline_for(spec: &RunSpec, catalog: &Catalog) -> Result<Baseline, Failure> 
 }
 
 /// Refuses a workspace that would put the user's own files in the model's reach.
-fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
+pub fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
     let root = host.workspace.root();
     let is_own = host
         .workspace
@@ -178,7 +199,17 @@ fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failur
     Err(refusal.hint("go to a project's folder, or name one with -C DIR"))
 }
 
+/// Those of the run, if this is a stage of one that has begun.
+pub fn secrets_for(spec: &RunSpec, host: &Host) -> Result<Arc<Secrets>, Failure> {
+    let Options { flags, setting, .. } = &spec.options;
+    match &setting.secrets {
+        Some(secrets) => Ok(secrets.clone()),
+        None => Ok(Secrets::discover(&host.workspace, host.keys(), &flags.allowed_secrets)?.into()),
+    }
+}
+
 fn view_for(
+    spec: &RunSpec,
     plan: &Plan,
     host: &Host,
     catalog: &Catalog,
@@ -186,9 +217,9 @@ fn view_for(
 ) -> Result<View, Failure> {
     let flags = &plan.flags;
     let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
-    let secrets = Secrets::discover(&host.workspace, host.keys(), &flags.allowed_secrets)?;
+    let secrets = secrets_for(spec, host)?;
     let scope = &plan.contract.scope;
-    let mut rules = Rules::new(&host.workspace, scope, secrets.into()).map_err(bad_pattern)?;
+    let mut rules = Rules::new(&host.workspace, scope, secrets).map_err(bad_pattern)?;
     rules.encodings = host.encodings(&flags.encodings)?;
     if !flags.consent {
         rules.protected = Some(Protected::new(&host.workspace, catalog.named_paths()));
@@ -227,14 +258,12 @@ fn select_files(
     part_bytes: usize,
 ) -> Result<Selection, Failure> {
     let options = &spec.options;
-    let paths: Vec<_> = one_or_many(paths)
-        .iter()
-        .filter_map(Value::as_str)
-        .collect();
+    let paths = inputs::strings(paths);
     let query = Query {
         folder: &spec.folder,
         range,
         exclude: &options.exclude,
+        changed: &options.setting.changed,
         stdin: spec.stdin.as_deref(),
         steps: spec
             .capability
@@ -275,6 +304,7 @@ impl Prepared {
         let of_plans = self.plans.iter().flat_map(|plan| &plan.notices);
         let given = self.spec.options.notices.iter();
         given
+            .chain(&self.open_findings.notices)
             .chain(&self.stage.selection.notices)
             .chain(of_plans)
             .map(String::as_str)
@@ -284,16 +314,9 @@ impl Prepared {
     /// The first event of the record.
     pub(super) fn start(&self, passes: usize) -> Start {
         let options = &self.spec.options;
-        let mut inputs = self.inputs.clone();
-        if let Some(revision) = &options.diff {
-            inputs.insert("--diff".into(), json!(revision));
-        }
-        if options.flags.staged {
-            inputs.insert("--staged".into(), json!(true));
-        }
         Start {
             capability: self.spec.capability.name.clone(),
-            inputs: inputs.into(),
+            inputs: inputs::recorded(self.inputs.clone(), options),
             plans: self.plans.iter().map(|plan| json!(**plan)).collect(),
             steps: passes,
             about: self.about.clone(),

@@ -243,7 +243,7 @@ impl<'a> Scheduler<'a> {
         let report = StepReport {
             name: pass.id.step.clone(),
             part: pass.part + 1,
-            stage: self.stage.kind,
+            stage: self.stage.name(),
             backend: pass.plan.backend.clone(),
             model: tally.model.or(pass.plan.model.clone()),
             status,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::Continue;
+use super::workflow::{Confirm, OnStage, Setting};
 use crate::capability::manifest::{Capability, Mode};
 use crate::config::Host;
 use crate::model::Effort;
@@ -59,6 +60,11 @@ pub struct Options {
     pub writes_baseline: bool,
     /// What the caller has to tell the user along with the result.
     pub notices: Vec<String>,
+    /// Asks before a stage that has `confirm`. Without it, such a stage needs consent.
+    pub confirm: Option<Confirm>,
+    /// Is shown each stage with its prompts, before it runs.
+    pub on_stage: Option<OnStage>,
+    pub setting: Setting,
 }
 
 impl RunSpec {

@@ -27,8 +27,10 @@ const MAX_OTHER_FILES_BYTES: usize = 2000;
 const MAX_DISMISSED_BYTES: usize = 8000;
 
 pub struct Stage {
-    /// Set if the run has more than one stage.
+    /// Set under `--escalate`.
     pub kind: Option<StageKind>,
+    /// Its name in a workflow.
+    pub label: Option<String>,
     pub capability: Arc<Capability>,
     pub assignments: Vec<Assignment>,
     /// Its steps run in order, and each is given the results so far.
@@ -70,6 +72,13 @@ pub struct FirstRequest<'a> {
 }
 
 impl Stage {
+    /// What the reports of its passes call it, if the run has several stages.
+    pub fn name(&self) -> Option<String> {
+        self.kind
+            .map(|kind| kind.to_string())
+            .or(self.label.clone())
+    }
+
     /// The plan of each backend that does a step, once each.
     pub fn plans(&self) -> Vec<&Arc<Plan>> {
         let mut plans: Vec<&Arc<Plan>> = Vec::new();
@@ -88,6 +97,7 @@ impl Stage {
     /// `part` is counted from 0, and is `None` for a pass over all parts.
     pub fn pass_id(&self, step: &str, part: Option<usize>, plan: &Plan) -> PassId {
         let mut id = PassId {
+            stage: self.label.clone(),
             step: step.into(),
             part: None,
             backend: None,

@@ -4,7 +4,7 @@ use super::Prepared;
 use super::scheduler::PassResult;
 use crate::base::text::{clip, count};
 use crate::review::findings::{Report, Severity};
-use crate::types::{Envelope, Failure, StageKind, StageReport, Status};
+use crate::types::{Envelope, Failure, Skipped, StageKind, StageReport, Status};
 
 /// Puts the passes' reports, usage and failures into the envelope.
 pub fn of_passes(passes: Vec<PassResult>, prepared: &Prepared, envelope: &mut Envelope) {
@@ -12,9 +12,16 @@ pub fn of_passes(passes: Vec<PassResult>, prepared: &Prepared, envelope: &mut En
     envelope.usage = reports.iter().map(|report| report.usage).sum();
     if prepared.escalation.is_some() {
         for stage in [StageKind::Scan, StageKind::Escalation] {
-            let own = reports.iter().filter(|report| report.stage == Some(stage));
+            let stage = stage.to_string();
+            let own = reports
+                .iter()
+                .filter(|report| report.stage.as_ref() == Some(&stage));
             let usage = own.map(|report| report.usage).sum();
-            envelope.stages.push(StageReport { stage, usage });
+            envelope.stages.push(StageReport {
+                stage,
+                usage,
+                ..StageReport::default()
+            });
         }
     }
     if prepared.stage.plans().len() == 1
@@ -43,20 +50,22 @@ pub fn fail_on(threshold: Severity, report: &Report, envelope: &mut Envelope) {
         let message = format!("{} at or above {threshold}", count(failing, "finding"));
         envelope.fail(Failure::new(Status::Failed, message));
     }
-    let unreviewed = envelope
-        .skipped
-        .iter()
-        .filter(|file| file.unreviewed_source);
-    let paths: Vec<_> = unreviewed.map(|file| file.path.as_str()).collect();
-    if !paths.is_empty() {
-        let message = format!(
-            "{} that may be source code went unreviewed: {}",
-            count(paths.len(), "file"),
-            clip(&paths.join(", "), 400)
-        );
-        envelope.fail(
-            Failure::error(message)
-                .hint("if that is intended, leave them out with --exclude PATTERN"),
-        );
+    if let Err(failure) = all_reviewed(&envelope.skipped) {
+        envelope.fail(failure);
     }
+}
+
+/// Fails if a file that may be source code was left out, since a gate must not pass it unseen.
+pub fn all_reviewed(skipped: &[Skipped]) -> Result<(), Failure> {
+    let unreviewed = skipped.iter().filter(|file| file.unreviewed_source);
+    let paths: Vec<_> = unreviewed.map(|file| file.path.as_str()).collect();
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "{} that may be source code went unreviewed: {}",
+        count(paths.len(), "file"),
+        clip(&paths.join(", "), 400)
+    );
+    Err(Failure::error(message).hint("if that is intended, leave them out with --exclude PATTERN"))
 }

@@ -125,8 +125,8 @@ pub struct Skipped {
     pub unreviewed_source: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
+/// The two stages of `--escalate`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum StageKind {
     Scan,
@@ -139,8 +139,8 @@ pub struct StepReport {
     pub name: String,
     /// Counted from 1.
     pub part: usize,
-    /// Set under `--escalate`.
-    pub stage: Option<StageKind>,
+    /// Set in a workflow, and under `--escalate`.
+    pub stage: Option<String>,
     pub backend: String,
     /// As the provider reported it.
     pub model: Option<String>,
@@ -152,9 +152,34 @@ pub struct StepReport {
     pub error: Option<Failure>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// One time that a workflow's stage ran. Under `--escalate`, only the name and the usage are set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageReport {
-    pub stage: StageKind,
+    /// Such as `review`, `review:2` for its second time, or `outer/inner`.
+    pub stage: String,
+    /// Counted from 1.
+    #[serde(default)]
+    pub round: u32,
+    #[serde(default)]
+    pub status: Status,
+    pub usage: Usage,
+    #[serde(default)]
+    pub output: Value,
+    #[serde(default)]
+    pub changes: Vec<Change>,
+}
+
+/// One round of a workflow. The counts are null if it had no review.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RoundReport {
+    /// Counted from 1.
+    pub round: u32,
+    /// The findings of its review.
+    pub found: Option<usize>,
+    /// Those of them that the next review no longer had.
+    pub fixed: Option<usize>,
+    /// The findings of the next review, or of this one if none followed.
+    pub left: Option<usize>,
     pub usage: Usage,
 }
 
@@ -178,11 +203,20 @@ pub struct Envelope {
     pub skipped: Vec<Skipped>,
     pub notices: Vec<String>,
     pub steps: Vec<StepReport>,
-    /// Usage by stage, under `--escalate`.
+    /// The stages that ran, in a workflow and under `--escalate`.
     pub stages: Vec<StageReport>,
+    /// For a workflow that may have several rounds.
+    #[serde(default)]
+    pub rounds: Vec<RoundReport>,
 }
 
 impl Envelope {
+    /// The run's output, and then those of its stages from the last to the first.
+    pub fn outputs(&self) -> impl Iterator<Item = &Value> {
+        let of_stages = self.stages.iter().rev().map(|stage| &stage.output);
+        std::iter::once(&self.output).chain(of_stages)
+    }
+
     /// Records a failure unless a graver one is there already.
     pub fn fail(&mut self, failure: Failure) {
         if failure.status > self.status {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::escape_line;
-use crate::types::{Effect, Effects, Envelope, StepReport, Tool, Usage};
+use crate::types::{Effect, Effects, Envelope, StageReport, StepReport, Tool, Usage};
 
 /// The version of the events, and so of run records.
 pub const FORMAT: u32 = 1;
@@ -16,6 +16,14 @@ pub const FORMAT: u32 = 1;
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     RunStarted(Box<Start>),
+    /// A workflow's stage begins.
+    StageStarted {
+        stage: String,
+        round: u32,
+    },
+    StageFinished {
+        report: StageReport,
+    },
     StepStarted {
         step: String,
     },
@@ -128,6 +136,8 @@ impl Event {
     /// The event in a few words, if it is one that someone who waits would want to see.
     pub fn progress_line(&self) -> Option<String> {
         let line = match self {
+            Event::StageStarted { stage, .. } => format!("stage {stage}: started"),
+            Event::StageFinished { report } => format!("stage {}: {}", report.stage, report.status),
             Event::StepStarted { step } => format!("{step}: started"),
             Event::ToolCall(call) => format!("{}: {} {}", call.step, call.tool, call.target()),
             Event::Retry {

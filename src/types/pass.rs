@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-/// Shown as `step#part@backend`, without the pieces that its run has only one of.
+/// Shown as `stage/step#part@backend`, without the pieces that its run has only one of.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PassId {
+    /// Set in a workflow.
+    pub stage: Option<String>,
     pub step: String,
     /// Counted from 1.
     pub part: Option<usize>,
@@ -14,12 +16,17 @@ pub struct PassId {
 impl PassId {
     /// The keys under which a replay script can hold this pass's turns, the most specific first.
     pub fn script_keys(&self) -> [String; 3] {
-        let on_any_backend = PassId {
-            backend: None,
+        // A stage is handed only its own part of a script.
+        let in_stage = PassId {
+            stage: None,
             ..self.clone()
         };
+        let on_any_backend = PassId {
+            backend: None,
+            ..in_stage.clone()
+        };
         [
-            self.to_string(),
+            in_stage.to_string(),
             on_any_backend.to_string(),
             self.step.clone(),
         ]
@@ -28,6 +35,9 @@ impl PassId {
 
 impl fmt::Display for PassId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(stage) = &self.stage {
+            write!(f, "{stage}/")?;
+        }
         f.write_str(&self.step)?;
         if let Some(part) = self.part {
             write!(f, "#{part}")?;

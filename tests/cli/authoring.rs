@@ -89,8 +89,14 @@ fn every_built_in_and_example_has_a_passing_case() {
         &world.run(&format!("{examples} list --json")).json(),
         "name",
     );
-    assert_eq!(names.as_array().unwrap().len(), 9);
-    for name in names.as_array().unwrap() {
+    assert_eq!(names.as_array().unwrap().len(), 14);
+    // That one needs the sandbox, and is tried with the other workflows.
+    for name in names
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|name| *name != "proven-review")
+    {
         world.run(&format!("{examples} test {name}")).exits(0);
     }
 }

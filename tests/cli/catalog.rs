@@ -63,14 +63,14 @@ fn list_and_describe_give_the_contract_as_data() {
     let listed = world.run("list --json").exits(0).json();
     assert_eq!(
         column(&listed, "name"),
-        json!(["lense", "probe", "reflect", "task"])
+        json!(["fix", "lense", "probe", "refine", "reflect", "task"])
     );
     let expected = json!({
         "requires": ["read_file", "list_dir", "grep_simple"], "allows": [],
         "forbids": ["edit_file", "create_file", "write_file", "shell_exec"], "reversible": true, "persona_required": true,
         "scope": {"read": [], "write": [], "deny": [], "commands": null, "network": false, "scratch": []},
     });
-    assert_eq!(listed[0]["contract"], expected);
+    assert_eq!(listed[1]["contract"], expected);
     assert_eq!(
         world.run("describe probe --json").json()["input_schema"]["required"],
         json!(["question"])

@@ -185,13 +185,13 @@ impl Declaration {
         Capability(own)
     }
 
-    /// A command has no contract of its own, so it asks for all that the workflow grants.
+    /// A command has no contract of its own, so it asks for the shell and for every kind of change.
     fn command(&self, stage: &StageSpec) -> Declaration {
         Declaration {
             name: stage.name.clone(),
             contract: Contract {
                 requires: Tool::all().filter(|tool| tool.can(Effect::Run)).collect(),
-                allows: self.contract.grantable(),
+                allows: Tool::all().filter(|tool| tool.writes()).collect(),
                 ..self.contract.clone()
             },
             ..Declaration::default()

@@ -39,6 +39,10 @@ pub enum Command {
         capability: String,
         #[command(flatten)]
         plan: PlanArgs,
+        /// Give a workflow's stage its own backend; repeatable
+        #[arg(long, value_name = "STAGE=BACKEND", value_delimiter = ',', value_parser = super::steps::assignment)]
+        #[arg(help_heading = "Backend")]
+        assign: Vec<(String, String)>,
         #[command(flatten)]
         consent: Consent,
     },

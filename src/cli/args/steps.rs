@@ -16,7 +16,7 @@ pub struct StepArgs {
     /// Run the steps in order, and give each the results so far
     #[arg(long)]
     pub chain: bool,
-    /// Give a step its own backend; repeatable
+    /// Give a step, or a workflow's stage, its own backend; repeatable
     #[arg(long, value_name = "STEP=BACKEND", value_delimiter = ',', value_parser = assignment)]
     pub assign: Vec<(String, String)>,
     /// How many steps run at once [default: 8]
@@ -36,7 +36,7 @@ impl StepArgs {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(step, backend)| (step.into(), backend.into()))
         .ok_or("write it as STEP=BACKEND")

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::base::text::escape_line;
 use crate::capability::catalog::Found;
-use crate::capability::manifest::Input;
+use crate::capability::manifest::{Action, Input, StageSpec};
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
 use crate::cli::invocation::step_names;
@@ -18,6 +18,9 @@ pub fn as_json(found: &Found) -> Value {
     described["origin"] = json!(found.origin);
     described["file"] = json!(found.file);
     described["input_schema"] = found.capability.input_schema();
+    for (index, stage) in found.capability.stages().iter().enumerate() {
+        described["stages"][index]["contract"] = json!(found.capability.of_stage(stage).contract);
+    }
     described
 }
 
@@ -50,6 +53,25 @@ fn rows(found: &Found) -> Vec<Vec<String>> {
     }
     add("reversible", &contract.reversible.to_string());
 
+    if let Some(workflow) = &capability.workflow {
+        for (name, input) in &capability.inputs {
+            add("input", &describe_input(name, input));
+        }
+        let recheck = if workflow.recheck {
+            ", and a recheck"
+        } else {
+            ""
+        };
+        add("rounds", &format!("{}{recheck}", workflow.rounds));
+        for stage in &workflow.stages {
+            let tools = capability.of_stage(stage).contract.grantable();
+            add(
+                "stage",
+                &format!("{}; gets {}", describe_stage(stage), tool_list(&tools)),
+            );
+        }
+        return rows;
+    }
     let persona = capability
         .persona
         .as_ref()
@@ -88,4 +110,22 @@ fn describe_input(name: &str, input: &Input) -> String {
         None => String::new(),
     };
     format!("{name} ({}{need}): {}", input.kind, input.description)
+}
+
+/// What a stage does, and when.
+pub fn describe_stage(stage: &StageSpec) -> String {
+    let mut text = match &stage.action {
+        Action::Use { uses, .. } => format!("{}: uses {}", stage.name, uses.name),
+        Action::Run { run } => format!("{}: runs {}", stage.name, json!(run)),
+    };
+    if let Some(condition) = &stage.when {
+        text += &format!(", when `{condition}`");
+    }
+    if stage.confirm {
+        text += ", if you confirm";
+    }
+    if let Some(condition) = &stage.stop_when {
+        text += &format!("; stops when `{condition}`");
+    }
+    text
 }

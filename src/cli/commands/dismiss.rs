@@ -54,11 +54,15 @@ fn find(store: &Store, id: &str) -> Result<Finding, Failure> {
     for run in store.runs() {
         if let Ok(record) = Record::read(&run)
             && let Some(envelope) = record.outcome
-            && let Ok(report) = Report::deserialize(envelope.output)
-            && let Some(finding) = report.findings.into_iter().find(|finding| finding.id == id)
             && !id.is_empty()
         {
-            return Ok(finding);
+            let reports = envelope
+                .outputs()
+                .filter_map(|output| Report::deserialize(output).ok());
+            let mut findings = reports.flat_map(|report| report.findings);
+            if let Some(finding) = findings.find(|finding| finding.id == id) {
+                return Ok(finding);
+            }
         }
     }
     let message = format!("no review of this workspace has a finding `{id}`");

@@ -18,9 +18,11 @@ use crate::cli::{CommandResult, interruptible, invocation, progress, render, usa
 use crate::config::Host;
 use crate::review::findings::Report;
 use crate::review::formats;
-use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, execute, plan_for};
+use crate::run::{
+    Caller, Cancellation, Continue, Options, Outcome, RunSpec, execute, planned_stages, plans_for,
+};
 use crate::state::undo::History;
-use crate::types::{Envelope, Event, Failure, FailureKind};
+use crate::types::{Envelope, Event, Failure, FailureKind, StageReport};
 use crate::workspace::repository_root;
 
 pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
@@ -71,6 +73,10 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
         );
     }
     if !context.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+        // `--yes` answers these questions too. Consent that is given just below does not.
+        if !spec.options.flags.consent {
+            spec.options.confirm = Some(std::sync::Arc::new(confirm_stage));
+        }
         ask_for_consent(&mut spec, &host, &catalog);
     }
 
@@ -160,23 +166,28 @@ fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
 
 /// Asks the user, if the run would be refused for want of `--yes`.
 fn ask_for_consent(spec: &mut RunSpec, host: &Host, catalog: &Catalog) {
-    let options = &spec.options;
-    for backend in options.members(host) {
-        let planned = plan_for(
-            &spec.capability,
-            backend,
-            options.model.as_deref(),
-            options,
-            host,
-            catalog,
-        );
-        if let Err(refusal) = planned
-            && refusal.kind == FailureKind::NeedsConsent
-        {
-            spec.options.flags.consent = ask(&refusal.message);
-            return;
-        }
+    let mut refusals = Vec::new();
+    if spec.capability.workflow.is_some() {
+        let stages = planned_stages(spec, true, host, catalog).unwrap_or_default();
+        refusals.extend(stages.into_iter().filter_map(|stage| stage.plans.err()));
+    } else {
+        refusals.extend(plans_for(spec, host, catalog).err());
     }
+    refusals.retain(|refusal| refusal.kind == FailureKind::NeedsConsent);
+    if !refusals.is_empty() {
+        let reasons: Vec<_> = refusals
+            .iter()
+            .map(|refusal| escape_line(&refusal.message))
+            .collect();
+        spec.options.flags.consent = ask(&format!("{}\nAllow it?", reasons.join("\n")));
+    }
+}
+
+fn confirm_stage(stage: &str, results: &[StageReport]) -> bool {
+    for result in results {
+        eprint(render::stages::result(result));
+    }
+    ask(&format!("Go on with the stage `{stage}`?"))
 }
 
 pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
@@ -274,8 +285,8 @@ fn check_steps_are_not_paths(
     Ok(())
 }
 
-fn ask(why: &str) -> bool {
-    eprint(format!("{}\nAllow it? [y/N]", escape_line(why)));
+fn ask(question: &str) -> bool {
+    eprint(format!("{question} [y/N]"));
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer).is_ok()
         && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())

@@ -76,6 +76,15 @@ fn print_record(record: &Record, state: &str, undone: bool) {
     let Some(envelope) = &record.outcome else {
         return;
     };
+    // The last stage's output is the run's, which follows.
+    if let Some((last, earlier)) = envelope.stages.split_last()
+        && last.round > 0
+    {
+        for stage in earlier {
+            print(format!("\n{}", render::stages::result(stage)));
+        }
+        print(format!("\n{}", paint(BOLD, render::stages::ending(last))));
+    }
     print("\n");
     super::run::present(
         envelope,
@@ -87,6 +96,9 @@ fn print_record(record: &Record, state: &str, undone: bool) {
     }
     if let Some(failure) = &envelope.error {
         print(render::failure(failure));
+    }
+    for round in &envelope.rounds {
+        print(render::stages::round(round));
     }
     print(paint(DIM, render::trailer::usage(&envelope.usage)));
 }

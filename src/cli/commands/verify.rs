@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::authoring::verify::{self, CONTRACTS, Check, Mark};
 use crate::base::text::{count, escape_line};
+use crate::capability::manifest::{Capability, Leaf};
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
 use crate::cli::render::{heading, table};
@@ -19,9 +20,31 @@ use crate::types::{Effect, Effects, Failure, Status};
 #[derive(Serialize)]
 struct Column {
     backend: String,
+    /// Set for a workflow, which has a column for each stage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<String>,
     checks: Vec<Check>,
-    /// Why it was not tried, under `--all`.
+    /// Why it was not tried, under `--all` or in a workflow.
     skipped: Option<Failure>,
+}
+
+impl Column {
+    fn title(&self) -> String {
+        match &self.stage {
+            Some(stage) => format!("{stage}@{}", self.backend),
+            None => self.backend.clone(),
+        }
+    }
+}
+
+/// The contracts that share a column: all of them, or each stage of a workflow by itself.
+fn by_stage(capabilities: Vec<Arc<Capability>>) -> Vec<(Option<String>, Vec<Arc<Capability>>)> {
+    let leaves = capabilities[0].leaves();
+    if leaves.is_empty() {
+        return vec![(None, capabilities)];
+    }
+    let own_column = |leaf: Leaf| (Some(leaf.path), vec![Arc::new(leaf.capability)]);
+    leaves.into_iter().map(own_column).collect()
 }
 
 pub fn verify(
@@ -46,7 +69,10 @@ pub fn verify(
         }
     };
     // Consent to the shell without asking, since it only ever sees a scratch workspace.
-    options.flags.consent |= name.is_none() || capabilities[0].contract.requires.can(Effect::Run);
+    let groups = by_stage(capabilities);
+    let mut contracts = groups.iter().flat_map(|(_, capabilities)| capabilities);
+    options.flags.consent |=
+        name.is_none() || contracts.any(|one| one.contract.requires.can(Effect::Run));
     let specs = if all {
         host.profiles.names()
     } else {
@@ -56,21 +82,30 @@ pub fn verify(
         let (options, host) = (&options, &host);
         async move {
             let mut columns = Vec::new();
-            for spec in specs {
+            let pairs = specs
+                .into_iter()
+                .flat_map(|spec| groups.iter().map(move |group| (spec, group)));
+            for (spec, (stage, capabilities)) in pairs {
                 let mut column = Column {
                     backend: spec.into(),
+                    stage: stage.clone(),
                     checks: Vec::new(),
                     skipped: None,
                 };
                 if std::io::stderr().is_terminal() {
-                    eprint(paint(DIM, format!("trying {}", escape_line(spec))));
+                    eprint(paint(
+                        DIM,
+                        format!("trying {}", escape_line(&column.title())),
+                    ));
                 }
-                for capability in &capabilities {
+                for capability in capabilities {
                     match verify::verify(capability, spec, options, host, &catalog, &interrupted)
                         .await
                     {
                         Ok(checks) => column.checks.extend(checks),
-                        Err(failure) if all && failure.status == Status::Refused => {
+                        Err(failure)
+                            if (all || stage.is_some()) && failure.status == Status::Refused =>
+                        {
                             column.skipped = Some(failure);
                         }
                         Err(failure) => return Err(failure),
@@ -127,7 +162,7 @@ fn matrix(columns: &[Column]) -> String {
     by_clause.sort_by_key(|clause, _| *clause == "situation");
 
     let mut titles = heading(&["CLAUSE", "CHECK"]);
-    titles.extend(tried.iter().map(|column| escape_line(&column.backend)));
+    titles.extend(tried.iter().map(|column| escape_line(&column.title())));
     let mut rows = vec![titles];
     for (clause, checks) in by_clause {
         for (check, marks) in checks {
@@ -156,14 +191,15 @@ fn remarks(columns: &[Column]) -> Vec<String> {
             if let Some(detail) = &check.detail {
                 remarks.push(format!(
                     "{}, {}: {detail}",
-                    column.backend, check.capability
+                    column.title(),
+                    check.capability
                 ));
             }
         }
     }
     for column in columns {
         if let Some(failure) = &column.skipped {
-            remarks.push(format!("{} was not tried: {failure}", column.backend));
+            remarks.push(format!("{} was not tried: {failure}", column.title()));
         }
     }
     remarks

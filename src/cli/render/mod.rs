@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod human;
 pub mod markdown;
+pub mod stages;
 pub mod trailer;
 
 use annotate_snippets::{AnnotationKind, Group, Level as Kind, Origin, Renderer, Snippet};

@@ -87,8 +87,13 @@ fn unfinished(envelope: &Envelope) -> Vec<String> {
     let mut items = Vec::new();
     for step in &envelope.steps {
         if !step.status.finished() {
+            let stage = step
+                .stage
+                .as_ref()
+                .map(|stage| format!("{stage}/"))
+                .unwrap_or_default();
             items.push(format!(
-                "{}, part {}, on {}: {}",
+                "{stage}{}, part {}, on {}: {}",
                 step.name, step.part, step.backend, step.status
             ));
         }
@@ -98,11 +103,16 @@ fn unfinished(envelope: &Envelope) -> Vec<String> {
 
 fn cost(envelope: &Envelope) -> Vec<String> {
     let mut lines = Vec::new();
-    for stage in &envelope.stages {
-        lines.push(paint(
-            DIM,
-            format!("{}: {}", stage.stage, usage(&stage.usage)),
-        ));
+    for round in &envelope.rounds {
+        lines.push(super::stages::round(round));
+    }
+    if envelope.rounds.is_empty() {
+        for stage in &envelope.stages {
+            lines.push(paint(
+                DIM,
+                format!("{}: {}", stage.stage, usage(&stage.usage)),
+            ));
+        }
     }
     if envelope.usage.tokens() > 0 {
         let names: Vec<_> = envelope

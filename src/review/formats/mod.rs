@@ -116,7 +116,7 @@ impl<'a> Panel<'a> {
     fn of(envelope: &'a Envelope) -> Panel<'a> {
         let mut by_step: BTreeMap<&str, indexmap::IndexSet<&str>> = BTreeMap::new();
         for pass in &envelope.steps {
-            if pass.stage != Some(StageKind::Escalation) {
+            if pass.stage != Some(StageKind::Escalation.to_string()) {
                 by_step.entry(&pass.name).or_default().insert(&pass.backend);
             }
         }

@@ -19,10 +19,12 @@ impl Selector<'_> {
     /// Lists the changed lines of each selected file.
     pub(super) fn change(&self, range: &Range, selection: &mut Selection) -> Result<(), Failure> {
         let git = self.view.tree.workspace().git();
-        let differences = git.differences(&range.base, &range.target)?;
+        let mut differences = git.differences(&range.base, &range.target)?;
+        differences.extend(self.untracked_run_changes(&git, &differences)?);
         for place in &self.places {
             let mut changed = differences.iter().flat_map(paths_of);
             if self.view.tree.kind(&place.path).is_none()
+                && !self.was_changed_by_run(&place.path)
                 && !changed.any(|path| path.starts_with(&place.path))
             {
                 return Err(self.missing(place));
@@ -91,7 +93,7 @@ impl Selector<'_> {
     ) -> Result<(), Failure> {
         for path in git.untracked()? {
             let path = relative(&folder.join(path));
-            if self.is_selected(&path) {
+            if self.is_selected(&path) && !self.was_changed_by_run(&path) {
                 let reason = self.barrier(&path).unwrap_or(SkipReason::Untracked);
                 selection.skipped.push(self.skipped(&path, reason));
             }

@@ -12,6 +12,7 @@ mod notebook;
 mod parts;
 mod preamble;
 mod range;
+mod run_changes;
 mod skip;
 mod whole;
 
@@ -25,7 +26,7 @@ pub use self::listing::{Listing, numbered};
 pub use self::parts::Part;
 pub use self::range::Range;
 use super::findings::Finding;
-use crate::types::{Failure, SkipReason, Skipped, closest};
+use crate::types::{Change, Failure, SkipReason, Skipped, closest};
 use crate::workspace::{Barrier, Kind, Patterns, RelPath, View};
 
 pub const STDIN: &str = "<stdin>";
@@ -37,6 +38,8 @@ pub struct Query<'a> {
     /// Set for a change. The view must show its new side.
     pub range: Option<&'a Range>,
     pub exclude: &'a [String],
+    /// What the earlier stages of a workflow changed.
+    pub changed: &'a [Change],
     /// The text for `-`.
     pub stdin: Option<&'a [u8]>,
     /// The capability's steps, for the hint when a missing path looks like one.
@@ -209,6 +212,7 @@ pub fn select(
     for path in paths.iter().filter(|path| **path != "-") {
         selector.add_place(&query.folder.join(path), &mut selection)?;
     }
+    selector.follow_run_changes();
     let mut commits = Vec::new();
     if let Some(range) = query.range {
         selector.change(range, &mut selection)?;

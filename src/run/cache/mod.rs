@@ -237,7 +237,7 @@ impl Cache {
                     report: StepReport {
                         name: name.clone(),
                         part: part.unwrap_or(0) + 1,
-                        stage: stage.kind,
+                        stage: stage.name(),
                         backend: setup.plan.backend.clone(),
                         model: entry.model.clone(),
                         status: Status::Ok,

@@ -26,6 +26,8 @@ pub struct Journal {
     /// `None` for an undo that the store has no room to record.
     file: Option<Appender>,
     history: History,
+    /// All that was logged, so that the changes of one stage can be told.
+    entries: Vec<Entry>,
     folder_mode: u32,
     /// The files that the snapshot before the run's first command did not save.
     never_saved: Option<HashSet<Identity>>,
@@ -78,6 +80,7 @@ impl Journal {
             run: run.clone(),
             file: None,
             history: History::default(),
+            entries: Vec::new(),
             folder_mode: 0o755,
             never_saved: None,
             lock: Some(lock),
@@ -90,6 +93,19 @@ impl Journal {
     pub fn close(&mut self) -> (Vec<Change>, u64) {
         self.lock = None;
         (self.history.changes(), self.objects.added_bytes())
+    }
+
+    /// How far it has got, for [`Journal::changes_since`].
+    pub fn mark(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn changes_since(&self, mark: usize) -> Vec<Change> {
+        let mut history = History::default();
+        for entry in &self.entries[mark..] {
+            history.add(entry.clone());
+        }
+        history.changes()
     }
 
     /// The changes since this was last called.
@@ -138,6 +154,7 @@ impl Journal {
                     new_hash: hash_of(after),
                 });
             }
+            self.entries.push(entry.clone());
             self.history.add(entry);
         }
         Ok(())

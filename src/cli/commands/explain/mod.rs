@@ -1,5 +1,7 @@
 //! `yori-code explain`.
 
+mod stages;
+
 use serde_json::{Value, json};
 
 use crate::backend::{Invocation, invocation};
@@ -9,11 +11,27 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, paint, print, print_json, width};
 use crate::cli::render::{table, wrap};
 use crate::plan::Plan;
-use crate::run::{Options, plan_for};
-use crate::types::Status;
+use crate::run::{Options, RunSpec, plan_for};
+use crate::types::{Failure, Status};
 
 pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResult {
     let ((found, catalog), host) = (context.capability(name)?, context.host()?);
+    if found.capability.workflow.is_some() {
+        let spec = RunSpec {
+            capability: found.capability,
+            inputs: Default::default(),
+            folder: context.folder.clone(),
+            stdin: None,
+            steps: Vec::new(),
+            options: options.clone(),
+        };
+        return stages::explain(context, &spec, &host, &catalog);
+    }
+    if !options.assign.is_empty() {
+        return Err(Failure::refused(format!(
+            "--assign needs stages here, which `{name}` does not have"
+        )));
+    }
     let mut described = Vec::new();
     for spec in options.members(&host) {
         let plan = plan_for(
@@ -32,10 +50,7 @@ pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResul
         if !context.json {
             print(in_words(&plan, &invocation));
         }
-        let fields = [json!(plan), json!(invocation)]
-            .into_iter()
-            .filter_map(|part| part.as_object().cloned());
-        described.push(Value::Object(fields.flatten().collect()));
+        described.push(as_json(&plan, &invocation));
     }
     if context.json {
         print_json(&if let [only] = &described[..] {
@@ -47,12 +62,15 @@ pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResul
     Ok(Status::Ok)
 }
 
-fn in_words(plan: &Plan, invocation: &Invocation) -> String {
-    let model = plan
-        .model
-        .as_ref()
-        .map(|model| format!(" ({model})"))
-        .unwrap_or_default();
+fn as_json(plan: &Plan, invocation: &Invocation) -> Value {
+    let fields = [json!(plan), json!(invocation)]
+        .into_iter()
+        .filter_map(|part| part.as_object().cloned());
+    Value::Object(fields.flatten().collect())
+}
+
+/// The table of clauses, and a section each for the notices and for what we cannot enforce.
+fn clauses_in_words(plan: &Plan) -> Vec<String> {
     let mut rows = vec![vec![
         "CLAUSE".into(),
         "WHAT IT SAYS, AND WHAT ENFORCES IT".into(),
@@ -64,10 +82,7 @@ fn in_words(plan: &Plan, invocation: &Invocation) -> String {
             paint(DIM, format!("by: {}", clause.enforced_by)),
         ]);
     }
-    let mut sections = vec![
-        escape_line(&format!("{} on {}{model}", plan.capability, plan.backend)),
-        table(&rows, width()).trim_end().into(),
-    ];
+    let mut sections = vec![table(&rows, width()).trim_end().into()];
     for (heading, lines) in [
         ("Notices", &plan.notices),
         ("Outside our control", &plan.outside_control),
@@ -80,6 +95,20 @@ fn in_words(plan: &Plan, invocation: &Invocation) -> String {
             sections.push(paint(BOLD, heading) + &bullets);
         }
     }
+    sections
+}
+
+fn in_words(plan: &Plan, invocation: &Invocation) -> String {
+    let model = plan
+        .model
+        .as_ref()
+        .map(|model| format!(" ({model})"))
+        .unwrap_or_default();
+    let mut sections = vec![escape_line(&format!(
+        "{} on {}{model}",
+        plan.capability, plan.backend
+    ))];
+    sections.extend(clauses_in_words(plan));
     sections.push(match &invocation.command {
         Some(words) => {
             let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();

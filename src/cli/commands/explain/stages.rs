@@ -1,0 +1,110 @@
+//! `yori-code explain` for a workflow: a table of stages against tools, and then each plan.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{as_json, clauses_in_words};
+use crate::backend::invocation;
+use crate::base::text::escape_line;
+use crate::capability::catalog::Catalog;
+use crate::cli::CommandResult;
+use crate::cli::context::Context;
+use crate::cli::output::{BOLD, DIM, GREEN, paint, print, print_json};
+use crate::cli::render::table;
+use crate::config::Host;
+use crate::plan::{NOT_GRANTED, Plan};
+use crate::run::{PlannedStage, RunSpec, planned_stages};
+use crate::types::{Status, Tool};
+
+pub fn explain(context: &Context, spec: &RunSpec, host: &Host, catalog: &Catalog) -> CommandResult {
+    let stages = planned_stages(spec, false, host, catalog)?;
+    // A stage with a condition may never run, so its refusal is only shown.
+    for stage in &stages {
+        if let (Err(refusal), None) = (&stage.plans, &stage.declared.when) {
+            return Err(refusal.clone());
+        }
+    }
+    if context.json {
+        let stages: Vec<_> = stages.iter().map(|stage| described(stage, host)).collect();
+        print_json(&json!({"capability": spec.capability.name, "stages": stages}));
+        return Ok(Status::Ok);
+    }
+    let mut sections = vec![matrix(&stages).trim_end().to_owned()];
+    for stage in &stages {
+        match &stage.plans {
+            Err(refusal) => sections.push(escape_line(&format!("If it is to run, {refusal}"))),
+            Ok(plans) => {
+                for plan in plans {
+                    sections.push(paint(BOLD, heading(stage, plan)));
+                    sections.extend(clauses_in_words(plan));
+                }
+            }
+        }
+    }
+    print(sections.join("\n\n"));
+    Ok(Status::Ok)
+}
+
+fn described(stage: &PlannedStage, host: &Host) -> Value {
+    let answer_schema = stage.spec.capability.output.answer_schema();
+    let mut plans = Vec::new();
+    for plan in stage.plans.iter().flatten() {
+        plans.push(if stage.is_command {
+            json!(**plan)
+        } else {
+            as_json(plan, &invocation(plan, host, answer_schema.as_ref()))
+        });
+    }
+    json!({"stage": stage.path, "plans": plans, "refused": stage.plans.as_ref().err()})
+}
+
+fn heading(stage: &PlannedStage, plan: &Plan) -> String {
+    let work = if stage.is_command {
+        "a command, with no model".into()
+    } else {
+        let model = plan.model.as_ref().map(|model| format!(" ({model})"));
+        format!(
+            "{} on {}{}",
+            plan.capability,
+            plan.backend,
+            model.unwrap_or_default()
+        )
+    };
+    escape_line(&format!("Stage {}: {work}", stage.path))
+}
+
+/// A column for each stage and backend, and a row for each tool.
+fn matrix(stages: &[PlannedStage]) -> String {
+    let mut titles = vec!["STAGE".to_owned()];
+    let mut backends = vec!["backend".to_owned()];
+    let mut plans = Vec::new();
+    let mut tools = BTreeSet::from_iter(Tool::all());
+    for stage in stages {
+        for plan in stage.plans.iter().flatten() {
+            titles.push(stage.path.clone());
+            backends.push(escape_line(if stage.is_command {
+                "none"
+            } else {
+                &plan.backend
+            }));
+            tools.extend(&plan.granted);
+            plans.push(plan);
+        }
+    }
+    let mut rows = vec![titles, backends];
+    for tool in tools {
+        let mut row = vec![escape_line(tool.name())];
+        row.extend(plans.iter().map(|plan| cell(plan, tool)));
+        rows.push(row);
+    }
+    table(&rows, usize::MAX)
+}
+
+fn cell(plan: &Plan, tool: Tool) -> String {
+    match plan.withheld.get(&tool) {
+        _ if plan.granted.contains(&tool) => paint(GREEN, "yes"),
+        None | Some(&NOT_GRANTED) => paint(DIM, "no"),
+        Some(clause) => paint(DIM, format!("no ({clause})")),
+    }
+}

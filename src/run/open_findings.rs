@@ -1,0 +1,139 @@
+//! A `findings` input: the open findings of a past review, or those that a workflow hands over.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{RunSpec, inputs, past_run};
+use crate::base::text::count;
+use crate::capability::catalog::Catalog;
+use crate::capability::manifest::InputKind;
+use crate::config::Host;
+use crate::review::baseline::Baseline;
+use crate::review::findings::{Finding, Report};
+use crate::state::record::Record;
+use crate::state::store::{RunFolder, Store};
+use crate::types::{Failure, suggest};
+use crate::workspace::View;
+
+#[derive(Default)]
+pub struct OpenFindings {
+    pub findings: Vec<Finding>,
+    /// The id of the review's run, unless a workflow handed them over.
+    pub review: Option<String>,
+    pub notices: Vec<String>,
+}
+
+/// `given` is the value of the `findings` input, and `inputs` holds all values.
+pub fn find(
+    given: &Value,
+    inputs: &Map<String, Value>,
+    spec: &RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+    view: &View,
+) -> Result<OpenFindings, Failure> {
+    let mut open = OpenFindings::default();
+    if let Ok(handed) = Vec::deserialize(given) {
+        open.findings = handed;
+    } else {
+        let (run, record, report) = choose(given.as_str(), &host.store()?)?;
+        past_run::check_secrets(&run, &record, &spec.options.flags.allowed_secrets)?;
+        open.findings = Baseline::of_workspace(catalog.trusted_view())?.hide_known(report.findings);
+        let total = count(open.findings.len(), "open finding");
+        open.notices
+            .push(format!("the review {} has {total}", run.id));
+        open.review = Some(run.id);
+    }
+    if let Some(name) = spec.capability.input_of_kind(InputKind::Ids) {
+        keep_only(&inputs::strings(&inputs[name]), &mut open.findings)?;
+    }
+    if view.rules.narrows_reading() {
+        let is_hidden =
+            |finding: &mut Finding| view.rules.may_read(finding.file.as_ref(), false).is_err();
+        let hidden = open.findings.extract_if(.., is_hidden).count();
+        if hidden > 0 {
+            let hidden = count(hidden, "finding");
+            open.notices.push(format!(
+                "left out, as outside this contract's scope: {hidden}"
+            ));
+        }
+    }
+    Ok(open)
+}
+
+/// Of a workflow, its last review.
+fn report_of(record: &Record) -> Option<Report> {
+    record
+        .outcome
+        .as_ref()?
+        .outputs()
+        .find_map(|output| Report::deserialize(output).ok())
+}
+
+/// By default, the last review that finished.
+fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record, Report), Failure> {
+    if let Some(id) = given {
+        let (run, record) = past_run::read(id, store)?;
+        let Some(report) = report_of(&record) else {
+            let message = format!(
+                "run {} of `{}` has no findings as its output",
+                run.id, record.start.capability
+            );
+            return Err(
+                Failure::refused(message).hint("name a review; `yori-code runs` lists the runs")
+            );
+        };
+        return Ok((run, record, report));
+    }
+    for run in store.runs() {
+        if let Ok(record) = Record::read(&run)
+            && record
+                .outcome
+                .as_ref()
+                .is_some_and(|outcome| outcome.status.finished())
+            && let Some(report) = report_of(&record)
+        {
+            return Ok((run, record, report));
+        }
+    }
+    Err(Failure::refused("this workspace has no finished review").hint("run a review first"))
+}
+
+/// With no ids, all are kept.
+fn keep_only(ids: &[&str], findings: &mut Vec<Finding>) -> Result<(), Failure> {
+    let known: Vec<_> = findings.iter().map(|finding| finding.id.as_str()).collect();
+    if let Some(unknown) = ids.iter().find(|id| !known.contains(id)) {
+        let refusal = Failure::refused(format!("the review has no open finding `{unknown}`"));
+        return Err(refusal.hint(suggest(unknown, &known)));
+    }
+    if !ids.is_empty() {
+        findings.retain(|finding| ids.contains(&finding.id.as_str()));
+    }
+    Ok(())
+}
+
+impl OpenFindings {
+    /// A past review has left nothing open, so no model need be asked.
+    pub fn leaves_nothing_to_do(&self) -> bool {
+        self.review.is_some() && self.findings.is_empty()
+    }
+
+    /// A notice, if an answer passes over some of the findings.
+    pub fn unanswered(&self, answer: &Value) -> Option<String> {
+        let text = answer.to_string();
+        let mut ids: Vec<_> = self
+            .findings
+            .iter()
+            .map(|finding| finding.id.as_str())
+            .collect();
+        ids.retain(|id| !text.contains(id));
+        if ids.is_empty() || answer.is_null() {
+            return None;
+        }
+        Some(format!(
+            "the answer says nothing of {}: {}",
+            count(ids.len(), "finding"),
+            ids.join(", ")
+        ))
+    }
+}

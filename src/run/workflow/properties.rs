@@ -1,0 +1,223 @@
+//! No nesting of stages, `extends`, profile and flags gives a stage what a ceiling withholds.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use serde_json::{Value, json};
+
+use super::planned_stages;
+use crate::config::{Config, Host, Profiles};
+use crate::run::{Options, RunSpec};
+use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
+use crate::types::{ChangeKind, Effect, Effects, Tool};
+use crate::workspace::{Patterns, Rules};
+
+quick_and_slow!(no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds);
+
+const PATHS: [&str; 6] = [
+    "a.md",
+    "a.py",
+    "src/a.py",
+    "src/b.md",
+    "docs/a.md",
+    "docs/x/a.py",
+];
+const PATTERNS: [&str; 8] = [
+    "**", "src/**", "docs/**", "*.md", "*.py", "!*.md", "!src/**", "docs/x/",
+];
+
+/// The contract of one manifest.
+#[derive(Clone, Debug)]
+struct Grant {
+    allows: Vec<Tool>,
+    forbids: Vec<Tool>,
+    read: Vec<&'static str>,
+    write: Vec<&'static str>,
+    deny: Vec<&'static str>,
+}
+
+/// A capability, made of a manifest and maybe a child that extends it. Unless it is the innermost,
+/// it is a workflow whose stage uses the next.
+#[derive(Clone, Debug)]
+struct Level {
+    chain: Vec<Grant>,
+    stage_forbids: Vec<Tool>,
+}
+
+impl Level {
+    fn grants(&self, tool: Tool) -> bool {
+        self.chain.iter().any(|grant| grant.allows.contains(&tool))
+            && !self
+                .chain
+                .iter()
+                .any(|grant| tool.is_taken_by(&grant.forbids))
+    }
+
+    fn may_read(&self, path: &str) -> bool {
+        self.chain
+            .iter()
+            .all(|grant| selects(&grant.read, path) && !selects(&grant.deny, path))
+    }
+
+    fn may_write(&self, path: &str) -> bool {
+        self.may_read(path) && self.chain.iter().all(|grant| selects(&grant.write, path))
+    }
+}
+
+fn selects(patterns: &[&str], path: &str) -> bool {
+    Patterns::new(patterns)
+        .unwrap()
+        .selects(path.as_ref(), false)
+}
+
+fn few_tools() -> impl Strategy<Value = Vec<Tool>> {
+    subsequence(Vec::from_iter(Tool::all()), 0..=1)
+}
+
+fn level() -> impl Strategy<Value = Level> {
+    let wide = || {
+        let more = proptest::collection::vec(select(&PATTERNS[..]), 0..3);
+        let first = select(vec!["**", "**", "**", "src/**", "*.md"]);
+        (first, more).prop_map(|(first, more)| [vec![first], more].concat())
+    };
+    let deny = proptest::collection::vec(select(&PATTERNS[1..]), 0..2);
+    let grant = (some_tools(), few_tools(), wide(), wide(), deny);
+    let grant = grant.prop_map(|(left_out, forbids, read, write, deny)| Grant {
+        allows: Tool::all()
+            .filter(|tool| !left_out.contains(tool))
+            .collect(),
+        forbids,
+        read,
+        write,
+        deny,
+    });
+    let chain = proptest::collection::vec(grant, 1..3);
+    (chain, few_tools()).prop_map(|(mut chain, stage_forbids)| {
+        // Keep the manifests valid: none may allow what it, or its parent, forbids.
+        let mut forbidden = Vec::new();
+        for grant in &mut chain {
+            forbidden.extend(&grant.forbids);
+            grant.allows.retain(|tool| !tool.is_taken_by(&forbidden));
+        }
+        Level {
+            chain,
+            stage_forbids,
+        }
+    })
+}
+
+/// The capability of level `n` is named `cN`, and its parent `pN`.
+fn write_manifests(folder: &TestFolder, levels: &[Level]) {
+    for (n, level) in levels.iter().enumerate() {
+        for (place, grant) in level.chain.iter().enumerate() {
+            let letter = if place + 1 == level.chain.len() {
+                "c"
+            } else {
+                "p"
+            };
+            let scope = json!({"read": grant.read, "write": grant.write, "deny": grant.deny});
+            let mut manifest = json!({
+                "name": format!("{letter}{n}"),
+                "description": "d",
+                "contract": {"allows": grant.allows, "forbids": grant.forbids, "scope": scope},
+            });
+            if place > 0 {
+                manifest["extends"] = json!(format!("p{n}"));
+            } else if n + 1 == levels.len() {
+                manifest["prompt"] = json!({"user": "x"});
+            } else {
+                let uses = format!("c{}", n + 1);
+                manifest["stages"] =
+                    json!([{"name": "s", "uses": uses, "forbids": level.stage_forbids}]);
+            }
+            folder.write(
+                &format!("capabilities/{letter}{n}.yaml"),
+                &manifest.to_string(),
+            );
+        }
+    }
+}
+
+fn host_with(folder: &TestFolder, profile: &Value) -> Host {
+    let mut host = Host::new(
+        Default::default(),
+        "yori-code".into(),
+        folder.workspace(),
+        None,
+        Config::default(),
+    );
+    host.profiles = Profiles([("p".into(), profile.as_object().unwrap().clone())].into());
+    host
+}
+
+fn no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds(cases: u32) {
+    let levels = proptest::collection::vec(level(), 2..=5);
+    let values = (levels, few_tools(), few_tools(), any::<(bool, bool)>());
+    let (tools_given, paths_given) = (Cell::new(0), Cell::new(0));
+    check(
+        cases,
+        values,
+        |(levels, by_profile, by_flag, (consent, is_assigned))| {
+            let folder = TestFolder::new();
+            write_manifests(&folder, &levels);
+            let host = host_with(&folder, &json!({"kind": "gemini", "forbids": by_profile}));
+            let mut options = Options::default();
+            options.flags.forbid = by_flag.iter().copied().collect();
+            options.flags.consent = consent;
+            if is_assigned {
+                options.assign.push(("s".into(), "p".into()));
+            } else {
+                options.backends.push("p".into());
+            }
+            let catalog = folder.catalog();
+            let spec = RunSpec {
+                capability: catalog.find("c0").unwrap().capability,
+                inputs: Default::default(),
+                folder: folder.path(""),
+                stdin: None,
+                steps: Vec::new(),
+                options,
+            };
+            let stages = planned_stages(&spec, true, &host, &catalog).unwrap();
+            let plan = &stages[0].plans.as_ref().unwrap()[0];
+
+            let workflows = &levels[..levels.len() - 1];
+            for tool in Tool::all() {
+                let is_forbidden = tool.is_taken_by(by_profile.iter().chain(&by_flag))
+                    || workflows
+                        .iter()
+                        .any(|level| tool.is_taken_by(&level.stage_forbids));
+                let is_due = !is_forbidden && levels.iter().all(|level| level.grants(tool));
+                // A machine with no sandbox takes the shell away too.
+                let is_due = is_due && plan.withheld.get(&tool) != Some(&"sandbox");
+                assert_eq!(plan.granted.contains(&tool), is_due, "{tool}");
+                tools_given.set(tools_given.get() + u32::from(is_due));
+                if is_forbidden && tool.can(Effect::Delete) {
+                    assert!(plan.clause_against_command(ChangeKind::Deleted).is_some());
+                }
+            }
+            let rules = Rules::new(&host.workspace, &plan.contract.scope, Arc::default()).unwrap();
+            for path in PATHS {
+                let may_read = levels.iter().all(|level| level.may_read(path));
+                let may_write = levels.iter().all(|level| level.may_write(path));
+                assert_eq!(
+                    rules.may_read(path.as_ref(), false).is_ok(),
+                    may_read,
+                    "{path}"
+                );
+                assert_eq!(
+                    rules.may_change(path.as_ref(), false).is_ok(),
+                    may_write,
+                    "{path}"
+                );
+                paths_given.set(paths_given.get() + u32::from(may_write));
+            }
+        },
+    );
+    assert!(
+        tools_given.get() > 0 && paths_given.get() > 0,
+        "no case granted anything"
+    );
+}

@@ -1,0 +1,144 @@
+//! What a workflow's templates and conditions see. Only a manifest's own text is ever rendered:
+//! a result goes in as a value.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::capability::manifest::{Action, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec};
+use crate::capability::{expression, template};
+use crate::config::Host;
+use crate::run::{RunSpec, inputs};
+use crate::types::{Change, Failure, StageReport};
+
+/// The status of a stage that has not run yet.
+const SKIPPED: &str = "skipped";
+
+pub struct Values {
+    all: Map<String, Value>,
+    /// The paths of the workflow's own `files` input, if it has one.
+    files: Option<Value>,
+}
+
+/// `stages.NAME`.
+#[derive(Serialize)]
+struct StageResult<'a> {
+    status: String,
+    output: &'a Value,
+    changes: &'a [Change],
+}
+
+impl Values {
+    /// The inputs, and no result yet.
+    pub fn new(workflow: &RunSpec, host: &Host) -> Result<Values, Failure> {
+        let mut all = inputs::complete(workflow)?;
+        let mut files = None;
+        if let Some(name) = workflow.capability.input_of_kind(InputKind::Files) {
+            all[name] = json!(inputs::strings(&all[name]));
+            files = Some(all[name].clone());
+        }
+        let mut stages = Map::new();
+        for stage in workflow.capability.stages() {
+            let result = StageResult {
+                status: SKIPPED.into(),
+                output: &Value::Null,
+                changes: &[],
+            };
+            stages.insert(stage.name.clone(), json!(result));
+        }
+        all.insert(LOCALE.into(), inputs::locale(&host.env).into());
+        all.insert(ROUND.into(), 1.into());
+        all.insert(STAGES.into(), stages.into());
+        Ok(Values { all, files })
+    }
+
+    pub fn set_round(&mut self, round: u32) {
+        self.all[ROUND] = round.into();
+    }
+
+    pub fn set_result(&mut self, stage: &StageSpec, report: &StageReport) {
+        self.all[STAGES][&stage.name] = json!(StageResult {
+            status: report.status.to_string(),
+            output: &report.output,
+            changes: &report.changes,
+        });
+    }
+
+    /// Whether its `when` lets a stage run.
+    pub fn lets_run(&self, stage: &StageSpec) -> Result<bool, Failure> {
+        let Some(condition) = &stage.when else {
+            return Ok(true);
+        };
+        expression::holds(condition, &self.all).map_err(|why| fault(stage, "when", &why))
+    }
+
+    /// Whether the inputs alone keep a stage from ever running.
+    pub fn rules_out(&self, stage: &StageSpec) -> Result<bool, Failure> {
+        let Some(condition) = &stage.when else {
+            return Ok(false);
+        };
+        if varies(&expression::as_template(condition)) {
+            return Ok(false);
+        }
+        Ok(!self.lets_run(stage)?)
+    }
+
+    pub fn stops_after(&self, stage: &StageSpec) -> Result<bool, Failure> {
+        let Some(condition) = &stage.stop_when else {
+            return Ok(false);
+        };
+        expression::holds(condition, &self.all).map_err(|why| fault(stage, "stop_when", &why))
+    }
+
+    /// One word for each template, whatever it holds.
+    pub fn words(&self, stage: &StageSpec) -> Result<Vec<String>, Failure> {
+        let render =
+            |word| template::render(word, &self.all).map_err(|why| fault(stage, "run", &why));
+        stage.templates().into_iter().map(render).collect()
+    }
+
+    /// A stage's inputs: the workflow's files, and those of `with`.
+    pub fn inputs(&self, stage: &StageSpec) -> Result<Map<String, Value>, Failure> {
+        let mut inputs = Map::new();
+        let Action::Use { uses, with } = &stage.action else {
+            return Ok(inputs);
+        };
+        if let (Some(name), Some(files)) = (uses.input_of_kind(InputKind::Files), &self.files) {
+            inputs.insert(name.into(), files.clone());
+        }
+        for (name, written) in with {
+            let value = self.input(&uses.inputs[name], written);
+            let value = value.map_err(|why| fault(stage, &format!("with.{name}"), &why))?;
+            inputs.insert(name.clone(), value);
+        }
+        Ok(inputs)
+    }
+
+    /// A template that is one `{{ ... }}` keeps its value's type, unless the input takes text.
+    fn input(&self, input: &Input, written: &Value) -> Result<Value, String> {
+        match written {
+            Value::String(text) => match expression::of_template(text) {
+                Some(whole) if input.kind != InputKind::String => {
+                    expression::value(whole, &self.all)
+                }
+                _ => template::render(text, &self.all).map(Value::String),
+            },
+            Value::Array(items) => items.iter().map(|item| self.input(input, item)).collect(),
+            other => Ok(other.clone()),
+        }
+    }
+}
+
+/// Whether a template reads what is known only while the workflow runs.
+pub fn varies(text: &str) -> bool {
+    let variables = template::variables(text);
+    variables.contains(STAGES) || variables.contains(ROUND)
+}
+
+fn fault(stage: &StageSpec, field: &str, why: &str) -> Failure {
+    let message = format!(
+        "`{field}` of the stage `{}` cannot be worked out: {why}",
+        stage.name
+    );
+    Failure::refused(message)
+        .hint("a stage that has not run yet has the status `skipped`, and no output")
+}
