@@ -16,9 +16,11 @@ pub fn of_passes(passes: Vec<PassResult>, prepared: &Prepared, envelope: &mut En
             let own = reports
                 .iter()
                 .filter(|report| report.stage.as_ref() == Some(&stage));
-            let usage = own.map(|report| report.usage).sum();
+            let usage = own.clone().map(|report| report.usage).sum();
+            let status = own.map(|report| report.status).max().unwrap_or_default();
             envelope.stages.push(StageReport {
                 stage,
+                status,
                 usage,
                 ..StageReport::default()
             });

@@ -57,7 +57,6 @@ fn by_name<S: Serializer>(capability: &Arc<Capability>, serializer: S) -> Result
 pub struct Leaf {
     /// The names of the stages that lead to it, with `/` between them.
     pub path: String,
-    pub spec: StageSpec,
     /// With the contract that is in force for it.
     pub capability: Capability,
 }
@@ -206,7 +205,6 @@ impl Declaration {
             if capability.workflow.is_none() {
                 leaves.push(Leaf {
                     path: stage.name.clone(),
-                    spec: stage.clone(),
                     capability,
                 });
                 continue;

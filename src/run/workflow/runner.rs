@@ -1,6 +1,6 @@
 //! Carries out a workflow's stages, round by round, and judges how it ended.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -10,13 +10,13 @@ use super::values::Values;
 use super::{Confirm, rounds, stage_spec};
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{InputKind, StageSpec, Workflow};
+use crate::capability::manifest::{StageSpec, Workflow};
 use crate::config::Host;
 use crate::run::lifecycle::Run;
 use crate::run::output::StageOutput;
 use crate::run::scheduler::Connections;
 use crate::run::{RunSpec, announce, prepare_to_run, run_stages, verdict};
-use crate::types::{Envelope, Event, Failure, FailureKind, StageReport, Status};
+use crate::types::{Envelope, Event, Failure, FailureKind, Skipped, StageReport, Status};
 
 pub struct Runner<'a> {
     pub(super) run: &'a Run<'a>,
@@ -26,6 +26,8 @@ pub struct Runner<'a> {
     envelope: Envelope,
     /// How many of its stages the user has been shown.
     shown: usize,
+    /// By the names of the workflow and its stage.
+    skipped: BTreeMap<String, Vec<Skipped>>,
 }
 
 /// One workflow under way: the outermost, or one that a stage uses.
@@ -56,6 +58,7 @@ impl<'a> Runner<'a> {
             catalog,
             envelope,
             shown: 0,
+            skipped: BTreeMap::new(),
         }
     }
 
@@ -71,7 +74,8 @@ impl<'a> Runner<'a> {
         envelope.rounds = own.rounds;
         if let Some(mut failure) = own.error {
             // A refusal becomes an error once something is done: exit 2 promises that nothing was.
-            let has_begun = envelope.usage.tokens() > 0 || !self.run.changes_since(0).is_empty();
+            let has_begun = envelope.usage.tokens() > 0
+                || envelope.stages.iter().any(|stage| stage.status.finished());
             if failure.status == Status::Refused && has_begun {
                 failure.status = Status::Error;
             }
@@ -182,7 +186,8 @@ impl<'a> Runner<'a> {
             let words = level.values.words(stage)?;
             self.run_command(spec, words, &mut own).await
         } else {
-            self.run_capability(spec, &mut own).await
+            let name = format!("{}/{}", level.spec.capability.name, stage.name);
+            self.run_capability(&name, spec, &mut own).await
         };
         level.output = result.unwrap_or_else(|failure| {
             own.fail(failure);
@@ -218,6 +223,7 @@ impl<'a> Runner<'a> {
     /// Runs a capability that has a prompt, on the workspace as it is now.
     async fn run_capability(
         &mut self,
+        name: &str,
         spec: RunSpec,
         own: &mut Envelope,
     ) -> Result<StageOutput, Failure> {
@@ -228,20 +234,20 @@ impl<'a> Runner<'a> {
         estimate.check_fit(prepared.spec.options.flags.caps)?;
         run.ledger
             .expect_passes(prepared.spec.options.jobs().min(estimate.requests as usize));
-        if prepared
-            .stage
-            .capability
-            .input_of_kind(InputKind::Files)
-            .is_some()
-        {
-            self.envelope
-                .skipped
-                .clone_from(&prepared.stage.selection.skipped);
-        }
+        self.note_skipped(name, &prepared.stage.selection.skipped);
         let connections = Connections::open(&prepared.plans, self.host)?;
         let output = run_stages(run, &prepared, &connections, own).await;
         self.envelope.steps.append(&mut own.steps);
         output
+    }
+
+    /// The envelope lists what each stage left out the last time that it ran.
+    fn note_skipped(&mut self, stage: &str, skipped: &[Skipped]) {
+        self.skipped.insert(stage.into(), skipped.to_vec());
+        let mut all: Vec<_> = self.skipped.values().flatten().cloned().collect();
+        all.sort_by(|a, b| a.path.cmp(&b.path));
+        all.dedup();
+        self.envelope.skipped = all;
     }
 
     async fn ask(&mut self, confirm: Confirm, label: &str) -> Result<(), Failure> {

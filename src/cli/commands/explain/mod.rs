@@ -10,7 +10,7 @@ use crate::cli::CommandResult;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, paint, print, print_json, width};
 use crate::cli::render::{table, wrap};
-use crate::plan::Plan;
+use crate::plan::{Clause, Plan};
 use crate::run::{Options, RunSpec, plan_for};
 use crate::types::{Failure, Status};
 
@@ -70,12 +70,12 @@ fn as_json(plan: &Plan, invocation: &Invocation) -> Value {
 }
 
 /// The table of clauses, and a section each for the notices and for what we cannot enforce.
-fn clauses_in_words(plan: &Plan) -> Vec<String> {
+fn clauses_in_words(plan: &Plan, clauses: &[Clause]) -> Vec<String> {
     let mut rows = vec![vec![
         "CLAUSE".into(),
         "WHAT IT SAYS, AND WHAT ENFORCES IT".into(),
     ]];
-    for clause in &plan.clauses {
+    for clause in clauses {
         rows.push(vec![clause.clause.clone(), escape_line(&clause.value)]);
         rows.push(vec![
             String::new(),
@@ -108,7 +108,7 @@ fn in_words(plan: &Plan, invocation: &Invocation) -> String {
         "{} on {}{model}",
         plan.capability, plan.backend
     ))];
-    sections.extend(clauses_in_words(plan));
+    sections.extend(clauses_in_words(plan, &plan.clauses));
     sections.push(match &invocation.command {
         Some(words) => {
             let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();

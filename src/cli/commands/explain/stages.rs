@@ -13,7 +13,7 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, GREEN, paint, print, print_json};
 use crate::cli::render::table;
 use crate::config::Host;
-use crate::plan::{NOT_GRANTED, Plan};
+use crate::plan::{Clause, NOT_GRANTED, Plan};
 use crate::run::{PlannedStage, RunSpec, planned_stages};
 use crate::types::{Status, Tool};
 
@@ -37,13 +37,23 @@ pub fn explain(context: &Context, spec: &RunSpec, host: &Host, catalog: &Catalog
             Ok(plans) => {
                 for plan in plans {
                     sections.push(paint(BOLD, heading(stage, plan)));
-                    sections.extend(clauses_in_words(plan));
+                    let mut clauses = plan.clauses.clone();
+                    if stage.is_command {
+                        clauses.retain(|clause| !binds_only_a_model(clause, plan));
+                    }
+                    sections.extend(clauses_in_words(plan, &clauses));
                 }
             }
         }
     }
     print(sections.join("\n\n"));
     Ok(Status::Ok)
+}
+
+/// Whether a clause is about the tools that a model is offered, or about its budget.
+fn binds_only_a_model(clause: &Clause, plan: &Plan) -> bool {
+    let name = clause.clause.as_str();
+    ["requires", "allows", "budget"].contains(&name) || plan.withheld.values().any(|by| *by == name)
 }
 
 fn described(stage: &PlannedStage, host: &Host) -> Value {
