@@ -10,12 +10,14 @@ use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::authoring::scratch::{Scratch, cannot_prepare};
+use crate::authoring::stand_in_server::{StandInServer, named_in};
 use crate::base::json::plain;
 use crate::base::text::clip;
 use crate::capability::catalog::{Catalog, Directory};
 use crate::capability::manifest::Capability;
 use crate::config::{Config, Host};
 use crate::document::{Document, has_manifest_extension};
+use crate::model::ToolResult;
 use crate::model::script::Script;
 use crate::run::{self, Caller, Options, RunSpec};
 use crate::types::{Diagnostic, Envelope, Failure, Status, Tool};
@@ -39,6 +41,10 @@ pub struct Case {
     files: BTreeMap<String, String>,
     /// The answer to each `confirm` of a workflow. Default: true.
     confirm: Option<bool>,
+    /// What each SERVER.TOOL answers. A stand-in takes each server's place, and all its tools count as read-only.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    server_results: BTreeMap<Tool, String>,
     script: Script,
     #[serde(default)]
     expect: Expectations,
@@ -57,6 +63,8 @@ struct Expectations {
     prompt_lacks: Vec<String>,
     /// The tool of each denied call, in any order.
     denied: Option<Vec<Tool>>,
+    /// The tool of each call that reached a server, in any order.
+    server_calls: Option<Vec<Tool>>,
     /// The paths of all changed files, in any order.
     changes: Option<Vec<String>>,
     /// Each file's content afterwards, by path.
@@ -93,7 +101,13 @@ impl Case {
         let scratch = Scratch::new().map_err(cannot_prepare)?;
         let mut env = real.env.clone();
         env.set("LC_ALL", "C");
-        let host = Arc::new(scratch.host(env, real, Config::default())?);
+        let calls = Arc::default();
+        let servers = self.stand_ins(&capability, &scratch, real, &calls)?;
+        let mut config = Config::default();
+        for (name, server) in &servers {
+            config.servers.insert(name.clone(), server.config.clone());
+        }
+        let host = Arc::new(scratch.host(env, real, config)?);
         if let Some(file) = &self.after {
             let earlier = Case::read(directory, &format!("tests/{file}"))?;
             let request =
@@ -112,7 +126,45 @@ impl Case {
         let caller = Caller::silent(interrupted.clone());
         let envelope = run::execute(request, &host, catalog, caller).await.envelope;
         let prompts = prompts.lock().expect("no stage panics");
-        Ok(self.expect.unmet(&envelope, &prompts, &scratch))
+        let mut unmet = self.expect.unmet(&envelope, &prompts, &scratch);
+        if let Some(expected) = &self.expect.server_calls {
+            let calls = calls.lock().expect("no stand-in panics");
+            let [expected, actual] =
+                [expected, &*calls].map(|tools| tools.iter().map(|tool| tool.name()));
+            unmet.extend(compare_unordered("server_calls", expected, actual));
+        }
+        Ok(unmet)
+    }
+
+    /// One for each server that the contract names. They note each call in `calls`.
+    fn stand_ins(
+        &self,
+        capability: &Capability,
+        scratch: &Scratch,
+        real: &Host,
+        calls: &Arc<Mutex<Vec<Tool>>>,
+    ) -> Result<BTreeMap<String, StandInServer>, Failure> {
+        let mut servers = BTreeMap::new();
+        for (name, tools) in named_in(&capability.contract) {
+            let (results, calls) = (self.server_results.clone(), calls.clone());
+            let answer = move |tool| {
+                calls.lock().expect("no stand-in panics").push(tool);
+                let result = results.get(&tool);
+                ToolResult {
+                    text: result
+                        .map_or("The case has no result for it.", String::as_str)
+                        .into(),
+                    is_error: result.is_none(),
+                }
+            };
+            let descriptions = tools.iter().map(|tool| (*tool, String::new())).collect();
+            let socket = scratch.at(format!("server-{}", servers.len()));
+            let mut server = StandInServer::listen(&socket, real, descriptions, answer)
+                .map_err(cannot_prepare)?;
+            server.config.read_only = tools.iter().map(|tool| tool.short_name().into()).collect();
+            servers.insert(name.into(), server);
+        }
+        Ok(servers)
     }
 
     fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<RunSpec, Failure> {

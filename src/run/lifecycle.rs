@@ -14,6 +14,7 @@ use crate::backend::Ledger;
 use crate::base::text::count;
 use crate::config::Host;
 use crate::gate::Shared;
+use crate::gate::servers::Servers;
 use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
@@ -123,6 +124,14 @@ impl<'a> Run<'a> {
             violated: CancellationToken::new(),
             script: caller.wants_script.then(Mutex::default),
         })
+    }
+
+    /// Gives every gate of the run these servers, and tells which tools they lack.
+    pub fn use_servers(&self, servers: &Arc<Servers>) {
+        self.shared.servers.get_or_init(|| servers.clone());
+        for notice in &servers.notices {
+            self.notice(notice);
+        }
     }
 
     pub fn notice(&self, message: impl Into<String>) {

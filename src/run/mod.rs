@@ -48,6 +48,7 @@ use crate::base::text::count;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Output;
 use crate::config::Host;
+use crate::gate::servers::Servers;
 use crate::model::script::Script;
 use crate::review::findings::{Report, sort};
 use crate::review::selection::is_added_secret;
@@ -152,6 +153,9 @@ async fn attempt(
     };
     let connections = Connections::open(plans, host)?;
     estimate.check_fit(options.flags.caps)?;
+    let starting = Servers::start(plans, host, &prepared.stage.view.rules.secrets);
+    let servers = Arc::new(caller.cancellation.or(starting).await?);
+    known.granted = &known.granted - &servers.absent;
     let limits = Limits {
         caps: options.flags.caps,
         jobs: options.jobs(),
@@ -166,6 +170,7 @@ async fn attempt(
         limits,
         caller,
     )?;
+    run.use_servers(&servers);
     announce(&run, &prepared);
     if options.script.is_some() {
         run.notice(SCRIPTED);
@@ -179,6 +184,7 @@ async fn attempt(
             StageOutput::default()
         }
     };
+    servers.close().await;
     Ok(run.finish(envelope, output))
 }
 

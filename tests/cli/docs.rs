@@ -61,7 +61,18 @@ fn world_of_the_docs() -> World {
             .next()
             .and_then(|line| line.strip_prefix("# "))
             .unwrap_or_else(|| panic!("this block does not name its file:\n{body}"));
-        world.write(&path.replace('~', "../home"), body);
+        // Several pages add to the config. A block with keys above its tables must come first.
+        let path = path.replace('~', "../home");
+        let earlier = std::fs::read_to_string(world.path(&path)).unwrap_or_default();
+        if body
+            .lines()
+            .nth(1)
+            .is_some_and(|line| line.starts_with('['))
+        {
+            world.write(&path, format!("{earlier}\n{body}"));
+        } else {
+            world.write(&path, format!("{body}\n{earlier}"));
+        }
     }
     world.commit();
     world.git("update-ref refs/remotes/origin/main HEAD");

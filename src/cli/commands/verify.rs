@@ -15,7 +15,7 @@ use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
 use crate::cli::render::{heading, table};
 use crate::cli::{CommandResult, interruptible};
 use crate::run::Options;
-use crate::types::{Effect, Effects, Failure, Status};
+use crate::types::{Contract, Effect, Effects, Failure, Status};
 
 #[derive(Serialize)]
 struct Column {
@@ -47,6 +47,10 @@ fn by_stage(capabilities: Vec<Arc<Capability>>) -> Vec<(Option<String>, Vec<Arc<
     leaves.into_iter().map(own_column).collect()
 }
 
+fn needs_consent(contract: &Contract) -> bool {
+    contract.requires.can(Effect::Run) || contract.requires.can(Effect::CallServer)
+}
+
 pub fn verify(
     context: &Context,
     name: Option<&str>,
@@ -68,11 +72,10 @@ pub fn verify(
             (contracts, catalog.into())
         }
     };
-    // Consent to the shell without asking, since it only ever sees a scratch workspace.
+    // Consent without asking, since a shell sees only a scratch workspace, and servers are stand-ins.
     let groups = by_stage(capabilities);
     let mut contracts = groups.iter().flat_map(|(_, capabilities)| capabilities);
-    options.flags.consent |=
-        name.is_none() || contracts.any(|one| one.contract.requires.can(Effect::Run));
+    options.flags.consent |= name.is_none() || contracts.any(|one| needs_consent(&one.contract));
     let specs = if all {
         host.profiles.names()
     } else {

@@ -24,6 +24,7 @@ use super::output::StageOutput;
 use super::{Caller, Outcome, Prepared, RunSpec, inputs, lock, prepare, verdict};
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
+use crate::gate::servers::Servers;
 use crate::types::{Envelope, Failure, StageReport, Start};
 
 /// Asks the user whether a stage may start. It is given the stage's name and the results since it
@@ -51,6 +52,15 @@ pub(super) async fn attempt(
     let discovering = move || prepare::secrets_for(&own_spec, &own_host);
     let secrets = caller.cancellation.or_blocking(discovering).await?;
 
+    // Start the servers once, so that all stages share them and none begins if one is missing.
+    let mut plans = Vec::new();
+    for stage in stages.iter().filter(|stage| !stage.is_command) {
+        plans.extend(stage.plans.iter().flatten().cloned());
+    }
+    let starting = Servers::start(&plans, host, &secrets);
+    let servers = Arc::new(caller.cancellation.or(starting).await?);
+    known.granted = &known.granted - &servers.absent;
+
     let options = &spec.options;
     let limits = Limits {
         caps: options.flags.caps,
@@ -59,6 +69,7 @@ pub(super) async fn attempt(
     };
     let start = start_of(&spec, &stages)?;
     let run = Run::start(host, secrets, start, write_lock, None, limits, caller)?;
+    run.use_servers(&servers);
     for notice in &options.notices {
         run.notice(notice);
     }
@@ -71,6 +82,7 @@ pub(super) async fn attempt(
     if let (Some(threshold), StageOutput::Findings(report)) = (options.fail_on, &output) {
         verdict::fail_on(threshold, report, &mut envelope);
     }
+    servers.close().await;
     Ok(run.finish(envelope, output))
 }
 
