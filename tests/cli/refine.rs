@@ -229,6 +229,65 @@ fn what_the_fixer_makes_moves_or_changes_elsewhere_is_reviewed() {
 }
 
 #[test]
+fn inside_another_workflow_it_reviews_its_own_changes_and_no_earlier_ones() {
+    let outer = r#"
+name = "outer"
+description = "d"
+contract.allows = ["read_file", "list_dir", "grep_simple", "edit_file", "create_file"]
+stages = [
+  { name = "draft", uses = "task", with.instruction = "Draft it." },
+  { name = "polish", uses = "refine", with.files = ["a.py"] },
+]
+"#;
+    let mut world = World::with(&[("a.py", BUGGY), ("capabilities/outer.toml", outer)]);
+    let _model = models(&mut world, |prompt| {
+        let mut calls = mend(prompt);
+        if prompt.contains("Draft it.") {
+            calls.push(create("draft.py", BUGGY));
+        } else if prompt.contains("Bug in a.py") {
+            calls.push(create("made.py", BUGGY));
+        }
+        calls
+    });
+    assert_ok(&world.envelope("outer"));
+    assert_lacks(&world.read("made.py"), "BUG");
+    assert_eq!(world.read("draft.py"), BUGGY);
+}
+
+#[test]
+fn it_takes_the_flags_of_a_review() {
+    let mut world = World::with(&[("a.py", "x = 1  # BUG low\n")]);
+    let _model = models(&mut world, mend);
+    assert_ends(
+        &world.envelope("refine --fail-on low"),
+        "failed",
+        "1 finding at or above low",
+    );
+    let sarif = world.run("refine --format sarif").exits(0).json();
+    assert_has(&sarif["runs"][0]["results"][0], "Bug in a.py");
+
+    world.write("a.py", "x = 1\n");
+    let envelope = world.envelope("refine --escalate openai");
+    assert_ok(&envelope);
+    assert_has(&envelope["backend"], "openai");
+}
+
+#[test]
+fn a_child_that_forbids_the_shell_works_and_refuses_only_a_check() {
+    let child = "name = \"quiet\"\ndescription = \"d\"\nextends = \"refine\"\ncontract.forbids = [\"shell_exec\"]";
+    let mut world = World::with(&[("a.py", BUGGY), ("capabilities/quiet.toml", child)]);
+    let _model = models(&mut world, mend);
+    assert_ends(
+        &world.envelope("quiet a.py --check true"),
+        "refused",
+        "`shell_exec` is required",
+    );
+    let envelope = world.envelope("quiet a.py");
+    assert_ok(&envelope);
+    assert_lacks(&envelope["granted"], "shell_exec");
+}
+
+#[test]
 fn later_rounds_do_not_send_a_clean_file_again() {
     let mut world = World::with(&[("a.py", BUGGY), ("b.py", "untouched = 1\n")]);
     let model = models(&mut world, mend);

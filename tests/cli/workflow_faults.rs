@@ -156,7 +156,7 @@ fn a_later_stage_can_be_named_only_if_there_is_another_round() {
 fn a_cycle_is_named_and_nesting_ends_at_four() {
     let world = World::new();
     let write = |name: &str, used: &str| {
-        world.write(&format!("capabilities/{name}.toml"), using(name, used))
+        world.write(&format!("capabilities/{name}.toml"), using(name, used));
     };
     write("w1", "run = [\"true\"]");
     for n in 2..=4 {

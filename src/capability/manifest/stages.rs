@@ -249,11 +249,18 @@ impl Checker<'_> {
         }
     }
 
-    /// Checks that each stage can have what it requires.
+    /// Checks that each stage can have what it requires. Another manifest's stage that has `when`
+    /// may never run here, so it is judged when a run begins.
     fn ceiling(&mut self, merged: &Declaration) {
         for stage in merged.stages() {
+            let is_inherited =
+                present(&self.manifest.stages).all(|(_, own)| own.name != stage.name);
+            if is_inherited && stage.when.is_some() {
+                continue;
+            }
             let own = merged.of_stage(stage);
-            let leaves = own.leaves();
+            let mut leaves = own.leaves();
+            leaves.retain(|leaf| !leaf.is_conditional);
             let mut contracts = vec![&own.contract];
             contracts.extend(leaves.iter().map(|leaf| &leaf.capability.contract));
             let mut withheld = BTreeSet::<Tool>::new();

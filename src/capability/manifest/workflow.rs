@@ -57,6 +57,8 @@ fn by_name<S: Serializer>(capability: &Arc<Capability>, serializer: S) -> Result
 pub struct Leaf {
     /// The names of the stages that lead to it, with `/` between them.
     pub path: String,
+    /// It, or a stage that leads to it, has `when`.
+    pub is_conditional: bool,
     /// With the contract that is in force for it.
     pub capability: Capability,
 }
@@ -205,12 +207,14 @@ impl Declaration {
             if capability.workflow.is_none() {
                 leaves.push(Leaf {
                     path: stage.name.clone(),
+                    is_conditional: stage.when.is_some(),
                     capability,
                 });
                 continue;
             }
             for mut leaf in capability.leaves() {
                 leaf.path = format!("{}/{}", stage.name, leaf.path);
+                leaf.is_conditional |= stage.when.is_some();
                 leaves.push(leaf);
             }
         }

@@ -49,6 +49,12 @@ impl Runner<'_> {
             let message = format!("its command failed, with {}\n{quoted}", ran.ending);
             envelope.fail(Failure::new(Status::Failed, message.trim_end()));
         }
-        Ok(StageOutput::Value(ran.output.into()))
+        // A later stage must be able to tell that the output breaks off at a limit.
+        let output = if ran.was_killed {
+            ran.into_text()
+        } else {
+            ran.output
+        };
+        Ok(StageOutput::Value(output.into()))
     }
 }

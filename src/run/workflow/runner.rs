@@ -10,7 +10,7 @@ use super::values::Values;
 use super::{Confirm, rounds, stage_spec};
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{StageSpec, Workflow};
+use crate::capability::manifest::{InputKind, StageSpec, Workflow};
 use crate::config::Host;
 use crate::run::lifecycle::Run;
 use crate::run::output::StageOutput;
@@ -169,16 +169,17 @@ impl<'a> Runner<'a> {
         }
         let setting = &mut spec.options.setting;
         setting.secrets = Some(run.secrets.clone());
-        setting.changed = Vec::new();
-        if !setting.has_own_files {
-            setting.changed = run.changes_since(0);
+        let mark = run.mark();
+        let files = level.spec.capability.input_of_kind(InputKind::Files);
+        if files.is_none() || stage.names_its_files() {
+            setting.named_at = mark;
         }
+        setting.changed = run.changes_since(setting.named_at);
 
         (run.sink)(&Event::StageStarted {
             stage: label.clone(),
             round: level.round,
         });
-        let mark = run.mark();
         let mut own = Envelope::default();
         let result = if stage.workflow().is_some() {
             self.run_level(&spec, &mut own).await

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Map;
 
-use crate::capability::manifest::{InputKind, Output, StageSpec};
+use crate::capability::manifest::{Output, StageSpec};
 use crate::model::script::{Script, stage_label};
 use crate::run::{Options, RunSpec};
 use crate::types::{Change, Failure, suggest};
@@ -17,10 +17,10 @@ pub struct Setting {
     pub label: Option<String>,
     /// As they were when the run began, so that no stage can uncover one for the next.
     pub secrets: Option<Arc<Secrets>>,
-    /// What the run has changed so far. It is selected along with the user's files.
+    /// What the run has changed since its files were named. That is selected along with them.
     pub changed: Vec<Change>,
-    /// The stage is given its own files, and not the user's.
-    pub has_own_files: bool,
+    /// The journal's mark at which they were named.
+    pub named_at: usize,
 }
 
 /// The request to a stage, without its inputs. `time` counts how often it has started, from 1.
@@ -46,11 +46,6 @@ pub fn of(workflow: &RunSpec, stage: &StageSpec, time: u32) -> RunSpec {
         Some(outer) => format!("{outer}/{own}"),
         None => own,
     });
-    let is_handed_files = workflow
-        .capability
-        .input_of_kind(InputKind::Files)
-        .is_some();
-    options.setting.has_own_files |= !is_handed_files || stage.names_its_files();
     RunSpec {
         capability,
         inputs: Map::new(),
