@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use yori_code::testing::{Request, StandIn, Turn};
+use serde_json::{Value, json};
+use yori_code::testing::{Call, Request, StandIn, Turn, clip};
 
-pub const YORI: &str = env!("CARGO_BIN_EXE_yori-code");
+const YORI: &str = env!("CARGO_BIN_EXE_yori-code");
 
 pub struct Bench {
     folder: tempfile::TempDir,
@@ -71,10 +72,7 @@ impl Bench {
     }
 
     pub fn script(&self, turns: &[Turn]) {
-        self.write(
-            "../script.json",
-            serde_json::json!({"turns": turns}).to_string(),
-        );
+        self.write("../script.json", json!({"turns": turns}).to_string());
     }
 
     pub fn job<'a>(&'a self, line: &'a str, expected: &'a str) -> Job<'a> {
@@ -100,8 +98,10 @@ impl Job<'_> {
                 .chain(["/usr/bin", "/bin"].map(PathBuf::from)),
         )
         .unwrap();
-        let words =
-            shlex::split(&format!("{prefix}{}", self.line.replace("yori-code", YORI))).unwrap();
+        let mut words = shlex::split(&format!("{prefix}{}", self.line)).unwrap();
+        if let Some(program) = words.iter_mut().find(|word| *word == "yori-code") {
+            *program = YORI.into();
+        }
         let mut command = Command::new(
             which::which_in(&words[0], Some(&path), "/").expect("run .ci/install first"),
         );
@@ -122,8 +122,9 @@ impl Job<'_> {
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert!(
             output.status.success() && stdout.contains(self.expected),
-            "{}: {stdout}{stderr}",
-            self.line
+            "{}: {}{stderr}",
+            self.line,
+            clip(&stdout, 4000)
         );
         (ms, stderr)
     }
@@ -154,4 +155,12 @@ pub fn in_turn<const N: usize>(rounds: usize, jobs: [Job; N]) -> [Measure; N] {
             mib: peaks[job],
         }
     })
+}
+
+pub fn call(tool: &str, arguments: Value) -> Turn {
+    Turn::calling(vec![Call::new(tool, &arguments)])
+}
+
+pub fn no_findings(_: &Request) -> Turn {
+    call("submit", json!({"findings": []}))
 }

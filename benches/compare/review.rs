@@ -1,10 +1,10 @@
-//! What a review of a change sends: the first time, again, and push by push.
+//! What a review sends and how long it takes.
 
 use serde_json::json;
 use yori_code::testing::{Request, StandIn, respond};
 
-use super::bench::{Bench, in_turn};
-use super::{kb, no_findings, row, time_row};
+use super::bench::{Bench, in_turn, no_findings};
+use super::table::{kb, memory_row, row, time_row};
 
 const REVIEW: &str = "yori-code lense --diff main --backend openai";
 const FRESH_REVIEW: &str = "yori-code lense --diff main --backend openai --fresh";
@@ -139,4 +139,32 @@ pub fn ten_pushes() {
         "at most 0.2",
         ratio <= 0.2,
     );
+}
+
+pub fn viewpoints() {
+    let mut bench = Bench::with_files(20);
+    let _model = bench.model(|request| {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        no_findings(request)
+    });
+    let measures = in_turn(
+        5,
+        [
+            bench.job("yori-code lense --parallel --fresh", "No findings"),
+            bench.job("yori-code lense logic --fresh", "No findings"),
+        ],
+    );
+    time_row(
+        "Four viewpoints, a model that takes 500 ms",
+        measures,
+        "one viewpoint",
+        1.2,
+    );
+}
+
+pub fn many_lines() {
+    let mut bench = Bench::with_files(2500);
+    let _model = bench.model(no_findings);
+    let [review] = in_turn(1, [bench.job("yori-code lense --fresh", "No findings")]);
+    memory_row("Peak memory of `lense` over 100,000 lines", review, 150.0);
 }
