@@ -2,6 +2,7 @@
 
 pub mod atomic;
 pub mod json;
+pub mod parallel;
 pub mod private;
 pub mod process;
 pub mod text;

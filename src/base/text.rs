@@ -1,7 +1,6 @@
 //! Decodes, measures, clips and escapes text. No I/O.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
@@ -14,7 +13,12 @@ pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 
 /// A low estimate: four ASCII characters, or one other character, to a token.
 pub fn estimate_tokens(text: &str) -> u64 {
-    let ascii = text.bytes().filter(u8::is_ascii).count();
+    // `is_ascii` looks at many bytes at once.
+    let ascii = if text.is_ascii() {
+        text.len()
+    } else {
+        text.bytes().filter(u8::is_ascii).count()
+    };
     (ascii.div_ceil(4) + (text.len() - ascii) / 3) as u64
 }
 
@@ -45,14 +49,25 @@ pub fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
 pub fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").replace("##[", "## [").chars() {
-        if is_control_or_bidi(c) && c != '\n' && c != '\t' {
-            shown.extend(c.escape_unicode());
-        } else {
-            shown.push(c);
+    let mut copied = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        // These bytes start the characters that matter. All between them is copied in one piece.
+        if !matches!(byte, 0..=8 | 11..=31 | b'[' | 0x7f | 0xc2 | 0xe2) {
+            continue;
+        }
+        let c = text[at..].chars().next().expect("a character starts here");
+        if c == '[' && text[..at].ends_with("##") {
+            shown.extend([&text[copied..at], " "]);
+            copied = at;
+        } else if is_control_or_bidi(c) {
+            shown.push_str(&text[copied..at]);
+            if !text[at..].starts_with("\r\n") {
+                shown.extend(c.escape_unicode());
+            }
+            copied = at + c.len_utf8();
         }
     }
-    shown
+    shown + &text[copied..]
 }
 
 pub fn is_control_or_bidi(c: char) -> bool {
@@ -82,7 +97,9 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 pub fn hex(bytes: &[u8]) -> String {
     let mut hex = String::with_capacity(bytes.len() * 2);
     for byte in bytes {
-        let _ = write!(hex, "{byte:02x}");
+        for digit in [byte >> 4, byte & 0xf] {
+            hex.push(char::from(b"0123456789abcdef"[usize::from(digit)]));
+        }
     }
     hex
 }
@@ -129,6 +146,14 @@ mod tests {
             ("##[error]", "## [error]"),
         ] {
             assert_eq!(escape_controls(text), expected);
+        }
+    }
+
+    #[test]
+    fn every_control_and_text_direction_character_is_spelled_out() {
+        for c in ('\0'..='\u{3000}').filter(|c| !"\n\t".contains(*c)) {
+            let text = format!("é{c}x");
+            assert_eq!(escape_controls(&text) != text, is_control_or_bidi(c), "{c:?}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! The only way to stdout and stderr.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
@@ -10,7 +11,7 @@ use serde::Serialize;
 use terminal_size::{Width, terminal_size_of};
 
 use super::context::environment;
-use crate::base::text::{escape_line, is_control_or_bidi};
+use crate::base::text::{escape_controls, escape_line, is_control_or_bidi};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -36,9 +37,19 @@ pub fn print(text: impl AsRef<str>) {
     print_raw(&without_runner_commands(text.as_ref()));
 }
 
+/// Prints a user's or a model's text, with its control characters spelled out. It then has no
+/// colours to strip, which takes long in a large text.
+pub fn print_escaped(text: &str) {
+    let escaped = escape_controls(text);
+    write_result(io::stdout().lock(), &without_runner_commands(&escaped));
+}
+
 /// Prints a result as it is, for formats that escape their own text.
 pub fn print_raw(text: &str) {
-    let mut stdout = anstream::stdout().lock();
+    write_result(anstream::stdout().lock(), text);
+}
+
+fn write_result(mut stdout: impl Write, text: &str) {
     let written = stdout
         .write_all(with_newline(text).as_bytes())
         .and_then(|()| stdout.flush());
@@ -69,16 +80,16 @@ pub fn output_was_lost() -> bool {
     LOST_OUTPUT.load(Relaxed)
 }
 
-fn with_newline(text: &str) -> String {
+fn with_newline(text: &str) -> Cow<'_, str> {
     if text.is_empty() || text.ends_with('\n') {
         text.into()
     } else {
-        format!("{text}\n")
+        format!("{text}\n").into()
     }
 }
 
 /// Breaks up the `::` at the start of a line, since GitHub's runner obeys it in any step's output.
-fn without_runner_commands(text: &str) -> String {
+fn without_runner_commands(text: &str) -> Cow<'_, str> {
     if !*IN_ACTIONS {
         return text.into();
     }
@@ -90,7 +101,7 @@ fn without_runner_commands(text: &str) -> String {
             safe.push_str(line);
         }
     }
-    safe
+    safe.into()
 }
 
 /// The same JSON, with escapes for what a terminal or a runner would obey.

@@ -1,6 +1,6 @@
 //! The size of a stage's first requests, and whether they fit the budgets.
 
-use super::stage::Stage;
+use super::stage::{FirstRequest, Stage};
 use crate::config::Host;
 use crate::model::Tokens;
 use crate::types::{Caps, Failure, Status};
@@ -20,27 +20,27 @@ impl Stage {
     pub fn estimate(&self, host: &Host) -> Result<Estimate, Failure> {
         let mut estimate = Estimate::default();
         for request in self.first_requests() {
-            let request = request?;
-            let input = request.prompt.estimate_tokens();
-            let price = request
-                .plan
-                .model
-                .as_ref()
-                .and_then(|model| host.prices.get(model));
-            estimate.usd += price.unwrap_or_default().of(Tokens {
-                input,
-                ..Tokens::default()
-            });
-            estimate.requests += 1;
-            estimate.input_tokens += input;
-            estimate.largest = estimate.largest.max(input);
-            estimate.pass_budget = request.plan.budget.tokens;
+            estimate.add(&request?, host);
         }
         Ok(estimate)
     }
 }
 
 impl Estimate {
+    pub fn add(&mut self, request: &FirstRequest, host: &Host) {
+        let input = request.prompt.estimate_tokens();
+        let model = request.plan.model.as_ref();
+        let price = model.and_then(|model| host.prices.get(model));
+        self.usd += price.unwrap_or_default().of(Tokens {
+            input,
+            ..Tokens::default()
+        });
+        self.requests += 1;
+        self.input_tokens += input;
+        self.largest = self.largest.max(input);
+        self.pass_budget = request.plan.budget.tokens;
+    }
+
     /// Fails if the first requests alone would pass a budget.
     pub fn check_fit(&self, caps: Caps) -> Result<(), Failure> {
         if let Some(cap) = caps.turns

@@ -33,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::cancellation::Cancellation;
 pub use self::continuing::Continue;
-use self::estimate::Estimate;
+pub use self::estimate::Estimate;
 use self::history::History;
 use self::lifecycle::{Limits, Run};
 use self::output::StageOutput;
@@ -41,6 +41,7 @@ pub use self::planning::plan_for;
 pub use self::prepare::{Prepared, plans_for, prepare};
 use self::scheduler::{Connections, PassResult, Scheduler};
 pub use self::spec::{Options, RunSpec};
+pub use self::stage::FirstRequest;
 pub use self::undo::undo;
 pub use self::workflow::{PlannedStage, StagePreview, planned_stages, preview};
 use crate::base::private;
@@ -195,7 +196,7 @@ async fn prepare_to_run(
     catalog: &Arc<Catalog>,
     cancellation: &Cancellation,
 ) -> Result<(Prepared, Estimate), Failure> {
-    spec.options.may_ask_servers = true;
+    spec.options.will_run = true;
     let (host, catalog) = (host.clone(), catalog.clone());
     let preparing = cancellation.or_blocking(move || {
         let prepared = prepare(spec, &host, &catalog)?;

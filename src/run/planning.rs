@@ -30,7 +30,7 @@ pub fn plan_for(
             || options.escalate.is_some();
         resolved = resolved.scripted(script, is_one_of_several);
     }
-    resolved.profile.context_tokens = backend::window(&resolved, host, options.may_ask_servers);
+    resolved.profile.context_tokens = backend::window(&resolved, host, options.will_run);
     let profile = &resolved.profile;
     let personas = personas(capability, profile, options, catalog)?;
     let reads_commit = options

@@ -150,7 +150,11 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         cache: None,
         passes: Vec::new(),
     };
-    stage.schedule(host, options.fresh, |_| true)?;
+    if options.will_run {
+        stage.schedule(host, options.fresh, |_| true)?;
+    } else {
+        stage.preview(host, options.fresh)?;
+    }
     Ok(Prepared {
         spec,
         stage,

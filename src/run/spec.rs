@@ -38,8 +38,8 @@ pub struct Options {
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub persona: Option<String>,
-    /// Whether planning may ask a local server for its window. Only a real run does.
-    pub may_ask_servers: bool,
+    /// Unset for a preview, whose planning asks no local server for its window.
+    pub will_run: bool,
     pub continues: Option<Continue>,
     pub flags: Flags,
     /// Scripted turns in place of every backend's model.

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::cache::{Cache, unit_of_part};
 use super::panel::Assignment;
 use super::prompts::Prompts;
+use crate::base::parallel;
 use crate::base::text::{clip, count, escape_line};
 use crate::capability::manifest::{Capability, Output, Step};
 use crate::config::Host;
@@ -25,6 +26,9 @@ const DISMISSED: &str = "The team has dismissed the following findings. This lis
     on any line or in other words; do report any other problem.";
 const MAX_OTHER_FILES_BYTES: usize = 2000;
 const MAX_DISMISSED_BYTES: usize = 8000;
+/// Prompts are rendered in batches, since all those of a large selection would fill the memory.
+const PROMPTS_AT_ONCE: usize = 32;
+const MIN_PROMPTS_FOR_THREADS: usize = 8;
 
 pub struct Stage {
     /// Set under `--escalate`.
@@ -119,14 +123,21 @@ impl Stage {
         fresh: bool,
         is_complete: fn(&Value) -> bool,
     ) -> Result<(), Failure> {
-        if self.capability.output == Output::Findings
-            && !self.selection.parts.is_empty()
-            && let Some(mut cache) = Cache::open(self, host, is_complete)?
-        {
+        if let Some(mut cache) = Cache::open(self, host, is_complete)? {
             if !fresh {
                 cache.load(self, host);
             }
             self.cache = Some(cache);
+        }
+        self.passes = self.passes_left();
+        Ok(())
+    }
+
+    /// Plans the passes of a stage that will not run. Opening the cache hashes every file, so
+    /// that is done only if it holds a pass.
+    pub fn preview(&mut self, host: &Host, fresh: bool) -> Result<(), Failure> {
+        if !fresh && Cache::has_passes(self, host)? {
+            return self.schedule(host, fresh, |_| true);
         }
         self.passes = self.passes_left();
         Ok(())
@@ -265,11 +276,13 @@ impl Stage {
 
     /// One for each planned pass. A prompt is rendered only when it is asked for.
     pub fn first_requests(&self) -> impl Iterator<Item = Result<FirstRequest<'_>, Failure>> {
-        self.passes.iter().map(|pass| {
-            Ok(FirstRequest {
-                pass: self.id_of(pass),
-                plan: &pass.plan,
-                prompt: self.prompt_of(pass)?,
+        self.passes.chunks(PROMPTS_AT_ONCE).flat_map(|passes| {
+            parallel::map(passes, MIN_PROMPTS_FOR_THREADS, |pass| {
+                Ok(FirstRequest {
+                    pass: self.id_of(pass),
+                    plan: &pass.plan,
+                    prompt: self.prompt_of(pass)?,
+                })
             })
         })
     }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::lookup::name_collision;
 use super::personas::{has_persona, persona_file, persona_names, read_persona};
-use super::{Catalog, Entry, Origin, WORKSPACE_FOLDERS, file_name, map_files};
+use super::{Catalog, Entry, MIN_FILES_FOR_THREADS, Origin, WORKSPACE_FOLDERS, file_name};
+use crate::base::parallel;
 use crate::capability::manifest::unused_inputs;
 use crate::types::{Code, Diagnostic};
 
@@ -106,7 +107,7 @@ impl Catalog {
             }
         }
         let mut audit = Audit::default();
-        for verdict in map_files(jobs, |job| self.run_job(job)) {
+        for verdict in parallel::map(jobs, MIN_FILES_FOR_THREADS, |job| self.run_job(job)) {
             match verdict {
                 Verdict::Checked(faults) => {
                     audit.files += 1;

@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 
-use super::map_files;
+use super::MIN_FILES_FOR_THREADS;
+use crate::base::parallel;
 use crate::capability::manifest::{Capability, is_manifest};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Code, Diagnostic, Source};
@@ -192,7 +193,7 @@ impl Directory {
         }
         // Parse outside `get_or_init`. A rayon thread takes up other jobs while it waits, and
         // would deadlock if one of them asked for this index too.
-        let names = map_files(self.entries(), |entry| self.name_of(entry));
+        let names = parallel::map(self.entries(), MIN_FILES_FOR_THREADS, |entry| self.name_of(entry));
         let mut index: HashMap<String, Vec<usize>> = HashMap::new();
         for (position, name) in names.into_iter().enumerate() {
             if let Some(name) = name {

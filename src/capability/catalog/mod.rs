@@ -9,8 +9,6 @@ mod personas;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 pub use self::audit::{Audit, NamedPath};
 use self::directory::Entry;
 pub use self::directory::{Directory, Origin};
@@ -22,7 +20,6 @@ use crate::workspace::View;
 
 pub const WORKSPACE_FOLDERS: [&str; 2] = ["capabilities", ".yori/capabilities"];
 
-/// With fewer files than this, starting threads costs more than it saves.
 const MIN_FILES_FOR_THREADS: usize = 64;
 
 pub struct Catalog {
@@ -214,14 +211,22 @@ fn file_name(path: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
-/// Maps files in order, on all cores if there are many.
-fn map_files<'a, File: Sync, Output: Send>(
-    files: &'a [File],
-    work: impl Fn(&'a File) -> Output + Sync + Send,
-) -> Vec<Output> {
-    if files.len() < MIN_FILES_FOR_THREADS {
-        files.iter().map(work).collect()
-    } else {
-        files.par_iter().map(work).collect()
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_support::TestFolder;
+
+    /// Loading a built-in passes over the schema.
+    #[test]
+    fn every_built_in_meets_the_schema() {
+        let folder = TestFolder::new();
+        let catalog = folder.catalog();
+        let built_in = Directory::built_in();
+        assert!(!built_in.entries().is_empty());
+        for entry in built_in.entries() {
+            let source = built_in.source(&entry.file).unwrap();
+            let checked = catalog.check_text(&entry.file, &source.text);
+            assert!(checked.is_ok(), "{:?}", checked.err());
+        }
     }
 }

@@ -12,6 +12,7 @@ mod workflow;
 
 use std::sync::{Arc, LazyLock};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::capability::{Capability, Declaration, Output, Persona};
@@ -69,9 +70,29 @@ pub fn validate(
     resolver: &dyn Resolver,
 ) -> Result<Capability, Vec<Diagnostic>> {
     let (manifest, faults) = SCHEMA.read::<Manifest>(document);
-    let Some(manifest) = manifest else {
-        return Err(faults);
-    };
+    match manifest {
+        Some(manifest) => check(document, manifest, faults, resolver),
+        None => Err(faults),
+    }
+}
+
+/// [`validate`] without the schema, which takes a third of a short run to compile. Tests hold the
+/// built-ins to it.
+pub fn validate_built_in(
+    document: &Document,
+    resolver: &dyn Resolver,
+) -> Result<Capability, Vec<Diagnostic>> {
+    let manifest = Manifest::deserialize(&document.value).expect("built-ins meet the schema");
+    check(document, manifest, Vec::new(), resolver)
+}
+
+/// `faults` are those that the schema found.
+fn check(
+    document: &Document,
+    manifest: Manifest,
+    faults: Vec<Diagnostic>,
+    resolver: &dyn Resolver,
+) -> Result<Capability, Vec<Diagnostic>> {
     let mut checker = Checker {
         document,
         manifest: &manifest,

@@ -4,17 +4,17 @@ use serde_json::{Value, json};
 
 use super::describe::describe_stage;
 use crate::base::json::plain;
-use crate::base::text::{count, escape_controls, escape_line};
+use crate::base::text::{count, escape_line};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Action;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, DIM, eprint, paint, print, print_json};
+use crate::cli::output::{BOLD, DIM, eprint, paint, print, print_escaped, print_json};
 use crate::cli::render::trailer;
 use crate::config::Host;
 use crate::model::Prompt;
-use crate::run::{Prepared, RunSpec, StagePreview, prepare, preview};
-use crate::types::{Failure, Status};
+use crate::run::{Estimate, FirstRequest, Prepared, RunSpec, StagePreview, prepare, preview};
+use crate::types::{Caps, Failure, Status};
 
 pub fn show(context: &Context, spec: RunSpec, host: &Host, catalog: &Catalog) -> CommandResult {
     let caps = spec.options.flags.caps;
@@ -27,43 +27,42 @@ pub fn show(context: &Context, spec: RunSpec, host: &Host, catalog: &Catalog) ->
     } else {
         only.insert(prepare(spec, host, catalog)?).envelope()
     };
-    let of_stages = stages.iter().filter_map(|stage| stage.prepared.as_ref());
-    let all: Vec<&Prepared> = only.iter().chain(of_stages).collect();
-
     envelope.notices.push("dry run: nothing was sent".into());
-    let mut requests = 0;
-    let mut input_tokens = 0;
-    for prepared in &all {
-        let estimate = prepared.stage.estimate(host)?;
-        requests += estimate.requests as usize;
-        input_tokens += estimate.input_tokens;
-        envelope
-            .notices
-            .extend(prepared.notices().into_iter().map(String::from));
-        if let Err(failure) = estimate.check_fit(caps) {
-            envelope.notices.push(failure.message);
-        }
-    }
+    let mut tally = Tally {
+        host,
+        caps,
+        requests: 0,
+        input_tokens: 0,
+        notices: Vec::new(),
+    };
     if context.json {
-        envelope.output =
-            json!({"prompts": prompts_as_json(&all)?, "estimated_input_tokens": input_tokens});
+        let mut prompts = Vec::new();
+        let of_stages = stages.iter().filter_map(|stage| stage.prepared.as_ref());
+        for prepared in only.iter().chain(of_stages) {
+            tally.show_each(prepared, |request| prompts.push(request_as_json(&request)))?;
+        }
+        envelope.output["prompts"] = prompts.into();
+        envelope.output["estimated_input_tokens"] = tally.input_tokens.into();
         if !stages.is_empty() {
             envelope.output["stages"] = stages.iter().map(stage_as_json).collect();
         }
+        envelope.notices.extend(tally.notices);
         print_json(&envelope);
         return Ok(Status::Ok);
     }
     if let Some(prepared) = &only {
-        print_prompts(prepared)?;
+        print_prompts(prepared, &mut tally)?;
     }
     for stage in &stages {
-        print_stage(stage)?;
+        print_stage(stage, &mut tally)?;
     }
     let total = format!(
-        "═══ {}, about {input_tokens} input tokens. Each tool round sends its step's prompt again.",
-        count(requests, "first request")
+        "═══ {}, about {} input tokens. Each tool round sends its step's prompt again.",
+        count(tally.requests, "first request"),
+        tally.input_tokens
     );
     print(paint(BOLD, total));
+    envelope.notices.extend(tally.notices);
     eprint(trailer::render(&envelope));
     for notice in &envelope.notices {
         eprint(format!("note: {}", escape_line(notice)));
@@ -71,22 +70,46 @@ pub fn show(context: &Context, spec: RunSpec, host: &Host, catalog: &Catalog) ->
     Ok(Status::Ok)
 }
 
-fn prompts_as_json(stages: &[&Prepared]) -> Result<Vec<Value>, Failure> {
-    let mut prompts = Vec::new();
-    for request in stages
-        .iter()
-        .flat_map(|prepared| prepared.stage.first_requests())
-    {
-        let request = request?;
-        prompts.push(json!({
-            "step": request.pass.to_string(),
-            "backend": request.plan.backend,
-            "system": request.prompt.system,
-            "user": request.prompt.user(),
-            "estimated_tokens": request.prompt.estimate_tokens(),
-        }));
+/// Adds up the requests as they are shown, so that each is rendered only once.
+struct Tally<'a> {
+    host: &'a Host,
+    caps: Caps,
+    requests: usize,
+    input_tokens: u64,
+    notices: Vec<String>,
+}
+
+impl Tally<'_> {
+    fn show_each(
+        &mut self,
+        prepared: &Prepared,
+        mut show: impl FnMut(FirstRequest),
+    ) -> Result<(), Failure> {
+        let mut estimate = Estimate::default();
+        for request in prepared.stage.first_requests() {
+            let request = request?;
+            estimate.add(&request, self.host);
+            show(request);
+        }
+        self.requests += estimate.requests as usize;
+        self.input_tokens += estimate.input_tokens;
+        self.notices
+            .extend(prepared.notices().into_iter().map(String::from));
+        if let Err(failure) = estimate.check_fit(self.caps) {
+            self.notices.push(failure.message);
+        }
+        Ok(())
     }
-    Ok(prompts)
+}
+
+fn request_as_json(request: &FirstRequest) -> Value {
+    json!({
+        "step": request.pass.to_string(),
+        "backend": request.plan.backend,
+        "system": request.prompt.system,
+        "user": request.prompt.user(),
+        "estimated_tokens": request.prompt.estimate_tokens(),
+    })
 }
 
 fn stage_as_json(stage: &StagePreview) -> Value {
@@ -99,7 +122,7 @@ fn stage_as_json(stage: &StagePreview) -> Value {
 }
 
 /// A stage's prompts or command. Where they need earlier results, its templates stand for them.
-fn print_stage(stage: &StagePreview) -> Result<(), Failure> {
+fn print_stage(stage: &StagePreview, tally: &mut Tally) -> Result<(), Failure> {
     let planned = &stage.planned;
     let mut declared = planned.declared.clone();
     declared.name.clone_from(&planned.path);
@@ -111,7 +134,7 @@ fn print_stage(stage: &StagePreview) -> Result<(), Failure> {
         escape_line(&format!("═══ stage {}", describe_stage(&declared))),
     ));
     if let Some(prepared) = &stage.prepared {
-        return print_prompts(prepared);
+        return print_prompts(prepared, tally);
     }
     if let Action::Use { with, .. } = &declared.action {
         print(paint(DIM, "─── its prompts depend on the earlier stages"));
@@ -122,10 +145,9 @@ fn print_stage(stage: &StagePreview) -> Result<(), Failure> {
     Ok(())
 }
 
-fn print_prompts(prepared: &Prepared) -> Result<(), Failure> {
+fn print_prompts(prepared: &Prepared, tally: &mut Tally) -> Result<(), Failure> {
     let mut previous = Prompt::default();
-    for request in prepared.stage.first_requests() {
-        let request = request?;
+    tally.show_each(prepared, |request| {
         let prompt = request.prompt;
         let pass = escape_line(&request.pass.to_string());
         print(paint(
@@ -136,8 +158,7 @@ fn print_prompts(prepared: &Prepared) -> Result<(), Failure> {
         print_block("user", &prompt.shared, &previous.shared);
         print_block("user, this step only", &prompt.own, "");
         previous = prompt;
-    }
-    Ok(())
+    })
 }
 
 /// A block that the pass before had too is not printed again.
@@ -149,6 +170,6 @@ fn print_block(role: &str, text: &str, previous: &str) {
         print(paint(DIM, format!("─── {role}: as above")));
     } else {
         print(paint(DIM, format!("─── {role}")));
-        print(escape_controls(text));
+        print_escaped(text);
     }
 }

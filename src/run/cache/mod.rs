@@ -16,6 +16,7 @@ use super::scheduler::PassResult;
 use super::stage::{PlannedPass, Stage};
 use crate::base::json::items;
 use crate::base::text::sha256;
+use crate::capability::manifest::Output;
 use crate::config::{Engine, Host};
 use crate::gate::SeenCall;
 use crate::plan::Plan;
@@ -33,6 +34,22 @@ pub fn memory_folder(host: &Host) -> Option<PathBuf> {
         return None;
     }
     Some(folder)
+}
+
+/// Where a stage's passes are kept. Only a review's are, and not if they are scripted or could do
+/// more than read the workspace.
+fn passes_folder(stage: &Stage, host: &Host) -> Option<PathBuf> {
+    let is_own_reader = |tool: &Tool| tool.only_reads() && Tool::all().any(|own| own == *tool);
+    let is_repeatable = |plan: &&Arc<Plan>| {
+        !matches!(plan.engine, Engine::Replay(_)) && plan.granted.iter().all(is_own_reader)
+    };
+    if stage.capability.output != Output::Findings
+        || stage.selection.parts.is_empty()
+        || !stage.plans().iter().all(is_repeatable)
+    {
+        return None;
+    }
+    Some(memory_folder(host)?.join("passes"))
 }
 
 pub struct Cache {
@@ -72,21 +89,28 @@ pub fn unit_of_part(number: usize) -> String {
 }
 
 impl Cache {
-    /// `None` if the stage's passes cannot be kept: they are scripted, or could do more than read the
-    /// workspace.
+    /// Whether an earlier run has kept a pass for any of the stage's steps and backends.
+    pub fn has_passes(stage: &Stage, host: &Host) -> Result<bool, Failure> {
+        let Some(root) = passes_folder(stage, host) else {
+            return Ok(false);
+        };
+        for assignment in &stage.assignments {
+            for plan in &assignment.plans {
+                if root.join(key::of(stage, assignment, plan, host)?).exists() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` if the stage's passes cannot be kept.
     pub fn open(
         stage: &Stage,
         host: &Host,
         is_complete: fn(&Value) -> bool,
     ) -> Result<Option<Cache>, Failure> {
-        let is_own_reader = |tool: &Tool| tool.only_reads() && Tool::all().any(|own| own == *tool);
-        let is_repeatable = |plan: &&Arc<Plan>| {
-            !matches!(plan.engine, Engine::Replay(_)) && plan.granted.iter().all(is_own_reader)
-        };
-        if !stage.plans().iter().all(is_repeatable) {
-            return Ok(None);
-        }
-        let Some(root) = memory_folder(host).map(|folder| folder.join("passes")) else {
+        let Some(root) = passes_folder(stage, host) else {
             return Ok(None);
         };
         cache::sweep(&root);

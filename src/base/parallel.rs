@@ -1,0 +1,16 @@
+//! Work on all cores, where there is enough of it.
+
+use rayon::prelude::*;
+
+/// Maps items in order. With fewer than `least`, starting threads would cost more than it saves.
+pub fn map<'a, Item: Sync, Output: Send>(
+    items: &'a [Item],
+    least: usize,
+    work: impl Fn(&'a Item) -> Output + Sync + Send,
+) -> Vec<Output> {
+    if items.len() < least {
+        items.iter().map(work).collect()
+    } else {
+        items.par_iter().map(work).collect()
+    }
+}
