@@ -153,7 +153,11 @@ mod tests {
     fn every_control_and_text_direction_character_is_spelled_out() {
         for c in ('\0'..='\u{3000}').filter(|c| !"\n\t".contains(*c)) {
             let text = format!("é{c}x");
-            assert_eq!(escape_controls(&text) != text, is_control_or_bidi(c), "{c:?}");
+            assert_eq!(
+                escape_controls(&text) != text,
+                is_control_or_bidi(c),
+                "{c:?}"
+            );
         }
     }
 

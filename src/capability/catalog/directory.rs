@@ -193,7 +193,9 @@ impl Directory {
         }
         // Parse outside `get_or_init`. A rayon thread takes up other jobs while it waits, and
         // would deadlock if one of them asked for this index too.
-        let names = parallel::map(self.entries(), MIN_FILES_FOR_THREADS, |entry| self.name_of(entry));
+        let names = parallel::map(self.entries(), MIN_FILES_FOR_THREADS, |entry| {
+            self.name_of(entry)
+        });
         let mut index: HashMap<String, Vec<usize>> = HashMap::new();
         for (position, name) in names.into_iter().enumerate() {
             if let Some(name) = name {
