@@ -1,7 +1,7 @@
 # Reviews a pull request, and posts the findings as inline comments. It needs no code scanning
 # licence, so it works in a private repository too.
-# Copy it to .github/workflows/, set the variable YORI_CODE_GIT to the URL of yori-code's
-# repository, and the secret GEMINI_API_KEY.
+# Copy it to .github/workflows/, set the variable YORI_CODE_WHEEL to the URL of yori-code's wheel
+# for Linux on x86-64, and the secret GEMINI_API_KEY.
 name: review
 
 on: pull_request
@@ -16,11 +16,11 @@ jobs:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     steps:
-      # Before the checkout, so that no cargo config of the pull request takes part.
+      # Before the checkout, so that no file of the pull request takes part.
       - name: Install yori-code
         env:
-          SOURCE: ${{ vars.YORI_CODE_GIT }}
-        run: cargo install --locked --git "$SOURCE"
+          WHEEL: ${{ vars.YORI_CODE_WHEEL }}
+        run: pipx install "$WHEEL"
 
       - uses: reviewdog/action-setup@v1
         with:

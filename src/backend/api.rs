@@ -29,7 +29,7 @@ impl Api {
 
     fn endpoint(&self, plan: &Plan, host: &Host) -> Result<Arc<Endpoint>, Failure> {
         let set_up = || {
-            let address = self.provider.address(&plan.profile, &host.env)?;
+            let address = self.provider.address(&plan.profile, host.workspace.env())?;
             let model = plan.model.as_deref().unwrap_or_default();
             Endpoint::new(address, model, plan.profile.effort).map(Arc::new)
         };
@@ -47,7 +47,7 @@ impl Backend for Api {
     }
 
     fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
-        let address = self.provider.address(profile, &host.env)?;
+        let address = self.provider.address(profile, host.workspace.env())?;
         Ok(match address.login.map(|login| login.source) {
             Some(KeySource::Variable(key)) => Readiness::Key {
                 variable: key.variable,
@@ -89,7 +89,7 @@ impl Backend for Api {
     }
 
     fn ask_window(&self, profile: &Profile, host: &Host) -> Option<u64> {
-        let address = self.provider.address(profile, &host.env).ok()?;
+        let address = self.provider.address(profile, host.workspace.env()).ok()?;
         let is_near = address.may_truncate && is_local(&address.base_url);
         if !is_near && !self.provider.is_users_own() {
             return None;

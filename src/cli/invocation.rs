@@ -44,7 +44,7 @@ pub fn command_for(capability: &Capability) -> Command {
         .no_binary_name(true)
         .max_term_width(100)
         .args_override_self(true);
-    for (name, input) in &capability.inputs {
+    for (name, input) in given_inputs(capability) {
         command = command.arg(input_flag(name, input));
     }
     let contract = format!("Contract: {}.", capability.contract.summary());
@@ -132,9 +132,11 @@ fn input_flag(name: &str, input: &Input) -> Arg {
             .value_name("ID")
             .action(ArgAction::Append)
             .value_delimiter(','),
-        InputKind::String | InputKind::Integer | InputKind::Run | InputKind::Findings => {
-            flag.allow_negative_numbers(true)
-        }
+        InputKind::String
+        | InputKind::Integer
+        | InputKind::Run
+        | InputKind::Guidelines
+        | InputKind::Findings => flag.allow_negative_numbers(true),
     }
 }
 
@@ -159,6 +161,13 @@ fn hide_if_useless(flag: Arg, capability: &Capability) -> Arg {
         _ => true,
     };
     if applies { flag } else { flag.hide(true) }
+}
+
+fn given_inputs(capability: &Capability) -> impl Iterator<Item = (&String, &Input)> {
+    capability
+        .inputs
+        .iter()
+        .filter(|(_, input)| input.is_given_by_caller())
 }
 
 fn positional_inputs(capability: &Capability) -> impl Iterator<Item = (&String, &Input)> {
@@ -188,7 +197,7 @@ pub fn inputs_from(
     let last_positional = positional_inputs(capability).last().map(|(name, _)| name);
     let see_help = format!("see `yori-code {} --help`", capability.name);
     let mut inputs = Map::new();
-    for (name, input) in &capability.inputs {
+    for (name, input) in given_inputs(capability) {
         let mut given = values_of(matches, &id_of(name));
         if input.is_positional() && !words.is_empty() {
             if input.kind == InputKind::Files {
@@ -244,8 +253,10 @@ fn typed(input: &Input, mut given: Vec<String>) -> Value {
             Ok(number) => number.into(),
             Err(_) => given.remove(0).into(),
         },
-        InputKind::String | InputKind::Choice | InputKind::Run | InputKind::Findings => {
-            given.remove(0).into()
-        }
+        InputKind::String
+        | InputKind::Choice
+        | InputKind::Run
+        | InputKind::Guidelines
+        | InputKind::Findings => given.remove(0).into(),
     }
 }

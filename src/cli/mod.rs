@@ -84,6 +84,7 @@ fn dispatch(cli: Cli) -> CommandResult {
             &capability,
             inputs.into_iter().map(Into::into).collect(),
         ),
+        Command::Init { backend, hook } => init::init(&context()?, backend, hook),
         Command::List => list::list(&context()?),
         Command::Describe { capability } => describe::describe(&context()?, &capability),
         Command::Validate { paths, hook } => validate::validate(&context()?, &paths, hook),

@@ -74,7 +74,7 @@ impl Spinners {
             Event::Notice { message } => self.keep(&note(message)),
             Event::RunStarted(start) => self.planned = start.steps,
             Event::StageStarted { .. } => {
-                self.keep(&paint(BOLD, event.progress_line().unwrap_or_default()))
+                self.keep(&paint(BOLD, event.progress_line().unwrap_or_default()));
             }
             Event::StageFinished { report } => {
                 self.keep(&paint(DIM, stages::ending(report)));
@@ -94,7 +94,7 @@ impl Spinners {
                 self.keep(&self.call_line(call));
             }
             Event::Retry { .. } => {
-                self.keep(&paint(DIM, event.progress_line().unwrap_or_default()))
+                self.keep(&paint(DIM, event.progress_line().unwrap_or_default()));
             }
             Event::StepFinished { step, .. } => {
                 if let Some(spinner) = self.by_step.remove(step) {

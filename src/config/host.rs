@@ -98,6 +98,22 @@ impl Host {
                     keys.push(key.to_owned());
                 }
             }
+            let headers = profile
+                .get("headers")
+                .and_then(|headers| headers.as_object());
+            for (_, value) in headers
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| is_secret_name(name))
+            {
+                // A scheme such as `Bearer` may stand before the key.
+                keys.extend(
+                    value
+                        .as_str()
+                        .and_then(|value| value.split_whitespace().last())
+                        .map(String::from),
+                );
+            }
         }
         for server in self.servers.values() {
             keys.extend(server.key(&self.env).map(String::from));

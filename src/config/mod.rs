@@ -1,6 +1,7 @@
 //! The user's config, backend profiles, prices, and the machine as one value.
 
 mod base_url;
+mod default_backend;
 mod file;
 pub mod home;
 mod host;
@@ -10,6 +11,7 @@ mod profile;
 mod provider;
 mod server;
 
+pub use self::default_backend::save_default_backend;
 pub use self::file::Config;
 pub use self::host::Host;
 pub use self::models::window_of;

@@ -270,8 +270,9 @@ fn missing_key(profile: &Profile) -> Failure {
             .first()
             .map_or("`key_env` in the profile", String::as_str),
     };
-    Failure::refused(format!("there is no API key in {}", variables.join(" or ")))
-        .hint(format!("set {hint}"))
+    Failure::refused(format!("there is no API key in {}", variables.join(" or "))).hint(format!(
+        "set {hint}, or choose a backend that is ready with `yori-code init`"
+    ))
 }
 
 fn host_of(url: &str) -> Option<String> {

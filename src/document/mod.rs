@@ -97,6 +97,16 @@ pub fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Vec<Diagn
     source(&path.to_string_lossy(), &bytes, max_bytes)
 }
 
+/// A new text for a file, with CRLF if the file has that. A [`Source`] has only LF.
+pub fn with_line_endings_of(file: &Path, text: String) -> String {
+    let old = std::fs::read(file).unwrap_or_default();
+    if decode(&old).0.contains("\r\n") {
+        text.replace('\n', "\r\n")
+    } else {
+        text
+    }
+}
+
 impl Document {
     /// The name's extension chooses the format. JSON is read as the YAML that it also is.
     pub fn parse(source: Arc<Source>) -> Result<Document, Vec<Diagnostic>> {
@@ -116,6 +126,11 @@ impl Document {
             (Some(typed), faults) if faults.is_empty() => Ok(typed),
             (_, faults) => Err(faults),
         }
+    }
+
+    /// Where the value at a JSON pointer stands in the text.
+    pub fn span_of(&self, pointer: &str) -> Span {
+        self.place(pointer).span.clone()
     }
 
     /// The place of a JSON pointer, or of its nearest parent that exists.

@@ -1,23 +1,28 @@
 //! Each capability as an MCP tool. A caller chooses the inputs; the contract, the backend and
 //! consent are settled by the server's own command line.
 
+mod past_runs;
 mod tools;
+mod watch;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerConfig,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    SubscriptionFilter,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{RwLock, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use self::past_runs::OwnRun;
 use self::tools::{EngineArguments, tool};
+use self::watch::Watch;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
 use crate::config::Host;
@@ -29,25 +34,45 @@ pub struct Server {
     pub host: Arc<Host>,
     /// Called for each request, so that a file dropped in needs no restart.
     pub catalog: Box<dyn Fn() -> Result<Catalog, Failure> + Send + Sync>,
+    /// Where manifests may be dropped in.
+    pub manifest_folders: Vec<PathBuf>,
     pub folder: PathBuf,
     pub options: Options,
     /// As they were when the user consented: a run could rewrite a manifest in the workspace.
     pub consented: Vec<Arc<Capability>>,
     pub stop: CancellationToken,
-    /// Each run under way holds it.
-    pub running: Arc<RwLock<()>>,
+    pub session: Arc<Session>,
+}
+
+#[derive(Default)]
+pub struct Session {
+    /// Each call under way holds it.
+    running: RwLock<()>,
+    runs: Mutex<Vec<OwnRun>>,
 }
 
 impl Server {
     /// Ends when the client leaves or `stop` fires, once all runs have been wound up.
     pub async fn serve_on(
         self,
-        input: impl AsyncRead + Send + Unpin + 'static,
+        mut input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<(), Failure> {
-        let (stop, running) = (self.stop.clone(), self.running.clone());
+        let (stop, session) = (self.stop.clone(), self.session.clone());
+        // The library waits five seconds for calls under way when the input ends, so pass the
+        // input through here, and stop those calls at once.
+        let left = stop.child_token();
+        let server = Server {
+            stop: left.clone(),
+            ..self
+        };
+        let (mut to_library, from_client) = tokio::io::duplex(1 << 16);
+        tokio::spawn(async move {
+            let _ = tokio::io::copy(&mut input, &mut to_library).await;
+            left.cancel();
+        });
         let serving = async {
-            match self.serve((input, output)).await {
+            match server.serve((from_client, output)).await {
                 Ok(service) => service
                     .waiting()
                     .await
@@ -59,10 +84,28 @@ impl Server {
         };
         let served = stop.run_until_cancelled(serving).await;
         stop.cancel();
-        drop(running.write().await);
+        drop(session.running.write().await);
         served
             .unwrap_or(Ok(()))
             .map_err(|why| Failure::error(format!("the MCP session failed: {why}")))
+    }
+
+    fn runs(&self) -> std::sync::MutexGuard<'_, Vec<OwnRun>> {
+        self.session.runs.lock().expect("no holder panics")
+    }
+
+    fn show_or_undo(&self, tool: &str, arguments: Map<String, Value>) -> Result<Envelope, Failure> {
+        let id = past_runs::choose(&self.runs(), arguments)?;
+        if tool == past_runs::SHOW {
+            return past_runs::show(&id, &self.host);
+        }
+        let envelope = run::undo(Some(&id), false, &self.host);
+        if envelope.error.is_none()
+            && let Some(run) = self.runs().iter_mut().find(|run| run.id == id)
+        {
+            run.has_changes = false;
+        }
+        Ok(envelope)
     }
 
     fn spec_for(
@@ -128,13 +171,59 @@ impl Server {
                 interrupted.cancel();
             }
         };
-        tokio::join!(running, watching).0
+        let envelope = tokio::join!(running, watching).0;
+        if let Some(id) = envelope.run_id.clone() {
+            self.runs().push(OwnRun {
+                id,
+                has_changes: !envelope.changes.is_empty(),
+            });
+        }
+        envelope
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        server_config("yori-code")
+        let mut config = server_config("yori-code");
+        config.capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_tool_list_changed()
+            .build();
+        config
+    }
+
+    /// A client that began with `initialize` is told of changes without asking.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let mut watch = Watch::new(&self.manifest_folders);
+        tokio::spawn(async move {
+            loop {
+                watch.changed().await;
+                if context.peer.notify_tool_list_changed().await.is_err() {
+                    return;
+                }
+            }
+        });
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut watch = Watch::new(&self.manifest_folders);
+        loop {
+            tokio::select! {
+                () = watch.changed() => {
+                    // It fails if the client subscribed to something else.
+                    let _ = context.sink().notify_tool_list_changed().await;
+                }
+                () = context.cancelled() => return Ok(()),
+                () = self.stop.cancelled() => return Ok(()),
+            }
+        }
     }
 
     async fn list_tools(
@@ -144,13 +233,13 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let catalog =
             (self.catalog)().map_err(|failure| ErrorData::internal_error(failure.message, None))?;
-        Ok(ListToolsResult::with_all_items(
-            catalog
-                .usable()
-                .iter()
-                .map(|found| tool(&found.capability))
-                .collect(),
-        ))
+        let mut tools: Vec<_> = catalog
+            .usable()
+            .iter()
+            .map(|found| tool(&found.capability))
+            .collect();
+        tools.extend(past_runs::tools());
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -158,14 +247,21 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let _running = self.running.read().await;
-        let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
-        let catalog = (self.catalog)().map_err(invalid)?;
-        let found = catalog.find(&call.name).map_err(invalid)?;
-        let envelope = match self.spec_for(found.capability, call.arguments.unwrap_or_default()) {
-            Ok(spec) => self.run(spec, &catalog.into(), &context).await,
-            Err(failure) => Envelope::of_failure(Some(&call.name), failure),
+        let _running = self.session.running.read().await;
+        let arguments = call.arguments.unwrap_or_default();
+        let outcome = if [past_runs::SHOW, past_runs::UNDO].contains(&&*call.name) {
+            self.show_or_undo(&call.name, arguments)
+        } else {
+            let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
+            let catalog = (self.catalog)().map_err(invalid)?;
+            let found = catalog.find(&call.name).map_err(invalid)?;
+            match self.spec_for(found.capability, arguments) {
+                Ok(spec) => Ok(self.run(spec, &catalog.into(), &context).await),
+                Err(failure) => Err(failure),
+            }
         };
+        let envelope =
+            outcome.unwrap_or_else(|failure| Envelope::of_failure(Some(&call.name), failure));
         let mut result = CallToolResult::structured(json!(envelope));
         result.is_error = Some(!envelope.status.finished());
         Ok(result.into())

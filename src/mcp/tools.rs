@@ -45,7 +45,7 @@ fn engine_arguments(capability: &Capability) -> Map<String, Value> {
             "staged".into(),
             json!({"type": "boolean", "description": "Take the staged changes"}),
         );
-        arguments.insert("diff".into(), json!({"type": "string", "description": "Take the changes since the merge base with this revision"}));
+        arguments.insert("diff".into(), json!({"type": "string", "description": "Take the changes since the merge base with this revision, or with A..B those between two commits"}));
     }
     if capability.steps.len() > 1 {
         let names: Vec<_> = capability.steps.iter().map(|step| &step.name).collect();
@@ -54,13 +54,16 @@ fn engine_arguments(capability: &Capability) -> Map<String, Value> {
     arguments
 }
 
+pub fn object(schema: Value) -> Map<String, Value> {
+    schema.as_object().cloned().unwrap_or_default()
+}
+
 pub fn tool(capability: &Capability) -> Tool {
-    let object = |schema: Value| schema.as_object().cloned().unwrap_or_default();
     let contract = &capability.contract;
     let mut input = capability.input_schema();
-    engine_arguments(capability)
-        .into_iter()
-        .for_each(|(name, schema)| input["properties"][name] = schema);
+    for (name, schema) in engine_arguments(capability) {
+        input["properties"][name] = schema;
+    }
     let answer = match &capability.output {
         Output::Text => json!({"type": "string"}),
         Output::Findings => schemas::of_output::<Report>(),

@@ -4,4 +4,5 @@ pub mod baseline;
 pub mod cache;
 pub mod findings;
 pub mod formats;
+pub mod guidelines;
 pub mod selection;

@@ -1,9 +1,13 @@
 //! The size of a stage's first requests, and whether they fit the budgets.
 
 use super::stage::{FirstRequest, Stage};
+use super::{Cancellation, Options};
 use crate::config::Host;
 use crate::model::Tokens;
 use crate::types::{Caps, Failure, Status};
+
+/// A larger run starts only if the user agrees, or sets a limit.
+const MAX_UNASKED_TOKENS: u64 = 2_000_000;
 
 #[derive(Default)]
 pub struct Estimate {
@@ -39,6 +43,46 @@ impl Estimate {
         self.input_tokens += input;
         self.largest = self.largest.max(input);
         self.pass_budget = request.plan.budget.tokens;
+    }
+
+    /// Refuses a very large run for which the user has set no limit. A script costs nothing.
+    pub fn check_size(&self, options: &Options) -> Result<(), Failure> {
+        if self.input_tokens <= MAX_UNASKED_TOKENS
+            || options.flags.caps.tokens.is_some()
+            || options.script.is_some()
+        {
+            return Ok(());
+        }
+        let mut message = format!(
+            "this run would send at least {} tokens in {} requests",
+            self.input_tokens, self.requests
+        );
+        if self.usd > 0.0 {
+            message += &format!(", for ${:.2} or more", self.usd);
+        }
+        Err(Failure::refused(message)
+            .hint("select less, or allow it by setting a limit with --max-tokens"))
+    }
+
+    /// [`Estimate::check_size`], where a user at a terminal may agree instead.
+    pub async fn confirm_size(
+        &self,
+        options: &Options,
+        cancellation: &Cancellation,
+    ) -> Result<(), Failure> {
+        match (self.check_size(options), options.ask) {
+            (Err(refusal), Some(ask)) => {
+                let asking = move || {
+                    if ask(&refusal.message) {
+                        Ok(())
+                    } else {
+                        Err(refusal)
+                    }
+                };
+                cancellation.or_blocking(asking).await
+            }
+            (checked, _) => checked,
+        }
     }
 
     /// Fails if the first requests alone would pass a budget.

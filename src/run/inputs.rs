@@ -8,7 +8,7 @@ use crate::base::process::Env;
 use crate::capability::manifest::{Input, InputKind};
 use crate::types::{Failure, suggest};
 
-/// A value for every declared input.
+/// A value for every input that a caller can give.
 pub fn complete(spec: &RunSpec) -> Result<Map<String, Value>, Failure> {
     let declared = &spec.capability.inputs;
     if let Some(unknown) = spec
@@ -22,6 +22,9 @@ pub fn complete(spec: &RunSpec) -> Result<Map<String, Value>, Failure> {
     let mut inputs = Map::new();
     for (name, input) in declared {
         let given = spec.inputs.get(name).filter(|value| !value.is_null());
+        if !input.is_given_by_caller() && given.is_none() {
+            continue;
+        }
         let value = value_of(input, given)
             .map_err(|fault| Failure::refused(format!("the input `{name}` {fault}")))?;
         inputs.insert(name.clone(), value);

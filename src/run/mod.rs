@@ -3,12 +3,14 @@
 
 mod cache;
 mod cancellation;
+mod changed;
 mod continuing;
 mod digest;
 mod escalation;
 mod estimate;
 mod events;
 mod findings;
+mod guidelines;
 mod history;
 mod inputs;
 mod lifecycle;
@@ -32,6 +34,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cancellation::Cancellation;
+pub use self::changed::{Changed, compare_lines};
 pub use self::continuing::Continue;
 pub use self::estimate::Estimate;
 use self::history::History;
@@ -154,6 +157,7 @@ async fn attempt(
     };
     let connections = Connections::open(plans, host)?;
     estimate.check_fit(options.flags.caps)?;
+    estimate.confirm_size(options, &caller.cancellation).await?;
     let starting = Servers::start(plans, host, &prepared.stage.view.rules.secrets);
     let servers = Arc::new(caller.cancellation.or(starting).await?);
     known.granted = &known.granted - &servers.absent;

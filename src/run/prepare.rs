@@ -9,7 +9,7 @@ use super::open_findings::{self, OpenFindings};
 use super::panel::Planner;
 use super::prompts::Prompts;
 use super::stage::Stage;
-use super::{Options, RunSpec, inputs, past_run};
+use super::{Options, RunSpec, guidelines, inputs, past_run};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
@@ -119,11 +119,20 @@ pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prep
         values.insert(name.into(), json!(open_findings.findings));
         inputs.insert(name.into(), json!(open_findings.review));
     }
-    let selection = match capability.input_of_kind(InputKind::Files) {
+    let mut selection = match capability.input_of_kind(InputKind::Files) {
         _ if open_findings.leaves_nothing_to_do() => Selection::default(),
         Some(name) => select_files(&spec, &inputs[name], range.as_ref(), &view, part_bytes)?,
         None => Selection::of_texts([String::new()]),
     };
+    if let Some(name) = capability.input_of_kind(InputKind::Guidelines)
+        && !selection.parts.is_empty()
+    {
+        let input = &capability.inputs[name];
+        let found =
+            guidelines::of_stage(input, &spec, &view, range.as_ref(), &selection, part_bytes)?;
+        values.insert(name.into(), found.text.into());
+        selection.notices.extend(found.notices);
+    }
     let answer_schemas = Vec::from_iter(capability.output.answer_schema().map(Arc::new));
     let baseline = baseline_for(&spec, catalog)?;
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());

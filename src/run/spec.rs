@@ -45,6 +45,10 @@ pub struct Options {
     /// Scripted turns in place of every backend's model.
     pub script: Option<Script>,
     pub diff: Option<String>,
+    /// The revision that the workspace's guidelines come from.
+    pub trust: Option<String>,
+    /// Puts a question to the user. `None` without a terminal.
+    pub ask: Option<fn(&str) -> bool>,
     pub exclude: Vec<String>,
     /// Replaces the capability's mode.
     pub mode: Option<Mode>,

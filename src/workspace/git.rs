@@ -92,6 +92,17 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(args)?).trim().to_owned())
     }
 
+    /// The folder whose hooks the user's own git runs.
+    pub fn hooks_folder(&self) -> Result<PathBuf, Failure> {
+        // `command` overrides the setting, so take the value before that one.
+        let values = self.line(&["config", "--path", "--get-all", "core.hooksPath"])?;
+        let folder = match values.lines().nth_back(1) {
+            Some(folder) => Path::new(&self.line(&["rev-parse", "--show-toplevel"])?).join(folder),
+            None => Path::new(&self.line(&["rev-parse", "--git-common-dir"])?).join("hooks"),
+        };
+        Ok(self.root.join(folder))
+    }
+
     pub fn configured_path(&self, key: &str) -> Option<PathBuf> {
         self.line(&["config", "--path", "--get", key])
             .ok()

@@ -70,8 +70,12 @@ impl Tree {
     }
 
     pub fn of_revision(workspace: &Workspace, revision: &str) -> Result<Tree, Failure> {
-        let git = workspace.git();
-        Tree::of_listing(workspace, git.tree(&git.commit(revision)?)?)
+        Tree::of_object(workspace, &workspace.git().commit(revision)?)
+    }
+
+    /// `id` is that of a commit or of a tree.
+    pub fn of_object(workspace: &Workspace, id: &str) -> Result<Tree, Failure> {
+        Tree::of_listing(workspace, workspace.git().tree(id)?)
     }
 
     fn of_listing(workspace: &Workspace, listing: Vec<(PathBuf, Blob)>) -> Result<Tree, Failure> {

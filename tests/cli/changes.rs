@@ -12,7 +12,7 @@ pub fn gate_finding(world: &mut World, arguments: &str, findings: &[Value]) -> (
     let state = world.outside(&format!("state-{}", fastrand::u64(..)));
     world.set("XDG_STATE_HOME", state.display());
     let model = world.script(vec![submit(findings)]);
-    let envelope = world.envelope(&format!("lense logic --fail-on high {arguments}"));
+    let envelope = world.envelope(&format!("lense --step logic --fail-on high {arguments}"));
     let mut shown = String::new();
     for request in model.requests() {
         shown += request.history()[0]["parts"][0]["text"].as_str().unwrap();
@@ -238,4 +238,33 @@ fn findings_that_were_rejected_for_their_form_cannot_come_back_as_a_clean_review
         let envelope = world.envelope("lense logic a.py --fail-on high");
         assert_eq!(envelope["status"], status, "{envelope:#}");
     }
+}
+
+#[test]
+fn a_word_that_is_both_a_step_and_a_path_is_refused() {
+    let mut world = World::with(&[
+        ("security/auth.py", "in the folder"),
+        ("a.py", "at the root"),
+    ]);
+    let _model = world.script(vec![submit(&[])]);
+    let refused = world.envelope("lense security a.py");
+    assert_ends(
+        &refused,
+        "refused",
+        "`--step security` for the step, or `./security` for the path",
+    );
+    let (envelope, shown) = gate(&mut world, "--step security ./security");
+    assert_ok(&envelope);
+    assert_has(&shown, "in the folder");
+    assert_lacks(&shown, "at the root");
+    let prompts = world
+        .run("lense --step security a.py --dry-run")
+        .says("viewpoint is security")
+        .stdout;
+    assert_lacks(&prompts, "viewpoint is performance");
+    assert_ends(
+        &world.envelope("lense --step securty"),
+        "refused",
+        "did you mean `security`?",
+    );
 }

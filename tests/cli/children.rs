@@ -272,3 +272,14 @@ fn an_agent_that_crashes_floods_or_says_nothing_is_not_a_success() {
         world.assert_nothing_left();
     }
 }
+
+#[test]
+fn a_claude_inside_the_workspace_is_not_started() {
+    let mut world = World::with(&[("tools/claude", "#!/bin/sh")]);
+    world.chmod("tools/claude", 0o755);
+    world.set("PATH", world.path("tools").display());
+    world
+        .run("probe why --backend claude-code")
+        .exits(2)
+        .says("not on PATH");
+}

@@ -117,6 +117,9 @@ fn pre_commit_builds_the_program_for_the_hooks_that_need_no_install() {
     std::fs::remove_file(world.outside("bin/yori-code")).unwrap();
     world.with_cargo();
     world.set("CARGO_TARGET_DIR", project("target/packaged").display());
+    // As in `.ci/packaging`, whose builds this shares.
+    world.set("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
+    world.set("CARGO_PROFILE_RELEASE_LTO", "off");
     let model = world.script(vec![submit(&[])]);
     a_typo_stops_the_commit(&world);
     assert_has(&model.seen(), "capabilities/mine.toml (new)");

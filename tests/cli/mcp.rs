@@ -11,7 +11,11 @@ fn the_official_python_client() {
         (text, _) if text.contains("viewpoint") => {
             submit(&[finding("a.py", 1, "x = 1", "low", "A nit")]).into()
         }
-        (_, 0) => call("shell_exec", json!({"command": "touch made"})).into(),
+        (_, 0) => call(
+            "shell_exec",
+            json!({"command": "echo x | tee made .mcp.json"}),
+        )
+        .into(),
         _ => say("Done.").into(),
     });
     Ran::from(
@@ -60,41 +64,76 @@ fn the_real_claude_calls_a_capability() {
     assert_has(&model.requests().pop().unwrap().body, "The inner answer.");
 }
 
+/// A client that speaks the protocol line by line.
+struct Client {
+    server: std::process::Child,
+    answers: BufReader<std::process::ChildStdout>,
+}
+
+impl Client {
+    fn start(world: &World) -> Client {
+        let mut server = world
+            .command("mcp")
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let answers = BufReader::new(server.stdout.take().unwrap());
+        let mut client = Client { server, answers };
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        client.send(json!({"id": 0, "method": "initialize", "params": hello}));
+        assert_eq!(
+            client.next()["result"]["capabilities"]["tools"]["listChanged"],
+            true
+        );
+        client.send(json!({"method": "notifications/initialized"}));
+        client
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = json!("2.0");
+        writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    fn next(&mut self) -> Value {
+        let mut line = String::new();
+        self.answers.read_line(&mut line).unwrap();
+        serde_json::from_str(&line).unwrap()
+    }
+
+    fn tool_names(&mut self) -> Value {
+        self.send(json!({"id": 1, "method": "tools/list"}));
+        column(&self.next()["result"]["tools"], "name")
+    }
+}
+
 #[test]
-fn a_run_is_wound_up_when_the_client_leaves() {
+fn a_run_is_stopped_when_the_client_leaves() {
     let mut world = World::new();
     let model = world.model(|_| Answer::Stall);
-    let mut server = world
-        .command("mcp")
-        .stdin(std::process::Stdio::piped())
-        .spawn()
-        .unwrap();
-    let (mut stdin, mut stdout) = (
-        server.stdin.take().unwrap(),
-        BufReader::new(server.stdout.take().unwrap()),
-    );
-    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
-    writeln!(
-        stdin,
-        "{}",
-        json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})
-    )
-    .unwrap();
-    let mut line = String::new();
-    stdout.read_line(&mut line).unwrap();
-    assert_has(&line, "\"name\":\"yori-code\"");
-    writeln!(
-        stdin,
-        "{}",
-        json!({"jsonrpc": "2.0", "method": "notifications/initialized"})
-    )
-    .unwrap();
-    writeln!(stdin, "{}", json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "probe", "arguments": {"question": "why"}}})).unwrap();
+    let mut client = Client::start(&world);
+    let call = json!({"name": "probe", "arguments": {"question": "why"}});
+    client.send(json!({"id": 1, "method": "tools/call", "params": call}));
     wait_until("it asks", || !model.requests().is_empty());
-    drop(stdin);
-    assert!(server.wait().unwrap().success());
+    client.server.stdin = None;
+    // The call is answered only if it ends before the library gives up waiting for it.
+    assert_eq!(
+        client.next()["result"]["structuredContent"]["status"],
+        "interrupted"
+    );
+    assert!(client.server.wait().unwrap().success());
     assert_eq!(
         column(&world.run("runs --json").json(), "status"),
         json!(["interrupted"])
     );
+}
+
+#[test]
+fn the_client_is_told_when_a_capability_is_dropped_in() {
+    let world = World::new();
+    let mut client = Client::start(&world);
+    assert_lacks(&client.tool_names(), "fresh");
+    world.capability("fresh", "requires = [\"read_file\"]");
+    assert_eq!(client.next()["method"], "notifications/tools/list_changed");
+    assert_has(&client.tool_names(), "fresh");
+    finish(client.server).exits(0);
 }

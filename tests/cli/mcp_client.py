@@ -20,7 +20,7 @@ async def main():
         await session.initialize()
         tools = {tool.name: wire(tool) for tool in (await session.list_tools()).tools}
         hints = {name: (t["annotations"]["readOnlyHint"], t["annotations"]["destructiveHint"]) for name, t in tools.items()}
-        assert hints == {"lense": (True, False), "probe": (True, False), "reflect": (True, False), "task": (False, True)}
+        assert [hints[name] for name in ("lense", "probe", "task", "undo")] == [(True, False), (True, False), (False, True), (False, False)]
         assert "forbids edit_file" in tools["lense"]["description"]
         assert tools["probe"]["inputSchema"]["required"] == ["question"]
 
@@ -37,8 +37,13 @@ async def main():
         for widening in ({"yes": True}, {"backend": "sdk"}, {"allow_secret": ".env"}):
             result = wire(await session.call_tool("task", {"instruction": "go", **widening}))
             assert result["isError"] and result["structuredContent"]["status"] == "refused", result
-        assert not wire(await session.call_tool("task", {"instruction": "go"}))["isError"]
+        run = wire(await session.call_tool("task", {"instruction": "go"}))["structuredContent"]
+        assert os.path.exists("made") and not os.path.exists(".mcp.json")
+        shown = wire(await session.call_tool("show", {"run": run["run_id"]}))["structuredContent"]
+        assert "+++ b/made" in shown["output"]["diff"], shown
+        assert not wire(await session.call_tool("undo", {}))["isError"]
         assert not os.path.exists("made")
+        assert wire(await session.call_tool("undo", {}))["isError"]
 
         with anyio.move_on_after(2):
             await session.call_tool("probe", {"question": "stall forever"})
@@ -48,8 +53,9 @@ async def main():
 
     async with server("--yes", "task") as streams, ClientSession(*streams) as session:
         await session.discover()
+        assert wire(await session.call_tool("show", {"run": run["run_id"]}))["isError"]
         await session.call_tool("task", {"instruction": "go"})
-        assert os.path.exists("made")
+        assert os.path.exists(".mcp.json")
 
 
 anyio.run(main)

@@ -158,3 +158,15 @@ fn the_report_itself_says_that_untracked_files_were_left_out() {
         assert_has(&report, "1 untracked file not reviewed");
     }
 }
+
+#[test]
+fn a_huge_review_needs_a_limit_or_the_users_word() {
+    let mut world = World::new();
+    for name in ["a.txt", "b.txt"] {
+        world.write(name, format!("{}\n", "語".repeat(1000)).repeat(1010));
+    }
+    let (envelope, shown) = gate(&mut world, "");
+    assert_ends(&envelope, "refused", "--max-tokens");
+    assert_eq!(shown, "");
+    assert_ok(&gate(&mut world, "--max-tokens 9000000").0);
+}

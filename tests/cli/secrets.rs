@@ -24,7 +24,9 @@ fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
 
 /// The first mask in a text.
 fn mask_in(text: &str) -> &str {
-    let start = text.find("MASKED_SECRET_").unwrap_or_else(|| panic!("no mask in {text}"));
+    let start = text
+        .find("MASKED_SECRET_")
+        .unwrap_or_else(|| panic!("no mask in {text}"));
     &text[start..start + "MASKED_SECRET_".len() + 8]
 }
 
@@ -34,7 +36,11 @@ fn all_text(folder: &Path) -> String {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if entry.path().is_dir() {
             text += &all_text(&entry.path());
-        } else if entry.path().extension().is_some_and(|kind| kind == "json" || kind == "jsonl") {
+        } else if entry
+            .path()
+            .extension()
+            .is_some_and(|kind| kind == "json" || kind == "jsonl")
+        {
             text += &String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap());
         }
     }
@@ -45,11 +51,24 @@ fn all_text(folder: &Path) -> String {
 fn only_the_value_is_masked_and_ordinary_words_stay() {
     let token = github_token();
     let mut world = World::with(&[
-        (".env", "DB_PASSWORD=password\nSESSION_SECRET=k9Xv2mQ7pLw4Zr8T\n"),
-        ("password.py", &format!("password = ask()\nTOKEN = '{token}'\nkey = 'k9Xv2mQ7pLw4Zr8T'\nurl = 'postgres://app:Tr0ub4dor9x@db/app'\n")),
+        (
+            ".env",
+            "DB_PASSWORD=password\nSESSION_SECRET=k9Xv2mQ7pLw4Zr8T\n",
+        ),
+        (
+            "password.py",
+            &format!(
+                "password = ask()\nTOKEN = '{token}'\nkey = 'k9Xv2mQ7pLw4Zr8T'\nurl = 'postgres://app:Tr0ub4dor9x@db/app'\n"
+            ),
+        ),
     ]);
     let (_, results) = world.calls("probe go", &[read("password.py")]);
-    for kept in ["password = ask()", "TOKEN = 'MASKED_SECRET_", "postgres://app:MASKED_SECRET_", "@db/app'"] {
+    for kept in [
+        "password = ask()",
+        "TOKEN = 'MASKED_SECRET_",
+        "postgres://app:MASKED_SECRET_",
+        "@db/app'",
+    ] {
         assert_has(&results[0], kept);
     }
     for secret in [&token[4..], "k9Xv2mQ7pLw4Zr8T", "Tr0ub4dor9x"] {
@@ -73,13 +92,27 @@ fn an_edit_beside_a_secret_keeps_its_bytes_and_no_mask_is_written() {
     let line = "task go --forbid shell_exec";
     let (_, results) = world.calls(line, &[read("a.py")]);
     let mask = mask_in(&results[0]);
-    let (_, results) = world.calls(line, &[
-        edit("a.py", &format!("'{mask}', port=1"), &format!("'{mask}', port=2")),
-        ("create_file", json!({"path": "b.py", "content": format!("T = '{mask}'")})),
-        edit("a.py", &token[..10], "ghp_"),
-        edit("a.py", "connect('MASKED", "connect('"),
-    ]);
-    assert_eq!(world.read("a.py"), format!("connect('{token}', port=2)\n"), "{results:?}");
+    let (_, results) = world.calls(
+        line,
+        &[
+            edit(
+                "a.py",
+                &format!("'{mask}', port=1"),
+                &format!("'{mask}', port=2"),
+            ),
+            (
+                "create_file",
+                json!({"path": "b.py", "content": format!("T = '{mask}'")}),
+            ),
+            edit("a.py", &token[..10], "ghp_"),
+            edit("a.py", "connect('MASKED", "connect('"),
+        ],
+    );
+    assert_eq!(
+        world.read("a.py"),
+        format!("connect('{token}', port=2)\n"),
+        "{results:?}"
+    );
     assert!(!world.exists("b.py"));
 }
 
@@ -97,7 +130,10 @@ fn a_setting_is_a_secret_in_what_any_ignore_file_names_even_after_that_is_edited
     world.write("dev.json", r#"{"client_secret": "canary3"}"#);
     let reads = ["local.yaml", "mine.ini", "dev.json", "public.yaml"].map(read);
     let calls = [&[edit(".gitignore", "local.yaml", "other")], &reads[..]].concat();
-    let seen = world.calls("task go --forbid shell_exec", &calls).1.concat();
+    let seen = world
+        .calls("task go --forbid shell_exec", &calls)
+        .1
+        .concat();
     assert_lacks(&seen, "canary");
     assert_has(&seen, "host: db");
     assert_has(&seen, "visible-sample");
@@ -110,16 +146,26 @@ fn a_setting_is_a_secret_in_what_any_ignore_file_names_even_after_that_is_edited
 
 #[test]
 fn a_link_with_a_secrets_name_protects_its_target_in_any_folder() {
-    let mut world = World::with(&[("conf/dev", "canary"), ("cloud/credentials", "canary"), ("app/web/a.txt", "a")]);
+    let mut world = World::with(&[
+        ("conf/dev", "canary"),
+        ("cloud/credentials", "canary"),
+        ("app/web/a.txt", "a"),
+    ]);
     world.link("app/web/.env", "../../conf/dev");
     world.link("app/.aws", "../cloud");
-    let (_, results) = world.calls("probe go", &[read("conf/dev"), read("cloud/credentials"), grep("can.ry")]);
+    let (_, results) = world.calls(
+        "probe go",
+        &[read("conf/dev"), read("cloud/credentials"), grep("can.ry")],
+    );
     assert_lacks(&results.concat(), "canary");
 }
 
 #[test]
 fn allow_secret_lifts_a_files_mask_but_never_the_users_own_key() {
-    let mut world = World::with(&[(".env", "A_SECRET=k9Xv2mQ7pLw4Zr8T\nB_KEY=Hn3Jd8Ks1Lq6Mw0Z\n")]);
+    let mut world = World::with(&[(
+        ".env",
+        "A_SECRET=k9Xv2mQ7pLw4Zr8T\nB_KEY=Hn3Jd8Ks1Lq6Mw0Z\n",
+    )]);
     world.set("SERVICE_API_KEY", "Hn3Jd8Ks1Lq6Mw0Z");
     let (_, results) = world.calls("probe go --allow-secret .env", &[read(".env")]);
     assert_has(&results[0], "k9Xv2mQ7pLw4Zr8T");
@@ -127,11 +173,27 @@ fn allow_secret_lifts_a_files_mask_but_never_the_users_own_key() {
 }
 
 #[test]
+fn the_key_in_a_profiles_header_is_masked_in_files() {
+    let mut world = World::with(&[("notes.txt", "use Hn3Jd8Ks1Lq6Mw0Z for it")]);
+    world.config("[backends.openai]\nheaders = { X-Gateway-Auth = 'Bearer Hn3Jd8Ks1Lq6Mw0Z' }");
+    assert_has(
+        &world.calls("probe go", &[read("notes.txt")]).1[0],
+        "use MASKED_SECRET_",
+    );
+}
+
+#[test]
 #[ignore = "needs bubblewrap and npm"]
 fn npm_obeys_an_npmrc_whose_credential_it_does_not_get() {
     let mut world = World::with(&[
-        (".npmrc", "ignore-scripts=true\n//registry.example.org/:_authToken=canary\n"),
-        ("package.json", r#"{"scripts": {"pretest": "echo hook ran", "test": "rev .npmrc"}}"#),
+        (
+            ".npmrc",
+            "ignore-scripts=true\n//registry.example.org/:_authToken=canary\n",
+        ),
+        (
+            "package.json",
+            r#"{"scripts": {"pretest": "echo hook ran", "test": "rev .npmrc"}}"#,
+        ),
     ])
     .installed();
     let before = world.tree();
@@ -146,18 +208,27 @@ fn npm_obeys_an_npmrc_whose_credential_it_does_not_get() {
 fn plant(world: &mut World, dice: &mut fastrand::Rng, n: usize) -> (String, String) {
     let value = random(dice, 36);
     let folder = dice.choice(["", "src/", "a b/é/"]).unwrap();
-    let mut path = format!("{folder}f{n}.{}", dice.choice(["py", "md", "json", "yaml", "log"]).unwrap());
+    let mut path = format!(
+        "{folder}f{n}.{}",
+        dice.choice(["py", "md", "json", "yaml", "log"]).unwrap()
+    );
     let line = match dice.u8(..7) {
         0 => format!("token = \"ghp_{value}\""),
         1 => format!("use npm_{value} here"),
         2 => format!("url: mysql://root:{value}@db.internal/app"),
-        3 => format!("-----BEGIN PRIVATE KEY-----\n{value}{}\n-----END PRIVATE KEY-----", random(dice, 28)),
+        3 => format!(
+            "-----BEGIN PRIVATE KEY-----\n{value}{}\n-----END PRIVATE KEY-----",
+            random(dice, 28)
+        ),
         4 => {
             world.set(&format!("S{n}_API_KEY"), &value);
             format!("the header was {value}.")
         }
         5 => {
-            world.write(&format!("{folder}.env.n{n}"), format!("PAYMENT_SECRET={value}\n"));
+            world.write(
+                &format!("{folder}.env.n{n}"),
+                format!("PAYMENT_SECRET={value}\n"),
+            );
             format!("[\"{value}\"]")
         }
         _ => {
@@ -169,7 +240,12 @@ fn plant(world: &mut World, dice: &mut fastrand::Rng, n: usize) -> (String, Stri
     if dice.bool() {
         text = text.replace('\n', "\r\n");
     }
-    let units = || format!("\u{feff}{text}").encode_utf16().collect::<Vec<_>>().into_iter();
+    let units = || {
+        format!("\u{feff}{text}")
+            .encode_utf16()
+            .collect::<Vec<_>>()
+            .into_iter()
+    };
     let bytes: Vec<u8> = match dice.u8(..6) {
         0 => format!("\u{feff}{text}").into(),
         1 => units().flat_map(u16::to_le_bytes).collect(),
@@ -185,10 +261,18 @@ fn some_call(dice: &mut fastrand::Rng, path: &str, with_shell: bool) -> Turn {
     let file = shlex::try_quote(path).unwrap();
     let (tool, arguments) = match dice.u8(..if with_shell { 10 } else { 7 }) {
         0 | 1 => read(path),
-        2 => ("read_file", json!({"path": path, "offset": dice.u8(2..4), "limit": 1})),
+        2 => (
+            "read_file",
+            json!({"path": path, "offset": dice.u8(2..4), "limit": 1}),
+        ),
         3 => grep(dice.choice([".", "x7Q", "[a-z]{3}_", "before"]).unwrap()),
         4 => edit(path, "before", "changed"),
-        5 => edit(path, dice.choice(["token = \"gh_", "url: mysql://rot:", "db_pasword = "]).unwrap(), "x"),
+        5 => edit(
+            path,
+            dice.choice(["token = \"gh_", "url: mysql://rot:", "db_pasword = "])
+                .unwrap(),
+            "x",
+        ),
         6 => ("read_git", json!({"command": "show"})),
         7 => shell(&format!("cat {file}")),
         8 => shell(&format!("tr -d '\\0' < {file} | fold -w 9 | tr -d '\\n'")),
@@ -200,11 +284,17 @@ fn some_call(dice: &mut fastrand::Rng, path: &str, with_shell: bool) -> Turn {
 fn no_planted_secret_is_seen(seeds: std::ops::Range<u64>, with_shell: bool) {
     for seed in seeds {
         let dice = &mut fastrand::Rng::with_seed(seed);
-        let mut world = World::with(&[(".gitignore", "*.local.ini\n.env*\n"), ("plain.txt", "before\n")]);
+        let mut world = World::with(&[
+            (".gitignore", "*.local.ini\n.env*\n"),
+            ("plain.txt", "before\n"),
+        ]);
         world.commit();
         let planted: Vec<_> = (0..4).map(|n| plant(&mut world, dice, n)).collect();
         world.git("add -A");
-        world.git(&format!("commit -q --allow-empty -m 'Rotate ghp_{}'", random(dice, 36)));
+        world.git(&format!(
+            "commit -q --allow-empty -m 'Rotate ghp_{}'",
+            random(dice, 36)
+        ));
         let mut turns = vec![call("read_file", json!({"path": "plain.txt"}))];
         for _ in 0..8 {
             let (path, _) = dice.choice(&planted).unwrap();
@@ -216,7 +306,11 @@ fn no_planted_secret_is_seen(seeds: std::ops::Range<u64>, with_shell: bool) {
             Some(turn) => turn.clone(),
             None => say("Done."),
         });
-        let flags = if with_shell { "" } else { "--forbid shell_exec" };
+        let flags = if with_shell {
+            ""
+        } else {
+            "--forbid shell_exec"
+        };
         let mut shown = String::new();
         for line in [
             "lense . --mode together --json".to_owned(),
@@ -232,9 +326,15 @@ fn no_planted_secret_is_seen(seeds: std::ops::Range<u64>, with_shell: bool) {
         assert_has(&sent, "before");
         let stored = all_text(&world.outside("home"));
         for (place, text) in [("request", sent), ("report", shown), ("record", stored)] {
-            assert!(!text.contains("ghp_x7Q"), "seed {seed}: a token is in a {place}");
+            assert!(
+                !text.contains("ghp_x7Q"),
+                "seed {seed}: a token is in a {place}"
+            );
             for (path, value) in &planted {
-                assert!(!text.contains(&value[12..24]), "seed {seed}: the secret of {path} is in a {place}");
+                assert!(
+                    !text.contains(&value[12..24]),
+                    "seed {seed}: the secret of {path} is in a {place}"
+                );
             }
         }
     }

@@ -37,8 +37,11 @@ fn paths_steps_and_stdin() {
         "=== security/a.txt ===\n1\tin the folder"
     );
     assert_eq!(
-        column(&shown(&mut world, "security b.txt").0["steps"], "name"),
-        json!(["security", "logic"])
+        column(
+            &shown(&mut world, "--step security b.txt").0["steps"],
+            "name"
+        ),
+        json!(["together"])
     );
     assert_ends(
         &shown(&mut world, "nope.txt").0,
@@ -317,7 +320,7 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
         .other("/bin/sh")
         .args([
             "-c",
-            &format!("ulimit -d 153600; exec {BINARY} lense --jobs 3 --json"),
+            &format!("ulimit -d 153600; exec {BINARY} lense --parallel --jobs 3 --json"),
         ])
         .output()
         .unwrap()
@@ -375,7 +378,7 @@ fn a_change_that_looks_the_same_once_blanked_or_decoded_is_still_shown() {
     for line in ["+2\trun('MASKED_SECRET_", "+1\trole = ", "+3\trun('CCC"] {
         assert_has(&text, line);
     }
-    assert_has(&envelope["notices"], "latin.py is not UTF-8");
+    assert_has(&envelope["notices"], "latin.py is not valid UTF-8");
 }
 
 #[test]

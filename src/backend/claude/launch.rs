@@ -124,7 +124,7 @@ pub fn prepare(
     system: &str,
     folder: &Path,
 ) -> io::Result<Launch> {
-    let (settings, env) = login(plan, &host.env);
+    let (settings, env) = login(plan, host.workspace.env());
     // Never leave the file empty, or Claude Code uses its own long prompt.
     let system = if system.is_empty() {
         "Answer the request."

@@ -66,7 +66,7 @@ impl Backend for Claude {
     }
 
     fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
-        program::find(profile, &host.env).map(Readiness::Program)
+        program::find(profile, host.workspace.env()).map(Readiness::Program)
     }
 
     fn version<'a>(
@@ -112,12 +112,12 @@ impl Claude {
             dispatcher,
             meter,
         } = pass;
-        let program = program::find(&plan.profile, &host.env)?;
+        let program = program::find(&plan.profile, host.workspace.env())?;
         meter.check_tokens()?;
         // Check the version first if the prompt may name an `@file`. The `init` event tells it
         // too, but by then an old version has sent the file.
         if prompt.user_blocks().iter().any(|text| text.contains('@')) {
-            let ask = || version::ask(&program, &host.env);
+            let ask = || version::ask(&program, host.workspace.env());
             let printed = self.version.get_or_init(ask).await;
             version::check(printed)?;
         }

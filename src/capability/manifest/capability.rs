@@ -125,7 +125,9 @@ impl Declaration {
         let mut properties = Map::new();
         let mut required = Vec::new();
         for (name, input) in &self.inputs {
-            properties.insert(name.clone(), input.schema());
+            if input.is_given_by_caller() {
+                properties.insert(name.clone(), input.schema());
+            }
             if input.is_required() {
                 required.push(name);
             }
@@ -140,6 +142,11 @@ impl Declaration {
 }
 
 impl Input {
+    /// Guidelines are read from the repository, so they have no flag and no argument.
+    pub fn is_given_by_caller(&self) -> bool {
+        self.kind != InputKind::Guidelines
+    }
+
     pub fn is_positional(&self) -> bool {
         self.positional.unwrap_or(self.kind == InputKind::Files)
     }
@@ -155,6 +162,7 @@ impl Input {
     pub fn accepts(&self, value: &Value) -> bool {
         match self.kind {
             InputKind::String | InputKind::Run => value.is_string(),
+            InputKind::Guidelines => false,
             InputKind::Integer => value.is_i64(),
             InputKind::Boolean => value.is_boolean(),
             InputKind::Choice => self.choices.iter().flatten().any(|choice| value == choice),
@@ -177,6 +185,7 @@ impl Input {
             InputKind::Run => "a run's id".into(),
             InputKind::Findings => "a review's run id, or a list of its findings".into(),
             InputKind::Ids => "a finding's id or a list of ids".into(),
+            InputKind::Guidelines => "left out, since it is read from the repository".into(),
             InputKind::Integer => "a whole number".into(),
             InputKind::Boolean => "true or false".into(),
             InputKind::Choice => format!("one of {}", json!(self.choices)),
@@ -186,7 +195,9 @@ impl Input {
 
     fn schema(&self) -> Value {
         let mut schema = match self.kind {
-            InputKind::String | InputKind::Run | InputKind::Findings => json!({"type": "string"}),
+            InputKind::String | InputKind::Run | InputKind::Findings | InputKind::Guidelines => {
+                json!({"type": "string"})
+            }
             InputKind::Integer => json!({"type": "integer"}),
             InputKind::Boolean => json!({"type": "boolean"}),
             InputKind::Choice => json!({"type": "string", "enum": self.choices}),

@@ -3,9 +3,11 @@
 use indexmap::IndexMap;
 
 use super::prompts::LOCALE;
+use super::raw::present;
 use super::{Checker, Input, InputKind, Reserved};
 use crate::document::pointer_to;
 use crate::types::Code;
+use crate::workspace::RelPath;
 
 /// Taken by the template language, or by the arguments of an MCP tool.
 const KEYWORDS: [&str; 13] = [
@@ -25,6 +27,7 @@ impl Checker<'_> {
             let written_type = self.document.value.pointer(&format!("{pointer}/type"));
             if written_type.is_none_or(|written| *written == input.kind.to_string()) {
                 self.input_fields(input, &pointer);
+                self.guidelines_fields(input, &pointer);
             }
             inputs.insert(name.clone(), input.clone());
         }
@@ -52,7 +55,11 @@ impl Checker<'_> {
     fn input_order(&mut self, input: &Input, earlier: &[&Input], pointer: &str) {
         let is_second_of_type = matches!(
             input.kind,
-            InputKind::Files | InputKind::Run | InputKind::Findings | InputKind::Ids
+            InputKind::Files
+                | InputKind::Run
+                | InputKind::Findings
+                | InputKind::Ids
+                | InputKind::Guidelines
         ) && earlier.iter().any(|other| other.kind == input.kind);
         let arguments = || earlier.iter().filter(|other| other.is_positional());
         let follows_files = arguments().any(|other| other.kind == InputKind::Files);
@@ -107,6 +114,38 @@ impl Checker<'_> {
         let message = format!("the input `{name}` {message}");
         let fault = self.document.fault_in_key(code, pointer, message);
         self.faults.push(fault.help(help));
+    }
+
+    fn guidelines_fields(&mut self, input: &Input, pointer: &str) {
+        if input.kind != InputKind::Guidelines {
+            if input.names.is_some() {
+                self.report(
+                    Code::BadInput,
+                    &format!("{pointer}/names"),
+                    "only a `guidelines` input has names",
+                    "set `type` to \"guidelines\"",
+                );
+            }
+            return;
+        }
+        if input.is_positional() {
+            self.report(
+                Code::BadInput,
+                &format!("{pointer}/positional"),
+                "guidelines are read from the repository, and are no argument",
+                "take `positional` out",
+            );
+        }
+        for (index, name) in present(input.names.as_deref().unwrap_or_default()) {
+            if RelPath::new(name).is_none_or(|path| path.is_root()) || name.contains('*') {
+                self.report(
+                    Code::BadInput,
+                    &format!("{pointer}/names/{index}"),
+                    "this is not a file's name or its path from a folder",
+                    "write it like \"AGENTS.md\" or \".github/rules.md\"",
+                );
+            }
+        }
     }
 
     fn input_fields(&mut self, input: &Input, pointer: &str) {

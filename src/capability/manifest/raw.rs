@@ -160,6 +160,10 @@ pub struct Input {
     /// The values of a `choice`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<Option<String>>,
+    /// The names of the rule files of a `guidelines` input. Default: AGENTS.md and CLAUDE.md.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 20))]
+    pub names: Option<Vec<Option<String>>>,
 }
 
 #[derive(
@@ -175,6 +179,7 @@ pub enum InputKind {
     Choice,
     Files,
     Run,
+    Guidelines,
     Findings,
     Ids,
 }

@@ -17,6 +17,18 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         inputs: Vec<String>,
     },
+    /// Choose a default backend that is ready, and set up the commit hook
+    #[command(
+        after_help = "Examples:\n  yori-code init\n  yori-code init --backend claude-code --hook"
+    )]
+    Init {
+        /// Save this backend without asking
+        #[arg(long, value_name = "NAME[:MODEL]")]
+        backend: Option<String>,
+        /// Set up the hook that validates manifests, without asking
+        #[arg(long)]
+        hook: bool,
+    },
     /// List the capabilities here
     List,
     /// Show a capability's contract, inputs and steps, with `extends` applied
@@ -99,7 +111,9 @@ pub enum Command {
         files: Vec<PathBuf>,
     },
     /// Serve each capability as an MCP tool, over stdio
-    #[command(after_help = "Example:\n  claude mcp add yori -- yori-code mcp --backend gemini")]
+    #[command(
+        after_help = "Example:\n  claude mcp add yori -- yori-code mcp --backend claude-code"
+    )]
     Mcp {
         #[command(flatten)]
         plan: PlanArgs,

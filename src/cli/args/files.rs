@@ -8,7 +8,7 @@ pub struct FileArgs {
     /// Take the staged changes; the tools read the index too
     #[arg(long)]
     pub staged: bool,
-    /// Take the changes since the merge base with REV
+    /// Take the changes since the merge base with REV, or with A..B those between two commits
     #[arg(long, value_name = "REV")]
     pub diff: Option<String>,
     /// Leave out files that match; repeatable

@@ -54,7 +54,7 @@ pub struct Global {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Take the workspace's manifests, personas and the baseline from this revision
+    /// Take the workspace's manifests, personas, guidelines and baseline from this revision
     #[arg(long, value_name = "REV", global = true)]
     pub trust: Option<String>,
 }

@@ -1,24 +1,92 @@
 //! `yori-code completions`.
 
 use clap::{Command, CommandFactory, value_parser};
+use clap_complete::Shell;
 
 use crate::capability::catalog::{Found, Origin};
+use crate::capability::manifest::InputKind;
 use crate::cli::args::Cli;
 use crate::cli::context::Context;
 use crate::cli::output::print_raw;
 use crate::cli::{CommandResult, invocation};
 use crate::types::Status;
 
-pub fn completions(context: &Context, shell: clap_complete::Shell) -> CommandResult {
+pub fn completions(context: &Context, shell: Shell) -> CommandResult {
     let usable = context.catalog()?.usable();
     // Make the global flags local: each capability declares them itself, and clap refuses a repeat.
     let cli = Cli::command().mut_args(|flag| flag.global(false));
-    let mut command = cli.subcommands(usable.iter().map(subcommand));
+    let names = Names::of(context, &usable);
+    let mut command = cli.mut_subcommands(|command| names.offer_in(command));
+    for found in &usable {
+        command = command.subcommand(with_steps(names.offer_in(subcommand(found)), found, shell));
+    }
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "yori-code", &mut script);
     // Mend the bash script, in which clap_complete spells a hyphenated program's name in two ways.
     print_raw(&String::from_utf8_lossy(&script).replace("yori__subcmd__code", "yori__code"));
     Ok(Status::Ok)
+}
+
+/// The values that arguments of several commands take.
+struct Names {
+    backends: Vec<String>,
+    capabilities: Vec<String>,
+}
+
+impl Names {
+    fn of(context: &Context, usable: &[Found]) -> Names {
+        // A fault in the config must not break the start of every shell.
+        let profiles = context
+            .host()
+            .map(|host| host.profiles.clone())
+            .unwrap_or_default();
+        let is_plain = |name: &&str| {
+            name.chars()
+                .all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        };
+        Names {
+            backends: profiles
+                .names()
+                .into_iter()
+                .filter(is_plain)
+                .map(String::from)
+                .collect(),
+            capabilities: usable
+                .iter()
+                .map(|found| found.capability.name.clone())
+                .collect(),
+        }
+    }
+
+    fn offer_in(&self, command: Command) -> Command {
+        command.mut_args(|argument| match argument.get_id().as_str() {
+            "backend" | "escalate" => argument.value_parser(self.backends.clone()),
+            "capability" => argument.value_parser(self.capabilities.clone()),
+            _ => argument,
+        })
+    }
+}
+
+fn with_steps(command: Command, found: &Found, shell: Shell) -> Command {
+    let steps: Vec<_> = found
+        .capability
+        .steps
+        .iter()
+        .map(|step| step.name.clone())
+        .collect();
+    if steps.is_empty() {
+        return command;
+    }
+    // Only bash still offers files for a word that has a list of values.
+    let as_words =
+        shell == Shell::Bash || found.capability.input_of_kind(InputKind::Files).is_none();
+    command.mut_args(|argument| {
+        if argument.get_long() == Some("step") || (argument.is_positional() && as_words) {
+            argument.value_parser(steps.clone()).hide(false)
+        } else {
+            argument
+        }
+    })
 }
 
 /// A capability's parser. A workspace's descriptions and choices are left out, since a shell runs

@@ -149,7 +149,8 @@ fn state(host: &Host) -> Result<String, Failure> {
         .map_err(unwritable)
 }
 
-fn check_backend(name: &str, host: &Host) -> Result<String, Failure> {
+/// What was found of a backend that is ready.
+pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> {
     let resolved = host.profiles.resolve(name)?;
     let backend = backend::of(&resolved.engine);
     match backend.readiness(&resolved.profile, host)? {
@@ -158,7 +159,9 @@ fn check_backend(name: &str, host: &Host) -> Result<String, Failure> {
         Readiness::Server { url, .. } => listens(&url),
         Readiness::Program(program) => {
             let mut found = program.display().to_string();
-            if let Some(version) = interruptible(|_| backend.version(&program, &host.env))? {
+            if let Some(version) =
+                interruptible(|_| backend.version(&program, host.workspace.env()))?
+            {
                 found = format!("{found}, {version}");
             }
             Ok(format!("{found}; its login is not checked"))

@@ -1,12 +1,14 @@
 //! `yori-code mcp`.
 
+use crate::capability::catalog::WORKSPACE_FOLDERS;
 use crate::cli::context::Context;
 use crate::cli::{CommandResult, interruptible};
 use crate::mcp::Server;
 use crate::run::Options;
 use crate::types::Status;
 
-pub fn mcp(context: Context, options: Options, consented: &[String]) -> CommandResult {
+pub fn mcp(context: Context, mut options: Options, consented: &[String]) -> CommandResult {
+    options.trust.clone_from(&context.trust);
     let (host, catalog, folder) = (context.host()?, context.catalog()?, context.folder.clone());
     options
         .members(&host)
@@ -16,15 +18,24 @@ pub fn mcp(context: Context, options: Options, consented: &[String]) -> CommandR
         .iter()
         .map(|name| catalog.find(name).map(|found| found.capability))
         .collect::<Result<_, _>>()?;
+    let mut manifest_folders =
+        Vec::from(WORKSPACE_FOLDERS.map(|name| context.workspace.root().join(name)));
+    manifest_folders.extend(
+        context
+            .config_folder
+            .iter()
+            .map(|folder| folder.join("capabilities")),
+    );
     interruptible(|stop| {
         let server = Server {
             host,
             catalog: Box::new(move || context.catalog()),
+            manifest_folders,
             folder,
             options,
             consented,
             stop,
-            running: Default::default(),
+            session: Default::default(),
         };
         server.serve_on(tokio::io::stdin(), tokio::io::stdout())
     })?;

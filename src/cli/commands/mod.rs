@@ -7,6 +7,7 @@ pub mod doctor;
 mod dry_run;
 pub mod explain;
 pub mod import;
+pub mod init;
 pub mod list;
 pub mod mcp;
 pub mod new;

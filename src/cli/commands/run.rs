@@ -77,6 +77,7 @@ pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult
         if !spec.options.flags.consent {
             spec.options.confirm = Some(std::sync::Arc::new(confirm_stage));
         }
+        spec.options.ask = Some(ask);
         ask_for_consent(&mut spec, &host, &catalog);
     }
 
@@ -140,6 +141,7 @@ fn trailer(envelope: &Envelope, host: &Host) -> String {
 fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
     let mut options = Options {
         diff: args.files.diff,
+        trust: context.trust.clone(),
         exclude: args.files.exclude,
         mode: args.steps.mode(),
         // A recorded script must hold the turns of every pass.

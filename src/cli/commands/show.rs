@@ -9,10 +9,9 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, print, print_json};
 use crate::cli::{CommandResult, render};
 use crate::review::findings::Report;
+use crate::run::Changed;
 use crate::state::record::Record;
-use crate::state::undo::History;
 use crate::types::{CallReport, Failure, Status, Verdict};
-use crate::workspace::Secrets;
 
 pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
@@ -26,32 +25,24 @@ pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
             .ok_or_else(|| Failure::refused("this workspace has no runs"))?,
     };
     let record = Record::read(&run)?;
-    let history = History::of(&run).map_err(|error| {
-        Failure::refused(format!(
-            "cannot read the journal of run {}: {error}",
-            run.id
-        ))
-    })?;
-    let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
-    let encodings = host.encodings(&record.start.encodings)?;
-    let diff = render::diff::unified(&history, &store.objects(), &secrets, &encodings);
+    let changed = Changed::of(&run, &record, &host)?;
     if context.json {
         let mut shown = json!(record);
         for (key, value) in [
             ("status", json!(record.state(&run))),
-            ("changes", json!(history.changes())),
-            ("undone", json!(history.undone)),
-            ("diff", json!(diff)),
+            ("changes", json!(changed.changes)),
+            ("undone", json!(changed.undone)),
+            ("diff", json!(changed.diff)),
         ] {
             shown[key] = value;
         }
         print_json(&shown);
         return Ok(Status::Ok);
     }
-    print_record(&record, &record.state(&run), history.undone);
-    print(render::trailer::changes(&history.changes()).join("\n"));
+    print_record(&record, &record.state(&run), changed.undone);
+    print(render::trailer::changes(&changed.changes).join("\n"));
     print(
-        escape_controls(&diff)
+        escape_controls(&changed.diff)
             .lines()
             .map(|line| format!("\n{}", coloured(line)))
             .collect::<String>(),

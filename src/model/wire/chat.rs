@@ -85,7 +85,7 @@ impl Format for Chat {
     fn add_after_results(&self, history: &mut Vec<Value>, text: &str) {
         match history.last_mut().map(|last| &mut last["content"]) {
             Some(Value::String(last)) if *self == Chat::Plain => {
-                *last = format!("{last}\n\n{text}")
+                *last = format!("{last}\n\n{text}");
             }
             _ => history.push(self.user_turn(&[text])),
         }

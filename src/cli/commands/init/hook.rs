@@ -1,0 +1,114 @@
+//! Setting up the hook that validates manifests. It never replaces a hook of the user's.
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::cli::context::Context;
+use crate::config::Host;
+use crate::document::{self, Document};
+use crate::types::Failure;
+use crate::workspace::repository_root;
+
+const COMMAND: &str = "yori-code validate";
+const ENTRY: &str = "\
+- repo: local
+  hooks:
+    - id: yori-code-validate
+      name: yori-code validate
+      entry: yori-code validate
+      language: system
+      pass_filenames: false
+      always_run: true";
+
+/// Gives the file that holds the hook.
+pub fn install(
+    context: &Context,
+    host: &Host,
+    notices: &mut Vec<String>,
+) -> Result<PathBuf, Failure> {
+    let top = repository_root(context.workspace.root()).ok_or_else(|| {
+        Failure::refused("the hook needs a git repository").hint("run `git init` first")
+    })?;
+    let script = context.workspace.git().hooks_folder()?.join("pre-commit");
+    let config = top.join(".pre-commit-config.yaml");
+    if !config.exists() {
+        write_script(&script, &host.program)?;
+        return Ok(script);
+    }
+    add_entry(&config)?;
+    if !script.exists() {
+        notices.push("run `pre-commit install` to switch the hook on".into());
+    }
+    Ok(config)
+}
+
+fn write_script(script: &Path, program: &Path) -> Result<(), Failure> {
+    if let Ok(existing) = std::fs::read(script) {
+        if String::from_utf8_lossy(&existing).contains(COMMAND) {
+            return Ok(());
+        }
+        let refusal = Failure::refused(format!("{} is there already", script.display()));
+        return Err(refusal.hint(format!("add this line to it: {COMMAND} || exit")));
+    }
+    // An editor's git may not have the PATH of the user's shell.
+    let folder = program.parent().unwrap_or(program).to_string_lossy();
+    let folder = shlex::try_quote(&folder).unwrap_or_default();
+    let write = || {
+        std::fs::create_dir_all(script.parent().unwrap_or(script))?;
+        let mut file = std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o777)
+            .open(script)?;
+        write!(file, "#!/bin/sh\nPATH=\"$PATH\":{folder}\nexec {COMMAND}\n")
+    };
+    write().map_err(|error| cannot_write(script, &error))
+}
+
+/// Appends to the list of `repos`, if the file then says just what it said and that.
+fn add_entry(config: &Path) -> Result<(), Failure> {
+    let old = Document::parse(document::read_source(config, document::MAX_BYTES)?)?;
+    let text = &old.source.text;
+    if old.value.to_string().contains("yori-code-validate") {
+        return Ok(());
+    }
+    let first_item = text
+        .lines()
+        .find(|line| line.trim_start().starts_with("- repo:"))
+        .unwrap_or_default();
+    let indent = &first_item[..first_item.len() - first_item.trim_start().len()];
+
+    let mut new = format!("{}\n", text.trim_end());
+    for line in ENTRY.lines() {
+        new.push_str(&format!("{indent}{line}\n"));
+    }
+
+    let parse = |text: &str| {
+        let source =
+            document::source(&old.source.name, text.as_bytes(), document::MAX_BYTES).ok()?;
+        Some(Document::parse(source).ok()?.value)
+    };
+    let mut expected = old.value.clone();
+    if let (Some(repos), Some(entry)) = (
+        expected
+            .get_mut("repos")
+            .and_then(|repos| repos.as_array_mut()),
+        parse(ENTRY),
+    ) {
+        repos.push(entry[0].clone());
+    }
+    if parse(&new) != Some(expected) {
+        let refusal = Failure::refused(format!(
+            "{} does not end with its list of `repos`",
+            config.display()
+        ));
+        return Err(refusal.hint(format!("add this to that list:\n{ENTRY}")));
+    }
+    std::fs::write(config, document::with_line_endings_of(config, new))
+        .map_err(|error| cannot_write(config, &error))
+}
+
+fn cannot_write(file: &Path, error: &std::io::Error) -> Failure {
+    Failure::error(format!("cannot write {}: {error}", file.display()))
+}

@@ -1,0 +1,157 @@
+//! `yori-code init`: chooses the default backend, and offers the hook that validates manifests.
+
+mod hook;
+
+use std::io::{IsTerminal, stderr, stdin};
+
+use serde_json::json;
+
+use super::doctor::check_backend;
+use crate::backend;
+use crate::base::text::escape_line;
+use crate::cli::context::Context;
+use crate::cli::output::{eprint, note, print, print_json};
+use crate::cli::{CommandResult, render};
+use crate::config::{Engine, Host, save_default_backend};
+use crate::types::{Failure, Status};
+
+pub fn init(context: &Context, given: Option<String>, wants_hook: bool) -> CommandResult {
+    let host = context.host()?;
+    let file = context.config_file().ok_or_else(|| {
+        Failure::refused("there is no folder for the config").hint("set HOME or XDG_CONFIG_HOME")
+    })?;
+    let can_ask = stdin().is_terminal() && stderr().is_terminal() && !context.json;
+    let spec = match given {
+        Some(spec) => spec,
+        None => choose(&host, can_ask)?,
+    };
+    let mut notices = check(&spec, &host)?;
+    if context.env.get("YORI_BACKEND").is_some() {
+        notices.push("YORI_BACKEND is set, and wins over the config".into());
+    }
+    save_default_backend(&file, &spec)?;
+    if !context.json {
+        print(escape_line(&format!(
+            "Saved {spec} as the default backend, in {}.",
+            file.display()
+        )));
+    }
+
+    let offers_hook = can_ask && context.workspace.git_folder().is_some();
+    let mut hook = None;
+    if wants_hook
+        || (offers_hook && agrees("Check this repository's manifests at each commit? [Y/n]")?)
+    {
+        hook = Some(hook::install(context, &host, &mut notices)?);
+    }
+    if context.json {
+        print_json(
+            &json!({"status": Status::Ok, "backend": spec, "config": file, "hook": hook, "notices": notices}),
+        );
+        return Ok(Status::Ok);
+    }
+    if let Some(hook) = hook {
+        print(escape_line(&format!(
+            "The hook is in {}.",
+            context.shown(&hook)
+        )));
+    }
+    for notice in notices {
+        eprint(note(&notice));
+    }
+    print("`yori-code list` shows what you can run.");
+    Ok(Status::Ok)
+}
+
+/// Refuses what no run could use. One that only lacks its key or program for now gives a notice.
+fn check(specs: &str, host: &Host) -> Result<Vec<String>, Failure> {
+    let mut notices = Vec::new();
+    for spec in specs.split(',').map(str::trim) {
+        if lacks_model(spec, host)? {
+            let refusal = Failure::refused(format!("the backend `{spec}` has no default model"));
+            return Err(refusal.hint(format!("name one: --backend {spec}:MODEL")));
+        }
+        if let Err(failure) = check_backend(spec, host) {
+            notices.push(format!("{spec} is not ready yet: {failure}"));
+        }
+    }
+    Ok(notices)
+}
+
+fn lacks_model(spec: &str, host: &Host) -> Result<bool, Failure> {
+    let resolved = host.profiles.resolve(spec)?;
+    let facts = backend::of(&resolved.engine).facts(&resolved.profile);
+    Ok(facts.needs_model && resolved.profile.model.is_none())
+}
+
+/// Each backend that could run now, with what was found of it. The present default comes first.
+fn ready_backends(host: &Host) -> Vec<(String, String)> {
+    let mut ready = Vec::new();
+    for name in host.profiles.names() {
+        let is_scripted = host
+            .profiles
+            .resolve(name)
+            .is_ok_and(|resolved| matches!(resolved.engine, Engine::Replay(_)));
+        if !is_scripted && let Ok(found) = check_backend(name, host) {
+            ready.push((name.to_owned(), found));
+        }
+    }
+    ready.sort_by_key(|(name, _)| *name != host.default_backend);
+    ready
+}
+
+fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
+    let ready = ready_backends(host);
+    if ready.is_empty() {
+        let hint = "set a key such as GEMINI_API_KEY, or install claude or codex; `yori-code doctor` says what each needs";
+        return Err(Failure::refused("no backend is ready").hint(hint));
+    }
+    if !can_ask {
+        let names: Vec<_> = ready.iter().map(|(name, _)| name.as_str()).collect();
+        let hint = format!("pass --backend NAME; these are ready: {}", names.join(", "));
+        return Err(Failure::refused("there is no terminal to ask on").hint(hint));
+    }
+    let mut rows = vec![["", "BACKEND", "FOUND"].map(String::from).into()];
+    for (index, (name, found)) in ready.iter().enumerate() {
+        rows.push(vec![
+            (index + 1).to_string(),
+            escape_line(name),
+            escape_line(found),
+        ]);
+    }
+    eprint(render::table(&rows, crate::cli::output::stderr_width()));
+    loop {
+        let mut spec = ask("Which one should be the default? [1]")?;
+        let number = if spec.is_empty() {
+            Ok(1)
+        } else {
+            spec.parse::<usize>()
+        };
+        if let Some((name, _)) = number
+            .ok()
+            .and_then(|number| ready.get(number.wrapping_sub(1)))
+        {
+            spec.clone_from(name);
+        }
+        match lacks_model(&spec, host) {
+            Ok(false) => return Ok(spec),
+            Ok(true) => return Ok(format!("{spec}:{}", ask("Which model?")?)),
+            Err(failure) => eprint(render::failure(&failure)),
+        }
+    }
+}
+
+fn agrees(question: &str) -> Result<bool, Failure> {
+    Ok(matches!(
+        ask(question)?.to_lowercase().as_str(),
+        "" | "y" | "yes"
+    ))
+}
+
+fn ask(question: &str) -> Result<String, Failure> {
+    eprint(question);
+    match stdin().lines().next() {
+        Some(Ok(answer)) => Ok(answer.trim().into()),
+        _ => Err(Failure::refused("there was no answer")),
+    }
+}

@@ -1,0 +1,87 @@
+//! The tools `show` and `undo`. They reach only the runs of this server, since the user's other
+//! runs may have had rights that its caller lacks.
+
+use rmcp::model::{Tool, ToolAnnotations};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::tools::object;
+use crate::base::text::clip;
+use crate::config::Host;
+use crate::run;
+use crate::state::record::Record;
+use crate::types::{Envelope, Failure};
+
+pub const SHOW: &str = "show";
+pub const UNDO: &str = "undo";
+const MAX_DIFF_BYTES: usize = 200_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    run: Option<String>,
+}
+
+pub fn tools() -> [Tool; 2] {
+    let run = json!({"type": "string", "description": "A result's run_id. Default: the last run that changed files"});
+    let input = object(
+        json!({"type": "object", "properties": {"run": run}, "additionalProperties": false}),
+    );
+    let hints = |read_only| {
+        ToolAnnotations::new()
+            .read_only(read_only)
+            .destructive(false)
+            .open_world(false)
+    };
+    [
+        Tool::new(SHOW, "Show what a run of this server changed, as a unified diff.", input.clone()).with_annotations(hints(true)),
+        Tool::new(UNDO, "Take back the changes of a run of this server. It refuses if a file has changed since.", input)
+            .with_annotations(hints(false)),
+    ]
+}
+
+/// A run that this server carried out.
+pub struct OwnRun {
+    pub id: String,
+    /// It changed files, and this server has not undone it.
+    pub has_changes: bool,
+}
+
+/// The id of the run that the arguments name.
+pub fn choose(runs: &[OwnRun], arguments: Map<String, Value>) -> Result<String, Failure> {
+    let arguments =
+        Arguments::deserialize(arguments).map_err(|error| Failure::refused(error.to_string()))?;
+    let Some(id) = arguments.run else {
+        let last = runs.iter().rfind(|run| run.has_changes);
+        return last
+            .map(|run| run.id.clone())
+            .ok_or_else(|| Failure::refused("no run of this server has changes left"));
+    };
+    if runs.iter().any(|run| run.id == id) {
+        return Ok(id);
+    }
+    let refusal = Failure::refused(format!(
+        "this server did not carry out a run `{}`",
+        clip(&id, 80)
+    ));
+    Err(refusal.hint("the user can reach every run, with `yori-code show` and `yori-code undo`"))
+}
+
+pub fn show(id: &str, host: &Host) -> Result<Envelope, Failure> {
+    let folder = host.store()?.find_run(id)?;
+    let changed = run::Changed::of(&folder, &Record::read(&folder)?, host)?;
+    let mut envelope = Envelope {
+        capability: Some(SHOW.into()),
+        run_id: Some(id.into()),
+        changes: changed.changes,
+        ..Envelope::default()
+    };
+    if changed.diff.len() > MAX_DIFF_BYTES {
+        envelope.notices.push(format!(
+            "the diff is cut; `yori-code show {id}` prints all of it"
+        ));
+    }
+    envelope.output =
+        json!({"undone": changed.undone, "diff": clip(&changed.diff, MAX_DIFF_BYTES)});
+    Ok(envelope)
+}

@@ -1,0 +1,52 @@
+//! Noticing that a manifest or a persona was added, changed or removed.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Watch {
+    folders: Vec<PathBuf>,
+    seen: Vec<(PathBuf, Option<SystemTime>, u64)>,
+}
+
+impl Watch {
+    /// `folders` hold manifests, and need not exist yet.
+    pub fn new(folders: &[PathBuf]) -> Watch {
+        let folders = folders
+            .iter()
+            .flat_map(|folder| [folder.clone(), folder.join("personas")])
+            .collect();
+        let mut watch = Watch {
+            folders,
+            seen: Vec::new(),
+        };
+        watch.look();
+        watch
+    }
+
+    pub async fn changed(&mut self) {
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            if self.look() {
+                return;
+            }
+        }
+    }
+
+    /// Tells whether anything differs from the last look.
+    fn look(&mut self) -> bool {
+        let mut now = Vec::new();
+        for folder in &self.folders {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                if let Ok(metadata) = entry.path().metadata()
+                    && metadata.is_file()
+                {
+                    now.push((entry.path(), metadata.modified().ok(), metadata.len()));
+                }
+            }
+        }
+        now.sort();
+        std::mem::replace(&mut self.seen, now) != self.seen
+    }
+}

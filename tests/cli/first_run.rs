@@ -1,0 +1,173 @@
+//! `init`, and the completions that a new user sets up.
+
+use crate::support::*;
+
+const CONFIG: &str = "../home/.config/yori-code/config.toml";
+
+fn commit(world: &World) -> Ran {
+    world.git("add -A");
+    world.try_git("commit -m change")
+}
+
+fn a_typo_stops_the_commit(world: &World) {
+    world.capability("mine", "requires = [\"read_fiel\"]");
+    commit(world).exits(1).says("did you mean `read_file`?");
+    world.capability("mine", "requires = [\"read_file\"]");
+    commit(world).exits(0);
+}
+
+#[test]
+fn with_no_key_a_run_points_to_init_and_init_names_what_is_ready() {
+    let mut world = World::new();
+    world.set("OLLAMA_HOST", "127.0.0.1:1");
+    world.run("probe why").exits(2).says("yori-code init");
+    world.run("init").exits(2).says("no backend is ready");
+    world.set("ANTHROPIC_API_KEY", "dummy");
+    world.run("init").exits(2).says("these are ready: sdk");
+    world.run("init --backend sdl").exits(2);
+    world
+        .run("init --backend ollama")
+        .exits(2)
+        .says("ollama:MODEL");
+    assert!(!world.exists(CONFIG));
+}
+
+#[test]
+fn the_saved_backend_is_the_one_that_runs() {
+    let mut world = World::new();
+    let _model = world.script(vec![say("Because.")]);
+    world.run("init --backend openai:small").exits(0);
+    let envelope = world.envelope("probe why");
+    assert_eq!(
+        [&envelope["backend"], &envelope["model"]],
+        ["openai:small", "small"]
+    );
+}
+
+#[test]
+fn the_rest_of_a_config_stays_as_it_was() {
+    let tables = "# Mine.\r\n[backends.fast]\r\nkind = 'sdk'\r\n";
+    for (before, after) in [
+        (tables.to_owned(), format!("backend = \"fast\"\r\n{tables}")),
+        (
+            format!("#:schema x\r\n{tables}"),
+            format!("#:schema x\r\nbackend = \"fast\"\r\n{tables}"),
+        ),
+        (
+            format!("\u{feff}backend='sdk' # é\r\n{tables}"),
+            format!("backend=\"fast\" # é\r\n{tables}"),
+        ),
+    ] {
+        let world = World::with(&[
+            ("../home/dotfiles/yori.toml", &before),
+            ("../home/.config/yori-code/x", ""),
+        ]);
+        world.link(CONFIG, "../../dotfiles/yori.toml");
+        world
+            .run("init --backend fast")
+            .exits(0)
+            .says("not ready yet");
+        assert_eq!(world.read("../home/dotfiles/yori.toml"), after);
+    }
+}
+
+#[test]
+fn the_hook_goes_where_git_looks_and_replaces_none() {
+    for folder in [".git/hooks", "tools/hooks"] {
+        let world = World::new();
+        world.commit();
+        if folder != ".git/hooks" {
+            world.git(&format!("config core.hooksPath {folder}"));
+        }
+        for _ in 0..2 {
+            world
+                .run("init --backend gemini --hook")
+                .exits(0)
+                .says(folder);
+        }
+        a_typo_stops_the_commit(&world);
+        let hook = format!("{folder}/pre-commit");
+        world.write(&hook, "#!/bin/sh\nmine\n");
+        world
+            .run("init --backend gemini --hook")
+            .exits(2)
+            .says("add this line");
+        assert_eq!(world.read(&hook), "#!/bin/sh\nmine\n");
+    }
+}
+
+#[test]
+#[ignore = "needs pre-commit"]
+fn the_hook_joins_a_pre_commit_config() {
+    let own = "repos:\n  - repo: meta # Mine.\n    hooks: [{id: identity}]";
+    let world = World::with(&[(".pre-commit-config.yaml", own)]).installed();
+    world.link("../bin/yori-code", BINARY);
+    world.commit();
+    world
+        .run("init --backend gemini --hook")
+        .exits(0)
+        .says("pre-commit install");
+    assert!(world.read(".pre-commit-config.yaml").starts_with(own));
+    assert!(
+        world
+            .other("pre-commit")
+            .arg("install")
+            .status()
+            .unwrap()
+            .success()
+    );
+    a_typo_stops_the_commit(&world);
+
+    let other_key_last = format!("{own}\nci:\n  skip:\n  - identity\n");
+    world.write(".pre-commit-config.yaml", &other_key_last);
+    world
+        .run("init --backend gemini --hook")
+        .exits(2)
+        .says("repo: local");
+    assert_eq!(world.read(".pre-commit-config.yaml"), other_key_last);
+}
+
+#[test]
+#[ignore = "needs util-linux's script"]
+fn on_a_terminal_it_asks() {
+    let mut world = World::with(&[("../answers", "nonsense\n1\ny\n")]);
+    world.commit();
+    world.set("OLLAMA_HOST", "127.0.0.1:1");
+    world.set("ANTHROPIC_API_KEY", "dummy");
+    let mut terminal = world.other("script");
+    terminal.args(["-qec", &format!("{BINARY} init"), "/dev/null"]);
+    terminal.stdin(std::fs::File::open(world.outside("answers")).unwrap());
+    Ran::from(terminal.output().unwrap())
+        .exits(0)
+        .says("key in ANTHROPIC_API_KEY");
+    assert_eq!(world.read(CONFIG), "backend = \"sdk\"\n");
+    a_typo_stops_the_commit(&world);
+}
+
+#[test]
+fn bash_completes_backends_steps_and_capabilities() {
+    let world = World::new();
+    world.config("[backends.fast]\nkind = 'sdk'\n[backends.'$(evil)']\nkind = 'sdk'");
+    let script = world.run("completions bash").exits(0).stdout;
+    assert_lacks(&script, "evil");
+    world.write("../completions", script);
+    for (line, expected) in [
+        ("lense --backend fa", "fast"),
+        ("lense sec", "security"),
+        ("explain pro", "probe"),
+        ("init --backend cl", "claude-code"),
+    ] {
+        let complete = format!(
+            "source ../completions; COMP_WORDS=(yori-code {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); \
+             $(complete -p yori-code | grep -o '_yori[^ ]*') yori-code ${{COMP_WORDS[COMP_CWORD]}} ${{COMP_WORDS[COMP_CWORD - 1]}}; echo $COMPREPLY"
+        );
+        let ran = Ran::from(
+            world
+                .other("bash")
+                .args(["-c", &complete])
+                .output()
+                .unwrap(),
+        );
+        assert_eq!(ran.stdout.trim(), expected, "{line}");
+    }
+}
