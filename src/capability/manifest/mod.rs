@@ -31,6 +31,11 @@ pub fn schema() -> Value {
     document::schema_for::<Manifest>()
 }
 
+/// Compiles the schema on another thread, for a caller that has files to find and read first.
+pub fn prepare_schema() {
+    std::thread::spawn(|| LazyLock::force(&SCHEMA));
+}
+
 /// Names that the command line has taken.
 #[derive(Clone, Debug, Default)]
 pub struct Reserved {

@@ -62,6 +62,8 @@ pub fn show(context: &Context, spec: RunSpec, host: &Host, catalog: &Catalog) ->
         tally.input_tokens
     );
     print(paint(BOLD, total));
+    // Leak the selection: the process is about to end, and freeing thousands of files takes time.
+    std::mem::forget(only);
     envelope.notices.extend(tally.notices);
     eprint(trailer::render(&envelope));
     for notice in &envelope.notices {

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::authoring::case::Case;
 use crate::base::text::count;
 use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
+use crate::capability::manifest;
 use crate::cli::context::Context;
 use crate::cli::output::{print, print_json};
 use crate::cli::{CommandResult, render, reserved};
@@ -16,6 +17,7 @@ use crate::types::{Diagnostic, Failure, Level, Status};
 use crate::workspace::Target;
 
 pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResult {
+    manifest::prepare_schema();
     let mut catalog = Catalog::new(None, context.trusted_view()?, reserved());
     let audit = if hook && paths.is_empty() && !deletion_is_staged(context) {
         Audit::default()

@@ -231,9 +231,7 @@ pub fn select(
     }
     selection.skipped.sort_by(|a, b| a.path.cmp(&b.path));
     selection.skipped.dedup();
-    selection
-        .listings
-        .sort_unstable_by(|a, b| a.place().cmp(&b.place()));
+    selection.listings.sort_by(|a, b| a.place().cmp(&b.place()));
     selection.preamble = preamble::of(&selection, &commits);
     selection.commits = commits;
     selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);

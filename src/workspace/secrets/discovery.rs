@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use rayon::prelude::*;
 
+use super::keywords::quick_searcher;
 use super::names::{is_git_path, is_in_cloud_folder, is_in_dependency, is_sample, is_secret_path};
 use super::values::{is_random, is_unusual};
-use super::{Secrets, is_secret_name, settings, tokens};
+use super::{KnownValues, Secrets, is_secret_name, settings, tokens};
 use crate::base::text::decode;
 use crate::types::Failure;
 use crate::workspace::{IgnoreRules, Patterns, Workspace, repository_root};
@@ -137,12 +138,13 @@ impl Secrets {
         if !known.is_empty() {
             let mut builder = AhoCorasick::builder();
             builder.kind(Some(AhoCorasickKind::ContiguousNFA));
-            self.known = Some(
-                builder
+            self.known = Some(KnownValues {
+                any: quick_searcher(known.keys()),
+                all: builder
                     .build(known.keys())
                     .expect("the values are of bounded size"),
-            );
-            self.doubts = known.into_values().collect();
+                doubts: known.into_values().collect(),
+            });
         }
     }
 }

@@ -4,6 +4,7 @@
 //! no known form, is in no secret file and in no ignored file's setting is not recognised.
 
 mod discovery;
+mod keywords;
 mod mask;
 mod names;
 mod private_keys;
@@ -52,6 +53,15 @@ impl Secret {
     }
 }
 
+/// The values of the user's key variables and of the workspace's secret files.
+struct KnownValues {
+    /// Tells whether a text holds any, much sooner than `all` can.
+    any: AhoCorasick,
+    all: AhoCorasick,
+    /// For each pattern of `all`, whether it is doubtful.
+    doubts: Vec<bool>,
+}
+
 /// The default knows secrets only by their names and their forms.
 #[derive(Default)]
 pub struct Secrets {
@@ -59,10 +69,7 @@ pub struct Secrets {
     allowed: Option<Patterns>,
     /// Places that are secret whatever their own name, each with the name that makes them so.
     marked: HashMap<PathBuf, PathBuf>,
-    /// Finds the values of the user's key variables and of the workspace's secret files.
-    known: Option<AhoCorasick>,
-    /// For each pattern of `known`, whether it is doubtful.
-    doubts: Vec<bool>,
+    known: Option<KnownValues>,
     /// The values in files that the user has allowed.
     lifted: HashSet<String>,
     /// As they were when the run began, so that editing an ignore file uncovers nothing.
@@ -134,16 +141,15 @@ impl Secrets {
 
     fn find_anywhere(&self, text: &str, found: &mut Vec<Secret>) {
         tokens::find(text, found);
-        for value in self
-            .known
-            .iter()
-            .flat_map(|known| known.find_overlapping_iter(text))
-        {
+        let Some(known) = self.known.as_ref().filter(|known| known.any.is_match(text)) else {
+            return;
+        };
+        for value in known.all.find_overlapping_iter(text) {
             let kind = "a value from a key variable or a secret file";
             found.push(Secret {
                 range: value.range(),
                 kind,
-                is_doubtful: self.doubts[value.pattern()],
+                is_doubtful: known.doubts[value.pattern()],
             });
         }
     }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::keywords::Keywords;
 use super::values::{is_placeholder, is_unusual};
 use super::{Secret, private_keys};
 
@@ -27,9 +27,9 @@ struct Token {
 
 struct Formats {
     formats: Vec<Format>,
-    keywords: AhoCorasick,
-    /// For each keyword, the formats that it can be a sign of.
-    signs: Vec<Vec<usize>>,
+    keywords: Keywords,
+    /// For each keyword, the format that it is a sign of.
+    signs: Vec<usize>,
 }
 
 static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
@@ -59,27 +59,14 @@ static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
 
 impl Formats {
     /// Takes each format with its keywords, which commas divide.
-    fn new(table: Vec<(&str, Format)>) -> Formats {
+    fn new(table: Vec<(&'static str, Format)>) -> Formats {
         let mut owners = Vec::new();
         for (index, (keywords, _)) in table.iter().enumerate() {
             owners.extend(keywords.split(',').map(|keyword| (keyword, index)));
         }
-        let mut builder = AhoCorasick::builder();
-        builder.match_kind(MatchKind::LeftmostLongest);
-        let keywords = builder.build(owners.iter().map(|(keyword, _)| keyword));
-        // The search gives only the longest keyword at a place, which stands for those inside it too.
-        let signs_of = |found: &str| {
-            let inside = owners
-                .iter()
-                .filter(|(keyword, _)| found.starts_with(keyword));
-            inside.map(|(_, format)| *format).collect()
-        };
         Formats {
-            signs: owners
-                .iter()
-                .map(|(keyword, _)| signs_of(keyword))
-                .collect(),
-            keywords: keywords.expect("the keywords are few"),
+            keywords: Keywords::new(owners.iter().map(|(keyword, _)| *keyword)),
+            signs: owners.iter().map(|(_, format)| *format).collect(),
             formats: table.into_iter().map(|(_, format)| format).collect(),
         }
     }
@@ -87,14 +74,9 @@ impl Formats {
 
 /// Adds the secrets that `text` holds, in no order.
 pub fn find(text: &str, found: &mut Vec<Secret>) {
-    let mut suspected: Vec<usize> = Vec::new();
-    for keyword in FORMATS.keywords.find_iter(text) {
-        for format in &FORMATS.signs[keyword.pattern()] {
-            if !suspected.contains(format) {
-                suspected.push(*format);
-            }
-        }
-    }
+    let keywords = FORMATS.keywords.found_in(text);
+    let mut suspected: Vec<_> = keywords.iter().map(|word| FORMATS.signs[*word]).collect();
+    suspected.dedup();
     for format in suspected {
         match &FORMATS.formats[format] {
             Format::Token(token) => {
