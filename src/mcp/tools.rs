@@ -72,11 +72,13 @@ pub fn tool(capability: &Capability) -> Tool {
     let mut output = schemas::of_output::<Envelope>();
     output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
     let online = contract.scope.network && contract.grantable().can(Effect::Run);
-    let read_only = !online && !contract.grantable().writes();
+    let calls_servers = contract.grantable().can(Effect::CallServer);
+    let changes_a_server = calls_servers && !contract.reversible;
+    let read_only = !online && !changes_a_server && !contract.grantable().writes();
     let hints = ToolAnnotations::new()
         .read_only(read_only)
         .destructive(!read_only && !contract.reversible)
-        .open_world(online);
+        .open_world(online || calls_servers);
     let description = format!(
         "{}\nContract, enforced: {}.",
         capability.description,

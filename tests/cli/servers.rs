@@ -393,3 +393,20 @@ fn a_workflows_ceiling_binds_its_stages_server_tools() {
         .filter(|request| request.body["method"] == "initialize");
     assert_eq!(starts.count(), 1);
 }
+
+#[test]
+fn doctor_lists_a_servers_tools_and_finds_a_slip_in_read_only() {
+    let world = world_with_a_program();
+    let report = world.run("doctor --json").exits(0).json();
+    let check = report["checks"].as_array().unwrap().last().unwrap();
+    assert_eq!(
+        (&check["name"], &check["ready"]),
+        (&json!("servers.local"), &json!(true))
+    );
+    assert_has(&check["detail"], "read-only: where, crash");
+    assert_has(
+        &check["detail"],
+        "in `read_only`, but not there: late, typo",
+    );
+    world.assert_nothing_left();
+}

@@ -1,18 +1,22 @@
-//! `yori-code doctor`. It sends nothing, so it cannot tell whether a key or a login is good.
+//! `yori-code doctor`. It asks no model, so it cannot tell whether a key or a login is good. It
+//! does start each of the user's servers, to list its tools.
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::backend::{self, Readiness};
 use crate::base::private;
-use crate::base::text::escape_line;
+use crate::base::text::{count, escape_line};
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, YELLOW, eprint, paint, print, print_json, width};
 use crate::cli::{CommandResult, interruptible, render};
-use crate::config::Host;
+use crate::config::{Host, Server};
+use crate::gate::servers::list_tools;
 use crate::sandbox::Sandbox;
 use crate::types::{Failure, Status};
+use crate::workspace::Secrets;
 
 pub fn doctor(context: &Context) -> CommandResult {
     let loaded = context.host();
@@ -57,6 +61,7 @@ pub fn doctor(context: &Context) -> CommandResult {
     for name in host.profiles.names() {
         checks.push((name.into(), check_backend(name, &host)));
     }
+    checks.extend(check_servers(&host)?);
     let status = if loaded.is_ok() {
         Status::Ok
     } else {
@@ -167,4 +172,43 @@ pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> 
             Ok(format!("{found}; its login is not checked"))
         }
     }
+}
+
+/// A check's name, and what it found.
+type Check = (String, Result<String, Failure>);
+
+fn check_servers(host: &Host) -> Result<Vec<Check>, Failure> {
+    if host.servers.is_empty() {
+        return Ok(Vec::new());
+    }
+    let secrets = &Secrets::discover(&host.workspace, host.keys(), &[])?;
+    let checking = host.servers.iter().map(|(name, server)| async move {
+        let tools = list_tools(name, server, host, secrets).await;
+        let detail = tools.map(|tools| describe_tools(&tools, server));
+        (format!("servers.{name}"), detail)
+    });
+    interruptible(|interrupted| async move {
+        let checks = interrupted.run_until_cancelled(join_all(checking)).await;
+        checks.ok_or_else(Failure::interrupted)
+    })
+}
+
+fn describe_tools(tools: &[String], server: &Server) -> String {
+    let (reading, others): (Vec<_>, Vec<_>) = tools
+        .iter()
+        .cloned()
+        .partition(|tool| server.read_only.contains(tool));
+    let mut missing = server.read_only.clone();
+    missing.retain(|tool| !tools.contains(tool));
+    let mut parts = vec![count(tools.len(), "tool")];
+    for (label, names) in [
+        ("read-only", reading),
+        ("beyond undo", others),
+        ("in `read_only`, but not there", missing),
+    ] {
+        if !names.is_empty() {
+            parts.push(format!("{label}: {}", names.join(", ")));
+        }
+    }
+    parts.join("; ")
 }
