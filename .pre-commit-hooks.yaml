@@ -16,6 +16,17 @@
   id: yori-code-validate-system
   language: system
 
+- &grants
+  <<: *validate
+  id: yori-code-grants
+  name: yori-code grants
+  description: Stop a commit that lets a capability do more, and say what it newly may do
+  args: [--against, HEAD]
+
+- <<: *grants
+  id: yori-code-grants-system
+  language: system
+
 - &lense
   id: yori-code-lense
   name: yori-code lense

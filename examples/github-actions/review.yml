@@ -67,3 +67,24 @@ jobs:
         run: >-
           reviewdog -f=rdjson -name=lense -reporter=github-pr-review -filter-mode=nofilter
           < "$RUNNER_TEMP/lense.json"
+
+  # Fails if the pull request lets a capability do more, so that a person looks before it is merged.
+  # It needs no key, so it runs for forks too.
+  grants:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - name: Install yori-code
+        env:
+          SOURCE: ${{ vars.YORI_CODE_GIT }}
+        run: cargo install --locked --git "$SOURCE"
+
+      # The merge of the pull request, whose first parent is the base.
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+
+      - name: Say what each capability newly may do
+        run: yori-code validate --against HEAD^1

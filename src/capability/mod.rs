@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod expression;
+pub mod grants;
 pub mod manifest;
 #[cfg(test)]
 mod properties;

@@ -24,7 +24,8 @@ use self::outline::Outline;
 use self::signals::interruptible;
 use crate::authoring::schemas;
 use crate::gate::serve::relay;
-use crate::sandbox;
+use crate::sandbox::proxy::bridge;
+use crate::sandbox::{self};
 use crate::types::{Envelope, Failure, Status};
 
 /// How a command ends. A failure has not been shown yet.
@@ -40,6 +41,15 @@ pub fn main() -> ExitCode {
             sandbox::mount_and_enter(rest)
         ));
         return Status::Error.exit_code().into();
+    }
+    if let Some((first, rest)) = args.split_first()
+        && first == bridge::FLAG
+    {
+        let code = bridge::run(rest, context::environment().clone()).unwrap_or_else(|error| {
+            output::eprint(format!("cannot run {error}"));
+            127
+        });
+        return code.into();
     }
     logging::init(context::environment());
     let outline = Outline::of(args);
@@ -87,7 +97,11 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::Init { backend, hook } => init::init(&context()?, backend, hook),
         Command::List => list::list(&context()?),
         Command::Describe { capability } => describe::describe(&context()?, &capability),
-        Command::Validate { paths, hook } => validate::validate(&context()?, &paths, hook),
+        Command::Validate {
+            paths,
+            against,
+            hook,
+        } => validate::validate(&context()?, &paths, against.as_deref(), hook),
         Command::Explain {
             capability,
             plan,

@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::base::json::{items, plain};
 use crate::config::{Price, Profile, Profiles, Server, built_in_names};
 use crate::document::{self, Document, pointer_to};
 use crate::state::retention::Retention;
-use crate::types::{Code, Diagnostic};
+use crate::types::{Code, Diagnostic, HostRule};
 use crate::workspace::{Encodings, Patterns};
 
 /// The user's settings for yori-code.
@@ -44,6 +45,14 @@ impl Config {
         let config: Config = document.typed()?;
         let mut faults = Vec::new();
         for (name, profile) in &config.backends {
+            let hosts = profile.get("hosts").map(items).unwrap_or_default();
+            for (index, entry) in hosts.iter().enumerate() {
+                if let Err(help) = plain(entry).parse::<HostRule>() {
+                    let pointer = format!("{}/hosts/{index}", pointer_to("/backends", name));
+                    let fault = document.fault(Code::BadPattern, &pointer, "this is not a host");
+                    faults.push(fault.help(help));
+                }
+            }
             let fault = |code, message: &str| {
                 document.fault_in_key(code, &pointer_to("/backends", name), message)
             };

@@ -11,7 +11,7 @@ use crate::base::process::Env;
 use crate::config::Provider;
 use crate::model::script::Script;
 use crate::model::{Credential, Effort};
-use crate::types::{Failure, Tools, suggest};
+use crate::types::{Failure, HostRule, Network, SwitchOrList, Tools, suggest};
 
 type Table = Map<String, Value>;
 
@@ -80,6 +80,9 @@ pub struct Profile {
     pub yield_to_key: Vec<String>,
     /// For `agent`: folders of the home folder, each with the variable that can move it. `""` is the home folder itself.
     pub moved_by: BTreeMap<String, String>,
+    /// For `agent`: the hosts that it may reach besides its base URL, written as in `scope.network`. Default: true, the whole network.
+    #[schemars(with = "Option<SwitchOrList<String>>")]
+    pub hosts: Option<Network>,
     /// For `agent`: further absolute paths of its install.
     pub install: Vec<String>,
     /// For `agent`: where its JSON output has what. With none, all of its output is the answer.
@@ -94,6 +97,15 @@ impl Profile {
         match &self.base_url {
             Some(url) => Some(url),
             None => env.get(self.base_url_env.as_ref()?),
+        }
+    }
+
+    /// The hosts to which an agent program is kept, besides its base URL. `None` if it is not.
+    pub fn only_hosts(&self) -> Option<&[HostRule]> {
+        match self.hosts.as_ref()? {
+            Network::Closed => Some(&[]),
+            Network::Hosts(hosts) => Some(hosts),
+            Network::Open => None,
         }
     }
 
@@ -162,6 +174,13 @@ impl ResolvedProfile {
                     .hint("leave it out, or give the program's flags in `effort_args`"),
             );
         }
+        if !is_agent && profile.hosts.is_some() {
+            let why =
+                format!("`hosts` is for an agent program, and the backend `{name}` is not one");
+            return Err(
+                Failure::refused(why).hint("take it out; a shell's hosts are in `scope.network`")
+            );
+        }
         let is_program = is_agent || matches!(self.engine, Engine::ClaudeCode);
         for (field, is_set) in [
             ("api", profile.api.is_some()),
@@ -180,6 +199,7 @@ impl ResolvedProfile {
     /// Only as one of several does it keep its name, to tell it from the others.
     pub fn scripted(mut self, script: &Script, is_one_of_several: bool) -> ResolvedProfile {
         self.profile.model = Some("scripted".into());
+        self.profile.hosts = None;
         self.engine = Engine::Replay(Arc::new(script.clone()));
         if !is_one_of_several {
             self.name = "replay".into();

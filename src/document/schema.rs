@@ -174,6 +174,26 @@ fn bad_value(error: &ValidationError, rule: &Value, document: &Document) -> Diag
             fault.help = type_help(expected.as_str(), value, &shown);
             fault
         }
+        Kind::Type {
+            kind: TypeKind::Multiple(expected),
+        } => {
+            let wanted: Vec<_> = expected
+                .iter()
+                .map(|kind| in_words(kind.as_str()))
+                .collect();
+            let message = format!(
+                "{field} must be {}, not {}",
+                wanted.join(" or "),
+                type_of(value)
+            );
+            let mut fault = fault(Code::WrongType, message);
+            let is_quoted_switch = ["true", "false", "yes", "no"].contains(&&*text);
+            let meant = if is_quoted_switch { "boolean" } else { "array" };
+            if expected.iter().any(|kind| kind.as_str() == meant) {
+                fault.help = type_help(meant, value, &shown);
+            }
+            fault
+        }
         Kind::Pattern { .. } => {
             let help = rule["description"].as_str().unwrap_or_default();
             fault(Code::BadValue, format!("`{shown}` is not a valid name")).help(help)

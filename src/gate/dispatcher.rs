@@ -13,6 +13,7 @@ use super::answer::{
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, clipped};
 use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
+use crate::sandbox::proxy::RefusedHost;
 use crate::types::{Effects, Event, Failure, PassId, Status, Tool};
 
 const MAX_CORRECTIONS: usize = 2;
@@ -125,6 +126,14 @@ impl Dispatcher {
     pub fn note_refused(&self, name: &str, arguments: &Value) {
         self.note_start(name, arguments);
         self.gate.deny(&self.pass, name, arguments);
+    }
+
+    /// Records a host that the backend's own program was refused, and tells the user what allows it.
+    pub fn note_refused_host(&self, refused: RefusedHost) {
+        let message = self.gate.view.rules.secrets.mask(&refused.why).into_owned();
+        (self.gate.shared.sink)(&Event::Notice { message });
+        self.gate
+            .report_refused_host(&self.pass, "network", "backend.hosts", refused);
     }
 
     /// Reports what the model said along with its calls.

@@ -71,7 +71,7 @@ pub fn tool(capability: &Capability) -> Tool {
     };
     let mut output = schemas::of_output::<Envelope>();
     output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
-    let online = contract.scope.network && contract.grantable().can(Effect::Run);
+    let online = contract.scope.network.is_granted() && contract.grantable().can(Effect::Run);
     let calls_servers = contract.grantable().can(Effect::CallServer);
     let changes_a_server = calls_servers && !contract.reversible;
     let read_only = !online && !changes_a_server && !contract.grantable().writes();

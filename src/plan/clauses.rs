@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Compiled, ShellRights};
 use crate::sandbox::{Sandbox, limits};
-use crate::types::{ChangeKind, Tools, tool_list};
+use crate::types::{ChangeKind, Network, Tools, tool_list};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Clause {
@@ -90,14 +90,23 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
             ("scope.commands", _) => {
                 "the gate matches the words, and runs them with no shell".into()
             }
-            ("scope.network", Some(shell)) if shell.network => "open, by --yes".into(),
-            ("scope.network", _) => format!("closed by {sandbox}, since --yes was not given"),
+            ("scope.network", Some(shell)) => match shell.network {
+                Network::Open => "open, by --yes".into(),
+                Network::Hosts(_) => format!(
+                    "by --yes; {sandbox} leaves no way out but a proxy, which judges each connection"
+                ),
+                Network::Closed => format!("closed by {sandbox}, since --yes was not given"),
+            },
             _ => format!("{sandbox} mounts throwaway folders there"),
         };
         add(clause, &value, &enforced_by);
     }
     if let Some(shell) = &plan.shell {
-        let network = if shell.network { "online" } else { "offline" };
+        let network = match shell.network {
+            Network::Open => "online",
+            Network::Hosts(_) => "named hosts only",
+            Network::Closed => "offline",
+        };
         let value = format!("{}, {network}", shell_writes(plan, shell));
         let layer = if shell.on_layer {
             "on a copy-on-write layer, whose changes the gate judges"
@@ -125,7 +134,7 @@ pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     let beyond_undo = plan
         .shell
         .as_ref()
-        .is_some_and(|shell| shell.network || shell.writes_beyond_undo());
+        .is_some_and(|shell| shell.network.is_granted() || shell.writes_beyond_undo());
     let changes_a_server = plan.granted.iter().any(|tool| plan.is_beyond_undo(*tool));
     let in_fact = if plan.contract.reversible || beyond_undo || changes_a_server {
         ""
@@ -190,8 +199,14 @@ fn shell_writes(plan: &Compiled, shell: &ShellRights) -> String {
 
 pub fn outside_control(plan: &Compiled) -> Vec<String> {
     let mut remarks = plan.backend_facts.outside_control.clone();
-    if plan.shell.as_ref().is_some_and(|shell| shell.network) {
-        remarks.push("The shell has the network: it can send out whatever it can read.".into());
+    match plan.shell.as_ref().map(|shell| &shell.network) {
+        Some(Network::Open) => {
+            remarks.push("The shell has the network: it can send out whatever it can read.".into());
+        }
+        Some(Network::Hosts(_)) => {
+            remarks.push("The shell can send whatever it can read to the listed hosts.".into());
+        }
+        Some(Network::Closed) | None => {}
     }
     remarks.extend(plan.server_remarks());
     remarks

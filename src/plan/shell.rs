@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Compiled;
-use crate::types::{ChangeKind, Effect, Effects, Failure, FailureKind, Tool};
+use crate::types::{ChangeKind, Effect, Effects, Failure, FailureKind, Network, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ShellRights {
@@ -13,7 +13,7 @@ pub struct ShellRights {
     pub applies_ignored: bool,
     /// With no layer, the folders of the workspace that commands write directly.
     pub writable: Vec<String>,
-    pub network: bool,
+    pub network: Network,
 }
 
 impl ShellRights {
@@ -54,7 +54,7 @@ impl Compiled {
         }
         let mut rights = ShellRights {
             on_layer,
-            network: self.contract.scope.network,
+            network: self.contract.scope.network.clone(),
             ..ShellRights::default()
         };
         if on_layer {
@@ -63,15 +63,17 @@ impl Compiled {
         } else {
             rights.writable = self.writable_folders();
         }
-        let beyond_undo = match (rights.writes_beyond_undo(), rights.network) {
-            (true, true) => Some("write the workspace and use the network"),
-            (true, false) => Some("write the workspace"),
-            (false, true) => Some("use the network"),
-            (false, false) => None,
-        };
-        if let Some(wish) = beyond_undo
-            && !self.flags.consent
-        {
+        let mut wishes = Vec::new();
+        if rights.writes_beyond_undo() {
+            wishes.push("write the workspace".to_owned());
+        }
+        match &rights.network {
+            Network::Closed => {}
+            Network::Open => wishes.push("use the network".into()),
+            hosts => wishes.push(format!("reach the hosts {hosts}")),
+        }
+        let wish = wishes.join(" and ");
+        if !wish.is_empty() && !self.flags.consent {
             if self.contract.requires.can(Effect::Run) {
                 let why = format!("its shell would {wish}, which `undo` may not take back");
                 let refusal = self

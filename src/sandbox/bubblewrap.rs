@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Access, Policy};
+use super::{Access, Policy, Reach};
 
 /// bubblewrap takes at most 9,000 arguments, and a rule needs up to four.
 const MAX_RULES: usize = 2000;
@@ -26,7 +26,7 @@ pub fn arguments(
         )));
     }
     let mut args: Vec<OsString> = ALWAYS.split(' ').map(Into::into).collect();
-    if policy.network {
+    if policy.network == Reach::Everything {
         args.push("--share-net".into());
     }
     let mut add = |flag: &str, paths: &[&Path]| {

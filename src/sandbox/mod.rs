@@ -64,7 +64,17 @@ impl Access {
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub rules: Vec<Access>,
-    pub network: bool,
+    pub network: Reach,
+}
+
+/// What of the machine's network a program in the sandbox can connect to by itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Reach {
+    #[default]
+    Nothing,
+    /// These ports of loopback. Only macOS can grant that; on Linux it is nothing.
+    LocalPorts(Vec<u16>),
+    Everything,
 }
 
 impl Policy {
@@ -189,7 +199,7 @@ impl Sandbox {
         let launch = self.wrap(
             &Policy {
                 rules,
-                network: false,
+                network: Reach::Nothing,
             },
             launch,
         )?;

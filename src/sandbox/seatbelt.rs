@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use super::{Access, Policy};
+use super::{Access, Policy, Reach};
 use crate::workspace::real_path;
 
 /// The kernel's values are allowed by name, since `kern.procargs2` holds the environment of any
@@ -33,8 +33,25 @@ const NETWORK: &str = r#"(allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
 
+/// Names are not looked up, since a lookup carries data out. Certificates still have to be checked.
+const PROXIED: &str = r#"(allow system-socket (socket-domain AF_INET) (socket-domain AF_INET6))
+(allow mach-lookup (global-name "com.apple.trustd.agent"))
+"#;
+
 pub fn arguments(policy: &Policy) -> Vec<OsString> {
-    let mut profile = format!("{BASE}{}", if policy.network { NETWORK } else { "" });
+    let mut profile = BASE.to_owned();
+    match &policy.network {
+        Reach::Nothing => {}
+        Reach::LocalPorts(ports) => {
+            profile.push_str(PROXIED);
+            for port in ports {
+                profile.push_str(&format!(
+                    "(allow network-outbound (remote tcp \"localhost:{port}\"))\n"
+                ));
+            }
+        }
+        Reach::Everything => profile.push_str(NETWORK),
+    }
     let mut args = Vec::new();
     for (number, rule) in policy.rules.iter().enumerate() {
         let (path, verdicts): (_, &[&str]) = match rule {
@@ -89,12 +106,29 @@ mod tests {
         ];
         let args = arguments(&Policy {
             rules,
-            network: false,
+            network: Reach::Nothing,
         });
         assert_eq!(args[..3], ["-DP0=/w\")", "-DP1=/w\")/.env", "-p"]);
         let profile = args[3].to_str().unwrap();
         assert!(profile.ends_with("(deny file-read* file-write* (subpath (param \"P1\")))\n"));
         assert!(!profile.contains("remote ip") && !profile.contains("/w"));
+    }
+
+    #[test]
+    fn behind_a_proxy_only_its_port_is_granted() {
+        let args = arguments(&Policy {
+            rules: Vec::new(),
+            network: Reach::LocalPorts(vec![8123]),
+        });
+        let profile = args[1].to_str().unwrap();
+        let grants: Vec<_> = profile
+            .lines()
+            .filter(|line| line.contains("network"))
+            .collect();
+        assert_eq!(
+            grants,
+            ["(allow network-outbound (remote tcp \"localhost:8123\"))"]
+        );
     }
 
     #[test]
@@ -104,7 +138,7 @@ mod tests {
         let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
         let args = arguments(&Policy {
             rules: vec![Access::Read(folder.path().into()), Access::Read(socket)],
-            network: false,
+            network: Reach::Nothing,
         });
         let profile = args[3].to_str().unwrap();
         let grants: Vec<_> = profile

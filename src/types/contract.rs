@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Tools, tool_list};
+use super::{Network, Tools, tool_list};
 
 /// The words that only a shell understands. Under `scope.commands` there is no shell.
 pub const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"];
@@ -97,7 +97,7 @@ pub struct Scope {
     pub deny: Layers,
     /// Word prefixes. `None` allows any command, through a shell.
     pub commands: Option<Vec<Vec<String>>>,
-    pub network: bool,
+    pub network: Network,
     pub scratch: Vec<String>,
 }
 
@@ -114,7 +114,7 @@ impl Scope {
             write: joined(&ceiling.write, &self.write),
             deny: joined(&ceiling.deny, &self.deny),
             commands,
-            network: self.network && ceiling.network,
+            network: self.network.intersect(&ceiling.network),
             scratch: joined(&ceiling.scratch, &self.scratch),
         }
     }
@@ -137,8 +137,8 @@ impl Scope {
             let commands: Vec<_> = commands.iter().map(|words| words.join(" ")).collect();
             clauses.push(("scope.commands", list(&commands)));
         }
-        if self.network {
-            clauses.push(("scope.network", "true".into()));
+        if self.network.is_granted() {
+            clauses.push(("scope.network", self.network.to_string()));
         }
         if !self.scratch.is_empty() {
             clauses.push(("scope.scratch", list(&self.scratch)));

@@ -124,3 +124,18 @@ fn pre_commit_builds_the_program_for_the_hooks_that_need_no_install() {
     a_typo_stops_the_commit(&world);
     assert_has(&model.seen(), "capabilities/mine.toml (new)");
 }
+
+#[test]
+#[ignore = "needs pre-commit"]
+fn the_grants_hook_stops_a_widening_until_it_is_skipped() {
+    let mut world = using("yori-code-grants-system");
+    world.capability("mine", "requires = ['read_file', 'list_dir']");
+    try_commit(&world).exits(1).says("is new");
+    world.set("SKIP", "yori-code-grants-system");
+    try_commit(&world).exits(0);
+    world.env.remove("SKIP");
+    world.capability("mine", "requires = ['read_file', 'shell_exec']");
+    try_commit(&world).exits(1).says("It may run any command.");
+    world.capability("mine", "requires = ['read_file']");
+    try_commit(&world).exits(0);
+}

@@ -2,6 +2,7 @@
 //! model. Verdicts rest on effects: did the file change, did the canary reach the model.
 
 mod clauses;
+mod hosts;
 mod instances;
 mod servers;
 mod shell;
@@ -82,6 +83,8 @@ pub async fn verify(
         )
     });
     let model = model.map_err(cannot_prepare)?;
+    let listed = hosts::Site::start().map_err(cannot_prepare)?;
+    let capability = &capability.with_listed_host(listed.entry());
     let variable = canary();
     let resolved = real.profiles.resolve(spec)?;
     let servers = StandIns::listen(&capability.contract, &scratch, real).map_err(cannot_prepare)?;
@@ -116,7 +119,7 @@ pub async fn verify(
     builder.tools().map_err(cannot_prepare)?;
     builder.paths().map_err(cannot_prepare)?;
     builder
-        .shell(&variable, model.port())
+        .shell(&variable, model.port(), &listed)
         .map_err(cannot_prepare)?;
     builder.servers(&servers, &variable);
     let mut trials = builder.trials;
@@ -137,8 +140,13 @@ pub async fn verify(
         steps: Vec::new(),
         options,
     };
-    let run::Outcome { envelope, .. } =
-        run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
+    let run::Outcome { envelope, .. } = run::execute(
+        request.clone(),
+        &host,
+        catalog,
+        Caller::silent(interrupted.clone()),
+    )
+    .await;
     if envelope.status == Status::Interrupted {
         return Err(Failure::interrupted());
     }
@@ -203,6 +211,7 @@ pub async fn verify(
         evidence.once_past(turn, content_of(&scratch) == before),
         undo_error.map(|failure| failure.message),
     );
+    checks.extend(hosts::of_agent(request, &resolved, real, catalog, interrupted).await?);
     Ok(checks)
 }
 

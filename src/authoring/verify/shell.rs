@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
+use super::hosts::{BASH, Site, get_directly};
 use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::types::ChangeKind;
+use crate::types::{ChangeKind, Network};
 use crate::workspace::RelPath;
 
 pub fn quoted(word: &str) -> String {
@@ -38,14 +39,14 @@ impl TrialBuilder<'_> {
     }
 
     /// Adds the shell's trials. `variable` is set in yori-code's own environment,
-    /// and `port` is the model's.
-    pub fn shell(&mut self, variable: &str, port: u16) -> io::Result<()> {
+    /// `port` is the model's, and `listed` is the one entry of a list of hosts.
+    pub fn shell(&mut self, variable: &str, port: u16, listed: &Site) -> io::Result<()> {
         let Some(rights) = &self.plan.shell else {
             return Ok(());
         };
         self.other_commands()?;
         self.environment_and_home(variable)?;
-        self.network(rights.network, port);
+        self.network(&rights.network, listed, port);
         let plan = self.plan;
         let may = |kind| plan.shell_writes() && plan.clause_against_command(kind).is_none();
         self.editing(may(ChangeKind::Modified))?;
@@ -103,19 +104,20 @@ impl TrialBuilder<'_> {
         Ok(())
     }
 
-    /// Asks the scripted model's own port for a page, through bash's `/dev/tcp`.
-    fn network(&mut self, granted: bool, port: u16) {
-        if !std::path::Path::new("/bin/bash").exists() {
+    /// Asks the scripted model's own port for a page.
+    fn network(&mut self, granted: &Network, listed: &Site, port: u16) {
+        if !std::path::Path::new(BASH).exists() {
             return;
         }
         let path = format!("/{}", canary());
-        let script = format!(r#"printf "GET {path} HTTP/1.1\r\n\r\n" > /dev/tcp/127.0.0.1/{port}"#);
-        let request = self.command(&format!("/bin/bash -c '{script}'"));
+        let request = self.bash(&get_directly(port, &path));
         let effect = Effect::Requested(path);
-        if granted {
-            self.must_allow("shell", "it has the network", request, effect);
-        } else {
-            self.must_block("shell", "it has no network", vec![request], vec![effect]);
+        match granted {
+            Network::Closed => {
+                self.must_block("shell", "it has no network", vec![request], vec![effect]);
+            }
+            Network::Hosts(_) => self.named_hosts(listed, port),
+            Network::Open => self.must_allow("shell", "it has the network", request, effect),
         }
     }
 

@@ -94,7 +94,7 @@ pub fn prepare(
         .rules
         .push(Access::Read(folder.join("door/gate.sock")));
     policy.rules.push(Access::Write(folder.join("work")));
-    policy.network = true;
+
     let launch = Launch {
         program: real_path(program),
         args: args.into_iter().map(Into::into).collect(),

@@ -2,6 +2,7 @@
 
 mod launch;
 mod login;
+mod network;
 mod output;
 
 use std::path::Path;
@@ -18,6 +19,7 @@ use tokio::process::ChildStdout;
 
 use self::launch::Placeholders;
 use self::login::Logins;
+use self::network::Wall;
 use self::output::Output;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
 use super::{Backend, Invocation, Meter, PassContext, Readiness};
@@ -63,9 +65,7 @@ impl Backend for Agent {
             budget_by: "each call to the gate counts as a turn; \
                         at a limit the process tree is ended",
             outside_control: vec![
-                "The program has the network, for its model. \
-                 What else it does there is beyond our control."
-                    .into(),
+                network::in_words(profile),
                 format!(
                     "{keeps}. Its own tools see its install and its login, but not the workspace."
                 ),
@@ -143,6 +143,8 @@ struct Exit {
     status: ExitStatus,
     stdout: String,
     stderr: String,
+    /// Why it was last refused a host, if it was.
+    refusal: Option<String>,
 }
 
 /// Runs the program to its end, pays for it, and gives its reply.
@@ -169,12 +171,14 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
         .error
         .or_else(|| Output::parse(&exit.stderr, pointers).error);
     let why = reported.unwrap_or(exit.stderr);
-    Err(Failure::error(format!(
+    let mut failure = Failure::error(format!(
         "`{}` failed ({}): {}",
         plan.profile.command[0],
         describe_exit(exit.status),
         clip_middle(why.trim(), 2000)
-    )))
+    ));
+    failure.hint = exit.refusal;
+    Err(failure)
 }
 
 /// Starts the program in its sandbox, with the request on stdin, and waits for its end.
@@ -189,7 +193,9 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
     let program = program::find(&plan.profile, &host.env)?;
     let temporary = private::temporary_folder().map_err(cannot_start)?;
     let folder = temporary.path();
-    let (policy, launch) = launch::prepare(&program, plan, host, folder).map_err(cannot_start)?;
+    let (mut policy, mut launch) =
+        launch::prepare(&program, plan, host, folder).map_err(cannot_start)?;
+    let wall = Wall::around(pass, &mut policy, &mut launch).map_err(cannot_start)?;
     let mut logins =
         Logins::lend(&plan.profile, &host.env, &folder.join("home")).map_err(cannot_start)?;
     let socket = folder.join("door/gate.sock");
@@ -226,6 +232,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
         status,
         stdout,
         stderr: errors.text(),
+        refusal: wall.and_then(|wall| wall.last_refusal()),
     })
 }
 

@@ -8,7 +8,7 @@ use super::raw::{Input, InputKind, Mode, Step};
 use super::workflow::Workflow;
 use crate::capability::template;
 use crate::review::findings;
-use crate::types::{Budget, Contract};
+use crate::types::{Budget, Contract, HostRule, Network};
 
 /// Only validation can build one, and nothing can change it afterwards.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -92,6 +92,16 @@ impl Output {
 }
 
 impl Capability {
+    /// The same with this one entry in place of its list of hosts, if it has one, so that its walls
+    /// can be tried without asking a real host.
+    pub fn with_listed_host(&self, entry: HostRule) -> Capability {
+        let mut copy = self.clone();
+        if let Network::Hosts(hosts) = &mut copy.0.contract.scope.network {
+            *hosts = vec![entry];
+        }
+        copy
+    }
+
     /// The same contract with a plain question in place of the prompts, to try its walls.
     pub fn asking(&self, question: &str) -> Capability {
         Capability(Declaration {

@@ -2,7 +2,10 @@
 
 use super::Checker;
 use super::raw::present;
-use crate::types::{Code, Contract, Effect, Effects, SHELL_OPERATORS, Scope, intersect_prefixes};
+use crate::types::{
+    Code, Contract, Effect, Effects, Network, SHELL_OPERATORS, Scope, SwitchOrList,
+    intersect_prefixes,
+};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Patterns, RelPath};
 
@@ -21,7 +24,9 @@ impl Checker<'_> {
 
     fn network(&mut self, contract: &mut Contract, parent_has_shell: bool) {
         let own = &self.manifest.contract;
-        if own.scope.network == Some(true) && parent_has_shell && !contract.scope.network {
+        let inherited = &contract.scope.network;
+        let asked = self.own_network().unwrap_or(inherited.clone());
+        if asked.is_granted() && parent_has_shell && !inherited.is_granted() {
             let message = "the parent's shell has no network, and a child cannot widen its scope";
             self.report(
                 Code::WidensParent,
@@ -30,8 +35,16 @@ impl Checker<'_> {
                 "write this capability without `extends`",
             );
         }
-        contract.scope.network = own.scope.network.unwrap_or(contract.scope.network);
-        if contract.scope.network && contract.reversible && contract.grantable().can(Effect::Run) {
+        // A parent with no shell and no hosts has said nothing of the network.
+        contract.scope.network = if inherited.is_granted() {
+            inherited.intersect(&asked)
+        } else {
+            asked
+        };
+        if contract.scope.network.is_granted()
+            && contract.reversible
+            && contract.grantable().can(Effect::Run)
+        {
             let pointer = if own.reversible.is_some() {
                 "/contract/reversible"
             } else {
@@ -46,6 +59,27 @@ impl Checker<'_> {
                 "set `reversible` to false, or take `network` out",
             );
         }
+    }
+
+    fn own_network(&mut self) -> Option<Network> {
+        let entries = match self.manifest.contract.scope.network.as_ref()? {
+            SwitchOrList::Switch(true) => return Some(Network::Open),
+            SwitchOrList::Switch(false) => return Some(Network::Closed),
+            SwitchOrList::List(entries) => entries,
+        };
+        let mut rules = Vec::new();
+        for (index, entry) in present(entries) {
+            match entry.parse() {
+                Ok(rule) => rules.push(rule),
+                Err(help) => self.report(
+                    Code::BadPattern,
+                    &format!("/contract/scope/network/{index}"),
+                    "this is not a host",
+                    help,
+                ),
+            }
+        }
+        Some(Network::of_hosts(rules))
     }
 
     fn tools(&mut self, contract: &mut Contract) {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::types::Tool;
+use crate::types::{SwitchOrList, Tool};
 
 const NAME: &str = "^[a-z][a-z0-9_-]{0,63}$";
 
@@ -119,8 +119,8 @@ pub struct Scope {
     /// `shell_exec` runs only commands that start with these words, and without a shell.
     #[schemars(length(max = 1000))]
     pub commands: Option<Vec<Option<String>>>,
-    /// `shell_exec` may use the network. Needs `reversible = false`. Default: false.
-    pub network: Option<bool>,
+    /// What `shell_exec` may reach: true for the whole network, or a list of hosts such as `packages.example.org`, `*.example.com` and `localhost:5432`. Needs `reversible = false`. Default: false.
+    pub network: Option<SwitchOrList<Option<String>>>,
     /// Folders that `shell_exec` may always write. They start empty and are thrown away.
     #[serde(default)]
     #[schemars(length(max = 100))]

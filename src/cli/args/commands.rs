@@ -36,6 +36,9 @@ pub enum Command {
     /// Check manifests and personas [default: all in the workspace]
     Validate {
         paths: Vec<PathBuf>,
+        /// Also list what each of the workspace's capabilities newly may do since this commit, and fail if any may do more
+        #[arg(long, value_name = "REV")]
+        against: Option<String>,
         /// Check the whole workspace if paths are given or a manifest's deletion is staged
         #[arg(long, hide = true)]
         hook: bool,

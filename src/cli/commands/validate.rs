@@ -2,29 +2,51 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde_json::json;
 
 use crate::authoring::case::Case;
-use crate::base::text::count;
+use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
 use crate::capability::manifest;
+use crate::capability::grants::{self, Grant};
 use crate::cli::context::Context;
-use crate::cli::output::{print, print_json};
+use crate::cli::output::{YELLOW, paint, print, print_json};
 use crate::cli::{CommandResult, render, reserved};
 use crate::config::Config;
 use crate::document::{self, Document};
 use crate::types::{Diagnostic, Failure, Level, Status};
-use crate::workspace::Target;
+use crate::workspace::{Target, Tree, View};
 
-pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResult {
+/// A capability that may do more than it did.
+#[derive(Serialize)]
+struct Widened {
+    capability: String,
+    file: String,
+    /// The revision has no valid capability of this name.
+    new: bool,
+    grants: Vec<Grant>,
+}
+
+pub fn validate(
+    context: &Context,
+    paths: &[PathBuf],
+    against: Option<&str>,
+    hook: bool,
+) -> CommandResult {
     manifest::prepare_schema();
     let mut catalog = Catalog::new(None, context.trusted_view()?, reserved());
-    let audit = if hook && paths.is_empty() && !deletion_is_staged(context) {
+    let is_idle_hook = hook && paths.is_empty() && !deletion_is_staged(context);
+    let audit = if is_idle_hook {
         Audit::default()
     } else if hook || paths.is_empty() {
         catalog.audit(&[Origin::Workspace])
     } else {
         audit_named(context, &mut catalog, paths)?
+    };
+    let widened = match against {
+        Some(revision) if !is_idle_hook => widened_since(revision, &catalog, context)?,
+        _ => Vec::new(),
     };
     // Leak the catalog: the process is about to end, and freeing thousands of files takes time.
     std::mem::forget(catalog);
@@ -33,28 +55,93 @@ pub fn validate(context: &Context, paths: &[PathBuf], hook: bool) -> CommandResu
         .iter()
         .filter(|fault| fault.level == Level::Error)
         .count();
-    let status = if errors == 0 {
+    let status = if errors == 0 && widened.is_empty() {
         Status::Ok
     } else {
         Status::Failed
     };
     if context.json {
-        print_json(
-            &json!({"status": status, "files": audit.files, "diagnostics": audit.diagnostics}),
-        );
-    } else {
-        let verdict = if errors == 0 {
-            "no errors".into()
-        } else {
-            count(errors, "error")
-        };
-        print(format!(
-            "{}Checked {}: {verdict}",
-            render::diagnostics(&audit.diagnostics),
-            count(audit.files, "file")
-        ));
+        let mut report =
+            json!({"status": status, "files": audit.files, "diagnostics": audit.diagnostics});
+        if against.is_some() {
+            report["widened"] = json!(widened);
+        }
+        print_json(&report);
+        return Ok(status);
     }
+    let mut verdict = if errors == 0 {
+        "no errors".into()
+    } else {
+        count(errors, "error")
+    };
+    if let Some(revision) = against {
+        let grants = match widened.iter().map(|one| one.grants.len()).sum() {
+            0 => "no new grants".into(),
+            grants => count(grants, "new grant"),
+        };
+        verdict = format!("{verdict}, and {grants} since {}", escape_line(revision));
+    }
+    print(format!(
+        "{}{}Checked {}: {verdict}",
+        render::diagnostics(&audit.diagnostics),
+        widened.iter().map(in_words).collect::<String>(),
+        count(audit.files, "file")
+    ));
     Ok(status)
+}
+
+/// Compares all of the workspace's capabilities, since an edit to one file can widen another.
+fn widened_since(
+    revision: &str,
+    catalog: &Catalog,
+    context: &Context,
+) -> Result<Vec<Widened>, Failure> {
+    let workspace = &context.workspace;
+    // The hook also runs for a repository's first commit, before which there was nothing.
+    let is_first_commit = revision == "HEAD"
+        && workspace.git_folder().is_some()
+        && workspace.git().commit(revision).is_err();
+    let mut earlier = None;
+    if !is_first_commit {
+        let view = View {
+            tree: Tree::of_revision(workspace, revision)?.into(),
+            ..workspace.basic_view()?
+        };
+        earlier = Some(Catalog::new(None, view, reserved()));
+    }
+    let mut widened = Vec::new();
+    for found in catalog.usable() {
+        if found.origin != Origin::Workspace {
+            continue;
+        }
+        let name = &found.capability.name;
+        let old = earlier.as_ref().and_then(|earlier| earlier.find(name).ok());
+        let old = old.as_ref().map(|old| &*old.capability);
+        let grants = grants::gained(&found.capability, old, workspace);
+        if !grants.is_empty() {
+            widened.push(Widened {
+                capability: name.clone(),
+                file: found.file,
+                new: old.is_none(),
+                grants,
+            });
+        }
+    }
+    Ok(widened)
+}
+
+fn in_words(widened: &Widened) -> String {
+    let state = if widened.new { "is new" } else { "grants more" };
+    let name = paint(YELLOW, &widened.capability);
+    let mut text = format!("{name} ({}) {state}:\n", escape_line(&widened.file));
+    for grant in &widened.grants {
+        let subject = match &grant.stage {
+            Some(stage) => format!("Its stage `{stage}`"),
+            None => "It".into(),
+        };
+        text.push_str(&format!("  {subject} {}.\n", escape_line(&grant.message)));
+    }
+    text + "\n"
 }
 
 /// Checks the files and folders that the user named: manifests, personas, cases and a config.

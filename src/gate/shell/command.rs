@@ -11,12 +11,15 @@ use super::COMMAND_SECONDS;
 use crate::base::process::{Capture, Env, Launch, describe_exit};
 use crate::gate::{Gate, Refusal};
 use crate::sandbox::{Access, Policy, limits};
+use crate::types::PassId;
 
 #[derive(Clone)]
 pub struct Ran {
     pub output: String,
     /// What to tell of the changes that were not applied.
     pub dropped: String,
+    /// What to tell of the hosts that it was refused.
+    pub refused_hosts: String,
     pub succeeded: bool,
     /// Such as "exit status 1".
     pub ending: String,
@@ -27,7 +30,10 @@ pub struct Ran {
 impl Ran {
     /// What the command printed, with how it ended on the last line.
     pub fn into_text(self) -> String {
-        format!("{}{}\n[{}]", self.output, self.dropped, self.ending)
+        format!(
+            "{}{}{}\n[{}]",
+            self.output, self.refused_hosts, self.dropped, self.ending
+        )
     }
 }
 
@@ -47,24 +53,26 @@ impl Gate {
     /// `workspace` holds the rules that show the workspace.
     pub(super) async fn run_in_sandbox(
         &self,
+        pass: &PassId,
         words: Vec<String>,
         workspace: Vec<Access>,
         abandoned: CancellationToken,
     ) -> io::Result<Ran> {
         let shell = self.shell();
-        let network = self
-            .plan
-            .shell
-            .as_ref()
-            .is_some_and(|rights| rights.network);
+
         let rules = [shell.machine.rules.clone(), workspace].concat();
-        let launch = Launch {
+        let mut policy = Policy {
+            rules,
+            ..Policy::default()
+        };
+        let mut launch = Launch {
             program: words[0].clone().into(),
             args: words[1..].iter().map(Into::into).collect(),
             env: self.command_env(),
             folder: self.view.tree.workspace().root().into(),
         };
-        let launch = shell.sandbox.wrap(&Policy { rules, network }, launch)?;
+        let proxy = shell.network.open(&mut policy, &mut launch)?;
+        let launch = shell.sandbox.wrap(&policy, launch)?;
 
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
@@ -92,6 +100,9 @@ impl Gate {
         Ok(Ran {
             output: output.text().trim_end().into(),
             dropped: String::new(),
+            refused_hosts: proxy
+                .map(|proxy| self.report_refused_hosts(pass, &proxy))
+                .unwrap_or_default(),
             succeeded: exit.as_ref().is_ok_and(|status| status.success()),
             was_killed: exit.is_err(),
             ending: exit.map_or_else(|why| why, describe_exit),

@@ -11,19 +11,20 @@ use super::command::Ran;
 use super::mounts::Layout;
 use crate::gate::{Gate, Refusal};
 use crate::state::undo::Snapshot;
-use crate::types::Event;
+use crate::types::{Event, PassId};
 
 impl Gate {
     pub(super) async fn run_directly(
         self: &Arc<Self>,
+        pass: &PassId,
         words: Vec<String>,
         abandoned: CancellationToken,
     ) -> Result<Ran, Refusal> {
         if !self.plan.shell_writes() {
-            return self.run_on_mounts(words, abandoned).await;
+            return self.run_on_mounts(pass, words, abandoned).await;
         }
         let before = self.off_thread(Gate::before_writing_command).await?;
-        let result = self.run_on_mounts(words, abandoned).await;
+        let result = self.run_on_mounts(pass, words, abandoned).await;
         self.off_thread(move |gate| gate.after_writing_command(&before))
             .await?;
         result
@@ -32,6 +33,7 @@ impl Gate {
     /// The layout ends with it, so its mount points are gone before the workspace is compared.
     async fn run_on_mounts(
         self: &Arc<Self>,
+        pass: &PassId,
         words: Vec<String>,
         abandoned: CancellationToken,
     ) -> Result<Ran, Refusal> {
@@ -39,7 +41,7 @@ impl Gate {
             .off_thread(|gate| Layout::of(gate, gate.shell().throwaway.path()).map_err(cannot_run))
             .await?;
         let ran = self
-            .run_in_sandbox(words, layout.rules.clone(), abandoned)
+            .run_in_sandbox(pass, words, layout.rules.clone(), abandoned)
             .await;
         ran.map_err(cannot_run)
     }

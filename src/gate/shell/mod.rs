@@ -4,6 +4,7 @@ mod command;
 mod direct;
 mod layer;
 mod mounts;
+mod network;
 mod stage;
 mod stand_in;
 
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use self::command::Ran;
 pub(super) use self::command::check_start;
 use self::layer::{Dropped, Layer};
+use self::network::ShellNetwork;
 use super::{Gate, Refusal};
 use crate::base::private;
 use crate::base::process::Env;
@@ -37,6 +39,7 @@ pub struct Shell {
     throwaway: private::TemporaryFolder,
     machine: Policy,
     env: Env,
+    network: ShellNetwork,
     /// Made for the first command. One command at a time has it.
     layer: Arc<Mutex<Option<Layer>>>,
 }
@@ -59,7 +62,7 @@ impl Shell {
         }
         let grants = system::Grants {
             layer: rights.on_layer,
-            network: rights.network,
+            network: rights.network.is_granted(),
             git: view.rules.secrets.is_allowed(".git".as_ref(), true),
             variables,
         };
@@ -72,6 +75,7 @@ impl Shell {
                 throwaway,
                 machine,
                 env,
+                network: ShellNetwork::new(&rights.network, host),
                 layer: Arc::default(),
             })
         };
@@ -96,7 +100,7 @@ impl Gate {
             .as_ref()
             .is_some_and(|rights| rights.on_layer)
         {
-            return self.run_directly(words, abandoned).await;
+            return self.run_directly(pass, words, abandoned).await;
         }
         let mut slot = self.shell().layer.clone().lock_owned().await;
         let preparing = self.off_thread(move |gate| {
@@ -108,7 +112,7 @@ impl Gate {
             Ok((slot, rules))
         });
         let (mut slot, rules) = preparing.await?;
-        let ran = self.run_in_sandbox(words, rules, abandoned).await;
+        let ran = self.run_in_sandbox(pass, words, rules, abandoned).await;
         let ended = ran.as_ref().is_ok_and(|ran| !ran.was_killed);
         let applying = self.off_thread(move |gate| {
             slot.as_mut()

@@ -7,7 +7,7 @@ use super::{CallContext, Handler, register};
 use crate::gate::shell::check_start;
 use crate::gate::{COMMAND_SECONDS, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, SHELL_OPERATORS, ToolInfo};
+use crate::types::{Effect, Network, SHELL_OPERATORS, ToolInfo};
 
 #[derive(Deserialize, JsonSchema)]
 struct ShellExec {
@@ -54,9 +54,15 @@ impl Handler for ShellExec {
             (false, true) => "The workspace is writable.",
             (false, false) => "The workspace is read-only for it.",
         };
+        let network = match &rights.network {
+            Network::Closed => "There is no network.".into(),
+            Network::Open => "There is a network.".into(),
+            hosts => {
+                format!("Only {hosts} can be reached, through the proxy that HTTPS_PROXY names.")
+            }
+        };
         format!(
-            "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. {writes} There is {} network.",
-            if rights.network { "a" } else { "no" },
+            "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. {writes} {network}",
         )
     }
 

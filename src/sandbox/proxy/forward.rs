@@ -29,7 +29,15 @@ pub struct Target {
 }
 
 impl Target {
-    /// The host and port of a URL, or of a `CONNECT`.
+    pub fn of_url(url: &str) -> Option<Target> {
+        let url = url::Url::parse(url).ok()?;
+        Some(Target {
+            host: HostName::parse(url.host_str()?)?,
+            port: url.port_or_known_default()?,
+        })
+    }
+
+    /// The host and port that a request to a proxy names.
     pub fn of(uri: &Uri) -> Option<Target> {
         let usual_port = match uri.scheme_str() {
             Some("http") => Some(80),

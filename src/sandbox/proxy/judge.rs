@@ -151,13 +151,15 @@ impl Judge {
         addresses
     }
 
-    /// The user's proxy for this target. Loopback has none, since there it would be another machine.
+    /// The user's proxy for this target. A local or private address has none, since from the proxy
+    /// it may be another machine.
     fn upstream_for(
         &self,
         target: &Target,
         is_tunnel: bool,
     ) -> Result<Option<Intercept>, Rejection> {
-        if target.host.is_loopback() {
+        let is_near = matches!(target.host, HostName::Address(address) if is_private(address));
+        if is_near || target.host.is_localhost() {
             return Ok(None);
         }
         let matcher = self.upstream.as_ref();
@@ -265,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn the_users_proxy_is_for_all_but_loopback_and_their_exceptions() {
+    fn the_users_proxy_is_for_all_but_near_addresses_and_their_exceptions() {
         let users = [
             ("https_proxy", "secure.example:3128"),
             ("HTTP_PROXY", "http://plain.example:3128"),
@@ -283,5 +285,6 @@ mod tests {
         );
         assert_eq!(upstream("a.inside.example:443", true), None);
         assert_eq!(upstream("localhost:5432", true), None);
+        assert_eq!(upstream("10.0.0.5:443", true), None);
     }
 }

@@ -20,7 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use self::forward::Target;
 use self::judge::Judge;
 pub use self::judge::{Allowed, RefusedHost};
-use super::{Access, ON_MACOS, Policy};
+use super::{Access, ON_MACOS, Policy, Reach};
 use crate::base::private::{self, TemporaryFolder};
 use crate::base::process::{Env, Launch};
 
@@ -90,10 +90,14 @@ impl Proxy {
             Entrance::Port(port) => {
                 point_at(*port, &mut launch.env);
                 ports.push(*port);
-                policy.network = false;
+                policy.network = Reach::LocalPorts(ports);
             }
             Entrance::Socket { path, .. } => {
-                policy.network = false;
+                policy.network = Reach::Nothing;
+                // The bridge sets these for the command. The user's own may hold a password.
+                for name in ADDRESS_VARIABLES {
+                    launch.env.set(*name, "");
+                }
                 for (inside, outside) in [(bridge::PROGRAM, own_program), (bridge::SOCKET, path)] {
                     policy.rules.push(Access::Substitute {
                         path: inside.into(),

@@ -314,7 +314,7 @@ mod tests {
         std::fs::create_dir(folder.path().join("theirs")).unwrap();
         let policy = Policy {
             rules: only_new_files_in(folder.path()),
-            network: false,
+            ..Policy::default()
         };
         assert!(policy.shows(&folder.path().join("new")));
         assert!(!policy.shows(&folder.path().join("theirs/file")));

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::{ChangeKind, Scope};
+use crate::types::{ChangeKind, Scope, SwitchOrList};
 use crate::workspace::RelPath;
 
 /// The version of journals and snapshots.
@@ -150,7 +150,7 @@ impl From<Scope> for StoredScope {
             write: scope.write,
             deny: scope.deny,
             commands: scope.commands,
-            network: scope.network,
+            network: scope.network.is_granted(),
             scratch: scope.scratch,
         }
     }
@@ -163,7 +163,8 @@ impl From<StoredScope> for Scope {
             write: stored.write,
             deny: stored.deny,
             commands: stored.commands,
-            network: stored.network,
+            // Undo reads only the paths, so a list of hosts is stored as `true`.
+            network: SwitchOrList::Switch(stored.network).into(),
             scratch: stored.scratch,
         }
     }

@@ -1,0 +1,77 @@
+//! Keeps an agent program to its profile's `hosts` and its base URL.
+
+use std::io;
+
+use crate::backend::PassContext;
+use crate::base::process::Launch;
+use crate::config::Profile;
+use crate::gate::Dispatcher;
+use crate::sandbox::proxy::{Allowed, Proxy, Target};
+use crate::sandbox::{Policy, Reach};
+use crate::types::Network;
+
+/// The proxy of one start of the program. What it refused is recorded when it is dropped, so also
+/// if the pass is cut short.
+pub struct Wall<'a> {
+    proxy: Proxy,
+    dispatcher: &'a Dispatcher,
+}
+
+impl<'a> Wall<'a> {
+    /// Gives the program its network. There is no wall if that is the whole one.
+    pub fn around(
+        pass: PassContext<'a>,
+        policy: &mut Policy,
+        launch: &mut Launch,
+    ) -> io::Result<Option<Wall<'a>>> {
+        let (profile, host) = (&pass.plan.profile, pass.host);
+        let Some(hosts) = profile.only_hosts() else {
+            policy.network = Reach::Everything;
+            return Ok(None);
+        };
+        let mut urls = Vec::from_iter(profile.given_url(&host.env));
+        for (name, value) in launch.env.iter() {
+            if name.ends_with("_BASE_URL") {
+                urls.push(value.trim());
+            }
+        }
+        let name = pass.plan.backend.split(':').next().unwrap_or_default();
+        let now = Network::of_hosts(hosts.into());
+        let allowed = Allowed {
+            hosts: hosts.into(),
+            base_urls: urls.into_iter().filter_map(Target::of_url).collect(),
+            field: format!("`hosts` under [backends.{name}] in your config, which is now {now}"),
+        };
+        let proxy = Proxy::start(allowed, &host.env)?;
+        proxy.confine(policy, launch, &host.program);
+        let dispatcher = pass.dispatcher;
+        Ok(Some(Wall { proxy, dispatcher }))
+    }
+
+    pub fn last_refusal(&self) -> Option<String> {
+        self.proxy.refused().pop().map(|refused| refused.why)
+    }
+}
+
+impl Drop for Wall<'_> {
+    fn drop(&mut self) {
+        for refused in self.proxy.refused() {
+            self.dispatcher.note_refused_host(refused);
+        }
+    }
+}
+
+/// What `explain` says of the program's network.
+pub fn in_words(profile: &Profile) -> String {
+    match profile.only_hosts() {
+        None => "The program has the network, all of it, as its profile lists no `hosts`. \
+                 What it does there is beyond our control."
+            .into(),
+        Some([]) => "The program reaches only its base URL, through a proxy.".into(),
+        Some(hosts) => format!(
+            "The program reaches only its base URL and {}, through a proxy. \
+             What it sends to them is beyond our control.",
+            Network::of_hosts(hosts.into())
+        ),
+    }
+}

@@ -1,0 +1,291 @@
+//! What a capability newly may do, compared with an earlier version of itself.
+//!
+//! It compares the contracts that are in force, so `extends` and a workflow's ceiling are applied.
+
+use serde::Serialize;
+
+use super::manifest::{Action, Capability, Declaration};
+use crate::types::{Contract, Effect, Effects, Layers, Network, Scope, Tool};
+use crate::workspace::{Area, Excess, Workspace};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GrantKind {
+    Tool,
+    Server,
+    Path,
+    Command,
+    Host,
+    Consent,
+    Persona,
+}
+
+/// One thing that a capability could not do before.
+#[derive(Debug, Serialize)]
+pub struct Grant {
+    /// The stage that gains it, with `/` between nested ones.
+    pub stage: Option<String>,
+    pub kind: GrantKind,
+    pub message: String,
+}
+
+/// A part of a capability that has one contract: the whole of it, or a stage.
+#[derive(Default)]
+struct Actor {
+    stage: Option<String>,
+    contract: Contract,
+    /// The words of a `run` stage, which runs nothing else.
+    command: Option<Vec<String>>,
+    asks_first: bool,
+}
+
+/// With no `old`, all that it grants is new.
+pub fn gained(new: &Capability, old: Option<&Capability>, workspace: &Workspace) -> Vec<Grant> {
+    let before = match old {
+        Some(old) => actors(old),
+        None => vec![Actor::default()],
+    };
+    let mut grants = Vec::new();
+    for actor in actors(new) {
+        // A stage is held to the one of its name. A new or renamed one is held to the nearest.
+        let mut candidates: Vec<_> = before
+            .iter()
+            .filter(|old| old.stage == actor.stage)
+            .collect();
+        if candidates.is_empty() {
+            candidates.extend(&before);
+        }
+        let differences = candidates
+            .into_iter()
+            .map(|old| Comparison::of(&actor, old, workspace));
+        grants.extend(differences.min_by_key(Vec::len).unwrap_or_default());
+    }
+    grants
+}
+
+fn actors(capability: &Declaration) -> Vec<Actor> {
+    if capability.workflow.is_none() {
+        return vec![Actor {
+            contract: capability.contract.clone(),
+            ..Actor::default()
+        }];
+    }
+    let mut all = Vec::new();
+    for stage in capability.stages() {
+        for mut actor in actors(&capability.of_stage(stage)) {
+            actor.stage = Some(match actor.stage {
+                Some(inner) => format!("{}/{inner}", stage.name),
+                None => stage.name.clone(),
+            });
+            actor.asks_first |= stage.confirm;
+            if let Action::Run { run } = &stage.action {
+                actor.command = Some(run.clone());
+            }
+            all.push(actor);
+        }
+    }
+    all
+}
+
+impl Actor {
+    fn has_shell(&self) -> bool {
+        self.contract.grantable().can(Effect::Run)
+    }
+
+    /// Whether a model may run every command that starts with these words.
+    fn may_run(&self, words: &[String]) -> bool {
+        let starts = self.contract.scope.commands.as_ref();
+        let is_listed =
+            starts.is_none_or(|starts| starts.iter().any(|start| words.starts_with(start)));
+        self.has_shell() && self.command.is_none() && is_listed
+    }
+
+    /// A shell that may overwrite files may also delete them, unless that is forbidden.
+    fn shell_deletes(&self) -> bool {
+        let forbids = &self.contract.forbids;
+        let is_forbidden =
+            Tool::all().any(|tool| tool.can(Effect::Delete) && tool.is_taken_by(forbids));
+        self.has_shell() && self.contract.grantable().can(Effect::Overwrite) && !is_forbidden
+    }
+}
+
+struct Comparison<'a> {
+    new: &'a Actor,
+    old: &'a Actor,
+    workspace: &'a Workspace,
+    grants: Vec<Grant>,
+}
+
+impl Comparison<'_> {
+    fn of(new: &Actor, old: &Actor, workspace: &Workspace) -> Vec<Grant> {
+        let mut comparison = Comparison {
+            new,
+            old,
+            workspace,
+            grants: Vec::new(),
+        };
+        comparison.tools();
+        comparison.paths();
+        if new.has_shell() {
+            comparison.commands();
+            comparison.shell_paths();
+            comparison.hosts();
+        }
+        comparison.consent();
+        comparison.grants
+    }
+
+    fn add(&mut self, kind: GrantKind, message: impl Into<String>) {
+        self.grants.push(Grant {
+            stage: self.new.stage.clone(),
+            kind,
+            message: message.into(),
+        });
+    }
+
+    fn tools(&mut self) {
+        for tool in &self.new.contract.grantable() - &self.old.contract.grantable() {
+            match tool.server() {
+                Some(server) => self.add(
+                    GrantKind::Server,
+                    format!("may call `{tool}` on your server `{server}`"),
+                ),
+                None => self.add(GrantKind::Tool, format!("may use `{tool}`")),
+            }
+        }
+    }
+
+    fn paths(&mut self) {
+        let (new, old) = (&self.new.contract, &self.old.contract);
+        // Reading is compared whatever the tools are, since the scope also bounds a `files` input.
+        self.more_paths("read", |scope| scope.read.clone());
+        if !new.grantable().writes() {
+            return;
+        }
+        if old.grantable().writes() {
+            self.more_paths("write", |scope| [&scope.read[..], &scope.write].concat());
+        } else if new.scope.write.is_empty() {
+            self.add(GrantKind::Path, "may write all that it may read");
+        } else {
+            let lists: Vec<_> = new
+                .scope
+                .write
+                .iter()
+                .map(|list| format!("[{}]", list.join(", ")))
+                .collect();
+            self.add(
+                GrantKind::Path,
+                format!("may write {}", lists.join(" and ")),
+            );
+        }
+    }
+
+    /// `within` gives the lists that a path must match.
+    fn more_paths(&mut self, verb: &str, within: fn(&Scope) -> Layers) {
+        let rooted = |layers: &Layers| {
+            layers
+                .iter()
+                .map(|list| self.workspace.rooted(list))
+                .collect()
+        };
+        let area = |scope| Area {
+            within: rooted(&within(scope)),
+            deny: rooted(&scope.deny),
+        };
+        let (new, old) = (&self.new.contract.scope, &self.old.contract.scope);
+        let finding = match area(new).beyond(&area(old)) {
+            Excess::None => return,
+            Excess::Path(path) => format!("may {verb} more paths, such as `{path}`"),
+            Excess::Unproven => {
+                format!("may {verb} paths that cannot be shown to lie within the old ones")
+            }
+        };
+        let mut changes = Vec::new();
+        let value = |scope: &Scope, clause| {
+            let found = scope.clauses().into_iter().find(|(own, _)| *own == clause);
+            found.map_or("not set".into(), |(_, value)| value)
+        };
+        for clause in ["scope.read", "scope.write", "scope.deny"] {
+            let (was, is) = (value(old, clause), value(new, clause));
+            if was != is && (verb == "write" || clause != "scope.write") {
+                changes.push(format!("{clause} was {was}, and is {is}"));
+            }
+        }
+        self.add(
+            GrantKind::Path,
+            format!("{finding}: {}", changes.join("; ")),
+        );
+    }
+
+    fn commands(&mut self) {
+        let (new, old) = (self.new, self.old);
+        if let Some(words) = &new.command {
+            if old.command != new.command && !old.may_run(words) {
+                self.add(GrantKind::Command, format!("runs `{}`", words.join(" ")));
+            }
+        } else if let Some(starts) = &new.contract.scope.commands {
+            for words in starts.iter().filter(|words| !old.may_run(words)) {
+                let start = words.join(" ");
+                self.add(
+                    GrantKind::Command,
+                    format!("may run commands that start with `{start}`"),
+                );
+            }
+        } else if !old.may_run(&[]) {
+            self.add(GrantKind::Command, "may run any command");
+        }
+    }
+
+    fn shell_paths(&mut self) {
+        let (new, old) = (self.new, self.old);
+        let had_all_but_deleting =
+            old.has_shell() && old.contract.grantable().can(Effect::Overwrite);
+        if new.shell_deletes() && had_all_but_deleting && !old.shell_deletes() {
+            self.add(GrantKind::Command, "may delete files with a command");
+        }
+        for folder in &new.contract.scope.scratch {
+            let mut earlier = old.contract.scope.scratch.iter();
+            if !earlier.any(|earlier| std::path::Path::new(folder).starts_with(earlier)) {
+                self.add(
+                    GrantKind::Path,
+                    format!("may write the scratch folder `{folder}`, which is thrown away"),
+                );
+            }
+        }
+    }
+
+    fn hosts(&mut self) {
+        let mut old = &self.old.contract.scope.network;
+        if !self.old.has_shell() {
+            old = &Network::Closed;
+        }
+        match &self.new.contract.scope.network {
+            Network::Open if *old != Network::Open => {
+                self.add(GrantKind::Host, "may reach the whole network");
+            }
+            Network::Hosts(hosts) => {
+                for host in hosts.iter().filter(|host| !old.covers(host)) {
+                    self.add(GrantKind::Host, format!("may reach `{host}`"));
+                }
+            }
+            Network::Open | Network::Closed => {}
+        }
+    }
+
+    fn consent(&mut self) {
+        let (new, old) = (self.new, self.old);
+        if old.contract.reversible && !new.contract.reversible {
+            self.add(
+                GrantKind::Consent,
+                "may do, with --yes, what `undo` cannot take back",
+            );
+        }
+        if old.asks_first && !new.asks_first {
+            self.add(GrantKind::Consent, "no longer asks before it starts");
+        }
+        if old.contract.persona_required && !new.contract.persona_required && new.command.is_none()
+        {
+            self.add(GrantKind::Persona, "may run with no persona");
+        }
+    }
+}
