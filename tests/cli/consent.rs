@@ -9,7 +9,7 @@ const QUESTION: &str = "Allow it? [y/N]";
 
 /// A capability whose shell needs consent, and a command line on which it makes the file `made`.
 fn world_and_line() -> (World, String) {
-    let world = World::new();
+    let world = World::new().without_layer();
     let contract = "requires = [\"shell_exec\", \"edit_file\", \"create_file\", \"write_file\"]";
     world.capability("builder", &format!("{contract}\nreversible = false"));
     let touch = call("shell_exec", json!({"command": "touch made"}));

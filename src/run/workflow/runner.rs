@@ -233,6 +233,9 @@ impl<'a> Runner<'a> {
             prepare_to_run(spec, self.host, self.catalog, &run.cancellation).await?;
         announce(run, &prepared);
         estimate.check_fit(prepared.spec.options.flags.caps)?;
+        estimate
+            .confirm_size(&prepared.spec.options, &run.cancellation)
+            .await?;
         run.ledger
             .expect_passes(prepared.spec.options.jobs().min(estimate.requests as usize));
         self.note_skipped(name, &prepared.stage.selection.skipped);
