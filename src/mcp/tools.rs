@@ -65,6 +65,8 @@ pub fn tool(capability: &Capability) -> Tool {
         input["properties"][name] = schema;
     }
     let answer = match &capability.output {
+        // A workflow that stops early has the output of whichever stage ran last.
+        _ if capability.workflow.is_some() => json!({}),
         Output::Text => json!({"type": "string"}),
         Output::Findings => schemas::of_output::<Report>(),
         Output::Json { schema } => moved_to(schema, "/properties/output/anyOf/0"),
