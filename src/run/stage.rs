@@ -162,6 +162,11 @@ impl Stage {
         } else {
             self.selection.parts.clone()
         };
+        let joint_schemas: Vec<_> = self
+            .assignments
+            .iter()
+            .map(|steps| self.joint_schema(steps))
+            .collect();
         let mut passes = Vec::new();
         for (number, part) in parts.iter().enumerate() {
             for &(assignment, plan) in &workers {
@@ -177,7 +182,9 @@ impl Stage {
                         plan: plan.clone(),
                         number,
                         part,
-                        answer_schema: self.answer_schema(&self.assignments[assignment], number),
+                        answer_schema: joint_schemas[assignment]
+                            .clone()
+                            .or_else(|| self.answer_schema(number)),
                     });
                 }
             }
@@ -185,15 +192,20 @@ impl Stage {
         passes
     }
 
-    fn answer_schema(&self, assignment: &Assignment, part: usize) -> Option<Arc<Value>> {
-        if self.capability.output == Output::Findings && assignment.steps.len() > 1 {
-            let names: Vec<_> = assignment
-                .steps
-                .iter()
-                .map(|step| step.name.as_str())
-                .collect();
-            return Some(findings::answer_schema_for(&names).into());
+    /// The schema of a review that covers several steps in one answer.
+    fn joint_schema(&self, assignment: &Assignment) -> Option<Arc<Value>> {
+        if self.capability.output != Output::Findings || assignment.steps.len() < 2 {
+            return None;
         }
+        let names: Vec<_> = assignment
+            .steps
+            .iter()
+            .map(|step| step.name.as_str())
+            .collect();
+        Some(findings::answer_schema_for(&names).into())
+    }
+
+    fn answer_schema(&self, part: usize) -> Option<Arc<Value>> {
         self.answer_schemas
             .get(part)
             .or(self.answer_schemas.first())

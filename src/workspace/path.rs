@@ -52,8 +52,11 @@ impl RelPath {
 
     /// What follows `folder`, if this path is that folder or lies below it.
     pub fn below(&self, folder: &RelPath) -> Option<&str> {
+        if folder.is_root() {
+            return Some(&self.0);
+        }
         let rest = self.0.strip_prefix(&folder.0)?;
-        if folder.is_root() || rest.is_empty() {
+        if rest.is_empty() {
             Some(rest)
         } else {
             rest.strip_prefix('/')

@@ -4,17 +4,19 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, RwLock};
 
-const MAX_BYTES_IN_MEMORY: u64 = 16 << 20;
+const MAX_BYTES_IN_MEMORY: usize = 16 << 20;
+/// Texts are written in blocks of about this size, which is much quicker than one by one.
+const BLOCK_BYTES: usize = 256 << 10;
 
 pub enum Body {
     InMemory(Box<str>),
     InFile {
-        file: Arc<File>,
-        offset: u64,
+        file: Arc<RwLock<TextFile>>,
+        offset: usize,
         length: usize,
     },
 }
@@ -34,43 +36,87 @@ impl Body {
                 file,
                 offset,
                 length,
-            } => {
-                let mut bytes = vec![0; *length];
-                file.read_exact_at(&mut bytes, *offset)
-                    .expect("a nameless file keeps what was written to it");
-                String::from_utf8(bytes)
-                    .expect("it was written as text")
-                    .into()
+            } => file
+                .read()
+                .expect("no writer panics")
+                .read(*offset, *length)
+                .into(),
+        }
+    }
+}
+
+pub struct TextFile {
+    file: File,
+    written: usize,
+    /// What follows the written bytes.
+    pending: String,
+    /// Once a write has failed, the rest stays in `pending`.
+    is_full: bool,
+}
+
+impl TextFile {
+    /// Gives the text's offset.
+    fn append(&mut self, text: &str) -> usize {
+        let offset = self.written + self.pending.len();
+        self.pending.push_str(text);
+        if self.pending.len() >= BLOCK_BYTES && !self.is_full {
+            match self
+                .file
+                .write_all_at(self.pending.as_bytes(), self.written as u64)
+            {
+                Ok(()) => {
+                    self.written += self.pending.len();
+                    self.pending.clear();
+                }
+                Err(_) => self.is_full = true,
             }
         }
+        offset
+    }
+
+    fn read(&self, offset: usize, length: usize) -> String {
+        if let Some(start) = offset.checked_sub(self.written) {
+            return self.pending[start..start + length].into();
+        }
+        let mut bytes = vec![0; length];
+        self.file
+            .read_exact_at(&mut bytes, offset as u64)
+            .expect("a nameless file keeps what was written to it");
+        String::from_utf8(bytes).expect("it was written as text")
     }
 }
 
 #[derive(Default)]
 pub struct Bodies {
     /// The bytes that have been kept so far, in either place.
-    total: AtomicU64,
-    file: OnceLock<Option<Arc<File>>>,
+    total: AtomicUsize,
+    file: OnceLock<Option<Arc<RwLock<TextFile>>>>,
 }
 
 impl Bodies {
-    /// A text that cannot be written to the file stays in memory.
+    /// Where no file can be made, all text stays in memory.
     pub fn keep(&self, text: String) -> Body {
-        let before = self.total.fetch_add(text.len() as u64, Relaxed);
-        if let Some(offset) = before.checked_sub(MAX_BYTES_IN_MEMORY)
-            && let Some(file) = self
-                .file
-                .get_or_init(|| tempfile::tempfile().ok().map(Arc::new))
-            && file.write_all_at(text.as_bytes(), offset).is_ok()
+        if self.total.fetch_add(text.len(), Relaxed) >= MAX_BYTES_IN_MEMORY
+            && let Some(file) = self.file.get_or_init(new_file)
         {
             return Body::InFile {
+                offset: file.write().expect("no writer panics").append(&text),
                 file: file.clone(),
-                offset,
                 length: text.len(),
             };
         }
         Body::InMemory(text.into())
     }
+}
+
+fn new_file() -> Option<Arc<RwLock<TextFile>>> {
+    let file = TextFile {
+        file: tempfile::tempfile().ok()?,
+        written: 0,
+        pending: String::new(),
+        is_full: false,
+    };
+    Some(Arc::new(RwLock::new(file)))
 }
 
 #[cfg(test)]
@@ -81,14 +127,20 @@ mod tests {
     fn text_beyond_the_limit_comes_back_from_the_file() {
         let bodies = Bodies::default();
         let texts = [
-            "x".repeat(MAX_BYTES_IN_MEMORY as usize + 1),
+            "x".repeat(MAX_BYTES_IN_MEMORY + 1),
             "日本".into(),
+            "y".repeat(BLOCK_BYTES),
             "last".into(),
         ];
         let kept = texts.clone().map(|text| bodies.keep(text));
         assert!(matches!(
             kept,
-            [Body::InMemory(_), Body::InFile { .. }, Body::InFile { .. }]
+            [
+                Body::InMemory(_),
+                Body::InFile { .. },
+                ..,
+                Body::InFile { .. }
+            ]
         ));
         assert!(kept.iter().map(Body::text).eq(texts));
     }
