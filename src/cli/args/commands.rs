@@ -107,7 +107,7 @@ pub enum Command {
     },
     /// Run the cases in tests/ beside the manifests, offline
     Test { capability: Option<String> },
-    /// Turn Claude Code subagent files into manifests
+    /// Turn subagents, slash commands, skills and Copilot agents into manifests
     #[command(after_help = "Example:\n  yori-code import .claude/agents/*.md")]
     Import {
         #[arg(required = true)]
