@@ -23,10 +23,10 @@ pub fn declaration(answer_schema: &Value) -> ToolSpec {
 
 /// The answer in the arguments of a `submit` call.
 pub fn unwrap_answer<'a>(answer_schema: &Value, arguments: &'a Value) -> &'a Value {
-    arguments
-        .get("answer")
-        .filter(|_| needs_wrapping(answer_schema))
-        .unwrap_or(arguments)
+    match arguments.get("answer") {
+        Some(answer) if needs_wrapping(answer_schema) => answer,
+        _ => arguments,
+    }
 }
 
 /// A tool's arguments must be an object, so any other answer goes in a field.

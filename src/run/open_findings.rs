@@ -12,6 +12,7 @@ use crate::review::baseline::Baseline;
 use crate::review::findings::{Finding, Report};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
+use crate::state::undo::History;
 use crate::types::{Failure, suggest};
 use crate::workspace::View;
 
@@ -70,7 +71,7 @@ fn report_of(record: &Record) -> Option<Report> {
         .find_map(|output| Report::deserialize(output).ok())
 }
 
-/// By default, the last review that finished.
+/// By default, the last review that finished. One whose run was undone saw files that are gone.
 fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record, Report), Failure> {
     if let Some(id) = given {
         let (run, record) = past_run::read(id, store)?;
@@ -92,6 +93,7 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record, Repo
                 .as_ref()
                 .is_some_and(|outcome| outcome.status.finished())
             && let Some(report) = report_of(&record)
+            && !History::of(&run).is_ok_and(|history| history.undone)
         {
             return Ok((run, record, report));
         }

@@ -75,7 +75,7 @@ impl Contract {
             if self.reversible {
                 "reversible"
             } else {
-                "not reversible"
+                "can go beyond undo with --yes"
             }
             .into(),
         );

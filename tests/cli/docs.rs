@@ -137,19 +137,37 @@ fn the_commands_in_the_docs_are_understood() {
 #[test]
 fn the_links_in_the_docs_lead_somewhere() {
     for (page, text) in pages() {
-        for target in text
+        let links = text
             .split("](")
             .skip(1)
-            .filter_map(|rest| rest.split([')', '#']).next())
-            .filter(|target| !target.starts_with("http"))
-        {
-            assert!(
-                page.with_file_name(target).exists() || target.is_empty(),
-                "{}: {target}",
-                page.display()
-            );
+            .filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            assert!(target.exists(), "{}: {link}", page.display());
+            if !anchor.is_empty() {
+                let text = std::fs::read_to_string(target).unwrap();
+                assert!(
+                    text.lines()
+                        .any(|line| anchor_of(line).as_deref() == Some(anchor)),
+                    "{}: {link}",
+                    page.display()
+                );
+            }
         }
     }
+}
+
+/// The anchor that GitHub gives a line that is a heading.
+fn anchor_of(line: &str) -> Option<String> {
+    let title = line.strip_prefix('#')?.trim_start_matches('#').trim();
+    let mut anchor = title.to_lowercase().replace(' ', "-");
+    anchor.retain(|c| c.is_alphanumeric() || c == '-' || c == '_');
+    Some(anchor)
 }
 
 #[test]

@@ -1,20 +1,9 @@
 //! `init`, and the completions that a new user sets up.
 
+use crate::hooks::a_typo_stops_the_commit;
 use crate::support::*;
 
 const CONFIG: &str = "../home/.config/yori-code/config.toml";
-
-fn commit(world: &World) -> Ran {
-    world.git("add -A");
-    world.try_git("commit -m change")
-}
-
-fn a_typo_stops_the_commit(world: &World) {
-    world.capability("mine", "requires = [\"read_fiel\"]");
-    commit(world).exits(1).says("did you mean `read_file`?");
-    world.capability("mine", "requires = [\"read_file\"]");
-    commit(world).exits(0);
-}
 
 #[test]
 fn with_no_key_a_run_points_to_init_and_init_names_what_is_ready() {

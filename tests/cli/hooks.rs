@@ -57,7 +57,7 @@ fn try_commit(world: &World) -> Ran {
     world.try_git("commit -m change")
 }
 
-fn a_typo_stops_the_commit(world: &World) {
+pub fn a_typo_stops_the_commit(world: &World) {
     world.capability("mine", "requires = [\"read_fiel\"]");
     try_commit(world)
         .exits(1)

@@ -146,6 +146,7 @@ fn whatever_shaped_a_pass_keeps_it_from_being_reused() {
         "--fresh",
         "--record ../turns.json",
         "--focus x",
+        "--intent x",
         "--model other",
         "--backend sdk",
         "--persona noir",
@@ -162,6 +163,11 @@ fn whatever_shaped_a_pass_keeps_it_from_being_reused() {
         world.write("capabilities/own.toml", format!("{own}{more}"));
         assert_eq!(sent(&world, "own a.py b.py c.py"), ALL, "{more}");
     }
+    for rule in ["Be strict.", "Be very strict."] {
+        world.write("REVIEW.md", rule);
+        assert_eq!(sent(&world, "lense a.py b.py c.py"), ALL, "{rule}");
+    }
+    std::fs::remove_file(world.path("REVIEW.md")).unwrap();
     world.set("LANG", "ja_JP.UTF-8");
     assert_eq!(sent(&world, "lense"), ALL);
     world.config("[backends.gemini]\nmax_output_tokens = 999\n");

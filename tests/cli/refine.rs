@@ -122,6 +122,10 @@ fn the_readmes_scripted_refine_goes_from_findings_to_none_and_is_undone() {
         .says("fix:2: ok, 1 file changed")
         .says("I did not get to it");
     world.run("undo").exits(0);
+    world
+        .run("fix --dry-run")
+        .exits(2)
+        .says("no finished review");
     assert!(world.tree() == before);
 }
 
@@ -315,6 +319,7 @@ fn the_fixer_cannot_dismiss_a_finding_or_change_what_judges_it_even_with_yes() {
         "capabilities/personas/reviewer.md",
         "AGENTS.md",
         "sub/CLAUDE.md",
+        "REVIEW.md",
         ".gitignore",
         ".gitattributes",
     ];

@@ -106,10 +106,9 @@ pub fn doctor(context: &Context) -> CommandResult {
     {
         print(format!("\nFor the sandbox: {}", escape_line(&remedy)));
     }
-    loaded
-        .err()
-        .iter()
-        .for_each(|failure| eprint(render::failure(failure)));
+    if let Err(failure) = loaded {
+        eprint(render::failure(&failure));
+    }
     Ok(status)
 }
 

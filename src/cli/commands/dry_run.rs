@@ -100,6 +100,11 @@ impl Tally<'_> {
         if let Err(failure) = estimate.check_fit(self.caps) {
             self.notices.push(failure.message);
         }
+        if let Err(failure) = estimate.check_size(&prepared.spec.options) {
+            self.notices.push(format!(
+                "{failure}, so it needs your consent or --max-tokens"
+            ));
+        }
         Ok(())
     }
 }

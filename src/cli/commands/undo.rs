@@ -21,10 +21,9 @@ pub fn undo(context: &Context, run: Option<&str>, force: bool) -> CommandResult 
         return Ok(envelope.status);
     }
     print(render::trailer::changes(&envelope.changes).join("\n"));
-    envelope
-        .notices
-        .iter()
-        .for_each(|notice| eprint(format!("note: {}", escape_line(notice))));
+    for notice in &envelope.notices {
+        eprint(format!("note: {}", escape_line(notice)));
+    }
     if let Some(failure) = &envelope.error {
         eprint(render::failure(failure));
     } else if let Some(undone) = envelope.output["undone"].as_str()

@@ -79,7 +79,7 @@ impl User {
         let model = self.world.script(turns);
         let envelope = self
             .sh(&format!(
-                "yori-code task go --json --backend ollama:m {flags}"
+                "yori-code task go --json --backend openai {flags}"
             ))
             .envelope();
         let last = model.requests().pop().unwrap();
