@@ -1,9 +1,11 @@
 //! What a run changed, from its journal.
 
+use std::path::Path;
 use std::time::Duration;
 
 use similar::TextDiff;
 
+use crate::base::text::decode;
 use crate::config::Host;
 use crate::state::record::Record;
 use crate::state::store::{Objects, RunFolder};
@@ -28,9 +30,20 @@ impl Changed {
         })?;
         let mut diff = String::new();
         if !history.spans.is_empty() {
-            let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
+            let objects = host.store()?.objects();
+            let mut secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
+            // What was masked during the run stays so, though the run took it out of an ignore file.
+            for (path, span) in &history.spans {
+                let path: &Path = path.as_ref();
+                if path.ends_with(".gitignore")
+                    && let Some(Node::File { hash, .. }) = &span.original
+                    && let Ok(bytes) = objects.load(hash)
+                {
+                    secrets.remember_ignore_file(path, &decode(&bytes).0);
+                }
+            }
             let encodings = host.encodings(&record.start.encodings)?;
-            diff = unified(&history, &host.store()?.objects(), &secrets, &encodings);
+            diff = unified(&history, &objects, &secrets, &encodings);
         }
         Ok(Changed {
             changes: history.changes(),

@@ -56,6 +56,16 @@ impl IgnoreRules {
         }
     }
 
+    /// Also ignores what another version of the `.gitignore` at this path names.
+    pub fn widen(&mut self, path: &Path, other: &str) {
+        let known = self.files.get(path.parent().unwrap_or(path));
+        let mut text = known.map(|file| file.text.clone()).unwrap_or_default();
+        for line in other.lines().filter(|line| !line.starts_with('!')) {
+            text.extend(["\n", line]);
+        }
+        self.set_file(path, text);
+    }
+
     /// Whether an ignore file names the path or a folder above it. Git does not ignore such a
     /// path if it is tracked.
     pub fn matches(&self, path: &Path, is_dir: bool) -> bool {

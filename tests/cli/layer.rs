@@ -343,3 +343,24 @@ fn a_command_edits_beside_a_secret_that_it_never_sees() {
         format!("TOKEN = \"{token}\"\nPORT = 1\n")
     );
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_move_to_or_from_an_ignored_place_is_applied_whole() {
+    let mut world = project();
+    world.write("kept.pyc", "kept");
+    let before = world.tree();
+    let commands = [
+        "mkdir build; mv old.py build/; cp build/old.py build/copy; mv app.py app.pyc",
+        "mv kept.pyc kept.txt; mv app.pyc app.py",
+    ];
+    with_user_at_work(&mut world, &commands, |_| {});
+    assert_eq!(world.read("build/old.py"), "code\n");
+    assert_eq!(world.read("app.py"), "import old\n");
+    assert_eq!(world.read("kept.txt"), "kept");
+    for gone in ["old.py", "build/copy", "app.pyc", "kept.pyc"] {
+        assert!(!world.exists(gone), "{gone}");
+    }
+    world.run("undo").exits(0);
+    assert_eq!(world.tree(), before);
+}

@@ -350,3 +350,63 @@ fn a_few_planted_secrets_reach_no_request_record_or_report() {
 fn no_planted_secret_reaches_a_request_record_or_report() {
     no_planted_secret_is_seen(3..40, true);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_changes_a_file_with_a_secret_in_its_own_encoding() {
+    let mut world = World::new();
+    let token = github_token();
+    let shift_jis = |n: u8| [b"# \x8d\xdd\n", format!("A='{token}'\nR={n}\n").as_bytes()].concat();
+    let utf16: Vec<_> = format!("\u{feff}A='{token}'\n")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    world.write("s.py", shift_jis(1));
+    world.write("u.txt", &utf16);
+    let script = "sed -i s/R=1/R=2/ s.py; iconv -f utf-16 -t utf-8 u.txt; mv u.txt v.txt";
+    let (_, results) = world.calls("task go --encoding s.py=shift_jis", &[shell(script)]);
+    assert_has(&results[0], "A='MASKED_SECRET_");
+    assert_eq!(std::fs::read(world.path("s.py")).unwrap(), shift_jis(2));
+    assert_eq!(std::fs::read(world.path("v.txt")).unwrap(), utf16);
+
+    let (_, results) = world.calls("task go", &[shell("sed -i /^A=/d s.py")]);
+    assert_has(&results[0], "--encoding");
+    assert_eq!(std::fs::read(world.path("s.py")).unwrap(), shift_jis(2));
+}
+
+#[test]
+fn dismissing_one_secret_does_not_hide_another_in_its_place() {
+    let world = World::with(&[("a.py", "x = 1\n")]);
+    world.commit();
+    let replay = world.replay(&[submit(&[])]);
+    let review = || {
+        world.run(&format!(
+            "lense a.py --diff HEAD --fail-on high --json {replay}"
+        ))
+    };
+    world.write("a.py", format!("KEY = '{}'\n", github_token()));
+    let envelope = review().exits(1).json();
+    let id = envelope["output"]["findings"][0]["id"].as_str().unwrap();
+    world
+        .run(&format!("dismiss {id} --reason revoked"))
+        .exits(0);
+    review().exits(0);
+    let other = random(&mut fastrand::Rng::with_seed(2), 36);
+    world.write("a.py", format!("KEY = 'ghp_{other}'\n"));
+    review().exits(1);
+}
+
+#[test]
+fn show_masks_a_file_that_the_run_took_out_of_the_ignore_file() {
+    let mut world = World::with(&[
+        (".gitignore", "local.ini\n"),
+        ("local.ini", "password = canary\n"),
+    ]);
+    let delete = ("delete_file", json!({"path": "local.ini"}));
+    world.calls(
+        "task go --forbid shell_exec",
+        &[delete, edit(".gitignore", "local", "other")],
+    );
+    let shown = world.run("show --json").exits(0).json();
+    assert_has(&shown["diff"], "-password = MASKED_SECRET_");
+}

@@ -38,8 +38,8 @@ enum Treatment {
     },
     /// A secret that the user lifted: readable, never writable.
     Protect,
-    /// With this masked text.
-    Replace(String),
+    /// With this masked content.
+    Replace(Vec<u8>),
 }
 
 impl Gate {
@@ -112,9 +112,9 @@ impl Layout {
                 Treatment::Hide { is_dir: true } => Access::HideFolder(path.clone()),
                 Treatment::Hide { is_dir: false } => Access::HideFile(path.clone()),
                 Treatment::Protect | Treatment::Show => Access::Read(path.clone()),
-                Treatment::Replace(text) => {
-                    let copy = throwaway.join(sha256(&text));
-                    private::replace(&copy, text)?;
+                Treatment::Replace(bytes) => {
+                    let copy = throwaway.join(sha256(&bytes));
+                    private::replace(&copy, bytes)?;
                     Access::Substitute {
                         path: path.clone(),
                         with: copy,
@@ -229,7 +229,7 @@ fn treatment_of(view: &View, path: &Path, entry: &ignore::DirEntry) -> Treatment
     let is_dir = kind == Kind::Dir;
     let stand_in = || {
         let stand_in = stand_in::of(view, path, entry.metadata().ok()?.len())?;
-        Some(Treatment::Replace(stand_in.text))
+        Some(Treatment::Replace(stand_in.bytes))
     };
     match kind {
         // A mount on a link would land on its target, which is judged by itself.

@@ -12,8 +12,8 @@ use crate::workspace::{Barrier, View};
 const MAX_BYTES: u64 = 1 << 20;
 
 pub struct StandIn {
-    pub text: String,
-    /// Empty if the file is not UTF-8, since its text could not be written back.
+    pub bytes: Vec<u8>,
+    /// Empty if the file does not decode, since its text could not be written back.
     pub masks: Masks,
 }
 
@@ -36,26 +36,26 @@ pub fn of(view: &View, path: &Path, length: u64) -> Option<StandIn> {
             .mask(&without_credentials(&decode(&bytes).0))
             .into_owned();
         return Some(StandIn {
-            text,
+            bytes: text.into_bytes(),
             masks: Masks::new(),
         });
     }
-    let utf8 = str::from_utf8(&bytes).ok();
-    let text = utf8.map_or_else(|| decode(&bytes).0, Into::into);
-    if text.contains('\0') {
+    let decoded = view.rules.encodings.decode(path, &bytes);
+    if decoded.text.contains('\0') {
         return None;
     }
-    let masked = secrets.mask_for_commands(path, &text);
+    let masked = secrets.mask_for_commands(path, &decoded.text);
     if masked.masks.is_empty() {
         return None;
     }
-    let masks = if utf8.is_some() {
-        masked.masks
-    } else {
-        Masks::new()
-    };
-    Some(StandIn {
-        text: masked.text.into_owned(),
-        masks,
+    Some(match decoded.encode(&masked.text) {
+        Ok(bytes) => StandIn {
+            bytes,
+            masks: masked.masks,
+        },
+        Err(_) => StandIn {
+            bytes: masked.text.into_owned().into_bytes(),
+            masks: Masks::new(),
+        },
     })
 }

@@ -1,11 +1,15 @@
 //! The findings that the engine makes by itself, for secrets that a change adds.
 
+use crate::base::text::sha256;
+use crate::review::findings::locate::short_hash;
 use crate::review::findings::{Claim, Finding, Severity, SourceFile, place};
 use crate::workspace::{RelPath, View};
 
 /// What these findings have for a step and for a backend.
 const STEP: &str = "secrets";
 const FINDER: &str = "yori-code";
+/// Enough of a value's hash to tell it from another, and far too little to find the value by.
+const CHECK_DIGITS: usize = 3;
 const DETAIL: &str = "Anyone who can read the repository or its history can use it. The value is not shown here, and was not sent to a model.";
 const SUGGESTION: &str = "Take it out and read it from the environment or an ignored file. If it has been pushed, revoke it.";
 
@@ -41,6 +45,9 @@ pub fn find(view: &View, path: &RelPath, old: &str, new: &str) -> Vec<Finding> {
             claim.quote = Some(text[..text.floor_char_boundary(200)].into());
         }
         let mut finding = place(claim, Some(&source));
+        // The mask is the same for any value, and dismissing a test key must not hide a real one.
+        let check = &sha256(&new[secret.range])[..CHECK_DIGITS];
+        finding.fingerprint = short_hash(&format!("{} {check}", finding.fingerprint));
         finding.located = true;
         finding.steps.insert(STEP.into());
         finding.found_by.insert(FINDER.into());

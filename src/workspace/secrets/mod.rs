@@ -98,6 +98,13 @@ impl Secrets {
                 .any(|name| allowed.selects(name, is_dir))
     }
 
+    /// Also masks settings in the files that an earlier text of this `.gitignore` named.
+    pub fn remember_ignore_file(&mut self, path: &Path, text: &str) {
+        if let Some(rules) = &mut self.ignore_rules {
+            rules.widen(path, text);
+        }
+    }
+
     fn marks_of<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
         let places = if self.marked.is_empty() {
             0

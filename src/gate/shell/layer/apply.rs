@@ -14,7 +14,7 @@ use crate::workspace::secrets::{MASK_PREFIX, is_git_path, is_in_dependency};
 use crate::workspace::{Barrier, RelPath};
 
 /// A file is held in memory while it is journalled.
-const MAX_JOURNALLED_MIB: u64 = 256;
+pub const MAX_JOURNALLED_MIB: u64 = 256;
 
 /// A change that was not applied.
 pub struct Dropped {
@@ -246,23 +246,26 @@ fn unmask(
     old: &[u8],
     new: &[u8],
 ) -> Result<Option<Vec<u8>>, String> {
-    let text = String::from_utf8_lossy(new);
-    if layer.survey.masks.is_empty() && !text.contains(MASK_PREFIX) {
+    let rules = &gate.view.rules;
+    let new = rules.encodings.decode(path, new);
+    // The stand-in for a file that does not decode has lost those bytes.
+    if new.text.contains(char::REPLACEMENT_CHARACTER)
+        && layer.file_as_seen(path) != Some(layer.survey.root().join(path))
+        && let Some(fault) = rules.encodings.decode(path, old).fault()
+    {
+        return Err(format!("it holds a secret and {fault}"));
+    }
+    if layer.survey.masks.is_empty() && !new.text.contains(MASK_PREFIX) {
         return Ok(None);
     }
-    let unmasked = gate.view.rules.secrets.unmask(
-        path,
-        &String::from_utf8_lossy(old),
-        &text,
-        &layer.survey.masks,
-    )?;
-    if unmasked == text {
-        Ok(None)
-    } else if text.as_bytes() == new {
-        Ok(Some(unmasked.into_bytes()))
-    } else {
-        Err("it holds a mask and is not UTF-8 text, and a mask is never written".into())
+    let old = rules.encodings.decode(path, old);
+    let unmasked = rules
+        .secrets
+        .unmask(path, &old.text, &new.text, &layer.survey.masks)?;
+    if unmasked == new.text {
+        return Ok(None);
     }
+    new.encode(&unmasked).map(Some)
 }
 
 /// Whether a removed file, as the command saw it, is one of these files of the layer.
@@ -270,12 +273,7 @@ fn was_moved_to_one_of(layer: &Layer, change: &Change, files: &[(u64, &PathBuf)]
     if files.is_empty() || !matches!(change.what, What::RemovedFile) {
         return false;
     }
-    let mut seen = layer
-        .overlay
-        .lower
-        .iter()
-        .map(|folder| folder.join(&change.path));
-    let Some(seen) = seen.find(|file| file.is_file()) else {
+    let Some(seen) = layer.file_as_seen(&change.path) else {
         return false;
     };
     let length = seen.metadata().map(|metadata| metadata.len()).ok();

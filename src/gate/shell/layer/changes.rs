@@ -39,6 +39,8 @@ pub struct Changes {
     pub written: Vec<PathBuf>,
     /// Its folders, the innermost first. They go if nothing in them stays.
     pub folders: Vec<PathBuf>,
+    /// The outermost of the entries that stay in it.
+    pub ignored: Vec<(PathBuf, Metadata)>,
     /// Ignored entries that the command removed with their folder. They stay hidden in the layer.
     pub still_removed: Vec<PathBuf>,
 }
@@ -112,6 +114,7 @@ impl Reader<'_> {
         let was_folder = survey.folder_mode(&path).is_some();
         let is_folder = metadata.is_dir() || (is_whiteout(metadata) && was_folder);
         let Fate::Judged { is_ignored } = self.fate(&path, is_folder) else {
+            self.changes.ignored.push((path, metadata.clone()));
             return Ok(());
         };
         let existed =

@@ -10,6 +10,7 @@
 
 mod apply;
 mod changes;
+mod moves;
 mod survey;
 mod upper;
 
@@ -102,8 +103,9 @@ impl Layer {
     pub fn after_command(&mut self, gate: &Gate, ended: bool) -> Result<Vec<Dropped>, Refusal> {
         let broken =
             |error| gate.break_down(format!("the command's changes cannot be read: {error}"));
-        let changes = Changes::read(self, gate).map_err(broken)?;
+        let mut changes = Changes::read(self, gate).map_err(broken)?;
         let dropped = if ended {
+            moves::complete(self, &mut changes);
             apply::apply(self, gate, &changes.list)
         } else {
             Ok(Vec::new())
@@ -119,6 +121,12 @@ impl Layer {
             let _ = self.upper.hide(path, &self.survey);
         }
         dropped
+    }
+
+    /// The real file that commands see at a path, or its stand-in.
+    fn file_as_seen(&self, path: &Path) -> Option<PathBuf> {
+        let mut places = self.overlay.lower.iter().map(|folder| folder.join(path));
+        places.find(|file| file.is_file())
     }
 
     /// Whether someone else changed, made or removed this path while the command ran.

@@ -374,7 +374,7 @@ impl Survey {
         let file = self.mask.join(path);
         std::fs::create_dir_all(file.parent().unwrap_or(&self.mask))?;
         let _ = std::fs::remove_file(&file);
-        std::fs::write(&file, stand_in.text)?;
+        std::fs::write(&file, stand_in.bytes)?;
         File::open(&file)?.set_modified(real.modified()?)?;
         std::fs::set_permissions(&file, real.permissions())?;
         self.masks.extend(stand_in.masks);
