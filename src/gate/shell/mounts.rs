@@ -25,9 +25,9 @@ pub struct Layout {
 
 impl Drop for Layout {
     fn drop(&mut self) {
-        self.mount_points
-            .iter()
-            .for_each(|folder| drop(std::fs::remove_dir(folder)));
+        for folder in &self.mount_points {
+            let _ = std::fs::remove_dir(folder);
+        }
     }
 }
 

@@ -140,7 +140,8 @@ impl Layer {
         match self.survey.root().join(path).symlink_metadata() {
             Err(_) => was_there,
             Ok(_) if !was_there => !self.survey.shows(path),
-            Ok(now) => change_time(&now) >= self.began && !self.survey.is_as_seen(path, &now),
+            // A change in the very tick in which the command began came before it could read.
+            Ok(now) => change_time(&now) > self.began && !self.survey.is_as_seen(path, &now),
         }
     }
 }
