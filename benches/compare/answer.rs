@@ -59,7 +59,13 @@ pub fn one_read() {
         0.5,
     );
     memory_row("Its peak memory", ours, 20.0);
-    let first_request = model.requests()[0].bytes;
+    // A server on this machine is first asked for its window, which is no request to the model.
+    let requests = model.requests();
+    let first_request = requests
+        .iter()
+        .find(|request| request.api().is_some())
+        .unwrap()
+        .bytes;
     row(
         "First request of `probe`",
         &kb(first_request),

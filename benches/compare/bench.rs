@@ -136,6 +136,8 @@ impl Job<'_> {
 
 /// Runs the jobs in turn, after one round that warms caches and measures peak memory.
 pub fn in_turn<const N: usize>(rounds: usize, jobs: [Job; N]) -> [Measure; N] {
+    // Or the disk would still be writing the workspace while the jobs are timed.
+    rustix::fs::sync();
     let peaks = jobs.map(|job| {
         job.run_under("time -f %M ")
             .1
