@@ -161,8 +161,6 @@ impl Git {
     pub fn commit(&self, revision: &str) -> Result<String, Failure> {
         const HINT: &str = "check the name, or fetch it with `git fetch`; \
                             in GitHub Actions, set `fetch-depth: 0`";
-        // Outside a repository, fail with git's own words.
-        self.run(&["rev-parse", "--git-dir"])?;
         let name = format!("{revision}^{{commit}}");
         let id = self.line(&[
             "rev-parse",
@@ -171,6 +169,10 @@ impl Git {
             "--end-of-options",
             &name,
         ]);
+        if id.is_err() {
+            // Outside a repository, fail with git's own words.
+            self.run(&["rev-parse", "--git-dir"])?;
+        }
         id.map_err(|_| {
             Failure::refused(format!("git knows no commit `{revision}` here")).hint(HINT)
         })
