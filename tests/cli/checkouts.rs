@@ -205,3 +205,15 @@ fn git_crypt_passes_and_its_plaintext_is_never_sent() {
         assert_lacks(&shown, "canary");
     }
 }
+
+#[test]
+fn git_keeps_the_settings_that_the_caller_gives_it_in_variables() {
+    let mut world = World::with(&[("a.py", "a = 1\n"), ("../ignore", "mine.py\n")]);
+    world.commit();
+    world.write("mine.py", "b = 2\n");
+    world.run("lense --dry-run").exits(0).says("b = 2");
+    world.set("GIT_CONFIG_COUNT", 1);
+    world.set("GIT_CONFIG_KEY_0", "core.excludesFile");
+    world.set("GIT_CONFIG_VALUE_0", world.outside("ignore").display());
+    assert_lacks(&world.run("lense --dry-run").exits(0).stdout, "b = 2");
+}
