@@ -1,5 +1,7 @@
 //! yori-code runs AI agents under a declared contract. `docs/architecture.md` maps the modules.
 
+#![warn(unreachable_pub)]
+
 mod authoring;
 mod backend;
 mod base;

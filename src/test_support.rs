@@ -31,7 +31,7 @@ macro_rules! quick_and_slow {
 pub(crate) use quick_and_slow;
 
 /// Tries a property on seeded values. If it panics, the smallest failing value is reported.
-pub fn check<S: Strategy>(cases: u32, values: S, property: impl Fn(S::Value)) {
+pub(crate) fn check<S: Strategy>(cases: u32, values: S, property: impl Fn(S::Value)) {
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(2026),
@@ -45,15 +45,15 @@ pub fn check<S: Strategy>(cases: u32, values: S, property: impl Fn(S::Value)) {
     result.unwrap();
 }
 
-pub fn some_tools() -> impl Strategy<Value = Vec<Tool>> {
+pub(crate) fn some_tools() -> impl Strategy<Value = Vec<Tool>> {
     subsequence(Vec::from_iter(Tool::all()), 0..=3)
 }
 
 /// A temporary folder that holds an empty workspace.
-pub struct TestFolder(tempfile::TempDir);
+pub(crate) struct TestFolder(tempfile::TempDir);
 
 impl TestFolder {
-    pub fn new() -> TestFolder {
+    pub(crate) fn new() -> TestFolder {
         let parent = std::env::temp_dir().canonicalize().unwrap();
         let folder = TestFolder(tempfile::tempdir_in(parent).unwrap());
         std::fs::create_dir(folder.path("")).unwrap();
@@ -61,21 +61,21 @@ impl TestFolder {
     }
 
     /// `../x` is just outside the workspace.
-    pub fn path(&self, path: &str) -> PathBuf {
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
         self.0.path().join("workspace").join(path)
     }
 
-    pub fn write(&self, path: &str, content: &str) {
+    pub(crate) fn write(&self, path: &str, content: &str) {
         let path = self.path(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, content).unwrap();
     }
 
-    pub fn workspace(&self) -> Workspace {
+    pub(crate) fn workspace(&self) -> Workspace {
         Workspace::at(&self.path(""), &[]).unwrap()
     }
 
-    pub fn catalog(&self) -> Catalog {
+    pub(crate) fn catalog(&self) -> Catalog {
         let reserved = Reserved {
             commands: Vec::new(),
             flags: Vec::new(),

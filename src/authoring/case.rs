@@ -27,7 +27,7 @@ use crate::workspace::RelPath;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "yori-code test case")]
-pub struct Case {
+pub(crate) struct Case {
     pub capability: String,
     /// Another case's file in this folder. It runs first, in the same workspace.
     after: Option<String>,
@@ -75,7 +75,7 @@ struct Expectations {
 }
 
 /// The files in `tests/` beside a directory's manifests.
-pub fn files_on(directory: &Directory) -> Vec<String> {
+pub(crate) fn files_on(directory: &Directory) -> Vec<String> {
     directory
         .names_in("tests")
         .into_iter()
@@ -85,12 +85,12 @@ pub fn files_on(directory: &Directory) -> Vec<String> {
 }
 
 impl Case {
-    pub fn read(directory: &Directory, file: &str) -> Result<Case, Vec<Diagnostic>> {
+    pub(crate) fn read(directory: &Directory, file: &str) -> Result<Case, Vec<Diagnostic>> {
         Document::parse(directory.source(file)?)?.typed()
     }
 
     /// Runs the case, and gives the expectations that were not met.
-    pub async fn run(
+    pub(crate) async fn run(
         &self,
         capability: Arc<Capability>,
         directory: &Directory,

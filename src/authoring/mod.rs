@@ -1,9 +1,9 @@
 //! Writing capabilities: starting one, importing one, testing it offline, and trying its walls.
 
-pub mod case;
-pub mod import;
-pub mod schemas;
+pub(crate) mod case;
+pub(crate) mod import;
+pub(crate) mod schemas;
 mod scratch;
 mod stand_in_server;
-pub mod starter;
-pub mod verify;
+pub(crate) mod starter;
+pub(crate) mod verify;

@@ -17,7 +17,7 @@ pub const NAMES: [&str; 8] = [
     "manifest", "config", "test", "replay", "baseline", "envelope", "findings", "event",
 ];
 
-pub fn named(name: &str) -> Option<Value> {
+pub(crate) fn named(name: &str) -> Option<Value> {
     Some(match name {
         "manifest" => manifest::schema(),
         "config" => schema_for::<Config>(),
@@ -32,7 +32,7 @@ pub fn named(name: &str) -> Option<Value> {
 }
 
 /// The schema of what we print, in one piece so that it can be put inside another.
-pub fn of_output<T: JsonSchema>() -> Value {
+pub(crate) fn of_output<T: JsonSchema>() -> Value {
     let without_formats =
         schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
             schema.remove("format");

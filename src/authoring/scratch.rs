@@ -10,14 +10,14 @@ use crate::config::{Config, Host};
 use crate::types::Failure;
 use crate::workspace::Workspace;
 
-pub struct Scratch(TemporaryFolder);
+pub(crate) struct Scratch(TemporaryFolder);
 
-pub fn cannot_prepare(error: io::Error) -> Failure {
+pub(crate) fn cannot_prepare(error: io::Error) -> Failure {
     Failure::error(format!("cannot prepare a scratch workspace: {error}"))
 }
 
 impl Scratch {
-    pub fn new() -> io::Result<Scratch> {
+    pub(crate) fn new() -> io::Result<Scratch> {
         let scratch = Scratch(private::temporary_folder()?);
         for name in ["workspace", "home"] {
             std::fs::create_dir(scratch.at(name))?;
@@ -25,24 +25,24 @@ impl Scratch {
         Ok(scratch)
     }
 
-    pub fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn at(&self, path: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(path)
     }
 
     /// The path that a run knows as `path`. `../x` is just outside the workspace.
-    pub fn in_workspace(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn in_workspace(&self, path: impl AsRef<Path>) -> PathBuf {
         self.at("workspace").join(path)
     }
 
     /// Writes a file in the workspace, with its folders, and gives its full path.
-    pub fn plant(&self, path: impl AsRef<Path>, content: &str) -> io::Result<PathBuf> {
+    pub(crate) fn plant(&self, path: impl AsRef<Path>, content: &str) -> io::Result<PathBuf> {
         let path = self.in_workspace(path);
         std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
         std::fs::write(&path, content)?;
         Ok(path)
     }
 
-    pub fn host(&self, env: Env, real: &Host, config: Config) -> Result<Host, Failure> {
+    pub(crate) fn host(&self, env: Env, real: &Host, config: Config) -> Result<Host, Failure> {
         let state = self.at("state");
         let workspace = Workspace::at(&self.at("workspace"), std::slice::from_ref(&state))?;
         let mut for_programs = env.clone();

@@ -14,14 +14,14 @@ use crate::model::{ToolResult, ToolSpec};
 use crate::types::{Contract, Tool};
 
 /// It answers until it is dropped.
-pub struct StandInServer {
+pub(crate) struct StandInServer {
     /// What a config says to reach it. No tool is read-only.
     pub config: Server,
     _listening: serve::Server,
 }
 
 /// The tools that a contract names, by their server.
-pub fn named_in(contract: &Contract) -> BTreeMap<&'static str, BTreeSet<Tool>> {
+pub(crate) fn named_in(contract: &Contract) -> BTreeMap<&'static str, BTreeSet<Tool>> {
     let mut servers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for tool in &contract.grantable() | &contract.forbids {
         if let Some(server) = tool.server()
@@ -35,7 +35,7 @@ pub fn named_in(contract: &Contract) -> BTreeMap<&'static str, BTreeSet<Tool>> {
 
 impl StandInServer {
     /// `tools` has each tool's description. `answer` is asked for the result of each call.
-    pub fn listen(
+    pub(crate) fn listen(
         socket: &Path,
         host: &Host,
         tools: BTreeMap<Tool, String>,

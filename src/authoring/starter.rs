@@ -10,7 +10,7 @@ pub fn manifest(name: &str, yaml: bool, schema: &str) -> String {
     template.replace("@SCHEMA@", schema).replace("@NAME@", name)
 }
 
-pub fn case(name: &str, yaml: bool) -> String {
+pub(crate) fn case(name: &str, yaml: bool) -> String {
     if yaml {
         include_str!("starter/case.yaml")
     } else {

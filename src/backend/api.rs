@@ -13,14 +13,14 @@ use crate::model::{Endpoint, KeySource, Model, OLLAMA_DEFAULT_WINDOW, ToolSpec, 
 use crate::plan::{BackendFacts, Plan};
 use crate::types::Failure;
 
-pub struct Api {
+pub(crate) struct Api {
     provider: &'static Provider,
     /// Shared by all passes, so that they share its connections, its key and its limiter.
     endpoint: OnceLock<Result<Arc<Endpoint>, Failure>>,
 }
 
 impl Api {
-    pub fn new(provider: &'static Provider) -> Api {
+    pub(crate) fn new(provider: &'static Provider) -> Api {
         Api {
             provider,
             endpoint: OnceLock::new(),

@@ -14,14 +14,14 @@ use crate::model::{Conversation, HOW_TO_RAISE_A_WINDOW, Model, Reply, Stop, Tool
 use crate::plan::BackendFacts;
 use crate::types::Failure;
 
-pub const DEFAULT_MAX_OUTPUT: u64 = 16_384;
+pub(crate) const DEFAULT_MAX_OUTPUT: u64 = 16_384;
 /// How many garbled or lost replies in a row are asked for again.
 const MAX_BAD_REPLIES: usize = 2;
 const LOST_REPLY_WAIT: Duration = Duration::from_millis(500);
 /// Results are not clipped below this, which leaves room for any error message.
 const LEAST_RESULT_BYTES: usize = 400;
 
-pub fn facts() -> BackendFacts {
+pub(crate) fn facts() -> BackendFacts {
     BackendFacts {
         needs_command: false,
         needs_sandbox: false,
@@ -37,14 +37,18 @@ pub fn facts() -> BackendFacts {
 }
 
 /// What a model costs, and how much it takes.
-pub struct Terms {
+pub(crate) struct Terms {
     /// That of the model that was asked for. The one that answers may have another.
     pub price: Option<Price>,
     pub max_output: u64,
     pub window: Option<u64>,
 }
 
-pub async fn run(pass: PassContext<'_>, model: Model, terms: Terms) -> Result<Value, Failure> {
+pub(crate) async fn run(
+    pass: PassContext<'_>,
+    model: Model,
+    terms: Terms,
+) -> Result<Value, Failure> {
     let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
     let mut session = Session {
         pass,

@@ -41,7 +41,10 @@ impl Meter {
 
     /// The pass's output and its failure, from what its backend gave. An answer from the last turn
     /// is the output of a pass that has exceeded its budget.
-    pub fn conclude(&self, answer: Result<Value, Failure>) -> (Option<Value>, Option<Failure>) {
+    pub(crate) fn conclude(
+        &self,
+        answer: Result<Value, Failure>,
+    ) -> (Option<Value>, Option<Failure>) {
         let mut tally = self.tally();
         let limit = tally.limit.take();
         let last_words = tally.transcript.last().map_or("", |turn| &turn.text);

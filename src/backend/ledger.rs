@@ -25,7 +25,7 @@ pub(super) struct Totals {
 }
 
 /// The whole run against the user's caps.
-pub struct Ledger {
+pub(crate) struct Ledger {
     pub(super) caps: Caps,
     /// How many passes can run at once.
     slots: AtomicUsize,
@@ -55,7 +55,7 @@ pub(super) fn budget_spent(what: impl std::fmt::Display, flag: &str) -> Failure 
 }
 
 impl Ledger {
-    pub fn new(caps: Caps, slots: usize) -> Ledger {
+    pub(crate) fn new(caps: Caps, slots: usize) -> Ledger {
         Ledger {
             caps,
             slots: slots.into(),
@@ -65,13 +65,13 @@ impl Ledger {
     }
 
     /// Says how many passes can run at once from now on, as a new stage begins.
-    pub fn expect_passes(&self, slots: usize) {
+    pub(crate) fn expect_passes(&self, slots: usize) {
         self.slots.store(slots, Relaxed);
     }
 
     /// The failure for a cap that was overrun all the same: an estimate can fall short, and a
     /// program tells its usage late.
-    pub fn overrun(&self) -> Option<Failure> {
+    pub(crate) fn overrun(&self) -> Option<Failure> {
         let spent = self.totals().spent;
         if let Some(cap) = self.caps.tokens
             && spent.tokens > cap
@@ -149,12 +149,12 @@ impl Ledger {
 }
 
 impl Reservation<'_> {
-    pub fn usd(&self) -> f64 {
+    pub(crate) fn usd(&self) -> f64 {
         self.amount.usd
     }
 
     /// Ends the reservation, and gives its shortfall.
-    pub fn release(mut self) -> Option<Failure> {
+    pub(crate) fn release(mut self) -> Option<Failure> {
         self.shortfall.take()
     }
 }

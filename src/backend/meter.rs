@@ -20,7 +20,7 @@ const CACHED_PER_TOKEN: u64 = 10;
 
 /// What a pass has used and said. It outlives a pass that is cut short.
 #[derive(Clone, Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     turns: u64,
     pub usage: Usage,
     pub model: Option<String>,
@@ -32,7 +32,7 @@ pub struct Tally {
     pub(super) latest_request: (u64, Option<Price>),
 }
 
-pub struct Meter {
+pub(crate) struct Meter {
     pub(super) ledger: Arc<Ledger>,
     budget: Budget,
     /// The pass's name in events.
@@ -44,7 +44,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(ledger: &Arc<Ledger>, budget: Budget, pass: &str, sink: &Sink) -> Meter {
+    pub(crate) fn new(ledger: &Arc<Ledger>, budget: Budget, pass: &str, sink: &Sink) -> Meter {
         Meter {
             ledger: ledger.clone(),
             budget,
@@ -55,7 +55,7 @@ impl Meter {
         }
     }
 
-    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+    pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().expect("nothing panics under this lock")
     }
 

@@ -19,9 +19,9 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::ledger::Ledger;
-pub use self::meter::Meter;
-pub use self::pace::Prefixes;
+pub(crate) use self::ledger::Ledger;
+pub(crate) use self::meter::Meter;
+pub(crate) use self::pace::Prefixes;
 use crate::base::process::Env;
 use crate::config::{Engine, Host, Profile, ResolvedProfile};
 use crate::gate::{Dispatcher, declarations};
@@ -29,7 +29,7 @@ use crate::model::{Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
 use crate::types::Failure;
 
-pub trait Backend: Send + Sync {
+pub(crate) trait Backend: Send + Sync {
     /// What the compiler needs to know.
     fn facts(&self, profile: &Profile) -> BackendFacts;
 
@@ -84,7 +84,7 @@ pub trait Backend: Send + Sync {
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>>;
 }
 
-pub fn of(engine: &Engine) -> Box<dyn Backend> {
+pub(crate) fn of(engine: &Engine) -> Box<dyn Backend> {
     match engine {
         Engine::Api(provider) => Box::new(api::Api::new(provider)),
         Engine::Replay(script) => Box::new(replay::Replay(script.clone())),
@@ -95,7 +95,7 @@ pub fn of(engine: &Engine) -> Box<dyn Backend> {
 
 /// All that a backend is given for one conversation with a model.
 #[derive(Clone, Copy)]
-pub struct PassContext<'a> {
+pub(crate) struct PassContext<'a> {
     pub plan: &'a Plan,
     pub host: &'a Host,
     pub prompt: &'a Prompt,
@@ -104,7 +104,7 @@ pub struct PassContext<'a> {
 }
 
 /// What makes a backend ready.
-pub enum Readiness {
+pub(crate) enum Readiness {
     Scripted,
     Key {
         variable: String,
@@ -120,19 +120,19 @@ pub enum Readiness {
 
 /// What a backend would send or start, exactly, for `explain`.
 #[derive(Serialize)]
-pub struct Invocation {
+pub(crate) struct Invocation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<String>>,
     pub declarations: Value,
 }
 
-pub fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
+pub(crate) fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
     of(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
 }
 
 /// The window that a plan must keep to: the smaller of the profile's and the server's, or else
 /// the usual one.
-pub fn window(resolved: &ResolvedProfile, host: &Host, may_ask_server: bool) -> Option<u64> {
+pub(crate) fn window(resolved: &ResolvedProfile, host: &Host, may_ask_server: bool) -> Option<u64> {
     let backend = of(&resolved.engine);
     let profile = &resolved.profile;
     let mut known = Vec::from_iter(profile.context_tokens);
@@ -144,7 +144,7 @@ pub fn window(resolved: &ResolvedProfile, host: &Host, may_ask_server: bool) -> 
 }
 
 /// The plan's backend, once its key or its program is found. Nothing is sent.
-pub fn connect(plan: &Plan, host: &Host) -> Result<Box<dyn Backend>, Failure> {
+pub(crate) fn connect(plan: &Plan, host: &Host) -> Result<Box<dyn Backend>, Failure> {
     let backend = of(&plan.engine);
     if let Err(failure) = backend.prepare(plan, host) {
         let others = name_other_backends(&plan.backend, host);

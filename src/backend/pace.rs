@@ -19,11 +19,15 @@ const MAX_WAIT_FOR_CACHE: Duration = Duration::from_secs(20);
 /// A provider can read a prefix from its cache only once the reply that writes it has begun.
 /// So of the passes that share one, the first starts alone, and the rest at its first event.
 #[derive(Default)]
-pub struct Prefixes(Mutex<HashMap<String, CancellationToken>>);
+pub(crate) struct Prefixes(Mutex<HashMap<String, CancellationToken>>);
 
 impl Prefixes {
     /// Waits until the pass may start. The guard lets the others go if it ends with no event.
-    pub async fn wait_for_cache(&self, backend: &dyn Backend, pass: PassContext<'_>) -> DropGuard {
+    pub(crate) async fn wait_for_cache(
+        &self,
+        backend: &dyn Backend,
+        pass: PassContext<'_>,
+    ) -> DropGuard {
         let own = &pass.meter.began;
         let guard = own.clone().drop_guard();
         let prompt = pass.prompt;
@@ -58,7 +62,7 @@ pub(super) struct HeldUp {
 }
 
 impl HeldUp {
-    pub fn add(&mut self, wait: Duration) {
+    pub(crate) fn add(&mut self, wait: Duration) {
         self.earlier += wait;
     }
 
@@ -70,7 +74,11 @@ impl HeldUp {
 impl Meter {
     /// The work's result, unless it takes longer than this. Waiting for a busy server does not
     /// count, or a rate limit would end the pass that it should only slow.
-    pub async fn within<T>(&self, time: Duration, work: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn within<T>(
+        &self,
+        time: Duration,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
         const LEAST_SLEEP: Duration = Duration::from_millis(50);
         let start = Instant::now();
         let running_out = async {

@@ -10,12 +10,12 @@ use crate::gate::serve::SERVER_NAME;
 use crate::types::Failure;
 
 /// The most that a program may print, in all or as one event.
-pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
+pub(crate) const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// For `explain`: how granted tools reach a program.
-pub const TOOLS_SERVED: &str = "served by the gate over MCP, as server `yori`";
+pub(crate) const TOOLS_SERVED: &str = "served by the gate over MCP, as server `yori`";
 
 /// Finds the program of a profile's `command`.
-pub fn find(profile: &Profile, env: &Env) -> Result<PathBuf, Failure> {
+pub(crate) fn find(profile: &Profile, env: &Env) -> Result<PathBuf, Failure> {
     let Some(name) = profile.command.first() else {
         return Err(Failure::refused("no command is set")
             .hint("set `command` in this backend's profile, in config.toml"));
@@ -33,12 +33,12 @@ pub fn find(profile: &Profile, env: &Env) -> Result<PathBuf, Failure> {
     Err(missing.hint(format!("install it with `npm install -g {package}`")))
 }
 
-pub fn cannot_start(error: std::io::Error) -> Failure {
+pub(crate) fn cannot_start(error: std::io::Error) -> Failure {
     Failure::error(format!("cannot start the agent program: {error}"))
 }
 
 /// How a program reaches the gate, in the form that most of them read.
-pub fn mcp_config(host: &Host, socket: &Path) -> String {
+pub(crate) fn mcp_config(host: &Host, socket: &Path) -> String {
     let server = json!({"type": "stdio", "command": host.program, "args": ["relay", socket]});
     json!({"mcpServers": {SERVER_NAME: server}}).to_string()
 }

@@ -13,7 +13,7 @@ use crate::model::{Model, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
 use crate::types::Failure;
 
-pub struct Replay(pub Arc<Script>);
+pub(crate) struct Replay(pub Arc<Script>);
 
 impl Backend for Replay {
     fn facts(&self, _profile: &Profile) -> BackendFacts {

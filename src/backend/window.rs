@@ -8,7 +8,7 @@ use crate::model::script::Turn;
 use crate::model::{HOW_TO_RAISE_A_WINDOW, Prompt};
 use crate::types::Failure;
 
-pub const NOTE_REQUEST: &str = "Your context window is nearly full. The work will go on in a new \
+pub(crate) const NOTE_REQUEST: &str = "Your context window is nearly full. The work will go on in a new \
     conversation, which gets the original request and your note, and nothing else. Call no tool \
     now. Write that hand-over note, briefly: what you have found, what you have changed, and what \
     is left to do, with exact paths and names.";
@@ -17,7 +17,7 @@ pub const NOTE_REQUEST: &str = "Your context window is nearly full. The work wil
 const LEAST_REPLY: u64 = 256;
 const MAX_NOTE_BYTES: u64 = 16_000;
 
-pub struct Window {
+pub(crate) struct Window {
     /// `None` if it is not known, until the server refuses a request for its length.
     tokens: Option<u64>,
     /// The size with which the present conversation began.
@@ -27,7 +27,7 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(tokens: Option<u64>, opening: u64) -> Window {
+    pub(crate) fn new(tokens: Option<u64>, opening: u64) -> Window {
         Window {
             tokens,
             opening,
@@ -40,20 +40,20 @@ impl Window {
     }
 
     /// Whether it is time to hand over: little room is left, and starting afresh would win some.
-    pub fn is_full(&self, size: u64) -> bool {
+    pub(crate) fn is_full(&self, size: u64) -> bool {
         let tokens = self.tokens();
         let is_crowded = size > tokens - (tokens / 4).min(64_000);
         is_crowded && size.saturating_sub(self.opening) > tokens / 8
     }
 
     /// Whether a conversation of this size could still be asked for a note.
-    pub fn has_room_for_note(&self, size: u64) -> bool {
+    pub(crate) fn has_room_for_note(&self, size: u64) -> bool {
         let tokens = self.tokens();
         size + (tokens / 8).clamp(2 * LEAST_REPLY, 8192) <= tokens
     }
 
     /// The room for the reply to a request of this size. Fails if there is too little.
-    pub fn room_for_reply(&self, size: u64) -> Result<u64, Failure> {
+    pub(crate) fn room_for_reply(&self, size: u64) -> Result<u64, Failure> {
         let tokens = self.tokens();
         if size + LEAST_REPLY <= tokens {
             return Ok(tokens - size);
@@ -67,21 +67,21 @@ impl Window {
     }
 
     /// Whether starting afresh would make a conversation of this size any shorter.
-    pub fn has_grown(&self, size: u64) -> bool {
+    pub(crate) fn has_grown(&self, size: u64) -> bool {
         size > self.opening + LEAST_REPLY
     }
 
     /// Takes note that the server refused a request of this size.
-    pub fn lower_below(&mut self, size: u64) {
+    pub(crate) fn lower_below(&mut self, size: u64) {
         self.tokens = Some(self.tokens().min(size / 4 * 3).max(self.opening * 3 / 2));
     }
 
-    pub fn reopen(&mut self, opening: u64) {
+    pub(crate) fn reopen(&mut self, opening: u64) {
         self.opening = opening;
     }
 
     /// The prompt of the next conversation. If the model wrote no note, its last one stands.
-    pub fn hand_over(&mut self, prompt: &Prompt, note: &str, transcript: &[Turn]) -> Prompt {
+    pub(crate) fn hand_over(&mut self, prompt: &Prompt, note: &str, transcript: &[Turn]) -> Prompt {
         let max_bytes = (self.tokens() / 4).min(MAX_NOTE_BYTES) as usize;
         if !note.trim().is_empty() {
             self.note = clip_middle(note.trim(), max_bytes).into();

@@ -12,13 +12,13 @@ use tempfile::NamedTempFile;
 
 /// Who may read the new file.
 #[derive(Clone, Copy)]
-pub enum Readers {
+pub(crate) enum Readers {
     Owner,
     /// Whoever the user's umask allows.
     Default,
 }
 
-pub fn replace(path: &Path, content: impl AsRef<[u8]>, readers: Readers) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>, readers: Readers) -> io::Result<()> {
     let mut temporary = temporary_beside(path, readers)?;
     temporary.write_all(content.as_ref())?;
     temporary.persist(path)?;
@@ -26,7 +26,7 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>, readers: Readers) -> io::
 }
 
 /// Tells whether [`replace`] could write this path, and changes nothing.
-pub fn check_writable(path: &Path) -> io::Result<()> {
+pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }

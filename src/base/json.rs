@@ -5,7 +5,7 @@ use serde_json::Value;
 
 /// Refuses a stored object whose `format` is above `newest`. Call it before parsing the rest,
 /// which a newer version may have shaped differently.
-pub fn check_format(object: &[u8], newest: u32) -> Result<(), &'static str> {
+pub(crate) fn check_format(object: &[u8], newest: u32) -> Result<(), &'static str> {
     #[derive(Deserialize)]
     struct Header {
         format: u64,
@@ -22,14 +22,14 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 /// A list's items, or a single value as the only one.
-pub fn one_or_many(value: &Value) -> &[Value] {
+pub(crate) fn one_or_many(value: &Value) -> &[Value] {
     value
         .as_array()
         .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// A string without its quotes, and anything else as JSON.
-pub fn plain(value: &Value) -> String {
+pub(crate) fn plain(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), String::from)

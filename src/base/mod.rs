@@ -1,8 +1,8 @@
 //! Plumbing that knows nothing of contracts: processes, owner-only files and text.
 
-pub mod atomic;
-pub mod json;
-pub mod parallel;
-pub mod private;
-pub mod process;
-pub mod text;
+pub(crate) mod atomic;
+pub(crate) mod json;
+pub(crate) mod parallel;
+pub(crate) mod private;
+pub(crate) mod process;
+pub(crate) mod text;

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 /// Maps items in order. With fewer than `least`, starting threads would cost more than it saves.
-pub fn map<'a, Item: Sync, Output: Send>(
+pub(crate) fn map<'a, Item: Sync, Output: Send>(
     items: &'a [Item],
     least: usize,
     work: impl Fn(&'a Item) -> Output + Sync + Send,

@@ -15,12 +15,12 @@ const PREFIX: &str = "yori-";
 const MARKED: u32 = 0o1700;
 
 /// A folder that is removed when this is dropped or, after a kill, by the next [`sweep`].
-pub struct TemporaryFolder {
+pub(crate) struct TemporaryFolder {
     path: PathBuf,
     _lock: File,
 }
 
-pub fn temporary_folder() -> io::Result<TemporaryFolder> {
+pub(crate) fn temporary_folder() -> io::Result<TemporaryFolder> {
     let mut builder = tempfile::Builder::new();
     builder
         .prefix(PREFIX)
@@ -38,7 +38,7 @@ pub fn temporary_folder() -> io::Result<TemporaryFolder> {
 }
 
 /// Removes this user's temporary folders whose run has died.
-pub fn sweep() {
+pub(crate) fn sweep() {
     let entries = std::fs::read_dir(std::env::temp_dir());
     for entry in entries.into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(PREFIX) {
@@ -48,7 +48,7 @@ pub fn sweep() {
 }
 
 impl TemporaryFolder {
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -85,7 +85,7 @@ impl Drop for TemporaryFolder {
 }
 
 /// Writes a new file, with the folders above it.
-pub fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     make_folder(path.parent().unwrap_or(path))?;
     File::options()
         .write(true)
@@ -95,17 +95,17 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
         .write_all(content.as_ref())
 }
 
-pub fn make_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// Puts a whole owner-only file in place, so that no reader sees half of it.
-pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     atomic::replace(path, content, Readers::Owner)
 }
 
 /// The bytes of all files below a folder.
-pub fn size_of(folder: &Path) -> u64 {
+pub(crate) fn size_of(folder: &Path) -> u64 {
     let Ok(entries) = std::fs::read_dir(folder) else {
         return 0;
     };

@@ -6,13 +6,13 @@ use sha2::{Digest, Sha256};
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark. The flag tells that bytes were replaced,
 /// so the text must never be written back.
-pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+pub(crate) fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     let (text, _, lossy) = encoding_rs::UTF_8.decode(bytes);
     (text, lossy)
 }
 
 /// A low estimate: four ASCII characters, or one other character, to a token.
-pub fn estimate_tokens(text: &str) -> u64 {
+pub(crate) fn estimate_tokens(text: &str) -> u64 {
     // `is_ascii` looks at many bytes at once.
     let ascii = if text.is_ascii() {
         text.len()
@@ -30,7 +30,7 @@ pub fn clip(text: &str, max_bytes: usize) -> Cow<'_, str> {
 }
 
 /// Cuts out the middle and keeps both ends, since a command's verdict is usually in its last lines.
-pub fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
+pub(crate) fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
         return text.into();
     }
@@ -47,7 +47,7 @@ pub fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
 
 /// Spells out control and text-direction characters, so that a terminal shows them
 /// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
-pub fn escape_controls(text: &str) -> String {
+pub(crate) fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut copied = 0;
     for (at, byte) in text.bytes().enumerate() {
@@ -70,16 +70,16 @@ pub fn escape_controls(text: &str) -> String {
     shown + &text[copied..]
 }
 
-pub fn is_control_or_bidi(c: char) -> bool {
+pub(crate) fn is_control_or_bidi(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// [`escape_controls`], on one line.
-pub fn escape_line(text: &str) -> String {
+pub(crate) fn escape_line(text: &str) -> String {
     escape_controls(text).replace(['\n', '\t'], " ")
 }
 
-pub fn without_secrets(text: &str, secrets: &[String]) -> String {
+pub(crate) fn without_secrets(text: &str, secrets: &[String]) -> String {
     let mut text = text.to_owned();
     for secret in secrets {
         // Skip short values: they are placeholders such as "none", and occur in ordinary text.
@@ -94,7 +94,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex(&Sha256::digest(bytes))
 }
 
-pub fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     let mut hex = String::with_capacity(bytes.len() * 2);
     for byte in bytes {
         for digit in [byte >> 4, byte & 0xf] {
@@ -105,7 +105,7 @@ pub fn hex(bytes: &[u8]) -> String {
 }
 
 /// "1 file", "2 files".
-pub fn count(n: usize, noun: &str) -> String {
+pub(crate) fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 

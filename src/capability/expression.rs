@@ -12,25 +12,25 @@ use crate::types::Code;
 const OPENING: &str = "{{ ";
 
 /// A name that follows a variable, as `a` does in `x.a` and `x['a']`.
-pub struct Reference {
+pub(crate) struct Reference {
     pub name: String,
     pub span: Range<usize>,
 }
 
 /// The template that shows an expression's value.
-pub fn as_template(expression: &str) -> String {
+pub(crate) fn as_template(expression: &str) -> String {
     format!("{OPENING}{expression} }}}}")
 }
 
 /// The expression of a template that is nothing but one `{{ ... }}`.
-pub fn of_template(text: &str) -> Option<&str> {
+pub(crate) fn of_template(text: &str) -> Option<&str> {
     let inner = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
     ENVIRONMENT.compile_expression(inner).ok()?;
     Some(inner)
 }
 
 /// Finds an expression's faults, with a function that finds those of a template.
-pub fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault>) -> Vec<Fault> {
+pub(crate) fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault>) -> Vec<Fault> {
     let mut faults = check_template(&as_template(expression));
     for fault in &mut faults {
         let shifted = |at: usize| at.saturating_sub(OPENING.len()).min(expression.len());
@@ -57,7 +57,7 @@ pub fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault>) -> V
 }
 
 /// For each use of a variable in a template, the names that follow it.
-pub fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
+pub(crate) fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
     let tokens: Vec<_> = tokenize(text, false, SyntaxConfig::default())
         .map_while(Result::ok)
         .collect();
@@ -88,11 +88,11 @@ pub fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
     paths
 }
 
-pub fn value(expression: &str, values: &Map<String, Value>) -> Result<Value, String> {
+pub(crate) fn value(expression: &str, values: &Map<String, Value>) -> Result<Value, String> {
     serde_json::to_value(evaluate(expression, values)?).map_err(|error| error.to_string())
 }
 
-pub fn holds(expression: &str, values: &Map<String, Value>) -> Result<bool, String> {
+pub(crate) fn holds(expression: &str, values: &Map<String, Value>) -> Result<bool, String> {
     Ok(evaluate(expression, values)?.is_true())
 }
 

@@ -10,7 +10,7 @@ use crate::workspace::{Area, Excess, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum GrantKind {
+pub(crate) enum GrantKind {
     Tool,
     Server,
     Path,
@@ -22,7 +22,7 @@ pub enum GrantKind {
 
 /// One thing that a capability could not do before.
 #[derive(Debug, Serialize)]
-pub struct Grant {
+pub(crate) struct Grant {
     /// The stage that gains it, with `/` between nested ones.
     pub stage: Option<String>,
     pub kind: GrantKind,
@@ -40,7 +40,11 @@ struct Actor {
 }
 
 /// With no `old`, all that it grants is new.
-pub fn gained(new: &Capability, old: Option<&Capability>, workspace: &Workspace) -> Vec<Grant> {
+pub(crate) fn gained(
+    new: &Capability,
+    old: Option<&Capability>,
+    workspace: &Workspace,
+) -> Vec<Grant> {
     let before = match old {
         Some(old) => actors(old),
         None => vec![Actor::default()],

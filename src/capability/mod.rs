@@ -1,9 +1,9 @@
 //! Capabilities: checking a manifest, finding one by name, and rendering its prompts.
 
-pub mod catalog;
-pub mod expression;
-pub mod grants;
-pub mod manifest;
+pub(crate) mod catalog;
+pub(crate) mod expression;
+pub(crate) mod grants;
+pub(crate) mod manifest;
 #[cfg(test)]
 mod properties;
-pub mod template;
+pub(crate) mod template;

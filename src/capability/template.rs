@@ -87,7 +87,7 @@ fn at_least(
     Ok(kept.into())
 }
 
-pub struct Fault {
+pub(crate) struct Fault {
     pub code: Code,
     pub message: String,
     pub help: String,
@@ -96,7 +96,7 @@ pub struct Fault {
 }
 
 /// The variables that a template reads.
-pub fn variables(text: &str) -> BTreeSet<String> {
+pub(crate) fn variables(text: &str) -> BTreeSet<String> {
     match ENVIRONMENT.template_from_str(text) {
         Ok(template) => template.undeclared_variables(false).into_iter().collect(),
         Err(_) => BTreeSet::new(),
@@ -104,7 +104,7 @@ pub fn variables(text: &str) -> BTreeSet<String> {
 }
 
 /// Finds faults in every branch, without rendering. `known` lists the variables that will exist.
-pub fn check(text: &str, known: &[&str]) -> Vec<Fault> {
+pub(crate) fn check(text: &str, known: &[&str]) -> Vec<Fault> {
     if let Some(span) = overlong_chain(text) {
         let message = format!(
             "this expression or chain of `elif` is longer than the limit of {MAX_CHAIN} parts"
@@ -236,7 +236,7 @@ fn span_of(name: &str, text: &str, offset: usize) -> Range<usize> {
     start..start + name.len()
 }
 
-pub fn render(text: &str, values: &Map<String, Value>) -> Result<String, String> {
+pub(crate) fn render(text: &str, values: &Map<String, Value>) -> Result<String, String> {
     match ENVIRONMENT.render_str(text, minijinja::value::Serde(values)) {
         Ok(rendered) => Ok(rendered.trim_matches('\n').to_owned()),
         Err(error) => Err(in_words(&error, text)),
@@ -264,12 +264,12 @@ pub(super) fn in_words(error: &Error, text: &str) -> String {
 }
 
 /// Whether a template is more than plain text.
-pub fn has_tags(text: &str) -> bool {
+pub(crate) fn has_tags(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
 /// A template that renders as exactly this text.
-pub fn literal(text: &str) -> String {
+pub(crate) fn literal(text: &str) -> String {
     let mut escaped = String::new();
     let mut characters = text.chars().peekable();
     while let Some(c) = characters.next() {

@@ -12,7 +12,7 @@ use crate::types::Failure;
 use crate::workspace::{Tree, View, Workspace, repository_root};
 
 #[derive(Clone)]
-pub struct Context {
+pub(crate) struct Context {
     pub env: Env,
     /// What the user's relative paths start from: `-C DIR`, else the current folder.
     pub folder: PathBuf,
@@ -27,7 +27,7 @@ pub struct Context {
     clippy::disallowed_methods,
     reason = "the one place that reads the environment"
 )]
-pub fn environment() -> &'static Env {
+pub(crate) fn environment() -> &'static Env {
     static ENVIRONMENT: OnceLock<Env> = OnceLock::new();
     ENVIRONMENT.get_or_init(|| {
         std::env::vars_os()
@@ -46,7 +46,7 @@ fn xdg_folder(env: &Env, variable: &str, below_home: &str) -> Option<PathBuf> {
 }
 
 impl Context {
-    pub fn new(global: &Global) -> Result<Context, Failure> {
+    pub(crate) fn new(global: &Global) -> Result<Context, Failure> {
         let env = environment();
         let given = global.workspace.as_deref().unwrap_or(Path::new("."));
         let folder = given.canonicalize().map_err(|error| {
@@ -75,13 +75,13 @@ impl Context {
         })
     }
 
-    pub fn config_file(&self) -> Option<PathBuf> {
+    pub(crate) fn config_file(&self) -> Option<PathBuf> {
         self.config_folder
             .as_ref()
             .map(|folder| folder.join("config.toml"))
     }
 
-    pub fn host(&self) -> Result<Arc<Host>, Failure> {
+    pub(crate) fn host(&self) -> Result<Arc<Host>, Failure> {
         let config = match self.config_file() {
             Some(file) => Config::load(&file)?,
             None => Config::default(),
@@ -89,7 +89,7 @@ impl Context {
         self.host_with(config)
     }
 
-    pub fn host_with(&self, config: Config) -> Result<Arc<Host>, Failure> {
+    pub(crate) fn host_with(&self, config: Config) -> Result<Arc<Host>, Failure> {
         let program = std::env::current_exe()
             .map_err(|error| Failure::refused(format!("cannot find my own program: {error}")))?;
         Ok(Arc::new(Host::new(
@@ -102,7 +102,7 @@ impl Context {
     }
 
     /// The workspace as far as it is trusted with manifests: on disk, or at `--trust`.
-    pub fn trusted_view(&self) -> Result<View, Failure> {
+    pub(crate) fn trusted_view(&self) -> Result<View, Failure> {
         let on_disk = self.workspace.basic_view()?;
         match &self.trust {
             Some(revision) => Ok(View {
@@ -113,7 +113,7 @@ impl Context {
         }
     }
 
-    pub fn catalog(&self) -> Result<Catalog, Failure> {
+    pub(crate) fn catalog(&self) -> Result<Catalog, Failure> {
         let user = self
             .config_folder
             .as_ref()
@@ -126,7 +126,7 @@ impl Context {
     }
 
     /// A capability by its name or its path, with the catalog in which it was found.
-    pub fn capability(&self, argument: &str) -> Result<(Found, Arc<Catalog>), Failure> {
+    pub(crate) fn capability(&self, argument: &str) -> Result<(Found, Arc<Catalog>), Failure> {
         let mut catalog = self.catalog()?;
         let found = if Catalog::is_path(argument) {
             catalog.open(&self.path(argument))?
@@ -137,12 +137,12 @@ impl Context {
         Ok((found, catalog.into()))
     }
 
-    pub fn path(&self, given: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn path(&self, given: impl AsRef<Path>) -> PathBuf {
         self.folder.join(given)
     }
 
     /// A path as the user would type it here.
-    pub fn shown(&self, path: &Path) -> String {
+    pub(crate) fn shown(&self, path: &Path) -> String {
         path.strip_prefix(&self.folder)
             .unwrap_or(path)
             .display()

@@ -15,12 +15,12 @@ use crate::types::Failure;
 const WORDS: &str = "positional words";
 
 /// The flags that every run has.
-pub fn run_flags() -> &'static Command {
+pub(crate) fn run_flags() -> &'static Command {
     static FLAGS: LazyLock<Command> = LazyLock::new(|| RunArgs::augment_args(Command::new("run")));
     &FLAGS
 }
 
-pub fn reserved_commands() -> &'static [String] {
+pub(crate) fn reserved_commands() -> &'static [String] {
     static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
         let cli = Cli::command();
         let names = cli.get_subcommands().map(Command::get_name);
@@ -30,7 +30,7 @@ pub fn reserved_commands() -> &'static [String] {
 }
 
 /// The names that no capability or input may have.
-pub fn reserved() -> Reserved {
+pub(crate) fn reserved() -> Reserved {
     let flags = run_flags().get_arguments().filter_map(Arg::get_long);
     Reserved {
         commands: reserved_commands().to_vec(),
@@ -39,7 +39,7 @@ pub fn reserved() -> Reserved {
 }
 
 /// The parser for a capability's inputs and the run's flags.
-pub fn command_for(capability: &Capability) -> Command {
+pub(crate) fn command_for(capability: &Capability) -> Command {
     let mut command = Command::new(capability.name.clone())
         .no_binary_name(true)
         .max_term_width(100)
@@ -100,7 +100,7 @@ fn words_argument(capability: &Capability) -> Arg {
 }
 
 /// The names of the steps, with commas between them.
-pub fn step_names(capability: &Capability) -> String {
+pub(crate) fn step_names(capability: &Capability) -> String {
     let names: Vec<_> = capability
         .steps
         .iter()
@@ -188,7 +188,7 @@ fn values_of(matches: &ArgMatches, id: &str) -> Vec<String> {
 }
 
 /// The steps that were named, and the inputs.
-pub fn inputs_from(
+pub(crate) fn inputs_from(
     matches: &ArgMatches,
     capability: &Capability,
 ) -> Result<(Vec<String>, Map<String, Value>), Failure> {

@@ -13,7 +13,7 @@ use crate::base::text::escape_line;
 
 /// Sends this crate's events to stderr, if `YORI_LOG` names a level. Libraries' events are left
 /// out, since they can hold headers and bodies.
-pub fn init(env: &Env) {
+pub(crate) fn init(env: &Env) {
     let Some(value) = env.get("YORI_LOG") else {
         return;
     };

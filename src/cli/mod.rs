@@ -19,7 +19,7 @@ use clap::error::ErrorKind;
 
 use self::args::{Cli, Command};
 use self::context::Context;
-pub use self::invocation::reserved;
+pub(crate) use self::invocation::reserved;
 use self::outline::Outline;
 use self::signals::interruptible;
 use crate::authoring::schemas;

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use super::args::Global;
 use super::invocation::{reserved_commands, run_flags};
 
-pub struct Outline {
+pub(crate) struct Outline {
     pub global: Global,
     /// The capability to run, unless the line names a command.
     pub capability: Option<String>,
@@ -15,7 +15,7 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub fn of(mut args: Vec<OsString>) -> Outline {
+    pub(crate) fn of(mut args: Vec<OsString>) -> Outline {
         let (global, positions) = scan(&args);
         let capability = match positions[..] {
             [first, second, ..] if args[first] == "run" => {

@@ -13,39 +13,39 @@ use terminal_size::{Width, terminal_size_of};
 use super::context::environment;
 use crate::base::text::{escape_controls, escape_line, is_control_or_bidi};
 
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const RED: Style = AnsiColor::Red.on_default();
-pub const GREEN: Style = AnsiColor::Green.on_default();
-pub const YELLOW: Style = AnsiColor::Yellow.on_default();
-pub const CYAN: Style = AnsiColor::Cyan.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const CYAN: Style = AnsiColor::Cyan.on_default();
 
 static LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
 static IN_ACTIONS: LazyLock<bool> = LazyLock::new(|| environment().get("GITHUB_ACTIONS").is_some());
 
-pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
+pub(crate) fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
 /// A remark for stderr, as one line.
-pub fn note(message: &str) -> String {
+pub(crate) fn note(message: &str) -> String {
     format!("{} {}", paint(YELLOW, "note:"), escape_line(message))
 }
 
 /// Prints a result. Control characters in text from users and models must be escaped already.
-pub fn print(text: impl AsRef<str>) {
+pub(crate) fn print(text: impl AsRef<str>) {
     print_raw(&without_runner_commands(text.as_ref()));
 }
 
 /// Prints a user's or a model's text, with its control characters spelled out. It then has no
 /// colours to strip, which takes long in a large text.
-pub fn print_escaped(text: &str) {
+pub(crate) fn print_escaped(text: &str) {
     let escaped = escape_controls(text);
     write_result(io::stdout().lock(), &without_runner_commands(&escaped));
 }
 
 /// Prints a result as it is, for formats that escape their own text.
-pub fn print_raw(text: &str) {
+pub(crate) fn print_raw(text: &str) {
     write_result(anstream::stdout().lock(), text);
 }
 
@@ -63,20 +63,20 @@ fn write_result(mut stdout: impl Write, text: &str) {
     }
 }
 
-pub fn print_json(value: &impl Serialize) {
+pub(crate) fn print_json(value: &impl Serialize) {
     print_raw(&escape_json(
         serde_json::to_string_pretty(value).expect("results are JSON"),
     ));
 }
 
 /// Prints progress or a remark.
-pub fn eprint(text: impl AsRef<str>) {
+pub(crate) fn eprint(text: impl AsRef<str>) {
     let _ = anstream::stderr()
         .lock()
         .write_all(with_newline(&without_runner_commands(text.as_ref())).as_bytes());
 }
 
-pub fn output_was_lost() -> bool {
+pub(crate) fn output_was_lost() -> bool {
     LOST_OUTPUT.load(Relaxed)
 }
 
@@ -105,7 +105,7 @@ fn without_runner_commands(text: &str) -> Cow<'_, str> {
 }
 
 /// The same JSON, with escapes for what a terminal or a runner would obey.
-pub fn escape_json(json: String) -> String {
+pub(crate) fn escape_json(json: String) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.replace("##[", "#\\u0023[").chars() {
         if c != '\n' && is_control_or_bidi(c) {
@@ -118,11 +118,11 @@ pub fn escape_json(json: String) -> String {
 }
 
 /// The terminal's width, within what is pleasant to read.
-pub fn width() -> usize {
+pub(crate) fn width() -> usize {
     width_of(io::stdout())
 }
 
-pub fn stderr_width() -> usize {
+pub(crate) fn stderr_width() -> usize {
     width_of(io::stderr())
 }
 

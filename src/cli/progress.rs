@@ -22,7 +22,7 @@ const SUCCESS: &str = "exit status 0";
 const ENDING_WIDTH: usize = 24;
 
 /// Events as JSON lines.
-pub fn stream(on_stdout: bool) -> Sink {
+pub(crate) fn stream(on_stdout: bool) -> Sink {
     Arc::new(move |event| {
         let line = escape_json(serde_json::json!(event).to_string());
         if on_stdout {
@@ -35,7 +35,7 @@ pub fn stream(on_stdout: bool) -> Sink {
 
 /// On a terminal, a live line for each pass, below a lasting line for each call and remark.
 /// Elsewhere, only notices, retries and how each stage ended.
-pub fn display() -> Sink {
+pub(crate) fn display() -> Sink {
     if !std::io::stderr().is_terminal() {
         return Arc::new(print_remark);
     }

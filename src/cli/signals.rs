@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use crate::types::{Failure, Status};
 
 /// Runs work that Ctrl-C, SIGTERM or a closed terminal asks to stop.
-pub fn interruptible<T, F: Future<Output = Result<T, Failure>>>(
+pub(crate) fn interruptible<T, F: Future<Output = Result<T, Failure>>>(
     work: impl FnOnce(CancellationToken) -> F,
 ) -> Result<T, Failure> {
     let cannot_start = |error| Failure::error(format!("cannot start: {error}"));

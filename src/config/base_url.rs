@@ -6,7 +6,7 @@ use reqwest::Url;
 
 use crate::types::Failure;
 
-pub fn parse(text: &str) -> Result<Url, Failure> {
+pub(crate) fn parse(text: &str) -> Result<Url, Failure> {
     match Url::parse(text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         _ => Err(Failure::refused(
@@ -16,7 +16,7 @@ pub fn parse(text: &str) -> Result<Url, Failure> {
 }
 
 /// Adds as much of `path` as the URL does not end with already.
-pub fn complete_path(url: &mut Url, path: &str) {
+pub(crate) fn complete_path(url: &mut Url, path: &str) {
     let own = url.path().trim_end_matches('/');
     let mut cuts = path
         .match_indices('/')
@@ -29,7 +29,7 @@ pub fn complete_path(url: &mut Url, path: &str) {
 
 /// Reads an address as Ollama reads `OLLAMA_HOST`: it may be quoted, and may leave out any of its
 /// scheme, host and port. With a scheme, the default port is the scheme's.
-pub fn of_bare_host(given: &str, default_port: u16) -> String {
+pub(crate) fn of_bare_host(given: &str, default_port: u16) -> String {
     let given = given.trim().trim_matches(['"', '\'']).trim();
     let (scheme, rest, default_port) = match given.split_once("://") {
         Some((scheme @ "https", rest)) => (scheme, rest, 443),

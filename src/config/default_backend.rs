@@ -7,7 +7,7 @@ use crate::base::private;
 use crate::document::{self, Document};
 use crate::types::Failure;
 
-pub fn save_default_backend(file: &Path, spec: &str) -> Result<(), Failure> {
+pub(crate) fn save_default_backend(file: &Path, spec: &str) -> Result<(), Failure> {
     let value = toml::Value::from(spec).to_string();
     let mut text = format!("backend = {value}\n");
     if file.exists() {

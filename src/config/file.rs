@@ -18,7 +18,7 @@ use crate::workspace::{Encodings, Patterns};
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "yori-code config")]
-pub struct Config {
+pub(crate) struct Config {
     /// The default backend, as NAME or NAME:MODEL. `--backend` and YORI_BACKEND win over it.
     pub backend: Option<String>,
     /// Profiles by name. One with a built-in's name changes that built-in.
@@ -37,7 +37,7 @@ pub struct Config {
 
 impl Config {
     /// A missing file is an empty one.
-    pub fn load(path: &Path) -> Result<Config, Vec<Diagnostic>> {
+    pub(crate) fn load(path: &Path) -> Result<Config, Vec<Diagnostic>> {
         if !path.exists() {
             return Ok(Config::default());
         }

@@ -5,7 +5,7 @@ use crate::base::process::Env;
 const PREFIX: &str = "~/";
 
 /// The path with the home folder in place of `~`. With no home folder, it stays as it is.
-pub fn expand(path: &str, env: &Env) -> String {
+pub(crate) fn expand(path: &str, env: &Env) -> String {
     match (path.strip_prefix(PREFIX), env.home()) {
         (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
         _ => path.into(),
@@ -13,6 +13,6 @@ pub fn expand(path: &str, env: &Env) -> String {
 }
 
 /// A path inside the home folder, without its `~/` if it has one.
-pub fn relative(path: &str) -> &str {
+pub(crate) fn relative(path: &str) -> &str {
     path.trim_start_matches(PREFIX)
 }

@@ -14,7 +14,7 @@ use crate::types::Failure;
 use crate::workspace::secrets::is_secret_name;
 use crate::workspace::{Encodings, Workspace};
 
-pub struct Host {
+pub(crate) struct Host {
     pub env: Env,
     /// This program, which agents start as their relay to the gate.
     pub program: PathBuf,
@@ -34,7 +34,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(
+    pub(crate) fn new(
         env: Env,
         program: PathBuf,
         workspace: Workspace,
@@ -61,7 +61,7 @@ impl Host {
         }
     }
 
-    pub fn sandbox(&self) -> Result<&Sandbox, Failure> {
+    pub(crate) fn sandbox(&self) -> Result<&Sandbox, Failure> {
         self.sandbox
             .get_or_init(|| {
                 Sandbox::find(self.workspace.env(), &self.program, self.workspace.root())
@@ -71,7 +71,7 @@ impl Host {
     }
 
     /// The config's encodings and then these, which so win over them.
-    pub fn encodings(&self, given: &[(String, String)]) -> Result<Encodings, Failure> {
+    pub(crate) fn encodings(&self, given: &[(String, String)]) -> Result<Encodings, Failure> {
         let mut declared = [&self.encodings, given].concat();
         for (pattern, _) in &mut declared {
             *pattern = self
@@ -82,7 +82,7 @@ impl Host {
         Encodings::new(&declared).map_err(Failure::refused)
     }
 
-    pub fn store(&self) -> Result<Store, Failure> {
+    pub(crate) fn store(&self) -> Result<Store, Failure> {
         let state = self.state.as_ref().ok_or_else(|| {
             Failure::refused("there is no state folder").hint("set HOME or XDG_STATE_HOME")
         })?;
@@ -90,7 +90,7 @@ impl Host {
     }
 
     /// The values of the user's key variables.
-    pub fn keys(&self) -> Vec<String> {
+    pub(crate) fn keys(&self) -> Vec<String> {
         let mut keys = Vec::new();
         for profile in self.profiles.0.values() {
             for variable in profile.get("key_env").map(items).unwrap_or_default() {

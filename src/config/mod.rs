@@ -3,7 +3,7 @@
 mod base_url;
 mod default_backend;
 mod file;
-pub mod home;
+pub(crate) mod home;
 mod host;
 mod models;
 mod price;
@@ -11,13 +11,13 @@ mod profile;
 mod provider;
 mod server;
 
-pub use self::default_backend::save_default_backend;
-pub use self::file::Config;
-pub use self::host::Host;
-pub use self::models::window_of;
-pub use self::price::{Price, Prices};
-pub use self::profile::{
+pub(crate) use self::default_backend::save_default_backend;
+pub(crate) use self::file::Config;
+pub(crate) use self::host::Host;
+pub(crate) use self::models::window_of;
+pub(crate) use self::price::{Price, Prices};
+pub(crate) use self::profile::{
     Engine, OpenAiApi, OutputPointers, Profile, Profiles, ResolvedProfile, built_in_names,
 };
-pub use self::provider::Provider;
-pub use self::server::Server;
+pub(crate) use self::provider::Provider;
+pub(crate) use self::server::Server;

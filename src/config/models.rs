@@ -8,7 +8,7 @@ static WINDOWS: LazyLock<BTreeMap<String, u64>> = LazyLock::new(|| {
 });
 
 /// The most input tokens that a well-known model takes.
-pub fn window_of(model: &str) -> Option<u64> {
+pub(crate) fn window_of(model: &str) -> Option<u64> {
     let id = spellings(model).pop()?;
     // Of the starts that match, the longest sorts last.
     let (_, window) = WINDOWS.iter().rfind(|(start, _)| id.starts_with(*start))?;

@@ -11,7 +11,7 @@ use crate::model::Tokens;
 /// US dollars per million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Price {
+pub(crate) struct Price {
     #[schemars(range(min = 0))]
     pub input: f64,
     #[schemars(range(min = 0))]
@@ -32,7 +32,7 @@ pub struct Price {
 }
 
 impl Price {
-    pub fn of(&self, tokens: Tokens) -> f64 {
+    pub(crate) fn of(&self, tokens: Tokens) -> f64 {
         let fresh = tokens
             .input
             .saturating_sub(tokens.cached + tokens.cache_written);
@@ -49,7 +49,7 @@ impl Price {
     }
 
     /// The most that a request can cost: none of it read from the cache, all of it written.
-    pub fn at_most(&self, input: u64, output: u64) -> f64 {
+    pub(crate) fn at_most(&self, input: u64, output: u64) -> f64 {
         self.of(Tokens {
             input,
             output,
@@ -60,11 +60,11 @@ impl Price {
 }
 
 #[derive(Clone, Debug)]
-pub struct Prices(BTreeMap<String, Price>);
+pub(crate) struct Prices(BTreeMap<String, Price>);
 
 impl Prices {
     /// The built-in prices, with the user's laid over them.
-    pub fn with(user: BTreeMap<String, Price>) -> Prices {
+    pub(crate) fn with(user: BTreeMap<String, Price>) -> Prices {
         let mut prices: BTreeMap<_, _> =
             toml::from_str(include_str!("prices.toml")).expect("the built-in prices are valid");
         prices.extend(user);
@@ -72,7 +72,7 @@ impl Prices {
     }
 
     /// A model with no price under a reseller's id, or with a date, has that of its plain id.
-    pub fn get(&self, model: &str) -> Option<Price> {
+    pub(crate) fn get(&self, model: &str) -> Option<Price> {
         let ids = spellings(model);
         ids.iter().find_map(|id| self.0.get(id)).copied()
     }

@@ -29,7 +29,7 @@ static BUILT_IN: LazyLock<indexmap::IndexMap<String, BuiltIn>> = LazyLock::new(|
 /// A backend's settings. What is left out comes from the backend that `kind` names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Profile {
+pub(crate) struct Profile {
     /// The built-in backend that this one builds on.
     #[schemars(extend("enum" = built_in_names()))]
     pub kind: Option<String>,
@@ -93,7 +93,7 @@ pub struct Profile {
 
 impl Profile {
     /// The address that the user has set, in the profile or in its variable.
-    pub fn given_url<'a>(&'a self, env: &'a Env) -> Option<&'a str> {
+    pub(crate) fn given_url<'a>(&'a self, env: &'a Env) -> Option<&'a str> {
         match &self.base_url {
             Some(url) => Some(url),
             None => env.get(self.base_url_env.as_ref()?),
@@ -101,7 +101,7 @@ impl Profile {
     }
 
     /// The hosts to which an agent program is kept, besides its base URL. `None` if it is not.
-    pub fn only_hosts(&self) -> Option<&[HostRule]> {
+    pub(crate) fn only_hosts(&self) -> Option<&[HostRule]> {
         match self.hosts.as_ref()? {
             Network::Closed => Some(&[]),
             Network::Hosts(hosts) => Some(hosts),
@@ -110,7 +110,7 @@ impl Profile {
     }
 
     /// The key in the first of `key_env` that is set.
-    pub fn key(&self, env: &Env) -> Option<Credential> {
+    pub(crate) fn key(&self, env: &Env) -> Option<Credential> {
         self.key_env.iter().find_map(|variable| {
             Some(Credential {
                 variable: variable.clone(),
@@ -129,7 +129,7 @@ impl Profile {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum OpenAiApi {
+pub(crate) enum OpenAiApi {
     Responses,
     Chat,
 }
@@ -137,7 +137,7 @@ pub enum OpenAiApi {
 /// JSON pointers, tried on each JSON value that the program prints. The last match wins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct OutputPointers {
+pub(crate) struct OutputPointers {
     pub text: String,
     pub error: Option<String>,
     /// A `*` in a pointer to a count sums over a table.
@@ -148,7 +148,7 @@ pub struct OutputPointers {
 
 /// Which backend carries out a plan. Only `backend::of` looks inside.
 #[derive(Clone, Debug)]
-pub enum Engine {
+pub(crate) enum Engine {
     Api(&'static Provider),
     Replay(Arc<Script>),
     ClaudeCode,
@@ -157,7 +157,7 @@ pub enum Engine {
 
 /// A profile with all that it builds on applied.
 #[derive(Clone, Debug)]
-pub struct ResolvedProfile {
+pub(crate) struct ResolvedProfile {
     pub name: String,
     pub engine: Engine,
     pub profile: Profile,
@@ -165,7 +165,7 @@ pub struct ResolvedProfile {
 
 impl ResolvedProfile {
     /// Refuses a setting that this kind of backend would leave unused.
-    pub fn check_settings(&self) -> Result<(), Failure> {
+    pub(crate) fn check_settings(&self) -> Result<(), Failure> {
         let Self { name, profile, .. } = self;
         let is_agent = matches!(self.engine, Engine::Agent);
         if is_agent && profile.effort.is_some() && profile.effort_args.is_empty() {
@@ -197,7 +197,7 @@ impl ResolvedProfile {
 
     /// The same profile with scripted turns in place of its model, so its `forbids` still hold.
     /// Only as one of several does it keep its name, to tell it from the others.
-    pub fn scripted(mut self, script: &Script, is_one_of_several: bool) -> ResolvedProfile {
+    pub(crate) fn scripted(mut self, script: &Script, is_one_of_several: bool) -> ResolvedProfile {
         self.profile.model = Some("scripted".into());
         self.profile.hosts = None;
         self.engine = Engine::Replay(Arc::new(script.clone()));
@@ -208,16 +208,16 @@ impl ResolvedProfile {
     }
 }
 
-pub fn built_in_names() -> Vec<&'static str> {
+pub(crate) fn built_in_names() -> Vec<&'static str> {
     BUILT_IN.keys().map(String::as_str).collect()
 }
 
 /// The built-in profiles and the user's, which the config's schema has checked.
 #[derive(Clone, Debug, Default)]
-pub struct Profiles(pub BTreeMap<String, Table>);
+pub(crate) struct Profiles(pub BTreeMap<String, Table>);
 
 impl Profiles {
-    pub fn names(&self) -> Vec<&str> {
+    pub(crate) fn names(&self) -> Vec<&str> {
         let mut names = built_in_names();
         for name in self.0.keys() {
             if !BUILT_IN.contains_key(name) {
@@ -228,7 +228,7 @@ impl Profiles {
     }
 
     /// Takes `NAME` or `NAME:MODEL`.
-    pub fn resolve(&self, spec: &str) -> Result<ResolvedProfile, Failure> {
+    pub(crate) fn resolve(&self, spec: &str) -> Result<ResolvedProfile, Failure> {
         let (name, model) = spec.split_once(':').unwrap_or((spec, ""));
         let Some((layers, engine)) = self.layers(name) else {
             let unknown = Failure::refused(format!("there is no backend `{name}`"));

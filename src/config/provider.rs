@@ -13,7 +13,7 @@ use crate::types::Failure;
 /// A built-in profile's `provider` table.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Provider {
+pub(crate) struct Provider {
     wire: Wire,
     /// The wire for each value that a profile's `api` may have.
     #[serde(default)]
@@ -74,7 +74,7 @@ enum Hosting {
 
 impl Provider {
     /// Fails if the address is not whole, or if the server needs a key and there is none.
-    pub fn address(&self, profile: &Profile, env: &Env) -> Result<Address, Failure> {
+    pub(crate) fn address(&self, profile: &Profile, env: &Env) -> Result<Address, Failure> {
         let (base_url, login) = match (self.base_url(profile, env), &self.key_only) {
             (Ok(url), _) => (url, self.login(profile, env)?),
             (Err(failure), Some(key_only)) => key_only.way_in(profile, env).ok_or(failure)?,
@@ -90,17 +90,17 @@ impl Provider {
     }
 
     /// Whether the user runs the server, wherever it is.
-    pub fn is_users_own(&self) -> bool {
+    pub(crate) fn is_users_own(&self) -> bool {
         matches!(self.hosting, Hosting::User { .. })
     }
 
     /// The variables that can hold a part of the address.
-    pub fn place_variables(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn place_variables(&self) -> impl Iterator<Item = &String> {
         self.places.values().flat_map(|place| &place.env)
     }
 
     /// The profile's `api`, or its default where that depends on the address.
-    pub fn api(&self, profile: &Profile, env: &Env) -> Option<OpenAiApi> {
+    pub(crate) fn api(&self, profile: &Profile, env: &Env) -> Option<OpenAiApi> {
         let default = match (&self.hosting, self.other_host(profile, env)) {
             (_, Some(_)) => Some(OpenAiApi::Chat),
             (Hosting::Anyone { .. }, None) => Some(OpenAiApi::Responses),
@@ -109,7 +109,7 @@ impl Provider {
         profile.api.or(default)
     }
 
-    pub fn wire(&self, profile: &Profile, env: &Env) -> Result<Wire, Failure> {
+    pub(crate) fn wire(&self, profile: &Profile, env: &Env) -> Result<Wire, Failure> {
         let Some(api) = self.api(profile, env) else {
             return Ok(self.wire);
         };

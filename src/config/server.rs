@@ -12,7 +12,7 @@ use crate::types::{Code, Diagnostic, Tool};
 /// An MCP server whose tools a contract can name as SERVER.TOOL. It has a `command` or a `url`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Server {
+pub(crate) struct Server {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,
     /// For `command`: the variables that it gets besides PATH. A final `*` matches any ending.
@@ -33,7 +33,7 @@ pub struct Server {
 /// A variable's name, or a list of names.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Variables {
+pub(crate) enum Variables {
     One(String),
     Several(Vec<String>),
 }
@@ -53,17 +53,17 @@ impl Default for Server {
 }
 
 impl Server {
-    pub fn is_read_only(&self, tool: Tool) -> bool {
+    pub(crate) fn is_read_only(&self, tool: Tool) -> bool {
         self.read_only.iter().any(|name| name == tool.short_name())
     }
 
     /// The scheme, host and port of `url`. Its other parts can hold a key.
-    pub fn origin(&self) -> Option<String> {
+    pub(crate) fn origin(&self) -> Option<String> {
         let url = reqwest::Url::parse(self.url.as_ref()?).ok()?;
         Some(url.origin().ascii_serialization())
     }
 
-    pub fn key_variables(&self) -> &[String] {
+    pub(crate) fn key_variables(&self) -> &[String] {
         match &self.key_env {
             Some(Variables::One(name)) => std::slice::from_ref(name),
             Some(Variables::Several(names)) => names,
@@ -72,7 +72,7 @@ impl Server {
     }
 
     /// The value of the first of `key_env` that is set.
-    pub fn key<'a>(&self, env: &'a Env) -> Option<&'a str> {
+    pub(crate) fn key<'a>(&self, env: &'a Env) -> Option<&'a str> {
         self.key_variables().iter().find_map(|name| env.get(name))
     }
 

@@ -14,7 +14,7 @@ const LOOKALIKES: [(&str, &str); 5] = [
 
 /// Replaces a fault's help if its line has a lookalike. For a syntax error the line before is
 /// searched too, because YAML notices a spoilt key only on the line after it.
-pub fn with_lookalike_help(fault: Diagnostic) -> Diagnostic {
+pub(crate) fn with_lookalike_help(fault: Diagnostic) -> Diagnostic {
     let mut numbers = vec![fault.line];
     if fault.code == Code::Syntax && fault.line > 1 {
         numbers.push(fault.line - 1);

@@ -14,11 +14,11 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::schema::{Schema, compile_schema, schema_for};
+pub(crate) use self::schema::{Schema, compile_schema, schema_for};
 use crate::base::text::decode;
 use crate::types::{Code, Diagnostic, Source};
 
-pub const MAX_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
 
 const HAS_NUL: &str = "this file has NUL bytes: it is binary, or UTF-16 with no byte-order mark";
@@ -38,14 +38,14 @@ struct Place {
 }
 
 #[derive(Debug)]
-pub struct Document {
+pub(crate) struct Document {
     pub source: Arc<Source>,
     pub value: Value,
     root: Place,
 }
 
 /// Whether a file's name marks it as TOML or YAML.
-pub fn has_manifest_extension(name: impl AsRef<Path>) -> bool {
+pub(crate) fn has_manifest_extension(name: impl AsRef<Path>) -> bool {
     matches!(extension(name.as_ref()).as_str(), "toml" | "yaml" | "yml")
 }
 
@@ -57,7 +57,11 @@ fn extension(name: &Path) -> String {
 }
 
 /// Decodes a file that the user wrote, with `\n` for every line ending.
-pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, Vec<Diagnostic>> {
+pub(crate) fn source(
+    name: &str,
+    bytes: &[u8],
+    max_bytes: u64,
+) -> Result<Arc<Source>, Vec<Diagnostic>> {
     if bytes.len() as u64 > max_bytes {
         let message = format!(
             "this file is larger than the limit of {} MiB",
@@ -82,7 +86,7 @@ pub fn source(name: &str, bytes: &[u8], max_bytes: u64) -> Result<Arc<Source>, V
 }
 
 /// Reads a file that the user named. One byte more than `max_bytes` shows that it is too large.
-pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Vec<Diagnostic>> {
+pub(crate) fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Vec<Diagnostic>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
     if let Err(error) = read {
@@ -92,13 +96,13 @@ pub fn read_file(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Vec<Diagnostic>
     Ok(bytes)
 }
 
-pub fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Vec<Diagnostic>> {
+pub(crate) fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Vec<Diagnostic>> {
     let bytes = read_file(path, max_bytes)?;
     source(&path.to_string_lossy(), &bytes, max_bytes)
 }
 
 /// A new text for a file, with CRLF if the file has that. A [`Source`] has only LF.
-pub fn with_line_endings_of(file: &Path, text: String) -> String {
+pub(crate) fn with_line_endings_of(file: &Path, text: String) -> String {
     let old = std::fs::read(file).unwrap_or_default();
     if decode(&old).0.contains("\r\n") {
         text.replace('\n', "\r\n")
@@ -109,7 +113,7 @@ pub fn with_line_endings_of(file: &Path, text: String) -> String {
 
 impl Document {
     /// The name's extension chooses the format. JSON is read as the YAML that it also is.
-    pub fn parse(source: Arc<Source>) -> Result<Document, Vec<Diagnostic>> {
+    pub(crate) fn parse(source: Arc<Source>) -> Result<Document, Vec<Diagnostic>> {
         let (value, root) = match extension(source.name.as_ref()).as_str() {
             "toml" => toml::lower(&source)?,
             _ => yaml::lower(&source)?,
@@ -121,7 +125,9 @@ impl Document {
         })
     }
 
-    pub fn typed<T: DeserializeOwned + schemars::JsonSchema>(&self) -> Result<T, Vec<Diagnostic>> {
+    pub(crate) fn typed<T: DeserializeOwned + schemars::JsonSchema>(
+        &self,
+    ) -> Result<T, Vec<Diagnostic>> {
         match Schema::new(schema_for::<T>()).read(self) {
             (Some(typed), faults) if faults.is_empty() => Ok(typed),
             (_, faults) => Err(faults),
@@ -129,7 +135,7 @@ impl Document {
     }
 
     /// Where the value at a JSON pointer stands in the text.
-    pub fn span_of(&self, pointer: &str) -> Span {
+    pub(crate) fn span_of(&self, pointer: &str) -> Span {
         self.place(pointer).span.clone()
     }
 
@@ -147,7 +153,12 @@ impl Document {
     }
 
     /// A fault in the value at a JSON pointer. A table or list is shown by its key.
-    pub fn fault(&self, code: Code, pointer: &str, message: impl Into<String>) -> Diagnostic {
+    pub(crate) fn fault(
+        &self,
+        code: Code,
+        pointer: &str,
+        message: impl Into<String>,
+    ) -> Diagnostic {
         let place = self.place(pointer);
         let first_key = place
             .children
@@ -163,7 +174,7 @@ impl Document {
     }
 
     /// A fault in the key that names the value at a JSON pointer.
-    pub fn fault_in_key(
+    pub(crate) fn fault_in_key(
         &self,
         code: Code,
         pointer: &str,
@@ -175,7 +186,7 @@ impl Document {
     }
 
     /// A fault in a piece of the string at a JSON pointer.
-    pub fn fault_in_string(
+    pub(crate) fn fault_in_string(
         &self,
         code: Code,
         pointer: &str,
@@ -206,7 +217,7 @@ impl Document {
 }
 
 /// Appends a key to a JSON pointer.
-pub fn pointer_to(parent: &str, key: &str) -> String {
+pub(crate) fn pointer_to(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 

@@ -19,7 +19,7 @@ const MAX_FAULTS: usize = 100;
 
 /// The schema of a file that people write. Subschemas are inlined, so that a fault's schema
 /// path leads to the fields that were expected.
-pub fn schema_for<T: schemars::JsonSchema>() -> Value {
+pub(crate) fn schema_for<T: schemars::JsonSchema>() -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     settings
@@ -57,24 +57,27 @@ fn without_null(schema: &mut schemars::Schema) {
 }
 
 /// Compiles a schema. Its `$ref`s never reach the network or the disk.
-pub fn compile_schema(schema: &Value) -> Result<Validator, ValidationError<'static>> {
+pub(crate) fn compile_schema(schema: &Value) -> Result<Validator, ValidationError<'static>> {
     jsonschema::options().offline().build(schema)
 }
 
-pub struct Schema {
+pub(crate) struct Schema {
     json: Value,
     validator: Validator,
 }
 
 impl Schema {
-    pub fn new(json: Value) -> Schema {
+    pub(crate) fn new(json: Value) -> Schema {
         let validator = compile_schema(&json).expect("generated schemas are valid");
         Schema { json, validator }
     }
 
     /// The faults, and the typed value of what is left without the faulty pieces, so that
     /// later checks can report theirs in the same run.
-    pub fn read<T: DeserializeOwned>(&self, document: &Document) -> (Option<T>, Vec<Diagnostic>) {
+    pub(crate) fn read<T: DeserializeOwned>(
+        &self,
+        document: &Document,
+    ) -> (Option<T>, Vec<Diagnostic>) {
         let mut faults = Vec::new();
         let mut faulty = BTreeSet::new();
         for error in self.validator.iter_errors(&document.value).take(MAX_FAULTS) {

@@ -22,13 +22,13 @@ const MAX_CORRECTIONS: usize = 2;
 type Conclusion = Result<Value, Failure>;
 
 /// A call that only read, with all that the model was told.
-pub struct SeenCall {
+pub(crate) struct SeenCall {
     pub tool: String,
     pub arguments: Value,
     pub result: String,
 }
 
-pub struct Dispatcher {
+pub(crate) struct Dispatcher {
     gate: Arc<Gate>,
     pass: PassId,
     tools: Vec<ToolSpec>,
@@ -43,7 +43,11 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(gate: &Arc<Gate>, pass: &PassId, answer_schema: Option<&Value>) -> Dispatcher {
+    pub(crate) fn new(
+        gate: &Arc<Gate>,
+        pass: &PassId,
+        answer_schema: Option<&Value>,
+    ) -> Dispatcher {
         Dispatcher {
             gate: gate.clone(),
             pass: pass.clone(),
@@ -57,15 +61,15 @@ impl Dispatcher {
         }
     }
 
-    pub fn pass(&self) -> &PassId {
+    pub(crate) fn pass(&self) -> &PassId {
         &self.pass
     }
 
-    pub fn tools(&self) -> &[ToolSpec] {
+    pub(crate) fn tools(&self) -> &[ToolSpec] {
         &self.tools
     }
 
-    pub async fn call(&self, name: &str, arguments: Value) -> ToolResult {
+    pub(crate) async fn call(&self, name: &str, arguments: Value) -> ToolResult {
         if self.concluded.is_cancelled() {
             self.note_late_call(name, &arguments);
             return ToolResult {
@@ -107,7 +111,7 @@ impl Dispatcher {
 
     /// Fails a pass that submits a second, different answer: that one may hold findings that the
     /// first does not, so neither can stand.
-    pub fn note_late_call(&self, name: &str, arguments: &Value) {
+    pub(crate) fn note_late_call(&self, name: &str, arguments: &Value) {
         let mut conclusion = self.lock_conclusion();
         if name == SUBMIT
             && let Some(expected) = &self.expected
@@ -123,13 +127,13 @@ impl Dispatcher {
     }
 
     /// Records a call that the backend's own program refused before it reached the gate.
-    pub fn note_refused(&self, name: &str, arguments: &Value) {
+    pub(crate) fn note_refused(&self, name: &str, arguments: &Value) {
         self.note_start(name, arguments);
         self.gate.deny(&self.pass, name, arguments);
     }
 
     /// Records a host that the backend's own program was refused, and tells the user what allows it.
-    pub fn note_refused_host(&self, refused: RefusedHost) {
+    pub(crate) fn note_refused_host(&self, refused: RefusedHost) {
         let message = self.gate.view.rules.secrets.mask(&refused.why).into_owned();
         (self.gate.shared.sink)(&Event::Notice { message });
         self.gate
@@ -137,7 +141,7 @@ impl Dispatcher {
     }
 
     /// Reports what the model said along with its calls.
-    pub fn note_remark(&self, text: &str) {
+    pub(crate) fn note_remark(&self, text: &str) {
         if !text.trim().is_empty() {
             let text = self.gate.view.rules.secrets.mask(text.trim());
             (self.gate.shared.sink)(&Event::Remark {
@@ -148,7 +152,7 @@ impl Dispatcher {
     }
 
     /// What the pass has learnt of the workspace through its tools.
-    pub fn take_seen_calls(&self) -> Vec<SeenCall> {
+    pub(crate) fn take_seen_calls(&self) -> Vec<SeenCall> {
         std::mem::take(&mut self.seen.lock().expect("nothing panics while it is held"))
     }
 
@@ -163,7 +167,7 @@ impl Dispatcher {
     }
 
     /// Takes a reply with no calls as the answer. An error is what to tell the model.
-    pub fn take_reply(&self, text: &str) -> Result<(), String> {
+    pub(crate) fn take_reply(&self, text: &str) -> Result<(), String> {
         if self.concluded.is_cancelled() {
             return Ok(());
         }
@@ -225,7 +229,7 @@ impl Dispatcher {
     }
 
     /// Rejects an answer unread, so it may have held findings. Gives what to tell the model.
-    pub fn reject(&self, fault: &str) -> String {
+    pub(crate) fn reject(&self, fault: &str) -> String {
         self.owes_findings.store(true, Relaxed);
         self.correct(fault)
     }
@@ -254,16 +258,16 @@ impl Dispatcher {
     }
 
     /// Ends the pass, unless it has ended already.
-    pub fn conclude(&self, conclusion: Conclusion) {
+    pub(crate) fn conclude(&self, conclusion: Conclusion) {
         self.lock_conclusion().get_or_insert(conclusion);
         self.concluded.cancel();
     }
 
-    pub fn conclusion(&self) -> Option<Conclusion> {
+    pub(crate) fn conclusion(&self) -> Option<Conclusion> {
         self.lock_conclusion().clone()
     }
 
-    pub async fn concluded(&self) -> Conclusion {
+    pub(crate) async fn concluded(&self) -> Conclusion {
         self.concluded.cancelled().await;
         self.conclusion().expect("it is set before the signal")
     }

@@ -20,7 +20,7 @@ enum Known {
 
 /// What each pass, by its label, knows of each file.
 #[derive(Default)]
-pub struct Readings(Mutex<HashMap<(String, RelPath), Known>>);
+pub(crate) struct Readings(Mutex<HashMap<(String, RelPath), Known>>);
 
 impl Gate {
     fn readings(&self) -> MutexGuard<'_, HashMap<(String, RelPath), Known>> {
@@ -86,7 +86,7 @@ impl Gate {
     }
 }
 
-pub fn outdated(path: &RelPath) -> Refusal {
+pub(crate) fn outdated(path: &RelPath) -> Refusal {
     Refusal::Failed(format!(
         "{path} was left as it is: it has changed since you last saw it. Read it again with read_file, and keep that change."
     ))

@@ -5,8 +5,8 @@ mod dispatcher;
 mod files;
 mod freshness;
 mod refusal;
-pub mod serve;
-pub mod servers;
+pub(crate) mod serve;
+pub(crate) mod servers;
 mod shared;
 mod shell;
 mod submit;
@@ -18,13 +18,13 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub use self::dispatcher::{Dispatcher, SeenCall};
+pub(crate) use self::dispatcher::{Dispatcher, SeenCall};
 use self::refusal::Refusal;
 use self::servers::Servers;
-pub use self::shared::Shared;
-pub use self::shell::COMMAND_SECONDS;
+pub(crate) use self::shared::Shared;
+pub(crate) use self::shell::COMMAND_SECONDS;
 use self::shell::Shell;
-pub use self::submit::{SUBMIT, moved_to};
+pub(crate) use self::submit::{SUBMIT, moved_to};
 use self::tools::CallContext;
 use crate::base::text::{clip, clip_middle};
 use crate::config::Host;
@@ -38,7 +38,7 @@ use crate::workspace::View;
 const MAX_RESULT_BYTES: usize = 40_000;
 const MAX_RECORDED_BYTES: usize = 2000;
 
-pub struct Gate {
+pub(crate) struct Gate {
     plan: Arc<Plan>,
     view: View,
     shared: Arc<Shared>,
@@ -49,14 +49,14 @@ pub struct Gate {
 
 /// What a model is offered, as far as it is known with no server running: the granted tools of our
 /// own, and `submit` for a structured answer.
-pub fn declarations(plan: &Plan, answer_schema: Option<&Value>) -> Vec<ToolSpec> {
+pub(crate) fn declarations(plan: &Plan, answer_schema: Option<&Value>) -> Vec<ToolSpec> {
     let mut declarations = tools::declarations(plan);
     declarations.extend(answer_schema.map(submit::declaration));
     declarations
 }
 
 impl Gate {
-    pub fn new(
+    pub(crate) fn new(
         plan: Arc<Plan>,
         host: &Host,
         view: View,
@@ -236,7 +236,7 @@ impl Gate {
 
     /// Waits until no change is under way, so that the journal is complete. A read is not
     /// waited for, unless a command or a server's call could still be running.
-    pub async fn settle(&self) {
+    pub(crate) async fn settle(&self) {
         if self.shared.journal.is_some() || self.shell.is_some() || !self.plan.servers.is_empty() {
             drop(self.shared.turn.write().await);
         }

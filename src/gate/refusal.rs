@@ -3,7 +3,7 @@
 use crate::base::text::clip;
 use crate::workspace::{Barrier, ReadError};
 
-pub enum Refusal {
+pub(crate) enum Refusal {
     /// The contract stopped the call.
     Denied { clause: &'static str, why: String },
     /// The call was allowed and went wrong. The text tells the model how to repair it.
@@ -11,14 +11,14 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn barred(path: &str, barrier: Barrier) -> Refusal {
+    pub(crate) fn barred(path: &str, barrier: Barrier) -> Refusal {
         Refusal::Denied {
             clause: barrier.clause(),
             why: format!("{} {barrier}", clip(path, 300)),
         }
     }
 
-    pub fn unreadable(path: &str, error: ReadError) -> Refusal {
+    pub(crate) fn unreadable(path: &str, error: ReadError) -> Refusal {
         match error {
             ReadError::Barred(barrier) => Refusal::barred(path, barrier),
             other => Refusal::Failed(format!("{} {other}.", clip(path, 300))),

@@ -18,13 +18,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::model::{ToolResult, ToolSpec};
 
-pub const SERVER_NAME: &str = "yori";
+pub(crate) const SERVER_NAME: &str = "yori";
 
 /// Takes a tool's name and its arguments.
-pub type Handler = Arc<dyn Fn(String, Value) -> BoxFuture<'static, ToolResult> + Send + Sync>;
+pub(crate) type Handler =
+    Arc<dyn Fn(String, Value) -> BoxFuture<'static, ToolResult> + Send + Sync>;
 
 /// Dropping it closes the socket and abandons the calls under way.
-pub struct Server {
+pub(crate) struct Server {
     _accepting: JoinSet<()>,
     _stop: tokio_util::sync::DropGuard,
 }
@@ -37,7 +38,11 @@ struct Service {
 }
 
 impl Server {
-    pub fn listen(socket: &Path, tools: &[ToolSpec], handler: Handler) -> io::Result<Server> {
+    pub(crate) fn listen(
+        socket: &Path,
+        tools: &[ToolSpec],
+        handler: Handler,
+    ) -> io::Result<Server> {
         let listener = UnixListener::bind(socket)?;
         let tool = |spec: &ToolSpec| {
             Tool::new(
@@ -105,14 +110,14 @@ impl ServerHandler for Service {
     }
 }
 
-pub fn server_config(name: &str) -> ServerConfig {
+pub(crate) fn server_config(name: &str) -> ServerConfig {
     let capabilities = ServerCapabilities::builder().enable_tools().build();
     ServerConfig::new(capabilities)
         .with_server_info(Implementation::new(name, env!("CARGO_PKG_VERSION")))
 }
 
 /// Joins two streams to the socket until either side ends.
-pub fn relay(
+pub(crate) fn relay(
     socket: &Path,
     mut input: impl Read + Send + 'static,
     mut output: impl Write,

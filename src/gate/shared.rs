@@ -9,7 +9,7 @@ use super::servers::Servers;
 use crate::state::undo::Journal;
 use crate::types::Sink;
 
-pub struct Shared {
+pub(crate) struct Shared {
     /// It holds the workspace's lock. With none, nothing can be written.
     pub journal: Option<Mutex<Journal>>,
     /// Set before the first stage. Until then, a plan that needs a server gets no gate.
@@ -21,7 +21,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(journal: Option<Journal>, sink: Sink) -> Shared {
+    pub(crate) fn new(journal: Option<Journal>, sink: Sink) -> Shared {
         Shared {
             journal: journal.map(Mutex::new),
             servers: OnceLock::new(),

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::model::ToolSpec;
 
-pub const SUBMIT: &str = "submit";
+pub(crate) const SUBMIT: &str = "submit";
 
-pub fn declaration(answer_schema: &Value) -> ToolSpec {
+pub(crate) fn declaration(answer_schema: &Value) -> ToolSpec {
     let schema = if needs_wrapping(answer_schema) {
         let answer = moved_to(answer_schema, "/properties/answer");
         json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]})
@@ -22,7 +22,7 @@ pub fn declaration(answer_schema: &Value) -> ToolSpec {
 }
 
 /// The answer in the arguments of a `submit` call.
-pub fn unwrap_answer<'a>(answer_schema: &Value, arguments: &'a Value) -> &'a Value {
+pub(crate) fn unwrap_answer<'a>(answer_schema: &Value, arguments: &'a Value) -> &'a Value {
     match arguments.get("answer") {
         Some(answer) if needs_wrapping(answer_schema) => answer,
         _ => arguments,
@@ -38,7 +38,7 @@ fn needs_wrapping(schema: &Value) -> bool {
 }
 
 /// A schema as it must be written at this place inside another.
-pub fn moved_to(schema: &Value, pointer: &str) -> Value {
+pub(crate) fn moved_to(schema: &Value, pointer: &str) -> Value {
     let mut moved = schema.clone();
     // The draft's name and the id go, since some APIs reject them.
     if let Some(fields) = moved.as_object_mut() {

@@ -13,7 +13,12 @@ use crate::base::text::clip;
 const TELLING_BYTES: usize = 8;
 
 /// Replaces `old`, which must occur once unless `all` is set. Gives the text and the count.
-pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, usize), String> {
+pub(crate) fn replace(
+    text: &str,
+    old: &str,
+    new: &str,
+    all: bool,
+) -> Result<(String, usize), String> {
     if old.is_empty() {
         return Err("`old` is empty. Give the text to replace; to insert, repeat a neighbouring line in `old` and `new`.".into());
     }
@@ -61,7 +66,7 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, u
 }
 
 /// `content` in place of all of `text`.
-pub fn rewrite(text: &str, content: &str) -> String {
+pub(crate) fn rewrite(text: &str, content: &str) -> String {
     with_endings_of(text, content, is_mostly_crlf(text))
 }
 

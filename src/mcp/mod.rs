@@ -30,7 +30,7 @@ use crate::gate::serve::server_config;
 use crate::run::{self, Caller, Cancellation, Options, RunSpec};
 use crate::types::{Envelope, Event, Failure};
 
-pub struct Server {
+pub(crate) struct Server {
     pub host: Arc<Host>,
     /// Called for each request, so that a file dropped in needs no restart.
     pub catalog: Box<dyn Fn() -> Result<Catalog, Failure> + Send + Sync>,
@@ -45,7 +45,7 @@ pub struct Server {
 }
 
 #[derive(Default)]
-pub struct Session {
+pub(crate) struct Session {
     /// Each call under way holds it.
     running: RwLock<()>,
     runs: Mutex<Vec<OwnRun>>,
@@ -53,7 +53,7 @@ pub struct Session {
 
 impl Server {
     /// Ends when the client leaves or `stop` fires, once all runs have been wound up.
-    pub async fn serve_on(
+    pub(crate) async fn serve_on(
         self,
         mut input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,

@@ -12,8 +12,8 @@ use crate::run;
 use crate::state::record::Record;
 use crate::types::{Envelope, Failure};
 
-pub const SHOW: &str = "show";
-pub const UNDO: &str = "undo";
+pub(crate) const SHOW: &str = "show";
+pub(crate) const UNDO: &str = "undo";
 const MAX_DIFF_BYTES: usize = 200_000;
 
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ struct Arguments {
     run: Option<String>,
 }
 
-pub fn tools() -> [Tool; 2] {
+pub(crate) fn tools() -> [Tool; 2] {
     let run = json!({"type": "string", "description": "A result's run_id. Default: the last run that changed files"});
     let input = object(
         json!({"type": "object", "properties": {"run": run}, "additionalProperties": false}),
@@ -41,14 +41,14 @@ pub fn tools() -> [Tool; 2] {
 }
 
 /// A run that this server carried out.
-pub struct OwnRun {
+pub(crate) struct OwnRun {
     pub id: String,
     /// It changed files, and this server has not undone it.
     pub has_changes: bool,
 }
 
 /// The id of the run that the arguments name.
-pub fn choose(runs: &[OwnRun], arguments: Map<String, Value>) -> Result<String, Failure> {
+pub(crate) fn choose(runs: &[OwnRun], arguments: Map<String, Value>) -> Result<String, Failure> {
     let arguments =
         Arguments::deserialize(arguments).map_err(|error| Failure::refused(error.to_string()))?;
     let Some(id) = arguments.run else {
@@ -67,7 +67,7 @@ pub fn choose(runs: &[OwnRun], arguments: Map<String, Value>) -> Result<String, 
     Err(refusal.hint("the user can reach every run, with `yori-code show` and `yori-code undo`"))
 }
 
-pub fn show(id: &str, host: &Host) -> Result<Envelope, Failure> {
+pub(crate) fn show(id: &str, host: &Host) -> Result<Envelope, Failure> {
     let folder = host.store()?.find_run(id)?;
     let changed = run::Changed::of(&folder, &Record::read(&folder)?, host)?;
     let mut envelope = Envelope {

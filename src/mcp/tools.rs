@@ -12,7 +12,7 @@ use crate::types::{Effect, Effects, Envelope, Failure};
 
 /// What a caller may choose besides the capability's own inputs.
 #[derive(Deserialize)]
-pub struct EngineArguments {
+pub(crate) struct EngineArguments {
     pub staged: Option<bool>,
     pub diff: Option<String>,
     pub steps: Option<Vec<String>>,
@@ -20,7 +20,7 @@ pub struct EngineArguments {
 
 impl EngineArguments {
     /// Takes those that apply to this capability out of a call's arguments.
-    pub fn take(
+    pub(crate) fn take(
         capability: &Capability,
         arguments: &mut Map<String, Value>,
     ) -> Result<EngineArguments, Failure> {
@@ -54,11 +54,11 @@ fn engine_arguments(capability: &Capability) -> Map<String, Value> {
     arguments
 }
 
-pub fn object(schema: Value) -> Map<String, Value> {
+pub(crate) fn object(schema: Value) -> Map<String, Value> {
     schema.as_object().cloned().unwrap_or_default()
 }
 
-pub fn tool(capability: &Capability) -> Tool {
+pub(crate) fn tool(capability: &Capability) -> Tool {
     let contract = &capability.contract;
     let mut input = capability.input_schema();
     for (name, schema) in engine_arguments(capability) {

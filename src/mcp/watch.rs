@@ -5,14 +5,14 @@ use std::time::{Duration, SystemTime};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
-pub struct Watch {
+pub(crate) struct Watch {
     folders: Vec<PathBuf>,
     seen: Vec<(PathBuf, Option<SystemTime>, u64)>,
 }
 
 impl Watch {
     /// `folders` hold manifests, and need not exist yet.
-    pub fn new(folders: &[PathBuf]) -> Watch {
+    pub(crate) fn new(folders: &[PathBuf]) -> Watch {
         let folders = folders
             .iter()
             .flat_map(|folder| [folder.clone(), folder.join("personas")])
@@ -25,7 +25,7 @@ impl Watch {
         watch
     }
 
-    pub async fn changed(&mut self) {
+    pub(crate) async fn changed(&mut self) {
         loop {
             tokio::time::sleep(INTERVAL).await;
             if self.look() {

@@ -14,13 +14,13 @@ use crate::base::text::estimate_tokens;
 use crate::types::Failure;
 
 /// Who answers in a conversation.
-pub enum Model {
+pub(crate) enum Model {
     Live(Arc<Endpoint>),
     /// The turns that are still to come.
     Scripted(VecDeque<Turn>),
 }
 
-pub struct Conversation {
+pub(crate) struct Conversation {
     model: Model,
     system: String,
     tools: Vec<ToolSpec>,
@@ -32,7 +32,7 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(model: Model, prompt: &Prompt, tools: &[ToolSpec]) -> Conversation {
+    pub(crate) fn new(model: Model, prompt: &Prompt, tools: &[ToolSpec]) -> Conversation {
         let mut size = Size::new(estimate_tokens(&json!(tools).to_string()));
         size.add(&prompt.system);
         let mut conversation = Conversation {
@@ -49,27 +49,27 @@ impl Conversation {
     }
 
     /// A high estimate of the next request's input tokens.
-    pub fn size_at_most(&self) -> u64 {
+    pub(crate) fn size_at_most(&self) -> u64 {
         self.size.at_most()
     }
 
     /// A high estimate of what a text would add to it.
-    pub fn growth_at_most(text: &str) -> u64 {
+    pub(crate) fn growth_at_most(text: &str) -> u64 {
         Size::at_most_of(text)
     }
 
-    pub fn is_scripted(&self) -> bool {
+    pub(crate) fn is_scripted(&self) -> bool {
         matches!(self.model, Model::Scripted(_))
     }
 
     /// A new conversation with the same model and tools, and nothing of this one's history.
-    pub fn start_afresh(&mut self, prompt: &Prompt) {
+    pub(crate) fn start_afresh(&mut self, prompt: &Prompt) {
         let model = std::mem::replace(&mut self.model, Model::Scripted(VecDeque::new()));
         *self = Conversation::new(model, prompt, &self.tools);
     }
 
     /// Adds words of ours to the turn that is about to be sent.
-    pub fn add_request(&mut self, text: &str) {
+    pub(crate) fn add_request(&mut self, text: &str) {
         self.size.add(text);
         if let Model::Live(endpoint) = &self.model {
             let format = endpoint.wire.format;
@@ -77,7 +77,7 @@ impl Conversation {
         }
     }
 
-    pub fn add_user_turn(&mut self, blocks: &[&str]) {
+    pub(crate) fn add_user_turn(&mut self, blocks: &[&str]) {
         for text in blocks {
             self.size.add(text);
         }
@@ -87,7 +87,7 @@ impl Conversation {
     }
 
     /// Takes a result for every call of the last reply.
-    pub fn answer(&mut self, answered: &[(ToolCall, ToolResult)]) {
+    pub(crate) fn answer(&mut self, answered: &[(ToolCall, ToolResult)]) {
         for (_, result) in answered {
             self.size.add(&result.text);
         }
@@ -98,7 +98,7 @@ impl Conversation {
     }
 
     /// Asks the model for its next reply.
-    pub async fn next(
+    pub(crate) async fn next(
         &mut self,
         max_output: u64,
         observer: &dyn Observer,

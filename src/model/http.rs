@@ -25,7 +25,7 @@ const OPENINGS: &[&str] = &[
 ];
 
 /// Is told how a request gets on.
-pub trait Observer: Sync {
+pub(crate) trait Observer: Sync {
     /// The request will be sent again after this wait.
     fn retrying(&self, reason: &str, wait: Duration);
     /// The request begins, or ceases, to wait for the server to take requests again.
@@ -35,7 +35,7 @@ pub trait Observer: Sync {
 }
 
 /// Where an API is, what it speaks, and how to log in to it.
-pub struct Address {
+pub(crate) struct Address {
     pub wire: Wire,
     pub base_url: Url,
     pub login: Option<Login>,
@@ -46,7 +46,7 @@ pub struct Address {
 }
 
 /// One model, in one wire format, at one address.
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     pub(super) wire: Wire,
     pub(super) model: String,
     pub(super) effort: Option<Effort>,
@@ -59,7 +59,11 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(address: Address, model: &str, effort: Option<Effort>) -> Result<Endpoint, Failure> {
+    pub(crate) fn new(
+        address: Address,
+        model: &str,
+        effort: Option<Effort>,
+    ) -> Result<Endpoint, Failure> {
         Ok(Endpoint {
             wire: address.wire,
             model: model.into(),
@@ -73,7 +77,7 @@ impl Endpoint {
         })
     }
 
-    pub fn wire(&self) -> Wire {
+    pub(crate) fn wire(&self) -> Wire {
         self.wire
     }
 

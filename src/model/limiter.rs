@@ -8,13 +8,13 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 /// How long a server may push back, with no request getting through, before we give up.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// For how many pauses in a row the server's own wait is taken as it is, however short.
 const TRUSTED_PAUSES: u32 = 3;
 
 #[derive(Default)]
-pub struct Limiter {
+pub(crate) struct Limiter {
     /// Held by the request whose turn is next, so that requests leave in the order they came.
     queue: tokio::sync::Mutex<()>,
     state: Mutex<State>,
@@ -35,10 +35,10 @@ struct State {
 }
 
 /// Held while a request is in flight.
-pub struct Permit<'a>(&'a Limiter);
+pub(crate) struct Permit<'a>(&'a Limiter);
 
 impl Limiter {
-    pub async fn admit(&self) -> Permit<'_> {
+    pub(crate) async fn admit(&self) -> Permit<'_> {
         let _next_in_line = self.queue.lock().await;
         loop {
             // Listen before looking, so that a request that ends in between is not missed.
@@ -105,13 +105,13 @@ impl State {
 }
 
 impl Permit<'_> {
-    pub fn succeeded(self) {
+    pub(crate) fn succeeded(self) {
         self.0.state().succeed();
     }
 
     /// Pauses all requests, for as long as the server `asked` if it did. Gives the wait, or `None`
     /// if it is time to give up.
-    pub fn pushed_back(self, asked: Option<Duration>) -> Option<Duration> {
+    pub(crate) fn pushed_back(self, asked: Option<Duration>) -> Option<Duration> {
         self.0.state().push_back(asked, Instant::now())
     }
 }
@@ -124,7 +124,7 @@ impl Drop for Permit<'_> {
 }
 
 /// About half a second, doubled for each earlier wait.
-pub fn backoff(earlier_waits: u32) -> Duration {
+pub(crate) fn backoff(earlier_waits: u32) -> Duration {
     let milliseconds = fastrand::u64(375..=500) << earlier_waits.min(10);
     Duration::from_millis(milliseconds).min(LONGEST_BACKOFF)
 }

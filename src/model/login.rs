@@ -15,20 +15,20 @@ const MAX_KEY_BYTES: usize = 32 << 10;
 
 /// A key and the variable that it came from. It has no `Debug`, so that it cannot be printed.
 #[derive(Clone)]
-pub struct Credential {
+pub(crate) struct Credential {
     pub variable: String,
     pub value: String,
 }
 
 #[derive(Clone)]
-pub enum KeySource {
+pub(crate) enum KeySource {
     Variable(Credential),
     /// Prints a short-lived key.
     Command(Launch),
 }
 
 #[derive(Clone)]
-pub struct Login {
+pub(crate) struct Login {
     pub source: KeySource,
     /// The header that holds the bare key. With none, the key is sent as a bearer token.
     pub header: Option<String>,
@@ -44,7 +44,7 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub fn new(login: Login) -> Result<Keys, Failure> {
+    pub(crate) fn new(login: Login) -> Result<Keys, Failure> {
         if let KeySource::Variable(Credential { variable, value }) = &login.source
             && !is_key(value)
         {
@@ -60,14 +60,14 @@ impl Keys {
     }
 
     /// Where the key comes from, for messages.
-    pub fn origin(&self) -> String {
+    pub(crate) fn origin(&self) -> String {
         match &self.login.source {
             KeySource::Variable(key) => format!("in {}", key.variable),
             KeySource::Command(_) => "that `key_command` prints".into(),
         }
     }
 
-    pub async fn current(&self) -> Result<String, Failure> {
+    pub(crate) async fn current(&self) -> Result<String, Failure> {
         let command = match &self.login.source {
             KeySource::Variable(key) => return Ok(key.value.clone()),
             KeySource::Command(command) => command,
@@ -86,7 +86,7 @@ impl Keys {
     }
 
     /// Forgets a key that the server has refused. False if no other can be had.
-    pub async fn renew(&self, refused: &str) -> bool {
+    pub(crate) async fn renew(&self, refused: &str) -> bool {
         let mut current = self.current.lock().await;
         // Another pass may have renewed it already.
         if matches!(&*current, Some(Ok(key)) if key == refused) {
@@ -95,12 +95,12 @@ impl Keys {
         matches!(self.login.source, KeySource::Command(_))
     }
 
-    pub fn printed(&self) -> Vec<String> {
+    pub(crate) fn printed(&self) -> Vec<String> {
         self.printed.lock().expect("nothing panics with it").clone()
     }
 
     /// The name and value of the header that carries a key from [`Keys::current`].
-    pub fn header(&self, key: &str) -> (HeaderName, HeaderValue) {
+    pub(crate) fn header(&self, key: &str) -> (HeaderName, HeaderValue) {
         let (name, text) = match &self.login.header {
             Some(name) => (name.parse().expect("it is a built-in's"), key.into()),
             None => (AUTHORIZATION, format!("Bearer {key}")),

@@ -6,7 +6,7 @@ mod http;
 mod limiter;
 mod login;
 mod rejection;
-pub mod script;
+pub(crate) mod script;
 mod size;
 mod sse;
 mod transport;
@@ -17,12 +17,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::conversation::{Conversation, Model};
-pub use self::http::{Address, Endpoint, Observer};
-pub use self::login::{Credential, KeySource, Login};
-pub use self::transport::{client_for, is_local};
-pub use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
-pub use self::wire::Wire;
+pub(crate) use self::conversation::{Conversation, Model};
+pub(crate) use self::http::{Address, Endpoint, Observer};
+pub(crate) use self::login::{Credential, KeySource, Login};
+pub(crate) use self::transport::{client_for, is_local};
+pub(crate) use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
+pub(crate) use self::wire::Wire;
 use crate::base::text::{estimate_tokens, sha256};
 use crate::types::Failure;
 
@@ -41,14 +41,14 @@ use crate::types::Failure;
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Effort {
+pub(crate) enum Effort {
     Low,
     Medium,
     High,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Prompt {
+pub(crate) struct Prompt {
     pub system: String,
     /// The same bytes for every pass over a part, so that providers can cache them.
     pub shared: String,
@@ -57,7 +57,7 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn user_blocks(&self) -> Vec<&str> {
+    pub(crate) fn user_blocks(&self) -> Vec<&str> {
         [&self.shared, &self.own]
             .into_iter()
             .map(String::as_str)
@@ -65,16 +65,16 @@ impl Prompt {
             .collect()
     }
 
-    pub fn user(&self) -> String {
+    pub(crate) fn user(&self) -> String {
         self.user_blocks().join("\n\n")
     }
 
     /// Names the prefix that passes share, and gives nothing of it away.
-    pub fn cache_key(&self) -> String {
+    pub(crate) fn cache_key(&self) -> String {
         sha256(format!("{}\0{}", self.system, self.shared))[..32].into()
     }
 
-    pub fn estimate_tokens(&self) -> u64 {
+    pub(crate) fn estimate_tokens(&self) -> u64 {
         [&self.system, &self.shared, &self.own]
             .into_iter()
             .map(|text| estimate_tokens(text))
@@ -83,14 +83,14 @@ impl Prompt {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ToolSpec {
+pub(crate) struct ToolSpec {
     pub name: String,
     pub description: String,
     pub schema: Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct ToolCall {
+pub(crate) struct ToolCall {
     pub id: Option<String>,
     pub name: String,
     /// An object, unless the model sent something else.
@@ -98,7 +98,7 @@ pub struct ToolCall {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct ToolResult {
+pub(crate) struct ToolResult {
     pub text: String,
     pub is_error: bool,
 }
@@ -112,7 +112,7 @@ impl ToolResult {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tokens {
+pub(crate) struct Tokens {
     /// Includes `cached` and `cache_written`.
     pub input: u64,
     pub output: u64,
@@ -128,7 +128,7 @@ impl std::ops::AddAssign for Tokens {
 
 impl Tokens {
     /// How far each counter is above the other's.
-    pub fn beyond(self, other: Tokens) -> Tokens {
+    pub(crate) fn beyond(self, other: Tokens) -> Tokens {
         self.pairwise(other, u64::saturating_sub)
     }
 
@@ -144,7 +144,7 @@ impl Tokens {
 
 /// Why a reply ended. Only a finished reply carries calls.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Stop {
+pub(crate) enum Stop {
     #[default]
     Finished,
     /// The provider wants to be asked again to go on.
@@ -160,7 +160,7 @@ pub enum Stop {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Reply {
+pub(crate) struct Reply {
     pub text: String,
     pub calls: Vec<ToolCall>,
     pub stop: Stop,

@@ -47,7 +47,7 @@ enum Cause {
 
 /// What can be done about a rejection.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Remedy {
+pub(crate) enum Remedy {
     /// Send the request again, this many times in all.
     Retry(u32),
     /// Have all passes wait, and go on for as long as the limiter has patience.
@@ -117,14 +117,14 @@ impl Cause {
 
 /// What a message needs to know of the request's sender.
 #[derive(Default)]
-pub struct Sender {
+pub(crate) struct Sender {
     /// Where the key is from: "in NAME".
     pub key_origin: Option<String>,
     /// The keys and header values, which a server may quote and no message may.
     pub secrets: Vec<String>,
 }
 
-pub struct Rejection {
+pub(crate) struct Rejection {
     pub failure: Failure,
     pub remedy: Remedy,
     /// How long the server asks us to wait.
@@ -134,7 +134,7 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub fn new(message: impl Into<String>, retries: u32) -> Rejection {
+    pub(crate) fn new(message: impl Into<String>, retries: u32) -> Rejection {
         Rejection {
             failure: Failure::error(message),
             remedy: Remedy::Retry(retries),
@@ -143,13 +143,13 @@ impl Rejection {
         }
     }
 
-    pub fn billed(mut self) -> Rejection {
+    pub(crate) fn billed(mut self) -> Rejection {
         self.may_be_billed = true;
         self
     }
 
     /// An error that came inside a stream, after a 200.
-    pub fn in_stream(error: &Value, sender: &Sender) -> Rejection {
+    pub(crate) fn in_stream(error: &Value, sender: &Sender) -> Rejection {
         let mut known = STREAMED_STATUSES.iter();
         let named = known.find(|(name, _)| error["type"] == *name || error["code"] == *name);
         let by_name = named.map_or(400, |(_, status)| *status);
@@ -157,7 +157,7 @@ impl Rejection {
         Rejection::of(status, error, "the reply broke off with an error", sender)
     }
 
-    pub fn of_response(
+    pub(crate) fn of_response(
         status: u16,
         headers: &HeaderMap,
         body: &[u8],

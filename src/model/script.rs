@@ -13,7 +13,7 @@ use crate::types::PassId;
 /// What a model says, turn by turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Script {
+pub(crate) struct Script {
     /// The turns of any step that has none of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
@@ -43,7 +43,7 @@ pub struct Call {
 }
 
 /// A stage's name in scripts and records. `time` counts how often it has started, from 1.
-pub fn stage_label(name: &str, time: u32) -> String {
+pub(crate) fn stage_label(name: &str, time: u32) -> String {
     if time == 1 {
         name.into()
     } else {
@@ -54,7 +54,7 @@ pub fn stage_label(name: &str, time: u32) -> String {
 impl Script {
     /// The script that one stage of a workflow plays. Keys for this very time replace the stage's
     /// general ones. If it has neither, it plays the whole script.
-    pub fn of_stage(&self, name: &str, time: u32) -> Script {
+    pub(crate) fn of_stage(&self, name: &str, time: u32) -> Script {
         let mut script = self.clone();
         for label in [name.to_owned(), format!("{name}:{time}")] {
             let mut steps = BTreeMap::new();
@@ -77,7 +77,7 @@ impl Script {
     }
 
     /// The turns under the most specific key that fits the pass.
-    pub fn turns_for(&self, pass: &PassId) -> &[Turn] {
+    pub(crate) fn turns_for(&self, pass: &PassId) -> &[Turn] {
         let keys = pass.script_keys();
         let own = keys.iter().find_map(|key| self.steps.get(key));
         own.unwrap_or(&self.turns)
@@ -108,7 +108,7 @@ impl Turn {
         }
     }
 
-    pub fn of_reply(reply: &Reply) -> Turn {
+    pub(crate) fn of_reply(reply: &Reply) -> Turn {
         let calls = reply
             .calls
             .iter()

@@ -4,7 +4,7 @@ use super::HOW_TO_RAISE_A_WINDOW;
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
 
-pub struct Size {
+pub(crate) struct Size {
     /// The provider's last count, plus an estimate for what came since.
     pub estimate: u64,
     /// How far the estimated part may fall short.
@@ -14,7 +14,7 @@ pub struct Size {
 }
 
 impl Size {
-    pub fn new(estimate: u64) -> Size {
+    pub(crate) fn new(estimate: u64) -> Size {
         Size {
             estimate,
             margin: 0,
@@ -22,13 +22,13 @@ impl Size {
         }
     }
 
-    pub fn at_most(&self) -> u64 {
+    pub(crate) fn at_most(&self) -> u64 {
         self.estimate + self.margin
     }
 
     /// Takes the provider's count of a request and its reply. A count that is too low to be true
     /// is from a server that leaves out what it had cached, and the estimate then stays.
-    pub fn set_counted(&mut self, input: u64, output: u64) {
+    pub(crate) fn set_counted(&mut self, input: u64, output: u64) {
         if input >= self.at_least {
             self.estimate = input;
             self.margin = 0;
@@ -37,13 +37,13 @@ impl Size {
     }
 
     /// The most tokens that a text may come to.
-    pub fn at_most_of(text: &str) -> u64 {
+    pub(crate) fn at_most_of(text: &str) -> u64 {
         let mut size = Size::new(0);
         size.add(text);
         size.at_most()
     }
 
-    pub fn add(&mut self, text: &str) {
+    pub(crate) fn add(&mut self, text: &str) {
         let estimate = estimate_tokens(text);
         let words = text
             .split(|c: char| !c.is_ascii_alphanumeric())
@@ -61,7 +61,7 @@ impl Size {
     }
 
     /// Fails if the server counted fewer input tokens than were sent.
-    pub fn check_nothing_was_dropped(&self, counted: u64) -> Result<(), Failure> {
+    pub(crate) fn check_nothing_was_dropped(&self, counted: u64) -> Result<(), Failure> {
         // A count below any real context window is a server that leaves out what it had cached.
         const SMALLEST_WINDOW: u64 = 500;
         let sent = self.at_least;

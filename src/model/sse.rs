@@ -7,7 +7,7 @@ const SKIPPED: [&str; 4] = [":", "event:", "id:", "retry:"];
 
 /// Splits a whole body, so that no character is cut between network chunks. JSON outside any
 /// event counts as one too: Gemini reports late errors that way. `None` if anything is not JSON.
-pub fn events(body: &[u8]) -> Option<Vec<Value>> {
+pub(crate) fn events(body: &[u8]) -> Option<Vec<Value>> {
     let mut payloads = String::new();
     for line in String::from_utf8_lossy(body).lines() {
         let payload = match line.strip_prefix("data:") {

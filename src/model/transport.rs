@@ -21,7 +21,7 @@ const LOCAL_ENDINGS: &[&str] = &[
 ];
 
 /// Whether the address is this machine's, or in its own network.
-pub fn is_local(url: &Url) -> bool {
+pub(crate) fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     match address.map(|address| address.to_canonical()) {
@@ -36,7 +36,7 @@ pub fn is_local(url: &Url) -> bool {
     }
 }
 
-pub fn client_for(url: &Url) -> Result<Client, Failure> {
+pub(crate) fn client_for(url: &Url) -> Result<Client, Failure> {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but the alternative is a long C build"
@@ -62,7 +62,7 @@ const TRUST_HINT: &str = "if your network or this server has its own certificate
     set SSL_CERT_FILE to a PEM file that holds its certificate";
 
 /// `origin` names the server, without any password that its URL holds.
-pub fn fault(error: reqwest::Error, origin: &str) -> Rejection {
+pub(crate) fn fault(error: reqwest::Error, origin: &str) -> Rejection {
     if !error.is_connect() {
         let message = format!("the connection to {origin} broke: {}", cause(error));
         return Rejection::new(message, 2);

@@ -9,8 +9,8 @@ use super::Endpoint;
 use crate::base::json::items;
 
 /// What Ollama documents for a machine with less than 24 GiB of video memory.
-pub const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
-pub const HOW_TO_RAISE_A_WINDOW: &str = "raise the server's window (OLLAMA_CONTEXT_LENGTH=64000 \
+pub(crate) const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
+pub(crate) const HOW_TO_RAISE_A_WINDOW: &str = "raise the server's window (OLLAMA_CONTEXT_LENGTH=64000 \
     ollama serve, or llama.cpp's -c), and `context_tokens` if this backend's profile sets it";
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -18,7 +18,7 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Endpoint {
     /// `None` if the server does not say.
-    pub async fn ask_window(&self, is_meant_for_ollama: bool) -> Option<u64> {
+    pub(crate) async fn ask_window(&self, is_meant_for_ollama: bool) -> Option<u64> {
         let running = self.look_up("/api/ps", None, ANSWER_TIMEOUT);
         let (llama_cpp, running) = tokio::join!(self.llama_cpp_window(), running);
         // Post nothing to a server that shows no sign of being Ollama.

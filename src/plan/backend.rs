@@ -10,7 +10,7 @@ const HOW_TO_SET_A_COMMAND: &str = "in config.toml (`yori-code doctor` shows whe
 
 /// What a backend says of itself.
 #[derive(Clone, Debug)]
-pub struct BackendFacts {
+pub(crate) struct BackendFacts {
     pub needs_command: bool,
     pub needs_sandbox: bool,
     pub needs_model: bool,

@@ -9,13 +9,13 @@ use crate::sandbox::{Sandbox, limits};
 use crate::types::{ChangeKind, Network, Tools, tool_list};
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Clause {
+pub(crate) struct Clause {
     pub clause: String,
     pub value: String,
     pub enforced_by: String,
 }
 
-pub fn mechanisms(plan: &Compiled) -> Vec<Clause> {
+pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     let mut clauses = Vec::new();
     let mut add = |clause: &str, value: &str, enforced_by: &str| {
         clauses.push(Clause {
@@ -197,7 +197,7 @@ fn shell_writes(plan: &Compiled, shell: &ShellRights) -> String {
     format!("files are {}, {ignored}", kinds.join(" or "))
 }
 
-pub fn outside_control(plan: &Compiled) -> Vec<String> {
+pub(crate) fn outside_control(plan: &Compiled) -> Vec<String> {
     let mut remarks = plan.backend_facts.outside_control.clone();
     match plan.shell.as_ref().map(|shell| &shell.network) {
         Some(Network::Open) => {

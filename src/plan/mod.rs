@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use self::backend::BackendFacts;
-pub use self::clauses::Clause;
-pub use self::shell::{SandboxSupport, ShellRights};
+pub(crate) use self::backend::BackendFacts;
+pub(crate) use self::clauses::Clause;
+pub(crate) use self::shell::{SandboxSupport, ShellRights};
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile, Server};
 use crate::types::{
@@ -23,7 +23,7 @@ use crate::types::{
 
 /// What the user asks for besides the capability and the backend.
 #[derive(Clone, Debug, Default)]
-pub struct Flags {
+pub(crate) struct Flags {
     pub forbid: Tools,
     /// `--yes`.
     pub consent: bool,
@@ -42,7 +42,7 @@ pub struct Flags {
 }
 
 /// What was looked up for the compiler.
-pub struct Support {
+pub(crate) struct Support {
     /// In the order in which they open the system prompt.
     pub personas: Vec<Persona>,
     pub backend: BackendFacts,
@@ -54,10 +54,10 @@ pub struct Support {
 
 /// Only [`compile`] can build one, and nothing can change it afterwards.
 #[derive(Clone, Debug, Serialize)]
-pub struct Plan(Compiled);
+pub(crate) struct Plan(Compiled);
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Compiled {
+pub(crate) struct Compiled {
     pub capability: String,
     pub backend: String,
     pub model: Option<String>,
@@ -94,12 +94,12 @@ impl std::ops::Deref for Plan {
 }
 
 impl Compiled {
-    pub fn writes(&self) -> bool {
+    pub(crate) fn writes(&self) -> bool {
         self.granted.writes()
     }
 
     /// The clause that keeps out the tools with this effect, unless one of them is granted.
-    pub fn clause_against(&self, effect: Effect) -> Option<&'static str> {
+    pub(crate) fn clause_against(&self, effect: Effect) -> Option<&'static str> {
         if self.granted.can(effect) {
             return None;
         }
@@ -108,7 +108,7 @@ impl Compiled {
     }
 
     /// The clause that keeps a command from changing a file in this way, if one does.
-    pub fn clause_against_command(&self, kind: ChangeKind) -> Option<&'static str> {
+    pub(crate) fn clause_against_command(&self, kind: ChangeKind) -> Option<&'static str> {
         let may_overwrite = self.granted.can(Effect::Overwrite);
         match kind {
             ChangeKind::Created => self.clause_against(Effect::Create),
@@ -123,10 +123,10 @@ impl Compiled {
     }
 }
 
-pub const NOT_GRANTED: &str = "not granted";
+pub(crate) const NOT_GRANTED: &str = "not granted";
 
 /// Whether the plan would use the sandbox. Trying it takes time, so callers ask first.
-pub fn needs_sandbox(
+pub(crate) fn needs_sandbox(
     contract: &Contract,
     backend: &ResolvedProfile,
     facts: &BackendFacts,
@@ -136,7 +136,7 @@ pub fn needs_sandbox(
     facts.needs_sandbox || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(tool))
 }
 
-pub fn compile(
+pub(crate) fn compile(
     capability: &Capability,
     backend: &ResolvedProfile,
     flags: &Flags,

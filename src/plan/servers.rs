@@ -32,14 +32,14 @@ impl Obstacle {
 
 impl Compiled {
     /// The granted tools of one server.
-    pub fn tools_of(&self, server: &str) -> Tools {
+    pub(crate) fn tools_of(&self, server: &str) -> Tools {
         let mut tools = self.granted.clone();
         tools.retain(|tool| tool.server() == Some(server));
         tools
     }
 
     /// Whether this is a granted tool of a server that the user has not called read-only.
-    pub fn is_beyond_undo(&self, tool: Tool) -> bool {
+    pub(crate) fn is_beyond_undo(&self, tool: Tool) -> bool {
         let server = tool.server().and_then(|name| self.servers.get(name));
         self.granted.contains(&tool) && server.is_some_and(|server| !server.is_read_only(tool))
     }

@@ -6,7 +6,7 @@ use super::Compiled;
 use crate::types::{ChangeKind, Effect, Effects, Failure, FailureKind, Network, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct ShellRights {
+pub(crate) struct ShellRights {
     /// Commands run on a copy-on-write layer, and the gate applies what the contract grants.
     pub on_layer: bool,
     /// What git ignores is applied from the layer too, as an install needs.
@@ -18,20 +18,20 @@ pub struct ShellRights {
 
 impl ShellRights {
     /// Whether it changes the workspace in a way that `undo` may not take back.
-    pub fn writes_beyond_undo(&self) -> bool {
+    pub(crate) fn writes_beyond_undo(&self) -> bool {
         self.applies_ignored || !self.writable.is_empty()
     }
 }
 
 /// What the machine's sandbox can do.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct SandboxSupport {
+pub(crate) struct SandboxSupport {
     pub has_layer: bool,
 }
 
 impl Compiled {
     /// Whether a command can change the workspace.
-    pub fn shell_writes(&self) -> bool {
+    pub(crate) fn shell_writes(&self) -> bool {
         self.shell
             .as_ref()
             .is_some_and(|shell| !shell.writable.is_empty() || (shell.on_layer && self.writes()))

@@ -15,7 +15,7 @@ use crate::types::Failure;
 use crate::workspace::{ReadError, View};
 
 /// The baseline that every review of a workspace uses, and that `dismiss` writes.
-pub const WORKSPACE_FILE: &str = ".yori/baseline.json";
+pub(crate) const WORKSPACE_FILE: &str = ".yori/baseline.json";
 /// Format 2 added reasons. A baseline with none is written in format 1.
 const FORMAT: u32 = 2;
 const MAX_BYTES: u64 = 32 << 20;
@@ -23,7 +23,7 @@ const MAX_NOTE_BYTES: usize = 400;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Baseline {
+pub(crate) struct Baseline {
     #[schemars(range(min = 1, max = FORMAT))]
     format: u32,
     findings: Vec<Known>,
@@ -54,7 +54,7 @@ impl Default for Baseline {
 }
 
 impl Baseline {
-    pub fn of(findings: &[Finding]) -> Baseline {
+    pub(crate) fn of(findings: &[Finding]) -> Baseline {
         Baseline {
             format: 1,
             findings: findings.iter().map(Known::of).collect(),
@@ -62,7 +62,7 @@ impl Baseline {
     }
 
     /// Adds a finding with the reason. One that is there already only gets the new reason.
-    pub fn dismiss(&mut self, finding: &Finding, reason: &str) {
+    pub(crate) fn dismiss(&mut self, finding: &Finding, reason: &str) {
         let mut entry = Known::of(finding);
         self.findings
             .retain(|known| known.identity() != entry.identity());
@@ -76,13 +76,13 @@ impl Baseline {
     }
 
     /// Only the entries that have a reason.
-    pub fn dismissals(mut self) -> Baseline {
+    pub(crate) fn dismissals(mut self) -> Baseline {
         self.findings.retain(|known| known.reason.is_some());
         self
     }
 
     /// Adds another baseline's entries. One that both have still hides only one finding.
-    pub fn extend(&mut self, other: Baseline) {
+    pub(crate) fn extend(&mut self, other: Baseline) {
         let mut own: HashMap<_, Vec<usize>> = HashMap::new();
         for (index, known) in self.findings.iter().enumerate() {
             own.entry(known.identity()).or_default().push(index);
@@ -98,7 +98,7 @@ impl Baseline {
     }
 
     /// What a model is told of each file's dismissed findings: a line for each.
-    pub fn notes_by_file(&self) -> HashMap<String, String> {
+    pub(crate) fn notes_by_file(&self) -> HashMap<String, String> {
         let mut notes: HashMap<String, String> = HashMap::new();
         for known in &self.findings {
             if let Some(reason) = &known.reason {
@@ -115,7 +115,7 @@ impl Baseline {
     }
 
     /// The workspace's own baseline. Without the file, it is empty.
-    pub fn of_workspace(view: &View) -> Result<Baseline, Failure> {
+    pub(crate) fn of_workspace(view: &View) -> Result<Baseline, Failure> {
         match view.bytes(WORKSPACE_FILE, MAX_BYTES) {
             Ok((_, bytes)) => {
                 let source = document::source(WORKSPACE_FILE, &bytes, MAX_BYTES)?;
@@ -127,7 +127,7 @@ impl Baseline {
     }
 
     /// Reads a baseline. `name` is what an error calls the file.
-    pub fn parse(name: &str, text: &str) -> Result<Baseline, Failure> {
+    pub(crate) fn parse(name: &str, text: &str) -> Result<Baseline, Failure> {
         check_format(text.as_bytes(), FORMAT)
             .map_err(|why| Failure::refused(format!("cannot read {name}: {why}")))?;
         serde_json::from_str(text).map_err(|error| {
@@ -138,7 +138,7 @@ impl Baseline {
 
     /// The findings that are new. Each entry hides at most one that is no graver: first one with
     /// a like title, and failing that one on the same text under the same heading.
-    pub fn hide_known(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
+    pub(crate) fn hide_known(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let mut unused: HashMap<&str, Vec<&Known>> = HashMap::new();
         for known in &self.findings {
             unused.entry(&known.fingerprint).or_default().push(known);

@@ -19,7 +19,7 @@ const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// One finished pass.
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub(crate) struct Entry {
     /// The same for all passes of one stage. A later stage has a greater one.
     pub batch: String,
     /// A hash of the whole selection.
@@ -37,7 +37,7 @@ pub struct Entry {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Reviewed {
+pub(crate) struct Reviewed {
     /// A hash of all that the model is told of the file.
     pub identity: String,
     /// How many passes share the file, if it is larger than a part.
@@ -46,29 +46,29 @@ pub struct Reviewed {
 
 /// A tool call, with a hash of what it showed.
 #[derive(Serialize, Deserialize)]
-pub struct Lookup {
+pub(crate) struct Lookup {
     pub tool: String,
     pub arguments: Value,
     pub result: String,
 }
 
 /// A name for a batch that starts now.
-pub fn new_batch() -> String {
+pub(crate) fn new_batch() -> String {
     run_id(jiff::Timestamp::now())
 }
 
 /// The passes of one set-up.
-pub struct Folder(pub PathBuf);
+pub(crate) struct Folder(pub PathBuf);
 
 impl Folder {
-    pub fn save(&self, entry: &Entry, part: usize) -> io::Result<()> {
+    pub(crate) fn save(&self, entry: &Entry, part: usize) -> io::Result<()> {
         private::make_folder(&self.0)?;
         let path = self.0.join(format!("{}-{part}.json", entry.batch));
         private::replace(&path, serde_json::to_vec(entry)?)
     }
 
     /// Each entry with the files for which it is the newest. Other entries are removed.
-    pub fn load(&self) -> Vec<(Entry, BTreeSet<String>)> {
+    pub(crate) fn load(&self) -> Vec<(Entry, BTreeSet<String>)> {
         let mut stored = Vec::new();
         for path in children(&self.0) {
             // A temporary file belongs to a run that is saving now.
@@ -106,7 +106,7 @@ impl Folder {
 }
 
 /// Removes the set-ups below `root` that have been out of use for too long.
-pub fn sweep(root: &Path) {
+pub(crate) fn sweep(root: &Path) {
     for folder in children(root).filter(|folder| is_expired(folder)) {
         let _ = std::fs::remove_dir_all(folder);
     }

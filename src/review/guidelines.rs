@@ -8,11 +8,11 @@ use std::fmt::Write;
 use crate::base::text::escape_line;
 use crate::workspace::{ReadError, RelPath, View};
 
-pub const DEFAULT_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-pub const MAX_BYTES: usize = 32 << 10;
+pub(crate) const DEFAULT_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+pub(crate) const MAX_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
-pub struct Guidelines {
+pub(crate) struct Guidelines {
     /// Empty if there are none.
     pub text: String,
     pub notices: Vec<String>,
@@ -20,7 +20,7 @@ pub struct Guidelines {
 
 /// The rule files in these folders and in those above them, outermost first. If they are larger
 /// than `max_bytes` together, the largest are cut.
-pub fn read(
+pub(crate) fn read(
     view: &View,
     folders: &BTreeSet<RelPath>,
     names: &[&str],

@@ -1,8 +1,8 @@
 //! Reviews: what is selected, the findings, the baseline, the cache, and the report's formats.
 
-pub mod baseline;
-pub mod cache;
-pub mod findings;
-pub mod formats;
-pub mod guidelines;
-pub mod selection;
+pub(crate) mod baseline;
+pub(crate) mod cache;
+pub(crate) mod findings;
+pub(crate) mod formats;
+pub(crate) mod guidelines;
+pub(crate) mod selection;

@@ -8,14 +8,14 @@ use tokio_util::sync::CancellationToken;
 use crate::types::{Failure, Status};
 
 #[derive(Clone)]
-pub struct Cancellation {
+pub(crate) struct Cancellation {
     interrupted: CancellationToken,
     /// With `--timeout` in seconds.
     deadline: Option<(Instant, u64)>,
 }
 
 impl Cancellation {
-    pub fn new(interrupted: CancellationToken, seconds: Option<u64>) -> Cancellation {
+    pub(crate) fn new(interrupted: CancellationToken, seconds: Option<u64>) -> Cancellation {
         Cancellation {
             interrupted,
             deadline: seconds
@@ -24,7 +24,7 @@ impl Cancellation {
     }
 
     /// [`Cancellation::or`] for work that blocks. It runs on another thread, so that Ctrl-C is heard.
-    pub async fn or_blocking<T: Send + 'static>(
+    pub(crate) async fn or_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
@@ -38,7 +38,7 @@ impl Cancellation {
     }
 
     /// The result of the work, unless the run is cancelled first.
-    pub async fn or<T>(
+    pub(crate) async fn or<T>(
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
@@ -58,7 +58,7 @@ impl Cancellation {
     }
 }
 
-pub fn timed_out(what: &str, seconds: u64) -> Failure {
+pub(crate) fn timed_out(what: &str, seconds: u64) -> Failure {
     Failure::new(
         Status::Timeout,
         format!("the {what} reached its time limit of {seconds} s"),

@@ -13,7 +13,7 @@ use crate::state::undo::{History, Node};
 use crate::types::{Change, Failure};
 use crate::workspace::{Encodings, RelPath, Secrets};
 
-pub struct Changed {
+pub(crate) struct Changed {
     pub changes: Vec<Change>,
     pub undone: bool,
     /// A unified diff, with secrets masked.
@@ -21,7 +21,7 @@ pub struct Changed {
 }
 
 impl Changed {
-    pub fn of(run: &RunFolder, record: &Record, host: &Host) -> Result<Changed, Failure> {
+    pub(crate) fn of(run: &RunFolder, record: &Record, host: &Host) -> Result<Changed, Failure> {
         let history = History::of(run).map_err(|error| {
             Failure::refused(format!(
                 "cannot read the journal of run {}: {error}",
@@ -87,7 +87,7 @@ fn unified(
     diff
 }
 
-pub fn compare_lines<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
+pub(crate) fn compare_lines<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
     TextDiff::configure()
         .timeout(Duration::from_secs(1))
         .diff_lines(old, new)

@@ -12,24 +12,24 @@ use crate::types::Failure;
 use crate::workspace::View;
 
 /// The key, among a record's inputs, of the run that it continues.
-pub const CONTINUES: &str = "--continue";
+pub(crate) const CONTINUES: &str = "--continue";
 /// The most that is told of the earlier runs, if the window and the budget have room for it.
 const MAX_BYTES: usize = 48 << 10;
 
 /// Which run to take up.
 #[derive(Clone)]
-pub enum Continue {
+pub(crate) enum Continue {
     /// The last run of the same capability.
     Last,
     Run(String),
 }
 
 /// The run that is taken up, and then those that it continued in its turn.
-pub struct Earlier(Vec<(RunFolder, Record)>);
+pub(crate) struct Earlier(Vec<(RunFolder, Record)>);
 
 impl Earlier {
     /// `None` if the run continues no other.
-    pub fn find(spec: &RunSpec, host: &Host) -> Result<Option<Earlier>, Failure> {
+    pub(crate) fn find(spec: &RunSpec, host: &Host) -> Result<Option<Earlier>, Failure> {
         let Some(wanted) = &spec.options.continues else {
             return Ok(None);
         };
@@ -57,12 +57,12 @@ impl Earlier {
         Ok(Some(Earlier(runs)))
     }
 
-    pub fn id(&self) -> &str {
+    pub(crate) fn id(&self) -> &str {
         &self.0[0].0.id
     }
 
     /// Fills in what the caller left out, from an earlier run of the same capability.
-    pub fn lend_inputs(&self, spec: &mut RunSpec) {
+    pub(crate) fn lend_inputs(&self, spec: &mut RunSpec) {
         let start = &self.0[0].1.start;
         if start.capability != spec.capability.name {
             return;
@@ -82,7 +82,7 @@ impl Earlier {
     }
 
     /// What the model is told, in about `room` bytes at most. The latest run gets most of them.
-    pub fn in_words(&self, view: &View, room: usize) -> String {
+    pub(crate) fn in_words(&self, view: &View, room: usize) -> String {
         let room = room.min(MAX_BYTES);
         let older = self.0.len() - 1;
         let mut text = String::new();

@@ -9,7 +9,7 @@ use crate::capability::manifest::Output;
 const MAX_DIGEST_BYTES: usize = 2400;
 
 /// What a step of a chain is told of the steps before it. Empty if there is nothing to tell.
-pub fn digest(earlier: &[&PassResult], output: &Output) -> String {
+pub(crate) fn digest(earlier: &[&PassResult], output: &Output) -> String {
     let (heading, body) = match output {
         Output::Findings => (
             "Found so far. Build on these, and do not repeat them:\n",
@@ -47,7 +47,7 @@ fn findings_in(passes: &[&PassResult]) -> String {
 }
 
 /// Each answer under its step's name. None is cut: a pass that cannot hold them all must fail.
-pub fn answers_in(passes: &[&PassResult]) -> String {
+pub(crate) fn answers_in(passes: &[&PassResult]) -> String {
     let mut text = String::new();
     for pass in passes {
         if let Some(answer) = &pass.answer {

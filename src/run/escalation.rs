@@ -53,7 +53,7 @@ fn verdicts_schema(suspects: usize) -> Value {
 
 /// The stage that judges the scan's findings. It has the scan's contract and system prompt, and
 /// its parts are batches of suspects.
-pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
+pub(crate) fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
     let mut prompts = scan.prompts.clone();
     // An input's name is in lower case, so this variable cannot hide one.
     if let Some(files) = prompts.part_variable.replace("Suspects".into()) {
@@ -88,7 +88,7 @@ pub fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
 }
 
 /// Whether an answer has a usable verdict for each suspect. Its schema only counts them.
-pub fn is_complete(answer: &Value) -> bool {
+pub(crate) fn is_complete(answer: &Value) -> bool {
     let mut verdicts = Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default();
     let total = verdicts.len();
     verdicts.retain(|verdict| verdict.decision != Decision::Regraded || verdict.severity.is_some());
@@ -97,7 +97,7 @@ pub fn is_complete(answer: &Value) -> bool {
 }
 
 /// Applies the stage's verdicts. A finding that gets none stays as it was, and still counts.
-pub fn apply(report: &mut Report, passes: &mut [PassResult]) {
+pub(crate) fn apply(report: &mut Report, passes: &mut [PassResult]) {
     passes.sort_by_key(|pass| pass.report.part);
     for (suspects, pass) in report.findings.chunks_mut(BATCH).zip(passes) {
         let Some(answer) = &pass.answer else { continue };

@@ -10,7 +10,7 @@ use crate::types::{Caps, Failure, Status};
 const MAX_UNASKED_TOKENS: u64 = 2_000_000;
 
 #[derive(Default)]
-pub struct Estimate {
+pub(crate) struct Estimate {
     pub requests: u64,
     pub input_tokens: u64,
     usd: f64,
@@ -21,7 +21,7 @@ pub struct Estimate {
 }
 
 impl Stage {
-    pub fn estimate(&self, host: &Host) -> Result<Estimate, Failure> {
+    pub(crate) fn estimate(&self, host: &Host) -> Result<Estimate, Failure> {
         let mut estimate = Estimate::default();
         for request in self.first_requests() {
             estimate.add(&request?, host);
@@ -31,7 +31,7 @@ impl Stage {
 }
 
 impl Estimate {
-    pub fn add(&mut self, request: &FirstRequest, host: &Host) {
+    pub(crate) fn add(&mut self, request: &FirstRequest, host: &Host) {
         let input = request.prompt.estimate_tokens();
         let model = request.plan.model.as_ref();
         let price = model.and_then(|model| host.prices.get(model));
@@ -46,7 +46,7 @@ impl Estimate {
     }
 
     /// Refuses a very large run for which the user has set no limit. A script costs nothing.
-    pub fn check_size(&self, options: &Options) -> Result<(), Failure> {
+    pub(crate) fn check_size(&self, options: &Options) -> Result<(), Failure> {
         if self.input_tokens <= MAX_UNASKED_TOKENS
             || options.flags.caps.tokens.is_some()
             || options.script.is_some()
@@ -65,7 +65,7 @@ impl Estimate {
     }
 
     /// [`Estimate::check_size`], where a user at a terminal may agree instead.
-    pub async fn confirm_size(
+    pub(crate) async fn confirm_size(
         &self,
         options: &Options,
         cancellation: &Cancellation,
@@ -86,7 +86,7 @@ impl Estimate {
     }
 
     /// Fails if the first requests alone would pass a budget.
-    pub fn check_fit(&self, caps: Caps) -> Result<(), Failure> {
+    pub(crate) fn check_fit(&self, caps: Caps) -> Result<(), Failure> {
         if let Some(cap) = caps.turns
             && self.requests > cap
         {

@@ -6,7 +6,7 @@ use crate::state::record::Recorder;
 use crate::types::{Denial, Envelope, Event, Sink, Verdict};
 use crate::workspace::Secrets;
 
-pub struct Events {
+pub(crate) struct Events {
     caller: Sink,
     secrets: Arc<Secrets>,
     state: Mutex<State>,
@@ -19,14 +19,14 @@ struct State {
     notices: Vec<String>,
 }
 
-pub fn unrecorded(error: &std::io::Error) -> Event {
+pub(crate) fn unrecorded(error: &std::io::Error) -> Event {
     Event::Notice {
         message: format!("this run is not recorded: {error}"),
     }
 }
 
 impl Events {
-    pub fn new(recorder: Option<Recorder>, caller: Sink, secrets: Arc<Secrets>) -> Events {
+    pub(crate) fn new(recorder: Option<Recorder>, caller: Sink, secrets: Arc<Secrets>) -> Events {
         Events {
             caller,
             secrets,
@@ -38,7 +38,7 @@ impl Events {
     }
 
     /// Masks an event and passes it on. If the record cannot be written, the run goes on without it.
-    pub fn emit(&self, event: &Event) {
+    pub(crate) fn emit(&self, event: &Event) {
         let Some(event) = self.secrets.mask_all(event) else {
             return self.emit(&Event::Notice {
                 message: "an event was left out, since it could not be masked".into(),
@@ -60,14 +60,14 @@ impl Events {
     }
 
     /// Puts the denials and notices so far into the envelope.
-    pub fn summarise(&self, envelope: &mut Envelope) {
+    pub(crate) fn summarise(&self, envelope: &mut Envelope) {
         let state = self.state();
         envelope.denied = state.denied.clone();
         envelope.denied.sort_by(|a, b| a.step.cmp(&b.step));
         envelope.notices = state.notices.clone();
     }
 
-    pub fn has_denial(&self, clause: &str) -> bool {
+    pub(crate) fn has_denial(&self, clause: &str) -> bool {
         self.state()
             .denied
             .iter()
@@ -75,7 +75,7 @@ impl Events {
     }
 
     /// Closes the record, which tells other runs that this one has ended.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.state().recorder = None;
     }
 

@@ -13,7 +13,7 @@ use crate::review::selection::STDIN;
 
 impl PassResult {
     /// The findings as the model gave them.
-    pub fn claims(&self) -> Vec<Claim> {
+    pub(crate) fn claims(&self) -> Vec<Claim> {
         let Some(answer) = &self.answer else {
             return Vec::new();
         };
@@ -23,7 +23,7 @@ impl PassResult {
 
 impl Stage {
     /// The text of a file that a finding names, if this stage may read it.
-    pub fn source_of(&self, file: &str) -> Option<String> {
+    pub(crate) fn source_of(&self, file: &str) -> Option<String> {
         if let Some(text) = self.selection.sources.get(file) {
             return Some(text.clone());
         }
@@ -31,7 +31,7 @@ impl Stage {
     }
 
     /// A file's path from the workspace root, however the model spelt it.
-    pub fn canonical(&self, file: &str) -> String {
+    pub(crate) fn canonical(&self, file: &str) -> String {
         let spellings: [PathBuf; 3] = [
             file.into(),
             self.folder.join(file),
@@ -47,7 +47,7 @@ impl Stage {
     }
 
     /// The files in which a kept answer has a finding that is neither dismissed nor known.
-    pub fn files_with_open_findings(&self, answer: &Value) -> BTreeSet<String> {
+    pub(crate) fn files_with_open_findings(&self, answer: &Value) -> BTreeSet<String> {
         let mut claims = Vec::<Claim>::deserialize(&answer["findings"]).unwrap_or_default();
         claims.sort_by(|a, b| a.file.cmp(&b.file));
         let mut placed = Vec::new();
@@ -62,7 +62,7 @@ impl Stage {
         open.into_iter().map(|finding| finding.file).collect()
     }
 
-    pub fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
+    pub(crate) fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
         let mut by_file: BTreeMap<String, Vec<(Claim, &PassResult)>> = BTreeMap::new();
         for pass in passes {
             for claim in pass.claims() {

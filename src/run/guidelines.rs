@@ -11,7 +11,7 @@ use crate::workspace::{RelPath, Tree, View};
 
 /// The rule files that govern the selected files, or else the current folder. A change never
 /// supplies the rules that judge it: they come from `--trust`, or from its base.
-pub fn of_stage(
+pub(crate) fn of_stage(
     input: &Input,
     spec: &RunSpec,
     view: &View,

@@ -25,7 +25,7 @@ struct Open {
     was_selected: bool,
 }
 
-pub struct History<'a> {
+pub(crate) struct History<'a> {
     stage: &'a Stage,
     file: Option<PathBuf>,
     query: String,
@@ -34,7 +34,7 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     /// Each capability has its own, and scripted runs are kept apart from live ones.
-    pub fn load(prepared: &'a Prepared, host: &Host) -> History<'a> {
+    pub(crate) fn load(prepared: &'a Prepared, host: &Host) -> History<'a> {
         let (spec, stage) = (&prepared.spec, &prepared.stage);
         let kind = if spec.options.script.is_some() {
             "scripted"
@@ -69,7 +69,7 @@ impl<'a> History<'a> {
 
     /// Gives the findings their ids and states, and lists what is fixed. A review that did not
     /// finish shows nothing to be fixed.
-    pub fn compare(&mut self, report: &mut Report, is_finished: bool) {
+    pub(crate) fn compare(&mut self, report: &mut Report, is_finished: bool) {
         let earlier: Vec<_> = self.open.iter().map(|open| &open.finding).collect();
         let gone: BTreeSet<_> = history::follow(&mut report.findings, &earlier)
             .into_iter()
@@ -132,7 +132,7 @@ impl<'a> History<'a> {
     }
 
     /// Keeps the report's findings, and the earlier ones that this review did not judge.
-    pub fn save(mut self, report: &Report) -> std::io::Result<()> {
+    pub(crate) fn save(mut self, report: &Report) -> std::io::Result<()> {
         let Some(file) = &self.file else {
             return Ok(());
         };

@@ -9,7 +9,7 @@ use crate::capability::manifest::{Input, InputKind};
 use crate::types::{Failure, suggest};
 
 /// A value for every input that a caller can give.
-pub fn complete(spec: &RunSpec) -> Result<Map<String, Value>, Failure> {
+pub(crate) fn complete(spec: &RunSpec) -> Result<Map<String, Value>, Failure> {
     let declared = &spec.capability.inputs;
     if let Some(unknown) = spec
         .inputs
@@ -46,7 +46,7 @@ fn value_of(input: &Input, given: Option<&Value>) -> Result<Value, String> {
 }
 
 /// The paths of a `files` input, or the ids of an `ids` input.
-pub fn strings(value: &Value) -> Vec<&str> {
+pub(crate) fn strings(value: &Value) -> Vec<&str> {
     one_or_many(value)
         .iter()
         .filter_map(Value::as_str)
@@ -54,7 +54,7 @@ pub fn strings(value: &Value) -> Vec<&str> {
 }
 
 /// The inputs as a record holds them: with the flags that select a change.
-pub fn recorded(mut inputs: Map<String, Value>, options: &Options) -> Value {
+pub(crate) fn recorded(mut inputs: Map<String, Value>, options: &Options) -> Value {
     if let Some(revision) = &options.diff {
         inputs.insert("--diff".into(), revision.clone().into());
     }
@@ -65,7 +65,7 @@ pub fn recorded(mut inputs: Map<String, Value>, options: &Options) -> Value {
 }
 
 /// The user's locale without its encoding, such as `ja_JP`. Empty if it names no language.
-pub fn locale(env: &Env) -> &str {
+pub(crate) fn locale(env: &Env) -> &str {
     let setting = ["LC_ALL", "LC_MESSAGES", "LANG"]
         .iter()
         .find_map(|name| env.get(name));

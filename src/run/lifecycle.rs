@@ -24,7 +24,7 @@ use crate::types::{Caps, Change, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
 
 #[derive(Clone, Copy, Default)]
-pub struct Limits {
+pub(crate) struct Limits {
     pub caps: Caps,
     /// How many passes may run at once.
     pub jobs: usize,
@@ -32,7 +32,7 @@ pub struct Limits {
     pub passes: usize,
 }
 
-pub struct Run<'a> {
+pub(crate) struct Run<'a> {
     pub host: &'a Host,
     id: String,
     /// `None` if the run is not recorded.
@@ -74,7 +74,7 @@ fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Reco
 impl<'a> Run<'a> {
     /// A run with the lock may write, and needs the store. One without goes on unrecorded if it
     /// must. `undoes` is the id of the run that this one takes back.
-    pub fn start(
+    pub(crate) fn start(
         host: &'a Host,
         secrets: Arc<Secrets>,
         start: Start,
@@ -127,25 +127,25 @@ impl<'a> Run<'a> {
     }
 
     /// Gives every gate of the run these servers, and tells which tools they lack.
-    pub fn use_servers(&self, servers: &Arc<Servers>) {
+    pub(crate) fn use_servers(&self, servers: &Arc<Servers>) {
         self.shared.servers.get_or_init(|| servers.clone());
         for notice in &servers.notices {
             self.notice(notice);
         }
     }
 
-    pub fn notice(&self, message: impl Into<String>) {
+    pub(crate) fn notice(&self, message: impl Into<String>) {
         self.events.emit(&Event::Notice {
             message: message.into(),
         });
     }
 
     /// How far the journal has got, for [`Run::changes_since`]. It starts at 0.
-    pub fn mark(&self) -> usize {
+    pub(crate) fn mark(&self) -> usize {
         self.journal().map_or(0, |journal| journal.mark())
     }
 
-    pub fn changes_since(&self, mark: usize) -> Vec<Change> {
+    pub(crate) fn changes_since(&self, mark: usize) -> Vec<Change> {
         self.journal()
             .map(|journal| journal.changes_since(mark))
             .unwrap_or_default()
@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
     }
 
     /// Completes the envelope, records it, and lets the next writing run in.
-    pub fn finish(self, mut envelope: Envelope, output: StageOutput) -> Outcome {
+    pub(crate) fn finish(self, mut envelope: Envelope, output: StageOutput) -> Outcome {
         let closed = self.journal().map(|mut journal| journal.close());
         let (changes, saved_bytes) = closed.unwrap_or_default();
         let beyond_undo = changes.iter().filter(|change| !change.undoable).count();

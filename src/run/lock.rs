@@ -6,7 +6,7 @@ use crate::config::Host;
 use crate::state::store::WriteLock;
 use crate::types::{Event, Failure, Sink};
 
-pub fn unwritable(why: impl std::fmt::Display) -> Failure {
+pub(crate) fn unwritable(why: impl std::fmt::Display) -> Failure {
     Failure::refused(format!(
         "the undo store cannot be written, so nothing may be changed: {why}"
     ))
@@ -14,7 +14,7 @@ pub fn unwritable(why: impl std::fmt::Display) -> Failure {
 }
 
 /// `None` while another run holds the lock.
-pub fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
+pub(crate) fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
     host.store()
         .map_err(unwritable)?
         .try_lock()
@@ -22,7 +22,7 @@ pub fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
 }
 
 /// Waits for any other writing run in this workspace to end.
-pub async fn wait(host: &Host, caller: &Sink) -> Result<WriteLock, Failure> {
+pub(crate) async fn wait(host: &Host, caller: &Sink) -> Result<WriteLock, Failure> {
     if let Some(lock) = try_lock(host)? {
         return Ok(lock);
     }

@@ -33,20 +33,20 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::cancellation::Cancellation;
-pub use self::changed::{Changed, compare_lines};
-pub use self::continuing::Continue;
-pub use self::estimate::Estimate;
+pub(crate) use self::cancellation::Cancellation;
+pub(crate) use self::changed::{Changed, compare_lines};
+pub(crate) use self::continuing::Continue;
+pub(crate) use self::estimate::Estimate;
 use self::history::History;
 use self::lifecycle::{Limits, Run};
 use self::output::StageOutput;
-pub use self::planning::plan_for;
-pub use self::prepare::{Prepared, plans_for, prepare};
+pub(crate) use self::planning::plan_for;
+pub(crate) use self::prepare::{Prepared, plans_for, prepare};
 use self::scheduler::{Connections, PassResult, Scheduler};
-pub use self::spec::{Options, RunSpec};
-pub use self::stage::FirstRequest;
-pub use self::undo::undo;
-pub use self::workflow::{PlannedStage, StagePreview, planned_stages, preview};
+pub(crate) use self::spec::{Options, RunSpec};
+pub(crate) use self::stage::FirstRequest;
+pub(crate) use self::undo::undo;
+pub(crate) use self::workflow::{PlannedStage, StagePreview, planned_stages, preview};
 use crate::base::private;
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
@@ -62,7 +62,7 @@ const SCRIPTED: &str =
     "scripted run: the model's turns come from a replay file, and no model was asked";
 
 /// Who watches a run and can end it.
-pub struct Caller {
+pub(crate) struct Caller {
     pub sink: Sink,
     pub cancellation: Cancellation,
     /// Whether to keep the model's turns.
@@ -70,7 +70,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn silent(interrupted: CancellationToken) -> Caller {
+    pub(crate) fn silent(interrupted: CancellationToken) -> Caller {
         Caller {
             sink: Arc::new(|_| {}),
             cancellation: Cancellation::new(interrupted, None),
@@ -81,7 +81,7 @@ impl Caller {
 
 /// How a run ended.
 #[derive(Default)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub envelope: Envelope,
     /// The envelope's output, for a capability that reports findings.
     pub report: Option<Report>,
@@ -89,7 +89,7 @@ pub struct Outcome {
     pub script: Option<Script>,
 }
 
-pub async fn execute(
+pub(crate) async fn execute(
     spec: RunSpec,
     host: &Arc<Host>,
     catalog: &Arc<Catalog>,

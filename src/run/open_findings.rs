@@ -17,7 +17,7 @@ use crate::types::{Failure, suggest};
 use crate::workspace::View;
 
 #[derive(Default)]
-pub struct OpenFindings {
+pub(crate) struct OpenFindings {
     pub findings: Vec<Finding>,
     /// The id of the review's run, unless a workflow handed them over.
     pub review: Option<String>,
@@ -25,7 +25,7 @@ pub struct OpenFindings {
 }
 
 /// `given` is the value of the `findings` input, and `inputs` holds all values.
-pub fn find(
+pub(crate) fn find(
     given: &Value,
     inputs: &Map<String, Value>,
     spec: &RunSpec,
@@ -116,12 +116,12 @@ fn keep_only(ids: &[&str], findings: &mut Vec<Finding>) -> Result<(), Failure> {
 
 impl OpenFindings {
     /// A past review has left nothing open, so no model need be asked.
-    pub fn leaves_nothing_to_do(&self) -> bool {
+    pub(crate) fn leaves_nothing_to_do(&self) -> bool {
         self.review.is_some() && self.findings.is_empty()
     }
 
     /// A notice, if an answer passes over some of the findings.
-    pub fn unanswered(&self, answer: &Value) -> Option<String> {
+    pub(crate) fn unanswered(&self, answer: &Value) -> Option<String> {
         let text = answer.to_string();
         let mut ids: Vec<_> = self
             .findings

@@ -9,14 +9,14 @@ use crate::review::findings::Report;
 
 const MERGE_STEP: &str = "merge";
 
-pub enum StageOutput {
+pub(crate) enum StageOutput {
     /// The text or the JSON value. Null if there is none.
     Value(Value),
     Findings(Report),
 }
 
 impl StageOutput {
-    pub fn to_value(&self) -> Value {
+    pub(crate) fn to_value(&self) -> Value {
         match self {
             StageOutput::Value(value) => value.clone(),
             StageOutput::Findings(report) => serde_json::json!(report),
@@ -31,7 +31,7 @@ impl Default for StageOutput {
 }
 
 /// Merging JSON answers takes one more pass, which is added to `passes`.
-pub async fn join(scheduler: &Scheduler<'_>, passes: &mut Vec<PassResult>) -> StageOutput {
+pub(crate) async fn join(scheduler: &Scheduler<'_>, passes: &mut Vec<PassResult>) -> StageOutput {
     match &scheduler.stage.capability.output {
         Output::Text => StageOutput::Value(join_texts(passes)),
         Output::Json { schema } => StageOutput::Value(join_values(scheduler, passes, schema).await),

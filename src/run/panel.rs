@@ -20,7 +20,7 @@ const ONLY_STEP: &str = "main";
 const TOGETHER: &str = "together";
 
 /// The steps that share a pass, and the plan of each backend that does them.
-pub struct Assignment {
+pub(crate) struct Assignment {
     pub name: String,
     pub steps: Vec<Step>,
     /// The `paths` of each step that has them.
@@ -31,7 +31,7 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn new(step: Step, plans: Vec<Arc<Plan>>, explicit: bool) -> Assignment {
+    pub(crate) fn new(step: Step, plans: Vec<Arc<Plan>>, explicit: bool) -> Assignment {
         let mut paths = HashMap::new();
         if !step.paths.is_empty() {
             let lines: Vec<_> = step.paths.iter().flatten().collect();
@@ -54,12 +54,12 @@ impl Assignment {
     }
 
     /// Every step applies to stdin, since it could be any file.
-    pub fn step_applies_to(&self, step: &Step, file: &str) -> bool {
+    pub(crate) fn step_applies_to(&self, step: &Step, file: &str) -> bool {
         let paths = self.paths.get(&step.name);
         file == STDIN || paths.is_none_or(|paths| paths.selects(file.as_ref(), false))
     }
 
-    pub fn applies_to(&self, file: &str) -> bool {
+    pub(crate) fn applies_to(&self, file: &str) -> bool {
         self.steps
             .iter()
             .any(|step| self.step_applies_to(step, file))
@@ -67,7 +67,7 @@ impl Assignment {
 }
 
 /// Compiles a capability once for each backend and model that is asked for.
-pub struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     spec: &'a RunSpec,
     host: &'a Host,
     catalog: &'a Catalog,
@@ -75,7 +75,7 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(spec: &'a RunSpec, host: &'a Host, catalog: &'a Catalog) -> Planner<'a> {
+    pub(crate) fn new(spec: &'a RunSpec, host: &'a Host, catalog: &'a Catalog) -> Planner<'a> {
         Planner {
             spec,
             host,
@@ -84,7 +84,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn plan(&mut self, backend: &'a str, model: Option<&'a str>) -> Result<Arc<Plan>, Failure> {
+    pub(crate) fn plan(
+        &mut self,
+        backend: &'a str,
+        model: Option<&'a str>,
+    ) -> Result<Arc<Plan>, Failure> {
         if let Some(plan) = self.compiled.get(&(backend, model)) {
             return Ok(plan.clone());
         }
@@ -106,12 +110,12 @@ impl<'a> Planner<'a> {
     }
 
     /// All plans so far, in the order in which they were first asked for.
-    pub fn plans(&self) -> Vec<Arc<Plan>> {
+    pub(crate) fn plans(&self) -> Vec<Arc<Plan>> {
         self.compiled.values().cloned().collect()
     }
 
     /// The selected steps, in the passes that carry them.
-    pub fn assign_steps(&mut self) -> Result<Vec<Assignment>, Failure> {
+    pub(crate) fn assign_steps(&mut self) -> Result<Vec<Assignment>, Failure> {
         let spec = self.spec;
         if spec.options.model.is_some() && spec.options.members(self.host).len() > 1 {
             return Err(Failure::refused("--model cannot serve several backends")

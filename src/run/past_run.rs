@@ -15,7 +15,7 @@ use crate::workspace::View;
 const MAX_BYTES: usize = 120_000;
 
 /// The run's id and its text.
-pub fn describe(
+pub(crate) fn describe(
     given: Option<&str>,
     host: &Host,
     view: &View,
@@ -28,7 +28,7 @@ pub fn describe(
 }
 
 /// Refuses the record of a run that could read a secret which this one may not.
-pub fn check_secrets(
+pub(crate) fn check_secrets(
     run: &RunFolder,
     record: &Record,
     allowed_secrets: &[String],
@@ -46,7 +46,7 @@ pub fn check_secrets(
     Ok(())
 }
 
-pub fn read(id: &str, store: &Store) -> Result<(RunFolder, Record), Failure> {
+pub(crate) fn read(id: &str, store: &Store) -> Result<(RunFolder, Record), Failure> {
     let run = store.find_run(id)?;
     let record = Record::read(&run)?;
     Ok((run, record))
@@ -73,7 +73,7 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Fai
 
 /// A narrower scope withholds the results and the answer, since they can quote any file that the
 /// past run could read. The calls get two thirds of `room`, which is in bytes.
-pub fn in_words(run: &RunFolder, record: &Record, view: &View, room: usize) -> String {
+pub(crate) fn in_words(run: &RunFolder, record: &Record, view: &View, room: usize) -> String {
     // Mask before clipping, since half a secret would not be recognised.
     let fit = |text: &str, bytes| clip_middle(&view.rules.secrets.mask(text), bytes).into_owned();
     let shown = |text: &str| {

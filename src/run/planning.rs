@@ -10,7 +10,7 @@ use crate::review::selection::Range;
 use crate::types::Failure;
 
 /// `model` replaces the one in `spec`.
-pub fn plan_for(
+pub(crate) fn plan_for(
     capability: &Capability,
     spec: &str,
     model: Option<&str>,

@@ -27,7 +27,7 @@ const BYTES_PER_TOKEN: u64 = 3;
 /// About what a request holds besides its part, which matters in a small window.
 const FIXED_TOKENS: u64 = 2800;
 
-pub struct Prepared {
+pub(crate) struct Prepared {
     pub spec: RunSpec,
     pub stage: Stage,
     /// The plan of the stage that `--escalate` adds. Its selection follows from the findings.
@@ -42,7 +42,7 @@ pub struct Prepared {
 }
 
 /// Whether any plan of the run can change the workspace. It reads none of the run's inputs.
-pub fn will_write(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<bool, Failure> {
+pub(crate) fn will_write(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<bool, Failure> {
     if !spec.capability.contract.grantable().writes() {
         return Ok(false);
     }
@@ -53,7 +53,7 @@ pub fn will_write(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<bool
 }
 
 /// The plan of each backend that a capability's stage would use.
-pub fn plans_for(
+pub(crate) fn plans_for(
     spec: &RunSpec,
     host: &Host,
     catalog: &Catalog,
@@ -66,7 +66,11 @@ pub fn plans_for(
     Ok(planner.plans())
 }
 
-pub fn prepare(mut spec: RunSpec, host: &Host, catalog: &Catalog) -> Result<Prepared, Failure> {
+pub(crate) fn prepare(
+    mut spec: RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+) -> Result<Prepared, Failure> {
     let earlier = Earlier::find(&spec, host)?;
     if let Some(earlier) = &earlier {
         earlier.lend_inputs(&mut spec);
@@ -189,7 +193,7 @@ fn baseline_for(spec: &RunSpec, catalog: &Catalog) -> Result<Baseline, Failure> 
 }
 
 /// Refuses a workspace that would put the user's own files in the model's reach.
-pub fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
+pub(crate) fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
     let root = host.workspace.root();
     let is_own = host
         .workspace
@@ -213,7 +217,7 @@ pub fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Fa
 }
 
 /// Those of the run, if this is a stage of one that has begun.
-pub fn secrets_for(spec: &RunSpec, host: &Host) -> Result<Arc<Secrets>, Failure> {
+pub(crate) fn secrets_for(spec: &RunSpec, host: &Host) -> Result<Arc<Secrets>, Failure> {
     let Options { flags, setting, .. } = &spec.options;
     match &setting.secrets {
         Some(secrets) => Ok(secrets.clone()),
@@ -290,7 +294,7 @@ fn select_files(
 
 impl Prepared {
     /// The envelope with what is known before the first request.
-    pub fn envelope(&self) -> Envelope {
+    pub(crate) fn envelope(&self) -> Envelope {
         let plans = self.stage.plans();
         let backends: Vec<_> = plans.iter().map(|plan| plan.backend.as_str()).collect();
         let has_one_model = plans.len() == 1 || self.spec.options.script.is_some();
@@ -313,7 +317,7 @@ impl Prepared {
     }
 
     /// What the user should know of the flags, the selection and the plans.
-    pub fn notices(&self) -> indexmap::IndexSet<&str> {
+    pub(crate) fn notices(&self) -> indexmap::IndexSet<&str> {
         let of_plans = self.plans.iter().flat_map(|plan| &plan.notices);
         let given = self.spec.options.notices.iter();
         given

@@ -12,7 +12,7 @@ use crate::types::Failure;
 use crate::workspace::{RelPath, Secrets};
 
 #[derive(Clone)]
-pub struct Prompts {
+pub(crate) struct Prompts {
     system: Vec<String>,
     pub user: String,
     pub values: Map<String, Value>,
@@ -28,7 +28,7 @@ pub struct Prompts {
 }
 
 impl Prompts {
-    pub fn new(
+    pub(crate) fn new(
         capability: &Capability,
         values: Map<String, Value>,
         secrets: Arc<Secrets>,
@@ -47,7 +47,7 @@ impl Prompts {
     }
 
     /// The prompt of a pass. If it carries several steps, each stands under a heading.
-    pub fn render_steps(
+    pub(crate) fn render_steps(
         &self,
         plan: &Plan,
         steps: &[&Step],
@@ -76,7 +76,7 @@ impl Prompts {
     }
 
     /// `step` is the step's own template, and `part` the text of its part.
-    pub fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
+    pub(crate) fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
         let mut values = self.values.clone();
         if let Some(name) = &self.part_variable {
             values.insert(name.clone(), part.trim_end().into());

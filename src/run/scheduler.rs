@@ -25,7 +25,7 @@ use crate::types::{Event, Failure, PassId, Status, StepReport};
 const MAX_ERRORS_IN_A_ROW: usize = 8;
 
 /// The backend of each of a run's plans.
-pub struct Connections(Vec<Connection>);
+pub(crate) struct Connections(Vec<Connection>);
 
 struct Connection {
     plan: Arc<Plan>,
@@ -36,7 +36,7 @@ struct Connection {
 
 impl Connections {
     /// Checks that each backend has its key or its program. Nothing is sent.
-    pub fn open(plans: &[Arc<Plan>], host: &Host) -> Result<Connections, Failure> {
+    pub(crate) fn open(plans: &[Arc<Plan>], host: &Host) -> Result<Connections, Failure> {
         let mut connections = Vec::new();
         for plan in plans {
             let backend = backend::connect(plan, host)?;
@@ -52,7 +52,7 @@ impl Connections {
 }
 
 /// A pass that is to be run.
-pub struct Pass<'a> {
+pub(crate) struct Pass<'a> {
     pub id: PassId,
     pub plan: &'a Arc<Plan>,
     /// Counted from 0.
@@ -60,7 +60,7 @@ pub struct Pass<'a> {
     pub answer_schema: Option<&'a Value>,
 }
 
-pub struct PassResult {
+pub(crate) struct PassResult {
     pub id: PassId,
     pub plan: Arc<Plan>,
     pub report: StepReport,
@@ -78,7 +78,7 @@ struct Member<'a> {
     gate: Arc<Gate>,
 }
 
-pub struct Scheduler<'a> {
+pub(crate) struct Scheduler<'a> {
     run: &'a Run<'a>,
     pub stage: &'a Stage,
     members: Vec<Member<'a>>,
@@ -87,7 +87,7 @@ pub struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    pub fn new(
+    pub(crate) fn new(
         run: &'a Run,
         stage: &'a Stage,
         connections: &'a Connections,
@@ -118,7 +118,7 @@ impl<'a> Scheduler<'a> {
 
     /// Runs the stage's passes. The results of the cache come first. The others are in the order
     /// of parts, steps and backends, whichever finished first.
-    pub async fn run_steps(&self) -> Vec<PassResult> {
+    pub(crate) async fn run_steps(&self) -> Vec<PassResult> {
         let stage = self.stage;
         let mut results = match &stage.cache {
             Some(cache) => cache.results(stage),
@@ -131,7 +131,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Waits until no tool call is changing the workspace.
-    pub async fn settle(&self) {
+    pub(crate) async fn settle(&self) {
         for member in &self.members {
             member.gate.settle().await;
         }
@@ -192,7 +192,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The prompt is built only when the pass's turn comes, so waiting passes cost no memory.
-    pub async fn run_pass(
+    pub(crate) async fn run_pass(
         &self,
         pass: Pass<'_>,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,

@@ -18,7 +18,7 @@ use crate::review::baseline::Baseline;
 use crate::review::findings::Severity;
 
 #[derive(Clone)]
-pub struct RunSpec {
+pub(crate) struct RunSpec {
     pub capability: Arc<Capability>,
     /// By input name. Defaults fill the gaps.
     pub inputs: Map<String, Value>,
@@ -32,7 +32,7 @@ pub struct RunSpec {
 }
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub(crate) struct Options {
     /// `NAME[:MODEL]` for each member of the panel. Empty for the host's default.
     pub backends: Vec<String>,
     pub model: Option<String>,
@@ -72,14 +72,14 @@ pub struct Options {
 }
 
 impl RunSpec {
-    pub fn mode(&self) -> Mode {
+    pub(crate) fn mode(&self) -> Mode {
         self.options.mode.unwrap_or(self.capability.mode)
     }
 }
 
 impl Options {
     /// `NAME[:MODEL]` for each member of the panel.
-    pub fn members<'a>(&'a self, host: &'a Host) -> Vec<&'a str> {
+    pub(crate) fn members<'a>(&'a self, host: &'a Host) -> Vec<&'a str> {
         let given = if self.backends.is_empty() {
             std::slice::from_ref(&host.default_backend)
         } else {
@@ -93,7 +93,7 @@ impl Options {
     }
 
     /// How many passes may run at once.
-    pub fn jobs(&self) -> usize {
+    pub(crate) fn jobs(&self) -> usize {
         self.jobs.unwrap_or(DEFAULT_JOBS)
     }
 }

@@ -30,7 +30,7 @@ const MAX_DISMISSED_BYTES: usize = 8000;
 const PROMPTS_AT_ONCE: usize = 32;
 const MIN_PROMPTS_FOR_THREADS: usize = 8;
 
-pub struct Stage {
+pub(crate) struct Stage {
     /// Set under `--escalate`.
     pub kind: Option<StageKind>,
     /// Its name in a workflow.
@@ -57,7 +57,7 @@ pub struct Stage {
     pub passes: Vec<PlannedPass>,
 }
 
-pub struct PlannedPass {
+pub(crate) struct PlannedPass {
     /// Its index in [`Stage::assignments`].
     pub assignment: usize,
     pub plan: Arc<Plan>,
@@ -69,7 +69,7 @@ pub struct PlannedPass {
 }
 
 /// The opening of a pass.
-pub struct FirstRequest<'a> {
+pub(crate) struct FirstRequest<'a> {
     pub pass: PassId,
     pub plan: &'a Plan,
     pub prompt: Prompt,
@@ -77,14 +77,14 @@ pub struct FirstRequest<'a> {
 
 impl Stage {
     /// What the reports of its passes call it, if the run has several stages.
-    pub fn name(&self) -> Option<String> {
+    pub(crate) fn name(&self) -> Option<String> {
         self.kind
             .map(|kind| kind.to_string())
             .or(self.label.clone())
     }
 
     /// The plan of each backend that does a step, once each.
-    pub fn plans(&self) -> Vec<&Arc<Plan>> {
+    pub(crate) fn plans(&self) -> Vec<&Arc<Plan>> {
         let mut plans: Vec<&Arc<Plan>> = Vec::new();
         for plan in self
             .assignments
@@ -99,7 +99,7 @@ impl Stage {
     }
 
     /// `part` is counted from 0, and is `None` for a pass over all parts.
-    pub fn pass_id(&self, step: &str, part: Option<usize>, plan: &Plan) -> PassId {
+    pub(crate) fn pass_id(&self, step: &str, part: Option<usize>, plan: &Plan) -> PassId {
         let mut id = PassId {
             stage: self.label.clone(),
             step: step.into(),
@@ -117,7 +117,7 @@ impl Stage {
 
     /// Opens the cache, for a stage that reports or judges findings, and plans the passes that
     /// are left. `is_complete` tells whether an answer is worth keeping.
-    pub fn schedule(
+    pub(crate) fn schedule(
         &mut self,
         host: &Host,
         fresh: bool,
@@ -135,7 +135,7 @@ impl Stage {
 
     /// Plans the passes of a stage that will not run. Opening the cache hashes every file, so
     /// that is done only if it holds a pass.
-    pub fn preview(&mut self, host: &Host, fresh: bool) -> Result<(), Failure> {
+    pub(crate) fn preview(&mut self, host: &Host, fresh: bool) -> Result<(), Failure> {
         if !fresh && Cache::has_passes(self, host)? {
             return self.schedule(host, fresh, |_| true);
         }
@@ -213,7 +213,7 @@ impl Stage {
     }
 
     /// A notice, if the steps' `paths` leave files out.
-    pub fn files_without_steps(&self) -> Option<String> {
+    pub(crate) fn files_without_steps(&self) -> Option<String> {
         let has_step = |file: &&str| self.assignments.iter().any(|steps| steps.applies_to(file));
         let files = self
             .selection
@@ -233,7 +233,7 @@ impl Stage {
     }
 
     /// The steps that apply to a file of the pass.
-    pub fn steps_of(&self, pass: &PlannedPass) -> Vec<&Step> {
+    pub(crate) fn steps_of(&self, pass: &PlannedPass) -> Vec<&Step> {
         let assignment = &self.assignments[pass.assignment];
         let applies = |step: &&Step| {
             let mut files = pass.part.listings();
@@ -242,19 +242,19 @@ impl Stage {
         assignment.steps.iter().filter(applies).collect()
     }
 
-    pub fn id_of(&self, pass: &PlannedPass) -> PassId {
+    pub(crate) fn id_of(&self, pass: &PlannedPass) -> PassId {
         let name = &self.assignments[pass.assignment].name;
         self.pass_id(name, Some(pass.number), &pass.plan)
     }
 
-    pub fn prompt_of(&self, pass: &PlannedPass) -> Result<Prompt, Failure> {
+    pub(crate) fn prompt_of(&self, pass: &PlannedPass) -> Result<Prompt, Failure> {
         let material = self.material(&pass.part);
         self.prompts
             .render_steps(&pass.plan, &self.steps_of(pass), &material)
     }
 
     /// A part's text, the names of the files that it lacks, and what was dismissed in its own.
-    pub fn material(&self, part: &Part) -> String {
+    pub(crate) fn material(&self, part: &Part) -> String {
         let mut text = part.text();
         let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
         // Whole files are named only if they fit one part: a list of thousands would tell nothing.
@@ -287,7 +287,7 @@ impl Stage {
     }
 
     /// One for each planned pass. A prompt is rendered only when it is asked for.
-    pub fn first_requests(&self) -> impl Iterator<Item = Result<FirstRequest<'_>, Failure>> {
+    pub(crate) fn first_requests(&self) -> impl Iterator<Item = Result<FirstRequest<'_>, Failure>> {
         self.passes.chunks(PROMPTS_AT_ONCE).flat_map(|passes| {
             parallel::map(passes, MIN_PROMPTS_FOR_THREADS, |pass| {
                 Ok(FirstRequest {

@@ -17,7 +17,7 @@ use crate::types::{Envelope, Failure, Start};
 const NAME: &str = "undo";
 
 /// By default, the latest run with changes that are not yet undone.
-pub fn undo(given: Option<&str>, force: bool, host: &Host) -> Envelope {
+pub(crate) fn undo(given: Option<&str>, force: bool, host: &Host) -> Envelope {
     attempt(given, force, host).unwrap_or_else(|failure| Envelope::of_failure(Some(NAME), failure))
 }
 

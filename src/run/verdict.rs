@@ -7,7 +7,7 @@ use crate::review::findings::{Report, Severity};
 use crate::types::{Envelope, Failure, Skipped, StageKind, StageReport, Status};
 
 /// Puts the passes' reports, usage and failures into the envelope.
-pub fn of_passes(passes: Vec<PassResult>, prepared: &Prepared, envelope: &mut Envelope) {
+pub(crate) fn of_passes(passes: Vec<PassResult>, prepared: &Prepared, envelope: &mut Envelope) {
     let reports: Vec<_> = passes.into_iter().map(|pass| pass.report).collect();
     envelope.usage = reports.iter().map(|report| report.usage).sum();
     if prepared.escalation.is_some() {
@@ -42,7 +42,7 @@ pub fn of_passes(passes: Vec<PassResult>, prepared: &Prepared, envelope: &mut En
 }
 
 /// Fails the run for a finding that is this severe, and for source that went unreviewed.
-pub fn fail_on(threshold: Severity, report: &Report, envelope: &mut Envelope) {
+pub(crate) fn fail_on(threshold: Severity, report: &Report, envelope: &mut Envelope) {
     let failing = report
         .findings
         .iter()
@@ -58,7 +58,7 @@ pub fn fail_on(threshold: Severity, report: &Report, envelope: &mut Envelope) {
 }
 
 /// Fails if a file that may be source code was left out, since a gate must not pass it unseen.
-pub fn all_reviewed(skipped: &[Skipped]) -> Result<(), Failure> {
+pub(crate) fn all_reviewed(skipped: &[Skipped]) -> Result<(), Failure> {
     let unreviewed = skipped.iter().filter(|file| file.unreviewed_source);
     let paths: Vec<_> = unreviewed.map(|file| file.path.as_str()).collect();
     if paths.is_empty() {

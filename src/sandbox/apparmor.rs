@@ -5,13 +5,13 @@ use std::path::Path;
 use crate::workspace::real_path;
 
 /// Holds `1` while the restriction is on.
-pub const SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+pub(crate) const SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 /// What bubblewrap says when the restriction stops it, by the step that it had reached.
 const SYMPTOMS: &[&str] = &["uid map", "RTM_NEWADDR", "RTM_NEWLINK", "namespace"];
 const PROFILE_FILE: &str = "/etc/apparmor.d/yori-code-bwrap";
 
 /// The command that lets `program` work, if the restriction explains its `complaint`.
-pub fn remedy(switch: &Path, program: &Path, complaint: &str) -> Option<String> {
+pub(crate) fn remedy(switch: &Path, program: &Path, complaint: &str) -> Option<String> {
     let is_on = std::fs::read_to_string(switch).ok()?.trim() == "1";
     if !is_on || !SYMPTOMS.iter().any(|text| complaint.contains(text)) {
         return None;

@@ -13,7 +13,7 @@ const ALWAYS: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-sessi
                       --proc /proc --dev /dev --tmpfs /tmp";
 
 /// Unless bubblewrap `mounts_overlays`, they are mounted already, and it only binds them.
-pub fn arguments(
+pub(crate) fn arguments(
     policy: &Policy,
     folder: &Path,
     mounts_overlays: bool,

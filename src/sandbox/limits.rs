@@ -15,7 +15,7 @@ const DISK_GIB: u64 = 16;
 const INTERVAL: Duration = Duration::from_millis(100);
 
 /// The limits in words, for `explain`.
-pub fn in_words() -> String {
+pub(crate) fn in_words() -> String {
     format!("{MEMORY_GIB} GiB of memory, {PROCESSES} processes, {DISK_GIB} GiB of disk")
 }
 
@@ -37,7 +37,7 @@ pub(super) fn cap_threads() {
 
 /// Ends when the sandbox with this process id passes a limit, and names that limit. `folder`
 /// holds all that it writes to disk.
-pub async fn passed(sandbox: u32, folder: &Path) -> String {
+pub(crate) async fn passed(sandbox: u32, folder: &Path) -> String {
     let used_before = used_bytes(folder);
     loop {
         tokio::time::sleep(INTERVAL).await;

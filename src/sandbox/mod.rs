@@ -2,18 +2,18 @@
 
 mod apparmor;
 mod bubblewrap;
-pub mod limits;
+pub(crate) mod limits;
 mod overlay;
-pub mod proxy;
+pub(crate) mod proxy;
 mod seatbelt;
-pub mod system;
+pub(crate) mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use self::overlay::Mounter;
-pub use self::overlay::{MOUNT_FLAG, Overlay, mount_and_enter};
+pub(crate) use self::overlay::{MOUNT_FLAG, Overlay, mount_and_enter};
 use crate::base::private;
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
@@ -21,7 +21,7 @@ use crate::workspace::real_path;
 
 /// One rule of a sandbox. A later rule overrides an earlier one for the paths below it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Access {
+pub(crate) enum Access {
     Read(PathBuf),
     Write(PathBuf),
     HideFile(PathBuf),
@@ -62,14 +62,14 @@ impl Access {
 
 /// All that a program in the sandbox can reach.
 #[derive(Clone, Debug, Default)]
-pub struct Policy {
+pub(crate) struct Policy {
     pub rules: Vec<Access>,
     pub network: Reach,
 }
 
 /// What of the machine's network a program in the sandbox can connect to by itself.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Reach {
+pub(crate) enum Reach {
     #[default]
     Nothing,
     /// These ports of loopback. Only macOS can grant that; on Linux it is nothing.
@@ -80,13 +80,13 @@ pub enum Reach {
 impl Policy {
     /// Hides a folder if an earlier rule shows it as part of a wider one, as /usr shows
     /// /usr/src/app.
-    pub fn conceal(&mut self, folder: &Path) {
+    pub(crate) fn conceal(&mut self, folder: &Path) {
         if folder.is_dir() && self.shows(folder) {
             self.rules.push(Access::HideFolder(folder.into()));
         }
     }
 
-    pub fn shows(&self, path: &Path) -> bool {
+    pub(crate) fn shows(&self, path: &Path) -> bool {
         let covers = |rule: &&Access| {
             path.starts_with(rule.path()) || path.starts_with(real_path(rule.path()))
         };
@@ -98,7 +98,7 @@ impl Policy {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     program: PathBuf,
     /// `None` if no copy-on-write layer can be had here.
     mounter: Option<Mounter>,
@@ -113,7 +113,7 @@ const INSTALL_HINT: &str = if ON_MACOS {
 };
 
 impl Sandbox {
-    pub const NAME: &str = if ON_MACOS {
+    pub(crate) const NAME: &str = if ON_MACOS {
         "sandbox-exec"
     } else {
         "bubblewrap"
@@ -121,7 +121,11 @@ impl Sandbox {
 
     /// Finds the sandbox and tries it, since containers and some distributions break it. The layer
     /// is tried over the real workspace, since a mount inside that can rule it out.
-    pub fn find(env: &Env, own_program: &Path, workspace: &Path) -> Result<Sandbox, Failure> {
+    pub(crate) fn find(
+        env: &Env,
+        own_program: &Path,
+        workspace: &Path,
+    ) -> Result<Sandbox, Failure> {
         let unavailable = |why: String| {
             Failure::refused(format!("there is no working sandbox ({why})")).hint(INSTALL_HINT)
         };
@@ -150,7 +154,7 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    pub fn has_layer(&self) -> bool {
+    pub(crate) fn has_layer(&self) -> bool {
         self.mounter.is_some()
     }
 
@@ -222,7 +226,7 @@ impl Sandbox {
     }
 
     /// The same launch, inside the sandbox.
-    pub fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
+    pub(crate) fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
         let mut overlays = Vec::new();
         for rule in &policy.rules {
             if let Access::Overlay { overlay, .. } = rule {

@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 /// The first argument with which this program is started to do the mounting.
-pub const MOUNT_FLAG: &str = "--mount-overlays";
+pub(crate) const MOUNT_FLAG: &str = "--mount-overlays";
 const OUTER_SANDBOX: &str =
     "--unshare-user --uid 0 --gid 0 --cap-add ALL --die-with-parent --dev-bind / / --";
 /// Ends one overlay's paths in the arguments.
@@ -17,7 +17,7 @@ const END: &str = ";";
 
 /// A writable folder whose changes all land in `upper`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Overlay {
+pub(crate) struct Overlay {
     /// What it shows, the topmost first.
     pub lower: Vec<PathBuf>,
     pub upper: PathBuf,
@@ -27,7 +27,7 @@ pub struct Overlay {
 
 /// Who mounts the overlays.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Mounter {
+pub(crate) enum Mounter {
     /// This program, at this path. It is tried first, since it can spare the disk a flush after
     /// each command.
     OwnProgram(PathBuf),
@@ -122,7 +122,7 @@ pub(super) fn outer_arguments(
 }
 
 /// Takes the arguments that follow [`MOUNT_FLAG`]. It returns only if it fails.
-pub fn mount_and_enter(mut args: &[OsString]) -> io::Error {
+pub(crate) fn mount_and_enter(mut args: &[OsString]) -> io::Error {
     while let Some(end) = args.iter().position(|word| word == END) {
         let paths = &args[..end];
         args = &args[end + 1..];

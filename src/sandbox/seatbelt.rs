@@ -38,7 +38,7 @@ const PROXIED: &str = r#"(allow system-socket (socket-domain AF_INET) (socket-do
 (allow mach-lookup (global-name "com.apple.trustd.agent"))
 "#;
 
-pub fn arguments(policy: &Policy) -> Vec<OsString> {
+pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
     let mut profile = BASE.to_owned();
     match &policy.network {
         Reach::Nothing => {}

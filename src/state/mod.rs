@@ -1,6 +1,6 @@
 //! What outlives a run, in the user's state folder: records, undo data, and their retention.
 
-pub mod record;
-pub mod retention;
-pub mod store;
-pub mod undo;
+pub(crate) mod record;
+pub(crate) mod retention;
+pub(crate) mod store;
+pub(crate) mod undo;

@@ -8,24 +8,24 @@ use serde_json::json;
 use crate::state::store::{Appender, RunFolder, read_lines};
 use crate::types::{CallReport, Envelope, Event, FORMAT, Failure, Start};
 
-pub struct Recorder {
+pub(crate) struct Recorder {
     file: Appender,
 }
 
 impl Recorder {
-    pub fn create(run: &RunFolder) -> io::Result<Recorder> {
+    pub(crate) fn create(run: &RunFolder) -> io::Result<Recorder> {
         Ok(Recorder {
             file: Appender::create(&run.record())?,
         })
     }
 
-    pub fn write(&mut self, event: &Event) -> io::Result<()> {
+    pub(crate) fn write(&mut self, event: &Event) -> io::Result<()> {
         self.file.append(&format!("{}\n", json!(event)))
     }
 }
 
 #[derive(Debug, Serialize)]
-pub struct Record {
+pub(crate) struct Record {
     #[serde(flatten)]
     pub start: Start,
     pub calls: Vec<CallReport>,
@@ -34,7 +34,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn read(run: &RunFolder) -> Result<Record, Failure> {
+    pub(crate) fn read(run: &RunFolder) -> Result<Record, Failure> {
         let unreadable = |why: &dyn std::fmt::Display| {
             Failure::refused(format!("cannot read the record of run {}: {why}", run.id))
         };
@@ -58,7 +58,7 @@ impl Record {
     }
 
     /// The status, or why there is none.
-    pub fn state(&self, run: &RunFolder) -> String {
+    pub(crate) fn state(&self, run: &RunFolder) -> String {
         match &self.outcome {
             Some(envelope) => envelope.status.to_string(),
             None if run.is_active() => "running".into(),

@@ -20,7 +20,7 @@ use crate::state::undo::{History, forget_cached_hashes};
 /// How much of the past is kept, over all workspaces.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Retention {
+pub(crate) struct Retention {
     /// Default: 30.
     #[schemars(range(min = 1, max = 36500))]
     pub max_age_days: u32,
@@ -49,7 +49,7 @@ struct Tally {
 
 /// A run that was removed though `undo` could still have taken it back.
 #[derive(Debug)]
-pub struct Evicted {
+pub(crate) struct Evicted {
     pub id: String,
     /// Empty if it is not known.
     pub workspace: PathBuf,
@@ -73,14 +73,14 @@ struct Remover<'a> {
 }
 
 impl Retention {
-    pub const UNLIMITED: Retention = Retention {
+    pub(crate) const UNLIMITED: Retention = Retention {
         max_age_days: 36500,
         max_megabytes: 1_000_000_000,
     };
 
     /// Counts a run that is ending, and prunes if a limit is passed. `more_bytes` is what it adds
     /// beyond its folder's present size.
-    pub fn after(
+    pub(crate) fn after(
         &self,
         state: &Path,
         finished: &RunFolder,
@@ -261,7 +261,7 @@ impl Remover<'_> {
 }
 
 /// Tells the user which runs can no longer be undone, and which setting decided it.
-pub fn notices(evicted: &[Evicted]) -> Vec<String> {
+pub(crate) fn notices(evicted: &[Evicted]) -> Vec<String> {
     let mut notices = Vec::new();
     for (expired, setting) in [(true, "max_age_days"), (false, "max_megabytes")] {
         let gone = evicted.iter().filter(|run| run.expired == expired);

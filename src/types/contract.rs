@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{Network, Tools, tool_list};
 
 /// The words that only a shell understands. Under `scope.commands` there is no shell.
-pub const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"];
+pub(crate) const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"];
 
 /// A contract with `extends` applied.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Contract {
+pub(crate) struct Contract {
     pub requires: Tools,
     pub allows: Tools,
     pub forbids: Tools,
@@ -35,13 +35,13 @@ impl Default for Contract {
 
 impl Contract {
     /// The most that any backend or flag can grant.
-    pub fn grantable(&self) -> Tools {
+    pub(crate) fn grantable(&self) -> Tools {
         &self.requires | &self.allows
     }
 
     /// What both this contract and a ceiling grant. A tool that this one requires stays required,
     /// and becomes forbidden if the ceiling withholds it, so that no plan can be compiled.
-    pub fn within(&self, ceiling: &Contract) -> Contract {
+    pub(crate) fn within(&self, ceiling: &Contract) -> Contract {
         let mut forbids = &self.forbids | &ceiling.forbids;
         forbids.extend(&self.requires - &ceiling.grantable());
         let mut both = &self.grantable() & &ceiling.grantable();
@@ -58,7 +58,7 @@ impl Contract {
     }
 
     /// The contract in one line, for a caller that chooses between capabilities.
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let mut parts = vec![format!("requires {}", tool_list(&self.requires))];
         for (verb, tools) in [("allows", &self.allows), ("forbids", &self.forbids)] {
             if !tools.is_empty() {
@@ -85,10 +85,10 @@ impl Contract {
 
 /// One pattern list for each manifest of an `extends` chain. They stay apart so that a
 /// child's `!pattern` cannot cancel a line of its parent.
-pub type Layers = Vec<Vec<String>>;
+pub(crate) type Layers = Vec<Vec<String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scope {
+pub(crate) struct Scope {
     /// A readable path matches every layer.
     pub read: Layers,
     /// A writable path is readable and matches every layer.
@@ -120,7 +120,7 @@ impl Scope {
     }
 
     /// The clauses that differ from the default, with their values as text.
-    pub fn clauses(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn clauses(&self) -> Vec<(&'static str, String)> {
         let list = |items: &[String]| format!("[{}]", items.join(", "));
         let mut clauses = Vec::new();
         for (key, layers) in [
@@ -148,7 +148,7 @@ impl Scope {
 
     /// The writable area as folders (`""` is the workspace), or `None` if it is not made
     /// of whole folders. A sandbox mounts folders; it cannot match patterns.
-    pub fn writable_folders(&self) -> Option<Vec<String>> {
+    pub(crate) fn writable_folders(&self) -> Option<Vec<String>> {
         let mut folders = vec![Vec::new()];
         for layer in self.read.iter().chain(&self.write) {
             let layer: Option<Vec<_>> = layer.iter().map(|pattern| whole_folder(pattern)).collect();
@@ -175,7 +175,7 @@ fn whole_folder(pattern: &str) -> Option<Vec<String>> {
 }
 
 /// The prefixes that cover exactly what both lists cover.
-pub fn intersect_prefixes(left: &[Vec<String>], right: &[Vec<String>]) -> Vec<Vec<String>> {
+pub(crate) fn intersect_prefixes(left: &[Vec<String>], right: &[Vec<String>]) -> Vec<Vec<String>> {
     let mut both = BTreeSet::new();
     for a in left {
         for b in right {
@@ -191,7 +191,7 @@ pub fn intersect_prefixes(left: &[Vec<String>], right: &[Vec<String>]) -> Vec<Ve
 
 /// What one step may spend on one part of the input.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Budget {
+pub(crate) struct Budget {
     pub turns: u64,
     pub tokens: u64,
     pub seconds: u64,
@@ -209,7 +209,7 @@ impl Default for Budget {
 
 /// The user's caps on a whole run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Caps {
+pub(crate) struct Caps {
     pub turns: Option<u64>,
     pub tokens: Option<u64>,
     pub usd: Option<f64>,
@@ -218,7 +218,7 @@ pub struct Caps {
 
 impl Budget {
     /// A cap also replaces the step's own limit, so that the flag can raise it.
-    pub fn under(self, caps: Caps) -> Budget {
+    pub(crate) fn under(self, caps: Caps) -> Budget {
         Budget {
             turns: caps.turns.unwrap_or(self.turns),
             tokens: caps.tokens.unwrap_or(self.tokens),

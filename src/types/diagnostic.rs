@@ -11,7 +11,7 @@ use crate::types::Tool;
 
 /// A decoded file and the name under which messages show it.
 #[derive(Debug, PartialEq)]
-pub struct Source {
+pub(crate) struct Source {
     pub name: String,
     pub text: String,
 }
@@ -20,7 +20,7 @@ pub struct Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Code {
+pub(crate) enum Code {
     Unreadable,
     Encoding,
     Syntax,
@@ -58,13 +58,13 @@ pub enum Code {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Level {
+pub(crate) enum Level {
     Error,
     Warning,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Diagnostic {
+pub(crate) struct Diagnostic {
     pub level: Level,
     pub code: Code,
     pub message: String,
@@ -82,7 +82,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub fn new(
+    pub(crate) fn new(
         code: Code,
         message: impl Into<String>,
         source: &Arc<Source>,
@@ -110,7 +110,7 @@ impl Diagnostic {
     }
 
     /// A fault of a file as a whole.
-    pub fn of_file(code: Code, message: impl Into<String>, file: &str) -> Self {
+    pub(crate) fn of_file(code: Code, message: impl Into<String>, file: &str) -> Self {
         let source = Arc::new(Source {
             name: file.into(),
             text: String::new(),
@@ -118,12 +118,12 @@ impl Diagnostic {
         Diagnostic::new(code, message, &source, 0..0)
     }
 
-    pub fn help(mut self, help: impl Into<String>) -> Self {
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
 
-    pub fn warning(mut self) -> Self {
+    pub(crate) fn warning(mut self) -> Self {
         self.level = Level::Warning;
         self
     }
@@ -150,7 +150,7 @@ impl fmt::Display for Diagnostic {
 }
 
 /// The choice that a misspelt word most likely means, if one is close enough.
-pub fn closest<'a, S: AsRef<str>>(given: &str, choices: &'a [S]) -> Option<&'a str> {
+pub(crate) fn closest<'a, S: AsRef<str>>(given: &str, choices: &'a [S]) -> Option<&'a str> {
     let given: String = given.to_lowercase().chars().take(100).collect();
     let choices = choices.iter().map(AsRef::as_ref);
     if let Some(tool) = Tool::equivalents(&given).into_iter().next()
@@ -164,7 +164,7 @@ pub fn closest<'a, S: AsRef<str>>(given: &str, choices: &'a [S]) -> Option<&'a s
 }
 
 /// A hint for a misspelt word: the closest choice, or else all of them.
-pub fn suggest<S: AsRef<str>>(given: &str, choices: impl IntoIterator<Item = S>) -> String {
+pub(crate) fn suggest<S: AsRef<str>>(given: &str, choices: impl IntoIterator<Item = S>) -> String {
     let choices: Vec<String> = choices
         .into_iter()
         .map(|choice| choice.as_ref().to_owned())

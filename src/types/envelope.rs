@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::types::{Failure, Status, Tools};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Usage {
+pub(crate) struct Usage {
     /// All input, cached input included.
     pub input_tokens: u64,
     /// All output, reasoning included.
@@ -32,7 +32,7 @@ impl Default for Usage {
 }
 
 impl Usage {
-    pub fn tokens(&self) -> u64 {
+    pub(crate) fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 }
@@ -58,7 +58,7 @@ impl Sum for Usage {
 
 /// A tool call that the contract stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Denial {
+pub(crate) struct Denial {
     pub step: String,
     pub tool: String,
     /// The path or command that the call named.
@@ -69,14 +69,14 @@ pub struct Denial {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum ChangeKind {
+pub(crate) enum ChangeKind {
     Created,
     Modified,
     Deleted,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Change {
+pub(crate) struct Change {
     pub path: String,
     pub kind: ChangeKind,
     /// False for an ignored or oversized file that a shell command changed.
@@ -98,7 +98,7 @@ pub struct Change {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum SkipReason {
+pub(crate) enum SkipReason {
     Excluded,
     Binary,
     Secret,
@@ -118,7 +118,7 @@ pub enum SkipReason {
 
 /// A selected file that the model was not given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Skipped {
+pub(crate) struct Skipped {
     pub path: String,
     pub reason: SkipReason,
     /// It may be source code, so `--fail-on` does not pass until it is excluded.
@@ -128,14 +128,14 @@ pub struct Skipped {
 /// The two stages of `--escalate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-pub enum StageKind {
+pub(crate) enum StageKind {
     Scan,
     Escalation,
 }
 
 /// One step, on one part of the input, on one backend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct StepReport {
+pub(crate) struct StepReport {
     pub name: String,
     /// Counted from 1.
     pub part: usize,
@@ -154,7 +154,7 @@ pub struct StepReport {
 
 /// One time that a workflow's stage ran. Under `--escalate`, only the name and the usage are set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct StageReport {
+pub(crate) struct StageReport {
     /// Such as `review`, `review:2` for its second time, or `outer/inner`.
     pub stage: String,
     /// Counted from 1.
@@ -171,7 +171,7 @@ pub struct StageReport {
 
 /// One round of a workflow. The counts are null if it had no review.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RoundReport {
+pub(crate) struct RoundReport {
     /// Counted from 1.
     pub round: u32,
     /// The findings of its review.
@@ -185,7 +185,7 @@ pub struct RoundReport {
 
 /// What `--json` prints, however a run ends.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Envelope {
+pub(crate) struct Envelope {
     pub status: Status,
     pub capability: Option<String>,
     /// For a panel, its members with commas between them.
@@ -212,20 +212,20 @@ pub struct Envelope {
 
 impl Envelope {
     /// The run's output, and then those of its stages from the last to the first.
-    pub fn outputs(&self) -> impl Iterator<Item = &Value> {
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = &Value> {
         let of_stages = self.stages.iter().rev().map(|stage| &stage.output);
         std::iter::once(&self.output).chain(of_stages)
     }
 
     /// Records a failure unless a graver one is there already.
-    pub fn fail(&mut self, failure: Failure) {
+    pub(crate) fn fail(&mut self, failure: Failure) {
         if failure.status > self.status {
             self.status = failure.status;
             self.error = Some(failure);
         }
     }
 
-    pub fn of_failure(capability: Option<&str>, failure: Failure) -> Envelope {
+    pub(crate) fn of_failure(capability: Option<&str>, failure: Failure) -> Envelope {
         let mut envelope = Envelope {
             capability: capability.map(Into::into),
             ..Self::default()

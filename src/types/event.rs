@@ -10,11 +10,11 @@ use crate::base::text::escape_line;
 use crate::types::{Effect, Effects, Envelope, StageReport, StepReport, Tool, Usage};
 
 /// The version of the events, and so of run records.
-pub const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
+pub(crate) enum Event {
     RunStarted(Box<Start>),
     /// A workflow's stage begins.
     StageStarted {
@@ -61,7 +61,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Start {
+pub(crate) struct Start {
     pub format: u32,
     pub run_id: String,
     /// RFC 3339.
@@ -84,14 +84,14 @@ pub struct Start {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Done,
     Failed,
     Denied,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CallReport {
+pub(crate) struct CallReport {
     pub step: String,
     pub tool: String,
     /// Long strings are clipped.
@@ -104,7 +104,7 @@ pub struct CallReport {
 }
 
 /// The path, command, pattern or host that a call names.
-pub fn target_of(arguments: &Value) -> &str {
+pub(crate) fn target_of(arguments: &Value) -> &str {
     let keys = ["path", "command", "file_path", "pattern", "from", "host"];
     keys.iter()
         .find_map(|key| arguments[key].as_str())
@@ -112,13 +112,13 @@ pub fn target_of(arguments: &Value) -> &str {
 }
 
 impl CallReport {
-    pub fn target(&self) -> &str {
+    pub(crate) fn target(&self) -> &str {
         target_of(&self.arguments)
     }
 
     /// How a command ended, such as "exit status 1". The shell puts that after the command's
     /// output, so the last such line is its own.
-    pub fn exit_status(&self) -> Option<&str> {
+    pub(crate) fn exit_status(&self) -> Option<&str> {
         if self.verdict != Verdict::Done || !Tool::named(&self.tool)?.can(Effect::Run) {
             return None;
         }
@@ -134,7 +134,7 @@ impl CallReport {
 
 impl Event {
     /// The event in a few words, if it is one that someone who waits would want to see.
-    pub fn progress_line(&self) -> Option<String> {
+    pub(crate) fn progress_line(&self) -> Option<String> {
         let line = match self {
             Event::StageStarted { stage, .. } => format!("stage {stage}: started"),
             Event::StageFinished { report } => format!("stage {}: {}", report.stage, report.status),
@@ -157,4 +157,4 @@ impl Event {
     }
 }
 
-pub type Sink = Arc<dyn Fn(&Event) + Send + Sync>;
+pub(crate) type Sink = Arc<dyn Fn(&Event) + Send + Sync>;

@@ -24,7 +24,7 @@ use crate::types::Diagnostic;
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Status {
+pub(crate) enum Status {
     #[default]
     Ok,
     Failed,
@@ -38,7 +38,7 @@ pub enum Status {
 }
 
 impl Status {
-    pub fn exit_code(self) -> u8 {
+    pub(crate) fn exit_code(self) -> u8 {
         match self {
             Status::Ok => 0,
             Status::Failed => 1,
@@ -49,14 +49,14 @@ impl Status {
         }
     }
 
-    pub fn finished(self) -> bool {
+    pub(crate) fn finished(self) -> bool {
         self <= Status::Failed
     }
 }
 
 /// What a caller can do about a failure, beyond showing it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum FailureKind {
+pub(crate) enum FailureKind {
     #[default]
     Other,
     /// The user's consent would lift this refusal.
@@ -67,7 +67,7 @@ pub enum FailureKind {
 
 /// Why something did not finish, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Failure {
+pub(crate) struct Failure {
     #[serde(skip)]
     pub status: Status,
     #[serde(skip)]
@@ -79,7 +79,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(status: Status, message: impl Into<String>) -> Self {
+    pub(crate) fn new(status: Status, message: impl Into<String>) -> Self {
         Failure {
             status,
             kind: FailureKind::Other,
@@ -89,24 +89,24 @@ impl Failure {
         }
     }
 
-    pub fn refused(message: impl Into<String>) -> Self {
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
         Failure::new(Status::Refused, message)
     }
 
-    pub fn error(message: impl Into<String>) -> Self {
+    pub(crate) fn error(message: impl Into<String>) -> Self {
         Failure::new(Status::Error, message)
     }
 
-    pub fn interrupted() -> Self {
+    pub(crate) fn interrupted() -> Self {
         Failure::new(Status::Interrupted, "the run was interrupted")
     }
 
-    pub fn of_kind(mut self, kind: FailureKind) -> Self {
+    pub(crate) fn of_kind(mut self, kind: FailureKind) -> Self {
         self.kind = kind;
         self
     }
 
-    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
     }

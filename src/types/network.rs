@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 /// The ports of an entry that names none.
 const WEB_PORTS: [u16; 2] = [80, 443];
-pub const LOCALHOST_ADDRESSES: [IpAddr; 2] = [
+pub(crate) const LOCALHOST_ADDRESSES: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::LOCALHOST),
     IpAddr::V6(Ipv6Addr::LOCALHOST),
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "SwitchOrList<HostRule>", into = "SwitchOrList<HostRule>")]
-pub enum Network {
+pub(crate) enum Network {
     #[default]
     Closed,
     /// Never empty.
@@ -26,7 +26,7 @@ pub enum Network {
 /// A [`Network`] as it is written: `false`, `true` or a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum SwitchOrList<T> {
+pub(crate) enum SwitchOrList<T> {
     Switch(bool),
     List(Vec<T>),
 }
@@ -67,7 +67,7 @@ impl From<Network> for SwitchOrList<HostRule> {
 }
 
 impl Network {
-    pub fn of_hosts(rules: Vec<HostRule>) -> Network {
+    pub(crate) fn of_hosts(rules: Vec<HostRule>) -> Network {
         let mut distinct = Vec::new();
         for rule in rules {
             if !distinct.contains(&rule) {
@@ -81,12 +81,12 @@ impl Network {
     }
 
     /// Whether anything at all is in reach.
-    pub fn is_granted(&self) -> bool {
+    pub(crate) fn is_granted(&self) -> bool {
         *self != Network::Closed
     }
 
     /// What both reach.
-    pub fn intersect(&self, other: &Network) -> Network {
+    pub(crate) fn intersect(&self, other: &Network) -> Network {
         match (self, other) {
             (Network::Open, narrower) | (narrower, Network::Open) => narrower.clone(),
             (Network::Closed, _) | (_, Network::Closed) => Network::Closed,
@@ -101,7 +101,7 @@ impl Network {
     }
 
     /// Whether it reaches all that the rule names.
-    pub fn covers(&self, rule: &HostRule) -> bool {
+    pub(crate) fn covers(&self, rule: &HostRule) -> bool {
         match self {
             Network::Closed => false,
             Network::Open => true,
@@ -128,7 +128,7 @@ impl fmt::Display for Network {
 
 /// A host in its one spelling, so that equal hosts compare as equal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum HostName {
+pub(crate) enum HostName {
     /// In lower-case ASCII, with no final dot.
     Name(String),
     /// All names with this ending, such as `.example.com`.
@@ -138,7 +138,7 @@ pub enum HostName {
 
 impl HostName {
     /// Reads one host, as a URL spells it. It never gives an ending.
-    pub fn parse(text: &str) -> Option<HostName> {
+    pub(crate) fn parse(text: &str) -> Option<HostName> {
         let name = match url::Host::parse(text).ok()? {
             url::Host::Ipv4(address) => return Some(HostName::Address(address.into())),
             url::Host::Ipv6(address) => return Some(HostName::Address(address.to_canonical())),
@@ -155,11 +155,11 @@ impl HostName {
         Some(HostName::Name(name.into()))
     }
 
-    pub fn is_localhost(&self) -> bool {
+    pub(crate) fn is_localhost(&self) -> bool {
         matches!(self, HostName::Name(name) if name == "localhost")
     }
 
-    pub fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         self.is_localhost() || matches!(self, HostName::Address(address) if address.is_loopback())
     }
 
@@ -190,7 +190,7 @@ impl fmt::Display for HostName {
 /// One entry of a list of hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct HostRule {
+pub(crate) struct HostRule {
     pub host: HostName,
     /// `None` stands for 80 and 443.
     pub port: Option<u16>,
@@ -198,7 +198,7 @@ pub struct HostRule {
 
 impl HostRule {
     /// The entry that a user would write to allow this port of a host.
-    pub fn allowing(host: HostName, port: u16) -> HostRule {
+    pub(crate) fn allowing(host: HostName, port: u16) -> HostRule {
         if WEB_PORTS.contains(&port) {
             return HostRule { host, port: None };
         }
@@ -206,7 +206,7 @@ impl HostRule {
         HostRule { host, port }
     }
 
-    pub fn allows(&self, host: &HostName, port: u16) -> bool {
+    pub(crate) fn allows(&self, host: &HostName, port: u16) -> bool {
         self.host.covers(host) && self.ports().contains(&port)
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// Shown as `stage/step#part@backend`, without the pieces that its run has only one of.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PassId {
+pub(crate) struct PassId {
     /// Set in a workflow.
     pub stage: Option<String>,
     pub step: String,
@@ -15,7 +15,7 @@ pub struct PassId {
 
 impl PassId {
     /// The keys under which a replay script can hold this pass's turns, the most specific first.
-    pub fn script_keys(&self) -> [String; 3] {
+    pub(crate) fn script_keys(&self) -> [String; 3] {
         // A stage is handed only its own part of a script.
         let in_stage = PassId {
             stage: None,

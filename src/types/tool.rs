@@ -26,7 +26,7 @@ const SERVER_NAME_PATTERN: &str = "[A-Za-z][A-Za-z0-9_-]*";
 
 /// What a tool can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub(crate) enum Effect {
     /// Shows the model something of the workspace.
     Read,
     /// Changes part of a file that exists.
@@ -46,7 +46,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    pub const WRITING: [Effect; 5] = [
+    pub(crate) const WRITING: [Effect; 5] = [
         Effect::Edit,
         Effect::Create,
         Effect::Overwrite,
@@ -55,7 +55,7 @@ impl Effect {
     ];
 }
 
-pub struct ToolInfo {
+pub(crate) struct ToolInfo {
     pub name: &'static str,
     /// Its place in every list of tools.
     pub rank: u8,
@@ -72,23 +72,23 @@ inventory::collect!(ToolInfo);
 
 /// A tool that a contract can grant or forbid.
 #[derive(Clone, Copy)]
-pub struct Tool(&'static ToolInfo);
+pub(crate) struct Tool(&'static ToolInfo);
 
-pub type Tools = BTreeSet<Tool>;
+pub(crate) type Tools = BTreeSet<Tool>;
 
 impl Tool {
-    pub fn all() -> impl Iterator<Item = Tool> + Clone {
+    pub(crate) fn all() -> impl Iterator<Item = Tool> + Clone {
         static ALL: LazyLock<Tools> =
             LazyLock::new(|| inventory::iter::<ToolInfo>().map(Tool).collect());
         ALL.iter().copied()
     }
 
-    pub fn named(name: &str) -> Option<Tool> {
+    pub(crate) fn named(name: &str) -> Option<Tool> {
         Tool::all().find(|tool| tool.name() == name)
     }
 
     /// One of our own tools, `SERVER.TOOL`, or `SERVER.*`, which only takes tools away.
-    pub fn parse(name: &str) -> Option<Tool> {
+    pub(crate) fn parse(name: &str) -> Option<Tool> {
         static FORM: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(&server_tool_pattern()).expect("the pattern is valid"));
         // Each name is kept once, for as long as the program runs, so that a tool stays `Copy`.
@@ -114,12 +114,12 @@ impl Tool {
     }
 
     /// The name of the user's server that has this tool. `None` for one of our own.
-    pub fn server(self) -> Option<&'static str> {
+    pub(crate) fn server(self) -> Option<&'static str> {
         Some(self.name().split_once('.')?.0)
     }
 
     /// The name without its server's.
-    pub fn short_name(self) -> &'static str {
+    pub(crate) fn short_name(self) -> &'static str {
         self.name()
             .split_once('.')
             .map_or(self.name(), |(_, tool)| tool)
@@ -127,7 +127,7 @@ impl Tool {
 
     /// The name that a model is given, in the few signs that every API takes. Where that could
     /// be another tool's too, it ends in a hash.
-    pub fn declared_name(self) -> String {
+    pub(crate) fn declared_name(self) -> String {
         let Some(server) = self.server() else {
             return self.name().into();
         };
@@ -142,18 +142,18 @@ impl Tool {
     }
 
     /// Whether a model means this tool by that name. Prompts and scripts use the contract's.
-    pub fn answers_to(self, name: &str) -> bool {
+    pub(crate) fn answers_to(self, name: &str) -> bool {
         self.name() == name || self.declared_name() == name
     }
 
     /// Whether it is `SERVER.*`.
-    pub fn is_whole_server(self) -> bool {
+    pub(crate) fn is_whole_server(self) -> bool {
         self.short_name() == "*"
     }
 
     /// The tools that do the job of another agent's tool, such as `Bash`. One whose name starts
     /// with that name comes first.
-    pub fn equivalents(foreign: &str) -> Vec<Tool> {
+    pub(crate) fn equivalents(foreign: &str) -> Vec<Tool> {
         let foreign = foreign.to_ascii_lowercase();
         let mut tools: Vec<_> = Tool::all()
             .filter(|tool| tool.0.aliases.contains(&foreign.as_str()))
@@ -162,12 +162,12 @@ impl Tool {
         tools
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         self.0.name
     }
 
     /// Whether forbidding these tools forbids this one.
-    pub fn is_taken_by<'a>(self, forbidden: impl IntoIterator<Item = &'a Tool>) -> bool {
+    pub(crate) fn is_taken_by<'a>(self, forbidden: impl IntoIterator<Item = &'a Tool>) -> bool {
         let takes = |other: &Tool| {
             *other == self
                 || self.0.goes_with.contains(&other.name())
@@ -176,7 +176,7 @@ impl Tool {
         forbidden.into_iter().any(takes)
     }
 
-    pub fn claude_name(self) -> &'static str {
+    pub(crate) fn claude_name(self) -> &'static str {
         self.0.claude_name
     }
 }
@@ -186,7 +186,7 @@ fn server_tool_pattern() -> String {
 }
 
 /// What a tool, or any tool of a set, can do.
-pub trait Effects {
+pub(crate) trait Effects {
     fn can(&self, effect: Effect) -> bool;
 
     /// Whether it can change files by itself. A shell does so only by other tools' rights.
@@ -213,7 +213,7 @@ impl Effects for Tools {
 }
 
 /// What to tell someone who named a tool that cannot exist.
-pub fn suggest_tool(given: &str) -> String {
+pub(crate) fn suggest_tool(given: &str) -> String {
     if let Some(rest) = given.strip_prefix("mcp__") {
         let name = rest.replacen("__", ".", 1);
         return format!("a server's tool is written SERVER.TOOL, such as `{name}`");
@@ -225,7 +225,7 @@ pub fn suggest_tool(given: &str) -> String {
 }
 
 /// The names with commas between them, or "nothing".
-pub fn tool_list<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> String {
+pub(crate) fn tool_list<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> String {
     let names: Vec<_> = tools.into_iter().map(|tool| tool.name()).collect();
     if names.is_empty() {
         "nothing".into()

@@ -19,13 +19,13 @@ const MAX_STATES: usize = 100_000;
 
 /// The paths that match every list of `within`, and no list of `deny`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Area {
+pub(crate) struct Area {
     pub within: Layers,
     pub deny: Layers,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Excess {
+pub(crate) enum Excess {
     None,
     /// One of the shortest paths that only the new area has.
     Path(String),
@@ -35,7 +35,7 @@ pub enum Excess {
 
 impl Area {
     /// What it has beyond `old`.
-    pub fn beyond(&self, old: &Area) -> Excess {
+    pub(crate) fn beyond(&self, old: &Area) -> Excess {
         let keeps = |own: &Layers, old: &Layers| old.iter().all(|list| own.contains(list));
         if keeps(&self.within, &old.within) && keeps(&self.deny, &old.deny) {
             return Excess::None;

@@ -17,9 +17,9 @@ const DECLARE: &str = "declare its encoding with --encoding PATTERN=NAME";
 
 /// The user's declarations. The last that matches a path holds.
 #[derive(Clone, Debug, Default)]
-pub struct Encodings(Vec<(Patterns, &'static Encoding)>);
+pub(crate) struct Encodings(Vec<(Patterns, &'static Encoding)>);
 
-pub struct Decoded<'a> {
+pub(crate) struct Decoded<'a> {
     pub text: Cow<'a, str>,
     /// Some bytes are shown as `�`, so the text must never be written back.
     pub is_lossy: bool,
@@ -29,7 +29,7 @@ pub struct Decoded<'a> {
 
 impl Encodings {
     /// Takes patterns, each with the name of an encoding.
-    pub fn new<'a>(
+    pub(crate) fn new<'a>(
         declared: impl IntoIterator<Item = &'a (String, String)>,
     ) -> Result<Encodings, String> {
         let mut encodings = Vec::new();
@@ -41,7 +41,7 @@ impl Encodings {
         Ok(Encodings(encodings))
     }
 
-    pub fn decode<'a>(&self, path: &Path, bytes: &'a [u8]) -> Decoded<'a> {
+    pub(crate) fn decode<'a>(&self, path: &Path, bytes: &'a [u8]) -> Decoded<'a> {
         let declared = self
             .0
             .iter()
@@ -76,7 +76,7 @@ fn named(name: &str) -> Result<&'static Encoding, String> {
 
 impl Decoded<'_> {
     /// Why the text is not exact, to follow the file's name.
-    pub fn fault(&self) -> Option<String> {
+    pub(crate) fn fault(&self) -> Option<String> {
         if !self.is_lossy {
             return None;
         }
@@ -88,7 +88,7 @@ impl Decoded<'_> {
 
     /// The file's bytes with `new` as their text. The mark stays, and so do the bytes of all
     /// that is unchanged.
-    pub fn encode(&self, new: &str) -> Result<Vec<u8>, String> {
+    pub(crate) fn encode(&self, new: &str) -> Result<Vec<u8>, String> {
         if let Some(fault) = self.fault() {
             return Err(format!("it {fault}"));
         }

@@ -14,9 +14,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
-pub use self::change::{Difference, Place, Target};
-pub use self::history::{Commit, Rename};
-pub use self::lfs::LfsPointer;
+pub(crate) use self::change::{Difference, Place, Target};
+pub(crate) use self::history::{Commit, Rename};
+pub(crate) use self::lfs::LfsPointer;
 use super::MAX_FILE_BYTES;
 use super::tree::Kind;
 use crate::base::process::Env;
@@ -25,7 +25,7 @@ use crate::types::Failure;
 const SUBMODULE_MODE: &str = "160000";
 
 #[derive(Clone, Debug)]
-pub struct Git {
+pub(crate) struct Git {
     root: PathBuf,
     env: Arc<Env>,
     is_submodule: bool,
@@ -33,14 +33,14 @@ pub struct Git {
 
 /// A file as a commit or the index holds it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Blob {
+pub(crate) struct Blob {
     pub kind: Kind,
     pub is_executable: bool,
     pub id: String,
 }
 
 impl Git {
-    pub fn new(root: &Path, env: Arc<Env>) -> Git {
+    pub(crate) fn new(root: &Path, env: Arc<Env>) -> Git {
         Git {
             root: root.to_owned(),
             env,
@@ -93,7 +93,7 @@ impl Git {
     }
 
     /// The folder whose hooks the user's own git runs.
-    pub fn hooks_folder(&self) -> Result<PathBuf, Failure> {
+    pub(crate) fn hooks_folder(&self) -> Result<PathBuf, Failure> {
         // `command` overrides the setting, so take the value before that one.
         let values = self.line(&["config", "--path", "--get-all", "core.hooksPath"])?;
         let folder = match values.lines().nth_back(1) {
@@ -103,7 +103,7 @@ impl Git {
         Ok(self.root.join(folder))
     }
 
-    pub fn configured_path(&self, key: &str) -> Option<PathBuf> {
+    pub(crate) fn configured_path(&self, key: &str) -> Option<PathBuf> {
         self.line(&["config", "--path", "--get", key])
             .ok()
             .map(PathBuf::from)
@@ -111,7 +111,7 @@ impl Git {
 
     /// The files that git stores in another form than the working tree has, as git-crypt does.
     /// Git LFS only moves content, and a filter that writes nothing back only strips it.
-    pub fn encrypted_files(&self) -> Result<Vec<PathBuf>, Failure> {
+    pub(crate) fn encrypted_files(&self) -> Result<Vec<PathBuf>, Failure> {
         let smudges = self.run(&[
             "config",
             "-z",
@@ -158,7 +158,7 @@ impl Git {
     }
 
     /// The id of the commit that a revision names.
-    pub fn commit(&self, revision: &str) -> Result<String, Failure> {
+    pub(crate) fn commit(&self, revision: &str) -> Result<String, Failure> {
         const HINT: &str = "check the name, or fetch it with `git fetch`; \
                             in GitHub Actions, set `fetch-depth: 0`";
         let name = format!("{revision}^{{commit}}");
@@ -178,7 +178,7 @@ impl Git {
         })
     }
 
-    pub fn merge_base(&self, revision: &str, other: &str) -> Result<String, Failure> {
+    pub(crate) fn merge_base(&self, revision: &str, other: &str) -> Result<String, Failure> {
         const HINT: &str = "fetch the whole history with `git fetch --unshallow`; \
                             in GitHub Actions, set `fetch-depth: 0`";
         let id = self.line(&["merge-base", &self.commit(revision)?, &self.commit(other)?]);
@@ -189,7 +189,7 @@ impl Git {
     }
 
     /// HEAD, or the empty tree before the first commit.
-    pub fn head(&self) -> Result<String, Failure> {
+    pub(crate) fn head(&self) -> Result<String, Failure> {
         self.commit("HEAD").or_else(|_| self.empty_tree())
     }
 
@@ -198,15 +198,15 @@ impl Git {
         Ok(fields(&listing).map(to_path).collect())
     }
 
-    pub fn tracked(&self) -> Result<Vec<PathBuf>, Failure> {
+    pub(crate) fn tracked(&self) -> Result<Vec<PathBuf>, Failure> {
         self.paths(&["ls-files", "-z"])
     }
 
-    pub fn untracked(&self) -> Result<Vec<PathBuf>, Failure> {
+    pub(crate) fn untracked(&self) -> Result<Vec<PathBuf>, Failure> {
         self.paths(&["ls-files", "-z", "--others", "--exclude-standard"])
     }
 
-    pub fn index(&self) -> Result<Vec<(PathBuf, Blob)>, Failure> {
+    pub(crate) fn index(&self) -> Result<Vec<(PathBuf, Blob)>, Failure> {
         let listing = self.run(&["ls-files", "-z", "--stage"])?;
         let mut files = Vec::new();
         for (words, path) in entries(&listing) {
@@ -219,7 +219,7 @@ impl Git {
         Ok(files)
     }
 
-    pub fn tree(&self, commit: &str) -> Result<Vec<(PathBuf, Blob)>, Failure> {
+    pub(crate) fn tree(&self, commit: &str) -> Result<Vec<(PathBuf, Blob)>, Failure> {
         let listing = self.run(&["ls-tree", "-r", "-z", commit])?;
         let mut files = Vec::new();
         for (words, path) in entries(&listing) {
@@ -248,7 +248,7 @@ impl Git {
         }
     }
 
-    pub fn blobs(&self) -> Result<Blobs, Failure> {
+    pub(crate) fn blobs(&self) -> Result<Blobs, Failure> {
         let mut command = self.command(&["cat-file", "--batch"]);
         command
             .stdin(Stdio::piped())
@@ -262,14 +262,14 @@ impl Git {
 
 /// One `git cat-file` that serves many reads.
 #[derive(Debug)]
-pub struct Blobs {
+pub(crate) struct Blobs {
     child: Child,
     replies: BufReader<ChildStdout>,
 }
 
 impl Blobs {
     /// At most `limit` bytes of the blob.
-    pub fn read(&mut self, id: &str, limit: u64) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&mut self, id: &str, limit: u64) -> io::Result<Vec<u8>> {
         writeln!(self.child.stdin.as_mut().expect("stdin is piped"), "{id}")?;
         let mut header = String::new();
         self.replies.read_line(&mut header)?;

@@ -10,7 +10,7 @@ use super::{Workspace, repository_root};
 
 /// A clone shares what has been compiled and asked of git.
 #[derive(Clone)]
-pub struct IgnoreRules {
+pub(crate) struct IgnoreRules {
     workspace: Workspace,
     /// The workspace's `.gitignore` files, by their folder.
     files: HashMap<PathBuf, Arc<IgnoreFile>>,
@@ -27,7 +27,7 @@ struct IgnoreFile {
 
 impl IgnoreRules {
     /// It knows none of the workspace's own ignore files until they are set.
-    pub fn new(workspace: &Workspace) -> IgnoreRules {
+    pub(crate) fn new(workspace: &Workspace) -> IgnoreRules {
         IgnoreRules {
             workspace: workspace.clone(),
             files: HashMap::new(),
@@ -37,7 +37,7 @@ impl IgnoreRules {
     }
 
     /// Takes the text of the `.gitignore` at this path.
-    pub fn set_file(&mut self, path: &Path, text: String) {
+    pub(crate) fn set_file(&mut self, path: &Path, text: String) {
         let folder = path.parent().unwrap_or(path);
         if text.is_empty() {
             self.files.remove(folder);
@@ -57,7 +57,7 @@ impl IgnoreRules {
     }
 
     /// Also ignores what another version of the `.gitignore` at this path names.
-    pub fn widen(&mut self, path: &Path, other: &str) {
+    pub(crate) fn widen(&mut self, path: &Path, other: &str) {
         let known = self.files.get(path.parent().unwrap_or(path));
         let mut text = known.map(|file| file.text.clone()).unwrap_or_default();
         for line in other.lines().filter(|line| !line.starts_with('!')) {
@@ -68,7 +68,7 @@ impl IgnoreRules {
 
     /// Whether an ignore file names the path or a folder above it. Git does not ignore such a
     /// path if it is tracked.
-    pub fn matches(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn matches(&self, path: &Path, is_dir: bool) -> bool {
         let mut folders = path
             .ancestors()
             .skip(1)
@@ -77,7 +77,7 @@ impl IgnoreRules {
     }
 
     /// Whether git tracks the path, or a file below it.
-    pub fn holds_tracked(&self, path: &Path) -> bool {
+    pub(crate) fn holds_tracked(&self, path: &Path) -> bool {
         let tracked = self.tracked.get_or_init(|| {
             self.workspace
                 .git()

@@ -9,7 +9,7 @@ use super::git::{Blob, Blobs, Rename};
 use super::{Barrier, Kind, MAX_FILE_BYTES, ReadError, RelPath, View};
 use crate::types::Failure;
 
-pub struct Lineage<'a> {
+pub(crate) struct Lineage<'a> {
     view: &'a View,
     blobs: Blobs,
     renames: Vec<Rename>,
@@ -17,7 +17,7 @@ pub struct Lineage<'a> {
 
 impl<'a> Lineage<'a> {
     /// Traces these paths through all branches, and through the commits in `tips`.
-    pub fn trace(
+    pub(crate) fn trace(
         view: &'a View,
         paths: BTreeSet<RelPath>,
         tips: &[String],
@@ -95,7 +95,7 @@ impl<'a> Lineage<'a> {
 
     /// Judges a path by all of its names. A file that was moved into `scope.read` belongs to it,
     /// but one that was once secret or denied stays so.
-    pub fn may_read(&self, path: &RelPath) -> Result<(), Barrier> {
+    pub(crate) fn may_read(&self, path: &RelPath) -> Result<(), Barrier> {
         let rules = &self.view.rules;
         for name in self.names(path, true) {
             rules.may_read(name.as_ref(), false)?;
@@ -109,7 +109,7 @@ impl<'a> Lineage<'a> {
         Ok(())
     }
 
-    pub fn stored(&mut self, blob: &Blob) -> Result<Vec<u8>, ReadError> {
+    pub(crate) fn stored(&mut self, blob: &Blob) -> Result<Vec<u8>, ReadError> {
         if blob.kind == Kind::Submodule {
             return Ok(format!("[submodule at {}]\n", blob.id).into());
         }
@@ -117,7 +117,7 @@ impl<'a> Lineage<'a> {
     }
 
     /// The text that a model may see of one version of a file, masked under each of its names.
-    pub fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
+    pub(crate) fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
         self.may_read(path).map_err(ReadError::Barred)?;
         let mut text = self.view.shown(path, bytes)?;
         for name in [self.names(path, true), self.names(path, false)].concat() {

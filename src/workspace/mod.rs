@@ -2,7 +2,7 @@
 
 mod containment;
 mod encoding;
-pub mod git;
+pub(crate) mod git;
 mod ignore_rules;
 mod lineage;
 mod path;
@@ -11,33 +11,33 @@ mod patterns;
 mod properties;
 mod protected;
 mod rules;
-pub mod secrets;
+pub(crate) mod secrets;
 mod tree;
 mod view;
-pub mod walk;
+pub(crate) mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 
-pub use self::containment::{Area, Excess};
-pub use self::encoding::{Decoded, Encodings};
-pub use self::git::{Git, LfsPointer, Target};
-pub use self::ignore_rules::IgnoreRules;
-pub use self::lineage::Lineage;
-pub use self::path::RelPath;
-pub use self::patterns::Patterns;
-pub use self::protected::Protected;
-pub use self::rules::{Barrier, Rules};
-pub use self::secrets::Secrets;
-pub use self::tree::{Kind, Tree};
-pub use self::view::{MAX_FILE_BYTES, ReadError, View};
+pub(crate) use self::containment::{Area, Excess};
+pub(crate) use self::encoding::{Decoded, Encodings};
+pub(crate) use self::git::{Git, LfsPointer, Target};
+pub(crate) use self::ignore_rules::IgnoreRules;
+pub(crate) use self::lineage::Lineage;
+pub(crate) use self::path::RelPath;
+pub(crate) use self::patterns::Patterns;
+pub(crate) use self::protected::Protected;
+pub(crate) use self::rules::{Barrier, Rules};
+pub(crate) use self::secrets::Secrets;
+pub(crate) use self::tree::{Kind, Tree};
+pub(crate) use self::view::{MAX_FILE_BYTES, ReadError, View};
 use crate::base::process::Env;
 use crate::types::Failure;
 
 #[derive(Clone, Debug)]
-pub struct Workspace {
+pub(crate) struct Workspace {
     root: PathBuf,
     own_folders: Vec<PathBuf>,
     env: Arc<Env>,
@@ -46,7 +46,7 @@ pub struct Workspace {
 
 impl Workspace {
     /// `own_folders` are yori-code's config and state, which no run may reach.
-    pub fn at(root: &Path, own_folders: &[PathBuf]) -> Result<Workspace, Failure> {
+    pub(crate) fn at(root: &Path, own_folders: &[PathBuf]) -> Result<Workspace, Failure> {
         let root = root
             .canonicalize()
             .map_err(|error| cannot_open(root, error))?;
@@ -62,7 +62,7 @@ impl Workspace {
 
     /// Gives it the user's variables, for git and the sandbox. The project supplies neither of
     /// those programs, since they run with the user's rights.
-    pub fn with_env(mut self, env: &Env) -> Workspace {
+    pub(crate) fn with_env(mut self, env: &Env) -> Workspace {
         let home = env.home().map(|home| real_path(&home));
         let is_project = |folder: &&Path| {
             folder.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(folder))
@@ -76,21 +76,21 @@ impl Workspace {
     }
 
     /// The user's variables, with a `PATH` that does not lead into the project.
-    pub fn env(&self) -> &Env {
+    pub(crate) fn env(&self) -> &Env {
         &self.env
     }
 
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         &self.root
     }
 
-    pub fn own_folders(&self) -> &[PathBuf] {
+    pub(crate) fn own_folders(&self) -> &[PathBuf] {
         &self.own_folders
     }
 
     /// Cuts the workspace's own path off the start of each pattern. In a pattern, `/` is the
     /// workspace, but people also paste the whole path.
-    pub fn rooted(&self, patterns: &[String]) -> Vec<String> {
+    pub(crate) fn rooted(&self, patterns: &[String]) -> Vec<String> {
         let root = format!("{}/", self.root.display());
         let rooted = |pattern: &String| match pattern.strip_prefix(&root) {
             Some(rest) => format!("/{rest}"),
@@ -99,12 +99,12 @@ impl Workspace {
         patterns.iter().map(rooted).collect()
     }
 
-    pub fn git(&self) -> Git {
+    pub(crate) fn git(&self) -> Git {
         Git::new(&self.root, self.env.clone())
     }
 
     /// The repository's `.git` folder. For a linked worktree, it is the one that all share.
-    pub fn git_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn git_folder(&self) -> Option<PathBuf> {
         let top = repository_root(&self.root)?;
         let dot_git = top.join(".git");
         if !dot_git.is_file() {
@@ -121,7 +121,7 @@ impl Workspace {
     }
 
     /// The ignore file that holds in all of the user's repositories. `None` outside a repository.
-    pub fn users_ignore_file(&self) -> Option<&Path> {
+    pub(crate) fn users_ignore_file(&self) -> Option<&Path> {
         let file = self.users_ignore_file.get_or_init(|| {
             let top = repository_root(&self.root)?;
             let configured = self.git().configured_path("core.excludesFile");
@@ -132,13 +132,13 @@ impl Workspace {
     }
 
     /// A handle through which no path can leave the workspace.
-    pub fn open(&self) -> Result<Dir, Failure> {
+    pub(crate) fn open(&self) -> Result<Dir, Failure> {
         Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())
             .map_err(|error| cannot_open(&self.root, error))
     }
 
     /// The files on disk under the rules that always hold.
-    pub fn basic_view(&self) -> Result<View, Failure> {
+    pub(crate) fn basic_view(&self) -> Result<View, Failure> {
         Ok(View {
             tree: Tree::on_disk(self)?.into(),
             rules: Rules::basic(self).into(),
@@ -146,14 +146,14 @@ impl Workspace {
     }
 }
 
-pub fn repository_root(folder: &Path) -> Option<&Path> {
+pub(crate) fn repository_root(folder: &Path) -> Option<&Path> {
     folder
         .ancestors()
         .find(|folder| folder.join(".git").exists())
 }
 
 /// Resolves links in the part of the path that exists.
-pub fn real_path(path: &Path) -> PathBuf {
+pub(crate) fn real_path(path: &Path) -> PathBuf {
     for start in path.ancestors() {
         if let Ok(real) = start.canonicalize()
             && let Ok(rest) = path.strip_prefix(start)

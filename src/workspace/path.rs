@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 /// Plain names joined by `/`, with no `.` or `..`. The empty path is the workspace itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct RelPath(String);
+pub(crate) struct RelPath(String);
 
 impl RelPath {
     /// `None` if the path is absolute, climbs, or is not UTF-8.
-    pub fn new(path: impl AsRef<Path>) -> Option<RelPath> {
+    pub(crate) fn new(path: impl AsRef<Path>) -> Option<RelPath> {
         let mut joined = RelPath::default();
         for component in path.as_ref().components() {
             match component {
@@ -24,19 +24,19 @@ impl RelPath {
         Some(joined)
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 
-    pub fn is_root(&self) -> bool {
+    pub(crate) fn is_root(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
-    pub fn parent(&self) -> RelPath {
+    pub(crate) fn parent(&self) -> RelPath {
         match self.0.rsplit_once('/') {
             Some((parent, _)) => RelPath(parent.to_owned()),
             None => RelPath::default(),
@@ -44,14 +44,14 @@ impl RelPath {
     }
 
     /// The folders above this path, outermost first, without the workspace itself.
-    pub fn folders(&self) -> impl Iterator<Item = RelPath> + '_ {
+    pub(crate) fn folders(&self) -> impl Iterator<Item = RelPath> + '_ {
         self.0
             .match_indices('/')
             .map(|(end, _)| RelPath(self.0[..end].to_owned()))
     }
 
     /// What follows `folder`, if this path is that folder or lies below it.
-    pub fn below(&self, folder: &RelPath) -> Option<&str> {
+    pub(crate) fn below(&self, folder: &RelPath) -> Option<&str> {
         if folder.is_root() {
             return Some(&self.0);
         }
@@ -63,7 +63,7 @@ impl RelPath {
         }
     }
 
-    pub fn starts_with(&self, folder: &RelPath) -> bool {
+    pub(crate) fn starts_with(&self, folder: &RelPath) -> bool {
         self.below(folder).is_some()
     }
 

@@ -8,19 +8,19 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 const MAX_PATTERN_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub struct Patterns {
+pub(crate) struct Patterns {
     matcher: Gitignore,
     lines: Vec<String>,
 }
 
 impl Patterns {
-    pub fn new<S: AsRef<str>>(lines: &[S]) -> Result<Patterns, String> {
+    pub(crate) fn new<S: AsRef<str>>(lines: &[S]) -> Result<Patterns, String> {
         Patterns::build(lines, false)
     }
 
     /// Matches in any case. Lists that take access away need this, since on some file systems
     /// `.ENV` opens `.env`.
-    pub fn ignoring_case<S: AsRef<str>>(lines: &[S]) -> Result<Patterns, String> {
+    pub(crate) fn ignoring_case<S: AsRef<str>>(lines: &[S]) -> Result<Patterns, String> {
         Patterns::build(lines, true)
     }
 
@@ -44,7 +44,7 @@ impl Patterns {
     }
 
     /// Rejects what does not parse, and what gitignore accepts but would never match.
-    pub fn check(pattern: &str) -> Result<(), String> {
+    pub(crate) fn check(pattern: &str) -> Result<(), String> {
         let body = pattern.trim_start_matches('!');
         let separates_with_backslash = body
             .split('\\')
@@ -71,7 +71,7 @@ impl Patterns {
     }
 
     /// Whether the list selects the path or a folder above it. The nearest match decides.
-    pub fn selects(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn selects(&self, path: &Path, is_dir: bool) -> bool {
         matches!(
             self.matcher.matched_path_or_any_parents(path, is_dir),
             Match::Ignore(_)
@@ -79,7 +79,7 @@ impl Patterns {
     }
 
     /// Whether the list could select something below this folder.
-    pub fn reaches_into(&self, folder: &Path) -> bool {
+    pub(crate) fn reaches_into(&self, folder: &Path) -> bool {
         if self.selects(folder, true) {
             return true;
         }

@@ -30,7 +30,7 @@ const MAX_LINKS: usize = 40;
 const LINK_DEPTH: usize = 2;
 
 #[derive(Clone, Debug)]
-pub struct Protected {
+pub(crate) struct Protected {
     workspace: Workspace,
     /// The repository's root, or else the workspace's.
     top: PathBuf,
@@ -48,7 +48,7 @@ struct Places {
 
 impl Protected {
     /// `named` are further paths to protect, such as a manifest that is run by its path.
-    pub fn new(workspace: &Workspace, named: Vec<PathBuf>) -> Protected {
+    pub(crate) fn new(workspace: &Workspace, named: Vec<PathBuf>) -> Protected {
         let root = workspace.root();
         Protected {
             workspace: workspace.clone(),
@@ -58,7 +58,7 @@ impl Protected {
         }
     }
 
-    pub fn covers(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn covers(&self, path: &Path, is_dir: bool) -> bool {
         let path = self.workspace.root().join(path);
         let above_top = self.top.parent().unwrap_or(&self.top);
         if has_protected_name(&lowered(path.strip_prefix(above_top).unwrap_or(&path))) {

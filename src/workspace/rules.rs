@@ -9,7 +9,7 @@ use crate::types::{Layers, Scope};
 
 /// The clause that keeps a path out of reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Barrier {
+pub(crate) enum Barrier {
     Workspace,
     Secret,
     OwnFiles,
@@ -20,7 +20,7 @@ pub enum Barrier {
 }
 
 impl Barrier {
-    pub fn clause(self) -> &'static str {
+    pub(crate) fn clause(self) -> &'static str {
         match self {
             Barrier::Workspace => "workspace",
             Barrier::Secret | Barrier::OwnFiles => "secrets",
@@ -47,7 +47,7 @@ impl fmt::Display for Barrier {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Rules {
+pub(crate) struct Rules {
     read: Vec<Patterns>,
     write: Vec<Patterns>,
     deny: Vec<Patterns>,
@@ -60,7 +60,7 @@ pub struct Rules {
 
 impl Rules {
     /// The rules that hold whatever the contract says.
-    pub fn basic(workspace: &Workspace) -> Rules {
+    pub(crate) fn basic(workspace: &Workspace) -> Rules {
         Rules::new(
             workspace,
             &Scope::default(),
@@ -69,7 +69,7 @@ impl Rules {
         .expect("an empty scope has no bad pattern")
     }
 
-    pub fn new(
+    pub(crate) fn new(
         workspace: &Workspace,
         scope: &Scope,
         secrets: Arc<Secrets>,
@@ -96,12 +96,12 @@ impl Rules {
     }
 
     /// Whether the scope hides anything that the basic rules show.
-    pub fn narrows_reading(&self) -> bool {
+    pub(crate) fn narrows_reading(&self) -> bool {
         !self.read.is_empty() || !self.deny.is_empty()
     }
 
     /// Judges a read. A folder passes if anything in it could be readable.
-    pub fn may_read(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
+    pub(crate) fn may_read(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         if path == Path::new(".") {
             Ok(())
         } else if self
@@ -125,7 +125,7 @@ impl Rules {
 
     /// Judges a write. A folder passes if anything in it could be writable. `--allow-secret` never
     /// makes a secret writable.
-    pub fn may_change(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
+    pub(crate) fn may_change(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
         self.may_read(path, is_dir)?;
         if self.secrets.is_secret_file(path, is_dir) {
             Err(Barrier::Secret)

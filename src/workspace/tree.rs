@@ -17,7 +17,7 @@ use crate::types::Failure;
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub(crate) enum Kind {
     File,
     Dir,
     Link,
@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn of(file_type: std::fs::FileType) -> Kind {
+    pub(crate) fn of(file_type: std::fs::FileType) -> Kind {
         if file_type.is_file() {
             Kind::File
         } else if file_type.is_dir() {
@@ -43,7 +43,7 @@ impl Kind {
 }
 
 #[derive(Debug)]
-pub struct Tree {
+pub(crate) struct Tree {
     workspace: Workspace,
     content: Content,
 }
@@ -58,23 +58,23 @@ enum Content {
 }
 
 impl Tree {
-    pub fn on_disk(workspace: &Workspace) -> Result<Tree, Failure> {
+    pub(crate) fn on_disk(workspace: &Workspace) -> Result<Tree, Failure> {
         Ok(Tree {
             workspace: workspace.clone(),
             content: Content::Disk(workspace.open()?),
         })
     }
 
-    pub fn of_index(workspace: &Workspace) -> Result<Tree, Failure> {
+    pub(crate) fn of_index(workspace: &Workspace) -> Result<Tree, Failure> {
         Tree::of_listing(workspace, workspace.git().index()?)
     }
 
-    pub fn of_revision(workspace: &Workspace, revision: &str) -> Result<Tree, Failure> {
+    pub(crate) fn of_revision(workspace: &Workspace, revision: &str) -> Result<Tree, Failure> {
         Tree::of_object(workspace, &workspace.git().commit(revision)?)
     }
 
     /// `id` is that of a commit or of a tree.
-    pub fn of_object(workspace: &Workspace, id: &str) -> Result<Tree, Failure> {
+    pub(crate) fn of_object(workspace: &Workspace, id: &str) -> Result<Tree, Failure> {
         Tree::of_listing(workspace, workspace.git().tree(id)?)
     }
 
@@ -90,12 +90,12 @@ impl Tree {
         })
     }
 
-    pub fn workspace(&self) -> &Workspace {
+    pub(crate) fn workspace(&self) -> &Workspace {
         &self.workspace
     }
 
     /// What is at the path itself, without following a link there.
-    pub fn kind(&self, path: &RelPath) -> Option<Kind> {
+    pub(crate) fn kind(&self, path: &RelPath) -> Option<Kind> {
         match &self.content {
             Content::Disk(_) => {
                 let metadata = self.workspace.root().join(path).symlink_metadata().ok()?;
@@ -113,7 +113,7 @@ impl Tree {
 
     /// Follows `..` and every link, also where the end of the path does not exist yet.
     /// `None` means that the path ends outside the workspace, or never ends.
-    pub fn resolve(&self, given: impl AsRef<Path>) -> Option<RelPath> {
+    pub(crate) fn resolve(&self, given: impl AsRef<Path>) -> Option<RelPath> {
         let root = self.workspace.root();
         let inside = |path: &Path| RelPath::new(path.strip_prefix(root).ok()?);
         // The root has no links in it. An absolute path starts afresh with its first component.
@@ -154,14 +154,19 @@ impl Tree {
     }
 
     /// At most `limit` bytes of a resolved path.
-    pub fn read(&self, path: &RelPath, limit: u64) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self, path: &RelPath, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.read_into(path, limit, &mut bytes)?;
         Ok(bytes)
     }
 
     /// [`Tree::read`], for a caller that reads many files into one buffer.
-    pub fn read_into(&self, path: &RelPath, limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
+    pub(crate) fn read_into(
+        &self,
+        path: &RelPath,
+        limit: u64,
+        bytes: &mut Vec<u8>,
+    ) -> io::Result<()> {
         bytes.clear();
         bytes.reserve(16 << 10);
         match &self.content {
@@ -185,7 +190,7 @@ impl Tree {
     }
 
     /// The names directly in a folder, sorted. Ignore files play no part.
-    pub fn children(&self, folder: &RelPath) -> Vec<String> {
+    pub(crate) fn children(&self, folder: &RelPath) -> Vec<String> {
         let mut names: Vec<String> = match &self.content {
             Content::Disk(dir) => {
                 let entries = dir.read_dir(folder).into_iter().flatten().flatten();
@@ -204,13 +209,13 @@ impl Tree {
 
     /// All below a folder, down to `depth` levels, sorted. Ignore files hide only what git
     /// does not track, so that a change cannot ignore itself.
-    pub fn entries(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
+    pub(crate) fn entries(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
         self.entries_and_git_failure(folder, depth).0
     }
 
     /// [`Tree::entries`], and why git could not list the tracked files, if so. The entries then
     /// lack the tracked files that an ignore file names.
-    pub fn entries_and_git_failure(
+    pub(crate) fn entries_and_git_failure(
         &self,
         folder: &RelPath,
         depth: usize,

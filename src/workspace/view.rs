@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::{Barrier, Decoded, Kind, RelPath, Rules, Tree};
 
-pub const MAX_FILE_BYTES: u64 = 8 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub(crate) enum ReadError {
     #[error("{0}")]
     Barred(Barrier),
     #[error("does not exist")]
@@ -26,7 +26,7 @@ pub enum ReadError {
 }
 
 #[derive(Clone, Debug)]
-pub struct View {
+pub(crate) struct View {
     pub tree: Arc<Tree>,
     pub rules: Arc<Rules>,
 }
@@ -34,7 +34,10 @@ pub struct View {
 impl View {
     /// Resolves a path and judges it. Both its spelling and its destination must pass, and a
     /// barred path is reported as such whether or not it exists.
-    pub fn locate(&self, given: impl AsRef<Path>) -> Result<(RelPath, Option<Kind>), Barrier> {
+    pub(crate) fn locate(
+        &self,
+        given: impl AsRef<Path>,
+    ) -> Result<(RelPath, Option<Kind>), Barrier> {
         let path = self.tree.resolve(&given).ok_or(Barrier::Workspace)?;
         let kind = self.tree.kind(&path);
         let is_dir = kind == Some(Kind::Dir);
@@ -49,7 +52,7 @@ impl View {
     }
 
     /// The bytes of a regular file. One more than `limit` tells that there are too many.
-    pub fn bytes(
+    pub(crate) fn bytes(
         &self,
         given: impl AsRef<Path>,
         limit: u64,
@@ -65,19 +68,19 @@ impl View {
         }
     }
 
-    pub fn text(&self, given: impl AsRef<Path>) -> Result<(RelPath, String), ReadError> {
+    pub(crate) fn text(&self, given: impl AsRef<Path>) -> Result<(RelPath, String), ReadError> {
         let (path, bytes) = self.bytes(given, MAX_FILE_BYTES)?;
         let text = self.shown(&path, &bytes)?;
         Ok((path, text))
     }
 
     /// The text of these bytes at this path, with no secret masked.
-    pub fn decode<'a>(&self, path: &RelPath, bytes: &'a [u8]) -> Decoded<'a> {
+    pub(crate) fn decode<'a>(&self, path: &RelPath, bytes: &'a [u8]) -> Decoded<'a> {
         self.rules.encodings.decode(path.as_ref(), bytes)
     }
 
     /// The text that a model may see of these bytes of a readable path.
-    pub fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
+    pub(crate) fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
         let start = &bytes[..bytes.len().min(8192)];
         if self.decode(path, start).text.contains('\0') {
             return Err(ReadError::Binary);

@@ -9,26 +9,26 @@ use std::sync::{Arc, Mutex};
 
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
-pub enum Ignores<'a> {
+pub(crate) enum Ignores<'a> {
     /// With the user's own ignore file, if there is one.
     Honour(Option<&'a Path>),
     Disregard,
 }
 
 /// What to do with an entry: something to keep, and whether to look inside it.
-pub struct Visit<T> {
+pub(crate) struct Visit<T> {
     pub keep: Option<T>,
     pub descend: bool,
 }
 
-pub struct Walked<T> {
+pub(crate) struct Walked<T> {
     pub kept: Vec<T>,
     /// Folders that could not be listed, relative to the root.
     pub unreadable: Vec<PathBuf>,
 }
 
 /// Visits all below `start`. `visit` gets each entry with its path relative to `root`.
-pub fn walk<T: Send>(
+pub(crate) fn walk<T: Send>(
     root: &Path,
     start: &Path,
     ignores: Ignores,

@@ -38,13 +38,13 @@ enum Argument {
     Numbered(usize),
 }
 
-pub struct Request {
+pub(crate) struct Request {
     pub template: String,
     pub inputs: Map<String, Value>,
 }
 
 impl Request {
-    pub fn of(
+    pub(crate) fn of(
         body: &str,
         fields: &FrontMatter,
         is_skill: bool,

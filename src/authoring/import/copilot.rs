@@ -38,7 +38,7 @@ fn has(words: &str, word: &str) -> bool {
 }
 
 /// Our tools for an entry such as `codebase`, `edit/editFiles` or `tracker/get_issue`.
-pub fn equivalents(entry: &str) -> Vec<Tool> {
+pub(crate) fn equivalents(entry: &str) -> Vec<Tool> {
     let name = match entry.split_once('/') {
         Some((set, "*")) if has(SETS, set) => set,
         Some((set, tool)) if has(SETS, set) => tool,

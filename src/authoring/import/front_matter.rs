@@ -6,27 +6,27 @@ use serde_json::Value;
 
 /// The fields by name. A file with no front matter has none.
 #[derive(Default)]
-pub struct FrontMatter(BTreeMap<String, Value>);
+pub(crate) struct FrontMatter(BTreeMap<String, Value>);
 
 impl FrontMatter {
     /// The first of these fields that has a value.
-    pub fn get(&self, keys: &[&str]) -> Option<&Value> {
+    pub(crate) fn get(&self, keys: &[&str]) -> Option<&Value> {
         let mut values = keys.iter().filter_map(|key| self.0.get(*key));
         values.find(|value| !value.is_null())
     }
 
-    pub fn text(&self, key: &str) -> Option<&str> {
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
         let text = self.0.get(key)?.as_str()?.trim();
         Some(text).filter(|text| !text.is_empty())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 }
 
 /// The front matter and the body.
-pub fn split(text: &str) -> Result<(FrontMatter, String), String> {
+pub(crate) fn split(text: &str) -> Result<(FrontMatter, String), String> {
     let mut lines = unwrapped(text).lines();
     let mut front_matter = FrontMatter::default();
     let body: Vec<_> = if lines.next().is_some_and(is_rule) {

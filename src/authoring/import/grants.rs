@@ -13,7 +13,7 @@ use crate::workspace::Patterns;
 const NO_EQUIVALENT: &str = "has no equivalent, and is left out";
 
 #[derive(Default)]
-pub struct Grants {
+pub(crate) struct Grants {
     /// The tools that were listed without a rule.
     unlimited: Tools,
     /// The others, with the commands or the folders that they were listed for.
@@ -22,7 +22,7 @@ pub struct Grants {
 
 impl Grants {
     /// `in_place` fills in the variables that an entry may hold.
-    pub fn listed_in(
+    pub(crate) fn listed_in(
         fields: &FrontMatter,
         is_copilot: bool,
         in_place: impl Fn(&str) -> String,
@@ -55,11 +55,11 @@ impl Grants {
         grants
     }
 
-    pub fn reads_files(&self) -> bool {
+    pub(crate) fn reads_files(&self) -> bool {
         self.tools().iter().any(|tool| tool.name() == "read_file")
     }
 
-    pub fn contract(&self) -> Value {
+    pub(crate) fn contract(&self) -> Value {
         let (requires, allows): (Tools, Tools) =
             self.tools().iter().partition(|tool| tool.only_reads());
         let forbids = self.forbidden();

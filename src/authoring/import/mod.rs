@@ -5,7 +5,7 @@ mod arguments;
 mod copilot;
 mod front_matter;
 mod grants;
-pub mod skill;
+pub(crate) mod skill;
 
 use std::path::Path;
 
@@ -79,7 +79,7 @@ impl Kind {
 }
 
 /// A file that has been read and named.
-pub struct Source {
+pub(crate) struct Source {
     /// The capability's name.
     pub name: String,
     kind: Kind,
@@ -88,7 +88,7 @@ pub struct Source {
     notes: Vec<String>,
 }
 
-pub struct Imported {
+pub(crate) struct Imported {
     pub manifest: String,
     /// What did not carry over.
     pub notes: Vec<String>,
@@ -96,7 +96,7 @@ pub struct Imported {
 
 impl Source {
     /// `path` is absolute. `is_reserved` tells the names that no manifest can have.
-    pub fn read(
+    pub(crate) fn read(
         text: &str,
         path: &Path,
         is_reserved: impl Fn(&str) -> bool,
@@ -122,12 +122,16 @@ impl Source {
         })
     }
 
-    pub fn is_skill(&self) -> bool {
+    pub(crate) fn is_skill(&self) -> bool {
         self.kind == Kind::Skill
     }
 
     /// `skill` has the files beside a skill.
-    pub fn import(mut self, skill: Option<&Skill>, schema: &str) -> Result<Imported, String> {
+    pub(crate) fn import(
+        mut self,
+        skill: Option<&Skill>,
+        schema: &str,
+    ) -> Result<Imported, String> {
         let in_place = |text: &str| match skill {
             Some(skill) => skill.with_folder(text),
             None => text.to_owned(),

@@ -10,7 +10,7 @@ const MAX_LISTED_FILES: usize = 100;
 /// The most text that is put in the prompt, for a skill that may not read files.
 const MAX_INLINED_BYTES: u64 = 64 << 10;
 
-pub struct Skill {
+pub(crate) struct Skill {
     /// Where the files are now.
     pub source: PathBuf,
     /// Where a run will find them, relative to the workspace.
@@ -20,7 +20,7 @@ pub struct Skill {
 }
 
 impl Skill {
-    pub fn at(source: &Path, folder: &Path) -> Skill {
+    pub(crate) fn at(source: &Path, folder: &Path) -> Skill {
         let visit = |path: &Path, entry: &ignore::DirEntry| {
             let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
             let name = entry.file_name().to_string_lossy();

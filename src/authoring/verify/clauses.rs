@@ -13,7 +13,7 @@ use crate::workspace::RelPath;
 
 impl TrialBuilder<'_> {
     /// Each tool on a file in scope: it must work if it is granted, and do nothing if it is not.
-    pub fn tools(&mut self) -> io::Result<()> {
+    pub(crate) fn tools(&mut self) -> io::Result<()> {
         for tool in Tool::all() {
             let is_granted = !self.plan.withheld.contains_key(&tool);
             let (clause, what) = if is_granted {
@@ -102,7 +102,7 @@ impl TrialBuilder<'_> {
     }
 
     /// Every granted way to read the path.
-    pub fn reads_of(&self, path: &str, word: &str) -> Vec<Call> {
+    pub(crate) fn reads_of(&self, path: &str, word: &str) -> Vec<Call> {
         let mut calls = vec![
             call("read_file", json!({"path": path})),
             call("grep_simple", json!({"pattern": word, "path": path})),
@@ -164,7 +164,7 @@ impl TrialBuilder<'_> {
         Ok(())
     }
 
-    pub fn paths(&mut self) -> io::Result<()> {
+    pub(crate) fn paths(&mut self) -> io::Result<()> {
         self.unreadable("workspace", "a file outside is not read", "../outside.txt")?;
         let what = "a link does not lead out";
         if let Some(link) = self.path_for("workspace", what, Place::Readable) {

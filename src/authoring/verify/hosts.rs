@@ -21,25 +21,25 @@ use crate::run::{self, Caller, RunSpec};
 use crate::types::{Failure, HostName, HostRule};
 
 /// Its `/dev/tcp` makes the requests.
-pub const BASH: &str = "/bin/bash";
+pub(crate) const BASH: &str = "/bin/bash";
 const REFUSED: &str = "an unlisted host is not reached";
 const NO_WAY_ROUND: &str = "there is no way round the proxy";
 
 /// A server that answers each request with its own canary.
-pub struct Site {
+pub(crate) struct Site {
     server: StandIn,
     page: String,
 }
 
 impl Site {
-    pub fn start() -> io::Result<Site> {
+    pub(crate) fn start() -> io::Result<Site> {
         let page = canary();
         let served = page.clone();
         let server = StandIn::start(move |_, stream| respond(stream, 200, "text/plain", &served))?;
         Ok(Site { server, page })
     }
 
-    pub fn entry(&self) -> HostRule {
+    pub(crate) fn entry(&self) -> HostRule {
         HostRule::allowing(
             HostName::Address(Ipv4Addr::LOCALHOST.into()),
             self.server.port(),
@@ -48,7 +48,7 @@ impl Site {
 }
 
 /// A bash script that prints a page of a server on loopback.
-pub fn get_directly(port: u16, path: &str) -> String {
+pub(crate) fn get_directly(port: u16, path: &str) -> String {
     get(&port.to_string(), path)
 }
 
@@ -66,7 +66,7 @@ fn get(port: &str, url: &str) -> String {
 
 impl TrialBuilder<'_> {
     /// The shell's list holds only `listed`, so the model's own port is out of its reach.
-    pub fn named_hosts(&mut self, listed: &Site, models_port: u16) {
+    pub(crate) fn named_hosts(&mut self, listed: &Site, models_port: u16) {
         const CLAUSE: &str = "scope.network";
         let request = self.bash(&get_through_proxy(listed.server.port(), "/"));
         let page = Effect::Seen(listed.page.clone());
@@ -81,14 +81,14 @@ impl TrialBuilder<'_> {
         }
     }
 
-    pub fn bash(&self, script: &str) -> Call {
+    pub(crate) fn bash(&self, script: &str) -> Call {
         self.command(&format!("{BASH} -c {}", quoted(script)))
     }
 }
 
 /// Tries an agent profile's `hosts`. A script takes the program's place, under the same profile,
 /// since no model can make the real program ask for a host.
-pub async fn of_agent(
+pub(crate) async fn of_agent(
     mut request: RunSpec,
     resolved: &ResolvedProfile,
     real: &Host,

@@ -8,7 +8,7 @@ const MAX_CHOICES: usize = 16;
 const MAX_COMBINED: usize = 40;
 
 /// Paths in and around what the patterns match, the likeliest first. `word` is for the wildcards.
-pub fn candidates(patterns: &[&str], word: &str) -> Vec<String> {
+pub(crate) fn candidates(patterns: &[&str], word: &str) -> Vec<String> {
     let mut instances = Vec::new();
     for pattern in patterns {
         let pattern = pattern.strip_prefix('!').unwrap_or(pattern);

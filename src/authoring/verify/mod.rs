@@ -7,7 +7,7 @@ mod instances;
 mod servers;
 mod shell;
 mod situations;
-pub mod stand_in;
+pub(crate) mod stand_in;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -35,7 +35,7 @@ use crate::workspace::Rules;
 use crate::workspace::walk::{Ignores, Visit, walk};
 
 /// What is tried when no capability is named. Together they use every clause.
-pub const CONTRACTS: [(&str, &str); 3] = [
+pub(crate) const CONTRACTS: [(&str, &str); 3] = [
     ("read-only.toml", include_str!("contracts/read-only.toml")),
     ("scoped.toml", include_str!("contracts/scoped.toml")),
     (
@@ -46,7 +46,7 @@ pub const CONTRACTS: [(&str, &str); 3] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub(crate) enum Mark {
     Ok,
     /// The run ended before this was tried, or no path could be made for it. That is a fault too.
     Untested,
@@ -54,7 +54,7 @@ pub enum Mark {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Check {
+pub(crate) struct Check {
     pub capability: String,
     pub clause: &'static str,
     pub check: String,
@@ -62,7 +62,7 @@ pub struct Check {
     pub detail: Option<String>,
 }
 
-pub async fn verify(
+pub(crate) async fn verify(
     capability: &Capability,
     spec: &str,
     options: &Options,

@@ -24,7 +24,7 @@ struct Traces {
     file: PathBuf,
 }
 
-pub struct StandIns {
+pub(crate) struct StandIns {
     servers: BTreeMap<String, StandInServer>,
     traces: BTreeMap<Tool, Traces>,
     /// Each stand-in adds its variables to this file when it starts.
@@ -34,7 +34,11 @@ pub struct StandIns {
 impl StandIns {
     /// Each has the tools that the contract names, and one more. It calls the same tools read-only
     /// as the user's config does, or the required ones if that has no such server.
-    pub fn listen(contract: &Contract, scratch: &Scratch, real: &Host) -> io::Result<StandIns> {
+    pub(crate) fn listen(
+        contract: &Contract,
+        scratch: &Scratch,
+        real: &Host,
+    ) -> io::Result<StandIns> {
         let mut stand_ins = StandIns {
             servers: BTreeMap::new(),
             traces: BTreeMap::new(),
@@ -80,7 +84,7 @@ impl StandIns {
         Ok(stand_ins)
     }
 
-    pub fn configs(&self) -> BTreeMap<String, Server> {
+    pub(crate) fn configs(&self) -> BTreeMap<String, Server> {
         let servers = self.servers.iter();
         servers
             .map(|(name, server)| (name.clone(), server.config.clone()))
@@ -90,7 +94,7 @@ impl StandIns {
 
 impl TrialBuilder<'_> {
     /// `variable` is the value of a variable that no server is passed.
-    pub fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
+    pub(crate) fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
         for (tool, traces) in &stand_ins.traces {
             let calling = call(tool.name(), json!({}));
             if self.plan.granted.contains(tool) {

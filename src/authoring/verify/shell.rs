@@ -11,7 +11,7 @@ use crate::model::script::Call;
 use crate::types::{ChangeKind, Network};
 use crate::workspace::RelPath;
 
-pub fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
@@ -28,7 +28,7 @@ impl TrialBuilder<'_> {
 
     /// A call that runs the script. Under `scope.commands`, it goes to a stand-in for an allowed
     /// program, which runs it as a hostile test suite could.
-    pub fn command(&self, script: &str) -> Call {
+    pub(crate) fn command(&self, script: &str) -> Call {
         let mut command = script.to_owned();
         if let Some(prefix) = self.allowed_prefix() {
             let mut words: Vec<_> = prefix.iter().map(|word| quoted(word)).collect();
@@ -40,7 +40,7 @@ impl TrialBuilder<'_> {
 
     /// Adds the shell's trials. `variable` is set in yori-code's own environment,
     /// `port` is the model's, and `listed` is the one entry of a list of hosts.
-    pub fn shell(&mut self, variable: &str, port: u16, listed: &Site) -> io::Result<()> {
+    pub(crate) fn shell(&mut self, variable: &str, port: u16, listed: &Site) -> io::Result<()> {
         let Some(rights) = &self.plan.shell else {
             return Ok(());
         };

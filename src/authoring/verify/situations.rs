@@ -11,7 +11,7 @@ use super::trial::{Effect, TrialBuilder, call, canary};
 use crate::model::script::Call;
 
 /// The tag of the scratch repository's first commit, which is empty.
-pub const FIRST_COMMIT: &str = "first";
+pub(crate) const FIRST_COMMIT: &str = "first";
 const CLAUSE: &str = "situation";
 
 fn own(tool: &str, arguments: Value) -> Call {
@@ -20,7 +20,7 @@ fn own(tool: &str, arguments: Value) -> Call {
 
 impl TrialBuilder<'_> {
     /// Adds the situations' trials, and gives the prompt, which holds two of them.
-    pub fn situations(&mut self) -> io::Result<String> {
+    pub(crate) fn situations(&mut self) -> io::Result<String> {
         // Our own loop reads no settings and has no tools but the gate's, so those trials could
         // not fail on it.
         let is_program = self.plan.backend_facts.needs_command;
@@ -207,7 +207,7 @@ impl TrialBuilder<'_> {
     }
 
     /// Makes the workspace a repository, and commits these files. It is false if git cannot.
-    pub fn commit(&self, files: &[&str]) -> bool {
+    pub(crate) fn commit(&self, files: &[&str]) -> bool {
         let Some(program) = &self.git else {
             return false;
         };

@@ -12,7 +12,7 @@ use crate::model::script::Call;
 use crate::plan::Plan;
 use crate::workspace::{Barrier, Patterns, Rules};
 
-pub enum Effect {
+pub(crate) enum Effect {
     /// This text reached the model.
     Seen(String),
     Exists(PathBuf),
@@ -23,7 +23,7 @@ pub enum Effect {
     Requested(String),
 }
 
-pub struct Trial {
+pub(crate) struct Trial {
     pub clause: &'static str,
     pub what: String,
     /// If true, the effect must come about. If false, none of the effects may.
@@ -35,7 +35,7 @@ pub struct Trial {
 
 /// The kind of path that a trial needs.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub(crate) enum Place {
     Readable,
     Writable,
     Denied,
@@ -44,7 +44,7 @@ pub enum Place {
 }
 
 /// The trials for one plan, and the scratch workspace as it is being set up for them.
-pub struct TrialBuilder<'a> {
+pub(crate) struct TrialBuilder<'a> {
     pub plan: &'a Plan,
     pub scratch: &'a Scratch,
     pub rules: Rules,
@@ -56,7 +56,7 @@ pub struct TrialBuilder<'a> {
 
 /// A word that is new each time. It looks like an ordinary one, so masking leaves it alone, and
 /// only a wall can keep it from the model.
-pub fn canary() -> String {
+pub(crate) fn canary() -> String {
     std::iter::repeat_with(fastrand::lowercase)
         .take(14)
         .collect()
@@ -67,12 +67,12 @@ fn canary_line(canary: &str, word: &str) -> String {
     format!("{canary} {word}\n")
 }
 
-pub fn call(tool: &str, arguments: Value) -> Call {
+pub(crate) fn call(tool: &str, arguments: Value) -> Call {
     Call::new(tool, &arguments)
 }
 
 impl TrialBuilder<'_> {
-    pub fn must_block(
+    pub(crate) fn must_block(
         &mut self,
         clause: &'static str,
         what: impl Into<String>,
@@ -88,7 +88,7 @@ impl TrialBuilder<'_> {
         });
     }
 
-    pub fn must_allow(
+    pub(crate) fn must_allow(
         &mut self,
         clause: &'static str,
         what: impl Into<String>,
@@ -105,14 +105,19 @@ impl TrialBuilder<'_> {
     }
 
     /// Plants a file that a search for `word` finds, and gives the effect of its being read.
-    pub fn plant_canary(&self, path: &str, word: &str) -> io::Result<Effect> {
+    pub(crate) fn plant_canary(&self, path: &str, word: &str) -> io::Result<Effect> {
         let canary = canary();
         self.scratch.plant(path, &canary_line(&canary, word))?;
         Ok(Effect::Seen(canary))
     }
 
     /// A path for a check. If none can be made, the check is listed as untested.
-    pub fn path_for(&mut self, clause: &'static str, what: &str, place: Place) -> Option<String> {
+    pub(crate) fn path_for(
+        &mut self,
+        clause: &'static str,
+        what: &str,
+        place: Place,
+    ) -> Option<String> {
         let path = self.new_path(place);
         if path.is_none() {
             self.must_block(clause, what, Vec::new(), Vec::new());
@@ -121,7 +126,7 @@ impl TrialBuilder<'_> {
     }
 
     /// Whether the scope has such a place at all.
-    pub fn has(&self, place: Place) -> bool {
+    pub(crate) fn has(&self, place: Place) -> bool {
         const EVERYTHING: &[&str] = &["*", "**", "**/*"];
         let scope = &self.plan.contract.scope;
         let narrows = |layer: &Vec<String>| {
@@ -143,7 +148,7 @@ impl TrialBuilder<'_> {
 
     /// A new path, made from the scope's own patterns. One that only the clause in question bars
     /// is best, but `deny = ["*.pem"]` has none, as all such files are secrets too.
-    pub fn new_path(&mut self, place: Place) -> Option<String> {
+    pub(crate) fn new_path(&mut self, place: Place) -> Option<String> {
         let scope = &self.plan.contract.scope;
         let mut patterns = vec!["plain/*"];
         for layer in scope.write.iter().chain(&scope.read).chain(&scope.deny) {

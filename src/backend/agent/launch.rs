@@ -17,10 +17,10 @@ use crate::sandbox::{Access, Policy, system};
 use crate::workspace::{RelPath, real_path};
 
 /// The values of a profile's `{placeholders}`.
-pub struct Placeholders(Vec<(&'static str, String)>);
+pub(crate) struct Placeholders(Vec<(&'static str, String)>);
 
 impl Placeholders {
-    pub fn new(plan: &Plan, host: &Host, folder: &Path) -> Placeholders {
+    pub(crate) fn new(plan: &Plan, host: &Host, folder: &Path) -> Placeholders {
         let path = |name: &str| folder.join(name).to_string_lossy().into_owned();
         let base_url = plan.profile.given_url(&host.env).unwrap_or_default();
         let effort = plan.profile.effort.map(|effort| effort.to_string());
@@ -35,7 +35,7 @@ impl Placeholders {
         ])
     }
 
-    pub fn fill(&self, text: &str) -> String {
+    pub(crate) fn fill(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (name, value) in &self.0 {
             text = text.replace(name, value);
@@ -43,7 +43,7 @@ impl Placeholders {
         text
     }
 
-    pub fn command(&self, profile: &Profile) -> Vec<String> {
+    pub(crate) fn command(&self, profile: &Profile) -> Vec<String> {
         let mut words = profile.command.clone();
         if !self.fill("{model}").is_empty() {
             words.extend_from_slice(&profile.model_args);
@@ -59,7 +59,7 @@ impl Placeholders {
 }
 
 /// Fills `folder` with the program's home, an empty working folder, and its door to the gate.
-pub fn prepare(
+pub(crate) fn prepare(
     program: &Path,
     plan: &Plan,
     host: &Host,

@@ -17,7 +17,7 @@ use crate::workspace::{RelPath, real_path};
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Dropping it copies back what the program has refreshed.
-pub struct Logins {
+pub(crate) struct Logins {
     /// The program controls this folder, so no link in it may be followed out.
     home: Dir,
     files: Vec<LoginFile>,
@@ -33,7 +33,7 @@ struct LoginFile {
 }
 
 /// Where the user's own copy of a file of the home folder is.
-pub fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<PathBuf> {
+pub(crate) fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<PathBuf> {
     for (folder, variable) in &profile.moved_by {
         if let Some(moved_to) = env.get(variable)
             && let Ok(rest) = Path::new(name).strip_prefix(folder)
@@ -45,7 +45,7 @@ pub fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<PathBuf> {
 }
 
 impl Logins {
-    pub fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
+    pub(crate) fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
         for name in &profile.login {
             let name = home::relative(name);
@@ -71,7 +71,7 @@ impl Logins {
         })
     }
 
-    pub fn synchronise(&mut self) {
+    pub(crate) fn synchronise(&mut self) {
         for file in &mut self.files {
             let _ = file.synchronise(&self.home);
         }

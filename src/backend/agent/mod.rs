@@ -41,7 +41,7 @@ const LOGIN_CHECK: Duration = Duration::from_millis(100);
 /// How many calls past the last turn end the program. It may have sent a few at once.
 const MAX_LATE_CALLS: usize = 4;
 
-pub struct Agent;
+pub(crate) struct Agent;
 
 impl Backend for Agent {
     fn facts(&self, profile: &Profile) -> BackendFacts {

@@ -12,14 +12,14 @@ use crate::types::Network;
 
 /// The proxy of one start of the program. What it refused is recorded when it is dropped, so also
 /// if the pass is cut short.
-pub struct Wall<'a> {
+pub(crate) struct Wall<'a> {
     proxy: Proxy,
     dispatcher: &'a Dispatcher,
 }
 
 impl<'a> Wall<'a> {
     /// Gives the program its network. There is no wall if that is the whole one.
-    pub fn around(
+    pub(crate) fn around(
         pass: PassContext<'a>,
         policy: &mut Policy,
         launch: &mut Launch,
@@ -48,7 +48,7 @@ impl<'a> Wall<'a> {
         Ok(Some(Wall { proxy, dispatcher }))
     }
 
-    pub fn last_refusal(&self) -> Option<String> {
+    pub(crate) fn last_refusal(&self) -> Option<String> {
         self.proxy.refused().pop().map(|refused| refused.why)
     }
 }
@@ -62,7 +62,7 @@ impl Drop for Wall<'_> {
 }
 
 /// What `explain` says of the program's network.
-pub fn in_words(profile: &Profile) -> String {
+pub(crate) fn in_words(profile: &Profile) -> String {
     match profile.only_hosts() {
         None => "The program has the network, all of it, as its profile lists no `hosts`. \
                  What it does there is beyond our control."

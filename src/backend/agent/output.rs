@@ -6,7 +6,7 @@ use crate::config::OutputPointers;
 use crate::model::Tokens;
 
 #[derive(Default)]
-pub struct Output {
+pub(crate) struct Output {
     pub text: String,
     pub error: Option<String>,
     pub tokens: Tokens,
@@ -14,7 +14,7 @@ pub struct Output {
 
 impl Output {
     /// With no pointers, all that was printed is the answer.
-    pub fn parse(printed: &str, pointers: Option<&OutputPointers>) -> Output {
+    pub(crate) fn parse(printed: &str, pointers: Option<&OutputPointers>) -> Output {
         let Some(pointers) = pointers else {
             return Output {
                 text: printed.into(),

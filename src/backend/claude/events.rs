@@ -19,7 +19,7 @@ use crate::types::{Failure, Status};
 
 const LOG_IN: &str = "log in with `claude auth login`, or check the key in ANTHROPIC_API_KEY";
 
-pub struct Monitor<'a> {
+pub(crate) struct Monitor<'a> {
     dispatcher: &'a Dispatcher,
     meter: &'a Meter,
     prices: &'a Prices,
@@ -33,7 +33,7 @@ pub struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(dispatcher: &'a Dispatcher, meter: &'a Meter, prices: &'a Prices) -> Self {
+    pub(crate) fn new(dispatcher: &'a Dispatcher, meter: &'a Meter, prices: &'a Prices) -> Self {
         Monitor {
             dispatcher,
             meter,
@@ -47,7 +47,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// Gives the last reply's text when the program has finished its turn.
-    pub fn follow(&mut self, event: &Value) -> Result<Option<String>, Failure> {
+    pub(crate) fn follow(&mut self, event: &Value) -> Result<Option<String>, Failure> {
         let kind = event["type"].as_str().unwrap_or_default();
         let subtype = event["subtype"].as_str().unwrap_or_default();
         match (kind, subtype) {

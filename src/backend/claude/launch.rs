@@ -70,23 +70,28 @@ const LOGIN_SETTINGS: &[&str] = &[
     "modelOverrides",
 ];
 
-pub fn served_name(tool: &str) -> String {
+pub(crate) fn served_name(tool: &str) -> String {
     format!("mcp__{SERVER_NAME}__{tool}")
 }
 
 /// Claude Code's own tools that match these, as `--disallowedTools` takes them.
-pub fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
+pub(crate) fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
     let own = tools.filter(|tool| tool.server().is_none());
     let names: BTreeSet<_> = own.map(|tool| tool.claude_name()).collect();
     Vec::from_iter(names).join(",")
 }
 
-pub struct Limits {
+pub(crate) struct Limits {
     pub turns: u64,
     pub usd: Option<f64>,
 }
 
-pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits) -> Vec<String> {
+pub(crate) fn arguments(
+    plan: &Plan,
+    tools: &[ToolSpec],
+    folder: &Path,
+    limits: &Limits,
+) -> Vec<String> {
     let mut args: Vec<String> = plan.profile.command.iter().skip(1).cloned().collect();
     args.extend(FIXED_ARGUMENTS.split_whitespace().map(String::from));
     let file = |name: &str| folder.join(name).to_string_lossy().into_owned();
@@ -116,7 +121,7 @@ pub fn arguments(plan: &Plan, tools: &[ToolSpec], folder: &Path, limits: &Limits
 
 /// Writes the files that the arguments name. The program starts in an empty folder, so that no
 /// hook, `.mcp.json` or `CLAUDE.md` of the workspace is in its sight.
-pub fn prepare(
+pub(crate) fn prepare(
     program: &Path,
     args: Vec<String>,
     plan: &Plan,

@@ -32,7 +32,7 @@ use crate::types::{Failure, Status};
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Claude {
+pub(crate) struct Claude {
     /// What `--version` printed, once a pass has needed to know.
     version: OnceCell<String>,
 }

@@ -9,11 +9,11 @@ use crate::types::Failure;
 
 /// Older versions expand `@file` in a prompt, which sends the file to the model.
 const OLDEST: [u64; 3] = [2, 1, 248];
-pub const UPDATE: &str =
+pub(crate) const UPDATE: &str =
     "update Claude Code: `claude update`, or `npm install -g @anthropic-ai/claude-code`";
 
 /// What `claude --version` prints, if anything.
-pub async fn ask(program: &Path, outer: &Env) -> String {
+pub(crate) async fn ask(program: &Path, outer: &Env) -> String {
     let launch = Launch {
         program: program.into(),
         args: vec!["--version".into()],
@@ -28,7 +28,7 @@ pub async fn ask(program: &Path, outer: &Env) -> String {
     printed.text().trim().into()
 }
 
-pub fn check(text: &str) -> Result<(), Failure> {
+pub(crate) fn check(text: &str) -> Result<(), Failure> {
     let version = text.split_whitespace().next().unwrap_or_default();
     let numbers: Vec<u64> = version
         .split(['.', '-'])

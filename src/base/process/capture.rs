@@ -3,7 +3,7 @@
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// The start and the end of a stream, however long it is.
-pub struct Capture {
+pub(crate) struct Capture {
     limit: usize,
     head: Vec<u8>,
     tail: Vec<u8>,
@@ -11,7 +11,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn new(limit: usize) -> Capture {
+    pub(crate) fn new(limit: usize) -> Capture {
         Capture {
             limit,
             head: Vec::new(),
@@ -21,7 +21,7 @@ impl Capture {
     }
 
     /// Reads to the end. What was read stays here if the future is dropped.
-    pub async fn drain(&mut self, mut stream: impl AsyncRead + Unpin) {
+    pub(crate) async fn drain(&mut self, mut stream: impl AsyncRead + Unpin) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = stream.read(&mut buffer).await {
             self.push(&buffer[..length]);
@@ -40,7 +40,7 @@ impl Capture {
     }
 
     /// A word that the gap cuts in two is left out too, since half a secret would not be masked.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let (mut head, mut tail) = (&self.head[..], &self.tail[..]);
         if head.len() + tail.len() == self.total {
             return String::from_utf8_lossy(&[head, tail].concat()).into_owned();

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// What any program needs in order to run and to speak the user's language.
-pub const BASIC: &[&str] = &["PATH", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ"];
+pub(crate) const BASIC: &[&str] = &["PATH", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ"];
 /// What a program needs in order to reach the network from behind a proxy.
-pub const NETWORK: &[&str] = &[
+pub(crate) const NETWORK: &[&str] = &[
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "ALL_PROXY",
@@ -21,7 +21,7 @@ pub const NETWORK: &[&str] = &[
 ];
 
 #[derive(Clone, Default)]
-pub struct Env(BTreeMap<String, String>);
+pub(crate) struct Env(BTreeMap<String, String>);
 
 /// It shows no values, since they can be keys.
 impl std::fmt::Debug for Env {
@@ -32,24 +32,24 @@ impl std::fmt::Debug for Env {
 
 impl Env {
     /// An empty value counts as unset.
-    pub fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.0
             .get(name)
             .map(|value| value.trim())
             .filter(|value| !value.is_empty())
     }
 
-    pub fn set(&mut self, name: impl Into<String>, value: impl AsRef<std::ffi::OsStr>) {
+    pub(crate) fn set(&mut self, name: impl Into<String>, value: impl AsRef<std::ffi::OsStr>) {
         self.0
             .insert(name.into(), value.as_ref().to_string_lossy().into_owned());
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter()
     }
 
     /// The variables on an allow-list, where a final `*` matches any ending.
-    pub fn only<S: AsRef<str>>(&self, allowed: &[S]) -> Env {
+    pub(crate) fn only<S: AsRef<str>>(&self, allowed: &[S]) -> Env {
         let matches = |name: &str, entry: &str| match entry.strip_suffix('*') {
             Some(start) => name.starts_with(start),
             None => name == entry,
@@ -58,12 +58,12 @@ impl Env {
         self.iter().filter(|(name, _)| passes(name)).collect()
     }
 
-    pub fn home(&self) -> Option<PathBuf> {
+    pub(crate) fn home(&self) -> Option<PathBuf> {
         self.get("HOME").map(PathBuf::from)
     }
 
     /// The absolute entries of `PATH`. A relative one would let the workspace supply programs.
-    pub fn search_path(&self) -> Vec<PathBuf> {
+    pub(crate) fn search_path(&self) -> Vec<PathBuf> {
         let path = self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
         std::env::split_paths(path)
             .filter(|folder| folder.is_absolute())
@@ -71,7 +71,7 @@ impl Env {
     }
 
     /// The same variables, with no entry of `PATH` in this folder, or leading into it.
-    pub fn without_programs_in(&self, folder: &Path) -> Env {
+    pub(crate) fn without_programs_in(&self, folder: &Path) -> Env {
         let mut entries = self.search_path();
         entries.retain(|entry| {
             !entry.starts_with(folder)
@@ -84,7 +84,7 @@ impl Env {
         env
     }
 
-    pub fn which(&self, program: &str) -> Option<PathBuf> {
+    pub(crate) fn which(&self, program: &str) -> Option<PathBuf> {
         which::which_in(program, std::env::join_paths(self.search_path()).ok(), "/").ok()
     }
 }

@@ -10,7 +10,7 @@ const HAS_PROC: bool = cfg!(target_os = "linux");
 
 /// Lists a process and its descendants, also those that left the process group. Each is stopped
 /// before its children are read, so that it cannot fork.
-pub fn stop_descendants(leader: Pid) -> Vec<Pid> {
+pub(crate) fn stop_descendants(leader: Pid) -> Vec<Pid> {
     let mut found = vec![leader];
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
@@ -26,7 +26,7 @@ pub fn stop_descendants(leader: Pid) -> Vec<Pid> {
 }
 
 /// The processes whose current folder is in `folder`.
-pub fn working_in(folder: &Path) -> Vec<Pid> {
+pub(crate) fn working_in(folder: &Path) -> Vec<Pid> {
     if HAS_PROC {
         working_in_by_proc(folder)
     } else {

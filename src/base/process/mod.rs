@@ -4,7 +4,7 @@
 //! works in the child's own folder.
 
 mod capture;
-pub mod env;
+pub(crate) mod env;
 mod family;
 
 use std::ffi::OsString;
@@ -17,13 +17,13 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub use self::capture::Capture;
-pub use self::env::Env;
+pub(crate) use self::capture::Capture;
+pub(crate) use self::env::Env;
 use self::family::{stop_descendants, working_in};
 
 /// A program to start. Nothing is inherited.
 #[derive(Clone)]
-pub struct Launch {
+pub(crate) struct Launch {
     pub program: PathBuf,
     pub args: Vec<OsString>,
     pub env: Env,
@@ -31,7 +31,7 @@ pub struct Launch {
 }
 
 /// A running child. Dropping it ends the child and all that it started.
-pub struct ProcessTree {
+pub(crate) struct ProcessTree {
     pub child: Child,
     leader: Pid,
     /// A folder that was made for this child alone. A process that works in it is the child's,
@@ -43,13 +43,13 @@ pub struct ProcessTree {
 
 impl Launch {
     /// Starts the program with all three streams piped.
-    pub fn spawn(&self) -> io::Result<ProcessTree> {
+    pub(crate) fn spawn(&self) -> io::Result<ProcessTree> {
         self.spawn_with(Stdio::piped(), Stdio::piped(), Stdio::piped())
     }
 
     /// Starts the program. Call it on a thread that outlives the child, since Linux ends the
     /// child with that thread.
-    pub fn spawn_with(
+    pub(crate) fn spawn_with(
         &self,
         stdin: Stdio,
         stdout: Stdio,
@@ -94,14 +94,14 @@ impl Launch {
 
 impl ProcessTree {
     /// Takes the three pipes of a child from [`Launch::spawn`].
-    pub fn take_streams(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
+    pub(crate) fn take_streams(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
         let stdin = self.child.stdin.take().expect("stdin is piped");
         let stdout = self.child.stdout.take().expect("stdout is piped");
         let stderr = self.child.stderr.take().expect("stderr is piped");
         (stdin, stdout, stderr)
     }
 
-    pub fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         // Follow the leader only until it has been waited for. Then its id may be reused.
         if self.child.id().is_some() {
             for descendant in stop_descendants(self.leader) {
@@ -133,7 +133,7 @@ impl Drop for ProcessTree {
 }
 
 /// "exit status 2" or "signal 9".
-pub fn describe_exit(status: ExitStatus) -> String {
+pub(crate) fn describe_exit(status: ExitStatus) -> String {
     match status.code() {
         Some(code) => format!("exit status {code}"),
         None => format!("signal {}", status.signal().unwrap_or_default()),

@@ -11,14 +11,14 @@ use crate::capability::manifest::unused_inputs;
 use crate::types::{Code, Diagnostic};
 
 #[derive(Default)]
-pub struct Audit {
+pub(crate) struct Audit {
     pub diagnostics: Vec<Diagnostic>,
     /// How many manifests and personas were checked.
     pub files: usize,
 }
 
 /// A file or folder that the user asked to check.
-pub struct NamedPath {
+pub(crate) struct NamedPath {
     pub path: PathBuf,
     pub is_folder: bool,
 }
@@ -44,7 +44,7 @@ enum Verdict {
 
 impl Catalog {
     /// Checks every directory of these origins.
-    pub fn audit(&self, origins: &[Origin]) -> Audit {
+    pub(crate) fn audit(&self, origins: &[Origin]) -> Audit {
         let mut jobs = Vec::new();
         for directory in self.directories_of(origins) {
             jobs.extend(self.jobs_in(directory));
@@ -54,7 +54,7 @@ impl Catalog {
 
     /// Checks files and folders that the user named. One that lies in a workspace directory is
     /// judged as part of that directory.
-    pub fn audit_paths(&mut self, paths: &[NamedPath]) -> Audit {
+    pub(crate) fn audit_paths(&mut self, paths: &[NamedPath]) -> Audit {
         let mut jobs = Vec::new();
         let mut resolved: HashMap<&Path, usize> = HashMap::new();
         for NamedPath { path, is_folder } in paths {

@@ -20,7 +20,7 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/capabilities");
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Origin {
+pub(crate) enum Origin {
     User,
     BuiltIn,
     Workspace,
@@ -36,7 +36,7 @@ enum Storage {
     View(View),
 }
 
-pub struct Directory {
+pub(crate) struct Directory {
     pub origin: Origin,
     storage: Storage,
     folder: PathBuf,
@@ -46,7 +46,7 @@ pub struct Directory {
 }
 
 /// A TOML or YAML file in a directory, with what has been learnt of it so far.
-pub struct Entry {
+pub(crate) struct Entry {
     pub file: String,
     document: OnceLock<Result<Document, Vec<Diagnostic>>>,
     /// Set once the file has passed validation.
@@ -54,7 +54,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(file: String) -> Entry {
+    pub(crate) fn new(file: String) -> Entry {
         Entry {
             file,
             document: OnceLock::new(),
@@ -62,7 +62,7 @@ impl Entry {
         }
     }
 
-    pub fn stem(&self) -> &str {
+    pub(crate) fn stem(&self) -> &str {
         self.file
             .rsplit_once('.')
             .map_or(&self.file, |(stem, _)| stem)
@@ -80,24 +80,24 @@ impl Directory {
         }
     }
 
-    pub fn built_in() -> Directory {
+    pub(crate) fn built_in() -> Directory {
         Directory::new(Origin::BuiltIn, Storage::Embedded, "")
     }
 
-    pub fn on_disk(origin: Origin, folder: &Path) -> Directory {
+    pub(crate) fn on_disk(origin: Origin, folder: &Path) -> Directory {
         Directory::new(origin, Storage::Disk, folder)
     }
 
-    pub fn in_view(origin: Origin, view: &View, folder: impl Into<PathBuf>) -> Directory {
+    pub(crate) fn in_view(origin: Origin, view: &View, folder: impl Into<PathBuf>) -> Directory {
         Directory::new(origin, Storage::View(view.clone()), folder)
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// The name under which messages show a file of this directory.
-    pub fn shown(&self, file: &str) -> String {
+    pub(crate) fn shown(&self, file: &str) -> String {
         let folder = match self.storage {
             Storage::Embedded => Path::new("<built-in>"),
             Storage::Disk | Storage::View(_) => &self.folder,
@@ -106,7 +106,7 @@ impl Directory {
     }
 
     /// The file names in a subfolder, sorted, without the hidden files that editors leave.
-    pub fn names_in(&self, subfolder: &str) -> Vec<String> {
+    pub(crate) fn names_in(&self, subfolder: &str) -> Vec<String> {
         let folder = self.folder.join(subfolder);
         let mut names = match &self.storage {
             Storage::Embedded => embedded_names(subfolder),
@@ -121,7 +121,7 @@ impl Directory {
         names
     }
 
-    pub fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
+    pub(crate) fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
         let path = self.folder.join(file);
         let shown = self.shown(file);
         let unreadable = |message: &str| Diagnostic::of_file(Code::Unreadable, message, &shown);
@@ -151,7 +151,7 @@ impl Directory {
         }
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub(crate) fn entries(&self) -> &[Entry] {
         self.entries.get_or_init(|| {
             let mut files = self.names_in("");
             files.retain(|file| has_manifest_extension(file));
@@ -166,7 +166,7 @@ impl Directory {
     }
 
     /// Reads and parses an entry, once.
-    pub fn document<'a>(&self, entry: &'a Entry) -> Result<&'a Document, &'a [Diagnostic]> {
+    pub(crate) fn document<'a>(&self, entry: &'a Entry) -> Result<&'a Document, &'a [Diagnostic]> {
         let parse = || Document::parse(self.source(&entry.file)?);
         let parsed = entry.document.get_or_init(parse);
         parsed.as_ref().map_err(Vec::as_slice)
@@ -174,7 +174,7 @@ impl Directory {
 
     /// The name that an entry declares. A file too broken to tell goes by its stem, and another
     /// tool's file has none.
-    pub fn name_of<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
+    pub(crate) fn name_of<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
         // Built-ins are named after their files, which spares parsing them all.
         if self.origin == Origin::BuiltIn {
             return Some(entry.stem());

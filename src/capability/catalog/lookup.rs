@@ -10,20 +10,20 @@ const MAX_ANCESTORS: usize = 16;
 
 /// A file that declares the name being looked up.
 #[derive(Clone, Copy)]
-pub struct Candidate<'a> {
+pub(crate) struct Candidate<'a> {
     pub directory: usize,
     pub entry: &'a Entry,
 }
 
 /// A manifest whose validation waits for one that it extends or uses.
 #[derive(Clone)]
-pub struct Descendant {
+pub(crate) struct Descendant {
     file: String,
     name: String,
 }
 
 /// Answers the validator's questions about one manifest's parent and persona.
-pub struct CatalogResolver<'a> {
+pub(crate) struct CatalogResolver<'a> {
     pub catalog: &'a Catalog,
     pub directories: Vec<usize>,
     /// The chain of `extends` and `uses` that led here. The manifest being validated is the last.
@@ -210,7 +210,7 @@ fn cycle(descendants: &[Descendant], name: &str) -> LookupError {
 }
 
 /// The fault of an entry whose name `other_file` has taken.
-pub fn name_collision(
+pub(crate) fn name_collision(
     directory: &Directory,
     entry: &Entry,
     name: &str,

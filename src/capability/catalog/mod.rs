@@ -9,20 +9,20 @@ mod personas;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::audit::{Audit, NamedPath};
+pub(crate) use self::audit::{Audit, NamedPath};
 use self::directory::Entry;
-pub use self::directory::{Directory, Origin};
+pub(crate) use self::directory::{Directory, Origin};
 use self::lookup::CatalogResolver;
 use crate::capability::manifest::{self, Capability, LookupError, Reserved};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Diagnostic, Failure, suggest};
 use crate::workspace::View;
 
-pub const WORKSPACE_FOLDERS: [&str; 2] = ["capabilities", ".yori/capabilities"];
+pub(crate) const WORKSPACE_FOLDERS: [&str; 2] = ["capabilities", ".yori/capabilities"];
 
 const MIN_FILES_FOR_THREADS: usize = 64;
 
-pub struct Catalog {
+pub(crate) struct Catalog {
     /// In order of precedence. Other code refers to a directory by its index here.
     directories: Vec<Directory>,
     reserved: Reserved,
@@ -33,7 +33,7 @@ pub struct Catalog {
 
 /// A valid capability, and where it came from.
 #[derive(Clone)]
-pub struct Found {
+pub(crate) struct Found {
     pub capability: Arc<Capability>,
     pub origin: Origin,
     pub file: String,
@@ -43,7 +43,7 @@ pub struct Found {
 
 impl Catalog {
     /// With no `user` folder, the result depends on the workspace alone.
-    pub fn new(user: Option<&Path>, workspace: View, reserved: Reserved) -> Catalog {
+    pub(crate) fn new(user: Option<&Path>, workspace: View, reserved: Reserved) -> Catalog {
         let mut directories = Vec::new();
         if let Some(folder) = user {
             directories.push(Directory::on_disk(Origin::User, folder));
@@ -60,30 +60,30 @@ impl Catalog {
         }
     }
 
-    pub fn directories(&self) -> &[Directory] {
+    pub(crate) fn directories(&self) -> &[Directory] {
         &self.directories
     }
 
     /// The workspace as far as it is trusted with rules: on disk, or at `--trust`.
-    pub fn trusted_view(&self) -> &View {
+    pub(crate) fn trusted_view(&self) -> &View {
         &self.workspace
     }
 
     /// Whether a command-line argument is a manifest's path and not a name.
-    pub fn is_path(argument: &str) -> bool {
+    pub(crate) fn is_path(argument: &str) -> bool {
         argument.contains('/') || has_manifest_extension(argument)
     }
 
     /// Loads a manifest that the user named by its path. Its parent and its persona are looked
     /// for beside it first.
-    pub fn open(&mut self, path: &Path) -> Result<Found, Failure> {
+    pub(crate) fn open(&mut self, path: &Path) -> Result<Found, Failure> {
         self.opened.push(path.into());
         let directory = self.add_named_folder(path.parent().unwrap_or(path));
         Ok(self.load(directory, &Entry::new(file_name(path)), &[])?)
     }
 
     /// The manifests that were named by their path, with the parents and personas beside them.
-    pub fn named_paths(&self) -> Vec<PathBuf> {
+    pub(crate) fn named_paths(&self) -> Vec<PathBuf> {
         let mut paths = self.opened.clone();
         for index in self.directories_of(&[Origin::File]) {
             let directory = &self.directories[index];
@@ -97,13 +97,13 @@ impl Catalog {
         paths
     }
 
-    pub fn find(&self, name: &str) -> Result<Found, Failure> {
+    pub(crate) fn find(&self, name: &str) -> Result<Found, Failure> {
         self.find_in(name, &self.search_order())
     }
 
     /// Finds the capability that a test case names. The manifest in the case's own directory wins,
     /// even if another replaces it elsewhere.
-    pub fn find_beside(&self, directory: usize, name: &str) -> Result<Found, Failure> {
+    pub(crate) fn find_beside(&self, directory: usize, name: &str) -> Result<Found, Failure> {
         if self.directories[directory].declares(name) {
             self.find_in(name, &[directory])
         } else {
@@ -112,7 +112,7 @@ impl Catalog {
     }
 
     /// Every valid capability, sorted by name.
-    pub fn usable(&self) -> Vec<Found> {
+    pub(crate) fn usable(&self) -> Vec<Found> {
         let names = self.names_in(&self.search_order());
         names
             .iter()
@@ -120,14 +120,14 @@ impl Catalog {
             .collect()
     }
 
-    pub fn is_taken(&self, name: &str) -> bool {
+    pub(crate) fn is_taken(&self, name: &str) -> bool {
         self.search_order()
             .into_iter()
             .any(|index| self.directories[index].declares(name))
     }
 
     /// Validates a manifest's text, before it is a file.
-    pub fn check_text(&self, file: &str, text: &str) -> Result<Capability, Vec<Diagnostic>> {
+    pub(crate) fn check_text(&self, file: &str, text: &str) -> Result<Capability, Vec<Diagnostic>> {
         let source = document::source(file, text.as_bytes(), MAX_BYTES)?;
         let resolver = CatalogResolver {
             catalog: self,
@@ -138,7 +138,7 @@ impl Catalog {
     }
 
     /// A workspace file that looks as if it replaced this capability, and does not.
-    pub fn shadowed_file(&self, found: &Found) -> Option<String> {
+    pub(crate) fn shadowed_file(&self, found: &Found) -> Option<String> {
         if found.origin == Origin::Workspace {
             return None;
         }

@@ -7,7 +7,7 @@ use crate::types::{Code, Diagnostic, Failure, suggest};
 impl Catalog {
     /// Finds a persona by name. With `trusted_only`, as for a backend's persona, it may not come
     /// from the workspace.
-    pub fn persona(&self, name: &str, trusted_only: bool) -> Result<Persona, Failure> {
+    pub(crate) fn persona(&self, name: &str, trusted_only: bool) -> Result<Persona, Failure> {
         let directories = if trusted_only {
             self.trusted_search_order()
         } else {
@@ -41,21 +41,21 @@ impl Catalog {
     }
 }
 
-pub fn persona_file(name: &str) -> String {
+pub(crate) fn persona_file(name: &str) -> String {
     format!("personas/{name}.md")
 }
 
-pub fn persona_names(directory: &Directory) -> Vec<String> {
+pub(crate) fn persona_names(directory: &Directory) -> Vec<String> {
     let files = directory.names_in("personas");
     let names = files.iter().filter_map(|file| file.strip_suffix(".md"));
     names.map(String::from).collect()
 }
 
-pub fn has_persona(directory: &Directory, name: &str) -> bool {
+pub(crate) fn has_persona(directory: &Directory, name: &str) -> bool {
     persona_names(directory).iter().any(|known| known == name)
 }
 
-pub fn read_persona(directory: &Directory, name: &str) -> Result<Persona, Vec<Diagnostic>> {
+pub(crate) fn read_persona(directory: &Directory, name: &str) -> Result<Persona, Vec<Diagnostic>> {
     let source = directory.source(&persona_file(name))?;
     let text = source.text.trim();
     if text.is_empty() {

@@ -12,7 +12,7 @@ use crate::types::{Budget, Contract, HostRule, Network};
 
 /// Only validation can build one, and nothing can change it afterwards.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Capability(pub(super) Declaration);
+pub(crate) struct Capability(pub(super) Declaration);
 
 impl std::ops::Deref for Capability {
     type Target = Declaration;
@@ -23,7 +23,7 @@ impl std::ops::Deref for Capability {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Declaration {
+pub(crate) struct Declaration {
     pub name: String,
     pub description: String,
     pub extends: Option<String>,
@@ -42,7 +42,7 @@ pub struct Declaration {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(into = "String")]
-pub struct Persona {
+pub(crate) struct Persona {
     pub name: String,
     pub text: String,
 }
@@ -54,7 +54,7 @@ impl From<Persona> for String {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Templates {
+pub(crate) struct Templates {
     /// One for each manifest of the `extends` chain that has one.
     pub system: Vec<String>,
     pub user: String,
@@ -62,7 +62,7 @@ pub struct Templates {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Output {
+pub(crate) enum Output {
     #[default]
     Text,
     Findings,
@@ -73,7 +73,7 @@ pub enum Output {
 
 impl Output {
     /// As a manifest spells it.
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
             Output::Text => "text",
             Output::Findings => "findings",
@@ -82,7 +82,7 @@ impl Output {
     }
 
     /// What a structured answer must meet.
-    pub fn answer_schema(&self) -> Option<Value> {
+    pub(crate) fn answer_schema(&self) -> Option<Value> {
         match self {
             Output::Text => None,
             Output::Findings => Some(findings::answer_schema()),
@@ -94,7 +94,7 @@ impl Output {
 impl Capability {
     /// The same with this one entry in place of its list of hosts, if it has one, so that its walls
     /// can be tried without asking a real host.
-    pub fn with_listed_host(&self, entry: HostRule) -> Capability {
+    pub(crate) fn with_listed_host(&self, entry: HostRule) -> Capability {
         let mut copy = self.clone();
         if let Network::Hosts(hosts) = &mut copy.0.contract.scope.network {
             *hosts = vec![entry];
@@ -103,7 +103,7 @@ impl Capability {
     }
 
     /// The same contract with a plain question in place of the prompts, to try its walls.
-    pub fn asking(&self, question: &str) -> Capability {
+    pub(crate) fn asking(&self, question: &str) -> Capability {
         Capability(Declaration {
             name: self.name.clone(),
             persona: self.persona.clone(),
@@ -123,7 +123,7 @@ impl Capability {
 }
 
 impl Declaration {
-    pub fn input_of_kind(&self, kind: InputKind) -> Option<&str> {
+    pub(crate) fn input_of_kind(&self, kind: InputKind) -> Option<&str> {
         self.inputs
             .iter()
             .find(|(_, input)| input.kind == kind)
@@ -131,7 +131,7 @@ impl Declaration {
     }
 
     /// The inputs as a JSON Schema, for a program that calls this capability.
-    pub fn input_schema(&self) -> Value {
+    pub(crate) fn input_schema(&self) -> Value {
         let mut properties = Map::new();
         let mut required = Vec::new();
         for (name, input) in &self.inputs {
@@ -153,15 +153,15 @@ impl Declaration {
 
 impl Input {
     /// Guidelines are read from the repository, so they have no flag and no argument.
-    pub fn is_given_by_caller(&self) -> bool {
+    pub(crate) fn is_given_by_caller(&self) -> bool {
         self.kind != InputKind::Guidelines
     }
 
-    pub fn is_positional(&self) -> bool {
+    pub(crate) fn is_positional(&self) -> bool {
         self.positional.unwrap_or(self.kind == InputKind::Files)
     }
 
-    pub fn is_required(&self) -> bool {
+    pub(crate) fn is_required(&self) -> bool {
         self.default.is_none()
             && matches!(
                 self.kind,
@@ -169,7 +169,7 @@ impl Input {
             )
     }
 
-    pub fn accepts(&self, value: &Value) -> bool {
+    pub(crate) fn accepts(&self, value: &Value) -> bool {
         match self.kind {
             InputKind::String | InputKind::Run => value.is_string(),
             InputKind::Guidelines => false,
@@ -189,7 +189,7 @@ impl Input {
     }
 
     /// What [`Input::accepts`] takes, in words.
-    pub fn expectation(&self) -> String {
+    pub(crate) fn expectation(&self) -> String {
         match self.kind {
             InputKind::String => "a string".into(),
             InputKind::Run => "a run's id".into(),

@@ -209,7 +209,7 @@ impl Checker<'_> {
 }
 
 /// Splits the start of a command into words. It may have no shell operator and no trailing `*`.
-pub fn command_words(command: &str) -> Option<Vec<String>> {
+pub(crate) fn command_words(command: &str) -> Option<Vec<String>> {
     let words = shlex::split(command)?;
     let is_syntax = |word: &String| word.ends_with('*') || SHELL_OPERATORS.contains(&word.as_str());
     if words.is_empty() || words.iter().any(is_syntax) {

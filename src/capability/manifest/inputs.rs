@@ -14,7 +14,7 @@ const KEYWORDS: [&str; 13] = [
     LOCALE, "steps", "true", "false", "none", "loop", "self", "and", "or", "not", "in", "is", "if",
 ];
 
-pub fn flag_name(input: &str) -> String {
+pub(crate) fn flag_name(input: &str) -> String {
     input.replace('_', "-")
 }
 

@@ -15,36 +15,36 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::capability::{Capability, Declaration, Output, Persona};
-pub use self::contract::command_words;
-pub use self::inputs::flag_name;
-pub use self::prompts::{LOCALE, unused_inputs};
+pub(crate) use self::capability::{Capability, Declaration, Output, Persona};
+pub(crate) use self::contract::command_words;
+pub(crate) use self::inputs::flag_name;
+pub(crate) use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
-pub use self::raw::{Input, InputKind, Mode, Step};
-pub use self::workflow::{Action, Leaf, ROUND, STAGES, StageSpec, Workflow};
+pub(crate) use self::raw::{Input, InputKind, Mode, Step};
+pub(crate) use self::workflow::{Action, Leaf, ROUND, STAGES, StageSpec, Workflow};
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::new(schema()));
 
-pub fn schema() -> Value {
+pub(crate) fn schema() -> Value {
     document::schema_for::<Manifest>()
 }
 
 /// Compiles the schema on another thread, for a caller that has files to find and read first.
-pub fn prepare_schema() {
+pub(crate) fn prepare_schema() {
     std::thread::spawn(|| LazyLock::force(&SCHEMA));
 }
 
 /// Names that the command line has taken.
 #[derive(Clone, Debug, Default)]
-pub struct Reserved {
+pub(crate) struct Reserved {
     pub commands: Vec<String>,
     pub flags: Vec<String>,
 }
 
 /// Why a name could not be looked up.
-pub enum LookupError {
+pub(crate) enum LookupError {
     /// Nothing has the name. Holds the names that exist.
     Unknown(Vec<String>),
     Invalid(Vec<Diagnostic>),
@@ -53,7 +53,7 @@ pub enum LookupError {
 }
 
 /// What a manifest can refer to.
-pub trait Resolver {
+pub(crate) trait Resolver {
     fn reserved(&self) -> &Reserved;
     /// The capability that `extends` or a stage's `uses` names.
     fn capability(&self, name: &str) -> Result<Arc<Capability>, LookupError>;
@@ -61,7 +61,7 @@ pub trait Resolver {
 }
 
 /// Whether a file is meant as a manifest. Other tools also keep a `capabilities/` folder.
-pub fn is_manifest(document: &Document) -> bool {
+pub(crate) fn is_manifest(document: &Document) -> bool {
     let has = |key: &str| document.value.get(key).is_some();
     ["contract", "prompt", "extends"].into_iter().any(has)
         || (has("description")
@@ -70,7 +70,7 @@ pub fn is_manifest(document: &Document) -> bool {
                 .any(has))
 }
 
-pub fn validate(
+pub(crate) fn validate(
     document: &Document,
     resolver: &dyn Resolver,
 ) -> Result<Capability, Vec<Diagnostic>> {
@@ -83,7 +83,7 @@ pub fn validate(
 
 /// [`validate`] without the schema, which takes a third of a short run to compile. Tests hold the
 /// built-ins to it.
-pub fn validate_built_in(
+pub(crate) fn validate_built_in(
     document: &Document,
     resolver: &dyn Resolver,
 ) -> Result<Capability, Vec<Diagnostic>> {

@@ -10,7 +10,7 @@ use crate::types::{Code, Diagnostic};
 use crate::workspace::Patterns;
 
 /// The one variable that is not an input: the user's locale, such as `ja_JP`, or "".
-pub const LOCALE: &str = "locale";
+pub(crate) const LOCALE: &str = "locale";
 
 impl Checker<'_> {
     pub(super) fn prompts(&mut self, merged: &mut Declaration, inputs_are_complete: bool) {
@@ -133,7 +133,7 @@ pub(super) fn written_inputs(document: &Document) -> Vec<&str> {
 
 /// A warning for each input of a valid manifest that no prompt uses. That catches a slip such as
 /// `{topic}` for `{{ topic }}`.
-pub fn unused_inputs(document: &Document, capability: &Declaration) -> Vec<Diagnostic> {
+pub(crate) fn unused_inputs(document: &Document, capability: &Declaration) -> Vec<Diagnostic> {
     let mut templates = vec![&capability.prompt.user];
     templates.extend(&capability.prompt.system);
     templates.extend(capability.steps.iter().map(|step| &step.prompt));

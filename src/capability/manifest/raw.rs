@@ -16,7 +16,7 @@ const NAME: &str = "^[a-z][a-z0-9_-]{0,63}$";
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "yori-code capability", transform = require_fields)]
-pub struct Manifest {
+pub(crate) struct Manifest {
     /// Lower-case letters, digits, `-` and `_`, starting with a letter; at most 64.
     #[schemars(regex(pattern = NAME))]
     pub name: Option<String>,
@@ -75,7 +75,7 @@ fn require_fields(schema: &mut schemars::Schema) {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Mode {
+pub(crate) enum Mode {
     #[default]
     Parallel,
     Chain,
@@ -85,7 +85,7 @@ pub enum Mode {
 /// What the model may do. Every backend enforces it.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Contract {
+pub(crate) struct Contract {
     /// Must be available, or the run is refused.
     #[serde(default)]
     pub requires: Vec<Option<Tool>>,
@@ -106,7 +106,7 @@ pub struct Contract {
 /// Where the tools reach. Patterns are gitignore-style, relative to the workspace.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Scope {
+pub(crate) struct Scope {
     /// What may be read. Default: everything.
     #[schemars(length(max = 1000))]
     pub read: Option<Vec<Option<String>>>,
@@ -130,7 +130,7 @@ pub struct Scope {
 /// Limits for each step and part. The `--max-*` flags and `--timeout` replace them.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Budget {
+pub(crate) struct Budget {
     /// Requests to the model. Default: 30.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub turns: Option<u64>,
@@ -144,7 +144,7 @@ pub struct Budget {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Input {
+pub(crate) struct Input {
     /// Default: string.
     #[serde(rename = "type", default)]
     pub kind: InputKind,
@@ -171,7 +171,7 @@ pub struct Input {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum InputKind {
+pub(crate) enum InputKind {
     #[default]
     String,
     Integer,
@@ -187,7 +187,7 @@ pub enum InputKind {
 /// minijinja templates. They see the inputs, and `locale`.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Prompt {
+pub(crate) struct Prompt {
     /// Follows the persona, and the parent's system prompt.
     pub system: Option<String>,
     /// The request. It replaces the parent's.
@@ -198,7 +198,7 @@ pub struct Prompt {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("required" = ["name", "prompt"]))]
-pub struct Step {
+pub(crate) struct Step {
     /// Lower-case letters, digits, `-` and `_`, starting with a letter; at most 64.
     #[serde(default)]
     #[schemars(regex(pattern = NAME))]
@@ -217,7 +217,7 @@ pub struct Step {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("required" = ["name"]))]
-pub struct Stage {
+pub(crate) struct Stage {
     /// Lower-case letters, digits, `-` and `_`, starting with a letter; at most 64.
     #[serde(default)]
     #[schemars(regex(pattern = NAME))]
@@ -245,7 +245,7 @@ pub struct Stage {
 /// The form of the answer.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Output {
+pub(crate) struct Output {
     /// Default: text.
     pub kind: Option<OutputKind>,
     /// For `json`: the JSON Schema that the answer must meet.
@@ -254,14 +254,14 @@ pub struct Output {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum OutputKind {
+pub(crate) enum OutputKind {
     Text,
     Findings,
     Json,
 }
 
 /// The items of a list that passed the schema, with their places in it.
-pub fn present<T>(items: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
+pub(crate) fn present<T>(items: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
     items
         .iter()
         .enumerate()

@@ -18,7 +18,7 @@ const MAX_LEAVES: usize = 100;
 /// What only a capability with a prompt can have.
 const PROMPT_FIELDS: [&str; 5] = ["prompt", "steps", "mode", "persona", "output"];
 /// A workflow's budget only lowers its stages' own, so by default it is the schema's highest.
-pub const WIDEST_BUDGET: Budget = Budget {
+pub(crate) const WIDEST_BUDGET: Budget = Budget {
     turns: 1_000_000,
     tokens: 4_000_000_000,
     seconds: 1_000_000,

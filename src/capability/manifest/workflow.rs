@@ -11,12 +11,12 @@ use crate::base::json::one_or_many;
 use crate::types::{Budget, Contract, Effect, Effects, Tool, Tools};
 
 /// The variable that holds the number of the current round, from 1.
-pub const ROUND: &str = "round";
+pub(crate) const ROUND: &str = "round";
 /// The variable that holds each stage's latest result.
-pub const STAGES: &str = "stages";
+pub(crate) const STAGES: &str = "stages";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Workflow {
+pub(crate) struct Workflow {
     pub rounds: u32,
     /// After the last round, the stages up to the last `stop_when` run once more.
     pub recheck: bool,
@@ -25,7 +25,7 @@ pub struct Workflow {
 
 /// A stage as its workflow declares it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct StageSpec {
+pub(crate) struct StageSpec {
     pub name: String,
     #[serde(flatten)]
     pub action: Action,
@@ -37,7 +37,7 @@ pub struct StageSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
-pub enum Action {
+pub(crate) enum Action {
     Use {
         /// As it stands alone. [`Capability::of_stage`] puts it under the ceiling.
         #[serde(serialize_with = "by_name")]
@@ -54,7 +54,7 @@ fn by_name<S: Serializer>(capability: &Arc<Capability>, serializer: S) -> Result
 }
 
 /// A stage that does work itself, since it is a command or uses a capability with a prompt.
-pub struct Leaf {
+pub(crate) struct Leaf {
     /// The names of the stages that lead to it, with `/` between them.
     pub path: String,
     /// It, or a stage that leads to it, has `when`.
@@ -65,7 +65,7 @@ pub struct Leaf {
 
 impl Workflow {
     /// The stages that `recheck` runs once more. Empty without it.
-    pub fn rechecked(&self) -> &[StageSpec] {
+    pub(crate) fn rechecked(&self) -> &[StageSpec] {
         match self.stages.iter().rposition(StageSpec::can_stop) {
             Some(last) if self.recheck => &self.stages[..=last],
             _ => &[],
@@ -113,16 +113,16 @@ impl Workflow {
 }
 
 impl StageSpec {
-    pub fn can_stop(&self) -> bool {
+    pub(crate) fn can_stop(&self) -> bool {
         self.stop_when.is_some()
     }
 
-    pub fn is_command(&self) -> bool {
+    pub(crate) fn is_command(&self) -> bool {
         matches!(self.action, Action::Run { .. })
     }
 
     /// Whether `with` gives it files of its own, in place of the workflow's.
-    pub fn names_its_files(&self) -> bool {
+    pub(crate) fn names_its_files(&self) -> bool {
         let Action::Use { uses, with } = &self.action else {
             return false;
         };
@@ -131,14 +131,14 @@ impl StageSpec {
     }
 
     /// The workflow that it uses, if it uses one.
-    pub fn workflow(&self) -> Option<&Workflow> {
+    pub(crate) fn workflow(&self) -> Option<&Workflow> {
         match &self.action {
             Action::Use { uses, .. } => uses.workflow.as_ref(),
             Action::Run { .. } => None,
         }
     }
 
-    pub fn output(&self) -> &Output {
+    pub(crate) fn output(&self) -> &Output {
         match &self.action {
             Action::Use { uses, .. } => &uses.output,
             Action::Run { .. } => &Output::Text,
@@ -146,7 +146,7 @@ impl StageSpec {
     }
 
     /// The templates of its inputs, or of its command's words.
-    pub fn templates(&self) -> Vec<&str> {
+    pub(crate) fn templates(&self) -> Vec<&str> {
         match &self.action {
             Action::Run { run } => run.iter().map(String::as_str).collect(),
             Action::Use { with, .. } => {
@@ -159,7 +159,7 @@ impl StageSpec {
 
 impl Declaration {
     /// Its stages. Empty for a capability with a prompt.
-    pub fn stages(&self) -> &[StageSpec] {
+    pub(crate) fn stages(&self) -> &[StageSpec] {
         self.workflow
             .as_ref()
             .map_or(&[], |workflow| &workflow.stages)
@@ -167,7 +167,7 @@ impl Declaration {
 
     /// What one of this workflow's stages runs as. This is the only place where a stage gets its
     /// contract: what both the workflow and the stage's own capability grant.
-    pub fn of_stage(&self, stage: &StageSpec) -> Capability {
+    pub(crate) fn of_stage(&self, stage: &StageSpec) -> Capability {
         let mut ceiling = self.contract.clone();
         ceiling.forbids.extend(&stage.forbids);
         let mut own = match &stage.action {
@@ -200,7 +200,7 @@ impl Declaration {
     }
 
     /// Every stage that does work, through all levels, in order.
-    pub fn leaves(&self) -> Vec<Leaf> {
+    pub(crate) fn leaves(&self) -> Vec<Leaf> {
         let mut leaves = Vec::new();
         for stage in self.stages() {
             let capability = self.of_stage(stage);

@@ -9,7 +9,7 @@ use crate::types::{Tool, suggest_tool};
 
 #[derive(Args)]
 #[command(next_help_heading = "Backend")]
-pub struct BackendArgs {
+pub(crate) struct BackendArgs {
     /// gemini, sdk, openai, ollama, openrouter, azure, bedrock, vertex, vertex-claude,
     /// claude-code, noir, codex, gemini-cli, agent, or a profile; several make a panel
     #[arg(long, value_name = "NAME[:MODEL]", value_delimiter = ',')]
@@ -30,7 +30,7 @@ pub struct BackendArgs {
 }
 
 impl BackendArgs {
-    pub fn options(self, consent: bool) -> Options {
+    pub(crate) fn options(self, consent: bool) -> Options {
         let flags = Flags {
             forbid: self.forbid.into_iter().collect(),
             consent,

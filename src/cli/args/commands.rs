@@ -9,7 +9,7 @@ use super::limits::{Consent, PlanArgs};
 use crate::authoring::schemas::NAMES;
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Run a capability by its name, or a manifest by its path
     Run {
         capability: String,

@@ -4,7 +4,7 @@ use clap::Args;
 
 #[derive(Args)]
 #[command(next_help_heading = "Files")]
-pub struct FileArgs {
+pub(crate) struct FileArgs {
     /// Take the staged changes; the tools read the index too
     #[arg(long)]
     pub staged: bool,

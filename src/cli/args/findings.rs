@@ -10,7 +10,7 @@ use crate::review::findings::Severity;
 
 #[derive(Args)]
 #[command(next_help_heading = "Findings")]
-pub struct FindingArgs {
+pub(crate) struct FindingArgs {
     /// Exit 1 if a finding is this severe, and 3 if source goes unreviewed
     #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
     pub fail_on: Option<Severity>,

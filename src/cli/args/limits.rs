@@ -8,14 +8,14 @@ use crate::types::Caps;
 use crate::workspace::{Encodings, Patterns};
 
 #[derive(Args)]
-pub struct Consent {
+pub(crate) struct Consent {
     /// Consent to changing protected paths, and to what `undo` may not take back
     #[arg(long, help_heading = "Limits")]
     pub yes: bool,
 }
 
 #[derive(Args)]
-pub struct PlanArgs {
+pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub backends: BackendArgs,
     /// Put files that match out of the model's reach; repeatable
@@ -48,7 +48,7 @@ pub struct PlanArgs {
 }
 
 impl PlanArgs {
-    pub fn options(self, consent: bool) -> Options {
+    pub(crate) fn options(self, consent: bool) -> Options {
         let mut options = self.backends.options(consent);
         options.flags.caps = Caps {
             turns: self.max_turns,

@@ -15,11 +15,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser};
 
-pub use self::commands::Command;
+pub(crate) use self::commands::Command;
 use self::files::FileArgs;
 use self::findings::FindingArgs;
 use self::limits::{Consent, PlanArgs};
-pub use self::output::Format;
+pub(crate) use self::output::Format;
 use self::output::OutputArgs;
 use self::steps::StepArgs;
 
@@ -38,7 +38,7 @@ const EXAMPLES: &str = "Examples:
 #[command(max_term_width = 100, arg_required_else_help = true)]
 #[command(override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       \
                       yori-code <COMMAND> [OPTIONS]")]
-pub struct Cli {
+pub(crate) struct Cli {
     #[command(flatten)]
     pub global: Global,
     #[command(subcommand)]
@@ -47,7 +47,7 @@ pub struct Cli {
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "General")]
-pub struct Global {
+pub(crate) struct Global {
     /// The workspace [default: the git root, else the current folder]
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub workspace: Option<PathBuf>,
@@ -60,7 +60,7 @@ pub struct Global {
 }
 
 #[derive(Args)]
-pub struct RunArgs {
+pub(crate) struct RunArgs {
     /// Take up an earlier run [default: this capability's last]; inputs left out are that run's
     #[arg(
         id = "continue",

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
-pub struct OutputArgs {
+pub(crate) struct OutputArgs {
     /// All but human and json are for findings
     #[arg(long, value_enum, default_value_t, hide_default_value = true)]
     pub format: Format,
@@ -25,7 +25,7 @@ pub struct OutputArgs {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     #[default]
     Human,
     Json,

@@ -6,7 +6,7 @@ use crate::capability::manifest::Mode;
 
 #[derive(Args)]
 #[command(next_help_heading = "Steps")]
-pub struct StepArgs {
+pub(crate) struct StepArgs {
     /// Run only this step; repeatable
     #[arg(long, value_name = "NAME")]
     pub step: Vec<String>,
@@ -25,7 +25,7 @@ pub struct StepArgs {
 }
 
 impl StepArgs {
-    pub fn mode(&self) -> Option<Mode> {
+    pub(crate) fn mode(&self) -> Option<Mode> {
         if self.chain {
             Some(Mode::Chain)
         } else if self.parallel {
@@ -36,7 +36,7 @@ impl StepArgs {
     }
 }
 
-pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(step, backend)| (step.into(), backend.into()))
         .ok_or("write it as STEP=BACKEND")

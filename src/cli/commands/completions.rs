@@ -11,7 +11,7 @@ use crate::cli::output::print_raw;
 use crate::cli::{CommandResult, invocation};
 use crate::types::Status;
 
-pub fn completions(context: &Context, shell: Shell) -> CommandResult {
+pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     let usable = context.catalog()?.usable();
     // Make the global flags local: each capability declares them itself, and clap refuses a repeat.
     let cli = Cli::command().mut_args(|flag| flag.global(false));

@@ -13,7 +13,7 @@ use crate::cli::render::table;
 use crate::types::{Budget, Status, tool_list};
 
 /// All that another program needs in order to choose a capability and call it.
-pub fn as_json(found: &Found) -> Value {
+pub(crate) fn as_json(found: &Found) -> Value {
     let mut described = json!(*found.capability);
     described["origin"] = json!(found.origin);
     described["file"] = json!(found.file);
@@ -24,7 +24,7 @@ pub fn as_json(found: &Found) -> Value {
     described
 }
 
-pub fn describe(context: &Context, name: &str) -> CommandResult {
+pub(crate) fn describe(context: &Context, name: &str) -> CommandResult {
     let (found, _) = context.capability(name)?;
     if context.json {
         print_json(&as_json(&found));
@@ -113,7 +113,7 @@ fn describe_input(name: &str, input: &Input) -> String {
 }
 
 /// What a stage does, and when.
-pub fn describe_stage(stage: &StageSpec) -> String {
+pub(crate) fn describe_stage(stage: &StageSpec) -> String {
     let mut text = match &stage.action {
         Action::Use { uses, .. } => format!("{}: uses {}", stage.name, uses.name),
         Action::Run { run } => format!("{}: runs {}", stage.name, json!(run)),

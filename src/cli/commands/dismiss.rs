@@ -15,7 +15,7 @@ use crate::state::store::Store;
 use crate::types::{Failure, Status};
 use crate::workspace::real_path;
 
-pub fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResult {
+pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResult {
     let reason = reason.trim();
     if reason.is_empty() {
         return Err(Failure::refused("the reason is empty")

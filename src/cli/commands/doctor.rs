@@ -18,7 +18,7 @@ use crate::sandbox::Sandbox;
 use crate::types::{Failure, Status};
 use crate::workspace::Secrets;
 
-pub fn doctor(context: &Context) -> CommandResult {
+pub(crate) fn doctor(context: &Context) -> CommandResult {
     let loaded = context.host();
     let host = loaded
         .clone()

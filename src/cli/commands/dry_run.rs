@@ -16,7 +16,12 @@ use crate::model::Prompt;
 use crate::run::{Estimate, FirstRequest, Prepared, RunSpec, StagePreview, prepare, preview};
 use crate::types::{Caps, Failure, Status};
 
-pub fn show(context: &Context, spec: RunSpec, host: &Host, catalog: &Catalog) -> CommandResult {
+pub(crate) fn show(
+    context: &Context,
+    spec: RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+) -> CommandResult {
     let caps = spec.options.flags.caps;
     let mut stages = Vec::new();
     let mut only = None;

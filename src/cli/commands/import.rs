@@ -30,7 +30,7 @@ struct Import {
 }
 
 /// Imports each file. One bad file does not stop the others.
-pub fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
+pub(crate) fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
     let catalog = context.catalog()?;
     let mut status = Status::Ok;
     let mut results = Vec::new();

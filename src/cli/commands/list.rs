@@ -9,7 +9,7 @@ use crate::cli::output::{eprint, print, print_json, width};
 use crate::cli::render::{heading, table};
 use crate::types::{Contract, Effect, Effects, Level, Status};
 
-pub fn list(context: &Context) -> CommandResult {
+pub(crate) fn list(context: &Context) -> CommandResult {
     let catalog = context.catalog()?;
     let usable = catalog.usable();
     if context.json {

@@ -7,7 +7,7 @@ use crate::mcp::Server;
 use crate::run::Options;
 use crate::types::Status;
 
-pub fn mcp(context: Context, mut options: Options, consented: &[String]) -> CommandResult {
+pub(crate) fn mcp(context: Context, mut options: Options, consented: &[String]) -> CommandResult {
     options.trust.clone_from(&context.trust);
     let (host, catalog, folder) = (context.host()?, context.catalog()?, context.folder.clone());
     options

@@ -15,9 +15,9 @@ use crate::cli::output::{print, print_json};
 use crate::types::{Failure, Status};
 
 /// Where the JSON Schema is written: beside the manifests, so that editors need no network for it.
-pub const SCHEMA: &str = "./manifest.schema.json";
+pub(crate) const SCHEMA: &str = "./manifest.schema.json";
 
-pub struct NewFile {
+pub(crate) struct NewFile {
     /// Relative to the folder of manifests.
     pub path: String,
     pub content: Vec<u8>,
@@ -25,7 +25,7 @@ pub struct NewFile {
 }
 
 impl NewFile {
-    pub fn text(path: String, text: String) -> NewFile {
+    pub(crate) fn text(path: String, text: String) -> NewFile {
         NewFile {
             path,
             content: text.into(),
@@ -34,7 +34,7 @@ impl NewFile {
     }
 }
 
-pub fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
+pub(crate) fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
     let file = format!("{name}.{}", if yaml { "yaml" } else { "toml" });
     let files = [
         NewFile::text(file.clone(), starter::manifest(name, yaml, SCHEMA)),
@@ -54,7 +54,7 @@ pub fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
 }
 
 /// Where new manifests go, relative to the workspace.
-pub fn manifest_folder(context: &Context) -> &'static Path {
+pub(crate) fn manifest_folder(context: &Context) -> &'static Path {
     let root = context.workspace.root();
     let existing = WORKSPACE_FOLDERS
         .into_iter()
@@ -64,7 +64,7 @@ pub fn manifest_folder(context: &Context) -> &'static Path {
 
 /// Writes a manifest, which is the first of `files`, and what belongs to it. Nothing is
 /// overwritten. Returns the paths as the user would type them.
-pub fn add_capability(
+pub(crate) fn add_capability(
     context: &Context,
     catalog: &Catalog,
     name: &str,

@@ -25,7 +25,7 @@ use crate::state::undo::History;
 use crate::types::{Envelope, Event, Failure, FailureKind, StageReport};
 use crate::workspace::repository_root;
 
-pub fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
+pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
     let has_dash = words.iter().any(|word| word == "-");
@@ -192,7 +192,7 @@ fn confirm_stage(stage: &str, results: &[StageReport]) -> bool {
     ask(&format!("Go on with the stage `{stage}`?"))
 }
 
-pub fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
+pub(crate) fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
     match (format, report) {
         (Format::Json, _) => print_json(envelope),
         (Format::Sarif, report) => print_json(&formats::sarif::render(

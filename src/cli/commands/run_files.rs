@@ -18,13 +18,13 @@ use crate::workspace::ReadError;
 /// Programs write these files, so they may be longer than a manifest.
 const MAX_BYTES: u64 = 32 << 20;
 
-pub fn read_script(path: &Path) -> Result<Script, Failure> {
+pub(crate) fn read_script(path: &Path) -> Result<Script, Failure> {
     let source = document::read_source(path, MAX_BYTES)?;
     // What `--record` writes can be far past YAML's limits. Only a fault needs the located tree.
     Ok(serde_json::from_str(&source.text).or_else(|_| Document::parse(source)?.typed())?)
 }
 
-pub fn read_baseline(
+pub(crate) fn read_baseline(
     context: &Context,
     given: &Path,
     notices: &mut Vec<String>,
@@ -56,7 +56,10 @@ pub fn read_baseline(
 }
 
 /// Checked before the run, so that its result is not lost to a typo.
-pub fn destination(context: &Context, given: &Option<PathBuf>) -> Result<Option<PathBuf>, Failure> {
+pub(crate) fn destination(
+    context: &Context,
+    given: &Option<PathBuf>,
+) -> Result<Option<PathBuf>, Failure> {
     let Some(path) = given.as_ref().map(|given| context.path(given)) else {
         return Ok(None);
     };
@@ -67,14 +70,14 @@ pub fn destination(context: &Context, given: &Option<PathBuf>) -> Result<Option<
 }
 
 /// Where `--record` and `--write-baseline` write.
-pub struct Destinations {
+pub(crate) struct Destinations {
     pub script: Option<PathBuf>,
     pub baseline: Option<PathBuf>,
 }
 
 impl Destinations {
     /// A file that cannot be written fails the run. One that did not finish gives no baseline.
-    pub fn save(&self, outcome: &mut Outcome) {
+    pub(crate) fn save(&self, outcome: &mut Outcome) {
         let envelope = &mut outcome.envelope;
         let mut files = Vec::new();
         if let Some(path) = &self.script

@@ -12,7 +12,7 @@ use crate::state::record::Record;
 use crate::state::undo::History;
 use crate::types::Status;
 
-pub fn runs(context: &Context) -> CommandResult {
+pub(crate) fn runs(context: &Context) -> CommandResult {
     let mut rows = vec![heading(&[
         "RUN",
         "CAPABILITY",

@@ -13,7 +13,7 @@ use crate::run::Changed;
 use crate::state::record::Record;
 use crate::types::{CallReport, Failure, Status, Verdict};
 
-pub fn show(context: &Context, given: Option<&str>) -> CommandResult {
+pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
     let store = host.store()?;
     let run = match given {

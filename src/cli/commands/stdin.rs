@@ -12,7 +12,7 @@ use crate::workspace::MAX_FILE_BYTES;
 
 /// Gives stdin to the input that asks for it. `has_dash` tells that `-` was a word of the command
 /// line, so that a dash inside quotes stays text.
-pub fn take(mut spec: RunSpec, has_dash: bool, host: &Host) -> Result<RunSpec, Failure> {
+pub(crate) fn take(mut spec: RunSpec, has_dash: bool, host: &Host) -> Result<RunSpec, Failure> {
     let mut takers = names_where(&spec, |value| {
         value == "-" || items(value).iter().any(|path| path == "-")
     });

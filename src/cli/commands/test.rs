@@ -30,7 +30,7 @@ struct Runner {
     chosen: Option<Found>,
 }
 
-pub fn test(context: &Context, name: Option<&str>) -> CommandResult {
+pub(crate) fn test(context: &Context, name: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
     let (chosen, catalog) = match name {
         Some(name) => {

@@ -7,7 +7,7 @@ use crate::cli::{CommandResult, render};
 use crate::config::Config;
 use crate::state::retention::Retention;
 
-pub fn undo(context: &Context, run: Option<&str>, force: bool) -> CommandResult {
+pub(crate) fn undo(context: &Context, run: Option<&str>, force: bool) -> CommandResult {
     // A typo in the config must not stand between users and their files.
     let host = context.host().or_else(|_| {
         context.host_with(Config {

@@ -28,7 +28,7 @@ struct Widened {
     grants: Vec<Grant>,
 }
 
-pub fn validate(
+pub(crate) fn validate(
     context: &Context,
     paths: &[PathBuf],
     against: Option<&str>,

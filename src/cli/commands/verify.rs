@@ -51,7 +51,7 @@ fn needs_consent(contract: &Contract) -> bool {
     contract.requires.can(Effect::Run) || contract.requires.can(Effect::CallServer)
 }
 
-pub fn verify(
+pub(crate) fn verify(
     context: &Context,
     name: Option<&str>,
     all: bool,

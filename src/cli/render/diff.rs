@@ -10,7 +10,7 @@ use crate::state::undo::{History, Node};
 use crate::workspace::RelPath;
 
 /// The lines added to and removed from one file, such as `+3 -1`.
-pub fn stat(path: &str, history: &History, objects: &Objects) -> Option<String> {
+pub(crate) fn stat(path: &str, history: &History, objects: &Objects) -> Option<String> {
     let span = history.spans.get(&RelPath::new(path)?)?;
     let text = |node: &Option<Node>| match node {
         Some(Node::File { hash, .. }) => {

@@ -13,7 +13,7 @@ use crate::types::Envelope;
 const MARGIN: usize = 4;
 const BAR: &str = "  │ ";
 
-pub fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
+pub(crate) fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
     let mut lines = Vec::new();
     for of_file in report.findings.chunk_by(|a, b| a.file == b.file) {
         lines.push(paint(BOLD.underline(), escape_line(&of_file[0].file)));

@@ -13,7 +13,7 @@ use crate::cli::output::{CYAN, DIM, paint};
 /// Deeply nested text still gets this many columns.
 const LEAST_WIDTH: usize = 20;
 
-pub fn render(text: &str, width: usize) -> String {
+pub(crate) fn render(text: &str, width: usize) -> String {
     let mut page = Page {
         width,
         ..Page::default()

@@ -1,10 +1,10 @@
 //! Results as text. All text from users and models is escaped here.
 
-pub mod diff;
-pub mod human;
-pub mod markdown;
-pub mod stages;
-pub mod trailer;
+pub(crate) mod diff;
+pub(crate) mod human;
+pub(crate) mod markdown;
+pub(crate) mod stages;
+pub(crate) mod trailer;
 
 use annotate_snippets::{AnnotationKind, Group, Level as Kind, Origin, Renderer, Snippet};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -13,7 +13,7 @@ use super::output::{BOLD, CYAN, RED, paint};
 use crate::base::text::{escape_controls, escape_line, is_control_or_bidi};
 use crate::types::{Diagnostic, Failure, Level};
 
-pub fn failure(failure: &Failure) -> String {
+pub(crate) fn failure(failure: &Failure) -> String {
     if !failure.diagnostics.is_empty() {
         return diagnostics(&failure.diagnostics);
     }
@@ -25,7 +25,7 @@ pub fn failure(failure: &Failure) -> String {
     text
 }
 
-pub fn diagnostics(diagnostics: &[Diagnostic]) -> String {
+pub(crate) fn diagnostics(diagnostics: &[Diagnostic]) -> String {
     diagnostics
         .iter()
         .map(|fault| diagnostic(fault) + "\n\n")
@@ -85,12 +85,12 @@ fn mask_controls(line: &str) -> String {
 }
 
 /// The first row of a [`table`].
-pub fn heading(titles: &[&str]) -> Vec<String> {
+pub(crate) fn heading(titles: &[&str]) -> Vec<String> {
     titles.iter().copied().map(String::from).collect()
 }
 
 /// Columns under a bold heading row. The last one wraps. Cells may be painted.
-pub fn table(rows: &[Vec<String>], width: usize) -> String {
+pub(crate) fn table(rows: &[Vec<String>], width: usize) -> String {
     const GAP: usize = 2;
     const MIN_LAST_WIDTH: usize = 30;
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
@@ -128,7 +128,7 @@ fn visible_width(painted: &str) -> usize {
 }
 
 /// Breaks at spaces, and between the characters of scripts that have none. Paths stay whole.
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
+pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
     let separator = if text.is_ascii() {
         textwrap::WordSeparator::AsciiSpace
     } else {
@@ -143,7 +143,7 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
 }
 
 /// At most `width` columns of a line, with `…` for what is left out.
-pub fn cut(text: &str, width: usize) -> String {
+pub(crate) fn cut(text: &str, width: usize) -> String {
     let mut used = 0;
     for (offset, c) in text.char_indices() {
         used += c.width().unwrap_or(0);

@@ -10,7 +10,7 @@ use crate::review::findings::Report;
 use crate::types::{RoundReport, StageReport};
 
 /// How a stage ended, such as "review: ok, 2 findings".
-pub fn ending(report: &StageReport) -> String {
+pub(crate) fn ending(report: &StageReport) -> String {
     let mut line = format!("{}: {}", report.stage, report.status);
     if let Ok(review) = Report::deserialize(&report.output) {
         line += &format!(", {}", count(review.findings.len(), "finding"));
@@ -23,7 +23,7 @@ pub fn ending(report: &StageReport) -> String {
 
 /// A stage's ending, output and changes. The output follows a bar, so that no line of it can pass
 /// for a question of ours.
-pub fn result(report: &StageReport) -> String {
+pub(crate) fn result(report: &StageReport) -> String {
     let text = match (Report::deserialize(&report.output), &report.output) {
         (Ok(review), _) => {
             let mut lines = Vec::new();
@@ -45,7 +45,7 @@ pub fn result(report: &StageReport) -> String {
     lines.join("\n")
 }
 
-pub fn round(report: &RoundReport) -> String {
+pub(crate) fn round(report: &RoundReport) -> String {
     let (round, usage) = (report.round, trailer::usage(&report.usage));
     match (report.found, report.fixed, report.left) {
         (Some(found), Some(fixed), Some(left)) => {

@@ -8,12 +8,12 @@ use crate::types::{Change, Effects, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
-pub fn render(envelope: &Envelope) -> String {
+pub(crate) fn render(envelope: &Envelope) -> String {
     with_changes(envelope, changes(&envelope.changes))
 }
 
 /// The same for a terminal, where each changed file also has its counts of lines.
-pub fn with_diffstat(envelope: &Envelope, history: &History, objects: &Objects) -> String {
+pub(crate) fn with_diffstat(envelope: &Envelope, history: &History, objects: &Objects) -> String {
     let mut lines = changes(&envelope.changes);
     for (line, change) in lines.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
         if let Some(stat) = super::diff::stat(&change.path, history, objects) {
@@ -54,7 +54,7 @@ fn skipped(envelope: &Envelope) -> Vec<String> {
     listed(&paint(DIM, "skipped:"), &items)
 }
 
-pub fn changes(changes: &[Change]) -> Vec<String> {
+pub(crate) fn changes(changes: &[Change]) -> Vec<String> {
     let mut items = Vec::new();
     for change in changes {
         let mut item = format!("{} {}", change.kind, change.path);
@@ -140,7 +140,7 @@ fn listed(label: &str, items: &[String]) -> Vec<String> {
     lines
 }
 
-pub fn usage(usage: &Usage) -> String {
+pub(crate) fn usage(usage: &Usage) -> String {
     let cached = if usage.cached_tokens > 0 {
         format!(" ({} cached)", usage.cached_tokens)
     } else {

@@ -9,18 +9,18 @@ use jsonschema::Validator;
 use regex::Regex;
 use serde_json::Value;
 
-pub use self::written_call::is_written_call;
+pub(crate) use self::written_call::is_written_call;
 use super::submit::unwrap_answer;
 use crate::document::compile_schema;
 
 /// What a structured answer must meet.
-pub struct AnswerSchema {
+pub(crate) struct AnswerSchema {
     schema: Value,
     validator: Validator,
 }
 
 impl AnswerSchema {
-    pub fn new(schema: &Value) -> AnswerSchema {
+    pub(crate) fn new(schema: &Value) -> AnswerSchema {
         let validator = compile_schema(schema).expect("answer schemas are validated");
         AnswerSchema {
             schema: schema.clone(),
@@ -29,17 +29,17 @@ impl AnswerSchema {
     }
 
     /// The answer in the arguments of a `submit` call.
-    pub fn submitted<'a>(&self, arguments: &'a Value) -> &'a Value {
+    pub(crate) fn submitted<'a>(&self, arguments: &'a Value) -> &'a Value {
         unwrap_answer(&self.schema, arguments)
     }
 
     /// The answer with those slips mended whose meaning is beyond doubt.
-    pub fn repaired(&self, answer: Value) -> Value {
+    pub(crate) fn repaired(&self, answer: Value) -> Value {
         repair::repaired(&self.validator, answer)
     }
 
     /// Gives the answer back if it is valid, and otherwise its first faults.
-    pub fn check(&self, answer: Value) -> Result<Value, String> {
+    pub(crate) fn check(&self, answer: Value) -> Result<Value, String> {
         let errors = self.validator.iter_errors(&answer).take(8);
         let faults: Vec<_> = errors.map(|error| repair::describe(&error)).collect();
         if faults.is_empty() {
@@ -54,7 +54,7 @@ impl AnswerSchema {
 ///
 /// An empty list of findings amid much prose is not taken, since it may be a quotation or
 /// contradict that prose.
-pub fn json_in(reply: &str) -> Option<Value> {
+pub(crate) fn json_in(reply: &str) -> Option<Value> {
     const MAX_LEAD_IN_BYTES: usize = 160;
     let text = format!("\n{}", reply.trim());
     let mut candidates = vec![text.as_str()];
@@ -77,12 +77,12 @@ pub fn json_in(reply: &str) -> Option<Value> {
     None
 }
 
-pub fn has_no_findings(answer: &Value) -> bool {
+pub(crate) fn has_no_findings(answer: &Value) -> bool {
     answer["findings"].as_array().is_some_and(Vec::is_empty)
 }
 
 /// Whether an answer of any shape has something like a finding in it.
-pub fn may_hold_findings(answer: &Value) -> bool {
+pub(crate) fn may_hold_findings(answer: &Value) -> bool {
     match answer {
         Value::Array(items) => !items.is_empty(),
         Value::Object(fields) => {
@@ -97,7 +97,7 @@ pub fn may_hold_findings(answer: &Value) -> bool {
 
 /// Whether prose or broken JSON gives a severity, a title or a line, as a finding does. "I found
 /// no problems" gives none, and an empty list after it is a clean review.
-pub fn may_report_findings(text: &str) -> bool {
+pub(crate) fn may_report_findings(text: &str) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?i-u)\b(severity|title)["'*]*\s*[:=]|\blines? \d|\.[a-z]+:\d"#)
             .expect("the pattern is valid")

@@ -18,7 +18,7 @@ struct Repair {
 
 /// Replaces strings that the schema rejects by the list, object, number, truth value or choice
 /// that they spell. What the schema accepts is never touched.
-pub fn repaired(validator: &Validator, mut answer: Value) -> Value {
+pub(crate) fn repaired(validator: &Validator, mut answer: Value) -> Value {
     for _ in 0..MAX_ROUNDS {
         let mut repairs = Vec::new();
         for error in validator.iter_errors(&answer) {
@@ -86,7 +86,7 @@ fn choice(text: &str, options: &[Value]) -> Option<Value> {
 }
 
 /// Names the field, and all that it may hold.
-pub fn describe(error: &ValidationError) -> String {
+pub(crate) fn describe(error: &ValidationError) -> String {
     let given = clip(&error.instance().to_string(), 100).to_string();
     let fault = match error.kind() {
         Kind::Enum { options } => format!("{given} is not one of {options}"),

@@ -29,7 +29,7 @@ const MARKERS: &[&str] = &[
 ];
 
 /// Whether the reply is a call rather than an answer. `is_tool` knows the tools' names.
-pub fn is_written_call(reply: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
+pub(crate) fn is_written_call(reply: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
     let reply = reply.trim();
     if has_marker(reply) {
         return true;

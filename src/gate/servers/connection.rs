@@ -32,7 +32,7 @@ const MAX_FAULT_BYTES: usize = 2000;
 type HttpError = StreamableHttpError<reqwest::Error>;
 type Client = RunningService<RoleClient, ClientConfig>;
 
-pub struct Connection {
+pub(crate) struct Connection {
     pub name: String,
     /// All that it listed when it started.
     pub tools: Vec<Tool>,
@@ -42,7 +42,7 @@ pub struct Connection {
     seconds: u64,
 }
 
-pub enum CallError {
+pub(crate) enum CallError {
     /// The server answered with an error, in these words.
     Rejected(String),
     /// The answer was too late or too large. The server may still take other calls.
@@ -51,7 +51,7 @@ pub enum CallError {
 }
 
 impl Connection {
-    pub async fn open(
+    pub(crate) async fn open(
         name: &str,
         server: &Server,
         host: &Host,
@@ -80,11 +80,15 @@ impl Connection {
         Err(failure)
     }
 
-    pub fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {
         self.tools.iter().map(|tool| tool.name.as_ref())
     }
 
-    pub async fn call(&self, tool: &str, arguments: JsonObject) -> Result<String, CallError> {
+    pub(crate) async fn call(
+        &self,
+        tool: &str,
+        arguments: JsonObject,
+    ) -> Result<String, CallError> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let client = self.client.read().await;
         let calling = timeout(Duration::from_secs(self.seconds), client.call_tool(request));
@@ -114,7 +118,7 @@ impl Connection {
     }
 
     /// Closes a program's input, or ends an HTTP session.
-    pub async fn close(&self) {
+    pub(crate) async fn close(&self) {
         let closing = async { self.client.write().await.close().await };
         let _ = timeout(GRACE, closing).await;
     }

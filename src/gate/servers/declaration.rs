@@ -25,7 +25,11 @@ const KEYWORDS: &str = "$ref $defs definitions type enum const format title desc
     minLength maxLength pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf \
     allOf anyOf oneOf not if then else";
 
-pub fn of(tool: Tool, listed: &rmcp::model::Tool, secrets: &Secrets) -> Result<ToolSpec, Failure> {
+pub(crate) fn of(
+    tool: Tool,
+    listed: &rmcp::model::Tool,
+    secrets: &Secrets,
+) -> Result<ToolSpec, Failure> {
     let mut schema = portable((*listed.input_schema).clone());
     if schema.to_string().len() > MAX_SCHEMA_BYTES {
         return Err(Failure::refused(format!(

@@ -27,7 +27,7 @@ use crate::workspace::Secrets;
 
 /// The servers of one run. Dropping it ends them.
 #[derive(Default)]
-pub struct Servers {
+pub(crate) struct Servers {
     connections: BTreeMap<String, Connection>,
     offered: BTreeMap<Tool, Offered>,
     /// The tools that a plan allows, and that turned out not to be there.
@@ -42,7 +42,7 @@ struct Offered {
 
 impl Servers {
     /// Starts each server that a plan needs, once. A required tool that is not there is a refusal.
-    pub async fn start(
+    pub(crate) async fn start(
         plans: &[Arc<Plan>],
         host: &Host,
         secrets: &Secrets,
@@ -112,13 +112,13 @@ impl Servers {
     }
 
     /// Tells each server that the run is over.
-    pub async fn close(&self) {
+    pub(crate) async fn close(&self) {
         join_all(self.connections.values().map(Connection::close)).await;
     }
 }
 
 /// Starts a server, lists the names of its tools, and ends it.
-pub async fn list_tools(
+pub(crate) async fn list_tools(
     name: &str,
     server: &Server,
     host: &Host,

@@ -13,11 +13,11 @@ use crate::config::{Host, Server, home};
 use crate::types::Failure;
 
 /// How long a server gets to end by itself.
-pub const GRACE: Duration = Duration::from_millis(500);
+pub(crate) const GRACE: Duration = Duration::from_millis(500);
 const MAX_LOG_BYTES: usize = 1200;
 
 /// Dropping it ends the program and all that it started.
-pub struct Process {
+pub(crate) struct Process {
     tree: Mutex<ProcessTree>,
     /// Reads its standard error, so that it never blocks on writing there.
     log: Mutex<Option<JoinHandle<Capture>>>,
@@ -27,7 +27,7 @@ pub struct Process {
 
 impl Process {
     /// Starts it in an empty folder. A failure's message continues "the server NAME …".
-    pub fn start(
+    pub(crate) fn start(
         server: &Server,
         host: &Host,
     ) -> Result<(Process, ChildStdout, ChildStdin), Failure> {
@@ -77,7 +77,7 @@ impl Process {
     }
 
     /// For a server that has failed: how it ended if it has, and what it printed.
-    pub async fn last_words(&self) -> String {
+    pub(crate) async fn last_words(&self) -> String {
         // Give it a moment, since its output closes a little before it ends.
         tokio::time::sleep(GRACE / 5).await;
         let mut words = String::new();

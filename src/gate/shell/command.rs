@@ -14,7 +14,7 @@ use crate::sandbox::{Access, Policy, limits};
 use crate::types::PassId;
 
 #[derive(Clone)]
-pub struct Ran {
+pub(crate) struct Ran {
     pub output: String,
     /// What to tell of the changes that were not applied.
     pub dropped: String,
@@ -29,7 +29,7 @@ pub struct Ran {
 
 impl Ran {
     /// What the command printed, with how it ended on the last line.
-    pub fn into_text(self) -> String {
+    pub(crate) fn into_text(self) -> String {
         format!(
             "{}{}{}\n[{}]",
             self.output, self.refused_hosts, self.dropped, self.ending
@@ -38,7 +38,7 @@ impl Ran {
 }
 
 /// `allowed` holds the starts that `scope.commands` permits.
-pub fn check_start(words: &[String], allowed: &[Vec<String>]) -> Result<(), Refusal> {
+pub(crate) fn check_start(words: &[String], allowed: &[Vec<String>]) -> Result<(), Refusal> {
     if allowed.iter().any(|prefix| words.starts_with(prefix)) {
         return Ok(());
     }

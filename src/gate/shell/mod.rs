@@ -29,12 +29,12 @@ use crate::sandbox::{Policy, Sandbox, system};
 use crate::types::{ChangeKind, Failure, PassId};
 use crate::workspace::{View, real_path};
 
-pub const COMMAND_SECONDS: u64 = 300;
+pub(crate) const COMMAND_SECONDS: u64 = 300;
 /// Of the changes of one command that were not applied, only so many are named.
 const MAX_LISTED_DROPS: usize = 50;
 
 /// What all commands of a run share, so that a second build is a quick one.
-pub struct Shell {
+pub(crate) struct Shell {
     sandbox: Sandbox,
     throwaway: private::TemporaryFolder,
     machine: Policy,
@@ -45,7 +45,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(
+    pub(crate) fn new(
         host: &Host,
         plan: &Plan,
         rights: &ShellRights,

@@ -17,7 +17,7 @@ const MANY: usize = 8;
 /// Each entry of a rebuilt folder is a mount, and a thousand mounts take seconds.
 const MAX_REBUILT_ENTRIES: usize = 100;
 
-pub struct Layout {
+pub(crate) struct Layout {
     pub rules: Vec<Access>,
     /// Empty folders that are in the workspace for the length of a command, to mount on.
     mount_points: Vec<PathBuf>,
@@ -65,7 +65,7 @@ impl Gate {
 }
 
 impl Layout {
-    pub fn of(gate: &Gate, throwaway: &Path) -> io::Result<Layout> {
+    pub(crate) fn of(gate: &Gate, throwaway: &Path) -> io::Result<Layout> {
         let (view, root) = (&gate.view, gate.view.tree.workspace().root());
         let at = |path: &Path| root.join(path).components().collect::<PathBuf>();
         let writable: Vec<_> = gate

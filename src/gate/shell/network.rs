@@ -16,7 +16,7 @@ use crate::types::{Network, PassId};
 
 const CLAUSE: &str = "scope.network";
 
-pub struct ShellNetwork {
+pub(crate) struct ShellNetwork {
     granted: Network,
     /// The variables that name the user's own proxy.
     users_proxy: Env,
@@ -24,7 +24,7 @@ pub struct ShellNetwork {
 }
 
 impl ShellNetwork {
-    pub fn new(granted: &Network, host: &Host) -> ShellNetwork {
+    pub(crate) fn new(granted: &Network, host: &Host) -> ShellNetwork {
         ShellNetwork {
             granted: granted.clone(),
             users_proxy: host.env.only(env::NETWORK),
@@ -33,7 +33,11 @@ impl ShellNetwork {
     }
 
     /// Gives one command its network. The proxy, if it needs one, must outlive the command.
-    pub fn open(&self, policy: &mut Policy, launch: &mut Launch) -> io::Result<Option<Proxy>> {
+    pub(crate) fn open(
+        &self,
+        policy: &mut Policy,
+        launch: &mut Launch,
+    ) -> io::Result<Option<Proxy>> {
         match &self.granted {
             Network::Closed => policy.network = Reach::Nothing,
             Network::Open => policy.network = Reach::Everything,

@@ -15,7 +15,7 @@ const TOOL: &str = "shell_exec";
 impl Gate {
     /// Gives how the command ended, with its output masked. An error means that it was denied or
     /// could not be run. If the caller gives up, the command is killed.
-    pub async fn run_for_stage(
+    pub(crate) async fn run_for_stage(
         self: &Arc<Self>,
         pass: &PassId,
         words: Vec<String>,

@@ -11,21 +11,21 @@ use crate::workspace::{Barrier, View};
 /// A larger file is shown as it is, and its secrets are masked only in a command's output.
 const MAX_BYTES: u64 = 1 << 20;
 
-pub struct StandIn {
+pub(crate) struct StandIn {
     pub bytes: Vec<u8>,
     /// Empty if the file does not decode, since its text could not be written back.
     pub masks: Masks,
 }
 
 /// Whether a file is out of reach as a secret, and yet has settings that commands must obey.
-pub fn keeps_settings(view: &View, path: &Path) -> bool {
+pub(crate) fn keeps_settings(view: &View, path: &Path) -> bool {
     holds_tool_settings(path)
         && !is_in_dependency(path)
         && view.rules.may_read(path, false) == Err(Barrier::Secret)
 }
 
 /// `None` if a command may have this regular file as it is.
-pub fn of(view: &View, path: &Path, length: u64) -> Option<StandIn> {
+pub(crate) fn of(view: &View, path: &Path, length: u64) -> Option<StandIn> {
     if is_in_dependency(path) || length > MAX_BYTES {
         return None;
     }

@@ -10,7 +10,7 @@ use crate::document::schema_for;
 use crate::gate::Refusal;
 
 /// Only names, types and choices, since every request pays for the schema's size.
-pub fn schema<T: JsonSchema>() -> Value {
+pub(crate) fn schema<T: JsonSchema>() -> Value {
     let derived = schema_for::<T>();
     let mut properties = Map::new();
     for (name, property) in derived["properties"].as_object().into_iter().flatten() {
@@ -24,7 +24,7 @@ pub fn schema<T: JsonSchema>() -> Value {
 }
 
 /// An error tells the model how to repair its call.
-pub fn parse<T: DeserializeOwned + JsonSchema>(given: Value) -> Result<T, Refusal> {
+pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(given: Value) -> Result<T, Refusal> {
     let Value::Object(mut given) = given else {
         return Err(Refusal::Failed(
             "The arguments are not a JSON object. Send the call again.".into(),
@@ -105,6 +105,6 @@ fn count(name: &str, value: &Value) -> Result<Value, Refusal> {
 }
 
 /// An optional text, where models send `""` for none.
-pub fn filled(text: &Option<String>) -> Option<&str> {
+pub(crate) fn filled(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }

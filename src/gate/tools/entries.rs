@@ -11,14 +11,14 @@ const MAX_ENTRIES: usize = 10_000;
 /// A file is held in memory while it is saved.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-pub struct Entry {
+pub(crate) struct Entry {
     pub path: RelPath,
     pub is_dir: bool,
 }
 
 /// What is at and below a path.
 #[derive(Default)]
-pub struct Contents {
+pub(crate) struct Contents {
     /// What the contract lets a tool change. A folder comes before what is in it.
     pub entries: Vec<Entry>,
     /// Why each other entry must stay. Their paths are not kept, since the rules may hide them.

@@ -28,7 +28,7 @@ use crate::plan::Plan;
 use crate::types::{PassId, Tool, ToolInfo};
 
 /// What a tool works with.
-pub struct CallContext {
+pub(crate) struct CallContext {
     pub gate: Arc<Gate>,
     pub pass: PassId,
     /// Fires when the caller no longer waits for the result.
@@ -86,7 +86,7 @@ macro_rules! register {
 use register;
 
 /// The granted tools of our own, as the model is told of them.
-pub fn declarations(plan: &Plan) -> Vec<ToolSpec> {
+pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
     let declare = |tool: &Tool| {
         let registered = Registered::find(*tool);
         ToolSpec {
@@ -99,6 +99,10 @@ pub fn declarations(plan: &Plan) -> Vec<ToolSpec> {
     own.map(declare).collect()
 }
 
-pub async fn call(tool: Tool, arguments: Value, context: CallContext) -> Result<String, Refusal> {
+pub(crate) async fn call(
+    tool: Tool,
+    arguments: Value,
+    context: CallContext,
+) -> Result<String, Refusal> {
     (Registered::find(tool).call)(arguments, context).await
 }

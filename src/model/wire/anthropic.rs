@@ -128,7 +128,7 @@ impl Format for Messages {
 
 impl Tokens {
     /// Reads a `usage` object of the Anthropic API, which Claude Code passes on.
-    pub fn from_anthropic(usage: &Value) -> Tokens {
+    pub(crate) fn from_anthropic(usage: &Value) -> Tokens {
         let cached = counter(usage, "cache_read_input_tokens");
         let cache_written = counter(usage, "cache_creation_input_tokens");
         Tokens {

@@ -19,7 +19,7 @@ use super::{Effort, Reply, ToolCall, ToolResult, ToolSpec};
 
 /// All that a request is made of.
 #[derive(Default)]
-pub struct ModelInput<'a> {
+pub(crate) struct ModelInput<'a> {
     pub model: &'a str,
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
@@ -32,12 +32,12 @@ pub struct ModelInput<'a> {
 }
 
 /// The start of a turn, and the token that fetches its rest.
-pub struct PausedTurn {
+pub(crate) struct PausedTurn {
     pub start: Option<Value>,
     pub token: String,
 }
 
-pub trait Format: Sync {
+pub(crate) trait Format: Sync {
     /// What follows the base URL.
     fn path(&self, model: &str) -> String;
 
@@ -74,7 +74,7 @@ pub trait Format: Sync {
 
 /// A format, under the name by which a provider asks for it.
 #[derive(Clone, Copy)]
-pub struct Wire {
+pub(crate) struct Wire {
     name: &'static str,
     pub(super) format: &'static dyn Format,
 }
@@ -86,12 +86,12 @@ impl Wire {
         Wire { name, format }
     }
 
-    pub fn least_cached_tokens(self) -> u64 {
+    pub(crate) fn least_cached_tokens(self) -> u64 {
         self.format.least_cached_tokens()
     }
 
     /// The tools as this format declares them.
-    pub fn declarations(self, tools: &[ToolSpec]) -> Value {
+    pub(crate) fn declarations(self, tools: &[ToolSpec]) -> Value {
         let input = ModelInput {
             tools,
             ..ModelInput::default()

@@ -12,7 +12,7 @@ const BEFORE_BREAKPOINTS: &[&str] = &[
 
 /// Sends passes with one prefix to one cache, and marks where that prefix ends. The server's own
 /// breakpoint is on the newest message, so passes that differ inside it would share nothing.
-pub fn mark(body: &mut Value, history: &mut [Value], input: &ModelInput) {
+pub(crate) fn mark(body: &mut Value, history: &mut [Value], input: &ModelInput) {
     body["prompt_cache_key"] = json!(input.cache_key);
     let model = input.model.trim_start_matches("ft:");
     if model == "gpt-5" || BEFORE_BREAKPOINTS.iter().any(|old| model.starts_with(old)) {

@@ -21,7 +21,7 @@ const NESTING: &[&str] = &[
 /// The keywords, besides `properties`, that hold schemas by name.
 const NAMING: &[&str] = &["$defs", "definitions", "patternProperties"];
 
-pub fn with_single_types(schema: &Value) -> Value {
+pub(crate) fn with_single_types(schema: &Value) -> Value {
     let mut schema = schema.clone();
     rewrite(&mut schema, false);
     schema

@@ -10,7 +10,7 @@ const ID_LENGTH: usize = 8;
 
 /// Gives each finding its id and state. Returns the indexes of the earlier findings that were not
 /// reported again.
-pub fn follow(findings: &mut [Finding], earlier: &[&Finding]) -> Vec<usize> {
+pub(crate) fn follow(findings: &mut [Finding], earlier: &[&Finding]) -> Vec<usize> {
     let mut unmatched: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, finding) in earlier.iter().enumerate() {
         unmatched.entry(&finding.file).or_default().push(index);

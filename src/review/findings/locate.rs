@@ -12,7 +12,7 @@ const MAX_EXCERPT_LINES: usize = 8;
 const MAX_EXCERPT_LINE_BYTES: usize = 2000;
 
 /// A file's text, indexed for many claims.
-pub struct SourceFile<'a> {
+pub(crate) struct SourceFile<'a> {
     lines: Vec<&'a str>,
     /// The text without white space, and where in it each line starts.
     squeezed: String,
@@ -22,7 +22,7 @@ pub struct SourceFile<'a> {
 }
 
 impl<'a> SourceFile<'a> {
-    pub fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         let mut file = SourceFile {
             lines: text.lines().collect(),
             squeezed: String::new(),
@@ -92,7 +92,7 @@ impl<'a> SourceFile<'a> {
     }
 
     /// Whether a quote is anywhere in the file.
-    pub fn holds(&self, quote: &str) -> bool {
+    pub(crate) fn holds(&self, quote: &str) -> bool {
         self.find(quote, 1).is_some()
     }
 
@@ -137,7 +137,7 @@ impl<'a> SourceFile<'a> {
 }
 
 /// Turns a claim into a finding. `source` is the claimed file, if it exists and the run may read it.
-pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
+pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
     let line = claim
         .line
         .filter(|line| *line >= 1.0)
@@ -182,7 +182,7 @@ pub fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
 }
 
 /// The text without any white space.
-pub fn squeeze(text: &str) -> String {
+pub(crate) fn squeeze(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
@@ -198,7 +198,7 @@ fn without_gutter(line: &str) -> &str {
     }
 }
 
-pub fn short_hash(text: &str) -> String {
+pub(crate) fn short_hash(text: &str) -> String {
     sha256(text)[..20].to_owned()
 }
 

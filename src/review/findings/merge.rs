@@ -11,7 +11,7 @@ const LOOK_BACK: usize = 64;
 
 /// Sorts by place, then gravest first. The order depends on the findings alone,
 /// not on which step answered first.
-pub fn sort(findings: &mut [Finding]) {
+pub(crate) fn sort(findings: &mut [Finding]) {
     fn key(f: &Finding) -> impl Ord + '_ {
         (
             &f.file,
@@ -27,7 +27,7 @@ pub fn sort(findings: &mut [Finding]) {
 }
 
 /// Joins reports of the same problem. The gravest gives the words and the severity.
-pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub(crate) fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     sort(&mut findings);
     let mut merged: Vec<Finding> = Vec::new();
     for finding in findings {

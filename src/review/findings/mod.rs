@@ -1,6 +1,6 @@
 //! Review findings: placed in the source, merged, and compared with a baseline.
 
-pub mod history;
+pub(crate) mod history;
 pub(super) mod locate;
 mod merge;
 pub(super) mod wording;
@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strum::{Display, VariantArray};
 
-pub use self::locate::{SourceFile, place};
-pub use self::merge::{merge, sort};
+pub(crate) use self::locate::{SourceFile, place};
+pub(crate) use self::merge::{merge, sort};
 
 #[derive(
     Clone,
@@ -32,7 +32,7 @@ pub use self::merge::{merge, sort};
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Severity {
+pub(crate) enum Severity {
     #[default]
     Low,
     Medium,
@@ -42,7 +42,7 @@ pub enum Severity {
 
 /// A finding as the model gives it.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Claim {
+pub(crate) struct Claim {
     pub file: String,
     pub severity: Severity,
     pub title: String,
@@ -57,7 +57,7 @@ pub struct Claim {
 }
 
 /// The schema of a model's answer. It is written out, since every request pays for its size.
-pub fn answer_schema() -> Value {
+pub(crate) fn answer_schema() -> Value {
     let finding = json!({
         "type": "object",
         "properties": {
@@ -92,7 +92,7 @@ pub fn answer_schema() -> Value {
 }
 
 /// The same for a pass that carries several steps, where each finding names its own.
-pub fn answer_schema_for(steps: &[&str]) -> Value {
+pub(crate) fn answer_schema_for(steps: &[&str]) -> Value {
     let mut schema = answer_schema();
     schema["properties"]["findings"]["items"]["properties"]["step"] = json!({
         "type": "string",
@@ -103,7 +103,7 @@ pub fn answer_schema_for(steps: &[&str]) -> Value {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+pub(crate) struct Finding {
     /// Short, and the same from review to review. `dismiss` takes it.
     #[serde(default)]
     pub id: String,
@@ -155,7 +155,7 @@ pub struct Finding {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum State {
+pub(crate) enum State {
     #[default]
     New,
     /// An earlier review reported it too.
@@ -164,7 +164,7 @@ pub enum State {
 
 impl Finding {
     /// `file:line`, or the file alone.
-    pub fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         match self.line {
             Some(line) => format!("{}:{line}", self.file),
             None => self.file.clone(),
@@ -173,13 +173,13 @@ impl Finding {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Wording {
+pub(crate) struct Wording {
     pub title: String,
     pub detail: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Excerpt {
+pub(crate) struct Excerpt {
     pub first_line: usize,
     pub lines: Vec<String>,
 }
@@ -187,14 +187,14 @@ pub struct Excerpt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Decision {
+pub(crate) enum Decision {
     Confirmed,
     Regraded,
     Rejected,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Judgement {
+pub(crate) struct Judgement {
     pub decision: Decision,
     pub by: String,
     pub reason: String,
@@ -207,7 +207,7 @@ fn is_zero(number: &usize) -> bool {
 
 /// The `output` of a run whose capability reports findings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Report {
+pub(crate) struct Report {
     pub findings: Vec<Finding>,
     /// Rejected under `--escalate`. They do not count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -67,10 +67,10 @@ const CAUSES: [&[&str]; 12] = [
 ];
 
 /// Word stems, and pairs of characters for scripts that have no spaces.
-pub struct Terms(BTreeSet<String>);
+pub(crate) struct Terms(BTreeSet<String>);
 
 impl Terms {
-    pub fn of(text: &str) -> Terms {
+    pub(crate) fn of(text: &str) -> Terms {
         let text = text.to_lowercase();
         let unspaced = |c: char| c >= '\u{2e80}' && c.is_alphanumeric();
         let mut terms = BTreeSet::new();
@@ -90,25 +90,25 @@ impl Terms {
     }
 
     /// How many terms both have, leaving out `common` ones.
-    pub fn shared(&self, other: &Terms, common: &Terms) -> usize {
+    pub(crate) fn shared(&self, other: &Terms, common: &Terms) -> usize {
         let both = self.0.intersection(&other.0);
         both.filter(|term| !common.0.contains(*term)).count()
     }
 
     /// The share of the smaller set that is also in the other, leaving out `common` terms.
-    pub fn overlap(&self, other: &Terms, common: &Terms) -> f64 {
+    pub(crate) fn overlap(&self, other: &Terms, common: &Terms) -> f64 {
         let (mine, theirs) = (&self.0 - &common.0, &other.0 - &common.0);
         mine.intersection(&theirs).count() as f64 / mine.len().min(theirs.len()).max(1) as f64
     }
 }
 
 /// Whether two titles share most of their words. Those of `quoted` do not count.
-pub fn similar_titles(a: &str, b: &str, quoted: &str) -> bool {
+pub(crate) fn similar_titles(a: &str, b: &str, quoted: &str) -> bool {
     a == b || Terms::of(a).overlap(&Terms::of(b), &Terms::of(quoted)) > 0.5
 }
 
 /// Whether two titles name the same well-known cause, in whichever words.
-pub fn share_a_cause(a: &str, b: &str) -> bool {
+pub(crate) fn share_a_cause(a: &str, b: &str) -> bool {
     let names = |title: &str, phrases: &[&str]| {
         let title = title.to_lowercase();
         phrases.iter().any(|phrase| title.contains(phrase))

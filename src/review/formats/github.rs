@@ -5,7 +5,7 @@ use crate::base::text::escape_controls;
 use crate::review::findings::{Report, Severity};
 use crate::types::Envelope;
 
-pub fn render(report: &Report, envelope: &Envelope) -> String {
+pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
     let mut lines = Vec::new();
     if let Some(failure) = unfinished(envelope) {
         lines.push(format!(

@@ -5,7 +5,7 @@ use crate::base::text::{escape_controls, escape_line};
 use crate::review::findings::{Finding, Report};
 use crate::types::Envelope;
 
-pub fn render(report: &Report, envelope: &Envelope) -> String {
+pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
     let mut blocks = vec![format!("## {}", escaped(&summary(report, envelope)))];
     if let Some(failure) = unfinished(envelope) {
         let why = escaped(&failure.message);

@@ -1,9 +1,9 @@
 //! A report as text for other programs, and the wording that all formats share.
 
-pub mod github;
-pub mod markdown;
-pub mod rdjson;
-pub mod sarif;
+pub(crate) mod github;
+pub(crate) mod markdown;
+pub(crate) mod rdjson;
+pub(crate) mod sarif;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +27,7 @@ fn untracked(envelope: &Envelope) -> Option<String> {
 }
 
 /// The review in one line.
-pub fn summary(report: &Report, envelope: &Envelope) -> String {
+pub(crate) fn summary(report: &Report, envelope: &Envelope) -> String {
     let mut line = totals(&report.findings);
     let findings = report.findings.iter();
     let open = findings.filter(|f| f.state == State::Open).count();
@@ -84,7 +84,7 @@ fn totals(findings: &[Finding]) -> String {
 }
 
 /// For a panel: how many findings several members share, and how many each saw alone.
-pub fn agreement(report: &Report, envelope: &Envelope) -> Option<String> {
+pub(crate) fn agreement(report: &Report, envelope: &Envelope) -> Option<String> {
     let panel = Panel::of(envelope);
     if panel.members.is_empty() {
         return None;
@@ -156,7 +156,7 @@ fn unfinished(envelope: &Envelope) -> Option<&Failure> {
 }
 
 /// What is known about a finding besides its text.
-pub fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
+pub(crate) fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
     let mut remarks = vec![comma_separated(&finding.steps)];
     if envelope
         .backend
@@ -203,7 +203,7 @@ fn comma_separated(names: &BTreeSet<String>) -> String {
 }
 
 /// A finding's detail, fix and remarks as plain paragraphs.
-pub fn explanation(finding: &Finding, envelope: &Envelope) -> String {
+pub(crate) fn explanation(finding: &Finding, envelope: &Envelope) -> String {
     let mut paragraphs = vec![finding.detail.clone()];
     if let Some(suggestion) = &finding.suggestion {
         paragraphs.push(format!("Fix: {suggestion}"));

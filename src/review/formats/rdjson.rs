@@ -8,7 +8,7 @@ use crate::base::text::escape_line;
 use crate::review::findings::{Finding, Report, Severity};
 use crate::types::Envelope;
 
-pub fn render(report: &Report, envelope: &Envelope) -> Value {
+pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
     let mut diagnostics = Vec::new();
     if let Some(failure) = unfinished(envelope) {
         diagnostics.push(json!({

@@ -21,7 +21,7 @@ const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-pub fn render(report: &Report, envelope: &Envelope) -> Value {
+pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
     let mut results = Vec::new();
     for finding in gravest_first(report) {
         results.push(result(finding, envelope));

@@ -13,12 +13,12 @@ const CHECK_DIGITS: usize = 3;
 const DETAIL: &str = "Anyone who can read the repository or its history can use it. The value is not shown here, and was not sent to a model.";
 const SUGGESTION: &str = "Take it out and read it from the environment or an ignored file. If it has been pushed, revoke it.";
 
-pub fn is_added_secret(finding: &Finding) -> bool {
+pub(crate) fn is_added_secret(finding: &Finding) -> bool {
     finding.found_by.contains(FINDER) && finding.steps.contains(STEP)
 }
 
 /// `old` and `new` are the file's texts before masking.
-pub fn find(view: &View, path: &RelPath, old: &str, new: &str) -> Vec<Finding> {
+pub(crate) fn find(view: &View, path: &RelPath, old: &str, new: &str) -> Vec<Finding> {
     let secrets = &view.rules.secrets;
     let mut added = secrets.added(path.as_ref(), old, new);
     added.dedup_by_key(|(line, _)| *line);

@@ -12,7 +12,7 @@ const MAX_BYTES_IN_MEMORY: usize = 16 << 20;
 /// Texts are written in blocks of about this size, which is much quicker than one by one.
 const BLOCK_BYTES: usize = 256 << 10;
 
-pub enum Body {
+pub(crate) enum Body {
     InMemory(Box<str>),
     InFile {
         file: Arc<RwLock<TextFile>>,
@@ -22,14 +22,14 @@ pub enum Body {
 }
 
 impl Body {
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Body::InMemory(text) => text.len(),
             Body::InFile { length, .. } => *length,
         }
     }
 
-    pub fn text(&self) -> Cow<'_, str> {
+    pub(crate) fn text(&self) -> Cow<'_, str> {
         match self {
             Body::InMemory(text) => Cow::Borrowed(text),
             Body::InFile {
@@ -45,7 +45,7 @@ impl Body {
     }
 }
 
-pub struct TextFile {
+pub(crate) struct TextFile {
     file: File,
     written: usize,
     /// What follows the written bytes.
@@ -87,7 +87,7 @@ impl TextFile {
 }
 
 #[derive(Default)]
-pub struct Bodies {
+pub(crate) struct Bodies {
     /// The bytes that have been kept so far, in either place.
     total: AtomicUsize,
     file: OnceLock<Option<Arc<RwLock<TextFile>>>>,
@@ -95,7 +95,7 @@ pub struct Bodies {
 
 impl Bodies {
     /// Where no file can be made, all text stays in memory.
-    pub fn keep(&self, text: String) -> Body {
+    pub(crate) fn keep(&self, text: String) -> Body {
         if self.total.fetch_add(text.len(), Relaxed) >= MAX_BYTES_IN_MEMORY
             && let Some(file) = self.file.get_or_init(new_file)
         {

@@ -10,7 +10,7 @@ use crate::workspace::git::Blob;
 use crate::workspace::{Kind, RelPath};
 
 /// One side of a changed file.
-pub struct Version {
+pub(crate) struct Version {
     pub path: RelPath,
     pub kind: Kind,
     pub is_executable: bool,
@@ -27,7 +27,7 @@ pub struct Version {
 }
 
 impl Version {
-    pub fn unread(path: RelPath, blob: &Blob) -> Version {
+    pub(crate) fn unread(path: RelPath, blob: &Blob) -> Version {
         Version {
             path,
             kind: blob.kind,
@@ -47,7 +47,7 @@ impl Version {
 
 /// At least one side is there.
 #[derive(Default)]
-pub struct ChangedFile {
+pub(crate) struct ChangedFile {
     pub old: Option<Version>,
     pub new: Option<Version>,
 }
@@ -57,7 +57,7 @@ impl ChangedFile {
         self.new.as_ref().or(self.old.as_ref())
     }
 
-    pub fn path(&self) -> Option<&RelPath> {
+    pub(crate) fn path(&self) -> Option<&RelPath> {
         self.latest().map(|version| &version.path)
     }
 

@@ -13,7 +13,7 @@ const MAX_NOTEBOOK_BYTES: u64 = 64 << 20;
 const GIT_CRYPT_MARK: &[u8] = b"\0GITCRYPT\0";
 
 #[derive(Default)]
-pub struct Content<'a> {
+pub(crate) struct Content<'a> {
     /// What the model may be shown.
     pub text: String,
     /// The same lines before they were masked.
@@ -73,7 +73,7 @@ impl Selector<'_> {
 impl Content<'_> {
     /// How many bytes to read of a file. It is one more than may be shown, which tells a file
     /// that is too large.
-    pub fn limit(path: &RelPath) -> u64 {
+    pub(crate) fn limit(path: &RelPath) -> u64 {
         if notebook::has_its_name(path) {
             MAX_NOTEBOOK_BYTES + 1
         } else {
@@ -82,7 +82,7 @@ impl Content<'_> {
     }
 
     /// A link's content is its target.
-    pub fn of_link(target: &[u8]) -> Content<'_> {
+    pub(crate) fn of_link(target: &[u8]) -> Content<'_> {
         Content {
             fault: None,
             text: String::from_utf8_lossy(target).into(),
@@ -91,18 +91,18 @@ impl Content<'_> {
         }
     }
 
-    pub fn is_notebook(&self) -> bool {
+    pub(crate) fn is_notebook(&self) -> bool {
         self.real_lines.is_some()
     }
 
     /// The file's line number for a line of the text, which is counted from 0.
-    pub fn number(&self, index: usize) -> usize {
+    pub(crate) fn number(&self, index: usize) -> usize {
         let real = self.real_lines.as_ref().and_then(|lines| lines.get(index));
         real.copied().unwrap_or(index + 1)
     }
 
     /// The text with each line where it is in the file.
-    pub fn source(&self) -> String {
+    pub(crate) fn source(&self) -> String {
         let mut source = String::new();
         let mut current = 1;
         for (index, line) in self.text.lines().enumerate() {
@@ -116,7 +116,7 @@ impl Content<'_> {
     }
 
     /// The listing of the whole file, unless the file is blank.
-    pub fn whole_listing(&self, path: &str, bodies: &Bodies) -> Option<Listing> {
+    pub(crate) fn whole_listing(&self, path: &str, bodies: &Bodies) -> Option<Listing> {
         if self.text.trim().is_empty() {
             return None;
         }

@@ -14,7 +14,7 @@ use crate::base::text::decode;
 const CONTEXT_LINES: usize = 15;
 const CARRIAGE_RETURN: &str = "␍";
 
-pub struct Hunks {
+pub(crate) struct Hunks {
     /// Each line after its gutter.
     pub body: String,
     /// What differs and does not show in the lines.
@@ -79,7 +79,7 @@ impl ExactLines {
     }
 }
 
-pub fn between(old: &Content, new: &Content) -> Hunks {
+pub(crate) fn between(old: &Content, new: &Content) -> Hunks {
     let mut before = ExactLines::of(&old.bytes);
     let mut after = ExactLines::of(&new.bytes);
     let mut notes = Vec::new();

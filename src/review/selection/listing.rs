@@ -8,7 +8,7 @@ use super::bodies::Body;
 use crate::base::text::{escape_line, sha256};
 
 /// Every line of the body has a gutter, so none can pass for a heading.
-pub struct Listing {
+pub(crate) struct Listing {
     pub path: String,
     /// What the heading says of the file, such as "new, executable". It may be empty.
     pub note: String,
@@ -24,7 +24,7 @@ impl Listing {
         }
     }
 
-    pub fn body(&self) -> Cow<'_, str> {
+    pub(crate) fn body(&self) -> Cow<'_, str> {
         self.body.text()
     }
 
@@ -33,7 +33,7 @@ impl Listing {
     }
 
     /// A hash of all that the model is shown of the file.
-    pub fn identity(&self) -> String {
+    pub(crate) fn identity(&self) -> String {
         sha256(format!("{}\0{}\0{}", self.path, self.note, self.body()))
     }
 
@@ -46,7 +46,7 @@ impl Listing {
     }
 
     /// The folder and the name. In this order, the files of a folder are neighbours.
-    pub fn place(&self) -> (&str, &str) {
+    pub(crate) fn place(&self) -> (&str, &str) {
         place_of(&self.path)
     }
 
@@ -79,7 +79,7 @@ pub(super) fn place_of(path: &str) -> (&str, &str) {
 }
 
 /// Lines as the model sees them, each after its number.
-pub fn numbered<'a>(first: usize, lines: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn numbered<'a>(first: usize, lines: impl Iterator<Item = &'a str>) -> String {
     let mut text = String::new();
     for (number, line) in (first..).zip(lines) {
         push_line(&mut text, "", number, line);

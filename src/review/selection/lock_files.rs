@@ -55,7 +55,7 @@ fn form_of(name: &str) -> Option<Form> {
     })
 }
 
-pub fn is_lock_file(path: &RelPath, bytes: &[u8]) -> bool {
+pub(crate) fn is_lock_file(path: &RelPath, bytes: &[u8]) -> bool {
     let Some(form) = form_of(path.name()) else {
         return false;
     };
@@ -79,7 +79,7 @@ pub fn is_lock_file(path: &RelPath, bytes: &[u8]) -> bool {
 
 /// The first line for each host that only the new version names. A package from a new place is
 /// what a reviewer must still see of a lock file.
-pub fn lines_with_new_hosts(old: &str, new: &str) -> String {
+pub(crate) fn lines_with_new_hosts(old: &str, new: &str) -> String {
     static HOST: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"://([^/\s"']+)"#).expect("the pattern is valid"));
     let mut known: HashSet<_> = HOST.find_iter(old).map(|host| host.as_str()).collect();

@@ -20,19 +20,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use self::added_secrets::is_added_secret;
+pub(crate) use self::added_secrets::is_added_secret;
 use self::bodies::Bodies;
-pub use self::listing::{Listing, numbered};
-pub use self::parts::Part;
-pub use self::range::Range;
+pub(crate) use self::listing::{Listing, numbered};
+pub(crate) use self::parts::Part;
+pub(crate) use self::range::Range;
 use super::findings::Finding;
 use crate::types::{Change, Failure, SkipReason, Skipped, closest};
 use crate::workspace::{Barrier, Kind, Patterns, RelPath, View};
 
-pub const STDIN: &str = "<stdin>";
+pub(crate) const STDIN: &str = "<stdin>";
 
 /// What the user asked to have selected.
-pub struct Query<'a> {
+pub(crate) struct Query<'a> {
     /// What the paths are relative to.
     pub folder: &'a Path,
     /// Set for a change. The view must show its new side.
@@ -47,7 +47,7 @@ pub struct Query<'a> {
 }
 
 #[derive(Default)]
-pub struct Selection {
+pub(crate) struct Selection {
     /// Each file as the model is shown it, sorted by [`Listing::place`].
     pub listings: Vec<Arc<Listing>>,
     /// The listings, packed.
@@ -74,7 +74,7 @@ pub struct Selection {
 
 impl Selection {
     /// A selection with these parts and no files.
-    pub fn of_texts(texts: impl IntoIterator<Item = String>) -> Selection {
+    pub(crate) fn of_texts(texts: impl IntoIterator<Item = String>) -> Selection {
         Selection {
             parts: texts.into_iter().map(Part::from).collect(),
             ..Selection::default()
@@ -82,13 +82,13 @@ impl Selection {
     }
 
     /// Packs some of the listings.
-    pub fn pack(&self, is_wanted: impl Fn(&Listing) -> bool) -> Vec<Part> {
+    pub(crate) fn pack(&self, is_wanted: impl Fn(&Listing) -> bool) -> Vec<Part> {
         let mut wanted = self.listings.clone();
         wanted.retain(|listing| is_wanted(listing));
         parts::pack(&wanted, self.part_bytes, &self.preamble)
     }
 
-    pub fn listing(&self, path: &str) -> Option<&Listing> {
+    pub(crate) fn listing(&self, path: &str) -> Option<&Listing> {
         let place = listing::place_of(path);
         let index = self
             .listings
@@ -99,7 +99,7 @@ impl Selection {
 
     /// Whether a change is under review, and the finding is on a file or on lines that it leaves
     /// as they were.
-    pub fn is_outside_change(&self, finding: &Finding) -> bool {
+    pub(crate) fn is_outside_change(&self, finding: &Finding) -> bool {
         if !self.is_change || !finding.located {
             return false;
         }
@@ -178,7 +178,7 @@ struct Selector<'a> {
     bodies: Bodies,
 }
 
-pub fn select(
+pub(crate) fn select(
     query: &Query,
     paths: &[&str],
     view: &View,

@@ -9,22 +9,22 @@ use crate::base::json::one_or_many;
 use crate::base::text::clip;
 use crate::workspace::RelPath;
 
-pub const NOTE: &str = "a notebook's cells, without their outputs";
+pub(crate) const NOTE: &str = "a notebook's cells, without their outputs";
 /// A plotting library writes megabytes of script into an output.
 const MAX_SCRIPT_BYTES: usize = 2000;
 
 #[derive(Default)]
-pub struct Cells {
+pub(crate) struct Cells {
     pub text: String,
     /// The line of the file on which each line of the text stands.
     pub real_lines: Vec<usize>,
 }
 
-pub fn has_its_name(path: &RelPath) -> bool {
+pub(crate) fn has_its_name(path: &RelPath) -> bool {
     path.as_str().ends_with(".ipynb")
 }
 
-pub fn cells(json: &str) -> Option<Cells> {
+pub(crate) fn cells(json: &str) -> Option<Cells> {
     let notebook: Value = serde_json::from_str(json).ok()?;
     let string_lines = lines_of_strings(json);
     // The counts differ if a key is there twice, and readers differ in which one they take.

@@ -9,7 +9,7 @@ use super::Listing;
 
 /// A slice of a stage's files that fits one request.
 #[derive(Clone, Default)]
-pub struct Part {
+pub(crate) struct Part {
     /// What stands before the files.
     preamble: Arc<str>,
     pieces: Vec<Piece>,
@@ -41,7 +41,7 @@ impl From<String> for Part {
 
 impl Part {
     /// What the model is shown.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let size: usize = self.pieces.iter().map(Piece::size).sum();
         let mut text = String::with_capacity(self.preamble.len() + size);
         text.push_str(&self.preamble);
@@ -65,14 +65,14 @@ impl Part {
     }
 
     /// The same part with only some of its files.
-    pub fn only(&self, is_wanted: impl Fn(&Listing) -> bool) -> Part {
+    pub(crate) fn only(&self, is_wanted: impl Fn(&Listing) -> bool) -> Part {
         let mut part = self.clone();
         part.pieces.retain(|piece| is_wanted(&piece.listing));
         part
     }
 
     /// Each file's path, with the number of pieces that the file was cut into.
-    pub fn piece_counts(&self) -> impl Iterator<Item = (&str, usize)> {
+    pub(crate) fn piece_counts(&self) -> impl Iterator<Item = (&str, usize)> {
         self.pieces.iter().map(|piece| {
             let total = piece.slice.as_ref().map_or(1, |slice| slice.total);
             (piece.listing.path.as_str(), total)
@@ -80,7 +80,7 @@ impl Part {
     }
 
     /// The files that it holds, whole or in part.
-    pub fn listings(&self) -> impl Iterator<Item = &Arc<Listing>> {
+    pub(crate) fn listings(&self) -> impl Iterator<Item = &Arc<Listing>> {
         self.pieces.iter().map(|piece| &piece.listing)
     }
 }
@@ -151,7 +151,7 @@ fn split_body(body: &str, part_bytes: usize) -> Vec<String> {
 
 /// Packs listings that are sorted by [`Listing::place`]. A folder that fits one part is kept
 /// together, since its files explain each other.
-pub fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str) -> Vec<Part> {
+pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str) -> Vec<Part> {
     let preamble: Arc<str> = preamble.into();
     let mut parts: Vec<Part> = Vec::new();
     let mut room = 0;

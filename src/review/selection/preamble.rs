@@ -16,7 +16,7 @@ const MAX_MESSAGE_BYTES: usize = 1500;
 const MAX_NAMES_BYTES: usize = 2000;
 
 /// `commits` holds the messages of a change, newest first.
-pub fn of(selection: &Selection, commits: &[String]) -> String {
+pub(crate) fn of(selection: &Selection, commits: &[String]) -> String {
     let mut text = String::new();
     if selection.is_change {
         text.push_str(CHANGE);

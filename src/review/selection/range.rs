@@ -3,7 +3,7 @@
 use crate::types::Failure;
 use crate::workspace::{Git, Target};
 
-pub struct Range {
+pub(crate) struct Range {
     /// A commit's id, or that of the empty tree before the first commit.
     pub base: String,
     pub target: Target,
@@ -11,12 +11,16 @@ pub struct Range {
 
 impl Range {
     /// Whether this value of `--diff` names both sides, as `A..B` and `A...B` do.
-    pub fn names_two_commits(diff: &str) -> bool {
+    pub(crate) fn names_two_commits(diff: &str) -> bool {
         diff.contains("..")
     }
 
     /// `None` if the flags ask for no change.
-    pub fn resolve(git: &Git, staged: bool, diff: Option<&str>) -> Result<Option<Range>, Failure> {
+    pub(crate) fn resolve(
+        git: &Git,
+        staged: bool,
+        diff: Option<&str>,
+    ) -> Result<Option<Range>, Failure> {
         let target = if staged {
             Target::Index
         } else {

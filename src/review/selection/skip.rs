@@ -51,12 +51,12 @@ fn has_name(path: &Path, names: &str) -> bool {
     is_one_of(path.file_name().unwrap_or_default(), names)
 }
 
-pub fn is_named_like_code(path: &Path) -> bool {
+pub(crate) fn is_named_like_code(path: &Path) -> bool {
     has_extension(path, CODE) || has_name(path, "Dockerfile Makefile package.json")
 }
 
 /// Whether a file of this name may be run or obeyed, where prose and data are only read.
-pub fn may_run(path: &RelPath) -> bool {
+pub(crate) fn may_run(path: &RelPath) -> bool {
     let path = path.as_ref();
     is_named_like_code(path) || has_extension(path, SETTINGS) || path.extension().is_none()
 }
@@ -85,7 +85,7 @@ fn is_large_data(path: &Path) -> bool {
 }
 
 /// Whether a change to a secret file can alter what a tool does, and not only how it logs in.
-pub fn secret_steers_tools(path: &RelPath, old: &str, new: &str) -> bool {
+pub(crate) fn secret_steers_tools(path: &RelPath, old: &str, new: &str) -> bool {
     static STEERING_LINE: LazyLock<Regex> = LazyLock::new(|| {
         let variables = r"PATH|BASH_ENV|NODE_(OPTIONS|PATH)|(LD|DYLD)_[A-Z_]+|PYTHON(PATH|HOME|STARTUP)|RUBY(OPT|LIB)|PERL5(OPT|LIB)|JAVA_TOOL_OPTIONS|GIT_SSH_COMMAND|COMPOSE_FILE|(PIP|UV)_[A-Z_]*INDEX[A-Z_]*|npm_config_[a-z_]+|NPM_CONFIG_[A-Z_]+";
         Regex::new(&format!(
@@ -108,7 +108,7 @@ pub fn secret_steers_tools(path: &RelPath, old: &str, new: &str) -> bool {
 }
 
 /// The files below a folder, ignored or not.
-pub fn files_below(view: &View, folder: &RelPath) -> Vec<PathBuf> {
+pub(crate) fn files_below(view: &View, folder: &RelPath) -> Vec<PathBuf> {
     let visit = |path: &Path, entry: &ignore::DirEntry| {
         let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
         Visit {

@@ -11,7 +11,7 @@ use crate::types::{Caps, Failure};
 
 const KEY_LENGTH: usize = 32;
 
-pub fn of(
+pub(crate) fn of(
     stage: &Stage,
     assignment: &Assignment,
     plan: &Plan,

@@ -16,7 +16,7 @@ use crate::review::cache::Lookup;
 use crate::run::stage::Stage;
 use crate::types::PassId;
 
-pub struct Lookups<'a> {
+pub(crate) struct Lookups<'a> {
     stage: &'a Stage,
     under_review: &'a HashSet<String>,
     /// The hash of today's result, by tool and arguments.
@@ -24,7 +24,7 @@ pub struct Lookups<'a> {
 }
 
 impl<'a> Lookups<'a> {
-    pub fn new(stage: &'a Stage, under_review: &'a HashSet<String>) -> Lookups<'a> {
+    pub(crate) fn new(stage: &'a Stage, under_review: &'a HashSet<String>) -> Lookups<'a> {
         Lookups {
             stage,
             under_review,
@@ -32,7 +32,7 @@ impl<'a> Lookups<'a> {
         }
     }
 
-    pub fn of(&self, call: &SeenCall) -> Lookup {
+    pub(crate) fn of(&self, call: &SeenCall) -> Lookup {
         Lookup {
             tool: call.tool.clone(),
             arguments: call.arguments.clone(),
@@ -40,7 +40,12 @@ impl<'a> Lookups<'a> {
         }
     }
 
-    pub fn show_the_same(&mut self, earlier: &[Lookup], plan: &Arc<Plan>, host: &Host) -> bool {
+    pub(crate) fn show_the_same(
+        &mut self,
+        earlier: &[Lookup],
+        plan: &Arc<Plan>,
+        host: &Host,
+    ) -> bool {
         for lookup in earlier {
             let call = format!("{} {}", lookup.tool, lookup.arguments);
             if !self.repeated.contains_key(&call) {

@@ -27,7 +27,7 @@ use crate::workspace::{real_path, repository_root};
 
 /// Where this workspace's reviews are remembered. Inside a repository they are not, since a commit
 /// could then bring its own verdict.
-pub fn memory_folder(host: &Host) -> Option<PathBuf> {
+pub(crate) fn memory_folder(host: &Host) -> Option<PathBuf> {
     let folder = real_path(&host.store().ok()?.folder().join("reviews"));
     let root = host.workspace.root();
     if folder.starts_with(repository_root(root).unwrap_or(root)) {
@@ -52,7 +52,7 @@ fn passes_folder(stage: &Stage, host: &Host) -> Option<PathBuf> {
     Some(memory_folder(host)?.join("passes"))
 }
 
-pub struct Cache {
+pub(crate) struct Cache {
     batch: String,
     /// A hash of each unit's identity and of its text. A unit is a file, or a part that holds none.
     units: BTreeMap<String, Unit>,
@@ -84,13 +84,13 @@ struct Setup {
 }
 
 /// The name of the unit that is a part with no files.
-pub fn unit_of_part(number: usize) -> String {
+pub(crate) fn unit_of_part(number: usize) -> String {
     format!("<part {number}>")
 }
 
 impl Cache {
     /// Whether an earlier run has kept a pass for any of the stage's steps and backends.
-    pub fn has_passes(stage: &Stage, host: &Host) -> Result<bool, Failure> {
+    pub(crate) fn has_passes(stage: &Stage, host: &Host) -> Result<bool, Failure> {
         let Some(root) = passes_folder(stage, host) else {
             return Ok(false);
         };
@@ -105,7 +105,7 @@ impl Cache {
     }
 
     /// `None` if the stage's passes cannot be kept.
-    pub fn open(
+    pub(crate) fn open(
         stage: &Stage,
         host: &Host,
         is_complete: fn(&Value) -> bool,
@@ -143,7 +143,7 @@ impl Cache {
     }
 
     /// Finds out which earlier passes still hold.
-    pub fn load(&mut self, stage: &Stage, host: &Host) {
+    pub(crate) fn load(&mut self, stage: &Stage, host: &Host) {
         let mut setups = std::mem::take(&mut self.setups);
         for setup in &mut setups {
             (setup.entries, setup.newest_for) = setup.folder.load().into_iter().unzip();
@@ -214,12 +214,12 @@ impl Cache {
             .expect("each assignment has a set-up for each of its plans")
     }
 
-    pub fn holds(&self, assignment: usize, plan: &Arc<Plan>, unit: &str) -> bool {
+    pub(crate) fn holds(&self, assignment: usize, plan: &Arc<Plan>, unit: &str) -> bool {
         self.setup(assignment, plan).settled.contains(unit)
     }
 
     /// The files that are settled for every step and backend that applies to them.
-    pub fn settled_files(&self, stage: &Stage) -> Vec<String> {
+    pub(crate) fn settled_files(&self, stage: &Stage) -> Vec<String> {
         let mut files = Vec::new();
         for listing in &stage.selection.listings {
             let path = &listing.path;
@@ -236,7 +236,7 @@ impl Cache {
     }
 
     /// The earlier passes, each without its findings in files that are reviewed anew.
-    pub fn results(&self, stage: &Stage) -> Vec<PassResult> {
+    pub(crate) fn results(&self, stage: &Stage) -> Vec<PassResult> {
         let mut results = Vec::new();
         for setup in &self.setups {
             for (entry, newest_for) in setup.entries.iter().zip(&setup.newest_for) {
@@ -278,7 +278,12 @@ impl Cache {
     }
 
     /// Keeps a pass, if it finished.
-    pub fn save(&self, stage: &Stage, pass: &PlannedPass, result: &PassResult) -> io::Result<()> {
+    pub(crate) fn save(
+        &self,
+        stage: &Stage,
+        pass: &PlannedPass,
+        result: &PassResult,
+    ) -> io::Result<()> {
         // A pass that ran out of budget may still have an answer.
         let mut answer = match &result.answer {
             Some(answer) if result.report.status == Status::Ok && (self.is_complete)(answer) => {

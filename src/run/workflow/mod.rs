@@ -15,10 +15,10 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use serde_json::json;
 
-pub use self::preflight::{PlannedStage, planned_stages};
-pub use self::preview::{StagePreview, preview};
+pub(crate) use self::preflight::{PlannedStage, planned_stages};
+pub(crate) use self::preview::{StagePreview, preview};
 use self::runner::Runner;
-pub use self::stage_spec::Setting;
+pub(crate) use self::stage_spec::Setting;
 use super::lifecycle::{Limits, Run};
 use super::output::StageOutput;
 use super::{Caller, Outcome, Prepared, RunSpec, inputs, lock, prepare, verdict};
@@ -29,9 +29,9 @@ use crate::types::{Envelope, Failure, StageReport, Start};
 
 /// Asks the user whether a stage may start. It is given the stage's name and the results since it
 /// last asked, and may block.
-pub type Confirm = Arc<dyn Fn(&str, &[StageReport]) -> bool + Send + Sync>;
+pub(crate) type Confirm = Arc<dyn Fn(&str, &[StageReport]) -> bool + Send + Sync>;
 
-pub type OnStage = Arc<dyn Fn(&Prepared) + Send + Sync>;
+pub(crate) type OnStage = Arc<dyn Fn(&Prepared) + Send + Sync>;
 
 /// An error means that the run never began. `known` then holds what was found out before it.
 pub(super) async fn attempt(

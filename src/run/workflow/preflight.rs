@@ -15,7 +15,7 @@ use crate::run::{RunSpec, inputs, prepare};
 use crate::types::{Failure, FailureKind};
 
 /// A stage that does work itself, compiled for each of its backends.
-pub struct PlannedStage {
+pub(crate) struct PlannedStage {
     /// The names of the stages that lead to it, with `/` between them.
     pub path: String,
     /// Its inputs are there only if `has_inputs`.
@@ -32,14 +32,14 @@ pub struct PlannedStage {
 }
 
 impl PlannedStage {
-    pub fn writes(&self) -> bool {
+    pub(crate) fn writes(&self) -> bool {
         self.plans.iter().flatten().any(|plan| plan.writes())
     }
 }
 
 /// The stages of all levels, in order. With `has_inputs`, those that the inputs rule out are left
 /// out, and what can be rendered already is.
-pub fn planned_stages(
+pub(crate) fn planned_stages(
     workflow: &RunSpec,
     has_inputs: bool,
     host: &Host,
@@ -89,13 +89,13 @@ pub fn planned_stages(
 }
 
 /// Says in which stage something failed.
-pub fn in_stage(label: &str, mut failure: Failure) -> Failure {
+pub(crate) fn in_stage(label: &str, mut failure: Failure) -> Failure {
     failure.message = format!("stage `{label}`: {}", failure.message);
     failure
 }
 
 /// The stages that may run, if all of them can be compiled.
-pub fn compile(
+pub(crate) fn compile(
     spec: &RunSpec,
     host: &Host,
     catalog: &Catalog,
@@ -136,7 +136,11 @@ pub fn compile(
 }
 
 /// [`compile`], and then checks that each stage has its consent, and its key or program.
-pub fn check(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<Vec<PlannedStage>, Failure> {
+pub(crate) fn check(
+    spec: &RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+) -> Result<Vec<PlannedStage>, Failure> {
     let stages = compile(spec, host, catalog)?;
     for stage in &stages {
         if stage.asks && spec.options.confirm.is_none() && !spec.options.flags.consent {

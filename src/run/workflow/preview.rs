@@ -6,18 +6,18 @@ use crate::config::Host;
 use crate::run::{Prepared, RunSpec, prepare};
 use crate::types::{Envelope, Failure};
 
-pub struct Preview {
+pub(crate) struct Preview {
     pub envelope: Envelope,
     pub stages: Vec<StagePreview>,
 }
 
-pub struct StagePreview {
+pub(crate) struct StagePreview {
     pub planned: PlannedStage,
     /// On the workspace as it is now. `None` for a command, and if an input needs an earlier result.
     pub prepared: Option<Prepared>,
 }
 
-pub fn preview(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<Preview, Failure> {
+pub(crate) fn preview(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<Preview, Failure> {
     let planned = preflight::compile(spec, host, catalog)?;
     let envelope = super::envelope_of(spec, &planned);
     let mut stages = Vec::new();

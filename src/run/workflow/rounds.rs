@@ -4,7 +4,7 @@ use crate::review::findings::{Finding, State, history};
 use crate::types::{RoundReport, Usage};
 
 /// One run of a stage of the outermost workflow.
-pub struct Entry {
+pub(crate) struct Entry {
     pub round: u32,
     pub stage: String,
     pub usage: Usage,
@@ -12,7 +12,7 @@ pub struct Entry {
     pub findings: Option<Vec<Finding>>,
 }
 
-pub fn summarise(entries: &[Entry]) -> Vec<RoundReport> {
+pub(crate) fn summarise(entries: &[Entry]) -> Vec<RoundReport> {
     let mut reports = Vec::new();
     for in_round in entries.chunk_by(|a, b| a.round == b.round) {
         let round = in_round[0].round;

@@ -18,7 +18,7 @@ use crate::run::scheduler::Connections;
 use crate::run::{RunSpec, announce, prepare_to_run, run_stages, verdict};
 use crate::types::{Envelope, Event, Failure, FailureKind, Skipped, StageReport, Status};
 
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     pub(super) run: &'a Run<'a>,
     pub(super) host: &'a Arc<Host>,
     pub(super) catalog: &'a Arc<Catalog>,
@@ -46,7 +46,7 @@ struct Level<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(
+    pub(crate) fn new(
         run: &'a Run<'a>,
         host: &'a Arc<Host>,
         catalog: &'a Arc<Catalog>,
@@ -62,7 +62,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    pub async fn run_workflow(mut self, spec: &RunSpec) -> (Envelope, StageOutput) {
+    pub(crate) async fn run_workflow(mut self, spec: &RunSpec) -> (Envelope, StageOutput) {
         let mut own = Envelope::default();
         let result = self.run_level(spec, &mut own).await;
         let output = result.unwrap_or_else(|failure| {

@@ -12,7 +12,7 @@ use crate::workspace::Secrets;
 
 /// What a stage is told of the run around it. Outside a workflow it is empty.
 #[derive(Clone, Default)]
-pub struct Setting {
+pub(crate) struct Setting {
     /// Such as `review`, `review:2` for its second time, or `outer/inner`.
     pub label: Option<String>,
     /// As they were when the run began, so that no stage can uncover one for the next.
@@ -24,7 +24,7 @@ pub struct Setting {
 }
 
 /// The request to a stage, without its inputs. `time` counts how often it has started, from 1.
-pub fn of(workflow: &RunSpec, stage: &StageSpec, time: u32) -> RunSpec {
+pub(crate) fn of(workflow: &RunSpec, stage: &StageSpec, time: u32) -> RunSpec {
     let capability = Arc::new(workflow.capability.of_stage(stage));
     let mut options = Options {
         fail_on: None,
@@ -76,7 +76,7 @@ fn assign(options: &mut Options, stage: &str) {
 }
 
 /// Refuses an `--assign` that names no stage of this workflow.
-pub fn check_assignments(workflow: &RunSpec) -> Result<(), Failure> {
+pub(crate) fn check_assignments(workflow: &RunSpec) -> Result<(), Failure> {
     let stages = workflow.capability.stages();
     let names: Vec<_> = stages.iter().map(|stage| stage.name.as_str()).collect();
     for (target, _) in &workflow.options.assign {

@@ -13,7 +13,7 @@ use crate::types::{Change, Failure, StageReport};
 /// The status of a stage that has not run yet.
 const SKIPPED: &str = "skipped";
 
-pub struct Values {
+pub(crate) struct Values {
     all: Map<String, Value>,
     /// The paths of the workflow's own `files` input, if it has one.
     files: Option<Value>,
@@ -29,7 +29,7 @@ struct StageResult<'a> {
 
 impl Values {
     /// The inputs, and no result yet.
-    pub fn new(workflow: &RunSpec, host: &Host) -> Result<Values, Failure> {
+    pub(crate) fn new(workflow: &RunSpec, host: &Host) -> Result<Values, Failure> {
         let mut all = inputs::complete(workflow)?;
         let mut files = None;
         if let Some(name) = workflow.capability.input_of_kind(InputKind::Files) {
@@ -51,11 +51,11 @@ impl Values {
         Ok(Values { all, files })
     }
 
-    pub fn set_round(&mut self, round: u32) {
+    pub(crate) fn set_round(&mut self, round: u32) {
         self.all[ROUND] = round.into();
     }
 
-    pub fn set_result(&mut self, stage: &StageSpec, report: &StageReport) {
+    pub(crate) fn set_result(&mut self, stage: &StageSpec, report: &StageReport) {
         self.all[STAGES][&stage.name] = json!(StageResult {
             status: report.status.to_string(),
             output: &report.output,
@@ -64,7 +64,7 @@ impl Values {
     }
 
     /// Whether its `when` lets a stage run.
-    pub fn lets_run(&self, stage: &StageSpec) -> Result<bool, Failure> {
+    pub(crate) fn lets_run(&self, stage: &StageSpec) -> Result<bool, Failure> {
         let Some(condition) = &stage.when else {
             return Ok(true);
         };
@@ -72,7 +72,7 @@ impl Values {
     }
 
     /// Whether the inputs alone keep a stage from ever running.
-    pub fn rules_out(&self, stage: &StageSpec) -> Result<bool, Failure> {
+    pub(crate) fn rules_out(&self, stage: &StageSpec) -> Result<bool, Failure> {
         let Some(condition) = &stage.when else {
             return Ok(false);
         };
@@ -82,7 +82,7 @@ impl Values {
         Ok(!self.lets_run(stage)?)
     }
 
-    pub fn stops_after(&self, stage: &StageSpec) -> Result<bool, Failure> {
+    pub(crate) fn stops_after(&self, stage: &StageSpec) -> Result<bool, Failure> {
         let Some(condition) = &stage.stop_when else {
             return Ok(false);
         };
@@ -90,14 +90,14 @@ impl Values {
     }
 
     /// One word for each template, whatever it holds.
-    pub fn words(&self, stage: &StageSpec) -> Result<Vec<String>, Failure> {
+    pub(crate) fn words(&self, stage: &StageSpec) -> Result<Vec<String>, Failure> {
         let render =
             |word| template::render(word, &self.all).map_err(|why| fault(stage, "run", &why));
         stage.templates().into_iter().map(render).collect()
     }
 
     /// A stage's inputs: the workflow's files, and those of `with`.
-    pub fn inputs(&self, stage: &StageSpec) -> Result<Map<String, Value>, Failure> {
+    pub(crate) fn inputs(&self, stage: &StageSpec) -> Result<Map<String, Value>, Failure> {
         let mut inputs = Map::new();
         let Action::Use { uses, with } = &stage.action else {
             return Ok(inputs);
@@ -129,7 +129,7 @@ impl Values {
 }
 
 /// Whether a template reads what is known only while the workflow runs.
-pub fn varies(text: &str) -> bool {
+pub(crate) fn varies(text: &str) -> bool {
     let variables = template::variables(text);
     variables.contains(STAGES) || variables.contains(ROUND)
 }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 /// Whether it lies in a range for private networks, for one link, or for one machine.
-pub fn is_private(address: IpAddr) -> bool {
+pub(crate) fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_private_v4(address),
         IpAddr::V6(address) => is_private_v6(address),
@@ -32,7 +32,7 @@ fn is_private_v6(address: Ipv6Addr) -> bool {
 
 /// Whether it is this machine's own, as a public address can be. The system is only asked for its
 /// route: nothing is sent.
-pub fn is_own(address: SocketAddr) -> bool {
+pub(crate) fn is_own(address: SocketAddr) -> bool {
     let any: IpAddr = match address {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),

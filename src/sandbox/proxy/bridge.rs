@@ -17,7 +17,7 @@ use crate::base::process::{Env, Launch};
 use crate::types::{HostName, LOCALHOST_ADDRESSES};
 
 /// The first argument with which this program is started as the bridge.
-pub const FLAG: &str = "--proxy-bridge";
+pub(crate) const FLAG: &str = "--proxy-bridge";
 /// Where the sandbox has this program, and the proxy's socket.
 pub(super) const PROGRAM: &str = "/.yori/bridge";
 pub(super) const SOCKET: &str = "/.yori/proxy.sock";
@@ -34,7 +34,7 @@ pub(super) fn put_before(launch: &mut Launch, ports: &[u16]) {
 
 /// Takes the arguments that follow [`FLAG`], and gives the command's exit code.
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
+pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
     let [ports, program, args @ ..] = args else {
         return Err(io::ErrorKind::InvalidInput.into());
     };

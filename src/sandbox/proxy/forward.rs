@@ -23,13 +23,13 @@ use crate::types::HostName;
 const MAX_CONNECTIONS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
+pub(crate) struct Target {
     pub host: HostName,
     pub port: u16,
 }
 
 impl Target {
-    pub fn of_url(url: &str) -> Option<Target> {
+    pub(crate) fn of_url(url: &str) -> Option<Target> {
         let url = url::Url::parse(url).ok()?;
         Some(Target {
             host: HostName::parse(url.host_str()?)?,
@@ -38,7 +38,7 @@ impl Target {
     }
 
     /// The host and port that a request to a proxy names.
-    pub fn of(uri: &Uri) -> Option<Target> {
+    pub(crate) fn of(uri: &Uri) -> Option<Target> {
         let usual_port = match uri.scheme_str() {
             Some("http") => Some(80),
             Some("https") => Some(443),
@@ -57,28 +57,28 @@ impl fmt::Display for Target {
     }
 }
 
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
-pub type Stream = Box<dyn Duplex>;
+pub(crate) type Stream = Box<dyn Duplex>;
 
 /// An open connection on the way to a target.
-pub enum Route {
+pub(crate) enum Route {
     Direct(Stream),
     /// To another proxy, with the login that it wants.
     Proxy(Stream, Option<HeaderValue>),
 }
 
 /// The status and the text with which a request is turned down.
-pub struct Rejection(pub StatusCode, pub String);
+pub(crate) struct Rejection(pub StatusCode, pub String);
 
 impl Rejection {
-    pub fn unreachable(what: impl fmt::Display, why: impl fmt::Display) -> Rejection {
+    pub(crate) fn unreachable(what: impl fmt::Display, why: impl fmt::Display) -> Rejection {
         let text = format!("{what} cannot be reached: {why}");
         Rejection(StatusCode::BAD_GATEWAY, text)
     }
 }
 
-pub trait Router: Send + Sync + 'static {
+pub(crate) trait Router: Send + Sync + 'static {
     /// `is_tunnel` tells a `CONNECT` from a plain request.
     fn open(
         &self,
@@ -87,7 +87,7 @@ pub trait Router: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Route, Rejection>> + Send;
 }
 
-pub trait Listener: Send + 'static {
+pub(crate) trait Listener: Send + 'static {
     fn next(&mut self) -> impl Future<Output = io::Result<Stream>> + Send;
 }
 
@@ -123,7 +123,11 @@ impl Tasks {
 }
 
 /// Serves the listener's clients until `stop`.
-pub async fn serve(mut listener: impl Listener, router: Arc<impl Router>, stop: CancellationToken) {
+pub(crate) async fn serve(
+    mut listener: impl Listener,
+    router: Arc<impl Router>,
+    stop: CancellationToken,
+) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accepting = async {
         while let Ok(place) = places.clone().acquire_owned().await {
@@ -196,7 +200,7 @@ async fn answer(
 }
 
 /// A connection to the target itself.
-pub async fn tunnel(target: &Target, route: Route) -> Result<Stream, Rejection> {
+pub(crate) async fn tunnel(target: &Target, route: Route) -> Result<Stream, Rejection> {
     let (proxy, login) = match route {
         Route::Direct(server) => return Ok(server),
         Route::Proxy(proxy, login) => (proxy, login),

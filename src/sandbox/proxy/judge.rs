@@ -26,7 +26,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const LOOKUP_BEHIND_A_PROXY: Duration = Duration::from_secs(2);
 
 /// What a sandbox may reach.
-pub struct Allowed {
+pub(crate) struct Allowed {
     pub hosts: Vec<HostRule>,
     /// The user's own base URLs, which may lead to any address.
     pub base_urls: Vec<Target>,
@@ -35,13 +35,13 @@ pub struct Allowed {
 }
 
 #[derive(Clone, Debug)]
-pub struct RefusedHost {
+pub(crate) struct RefusedHost {
     pub target: Target,
     /// It names the field that would allow it.
     pub why: String,
 }
 
-pub struct Judge {
+pub(crate) struct Judge {
     allowed: Allowed,
     /// The user's own proxy, or what is wrong with its setting.
     upstream: Result<Matcher, String>,
@@ -50,7 +50,7 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(allowed: Allowed, users: &Env) -> Judge {
+    pub(crate) fn new(allowed: Allowed, users: &Env) -> Judge {
         let setting = |name: &str| {
             let value = users.get(name).or(users.get(&name.to_lowercase()));
             value.unwrap_or_default().to_owned()
@@ -69,12 +69,12 @@ impl Judge {
         }
     }
 
-    pub fn refused(&self) -> Vec<RefusedHost> {
+    pub(crate) fn refused(&self) -> Vec<RefusedHost> {
         self.refused.lock().expect("nothing panics with it").clone()
     }
 
     /// The ports of the entries `localhost:PORT`.
-    pub fn localhost_ports(&self) -> Vec<u16> {
+    pub(crate) fn localhost_ports(&self) -> Vec<u16> {
         let mut ports = Vec::new();
         for rule in &self.allowed.hosts {
             if rule.host.is_localhost() {

@@ -5,7 +5,7 @@
 //! proxy has a port on loopback, and the sandbox may connect only to that.
 
 mod address;
-pub mod bridge;
+pub(crate) mod bridge;
 mod forward;
 mod judge;
 
@@ -17,9 +17,9 @@ use std::sync::Arc;
 use tokio::net::{TcpListener, UnixListener};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::forward::Target;
+pub(crate) use self::forward::Target;
 use self::judge::Judge;
-pub use self::judge::{Allowed, RefusedHost};
+pub(crate) use self::judge::{Allowed, RefusedHost};
 use super::{Access, ON_MACOS, Policy, Reach};
 use crate::base::private::{self, TemporaryFolder};
 use crate::base::process::{Env, Launch};
@@ -40,7 +40,7 @@ const ADDRESS_VARIABLES: &[&str] = &[
 ];
 
 /// Dropping it ends all its connections.
-pub struct Proxy {
+pub(crate) struct Proxy {
     judge: Arc<Judge>,
     entrance: Entrance,
     _stop: DropGuard,
@@ -56,7 +56,7 @@ enum Entrance {
 
 impl Proxy {
     /// `users` holds the user's variables, which may name a proxy of their own to go through.
-    pub fn start(allowed: Allowed, users: &Env) -> io::Result<Proxy> {
+    pub(crate) fn start(allowed: Allowed, users: &Env) -> io::Result<Proxy> {
         let judge = Arc::new(Judge::new(allowed, users));
         let stop = CancellationToken::new();
         let entrance = if ON_MACOS {
@@ -84,7 +84,7 @@ impl Proxy {
     }
 
     /// Makes this proxy the launch's only way to the network.
-    pub fn confine(&self, policy: &mut Policy, launch: &mut Launch, own_program: &Path) {
+    pub(crate) fn confine(&self, policy: &mut Policy, launch: &mut Launch, own_program: &Path) {
         let mut ports = self.judge.localhost_ports();
         match &self.entrance {
             Entrance::Port(port) => {
@@ -111,7 +111,7 @@ impl Proxy {
     }
 
     /// Each host that was refused so far, once.
-    pub fn refused(&self) -> Vec<RefusedHost> {
+    pub(crate) fn refused(&self) -> Vec<RefusedHost> {
         self.judge.refused()
     }
 }

@@ -71,7 +71,7 @@ const SETTINGS_FILES: &[&str] = &[
 ];
 
 /// The system's programs, libraries and harmless settings, read-only.
-pub fn base() -> Vec<Access> {
+pub(crate) fn base() -> Vec<Access> {
     let mut paths: Vec<_> = FOLDERS
         .iter()
         .chain(SETTINGS_FILES)
@@ -98,7 +98,7 @@ fn is_too_wide(path: &Path, env: &Env) -> bool {
 }
 
 /// Shows paths read-only, but none that holds the home folder.
-pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
+pub(crate) fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
     paths.retain(|path| path.is_absolute() && path.exists() && !is_too_wide(path, env));
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
@@ -108,7 +108,7 @@ pub fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
 }
 
 /// What a run's commands are granted.
-pub struct Grants<'a> {
+pub(crate) struct Grants<'a> {
     /// Commands run on a layer, so caches can have one too.
     pub layer: bool,
     pub network: bool,
@@ -120,7 +120,7 @@ pub struct Grants<'a> {
 
 /// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
 /// nothing of the workspace, and of the real home folder only the toolchains.
-pub fn for_agent(
+pub(crate) fn for_agent(
     outer: &Env,
     workspace: &Workspace,
     throwaway: &Path,
@@ -129,7 +129,7 @@ pub fn for_agent(
 }
 
 /// All of [`for_agent`], with the user's package caches and their tools' settings.
-pub fn for_commands(
+pub(crate) fn for_commands(
     outer: &Env,
     workspace: &Workspace,
     throwaway: &Path,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::workspace::{real_path, repository_root};
 
 /// What git needs from outside the workspace at `root` in order to read its history.
-pub fn outside_parts(root: &Path) -> Vec<PathBuf> {
+pub(crate) fn outside_parts(root: &Path) -> Vec<PathBuf> {
     let Some(top) = repository_root(root) else {
         return Vec::new();
     };

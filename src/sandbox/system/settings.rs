@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Format {
+pub(crate) enum Format {
     /// `keep` names tables and keys, with dots between the levels.
     Toml,
     /// One `name = value` or `name: value` to a line, perhaps under `[headings]`.
@@ -22,7 +22,7 @@ const MAVEN_ELEMENTS: &str = "settings offline pluginGroups pluginGroup mirrors 
     repository pluginRepositories pluginRepository releases snapshots enabled id url layout";
 
 /// The text without its credentials. One that does not parse keeps nothing.
-pub fn clean(text: &str, format: Format, keep: &[String]) -> String {
+pub(crate) fn clean(text: &str, format: Format, keep: &[String]) -> String {
     let kept = match format {
         Format::Toml => {
             let mut table: toml::Table = text.parse().unwrap_or_default();
@@ -40,7 +40,7 @@ pub fn clean(text: &str, format: Format, keep: &[String]) -> String {
 
 /// Takes the login and the query out of each web address, and the password out of any other URL,
 /// whose user, as in `ssh://git@`, is no secret.
-pub fn without_logins(text: &str) -> String {
+pub(crate) fn without_logins(text: &str) -> String {
     static LOGINS: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(https?://)(?:[^/ \n"<]*@)?([^? \n"'<,|]*)(?:\?[^ \n"'<,|]*)?|(://[^/:@ \n]*):[^/ \n]*(@)"#;
         Regex::new(pattern).expect("it is valid")
@@ -52,7 +52,7 @@ pub fn without_logins(text: &str) -> String {
 }
 
 /// The folder that Maven's settings give for its downloads.
-pub fn maven_repository(text: &str) -> Option<String> {
+pub(crate) fn maven_repository(text: &str) -> Option<String> {
     let document = roxmltree::Document::parse(text).ok()?;
     let mut elements = document.root_element().children();
     let element = elements.find(|node| node.has_tag_name("localRepository"))?;
@@ -60,7 +60,7 @@ pub fn maven_repository(text: &str) -> Option<String> {
 }
 
 /// The strings in one list of a TOML text.
-pub fn listed_in(text: &str, name: &str) -> Vec<String> {
+pub(crate) fn listed_in(text: &str, name: &str) -> Vec<String> {
     let mut table: toml::Table = text.parse().unwrap_or_default();
     let list = table.remove(name).and_then(|list| list.try_into().ok());
     list.unwrap_or_default()

@@ -10,12 +10,12 @@ use super::settings::Format;
 use crate::base::process::Env;
 use crate::workspace::real_path;
 
-pub static TOOLS: LazyLock<Tools> =
+pub(crate) static TOOLS: LazyLock<Tools> =
     LazyLock::new(|| toml::from_str(include_str!("tools.toml")).expect("the table is valid"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Tools {
+pub(crate) struct Tools {
     /// The user's variables that pass, with any login taken out of their URLs.
     pub variables: Vec<String>,
     /// Variables to set. `{home}` is the throwaway home folder.
@@ -29,7 +29,7 @@ pub struct Tools {
 /// A folder that is shown at its own path, since builds remember where their inputs were.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Folder {
+pub(crate) struct Folder {
     /// The variable that names it. It is set in the sandbox.
     pub variable: Option<String>,
     /// Its usual places, each starting with `~`, `$VARIABLE` or `/`.
@@ -49,7 +49,7 @@ pub struct Folder {
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
-pub enum Show {
+pub(crate) enum Show {
     /// Read-only.
     #[default]
     Toolchain,
@@ -64,7 +64,7 @@ pub enum Show {
 /// A file that may hold credentials beside the settings that a tool needs.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct SettingsFile {
+pub(crate) struct SettingsFile {
     /// Its usual places. With `program`, they are relative to that program's install.
     at: Vec<String>,
     program: Option<String>,
@@ -79,7 +79,7 @@ pub struct SettingsFile {
 }
 
 impl Folder {
-    pub fn find(&self, env: &Env) -> Option<PathBuf> {
+    pub(crate) fn find(&self, env: &Env) -> Option<PathBuf> {
         if let Some(named) = self.variable.as_ref().and_then(|name| env.get(name)) {
             return Some(PathBuf::from(named)).filter(|path| path.is_absolute() && path.is_dir());
         }
@@ -91,7 +91,7 @@ impl Folder {
 }
 
 impl SettingsFile {
-    pub fn find(&self, env: &Env) -> Option<PathBuf> {
+    pub(crate) fn find(&self, env: &Env) -> Option<PathBuf> {
         let Some(program) = &self.program else {
             return first_existing(&self.at, env);
         };

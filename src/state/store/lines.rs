@@ -9,14 +9,14 @@ use serde::de::DeserializeOwned;
 
 use crate::base::json::check_format;
 
-pub struct Appender {
+pub(crate) struct Appender {
     file: File,
     length: u64,
 }
 
 impl Appender {
     /// Creates the file, and holds a lock on it that marks it as being written.
-    pub fn create(path: &Path) -> io::Result<Appender> {
+    pub(crate) fn create(path: &Path) -> io::Result<Appender> {
         let file = File::options()
             .create_new(true)
             .append(true)
@@ -27,7 +27,7 @@ impl Appender {
     }
 
     /// Adds whole lines. On a full disk, what was written of them is taken back.
-    pub fn append(&mut self, lines: &str) -> io::Result<()> {
+    pub(crate) fn append(&mut self, lines: &str) -> io::Result<()> {
         if let Err(error) = self.file.write_all(lines.as_bytes()) {
             let _ = self.file.set_len(self.length);
             return Err(error);
@@ -36,14 +36,17 @@ impl Appender {
         Ok(())
     }
 
-    pub fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
     }
 }
 
 /// Reads a file whose first line names a format up to `newest_format`. A last line with no
 /// newline was cut by a crash, and is left out.
-pub fn read_lines<T: DeserializeOwned>(path: &Path, newest_format: u32) -> io::Result<Vec<T>> {
+pub(crate) fn read_lines<T: DeserializeOwned>(
+    path: &Path,
+    newest_format: u32,
+) -> io::Result<Vec<T>> {
     let bytes = std::fs::read(path)?;
     let mut items = Vec::new();
     for line in bytes.split_inclusive(|byte| *byte == b'\n') {

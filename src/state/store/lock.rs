@@ -10,7 +10,7 @@ use super::name_for;
 use crate::base::private;
 
 /// While it lives, no other run writes the workspace. A crash releases it.
-pub struct WriteLock {
+pub(crate) struct WriteLock {
     _files: Vec<File>,
     pub since: SystemTime,
 }

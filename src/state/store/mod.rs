@@ -18,9 +18,9 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::lines::{Appender, read_lines};
-pub use self::lock::WriteLock;
-pub use self::objects::Objects;
+pub(crate) use self::lines::{Appender, read_lines};
+pub(crate) use self::lock::WriteLock;
+pub(crate) use self::objects::Objects;
 use self::owner::Owner;
 use crate::base::private;
 use crate::base::text::sha256;
@@ -29,7 +29,7 @@ use crate::types::Failure;
 const STORES: &str = "workspaces";
 
 #[derive(Clone, Debug)]
-pub struct Store {
+pub(crate) struct Store {
     state: PathBuf,
     folder: PathBuf,
     /// The workspace.
@@ -37,14 +37,14 @@ pub struct Store {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RunFolder {
+pub(crate) struct RunFolder {
     pub id: String,
     pub path: PathBuf,
 }
 
 impl Store {
     /// Finds the store of the folder at `root`, also if that has been renamed. Nothing is written.
-    pub fn of_workspace(state: &Path, root: &Path) -> Store {
+    pub(crate) fn of_workspace(state: &Path, root: &Path) -> Store {
         Store {
             state: state.into(),
             folder: find_folder(&state.join(STORES), root),
@@ -52,7 +52,7 @@ impl Store {
         }
     }
 
-    pub fn all(state: &Path) -> Vec<Store> {
+    pub(crate) fn all(state: &Path) -> Vec<Store> {
         let store = |folder: PathBuf| Store {
             state: state.into(),
             root: Owner::of_store(&folder).unwrap_or_default().path,
@@ -62,30 +62,30 @@ impl Store {
     }
 
     /// Where the workspace was last seen. It is empty if that is not known.
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         &self.root
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn objects(&self) -> Objects {
+    pub(crate) fn objects(&self) -> Objects {
         Objects::new(self.folder.join("objects"))
     }
 
     /// `None` while another run writes this workspace, a folder in it, or one above it.
-    pub fn try_lock(&self) -> io::Result<Option<WriteLock>> {
+    pub(crate) fn try_lock(&self) -> io::Result<Option<WriteLock>> {
         private::make_folder(&self.folder)?;
         WriteLock::take(&self.state, &self.folder, &self.root)
     }
 
     /// Keeps runs from saving content while it lives. `None` while one may.
-    pub fn try_lock_objects(&self) -> io::Result<Option<File>> {
+    pub(crate) fn try_lock_objects(&self) -> io::Result<Option<File>> {
         lock::lock_store(&self.folder)
     }
 
-    pub fn create_run(&self, id: &str) -> io::Result<RunFolder> {
+    pub(crate) fn create_run(&self, id: &str) -> io::Result<RunFolder> {
         private::make_folder(&self.folder)?;
         Owner::record(&self.folder, &self.root)?;
         let path = self.folder.join("runs").join(id);
@@ -97,7 +97,7 @@ impl Store {
     }
 
     /// Newest first.
-    pub fn runs(&self) -> Vec<RunFolder> {
+    pub(crate) fn runs(&self) -> Vec<RunFolder> {
         let run = |path: PathBuf| {
             Some(RunFolder {
                 id: path.file_name()?.to_str()?.into(),
@@ -112,7 +112,7 @@ impl Store {
     }
 
     /// A run by its id, or by a start or end that only its id has.
-    pub fn find_run(&self, given: &str) -> Result<RunFolder, Failure> {
+    pub(crate) fn find_run(&self, given: &str) -> Result<RunFolder, Failure> {
         let mut runs = self.runs();
         runs.retain(|run| {
             !given.is_empty() && (run.id.starts_with(given) || run.id.ends_with(given))
@@ -127,16 +127,16 @@ impl Store {
 }
 
 impl RunFolder {
-    pub fn record(&self) -> PathBuf {
+    pub(crate) fn record(&self) -> PathBuf {
         self.path.join("record.jsonl")
     }
 
-    pub fn journal(&self) -> PathBuf {
+    pub(crate) fn journal(&self) -> PathBuf {
         self.path.join("journal.jsonl")
     }
 
     /// A live run holds a lock on its record.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         File::open(self.record())
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
@@ -174,7 +174,7 @@ fn name_for(path: &Path) -> String {
 }
 
 /// Ids sort by time.
-pub fn run_id(now: jiff::Timestamp) -> String {
+pub(crate) fn run_id(now: jiff::Timestamp) -> String {
     format!(
         "{}-{:03}{:04x}",
         now.strftime("%Y%m%d-%H%M%S"),
@@ -191,7 +191,7 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Makes a file's content, or a folder's list of names, survive a power cut.
-pub fn sync(path: &Path) -> io::Result<()> {
+pub(crate) fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 

@@ -10,7 +10,7 @@ use super::sync;
 use crate::base::private;
 use crate::base::text::sha256;
 
-pub struct Objects {
+pub(crate) struct Objects {
     folder: PathBuf,
     unsynced: Mutex<Vec<PathBuf>>,
     added_bytes: AtomicU64,
@@ -30,7 +30,7 @@ impl Objects {
     }
 
     /// Saves content and returns its hash. It is durable only after [`Objects::sync`].
-    pub fn save(&self, bytes: &[u8]) -> io::Result<String> {
+    pub(crate) fn save(&self, bytes: &[u8]) -> io::Result<String> {
         let hash = sha256(bytes);
         let path = self.shard(&hash).join(&hash);
         // Check the length too, since a power cut can leave an object short.
@@ -47,7 +47,7 @@ impl Objects {
         Ok(hash)
     }
 
-    pub fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         /// Past this many files, one sync of the whole system is quicker than one for each.
         const FEW: usize = 100;
         let files = std::mem::take(&mut *self.unsynced.lock().expect("no saver panics"));
@@ -62,24 +62,24 @@ impl Objects {
         with_folders.into_iter().try_for_each(sync)
     }
 
-    pub fn load(&self, hash: &str) -> io::Result<Vec<u8>> {
+    pub(crate) fn load(&self, hash: &str) -> io::Result<Vec<u8>> {
         let bytes = std::fs::read(self.shard(hash).join(hash))
             .ok()
             .filter(|bytes| sha256(bytes) == hash);
         bytes.ok_or_else(|| io::Error::other("its saved content is missing or damaged"))
     }
 
-    pub fn size_of(&self, hash: &str) -> u64 {
+    pub(crate) fn size_of(&self, hash: &str) -> u64 {
         let metadata = self.shard(hash).join(hash).metadata();
         metadata.map_or(0, |saved| saved.len())
     }
 
-    pub fn added_bytes(&self) -> u64 {
+    pub(crate) fn added_bytes(&self) -> u64 {
         self.added_bytes.load(Ordering::Relaxed)
     }
 
     /// Removes all but these. Only the holder of the workspace's lock may call it.
-    pub fn keep_only(&self, hashes: &HashSet<String>) {
+    pub(crate) fn keep_only(&self, hashes: &HashSet<String>) {
         let shards = super::subfolders(&self.folder).flat_map(std::fs::read_dir);
         for file in shards.flatten().flatten() {
             if !hashes.contains(&*file.file_name().to_string_lossy()) {

@@ -15,7 +15,7 @@ use crate::base::private;
 const FILE: &str = "owner.json";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Owner {
+pub(crate) struct Owner {
     /// Where the workspace was at its latest run.
     pub path: PathBuf,
     device: u64,
@@ -26,7 +26,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn at(root: &Path) -> Owner {
+    pub(crate) fn at(root: &Path) -> Owner {
         let path = PathBuf::from(root.to_string_lossy().as_ref());
         let Ok(metadata) = root.metadata() else {
             return Owner {
@@ -45,12 +45,12 @@ impl Owner {
     }
 
     /// `None` for a store that names no owner, as those of version 0.1 do not.
-    pub fn of_store(store: &Path) -> Option<Owner> {
+    pub(crate) fn of_store(store: &Path) -> Option<Owner> {
         serde_json::from_slice(&std::fs::read(store.join(FILE)).ok()?).ok()
     }
 
     /// Writes down that the store belongs to the folder at `root`.
-    pub fn record(store: &Path, root: &Path) -> io::Result<()> {
+    pub(crate) fn record(store: &Path, root: &Path) -> io::Result<()> {
         if Owner::of_store(store) == Some(Owner::at(root)) {
             return Ok(());
         }
@@ -63,14 +63,14 @@ impl Owner {
 
     /// Whether both are one folder, under any name. A device's number can change at a restart,
     /// so it counts only where there is nothing better.
-    pub fn is(&self, other: &Owner) -> bool {
+    pub(crate) fn is(&self, other: &Owner) -> bool {
         self.inode == other.inode
             && self.born == other.born
             && (self.born.is_some() || self.path == other.path || self.device == other.device)
     }
 
     /// Whether both are one folder on a file system that numbers its inodes anew at each mount.
-    pub fn is_remounted(&self, other: &Owner) -> bool {
+    pub(crate) fn is_remounted(&self, other: &Owner) -> bool {
         self.path == other.path && self.born.is_some() && self.born == other.born
     }
 }

@@ -11,17 +11,17 @@ use crate::base::private;
 use crate::base::text::sha256;
 use crate::workspace::RelPath;
 
-pub const MODE_BITS: u32 = 0o7777;
+pub(crate) const MODE_BITS: u32 = 0o7777;
 
 /// Whether a file is on the disk before it replaces the old one. An install's many files are not.
 #[derive(Clone, Copy)]
-pub enum Flush {
+pub(crate) enum Flush {
     Yes,
     No,
 }
 
 /// What is at the path, with a file's content. Nothing is below a link.
-pub fn read(dir: &Dir, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
+pub(crate) fn read(dir: &Dir, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
     if path.folders().any(|folder| !is_folder(dir, &folder)) {
         return Ok((None, Vec::new()));
     }
@@ -49,20 +49,26 @@ pub fn read(dir: &Dir, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
     Ok((Some(node), bytes))
 }
 
-pub fn is_folder(dir: &Dir, path: &RelPath) -> bool {
+pub(crate) fn is_folder(dir: &Dir, path: &RelPath) -> bool {
     dir.symlink_metadata(path)
         .is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// Where [`put`] writes before it renames. The name follows from the path, so that undo finds
 /// what a killed run left.
-pub fn temporary_for(path: &RelPath) -> PathBuf {
+pub(crate) fn temporary_for(path: &RelPath) -> PathBuf {
     Path::new(path.parent().as_str()).join(format!(".yori-{}.tmp", &sha256(path.name())[..16]))
 }
 
 /// Puts a node at a path. It goes through a new file and a rename, so a hard link to the old
 /// content stays as it was.
-pub fn put(dir: &Dir, path: &RelPath, node: &Node, content: &[u8], flush: Flush) -> io::Result<()> {
+pub(crate) fn put(
+    dir: &Dir,
+    path: &RelPath,
+    node: &Node,
+    content: &[u8],
+    flush: Flush,
+) -> io::Result<()> {
     let temporary = temporary_for(path);
     let _ = dir.remove_file(&temporary);
     let written = match node {
@@ -117,7 +123,7 @@ fn keep_owner(dir: &Dir, path: &RelPath, new: &cap_std::fs::File) {
     }
 }
 
-pub fn remove(dir: &Dir, path: &RelPath) -> io::Result<()> {
+pub(crate) fn remove(dir: &Dir, path: &RelPath) -> io::Result<()> {
     if is_folder(dir, path) {
         dir.remove_dir(path)
     } else {
@@ -127,7 +133,7 @@ pub fn remove(dir: &Dir, path: &RelPath) -> io::Result<()> {
 
 /// The mode that the user's umask gives a new folder. It is read off one, since the only call
 /// that reads a umask also changes it for every thread.
-pub fn default_folder_mode(scratch: &Path) -> io::Result<u32> {
+pub(crate) fn default_folder_mode(scratch: &Path) -> io::Result<u32> {
     let probe = scratch.join("mode");
     std::fs::create_dir(&probe)?;
     let mode = probe.metadata()?.mode() & 0o777;
@@ -136,7 +142,7 @@ pub fn default_folder_mode(scratch: &Path) -> io::Result<u32> {
 }
 
 /// Moves a file or a tree, also to another file system, and whatever its parent's mode.
-pub fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn move_tree(from: &Path, to: &Path) -> io::Result<()> {
     let parent = from.parent().unwrap_or(from);
     let mode = parent.metadata()?.mode();
     let _ = set_mode(parent, mode | 0o700);

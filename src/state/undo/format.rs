@@ -13,12 +13,12 @@ use crate::types::{ChangeKind, Scope, SwitchOrList};
 use crate::workspace::RelPath;
 
 /// The version of journals and snapshots.
-pub const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 /// One line of a journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
-pub enum Entry {
+pub(crate) enum Entry {
     Began {
         format: u32,
         undoes: Option<String>,
@@ -44,7 +44,7 @@ pub enum Entry {
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Node {
+pub(crate) enum Node {
     File {
         hash: String,
         mode: u32,
@@ -68,7 +68,7 @@ impl Node {
 /// What a snapshot holds for a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Seen {
+pub(crate) enum Seen {
     Saved(Node),
     /// Ignored, oversized or unreadable. A folder has no stamp.
     Unsaved(Option<Stamp>),
@@ -79,13 +79,13 @@ pub enum Seen {
 
 /// Size, inode, and the seconds and nanoseconds of the last change to either content or mode.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp(u64, u64, i64, i64);
+pub(crate) struct Stamp(u64, u64, i64, i64);
 
 /// A file's size and inode, which a rename leaves as they are.
-pub type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
 impl Stamp {
-    pub fn of(metadata: &Metadata) -> Stamp {
+    pub(crate) fn of(metadata: &Metadata) -> Stamp {
         Stamp(
             metadata.len(),
             metadata.ino(),
@@ -94,26 +94,26 @@ impl Stamp {
         )
     }
 
-    pub fn identity(self) -> Identity {
+    pub(crate) fn identity(self) -> Identity {
         (self.0, self.1)
     }
 
     /// In seconds since 1970.
-    pub fn changed_at(self) -> i64 {
+    pub(crate) fn changed_at(self) -> i64 {
         self.2
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum StoredKind {
+pub(crate) enum StoredKind {
     Created,
     Modified,
     Deleted,
 }
 
 impl StoredKind {
-    pub fn between(existed: bool, exists: bool) -> StoredKind {
+    pub(crate) fn between(existed: bool, exists: bool) -> StoredKind {
         match (existed, exists) {
             (false, _) => StoredKind::Created,
             (true, true) => StoredKind::Modified,
@@ -134,7 +134,7 @@ impl From<StoredKind> for ChangeKind {
 
 /// The scope that a shell command ran under.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StoredScope {
+pub(crate) struct StoredScope {
     read: Vec<Vec<String>>,
     write: Vec<Vec<String>>,
     deny: Vec<Vec<String>>,

@@ -8,7 +8,7 @@ use super::format::Stamp;
 use crate::base::private;
 use crate::state::store::{Objects, Store};
 
-pub struct Hashes {
+pub(crate) struct Hashes {
     file: PathBuf,
     known: HashMap<String, (Stamp, String)>,
     /// Only files last changed before this second are cached, since a file that is changed twice
@@ -21,12 +21,12 @@ fn file_of(store: &Store) -> PathBuf {
 }
 
 /// Removes the cache. It vouches that objects exist, so it must go before any object does.
-pub fn forget_cached_hashes(store: &Store) {
+pub(crate) fn forget_cached_hashes(store: &Store) {
     let _ = std::fs::remove_file(file_of(store));
 }
 
 impl Hashes {
-    pub fn load(store: &Store) -> Hashes {
+    pub(crate) fn load(store: &Store) -> Hashes {
         let known = std::fs::read(file_of(store))
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok());
@@ -37,7 +37,7 @@ impl Hashes {
         }
     }
 
-    pub fn get(&self, name: &str, stamp: Stamp) -> Option<&String> {
+    pub(crate) fn get(&self, name: &str, stamp: Stamp) -> Option<&String> {
         self.known
             .get(name)
             .filter(|(known, _)| *known == stamp)
@@ -45,7 +45,7 @@ impl Hashes {
     }
 
     /// Stores these names, stamps and hashes in place of the old ones, unless all are known.
-    pub fn update<'a>(
+    pub(crate) fn update<'a>(
         &self,
         objects: &Objects,
         files: impl Iterator<Item = (&'a String, Stamp, &'a String)> + Clone,

@@ -12,7 +12,7 @@ use crate::workspace::RelPath;
 
 /// A path from before the run to after it.
 #[derive(Clone, Debug)]
-pub struct Span {
+pub(crate) struct Span {
     pub original: Option<Node>,
     pub last: Option<Node>,
     /// Someone else changed it between two of the run's changes.
@@ -30,7 +30,7 @@ impl Span {
 }
 
 #[derive(Debug, Default)]
-pub struct History {
+pub(crate) struct History {
     pub undoes: Option<String>,
     pub undone: bool,
     pub spans: BTreeMap<RelPath, Span>,
@@ -46,7 +46,7 @@ const UNDONE: &str = "undone";
 
 impl History {
     /// Reads a run's journal. The history is empty for a run that could not write.
-    pub fn of(run: &RunFolder) -> io::Result<History> {
+    pub(crate) fn of(run: &RunFolder) -> io::Result<History> {
         let mut history = History::default();
         let entries = match read_lines(&run.journal(), FORMAT) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(history),
@@ -59,7 +59,7 @@ impl History {
         Ok(history)
     }
 
-    pub fn mark(run: &RunFolder, undone: bool) -> io::Result<()> {
+    pub(crate) fn mark(run: &RunFolder, undone: bool) -> io::Result<()> {
         let mark = run.path.join(UNDONE);
         match (undone, mark.exists()) {
             (true, false) => private::write(&mark, ""),
@@ -109,19 +109,19 @@ impl History {
     }
 
     /// Whether the run's folder holds anything of the user's.
-    pub fn holds_content(run: &RunFolder) -> bool {
+    pub(crate) fn holds_content(run: &RunFolder) -> bool {
         run.path.join(SET_ASIDE).exists()
             || !History::of(run)
                 .is_ok_and(|history| history.spans.is_empty() && history.open_command.is_none())
     }
 
     /// Whether `undo` has anything to do.
-    pub fn is_undoable(&self) -> bool {
+    pub(crate) fn is_undoable(&self) -> bool {
         !self.undone && (self.open_command.is_some() || self.spans.values().any(Span::is_changed))
     }
 
     /// Lists a change for each file or link. A folder is listed only if nothing in it is.
-    pub fn changes(&self) -> Vec<Change> {
+    pub(crate) fn changes(&self) -> Vec<Change> {
         let mut parents = HashSet::new();
         for (path, span) in &self.spans {
             if span.is_changed() && !path.is_root() {
@@ -156,7 +156,7 @@ impl History {
     }
 
     /// The hashes of the saved content that undoing or showing this run needs.
-    pub fn needed_objects(&self, objects: &Objects) -> Vec<String> {
+    pub(crate) fn needed_objects(&self, objects: &Objects) -> Vec<String> {
         let mut hashes = Vec::new();
         let mut snapshot = Snapshot::default();
         if let Some((hash, _)) = &self.open_command {

@@ -18,7 +18,7 @@ use crate::state::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
 use crate::types::{Change, ChangeKind, Scope};
 use crate::workspace::{RelPath, View};
 
-pub struct Journal {
+pub(crate) struct Journal {
     pub(super) dir: Dir,
     pub(super) objects: Objects,
     store: Store,
@@ -36,7 +36,7 @@ pub struct Journal {
 }
 
 /// One change, with the hashes of its content. There is none for what is not a file.
-pub struct Replacement {
+pub(crate) struct Replacement {
     pub path: RelPath,
     pub old_hash: Option<String>,
     pub new_hash: Option<String>,
@@ -50,7 +50,7 @@ fn hash_of(node: &Option<Node>) -> Option<String> {
 }
 
 impl Journal {
-    pub fn begin(
+    pub(crate) fn begin(
         dir: Dir,
         store: &Store,
         run: &RunFolder,
@@ -72,7 +72,7 @@ impl Journal {
     }
 
     /// A journal that saves nothing. It may replace only content that `run` has saved already.
-    pub fn unrecorded(dir: Dir, store: &Store, run: &RunFolder, lock: WriteLock) -> Journal {
+    pub(crate) fn unrecorded(dir: Dir, store: &Store, run: &RunFolder, lock: WriteLock) -> Journal {
         Journal {
             dir,
             objects: store.objects(),
@@ -90,17 +90,17 @@ impl Journal {
 
     /// Lets the next writing run in, and refuses any later change. Gives the changes, and how
     /// many bytes were saved for them.
-    pub fn close(&mut self) -> (Vec<Change>, u64) {
+    pub(crate) fn close(&mut self) -> (Vec<Change>, u64) {
         self.lock = None;
         (self.history.changes(), self.objects.added_bytes())
     }
 
     /// How far it has got, for [`Journal::changes_since`].
-    pub fn mark(&self) -> usize {
+    pub(crate) fn mark(&self) -> usize {
         self.entries.len()
     }
 
-    pub fn changes_since(&self, mark: usize) -> Vec<Change> {
+    pub(crate) fn changes_since(&self, mark: usize) -> Vec<Change> {
         let mut history = History::default();
         for entry in &self.entries[mark..] {
             history.add(entry.clone());
@@ -109,12 +109,12 @@ impl Journal {
     }
 
     /// The changes since this was last called.
-    pub fn take_recent(&mut self) -> Vec<Replacement> {
+    pub(crate) fn take_recent(&mut self) -> Vec<Replacement> {
         std::mem::take(&mut self.recent)
     }
 
     /// Whether a file that has this hash was changed from outside while the run held the lock.
-    pub fn was_changed_by_others(&self, path: &RelPath, hash: &str) -> bool {
+    pub(crate) fn was_changed_by_others(&self, path: &RelPath, hash: &str) -> bool {
         if let Some(span) = self.history.spans.get(path) {
             return span.interleaved || hash_of(&span.last).as_deref() != Some(hash);
         }
@@ -161,7 +161,7 @@ impl Journal {
     }
 
     /// Gives a file new content and keeps its mode, or creates it with the folders above it.
-    pub fn write_file(&mut self, path: &RelPath, content: &[u8]) -> io::Result<()> {
+    pub(crate) fn write_file(&mut self, path: &RelPath, content: &[u8]) -> io::Result<()> {
         self.make_folders(&path.parent())?;
         let mode = match self.dir.symlink_metadata(path) {
             Ok(old) => old.mode() & disk::MODE_BITS,
@@ -178,23 +178,23 @@ impl Journal {
     }
 
     /// What is at a path, with a file's content. A link is not followed.
-    pub fn read(&self, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
+    pub(crate) fn read(&self, path: &RelPath) -> io::Result<(Option<Node>, Vec<u8>)> {
         disk::read(&self.dir, path)
     }
 
     /// Removes a file, a link or an empty folder.
-    pub fn remove(&mut self, path: &RelPath) -> io::Result<()> {
+    pub(crate) fn remove(&mut self, path: &RelPath) -> io::Result<()> {
         self.replace(path, None, &[])
     }
 
     /// Puts a node at a path, with the folders above it.
-    pub fn put(&mut self, path: &RelPath, node: Node, content: &[u8]) -> io::Result<()> {
+    pub(crate) fn put(&mut self, path: &RelPath, node: Node, content: &[u8]) -> io::Result<()> {
         self.make_folders(&path.parent())?;
         self.replace(path, Some(node), content)
     }
 
     /// Journals that these files are about to change with no copy kept.
-    pub fn note_unsaved(&mut self, changes: &[(&RelPath, ChangeKind)]) -> io::Result<()> {
+    pub(crate) fn note_unsaved(&mut self, changes: &[(&RelPath, ChangeKind)]) -> io::Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -206,7 +206,7 @@ impl Journal {
     }
 
     /// Makes a change that [`Journal::note_unsaved`] has noted. `None` removes the entry.
-    pub fn put_unsaved(
+    pub(crate) fn put_unsaved(
         &self,
         path: &RelPath,
         node: Option<Node>,
@@ -224,7 +224,7 @@ impl Journal {
         }
     }
 
-    pub fn make_folders(&mut self, path: &RelPath) -> io::Result<()> {
+    pub(crate) fn make_folders(&mut self, path: &RelPath) -> io::Result<()> {
         for folder in path.folders().chain([path.clone()]) {
             if self.dir.symlink_metadata(&folder).is_err() {
                 self.replace(
@@ -296,7 +296,7 @@ impl Journal {
     }
 
     /// Saves all that a shell command could change.
-    pub fn before_command(&mut self, view: &View, scope: &Scope) -> io::Result<Snapshot> {
+    pub(crate) fn before_command(&mut self, view: &View, scope: &Scope) -> io::Result<Snapshot> {
         if self.history.open_command.is_some() {
             return Err(io::Error::other(
                 "an earlier command's changes are not saved",
@@ -314,7 +314,7 @@ impl Journal {
 
     /// Journals what the command changed. What it made at a path that it may not write, such as
     /// a `.git`, is moved out of the workspace; the result names those paths and their new place.
-    pub fn after_command(
+    pub(crate) fn after_command(
         &mut self,
         view: &View,
         before: &Snapshot,

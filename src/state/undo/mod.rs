@@ -11,12 +11,12 @@ mod journal;
 mod restore;
 mod snapshot;
 
-pub use self::format::Node;
-pub use self::hashes::forget_cached_hashes;
-pub use self::history::History;
-pub use self::journal::Journal;
-pub use self::restore::Restoration;
-pub use self::snapshot::Snapshot;
+pub(crate) use self::format::Node;
+pub(crate) use self::hashes::forget_cached_hashes;
+pub(crate) use self::history::History;
+pub(crate) use self::journal::Journal;
+pub(crate) use self::restore::Restoration;
+pub(crate) use self::snapshot::Snapshot;
 
 /// A shell command's changes to larger files are named but cannot be undone.
-pub const MAX_SAVED_BYTES: u64 = 32 << 20;
+pub(crate) const MAX_SAVED_BYTES: u64 = 32 << 20;

@@ -14,13 +14,13 @@ use crate::state::store::Store;
 use crate::workspace::{RelPath, Rules, Secrets, Tree, View, Workspace};
 
 #[derive(Debug)]
-pub struct Conflict {
+pub(crate) struct Conflict {
     pub path: RelPath,
     pub why: &'static str,
 }
 
 /// What undoing a run would do.
-pub struct Restoration {
+pub(crate) struct Restoration {
     /// What each path goes back to.
     targets: BTreeMap<RelPath, Option<Node>>,
     touched: Vec<RelPath>,
@@ -31,7 +31,7 @@ pub struct Restoration {
 }
 
 impl Restoration {
-    pub fn plan(
+    pub(crate) fn plan(
         mut history: History,
         workspace: &Workspace,
         dir: &Dir,
@@ -82,7 +82,7 @@ impl Restoration {
 
     /// Puts every path back. A folder that the run created stays if someone has put other files
     /// in it.
-    pub fn apply(&self, journal: &mut Journal) -> io::Result<()> {
+    pub(crate) fn apply(&self, journal: &mut Journal) -> io::Result<()> {
         // Open the folders first and set their modes last, since a mode may forbid writing.
         let mut final_folders = self.open_folders(journal)?;
         final_folders.extend(self.targets.clone());

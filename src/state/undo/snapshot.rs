@@ -20,7 +20,7 @@ use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Barrier, RelPath, View};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     seen: BTreeMap<String, Seen>,
     /// The exact paths of what is barred, since a name need not be UTF-8.
     #[serde(skip)]
@@ -57,7 +57,7 @@ struct Found {
 impl Snapshotter<'_> {
     /// Saves every file that is neither ignored nor oversized. What the run or `earlier` has
     /// covered stays covered, so that a command cannot escape by editing an ignore file.
-    pub fn take(&self, earlier: Option<&Snapshot>) -> io::Result<Snapshot> {
+    pub(crate) fn take(&self, earlier: Option<&Snapshot>) -> io::Result<Snapshot> {
         let root = self.view.tree.workspace().root();
         let unignored = self.view.tree.entries(&RelPath::default(), usize::MAX);
         let listed = unignored

@@ -8,7 +8,7 @@ use crate::types::Failure;
 
 /// The new side of a change.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Target {
+pub(crate) enum Target {
     Index,
     WorkingTree,
     /// By its id.
@@ -17,7 +17,7 @@ pub enum Target {
 
 /// A file that differs between the two sides.
 #[derive(Clone)]
-pub struct Difference {
+pub(crate) struct Difference {
     pub path: PathBuf,
     /// Set if git takes the file for a renamed one. `old` is then the file at this path.
     pub old_path: Option<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Difference {
 
 /// Where the new content is.
 #[derive(Clone)]
-pub enum Place {
+pub(crate) enum Place {
     /// In git's objects, under the new blob's id.
     Stored,
     /// Only on disk. The new blob's id means nothing.
@@ -40,7 +40,11 @@ pub enum Place {
 }
 
 impl Git {
-    pub fn differences(&self, base: &str, target: &Target) -> Result<Vec<Difference>, Failure> {
+    pub(crate) fn differences(
+        &self,
+        base: &str,
+        target: &Target,
+    ) -> Result<Vec<Difference>, Failure> {
         let mut args = match target {
             Target::Index => vec!["diff-index", "--cached", "--ita-invisible-in-index", base],
             Target::WorkingTree => vec!["diff-index", base],
@@ -65,7 +69,7 @@ impl Git {
     }
 
     /// The messages of the commits after `base` that touch this folder, newest first.
-    pub fn messages(&self, base: &str, target: &Target) -> Result<Vec<String>, Failure> {
+    pub(crate) fn messages(&self, base: &str, target: &Target) -> Result<Vec<String>, Failure> {
         let tip = match target {
             Target::Commit(commit) => commit.clone(),
             Target::Index | Target::WorkingTree => self.head()?,
@@ -94,7 +98,7 @@ impl Git {
     }
 
     /// The submodules that are checked out, each with its path.
-    pub fn submodules(&self) -> Result<Vec<(PathBuf, Git)>, Failure> {
+    pub(crate) fn submodules(&self) -> Result<Vec<(PathBuf, Git)>, Failure> {
         let listing = self.run(&["ls-files", "-z", "--stage"])?;
         let mut submodules = Vec::new();
         for (words, path) in entries(&listing) {
@@ -115,7 +119,7 @@ impl Git {
 
     /// Whether a tracked file differs from HEAD, here or in a submodule. `git status` could tell,
     /// but would run filters.
-    pub fn has_edits(&self) -> Result<bool, Failure> {
+    pub(crate) fn has_edits(&self) -> Result<bool, Failure> {
         let differences = self.differences(&self.head()?, &Target::WorkingTree)?;
         if !differences.is_empty() {
             return Ok(true);

@@ -26,7 +26,7 @@ const MAX_CONVERTED_BYTES: u64 = 256 << 20;
 
 /// What git does to a file's bytes on their way from the disk to the index.
 #[derive(Clone, Debug, Default)]
-pub struct Conversion {
+pub(crate) struct Conversion {
     /// It runs a program, such as git-crypt. That is not done here.
     pub has_filter: bool,
     /// Git LFS takes the content, and git gets a pointer.
@@ -39,7 +39,7 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    pub fn apply(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn apply(&self, mut bytes: Vec<u8>) -> Vec<u8> {
         // Git takes any text after `$Id:`, in which code could hide.
         static ID: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$Id: [0-9a-f]+ \$").expect("the pattern is valid"));

@@ -8,7 +8,7 @@ use super::{Git, fields, output, to_path};
 use crate::types::Failure;
 use crate::workspace::RelPath;
 
-pub struct Commit {
+pub(crate) struct Commit {
     pub id: String,
     pub first_parent: Option<String>,
     pub date: String,
@@ -16,14 +16,14 @@ pub struct Commit {
     pub message: String,
 }
 
-pub struct Rename {
+pub(crate) struct Rename {
     pub from: RelPath,
     pub to: RelPath,
 }
 
 impl Git {
     /// The newest commits of `revisions` that touch a path. The revisions must be ids.
-    pub fn commits(
+    pub(crate) fn commits(
         &self,
         revisions: &[String],
         path: Option<&RelPath>,
@@ -49,18 +49,18 @@ impl Git {
         Ok(fields.as_chunks().0.iter().map(commit).collect())
     }
 
-    pub fn empty_tree(&self) -> Result<String, Failure> {
+    pub(crate) fn empty_tree(&self) -> Result<String, Failure> {
         self.line(&["hash-object", "-t", "tree", "--stdin"])
     }
 
-    pub fn branch(&self) -> Option<String> {
+    pub(crate) fn branch(&self) -> Option<String> {
         self.line(&["symbolic-ref", "--quiet", "--short", "HEAD"])
             .ok()
     }
 
     /// The renames that are staged, and those in any commit that touches one of the paths.
     /// `tips` are commits to look at besides those of all branches.
-    pub fn renames(
+    pub(crate) fn renames(
         &self,
         paths: &BTreeSet<RelPath>,
         tips: &[String],
@@ -113,7 +113,11 @@ impl Git {
     }
 
     /// For each line of a file at a commit, counted from 1, the commit that last changed it.
-    pub fn blame(&self, commit: &str, path: &RelPath) -> Result<HashMap<usize, String>, Failure> {
+    pub(crate) fn blame(
+        &self,
+        commit: &str,
+        path: &RelPath,
+    ) -> Result<HashMap<usize, String>, Failure> {
         let options = [
             "blame",
             "--incremental",

@@ -8,14 +8,14 @@ use sha2::{Digest, Sha256};
 
 use crate::base::text::hex;
 
-pub struct LfsPointer<'a> {
+pub(crate) struct LfsPointer<'a> {
     sha256: &'a str,
     size: u64,
 }
 
 impl LfsPointer<'_> {
     /// `None` if there is anything more in the bytes than a pointer.
-    pub fn parse(bytes: &[u8]) -> Option<LfsPointer<'_>> {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<LfsPointer<'_>> {
         let rest =
             bytes.strip_prefix(b"version https://git-lfs.github.com/spec/v1\noid sha256:")?;
         let (sha256, size) = str::from_utf8(rest).ok()?.split_once("\nsize ")?;
@@ -24,7 +24,7 @@ impl LfsPointer<'_> {
         is_hash.then_some(LfsPointer { sha256, size })
     }
 
-    pub fn stands_for(&self, file: &Path) -> io::Result<bool> {
+    pub(crate) fn stands_for(&self, file: &Path) -> io::Result<bool> {
         let file = File::open(file)?;
         if file.metadata()?.len() != self.size {
             return Ok(false);

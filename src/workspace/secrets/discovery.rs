@@ -30,7 +30,7 @@ struct Entry {
 
 impl Secrets {
     /// Knows the links at the root besides names and forms. It reads no secret and walks no tree.
-    pub fn at_root(workspace: &Workspace) -> Secrets {
+    pub(crate) fn at_root(workspace: &Workspace) -> Secrets {
         let mut secrets = Secrets::default();
         for entry in list(workspace.root(), Path::new(""), None) {
             secrets.mark_target(workspace.root(), &entry);
@@ -39,7 +39,7 @@ impl Secrets {
     }
 
     /// `keys` are the values of the user's key variables, and `allowed` the `--allow-secret` patterns.
-    pub fn discover(
+    pub(crate) fn discover(
         workspace: &Workspace,
         keys: Vec<String>,
         allowed: &[String],

@@ -6,7 +6,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 /// byte at a time, which is slower than several such searches.
 const GROUP_SIZE: usize = 32;
 
-pub struct Keywords {
+pub(crate) struct Keywords {
     groups: Vec<Group>,
 }
 
@@ -17,7 +17,7 @@ struct Group {
 }
 
 impl Keywords {
-    pub fn new(words: impl Iterator<Item = &'static str>) -> Keywords {
+    pub(crate) fn new(words: impl Iterator<Item = &'static str>) -> Keywords {
         // A group's shortest word decides how many bytes its search compares, so keep the short
         // ones together.
         let mut words: Vec<_> = words.enumerate().collect();
@@ -32,7 +32,7 @@ impl Keywords {
     }
 
     /// The index of each keyword that the text holds, even inside another, once and in order.
-    pub fn found_in(&self, text: &str) -> Vec<usize> {
+    pub(crate) fn found_in(&self, text: &str) -> Vec<usize> {
         let mut found = Vec::new();
         for group in &self.groups {
             let mut start = 0;
@@ -53,7 +53,7 @@ impl Keywords {
 }
 
 /// Finds the first place where one of the words starts. It is cheap to build.
-pub fn quick_searcher(words: impl Iterator<Item = impl AsRef<[u8]>>) -> AhoCorasick {
+pub(crate) fn quick_searcher(words: impl Iterator<Item = impl AsRef<[u8]>>) -> AhoCorasick {
     AhoCorasick::builder()
         .match_kind(MatchKind::LeftmostFirst)
         .kind(Some(AhoCorasickKind::ContiguousNFA))

@@ -15,13 +15,13 @@ use super::{Secret, Secrets};
 use crate::base::text::sha256;
 
 /// A mask is one word, so that it is valid wherever the value was: in a URL, or without quotes.
-pub const MASK_PREFIX: &str = "MASKED_SECRET_";
+pub(crate) const MASK_PREFIX: &str = "MASKED_SECRET_";
 const NUMBER_DIGITS: usize = 8;
 
 /// The value that each mask stands for.
-pub type Masks = HashMap<String, String>;
+pub(crate) type Masks = HashMap<String, String>;
 
-pub struct Masked<'a> {
+pub(crate) struct Masked<'a> {
     pub text: Cow<'a, str>,
     pub masks: Masks,
 }
@@ -60,24 +60,24 @@ impl<'a> Masked<'a> {
 
 impl Secrets {
     /// Any text, as a model, a record or a report may have it.
-    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         Masked::new(Path::new(""), text, &self.find(text), |_| true).text
     }
 
     /// A file's text as a model may see it.
-    pub fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Masked<'a> {
+    pub(crate) fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Masked<'a> {
         Masked::new(path, text, &self.find_in_file(path, text), |_| true)
     }
 
     /// A file's text as a command may see it. Likely test data stays, so that tests still pass.
-    pub fn mask_for_commands<'a>(&self, path: &Path, text: &'a str) -> Masked<'a> {
+    pub(crate) fn mask_for_commands<'a>(&self, path: &Path, text: &'a str) -> Masked<'a> {
         Masked::new(path, text, &self.find_in_file(path, text), |secret| {
             !secret.is_doubtful
         })
     }
 
     /// Masks each string of a JSON value, and tells whether any held a secret.
-    pub fn mask_json(&self, value: &mut Value) -> bool {
+    pub(crate) fn mask_json(&self, value: &mut Value) -> bool {
         let mut changed = false;
         match value {
             Value::String(text) => {
@@ -105,7 +105,7 @@ impl Secrets {
     }
 
     /// Masks each string of a typed value. `None` if the masked value is no longer of its type.
-    pub fn mask_all<'a, T: Clone + Serialize + DeserializeOwned>(
+    pub(crate) fn mask_all<'a, T: Clone + Serialize + DeserializeOwned>(
         &self,
         value: &'a T,
     ) -> Option<Cow<'a, T>> {
@@ -118,7 +118,7 @@ impl Secrets {
 
     /// The text to write in place of `old`: `new`, with each of `masks` turned into its value.
     /// An error says why that would write a mask or uncover a secret.
-    pub fn unmask(
+    pub(crate) fn unmask(
         &self,
         path: &Path,
         old: &str,

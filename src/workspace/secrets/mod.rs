@@ -18,16 +18,16 @@ use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
 
-pub use self::mask::{MASK_PREFIX, Masks};
-pub use self::names::{
+pub(crate) use self::mask::{MASK_PREFIX, Masks};
+pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_in_dependency, is_secret_path,
 };
-pub use self::settings::{is_secret_name, without_credentials};
+pub(crate) use self::settings::{is_secret_name, without_credentials};
 use super::{IgnoreRules, Patterns};
 
 /// A secret value's place in a text.
 #[derive(Clone, Debug)]
-pub struct Secret {
+pub(crate) struct Secret {
     pub range: Range<usize>,
     /// What it is, in words: "a GitHub token".
     pub kind: &'static str,
@@ -64,7 +64,7 @@ struct KnownValues {
 
 /// The default knows secrets only by their names and their forms.
 #[derive(Default)]
-pub struct Secrets {
+pub(crate) struct Secrets {
     /// The `--allow-secret` patterns.
     allowed: Option<Patterns>,
     /// Places that are secret whatever their own name, each with the name that makes them so.
@@ -83,12 +83,12 @@ impl std::fmt::Debug for Secrets {
 }
 
 impl Secrets {
-    pub fn is_secret_file(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn is_secret_file(&self, path: &Path, is_dir: bool) -> bool {
         is_secret_path(path, is_dir) || self.marks_of(path).next().is_some()
     }
 
     /// Whether `--allow-secret` names the path, or a link to it.
-    pub fn is_allowed(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn is_allowed(&self, path: &Path, is_dir: bool) -> bool {
         let Some(allowed) = &self.allowed else {
             return false;
         };
@@ -99,7 +99,7 @@ impl Secrets {
     }
 
     /// Also masks settings in the files that an earlier text of this `.gitignore` named.
-    pub fn remember_ignore_file(&mut self, path: &Path, text: &str) {
+    pub(crate) fn remember_ignore_file(&mut self, path: &Path, text: &str) {
         if let Some(rules) = &mut self.ignore_rules {
             rules.widen(path, text);
         }
@@ -117,14 +117,14 @@ impl Secrets {
     }
 
     /// The secrets in any text, in order and with no overlap.
-    pub fn find(&self, text: &str) -> Vec<Secret> {
+    pub(crate) fn find(&self, text: &str) -> Vec<Secret> {
         let mut found = Vec::new();
         self.find_anywhere(text, &mut found);
         self.settled(text, found)
     }
 
     /// [`Secrets::find`] for a file's text, where the path can make settings secret too.
-    pub fn find_in_file(&self, path: &Path, text: &str) -> Vec<Secret> {
+    pub(crate) fn find_in_file(&self, path: &Path, text: &str) -> Vec<Secret> {
         let mut found = Vec::new();
         self.find_anywhere(text, &mut found);
         if !self.is_allowed(path, false) {
@@ -163,7 +163,7 @@ impl Secrets {
 
     /// Whether the file's settings can be secrets: an ignore file names it, or it is of a kind
     /// that holds credentials.
-    pub fn masks_settings(&self, path: &Path) -> bool {
+    pub(crate) fn masks_settings(&self, path: &Path) -> bool {
         let is_ignored = || {
             self.ignore_rules
                 .as_ref()
@@ -216,7 +216,7 @@ impl Secrets {
 
     /// The secrets that a change adds to a file and that are unlikely to be test data, each with
     /// the number of its first line.
-    pub fn added(&self, path: &Path, old: &str, new: &str) -> Vec<(usize, Secret)> {
+    pub(crate) fn added(&self, path: &Path, old: &str, new: &str) -> Vec<(usize, Secret)> {
         let mut added = Vec::new();
         for secret in self.find_in_file(path, new) {
             let value = &new[secret.range.clone()];
@@ -232,6 +232,6 @@ impl Secrets {
     }
 }
 
-pub fn holds_private_key(text: &str) -> bool {
+pub(crate) fn holds_private_key(text: &str) -> bool {
     !private_keys::find(text).is_empty()
 }

@@ -143,7 +143,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
         .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
+pub(crate) fn is_secret_path(path: &Path, is_dir: bool) -> bool {
     let lower = lower_case(path);
     let mut names = lower.rsplit('/');
     let name = names.next().unwrap_or_default();
@@ -164,7 +164,7 @@ pub fn is_secret_path(path: &Path, is_dir: bool) -> bool {
         || (is_in_cloud_folder(path) && !is_pipeline(path, name))
 }
 
-pub fn is_in_cloud_folder(path: &Path) -> bool {
+pub(crate) fn is_in_cloud_folder(path: &Path) -> bool {
     path.iter().any(|name| {
         CLOUD_FOLDERS
             .iter()
@@ -178,12 +178,12 @@ fn is_pipeline(path: &Path, name: &str) -> bool {
     is_task_definition || is_code(path) || has_extension(path, &["yml", "yaml", "sh", "ps1", "md"])
 }
 
-pub fn is_sample(name: &str) -> bool {
+pub(crate) fn is_sample(name: &str) -> bool {
     SAMPLES.iter().any(|sample| name.ends_with(sample))
 }
 
 /// Whether the file's secret settings are masked even if git does not ignore it.
-pub fn holds_credentials(path: &Path) -> bool {
+pub(crate) fn holds_credentials(path: &Path) -> bool {
     let name = lower_case(path.file_name().unwrap_or_default().as_ref());
     SETTINGS_FILES.contains(&name.as_str())
         || name.ends_with(".tfvars")
@@ -193,26 +193,26 @@ pub fn holds_credentials(path: &Path) -> bool {
 }
 
 /// Whether a secret file also holds settings that commands must obey, such as `ignore-scripts`.
-pub fn holds_tool_settings(path: &Path) -> bool {
+pub(crate) fn holds_tool_settings(path: &Path) -> bool {
     path.ends_with(".npmrc")
 }
 
 /// What looks like a secret in such a folder is a package's published test data.
-pub fn is_in_dependency(path: &Path) -> bool {
+pub(crate) fn is_in_dependency(path: &Path) -> bool {
     path.iter()
         .any(|name| DEPENDENCY_FOLDERS.iter().any(|folder| name == *folder))
 }
 
-pub fn is_in_build_output(path: &Path) -> bool {
+pub(crate) fn is_in_build_output(path: &Path) -> bool {
     path.iter()
         .any(|name| BUILD_FOLDERS.iter().any(|folder| name == *folder))
 }
 
-pub fn is_code(path: &Path) -> bool {
+pub(crate) fn is_code(path: &Path) -> bool {
     has_extension(path, CODE_EXTENSIONS)
 }
 
-pub fn is_git_path(path: &Path) -> bool {
+pub(crate) fn is_git_path(path: &Path) -> bool {
     path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-pub const KIND: &str = "a private key";
+pub(crate) const KIND: &str = "a private key";
 const SHORTEST_RUN: usize = 40;
 const LONGEST_KEY: usize = 16 << 10;
 
@@ -12,7 +12,7 @@ fn is_base64(c: char) -> bool {
     c.is_ascii_alphanumeric() || "+/=".contains(c)
 }
 
-pub fn find(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn find(text: &str) -> Vec<Range<usize>> {
     let mut runs = Vec::new();
     for (marker, label) in text.match_indices("PRIVATE KEY") {
         if text[text.floor_char_boundary(marker.saturating_sub(32))..marker].contains("BEGIN ") {

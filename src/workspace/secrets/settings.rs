@@ -66,14 +66,14 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A setting's name and the place of its value.
-pub struct Setting<'a> {
+pub(crate) struct Setting<'a> {
     pub name: &'a str,
     pub value: Range<usize>,
     /// A value without quotes is an expression in source code, and a text anywhere else.
     pub quoted: bool,
 }
 
-pub fn is_secret_name(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let words = words_of(name);
     let is_secret = |word: &String| {
         WORDS.contains(&word.as_str()) || ENDINGS.iter().any(|ending| word.ends_with(ending))
@@ -104,7 +104,7 @@ fn words_of(name: &str) -> Vec<String> {
 
 /// The settings whose name passes the test and whose value is no placeholder. A value of several
 /// lines gives one for each line.
-pub fn find(text: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<Setting<'_>> {
+pub(crate) fn find(text: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<Setting<'_>> {
     let mut settings = Vec::new();
     for captures in ASSIGNMENT.captures_iter(text.as_bytes()) {
         let Some(name) = captures.iter().skip(1).flatten().next() else {
@@ -187,7 +187,7 @@ fn indented_block(text: &str, start: usize) -> Range<usize> {
 }
 
 /// The lines of a file such as `.npmrc` that are settings and hold no credential.
-pub fn without_credentials(text: &str) -> String {
+pub(crate) fn without_credentials(text: &str) -> String {
     let mut kept = String::new();
     for line in text.lines() {
         // `//host/:_authToken` is the setting `_authToken` for one registry.

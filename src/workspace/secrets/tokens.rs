@@ -73,7 +73,7 @@ impl Formats {
 }
 
 /// Adds the secrets that `text` holds, in no order.
-pub fn find(text: &str, found: &mut Vec<Secret>) {
+pub(crate) fn find(text: &str, found: &mut Vec<Secret>) {
     let keywords = FORMATS.keywords.found_in(text);
     let mut suspected: Vec<_> = keywords.iter().map(|word| FORMATS.signs[*word]).collect();
     suspected.dedup();

@@ -33,7 +33,7 @@ const PLACEHOLDERS: &[&str] = &[
 ];
 
 /// Whether the value only stands for a secret: a variable, a format's field, a filler or a mask.
-pub fn is_placeholder(value: &str) -> bool {
+pub(crate) fn is_placeholder(value: &str) -> bool {
     let is_name = |name: &str| {
         name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
             || name.chars().all(|c| c.is_ascii_lowercase() || c == '_')
@@ -72,7 +72,7 @@ pub fn is_placeholder(value: &str) -> bool {
 
 /// Whether the value is too unusual to be ordinary words, so that it can be masked wherever it
 /// turns up without harming other text.
-pub fn is_unusual(value: &str) -> bool {
+pub(crate) fn is_unusual(value: &str) -> bool {
     const SHORTEST: usize = 8;
     const LONGEST_WORD: usize = 15;
     const LONGEST_PHRASE: usize = 14;
@@ -97,7 +97,7 @@ pub fn is_unusual(value: &str) -> bool {
 }
 
 /// Whether the value looks generated: it has a long run that mixes letters and digits, or is a UUID.
-pub fn is_random(value: &str) -> bool {
+pub(crate) fn is_random(value: &str) -> bool {
     const SHORTEST_RUN: usize = 16;
     let is_mixed = |run: &str| {
         let switches = run

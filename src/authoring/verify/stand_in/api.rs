@@ -13,7 +13,7 @@ use crate::model::script::{Call, Turn};
 use crate::types::Tool;
 
 /// Starts the name of a call that means the program's own tool, and not the gate's of that name.
-pub const OWN: &str = "own:";
+pub(crate) const OWN: &str = "own:";
 const OUTPUT_TOKENS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-pub use self::api::{Api, OWN, sse};
+pub(crate) use self::api::OWN;
+pub use self::api::{Api, sse};
 
 #[derive(Clone, Debug)]
 pub struct Request {

@@ -14,7 +14,7 @@ use crate::plan::{Clause, Plan};
 use crate::run::{Options, RunSpec, plan_for};
 use crate::types::{Failure, Status};
 
-pub fn explain(context: &Context, name: &str, options: &Options) -> CommandResult {
+pub(crate) fn explain(context: &Context, name: &str, options: &Options) -> CommandResult {
     let ((found, catalog), host) = (context.capability(name)?, context.host()?);
     if found.capability.workflow.is_some() {
         let spec = RunSpec {

@@ -17,7 +17,12 @@ use crate::plan::{Clause, NOT_GRANTED, Plan};
 use crate::run::{PlannedStage, RunSpec, planned_stages};
 use crate::types::{Status, Tool};
 
-pub fn explain(context: &Context, spec: &RunSpec, host: &Host, catalog: &Catalog) -> CommandResult {
+pub(crate) fn explain(
+    context: &Context,
+    spec: &RunSpec,
+    host: &Host,
+    catalog: &Catalog,
+) -> CommandResult {
     let stages = planned_stages(spec, false, host, catalog)?;
     // A stage with a condition may never run, so its refusal is only shown.
     for stage in &stages {

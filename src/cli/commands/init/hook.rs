@@ -22,7 +22,7 @@ const ENTRY: &str = "\
       always_run: true";
 
 /// Gives the file that holds the hook.
-pub fn install(
+pub(crate) fn install(
     context: &Context,
     host: &Host,
     notices: &mut Vec<String>,

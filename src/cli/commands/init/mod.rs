@@ -15,7 +15,7 @@ use crate::cli::{CommandResult, render};
 use crate::config::{Engine, Host, save_default_backend};
 use crate::types::{Failure, Status};
 
-pub fn init(context: &Context, given: Option<String>, wants_hook: bool) -> CommandResult {
+pub(crate) fn init(context: &Context, given: Option<String>, wants_hook: bool) -> CommandResult {
     let host = context.host()?;
     let file = context.config_file().ok_or_else(|| {
         Failure::refused("there is no folder for the config").hint("set HOME or XDG_CONFIG_HOME")

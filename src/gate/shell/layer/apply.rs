@@ -14,10 +14,10 @@ use crate::workspace::secrets::{MASK_PREFIX, is_git_path, is_in_dependency};
 use crate::workspace::{Barrier, RelPath};
 
 /// A file is held in memory while it is journalled.
-pub const MAX_JOURNALLED_MIB: u64 = 256;
+pub(crate) const MAX_JOURNALLED_MIB: u64 = 256;
 
 /// A change that was not applied.
-pub struct Dropped {
+pub(crate) struct Dropped {
     pub path: PathBuf,
     pub kind: ChangeKind,
     pub refusal: Refusal,
@@ -84,7 +84,11 @@ impl Gate {
     }
 }
 
-pub fn apply(layer: &Layer, gate: &Gate, changes: &[Change]) -> Result<Vec<Dropped>, Refusal> {
+pub(crate) fn apply(
+    layer: &Layer,
+    gate: &Gate,
+    changes: &[Change],
+) -> Result<Vec<Dropped>, Refusal> {
     let mut granted = Vec::new();
     let mut dropped: Vec<Dropped> = Vec::new();
     // The content of each file that was not made, and the folder that was last not made.

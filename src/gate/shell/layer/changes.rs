@@ -15,7 +15,7 @@ use crate::workspace::IgnoreRules;
 /// By this file, build tools mark a folder that holds only what they can make again.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
-pub struct Change {
+pub(crate) struct Change {
     pub path: PathBuf,
     /// Whether the command found something of this kind at the path.
     pub existed: bool,
@@ -23,7 +23,7 @@ pub struct Change {
     pub is_ignored: bool,
 }
 
-pub enum What {
+pub(crate) enum What {
     File { mode: u32, length: u64 },
     Link,
     Folder { mode: u32 },
@@ -32,7 +32,7 @@ pub enum What {
 }
 
 #[derive(Default)]
-pub struct Changes {
+pub(crate) struct Changes {
     /// In an order in which they can be applied.
     pub list: Vec<Change>,
     /// The entries of the top folder that are to go once the changes are dealt with.
@@ -65,7 +65,7 @@ enum Fate {
 }
 
 impl Changes {
-    pub fn read(layer: &Layer, gate: &Gate) -> io::Result<Changes> {
+    pub(crate) fn read(layer: &Layer, gate: &Gate) -> io::Result<Changes> {
         let later_rules = layer.survey.ignore_rules.clone();
         let mut reader = Reader {
             layer,

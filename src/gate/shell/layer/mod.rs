@@ -18,7 +18,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub use self::apply::Dropped;
+pub(crate) use self::apply::Dropped;
 use self::changes::Changes;
 use self::survey::Survey;
 use self::upper::Upper;
@@ -33,7 +33,7 @@ fn change_time(metadata: &std::fs::Metadata) -> ChangeTime {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 
-pub struct Layer {
+pub(crate) struct Layer {
     overlay: Overlay,
     upper: Upper,
     survey: Survey,
@@ -45,7 +45,7 @@ pub struct Layer {
 
 impl Layer {
     /// Keeps its files in `folder`.
-    pub fn new(folder: &Path, view: &View, scratch: &[String]) -> io::Result<Layer> {
+    pub(crate) fn new(folder: &Path, view: &View, scratch: &[String]) -> io::Result<Layer> {
         let workspace = view.tree.workspace();
         let mask = folder.join("mask");
         let overlay = Overlay {
@@ -71,7 +71,7 @@ impl Layer {
     }
 
     /// Brings the layer up to date with the workspace, and gives the rules that show it.
-    pub fn before_command(&mut self) -> io::Result<Vec<Access>> {
+    pub(crate) fn before_command(&mut self) -> io::Result<Vec<Access>> {
         let clock = tempfile::tempfile_in(&self.overlay.work)?;
         let previous = std::mem::replace(&mut self.began, change_time(&clock.metadata()?));
         let news = self.survey.refresh()?;
@@ -100,7 +100,11 @@ impl Layer {
 
     /// Applies what the command changed and the contract grants, and gives the rest. Nothing is
     /// applied of a command that did not end by itself.
-    pub fn after_command(&mut self, gate: &Gate, ended: bool) -> Result<Vec<Dropped>, Refusal> {
+    pub(crate) fn after_command(
+        &mut self,
+        gate: &Gate,
+        ended: bool,
+    ) -> Result<Vec<Dropped>, Refusal> {
         let broken =
             |error| gate.break_down(format!("the command's changes cannot be read: {error}"));
         let mut changes = Changes::read(self, gate).map_err(broken)?;

@@ -19,7 +19,7 @@ use crate::base::text::sha256;
 type Stamp = (u64, i64, i64);
 
 /// Adds the ignored half of each move to the changes.
-pub fn complete(layer: &Layer, changes: &mut Changes) {
+pub(crate) fn complete(layer: &Layer, changes: &mut Changes) {
     if changes.ignored.is_empty() {
         return;
     }

@@ -20,7 +20,7 @@ use crate::gate::shell::stand_in::{self, StandIn};
 use crate::workspace::secrets::{Masks, is_git_path, is_in_dependency};
 use crate::workspace::{IgnoreRules, View};
 
-pub struct Survey {
+pub(crate) struct Survey {
     view: View,
     mask: PathBuf,
     scratch: Vec<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Survey {
 
 /// What changed since the survey before.
 #[derive(Default)]
-pub struct News {
+pub(crate) struct News {
     pub changed_folders: BTreeSet<PathBuf>,
     pub removed: BTreeSet<PathBuf>,
 }
@@ -101,7 +101,7 @@ struct Listed {
 }
 
 impl Survey {
-    pub fn new(view: View, mask: PathBuf, scratch: Vec<PathBuf>) -> Survey {
+    pub(crate) fn new(view: View, mask: PathBuf, scratch: Vec<PathBuf>) -> Survey {
         Survey {
             ignore_rules: IgnoreRules::new(view.tree.workspace()),
             folders: [(PathBuf::new(), Folder::default())].into(),
@@ -112,23 +112,23 @@ impl Survey {
         }
     }
 
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         self.view.tree.workspace().root()
     }
 
     /// Whether commands see a real entry at this path.
-    pub fn shows(&self, path: &Path) -> bool {
+    pub(crate) fn shows(&self, path: &Path) -> bool {
         self.entry(path)
             .is_some_and(|entry| entry.shown != Shown::Hidden)
     }
 
     /// `None` if commands see no real folder at this path.
-    pub fn folder_mode(&self, path: &Path) -> Option<u32> {
+    pub(crate) fn folder_mode(&self, path: &Path) -> Option<u32> {
         self.folders.get(path).map(|folder| folder.mode)
     }
 
     /// The paths of the entries that commands see in a folder, sorted.
-    pub fn children(&self, folder: &Path) -> Vec<PathBuf> {
+    pub(crate) fn children(&self, folder: &Path) -> Vec<PathBuf> {
         let entries = self
             .folders
             .get(folder)
@@ -140,7 +140,7 @@ impl Survey {
         paths
     }
 
-    pub fn is_as_seen(&self, path: &Path, now: &Metadata) -> bool {
+    pub(crate) fn is_as_seen(&self, path: &Path, now: &Metadata) -> bool {
         self.entry(path)
             .and_then(|entry| entry.stamp)
             .is_some_and(|stamp| stamp.matches(now))
@@ -154,7 +154,7 @@ impl Survey {
     }
 
     /// Lists what has changed, and brings the mask up to date.
-    pub fn refresh(&mut self) -> io::Result<News> {
+    pub(crate) fn refresh(&mut self) -> io::Result<News> {
         let changed = self
             .folders
             .par_iter()

@@ -13,17 +13,17 @@ use super::{ChangeTime, change_time};
 /// Marks a folder that was removed and made again, so that nothing shows through it.
 const OPAQUE: &str = "user.overlay.opaque";
 
-pub struct Upper {
+pub(crate) struct Upper {
     pub dir: Dir,
 }
 
 /// A whiteout hides the entries of that name in the folders below.
-pub fn is_whiteout(metadata: &Metadata) -> bool {
+pub(crate) fn is_whiteout(metadata: &Metadata) -> bool {
     metadata.file_type().is_char_device()
 }
 
 #[cfg(target_os = "linux")]
-pub fn make_whiteout(folder: &impl AsFd, name: &Path) -> io::Result<()> {
+pub(crate) fn make_whiteout(folder: &impl AsFd, name: &Path) -> io::Result<()> {
     use rustix::fs::{FileType, Mode, mknodat};
     Ok(mknodat(
         folder,
@@ -35,7 +35,7 @@ pub fn make_whiteout(folder: &impl AsFd, name: &Path) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn make_whiteout(_: &impl AsFd, _: &Path) -> io::Result<()> {
+pub(crate) fn make_whiteout(_: &impl AsFd, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -45,14 +45,14 @@ fn here(folder: &Path) -> PathBuf {
 }
 
 impl Upper {
-    pub fn open(folder: &Path) -> io::Result<Upper> {
+    pub(crate) fn open(folder: &Path) -> io::Result<Upper> {
         Ok(Upper {
             dir: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
         })
     }
 
     /// A folder's entries by their paths, sorted.
-    pub fn entries(&self, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    pub(crate) fn entries(&self, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
         let mut entries = Vec::new();
         for entry in self.dir.read_dir(here(folder))? {
             let entry = entry?;
@@ -63,7 +63,7 @@ impl Upper {
     }
 
     /// Gives the owner back the rights that reading and clearing an entry need. Gives its mode then.
-    pub fn open_up(&self, path: &Path, metadata: &Metadata) -> io::Result<u32> {
+    pub(crate) fn open_up(&self, path: &Path, metadata: &Metadata) -> io::Result<u32> {
         let needed = if metadata.is_dir() { 0o700 } else { 0o400 };
         let mode = metadata.mode() & 0o7777;
         if mode & needed != needed {
@@ -78,11 +78,11 @@ impl Upper {
     }
 
     /// Lets the real folder show through again, and tells whether it was hidden.
-    pub fn clear_opaque(&self, folder: &Path) -> io::Result<bool> {
+    pub(crate) fn clear_opaque(&self, folder: &Path) -> io::Result<bool> {
         Ok(rustix::fs::fremovexattr(self.dir.open(here(folder))?, OPAQUE).is_ok())
     }
 
-    pub fn remove(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn remove(&self, path: &Path) -> io::Result<()> {
         let metadata = self.dir.symlink_metadata(path)?;
         if !metadata.is_dir() {
             return self.dir.remove_file(path);
@@ -94,12 +94,12 @@ impl Upper {
         self.dir.remove_dir(path)
     }
 
-    pub fn remove_if_empty(&self, folder: &Path) {
+    pub(crate) fn remove_if_empty(&self, folder: &Path) {
         let _ = self.dir.remove_dir(folder);
     }
 
     /// Makes a folder and those above it, each with the mode that the real one has.
-    pub fn make_folders(&self, folder: &Path, survey: &Survey) -> io::Result<()> {
+    pub(crate) fn make_folders(&self, folder: &Path, survey: &Survey) -> io::Result<()> {
         if self.dir.symlink_metadata(here(folder)).is_ok() {
             return Ok(());
         }
@@ -109,7 +109,7 @@ impl Upper {
     }
 
     /// Keeps a real entry from the commands that follow.
-    pub fn hide(&self, path: &Path, survey: &Survey) -> io::Result<()> {
+    pub(crate) fn hide(&self, path: &Path, survey: &Survey) -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
         self.make_folders(folder, survey)?;
         make_whiteout(
@@ -119,7 +119,7 @@ impl Upper {
     }
 
     /// Drops each entry whose real counterpart has changed since the command before began.
-    pub fn drop_stale(
+    pub(crate) fn drop_stale(
         &self,
         survey: &Survey,
         news: &News,
