@@ -41,26 +41,37 @@ pub fn start_up() {
 /// Reviews real code, since it has the words and URLs that make the search for secrets look closer.
 /// With one viewpoint, both builds send each line once.
 pub fn masking() {
-    let review = "yori-code lense logic --backend openai";
-    let Some(earlier) = for_baseline(review) else {
-        return;
-    };
     let mut bench = Bench::new();
     let _model = bench.model(no_findings);
     let settings = (0..20).map(|number| format!("TOKEN_{number}=q7Zk2Lw9Xv4R{number}\n"));
     bench.write(".env", settings.collect::<String>());
-    copy_own_sources(&bench);
-    let ours = format!("{review} --fresh");
-    let jobs = [
-        bench.job(&ours, "No findings"),
-        bench.job(&earlier, "No findings"),
-    ];
-    time_row(
-        "A review of 100,000 lines, with masking",
-        in_turn(15, jobs),
-        "the baseline",
-        1.2,
+    bench.write(
+        "../script.toml",
+        "[[turns]]\ncalls = [{ tool = 'submit', arguments.findings = [] }]",
     );
+    copy_own_sources(&bench);
+    // A scripted review is never cached, so the first row has the cost of masking alone.
+    for (work, flags) in [
+        (
+            "A scripted review of 100,000 lines, with masking",
+            "--replay ../script.toml",
+        ),
+        (
+            "The same over HTTP, which also fills the cache",
+            "--backend openai",
+        ),
+    ] {
+        let review = format!("yori-code lense logic {flags}");
+        let Some(earlier) = for_baseline(&review) else {
+            return;
+        };
+        let ours = format!("{review} --fresh");
+        let jobs = [
+            bench.job(&ours, "No findings"),
+            bench.job(&earlier, "No findings"),
+        ];
+        time_row(work, in_turn(15, jobs), "the baseline", 1.2);
+    }
 }
 
 /// Copies this project's sources, over and over, until the workspace has enough lines.
