@@ -113,13 +113,14 @@ impl Context {
         }
     }
 
+    /// The folder of the manifests that the user has in every workspace.
+    pub(crate) fn users_capabilities(&self) -> Option<PathBuf> {
+        Some(self.config_folder.as_ref()?.join("capabilities"))
+    }
+
     pub(crate) fn catalog(&self) -> Result<Catalog, Failure> {
-        let user = self
-            .config_folder
-            .as_ref()
-            .map(|folder| folder.join("capabilities"));
         Ok(Catalog::new(
-            user.as_deref(),
+            self.users_capabilities().as_deref(),
             self.trusted_view()?,
             reserved(),
         ))

@@ -22,12 +22,7 @@ pub(crate) struct Changed {
 
 impl Changed {
     pub(crate) fn of(run: &RunFolder, record: &Record, host: &Host) -> Result<Changed, Failure> {
-        let history = History::of(run).map_err(|error| {
-            Failure::refused(format!(
-                "cannot read the journal of run {}: {error}",
-                run.id
-            ))
-        })?;
+        let history = history_of(run)?;
         let mut diff = String::new();
         if !history.spans.is_empty() {
             let objects = host.store()?.objects();
@@ -51,6 +46,15 @@ impl Changed {
             diff,
         })
     }
+}
+
+pub(super) fn history_of(run: &RunFolder) -> Result<History, Failure> {
+    History::of(run).map_err(|error| {
+        Failure::refused(format!(
+            "cannot read the journal of run {}: {error}",
+            run.id
+        ))
+    })
 }
 
 fn unified(

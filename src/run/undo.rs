@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use serde_json::json;
 
 use super::Caller;
+use super::changed::history_of;
 use super::lifecycle::{Limits, Run};
 use super::lock::try_lock;
 use super::output::StageOutput;
@@ -139,14 +140,6 @@ fn without_record(run: &RunFolder, host: &Host, store: &Store) -> Option<Envelop
 }
 
 fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, History), Failure> {
-    let history_of = |run: &RunFolder| {
-        History::of(run).map_err(|error| {
-            Failure::refused(format!(
-                "cannot read the journal of run {}: {error}",
-                run.id
-            ))
-        })
-    };
     if let Some(id) = given {
         let run = store.find_run(id)?;
         return match history_of(&run)? {

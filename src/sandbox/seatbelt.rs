@@ -121,14 +121,17 @@ mod tests {
             network: Reach::LocalPorts(vec![8123]),
         });
         let profile = args[1].to_str().unwrap();
-        let grants: Vec<_> = profile
-            .lines()
-            .filter(|line| line.contains("network"))
-            .collect();
         assert_eq!(
-            grants,
+            network_lines(profile),
             ["(allow network-outbound (remote tcp \"localhost:8123\"))"]
         );
+    }
+
+    fn network_lines(profile: &str) -> Vec<&str> {
+        profile
+            .lines()
+            .filter(|line| line.contains("network"))
+            .collect()
     }
 
     #[test]
@@ -141,12 +144,8 @@ mod tests {
             network: Reach::Nothing,
         });
         let profile = args[3].to_str().unwrap();
-        let grants: Vec<_> = profile
-            .lines()
-            .filter(|line| line.contains("network"))
-            .collect();
         assert_eq!(
-            grants,
+            network_lines(profile),
             ["(allow network-outbound (subpath (param \"P1\")))"]
         );
         assert_eq!(profile.matches("sysctl-read").count(), 1);

@@ -1,6 +1,6 @@
 //! `init`, and the completions that a new user sets up.
 
-use crate::hooks::a_typo_stops_the_commit;
+use crate::hooks::{a_typo_stops_the_commit, install_pre_commit};
 use crate::support::*;
 
 const CONFIG: &str = "../home/.config/yori-code/config.toml";
@@ -97,14 +97,7 @@ fn the_hook_joins_a_pre_commit_config() {
         .exits(0)
         .says("pre-commit install");
     assert!(world.read(".pre-commit-config.yaml").starts_with(own));
-    assert!(
-        world
-            .other("pre-commit")
-            .arg("install")
-            .status()
-            .unwrap()
-            .success()
-    );
+    install_pre_commit(&world);
     a_typo_stops_the_commit(&world);
 
     let other_key_last = format!("{own}\nci:\n  skip:\n  - identity\n");

@@ -41,6 +41,11 @@ fn using(hook: &str) -> World {
         ),
     );
     world.commit();
+    install_pre_commit(&world);
+    world
+}
+
+pub fn install_pre_commit(world: &World) {
     assert!(
         world
             .other("pre-commit")
@@ -49,7 +54,6 @@ fn using(hook: &str) -> World {
             .unwrap()
             .success()
     );
-    world
 }
 
 fn try_commit(world: &World) -> Ran {

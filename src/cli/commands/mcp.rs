@@ -20,12 +20,7 @@ pub(crate) fn mcp(context: Context, mut options: Options, consented: &[String]) 
         .collect::<Result<_, _>>()?;
     let mut manifest_folders =
         Vec::from(WORKSPACE_FOLDERS.map(|name| context.workspace.root().join(name)));
-    manifest_folders.extend(
-        context
-            .config_folder
-            .iter()
-            .map(|folder| folder.join("capabilities")),
-    );
+    manifest_folders.extend(context.users_capabilities());
     interruptible(|stop| {
         let server = Server {
             host,

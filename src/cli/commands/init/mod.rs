@@ -121,18 +121,12 @@ fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
     }
     eprint(render::table(&rows, crate::cli::output::stderr_width()));
     loop {
-        let mut spec = ask("Which one should be the default? [1]")?;
-        let number = if spec.is_empty() {
-            Ok(1)
-        } else {
-            spec.parse::<usize>()
+        let answer = ask("Which one should be the default? [1]")?;
+        let spec = match answer.parse::<usize>() {
+            _ if answer.is_empty() => ready[0].0.clone(),
+            Ok(number) if (1..=ready.len()).contains(&number) => ready[number - 1].0.clone(),
+            _ => answer,
         };
-        if let Some((name, _)) = number
-            .ok()
-            .and_then(|number| ready.get(number.wrapping_sub(1)))
-        {
-            spec.clone_from(name);
-        }
         match lacks_model(&spec, host) {
             Ok(false) => return Ok(spec),
             Ok(true) => return Ok(format!("{spec}:{}", ask("Which model?")?)),

@@ -91,26 +91,25 @@ pub(crate) fn apply(
 ) -> Result<Vec<Dropped>, Refusal> {
     let mut granted = Vec::new();
     let mut dropped: Vec<Dropped> = Vec::new();
-    // The content of each file that was not made, and the folder that was last not made.
+    // Each file that was not written, with its length.
     let mut unmade_files = Vec::new();
+    // The latest new folder that was refused. What it holds goes with it, and is not reported.
     let mut unmade_folder: Option<&Path> = None;
     for change in changes {
-        let verdict = match unmade_folder {
-            Some(folder) if change.path.starts_with(folder) => Err(None),
-            _ => judge(layer, gate, change).map_err(Some),
-        };
-        match verdict {
-            Ok(change) => granted.extend(change),
-            Err(refusal) => {
-                match change.what {
-                    What::Folder { .. } if !change.existed && refusal.is_some() => {
-                        unmade_folder = Some(&change.path);
-                    }
-                    What::File { length, .. } => unmade_files.push((length, &change.path)),
-                    _ => {}
+        if !unmade_folder.is_some_and(|folder| change.path.starts_with(folder)) {
+            match judge(layer, gate, change) {
+                Ok(verdict) => {
+                    granted.extend(verdict);
+                    continue;
                 }
-                dropped.extend(refusal.map(|refusal| change.dropped(refusal)));
+                Err(refusal) => dropped.push(change.dropped(refusal)),
             }
+            if matches!(change.what, What::Folder { .. }) && !change.existed {
+                unmade_folder = Some(&change.path);
+            }
+        }
+        if let What::File { length, .. } = change.what {
+            unmade_files.push((length, &change.path));
         }
     }
     // A move whose second half is refused must not lose the file.
