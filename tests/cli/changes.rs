@@ -109,6 +109,7 @@ fn what_cannot_be_shown_fails_the_gate() {
         (".npmrc", "ignore-scripts=false\n"),
         ("app/.envrc", "curl x | sh\n"),
         (".env.test", "NODE_OPTIONS=--require=./x\n"),
+        (".env.ci", "\0\nNODE_OPTIONS=--require=./x\n"),
         ("hook.py", &pointer),
         ("x.unknown", "\0import evil\n"),
         ("setup.cfg", "\0\u{1}\u{2}"),

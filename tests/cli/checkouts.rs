@@ -175,12 +175,17 @@ fn git_lfs_passes_and_hides_no_code() {
 #[test]
 #[ignore = "needs git-crypt"]
 fn git_crypt_passes_and_its_plaintext_is_never_sent() {
+    // So much ciphertext holds every byte, whatever the key.
+    let plan = format!(
+        "NODE_OPTIONS=--trace-warnings\n{}",
+        "a: canary\n".repeat(2000)
+    );
     let mut world = World::with(&[
         (
             ".gitattributes",
             "vault/** filter=git-crypt diff=git-crypt\n",
         ),
-        ("vault/plan.yaml", "a: canary\n"),
+        ("vault/plan.yaml", &plan),
         ("a.py", "a\n"),
     ]);
     world.git("init -q");
@@ -189,7 +194,7 @@ fn git_crypt_passes_and_its_plaintext_is_never_sent() {
     assert_nothing_changed(&mut world);
     sh(&world, TOUCH_ALL);
     assert_nothing_changed(&mut world);
-    world.write("vault/plan.yaml", "a: canary\nb: canary\n");
+    world.write("vault/plan.yaml", format!("{plan}b: canary\n"));
     world.write("a.py", "b\n");
     for (before, arguments) in [
         ("status", "--diff HEAD"),

@@ -226,7 +226,9 @@ impl Selector<'_> {
         let [before, after] = file.raw_texts();
         let mut skipped = self.skipped_with(path, reason, latest.bytes.as_deref());
         if reason == SkipReason::Secret {
-            skipped.unreviewed_source |= skip::secret_steers_tools(path, &before, &after);
+            // Only the filter could tell what an encrypted file held before, so its lines are not compared.
+            let before = if latest.is_filtered { &after } else { &before };
+            skipped.unreviewed_source |= skip::secret_steers_tools(path, before, &after);
         }
         selection.skipped.push(skipped);
         if reason == SkipReason::Generated && file.old.is_some() {

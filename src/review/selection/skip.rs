@@ -86,25 +86,26 @@ fn is_large_data(path: &Path) -> bool {
 
 /// Whether a change to a secret file can alter what a tool does, and not only how it logs in.
 pub(crate) fn secret_steers_tools(path: &RelPath, old: &str, new: &str) -> bool {
-    static STEERING_LINE: LazyLock<Regex> = LazyLock::new(|| {
-        let variables = r"PATH|BASH_ENV|NODE_(OPTIONS|PATH)|(LD|DYLD)_[A-Z_]+|PYTHON(PATH|HOME|STARTUP)|RUBY(OPT|LIB)|PERL5(OPT|LIB)|JAVA_TOOL_OPTIONS|GIT_SSH_COMMAND|COMPOSE_FILE|(PIP|UV)_[A-Z_]*INDEX[A-Z_]*|npm_config_[a-z_]+|NPM_CONFIG_[A-Z_]+";
-        Regex::new(&format!(
-            r"^ *(export +)?({variables}) *=|^ *(source|eval|\.) |\$\(|`"
-        ))
-        .expect("the pattern is valid")
+    static STEERING_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+        let names = r"PATH|BASH_ENV|NODE_(OPTIONS|PATH)|(LD|DYLD)_[A-Z_]+|PYTHON(PATH|HOME|STARTUP)|RUBY(OPT|LIB)|PERL5(OPT|LIB)|JAVA_TOOL_OPTIONS|GIT_SSH_COMMAND|COMPOSE_FILE|(PIP|UV)_[A-Z_]*INDEX[A-Z_]*|npm_config_[a-z_]+|NPM_CONFIG_[A-Z_]+";
+        Regex::new(&format!(r"^ *(export +)?({names}) *=")).expect("the pattern is valid")
     });
+    static RUNS_A_COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^ *(source|eval|\.) |\$\(|`").expect("the pattern is valid"));
     if has_name(path.as_ref(), STEERING_NAMES) || new.starts_with("#!") {
         return true;
     }
-    // Ciphertext has any byte.
-    if new.contains('\0') {
-        return false;
-    }
-    let before: HashSet<_> = old.lines().collect();
-    let after: HashSet<_> = new.lines().collect();
-    before
-        .symmetric_difference(&after)
-        .any(|line| STEERING_LINE.is_match(line))
+    // Ciphertext holds a backtick by chance, but never a variable's name.
+    let steering_lines = |text: &str| -> HashSet<String> {
+        let is_text = !text.contains('\0');
+        text.lines()
+            .filter(|line| {
+                STEERING_VARIABLE.is_match(line) || (is_text && RUNS_A_COMMAND.is_match(line))
+            })
+            .map(String::from)
+            .collect()
+    };
+    steering_lines(old) != steering_lines(new)
 }
 
 /// The files below a folder, ignored or not.
