@@ -53,6 +53,11 @@ fn a_command_gets_its_arguments() {
             "a\n```\nawk '{print $1}'\n```",
         ),
         (
+            "```!\nls ${CLAUDE_PROJECT_DIR}/src\n```",
+            "",
+            "Run this:\n```sh\nls ./src\n```",
+        ),
+        (
             "State: !`touch ran`",
             "",
             "State: (run `touch ran` to see this)",
@@ -74,6 +79,15 @@ fn a_command_gets_its_arguments() {
         "Ask ${input:who:a name}, ${input:who}.",
     );
     assert_eq!(prompt(&world, "ask them")["user"], "Ask them, them.");
+    imported(
+        &world,
+        "tell.prompt.md",
+        "Read ${file} for ${input:who:a \"name\"}.",
+    );
+    assert_eq!(
+        prompt(&world, "tell a.py")["user"],
+        "Read a.py for ${input:who:a \"name\"}."
+    );
 }
 
 #[test]
@@ -97,6 +111,65 @@ fn a_command_is_named_by_its_path_and_never_like_ours() {
 }
 
 #[test]
+fn agents_whose_names_differ_only_in_signs_or_script_stay_apart() {
+    let world = World::new();
+    for (file, given, name) in [
+        ("a.agent.md", "C# Expert", "csharp-expert"),
+        ("b.agent.md", "C++ Expert", "cpp-expert"),
+        ("sql-tuner.agent.md", "SQL 調整", "sql-tuner"),
+        ("sql-checker.agent.md", "SQL 検査", "sql-checker"),
+    ] {
+        let text = format!("---\nname: '{given}'\n---\nGo.");
+        assert_eq!(imported(&world, file, &text)["name"], name);
+    }
+}
+
+#[test]
+fn a_rule_becomes_the_scope_unless_that_would_bind_another_tool() {
+    for (listed, requires, read, write) in [
+        (
+            "Read(./**), Edit(**/*.md)",
+            json!(["read_file"]),
+            json!([]),
+            json!([["**/*.md"]]),
+        ),
+        (
+            "Read(src/**), Edit(src/**)",
+            json!(["read_file"]),
+            json!([["src/**"]]),
+            json!([["src/**"]]),
+        ),
+        (
+            "Read(src/**), Write(.notes)",
+            json!([]),
+            json!([]),
+            json!([[".notes"]]),
+        ),
+        (
+            "Read(src/**), Grep, Bash",
+            json!(["grep_simple"]),
+            json!([]),
+            json!([]),
+        ),
+        (
+            "Read(//etc/**), Read(~/x), Read(../*), Read(!a)",
+            json!([]),
+            json!([]),
+            json!([]),
+        ),
+    ] {
+        let text = format!("---\nallowed-tools: {listed}\n---\nGo.");
+        let contract = imported(&World::new(), "c.md", &text)["contract"].take();
+        let scope = &contract["scope"];
+        assert_eq!(
+            [&contract["requires"], &scope["read"], &scope["write"]],
+            [&requires, &read, &write],
+            "{listed}"
+        );
+    }
+}
+
+#[test]
 fn nothing_is_granted_that_was_not_listed() {
     let reading = "read_file list_dir grep_simple";
     for (file, front, granted, commands) in [
@@ -109,6 +182,18 @@ fn nothing_is_granted_that_was_not_listed() {
         (
             "c.md",
             "allowed-tools: Bash(npm install), Bash(a | b:*), Bash(git * main)",
+            "",
+            json!(null),
+        ),
+        (
+            "c.md",
+            "allowed-tools: Bash(git log:*, ls *), Bash(${CLAUDE_PLUGIN_ROOT}/go.sh:*)",
+            "shell_exec",
+            json!([["git", "log"], ["ls"]]),
+        ),
+        (
+            "a.agent.md",
+            "tools: ['web search', 'web/search']",
             "",
             json!(null),
         ),

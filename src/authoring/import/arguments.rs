@@ -29,6 +29,9 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 static INLINE_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)(^|[ \t])!`([^`\n]+)`").expect("the pattern is valid"));
 
+/// Opens a block of such commands.
+const COMMAND_BLOCK: &str = "```!\n";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Argument {
     All,
@@ -50,12 +53,13 @@ impl Request {
         is_skill: bool,
         notes: &mut Vec<String>,
     ) -> Request {
-        if INLINE_COMMAND.is_match(body) {
+        if INLINE_COMMAND.is_match(body) || body.contains(COMMAND_BLOCK) {
             let note = "its !`commands` are not run beforehand; the model is told of them, \
                         and can run those that the contract grants";
             notes.push(note.into());
         }
         let body = INLINE_COMMAND.replace_all(body, "${1}(run `${2}` to see this)");
+        let body = body.replace(COMMAND_BLOCK, "Run this:\n```sh\n");
         let mut names = declared_names(fields);
         let found = placeholders(&body, is_skill, &mut names);
 
@@ -87,13 +91,14 @@ impl Request {
         let mut end = 0;
         for (span, argument) in &found {
             text.push_str(&before_tag(&body[end..span.start]));
-            let expression = match (place_of(*argument), argument) {
-                (None, _) => all.clone(),
-                // With no such argument it stays as it is, as it may be a price or awk's field.
-                (Some(place), Argument::Numbered(digit)) => {
-                    format!("{} or '${digit}'", numbered[place])
-                }
-                (Some(place), _) => numbered[place].clone(),
+            let written = &body[span.clone()];
+            // With no such argument, `$1` stays as it is, since it may be a price or awk's field.
+            // So does `${input:name:hint}`, which tells the model what is missing.
+            let may_stay = matches!(argument, Argument::Numbered(_)) || written.starts_with("${");
+            let expression = match place_of(*argument) {
+                None => all.clone(),
+                Some(place) if may_stay => format!("{} or {}", numbered[place], json!(written)),
+                Some(place) => numbered[place].clone(),
             };
             text.push_str(&format!("{{{{ {expression} }}}}"));
             end = span.end;

@@ -4,19 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::copilot;
+use super::entries::{Omission, entries_of, limits_of, name_and_rule};
 use super::front_matter::FrontMatter;
-use crate::capability::manifest::command_words;
+use super::tool_names::equivalents;
 use crate::types::{Effect, Effects, Tool, Tools, tool_list};
-use crate::workspace::Patterns;
-
-const NO_EQUIVALENT: &str = "has no equivalent, and is left out";
 
 #[derive(Default)]
 pub(crate) struct Grants {
     /// The tools that were listed without a rule.
     unlimited: Tools,
-    /// The others, with the commands or the folders that they were listed for.
+    /// The others, with the commands or the patterns that they were listed for.
     limited: BTreeMap<Tool, BTreeSet<String>>,
 }
 
@@ -29,18 +26,23 @@ impl Grants {
         notes: &mut Vec<String>,
     ) -> Grants {
         let listed = fields.get(&["tools", "allowed-tools", "allowed_tools", "allowedTools"]);
-        let entries = listed.and_then(entries_of).unwrap_or_else(|| {
+        let listed = listed.and_then(|field| entries_of(field, is_copilot));
+        let entries = listed.unwrap_or_else(|| {
             notes.push("it sets no limit on its tools; it is imported read-only".into());
             ["Read", "Glob", "Grep"].map(Into::into).into()
         });
         let mut grants = Grants::default();
-        for entry in &entries {
-            if let Err(why) = grants.add(&in_place(entry), is_copilot) {
-                notes.push(format!("`{entry}` {why}"));
+        let mut omitted: BTreeMap<Omission, Vec<String>> = BTreeMap::new();
+        for entry in entries {
+            if let Err(why) = grants.add(&in_place(&entry), is_copilot) {
+                omitted.entry(why).or_default().push(entry);
             }
         }
+        for (why, entries) in omitted {
+            notes.push(why.note(&entries));
+        }
         if let Some(disallowed) = fields.get(&["disallowedTools", "disallowed-tools"]) {
-            let Some(entries) = entries_of(disallowed) else {
+            let Some(entries) = entries_of(disallowed, is_copilot) else {
                 return Grants::default();
             };
             for entry in entries {
@@ -48,7 +50,7 @@ impl Grants {
                 grants.retain(|tool| !tool.is_taken_by(&taken));
             }
         }
-        grants.settle_folders(notes);
+        grants.settle_patterns(notes);
         let forbidden = grants.forbidden();
         grants.retain(|tool| !tool.is_taken_by(&forbidden));
         grants.explain(notes);
@@ -65,11 +67,7 @@ impl Grants {
         let forbids = self.forbidden();
         let mut contract = json!({"requires": requires, "allows": allows, "forbids": forbids});
         for (tool, limits) in &self.limited {
-            if tool.can(Effect::Run) {
-                contract["scope"]["commands"] = json!(limits);
-            } else {
-                contract["scope"]["write"] = json!(limits);
-            }
+            contract["scope"][clause_of(*tool)] = json!(limits);
         }
         contract
     }
@@ -89,52 +87,68 @@ impl Grants {
     }
 
     /// Adds an entry such as `Read` or `Bash(git log:*)`, or says why it cannot.
-    fn add(&mut self, entry: &str, is_copilot: bool) -> Result<(), &'static str> {
+    fn add(&mut self, entry: &str, is_copilot: bool) -> Result<(), Omission> {
         let (name, rule) = name_and_rule(entry);
         let tools = equivalents(name, is_copilot);
-        let first = *tools.first().ok_or(NO_EQUIVALENT)?;
+        let first = *tools.first().ok_or(Omission::NoEquivalent)?;
         if first.is_whole_server() {
-            return Err("is left out: name each of the server's tools in `allows`, as SERVER.TOOL");
+            return Err(Omission::WholeServer);
         }
-        let start = rule.trim_end_matches(['*', ':', ' ']);
-        if start.is_empty() {
-            self.unlimited.extend(tools);
-            return Ok(());
-        }
-        let limit = if first.can(Effect::Run) {
-            command_start(start, rule)?
-        } else if first.writes() {
-            folder_pattern(start, rule).ok_or(NO_EQUIVALENT)?
-        } else {
-            return Err(NO_EQUIVALENT);
-        };
+        let limits = limits_of(rule, first)?;
         for tool in tools {
-            self.limited.entry(tool).or_default().insert(limit.clone());
+            if limits.is_empty() {
+                self.unlimited.insert(tool);
+            } else {
+                self.limited.entry(tool).or_default().extend(limits.clone());
+            }
         }
         Ok(())
     }
 
-    /// A contract has one list of folders for all writing tools. It becomes the first tool's, and
-    /// a tool that was not listed for all of them is left out.
-    fn settle_folders(&mut self, notes: &mut Vec<String>) {
+    /// A contract has one list of patterns for all writing tools, and one for all reading tools.
+    fn settle_patterns(&mut self, notes: &mut Vec<String>) {
         self.limited
             .retain(|tool, _| !self.unlimited.contains(tool));
-        let first = self.limited.iter().find(|(tool, _)| tool.writes());
-        let Some(shared) = first.map(|(_, folders)| folders.clone()) else {
+        let writable = self.share_patterns("write", notes);
+        let Some(readable) = self.share_patterns("read", notes) else {
             return;
         };
-        for (tool, folders) in std::mem::take(&mut self.limited) {
-            if !tool.writes() {
-                self.limited.insert(tool, folders);
-            } else if folders.is_superset(&shared) {
+        // `scope.read` also binds the shell and the writing tools, which it must not make useless.
+        let tools = self.tools();
+        let writes_beyond = tools.writes() && !writable.is_some_and(|own| own.is_subset(&readable));
+        if writes_beyond || tools.can(Effect::Run) {
+            self.limited.retain(|tool, _| !tool.only_reads());
+            let note =
+                "its rules for reading are left out, since they would bind its other tools too";
+            notes.push(note.into());
+        }
+    }
+
+    /// Gives all tools of one clause the first one's patterns, and leaves out a tool that was not
+    /// listed for all of them.
+    fn share_patterns(
+        &mut self,
+        clause: &str,
+        notes: &mut Vec<String>,
+    ) -> Option<BTreeSet<String>> {
+        let (_, shared) = self
+            .limited
+            .iter()
+            .find(|(tool, _)| clause_of(**tool) == clause)?;
+        let shared = shared.clone();
+        for (tool, patterns) in std::mem::take(&mut self.limited) {
+            if clause_of(tool) != clause {
+                self.limited.insert(tool, patterns);
+            } else if patterns.is_superset(&shared) {
                 self.limited.insert(tool, shared.clone());
             } else {
                 notes.push(format!(
-                    "{tool} is left out: all writing tools share `scope.write`, and it was listed \
-                     for other folders"
+                    "{tool} is left out: it shares `scope.{clause}` with other tools, \
+                     and was listed for other paths"
                 ));
             }
         }
+        Some(shared)
     }
 
     fn explain(&self, notes: &mut Vec<String>) {
@@ -158,82 +172,13 @@ impl Grants {
     }
 }
 
-fn name_and_rule(entry: &str) -> (&str, &str) {
-    match entry.split_once('(') {
-        Some((name, rule)) => (name, rule.strip_suffix(')').unwrap_or(rule)),
-        None => (entry, ""),
-    }
-}
-
-/// Our tools for one of theirs. Either product takes many of the other's names.
-fn equivalents(name: &str, is_copilot: bool) -> Vec<Tool> {
-    if let Some(rest) = name.strip_prefix("mcp__") {
-        let (server, tool) = rest.split_once("__").unwrap_or((rest, "*"));
-        return Vec::from_iter(Tool::parse(&format!("{server}.{tool}")));
-    }
-    let of_claude = Tool::equivalents(name);
-    let of_copilot = copilot::equivalents(name);
-    if of_claude.is_empty() || (is_copilot && !of_copilot.is_empty()) {
-        of_copilot
+/// The field of `scope` that limits this tool.
+fn clause_of(tool: Tool) -> &'static str {
+    if tool.can(Effect::Run) {
+        "commands"
+    } else if tool.writes() {
+        "write"
     } else {
-        of_claude
+        "read"
     }
-}
-
-/// `start` is the rule without its final wildcard.
-fn command_start(start: &str, rule: &str) -> Result<String, &'static str> {
-    if start.contains('*') || command_words(start).is_none() {
-        return Err(NO_EQUIVALENT);
-    }
-    if !rule.ends_with('*') {
-        return Err(
-            "is left out: in `scope.commands` any arguments could follow it, \
-                    so add it there yourself if they may",
-        );
-    }
-    Ok(start.into())
-}
-
-/// The pattern for a rule that is a whole folder of the workspace, such as `docs/**`.
-fn folder_pattern(start: &str, rule: &str) -> Option<String> {
-    let is_outside = start.starts_with('~') || start.starts_with("//");
-    let is_whole_folder = rule.ends_with("/**") || rule.ends_with('/');
-    let pattern = format!("{start}**");
-    if is_outside || !is_whole_folder || start.contains('*') {
-        return None;
-    }
-    Patterns::check(&pattern).ok()?;
-    Some(pattern)
-}
-
-/// The entries of a list of tools, or `None` where it means all of them.
-fn entries_of(field: &Value) -> Option<Vec<String>> {
-    let list = match field {
-        Value::Array(items) => {
-            let names: Vec<_> = items.iter().filter_map(Value::as_str).collect();
-            names.join(",")
-        }
-        Value::Object(switches) => {
-            let on = switches.iter().filter(|(_, is_on)| **is_on == true);
-            on.map(|(name, _)| name.as_str())
-                .collect::<Vec<_>>()
-                .join(",")
-        }
-        other => other.as_str()?.to_owned(),
-    };
-    let mut depth = 0;
-    let separates = |c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        depth == 0 && (c.is_whitespace() || ",[]\"'".contains(c))
-    };
-    let mut entries = Vec::new();
-    for entry in list.split(separates) {
-        if entry == "*" || entry.eq_ignore_ascii_case("all") {
-            return None;
-        }
-        if !entry.is_empty() && entry != "-" {
-            entries.push(entry.to_owned());
-        }
-    }
-    Some(entries)
 }

@@ -2,10 +2,11 @@
 //! Skills, and Copilot's agents and prompts. Nothing in them is run.
 
 mod arguments;
-mod copilot;
+mod entries;
 mod front_matter;
 mod grants;
 pub(crate) mod skill;
+mod tool_names;
 
 use std::path::Path;
 
@@ -29,6 +30,15 @@ const LEFT_OUT: [&str; 8] = [
     "memory",
     "handoffs",
 ];
+/// The variables that stand for the workspace.
+const WORKSPACE_VARIABLES: [&str; 3] = [
+    "${CLAUDE_PROJECT_DIR}",
+    "$CLAUDE_PROJECT_DIR",
+    "${workspaceFolder}",
+];
+/// What an editor fills into a Copilot prompt. Here each is an argument.
+const EDITOR_VARIABLES: [&str; 3] = ["file", "selection", "selectedText"];
+const PLUGIN_VARIABLE: &str = "CLAUDE_PLUGIN_ROOT";
 const MAX_NAME_BYTES: usize = 64;
 const MAX_TITLE_BYTES: usize = 200;
 
@@ -132,9 +142,15 @@ impl Source {
         skill: Option<&Skill>,
         schema: &str,
     ) -> Result<Imported, String> {
-        let in_place = |text: &str| match skill {
-            Some(skill) => skill.with_folder(text),
-            None => text.to_owned(),
+        let in_place = |text: &str| {
+            let mut text = text.to_owned();
+            for variable in WORKSPACE_VARIABLES {
+                text = text.replace(variable, ".");
+            }
+            match skill {
+                Some(skill) => skill.with_folder(&text),
+                None => text,
+            }
         };
         let is_copilot = matches!(self.kind, Kind::CopilotAgent | Kind::CopilotPrompt);
         let grants = Grants::listed_in(&self.fields, is_copilot, in_place, &mut self.notes);
@@ -144,18 +160,29 @@ impl Source {
                 self.notes.push(note);
             }
         }
+        if self.body.contains(PLUGIN_VARIABLE) {
+            let note =
+                format!("it names its plugin's files by {PLUGIN_VARIABLE}; they are not copied");
+            self.notes.push(note);
+        }
+
+        let mut body = in_place(&self.body);
+        if self.kind == Kind::CopilotPrompt {
+            for name in EDITOR_VARIABLES {
+                body = body.replace(&format!("${{{name}}}"), &format!("${{input:{name}}}"));
+            }
+        }
         let mut manifest = json!({
-            "name": self.name,
+        "name": self.name,
             "description": self.description(),
             "contract": grants.contract(),
         });
         if matches!(self.kind, Kind::Subagent | Kind::CopilotAgent) {
-            let system = template::literal(&self.body) + "\n";
+            let system = template::literal(&body) + "\n";
             let instruction = json!({"description": "What to do", "positional": true});
             manifest["inputs"] = json!({"instruction": instruction});
             manifest["prompt"] = json!({"system": system, "user": "{{ instruction }}"});
         } else {
-            let body = in_place(&self.body);
             let request = Request::of(&body, &self.fields, self.is_skill(), &mut self.notes);
             manifest["inputs"] = request.inputs.into();
             manifest["prompt"] = json!({"user": request.template});
@@ -221,13 +248,23 @@ fn name_of(kind: Kind, path: &Path, fields: &FrontMatter) -> Option<String> {
             slug(&folders.join(stem).to_string_lossy()).or(given)
         }
         Kind::Skill => given.or(slug(&file_name(path.parent()?))),
+        // Little may be left of a name in another script, and the same of many such names.
+        _ if fields.text("name").is_some_and(has_other_letters) => slug(stem).or(given),
         _ => given.or(slug(stem)),
     }
 }
 
+fn has_other_letters(name: &str) -> bool {
+    name.chars().any(|c| c.is_alphabetic() && !c.is_ascii())
+}
+
 /// A capability's name made from any text, if it has Latin letters or digits.
 fn slug(name: &str) -> Option<String> {
-    let name = name.to_lowercase();
+    // Spell the signs out, or experts in C, C# and C++ would all get one name.
+    let name = name
+        .to_lowercase()
+        .replace("c#", "csharp")
+        .replace("c++", "cpp");
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     if words.is_empty() {
