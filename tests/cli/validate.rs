@@ -123,6 +123,27 @@ fn a_cycle_and_a_repeated_name_are_found_across_files() {
 }
 
 #[test]
+fn the_limit_on_ancestors_holds_in_whatever_order_the_files_are_checked() {
+    for parents_first in [true, false] {
+        let world = World::new();
+        let file = |depth: u32| {
+            let place = if parents_first { depth } else { 99 - depth };
+            format!("capabilities/{place:02}.toml")
+        };
+        let mut parent = "probe".to_owned();
+        for depth in 1..=17 {
+            let text = format!("name = 'c{depth}'\ndescription = 'd'\nextends = '{parent}'");
+            world.write(&file(depth), text);
+            parent = format!("c{depth}");
+        }
+        let report = world.run("validate --json").exits(1).json();
+        assert_eq!(column(&report["diagnostics"], "file"), json!([file(17)]));
+        world.run("describe c16").exits(0);
+        world.run("describe c17").exits(2).says("limit of 16");
+    }
+}
+
+#[test]
 fn the_verdict_does_not_depend_on_the_users_own_files() {
     let world = World::with(&[
         (

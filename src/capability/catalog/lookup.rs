@@ -130,10 +130,11 @@ impl Catalog {
                 extends_own_name = true;
                 continue;
             }
-            if descendants.len() > MAX_ANCESTORS
-                || descendants.iter().any(|waiting| waiting.file == file)
-            {
+            if descendants.iter().any(|waiting| waiting.file == file) {
                 return Err(cycle(descendants, name));
+            }
+            if descendants.len() > MAX_ANCESTORS {
+                return Err(too_deep());
             }
             if let Some(second) = candidates.get(1) {
                 let directory = &self.directories[second.directory];
@@ -141,6 +142,10 @@ impl Catalog {
                 return Err(LookupError::Invalid(vec![fault]));
             }
             let faults = match self.load(first.directory, first.entry, descendants) {
+                // Count its own ancestors, which were not walked if it had been validated before.
+                Ok(found) if descendants.len() + found.capability.ancestors > MAX_ANCESTORS => {
+                    return Err(too_deep());
+                }
                 Ok(found) => return Ok(found),
                 Err(faults) => faults,
             };
@@ -205,7 +210,13 @@ fn cycle(descendants: &[Descendant], name: &str) -> LookupError {
     names.push(name);
     let chain = names.join(" → ");
     LookupError::Cycle(format!(
-        "these manifests build on each other in a cycle, or too deep: {chain}"
+        "these manifests build on each other in a cycle: {chain}"
+    ))
+}
+
+fn too_deep() -> LookupError {
+    LookupError::Cycle(format!(
+        "this builds on a chain of more than the limit of {MAX_ANCESTORS} manifests"
     ))
 }
 

@@ -27,6 +27,9 @@ pub(crate) struct Declaration {
     pub name: String,
     pub description: String,
     pub extends: Option<String>,
+    /// The longest chain of manifests that it builds on, by `extends` and `uses`.
+    #[serde(skip)]
+    pub ancestors: usize,
     pub persona: Option<Persona>,
     pub contract: Contract,
     pub budget: Budget,

@@ -48,7 +48,7 @@ pub(crate) enum LookupError {
     /// Nothing has the name. Holds the names that exist.
     Unknown(Vec<String>),
     Invalid(Vec<Diagnostic>),
-    /// `extends` or `uses` goes round in a cycle. Holds a message that lists its manifests.
+    /// `extends` or `uses` goes round in a cycle, or on for too long. Holds the message.
     Cycle(String),
 }
 
@@ -111,7 +111,11 @@ fn check(
         Some(parent) => parent.workflow.is_some(),
         None => document.value.get("stages").is_some(),
     };
-    let mut merged = parent.map(|parent| parent.0.clone()).unwrap_or_default();
+    let mut merged = Declaration::default();
+    if let Some(parent) = parent {
+        merged = parent.0.clone();
+        merged.ancestors += 1;
+    }
     if is_workflow && merged.workflow.is_none() {
         merged.budget = stages::WIDEST_BUDGET;
     }

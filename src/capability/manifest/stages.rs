@@ -82,6 +82,9 @@ impl Checker<'_> {
             let Some(action) = self.action(stage, &pointer, resolver, &mut has_met_invalid) else {
                 continue;
             };
+            if let Action::Use { uses, .. } = &action {
+                merged.ancestors = merged.ancestors.max(uses.ancestors + 1);
+            }
             let spec = StageSpec {
                 name: stage.name.clone(),
                 action,
