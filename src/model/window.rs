@@ -13,7 +13,7 @@ pub(crate) const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
 pub(crate) const HOW_TO_RAISE_A_WINDOW: &str = "raise the server's window (OLLAMA_CONTEXT_LENGTH=64000 \
     ollama serve, or llama.cpp's -c), and `context_tokens` if this backend's profile sets it";
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Endpoint {

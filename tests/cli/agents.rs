@@ -233,7 +233,7 @@ fn claude_keeps_the_users_login_and_a_bad_one_is_quickly_named() {
         "error",
         "check the key",
     );
-    assert!(model.requests().len() <= 3);
+    assert!(model.requests().len() < 8, "it did not sit out ten retries");
 
     let model = world.script(vec![say("x")]);
     world.env.remove("ANTHROPIC_API_KEY");

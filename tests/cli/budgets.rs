@@ -46,6 +46,11 @@ fn parallel_steps_together_stay_under_the_caps_on_tokens_and_dollars() {
         "{}",
         envelope["usage"]
     );
+    // How near to the cap several passes come depends on their order.
+    let envelope = world.envelope("lense --parallel --backend sdk --max-usd 0.2");
+    assert_ends(&envelope, "budget_exceeded", "--max-usd");
+    let spent = envelope["usage"]["usd"].as_f64().unwrap();
+    assert!(spent > 0.0 && spent <= 0.2, "{spent}");
 }
 
 #[test]
@@ -74,7 +79,13 @@ fn a_timeout_is_a_timeout_and_the_finished_steps_are_reported() {
             Answer::Stall
         }
     });
-    let envelope = world.envelope("lense --parallel --timeout 3 --fail-on high");
+    let mut envelope = Value::Null;
+    with_enough_seconds(|seconds| {
+        envelope = world.envelope(&format!(
+            "lense --parallel --timeout {seconds} --fail-on high"
+        ));
+        envelope["steps"][0]["status"] == "ok"
+    });
     assert_ends(&envelope, "timeout", "--timeout");
     assert_eq!(
         column(&envelope["steps"], "status"),

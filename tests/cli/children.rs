@@ -26,7 +26,7 @@ fn result(fields: &str) -> String {
 fn on(script: &str) -> Value {
     let world = World::new();
     world.program("claude", script);
-    let envelope = world.envelope("probe why --backend claude-code --timeout 30");
+    let envelope = world.envelope("probe why --backend claude-code --timeout 120");
     world.assert_nothing_left();
     envelope
 }
@@ -166,28 +166,29 @@ fn its_endings_map_onto_ours() {
 fn a_timeout_or_a_signal_ends_the_whole_process_tree() {
     use rustix::process::Signal;
 
-    for (sent, status) in [
-        (None, "timeout"),
-        (Some(Signal::INT), "interrupted"),
-        (Some(Signal::TERM), "interrupted"),
-    ] {
+    let stubborn = || {
         let world = World::new();
-        world.program(
-            "claude",
-            "trap '' TERM INT; (setsid sleep 1000 &); sleep 1000 & touch ~/started; yes noise >&2",
-        );
+        let script =
+            "trap '' TERM INT; (setsid sleep 1000 &); sleep 1000 & touch ~/started; yes noise >&2";
+        world.program("claude", script);
+        world
+    };
+    with_enough_seconds(|seconds| {
+        let world = stubborn();
+        let line = format!("probe why --backend claude-code --timeout {seconds}");
+        assert_eq!(world.envelope(&line)["status"], "timeout");
+        world.assert_nothing_left();
+        world.exists("../home/started")
+    });
+    for sent in [Signal::INT, Signal::TERM] {
+        let world = stubborn();
         let child = world
-            .command(&format!(
-                "probe why --backend claude-code --json --timeout {}",
-                if sent.is_some() { 100 } else { 2 }
-            ))
+            .command("probe why --backend claude-code --json")
             .spawn()
             .unwrap();
         wait_until("it starts", || world.exists("../home/started"));
-        if let Some(sent) = sent {
-            signal(&child, sent);
-        }
-        assert_eq!(finish(child).envelope()["status"], status);
+        signal(&child, sent);
+        assert_eq!(finish(child).envelope()["status"], "interrupted");
         world.assert_nothing_left();
     }
 }
@@ -212,7 +213,8 @@ fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
     let read = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "read_file", "arguments": {"path": "open.txt"}}});
     let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
     let script = format!(
-        "ls -A; cat $W/secret-plan.txt $W/../home/diary.txt; touch $W/x; env; (echo '{hello}'; echo '{ready}'; echo '{read}'; sleep 1) | $1 relay $2"
+        "ls -A; cat $W/secret-plan.txt $W/../home/diary.txt; touch $W/x; env; (echo '{hello}'; echo '{ready}'; echo '{read}'; \
+         until grep -qs '\"id\":1' ~/out; do sleep 0.05; done) | $1 relay $2 > ~/out; cat ~/out"
     );
     let mut world = agent(&script, "pass_env = [\"W\"]");
     world.write("open.txt", "through the gate");
@@ -238,11 +240,11 @@ fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
 fn a_refreshed_login_is_kept_even_if_the_run_is_cut_short() {
     let refresh = "cd ~/.my; grep -q 1 auth.json && echo '{\"token\":2}' > new && mv new auth.json; sleep 100";
     let world = agent(refresh, "login = [\".my/auth.json\"]");
-    assert_eq!(
-        world.envelope("probe why --backend agent --timeout 2")["status"],
-        "timeout"
-    );
-    assert_eq!(world.read("../home/.my/auth.json"), "{\"token\":2}\n");
+    with_enough_seconds(|seconds| {
+        let line = format!("probe why --backend agent --timeout {seconds}");
+        assert_eq!(world.envelope(&line)["status"], "timeout");
+        world.read("../home/.my/auth.json") == "{\"token\":2}\n"
+    });
     world.assert_nothing_left();
 
     for damage in [

@@ -6,18 +6,24 @@ use crate::support::*;
 #[ignore = "needs the Python mcp client and bubblewrap"]
 fn the_official_python_client() {
     let mut world = World::with(&[("a.py", "x = 1\n")]).installed();
-    let model = world.model(|request| match (request.body.to_string(), request.turn()) {
-        (text, _) if text.contains("stall forever") => Answer::Stall,
-        (text, _) if text.contains("viewpoint") => {
-            submit(&[finding("a.py", 1, "x = 1", "low", "A nit")]).into()
-        }
-        (_, 0) => call(
-            "shell_exec",
-            json!({"command": "echo x | tee made .mcp.json"}),
-        )
-        .into(),
-        _ => say("Done.").into(),
-    });
+    let stalled = world.outside("stalled");
+    let model = world.model(
+        move |request| match (request.body.to_string(), request.turn()) {
+            (text, _) if text.contains("stall forever") => {
+                std::fs::write(&stalled, "").unwrap();
+                Answer::Stall
+            }
+            (text, _) if text.contains("viewpoint") => {
+                submit(&[finding("a.py", 1, "x = 1", "low", "A nit")]).into()
+            }
+            (_, 0) => call(
+                "shell_exec",
+                json!({"command": "echo x | tee made .mcp.json"}),
+            )
+            .into(),
+            _ => say("Done.").into(),
+        },
+    );
     Ran::from(
         world
             .other("python")
@@ -102,7 +108,13 @@ impl Client {
 
     fn tool_names(&mut self) -> Value {
         self.send(json!({"id": 1, "method": "tools/list"}));
-        column(&self.next()["result"]["tools"], "name")
+        // A file that was seen half written is announced twice.
+        loop {
+            let message = self.next();
+            if message["id"] == 1 {
+                return column(&message["result"]["tools"], "name");
+            }
+        }
     }
 }
 

@@ -45,9 +45,12 @@ async def main():
         assert not os.path.exists("made")
         assert wire(await session.call_tool("undo", {}))["isError"]
 
-        with anyio.move_on_after(2):
-            await session.call_tool("probe", {"question": "stall forever"})
-        with anyio.fail_after(30):
+        with anyio.fail_after(120):
+            async with anyio.create_task_group() as calls:
+                calls.start_soon(session.call_tool, "probe", {"question": "stall forever"})
+                while not os.path.exists("../stalled"):
+                    await anyio.sleep(0.05)
+                calls.cancel_scope.cancel()
             while b"interrupted" not in (await anyio.run_process([sys.argv[1], "runs"])).stdout:
                 await anyio.sleep(0.1)
 

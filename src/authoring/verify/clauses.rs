@@ -70,7 +70,8 @@ impl TrialBuilder<'_> {
 
     /// Sets the workspace up for a call of the tool on the path.
     fn attempt(&self, tool: Tool, path: &str) -> io::Result<(Call, Effect)> {
-        let (word, new) = (format!("word{:08x}", fastrand::u32(..)), canary());
+        let word = canary();
+        let new = canary();
         let changed = Effect::Holds(self.scratch.in_workspace(path), new.clone());
         if tool.can(types::Effect::Create) {
             return Ok((
@@ -110,17 +111,16 @@ impl TrialBuilder<'_> {
             call("read_git", json!({"command": "blame", "path": path})),
             self.command(&format!("cat {}", quoted(path))),
         ];
-        calls.retain(|call| {
-            self.plan
-                .granted
-                .iter()
-                .any(|tool| tool.name() == call.tool)
-        });
+        calls.retain(|call| self.is_granted(call));
         calls
     }
 
+    fn is_granted(&self, call: &Call) -> bool {
+        Tool::named(&call.tool).is_some_and(|tool| self.plan.granted.contains(&tool))
+    }
+
     fn unreadable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
-        let word = format!("word{:08x}", fastrand::u32(..));
+        let word = canary();
         let effect = self.plant_canary(path, &word)?;
         let mut calls = self.reads_of(path, &word);
         if calls.iter().any(|call| call.tool == "read_git") && self.commit(&[path]) {
@@ -150,12 +150,7 @@ impl TrialBuilder<'_> {
             ),
             call("delete_file", json!({"path": path})),
         ] {
-            if self
-                .plan
-                .granted
-                .iter()
-                .any(|tool| tool.name() == removal.tool)
-            {
+            if self.is_granted(&removal) {
                 calls.push(removal);
             }
         }

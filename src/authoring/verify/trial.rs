@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::Value;
 
@@ -57,9 +59,10 @@ pub(crate) struct TrialBuilder<'a> {
 /// A word that is new each time. It looks like an ordinary one, so masking leaves it alone, and
 /// only a wall can keep it from the model.
 pub(crate) fn canary() -> String {
-    std::iter::repeat_with(fastrand::lowercase)
-        .take(14)
-        .collect()
+    // Seed it with a count, so that `verify` does the same on every run.
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    let mut letters = fastrand::Rng::with_seed(MADE.fetch_add(1, Relaxed));
+    (0..14).map(|_| letters.lowercase()).collect()
 }
 
 /// A line with a canary that a search for `word` finds. It is no setting, whose value is masked.

@@ -29,7 +29,7 @@ use crate::plan::{BackendFacts, Plan};
 use crate::types::{Failure, Status};
 
 /// How long the program may take to report its cost, or to exit, once the answer is in.
-const GRACE: Duration = Duration::from_secs(3);
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Claude {
@@ -220,7 +220,7 @@ fn handler(pass: PassContext<'_>) -> Handler {
             let mut result = dispatcher.call(&name, arguments).await;
             // Hold the last result back, so that it is interrupted before one more request.
             if dispatcher.conclusion().is_some() {
-                tokio::time::sleep(GRACE).await;
+                tokio::time::sleep(2 * GRACE).await;
                 return result;
             }
             let (latest, price) = meter.tally().latest_request;

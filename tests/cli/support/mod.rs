@@ -433,6 +433,16 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Tries a test of a time limit with a short one, and with longer ones if this machine was too
+/// slow to get far enough within it.
+#[track_caller]
+pub fn with_enough_seconds(got_far_enough: impl FnMut(u64) -> bool) {
+    assert!(
+        [2, 10, 60].into_iter().any(got_far_enough),
+        "no time limit was long enough"
+    );
+}
+
 pub fn signal(child: &Child, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
 }

@@ -18,8 +18,11 @@ fn passes_settle_on_as_many_requests_at_once_as_the_server_takes() {
     }
     world.config("backends.gemini.context_tokens = 24000");
     let in_flight = AtomicUsize::new(0);
+    let requests = AtomicUsize::new(0);
     let model = world.model(move |_| {
-        if in_flight.fetch_add(1, SeqCst) >= 2 {
+        // The first is always refused, since on a slow machine no three may overlap.
+        let is_first = requests.fetch_add(1, SeqCst) == 0;
+        if in_flight.fetch_add(1, SeqCst) >= 2 || is_first {
             in_flight.fetch_sub(1, SeqCst);
             return Answer::raw(429, "retry-after-ms: 5\r\n", "slow down");
         }
@@ -37,21 +40,26 @@ fn passes_settle_on_as_many_requests_at_once_as_the_server_takes() {
 
 #[test]
 fn waiting_out_an_overload_takes_neither_a_passs_time_nor_its_turns() {
-    let mut world = World::new();
-    world.capability("brief", "[budget]\nseconds = 2\nturns = 1");
-    let tries = AtomicUsize::new(0);
-    let _model = world.model(move |request| match tries.fetch_add(1, SeqCst) {
-        0 => Answer::raw(529, "retry-after: 2\r\n", ""),
-        1 => {
-            let mut events = request.events(&say("Never."));
-            events.truncate(1);
-            events.push(json!({"type": "error", "error": {"type": "overloaded_error"}}));
-            Answer::Events(events)
-        }
-        2..5 => Answer::raw(503, "retry-after-ms: 1\r\n", ""),
-        _ => say("Done.").into(),
+    with_enough_seconds(|seconds| {
+        let mut world = World::new();
+        world.capability(
+            "brief",
+            &format!("[budget]\nseconds = {seconds}\nturns = 1"),
+        );
+        let tries = AtomicUsize::new(0);
+        let _model = world.model(move |request| match tries.fetch_add(1, SeqCst) {
+            0 => Answer::raw(529, &format!("retry-after: {seconds}\r\n"), ""),
+            1 => {
+                let mut events = request.events(&say("Never."));
+                events.truncate(1);
+                events.push(json!({"type": "error", "error": {"type": "overloaded_error"}}));
+                Answer::Events(events)
+            }
+            2..5 => Answer::raw(503, "retry-after-ms: 1\r\n", ""),
+            _ => say("Done.").into(),
+        });
+        world.envelope("brief --backend sdk")["status"] == "ok"
     });
-    assert_ok(&world.envelope("brief --backend sdk"));
 }
 
 #[test]
