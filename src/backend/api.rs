@@ -54,7 +54,7 @@ impl Backend for Api {
             },
             Some(KeySource::Command(command)) => Readiness::Program(command.program),
             None => Readiness::Server {
-                url: address.base_url.into(),
+                url: address.base_url,
                 is_default: profile.given_url(&host.env).is_none(),
             },
         })

@@ -10,7 +10,9 @@ use crate::base::text::clip_middle;
 use crate::config::Price;
 use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::Turn;
-use crate::model::{Conversation, HOW_TO_RAISE_A_WINDOW, Model, Reply, Stop, ToolCall, ToolResult};
+use crate::model::{
+    Conversation, HOW_TO_RAISE_A_WINDOW, Model, Observer, Reply, Stop, ToolCall, ToolResult,
+};
 use crate::plan::BackendFacts;
 use crate::types::Failure;
 

@@ -1,7 +1,6 @@
 //! One pass's budget, within the run's [`Ledger`].
 
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -36,8 +35,8 @@ pub(crate) struct Meter {
     pub(super) ledger: Arc<Ledger>,
     budget: Budget,
     /// The pass's name in events.
-    pass: String,
-    sink: Sink,
+    pub(super) pass: String,
+    pub(super) sink: Sink,
     tally: Mutex<Tally>,
     /// Fires at the first event of the pass's first reply.
     pub(super) began: CancellationToken,
@@ -225,14 +224,6 @@ impl Meter {
     pub(super) fn notice(&self, message: &str) {
         let message = format!("{}: {message}", self.pass);
         (self.sink)(&Event::Notice { message });
-    }
-
-    pub(super) fn retrying(&self, reason: &str, wait: Duration) {
-        (self.sink)(&Event::Retry {
-            step: self.pass.clone(),
-            reason: reason.into(),
-            wait_ms: wait.as_millis() as u64,
-        });
     }
 }
 

@@ -12,12 +12,15 @@ mod program;
 mod replay;
 mod window;
 
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
+use url::Url;
 
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::meter::Meter;
@@ -111,7 +114,7 @@ pub(crate) enum Readiness {
     },
     /// A server that needs no key, which may or may not be running.
     Server {
-        url: String,
+        url: Url,
         is_default: bool,
     },
     /// The backend's program, or the one that prints its key.
@@ -167,14 +170,21 @@ fn name_other_backends(name: &str, host: &Host) -> String {
     format!("Ready here, for --backend: {}", ready.join(", "))
 }
 
-/// A local server that needs no key counts only once the user has pointed at it.
+/// A server that needs no key counts only if the user has pointed at it, and it is running.
 fn is_set_up(name: &str, host: &Host) -> bool {
     let Ok(resolved) = host.profiles.resolve(name) else {
         return false;
     };
     match of(&resolved.engine).readiness(&resolved.profile, host) {
-        Ok(Readiness::Server { is_default, .. }) => !is_default,
+        Ok(Readiness::Server { url, is_default }) => !is_default && listens(&url),
         Ok(_) => true,
         Err(_) => false,
     }
+}
+
+/// Whether a server takes a connection at this address. Nothing is sent.
+pub(crate) fn listens(url: &Url) -> bool {
+    let addresses = url.socket_addrs(|| None).unwrap_or_default();
+    let connects = |address| TcpStream::connect_timeout(address, Duration::from_secs(1)).is_ok();
+    addresses.iter().any(connects)
 }

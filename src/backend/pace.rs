@@ -10,6 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{Backend, Meter, PassContext};
 use crate::base::text::estimate_tokens;
 use crate::model::Observer;
+use crate::types::Event;
 
 /// A first pass that is silent for longer than this holds the others up no more.
 const MAX_WAIT_FOR_CACHE: Duration = Duration::from_secs(20);
@@ -100,7 +101,11 @@ impl Meter {
 
 impl Observer for Meter {
     fn retrying(&self, reason: &str, wait: Duration) {
-        Meter::retrying(self, reason, wait);
+        (self.sink)(&Event::Retry {
+            step: self.pass.clone(),
+            reason: reason.into(),
+            wait_ms: wait.as_millis() as u64,
+        });
     }
 
     fn set_held_up(&self, is_held_up: bool) {

@@ -1,6 +1,7 @@
 //! The command line: the only code that reads settings or prints.
 
 mod args;
+mod ask;
 mod commands;
 mod context;
 mod invocation;
@@ -10,18 +11,19 @@ mod output;
 mod progress;
 mod render;
 mod signals;
+mod usage;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
-use clap::error::ErrorKind;
 
 use self::args::{Cli, Command};
 use self::context::Context;
 pub(crate) use self::invocation::reserved;
 use self::outline::Outline;
 use self::signals::interruptible;
+use self::usage::usage;
 use crate::authoring::schemas;
 use crate::gate::serve::relay;
 use crate::sandbox::proxy::bridge;
@@ -144,25 +146,4 @@ fn dispatch(cli: Cli) -> CommandResult {
                 .map_err(|error| Failure::error(format!("the relay failed: {error}")))
         }
     }
-}
-
-/// Help and the version are results. Anything else from the parser is a refusal.
-fn usage(error: clap::Error) -> CommandResult {
-    if !error.use_stderr() {
-        output::print(error.render().ansi().to_string());
-        return Ok(Status::Ok);
-    }
-    let text = error.render().to_string();
-    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        output::eprint(text);
-        return Err(Failure::refused("name a capability or a command"));
-    }
-    // Take the message and the tip from clap's text, which is the only place where it words them.
-    let mut paragraphs = text
-        .trim_start_matches("error: ")
-        .split("\n\n")
-        .map(|paragraph| paragraph.split_whitespace().collect::<Vec<_>>().join(" "));
-    let message = paragraphs.next().unwrap_or_default();
-    let tip = paragraphs.find_map(|paragraph| paragraph.strip_prefix("tip: ").map(String::from));
-    Err(Failure::refused(message).hint(tip.unwrap_or("see --help".into())))
 }

@@ -18,7 +18,7 @@ pub(crate) fn save_default_backend(file: &Path, spec: &str) -> Result<(), Failur
     let real = file.canonicalize().unwrap_or(file.into());
     private::make_folder(real.parent().unwrap_or(&real))
         .and_then(|()| atomic::replace(&real, text, Readers::Owner))
-        .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))
+        .map_err(|error| Failure::cannot_write(file.display(), &error))
 }
 
 fn with_backend(document: &Document, value: &str) -> String {

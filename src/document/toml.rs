@@ -13,23 +13,26 @@ const MAX_SYNTAX_ERRORS: usize = 20;
 
 pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnostic>> {
     let (table, mut errors) = DeTable::parse_recoverable(&source.text);
+    let lowered = lower_value(&DeValue::Table(table.into_inner()), 0..0, 0, source);
+    // The parser gives up at a depth of its own, which is past ours, so name our limit first.
+    if lowered
+        .as_ref()
+        .is_err_and(|faults| faults[0].code == Code::Limit)
+        || errors.is_empty()
+    {
+        return lowered;
+    }
     errors.sort_by_key(|error| error.span().map(|span| span.start));
     errors.truncate(MAX_SYNTAX_ERRORS);
     let mut faults: Vec<_> = errors.iter().map(|error| diagnose(error, source)).collect();
     // Keep one fault for each line, since one slip confuses the parser for the rest of it.
     faults.dedup_by_key(|fault| fault.line);
-    if !faults.is_empty() {
-        return Err(faults);
-    }
-    lower_value(&DeValue::Table(table.into_inner()), 0..0, 0, source)
+    Err(faults)
 }
 
 fn diagnose(error: &toml::de::Error, source: &Arc<Source>) -> Diagnostic {
     let span = error.span().unwrap_or_default();
-    // The parser's errors have no kind. Its messages never quote the file, so the words can tell.
-    if error.message().contains("recurs") {
-        return too_deep(source, span);
-    }
+
     let message = format!("invalid TOML: {}", error.message());
     with_lookalike_help(Diagnostic::new(Code::Syntax, message, source, span))
 }

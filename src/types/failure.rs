@@ -97,6 +97,10 @@ impl Failure {
         Failure::new(Status::Error, message)
     }
 
+    pub(crate) fn cannot_write(file: impl fmt::Display, error: &std::io::Error) -> Self {
+        Failure::error(format!("cannot write {file}: {error}"))
+    }
+
     pub(crate) fn interrupted() -> Self {
         Failure::new(Status::Interrupted, "the run was interrupted")
     }

@@ -4,7 +4,10 @@ use crate::support::*;
 fn new_writes_a_valid_manifest_with_a_passing_case_and_never_overwrites() {
     for (flag, extension) in [("", "toml"), ("--yaml", "yaml")] {
         let world = World::new();
-        world.run(&format!("new tour {flag}")).exits(0);
+        world
+            .run(&format!("new tour {flag}"))
+            .exits(0)
+            .says("capabilities/manifest.schema.json");
         let manifest = world.read(&format!("capabilities/tour.{extension}"));
         assert!(
             manifest

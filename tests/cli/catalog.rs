@@ -58,6 +58,37 @@ fn a_file_dropped_in_gets_real_arguments() {
 }
 
 #[test]
+fn a_slip_on_the_command_line_is_named_with_its_remedy() {
+    let world = World::new();
+    for (line, message, hint) in [
+        (
+            "lense --stagd",
+            "unexpected argument `--stagd`",
+            "did you mean `--staged`?",
+        ),
+        (
+            "lense --effort hgh",
+            "`--effort <EFFORT>` cannot be `hgh`",
+            "did you mean `high`?",
+        ),
+        (
+            "lense --max-usd x",
+            "`--max-usd <DOLLARS>` cannot be `x`",
+            "give an amount above zero, such as 0.50",
+        ),
+        (
+            "lense --chain --parallel",
+            "`--chain` cannot be used with `--parallel`",
+            "see --help",
+        ),
+        ("lense --diff", "`--diff <REV>` needs a value", "see --help"),
+    ] {
+        let envelope = world.run(&format!("--json {line}")).envelope();
+        assert_eq!(envelope["error"], json!({"message": message, "hint": hint}));
+    }
+}
+
+#[test]
 fn list_and_describe_give_the_contract_as_data() {
     let world = World::new();
     let listed = world.run("list --json").exits(0).json();

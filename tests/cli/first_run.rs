@@ -9,7 +9,11 @@ const CONFIG: &str = "../home/.config/yori-code/config.toml";
 fn with_no_key_a_run_points_to_init_and_init_names_what_is_ready() {
     let mut world = World::new();
     world.set("OLLAMA_HOST", "127.0.0.1:1");
-    world.run("probe why").exits(2).says("yori-code init");
+    world
+        .run("probe why")
+        .exits(2)
+        .says("yori-code init")
+        .says("No other backend is ready");
     world.run("init").exits(2).says("no backend is ready");
     world.set("ANTHROPIC_API_KEY", "dummy");
     world.run("init").exits(2).says("these are ready: sdk");
@@ -83,6 +87,15 @@ fn the_hook_goes_where_git_looks_and_replaces_none() {
             .says("add this line");
         assert_eq!(world.read(&hook), "#!/bin/sh\nmine\n");
     }
+}
+
+#[test]
+fn the_hook_alone_needs_no_backend() {
+    let world = World::new();
+    world.commit();
+    world.run("init --hook").exits(0);
+    assert!(!world.exists(CONFIG));
+    a_typo_stops_the_commit(&world);
 }
 
 #[test]

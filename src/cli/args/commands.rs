@@ -25,7 +25,7 @@ pub(crate) enum Command {
         /// Save this backend without asking
         #[arg(long, value_name = "NAME[:MODEL]")]
         backend: Option<String>,
-        /// Set up the hook that validates manifests, without asking
+        /// Set up the hook that validates manifests; without --backend, do only that
         #[arg(long)]
         hook: bool,
     },

@@ -36,7 +36,7 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
     let text = escape_json(format!("{:#}\n", json!(baseline)));
     std::fs::create_dir_all(path.parent().unwrap_or(&path))
         .and_then(|()| atomic::replace(&path, text, Readers::Default))
-        .map_err(|error| Failure::error(format!("cannot write {WORKSPACE_FILE}: {error}")))?;
+        .map_err(|error| Failure::cannot_write(WORKSPACE_FILE, &error))?;
     if context.json {
         print_json(&json!({"dismissed": finding, "reason": reason, "file": WORKSPACE_FILE}));
     } else {

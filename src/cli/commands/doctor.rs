@@ -1,9 +1,8 @@
 //! `yori-code doctor`. It asks no model, so it cannot tell whether a key or a login is good. It
 //! does start each of the user's servers, to list its tools.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::backend::{self, Readiness};
@@ -18,118 +17,114 @@ use crate::sandbox::Sandbox;
 use crate::types::{Failure, Status};
 use crate::workspace::Secrets;
 
+const SANDBOX: &str = "sandbox";
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    ready: bool,
+    /// What was found, or what is missing.
+    detail: String,
+    fix: Option<String>,
+}
+
+impl Check {
+    fn new(name: &str, found: Result<String, Failure>) -> Check {
+        let ready = found.is_ok();
+        let (detail, fix) = match found {
+            Ok(detail) => (detail, None),
+            Err(failure) => (failure.message, failure.hint),
+        };
+        Check {
+            name: name.into(),
+            ready,
+            detail,
+            fix,
+        }
+    }
+}
+
 pub(crate) fn doctor(context: &Context) -> CommandResult {
-    let loaded = context.host();
-    let host = loaded
-        .clone()
-        .or_else(|_| context.host_with(Default::default()))?;
-    let config = context
-        .config_file()
-        .map_or("none: HOME is not set".into(), |file| {
-            format!(
-                "{}{}",
-                file.display(),
-                if file.exists() {
-                    ""
-                } else {
-                    " (not there yet)"
-                }
-            )
-        });
-    let no_git =
-        || Failure::refused("not on PATH").hint("install git, for --staged, --diff and --trust");
+    let (host, config) = match context.host() {
+        Ok(host) => (host, Ok(config_file(context))),
+        Err(failure) => (context.host_with(Default::default())?, Err(failure)),
+    };
     let mut checks = vec![
-        (
-            "config".to_owned(),
-            loaded.as_ref().map(|_| config).map_err(Failure::clone),
-        ),
-        ("state".into(), state(&host)),
-        (
-            "sandbox".into(),
-            host.sandbox()
-                .map(|_| format!("{} refused a forbidden write", Sandbox::NAME)),
-        ),
-        ("layer".into(), layer(&host)),
-        (
-            "git".into(),
-            host.env
-                .which("git")
-                .map(|git| git.display().to_string())
-                .ok_or_else(no_git),
-        ),
+        Check::new("config", config.clone()),
+        Check::new("state", state(&host)),
+        Check::new(SANDBOX, sandbox(&host)),
+        Check::new("layer", layer(&host)),
+        Check::new("git", git(&host)),
     ];
     for name in host.profiles.names() {
-        checks.push((name.into(), check_backend(name, &host)));
+        checks.push(Check::new(name, check_backend(name, &host)));
     }
     checks.extend(check_servers(&host)?);
-    let status = if loaded.is_ok() {
+
+    let status = if config.is_ok() {
         Status::Ok
     } else {
         Status::Refused
     };
     if context.json {
-        let check = |(name, result): &(String, Result<String, Failure>)| match result {
-            Ok(detail) => json!({"name": name, "ready": true, "detail": detail, "fix": null}),
-            Err(failure) => {
-                json!({"name": name, "ready": false, "detail": failure.message, "fix": failure.hint})
-            }
-        };
-        print_json(
-            &json!({"status": status, "default_backend": host.default_backend, "checks": checks.iter().map(check).collect::<Vec<_>>()}),
-        );
-        return Ok(status);
-    }
-    let mut rows = vec![["CHECK", "READY", "DETAIL"].map(String::from).into()];
-    for (name, result) in checks {
-        let (mark, detail) = match result {
-            Ok(detail) => (paint(GREEN, "yes"), detail),
-            Err(failure) if name == "sandbox" => (paint(YELLOW, "no"), failure.message),
-            Err(failure) => (
-                paint(YELLOW, "no"),
-                failure
-                    .hint
-                    .iter()
-                    .fold(failure.message.clone(), |why, fix| format!("{why}; {fix}")),
-            ),
-        };
-        rows.push(vec![escape_line(&name), mark, escape_line(&detail)]);
-    }
-    print(format!(
-        "{}\nThe default backend is {}.",
-        render::table(&rows, width()),
-        escape_line(&host.default_backend)
-    ));
-    // This remedy may be a long command, which could not be pasted once the table had wrapped it.
-    if let Err(Failure {
-        hint: Some(remedy), ..
-    }) = host.sandbox()
-    {
-        print(format!("\nFor the sandbox: {}", escape_line(&remedy)));
-    }
-    if let Err(failure) = loaded {
-        eprint(render::failure(&failure));
+        let default = &host.default_backend;
+        print_json(&json!({"status": status, "default_backend": default, "checks": checks}));
+    } else {
+        print_table(&checks, &host);
+        if let Err(failure) = config {
+            eprint(render::failure(&failure));
+        }
     }
     Ok(status)
 }
 
-/// For a server that needs no key. It only connects.
-fn listens(url: &str) -> Result<String, Failure> {
-    let parsed = reqwest::Url::parse(url)
-        .map_err(|error| Failure::refused(format!("its URL is bad: {error}")))?;
-    let connects =
-        |address| std::net::TcpStream::connect_timeout(address, Duration::from_secs(1)).is_ok();
-    let origin = parsed.origin().ascii_serialization();
-    if parsed
-        .socket_addrs(|| None)
-        .unwrap_or_default()
-        .iter()
-        .any(connects)
-    {
-        Ok(format!("a server listens at {origin}"))
-    } else {
-        Err(Failure::refused(format!("no server listens at {origin}"))
-            .hint("start it, or set its address"))
+fn print_table(checks: &[Check], host: &Host) {
+    let mut rows = vec![render::heading(&["CHECK", "READY", "DETAIL"])];
+    let mut footer = format!(
+        "The default backend is {}.",
+        escape_line(&host.default_backend)
+    );
+    for check in checks {
+        let mut detail = check.detail.clone();
+        match &check.fix {
+            // This remedy may be a long command, which could not be pasted once it was wrapped.
+            Some(fix) if check.name == SANDBOX => {
+                footer += &format!("\n\nFor the sandbox: {}", escape_line(fix));
+            }
+            Some(fix) => detail += &format!("; {fix}"),
+            None => {}
+        }
+        let mark = if check.ready {
+            paint(GREEN, "yes")
+        } else {
+            paint(YELLOW, "no")
+        };
+        rows.push(vec![escape_line(&check.name), mark, escape_line(&detail)]);
     }
+    print(format!("{}\n{footer}", render::table(&rows, width())));
+}
+
+fn config_file(context: &Context) -> String {
+    match context.config_file() {
+        Some(file) if file.exists() => file.display().to_string(),
+        Some(file) => format!("{} (not there yet)", file.display()),
+        None => "none: HOME is not set".into(),
+    }
+}
+
+fn git(host: &Host) -> Result<String, Failure> {
+    match host.workspace.env().which("git") {
+        Some(git) => Ok(git.display().to_string()),
+        None => {
+            Err(Failure::refused("not on PATH")
+                .hint("install git, for --staged, --diff and --trust"))
+        }
+    }
+}
+
+fn sandbox(host: &Host) -> Result<String, Failure> {
+    host.sandbox()?;
+    Ok(format!("{} refused a forbidden write", Sandbox::NAME))
 }
 
 fn layer(host: &Host) -> Result<String, Failure> {
@@ -142,15 +137,12 @@ fn layer(host: &Host) -> Result<String, Failure> {
 
 fn state(host: &Host) -> Result<String, Failure> {
     let store = host.store()?;
-    let writable =
-        private::make_folder(store.folder()).and_then(|()| tempfile::tempfile_in(store.folder()));
-    let unwritable = |error| {
-        Failure::refused(format!("cannot be written: {error}"))
-            .hint("point XDG_STATE_HOME at a writable folder")
-    };
-    writable
-        .map(|_| store.folder().display().to_string())
-        .map_err(unwritable)
+    let folder = store.folder();
+    if let Err(error) = private::make_folder(folder).and_then(|()| tempfile::tempfile_in(folder)) {
+        let unwritable = Failure::refused(format!("cannot be written: {error}"));
+        return Err(unwritable.hint("point XDG_STATE_HOME at a writable folder"));
+    }
+    Ok(folder.display().to_string())
 }
 
 /// What was found of a backend that is ready.
@@ -160,7 +152,14 @@ pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> 
     match backend.readiness(&resolved.profile, host)? {
         Readiness::Scripted => Ok("scripted".into()),
         Readiness::Key { variable } => Ok(format!("key in {variable}")),
-        Readiness::Server { url, .. } => listens(&url),
+        Readiness::Server { url, .. } => {
+            let origin = url.origin().ascii_serialization();
+            if backend::listens(&url) {
+                return Ok(format!("a server listens at {origin}"));
+            }
+            Err(Failure::refused(format!("no server listens at {origin}"))
+                .hint("start it, or set its address"))
+        }
         Readiness::Program(program) => {
             let mut found = program.display().to_string();
             if let Some(version) =
@@ -173,9 +172,6 @@ pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> 
     }
 }
 
-/// A check's name, and what it found.
-type Check = (String, Result<String, Failure>);
-
 fn check_servers(host: &Host) -> Result<Vec<Check>, Failure> {
     if host.servers.is_empty() {
         return Ok(Vec::new());
@@ -184,7 +180,7 @@ fn check_servers(host: &Host) -> Result<Vec<Check>, Failure> {
     let checking = host.servers.iter().map(|(name, server)| async move {
         let tools = list_tools(name, server, host, secrets).await;
         let detail = tools.map(|tools| describe_tools(&tools, server));
-        (format!("servers.{name}"), detail)
+        Check::new(&format!("servers.{name}"), detail)
     });
     interruptible(|interrupted| async move {
         let checks = interrupted.run_until_cancelled(join_all(checking)).await;

@@ -9,7 +9,7 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Action;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, DIM, eprint, paint, print, print_escaped, print_json};
+use crate::cli::output::{BOLD, DIM, eprint, note, paint, print, print_escaped, print_json};
 use crate::cli::render::trailer;
 use crate::config::Host;
 use crate::model::Prompt;
@@ -72,7 +72,7 @@ pub(crate) fn show(
     envelope.notices.extend(tally.notices);
     eprint(trailer::render(&envelope));
     for notice in &envelope.notices {
-        eprint(format!("note: {}", escape_line(notice)));
+        eprint(note(notice));
     }
     Ok(Status::Ok)
 }

@@ -12,7 +12,7 @@ use crate::base::text::escape_line;
 use crate::capability::catalog::{Catalog, Found, Origin};
 use crate::cli::context::Context;
 use crate::cli::invocation::reserved_commands;
-use crate::cli::output::{eprint, print, print_json};
+use crate::cli::output::{eprint, note, print, print_json};
 use crate::cli::{CommandResult, render};
 use crate::document::{self, MAX_BYTES};
 use crate::types::{Failure, Status};
@@ -46,8 +46,8 @@ pub(crate) fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
             Err(failure) if context.json => results.push(json!({"file": file, "error": failure})),
             Ok(Import { manifest, notes }) => {
                 print(escape_line(&format!("{} → {manifest}", file.display())));
-                for note in notes {
-                    print(format!("  note: {}", escape_line(&note)));
+                for remark in &notes {
+                    print(format!("  {}", note(remark)));
                 }
             }
             Err(mut failure) => {

@@ -7,17 +7,18 @@ use crate::mcp::Server;
 use crate::run::Options;
 use crate::types::Status;
 
-pub(crate) fn mcp(context: Context, mut options: Options, consented: &[String]) -> CommandResult {
+pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -> CommandResult {
     options.trust.clone_from(&context.trust);
-    let (host, catalog, folder) = (context.host()?, context.catalog()?, context.folder.clone());
-    options
-        .members(&host)
-        .into_iter()
-        .try_for_each(|spec| host.profiles.resolve(spec).map(drop))?;
-    let consented = consented
-        .iter()
-        .map(|name| catalog.find(name).map(|found| found.capability))
-        .collect::<Result<_, _>>()?;
+    let host = context.host()?;
+    for spec in options.members(&host) {
+        host.profiles.resolve(spec)?;
+    }
+    let catalog = context.catalog()?;
+    let mut consented = Vec::new();
+    for name in consents {
+        consented.push(catalog.find(name)?.capability);
+    }
+    let folder = context.folder.clone();
     let mut manifest_folders =
         Vec::from(WORKSPACE_FOLDERS.map(|name| context.workspace.root().join(name)));
     manifest_folders.extend(context.users_capabilities());

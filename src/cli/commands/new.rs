@@ -15,6 +15,8 @@ use crate::cli::output::{print, print_json};
 use crate::types::{Failure, Status};
 
 /// Where the JSON Schema is written: beside the manifests, so that editors need no network for it.
+const SCHEMA_FILE: &str = "manifest.schema.json";
+/// How a manifest names that file.
 pub(crate) const SCHEMA: &str = "./manifest.schema.json";
 
 pub(crate) struct NewFile {
@@ -44,10 +46,12 @@ pub(crate) fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
     if context.json {
         print_json(&json!({"status": Status::Ok, "files": written}));
     } else {
-        print(format!("Wrote {}.", written.join(" and ")));
+        for file in &written {
+            print(format!("Wrote {file}"));
+        }
         print(format!(
-            "Next: edit them, then `yori-code validate`, `yori-code test {name}` \
-             and `yori-code {name} --dry-run`."
+            "Next: edit the manifest and its case, then run `yori-code validate`, \
+             `yori-code test {name}` and `yori-code {name} --dry-run`."
         ));
     }
     Ok(Status::Ok)
@@ -63,7 +67,7 @@ pub(crate) fn manifest_folder(context: &Context) -> &'static Path {
 }
 
 /// Writes a manifest, which is the first of `files`, and what belongs to it. Nothing is
-/// overwritten. Returns the paths as the user would type them.
+/// overwritten. Returns the paths as the user would type them, the manifest's first.
 pub(crate) fn add_capability(
     context: &Context,
     catalog: &Catalog,
@@ -96,12 +100,15 @@ pub(crate) fn add_capability(
     let workspace = context.workspace.open()?;
     for file in files {
         create(&workspace, folder, file)
-            .map_err(|error| Failure::error(format!("cannot write {}: {error}", shown(file))))?;
+            .map_err(|error| Failure::cannot_write(shown(file), &error))?;
     }
-    // Ignore a failure: the schema only helps editors, and is often there already.
-    let schema = format!("{:#}\n", manifest::schema());
-    let _ = create(&workspace, folder, &NewFile::text(SCHEMA.into(), schema));
-    Ok(files.iter().map(shown).collect())
+    let mut written: Vec<_> = files.iter().map(shown).collect();
+    // Pass over a failure: the schema only helps editors, and is often there already.
+    let schema = NewFile::text(SCHEMA_FILE.into(), format!("{:#}\n", manifest::schema()));
+    if create(&workspace, folder, &schema).is_ok() {
+        written.push(shown(&schema));
+    }
+    Ok(written)
 }
 
 /// Creates a file and its folders. It fails if the file exists.

@@ -14,7 +14,7 @@ use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, print_raw, width};
-use crate::cli::{CommandResult, interruptible, invocation, progress, render, usage};
+use crate::cli::{CommandResult, ask, interruptible, invocation, progress, render, usage};
 use crate::config::Host;
 use crate::review::findings::Report;
 use crate::review::formats;
@@ -46,14 +46,18 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
     } else {
         args.output.format
     };
-    let (events, dry_run) = (args.output.events, args.output.dry_run);
+    let events = args.output.events;
+    let dry_run = args.output.dry_run;
     let destinations = Destinations {
         script: run_files::destination(context, &args.output.record)?,
         baseline: run_files::destination(context, &args.findings.write_baseline)?,
     };
     let mut options = options_from(args, context)?;
     if let Some(file) = catalog.shadowed_file(&found) {
-        options.notices.push(format!("{file} is not used, since a workspace cannot replace `{name}`; `yori-code run {file}` runs it"));
+        options.notices.push(format!(
+            "{file} is not used, since a workspace cannot replace `{name}`; \
+             `yori-code run {file}` runs it"
+        ));
     }
     let mut spec = RunSpec {
         capability: capability.clone(),
@@ -72,12 +76,12 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
             &catalog,
         );
     }
-    if !context.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+    if ask::can_ask(context) {
         // `--yes` answers these questions too. Consent that is given just below does not.
         if !spec.options.flags.consent {
             spec.options.confirm = Some(std::sync::Arc::new(confirm_stage));
         }
-        spec.options.ask = Some(ask);
+        spec.options.ask = Some(ask::confirm);
         ask_for_consent(&mut spec, &host, &catalog);
     }
 
@@ -181,7 +185,7 @@ fn ask_for_consent(spec: &mut RunSpec, host: &Host, catalog: &Catalog) {
             .iter()
             .map(|refusal| escape_line(&refusal.message))
             .collect();
-        spec.options.flags.consent = ask(&format!("{}\nAllow it?", reasons.join("\n")));
+        spec.options.flags.consent = ask::confirm(&format!("{}\nAllow it?", reasons.join("\n")));
     }
 }
 
@@ -189,7 +193,7 @@ fn confirm_stage(stage: &str, results: &[StageReport]) -> bool {
     for result in results {
         eprint(render::stages::result(result));
     }
-    ask(&format!("Go on with the stage `{stage}`?"))
+    ask::confirm(&format!("Go on with the stage `{stage}`?"))
 }
 
 pub(crate) fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
@@ -285,11 +289,4 @@ fn check_steps_are_not_paths(
         );
     }
     Ok(())
-}
-
-fn ask(question: &str) -> bool {
-    eprint(format!("{question} [y/N]"));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).is_ok()
-        && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }

@@ -29,29 +29,27 @@ pub(crate) fn read_baseline(
     given: &Path,
     notices: &mut Vec<String>,
 ) -> Result<Option<Baseline>, Failure> {
-    let (path, name, view) = (
-        context.path(given),
-        given.to_string_lossy(),
-        context.trusted_view()?,
-    );
-    let bytes = match (
-        view.tree
-            .resolve(&path)
-            .map(|_| view.bytes(&path, MAX_BYTES)),
-        &context.trust,
-    ) {
-        (None, _) => document::read_file(&path, MAX_BYTES),
-        (Some(Err(ReadError::Missing)), Some(revision)) => {
-            notices.push(format!(
-                "{name} is not in {revision}, so no finding is hidden"
-            ));
-            return Ok(None);
+    let path = context.path(given);
+    let name = given.to_string_lossy();
+    let view = context.trusted_view()?;
+    let bytes = if view.tree.resolve(&path).is_none() {
+        document::read_file(&path, MAX_BYTES)?
+    } else {
+        match (view.bytes(&path, MAX_BYTES), &context.trust) {
+            (Ok((_, bytes)), _) => bytes,
+            (Err(ReadError::Missing), Some(revision)) => {
+                notices.push(format!(
+                    "{name} is not in {revision}, so no finding is hidden"
+                ));
+                return Ok(None);
+            }
+            (Err(error), _) => {
+                let message = format!("this baseline {error}");
+                return Err(vec![Diagnostic::of_file(Code::Unreadable, message, &name)].into());
+            }
         }
-        (Some(read), _) => read.map(|(_, bytes)| bytes).map_err(|error| {
-            Diagnostic::of_file(Code::Unreadable, format!("this baseline {error}"), &name).into()
-        }),
     };
-    let source = bytes.and_then(|bytes| document::source(&name, &bytes, MAX_BYTES))?;
+    let source = document::source(&name, &bytes, MAX_BYTES)?;
     Baseline::parse(&name, &source.text).map(Some)
 }
 
@@ -98,10 +96,7 @@ impl Destinations {
         }
         for (path, text) in files {
             if let Err(error) = atomic::replace(path, text, Readers::Default) {
-                envelope.fail(Failure::error(format!(
-                    "cannot write {}: {error}",
-                    path.display()
-                )));
+                envelope.fail(Failure::cannot_write(path.display(), &error));
             }
         }
     }

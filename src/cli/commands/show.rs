@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::base::text::{clip, escape_controls, escape_line};
 use crate::cli::args::Format;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint, print, print_json};
+use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, note, paint, print, print_json};
 use crate::cli::{CommandResult, render};
 use crate::review::findings::Report;
 use crate::run::Changed;
@@ -83,7 +83,7 @@ fn print_record(record: &Record, state: &str, undone: bool) {
         Format::Human,
     );
     for notice in &envelope.notices {
-        print(format!("note: {}", escape_line(notice)));
+        print(note(notice));
     }
     if let Some(failure) = &envelope.error {
         print(render::failure(failure));

@@ -1,8 +1,7 @@
 //! `yori-code undo`.
 
-use crate::base::text::escape_line;
 use crate::cli::context::Context;
-use crate::cli::output::{eprint, print, print_json};
+use crate::cli::output::{eprint, note, print, print_json};
 use crate::cli::{CommandResult, render};
 use crate::config::Config;
 use crate::state::retention::Retention;
@@ -22,7 +21,7 @@ pub(crate) fn undo(context: &Context, run: Option<&str>, force: bool) -> Command
     }
     print(render::trailer::changes(&envelope.changes).join("\n"));
     for notice in &envelope.notices {
-        eprint(format!("note: {}", escape_line(notice)));
+        eprint(note(notice));
     }
     if let Some(failure) = &envelope.error {
         eprint(render::failure(failure));

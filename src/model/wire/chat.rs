@@ -138,7 +138,8 @@ impl Format for Chat {
         }
         reply.stop = match (finish?, message["refusal"].as_str()) {
             (_, Some(refusal)) => Stop::Blocked(format!("refusal: {refusal}")),
-            ("stop" | "tool_calls" | "function_call", _) => Stop::Finished,
+            // Together and text-generation-inference have their own words for `stop`.
+            ("stop" | "tool_calls" | "function_call" | "eos" | "eos_token", _) => Stop::Finished,
             ("length", _) => Stop::CutOff("length".into()),
             ("error", _) => Stop::Garbled("the generation ended in an error".into()),
             (other, _) => Stop::Blocked(other.into()),

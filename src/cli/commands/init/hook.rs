@@ -63,7 +63,7 @@ fn write_script(script: &Path, program: &Path) -> Result<(), Failure> {
             .open(script)?;
         write!(file, "#!/bin/sh\nPATH=\"$PATH\":{folder}\nexec {COMMAND}\n")
     };
-    write().map_err(|error| cannot_write(script, &error))
+    write().map_err(|error| Failure::cannot_write(script.display(), &error))
 }
 
 /// Appends to the list of `repos`, if the file then says just what it said and that.
@@ -106,9 +106,5 @@ fn add_entry(config: &Path) -> Result<(), Failure> {
         return Err(refusal.hint(format!("add this to that list:\n{ENTRY}")));
     }
     std::fs::write(config, document::with_line_endings_of(config, new))
-        .map_err(|error| cannot_write(config, &error))
-}
-
-fn cannot_write(file: &Path, error: &std::io::Error) -> Failure {
-    Failure::error(format!("cannot write {}: {error}", file.display()))
+        .map_err(|error| Failure::cannot_write(config.display(), &error))
 }

@@ -2,52 +2,46 @@
 
 mod hook;
 
-use std::io::{IsTerminal, stderr, stdin};
-
 use serde_json::json;
 
 use super::doctor::check_backend;
 use crate::backend;
 use crate::base::text::escape_line;
 use crate::cli::context::Context;
-use crate::cli::output::{eprint, note, print, print_json};
-use crate::cli::{CommandResult, render};
-use crate::config::{Engine, Host, save_default_backend};
+use crate::cli::output::{eprint, note, print, print_json, stderr_width};
+use crate::cli::{CommandResult, ask, render};
+use crate::config::{Host, save_default_backend};
 use crate::types::{Failure, Status};
 
 pub(crate) fn init(context: &Context, given: Option<String>, wants_hook: bool) -> CommandResult {
     let host = context.host()?;
-    let file = context.config_file().ok_or_else(|| {
-        Failure::refused("there is no folder for the config").hint("set HOME or XDG_CONFIG_HOME")
-    })?;
-    let can_ask = stdin().is_terminal() && stderr().is_terminal() && !context.json;
+    let can_ask = ask::can_ask(context);
+    let mut notices = Vec::new();
+    // The hook needs no backend, so `--hook` alone leaves the config as it is.
     let spec = match given {
-        Some(spec) => spec,
-        None => choose(&host, can_ask)?,
+        None if !wants_hook => Some(choose(&host, can_ask)?),
+        given => given,
     };
-    let mut notices = check(&spec, &host)?;
-    if context.env.get("YORI_BACKEND").is_some() {
-        notices.push("YORI_BACKEND is set, and wins over the config".into());
-    }
-    save_default_backend(&file, &spec)?;
-    if !context.json {
-        print(escape_line(&format!(
-            "Saved {spec} as the default backend, in {}.",
-            file.display()
-        )));
+    if let Some(spec) = &spec {
+        notices = check(spec, &host)?;
+        save(spec, context)?;
     }
 
     let offers_hook = can_ask && context.workspace.git_folder().is_some();
     let mut hook = None;
     if wants_hook
-        || (offers_hook && agrees("Check this repository's manifests at each commit? [Y/n]")?)
+        || (offers_hook && ask::offer("Check this repository's manifests at each commit?"))
     {
         hook = Some(hook::install(context, &host, &mut notices)?);
     }
     if context.json {
-        print_json(
-            &json!({"status": Status::Ok, "backend": spec, "config": file, "hook": hook, "notices": notices}),
-        );
+        print_json(&json!({
+            "status": Status::Ok,
+            "backend": spec,
+            "config": context.config_file(),
+            "hook": hook,
+            "notices": notices,
+        }));
         return Ok(Status::Ok);
     }
     if let Some(hook) = hook {
@@ -63,6 +57,21 @@ pub(crate) fn init(context: &Context, given: Option<String>, wants_hook: bool) -
     Ok(Status::Ok)
 }
 
+fn save(spec: &str, context: &Context) -> Result<(), Failure> {
+    let file = context.config_file().ok_or_else(|| {
+        Failure::refused("there is no folder for the config").hint("set HOME or XDG_CONFIG_HOME")
+    })?;
+    save_default_backend(&file, spec)?;
+    if !context.json {
+        let saved = format!(
+            "Saved {spec} as the default backend, in {}.",
+            file.display()
+        );
+        print(escape_line(&saved));
+    }
+    Ok(())
+}
+
 /// Refuses what no run could use. One that only lacks its key or program for now gives a notice.
 fn check(specs: &str, host: &Host) -> Result<Vec<String>, Failure> {
     let mut notices = Vec::new();
@@ -74,6 +83,9 @@ fn check(specs: &str, host: &Host) -> Result<Vec<String>, Failure> {
         if let Err(failure) = check_backend(spec, host) {
             notices.push(format!("{spec} is not ready yet: {failure}"));
         }
+    }
+    if host.env.get("YORI_BACKEND").is_some() {
+        notices.push("YORI_BACKEND is set, and wins over the config".into());
     }
     Ok(notices)
 }
@@ -88,11 +100,7 @@ fn lacks_model(spec: &str, host: &Host) -> Result<bool, Failure> {
 fn ready_backends(host: &Host) -> Vec<(String, String)> {
     let mut ready = Vec::new();
     for name in host.profiles.names() {
-        let is_scripted = host
-            .profiles
-            .resolve(name)
-            .is_ok_and(|resolved| matches!(resolved.engine, Engine::Replay(_)));
-        if !is_scripted && let Ok(found) = check_backend(name, host) {
+        if let Ok(found) = check_backend(name, host) {
             ready.push((name.to_owned(), found));
         }
     }
@@ -103,7 +111,8 @@ fn ready_backends(host: &Host) -> Vec<(String, String)> {
 fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
     let ready = ready_backends(host);
     if ready.is_empty() {
-        let hint = "set a key such as GEMINI_API_KEY, or install claude or codex; `yori-code doctor` says what each needs";
+        let hint = "set a key such as GEMINI_API_KEY, or install claude or codex; \
+                    `yori-code doctor` says what each needs";
         return Err(Failure::refused("no backend is ready").hint(hint));
     }
     if !can_ask {
@@ -111,7 +120,7 @@ fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
         let hint = format!("pass --backend NAME; these are ready: {}", names.join(", "));
         return Err(Failure::refused("there is no terminal to ask on").hint(hint));
     }
-    let mut rows = vec![["", "BACKEND", "FOUND"].map(String::from).into()];
+    let mut rows = vec![render::heading(&["", "BACKEND", "FOUND"])];
     for (index, (name, found)) in ready.iter().enumerate() {
         rows.push(vec![
             (index + 1).to_string(),
@@ -119,7 +128,8 @@ fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
             escape_line(found),
         ]);
     }
-    eprint(render::table(&rows, crate::cli::output::stderr_width()));
+    eprint(render::table(&rows, stderr_width()));
+    let ask = |question| ask::line(question).ok_or_else(|| Failure::refused("there was no answer"));
     loop {
         let answer = ask("Which one should be the default? [1]")?;
         let spec = match answer.parse::<usize>() {
@@ -132,20 +142,5 @@ fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
             Ok(true) => return Ok(format!("{spec}:{}", ask("Which model?")?)),
             Err(failure) => eprint(render::failure(&failure)),
         }
-    }
-}
-
-fn agrees(question: &str) -> Result<bool, Failure> {
-    Ok(matches!(
-        ask(question)?.to_lowercase().as_str(),
-        "" | "y" | "yes"
-    ))
-}
-
-fn ask(question: &str) -> Result<String, Failure> {
-    eprint(question);
-    match stdin().lines().next() {
-        Some(Ok(answer)) => Ok(answer.trim().into()),
-        _ => Err(Failure::refused("there was no answer")),
     }
 }
