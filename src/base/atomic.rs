@@ -1,14 +1,9 @@
 //! Replaces a whole file, so that no reader sees half of it.
-//!
-//! It follows links in the folders above the file, so a run's changes to the workspace go
-//! through the journal instead.
 
-use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 
 /// Who may read the new file.
 #[derive(Clone, Copy)]
@@ -18,11 +13,67 @@ pub(crate) enum Readers {
     Default,
 }
 
+/// A new entry under a temporary name. It is removed unless it is put in its place.
+pub(crate) struct Draft<'a> {
+    dir: &'a Dir,
+    /// `None` once it is in its place.
+    name: Option<PathBuf>,
+}
+
+impl<'a> Draft<'a> {
+    /// Gives the open file too, for its owner, its mode or a flush.
+    pub(crate) fn file(
+        dir: &'a Dir,
+        name: PathBuf,
+        content: &[u8],
+        readers: Readers,
+    ) -> io::Result<(Draft<'a>, File)> {
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(match readers {
+            Readers::Owner => 0o600,
+            Readers::Default => 0o666,
+        });
+        let mut file = dir.open_with(&name, &options)?;
+        let draft = Draft {
+            dir,
+            name: Some(name),
+        };
+        file.write_all(content)?;
+        Ok((draft, file))
+    }
+
+    pub(crate) fn link(dir: &'a Dir, name: PathBuf, target: &Path) -> io::Result<Draft<'a>> {
+        dir.symlink_contents(target, &name)?;
+        Ok(Draft {
+            dir,
+            name: Some(name),
+        })
+    }
+
+    /// Renames it over whatever is at the path.
+    pub(crate) fn put_at(mut self, path: impl AsRef<Path>) -> io::Result<()> {
+        if let Some(name) = &self.name {
+            self.dir.rename(name, self.dir, path)?;
+        }
+        self.name = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if let Some(name) = &self.name {
+            let _ = self.dir.remove_file(name);
+        }
+    }
+}
+
+/// It follows links in the folders above the file, so a run's changes to the workspace go through
+/// the journal instead.
 pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>, readers: Readers) -> io::Result<()> {
-    let mut temporary = temporary_beside(path, readers)?;
-    temporary.write_all(content.as_ref())?;
-    temporary.persist(path)?;
-    Ok(())
+    let folder = folder_of(path)?;
+    let (draft, _) = Draft::file(&folder, random_name(), content.as_ref(), readers)?;
+    draft.put_at(path.file_name().unwrap_or_default())
 }
 
 /// Tells whether [`replace`] could write this path, and changes nothing.
@@ -30,22 +81,23 @@ pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
-    temporary_beside(path, Readers::Owner)?;
+    Draft::file(&folder_of(path)?, random_name(), &[], Readers::Owner)?;
     Ok(())
 }
 
-fn temporary_beside(path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
-    let mode = match readers {
-        Readers::Owner => 0o600,
-        Readers::Default => 0o666,
-    };
-    tempfile::Builder::new()
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(path.parent().unwrap_or(path))
+fn folder_of(path: &Path) -> io::Result<Dir> {
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+}
+
+fn random_name() -> PathBuf {
+    format!(".yori-{:016x}.tmp", fastrand::u64(..)).into()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::answer::{
     AnswerSchema, has_no_findings, is_written_call, json_in, may_hold_findings, may_report_findings,
 };
-use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, clipped};
+use super::{Gate, MAX_RECORDED_BYTES, SUBMIT};
 use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
 use crate::sandbox::proxy::RefusedHost;
@@ -91,7 +91,7 @@ impl Dispatcher {
                 },
             };
         }
-        self.note_start(name, &arguments);
+        self.gate.note_start(&self.pass, name, &arguments);
         let result = self.gate.call(&self.pass, name, arguments.clone()).await;
         if Tool::named(name).is_some_and(|tool| tool.only_reads()) {
             self.seen
@@ -128,14 +128,14 @@ impl Dispatcher {
 
     /// Records a call that the backend's own program refused before it reached the gate.
     pub(crate) fn note_refused(&self, name: &str, arguments: &Value) {
-        self.note_start(name, arguments);
+        self.gate.note_start(&self.pass, name, arguments);
         self.gate.deny(&self.pass, name, arguments);
     }
 
     /// Records a host that the backend's own program was refused, and tells the user what allows it.
     pub(crate) fn note_refused_host(&self, refused: RefusedHost) {
         let message = self.gate.view.rules.secrets.mask(&refused.why).into_owned();
-        (self.gate.shared.sink)(&Event::Notice { message });
+        self.gate.notice(message);
         self.gate
             .report_refused_host(&self.pass, "network", "backend.hosts", refused);
     }
@@ -154,16 +154,6 @@ impl Dispatcher {
     /// What the pass has learnt of the workspace through its tools.
     pub(crate) fn take_seen_calls(&self) -> Vec<SeenCall> {
         std::mem::take(&mut self.seen.lock().expect("nothing panics while it is held"))
-    }
-
-    fn note_start(&self, name: &str, arguments: &Value) {
-        let mut arguments = arguments.clone();
-        self.gate.view.rules.secrets.mask_json(&mut arguments);
-        (self.gate.shared.sink)(&Event::ToolStarted {
-            step: self.pass.to_string(),
-            tool: clip(&self.gate.contract_name(name), 100).into(),
-            arguments: clipped(&arguments),
-        });
     }
 
     /// Takes a reply with no calls as the answer. An error is what to tell the model.

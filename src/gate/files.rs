@@ -1,7 +1,7 @@
 //! What the file tools share: judging a path, and writing through the journal.
 
 use super::{Gate, Refusal, freshness};
-use crate::types::{Effect, Event, PassId};
+use crate::types::{Effect, PassId};
 use crate::workspace::secrets::{Masks, is_secret_path};
 use crate::workspace::{Barrier, Decoded, Kind, MAX_FILE_BYTES, ReadError, RelPath};
 
@@ -85,40 +85,22 @@ impl Gate {
         new: &str,
         masks: &Masks,
     ) -> Result<(), Refusal> {
-        let bytes = old.encode(&self.unmask(path, &old.text, new, masks)?);
-        let bytes =
-            bytes.map_err(|why| Refusal::Failed(format!("{path} was not written: {why}.")))?;
-        self.save(path, &bytes)
-    }
-
-    /// Tells the user of a file that the model could not read exactly.
-    pub(super) fn note_undecodable(&self, path: &RelPath, fault: &str) {
-        (self.shared.sink)(&Event::Notice {
-            message: format!("{path} {fault}"),
-        });
-    }
-
-    fn unmask(
-        &self,
-        path: &RelPath,
-        old: &str,
-        new: &str,
-        masks: &Masks,
-    ) -> Result<String, Refusal> {
         let unmasked = self
             .view
             .rules
             .secrets
-            .unmask(path.as_ref(), old, new, masks);
-        unmasked.map_err(|why| Refusal::Denied {
-            clause: Barrier::Secret.clause(),
-            why: format!("{path} was not written: {why}"),
-        })
+            .unmask(path.as_ref(), &old.text, new, masks);
+        let unmasked = unmasked.map_err(|why| Refusal::uncovers(path, why))?;
+        let bytes = old.encode(&unmasked);
+        let bytes =
+            bytes.map_err(|why| Refusal::Failed(format!("{path} was not written: {why}.")))?;
+        let written = self.journal()?.write_file(path, &bytes);
+        written.map_err(|error| self.not_written(path, &error))
     }
 
-    fn save(&self, path: &RelPath, content: &[u8]) -> Result<(), Refusal> {
-        let written = self.journal()?.write_file(path, content);
-        written.map_err(|error| self.not_written(path, &error))
+    /// Tells the user of a file that the model could not read exactly.
+    pub(super) fn note_undecodable(&self, path: &RelPath, fault: &str) {
+        self.notice(format!("{path} {fault}"));
     }
 
     /// The refusal for a write that failed. A full disk also ends the run.

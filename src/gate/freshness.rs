@@ -1,7 +1,7 @@
 //! Keeps a whole-file write from replacing content that the model has not seen.
 //!
 //! A pass knows a file as it last read it, with its own edits and commands since. It knows any
-//! other file as the run found or left it, since a prompt or a command may have shown it that.
+//! other file as its stage found it, since a prompt or a command may have shown it that.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
@@ -18,12 +18,19 @@ enum Known {
     Outdated,
 }
 
-/// What each pass, by its label, knows of each file.
 #[derive(Default)]
-pub(crate) struct Readings(Mutex<HashMap<(String, RelPath), Known>>);
+struct State {
+    /// What each pass, by its label, knows of each file.
+    known: HashMap<(String, RelPath), Known>,
+    /// The passes that have changed each file.
+    writers: HashMap<RelPath, Vec<PassId>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Readings(Mutex<State>);
 
 impl Gate {
-    fn readings(&self) -> MutexGuard<'_, HashMap<(String, RelPath), Known>> {
+    fn readings(&self) -> MutexGuard<'_, State> {
         let readings = self.shared.readings.0.lock();
         readings.expect("nothing panics while it is held")
     }
@@ -31,15 +38,16 @@ impl Gate {
     /// Notes that a pass has seen these bytes of a file.
     pub(super) fn note_reading(&self, pass: &PassId, path: &RelPath, bytes: &[u8]) {
         if self.plan.granted.writes() {
-            let known = Known::Content(sha256(bytes));
+            let key = (pass.to_string(), path.clone());
             self.readings()
-                .insert((pass.to_string(), path.clone()), known);
+                .known
+                .insert(key, Known::Content(sha256(bytes)));
         }
     }
 
     pub(super) fn note_outdated(&self, pass: &PassId, path: &RelPath) {
-        self.readings()
-            .insert((pass.to_string(), path.clone()), Known::Outdated);
+        let key = (pass.to_string(), path.clone());
+        self.readings().known.insert(key, Known::Outdated);
     }
 
     /// Counts what the journal has taken since the last call as this pass's own work.
@@ -49,15 +57,17 @@ impl Gate {
         };
         let mut readings = self.readings();
         for change in changes {
+            let writers = readings.writers.entry(change.path.clone()).or_default();
+            writers.push(pass.clone());
             let key = (pass.to_string(), change.path);
-            let knew_the_old = match (&change.old_hash, readings.get(&key)) {
+            let knew_the_old = match (&change.old_hash, readings.known.get(&key)) {
                 (_, Some(Known::Outdated)) => false,
                 (None, _) => true,
                 (Some(old), Some(Known::Content(known))) => old == known,
                 (Some(_), _) => false,
             };
             if knew_the_old && let Some(hash) = change.new_hash {
-                readings.insert(key, Known::Content(hash));
+                readings.known.insert(key, Known::Content(hash));
             }
         }
     }
@@ -72,15 +82,17 @@ impl Gate {
     ) -> Result<bool, Refusal> {
         let key = (pass.to_string(), path.clone());
         let hash = sha256(bytes);
-        let is_untouched = !self.journal()?.was_changed_by_others(path, &hash);
+        let by_user = self.journal()?.was_changed_by_others(path, &hash);
         let mut readings = self.readings();
-        let is_known = match readings.get(&key) {
+        let mut writers = readings.writers.get(path).into_iter().flatten();
+        let by_other_pass = writers.any(|writer| writer.stage == pass.stage && writer != pass);
+        let is_known = match readings.known.get(&key) {
             Some(Known::Content(known)) => *known == hash,
             Some(Known::Outdated) => false,
-            None => is_untouched,
+            None => !by_user && !by_other_pass,
         };
         if !is_known {
-            readings.insert(key, Known::Outdated);
+            readings.known.insert(key, Known::Outdated);
         }
         Ok(is_known)
     }

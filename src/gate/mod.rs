@@ -168,6 +168,27 @@ impl Gate {
         })
     }
 
+    /// Tells the user something.
+    fn notice(&self, message: String) {
+        (self.shared.sink)(&Event::Notice { message });
+    }
+
+    /// Reports that a call begins.
+    fn note_start(&self, pass: &PassId, name: &str, arguments: &Value) {
+        (self.shared.sink)(&Event::ToolStarted {
+            step: pass.to_string(),
+            tool: clip(&self.contract_name(name), 100).into(),
+            arguments: self.recordable(arguments),
+        });
+    }
+
+    /// Masks before it clips, since half a secret would not be recognised.
+    fn recordable(&self, arguments: &Value) -> Value {
+        let mut arguments = arguments.clone();
+        self.view.rules.secrets.mask_json(&mut arguments);
+        clipped(&arguments)
+    }
+
     /// Ends the run, for a fault that is not the model's to repair.
     fn break_down(&self, message: String) -> Refusal {
         let _ = self.broken.set(
@@ -215,15 +236,11 @@ impl Gate {
                 format!("Denied by the contract (clause: {clause}): {why}."),
             ),
         };
-        // Mask before clipping, since half a secret would not be recognised.
-        let secrets = &self.view.rules.secrets;
-        let text = secrets.mask(&text).into_owned();
-        let mut arguments = arguments.clone();
-        secrets.mask_json(&mut arguments);
+        let text = self.view.rules.secrets.mask(&text).into_owned();
         (self.shared.sink)(&Event::ToolCall(CallReport {
             step: pass.to_string(),
             tool: clip(tool, 100).into(),
-            arguments: clipped(&arguments),
+            arguments: self.recordable(arguments),
             verdict,
             clause: clause.into(),
             result: clip_middle(&text, MAX_RECORDED_BYTES).into(),

@@ -1,7 +1,7 @@
 //! Why a tool call gave no result.
 
 use crate::base::text::clip;
-use crate::workspace::{Barrier, ReadError};
+use crate::workspace::{Barrier, ReadError, RelPath};
 
 pub(crate) enum Refusal {
     /// The contract stopped the call.
@@ -15,6 +15,14 @@ impl Refusal {
         Refusal::Denied {
             clause: barrier.clause(),
             why: format!("{} {barrier}", clip(path, 300)),
+        }
+    }
+
+    /// For a write that would uncover a secret, or put a mask in a file.
+    pub(crate) fn uncovers(path: &RelPath, why: String) -> Refusal {
+        Refusal::Denied {
+            clause: Barrier::Secret.clause(),
+            why: format!("{path} was not written: {why}"),
         }
     }
 

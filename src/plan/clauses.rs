@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Compiled, ShellRights};
-use crate::sandbox::{Sandbox, limits};
+use crate::sandbox::Sandbox;
+use crate::sandbox::limits::{LIMITS, Limit};
 use crate::types::{ChangeKind, Network, Tools, tool_list};
 
 #[derive(Clone, Debug, Serialize)]
@@ -118,9 +119,10 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
             &value,
             &format!("{sandbox} {layer}; a throwaway home, and no keys in the environment"),
         );
+        let limits = [Limit::Memory, Limit::Processes, Limit::Disk];
         add(
             "shell limits",
-            &limits::in_words(),
+            &limits.map(|limit| LIMITS.in_words(limit)).join(", "),
             "watched while a command runs; at a limit it is killed",
         );
     }

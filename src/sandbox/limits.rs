@@ -4,19 +4,72 @@
 //! ordinary user often has no control group. The watch reads `/proc`, so macOS has only the disk's.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const MEMORY_GIB: u64 = 8;
-const PROCESSES: usize = 2048;
+use crate::base::private::size_of;
+
+/// What a command is killed at.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub seconds: u64,
+    memory_bytes: u64,
+    processes: usize,
+    disk_bytes: u64,
+}
+
+pub(crate) const LIMITS: Limits = Limits {
+    seconds: 300,
+    memory_bytes: 8 << 30,
+    processes: 2048,
+    disk_bytes: 16 << 30,
+};
 const THREADS: u64 = 16_384;
-const DISK_GIB: u64 = 16;
 const INTERVAL: Duration = Duration::from_millis(100);
 
-/// The limits in words, for `explain`.
-pub(crate) fn in_words() -> String {
-    format!("{MEMORY_GIB} GiB of memory, {PROCESSES} processes, {DISK_GIB} GiB of disk")
+/// One of the limits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Limit {
+    Time,
+    Memory,
+    Processes,
+    Disk,
+}
+
+impl Limits {
+    pub(crate) fn in_words(&self, limit: Limit) -> String {
+        match limit {
+            Limit::Time => format!("{} s", self.seconds),
+            Limit::Memory => format!("{} GiB of memory", self.memory_bytes >> 30),
+            Limit::Processes => format!("{} processes", self.processes),
+            Limit::Disk => format!("{} GiB of disk", self.disk_bytes >> 30),
+        }
+    }
+
+    /// Ends when the sandbox with this process id passes a limit. `folder` holds all that it
+    /// writes to disk.
+    pub(crate) async fn passed(&self, sandbox: u32, folder: &Path) -> Limit {
+        let deadline = Instant::now() + Duration::from_secs(self.seconds);
+        let mut least_used = used_bytes(folder);
+        while Instant::now() < deadline {
+            tokio::time::sleep(INTERVAL).await;
+            let processes = descendants(sandbox, self.processes);
+            if processes.len() > self.processes {
+                return Limit::Processes;
+            }
+            if memory_bytes(&processes) > self.memory_bytes {
+                return Limit::Memory;
+            }
+            // The folder is measured only once its whole disk has grown that much, since that is slow.
+            let used = used_bytes(folder);
+            least_used = least_used.min(used);
+            if used - least_used > self.disk_bytes && size_of(folder) > self.disk_bytes {
+                return Limit::Disk;
+            }
+        }
+        Limit::Time
+    }
 }
 
 /// Bounds a fork bomb between two looks. Call it only inside a new user namespace, where the
@@ -35,33 +88,13 @@ pub(super) fn cap_threads() {
     );
 }
 
-/// Ends when the sandbox with this process id passes a limit, and names that limit. `folder`
-/// holds all that it writes to disk.
-pub(crate) async fn passed(sandbox: u32, folder: &Path) -> String {
-    let used_before = used_bytes(folder);
-    loop {
-        tokio::time::sleep(INTERVAL).await;
-        let processes = descendants(sandbox);
-        if processes.len() > PROCESSES {
-            return format!("{PROCESSES} processes");
-        }
-        if memory_bytes(&processes) > MEMORY_GIB << 30 {
-            return format!("{MEMORY_GIB} GiB of memory");
-        }
-        // The folder is measured only once its whole disk has grown that much, since that is slow.
-        let growth = used_bytes(folder).saturating_sub(used_before);
-        if growth > DISK_GIB << 30 && crate::base::private::size_of(folder) > DISK_GIB << 30 {
-            return format!("{DISK_GIB} GiB of disk");
-        }
-    }
-}
-
-/// The folders in `/proc` of a process and all below it, parents first.
-fn descendants(id: u32) -> Vec<PathBuf> {
+/// The folders in `/proc` of a process and all below it, parents first. The search ends once
+/// there are more than `most`.
+fn descendants(id: u32, most: usize) -> Vec<PathBuf> {
     let folder = |id: &str| Path::new("/proc").join(id);
     let mut found = vec![folder(&id.to_string())];
     let mut next = 0;
-    while next < found.len() && found.len() <= PROCESSES {
+    while next < found.len() && found.len() <= most {
         for thread in found[next]
             .join("task")
             .read_dir()
@@ -117,4 +150,65 @@ fn used_bytes(path: &Path) -> u64 {
     rustix::fs::statvfs(path).map_or(0, |system| {
         (system.f_blocks - system.f_bfree) * system.f_frsize
     })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::base::process::Launch;
+
+    const SMALL: Limits = Limits {
+        seconds: 120,
+        memory_bytes: 24 << 20,
+        processes: 8,
+        disk_bytes: 2 << 20,
+    };
+
+    /// The limit that ends a script which never ends by itself.
+    async fn limit_of(limits: Limits, script: &str) -> Limit {
+        let folder = tempfile::tempdir().unwrap();
+        let launch = Launch {
+            program: "/bin/sh".into(),
+            args: vec!["-c".into(), script.into()],
+            env: [("PATH", "/usr/bin:/bin")].into_iter().collect(),
+            folder: folder.path().into(),
+        };
+        let process = launch.spawn().unwrap();
+        limits
+            .passed(process.child.id().unwrap(), folder.path())
+            .await
+    }
+
+    #[tokio::test]
+    async fn each_runaway_meets_its_own_limit() {
+        for (script, limit) in [
+            (
+                "x=$(head -c 30000000 /dev/zero | tr '\\0' x); sleep 200; echo $x",
+                Limit::Memory,
+            ),
+            (
+                "for n in $(seq 9); do sleep 200 & done; wait",
+                Limit::Processes,
+            ),
+            (
+                "while sleep 0.1; do head -c 1000000 /dev/urandom >> file; done",
+                Limit::Disk,
+            ),
+        ] {
+            assert_eq!(limit_of(SMALL, script).await, limit, "{script}");
+        }
+        let brief = Limits {
+            seconds: 1,
+            ..SMALL
+        };
+        assert_eq!(limit_of(brief, "sleep 200").await, Limit::Time);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs bubblewrap"]
+    async fn files_in_the_sandboxs_own_tmp_count_as_memory() {
+        let script = "exec bwrap --unshare-user --dev-bind / / --tmpfs /tmp --chdir / \
+                      sh -c 'head -c 30000000 /dev/zero > /tmp/file; sleep 200'";
+        assert_eq!(limit_of(SMALL, script).await, Limit::Memory);
+    }
 }

@@ -1,9 +1,10 @@
 //! Read-only questions to git. No call runs a program that the repository configures, and
-//! none writes: only plumbing commands are used, with monitors, filters and fetching off.
+//! none writes to the repository: only plumbing commands are used, with monitors, filters and fetching off.
 
 mod change;
 mod checkout;
 mod history;
+mod index;
 mod lfs;
 
 use std::collections::HashMap;
@@ -143,7 +144,7 @@ impl Git {
             "--",
         ];
         args.extend(pathspecs.iter().map(String::as_str));
-        let mut files: Vec<_> = fields(&self.run(&args)?).map(to_path).collect();
+        let mut files = self.paths(&args)?;
         // What git stores just as it is on disk is not encrypted, whatever an attribute says.
         let index: HashMap<_, _> = self.index().unwrap_or_default().into_iter().collect();
         let mut blobs = self.blobs()?;

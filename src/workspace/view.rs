@@ -79,10 +79,15 @@ impl View {
         self.rules.encodings.decode(path.as_ref(), bytes)
     }
 
+    /// Whether the start of a file's text has a NUL.
+    pub(crate) fn is_binary(&self, path: &Path, bytes: &[u8]) -> bool {
+        let start = &bytes[..bytes.len().min(8192)];
+        self.rules.encodings.decode(path, start).text.contains('\0')
+    }
+
     /// The text that a model may see of these bytes of a readable path.
     pub(crate) fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
-        let start = &bytes[..bytes.len().min(8192)];
-        if self.decode(path, start).text.contains('\0') {
+        if self.is_binary(path.as_ref(), bytes) {
             return Err(ReadError::Binary);
         }
         if bytes.len() as u64 > MAX_FILE_BYTES {

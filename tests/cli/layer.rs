@@ -1,5 +1,7 @@
 //! The copy-on-write layer that commands run on, judged by what becomes of the real files.
 
+mod moves;
+
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
@@ -15,6 +17,10 @@ fn project() -> World {
         (".gitignore", "*.pyc\nbuild/\n"),
         (".env", "canary"),
     ])
+}
+
+fn token() -> String {
+    format!("ghp_{}", "Zq81xLm4Tr7Bv2Nc9Kd5Wf3Hs6Yj0PaUeGoI")
 }
 
 fn command(script: &str) -> Turn {
@@ -325,7 +331,7 @@ fn a_runaway_is_ended_at_the_stated_limit_and_changes_nothing() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_command_edits_beside_a_secret_that_it_never_sees() {
-    let token = format!("ghp_{}", "Zq81xLm4Tr7Bv2Nc9Kd5Wf3Hs6Yj0PaUeGoI");
+    let token = token();
     let mut world = World::with(&[("config.py", &format!("TOKEN = \"{token}\"\nport = 1\n"))]);
     let calls = [shell("sed -i s/port/PORT/ config.py; rev config.py")];
     let (_, results) = world.calls("task go", &calls);
@@ -346,21 +352,64 @@ fn a_command_edits_beside_a_secret_that_it_never_sees() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn a_move_to_or_from_an_ignored_place_is_applied_whole() {
-    let mut world = project();
-    world.write("kept.pyc", "kept");
-    let before = world.tree();
-    let commands = [
-        "mkdir build; mv old.py build/; cp build/old.py build/copy; mv app.py app.pyc",
-        "mv kept.pyc kept.txt; mv app.pyc app.py",
-    ];
-    with_user_at_work(&mut world, &commands, |_| {});
-    assert_eq!(world.read("build/old.py"), "code\n");
-    assert_eq!(world.read("app.py"), "import old\n");
-    assert_eq!(world.read("kept.txt"), "kept");
-    for gone in ["old.py", "build/copy", "app.pyc", "kept.pyc"] {
-        assert!(!world.exists(gone), "{gone}");
+fn a_token_is_masked_in_a_file_of_any_size_and_encoding() {
+    let secret = format!("key = {}\n", token());
+    let filler = |mib: usize| "2027-01-01 request served\n".repeat((mib << 20) / 26);
+    let mut world = World::with(&[("small.log", &(filler(2) + &secret))]);
+    world.write("large.log", filler(9) + &secret);
+    let wide = format!("\u{feff}{}{secret}", filler(5));
+    let wide = wide.encode_utf16().flat_map(u16::to_le_bytes);
+    world.write("wide.log", Vec::from_iter(wide));
+    let script = "for log in *.log; do tail -c 200 $log | tr -d '\\0' | rev; done";
+    let (_, results) = world.calls("task go", &[shell(script)]);
+    assert_eq!(
+        results[0].matches("TERCES_DEKSAM").count(),
+        3,
+        "{results:?}"
+    );
+    assert_lacks(&results[0], "_phg");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_token_that_the_user_adds_in_place_is_masked_for_the_next_command() {
+    // In a large workspace, deep folders are watched and not looked at.
+    for other_files in [0, 600] {
+        let mut world = project();
+        for n in 0..other_files {
+            world.write(&format!("f{n}"), "");
+        }
+        let file = world.path("gone/deep/file");
+        // The survey does not trust a time that is as recent as its own.
+        let commands = ["sleep 0.1", "true", "rev gone/deep/file"];
+        let results = with_user_at_work(&mut world, &commands, move |turn| {
+            if turn == 2 {
+                std::fs::write(&file, token()).unwrap();
+            }
+        });
+        assert_has(&results[2], "TERCES_DEKSAM");
     }
-    world.run("undo").exits(0);
-    assert_eq!(world.tree(), before);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn allowed_git_sees_no_change_in_a_file_that_is_only_masked_or_hidden() {
+    let config = format!("TOKEN = '{}'\n", token());
+    let mut world = World::with(&[
+        ("top.txt", "top"),
+        ("app/same.py", &config),
+        ("app/edited.py", &config),
+        ("app/test.env", "A=1"),
+    ]);
+    world.commit();
+    world.write("app/edited.py", config + "port = 1\n");
+    let index = std::fs::read(world.path(".git/index")).unwrap();
+    for folder in [".", "app"] {
+        let (_, results) = world.calls(
+            &format!("task go --allow-secret .git -C {folder}"),
+            &[shell("git status --porcelain")],
+        );
+        assert_eq!(results[0], " M app/edited.py\n[exit status 0]");
+    }
+    assert_eq!(std::fs::read(world.path(".git/index")).unwrap(), index);
 }

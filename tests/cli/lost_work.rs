@@ -71,6 +71,29 @@ fn a_whole_write_waits_until_the_model_has_seen_the_users_change() {
 }
 
 #[test]
+fn a_step_does_not_overwrite_what_another_has_changed_until_it_has_read_it() {
+    let look = call("read_file", json!({"path": "a.txt"}));
+    for (second, expected) in [
+        (vec![write("from b")], "from a"),
+        (vec![write("from b"), look, write("from both")], "from both"),
+    ] {
+        let mut world = World::with(&[("a.txt", "old")]);
+        world.capability(
+            "two",
+            &STEPS.replace("'edit_file'", "'read_file', 'write_file'"),
+        );
+        let first = vec![write("from a")];
+        let _model = world.model(move |request| {
+            let is_second = request.body.to_string().contains("STEP-B");
+            let turns = if is_second { &second } else { &first };
+            turns.get(request.turn()).cloned().unwrap_or(say("Done."))
+        });
+        world.run("two --chain").exits(0);
+        assert_eq!(world.read("a.txt"), expected);
+    }
+}
+
+#[test]
 fn a_chain_hands_answers_on_whole_and_a_writing_one_stops_at_a_failure() {
     let mut world = World::new();
     world.capability("two", STEPS);

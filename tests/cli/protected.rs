@@ -86,6 +86,28 @@ fn the_workspace_supplies_neither_git_nor_the_sandbox() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn the_workspace_supplies_no_agent_program_and_no_interpreter_for_one() {
+    let mut world = World::new();
+    for program in ["bin/agent", "bin/runner"] {
+        world.write(program, "#!/bin/sh\necho from the workspace\n");
+        world.chmod(program, 0o755);
+    }
+    let path = format!("{}:{}", world.path("bin").display(), world.env["PATH"]);
+    world.set("PATH", path);
+    world.config("[backends.own]\nkind = 'agent'\ncommand = ['agent']");
+    let line = "probe why --backend own";
+    assert_ends(&world.envelope(line), "refused", "`agent` is not on PATH");
+
+    world.write("../bin/agent", "#!/usr/bin/env runner\n");
+    world.chmod("../bin/agent", 0o755);
+    world.program("runner", "echo from outside");
+    let envelope = world.envelope(line);
+    assert_has(&envelope, "from outside");
+    assert_lacks(&envelope, "from the workspace");
+}
+
+#[test]
 fn a_claude_that_does_not_tell_its_version_gets_no_prompt_that_names_a_file() {
     let world = World::new();
     world.program("claude", "[ \"$1\" = --version ] || : > ~/started");

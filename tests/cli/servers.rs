@@ -127,14 +127,13 @@ fn granted_tools_work_on_each_wire_and_the_others_do_not_exist() {
 #[test]
 fn results_are_capped_masked_and_recorded() {
     let mut world = World::new();
-    let tracker = Tracker::start(&mut world, "timeout_seconds = 2");
-    world.capability("ask", "requires = ['tracker.echo', 'tracker.slow']");
+    let tracker = Tracker::start(&mut world, "");
+    world.capability("ask", "requires = ['tracker.echo']");
     let (envelope, results) = world.calls(
         "ask",
         &[
             ("tracker.echo", json!({"times": 100_000})),
             ("tracker.echo", json!({"times": 2_000_000})),
-            ("tracker.slow", json!({})),
             ("tracker.echo", json!({"fail": true})),
         ],
     );
@@ -142,8 +141,6 @@ fn results_are_capped_masked_and_recorded() {
     assert!(results[0].len() < 41_000);
     assert_has(&results[0], "bytes left out");
     assert_has(&results[1], "more than 8 MiB");
-    assert_has(&results[2], "did not answer within 2 s");
-    assert_has(&envelope["notices"], "tracker.slow gave no result");
     let record = world.run("show --json").exits(0).stdout;
     assert_has(&record, "tracker.echo");
     assert_has(&record, "word word");
@@ -152,6 +149,18 @@ fn results_are_capped_masked_and_recorded() {
         &format!("{:?}", tracker.0.requests()[0].headers),
         "Bearer zq81-Kd02mv7Xw4",
     );
+}
+
+#[test]
+fn a_call_that_is_not_answered_in_time_is_an_error_and_the_run_goes_on() {
+    let mut world = World::new();
+    // The same limit holds for its start, which a busy machine must not miss.
+    let _tracker = Tracker::start(&mut world, "timeout_seconds = 8");
+    world.capability("ask", "requires = ['tracker.slow']");
+    let (envelope, results) = world.calls("ask", &[("tracker.slow", json!({}))]);
+    assert_ok(&envelope);
+    assert_has(&results[0], "did not answer within 8 s");
+    assert_has(&envelope["notices"], "tracker.slow gave no result");
 }
 
 #[test]
@@ -202,9 +211,14 @@ fn a_required_tool_that_cannot_be_had_refuses_the_run_and_an_allowed_one_is_left
     world.program("floods", "exec yes");
     world.set("A_TOKEN", "k3y9x7q2m5z8w1");
     let mut servers = String::new();
-    for name in ["missing", "crashes", "hangs", "floods"] {
+    for (name, seconds) in [
+        ("missing", 60),
+        ("crashes", 60),
+        ("hangs", 1),
+        ("floods", 1),
+    ] {
         servers.push_str(&format!(
-            "[servers.{name}]\ncommand = ['{name}']\npass_env = ['A_TOKEN']\nread_only = ['x']\ntimeout_seconds = 1\n"
+            "[servers.{name}]\ncommand = ['{name}']\npass_env = ['A_TOKEN']\nread_only = ['x']\ntimeout_seconds = {seconds}\n"
         ));
     }
     let _tracker = Tracker::start(&mut world, &servers);

@@ -67,12 +67,12 @@ pub(crate) fn prepare(
 ) -> io::Result<(Policy, Launch)> {
     let profile = &plan.profile;
     let placeholders = Placeholders::new(plan, host, folder);
-    let (mut policy, machine_env) = system::for_agent(&host.env, &host.workspace, folder)?;
+    let (mut policy, machine_env) = system::for_agent(&host.workspace, folder)?;
     let env = environment(profile, &placeholders, &host.env, &machine_env);
     write_files(profile, &placeholders, host, folder)?;
     let args = placeholders.command(profile).split_off(1);
 
-    let mut visible = install_of(program, &host.env);
+    let mut visible = install_of(program, host.workspace.env());
     for path in args.iter().map(Path::new) {
         // An argument may be the script that the program runs.
         if path.is_absolute() && path.is_file() && !path.starts_with(folder) {

@@ -75,7 +75,7 @@ impl Backend for Agent {
     }
 
     fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
-        let program = program::find(profile, &host.env)?;
+        let program = program::find(profile, host.workspace.env())?;
         host.sandbox()?;
         Ok(Readiness::Program(program))
     }
@@ -190,7 +190,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
         meter,
         ..
     } = pass;
-    let program = program::find(&plan.profile, &host.env)?;
+    let program = program::find(&plan.profile, host.workspace.env())?;
     let temporary = private::temporary_folder().map_err(cannot_start)?;
     let folder = temporary.path();
     let (mut policy, mut launch) =

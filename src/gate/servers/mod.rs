@@ -22,7 +22,7 @@ use crate::base::text::clip_middle;
 use crate::config::{Host, Server};
 use crate::model::ToolSpec;
 use crate::plan::Plan;
-use crate::types::{Event, Failure, Status, Tool, Tools, suggest};
+use crate::types::{Failure, Status, Tool, Tools, suggest};
 use crate::workspace::Secrets;
 
 /// The servers of one run. Dropping it ends them.
@@ -213,9 +213,5 @@ impl Gate {
     fn capped(&self, text: &str) -> String {
         let masked = self.view.rules.secrets.mask(text);
         clip_middle(&masked, self.max_result_bytes()).into_owned()
-    }
-
-    fn notice(&self, message: String) {
-        (self.shared.sink)(&Event::Notice { message });
     }
 }

@@ -1,10 +1,11 @@
 //! A server that is a program on this machine.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::private::{TemporaryFolder, temporary_folder};
@@ -14,6 +15,8 @@ use crate::types::Failure;
 
 /// How long a server gets to end by itself.
 pub(crate) const GRACE: Duration = Duration::from_millis(500);
+/// How long a failed server is waited for. Its output closes a little before it ends.
+const DYING: Duration = Duration::from_secs(2);
 const MAX_LOG_BYTES: usize = 1200;
 
 /// Dropping it ends the program and all that it started.
@@ -78,18 +81,22 @@ impl Process {
 
     /// For a server that has failed: how it ended if it has, and what it printed.
     pub(crate) async fn last_words(&self) -> String {
-        // Give it a moment, since its output closes a little before it ends.
-        tokio::time::sleep(GRACE / 5).await;
         let mut words = String::new();
-        if let Ok(mut tree) = self.tree.lock()
-            && let Ok(Some(status)) = tree.child.try_wait()
-        {
+        if let Ok(Ok(status)) = timeout(DYING, self.tree.lock().await.child.wait()).await {
             words = format!(" ({})", describe_exit(status));
         }
-        self.stop_logging.cancel();
-        let log = self.log.lock().ok().and_then(|mut log| log.take());
-        if let Some(log) = log
-            && let Ok(capture) = log.await
+        let Some(mut log) = self.log.lock().await.take() else {
+            return words;
+        };
+        // The log has no end while the server, or a child that it left, holds the pipe.
+        let capture = match timeout(GRACE, &mut log).await {
+            Ok(capture) => capture,
+            Err(_) => {
+                self.stop_logging.cancel();
+                log.await
+            }
+        };
+        if let Ok(capture) = capture
             && !capture.text().trim().is_empty()
         {
             words = format!("{words}; it printed: {}", capture.text().trim());

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::COMMAND_SECONDS;
 use crate::base::process::{Capture, Env, Launch, describe_exit};
 use crate::gate::{Gate, Refusal};
-use crate::sandbox::{Access, Policy, limits};
+use crate::sandbox::limits::LIMITS;
+use crate::sandbox::{Access, Policy};
 use crate::types::PassId;
 
 #[derive(Clone)]
@@ -85,11 +85,11 @@ impl Gate {
             output.drain(&mut reader).await;
             std::future::pending::<()>().await;
         };
-        let timeout = tokio::time::sleep(Duration::from_secs(COMMAND_SECONDS));
         let exit = tokio::select! {
             status = process.child.wait() => Ok(status?),
-            () = timeout => Err(format!("killed at the limit of {COMMAND_SECONDS} s")),
-            limit = limits::passed(id, shell.throwaway.path()) => Err(format!("killed at the limit of {limit}")),
+            limit = LIMITS.passed(id, shell.throwaway.path()) => {
+                Err(format!("killed at the limit of {}", LIMITS.in_words(limit)))
+            }
             () = abandoned.cancelled() => Err("killed, since the step ended".into()),
             () = draining => unreachable!("draining never ends"),
         };

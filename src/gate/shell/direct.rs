@@ -11,7 +11,7 @@ use super::command::Ran;
 use super::mounts::Layout;
 use crate::gate::{Gate, Refusal};
 use crate::state::undo::Snapshot;
-use crate::types::{Event, PassId};
+use crate::types::PassId;
 
 impl Gate {
     pub(super) async fn run_directly(
@@ -72,7 +72,7 @@ impl Gate {
             let message = format!(
                 "{path} appeared during a command that may not write it; it was moved to {place}"
             );
-            (self.shared.sink)(&Event::Notice { message });
+            self.notice(message);
             result = Err(Refusal::Denied {
                 clause: barrier.map_or("secrets", |barrier| barrier.clause()),
                 why: format!("the command ran, but {path}, which it made, was taken away"),

@@ -25,16 +25,18 @@ use crate::base::private;
 use crate::base::process::Env;
 use crate::config::Host;
 use crate::plan::{Plan, ShellRights};
+use crate::sandbox::limits::LIMITS;
 use crate::sandbox::{Policy, Sandbox, system};
 use crate::types::{ChangeKind, Failure, PassId};
 use crate::workspace::{View, real_path};
 
-pub(crate) const COMMAND_SECONDS: u64 = 300;
+pub(crate) const COMMAND_SECONDS: u64 = LIMITS.seconds;
 /// Of the changes of one command that were not applied, only so many are named.
 const MAX_LISTED_DROPS: usize = 50;
 
 /// What all commands of a run share, so that a second build is a quick one.
 pub(crate) struct Shell {
+    rights: ShellRights,
     sandbox: Sandbox,
     throwaway: private::TemporaryFolder,
     machine: Policy,
@@ -63,7 +65,7 @@ impl Shell {
         let grants = system::Grants {
             layer: rights.on_layer,
             network: rights.network.is_granted(),
-            git: view.rules.secrets.is_allowed(".git".as_ref(), true),
+            git: shows_git(view),
             variables,
         };
         let prepare = || {
@@ -71,6 +73,7 @@ impl Shell {
             let (machine, env) =
                 system::for_commands(&host.env, &host.workspace, throwaway.path(), &grants)?;
             io::Result::Ok(Shell {
+                rights: rights.clone(),
                 sandbox,
                 throwaway,
                 machine,
@@ -94,12 +97,7 @@ impl Gate {
         words: Vec<String>,
         abandoned: CancellationToken,
     ) -> Result<Ran, Refusal> {
-        if !self
-            .plan
-            .shell
-            .as_ref()
-            .is_some_and(|rights| rights.on_layer)
-        {
+        if !self.shell().rights.on_layer {
             return self.run_directly(pass, words, abandoned).await;
         }
         let mut slot = self.shell().layer.clone().lock_owned().await;
@@ -108,7 +106,7 @@ impl Gate {
                 Some(layer) => layer,
                 None => slot.insert(gate.new_layer().map_err(cannot_run)?),
             };
-            let rules = layer.before_command().map_err(cannot_run)?;
+            let rules = layer.before_command(gate).map_err(cannot_run)?;
             Ok((slot, rules))
         });
         let (mut slot, rules) = preparing.await?;
@@ -130,7 +128,7 @@ impl Gate {
 
     /// The program that reads a command line: bash, since models write for it, or else `sh`.
     pub(super) fn interpreter(&self) -> String {
-        let bash = self.shell().env.which("bash");
+        let bash = self.view.tree.workspace().env().which("bash");
         let visible = bash.filter(|bash| self.shell().machine.shows(&real_path(bash)));
         visible.map_or("/bin/sh".into(), |bash| bash.to_string_lossy().into_owned())
     }
@@ -164,6 +162,11 @@ impl Gate {
         }
         told
     }
+}
+
+/// Whether the user has allowed `.git`.
+fn shows_git(view: &View) -> bool {
+    view.rules.secrets.is_allowed(".git".as_ref(), true)
 }
 
 fn cannot_run(error: io::Error) -> Refusal {

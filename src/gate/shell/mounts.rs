@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::stand_in;
+use super::stand_in::{self, Content};
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::gate::Gate;
@@ -45,12 +45,7 @@ enum Treatment {
 impl Gate {
     /// A folder that is a link is left out: the mount would land on its target.
     pub(super) fn writable_folders(&self) -> impl Iterator<Item = RelPath> {
-        let folders = self
-            .plan
-            .shell
-            .iter()
-            .flat_map(|rights| &rights.writable)
-            .filter_map(RelPath::new);
+        let folders = self.shell().rights.writable.iter().filter_map(RelPath::new);
         folders.filter(|folder| {
             self.is_plain_folder(folder)
                 && (folder.is_root() || self.view.rules.may_change(folder.as_ref(), true).is_ok())
@@ -227,20 +222,22 @@ fn survey(view: &View, scratch: &BTreeSet<PathBuf>) -> Vec<(PathBuf, Treatment)>
 fn treatment_of(view: &View, path: &Path, entry: &ignore::DirEntry) -> Treatment {
     let kind = entry.file_type().map_or(Kind::Special, Kind::of);
     let is_dir = kind == Kind::Dir;
-    let stand_in = || {
-        let stand_in = stand_in::of(view, path, entry.metadata().ok()?.len())?;
-        Some(Treatment::Replace(stand_in.bytes))
+    let by_content = || {
+        let length = entry.metadata().map_or(0, |metadata| metadata.len());
+        match stand_in::content(view, path, length) {
+            Content::Real => Treatment::Show,
+            Content::StandIn(stand_in) => Treatment::Replace(stand_in.bytes),
+            Content::Nothing => Treatment::Hide { is_dir },
+        }
     };
     match kind {
         // A mount on a link would land on its target, which is judged by itself.
         Kind::Link => Treatment::Show,
-        Kind::File if stand_in::keeps_settings(view, path) => {
-            stand_in().unwrap_or(Treatment::Hide { is_dir })
-        }
+        Kind::File if stand_in::keeps_settings(view, path) => by_content(),
         Kind::Special => Treatment::Hide { is_dir },
         _ if view.rules.may_read(path, is_dir).is_err() => Treatment::Hide { is_dir },
         _ if view.rules.secrets.is_secret_file(path, is_dir) => Treatment::Protect,
-        Kind::File => stand_in().unwrap_or(Treatment::Show),
+        Kind::File => by_content(),
         _ => Treatment::Show,
     }
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::command::{Ran, check_start};
 use crate::gate::{Gate, Refusal};
-use crate::types::{Event, Failure, PassId};
+use crate::types::{Failure, PassId};
 
 const TOOL: &str = "shell_exec";
 
@@ -23,11 +23,7 @@ impl Gate {
         let line = shlex::try_join(words.iter().map(String::as_str))
             .map_err(|_| Failure::error("a word of the command has a NUL byte"))?;
         let arguments = json!({"command": line});
-        (self.shared.sink)(&Event::ToolStarted {
-            step: pass.to_string(),
-            tool: TOOL.into(),
-            arguments: arguments.clone(),
-        });
+        self.note_start(pass, TOOL, &arguments);
         let turn = self.shared.turn.clone().write_owned().await;
         let abandoned = CancellationToken::new();
         let _abandon_on_drop = abandoned.clone().drop_guard();

@@ -120,12 +120,8 @@ pub(crate) struct Grants<'a> {
 
 /// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
 /// nothing of the workspace, and of the real home folder only the toolchains.
-pub(crate) fn for_agent(
-    outer: &Env,
-    workspace: &Workspace,
-    throwaway: &Path,
-) -> io::Result<(Policy, Env)> {
-    Ok(Machine::new(outer, workspace, throwaway)?.finish())
+pub(crate) fn for_agent(workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
+    Ok(Machine::new(workspace.env(), workspace, throwaway)?.finish())
 }
 
 /// All of [`for_agent`], with the user's package caches and their tools' settings.

@@ -3,13 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::settings::{self, without_logins};
 use super::tools::{Folder, Show, TOOLS};
-use super::{Machine, is_too_wide, secrets_in_tools};
+use super::{Machine, is_too_wide, secrets_in_tools, settings};
 use crate::base::private;
 use crate::base::text::decode;
 use crate::sandbox::{Access, ON_MACOS, Overlay};
 use crate::workspace::real_path;
+use crate::workspace::secrets::without_logins;
 
 impl Machine<'_> {
     /// Call it after the toolchains are shown, since it covers parts of them.

@@ -1,9 +1,8 @@
 //! Clean copies of package managers' settings. Only what is named stays, and URLs lose their logins.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde::Deserialize;
+
+use crate::workspace::secrets::without_logins;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,19 +35,6 @@ pub(crate) fn clean(text: &str, format: Format, keep: &[String]) -> String {
         },
     };
     without_logins(&kept)
-}
-
-/// Takes the login and the query out of each web address, and the password out of any other URL,
-/// whose user, as in `ssh://git@`, is no secret.
-pub(crate) fn without_logins(text: &str) -> String {
-    static LOGINS: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(https?://)(?:[^/ \n"<]*@)?([^? \n"'<,|]*)(?:\?[^ \n"'<,|]*)?|(://[^/:@ \n]*):[^/ \n]*(@)"#;
-        Regex::new(pattern).expect("it is valid")
-    });
-    if !text.contains("://") {
-        return text.into();
-    }
-    LOGINS.replace_all(text, "$1$2$3$4").into_owned()
 }
 
 /// The folder that Maven's settings give for its downloads.
@@ -95,6 +81,7 @@ fn drop_credentials(value: &mut toml::Value) {
 
 fn kept_lines(text: &str, keep: &[String]) -> String {
     let mut kept = String::new();
+    let mut is_kept = false;
     for line in text.lines() {
         // npm names a scope's registry as `@scope:registry`.
         let setting = match line.strip_prefix('@') {
@@ -102,7 +89,10 @@ fn kept_lines(text: &str, keep: &[String]) -> String {
             None => line,
         };
         let name = setting.split(['=', ':']).next().unwrap_or_default();
-        if line.starts_with('[') || keep.iter().any(|kept| kept == name.trim_end()) {
+        // pip continues a value on indented lines.
+        let continues = is_kept && line.starts_with([' ', '\t']) && line.contains("://");
+        is_kept = continues || keep.iter().any(|kept| kept == name.trim_end());
+        if is_kept || line.starts_with('[') {
             // A comment may hold an old password.
             kept.push_str(line.split(" #").next().unwrap_or_default());
             kept.push('\n');
@@ -150,8 +140,8 @@ mod tests {
             ),
             (
                 Format::Lines,
-                "[global]\nindex-url = http://u:x@y@a.test/simple?key=x\nproxy = x",
-                "[global]\nindex-url = http://a.test/simple\n",
+                "[global]\nindex-url = http://u:x@y@a.test/simple?key=x\n  http://x@b.test\nproxy = x",
+                "[global]\nindex-url = http://a.test/simple\n  http://b.test\n",
             ),
             (
                 Format::Maven,
@@ -165,11 +155,5 @@ mod tests {
         ] {
             assert_eq!(clean(text, format, &keep), expected);
         }
-        assert_eq!(
-            without_logins(
-                "ssh://git@a.test/i ssh://u:x@a.test https://x@a.test,https://y@b.test/"
-            ),
-            "ssh://git@a.test/i ssh://u@a.test https://a.test,https://b.test/"
-        );
     }
 }

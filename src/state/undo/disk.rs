@@ -1,19 +1,20 @@
 //! Reading and replacing one node of the workspace, atomically and without following links.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 
 use super::Node;
+use crate::base::atomic::{Draft, Readers};
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::workspace::RelPath;
 
 pub(crate) const MODE_BITS: u32 = 0o7777;
 
-/// Whether a file is on the disk before it replaces the old one. An install's many files are not.
+/// Whether a write waits for the disk. Those of an install's many files do not.
 #[derive(Clone, Copy)]
 pub(crate) enum Flush {
     Yes,
@@ -71,41 +72,25 @@ pub(crate) fn put(
 ) -> io::Result<()> {
     let temporary = temporary_for(path);
     let _ = dir.remove_file(&temporary);
-    let written = match node {
+    match node {
+        Node::File { mode, .. } => {
+            let (draft, file) = Draft::file(dir, temporary, content, Readers::Owner)?;
+            keep_owner(dir, path, &file);
+            file.set_permissions(Permissions::from_mode(*mode))?;
+            if let Flush::Yes = flush {
+                file.sync_data()?;
+            }
+            draft.put_at(path)
+        }
+        Node::Link { target } => Draft::link(dir, temporary, target)?.put_at(path),
         Node::Folder { mode } => {
             if !is_folder(dir, path) {
                 dir.create_dir(path)?;
                 keep_owner(dir, &path.parent(), &dir.open(path)?);
             }
-            return dir.set_permissions(path, Permissions::from_mode(*mode));
+            dir.set_permissions(path, Permissions::from_mode(*mode))
         }
-        Node::Special => return Ok(()),
-        Node::Link { target } => dir.symlink_contents(target, &temporary),
-        Node::File { mode, .. } => write_temporary(dir, path, *mode, content, flush),
-    };
-    let result = written.and_then(|()| dir.rename(&temporary, dir, path));
-    if result.is_err() {
-        let _ = dir.remove_file(&temporary);
-    }
-    result
-}
-
-fn write_temporary(
-    dir: &Dir,
-    path: &RelPath,
-    mode: u32,
-    content: &[u8],
-    flush: Flush,
-) -> io::Result<()> {
-    let mut options = OpenOptions::new();
-    options.write(true).create_new(true).mode(0o600);
-    let mut file = dir.open_with(temporary_for(path), &options)?;
-    file.write_all(content)?;
-    keep_owner(dir, path, &file);
-    file.set_permissions(Permissions::from_mode(mode))?;
-    match flush {
-        Flush::Yes => file.sync_data(),
-        Flush::No => Ok(()),
+        Node::Special => Ok(()),
     }
 }
 

@@ -15,7 +15,7 @@ use super::snapshot::Snapshotter;
 use super::{History, Snapshot, disk};
 use crate::base::text::sha256;
 use crate::state::store::{Appender, Objects, RunFolder, Store, WriteLock, sync};
-use crate::types::{Change, ChangeKind, Scope};
+use crate::types::{Change, Scope};
 use crate::workspace::{RelPath, View};
 
 pub(crate) struct Journal {
@@ -128,18 +128,25 @@ impl Journal {
             .is_ok_and(|began| changed > began)
     }
 
+    /// Adds entries, and waits until they and the content that they name are on the disk.
     fn log(&mut self, entries: Vec<Entry>) -> io::Result<()> {
+        self.objects.sync()?;
+        self.append(entries, Flush::Yes)
+    }
+
+    fn append(&mut self, entries: Vec<Entry>, flush: Flush) -> io::Result<()> {
         if self.lock.is_none() {
             return Err(io::Error::other("the run has ended"));
         }
-        self.objects.sync()?;
         let lines: String = entries
             .iter()
             .map(|entry| format!("{}\n", json!(entry)))
             .collect();
         if let Some(file) = &mut self.file {
             file.append(&lines)?;
-            file.sync()?;
+            if let Flush::Yes = flush {
+                file.sync()?;
+            }
         }
         for entry in entries {
             if let Entry::Change {
@@ -162,19 +169,12 @@ impl Journal {
 
     /// Gives a file new content and keeps its mode, or creates it with the folders above it.
     pub(crate) fn write_file(&mut self, path: &RelPath, content: &[u8]) -> io::Result<()> {
-        self.make_folders(&path.parent())?;
         let mode = match self.dir.symlink_metadata(path) {
             Ok(old) => old.mode() & disk::MODE_BITS,
             Err(_) => self.folder_mode & 0o666,
         };
-        self.replace(
-            path,
-            Some(Node::File {
-                hash: sha256(content),
-                mode,
-            }),
-            content,
-        )
+        let hash = sha256(content);
+        self.put(path, Node::File { hash, mode }, content)
     }
 
     /// What is at a path, with a file's content. A link is not followed.
@@ -193,21 +193,9 @@ impl Journal {
         self.replace(path, Some(node), content)
     }
 
-    /// Journals that these files are about to change with no copy kept.
-    pub(crate) fn note_unsaved(&mut self, changes: &[(&RelPath, ChangeKind)]) -> io::Result<()> {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let entry = |(path, kind): &(&RelPath, ChangeKind)| Entry::Uncovered {
-            path: path.to_string(),
-            kind: StoredKind::between(*kind != ChangeKind::Created, *kind != ChangeKind::Deleted),
-        };
-        self.log(changes.iter().map(entry).collect())
-    }
-
-    /// Makes a change that [`Journal::note_unsaved`] has noted. `None` removes the entry.
+    /// Makes a change that is listed, but keeps no copy. `None` removes the entry.
     pub(crate) fn put_unsaved(
-        &self,
+        &mut self,
         path: &RelPath,
         node: Option<Node>,
         content: &[u8],
@@ -217,6 +205,16 @@ impl Journal {
             .find(|folder| !disk::is_folder(&self.dir, folder))
         {
             return Err(io::Error::other(format!("{folder} is not a folder")));
+        }
+        let is_folder = match &node {
+            Some(node) => node.is_folder(),
+            None => disk::is_folder(&self.dir, path),
+        };
+        if !is_folder {
+            let existed = self.dir.symlink_metadata(path).is_ok();
+            let kind = StoredKind::between(existed, node.is_some());
+            let path = path.to_string();
+            self.append(vec![Entry::Uncovered { path, kind }], Flush::No)?;
         }
         match node {
             Some(node) => disk::put(&self.dir, path, &node, content, Flush::No),

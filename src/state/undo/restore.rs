@@ -205,8 +205,7 @@ fn restore(journal: &mut Journal, path: &RelPath, node: &Node) -> io::Result<()>
         Node::File { hash, .. } => journal.objects.load(hash)?,
         Node::Link { .. } => Vec::new(),
     };
-    journal.make_folders(&path.parent())?;
-    journal.replace(path, Some(node.clone()), &content)
+    journal.put(path, node.clone(), &content)
 }
 
 fn is_folder(node: &Option<Node>) -> bool {

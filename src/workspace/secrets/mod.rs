@@ -5,6 +5,7 @@
 
 mod discovery;
 mod keywords;
+mod logins;
 mod mask;
 mod names;
 mod private_keys;
@@ -18,11 +19,12 @@ use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
 
+pub(crate) use self::logins::{without_credentials, without_logins};
 pub(crate) use self::mask::{MASK_PREFIX, Masks};
 pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_in_dependency, is_secret_path,
 };
-pub(crate) use self::settings::{is_secret_name, without_credentials};
+pub(crate) use self::settings::is_secret_name;
 use super::{IgnoreRules, Patterns};
 
 /// A secret value's place in a text.
@@ -106,14 +108,7 @@ impl Secrets {
     }
 
     fn marks_of<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        let places = if self.marked.is_empty() {
-            0
-        } else {
-            usize::MAX
-        };
-        path.ancestors()
-            .take(places)
-            .filter_map(|place| self.marked.get(place))
+        path.ancestors().filter_map(|place| self.marked.get(place))
     }
 
     /// The secrets in any text, in order and with no overlap.

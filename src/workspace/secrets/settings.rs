@@ -186,24 +186,6 @@ fn indented_block(text: &str, start: usize) -> Range<usize> {
     first..first + length
 }
 
-/// The lines of a file such as `.npmrc` that are settings and hold no credential.
-pub(crate) fn without_credentials(text: &str) -> String {
-    let mut kept = String::new();
-    for line in text.lines() {
-        // `//host/:_authToken` is the setting `_authToken` for one registry.
-        let name = line
-            .split_once('=')
-            .and_then(|(name, _)| name.rsplit(':').next());
-        if name.is_some_and(|name| !is_secret_name(name))
-            && !line.trim_start().starts_with(['#', ';'])
-        {
-            kept.push_str(line);
-        }
-        kept.push('\n');
-    }
-    kept
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,6 @@
 //! Reading what a command changed from the layer's top folder.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,12 +10,10 @@ use super::Layer;
 use super::upper::is_whiteout;
 use crate::base::text::decode;
 use crate::gate::Gate;
+use crate::types::ChangeKind;
 use crate::workspace::IgnoreRules;
 
-/// By this file, build tools mark a folder that holds only what they can make again.
-const CACHE_TAG: &str = "CACHEDIR.TAG";
-
-pub(crate) struct Change {
+pub(super) struct Change {
     pub path: PathBuf,
     /// Whether the command found something of this kind at the path.
     pub existed: bool,
@@ -23,7 +21,21 @@ pub(crate) struct Change {
     pub is_ignored: bool,
 }
 
-pub(crate) enum What {
+impl Change {
+    pub(super) fn kind(&self) -> ChangeKind {
+        match self.what {
+            What::RemovedFile | What::RemovedFolder => ChangeKind::Deleted,
+            _ if self.existed => ChangeKind::Modified,
+            _ => ChangeKind::Created,
+        }
+    }
+
+    pub(super) fn is_folder(&self) -> bool {
+        matches!(self.what, What::Folder { .. } | What::RemovedFolder)
+    }
+}
+
+pub(super) enum What {
     File { mode: u32, length: u64 },
     Link,
     Folder { mode: u32 },
@@ -32,7 +44,7 @@ pub(crate) enum What {
 }
 
 #[derive(Default)]
-pub(crate) struct Changes {
+pub(super) struct Changes {
     /// In an order in which they can be applied.
     pub list: Vec<Change>,
     /// The entries of the top folder that are to go once the changes are dealt with.
@@ -51,11 +63,11 @@ struct Reader<'a> {
     /// With the ignore files that the command wrote. They judge only what it made, so that no
     /// change to a file that exists is lost to a new rule.
     later_rules: IgnoreRules,
+    carried: &'a BTreeSet<PathBuf>,
     changes: Changes,
 }
 
 /// What becomes of an entry.
-#[derive(PartialEq)]
 enum Fate {
     /// It stays in the layer, for the run's later commands.
     Stays,
@@ -65,12 +77,18 @@ enum Fate {
 }
 
 impl Changes {
-    pub(crate) fn read(layer: &Layer, gate: &Gate) -> io::Result<Changes> {
+    /// What is at or below a path of `carried` is judged although it is ignored.
+    pub(super) fn read(
+        layer: &Layer,
+        gate: &Gate,
+        carried: &BTreeSet<PathBuf>,
+    ) -> io::Result<Changes> {
         let later_rules = layer.survey.ignore_rules.clone();
         let mut reader = Reader {
             layer,
             gate,
             later_rules,
+            carried,
             changes: Changes::default(),
         };
         let top = Path::new("");
@@ -84,7 +102,7 @@ impl Reader<'_> {
     /// `is_opaque` tells that the command removed this folder or one above it, and made it again.
     fn folder(&mut self, folder: &Path, is_opaque: bool) -> io::Result<()> {
         let upper = &self.layer.upper;
-        let is_opaque = upper.clear_opaque(folder)? || is_opaque;
+        let is_opaque = is_opaque || upper.is_opaque(folder)?;
         let entries = upper.entries(folder)?;
         let ignore_file = folder.join(".gitignore");
         if entries
@@ -217,7 +235,7 @@ impl Reader<'_> {
 
     fn fate(&self, path: &Path, is_folder: bool) -> Fate {
         let layer = self.layer;
-        if layer.scratch.iter().any(|folder| folder == path) {
+        if layer.is_scratch(path) {
             return Fate::Stays;
         }
         let rules = if layer.survey.shows(path) {
@@ -226,22 +244,23 @@ impl Reader<'_> {
             &self.later_rules
         };
         let is_named = rules.matches(path, is_folder);
-        let is_cache = || {
-            let tag = path.join(CACHE_TAG);
-            is_folder && (layer.survey.shows(&tag) || layer.upper.dir.is_file(tag))
-        };
-        if !(is_named || is_cache()) || rules.holds_tracked(path) {
+        if !(is_named || layer.is_in_cache(path)) || rules.holds_tracked(path) {
             return Fate::Judged { is_ignored: false };
         }
-        let applies_ignored = self
-            .gate
-            .plan
-            .shell
-            .as_ref()
-            .is_some_and(|rights| rights.applies_ignored);
+        let applies_ignored = self.gate.shell().rights.applies_ignored;
         if is_named && applies_ignored && self.gate.may_apply(path, is_folder, true).is_ok() {
             return Fate::Judged { is_ignored: true };
         }
+        if self.is_carried(path) {
+            return Fate::Judged { is_ignored: false };
+        }
         Fate::Stays
+    }
+
+    /// Whether the path is at, below or on the way to a carried one.
+    fn is_carried(&self, path: &Path) -> bool {
+        let next = self.carried.range(path.to_owned()..).next();
+        next.is_some_and(|carried| carried.starts_with(path))
+            || path.ancestors().any(|above| self.carried.contains(above))
     }
 }

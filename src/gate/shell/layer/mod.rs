@@ -10,21 +10,30 @@
 
 mod apply;
 mod changes;
+mod likeness;
+mod mask;
 mod moves;
 mod survey;
 mod upper;
+mod watcher;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::apply::Dropped;
 use self::changes::Changes;
+use self::mask::Mask;
+use self::moves::Moves;
 use self::survey::Survey;
 use self::upper::Upper;
 use crate::gate::{Gate, Refusal};
 use crate::sandbox::{Access, Overlay};
 use crate::workspace::{RelPath, View};
+
+/// By this file, build tools mark a folder that holds only what they can make again.
+const CACHE_TAG: &str = "CACHEDIR.TAG";
 
 /// A file's time of last change, as seconds and nanoseconds.
 type ChangeTime = (i64, i64);
@@ -63,7 +72,7 @@ impl Layer {
             .collect();
         Ok(Layer {
             upper: Upper::open(&overlay.upper)?,
-            survey: Survey::new(view.clone(), mask, scratch.clone()),
+            survey: Survey::new(view.clone(), Mask { folder: mask }, scratch.clone()),
             overlay,
             scratch,
             began: ChangeTime::default(),
@@ -71,7 +80,7 @@ impl Layer {
     }
 
     /// Brings the layer up to date with the workspace, and gives the rules that show it.
-    pub(crate) fn before_command(&mut self) -> io::Result<Vec<Access>> {
+    pub(crate) fn before_command(&mut self, gate: &Gate) -> io::Result<Vec<Access>> {
         let clock = tempfile::tempfile_in(&self.overlay.work)?;
         let previous = std::mem::replace(&mut self.began, change_time(&clock.metadata()?));
         let news = self.survey.refresh()?;
@@ -95,7 +104,24 @@ impl Layer {
         if self.survey.shows(".git".as_ref()) && !git.is_symlink() {
             rules.push(Access::Read(git));
         }
+        if super::shows_git(&gate.view) {
+            rules.extend(self.git_index(gate));
+        }
         Ok(rules)
+    }
+
+    /// A copy of git's index, with which git takes a file that is masked or hidden for unchanged,
+    /// unless the real one has changed. If git fails, commands get the real index.
+    fn git_index(&self, gate: &Gate) -> Option<Access> {
+        let copy = self.overlay.work.join("index");
+        let git = gate.view.tree.workspace().git();
+        let is_altered = |path: &Path| !self.survey.shows(path) || self.survey.has_stand_in(path);
+        let index = git.copy_index(&copy, is_altered).ok()??;
+        Some(Access::Substitute {
+            path: index,
+            with: copy,
+            writable: false,
+        })
     }
 
     /// Applies what the command changed and the contract grants, and gives the rest. Nothing is
@@ -107,30 +133,50 @@ impl Layer {
     ) -> Result<Vec<Dropped>, Refusal> {
         let broken =
             |error| gate.break_down(format!("the command's changes cannot be read: {error}"));
-        let mut changes = Changes::read(self, gate).map_err(broken)?;
-        let dropped = if ended {
-            moves::complete(self, &mut changes);
-            apply::apply(self, gate, &changes.list)
-        } else {
-            Ok(Vec::new())
-        };
+        let mut changes = Changes::read(self, gate, &BTreeSet::new()).map_err(broken)?;
+        let mut dropped = Vec::new();
+        if ended {
+            let mut moves = Moves::find(self, &changes);
+            if !moves.ignored_ends.is_empty() {
+                changes = Changes::read(self, gate, &moves.ignored_ends).map_err(broken)?;
+                moves = Moves::find(self, &changes);
+            }
+            dropped = apply::apply(self, gate, &changes, &moves);
+        }
         for path in &changes.written {
             self.upper.remove(path).map_err(broken)?;
         }
         for folder in &changes.folders {
+            self.upper.clear_opaque(folder).map_err(broken)?;
             self.upper.remove_if_empty(folder);
         }
         for path in &changes.still_removed {
             // It fails where the command's folder gave way to a file, which hides the path anyway.
             let _ = self.upper.hide(path, &self.survey);
         }
-        dropped
+        Ok(dropped)
     }
 
-    /// The real file that commands see at a path, or its stand-in.
-    fn file_as_seen(&self, path: &Path) -> Option<PathBuf> {
-        let mut places = self.overlay.lower.iter().map(|folder| folder.join(path));
-        places.find(|file| file.is_file())
+    /// Where the entry is that commands see at a path: the real one, or its stand-in.
+    fn as_seen(&self, path: &Path) -> PathBuf {
+        if self.survey.has_stand_in(path) {
+            self.survey.mask.folder.join(path)
+        } else {
+            self.survey.root().join(path)
+        }
+    }
+
+    fn is_scratch(&self, path: &Path) -> bool {
+        self.scratch.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether the path is, or lies in, a folder that a build tool has marked as its cache.
+    fn is_in_cache(&self, path: &Path) -> bool {
+        let mut folders = path.ancestors().filter(|folder| *folder != Path::new(""));
+        folders.any(|folder| {
+            let tag = folder.join(CACHE_TAG);
+            self.survey.shows(&tag) || self.upper.has(&tag)
+        })
     }
 
     /// Whether someone else changed, made or removed this path while the command ran.

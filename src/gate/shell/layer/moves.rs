@@ -1,119 +1,156 @@
-//! Moves between what git ignores and what it does not.
+//! The moves among a command's changes.
 //!
-//! Ignored writes stay in the layer, so only half of such a move would be applied: `mv notes
-//! notes.bak` would remove the file and keep no copy. Here the other half is found. A moved file is
-//! known by its content and its time of modification, which a move keeps and a build does not.
+//! The layer shows a move as a removal and a new file, and each half is judged by itself. Knowing
+//! that they belong together keeps `mv notes notes.bak` from removing a file and keeping no copy.
 
-use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt as _;
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Metadata, MetadataExt};
 
 use super::Layer;
-use super::changes::{Change, Changes, What};
+use super::apply::MAX_JOURNALLED_MIB;
+use super::changes::{Changes, What};
+use super::likeness::{End, Pairing};
 use super::upper::is_whiteout;
-use crate::base::text::sha256;
+use crate::workspace::secrets::is_in_dependency;
 
-/// A file's length and time of modification.
-type Stamp = (u64, i64, i64);
+/// A larger ignored folder stays behind when the folder above it moves, since each of its entries
+/// would be journalled twice.
+const MAX_CARRIED_ENTRIES: usize = 2000;
 
-/// Adds the ignored half of each move to the changes.
-pub(crate) fn complete(layer: &Layer, changes: &mut Changes) {
-    if changes.ignored.is_empty() {
-        return;
+#[derive(Default)]
+pub(super) struct Moves {
+    /// The new path of each moved file, by its old one.
+    pub targets: HashMap<PathBuf, PathBuf>,
+    /// The ignored paths that must be applied for these moves to be whole.
+    pub ignored_ends: BTreeSet<PathBuf>,
+}
+
+impl Moves {
+    pub(super) fn find(layer: &Layer, changes: &Changes) -> Moves {
+        let mut moves = Moves::default();
+        for (source, target) in pair(layer, changes) {
+            for end in [&source, &target] {
+                if end.is_ignored && !layer.is_scratch(&end.path) {
+                    moves.ignored_ends.insert(end.path.clone());
+                }
+            }
+            moves.targets.insert(source.path, target.path);
+        }
+        moves.carry_ignored_entries(layer, changes);
+        moves
     }
-    let mut departed = HashSet::new();
-    let mut arrived = HashSet::new();
+
+    /// Takes along the ignored entries of each folder that moved.
+    fn carry_ignored_entries(&mut self, layer: &Layer, changes: &Changes) {
+        let mut moved_folders = HashMap::new();
+        for (source, target) in &self.targets {
+            for (old, new) in source.ancestors().zip(target.ancestors()) {
+                moved_folders
+                    .entry(old)
+                    .or_insert_with(BTreeSet::new)
+                    .insert(new);
+                if old.file_name() != new.file_name() {
+                    break;
+                }
+            }
+        }
+        for old in &changes.still_removed {
+            let mut places = Vec::new();
+            for folder in old.ancestors().skip(1) {
+                let rest = old.strip_prefix(folder).unwrap_or(old);
+                let new_folders = moved_folders.get(folder).into_iter().flatten();
+                places.extend(new_folders.map(|new| new.join(rest)));
+            }
+            if let Some(new) = places.into_iter().find(|new| layer.upper.has(new))
+                && !layer.is_scratch(&new)
+                && layer.survey.below(old).len() <= MAX_CARRIED_ENTRIES
+            {
+                self.ignored_ends.extend([old.clone(), new]);
+            }
+        }
+    }
+}
+
+/// Each removed file that is found again, with the file that it became.
+fn pair<'a>(layer: &'a Layer, changes: &Changes) -> Vec<(End<'a>, End<'a>)> {
+    let mut pairing = Pairing {
+        sources: Vec::new(),
+        targets: Vec::new(),
+        pairs: Vec::new(),
+    };
     for change in &changes.list {
         match change.what {
-            What::RemovedFile => departed.extend(departure(layer, &change.path, |_| true)),
-            What::File { .. } => arrived.extend(arrival(layer, &change.path, |_| true)),
-            _ => {}
+            What::RemovedFile => pairing.sources.extend(source(layer, &change.path, false)),
+            What::File { .. } | What::Link => {
+                pairing.targets.extend(target(layer, &change.path, false));
+            }
+            What::Folder { .. } | What::RemovedFolder => {}
         }
     }
-    let no_target: HashSet<_> = departed.difference(&arrived).cloned().collect();
-    let mut no_source: HashSet<_> = arrived.difference(&departed).cloned().collect();
-    if no_target.is_empty() && no_source.is_empty() {
-        return;
+    let has_older_content = pairing
+        .targets
+        .iter()
+        .any(|end| end.modified <= layer.began);
+    if pairing.sources.is_empty() && !has_older_content {
+        return Vec::new();
     }
-    let stamps: HashSet<_> = no_target.union(&no_source).map(|file| file.stamp).collect();
-    let is_wanted = |stamp: &Stamp| stamps.contains(stamp);
-    for (path, metadata) in ignored_files(layer, &changes.ignored) {
-        let what = if is_whiteout(&metadata) {
-            match departure(layer, &path, is_wanted) {
-                Some(file) if no_source.remove(&file) => What::RemovedFile,
-                _ => continue,
+    for (path, metadata) in layer.upper.files_below(&changes.ignored) {
+        if !is_whiteout(&metadata) {
+            pairing.targets.extend(target(layer, &path, true));
+        } else if has_older_content {
+            for removed in layer.survey.below(&path) {
+                pairing.sources.extend(source(layer, &removed, true));
             }
-        } else {
-            match arrival(layer, &path, is_wanted) {
-                Some(file) if no_target.contains(&file) => What::File {
-                    mode: metadata.mode() & 0o777,
-                    length: metadata.len(),
-                },
-                _ => continue,
-            }
-        };
-        changes.list.push(Change {
-            path: path.clone(),
-            existed: layer.survey.shows(&path),
-            what,
-            is_ignored: false,
-        });
-        changes.written.push(path);
+        }
     }
+    pairing.pair_unchanged();
+    // An ignored file that stays is no loss, and what tools fill has many files with usual names.
+    pairing.sources.retain(|end| !end.is_ignored);
+    let is_a_tools = |path: &Path| is_in_dependency(path) || layer.is_in_cache(path);
+    pairing
+        .targets
+        .retain(|end| !end.is_ignored || layer.is_scratch(&end.path) || !is_a_tools(&end.path));
+    pairing.pair_edited();
+    pairing.pairs
 }
 
-/// What is the same at both ends of a move.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Identity {
-    stamp: Stamp,
-    hash: String,
-}
-
-/// The file that the command saw at a path that it removed. It is read only if its stamp is wanted.
-fn departure(layer: &Layer, path: &Path, is_wanted: impl Fn(&Stamp) -> bool) -> Option<Identity> {
-    let file = layer.file_as_seen(path)?;
-    let metadata = file.symlink_metadata().ok()?;
-    let stamp = (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
-    if !layer.survey.shows(path) || !metadata.is_file() || !can_move(&stamp) || !is_wanted(&stamp) {
+/// The file or link that the command saw at a path that it removed.
+fn source<'a>(layer: &Layer, path: &Path, is_ignored: bool) -> Option<End<'a>> {
+    let seen = layer.as_seen(path);
+    let metadata = Metadata::from_just_metadata(seen.symlink_metadata().ok()?);
+    if metadata.is_dir() {
         return None;
     }
-    let hash = sha256(std::fs::read(file).ok()?);
-    Some(Identity { stamp, hash })
+    let is_huge = is_huge(&metadata);
+    let read = move || match seen.read_link() {
+        Ok(target) => target.into_os_string().into_vec(),
+        Err(_) if is_huge => Vec::new(),
+        Err(_) => std::fs::read(&seen).unwrap_or_default(),
+    };
+    Some(End::new(path.into(), &metadata, is_ignored, read))
 }
 
-/// The file at a path, if this command put it there and its content is older than the command.
-fn arrival(layer: &Layer, path: &Path, is_wanted: impl Fn(&Stamp) -> bool) -> Option<Identity> {
-    let metadata = layer.upper.dir.symlink_metadata(path).ok()?;
-    let stamp = (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
+/// The file or link at a path, if this command put it there.
+fn target<'a>(layer: &'a Layer, path: &Path, is_ignored: bool) -> Option<End<'a>> {
+    let dir = &layer.upper.dir;
+    let metadata = dir.symlink_metadata(path).ok()?;
     let was_put = (metadata.ctime(), metadata.ctime_nsec()) >= layer.began;
-    let is_older = (metadata.mtime(), metadata.mtime_nsec()) <= layer.began;
-    if !metadata.is_file() || !was_put || !is_older || !can_move(&stamp) || !is_wanted(&stamp) {
+    if !was_put || !(metadata.is_file() || metadata.is_symlink()) {
         return None;
     }
-    let hash = sha256(layer.upper.dir.read(path).ok()?);
-    Some(Identity { stamp, hash })
+    let (file, is_huge) = (path.to_owned(), is_huge(&metadata));
+    let read = move || match dir.read_link_contents(&file) {
+        Ok(target) => target.into_os_string().into_vec(),
+        Err(_) if is_huge => Vec::new(),
+        Err(_) => dir.read(&file).unwrap_or_default(),
+    };
+    Some(End::new(path.into(), &metadata, is_ignored, read))
 }
 
-/// A larger file is never applied, and is not read into memory to find that out.
-fn can_move((length, ..): &Stamp) -> bool {
-    *length <= super::apply::MAX_JOURNALLED_MIB << 20
-}
-
-/// The files and whiteouts at and below these entries of the top folder.
-fn ignored_files(layer: &Layer, entries: &[(PathBuf, Metadata)]) -> Vec<(PathBuf, Metadata)> {
-    let mut pending = entries.to_vec();
-    let mut files = Vec::new();
-    while let Some((path, metadata)) = pending.pop() {
-        if layer.scratch.contains(&path) {
-            continue;
-        }
-        if metadata.is_dir() {
-            pending.extend(layer.upper.entries(&path).unwrap_or_default());
-        } else {
-            files.push((path, metadata));
-        }
-    }
-    files
+/// Such a file is never applied. It is not read, so its length stands for its content.
+fn is_huge(metadata: &Metadata) -> bool {
+    metadata.len() > MAX_JOURNALLED_MIB << 20
 }

@@ -1,28 +1,35 @@
 //! The workspace as a command is to see it, and the mask that makes it so.
 //!
-//! The first survey reads the whole tree. A later one lists only the folders that changed, and
-//! reads only the files that did. So it misses a token that is written in place, during the run,
-//! into a file that git does not ignore and that held none; the output's mask still catches that.
+//! The first survey reads the whole tree. A later one lists only the folders in which something
+//! changed, and reads only the files that did.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsString;
-use std::fs::{DirEntry, File, Metadata, Permissions};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{DirEntry, Metadata};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::upper::make_whiteout;
+use super::mask::Mask;
+use super::watcher::{Watch, Watcher};
 use super::{ChangeTime, change_time};
 use crate::base::text::decode;
-use crate::gate::shell::stand_in::{self, StandIn};
+use crate::gate::shell::stand_in::{self, Content, StandIn};
 use crate::workspace::secrets::{Masks, is_git_path, is_in_dependency};
 use crate::workspace::{IgnoreRules, View};
 
-pub(crate) struct Survey {
+/// Up to so many files are looked at before each command. Further folders are watched instead.
+const MAX_UNWATCHED_FILES: usize = 500;
+
+pub(super) struct Survey {
     view: View,
-    mask: PathBuf,
+    pub mask: Mask,
+    watcher: Watcher,
+    files_read: AtomicUsize,
     scratch: Vec<PathBuf>,
     /// Each folder that commands see, by its path. The workspace itself has the empty one.
     folders: BTreeMap<PathBuf, Folder>,
@@ -34,7 +41,7 @@ pub(crate) struct Survey {
 
 /// What changed since the survey before.
 #[derive(Default)]
-pub(crate) struct News {
+pub(super) struct News {
     pub changed_folders: BTreeSet<PathBuf>,
     pub removed: BTreeSet<PathBuf>,
 }
@@ -44,8 +51,7 @@ struct Folder {
     stamp: Option<Stamp>,
     mode: u32,
     entries: HashMap<OsString, Entry>,
-    /// The files that are looked at before every command, since an edit in place would matter.
-    watched: Vec<OsString>,
+    watch: Option<Watch>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,34 +107,41 @@ struct Listed {
 }
 
 impl Survey {
-    pub(crate) fn new(view: View, mask: PathBuf, scratch: Vec<PathBuf>) -> Survey {
+    pub(super) fn new(view: View, mask: Mask, scratch: Vec<PathBuf>) -> Survey {
         Survey {
             ignore_rules: IgnoreRules::new(view.tree.workspace()),
             folders: [(PathBuf::new(), Folder::default())].into(),
             masks: Masks::new(),
+            watcher: Watcher::default(),
+            files_read: AtomicUsize::new(0),
             view,
             mask,
             scratch,
         }
     }
 
-    pub(crate) fn root(&self) -> &Path {
+    pub(super) fn root(&self) -> &Path {
         self.view.tree.workspace().root()
     }
 
     /// Whether commands see a real entry at this path.
-    pub(crate) fn shows(&self, path: &Path) -> bool {
+    pub(super) fn shows(&self, path: &Path) -> bool {
         self.entry(path)
             .is_some_and(|entry| entry.shown != Shown::Hidden)
     }
 
+    pub(super) fn has_stand_in(&self, path: &Path) -> bool {
+        self.entry(path)
+            .is_some_and(|entry| entry.shown == Shown::StandIn)
+    }
+
     /// `None` if commands see no real folder at this path.
-    pub(crate) fn folder_mode(&self, path: &Path) -> Option<u32> {
+    pub(super) fn folder_mode(&self, path: &Path) -> Option<u32> {
         self.folders.get(path).map(|folder| folder.mode)
     }
 
     /// The paths of the entries that commands see in a folder, sorted.
-    pub(crate) fn children(&self, folder: &Path) -> Vec<PathBuf> {
+    pub(super) fn children(&self, folder: &Path) -> Vec<PathBuf> {
         let entries = self
             .folders
             .get(folder)
@@ -140,7 +153,37 @@ impl Survey {
         paths
     }
 
-    pub(crate) fn is_as_seen(&self, path: &Path, now: &Metadata) -> bool {
+    /// The paths that commands see at and below a path.
+    pub(super) fn below(&self, path: &Path) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        if self.shows(path) {
+            paths.push(path.to_owned());
+        }
+        for (folder, _) in self.folders_below(path) {
+            paths.extend(self.children(folder));
+        }
+        paths
+    }
+
+    /// The outermost real entries below a path that commands do not see.
+    pub(super) fn hidden_below(&self, path: &Path) -> Vec<PathBuf> {
+        let mut hidden = Vec::new();
+        for (path, folder) in self.folders_below(path) {
+            for (name, entry) in &folder.entries {
+                if entry.shown == Shown::Hidden {
+                    hidden.push(path.join(name));
+                }
+            }
+        }
+        hidden
+    }
+
+    fn folders_below(&self, path: &Path) -> impl Iterator<Item = (&PathBuf, &Folder)> {
+        let rest = self.folders.range(path.to_owned()..);
+        rest.take_while(move |(known, _)| known.starts_with(path))
+    }
+
+    pub(super) fn is_as_seen(&self, path: &Path, now: &Metadata) -> bool {
         self.entry(path)
             .and_then(|entry| entry.stamp)
             .is_some_and(|stamp| stamp.matches(now))
@@ -154,11 +197,12 @@ impl Survey {
     }
 
     /// Lists what has changed, and brings the mask up to date.
-    pub(crate) fn refresh(&mut self) -> io::Result<News> {
+    pub(super) fn refresh(&mut self) -> io::Result<News> {
+        let written = self.watcher.take_written();
         let changed = self
             .folders
             .par_iter()
-            .filter(|(path, folder)| !self.is_current(path, folder));
+            .filter(|(path, folder)| !self.is_current(path, folder, written.as_ref()));
         let mut pending: Vec<PathBuf> = changed.map(|(path, _)| path.clone()).collect();
         let mut news = News::default();
         let mut in_mask = BTreeSet::new();
@@ -177,24 +221,27 @@ impl Survey {
             }
         }
         for folder in in_mask {
-            self.copy_attributes(&folder);
+            self.mask.copy_attributes(&folder, self.root());
         }
         Ok(news)
     }
 
-    fn is_current(&self, path: &Path, folder: &Folder) -> bool {
-        let holds = |path: PathBuf, stamp: Option<Stamp>| {
-            stamp.is_some_and(|stamp| {
-                path.symlink_metadata()
-                    .is_ok_and(|now| stamp.vouches_for(&now))
-            })
+    /// `written` is what the watcher has seen, if that is complete.
+    fn is_current(&self, path: &Path, folder: &Folder, written: Option<&HashSet<Watch>>) -> bool {
+        let holds = |path: &Path, stamp: Stamp| {
+            let now = path.symlink_metadata();
+            now.is_ok_and(|now| stamp.vouches_for(&now))
         };
         let real = self.root().join(path);
-        folder
-            .watched
-            .iter()
-            .all(|name| holds(real.join(name), folder.entries[name].stamp))
-            && holds(real, folder.stamp)
+        let files_hold = match (folder.watch, written) {
+            (Some(watch), Some(written)) => !written.contains(&watch),
+            _ => folder.entries.iter().all(|(name, entry)| {
+                entry
+                    .stamp
+                    .is_none_or(|stamp| holds(&real.join(name), stamp))
+            }),
+        };
+        files_hold && folder.stamp.is_some_and(|stamp| holds(&real, stamp))
     }
 
     /// A folder that is gone by now comes out empty.
@@ -209,6 +256,9 @@ impl Survey {
         };
         listed.folder.stamp = Some(Stamp::of(&metadata));
         listed.folder.mode = metadata.mode() & 0o7777;
+        if self.files_read.load(Relaxed) > MAX_UNWATCHED_FILES && !is_in_dependency(path) {
+            listed.folder.watch = self.watcher.watch(&real);
+        }
         for found in real.read_dir().into_iter().flatten().flatten() {
             let path = path.join(found.file_name());
             let mut entry = Entry {
@@ -268,27 +318,22 @@ impl Survey {
                 .stamp
                 .is_some_and(|stamp| stamp.vouches_for(&metadata))
         });
-        let mut entry = Entry {
-            shown: Shown::AsItIs,
-            stamp: Some(Stamp::of(&metadata)),
-        };
         if let Some(known) = known {
-            entry = *known;
-        } else if let Some(stand_in) = stand_in::of(&self.view, path, metadata.len()) {
-            entry.shown = Shown::StandIn;
-            listed
-                .stand_ins
-                .insert(found.file_name(), (stand_in, metadata));
-        } else if by_name == Shown::StandIn {
-            entry.shown = Shown::Hidden;
+            return *known;
         }
-        if entry.shown == Shown::StandIn
-            || path.ends_with(".gitignore")
-            || self.view.rules.secrets.masks_settings(path)
-        {
-            listed.folder.watched.push(found.file_name());
-        }
-        entry
+        self.files_read.fetch_add(1, Relaxed);
+        let stamp = Some(Stamp::of(&metadata));
+        let shown = match stand_in::content(&self.view, path, metadata.len()) {
+            Content::Real => Shown::AsItIs,
+            Content::Nothing => Shown::Hidden,
+            Content::StandIn(stand_in) => {
+                listed
+                    .stand_ins
+                    .insert(found.file_name(), (stand_in, metadata));
+                Shown::StandIn
+            }
+        };
+        Entry { shown, stamp }
     }
 
     /// Replaces what is known of a folder, and its part of the mask. Gives its new subfolders.
@@ -323,73 +368,40 @@ impl Survey {
             }
             let path = folder.join(name);
             if entry.shown == Shown::Hidden {
-                std::fs::create_dir_all(self.mask.join(folder))?;
-                make_whiteout(&File::open(self.mask.join(folder))?, name.as_ref())?;
+                self.mask.hide(&path)?;
             } else if entry.shown == Shown::Folder {
                 self.folders.insert(path.clone(), Folder::default());
                 subfolders.push(path);
             }
         }
         for (name, (stand_in, real)) in listed.stand_ins {
-            self.write_stand_in(&folder.join(name), stand_in, &real)?;
+            self.mask
+                .stand_in(&folder.join(name), &stand_in.bytes, &real)?;
+            self.masks.extend(stand_in.masks);
         }
         let ignore_file = folder.join(".gitignore");
-        if new.watched.iter().any(|name| name == ".gitignore") {
-            let bytes = std::fs::read(self.root().join(&ignore_file)).unwrap_or_default();
-            self.ignore_rules
-                .set_file(&ignore_file, decode(&bytes).0.into_owned());
-        } else if old.watched.iter().any(|name| name == ".gitignore") {
-            self.ignore_rules.set_file(&ignore_file, String::new());
+        let entry = new.entries.get(OsStr::new(".gitignore"));
+        let mut rules = Vec::new();
+        if entry.is_some_and(|entry| entry.stamp.is_some()) {
+            rules = std::fs::read(self.root().join(&ignore_file)).unwrap_or_default();
         }
+        self.ignore_rules
+            .set_file(&ignore_file, decode(&rules).0.into_owned());
         self.folders.insert(folder.into(), new);
         Ok(subfolders)
     }
 
     /// Drops all that is known at and below a path.
     fn forget(&mut self, path: &Path) {
-        let below = self
-            .folders
-            .range(path.to_owned()..)
-            .map(|(known, _)| known);
-        let below: Vec<_> = below
-            .take_while(|known| known.starts_with(path))
-            .cloned()
+        let below: Vec<_> = self
+            .folders_below(path)
+            .map(|(known, _)| known.clone())
             .collect();
         for folder in below {
             self.folders.remove(&folder);
             self.ignore_rules
                 .set_file(&folder.join(".gitignore"), String::new());
         }
-        let masked = self.mask.join(path);
-        let _ = std::fs::remove_file(&masked).or_else(|_| std::fs::remove_dir_all(&masked));
-    }
-
-    /// It gets the real file's mode and time, so that build tools see no change.
-    fn write_stand_in(
-        &mut self,
-        path: &Path,
-        stand_in: StandIn,
-        real: &Metadata,
-    ) -> io::Result<()> {
-        let file = self.mask.join(path);
-        std::fs::create_dir_all(file.parent().unwrap_or(&self.mask))?;
-        let _ = std::fs::remove_file(&file);
-        std::fs::write(&file, stand_in.bytes)?;
-        File::open(&file)?.set_modified(real.modified()?)?;
-        std::fs::set_permissions(&file, real.permissions())?;
-        self.masks.extend(stand_in.masks);
-        Ok(())
-    }
-
-    /// Gives the mask's folder, if there is one, the real one's mode and time. Commands see those.
-    fn copy_attributes(&self, folder: &Path) {
-        let masked = self.mask.join(folder);
-        if masked.is_dir()
-            && let Ok(masked) = File::open(masked)
-            && let Ok(real) = self.root().join(folder).metadata()
-        {
-            let _ = masked.set_permissions(Permissions::from_mode(real.mode() | 0o700));
-            let _ = real.modified().and_then(|time| masked.set_modified(time));
-        }
+        self.mask.clear(path);
     }
 }

@@ -13,17 +13,17 @@ use super::{ChangeTime, change_time};
 /// Marks a folder that was removed and made again, so that nothing shows through it.
 const OPAQUE: &str = "user.overlay.opaque";
 
-pub(crate) struct Upper {
+pub(super) struct Upper {
     pub dir: Dir,
 }
 
 /// A whiteout hides the entries of that name in the folders below.
-pub(crate) fn is_whiteout(metadata: &Metadata) -> bool {
+pub(super) fn is_whiteout(metadata: &Metadata) -> bool {
     metadata.file_type().is_char_device()
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) fn make_whiteout(folder: &impl AsFd, name: &Path) -> io::Result<()> {
+pub(super) fn make_whiteout(folder: &impl AsFd, name: &Path) -> io::Result<()> {
     use rustix::fs::{FileType, Mode, mknodat};
     Ok(mknodat(
         folder,
@@ -35,7 +35,7 @@ pub(crate) fn make_whiteout(folder: &impl AsFd, name: &Path) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn make_whiteout(_: &impl AsFd, _: &Path) -> io::Result<()> {
+pub(super) fn make_whiteout(_: &impl AsFd, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -45,14 +45,14 @@ fn here(folder: &Path) -> PathBuf {
 }
 
 impl Upper {
-    pub(crate) fn open(folder: &Path) -> io::Result<Upper> {
+    pub(super) fn open(folder: &Path) -> io::Result<Upper> {
         Ok(Upper {
             dir: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?,
         })
     }
 
     /// A folder's entries by their paths, sorted.
-    pub(crate) fn entries(&self, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    pub(super) fn entries(&self, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
         let mut entries = Vec::new();
         for entry in self.dir.read_dir(here(folder))? {
             let entry = entry?;
@@ -63,7 +63,7 @@ impl Upper {
     }
 
     /// Gives the owner back the rights that reading and clearing an entry need. Gives its mode then.
-    pub(crate) fn open_up(&self, path: &Path, metadata: &Metadata) -> io::Result<u32> {
+    pub(super) fn open_up(&self, path: &Path, metadata: &Metadata) -> io::Result<u32> {
         let needed = if metadata.is_dir() { 0o700 } else { 0o400 };
         let mode = metadata.mode() & 0o7777;
         if mode & needed != needed {
@@ -77,12 +77,38 @@ impl Upper {
             .set_permissions(here(path), Permissions::from_mode(mode))
     }
 
-    /// Lets the real folder show through again, and tells whether it was hidden.
-    pub(crate) fn clear_opaque(&self, folder: &Path) -> io::Result<bool> {
-        Ok(rustix::fs::fremovexattr(self.dir.open(here(folder))?, OPAQUE).is_ok())
+    /// The files, links and whiteouts at and below these entries.
+    pub(super) fn files_below(&self, entries: &[(PathBuf, Metadata)]) -> Vec<(PathBuf, Metadata)> {
+        let mut pending = entries.to_vec();
+        let mut files = Vec::new();
+        while let Some((path, metadata)) = pending.pop() {
+            if metadata.is_dir() {
+                pending.extend(self.entries(&path).unwrap_or_default());
+            } else {
+                files.push((path, metadata));
+            }
+        }
+        files
     }
 
-    pub(crate) fn remove(&self, path: &Path) -> io::Result<()> {
+    /// Whether a command has put something at the path.
+    pub(super) fn has(&self, path: &Path) -> bool {
+        let found = self.dir.symlink_metadata(path);
+        found.is_ok_and(|metadata| !is_whiteout(&metadata))
+    }
+
+    pub(super) fn is_opaque(&self, folder: &Path) -> io::Result<bool> {
+        let folder = self.dir.open(here(folder))?;
+        Ok(rustix::fs::fgetxattr(folder, OPAQUE, &mut [0_u8; 1][..]).is_ok())
+    }
+
+    /// Lets the real folder show through again.
+    pub(super) fn clear_opaque(&self, folder: &Path) -> io::Result<()> {
+        let _ = rustix::fs::fremovexattr(self.dir.open(here(folder))?, OPAQUE);
+        Ok(())
+    }
+
+    pub(super) fn remove(&self, path: &Path) -> io::Result<()> {
         let metadata = self.dir.symlink_metadata(path)?;
         if !metadata.is_dir() {
             return self.dir.remove_file(path);
@@ -94,12 +120,12 @@ impl Upper {
         self.dir.remove_dir(path)
     }
 
-    pub(crate) fn remove_if_empty(&self, folder: &Path) {
+    pub(super) fn remove_if_empty(&self, folder: &Path) {
         let _ = self.dir.remove_dir(folder);
     }
 
     /// Makes a folder and those above it, each with the mode that the real one has.
-    pub(crate) fn make_folders(&self, folder: &Path, survey: &Survey) -> io::Result<()> {
+    pub(super) fn make_folders(&self, folder: &Path, survey: &Survey) -> io::Result<()> {
         if self.dir.symlink_metadata(here(folder)).is_ok() {
             return Ok(());
         }
@@ -109,7 +135,7 @@ impl Upper {
     }
 
     /// Keeps a real entry from the commands that follow.
-    pub(crate) fn hide(&self, path: &Path, survey: &Survey) -> io::Result<()> {
+    pub(super) fn hide(&self, path: &Path, survey: &Survey) -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
         self.make_folders(folder, survey)?;
         make_whiteout(
@@ -119,7 +145,7 @@ impl Upper {
     }
 
     /// Drops each entry whose real counterpart has changed since the command before began.
-    pub(crate) fn drop_stale(
+    pub(super) fn drop_stale(
         &self,
         survey: &Survey,
         news: &News,

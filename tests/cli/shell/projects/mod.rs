@@ -109,7 +109,7 @@ fn caches_are_visible_and_never_changed_and_their_credentials_are_hidden() {
         ),
         (
             ".config/pip/pip.conf",
-            "[global]\nindex-url = https://canary@kept.test/",
+            "[global]\nindex-url = https://canary@kept.test/x7canary9Qz/simple",
         ),
         (
             ".config/pypoetry/auth.toml",
