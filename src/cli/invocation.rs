@@ -158,7 +158,7 @@ fn hide_if_useless(flag: Arg, capability: &Capability) -> Arg {
         Some("Steps") => {
             takes_files || !capability.steps.is_empty() || capability.workflow.is_some()
         }
-        _ => flag.get_long() != Some("continue") || capability.workflow.is_none(),
+        _ => true,
     };
     if applies { flag } else { flag.hide(true) }
 }

@@ -1,11 +1,11 @@
 //! Findings that a team already knows about.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::findings::locate::{short_hash, squeeze};
+use super::findings::locate::{fingerprint, short_hash, squeeze};
 use super::findings::wording::similar_titles;
 use super::findings::{Finding, Severity};
 use crate::base::json::check_format;
@@ -29,7 +29,7 @@ pub(crate) struct Baseline {
     findings: Vec<Known>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Known {
     file: String,
@@ -45,6 +45,12 @@ struct Known {
     /// Why it was dismissed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// The titles of other findings on that line, which were not dismissed with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    beside: Vec<String>,
+    /// The file's present path, if it has been renamed.
+    #[serde(skip)]
+    moved_to: Option<String>,
 }
 
 impl Default for Baseline {
@@ -62,8 +68,15 @@ impl Baseline {
     }
 
     /// Adds a finding with the reason. One that is there already only gets the new reason.
-    pub(crate) fn dismiss(&mut self, finding: &Finding, reason: &str) {
+    /// `reported` are all findings of its review.
+    pub(crate) fn dismiss(&mut self, finding: &Finding, reported: &[Finding], reason: &str) {
         let mut entry = Known::of(finding);
+        // The model will leave this one out, and its entry must not then hide a neighbour.
+        for other in reported {
+            if other.fingerprint == finding.fingerprint && other.title != finding.title {
+                entry.beside.push(other.title.clone());
+            }
+        }
         self.findings
             .retain(|known| known.identity() != entry.identity());
         entry.reason = Some(reason.into());
@@ -73,6 +86,48 @@ impl Baseline {
             .partition_point(|known| known.file <= entry.file);
         self.findings.insert(place, entry);
         self.format = FORMAT;
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.findings.is_empty()
+    }
+
+    /// Whether this very finding was dismissed.
+    pub(crate) fn has_dismissed(&self, finding: &Finding) -> bool {
+        let identity = Known::of(finding).identity();
+        let mut entries = self.findings.iter();
+        entries.any(|known| known.reason.is_some() && known.identity() == identity)
+    }
+
+    /// Takes out the entries that were added between `base` and `tip`, unless `own` has them, and
+    /// gives their number. Those that they replaced come back.
+    pub(crate) fn revert_additions(
+        &mut self,
+        base: &Baseline,
+        tip: &Baseline,
+        own: &Baseline,
+    ) -> usize {
+        let added = without(&without(&tip.findings, &base.findings), &own.findings);
+        let before = self.findings.len();
+        self.findings = without(&self.findings, &added);
+        let reverted = before - self.findings.len();
+        if reverted > 0 {
+            let replaced = without(&base.findings, &tip.findings);
+            self.findings.extend(without(&replaced, &self.findings));
+        }
+        reverted
+    }
+
+    /// The files that its entries name.
+    pub(crate) fn files(&self) -> BTreeSet<&str> {
+        self.findings.iter().map(|known| &*known.file).collect()
+    }
+
+    /// Makes entries apply to their files' present paths, which `renames` holds by the old ones.
+    pub(crate) fn follow(&mut self, renames: &HashMap<String, String>) {
+        for known in &mut self.findings {
+            known.moved_to = renames.get(&known.file).cloned();
+        }
     }
 
     /// Only the entries that have a reason.
@@ -98,17 +153,20 @@ impl Baseline {
     }
 
     /// What a model is told of each file's dismissed findings: a line for each.
-    pub(crate) fn notes_by_file(&self) -> HashMap<String, String> {
-        let mut notes: HashMap<String, String> = HashMap::new();
+    pub(crate) fn notes_by_file(&self) -> BTreeMap<String, String> {
+        let mut notes: BTreeMap<String, String> = BTreeMap::new();
         for known in &self.findings {
             if let Some(reason) = &known.reason {
                 let line = format!(
                     "- {}: {:?}, dismissed because: {:?}\n",
-                    escape_line(&known.file),
+                    escape_line(known.present_path()),
                     clip(&known.title, MAX_NOTE_BYTES),
                     clip(reason, MAX_NOTE_BYTES),
                 );
-                notes.entry(known.file.clone()).or_default().push_str(&line);
+                notes
+                    .entry(known.present_path().into())
+                    .or_default()
+                    .push_str(&line);
             }
         }
         notes
@@ -141,21 +199,16 @@ impl Baseline {
     pub(crate) fn hide_known(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let mut unused: HashMap<&str, Vec<&Known>> = HashMap::new();
         for known in &self.findings {
-            unused.entry(&known.fingerprint).or_default().push(known);
+            unused.entry(known.present_path()).or_default().push(known);
         }
         for is_alike in [Known::has_similar_title, Known::is_on_same_text] {
             findings.retain(|finding| {
                 let hides = |known: &&Known| known.may_hide(finding) && is_alike(known, finding);
-                for fingerprint in [&finding.fingerprint]
-                    .into_iter()
-                    .chain(&finding.former_fingerprint)
+                if let Some(entries) = unused.get_mut(finding.file.as_str())
+                    && let Some(index) = entries.iter().position(hides)
                 {
-                    if let Some(entries) = unused.get_mut(fingerprint.as_str())
-                        && let Some(index) = entries.iter().position(hides)
-                    {
-                        entries.remove(index);
-                        return false;
-                    }
+                    entries.remove(index);
+                    return false;
                 }
                 true
             });
@@ -175,7 +228,13 @@ impl Known {
             context: finding.context.clone(),
             quote: quote_hash(finding),
             reason: None,
+            beside: Vec::new(),
+            moved_to: None,
         }
+    }
+
+    fn present_path(&self) -> &str {
+        self.moved_to.as_ref().unwrap_or(&self.file)
     }
 
     /// What two entries for one finding have in common.
@@ -187,10 +246,18 @@ impl Known {
         )
     }
 
-    /// Whether the finding is no graver, and on the same copy of a repeated line.
+    /// Whether the finding is no graver, on the same copy of the same line, and not one of those
+    /// that stood beside this one.
     fn may_hide(&self, finding: &Finding) -> bool {
+        let same_line = self.fingerprint == finding.fingerprint
+            || (self.moved_to.is_some()
+                && self.fingerprint == fingerprint(&self.file, &finding.anchor));
         let same_copy = !finding.repeated || self.context == finding.context;
-        finding.severity <= self.severity && same_copy
+        let is_neighbour = |title: &String| similar_titles(title, &finding.title, "");
+        same_line
+            && same_copy
+            && finding.severity <= self.severity
+            && (self.title == finding.title || !self.beside.iter().any(is_neighbour))
     }
 
     fn has_similar_title(&self, finding: &Finding) -> bool {
@@ -202,6 +269,22 @@ impl Known {
         let same_text = finding.line == finding.end_line || self.quote == quote_hash(finding);
         finding.quote.is_some() && same_text && self.heading == finding.heading
     }
+}
+
+/// The entries that are left when each of `taken` has removed one that equals it.
+fn without(entries: &[Known], taken: &[Known]) -> Vec<Known> {
+    let mut counts: HashMap<&Known, usize> = HashMap::new();
+    for known in taken {
+        *counts.entry(known).or_default() += 1;
+    }
+    let mut left = Vec::new();
+    for known in entries {
+        match counts.get_mut(known) {
+            Some(count) if *count > 0 => *count -= 1,
+            _ => left.push(known.clone()),
+        }
+    }
+    left
 }
 
 fn quote_hash(finding: &Finding) -> String {
@@ -257,6 +340,43 @@ mod tests {
         let new = on_line(SOURCE, 2, High, "Slow");
         let baseline = Baseline::of(std::slice::from_ref(&known));
         assert_eq!(baseline.hide_known(vec![new.clone(), known]), [new]);
+    }
+
+    #[test]
+    fn a_dismissal_does_not_hide_the_other_finding_on_its_line() {
+        let reported = [
+            on_line(SOURCE, 2, High, "Injection"),
+            on_line(SOURCE, 2, Low, "Slow call"),
+        ];
+        let mut baseline = Baseline::default();
+        baseline.dismiss(&reported[0], &reported, "Only admins get here");
+        for (title, hidden) in [
+            ("Slow call", false),
+            ("The call is slow", false),
+            ("Unsafe input", true),
+        ] {
+            let left = baseline.hide_known(vec![on_line(SOURCE, 2, Low, title)]);
+            assert_eq!(left.is_empty(), hidden, "{title}");
+        }
+    }
+
+    #[test]
+    fn a_change_can_neither_add_nor_repeat_nor_widen_an_entry() {
+        let [mild, grave] = [Low, High].map(|severity| on_line(SOURCE, 2, severity, "Injection"));
+        let base = Baseline::of(std::slice::from_ref(&mild));
+        for entries in [
+            vec![mild.clone(), mild.clone()],
+            vec![mild, grave.clone()],
+            vec![grave],
+        ] {
+            let tip = Baseline::of(&entries);
+            let mut on_disk = tip.clone();
+            assert_eq!(
+                on_disk.revert_additions(&base, &tip, &Baseline::default()),
+                1
+            );
+            assert_eq!(on_disk.findings, base.findings);
+        }
     }
 
     #[test]

@@ -5,10 +5,12 @@ use serde_json::{Map, Value};
 
 use super::{RunSpec, past_run};
 use crate::base::text::clip_middle;
+use crate::capability::manifest::InputKind;
 use crate::config::Host;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::Failure;
+use crate::state::undo::History;
+use crate::types::{Change, Failure};
 use crate::workspace::View;
 
 /// The key, among a record's inputs, of the run that it continues.
@@ -28,8 +30,8 @@ pub(crate) enum Continue {
 pub(crate) struct Earlier(Vec<(RunFolder, Record)>);
 
 impl Earlier {
-    /// `None` if the run continues no other.
-    pub(crate) fn find(spec: &RunSpec, host: &Host) -> Result<Option<Earlier>, Failure> {
+    /// Finds the run that `spec` continues, if any, and fills in what the caller left out.
+    pub(crate) fn take_up(spec: &mut RunSpec, host: &Host) -> Result<Option<Earlier>, Failure> {
         let Some(wanted) = &spec.options.continues else {
             return Ok(None);
         };
@@ -54,21 +56,50 @@ impl Earlier {
         for (run, record) in &runs {
             past_run::check_secrets(run, record, &spec.options.flags.allowed_secrets)?;
         }
-        Ok(Some(Earlier(runs)))
+        let earlier = Earlier(runs);
+        // Name it, since for a workflow's stages the last run is the workflow itself.
+        spec.options.continues = Some(Continue::Run(earlier.id().into()));
+        earlier.lend_inputs(spec);
+        Ok(Some(earlier))
     }
 
     pub(crate) fn id(&self) -> &str {
         &self.0[0].0.id
     }
 
-    /// Fills in what the caller left out, from an earlier run of the same capability.
-    pub(crate) fn lend_inputs(&self, spec: &mut RunSpec) {
+    /// Whether it is a run of the same capability that did not finish.
+    pub(crate) fn is_stopped_run_of(&self, spec: &RunSpec) -> bool {
+        let record = &self.0[0].1;
+        let is_finished = record
+            .outcome
+            .as_ref()
+            .is_some_and(|outcome| outcome.status.finished());
+        !is_finished && record.start.capability == spec.capability.name
+    }
+
+    /// What the runs changed, oldest first, unless it was undone.
+    pub(crate) fn changes(&self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for (run, _) in self.0.iter().rev() {
+            if let Ok(history) = History::of(run)
+                && !history.undone
+            {
+                changes.extend(history.changes());
+            }
+        }
+        changes
+    }
+
+    /// Only a run of the same capability has inputs to lend.
+    fn lend_inputs(&self, spec: &mut RunSpec) {
         let start = &self.0[0].1.start;
         if start.capability != spec.capability.name {
             return;
         }
+        let files = spec.capability.input_of_kind(InputKind::Files);
+        let names_files = files.is_some_and(|name| spec.inputs.contains_key(name));
         let options = &mut spec.options;
-        if options.diff.is_none() && !options.flags.staged && spec.inputs.is_empty() {
+        if options.diff.is_none() && !options.flags.staged && !names_files {
             options.diff = start.inputs["--diff"].as_str().map(String::from);
             options.flags.staged = start.inputs["--staged"] == true;
         }

@@ -14,7 +14,7 @@ use super::stage::Stage;
 use crate::base::text::{clip, escape_line};
 use crate::capability::manifest::Step;
 use crate::plan::Plan;
-use crate::review::findings::{self, Decision, Finding, Judgement, Report, Severity};
+use crate::review::findings::{Decision, Finding, Judgement, Report, Severity};
 use crate::review::selection::{Selection, numbered};
 use crate::types::{Failure, StageKind, Status};
 
@@ -117,7 +117,6 @@ pub(crate) fn apply(report: &mut Report, passes: &mut [PassResult]) {
             pass.report.error = Some(failure);
         }
     }
-    findings::sort(&mut report.findings);
     let is_rejected = |finding: &mut Finding| {
         finding
             .escalation

@@ -1,6 +1,6 @@
 //! From the passes' answers to findings that are placed in the source and merged.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -48,7 +48,33 @@ impl Stage {
 
     /// The files in which a kept answer has a finding that is neither dismissed nor known.
     pub(crate) fn files_with_open_findings(&self, answer: &Value) -> BTreeSet<String> {
-        let mut claims = Vec::<Claim>::deserialize(&answer["findings"]).unwrap_or_default();
+        let claims = Vec::<Claim>::deserialize(&answer["findings"]).unwrap_or_default();
+        let open = self.baseline.hide_known(self.place_all(claims));
+        open.into_iter().map(|finding| finding.file).collect()
+    }
+
+    pub(crate) fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
+        let mut all = Vec::new();
+        for pass in passes {
+            for mut finding in self.place_all(pass.claims()) {
+                // A finding that names no step of its pass belongs to all of them.
+                finding.steps.retain(|step| pass.steps.contains(step));
+                if finding.steps.is_empty() {
+                    finding.steps.extend(pass.steps.clone());
+                }
+                finding.found_by.insert(pass.plan.backend.clone());
+                finding.outside_change = self.selection.is_outside_change(&finding);
+                all.push(finding);
+            }
+        }
+        findings::merge(all)
+    }
+
+    /// Checks claims against their files, each of which is read once.
+    fn place_all(&self, mut claims: Vec<Claim>) -> Vec<Finding> {
+        for claim in &mut claims {
+            claim.file = self.canonical(&claim.file);
+        }
         claims.sort_by(|a, b| a.file.cmp(&b.file));
         let mut placed = Vec::new();
         for of_file in claims.chunk_by(|a, b| a.file == b.file) {
@@ -58,48 +84,6 @@ impl Stage {
                 placed.push(findings::place(claim.clone(), source.as_ref()));
             }
         }
-        let open = self.baseline.hide_known(placed);
-        open.into_iter().map(|finding| finding.file).collect()
-    }
-
-    pub(crate) fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
-        let mut by_file: BTreeMap<String, Vec<(Claim, &PassResult)>> = BTreeMap::new();
-        for pass in passes {
-            for claim in pass.claims() {
-                by_file
-                    .entry(self.canonical(&claim.file))
-                    .or_default()
-                    .push((claim, pass));
-            }
-        }
-        let mut placed = Vec::new();
-        for (file, claims) in by_file {
-            let text = self.source_of(&file);
-            let source = text.as_deref().map(SourceFile::new);
-            let former_path = self.selection.renames.iter().find(|(_, new)| **new == file);
-            for (claim, pass) in claims {
-                // A finding that names no step of its pass belongs to all of them.
-                let steps = match &claim.step {
-                    Some(step) if pass.steps.contains(step) => [step.clone()].into(),
-                    _ => pass.steps.iter().cloned().collect(),
-                };
-                let place_in = |file: &String| {
-                    findings::place(
-                        Claim {
-                            file: file.clone(),
-                            ..claim.clone()
-                        },
-                        source.as_ref(),
-                    )
-                };
-                let mut finding = place_in(&file);
-                finding.former_fingerprint = former_path.map(|(old, _)| place_in(old).fingerprint);
-                finding.outside_change = self.selection.is_outside_change(&finding);
-                finding.steps = steps;
-                finding.found_by.insert(pass.plan.backend.clone());
-                placed.push(finding);
-            }
-        }
-        findings::merge(placed)
+        placed
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Options, RunSpec};
+use super::RunSpec;
 use crate::base::json::one_or_many;
 use crate::base::process::Env;
 use crate::capability::manifest::{Input, InputKind};
@@ -51,17 +51,6 @@ pub(crate) fn strings(value: &Value) -> Vec<&str> {
         .iter()
         .filter_map(Value::as_str)
         .collect()
-}
-
-/// The inputs as a record holds them: with the flags that select a change.
-pub(crate) fn recorded(mut inputs: Map<String, Value>, options: &Options) -> Value {
-    if let Some(revision) = &options.diff {
-        inputs.insert("--diff".into(), revision.clone().into());
-    }
-    if options.flags.staged {
-        inputs.insert("--staged".into(), true.into());
-    }
-    inputs.into()
 }
 
 /// The user's locale without its encoding, such as `ja_JP`. Empty if it names no language.

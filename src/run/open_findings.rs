@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{RunSpec, inputs, past_run};
-use crate::base::text::count;
+use crate::base::text::{count, escape_line};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
@@ -13,7 +13,7 @@ use crate::review::findings::{Finding, Report};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::state::undo::History;
-use crate::types::{Failure, suggest};
+use crate::types::{Change, Failure, suggest};
 use crate::workspace::View;
 
 #[derive(Default)]
@@ -39,7 +39,10 @@ pub(crate) fn find(
     } else {
         let (run, record, report) = choose(given.as_str(), &host.store()?)?;
         past_run::check_secrets(&run, &record, &spec.options.flags.allowed_secrets)?;
-        open.findings = Baseline::of_workspace(catalog.trusted_view())?.hide_known(report.findings);
+        let baseline = Baseline::of_workspace(catalog.trusted_view())?;
+        open.findings = report.findings;
+        open.findings
+            .retain(|finding| !baseline.has_dismissed(finding));
         let total = count(open.findings.len(), "open finding");
         open.notices
             .push(format!("the review {} has {total}", run.id));
@@ -120,22 +123,26 @@ impl OpenFindings {
         self.review.is_some() && self.findings.is_empty()
     }
 
-    /// A notice, if an answer passes over some of the findings.
-    pub(crate) fn unanswered(&self, answer: &Value) -> Option<String> {
-        let text = answer.to_string();
-        let mut ids: Vec<_> = self
-            .findings
-            .iter()
-            .map(|finding| finding.id.as_str())
-            .collect();
-        ids.retain(|id| !text.contains(id));
-        if ids.is_empty() || answer.is_null() {
-            return None;
+    /// The findings whose ids an answer does not mention.
+    pub(crate) fn unanswered(&self, answer: &Value) -> Vec<&Finding> {
+        if answer.is_null() || self.findings.is_empty() {
+            return Vec::new();
         }
-        Some(format!(
-            "the answer says nothing of {}: {}",
-            count(ids.len(), "finding"),
-            ids.join(", ")
-        ))
+        let text = answer.to_string();
+        let findings = self.findings.iter();
+        findings
+            .filter(|finding| !text.contains(&finding.id))
+            .collect()
     }
+}
+
+/// The line that a fixer's answer lacks for a finding. It says only what the engine saw.
+pub(crate) fn line_for_unanswered(finding: &Finding, changes: &[Change]) -> String {
+    let (id, file) = (&finding.id, &finding.file);
+    let outcome = if changes.iter().any(|change| change.path == *file) {
+        format!("not known to be fixed. The model changed {file}, but said nothing of this")
+    } else {
+        format!("not fixed. The model left {file} as it was, and gave no reason")
+    };
+    escape_line(&format!("{id}: {outcome} ({}).", finding.title))
 }

@@ -84,11 +84,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(crate) fn plan(
-        &mut self,
-        backend: &'a str,
-        model: Option<&'a str>,
-    ) -> Result<Arc<Plan>, Failure> {
+    fn plan(&mut self, backend: &'a str, model: Option<&'a str>) -> Result<Arc<Plan>, Failure> {
         if let Some(plan) = self.compiled.get(&(backend, model)) {
             return Ok(plan.clone());
         }
@@ -107,6 +103,14 @@ impl<'a> Planner<'a> {
         )?);
         self.compiled.insert((backend, model), plan.clone());
         Ok(plan)
+    }
+
+    /// The plan of the stage that `--escalate` adds.
+    pub(crate) fn escalation(&mut self) -> Result<Option<Arc<Plan>>, Failure> {
+        match &self.spec.options.escalate {
+            Some(backend) => Ok(Some(self.plan(backend, None)?)),
+            None => Ok(None),
+        }
     }
 
     /// All plans so far, in the order in which they were first asked for.

@@ -120,6 +120,21 @@ pub(crate) fn in_words(run: &RunFolder, record: &Record, view: &View, room: usiz
         fit(&calls, room / 3 * 2)
     );
     if let Some(outcome) = &record.outcome {
+        // Under `--escalate` the stages have no output.
+        for stage in outcome
+            .stages
+            .iter()
+            .filter(|stage| !stage.output.is_null())
+        {
+            let output = fit(&plain(&stage.output), room / 4 / outcome.stages.len());
+            let _ = writeln!(
+                text,
+                "\nStage {}, {}:\n{}",
+                stage.stage,
+                stage.status,
+                shown(&output)
+            );
+        }
         let output = plain(&outcome.output);
         let facts = json!({"error": outcome.error, "usage": outcome.usage, "changes": outcome.changes, "skipped": outcome.skipped, "notices": outcome.notices});
         let _ = write!(

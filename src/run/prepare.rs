@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use super::cache::Cache;
 use super::continuing::{CONTINUES, Earlier};
 use super::open_findings::{self, OpenFindings};
 use super::panel::Planner;
 use super::prompts::Prompts;
 use super::stage::Stage;
-use super::{Options, RunSpec, guidelines, inputs, past_run};
+use super::{Options, RunSpec, baseline, guidelines, inputs, linked, past_run};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
 use crate::plan::Plan;
-use crate::review::baseline::Baseline;
 use crate::review::selection::{Query, Range, Selection, select};
 use crate::types::{Effects, Envelope, Failure, StageKind, Start};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
@@ -60,9 +60,7 @@ pub(crate) fn plans_for(
 ) -> Result<Vec<Arc<Plan>>, Failure> {
     let mut planner = Planner::new(spec, host, catalog);
     planner.assign_steps()?;
-    if let Some(backend) = &spec.options.escalate {
-        planner.plan(backend, None)?;
-    }
+    planner.escalation()?;
     Ok(planner.plans())
 }
 
@@ -71,49 +69,28 @@ pub(crate) fn prepare(
     host: &Host,
     catalog: &Catalog,
 ) -> Result<Prepared, Failure> {
-    let earlier = Earlier::find(&spec, host)?;
-    if let Some(earlier) = &earlier {
-        earlier.lend_inputs(&mut spec);
-    }
-    let RunSpec {
-        capability,
-        options,
-        ..
-    } = &spec;
-    check_workspace(host, &options.flags.allowed_secrets)?;
+    let earlier = Earlier::take_up(&mut spec, host)?;
+    let (capability, options) = (&spec.capability, &spec.options);
+    let allowed_secrets = &options.flags.allowed_secrets;
+    check_workspace(host, allowed_secrets)?;
     let mut inputs = inputs::complete(&spec)?;
     if options.escalate.is_some() && capability.output != Output::Findings {
-        return Err(Failure::refused(format!(
-            "--escalate needs findings, and `{}` reports none",
-            capability.name
-        )));
+        return Err(nothing_to_escalate(&spec));
     }
     let mut planner = Planner::new(&spec, host, catalog);
     let assignments = planner.assign_steps()?;
     let part_bytes = part_bytes(&spec, &planner.plans());
-    let escalation = options
-        .escalate
-        .as_ref()
-        .map(|backend| planner.plan(backend, None))
-        .transpose()?;
+    let escalation = planner.escalation()?;
     let plans = planner.plans();
-    let range = Range::resolve(
-        &host.workspace.git(),
-        options.flags.staged,
-        options.diff.as_deref(),
-    )?;
-    let view = view_for(&spec, &plans[0], host, catalog, range.as_ref())?;
+    let range = options.range(host)?;
+    let range = range.as_ref();
+    let view = view_for(&spec, &plans[0], host, catalog, range)?;
 
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut about = None;
     if let Some(name) = capability.input_of_kind(InputKind::Run) {
-        let (id, text) = past_run::describe(
-            inputs[name].as_str(),
-            host,
-            &view,
-            &options.flags.allowed_secrets,
-        )?;
+        let (id, text) = past_run::describe(inputs[name].as_str(), host, &view, allowed_secrets)?;
         values.insert(name.into(), text.into());
         about = Some(id);
     }
@@ -125,27 +102,22 @@ pub(crate) fn prepare(
     }
     let mut selection = match capability.input_of_kind(InputKind::Files) {
         _ if open_findings.leaves_nothing_to_do() => Selection::default(),
-        Some(name) => select_files(&spec, &inputs[name], range.as_ref(), &view, part_bytes)?,
+        Some(name) => select_files(&spec, &inputs[name], range, &view, part_bytes)?,
         None => Selection::of_texts([String::new()]),
     };
     if let Some(name) = capability.input_of_kind(InputKind::Guidelines)
         && !selection.parts.is_empty()
     {
         let input = &capability.inputs[name];
-        let found =
-            guidelines::of_stage(input, &spec, &view, range.as_ref(), &selection, part_bytes)?;
+        let found = guidelines::of_stage(input, &spec, &view, range, &selection, part_bytes)?;
         values.insert(name.into(), found.text.into());
         selection.notices.extend(found.notices);
     }
-    let answer_schemas = Vec::from_iter(capability.output.answer_schema().map(Arc::new));
-    let baseline = baseline_for(&spec, catalog)?;
+    let trusted = catalog.trusted_view();
+    let baseline = baseline::of_stage(&spec, host, trusted, &view, range, &mut selection)?;
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
     let below_root = spec.folder.strip_prefix(host.workspace.root()).ok();
     prompts.folder = below_root.and_then(RelPath::new).unwrap_or_default();
-    if let Some(earlier) = &earlier {
-        prompts.earlier = earlier.in_words(&view, part_bytes / 2);
-        inputs.insert(CONTINUES.into(), earlier.id().into());
-    }
     let mut stage = Stage {
         kind: escalation.as_ref().map(|_| StageKind::Scan),
         label: options.setting.label.clone(),
@@ -156,13 +128,20 @@ pub(crate) fn prepare(
         folder: spec.folder.clone(),
         selection,
         prompts,
-        answer_schemas,
+        answer_schemas: Vec::from_iter(capability.output.answer_schema().map(Arc::new)),
         names_backends: plans.len() > 1,
         dismissed: baseline.notes_by_file(),
         baseline,
         cache: None,
         passes: Vec::new(),
     };
+    if let Some(earlier) = &earlier {
+        inputs.insert(CONTINUES.into(), earlier.id().into());
+        // A stopped review goes on from its cached passes, which another prompt would not match.
+        if !(earlier.is_stopped_run_of(&spec) && Cache::has_passes(&stage, host)?) {
+            stage.prompts.earlier = earlier.in_words(&stage.view, part_bytes / 2);
+        }
+    }
     if options.will_run {
         stage.schedule(host, options.fresh, |_| true)?;
     } else {
@@ -179,17 +158,11 @@ pub(crate) fn prepare(
     })
 }
 
-/// The workspace's own baseline, with the one that the user gave.
-fn baseline_for(spec: &RunSpec, catalog: &Catalog) -> Result<Baseline, Failure> {
-    if spec.capability.output != Output::Findings {
-        return Ok(Baseline::default());
-    }
-    let mut baseline = Baseline::of_workspace(catalog.trusted_view())?;
-    if spec.options.writes_baseline {
-        baseline = baseline.dismissals();
-    }
-    baseline.extend(spec.options.baseline.clone().unwrap_or_default());
-    Ok(baseline)
+pub(crate) fn nothing_to_escalate(spec: &RunSpec) -> Failure {
+    let name = &spec.capability.name;
+    Failure::refused(format!(
+        "--escalate needs findings, and `{name}` reports none"
+    ))
 }
 
 /// Refuses a workspace that would put the user's own files in the model's reach.
@@ -235,17 +208,17 @@ fn view_for(
     let flags = &plan.flags;
     let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
     let secrets = secrets_for(spec, host)?;
-    let scope = &plan.contract.scope;
-    let mut rules = Rules::new(&host.workspace, scope, secrets).map_err(bad_pattern)?;
-    rules.encodings = host.encodings(&flags.encodings)?;
-    if !flags.consent {
-        rules.protected = Some(Protected::new(&host.workspace, catalog.named_paths()));
-    }
     let tree = match range.map(|range| &range.target) {
         Some(Target::Index) => Tree::of_index(&host.workspace)?,
         Some(Target::Commit(commit)) => Tree::of_revision(&host.workspace, commit)?,
         Some(Target::WorkingTree) | None => Tree::on_disk(&host.workspace)?,
     };
+    let scope = linked::narrowed(&plan.contract.scope, &tree).map_err(bad_pattern)?;
+    let mut rules = Rules::new(&host.workspace, &scope, secrets).map_err(bad_pattern)?;
+    rules.encodings = host.encodings(&flags.encodings)?;
+    if !flags.consent {
+        rules.protected = Some(Protected::new(&host.workspace, catalog.named_paths()));
+    }
     Ok(View {
         tree: Arc::new(tree),
         rules: Arc::new(rules),
@@ -330,16 +303,11 @@ impl Prepared {
 
     /// The first event of the record.
     pub(super) fn start(&self, passes: usize) -> Start {
-        let options = &self.spec.options;
         Start {
-            capability: self.spec.capability.name.clone(),
-            inputs: inputs::recorded(self.inputs.clone(), options),
             plans: self.plans.iter().map(|plan| json!(**plan)).collect(),
             steps: passes,
             about: self.about.clone(),
-            encodings: options.flags.encodings.clone(),
-            allowed_secrets: options.flags.allowed_secrets.clone(),
-            ..Start::default()
+            ..self.spec.start(self.inputs.clone())
         }
     }
 }

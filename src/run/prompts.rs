@@ -11,6 +11,9 @@ use crate::plan::Plan;
 use crate::types::Failure;
 use crate::workspace::{RelPath, Secrets};
 
+/// A part is found in a prompt by its start, since a search for all of it is slow.
+const OPENING_BYTES: usize = 64;
+
 #[derive(Clone)]
 pub(crate) struct Prompts {
     system: Vec<String>,
@@ -75,11 +78,12 @@ impl Prompts {
         self.render(plan, &own, part)
     }
 
-    /// `step` is the step's own template, and `part` the text of its part.
+    /// `step` is the step's own template, and `part` the text of its part, already masked.
     pub(crate) fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
+        let part = part.trim_end();
         let mut values = self.values.clone();
         if let Some(name) = &self.part_variable {
-            values.insert(name.clone(), part.trim_end().into());
+            values.insert(name.clone(), part.into());
         }
         let render = |text: &str| {
             template::render(text, &values).map_err(|why| {
@@ -107,7 +111,7 @@ impl Prompts {
             system.push("Give your answer by calling the tool `submit`.".into());
         }
         system.retain(|text| !text.trim().is_empty());
-        let mask = |text: String| self.secrets.mask(&text).into_owned();
+        let mask = |text: String| self.mask_around(part, &text);
         let mut prompt = Prompt {
             system: mask(system.join("\n\n")),
             shared: mask(render(&self.user)?),
@@ -123,5 +127,22 @@ impl Prompts {
             prompt.shared = format!("{}\n\n{}", self.earlier, prompt.shared);
         }
         Ok(prompt)
+    }
+
+    /// Masks a rendered prompt, but does not search the part again, which is nearly all of it.
+    fn mask_around(&self, part: &str, text: &str) -> String {
+        let opening = &part[..part.floor_char_boundary(OPENING_BYTES)];
+        if !part.is_empty()
+            && let Some(start) = text.find(opening)
+            && let Some(after) = text[start..].strip_prefix(part)
+        {
+            return [
+                &self.secrets.mask(&text[..start]),
+                part,
+                &self.secrets.mask(after),
+            ]
+            .concat();
+        }
+        self.secrets.mask(text).into_owned()
     }
 }

@@ -12,10 +12,12 @@ use crate::config::Host;
 use crate::model::Effort;
 use crate::model::script::Script;
 use crate::plan::Flags;
-
-const DEFAULT_JOBS: usize = 8;
 use crate::review::baseline::Baseline;
 use crate::review::findings::Severity;
+use crate::review::selection::Range;
+use crate::types::{Failure, Start};
+
+const DEFAULT_JOBS: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct RunSpec {
@@ -75,6 +77,25 @@ impl RunSpec {
     pub(crate) fn mode(&self) -> Mode {
         self.options.mode.unwrap_or(self.capability.mode)
     }
+
+    /// What a record's first event says of any run. The flags that select a change are kept
+    /// among the inputs.
+    pub(super) fn start(&self, mut inputs: Map<String, Value>) -> Start {
+        let flags = &self.options.flags;
+        if let Some(revision) = &self.options.diff {
+            inputs.insert("--diff".into(), revision.clone().into());
+        }
+        if flags.staged {
+            inputs.insert("--staged".into(), true.into());
+        }
+        Start {
+            capability: self.capability.name.clone(),
+            inputs: inputs.into(),
+            encodings: flags.encodings.clone(),
+            allowed_secrets: flags.allowed_secrets.clone(),
+            ..Start::default()
+        }
+    }
 }
 
 impl Options {
@@ -90,6 +111,15 @@ impl Options {
             .flat_map(|specs| specs.split(','))
             .map(str::trim)
             .collect()
+    }
+
+    /// The change that `--staged` and `--diff` select, if any.
+    pub(super) fn range(&self, host: &Host) -> Result<Option<Range>, Failure> {
+        Range::resolve(
+            &host.workspace.git(),
+            self.flags.staged,
+            self.diff.as_deref(),
+        )
     }
 
     /// How many passes may run at once.

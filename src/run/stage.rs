@@ -1,6 +1,6 @@
 //! A stage: one capability under one contract, with its plans, its selection and its prompts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -51,7 +51,7 @@ pub(crate) struct Stage {
     /// The findings that are known or dismissed.
     pub baseline: Baseline,
     /// What the model is told of each file's dismissed findings.
-    pub dismissed: HashMap<String, String>,
+    pub dismissed: BTreeMap<String, String>,
     pub cache: Option<Cache>,
     /// What is left for a model to do, in the order of parts, steps and backends.
     pub passes: Vec<PlannedPass>,
@@ -254,30 +254,33 @@ impl Stage {
     }
 
     /// A part's text, the names of the files that it lacks, and what was dismissed in its own.
+    /// All of it is masked.
     pub(crate) fn material(&self, part: &Part) -> String {
-        let mut text = part.text();
+        let secrets = &self.view.rules.secrets;
+        let mut text = part.text(secrets);
         let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
         // Whole files are named only if they fit one part: a list of thousands would tell nothing.
         if self.selection.is_change || self.selection.parts.len() == 1 {
-            let all = self.selection.listings.iter().map(|listing| &listing.path);
-            let others: Vec<_> = all
-                .filter(|path| !own.contains(path))
-                .map(String::as_str)
-                .collect();
+            let mut others = Vec::new();
+            for listing in &self.selection.listings {
+                if !own.contains(&listing.path) {
+                    others.push(listing.path.as_str());
+                }
+            }
             if !others.is_empty() {
-                let names = escape_line(&clip(&others.join(", "), MAX_OTHER_FILES_BYTES));
+                let names = others.join(", ");
+                let names = escape_line(&clip(&secrets.mask(&names), MAX_OTHER_FILES_BYTES));
                 text.push_str(&format!("{OTHER_FILES} {names}\n\n"));
             }
         }
-        let mut notes = Vec::new();
+        let mut notes = String::new();
         for (file, note) in &self.dismissed {
             if own.contains(file) || self.selection.listings.is_empty() {
-                notes.push(note.as_str());
+                notes.push_str(note);
             }
         }
         if !notes.is_empty() {
-            notes.sort_unstable();
-            let notes = notes.concat();
+            let notes = secrets.mask(&notes);
             text.push_str(&format!(
                 "{DISMISSED}\n{}\n",
                 clip(&notes, MAX_DISMISSED_BYTES)

@@ -269,3 +269,56 @@ fn a_word_that_is_both_a_step_and_a_path_is_refused() {
         "did you mean `security`?",
     );
 }
+
+#[test]
+fn a_script_behind_a_false_byte_order_mark_does_not_pass_as_reviewed() {
+    let utf16 = |text: &str| -> Vec<u8> {
+        format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect()
+    };
+    for (path, bytes, passes) in [
+        ("run.sh", b"\xff\xfe\nrm -r x\n\n".to_vec(), false),
+        ("run.sh", b"\xff\xfe#\0\n\0\nrm -r x\n\n".to_vec(), false),
+        ("deploy", b"\xfe\xff\nrm -r x\n\n".to_vec(), false),
+        ("odd.txt", b"\xff\xfe\nrm -r x\n".to_vec(), false),
+        ("setup.ps1", utf16("# 日本語\r\nGet-Item x\r\n"), true),
+        ("note.txt", utf16("以上です"), true),
+    ] {
+        let mut world = World::new();
+        world.commit();
+        world.write(path, bytes);
+        world.git("add -A");
+        for arguments in ["", "--staged"] {
+            let envelope = gate(&mut world, arguments).0;
+            if passes {
+                assert_ok(&envelope);
+            } else {
+                assert_ends(&envelope, "error", &format!("unreviewed: {path}"));
+                assert_has(&envelope["notices"], "byte-order mark");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_secret_is_masked_wherever_a_change_carries_it() {
+    let token = token();
+    let mut world = World::new();
+    world.commit();
+    world.write(&format!("{token}.txt"), "named");
+    world.link("link.txt", &token);
+    world.git("add -A");
+    // The second one stands where a long message is cut.
+    world.git(&format!(
+        "commit -qm '{token} {} {token}'",
+        "x".repeat(1430)
+    ));
+    let (_, shown) = gate(
+        &mut world,
+        &format!("--diff HEAD~ --intent {token} --focus {token}"),
+    );
+    assert_has(&shown, "named");
+    assert_lacks(&shown, &token[..12]);
+}

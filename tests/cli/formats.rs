@@ -169,7 +169,6 @@ fn code_hosts_get_what_did_not_finish_and_then_the_gravest() {
         json!(["lense/critical", "lense/low"])
     );
     let rule = &run["tool"]["driver"]["rules"][0];
-    assert_eq!(rule["properties"]["security-severity"], "9.5");
     assert!(rule["fullDescription"]["text"].is_string() && rule["help"]["text"].is_string());
     assert_has(&mild_then_grave("markdown").stdout, ": `a / n` can crash");
 }
@@ -191,4 +190,25 @@ fn rdjson_gives_a_replacement_as_a_suggestion_for_whole_lines() {
         json!([{"range": range, "text": "    return a / n if n else 0"}])
     );
     assert!(diagnostics[2]["suggestions"].is_null());
+}
+
+#[test]
+fn only_a_rule_with_a_security_finding_makes_security_alerts() {
+    let world = World::with(&[("a.py", "run(x)\nslow()\n")]);
+    let mut claims = [
+        finding("a.py", 1, "run(x)", "critical", "Injection"),
+        finding("a.py", 2, "slow()", "high", "Slow"),
+    ];
+    claims[0]["step"] = json!("security");
+    claims[1]["step"] = json!("performance");
+    let sarif = world
+        .run(&format!(
+            "lense --format sarif {}",
+            world.replay(&[submit(&claims)])
+        ))
+        .json();
+    assert_eq!(
+        column(&sarif["runs"][0]["tool"]["driver"]["rules"], "properties"),
+        json!([{"tags": ["security"], "security-severity": "9.5"}, null])
+    );
 }

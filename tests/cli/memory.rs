@@ -256,7 +256,7 @@ fn a_stopped_review_takes_up_where_it_ended_and_fixes_nothing() {
     assert_eq!(world.envelope("lense")["status"], "error");
     assert_eq!(world.envelope("lense")["status"], "error");
     is_down.store(false, Relaxed);
-    assert_eq!(review(&world, &model, "lense").1, ["c.py"]);
+    assert_eq!(review(&world, &model, "lense --continue").1, ["c.py"]);
     assert_eq!(review(&world, &model, "lense").1, NONE);
 }
 
@@ -363,4 +363,62 @@ fn a_dismissal_is_told_to_the_model_hides_its_finding_and_obeys_trust() {
     );
     world.write("b.py", "b = 3\n");
     assert_eq!(review(&world, &model, "lense a.py b.py").1, ["b.py"]);
+}
+
+#[test]
+fn a_branch_cannot_dismiss_its_own_findings_but_the_user_can() {
+    let mut world = World::new();
+    world.commit();
+    world.git("tag base");
+    world.write("a.py", FAULT);
+    world.commit();
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense --diff base");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    let gate = |world: &World, change: &str| world.run(&format!("lense {change} --fail-on high"));
+    world
+        .run(&format!("dismiss {id} --reason REASON-MARK"))
+        .exits(0);
+    gate(&world, "--diff base").exits(0);
+    world.commit();
+    gate(&world, "--diff base").exits(0);
+
+    // Someone else reviews the branch.
+    world.set("XDG_STATE_HOME", world.outside("other").display());
+    let model = reviewer(&mut world);
+    for change in ["--diff base", "--diff base..HEAD", "--diff base --staged"] {
+        gate(&world, change)
+            .exits(1)
+            .says("this change adds 1 finding to .yori/baseline.json");
+    }
+    assert_lacks(&model.seen(), "dismissed because");
+    gate(&world, "--diff base --trust HEAD").exits(0);
+
+    // Once it is merged, it counts for the next change.
+    world.write("a.py", format!("{FAULT}\nmore = 1\n"));
+    world.commit();
+    gate(&world, "--diff HEAD~").exits(0).says("1 hidden");
+}
+
+#[test]
+fn a_dismissal_follows_its_file_through_committed_renames() {
+    let mut world = three_files(FAULT);
+    world.commit();
+    let _model = reviewer(&mut world);
+    let first = world.envelope("lense");
+    let id = first["output"]["findings"][0]["id"].as_str().unwrap();
+    world
+        .run(&format!("dismiss {id} --reason REASON-MARK"))
+        .exits(0);
+    for line in ["mv a.py middle.py", "mv middle.py last.py"] {
+        world.git(line);
+        world.commit();
+    }
+    world.write("copy.py", FAULT);
+    let claims = ["copy.py", "last.py"].map(|file| finding(file, 1, FAULT, "high", "Injection"));
+    let model = world.script(vec![submit(&claims)]);
+    let (output, _) = review(&world, &model, "lense copy.py last.py");
+    assert_eq!(column(&output["findings"], "file"), json!(["copy.py"]));
+    assert_has(&model.seen(), "- last.py: ");
+    assert_has(&model.seen(), "REASON-MARK");
 }

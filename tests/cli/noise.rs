@@ -151,7 +151,7 @@ fn the_report_itself_says_that_untracked_files_were_left_out() {
     let world = World::with(&[("a.py", "a")]);
     world.commit();
     world.write("new.py", "b");
-    for format in ["human", "markdown", "github"] {
+    for format in ["human", "markdown", "github", "rdjson"] {
         let report = world
             .run(&format!("lense --diff HEAD --format {format}"))
             .stdout;

@@ -113,7 +113,7 @@ fn the_readmes_scripted_refine_goes_from_findings_to_none_and_is_undone() {
         .says("round 1: 4 found, 3 fixed, 1 left")
         .says("round 2: 1 found, 1 fixed, 0 left")
         .says("round 3: 0 found");
-    assert_lacks(&ran.stderr, "says nothing of");
+    assert_lacks(&ran.stderr, "said nothing of");
     assert_has(&world.read("examples/shop/cart.py"), ">= BULK_QUANTITY");
     assert_has(&world.read("examples/shop/orders.py"), "GROUP BY");
     world
@@ -413,10 +413,6 @@ fn fix_takes_the_open_findings_of_a_review_whole() {
 
     let one = world.envelope(&format!("fix --only {}", id(1)));
     assert_eq!(column(&one["changes"], "path"), json!(["b.py"]));
-    assert_has(
-        &one["notices"],
-        &format!("says nothing of 1 finding: {}", id(1)),
-    );
     let not_a_review = format!("fix {}", one["run_id"].as_str().unwrap());
     assert_ends(
         &world.envelope(&not_a_review),
@@ -466,6 +462,96 @@ fn fix_cuts_no_finding_however_many_there_are() {
         assert_has(
             prompt,
             &format!(" end{n}.\nSuggestion: {{{{ advice{n} }}}}"),
+        );
+    }
+}
+
+#[test]
+fn fix_has_a_line_for_each_finding_that_the_model_passes_over() {
+    let mut world = World::with(&[("a.py", BUGGY), ("b.py", BUGGY), ("c.py", BUGGY)]);
+    let _model = models(&mut world, mend);
+    let ids = column(&world.envelope("lense")["output"]["findings"], "id");
+    let [a, b, c] = [0, 1, 2].map(|index| ids[index].as_str().unwrap());
+    let turns = [
+        edit("b.py", "# BUG", "# was"),
+        say(&format!("{a}: not fixed. It is right.")),
+    ];
+    let envelope = world.envelope(&format!("fix {}", world.replay(&turns)));
+    let answer = envelope["output"].as_str().unwrap();
+    assert_eq!(answer.matches(a).count(), 1);
+    assert_has(
+        answer,
+        &format!("{b}: not known to be fixed. The model changed b.py"),
+    );
+    assert_has(
+        answer,
+        &format!("{c}: not fixed. The model left c.py as it was"),
+    );
+}
+
+#[test]
+fn the_fixer_cannot_change_a_rule_file_through_a_link() {
+    let mut world = World::with(&[
+        ("a.py", BUGGY),
+        ("docs/rules [1].md", "Be strict.\n"),
+        ("docs/review.md", "Be strict.\n"),
+        ("docs/other.md", "Be strict.\n"),
+        ("sub/b.txt", ""),
+    ]);
+    world.link("CLAUDE.md", "docs/hop.md");
+    world.link("docs/hop.md", "rules [1].md");
+    world.link("sub/REVIEW.md", "../docs/review.md");
+    world.link("AGENTS.md", "docs/absent.md");
+    world.link("README.md", "docs/other.md");
+    let _model = models(&mut world, |prompt| {
+        let files = [
+            "CLAUDE.md",
+            "docs/rules [1].md",
+            "docs/review.md",
+            "README.md",
+        ];
+        let mut calls = Vec::from(files.map(|file| edit(file, "strict", "kind")));
+        calls.push(call("delete_file", json!({"path": "docs/hop.md"})));
+        calls.push(call("move_file", json!({"from": "docs", "to": "gone"})));
+        calls.push(create("docs/absent.md", "Be kind."));
+        [calls, mend(prompt)].concat()
+    });
+    let envelope = world.envelope("refine a.py --yes");
+    assert_ok(&envelope);
+    assert_eq!(
+        column(&envelope["changes"], "path"),
+        json!(["a.py", "docs/other.md"])
+    );
+}
+
+#[test]
+fn continue_takes_up_a_stopped_refine_with_its_inputs_and_the_files_that_it_made() {
+    let mut world = World::with(&[("a.py", "x = 1  # BUG low\n"), ("other.py", BUGGY)]);
+    let _model = world.model(|request| match request.turn() {
+        _ if is_review(request) => review(request).into(),
+        0 => create("made.py", BUGGY).into(),
+        _ => Answer::Status(400, json!({})),
+    });
+    assert_eq!(
+        world.envelope("refine a.py --severity low")["status"],
+        "error"
+    );
+
+    let model = models(&mut world, mend);
+    world
+        .run("refine --continue --dry-run")
+        .exits(0)
+        .says("=== a.py");
+    let envelope = world.envelope("refine --continue");
+    assert_ok(&envelope);
+    assert_eq!(
+        column(&envelope["changes"], "path"),
+        json!(["a.py", "made.py"])
+    );
+    for request in model.requests() {
+        assert_eq!(
+            text_of(&request).contains("<earlier-runs>"),
+            !is_review(&request)
         );
     }
 }

@@ -309,13 +309,17 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
     }
     let (active, peak) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let highest = peak.clone();
-    let model = world.model(move |_| {
+    let model = world.model(move |request| {
         highest.fetch_max(active.fetch_add(1, SeqCst) + 1, SeqCst);
-        std::thread::sleep(std::time::Duration::from_millis(50));
+        // A part's other passes wait for the reply to its first, so that one is not held.
+        if !request.body.to_string().contains("viewpoint is security") {
+            wait_until("three passes run at once", || highest.load(SeqCst) >= 3);
+        }
         active.fetch_sub(1, SeqCst);
         submit(&[])
     });
-    // Under a cap on memory of 150 MiB.
+    // Under a cap on memory of 150 MiB. Each thread's stack counts, so their number is fixed.
+    world.set("RAYON_NUM_THREADS", 4);
     let ran: Ran = world
         .other("/bin/sh")
         .args([
@@ -351,7 +355,7 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
             .iter()
             .all(|request| request.bytes < 140_000)
     );
-    assert!((2..=3).contains(&peak.load(SeqCst)));
+    assert_eq!(peak.load(SeqCst), 3);
 }
 
 #[test]

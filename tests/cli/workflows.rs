@@ -293,9 +293,9 @@ fn a_command_needs_no_key_and_obeys_scope_commands_and_the_timeout() {
     assert_ends(&world.envelope("flow touch"), "error", "scope.commands");
     assert!(!world.exists("60"));
     assert_ends(
-        &world.envelope("flow sleep --timeout 1"),
+        &world.envelope("flow sleep --timeout 2"),
         "timeout",
-        "stage `go`",
+        "time limit",
     );
     world.assert_nothing_left();
 }

@@ -7,9 +7,10 @@ use crate::base::atomic::{self, Readers};
 use crate::base::text::escape_line;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{escape_json, print, print_json};
+use crate::cli::output::{eprint, escape_json, note, print, print_json};
 use crate::review::baseline::{Baseline, WORKSPACE_FILE};
 use crate::review::findings::{Finding, Report};
+use crate::run::remember_dismissal;
 use crate::state::record::Record;
 use crate::state::store::Store;
 use crate::types::{Failure, Status};
@@ -21,8 +22,8 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
         return Err(Failure::refused("the reason is empty")
             .hint("say why the finding is mistaken or accepted; later reviews are told"));
     }
-    let store = context.host_with(Default::default())?.store()?;
-    let finding = find(&store, id.trim())?;
+    let host = context.host_with(Default::default())?;
+    let (finding, reported) = find(&host.store()?, id.trim())?;
     let path = context.workspace.root().join(WORKSPACE_FILE);
     // A repository could use a link to have another of the user's files replaced.
     if real_path(&path) != path {
@@ -32,11 +33,16 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
         );
     }
     let mut baseline = Baseline::of_workspace(&context.workspace.basic_view()?)?;
-    baseline.dismiss(&finding, reason);
+    baseline.dismiss(&finding, &reported, reason);
     let text = escape_json(format!("{:#}\n", json!(baseline)));
     std::fs::create_dir_all(path.parent().unwrap_or(&path))
         .and_then(|()| atomic::replace(&path, text, Readers::Default))
         .map_err(|error| Failure::cannot_write(WORKSPACE_FILE, &error))?;
+    if let Err(error) = remember_dismissal(&host, &finding, &reported, reason) {
+        eprint(note(&format!(
+            "once committed, this counts for a change only after it is merged: {error}"
+        )));
+    }
     if context.json {
         print_json(&json!({"dismissed": finding, "reason": reason, "file": WORKSPACE_FILE}));
     } else {
@@ -49,19 +55,19 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
     Ok(Status::Ok)
 }
 
-/// The finding as the newest run that reported it has it.
-fn find(store: &Store, id: &str) -> Result<Finding, Failure> {
+/// The finding as the newest run that reported it has it, and all findings of that review.
+fn find(store: &Store, id: &str) -> Result<(Finding, Vec<Finding>), Failure> {
     for run in store.runs() {
         if let Ok(record) = Record::read(&run)
             && let Some(envelope) = record.outcome
             && !id.is_empty()
         {
-            let reports = envelope
-                .outputs()
-                .filter_map(|output| Report::deserialize(output).ok());
-            let mut findings = reports.flat_map(|report| report.findings);
-            if let Some(finding) = findings.find(|finding| finding.id == id) {
-                return Ok(finding);
+            for output in envelope.outputs() {
+                if let Ok(Report { findings, .. }) = Report::deserialize(output)
+                    && let Some(finding) = findings.iter().find(|finding| finding.id == id)
+                {
+                    return Ok((finding.clone(), findings));
+                }
             }
         }
     }

@@ -9,12 +9,14 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Action;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, DIM, eprint, note, paint, print, print_escaped, print_json};
+use crate::cli::output::{
+    BOLD, DIM, eprint, escape_json, note, paint, print, print_escaped, print_raw,
+};
 use crate::cli::render::trailer;
 use crate::config::Host;
 use crate::model::Prompt;
 use crate::run::{Estimate, FirstRequest, Prepared, RunSpec, StagePreview, prepare, preview};
-use crate::types::{Caps, Failure, Status};
+use crate::types::{Caps, Envelope, Failure, Status};
 
 pub(crate) fn show(
     context: &Context,
@@ -41,18 +43,19 @@ pub(crate) fn show(
         notices: Vec::new(),
     };
     if context.json {
-        let mut prompts = Vec::new();
         let of_stages = stages.iter().filter_map(|stage| stage.prepared.as_ref());
-        for prepared in only.iter().chain(of_stages) {
-            tally.show_each(prepared, |request| prompts.push(request_as_json(&request)))?;
+        let all: Vec<_> = only.iter().chain(of_stages).collect();
+        // Render all once beforehand, so that a fault cannot break the JSON off.
+        for prepared in &all {
+            tally.show_each(prepared, |_| {})?;
         }
-        envelope.output["prompts"] = prompts.into();
+        envelope.output["prompts"] = json!([]);
         envelope.output["estimated_input_tokens"] = tally.input_tokens.into();
         if !stages.is_empty() {
             envelope.output["stages"] = stages.iter().map(stage_as_json).collect();
         }
         envelope.notices.extend(tally.notices);
-        print_json(&envelope);
+        print_with_prompts(&envelope, &all)?;
         return Ok(Status::Ok);
     }
     if let Some(prepared) = &only {
@@ -112,6 +115,28 @@ impl Tally<'_> {
         }
         Ok(())
     }
+}
+
+/// Prints the envelope, and fills its empty list of prompts one at a time, since all of them
+/// together can be very large.
+fn print_with_prompts(envelope: &Envelope, stages: &[&Prepared]) -> Result<(), Failure> {
+    const OPENING: &str = "\"prompts\": [";
+    let text = escape_json(format!("{:#}", json!(envelope)));
+    let (before, after) = text.split_once(OPENING).expect("the output has the list");
+    print_raw(&format!("{before}{OPENING}"));
+    let mut requests = stages
+        .iter()
+        .flat_map(|prepared| prepared.stage.first_requests())
+        .peekable();
+    while let Some(request) = requests.next() {
+        let comma = if requests.peek().is_some() { "," } else { "" };
+        print_raw(&escape_json(format!(
+            "      {}{comma}",
+            request_as_json(&request?)
+        )));
+    }
+    print_raw(&format!("    {after}"));
+    Ok(())
 }
 
 fn request_as_json(request: &FirstRequest) -> Value {

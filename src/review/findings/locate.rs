@@ -152,6 +152,7 @@ pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         suggestion: claim
             .suggestion
             .filter(|suggestion| !suggestion.trim().is_empty()),
+        steps: claim.step.into_iter().collect(),
         located: source.is_some() && quote.is_none() && line.is_none(),
         ..Finding::default()
     };
@@ -177,8 +178,17 @@ pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         finding.context = Some(short_hash(&format!("{heading}\n{previous}")));
         finding.repeated = source.copies[&anchor] > 1;
     }
-    finding.fingerprint = short_hash(&format!("{}\n{anchor}", finding.file));
-    Finding { quote, ..finding }
+    Finding {
+        fingerprint: fingerprint(&finding.file, &anchor),
+        anchor,
+        quote,
+        ..finding
+    }
+}
+
+/// `anchor` is the line's text, squeezed.
+pub(crate) fn fingerprint(file: &str, anchor: &str) -> String {
+    short_hash(&format!("{file}\n{anchor}"))
 }
 
 /// The text without any white space.

@@ -24,6 +24,7 @@ pub(crate) use self::merge::{merge, sort};
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     JsonSchema,
@@ -136,9 +137,9 @@ pub(crate) struct Finding {
     pub found_by: BTreeSet<String>,
     /// Follows from the file and the line's text, not from its number or the title.
     pub fingerprint: String,
-    /// What the fingerprint was before the change renamed the file.
+    /// The text that the fingerprint follows from. It gives the one under a former path too.
     #[serde(skip)]
-    pub former_fingerprint: Option<String>,
+    pub anchor: String,
     /// Follows from the line that it is indented under, such as its function's.
     pub heading: Option<String>,
     /// Follows from the line above, and from the heading. It tells a line from its copies.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::markdown::{escaped, explanation_blocks};
-use super::{gravest_first, unfinished};
+use super::{gravest_first, unfinished, untracked};
 use crate::base::text::escape_line;
 use crate::review::findings::{Finding, Report, Severity};
 use crate::types::Envelope;
@@ -11,16 +11,24 @@ use crate::types::Envelope;
 pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
     let mut diagnostics = Vec::new();
     if let Some(failure) = unfinished(envelope) {
-        diagnostics.push(json!({
-            "message": format!("**The review did not finish:** {}", escaped(&failure.message)),
-            "location": {"path": ""},
-            "severity": "ERROR",
-        }));
+        let message = format!(
+            "**The review did not finish:** {}",
+            escaped(&failure.message)
+        );
+        diagnostics.push(about_the_review("ERROR", &message));
     }
     for finding in gravest_first(report) {
         diagnostics.push(diagnostic(finding, envelope));
     }
+    if let Some(message) = untracked(envelope) {
+        diagnostics.push(about_the_review("WARNING", &message));
+    }
     json!({"source": {"name": "yori-code"}, "diagnostics": diagnostics})
+}
+
+/// A diagnostic that has no place in a file.
+fn about_the_review(severity: &str, message: &str) -> Value {
+    json!({"message": message, "location": {"path": ""}, "severity": severity})
 }
 
 fn diagnostic(finding: &Finding, envelope: &Envelope) -> Value {

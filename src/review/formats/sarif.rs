@@ -8,12 +8,15 @@ use serde_json::{Value, json};
 use super::{explanation, gravest_first, remarks, unfinished};
 use crate::base::text::escape_controls;
 use crate::review::findings::{Finding, Report, Severity};
+use crate::review::selection::is_added_secret;
 use crate::types::Envelope;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const HELP: &str = "The alert's message says what goes wrong, and how to fix it. If it is mistaken, \
     review locally, run `yori-code dismiss ID --reason TEXT`, and commit .yori/baseline.json.";
+/// In any capability, the findings of a step with this name are security alerts.
+const SECURITY_STEP: &str = "security";
 const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
     .remove(b'-')
@@ -56,14 +59,7 @@ fn rules(report: &Report, envelope: &Envelope) -> Vec<Value> {
     let severities: BTreeSet<_> = report.findings.iter().map(|f| f.severity).collect();
     let mut rules = Vec::new();
     for severity in severities.into_iter().rev() {
-        // Each score lies in the range that GitHub gives the same name.
-        let score = match severity {
-            Severity::Critical => "9.5",
-            Severity::High => "8.0",
-            Severity::Medium => "5.5",
-            Severity::Low => "2.0",
-        };
-        rules.push(json!({
+        let mut rule = json!({
             "id": rule_id(severity, envelope),
             "shortDescription": {"text": format!("A review finding of {severity} severity")},
             "fullDescription": {
@@ -71,10 +67,29 @@ fn rules(report: &Report, envelope: &Envelope) -> Vec<Value> {
             },
             "help": {"text": HELP},
             "defaultConfiguration": {"level": level(severity)},
-            "properties": {"tags": ["security"], "security-severity": score},
-        }));
+        });
+        let mut findings = report.findings.iter();
+        if findings.any(|finding| finding.severity == severity && is_about_security(finding)) {
+            rule["properties"] =
+                json!({"tags": ["security"], "security-severity": score(severity)});
+        }
+        rules.push(rule);
     }
     rules
+}
+
+fn is_about_security(finding: &Finding) -> bool {
+    finding.steps.contains(SECURITY_STEP) || is_added_secret(finding)
+}
+
+/// Each score lies in the range that GitHub gives the same name.
+fn score(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Critical => "9.5",
+        Severity::High => "8.0",
+        Severity::Medium => "5.5",
+        Severity::Low => "2.0",
+    }
 }
 
 fn level(severity: Severity) -> &'static str {

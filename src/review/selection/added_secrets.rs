@@ -1,7 +1,7 @@
 //! The findings that the engine makes by itself, for secrets that a change adds.
 
 use crate::base::text::sha256;
-use crate::review::findings::locate::short_hash;
+use crate::review::findings::locate::fingerprint;
 use crate::review::findings::{Claim, Finding, Severity, SourceFile, place};
 use crate::workspace::{RelPath, View};
 
@@ -47,7 +47,8 @@ pub(crate) fn find(view: &View, path: &RelPath, old: &str, new: &str) -> Vec<Fin
         let mut finding = place(claim, Some(&source));
         // The mask is the same for any value, and dismissing a test key must not hide a real one.
         let check = &sha256(&new[secret.range])[..CHECK_DIGITS];
-        finding.fingerprint = short_hash(&format!("{} {check}", finding.fingerprint));
+        finding.anchor.push_str(check);
+        finding.fingerprint = fingerprint(&finding.file, &finding.anchor);
         finding.located = true;
         finding.steps.insert(STEP.into());
         finding.found_by.insert(FINDER.into());

@@ -111,7 +111,9 @@ impl Selector<'_> {
             (Some(reason), ..) => Err(reason),
             (None, ..) if version.is_lfs_data => Err(SkipReason::Lfs),
             (None, Kind::Submodule | Kind::Dir, _) => Err(SkipReason::Submodule),
-            (None, Kind::Link, Some(target)) => Ok(Content::of_link(target)),
+            (None, Kind::Link, Some(target)) => {
+                Ok(Content::of_link(target, &self.view.rules.secrets))
+            }
             (None, Kind::File, Some(bytes)) => self.content(&version.path, bytes),
             (None, ..) => Err(SkipReason::Unreadable),
         }
@@ -232,19 +234,8 @@ impl Selector<'_> {
         }
         selection.skipped.push(skipped);
         if reason == SkipReason::Generated && file.old.is_some() {
-            let after = self
-                .view
-                .rules
-                .secrets
-                .mask_file(path.as_ref(), &after)
-                .text;
-            let before = self
-                .view
-                .rules
-                .secrets
-                .mask_file(path.as_ref(), &before)
-                .text;
-            let body = lock_files::lines_with_new_hosts(&before, &after);
+            let mask = |text| self.view.rules.secrets.mask_file(path.as_ref(), text).text;
+            let body = lock_files::lines_with_new_hosts(&mask(&before), &mask(&after));
             if !body.is_empty() {
                 let note = "changed; a lock file, of which only the first line with each new host is shown";
                 selection

@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
+
 use super::bodies::Bodies;
 use super::listing::push_line;
-use super::{Listing, Outcome, Selector, lock_files, notebook};
-use crate::types::SkipReason;
-use crate::workspace::{LfsPointer, MAX_FILE_BYTES, ReadError, RelPath};
+use super::{Listing, Outcome, Selector, lock_files, notebook, skip};
+use crate::types::{SkipReason, Skipped};
+use crate::workspace::{LfsPointer, MAX_FILE_BYTES, ReadError, RelPath, Secrets};
 
 /// A notebook may be larger than other files, since its outputs are not shown.
 const MAX_NOTEBOOK_BYTES: u64 = 64 << 20;
+const FALSE_MARK: &str = "starts with a UTF-16 byte-order mark that seems false, so it counts as unreviewed; take the mark out, or save the file as UTF-8";
 const GIT_CRYPT_MARK: &[u8] = b"\0GITCRYPT\0";
 
 #[derive(Default)]
@@ -22,6 +25,10 @@ pub(crate) struct Content<'a> {
     real_lines: Option<Vec<usize>>,
     /// Why the text is not exact.
     fault: Option<String>,
+    /// The encoding that its byte-order mark names.
+    pub mark: Option<&'static Encoding>,
+    /// The text may be nothing like what would run, so showing it is no review.
+    is_noise: bool,
 }
 
 /// Decoded text as bytes again. The byte-order mark keeps a declared encoding from applying twice.
@@ -48,8 +55,15 @@ impl Selector<'_> {
         let mut content = Content {
             bytes: bytes.into(),
             fault: decoded.fault(),
+            mark: Encoding::for_bom(bytes).map(|(encoding, _)| encoding),
             ..Content::default()
         };
+        if content.mark.is_some_and(|encoding| encoding != UTF_8)
+            && (decoded.is_lossy || !skip::can_be_utf16(path, &decoded.text))
+        {
+            content.is_noise = true;
+            content.fault = Some(FALSE_MARK.into());
+        }
         if notebook::has_its_name(path)
             && let Some(cells) = notebook::cells(&decoded.text)
         {
@@ -82,12 +96,11 @@ impl Content<'_> {
     }
 
     /// A link's content is its target.
-    pub(crate) fn of_link(target: &[u8]) -> Content<'_> {
+    pub(crate) fn of_link<'a>(target: &'a [u8], secrets: &Secrets) -> Content<'a> {
         Content {
-            fault: None,
-            text: String::from_utf8_lossy(target).into(),
+            text: secrets.mask(&String::from_utf8_lossy(target)).into_owned(),
             bytes: target.into(),
-            real_lines: None,
+            ..Content::default()
         }
     }
 
@@ -140,6 +153,13 @@ impl Content<'_> {
         };
         if let Some(fault) = &self.fault {
             outcome.extra().notice = Some(format!("{path} {fault}"));
+        }
+        if self.is_noise {
+            outcome.extra().skipped = Some(Skipped {
+                path: path.to_string(),
+                reason: SkipReason::Unreadable,
+                unreviewed_source: true,
+            });
         }
         if self.is_notebook() {
             outcome.extra().source = Some((path.to_string(), self.source()));

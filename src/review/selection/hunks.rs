@@ -105,7 +105,7 @@ pub(crate) fn between(old: &Content, new: &Content) -> Hunks {
             (false, true) => notes.push("final newline added"),
             _ => {}
         }
-        if byte_order_mark(old) != byte_order_mark(new) {
+        if old.mark != new.mark {
             notes.push("byte-order mark or encoding changed");
         }
     }
@@ -113,10 +113,6 @@ pub(crate) fn between(old: &Content, new: &Content) -> Hunks {
         body: changed_lines(old, new, &before.lines, &after.lines),
         notes,
     }
-}
-
-fn byte_order_mark(content: &Content) -> Option<&'static encoding_rs::Encoding> {
-    encoding_rs::Encoding::for_bom(&content.bytes).map(|(encoding, _)| encoding)
 }
 
 fn changed_lines(old: &Content, new: &Content, before: &[Line], after: &[Line]) -> String {
@@ -272,10 +268,9 @@ mod tests {
             ),
             ("a\n", "a", "final newline removed", ""),
         ] {
-            let hunks = between(
-                &Content::of_link(old.as_bytes()),
-                &Content::of_link(new.as_bytes()),
-            );
+            let content =
+                |text: &'static str| Content::of_link(text.as_bytes(), &Default::default());
+            let hunks = between(&content(old), &content(new));
             assert_eq!(
                 (hunks.notes.join(", ").as_str(), hunks.body.as_str()),
                 (note, body)

@@ -65,7 +65,7 @@ pub(crate) struct Selection {
     pub is_change: bool,
     /// Stdin holds a diff, whose base is not known.
     pub has_piped_diff: bool,
-    /// The commit messages of a change.
+    /// The commit messages of a change, newest first.
     pub commits: Vec<String>,
     /// What each part starts with.
     pub preamble: String,
@@ -213,15 +213,16 @@ pub(crate) fn select(
         selector.add_place(&query.folder.join(path), &mut selection)?;
     }
     selector.follow_run_changes();
-    let mut commits = Vec::new();
     if let Some(range) = query.range {
         selector.change(range, &mut selection)?;
         if !selection.listings.is_empty() {
-            commits = view
-                .tree
-                .workspace()
-                .git()
-                .messages(&range.base, &range.target)?;
+            let git = view.tree.workspace().git();
+            // Mask them whole, since half a secret would not be recognised once they are clipped.
+            for message in git.messages(&range.base, &range.target)? {
+                selection
+                    .commits
+                    .push(view.rules.secrets.mask(&message).into_owned());
+            }
         }
     } else {
         selector.whole_files(&mut selection)?;
@@ -232,8 +233,7 @@ pub(crate) fn select(
     selection.skipped.sort_by(|a, b| a.path.cmp(&b.path));
     selection.skipped.dedup();
     selection.listings.sort_by(|a, b| a.place().cmp(&b.place()));
-    selection.preamble = preamble::of(&selection, &commits);
-    selection.commits = commits;
+    selection.preamble = preamble::of(&selection);
     selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);
     Ok(selection)
 }

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::Listing;
+use crate::workspace::Secrets;
 
 /// A slice of a stage's files that fits one request.
 #[derive(Clone, Default)]
@@ -40,13 +41,14 @@ impl From<String> for Part {
 }
 
 impl Part {
-    /// What the model is shown.
-    pub(crate) fn text(&self) -> String {
+    /// What the model is shown. The bodies were masked when they were read, and the rest is here.
+    pub(crate) fn text(&self, secrets: &Secrets) -> String {
         let size: usize = self.pieces.iter().map(Piece::size).sum();
         let mut text = String::with_capacity(self.preamble.len() + size);
-        text.push_str(&self.preamble);
+        text.push_str(&secrets.mask(&self.preamble));
         for Piece { listing, slice } in &self.pieces {
             let heading = listing.heading();
+            let heading = secrets.mask(&heading);
             let _ = match slice.as_deref() {
                 Some(Slice {
                     number,
@@ -198,7 +200,7 @@ mod tests {
             ))
         };
         let paths_in = |part: &Part| {
-            let text = part.text();
+            let text = part.text(&Secrets::default());
             let headings = text.lines().filter(|line| line.starts_with("==="));
             headings
                 .map(|line| &line[4..7])

@@ -58,7 +58,10 @@ impl Selector<'_> {
             if let Ok(metadata) = on_disk
                 && metadata.is_file()
                 && is_new
-                && tracked.iter().all(|known| known.path != path)
+                && tracked
+                    .iter()
+                    .chain(&differences)
+                    .all(|known| known.path != path)
             {
                 let blob = Blob {
                     kind: Kind::File,

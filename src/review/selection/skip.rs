@@ -22,6 +22,8 @@ const BINARY: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd 
 const CODE: &str = "rs py pyi js mjs cjs jsx ts mts cts tsx vue svelte astro go rb php java kt \
     kts scala groovy gradle clj c h cc cpp cxx hpp m mm cs fs swift dart zig nim hs ml ex exs erl \
     jl r sh bash zsh fish ps1 bat cmd pl lua sql html sol tf nix mk cmake ipynb";
+/// Scripts that run whatever their first bytes are, and are never read as UTF-16.
+const READ_AS_BYTES: &str = "sh bash zsh ksh fish command php bat cmd";
 /// Files that tools obey.
 const SETTINGS: &str =
     "json jsonc yaml yml toml ini cfg conf config properties xml env service rules";
@@ -59,6 +61,16 @@ pub(crate) fn is_named_like_code(path: &Path) -> bool {
 pub(crate) fn may_run(path: &RelPath) -> bool {
     let path = path.as_ref();
     is_named_like_code(path) || has_extension(path, SETTINGS) || path.extension().is_none()
+}
+
+/// Whether this text, decoded as UTF-16, can be what a program reads in a file of this name. After
+/// a false mark, each two bytes of a script show as one character that is not ASCII.
+pub(crate) fn can_be_utf16(path: &RelPath, text: &str) -> bool {
+    if has_extension(path.as_ref(), READ_AS_BYTES) {
+        return text.is_ascii();
+    }
+    let first = text.trim_start().chars().next();
+    !may_run(path) || first.is_none_or(|first| first.is_ascii())
 }
 
 /// Whether a binary file is media, data or a model. One of an unknown kind may be a program, or

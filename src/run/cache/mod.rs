@@ -14,16 +14,14 @@ use serde_json::Value;
 use self::lookups::Lookups;
 use super::scheduler::PassResult;
 use super::stage::{PlannedPass, Stage};
-use crate::base::json::items;
 use crate::base::text::sha256;
 use crate::capability::manifest::Output;
 use crate::config::{Engine, Host};
-use crate::gate::SeenCall;
 use crate::plan::Plan;
 use crate::review::cache::{self, Entry, Folder, Reviewed};
 use crate::review::selection::Part;
 use crate::types::{Effects, Failure, Status, StepReport, Tool, Usage};
-use crate::workspace::{real_path, repository_root};
+use crate::workspace::{MAX_FILE_BYTES, real_path, repository_root};
 
 /// Where this workspace's reviews are remembered. Inside a repository they are not, since a commit
 /// could then bring its own verdict.
@@ -67,6 +65,8 @@ pub(crate) struct Cache {
 struct Unit {
     identity: String,
     text: String,
+    /// Its number, if it is a part. Otherwise 0.
+    part: usize,
 }
 
 /// One assignment on one backend.
@@ -252,15 +252,13 @@ impl Cache {
                     });
                 }
                 let name = &stage.assignments[setup.assignment].name;
-                let mut parts = 0..stage.selection.parts.len();
-                let part = parts.find(|number| unit_of_part(*number) == *unit);
                 results.push(PassResult {
                     id: stage.pass_id(name, None, &setup.plan),
                     plan: setup.plan.clone(),
                     steps: entry.steps.clone(),
                     report: StepReport {
                         name: name.clone(),
-                        part: part.unwrap_or(0) + 1,
+                        part: self.units[unit].part + 1,
                         stage: stage.name(),
                         backend: setup.plan.backend.clone(),
                         model: entry.model.clone(),
@@ -302,18 +300,12 @@ impl Cache {
         }
         if let Some(Value::Array(claims)) = answer.get_mut("findings") {
             for claim in claims {
-                claim["file"] = stage
-                    .canonical(claim["file"].as_str().unwrap_or_default())
-                    .into();
+                let file = stage.canonical(claim["file"].as_str().unwrap_or_default());
+                claim["file"] = file.clone().into();
+                texts
+                    .entry(file)
+                    .or_insert_with_key(|file| text_hash(stage, file));
             }
-        }
-        for file in items(&answer["findings"])
-            .iter()
-            .filter_map(|claim| claim["file"].as_str())
-        {
-            texts
-                .entry(file.into())
-                .or_insert_with(|| text_hash(stage, file));
         }
         let lookups = Lookups::new(stage, &setup.covered);
         let entry = Entry {
@@ -322,11 +314,7 @@ impl Cache {
             commits: self.commits.clone(),
             files,
             texts,
-            lookups: result
-                .calls
-                .iter()
-                .map(|call: &SeenCall| lookups.of(call))
-                .collect(),
+            lookups: result.calls.iter().map(|call| lookups.of(call)).collect(),
             steps: result.steps.clone(),
             model: result.report.model.clone(),
             answer,
@@ -354,14 +342,24 @@ fn units_of(stage: &Stage) -> BTreeMap<String, Unit> {
         let text = text_hash(stage, &listing.path);
         let dismissed = stage.dismissed.get(&listing.path);
         let identity = sha256(format!("{} {text} {dismissed:?}", listing.identity()));
-        (listing.path.clone(), Unit { identity, text })
+        (
+            listing.path.clone(),
+            Unit {
+                identity,
+                text,
+                part: 0,
+            },
+        )
     });
     let mut units: BTreeMap<_, _> = files.collect();
     if units.is_empty() {
         for (number, part) in selection.parts.iter().enumerate() {
-            let identity = sha256(stage.material(part));
-            let text = String::new();
-            units.insert(unit_of_part(number), Unit { identity, text });
+            let unit = Unit {
+                identity: sha256(stage.material(part)),
+                text: String::new(),
+                part: number,
+            };
+            units.insert(unit_of_part(number), unit);
         }
     }
     units
@@ -369,5 +367,9 @@ fn units_of(stage: &Stage) -> BTreeMap<String, Unit> {
 
 /// Empty for a file that is missing or may not be read.
 fn text_hash(stage: &Stage, file: &str) -> String {
-    stage.source_of(file).map(sha256).unwrap_or_default()
+    if let Some(text) = stage.selection.sources.get(file) {
+        return sha256(text);
+    }
+    let read = stage.view.bytes(file, MAX_FILE_BYTES);
+    read.map(|(_, bytes)| sha256(bytes)).unwrap_or_default()
 }

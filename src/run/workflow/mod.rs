@@ -19,6 +19,7 @@ pub(crate) use self::preflight::{PlannedStage, planned_stages};
 pub(crate) use self::preview::{StagePreview, preview};
 use self::runner::Runner;
 pub(crate) use self::stage_spec::Setting;
+use super::continuing::{CONTINUES, Continue, Earlier};
 use super::lifecycle::{Limits, Run};
 use super::output::StageOutput;
 use super::{Caller, Outcome, Prepared, RunSpec, inputs, lock, prepare, verdict};
@@ -35,12 +36,13 @@ pub(crate) type OnStage = Arc<dyn Fn(&Prepared) + Send + Sync>;
 
 /// An error means that the run never began. `known` then holds what was found out before it.
 pub(super) async fn attempt(
-    spec: RunSpec,
+    mut spec: RunSpec,
     host: &Arc<Host>,
     catalog: &Arc<Catalog>,
     caller: Caller,
     known: &mut Envelope,
 ) -> Result<Outcome, Failure> {
+    take_up_earlier(&mut spec, host)?;
     let stages = preflight::check(&spec, host, catalog)?;
     *known = envelope_of(&spec, &stages);
     let mut write_lock = None;
@@ -86,6 +88,15 @@ pub(super) async fn attempt(
     Ok(run.finish(envelope, output))
 }
 
+/// Under `--continue`, takes the earlier run's inputs, and counts what it changed as this run's
+/// work, so that a review covers it.
+fn take_up_earlier(spec: &mut RunSpec, host: &Host) -> Result<(), Failure> {
+    if let Some(earlier) = Earlier::take_up(spec, host)? {
+        spec.options.setting.changed_before = earlier.changes();
+    }
+    Ok(())
+}
+
 /// The envelope with what is known before the first stage.
 fn envelope_of(spec: &RunSpec, stages: &[PlannedStage]) -> Envelope {
     let mut envelope = Envelope {
@@ -122,12 +133,13 @@ fn start_of(spec: &RunSpec, stages: &[PlannedStage]) -> Result<Start, Failure> {
             plans.push(described);
         }
     }
+    let mut inputs = inputs::complete(spec)?;
+    if let Some(Continue::Run(id)) = &spec.options.continues {
+        inputs.insert(CONTINUES.into(), id.clone().into());
+    }
     Ok(Start {
-        capability: spec.capability.name.clone(),
-        inputs: inputs::recorded(inputs::complete(spec)?, &spec.options),
         steps: plans.len(),
         plans,
-        allowed_secrets: spec.options.flags.allowed_secrets.clone(),
-        ..Start::default()
+        ..spec.start(inputs)
     })
 }

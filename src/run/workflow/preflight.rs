@@ -9,7 +9,6 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, Output, StageSpec};
 use crate::config::Host;
 use crate::plan::Plan;
-use crate::review::selection::Range;
 use crate::run::scheduler::Connections;
 use crate::run::{RunSpec, inputs, prepare};
 use crate::types::{Failure, FailureKind};
@@ -107,18 +106,10 @@ pub(crate) fn compile(
             "`{name}` has stages, and no step `{step}`"
         )));
     }
-    if options.continues.is_some() {
-        let refusal = Failure::refused(format!(
-            "--continue cannot take up `{name}`, which has stages"
-        ));
-        return Err(refusal.hint("run it again: it starts from the files as they are now"));
-    }
     let stages = planned_stages(spec, true, host, catalog)?;
     let reports_findings = |stage: &PlannedStage| stage.spec.capability.output == Output::Findings;
     if options.escalate.is_some() && !stages.iter().any(reports_findings) {
-        return Err(Failure::refused(format!(
-            "--escalate needs findings, and `{name}` reports none"
-        )));
+        return Err(prepare::nothing_to_escalate(spec));
     }
     for stage in &stages {
         stage.plans.as_ref().map_err(Failure::clone)?;
@@ -126,11 +117,7 @@ pub(crate) fn compile(
             inputs::complete(&stage.spec).map_err(|why| in_stage(&stage.path, why))?;
         }
     }
-    Range::resolve(
-        &host.workspace.git(),
-        options.flags.staged,
-        options.diff.as_deref(),
-    )?;
+    options.range(host)?;
     check_paths(&stages)?;
     Ok(stages)
 }
@@ -158,7 +145,7 @@ pub(crate) fn check(
     Ok(stages)
 }
 
-/// Refuses a mistyped path now, unless an earlier stage could make it or a change has deleted it.
+/// Refuses a mistyped path now, unless an earlier stage could make it or a change may have deleted it.
 fn check_paths(stages: &[PlannedStage]) -> Result<(), Failure> {
     for stage in stages {
         let RunSpec {
@@ -168,12 +155,14 @@ fn check_paths(stages: &[PlannedStage]) -> Result<(), Failure> {
             options,
             ..
         } = &stage.spec;
-        let is_change = options.diff.is_some() || options.flags.staged;
+        let may_be_gone = options.diff.is_some()
+            || options.flags.staged
+            || !options.setting.changed_before.is_empty();
         let given = capability
             .input_of_kind(InputKind::Files)
             .and_then(|name| inputs.get(name));
         for path in given.map(inputs::strings).unwrap_or_default() {
-            if !is_change && path != "-" && folder.join(path).symlink_metadata().is_err() {
+            if !may_be_gone && path != "-" && folder.join(path).symlink_metadata().is_err() {
                 return Err(Failure::refused(format!("{path} does not exist")));
             }
         }

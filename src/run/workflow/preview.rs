@@ -18,8 +18,10 @@ pub(crate) struct StagePreview {
 }
 
 pub(crate) fn preview(spec: &RunSpec, host: &Host, catalog: &Catalog) -> Result<Preview, Failure> {
-    let planned = preflight::compile(spec, host, catalog)?;
-    let envelope = super::envelope_of(spec, &planned);
+    let mut spec = spec.clone();
+    super::take_up_earlier(&mut spec, host)?;
+    let planned = preflight::compile(&spec, host, catalog)?;
+    let envelope = super::envelope_of(&spec, &planned);
     let mut stages = Vec::new();
     let mut follows_writer = false;
     for planned in planned {

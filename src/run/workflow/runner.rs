@@ -12,10 +12,11 @@ use crate::base::text::count;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, StageSpec, Workflow};
 use crate::config::Host;
+use crate::run::execution::{announce, prepare_to_run, run_stages};
 use crate::run::lifecycle::Run;
 use crate::run::output::StageOutput;
 use crate::run::scheduler::Connections;
-use crate::run::{RunSpec, announce, prepare_to_run, run_stages, verdict};
+use crate::run::{RunSpec, verdict};
 use crate::types::{Envelope, Event, Failure, FailureKind, Skipped, StageReport, Status};
 
 pub(crate) struct Runner<'a> {
@@ -173,8 +174,10 @@ impl<'a> Runner<'a> {
         let files = level.spec.capability.input_of_kind(InputKind::Files);
         if files.is_none() || stage.names_its_files() {
             setting.named_at = mark;
+            setting.changed_before.clear();
         }
-        setting.changed = run.changes_since(setting.named_at);
+        setting.changed = setting.changed_before.clone();
+        setting.changed.extend(run.changes_since(setting.named_at));
 
         (run.sink)(&Event::StageStarted {
             stage: label.clone(),

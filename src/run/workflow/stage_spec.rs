@@ -21,6 +21,8 @@ pub(crate) struct Setting {
     pub changed: Vec<Change>,
     /// The journal's mark at which they were named.
     pub named_at: usize,
+    /// What the runs that this one continues changed, while the files are still those that they had.
+    pub changed_before: Vec<Change>,
 }
 
 /// The request to a stage, without its inputs. `time` counts how often it has started, from 1.
@@ -34,6 +36,12 @@ pub(crate) fn of(workflow: &RunSpec, stage: &StageSpec, time: u32) -> RunSpec {
     assign(&mut options, &stage.name);
     if capability.workflow.is_none() && capability.output != Output::Findings {
         options.escalate = None;
+    }
+    // A reviewer judges the files and not the story of the work, and its cache must still match.
+    if stage.is_command()
+        || (capability.workflow.is_none() && capability.output == Output::Findings)
+    {
+        options.continues = None;
     }
     if stage.is_command() {
         // No model is asked, so the backend lends only its profile's limits.

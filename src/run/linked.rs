@@ -1,0 +1,75 @@
+//! A link that `scope.write` excepts with `!` keeps its target from being written too.
+//!
+//! Paths are judged after links are resolved, so `!CLAUDE.md` alone would not hold for a
+//! `CLAUDE.md` that is a link to `docs/rules.md`.
+
+use std::collections::BTreeSet;
+
+use crate::types::Scope;
+use crate::workspace::{Kind, Patterns, RelPath, Tree};
+
+/// The scope, without the files that its excepted links lead to.
+pub(super) fn narrowed(scope: &Scope, tree: &Tree) -> Result<Scope, String> {
+    let mut narrowed = scope.clone();
+    for layer in &scope.write {
+        let layer = tree.workspace().rooted(layer);
+        let exceptions: Vec<_> = layer
+            .iter()
+            .filter_map(|line| line.strip_prefix('!'))
+            .collect();
+        if exceptions.is_empty() {
+            continue;
+        }
+        let (excepted, writable) = (Patterns::new(&exceptions)?, Patterns::new(&layer)?);
+        let mut targets = BTreeSet::new();
+        for link in links(tree) {
+            if excepted.selects(link.as_ref(), false) && !writable.selects(link.as_ref(), false) {
+                add_targets(link, tree, &mut targets);
+            }
+        }
+        if !targets.is_empty() {
+            let mut lines = vec!["**".to_owned()];
+            for target in targets {
+                lines.push(format!("!/{}", globset::escape(target.as_str())));
+            }
+            narrowed.write.push(lines);
+        }
+    }
+    Ok(narrowed)
+}
+
+/// The links that git does not ignore, and all those at the root.
+fn links(tree: &Tree) -> Vec<RelPath> {
+    let root = RelPath::default();
+    let mut links: Vec<_> = tree
+        .children(&root)
+        .iter()
+        .filter_map(RelPath::new)
+        .collect();
+    links.retain(|path| tree.kind(path) == Some(Kind::Link));
+    for (path, kind) in tree.entries(&root, usize::MAX) {
+        if kind == Kind::Link {
+            links.push(path);
+        }
+    }
+    links
+}
+
+/// Adds the file that a link leads to, and each further link on the way there.
+fn add_targets(mut link: RelPath, tree: &Tree, targets: &mut BTreeSet<RelPath>) {
+    while let Some(next) = next_hop(&link, tree)
+        && tree.kind(&next) != Some(Kind::Dir)
+        && targets.insert(next.clone())
+    {
+        link = next;
+    }
+}
+
+/// What a link names, with no link above it. `None` if that is outside the workspace, or this is
+/// no link.
+fn next_hop(link: &RelPath, tree: &Tree) -> Option<RelPath> {
+    let link = tree.workspace().root().join(link);
+    let target = link.with_file_name(link.read_link().ok()?);
+    let folder = tree.resolve(target.parent()?)?;
+    RelPath::new(folder.as_ref().join(target.file_name()?))
+}
