@@ -30,6 +30,12 @@ fn a_command_gets_its_arguments() {
         ),
         ("Use {$ARGUMENTS}", "", "Use {}"),
         ("Tidy up.", "", "Tidy up."),
+        (
+            "---\nFirst this.\n---\nThen that.",
+            "",
+            "---\nFirst this.\n---\nThen that.",
+        ),
+        ("---\ndescription: Tidy up.\n---\n", "", "Tidy up."),
         ("Tidy up.", "src only", "Tidy up.\n\nARGUMENTS: src only"),
         (
             "Fix $1 for $2, at $1.50 or $100.",
@@ -104,6 +110,8 @@ fn a_command_is_named_by_its_path_and_never_like_ours() {
         assert_eq!(described["name"], name);
         assert_eq!(described["description"], "Do the thing");
     }
+    let name = imported(&world, ".claude/commands/要約.md", "要約して。")["name"].take();
+    assert_eq!(prompt(&world, name.as_str().unwrap())["user"], "要約して。");
     world
         .run("import .claude/commands/test.md")
         .exits(2)
@@ -246,6 +254,12 @@ fn nothing_is_granted_that_was_not_listed() {
             json!(null),
         ),
         ("a.agent.md", "tools: ['*']", reading, json!(null)),
+        (
+            "a.agent.md",
+            "\"tools\" : [“read”]",
+            "read_file",
+            json!(null),
+        ),
     ] {
         let text = format!("---\nname: it\n{front}\n---\nGo.");
         let contract = imported(&World::new(), file, &text)["contract"].take();

@@ -50,7 +50,7 @@ pub(crate) fn entries_of(field: &Value, is_copilot: bool) -> Option<Vec<String>>
     let mut depth = 0;
     let separates = |c: char| {
         depth += i32::from(c == '(') - i32::from(c == ')');
-        depth == 0 && (",[]\"'".contains(c) || (spaces_separate && c.is_whitespace()))
+        depth == 0 && (",[]\"'“”‘’".contains(c) || (spaces_separate && c.is_whitespace()))
     };
     let mut entries = Vec::new();
     for entry in names.join(",").split(separates).map(str::trim) {

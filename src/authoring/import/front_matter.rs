@@ -27,19 +27,32 @@ impl FrontMatter {
 
 /// The front matter and the body.
 pub(crate) fn split(text: &str) -> Result<(FrontMatter, String), String> {
-    let mut lines = unwrapped(text).lines();
     let mut front_matter = FrontMatter::default();
-    let body: Vec<_> = if lines.next().is_some_and(is_rule) {
-        front_matter = fields(lines.by_ref().take_while(|line| !is_rule(line)));
-        lines.collect()
-    } else {
-        text.lines().collect()
-    };
-    let body = body.join("\n").trim().to_owned();
+    let mut body = text.trim().to_owned();
+    let lines: Vec<_> = unwrapped(text).lines().collect();
+    if let [first, rest @ ..] = &lines[..]
+        && is_rule(first)
+    {
+        let end = rest.iter().position(|line| is_rule(line));
+        let head = &rest[..end.unwrap_or(rest.len())];
+        front_matter = fields(head);
+        // With prose and no field below it, the first line only draws a rule, and all is prompt.
+        if !front_matter.is_empty() || !head.iter().any(|line| is_prose(line)) {
+            let end = end.ok_or("its front matter has no closing `---`")?;
+            body = rest[end + 1..].join("\n").trim().to_owned();
+        }
+    }
     if body.is_empty() {
-        return Err("it has no prompt, or its front matter has no closing `---`".into());
+        body = front_matter
+            .text("description")
+            .ok_or("it has no prompt")?
+            .into();
     }
     Ok((front_matter, body))
+}
+
+fn is_prose(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim_start().starts_with('#')
 }
 
 fn is_rule(line: &str) -> bool {
@@ -65,10 +78,11 @@ fn unwrapped(text: &str) -> &str {
 
 /// Each field is read on its own, since many real files are not YAML as a whole: their
 /// description has an unquoted `: `. Such a value is taken as it stands.
-fn fields<'a>(lines: impl Iterator<Item = &'a str>) -> FrontMatter {
+fn fields(lines: &[&str]) -> FrontMatter {
     let mut fields: Vec<(&str, String)> = Vec::new();
     for line in lines {
         if let Some((key, value)) = line.split_once(':')
+            && let key = key.trim_end().trim_matches(['"', '\''])
             && (is_key(key) || line.trim_end() == "context: fork")
         {
             fields.push((key, value.into()));

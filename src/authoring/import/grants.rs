@@ -52,6 +52,13 @@ impl Grants {
         }
         grants.settle_patterns(notes);
         let forbidden = grants.forbidden();
+        for tool in grants.tools() {
+            if tool.is_taken_by(&forbidden) {
+                notes.push(format!(
+                    "{tool} is left out: it goes with a tool that is not listed"
+                ));
+            }
+        }
         grants.retain(|tool| !tool.is_taken_by(&forbidden));
         grants.explain(notes);
         grants

@@ -16,7 +16,7 @@ use self::arguments::Request;
 use self::front_matter::FrontMatter;
 use self::grants::Grants;
 use self::skill::Skill;
-use crate::base::text::clip;
+use crate::base::text::{clip, sha256};
 use crate::capability::template;
 
 /// The front matter's fields that a manifest has no setting for.
@@ -113,9 +113,11 @@ impl Source {
     ) -> Result<Source, String> {
         let (fields, body) = front_matter::split(text)?;
         let kind = Kind::of(path, &fields, &body);
-        let mut name = name_of(kind, path, &fields)
-            .ok_or("its name has no Latin letters; give it a `name` that has")?;
         let mut notes = Vec::new();
+        let mut name = name_of(kind, path, &fields).unwrap_or_else(|| {
+            notes.push("its name has no Latin letters; give the manifest one that suits it".into());
+            format!("{}-{}", kind.noun(), &sha256(&body)[..6])
+        });
         if is_reserved(&name) {
             let own = format!("{name}-{}", kind.noun());
             notes.push(format!(
@@ -193,7 +195,7 @@ impl Source {
             let guide = skill.guide(&self.body, grants.reads_files(), &mut self.notes);
             manifest["prompt"]["system"] = template::literal(&guide).into();
         }
-        if let Some(turns) = self.fields.get(&["maxTurns"]).and_then(|n| n.as_u64()) {
+        if let Some(turns @ 1..) = self.fields.get(&["maxTurns"]).and_then(|n| n.as_u64()) {
             manifest["budget"] = json!({"turns": turns});
         }
         let manifest = toml::to_string(&manifest).map_err(|error| error.to_string())?;
