@@ -165,9 +165,14 @@ fn name_other_backends(name: &str, host: &Host) -> String {
     let mut ready = host.profiles.names();
     ready.retain(|other| *other != name && is_set_up(other, host));
     if ready.is_empty() {
-        return "No other backend is ready here; --replay FILE needs no key".into();
+        return "No other backend is ready here: `yori-code doctor` says what each needs, and \
+                `yori-code init` saves your choice. --replay FILE needs no key"
+            .into();
     }
-    format!("Ready here, for --backend: {}", ready.join(", "))
+    format!(
+        "Ready here, for --backend: {}. `yori-code init` saves one as the default",
+        ready.join(", ")
+    )
 }
 
 /// A server that needs no key counts only if the user has pointed at it, and it is running.

@@ -15,18 +15,6 @@ pub(crate) fn parse(text: &str) -> Result<Url, Failure> {
     }
 }
 
-/// Adds as much of `path` as the URL does not end with already.
-pub(crate) fn complete_path(url: &mut Url, path: &str) {
-    let own = url.path().trim_end_matches('/');
-    let mut cuts = path
-        .match_indices('/')
-        .map(|(at, _)| at)
-        .chain([path.len()]);
-    let overlap = cuts.rfind(|cut| own.ends_with(&path[..*cut]));
-    let whole = format!("{own}{}", &path[overlap.unwrap_or(0)..]);
-    url.set_path(&whole);
-}
-
 /// Reads an address as Ollama reads `OLLAMA_HOST`: it may be quoted, and may leave out any of its
 /// scheme, host and port. With a scheme, the default port is the scheme's.
 pub(crate) fn of_bare_host(given: &str, default_port: u16) -> String {
@@ -58,6 +46,7 @@ pub(crate) fn of_bare_host(given: &str, default_port: u16) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::complete_path;
 
     #[test]
     fn each_form_of_ollama_host_becomes_a_url() {
@@ -82,15 +71,6 @@ mod tests {
             let mut url = parse(&of_bare_host(given, 11434)).unwrap();
             complete_path(&mut url, "/v1");
             assert_eq!(url.as_str(), expected, "{given}");
-        }
-    }
-
-    #[test]
-    fn a_path_is_completed_once() {
-        for given in ["", "/", "/openai", "/openai/v1/"] {
-            let mut url = parse(&format!("https://a.example{given}?v=1")).unwrap();
-            complete_path(&mut url, "/openai/v1");
-            assert_eq!(url.as_str(), "https://a.example/openai/v1?v=1");
         }
     }
 }

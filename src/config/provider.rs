@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::base::process::{Env, Launch};
 use crate::config::{OpenAiApi, Profile, base_url, home};
-use crate::model::{Address, Credential, KeySource, Login, Wire};
+use crate::model::{Address, Credential, KeySource, Login, Wire, complete_path};
 use crate::types::Failure;
 
 /// A built-in profile's `provider` table.
@@ -20,10 +20,11 @@ pub(crate) struct Provider {
     apis: BTreeMap<OpenAiApi, Wire>,
     /// The base URL, unless the profile or its variable gives one.
     pub default_url: Option<String>,
-    /// What follows the base URL, unless that holds `whole_with` and so is complete.
+    /// What follows the base URL, unless that holds one of `whole_with` and so is complete.
     #[serde(default)]
     path: String,
-    whole_with: Option<String>,
+    #[serde(default)]
+    whole_with: Vec<String>,
     /// What each `{name}` in `default_url` and `path` stands for.
     #[serde(default)]
     places: BTreeMap<String, Place>,
@@ -106,7 +107,11 @@ impl Provider {
             (Hosting::Anyone { .. }, None) => Some(OpenAiApi::Responses),
             _ => None,
         };
-        profile.api.or(default)
+        let named = profile.given_url(env).and_then(api_named_in);
+        profile
+            .api
+            .or(named.filter(|api| self.apis.contains_key(api)))
+            .or(default)
     }
 
     pub(crate) fn wire(&self, profile: &Profile, env: &Env) -> Result<Wire, Failure> {
@@ -148,8 +153,8 @@ impl Provider {
         };
         let mut url = base_url::parse(&text)?;
         let is_whole = |sign: &String| url.path().contains(sign);
-        if !self.whole_with.as_ref().is_some_and(is_whole) {
-            base_url::complete_path(&mut url, &self.fill(&self.path, env)?);
+        if !self.whole_with.iter().any(is_whole) {
+            complete_path(&mut url, &self.fill(&self.path, env)?);
         }
         Ok(url)
     }
@@ -236,7 +241,7 @@ impl KeyOnly {
             value: env.get(&self.env)?.into(),
         };
         let mut url = base_url::parse(profile.given_url(env).unwrap_or(&self.url)).ok()?;
-        base_url::complete_path(&mut url, &self.path);
+        complete_path(&mut url, &self.path);
         let login = Login {
             source: KeySource::Variable(key),
             header: Some(self.header.clone()),
@@ -270,9 +275,21 @@ fn missing_key(profile: &Profile) -> Failure {
             .first()
             .map_or("`key_env` in the profile", String::as_str),
     };
-    Failure::refused(format!("there is no API key in {}", variables.join(" or "))).hint(format!(
-        "set {hint}, or choose a backend that is ready with `yori-code init`"
-    ))
+    Failure::refused(format!("there is no API key in {}", variables.join(" or ")))
+        .hint(format!("set {hint}"))
+}
+
+/// The API that a URL's path is for. Azure serves only chat below a deployment's own path.
+fn api_named_in(url: &str) -> Option<OpenAiApi> {
+    let url = Url::parse(url).ok()?;
+    let path = url.path().trim_end_matches('/');
+    if path.ends_with("/responses") {
+        Some(OpenAiApi::Responses)
+    } else if path.ends_with("/chat/completions") || path.contains("/deployments/") {
+        Some(OpenAiApi::Chat)
+    } else {
+        None
+    }
 }
 
 fn host_of(url: &str) -> Option<String> {

@@ -174,8 +174,7 @@ impl Endpoint {
         let ending = self.wire.format.path(&self.model);
         let (path, query) = ending.split_once('?').unwrap_or((&ending, ""));
         let mut url = self.base_url.clone();
-        let base = self.base_url.path().trim_end_matches('/');
-        url.set_path(&format!("{base}{path}"));
+        complete_path(&mut url, path);
         if let Some((name, value)) = query.split_once('=') {
             url.query_pairs_mut().append_pair(name, value);
         }
@@ -304,6 +303,19 @@ impl Endpoint {
     fn origin(&self) -> String {
         self.base_url.origin().ascii_serialization()
     }
+}
+
+/// Adds as much of `path` as the URL does not end with already, since people paste base URLs
+/// with and without their `/v1`, and often whole.
+pub(crate) fn complete_path(url: &mut Url, path: &str) {
+    let own = url.path().trim_end_matches('/');
+    let mut cuts = path
+        .match_indices('/')
+        .map(|(at, _)| at)
+        .chain([path.len()]);
+    let overlap = cuts.rfind(|cut| own.ends_with(&path[..*cut]));
+    let whole = format!("{own}{}", &path[overlap.unwrap_or(0)..]);
+    url.set_path(&whole);
 }
 
 fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap, Failure> {

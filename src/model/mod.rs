@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::conversation::{Conversation, Model};
-pub(crate) use self::http::{Address, Endpoint, Observer};
+pub(crate) use self::http::{Address, Endpoint, Observer, complete_path};
 pub(crate) use self::login::{Credential, KeySource, Login};
 pub(crate) use self::transport::{client_for, is_local};
 pub(crate) use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};

@@ -25,6 +25,7 @@ const SIGNS_OF_NO_CREDIT: &[&str] = &[
     "enforced_spend_limit_reached",
     "insufficient_quota",
     "credit_balance_exhausted",
+    "credit balance is too low",
     "limit: 0,",
 ];
 /// Gemini's, OpenRouter's, and OpenAI's and Bedrock's.

@@ -106,15 +106,25 @@ impl Format for Chat {
         let mut finish = None;
         for event in events {
             let choice = &event["choices"][0];
+            // Some gateways ignore `stream`, and send the whole message at once.
+            let delta = choice.get("delta").unwrap_or(&choice["message"]);
+            // Mistral's reasoning models send blocks in place of a string.
+            for block in items(&delta["content"]) {
+                append(
+                    &mut message,
+                    "content",
+                    block["text"].as_str().unwrap_or_default(),
+                );
+            }
             for key in ["content", "refusal", "reasoning", "reasoning_content"] {
-                if let Some(more) = non_empty(&choice["delta"][key]) {
+                if let Some(more) = non_empty(&delta[key]) {
                     append(&mut message, key, more);
                 }
             }
-            for fragment in items(&choice["delta"]["tool_calls"]) {
+            for fragment in items(&delta["tool_calls"]) {
                 add_fragment(&mut calls, fragment);
             }
-            for piece in items(&choice["delta"]["reasoning_details"]) {
+            for piece in items(&delta["reasoning_details"]) {
                 add_detail(&mut details, piece);
             }
             if let Some(reason) = non_empty(&choice["finish_reason"]) {

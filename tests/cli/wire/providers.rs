@@ -240,6 +240,68 @@ fn a_base_url_keeps_its_query() {
     }
 }
 
+#[test]
+fn a_base_url_may_be_pasted_with_any_part_of_the_apis_path() {
+    let mut world = world();
+    let model = world.script(vec![say("Done.")]);
+    world.with_every_api();
+    let dated = "/openai/deployments/d/chat/completions?api-version=1";
+    for (backend, variable, given, sent) in [
+        ("sdk", "ANTHROPIC_BASE_URL", "/v1/", "/v1/messages"),
+        (
+            "openai",
+            "OPENAI_BASE_URL",
+            "/v1/chat/completions",
+            "/v1/chat/completions",
+        ),
+        (
+            "openai",
+            "OPENAI_BASE_URL",
+            "/v1/responses",
+            "/v1/responses",
+        ),
+        (
+            "azure",
+            "AZURE_OPENAI_ENDPOINT",
+            "/openai",
+            "/openai/v1/responses",
+        ),
+        (
+            "azure",
+            "AZURE_OPENAI_ENDPOINT",
+            "/openai/responses?v=1",
+            "/openai/responses?v=1",
+        ),
+        (
+            "azure:d",
+            "AZURE_OPENAI_ENDPOINT",
+            "/openai/deployments/d?api-version=1",
+            dated,
+        ),
+        ("azure:d", "AZURE_OPENAI_ENDPOINT", dated, dated),
+    ] {
+        world.set(variable, model.url() + given);
+        assert_ok(&world.envelope(&format!("probe why --backend {backend}")));
+        assert_eq!(model.requests().pop().unwrap().path, sent);
+    }
+}
+
+#[test]
+fn a_chat_server_may_answer_in_one_piece_or_in_blocks() {
+    let blocks = json!([{"type": "thinking", "thinking": []}, {"type": "text", "text": "Done."}]);
+    for choice in [
+        json!({"message": {"content": "Done."}, "finish_reason": "stop"}),
+        json!({"delta": {"content": blocks}, "finish_reason": "eos"}),
+    ] {
+        let mut world = world();
+        let _model = world.model(move |_| Answer::Status(200, json!({"choices": [choice]})));
+        assert_eq!(
+            world.envelope("probe why --backend openai")["output"],
+            "Done."
+        );
+    }
+}
+
 /// Prints `minted-key-1`, then `minted-key-2`, and so on.
 const MINT: &str = "echo >> \"$HOME/minted\"; echo minted-key-$(wc -l < \"$HOME/minted\")";
 const GATEWAY: &str = "backend = 'gateway'\n[backends.gateway]\nkind = 'openai'\n\
