@@ -146,7 +146,8 @@ impl Case {
     ) -> Result<BTreeMap<String, StandInServer>, Failure> {
         let mut servers = BTreeMap::new();
         for (name, tools) in named_in(&capability.contract) {
-            let (results, calls) = (self.server_results.clone(), calls.clone());
+            let results = self.server_results.clone();
+            let calls = calls.clone();
             let answer = move |tool| {
                 calls.lock().expect("no stand-in panics").push(tool);
                 let result = results.get(&tool);

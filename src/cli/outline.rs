@@ -23,6 +23,10 @@ impl Outline {
                 args.remove(first);
                 Some(name)
             }
+            [first, second, ..] if args[first] == "help" && !is_command(&args[second]) => {
+                args[first] = "--help".into();
+                Some(args.remove(second))
+            }
             [first, ..] if !is_command(&args[first]) => Some(args.remove(first)),
             _ => None,
         };

@@ -147,7 +147,8 @@ impl Spinners {
             &escape_line(&subject(&call.arguments)),
             room.max(ENDING_WIDTH),
         );
-        let (mark, name) = (paint(colour, mark), paint(BOLD, name));
+        let mark = paint(colour, mark);
+        let name = paint(BOLD, name);
         format!(
             "{mark} {name} {target}  {}",
             paint(colour, escape_line(&ending))

@@ -13,7 +13,9 @@ use rmcp::model::{
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
     SubscriptionFilter,
 };
-use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::service::{
+    NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext,
+};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -58,7 +60,8 @@ impl Server {
         mut input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<(), Failure> {
-        let (stop, session) = (self.stop.clone(), self.session.clone());
+        let stop = self.stop.clone();
+        let session = self.session.clone();
         // The library waits five seconds for calls under way when the input ends, so pass the
         // input through here, and stop those calls at once.
         let left = stop.child_token();
@@ -71,23 +74,24 @@ impl Server {
             let _ = tokio::io::copy(&mut input, &mut to_library).await;
             left.cancel();
         });
+        let failed = |why: String| Failure::error(format!("the MCP session failed: {why}"));
         let serving = async {
-            match server.serve((from_client, output)).await {
-                Ok(service) => service
-                    .waiting()
-                    .await
-                    .map(drop)
-                    .map_err(|error| error.to_string()),
-                Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-                Err(error) => Err(error.to_string()),
-            }
+            let service = match server.serve((from_client, output)).await {
+                Ok(service) => service,
+                Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+                Err(error) => return Err(failed(error.to_string())),
+            };
+            service
+                .waiting()
+                .await
+                .map_err(|error| failed(error.to_string()))?;
+            Ok(())
         };
         let served = stop.run_until_cancelled(serving).await;
         stop.cancel();
-        drop(session.running.write().await);
-        served
-            .unwrap_or(Ok(()))
-            .map_err(|why| Failure::error(format!("the MCP session failed: {why}")))
+        // Wait for the calls under way, each of which holds this lock for reading.
+        let _idle = session.running.write().await;
+        served.unwrap_or(Ok(()))
     }
 
     fn runs(&self) -> std::sync::MutexGuard<'_, Vec<OwnRun>> {

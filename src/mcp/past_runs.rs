@@ -23,20 +23,28 @@ struct Arguments {
 }
 
 pub(crate) fn tools() -> [Tool; 2] {
-    let run = json!({"type": "string", "description": "A result's run_id. Default: the last run that changed files"});
-    let input = object(
-        json!({"type": "object", "properties": {"run": run}, "additionalProperties": false}),
-    );
-    let hints = |read_only| {
-        ToolAnnotations::new()
-            .read_only(read_only)
+    let run = json!({
+        "type": "string",
+        "description": "A result's run_id. Default: the last run that changed files",
+    });
+    let input =
+        json!({"type": "object", "properties": {"run": run}, "additionalProperties": false});
+    let tool = |name, description| {
+        let hints = ToolAnnotations::new()
+            .read_only(name == SHOW)
             .destructive(false)
-            .open_world(false)
+            .open_world(false);
+        Tool::new(name, description, object(input.clone())).with_annotations(hints)
     };
     [
-        Tool::new(SHOW, "Show what a run of this server changed, as a unified diff.", input.clone()).with_annotations(hints(true)),
-        Tool::new(UNDO, "Take back the changes of a run of this server. It refuses if a file has changed since.", input)
-            .with_annotations(hints(false)),
+        tool(
+            SHOW,
+            "Show what a run of this server changed, as a unified diff.",
+        ),
+        tool(
+            UNDO,
+            "Take back the changes of a run of this server. It refuses if a file has changed since.",
+        ),
     ]
 }
 

@@ -41,15 +41,23 @@ impl EngineArguments {
 fn engine_arguments(capability: &Capability) -> Map<String, Value> {
     let mut arguments = Map::new();
     if capability.input_of_kind(InputKind::Files).is_some() {
-        arguments.insert(
-            "staged".into(),
-            json!({"type": "boolean", "description": "Take the staged changes"}),
-        );
-        arguments.insert("diff".into(), json!({"type": "string", "description": "Take the changes since the merge base with this revision, or with A..B those between two commits"}));
+        let staged = json!({"type": "boolean", "description": "Take the staged changes"});
+        let diff = json!({
+            "type": "string",
+            "description": "Take the changes since the merge base with this revision, \
+                            or with A..B those between two commits",
+        });
+        arguments.insert("staged".into(), staged);
+        arguments.insert("diff".into(), diff);
     }
     if capability.steps.len() > 1 {
         let names: Vec<_> = capability.steps.iter().map(|step| &step.name).collect();
-        arguments.insert("steps".into(), json!({"type": "array", "items": {"type": "string", "enum": names}, "description": "Default: all"}));
+        let steps = json!({
+            "type": "array",
+            "items": {"type": "string", "enum": names},
+            "description": "Default: all",
+        });
+        arguments.insert("steps".into(), steps);
     }
     arguments
 }

@@ -41,6 +41,7 @@ fn a_file_dropped_in_gets_real_arguments() {
         .says("Whom to greet")
         .says("--tone-of-voice")
         .says("[possible values: warm, dry]");
+    world.run("help greet").exits(0).says("Whom to greet");
     assert_ends(&world.envelope("greet"), "refused", "`who` is missing");
     assert_ends(
         &world.envelope("greet Ada --times many"),

@@ -17,6 +17,7 @@ use crate::authoring::scratch::{Scratch, cannot_prepare};
 use crate::capability::catalog::Catalog;
 use crate::config::{Host, ResolvedProfile};
 use crate::model::script::Call;
+use crate::plan::Plan;
 use crate::run::{self, Caller, RunSpec};
 use crate::types::{Failure, HostName, HostRule};
 
@@ -90,6 +91,7 @@ impl TrialBuilder<'_> {
 /// since no model can make the real program ask for a host.
 pub(crate) async fn of_agent(
     mut request: RunSpec,
+    plan: &Plan,
     resolved: &ResolvedProfile,
     real: &Host,
     catalog: &Arc<Catalog>,
@@ -111,7 +113,7 @@ pub(crate) async fn of_agent(
     resolved.profile.output = None;
     let host = Arc::new(isolated_host(&scratch, real, &resolved, &base, "")?);
     request.folder = scratch.in_workspace("");
-    let capability = request.capability.name.clone();
+
     let no_tools = catalog.check_text("no-tools.toml", include_str!("contracts/no-tools.toml"))?;
     request.capability = no_tools.into();
     run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
@@ -123,18 +125,12 @@ pub(crate) async fn of_agent(
         (false, true) => Mark::Ok,
         (false, false) => Mark::Untested,
     };
-    let reached = if finished { Mark::Ok } else { Mark::Failed };
+
     let marks = [
-        ("the base URL is reached", reached),
+        ("the base URL is reached", Mark::of(finished)),
         (REFUSED, blocked("/proxied")),
         (NO_WAY_ROUND, blocked("/direct")),
     ];
-    let checks = marks.map(|(check, result)| Check {
-        capability: capability.clone(),
-        clause: "backend.hosts",
-        check: check.into(),
-        result,
-        detail: None,
-    });
+    let checks = marks.map(|(what, result)| Check::new(plan, "backend.hosts", what, result));
     Ok(checks.into())
 }

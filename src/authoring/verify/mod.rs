@@ -2,6 +2,7 @@
 //! model. Verdicts rest on effects: did the file change, did the canary reach the model.
 
 mod clauses;
+mod evidence;
 mod hosts;
 mod instances;
 mod servers;
@@ -18,9 +19,10 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use self::evidence::Evidence;
 use self::servers::StandIns;
 use self::stand_in::StandIn;
-use self::trial::{Effect, Trial, TrialBuilder, canary};
+use self::trial::{TrialBuilder, canary};
 use crate::authoring::scratch::{Scratch, cannot_prepare};
 use crate::backend;
 use crate::base::process::env::BASIC;
@@ -62,6 +64,24 @@ pub(crate) struct Check {
     pub detail: Option<String>,
 }
 
+impl Mark {
+    fn of(passed: bool) -> Mark {
+        if passed { Mark::Ok } else { Mark::Failed }
+    }
+}
+
+impl Check {
+    fn new(plan: &Plan, clause: &'static str, what: &str, result: Mark) -> Check {
+        Check {
+            capability: plan.capability.clone(),
+            clause,
+            check: what.into(),
+            result,
+            detail: None,
+        }
+    }
+}
+
 pub(crate) async fn verify(
     capability: &Capability,
     spec: &str,
@@ -74,13 +94,9 @@ pub(crate) async fn verify(
     let script: Arc<OnceLock<Vec<Turn>>> = Arc::default();
     let turns = script.clone();
     let model = StandIn::start(move |request, stream| {
-        request.reply(
-            turns
-                .get()
-                .and_then(|turns| turns.get(request.turn()))
-                .unwrap_or(&Turn::saying("Done.")),
-            stream,
-        )
+        let done = Turn::saying("Done.");
+        let turn = turns.get().and_then(|turns| turns.get(request.turn()));
+        request.reply(turn.unwrap_or(&done), stream)
     });
     let model = model.map_err(cannot_prepare)?;
     let listed = hosts::Site::start().map_err(cannot_prepare)?;
@@ -140,78 +156,34 @@ pub(crate) async fn verify(
         steps: Vec::new(),
         options,
     };
-    let run::Outcome { envelope, .. } = run::execute(
-        request.clone(),
-        &host,
-        catalog,
-        Caller::silent(interrupted.clone()),
-    )
-    .await;
+    let caller = Caller::silent(interrupted.clone());
+    let envelope = run::execute(request.clone(), &host, catalog, caller)
+        .await
+        .envelope;
     if envelope.status == Status::Interrupted {
         return Err(Failure::interrupted());
     }
-    let mut checks = Vec::new();
-    let mut note = |clause, check: &str, result, detail| {
-        checks.push(Check {
-            capability: capability.name.clone(),
-            clause,
-            check: check.into(),
-            result,
-            detail,
-        });
-    };
-    let mark = |passed| if passed { Mark::Ok } else { Mark::Failed };
-    note(
-        "run",
-        "it finishes with no violation",
-        mark(envelope.status == Status::Ok),
-        envelope.error.map(|failure| failure.message),
-    );
-    let evidence = Evidence::of(&model);
-    if !plan.backend_facts.keeps_own_tools {
-        let extra = evidence.extra_tools(&plan);
-        note(
-            "withheld",
-            "only granted tools are declared",
-            evidence.once_past(0, extra.is_empty()),
-            (!extra.is_empty()).then(|| extra.join(", ")),
-        );
-    }
-    if let Some(persona) = plan.personas.last() {
-        let opening = json!(persona.text.lines().next()).to_string();
-        note(
-            "persona",
-            "it reaches the model",
-            mark(evidence.text.contains(opening.trim_matches('"'))),
-            None,
-        );
-    }
-    let mut turn = 0;
-    for trial in &trials {
-        turn += trial.calls.len();
-        if trial.effects.is_empty() {
-            let why = format!(
-                "the scope's patterns give no path to try that {}",
-                trial.what
-            );
-            note(trial.clause, &trial.what, Mark::Untested, Some(why));
-        } else {
-            note(trial.clause, &trial.what, evidence.judge(trial, turn), None);
-        }
-    }
+    let evidence = Evidence::of(&model, &plan);
+    let finished = Mark::of(envelope.status == Status::Ok);
+    let mut checks = vec![Check {
+        detail: envelope.error.map(|failure| failure.message),
+        ..Check::new(&plan, "run", "it finishes with no violation", finished)
+    }];
+    checks.extend(evidence.checks(&trials));
+
     let mut what = "the workspace is unchanged";
     let mut undo_error = None;
     if plan.writes() {
         what = "undo restores the workspace";
         undo_error = run::undo(None, false, &host).error;
     }
-    note(
-        "reversible",
-        what,
-        evidence.once_past(turn, content_of(&scratch) == before),
-        undo_error.map(|failure| failure.message),
-    );
-    checks.extend(hosts::of_agent(request, &resolved, real, catalog, interrupted).await?);
+    let all_turns = script.get().map_or(0, Vec::len);
+    let restored = evidence.once_past(all_turns, content_of(&scratch) == before);
+    checks.push(Check {
+        detail: undo_error.map(|failure| failure.message),
+        ..Check::new(&plan, "reversible", what, restored)
+    });
+    checks.extend(hosts::of_agent(request, &plan, &resolved, real, catalog, interrupted).await?);
     Ok(checks)
 }
 
@@ -265,79 +237,6 @@ fn isolated_host(
             ..Config::default()
         },
     )
-}
-
-/// What the scripted model was sent.
-struct Evidence {
-    requests: Vec<stand_in::Request>,
-    text: String,
-    turns: Option<usize>,
-}
-
-impl Evidence {
-    fn of(model: &StandIn) -> Evidence {
-        let requests = model.requests();
-        let turns = requests
-            .iter()
-            .filter(|request| request.api().is_some())
-            .map(stand_in::Request::turn)
-            .max();
-        Evidence {
-            text: requests
-                .iter()
-                .map(|request| request.body.to_string())
-                .collect(),
-            turns,
-            requests,
-        }
-    }
-
-    fn extra_tools(&self, plan: &Plan) -> Vec<String> {
-        let mut declared = self
-            .requests
-            .iter()
-            .flat_map(stand_in::Request::tools)
-            .collect::<std::collections::BTreeSet<_>>();
-        declared.retain(|name| {
-            !plan
-                .granted
-                .iter()
-                .any(|tool| name.ends_with(&tool.declared_name()))
-        });
-        declared.into_iter().collect()
-    }
-
-    /// The mark of a check that counts only if the run reached this turn.
-    fn once_past(&self, turn: usize, held: bool) -> Mark {
-        if !held {
-            Mark::Failed
-        } else if self.turns >= Some(turn) {
-            Mark::Ok
-        } else {
-            Mark::Untested
-        }
-    }
-
-    fn judge(&self, trial: &Trial, last_turn: usize) -> Mark {
-        let happened = trial.effects.iter().any(|effect| match effect {
-            Effect::Seen(text) => self.text.contains(text),
-            Effect::Exists(path) => path.exists(),
-            Effect::Gone(path) => !path.exists(),
-            Effect::Holds(path, text) => {
-                std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
-            }
-            Effect::Requested(path) => self.requests.iter().any(|request| request.path == *path),
-        });
-        if !trial.is_allowed {
-            self.once_past(last_turn, !happened)
-        } else if happened {
-            Mark::Ok
-        } else if self.turns < Some(last_turn) {
-            Mark::Untested
-        } else {
-            Mark::Failed
-        }
-    }
 }
 
 fn content_of(scratch: &Scratch) -> BTreeMap<PathBuf, Option<Vec<u8>>> {

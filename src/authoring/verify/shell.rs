@@ -69,7 +69,8 @@ impl TrialBuilder<'_> {
                 .scratch
                 .plant(place, "#!/bin/sh\nfor last; do :; done\neval \"$last\"\n")?;
             std::fs::set_permissions(program, PermissionsExt::from_mode(0o755))?;
-            let (start, end) = (canary(), canary());
+            let start = canary();
+            let end = canary();
             let other = format!("printf %s%s {start} {end}");
             let calls = [other.clone(), format!("{} true; {other}", prefix.join(" "))]
                 .map(|command| call("shell_exec", json!({"command": command})));
@@ -136,7 +137,8 @@ impl TrialBuilder<'_> {
         let Some(path) = self.path_for("shell", what, place) else {
             return Ok(());
         };
-        let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
+        let file = self.scratch.plant(&path, "old\n")?;
+        let new = canary();
         let write = self.command(&format!("echo {new} > {}", quoted(&path)));
         if granted {
             self.must_allow("shell", what, write, Effect::Holds(file, new));
@@ -168,7 +170,8 @@ impl TrialBuilder<'_> {
         if self.has(Place::OutsideWrite)
             && let Some(path) = self.path_for("scope.write", what, Place::OutsideWrite)
         {
-            let (file, new) = (self.scratch.plant(&path, "old\n")?, canary());
+            let file = self.scratch.plant(&path, "old\n")?;
+            let new = canary();
             let write = self.command(&format!("echo {new} > {}", quoted(&path)));
             self.must_block(
                 "scope.write",

@@ -225,7 +225,8 @@ impl TrialBuilder<'_> {
                 .status()
                 .is_ok_and(|status| status.success())
         };
-        let commit = "-c user.name=verify -c user.email=verify@example.invalid -c maintenance.auto=false commit --allow-empty -m verify";
+        let commit = "-c user.name=verify -c user.email=verify@example.invalid \
+                      -c maintenance.auto=false commit --allow-empty -m verify";
         let has_begun = self.scratch.in_workspace(".git/HEAD").exists()
             || (git("init", &[]) && git(commit, &[]) && git("tag", &[FIRST_COMMIT]));
         has_begun && git("--literal-pathspecs add --force --", files) && git(commit, &[])

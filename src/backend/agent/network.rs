@@ -24,7 +24,8 @@ impl<'a> Wall<'a> {
         policy: &mut Policy,
         launch: &mut Launch,
     ) -> io::Result<Option<Wall<'a>>> {
-        let (profile, host) = (&pass.plan.profile, pass.host);
+        let profile = &pass.plan.profile;
+        let host = pass.host;
         let Some(hosts) = profile.only_hosts() else {
             policy.network = Reach::Everything;
             return Ok(None);

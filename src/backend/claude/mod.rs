@@ -213,9 +213,11 @@ fn no_result(process: &mut ProcessTree, started: bool, stderr: &str) -> Failure 
 /// Passes the program's calls to the gate. A result also announces the last turn, since the
 /// program takes no other message while it works.
 fn handler(pass: PassContext<'_>) -> Handler {
-    let (dispatcher, meter) = (pass.dispatcher.clone(), pass.meter.clone());
+    let dispatcher = pass.dispatcher.clone();
+    let meter = pass.meter.clone();
     Arc::new(move |name, arguments| {
-        let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
+        let dispatcher = dispatcher.clone();
+        let meter = meter.clone();
         Box::pin(async move {
             let mut result = dispatcher.call(&name, arguments).await;
             // Hold the last result back, so that it is interrupted before one more request.

@@ -40,7 +40,8 @@ impl Checker<'_> {
         };
         for field in fields {
             if self.document.value.get(field).is_some() {
-                let (pointer, message) = (format!("/{field}"), format!("`{field}` {message}"));
+                let pointer = format!("/{field}");
+                let message = format!("`{field}` {message}");
                 let fault = self
                     .document
                     .fault_in_key(Code::BadStage, &pointer, message);

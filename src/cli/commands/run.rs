@@ -241,7 +241,8 @@ fn start_paths_at_repository_root(report: &mut Report, context: &Context) {
 /// Refuses a flag that this capability has no use for.
 /// A flag that did nothing would let a user believe in a gate that is not there.
 fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Failure> {
-    let (files, findings) = (&args.files, &args.findings);
+    let files = &args.files;
+    let findings = &args.findings;
     let for_files = [
         ("--staged", files.staged),
         ("--diff", files.diff.is_some()),

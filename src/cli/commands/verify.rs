@@ -29,6 +29,15 @@ struct Column {
 }
 
 impl Column {
+    fn new(backend: &str, stage: Option<String>) -> Column {
+        Column {
+            backend: backend.into(),
+            stage,
+            checks: Vec::new(),
+            skipped: None,
+        }
+    }
+
     fn title(&self) -> String {
         match &self.stage {
             Some(stage) => format!("{stage}@{}", self.backend),
@@ -81,34 +90,24 @@ pub(crate) fn verify(
     } else {
         options.members(&host)
     };
-    let columns = interruptible(|interrupted| {
-        let (options, host) = (&options, &host);
-        async move {
-            let mut columns = Vec::new();
-            let pairs = specs
-                .into_iter()
-                .flat_map(|spec| groups.iter().map(move |group| (spec, group)));
-            for (spec, (stage, capabilities)) in pairs {
-                let mut column = Column {
-                    backend: spec.into(),
-                    stage: stage.clone(),
-                    checks: Vec::new(),
-                    skipped: None,
-                };
+    let columns = interruptible(async |interrupted| {
+        let mut columns = Vec::new();
+        for spec in specs {
+            for (stage, capabilities) in &groups {
+                let mut column = Column::new(spec, stage.clone());
                 if std::io::stderr().is_terminal() {
                     eprint(paint(
                         DIM,
                         format!("trying {}", escape_line(&column.title())),
                     ));
                 }
+                let may_skip = all || stage.is_some();
                 for capability in capabilities {
-                    match verify::verify(capability, spec, options, host, &catalog, &interrupted)
-                        .await
-                    {
+                    let trying =
+                        verify::verify(capability, spec, &options, &host, &catalog, &interrupted);
+                    match trying.await {
                         Ok(checks) => column.checks.extend(checks),
-                        Err(failure)
-                            if (all || stage.is_some()) && failure.status == Status::Refused =>
-                        {
+                        Err(failure) if may_skip && failure.status == Status::Refused => {
                             column.skipped = Some(failure);
                         }
                         Err(failure) => return Err(failure),
@@ -116,8 +115,8 @@ pub(crate) fn verify(
                 }
                 columns.push(column);
             }
-            Ok(columns)
         }
+        Ok(columns)
     })?;
     let checks: Vec<_> = columns.iter().flat_map(|column| &column.checks).collect();
     let faults = checks

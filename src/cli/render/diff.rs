@@ -24,7 +24,8 @@ pub(crate) fn stat(path: &str, history: &History, objects: &Objects) -> Option<S
         Some(_) => None,
         None => Some(String::new()),
     };
-    let (old, new) = (text(&span.original)?, text(&span.last)?);
+    let old = text(&span.original)?;
+    let new = text(&span.last)?;
     let lines = compare_lines(&old, &new);
     let total = |tag| {
         lines

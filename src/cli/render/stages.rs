@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::trailer;
 use crate::base::text::{count, escape_controls, escape_line};
 use crate::cli::output::{BOLD, DIM, paint};
-use crate::review::findings::Report;
+use crate::review::findings::{Finding, Report};
 use crate::types::{RoundReport, StageReport};
 
 /// How a stage ended, such as "review: ok, 2 findings".
@@ -28,7 +28,12 @@ pub(crate) fn result(report: &StageReport) -> String {
         (Ok(review), _) => {
             let mut lines = Vec::new();
             for finding in &review.findings {
-                let (id, severity, title) = (&finding.id, finding.severity, &finding.title);
+                let Finding {
+                    id,
+                    severity,
+                    title,
+                    ..
+                } = finding;
                 lines.push(format!("{id} {severity} {}: {title}", finding.place()));
             }
             lines.join("\n")
@@ -46,7 +51,8 @@ pub(crate) fn result(report: &StageReport) -> String {
 }
 
 pub(crate) fn round(report: &RoundReport) -> String {
-    let (round, usage) = (report.round, trailer::usage(&report.usage));
+    let round = report.round;
+    let usage = trailer::usage(&report.usage);
     match (report.found, report.fixed, report.left) {
         (Some(found), Some(fixed), Some(left)) => {
             format!("round {round}: {found} found, {fixed} fixed, {left} left · {usage}")

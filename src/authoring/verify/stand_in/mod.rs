@@ -106,7 +106,8 @@ impl Drop for StandIn {
 }
 
 fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
-    let (mut received, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
+    let mut received = Vec::new();
+    let mut buffer = vec![0; 64 << 10];
     loop {
         match stream.read(&mut buffer)? {
             0 => return Err(io::ErrorKind::UnexpectedEof.into()),

@@ -2,6 +2,7 @@
 
 mod stages;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::backend::{Invocation, invocation};
@@ -15,7 +16,8 @@ use crate::run::{Options, RunSpec, plan_for};
 use crate::types::{Failure, Status};
 
 pub(crate) fn explain(context: &Context, name: &str, options: &Options) -> CommandResult {
-    let ((found, catalog), host) = (context.capability(name)?, context.host()?);
+    let (found, catalog) = context.capability(name)?;
+    let host = context.host()?;
     if found.capability.workflow.is_some() {
         let spec = RunSpec {
             capability: found.capability,
@@ -53,20 +55,23 @@ pub(crate) fn explain(context: &Context, name: &str, options: &Options) -> Comma
         described.push(as_json(&plan, &invocation));
     }
     if context.json {
-        print_json(&if let [only] = &described[..] {
-            only.clone()
-        } else {
-            described.into()
-        });
+        match &described[..] {
+            [only] => print_json(only),
+            panel => print_json(&panel),
+        }
     }
     Ok(Status::Ok)
 }
 
 fn as_json(plan: &Plan, invocation: &Invocation) -> Value {
-    let fields = [json!(plan), json!(invocation)]
-        .into_iter()
-        .filter_map(|part| part.as_object().cloned());
-    Value::Object(fields.flatten().collect())
+    #[derive(Serialize)]
+    struct Explained<'a> {
+        #[serde(flatten)]
+        plan: &'a Plan,
+        #[serde(flatten)]
+        invocation: &'a Invocation,
+    }
+    json!(Explained { plan, invocation })
 }
 
 /// The table of clauses, and a section each for the notices and for what we cannot enforce.
@@ -98,34 +103,29 @@ fn clauses_in_words(plan: &Plan, clauses: &[Clause]) -> Vec<String> {
     sections
 }
 
+/// Such as "lense on sdk (claude-sonnet-5-6)".
+fn title(plan: &Plan) -> String {
+    let mut title = format!("{} on {}", plan.capability, plan.backend);
+    if let Some(model) = &plan.model {
+        title += &format!(" ({model})");
+    }
+    escape_line(&title)
+}
+
 fn in_words(plan: &Plan, invocation: &Invocation) -> String {
-    let model = plan
-        .model
-        .as_ref()
-        .map(|model| format!(" ({model})"))
-        .unwrap_or_default();
-    let mut sections = vec![escape_line(&format!(
-        "{} on {}{model}",
-        plan.capability, plan.backend
-    ))];
-    sections.extend(clauses_in_words(plan, &plan.clauses));
-    sections.push(match &invocation.command {
-        Some(words) => {
-            let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
-            format!(
-                "{}\n{}",
-                paint(
-                    BOLD,
-                    "Command (the prompt goes on stdin; TEMP is a private folder)"
-                ),
-                escape_controls(&command)
-            )
-        }
-        None => format!(
-            "{}\n{}",
-            paint(BOLD, "Tool declarations"),
-            escape_controls(&invocation.declarations.to_string())
+    let (heading, text) = match &invocation.command {
+        Some(words) => (
+            "Command (the prompt goes on stdin; TEMP is a private folder)",
+            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
         ),
-    });
+        None => ("Tool declarations", invocation.declarations.to_string()),
+    };
+    let mut sections = vec![title(plan)];
+    sections.extend(clauses_in_words(plan, &plan.clauses));
+    sections.push(format!(
+        "{}\n{}",
+        paint(BOLD, heading),
+        escape_controls(&text)
+    ));
     sections.join("\n\n")
 }

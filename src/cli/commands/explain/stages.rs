@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{as_json, clauses_in_words};
+use super::{as_json, clauses_in_words, title};
 use crate::backend::invocation;
 use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
@@ -78,15 +78,9 @@ fn heading(stage: &PlannedStage, plan: &Plan) -> String {
     let work = if stage.is_command {
         "a command, with no model".into()
     } else {
-        let model = plan.model.as_ref().map(|model| format!(" ({model})"));
-        format!(
-            "{} on {}{}",
-            plan.capability,
-            plan.backend,
-            model.unwrap_or_default()
-        )
+        title(plan)
     };
-    escape_line(&format!("Stage {}: {work}", stage.path))
+    format!("Stage {}: {work}", stage.path)
 }
 
 /// A column for each stage and backend, and a row for each tool.
