@@ -1,5 +1,6 @@
 //! The record of a run: its events, one to a line.
 
+use std::collections::HashMap;
 use std::io;
 
 use serde::Serialize;
@@ -28,6 +29,7 @@ impl Recorder {
 pub(crate) struct Record {
     #[serde(flatten)]
     pub start: Start,
+    /// In the order in which they began, so a command comes before what it was denied.
     pub calls: Vec<CallReport>,
     /// Null while the run goes on, and if it was killed.
     pub outcome: Option<Envelope>,
@@ -41,18 +43,31 @@ impl Record {
         let events = read_lines(&run.record(), FORMAT).map_err(|error| unreadable(&error))?;
         let mut start = None;
         let mut calls = Vec::new();
+        // Each call that is under way, with the place of the event that began it.
+        let mut begun = HashMap::new();
         let mut outcome = None;
-        for event in events {
+        for (place, event) in events.into_iter().enumerate() {
             match event {
                 Event::RunStarted(started) => start = Some(*started),
-                Event::ToolCall(call) => calls.push(call),
+                Event::ToolStarted {
+                    step,
+                    tool,
+                    arguments,
+                } => {
+                    begun.insert((step, tool, arguments), place);
+                }
+                Event::ToolCall(call) => {
+                    let key = (call.step.clone(), call.tool.clone(), call.arguments.clone());
+                    calls.push((begun.remove(&key).unwrap_or(place), call));
+                }
                 Event::RunFinished { envelope } => outcome = Some(*envelope),
                 _ => {}
             }
         }
+        calls.sort_by_key(|(place, _)| *place);
         Ok(Record {
             start: start.ok_or_else(|| unreadable(&"it is empty"))?,
-            calls,
+            calls: calls.into_iter().map(|(_, call)| call).collect(),
             outcome,
         })
     }
@@ -71,6 +86,37 @@ impl Record {
 mod tests {
     use super::*;
     use crate::state::store::Store;
+
+    #[test]
+    fn a_command_comes_before_the_changes_that_it_was_denied() {
+        let state = tempfile::tempdir().unwrap();
+        let run = Store::of_workspace(state.path(), "/w".as_ref())
+            .create_run("r")
+            .unwrap();
+        let mut recorder = Recorder::create(&run).unwrap();
+        let start = Start {
+            format: FORMAT,
+            ..Start::default()
+        };
+        recorder.write(&Event::RunStarted(start.into())).unwrap();
+        for (event, tool) in [
+            ("tool_started", "shell_exec"),
+            ("tool_call", "edit_file"),
+            ("tool_call", "shell_exec"),
+            ("tool_call", "read_file"),
+        ] {
+            let event = json!({
+                "event": event, "step": "main", "tool": tool, "arguments": {},
+                "verdict": "done", "clause": "", "result": "",
+            });
+            recorder
+                .write(&serde_json::from_value(event).unwrap())
+                .unwrap();
+        }
+        let calls = Record::read(&run).unwrap().calls;
+        let tools: Vec<_> = calls.iter().map(|call| &call.tool).collect();
+        assert_eq!(tools, ["shell_exec", "edit_file", "read_file"]);
+    }
 
     #[test]
     fn a_newer_record_is_refused_though_its_events_do_not_parse() {
