@@ -252,10 +252,12 @@ async fn read_all(stdout: ChildStdout) -> Result<String, Failure> {
 /// Passes the program's calls to the gate, and counts each as a turn. Once the turns are spent, a
 /// call is answered with the request for a last turn, in which only the answer is taken.
 fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
-    let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
+    let dispatcher = dispatcher.clone();
+    let meter = meter.clone();
     let late_calls = Arc::new(AtomicUsize::new(0));
     Arc::new(move |name, arguments| {
-        let (dispatcher, meter) = (dispatcher.clone(), meter.clone());
+        let dispatcher = dispatcher.clone();
+        let meter = meter.clone();
         let late_calls = late_calls.clone();
         Box::pin(async move {
             if let Err(spent) = meter.take_turn() {

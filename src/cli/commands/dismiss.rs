@@ -46,7 +46,8 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
     if context.json {
         print_json(&json!({"dismissed": finding, "reason": reason, "file": WORKSPACE_FILE}));
     } else {
-        let (place, title) = (finding.place(), &finding.title);
+        let place = finding.place();
+        let title = &finding.title;
         print(escape_line(&format!("Dismissed {place}: {title}")));
         print(format!(
             "Commit {WORKSPACE_FILE} to share that with your team."

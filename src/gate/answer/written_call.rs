@@ -95,6 +95,19 @@ fn after_call<'a>(text: &'a str, is_tool: &dyn Fn(&str) -> bool) -> Option<&'a s
             return Some(text.rsplit('}').next().unwrap_or_default());
         }
     }
+    // Some models learnt to write a call as an element with the tool's name, or as two labelled lines.
+    if let Some((name, rest)) = text.strip_prefix('<').and_then(|tag| tag.split_once('>'))
+        && is_tool(name)
+    {
+        return Some(rest.split_once(&format!("</{name}>"))?.1);
+    }
+    if let Some((name, rest)) = text
+        .strip_prefix("Action:")
+        .and_then(|line| line.split_once("\nAction Input:"))
+        && is_tool(name.trim())
+    {
+        return Some(rest.split_once('\n').unwrap_or_default().1);
+    }
     let call = FUNCTION.captures(text)?;
     let is_whole = call[0].trim_end().ends_with([')', ']', '}']);
     (is_whole && is_tool(&call[1])).then(|| &text[call[0].len()..])
@@ -146,6 +159,8 @@ mod tests {
             "[TOOL_CALLS]read_file[ARGS]{\"path\": \"a\"}",
             "```tool_code\nprint(default_api.read_file(path='a'))\n```",
             "[read_file(path=\"a\")]",
+            "<read_file>\n<path>a</path>\n</read_file>",
+            "Thought: I must look.\nAction: read_file\nAction Input: {\"path\": \"a\"}",
             "read_file {\"path\": \"a\"}",
         ] {
             assert!(is_one(reply), "{reply}");
@@ -163,6 +178,7 @@ mod tests {
             r#"{"name": "resize", "arguments": {"width": 1}}"#,
             r#"{"name": "read_file", "line": 3}"#,
             "read_file(path) opens the file (io.py:3)",
+            "<read_file> is the tag that it looks for.",
         ] {
             assert!(!is_one(reply), "{reply}");
         }
