@@ -1,5 +1,6 @@
 //! The HTTP client for an address, and what its faults mean.
 
+use std::error::Error;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -67,22 +68,32 @@ pub(crate) fn fault(error: reqwest::Error, origin: &str) -> Rejection {
         let message = format!("the connection to {origin} broke: {}", cause(error));
         return Rejection::new(message, 2);
     }
-    let cause = cause(error);
-    // Match the words: the TLS error is wrapped in I/O errors, which hide its type.
-    let (retries, hint) = if cause.contains("invalid peer certificate") {
+    let (retries, hint) = if is_bad_certificate(&error) {
         (0, TRUST_HINT)
     } else {
         let hint = "check the network and the base URL, and that a local server is running";
         (1, hint)
     };
-    let mut rejection = Rejection::new(format!("cannot reach {origin}: {cause}"), retries);
+    let message = format!("cannot reach {origin}: {}", cause(error));
+    let mut rejection = Rejection::new(message, retries);
     rejection.failure.hint = Some(hint.into());
     rejection
 }
 
+fn is_bad_certificate(error: &(dyn Error + 'static)) -> bool {
+    // An I/O error's `source` passes over the error that it wraps.
+    if let Some(wrapped) = error.downcast_ref().and_then(std::io::Error::get_ref) {
+        return is_bad_certificate(wrapped);
+    }
+    matches!(
+        error.downcast_ref(),
+        Some(rustls::Error::InvalidCertificate(_))
+    ) || error.source().is_some_and(is_bad_certificate)
+}
+
 /// The innermost cause, which names the fault and not the URL.
 fn cause(error: reqwest::Error) -> String {
-    let mut innermost: &dyn std::error::Error = &error.without_url();
+    let mut innermost: &dyn Error = &error.without_url();
     while let Some(source) = innermost.source() {
         innermost = source;
     }
