@@ -1,7 +1,6 @@
 # Reviews a pull request, and posts the findings as inline comments. It needs no code scanning
 # licence, so it works in a private repository too.
-# Copy it to .github/workflows/, set the variable YORI_CODE_WHEEL to the URL of yori-code's wheel
-# for Linux on x86-64, and the secret GEMINI_API_KEY.
+# Copy it to .github/workflows/, fill in WHEEL below, and set the secret GEMINI_API_KEY.
 name: review
 
 on: pull_request
@@ -9,6 +8,10 @@ on: pull_request
 permissions:
   contents: read
   pull-requests: write
+
+env:
+  # The URL of yori-code's wheel for Linux on x86-64.
+  WHEEL: https://example.org/yori_code.whl
 
 jobs:
   lense:
@@ -18,8 +21,6 @@ jobs:
     steps:
       # Before the checkout, so that no file of the pull request takes part.
       - name: Install yori-code
-        env:
-          WHEEL: ${{ vars.YORI_CODE_WHEEL }}
         run: pipx install "$WHEEL"
 
       - uses: reviewdog/action-setup@v1
@@ -76,9 +77,7 @@ jobs:
       contents: read
     steps:
       - name: Install yori-code
-        env:
-          SOURCE: ${{ vars.YORI_CODE_GIT }}
-        run: cargo install --locked --git "$SOURCE"
+        run: pipx install "$WHEEL"
 
       # The merge of the pull request, whose first parent is the base.
       - uses: actions/checkout@v5

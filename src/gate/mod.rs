@@ -45,6 +45,8 @@ pub(crate) struct Gate {
     servers: Arc<Servers>,
     shell: Option<Shell>,
     broken: OnceLock<Failure>,
+    /// How much of a command's output is kept, if that does not go to this plan's model.
+    max_output_bytes: Option<usize>,
 }
 
 /// What a model is offered, as far as it is known with no server running: the granted tools of our
@@ -79,6 +81,7 @@ impl Gate {
             servers,
             shell,
             broken: OnceLock::new(),
+            max_output_bytes: None,
         })
     }
 

@@ -252,10 +252,9 @@ impl Known {
         let same_line = self.fingerprint == finding.fingerprint
             || (self.moved_to.is_some()
                 && self.fingerprint == fingerprint(&self.file, &finding.anchor));
-        let same_copy = !finding.repeated || self.context == finding.context;
         let is_neighbour = |title: &String| similar_titles(title, &finding.title, "");
         same_line
-            && same_copy
+            && finding.is_same_copy(&self.heading, &self.context)
             && finding.severity <= self.severity
             && (self.title == finding.title || !self.beside.iter().any(is_neighbour))
     }
@@ -324,6 +323,20 @@ mod tests {
             ("def b():\n    run(x)\n", 2, High, "Other words", false),
             (copied, 2, High, "Injection", true),
             (copied, 4, High, "Injection", false),
+            (
+                &copied.replacen(":\n", ":\n    log()\n", 1),
+                3,
+                High,
+                "Injection",
+                true,
+            ),
+            (
+                "def a():\n    run(x)\n    run(x)\n",
+                3,
+                High,
+                "Injection",
+                false,
+            ),
         ] {
             let left = baseline.hide_known(vec![on_line(source, line, severity, title)]);
             assert_eq!(

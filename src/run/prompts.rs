@@ -101,7 +101,9 @@ impl Prompts {
         for text in &self.system {
             system.push(render(text)?);
         }
-        if !self.folder.is_root() && !plan.granted.is_empty() {
+        // A review is given its files by their whole paths, and is cached for any folder.
+        let is_review = self.reports_findings && self.part_variable.is_some();
+        if !self.folder.is_root() && !plan.granted.is_empty() && !is_review {
             system.push(format!(
                 "The user's current folder is {:?}, and the paths that they give may start there. Your tools' paths start at the workspace root.",
                 self.folder.as_str()

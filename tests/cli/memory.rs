@@ -422,3 +422,24 @@ fn a_dismissal_follows_its_file_through_committed_renames() {
     assert_has(&model.seen(), "- last.py: ");
     assert_has(&model.seen(), "REASON-MARK");
 }
+
+#[test]
+fn neither_another_current_folder_nor_a_rename_has_the_other_files_sent_again() {
+    let same = "same = 1\n".repeat(9);
+    let mut world = World::with(&[("a.py", &same), ("sub/b.py", "")]);
+    world.commit();
+    world.git("tag base");
+    world.write("a.py", same + "a = 1\n");
+    world.write("c.py", "c = 1\n");
+    world.commit();
+    let model = reviewer(&mut world);
+    assert_eq!(
+        review(&world, &model, "lense --diff base").1,
+        ["a.py", "c.py"]
+    );
+    let mut below = world.command("lense --diff base");
+    Ran::from(below.current_dir(world.path("sub")).output().unwrap())
+        .says("2 files from the cache");
+    world.git("mv a.py b.py");
+    assert_eq!(review(&world, &model, "lense --diff base").1, ["b.py"]);
+}

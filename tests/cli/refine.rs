@@ -374,6 +374,10 @@ fn a_failing_check_goes_back_to_the_fixer_and_can_change_nothing() {
     // The review is clean, and the fixer claims success. The exit status decides.
     let envelope = world.envelope("refine a.py --check 'echo still red; exit 7'");
     assert_ends(&envelope, "failed", "exit status 7\\nstill red");
+
+    world.envelope("refine a.py --check 'seq 90000; exit 1'");
+    let prompt = prompts_of_fixer(&model).pop().unwrap();
+    assert!(prompt.len() < 25_000 && prompt.contains("\n89999\n90000"));
 }
 
 #[test]

@@ -437,3 +437,27 @@ fn the_example_workflows_pass_their_cases() {
             .exits(0);
     }
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_commands_output_reaches_the_next_stage_whole_or_with_a_notice() {
+    let mut world = world_with(
+        "inputs.last.positional = true",
+        r#"
+[[stages]]
+name = "count"
+run = ["seq", "{{ last }}"]
+[[stages]]
+name = "ask"
+uses = "probe"
+with.question = "Lines: {{ stages.count.output | lines | length }}."
+"#,
+    );
+    let model = world.script(vec![say("Done.")]);
+    assert_lacks(&world.envelope("flow 30000")["notices"], "left out");
+    assert_has(&model.seen(), "Lines: 30000.");
+    assert_has(
+        &world.envelope("flow 300000")["notices"],
+        "`count` printed so much",
+    );
+}

@@ -39,10 +39,14 @@ impl Capture {
         self.tail.drain(..excess);
     }
 
+    pub(crate) fn is_cut(&self) -> bool {
+        self.head.len() + self.tail.len() < self.total
+    }
+
     /// A word that the gap cuts in two is left out too, since half a secret would not be masked.
     pub(crate) fn text(&self) -> String {
         let (mut head, mut tail) = (&self.head[..], &self.tail[..]);
-        if head.len() + tail.len() == self.total {
+        if !self.is_cut() {
             return String::from_utf8_lossy(&[head, tail].concat()).into_owned();
         }
         let word_length = |bytes: &mut dyn Iterator<Item = &u8>| {

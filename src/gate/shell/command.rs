@@ -16,6 +16,8 @@ use crate::types::PassId;
 #[derive(Clone)]
 pub(crate) struct Ran {
     pub output: String,
+    /// The middle of the output is left out, for its size.
+    pub is_cut: bool,
     /// What to tell of the changes that were not applied.
     pub dropped: String,
     /// What to tell of the hosts that it was refused.
@@ -79,7 +81,7 @@ impl Gate {
         let mut process =
             launch.spawn_with(Stdio::null(), writer.try_clone()?.into(), writer.into())?;
         let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
-        let mut output = Capture::new(self.max_result_bytes() / 2);
+        let mut output = Capture::new(self.max_output_bytes.unwrap_or(self.max_result_bytes() / 2));
         let id = process.child.id().expect("it has not been waited for");
         let draining = async {
             output.drain(&mut reader).await;
@@ -99,6 +101,7 @@ impl Gate {
         let _ = tokio::time::timeout(Duration::from_secs(2), output.drain(reader)).await;
         Ok(Ran {
             output: output.text().trim_end().into(),
+            is_cut: output.is_cut(),
             dropped: String::new(),
             refused_hosts: proxy
                 .map(|proxy| self.report_refused_hosts(pass, &proxy))

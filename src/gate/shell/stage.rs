@@ -11,8 +11,16 @@ use crate::gate::{Gate, Refusal};
 use crate::types::{Failure, PassId};
 
 const TOOL: &str = "shell_exec";
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 impl Gate {
+    /// The same gate for a stage's command, whose output is a later stage's input and so is kept
+    /// at far greater length.
+    pub(crate) fn for_stage(mut self) -> Arc<Gate> {
+        self.max_output_bytes = Some(MAX_OUTPUT_BYTES);
+        Arc::new(self)
+    }
+
     /// Gives how the command ended, with its output masked. An error means that it was denied or
     /// could not be run. If the caller gives up, the command is killed.
     pub(crate) async fn run_for_stage(

@@ -59,7 +59,7 @@ fn is_reworded(earlier: &Finding, now: &Finding) -> bool {
 }
 
 fn is_on_same_line(earlier: &Finding, now: &Finding) -> bool {
-    earlier.fingerprint == now.fingerprint && (!now.repeated || earlier.context == now.context)
+    earlier.fingerprint == now.fingerprint && now.is_same_copy(&earlier.heading, &earlier.context)
 }
 
 /// The line was edited without being mended, or the model quotes its neighbour.

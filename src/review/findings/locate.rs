@@ -1,6 +1,5 @@
 //! Checks a claim against the source: its quote must be there, white space aside.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Claim, Excerpt, Finding};
@@ -17,8 +16,6 @@ pub(crate) struct SourceFile<'a> {
     /// The text without white space, and where in it each line starts.
     squeezed: String,
     starts: Vec<usize>,
-    /// How many lines have each text, white space aside.
-    copies: HashMap<String, usize>,
 }
 
 impl<'a> SourceFile<'a> {
@@ -27,12 +24,10 @@ impl<'a> SourceFile<'a> {
             lines: text.lines().collect(),
             squeezed: String::new(),
             starts: Vec::new(),
-            copies: HashMap::new(),
         };
         for line in text.lines().map(squeeze) {
             file.starts.push(file.squeezed.len());
             file.squeezed.push_str(&line);
-            *file.copies.entry(line).or_default() += 1;
         }
         file
     }
@@ -76,6 +71,12 @@ impl<'a> SourceFile<'a> {
     fn start_of(&self, line: usize) -> usize {
         let start = self.starts.get(line.saturating_sub(1));
         start.copied().unwrap_or(self.squeezed.len())
+    }
+
+    /// The other lines that have this one's text, white space aside.
+    fn copies_of(&self, line: usize) -> impl Iterator<Item = usize> {
+        let text = |line| &self.squeezed[self.start_of(line)..self.start_of(line + 1)];
+        (1..=self.lines.len()).filter(move |other| *other != line && text(*other) == text(line))
     }
 
     fn excerpt(&self, first: usize, last: usize) -> Excerpt {
@@ -176,7 +177,10 @@ pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         finding.excerpt = Some(source.excerpt(first, last));
         finding.heading = Some(short_hash(&heading));
         finding.context = Some(short_hash(&format!("{heading}\n{previous}")));
-        finding.repeated = source.copies[&anchor] > 1;
+        let mut copies = source.copies_of(first).peekable();
+        finding.repeated = copies.peek().is_some();
+        finding.alone_under_heading =
+            finding.repeated && copies.all(|copy| source.heading_of(copy) != heading);
     }
     Finding {
         fingerprint: fingerprint(&finding.file, &anchor),

@@ -146,6 +146,9 @@ pub(crate) struct Finding {
     pub context: Option<String>,
     /// Other lines of the file have the same text.
     pub repeated: bool,
+    /// It is repeated, but only under other headings.
+    #[serde(skip)]
+    pub alone_under_heading: bool,
     /// The strong model's judgement, under `--escalate`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub escalation: Option<Judgement>,
@@ -164,6 +167,14 @@ pub(crate) enum State {
 }
 
 impl Finding {
+    /// Whether an earlier finding with this line's text, and that heading and context, was on this
+    /// copy of the line. Where the heading settles it, the line above may have changed.
+    pub(crate) fn is_same_copy(&self, heading: &Option<String>, context: &Option<String>) -> bool {
+        !self.repeated
+            || self.context == *context
+            || (self.alone_under_heading && self.heading == *heading)
+    }
+
     /// `file:line`, or the file alone.
     pub(crate) fn place(&self) -> String {
         match self.line {

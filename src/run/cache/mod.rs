@@ -202,7 +202,8 @@ impl Cache {
     /// unchanged or is under review now. A later commit may add its own message.
     fn has_same_surroundings(&self, entry: &Entry, setup: &Setup, stage: &Stage) -> bool {
         let is_accounted_for = |(file, text): (&String, &String)| {
-            setup.covered.contains(file) || text_hash(stage, file) == *text
+            let present = stage.selection.renames.get(file).unwrap_or(file);
+            setup.covered.contains(present) || text_hash(stage, file) == *text
         };
         entry.commits.is_subset(&self.commits) && entry.texts.iter().all(is_accounted_for)
     }

@@ -1,7 +1,5 @@
 //! A stage that runs a command, with no model.
 
-use std::sync::Arc;
-
 use super::runner::Runner;
 use crate::base::text::clip_middle;
 use crate::gate::Gate;
@@ -40,10 +38,16 @@ impl Runner<'_> {
         let plan = prepared.plans.iter().min_by_key(|plan| plan.granted.len());
         let plan = plan.expect("a run has a backend").clone();
         let view = prepared.stage.view.clone();
-        let gate = Arc::new(Gate::new(plan, run.host, view, run.shared.clone())?);
+        let gate = Gate::new(plan, run.host, view, run.shared.clone())?.for_stage();
         let result = run.cancellation.or(gate.run_for_stage(&pass, words)).await;
         gate.settle().await;
         let ran = result?;
+        if ran.is_cut {
+            let stage = pass.stage.unwrap_or_default();
+            run.notice(format!(
+                "the stage `{stage}` printed so much that the middle of it is left out"
+            ));
+        }
         if !ran.succeeded {
             let quoted = clip_middle(&ran.output, MAX_QUOTED_BYTES);
             let message = format!("its command failed, with {}\n{quoted}", ran.ending);

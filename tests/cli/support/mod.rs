@@ -248,6 +248,9 @@ impl World {
             "user.email=test@example.invalid",
             "-c",
             "init.defaultBranch=main",
+            // After a commit it would go on in the background, and change `.git` under the test.
+            "-c",
+            "maintenance.auto=false",
         ];
         self.other("git")
             .args(identity)
