@@ -1,6 +1,7 @@
 //! Plumbing that knows nothing of contracts: processes, owner-only files and text.
 
 pub(crate) mod atomic;
+pub(crate) mod diff;
 pub(crate) mod json;
 pub(crate) mod parallel;
 pub(crate) mod private;

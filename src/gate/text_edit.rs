@@ -3,10 +3,10 @@
 
 use std::fmt::Write;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+use similar::DiffTag;
 
+use crate::base::diff;
 use crate::base::text::clip;
 
 /// A start of `old` that is this long tells where the model meant to edit.
@@ -81,13 +81,7 @@ fn with_endings_of(old: &str, new: &str, is_crlf: bool) -> String {
     }
     let old_lines: Vec<_> = old.split_inclusive('\n').collect();
     let new_lines: Vec<_> = new.split_inclusive('\n').collect();
-    let deadline = Instant::now() + Duration::from_secs(2);
-    let steps = capture_diff_slices_deadline(
-        Algorithm::Myers,
-        &Vec::from_iter(old.lines()),
-        &Vec::from_iter(new.lines()),
-        Some(deadline),
-    );
+    let steps = diff::steps(&Vec::from_iter(old.lines()), &Vec::from_iter(new.lines()));
     let mut text = String::new();
     for step in steps {
         let (tag, in_old, in_new) = step.as_tag_tuple();

@@ -1,10 +1,8 @@
 //! What a run changed, from its journal.
 
 use std::path::Path;
-use std::time::Duration;
 
-use similar::TextDiff;
-
+use crate::base::diff;
 use crate::base::text::decode;
 use crate::config::Host;
 use crate::state::record::Record;
@@ -80,7 +78,7 @@ fn unified(
             }
         };
         let (old, new) = (text(path, &span.original), text(path, &span.last));
-        let lines = compare_lines(&old, &new);
+        let lines = diff::lines(&old, &new);
         diff.push_str(
             &lines
                 .unified_diff()
@@ -89,12 +87,6 @@ fn unified(
         );
     }
     diff
-}
-
-pub(crate) fn compare_lines<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
-    TextDiff::configure()
-        .timeout(Duration::from_secs(1))
-        .diff_lines(old, new)
 }
 
 fn text_of(

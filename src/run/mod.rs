@@ -38,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::baseline::remember_dismissal;
 pub(crate) use self::cancellation::Cancellation;
-pub(crate) use self::changed::{Changed, compare_lines};
+pub(crate) use self::changed::Changed;
 pub(crate) use self::continuing::Continue;
 pub(crate) use self::estimate::Estimate;
 use self::execution::{announce, prepare_to_run, run_stages};

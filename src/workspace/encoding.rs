@@ -5,12 +5,12 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+use similar::DiffTag;
 
 use super::Patterns;
+use crate::base::diff;
 
 /// What to do about text that does not decode.
 const DECLARE: &str = "declare its encoding with --encoding PATTERN=NAME";
@@ -149,9 +149,8 @@ impl Decoded<'_> {
         }
         let old: Vec<_> = self.text.chars().collect();
         let new: Vec<_> = new.chars().collect();
-        let deadline = Instant::now() + Duration::from_secs(5);
         let mut bytes = Vec::new();
-        for step in capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline)) {
+        for step in diff::steps(&old, &new) {
             let (tag, in_old, in_new) = step.as_tag_tuple();
             if tag == DiffTag::Equal {
                 bytes.extend(&body[starts[in_old.start]..starts[in_old.end]]);

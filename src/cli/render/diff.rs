@@ -2,9 +2,9 @@
 
 use similar::ChangeTag;
 
+use crate::base::diff;
 use crate::base::text::decode;
 use crate::cli::output::{GREEN, RED, paint};
-use crate::run::compare_lines;
 use crate::state::store::Objects;
 use crate::state::undo::{History, Node};
 use crate::workspace::RelPath;
@@ -26,7 +26,7 @@ pub(crate) fn stat(path: &str, history: &History, objects: &Objects) -> Option<S
     };
     let old = text(&span.original)?;
     let new = text(&span.last)?;
-    let lines = compare_lines(&old, &new);
+    let lines = diff::lines(&old, &new);
     let total = |tag| {
         lines
             .iter_all_changes()

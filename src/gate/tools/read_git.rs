@@ -3,14 +3,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use similar::TextDiff;
 
 use super::arguments::filled;
 use super::{CallContext, Handler, register};
+use crate::base::diff;
 use crate::base::text::{clip, count, escape_line};
 use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::plan::Plan;
@@ -340,10 +339,7 @@ impl Reader<'_> {
         if old_text == new_text && old != new {
             return Ok("[Only masked or undecodable text differs.]\n".into());
         }
-        let diff = TextDiff::configure()
-            .timeout(Duration::from_secs(2))
-            .diff_lines(&old_text, &new_text);
-        Ok(diff.unified_diff().to_string())
+        Ok(diff::lines(&old_text, &new_text).unified_diff().to_string())
     }
 
     fn file_at(&self, commit: &str) -> Result<String, Refusal> {

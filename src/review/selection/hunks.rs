@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
 use regex::Regex;
-use similar::{Algorithm, DiffOp, DiffTag};
+use similar::{DiffOp, DiffTag};
 
 use super::content::Content;
 use super::listing::push_line;
+use crate::base::diff;
 use crate::base::text::decode;
 
 const CONTEXT_LINES: usize = 15;
@@ -28,7 +28,7 @@ struct ExactLines {
     has_final_newline: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct Line {
     bytes: Vec<u8>,
     has_crlf: bool,
@@ -116,13 +116,10 @@ pub(crate) fn between(old: &Content, new: &Content) -> Hunks {
 }
 
 fn changed_lines(old: &Content, new: &Content, before: &[Line], after: &[Line]) -> String {
-    let deadline = Some(Instant::now() + Duration::from_secs(2));
-    let operations =
-        similar::capture_diff_slices_deadline(Algorithm::Myers, before, after, deadline);
     let old_lines = shown_lines(old, before);
     let new_lines = shown_lines(new, after);
     let mut body = String::new();
-    for group in similar::group_diff_ops(operations, CONTEXT_LINES) {
+    for group in similar::group_diff_ops(diff::steps(before, after), CONTEXT_LINES) {
         let start = group[0].new_range().start;
         if !body.is_empty() {
             body.push_str("…\n");

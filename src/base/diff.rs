@@ -1,0 +1,23 @@
+//! Comparing two versions. When that takes too long, the result is still right but not the shortest.
+
+use std::hash::Hash;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexSet;
+use similar::{Algorithm, DiffOp, TextDiff};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) fn lines<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
+    TextDiff::configure().timeout(PATIENCE).diff_lines(old, new)
+}
+
+/// The steps that turn one sequence into the other.
+pub(crate) fn steps<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    // Compare the items by number. The algorithm is large, and would be compiled for each type.
+    let mut seen = IndexSet::new();
+    let [old, new] =
+        [old, new].map(|items| Vec::from_iter(items.iter().map(|item| seen.insert_full(item).0)));
+    let deadline = Some(Instant::now() + PATIENCE);
+    similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline)
+}
