@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
@@ -180,10 +180,12 @@ impl Retention {
     }
 }
 
-fn rewrite(mut file: File, tally: &Tally) -> io::Result<()> {
-    file.rewind()?;
-    file.set_len(0)?;
-    Ok(serde_json::to_writer(file, tally)?)
+/// Writes over the old text and then cuts the rest off. Emptying the file first would make ext4
+/// send it to the disk at once.
+fn rewrite(file: File, tally: &Tally) -> io::Result<()> {
+    let json = serde_json::to_vec(tally)?;
+    file.write_all_at(&json, 0)?;
+    file.set_len(json.len() as u64)
 }
 
 /// In each workspace, the last run that changed anything and the one that `undo` would take back.

@@ -15,7 +15,7 @@ use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, print_raw, width};
 use crate::cli::{CommandResult, ask, interruptible, invocation, progress, render, usage};
-use crate::config::Host;
+use crate::config::{self, Host};
 use crate::review::findings::Report;
 use crate::review::formats;
 use crate::run::{
@@ -23,9 +23,15 @@ use crate::run::{
 };
 use crate::state::undo::History;
 use crate::types::{Envelope, Event, Failure, FailureKind, StageReport};
-use crate::workspace::repository_root;
+use crate::workspace::{repository_root, secrets};
 
 pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
+    // Build two tables on another core while the manifest and the flags are read. They take a
+    // fifth of a short run.
+    std::thread::spawn(|| {
+        config::built_in_names();
+        secrets::load_formats();
+    });
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
     let has_dash = words.iter().any(|word| word == "-");

@@ -76,8 +76,8 @@ fn has_marker(reply: &str) -> bool {
 
 /// What follows the call that the text starts with, if it starts with one.
 fn after_call<'a>(text: &'a str, is_tool: &dyn Fn(&str) -> bool) -> Option<&'a str> {
-    static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"^\[?([A-Za-z0-9_.]+)(?:\((?:[a-z_]+ ?=|["'{)])| ?\{ ?")[^\n]*"#;
+    static ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"^(?:\((?:[a-z_]+ ?=|["'{)])| ?\{ ?")[^\n]*"#;
         Regex::new(pattern).expect("it is valid")
     });
     if text.starts_with(['{', '[']) {
@@ -108,9 +108,15 @@ fn after_call<'a>(text: &'a str, is_tool: &dyn Fn(&str) -> bool) -> Option<&'a s
     {
         return Some(rest.split_once('\n').unwrap_or_default().1);
     }
-    let call = FUNCTION.captures(text)?;
-    let is_whole = call[0].trim_end().ends_with([')', ']', '}']);
-    (is_whole && is_tool(&call[1])).then(|| &text[call[0].len()..])
+    // Look at the name first, so that an ordinary answer never has the pattern compiled.
+    let named = text.strip_prefix('[').unwrap_or(text);
+    let (name, rest) = named.split_at(named.find(['(', '{', ' '])?);
+    if !is_tool(name) {
+        return None;
+    }
+    let arguments = ARGUMENTS.find(rest)?;
+    let is_whole = arguments.as_str().trim_end().ends_with([')', ']', '}']);
+    is_whole.then(|| &rest[arguments.end()..])
 }
 
 fn is_call(value: &Value, is_tool: &dyn Fn(&str) -> bool) -> bool {

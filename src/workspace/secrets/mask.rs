@@ -92,11 +92,14 @@ impl Secrets {
                 }
             }
             Value::Object(fields) => {
-                for (key, mut field) in std::mem::take(fields) {
-                    changed |= self.mask_json(&mut field);
-                    let masked_key = self.mask(&key);
-                    changed |= masked_key != key;
-                    fields.insert(masked_key.into_owned(), field);
+                for field in fields.values_mut() {
+                    changed |= self.mask_json(field);
+                }
+                if fields.keys().any(|key| !self.find(key).is_empty()) {
+                    for (key, field) in std::mem::take(fields) {
+                        fields.insert(self.mask(&key).into_owned(), field);
+                    }
+                    changed = true;
                 }
             }
             _ => {}

@@ -25,6 +25,7 @@ pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_in_dependency, is_secret_path,
 };
 pub(crate) use self::settings::is_secret_name;
+pub(crate) use self::tokens::load_formats;
 use super::{IgnoreRules, Patterns};
 
 /// A secret value's place in a text.

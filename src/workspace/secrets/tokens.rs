@@ -72,6 +72,11 @@ impl Formats {
     }
 }
 
+/// Builds the table of formats now, so that the first search need not.
+pub(crate) fn load_formats() {
+    LazyLock::force(&FORMATS);
+}
+
 /// Adds the secrets that `text` holds, in no order.
 pub(crate) fn find(text: &str, found: &mut Vec<Secret>) {
     let keywords = FORMATS.keywords.found_in(text);
