@@ -14,3 +14,14 @@ pub(crate) fn map<'a, Item: Sync, Output: Send>(
         items.par_iter().map(work).collect()
     }
 }
+
+/// Does two things at once, the second on a thread of its own, so that either may wait for a program.
+pub(crate) fn both<First, Second: Send>(
+    first: impl FnOnce() -> First,
+    second: impl FnOnce() -> Second + Send,
+) -> (First, Second) {
+    std::thread::scope(|scope| {
+        let second = scope.spawn(second);
+        (first(), second.join().expect("the work does not panic"))
+    })
+}

@@ -64,16 +64,14 @@ fn revert_additions(
     if tip == range.base {
         return Ok(0);
     }
-    let stored_in = |commit: &str| -> Result<_, Failure> {
-        let view = View {
-            tree: Tree::of_object(&host.workspace, commit)?.into(),
-            rules: trusted.rules.clone(),
-        };
-        Ok(Baseline::of_workspace(&view).ok())
+    let stored_in = |tree| {
+        let rules = trusted.rules.clone();
+        Baseline::of_workspace(&View { tree, rules }).ok()
     };
-    let base = stored_in(&range.base)?.unwrap_or_default();
+    let base = stored_in(range.base_tree(&host.workspace)?).unwrap_or_default();
     // If the committed file cannot be read, any entry may have come with it.
-    let tip = stored_in(&tip)?.unwrap_or_else(|| baseline.clone());
+    let tip = stored_in(Tree::of_object(&host.workspace, &tip)?.into())
+        .unwrap_or_else(|| baseline.clone());
     Ok(baseline.revert_additions(&base, &tip, &own_dismissals(host)))
 }
 

@@ -22,7 +22,7 @@ pub(crate) fn of_stage(
     let workspace = view.tree.workspace();
     let tree = match (&spec.options.trust, range) {
         (Some(revision), _) => Tree::of_revision(workspace, revision)?.into(),
-        (None, Some(range)) => Tree::of_object(workspace, &range.base)?.into(),
+        (None, Some(range)) => range.base_tree(workspace)?,
         // The files on disk may be that diff's work.
         (None, None) if selection.has_piped_diff => return Ok(Guidelines::default()),
         (None, None) => view.tree.clone(),

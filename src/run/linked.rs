@@ -41,12 +41,12 @@ pub(super) fn narrowed(scope: &Scope, tree: &Tree) -> Result<Scope, String> {
 /// The links that git does not ignore, and all those at the root.
 fn links(tree: &Tree) -> Vec<RelPath> {
     let root = RelPath::default();
-    let mut links: Vec<_> = tree
-        .children(&root)
-        .iter()
-        .filter_map(RelPath::new)
-        .collect();
-    links.retain(|path| tree.kind(path) == Some(Kind::Link));
+    let mut links = Vec::new();
+    for (name, kind) in tree.children(&root) {
+        if kind == Kind::Link {
+            links.extend(RelPath::new(name));
+        }
+    }
     for (path, kind) in tree.entries(&root, usize::MAX) {
         if kind == Kind::Link {
             links.push(path);

@@ -11,6 +11,7 @@ use super::panel::Planner;
 use super::prompts::Prompts;
 use super::stage::Stage;
 use super::{Options, RunSpec, baseline, guidelines, inputs, linked, past_run};
+use crate::base::parallel;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{InputKind, LOCALE, Mode, Output};
 use crate::config::Host;
@@ -18,7 +19,7 @@ use crate::plan::Plan;
 use crate::review::selection::{Query, Range, Selection, select};
 use crate::types::{Effects, Envelope, Failure, StageKind, Start};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
-use crate::workspace::{Protected, RelPath, Rules, Secrets, Target, Tree, View, real_path};
+use crate::workspace::{Protected, RelPath, Rules, Secrets, Tree, View, real_path};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
@@ -207,12 +208,14 @@ fn view_for(
 ) -> Result<View, Failure> {
     let flags = &plan.flags;
     let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
-    let secrets = secrets_for(spec, host)?;
-    let tree = match range.map(|range| &range.target) {
-        Some(Target::Index) => Tree::of_index(&host.workspace)?,
-        Some(Target::Commit(commit)) => Tree::of_revision(&host.workspace, commit)?,
-        Some(Target::WorkingTree) | None => Tree::on_disk(&host.workspace)?,
+    let (secrets, tree) = match range {
+        Some(range) => parallel::both(
+            || secrets_for(spec, host),
+            || range.target_tree(&host.workspace),
+        ),
+        None => (secrets_for(spec, host), Tree::on_disk(&host.workspace)),
     };
+    let (secrets, tree) = (secrets?, tree?);
     let scope = linked::narrowed(&plan.contract.scope, &tree).map_err(bad_pattern)?;
     let mut rules = Rules::new(&host.workspace, &scope, secrets).map_err(bad_pattern)?;
     rules.encodings = host.encodings(&flags.encodings)?;
@@ -262,7 +265,15 @@ fn select_files(
             .map(|step| step.name.as_str())
             .collect(),
     };
-    select(&query, &paths, view, part_bytes)
+    let Some(range) = range else {
+        return select(&query, &paths, view, part_bytes);
+    };
+    // List the base meanwhile, since the guidelines and the baseline come from it.
+    let (selection, _) = parallel::both(
+        || select(&query, &paths, view, part_bytes),
+        || range.base_tree(view.tree.workspace()),
+    );
+    selection
 }
 
 impl Prepared {

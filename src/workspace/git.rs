@@ -182,11 +182,14 @@ impl Git {
     pub(crate) fn merge_base(&self, revision: &str, other: &str) -> Result<String, Failure> {
         const HINT: &str = "fetch the whole history with `git fetch --unshallow`; \
                             in GitHub Actions, set `fetch-depth: 0`";
-        let id = self.line(&["merge-base", &self.commit(revision)?, &self.commit(other)?]);
-        id.map_err(|_| {
-            let message = format!("`{revision}` and {other} have no merge base in this clone");
-            Failure::refused(message).hint(HINT)
-        })
+        if let Ok(id) = self.line(&["merge-base", "--end-of-options", revision, other]) {
+            return Ok(id);
+        }
+        // Name the revision that git does not know, if that is the cause.
+        self.commit(revision)?;
+        self.commit(other)?;
+        let message = format!("`{revision}` and {other} have no merge base in this clone");
+        Err(Failure::refused(message).hint(HINT))
     }
 
     /// HEAD, or the empty tree before the first commit.

@@ -12,6 +12,7 @@ use super::git::{Blob, Blobs};
 use super::secrets::is_git_path;
 use super::walk::{Ignores, Visit, walk};
 use super::{RelPath, Workspace};
+use crate::base::parallel;
 use crate::types::Failure;
 
 const MAX_LINKS: usize = 40;
@@ -176,7 +177,7 @@ impl Tree {
                 let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
                 let file =
                     dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
-                file.take(limit).read_to_end(bytes)?;
+                file.into_std().take(limit).read_to_end(bytes)?;
             }
             Content::Git { files, blobs } => {
                 let blob = files.get(path).ok_or(io::ErrorKind::NotFound)?;
@@ -189,22 +190,31 @@ impl Tree {
         Ok(())
     }
 
-    /// The names directly in a folder, sorted. Ignore files play no part.
-    pub(crate) fn children(&self, folder: &RelPath) -> Vec<String> {
-        let mut names: Vec<String> = match &self.content {
-            Content::Disk(dir) => {
-                let entries = dir.read_dir(folder).into_iter().flatten().flatten();
-                entries
-                    .filter_map(|entry| entry.file_name().into_string().ok())
-                    .collect()
+    /// What lies directly in a folder, sorted by name. Ignore files play no part.
+    pub(crate) fn children(&self, folder: &RelPath) -> Vec<(String, Kind)> {
+        let mut children = Vec::new();
+        match &self.content {
+            Content::Disk(_) => {
+                let entries = self.workspace.root().join(folder).read_dir();
+                for entry in entries.into_iter().flatten().flatten() {
+                    if let Ok(name) = entry.file_name().into_string() {
+                        children.push((name, entry.file_type().map_or(Kind::Unreadable, Kind::of)));
+                    }
+                }
             }
-            Content::Git { files, .. } => files_below(files, folder)
-                .filter_map(|(path, _)| Some(path.below(folder)?.split('/').next()?.to_owned()))
-                .collect(),
-        };
-        names.sort();
-        names.dedup();
-        names
+            Content::Git { files, .. } => {
+                for (path, blob) in files_below(files, folder) {
+                    let below = path.below(folder).unwrap_or_default();
+                    children.push(match below.split_once('/') {
+                        Some((name, _)) => (name.to_owned(), Kind::Dir),
+                        None => (below.to_owned(), blob.kind),
+                    });
+                }
+            }
+        }
+        children.sort_unstable();
+        children.dedup();
+        children
     }
 
     /// All below a folder, down to `depth` levels, sorted. Ignore files hide only what git
@@ -224,12 +234,9 @@ impl Tree {
         let mut git_failure = None;
         match &self.content {
             Content::Disk(_) => {
-                // Ask git while the walk goes on.
-                let tracked = std::thread::scope(|scope| {
-                    let tracked = scope.spawn(|| self.tracked());
-                    entries = self.unignored(folder, depth);
-                    tracked.join().expect("asking git does not panic")
-                });
+                let (unignored, tracked) =
+                    parallel::both(|| self.unignored(folder, depth), || self.tracked());
+                entries = unignored;
                 match tracked {
                     Ok(tracked) => entries.extend(self.missed(&tracked, &entries, folder, depth)),
                     Err(failure) => git_failure = Some(failure),

@@ -12,8 +12,8 @@ use crate::base::parallel;
 use crate::capability::manifest::{Capability, is_manifest};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Code, Diagnostic, Source};
-use crate::workspace::View;
 use crate::workspace::secrets::holds_private_key;
+use crate::workspace::{Kind, RelPath, View};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/capabilities");
 
@@ -48,6 +48,8 @@ pub(crate) struct Directory {
 /// A TOML or YAML file in a directory, with what has been learnt of it so far.
 pub(crate) struct Entry {
     pub file: String,
+    /// Its place in the workspace, if the folder's listing showed a regular file.
+    listed: Option<RelPath>,
     document: OnceLock<Result<Document, Vec<Diagnostic>>>,
     /// Set once the file has passed validation.
     pub(super) capability: OnceLock<Arc<Capability>>,
@@ -57,6 +59,7 @@ impl Entry {
     pub(crate) fn new(file: String) -> Entry {
         Entry {
             file,
+            listed: None,
             document: OnceLock::new(),
             capability: OnceLock::new(),
         }
@@ -107,34 +110,43 @@ impl Directory {
 
     /// The file names in a subfolder, sorted, without the hidden files that editors leave.
     pub(crate) fn names_in(&self, subfolder: &str) -> Vec<String> {
+        let entries = self.entries_in(subfolder);
+        entries.into_iter().map(|entry| entry.file).collect()
+    }
+
+    fn entries_in(&self, subfolder: &str) -> Vec<Entry> {
         let folder = self.folder.join(subfolder);
-        let mut names = match &self.storage {
-            Storage::Embedded => embedded_names(subfolder),
-            Storage::Disk => names_on_disk(&folder),
-            Storage::View(view) => match view.locate(folder) {
-                Ok((folder, _)) => view.tree.children(&folder),
-                Err(_) => Vec::new(),
-            },
+        let mut entries = match &self.storage {
+            Storage::Embedded => embedded_entries(subfolder),
+            Storage::Disk => entries_on_disk(&folder),
+            Storage::View(view) => entries_in_view(view, &folder),
         };
-        names.retain(|name| !name.starts_with('.'));
-        names.sort();
-        names
+        entries.retain(|entry| !entry.file.starts_with('.'));
+        entries.sort_by(|a, b| a.file.cmp(&b.file));
+        entries
     }
 
     pub(crate) fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
-        let path = self.folder.join(file);
-        let shown = self.shown(file);
+        self.read(&Entry::new(file.into()))
+    }
+
+    fn read(&self, entry: &Entry) -> Result<Arc<Source>, Vec<Diagnostic>> {
+        let path = self.folder.join(&entry.file);
+        let shown = self.shown(&entry.file);
         let unreadable = |message: &str| Diagnostic::of_file(Code::Unreadable, message, &shown);
         let bytes = match &self.storage {
-            Storage::Embedded => match BUILT_IN.get_file(file) {
+            Storage::Embedded => match BUILT_IN.get_file(&entry.file) {
                 Some(file) => file.contents().to_vec(),
                 None => Vec::new(),
             },
             Storage::Disk => document::read_file(&path, MAX_BYTES)?,
-            Storage::View(view) => match view.bytes(&path, MAX_BYTES) {
-                Ok((_, bytes)) => bytes,
-                Err(error) => return Err(unreadable(&format!("this file {error}")).into()),
-            },
+            Storage::View(view) => {
+                let read = match &entry.listed {
+                    Some(listed) => view.listed_bytes(listed, MAX_BYTES),
+                    None => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
+                };
+                read.map_err(|error| unreadable(&format!("this file {error}")))?
+            }
         };
         let source = document::source(&shown, &bytes, MAX_BYTES)?;
         if holds_private_key(&source.text) {
@@ -153,9 +165,9 @@ impl Directory {
 
     pub(crate) fn entries(&self) -> &[Entry] {
         self.entries.get_or_init(|| {
-            let mut files = self.names_in("");
-            files.retain(|file| has_manifest_extension(file));
-            files.into_iter().map(Entry::new).collect()
+            let mut entries = self.entries_in("");
+            entries.retain(|entry| has_manifest_extension(&entry.file));
+            entries
         })
     }
 
@@ -167,7 +179,7 @@ impl Directory {
 
     /// Reads and parses an entry, once.
     pub(crate) fn document<'a>(&self, entry: &'a Entry) -> Result<&'a Document, &'a [Diagnostic]> {
-        let parse = || Document::parse(self.source(&entry.file)?);
+        let parse = || Document::parse(self.read(entry)?);
         let parsed = entry.document.get_or_init(parse);
         parsed.as_ref().map_err(Vec::as_slice)
     }
@@ -215,7 +227,7 @@ impl Directory {
     }
 }
 
-fn embedded_names(subfolder: &str) -> Vec<String> {
+fn embedded_entries(subfolder: &str) -> Vec<Entry> {
     let folder = if subfolder.is_empty() {
         Some(&BUILT_IN)
     } else {
@@ -226,16 +238,32 @@ fn embedded_names(subfolder: &str) -> Vec<String> {
     };
     folder
         .files()
-        .map(|file| super::file_name(file.path()))
+        .map(|file| Entry::new(super::file_name(file.path())))
         .collect()
 }
 
-fn names_on_disk(folder: &Path) -> Vec<String> {
+fn entries_on_disk(folder: &Path) -> Vec<Entry> {
     let Ok(entries) = std::fs::read_dir(folder) else {
         return Vec::new();
     };
     entries
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok())
+        .map(Entry::new)
         .collect()
+}
+
+fn entries_in_view(view: &View, folder: &Path) -> Vec<Entry> {
+    let Ok((folder, _)) = view.locate(folder) else {
+        return Vec::new();
+    };
+    let mut entries = Vec::new();
+    for (name, kind) in view.tree.children(&folder) {
+        let mut entry = Entry::new(name);
+        if kind == Kind::File {
+            entry.listed = RelPath::new(Path::new(folder.as_str()).join(&entry.file));
+        }
+        entries.push(entry);
+    }
+    entries
 }

@@ -10,17 +10,45 @@ use super::changed_file::{ChangedFile, Version};
 use super::content::Content;
 use super::skip::is_named_like_code;
 use super::{Range, Selection, Selector};
+use crate::base::parallel;
 use crate::base::text::count;
 use crate::types::{Failure, SkipReason};
 use crate::workspace::git::{Blob, Blobs, Difference, Place, Target};
 use crate::workspace::{Git, Kind, LfsPointer, RelPath};
 
 impl Selector<'_> {
-    /// Lists the changed lines of each selected file.
+    /// Selects a change: its lines, its commits' messages, and what a diff does not show.
     pub(super) fn change(&self, range: &Range, selection: &mut Selection) -> Result<(), Failure> {
         let git = self.view.tree.workspace().git();
+        let mut outside = Selection::default();
+        let (listed, messages) = parallel::both(
+            || self.list_differences(&git, range, selection),
+            || {
+                if range.target == Target::WorkingTree {
+                    self.skip_outside_diff(&git, Path::new(""), &mut outside)?;
+                }
+                git.messages(&range.base, &range.target)
+            },
+        );
+        listed?;
+        selection.absorb(outside);
+        // Mask them whole, since half a secret would not be recognised once they are clipped.
+        for message in messages? {
+            let masked = self.view.rules.secrets.mask(&message);
+            selection.commits.push(masked.into_owned());
+        }
+        Ok(())
+    }
+
+    /// Lists the changed lines of each selected file.
+    fn list_differences(
+        &self,
+        git: &Git,
+        range: &Range,
+        selection: &mut Selection,
+    ) -> Result<(), Failure> {
         let mut differences = git.differences(&range.base, &range.target)?;
-        differences.extend(self.untracked_run_changes(&git, &differences)?);
+        differences.extend(self.untracked_run_changes(git, &differences)?);
         for place in &self.places {
             let mut changed = differences.iter().flat_map(paths_of);
             if self.view.tree.kind(&place.path).is_none()
@@ -49,10 +77,7 @@ impl Selector<'_> {
         for own in listed? {
             selection.absorb(own);
         }
-        if range.target == Target::WorkingTree {
-            self.report_touched(&differences, selection);
-            self.skip_outside_diff(&git, Path::new(""), selection)?;
-        }
+        self.report_touched(&differences, selection);
         Ok(())
     }
 

@@ -215,15 +215,6 @@ pub(crate) fn select(
     selector.follow_run_changes();
     if let Some(range) = query.range {
         selector.change(range, &mut selection)?;
-        if !selection.listings.is_empty() {
-            let git = view.tree.workspace().git();
-            // Mask them whole, since half a secret would not be recognised once they are clipped.
-            for message in git.messages(&range.base, &range.target)? {
-                selection
-                    .commits
-                    .push(view.rules.secrets.mask(&message).into_owned());
-            }
-        }
     } else {
         selector.whole_files(&mut selection)?;
     }

@@ -1,15 +1,41 @@
 //! The two sides of a change, from `--staged` and `--diff`.
 
+use std::sync::{Arc, OnceLock};
+
 use crate::types::Failure;
-use crate::workspace::{Git, Target};
+use crate::workspace::{Git, Target, Tree, Workspace};
 
 pub(crate) struct Range {
     /// A commit's id, or that of the empty tree before the first commit.
     pub base: String,
     pub target: Target,
+    base_tree: OnceLock<Result<Arc<Tree>, Failure>>,
 }
 
 impl Range {
+    fn new(base: String, target: Target) -> Range {
+        Range {
+            base,
+            target,
+            base_tree: OnceLock::new(),
+        }
+    }
+
+    /// The files before the change. They are listed once.
+    pub(crate) fn base_tree(&self, workspace: &Workspace) -> Result<Arc<Tree>, Failure> {
+        let list = || Tree::of_object(workspace, &self.base).map(Arc::new);
+        self.base_tree.get_or_init(list).clone()
+    }
+
+    /// The files after the change.
+    pub(crate) fn target_tree(&self, workspace: &Workspace) -> Result<Tree, Failure> {
+        match &self.target {
+            Target::Index => Tree::of_index(workspace),
+            Target::Commit(commit) => Tree::of_object(workspace, commit),
+            Target::WorkingTree => Tree::on_disk(workspace),
+        }
+    }
+
     /// Whether this value of `--diff` names both sides, as `A..B` and `A...B` do.
     pub(crate) fn names_two_commits(diff: &str) -> bool {
         diff.contains("..")
@@ -36,19 +62,13 @@ impl Range {
         };
         let Some(diff) = diff else {
             return Ok(if staged {
-                Some(Range {
-                    base: git.head()?,
-                    target,
-                })
+                Some(Range::new(git.head()?, target))
             } else {
                 None
             });
         };
         let Some((from, rest)) = diff.split_once("..") else {
-            return Ok(Some(Range {
-                base: git.merge_base(diff, "HEAD")?,
-                target,
-            }));
+            return Ok(Some(Range::new(git.merge_base(diff, "HEAD")?, target)));
         };
         if staged {
             let message = format!("--staged cannot go with --diff {diff}, which names both sides");
@@ -63,10 +83,7 @@ impl Range {
         } else {
             git.commit(from)?
         };
-        Ok(Some(Range {
-            base,
-            target: Target::Commit(git.commit(to)?),
-        }))
+        Ok(Some(Range::new(base, Target::Commit(git.commit(to)?))))
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::checkout::Conversion;
 use super::{Blob, Git, SUBMODULE_MODE, blob, entries, fields, output, to_path};
+use crate::base::parallel;
 use crate::types::Failure;
 
 /// The new side of a change.
@@ -64,8 +65,14 @@ impl Git {
         if *target != Target::WorkingTree {
             return Ok(parse(&output(command)?));
         }
-        self.switch_filters_off(&mut command);
-        self.compared_by_content(parse(&output(command)?))
+        let (reported, index) = parallel::both(
+            || {
+                self.switch_filters_off(&mut command);
+                output(command)
+            },
+            || self.run(&["ls-files", "-z", "--stage", "-v"]),
+        );
+        self.compared_by_content(parse(&reported?), &index?)
     }
 
     /// The messages of the commits after `base` that touch this folder, newest first.

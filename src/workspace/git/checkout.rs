@@ -84,16 +84,17 @@ impl Settings {
 }
 
 impl Git {
-    /// Corrects what `diff-index` says of the working tree.
+    /// Corrects what `diff-index` says of the working tree. `index` is what `ls-files --stage -v` says.
     pub(super) fn compared_by_content(
         &self,
         reported: Vec<Difference>,
+        index: &[u8],
     ) -> Result<Vec<Difference>, Failure> {
         let mut differences: BTreeMap<_, _> = reported
             .into_iter()
             .map(|difference| (difference.path.clone(), difference))
             .collect();
-        let suspects = self.suspects(&mut differences)?;
+        let suspects = self.suspects(&mut differences, index);
         if !suspects.is_empty() {
             let settings = self.settings();
             let mut blobs = self.blobs()?;
@@ -120,10 +121,10 @@ impl Git {
     fn suspects(
         &self,
         differences: &mut BTreeMap<PathBuf, Difference>,
-    ) -> Result<Vec<Suspect>, Failure> {
-        let listing = self.run(&["ls-files", "-z", "--stage", "-v"])?;
+        index: &[u8],
+    ) -> Vec<Suspect> {
         let mut suspects = Vec::new();
-        for (words, path) in entries(&listing) {
+        for (words, path) in entries(index) {
             let [tag, mode, id, _] = words[..] else {
                 continue;
             };
@@ -166,7 +167,7 @@ impl Git {
         }
         // A file with a merge conflict is in the index several times.
         suspects.dedup_by(|later, kept| later.path == kept.path);
-        Ok(suspects)
+        suspects
     }
 
     fn settings(&self) -> Settings {
