@@ -3,18 +3,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
 use super::Prepared;
 use super::cache::memory_folder;
-use super::stage::Stage;
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
 use crate::review::findings::{Finding, Report, SourceFile, history};
-use crate::review::selection::is_added_secret;
+use crate::review::selection::{Range, is_added_secret};
 
 #[derive(Serialize, Deserialize)]
 struct Open {
@@ -26,15 +26,16 @@ struct Open {
 }
 
 pub(crate) struct History<'a> {
-    stage: &'a Stage,
+    prepared: &'a Prepared,
+    host: &'a Host,
     file: Option<PathBuf>,
-    query: String,
+    query: OnceLock<String>,
     open: Vec<Open>,
 }
 
 impl<'a> History<'a> {
     /// Each capability has its own, and scripted runs are kept apart from live ones.
-    pub(crate) fn load(prepared: &'a Prepared, host: &Host) -> History<'a> {
+    pub(crate) fn load(prepared: &'a Prepared, host: &'a Host) -> History<'a> {
         let (spec, stage) = (&prepared.spec, &prepared.stage);
         let kind = if spec.options.script.is_some() {
             "scripted"
@@ -51,20 +52,29 @@ impl<'a> History<'a> {
                 finding.file.clone_from(path);
             }
         }
-        let files = stage.capability.input_of_kind(InputKind::Files);
-        let paths = files.and_then(|name| spec.inputs.get(name));
-        let query = (
-            paths,
-            &spec.folder,
-            &spec.options.exclude,
-            stage.selection.is_change,
-        );
         History {
-            stage,
+            prepared,
+            host,
             file,
-            query: sha256(format!("{query:?}")),
+            query: OnceLock::new(),
             open,
         }
+    }
+
+    /// A hash of what this review was asked to select, and where. A file that another branch or
+    /// the index lacks is not thereby fixed. It is worked out on demand, since that starts git.
+    fn query(&self) -> &String {
+        self.query.get_or_init(|| {
+            let spec = &self.prepared.spec;
+            let options = &spec.options;
+            let files = spec.capability.input_of_kind(InputKind::Files);
+            let paths = files.and_then(|name| spec.inputs.get(name));
+            let names_two_commits = options.diff.as_deref().map(Range::names_two_commits);
+            let branch = self.host.workspace.git().branch();
+            let selected = (paths, &spec.folder, &options.exclude);
+            let source = (branch, options.flags.staged, names_two_commits);
+            sha256(format!("{selected:?} {source:?}"))
+        })
     }
 
     /// Gives the findings their ids and states, and lists what is fixed. A review that did not
@@ -82,7 +92,7 @@ impl<'a> History<'a> {
             let file = &open.finding.file;
             let source = sources
                 .entry(file.clone())
-                .or_insert_with(|| self.stage.source_of(file));
+                .or_insert_with(|| self.prepared.stage.source_of(file));
             if is_finished && self.was_looked_for(&open, source.as_deref()) {
                 report.fixed.push(open.finding);
             } else {
@@ -94,7 +104,7 @@ impl<'a> History<'a> {
     /// Whether this review would have reported a finding that was still there.
     fn was_looked_for(&self, open: &Open, source: Option<&str>) -> bool {
         let finding = &open.finding;
-        let selection = &self.stage.selection;
+        let selection = &self.prepared.stage.selection;
         let listing = selection.listing(&finding.file);
         let is_skipped = || {
             selection
@@ -102,7 +112,7 @@ impl<'a> History<'a> {
                 .iter()
                 .any(|file| file.path == finding.file)
         };
-        if listing.is_none() && (open.query != self.query || is_skipped()) {
+        if listing.is_none() && (open.query != *self.query() || is_skipped()) {
             return false;
         }
         let quote = finding.quote.as_ref().filter(|_| finding.located);
@@ -110,11 +120,8 @@ impl<'a> History<'a> {
         if !source.is_some_and(is_in) {
             return true;
         }
-        let steps = self
-            .stage
-            .assignments
-            .iter()
-            .flat_map(|assignment| &assignment.steps);
+        let assignments = self.prepared.stage.assignments.iter();
+        let steps = assignments.flat_map(|assignment| &assignment.steps);
         let steps: BTreeSet<_> = steps.map(|step| step.name.clone()).collect();
         if !finding.steps.is_subset(&steps) && !is_added_secret(finding) {
             return false;
@@ -139,8 +146,13 @@ impl<'a> History<'a> {
         for finding in &report.findings {
             self.open.push(Open {
                 finding: finding.clone(),
-                query: self.query.clone(),
-                was_selected: self.stage.selection.listing(&finding.file).is_some(),
+                query: self.query().clone(),
+                was_selected: self
+                    .prepared
+                    .stage
+                    .selection
+                    .listing(&finding.file)
+                    .is_some(),
             });
         }
         private::make_folder(file.parent().unwrap_or(file))?;

@@ -14,16 +14,23 @@ use crate::workspace::View;
 
 const MAX_BYTES: usize = 120_000;
 
-/// The run's id and its text.
+/// The run's id and its text. `notices` is told if that is not the whole record.
 pub(crate) fn describe(
     given: Option<&str>,
     host: &Host,
     view: &View,
     allowed_secrets: &[String],
+    notices: &mut Vec<String>,
 ) -> Result<(String, String), Failure> {
     let (run, record) = choose(given, &host.store()?)?;
     check_secrets(&run, &record, allowed_secrets)?;
     let text = in_words(&run, &record, view, MAX_BYTES);
+    if text != in_words(&run, &record, view, usize::MAX) {
+        notices.push(format!(
+            "the record of run {} is too long, so the model is given it with gaps",
+            run.id
+        ));
+    }
     Ok((run.id, text))
 }
 

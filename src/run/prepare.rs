@@ -90,8 +90,15 @@ pub(crate) fn prepare(
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut about = None;
+    let mut notices = Vec::new();
     if let Some(name) = capability.input_of_kind(InputKind::Run) {
-        let (id, text) = past_run::describe(inputs[name].as_str(), host, &view, allowed_secrets)?;
+        let (id, text) = past_run::describe(
+            inputs[name].as_str(),
+            host,
+            &view,
+            allowed_secrets,
+            &mut notices,
+        )?;
         values.insert(name.into(), text.into());
         about = Some(id);
     }
@@ -106,6 +113,7 @@ pub(crate) fn prepare(
         Some(name) => select_files(&spec, &inputs[name], range, &view, part_bytes)?,
         None => Selection::of_texts([String::new()]),
     };
+    selection.notices.append(&mut notices);
     if let Some(name) = capability.input_of_kind(InputKind::Guidelines)
         && !selection.parts.is_empty()
     {

@@ -443,3 +443,25 @@ fn neither_another_current_folder_nor_a_rename_has_the_other_files_sent_again() 
     world.git("mv a.py b.py");
     assert_eq!(review(&world, &model, "lense --diff base").1, ["b.py"]);
 }
+
+#[test]
+fn a_finding_is_not_fixed_by_looking_at_another_branch() {
+    let mut world = World::new();
+    world.commit();
+    world.git("checkout -qb first");
+    world.write("a.py", FAULT);
+    world.commit();
+    let model = reviewer(&mut world);
+    let output = |line: &str| review(&world, &model, line).0;
+    output("lense --diff main");
+    assert_eq!(output("lense --diff main..main")["fixed"], Value::Null);
+    world.git("checkout -qb second main");
+    assert_eq!(output("lense --diff main")["fixed"], Value::Null);
+    world.git("checkout -q first");
+    assert_eq!(output("lense --diff main")["findings"][0]["state"], "open");
+    world.git("rm -q a.py");
+    assert_eq!(
+        column(&output("lense --diff main")["fixed"], "file"),
+        json!(["a.py"])
+    );
+}

@@ -203,3 +203,13 @@ fn a_record_a_journal_and_a_baseline_of_format_1_still_open() {
         ))
         .exits(0);
 }
+
+#[test]
+fn reflect_says_when_it_cannot_give_the_whole_record() {
+    let world = World::new();
+    for (answer, is_cut) in [("short".to_owned(), false), ("long ".repeat(9000), true)] {
+        assert_ok(&world.envelope(&format!("probe why {}", world.replay(&[say(&answer)]))));
+        let notices = world.envelope("reflect --dry-run")["notices"].to_string();
+        assert_eq!(notices.contains("with gaps"), is_cut, "{notices}");
+    }
+}
