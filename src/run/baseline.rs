@@ -60,7 +60,7 @@ fn revert_additions(
     trusted: &View,
     host: &Host,
 ) -> Result<usize, Failure> {
-    let tip = range.tip(&host.workspace.git())?;
+    let tip = host.workspace.git().tip(&range.target)?;
     if tip == range.base {
         return Ok(0);
     }

@@ -163,34 +163,11 @@ impl Selector<'_> {
             }
             (None, Some(Err(_)), None) => "-\t[not a text file]\n".into(),
             (None, old, new) => {
-                let old = old.and_then(Result::ok);
-                let mut new = new.and_then(Result::ok).unwrap_or_default();
-                self.mask_as_before(latest, &mut new);
-                let is_comparable = old.is_some();
-                let hunks = hunks::between(&old.unwrap_or_default(), &new);
-                notes.extend(hunks.notes.into_iter().map(String::from));
-                if hunks.body.is_empty()
-                    && is_comparable
-                    && file.new.is_some()
-                    && notes == ["changed"]
-                {
-                    if new.is_notebook() {
-                        selection
-                            .skipped
-                            .push(self.skipped(path, SkipReason::Generated));
-                    }
-                    return;
+                let sides = [old, new].map(|side| side.and_then(Result::ok));
+                match self.changed_lines(file, latest, sides, &mut notes, selection) {
+                    Some(body) => body,
+                    None => return,
                 }
-                if new.is_notebook() {
-                    notes.push(notebook::NOTE.into());
-                } else if file.new.is_some() && new.text.is_empty() {
-                    notes.push("empty".into());
-                }
-                selection.add(new.outcome(path, None));
-                if file.new.is_some() && self.view.tree.kind(path).is_none() {
-                    selection.sources.insert(path.to_string(), new.source());
-                }
-                hunks.body
             }
         };
         // The model is shown where a link leads, but may be unable to read what is there.
@@ -203,6 +180,42 @@ impl Selector<'_> {
         selection
             .listings
             .push(Listing::new(path.as_str(), notes.join("; "), self.bodies.keep(body)).into());
+    }
+
+    /// The hunks between a file's old and new text. What they do not show is added to `notes`.
+    /// `None` if nothing that a reviewer would see has changed.
+    fn changed_lines(
+        &self,
+        file: &ChangedFile,
+        latest: &Version,
+        [old, new]: [Option<Content>; 2],
+        notes: &mut Vec<String>,
+        selection: &mut Selection,
+    ) -> Option<String> {
+        let path = &latest.path;
+        let has_both_sides = old.is_some() && new.is_some();
+        let mut new = new.unwrap_or_default();
+        self.mask_as_before(latest, &mut new);
+        let hunks = hunks::between(&old.unwrap_or_default(), &new);
+        notes.extend(hunks.notes.into_iter().map(String::from));
+        if has_both_sides && hunks.body.is_empty() && *notes == ["changed"] {
+            if new.is_notebook() {
+                let outputs_only = self.skipped(path, SkipReason::Generated);
+                selection.skipped.push(outputs_only);
+            }
+            return None;
+        }
+        if new.is_notebook() {
+            notes.push(notebook::NOTE.into());
+        } else if file.new.is_some() && new.text.is_empty() {
+            notes.push("empty".into());
+        }
+        selection.add(new.outcome(path, None));
+        // Outside a sparse checkout, the view lacks the file.
+        if file.new.is_some() && self.view.tree.kind(path).is_none() {
+            selection.sources.insert(path.to_string(), new.source());
+        }
+        Some(hunks.body)
     }
 
     /// Masks what the file's former name made secret, so that moving `.env` does not uncover it.

@@ -41,14 +41,6 @@ impl Range {
         diff.contains("..")
     }
 
-    /// The last commit of the change. It is the base if nothing of the change is committed.
-    pub(crate) fn tip(&self, git: &Git) -> Result<String, Failure> {
-        match &self.target {
-            Target::Commit(commit) => Ok(commit.clone()),
-            Target::Index | Target::WorkingTree => git.head(),
-        }
-    }
-
     /// `None` if the flags ask for no change.
     pub(crate) fn resolve(
         git: &Git,

@@ -75,12 +75,17 @@ impl Git {
         self.compared_by_content(parse(&reported?), &index?)
     }
 
+    /// The last commit that the new side of a change holds.
+    pub(crate) fn tip(&self, target: &Target) -> Result<String, Failure> {
+        match target {
+            Target::Commit(commit) => Ok(commit.clone()),
+            Target::Index | Target::WorkingTree => self.head(),
+        }
+    }
+
     /// The messages of the commits after `base` that touch this folder, newest first.
     pub(crate) fn messages(&self, base: &str, target: &Target) -> Result<Vec<String>, Failure> {
-        let tip = match target {
-            Target::Commit(commit) => commit.clone(),
-            Target::Index | Target::WorkingTree => self.head()?,
-        };
+        let tip = self.tip(target)?;
         if tip == base {
             return Ok(Vec::new());
         }

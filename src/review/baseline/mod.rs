@@ -1,13 +1,14 @@
 //! Findings that a team already knows about.
 
+mod entry;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::findings::locate::{fingerprint, short_hash, squeeze};
-use super::findings::wording::similar_titles;
-use super::findings::{Finding, Severity};
+use self::entry::{Known, without};
+use super::findings::Finding;
 use crate::base::json::check_format;
 use crate::base::text::{clip, escape_line};
 use crate::document;
@@ -27,30 +28,6 @@ pub(crate) struct Baseline {
     #[schemars(range(min = 1, max = FORMAT))]
     format: u32,
     findings: Vec<Known>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Known {
-    file: String,
-    title: String,
-    severity: Severity,
-    fingerprint: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    heading: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    context: Option<String>,
-    /// A hash of the quote.
-    quote: String,
-    /// Why it was dismissed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-    /// The titles of other findings on that line, which were not dismissed with it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    beside: Vec<String>,
-    /// The file's present path, if it has been renamed.
-    #[serde(skip)]
-    moved_to: Option<String>,
 }
 
 impl Default for Baseline {
@@ -217,84 +194,11 @@ impl Baseline {
     }
 }
 
-impl Known {
-    fn of(finding: &Finding) -> Known {
-        Known {
-            file: finding.file.clone(),
-            title: finding.title.clone(),
-            severity: finding.severity,
-            fingerprint: finding.fingerprint.clone(),
-            heading: finding.heading.clone(),
-            context: finding.context.clone(),
-            quote: quote_hash(finding),
-            reason: None,
-            beside: Vec::new(),
-            moved_to: None,
-        }
-    }
-
-    fn present_path(&self) -> &str {
-        self.moved_to.as_ref().unwrap_or(&self.file)
-    }
-
-    /// What two entries for one finding have in common.
-    fn identity(&self) -> (String, Option<String>, String) {
-        (
-            self.fingerprint.clone(),
-            self.context.clone(),
-            self.title.clone(),
-        )
-    }
-
-    /// Whether the finding is no graver, on the same copy of the same line, and not one of those
-    /// that stood beside this one.
-    fn may_hide(&self, finding: &Finding) -> bool {
-        let same_line = self.fingerprint == finding.fingerprint
-            || (self.moved_to.is_some()
-                && self.fingerprint == fingerprint(&self.file, &finding.anchor));
-        let is_neighbour = |title: &String| similar_titles(title, &finding.title, "");
-        same_line
-            && finding.is_same_copy(&self.heading, &self.context)
-            && finding.severity <= self.severity
-            && (self.title == finding.title || !self.beside.iter().any(is_neighbour))
-    }
-
-    fn has_similar_title(&self, finding: &Finding) -> bool {
-        let quote = finding.quote.as_deref().unwrap_or_default();
-        similar_titles(&self.title, &finding.title, quote)
-    }
-
-    fn is_on_same_text(&self, finding: &Finding) -> bool {
-        let same_text = finding.line == finding.end_line || self.quote == quote_hash(finding);
-        finding.quote.is_some() && same_text && self.heading == finding.heading
-    }
-}
-
-/// The entries that are left when each of `taken` has removed one that equals it.
-fn without(entries: &[Known], taken: &[Known]) -> Vec<Known> {
-    let mut counts: HashMap<&Known, usize> = HashMap::new();
-    for known in taken {
-        *counts.entry(known).or_default() += 1;
-    }
-    let mut left = Vec::new();
-    for known in entries {
-        match counts.get_mut(known) {
-            Some(count) if *count > 0 => *count -= 1,
-            _ => left.push(known.clone()),
-        }
-    }
-    left
-}
-
-fn quote_hash(finding: &Finding) -> String {
-    short_hash(&squeeze(finding.quote.as_deref().unwrap_or_default()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::review::findings::Severity::{Critical, High, Low};
-    use crate::review::findings::{Claim, SourceFile, place};
+    use crate::review::findings::{Claim, Severity, SourceFile, place};
 
     const SOURCE: &str = "def a():\n    run(x)\n";
 
