@@ -111,7 +111,7 @@ fn descendants(id: u32, most: usize) -> Vec<PathBuf> {
     found
 }
 
-/// The processes' own memory, and the files in the sandbox's `/tmp` and `/dev`, which lie in memory.
+/// The processes' own memory, and the files in the sandbox's `/dev/shm`, which lie in memory.
 fn memory_bytes(processes: &[PathBuf]) -> u64 {
     let mut bytes = 0;
     for process in processes {
@@ -128,12 +128,10 @@ fn memory_bytes(processes: &[PathBuf]) -> u64 {
         }
     }
     if let Some(innermost) = processes.last() {
-        for folder in ["tmp", "dev"] {
-            let inside = innermost.join("root").join(folder);
-            // Until the sandbox is set up, its processes still see this machine's own folders.
-            if device_of(&inside) != device_of(&Path::new("/").join(folder)) {
-                bytes += used_bytes(&inside);
-            }
+        let dev = innermost.join("root/dev");
+        // Until the sandbox is set up, its processes still see this machine's own.
+        if device_of(&dev) != device_of(Path::new("/dev")) {
+            bytes += used_bytes(&dev);
         }
     }
     bytes
@@ -206,9 +204,9 @@ mod tests {
 
     #[tokio::test]
     #[ignore = "needs bubblewrap"]
-    async fn files_in_the_sandboxs_own_tmp_count_as_memory() {
-        let script = "exec bwrap --unshare-user --dev-bind / / --tmpfs /tmp --chdir / \
-                      sh -c 'head -c 30000000 /dev/zero > /tmp/file; sleep 200'";
+    async fn files_in_the_sandboxs_shared_memory_count_as_memory() {
+        let script = "exec bwrap --unshare-user --dev-bind / / --dev /dev \
+                      sh -c 'head -c 30000000 /dev/zero > /dev/shm/file; sleep 200'";
         assert_eq!(limit_of(SMALL, script).await, Limit::Memory);
     }
 }

@@ -243,6 +243,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::test_support::check;
     use crate::workspace::Patterns;
 
     fn area(within: &str, deny: &str) -> Area {
@@ -320,22 +321,17 @@ mod tests {
         (layers.clone(), layers).prop_map(|(within, deny)| Area { within, deny })
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig::with_cases(200))]
-
-        #[test]
-        fn it_agrees_with_the_matcher(
-            old in any_area(),
-            new in any_area(),
-            paths in prop::collection::vec("(a|b|A|ab|x)(/(a|b|A|ab|x)){0,3}", 60),
-        ) {
+    #[test]
+    fn it_agrees_with_the_matcher() {
+        let paths = prop::collection::vec("(a|b|A|ab|x)(/(a|b|A|ab|x)){0,3}", 60);
+        check(200, (any_area(), any_area(), paths), |(old, new, paths)| {
             let (in_old, in_new) = (holds(&old), holds(&new));
             let is_gained = |path: &String| in_new(path) && !in_old(path);
             match new.beyond(&old) {
-                Excess::Path(path) => prop_assert!(is_gained(&path), "{path}"),
-                Excess::None => prop_assert!(!paths.iter().any(is_gained)),
-                Excess::Unproven => prop_assert!(false, "these are small enough to prove"),
+                Excess::Path(path) => assert!(is_gained(&path), "{path}"),
+                Excess::None => assert!(!paths.iter().any(is_gained)),
+                Excess::Unproven => panic!("these are small enough to prove"),
             }
-        }
+        });
     }
 }

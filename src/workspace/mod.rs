@@ -105,19 +105,8 @@ impl Workspace {
 
     /// The repository's `.git` folder. For a linked worktree, it is the one that all share.
     pub(crate) fn git_folder(&self) -> Option<PathBuf> {
-        let top = repository_root(&self.root)?;
-        let dot_git = top.join(".git");
-        if !dot_git.is_file() {
-            return Some(dot_git);
-        }
-        let own = top.join(
-            std::fs::read_to_string(dot_git)
-                .ok()?
-                .strip_prefix("gitdir:")?
-                .trim(),
-        );
-        let shared = std::fs::read_to_string(own.join("commondir")).unwrap_or_default();
-        own.join(shared.trim()).canonicalize().ok()
+        let dot_git = repository_root(&self.root)?.join(".git");
+        Some(GitFolders::behind(&dot_git).common)
     }
 
     /// The ignore file that holds in all of the user's repositories. `None` outside a repository.
@@ -143,6 +132,30 @@ impl Workspace {
             tree: Tree::on_disk(self)?.into(),
             rules: Rules::basic(self).into(),
         })
+    }
+}
+
+/// Where git keeps a working tree's data. The two differ for a linked worktree.
+pub(crate) struct GitFolders {
+    pub own: PathBuf,
+    pub common: PathBuf,
+}
+
+impl GitFolders {
+    /// `dot_git` is a folder, or a file that names one.
+    pub(crate) fn behind(dot_git: &Path) -> GitFolders {
+        let named_in = |file: &Path, prefix: &str| {
+            if !file.is_file() {
+                return None;
+            }
+            let text = std::fs::read_to_string(file).ok()?;
+            Some(real_path(
+                &file.with_file_name(text.strip_prefix(prefix)?.trim()),
+            ))
+        };
+        let own = named_in(dot_git, "gitdir:").unwrap_or_else(|| dot_git.into());
+        let common = named_in(&own.join("commondir"), "").unwrap_or_else(|| own.clone());
+        GitFolders { own, common }
     }
 }
 

@@ -95,6 +95,14 @@ impl fmt::Display for RelPath {
     }
 }
 
+/// Case is ignored, since some file systems ignore it.
+pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extensions
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::path::has_extension;
 use super::{Workspace, repository_root};
 
 /// Files and folders, in lower case. A folder is protected with all that is in it.
@@ -72,7 +73,7 @@ impl Protected {
         if is_dir {
             return false;
         }
-        let is_manifest = has_ending(&path, &MANIFEST_ENDINGS)
+        let is_manifest = has_extension(&path, &MANIFEST_ENDINGS)
             && places
                 .manifest_folders
                 .iter()
@@ -92,8 +93,9 @@ impl Protected {
             starts.extend(entries_of(base).filter(|path| is_hook_settings(&lowered(path))));
             let manifests = follow(&base.join(MANIFESTS), &mut places.whole);
             starts.push(manifests.join("personas"));
-            starts
-                .extend(entries_of(&manifests).filter(|path| has_ending(path, &MANIFEST_ENDINGS)));
+            starts.extend(
+                entries_of(&manifests).filter(|path| has_extension(path, &MANIFEST_ENDINGS)),
+            );
             places.manifest_folders.push(lowered(&manifests));
         }
         for path in self.git_paths() {
@@ -178,14 +180,7 @@ fn has_protected_name(path: &Path) -> bool {
 
 fn is_hook_settings(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default();
-    has_ending(path, &SETTINGS_ENDINGS) && STEMS.split_whitespace().any(|known| stem == known)
-}
-
-fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    let ending = path.extension().unwrap_or_default();
-    endings
-        .iter()
-        .any(|known| ending.eq_ignore_ascii_case(known))
+    has_extension(path, &SETTINGS_ENDINGS) && STEMS.split_whitespace().any(|known| stem == known)
 }
 
 fn lowered(path: &Path) -> PathBuf {

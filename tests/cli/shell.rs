@@ -39,6 +39,25 @@ fn the_default_shell_reads_the_workspace_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_finds_in_tmp_what_an_earlier_one_left_and_the_machine_does_not() {
+    for mut world in [
+        World::new(),
+        World::new().with_old_bubblewrap(),
+        World::new().without_layer(),
+    ] {
+        let file = format!("left-by-a-command-{}", fastrand::u64(..));
+        let calls = [
+            shell(&format!("echo kept > /tmp/{file}")),
+            shell(&format!("cat /tmp/{file}")),
+        ];
+        assert_eq!(world.calls("task go", &calls).1[1], "kept\n[exit status 0]");
+        assert!(!std::path::Path::new("/tmp").join(file).exists());
+        world.assert_nothing_left();
+    }
+}
+
+#[test]
 #[ignore = "needs bubblewrap, cargo, pytest and npm"]
 fn the_usual_test_runners_work_and_leave_nothing() {
     let mut world = World::with(&[

@@ -5,6 +5,7 @@ mod repository;
 mod settings;
 mod tools;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -151,7 +152,36 @@ pub(crate) fn for_commands(
     for (name, value) in outer.only(grants.variables).iter() {
         machine.env.set(name, value);
     }
-    Ok(machine.finish())
+    let (mut policy, env) = machine.finish();
+    if !ON_MACOS {
+        keep_tmp(&mut policy, workspace.root(), &throwaway.join("shared-tmp"))?;
+    }
+    Ok((policy, env))
+}
+
+/// Puts `folder` at /tmp, so that a command finds there what an earlier one left.
+fn keep_tmp(policy: &mut Policy, workspace: &Path, folder: &Path) -> io::Result<()> {
+    let tmp = Path::new("/tmp");
+    private::make_folder(folder)?;
+    let mut rules = vec![Access::Substitute {
+        path: tmp.into(),
+        with: folder.into(),
+        writable: true,
+    }];
+    // The way to each mount in it starts with a mount too, so that no command can put a link there
+    // for the next sandbox to follow.
+    let mounts = policy.rules.iter().map(Access::path).chain([workspace]);
+    let above_mounts = mounts.flat_map(|path| path.ancestors().skip(1));
+    let starts: BTreeSet<_> = above_mounts
+        .filter(|path| path.parent() == Some(tmp))
+        .collect();
+    rules.extend(
+        starts
+            .into_iter()
+            .map(|path| Access::HideFolder(path.into())),
+    );
+    policy.rules.splice(..0, rules);
+    Ok(())
 }
 
 /// A sandbox's rules and variables while they are put together.

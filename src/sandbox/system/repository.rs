@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::workspace::{real_path, repository_root};
+use crate::workspace::{GitFolders, real_path, repository_root};
 
 /// What git needs from outside the workspace at `root` in order to read its history.
 pub(crate) fn outside_parts(root: &Path) -> Vec<PathBuf> {
@@ -10,8 +10,8 @@ pub(crate) fn outside_parts(root: &Path) -> Vec<PathBuf> {
         return Vec::new();
     };
     let entry = top.join(".git");
-    let own = named_in(&entry, "gitdir:").unwrap_or_else(|| real_path(&entry));
-    let common = named_in(&own.join("commondir"), "").unwrap_or_else(|| own.clone());
+    let GitFolders { own, common } = GitFolders::behind(&entry);
+    let (own, common) = (real_path(&own), real_path(&common));
     // The workspace wrote these paths, so they count only if they lead to a repository.
     let is_repository = own.join("HEAD").is_file()
         && own.starts_with(&common)
@@ -24,11 +24,4 @@ pub(crate) fn outside_parts(root: &Path) -> Vec<PathBuf> {
     let mut parts = vec![entry, common];
     parts.retain(|part| !part.starts_with(root));
     parts
-}
-
-/// The path that a file of git's holds after `prefix`, which is relative to that file's folder.
-fn named_in(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let text = std::fs::read_to_string(file).ok()?;
-    let named = text.strip_prefix(prefix)?.trim();
-    Some(real_path(&file.parent()?.join(named)))
 }

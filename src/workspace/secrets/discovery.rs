@@ -15,7 +15,7 @@ use super::values::{is_random, is_unusual};
 use super::{KnownValues, Secrets, is_secret_name, settings, tokens};
 use crate::base::text::decode;
 use crate::types::Failure;
-use crate::workspace::{IgnoreRules, Patterns, Workspace, repository_root};
+use crate::workspace::{GitFolders, IgnoreRules, Patterns, Workspace, repository_root};
 
 /// Of a larger secret file, only the start is searched for values.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -89,8 +89,7 @@ impl Secrets {
     fn mark_target(&mut self, root: &Path, entry: &Entry) {
         let mut target = root.join(&entry.path);
         if entry.kind.is_file() && entry.path.ends_with(".git") {
-            let text = text_of(&target);
-            target.set_file_name(text.strip_prefix("gitdir:").unwrap_or(".git").trim());
+            target = GitFolders::behind(&target).own;
         } else if !entry.kind.is_symlink() {
             return;
         }

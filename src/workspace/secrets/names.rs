@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::workspace::path::has_extension;
+
 /// All in these folders is secret.
 const FOLDERS: &[&str] = &[".git", ".ssh", ".gnupg", ".kube", ".env.d"];
 /// These hold a cloud's logins in a home folder, and pipelines and templates in a project.
@@ -134,13 +136,6 @@ const CODE_EXTENSIONS: &[&str] = &[
 
 fn lower_case(path: &Path) -> String {
     path.to_string_lossy().to_ascii_lowercase()
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    extensions
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 pub(crate) fn is_secret_path(path: &Path, is_dir: bool) -> bool {

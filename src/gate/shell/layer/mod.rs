@@ -117,6 +117,9 @@ impl Layer {
         let git = gate.view.tree.workspace().git();
         let is_altered = |path: &Path| !self.survey.shows(path) || self.survey.has_stand_in(path);
         let index = git.copy_index(&copy, is_altered).ok()??;
+        if !index.starts_with(self.survey.root()) && !gate.shell().machine.shows(&index) {
+            return None;
+        }
         Some(Access::Substitute {
             path: index,
             with: copy,
