@@ -49,19 +49,57 @@ impl Bench {
         std::fs::write(self.path(path), content).unwrap();
     }
 
-    /// Source files of 40 lines, a hundred to a folder. Only the last holds `needle`.
+    /// Only the last file holds `needle`.
     pub fn with_files(count: usize) -> Bench {
         let bench = Bench::new();
-        for n in 0..count {
-            let lines: String = (0..40)
-                .map(|line| format!("let value_{line} = compute({n}, {line});\n"))
-                .collect();
+        for number in 0..count {
+            let (path, text) = source_file(number);
             bench.write(
-                &format!("d{}/f{n}.rs", n / 100),
-                lines + if n + 1 == count { "needle\n" } else { "" },
+                &path,
+                text + if number + 1 == count { "needle\n" } else { "" },
             );
         }
         bench
+    }
+
+    pub fn add_node_modules(&self, files: usize) {
+        for number in 0..files {
+            let path = format!("node_modules/p{}/f{number}.js", number / 10);
+            self.write(&path, "module.exports = 1;\n");
+        }
+    }
+
+    /// A command line that starts in the workspace, from an empty environment.
+    pub fn command(&self, line: &str) -> Command {
+        let installed = ["agents/node_modules/.bin", "venv/bin", "conda/bin"].map(|folder| {
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("target")
+                .join(folder)
+        });
+        let path = std::env::join_paths(
+            installed
+                .into_iter()
+                .chain(["/usr/bin", "/bin"].map(PathBuf::from)),
+        )
+        .unwrap();
+        let mut words = shlex::split(line).unwrap();
+        if let Some(program) = words.iter_mut().find(|word| *word == "yori-code") {
+            *program = YORI.into();
+        }
+        let mut command = Command::new(
+            which::which_in(&words[0], Some(&path), "/").expect("run .ci/install first"),
+        );
+        command
+            .args(&words[1..])
+            .current_dir(self.path(""))
+            .stdin(Stdio::null())
+            .env_clear()
+            .envs(self.variables.clone());
+        command
+            .env("PATH", path)
+            .env("HOME", self.folder.path().join("home"))
+            .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        command
     }
 
     pub fn model(&mut self, answer: impl Fn(&Request) -> Turn + Send + Sync + 'static) -> StandIn {
@@ -87,37 +125,10 @@ impl Bench {
 impl Job<'_> {
     /// Gives the milliseconds, and stderr.
     fn run_under(&self, prefix: &str) -> (f64, String) {
-        let installed = ["agents/node_modules/.bin", "venv/bin", "conda/bin"].map(|folder| {
-            Path::new(env!("CARGO_MANIFEST_DIR"))
-                .join("target")
-                .join(folder)
-        });
-        let path = std::env::join_paths(
-            installed
-                .into_iter()
-                .chain(["/usr/bin", "/bin"].map(PathBuf::from)),
-        )
-        .unwrap();
-        let mut words = shlex::split(&format!("{prefix}{}", self.line)).unwrap();
-        if let Some(program) = words.iter_mut().find(|word| *word == "yori-code") {
-            *program = YORI.into();
-        }
-        let mut command = Command::new(
-            which::which_in(&words[0], Some(&path), "/").expect("run .ci/install first"),
-        );
-        command
-            .args(&words[1..])
-            .current_dir(self.bench.path(""))
-            .stdin(Stdio::null())
-            .env_clear()
-            .envs(self.bench.variables.clone());
-        command
-            .env("PATH", path)
-            .env("HOME", self.bench.folder.path().join("home"))
-            .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        let mut command = self.bench.command(&format!("{prefix}{}", self.line));
         let start = Instant::now();
         let output = command.output().unwrap();
-        let ms = start.elapsed().as_secs_f64() * 1000.0;
+        let ms = ms_since(start);
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert!(
@@ -149,14 +160,28 @@ pub fn in_turn<const N: usize>(rounds: usize, jobs: [Job; N]) -> [Measure; N] {
             / 1024.0
     });
     let times: Vec<_> = (0..rounds).map(|_| jobs.map(|job| job.run())).collect();
-    std::array::from_fn(|job| {
-        let mut own: Vec<_> = times.iter().map(|round| round[job]).collect();
-        own.sort_by(f64::total_cmp);
-        Measure {
-            ms: own[rounds / 2],
-            mib: peaks[job],
-        }
+    std::array::from_fn(|job| Measure {
+        ms: median(times.iter().map(|round| round[job]).collect()),
+        mib: peaks[job],
     })
+}
+
+pub fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+pub fn ms_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
+/// The path and the text of a file of 40 lines. There are a hundred to a folder.
+pub fn source_file(number: usize) -> (String, String) {
+    let line = |line| format!("let value_{line} = compute({number}, {line});\n");
+    (
+        format!("d{}/f{number}.rs", number / 100),
+        (0..40).map(line).collect(),
+    )
 }
 
 pub fn call(tool: &str, arguments: Value) -> Turn {

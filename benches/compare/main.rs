@@ -4,14 +4,16 @@
 mod answer;
 mod baseline;
 mod bench;
+mod commands;
 mod growth;
+mod mcp;
 mod review;
 mod shell;
 mod table;
 mod tree;
 mod validate;
 
-const GROUPS: [(&str, fn()); 13] = [
+const GROUPS: [(&str, fn()); 14] = [
     ("read", answer::one_read),
     ("claude", answer::through_claude),
     ("validate", validate::named_manifests),
@@ -25,6 +27,7 @@ const GROUPS: [(&str, fn()); 13] = [
     ("start", baseline::start_up),
     ("masking", baseline::masking),
     ("growth", growth::tenfold),
+    ("commands", commands::in_two_repositories),
 ];
 
 fn main() {

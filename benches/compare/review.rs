@@ -1,7 +1,11 @@
 //! What a review sends and how long it takes.
 
+use std::io::Write;
+use std::thread::sleep;
+use std::time::Duration;
+
 use serde_json::json;
-use yori_code::testing::{Request, StandIn, respond};
+use yori_code::testing::{Request, StandIn, respond, sse};
 
 use super::bench::{Bench, in_turn, no_findings};
 use super::table::{kb, memory_row, row, time_row};
@@ -143,19 +147,32 @@ pub fn ten_pushes() {
 
 pub fn viewpoints() {
     let mut bench = Bench::with_files(20);
-    let _model = bench.model(|request| {
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        no_findings(request)
-    });
+    // As providers do, it opens its reply once it has read the prompt, and then takes its time.
+    let model = StandIn::start(|request, stream| {
+        let events = request.events(&no_findings(request));
+        sleep(Duration::from_millis(50));
+        write!(
+            stream,
+            "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n{}",
+            sse(&events[..1])
+        )?;
+        sleep(Duration::from_millis(450));
+        stream.write_all(sse(&events[1..]).as_bytes())
+    })
+    .unwrap();
+    bench.variables = model.variables();
     let measures = in_turn(
         5,
         [
-            bench.job("yori-code lense --parallel --fresh", "No findings"),
-            bench.job("yori-code lense logic --fresh", "No findings"),
+            bench.job(
+                "yori-code lense --parallel --fresh --backend sdk",
+                "No findings",
+            ),
+            bench.job("yori-code lense logic --fresh --backend sdk", "No findings"),
         ],
     );
     time_row(
-        "Four viewpoints, a model that takes 500 ms",
+        "Four viewpoints, a reply that begins after 50 ms and ends after 500",
         measures,
         "one viewpoint",
         1.2,

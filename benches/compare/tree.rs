@@ -34,10 +34,7 @@ pub fn search() {
 pub fn dry_run() {
     let bench = Bench::with_files(100_000);
     bench.write(".ignore", "node_modules\n");
-    for number in 0..30_000 {
-        let path = format!("node_modules/p{}/f{number}.js", number / 10);
-        bench.write(&path, "module.exports = 1;\n");
-    }
+    bench.add_node_modules(30_000);
     let jobs = [
         bench.job("yori-code lense --dry-run", "=== d999/f99999.rs ==="),
         bench.job("rg -c '' .", "d999/f99999.rs:41"),
