@@ -105,6 +105,10 @@ pub(crate) fn variables(text: &str) -> BTreeSet<String> {
 
 /// Finds faults in every branch, without rendering. `known` lists the variables that will exist.
 pub(crate) fn check(text: &str, known: &[&str]) -> Vec<Fault> {
+    // Every tag starts with a brace.
+    if !text.contains('{') {
+        return Vec::new();
+    }
     if let Some(span) = overlong_chain(text) {
         let message = format!(
             "this expression or chain of `elif` is longer than the limit of {MAX_CHAIN} parts"

@@ -33,8 +33,8 @@ struct Place {
     span: Span,
     /// The key that names this value, if it is in a table.
     key: Option<Span>,
-    /// By key, or by index.
-    children: indexmap::IndexMap<String, Place>,
+    /// In the order of the value's fields or items.
+    children: Vec<Place>,
 }
 
 #[derive(Debug)]
@@ -70,9 +70,13 @@ pub(crate) fn source(
         return Err(Diagnostic::of_file(Code::Limit, message, name).into());
     }
     let (text, lossy) = decode(bytes);
+    let mut text = text.into_owned();
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
     let source = Arc::new(Source {
         name: name.into(),
-        text: text.replace("\r\n", "\n").replace('\r', "\n"),
+        text,
     });
     let (at, message) = if let Some(at) = source.text.find('\0') {
         (at, HAS_NUL)
@@ -141,13 +145,13 @@ impl Document {
 
     /// The place of a JSON pointer, or of its nearest parent that exists.
     fn place(&self, pointer: &str) -> &Place {
-        let mut place = &self.root;
+        let (mut value, mut place) = (&self.value, &self.root);
         for token in pointer.split('/').skip(1) {
             let key = token.replace("~1", "/").replace("~0", "~");
-            match place.children.get(&key) {
-                Some(child) => place = child,
-                None => break,
-            }
+            let Some((index, child)) = child_of(value, &key) else {
+                break;
+            };
+            (value, place) = (child, &place.children[index]);
         }
         place
     }
@@ -160,10 +164,7 @@ impl Document {
         message: impl Into<String>,
     ) -> Diagnostic {
         let place = self.place(pointer);
-        let first_key = place
-            .children
-            .first()
-            .and_then(|(_, child)| child.key.as_ref());
+        let first_key = place.children.first().and_then(|child| child.key.as_ref());
         let span = if place.children.is_empty() && !place.span.is_empty() {
             &place.span
         } else {
@@ -213,6 +214,21 @@ impl Document {
         let (offset, _) = written.match_indices(needle).nth(earlier)?;
         let start = span.start + offset;
         Some(start..start + needle.len())
+    }
+}
+
+/// A table's field or a list's item, with its position there.
+fn child_of<'a>(value: &'a Value, key: &str) -> Option<(usize, &'a Value)> {
+    match value {
+        Value::Object(fields) => {
+            let index = fields.keys().position(|name| name == key)?;
+            Some((index, &fields[key]))
+        }
+        Value::Array(items) => {
+            let index: usize = key.parse().ok()?;
+            Some((index, items.get(index)?))
+        }
+        _ => None,
     }
 }
 

@@ -72,10 +72,10 @@ fn lower_value(
         },
         DeValue::Array(items) => {
             let mut values = Vec::new();
-            for (index, item) in items.iter().enumerate() {
+            for item in items {
                 let (value, child) = lower_value(item.get_ref(), item.span(), depth + 1, source)?;
                 values.push(value);
-                place.children.insert(index.to_string(), child);
+                place.children.push(child);
             }
             values.into()
         }
@@ -87,7 +87,7 @@ fn lower_value(
                     lower_value(item.get_ref(), item.span(), depth + 1, source)?;
                 child.key = Some(key.span());
                 values.insert(key.get_ref().to_string(), value);
-                place.children.insert(key.get_ref().to_string(), child);
+                place.children.push(child);
             }
             values.into()
         }

@@ -128,7 +128,7 @@ fn located(node: Spanned<Node>) -> (Value, Place) {
 /// A value, with the places of its items or fields.
 struct Node {
     value: Value,
-    children: IndexMap<String, Place>,
+    children: Vec<Place>,
 }
 
 impl<'de> Deserialize<'de> for Node {
@@ -142,7 +142,7 @@ struct NodeVisitor;
 fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
     Ok(Node {
         value: value.into(),
-        children: IndexMap::new(),
+        children: Vec::new(),
     })
 }
 
@@ -183,10 +183,10 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
         let mut values = Vec::new();
-        let mut children = IndexMap::new();
+        let mut children = Vec::new();
         while let Some(item) = items.next_element()? {
             let (value, place) = located(item);
-            children.insert(values.len().to_string(), place);
+            children.push(place);
             values.push(value);
         }
         Ok(Node {
@@ -206,7 +206,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
         }
         Ok(Node {
             value: values.into(),
-            children,
+            children: children.into_values().collect(),
         })
     }
 }
