@@ -71,7 +71,7 @@ impl Endpoint {
             may_truncate: address.may_truncate,
             keys: address.login.map(Keys::new).transpose()?,
             headers: header_map(&address.headers)?,
-            client: transport::client_for(&address.base_url)?,
+            client: transport::client_for(&address.base_url, reqwest::redirect::Policy::none())?,
             base_url: address.base_url,
             limiter: Limiter::default(),
         })

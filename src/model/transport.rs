@@ -37,14 +37,14 @@ pub(crate) fn is_local(url: &Url) -> bool {
     }
 }
 
-pub(crate) fn client_for(url: &Url) -> Result<Client, Failure> {
+pub(crate) fn client_for(url: &Url, redirects: redirect::Policy) -> Result<Client, Failure> {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but the alternative is a long C build"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut client = Client::builder()
-        .redirect(redirect::Policy::none())
+        .redirect(redirects)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(IDLE_TIMEOUT);
     if url.scheme() == "http" {

@@ -1,6 +1,6 @@
 //! The user's MCP servers: one over HTTP that the test serves, and small programs over stdio.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use yori_code::testing::{StandIn, respond};
 
@@ -8,12 +8,16 @@ use crate::support::*;
 
 const ODD: &str = "search issues/v2.β with a name that is longer than any of the model APIs takes";
 
-/// A tracker that lists its tools on two pages. It notes each request.
+/// A tracker that redirects each request, and lists its tools on two pages. It notes each request.
 pub struct Tracker(StandIn);
 
 impl Tracker {
     pub fn start(world: &mut World, settings: &str) -> Tracker {
         let server = StandIn::start(|request, stream| {
+            if request.path == "/mcp" {
+                let head = "location: /mcp/\r\nconnection: close\r\ncontent-length: 0";
+                return write!(stream, "HTTP/1.1 307 Moved\r\n{head}\r\n\r\n");
+            }
             let body = &request.body;
             let tool = body["params"]["name"].as_str().unwrap_or_default();
             let result = match body["method"].as_str() {
@@ -27,6 +31,9 @@ impl Tracker {
                 }),
                 Some("tools/list") => page(body["params"]["cursor"].is_string()),
                 Some("tools/call") if tool == "slow" => return stream.read(&mut [0]).map(drop),
+                Some("tools/call") if body["params"]["arguments"]["busy"] == true => {
+                    return respond(stream, 429, "text/plain", "");
+                }
                 Some("tools/call") => result_of(tool, &body["params"]["arguments"]),
                 Some(_) => Value::Null,
             };
@@ -52,7 +59,7 @@ impl Tracker {
     pub fn calls(&self) -> Vec<String> {
         let mut calls = Vec::new();
         for request in self.0.requests() {
-            if request.body["method"] == "tools/call" {
+            if request.body["method"] == "tools/call" && request.path == "/mcp/" {
                 calls.push(request.body["params"]["name"].as_str().unwrap().into());
             }
         }
@@ -75,7 +82,7 @@ fn page(is_second: bool) -> Value {
             {"properties": {"pair": {"type": "array", "items": [{"type": ["string", "null"]}]}}},
         ],
     });
-    json!({"tools": [tool("get_issue"), {"name": ODD, "inputSchema": rich}]})
+    json!({"tools": [tool("get_issue"), {"name": ODD, "inputSchema": rich}], "nextCursor": ""})
 }
 
 fn result_of(tool: &str, arguments: &Value) -> Value {
@@ -84,7 +91,7 @@ fn result_of(tool: &str, arguments: &Value) -> Value {
         "echo" => format!("zq81-Kd02mv7Xw4 {}", "word ".repeat(times)),
         _ => format!("result of {tool} for {arguments}"),
     };
-    json!({"content": [{"type": "text", "text": text}], "isError": arguments["fail"] == true})
+    json!({"content": [{"type": "text", "text": text}], "isError": arguments["fail"] == true, "structuredContent": arguments["data"]})
 }
 
 /// A model that calls each of the server's tools that it is told of, and one that it is not.
@@ -404,7 +411,7 @@ fn a_workflows_ceiling_binds_its_stages_server_tools() {
     let requests = tracker.0.requests();
     let starts = requests
         .iter()
-        .filter(|request| request.body["method"] == "initialize");
+        .filter(|request| request.body["method"] == "initialize" && request.path == "/mcp/");
     assert_eq!(starts.count(), 1);
 }
 
@@ -423,4 +430,42 @@ fn doctor_lists_a_servers_tools_and_finds_a_slip_in_read_only() {
         "in `read_only`, but not there: late, typo",
     );
     world.assert_nothing_left();
+}
+
+#[test]
+fn a_busy_server_fails_one_call_and_structured_content_is_given_once() {
+    let mut world = World::new();
+    let _tracker = Tracker::start(&mut world, "");
+    world.capability("ask", "requires = ['tracker.get_issue', 'tracker.echo']");
+    let (envelope, results) = world.calls(
+        "ask",
+        &[
+            ("tracker.get_issue", json!({"busy": true})),
+            ("tracker.echo", json!({"data": {"title": "Crash"}})),
+            (
+                "tracker.echo",
+                json!({"data": {"result": "zq81-Kd02mv7Xw4 word "}}),
+            ),
+        ],
+    );
+    assert_ok(&envelope);
+    assert_has(&results[0], "HTTP 429");
+    assert_has(&results[1], r#"{"title":"Crash"}"#);
+    assert_eq!(results[2].matches("word").count(), 1);
+}
+
+#[test]
+fn a_program_may_insist_on_the_handshake_or_know_none() {
+    let without = r#"*'"initialize"'*) body='"error":{"code":-32601,"message":"no"}' ;;
+    *server/discover*) body='"result":{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"}' ;;"#;
+    for first_case in ["*server/discover*) exit 1 ;;", without] {
+        let mut world = world_with_a_program();
+        world.program(
+            "local",
+            &PROGRAM.replace("case $line in", &format!("case $line in\n{first_case}")),
+        );
+        let (_, results) = world.calls("ask", &[("local.where", json!({}))]);
+        assert_has(&results[0], "files=[]");
+        world.assert_nothing_left();
+    }
 }

@@ -4,9 +4,10 @@
 use std::error::Error;
 use std::time::Duration;
 
+use reqwest::{StatusCode, redirect};
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ContentBlock,
-    Implementation, JsonObject, ProtocolVersion, ResourceContents, Tool,
+    Implementation, JsonObject, PaginatedRequestParams, ProtocolVersion, ResourceContents, Tool,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -15,6 +16,7 @@ use rmcp::transport::streamable_http_client::{
 };
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use rmcp::{RoleClient, ServiceError};
+use serde_json::Value;
 use tokio::sync::RwLock;
 use tokio::time::timeout;
 
@@ -45,7 +47,7 @@ pub(crate) struct Connection {
 pub(crate) enum CallError {
     /// The server answered with an error, in these words.
     Rejected(String),
-    /// The answer was too late or too large. The server may still take other calls.
+    /// It was busy, or its answer too late or too large. The server may still take other calls.
     Unanswered(String),
     Gone(Failure),
 }
@@ -140,35 +142,77 @@ async fn connect(
     process: &mut Option<Process>,
 ) -> Result<(Client, Vec<Tool>), Failure> {
     let client = if let Some(url) = &server.url {
-        let greeting = greet(over_http(url, server, host)?).await;
+        let lifecycle = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::LATEST],
+            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+        };
+        let greeting = greet(over_http(url, server, host)?, lifecycle).await;
         greeting.map_err(|error| http_failure(&error, server))?
     } else {
-        let (started, output, input) = Process::start(server, host)?;
-        *process = Some(started);
-        let transport =
-            AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-        greet(transport).await.map_err(|_| {
+        // Try the handshake first, since many older programs hang or exit on any other first request.
+        let mut greeting = greet(
+            over_streams(server, host, process)?,
+            ClientLifecycleMode::Initialize,
+        )
+        .await;
+        if greeting
+            .as_ref()
+            .is_err_and(|error| matches!(**error, ClientInitializeError::JsonRpcError(_)))
+        {
+            let lifecycle = ClientLifecycleMode::Discover {
+                preferred_versions: vec![ProtocolVersion::LATEST],
+            };
+            greeting = greet(over_streams(server, host, process)?, lifecycle).await;
+        }
+        greeting.map_err(|_| {
             Failure::refused("did not start as an MCP server")
                 .hint("check its `command`, and that `pass_env` names all that it needs")
         })?
     };
-    let listed = client.list_all_tools_with_max_pages(MAX_PAGES).await;
-    let listed = listed.map_err(|error| Failure::refused(fault(&error)))?;
-    Ok((client, listed.items))
+    let tools = list_tools(&client).await?;
+    Ok((client, tools))
 }
 
-/// Tries the protocol that has no handshake, and then the older ones.
 async fn greet(
     transport: impl Transport<RoleClient> + 'static,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<Client, Box<ClientInitializeError>> {
     let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-    };
     // With no capabilities, a server can ask neither the model nor the user anything.
-    let client = ClientConfig::new(ClientCapabilities::default(), identity);
+    let client = ClientConfig::new(ClientCapabilities::default(), identity)
+        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
     Ok(client.serve_with_lifecycle(transport, lifecycle).await?)
+}
+
+async fn list_tools(client: &Client) -> Result<Vec<Tool>, Failure> {
+    let mut tools = Vec::new();
+    let mut cursor = None;
+    for _ in 0..MAX_PAGES {
+        let request = PaginatedRequestParams::default().with_cursor(cursor);
+        let page = client.list_tools(Some(request)).await;
+        let page = page.map_err(|error| Failure::refused(fault(&error)))?;
+        tools.extend(page.tools);
+        // Some servers end the list with an empty cursor.
+        cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+        if cursor.is_none() {
+            return Ok(tools);
+        }
+    }
+    Err(Failure::refused(format!(
+        "lists more than {MAX_PAGES} pages of tools"
+    )))
+}
+
+/// Starts the program, in place of any that `process` holds.
+fn over_streams(
+    server: &Server,
+    host: &Host,
+    process: &mut Option<Process>,
+) -> Result<impl Transport<RoleClient> + use<>, Failure> {
+    *process = None;
+    let (started, output, input) = Process::start(server, host)?;
+    *process = Some(started);
+    Ok(AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES))
 }
 
 fn over_http(
@@ -184,11 +228,31 @@ fn over_http(
         config = config.auth_header(server.key(&host.env).ok_or_else(missing)?);
     }
     let address = url.parse().expect("the config's URLs are checked");
-    let client = client_for(&address).map_err(|failure| Failure {
-        message: format!("cannot be reached: {failure}"),
-        ..failure
-    })?;
+    let client =
+        client_for(&address, redirect::Policy::custom(within_origin)).map_err(|failure| {
+            Failure {
+                message: format!("cannot be reached: {failure}"),
+                ..failure
+            }
+        })?;
     Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
+/// Follows a redirect such as that from `/mcp` to `/mcp/`, but none that takes the key elsewhere.
+fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
+    let keeps_the_request = [
+        StatusCode::TEMPORARY_REDIRECT,
+        StatusCode::PERMANENT_REDIRECT,
+    ];
+    match attempt.previous() {
+        [first]
+            if first.origin() == attempt.url().origin()
+                && keeps_the_request.contains(&attempt.status()) =>
+        {
+            attempt.follow()
+        }
+        _ => attempt.stop(),
+    }
 }
 
 fn http_failure(error: &ClientInitializeError, server: &Server) -> Failure {
@@ -215,7 +279,17 @@ fn is_gone(error: &ServiceError) -> bool {
         error,
         ServiceError::TransportClosed | ServiceError::TransportSend(_)
     );
-    is_transport && !is_too_large(error)
+    is_transport && !is_too_large(error) && busy_status(error).is_none()
+}
+
+/// The status of a rate limit or of a server's own error, after which another call may succeed.
+fn busy_status(error: &ServiceError) -> Option<u16> {
+    if let ServiceError::TransportSend(sending) = error
+        && let Some(HttpError::HttpStatus(answer)) = sending.error.downcast_ref()
+    {
+        return Some(answer.status);
+    }
+    None
 }
 
 fn is_too_large(error: &ServiceError) -> bool {
@@ -231,15 +305,15 @@ fn is_too_large(error: &ServiceError) -> bool {
 
 /// What went wrong, in words that continue "the server NAME …".
 fn fault(error: &ServiceError) -> String {
+    if let Some(status) = busy_status(error) {
+        return format!("is busy or has failed for now (HTTP {status})");
+    }
     match error {
         _ if is_too_large(error) => {
             format!("sent more than {} MiB at once", MAX_MESSAGE_BYTES >> 20)
         }
         ServiceError::TransportClosed => "stopped answering".into(),
         ServiceError::TransportSend(error) => format!("stopped answering: {}", innermost(error)),
-        ServiceError::ListPaginationExceeded { .. } => {
-            format!("lists more than {MAX_PAGES} pages of tools")
-        }
         other => format!("gave an answer that cannot be used: {other}"),
     }
 }
@@ -275,11 +349,23 @@ fn text_of(result: &CallToolResult) -> String {
             _ => "[content that is not text, left out]".into(),
         });
     }
+    // Some servers repeat the structured content as text, and others only sum it up there.
+    if let Some(content) = &result.structured_content
+        && !parts.iter().any(|text| is_repeated(content, text))
+    {
+        parts.push(content.to_string());
+    }
     if parts.is_empty() {
-        return match &result.structured_content {
-            Some(content) => content.to_string(),
-            None => "The tool gave no content.".into(),
-        };
+        return "The tool gave no content.".into();
     }
     parts.join("\n")
+}
+
+/// Whether the text is the content, or the one value that the content wraps.
+fn is_repeated(content: &Value, text: &str) -> bool {
+    let said = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    let wraps_it = |fields: &JsonObject| {
+        fields.len() == 1 && fields.values().all(|only| *only == said || only == text)
+    };
+    said == *content || content.as_object().is_some_and(wraps_it)
 }
