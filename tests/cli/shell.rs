@@ -179,3 +179,39 @@ fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
     );
     assert_eq!(world.tree(), before);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_linked_program_and_the_python_behind_a_venv_start_and_nothing_beside_them_shows() {
+    let script = "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")\"/../lib/*/*.py";
+    let mut world = World::with(&[
+        (".venv/pyvenv.cfg", ""),
+        (".venv/bin/activate", ""),
+        ("planted/pyvenv.cfg", ""),
+        ("planted/bin/activate", ""),
+    ]);
+    for (folder, library, link) in [
+        ("tool", "a.py", "../bin/tool"),
+        ("python", "os.py", ".venv/bin/python"),
+        ("private", "a.py", "planted/bin/python"),
+    ] {
+        let program = format!("../home/{folder}/bin/run");
+        world.write(&program, script);
+        world.chmod(&program, 0o755);
+        world.write(
+            &format!("../home/{folder}/lib/3/{library}"),
+            format!("{folder} works"),
+        );
+        world.write(&format!("../home/{folder}/notes"), "canary");
+        world.link(link, world.outside(&format!("home/{folder}/bin/run")));
+    }
+    let home = world.outside("home");
+    let command = format!(
+        "tool; .venv/bin/python; cat {0}/*/notes {0}/private/lib/*/*",
+        home.display()
+    );
+    let seen = &world.calls("task go", &[shell(&command)]).1[0];
+    assert_has(seen, "tool workspython works");
+    assert_lacks(seen, "canary");
+    assert_lacks(seen, "private works");
+}

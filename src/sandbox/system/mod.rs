@@ -1,6 +1,7 @@
 //! What of the machine a sandboxed program sees: the system, and the usual toolchains.
 
 mod packages;
+mod programs;
 mod repository;
 mod settings;
 mod tools;
@@ -230,7 +231,8 @@ impl<'a> Machine<'a> {
     }
 
     fn show_toolchains(&mut self) -> io::Result<()> {
-        let mut tools = search_path_with_libraries(self.outer);
+        let mut tools = programs::on_search_path(self.outer);
+        tools.extend(programs::behind_python_environments(self.workspace.root()));
         for folder in TOOLS.folders.values() {
             if folder.show == Show::Toolchain
                 && let Some(path) = folder.find(self.outer)
@@ -288,26 +290,6 @@ fn only_new_files_in(folder: &Path) -> Vec<Access> {
         }
     }
     rules
-}
-
-/// The folders on `PATH`, and those beside each `bin`, where programs look for their libraries.
-fn search_path_with_libraries(outer: &Env) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for folder in outer.search_path() {
-        if folder.ends_with("bin")
-            && let Some(prefix) = folder.parent()
-        {
-            for name in ["lib", "lib64", "libexec", "include", "pyvenv.cfg"] {
-                paths.push(prefix.join(name));
-            }
-        }
-        // npm fills this folder with links to the packages beside it.
-        if folder.ends_with("node_modules/.bin") {
-            paths.extend(folder.parent().map(PathBuf::from));
-        }
-        paths.push(folder);
-    }
-    paths
 }
 
 /// Rules that hide the secrets directly in those tool folders that lie in the home folder.

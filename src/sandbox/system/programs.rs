@@ -1,0 +1,109 @@
+//! Where the user's programs lie, with the folders that they need in order to start.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::process::Env;
+use crate::workspace::real_path;
+
+/// The system's packages fill these, and their links stay within the system.
+const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
+const MAX_LINKS: usize = 8;
+
+/// The folders on `PATH` with their libraries, and the programs that links in them lead to.
+pub(super) fn on_search_path(outer: &Env) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for folder in outer.search_path() {
+        if !SYSTEM_FOLDERS
+            .iter()
+            .any(|system| folder == Path::new(system))
+        {
+            for program in children(&folder) {
+                paths.extend(behind_links(program));
+            }
+        }
+        paths.extend(with_libraries(folder));
+    }
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+/// The Python environments of a workspace and of its subfolders, with the Pythons that they were
+/// made from. A workspace is not trusted, so nothing counts that lacks the shape of either.
+pub(super) fn behind_python_environments(root: &Path) -> Vec<PathBuf> {
+    let mut environments = children(root);
+    for folder in environments.clone() {
+        environments.extend([".venv", "venv"].map(|name| folder.join(name)));
+    }
+    let mut paths = Vec::new();
+    for environment in environments {
+        if !environment.join("pyvenv.cfg").is_file() {
+            continue;
+        }
+        let programs = real_path(&environment).join("bin");
+        for link in links_from(programs.join("python")) {
+            if let Some(folder) = link.parent().filter(|folder| has_standard_library(folder)) {
+                paths.extend(with_libraries(folder.into()));
+            }
+        }
+        paths.extend(with_libraries(programs));
+    }
+    paths
+}
+
+fn has_standard_library(programs: &Path) -> bool {
+    let mut libraries = children(&programs.with_file_name("lib")).into_iter();
+    programs.ends_with("bin") && libraries.any(|library| library.join("os.py").is_file())
+}
+
+/// A folder of programs, and the folders beside it where they look for their libraries.
+fn with_libraries(folder: PathBuf) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if folder.ends_with("bin") {
+        let names = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
+        paths.extend(names.map(|name| folder.with_file_name(name)));
+    }
+    // npm fills this folder with links to the packages beside it.
+    if folder.ends_with("node_modules/.bin") {
+        paths.extend(folder.parent().map(PathBuf::from));
+    }
+    paths.push(folder);
+    paths
+}
+
+/// What a link to a program needs. Outside a `bin`, that is the program alone, since it may lie
+/// amid the user's other work.
+fn behind_links(program: PathBuf) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for target in links_from(program)
+        .into_iter()
+        .filter(|target| target.is_file())
+    {
+        match target.parent().filter(|folder| folder.ends_with("bin")) {
+            Some(folder) => paths.extend(with_libraries(folder.into())),
+            None => paths.push(target),
+        }
+    }
+    paths
+}
+
+/// The target of each link in a chain. A relative one is resolved as far as its folder.
+fn links_from(mut path: PathBuf) -> Vec<PathBuf> {
+    let mut targets = Vec::new();
+    while targets.len() < MAX_LINKS
+        && let Ok(target) = path.read_link()
+        && let Some(name) = target.file_name()
+    {
+        path = path.with_file_name(&target);
+        if target.starts_with("..") {
+            path = real_path(path.parent().unwrap_or(&path)).join(name);
+        }
+        targets.push(path.clone());
+    }
+    targets
+}
+
+fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).collect()
+}
