@@ -7,6 +7,7 @@ use super::{RunSpec, past_run};
 use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
+use crate::plan::Plan;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::state::undo::History;
@@ -113,7 +114,7 @@ impl Earlier {
     }
 
     /// What the model is told, in about `room` bytes at most. The latest run gets most of them.
-    pub(crate) fn in_words(&self, view: &View, room: usize) -> String {
+    pub(crate) fn in_words(&self, view: &View, plan: &Plan, room: usize) -> String {
         let room = room.min(MAX_BYTES);
         let older = self.0.len() - 1;
         let mut text = String::new();
@@ -123,7 +124,7 @@ impl Earlier {
                 0 => room / 2,
                 _ => room / 2 / older,
             };
-            text += &past_run::in_words(run, record, view, share);
+            text += &past_run::in_words(run, record, view, plan, share);
             text.push('\n');
         }
         format!(

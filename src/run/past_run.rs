@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::base::json::plain;
+use crate::base::json::{items, plain};
 use crate::base::text::clip_middle;
 use crate::config::Host;
+use crate::plan::{Clause, Plan};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{Failure, Verdict};
@@ -19,13 +20,13 @@ pub(crate) fn describe(
     given: Option<&str>,
     host: &Host,
     view: &View,
-    allowed_secrets: &[String],
+    plan: &Plan,
     notices: &mut Vec<String>,
 ) -> Result<(String, String), Failure> {
     let (run, record) = choose(given, &host.store()?)?;
-    check_secrets(&run, &record, allowed_secrets)?;
-    let text = in_words(&run, &record, view, MAX_BYTES);
-    if text != in_words(&run, &record, view, usize::MAX) {
+    check_secrets(&run, &record, &plan.flags.allowed_secrets)?;
+    let text = in_words(&run, &record, view, plan, MAX_BYTES);
+    if text != in_words(&run, &record, view, plan, usize::MAX) {
         notices.push(format!(
             "the record of run {} is too long, so the model is given it with gaps",
             run.id
@@ -78,13 +79,35 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Fai
     )
 }
 
+/// Whether the plan has a limit on reading that some part of the past run lacked.
+fn hides_more(plan: &Plan, record: &Record) -> bool {
+    let past_plans = &record.start.plans;
+    let had = |clause: &Clause| {
+        let is_same =
+            |past: &Value| past["clause"] == clause.clause && past["value"] == clause.value;
+        let has_it = |past: &Value| items(&past["clauses"]).iter().any(is_same);
+        !past_plans.is_empty() && past_plans.iter().all(has_it)
+    };
+    let mut clauses = plan.clauses.iter();
+    clauses.any(|clause| {
+        ["scope.read", "scope.deny"].contains(&clause.clause.as_str()) && !had(clause)
+    })
+}
+
 /// A narrower scope withholds the results and the answer, since they can quote any file that the
 /// past run could read. The calls get two thirds of `room`, which is in bytes.
-pub(crate) fn in_words(run: &RunFolder, record: &Record, view: &View, room: usize) -> String {
+pub(crate) fn in_words(
+    run: &RunFolder,
+    record: &Record,
+    view: &View,
+    plan: &Plan,
+    room: usize,
+) -> String {
     // Mask before clipping, since half a secret would not be recognised.
     let fit = |text: &str, bytes| clip_middle(&view.rules.secrets.mask(text), bytes).into_owned();
+    let is_narrower = hides_more(plan, record);
     let shown = |text: &str| {
-        if view.rules.narrows_reading() {
+        if is_narrower {
             "[withheld: this run's scope is narrower]".to_owned()
         } else {
             text.to_owned()

@@ -92,13 +92,8 @@ pub(crate) fn prepare(
     let mut about = None;
     let mut notices = Vec::new();
     if let Some(name) = capability.input_of_kind(InputKind::Run) {
-        let (id, text) = past_run::describe(
-            inputs[name].as_str(),
-            host,
-            &view,
-            allowed_secrets,
-            &mut notices,
-        )?;
+        let (id, text) =
+            past_run::describe(inputs[name].as_str(), host, &view, &plans[0], &mut notices)?;
         values.insert(name.into(), text.into());
         about = Some(id);
     }
@@ -148,7 +143,7 @@ pub(crate) fn prepare(
         inputs.insert(CONTINUES.into(), earlier.id().into());
         // A stopped review goes on from its cached passes, which another prompt would not match.
         if !(earlier.is_stopped_run_of(&spec) && Cache::has_passes(&stage, host)?) {
-            stage.prompts.earlier = earlier.in_words(&stage.view, part_bytes / 2);
+            stage.prompts.earlier = earlier.in_words(&stage.view, &plans[0], part_bytes / 2);
         }
     }
     if options.will_run {

@@ -229,3 +229,16 @@ fn continue_gives_nothing_that_the_new_run_may_not_read() {
     assert_ok(&world.envelope(&format!("probe --continue={id}")));
     assert_has(&model.seen(), "canary");
 }
+
+#[test]
+fn continue_gives_the_answer_if_both_runs_hide_the_same_files() {
+    let mut world = World::new();
+    world.config("deny = ['private/**']");
+    let _first = world.script(vec![say("THE-PLAN")]);
+    assert_ok(&world.envelope("probe why --backend openai"));
+    for (flags, is_given) in [("", true), ("--deny other", false)] {
+        let model = world.script(vec![say("Done.")]);
+        assert_ok(&world.envelope(&format!("probe --continue --backend openai {flags}")));
+        assert_eq!(model.seen().contains("THE-PLAN"), is_given, "{flags}");
+    }
+}
