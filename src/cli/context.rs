@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::args::Global;
 use super::invocation::reserved;
 use crate::base::process::Env;
+use crate::base::text::escape_line;
 use crate::capability::catalog::{Catalog, Found};
 use crate::config::{Config, Host};
 use crate::types::Failure;
@@ -17,6 +18,8 @@ pub(crate) struct Context {
     /// What the user's relative paths start from: `-C DIR`, else the current folder.
     pub folder: PathBuf,
     pub workspace: Workspace,
+    /// How the user starts a command for this workspace: `yori-code`, with any `-C DIR`.
+    pub program: String,
     pub json: bool,
     pub trust: Option<String>,
     pub config_folder: Option<PathBuf>,
@@ -64,7 +67,13 @@ impl Context {
         let state_folder = xdg_folder(env, "XDG_STATE_HOME", ".local/state");
         let own_folders: Vec<_> = config_folder.iter().chain(&state_folder).cloned().collect();
         let workspace = Workspace::at(root, &own_folders)?.with_env(env);
+        let mut program = String::from("yori-code");
+        if global.workspace.is_some() {
+            let given = escape_line(&given.to_string_lossy());
+            program += &format!(" -C {}", shlex::try_quote(&given).unwrap_or_default());
+        }
         Ok(Context {
+            program,
             env: env.clone(),
             folder,
             workspace,

@@ -4,6 +4,7 @@
 //! other file as its stage found it, since a prompt or a command may have shown it that.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard};
 
 use super::{Gate, Refusal};
@@ -16,6 +17,8 @@ enum Known {
     Content(String),
     /// Someone else has changed the file, and the pass has not read it since.
     Outdated,
+    /// The same, but the pass has read so many lines from the start of the content with this hash.
+    Start(String, usize),
 }
 
 #[derive(Default)]
@@ -35,14 +38,34 @@ impl Gate {
         readings.expect("nothing panics while it is held")
     }
 
-    /// Notes that a pass has seen these bytes of a file.
-    pub(super) fn note_reading(&self, pass: &PassId, path: &RelPath, bytes: &[u8]) {
-        if self.plan.granted.writes() {
-            let key = (pass.to_string(), path.clone());
-            self.readings()
-                .known
-                .insert(key, Known::Content(sha256(bytes)));
+    /// Notes that a pass has seen these of a file's `total` lines. A file that someone else has
+    /// changed is known again only once it has been read from its start to its end.
+    pub(super) fn note_reading(
+        &self,
+        pass: &PassId,
+        path: &RelPath,
+        bytes: &[u8],
+        lines: RangeInclusive<usize>,
+        total: usize,
+    ) -> Result<(), Refusal> {
+        if !self.plan.granted.writes() {
+            return Ok(());
         }
+        let (key, hash) = ((pass.to_string(), path.clone()), sha256(bytes));
+        let mut read = match self.readings().known.get(&key) {
+            Some(Known::Start(known, read)) if *known == hash => *read,
+            _ => 0,
+        };
+        if *lines.start() <= read + 1 {
+            read = read.max(*lines.end());
+        }
+        let known = if read >= total || self.is_known(pass, path, bytes)? {
+            Known::Content(hash)
+        } else {
+            Known::Start(hash, read)
+        };
+        self.readings().known.insert(key, known);
+        Ok(())
     }
 
     pub(super) fn note_outdated(&self, pass: &PassId, path: &RelPath) {
@@ -61,7 +84,7 @@ impl Gate {
             writers.push(pass.clone());
             let key = (pass.to_string(), change.path);
             let knew_the_old = match (&change.old_hash, readings.known.get(&key)) {
-                (_, Some(Known::Outdated)) => false,
+                (_, Some(Known::Outdated | Known::Start(..))) => false,
                 (None, _) => true,
                 (Some(old), Some(Known::Content(known))) => old == known,
                 (Some(_), _) => false,
@@ -88,7 +111,7 @@ impl Gate {
         let by_other_pass = writers.any(|writer| writer.stage == pass.stage && writer != pass);
         let is_known = match readings.known.get(&key) {
             Some(Known::Content(known)) => *known == hash,
-            Some(Known::Outdated) => false,
+            Some(Known::Outdated | Known::Start(..)) => false,
             None => !by_user && !by_other_pass,
         };
         if !is_known {
@@ -100,6 +123,6 @@ impl Gate {
 
 pub(crate) fn outdated(path: &RelPath) -> Refusal {
     Refusal::Failed(format!(
-        "{path} was left as it is: it has changed since you last saw it. Read it again with read_file, and keep that change."
+        "{path} was left as it is: it has changed since you last saw it. Read all of it again with read_file, and keep that change."
     ))
 }

@@ -181,3 +181,60 @@ fn a_full_store_still_restores_what_it_saved() {
         .says("not recorded");
     assert_eq!(world.read("a.txt"), "old");
 }
+
+#[test]
+fn a_changed_file_is_replaced_only_after_all_of_it_was_read_again() {
+    let mut world = World::with(&[("a.txt", "one\n")]);
+    let line = |offset: usize| {
+        call(
+            "read_file",
+            json!({"path": "a.txt", "offset": offset, "limit": 1}),
+        )
+    };
+    let write = |content: &str| call("write_file", json!({"path": "a.txt", "content": content}));
+    let turns = [
+        line(1),
+        line(1),
+        write("too soon"),
+        line(1),
+        line(2),
+        write("informed"),
+        say("Done."),
+    ];
+    let file = world.path("a.txt");
+    let model = world.model(move |request| {
+        if request.turn() == 1 {
+            std::fs::write(&file, "one\nthe user's\n").unwrap();
+        }
+        turns[request.turn()].clone()
+    });
+    assert_ok(&world.envelope("task go --backend openai --forbid shell_exec"));
+    assert_has(&model.seen(), "has changed since you last saw it");
+    assert_eq!(world.read("a.txt"), "informed");
+}
+
+#[test]
+fn the_advice_after_a_run_in_another_folder_undoes_it() {
+    let world = World::with(&[("my app/a.txt", "a")]);
+    let create = call("create_file", json!({"path": "b.txt", "content": "b"}));
+    let replay = world.replay(&[create, say("Done.")]);
+    let ran = world.run(&format!("task go -C 'my app' {replay}")).exits(0);
+    let advice = ran
+        .stderr
+        .split('`')
+        .find(|code| code.contains(" undo "))
+        .unwrap();
+    assert!(world.exists("my app/b.txt"));
+    world.run(advice.trim_start_matches("yori-code")).exits(0);
+    assert!(!world.exists("my app/b.txt"));
+}
+
+#[test]
+fn an_edit_of_line_endings_alone_does_not_pass_for_done() {
+    let mut world = World::with(&[("a.sh", "a\r\nb\r\n")]);
+    let edit = json!({"path": "a.sh", "old": "\r\n", "new": "\n", "all": true});
+    assert_has(
+        &world.calls("task go", &[("edit_file", edit)]).1[0],
+        "a.sh is unchanged",
+    );
+}

@@ -73,7 +73,7 @@ pub(crate) fn show(
     // Leak the selection: the process is about to end, and freeing thousands of files takes time.
     std::mem::forget(only);
     envelope.notices.extend(tally.notices);
-    eprint(trailer::render(&envelope));
+    eprint(trailer::render(&envelope, &context.program));
     for notice in &envelope.notices {
         eprint(note(notice));
     }

@@ -130,12 +130,12 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
         present(&envelope, report, format);
     }
     if format != Format::Json && !events {
-        eprint(trailer(&envelope, &host));
+        eprint(trailer(&envelope, &context.program, &host));
     }
     Ok(envelope.status)
 }
 
-fn trailer(envelope: &Envelope, host: &Host) -> String {
+fn trailer(envelope: &Envelope, program: &str, host: &Host) -> String {
     if std::io::stderr().is_terminal()
         && !envelope.changes.is_empty()
         && let Some(id) = &envelope.run_id
@@ -143,9 +143,9 @@ fn trailer(envelope: &Envelope, host: &Host) -> String {
         && let Ok(run) = store.find_run(id)
         && let Ok(history) = History::of(&run)
     {
-        return render::trailer::with_diffstat(envelope, &history, &store.objects());
+        return render::trailer::with_diffstat(envelope, program, &history, &store.objects());
     }
-    render::trailer::render(envelope)
+    render::trailer::render(envelope, program)
 }
 
 fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {

@@ -8,26 +8,32 @@ use crate::types::{Change, Effects, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
-pub(crate) fn render(envelope: &Envelope) -> String {
-    with_changes(envelope, changes(&envelope.changes))
+/// `program` is how a command line for this workspace starts.
+pub(crate) fn render(envelope: &Envelope, program: &str) -> String {
+    with_changes(envelope, program, changes(&envelope.changes))
 }
 
 /// The same for a terminal, where each changed file also has its counts of lines.
-pub(crate) fn with_diffstat(envelope: &Envelope, history: &History, objects: &Objects) -> String {
+pub(crate) fn with_diffstat(
+    envelope: &Envelope,
+    program: &str,
+    history: &History,
+    objects: &Objects,
+) -> String {
     let mut lines = changes(&envelope.changes);
     for (line, change) in lines.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
         if let Some(stat) = super::diff::stat(&change.path, history, objects) {
             line.push_str(&format!("  {stat}"));
         }
     }
-    with_changes(envelope, lines)
+    with_changes(envelope, program, lines)
 }
 
-fn with_changes(envelope: &Envelope, changes: Vec<String>) -> String {
+fn with_changes(envelope: &Envelope, program: &str, changes: Vec<String>) -> String {
     let mut lines = denied(envelope);
     lines.extend(skipped(envelope));
     lines.extend(changes);
-    lines.extend(undo_advice(envelope));
+    lines.extend(undo_advice(envelope, program));
     lines.extend(unfinished(envelope));
     lines.extend(cost(envelope));
     if let Some(failure) = &envelope.error {
@@ -66,11 +72,11 @@ pub(crate) fn changes(changes: &[Change]) -> Vec<String> {
     listed(&paint(GREEN, "changed:"), &items)
 }
 
-fn undo_advice(envelope: &Envelope) -> Option<String> {
+fn undo_advice(envelope: &Envelope, program: &str) -> Option<String> {
     let id = envelope.run_id.as_ref()?;
     if envelope.changes.iter().any(|change| change.undoable) {
         Some(format!(
-            "`yori-code show` has the diff; `yori-code undo {id}` takes it back"
+            "`{program} show` has the diff; `{program} undo {id}` takes it back"
         ))
     } else if envelope.changes.is_empty() && envelope.granted.writes() {
         Some("no file changed".into())

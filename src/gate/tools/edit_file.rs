@@ -48,6 +48,11 @@ impl EditFile {
         let mut places = 0;
         gate.change_text(pass, &path, Effect::Edit, |text| {
             let (edited, replaced) = text_edit::replace(text, &self.old, &self.new, all)?;
+            if edited == text && self.old != self.new {
+                return Err(format!(
+                    "{path} is unchanged: this tool keeps each line's ending."
+                ));
+            }
             places = replaced;
             Ok(edited)
         })?;

@@ -55,9 +55,9 @@ impl ReadFile {
         let view = &gate.view;
         let (path, bytes) = view.bytes(&self.path, MAX_FILE_BYTES).map_err(unreadable)?;
         let text = view.shown(&path, &bytes).map_err(unreadable)?;
-        gate.note_reading(pass, &path, &bytes);
         let total = text.lines().count();
         if total == 0 {
+            gate.note_reading(pass, &path, &bytes, 1..=1, total)?;
             return Ok("[The file is empty.]".into());
         }
         if first > total {
@@ -83,6 +83,7 @@ impl ReadFile {
             shown.push('\n');
             last = number;
         }
+        gate.note_reading(pass, &path, &bytes, first..=last, total)?;
         if text.contains('\u{fffd}')
             && let Some(fault) = view.decode(&path, &bytes).fault()
         {
