@@ -128,6 +128,12 @@ impl Host {
             if is_secret_name(name) && name != "PWD" && !name.starts_with("GIT_CONFIG_") {
                 keys.push(value.trim().to_owned());
             }
+            // A connection string has its password among other settings.
+            for (name, value) in value.split(';').filter_map(|part| part.split_once('=')) {
+                if name.chars().all(char::is_alphabetic) && is_secret_name(name) {
+                    keys.push(value.to_owned());
+                }
+            }
         }
         keys
     }

@@ -24,7 +24,7 @@ impl Changed {
         let mut diff = String::new();
         if !history.spans.is_empty() {
             let objects = host.store()?.objects();
-            let mut secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
+            let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
             // What was masked during the run stays so, though the run took it out of an ignore file.
             for (path, span) in &history.spans {
                 let path: &Path = path.as_ref();

@@ -410,3 +410,91 @@ fn show_masks_a_file_that_the_run_took_out_of_the_ignore_file() {
     let shown = world.run("show --json").exits(0).json();
     assert_has(&shown["diff"], "-password = MASKED_SECRET_");
 }
+
+#[test]
+fn each_key_in_a_secret_files_value_is_masked_however_a_log_spells_it() {
+    let mut world = World::with(&[
+        (
+            ".env",
+            "API_KEYS=Zq01x7Lm9Rt4Vw2Kp,Zq02x7Lm9Rt4Vw2Kp\nAUTH_HEADER='Bearer Zq03x7Lm9Rt4Vw2Kp'\n\
+             TOKEN=${TOKEN:-Zq04x7Lm9Rt4Vw2Kp}\nDB_PASSWORD=Zq05@s/W0rd\t# ours\n",
+        ),
+        (".dev.vars", "STRIPE=Zq06x7Lm9Rt4Vw2Kp"),
+        ("data/target/.env", "PASSWORD=Zq07x7Lm9Rt4Vw2Kp"),
+    ]);
+    world.set("CONNECTION", "Server=db;Password=Zq08x7Lm9Rt4Vw2Kp");
+    let keys = [1, 2, 3, 4, 6, 7, 8].map(|number| format!("Zq0{number}x7Lm9Rt4Vw2Kp"));
+    world.write(
+        "app.log",
+        keys.join(" ") + r" Zq05@s/W0rd Zq05%40s%2FW0rd Zq05@s\/W0rd end",
+    );
+    let seen = &world.calls("probe go", &[read("app.log")]).1[0];
+    assert_lacks(seen, "Zq0");
+    assert_has(seen, " end");
+}
+
+#[test]
+fn a_vendor_folder_holds_dependencies_only_beside_a_package_file() {
+    let mut world = World::with(&[
+        (".gitignore", "local.yml\n"),
+        ("apps/vendor/local.yml", "password: canary1"),
+        ("go/go.mod", ""),
+        ("go/vendor/local.yml", "password: published"),
+    ]);
+    let calls = ["apps/vendor/local.yml", "go/vendor/local.yml"].map(read);
+    let (_, results) = world.calls("probe go", &calls);
+    assert_has(&results[0], "password: MASKED_SECRET_");
+    assert_has(&results[1], "published");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn ordinary_settings_reach_commands_as_they_are() {
+    let files = [
+        (".gitignore", "config.json\ngenerated/\n"),
+        (
+            ".env",
+            "CACHE_KEY=my_shop_backend\nAUTH0_DOMAIN=acme.eu.auth0.example\n",
+        ),
+        ("app.py", "import my_shop_backend # acme.eu.auth0.example\n"),
+        (
+            "config.json",
+            "{\n \"useAuth\": true,\n \"tokenLimit\": 4096,\n \"apiKey\": null,\n \"pass\": 12}",
+        ),
+        (
+            "generated/client.js",
+            "q({primaryKey: 'id'}); log('token: ' + token + '!')",
+        ),
+    ];
+    let mut world = World::with(&files);
+    let sums = "cksum app.py config.json generated/client.js";
+    let real = Ran::from(world.other("sh").args(["-c", sums]).output().unwrap());
+    assert_has(
+        &world.calls("task go", &[shell(sums)]).1[0],
+        &real.exits(0).stdout,
+    );
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_folder_moves_with_its_own_ignore_file_and_its_secret_stays_masked() {
+    for moving in [
+        shell("mv conf config"),
+        ("move_file", json!({"from": "conf", "to": "config"})),
+    ] {
+        let mut world = World::with(&[
+            ("conf/.gitignore", "local.yml\n"),
+            ("conf/local.yml", "password: canary1\n"),
+        ]);
+        let looks = [
+            read("config/local.yml"),
+            shell("rev config/local.yml | rev"),
+        ];
+        let (_, results) = world.calls("task go", &[&[moving], &looks[..]].concat());
+        assert_eq!(world.read("config/local.yml"), "password: canary1\n");
+        assert!(!world.exists("conf"));
+        for result in &results[1..] {
+            assert_has(result, "password: MASKED_SECRET_");
+        }
+    }
+}

@@ -7,9 +7,7 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use crate::base::text::decode;
-use crate::workspace::secrets::{
-    Masks, holds_tool_settings, is_in_dependency, without_credentials,
-};
+use crate::workspace::secrets::{Masks, holds_tool_settings, without_credentials};
 use crate::workspace::{Barrier, MAX_FILE_BYTES, View};
 
 /// A stand-in is made in memory, so a larger file with a secret is hidden.
@@ -33,7 +31,7 @@ pub(super) struct StandIn {
 /// Whether a file is out of reach as a secret, and yet has settings that commands must obey.
 pub(super) fn keeps_settings(view: &View, path: &Path) -> bool {
     holds_tool_settings(path)
-        && !is_in_dependency(path)
+        && !view.rules.secrets.is_in_dependency(path)
         && view.rules.may_read(path, false) == Err(Barrier::Secret)
 }
 
@@ -43,7 +41,7 @@ pub(super) fn content(view: &View, path: &Path, length: u64) -> Content {
     if keeps_settings(view, path) {
         return clean_settings(view, &file).unwrap_or(Content::Nothing);
     }
-    if is_in_dependency(path) {
+    if view.rules.secrets.is_in_dependency(path) {
         return Content::Real;
     }
     // A command could make a file readable that we cannot read, and we do not know what is in it.

@@ -56,8 +56,19 @@ impl MoveFile {
         for entry in &contents.entries {
             let below = entry.path.below(&from).unwrap_or_default();
             let target = RelPath::new(Path::new(to.as_str()).join(below)).unwrap_or_default();
-            judge(gate, entry, &target)?;
+            // An ignore file that moves along keeps the files that it names masked.
+            if target.name() == ".gitignore"
+                && let Ok((_, text)) = gate.view.text(&entry.path)
+            {
+                gate.view
+                    .rules
+                    .secrets
+                    .remember_ignore_file(target.as_ref(), &text);
+            }
             moves.push((entry, target));
+        }
+        for (entry, target) in &moves {
+            judge(gate, entry, target)?;
         }
         let root = gate.view.tree.workspace().root();
         if root.join(&to).symlink_metadata().is_ok() {

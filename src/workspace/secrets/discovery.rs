@@ -9,10 +9,14 @@ use std::path::{Path, PathBuf};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use rayon::prelude::*;
 
+use super::file_values::{spellings, values_in};
 use super::keywords::quick_searcher;
-use super::names::{is_git_path, is_in_cloud_folder, is_in_dependency, is_sample, is_secret_path};
-use super::values::{is_random, is_unusual};
-use super::{KnownValues, Secrets, is_secret_name, settings, tokens};
+use super::names::{
+    is_git_path, is_in_cloud_folder, is_named_like_dependency, is_namesake, is_sample,
+    is_secret_path,
+};
+use super::values::is_unusual;
+use super::{KnownValues, Secrets};
 use crate::base::text::decode;
 use crate::types::Failure;
 use crate::workspace::{GitFolders, IgnoreRules, Patterns, Workspace, repository_root};
@@ -61,6 +65,10 @@ impl Secrets {
         let mut files = Vec::new();
         let mut names_a_filter = outer_attributes(workspace).contains("filter=");
         for entry in walk(root, secrets.allowed.as_ref()) {
+            if entry.kind.is_dir() {
+                secrets.namesakes.insert(entry.path);
+                continue;
+            }
             secrets.mark_target(root, &entry);
             if !entry.kind.is_file() {
                 continue;
@@ -73,7 +81,7 @@ impl Secrets {
                 files.push(entry.path);
             }
         }
-        secrets.ignore_rules = Some(ignore_rules);
+        secrets.ignore_rules = Some(ignore_rules.into());
         if names_a_filter && repository_root(root).is_some() {
             let encrypted = workspace.git().encrypted_files()?;
             secrets
@@ -124,7 +132,9 @@ impl Secrets {
                 continue;
             }
             for (value, is_doubtful) in values_in(path, &text) {
-                *known.entry(value.into()).or_insert(true) &= is_doubtful;
+                for spelling in spellings(value) {
+                    *known.entry(spelling).or_insert(true) &= is_doubtful;
+                }
             }
         }
         // No flag lifts the user's own keys.
@@ -133,7 +143,8 @@ impl Secrets {
             .into_iter()
             .filter(|value| !keys.contains(value))
             .collect();
-        known.extend(keys.into_iter().map(|key| (key, false)));
+        let keys = keys.iter().flat_map(|key| spellings(key));
+        known.extend(keys.map(|key| (key, false)));
         if !known.is_empty() {
             let mut builder = AhoCorasick::builder();
             builder.kind(Some(AhoCorasickKind::ContiguousNFA));
@@ -167,47 +178,6 @@ fn outer_attributes(workspace: &Workspace) -> String {
     files.iter().map(|file| text_of(file)).collect()
 }
 
-/// The unusual values of a secret file, each with whether it is doubtful.
-fn values_in<'a>(path: &Path, text: &'a str) -> Vec<(&'a str, bool)> {
-    let mut by_form = Vec::new();
-    tokens::find(text, &mut by_form);
-    let mut values: Vec<_> = by_form
-        .into_iter()
-        .map(|secret| (&text[secret.range], false))
-        .collect();
-    let lists_variables = path
-        .file_name()
-        .is_some_and(|name| name.to_string_lossy().contains("env"));
-    for setting in settings::find(text, |_| true) {
-        let value = &text[setting.value];
-        if is_secret_name(setting.name) {
-            values.push((value, false));
-        } else if lists_variables && is_random(value) && !value.contains('@') {
-            // It may be a key under an odd name, or a public id.
-            values.push((value, true));
-        }
-    }
-    // `.netrc` has its password amid other words, and `.pgpass` at the end of a line.
-    let words: Vec<_> = text.split_whitespace().collect();
-    for pair in words.windows(2).filter(|pair| pair[0] == "password") {
-        values.push((pair[1], false));
-    }
-    if path.ends_with(".pgpass") {
-        values.extend(
-            text.lines()
-                .filter_map(|line| Some((line.splitn(5, ':').nth(4)?, false))),
-        );
-    }
-    // A file such as `master.key` is nothing but its value.
-    if let [only] = words[..]
-        && !only.trim_end_matches('=').contains(['=', ':'])
-    {
-        values.push((only, false));
-    }
-    values.retain(|(value, _)| is_unusual(value));
-    values
-}
-
 /// Empty for what is not a regular file of text.
 fn text_of(file: &Path) -> String {
     let mut bytes = Vec::new();
@@ -224,8 +194,9 @@ fn text_of(file: &Path) -> String {
     }
 }
 
-/// The entries that bear on secrets, outside `.git` and dependency folders. Ignore files play no
-/// part, since `.env` is usually ignored.
+/// The entries that bear on secrets, outside `.git` and dependency folders. The only folders among
+/// them are the namesakes of dependency folders. Ignore files play no part, since `.env` is usually
+/// ignored.
 fn walk(root: &Path, allowed: Option<&Patterns>) -> Vec<Entry> {
     let mut found = Vec::new();
     let mut folders = vec![PathBuf::new()];
@@ -240,8 +211,11 @@ fn walk(root: &Path, allowed: Option<&Patterns>) -> Vec<Entry> {
         for entry in entries {
             if !entry.kind.is_dir() {
                 found.push(entry);
-            } else if !is_git_path(&entry.path) && !is_in_dependency(&entry.path) {
+            } else if !is_named_like_dependency(&entry.path) && !is_git_path(&entry.path) {
                 folders.push(entry.path);
+            } else if is_namesake(&root.join(&entry.path)) {
+                folders.push(entry.path.clone());
+                found.push(entry);
             }
         }
     }

@@ -4,11 +4,13 @@
 //! no known form, is in no secret file and in no ignored file's setting is not recognised.
 
 mod discovery;
+mod file_values;
 mod keywords;
 mod logins;
 mod mask;
 mod names;
 mod private_keys;
+mod setting_names;
 mod settings;
 mod tokens;
 mod values;
@@ -16,15 +18,16 @@ mod values;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{RwLock, RwLockReadGuard};
 
 use aho_corasick::AhoCorasick;
 
 pub(crate) use self::logins::{without_credentials, without_logins};
 pub(crate) use self::mask::{MASK_PREFIX, Masks};
 pub(crate) use self::names::{
-    holds_tool_settings, is_git_path, is_in_cloud_folder, is_in_dependency, is_secret_path,
+    holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
-pub(crate) use self::settings::is_secret_name;
+pub(crate) use self::setting_names::is_secret_name;
 pub(crate) use self::tokens::load_formats;
 use super::{IgnoreRules, Patterns};
 
@@ -72,11 +75,13 @@ pub(crate) struct Secrets {
     allowed: Option<Patterns>,
     /// Places that are secret whatever their own name, each with the name that makes them so.
     marked: HashMap<PathBuf, PathBuf>,
+    /// Folders of the project's own that have a dependency folder's name.
+    namesakes: HashSet<PathBuf>,
     known: Option<KnownValues>,
     /// The values in files that the user has allowed.
     lifted: HashSet<String>,
-    /// As they were when the run began, so that editing an ignore file uncovers nothing.
-    ignore_rules: Option<IgnoreRules>,
+    /// As they were when the run began. They only grow, so editing an ignore file uncovers nothing.
+    ignore_rules: Option<RwLock<IgnoreRules>>,
 }
 
 impl std::fmt::Debug for Secrets {
@@ -101,11 +106,26 @@ impl Secrets {
                 .any(|name| allowed.selects(name, is_dir))
     }
 
-    /// Also masks settings in the files that an earlier text of this `.gitignore` named.
-    pub(crate) fn remember_ignore_file(&mut self, path: &Path, text: &str) {
-        if let Some(rules) = &mut self.ignore_rules {
-            rules.widen(path, text);
+    /// What looks like a secret in a dependency folder is a package's published test data.
+    pub(crate) fn is_in_dependency(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|place| names::is_named_like_dependency(place) && !self.namesakes.contains(place))
+    }
+
+    /// Also masks settings in the files that this earlier or coming text of a `.gitignore` names.
+    pub(crate) fn remember_ignore_file(&self, path: &Path, text: &str) {
+        if let Some(rules) = &self.ignore_rules {
+            rules.write().expect("no reader panics").widen(path, text);
         }
+    }
+
+    fn ignore_rules(&self) -> Option<RwLockReadGuard<'_, IgnoreRules>> {
+        Some(
+            self.ignore_rules
+                .as_ref()?
+                .read()
+                .expect("no writer panics"),
+        )
     }
 
     fn marks_of<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
@@ -161,18 +181,17 @@ impl Secrets {
     /// that holds credentials.
     pub(crate) fn masks_settings(&self, path: &Path) -> bool {
         let is_ignored = || {
-            self.ignore_rules
-                .as_ref()
+            self.ignore_rules()
                 .is_some_and(|rules| rules.matches(path, false))
         };
-        (names::holds_credentials(path) || is_ignored()) && !is_in_dependency(path)
+        (names::holds_credentials(path) || is_ignored()) && !self.is_in_dependency(path)
     }
 
     fn secret_settings(&self, path: &Path, text: &str) -> Vec<Secret> {
         if !self.masks_settings(path) {
             return Vec::new();
         }
-        let mut settings = settings::find(text, is_secret_name);
+        let mut settings = settings::find(text);
         if names::is_code(path) {
             // Bundles are full of `key: "render"`, so there a value must look generated.
             let is_built = names::is_in_build_output(path);
@@ -182,17 +201,18 @@ impl Secrets {
         }
         // Git ignores no file that it tracks. It is asked last, since that starts a program.
         let is_tracked = || {
-            self.ignore_rules
-                .as_ref()
+            self.ignore_rules()
                 .is_some_and(|rules| rules.holds_tracked(path))
         };
         if !settings.is_empty() && !names::holds_credentials(path) && is_tracked() {
             return Vec::new();
         }
-        settings
-            .into_iter()
-            .map(|setting| Secret::new(setting.value, "a password, token or key"))
-            .collect()
+        let as_secret = |setting: settings::Setting| Secret {
+            is_doubtful: setting_names::is_doubtful(setting.name, &text[setting.value.clone()]),
+            range: setting.value,
+            kind: "a password, token or key",
+        };
+        settings.into_iter().map(as_secret).collect()
     }
 
     /// Drops what the user has allowed, and joins secrets that overlap.

@@ -117,6 +117,17 @@ const DEPENDENCY_FOLDERS: &[&str] = &[
     ".pnpm-store",
     ".yarn",
 ];
+/// The tools of these files fill a `target` or a `vendor` beside them.
+const PACKAGE_FILES: &[&str] = &[
+    "Cargo.toml",
+    "Gemfile",
+    "build.sbt",
+    "composer.json",
+    "deps.edn",
+    "go.mod",
+    "pom.xml",
+    "project.clj",
+];
 const BUILD_FOLDERS: &[&str] = &[
     "build",
     "coverage",
@@ -192,10 +203,19 @@ pub(crate) fn holds_tool_settings(path: &Path) -> bool {
     path.ends_with(".npmrc")
 }
 
-/// What looks like a secret in such a folder is a package's published test data.
-pub(crate) fn is_in_dependency(path: &Path) -> bool {
-    path.iter()
-        .any(|name| DEPENDENCY_FOLDERS.iter().any(|folder| name == *folder))
+pub(super) fn is_named_like_dependency(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    DEPENDENCY_FOLDERS.iter().any(|folder| name == *folder)
+}
+
+/// Whether a folder on disk has a dependency folder's name, but no tool that would fill it.
+pub(super) fn is_namesake(folder: &Path) -> bool {
+    let has_tool = || {
+        let mut files = PACKAGE_FILES.iter();
+        files.any(|name| folder.with_file_name(name).exists())
+            || folder.join("CACHEDIR.TAG").exists()
+    };
+    (folder.ends_with("target") || folder.ends_with("vendor")) && !has_tool()
 }
 
 pub(crate) fn is_in_build_output(path: &Path) -> bool {

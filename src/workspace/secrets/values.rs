@@ -1,5 +1,7 @@
 //! How far a value looks like a secret, by itself.
 
+use std::ops::Range;
+
 use super::mask::MASK_PREFIX;
 
 /// What people write where a secret is to go, in lower case and without signs.
@@ -114,6 +116,23 @@ pub(crate) fn is_random(value: &str) -> bool {
         || value
             .split(|c: char| !c.is_ascii_alphanumeric())
             .any(is_mixed)
+}
+
+/// The places of the words in a text that look generated.
+pub(super) fn random_words(text: &str) -> Vec<Range<usize>> {
+    let is_inside = |c: char| c.is_ascii_alphanumeric() || "_-+/".contains(c);
+    let mut words = Vec::new();
+    let mut start = 0;
+    for piece in text.split_inclusive(|c| !is_inside(c)) {
+        let word = piece.trim_end_matches(|c| !is_inside(c));
+        // The dash may be that of a default, as in `${TOKEN:-value}`.
+        let dashes = word.len() - word.trim_start_matches('-').len();
+        if is_random(&word[dashes..]) {
+            words.push(start + dashes..start + word.len());
+        }
+        start += piece.len();
+    }
+    words
 }
 
 #[cfg(test)]

@@ -96,3 +96,19 @@ fn the_user_and_the_model_are_told_of_a_folder_that_stays() {
         assert_lacks(&results[0], ".env");
     }
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn an_ignored_file_that_took_in_what_a_command_removed_is_not_lost_in_silence() {
+    let commands = [
+        "tar czf old.tar.gz notes.txt word.txt; rm notes.txt word.txt",
+        "echo 1 > a.db",
+        "mkdir __pycache__; echo > __pycache__/a; echo >> pkg/a.py",
+    ];
+    let (envelope, results) = project().calls("task go", &commands.map(shell));
+    let warning = "old.tar.gz is ignored by git, so it is gone when this run ends";
+    assert_has(&results[0], warning);
+    assert_has(&envelope["notices"], warning);
+    assert_eq!(results[1], "\n[exit status 0]");
+    assert_lacks(&results[2], "__pycache__");
+}

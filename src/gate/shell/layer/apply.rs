@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use super::Layer;
 use super::changes::{Change, Changes, What};
 use super::moves::Moves;
-use crate::base::text::{clip, sha256};
+use crate::base::text::{decode, sha256};
 use crate::gate::{Gate, Refusal};
 use crate::state::undo::{MAX_SAVED_BYTES, Node};
 use crate::types::ChangeKind;
-use crate::workspace::secrets::{MASK_PREFIX, is_git_path, is_in_dependency};
+use crate::workspace::secrets::{MASK_PREFIX, is_git_path};
 use crate::workspace::{Barrier, RelPath};
 
 /// A file is held in memory while it is journalled.
@@ -38,6 +38,24 @@ struct Applier<'a> {
 }
 
 impl Gate {
+    pub(super) fn check_contract(&self, change: &Change) -> Result<(), Refusal> {
+        let shown = change.path.to_string_lossy();
+        if let Some(clause) = self.plan.clause_against_command(change.kind()) {
+            let why = format!("{shown} may not be {}", change.kind());
+            return Err(Refusal::Denied { clause, why });
+        }
+        let may_apply = |is_folder| {
+            let verdict = self.may_apply(&change.path, is_folder, change.is_ignored);
+            verdict.map_err(|barrier| Refusal::barred(&shown, barrier))
+        };
+        may_apply(change.is_folder())?;
+        // A link can stand for a folder as well as for a file.
+        if matches!(change.what, What::Link) {
+            may_apply(true)?;
+        }
+        Ok(())
+    }
+
     /// Judges a path that a command wrote. An installed package may bring its own `.npmrc` and
     /// test keys, but never replaces one that is there.
     pub(super) fn may_apply(
@@ -50,7 +68,10 @@ impl Gate {
         let is_new = || root.join(path).symlink_metadata().is_err();
         match self.view.rules.may_change(path, is_folder) {
             Err(Barrier::Secret)
-                if is_ignored && is_in_dependency(path) && !is_git_path(path) && is_new() =>
+                if is_ignored
+                    && self.view.rules.secrets.is_in_dependency(path)
+                    && !is_git_path(path)
+                    && is_new() =>
             {
                 Ok(())
             }
@@ -62,6 +83,18 @@ impl Gate {
 /// Applies what the contract grants, and gives the rest.
 pub(super) fn apply(layer: &Layer, gate: &Gate, changes: &Changes, moves: &Moves) -> Vec<Dropped> {
     let applier = Applier { layer, gate };
+    // An ignore file that moves along keeps the files that it names masked.
+    for target in moves
+        .targets
+        .values()
+        .filter(|path| path.ends_with(".gitignore"))
+    {
+        let bytes = layer.upper.dir.read(target).unwrap_or_default();
+        gate.view
+            .rules
+            .secrets
+            .remember_ignore_file(target, &decode(&bytes).0);
+    }
     // All is judged before anything is written, since a write could pass for the user's.
     let mut verdicts = Vec::new();
     let mut unwritten = HashSet::new();
@@ -101,7 +134,6 @@ pub(super) fn apply(layer: &Layer, gate: &Gate, changes: &Changes, moves: &Moves
             dropped.push(change.dropped(refusal));
         }
     }
-    dropped.extend(applier.folders_left_behind(changes));
     dropped
 }
 
@@ -119,7 +151,7 @@ fn in_safe_order(changes: &[Change]) -> Vec<&Change> {
 }
 
 impl Change {
-    fn dropped(&self, refusal: Refusal) -> Dropped {
+    pub(super) fn dropped(&self, refusal: Refusal) -> Dropped {
         Dropped {
             path: self.path.clone(),
             kind: self.kind(),
@@ -128,7 +160,7 @@ impl Change {
     }
 
     /// `why` follows the path.
-    fn failed(&self, why: impl std::fmt::Display) -> Refusal {
+    pub(super) fn failed(&self, why: impl std::fmt::Display) -> Refusal {
         Refusal::Failed(format!("{} {why}.", self.path.display()))
     }
 }
@@ -165,7 +197,7 @@ impl Applier<'_> {
     fn judge(&self, change: &Change) -> Result<Granted, Refusal> {
         let path = RelPath::new(&change.path);
         let path = path.ok_or_else(|| change.failed("has a name that is not UTF-8"))?;
-        self.check_contract(change)?;
+        self.gate.check_contract(change)?;
         if !change.is_folder() && self.layer.changed_meanwhile(&change.path, change.existed) {
             return Err(change.failed(
                 "was changed by someone else while the command ran, and their version stands",
@@ -180,34 +212,14 @@ impl Applier<'_> {
         {
             length = length.max(old.len());
         }
-        let is_unsaved =
-            change.is_ignored && (is_in_dependency(&change.path) || length > MAX_SAVED_BYTES);
+        let is_unsaved = change.is_ignored
+            && (self.layer.survey.is_in_dependency(&change.path) || length > MAX_SAVED_BYTES);
         if length > MAX_JOURNALLED_MIB << 20 && !is_unsaved {
             return Err(change.failed(format!(
                 "is larger than the {MAX_JOURNALLED_MIB} MiB that can be saved for undo"
             )));
         }
         Ok(Granted { path, is_unsaved })
-    }
-
-    fn check_contract(&self, change: &Change) -> Result<(), Refusal> {
-        let shown = change.path.to_string_lossy();
-        if let Some(clause) = self.gate.plan.clause_against_command(change.kind()) {
-            let why = format!("{shown} may not be {}", change.kind());
-            return Err(Refusal::Denied { clause, why });
-        }
-        let may_apply = |is_folder| {
-            let verdict = self
-                .gate
-                .may_apply(&change.path, is_folder, change.is_ignored);
-            verdict.map_err(|barrier| Refusal::barred(&shown, barrier))
-        };
-        may_apply(change.is_folder())?;
-        // A link can stand for a folder as well as for a file.
-        if matches!(change.what, What::Link) {
-            may_apply(true)?;
-        }
-        Ok(())
     }
 
     fn carry_out(&self, change: &Change, granted: &Granted) -> Result<(), Refusal> {
@@ -271,41 +283,6 @@ impl Applier<'_> {
             return Ok(content);
         }
         new.encode(&unmasked)
-    }
-
-    /// The outermost folders that the command removed, and that stay for what is ignored or hidden
-    /// in them. Only the user is told those names.
-    fn folders_left_behind(&self, changes: &Changes) -> Vec<Dropped> {
-        let mut dropped: Vec<Dropped> = Vec::new();
-        let mut outermost: Option<&Path> = None;
-        for change in changes.list.iter().rev() {
-            if !matches!(change.what, What::RemovedFolder)
-                || outermost.is_some_and(|folder| change.path.starts_with(folder))
-            {
-                continue;
-            }
-            outermost = Some(&change.path);
-            let mut left = self.layer.survey.hidden_below(&change.path);
-            let ignored = changes.still_removed.iter();
-            left.extend(
-                ignored
-                    .filter(|path| path.starts_with(&change.path))
-                    .cloned(),
-            );
-            if left.is_empty() || self.check_contract(change).is_err() {
-                continue;
-            }
-            left.sort();
-            let names: Vec<_> = left.iter().map(|path| path.to_string_lossy()).collect();
-            self.gate.notice(format!(
-                "a command moved or removed {}, but the folder stays for what is ignored or hidden in it: {}",
-                change.path.display(),
-                clip(&names.join(", "), 300)
-            ));
-            let why = "stays, since it holds files that git ignores or that commands cannot see";
-            dropped.push(change.dropped(change.failed(why)));
-        }
-        dropped
     }
 }
 

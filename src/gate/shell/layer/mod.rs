@@ -10,6 +10,7 @@
 
 mod apply;
 mod changes;
+mod leftovers;
 mod likeness;
 mod mask;
 mod moves;
@@ -145,6 +146,8 @@ impl Layer {
                 moves = Moves::find(self, &changes);
             }
             dropped = apply::apply(self, gate, &changes, &moves);
+            dropped.extend(leftovers::folders(self, gate, &changes));
+            dropped.extend(leftovers::new_ignored_entries(self, gate, &changes));
         }
         for path in &changes.written {
             self.upper.remove(path).map_err(broken)?;
@@ -171,6 +174,16 @@ impl Layer {
 
     fn is_scratch(&self, path: &Path) -> bool {
         self.scratch.iter().any(|folder| path.starts_with(folder))
+    }
+
+    fn is_filled_by_a_tool(&self, path: &Path) -> bool {
+        self.survey.is_in_dependency(path) || self.is_in_cache(path)
+    }
+
+    /// Whether the latest command put this entry in the top folder.
+    fn was_put(&self, entry: &cap_std::fs::Metadata) -> bool {
+        use cap_std::fs::MetadataExt;
+        (entry.ctime(), entry.ctime_nsec()) >= self.began
     }
 
     /// Whether the path is, or lies in, a folder that a build tool has marked as its cache.

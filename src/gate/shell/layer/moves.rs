@@ -7,14 +7,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Metadata, MetadataExt};
+use cap_std::fs::Metadata;
 
 use super::Layer;
 use super::apply::MAX_JOURNALLED_MIB;
 use super::changes::{Changes, What};
 use super::likeness::{End, Pairing};
 use super::upper::is_whiteout;
-use crate::workspace::secrets::is_in_dependency;
 
 /// A larger ignored folder stays behind when the folder above it moves, since each of its entries
 /// would be journalled twice.
@@ -109,10 +108,9 @@ fn pair<'a>(layer: &'a Layer, changes: &Changes) -> Vec<(End<'a>, End<'a>)> {
     pairing.pair_unchanged();
     // An ignored file that stays is no loss, and what tools fill has many files with usual names.
     pairing.sources.retain(|end| !end.is_ignored);
-    let is_a_tools = |path: &Path| is_in_dependency(path) || layer.is_in_cache(path);
-    pairing
-        .targets
-        .retain(|end| !end.is_ignored || layer.is_scratch(&end.path) || !is_a_tools(&end.path));
+    pairing.targets.retain(|end| {
+        !end.is_ignored || layer.is_scratch(&end.path) || !layer.is_filled_by_a_tool(&end.path)
+    });
     pairing.pair_edited();
     pairing.pairs
 }
@@ -137,8 +135,7 @@ fn source<'a>(layer: &Layer, path: &Path, is_ignored: bool) -> Option<End<'a>> {
 fn target<'a>(layer: &'a Layer, path: &Path, is_ignored: bool) -> Option<End<'a>> {
     let dir = &layer.upper.dir;
     let metadata = dir.symlink_metadata(path).ok()?;
-    let was_put = (metadata.ctime(), metadata.ctime_nsec()) >= layer.began;
-    if !was_put || !(metadata.is_file() || metadata.is_symlink()) {
+    if !layer.was_put(&metadata) || !(metadata.is_file() || metadata.is_symlink()) {
         return None;
     }
     let (file, is_huge) = (path.to_owned(), is_huge(&metadata));

@@ -19,7 +19,7 @@ use super::watcher::{Watch, Watcher};
 use super::{ChangeTime, change_time};
 use crate::base::text::decode;
 use crate::gate::shell::stand_in::{self, Content, StandIn};
-use crate::workspace::secrets::{Masks, is_git_path, is_in_dependency};
+use crate::workspace::secrets::{Masks, is_git_path};
 use crate::workspace::{IgnoreRules, View};
 
 /// Up to so many files are looked at before each command. Further folders are watched instead.
@@ -122,6 +122,10 @@ impl Survey {
 
     pub(super) fn root(&self) -> &Path {
         self.view.tree.workspace().root()
+    }
+
+    pub(super) fn is_in_dependency(&self, path: &Path) -> bool {
+        self.view.rules.secrets.is_in_dependency(path)
     }
 
     /// Whether commands see a real entry at this path.
@@ -256,7 +260,7 @@ impl Survey {
         };
         listed.folder.stamp = Some(Stamp::of(&metadata));
         listed.folder.mode = metadata.mode() & 0o7777;
-        if self.files_read.load(Relaxed) > MAX_UNWATCHED_FILES && !is_in_dependency(path) {
+        if self.files_read.load(Relaxed) > MAX_UNWATCHED_FILES && !self.is_in_dependency(path) {
             listed.folder.watch = self.watcher.watch(&real);
         }
         for found in real.read_dir().into_iter().flatten().flatten() {
@@ -265,7 +269,9 @@ impl Survey {
                 shown: self.treatment(&path, &found),
                 stamp: None,
             };
-            if matches!(entry.shown, Shown::AsItIs | Shown::StandIn) && !is_in_dependency(&path) {
+            if matches!(entry.shown, Shown::AsItIs | Shown::StandIn)
+                && !self.is_in_dependency(&path)
+            {
                 entry = self.read_file(&path, &found, entry.shown, &mut listed);
             }
             listed.folder.entries.insert(found.file_name(), entry);
