@@ -419,11 +419,14 @@ fn each_key_in_a_secret_files_value_is_masked_however_a_log_spells_it() {
             "API_KEYS=Zq01x7Lm9Rt4Vw2Kp,Zq02x7Lm9Rt4Vw2Kp\nAUTH_HEADER='Bearer Zq03x7Lm9Rt4Vw2Kp'\n\
              TOKEN=${TOKEN:-Zq04x7Lm9Rt4Vw2Kp}\nDB_PASSWORD=Zq05@s/W0rd\t# ours\n",
         ),
-        (".dev.vars", "STRIPE=Zq06x7Lm9Rt4Vw2Kp"),
+        (
+            ".dev.vars",
+            "STRIPE=Zq06x7Lm9Rt4Vw2Kp\nHOOK=https://h.example/x/Zq09x7Lm9Rt4Vw2Kp",
+        ),
         ("data/target/.env", "PASSWORD=Zq07x7Lm9Rt4Vw2Kp"),
     ]);
     world.set("CONNECTION", "Server=db;Password=Zq08x7Lm9Rt4Vw2Kp");
-    let keys = [1, 2, 3, 4, 6, 7, 8].map(|number| format!("Zq0{number}x7Lm9Rt4Vw2Kp"));
+    let keys = [1, 2, 3, 4, 6, 7, 8, 9].map(|number| format!("Zq0{number}x7Lm9Rt4Vw2Kp"));
     world.write(
         "app.log",
         keys.join(" ") + r" Zq05@s/W0rd Zq05%40s%2FW0rd Zq05@s\/W0rd end",

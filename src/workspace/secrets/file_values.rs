@@ -64,7 +64,10 @@ fn generated_values(text: &str) -> Vec<&str> {
         if is_random(value) && !value.contains('@') {
             values.push(value);
         }
-        values.extend(random_words(rest).into_iter().map(|word| &rest[word]));
+        // A key may be one step of a URL's path.
+        for piece in [rest].into_iter().chain(rest.split('/')) {
+            values.extend(random_words(piece).into_iter().map(|word| &piece[word]));
+        }
     }
     values
 }

@@ -37,7 +37,15 @@ const ENDINGS: &[&str] = &[
     "userpass",
 ];
 /// These name a secret too, but just as often something else, as in `primary_key`.
-const AMBIGUOUS_WORDS: &[&str] = &["auth", "authorization", "key", "keys", "pat", "salt"];
+const AMBIGUOUS_WORDS: &[&str] = &[
+    "auth",
+    "authorization",
+    "cookie",
+    "key",
+    "keys",
+    "pat",
+    "salt",
+];
 /// With one of these, an ambiguous word is meant as a secret.
 const QUALIFIERS: &[&str] = &[
     "access",
@@ -102,7 +110,7 @@ const ABOUT: &[&str] = &[
 ];
 
 /// A pattern that matches within every secret's name, and is far quicker than [`is_secret_name`].
-pub(super) const HINT: &str = "(?i:auth|credential|key|pass|pat|psk|pw|salt|secret|token)";
+pub(super) const HINT: &str = "(?i:auth|cookie|credential|key|pass|pat|psk|pw|salt|secret|token)";
 
 pub(crate) fn is_secret_name(name: &str) -> bool {
     let words = words_of(name);
