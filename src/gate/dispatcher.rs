@@ -1,16 +1,18 @@
 //! One pass's side of the gate. It hands tool calls on, and takes and checks the pass's answer.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::{
-    AnswerSchema, has_no_findings, is_written_call, json_in, may_hold_findings, may_report_findings,
+    AnswerSchema, findings_held, has_signs_of_findings, is_written_call, json_in,
+    may_report_findings,
 };
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT};
+use crate::base::json::items;
 use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
 use crate::sandbox::proxy::RefusedHost;
@@ -35,8 +37,8 @@ pub(crate) struct Dispatcher {
     /// `None` for a text answer.
     expected: Option<AnswerSchema>,
     corrections: AtomicUsize,
-    /// An earlier answer may have held findings, so an empty list is no longer a clean review.
-    owes_findings: AtomicBool,
+    /// How many findings an earlier answer may have held. A shorter list would lose some.
+    owed_findings: AtomicUsize,
     conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
     seen: Mutex<Vec<SeenCall>>,
@@ -54,7 +56,7 @@ impl Dispatcher {
             tools: gate.declarations(answer_schema),
             expected: answer_schema.map(AnswerSchema::new),
             corrections: AtomicUsize::new(0),
-            owes_findings: AtomicBool::new(false),
+            owed_findings: AtomicUsize::new(0),
             conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
             seen: Mutex::default(),
@@ -90,6 +92,9 @@ impl Dispatcher {
                     is_error: true,
                 },
             };
+        }
+        if self.expected.is_some() && !self.is_tool(name) {
+            self.owe(has_signs_of_findings(&arguments.to_string()));
         }
         self.gate.note_start(&self.pass, name, &arguments);
         let result = self.gate.call(&self.pass, name, arguments.clone()).await;
@@ -142,6 +147,9 @@ impl Dispatcher {
 
     /// Reports what the model said along with its calls.
     pub(crate) fn note_remark(&self, text: &str) {
+        if let Some(answer) = json_in(text) {
+            self.owe(!items(&answer["findings"]).is_empty());
+        }
         if !text.trim().is_empty() {
             let text = self.gate.view.rules.secrets.mask(text.trim());
             (self.gate.shared.sink)(&Event::Remark {
@@ -162,8 +170,7 @@ impl Dispatcher {
             return Ok(());
         }
         if is_written_call(text, &|name| self.is_tool(name)) {
-            self.owes_findings
-                .fetch_or(may_report_findings(text), Relaxed);
+            self.owe(has_signs_of_findings(text));
             let fault = "it is a tool call written out as text, so nothing was run";
             let remedy = "Make the call through the tool-calling interface. \
                           If you only meant to quote it, do so inside a sentence.";
@@ -174,8 +181,7 @@ impl Dispatcher {
             Some(expected) => match json_in(text) {
                 Some(answer) => self.check(expected, answer),
                 None => {
-                    self.owes_findings
-                        .fetch_or(may_report_findings(text), Relaxed);
+                    self.owe(may_report_findings(text));
                     Err("the reply holds no JSON that is clearly its answer".into())
                 }
             },
@@ -198,17 +204,23 @@ impl Dispatcher {
     /// Checks a structured answer against its schema, and against the answers before it.
     fn check(&self, expected: &AnswerSchema, answer: Value) -> Result<Value, String> {
         let answer = expected.repaired(answer);
-        self.owes_findings
-            .fetch_or(may_hold_findings(&answer), Relaxed);
-        let answer = expected.check(answer)?;
-        if has_no_findings(&answer) && self.owes_findings.load(Relaxed) {
-            return Err(
-                "it is empty, but the answer that was rejected for its form had \
-                findings; give those again, in the right form"
-                    .into(),
-            );
+        let held = findings_held(&answer);
+        let answer = expected.check(answer).inspect_err(|_| self.owe(held))?;
+        let owed = self.owed_findings.load(Relaxed);
+        if answer["findings"]
+            .as_array()
+            .is_some_and(|findings| findings.len() < owed)
+        {
+            return Err("it lacks findings that you gave earlier in another form; \
+                give all of those again, in the right form"
+                .into());
         }
         Ok(answer)
+    }
+
+    /// Notes that the model has given so many findings in a form that does not count.
+    fn owe(&self, findings: impl Into<usize>) {
+        self.owed_findings.fetch_max(findings.into(), Relaxed);
     }
 
     /// Ends the pass with a valid answer, or turns a fault into a correction.
@@ -220,7 +232,7 @@ impl Dispatcher {
 
     /// Rejects an answer unread, so it may have held findings. Gives what to tell the model.
     pub(crate) fn reject(&self, fault: &str) -> String {
-        self.owes_findings.store(true, Relaxed);
+        self.owe(true);
         self.correct(fault)
     }
 

@@ -313,3 +313,39 @@ fn an_answer_that_may_hide_a_finding_is_not_a_clean_review() {
         );
     }
 }
+
+#[test]
+fn findings_given_in_a_wrong_form_must_all_come_back() {
+    let world = World::with(&[("a.py", SOURCE)]);
+    let grave = finding("a.py", 2, "query", "critical", "Injection");
+    let misgraded = finding("a.py", 2, "query", "blocker", "Injection");
+    let nit = [finding("a.py", 1, "def", "low", "A vague name")];
+    let beside = Turn {
+        text: json!({"findings": [grave]}).to_string(),
+        ..submit(&[])
+    };
+    for (first, then, status) in [
+        (
+            say("The query is built from the user's input."),
+            submit(&[]),
+            "invalid_output",
+        ),
+        (
+            call("report_findings", json!({"findings": [grave]})),
+            submit(&[]),
+            "invalid_output",
+        ),
+        (beside, submit(&[]), "invalid_output"),
+        (
+            submit(&[misgraded.clone(), nit[0].clone()]),
+            submit(&nit),
+            "invalid_output",
+        ),
+        (submit(&[misgraded]), submit(&[grave]), "failed"),
+        (say("I found no problems in this file."), submit(&[]), "ok"),
+    ] {
+        let replay = world.replay(&[first, then.clone(), then.clone(), then]);
+        let envelope = world.envelope(&format!("lense logic --fail-on high {replay}"));
+        assert_eq!(envelope["status"], status, "{envelope:#}");
+    }
+}

@@ -77,12 +77,20 @@ pub(crate) fn json_in(reply: &str) -> Option<Value> {
     None
 }
 
-pub(crate) fn has_no_findings(answer: &Value) -> bool {
+fn has_no_findings(answer: &Value) -> bool {
     answer["findings"].as_array().is_some_and(Vec::is_empty)
 }
 
-/// Whether an answer of any shape has something like a finding in it.
-pub(crate) fn may_hold_findings(answer: &Value) -> bool {
+/// How many findings an answer of any shape may have in it.
+pub(crate) fn findings_held(answer: &Value) -> usize {
+    match &answer["findings"] {
+        Value::Array(findings) if !findings.is_empty() => findings.len(),
+        Value::String(prose) => may_report_findings(prose).into(),
+        _ => may_hold_findings(answer).into(),
+    }
+}
+
+fn may_hold_findings(answer: &Value) -> bool {
     match answer {
         Value::Array(items) => !items.is_empty(),
         Value::Object(fields) => {
@@ -90,19 +98,40 @@ pub(crate) fn may_hold_findings(answer: &Value) -> bool {
                 || fields.contains_key("severity")
                 || fields.values().any(may_hold_findings)
         }
-        Value::String(text) => may_report_findings(text),
+        Value::String(text) => has_signs_of_findings(text),
         _ => false,
     }
 }
 
-/// Whether prose or broken JSON gives a severity, a title or a line, as a finding does. "I found
-/// no problems" gives none, and an empty list after it is a clean review.
-pub(crate) fn may_report_findings(text: &str) -> bool {
+/// Whether text gives a severity, a title or a line, as a finding does.
+pub(crate) fn has_signs_of_findings(text: &str) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?i-u)\b(severity|title)["'*]*\s*[:=]|\blines? \d|\.[a-z]+:\d"#)
             .expect("the pattern is valid")
     });
     SIGNS.is_match(text)
+}
+
+/// Whether prose in place of an answer may describe a finding. Any may, in any language, unless it
+/// is only a few words, or each sentence says that all is well or announces work.
+pub(crate) fn may_report_findings(prose: &str) -> bool {
+    const SHORTEST: usize = 24;
+    static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+        let all_is_well = r"\b(no|not find any|n't find any)\b[^,]*\b(issue|problem|finding|bug|defect)s?\b|\blooks? (good|fine)\b";
+        let announces = r"^(let me|i'll|i will|i have reviewed|i reviewed)\b";
+        let in_japanese =
+            "(問題|指摘)(点|事項)?[はがも]?(ありません|見つかりません|見当たりません|なし)";
+        let pattern = [all_is_well, announces, in_japanese].join("|");
+        Regex::new(&pattern).expect("the pattern is valid")
+    });
+    let prose = prose.to_lowercase();
+    let sentences = prose.split(['\n', '。']).flat_map(|line| line.split(". "));
+    let mut sentences = sentences.map(|sentence| sentence.trim_matches([' ', '.', '!', '*', '#']));
+    let has_exception = [" but ", "however", "except", "apart from", "other ", "以外"]
+        .iter()
+        .any(|word| prose.contains(word));
+    let says_more = sentences.any(|sentence| !sentence.is_empty() && !HARMLESS.is_match(sentence));
+    has_signs_of_findings(&prose) || (prose.len() >= SHORTEST && (has_exception || says_more))
 }
 
 #[cfg(test)]
@@ -114,18 +143,34 @@ mod tests {
     #[test]
     fn a_faulty_answer_with_findings_is_told_from_one_without() {
         for (answer, expected) in [
-            (json!({"findings": [{"severity": "very grave"}]}), true),
-            (json!({"issues": ["SQL injection"]}), true),
-            (json!({"findings": {"title": "Injection"}}), true),
-            (json!({"findings": "[{\"severity\": \"high\""}), true),
-            (json!("There is an injection at app.py:3."), true),
-            (json!("Line 3 runs the user's input."), true),
-            (json!("I found no high-severity problems in app.py."), false),
-            (json!({"findings": null}), false),
-            (json!({"findings": "none"}), false),
-            (json!([]), false),
+            (json!({"findings": [{"severity": "very grave"}, {}]}), 2),
+            (json!({"issues": ["SQL injection"]}), 1),
+            (json!({"findings": {"title": "Injection"}}), 1),
+            (json!({"findings": "[{\"severity\": \"high\""}), 1),
+            (json!({"findings": "app.py has a command injection"}), 1),
+            (json!({"findings": null}), 0),
+            (json!({"findings": "none"}), 0),
+            (json!([]), 0),
         ] {
-            assert_eq!(may_hold_findings(&answer), expected, "{answer}");
+            assert_eq!(findings_held(&answer), expected, "{answer}");
+        }
+    }
+
+    #[test]
+    fn prose_may_report_a_finding_unless_it_says_that_there_is_none() {
+        for (prose, expected) in [
+            ("There is an injection at app.py:3.", true),
+            ("Critical: `run` passes name to os.system.", true),
+            ("No style problems. The query can be injected.", true),
+            ("No problems, except for the injection.", true),
+            ("重大: コマンドインジェクションがあります。", true),
+            ("I found no high-severity problems in app.py.", false),
+            ("I reviewed the change. It looks good!", false),
+            ("Let me look at the callers first.", false),
+            ("問題は見つかりませんでした。", false),
+            ("", false),
+        ] {
+            assert_eq!(may_report_findings(prose), expected, "{prose}");
         }
     }
 
