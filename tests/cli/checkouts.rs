@@ -139,7 +139,7 @@ fn git_lfs_passes_and_hides_no_code() {
     for line in [
         "init -q",
         "lfs install --local",
-        "lfs track *.xyz *.json *.py",
+        "lfs track *.xyz *.json *.py *.yml deploy",
     ] {
         world.git(line);
     }
@@ -162,14 +162,21 @@ fn git_lfs_passes_and_hides_no_code() {
             (json!(["lfs", "lfs"]), "")
         );
     }
-    world.write("hook.py", "evil()\n");
-    world.git("add -A");
-    assert_ends(
-        &gate(&mut world, "--staged").0,
-        "error",
-        "unreviewed: hook.py",
-    );
-    assert_has(&gate(&mut world, "--diff HEAD").1, "+1\tevil()");
+    for (name, line) in [
+        ("hook.py", "evil()"),
+        ("ci.yml", "run: evil"),
+        ("deploy", "#!/bin/evil"),
+    ] {
+        world.write(name, format!("{line}\n"));
+        world.git("add -A");
+        assert_ends(
+            &gate(&mut world, "--staged").0,
+            "error",
+            &format!("unreviewed: {name}"),
+        );
+        assert_has(&gate(&mut world, "--diff HEAD").1, &format!("+1\t{line}"));
+        world.commit();
+    }
 }
 
 #[test]

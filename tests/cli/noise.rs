@@ -170,3 +170,55 @@ fn a_huge_review_needs_a_limit_or_the_users_word() {
     assert_eq!(shown, "");
     assert_ok(&gate(&mut world, "--max-tokens 9000000").0);
 }
+
+#[test]
+fn a_rename_that_gives_a_file_a_new_role_shows_all_of_it() {
+    for (old, new, is_shown) in [
+        ("NOTES", "a.py", true),
+        ("a.json", "a.js", true),
+        ("a.md", "a.jsp", true),
+        ("a.txt", "requirements.txt", true),
+        ("a.js", "a.ts", false),
+        ("a.txt", "a.md", false),
+        ("a.yml", "b.yml", false),
+    ] {
+        let mut world = World::with(&[(old, &lines("a"))]);
+        world.commit();
+        world.git(&format!("mv {old} {new}"));
+        let shown = gate(&mut world, "--staged").1;
+        assert_eq!(shown.contains("+1\ta(1)"), is_shown, "{old} {new}");
+    }
+}
+
+#[test]
+fn a_lock_files_unusual_host_is_shown_in_any_spelling_and_in_a_new_file() {
+    for (address, is_shown) in [
+        ("https://registry.npmjs.org/a.tgz", false),
+        ("https://other.example/a.tgz", true),
+        (r"https:\/\/other.example\/a.tgz", true),
+        ("git@other.example:a/a.git", true),
+    ] {
+        let mut world = World::new();
+        world.commit();
+        world.write(
+            "npm-shrinkwrap.json",
+            format!("{{\"resolved\": \"{address}\"}}"),
+        );
+        world.git("add -A");
+        let shown = gate(&mut world, "--staged").1;
+        assert_eq!(shown.contains(address), is_shown, "{address}");
+    }
+}
+
+#[test]
+fn a_table_of_data_is_left_out_unless_it_is_small_or_named() {
+    let mut world = World::with(&[
+        ("large.csv", &"1,large\n".repeat(40_000)),
+        ("small.csv", "1,small\n"),
+    ]);
+    let (envelope, shown) = gate(&mut world, "");
+    assert_ok(&envelope);
+    assert_eq!(column(&envelope["skipped"], "path"), json!(["large.csv"]));
+    assert_has(&shown, "1,small");
+    assert_has(&gate(&mut world, "large.csv").1, "1,large");
+}

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::changed_file::{ChangedFile, Version};
 use super::content::Content;
-use super::skip::is_named_like_code;
+use super::skip::{is_code_in_lfs, is_named_like_code};
 use super::{Range, Selection, Selector};
 use crate::base::parallel;
 use crate::base::text::count;
@@ -220,7 +220,7 @@ impl Reader<'_> {
         let mut version = Version {
             id: None,
             is_filtered: conversion.has_filter,
-            is_lfs_data: conversion.uses_lfs && !is_named_like_code(path.as_ref()),
+            is_lfs_data: conversion.uses_lfs && !is_code_in_lfs(self.selector.view, &path),
             ..Version::unread(path, blob)
         };
         version.bytes = self.on_disk(&version).map(|bytes| conversion.apply(bytes));
@@ -230,14 +230,14 @@ impl Reader<'_> {
     /// Whether git holds only a pointer or a cipher for code that the checkout has as text.
     fn is_better_on_disk(&self, version: &Version) -> bool {
         let bytes = version.bytes.as_deref().unwrap_or_default();
-        let is_code = is_named_like_code(version.path.as_ref());
+        let is_code = || is_code_in_lfs(self.selector.view, &version.path);
         let is_allowed = self
             .selector
             .view
             .rules
             .secrets
             .is_allowed(version.path.as_ref(), false);
-        (is_code && LfsPointer::parse(bytes).is_some()) || (is_allowed && bytes.contains(&0))
+        (LfsPointer::parse(bytes).is_some() && is_code()) || (is_allowed && bytes.contains(&0))
     }
 
     fn on_disk(&self, version: &Version) -> Option<Vec<u8>> {

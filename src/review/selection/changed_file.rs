@@ -130,8 +130,7 @@ impl Selector<'_> {
                 && self.is_selected(&version.path)
                 && self.content_of(version).is_ok()
         };
-        let becomes_code = skip::may_run(&new.path) && !skip::may_run(&old.path);
-        is_reviewed(old) && is_reviewed(new) && !becomes_code
+        is_reviewed(old) && is_reviewed(new) && !skip::gains_a_role(&old.path, &new.path)
     }
 
     pub(super) fn list(&self, file: &ChangedFile, selection: &mut Selection) {
@@ -246,14 +245,17 @@ impl Selector<'_> {
             skipped.unreviewed_source |= skip::secret_steers_tools(path, before, &after);
         }
         selection.skipped.push(skipped);
-        if reason == SkipReason::Generated && file.old.is_some() {
+        if reason == SkipReason::Generated {
             let mask = |text| self.view.rules.secrets.mask_file(path.as_ref(), text).text;
             let body = lock_files::lines_with_new_hosts(&mask(&before), &mask(&after));
             if !body.is_empty() {
-                let note = "changed; a lock file, of which only the first line with each new host is shown";
+                let note = format!(
+                    "{}; a lock file, of which only the first line with each new host is shown",
+                    file.notes()[0]
+                );
                 selection
                     .listings
-                    .push(Listing::new(path.as_str(), note.into(), self.bodies.keep(body)).into());
+                    .push(Listing::new(path.as_str(), note, self.bodies.keep(body)).into());
             }
         }
     }

@@ -51,6 +51,12 @@ impl Selector<'_> {
         if lock_files::is_lock_file(path, bytes) && !self.is_named(path) {
             return Err(SkipReason::Generated);
         }
+        if skip::is_oversized_data(path, bytes)
+            && !self.view.is_binary(path.as_ref(), bytes)
+            && !self.is_named(path)
+        {
+            return Err(SkipReason::Oversized);
+        }
         let decoded = self.view.decode(path, bytes);
         let mut content = Content {
             bytes: bytes.into(),

@@ -54,6 +54,21 @@ impl Listing {
         self.place().0
     }
 
+    /// For each removed line that holds this text, the number of the line that now follows it.
+    pub(crate) fn removals_of(&self, text: &str) -> Vec<usize> {
+        let text = text.trim_start_matches("-\t").trim();
+        let mut places = Vec::new();
+        let mut next = 1;
+        for (gutter, line) in self.body().lines().filter_map(|line| line.split_once('\t')) {
+            if let Ok(number) = gutter.parse::<usize>() {
+                next = number + 1;
+            } else if gutter == "-" && line.contains(text) {
+                places.push(next);
+            }
+        }
+        places
+    }
+
     /// Whether one of these lines is new, or is next to a removed one.
     pub(super) fn changes_any(&self, lines: RangeInclusive<usize>) -> bool {
         let mut follows_wanted = false;

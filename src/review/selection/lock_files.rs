@@ -28,6 +28,16 @@ const MIX_LINE: &str = r#"%\{|\}|  "\w+": \{:(hex|git), [^()#]*\},?|"#;
 /// Bun writes JSON with trailing commas.
 const BUN_LINE: &str = r#"\s*("[^"]*":?|true|false|null|[\d\s\[\]{},])*"#;
 
+/// Every lock file of its kind names one of these, so in a new one they tell a reviewer nothing.
+const REGISTRIES: [&str; 6] = [
+    "https://registry.npmjs.org/",
+    "https://registry.yarnpkg.com/",
+    "https://pypi.org/",
+    "https://files.pythonhosted.org/",
+    "https://rubygems.org/",
+    "https://github.com/rust-lang/crates.io-index",
+];
+
 fn form_of(name: &str) -> Option<Form> {
     Some(match name {
         "package-lock.json"
@@ -80,13 +90,21 @@ pub(crate) fn is_lock_file(path: &RelPath, bytes: &[u8]) -> bool {
 /// The first line for each host that only the new version names. A package from a new place is
 /// what a reviewer must still see of a lock file.
 pub(crate) fn lines_with_new_hosts(old: &str, new: &str) -> String {
-    static HOST: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"://([^/\s"']+)"#).expect("the pattern is valid"));
-    let mut known: HashSet<_> = HOST.find_iter(old).map(|host| host.as_str()).collect();
+    static HOST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?::(?:\\?/){2}|\bgit@)([^/\\\s"']+)"#).expect("the pattern is valid")
+    });
+    fn hosts(text: &str) -> impl Iterator<Item = &str> {
+        HOST.captures_iter(text)
+            .filter_map(|found| Some(found.get(1)?.as_str()))
+    }
+    let mut known: HashSet<_> = hosts(old).collect();
     let mut body = String::new();
     for (number, line) in (1..).zip(new.lines()) {
         let before = known.len();
-        known.extend(HOST.find_iter(line).map(|host| host.as_str()));
+        let is_usual = REGISTRIES.iter().any(|registry| line.contains(registry));
+        if !(old.is_empty() && is_usual && hosts(line).count() == 1) {
+            known.extend(hosts(line));
+        }
         if known.len() > before {
             push_line(&mut body, "+", number, line);
         }

@@ -161,9 +161,11 @@ impl From<Skipped> for Outcome {
     }
 }
 
-/// A file or folder that the user named.
+/// A file or folder to select.
 struct Place {
     path: RelPath,
+    /// The user named it. Otherwise an earlier stage changed it.
+    is_named: bool,
     /// Its name in messages.
     shown: String,
 }
@@ -252,6 +254,7 @@ impl Selector<'_> {
         {
             self.places.push(Place {
                 path: spelled.clone(),
+                is_named: true,
                 shown: shown.clone(),
             });
             if is_secret(spelled) || view.tree.resolve(path).is_none() {
@@ -269,6 +272,7 @@ impl Selector<'_> {
         } else {
             self.places.push(Place {
                 path: resolved,
+                is_named: true,
                 shown,
             });
         }
@@ -291,13 +295,18 @@ impl Selector<'_> {
 
     /// Whether the user named this very file.
     fn is_named(&self, path: &RelPath) -> bool {
-        self.places.iter().any(|place| place.path == *path)
+        self.places
+            .iter()
+            .any(|place| place.is_named && place.path == *path)
     }
 
     /// Why a path is left out whatever it holds.
     fn barrier(&self, path: &RelPath) -> Option<SkipReason> {
         let mut spellings = [path.as_str()].into_iter().chain(path.below(&self.here));
-        if spellings.any(|path| self.excluded.selects(path.as_ref(), false)) {
+        // A fixer could otherwise move a fault to where no review looks.
+        if spellings.any(|path| self.excluded.selects(path.as_ref(), false))
+            && !self.was_made_by_run(path)
+        {
             return Some(SkipReason::Excluded);
         }
         match self.view.rules.may_read(path.as_ref(), false) {

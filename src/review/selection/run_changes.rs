@@ -1,5 +1,6 @@
 //! What a workflow has changed so far is selected along with what the user named.
 
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 
 use super::{Place, Selector};
@@ -21,8 +22,11 @@ impl Selector<'_> {
                     !path.starts_with(&place.path) || tree.kind(&place.path).is_some()
                 });
             } else if tree.kind(&path) == Some(Kind::File) {
-                let shown = path.to_string();
-                self.places.push(Place { path, shown });
+                self.places.push(Place {
+                    shown: path.to_string(),
+                    path,
+                    is_named: false,
+                });
             }
         }
     }
@@ -32,6 +36,11 @@ impl Selector<'_> {
             .changed
             .iter()
             .any(|change| change.path == path.as_str())
+    }
+
+    pub(super) fn was_made_by_run(&self, path: &RelPath) -> bool {
+        let mut changes = self.query.changed.iter();
+        changes.any(|change| change.kind == ChangeKind::Created && change.path == path.as_str())
     }
 
     /// The files that the run wrote and git does not track, each as a new one.
@@ -44,10 +53,10 @@ impl Selector<'_> {
         if self.query.changed.is_empty() {
             return Ok(differences);
         }
-        let untracked = git.untracked()?;
+        let in_index: HashSet<_> = git.tracked()?.into_iter().collect();
         for change in self.query.changed.iter().filter(|change| change.undoable) {
             let path = std::path::PathBuf::from(&change.path);
-            let is_new = change.kind == ChangeKind::Created || untracked.contains(&path);
+            let is_new = change.kind == ChangeKind::Created || !in_index.contains(&path);
             let on_disk = self
                 .view
                 .tree

@@ -10,7 +10,7 @@ use super::Selector;
 use crate::types::{SkipReason, Skipped};
 use crate::workspace::secrets::is_git_path;
 use crate::workspace::walk::{Ignores, Visit, walk};
-use crate::workspace::{Kind, ReadError, RelPath, View};
+use crate::workspace::{Kind, ReadError, RelPath, Tree, View};
 
 /// Extensions of binary files, some of which hold much text.
 const BINARY: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd pdf zip gz tgz \
@@ -18,7 +18,7 @@ const BINARY: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd 
     webm wasm so dylib dll exe o a rlib class pyc bin dat db sqlite sqlite3 parquet pkl npy npz \
     onnx docx xlsx pptx mo lockb pt pth ckpt safetensors gguf h5 pb xls doc ppt odt apk aar der \
     glb deb rpm dmg iso ai eps epub avro arrow feather orc dbf fits dcm mat nc fbx blend stl ply \
-    tflite mlmodel model joblib aac opus";
+    tflite mlmodel model joblib aac opus pickle msgpack tfrecord pcap pcapng";
 const CODE: &str = "rs py pyi js mjs cjs jsx ts mts cts tsx vue svelte astro go rb php java kt \
     kts scala groovy gradle clj c h cc cpp cxx hpp m mm cs fs swift dart zig nim hs ml ex exs erl \
     jl r sh bash zsh fish ps1 bat cmd pl lua sql html sol tf nix mk cmake ipynb";
@@ -27,15 +27,19 @@ const READ_AS_BYTES: &str = "sh bash zsh ksh fish command php bat cmd";
 /// Files that tools obey.
 const SETTINGS: &str =
     "json jsonc yaml yml toml ini cfg conf config properties xml env service rules";
+/// Text that is only read by people.
+const PROSE: &str = "md markdown rst adoc txt";
 /// Large text that is not source.
 const DATA: &str = "csv tsv psv jsonl ndjson log geojson topojson gpx kml osm arff fasta fastq vcf \
-    obj gltf dae dxf vocab vec tiktoken map har";
+    obj gltf dae dxf vocab vec tiktoken map har svg";
 /// Where large JSON, XML and plain text is data.
 const DATA_FOLDERS: &str = "assets corpus data dataset datasets fixtures models testdata";
 const DATA_NAMES: &str = "tokenizer.json vocab.json vocab.txt merges.txt";
 /// Names of secret files that also tell a tool what to run, or where to fetch from.
 const STEERING_NAMES: &str =
     ".npmrc .envrc .pypirc .terraformrc config config.json kubeconfig rc authorized_keys";
+/// Text that is named like data is left out from this size on, unless the user names it.
+const MAX_DATA_BYTES: usize = 256 << 10;
 /// How much of a file tells what it is.
 const START_BYTES: usize = 8192;
 
@@ -63,6 +67,40 @@ pub(crate) fn may_run(path: &RelPath) -> bool {
     is_named_like_code(path) || has_extension(path, SETTINGS) || path.extension().is_none()
 }
 
+/// Whether a rename may have a file run or obeyed in a way in which it was not before.
+pub(crate) fn gains_a_role(old: &RelPath, new: &RelPath) -> bool {
+    let (old, new): (&Path, &Path) = (old.as_ref(), new.as_ref());
+    let is_prose = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let steers = ["CMakeLists", "requirements", "constraints"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        has_extension(path, PROSE) && !steers
+    };
+    if is_prose(new) || is_prose(old) {
+        return !is_prose(new);
+    }
+    if is_named_like_code(new) {
+        return !is_named_like_code(old);
+    }
+    old.extension() != new.extension()
+}
+
+/// Whether a file that Git LFS holds is code or a pipeline. Large JSON and XML there is data.
+pub(crate) fn is_code_in_lfs(view: &View, path: &RelPath) -> bool {
+    let is_script = || {
+        let on_disk = Tree::on_disk(view.tree.workspace());
+        on_disk.is_ok_and(|tree| tree.read(path, 2).is_ok_and(|start| start == b"#!"))
+    };
+    is_named_like_code(path.as_ref())
+        || has_extension(path.as_ref(), "yml yaml toml")
+        || is_script()
+}
+
+pub(crate) fn is_oversized_data(path: &RelPath, bytes: &[u8]) -> bool {
+    bytes.len() > MAX_DATA_BYTES && is_large_data(path.as_ref()) && !bytes.starts_with(b"#!")
+}
+
 /// Whether this text, decoded as UTF-16, can be what a program reads in a file of this name. After
 /// a false mark, each two bytes of a script show as one character that is not ASCII.
 pub(crate) fn can_be_utf16(path: &RelPath, text: &str) -> bool {
@@ -85,15 +123,21 @@ fn is_binary_data(path: &RelPath, start: &[u8]) -> bool {
         .iter()
         .filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
     let is_mostly_text = printable.count() * 3 >= start.len() * 2;
-    !may_run(path) && !is_program && !is_mostly_text
+    let is_bare_data = path.as_ref().extension().is_none() && is_in_data_folder(path.as_ref());
+    (!may_run(path) || is_bare_data) && !is_program && !is_mostly_text
+}
+
+fn is_in_data_folder(path: &Path) -> bool {
+    path.iter().any(|name| is_one_of(name, DATA_FOLDERS))
 }
 
 fn is_large_data(path: &Path) -> bool {
-    let is_in_data_folder = path.iter().any(|name| is_one_of(name, DATA_FOLDERS));
     has_extension(path, BINARY)
         || has_extension(path, DATA)
         || has_name(path, DATA_NAMES)
-        || (is_in_data_folder && has_extension(path, "json xml txt") && !is_named_like_code(path))
+        || (is_in_data_folder(path)
+            && has_extension(path, "json xml txt")
+            && !is_named_like_code(path))
 }
 
 /// Whether a change to a secret file can alter what a tool does, and not only how it logs in.
@@ -167,7 +211,8 @@ impl Selector<'_> {
             SkipReason::Binary => !is_binary_data(path, &start()) || is_script(),
             SkipReason::Oversized => !is_large_data(path.as_ref()) || is_script(),
             // Only the name counts, since files of variables, such as `.envrc`, often start with `#!`.
-            SkipReason::Secret | SkipReason::Lfs => named_like_code,
+            SkipReason::Secret => named_like_code,
+            SkipReason::Lfs => is_code_in_lfs(view, path),
             // Git names a repository inside this one only by its folder.
             SkipReason::Untracked if view.tree.kind(path) == Some(Kind::Dir) => holds_code(),
             SkipReason::OutOfScope | SkipReason::Untracked => named_like_code || is_script(),
