@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use minijinja::machinery::{Token, tokenize};
+use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use serde_json::{Map, Value};
 
@@ -11,10 +11,19 @@ use crate::types::Code;
 
 const OPENING: &str = "{{ ";
 
-/// A name that follows a variable, as `a` does in `x.a` and `x['a']`.
+/// A name that follows a variable, as `a` does in `x.a` and `x['a']`, or a text in quotes.
 pub(crate) struct Reference {
     pub name: String,
     pub span: Range<usize>,
+}
+
+impl Reference {
+    fn new(name: &str, span: &Span) -> Reference {
+        Reference {
+            name: name.into(),
+            span: span.start_offset as usize..span.end_offset as usize,
+        }
+    }
 }
 
 /// The template that shows an expression's value.
@@ -58,9 +67,7 @@ pub(crate) fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault
 
 /// For each use of a variable in a template, the names that follow it.
 pub(crate) fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
-    let tokens: Vec<_> = tokenize(text, false, SyntaxConfig::default())
-        .map_while(Result::ok)
-        .collect();
+    let tokens = tokens_of(text);
     let mut paths = Vec::new();
     for (index, (token, _)) in tokens.iter().enumerate() {
         let is_field = index > 0 && matches!(tokens[index - 1].0, Token::Dot);
@@ -77,15 +84,51 @@ pub(crate) fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
             after @ ..,
         ] = rest
         {
-            path.push(Reference {
-                name: (*name).into(),
-                span: span.start_offset as usize..span.end_offset as usize,
-            });
+            path.push(Reference::new(name, span));
             rest = after;
         }
         paths.push(path);
     }
     paths
+}
+
+/// Each text in quotes that a template compares with `variable.NAME.field`.
+pub(crate) fn compared_with(text: &str, variable: &str, field: &str) -> Vec<Reference> {
+    let tokens = tokens_of(text);
+    let mut literals = Vec::new();
+    for path in references(text, variable) {
+        let [_, last] = &path[..] else { continue };
+        let after =
+            tokens.partition_point(|(_, span)| (span.start_offset as usize) < last.span.end);
+        if last.name == field
+            && let [(Token::Eq | Token::Ne, _), (Token::Str(literal), span), ..] = &tokens[after..]
+        {
+            literals.push(Reference::new(literal, span));
+        }
+    }
+    literals
+}
+
+/// Each text in quotes that a template gives a filter as its first argument.
+pub(crate) fn given_to(text: &str, filter: &str) -> Vec<Reference> {
+    let mut literals = Vec::new();
+    for window in tokens_of(text).windows(3) {
+        if let [
+            (Token::Ident(name), _),
+            (Token::ParenOpen, _),
+            (Token::Str(literal), span),
+        ] = window
+            && *name == filter
+        {
+            literals.push(Reference::new(literal, span));
+        }
+    }
+    literals
+}
+
+fn tokens_of(text: &str) -> Vec<(Token<'_>, Span)> {
+    let tokens = tokenize(text, false, SyntaxConfig::default());
+    tokens.map_while(Result::ok).collect()
 }
 
 pub(crate) fn value(expression: &str, values: &Map<String, Value>) -> Result<Value, String> {

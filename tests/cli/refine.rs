@@ -559,3 +559,63 @@ fn continue_takes_up_a_stopped_refine_with_its_inputs_and_the_files_that_it_made
         );
     }
 }
+
+#[test]
+fn what_the_fixer_writes_to_an_ignored_or_excluded_place_is_reviewed_but_no_lock_file() {
+    let moving = call("move_file", json!({"from": "a.py", "to": "vendor/a.py"}));
+    let ignored = vec![
+        edit("a.py", "# BUG", "# was"),
+        edit("local.py", "ok", "x # BUG high"),
+    ];
+    let locking = vec![
+        edit("a.py", "# BUG", "# was"),
+        edit("package-lock.json", "1", "2"),
+    ];
+    for (flags, calls, status) in [
+        ("--exclude vendor", vec![moving], "failed"),
+        ("--diff HEAD", ignored, "failed"),
+        ("", locking, "ok"),
+    ] {
+        let mut world = World::with(&[
+            (".gitignore", "local.py"),
+            ("a.py", ""),
+            ("package-lock.json", r#"{"LOCK-MARK": 1}"#),
+        ]);
+        world.commit();
+        world.write("a.py", BUGGY);
+        world.write("local.py", "ok\n");
+        let model = models(&mut world, move |_| calls.clone());
+        assert_eq!(
+            world.envelope(&format!("refine {flags}"))["status"],
+            status,
+            "{flags}"
+        );
+        assert_lacks(&model.seen(), "LOCK-MARK");
+    }
+}
+
+#[test]
+fn a_refine_that_is_stopped_while_it_fixes_reports_the_last_review() {
+    let mut world = World::with(&[("a.py", BUGGY)]);
+    let _model = world.model(|request| {
+        if is_review(request) {
+            return review(request);
+        }
+        call("read_file", json!({"path": "a.py"}))
+    });
+    let ran = world.run("refine --max-turns 2 --format markdown").exits(3);
+    assert_has(&ran.stdout, "Bug in a");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_check_runs_in_the_current_folder() {
+    let mut world = World::with(&[("-my pkg/check.sh", "echo passed")]);
+    world.commit();
+    let _model = models(&mut world, mend);
+    let mut command = world.command("refine --check 'sh check.sh' --json");
+    let envelope =
+        Ran::from(command.current_dir(world.path("-my pkg")).output().unwrap()).envelope();
+    assert_ok(&envelope);
+    assert_eq!(envelope["stages"][0]["output"], "passed");
+}

@@ -101,6 +101,18 @@ fn each_fault_has_its_line_and_a_hint() {
             "text",
         ),
         (
+            format!("{probe}when = \"stages.review.status != 'faild'\""),
+            "bad-value",
+            "faild",
+            "`failed`",
+        ),
+        (
+            format!("{probe}when = \"stages.review.output.findings | at_least('hihg')\""),
+            "bad-value",
+            "hihg",
+            "`high`",
+        ),
+        (
             format!("{probe}when = \"rund > 1\""),
             "unknown-variable",
             "rund",

@@ -1,17 +1,20 @@
 //! Checks the templates and conditions of a manifest's stages, and the stages that they name.
 
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::prompts::{LOCALE, written_inputs};
 use super::raw::{self, present};
-use super::workflow::{ROUND, STAGES, Workflow};
+use super::workflow::{FOLDER, ROUND, STAGES, Workflow};
 use super::{Checker, Declaration, Output};
 use crate::capability::expression::{self, Reference};
 use crate::capability::template::{self, Fault};
 use crate::document::pointer_to;
-use crate::review::findings::{Finding, Report};
+use crate::review::findings::{Finding, Report, Severity};
 use crate::types::{Code, suggest};
 
+/// Any other status ends the workflow, so no template sees it.
+const STATUSES: [&str; 3] = ["ok", "failed", "skipped"];
 const RESULT_FIELDS: [&str; 3] = ["status", "output", "changes"];
 
 /// What one template or condition can see.
@@ -33,7 +36,7 @@ impl Checker<'_> {
     ) {
         let mut variables = written_inputs(self.document);
         variables.extend(merged.inputs.keys().map(String::as_str));
-        variables.extend([LOCALE, ROUND, STAGES]);
+        variables.extend([FOLDER, LOCALE, ROUND, STAGES]);
         for (index, stage) in present(&self.manifest.stages) {
             let pointer = format!("/stages/{index}");
             let place = order
@@ -109,6 +112,7 @@ impl Sight<'_> {
                 0..0,
                 references.iter().filter_map(|path| self.fault_of(path)),
             );
+            faults.extend(impossible_literals(text));
         }
         faults
     }
@@ -174,6 +178,39 @@ impl Sight<'_> {
         let message = format!("the output of `{name}` has no `{}`", key.name);
         fault(Code::UnknownVariable, key, message, help)
     }
+}
+
+/// Finds a stage's status that is compared with a text that it never is, and a severity that does
+/// not exist.
+fn impossible_literals(text: &str) -> Vec<Fault> {
+    let severities: Vec<_> = Severity::VARIANTS.iter().map(Severity::to_string).collect();
+    let statuses = STATUSES.map(String::from);
+    let mut faults = Vec::new();
+    for (what, literals, choices) in [
+        (
+            "status of a stage",
+            expression::compared_with(text, STAGES, "status"),
+            &statuses[..],
+        ),
+        (
+            "severity",
+            expression::given_to(text, "at_least"),
+            &severities[..],
+        ),
+    ] {
+        for literal in literals
+            .into_iter()
+            .filter(|literal| !choices.contains(&literal.name))
+        {
+            faults.push(Fault {
+                code: Code::BadValue,
+                message: format!("`{}` is not a {what}", literal.name),
+                help: suggest(&literal.name, choices),
+                span: literal.span,
+            });
+        }
+    }
+    faults
 }
 
 /// The fields that an output can have, where they are known.

@@ -12,6 +12,8 @@ use crate::types::{Budget, Contract, Effect, Effects, Tool, Tools};
 
 /// The variable that holds the number of the current round, from 1.
 pub(crate) const ROUND: &str = "round";
+/// The variable with the user's current folder, from the workspace root. An input may replace it.
+pub(crate) const FOLDER: &str = "folder";
 /// The variable that holds each stage's latest result.
 pub(crate) const STAGES: &str = "stages";
 

@@ -10,8 +10,9 @@ use super::values::Values;
 use super::{Confirm, rounds, stage_spec};
 use crate::base::text::count;
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{InputKind, StageSpec, Workflow};
+use crate::capability::manifest::{InputKind, Output, StageSpec, Workflow};
 use crate::config::Host;
+use crate::review::findings::Report;
 use crate::run::execution::{announce, prepare_to_run, run_stages};
 use crate::run::lifecycle::Run;
 use crate::run::output::StageOutput;
@@ -42,6 +43,8 @@ struct Level<'a> {
     entries: Vec<rounds::Entry>,
     /// Of the last stage that ran.
     output: StageOutput,
+    /// The last one that finished.
+    last_review: Option<Report>,
     /// Set while the last command, or the last inner workflow, is one that failed.
     failed: Option<Failure>,
 }
@@ -101,9 +104,18 @@ impl<'a> Runner<'a> {
                 times: HashMap::new(),
                 entries: Vec::new(),
                 output: StageOutput::default(),
+                last_review: None,
                 failed: None,
             };
             if let Err(failure) = self.run_rounds(&mut level).await {
+                // A stage that was stopped does not take the last review's findings with it.
+                if !failure.status.finished()
+                    && spec.capability.output == Output::Findings
+                    && !matches!(level.output, StageOutput::Findings(_))
+                    && let Some(review) = level.last_review.take()
+                {
+                    level.output = StageOutput::Findings(review);
+                }
                 own.fail(failure);
             }
             own.usage = level.entries.iter().map(|entry| entry.usage).sum();
@@ -275,6 +287,7 @@ impl Level<'_> {
         self.values.set_result(stage, report);
         let findings = match &self.output {
             StageOutput::Findings(review) if report.status.finished() => {
+                self.last_review = Some(review.clone());
                 Some(review.findings.clone())
             }
             _ => None,
@@ -294,12 +307,7 @@ impl Level<'_> {
             self.spec.capability.name,
             count(self.workflow.rounds as usize, "round")
         );
-        let last_review = self
-            .entries
-            .iter()
-            .rev()
-            .find_map(|entry| entry.findings.as_ref());
-        if let Some(findings) = last_review
+        if let Some(Report { findings, .. }) = &self.last_review
             && !findings.is_empty()
         {
             message += &format!("; its last review has {}", count(findings.len(), "finding"));

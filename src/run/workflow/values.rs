@@ -4,7 +4,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::capability::manifest::{Action, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec};
+use crate::capability::manifest::{
+    Action, FOLDER, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec,
+};
 use crate::capability::{expression, template};
 use crate::config::Host;
 use crate::run::{RunSpec, inputs};
@@ -46,6 +48,9 @@ impl Values {
             stages.insert(stage.name.clone(), json!(result));
         }
         all.insert(LOCALE.into(), inputs::locale(&host.env).into());
+        let folder = workflow.folder.strip_prefix(host.workspace.root());
+        all.entry(FOLDER)
+            .or_insert(folder.unwrap_or("".as_ref()).to_string_lossy().into());
         all.insert(ROUND.into(), 1.into());
         all.insert(STAGES.into(), stages.into());
         Ok(Values { all, files })
