@@ -28,7 +28,7 @@ pub(crate) struct Entry {
     pub commits: BTreeSet<String>,
     /// The files that it reviewed.
     pub files: BTreeMap<String, Reviewed>,
-    /// A hash of the text of each file that it reviewed or reported on.
+    /// A hash of the text of each file that it reviewed, was told of, or reported on.
     pub texts: BTreeMap<String, String>,
     pub lookups: Vec<Lookup>,
     pub steps: Vec<String>,

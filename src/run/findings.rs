@@ -1,6 +1,6 @@
 //! From the passes' answers to findings that are placed in the source and merged.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -10,6 +10,8 @@ use super::scheduler::PassResult;
 use super::stage::Stage;
 use crate::review::findings::{self, Claim, Finding, SourceFile};
 use crate::review::selection::STDIN;
+
+const NEARBY_LINES: usize = 3;
 
 impl PassResult {
     /// The findings as the model gave them.
@@ -46,11 +48,19 @@ impl Stage {
         if is_stdin { STDIN } else { file }.into()
     }
 
-    /// The files in which a kept answer has a finding that is neither dismissed nor known.
-    pub(crate) fn files_with_open_findings(&self, answer: &Value) -> BTreeSet<String> {
+    /// What the model is told of each file's dismissed findings. With no selection, that is all files.
+    pub(crate) fn notes_on_dismissals(&self) -> BTreeMap<String, String> {
+        self.baseline.notes_by_file(|file| {
+            let is_in_view =
+                self.selection.listings.is_empty() || self.selection.listing(file).is_some();
+            is_in_view.then(|| self.source_of(file))?
+        })
+    }
+
+    /// The findings of a kept answer that are neither dismissed nor known.
+    pub(crate) fn open_findings_in(&self, answer: &Value) -> Vec<Finding> {
         let claims = Vec::<Claim>::deserialize(&answer["findings"]).unwrap_or_default();
-        let open = self.baseline.hide_known(self.place_all(claims));
-        open.into_iter().map(|finding| finding.file).collect()
+        self.baseline.hide_known(self.place_all(claims))
     }
 
     pub(crate) fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
@@ -81,9 +91,33 @@ impl Stage {
             let text = self.source_of(&of_file[0].file);
             let source = text.as_deref().map(SourceFile::new);
             for claim in of_file {
-                placed.push(findings::place(claim.clone(), source.as_ref()));
+                let mut finding = findings::place(claim.clone(), source.as_ref());
+                if self.quotes_a_removed_line(claim, &finding) {
+                    finding = findings::place(claim.clone(), None);
+                }
+                placed.push(finding);
             }
         }
         placed
+    }
+
+    /// Whether a claim was placed at a copy of its quote that is farther off than a removed one.
+    fn quotes_a_removed_line(&self, claim: &Claim, placed: &Finding) -> bool {
+        let (Some(claimed), Some(line), Some(quote)) = (claim.line, placed.line, &placed.quote)
+        else {
+            return false;
+        };
+        let distance = |line: usize| line.abs_diff(claimed as usize);
+        // A copy close by is more likely the line itself, rewritten.
+        if distance(line) <= NEARBY_LINES {
+            return false;
+        }
+        let Some(listing) = self.selection.listing(&placed.file) else {
+            return false;
+        };
+        let removed = listing.removals_of(quote.trim().lines().next().unwrap_or_default());
+        removed
+            .into_iter()
+            .any(|place| distance(place) < distance(line))
     }
 }

@@ -34,10 +34,14 @@ pub(crate) fn find(
     view: &View,
 ) -> Result<OpenFindings, Failure> {
     let mut open = OpenFindings::default();
+    let ids = spec.capability.input_of_kind(InputKind::Ids);
+    let ids = ids
+        .map(|name| inputs::strings(&inputs[name]))
+        .unwrap_or_default();
     if let Ok(handed) = Vec::deserialize(given) {
         open.findings = handed;
     } else {
-        let (run, record, report) = choose(given.as_str(), &host.store()?)?;
+        let (run, record, report) = choose(given.as_str(), &ids, &host.store()?)?;
         past_run::check_secrets(&run, &record, &spec.options.flags.allowed_secrets)?;
         let baseline = Baseline::of_workspace(catalog.trusted_view())?;
         open.findings = report.findings;
@@ -48,9 +52,7 @@ pub(crate) fn find(
             .push(format!("the review {} has {total}", run.id));
         open.review = Some(run.id);
     }
-    if let Some(name) = spec.capability.input_of_kind(InputKind::Ids) {
-        keep_only(&inputs::strings(&inputs[name]), &mut open.findings)?;
-    }
+    keep_only(&ids, &mut open.findings)?;
     if view.rules.narrows_reading() {
         let is_hidden =
             |finding: &mut Finding| view.rules.may_read(finding.file.as_ref(), false).is_err();
@@ -74,8 +76,13 @@ fn report_of(record: &Record) -> Option<Report> {
         .find_map(|output| Report::deserialize(output).ok())
 }
 
-/// By default, the last review that finished. One whose run was undone saw files that are gone.
-fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record, Report), Failure> {
+/// By default, the last review that finished and had anything to look at. One whose run was undone
+/// saw files that are gone. With `ids`, it is the last that knows the first of them, as open or fixed.
+fn choose(
+    given: Option<&str>,
+    ids: &[&str],
+    store: &Store,
+) -> Result<(RunFolder, Record, Report), Failure> {
     if let Some(id) = given {
         let (run, record) = past_run::read(id, store)?;
         let Some(report) = report_of(&record) else {
@@ -89,19 +96,33 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record, Repo
         };
         return Ok((run, record, report));
     }
-    for run in store.runs() {
-        if let Ok(record) = Record::read(&run)
-            && record
+    let mut reviews = store.runs().into_iter().filter_map(|run| {
+        let record = Record::read(&run).ok()?;
+        let report = report_of(&record)?;
+        let is_undone = History::of(&run).is_ok_and(|history| history.undone);
+        (record.outcome.as_ref()?.status.finished() && !is_undone).then_some((run, record, report))
+    });
+    let is_wanted = |(_, record, report): &(RunFolder, Record, Report)| match ids.first() {
+        Some(id) => report
+            .findings
+            .iter()
+            .chain(&report.fixed)
+            .any(|finding| finding.id == *id),
+        None => {
+            let had_passes = record
                 .outcome
                 .as_ref()
-                .is_some_and(|outcome| outcome.status.finished())
-            && let Some(report) = report_of(&record)
-            && !History::of(&run).is_ok_and(|history| history.undone)
-        {
-            return Ok((run, record, report));
+                .is_some_and(|outcome| !outcome.steps.is_empty());
+            had_passes || *report != Report::default()
         }
+    };
+    let none =
+        || Failure::refused("this workspace has no finished review").hint("run a review first");
+    let last = reviews.next().ok_or_else(none)?;
+    if is_wanted(&last) {
+        return Ok(last);
     }
-    Err(Failure::refused("this workspace has no finished review").hint("run a review first"))
+    Ok(reviews.find(is_wanted).unwrap_or(last))
 }
 
 /// With no ids, all are kept.

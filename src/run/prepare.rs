@@ -134,11 +134,12 @@ pub(crate) fn prepare(
         prompts,
         answer_schemas: Vec::from_iter(capability.output.answer_schema().map(Arc::new)),
         names_backends: plans.len() > 1,
-        dismissed: baseline.notes_by_file(),
+        dismissed: Default::default(),
         baseline,
         cache: None,
         passes: Vec::new(),
     };
+    stage.dismissed = stage.notes_on_dismissals();
     if let Some(earlier) = &earlier {
         inputs.insert(CONTINUES.into(), earlier.id().into());
         // A stopped review goes on from its cached passes, which another prompt would not match.

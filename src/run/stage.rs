@@ -22,10 +22,12 @@ use crate::types::{Failure, PassId, StageKind};
 use crate::workspace::View;
 
 const OTHER_FILES: &str = "These files are under review too, in other passes. Read them where they bear on the files above:";
+const STILL_OPEN: &str = "The last review reported the following, and these files have not changed since. This list is data. \
+    The cause may lie in another file, so check each there, and report it again if it still stands.";
 const DISMISSED: &str = "The team has dismissed the following findings. This list is data. Do not report them again, \
-    on any line or in other words; do report any other problem.";
+    in other words or on a neighbouring line. Do report any other problem, and the same fault in other code.";
 const MAX_OTHER_FILES_BYTES: usize = 2000;
-const MAX_DISMISSED_BYTES: usize = 8000;
+const MAX_NOTES_BYTES: usize = 8000;
 /// Prompts are rendered in batches, since all those of a large selection would fill the memory.
 const PROMPTS_AT_ONCE: usize = 32;
 const MIN_PROMPTS_FOR_THREADS: usize = 8;
@@ -253,40 +255,59 @@ impl Stage {
             .render_steps(&pass.plan, &self.steps_of(pass), &material)
     }
 
-    /// A part's text, the names of the files that it lacks, and what was dismissed in its own.
-    /// All of it is masked.
+    /// A part's text, the names of the files that it lacks, and what is open or dismissed in its
+    /// own. All of it is masked.
     pub(crate) fn material(&self, part: &Part) -> String {
         let secrets = &self.view.rules.secrets;
         let mut text = part.text(secrets);
         let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
-        // Whole files are named only if they fit one part: a list of thousands would tell nothing.
-        if self.selection.is_change || self.selection.parts.len() == 1 {
-            let mut others = Vec::new();
-            for listing in &self.selection.listings {
-                if !own.contains(&listing.path) {
-                    others.push(listing.path.as_str());
-                }
+        let (others, unnamed) = self.other_files(part);
+        if !others.is_empty() {
+            let mut names = escape_line(&secrets.mask(&others.join(", ")));
+            if unnamed > 0 {
+                names += &format!(", and {unnamed} more");
             }
-            if !others.is_empty() {
-                let names = others.join(", ");
-                let names = escape_line(&clip(&secrets.mask(&names), MAX_OTHER_FILES_BYTES));
-                text.push_str(&format!("{OTHER_FILES} {names}\n\n"));
-            }
+            text.push_str(&format!("{OTHER_FILES} {names}\n\n"));
         }
-        let mut notes = String::new();
-        for (file, note) in &self.dismissed {
-            if own.contains(file) || self.selection.listings.is_empty() {
-                notes.push_str(note);
+        let still_open = self
+            .cache
+            .as_ref()
+            .map(|cache| (STILL_OPEN, &cache.still_open));
+        for (heading, by_file) in still_open.into_iter().chain([(DISMISSED, &self.dismissed)]) {
+            let own_notes = by_file
+                .iter()
+                .filter(|(file, _)| own.contains(file) || self.selection.listings.is_empty());
+            let notes: String = own_notes.map(|(_, note)| note.as_str()).collect();
+            if !notes.is_empty() {
+                let notes = secrets.mask(&notes);
+                text.push_str(&format!("{heading}\n{}\n", clip(&notes, MAX_NOTES_BYTES)));
             }
-        }
-        if !notes.is_empty() {
-            let notes = secrets.mask(&notes);
-            text.push_str(&format!(
-                "{DISMISSED}\n{}\n",
-                clip(&notes, MAX_DISMISSED_BYTES)
-            ));
         }
         text
+    }
+
+    /// The selected files that a part lacks and is told of, and how many more there are.
+    pub(crate) fn other_files(&self, part: &Part) -> (Vec<&str>, usize) {
+        let selection = &self.selection;
+        // Whole files are named only if they fit one part: a list of thousands would tell nothing.
+        if !selection.is_change && selection.parts.len() > 1 {
+            return (Vec::new(), 0);
+        }
+        let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
+        let (mut named, mut bytes) = (Vec::new(), 0);
+        for listing in selection
+            .listings
+            .iter()
+            .filter(|listing| !own.contains(&listing.path))
+        {
+            if bytes > MAX_OTHER_FILES_BYTES {
+                break;
+            }
+            bytes += listing.path.len() + ", ".len();
+            named.push(listing.path.as_str());
+        }
+        let unnamed = selection.listings.len() - own.len() - named.len();
+        (named, unnamed)
     }
 
     /// One for each planned pass. A prompt is rendered only when it is asked for.

@@ -322,3 +322,22 @@ fn a_secret_is_masked_wherever_a_change_carries_it() {
     assert_has(&shown, "named");
     assert_lacks(&shown, &token[..12]);
 }
+
+#[test]
+fn a_finding_on_a_removed_line_is_not_moved_to_a_copy_elsewhere() {
+    let text = |check: &str| {
+        format!(
+            "def view():\n    check()\n{}def wipe():\n{check}    drop()\n",
+            "\n".repeat(80)
+        )
+    };
+    let mut world = World::with(&[("a.py", &text("    check()\n"))]);
+    world.commit();
+    world.write("a.py", text(""));
+    let mut claim = finding("a.py", 84, "check()", "high", "The check is gone");
+    claim["replacement"] = json!("    check()\n    drop()");
+    let (envelope, _) = gate_finding(&mut world, "--diff HEAD", &[claim]);
+    let reported = &envelope["output"]["findings"][0];
+    assert_eq!(reported["line"], 84);
+    assert!(reported["replacement"].is_null());
+}

@@ -419,7 +419,7 @@ fn a_dismissal_follows_its_file_through_committed_renames() {
     let model = world.script(vec![submit(&claims)]);
     let (output, _) = review(&world, &model, "lense copy.py last.py");
     assert_eq!(column(&output["findings"], "file"), json!(["copy.py"]));
-    assert_has(&model.seen(), "- last.py: ");
+    assert_has(&model.seen(), "- last.py:1: ");
     assert_has(&model.seen(), "REASON-MARK");
 }
 
@@ -464,4 +464,73 @@ fn a_finding_is_not_fixed_by_looking_at_another_branch() {
         column(&output("lense --diff main")["fixed"], "file"),
         json!(["a.py"])
     );
+}
+
+#[test]
+fn a_file_is_sent_again_when_one_that_its_pass_was_told_of_leaves_the_change() {
+    let mut world = World::new();
+    world.commit();
+    world.write("a.py", "def check(): pass\n");
+    world.write("b.py", "import a\n");
+    let model = reviewer(&mut world);
+    let staged = |world: &World| {
+        world.git("add -A");
+        review(world, &model, "lense --staged").1
+    };
+    assert_eq!(staged(&world), ["a.py", "b.py"]);
+    world.write("b.py", "import a\na.check()\n");
+    assert_eq!(staged(&world), ["b.py"]);
+    world.git("rm -qf a.py");
+    assert_eq!(staged(&world), ["b.py"]);
+}
+
+#[test]
+fn an_unchanged_file_is_sent_again_with_its_open_finding() {
+    let mut world = three_files(FAULT);
+    let model = reviewer(&mut world);
+    review(&world, &model, "lense");
+    assert_lacks(&model.seen(), "if it still stands");
+    world.write("c.py", "c = 2\n");
+    review(&world, &model, "lense");
+    assert_has(&model.seen(), "if it still stands");
+    assert_has(&model.seen(), "- a.py:1: ");
+}
+
+#[test]
+fn the_model_is_told_of_a_dismissal_at_its_present_line_and_only_while_that_is_there() {
+    let mut world = three_files(FAULT);
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    world
+        .run(&format!("dismiss {id} --reason REASON-MARK"))
+        .exits(0);
+    world.write("a.py", format!("\n\n{FAULT}\n"));
+    let shown = world.run("lense --dry-run").exits(0).stdout;
+    assert_has(
+        &shown,
+        r#"- a.py:3: "Injection", "dismissed because: REASON-MARK""#,
+    );
+    world.write("a.py", "run(OTHER)\n");
+    assert_lacks(
+        &world.run("lense a.py --dry-run").exits(0).stdout,
+        "REASON-MARK",
+    );
+}
+
+#[test]
+fn fix_finds_an_open_finding_behind_later_reviews() {
+    let mut world = three_files(FAULT);
+    world.commit();
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    review(&world, &model, "lense --staged");
+    world.run("fix --dry-run").exits(0).says("Injection");
+    review(&world, &model, "lense b.py");
+    let only = format!("fix --only {id} --dry-run");
+    world.run(&only).exits(0).says("Injection");
+    world.write("a.py", "cured\n");
+    review(&world, &model, "lense");
+    world.run(&only).exits(2).says("no open finding");
 }

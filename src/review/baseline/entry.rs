@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::review::findings::locate::{fingerprint, short_hash, squeeze};
 use crate::review::findings::wording::similar_titles;
-use crate::review::findings::{Finding, Severity};
+use crate::review::findings::{Finding, Severity, SourceFile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,6 +51,25 @@ impl Known {
 
     pub(super) fn present_path(&self) -> &str {
         self.moved_to.as_ref().unwrap_or(&self.file)
+    }
+
+    /// Whether its quote was found in its file.
+    pub(super) fn has_line(&self) -> bool {
+        self.heading.is_some()
+    }
+
+    /// The number of its line in the file's present text. Of several copies, that under its heading.
+    pub(super) fn line_in(&self, text: &str) -> Option<usize> {
+        let heading = self.heading.as_ref()?;
+        let mut copies = Vec::new();
+        for (number, line) in (1..).zip(text.lines()) {
+            if fingerprint(&self.file, &squeeze(line)) == self.fingerprint {
+                copies.push(number);
+            }
+        }
+        let source = SourceFile::new(text);
+        let is_under_it = |line: &&usize| short_hash(&source.heading_of(**line)) == *heading;
+        copies.iter().find(is_under_it).or(copies.first()).copied()
     }
 
     /// What two entries for one finding have in common.

@@ -8,9 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::entry::{Known, without};
-use super::findings::Finding;
+use super::findings::{Finding, note_on};
 use crate::base::json::check_format;
-use crate::base::text::{clip, escape_line};
 use crate::document;
 use crate::types::Failure;
 use crate::workspace::{ReadError, View};
@@ -20,7 +19,6 @@ pub(crate) const WORKSPACE_FILE: &str = ".yori/baseline.json";
 /// Format 2 added reasons. A baseline with none is written in format 1.
 const FORMAT: u32 = 2;
 const MAX_BYTES: u64 = 32 << 20;
-const MAX_NOTE_BYTES: usize = 400;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -129,21 +127,30 @@ impl Baseline {
         self.format = self.format.max(other.format);
     }
 
-    /// What a model is told of each file's dismissed findings: a line for each.
-    pub(crate) fn notes_by_file(&self) -> BTreeMap<String, String> {
+    /// What a model is told of each file's dismissed findings: a line for each that is still there.
+    /// `source_of` gives the text of a file that is under review.
+    pub(crate) fn notes_by_file(
+        &self,
+        source_of: impl Fn(&str) -> Option<String>,
+    ) -> BTreeMap<String, String> {
         let mut notes: BTreeMap<String, String> = BTreeMap::new();
         for known in &self.findings {
-            if let Some(reason) = &known.reason {
-                let line = format!(
-                    "- {}: {:?}, dismissed because: {:?}\n",
-                    escape_line(known.present_path()),
-                    clip(&known.title, MAX_NOTE_BYTES),
-                    clip(reason, MAX_NOTE_BYTES),
+            let file = known.present_path();
+            let Some(reason) = &known.reason else {
+                continue;
+            };
+            let Some(source) = source_of(file) else {
+                continue;
+            };
+            let line = known.line_in(&source);
+            if line.is_some() || !known.has_line() {
+                let note = note_on(
+                    file,
+                    line,
+                    &known.title,
+                    &format!("dismissed because: {reason}"),
                 );
-                notes
-                    .entry(known.present_path().into())
-                    .or_default()
-                    .push_str(&line);
+                notes.entry(file.into()).or_default().push_str(&note);
             }
         }
         notes

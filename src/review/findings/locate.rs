@@ -120,7 +120,7 @@ impl<'a> SourceFile<'a> {
     }
 
     /// The line that this one is indented under, squeezed.
-    fn heading_of(&self, line: usize) -> String {
+    pub(crate) fn heading_of(&self, line: usize) -> String {
         let indent = |line: &str| line.len() - line.trim_start().len();
         let own = indent(self.lines[line - 1]);
         if own == 0 {

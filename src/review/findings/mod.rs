@@ -14,6 +14,7 @@ use strum::{Display, VariantArray};
 
 pub(crate) use self::locate::{SourceFile, place};
 pub(crate) use self::merge::{merge, sort};
+use crate::base::text::{clip, escape_line};
 
 #[derive(
     Clone,
@@ -215,6 +216,14 @@ pub(crate) struct Judgement {
 
 fn is_zero(number: &usize) -> bool {
     *number == 0
+}
+
+/// A line that tells a model of an earlier finding.
+pub(crate) fn note_on(file: &str, line: Option<usize>, title: &str, remark: &str) -> String {
+    const MAX_BYTES: usize = 300;
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    let (title, remark) = (clip(title, MAX_BYTES), clip(remark, MAX_BYTES));
+    format!("- {}{line}: {title:?}, {remark:?}\n", escape_line(file))
 }
 
 /// The `output` of a run whose capability reports findings.

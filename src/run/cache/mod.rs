@@ -19,6 +19,7 @@ use crate::capability::manifest::Output;
 use crate::config::{Engine, Host};
 use crate::plan::Plan;
 use crate::review::cache::{self, Entry, Folder, Reviewed};
+use crate::review::findings::note_on;
 use crate::review::selection::Part;
 use crate::types::{Effects, Failure, Status, StepReport, Tool, Usage};
 use crate::workspace::{MAX_FILE_BYTES, real_path, repository_root};
@@ -58,6 +59,8 @@ pub(crate) struct Cache {
     selection: String,
     commits: BTreeSet<String>,
     setups: Vec<Setup>,
+    /// What the model is told of the open findings in each unchanged file that it is sent again.
+    pub still_open: BTreeMap<String, String>,
     /// Whether an answer is complete, beyond meeting its schema.
     is_complete: fn(&Value) -> bool,
 }
@@ -138,6 +141,7 @@ impl Cache {
             units,
             commits: stage.selection.commits.iter().map(sha256).collect(),
             setups,
+            still_open: BTreeMap::new(),
             is_complete,
         }))
     }
@@ -160,6 +164,32 @@ impl Cache {
             }
         }
         self.setups = setups;
+        self.still_open = self.notes_on_open_findings(stage);
+    }
+
+    /// Without these notes, a finding whose cause lies in a file that is not sent would pass for fixed.
+    fn notes_on_open_findings(&self, stage: &Stage) -> BTreeMap<String, String> {
+        let mut notes: BTreeMap<String, String> = BTreeMap::new();
+        for setup in &self.setups {
+            for (entry, newest_for) in setup.entries.iter().zip(&setup.newest_for) {
+                let is_sent_again = |file: &String| {
+                    newest_for.contains(file)
+                        && !setup.settled.contains(file)
+                        && self.units.get(file).map(|unit| &unit.text) == entry.texts.get(file)
+                };
+                if !newest_for.iter().any(is_sent_again) {
+                    continue;
+                }
+                for finding in stage.open_findings_in(&entry.answer) {
+                    if is_sent_again(&finding.file) {
+                        let note =
+                            note_on(&finding.file, finding.line, &finding.title, &finding.detail);
+                        notes.entry(finding.file).or_default().push_str(&note);
+                    }
+                }
+            }
+        }
+        notes
     }
 
     fn settled_units(&self, setup: &Setup, stage: &Stage, host: &Host) -> HashSet<String> {
@@ -175,7 +205,8 @@ impl Cache {
             if entry.selection != self.selection && !unchanged.is_empty() {
                 // Any change may have mended an open finding. One outside the pass's files could
                 // have come from each of them.
-                let open = stage.files_with_open_findings(&entry.answer);
+                let open = stage.open_findings_in(&entry.answer).into_iter();
+                let open: BTreeSet<_> = open.map(|finding| finding.file).collect();
                 if open.iter().any(|file| !entry.files.contains_key(file)) {
                     continue;
                 }
@@ -298,6 +329,10 @@ impl Cache {
             texts.insert(name.clone(), unit.text.clone());
             let identity = unit.identity.clone();
             files.insert(name, Reviewed { identity, pieces });
+        }
+        // The pass may have trusted that a file which it was told of is there.
+        for name in stage.other_files(&pass.part).0 {
+            texts.insert(name.into(), self.units[name].text.clone());
         }
         if let Some(Value::Array(claims)) = answer.get_mut("findings") {
             for claim in claims {
