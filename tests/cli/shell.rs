@@ -182,36 +182,32 @@ fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn a_linked_program_and_the_python_behind_a_venv_start_and_nothing_beside_them_shows() {
-    let script = "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")\"/../lib/*/*.py";
-    let mut world = World::with(&[
-        (".venv/pyvenv.cfg", ""),
-        (".venv/bin/activate", ""),
-        ("planted/pyvenv.cfg", ""),
-        ("planted/bin/activate", ""),
-    ]);
-    for (folder, library, link) in [
-        ("tool", "a.py", "../bin/tool"),
-        ("python", "os.py", ".venv/bin/python"),
-        ("private", "a.py", "planted/bin/python"),
+fn a_linked_program_and_the_python_behind_a_venv_start_and_no_other_work_shows() {
+    let script = "#!/bin/sh\necho ran; cat \"$(dirname \"$(readlink -f \"$0\")\")\"/../lib/*/*.py";
+    let mut world = World::new();
+    for environment in [".venv", "planted"] {
+        world.write(&format!("{environment}/pyvenv.cfg"), "");
+        world.write(&format!("{environment}/bin/activate"), "");
+    }
+    for (folder, library, content, link) in [
+        (".local/opt/tool", "a.py", "the tool works", "../bin/tool"),
+        ("python", "os.py", "python works", ".venv/bin/python"),
+        ("client", "a.py", "canary", "../bin/deploy"),
+        ("private", "a.py", "canary", "planted/bin/python"),
     ] {
         let program = format!("../home/{folder}/bin/run");
         world.write(&program, script);
         world.chmod(&program, 0o755);
-        world.write(
-            &format!("../home/{folder}/lib/3/{library}"),
-            format!("{folder} works"),
-        );
+        world.write(&format!("../home/{folder}/lib/3/{library}"), content);
         world.write(&format!("../home/{folder}/notes"), "canary");
         world.link(link, world.outside(&format!("home/{folder}/bin/run")));
     }
-    let home = world.outside("home");
-    let command = format!(
-        "tool; .venv/bin/python; cat {0}/*/notes {0}/private/lib/*/*",
-        home.display()
-    );
-    let seen = &world.calls("task go", &[shell(&command)]).1[0];
-    assert_has(seen, "tool workspython works");
-    assert_lacks(seen, "canary");
-    assert_lacks(seen, "private works");
+    world.link("../bin/notes", world.outside("home/private/notes"));
+    let search = format!("grep -r . {}", world.outside("home").display());
+    let commands = ["tool", ".venv/bin/python", "deploy", &search];
+    let (_, results) = world.calls("task go", &commands.map(shell));
+    assert_has(&results[0], "the tool works");
+    assert_has(&results[1], "python works");
+    assert_has(&results[2], "ran");
+    assert_lacks(&results.concat(), "canary");
 }

@@ -1,9 +1,11 @@
 //! Where the user's programs lie, with the folders that they need in order to start.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::process::Env;
 use crate::workspace::real_path;
+use crate::workspace::secrets::is_secret_path;
 
 /// The system's packages fill these, and their links stay within the system.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
@@ -18,7 +20,7 @@ pub(super) fn on_search_path(outer: &Env) -> Vec<PathBuf> {
             .any(|system| folder == Path::new(system))
         {
             for program in children(&folder) {
-                paths.extend(behind_links(program));
+                paths.extend(behind_links(program, outer));
             }
         }
         paths.extend(with_libraries(folder));
@@ -71,20 +73,36 @@ fn with_libraries(folder: PathBuf) -> Vec<PathBuf> {
     paths
 }
 
-/// What a link to a program needs. Outside a `bin`, that is the program alone, since it may lie
-/// amid the user's other work.
-fn behind_links(program: PathBuf) -> Vec<PathBuf> {
+/// What a link to a program needs. Unless the program is part of an install, that is the program
+/// alone, since it may lie amid the user's other work.
+fn behind_links(program: PathBuf, outer: &Env) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    for target in links_from(program)
-        .into_iter()
-        .filter(|target| target.is_file())
-    {
-        match target.parent().filter(|folder| folder.ends_with("bin")) {
+    for target in links_from(program) {
+        let is_program = target
+            .metadata()
+            .is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+        if !is_program || is_secret_path(&target, false) {
+            break;
+        }
+        match target
+            .parent()
+            .filter(|folder| is_of_an_install(folder, outer))
+        {
             Some(folder) => paths.extend(with_libraries(folder.into())),
             None => paths.push(target),
         }
     }
     paths
+}
+
+/// Whether a folder is the `bin` of a Python, or lies where programs are installed.
+fn is_of_an_install(programs: &Path, outer: &Env) -> bool {
+    let mut places = Vec::from(["/opt", "/usr"].map(PathBuf::from));
+    places.extend(outer.home().map(|home| home.join(".local")));
+    let is_python =
+        programs.with_file_name("pyvenv.cfg").is_file() || has_standard_library(programs);
+    programs.ends_with("bin")
+        && (is_python || places.iter().any(|place| programs.starts_with(place)))
 }
 
 /// The target of each link in a chain. A relative one is resolved as far as its folder.
