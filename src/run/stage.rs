@@ -269,20 +269,21 @@ impl Stage {
             }
             text.push_str(&format!("{OTHER_FILES} {names}\n\n"));
         }
-        let still_open = self
-            .cache
-            .as_ref()
-            .map(|cache| (STILL_OPEN, &cache.still_open));
-        for (heading, by_file) in still_open.into_iter().chain([(DISMISSED, &self.dismissed)]) {
+        let mut add_notes = |heading: &str, by_file: &BTreeMap<String, String>| {
+            let has_no_files = self.selection.listings.is_empty();
             let own_notes = by_file
                 .iter()
-                .filter(|(file, _)| own.contains(file) || self.selection.listings.is_empty());
+                .filter(|(file, _)| has_no_files || own.contains(file));
             let notes: String = own_notes.map(|(_, note)| note.as_str()).collect();
             if !notes.is_empty() {
                 let notes = secrets.mask(&notes);
                 text.push_str(&format!("{heading}\n{}\n", clip(&notes, MAX_NOTES_BYTES)));
             }
+        };
+        if let Some(cache) = &self.cache {
+            add_notes(STILL_OPEN, &cache.still_open);
         }
+        add_notes(DISMISSED, &self.dismissed);
         text
     }
 

@@ -178,6 +178,7 @@ fn a_rename_that_gives_a_file_a_new_role_shows_all_of_it() {
         ("a.json", "a.js", true),
         ("a.md", "a.jsp", true),
         ("a.txt", "requirements.txt", true),
+        ("a.md", "AGENTS.md", true),
         ("a.js", "a.ts", false),
         ("a.txt", "a.md", false),
         ("a.yml", "b.yml", false),

@@ -113,25 +113,31 @@ pub(crate) fn has_signs_of_findings(text: &str) -> bool {
 }
 
 /// Whether prose in place of an answer may describe a finding. Any may, in any language, unless it
-/// is only a few words, or each sentence says that all is well or announces work.
+/// is only a few words, announces work, or says with no reservation that all is well.
 pub(crate) fn may_report_findings(prose: &str) -> bool {
     const SHORTEST: usize = 24;
+    const RESERVATIONS: [&str; 7] = [
+        " but ",
+        "however",
+        "except",
+        "apart from",
+        "no other",
+        "otherwise",
+        "以外",
+    ];
     static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
-        let all_is_well = r"\b(no|not find any|n't find any)\b[^,]*\b(issue|problem|finding|bug|defect)s?\b|\blooks? (good|fine)\b";
-        let announces = r"^(let me|i'll|i will|i have reviewed|i reviewed)\b";
-        let in_japanese =
-            "(問題|指摘)(点|事項)?[はがも]?(ありません|見つかりません|見当たりません|なし)";
-        let pattern = [all_is_well, announces, in_japanese].join("|");
-        Regex::new(&pattern).expect("the pattern is valid")
+        let forms = [
+            r"^(let me|i'll|i will)\b[^.\n]*\.?$",
+            r"\b(no|not find any|n't find any)\b[^,.]*\b(issue|problem|finding|bug|defect)s?\b",
+            r"\b(nothing to report|(looks?|is) (good|fine|correct|clean))\b",
+            "(問題|指摘)(点|事項)?[はがも]?(ありません|見つかりません|見当たりません|なし)",
+        ];
+        Regex::new(&forms.join("|")).expect("the pattern is valid")
     });
-    let prose = prose.to_lowercase();
-    let sentences = prose.split(['\n', '。']).flat_map(|line| line.split(". "));
-    let mut sentences = sentences.map(|sentence| sentence.trim_matches([' ', '.', '!', '*', '#']));
-    let has_exception = [" but ", "however", "except", "apart from", "other ", "以外"]
-        .iter()
-        .any(|word| prose.contains(word));
-    let says_more = sentences.any(|sentence| !sentence.is_empty() && !HARMLESS.is_match(sentence));
-    has_signs_of_findings(&prose) || (prose.len() >= SHORTEST && (has_exception || says_more))
+    let prose = prose.trim().to_lowercase();
+    let is_harmless =
+        HARMLESS.is_match(&prose) && !RESERVATIONS.iter().any(|word| prose.contains(word));
+    has_signs_of_findings(&prose) || (prose.len() >= SHORTEST && !is_harmless)
 }
 
 #[cfg(test)]
@@ -161,11 +167,15 @@ mod tests {
         for (prose, expected) in [
             ("There is an injection at app.py:3.", true),
             ("Critical: `run` passes name to os.system.", true),
-            ("No style problems. The query can be injected.", true),
+            (
+                "The query can be injected. I found no other problems.",
+                true,
+            ),
             ("No problems, except for the injection.", true),
             ("重大: コマンドインジェクションがあります。", true),
             ("I found no high-severity problems in app.py.", false),
             ("I reviewed the change. It looks good!", false),
+            ("I found no issues. The change is a simple rename.", false),
             ("Let me look at the callers first.", false),
             ("問題は見つかりませんでした。", false),
             ("", false),

@@ -72,9 +72,15 @@ pub(crate) fn gains_a_role(old: &RelPath, new: &RelPath) -> bool {
     let (old, new): (&Path, &Path) = (old.as_ref(), new.as_ref());
     let is_prose = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let steers = ["CMakeLists", "requirements", "constraints"]
-            .iter()
-            .any(|start| name.starts_with(start));
+        let steering = [
+            "AGENTS",
+            "CLAUDE",
+            "CMakeLists",
+            "REVIEW",
+            "constraints",
+            "requirements",
+        ];
+        let steers = steering.iter().any(|word| name.contains(word));
         has_extension(path, PROSE) && !steers
     };
     if is_prose(new) || is_prose(old) {
@@ -98,7 +104,8 @@ pub(crate) fn is_code_in_lfs(view: &View, path: &RelPath) -> bool {
 }
 
 pub(crate) fn is_oversized_data(path: &RelPath, bytes: &[u8]) -> bool {
-    bytes.len() > MAX_DATA_BYTES && is_large_data(path.as_ref()) && !bytes.starts_with(b"#!")
+    let may_hold_code = bytes.starts_with(b"#!") || has_extension(path.as_ref(), "svg");
+    bytes.len() > MAX_DATA_BYTES && is_large_data(path.as_ref()) && !may_hold_code
 }
 
 /// Whether this text, decoded as UTF-16, can be what a program reads in a file of this name. After
