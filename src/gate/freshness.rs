@@ -79,6 +79,14 @@ impl Gate {
             return;
         };
         let mut readings = self.readings();
+        // What the pass did not know at one path, it does not know at another.
+        let mut unknown = Vec::new();
+        for change in &changes {
+            let known = readings.known.get(&(pass.to_string(), change.path.clone()));
+            if known.is_some_and(|known| !matches!(known, Known::Content(hash) if Some(hash) == change.old_hash.as_ref())) {
+                unknown.extend(change.old_hash.clone());
+            }
+        }
         for change in changes {
             let writers = readings.writers.entry(change.path.clone()).or_default();
             writers.push(pass.clone());
@@ -89,7 +97,13 @@ impl Gate {
                 (Some(old), Some(Known::Content(known))) => old == known,
                 (Some(_), _) => false,
             };
-            if knew_the_old && let Some(hash) = change.new_hash {
+            if change
+                .new_hash
+                .as_ref()
+                .is_some_and(|hash| unknown.contains(hash))
+            {
+                readings.known.insert(key, Known::Outdated);
+            } else if knew_the_old && let Some(hash) = change.new_hash {
                 readings.known.insert(key, Known::Content(hash));
             }
         }

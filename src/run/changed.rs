@@ -1,9 +1,6 @@
 //! What a run changed, from its journal.
 
-use std::path::Path;
-
 use crate::base::diff;
-use crate::base::text::decode;
 use crate::config::Host;
 use crate::state::record::Record;
 use crate::state::store::{Objects, RunFolder};
@@ -27,12 +24,8 @@ impl Changed {
             let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
             // What was masked during the run stays so, though the run took it out of an ignore file.
             for (path, span) in &history.spans {
-                let path: &Path = path.as_ref();
-                if path.ends_with(".gitignore")
-                    && let Some(Node::File { hash, .. }) = &span.original
-                    && let Ok(bytes) = objects.load(hash)
-                {
-                    secrets.remember_ignore_file(path, &decode(&bytes).0);
+                if let Some(Node::File { hash, .. }) = &span.original {
+                    secrets.remember_ignore_file(path.as_ref(), || objects.load(hash));
                 }
             }
             let encodings = host.encodings(&record.start.encodings)?;

@@ -238,3 +238,24 @@ fn an_edit_of_line_endings_alone_does_not_pass_for_done() {
         "a.sh is unchanged",
     );
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn moving_a_changed_file_with_a_command_does_not_count_as_reading_it() {
+    let mut world = World::with(&[("a.txt", "one\n")]);
+    let turns = [
+        call("read_file", json!({"path": "a.txt"})),
+        call("shell_exec", json!({"command": "mv a.txt b.txt"})),
+        call("write_file", json!({"path": "b.txt", "content": "unaware"})),
+        say("Done."),
+    ];
+    let file = world.path("a.txt");
+    let _model = world.model(move |request| {
+        if request.turn() == 1 {
+            std::fs::write(&file, "the user's\n").unwrap();
+        }
+        turns[request.turn()].clone()
+    });
+    assert_ok(&world.envelope("task go --backend openai"));
+    assert_eq!(world.read("b.txt"), "the user's\n");
+}

@@ -56,15 +56,11 @@ impl MoveFile {
         for entry in &contents.entries {
             let below = entry.path.below(&from).unwrap_or_default();
             let target = RelPath::new(Path::new(to.as_str()).join(below)).unwrap_or_default();
-            // An ignore file that moves along keeps the files that it names masked.
-            if target.name() == ".gitignore"
-                && let Ok((_, text)) = gate.view.text(&entry.path)
-            {
-                gate.view
-                    .rules
-                    .secrets
-                    .remember_ignore_file(target.as_ref(), &text);
-            }
+            let read = || gate.view.tree.read(&entry.path, MAX_FILE_BYTES);
+            gate.view
+                .rules
+                .secrets
+                .remember_ignore_file(target.as_ref(), read);
             moves.push((entry, target));
         }
         for (entry, target) in &moves {

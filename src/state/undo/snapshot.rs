@@ -15,7 +15,6 @@ use super::format::{Entry, Identity, Node, Seen, Stamp, StoredKind};
 use super::hashes::Hashes;
 use super::{History, MAX_SAVED_BYTES};
 use crate::state::store::{Objects, Store};
-use crate::workspace::secrets::is_git_path;
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Barrier, RelPath, View};
 
@@ -126,10 +125,7 @@ impl Snapshotter<'_> {
             // The sandbox keeps a command inside the scope, so what is new outside is the user's.
             Err(Barrier::Read | Barrier::Write) => return Ok(None),
             // A package's test data stays unsaved, like the rest of the package.
-            Err(Barrier::Secret)
-                if !covered
-                    && self.view.rules.secrets.is_in_dependency(path)
-                    && !is_git_path(path) => {}
+            Err(Barrier::Secret) if !covered && self.view.rules.secrets.is_package_data(path) => {}
             Err(_) => {
                 seen = Seen::Barred(link_target(entry.path()));
                 barred = Some(path.to_owned());

@@ -16,7 +16,7 @@ pub(super) fn values_in<'a>(path: &Path, text: &'a str) -> Vec<(&'a str, bool)> 
         .into_iter()
         .map(|secret| (&text[secret.range], false))
         .collect();
-    for setting in settings::find(text) {
+    for setting in settings::find(text, false) {
         let value = &text[setting.value];
         values.push((value, is_doubtful(setting.name, value)));
         // A value may be a list of keys, or a key after `Bearer`.

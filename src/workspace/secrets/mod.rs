@@ -16,6 +16,7 @@ mod tokens;
 mod values;
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{RwLock, RwLockReadGuard};
@@ -28,8 +29,10 @@ pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
 pub(crate) use self::setting_names::is_secret_name;
+use self::setting_names::{is_doubtful, is_doubtful_in_code};
 pub(crate) use self::tokens::load_formats;
 use super::{IgnoreRules, Patterns};
+use crate::base::text::decode;
 
 /// A secret value's place in a text.
 #[derive(Clone, Debug)]
@@ -112,10 +115,26 @@ impl Secrets {
             .any(|place| names::is_named_like_dependency(place) && !self.namesakes.contains(place))
     }
 
-    /// Also masks settings in the files that this earlier or coming text of a `.gitignore` names.
-    pub(crate) fn remember_ignore_file(&self, path: &Path, text: &str) {
-        if let Some(rules) = &self.ignore_rules {
-            rules.write().expect("no reader panics").widen(path, text);
+    /// Whether a path with a secret's name is only part of an installed package.
+    pub(crate) fn is_package_data(&self, path: &Path) -> bool {
+        self.is_in_dependency(path) && !is_git_path(path)
+    }
+
+    /// If the path is that of a `.gitignore`, also masks settings in the files that another version
+    /// of it names: one that it had earlier, or one that is about to be moved there.
+    pub(crate) fn remember_ignore_file(
+        &self,
+        path: &Path,
+        read: impl FnOnce() -> io::Result<Vec<u8>>,
+    ) {
+        if path.ends_with(".gitignore")
+            && let Some(rules) = &self.ignore_rules
+            && let Ok(bytes) = read()
+        {
+            rules
+                .write()
+                .expect("no reader panics")
+                .widen(path, &decode(&bytes).0);
         }
     }
 
@@ -191,13 +210,11 @@ impl Secrets {
         if !self.masks_settings(path) {
             return Vec::new();
         }
-        let mut settings = settings::find(text);
-        if names::is_code(path) {
-            // Bundles are full of `key: "render"`, so there a value must look generated.
-            let is_built = names::is_in_build_output(path);
-            settings.retain(|setting| {
-                setting.quoted && (!is_built || values::is_random(&text[setting.value.clone()]))
-            });
+        let is_code = names::is_code(path);
+        let mut settings = settings::find(text, is_code);
+        // Bundles are full of `key: "render"`, so there a value must look generated.
+        if is_code && names::is_in_build_output(path) {
+            settings.retain(|setting| values::is_random(&text[setting.value.clone()]));
         }
         // Git ignores no file that it tracks. It is asked last, since that starts a program.
         let is_tracked = || {
@@ -207,12 +224,17 @@ impl Secrets {
         if !settings.is_empty() && !names::holds_credentials(path) && is_tracked() {
             return Vec::new();
         }
-        let as_secret = |setting: settings::Setting| Secret {
-            is_doubtful: setting_names::is_doubtful(setting.name, &text[setting.value.clone()]),
-            range: setting.value,
-            kind: "a password, token or key",
-        };
-        settings.into_iter().map(as_secret).collect()
+        let mut secrets = Vec::new();
+        for settings::Setting { name, value: range } in settings {
+            let value = &text[range.clone()];
+            secrets.push(Secret {
+                is_doubtful: is_doubtful(name, value)
+                    || (is_code && is_doubtful_in_code(name, value)),
+                range,
+                kind: "a password, token or key",
+            });
+        }
+        secrets
     }
 
     /// Drops what the user has allowed, and joins secrets that overlap.

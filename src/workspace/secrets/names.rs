@@ -125,8 +125,12 @@ const PACKAGE_FILES: &[&str] = &[
     "composer.json",
     "deps.edn",
     "go.mod",
+    "package.json",
     "pom.xml",
     "project.clj",
+    "pyproject.toml",
+    "requirements.txt",
+    "setup.py",
 ];
 const BUILD_FOLDERS: &[&str] = &[
     "build",
@@ -211,9 +215,13 @@ pub(super) fn is_named_like_dependency(path: &Path) -> bool {
 /// Whether a folder on disk has a dependency folder's name, but no tool that would fill it.
 pub(super) fn is_namesake(folder: &Path) -> bool {
     let has_tool = || {
-        let mut files = PACKAGE_FILES.iter();
-        files.any(|name| folder.with_file_name(name).exists())
-            || folder.join("CACHEDIR.TAG").exists()
+        let mut entries = folder.read_dir().into_iter().flatten().flatten();
+        PACKAGE_FILES
+            .iter()
+            .any(|name| folder.with_file_name(name).exists())
+            || entries.any(|entry| {
+                entry.file_name() == "CACHEDIR.TAG" || has_extension(&entry.path(), &["dist-info"])
+            })
     };
     (folder.ends_with("target") || folder.ends_with("vendor")) && !has_tool()
 }

@@ -1,6 +1,6 @@
 //! What a setting's name says of its value.
 
-use super::values::is_unusual;
+use super::values::{is_random, is_unusual};
 
 /// A name with one of these as a word of its own is a secret's.
 const WORDS: &[&str] = &[
@@ -62,6 +62,11 @@ const QUALIFIERS: &[&str] = &[
 ];
 /// A name that ends in one of these says something about a secret, and does not hold it.
 const ABOUT: &[&str] = &[
+    "dir", "enabled", "endpoint", "file", "length", "method", "mode", "name", "path", "size",
+    "sock", "timeout", "ttl", "type", "uri", "url",
+];
+/// One that ends in one of these often does, so its value decides.
+const OFTEN_ABOUT: &[&str] = &[
     "algorithm",
     "audience",
     "backend",
@@ -69,28 +74,19 @@ const ABOUT: &[&str] = &[
     "class",
     "count",
     "days",
-    "dir",
     "domain",
-    "enabled",
-    "endpoint",
     "expiration",
     "expiry",
     "field",
-    "file",
     "format",
     "from",
     "host",
     "hours",
     "issuer",
-    "length",
     "lifetime",
     "limit",
-    "method",
     "minutes",
-    "mode",
     "model",
-    "name",
-    "path",
     "port",
     "prefix",
     "provider",
@@ -98,14 +94,7 @@ const ABOUT: &[&str] = &[
     "required",
     "scheme",
     "seconds",
-    "size",
-    "sock",
     "suffix",
-    "timeout",
-    "ttl",
-    "type",
-    "uri",
-    "url",
     "version",
 ];
 
@@ -127,6 +116,29 @@ pub(super) fn is_clear_name(name: &str) -> bool {
     words
         .iter()
         .any(|word| is_clear(word) || QUALIFIERS.contains(&word.as_str()))
+}
+
+/// Whether a setting with a secret's name only says something about one, as `token_limit = 4096`.
+pub(super) fn only_describes(name: &str, value: &str) -> bool {
+    let is_mixed = |run: &str| {
+        run.len() >= 7
+            && run.contains(|c: char| c.is_ascii_digit())
+            && run.contains(char::is_alphabetic)
+    };
+    words_of(name)
+        .last()
+        .is_some_and(|last| OFTEN_ABOUT.contains(&last.as_str()))
+        && !value.split(|c: char| !c.is_alphanumeric()).any(is_mixed)
+}
+
+/// Whether a text in source code is more likely a pattern or a template, as in `TOKEN_RE = "(\w+)"`.
+pub(super) fn is_doubtful_in_code(name: &str, value: &str) -> bool {
+    let names_the_secret = words_of(name)
+        .last()
+        .is_some_and(|last| is_clear(last) || last == "key");
+    value.contains(['\\', '[', '(', '|', '{'])
+        && !is_random(value)
+        && !(names_the_secret && is_clear_name(name))
 }
 
 /// Whether a setting with a secret's name is more likely an ordinary one, such as `key = "id"` or

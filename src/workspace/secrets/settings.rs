@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::setting_names::{HINT, is_clear_name, is_secret_name};
+use super::setting_names::{HINT, is_clear_name, is_secret_name, only_describes};
 use super::values::{is_placeholder, is_unusual, random_words};
 
-/// Only so much of a line is looked at, since a bundle is one line with thousands of names.
-const MAX_LINE_BYTES: usize = 64 << 10;
+/// Only so much after a name is looked at, since a bundle is one line with thousands of names.
+const MAX_VALUE_BYTES: usize = 16 << 10;
 const QUOTES: [char; 2] = ['"', '\''];
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"[\w.-]*{HINT}[\w.-]*")));
@@ -61,9 +61,9 @@ static SEPARATORS: LazyLock<[(Separator, Regex); 7]> = LazyLock::new(|| {
     .map(|(separator, pattern)| (separator, compile(&format!("^(?:{pattern})"))))
 });
 
-/// What may stand before a value: a YAML anchor, or a bracket or a string's prefix before a quote.
+/// What may stand before a value: a YAML anchor, or a string's prefix.
 static LEAD_IN: LazyLock<Regex> =
-    LazyLock::new(|| compile(r#"^(?:(&\w+[ \t]+)|(\(?[ \t]*[bruL@]{0,2})["'])"#));
+    LazyLock::new(|| compile(r#"^(?:(&[a-z_]+[ \t]+)|([bruL@]{1,2})["'])"#));
 
 fn compile(pattern: &str) -> Regex {
     let mut builder = RegexBuilder::new(pattern);
@@ -77,17 +77,16 @@ fn compile(pattern: &str) -> Regex {
 pub(super) struct Setting<'a> {
     pub name: &'a str,
     pub value: Range<usize>,
-    /// A value without quotes is an expression in source code, and a text anywhere else.
-    pub quoted: bool,
 }
 
 /// The settings with a secret's name whose value is no placeholder. A value of several lines gives
-/// one for each line, and a list one for each item.
-pub(super) fn find(text: &str) -> Vec<Setting<'_>> {
+/// one for each line, and a list one for each item. In source code only a text in quotes is a value.
+pub(super) fn find(text: &str, is_code: bool) -> Vec<Setting<'_>> {
     let mut settings = Vec::new();
     for name in NAME.find_iter(text.as_bytes()) {
         let mut reader = Reader {
             text,
+            is_code,
             name: &text[name.range()],
             settings: &mut settings,
         };
@@ -101,6 +100,7 @@ pub(super) fn find(text: &str) -> Vec<Setting<'_>> {
 /// Collects the values that one name has.
 struct Reader<'a, 'b> {
     text: &'a str,
+    is_code: bool,
     name: &'a str,
     settings: &'b mut Vec<Setting<'a>>,
 }
@@ -115,100 +115,128 @@ impl Reader<'_, '_> {
         else {
             return;
         };
-        let before = line_before(text, name.start);
-        let rest = &text[start..];
+        let (before, rest) = (&text[..name.start], &text[start..]);
         match separator {
-            Separator::Assignment => self.assigned(start, before.chars().next_back()),
+            Separator::Assignment => {
+                let has_own_quotes = text[name.end..start].contains(QUOTES);
+                if has_own_quotes || !is_code_between_strings(text, start) {
+                    self.assigned(start, Ending::of(before, has_own_quotes));
+                }
+            }
             Separator::Comma if before.trim_end_matches(QUOTES).trim_end().ends_with('(') => {
-                self.assigned(start, None);
+                self.assigned(start, Ending::Line);
             }
             Separator::Tag if before.ends_with(['<', '"', '>']) => {
-                let content = rest.split('<').next().unwrap_or_default();
-                let content = content.split("]]>").next().unwrap_or_default();
-                self.add_lines(start..start + content.len(), false);
+                if let Some((content, _)) = near(text, start).split_once('<') {
+                    let content = content.split("]]>").next().unwrap_or_default();
+                    self.add_lines(start..start + content.len(), false);
+                }
             }
-            Separator::Heading if before == "[" => {
-                let length = rest.find("\n[").unwrap_or(rest.len());
-                self.add_random_words(start..start + length);
+            Separator::Heading if line_before(text, name.start) == "[" => {
+                let section = near(text, start).split("\n[").next().unwrap_or_default();
+                self.add_random_words(start..start + section.len());
             }
             Separator::Space if text[..start].ends_with('{') => {
                 self.add_random_words(indented_block(text, start));
             }
-            Separator::Space if rest.starts_with(QUOTES) && is_clear_name(self.name) => {
-                self.assigned(start, None);
-            }
-            Separator::Space
-                if rest.starts_with(|c: char| c.is_ascii_alphanumeric() || QUOTES.contains(&c))
-                    && starts_a_directive(before) =>
-            {
-                self.assigned(start, None);
+            Separator::Space => {
+                let is_word = rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+                let is_string = rest.starts_with(QUOTES) && !is_code_between_strings(text, start);
+                let is_directive = self.starts_a_directive(line_before(text, name.start));
+                // As in SQL's `WITH PASSWORD '…'`.
+                let is_clause = is_string && !self.is_code && is_clear_name(self.name);
+                if is_clause || (is_directive && (is_word || is_string)) {
+                    self.assigned(start, Ending::Line);
+                }
             }
             _ => {}
         }
     }
 
-    /// Reads the value that starts here. `before` precedes its name.
-    fn assigned(&mut self, mut start: usize, before: Option<char>) {
+    /// Whether a name that follows this start of a line takes its value after a space.
+    fn starts_a_directive(&self, before: &str) -> bool {
+        let words: Vec<_> = before.split_whitespace().collect();
+        match words[..] {
+            _ if before.ends_with(|c: char| !c.is_whitespace()) => false,
+            ["#define"] => true,
+            [] | ["ARG" | "ENV" | "set" | "setenv"] => !self.is_code,
+            ["set", flags] => flags.starts_with('-'),
+            _ => false,
+        }
+    }
+
+    /// Reads the value that starts here.
+    fn assigned(&mut self, mut start: usize, ending: Ending) {
         let text = self.text;
         if let Some(lead_in) = LEAD_IN.captures(&text.as_bytes()[start..]) {
             let skipped = lead_in.iter().skip(1).flatten();
             start += skipped.map(|part| part.len()).sum::<usize>();
         }
         if let Some(value) = quoted_at(text, start) {
-            if !ends_a_string(text, start) {
-                self.add_lines(value, true);
-            }
-            return;
+            return self.add_lines(value, true);
         }
         let line = line_from(text, start);
         let value = without_comment(line).trim_end();
         if ["|", "|-", "|+", ">", ">-", ">+"].contains(&value) {
             self.add_lines(indented_block(text, start), false);
+        } else if value.is_empty() && self.is_code {
+            // A formatter puts a long value on the next line. Any further lines are a body.
+            let block = indented_block(text, start);
+            let first = line_from(text, block.start).len().min(block.len());
+            self.add_items(block.start..block.start + first, '\n');
         } else if ["", "{", "[", "("].contains(&value) {
             self.add_items(indented_block(text, start), '\n');
-        } else if value.starts_with('[') && value.contains(']') {
-            let length = value.find(']').unwrap_or_default();
+        } else if let Some(length) = list_length(value) {
             self.add_items(start + 1..start + length, ',');
         } else if value.starts_with("{\"") || value.starts_with("{ ") {
             // A table's own settings are found by their names.
             let length = value.find('}').unwrap_or(value.len());
             self.add_random_words(start..start + length);
         } else {
-            let length = match before {
-                // Inside a connection string or a query.
-                Some(';' | '?' | '&') => line.find([';', '&', '"', '\'', '<']).or(Some(line.len())),
-                // Inside JSON, where only a number, a switch or null has no quotes.
-                Some('"') if text[..start].trim_end().ends_with("\":") => value.find([',', '}']),
-                _ => None,
+            let length = match ending {
+                Ending::Line => value.len(),
+                Ending::Query => line.find([';', '&', '"', '\'', '<']).unwrap_or(line.len()),
+                Ending::Json => value.find([',', '}']).unwrap_or(value.len()),
             };
-            self.add_lines(start..start + length.unwrap_or(value.len()), false);
+            self.add_lines(start..start + length, false);
         }
     }
 
     /// Reads what lies below a name: its value, the items of a list, or further settings.
     fn add_items(&mut self, items: Range<usize>, divider: char) {
+        let has_several = self.text[items.clone()].trim_end().contains(divider);
         let mut next = items.start;
-        for item in self.text[items].split_inclusive(divider) {
-            let whole = next..next + item.len();
-            next = whole.end;
-            let unlisted = item.trim_start().strip_prefix("- ");
-            let is_listed = unlisted.is_some() || divider == ',' || item.trim_end().ends_with(',');
-            let item = unlisted.unwrap_or(item).trim_start();
-            let start = whole.end - item.len();
+        for whole in self.text[items].split_inclusive(divider) {
+            next += whole.len();
+            let after_dash = whole.trim_start().strip_prefix("- ");
+            let item = after_dash.unwrap_or(whole).trim_start();
+            let start = next - item.len();
             let item = without_comment(item)
                 .trim_end()
                 .trim_end_matches([',', ';']);
-            let quoted = quoted_at(self.text, start);
-            let is_alone = match &quoted {
-                Some(value) => value.end + 1 >= start + item.len(),
-                None => !item.contains([':', '=', '#', '{', '[']),
+            let value = match item
+                .strip_prefix(QUOTES)
+                .and_then(|rest| rest.strip_suffix(QUOTES))
+            {
+                Some(inner) if !inner.contains(QUOTES) => Some(inner),
+                // A line that starts with a tab is a Makefile's command.
+                _ if item.contains([':', '=', '#', '{', '[', '"', '\''])
+                    || whole.starts_with('\t') =>
+                {
+                    None
+                }
+                _ => Some(item),
             };
-            let value = quoted.clone().unwrap_or(start..start + item.len());
             // A list is as likely to hold the names of secrets, so its items must be unusual.
-            if is_alone && (!is_listed || is_unusual(&self.text[value.clone()])) {
-                self.add_lines(value, quoted.is_some());
-            } else {
-                self.add_random_words(whole);
+            let is_listed = has_several || after_dash.is_some();
+            match value.filter(|value| !is_listed || (is_unusual(value) && !is_secret_name(value)))
+            {
+                Some(value) => {
+                    let quoted = value.len() < item.len();
+                    let start = start + usize::from(quoted);
+                    self.add_lines(start..start + value.len(), quoted);
+                }
+                None => self.add_random_words(start..start + item.len()),
             }
         }
     }
@@ -221,31 +249,53 @@ impl Reader<'_, '_> {
     }
 
     fn add_lines(&mut self, lines: Range<usize>, quoted: bool) {
+        if self.is_code && !quoted {
+            return;
+        }
         let mut start = lines.start;
         for line in self.text[lines].split_inclusive('\n') {
             let first = start + indent(line);
-            let value = first..first + line.trim().len();
             start += line.len();
-            if !is_placeholder(&self.text[value.clone()]) {
+            let value = line.trim();
+            if !is_placeholder(value) && !only_describes(self.name, value) {
                 self.settings.push(Setting {
                     name: self.name,
-                    value,
-                    quoted,
+                    value: first..first + value.len(),
                 });
             }
         }
     }
 }
 
-/// Whether a name that follows this start of a line takes its value after a space.
-fn starts_a_directive(before: &str) -> bool {
-    let mut words = before
-        .split_whitespace()
-        .filter(|word| !word.starts_with('-'));
-    let is_apart = before.is_empty() || before.ends_with([' ', '\t']);
-    is_apart
-        && !before.trim_start().starts_with('-')
-        && words.all(|word| ["#define", "ARG", "ENV", "set", "setenv"].contains(&word))
+/// Where a value without quotes ends.
+#[derive(Clone, Copy)]
+enum Ending {
+    Line,
+    /// With its part of a query or a connection string.
+    Query,
+    /// At the next field. In JSON, only a number, a switch or null has no quotes.
+    Json,
+}
+
+impl Ending {
+    fn of(before_name: &str, name_has_quotes: bool) -> Ending {
+        match before_name.chars().next_back() {
+            Some(';' | '?' | '&') => Ending::Query,
+            Some('"') if name_has_quotes => Ending::Json,
+            _ => Ending::Line,
+        }
+    }
+}
+
+/// The place of the closing bracket, if a list or a tuple starts here.
+fn list_length(value: &str) -> Option<usize> {
+    let length = match value.chars().next()? {
+        '[' => value.find(']')?,
+        '(' => value.find(')')?,
+        _ => return None,
+    };
+    let holds_strings = value[1..].trim_start().starts_with(QUOTES);
+    (holds_strings || length + 1 == value.len()).then_some(length)
 }
 
 /// The content of the string that starts here. One that is not closed ends with its line.
@@ -266,10 +316,17 @@ fn quoted_at(text: &str, start: usize) -> Option<Range<usize>> {
     Some(start..start + places.find(|at| !is_escaped(*at)).unwrap_or(line.len()))
 }
 
-/// Whether the quote here closes a string that holds the name, as in `"token: " + token`.
-fn ends_a_string(text: &str, at: usize) -> bool {
-    let earlier = line_before(text, at).matches(&text[at..=at]).count();
-    earlier % 2 == 1 && text[at + 1..].starts_with([' ', '+', ',', ')', ';', '.', '%'])
+/// Whether a quote here closes a string that holds the name, as in `"token: " + token + "!"`.
+fn is_code_between_strings(text: &str, at: usize) -> bool {
+    let Some(between) = quoted_at(text, at).map(|range| &text[range]) else {
+        return false;
+    };
+    let starts = [" + ", " . ", " % ", " << ", ", ", ");", ".format("];
+    let is_joint = |sign| between.len() > 2 && between.starts_with(sign) && between.ends_with(sign);
+    between == ")"
+        || starts.iter().any(|start| between.starts_with(start))
+        || is_joint('+')
+        || is_joint(',')
 }
 
 fn without_comment(line: &str) -> &str {
@@ -280,9 +337,12 @@ fn without_comment(line: &str) -> &str {
     &line[..comment.unwrap_or(line.len())]
 }
 
+fn near(text: &str, start: usize) -> &str {
+    &text[start..text.floor_char_boundary(start + MAX_VALUE_BYTES)]
+}
+
 fn line_from(text: &str, start: usize) -> &str {
-    let rest = &text[start..text.floor_char_boundary(start + MAX_LINE_BYTES)];
-    rest.lines().next().unwrap_or_default()
+    near(text, start).lines().next().unwrap_or_default()
 }
 
 /// The last few hundred bytes of a line, up to this place in it.
@@ -317,7 +377,10 @@ mod tests {
     use crate::test_support::check;
 
     fn values(text: &str) -> Vec<&str> {
-        let mut values: Vec<_> = find(text).into_iter().map(|one| &text[one.value]).collect();
+        let mut values: Vec<_> = find(text, false)
+            .into_iter()
+            .map(|one| &text[one.value])
+            .collect();
         values.dedup();
         values
     }
@@ -358,6 +421,8 @@ mod tests {
             "- name: DB_PASSWORD\n  value: s3 cret",
             "\"db\": \"Server=x;Password=s3 cret;Port=1\"",
             "requirepass s3 cret",
+            "setdefault(\n    \"SECRET_KEY\", \"s3 cret\"\n)",
+            "SECRET_KEY = (\"s3 cret\")",
             "    storePassword \"s3 cret\"",
             "CREATE USER a WITH PASSWORD 's3 cret';",
             "ENV API_TOKEN s3 cret",
@@ -399,12 +464,50 @@ mod tests {
             "password =",
             "{\n \"useAuth\": true,\n \"apiKey\": null}",
             "sort_keys = [\"a\", \"b\"]",
-            "secrets:\n  - db_password\n",
+            "secrets:\n  - db_password_v2\n",
+            "pass:\n\t./run-checks\n",
+            "AUTH0_DOMAIN=acme.eu.auth0.example",
             "log(\"token: \" + token + \"!\")",
             "log(\"bad password \", name, \"!\")",
             "Enter the password below",
         ] {
             assert_eq!(values(text), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_value_may_look_like_syntax_or_follow_a_name_that_often_describes() {
+        for (text, value) in [
+            (
+                "{\"name\":\"O'Neil\",\"password\":\"+Hunt3r+\"}",
+                "+Hunt3r+",
+            ),
+            ("password = [x9]Hunt3r", "[x9]Hunt3r"),
+            ("password: &Hunt3r x", "&Hunt3r x"),
+            ("requirepass _Hunt3r", "_Hunt3r"),
+            ("auth=(\"admin\", \"Hunt3r66Zq\")", "Hunt3r66Zq"),
+            ("DB_PASSWORD_BACKEND=Hunt3r66Zq", "Hunt3r66Zq"),
+        ] {
+            assert_eq!(values(text), [value], "{text}");
+        }
+    }
+
+    #[test]
+    fn in_code_a_body_or_an_import_is_no_value() {
+        for text in [
+            "def f() -> Key:\n    \"\"\"One.\n\n    Two.\n    \"\"\"\n    return 1\ndef g():\n    \"\"\"Three.\"\"\"\n",
+            "class Token:\n    \"\"\"A word.\"\"\"\n",
+            "import (\n\ttoken \"go/token\"\n)",
+            "password = ask()",
+        ] {
+            assert!(find(text, true).is_empty(), "{text}");
+        }
+        for text in [
+            "#define PSK \"s3\"",
+            "{\n  apiKey:\n    's3',\n}",
+            "KEY = (\n  's3'\n)",
+        ] {
+            assert_eq!(find(text, true).len(), 1, "{text}");
         }
     }
 
@@ -440,6 +543,7 @@ mod tests {
         let words = prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..25);
         check(3000, words, |words| {
             let text = words.concat();
+            find(&text, true);
             assert!(values(&text).iter().all(|value| !value.contains('\n')));
         });
     }

@@ -102,13 +102,29 @@ fn the_user_and_the_model_are_told_of_a_folder_that_stays() {
 fn an_ignored_file_that_took_in_what_a_command_removed_is_not_lost_in_silence() {
     let commands = [
         "tar czf old.tar.gz notes.txt word.txt; rm notes.txt word.txt",
-        "echo 1 > a.db",
-        "mkdir __pycache__; echo > __pycache__/a; echo >> pkg/a.py",
+        "echo 1 > a.db; echo more >> pkg/a.py",
+        "mkdir __pycache__; echo > __pycache__/a; echo > old.tar.gz; echo > pkg/a.py",
     ];
     let (envelope, results) = project().calls("task go", &commands.map(shell));
-    let warning = "old.tar.gz is ignored by git, so it is gone when this run ends";
+    let warning = "What git ignores is gone when this run ends: old.tar.gz";
     assert_has(&results[0], warning);
     assert_has(&envelope["notices"], warning);
     assert_eq!(results[1], "\n[exit status 0]");
-    assert_lacks(&results[2], "__pycache__");
+    assert_eq!(results[2], "\n[exit status 0]");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_file_stays_if_its_content_went_into_one_that_is_not_written() {
+    let mut world = project();
+    world.write(".mcp.json", "{}");
+    let before = world.tree();
+    for script in [
+        "cat notes.txt word.txt > .mcp.json; rm notes.txt word.txt",
+        "cp word.txt .mcp.json; echo other > word.txt",
+    ] {
+        let (_, results) = world.calls("task go", &[shell(script)]);
+        assert_has(&results[0], "since it cannot be kept at .mcp.json");
+        assert_eq!(world.tree(), before, "{script}");
+    }
 }

@@ -12,11 +12,13 @@ use crate::base::text::{decode, sha256};
 use crate::gate::{Gate, Refusal};
 use crate::state::undo::{MAX_SAVED_BYTES, Node};
 use crate::types::ChangeKind;
-use crate::workspace::secrets::{MASK_PREFIX, is_git_path};
-use crate::workspace::{Barrier, RelPath};
+use crate::workspace::secrets::MASK_PREFIX;
+use crate::workspace::{Barrier, MAX_FILE_BYTES, RelPath};
 
 /// A file is held in memory while it is journalled.
 pub(super) const MAX_JOURNALLED_MIB: u64 = 256;
+/// Of the files that are not written, only so many are searched for the content of others.
+const MAX_SEARCHED_FILES: usize = 20;
 
 /// A change that was not applied.
 pub(crate) struct Dropped {
@@ -68,10 +70,7 @@ impl Gate {
         let is_new = || root.join(path).symlink_metadata().is_err();
         match self.view.rules.may_change(path, is_folder) {
             Err(Barrier::Secret)
-                if is_ignored
-                    && self.view.rules.secrets.is_in_dependency(path)
-                    && !is_git_path(path)
-                    && is_new() =>
+                if is_ignored && self.view.rules.secrets.is_package_data(path) && is_new() =>
             {
                 Ok(())
             }
@@ -83,17 +82,9 @@ impl Gate {
 /// Applies what the contract grants, and gives the rest.
 pub(super) fn apply(layer: &Layer, gate: &Gate, changes: &Changes, moves: &Moves) -> Vec<Dropped> {
     let applier = Applier { layer, gate };
-    // An ignore file that moves along keeps the files that it names masked.
-    for target in moves
-        .targets
-        .values()
-        .filter(|path| path.ends_with(".gitignore"))
-    {
-        let bytes = layer.upper.dir.read(target).unwrap_or_default();
-        gate.view
-            .rules
-            .secrets
-            .remember_ignore_file(target, &decode(&bytes).0);
+    for target in moves.targets.values() {
+        let read = || layer.upper.dir.read(target);
+        gate.view.rules.secrets.remember_ignore_file(target, read);
     }
     // All is judged before anything is written, since a write could pass for the user's.
     let mut verdicts = Vec::new();
@@ -108,6 +99,8 @@ pub(super) fn apply(layer: &Layer, gate: &Gate, changes: &Changes, moves: &Moves
         }
     }
 
+    applier.keep_sources(&mut verdicts);
+
     let mut dropped = Vec::new();
     // The latest new folder that was not made. What it holds goes with it, and is not reported.
     let mut unmade_folder: Option<&Path> = None;
@@ -118,11 +111,7 @@ pub(super) fn apply(layer: &Layer, gate: &Gate, changes: &Changes, moves: &Moves
         }
         let result = verdict.and_then(|granted| match moves.targets.get(&change.path) {
             Some(target) if unwritten.contains(&**target) || layer.is_scratch(target) => {
-                let why = format!(
-                    "is not removed, since it cannot be kept at {}",
-                    target.display()
-                );
-                Err(change.failed(why))
+                Err(change.not_kept_at(target))
             }
             _ => applier.carry_out(change, &granted),
         });
@@ -159,6 +148,18 @@ impl Change {
         }
     }
 
+    fn not_kept_at(&self, target: &Path) -> Refusal {
+        let fate = if self.kind() == ChangeKind::Deleted {
+            "removed"
+        } else {
+            "changed"
+        };
+        self.failed(format!(
+            "is not {fate}, since it cannot be kept at {}",
+            target.display()
+        ))
+    }
+
     /// `why` follows the path.
     pub(super) fn failed(&self, why: impl std::fmt::Display) -> Refusal {
         Refusal::Failed(format!("{} {why}.", self.path.display()))
@@ -190,6 +191,42 @@ impl Applier<'_> {
                 verdict.is_err()
             }
             _ => false,
+        }
+    }
+
+    /// Refuses to remove or replace a file whose content went into one that is not written, as
+    /// after `cat a b > c; rm a b` while the user saves `c`.
+    fn keep_sources(&self, verdicts: &mut [(&Change, Result<Granted, Refusal>)]) {
+        let is_small_file = |change: &Change| matches!(change.what, What::File { length, .. } if length <= MAX_FILE_BYTES);
+        let refused = verdicts
+            .iter()
+            .filter(|(change, verdict)| verdict.is_err() && is_small_file(change));
+        let mut unwritten = Vec::new();
+        for (change, _) in refused.take(MAX_SEARCHED_FILES) {
+            let bytes = self.layer.upper.dir.read(&change.path).unwrap_or_default();
+            unwritten.push((*change, decode(&bytes).0.into_owned()));
+        }
+        let Some(longest) = unwritten.iter().map(|(_, text)| text.len() as u64).max() else {
+            return;
+        };
+        for (change, verdict) in verdicts {
+            let seen = self.layer.as_seen(&change.path);
+            let may_be_inside =
+                |old: std::fs::Metadata| old.is_file() && (1..=longest).contains(&old.len());
+            if verdict.is_err()
+                || !change.existed
+                || !seen.symlink_metadata().is_ok_and(may_be_inside)
+            {
+                continue;
+            }
+            let old = std::fs::read(seen).unwrap_or_default();
+            let old = decode(&old).0;
+            let new = self.layer.upper.dir.read(&change.path).unwrap_or_default();
+            if !decode(&new).0.contains(&*old)
+                && let Some((target, _)) = unwritten.iter().find(|(_, text)| text.contains(&*old))
+            {
+                *verdict = Err(change.not_kept_at(&target.path));
+            }
         }
     }
 

@@ -51,6 +51,8 @@ pub(crate) struct Layer {
     scratch: Vec<PathBuf>,
     /// When the latest command began, by the file system's clock.
     began: ChangeTime,
+    /// The ignored paths of which the user has been told that they are not kept.
+    named_as_unkept: BTreeSet<PathBuf>,
 }
 
 impl Layer {
@@ -77,6 +79,7 @@ impl Layer {
             overlay,
             scratch,
             began: ChangeTime::default(),
+            named_as_unkept: BTreeSet::new(),
         })
     }
 
@@ -145,9 +148,12 @@ impl Layer {
                 changes = Changes::read(self, gate, &moves.ignored_ends).map_err(broken)?;
                 moves = Moves::find(self, &changes);
             }
+            let takes_content_out = leftovers::takes_content_out(self, gate, &changes, &moves);
             dropped = apply::apply(self, gate, &changes, &moves);
             dropped.extend(leftovers::folders(self, gate, &changes));
-            dropped.extend(leftovers::new_ignored_entries(self, gate, &changes));
+            if takes_content_out {
+                dropped.extend(leftovers::new_ignored_entries(self, gate, &changes));
+            }
         }
         for path in &changes.written {
             self.upper.remove(path).map_err(broken)?;
