@@ -8,8 +8,11 @@ use serde_json::Value;
 
 use super::scheduler::PassResult;
 use super::stage::Stage;
+use crate::review::findings::locate::{fingerprint, squeeze};
 use crate::review::findings::{self, Claim, Finding, SourceFile};
 use crate::review::selection::STDIN;
+use crate::workspace::MAX_FILE_BYTES;
+use crate::workspace::secrets::MASK_PREFIX;
 
 const NEARBY_LINES: usize = 3;
 
@@ -95,10 +98,24 @@ impl Stage {
                 if self.quotes_a_removed_line(claim, &finding) {
                     finding = findings::place(claim.clone(), None);
                 }
+                finding.unmasked_fingerprint = self.unmasked_fingerprint(&finding);
                 placed.push(finding);
             }
         }
         placed
+    }
+
+    /// `None` unless the finding's line has a mask.
+    fn unmasked_fingerprint(&self, finding: &Finding) -> Option<String> {
+        let line = finding
+            .line
+            .filter(|_| finding.located && finding.anchor.contains(MASK_PREFIX))?;
+        let (path, bytes) = self.view.bytes(&finding.file, MAX_FILE_BYTES).ok()?;
+        let text = self.view.decode(&path, &bytes).text;
+        Some(fingerprint(
+            &finding.file,
+            &squeeze(text.lines().nth(line - 1)?),
+        ))
     }
 
     /// Whether a claim was placed at a copy of its quote that is farther off than a removed one.

@@ -349,3 +349,23 @@ fn findings_given_in_a_wrong_form_must_all_come_back() {
         assert_eq!(envelope["status"], status, "{envelope:#}");
     }
 }
+
+#[test]
+fn a_baseline_knows_a_line_with_a_secret_from_any_release_and_wherever_it_moves() {
+    let line = "url = 'postgres://app:Xk29sLq81Zp@db/app'\n";
+    let world = World::with(&[("a.py", line)]);
+    let replay = world.replay(&[submit(&[finding("a.py", 1, "url =", "high", "A password")])]);
+    let review = |flags: &str| world.run(&format!("lense logic a.py {replay} {flags}"));
+    review("--write-baseline new.json").exits(0);
+    // The first release took its fingerprint of the line as it is on disk.
+    let mut old: Value = serde_json::from_str(&world.read("new.json")).unwrap();
+    let unmasked = yori_code::testing::sha256(format!("a.py\n{}", line.trim().replace(' ', "")));
+    assert_ne!(old["findings"][0]["fingerprint"], unmasked[..20]);
+    old["findings"][0]["fingerprint"] = json!(unmasked[..20]);
+    world.write("old.json", old.to_string());
+
+    world.write("a.py", format!("first = 'redis://u:Tr0ub4dor9x@h'\n{line}"));
+    review("--fail-on high").exits(1);
+    review("--fail-on high --baseline new.json").exits(0);
+    review("--fail-on high --baseline old.json").exits(0);
+}

@@ -85,6 +85,7 @@ impl Known {
     /// that stood beside this one.
     pub(super) fn may_hide(&self, finding: &Finding) -> bool {
         let same_line = self.fingerprint == finding.fingerprint
+            || finding.unmasked_fingerprint.as_ref() == Some(&self.fingerprint)
             || (self.moved_to.is_some()
                 && self.fingerprint == fingerprint(&self.file, &finding.anchor));
         let is_neighbour = |title: &String| similar_titles(title, &finding.title, "");

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Claim, Excerpt, Finding};
 use crate::base::text::{clip, is_control_or_bidi, sha256};
-use crate::workspace::secrets::MASK_PREFIX;
+use crate::workspace::secrets::{MASK_PREFIX, without_mask_numbers};
 
 const NEARBY_LINES: usize = 50;
 const MAX_EXCERPT_LINES: usize = 8;
@@ -195,9 +195,10 @@ pub(crate) fn fingerprint(file: &str, anchor: &str) -> String {
     short_hash(&format!("{file}\n{anchor}"))
 }
 
-/// The text without any white space.
+/// The text without any white space, and without the numbers of masks, which change with the file's
+/// name and with the secrets above them.
 pub(crate) fn squeeze(text: &str) -> String {
-    text.split_whitespace().collect()
+    without_mask_numbers(text).split_whitespace().collect()
 }
 
 fn without_gutter(line: &str) -> &str {

@@ -1,7 +1,7 @@
 //! Review findings: placed in the source, merged, and compared with a baseline.
 
 pub(crate) mod history;
-pub(super) mod locate;
+pub(crate) mod locate;
 mod merge;
 pub(super) mod wording;
 
@@ -141,6 +141,9 @@ pub(crate) struct Finding {
     /// The text that the fingerprint follows from. It gives the one under a former path too.
     #[serde(skip)]
     pub anchor: String,
+    /// The fingerprint of its line before that was masked, by which a baseline of format 1 knows it.
+    #[serde(skip)]
+    pub unmasked_fingerprint: Option<String>,
     /// Follows from the line that it is indented under, such as its function's.
     pub heading: Option<String>,
     /// Follows from the line above, and from the heading. It tells a line from its copies.

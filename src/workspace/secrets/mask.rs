@@ -173,6 +173,17 @@ impl Secrets {
     }
 }
 
+pub(crate) fn without_mask_numbers(text: &str) -> Cow<'_, str> {
+    let Some((before, rest)) = text.split_once(MASK_PREFIX) else {
+        return text.into();
+    };
+    let mut plain = before.to_owned();
+    for after in rest.split(MASK_PREFIX) {
+        plain.extend([MASK_PREFIX, after.get(NUMBER_DIGITS..).unwrap_or_default()]);
+    }
+    plain.into()
+}
+
 fn is_mask(word: &str) -> bool {
     word[MASK_PREFIX.len()..]
         .bytes()

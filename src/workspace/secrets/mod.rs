@@ -24,7 +24,7 @@ use std::sync::{RwLock, RwLockReadGuard};
 use aho_corasick::AhoCorasick;
 
 pub(crate) use self::logins::{without_credentials, without_logins};
-pub(crate) use self::mask::{MASK_PREFIX, Masks};
+pub(crate) use self::mask::{MASK_PREFIX, Masks, without_mask_numbers};
 pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
