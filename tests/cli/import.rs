@@ -355,3 +355,23 @@ fn a_skill_that_may_not_read_gets_the_files_that_it_names() {
     assert_has(system, "No {{ jargon }}.");
     assert_lacks(system, "Unnamed.");
 }
+
+#[test]
+fn a_rule_that_names_a_script_can_match_or_is_left_out_with_a_note() {
+    let world = World::with(&[("skills/forms/scripts/fill.py", "")]);
+    let rules = "allowed-tools: Read, Bash(python3 scripts/fill.py:*), Bash(./tools/*)";
+    let skill = imported(
+        &world,
+        "skills/forms/SKILL.md",
+        &format!("---\nname: forms\n{rules}\n---\nFill."),
+    );
+    assert_eq!(
+        skill["contract"]["scope"]["commands"],
+        json!([["python3", "skills/forms/scripts/fill.py"]])
+    );
+    assert_has(&skill["notes"], "`Bash(./tools/*)` has no equivalent");
+
+    let fields = "name: careful\ntools: Read, Bash\ndisallowedTools: Bash(rm:*)";
+    let agent = imported(&world, "careful.md", &format!("---\n{fields}\n---\nHelp."));
+    assert_has(&agent["notes"], "all of `Bash` is left out");
+}

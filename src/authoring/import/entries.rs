@@ -96,7 +96,8 @@ fn without_wildcard(rule: &str) -> &str {
 
 fn command_start(rule: &str) -> Result<String, Omission> {
     let start = without_wildcard(rule);
-    if start.contains('*') || command_words(start).is_none() {
+    // Commands are matched by whole words, so `scripts/*` would match none.
+    if start.contains('*') || rule.ends_with("/*") || command_words(start).is_none() {
         return Err(Omission::NoEquivalent);
     }
     if !rule.ends_with('*') {

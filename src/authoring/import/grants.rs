@@ -46,7 +46,13 @@ impl Grants {
                 return Grants::default();
             };
             for entry in entries {
-                let taken = equivalents(name_and_rule(&entry).0, is_copilot);
+                let (name, rule) = name_and_rule(&entry);
+                let taken = equivalents(name, is_copilot);
+                if !rule.is_empty() && grants.tools().iter().any(|tool| tool.is_taken_by(&taken)) {
+                    notes.push(format!(
+                        "all of `{name}` is left out, since a contract cannot forbid just `{entry}`"
+                    ));
+                }
                 grants.retain(|tool| !tool.is_taken_by(&taken));
             }
         }
@@ -165,7 +171,7 @@ impl Grants {
         }
         if tools.can(Effect::Run) {
             let note = "its shell is offline, changes files only as its other tools may, \
-                        and sees .git only with --allow-secret .git";
+                        and never writes .git, which it sees only with --allow-secret .git";
             notes.push(note.into());
         }
         tools.retain(|tool| tool.server().is_some());

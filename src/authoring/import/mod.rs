@@ -155,7 +155,11 @@ impl Source {
             }
         };
         let is_copilot = matches!(self.kind, Kind::CopilotAgent | Kind::CopilotPrompt);
-        let grants = Grants::listed_in(&self.fields, is_copilot, in_place, &mut self.notes);
+        let in_rule = |entry: &str| match skill {
+            Some(skill) => skill.with_full_paths(&in_place(entry)),
+            None => in_place(entry),
+        };
+        let grants = Grants::listed_in(&self.fields, is_copilot, in_rule, &mut self.notes);
         for key in LEFT_OUT {
             if self.fields.get(&[key]).is_some() {
                 let note = format!("`{key}` is left out: a manifest has no such setting");

@@ -53,6 +53,25 @@ impl Skill {
             .replace("{baseDir}", &self.folder)
     }
 
+    /// A rule in which each word that names one of the files does so from the workspace root, where
+    /// commands start.
+    pub(super) fn with_full_paths(&self, rule: &str) -> String {
+        const DIVIDERS: [char; 5] = ['(', ')', ' ', ':', ','];
+        let mut full = String::new();
+        for piece in rule.split_inclusive(DIVIDERS) {
+            let short = piece.trim_start_matches("./");
+            if self
+                .files
+                .contains(&short.trim_end_matches(DIVIDERS).into())
+            {
+                full += &format!("{}/{short}", self.folder);
+            } else {
+                full += piece;
+            }
+        }
+        full
+    }
+
     /// What the model is told of the files. If it may not read them, it gets the text of those
     /// that the body names.
     pub(super) fn guide(&self, body: &str, may_read: bool, notes: &mut Vec<String>) -> String {
