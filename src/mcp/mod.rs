@@ -22,7 +22,6 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{RwLock, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use self::past_runs::OwnRun;
 use self::tools::{EngineArguments, tool};
 use self::watch::Watch;
 use crate::capability::catalog::Catalog;
@@ -33,7 +32,8 @@ use crate::run::{self, Caller, Cancellation, Options, RunSpec};
 use crate::types::{Envelope, Event, Failure};
 
 pub(crate) struct Server {
-    pub host: Arc<Host>,
+    /// Called for each request, so that `init` or an edit to the config needs no restart.
+    pub host: Box<dyn Fn() -> Result<Arc<Host>, Failure> + Send + Sync>,
     /// Called for each request, so that a file dropped in needs no restart.
     pub catalog: Box<dyn Fn() -> Result<Catalog, Failure> + Send + Sync>,
     /// Where manifests may be dropped in.
@@ -50,7 +50,8 @@ pub(crate) struct Server {
 pub(crate) struct Session {
     /// Each call under way holds it.
     running: RwLock<()>,
-    runs: Mutex<Vec<OwnRun>>,
+    /// The ids of its runs.
+    runs: Mutex<Vec<String>>,
 }
 
 impl Server {
@@ -94,22 +95,17 @@ impl Server {
         served.unwrap_or(Ok(()))
     }
 
-    fn runs(&self) -> std::sync::MutexGuard<'_, Vec<OwnRun>> {
+    fn runs(&self) -> std::sync::MutexGuard<'_, Vec<String>> {
         self.session.runs.lock().expect("no holder panics")
     }
 
     fn show_or_undo(&self, tool: &str, arguments: Map<String, Value>) -> Result<Envelope, Failure> {
-        let id = past_runs::choose(&self.runs(), arguments)?;
+        let host = (self.host)()?;
+        let id = past_runs::choose(&self.runs(), arguments, &host)?;
         if tool == past_runs::SHOW {
-            return past_runs::show(&id, &self.host);
+            return past_runs::show(&id, &host);
         }
-        let envelope = run::undo(Some(&id), false, &self.host);
-        if envelope.error.is_none()
-            && let Some(run) = self.runs().iter_mut().find(|run| run.id == id)
-        {
-            run.has_changes = false;
-        }
-        Ok(envelope)
+        Ok(run::undo(Some(&id), false, &host))
     }
 
     fn spec_for(
@@ -136,6 +132,7 @@ impl Server {
     async fn run(
         &self,
         spec: RunSpec,
+        host: &Arc<Host>,
         catalog: &Arc<Catalog>,
         context: &RequestContext<RoleServer>,
     ) -> Envelope {
@@ -155,7 +152,7 @@ impl Server {
             wants_script: false,
         };
         let running = async {
-            let outcome = Box::pin(run::execute(spec, &self.host, catalog, caller)).await;
+            let outcome = Box::pin(run::execute(spec, host, catalog, caller)).await;
             let _ = sender.send(None);
             outcome.envelope
         };
@@ -176,12 +173,7 @@ impl Server {
             }
         };
         let envelope = tokio::join!(running, watching).0;
-        if let Some(id) = envelope.run_id.clone() {
-            self.runs().push(OwnRun {
-                id,
-                has_changes: !envelope.changes.is_empty(),
-            });
-        }
+        self.runs().extend(envelope.run_id.clone());
         envelope
     }
 }
@@ -259,9 +251,9 @@ impl ServerHandler for Server {
             let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
             let catalog = (self.catalog)().map_err(invalid)?;
             let found = catalog.find(&call.name).map_err(invalid)?;
-            match self.spec_for(found.capability, arguments) {
-                Ok(spec) => Ok(self.run(spec, &catalog.into(), &context).await),
-                Err(failure) => Err(failure),
+            match (self.spec_for(found.capability, arguments), (self.host)()) {
+                (Ok(spec), Ok(host)) => Ok(self.run(spec, &host, &catalog.into(), &context).await),
+                (Err(failure), _) | (_, Err(failure)) => Err(failure),
             }
         };
         let envelope =

@@ -10,6 +10,7 @@ use crate::base::text::clip;
 use crate::config::Host;
 use crate::run;
 use crate::state::record::Record;
+use crate::state::undo::History;
 use crate::types::{Envelope, Failure};
 
 pub(crate) const SHOW: &str = "show";
@@ -48,24 +49,31 @@ pub(crate) fn tools() -> [Tool; 2] {
     ]
 }
 
-/// A run that this server carried out.
-pub(crate) struct OwnRun {
-    pub id: String,
-    /// It changed files, and this server has not undone it.
-    pub has_changes: bool,
-}
-
-/// The id of the run that the arguments name.
-pub(crate) fn choose(runs: &[OwnRun], arguments: Map<String, Value>) -> Result<String, Failure> {
+/// The id of the run that the arguments name. `runs` are those that this server carried out.
+pub(crate) fn choose(
+    runs: &[String],
+    arguments: Map<String, Value>,
+    host: &Host,
+) -> Result<String, Failure> {
     let arguments =
         Arguments::deserialize(arguments).map_err(|error| Failure::refused(error.to_string()))?;
     let Some(id) = arguments.run else {
-        let last = runs.iter().rfind(|run| run.has_changes);
-        return last
-            .map(|run| run.id.clone())
+        // Ask the store, since the user may have undone a run from the command line.
+        let store = host.store()?;
+        let has_changes = |id: &&String| {
+            let history = store
+                .find_run(id)
+                .ok()
+                .and_then(|run| History::of(&run).ok());
+            history.is_some_and(|history| !history.undone && !history.changes().is_empty())
+        };
+        return runs
+            .iter()
+            .rfind(has_changes)
+            .cloned()
             .ok_or_else(|| Failure::refused("no run of this server has changes left"));
     };
-    if runs.iter().any(|run| run.id == id) {
+    if runs.contains(&id) {
         return Ok(id);
     }
     let refusal = Failure::refused(format!(

@@ -149,3 +149,37 @@ fn the_client_is_told_when_a_capability_is_dropped_in() {
     assert_has(&client.tool_names(), "fresh");
     finish(client.server).exits(0);
 }
+
+#[test]
+fn the_server_follows_an_init_and_an_undo_on_the_command_line() {
+    let mut world = World::new();
+    let _model = world.model(|request| match request.turn() {
+        0 => {
+            let path = if request.body.to_string().contains("FIRST") {
+                "a"
+            } else {
+                "b"
+            };
+            call("create_file", json!({"path": path, "content": ""}))
+        }
+        _ => say("Done."),
+    });
+    let mut client = Client::start(&world);
+    let mut use_tool = |name: &str, arguments: Value| {
+        client.send(json!({"id": 9, "method": "tools/call", "params": {"name": name, "arguments": arguments}}));
+        client.next()["result"]["structuredContent"].take()
+    };
+    assert_eq!(
+        use_tool("task", json!({"instruction": "FIRST"}))["backend"],
+        "gemini"
+    );
+    world.run("init --backend sdk").exits(0);
+    assert_eq!(
+        use_tool("task", json!({"instruction": "next"}))["backend"],
+        "sdk"
+    );
+    world.run("undo").exits(0);
+    assert!(world.exists("a") && !world.exists("b"));
+    assert_ok(&use_tool("undo", json!({})));
+    assert!(!world.exists("a"));
+}

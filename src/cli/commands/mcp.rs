@@ -1,15 +1,19 @@
 //! `yori-code mcp`.
 
+use std::sync::{Arc, Mutex};
+
 use crate::capability::catalog::WORKSPACE_FOLDERS;
 use crate::cli::context::Context;
 use crate::cli::{CommandResult, interruptible};
+use crate::config::Host;
 use crate::mcp::Server;
 use crate::run::Options;
-use crate::types::Status;
+use crate::types::{Failure, Status};
 
 pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -> CommandResult {
     options.trust.clone_from(&context.trust);
-    let host = context.host()?;
+    let current_host = current_host(context.clone());
+    let host = current_host()?;
     for spec in options.members(&host) {
         host.profiles.resolve(spec)?;
     }
@@ -24,7 +28,7 @@ pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -
     manifest_folders.extend(context.users_capabilities());
     interruptible(|stop| {
         let server = Server {
-            host,
+            host: Box::new(current_host),
             catalog: Box::new(move || context.catalog()),
             manifest_folders,
             folder,
@@ -36,4 +40,19 @@ pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -
         server.serve_on(tokio::io::stdin(), tokio::io::stdout())
     })?;
     Ok(Status::Ok)
+}
+
+/// Gives the same host until the config changes, since a host remembers its trial of the sandbox.
+fn current_host(context: Context) -> impl Fn() -> Result<Arc<Host>, Failure> {
+    let last = Mutex::new(None);
+    move || {
+        let config = context
+            .config_file()
+            .and_then(|file| std::fs::read(file).ok());
+        let mut last = last.lock().expect("no holder panics");
+        match &*last {
+            Some((known, host)) if *known == config => Ok(Arc::clone(host)),
+            _ => Ok(Arc::clone(&last.insert((config, context.host()?)).1)),
+        }
+    }
 }
