@@ -36,7 +36,8 @@ struct Actor {
     contract: Contract,
     /// The words of a `run` stage, which runs nothing else.
     command: Option<Vec<String>>,
-    asks_first: bool,
+    /// How many times the user is sure to be asked before it starts.
+    questions: usize,
 }
 
 /// With no `old`, all that it grants is new.
@@ -75,18 +76,21 @@ fn actors(capability: &Declaration) -> Vec<Actor> {
         }];
     }
     let mut all = Vec::new();
+    // A question that is always asked guards the later stages too.
+    let mut earlier_questions = 0;
     for stage in capability.stages() {
         for mut actor in actors(&capability.of_stage(stage)) {
             actor.stage = Some(match actor.stage {
                 Some(inner) => format!("{}/{inner}", stage.name),
                 None => stage.name.clone(),
             });
-            actor.asks_first |= stage.confirm;
+            actor.questions += earlier_questions + usize::from(stage.confirm);
             if let Action::Run { run } = &stage.action {
                 actor.command = Some(run.clone());
             }
             all.push(actor);
         }
+        earlier_questions += usize::from(stage.confirm && stage.when.is_none());
     }
     all
 }
@@ -284,7 +288,7 @@ impl Comparison<'_> {
                 "may do, with --yes, what `undo` cannot take back",
             );
         }
-        if old.asks_first && !new.asks_first {
+        if new.questions < old.questions {
             self.add(GrantKind::Consent, "no longer asks before it starts");
         }
         if old.contract.persona_required && !new.contract.persona_required && new.command.is_none()

@@ -113,8 +113,9 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::Validate {
             paths,
             against,
+            staged,
             hook,
-        } => validate::validate(&context()?, &paths, against.as_deref(), hook),
+        } => validate::validate(&context()?, &paths, against.as_deref(), staged, hook),
         Command::Explain {
             capability,
             plan,

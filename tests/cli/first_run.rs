@@ -118,7 +118,7 @@ fn the_hook_joins_a_pre_commit_config() {
     world
         .run("init --backend gemini --hook")
         .exits(2)
-        .says("repo: local");
+        .says("\n  - repo: local\n    hooks:\n");
     assert_eq!(world.read(".pre-commit-config.yaml"), other_key_last);
 }
 
@@ -165,4 +165,49 @@ fn bash_completes_backends_steps_and_capabilities() {
         );
         assert_eq!(ran.stdout.trim(), expected, "{line}");
     }
+}
+
+#[test]
+fn the_hook_judges_what_is_staged_in_its_own_workspace() {
+    let world = World::with(&[("svc/a.txt", "")]);
+    world.commit();
+    world.run("-C svc init --hook").exits(0);
+    world.run("-C svc new tour").exits(0);
+    let good = world.read("svc/capabilities/tour.toml");
+    let bad = good.replace("read_file", "read_fiel");
+    for (staged, on_disk, code) in [(&bad, &good, 1), (&good, &bad, 0)] {
+        world.write("svc/capabilities/tour.toml", staged);
+        world.git("add -A");
+        world.write("svc/capabilities/tour.toml", on_disk);
+        world.try_git("commit -qm m").exits(code);
+    }
+}
+
+#[test]
+fn no_hook_is_put_where_other_repositories_would_run_it() {
+    let world = World::new();
+    world.commit();
+    world.git("config --global core.hooksPath ~/hooks");
+    world.run("init --hook").exits(2).says("other repositories");
+    assert!(!world.exists("../home/hooks/pre-commit"));
+
+    world.git("config --global --unset core.hooksPath");
+    world.git("worktree add -q ../linked");
+    world.run("-C ../linked init --hook").exits(0);
+}
+
+#[test]
+#[ignore = "needs zsh"]
+fn zsh_completes_a_backend_after_a_path() {
+    let world = World::new();
+    world.link("../bin/yori-code", BINARY);
+    let script = r#"
+        zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell 'autoload -U compinit; compinit -u; source <(yori-code completions zsh); echo RE""ADY'
+        zpty -r shell shown '*READY*'
+        zpty -w shell $'yori-code lense src --backend cl\t\C-aecho GOT; echo '
+        zpty -w shell 'echo E""ND'
+        zpty -r shell shown '*END*'; print -r $shown"#;
+    let ran = Ran::from(world.other("zsh").args(["-fc", script]).output().unwrap());
+    ran.says("yori-code lense src --backend claude-code");
 }

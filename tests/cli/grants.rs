@@ -187,7 +187,8 @@ fn a_widening_is_seen_through_a_parent_and_a_stage() {
         (format!("{}, {check}", look.replace("look", "renamed")), ""),
         (
             format!("{}, {check}", look.replace("true", "false")),
-            "flow | look | consent | no longer asks before it starts",
+            "flow | look | consent | no longer asks before it starts\n\
+             flow | check | consent | no longer asks before it starts",
         ),
         (
             format!("{look}, {}", check.replace("pytest", "make")),
@@ -202,4 +203,36 @@ fn a_widening_is_seen_through_a_parent_and_a_stage() {
         look,
     );
     assert_eq!(gains(&world), "flow | look | tool | may use `grep_simple`");
+}
+
+#[test]
+fn manifests_outside_the_workspaces_folders_are_not_passed_uncompared() {
+    let world = World::with(&[("svc/a.txt", "")]);
+    world.run("-C svc new tour").exits(0);
+    world.commit();
+    world
+        .run("validate svc --against HEAD")
+        .exits(2)
+        .says("-C DIR");
+    world
+        .run("-C svc validate capabilities --against HEAD")
+        .exits(0);
+}
+
+#[test]
+fn a_question_that_may_be_skipped_no_longer_guards_the_later_stages() {
+    let flow = |when: &str| {
+        format!(
+            "name = 'flow'\ndescription = 'd'\ncontract.requires = ['shell_exec']\n\
+             [[stages]]\nname = 'first'\nrun = ['true']\nconfirm = true\n{when}\n\
+             [[stages]]\nname = 'later'\nrun = ['true']\n"
+        )
+    };
+    let world = World::with(&[("capabilities/flow.toml", &flow(""))]);
+    world.commit();
+    world.write("capabilities/flow.toml", flow("when = 'false'"));
+    assert_eq!(
+        gains(&world),
+        "flow | later | consent | no longer asks before it starts"
+    );
 }

@@ -74,6 +74,12 @@ impl Catalog {
         self.run_jobs(&jobs)
     }
 
+    /// A folder of manifests that the user named, and that is not one of the workspace's.
+    pub(crate) fn foreign_folder(&self) -> Option<&Path> {
+        let named = *self.directories_of(&[Origin::File]).first()?;
+        Some(self.directories[named].folder())
+    }
+
     /// The index of the workspace directory that this folder is, or else of a directory of its own.
     fn directory_for(&mut self, folder: &Path) -> usize {
         if let Some(inside) = self.workspace.tree.resolve(folder)

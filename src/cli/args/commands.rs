@@ -39,6 +39,9 @@ pub(crate) enum Command {
         /// Also list what each of the workspace's capabilities newly may do since this commit, and fail if any may do more
         #[arg(long, value_name = "REV")]
         against: Option<String>,
+        /// Check the manifests as they are staged for the next commit
+        #[arg(long, conflicts_with = "paths")]
+        staged: bool,
         /// Check the whole workspace if paths are given or a manifest's deletion is staged
         #[arg(long, hide = true)]
         hook: bool,

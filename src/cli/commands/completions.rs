@@ -23,7 +23,9 @@ pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "yori-code", &mut script);
     // Mend the bash script, in which clap_complete spells a hyphenated program's name in two ways.
-    print_raw(&String::from_utf8_lossy(&script).replace("yori__subcmd__code", "yori__code"));
+    let script = String::from_utf8_lossy(&script).replace("yori__subcmd__code", "yori__code");
+    // With the second colon, zsh would offer no flag after a capability's first word.
+    print_raw(&script.replace("'*::positional", "'*:positional"));
     Ok(Status::Ok)
 }
 
@@ -60,7 +62,10 @@ impl Names {
 
     fn offer_in(&self, command: Command) -> Command {
         command.mut_args(|argument| match argument.get_id().as_str() {
-            "backend" | "escalate" => argument.value_parser(self.backends.clone()),
+            // Zsh would take the colon of `NAME[:MODEL]` for its own syntax.
+            "backend" | "escalate" => argument
+                .value_parser(self.backends.clone())
+                .value_name("BACKEND"),
             "capability" => argument.value_parser(self.capabilities.clone()),
             _ => argument,
         })

@@ -32,10 +32,15 @@ pub(crate) fn validate(
     context: &Context,
     paths: &[PathBuf],
     against: Option<&str>,
+    staged: bool,
     hook: bool,
 ) -> CommandResult {
     manifest::prepare_schema();
-    let mut catalog = Catalog::new(None, context.trusted_view()?, reserved());
+    let mut view = context.trusted_view()?;
+    if staged {
+        view.tree = Tree::of_index(&context.workspace)?.into();
+    }
+    let mut catalog = Catalog::new(None, view, reserved());
     let is_idle_hook = hook && paths.is_empty() && !deletion_is_staged(context);
     let audit = if is_idle_hook {
         Audit::default()
@@ -44,6 +49,15 @@ pub(crate) fn validate(
     } else {
         audit_named(context, &mut catalog, paths)?
     };
+    if against.is_some()
+        && let Some(folder) = catalog.foreign_folder()
+    {
+        let message = format!(
+            "--against compares the workspace's own manifests, and those in {} are not",
+            folder.display()
+        );
+        return Err(Failure::refused(message).hint("name their project with -C DIR"));
+    }
     let widened = match against {
         Some(revision) if !is_idle_hook => widened_since(revision, &catalog, context)?,
         _ => Vec::new(),

@@ -20,7 +20,11 @@ pub(crate) fn failure(failure: &Failure) -> String {
     let message = escape_controls(&failure.message).replace('\n', "\n  | ");
     let mut text = format!("{} {message}", paint(RED.bold(), "error:"));
     if let Some(hint) = &failure.hint {
-        text += &format!("\n{} {}", paint(CYAN, "hint:"), escape_line(hint));
+        text += &format!(
+            "\n{} {}",
+            paint(CYAN, "hint:"),
+            escape_controls(hint).replace('\n', "\n  ")
+        );
     }
     text
 }

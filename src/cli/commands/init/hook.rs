@@ -8,7 +8,7 @@ use crate::cli::context::Context;
 use crate::config::Host;
 use crate::document::{self, Document};
 use crate::types::Failure;
-use crate::workspace::repository_root;
+use crate::workspace::{real_path, repository_root};
 
 const COMMAND: &str = "yori-code validate";
 const ENTRY: &str = "\
@@ -16,7 +16,7 @@ const ENTRY: &str = "\
   hooks:
     - id: yori-code-validate
       name: yori-code validate
-      entry: yori-code validate
+      entry: COMMAND
       language: system
       pass_filenames: false
       always_run: true";
@@ -31,25 +31,53 @@ pub(crate) fn install(
         Failure::refused("the hook needs a git repository").hint("run `git init` first")
     })?;
     let script = context.workspace.git().hooks_folder()?.join("pre-commit");
+    // A hook runs at the top of the repository.
+    let mut command = String::from(COMMAND);
+    if let Ok(below) = context.workspace.root().strip_prefix(top)
+        && below != Path::new("")
+    {
+        let below = below.to_string_lossy();
+        command += &format!(" -C {}", shlex::try_quote(&below).unwrap_or_default());
+    }
     let config = top.join(".pre-commit-config.yaml");
     if !config.exists() {
-        write_script(&script, &host.program)?;
+        let command = format!("{command} --staged");
+        let mut own_folders = context
+            .workspace
+            .git_folder()
+            .into_iter()
+            .chain([top.into()]);
+        if !own_folders.any(|own| real_path(&script).starts_with(real_path(&own))) {
+            let refusal = Failure::refused(format!(
+                "{} is the hook of other repositories too",
+                script.display()
+            ));
+            return Err(refusal.hint(format!(
+                "if you want it in all of them, add this line to it: {command} || exit"
+            )));
+        }
+        write_script(&script, &command, &host.program)?;
         return Ok(script);
     }
-    add_entry(&config)?;
+    add_entry(&config, &command)?;
     if !script.exists() {
         notices.push("run `pre-commit install` to switch the hook on".into());
     }
     Ok(config)
 }
 
-fn write_script(script: &Path, program: &Path) -> Result<(), Failure> {
+fn write_script(script: &Path, command: &str, program: &Path) -> Result<(), Failure> {
     if let Ok(existing) = std::fs::read(script) {
-        if String::from_utf8_lossy(&existing).contains(COMMAND) {
+        let runs_it = |line: &str| {
+            line.split('#')
+                .next()
+                .is_some_and(|code| code.contains(command))
+        };
+        if String::from_utf8_lossy(&existing).lines().any(runs_it) {
             return Ok(());
         }
         let refusal = Failure::refused(format!("{} is there already", script.display()));
-        return Err(refusal.hint(format!("add this line to it: {COMMAND} || exit")));
+        return Err(refusal.hint(format!("add this line to it: {command} || exit")));
     }
     // An editor's git may not have the PATH of the user's shell.
     let folder = program.parent().unwrap_or(program).to_string_lossy();
@@ -61,13 +89,14 @@ fn write_script(script: &Path, program: &Path) -> Result<(), Failure> {
             .create_new(true)
             .mode(0o777)
             .open(script)?;
-        write!(file, "#!/bin/sh\nPATH=\"$PATH\":{folder}\nexec {COMMAND}\n")
+        write!(file, "#!/bin/sh\nPATH=\"$PATH\":{folder}\nexec {command}\n")
     };
     write().map_err(|error| Failure::cannot_write(script.display(), &error))
 }
 
 /// Appends to the list of `repos`, if the file then says just what it said and that.
-fn add_entry(config: &Path) -> Result<(), Failure> {
+fn add_entry(config: &Path, command: &str) -> Result<(), Failure> {
+    let entry = ENTRY.replace("COMMAND", command);
     let old = Document::parse(document::read_source(config, document::MAX_BYTES)?)?;
     let text = &old.source.text;
     if old.value.to_string().contains("yori-code-validate") {
@@ -80,7 +109,7 @@ fn add_entry(config: &Path) -> Result<(), Failure> {
     let indent = &first_item[..first_item.len() - first_item.trim_start().len()];
 
     let mut new = format!("{}\n", text.trim_end());
-    for line in ENTRY.lines() {
+    for line in entry.lines() {
         new.push_str(&format!("{indent}{line}\n"));
     }
 
@@ -94,7 +123,7 @@ fn add_entry(config: &Path) -> Result<(), Failure> {
         expected
             .get_mut("repos")
             .and_then(|repos| repos.as_array_mut()),
-        parse(ENTRY),
+        parse(&entry),
     ) {
         repos.push(entry[0].clone());
     }
@@ -103,7 +132,7 @@ fn add_entry(config: &Path) -> Result<(), Failure> {
             "{} does not end with its list of `repos`",
             config.display()
         ));
-        return Err(refusal.hint(format!("add this to that list:\n{ENTRY}")));
+        return Err(refusal.hint(format!("add this to that list:\n{entry}")));
     }
     std::fs::write(config, document::with_line_endings_of(config, new))
         .map_err(|error| Failure::cannot_write(config.display(), &error))

@@ -139,7 +139,12 @@ fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
         };
         match lacks_model(&spec, host) {
             Ok(false) => return Ok(spec),
-            Ok(true) => return Ok(format!("{spec}:{}", ask("Which model?")?)),
+            Ok(true) => {
+                let model = ask("Which model?")?;
+                if !model.is_empty() {
+                    return Ok(format!("{spec}:{model}"));
+                }
+            }
             Err(failure) => eprint(render::failure(&failure)),
         }
     }
