@@ -211,3 +211,26 @@ fn a_linked_program_and_the_python_behind_a_venv_start_and_no_other_work_shows()
     assert_has(&results[2], "ran");
     assert_lacks(&results.concat(), "canary");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_folder_that_is_on_path_through_a_link_shows_at_its_real_place_without_its_secrets() {
+    let mut world = World::with(&[
+        ("../install/lib/part", "the part"),
+        ("../install/lib/.env", "canary"),
+        ("../install/bin/tool", ""),
+    ]);
+    world.link("../home/current", world.outside("install"));
+    let linked = world.outside("home/current/bin");
+    world.set(
+        "PATH",
+        format!("{}:{}", linked.display(), world.env["PATH"]),
+    );
+    let command = format!(
+        "cd {}; cat lib/part lib/.env",
+        world.outside("install").display()
+    );
+    let seen = &world.calls("task go", &[shell(&command)]).1[0];
+    assert_has(seen, "the part");
+    assert_lacks(seen, "canary");
+}

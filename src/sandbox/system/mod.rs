@@ -247,12 +247,11 @@ impl<'a> Machine<'a> {
             self.policy.conceal(&real_path(&real_home));
             secrets = secrets_in_tools(&tools, &real_home);
         }
+        // Show each under its real path too, since a program looks for its parts from there.
+        tools.extend(tools.clone().iter().map(|path| real_path(path)));
         show(&mut self.policy, tools, self.outer);
-        for rule in secrets {
-            if self.policy.shows(rule.path()) {
-                self.policy.rules.push(rule);
-            }
-        }
+        secrets.retain(|rule| self.policy.shows(rule.path()));
+        self.policy.rules.extend(secrets);
         Ok(())
     }
 
@@ -302,11 +301,16 @@ fn secrets_in_tools(tools: &[PathBuf], home: &Path) -> Vec<Access> {
             if path.is_symlink() || !is_secret_path(entry.file_name().as_ref(), is_dir) {
                 continue;
             }
-            if is_dir {
-                rules.push(Access::HideFolder(path));
+            let hide = if is_dir {
+                Access::HideFolder
             } else {
-                rules.push(Access::HideFile(path));
-            }
+                Access::HideFile
+            };
+            rules.extend(
+                BTreeSet::from([real_path(&path), path])
+                    .into_iter()
+                    .map(hide),
+            );
         }
     }
     rules
