@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::{
-    AnswerSchema, findings_held, has_signs_of_findings, is_written_call, json_in,
-    may_report_findings,
+    AnswerSchema, findings_held, has_signs_of_findings, is_loose_call, is_written_call, json_in,
+    may_report_findings, without_thinking,
 };
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT};
 use crate::base::json::items;
@@ -169,7 +169,11 @@ impl Dispatcher {
         if self.concluded.is_cancelled() {
             return Ok(());
         }
-        if is_written_call(text, &|name| self.is_tool(name)) {
+        let text = without_thinking(text);
+        let is_tool = |name: &str| self.is_tool(name);
+        if is_written_call(text, &is_tool)
+            || (self.expected.is_none() && is_loose_call(text, &is_tool))
+        {
             self.owe(has_signs_of_findings(text));
             let fault = "it is a tool call written out as text, so nothing was run";
             let remedy = "Make the call through the tool-calling interface. \

@@ -9,7 +9,7 @@ use jsonschema::Validator;
 use regex::Regex;
 use serde_json::Value;
 
-pub(crate) use self::written_call::is_written_call;
+pub(crate) use self::written_call::{is_loose_call, is_written_call};
 use super::submit::unwrap_answer;
 use crate::document::compile_schema;
 
@@ -48,6 +48,13 @@ impl AnswerSchema {
             Err(faults.join("; "))
         }
     }
+}
+
+/// A reply without the thinking that some local servers leave at its start.
+pub(crate) fn without_thinking(reply: &str) -> &str {
+    let thinking = reply.trim_start().strip_prefix("<think>");
+    let after = thinking.and_then(|rest| rest.split_once("</think>"));
+    after.map_or(reply, |(_, answer)| answer)
 }
 
 /// The JSON that is the whole reply, its only fenced block, or its last lines.

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, bytes};
 use serde_json::Value;
 
 use crate::base::json::items;
@@ -51,6 +51,38 @@ pub(crate) fn is_written_call(reply: &str, is_tool: &dyn Fn(&str) -> bool) -> bo
         };
         if is_bare(before) || is_bare(after) || before.len() + after.len() <= MAX_PROSE_BYTES {
             return true;
+        }
+    }
+    false
+}
+
+/// Whether a reply is little else than a tool's name and an argument, in any spelling. It is only for
+/// answers in prose, since a finding may well quote such code.
+pub(crate) fn is_loose_call(reply: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
+    static ARGUMENT: LazyLock<bytes::Regex> = LazyLock::new(|| {
+        let link = r"(?:\W+(?:ARGS|args|arguments|input|json|name|parameters|with))*";
+        let pattern =
+            format!(r#"(?-u)^{link}\W+(?:command|content|from|path|pattern)["']?\s*[:=]"#);
+        bytes::Regex::new(&pattern).expect("it is valid")
+    });
+    let reply = reply.trim();
+    // An answer may end with a source, such as `(io.py:3)`.
+    let ends_with_source = reply
+        .trim_end_matches([')', '`'])
+        .ends_with(|c: char| c.is_ascii_digit());
+    if !reply.ends_with([')', '}', ']', '>', '`']) || ends_with_source {
+        return false;
+    }
+    let mut end = 0;
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    for piece in reply.split_inclusive(|c| !is_in_name(c)) {
+        let name = piece.trim_end_matches(|c| !is_in_name(c));
+        if is_tool(name) && ARGUMENT.is_match(&reply.as_bytes()[end + name.len()..]) {
+            return true;
+        }
+        end += piece.len();
+        if end > MAX_PROSE_BYTES {
+            break;
         }
     }
     false
@@ -170,6 +202,32 @@ mod tests {
             "read_file {\"path\": \"a\"}",
         ] {
             assert!(is_one(reply), "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_name_and_an_argument_with_little_else_are_a_call() {
+        for (reply, expected) in [
+            (&*format!("<tools>{CALL}</tools>"), true),
+            (&format!("I will read it. {CALL}"), true),
+            (&CALL.replace('"', "'"), true),
+            (
+                "```python\nprint(default_api.read_file(\n  path='a'\n))\n```",
+                true,
+            ),
+            (r#"{"tool": "read_file", "path": "a"}"#, true),
+            ("read_file\n```json\n{\"path\": \"a\"}\n```", true),
+            ("call:read_file{path:a}", true),
+            ("<read_file path=\"a\"/>", true),
+            (&format!("It sends `{CALL}`."), false),
+            ("It calls read_file(path=name) (io.py:3)", false),
+            ("I used read_file, and the path is `a`", false),
+        ] {
+            assert_eq!(
+                is_loose_call(reply, &|name| name == "read_file"),
+                expected,
+                "{reply}"
+            );
         }
     }
 
