@@ -31,7 +31,11 @@ impl Api {
         let set_up = || {
             let address = self.provider.address(&plan.profile, host.workspace.env())?;
             let model = plan.model.as_deref().unwrap_or_default();
-            Endpoint::new(address, model, plan.profile.effort).map(Arc::new)
+            let mut endpoint = Endpoint::new(address, model, plan.profile.effort)?;
+            if plan.flags.one_request_at_a_time {
+                endpoint.limiter.most = Some(1);
+            }
+            Ok(Arc::new(endpoint))
         };
         self.endpoint.get_or_init(set_up).clone()
     }

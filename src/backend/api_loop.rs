@@ -97,6 +97,11 @@ impl Session<'_> {
             let mut answered = carry_out(reply.calls, dispatcher).await;
             self.fit_results(&mut answered);
             self.conversation.answer(&answered);
+            // No later turn will come, so what was said along with the calls is the answer.
+            let is_last_turn = self.pass.meter.tally().limit.is_some();
+            if is_last_turn && !reply.text.trim().is_empty() {
+                let _ = dispatcher.take_reply(&reply.text);
+            }
         } else if let Err(correction) = dispatcher.take_reply(&reply.text) {
             self.conversation.add_user_turn(&[&correction]);
         }
@@ -210,7 +215,9 @@ impl Session<'_> {
                         "the provider blocked the reply: {why}"
                     )));
                 }
-                Stop::TooLong(failure) => return Ok(Asked::TooLong(failure)),
+                // The cap on the reply may be all that was too large, so ask again within the window.
+                Stop::TooLong(_, Some(window)) if self.window.lower_to(window, size) => {}
+                Stop::TooLong(failure, _) => return Ok(Asked::TooLong(failure)),
                 Stop::CutOff(why) => {
                     let failure = shortfall.unwrap_or_else(|| self.cut_off(&why, max_output));
                     return Ok(Asked::CutOff(reply, failure));

@@ -133,17 +133,21 @@ pub(crate) fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>
     of(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
 }
 
-/// The window that a plan must keep to: the smaller of the profile's and the server's, or else
-/// the usual one.
-pub(crate) fn window(resolved: &ResolvedProfile, host: &Host, may_ask_server: bool) -> Option<u64> {
+/// Sets the window that a plan must keep to: the smaller of the profile's and the server's, or else
+/// the usual one. Tells whether a server gave one.
+pub(crate) fn settle_window(
+    resolved: &mut ResolvedProfile,
+    host: &Host,
+    may_ask_server: bool,
+) -> bool {
     let backend = of(&resolved.engine);
-    let profile = &resolved.profile;
-    let mut known = Vec::from_iter(profile.context_tokens);
-    if may_ask_server {
-        known.extend(backend.ask_window(profile, host));
-    }
-    let least = known.into_iter().min();
-    least.or_else(|| backend.usual_window(profile))
+    let profile = &mut resolved.profile;
+    let told = may_ask_server
+        .then(|| backend.ask_window(profile, host))
+        .flatten();
+    let least = profile.context_tokens.into_iter().chain(told).min();
+    profile.context_tokens = least.or_else(|| backend.usual_window(profile));
+    told.is_some()
 }
 
 /// The plan's backend, once its key or its program is found. Nothing is sent.

@@ -76,6 +76,15 @@ impl Window {
         self.tokens = Some(self.tokens().min(size / 4 * 3).max(self.opening * 3 / 2));
     }
 
+    /// Takes the window that the server names. True if that is news, and a request of this size fits it.
+    pub(crate) fn lower_to(&mut self, tokens: u64, size: u64) -> bool {
+        let helps = tokens < self.tokens() && size + LEAST_REPLY <= tokens;
+        if helps {
+            self.tokens = Some(tokens);
+        }
+        helps
+    }
+
     pub(crate) fn reopen(&mut self, opening: u64) {
         self.opening = opening;
     }

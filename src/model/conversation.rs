@@ -126,7 +126,7 @@ impl Conversation {
             paused: self.paused.as_ref(),
         };
         let mut reply = endpoint.send(&input, observer).await?;
-        if let Stop::TooLong(_) = reply.stop {
+        if let Stop::TooLong(..) = reply.stop {
             return Ok(reply);
         }
         if endpoint.may_truncate {
@@ -161,7 +161,7 @@ impl Conversation {
                     .set_counted(reply.tokens.input, reply.tokens.output);
             }
             // The same request is sent again, so a paused turn stays paused.
-            (Stop::Lost(_) | Stop::TooLong(_), _) => {}
+            (Stop::Lost(_) | Stop::TooLong(..), _) => {}
             (Stop::Garbled(_) | Stop::CutOff(_) | Stop::Blocked(_), _) => self.paused = None,
         }
     }

@@ -1,6 +1,8 @@
 //! One request to a provider: paced, logged in, and tried again where that can help.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -18,11 +20,16 @@ use crate::types::Failure;
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// The events that open a stream before the model has produced anything.
 const OPENINGS: &[&str] = &[
+    "content_block_start",
     "message_start",
     "ping",
     "response.created",
+    "response.failed",
     "response.in_progress",
+    "response.output_item.added",
 ];
+/// How often a server that has answered before is tried again, which takes about half a minute.
+const OUTAGE_RETRIES: u32 = 6;
 
 /// Is told how a request gets on.
 pub(crate) trait Observer: Sync {
@@ -55,7 +62,8 @@ pub(crate) struct Endpoint {
     keys: Option<Keys>,
     headers: HeaderMap,
     client: Client,
-    limiter: Limiter,
+    pub limiter: Limiter,
+    has_answered: AtomicBool,
 }
 
 impl Endpoint {
@@ -74,6 +82,7 @@ impl Endpoint {
             client: transport::client_for(&address.base_url, reqwest::redirect::Policy::none())?,
             base_url: address.base_url,
             limiter: Limiter::default(),
+            has_answered: AtomicBool::new(false),
         })
     }
 
@@ -103,7 +112,12 @@ impl Endpoint {
             };
             let failure = rejection.failure;
             match rejection.remedy {
-                Remedy::Shorten => return Ok(Reply::ending(Stop::TooLong(failure))),
+                Remedy::Shorten => {
+                    return Ok(Reply::ending(Stop::TooLong(
+                        failure,
+                        rejection.window.map(u64::from),
+                    )));
+                }
                 Remedy::SlowDown => {
                     let Some(wait) = permit.pushed_back(rejection.wait) else {
                         return Err(out_of_patience(failure, rejection.wait));
@@ -212,7 +226,15 @@ impl Endpoint {
         );
         let request = self.with_headers(self.client.post(self.url()), key);
         let sent = request.body(body.to_owned()).send().await;
-        let mut response = sent.map_err(|error| transport::fault(error, &self.origin()))?;
+        let mut response = sent.map_err(|error| {
+            let is_outage = error.is_connect() && self.has_answered.load(Relaxed);
+            let mut rejection = transport::fault(error, &self.origin());
+            if is_outage {
+                rejection.remedy = Remedy::Retry(OUTAGE_RETRIES);
+            }
+            rejection
+        })?;
+        self.has_answered.store(true, Relaxed);
         let status = response.status();
         tracing::debug!(status = status.as_u16(), "the server answered");
         let received = self.read_body(&mut response, observer).await;
@@ -223,7 +245,8 @@ impl Endpoint {
             return Err(Rejection::of_response(status, headers, &received?, &sender));
         }
         let received = received.map_err(Rejection::billed)?;
-        self.parse_reply(&received, input, &sender)
+        let reply = self.parse_reply(&received, input, &sender);
+        reply.map_err(|rejection| rejection.with_wait_of(response.headers()))
     }
 
     fn parse_reply(
@@ -237,13 +260,18 @@ impl Endpoint {
         let events = sse::events(body)
             .ok_or_else(|| broken("the reply is malformed: it is not a stream of JSON events"))?;
         let mut has_output = false;
+        // Azure says that a response failed, and only then why.
+        let gives_a_reason = |event| format.error_in(event).is_some_and(|error| !error.is_null());
+        let has_reason = events.iter().any(gives_a_reason);
         for event in &events {
-            if let Some(error) = format.error_in(event) {
+            if let Some(error) = format.error_in(event)
+                && !(error.is_null() && has_reason)
+            {
                 let mut rejection = Rejection::in_stream(error, sender);
                 rejection.may_be_billed = has_output || rejection.remedy != Remedy::SlowDown;
                 return Err(rejection);
             }
-            has_output |= !OPENINGS.iter().any(|opening| event["type"] == *opening);
+            has_output |= !is_opening(event);
         }
         let mut reply = format
             .reply(&events, input)
@@ -303,6 +331,18 @@ impl Endpoint {
     fn origin(&self) -> String {
         self.base_url.origin().ascii_serialization()
     }
+}
+
+/// Whether an event only opens a stream. In Chat Completions, that is a role with no content.
+fn is_opening(event: &Value) -> bool {
+    let only_names_a_role = event["choices"][0]["delta"]
+        .as_object()
+        .is_some_and(|delta| {
+            delta
+                .iter()
+                .all(|(key, value)| key == "role" || value.is_null() || value == "")
+        });
+    only_names_a_role || OPENINGS.iter().any(|opening| event["type"] == *opening)
 }
 
 /// Adds as much of `path` as the URL does not end with already, since people paste base URLs

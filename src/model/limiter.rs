@@ -15,6 +15,8 @@ const TRUSTED_PAUSES: u32 = 3;
 
 #[derive(Default)]
 pub(crate) struct Limiter {
+    /// How many requests may be in flight, however well they go.
+    pub most: Option<usize>,
     /// Held by the request whose turn is next, so that requests leave in the order they came.
     queue: tokio::sync::Mutex<()>,
     state: Mutex<State>,
@@ -46,7 +48,8 @@ impl Limiter {
             let pause = {
                 let mut state = self.state();
                 let pause = state.pause();
-                if pause.is_none() && state.in_flight < state.allowed.unwrap_or(usize::MAX) {
+                let mut limits = state.allowed.into_iter().chain(self.most);
+                if pause.is_none() && limits.all(|limit| state.in_flight < limit) {
                     state.in_flight += 1;
                     return Permit(self);
                 }

@@ -19,6 +19,7 @@ use serde_json::Value;
 
 pub(crate) use self::conversation::{Conversation, Model};
 pub(crate) use self::http::{Address, Endpoint, Observer, complete_path};
+pub(crate) use self::limiter::PATIENCE;
 pub(crate) use self::login::{Credential, KeySource, Login};
 pub(crate) use self::transport::{client_for, is_local};
 pub(crate) use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
@@ -153,8 +154,8 @@ pub(crate) enum Stop {
     Garbled(String),
     /// It began to arrive and broke off. It may well be billed, so asking again is a new turn.
     Lost(Failure),
-    /// The server refused the request for its length.
-    TooLong(Failure),
+    /// The server refused the request for its length, and may have named its window.
+    TooLong(Failure, Option<u64>),
     CutOff(String),
     Blocked(String),
 }

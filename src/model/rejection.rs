@@ -17,6 +17,7 @@ const STREAMED_STATUSES: &[(&str, u64)] = &[
     ("server_is_overloaded", 529),
     ("rate_limit_error", 429),
     ("rate_limit_exceeded", 429),
+    ("too_many_requests", 429),
     ("api_error", 500),
     ("timeout_error", 500),
     ("server_error", 500),
@@ -130,6 +131,8 @@ pub(crate) struct Rejection {
     pub remedy: Remedy,
     /// How long the server asks us to wait.
     pub wait: Option<Duration>,
+    /// The model's window, if the server names it.
+    pub window: Option<u32>,
     /// The reply had begun, so asking again is a new turn.
     pub may_be_billed: bool,
 }
@@ -140,6 +143,7 @@ impl Rejection {
             failure: Failure::error(message),
             remedy: Remedy::Retry(retries),
             wait: None,
+            window: None,
             may_be_billed: false,
         }
     }
@@ -168,22 +172,25 @@ impl Rejection {
         let plain = Value::from(String::from_utf8_lossy(body));
         let error = error_field(&parsed).unwrap_or(&plain);
         let what = format!("the server answered HTTP {status}");
-        let mut rejection = Rejection::of(status.into(), error, &what, sender);
-        let header = |name: &str| headers.get(name)?.to_str().ok();
-        let milliseconds = header("retry-after-ms").and_then(seconds);
-        let retry_after =
-            header("retry-after").and_then(|wait| seconds(wait).or_else(|| until(wait)));
-        if let Some(milliseconds) = milliseconds {
-            rejection.wait = Some(milliseconds / 1000);
-        } else if retry_after.is_some() {
-            rejection.wait = retry_after;
-        }
-        rejection.remedy = match (header("x-should-retry"), rejection.remedy) {
+        let mut rejection =
+            Rejection::of(status.into(), error, &what, sender).with_wait_of(headers);
+        rejection.remedy = match (header(headers, "x-should-retry"), rejection.remedy) {
             (Some("true"), Remedy::Retry(_)) => Remedy::Retry(RETRIES),
             (Some("false"), Remedy::Retry(_) | Remedy::SlowDown) => Remedy::Retry(0),
             (_, remedy) => remedy,
         };
         rejection
+    }
+
+    pub(crate) fn with_wait_of(mut self, headers: &HeaderMap) -> Rejection {
+        let milliseconds = header(headers, "retry-after-ms").and_then(seconds);
+        let retry_after =
+            header(headers, "retry-after").and_then(|wait| seconds(wait).or_else(|| until(wait)));
+        self.wait = milliseconds
+            .map(|wait| wait / 1000)
+            .or(retry_after)
+            .or(self.wait);
+        self
     }
 
     fn of(status: u64, error: &Value, what: &str, sender: &Sender) -> Rejection {
@@ -200,6 +207,7 @@ impl Rejection {
                 ..Failure::error(format!("{what}: {}", clip(message.trim(), 600)))
             },
             remedy: cause.remedy(),
+            window: window_in(&message),
             wait: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
             may_be_billed: false,
         }
@@ -218,6 +226,16 @@ fn message_of(error: &Value) -> String {
         other => other.clone(),
     };
     format!("{own}: {}", message_of(error_field(&raw).unwrap_or(&raw)))
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// The window that vLLM and others name when the prompt and the room for its reply pass it.
+fn window_in(message: &str) -> Option<u32> {
+    let (_, rest) = message.split_once("maximum context length is ")?;
+    rest.split(' ').next()?.parse().ok()
 }
 
 fn seconds(text: &str) -> Option<Duration> {
@@ -270,6 +288,10 @@ mod tests {
             (json!({"type": "error", "code": "server_error"}), Retry(4)),
             (json!({"type": "invalid_request_error"}), Retry(0)),
             (json!({"code": 503}), SlowDown),
+            (
+                json!({"type": "too_many_requests", "code": "no_capacity"}),
+                SlowDown,
+            ),
             (json!({"code": 400, "type": "server_error"}), Retry(0)),
         ] {
             let rejection = Rejection::in_stream(&error, &Sender::default());

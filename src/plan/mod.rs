@@ -35,6 +35,8 @@ pub(crate) struct Flags {
     pub encodings: Vec<(String, String)>,
     /// The names of the user's variables that the shell gets.
     pub variables: Vec<String>,
+    /// For a local server, where requests queue for one slot or share one window.
+    pub one_request_at_a_time: bool,
     /// The tools read the git index, where nothing can be written or run.
     pub staged: bool,
     /// The tools read a commit, for `--diff A..B`, with the same limits.

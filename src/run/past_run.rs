@@ -14,6 +14,8 @@ use crate::types::{Failure, Verdict};
 use crate::workspace::View;
 
 const MAX_BYTES: usize = 120_000;
+/// What a run was asked matters more than how it went about it.
+const LEAST_INPUT_BYTES: usize = 4000;
 
 /// The run's id and its text. `notices` is told if that is not the whole record.
 pub(crate) fn describe(
@@ -120,7 +122,7 @@ pub(crate) fn in_words(
         start.capability,
         start.started,
         record.state(run),
-        fit(&start.inputs.to_string(), room / 4)
+        fit(&start.inputs.to_string(), (room / 4).max(LEAST_INPUT_BYTES))
     );
     for plan in &start.plans {
         let _ = writeln!(

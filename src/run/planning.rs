@@ -30,7 +30,7 @@ pub(crate) fn plan_for(
             || options.escalate.is_some();
         resolved = resolved.scripted(script, is_one_of_several);
     }
-    resolved.profile.context_tokens = backend::window(&resolved, host, options.will_run);
+    let is_local_server = backend::settle_window(&mut resolved, host, options.will_run);
     let profile = &resolved.profile;
     let personas = personas(capability, profile, options, catalog)?;
     let reads_commit = options
@@ -39,6 +39,7 @@ pub(crate) fn plan_for(
         .is_some_and(Range::names_two_commits);
     let mut flags = Flags {
         reads_commit,
+        one_request_at_a_time: is_local_server && options.jobs.is_none(),
         ..options.flags.clone()
     };
     flags.deny.push(host.deny.clone());

@@ -401,3 +401,16 @@ fn gemini_cli_uses_a_key_despite_an_old_login_and_finds_a_saved_one() {
     world.write("../moved/.gemini/gemini-credentials.json", saved.stdout);
     assert_has(&headers_sent(&world), "dummy-saved");
 }
+
+#[test]
+#[ignore = "needs claude"]
+fn claude_waits_out_an_overload() {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    let mut world = world();
+    let tries = AtomicUsize::new(0);
+    let _model = world.model(move |_| match tries.fetch_add(1, Ordering::SeqCst) {
+        0..4 => Answer::Status(529, json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})),
+        _ => say("Done.").into(),
+    });
+    assert_ok(&world.envelope("probe why --backend claude-code"));
+}

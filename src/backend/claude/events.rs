@@ -14,7 +14,7 @@ use crate::config::Prices;
 use crate::gate::Dispatcher;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::script::{Call, Turn};
-use crate::model::{Observer, Tokens};
+use crate::model::{Observer, PATIENCE, Tokens};
 use crate::types::{Failure, Status};
 
 const LOG_IN: &str = "log in with `claude auth login`, or check the key in ANTHROPIC_API_KEY";
@@ -26,6 +26,8 @@ pub(crate) struct Monitor<'a> {
     /// Whether the program has named its tools, and they are the plan's.
     pub started: bool,
     message_id: Value,
+    /// For the present request.
+    waited: Duration,
     charged_for_reply: Tokens,
     charged_in_all: Tokens,
     /// Calls to tools that the plan does not have, by id. Each must fail.
@@ -40,6 +42,7 @@ impl<'a> Monitor<'a> {
             prices,
             started: false,
             message_id: Value::Null,
+            waited: Duration::ZERO,
             charged_for_reply: Tokens::default(),
             charged_in_all: Tokens::default(),
             foreign_calls: BTreeMap::new(),
@@ -110,9 +113,9 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    /// Cuts the program's ten retries short, as they take minutes, unless the server is only busy.
+    /// Cuts the program's retries short, unless the server is only busy and our patience lasts.
     /// A refused key gets one, which lets a key helper or a token refresh do its work.
-    fn retry(&self, event: &Value) -> Result<(), Failure> {
+    fn retry(&mut self, event: &Value) -> Result<(), Failure> {
         let reason = format!(
             "Claude Code's request failed ({}, HTTP {})",
             event["error"].as_str().unwrap_or("error"),
@@ -121,14 +124,17 @@ impl<'a> Monitor<'a> {
         let attempt = event["attempt"].as_u64().unwrap_or(1);
         let status = event["error_status"].as_u64();
         let is_busy = matches!(status, Some(429 | 503 | 529));
+        let wait = Duration::from_millis(event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64);
+        if attempt == 1 {
+            self.waited = Duration::ZERO;
+        }
+        self.waited = self.waited.saturating_add(wait);
         match (status, attempt) {
             (Some(401 | 403), 2..) => Err(Failure::error(reason).hint(LOG_IN)),
-            (_, 5..) if !is_busy => {
+            _ if (is_busy && self.waited > PATIENCE) || (!is_busy && attempt >= 5) => {
                 Err(Failure::error(reason).hint("check the network, and try again later"))
             }
             _ => {
-                let wait = event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64;
-                let wait = Duration::from_millis(wait);
                 if is_busy {
                     self.meter.tally().held_up.add(wait);
                 }

@@ -192,6 +192,8 @@ fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
     env.set("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
     // The API refuses a cache mark of an hour after ours on the shared block, which lasts minutes.
     env.set("FORCE_PROMPT_CACHING_5M", "1");
+    // Without this, its default model gives up at the third overload.
+    env.set("CLAUDE_CODE_RETRY_WATCHDOG", "1");
     env.set("ENABLE_TOOL_SEARCH", "false");
     env.set("MCP_TOOL_TIMEOUT", (COMMAND_SECONDS * 3000).to_string());
     settings.retain(|key, _| LOGIN_SETTINGS.contains(&key.as_str()));

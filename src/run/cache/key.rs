@@ -45,6 +45,7 @@ fn request(
     let tools = serde_json::json!(declarations(plan, None));
     // A budget only decides whether a pass finishes, and a stopped review is resumed with another.
     let flags = Flags {
+        one_request_at_a_time: false,
         caps: Caps::default(),
         consent: false,
         ..plan.flags.clone()

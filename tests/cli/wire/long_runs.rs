@@ -242,3 +242,25 @@ fn continue_gives_the_answer_if_both_runs_hide_the_same_files() {
         assert_eq!(model.seen().contains("THE-PLAN"), is_given, "{flags}");
     }
 }
+
+#[test]
+fn what_is_said_along_with_a_call_on_the_last_turn_is_the_answer() {
+    let mut world = World::with(&[("a.txt", "a")]);
+    let _model = world.script(vec![Turn {
+        text: "Done: a. Left: b.".into(),
+        ..call("read_file", json!({"path": "a.txt"}))
+    }]);
+    let envelope = world.envelope("probe why --max-turns 2");
+    assert_eq!(envelope["status"], "budget_exceeded");
+    assert_eq!(envelope["output"], "Done: a. Left: b.");
+}
+
+#[test]
+fn thinking_that_a_server_leaves_in_the_reply_is_not_part_of_the_answer() {
+    let mut world = World::with(&[("a.py", "a = 1\n")]);
+    let thinking = "Line 1 might be wrong, but it is not. ".repeat(10);
+    let _model = world.script(vec![say(&format!(
+        "<think>{thinking}</think>\n{{\"findings\": []}}"
+    ))]);
+    assert_ok(&world.envelope("lense --backend openai"));
+}

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use yori_code::testing::{items, sha256};
+use yori_code::testing::{items, sha256, sse};
 
 use crate::support::*;
 
@@ -136,4 +136,86 @@ fn a_shared_prefix_is_paid_for_once() {
 #[ignore = "needs claude"]
 fn a_shared_prefix_is_paid_for_once_on_claude_code() {
     assert_four_passes_cost_little_more_than_one(World::new().installed(), "claude-code");
+}
+
+#[test]
+fn a_local_server_gets_one_request_at_a_time() {
+    let mut world = World::with(&[("a.py", "a = 1\n")]);
+    let (in_flight, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let seen = most.clone();
+    let model = world.model(move |_| {
+        seen.fetch_max(in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
+        std::thread::sleep(Duration::from_millis(100));
+        in_flight.fetch_sub(1, SeqCst);
+        submit(&[])
+    });
+    assert_ok(&world.envelope("lense --parallel --backend ollama:local"));
+    assert_eq!((model.requests().len(), most.load(SeqCst)), (4, 1));
+}
+
+#[test]
+fn a_rate_limit_inside_a_stream_is_waited_out_in_each_shape() {
+    let limit = json!({"type": "too_many_requests", "code": "no_capacity"});
+    let failed = json!({"type": "response.failed", "response": {"error": null}});
+    let role = json!({"choices": [{"delta": {"role": "assistant", "content": ""}}]});
+    for (backend, events) in [
+        ("azure", [failed, json!({"type": "error", "error": limit})]),
+        ("openrouter", [role, json!({"error": {"code": 429}})]),
+    ] {
+        let mut world = World::new();
+        world.with_every_api();
+        let tries = AtomicUsize::new(0);
+        let _model = world.model(move |_| match tries.fetch_add(1, SeqCst) {
+            0..3 => Answer::raw(200, "retry-after-ms: 7\r\n", &sse(&events)),
+            _ => say("Done.").into(),
+        });
+        let ran = world
+            .run(&format!("probe why --events --backend {backend}"))
+            .exits(0);
+        assert_eq!(ran.stdout.matches("\"wait_ms\":7").count(), 3, "{backend}");
+    }
+}
+
+#[test]
+fn a_server_that_names_its_window_is_asked_again_within_it() {
+    let mut world = World::new();
+    let _model = world.model(|request| match request.body["max_tokens"].as_u64() {
+        Some(8000..) => {
+            let message = "This model's maximum context length is 8000 tokens.";
+            Answer::Status(400, json!({"error": {"message": message}}))
+        }
+        _ => say("Done.").into(),
+    });
+    assert_ok(&world.envelope("probe why --backend openai"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_that_has_answered_is_tried_again_through_an_outage() {
+    use std::io::{BufRead, BufReader, Write};
+    let mut world = World::new();
+    // No other test's server can take a port of this address.
+    let listener = std::net::TcpListener::bind("127.0.0.2:0").unwrap();
+    world.set(
+        "GOOGLE_GEMINI_BASE_URL",
+        format!("http://{}", listener.local_addr().unwrap()),
+    );
+    world.set("GEMINI_API_KEY", "dummy");
+    let mut child = world.command("probe why --events").spawn().unwrap();
+    let (mut stream, _) = listener.accept().unwrap();
+    drop(listener);
+    BufReader::new(&stream)
+        .read_line(&mut String::new())
+        .unwrap();
+    stream
+        .write_all(b"HTTP/1.1 503 Busy\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+        .unwrap();
+    let events = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let retries =
+        events.filter(|event| event.contains("cannot reach") && event.contains("wait_ms"));
+    assert_eq!(retries.take(3).count(), 3);
+    child.kill().unwrap();
+    child.wait().unwrap();
 }
