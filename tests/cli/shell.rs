@@ -234,3 +234,35 @@ fn a_folder_that_is_on_path_through_a_link_shows_at_its_real_place_without_its_s
     assert_has(seen, "the part");
     assert_lacks(seen, "canary");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_workspaces_links_show_nothing_of_the_home_folder_by_posing_as_a_venv() {
+    let mut world = World::with(&[
+        ("../home/notes/diary", "canary"),
+        ("../home/notes/run", "canary"),
+        ("env/pyvenv.cfg", ""),
+        ("env/bin/activate", ""),
+        ("base/lib/3/os.py", ""),
+    ]);
+    let notes = world.outside("home/notes");
+    world.chmod("../home/notes/run", 0o755);
+    for link in ["env/lib", "base/include", "linked"] {
+        world.link(link, &notes);
+    }
+    world.link("base/bin", "/usr/bin");
+    world.link("env/bin/python", world.path("base/bin/python3"));
+    world.link("env/bin/run", notes.join("run"));
+    world.set("VIRTUAL_ENV", world.path("linked").display());
+    world.set(
+        "PATH",
+        format!("{}:{}", world.path("env/bin").display(), world.env["PATH"]),
+    );
+    let command = format!(
+        "cat {}/* env/lib/* base/include/* linked/*; echo looked",
+        notes.display()
+    );
+    let seen = &world.calls("task go", &[shell(&command)]).1[0];
+    assert_has(seen, "looked");
+    assert_lacks(seen, "canary");
+}

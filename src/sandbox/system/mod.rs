@@ -231,8 +231,9 @@ impl<'a> Machine<'a> {
     }
 
     fn show_toolchains(&mut self) -> io::Result<()> {
-        let mut tools = programs::on_search_path(self.outer);
-        tools.extend(programs::behind_python_environments(self.workspace.root()));
+        let root = self.workspace.root();
+        let mut tools = programs::on_search_path(self.outer, root);
+        tools.extend(programs::behind_python_environments(root));
         for folder in TOOLS.folders.values() {
             if folder.show == Show::Toolchain
                 && let Some(path) = folder.find(self.outer)
@@ -241,7 +242,7 @@ impl<'a> Machine<'a> {
                 tools.push(path);
             }
         }
-        tools.retain(|path| !self.is_in_workspace(path));
+        tools.retain(|path| path.exists() && !programs::passes_through(path, root));
         let mut secrets = Vec::new();
         if let Some(real_home) = self.outer.home() {
             self.policy.conceal(&real_path(&real_home));

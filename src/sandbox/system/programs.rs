@@ -12,9 +12,12 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 const MAX_LINKS: usize = 8;
 
 /// The folders on `PATH` with their libraries, and the programs that links in them lead to.
-pub(super) fn on_search_path(outer: &Env) -> Vec<PathBuf> {
+pub(super) fn on_search_path(outer: &Env, root: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for folder in outer.search_path() {
+        if passes_through(&folder, root) {
+            continue;
+        }
         if !SYSTEM_FOLDERS
             .iter()
             .any(|system| folder == Path::new(system))
@@ -44,13 +47,24 @@ pub(super) fn behind_python_environments(root: &Path) -> Vec<PathBuf> {
         }
         let programs = real_path(&environment).join("bin");
         for link in links_from(programs.join("python")) {
-            if let Some(folder) = link.parent().filter(|folder| has_standard_library(folder)) {
+            if let Some(folder) = link.parent()
+                && has_standard_library(folder)
+                && !passes_through(folder, root)
+            {
                 paths.extend(with_libraries(folder.into()));
             }
         }
-        paths.extend(with_libraries(programs));
+        if !passes_through(&programs, root) {
+            paths.extend(with_libraries(programs));
+        }
     }
     paths
+}
+
+/// Whether the way to a path leads through the workspace, whose links could then lead anywhere.
+pub(super) fn passes_through(path: &Path, root: &Path) -> bool {
+    path.ancestors()
+        .any(|place| real_path(place).starts_with(root))
 }
 
 fn has_standard_library(programs: &Path) -> bool {
