@@ -216,7 +216,9 @@ impl Session<'_> {
                     )));
                 }
                 // The cap on the reply may be all that was too large, so ask again within the window.
-                Stop::TooLong(_, Some(window)) if self.window.lower_to(window, size) => {}
+                Stop::TooLong(_, Some(window)) if self.window.lower_to(window, size) => {
+                    self.terms.max_output = self.terms.max_output.min(window / 4);
+                }
                 Stop::TooLong(failure, _) => return Ok(Asked::TooLong(failure)),
                 Stop::CutOff(why) => {
                     let failure = shortfall.unwrap_or_else(|| self.cut_off(&why, max_output));

@@ -131,14 +131,21 @@ pub(super) fn only_describes(name: &str, value: &str) -> bool {
         && !value.split(|c: char| !c.is_alphanumeric()).any(is_mixed)
 }
 
-/// Whether a text in source code is more likely a pattern or a template, as in `TOKEN_RE = "(\w+)"`.
+/// Whether a text in source code is more likely a label or a pattern, as in `key: "FirstPaint"` and
+/// `TOKEN_RE = "(\w+)"`.
 pub(super) fn is_doubtful_in_code(name: &str, value: &str) -> bool {
-    let names_the_secret = words_of(name)
-        .last()
-        .is_some_and(|last| is_clear(last) || last == "key");
-    value.contains(['\\', '[', '(', '|', '{'])
-        && !is_random(value)
-        && !(names_the_secret && is_clear_name(name))
+    if is_random(value) {
+        return false;
+    }
+    let is_pattern = value.contains(['\\', '[', '(', '|', '{']);
+    if !is_clear_name(name) {
+        return is_pattern || !value.contains(|c: char| c.is_ascii_digit());
+    }
+    let words = words_of(name);
+    is_pattern
+        && !words
+            .last()
+            .is_some_and(|last| is_clear(last) || last == "key")
 }
 
 /// Whether a setting with a secret's name is more likely an ordinary one, such as `key = "id"` or
@@ -185,6 +192,24 @@ mod tests {
         let hint = regex::Regex::new(HINT).unwrap();
         for word in [WORDS, ENDINGS, AMBIGUOUS_WORDS].concat() {
             assert!(hint.is_match(&word.to_uppercase()), "{word}");
+        }
+    }
+
+    #[test]
+    fn in_code_labels_and_patterns_are_doubtful() {
+        for (name, value, expected) in [
+            ("insightKey", "RenderBlocking", true),
+            ("_HEX_PAT", "[0-9a-f]{1,4}", true),
+            ("TOKEN_RE", r"(\w+)", true),
+            ("SECRET_KEY", "a(b|c", false),
+            ("PASSWORD_PROD", "sunshine", false),
+            ("key", "hunter2", false),
+        ] {
+            assert_eq!(
+                is_doubtful_in_code(name, value),
+                expected,
+                "{name} = {value}"
+            );
         }
     }
 

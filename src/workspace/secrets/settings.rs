@@ -461,6 +461,7 @@ mod tests {
             "keyboard: us",
             "token: ${TOKEN}",
             "auth = true",
+            "fetch(url, { credentials: 'same-origin' })",
             "password =",
             "{\n \"useAuth\": true,\n \"apiKey\": null}",
             "sort_keys = [\"a\", \"b\"]",
