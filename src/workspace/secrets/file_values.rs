@@ -4,7 +4,7 @@ use std::path::Path;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::setting_names::is_doubtful;
+use super::settings::is_doubtful;
 use super::values::{is_random, is_unusual, random_words};
 use super::{settings, tokens};
 

@@ -10,7 +10,6 @@ mod logins;
 mod mask;
 mod names;
 mod private_keys;
-mod setting_names;
 mod settings;
 mod tokens;
 mod values;
@@ -28,8 +27,8 @@ pub(crate) use self::mask::{MASK_PREFIX, Masks, without_mask_numbers};
 pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
-pub(crate) use self::setting_names::is_secret_name;
-use self::setting_names::{is_doubtful, is_doubtful_in_code};
+pub(crate) use self::settings::is_secret_name;
+use self::settings::{is_doubtful, is_doubtful_in_code};
 pub(crate) use self::tokens::load_formats;
 use super::{IgnoreRules, Patterns};
 use crate::base::text::decode;

@@ -1,16 +1,21 @@
 //! Settings that are named like a password, secret, token or key, in any of the usual syntaxes.
 
+mod names;
+mod syntax;
+
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::setting_names::{HINT, is_clear_name, is_secret_name, only_describes};
+pub(crate) use self::names::is_secret_name;
+use self::names::{HINT, is_clear_name, only_describes};
+pub(super) use self::names::{is_doubtful, is_doubtful_in_code};
+use self::syntax::{
+    QUOTES, indent, indented_block, is_code_between_strings, line_before, line_from, list_length,
+    near, quoted_at, without_comment,
+};
 use super::values::{is_placeholder, is_unusual, random_words};
-
-/// Only so much after a name is looked at, since a bundle is one line with thousands of names.
-const MAX_VALUE_BYTES: usize = 16 << 10;
-const QUOTES: [char; 2] = ['"', '\''];
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"[\w.-]*{HINT}[\w.-]*")));
 
@@ -285,88 +290,6 @@ impl Ending {
             _ => Ending::Line,
         }
     }
-}
-
-/// The place of the closing bracket, if a list or a tuple starts here.
-fn list_length(value: &str) -> Option<usize> {
-    let length = match value.chars().next()? {
-        '[' => value.find(']')?,
-        '(' => value.find(')')?,
-        _ => return None,
-    };
-    let holds_strings = value[1..].trim_start().starts_with(QUOTES);
-    (holds_strings || length + 1 == value.len()).then_some(length)
-}
-
-/// The content of the string that starts here. One that is not closed ends with its line.
-fn quoted_at(text: &str, start: usize) -> Option<Range<usize>> {
-    let quotes = ["\"\"\"", "'''", "\"", "'", "`"];
-    let quote = quotes
-        .into_iter()
-        .find(|quote| text[start..].starts_with(quote))?;
-    let start = start + quote.len();
-    let line = line_from(text, start);
-    let inner = if quote.len() == 3 {
-        &text[start..]
-    } else {
-        line
-    };
-    let is_escaped = |at: usize| (at - inner[..at].trim_end_matches('\\').len()) % 2 == 1;
-    let mut places = inner.match_indices(quote).map(|(at, _)| at);
-    Some(start..start + places.find(|at| !is_escaped(*at)).unwrap_or(line.len()))
-}
-
-/// Whether a quote here closes a string that holds the name, as in `"token: " + token + "!"`.
-fn is_code_between_strings(text: &str, at: usize) -> bool {
-    let Some(between) = quoted_at(text, at).map(|range| &text[range]) else {
-        return false;
-    };
-    let starts = [" + ", " . ", " % ", " << ", ", ", ");", ".format("];
-    let is_joint = |sign| between.len() > 2 && between.starts_with(sign) && between.ends_with(sign);
-    between == ")"
-        || starts.iter().any(|start| between.starts_with(start))
-        || is_joint('+')
-        || is_joint(',')
-}
-
-fn without_comment(line: &str) -> &str {
-    let comment = [" #", "\t#"]
-        .iter()
-        .filter_map(|sign| line.find(sign))
-        .min();
-    &line[..comment.unwrap_or(line.len())]
-}
-
-fn near(text: &str, start: usize) -> &str {
-    &text[start..text.floor_char_boundary(start + MAX_VALUE_BYTES)]
-}
-
-fn line_from(text: &str, start: usize) -> &str {
-    near(text, start).lines().next().unwrap_or_default()
-}
-
-/// The last few hundred bytes of a line, up to this place in it.
-fn line_before(text: &str, end: usize) -> &str {
-    let before = &text[text.ceil_char_boundary(end.saturating_sub(500))..end];
-    before.rsplit('\n').next().unwrap_or_default()
-}
-
-fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
-}
-
-/// The lines after the one at `start` that are indented further than it, or are the items of a
-/// YAML list, which need not be.
-fn indented_block(text: &str, start: usize) -> Range<usize> {
-    let own_line = line_before(text, start);
-    let own = indent(own_line);
-    let opens_list = own_line.trim_end().ends_with(':') && !own_line[own..].starts_with('-');
-    let is_inside = |line: &&str| {
-        indent(line) > own || (opens_list && indent(line) == own && line[own..].starts_with("- "))
-    };
-    let mut lines = text[start..].split_inclusive('\n');
-    let first = start + lines.next().map_or(0, str::len);
-    first..first + lines.take_while(is_inside).map(str::len).sum::<usize>()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What a setting's name says of its value.
 
-use super::values::{is_random, is_unusual};
+use crate::workspace::secrets::values::{is_random, is_unusual};
 
 /// A name with one of these as a word of its own is a secret's.
 const WORDS: &[&str] = &[
@@ -133,7 +133,7 @@ pub(super) fn only_describes(name: &str, value: &str) -> bool {
 
 /// Whether a text in source code is more likely a label or a pattern, as in `key: "FirstPaint"` and
 /// `TOKEN_RE = "(\w+)"`.
-pub(super) fn is_doubtful_in_code(name: &str, value: &str) -> bool {
+pub(crate) fn is_doubtful_in_code(name: &str, value: &str) -> bool {
     if is_random(value) {
         return false;
     }
@@ -150,7 +150,7 @@ pub(super) fn is_doubtful_in_code(name: &str, value: &str) -> bool {
 
 /// Whether a setting with a secret's name is more likely an ordinary one, such as `key = "id"` or
 /// `pass = 12`.
-pub(super) fn is_doubtful(name: &str, value: &str) -> bool {
+pub(crate) fn is_doubtful(name: &str, value: &str) -> bool {
     let is_count = value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit());
     let is_identifier = value.len() <= 24
         && value.starts_with(|c: char| c.is_ascii_lowercase())
