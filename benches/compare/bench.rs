@@ -34,7 +34,7 @@ impl Bench {
             folder: tempfile::tempdir().unwrap(),
             variables: Vec::new(),
         };
-        for name in ["workspace", "home"] {
+        for name in ["workspace", "home", "tmp"] {
             std::fs::create_dir(bench.folder.path().join(name)).unwrap();
         }
         bench
@@ -98,6 +98,8 @@ impl Bench {
         command
             .env("PATH", path)
             .env("HOME", self.folder.path().join("home"))
+            // aichat leaves a file there each time.
+            .env("TMPDIR", self.folder.path().join("tmp"))
             .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         command
     }
