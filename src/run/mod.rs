@@ -105,7 +105,6 @@ pub(crate) async fn execute(
         backend: Some(backend),
         ..Envelope::default()
     };
-    let sweeping = tokio::task::spawn_blocking(private::sweep);
     let attempted = if spec.capability.workflow.is_some() {
         Box::pin(workflow::attempt(
             spec,
@@ -118,7 +117,8 @@ pub(crate) async fn execute(
     } else {
         attempt(spec, host, catalog, caller, &mut envelope).await
     };
-    let _ = sweeping.await;
+    // Sweep last, when a thread is idle. At the start it would take a new one, and a core.
+    let _ = tokio::task::spawn_blocking(private::sweep).await;
     match attempted {
         Ok(outcome) => outcome,
         Err(failure) => {

@@ -181,6 +181,10 @@ impl Secrets {
     }
 
     fn find_anywhere(&self, text: &str, found: &mut Vec<Secret>) {
+        // No value or form is shorter, and most strings of a record are.
+        if text.len() < values::SHORTEST {
+            return;
+        }
         tokens::find(text, found);
         let Some(known) = self.known.as_ref().filter(|known| known.any.is_match(text)) else {
             return;

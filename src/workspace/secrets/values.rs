@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use super::mask::MASK_PREFIX;
 
+/// A shorter value could be part of any word.
+pub(super) const SHORTEST: usize = 8;
 /// What people write where a secret is to go, in lower case and without signs.
 const PLACEHOLDERS: &[&str] = &[
     "bar",
@@ -78,7 +80,6 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
 /// Whether the value is too unusual to be ordinary words, so that it can be masked wherever it
 /// turns up without harming other text.
 pub(crate) fn is_unusual(value: &str) -> bool {
-    const SHORTEST: usize = 8;
     const LONGEST_WORD: usize = 15;
     const LONGEST_PHRASE: usize = 14;
     let is_word = |word: &str| {
