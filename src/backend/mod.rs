@@ -142,9 +142,11 @@ pub(crate) fn settle_window(
 ) -> bool {
     let backend = of(&resolved.engine);
     let profile = &mut resolved.profile;
-    let told = may_ask_server
-        .then(|| backend.ask_window(profile, host))
-        .flatten();
+    let told = if may_ask_server {
+        backend.ask_window(profile, host)
+    } else {
+        None
+    };
     let least = profile.context_tokens.into_iter().chain(told).min();
     profile.context_tokens = least.or_else(|| backend.usual_window(profile));
     told.is_some()

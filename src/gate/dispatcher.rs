@@ -94,7 +94,7 @@ impl Dispatcher {
             };
         }
         if self.expected.is_some() && !self.is_tool(name) {
-            self.owe(has_signs_of_findings(&arguments.to_string()));
+            self.owe_one_if(has_signs_of_findings(&arguments.to_string()));
         }
         self.gate.note_start(&self.pass, name, &arguments);
         let result = self.gate.call(&self.pass, name, arguments.clone()).await;
@@ -148,7 +148,7 @@ impl Dispatcher {
     /// Reports what the model said along with its calls.
     pub(crate) fn note_remark(&self, text: &str) {
         if let Some(answer) = json_in(text) {
-            self.owe(!items(&answer["findings"]).is_empty());
+            self.owe_one_if(!items(&answer["findings"]).is_empty());
         }
         if !text.trim().is_empty() {
             let text = self.gate.view.rules.secrets.mask(text.trim());
@@ -174,7 +174,7 @@ impl Dispatcher {
         if is_written_call(text, &is_tool)
             || (self.expected.is_none() && is_loose_call(text, &is_tool))
         {
-            self.owe(has_signs_of_findings(text));
+            self.owe_one_if(has_signs_of_findings(text));
             let fault = "it is a tool call written out as text, so nothing was run";
             let remedy = "Make the call through the tool-calling interface. \
                           If you only meant to quote it, do so inside a sentence.";
@@ -185,7 +185,7 @@ impl Dispatcher {
             Some(expected) => match json_in(text) {
                 Some(answer) => self.check(expected, answer),
                 None => {
-                    self.owe(may_report_findings(text));
+                    self.owe_one_if(may_report_findings(text));
                     Err("the reply holds no JSON that is clearly its answer".into())
                 }
             },
@@ -223,8 +223,12 @@ impl Dispatcher {
     }
 
     /// Notes that the model has given so many findings in a form that does not count.
-    fn owe(&self, findings: impl Into<usize>) {
-        self.owed_findings.fetch_max(findings.into(), Relaxed);
+    fn owe(&self, findings: usize) {
+        self.owed_findings.fetch_max(findings, Relaxed);
+    }
+
+    fn owe_one_if(&self, has_findings: bool) {
+        self.owe(usize::from(has_findings));
     }
 
     /// Ends the pass with a valid answer, or turns a fault into a correction.
@@ -236,7 +240,7 @@ impl Dispatcher {
 
     /// Rejects an answer unread, so it may have held findings. Gives what to tell the model.
     pub(crate) fn reject(&self, fault: &str) -> String {
-        self.owe(true);
+        self.owe(1);
         self.correct(fault)
     }
 

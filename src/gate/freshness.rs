@@ -3,7 +3,7 @@
 //! A pass knows a file as it last read it, with its own edits and commands since. It knows any
 //! other file as its stage found it, since a prompt or a command may have shown it that.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard};
 
@@ -18,7 +18,7 @@ enum Known {
     /// Someone else has changed the file, and the pass has not read it since.
     Outdated,
     /// The same, but the pass has read so many lines from the start of the content with this hash.
-    Start(String, usize),
+    PartlyRead(String, usize),
 }
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Gate {
         }
         let (key, hash) = ((pass.to_string(), path.clone()), sha256(bytes));
         let mut read = match self.readings().known.get(&key) {
-            Some(Known::Start(known, read)) if *known == hash => *read,
+            Some(Known::PartlyRead(known, read)) if *known == hash => *read,
             _ => 0,
         };
         if *lines.start() <= read + 1 {
@@ -62,7 +62,7 @@ impl Gate {
         let known = if read >= total || self.is_known(pass, path, bytes)? {
             Known::Content(hash)
         } else {
-            Known::Start(hash, read)
+            Known::PartlyRead(hash, read)
         };
         self.readings().known.insert(key, known);
         Ok(())
@@ -80,10 +80,15 @@ impl Gate {
         };
         let mut readings = self.readings();
         // What the pass did not know at one path, it does not know at another.
-        let mut unknown = Vec::new();
+        let mut unknown = HashSet::new();
         for change in &changes {
             let known = readings.known.get(&(pass.to_string(), change.path.clone()));
-            if known.is_some_and(|known| !matches!(known, Known::Content(hash) if Some(hash) == change.old_hash.as_ref())) {
+            let was_unknown = match known {
+                Some(Known::Content(hash)) => change.old_hash.as_ref() != Some(hash),
+                Some(Known::Outdated | Known::PartlyRead(..)) => true,
+                None => false,
+            };
+            if was_unknown {
                 unknown.extend(change.old_hash.clone());
             }
         }
@@ -92,7 +97,7 @@ impl Gate {
             writers.push(pass.clone());
             let key = (pass.to_string(), change.path);
             let knew_the_old = match (&change.old_hash, readings.known.get(&key)) {
-                (_, Some(Known::Outdated | Known::Start(..))) => false,
+                (_, Some(Known::Outdated | Known::PartlyRead(..))) => false,
                 (None, _) => true,
                 (Some(old), Some(Known::Content(known))) => old == known,
                 (Some(_), _) => false,
@@ -125,7 +130,7 @@ impl Gate {
         let by_other_pass = writers.any(|writer| writer.stage == pass.stage && writer != pass);
         let is_known = match readings.known.get(&key) {
             Some(Known::Content(known)) => *known == hash,
-            Some(Known::Outdated | Known::Start(..)) => false,
+            Some(Known::Outdated | Known::PartlyRead(..)) => false,
             None => !by_user && !by_other_pass,
         };
         if !is_known {

@@ -56,7 +56,11 @@ impl Stage {
         self.baseline.notes_by_file(|file| {
             let is_in_view =
                 self.selection.listings.is_empty() || self.selection.listing(file).is_some();
-            is_in_view.then(|| self.source_of(file))?
+            if is_in_view {
+                self.source_of(file)
+            } else {
+                None
+            }
         })
     }
 

@@ -118,6 +118,7 @@ fn choose(
     };
     let none =
         || Failure::refused("this workspace has no finished review").hint("run a review first");
+    // If no review is the wanted one, the last stands in for it.
     let last = reviews.next().ok_or_else(none)?;
     if is_wanted(&last) {
         return Ok(last);

@@ -50,9 +50,13 @@ fn current_host(context: Context) -> impl Fn() -> Result<Arc<Host>, Failure> {
             .config_file()
             .and_then(|file| std::fs::read(file).ok());
         let mut last = last.lock().expect("no holder panics");
-        match &*last {
-            Some((known, host)) if *known == config => Ok(Arc::clone(host)),
-            _ => Ok(Arc::clone(&last.insert((config, context.host()?)).1)),
+        if let Some((known, host)) = &*last
+            && *known == config
+        {
+            return Ok(Arc::clone(host));
         }
+        let host = context.host()?;
+        *last = Some((config, Arc::clone(&host)));
+        Ok(host)
     }
 }

@@ -100,11 +100,15 @@ pub(crate) fn lines_with_new_hosts(old: &str, new: &str) -> String {
     let mut known: HashSet<_> = hosts(old).collect();
     let mut body = String::new();
     for (number, line) in (1..).zip(new.lines()) {
-        let before = known.len();
-        let is_usual = REGISTRIES.iter().any(|registry| line.contains(registry));
-        if !(old.is_empty() && is_usual && hosts(line).count() == 1) {
-            known.extend(hosts(line));
+        // Every host of a new file is new, so there the usual registries do not count.
+        if old.is_empty()
+            && REGISTRIES.iter().any(|registry| line.contains(registry))
+            && hosts(line).count() == 1
+        {
+            continue;
         }
+        let before = known.len();
+        known.extend(hosts(line));
         if known.len() > before {
             push_line(&mut body, "+", number, line);
         }

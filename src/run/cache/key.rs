@@ -43,7 +43,8 @@ fn request(
     let steps: Vec<_> = assignment.steps.iter().collect();
     let prompt = stage.prompts.render_steps(plan, &steps, "[the files]")?;
     let tools = serde_json::json!(declarations(plan, None));
-    // A budget only decides whether a pass finishes, and a stopped review is resumed with another.
+    // Leave out the flags that do not shape an answer: pace, consent and budget. A budget only
+    // decides whether a pass finishes, and a stopped review is resumed with another.
     let flags = Flags {
         one_request_at_a_time: false,
         caps: Caps::default(),

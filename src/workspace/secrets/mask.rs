@@ -173,6 +173,7 @@ impl Secrets {
     }
 }
 
+/// The text with the number taken out of each mask, so that all masks compare as equal.
 pub(crate) fn without_mask_numbers(text: &str) -> Cow<'_, str> {
     let Some((before, rest)) = text.split_once(MASK_PREFIX) else {
         return text.into();

@@ -181,7 +181,7 @@ impl Secrets {
     }
 
     fn find_anywhere(&self, text: &str, found: &mut Vec<Secret>) {
-        // No value or form is shorter, and most strings of a record are.
+        // Skip a text too short to hold a secret, which most strings of a record are.
         if text.len() < values::SHORTEST {
             return;
         }

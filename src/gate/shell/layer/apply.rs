@@ -197,7 +197,10 @@ impl Applier<'_> {
     /// Refuses to remove or replace a file whose content went into one that is not written, as
     /// after `cat a b > c; rm a b` while the user saves `c`.
     fn keep_sources(&self, verdicts: &mut [(&Change, Result<Granted, Refusal>)]) {
-        let is_small_file = |change: &Change| matches!(change.what, What::File { length, .. } if length <= MAX_FILE_BYTES);
+        let is_small_file = |change: &Change| match change.what {
+            What::File { length, .. } => length <= MAX_FILE_BYTES,
+            _ => false,
+        };
         let refused = verdicts
             .iter()
             .filter(|(change, verdict)| verdict.is_err() && is_small_file(change));
@@ -210,13 +213,13 @@ impl Applier<'_> {
             return;
         };
         for (change, verdict) in verdicts {
+            if verdict.is_err() || !change.existed {
+                continue;
+            }
             let seen = self.layer.as_seen(&change.path);
             let may_be_inside =
                 |old: std::fs::Metadata| old.is_file() && (1..=longest).contains(&old.len());
-            if verdict.is_err()
-                || !change.existed
-                || !seen.symlink_metadata().is_ok_and(may_be_inside)
-            {
+            if !seen.symlink_metadata().is_ok_and(may_be_inside) {
                 continue;
             }
             let old = std::fs::read(seen).unwrap_or_default();
