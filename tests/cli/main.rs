@@ -1,45 +1,46 @@
-//! Drives the built binary from an empty environment. Tests that are slow or need another program
-//! are ignored by default; `.ci/run` installs those programs and runs them too.
+//! Drives the built binary from an empty environment. Each file is named after the code that it
+//! tests. Tests that are slow or need a program besides git and the sandbox are ignored by default;
+//! `.ci/run` installs those programs and runs them too.
 
+mod agent_process;
 mod agents;
 mod answers;
 mod authoring;
-mod background;
-mod bad_days;
 mod budgets;
+mod cache;
 mod catalog;
-mod changes;
-mod checkouts;
-mod children;
-mod compiler;
 mod consent;
 mod docs;
-mod first_run;
+mod encoding;
 mod formats;
+mod freshness;
 mod gate;
 mod grants;
 mod hooks;
 mod hosts;
 mod import;
+mod init;
 mod layer;
+mod lock;
 mod logging;
-mod lost_work;
 mod mcp;
-mod memory;
-mod noise;
+mod output;
 mod panel;
+mod plan;
+mod prompts;
 mod properties;
 mod protected;
 mod real_servers;
 mod record;
 mod refine;
 mod review;
-mod saved_files;
 mod secrets;
 mod selection;
 mod servers;
 mod shell;
 mod shell_without_layer;
+mod state;
+mod stdin;
 mod steps;
 mod support;
 mod terminal;
@@ -47,5 +48,4 @@ mod tools;
 mod undo;
 mod validate;
 mod wire;
-mod workflow_faults;
 mod workflows;

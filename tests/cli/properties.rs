@@ -108,6 +108,15 @@ proptest! {
     fn undo_takes_back_a_few_sequences_of_file_tools(turns in vec(file_call(), 1..12)) {
         undo_restores(&project(), &turns, "--forbid shell_exec");
     }
+
+    #[test]
+    fn undo_takes_back_a_few_sequences_with_shell_commands(
+        turns in vec(prop_oneof![file_call(), shell_call(), shell_call()], 1..10)
+    ) {
+        if has_sandbox() {
+            undo_restores(&project(), &turns, "");
+        }
+    }
 }
 
 proptest! {
@@ -120,7 +129,7 @@ proptest! {
     }
 
     #[test]
-    #[ignore = "needs bubblewrap"]
+    #[ignore = "slow, and needs bubblewrap"]
     fn undo_takes_back_any_sequence_with_shell_commands(
         turns in vec(prop_oneof![file_call(), shell_call(), shell_call()], 1..10)
     ) {
@@ -128,7 +137,7 @@ proptest! {
     }
 
     #[test]
-    #[ignore = "needs bubblewrap"]
+    #[ignore = "slow, and needs bubblewrap"]
     fn undo_takes_back_any_sequence_with_a_shell_that_has_no_layer(
         turns in vec(prop_oneof![file_call(), shell_call(), shell_call()], 1..10)
     ) {
@@ -136,7 +145,7 @@ proptest! {
     }
 
     #[test]
-    #[ignore = "needs bubblewrap"]
+    #[ignore = "slow, and needs bubblewrap"]
     fn commands_on_the_layer_leave_the_tree_that_they_would_leave_without_us(
         scripts in vec(script(), 1..8)
     ) {

@@ -86,8 +86,8 @@ fn the_workspace_supplies_neither_git_nor_the_sandbox() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn the_workspace_supplies_no_agent_program_and_no_interpreter_for_one() {
+    needs_sandbox!();
     let mut world = World::new();
     for program in ["bin/agent", "bin/runner"] {
         world.write(program, "#!/bin/sh\necho from the workspace\n");

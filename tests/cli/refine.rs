@@ -345,8 +345,8 @@ fn a_file_that_the_fixer_makes_unreadable_does_not_pass_as_clean() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_failing_check_goes_back_to_the_fixer_and_can_change_nothing() {
+    needs_sandbox!();
     let mut world = World::with(&[("a.py", BUGGY)]);
     let model = models(&mut world, |prompt| {
         if prompt.contains("the total is off") {
@@ -608,8 +608,8 @@ fn a_refine_that_is_stopped_while_it_fixes_reports_the_last_review() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn the_check_runs_in_the_current_folder() {
+    needs_sandbox!();
     let mut world = World::with(&[("-my pkg/check.sh", "echo passed")]);
     world.commit();
     let _model = models(&mut world, mend);

@@ -346,14 +346,14 @@ fn a_few_planted_secrets_reach_no_request_record_or_report() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn no_planted_secret_reaches_a_request_record_or_report() {
+    needs_sandbox!();
     no_planted_secret_is_seen(3..40, true);
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_command_changes_a_file_with_a_secret_in_its_own_encoding() {
+    needs_sandbox!();
     let mut world = World::new();
     let token = github_token();
     let shift_jis = |n: u8| [b"# \x8d\xdd\n", format!("A='{token}'\nR={n}\n").as_bytes()].concat();
@@ -451,8 +451,8 @@ fn a_vendor_folder_holds_dependencies_only_beside_a_package_file() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn ordinary_settings_reach_commands_as_they_are() {
+    needs_sandbox!();
     let files = [
         (".gitignore", "config.json\ngenerated/\n"),
         (
@@ -479,8 +479,8 @@ fn ordinary_settings_reach_commands_as_they_are() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_folder_moves_with_its_own_ignore_file_and_its_secret_stays_masked() {
+    needs_sandbox!();
     for moving in [
         shell("mv conf config"),
         ("move_file", json!({"from": "conf", "to": "config"})),

@@ -1,5 +1,9 @@
 //! What a `files` input shows to the model.
 
+pub mod change;
+mod checkout;
+mod skip;
+
 use crate::support::*;
 
 /// The envelope, and the files of each part as the model got them.

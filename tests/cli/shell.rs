@@ -3,8 +3,8 @@ mod projects;
 use crate::support::*;
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn the_default_shell_reads_the_workspace_and_nothing_else() {
+    needs_sandbox!();
     let key = canary_key();
     let mut world = World::with(&[
         ("a.txt", "visible"),
@@ -39,7 +39,7 @@ fn the_default_shell_reads_the_workspace_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
+#[ignore = "needs the old bubblewrap that .ci/install fetches"]
 fn a_command_finds_in_tmp_what_an_earlier_one_left_and_the_machine_does_not() {
     for mut world in [
         World::new(),
@@ -92,8 +92,8 @@ fn the_usual_test_runners_work_and_leave_nothing() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn allowed_commands_are_matched_on_words_and_run_with_no_shell() {
+    needs_sandbox!();
     let mut world = World::new();
     world.capability(
         "echoer",
@@ -111,8 +111,8 @@ fn allowed_commands_are_matched_on_words_and_run_with_no_shell() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn scratch_folders_last_for_the_run_and_are_thrown_away() {
+    needs_sandbox!();
     for flags in ["", "--yes"] {
         let mut world = World::with(&[("a.txt", "a"), ("build/old", "old"), (".env", "canary")]);
         world.link("link", "a.txt");
@@ -131,8 +131,8 @@ fn scratch_folders_last_for_the_run_and_are_thrown_away() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn git_works_in_the_shell_only_when_allowed_and_never_writes() {
+    needs_sandbox!();
     let mut world = World::with(&[("a.txt", "a")]);
     world.commit();
     let (_, results) = world.calls(
@@ -150,8 +150,8 @@ fn git_works_in_the_shell_only_when_allowed_and_never_writes() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
+    needs_sandbox!();
     let mut world = World::with(&[
         ("conf/dev", "canary"),
         ("app/aws/credentials", "canary"),
@@ -181,8 +181,8 @@ fn secrets_behind_links_or_on_the_path_stay_hidden_in_a_large_node_project() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_linked_program_and_the_python_behind_a_venv_start_and_no_other_work_shows() {
+    needs_sandbox!();
     let script = "#!/bin/sh\necho ran; cat \"$(dirname \"$(readlink -f \"$0\")\")\"/../lib/*/*.py";
     let mut world = World::new();
     for environment in [".venv", "planted"] {
@@ -213,8 +213,8 @@ fn a_linked_program_and_the_python_behind_a_venv_start_and_no_other_work_shows()
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_folder_that_is_on_path_through_a_link_shows_at_its_real_place_without_its_secrets() {
+    needs_sandbox!();
     let mut world = World::with(&[
         ("../install/lib/part", "the part"),
         ("../install/lib/.env", "canary"),
@@ -236,8 +236,8 @@ fn a_folder_that_is_on_path_through_a_link_shows_at_its_real_place_without_its_s
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_workspaces_links_show_nothing_of_the_home_folder_by_posing_as_a_venv() {
+    needs_sandbox!();
     let mut world = World::with(&[
         ("../home/notes/diary", "canary"),
         ("../home/notes/run", "canary"),

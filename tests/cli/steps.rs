@@ -1,5 +1,6 @@
 //! Which steps share a pass, and which files a step applies to.
 
+use crate::freshness::STEPS;
 use crate::support::*;
 
 #[test]
@@ -109,4 +110,18 @@ fn a_step_with_its_own_backend_is_no_disagreement() {
         .exits(0)
         .says("found by sdk");
     assert_lacks(&ran.stdout, "Panel");
+}
+
+#[test]
+fn a_chain_hands_answers_on_whole_and_a_writing_one_stops_at_a_failure() {
+    let mut world = World::new();
+    world.capability("two", STEPS);
+    let model = world.script(vec![say(&"ITEM to do\n".repeat(3000))]);
+    world.run("two --chain").exits(0);
+    assert_eq!(model.seen().matches("ITEM").count(), 3000);
+
+    let model = world.model(|_| Answer::Status(400, json!({"error": {"message": "no"}})));
+    let envelope = world.envelope("two --chain");
+    assert_has(&envelope["steps"][1]["error"], "not started");
+    assert_lacks(&model.seen(), "STEP-B");
 }

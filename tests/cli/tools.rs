@@ -232,3 +232,13 @@ fn a_declared_encoding_is_read_searched_edited_reviewed_and_shown() {
         .exits(2)
         .says("no encoding");
 }
+
+#[test]
+fn an_edit_of_line_endings_alone_does_not_pass_for_done() {
+    let mut world = World::with(&[("a.sh", "a\r\nb\r\n")]);
+    let edit = json!({"path": "a.sh", "old": "\r\n", "new": "\n", "all": true});
+    assert_has(
+        &world.calls("task go", &[("edit_file", edit)]).1[0],
+        "a.sh is unchanged",
+    );
+}

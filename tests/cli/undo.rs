@@ -1,3 +1,5 @@
+mod store;
+
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
@@ -118,8 +120,8 @@ fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn after_kill_9_while_a_commands_changes_are_applied_undo_restores_all() {
+    needs_sandbox!();
     kill_at_random_moments(40, Writer::Command);
 }
 

@@ -1,5 +1,6 @@
 //! Our own loop against each API. The numbered tests are faults reported of other clients.
 
+mod errors;
 mod long_runs;
 mod pacing;
 mod providers;

@@ -1,5 +1,7 @@
 //! The engine of stages, and the commands that must understand it.
 
+mod validate;
+
 use std::io::Write;
 use std::process::Stdio;
 
@@ -246,8 +248,8 @@ fn a_condition_that_cannot_be_worked_out_never_passes() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_models_text_stays_one_word_of_a_command_that_passes_the_gate() {
+    needs_sandbox!();
     let mut world = world_with(
         "",
         r#"
@@ -283,8 +285,8 @@ with.question = "{{ stages.write.status }} {{ stages.write.changes | map(attribu
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_command_needs_no_key_and_obeys_scope_commands_and_the_timeout() {
+    needs_sandbox!();
     let world = world_with(
         "inputs.program.positional = true",
         "scope.commands = [\"echo\", \"sleep\"]\n[[stages]]\nname = \"go\"\nrun = [\"{{ program }}\", \"60\"]",
@@ -383,8 +385,8 @@ fn describe_explain_dry_run_and_events_show_the_stages() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn verify_tries_the_walls_of_each_stage() {
+    needs_sandbox!();
     let report = World::new().run("verify refine --json").exits(0).json();
     assert_eq!(
         column(&report["backends"], "stage"),
@@ -439,8 +441,8 @@ fn the_example_workflows_pass_their_cases() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_commands_output_reaches_the_next_stage_whole_or_with_a_notice() {
+    needs_sandbox!();
     let mut world = world_with(
         "inputs.last.positional = true",
         r#"

@@ -262,8 +262,8 @@ fn the_users_own_proxy_carries_the_listed_hosts_and_its_password_stays_outside()
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn verify_tries_the_proxy_and_fails_if_the_sandbox_shares_the_network() {
+    needs_sandbox!();
     let world = World::new();
     grant(&world, json!(["packages.example.org"]));
     world.config(

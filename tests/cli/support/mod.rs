@@ -12,10 +12,12 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
-use yori_code::testing::Call;
+use yori_code::testing::{Call, clip};
 pub use yori_code::testing::{Request, Turn};
 
 pub use self::model::{Answer, Model};
+pub use self::sandboxes::has_sandbox;
+pub(crate) use self::sandboxes::needs_sandbox;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_yori-code");
 pub const WIRES: [&str; 4] = ["gemini", "sdk", "openai", "ollama:local"];
@@ -30,6 +32,12 @@ pub fn project(path: &str) -> PathBuf {
 )]
 pub fn outer_variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
+}
+
+/// Adds to what the test harness shows if the test fails.
+#[expect(clippy::disallowed_macros, reason = "the harness captures only these")]
+fn show_on_failure(text: &str) {
+    eprintln!("{text}");
 }
 
 pub struct World {
@@ -179,6 +187,7 @@ impl World {
     }
 
     pub fn command(&self, line: &str) -> Command {
+        show_on_failure(&format!("$ yori-code {}", clip(line, 1000)));
         let mut command = self.other(BINARY);
         command.args(shlex::split(line).unwrap());
         command
@@ -323,6 +332,15 @@ impl World {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Ran {
+        for (name, bytes) in [("stdout", &output.stdout), ("stderr", &output.stderr)] {
+            if !bytes.is_empty() {
+                let text = String::from_utf8_lossy(bytes);
+                show_on_failure(&format!("[{name}] {}", clip(text.trim_end(), 4000)));
+            }
+        }
+        if !output.status.success() {
+            show_on_failure(&format!("[{}]", output.status));
+        }
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Ran {
             code: output.status.code().unwrap_or(-1),
@@ -390,7 +408,7 @@ pub fn assert_has(whole: &(impl ToString + ?Sized), piece: &str) {
     assert!(
         whole.to_string().contains(piece),
         "{piece:?} is not in:\n{}",
-        yori_code::testing::clip(&whole.to_string(), 6000)
+        clip(&whole.to_string(), 6000)
     );
 }
 
@@ -399,7 +417,7 @@ pub fn assert_lacks(whole: &(impl ToString + ?Sized), piece: &str) {
     assert!(
         !whole.to_string().contains(piece),
         "{piece:?} is in:\n{}",
-        yori_code::testing::clip(&whole.to_string(), 6000)
+        clip(&whole.to_string(), 6000)
     );
 }
 

@@ -1,8 +1,49 @@
 //! The sandboxes and users that the shell has to work with.
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::sync::LazyLock;
 
-use super::{BINARY, Ran, World, project};
+use super::{BINARY, Ran, World, outer_variable, project};
+
+/// Ends the test here on a machine where no sandbox works. See [`has_sandbox`].
+macro_rules! needs_sandbox {
+    () => {
+        if !$crate::support::has_sandbox() {
+            return;
+        }
+    };
+}
+pub(crate) use needs_sandbox;
+
+/// Why bubblewrap does not work here, if it does not. It is asked directly, so that a fault in the
+/// program's own probe fails the tests and does not skip them.
+static SANDBOX_FAULT: LazyLock<Option<String>> = LazyLock::new(|| {
+    let arguments = "--unshare-all --ro-bind / / --proc /proc --dev /dev true".split(' ');
+    match World::new().other("bwrap").args(arguments).output() {
+        Ok(output) if output.status.success() => None,
+        Ok(output) => Some(String::from_utf8_lossy(&output.stderr).trim().into()),
+        Err(error) => Some(format!("bwrap: {error}")),
+    }
+});
+
+/// Whether a sandbox works here. If none does, the test is announced as skipped, or fails when
+/// `YORI_TESTS_NEED_SANDBOX` is set, as it is in CI.
+pub fn has_sandbox() -> bool {
+    let Some(fault) = &*SANDBOX_FAULT else {
+        return true;
+    };
+    assert!(
+        outer_variable("YORI_TESTS_NEED_SANDBOX").is_none(),
+        "no sandbox works here, and YORI_TESTS_NEED_SANDBOX is set: {fault}"
+    );
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    // The test harness hides what `eprintln!` prints for a test that passes.
+    let line = format!("SKIPPED {test}: no sandbox works here ({fault})\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    false
+}
 
 impl World {
     /// As on a machine whose kernel or disk allows no overlay.

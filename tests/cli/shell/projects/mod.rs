@@ -78,8 +78,8 @@ fn maven_finds_what_came_through_a_mirror() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn caches_are_visible_and_never_changed_and_their_credentials_are_hidden() {
+    needs_sandbox!();
     let caches = [
         (".cargo/registry", "$CARGO_HOME/registry"),
         (".cache/uv", "$UV_CACHE_DIR"),
@@ -160,8 +160,8 @@ fn caches_are_visible_and_never_changed_and_their_credentials_are_hidden() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn env_passes_the_named_variables_and_no_other() {
+    needs_sandbox!();
     let mut user = User::with(&[], &[("a.txt", "a")]);
     for (name, value) in [
         ("STAGE", "test"),
@@ -188,8 +188,8 @@ fn env_passes_the_named_variables_and_no_other() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn git_works_in_a_worktree_and_a_subfolder_when_it_is_allowed() {
+    needs_sandbox!();
     let mut user = User::with(&[], &[("top.txt", "canary"), ("inner/a.txt", "a")]);
     user.sh("git worktree add -q ../side");
     for folder in ["../side", "inner", "../side/inner"] {

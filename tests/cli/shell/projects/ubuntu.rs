@@ -3,8 +3,8 @@
 use crate::support::*;
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn doctor_and_the_refusal_give_the_remedy_when_apparmor_stops_bubblewrap() {
+    needs_sandbox!();
     let mut world = World::with(&[("../kernel/apparmor_restrict_unprivileged_userns", "1\n")]);
     let _model = world.script(vec![say("x")]);
     world.program(

@@ -25,11 +25,8 @@ impl User {
         let mut world = World::with(files);
         let mut path = vec![world.outside("bin")];
         path.extend(tools.iter().map(|name| tool(name).join("bin")));
-        path.push(
-            project("target/agents/node_modules/.bin")
-                .canonicalize()
-                .unwrap(),
-        );
+        // Absent until `.ci/install` has run. The tests that need it are ignored by default.
+        path.extend(project("target/agents/node_modules/.bin").canonicalize());
         path.extend(["/usr/bin", "/bin"].map(PathBuf::from));
         world.set("PATH", std::env::join_paths(path).unwrap().display());
         world.set("LANG", "C.UTF-8");

@@ -1,6 +1,6 @@
 //! The gate does not fail on nothing, whatever kind of checkout it runs in.
 
-use crate::changes::{gate, sh};
+use crate::selection::change::{gate, sh};
 use crate::support::*;
 
 const TOUCH_ALL: &str = "git ls-files -z | xargs -0 touch -ch -t 203001010000";
@@ -70,7 +70,7 @@ fn a_sparse_checkout_is_reviewed_from_the_index() {
         assert_nothing_changed(&mut world);
         let claim = finding("b/y.py", 1, "elsewhere", "low", "Seen");
         let (envelope, shown) =
-            crate::changes::gate_finding(&mut world, "--diff HEAD~ b", &[claim]);
+            crate::selection::change::gate_finding(&mut world, "--diff HEAD~ b", &[claim]);
         assert_ok(&envelope);
         assert_has(&shown, "+2\telsewhere");
         assert_eq!(envelope["output"]["findings"][0]["line"], 2);

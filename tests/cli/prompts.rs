@@ -1,6 +1,6 @@
 //! What a model is told besides the material: house rules, intent, commits and enclosing functions.
 
-use crate::changes::{gate, gate_finding};
+use crate::selection::change::{gate, gate_finding};
 use crate::support::*;
 
 fn prompt(world: &World, folder: &str, line: &str) -> String {

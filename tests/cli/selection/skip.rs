@@ -1,6 +1,6 @@
 //! What a review does not pay for, and that none of it is a way to hide code.
 
-use crate::changes::{gate, gate_finding, sh};
+use crate::selection::change::{gate, gate_finding, sh};
 use crate::support::*;
 
 fn lines(name: &str) -> String {

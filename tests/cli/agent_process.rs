@@ -207,8 +207,8 @@ fn agent(script: &str, settings: &str) -> World {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
+    needs_sandbox!();
     let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}});
     let read = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "read_file", "arguments": {"path": "open.txt"}}});
     let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
@@ -236,8 +236,8 @@ fn any_agent_reaches_the_workspace_through_the_gate_and_in_no_other_way() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_refreshed_login_is_kept_even_if_the_run_is_cut_short() {
+    needs_sandbox!();
     let refresh = "cd ~/.my; grep -q 1 auth.json && echo '{\"token\":2}' > new && mv new auth.json; sleep 100";
     let world = agent(refresh, "login = [\".my/auth.json\"]");
     with_enough_seconds(|seconds| {
@@ -262,8 +262,8 @@ fn a_refreshed_login_is_kept_even_if_the_run_is_cut_short() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn an_agent_that_crashes_floods_or_says_nothing_is_not_a_success() {
+    needs_sandbox!();
     for (script, status, text) in [
         ("echo oops >&2; exit 9", "error", "(exit status 9): oops"),
         ("yes", "error", "more than the limit"),

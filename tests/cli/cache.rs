@@ -1,4 +1,4 @@
-//! What one review leaves for the next.
+//! The review cache, open findings and dismissals: what one review leaves for the next.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

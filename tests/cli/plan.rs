@@ -1,3 +1,5 @@
+//! What a contract becomes on a backend, as `explain`, `verify` and a dry run show it.
+
 use crate::support::*;
 
 #[test]
