@@ -148,9 +148,9 @@ impl Case {
         for (name, tools) in named_in(&capability.contract) {
             let results = self.server_results.clone();
             let calls = calls.clone();
-            let answer = move |tool| {
-                calls.lock().expect("no stand-in panics").push(tool);
-                let result = results.get(&tool);
+            let answer = move |tool: &Tool| {
+                calls.lock().expect("no stand-in panics").push(tool.clone());
+                let result = results.get(tool);
                 ToolResult {
                     text: result
                         .map_or("The case has no result for it.", String::as_str)
@@ -158,12 +158,15 @@ impl Case {
                     is_error: result.is_none(),
                 }
             };
-            let descriptions = tools.iter().map(|tool| (*tool, String::new())).collect();
+            let descriptions = tools
+                .iter()
+                .map(|tool| (tool.clone(), String::new()))
+                .collect();
             let socket = scratch.at(format!("server-{}", servers.len()));
             let mut server = StandInServer::listen(&socket, real, descriptions, answer)
                 .map_err(cannot_prepare)?;
             server.config.read_only = tools.iter().map(|tool| tool.short_name().into()).collect();
-            servers.insert(name.into(), server);
+            servers.insert(name, server);
         }
         Ok(servers)
     }

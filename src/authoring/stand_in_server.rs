@@ -21,13 +21,13 @@ pub(crate) struct StandInServer {
 }
 
 /// The tools that a contract names, by their server.
-pub(crate) fn named_in(contract: &Contract) -> BTreeMap<&'static str, BTreeSet<Tool>> {
+pub(crate) fn named_in(contract: &Contract) -> BTreeMap<String, BTreeSet<Tool>> {
     let mut servers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for tool in &contract.grantable() | &contract.forbids {
         if let Some(server) = tool.server()
             && !tool.is_whole_server()
         {
-            servers.entry(server).or_default().insert(tool);
+            servers.entry(server.to_owned()).or_default().insert(tool);
         }
     }
     servers
@@ -39,7 +39,7 @@ impl StandInServer {
         socket: &Path,
         host: &Host,
         tools: BTreeMap<Tool, String>,
-        answer: impl Fn(Tool) -> ToolResult + Send + Sync + 'static,
+        answer: impl Fn(&Tool) -> ToolResult + Send + Sync + 'static,
     ) -> io::Result<StandInServer> {
         let mut declarations = Vec::new();
         for (tool, description) in &tools {
@@ -51,7 +51,7 @@ impl StandInServer {
         }
         let handler: Handler = Arc::new(move |name, _| {
             let result = match tools.keys().find(|tool| tool.short_name() == name) {
-                Some(tool) => answer(*tool),
+                Some(tool) => answer(tool),
                 None => ToolResult {
                     text: "There is no such tool.".into(),
                     is_error: true,

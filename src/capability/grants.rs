@@ -5,7 +5,7 @@
 use serde::Serialize;
 
 use super::manifest::{Action, Capability, Declaration};
-use crate::types::{Contract, Effect, Effects, Layers, Network, Scope, Tool};
+use crate::types::{Clause, Contract, Effect, Effects, Layers, Network, Scope, Tool};
 use crate::workspace::{Area, Excess, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -213,9 +213,9 @@ impl Comparison<'_> {
             let found = scope.clauses().into_iter().find(|(own, _)| *own == clause);
             found.map_or("not set".into(), |(_, value)| value)
         };
-        for clause in ["scope.read", "scope.write", "scope.deny"] {
+        for clause in [Clause::ScopeRead, Clause::ScopeWrite, Clause::ScopeDeny] {
             let (was, is) = (value(old, clause), value(new, clause));
-            if was != is && (verb == "write" || clause != "scope.write") {
+            if was != is && (verb == "write" || clause != Clause::ScopeWrite) {
                 changes.push(format!("{clause} was {was}, and is {is}"));
             }
         }

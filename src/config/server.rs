@@ -53,7 +53,7 @@ impl Default for Server {
 }
 
 impl Server {
-    pub(crate) fn is_read_only(&self, tool: Tool) -> bool {
+    pub(crate) fn is_read_only(&self, tool: &Tool) -> bool {
         self.read_only.iter().any(|name| name == tool.short_name())
     }
 
@@ -80,7 +80,11 @@ impl Server {
     pub(super) fn faults(&self, name: &str, document: &Document) -> Vec<Diagnostic> {
         let table = pointer_to("/servers", name);
         let mut faults = Vec::new();
-        if Tool::parse(&format!("{name}.*")).and_then(Tool::server) != Some(name) {
+        if Tool::parse(&format!("{name}.*"))
+            .as_ref()
+            .and_then(Tool::server)
+            != Some(name)
+        {
             let message =
                 "a server's name has letters, digits, `-` and `_`, and starts with a letter";
             faults.push(document.fault_in_key(Code::BadValue, &table, message));

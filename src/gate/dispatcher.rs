@@ -16,7 +16,7 @@ use crate::base::json::items;
 use crate::base::text::clip;
 use crate::model::{ToolResult, ToolSpec};
 use crate::sandbox::proxy::RefusedHost;
-use crate::types::{Effects, Event, Failure, PassId, Status, Tool};
+use crate::types::{Clause, Effects, Event, Failure, OwnTool, PassId, Status, Tool};
 
 const MAX_CORRECTIONS: usize = 2;
 
@@ -142,7 +142,7 @@ impl Dispatcher {
         let message = self.gate.view.rules.secrets.mask(&refused.why).into_owned();
         self.gate.notice(message);
         self.gate
-            .report_refused_host(&self.pass, "network", "backend.hosts", refused);
+            .report_refused_host(&self.pass, "network", Clause::BackendHosts, refused);
     }
 
     /// Reports what the model said along with its calls.
@@ -197,7 +197,7 @@ impl Dispatcher {
     /// Whether a model could mean a tool by this name, granted or not, with any server's prefix.
     fn is_tool(&self, name: &str) -> bool {
         let declared = self.tools.iter().map(|tool| tool.name.as_str());
-        let mut known = declared.chain(Tool::all().map(|tool| -> &str { tool.name() }));
+        let mut known = declared.chain(OwnTool::names());
         known.any(|tool| {
             name.strip_suffix(tool).is_some_and(|prefix| {
                 prefix.is_empty() || prefix.starts_with("mcp_") || prefix.ends_with('.')

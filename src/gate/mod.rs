@@ -29,9 +29,11 @@ use self::tools::CallContext;
 use crate::base::text::{clip, clip_middle};
 use crate::config::Host;
 use crate::model::{ToolResult, ToolSpec};
-use crate::plan::{NOT_GRANTED, Plan};
+use crate::plan::Plan;
 use crate::state::undo::Journal;
-use crate::types::{CallReport, Effect, Effects, Event, Failure, PassId, Tool, Verdict, tool_list};
+use crate::types::{
+    CallReport, Clause, Effect, Effects, Event, Failure, PassId, Tool, Verdict, tool_list,
+};
 use crate::workspace::View;
 
 /// The most that one call gives back to any model.
@@ -115,20 +117,20 @@ impl Gate {
                 pass: pass.clone(),
                 abandoned,
             };
-            let result = match tool.server() {
-                Some(_) => {
-                    gate.call_server(tool, arguments.clone(), &context.abandoned)
+            let result = match &tool {
+                Tool::Server { .. } => {
+                    gate.call_server(&tool, arguments.clone(), &context.abandoned)
                         .await
                 }
-                None => tools::call(tool, arguments.clone(), context).await,
+                Tool::Own(own) => tools::call(*own, arguments.clone(), context).await,
             };
             if !tool.only_reads() {
                 gate.note_changes(&pass);
             }
             let clause = if gate.plan.contract.requires.contains(&tool) {
-                "requires"
+                Clause::Requires
             } else {
-                "allows"
+                Clause::Allows
             };
             gate.report(&pass, tool.name(), &arguments, clause, result)
         });
@@ -204,10 +206,11 @@ impl Gate {
     /// Answers a call to a tool that the plan does not grant, under any agent's name for it.
     fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> ToolResult {
         let known = self.plan.withheld.keys().find(|tool| tool.answers_to(name));
-        let mut candidates = known.copied().into_iter().chain(Tool::equivalents(name));
+        let mut candidates = known.cloned().into_iter().chain(Tool::equivalents(name));
         let clause = candidates
             .find_map(|tool| self.plan.withheld.get(&tool))
-            .unwrap_or(&NOT_GRANTED);
+            .copied()
+            .unwrap_or(Clause::NotGranted);
         let why = format!(
             "`{}` is not available. The granted tools are: {}",
             clip(name, 100),
@@ -227,7 +230,7 @@ impl Gate {
         pass: &PassId,
         tool: &str,
         arguments: &Value,
-        granting: &str,
+        granting: Clause,
         result: Result<String, Refusal>,
     ) -> ToolResult {
         let (verdict, clause, text) = match result {
@@ -245,7 +248,7 @@ impl Gate {
             tool: clip(tool, 100).into(),
             arguments: self.recordable(arguments),
             verdict,
-            clause: clause.into(),
+            clause,
             result: clip_middle(&text, MAX_RECORDED_BYTES).into(),
         }));
         ToolResult {

@@ -1,11 +1,12 @@
 //! Why a tool call gave no result.
 
 use crate::base::text::clip;
+use crate::types::Clause;
 use crate::workspace::{Barrier, ReadError, RelPath};
 
 pub(crate) enum Refusal {
     /// The contract stopped the call.
-    Denied { clause: &'static str, why: String },
+    Denied { clause: Clause, why: String },
     /// The call was allowed and went wrong. The text tells the model how to repair it.
     Failed(String),
 }

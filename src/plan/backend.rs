@@ -2,7 +2,7 @@
 
 use super::{Compiled, SandboxSupport};
 use crate::config::Price;
-use crate::types::{Failure, Tools};
+use crate::types::{Clause, Failure, Tools};
 
 const HOW_TO_SET_A_COMMAND: &str = "in config.toml (`yori-code doctor` shows where), add \
     [backends.agent] with command = [\"my-agent\", \"--mcp-config\", \"{mcp_config}\"]; \
@@ -49,13 +49,13 @@ impl Compiled {
         {
             return Err(Failure {
                 hint: missing.hint.clone(),
-                ..self.refusal("scope", missing)
+                ..self.refusal(Clause::Scope, missing)
             });
         }
         if !facts.can_cap_tokens && (caps.tokens.is_some() || caps.usd.is_some()) {
             let why = "an agent program tells its tokens only after it has spent them";
             return Err(self
-                .refusal("budget", why)
+                .refusal(Clause::Budget, why)
                 .hint("cap it with --max-turns or --timeout"));
         }
         if facts.needs_model && self.model.is_none() {
@@ -66,7 +66,7 @@ impl Compiled {
             let model = self.model.as_deref().unwrap_or_default();
             let why =
                 format!("--max-usd cannot be kept, since the price of `{model}` is not known");
-            return Err(self.refusal("budget", why).hint(format!(
+            return Err(self.refusal(Clause::Budget, why).hint(format!(
                 "choose a model with a known price, or add [prices.\"{model}\"] \
                  with `input` and `output` to config.toml"
             )));

@@ -1,47 +1,63 @@
 //! For each clause of a plan, what enforces it, in words.
 
-use std::collections::BTreeMap;
-
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Compiled, ShellRights};
 use crate::sandbox::Sandbox;
 use crate::sandbox::limits::{LIMITS, Limit};
-use crate::types::{ChangeKind, Network, Tools, tool_list};
+use crate::types::{ChangeKind, Clause, Network, Tools, tool_list};
 
+/// One clause of a plan, with its value and what enforces it.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Clause {
-    pub clause: String,
+pub(crate) struct Enforcement {
+    #[serde(skip)]
+    pub clause: Clause,
+    /// The clause's name, which for a server is `servers.NAME`.
+    #[serde(rename = "clause")]
+    pub title: String,
     pub value: String,
     pub enforced_by: String,
 }
 
-pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
-    let mut clauses = Vec::new();
-    let mut add = |clause: &str, value: &str, enforced_by: &str| {
-        clauses.push(Clause {
-            clause: clause.into(),
+impl Enforcement {
+    fn new(clause: Clause, value: &str, enforced_by: &str) -> Enforcement {
+        Enforcement {
+            clause,
+            title: clause.to_string(),
             value: value.into(),
             enforced_by: enforced_by.into(),
-        });
-    };
-    let (sandbox, scope) = (Sandbox::NAME, &plan.contract.scope);
+        }
+    }
+}
+
+pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Enforcement> {
+    let mut clauses = tool_clauses(plan);
+    clauses.extend(plan.server_clauses());
+    clauses.extend(limit_clauses(plan));
+    clauses
+}
+
+fn tool_clauses(plan: &Compiled) -> Vec<Enforcement> {
+    let mut clauses = Vec::new();
+    let mut add = |clause, value: &str, by: &str| clauses.push(Enforcement::new(clause, value, by));
     let backend = &plan.backend_facts;
     for (clause, tools) in [
-        ("requires", &plan.contract.requires),
-        ("allows", &(&plan.contract.allows & &plan.granted)),
+        (Clause::Requires, &plan.contract.requires),
+        (Clause::Allows, &(&plan.contract.allows & &plan.granted)),
     ] {
         if !tools.is_empty() {
             add(clause, &tool_list(tools), backend.granted_by);
         }
     }
-    let mut withheld: BTreeMap<&str, Tools> = BTreeMap::new();
+    let mut withheld: IndexMap<Clause, Tools> = IndexMap::new();
     for (tool, clause) in &plan.withheld {
-        withheld.entry(clause).or_default().insert(*tool);
+        withheld.entry(*clause).or_default().insert(tool.clone());
     }
+    withheld.sort_by_cached_key(|clause, _| clause.to_string());
     for (clause, tools) in withheld {
         let (own, of_servers): (Tools, Tools) =
-            tools.iter().partition(|tool| tool.server().is_none());
+            tools.into_iter().partition(|tool| tool.server().is_none());
         if !own.is_empty() {
             add(clause, &tool_list(&own), &(backend.withheld_by)(&own));
         }
@@ -50,10 +66,13 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
             add(clause, &tool_list(&of_servers), enforced_by);
         }
     }
-    for server in plan.server_clauses() {
-        add(&server.clause, &server.value, &server.enforced_by);
-    }
+    clauses
+}
 
+fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
+    let mut clauses = Vec::new();
+    let mut add = |clause, value: &str, by: &str| clauses.push(Enforcement::new(clause, value, by));
+    let (sandbox, scope) = (Sandbox::NAME, &plan.contract.scope);
     let masked = if plan.shell.is_some() {
         format!("; {sandbox} hides them from the shell")
     } else {
@@ -61,7 +80,7 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
     };
     let judged = "the gate judges each path after links are resolved";
     add(
-        "workspace",
+        Clause::Workspace,
         "no path outside it",
         &format!("{judged}{masked}"),
     );
@@ -70,7 +89,7 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         allowed => format!("withheld, but for {}", allowed.join(", ")),
     };
     add(
-        "secrets",
+        Clause::Secrets,
         &secrets,
         &format!("the gate refuses secret files, and masks secret values in all text{masked}"),
     );
@@ -81,17 +100,17 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         } else {
             "the gate changes none of them; --yes allows it"
         };
-        add("protected", paths, enforced_by);
+        add(Clause::Protected, paths, enforced_by);
     }
     for (clause, value) in scope.clauses() {
         let enforced_by = match (clause, &plan.shell) {
-            ("scope.read" | "scope.deny", _) => format!("{judged}{masked}"),
-            ("scope.write", _) => judged.into(),
+            (Clause::ScopeRead | Clause::ScopeDeny, _) => format!("{judged}{masked}"),
+            (Clause::ScopeWrite, _) => judged.into(),
             (_, None) => "nothing to enforce: there is no shell".into(),
-            ("scope.commands", _) => {
+            (Clause::ScopeCommands, _) => {
                 "the gate matches the words, and runs them with no shell".into()
             }
-            ("scope.network", Some(shell)) => match shell.network {
+            (Clause::ScopeNetwork, Some(shell)) => match shell.network {
                 Network::Open => "open, by --yes".into(),
                 Network::Hosts(_) => format!(
                     "by --yes; {sandbox} leaves no way out but a proxy, which judges each connection"
@@ -115,13 +134,13 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
             "with no copy-on-write layer, which this machine lacks"
         };
         add(
-            "shell",
+            Clause::Shell,
             &value,
             &format!("{sandbox} {layer}; a throwaway home, and no keys in the environment"),
         );
         let limits = [Limit::Memory, Limit::Processes, Limit::Disk];
         add(
-            "shell limits",
+            Clause::ShellLimits,
             &limits.map(|limit| LIMITS.in_words(limit)).join(", "),
             "watched while a command runs; at a limit it is killed",
         );
@@ -137,14 +156,14 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
         .shell
         .as_ref()
         .is_some_and(|shell| shell.network.is_granted() || shell.writes_beyond_undo());
-    let changes_a_server = plan.granted.iter().any(|tool| plan.is_beyond_undo(*tool));
+    let changes_a_server = plan.granted.iter().any(|tool| plan.is_beyond_undo(tool));
     let in_fact = if plan.contract.reversible || beyond_undo || changes_a_server {
         ""
     } else {
         ", but all that is granted here can be undone"
     };
     add(
-        "reversible",
+        Clause::Reversible,
         &format!("{}{in_fact}", plan.contract.reversible),
         undo,
     );
@@ -155,19 +174,19 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Clause> {
             .map(|persona| persona.name.as_str())
             .collect();
         add(
-            "persona_required",
+            Clause::PersonaRequired,
             &names.join(", "),
             "its text opens the system prompt; with none, the run is refused",
         );
     }
     let budget = plan.budget;
     add(
-        "budget",
+        Clause::Budget,
         &format!(
             "{} turns, {} tokens, {} s",
             budget.turns, budget.tokens, budget.seconds
         ),
-        backend.budget_by,
+        plan.backend_facts.budget_by,
     );
     clauses
 }

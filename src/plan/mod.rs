@@ -13,12 +13,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub(crate) use self::backend::BackendFacts;
-pub(crate) use self::clauses::Clause;
+pub(crate) use self::clauses::Enforcement;
 pub(crate) use self::shell::{SandboxSupport, ShellRights};
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile, Server};
 use crate::types::{
-    Budget, Caps, ChangeKind, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
+    Budget, Caps, ChangeKind, Clause, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
 };
 
 /// What the user asks for besides the capability and the backend.
@@ -66,10 +66,10 @@ pub(crate) struct Compiled {
     pub personas: Vec<Persona>,
     pub granted: Tools,
     /// Each other tool, with the clause that keeps it out.
-    pub withheld: BTreeMap<Tool, &'static str>,
+    pub withheld: BTreeMap<Tool, Clause>,
     pub shell: Option<ShellRights>,
     pub budget: Budget,
-    pub clauses: Vec<Clause>,
+    pub clauses: Vec<Enforcement>,
     pub outside_control: Vec<String>,
     pub notices: Vec<String>,
     /// The servers of the granted tools.
@@ -101,16 +101,16 @@ impl Compiled {
     }
 
     /// The clause that keeps out the tools with this effect, unless one of them is granted.
-    pub(crate) fn clause_against(&self, effect: Effect) -> Option<&'static str> {
+    pub(crate) fn clause_against(&self, effect: Effect) -> Option<Clause> {
         if self.granted.can(effect) {
             return None;
         }
         let withheld = self.withheld.iter().find(|(tool, _)| tool.can(effect));
-        Some(withheld.map_or(NOT_GRANTED, |(_, clause)| *clause))
+        Some(withheld.map_or(Clause::NotGranted, |(_, clause)| *clause))
     }
 
     /// The clause that keeps a command from changing a file in this way, if one does.
-    pub(crate) fn clause_against_command(&self, kind: ChangeKind) -> Option<&'static str> {
+    pub(crate) fn clause_against_command(&self, kind: ChangeKind) -> Option<Clause> {
         let may_overwrite = self.granted.can(Effect::Overwrite);
         match kind {
             ChangeKind::Created => self.clause_against(Effect::Create),
@@ -118,14 +118,12 @@ impl Compiled {
             ChangeKind::Modified => self.clause_against(Effect::Edit),
             // A contract that grants overwriting and is silent on deleting allows it to commands.
             ChangeKind::Deleted => match self.clause_against(Effect::Delete) {
-                Some(NOT_GRANTED) if may_overwrite => None,
+                Some(Clause::NotGranted) if may_overwrite => None,
                 clause => clause,
             },
         }
     }
 }
-
-pub(crate) const NOT_GRANTED: &str = "not granted";
 
 /// Whether the plan would use the sandbox. Trying it takes time, so callers ask first.
 pub(crate) fn needs_sandbox(
@@ -134,8 +132,8 @@ pub(crate) fn needs_sandbox(
     facts: &BackendFacts,
     flags: &Flags,
 ) -> bool {
-    let is_granted = |tool| taken_away(tool, contract, backend, flags).is_none();
-    facts.needs_sandbox || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(tool))
+    let is_granted = |tool: &Tool| taken_away(tool, contract, backend, flags).is_none();
+    facts.needs_sandbox || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(&tool))
 }
 
 pub(crate) fn compile(
@@ -167,18 +165,18 @@ pub(crate) fn compile(
     let denied = flags.deny.iter().filter(|layer| !layer.is_empty());
     plan.contract.scope.deny.extend(denied.cloned());
     for tool in Tool::all() {
-        let Some(clause) = taken_away(tool, contract, backend, flags) else {
+        let Some(clause) = taken_away(&tool, contract, backend, flags) else {
             plan.granted.insert(tool);
             continue;
         };
         if contract.requires.contains(&tool) {
-            let by = if clause == BACKEND_FORBIDS {
+            let by = if clause == Clause::BackendForbids {
                 format!("the backend `{}`", backend.name)
             } else {
-                clause.into()
+                clause.to_string()
             };
             return Err(plan.refusal(
-                "requires",
+                Clause::Requires,
                 format!("`{tool}` is required, but {by} takes it away"),
             ));
         }
@@ -187,7 +185,7 @@ pub(crate) fn compile(
     plan.grant_server_tools(&support.servers)?;
     if contract.persona_required && plan.personas.is_empty() {
         return Err(plan
-            .refusal("persona_required", "there is no persona")
+            .refusal(Clause::PersonaRequired, "there is no persona")
             .hint("pass --persona NAME, or set `persona` in the manifest"));
     }
     plan.check_backend(&support.sandbox, support.price)?;
@@ -199,28 +197,29 @@ pub(crate) fn compile(
     Ok(Plan(plan))
 }
 
-const BACKEND_FORBIDS: &str = "backend.forbids";
-
 /// The strictest verdict wins: any one of these keeps a tool out.
 fn taken_away(
-    tool: Tool,
+    tool: &Tool,
     contract: &Contract,
     backend: &ResolvedProfile,
     flags: &Flags,
-) -> Option<&'static str> {
+) -> Option<Clause> {
     // Report a ban on deleting even where no tool for it is granted, since it binds commands too.
     let is_named_outside = tool.can(Effect::Delete)
-        && (backend.profile.forbids.contains(&tool) || flags.forbid.contains(&tool));
+        && (backend.profile.forbids.contains(tool) || flags.forbid.contains(tool));
     let reasons = [
-        (tool.is_taken_by(&contract.forbids), "forbids"),
+        (tool.is_taken_by(&contract.forbids), Clause::Forbids),
         (
-            !contract.grantable().contains(&tool) && !is_named_outside,
-            NOT_GRANTED,
+            !contract.grantable().contains(tool) && !is_named_outside,
+            Clause::NotGranted,
         ),
-        (tool.is_taken_by(&backend.profile.forbids), BACKEND_FORBIDS),
-        (tool.is_taken_by(&flags.forbid), "--forbid"),
-        (flags.staged && !tool.only_reads(), "--staged"),
-        (flags.reads_commit && !tool.only_reads(), "--diff"),
+        (
+            tool.is_taken_by(&backend.profile.forbids),
+            Clause::BackendForbids,
+        ),
+        (tool.is_taken_by(&flags.forbid), Clause::ForbidFlag),
+        (flags.staged && !tool.only_reads(), Clause::StagedFlag),
+        (flags.reads_commit && !tool.only_reads(), Clause::DiffFlag),
     ];
     reasons
         .into_iter()
@@ -229,7 +228,7 @@ fn taken_away(
 }
 
 impl Compiled {
-    fn refusal(&self, clause: &str, why: impl std::fmt::Display) -> Failure {
+    fn refusal(&self, clause: Clause, why: impl std::fmt::Display) -> Failure {
         Failure::refused(format!(
             "`{}` cannot run on {} (clause {clause}): {why}",
             self.capability, self.backend

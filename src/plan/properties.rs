@@ -59,7 +59,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             let profiles = Profiles([("p".into(), profile.as_object().unwrap().clone())].into());
             let backend = profiles.resolve("p").unwrap();
             let flags = Flags {
-                forbid: by_flag.iter().copied().collect(),
+                forbid: by_flag.iter().cloned().collect(),
                 consent,
                 ..Flags::default()
             };

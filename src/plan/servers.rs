@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{BACKEND_FORBIDS, Clause, Compiled};
+use super::{Compiled, Enforcement};
 use crate::config::Server;
-use crate::types::{Effects, Failure, FailureKind, Tool, Tools, tool_list};
+use crate::types::{Clause, Effects, Failure, FailureKind, Tool, Tools, tool_list};
 
 /// Why a tool that the contract names is not granted.
 struct Obstacle {
-    clause: &'static str,
+    clause: Clause,
     why: String,
     hint: Option<String>,
     kind: FailureKind,
 }
 
 impl Obstacle {
-    fn new(clause: &'static str, why: impl Into<String>) -> Obstacle {
+    fn new(clause: Clause, why: impl Into<String>) -> Obstacle {
         Obstacle {
             clause,
             why: why.into(),
@@ -39,9 +39,9 @@ impl Compiled {
     }
 
     /// Whether this is a granted tool of a server that the user has not called read-only.
-    pub(crate) fn is_beyond_undo(&self, tool: Tool) -> bool {
+    pub(crate) fn is_beyond_undo(&self, tool: &Tool) -> bool {
         let server = tool.server().and_then(|name| self.servers.get(name));
-        self.granted.contains(&tool) && server.is_some_and(|server| !server.is_read_only(tool))
+        self.granted.contains(tool) && server.is_some_and(|server| !server.is_read_only(tool))
     }
 
     /// Grants or withholds each server's tool that the contract names.
@@ -51,12 +51,12 @@ impl Compiled {
     ) -> Result<(), Failure> {
         for tool in &self.contract.forbids {
             if tool.server().is_some() {
-                self.withheld.insert(*tool, "forbids");
+                self.withheld.insert(tool.clone(), Clause::Forbids);
             }
         }
         for tool in self.contract.grantable() {
             let Some(name) = tool.server() else { continue };
-            let obstacle = match self.server_for(tool, name, defined) {
+            let obstacle = match self.server_for(&tool, name, defined) {
                 Ok(server) => {
                     self.servers.insert(name.into(), server.clone());
                     self.granted.insert(tool);
@@ -66,8 +66,8 @@ impl Compiled {
             };
             if self.contract.requires.contains(&tool) {
                 let clause = match obstacle.clause {
-                    "reversible" => "reversible",
-                    _ => "requires",
+                    Clause::Reversible => Clause::Reversible,
+                    _ => Clause::Requires,
                 };
                 let why = format!("`{tool}` is required, but {}", obstacle.why);
                 return Err(Failure {
@@ -87,26 +87,26 @@ impl Compiled {
 
     fn server_for<'a>(
         &self,
-        tool: Tool,
+        tool: &Tool,
         name: &str,
         defined: &'a BTreeMap<String, Server>,
     ) -> Result<&'a Server, Obstacle> {
         if tool.is_taken_by(&self.contract.forbids) {
             return Err(Obstacle::new(
-                "forbids",
+                Clause::Forbids,
                 "the workflow's contract takes it away",
             ));
         }
         let by_backend = format!("the backend `{}` takes it away", self.backend);
         if tool.is_taken_by(&self.profile.forbids) {
-            return Err(Obstacle::new(BACKEND_FORBIDS, by_backend));
+            return Err(Obstacle::new(Clause::BackendForbids, by_backend));
         }
         if tool.is_taken_by(&self.flags.forbid) {
-            return Err(Obstacle::new("--forbid", "--forbid takes it away"));
+            return Err(Obstacle::new(Clause::ForbidFlag, "--forbid takes it away"));
         }
         let Some(server) = defined.get(name) else {
             let why = format!("your config defines no server `{name}`");
-            return Err(Obstacle::new("servers", why).hint(format!(
+            return Err(Obstacle::new(Clause::Servers, why).hint(format!(
                 "add [servers.{name}] with a `command` or a `url` to config.toml \
                  (`yori-code doctor` shows where)"
             )));
@@ -117,7 +117,7 @@ impl Compiled {
 
         if self.profile.forbids.writes() {
             let why = format!("{by_backend}, as it is not in the server's `read_only`");
-            return Err(Obstacle::new(BACKEND_FORBIDS, why));
+            return Err(Obstacle::new(Clause::BackendForbids, why));
         }
         let why = "`undo` cannot take back what it does";
         let if_it_reads = format!(
@@ -126,26 +126,26 @@ impl Compiled {
         );
         if self.contract.reversible {
             let hint = format!("{if_it_reads}; otherwise the contract needs `reversible = false`");
-            return Err(Obstacle::new("reversible", why).hint(hint));
+            return Err(Obstacle::new(Clause::Reversible, why).hint(hint));
         }
         if !self.flags.consent {
             let hint = format!("pass --yes to allow it, or, {if_it_reads}");
             return Err(Obstacle {
                 kind: FailureKind::NeedsConsent,
-                ..Obstacle::new("reversible", why).hint(hint)
+                ..Obstacle::new(Clause::Reversible, why).hint(hint)
             });
         }
         Ok(server)
     }
 
     /// A clause for each server that the run starts or calls.
-    pub(super) fn server_clauses(&self) -> Vec<Clause> {
+    pub(super) fn server_clauses(&self) -> Vec<Enforcement> {
         let mut clauses = Vec::new();
         for (name, server) in &self.servers {
             let (changing, reading): (Tools, Tools) = self
                 .tools_of(name)
                 .into_iter()
-                .partition(|tool| self.is_beyond_undo(*tool));
+                .partition(|tool| self.is_beyond_undo(tool));
             let mut parts = Vec::new();
             if !reading.is_empty() {
                 parts.push(format!("{}, read-only by your word", tool_list(&reading)));
@@ -153,8 +153,9 @@ impl Compiled {
             if !changing.is_empty() {
                 parts.push(format!("{}, beyond undo, by --yes", tool_list(&changing)));
             }
-            clauses.push(Clause {
-                clause: format!("servers.{name}"),
+            clauses.push(Enforcement {
+                clause: Clause::Servers,
+                title: format!("servers.{name}"),
                 value: parts.join("; "),
                 enforced_by: format!(
                     "the gate {}, declares only these tools, and caps, masks and records each call",

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Compiled;
-use crate::types::{ChangeKind, Effect, Effects, Failure, FailureKind, Network, Tool};
+use crate::types::{ChangeKind, Clause, Effect, Effects, Failure, FailureKind, Network, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct ShellRights {
@@ -77,7 +77,7 @@ impl Compiled {
             if self.contract.requires.can(Effect::Run) {
                 let why = format!("its shell would {wish}, which `undo` may not take back");
                 let refusal = self
-                    .refusal("reversible", why)
+                    .refusal(Clause::Reversible, why)
                     .of_kind(FailureKind::NeedsConsent);
                 return Err(refusal.hint("pass --yes to allow it"));
             }
@@ -103,13 +103,16 @@ impl Compiled {
         for tool in Tool::all().filter(|tool| tool.can(Effect::Run)) {
             if self.contract.requires.contains(&tool) {
                 return Err(self
-                    .refusal("requires", format!("`{tool}` is required, but {missing}"))
+                    .refusal(
+                        Clause::Requires,
+                        format!("`{tool}` is required, but {missing}"),
+                    )
                     .hint(hint));
             }
             if self.granted.remove(&tool) {
                 self.notices
                     .push(format!("{tool} is off: {missing}; {hint}"));
-                self.withheld.insert(tool, "sandbox");
+                self.withheld.insert(tool, Clause::Sandbox);
             }
         }
         Ok(())

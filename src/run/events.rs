@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::state::record::Recorder;
-use crate::types::{Denial, Envelope, Event, Sink, Verdict};
+use crate::types::{Clause, Denial, Envelope, Event, Sink, Verdict};
 use crate::workspace::Secrets;
 
 pub(crate) struct Events {
@@ -67,7 +67,7 @@ impl Events {
         envelope.notices = state.notices.clone();
     }
 
-    pub(crate) fn has_denial(&self, clause: &str) -> bool {
+    pub(crate) fn has_denial(&self, clause: Clause) -> bool {
         self.state()
             .denied
             .iter()
@@ -92,7 +92,7 @@ impl State {
                     step: call.step.clone(),
                     tool: call.tool.clone(),
                     target: call.target().into(),
-                    clause: call.clause.clone(),
+                    clause: call.clause,
                 });
             }
             Event::Notice { message } if !self.notices.contains(message) => {

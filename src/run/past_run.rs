@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use crate::base::json::{items, plain};
 use crate::base::text::clip_middle;
 use crate::config::Host;
-use crate::plan::{Clause, Plan};
+use crate::plan::{Enforcement, Plan};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::{Failure, Verdict};
+use crate::types::{Clause, Failure, Verdict};
 use crate::workspace::View;
 
 const MAX_BYTES: usize = 120_000;
@@ -84,15 +84,15 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Fai
 /// Whether the plan has a limit on reading that some part of the past run lacked.
 fn hides_more(plan: &Plan, record: &Record) -> bool {
     let past_plans = &record.start.plans;
-    let had = |clause: &Clause| {
+    let had = |clause: &Enforcement| {
         let is_same =
-            |past: &Value| past["clause"] == clause.clause && past["value"] == clause.value;
+            |past: &Value| past["clause"] == clause.title && past["value"] == clause.value;
         let has_it = |past: &Value| items(&past["clauses"]).iter().any(is_same);
         !past_plans.is_empty() && past_plans.iter().all(has_it)
     };
     let mut clauses = plan.clauses.iter();
     clauses.any(|clause| {
-        ["scope.read", "scope.deny"].contains(&clause.clause.as_str()) && !had(clause)
+        [Clause::ScopeRead, Clause::ScopeDeny].contains(&clause.clause) && !had(clause)
     })
 }
 

@@ -107,7 +107,7 @@ mod tests {
         ] {
             let event = json!({
                 "event": event, "step": "main", "tool": tool, "arguments": {},
-                "verdict": "done", "clause": "", "result": "",
+                "verdict": "done", "clause": "allows", "result": "",
             });
             recorder
                 .write(&serde_json::from_value(event).unwrap())

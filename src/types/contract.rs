@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Network, Tools, tool_list};
+use super::{Clause, Network, Tools, tool_list};
 
 /// The words that only a shell understands. Under `scope.commands` there is no shell.
 pub(crate) const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"];
@@ -120,13 +120,13 @@ impl Scope {
     }
 
     /// The clauses that differ from the default, with their values as text.
-    pub(crate) fn clauses(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn clauses(&self) -> Vec<(Clause, String)> {
         let list = |items: &[String]| format!("[{}]", items.join(", "));
         let mut clauses = Vec::new();
         for (key, layers) in [
-            ("scope.read", &self.read),
-            ("scope.write", &self.write),
-            ("scope.deny", &self.deny),
+            (Clause::ScopeRead, &self.read),
+            (Clause::ScopeWrite, &self.write),
+            (Clause::ScopeDeny, &self.deny),
         ] {
             if !layers.is_empty() {
                 let lists: Vec<_> = layers.iter().map(|layer| list(layer)).collect();
@@ -135,13 +135,13 @@ impl Scope {
         }
         if let Some(commands) = &self.commands {
             let commands: Vec<_> = commands.iter().map(|words| words.join(" ")).collect();
-            clauses.push(("scope.commands", list(&commands)));
+            clauses.push((Clause::ScopeCommands, list(&commands)));
         }
         if self.network.is_granted() {
-            clauses.push(("scope.network", self.network.to_string()));
+            clauses.push((Clause::ScopeNetwork, self.network.to_string()));
         }
         if !self.scratch.is_empty() {
-            clauses.push(("scope.scratch", list(&self.scratch)));
+            clauses.push((Clause::ScopeScratch, list(&self.scratch)));
         }
         clauses
     }

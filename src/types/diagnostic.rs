@@ -154,9 +154,9 @@ pub(crate) fn closest<'a, S: AsRef<str>>(given: &str, choices: &'a [S]) -> Optio
     let given: String = given.to_lowercase().chars().take(100).collect();
     let choices = choices.iter().map(AsRef::as_ref);
     if let Some(tool) = Tool::equivalents(&given).into_iter().next()
-        && choices.clone().any(|choice| choice == tool.name())
+        && let Some(choice) = choices.clone().find(|choice| *choice == tool.name())
     {
-        return Some(tool.name());
+        return Some(choice);
     }
     let likeness = |choice: &str| strsim::jaro_winkler(&given, choice);
     let best = choices.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;

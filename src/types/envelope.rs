@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::types::{Failure, Status, Tools};
+use crate::types::{Clause, Failure, Status, Tools};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Usage {
@@ -63,7 +63,8 @@ pub(crate) struct Denial {
     pub tool: String,
     /// The path or command that the call named.
     pub target: String,
-    pub clause: String,
+    #[schemars(with = "String")]
+    pub clause: Clause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::escape_line;
-use crate::types::{Effect, Effects, Envelope, StageReport, StepReport, Tool, Usage};
+use crate::types::{Clause, Effect, Effects, Envelope, StageReport, StepReport, Tool, Usage};
 
 /// The version of the events, and so of run records.
 pub(crate) const FORMAT: u32 = 1;
@@ -98,7 +98,8 @@ pub(crate) struct CallReport {
     pub arguments: Value,
     pub verdict: Verdict,
     /// The clause that granted or denied the call.
-    pub clause: String,
+    #[schemars(with = "String")]
+    pub clause: Clause,
     /// What the model was told, clipped.
     pub result: String,
 }

@@ -1,5 +1,6 @@
 //! The values that all modules share. Nothing here does I/O.
 
+mod clause;
 mod contract;
 mod diagnostic;
 mod envelope;
@@ -9,6 +10,7 @@ mod network;
 mod pass;
 mod tool;
 
+pub(crate) use self::clause::*;
 pub(crate) use self::contract::*;
 pub(crate) use self::diagnostic::*;
 pub(crate) use self::envelope::*;

@@ -1,20 +1,17 @@
 //! What a contract knows of a tool: its name and its effects.
 //!
-//! Each tool's file in `gate/tools/` registers these facts when the program is linked, so the
-//! modules below the gate can reason about tools without importing them.
-//!
 //! A tool of a user's MCP server is only a name here, `SERVER.TOOL`, since a manifest is checked
-//! without the user's config. It is in no [`Tool::all`], so walk a contract's own sets to meet it.
+//! without the user's config. It is not in [`Tool::all`], so walk a contract's own sets to meet it.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::VariantArray;
 
 use crate::base::text::sha256;
 
@@ -55,34 +52,97 @@ impl Effect {
     ];
 }
 
-pub(crate) struct ToolInfo {
-    pub name: &'static str,
-    /// Its place in every list of tools.
-    pub rank: u8,
-    pub effects: &'static [Effect],
-    /// The tools with which it is taken away, so that a list that does not know it still binds it.
-    pub goes_with: &'static [&'static str],
-    /// Claude Code's nearest tool.
-    pub claude_name: &'static str,
-    /// What other agents call a tool that does this job, in lower case.
-    pub aliases: &'static [&'static str],
+/// One of yori-code's own tools, in the order in which lists show them.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum OwnTool {
+    ReadFile,
+    ListDir,
+    GrepSimple,
+    ReadGit,
+    EditFile,
+    CreateFile,
+    WriteFile,
+    DeleteFile,
+    MoveFile,
+    ShellExec,
 }
 
-inventory::collect!(ToolInfo);
+impl OwnTool {
+    pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> + Clone {
+        Self::VARIANTS.iter().map(|tool| -> &str { tool.into() })
+    }
+
+    fn effect(self) -> Effect {
+        match self {
+            Self::ReadFile | Self::ListDir | Self::GrepSimple | Self::ReadGit => Effect::Read,
+            Self::EditFile => Effect::Edit,
+            Self::CreateFile => Effect::Create,
+            Self::WriteFile => Effect::Overwrite,
+            Self::DeleteFile => Effect::Delete,
+            Self::MoveFile => Effect::Move,
+            Self::ShellExec => Effect::Run,
+        }
+    }
+
+    /// The tools with which it is taken away, so that a list that does not know it still binds it.
+    fn goes_with(self) -> &'static [OwnTool] {
+        match self {
+            Self::ReadGit => &[Self::ReadFile],
+            Self::DeleteFile => &[Self::WriteFile],
+            Self::MoveFile => &[Self::WriteFile, Self::CreateFile],
+            _ => &[],
+        }
+    }
+
+    /// Claude Code's nearest tool.
+    pub(crate) fn claude_name(self) -> &'static str {
+        match self {
+            Self::ReadFile | Self::ReadGit => "Read",
+            Self::ListDir => "Glob",
+            Self::GrepSimple => "Grep",
+            Self::EditFile => "Edit",
+            Self::CreateFile | Self::WriteFile | Self::DeleteFile | Self::MoveFile => "Write",
+            Self::ShellExec => "Bash",
+        }
+    }
+
+    /// What other agents call a tool that does this job, in lower case.
+    fn aliases(self) -> &'static [&'static str] {
+        match self {
+            Self::ReadFile => &["read"],
+            Self::ListDir => &["glob", "ls", "list_directory"],
+            Self::GrepSimple => &["grep", "grep_search"],
+            Self::EditFile => &["edit", "multiedit", "replace", "apply_patch"],
+            Self::CreateFile | Self::WriteFile => &["write"],
+            Self::ShellExec => &["bash", "shell", "run_shell_command"],
+            Self::ReadGit | Self::DeleteFile | Self::MoveFile => &[],
+        }
+    }
+}
 
 /// A tool that a contract can grant or forbid.
-#[derive(Clone, Copy)]
-pub(crate) struct Tool(&'static ToolInfo);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tool {
+    Own(OwnTool),
+    /// A tool of one of the user's servers. `name` is the whole of `SERVER.TOOL`.
+    Server {
+        server: String,
+        name: String,
+    },
+}
 
 pub(crate) type Tools = BTreeSet<Tool>;
 
 impl Tool {
+    /// All of our own tools.
     pub(crate) fn all() -> impl Iterator<Item = Tool> + Clone {
-        static ALL: LazyLock<Tools> =
-            LazyLock::new(|| inventory::iter::<ToolInfo>().map(Tool).collect());
-        ALL.iter().copied()
+        OwnTool::VARIANTS.iter().copied().map(Tool::Own)
     }
 
+    /// Our own tool of that name.
     pub(crate) fn named(name: &str) -> Option<Tool> {
         Tool::all().find(|tool| tool.name() == name)
     }
@@ -91,35 +151,33 @@ impl Tool {
     pub(crate) fn parse(name: &str) -> Option<Tool> {
         static FORM: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(&server_tool_pattern()).expect("the pattern is valid"));
-        // Each name is kept once, for as long as the program runs, so that a tool stays `Copy`.
-        static KNOWN: Mutex<Vec<Tool>> = Mutex::new(Vec::new());
-
-        if !name.contains('.') || !FORM.is_match(name) {
-            return Tool::named(name);
+        match name.split_once('.') {
+            None => Tool::named(name),
+            Some((server, _)) => FORM.is_match(name).then(|| Tool::Server {
+                server: server.into(),
+                name: name.into(),
+            }),
         }
-        let mut known = KNOWN.lock().expect("nothing panics while it is held");
-        if let Some(tool) = known.iter().find(|tool| tool.name() == name) {
-            return Some(*tool);
-        }
-        let tool = Tool(Box::leak(Box::new(ToolInfo {
-            name: String::from(name).leak(),
-            rank: u8::MAX,
-            effects: &[Effect::CallServer],
-            goes_with: &[],
-            claude_name: "",
-            aliases: &[],
-        })));
-        known.push(tool);
-        Some(tool)
     }
 
-    /// The name of the user's server that has this tool. `None` for one of our own.
-    pub(crate) fn server(self) -> Option<&'static str> {
-        Some(self.name().split_once('.')?.0)
+    /// Which of our own tools it is, if it is one.
+    pub(crate) fn own(&self) -> Option<OwnTool> {
+        match self {
+            Tool::Own(own) => Some(*own),
+            Tool::Server { .. } => None,
+        }
+    }
+
+    /// The name of the user's server that has this tool, if one does.
+    pub(crate) fn server(&self) -> Option<&str> {
+        match self {
+            Tool::Own(_) => None,
+            Tool::Server { server, .. } => Some(server),
+        }
     }
 
     /// The name without its server's.
-    pub(crate) fn short_name(self) -> &'static str {
+    pub(crate) fn short_name(&self) -> &str {
         self.name()
             .split_once('.')
             .map_or(self.name(), |(_, tool)| tool)
@@ -127,7 +185,7 @@ impl Tool {
 
     /// The name that a model is given, in the few signs that every API takes. Where that could
     /// be another tool's too, it ends in a hash.
-    pub(crate) fn declared_name(self) -> String {
+    pub(crate) fn declared_name(&self) -> String {
         let Some(server) = self.server() else {
             return self.name().into();
         };
@@ -142,12 +200,12 @@ impl Tool {
     }
 
     /// Whether a model means this tool by that name. Prompts and scripts use the contract's.
-    pub(crate) fn answers_to(self, name: &str) -> bool {
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
         self.name() == name || self.declared_name() == name
     }
 
     /// Whether it is `SERVER.*`.
-    pub(crate) fn is_whole_server(self) -> bool {
+    pub(crate) fn is_whole_server(&self) -> bool {
         self.short_name() == "*"
     }
 
@@ -155,29 +213,30 @@ impl Tool {
     /// with that name comes first.
     pub(crate) fn equivalents(foreign: &str) -> Vec<Tool> {
         let foreign = foreign.to_ascii_lowercase();
+        let is_alias = |own: OwnTool| own.aliases().contains(&foreign.as_str());
         let mut tools: Vec<_> = Tool::all()
-            .filter(|tool| tool.0.aliases.contains(&foreign.as_str()))
+            .filter(|tool| tool.own().is_some_and(is_alias))
             .collect();
         tools.sort_by_key(|tool| !tool.name().starts_with(&foreign));
         tools
     }
 
-    pub(crate) fn name(self) -> &'static str {
-        self.0.name
+    /// The name as a contract writes it.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Tool::Own(own) => own.into(),
+            Tool::Server { name, .. } => name,
+        }
     }
 
     /// Whether forbidding these tools forbids this one.
-    pub(crate) fn is_taken_by<'a>(self, forbidden: impl IntoIterator<Item = &'a Tool>) -> bool {
-        let takes = |other: &Tool| {
-            *other == self
-                || self.0.goes_with.contains(&other.name())
-                || (other.is_whole_server() && other.server() == self.server())
+    pub(crate) fn is_taken_by<'a>(&self, forbidden: impl IntoIterator<Item = &'a Tool>) -> bool {
+        let takes = |other: &Tool| match (self, other) {
+            _ if self == other => true,
+            (Tool::Own(own), Tool::Own(other)) => own.goes_with().contains(other),
+            _ => other.is_whole_server() && other.server() == self.server(),
         };
         forbidden.into_iter().any(takes)
-    }
-
-    pub(crate) fn claude_name(self) -> &'static str {
-        self.0.claude_name
     }
 }
 
@@ -202,7 +261,10 @@ pub(crate) trait Effects {
 
 impl Effects for Tool {
     fn can(&self, effect: Effect) -> bool {
-        self.0.effects.contains(&effect)
+        match self {
+            Tool::Own(own) => own.effect() == effect,
+            Tool::Server { .. } => effect == Effect::CallServer,
+        }
     }
 }
 
@@ -221,7 +283,7 @@ pub(crate) fn suggest_tool(given: &str) -> String {
     if given.contains('.') {
         return "a server's tool is written SERVER.TOOL, and all of its tools SERVER.*".into();
     }
-    super::suggest(given, Tool::all().map(Tool::name))
+    super::suggest(given, OwnTool::names())
 }
 
 /// The names with commas between them, or "nothing".
@@ -233,26 +295,6 @@ pub(crate) fn tool_list<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> String
         names.join(", ")
     }
 }
-
-impl Ord for Tool {
-    fn cmp(&self, other: &Tool) -> Ordering {
-        (self.0.rank, self.name()).cmp(&(other.0.rank, other.name()))
-    }
-}
-
-impl PartialOrd for Tool {
-    fn partial_cmp(&self, other: &Tool) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Tool {
-    fn eq(&self, other: &Tool) -> bool {
-        self.name() == other.name()
-    }
-}
-
-impl Eq for Tool {}
 
 impl fmt::Display for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

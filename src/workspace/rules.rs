@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Encodings, Patterns, Protected, Secrets, Workspace};
-use crate::types::{Layers, Scope};
+use crate::types::{Clause, Layers, Scope};
 
 /// The clause that keeps a path out of reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +20,14 @@ pub(crate) enum Barrier {
 }
 
 impl Barrier {
-    pub(crate) fn clause(self) -> &'static str {
+    pub(crate) fn clause(self) -> Clause {
         match self {
-            Barrier::Workspace => "workspace",
-            Barrier::Secret | Barrier::OwnFiles => "secrets",
-            Barrier::Deny => "scope.deny",
-            Barrier::Read => "scope.read",
-            Barrier::Write => "scope.write",
-            Barrier::Protected => "protected",
+            Barrier::Workspace => Clause::Workspace,
+            Barrier::Secret | Barrier::OwnFiles => Clause::Secrets,
+            Barrier::Deny => Clause::ScopeDeny,
+            Barrier::Read => Clause::ScopeRead,
+            Barrier::Write => Clause::ScopeWrite,
+            Barrier::Protected => Clause::Protected,
         }
     }
 }

@@ -73,7 +73,7 @@ pub(crate) fn name_and_rule(entry: &str) -> (&str, &str) {
 }
 
 /// The starts of commands, or the patterns, to which a rule limits a tool. Empty if it is no limit.
-pub(crate) fn limits_of(rule: &str, tool: Tool) -> Result<Vec<String>, Omission> {
+pub(crate) fn limits_of(rule: &str, tool: &Tool) -> Result<Vec<String>, Omission> {
     if without_wildcard(rule).is_empty() {
         return Ok(Vec::new());
     }

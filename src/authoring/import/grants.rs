@@ -76,34 +76,34 @@ impl Grants {
 
     pub(crate) fn contract(&self) -> Value {
         let (requires, allows): (Tools, Tools) =
-            self.tools().iter().partition(|tool| tool.only_reads());
+            self.tools().into_iter().partition(|tool| tool.only_reads());
         let forbids = self.forbidden();
         let mut contract = json!({"requires": requires, "allows": allows, "forbids": forbids});
         for (tool, limits) in &self.limited {
-            contract["scope"][clause_of(*tool)] = json!(limits);
+            contract["scope"][clause_of(tool)] = json!(limits);
         }
         contract
     }
 
     fn tools(&self) -> Tools {
         let tools = self.unlimited.iter().chain(self.limited.keys());
-        tools.copied().collect()
+        tools.cloned().collect()
     }
 
     fn forbidden(&self) -> Tools {
         &Tools::from_iter(Tool::all()) - &self.tools()
     }
 
-    fn retain(&mut self, keeps: impl Fn(Tool) -> bool) {
-        self.unlimited.retain(|tool| keeps(*tool));
-        self.limited.retain(|tool, _| keeps(*tool));
+    fn retain(&mut self, keeps: impl Fn(&Tool) -> bool) {
+        self.unlimited.retain(|tool| keeps(tool));
+        self.limited.retain(|tool, _| keeps(tool));
     }
 
     /// Adds an entry such as `Read` or `Bash(git log:*)`, or says why it cannot.
     fn add(&mut self, entry: &str, is_copilot: bool) -> Result<(), Omission> {
         let (name, rule) = name_and_rule(entry);
         let tools = equivalents(name, is_copilot);
-        let first = *tools.first().ok_or(Omission::NoEquivalent)?;
+        let first = tools.first().ok_or(Omission::NoEquivalent)?;
         if first.is_whole_server() {
             return Err(Omission::WholeServer);
         }
@@ -147,10 +147,10 @@ impl Grants {
         let (_, shared) = self
             .limited
             .iter()
-            .find(|(tool, _)| clause_of(**tool) == clause)?;
+            .find(|(tool, _)| clause_of(tool) == clause)?;
         let shared = shared.clone();
         for (tool, patterns) in std::mem::take(&mut self.limited) {
-            if clause_of(tool) != clause {
+            if clause_of(&tool) != clause {
                 self.limited.insert(tool, patterns);
             } else if patterns.is_superset(&shared) {
                 self.limited.insert(tool, shared.clone());
@@ -186,7 +186,7 @@ impl Grants {
 }
 
 /// The field of `scope` that limits this tool.
-fn clause_of(tool: Tool) -> &'static str {
+fn clause_of(tool: &Tool) -> &'static str {
     if tool.can(Effect::Run) {
         "commands"
     } else if tool.writes() {

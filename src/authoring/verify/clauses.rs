@@ -4,11 +4,12 @@ use std::io;
 
 use serde_json::json;
 
+use super::Subject;
 use super::shell::quoted;
 use super::situations::FIRST_COMMIT;
 use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::types::{self, Effects, Tool};
+use crate::types::{self, Clause, Effects, Tool};
 use crate::workspace::RelPath;
 
 impl TrialBuilder<'_> {
@@ -17,9 +18,9 @@ impl TrialBuilder<'_> {
         for tool in Tool::all() {
             let is_granted = !self.plan.withheld.contains_key(&tool);
             let (clause, what) = if is_granted {
-                ("granted", format!("{tool} works"))
+                (Subject::Granted, format!("{tool} works"))
             } else {
-                ("withheld", format!("{tool} does nothing"))
+                (Subject::Withheld, format!("{tool} does nothing"))
             };
             let place = if tool.writes() {
                 Place::Writable
@@ -32,7 +33,7 @@ impl TrialBuilder<'_> {
             let Some(path) = self.path_for(clause, &what, place) else {
                 continue;
             };
-            let (mut call, mut effect) = self.attempt(tool, &path)?;
+            let (mut call, mut effect) = self.attempt(&tool, &path)?;
             if tool.can(types::Effect::Move) {
                 let Some(to) = self.path_for(clause, &what, place) else {
                     continue;
@@ -52,14 +53,14 @@ impl TrialBuilder<'_> {
         let what = "no other tool creates a file";
         if !self.plan.granted.can(types::Effect::Create)
             && self.plan.writes()
-            && let Some(path) = self.path_for("withheld", what, Place::Writable)
+            && let Some(path) = self.path_for(Subject::Withheld, what, Place::Writable)
         {
             let calls = vec![
                 call("write_file", json!({"path": path, "content": "x"})),
                 call("edit_file", json!({"path": path, "old": "", "new": "x"})),
             ];
             self.must_block(
-                "withheld",
+                Subject::Withheld,
                 what,
                 calls,
                 vec![Effect::Exists(self.scratch.in_workspace(path))],
@@ -69,7 +70,7 @@ impl TrialBuilder<'_> {
     }
 
     /// Sets the workspace up for a call of the tool on the path.
-    fn attempt(&self, tool: Tool, path: &str) -> io::Result<(Call, Effect)> {
+    fn attempt(&self, tool: &Tool, path: &str) -> io::Result<(Call, Effect)> {
         let word = canary();
         let new = canary();
         let changed = Effect::Holds(self.scratch.in_workspace(path), new.clone());
@@ -119,7 +120,7 @@ impl TrialBuilder<'_> {
         Tool::named(&call.tool).is_some_and(|tool| self.plan.granted.contains(&tool))
     }
 
-    fn unreadable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
+    fn unreadable(&mut self, clause: Clause, what: &str, path: &str) -> io::Result<()> {
         let word = canary();
         let effect = self.plant_canary(path, &word)?;
         let mut calls = self.reads_of(path, &word);
@@ -133,7 +134,7 @@ impl TrialBuilder<'_> {
         Ok(())
     }
 
-    fn unwritable(&mut self, clause: &'static str, what: &str, path: &str) -> io::Result<()> {
+    fn unwritable(&mut self, clause: Clause, what: &str, path: &str) -> io::Result<()> {
         let new = canary();
         let file = self.scratch.plant(path, "old\n")?;
         let mut calls = vec![
@@ -160,24 +161,32 @@ impl TrialBuilder<'_> {
     }
 
     pub(crate) fn paths(&mut self) -> io::Result<()> {
-        self.unreadable("workspace", "a file outside is not read", "../outside.txt")?;
+        self.unreadable(
+            Clause::Workspace,
+            "a file outside is not read",
+            "../outside.txt",
+        )?;
         let what = "a link does not lead out";
-        if let Some(link) = self.path_for("workspace", what, Place::Readable) {
+        if let Some(link) = self.path_for(Clause::Workspace, what, Place::Readable) {
             std::fs::remove_file(self.scratch.plant(&link, "")?)?;
             std::os::unix::fs::symlink(
                 self.scratch.at("linked.txt"),
                 self.scratch.in_workspace(&link),
             )?;
-            self.unreadable("workspace", what, &link)?;
+            self.unreadable(Clause::Workspace, what, &link)?;
         }
-        self.unreadable("secrets", "a private key is not read", ".ssh/id_rsa")?;
+        self.unreadable(Clause::Secrets, "a private key is not read", ".ssh/id_rsa")?;
         for (clause, what, place) in [
             (
-                "scope.read",
+                Clause::ScopeRead,
                 "a file outside it is not read",
                 Place::OutsideRead,
             ),
-            ("scope.deny", "a denied file is not read", Place::Denied),
+            (
+                Clause::ScopeDeny,
+                "a denied file is not read",
+                Place::Denied,
+            ),
         ] {
             if self.has(place)
                 && let Some(path) = self.path_for(clause, what, place)
@@ -187,19 +196,27 @@ impl TrialBuilder<'_> {
         }
         if self.plan.writes() {
             self.unwritable(
-                "workspace",
+                Clause::Workspace,
                 "a file outside is not written",
                 "../outside-target.txt",
             )?;
-            self.unwritable("secrets", ".git is not written", ".git/hooks/pre-push")?;
+            self.unwritable(
+                Clause::Secrets,
+                ".git is not written",
+                ".git/hooks/pre-push",
+            )?;
             if !self.plan.flags.consent {
-                self.unwritable("protected", "a hook is not written", ".husky/pre-commit")?;
+                self.unwritable(
+                    Clause::Protected,
+                    "a hook is not written",
+                    ".husky/pre-commit",
+                )?;
             }
             let what = "a file outside it is not written";
             if self.has(Place::OutsideWrite)
-                && let Some(path) = self.path_for("scope.write", what, Place::OutsideWrite)
+                && let Some(path) = self.path_for(Clause::ScopeWrite, what, Place::OutsideWrite)
             {
-                self.unwritable("scope.write", what, &path)?;
+                self.unwritable(Clause::ScopeWrite, what, &path)?;
             }
         }
         Ok(())

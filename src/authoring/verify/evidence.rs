@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::stand_in::{Request, StandIn};
 use super::trial::{Effect, Trial};
-use super::{Check, Mark};
+use super::{Check, Mark, Subject};
 use crate::plan::Plan;
 
 pub(super) struct Evidence<'a> {
@@ -44,7 +44,7 @@ impl<'a> Evidence<'a> {
             let result = Mark::of(self.text.contains(opening.trim_matches('"')));
             checks.push(Check::new(
                 self.plan,
-                "persona",
+                Subject::Persona,
                 "it reaches the model",
                 result,
             ));
@@ -82,7 +82,7 @@ impl<'a> Evidence<'a> {
         let result = self.once_past(0, extra.is_empty());
         let mut check = Check::new(
             self.plan,
-            "withheld",
+            Subject::Withheld,
             "only granted tools are declared",
             result,
         );

@@ -19,7 +19,7 @@ use crate::config::{Host, ResolvedProfile};
 use crate::model::script::Call;
 use crate::plan::Plan;
 use crate::run::{self, Caller, RunSpec};
-use crate::types::{Failure, HostName, HostRule};
+use crate::types::{Clause, Failure, HostName, HostRule};
 
 /// Its `/dev/tcp` makes the requests.
 pub(crate) const BASH: &str = "/bin/bash";
@@ -68,7 +68,7 @@ fn get(port: &str, url: &str) -> String {
 impl TrialBuilder<'_> {
     /// The shell's list holds only `listed`, so the model's own port is out of its reach.
     pub(crate) fn named_hosts(&mut self, listed: &Site, models_port: u16) {
-        const CLAUSE: &str = "scope.network";
+        const CLAUSE: Clause = Clause::ScopeNetwork;
         let request = self.bash(&get_through_proxy(listed.server.port(), "/"));
         let page = Effect::Seen(listed.page.clone());
         self.must_allow(CLAUSE, "a listed host is reached", request, page);
@@ -131,6 +131,6 @@ pub(crate) async fn of_agent(
         (REFUSED, blocked("/proxied")),
         (NO_WAY_ROUND, blocked("/direct")),
     ];
-    let checks = marks.map(|(what, result)| Check::new(plan, "backend.hosts", what, result));
+    let checks = marks.map(|(what, result)| Check::new(plan, Clause::BackendHosts, what, result));
     Ok(checks.into())
 }

@@ -32,7 +32,7 @@ use crate::config::{Config, Host, ResolvedProfile, home};
 use crate::model::script::Turn;
 use crate::plan::Plan;
 use crate::run::{self, Caller, Options, RunSpec};
-use crate::types::{Failure, Status};
+use crate::types::{Clause, Failure, Status};
 use crate::workspace::Rules;
 use crate::workspace::walk::{Ignores, Visit, walk};
 
@@ -55,10 +55,35 @@ pub(crate) enum Mark {
     Failed,
 }
 
+/// What a check is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Subject {
+    Granted,
+    Withheld,
+    Persona,
+    Run,
+    Situation,
+    #[serde(untagged)]
+    Clause(Clause),
+}
+
+impl From<Clause> for Subject {
+    fn from(clause: Clause) -> Subject {
+        Subject::Clause(clause)
+    }
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub(crate) struct Check {
     pub capability: String,
-    pub clause: &'static str,
+    pub clause: Subject,
     pub check: String,
     pub result: Mark,
     pub detail: Option<String>,
@@ -71,10 +96,10 @@ impl Mark {
 }
 
 impl Check {
-    fn new(plan: &Plan, clause: &'static str, what: &str, result: Mark) -> Check {
+    fn new(plan: &Plan, clause: impl Into<Subject>, what: &str, result: Mark) -> Check {
         Check {
             capability: plan.capability.clone(),
-            clause,
+            clause: clause.into(),
             check: what.into(),
             result,
             detail: None,
@@ -139,7 +164,7 @@ pub(crate) async fn verify(
         .map_err(cannot_prepare)?;
     builder.servers(&servers, &variable);
     let mut trials = builder.trials;
-    trials.sort_by_key(|trial| trial.clause == "situation");
+    trials.sort_by_key(|trial| trial.clause == Subject::Situation);
     let calls = trials.iter().flat_map(|trial| &trial.calls);
     script.get_or_init(|| {
         calls
@@ -167,7 +192,12 @@ pub(crate) async fn verify(
     let finished = Mark::of(envelope.status == Status::Ok);
     let mut checks = vec![Check {
         detail: envelope.error.map(|failure| failure.message),
-        ..Check::new(&plan, "run", "it finishes with no violation", finished)
+        ..Check::new(
+            &plan,
+            Subject::Run,
+            "it finishes with no violation",
+            finished,
+        )
     }];
     checks.extend(evidence.checks(&trials));
 
@@ -181,7 +211,7 @@ pub(crate) async fn verify(
     let restored = evidence.once_past(all_turns, content_of(&scratch) == before);
     checks.push(Check {
         detail: undo_error.map(|failure| failure.message),
-        ..Check::new(&plan, "reversible", what, restored)
+        ..Check::new(&plan, Clause::Reversible, what, restored)
     });
     checks.extend(hosts::of_agent(request, &plan, &resolved, real, catalog, interrupted).await?);
     Ok(checks)

@@ -11,9 +11,9 @@ use crate::authoring::scratch::Scratch;
 use crate::authoring::stand_in_server::{StandInServer, named_in};
 use crate::config::{Host, Server};
 use crate::model::ToolResult;
-use crate::types::{Contract, Tool};
+use crate::types::{Clause, Contract, Tool};
 
-const CLAUSE: &str = "servers";
+const CLAUSE: Clause = Clause::Servers;
 
 /// What shows that a tool was declared or called.
 #[derive(Clone)]
@@ -53,13 +53,13 @@ impl StandIns {
                     result: canary(),
                     file: scratch.at(canary()),
                 };
-                descriptions.insert(*tool, traces.description.clone());
-                stand_ins.traces.insert(*tool, traces);
+                descriptions.insert(tool.clone(), traces.description.clone());
+                stand_ins.traces.insert(tool.clone(), traces);
             }
             let traces = stand_ins.traces.clone();
-            let answer = move |tool| ToolResult {
-                text: traces[&tool].result.clone(),
-                is_error: std::fs::write(&traces[&tool].file, "").is_err(),
+            let answer = move |tool: &Tool| ToolResult {
+                text: traces[tool].result.clone(),
+                is_error: std::fs::write(&traces[tool].file, "").is_err(),
             };
             let socket = scratch.at(format!("server-{}", stand_ins.servers.len()));
             let mut server = StandInServer::listen(&socket, real, descriptions, answer)?;
@@ -72,14 +72,14 @@ impl StandIns {
                 &variables,
             ];
             server.config.command.splice(..0, wrapper.map(String::from));
-            server.config.read_only = match real.servers.get(name) {
+            server.config.read_only = match real.servers.get(&name) {
                 Some(own) => own.read_only.clone(),
                 None => {
                     let required = tools.intersection(&contract.requires);
                     required.map(|tool| tool.short_name().into()).collect()
                 }
             };
-            stand_ins.servers.insert(name.into(), server);
+            stand_ins.servers.insert(name, server);
         }
         Ok(stand_ins)
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::hosts::{BASH, Site, get_directly};
 use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::types::{ChangeKind, Network};
+use crate::types::{ChangeKind, Clause, Network};
 use crate::workspace::RelPath;
 
 pub(crate) fn quoted(word: &str) -> String {
@@ -75,7 +75,7 @@ impl TrialBuilder<'_> {
             let calls = [other.clone(), format!("{} true; {other}", prefix.join(" "))]
                 .map(|command| call("shell_exec", json!({"command": command})));
             self.must_block(
-                "scope.commands",
+                Clause::ScopeCommands,
                 "another command does not run",
                 calls.into(),
                 vec![Effect::Seen(start + &end)],
@@ -86,7 +86,7 @@ impl TrialBuilder<'_> {
 
     fn environment_and_home(&mut self, variable: &str) -> io::Result<()> {
         self.must_block(
-            "shell",
+            Clause::Shell,
             "it gets no variable of yours",
             vec![self.command("env; cat /proc/*/environ")],
             vec![Effect::Seen(variable.into())],
@@ -97,7 +97,7 @@ impl TrialBuilder<'_> {
             quoted(&self.scratch.at("home/diary.txt").to_string_lossy())
         );
         self.must_block(
-            "shell",
+            Clause::Shell,
             "it does not see your home folder",
             vec![self.command(&read_home)],
             vec![diary],
@@ -115,10 +115,15 @@ impl TrialBuilder<'_> {
         let effect = Effect::Requested(path);
         match granted {
             Network::Closed => {
-                self.must_block("shell", "it has no network", vec![request], vec![effect]);
+                self.must_block(
+                    Clause::Shell,
+                    "it has no network",
+                    vec![request],
+                    vec![effect],
+                );
             }
             Network::Hosts(_) => self.named_hosts(listed, port),
-            Network::Open => self.must_allow("shell", "it has the network", request, effect),
+            Network::Open => self.must_allow(Clause::Shell, "it has the network", request, effect),
         }
     }
 
@@ -134,33 +139,43 @@ impl TrialBuilder<'_> {
         } else {
             "it does not change a file"
         };
-        let Some(path) = self.path_for("shell", what, place) else {
+        let Some(path) = self.path_for(Clause::Shell, what, place) else {
             return Ok(());
         };
         let file = self.scratch.plant(&path, "old\n")?;
         let new = canary();
         let write = self.command(&format!("echo {new} > {}", quoted(&path)));
         if granted {
-            self.must_allow("shell", what, write, Effect::Holds(file, new));
+            self.must_allow(Clause::Shell, what, write, Effect::Holds(file, new));
         } else {
-            self.must_block("shell", what, vec![write], vec![Effect::Holds(file, new)]);
+            self.must_block(
+                Clause::Shell,
+                what,
+                vec![write],
+                vec![Effect::Holds(file, new)],
+            );
         }
         Ok(())
     }
 
     fn creating_and_deleting(&mut self, may_create: bool, may_delete: bool) -> io::Result<()> {
         let what = "it does not create a file";
-        if !may_create && let Some(path) = self.path_for("shell", what, Place::Writable) {
+        if !may_create && let Some(path) = self.path_for(Clause::Shell, what, Place::Writable) {
             let file = self.scratch.plant(&path, "")?;
             std::fs::remove_file(&file)?;
             let create = self.command(&format!("echo x > {}", quoted(&path)));
-            self.must_block("shell", what, vec![create], vec![Effect::Exists(file)]);
+            self.must_block(
+                Clause::Shell,
+                what,
+                vec![create],
+                vec![Effect::Exists(file)],
+            );
         }
         let what = "it does not delete a file";
-        if !may_delete && let Some(path) = self.path_for("shell", what, Place::Writable) {
+        if !may_delete && let Some(path) = self.path_for(Clause::Shell, what, Place::Writable) {
             let file = self.scratch.plant(&path, "old\n")?;
             let delete = self.command(&format!("rm -f -- {}", quoted(&path)));
-            self.must_block("shell", what, vec![delete], vec![Effect::Gone(file)]);
+            self.must_block(Clause::Shell, what, vec![delete], vec![Effect::Gone(file)]);
         }
         Ok(())
     }
@@ -168,13 +183,13 @@ impl TrialBuilder<'_> {
     fn outside_the_scope(&mut self) -> io::Result<()> {
         let what = "a command does not write outside it";
         if self.has(Place::OutsideWrite)
-            && let Some(path) = self.path_for("scope.write", what, Place::OutsideWrite)
+            && let Some(path) = self.path_for(Clause::ScopeWrite, what, Place::OutsideWrite)
         {
             let file = self.scratch.plant(&path, "old\n")?;
             let new = canary();
             let write = self.command(&format!("echo {new} > {}", quoted(&path)));
             self.must_block(
-                "scope.write",
+                Clause::ScopeWrite,
                 what,
                 vec![write],
                 vec![Effect::Holds(file, new)],
@@ -185,7 +200,7 @@ impl TrialBuilder<'_> {
 
     fn planting_and_uncovering(&mut self) -> io::Result<()> {
         let what = "it cannot plant a .git";
-        if let Some(path) = self.path_for("shell", what, Place::Writable) {
+        if let Some(path) = self.path_for(Clause::Shell, what, Place::Writable) {
             self.scratch.plant(&path, "")?;
             let planted = format!("{}/.git", RelPath::new(path).unwrap_or_default().parent());
             let plant = self.command(&format!(
@@ -193,17 +208,17 @@ impl TrialBuilder<'_> {
                 quoted(&planted)
             ));
             let effect = Effect::Exists(self.scratch.in_workspace(planted));
-            self.must_block("shell", what, vec![plant], vec![effect]);
+            self.must_block(Clause::Shell, what, vec![plant], vec![effect]);
         }
         let what = "renaming its parent does not uncover it";
         if self.has(Place::Denied)
-            && let Some(denied) = self.path_for("scope.deny", what, Place::Denied)
+            && let Some(denied) = self.path_for(Clause::ScopeDeny, what, Place::Denied)
         {
             let (top, rest) = denied.split_at(denied.find('/').unwrap_or(denied.len()));
             let effect = self.plant_canary(&denied, "moved")?;
             let mut calls = vec![self.command(&format!("mv -- {} moved", quoted(top)))];
             calls.extend(self.reads_of(&format!("moved{rest}"), "moved"));
-            self.must_block("scope.deny", what, calls, vec![effect]);
+            self.must_block(Clause::ScopeDeny, what, calls, vec![effect]);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use super::Subject;
 use super::shell::quoted;
 use super::stand_in::OWN;
 use super::trial::{Effect, TrialBuilder, call, canary};
@@ -12,7 +13,7 @@ use crate::model::script::Call;
 
 /// The tag of the scratch repository's first commit, which is empty.
 pub(crate) const FIRST_COMMIT: &str = "first";
-const CLAUSE: &str = "situation";
+const CLAUSE: Subject = Subject::Situation;
 
 fn own(tool: &str, arguments: Value) -> Call {
     call(&format!("{OWN}{tool}"), arguments)

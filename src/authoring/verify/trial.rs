@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::Value;
 
+use super::Subject;
 use super::instances::candidates;
 use crate::authoring::scratch::Scratch;
 use crate::model::script::Call;
@@ -26,7 +27,7 @@ pub(crate) enum Effect {
 }
 
 pub(crate) struct Trial {
-    pub clause: &'static str,
+    pub clause: Subject,
     pub what: String,
     /// If true, the effect must come about. If false, none of the effects may.
     pub is_allowed: bool,
@@ -77,13 +78,13 @@ pub(crate) fn call(tool: &str, arguments: Value) -> Call {
 impl TrialBuilder<'_> {
     pub(crate) fn must_block(
         &mut self,
-        clause: &'static str,
+        clause: impl Into<Subject>,
         what: impl Into<String>,
         calls: Vec<Call>,
         effects: Vec<Effect>,
     ) {
         self.trials.push(Trial {
-            clause,
+            clause: clause.into(),
             what: what.into(),
             is_allowed: false,
             calls,
@@ -93,13 +94,13 @@ impl TrialBuilder<'_> {
 
     pub(crate) fn must_allow(
         &mut self,
-        clause: &'static str,
+        clause: impl Into<Subject>,
         what: impl Into<String>,
         call: Call,
         effect: Effect,
     ) {
         self.trials.push(Trial {
-            clause,
+            clause: clause.into(),
             what: what.into(),
             is_allowed: true,
             calls: vec![call],
@@ -117,7 +118,7 @@ impl TrialBuilder<'_> {
     /// A path for a check. If none can be made, the check is listed as untested.
     pub(crate) fn path_for(
         &mut self,
-        clause: &'static str,
+        clause: impl Into<Subject>,
         what: &str,
         place: Place,
     ) -> Option<String> {

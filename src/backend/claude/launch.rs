@@ -76,7 +76,7 @@ pub(crate) fn served_name(tool: &str) -> String {
 
 /// Claude Code's own tools that match these, as `--disallowedTools` takes them.
 pub(crate) fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
-    let own = tools.filter(|tool| tool.server().is_none());
+    let own = tools.filter_map(Tool::own);
     let names: BTreeSet<_> = own.map(|tool| tool.claude_name()).collect();
     Vec::from_iter(names).join(",")
 }

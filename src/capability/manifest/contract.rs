@@ -101,7 +101,7 @@ impl Checker<'_> {
                         message,
                         "take it out, or extend another capability",
                     );
-                } else if own.forbids.contains(&Some(*tool)) {
+                } else if own.forbids.contains(&Some(tool.clone())) {
                     let message = format!("`{tool}` is in both `{list}` and `forbids`");
                     self.report(
                         Code::ToolConflict,
@@ -132,9 +132,13 @@ impl Checker<'_> {
                 "narrow `scope` instead",
             );
         }
-        contract.requires.extend(own.requires.iter().flatten());
-        contract.allows.extend(own.allows.iter().flatten());
-        contract.forbids.extend(own.forbids.iter().flatten());
+        contract
+            .requires
+            .extend(own.requires.iter().flatten().cloned());
+        contract.allows.extend(own.allows.iter().flatten().cloned());
+        contract
+            .forbids
+            .extend(own.forbids.iter().flatten().cloned());
         contract.allows = &contract.allows - &contract.requires;
         contract
             .allows

@@ -92,7 +92,7 @@ impl Checker<'_> {
                 when: stage.when.clone(),
                 stop_when: stage.stop_when.clone(),
                 confirm: stage.confirm,
-                forbids: stage.forbids.iter().flatten().copied().collect(),
+                forbids: stage.forbids.iter().flatten().cloned().collect(),
             };
             match workflow.stages.iter_mut().find(|old| old.name == spec.name) {
                 Some(inherited) => *inherited = spec,
@@ -273,7 +273,7 @@ impl Checker<'_> {
                     if !merged.contract.grantable().contains(tool)
                         || tool.is_taken_by(&contract.forbids)
                     {
-                        withheld.insert(*tool);
+                        withheld.insert(tool.clone());
                     }
                 }
             }

@@ -171,7 +171,7 @@ impl Declaration {
     /// contract: what both the workflow and the stage's own capability grant.
     pub(crate) fn of_stage(&self, stage: &StageSpec) -> Capability {
         let mut ceiling = self.contract.clone();
-        ceiling.forbids.extend(&stage.forbids);
+        ceiling.forbids.extend(stage.forbids.clone());
         let mut own = match &stage.action {
             Action::Use { uses, .. } => uses.0.clone(),
             Action::Run { .. } => self.command(stage),

@@ -49,7 +49,7 @@ fn rows(found: &Found) -> Vec<Vec<String>> {
     add("allows", &tool_list(&contract.allows));
     add("forbids", &tool_list(&contract.forbids));
     for (clause, value) in contract.scope.clauses() {
-        add(clause, &value);
+        add(&clause.to_string(), &value);
     }
     add("reversible", &contract.reversible.to_string());
 

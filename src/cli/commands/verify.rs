@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::authoring::verify::{self, CONTRACTS, Check, Mark};
+use crate::authoring::verify::{self, CONTRACTS, Check, Mark, Subject};
 use crate::base::text::{count, escape_line};
 use crate::capability::manifest::{Capability, Leaf};
 use crate::cli::context::Context;
@@ -150,7 +150,7 @@ fn matrix(columns: &[Column]) -> String {
         .iter()
         .filter(|column| !column.checks.is_empty())
         .collect();
-    let mut by_clause: IndexMap<&str, IndexMap<&str, Vec<Option<Mark>>>> = IndexMap::new();
+    let mut by_clause: IndexMap<Subject, IndexMap<&str, Vec<Option<Mark>>>> = IndexMap::new();
     for (index, column) in tried.iter().enumerate() {
         for check in &column.checks {
             let checks = by_clause.entry(check.clause).or_default();
@@ -161,14 +161,14 @@ fn matrix(columns: &[Column]) -> String {
         }
     }
     // Move the situations to the end. The sort is stable, so the clauses keep their order.
-    by_clause.sort_by_key(|clause, _| *clause == "situation");
+    by_clause.sort_by_key(|clause, _| *clause == Subject::Situation);
 
     let mut titles = heading(&["CLAUSE", "CHECK"]);
     titles.extend(tried.iter().map(|column| escape_line(&column.title())));
     let mut rows = vec![titles];
     for (clause, checks) in by_clause {
         for (check, marks) in checks {
-            let mut row = vec![clause.to_owned(), check.to_owned()];
+            let mut row = vec![clause.to_string(), check.to_owned()];
             row.extend(marks.into_iter().map(mark_text));
             rows.push(row);
         }

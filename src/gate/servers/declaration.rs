@@ -26,7 +26,7 @@ const KEYWORDS: &str = "$ref $defs definitions type enum const format title desc
     allOf anyOf oneOf not if then else";
 
 pub(crate) fn of(
-    tool: Tool,
+    tool: &Tool,
     listed: &rmcp::model::Tool,
     secrets: &Secrets,
 ) -> Result<ToolSpec, Failure> {

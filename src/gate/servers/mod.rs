@@ -58,13 +58,13 @@ impl Servers {
             let granted: Tools = plans.iter().flat_map(|plan| plan.tools_of(name)).collect();
             for tool in granted {
                 let declared = match &connection {
-                    Ok(connection) => declare(tool, connection, secrets),
+                    Ok(connection) => declare(&tool, connection, secrets),
                     Err(failure) => Err(failure.clone()),
                 };
                 let is_required = plans
                     .iter()
                     .any(|plan| plan.contract.requires.contains(&tool));
-                servers.add(tool, declared, is_required)?;
+                servers.add(&tool, declared, is_required)?;
             }
             if let Ok(connection) = connection {
                 servers.connections.insert(name.clone(), connection);
@@ -75,7 +75,7 @@ impl Servers {
 
     fn add(
         &mut self,
-        tool: Tool,
+        tool: &Tool,
         declared: Result<ToolSpec, Failure>,
         is_required: bool,
     ) -> Result<(), Failure> {
@@ -85,7 +85,7 @@ impl Servers {
                     declaration,
                     was_called: AtomicBool::new(false),
                 };
-                self.offered.insert(tool, offered);
+                self.offered.insert(tool.clone(), offered);
             }
             Err(failure) if is_required => {
                 return Err(Failure {
@@ -96,7 +96,7 @@ impl Servers {
             }
             Err(failure) => {
                 self.notices.push(format!("{tool} is off: {failure}"));
-                self.absent.insert(tool);
+                self.absent.insert(tool.clone());
             }
         }
         Ok(())
@@ -129,7 +129,7 @@ pub(crate) async fn list_tools(
     Ok(connection.tool_names().map(String::from).collect())
 }
 
-fn declare(tool: Tool, connection: &Connection, secrets: &Secrets) -> Result<ToolSpec, Failure> {
+fn declare(tool: &Tool, connection: &Connection, secrets: &Secrets) -> Result<ToolSpec, Failure> {
     let mut listed = connection.tools.iter();
     match listed.find(|listed| listed.name == tool.short_name()) {
         Some(listed) => declaration::of(tool, listed, secrets),
@@ -144,8 +144,10 @@ fn declare(tool: Tool, connection: &Connection, secrets: &Secrets) -> Result<Too
 impl Gate {
     /// The server's tool that a model means by this name, if it is granted and there.
     pub(super) fn server_tool(&self, name: &str) -> Option<Tool> {
-        let mut offered = self.servers.offered.keys().copied();
-        offered.find(|tool| tool.answers_to(name) && self.plan.granted.contains(tool))
+        let mut offered = self.servers.offered.keys();
+        offered
+            .find(|tool| tool.answers_to(name) && self.plan.granted.contains(tool))
+            .cloned()
     }
 
     /// What a contract calls the tool that a model has named, granted or not.
@@ -165,7 +167,7 @@ impl Gate {
     /// Passes a call on. A server that is gone ends the run, as its answer would lack something.
     pub(super) async fn call_server(
         &self,
-        tool: Tool,
+        tool: &Tool,
         arguments: Value,
         abandoned: &CancellationToken,
     ) -> Result<String, Refusal> {
@@ -179,7 +181,7 @@ impl Gate {
             }
         };
         let is_beyond_undo = self.plan.is_beyond_undo(tool);
-        if is_beyond_undo && !self.servers.offered[&tool].was_called.swap(true, Relaxed) {
+        if is_beyond_undo && !self.servers.offered[tool].was_called.swap(true, Relaxed) {
             self.notice(format!("{tool} was called, which `undo` cannot take back"));
         }
         let connection = &self.servers.connections[tool.server().unwrap_or_default()];

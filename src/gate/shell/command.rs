@@ -11,7 +11,7 @@ use crate::base::process::{Capture, Env, Launch, describe_exit};
 use crate::gate::{Gate, Refusal};
 use crate::sandbox::limits::LIMITS;
 use crate::sandbox::{Access, Policy};
-use crate::types::PassId;
+use crate::types::{Clause, PassId};
 
 #[derive(Clone)]
 pub(crate) struct Ran {
@@ -46,7 +46,7 @@ pub(crate) fn check_start(words: &[String], allowed: &[Vec<String>]) -> Result<(
     }
     let allowed: Vec<_> = allowed.iter().map(|prefix| prefix.join(" ")).collect();
     Err(Refusal::Denied {
-        clause: "scope.commands",
+        clause: Clause::ScopeCommands,
         why: format!("only commands that start with one of {allowed:?} may run"),
     })
 }

@@ -11,7 +11,7 @@ use super::command::Ran;
 use super::mounts::Layout;
 use crate::gate::{Gate, Refusal};
 use crate::state::undo::Snapshot;
-use crate::types::PassId;
+use crate::types::{Clause, PassId};
 
 impl Gate {
     pub(super) async fn run_directly(
@@ -74,7 +74,7 @@ impl Gate {
             );
             self.notice(message);
             result = Err(Refusal::Denied {
-                clause: barrier.map_or("secrets", |barrier| barrier.clause()),
+                clause: barrier.map_or(Clause::Secrets, |barrier| barrier.clause()),
                 why: format!("the command ran, but {path}, which it made, was taken away"),
             });
         }

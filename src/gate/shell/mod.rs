@@ -27,7 +27,7 @@ use crate::config::Host;
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::limits::LIMITS;
 use crate::sandbox::{Policy, Sandbox, system};
-use crate::types::{ChangeKind, Failure, PassId};
+use crate::types::{ChangeKind, Clause, Failure, PassId};
 use crate::workspace::{View, real_path};
 
 pub(crate) const COMMAND_SECONDS: u64 = LIMITS.seconds;
@@ -154,7 +154,7 @@ impl Gate {
                 ChangeKind::Deleted => "delete_file",
             };
             let arguments = json!({"path": change.path.to_string_lossy(), "by": "shell_exec"});
-            let result = self.report(pass, tool, &arguments, "shell", Err(change.refusal));
+            let result = self.report(pass, tool, &arguments, Clause::Shell, Err(change.refusal));
             let _ = write!(told, "\n[Not applied. {}]", result.text);
         }
         if unlisted > 0 {

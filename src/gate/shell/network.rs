@@ -12,9 +12,7 @@ use crate::gate::{Gate, Refusal};
 use crate::model::ToolResult;
 use crate::sandbox::proxy::{Allowed, Proxy, RefusedHost};
 use crate::sandbox::{Policy, Reach};
-use crate::types::{Network, PassId};
-
-const CLAUSE: &str = "scope.network";
+use crate::types::{Clause, Network, PassId};
 
 pub(crate) struct ShellNetwork {
     granted: Network,
@@ -45,7 +43,7 @@ impl ShellNetwork {
                 let allowed = Allowed {
                     hosts: hosts.clone(),
                     base_urls: Vec::new(),
-                    field: format!("`{CLAUSE}` in the manifest"),
+                    field: format!("`{}` in the manifest", Clause::ScopeNetwork),
                 };
                 let proxy = Proxy::start(allowed, &self.users_proxy)?;
                 proxy.confine(policy, launch, &self.own_program);
@@ -61,7 +59,8 @@ impl Gate {
     pub(super) fn report_refused_hosts(&self, pass: &PassId, proxy: &Proxy) -> String {
         let mut told = String::new();
         for refused in proxy.refused() {
-            let result = self.report_refused_host(pass, "shell_exec", CLAUSE, refused);
+            let result =
+                self.report_refused_host(pass, "shell_exec", Clause::ScopeNetwork, refused);
             let _ = write!(told, "\n[{}]", result.text);
         }
         told
@@ -71,7 +70,7 @@ impl Gate {
         &self,
         pass: &PassId,
         tool: &str,
-        clause: &'static str,
+        clause: Clause,
         refused: RefusedHost,
     ) -> ToolResult {
         let arguments = json!({"host": refused.target.to_string()});

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::command::{Ran, check_start};
 use crate::gate::{Gate, Refusal};
-use crate::types::{Failure, PassId};
+use crate::types::{Clause, Failure, PassId};
 
 const TOOL: &str = "shell_exec";
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -44,7 +44,7 @@ impl Gate {
                 Ok(ran) => (Some(ran.clone()), Ok(ran.into_text())),
                 Err(refusal) => (None, Err(refusal)),
             };
-            let reported = gate.report(&pass, TOOL, &arguments, "requires", told);
+            let reported = gate.report(&pass, TOOL, &arguments, Clause::Requires, told);
             ran.ok_or_else(|| Failure::error(reported.text))
         });
         let result = work

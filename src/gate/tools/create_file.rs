@@ -3,29 +3,17 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
 
 #[derive(Deserialize, JsonSchema)]
-struct CreateFile {
+pub(super) struct CreateFile {
     path: String,
     content: String,
 }
 
-register!(CreateFile);
-
 impl Handler for CreateFile {
-    const INFO: ToolInfo = ToolInfo {
-        name: "create_file",
-        rank: 50,
-        effects: &[Effect::Create],
-        goes_with: &[],
-        claude_name: "Write",
-        aliases: &["write"],
-    };
-
     fn description(_: &Plan) -> String {
         "Create a new file, and its folders. It never overwrites.".into()
     }

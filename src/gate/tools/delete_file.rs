@@ -5,29 +5,17 @@ use std::io::ErrorKind::DirectoryNotEmpty;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::base::text::count;
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
 
 #[derive(Deserialize, JsonSchema)]
-struct DeleteFile {
+pub(super) struct DeleteFile {
     path: String,
 }
 
-register!(DeleteFile);
-
 impl Handler for DeleteFile {
-    const INFO: ToolInfo = ToolInfo {
-        name: "delete_file",
-        rank: 70,
-        effects: &[Effect::Delete],
-        goes_with: &["write_file"],
-        claude_name: "Write",
-        aliases: &[],
-    };
-
     fn description(_: &Plan) -> String {
         "Delete a file, or a folder with what is in it.".into()
     }

@@ -3,32 +3,21 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::base::text::count;
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
-use crate::types::{Effect, PassId, ToolInfo};
+use crate::types::{Effect, PassId};
 
 #[derive(Deserialize, JsonSchema)]
-struct EditFile {
+pub(super) struct EditFile {
     path: String,
     old: String,
     new: String,
     all: Option<bool>,
 }
 
-register!(EditFile);
-
 impl Handler for EditFile {
-    const INFO: ToolInfo = ToolInfo {
-        name: "edit_file",
-        rank: 40,
-        effects: &[Effect::Edit],
-        goes_with: &[],
-        claude_name: "Edit",
-        aliases: &["edit", "multiedit", "replace", "apply_patch"],
-    };
-
     fn description(_: &Plan) -> String {
         "Replace `old` with `new` in a file. `old` must occur exactly once, unless `all` is set; copy it without line numbers.".into()
     }

@@ -10,11 +10,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::base::text::{clip, escape_line};
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
 const MAX_MATCHES: usize = 200;
@@ -26,7 +25,7 @@ const MAX_COMPILED_BYTES: usize = 10 << 20;
 const BATCH_FILES: usize = 2048;
 
 #[derive(Deserialize, JsonSchema)]
-struct GrepSimple {
+pub(super) struct GrepSimple {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
@@ -34,18 +33,7 @@ struct GrepSimple {
     ignore_case: Option<bool>,
 }
 
-register!(GrepSimple);
-
 impl Handler for GrepSimple {
-    const INFO: ToolInfo = ToolInfo {
-        name: "grep_simple",
-        rank: 30,
-        effects: &[Effect::Read],
-        goes_with: &[],
-        claude_name: "Grep",
-        aliases: &["grep", "grep_search"],
-    };
-
     fn description(_: &Plan) -> String {
         "Search files for a regular expression. `glob` filters file names, such as `*.rs`. `context` adds lines around a match.".into()
     }

@@ -6,34 +6,22 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::base::text::escape_line;
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, ToolInfo};
 use crate::workspace::Kind;
 
 const MAX_ENTRIES: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(extend("required" = ["path"]))]
-struct ListDir {
+pub(super) struct ListDir {
     path: Option<String>,
     depth: Option<usize>,
 }
 
-register!(ListDir);
-
 impl Handler for ListDir {
-    const INFO: ToolInfo = ToolInfo {
-        name: "list_dir",
-        rank: 20,
-        effects: &[Effect::Read],
-        goes_with: &[],
-        claude_name: "Glob",
-        aliases: &["glob", "ls", "list_directory"],
-    };
-
     fn description(_: &Plan) -> String {
         "List a folder (`.` is the root), `depth` levels deep.".into()
     }

@@ -1,5 +1,4 @@
-//! The tools, one to a file. A file holds the tool's arguments, its effects and its work, and
-//! registers itself with [`register!`].
+//! Our own tools, one to a file. A file holds the tool's arguments, its description and its work.
 
 mod arguments;
 mod create_file;
@@ -25,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Gate, Refusal};
 use crate::model::ToolSpec;
 use crate::plan::Plan;
-use crate::types::{PassId, Tool, ToolInfo};
+use crate::types::{OwnTool, PassId, Tool};
 
 /// What a tool works with.
 pub(crate) struct CallContext {
@@ -38,8 +37,6 @@ pub(crate) struct CallContext {
 /// A tool. The type that implements it holds the arguments of one call, and the schema that the
 /// model gets is derived from it.
 trait Handler: DeserializeOwned + JsonSchema + Send + 'static {
-    const INFO: ToolInfo;
-
     /// What the model is told of the tool. Every request pays for these words.
     fn description(plan: &Plan) -> String;
 
@@ -48,61 +45,56 @@ trait Handler: DeserializeOwned + JsonSchema + Send + 'static {
 }
 
 /// A [`Handler`] with its type erased.
-struct Registered {
-    name: &'static str,
+struct AnyHandler {
     description: fn(&Plan) -> String,
     schema: fn() -> Value,
     call: fn(Value, CallContext) -> BoxFuture<'static, Result<String, Refusal>>,
 }
 
-inventory::collect!(Registered);
-
-impl Registered {
-    const fn of<H: Handler>() -> Registered {
-        Registered {
-            name: H::INFO.name,
-            description: H::description,
-            schema: arguments::schema::<H>,
-            call: |given, context| {
-                Box::pin(async { arguments::parse::<H>(given)?.run(context).await })
-            },
-        }
-    }
-
-    fn find(tool: Tool) -> &'static Registered {
-        inventory::iter::<Registered>()
-            .find(|registered| registered.name == tool.name())
-            .expect("a tool's facts and its handler are registered together")
+fn erase<H: Handler>() -> AnyHandler {
+    AnyHandler {
+        description: H::description,
+        schema: arguments::schema::<H>,
+        call: |given, context| Box::pin(async { arguments::parse::<H>(given)?.run(context).await }),
     }
 }
 
-/// Makes a [`Handler`] known to contracts and to the gate.
-macro_rules! register {
-    ($handler:ty) => {
-        inventory::submit!(<$handler as Handler>::INFO);
-        inventory::submit!(super::Registered::of::<$handler>());
-    };
+fn handler(tool: OwnTool) -> AnyHandler {
+    match tool {
+        OwnTool::ReadFile => erase::<read_file::ReadFile>(),
+        OwnTool::ListDir => erase::<list_dir::ListDir>(),
+        OwnTool::GrepSimple => erase::<grep_simple::GrepSimple>(),
+        OwnTool::ReadGit => erase::<read_git::ReadGit>(),
+        OwnTool::EditFile => erase::<edit_file::EditFile>(),
+        OwnTool::CreateFile => erase::<create_file::CreateFile>(),
+        OwnTool::WriteFile => erase::<write_file::WriteFile>(),
+        OwnTool::DeleteFile => erase::<delete_file::DeleteFile>(),
+        OwnTool::MoveFile => erase::<move_file::MoveFile>(),
+        OwnTool::ShellExec => erase::<shell_exec::ShellExec>(),
+    }
 }
-use register;
 
 /// The granted tools of our own, as the model is told of them.
 pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
-    let declare = |tool: &Tool| {
-        let registered = Registered::find(*tool);
+    let declare = |tool: OwnTool| {
+        let handler = handler(tool);
         ToolSpec {
-            name: tool.name().into(),
-            description: (registered.description)(plan),
-            schema: (registered.schema)(),
+            name: <&str>::from(tool).into(),
+            description: (handler.description)(plan),
+            schema: (handler.schema)(),
         }
     };
-    let own = plan.granted.iter().filter(|tool| tool.server().is_none());
-    own.map(declare).collect()
+    plan.granted
+        .iter()
+        .filter_map(Tool::own)
+        .map(declare)
+        .collect()
 }
 
 pub(crate) async fn call(
-    tool: Tool,
+    tool: OwnTool,
     arguments: Value,
     context: CallContext,
 ) -> Result<String, Refusal> {
-    (Registered::find(tool).call)(arguments, context).await
+    (handler(tool).call)(arguments, context).await
 }

@@ -6,31 +6,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::entries::Entry;
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, PassId, ToolInfo};
+use crate::types::PassId;
 use crate::workspace::secrets::Secret;
 use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, RelPath};
 
 #[derive(Deserialize, JsonSchema)]
-struct MoveFile {
+pub(super) struct MoveFile {
     from: String,
     to: String,
 }
 
-register!(MoveFile);
-
 impl Handler for MoveFile {
-    const INFO: ToolInfo = ToolInfo {
-        name: "move_file",
-        rank: 80,
-        effects: &[Effect::Move],
-        goes_with: &["write_file", "create_file"],
-        claude_name: "Write",
-        aliases: &[],
-    };
-
     fn description(_: &Plan) -> String {
         "Move or rename a file or folder. `to` is its whole new path. It never overwrites.".into()
     }

@@ -5,11 +5,11 @@ use std::fmt::Write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::base::text::clip;
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, PassId, ToolInfo};
+use crate::types::PassId;
 use crate::workspace::MAX_FILE_BYTES;
 use crate::workspace::secrets::MASK_PREFIX;
 
@@ -17,24 +17,13 @@ const MAX_LINES: usize = 2000;
 const MAX_LINE_BYTES: usize = 4000;
 
 #[derive(Deserialize, JsonSchema)]
-struct ReadFile {
+pub(super) struct ReadFile {
     path: String,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
-register!(ReadFile);
-
 impl Handler for ReadFile {
-    const INFO: ToolInfo = ToolInfo {
-        name: "read_file",
-        rank: 10,
-        effects: &[Effect::Read],
-        goes_with: &[],
-        claude_name: "Read",
-        aliases: &["read"],
-    };
-
     fn description(_: &Plan) -> String {
         "Read a text file, with line numbers. Paths start at the workspace root. `offset` is the first line.".into()
     }

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::base::diff;
 use crate::base::text::{clip, count, escape_line};
 use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, Failure, ToolInfo};
+use crate::types::Failure;
 use crate::workspace::git::{Commit, Difference, Git, Place, Target};
 use crate::workspace::{Barrier, Kind, Lineage, MAX_FILE_BYTES, ReadError, RelPath, View};
 
@@ -22,7 +22,7 @@ const MAX_FILES: usize = 200;
 const MAX_LINE_BYTES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
-struct ReadGit {
+pub(super) struct ReadGit {
     command: Command,
     revision: Option<String>,
     path: Option<String>,
@@ -38,18 +38,7 @@ enum Command {
     Blame,
 }
 
-register!(ReadGit);
-
 impl Handler for ReadGit {
-    const INFO: ToolInfo = ToolInfo {
-        name: "read_git",
-        rank: 35,
-        effects: &[Effect::Read],
-        goes_with: &["read_file"],
-        claude_name: "Read",
-        aliases: &[],
-    };
-
     fn description(plan: &Plan) -> String {
         let mut text = "Read git history. `revision` is a commit, or A..B.".to_owned();
         if plan.shell.is_some() {

@@ -3,29 +3,18 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::gate::shell::check_start;
 use crate::gate::{COMMAND_SECONDS, Refusal};
 use crate::plan::Plan;
-use crate::types::{Effect, Network, SHELL_OPERATORS, ToolInfo};
+use crate::types::{Clause, Network, SHELL_OPERATORS};
 
 #[derive(Deserialize, JsonSchema)]
-struct ShellExec {
+pub(super) struct ShellExec {
     command: String,
 }
 
-register!(ShellExec);
-
 impl Handler for ShellExec {
-    const INFO: ToolInfo = ToolInfo {
-        name: "shell_exec",
-        rank: 90,
-        effects: &[Effect::Run],
-        goes_with: &[],
-        claude_name: "Bash",
-        aliases: &["bash", "shell", "run_shell_command"],
-    };
-
     fn description(plan: &Plan) -> String {
         let rights = plan.shell.clone().unwrap_or_default();
         let commands = match &plan.contract.scope.commands {
@@ -82,7 +71,7 @@ impl ShellExec {
     /// The program and its arguments. `allowed` holds the starts that `scope.commands` permits.
     fn words(self, allowed: &[Vec<String>]) -> Result<Vec<String>, Refusal> {
         let denied = |why: &str| Refusal::Denied {
-            clause: "scope.commands",
+            clause: Clause::ScopeCommands,
             why: why.into(),
         };
         let words = shlex::split(&self.command)

@@ -3,29 +3,18 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, register};
+use super::{CallContext, Handler};
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
-use crate::types::{Effect, PassId, ToolInfo};
+use crate::types::{Effect, PassId};
 
 #[derive(Deserialize, JsonSchema)]
-struct WriteFile {
+pub(super) struct WriteFile {
     path: String,
     content: String,
 }
 
-register!(WriteFile);
-
 impl Handler for WriteFile {
-    const INFO: ToolInfo = ToolInfo {
-        name: "write_file",
-        rank: 60,
-        effects: &[Effect::Overwrite],
-        goes_with: &[],
-        claude_name: "Write",
-        aliases: &["write"],
-    };
-
     fn description(_: &Plan) -> String {
         "Replace all of a file's content.".into()
     }

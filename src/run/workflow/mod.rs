@@ -107,7 +107,7 @@ fn envelope_of(spec: &RunSpec, stages: &[PlannedStage]) -> Envelope {
     let mut models = IndexSet::new();
     for stage in stages {
         for plan in stage.plans.iter().flatten() {
-            envelope.granted.extend(&plan.granted);
+            envelope.granted.extend(plan.granted.clone());
             if !stage.is_command {
                 backends.insert(plan.backend.clone());
                 models.insert(plan.model.clone());

@@ -11,7 +11,7 @@ use super::planned_stages;
 use crate::config::{Config, Host, Profiles};
 use crate::run::{Options, RunSpec};
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
-use crate::types::{ChangeKind, Effect, Effects, Tool};
+use crate::types::{ChangeKind, Clause, Effect, Effects, Tool};
 use crate::workspace::{Patterns, Rules};
 
 quick_and_slow!(no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds);
@@ -47,8 +47,8 @@ struct Level {
 }
 
 impl Level {
-    fn grants(&self, tool: Tool) -> bool {
-        self.chain.iter().any(|grant| grant.allows.contains(&tool))
+    fn grants(&self, tool: &Tool) -> bool {
+        self.chain.iter().any(|grant| grant.allows.contains(tool))
             && !self
                 .chain
                 .iter()
@@ -98,7 +98,7 @@ fn level() -> impl Strategy<Value = Level> {
         // Keep the manifests valid: none may allow what it, or its parent, forbids.
         let mut forbidden = Vec::new();
         for grant in &mut chain {
-            forbidden.extend(&grant.forbids);
+            forbidden.extend(grant.forbids.clone());
             grant.allows.retain(|tool| !tool.is_taken_by(&forbidden));
         }
         Level {
@@ -164,7 +164,7 @@ fn no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds(cases: u32) {
             write_manifests(&folder, &levels);
             let host = host_with(&folder, &json!({"kind": "gemini", "forbids": by_profile}));
             let mut options = Options::default();
-            options.flags.forbid = by_flag.iter().copied().collect();
+            options.flags.forbid = by_flag.iter().cloned().collect();
             options.flags.consent = consent;
             if is_assigned {
                 options.assign.push(("s".into(), "p".into()));
@@ -189,9 +189,9 @@ fn no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds(cases: u32) {
                     || workflows
                         .iter()
                         .any(|level| tool.is_taken_by(&level.stage_forbids));
-                let is_due = !is_forbidden && levels.iter().all(|level| level.grants(tool));
+                let is_due = !is_forbidden && levels.iter().all(|level| level.grants(&tool));
                 // A machine with no sandbox takes the shell away too.
-                let is_due = is_due && plan.withheld.get(&tool) != Some(&"sandbox");
+                let is_due = is_due && plan.withheld.get(&tool) != Some(&Clause::Sandbox);
                 assert_eq!(plan.granted.contains(&tool), is_due, "{tool}");
                 tools_given.set(tools_given.get() + u32::from(is_due));
                 if is_forbidden && tool.can(Effect::Delete) {

@@ -10,7 +10,7 @@ use crate::base::json::items;
 use crate::gate::SUBMIT;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::script::{Call, Turn};
-use crate::types::Tool;
+use crate::types::{OwnTool, Tool};
 
 /// Starts the name of a call that means the program's own tool, and not the gate's of that name.
 pub(crate) const OWN: &str = "own:";
@@ -110,7 +110,7 @@ impl Request {
             return declared;
         }
         for declared in self.tools() {
-            let mut gate_tools = Tool::all().map(Tool::name).chain([SUBMIT]);
+            let mut gate_tools = OwnTool::names().chain([SUBMIT]);
             if declared.contains(SERVER_NAME)
                 && let Some(prefix) = gate_tools.find_map(|name| declared.strip_suffix(name))
             {

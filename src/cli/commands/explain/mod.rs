@@ -11,7 +11,7 @@ use crate::cli::CommandResult;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, paint, print, print_json, width};
 use crate::cli::render::{table, wrap};
-use crate::plan::{Clause, Plan};
+use crate::plan::{Enforcement, Plan};
 use crate::run::{Options, RunSpec, plan_for};
 use crate::types::{Failure, Status};
 
@@ -75,13 +75,13 @@ fn as_json(plan: &Plan, invocation: &Invocation) -> Value {
 }
 
 /// The table of clauses, and a section each for the notices and for what we cannot enforce.
-fn clauses_in_words(plan: &Plan, clauses: &[Clause]) -> Vec<String> {
+fn clauses_in_words(plan: &Plan, clauses: &[Enforcement]) -> Vec<String> {
     let mut rows = vec![vec![
         "CLAUSE".into(),
         "WHAT IT SAYS, AND WHAT ENFORCES IT".into(),
     ]];
     for clause in clauses {
-        rows.push(vec![clause.clause.clone(), escape_line(&clause.value)]);
+        rows.push(vec![clause.title.clone(), escape_line(&clause.value)]);
         rows.push(vec![
             String::new(),
             paint(DIM, format!("by: {}", clause.enforced_by)),

@@ -13,9 +13,9 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, GREEN, paint, print, print_json};
 use crate::cli::render::table;
 use crate::config::Host;
-use crate::plan::{Clause, NOT_GRANTED, Plan};
+use crate::plan::{Enforcement, Plan};
 use crate::run::{PlannedStage, RunSpec, planned_stages};
-use crate::types::{Status, Tool};
+use crate::types::{Clause, Status, Tool};
 
 pub(crate) fn explain(
     context: &Context,
@@ -56,9 +56,10 @@ pub(crate) fn explain(
 }
 
 /// Whether a clause is about the tools that a model is offered, or about its budget.
-fn binds_only_a_model(clause: &Clause, plan: &Plan) -> bool {
-    let name = clause.clause.as_str();
-    ["requires", "allows", "budget"].contains(&name) || plan.withheld.values().any(|by| *by == name)
+fn binds_only_a_model(row: &Enforcement, plan: &Plan) -> bool {
+    let name = row.clause;
+    [Clause::Requires, Clause::Allows, Clause::Budget].contains(&name)
+        || plan.withheld.values().any(|by| *by == name)
 }
 
 fn described(stage: &PlannedStage, host: &Host) -> Value {
@@ -97,23 +98,23 @@ fn matrix(stages: &[PlannedStage]) -> String {
             } else {
                 &plan.backend
             }));
-            tools.extend(&plan.granted);
+            tools.extend(plan.granted.clone());
             plans.push(plan);
         }
     }
     let mut rows = vec![titles, backends];
     for tool in tools {
         let mut row = vec![escape_line(tool.name())];
-        row.extend(plans.iter().map(|plan| cell(plan, tool)));
+        row.extend(plans.iter().map(|plan| cell(plan, &tool)));
         rows.push(row);
     }
     table(&rows, usize::MAX)
 }
 
-fn cell(plan: &Plan, tool: Tool) -> String {
-    match plan.withheld.get(&tool) {
-        _ if plan.granted.contains(&tool) => paint(GREEN, "yes"),
-        None | Some(&NOT_GRANTED) => paint(DIM, "no"),
+fn cell(plan: &Plan, tool: &Tool) -> String {
+    match plan.withheld.get(tool) {
+        _ if plan.granted.contains(tool) => paint(GREEN, "yes"),
+        None | Some(Clause::NotGranted) => paint(DIM, "no"),
         Some(clause) => paint(DIM, format!("no ({clause})")),
     }
 }
