@@ -26,8 +26,7 @@ use self::signals::interruptible;
 use self::usage::usage;
 use crate::authoring::schemas;
 use crate::gate::serve::relay;
-use crate::sandbox::proxy::bridge;
-use crate::sandbox::{self};
+use crate::sandbox;
 use crate::types::{Envelope, Failure, Status};
 
 /// How a command ends. A failure has not been shown yet.
@@ -35,20 +34,9 @@ type CommandResult = Result<Status, Failure>;
 
 pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    if let Some((first, rest)) = args.split_first()
-        && first == sandbox::MOUNT_FLAG
-    {
-        output::eprint(format!(
-            "cannot mount the layer: {}",
-            sandbox::mount_and_enter(rest)
-        ));
-        return Status::Error.exit_code().into();
-    }
-    if let Some((first, rest)) = args.split_first()
-        && first == bridge::FLAG
-    {
-        let code = bridge::run(rest, context::environment().clone()).unwrap_or_else(|error| {
-            output::eprint(format!("cannot run {error}"));
+    if let Some(result) = sandbox::run_as_helper(&args, context::environment()) {
+        let code = result.unwrap_or_else(|error| {
+            output::eprint(error.to_string());
             127
         });
         return code.into();

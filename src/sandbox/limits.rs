@@ -4,7 +4,7 @@
 //! ordinary user often has no control group. The watch reads `/proc`, so macOS has only the disk's.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -47,12 +47,19 @@ impl Limits {
         }
     }
 
-    /// Ends when the sandbox with this process id passes a limit. `folder` holds all that it
-    /// writes to disk.
+    /// As [`Limits::passed_by`], with the limit on time.
     pub(crate) async fn passed(&self, sandbox: u32, folder: &Path) -> Limit {
-        let deadline = Instant::now() + Duration::from_secs(self.seconds);
-        let mut least_used = used_bytes(folder);
-        while Instant::now() < deadline {
+        let written = [folder.to_owned()];
+        let passing = self.passed_by(sandbox, &written);
+        let passed = tokio::time::timeout(Duration::from_secs(self.seconds), passing);
+        passed.await.unwrap_or(Limit::Time)
+    }
+
+    /// Ends when the sandbox with this process id passes a limit. `written` holds all the folders
+    /// that it writes.
+    pub(super) async fn passed_by(&self, sandbox: u32, written: &[PathBuf]) -> Limit {
+        let mut least_used: Vec<_> = written.iter().map(|folder| used_bytes(folder)).collect();
+        loop {
             tokio::time::sleep(INTERVAL).await;
             let processes = descendants(sandbox, self.processes);
             if processes.len() > self.processes {
@@ -61,14 +68,18 @@ impl Limits {
             if memory_bytes(&processes) > self.memory_bytes {
                 return Limit::Memory;
             }
-            // The folder is measured only once its whole disk has grown that much, since that is slow.
-            let used = used_bytes(folder);
-            least_used = least_used.min(used);
-            if used - least_used > self.disk_bytes && size_of(folder) > self.disk_bytes {
+            let mut growth = 0;
+            for (folder, least) in written.iter().zip(&mut least_used) {
+                let used = used_bytes(folder);
+                *least = used.min(*least);
+                growth = growth.max(used - *least);
+            }
+            // The folders are measured only once a whole disk has grown that much, since that is slow.
+            let size = || written.iter().map(|folder| size_of(folder)).sum::<u64>();
+            if growth > self.disk_bytes && size() > self.disk_bytes {
                 return Limit::Disk;
             }
         }
-        Limit::Time
     }
 }
 

@@ -4,8 +4,11 @@ mod apparmor;
 mod bubblewrap;
 pub(crate) mod limits;
 mod overlay;
+mod processes;
 pub(crate) mod proxy;
+mod running;
 mod seatbelt;
+mod supervisor;
 pub(crate) mod system;
 
 use std::ffi::OsString;
@@ -13,7 +16,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use self::overlay::Mounter;
-pub(crate) use self::overlay::{MOUNT_FLAG, Overlay, mount_and_enter};
+pub(crate) use self::overlay::Overlay;
+pub(crate) use self::running::{Ending, Finished, Job, RunningSandbox, Setup};
 use crate::base::private;
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
@@ -100,6 +104,7 @@ impl Policy {
 #[derive(Clone, Debug)]
 pub(crate) struct Sandbox {
     program: PathBuf,
+    own_program: PathBuf,
     /// `None` if no copy-on-write layer can be had here.
     mounter: Option<Mounter>,
 }
@@ -111,6 +116,21 @@ const INSTALL_HINT: &str = if ON_MACOS {
 } else {
     "install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces"
 };
+
+/// Where a sandbox with mounts has this program.
+const OWN_PROGRAM: &str = "/.yori/program";
+
+/// Does the work of one of the sandbox's helpers, if this program was started as one, and gives
+/// its exit code.
+pub(crate) fn run_as_helper(args: &[OsString], env: &Env) -> Option<std::io::Result<u8>> {
+    let (flag, args) = args.split_first()?;
+    Some(match flag.to_str()? {
+        overlay::MOUNT_FLAG => Err(overlay::mount_and_enter(args)),
+        proxy::bridge::FLAG => proxy::bridge::run(args, env.clone()),
+        supervisor::FLAG => supervisor::run(args, env.clone()),
+        _ => return None,
+    })
+}
 
 impl Sandbox {
     pub(crate) const NAME: &str = if ON_MACOS {
@@ -134,6 +154,7 @@ impl Sandbox {
         };
         let mut sandbox = Sandbox {
             program,
+            own_program: own_program.into(),
             mounter: None,
         };
         if !ON_MACOS {
@@ -156,6 +177,52 @@ impl Sandbox {
 
     pub(crate) fn has_layer(&self) -> bool {
         self.mounter.is_some()
+    }
+
+    /// Whether a folder can be shown at another path than its own.
+    pub(crate) fn has_mounts(&self) -> bool {
+        !ON_MACOS
+    }
+
+    /// Shows the draft, and gives the path that it has in the sandbox. With mounts, that is the
+    /// workspace's.
+    pub(crate) fn show_draft(
+        &self,
+        policy: &mut Policy,
+        draft: &Path,
+        workspace: &Path,
+        writable: bool,
+    ) -> PathBuf {
+        if self.has_mounts() {
+            policy.rules.push(Access::Substitute {
+                path: workspace.into(),
+                with: draft.into(),
+                writable,
+            });
+            return workspace.into();
+        }
+        let draft = real_path(draft);
+        let access = if writable {
+            Access::Write
+        } else {
+            Access::Read
+        };
+        policy.rules.push(access(draft.clone()));
+        draft
+    }
+
+    /// Shows this program, and gives the path that it has in the sandbox.
+    fn show_own_program(&self, policy: &mut Policy) -> PathBuf {
+        if !self.has_mounts() {
+            policy.rules.push(Access::Read(self.own_program.clone()));
+            return self.own_program.clone();
+        }
+        policy.rules.push(Access::Substitute {
+            path: OWN_PROGRAM.into(),
+            with: self.own_program.clone(),
+            writable: false,
+        });
+        OWN_PROGRAM.into()
     }
 
     fn try_out(&self, env: &Env, workspace: &Path) -> std::io::Result<()> {
@@ -227,6 +294,20 @@ impl Sandbox {
 
     /// The same launch, inside the sandbox.
     pub(crate) fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
+        self.wrap_with(&[], policy, launch)
+    }
+
+    /// The supervisor collects orphans itself, so it can be process 1, which no command can kill.
+    fn wrap_supervisor(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
+        self.wrap_with(&["--as-pid-1"], policy, launch)
+    }
+
+    fn wrap_with(
+        &self,
+        bubblewrap_flags: &[&str],
+        policy: &Policy,
+        launch: Launch,
+    ) -> std::io::Result<Launch> {
         let mut overlays = Vec::new();
         for rule in &policy.rules {
             if let Access::Overlay { overlay, .. } = rule {
@@ -244,6 +325,7 @@ impl Sandbox {
             args.extend(seatbelt::arguments(policy));
         } else {
             let mounts_overlays = self.mounter == Some(Mounter::Bubblewrap);
+            args.extend(bubblewrap_flags.iter().map(Into::into));
             args.extend(bubblewrap::arguments(
                 policy,
                 &launch.folder,

@@ -135,7 +135,7 @@ pub(crate) fn mount_and_enter(mut args: &[OsString]) -> io::Error {
             work: work.into(),
         };
         if let Err(error) = overlay.mount() {
-            return error;
+            return io::Error::other(format!("cannot mount the layer: {error}"));
         }
     }
     super::limits::cap_threads();

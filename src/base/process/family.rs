@@ -34,7 +34,8 @@ pub(crate) fn working_in(folder: &Path) -> Vec<Pid> {
     }
 }
 
-fn children_in_proc(parent: Pid) -> Vec<Pid> {
+/// None on macOS.
+pub(crate) fn children_in_proc(parent: Pid) -> Vec<Pid> {
     let mut found = Vec::new();
     let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
     for thread in threads.into_iter().flatten().flatten() {

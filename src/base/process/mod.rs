@@ -5,7 +5,7 @@
 
 mod capture;
 pub(crate) mod env;
-mod family;
+pub(crate) mod family;
 
 use std::ffi::OsString;
 use std::io;

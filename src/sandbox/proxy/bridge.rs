@@ -3,7 +3,7 @@
 //!
 //! It has no more rights than the command, and decides nothing: all that leaves goes to the socket.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::unix::process::ExitStatusExt;
@@ -14,30 +14,25 @@ use tokio_util::sync::CancellationToken;
 
 use super::forward::{self, Listener, Rejection, Route, Router, Target};
 use crate::base::process::{Env, Launch};
+use crate::sandbox::OWN_PROGRAM;
 use crate::types::{HostName, LOCALHOST_ADDRESSES};
 
 /// The first argument with which this program is started as the bridge.
 pub(crate) const FLAG: &str = "--proxy-bridge";
-/// Where the sandbox has this program, and the proxy's socket.
-pub(super) const PROGRAM: &str = "/.yori/bridge";
+/// Where the sandbox has the proxy's socket.
 pub(super) const SOCKET: &str = "/.yori/proxy.sock";
 
-/// Has the launch start the bridge first. It serves each of `ports` as that port of the machine's
-/// `localhost`, since a database's client knows no proxy.
-pub(super) fn put_before(launch: &mut Launch, ports: &[u16]) {
-    let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
-    let program = std::mem::replace(&mut launch.program, PROGRAM.into());
-    let mut args = vec![FLAG.into(), ports.join(",").into(), program.into()];
+/// Has the launch start the bridge first.
+pub(super) fn put_before(launch: &mut Launch, ports: OsString) {
+    let program = std::mem::replace(&mut launch.program, OWN_PROGRAM.into());
+    let mut args = vec![FLAG.into(), ports, program.into()];
     args.append(&mut launch.args);
     launch.args = args;
 }
 
-/// Takes the arguments that follow [`FLAG`], and gives the command's exit code.
-#[tokio::main(flavor = "current_thread")]
-pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
-    let [ports, program, args @ ..] = args else {
-        return Err(io::ErrorKind::InvalidInput.into());
-    };
+/// Serves the proxy, and names it in `env`. It also serves each of `ports` as that port of the
+/// machine's `localhost`, since a database's client knows no proxy.
+pub(crate) async fn listen(ports: &OsStr, env: &mut Env) -> io::Result<()> {
     for port in ports.to_string_lossy().split(',').flat_map(str::parse) {
         for address in LOCALHOST_ADDRESSES {
             // A port below 1024 cannot be had, and there may be no IPv6. The proxy still serves it.
@@ -47,14 +42,23 @@ pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
         }
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    super::point_at(listener.local_addr()?.port(), &mut env);
+    super::point_at(listener.local_addr()?.port(), env);
     let never = CancellationToken::new();
     tokio::spawn(forward::serve(listener, Arc::new(Bridge), never));
+    Ok(())
+}
 
+/// Takes the arguments that follow [`FLAG`], and gives the command's exit code.
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
+    let [ports, program, args @ ..] = args else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    listen(ports, &mut env).await?;
     let mut command = tokio::process::Command::new(program);
     let status = command.args(args).envs(env.iter()).status().await;
     let status =
-        status.map_err(|error| io::Error::other(format!("{}: {error}", program.display())))?;
+        status.map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
     let code = status
         .code()
         .unwrap_or(128 + status.signal().unwrap_or_default());

@@ -73,6 +73,10 @@ impl Judge {
         self.refused.lock().expect("nothing panics with it").clone()
     }
 
+    pub(crate) fn take_refused(&self) -> Vec<RefusedHost> {
+        std::mem::take(&mut self.refused.lock().expect("nothing panics with it"))
+    }
+
     /// The ports of the entries `localhost:PORT`.
     pub(crate) fn localhost_ports(&self) -> Vec<u16> {
         let mut ports = Vec::new();

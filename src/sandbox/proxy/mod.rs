@@ -9,6 +9,7 @@ pub(crate) mod bridge;
 mod forward;
 mod judge;
 
+use std::ffi::OsString;
 use std::io;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -20,7 +21,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) use self::forward::Target;
 use self::judge::Judge;
 pub(crate) use self::judge::{Allowed, RefusedHost};
-use super::{Access, ON_MACOS, Policy, Reach};
+use super::{Access, ON_MACOS, OWN_PROGRAM, Policy, Reach};
 use crate::base::private::{self, TemporaryFolder};
 use crate::base::process::{Env, Launch};
 
@@ -85,29 +86,47 @@ impl Proxy {
 
     /// Makes this proxy the launch's only way to the network.
     pub(crate) fn confine(&self, policy: &mut Policy, launch: &mut Launch, own_program: &Path) {
+        if let Some(ports) = self.admit(policy, &mut launch.env) {
+            policy.rules.push(Access::Substitute {
+                path: OWN_PROGRAM.into(),
+                with: own_program.into(),
+                writable: false,
+            });
+            bridge::put_before(launch, ports);
+        }
+    }
+
+    /// Makes this proxy the policy's only way to the network. If the sandbox needs a bridge, it
+    /// gives the argument for [`bridge::listen`].
+    pub(super) fn admit(&self, policy: &mut Policy, env: &mut Env) -> Option<OsString> {
         let mut ports = self.judge.localhost_ports();
         match &self.entrance {
             Entrance::Port(port) => {
-                point_at(*port, &mut launch.env);
+                point_at(*port, env);
                 ports.push(*port);
                 policy.network = Reach::LocalPorts(ports);
+                None
             }
             Entrance::Socket { path, .. } => {
                 policy.network = Reach::Nothing;
                 // The bridge sets these for the command. The user's own may hold a password.
                 for name in ADDRESS_VARIABLES {
-                    launch.env.set(*name, "");
+                    env.set(*name, "");
                 }
-                for (inside, outside) in [(bridge::PROGRAM, own_program), (bridge::SOCKET, path)] {
-                    policy.rules.push(Access::Substitute {
-                        path: inside.into(),
-                        with: outside.into(),
-                        writable: false,
-                    });
-                }
-                bridge::put_before(launch, &ports);
+                policy.rules.push(Access::Substitute {
+                    path: bridge::SOCKET.into(),
+                    with: path.into(),
+                    writable: false,
+                });
+                let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
+                Some(ports.join(",").into())
             }
         }
+    }
+
+    /// Each host that was refused since the last call, once.
+    pub(super) fn take_refused(&self) -> Vec<RefusedHost> {
+        self.judge.take_refused()
     }
 
     /// Each host that was refused so far, once.
