@@ -26,6 +26,13 @@ pub(crate) fn arguments(
         )));
     }
     let mut args: Vec<OsString> = ALWAYS.split(' ').map(Into::into).collect();
+    // Mounting an overlay makes us root of an outer namespace, and commands are to run as the user.
+    let uid = rustix::process::getuid().as_raw();
+    let gid = rustix::process::getgid().as_raw();
+    let user = format!("--unshare-user --uid {uid} --gid {gid}");
+    if uid != 0 || gid != 0 {
+        args.extend(user.split(' ').map(Into::into));
+    }
     if policy.network == Reach::Everything {
         args.push("--share-net".into());
     }

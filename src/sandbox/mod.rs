@@ -3,6 +3,7 @@
 mod apparmor;
 mod bubblewrap;
 pub(crate) mod limits;
+mod mount;
 mod overlay;
 mod processes;
 pub(crate) mod proxy;
@@ -15,6 +16,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+pub(crate) use self::mount::Mount;
 use self::overlay::Mounter;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::running::{Ending, Finished, Job, RunningSandbox, Setup};
@@ -126,6 +128,8 @@ pub(crate) fn run_as_helper(args: &[OsString], env: &Env) -> Option<std::io::Res
     let (flag, args) = args.split_first()?;
     Some(match flag.to_str()? {
         overlay::MOUNT_FLAG => Err(overlay::mount_and_enter(args)),
+        mount::HOLD_FLAG => mount::hold(args),
+        mount::JOIN_FLAG => mount::join(args),
         proxy::bridge::FLAG => proxy::bridge::run(args, env.clone()),
         supervisor::FLAG => supervisor::run(args, env.clone()),
         _ => return None,

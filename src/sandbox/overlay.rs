@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 /// The first argument with which this program is started to do the mounting.
 pub(crate) const MOUNT_FLAG: &str = "--mount-overlays";
-const OUTER_SANDBOX: &str =
-    "--unshare-user --uid 0 --gid 0 --cap-add ALL --die-with-parent --dev-bind / / --";
+/// The arguments with which bubblewrap gives a program the right to mount, and hides nothing.
+pub(super) const RIGHT_TO_MOUNT: &str =
+    "--unshare-user --uid 0 --gid 0 --cap-add ALL --dev-bind / / --";
 /// Ends one overlay's paths in the arguments.
 const END: &str = ";";
 
@@ -53,7 +54,7 @@ impl Overlay {
     }
 
     #[cfg(target_os = "linux")]
-    fn mount(&self) -> io::Result<()> {
+    pub(super) fn mount_on(&self, target: &Path) -> io::Result<()> {
         use std::os::fd::AsRawFd;
 
         // A `volatile` mount leaves a mark that would stop the next one.
@@ -78,16 +79,12 @@ impl Overlay {
         let options = std::ffi::CString::new(options)?;
         let flags = rustix::mount::MountFlags::empty();
         Ok(rustix::mount::mount(
-            "overlay",
-            self.mount_point(),
-            "overlay",
-            flags,
-            &*options,
+            "overlay", target, "overlay", flags, &*options,
         )?)
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn mount(&self) -> io::Result<()> {
+    pub(super) fn mount_on(&self, _target: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
@@ -98,7 +95,8 @@ pub(super) fn outer_arguments(
     overlays: &[&Overlay],
     bubblewrap: &Path,
 ) -> Vec<OsString> {
-    let mut args: Vec<OsString> = OUTER_SANDBOX.split(' ').map(Into::into).collect();
+    let mut args: Vec<OsString> = vec!["--die-with-parent".into()];
+    args.extend(RIGHT_TO_MOUNT.split(' ').map(Into::into));
     args.extend([program.into(), MOUNT_FLAG.into()]);
     for overlay in overlays {
         args.extend(
@@ -109,15 +107,7 @@ pub(super) fn outer_arguments(
         );
         args.push(END.into());
     }
-    // The outer sandbox made us root, and the command is to run as the user.
-    let uid = rustix::process::getuid().as_raw();
-    let gid = rustix::process::getgid().as_raw();
     args.extend([END.into(), bubblewrap.into()]);
-    args.extend(
-        format!("--unshare-user --uid {uid} --gid {gid}")
-            .split(' ')
-            .map(Into::into),
-    );
     args
 }
 
@@ -134,7 +124,7 @@ pub(crate) fn mount_and_enter(mut args: &[OsString]) -> io::Error {
             upper: upper.into(),
             work: work.into(),
         };
-        if let Err(error) = overlay.mount() {
+        if let Err(error) = overlay.mount_on(&overlay.mount_point()) {
             return io::Error::other(format!("cannot mount the layer: {error}"));
         }
     }

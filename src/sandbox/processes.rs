@@ -69,7 +69,6 @@ impl Family {
     }
 }
 
-
 /// Kills each child of this process that is not `spared`, with all below it.
 pub(super) fn kill_descendants(spared: &[Pid]) {
     let mut stopped = Vec::new();

@@ -16,7 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::limits::{LIMITS, Limit};
 use super::proxy::{Proxy, RefusedHost};
 use super::supervisor::{self, Channel, Ready, Report, Request};
-use super::{Policy, Sandbox};
+use super::{Mount, Policy, Sandbox};
 use crate::base::process::{Capture, Env, Launch, ProcessTree, describe_exit};
 
 /// How long the supervisor gets to kill a command, or to end, before it is killed from outside.
@@ -31,6 +31,8 @@ pub(crate) struct Setup {
     pub proxy: Option<Proxy>,
     /// The folders that the limit on disk space measures.
     pub written: Vec<PathBuf>,
+    /// An overlay that the policy may show, by the path of its upper folder.
+    pub mount: Option<Arc<Mount>>,
 }
 
 /// One command.
@@ -115,6 +117,7 @@ impl Sandbox {
             env,
             proxy,
             written,
+            mount,
         } = setup;
         let mut launch = Launch {
             program: self.show_own_program(&mut policy),
@@ -126,7 +129,11 @@ impl Sandbox {
             let bridged_ports = proxy.admit(&mut policy, &mut launch.env);
             launch.args.extend(bridged_ports);
         }
-        let connection = Connection::open(&self.wrap_supervisor(&policy, launch)?).await?;
+        launch = self.wrap_supervisor(&policy, launch)?;
+        if let Some(mount) = &mount {
+            launch = mount.join(&self.own_program, launch);
+        }
+        let connection = Connection::open(&launch).await?;
         let id = connection.process.child.id();
         let id = id.expect("it has not been waited for");
         let shared = Arc::new(Shared {

@@ -57,8 +57,8 @@ pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
     listen(ports, &mut env).await?;
     let mut command = tokio::process::Command::new(program);
     let status = command.args(args).envs(env.iter()).status().await;
-    let status =
-        status.map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
+    let status = status
+        .map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
     let code = status
         .code()
         .unwrap_or(128 + status.signal().unwrap_or_default());
