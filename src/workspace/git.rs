@@ -2,22 +2,24 @@
 //! none writes to the repository: only plumbing commands are used, with monitors, filters and fetching off.
 
 mod change;
-mod checkout;
 mod history;
 mod index;
 mod lfs;
+mod snapshot;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
-pub(crate) use self::change::{Difference, Place, Target};
-pub(crate) use self::history::{Commit, Rename};
-pub(crate) use self::lfs::LfsPointer;
+pub(crate) use self::change::{Difference, Target};
+pub(crate) use self::history::{Commit, Rename, Renames};
+pub(crate) use self::lfs::is_lfs_pointer;
+use self::snapshot::SnapshotStore;
+pub(crate) use self::snapshot::{Replacement, Snapshot};
 use super::MAX_FILE_BYTES;
 use super::tree::Kind;
 use crate::base::process::Env;
@@ -25,11 +27,13 @@ use crate::types::Failure;
 
 const SUBMODULE_MODE: &str = "160000";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Git {
     root: PathBuf,
     env: Arc<Env>,
     is_submodule: bool,
+    /// Set if its index is a [`Snapshot`] of the working tree.
+    snapshot: Option<Arc<SnapshotStore>>,
 }
 
 /// A file as a commit or the index holds it.
@@ -46,6 +50,7 @@ impl Git {
             root: root.to_owned(),
             env,
             is_submodule: false,
+            snapshot: None,
         }
     }
 
@@ -67,10 +72,6 @@ impl Git {
             "-c",
             "core.hooksPath=/dev/null",
         ]);
-        command
-            .args(args)
-            .current_dir(&self.root)
-            .stdin(Stdio::null());
         // Let git find the repository itself. A linked worktree's hook sets GIT_DIR, with which
         // git would take our folder for the top one.
         if super::repository_root(&self.root).is_some() {
@@ -79,7 +80,13 @@ impl Git {
         if self.is_submodule {
             command.env_remove("GIT_INDEX_FILE");
         }
+        if let Some(snapshot) = &self.snapshot {
+            snapshot.apply_to(&mut command);
+        }
         command
+            .args(args)
+            .current_dir(&self.root)
+            .stdin(Stdio::null())
             .env("GIT_NO_LAZY_FETCH", "1")
             .env("GIT_ALLOW_PROTOCOL", "none");
         command
@@ -87,6 +94,30 @@ impl Git {
 
     pub(super) fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
         output(self.command(args))
+    }
+
+    /// With no input there is nothing to do, and git is not started.
+    fn run_with_input(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Failure> {
+        if input.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut command = self.command(args);
+        command.stdin(file_with(input).map_err(cannot_start)?);
+        output(command)
+    }
+
+    /// Gives git the records on its standard input, each ended by a NUL.
+    fn run_on(
+        &self,
+        args: &[&str],
+        records: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<u8>, Failure> {
+        let mut input = Vec::new();
+        for record in records {
+            input.extend(record.as_ref());
+            input.push(0);
+        }
+        self.run_with_input(args, &input)
     }
 
     fn line(&self, args: &[&str]) -> Result<String, Failure> {
@@ -192,6 +223,27 @@ impl Git {
         Err(Failure::refused(message).hint(HINT))
     }
 
+    /// The ids of both ends of `A..B`, or `None` for a single revision. As in git, an end that is
+    /// left out is HEAD, and `A...B` starts at the merge base.
+    pub(crate) fn range_ends(&self, text: &str) -> Result<Option<(String, String)>, Failure> {
+        let Some((start, rest)) = text.split_once("..") else {
+            return Ok(None);
+        };
+        let [start, end] = [start, rest.strip_prefix('.').unwrap_or(rest)].map(|revision| {
+            if revision.is_empty() {
+                "HEAD"
+            } else {
+                revision
+            }
+        });
+        let start = if rest.starts_with('.') {
+            self.merge_base(start, end)?
+        } else {
+            self.commit(start)?
+        };
+        Ok(Some((start, self.commit(end)?)))
+    }
+
     /// HEAD, or the empty tree before the first commit.
     pub(crate) fn head(&self) -> Result<String, Failure> {
         self.commit("HEAD").or_else(|_| self.empty_tree())
@@ -234,25 +286,7 @@ impl Git {
         Ok(files)
     }
 
-    /// Blanks every configured filter for this command. Git runs a file's clean filter whenever
-    /// timestamps cannot tell if it changed.
-    fn switch_filters_off(&self, command: &mut Command) {
-        let keys = self
-            .run(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."])
-            .unwrap_or_default();
-        // Number them after the caller's own settings, such as a container's `safe.directory`.
-        let given = self
-            .env
-            .get("GIT_CONFIG_COUNT")
-            .and_then(|count| count.parse().ok());
-        for (number, key) in (given.unwrap_or(0_usize)..).zip(fields(&keys)) {
-            command.env(format!("GIT_CONFIG_KEY_{number}"), to_path(key));
-            command.env(format!("GIT_CONFIG_VALUE_{number}"), "");
-            command.env("GIT_CONFIG_COUNT", (number + 1).to_string());
-        }
-    }
-
-    pub(crate) fn blobs(&self) -> Result<Blobs, Failure> {
+    pub(crate) fn blobs(&self) -> Result<BlobReader, Failure> {
         let mut command = self.command(&["cat-file", "--batch"]);
         command
             .stdin(Stdio::piped())
@@ -260,18 +294,18 @@ impl Git {
             .stderr(Stdio::null());
         let mut child = command.spawn().map_err(cannot_start)?;
         let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        Ok(Blobs { child, replies })
+        Ok(BlobReader { child, replies })
     }
 }
 
 /// One `git cat-file` that serves many reads.
 #[derive(Debug)]
-pub(crate) struct Blobs {
+pub(crate) struct BlobReader {
     child: Child,
     replies: BufReader<ChildStdout>,
 }
 
-impl Blobs {
+impl BlobReader {
     /// At most `limit` bytes of the blob.
     pub(crate) fn read(&mut self, id: &str, limit: u64) -> io::Result<Vec<u8>> {
         writeln!(self.child.stdin.as_mut().expect("stdin is piped"), "{id}")?;
@@ -295,7 +329,7 @@ impl Blobs {
     }
 }
 
-impl Drop for Blobs {
+impl Drop for BlobReader {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -311,6 +345,13 @@ fn output(mut command: Command) -> Result<Vec<u8>, Failure> {
         "git failed: {}",
         String::from_utf8_lossy(&output.stderr).trim()
     )))
+}
+
+fn file_with(content: &[u8]) -> io::Result<std::fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 fn cannot_start(error: io::Error) -> Failure {

@@ -2,6 +2,7 @@
 
 mod containment;
 mod encoding;
+pub(crate) mod file_types;
 pub(crate) mod git;
 mod ignore_rules;
 mod lineage;
@@ -23,7 +24,8 @@ use cap_std::fs::Dir;
 
 pub(crate) use self::containment::{Area, Excess};
 pub(crate) use self::encoding::{Decoded, Encodings};
-pub(crate) use self::git::{Git, LfsPointer, Target};
+pub(crate) use self::file_types::is_code;
+pub(crate) use self::git::{Git, Target};
 pub(crate) use self::ignore_rules::IgnoreRules;
 pub(crate) use self::lineage::Lineage;
 pub(crate) use self::path::RelPath;

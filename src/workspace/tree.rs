@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
-use super::git::{Blob, Blobs};
+use super::git::{Blob, BlobReader};
 use super::secrets::is_git_path;
 use super::walk::{Ignores, Visit, walk};
 use super::{RelPath, Workspace};
@@ -54,7 +54,7 @@ enum Content {
     Disk(Dir),
     Git {
         files: BTreeMap<RelPath, Blob>,
-        blobs: Mutex<Blobs>,
+        blobs: Mutex<BlobReader>,
     },
 }
 

@@ -14,8 +14,8 @@ use crate::base::text::{clip, count, escape_line};
 use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
 use crate::plan::Plan;
 use crate::types::Failure;
-use crate::workspace::git::{Commit, Difference, Git, Place, Target};
-use crate::workspace::{Barrier, Kind, Lineage, MAX_FILE_BYTES, ReadError, RelPath, View};
+use crate::workspace::git::{Blob, Commit, Difference, Git, Target};
+use crate::workspace::{Barrier, Kind, Lineage, ReadError, RelPath, View};
 
 const MAX_COMMITS: usize = 50;
 const MAX_FILES: usize = 200;
@@ -65,15 +65,11 @@ impl ReadGit {
             Some((revision, file)) if !revision.contains('{') => (revision, Some(file)),
             _ => (revision, None),
         };
-        let reader = Reader {
+        let reader = History {
             view: &gate.view,
             git: gate.view.tree.workspace().git(),
             path: judged(&gate.view, file.or(filled(&self.path)).unwrap_or("."))?,
-            present: if gate.plan.flags.staged {
-                Target::Index
-            } else {
-                Target::WorkingTree
-            },
+            sees_index: gate.plan.flags.staged,
         };
         let text = match self.command {
             Command::Status => reader.status()?,
@@ -113,15 +109,15 @@ fn within_limit(text: &str, max_bytes: usize) -> String {
     }
 }
 
-struct Reader<'a> {
+struct History<'a> {
     view: &'a View,
     git: Git,
     path: RelPath,
-    /// What the other tools see.
-    present: Target,
+    /// The other tools see the index, and not the working tree.
+    sees_index: bool,
 }
 
-impl Reader<'_> {
+impl History<'_> {
     /// A commit's id. Only ids are passed on to git, so no revision can act as an option.
     fn commit(&self, revision: &str) -> Result<String, Refusal> {
         if revision.starts_with('-') {
@@ -136,17 +132,12 @@ impl Reader<'_> {
         })?)
     }
 
-    /// The two ends of `A..B`. `A...B` starts at their common ancestor.
-    fn range(&self, revision: &str) -> Result<Option<(String, String)>, Refusal> {
-        let Some((first, rest)) = revision.split_once("..") else {
-            return Ok(None);
-        };
-        let mut start = self.commit(first)?;
-        let end = self.commit(rest.trim_start_matches('.'))?;
-        if rest.starts_with('.') {
-            start = self.git.merge_base(&start, &end)?;
+    /// A git whose index holds what the other tools see.
+    fn present(&self) -> Result<Git, Refusal> {
+        if self.sees_index {
+            return Ok(self.git.clone());
         }
-        Ok(Some((start, end)))
+        Ok(self.git.snapshot(Vec::new())?.git)
     }
 
     fn is_wanted(&self, path: &RelPath) -> bool {
@@ -154,7 +145,12 @@ impl Reader<'_> {
     }
 
     fn lineage(&self, commit: &str) -> Result<Lineage<'_>, Refusal> {
-        let lineage = Lineage::trace(self.view, [self.path.clone()].into(), &[commit.into()])?;
+        let lineage = Lineage::trace(
+            self.view,
+            &self.git,
+            &[self.path.clone()].into(),
+            &[commit.into()],
+        )?;
         let verdict = lineage.may_read(&self.path);
         verdict.map_err(|barrier| {
             Refusal::barred(&format!("{}, under another name,", self.path), barrier)
@@ -164,9 +160,9 @@ impl Reader<'_> {
 
     /// The readable files that differ, at or below the path. One that was renamed from out of
     /// reach counts as new.
-    fn changes(&self, base: &str, target: &Target) -> Result<Vec<Change>, Refusal> {
+    fn changes(&self, git: &Git, base: &str, target: &Target) -> Result<Vec<Change>, Refusal> {
         let mut changes = Vec::new();
-        for mut difference in self.git.differences(base, target)? {
+        for mut difference in git.differences(base, target)? {
             let Some(path) = RelPath::new(&difference.path) else {
                 continue;
             };
@@ -195,11 +191,13 @@ impl Reader<'_> {
         let head = self.git.head()?;
         let branch = self.git.branch().unwrap_or_else(|| short(&head).into());
         let mut text = format!("On {branch}.\n");
-        let staged = self.changes(&head, &Target::Index)?;
-        let staged: BTreeSet<_> = staged.into_iter().map(|change| change.path).collect();
-        for change in self.changes(&head, &self.present)? {
-            let is_staged =
-                staged.contains(&change.path) && matches!(change.difference.place, Place::Stored);
+        let staged = self.changes(&self.git, &head, &Target::Index)?;
+        let staged: HashMap<_, _> = staged
+            .into_iter()
+            .map(|change| (change.path, change.difference.new))
+            .collect();
+        for change in self.changes(&self.present()?, &head, &Target::Index)? {
+            let is_staged = staged.get(&change.path) == Some(&change.difference.new);
             let _ = writeln!(
                 text,
                 "{}{}",
@@ -207,7 +205,7 @@ impl Reader<'_> {
                 if is_staged { " (staged)" } else { "" }
             );
         }
-        if self.present == Target::WorkingTree {
+        if !self.sees_index {
             for path in self.git.untracked()?.iter().filter_map(RelPath::new) {
                 if self.is_wanted(&path) {
                     let _ = writeln!(text, "untracked {}", escape_line(path.as_str()));
@@ -218,7 +216,7 @@ impl Reader<'_> {
     }
 
     fn log(&self, revision: &str) -> Result<String, Refusal> {
-        let revisions = match self.range(revision)? {
+        let revisions = match self.git.range_ends(revision)? {
             Some((start, end)) => vec![format!("^{start}"), end],
             None => vec![self.commit(revision)?],
         };
@@ -254,11 +252,11 @@ impl Reader<'_> {
             Some(parent) => parent,
             None => self.git.empty_tree()?,
         };
-        let changes = self.changes(&base, &Target::Commit(id.clone()))?;
+        let changes = self.changes(&self.git, &base, &Target::Commit(id.clone()))?;
         if changes.is_empty() && self.view.tree.kind(&self.path) != Some(Kind::Dir) {
             return self.file_at(&id);
         }
-        let patch = self.patch(&changes, std::slice::from_ref(&id))?;
+        let patch = self.patch(&self.git, &changes, std::slice::from_ref(&id))?;
         Ok(format!(
             "{id} {} {}\n\n{}\n\n{patch}",
             commit.date, commit.author, commit.message
@@ -266,20 +264,25 @@ impl Reader<'_> {
     }
 
     fn diff(&self, revision: &str) -> Result<String, Refusal> {
-        if let Some((start, end)) = self.range(revision)? {
-            let changes = self.changes(&start, &Target::Commit(end.clone()))?;
-            return self.patch(&changes, &[start, end]);
+        if let Some((start, end)) = self.git.range_ends(revision)? {
+            let changes = self.changes(&self.git, &start, &Target::Commit(end.clone()))?;
+            return self.patch(&self.git, &changes, &[start, end]);
         }
         let base = self.commit(revision)?;
-        self.patch(&self.changes(&base, &self.present)?, &[base])
+        let present = self.present()?;
+        self.patch(
+            &present,
+            &self.changes(&present, &base, &Target::Index)?,
+            &[base],
+        )
     }
 
-    fn patch(&self, changes: &[Change], tips: &[String]) -> Result<String, Refusal> {
+    fn patch(&self, git: &Git, changes: &[Change], tips: &[String]) -> Result<String, Refusal> {
         let first = &changes[..changes.len().min(MAX_FILES)];
         let paths = first
             .iter()
             .flat_map(|change| [change.old_path.clone(), change.path.clone()]);
-        let mut lineage = Lineage::trace(self.view, paths.collect(), tips)?;
+        let mut lineage = Lineage::trace(self.view, git, &paths.collect(), tips)?;
         let mut text = String::new();
         let mut shown = 0;
         for change in first {
@@ -308,21 +311,14 @@ impl Reader<'_> {
     }
 
     fn hunks(&self, change: &Change, lineage: &mut Lineage) -> Result<String, ReadError> {
-        let Difference {
-            old, new, place, ..
-        } = &change.difference;
-        let old = match old {
-            Some(blob) => lineage.stored(blob)?,
-            None => Vec::new(),
+        let mut bytes_of = |blob: &Option<Blob>| match blob {
+            Some(blob) => lineage.stored(blob),
+            None => Ok(Vec::new()),
         };
-        let new = match (new, place) {
-            (None, _) => Vec::new(),
-            (Some(blob), Place::Stored) => lineage.stored(blob)?,
-            (Some(blob), Place::Edited(conversion)) if blob.kind == Kind::File => {
-                conversion.apply(self.view.bytes(&change.path, MAX_FILE_BYTES)?.1)
-            }
-            (Some(_), _) => return Err(ReadError::Special),
-        };
+        let (old, new) = (
+            bytes_of(&change.difference.old)?,
+            bytes_of(&change.difference.new)?,
+        );
         let old_text = lineage.shown(&change.old_path, &old)?;
         let new_text = lineage.shown(&change.path, &new)?;
         if old_text == new_text && old != new {

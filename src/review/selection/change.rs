@@ -1,74 +1,72 @@
 //! `--staged` and `--diff`. Git only names the files: we compare their content ourselves, so
 //! that no attribute or filter can hide a line.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::changed_file::{ChangedFile, Version};
-use super::content::Content;
-use super::skip::{is_code_in_lfs, is_named_like_code};
+use super::changed_file::{ChangedFile, FileVersion};
+use super::content::read_limit;
 use super::{Range, Selection, Selector};
-use crate::base::parallel;
 use crate::base::text::count;
-use crate::types::{Failure, SkipReason};
-use crate::workspace::git::{Blob, Blobs, Difference, Place, Target};
-use crate::workspace::{Git, Kind, LfsPointer, RelPath};
+use crate::types::{Failure, SkipReason, Skipped};
+use crate::workspace::file_types::is_media_or_data;
+use crate::workspace::git::{Blob, BlobReader, Difference, Snapshot, Target, is_lfs_pointer};
+use crate::workspace::{Git, Kind, RelPath, is_code};
 
 impl Selector<'_> {
     /// Selects a change: its lines, its commits' messages, and what a diff does not show.
     pub(super) fn change(&self, range: &Range, selection: &mut Selection) -> Result<(), Failure> {
         let git = self.view.tree.workspace().git();
-        let mut outside = Selection::default();
-        let (listed, messages) = parallel::both(
-            || self.list_differences(&git, range, selection),
-            || {
-                if range.target == Target::WorkingTree {
-                    self.skip_outside_diff(&git, Path::new(""), &mut outside)?;
-                }
-                git.messages(&range.base, &range.target)
-            },
-        );
-        listed?;
-        selection.absorb(outside);
+        if range.target == Target::WorkingTree {
+            let snapshot = git.snapshot(self.run_changes()?)?;
+            self.report_unsettled(&snapshot, selection);
+            self.skip_outside_diff(&git, Path::new(""), selection)?;
+            self.list_differences(&snapshot.git, range, &snapshot.filtered, selection)?;
+        } else {
+            self.list_differences(&git, range, &HashSet::new(), selection)?;
+        }
         // Mask them whole, since half a secret would not be recognised once they are clipped.
-        for message in messages? {
+        for message in git.messages(&range.base, &range.target)? {
             let masked = self.view.rules.secrets.mask(&message);
             selection.commits.push(masked.into_owned());
         }
         Ok(())
     }
 
-    /// Lists the changed lines of each selected file.
+    /// Lists the changed lines of each selected file. For the working tree, `git` is a snapshot's.
     fn list_differences(
         &self,
         git: &Git,
         range: &Range,
+        filtered: &HashSet<PathBuf>,
         selection: &mut Selection,
     ) -> Result<(), Failure> {
-        let mut differences = git.differences(&range.base, &range.target)?;
-        differences.extend(self.untracked_run_changes(git, &differences)?);
-        for place in &self.places {
+        let differences = range.differences(git)?;
+        for selected in &self.paths {
             let mut changed = differences.iter().flat_map(paths_of);
-            if self.view.tree.kind(&place.path).is_none()
-                && !self.was_changed_by_run(&place.path)
-                && !changed.any(|path| path.starts_with(&place.path))
+            if self.view.tree.kind(&selected.path).is_none()
+                && !self.was_changed_by_run(&selected.path)
+                && !changed.any(|path| path.starts_with(&selected.path))
             {
-                return Err(self.missing(place));
+                return Err(self.missing(selected));
             }
         }
-        let reader = Reader {
+        let reader = VersionReader {
             selector: self,
+            git,
             blobs: Mutex::new(git.blobs()?),
-            target: &range.target,
+            is_on_disk: range.target == Target::WorkingTree,
         };
         let listed: Result<Vec<_>, Failure> = differences
             .par_iter()
             .filter(|difference| paths_of(difference).any(|path| self.is_selected(&path)))
             .map(|difference| {
                 let mut own = Selection::default();
-                for file in reader.files(difference)? {
+                for mut file in reader.files(difference)? {
+                    file.is_filtered = filtered.contains(&difference.path);
                     self.list(&file, &mut own);
                 }
                 Ok(own)
@@ -77,33 +75,32 @@ impl Selector<'_> {
         for own in listed? {
             selection.absorb(own);
         }
-        self.report_touched(&differences, selection);
         Ok(())
     }
 
-    /// Tells of files behind a filter that may or may not have changed. Code among them must not
-    /// pass a gate unseen.
-    fn report_touched(&self, differences: &[Difference], selection: &mut Selection) {
-        let mut touched = 0;
-        for difference in differences
-            .iter()
-            .filter(|difference| matches!(difference.place, Place::Touched))
-        {
-            let path = relative(&difference.path);
-            if self.is_selected(&path) && self.barrier(&path) != Some(SkipReason::Excluded) {
-                touched += 1;
-                if is_named_like_code(path.as_ref()) {
-                    selection
-                        .skipped
-                        .push(self.skipped(&path, SkipReason::Unreadable));
-                }
-            }
+    /// Tells of the files that may or may not have changed. Code among them must not pass unseen.
+    fn report_unsettled(&self, snapshot: &Snapshot, selection: &mut Selection) {
+        let selected = |paths: &[PathBuf]| {
+            let mut paths: Vec<_> = paths.iter().map(|path| relative(path)).collect();
+            paths.retain(|path| {
+                self.is_selected(path) && self.barrier(path) != Some(SkipReason::Excluded)
+            });
+            paths
+        };
+        let touched = selected(&snapshot.touched);
+        let touched_code = touched.iter().filter(|path| is_code(path.as_ref()));
+        for path in touched_code.chain(&selected(&snapshot.unreadable)) {
+            selection.skipped.push(Skipped {
+                path: path.to_string(),
+                reason: SkipReason::Unreadable,
+                unreviewed_source: true,
+            });
         }
-        if touched > 0 {
+        if !touched.is_empty() {
             selection.notices.push(format!(
                 "only a git filter can tell whether {} with the old size and a new time changed, \
                 and no filter is run; run `git status` or `git add` first to settle it",
-                count(touched, "file")
+                count(touched.len(), "file")
             ));
         }
     }
@@ -125,11 +122,11 @@ impl Selector<'_> {
         }
         for (path, submodule) in git.submodules()? {
             let path = relative(&folder.join(path));
-            let holds_a_place = self
-                .places
+            let is_above_a_path = self
+                .paths
                 .iter()
-                .any(|place| place.path.starts_with(&path));
-            if !holds_a_place && !self.is_selected(&path) {
+                .any(|selected| selected.path.starts_with(&path));
+            if !is_above_a_path && !self.is_selected(&path) {
                 continue;
             }
             if submodule.has_edits().unwrap_or(true) {
@@ -144,42 +141,39 @@ impl Selector<'_> {
 }
 
 /// Reads both sides of each difference.
-struct Reader<'a> {
+struct VersionReader<'a> {
     selector: &'a Selector<'a>,
-    blobs: Mutex<Blobs>,
-    target: &'a Target,
+    git: &'a Git,
+    blobs: Mutex<BlobReader>,
+    /// The new side is the working tree.
+    is_on_disk: bool,
 }
 
-impl Reader<'_> {
+impl VersionReader<'_> {
     /// One file, or a deleted and a new one for a rename that must not be taken as such.
     fn files(&self, difference: &Difference) -> Result<Vec<ChangedFile>, Failure> {
-        let path = relative(&difference.path);
-        let old_path = difference
-            .old_path
-            .as_deref()
-            .map_or(path.clone(), relative);
-        if matches!(difference.place, Place::Touched)
-            && difference.old == difference.new
-            && old_path == path
-        {
-            return Ok(Vec::new());
-        }
+        let old_path = difference.old_path.as_ref().unwrap_or(&difference.path);
         let mut file = ChangedFile::default();
         if let Some(blob) = &difference.old {
-            file.old = Some(self.stored(old_path.clone(), blob)?);
+            file.old = Some(self.stored(relative(old_path), blob)?);
         }
         if let Some(blob) = &difference.new {
-            file.new = Some(self.new_version(path.clone(), blob, &difference.place)?);
+            let mut version = self.stored(relative(&difference.path), blob)?;
+            if self.is_on_disk && self.is_better_on_disk(&version) {
+                version.bytes = self.on_disk(&version.path).or(version.bytes);
+            }
+            file.new = Some(version);
         }
         let mut files = Vec::new();
-        if old_path != path && !self.selector.is_plain_rename(&file) {
+        if let (Some(old), Some(new)) = (&file.old, &file.new)
+            && old.path != new.path
+            && !self.selector.is_plain_rename(old, new)
+        {
+            file.former_path = Some(old.path.clone());
             files.push(ChangedFile {
                 old: file.old.take(),
-                new: None,
+                ..ChangedFile::default()
             });
-            if let Some(new) = &mut file.new {
-                new.former_path = Some(old_path);
-            }
         }
         files.push(file);
         files.retain(|file| {
@@ -189,77 +183,41 @@ impl Reader<'_> {
         Ok(files)
     }
 
-    fn stored(&self, path: RelPath, blob: &Blob) -> Result<Version, Failure> {
-        let mut version = Version::unread(path, blob);
-        if self.is_worth_reading(&version) {
-            let limit = Content::limit(&version.path);
-            let bytes = self
-                .blobs
-                .lock()
-                .expect("no reader panics")
-                .read(&blob.id, limit);
-            version.bytes = Some(bytes.map_err(|error| {
-                Failure::refused(format!(
-                    "cannot read a version of {}: {error}",
-                    version.path
-                ))
-                .hint("use a full clone")
+    /// A secret file is read too, though never shown, to tell what the change adds to it.
+    fn stored(&self, path: RelPath, blob: &Blob) -> Result<FileVersion, Failure> {
+        let barrier = self.selector.barrier(&path);
+        let mut bytes = None;
+        if blob.kind != Kind::Submodule && matches!(barrier, None | Some(SkipReason::Secret)) {
+            let mut blobs = self.blobs.lock().expect("no reader panics");
+            let read = blobs.read(&blob.id, read_limit(&path));
+            bytes = Some(read.map_err(|error| {
+                let message = format!("cannot read a version of {path}: {error}");
+                self.git.with_partial_clone_hint(Failure::refused(message))
             })?);
         }
-        Ok(version)
+        Ok(FileVersion {
+            path,
+            blob: blob.clone(),
+            bytes,
+        })
     }
 
-    fn new_version(&self, path: RelPath, blob: &Blob, place: &Place) -> Result<Version, Failure> {
-        let Place::Edited(conversion) = place else {
-            let mut version = self.stored(path, blob)?;
-            if *self.target == Target::WorkingTree && self.is_better_on_disk(&version) {
-                version.bytes = self.on_disk(&version).or(version.bytes);
-            }
-            return Ok(version);
-        };
-        let mut version = Version {
-            id: None,
-            is_filtered: conversion.has_filter,
-            is_lfs_data: conversion.uses_lfs && !is_code_in_lfs(self.selector.view, &path),
-            ..Version::unread(path, blob)
-        };
-        version.bytes = self.on_disk(&version).map(|bytes| conversion.apply(bytes));
-        Ok(version)
-    }
-
-    /// Whether git holds only a pointer or a cipher for code that the checkout has as text.
-    fn is_better_on_disk(&self, version: &Version) -> bool {
+    /// Whether git holds only a pointer or a cipher, where the checkout may have text to review.
+    fn is_better_on_disk(&self, version: &FileVersion) -> bool {
         let bytes = version.bytes.as_deref().unwrap_or_default();
-        let is_code = || is_code_in_lfs(self.selector.view, &version.path);
-        let is_allowed = self
-            .selector
-            .view
-            .rules
-            .secrets
-            .is_allowed(version.path.as_ref(), false);
-        (LfsPointer::parse(bytes).is_some() && is_code()) || (is_allowed && bytes.contains(&0))
+        let secrets = &self.selector.view.rules.secrets;
+        let path = version.path.as_ref();
+        (is_lfs_pointer(bytes) && !is_media_or_data(path))
+            || (secrets.is_allowed(path, false) && bytes.contains(&0))
     }
 
-    fn on_disk(&self, version: &Version) -> Option<Vec<u8>> {
-        let (tree, path) = (&self.selector.view.tree, &version.path);
+    fn on_disk(&self, path: &RelPath) -> Option<Vec<u8>> {
+        let tree = &self.selector.view.tree;
         // With a link above it, the file is really somewhere else, where other rules may hold.
-        if !self.is_worth_reading(version) || tree.resolve(path.parent()) != Some(path.parent()) {
+        if tree.resolve(path.parent()) != Some(path.parent()) {
             return None;
         }
-        if tree.kind(path) == Some(Kind::Link) {
-            let target = tree.workspace().root().join(path).read_link().ok()?;
-            return Some(target.into_os_string().into_encoded_bytes());
-        }
-        tree.read(path, Content::limit(path)).ok()
-    }
-
-    /// A secret file is read too, though never shown, to tell what the change adds to it.
-    fn is_worth_reading(&self, version: &Version) -> bool {
-        matches!(version.kind, Kind::File | Kind::Link)
-            && matches!(
-                self.selector.barrier(&version.path),
-                None | Some(SkipReason::Secret)
-            )
+        tree.read(path, read_limit(path)).ok()
     }
 }
 

@@ -1,35 +1,108 @@
 //! One file as the model is shown it.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::ops::RangeInclusive;
 
-use super::bodies::Body;
 use crate::base::text::{escape_line, sha256};
 
-/// Every line of the body has a gutter, so none can pass for a heading.
+/// A line of a listing. The model sees each after a gutter, so none can pass for a heading.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Line {
+    pub kind: LineKind,
+    /// Its number in the new version. For a removed line, that of the line that now follows it.
+    pub number: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum LineKind {
+    Unchanged,
+    Added,
+    Removed,
+    /// It stands for lines that are left out.
+    Gap,
+}
+
+impl Line {
+    pub(super) fn new(kind: LineKind, number: usize, text: impl Into<String>) -> Line {
+        Line {
+            kind,
+            number,
+            text: text.into(),
+        }
+    }
+
+    pub(super) fn gap() -> Line {
+        Line::new(LineKind::Gap, 0, "")
+    }
+
+    /// Its bytes in a prompt, near enough.
+    pub(super) fn size(&self) -> usize {
+        gutter_size(self.number) + self.text.len()
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Line { number, text, .. } = self;
+        match self.kind {
+            LineKind::Unchanged => writeln!(f, "{number}\t{text}"),
+            LineKind::Added => writeln!(f, "+{number}\t{text}"),
+            LineKind::Removed => writeln!(f, "-\t{text}"),
+            LineKind::Gap => writeln!(f, "…"),
+        }
+    }
+}
+
+pub(super) enum Body {
+    /// All of a file's text. Its lines are numbered from 1.
+    Whole(String),
+    Lines(Vec<Line>),
+}
+
 pub(crate) struct Listing {
     pub path: String,
     /// What the heading says of the file, such as "new, executable". It may be empty.
     pub note: String,
     body: Body,
+    /// The body's bytes in a prompt, near enough.
+    pub(super) body_size: usize,
 }
 
 impl Listing {
     pub(super) fn new(path: &str, note: String, body: Body) -> Listing {
+        let body_size = match &body {
+            Body::Whole(text) => (1..)
+                .zip(text.lines())
+                .map(|(number, line)| gutter_size(number) + line.len())
+                .sum(),
+            Body::Lines(lines) => lines.iter().map(Line::size).sum(),
+        };
         Listing {
             path: path.into(),
             note,
             body,
+            body_size,
         }
     }
 
-    pub(crate) fn body(&self) -> Cow<'_, str> {
-        self.body.text()
+    pub(crate) fn lines(&self) -> Cow<'_, [Line]> {
+        match &self.body {
+            Body::Whole(text) => (1..)
+                .zip(text.lines())
+                .map(|(number, line)| Line::new(LineKind::Unchanged, number, line))
+                .collect(),
+            Body::Lines(lines) => lines.into(),
+        }
     }
 
-    pub(super) fn body_size(&self) -> usize {
-        self.body.size()
+    /// The lines as the model sees them.
+    pub(crate) fn body(&self) -> String {
+        match &self.body {
+            Body::Whole(text) => numbered(1, text.lines()),
+            Body::Lines(lines) => render(lines),
+        }
     }
 
     /// A hash of all that the model is shown of the file.
@@ -47,7 +120,7 @@ impl Listing {
 
     /// The folder and the name. In this order, the files of a folder are neighbours.
     pub(crate) fn place(&self) -> (&str, &str) {
-        place_of(&self.path)
+        folder_and_name(&self.path)
     }
 
     pub(super) fn folder(&self) -> &str {
@@ -57,72 +130,69 @@ impl Listing {
     /// For each removed line that holds this text, the number of the line that now follows it.
     pub(crate) fn removals_of(&self, text: &str) -> Vec<usize> {
         let text = text.trim_start_matches("-\t").trim();
-        let mut places = Vec::new();
-        let mut next = 1;
-        for (gutter, line) in self.body().lines().filter_map(|line| line.split_once('\t')) {
-            if let Ok(number) = gutter.parse::<usize>() {
-                next = number + 1;
-            } else if gutter == "-" && line.contains(text) {
-                places.push(next);
-            }
-        }
-        places
+        let lines = self.lines();
+        let removed = lines
+            .iter()
+            .filter(|line| line.kind == LineKind::Removed && line.text.contains(text));
+        removed.map(|line| line.number).collect()
     }
 
     /// Whether one of these lines is new, or is next to a removed one.
-    pub(super) fn changes_any(&self, lines: RangeInclusive<usize>) -> bool {
-        let mut follows_wanted = false;
-        let mut follows_removed = false;
-        for line in self.body().lines() {
-            let gutter = line.split_once('\t').map_or("", |(gutter, _)| gutter);
-            let is_wanted = gutter.parse().is_ok_and(|number| lines.contains(&number));
-            let is_removed = gutter == "-";
-            if (is_wanted && (gutter.starts_with('+') || follows_removed))
-                || (is_removed && follows_wanted)
-            {
-                return true;
+    pub(super) fn changes_any(&self, numbers: RangeInclusive<usize>) -> bool {
+        self.lines().iter().any(|line| match line.kind {
+            LineKind::Added => numbers.contains(&line.number),
+            LineKind::Removed => {
+                numbers.contains(&line.number) || numbers.contains(&(line.number - 1))
             }
-            follows_wanted = is_wanted;
-            follows_removed = is_removed;
-        }
-        false
+            LineKind::Unchanged | LineKind::Gap => false,
+        })
     }
 }
 
-pub(super) fn place_of(path: &str) -> (&str, &str) {
+pub(super) fn folder_and_name(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
-/// Lines as the model sees them, each after its number.
+pub(crate) fn render(lines: &[Line]) -> String {
+    lines.iter().map(Line::to_string).collect()
+}
+
+/// Unchanged lines as the model sees them, each after its number.
 pub(crate) fn numbered<'a>(first: usize, lines: impl Iterator<Item = &'a str>) -> String {
     let mut text = String::new();
     for (number, line) in (first..).zip(lines) {
-        push_line(&mut text, "", number, line);
+        let _ = writeln!(text, "{number}\t{line}");
     }
     text
 }
 
-/// Adds a line with its gutter: the mark, if any, and the number.
-pub(super) fn push_line(body: &mut String, mark: &str, number: usize, line: &str) {
-    body.push_str(mark);
-    let _ = write!(body, "{number}");
-    body.push('\t');
-    body.push_str(line);
-    body.push('\n');
+/// The number's digits, the tab and the line break.
+fn gutter_size(number: usize) -> usize {
+    number.max(1).ilog10() as usize + 3
 }
 
 #[cfg(test)]
 mod tests {
+    use super::LineKind::{Added, Removed, Unchanged};
     use super::*;
 
     #[test]
     fn new_lines_and_the_neighbours_of_removed_ones_are_part_of_the_change() {
-        let body = "1\ta\n2\tb\n-\tgone\n3\tc\n4\td\n+5\te\n6\tf\n…\n40\tg\n";
-        let listing = Listing::new("a", String::new(), Body::InMemory(body.into()));
+        let lines = vec![
+            Line::new(Unchanged, 2, "b"),
+            Line::new(Removed, 3, "gone"),
+            Line::new(Unchanged, 3, "c"),
+            Line::new(Added, 5, "e"),
+            Line::gap(),
+            Line::new(Unchanged, 40, "g"),
+        ];
+        let listing = Listing::new("a", String::new(), Body::Lines(lines));
+        assert_eq!(listing.body(), "2\tb\n-\tgone\n3\tc\n+5\te\n…\n40\tg\n");
         let changed: Vec<_> = (1..=40)
             .filter(|line| listing.changes_any(*line..=*line))
             .collect();
         assert_eq!(changed, [2, 3, 5]);
         assert!(listing.changes_any(4..=6));
+        assert_eq!(listing.removals_of("gone"), [3]);
     }
 }

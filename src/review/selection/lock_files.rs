@@ -1,32 +1,21 @@
-//! Package managers' lock files. A file counts as one by its name and its form together, so that
-//! code does not go unreviewed under such a name. The repository's attributes play no part.
+//! Package managers' lock files, of which a reviewer needs only a few lines.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::de::IgnoredAny;
 
-use super::listing::push_line;
+use super::listing::{Line, LineKind};
 use crate::workspace::RelPath;
 
-#[derive(Clone, Copy)]
-enum Form {
-    Json,
-    Toml,
-    /// Each line matches this pattern.
-    Lines(&'static str),
-}
+pub(super) const NOTE: &str =
+    "a lock file, of which only lines with a new host or that look like code are shown";
 
-/// A comment, a list item, `key: value`, or the `key "value"` of Yarn's first format.
-const YAML_LINE: &str = r#"\s*(#.*|---|[-?] .*|["']?[^\s(;=]+.*:( .*)?|"?[\w@/.~-]+"? ("[^"]*"|[\w+/=.^~*-]+)|[\[\]{}],?|[\w.-]+,)?"#;
-const GEMFILE_LINE: &str =
-    r"[A-Z ]*| +[a-z_]+:( \S+)?| +[\w.-]+( \([\w .,<>=~!-]+\))?!?( sha256=\w+)?| +ruby [\w.-]+";
-const GO_SUM_LINE: &str = r"(\S+ v\S+ h1:[\w+/=]+)?";
-const GRADLE_LINE: &str = r"(#.*|[\w.:+-]+=[\w,-]*)?";
-const MIX_LINE: &str = r#"%\{|\}|  "\w+": \{:(hex|git), [^()#]*\},?|"#;
-/// Bun writes JSON with trailing commas.
-const BUN_LINE: &str = r#"\s*("[^"]*":?|true|false|null|[\d\s\[\]{},])*"#;
+const NAMES: &str = "package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock \
+    deno.lock composer.lock Pipfile.lock poetry.lock uv.lock pdm.lock pylock.toml pixi.lock \
+    conda-lock.yml Cargo.lock go.sum go.work.sum Gopkg.lock Gemfile.lock gems.locked Podfile.lock \
+    Package.resolved pubspec.lock packages.lock.json gradle.lockfile mix.lock flake.lock \
+    conan.lock renv.lock MODULE.bazel.lock Chart.lock";
 
 /// Every lock file of its kind names one of these, so in a new one they tell a reviewer nothing.
 const REGISTRIES: [&str; 6] = [
@@ -38,58 +27,29 @@ const REGISTRIES: [&str; 6] = [
     "https://github.com/rust-lang/crates.io-index",
 ];
 
-fn form_of(name: &str) -> Option<Form> {
-    Some(match name {
-        "package-lock.json"
-        | "npm-shrinkwrap.json"
-        | "composer.lock"
-        | "Pipfile.lock"
-        | "flake.lock"
-        | "deno.lock"
-        | "packages.lock.json"
-        | "Package.resolved"
-        | "conan.lock"
-        | "renv.lock"
-        | "MODULE.bazel.lock" => Form::Json,
-        "Cargo.lock" | "poetry.lock" | "uv.lock" | "pdm.lock" | "pylock.toml" | "Gopkg.lock" => {
-            Form::Toml
-        }
-        "yarn.lock" | "pnpm-lock.yaml" | "Podfile.lock" | "pubspec.lock" | "pixi.lock"
-        | "conda-lock.yml" | "Chart.lock" => Form::Lines(YAML_LINE),
-        "Gemfile.lock" | "gems.locked" => Form::Lines(GEMFILE_LINE),
-        "go.sum" | "go.work.sum" => Form::Lines(GO_SUM_LINE),
-        "gradle.lockfile" => Form::Lines(GRADLE_LINE),
-        "mix.lock" => Form::Lines(MIX_LINE),
-        "bun.lock" => Form::Lines(BUN_LINE),
-        _ => return None,
-    })
+pub(super) fn is_lock_file(path: &RelPath) -> bool {
+    NAMES.split_whitespace().any(|name| name == path.name())
 }
 
-pub(crate) fn is_lock_file(path: &RelPath, bytes: &[u8]) -> bool {
-    let Some(form) = form_of(path.name()) else {
-        return false;
-    };
-    let Ok(text) = str::from_utf8(bytes) else {
-        return false;
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    // A shell would run these, even from within a string.
-    if text.starts_with("#!") || text.contains("$(") {
-        return false;
-    }
-    match form {
-        Form::Json => serde_json::from_str::<IgnoredAny>(text).is_ok(),
-        Form::Toml => toml::from_str::<IgnoredAny>(text).is_ok(),
-        Form::Lines(pattern) => {
-            let line = Regex::new(&format!("^(?:{pattern})$")).expect("the patterns are valid");
-            text.lines().all(|text| line.is_match(text))
-        }
-    }
+/// A script can be given a lock file's name. A call, a substitution or a pipe gives it away.
+fn looks_like_code(line: &str) -> bool {
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^#!|[A-Za-z_$\]]\(|`| \| ").expect("the pattern is valid"));
+    CODE.is_match(line)
 }
 
-/// The first line for each host that only the new version names. A package from a new place is
-/// what a reviewer must still see of a lock file.
-pub(crate) fn lines_with_new_hosts(old: &str, new: &str) -> String {
+/// What is shown of a lock file that is selected whole.
+pub(super) fn lines_like_code(text: &str) -> Vec<Line> {
+    let lines = (1..).zip(text.lines());
+    lines
+        .filter(|(_, line)| looks_like_code(line))
+        .map(|(number, line)| Line::new(LineKind::Unchanged, number, line))
+        .collect()
+}
+
+/// What is shown of a changed lock file: the first line with each host that only the new version
+/// names, since a package may come from there, and each new line that looks like code.
+pub(super) fn notable_changes(old: &str, new: &str) -> Vec<Line> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?::(?:\\?/){2}|\bgit@)([^/\\\s"']+)"#).expect("the pattern is valid")
     });
@@ -97,23 +57,22 @@ pub(crate) fn lines_with_new_hosts(old: &str, new: &str) -> String {
         HOST.captures_iter(text)
             .filter_map(|found| Some(found.get(1)?.as_str()))
     }
+    let old_lines: HashSet<_> = old.lines().collect();
     let mut known: HashSet<_> = hosts(old).collect();
-    let mut body = String::new();
+    let mut lines = Vec::new();
     for (number, line) in (1..).zip(new.lines()) {
-        // Every host of a new file is new, so there the usual registries do not count.
-        if old.is_empty()
+        let is_usual = old.is_empty()
             && REGISTRIES.iter().any(|registry| line.contains(registry))
-            && hosts(line).count() == 1
-        {
-            continue;
+            && hosts(line).count() == 1;
+        let known_before = known.len();
+        if !is_usual {
+            known.extend(hosts(line));
         }
-        let before = known.len();
-        known.extend(hosts(line));
-        if known.len() > before {
-            push_line(&mut body, "+", number, line);
+        if known.len() > known_before || (looks_like_code(line) && !old_lines.contains(line)) {
+            lines.push(Line::new(LineKind::Added, number, line));
         }
     }
-    body
+    lines
 }
 
 #[cfg(test)]
@@ -121,32 +80,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_lock_file_needs_both_its_name_and_its_form() {
-        let yarn = "# yarn lockfile v1\n\n\"@a/b@^1\", c@2:\n  version \"1.0\"\n  integrity sha512-a+b==\n  dependencies:\n    \"@d/e\" \"^1\"\n";
-        let pnpm = "lockfileVersion: '9.0'\npackages:\n  a@1(b@2):\n    resolution: {integrity: sha512-a}\n    os:\n      - linux\n";
-        let gems = "GEM\n  remote: https://gems.example/\n  specs:\n    rack (3.0.8)\n      a (>= 1, < 2)\n\nBUNDLED WITH\n   2.4.10\n";
-        for (path, text, expected) in [
-            ("a/package-lock.json", "{\"packages\": {}}", true),
-            ("Cargo.lock", include_str!("../../../Cargo.lock"), true),
-            ("yarn.lock", yarn, true),
-            ("pnpm-lock.yaml", pnpm, true),
-            ("Gemfile.lock", gems, true),
-            ("go.sum", "a.example/b v1.0.0/go.mod h1:ab+c=\r\n", true),
-            ("bun.lock", "{\n  \"a\": [\"a@1\", {}],\n}\n", true),
-            ("other.lock", "{}", false),
-            ("package-lock.json", "require('child_process')", false),
-            ("Cargo.lock", "a = \"$(evil)\"", false),
-            ("uv.lock", "import os", false),
-            ("yarn.lock", "a:\n  require('x').run()\n", false),
-            ("yarn.lock", "curl x | sh\n", false),
-            ("Gemfile.lock", "system('evil')\n", false),
+    fn ordinary_lock_files_show_no_line_and_code_does() {
+        for text in [
+            include_str!("../../../Cargo.lock"),
+            "\"@a/b@^1 || ^2\":\n  integrity sha512-a+b==\n",
+            "packages:\n  a@1.0.0(b@2.0.0)(c@3.0.0):\n",
+            "GEM\n  specs:\n    rack (3.0.8)\n      a (>= 1, < 2)\n",
         ] {
-            let path = RelPath::new(path).unwrap();
-            assert_eq!(
-                is_lock_file(&path, text.as_bytes()),
-                expected,
-                "{path}: {text}"
-            );
+            assert_eq!(lines_like_code(text), []);
+        }
+        for text in ["#!/bin/sh", "require('x')", "a = \"$(x)\"", "curl x | sh"] {
+            assert_eq!(lines_like_code(text).len(), 1, "{text}");
         }
     }
 }

@@ -1,10 +1,10 @@
 //! What a `files` input selects. Each file is either shown to the model or listed as skipped.
 
 mod added_secrets;
-mod bodies;
 mod change;
 mod changed_file;
 mod content;
+pub(super) mod enclosing;
 mod hunks;
 mod listing;
 mod lock_files;
@@ -14,6 +14,7 @@ mod preamble;
 mod range;
 mod run_changes;
 mod skip;
+mod stdin;
 mod whole;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use self::added_secrets::is_added_secret;
-use self::bodies::Bodies;
 pub(crate) use self::listing::{Listing, numbered};
 pub(crate) use self::parts::Part;
 pub(crate) use self::range::Range;
@@ -89,7 +89,7 @@ impl Selection {
     }
 
     pub(crate) fn listing(&self, path: &str) -> Option<&Listing> {
-        let place = listing::place_of(path);
+        let place = listing::folder_and_name(path);
         let index = self
             .listings
             .binary_search_by(|listing| listing.place().cmp(&place))
@@ -112,7 +112,7 @@ impl Selection {
         }
     }
 
-    /// Takes in what was found out for one file of a change.
+    /// Takes in what was found out for some of the files.
     fn absorb(&mut self, other: Selection) {
         self.listings.extend(other.listings);
         self.skipped.extend(other.skipped);
@@ -121,48 +121,10 @@ impl Selection {
         self.added_secrets.extend(other.added_secrets);
         self.sources.extend(other.sources);
     }
-
-    fn add(&mut self, outcome: Outcome) {
-        self.listings.extend(outcome.listing);
-        if let Some(extra) = outcome.extra {
-            self.skipped.extend(extra.skipped);
-            self.notices.extend(extra.notice);
-            self.sources.extend(extra.source);
-        }
-    }
-}
-
-/// What one file adds to the selection. It is small, since there is one for each file.
-#[derive(Default)]
-struct Outcome {
-    listing: Option<Arc<Listing>>,
-    extra: Option<Box<Extra>>,
-}
-
-#[derive(Default)]
-struct Extra {
-    skipped: Option<Skipped>,
-    notice: Option<String>,
-    /// An entry for [`Selection::sources`].
-    source: Option<(String, String)>,
-}
-
-impl Outcome {
-    fn extra(&mut self) -> &mut Extra {
-        self.extra.get_or_insert_default()
-    }
-}
-
-impl From<Skipped> for Outcome {
-    fn from(skipped: Skipped) -> Outcome {
-        let mut outcome = Outcome::default();
-        outcome.extra().skipped = Some(skipped);
-        outcome
-    }
 }
 
 /// A file or folder to select.
-struct Place {
+struct SelectedPath {
     path: RelPath,
     /// The user named it. Otherwise an earlier stage changed it.
     is_named: bool,
@@ -176,8 +138,7 @@ struct Selector<'a> {
     excluded: Patterns,
     /// The current folder. An `--exclude` pattern may start there, or at the root.
     here: RelPath,
-    places: Vec<Place>,
-    bodies: Bodies,
+    paths: Vec<SelectedPath>,
 }
 
 pub(crate) fn select(
@@ -194,8 +155,7 @@ pub(crate) fn select(
         query,
         excluded,
         here,
-        places: Vec::new(),
-        bodies: Bodies::default(),
+        paths: Vec::new(),
     };
     let is_change = query.range.is_some();
     let mut selection = Selection {
@@ -209,10 +169,10 @@ pub(crate) fn select(
     if paths.is_empty() {
         let root = view.tree.workspace().root();
         let default = if is_change { root } else { query.folder };
-        selector.add_place(default, &mut selection)?;
+        selector.add_path(default, &mut selection)?;
     }
     for path in paths.iter().filter(|path| **path != "-") {
-        selector.add_place(&query.folder.join(path), &mut selection)?;
+        selector.add_path(&query.folder.join(path), &mut selection)?;
     }
     selector.follow_run_changes();
     if let Some(range) = query.range {
@@ -226,14 +186,14 @@ pub(crate) fn select(
     selection.skipped.sort_by(|a, b| a.path.cmp(&b.path));
     selection.skipped.dedup();
     selection.listings.sort_by(|a, b| a.place().cmp(&b.place()));
-    selection.preamble = preamble::of(&selection);
+    selection.preamble = preamble::text_for(&selection);
     selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);
     Ok(selection)
 }
 
 impl Selector<'_> {
-    /// Adds a named path to the places. One that names a secret is listed as skipped.
-    fn add_place(&mut self, path: &Path, selection: &mut Selection) -> Result<(), Failure> {
+    /// Adds a named path to the selected ones. One that names a secret is listed as skipped.
+    fn add_path(&mut self, path: &Path, selection: &mut Selection) -> Result<(), Failure> {
         let view = self.view;
         let root = view.tree.workspace().root();
         let shown = path
@@ -252,7 +212,7 @@ impl Selector<'_> {
             && selection.is_change
             && (is_secret(spelled) || view.tree.kind(spelled) == Some(Kind::Link))
         {
-            self.places.push(Place {
+            self.paths.push(SelectedPath {
                 path: spelled.clone(),
                 is_named: true,
                 shown: shown.clone(),
@@ -270,7 +230,7 @@ impl Selector<'_> {
                 .skipped
                 .push(self.skipped(&spelled, SkipReason::Secret));
         } else {
-            self.places.push(Place {
+            self.paths.push(SelectedPath {
                 path: resolved,
                 is_named: true,
                 shown,
@@ -279,25 +239,29 @@ impl Selector<'_> {
         Ok(())
     }
 
-    fn missing(&self, place: &Place) -> Failure {
-        let failure = Failure::refused(format!("{} does not exist", place.shown));
-        match closest(&place.shown, &self.query.steps) {
+    fn missing(&self, selected: &SelectedPath) -> Failure {
+        let failure = Failure::refused(format!("{} does not exist", selected.shown));
+        match closest(&selected.shown, &self.query.steps) {
             Some(step) => failure.hint(format!("did you mean `{step}`? Steps come before paths")),
             None => failure,
         }
     }
 
     fn is_selected(&self, path: &RelPath) -> bool {
-        self.places
+        self.paths
             .iter()
-            .any(|place| path.starts_with(&place.path))
+            .any(|selected| path.starts_with(&selected.path))
     }
 
     /// Whether the user named this very file.
     fn is_named(&self, path: &RelPath) -> bool {
-        self.places
+        self.paths
             .iter()
-            .any(|place| place.is_named && place.path == *path)
+            .any(|selected| selected.is_named && selected.path == *path)
+    }
+
+    fn is_shortened_lock_file(&self, path: &RelPath) -> bool {
+        lock_files::is_lock_file(path) && !self.is_named(path)
     }
 
     /// Why a path is left out whatever it holds.

@@ -1,142 +1,126 @@
 //! A Jupyter notebook as its cells, without their outputs and attachments.
 //!
-//! A file with anything that the format does not define is no notebook here, and is shown as the
-//! text that it is. So nothing can hide in a field that is left out.
+//! A file with a field that the format does not define, or with one field twice, is no notebook
+//! here and is shown as the text that it is. So no code can hide in a field that is left out.
 
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::base::json::one_or_many;
 use crate::base::text::clip;
 use crate::workspace::RelPath;
 
-pub(crate) const NOTE: &str = "a notebook's cells, without their outputs";
+pub(super) const NOTE: &str = "a notebook's cells, without their outputs";
 /// A plotting library writes megabytes of script into an output.
 const MAX_SCRIPT_BYTES: usize = 2000;
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the other fields are only allowed")]
+struct Notebook {
+    cells: Vec<Cell>,
+    #[serde(default)]
+    metadata: Value,
+    nbformat: Option<u32>,
+    nbformat_minor: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the other fields are only allowed")]
+struct Cell {
+    cell_type: String,
+    /// One string or a list of them. A line may go on in the next string.
+    source: Value,
+    #[serde(default)]
+    outputs: Vec<Value>,
+    attachments: Option<IgnoredAny>,
+    execution_count: Option<IgnoredAny>,
+    id: Option<IgnoredAny>,
+    metadata: Option<IgnoredAny>,
+}
+
 #[derive(Default)]
-pub(crate) struct Cells {
+pub(super) struct CellText {
     pub text: String,
     /// The line of the file on which each line of the text stands.
     pub real_lines: Vec<usize>,
 }
 
-pub(crate) fn has_its_name(path: &RelPath) -> bool {
+impl CellText {
+    fn push(&mut self, text: &str, real_line: usize) {
+        for piece in text.split_inclusive('\n') {
+            if self.text.is_empty() || self.text.ends_with('\n') {
+                self.real_lines.push(real_line);
+            }
+            self.text.push_str(piece);
+        }
+    }
+
+    fn end_line(&mut self) {
+        if !self.text.ends_with('\n') {
+            self.text.push('\n');
+        }
+    }
+}
+
+pub(super) fn is_notebook_name(path: &RelPath) -> bool {
     path.as_str().ends_with(".ipynb")
 }
 
-pub(crate) fn cells(json: &str) -> Option<Cells> {
-    let notebook: Value = serde_json::from_str(json).ok()?;
-    let string_lines = lines_of_strings(json);
-    // The counts differ if a key is there twice, and readers differ in which one they take.
-    if string_lines.len() != count_strings(&notebook) {
-        return None;
-    }
-    let mut reader = Reader {
-        string_lines,
-        next: 0,
-        cells: Cells::default(),
+pub(super) fn cells(json: &str) -> Option<CellText> {
+    let notebook: Notebook = serde_json::from_str(json).ok()?;
+    let lines = lines_of_strings(json);
+    // Each string is placed on the next line that holds it. If there is none, as in a notebook
+    // that is written on one line, it stays with the string before it.
+    let mut line = 1;
+    let mut place = |string: &str| {
+        let candidates = lines.get(string).map_or(&[][..], Vec::as_slice);
+        let next = candidates.partition_point(|candidate| *candidate <= line);
+        line = candidates.get(next).copied().unwrap_or(line);
+        line
     };
-    for (key, value) in notebook.as_object()? {
-        let line = reader.take_string();
-        match key.as_str() {
-            "cells" => {
-                for cell in value.as_array()? {
-                    reader.cell(cell)?;
-                }
-            }
-            "metadata" => {
-                if let Some(kernel) = value["kernelspec"]["name"].as_str() {
-                    reader.push(line, &format!("# kernel: {kernel}"));
-                }
-                reader.next += count_strings(value);
-            }
-            "nbformat" | "nbformat_minor" if value.is_number() => {}
-            _ => return None,
-        }
+    let mut shown = CellText::default();
+    if let Some(kernel) = notebook.metadata["kernelspec"]["name"].as_str() {
+        shown.push(&format!("# kernel: {kernel}\n"), 1);
     }
-    Some(reader.cells)
+    for cell in &notebook.cells {
+        let first_line = place(&cell.cell_type);
+        shown.push(&format!("# %% [{}]\n", cell.cell_type), first_line);
+        for script in cell.outputs.iter().filter_map(script_in) {
+            let script = clip(&script, MAX_SCRIPT_BYTES).replace('\n', " ");
+            shown.push(&format!("# an output runs: {script}\n"), first_line);
+        }
+        for string in one_or_many(&cell.source) {
+            shown.push(string.as_str()?, place(string.as_str()?));
+        }
+        shown.end_line();
+    }
+    Some(shown)
 }
 
-/// Goes through the parsed notebook in the file's order, so that it knows each string's line.
-struct Reader {
-    string_lines: Vec<usize>,
-    /// How many strings, keys included, come before the next value.
-    next: usize,
-    cells: Cells,
-}
-
-impl Reader {
-    /// The line of the next string.
-    fn take_string(&mut self) -> usize {
-        self.next += 1;
-        self.string_lines[self.next - 1]
-    }
-
-    fn push(&mut self, line: usize, text: &str) {
-        for piece in text.split('\n') {
-            self.cells.text.push_str(piece);
-            self.cells.text.push('\n');
-            self.cells.real_lines.push(line);
+/// The numbers of the lines that hold a cell's type or a string of its source, by that string.
+fn lines_of_strings(json: &str) -> HashMap<String, Vec<usize>> {
+    let mut lines: HashMap<String, Vec<usize>> = HashMap::new();
+    for (number, line) in (1..).zip(json.lines()) {
+        let value = line
+            .trim()
+            .trim_end_matches(',')
+            .trim_start_matches("\"cell_type\":")
+            .trim_start_matches("\"source\":");
+        if let Ok(string) = serde_json::from_str(value) {
+            lines.entry(string).or_default().push(number);
         }
     }
-
-    fn cell(&mut self, cell: &Value) -> Option<()> {
-        let first_line = *self.string_lines.get(self.next)?;
-        self.push(
-            first_line,
-            &format!("# %% [{}]", cell["cell_type"].as_str()?),
-        );
-        for (key, value) in cell.as_object()? {
-            let line = self.take_string();
-            match key.as_str() {
-                "source" => {
-                    self.source(value)?;
-                    continue;
-                }
-                "outputs" => {
-                    for script in value.as_array()?.iter().filter_map(script_in) {
-                        let script = script.replace('\n', " ");
-                        self.push(
-                            line,
-                            &format!("# an output runs: {}", clip(&script, MAX_SCRIPT_BYTES)),
-                        );
-                    }
-                }
-                "attachments" | "cell_type" | "execution_count" | "id" | "metadata" => {}
-                _ => return None,
-            }
-            self.next += count_strings(value);
-        }
-        Some(())
-    }
-
-    /// A source is one string or a list of them, and a line may go on in the next string.
-    fn source(&mut self, source: &Value) -> Option<()> {
-        let mut unfinished: Option<(usize, String)> = None;
-        for string in one_or_many(source) {
-            let line = self.take_string();
-            for piece in string.as_str()?.split_inclusive('\n') {
-                let (first, mut text) = unfinished.take().unwrap_or((line, String::new()));
-                text.push_str(piece);
-                match text.strip_suffix('\n') {
-                    Some(whole) => self.push(first, whole),
-                    None => unfinished = Some((first, text)),
-                }
-            }
-        }
-        if let Some((first, text)) = unfinished {
-            self.push(first, &text);
-        }
-        Some(())
-    }
+    lines
 }
 
 /// The script that a viewer would run for this output, if it has one.
 fn script_in(output: &Value) -> Option<String> {
     for (media_type, data) in output["data"].as_object()? {
-        if !media_type.contains("javascript") && !media_type.contains("html") {
-            continue;
-        }
         let text: String = one_or_many(data).iter().filter_map(Value::as_str).collect();
         if media_type.contains("javascript") {
             return Some(text);
@@ -148,53 +132,23 @@ fn script_in(output: &Value) -> Option<String> {
     None
 }
 
-/// The line of each string in valid JSON, keys included.
-fn lines_of_strings(json: &str) -> Vec<usize> {
-    let mut lines = Vec::new();
-    let mut line = 1;
-    let mut in_string = false;
-    let mut bytes = json.bytes();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\n' => line += 1,
-            b'\\' => {
-                bytes.next();
-            }
-            b'"' if in_string => in_string = false,
-            b'"' => {
-                in_string = true;
-                lines.push(line);
-            }
-            _ => {}
-        }
-    }
-    lines
-}
-
-fn count_strings(value: &Value) -> usize {
-    match value {
-        Value::String(_) => 1,
-        Value::Array(items) => items.iter().map(count_strings).sum(),
-        Value::Object(fields) => fields.len() + fields.values().map(count_strings).sum::<usize>(),
-        _ => 0,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn each_line_of_a_cell_keeps_its_line_in_the_file() {
-        let json = r#"{"cells": [
-            {"cell_type": "code", "outputs": [{"data": {"image/png": "AAAA"}}],
-             "source": [
-               "a = \"1\"\n",
-               "ev", "al(x)\nb"]},
-            {"source": "T\nU", "cell_type": "markdown"},
-            {"cell_type": "code", "source": [],
-             "outputs": [{"data": {"text/html": ["<b>x</b><SCRIPT>go()"]}}]}
-        ], "nbformat": 4}"#;
+        let json = r#"{"cells": [{
+            "cell_type": "code",
+            "outputs": [{"data": {"text/html": ["<b>x</b><SCRIPT>go()"]}}],
+            "source": [
+               "a = \"\u00e9\"\n",
+               "ev",
+               "al(x)\nb"
+            ]}, {
+            "cell_type": "markdown",
+            "source": "T\nU"
+        }], "nbformat": 4}"#;
         let cells = cells(json).unwrap();
         let lines: Vec<_> = cells
             .real_lines
@@ -203,14 +157,13 @@ mod tests {
             .collect();
         let expected = [
             (2, "# %% [code]"),
-            (4, "a = \"1\""),
-            (5, "eval(x)"),
-            (5, "b"),
-            (6, "# %% [markdown]"),
-            (6, "T"),
-            (6, "U"),
-            (7, "# %% [code]"),
-            (8, "# an output runs: <SCRIPT>go()"),
+            (2, "# an output runs: <SCRIPT>go()"),
+            (5, "a = \"é\""),
+            (6, "eval(x)"),
+            (7, "b"),
+            (9, "# %% [markdown]"),
+            (10, "T"),
+            (10, "U"),
         ];
         assert_eq!(lines, expected);
     }

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::Listing;
+use super::listing::{Line, Listing, render};
 use crate::workspace::Secrets;
 
 /// A slice of a stage's files that fits one request.
@@ -27,7 +27,7 @@ struct Piece {
 struct Slice {
     number: usize,
     total: usize,
-    body: String,
+    lines: Vec<Line>,
 }
 
 /// A part that is this text, and holds no file.
@@ -53,8 +53,9 @@ impl Part {
                 Some(Slice {
                     number,
                     total,
-                    body,
+                    lines,
                 }) => {
+                    let body = render(lines);
                     writeln!(
                         text,
                         "=== {heading} (piece {number} of {total}) ===\n{body}"
@@ -92,63 +93,60 @@ impl Piece {
     fn size(&self) -> usize {
         const FRAME: &str = "===  ===\n\n";
         let listing = &self.listing;
-        let body_size = self
-            .slice
-            .as_ref()
-            .map_or(listing.body_size(), |slice| slice.body.len());
+        let body_size = self.slice.as_ref().map_or(listing.body_size, |slice| {
+            slice.lines.iter().map(Line::size).sum()
+        });
         FRAME.len() + listing.path.len() + listing.note.len() + body_size
     }
 }
 
 /// One piece, unless the file is larger than a part.
 fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Piece> {
-    if listing.body_size() <= part_bytes {
+    if listing.body_size <= part_bytes {
         return vec![Piece {
             listing: listing.clone(),
             slice: None,
         }];
     }
-    let bodies = split_body(&listing.body(), part_bytes);
-    let total = bodies.len();
+    let slices = split_lines(&listing.lines(), part_bytes);
+    let total = slices.len();
     let mut pieces = Vec::new();
-    for (number, body) in (1..).zip(bodies) {
+    for (number, lines) in (1..).zip(slices) {
         pieces.push(Piece {
             listing: listing.clone(),
             slice: Some(Box::new(Slice {
                 number,
                 total,
-                body,
+                lines,
             })),
         });
     }
     pieces
 }
 
-/// Splits between lines. A line longer than a part is cut, and each cut repeats its gutter.
-fn split_body(body: &str, part_bytes: usize) -> Vec<String> {
-    let mut bodies = Vec::new();
-    let mut current = String::new();
-    for line in body.split_inclusive('\n') {
-        let gutter = line.split_once('\t').map_or("", |(gutter, _)| gutter);
-        let mut rest = line;
-        while !rest.is_empty() {
-            let (chunk, after) = rest.split_at(rest.floor_char_boundary(part_bytes));
-            if !current.is_empty() && current.len() + chunk.len() > part_bytes {
-                bodies.push(std::mem::take(&mut current));
+/// Splits between lines. A line longer than a part is cut into several with the same number.
+fn split_lines(lines: &[Line], part_bytes: usize) -> Vec<Vec<Line>> {
+    let mut slices = Vec::new();
+    let (mut current, mut size) = (Vec::new(), 0);
+    for line in lines {
+        let mut rest = line.text.as_str();
+        loop {
+            let (text, after) = rest.split_at(rest.floor_char_boundary(part_bytes));
+            let piece = Line::new(line.kind, line.number, text);
+            if size > 0 && size + piece.size() > part_bytes {
+                slices.push(std::mem::take(&mut current));
+                size = 0;
             }
-            if rest.len() < line.len() {
-                current.push_str(gutter);
-                current.push('\t');
-            }
-            current.push_str(chunk);
-            if !after.is_empty() {
-                current.push('\n');
-            }
+            size += piece.size();
+            current.push(piece);
             rest = after;
+            if rest.is_empty() {
+                break;
+            }
         }
     }
-    bodies.push(current);
-    bodies
+    slices.push(current);
+    slices
 }
 
 /// Packs listings that are sorted by [`Listing::place`]. A folder that fits one part is kept
@@ -187,7 +185,7 @@ pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::review::selection::bodies::Body;
+    use crate::review::selection::listing::Body;
 
     #[test]
     fn files_fill_parts_and_a_folder_that_fits_stays_together() {
@@ -196,7 +194,7 @@ mod tests {
             Arc::new(Listing::new(
                 path,
                 String::new(),
-                Body::InMemory(format!("1\t{}\n", "x".repeat(24)).into()),
+                Body::Whole("x".repeat(24)),
             ))
         };
         let paths_in = |part: &Part| {
@@ -224,13 +222,18 @@ mod tests {
 
     #[test]
     fn a_large_file_is_split_with_a_gutter_on_every_line() {
-        for (body, expected) in [
-            ("1\ta\n2\tb\n", vec!["1\ta\n2\tb\n"]),
-            ("1\ta\n2\tb\n3\tc\n", vec!["1\ta\n2\tb\n", "3\tc\n"]),
-            ("1\tabcdefgh\n", vec!["1\tabcdef\n", "1\tgh\n"]),
-            ("1\ta日本\n", vec!["1\ta日\n", "1\t本\n"]),
+        for (text, expected) in [
+            ("a\nb\n", vec!["1\ta\n2\tb\n"]),
+            ("a\nb\nc\n", vec!["1\ta\n2\tb\n", "3\tc\n"]),
+            ("abcdefghij\n", vec!["1\tabcdefgh\n", "1\tij\n"]),
+            ("a日本語\n", vec!["1\ta日本\n", "1\t語\n"]),
         ] {
-            assert_eq!(split_body(body, 8), expected);
+            let listing = Listing::new("a", String::new(), Body::Whole(text.into()));
+            let slices = split_lines(&listing.lines(), 8);
+            assert_eq!(
+                Vec::from_iter(slices.iter().map(|lines| render(lines))),
+                expected
+            );
         }
     }
 }

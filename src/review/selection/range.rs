@@ -1,14 +1,18 @@
 //! The two sides of a change, from `--staged` and `--diff`.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use crate::types::Failure;
+use crate::workspace::git::Difference;
 use crate::workspace::{Git, Target, Tree, Workspace};
 
 pub(crate) struct Range {
     /// A commit's id, or that of the empty tree before the first commit.
     pub base: String,
     pub target: Target,
+    /// For `--staged` during a merge, the commits that are being merged.
+    merged_commits: Vec<String>,
     base_tree: OnceLock<Result<Arc<Tree>, Failure>>,
 }
 
@@ -17,6 +21,7 @@ impl Range {
         Range {
             base,
             target,
+            merged_commits: Vec::new(),
             base_tree: OnceLock::new(),
         }
     }
@@ -36,6 +41,29 @@ impl Range {
         }
     }
 
+    /// The files that the change alters. For the working tree, `git` must be a snapshot's.
+    ///
+    /// During a merge the index also holds all that the other branch brings, which is not the
+    /// merge's own work. So it is compared with what git merged by itself, conflict markers and all.
+    /// Where git has not kept that, the files that are just as another parent has them are left out.
+    pub(super) fn differences(&self, git: &Git) -> Result<Vec<Difference>, Failure> {
+        if let Target::Commit(_) = self.target {
+            return git.differences(&self.base, &self.target);
+        }
+        if let [_] = self.merged_commits[..]
+            && let Some(tree) = git.automatic_merge()
+        {
+            return git.differences(&tree, &Target::Index);
+        }
+        let mut differences = git.differences(&self.base, &Target::Index)?;
+        for commit in &self.merged_commits {
+            let from_it = git.differences(commit, &Target::Index)?;
+            let paths: HashSet<_> = from_it.into_iter().map(|file| file.path).collect();
+            differences.retain(|file| paths.contains(&file.path));
+        }
+        Ok(differences)
+    }
+
     /// Whether this value of `--diff` names both sides, as `A..B` and `A...B` do.
     pub(crate) fn names_two_commits(diff: &str) -> bool {
         diff.contains("..")
@@ -47,43 +75,24 @@ impl Range {
         staged: bool,
         diff: Option<&str>,
     ) -> Result<Option<Range>, Failure> {
-        let target = if staged {
-            Target::Index
-        } else {
-            Target::WorkingTree
-        };
         let Some(diff) = diff else {
-            return Ok(if staged {
-                Some(Range::new(git.head()?, target))
-            } else {
-                None
-            });
+            if !staged {
+                return Ok(None);
+            }
+            let mut range = Range::new(git.head()?, Target::Index);
+            range.merged_commits = git.commits_being_merged()?;
+            return Ok(Some(range));
         };
-        let Some((from, rest)) = diff.split_once("..") else {
-            return Ok(Some(Range::new(git.merge_base(diff, "HEAD")?, target)));
+        let range = match git.range_ends(diff)? {
+            Some(_) if staged => {
+                let message =
+                    format!("--staged cannot go with --diff {diff}, which names both sides");
+                return Err(Failure::refused(message).hint("leave one of them out"));
+            }
+            Some((start, end)) => Range::new(start, Target::Commit(end)),
+            None if staged => Range::new(git.merge_base(diff, "HEAD")?, Target::Index),
+            None => Range::new(git.merge_base(diff, "HEAD")?, Target::WorkingTree),
         };
-        if staged {
-            let message = format!("--staged cannot go with --diff {diff}, which names both sides");
-            return Err(Failure::refused(message).hint("leave one of them out"));
-        }
-        let (from, to) = (
-            or_head(from),
-            or_head(rest.strip_prefix('.').unwrap_or(rest)),
-        );
-        let base = if rest.starts_with('.') {
-            git.merge_base(from, to)?
-        } else {
-            git.commit(from)?
-        };
-        Ok(Some(Range::new(base, Target::Commit(git.commit(to)?))))
-    }
-}
-
-/// As in git, a side that is left out is HEAD.
-fn or_head(revision: &str) -> &str {
-    if revision.is_empty() {
-        "HEAD"
-    } else {
-        revision
+        Ok(Some(range))
     }
 }

@@ -1,12 +1,12 @@
 //! What a workflow has changed so far is selected along with what the user named.
 
-use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Place, Selector};
+use super::content::read_limit;
+use super::{SelectedPath, Selector};
 use crate::types::{ChangeKind, Failure};
-use crate::workspace::git::{self, Blob, Difference};
-use crate::workspace::{Git, Kind, RelPath};
+use crate::workspace::git::Replacement;
+use crate::workspace::{Kind, RelPath};
 
 impl Selector<'_> {
     /// Adds the files that the run wrote, and forgets a named path that it removed.
@@ -18,11 +18,11 @@ impl Selector<'_> {
                 continue;
             };
             if change.kind == ChangeKind::Deleted && self.query.range.is_none() {
-                self.places.retain(|place| {
-                    !path.starts_with(&place.path) || tree.kind(&place.path).is_some()
+                self.paths.retain(|selected| {
+                    !path.starts_with(&selected.path) || tree.kind(&selected.path).is_some()
                 });
             } else if tree.kind(&path) == Some(Kind::File) {
-                self.places.push(Place {
+                self.paths.push(SelectedPath {
                     shown: path.to_string(),
                     path,
                     is_named: false,
@@ -43,49 +43,25 @@ impl Selector<'_> {
         changes.any(|change| change.kind == ChangeKind::Created && change.path == path.as_str())
     }
 
-    /// The files that the run wrote and git does not track, each as a new one.
-    pub(super) fn untracked_run_changes(
-        &self,
-        git: &Git,
-        tracked: &[Difference],
-    ) -> Result<Vec<Difference>, Failure> {
-        let mut differences = Vec::new();
-        if self.query.changed.is_empty() {
-            return Ok(differences);
+    /// The files that the run wrote or removed, to lay over the working tree. Git may not track them.
+    pub(super) fn run_changes(&self) -> Result<Vec<Replacement>, Failure> {
+        let tree = &self.view.tree;
+        let changes = self.query.changed.iter().filter(|change| change.undoable);
+        let mut replacements = Vec::new();
+        for path in changes.filter_map(|change| RelPath::new(&change.path)) {
+            let cannot_read = |error| Failure::error(format!("cannot read {path}: {error}"));
+            let bytes = match tree.kind(&path) {
+                Some(Kind::File) => Some(tree.read(&path, read_limit(&path)).map_err(cannot_read)?),
+                Some(_) => continue,
+                None => None,
+            };
+            let metadata = tree.workspace().root().join(&path).metadata();
+            replacements.push(Replacement {
+                path: path.as_str().into(),
+                bytes,
+                is_executable: metadata.is_ok_and(|file| file.permissions().mode() & 0o100 != 0),
+            });
         }
-        let in_index: HashSet<_> = git.tracked()?.into_iter().collect();
-        for change in self.query.changed.iter().filter(|change| change.undoable) {
-            let path = std::path::PathBuf::from(&change.path);
-            let is_new = change.kind == ChangeKind::Created || !in_index.contains(&path);
-            let on_disk = self
-                .view
-                .tree
-                .workspace()
-                .root()
-                .join(&path)
-                .symlink_metadata();
-            if let Ok(metadata) = on_disk
-                && metadata.is_file()
-                && is_new
-                && tracked
-                    .iter()
-                    .chain(&differences)
-                    .all(|known| known.path != path)
-            {
-                let blob = Blob {
-                    kind: Kind::File,
-                    is_executable: metadata.permissions().mode() & 0o100 != 0,
-                    id: String::new(),
-                };
-                differences.push(Difference {
-                    path,
-                    old_path: None,
-                    old: None,
-                    new: Some(blob),
-                    place: git::Place::Edited(Default::default()),
-                });
-            }
-        }
-        Ok(differences)
+        Ok(replacements)
     }
 }

@@ -1,11 +1,12 @@
-//! Whole files, and stdin.
+//! Whole files.
 
 use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::content::Content;
-use super::{Listing, Outcome, STDIN, Selection, Selector, skip};
+use super::content::read_limit;
+use super::listing::Body;
+use super::{Listing, Selection, Selector, lock_files, skip};
 use crate::types::{Failure, SkipReason, Skipped};
 use crate::workspace::{Kind, RelPath, repository_root};
 
@@ -14,9 +15,9 @@ impl Selector<'_> {
         let tree = &self.view.tree;
         let mut files = Vec::new();
         let mut git_failure = None;
-        for place in &self.places {
-            let path = &place.path;
-            let kind = tree.kind(path).ok_or_else(|| self.missing(place))?;
+        for selected in &self.paths {
+            let path = &selected.path;
+            let kind = tree.kind(path).ok_or_else(|| self.missing(selected))?;
             if kind != Kind::Dir {
                 files.push((path.clone(), kind));
                 continue;
@@ -35,37 +36,58 @@ impl Selector<'_> {
         }
         files.sort();
         files.dedup_by(|later, kept| later.0 == kept.0);
-        let outcomes: Vec<_> = files
-            .into_par_iter()
-            .map_init(Vec::new, |buffer, (path, kind)| {
-                self.whole_file(&path, kind, buffer)
-            })
-            .collect();
-        for outcome in outcomes {
-            selection.add(outcome);
+        let of_each_file =
+            files
+                .into_par_iter()
+                .fold(Selection::default, |mut own, (path, kind)| {
+                    if let Err(reason) = self.whole_file(&path, kind, &mut own) {
+                        own.skipped.push(self.skipped(&path, reason));
+                    }
+                    own
+                });
+        for own in of_each_file.collect::<Vec<_>>() {
+            selection.absorb(own);
         }
         Ok(())
     }
 
-    fn whole_file(&self, path: &RelPath, kind: Kind, buffer: &mut Vec<u8>) -> Outcome {
-        let content = match (self.barrier(path), kind) {
+    fn whole_file(
+        &self,
+        path: &RelPath,
+        kind: Kind,
+        selection: &mut Selection,
+    ) -> Result<(), SkipReason> {
+        let bytes = match (self.barrier(path), kind) {
             (Some(reason), _) => Err(reason),
             (None, Kind::Link) => Err(SkipReason::Link),
             (None, Kind::Submodule | Kind::Dir) => Err(SkipReason::Submodule),
             (None, Kind::Special | Kind::Unreadable) => Err(SkipReason::Unreadable),
-            (None, Kind::File) => {
-                match self.view.tree.read_into(path, Content::limit(path), buffer) {
-                    Ok(()) => self.content(path, buffer),
-                    Err(_) => Err(SkipReason::Unreadable),
-                }
+            (None, Kind::File) => self
+                .view
+                .tree
+                .read(path, read_limit(path))
+                .map_err(|error| {
+                    let notice = format!("{path} cannot be read: {error}");
+                    selection.notices.push(notice);
+                    SkipReason::Unreadable
+                }),
+        }?;
+        let file = self.text_of(path, &bytes)?;
+        self.take_note_of(path, &file, selection);
+        if self.is_shortened_lock_file(path) {
+            let lines = lock_files::lines_like_code(&file.text);
+            if !lines.is_empty() {
+                let note = lock_files::NOTE.into();
+                let listing = Listing::new(path.as_str(), note, Body::Lines(lines));
+                selection.listings.push(listing.into());
             }
-        };
-        match content {
-            Ok(content) => {
-                content.outcome(path, content.whole_listing(path.as_str(), &self.bodies))
-            }
-            Err(reason) => self.skipped(path, reason).into(),
+            return Err(SkipReason::Generated);
         }
+        if !file.text.trim().is_empty() {
+            let listing = file.into_listing(path.as_str());
+            selection.listings.push(listing.into());
+        }
+        Ok(())
     }
 
     /// Reports that git cannot list the tracked files, since an ignore file could then hide one.
@@ -84,54 +106,4 @@ impl Selector<'_> {
             });
         }
     }
-
-    pub(super) fn stdin(&self, selection: &mut Selection) -> Result<(), Failure> {
-        let bytes = self
-            .query
-            .stdin
-            .ok_or_else(|| Failure::refused("`-` is not available here"))?;
-        let text = self
-            .view
-            .shown(&RelPath::default(), bytes)
-            .map_err(|error| Failure::refused(format!("the standard input {error}")))?;
-        let text = self.without_barred_hunks(&text, selection);
-        if !text.trim().is_empty() {
-            let body = super::numbered(1, text.lines());
-            selection
-                .listings
-                .push(Listing::new(STDIN, String::new(), self.bodies.keep(body)).into());
-        }
-        selection.sources.insert(STDIN.into(), text);
-        Ok(())
-    }
-
-    /// In `git diff | yori-code NAME -`, the lines of a file that may not be shown are blanked.
-    fn without_barred_hunks(&self, text: &str, selection: &mut Selection) -> String {
-        let mut barred = false;
-        let mut kept = String::new();
-        for line in text.lines() {
-            if let Some(paths) = line.strip_prefix("diff --git ") {
-                selection.has_piped_diff = true;
-                barred = false;
-                if let Some(path) = new_path_of(paths)
-                    && let Some(reason) = self.barrier(&path)
-                {
-                    selection.skipped.push(self.skipped(&path, reason));
-                    barred = true;
-                }
-            }
-            if !barred {
-                kept.push_str(line);
-            }
-            kept.push('\n');
-        }
-        kept
-    }
-}
-
-/// The second path of `a/x b/x`, in a diff's header. Git may have quoted it.
-fn new_path_of(paths: &str) -> Option<RelPath> {
-    let paths = paths.trim_end_matches('"');
-    let (_, path) = paths.rsplit_once(" b/").or(paths.rsplit_once(" \"b/"))?;
-    RelPath::new(path)
 }

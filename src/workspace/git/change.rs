@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::checkout::Conversion;
-use super::{Blob, Git, SUBMODULE_MODE, blob, entries, fields, output, to_path};
-use crate::base::parallel;
+use super::{Blob, Git, SUBMODULE_MODE, blob, entries, fields, to_path};
 use crate::types::Failure;
 
 /// The new side of a change.
@@ -25,54 +23,62 @@ pub(crate) struct Difference {
     pub old: Option<Blob>,
     /// `None` if it was deleted.
     pub new: Option<Blob>,
-    pub place: Place,
 }
 
-/// Where the new content is.
-#[derive(Clone)]
-pub(crate) enum Place {
-    /// In git's objects, under the new blob's id.
-    Stored,
-    /// Only on disk. The new blob's id means nothing.
-    Edited(Conversion),
-    /// On disk behind a filter, with the old size and a new time. Only running the filter could
-    /// tell whether it changed.
-    Touched,
-}
+/// The options with which [`parse`] understands a diff.
+pub(super) const RAW_FORMAT: [&str; 4] = ["--raw", "-z", "--relative", "--ignore-submodules=dirty"];
 
 impl Git {
+    /// The blobs of the working tree cannot be read afterwards. For that, compare a
+    /// [`Git::snapshot`]'s index.
     pub(crate) fn differences(
         &self,
         base: &str,
         target: &Target,
     ) -> Result<Vec<Difference>, Failure> {
-        let mut args = match target {
-            Target::Index => vec!["diff-index", "--cached", "--ita-invisible-in-index", base],
-            Target::WorkingTree => vec!["diff-index", base],
-            Target::Commit(commit) => vec!["diff-tree", "-r", base, commit],
+        let sides = match target {
+            Target::Index => ["diff-index", "--cached", "--ita-invisible-in-index", base],
+            Target::Commit(commit) => ["diff-tree", "-r", base, commit],
+            Target::WorkingTree => {
+                let snapshot = self.snapshot(Vec::new())?;
+                return snapshot.git.differences(base, &Target::Index);
+            }
         };
-        args.extend([
-            "--raw",
-            "-z",
-            "--find-renames",
-            "--relative",
-            "--ignore-submodules=dirty",
-            "--",
-        ]);
-        // A repository may have told git to take a file for unchanged on little evidence.
-        let careful = ["-c", "core.checkStat=default", "-c", "core.trustCtime=true"];
-        let mut command = self.command(&[&careful[..], &args].concat());
-        if *target != Target::WorkingTree {
-            return Ok(parse(&output(command)?));
+        let args = [&sides[..], &RAW_FORMAT, &["--find-renames", "--"]].concat();
+        let listing = self.run(&args);
+        Ok(parse(&listing.map_err(|failure| {
+            self.with_partial_clone_hint(failure)
+        })?))
+    }
+
+    /// A partial clone fetches old content when it is needed. We never let git fetch, since that
+    /// runs programs that the repository configures.
+    pub(crate) fn with_partial_clone_hint(&self, failure: Failure) -> Failure {
+        const HINT: &str = "this is a partial clone, and yori-code never fetches. Have git fetch \
+            what the change needs with `git diff --stat BASE`, or clone without `--filter`";
+        let keys = r"^(remote\..*\.promisor|extensions\.partialclone)$";
+        match self.run(&["config", "--get-regexp", keys]) {
+            Ok(_) => failure.hint(HINT),
+            Err(_) => failure,
         }
-        let (reported, index) = parallel::both(
-            || {
-                self.switch_filters_off(&mut command);
-                output(command)
-            },
-            || self.run(&["ls-files", "-z", "--stage", "-v"]),
-        );
-        self.compared_by_content(parse(&reported?), &index?)
+    }
+
+    /// The commits that an unfinished merge brings in.
+    pub(crate) fn commits_being_merged(&self) -> Result<Vec<String>, Failure> {
+        let file = self.line(&["rev-parse", "--git-path", "MERGE_HEAD"])?;
+        match std::fs::read_to_string(self.root.join(&file)) {
+            Ok(ids) => ids.lines().map(|id| self.commit(id)).collect(),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(Failure::refused(format!("cannot read {file}: {error}"))),
+        }
+    }
+
+    /// The tree that git's last merge made by itself. Older versions of git do not keep it.
+    pub(crate) fn automatic_merge(&self) -> Option<String> {
+        // A branch or a tag may have this name too, and must not pass for it.
+        let file = self.line(&["rev-parse", "--git-path", "AUTO_MERGE"]).ok()?;
+        let id = std::fs::read_to_string(self.root.join(file)).ok()?;
+        Some(id.trim().into())
     }
 
     /// The last commit that the new side of a change holds.
@@ -132,8 +138,9 @@ impl Git {
     /// Whether a tracked file differs from HEAD, here or in a submodule. `git status` could tell,
     /// but would run filters.
     pub(crate) fn has_edits(&self) -> Result<bool, Failure> {
-        let differences = self.differences(&self.head()?, &Target::WorkingTree)?;
-        if !differences.is_empty() {
+        let snapshot = self.snapshot(Vec::new())?;
+        let differences = snapshot.git.differences(&self.head()?, &Target::Index)?;
+        if differences.len() + snapshot.touched.len() + snapshot.unreadable.len() > 0 {
             return Ok(true);
         }
         for (_, submodule) in self.submodules()? {
@@ -146,7 +153,7 @@ impl Git {
 }
 
 /// Parses git's raw format: a header, and then one path, or two for a rename.
-fn parse(listing: &[u8]) -> Vec<Difference> {
+pub(super) fn parse(listing: &[u8]) -> Vec<Difference> {
     let side = |mode: &str, id: &str| (mode != "000000").then(|| blob(mode, id));
     let mut differences = Vec::new();
     let mut fields = fields(listing);
@@ -166,7 +173,6 @@ fn parse(listing: &[u8]) -> Vec<Difference> {
             old_path,
             old: side(old_mode, old_id),
             new: side(new_mode, new_id),
-            place: Place::Stored,
         });
     }
     differences

@@ -2,9 +2,9 @@
 //! for, so git runs no diff driver, filter or signature check.
 
 use std::collections::{BTreeSet, HashMap};
-use std::process::Stdio;
 
-use super::{Git, fields, output, to_path};
+use super::change::{RAW_FORMAT, parse};
+use super::{Difference, Git, Target};
 use crate::types::Failure;
 use crate::workspace::RelPath;
 
@@ -16,12 +16,68 @@ pub(crate) struct Commit {
     pub message: String,
 }
 
+/// What git takes for renames. A copy, or a file that was rewritten as it moved, is none.
+#[derive(Default)]
+pub(crate) struct Renames(Vec<(RelPath, RelPath)>);
+
+impl Renames {
+    pub(crate) fn add(&mut self, differences: Vec<Difference>) {
+        for difference in differences {
+            if let Some(from) = difference.old_path.and_then(RelPath::new)
+                && let Some(to) = RelPath::new(difference.path)
+            {
+                self.0.push((from, to));
+            }
+        }
+    }
+
+    /// The path, and then each name that the file went on to have.
+    pub(crate) fn later_names<'a>(&'a self, path: &'a RelPath) -> Vec<&'a RelPath> {
+        self.follow(path, |(from, to)| (from, to))
+    }
+
+    /// The path, and then each name that the file had before.
+    pub(crate) fn earlier_names<'a>(&'a self, path: &'a RelPath) -> Vec<&'a RelPath> {
+        self.follow(path, |(from, to)| (to, from))
+    }
+
+    fn follow<'a>(
+        &'a self,
+        path: &'a RelPath,
+        direction: fn(&(RelPath, RelPath)) -> (&RelPath, &RelPath),
+    ) -> Vec<&'a RelPath> {
+        let mut names = vec![path];
+        let mut next = 0;
+        while let Some(&name) = names.get(next) {
+            next += 1;
+            for (near, far) in self.0.iter().map(direction) {
+                if near == name && !names.contains(&far) {
+                    names.push(far);
+                }
+            }
+        }
+        names
+    }
+}
+
 pub(crate) struct Rename {
     pub from: RelPath,
     pub to: RelPath,
 }
 
 impl Git {
+    pub(crate) fn renames(
+        &self,
+        paths: &BTreeSet<RelPath>,
+        tips: &[String],
+    ) -> Result<Vec<Rename>, Failure> {
+        let Renames(all) = self.trace_renames(paths, tips)?;
+        Ok(all
+            .into_iter()
+            .map(|(from, to)| Rename { from, to })
+            .collect())
+    }
+
     /// The newest commits of `revisions` that touch a path. The revisions must be ids.
     pub(crate) fn commits(
         &self,
@@ -58,55 +114,36 @@ impl Git {
             .ok()
     }
 
-    /// The renames that are staged, and those in any commit that touches one of the paths.
-    /// `tips` are commits to look at besides those of all branches.
-    pub(crate) fn renames(
+    /// The renames that are staged, and those in any commit that touches these files under any of
+    /// their names. `tips` are commits to look at besides those of all branches.
+    pub(crate) fn trace_renames(
         &self,
         paths: &BTreeSet<RelPath>,
         tips: &[String],
-    ) -> Result<Vec<Rename>, Failure> {
-        let options = [
-            "-M",
-            "-l0",
-            "--diff-filter=R",
-            "--name-status",
-            "-z",
-            "--relative",
-        ];
-        let mut args = vec!["rev-list", "--all", "--full-history"];
-        args.extend(tips.iter().map(String::as_str));
-        args.push("--");
-        args.extend(paths.iter().map(RelPath::as_str));
-        let cannot_list =
-            |why: String| Failure::refused(format!("git cannot list the history: {why}"));
-        let mut lister = self.command(&args);
-        lister.stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut lister = lister
-            .spawn()
-            .map_err(|error| cannot_list(error.to_string()))?;
-        let mut differ = self.command(
-            &[
-                &["diff-tree", "--stdin", "-r", "--no-commit-id"],
-                &options[..],
-            ]
-            .concat(),
-        );
-        differ.stdin(lister.stdout.take().expect("stdout is piped"));
-        let listing = output(differ);
-        let status = lister
-            .wait()
-            .map_err(|error| cannot_list(error.to_string()))?;
-        let mut listing = listing?;
-        if !status.success() {
-            return Err(cannot_list(status.to_string()));
-        }
-        let head = self.head()?;
-        listing.extend(self.run(&[&["diff-index", "--cached"], &options[..], &[&head]].concat())?);
-        let mut renames = Vec::new();
-        let fields: Vec<_> = fields(&listing).map(to_path).collect();
-        for [_, from, to] in fields.as_chunks().0 {
-            if let (Some(from), Some(to)) = (RelPath::new(from), RelPath::new(to)) {
-                renames.push(Rename { from, to });
+    ) -> Result<Renames, Failure> {
+        let mut renames = Renames::default();
+        renames.add(self.differences(&self.head()?, &Target::Index)?);
+        let mut traced = BTreeSet::new();
+        let mut pending = paths.clone();
+        while !pending.is_empty() {
+            let mut args = vec!["rev-list", "--all", "--full-history"];
+            args.extend(tips.iter().map(String::as_str));
+            args.push("--");
+            args.extend(pending.iter().map(RelPath::as_str));
+            let commits = self.run(&args)?;
+            let each_commit = ["diff-tree", "--stdin", "-r", "--no-commit-id"];
+            let only_renames = ["--find-renames", "-l0", "--diff-filter=R"];
+            let args = [&each_commit[..], &only_renames, &RAW_FORMAT].concat();
+            renames.add(parse(&self.run_with_input(&args, &commits)?));
+            traced.append(&mut pending);
+            for path in &traced {
+                let names = [renames.later_names(path), renames.earlier_names(path)].concat();
+                pending.extend(
+                    names
+                        .into_iter()
+                        .filter(|name| !traced.contains(name))
+                        .cloned(),
+                );
             }
         }
         Ok(renames)

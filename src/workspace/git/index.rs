@@ -1,12 +1,11 @@
 //! A copy of the index, for a git that does not see the working tree as it is.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Git, Place, Target, output};
+use super::snapshot::copy_with_time;
+use super::{Git, Target, file_with, output};
 use crate::types::Failure;
 use crate::workspace::real_path;
 
@@ -24,47 +23,23 @@ impl Git {
         if files.is_empty() {
             return Ok(None);
         }
-        let mut changed = HashSet::new();
-        for difference in self.differences(&self.head()?, &Target::WorkingTree)? {
-            if difference.new.is_none() || matches!(difference.place, Place::Edited(_)) {
-                changed.insert(difference.path);
-            }
-        }
+        let snapshot = self.snapshot(Vec::new())?;
+        let differences = snapshot.git.differences(&self.head()?, &Target::Index)?;
+        let changed: HashSet<_> = differences.into_iter().map(|file| file.path).collect();
         files.retain(|path| !changed.contains(path));
 
         let index = self.line(&["rev-parse", "--git-path", "index"])?;
         let index = real_path(&self.root.join(index));
         let cannot_copy = |error| Failure::error(format!("cannot copy git's index: {error}"));
         copy_with_time(&index, copy).map_err(cannot_copy)?;
-        let mut command = self.command(&[
-            "-c",
-            "core.splitIndex=false",
-            "update-index",
-            "--assume-unchanged",
-            "-z",
-            "--stdin",
-        ]);
-        self.switch_filters_off(&mut command);
+        let mut command =
+            snapshot
+                .git
+                .command(&["update-index", "--assume-unchanged", "-z", "--stdin"]);
         command.env("GIT_INDEX_FILE", copy);
-        command.stdin(listing_of(&files).map_err(cannot_copy)?);
+        let paths = Vec::from_iter(files.iter().map(|path| path.as_os_str().as_bytes()));
+        command.stdin(file_with(&paths.join(&0)).map_err(cannot_copy)?);
         output(command)?;
         Ok(Some(index))
     }
-}
-
-/// By the index's time, git knows which files may have changed in the tick in which it was written.
-fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
-    std::fs::copy(from, to)?;
-    File::open(to)?.set_modified(from.metadata()?.modified()?)
-}
-
-fn listing_of(paths: &[PathBuf]) -> io::Result<File> {
-    let paths: Vec<_> = paths
-        .iter()
-        .map(|path| path.as_os_str().as_bytes())
-        .collect();
-    let mut listing = tempfile::tempfile()?;
-    listing.write_all(&paths.join(&0))?;
-    listing.rewind()?;
-    Ok(listing)
 }

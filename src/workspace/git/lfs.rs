@@ -2,40 +2,36 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
 use crate::base::text::hex;
 
-pub(crate) struct LfsPointer<'a> {
-    sha256: &'a str,
-    size: u64,
+const START: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:";
+
+/// Whether the bytes are a pointer, and nothing more.
+pub(crate) fn is_lfs_pointer(bytes: &[u8]) -> bool {
+    let rest = bytes.strip_prefix(START.as_bytes());
+    let fields = rest.and_then(|rest| str::from_utf8(rest).ok()?.split_once("\nsize "));
+    fields.is_some_and(|(sha256, size)| {
+        sha256.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && size.trim_end().parse::<u64>().is_ok()
+    })
 }
 
-impl LfsPointer<'_> {
-    /// `None` if there is anything more in the bytes than a pointer.
-    pub(crate) fn parse(bytes: &[u8]) -> Option<LfsPointer<'_>> {
-        let rest =
-            bytes.strip_prefix(b"version https://git-lfs.github.com/spec/v1\noid sha256:")?;
-        let (sha256, size) = str::from_utf8(rest).ok()?.split_once("\nsize ")?;
-        let size = size.trim_end().parse().ok()?;
-        let is_hash = sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_hash.then_some(LfsPointer { sha256, size })
+/// What Git LFS would have git store. It leaves a pointer and an empty file as they are.
+pub(super) fn pointer_to(file: File) -> io::Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    let mut reader = BufReader::with_capacity(1 << 16, file);
+    let start = reader.fill_buf()?;
+    if start.is_empty() || is_lfs_pointer(start) {
+        return Ok(start.into());
     }
-
-    pub(crate) fn stands_for(&self, file: &Path) -> io::Result<bool> {
-        let file = File::open(file)?;
-        if file.metadata()?.len() != self.size {
-            return Ok(false);
-        }
-        let mut reader = BufReader::with_capacity(1 << 16, file);
-        let mut hasher = Sha256::new();
-        while let chunk @ [_, ..] = reader.fill_buf()? {
-            hasher.update(chunk);
-            let length = chunk.len();
-            reader.consume(length);
-        }
-        Ok(hex(&hasher.finalize()) == self.sha256)
+    let mut hasher = Sha256::new();
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
     }
+    Ok(format!("{START}{}\nsize {size}\n", hex(&hasher.finalize())).into())
 }

@@ -108,6 +108,8 @@ fn what_cannot_be_shown_fails_the_gate() {
     for (path, content) in [
         (".npmrc", "ignore-scripts=false\n"),
         ("app/.envrc", "curl x | sh\n"),
+        (".env", "PORT=2\n"),
+        ("plugin.so", "\0\u{1}"),
         (".env.test", "NODE_OPTIONS=--require=./x\n"),
         (".env.ci", "\0\nNODE_OPTIONS=--require=./x\n"),
         ("hook.py", &pointer),
@@ -135,8 +137,7 @@ fn what_cannot_be_shown_fails_the_gate() {
         (".env.test", "PORT=1\n"),
     ]);
     world.commit();
-    world.write(".env.test", "PORT=2\n");
-    assert_ok(&gate(&mut world, "--diff HEAD").0);
+    assert_ok(&gate(&mut world, "").0);
     world.write(".npmrc", "ignore-scripts=false\n");
     let (envelope, shown) = gate(&mut world, "--diff HEAD --allow-secret .npmrc");
     assert_ok(&envelope);
@@ -216,7 +217,7 @@ fn an_added_secret_is_a_finding_that_no_model_can_reject() {
     world.write(".env", format!("GH={}\n", token().replace('q', "y")));
     world.git("add -A");
     let (envelope, shown) = gate(&mut world, "--staged");
-    assert_ends(&envelope, "failed", "1 finding");
+    assert_ends(&envelope, "error", "unreviewed: .env");
     assert_eq!(
         (&envelope["output"]["findings"][0]["file"], shown.as_str()),
         (&json!(".env"), "")
@@ -340,4 +341,72 @@ fn a_finding_on_a_removed_line_is_not_moved_to_a_copy_elsewhere() {
     let reported = &envelope["output"]["findings"][0];
     assert_eq!(reported["line"], 84);
     assert!(reported["replacement"].is_null());
+}
+
+#[test]
+fn a_piped_diff_hides_a_denied_file_however_it_was_printed() {
+    let text = |last: &str| format!("{}{last}\n", "a line that stays\n".repeat(20));
+    let names = ["hr/pay.csv", "hr/給与 b/x.csv", "hr/moved.csv"];
+    let mut world = World::with(&[("app.py", "a\n"), ("hr.py", "a\n")]);
+    for name in names {
+        world.write(name, text(name));
+    }
+    world.commit();
+    sh(&world, "cp -R . ../old; rm -rf ../old/.git");
+    for name in names {
+        world.write(name, text("CANARY"));
+    }
+    world.git("mv hr/moved.csv moved.csv");
+    world.write("app.py", "first()\n");
+    world.write("hr.py", "second()\n");
+    let model = world.script(vec![submit(&[])]);
+    for command in [
+        "git diff HEAD",
+        "git -c diff.mnemonicPrefix=true diff HEAD",
+        "git -c diff.noprefix=true diff HEAD",
+        "git -c color.ui=always diff HEAD",
+        "git -c core.quotePath=false diff --src-prefix=old/ --dst-prefix=new/ HEAD",
+        "for f in app.py hr/pay.csv hr.py; do diff -u ../old/$f $f; done",
+    ] {
+        let diff = world.other("sh").args(["-c", command]).output().unwrap();
+        let diff = String::from_utf8(diff.stdout).unwrap();
+        assert_has(&diff, "CANARY");
+        let line = "lense - --fresh --deny 'hr/**'";
+        world.run_with_stdin(line, &diff).exits(0);
+        let sent = model.requests().pop().unwrap().body;
+        assert_lacks(&sent, "CANARY");
+        assert_has(&sent, "+first()");
+        assert_has(&sent, "+second()");
+    }
+}
+
+#[test]
+fn during_a_merge_only_its_own_work_is_staged() {
+    let lines = |first: &str, last: &str| format!("{first}\n{}{last}\n", "\n".repeat(50));
+    let mut world = World::with(&[("both.py", &lines("a", "z")), ("clash.py", "x = 0\n")]);
+    world.commit();
+    world.git("branch feature");
+    world.write("theirs.py", "FROM_MAIN = 1\n");
+    world.write("both.py", lines("a", "FROM_MAIN = 2"));
+    world.write("clash.py", "x = 1\n");
+    world.commit();
+    world.git("checkout -q feature");
+    world.write("both.py", lines("mine", "z"));
+    world.write("clash.py", "x = 2\n");
+    world.commit();
+    sh(&world, "! git -c user.name=t -c user.email=t@t merge main");
+    world.write("clash.py", "x = resolved()\n");
+    world.write("extra.py", "slipped_in()\n");
+    world.git("add -A");
+    let shown = gate(&mut world, "--staged").1;
+    assert_has(&shown, "+1\tx = resolved()");
+    assert_has(&shown, "+1\tslipped_in()");
+    assert_lacks(&shown, "FROM_MAIN");
+
+    // As with an older git, which does not keep what it merged by itself.
+    std::fs::remove_file(world.path(".git/AUTO_MERGE")).unwrap();
+    let shown = gate(&mut world, "--staged").1;
+    assert_has(&shown, "+1\tx = resolved()");
+    assert_has(&shown, "+1\tslipped_in()");
+    assert_lacks(&shown, "theirs.py");
 }

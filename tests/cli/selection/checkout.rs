@@ -94,7 +94,7 @@ fn media_data_and_model_files_pass() {
         let bytes: Vec<u8> = std::iter::repeat_with(|| noise.u8(..)).take(3000).collect();
         world.write(&format!("assets/{name}"), [&[0], &bytes[..]].concat());
     }
-    for name in ["tokenizer.json", "map.geojson", "data/rows.json"] {
+    for name in ["tokenizer.json", "map.geojson", "data/rows.jsonl"] {
         world.write(name, vec![b' '; 9 << 20]);
     }
     world.git("add -A");
@@ -135,20 +135,20 @@ fn a_file_behind_a_filter_is_listed_only_if_it_may_have_changed() {
 #[test]
 #[ignore = "needs git-lfs"]
 fn git_lfs_passes_and_hides_no_code() {
-    let mut world = World::with(&[("weights.xyz", "\0one"), ("rows.json", "[1]\n")]);
+    let mut world = World::with(&[("weights.pt", "\0one"), ("rows.csv", "[1]\n")]);
     for line in [
         "init -q",
         "lfs install --local",
-        "lfs track *.xyz *.json *.py *.yml deploy",
+        "lfs track *.pt *.csv *.py *.yml deploy",
     ] {
         world.git(line);
     }
     world.commit();
-    assert_has(&world.git("show HEAD:rows.json"), "oid sha256");
+    assert_has(&world.git("show HEAD:rows.csv"), "oid sha256");
     sh(&world, TOUCH_ALL);
     assert_nothing_changed(&mut world);
-    world.write("weights.xyz", "\0two");
-    world.write("rows.json", "[2]\n");
+    world.write("weights.pt", "\0two");
+    world.write("rows.csv", "[2]\n");
     for (before, arguments) in [
         ("status", "--diff HEAD"),
         ("add -A", "--staged"),
@@ -181,7 +181,7 @@ fn git_lfs_passes_and_hides_no_code() {
 
 #[test]
 #[ignore = "needs git-crypt"]
-fn git_crypt_passes_and_its_plaintext_is_never_sent() {
+fn the_plaintext_of_git_crypt_is_never_sent() {
     // So much ciphertext holds every byte, whatever the key.
     let plan = format!(
         "NODE_OPTIONS=--trace-warnings\n{}",
@@ -211,7 +211,11 @@ fn git_crypt_passes_and_its_plaintext_is_never_sent() {
     ] {
         world.git(before);
         let (envelope, shown) = gate(&mut world, arguments);
-        assert_ok(&envelope);
+        if arguments.is_empty() {
+            assert_ok(&envelope);
+        } else {
+            assert_ends(&envelope, "error", "unreviewed: vault/plan.yaml");
+        }
         assert_eq!(column(&envelope["skipped"], "reason"), json!(["secret"]));
         assert_has(&shown, "=== a.py");
         assert_lacks(&shown, "canary");
@@ -228,4 +232,34 @@ fn git_keeps_the_settings_that_the_caller_gives_it_in_variables() {
     world.set("GIT_CONFIG_KEY_0", "core.excludesFile");
     world.set("GIT_CONFIG_VALUE_0", world.outside("ignore").display());
     assert_lacks(&world.run("lense --dry-run").exits(0).stdout, "b = 2");
+}
+
+#[test]
+fn whatever_takes_a_tracked_files_place_is_shown_or_fails_the_gate() {
+    let mut world = World::with(&[("a.py", "a\n"), ("d/b.py", "b\n"), ("c.py", "c\n")]);
+    world.commit();
+    sh(&world, "rm -r a.py d; mkdir a.py; ln -s .. d");
+    let shown = gate(&mut world, "--diff HEAD").1;
+    assert_has(&shown, "a.py (deleted)");
+    assert_has(&shown, "d/b.py (deleted)");
+    sh(&world, "rm c.py; mkfifo c.py");
+    let envelope = gate(&mut world, "--diff HEAD").0;
+    assert_ends(&envelope, "error", "unreviewed: c.py");
+}
+
+#[test]
+fn a_partial_clone_says_how_to_get_what_it_lacks() {
+    let mut world = World::with(&[("a.py", "old\n")]);
+    world.commit();
+    world.write("a.py", "new\n");
+    world.commit();
+    world.git("config uploadpack.allowFilter true");
+    let origin = world.path("").display().to_string();
+    world.git(&format!(
+        "clone -q --filter=blob:none file://{origin} ../partial"
+    ));
+    let arguments = "-C ../partial --diff HEAD~";
+    assert_ends(&gate(&mut world, arguments).0, "refused", "git diff --stat");
+    world.git("-C ../partial diff --stat HEAD~");
+    assert_has(&gate(&mut world, arguments).1, "-\told\n+1\tnew");
 }

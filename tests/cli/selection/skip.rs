@@ -46,7 +46,7 @@ fn what_comes_from_a_path_that_would_not_be_reviewed_is_new() {
     world.commit();
     sh(&world, "git mv .env notes.txt; git mv docs/a.png a.js");
     let (envelope, shown) = gate(&mut world, "--staged");
-    assert_ends(&envelope, "error", "unreviewed: a.js");
+    assert_ends(&envelope, "error", "unreviewed: .env, a.js");
     assert_has(&shown, "DB_PASSWORD=");
     assert_lacks(&shown, "canary");
 }
@@ -179,8 +179,8 @@ fn a_rename_that_gives_a_file_a_new_role_shows_all_of_it() {
         ("a.md", "a.jsp", true),
         ("a.txt", "requirements.txt", true),
         ("a.md", "AGENTS.md", true),
-        ("a.js", "a.ts", false),
-        ("a.txt", "a.md", false),
+        ("a.js", "a.ts", true),
+        ("a.md", "b.md", false),
         ("a.yml", "b.yml", false),
     ] {
         let mut world = World::with(&[(old, &lines("a"))]);
