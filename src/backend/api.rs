@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::api_loop::{self, DEFAULT_MAX_OUTPUT, Terms};
+use super::api_loop::{self, DEFAULT_MAX_OUTPUT, ModelTerms};
 use super::{Backend, Invocation, PassContext, Readiness};
 use crate::base::process::Env;
 use crate::config::{Host, Profile, Provider, window_of};
@@ -56,7 +56,8 @@ impl Backend for Api {
             Some(KeySource::Variable(key)) => Readiness::Key {
                 variable: key.variable,
             },
-            Some(KeySource::Command(command)) => Readiness::Program(command.program),
+            Some(KeySource::Command(command)) => Readiness::Program(command.0.program),
+            Some(KeySource::Cloud(login)) => Readiness::CloudLogin(login.to_string()),
             None => Readiness::Server {
                 url: address.base_url,
                 is_default: profile.given_url(&host.env).is_none(),
@@ -73,14 +74,15 @@ impl Backend for Api {
 
     fn isolate(&self, profile: &mut Profile, real: &Env, isolated: &mut Env) {
         // Settle the API now, since its default follows the address that is about to change.
-        profile.api = self.provider.api(profile, real);
-        if !std::mem::take(&mut profile.key_command).is_empty() {
+        let api = self.provider.api(profile, real);
+        let given = std::mem::take(&mut profile.for_api);
+        profile.for_api.api = api;
+        if !given.key_command.is_empty() || given.cloud_login.is_some() {
             profile.key_env.push("VERIFY_KEY".into());
         }
-        profile.headers.clear();
         // The scripted model has no window, and could not take a hand-over.
         profile.context_tokens = Some(u32::MAX.into());
-        for variable in self.provider.place_variables() {
+        for variable in self.provider.address_variables() {
             isolated.set(variable, "dummy");
         }
     }
@@ -126,7 +128,7 @@ impl Backend for Api {
         Box::pin(async move {
             let PassContext { plan, host, .. } = pass;
             let endpoint = self.endpoint(plan, host)?;
-            let terms = Terms {
+            let terms = ModelTerms {
                 price: host.prices.get(plan.model.as_deref().unwrap_or_default()),
                 max_output: max_output(&plan.profile),
                 window: plan.profile.context_tokens,

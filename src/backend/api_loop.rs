@@ -16,7 +16,8 @@ use crate::model::{
 use crate::plan::BackendFacts;
 use crate::types::Failure;
 
-pub(crate) const DEFAULT_MAX_OUTPUT: u64 = 16_384;
+/// Reasoning counts against it, and OpenAI advises at least 25,000.
+pub(crate) const DEFAULT_MAX_OUTPUT: u64 = 32_000;
 /// How many garbled or lost replies in a row are asked for again.
 const MAX_BAD_REPLIES: usize = 2;
 const LOST_REPLY_WAIT: Duration = Duration::from_millis(500);
@@ -39,8 +40,8 @@ pub(crate) fn facts() -> BackendFacts {
 }
 
 /// What a model costs, and how much it takes.
-pub(crate) struct Terms {
-    /// That of the model that was asked for. The one that answers may have another.
+pub(crate) struct ModelTerms {
+    /// That of the model that was asked for, until another answers, as behind an alias.
     pub price: Option<Price>,
     pub max_output: u64,
     pub window: Option<u64>,
@@ -49,33 +50,33 @@ pub(crate) struct Terms {
 pub(crate) async fn run(
     pass: PassContext<'_>,
     model: Model,
-    terms: Terms,
+    terms: ModelTerms,
 ) -> Result<Value, Failure> {
     let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
-    let mut session = Session {
+    let mut api_pass = ApiPass {
         pass,
         window: Window::new(terms.window, conversation.size_at_most()),
         conversation,
         terms,
     };
     loop {
-        session.take_turn().await?;
+        api_pass.take_turn().await?;
         if let Some(conclusion) = pass.dispatcher.conclusion() {
             return conclusion;
         }
-        session.prepare_next_turn().await?;
+        api_pass.prepare_next_turn().await?;
     }
 }
 
 /// One pass's conversation, which starts afresh whenever its window is full.
-struct Session<'a> {
+struct ApiPass<'a> {
     pass: PassContext<'a>,
     conversation: Conversation,
     window: Window,
-    terms: Terms,
+    terms: ModelTerms,
 }
 
-impl Session<'_> {
+impl ApiPass<'_> {
     /// Asks for a reply, and acts on it.
     async fn take_turn(&mut self) -> Result<(), Failure> {
         let dispatcher = self.pass.dispatcher;
@@ -103,7 +104,7 @@ impl Session<'_> {
                 let _ = dispatcher.take_reply(&reply.text);
             }
         } else if let Err(correction) = dispatcher.take_reply(&reply.text) {
-            self.conversation.add_user_turn(&[&correction]);
+            self.conversation.add_request(&correction);
         }
         Ok(())
     }
@@ -228,20 +229,19 @@ impl Session<'_> {
         }
     }
 
-    fn pay_for(&self, reply: &Reply) {
+    fn pay_for(&mut self, reply: &Reply) {
         let PassContext {
             plan, host, meter, ..
         } = self.pass;
-        let mut price = self.terms.price;
         if let Some(model) = &reply.model {
             // A reseller has its own price, and may answer with the maker's shorter id.
             let asked = plan.model.as_deref().unwrap_or_default();
             if !asked.ends_with(model) {
-                price = host.prices.get(model).or(price);
+                self.terms.price = host.prices.get(model).or(self.terms.price);
             }
             meter.tally().model = Some(model.clone());
         }
-        meter.charge(reply.tokens, price);
+        meter.charge(reply.tokens, self.terms.price);
     }
 
     fn cut_off(&self, why: &str, max_output: u64) -> Failure {

@@ -112,6 +112,8 @@ pub(crate) enum Readiness {
     Key {
         variable: String,
     },
+    /// Words for where a cloud's login was found.
+    CloudLogin(String),
     /// A server that needs no key, which may or may not be running.
     Server {
         url: Url,

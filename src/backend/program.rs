@@ -1,9 +1,13 @@
 //! What the backends that start another program share.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use serde_json::json;
+use regex::Regex;
+use serde_json::{Map, Value, json};
 
+use crate::base::file::read_text_if_present;
 use crate::base::process::Env;
 use crate::config::{Host, Profile, home};
 use crate::gate::serve::SERVER_NAME;
@@ -33,7 +37,7 @@ pub(crate) fn find(profile: &Profile, env: &Env) -> Result<PathBuf, Failure> {
     Err(missing.hint(format!("install it with `npm install -g {package}`")))
 }
 
-pub(crate) fn cannot_start(error: std::io::Error) -> Failure {
+pub(crate) fn cannot_start(error: io::Error) -> Failure {
     Failure::error(format!("cannot start the agent program: {error}"))
 }
 
@@ -41,4 +45,30 @@ pub(crate) fn cannot_start(error: std::io::Error) -> Failure {
 pub(crate) fn mcp_config(host: &Host, socket: &Path) -> String {
     let server = json!({"type": "stdio", "command": host.program, "args": ["relay", socket]});
     json!({"mcpServers": {SERVER_NAME: server}}).to_string()
+}
+
+/// A settings file of the user's, which is empty if they have none. Several programs allow
+/// comments in theirs.
+pub(crate) fn read_users_json(path: &Path) -> io::Result<Map<String, Value>> {
+    static STRING_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/"#).expect("it is valid")
+    });
+    let Some(text) = read_text_if_present(path)? else {
+        return Ok(Map::new());
+    };
+    let text = STRING_OR_COMMENT.replace_all(&text, "$1");
+    if text.trim().is_empty() {
+        return Ok(Map::new());
+    }
+    match serde_json::from_str(&text) {
+        Ok(Value::Object(settings)) => Ok(settings),
+        Ok(_) => Err(io::Error::other(format!(
+            "{} is not a JSON object",
+            path.display()
+        ))),
+        Err(error) => Err(io::Error::other(format!(
+            "{} is not JSON: {error}",
+            path.display()
+        ))),
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::api_loop::{self, DEFAULT_MAX_OUTPUT, Terms};
+use super::api_loop::{self, DEFAULT_MAX_OUTPUT, ModelTerms};
 use super::{Backend, Invocation, PassContext, Readiness};
 use crate::config::{Host, Price, Profile};
 use crate::model::script::Script;
@@ -34,7 +34,7 @@ impl Backend for Replay {
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
         let turns = self.0.turns_for(pass.dispatcher.pass());
         let model = Model::Scripted(turns.to_vec().into());
-        let terms = Terms {
+        let terms = ModelTerms {
             price: Some(Price::default()),
             max_output: DEFAULT_MAX_OUTPUT,
             window: None,

@@ -2,6 +2,7 @@
 
 pub(crate) mod atomic;
 pub(crate) mod diff;
+pub(crate) mod file;
 pub(crate) mod json;
 pub(crate) mod parallel;
 pub(crate) mod private;

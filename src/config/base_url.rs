@@ -17,7 +17,7 @@ pub(crate) fn parse(text: &str) -> Result<Url, Failure> {
 
 /// Reads an address as Ollama reads `OLLAMA_HOST`: it may be quoted, and may leave out any of its
 /// scheme, host and port. With a scheme, the default port is the scheme's.
-pub(crate) fn of_bare_host(given: &str, default_port: u16) -> String {
+pub(crate) fn from_bare_host(given: &str, default_port: u16) -> String {
     let given = given.trim().trim_matches(['"', '\'']).trim();
     let (scheme, rest, default_port) = match given.split_once("://") {
         Some((scheme @ "https", rest)) => (scheme, rest, 443),
@@ -68,7 +68,7 @@ mod tests {
             ("http://box:81/v1/", "http://box:81/v1"),
             ("ollama.com", "https://ollama.com/v1"),
         ] {
-            let mut url = parse(&of_bare_host(given, 11434)).unwrap();
+            let mut url = parse(&from_bare_host(given, 11434)).unwrap();
             complete_path(&mut url, "/v1");
             assert_eq!(url.as_str(), expected, "{given}");
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::file::is_missing;
 use crate::base::atomic::{self, Readers};
 use crate::base::private;
 use crate::document::{self, Document};
@@ -10,7 +11,7 @@ use crate::types::Failure;
 pub(crate) fn save_default_backend(file: &Path, spec: &str) -> Result<(), Failure> {
     let value = toml::Value::from(spec).to_string();
     let mut text = format!("backend = {value}\n");
-    if file.exists() {
+    if !is_missing(file) {
         let document = Document::parse(document::read_source(file, document::MAX_BYTES)?)?;
         text = document::with_line_endings_of(file, with_backend(&document, &value));
     }
@@ -28,7 +29,6 @@ fn with_backend(document: &Document, value: &str) -> String {
         return text;
     }
     // A key must come before every table, and editors want `#:schema` on the first line.
-
     let position = match text.find('\n') {
         Some(end) if text.starts_with("#:schema") => end + 1,
         _ => 0,

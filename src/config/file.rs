@@ -1,6 +1,7 @@
 //! The user's config file. These doc comments become the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -38,7 +39,16 @@ pub(crate) struct Config {
 impl Config {
     /// A missing file is an empty one.
     pub(crate) fn load(path: &Path) -> Result<Config, Vec<Diagnostic>> {
-        if !path.exists() {
+        Config::read(path, true)
+    }
+
+    /// For the command that replaces the default backend, which may be one that is gone.
+    pub(crate) fn load_with_any_default(path: &Path) -> Result<Config, Vec<Diagnostic>> {
+        Config::read(path, false)
+    }
+
+    fn read(path: &Path, checks_default: bool) -> Result<Config, Vec<Diagnostic>> {
+        if is_missing(path) {
             return Ok(Config::default());
         }
         let document = Document::parse(document::read_source(path, document::MAX_BYTES)?)?;
@@ -87,12 +97,13 @@ impl Config {
         if !faults.is_empty() {
             return Err(faults);
         }
-        if let Some(specs) = &config.backend {
+        if checks_default && let Some(specs) = &config.backend {
             let profiles = Profiles(config.backends.clone());
             for spec in specs.split(',') {
                 if let Err(failure) = profiles.resolve(spec.trim()) {
                     let fault = document.fault(Code::BadValue, "/backend", failure.message);
-                    faults.push(fault.help(failure.hint.unwrap_or_default()));
+                    let others = failure.hint.unwrap_or_default();
+                    faults.push(fault.help(format!("`yori-code init` saves another; {others}")));
                 }
             }
         }
@@ -102,4 +113,14 @@ impl Config {
             Err(faults)
         }
     }
+}
+
+/// A file behind a broken link, or in a folder that may not be read, is not missing: its rules
+/// would be lost.
+pub(super) fn is_missing(path: &Path) -> bool {
+    let looked_up = path.symlink_metadata().map_err(|error| error.kind());
+    matches!(
+        looked_up,
+        Err(ErrorKind::NotFound | ErrorKind::NotADirectory)
+    )
 }

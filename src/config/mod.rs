@@ -8,6 +8,7 @@ mod host;
 mod models;
 mod price;
 mod profile;
+mod profiles;
 mod provider;
 mod server;
 
@@ -16,8 +17,7 @@ pub(crate) use self::file::Config;
 pub(crate) use self::host::Host;
 pub(crate) use self::models::window_of;
 pub(crate) use self::price::{Price, Prices};
-pub(crate) use self::profile::{
-    Engine, OpenAiApi, OutputPointers, Profile, Profiles, ResolvedProfile, built_in_names,
-};
+pub(crate) use self::profile::{OpenAiApi, OutputPointers, Profile};
+pub(crate) use self::profiles::{Engine, Profiles, ResolvedProfile, built_in_names};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::server::Server;

@@ -63,7 +63,12 @@ mod tests {
             ("anthropic/claude-sonnet-5.6", Some(2.0), Some(1_000_000)),
             ("eu.anthropic.claude-sonnet-5-5", Some(2.2), Some(1_000_000)),
             ("claude-sonnet-5-5@default", Some(2.0), Some(1_000_000)),
-            ("claude-haiku-4-5-20251001", None, Some(200_000)),
+            (
+                "~anthropic/claude-sonnet-latest",
+                Some(2.0),
+                Some(1_000_000),
+            ),
+            ("claude-haiku-4-5-20251001", Some(1.0), Some(200_000)),
             ("gpt-6.1-terra-2026-11-03", Some(1.0), Some(922_000)),
             ("models/gemini-3.8-flash-001", Some(1.5), Some(1_048_576)),
             ("gpt-6.1-terra-pro", None, Some(922_000)),

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use reqwest::Url;
 use serde::Deserialize;
 
-use crate::base::process::{Env, Launch};
+use crate::base::process::Env;
 use crate::config::{OpenAiApi, Profile, base_url, home};
-use crate::model::{Address, Credential, KeySource, Login, Wire, complete_path};
+use crate::model::{Address, Cloud, Credential, KeyCommand, KeySource, Login, Wire, complete_path};
 use crate::types::Failure;
 
 /// A built-in profile's `provider` table.
@@ -20,6 +20,9 @@ pub(crate) struct Provider {
     apis: BTreeMap<OpenAiApi, Wire>,
     /// The base URL, unless the profile or its variable gives one.
     pub default_url: Option<String>,
+    /// Other default URLs, by how the model's id starts.
+    #[serde(default)]
+    model_urls: BTreeMap<String, String>,
     /// What follows the base URL, unless that holds one of `whole_with` and so is complete.
     #[serde(default)]
     path: String,
@@ -27,9 +30,11 @@ pub(crate) struct Provider {
     whole_with: Vec<String>,
     /// What each `{name}` in `default_url` and `path` stands for.
     #[serde(default)]
-    places: BTreeMap<String, Place>,
+    parts: BTreeMap<String, AddressPart>,
     /// The header that holds the bare key. With none, the key is sent as a bearer token.
     key_header: Option<String>,
+    /// Only a host with this in its name takes `key_header`.
+    key_header_host: Option<String>,
     /// The variables whose key is a bearer token in spite of `key_header`.
     #[serde(default)]
     bearer_env: Vec<String>,
@@ -41,15 +46,17 @@ pub(crate) struct Provider {
 /// A part of an address that the user's variables give, such as a region.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Place {
+struct AddressPart {
     env: Vec<String>,
+    /// The cloud whose own files give it, if no variable does.
+    cloud: Option<Cloud>,
     default: Option<String>,
     /// The values that have a default URL of their own.
     #[serde(default)]
     urls: BTreeMap<String, String>,
 }
 
-/// A way in that needs only a key. It is taken when a place, such as the project, is not set.
+/// A way in that needs only a key. It is taken when no variable sets a part of the address.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct KeyOnly {
@@ -76,16 +83,26 @@ enum Hosting {
 impl Provider {
     /// Fails if the address is not whole, or if the server needs a key and there is none.
     pub(crate) fn address(&self, profile: &Profile, env: &Env) -> Result<Address, Failure> {
-        let (base_url, login) = match (self.base_url(profile, env), &self.key_only) {
-            (Ok(url), _) => (url, self.login(profile, env)?),
-            (Err(failure), Some(key_only)) => key_only.way_in(profile, env).ok_or(failure)?,
-            (Err(failure), None) => return Err(failure),
+        let key_only = self.key_only.as_ref();
+        let key_only = key_only.filter(|_| self.lacks_a_variable(profile, env));
+        let (base_url, login) = match key_only.and_then(|way| way.way_in(profile, env)) {
+            Some(way_in) => way_in,
+            None => {
+                let url = self.base_url(profile, env)?;
+                let login = self.login(profile, &url, env)?;
+                (url, login)
+            }
         };
+        let mut headers = match login.as_ref().map(|login| &login.source) {
+            Some(KeySource::Cloud(login)) => login.headers()?,
+            _ => Vec::new(),
+        };
+        headers.extend(profile.headers(env));
         Ok(Address {
             wire: self.wire(profile, env)?,
             base_url,
             login,
-            headers: profile.headers.clone(),
+            headers,
             may_truncate: self.is_users_own() || self.other_host(profile, env).is_some(),
         })
     }
@@ -96,8 +113,8 @@ impl Provider {
     }
 
     /// The variables that can hold a part of the address.
-    pub(crate) fn place_variables(&self) -> impl Iterator<Item = &String> {
-        self.places.values().flat_map(|place| &place.env)
+    pub(crate) fn address_variables(&self) -> impl Iterator<Item = &String> {
+        self.parts.values().flat_map(|part| &part.env)
     }
 
     /// The profile's `api`, or its default where that depends on the address.
@@ -109,6 +126,7 @@ impl Provider {
         };
         let named = profile.given_url(env).and_then(api_named_in);
         profile
+            .for_api
             .api
             .or(named.filter(|api| self.apis.contains_key(api)))
             .or(default)
@@ -145,27 +163,40 @@ impl Provider {
         }
     }
 
+    /// Whether the address needs a part that no variable sets and that has no default.
+    fn lacks_a_variable(&self, profile: &Profile, env: &Env) -> bool {
+        let is_unset = |part: &AddressPart| part.given(env).is_none() && part.default.is_none();
+        let is_whole = profile.given_url(env).is_some_and(|url| self.is_whole(url));
+        !is_whole && self.parts.values().any(is_unset)
+    }
+
+    fn is_whole(&self, path: &str) -> bool {
+        self.whole_with.iter().any(|sign| path.contains(sign))
+    }
+
     fn base_url(&self, profile: &Profile, env: &Env) -> Result<Url, Failure> {
         let text = match (profile.given_url(env), &self.hosting) {
-            (Some(given), Hosting::User { port }) => base_url::of_bare_host(given, *port),
+            (Some(given), Hosting::User { port }) => base_url::from_bare_host(given, *port),
             (Some(given), _) => given.into(),
             (None, _) => self.default_url(profile, env)?,
         };
         let mut url = base_url::parse(&text)?;
-        let is_whole = |sign: &String| url.path().contains(sign);
-        if !self.whole_with.iter().any(is_whole) {
+        if !self.is_whole(url.path()) {
             complete_path(&mut url, &self.fill(&self.path, env)?);
         }
         Ok(url)
     }
 
     fn default_url(&self, profile: &Profile, env: &Env) -> Result<String, Failure> {
-        for place in self.places.values() {
-            if let Some(url) = place.value(env).and_then(|value| place.urls.get(value)) {
+        for part in self.parts.values().filter(|part| !part.urls.is_empty()) {
+            if let Some(url) = part.value(env)?.and_then(|value| part.urls.get(&value)) {
                 return Ok(url.clone());
             }
         }
-        let Some(template) = &self.default_url else {
+        let model = profile.model.as_deref().unwrap_or_default();
+        let mut by_model = self.model_urls.iter();
+        let by_model = by_model.find(|(start, _)| model.starts_with(*start));
+        let Some(template) = by_model.map(|(_, url)| url).or(self.default_url.as_ref()) else {
             let variable = profile.base_url_env.as_deref().unwrap_or_default();
             return Err(
                 Failure::refused(format!("there is no address in {variable}"))
@@ -177,15 +208,15 @@ impl Provider {
 
     fn fill(&self, template: &str, env: &Env) -> Result<String, Failure> {
         let mut filled = template.to_owned();
-        for (name, place) in &self.places {
+        for (name, part) in &self.parts {
             let placeholder = format!("{{{name}}}");
             if !template.contains(&placeholder) {
                 continue;
             }
-            let variables = place.env.join(" or ");
-            let Some(value) = place.value(env) else {
+            let variables = part.env.join(" or ");
+            let Some(value) = part.value(env)? else {
                 let refusal = Failure::refused(format!("there is no {name} in {variables}"));
-                return Err(refusal.hint(format!("set {}", place.env[0])));
+                return Err(refusal.hint(format!("set {}", part.env[0])));
             };
             let fits = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
             if !value.chars().all(fits) {
@@ -193,26 +224,46 @@ impl Provider {
                     "the {name} in {variables} holds a character that no {name} has"
                 )));
             }
-            filled = filled.replace(&placeholder, value);
+            filled = filled.replace(&placeholder, &value);
         }
         Ok(filled)
     }
 
-    fn login(&self, profile: &Profile, env: &Env) -> Result<Option<Login>, Failure> {
-        if let Some(key) = profile.key(env) {
-            let header = if self.bearer_env.contains(&key.variable) {
-                None
-            } else {
-                self.key_header.clone()
-            };
-            let source = KeySource::Variable(key);
-            return Ok(Some(Login { source, header }));
-        }
-        if let [program, args @ ..] = &profile.key_command[..] {
-            return Ok(Some(Login {
-                source: KeySource::Command(key_command(program, args, env)?),
+    fn login(&self, profile: &Profile, url: &Url, env: &Env) -> Result<Option<Login>, Failure> {
+        let bearer = |source| {
+            Ok(Some(Login {
+                source,
                 header: None,
+            }))
+        };
+        if let Some(key) = profile.key(env) {
+            let host = url.host_str().unwrap_or_default();
+            let is_other_host = self
+                .key_header_host
+                .as_ref()
+                .is_some_and(|name| !host.contains(name));
+            if is_other_host || self.bearer_env.contains(&key.variable) {
+                return bearer(KeySource::Variable(key));
+            }
+            return Ok(Some(Login {
+                source: KeySource::Variable(key),
+                header: self.key_header.clone(),
             }));
+        }
+        if let [program, args @ ..] = &profile.for_api.key_command[..] {
+            let Some(command) = KeyCommand::find(&home::expand(program, env), args, env) else {
+                return Err(Failure::refused(format!(
+                    "the key command `{program}` is not on PATH"
+                ))
+                .hint("install it, or set `key_command` or `key_env` in the profile"));
+            };
+            return bearer(KeySource::Command(command));
+        }
+        if let Some(cloud) = profile.for_api.cloud_login {
+            let login = cloud.find_login(env)?;
+            return bearer(KeySource::Cloud(
+                login.ok_or_else(|| missing_login(cloud, profile))?,
+            ));
         }
         let is_default = profile.given_url(env).is_none();
         let needs_key = match self.hosting {
@@ -227,10 +278,17 @@ impl Provider {
     }
 }
 
-impl Place {
-    fn value<'a>(&'a self, env: &'a Env) -> Option<&'a str> {
-        let given = self.env.iter().find_map(|variable| env.get(variable));
-        given.or(self.default.as_deref())
+impl AddressPart {
+    fn given<'a>(&self, env: &'a Env) -> Option<&'a str> {
+        self.env.iter().find_map(|variable| env.get(variable))
+    }
+
+    fn value(&self, env: &Env) -> Result<Option<String>, Failure> {
+        match (self.given(env), self.cloud) {
+            (Some(given), _) => Ok(Some(given.into())),
+            (None, Some(cloud)) => cloud.address_part(env),
+            (None, None) => Ok(self.default.clone()),
+        }
     }
 }
 
@@ -250,20 +308,14 @@ impl KeyOnly {
     }
 }
 
-/// The command is the user's own, so it gets all their variables. It runs outside the workspace,
-/// where no file of the workspace can steer it.
-fn key_command(program: &str, args: &[String], env: &Env) -> Result<Launch, Failure> {
-    let found = env.which(&home::expand(program, env)).ok_or_else(|| {
-        Failure::refused(format!("the key command `{program}` is not on PATH"))
-            .hint("install it, or set `key_command` or `key_env` in the profile")
-    })?;
-    let home = env.home().filter(|home| home.is_dir());
-    Ok(Launch {
-        program: found,
-        args: args.iter().map(Into::into).collect(),
-        env: env.clone(),
-        folder: home.unwrap_or_else(|| "/".into()),
-    })
+fn missing_login(cloud: Cloud, profile: &Profile) -> Failure {
+    let (message, hint) = (format!("there is no {cloud} login"), cloud.how_to_log_in());
+    if profile.key_env.is_empty() {
+        return Failure::refused(message).hint(hint);
+    }
+    let no_key = missing_key(profile);
+    Failure::refused(format!("{}, and {message}", no_key.message))
+        .hint(format!("{}, or {hint}", no_key.hint.unwrap_or_default()))
 }
 
 fn missing_key(profile: &Profile) -> Failure {
@@ -301,85 +353,4 @@ fn is_within(host: &str, domain: &str) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use crate::config::{Engine, Profiles};
-
-    /// The wire and base URL of a built-in profile with these variables.
-    fn address(name: &str, variables: &str) -> String {
-        let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
-        let mut resolved = Profiles::default().resolve(name).unwrap();
-        resolved.profile.key_command = vec!["true".into()];
-        let Engine::Api(provider) = resolved.engine else {
-            panic!("{name} is not an API");
-        };
-        match provider.address(&resolved.profile, &pairs.collect()) {
-            Ok(address) => format!("{:?} {}", address.wire, address.base_url),
-            Err(failure) => failure.message,
-        }
-    }
-
-    #[test]
-    fn the_makers_variables_give_the_makers_addresses() {
-        for (name, variables, expected) in [
-            ("openai", "", "responses https://api.openai.com/v1"),
-            (
-                "openai",
-                "OPENAI_BASE_URL=https://eu.api.openai.com/v1",
-                "responses https://eu.api.openai.com/v1",
-            ),
-            (
-                "openai",
-                "OPENAI_BASE_URL=https://a.openai.azure.com/openai/v1",
-                "chat https://a.openai.azure.com/openai/v1",
-            ),
-            (
-                "openai",
-                "OPENAI_BASE_URL=https://a.example/v1",
-                "plain-chat https://a.example/v1",
-            ),
-            (
-                "openrouter",
-                "",
-                "openrouter-chat https://openrouter.ai/api/v1",
-            ),
-            ("azure", "", "there is no address in AZURE_OPENAI_ENDPOINT"),
-            (
-                "azure",
-                "AZURE_OPENAI_ENDPOINT=https://a.openai.azure.com/",
-                "responses https://a.openai.azure.com/openai/v1",
-            ),
-            (
-                "bedrock",
-                "AWS_DEFAULT_REGION=eu-west-1",
-                "bedrock-anthropic https://bedrock-mantle.eu-west-1.api.aws/anthropic",
-            ),
-            (
-                "bedrock",
-                "AWS_REGION=a/b",
-                "the region in AWS_REGION or AWS_DEFAULT_REGION holds a character that no region has",
-            ),
-            (
-                "vertex",
-                "GOOGLE_CLOUD_PROJECT=p GOOGLE_API_KEY=k",
-                "vertex-gemini https://aiplatform.googleapis.com/v1beta1/projects/p/locations/global",
-            ),
-            (
-                "vertex",
-                "GOOGLE_CLOUD_PROJECT=p GOOGLE_CLOUD_LOCATION=eu",
-                "vertex-gemini https://aiplatform.eu.rep.googleapis.com/v1beta1/projects/p/locations/eu",
-            ),
-            (
-                "vertex",
-                "GOOGLE_API_KEY=k",
-                "vertex-gemini https://aiplatform.googleapis.com/v1beta1",
-            ),
-            (
-                "vertex-claude",
-                "ANTHROPIC_VERTEX_PROJECT_ID=p CLOUD_ML_REGION=us-east5",
-                "vertex-anthropic https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5",
-            ),
-        ] {
-            assert_eq!(address(name, variables), expected);
-        }
-    }
-}
+mod tests;

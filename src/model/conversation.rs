@@ -1,5 +1,5 @@
-//! An append-only history with one model. Nothing that was sent is ever edited, since
-//! signatures bind all that came before them.
+//! An append-only history with one model. Nothing before a reply is ever edited, since the
+//! reply's signature binds it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::script::Turn;
-use super::size::Size;
+use super::size::ConversationSize;
 use super::wire::{ModelInput, PausedTurn};
 use super::{Endpoint, Observer, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
 use crate::base::text::estimate_tokens;
@@ -28,24 +28,30 @@ pub(crate) struct Conversation {
     /// In the model's wire format.
     history: Vec<Value>,
     paused: Option<PausedTurn>,
-    size: Size,
+    size: ConversationSize,
 }
 
 impl Conversation {
     pub(crate) fn new(model: Model, prompt: &Prompt, tools: &[ToolSpec]) -> Conversation {
-        let mut size = Size::new(estimate_tokens(&json!(tools).to_string()));
+        let mut size = ConversationSize::new(estimate_tokens(&json!(tools).to_string()));
         size.add(&prompt.system);
-        let mut conversation = Conversation {
+        size.add(&prompt.shared);
+        // Another pass may have sent all this before.
+        size.mark_as_cached();
+        size.add(&prompt.own);
+        let history = match &model {
+            Model::Live(endpoint) => vec![endpoint.wire.format.user_turn(&prompt.user_blocks())],
+            Model::Scripted(_) => Vec::new(),
+        };
+        Conversation {
             model,
             system: prompt.system.clone(),
             tools: tools.to_vec(),
             cache_key: prompt.cache_key(),
-            history: Vec::new(),
+            history,
             paused: None,
             size,
-        };
-        conversation.add_user_turn(&prompt.user_blocks());
-        conversation
+        }
     }
 
     /// A high estimate of the next request's input tokens.
@@ -55,7 +61,7 @@ impl Conversation {
 
     /// A high estimate of what a text would add to it.
     pub(crate) fn growth_at_most(text: &str) -> u64 {
-        Size::at_most_of(text)
+        ConversationSize::at_most_of(text)
     }
 
     pub(crate) fn is_scripted(&self) -> bool {
@@ -68,21 +74,12 @@ impl Conversation {
         *self = Conversation::new(model, prompt, &self.tools);
     }
 
-    /// Adds words of ours to the turn that is about to be sent.
+    /// Adds words of ours to the next request.
     pub(crate) fn add_request(&mut self, text: &str) {
         self.size.add(text);
         if let Model::Live(endpoint) = &self.model {
             let format = endpoint.wire.format;
-            format.add_after_results(&mut self.history, text);
-        }
-    }
-
-    pub(crate) fn add_user_turn(&mut self, blocks: &[&str]) {
-        for text in blocks {
-            self.size.add(text);
-        }
-        if let Model::Live(endpoint) = &self.model {
-            self.history.push(endpoint.wire.format.user_turn(blocks));
+            format.add_words(&mut self.history, text);
         }
     }
 
@@ -130,7 +127,7 @@ impl Conversation {
             return Ok(reply);
         }
         if endpoint.may_truncate {
-            self.size.check_nothing_was_dropped(reply.tokens.input)?;
+            reply.tokens = self.size.whole_count(reply.tokens)?;
         }
         if reply.tokens.input == 0 {
             // Estimate the usage: some servers report none, and budgets must still run out.

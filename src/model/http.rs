@@ -1,19 +1,20 @@
 //! One request to a provider: paced, logged in, and tried again where that can help.
 
-use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response, Url};
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, Method, Request, Response, Url};
 use serde_json::Value;
 
 use super::limiter::{Limiter, PATIENCE, backoff};
-use super::login::Keys;
+use super::login::{Key, Keys};
+use super::optional::Concessions;
 use super::rejection::{Rejection, Remedy, Sender};
 use super::wire::ModelInput;
-use super::{Effort, Login, Reply, Stop, Wire, sse, transport};
+use super::{Address, Effort, Reply, Stop, Wire, header_map, sse, transport};
 use crate::base::text::without_secrets;
 use crate::types::Failure;
 
@@ -41,17 +42,6 @@ pub(crate) trait Observer: Sync {
     fn reply_began(&self);
 }
 
-/// Where an API is, what it speaks, and how to log in to it.
-pub(crate) struct Address {
-    pub wire: Wire,
-    pub base_url: Url,
-    pub login: Option<Login>,
-    /// The user's own. They replace ours of the same name.
-    pub headers: BTreeMap<String, String>,
-    /// The server may drop part of a prompt and still answer 200.
-    pub may_truncate: bool,
-}
-
 /// One model, in one wire format, at one address.
 pub(crate) struct Endpoint {
     pub(super) wire: Wire,
@@ -64,6 +54,8 @@ pub(crate) struct Endpoint {
     client: Client,
     pub limiter: Limiter,
     has_answered: AtomicBool,
+    /// Those after which the server has taken a request.
+    concessions: Mutex<Concessions>,
 }
 
 impl Endpoint {
@@ -83,6 +75,7 @@ impl Endpoint {
             base_url: address.base_url,
             limiter: Limiter::default(),
             has_answered: AtomicBool::new(false),
+            concessions: Mutex::default(),
         })
     }
 
@@ -95,7 +88,8 @@ impl Endpoint {
         input: &ModelInput<'_>,
         observer: &dyn Observer,
     ) -> Result<Reply, Failure> {
-        let body = self.wire.format.body(input).to_string();
+        let mut concessions = self.concessions().clone();
+        let mut body = self.wire.body(input, &concessions).to_string();
         let mut retries = 0;
         let mut has_renewed_key = false;
         loop {
@@ -103,14 +97,20 @@ impl Endpoint {
             let permit = self.limiter.admit().await;
             observer.set_held_up(false);
             let key = self.key().await?;
-            let rejection = match self.exchange(&body, key.as_deref(), input, observer).await {
+            let rejection = match self.exchange(&body, key.as_ref(), input, observer).await {
                 Ok(reply) => {
                     permit.succeeded();
+                    self.concessions().merge(concessions);
                     return Ok(reply);
                 }
                 Err(rejection) => rejection,
             };
-            let failure = rejection.failure;
+            if let Some(lesser) = self.concede(&rejection, input, &concessions, &body) {
+                (concessions, body) = lesser;
+                tracing::debug!(?concessions, "sending the request again, with less");
+                continue;
+            }
+            let failure = *rejection.failure;
             match rejection.remedy {
                 Remedy::Shorten => {
                     return Ok(Reply::ending(Stop::TooLong(
@@ -141,7 +141,7 @@ impl Endpoint {
                     observer.retrying(&failure.message, wait);
                     tokio::time::sleep(wait).await;
                 }
-                Remedy::RenewKey if !has_renewed_key && self.renew(key.as_deref()).await => {
+                Remedy::RenewKey if !has_renewed_key && self.renew(key.as_ref()).await => {
                     has_renewed_key = true;
                 }
                 Remedy::Retry(_) | Remedy::RenewKey => return Err(failure),
@@ -149,14 +149,37 @@ impl Endpoint {
         }
     }
 
-    async fn key(&self) -> Result<Option<String>, Failure> {
+    fn concessions(&self) -> std::sync::MutexGuard<'_, Concessions> {
+        self.concessions.lock().expect("nothing panics with it")
+    }
+
+    /// The request without one thing that the rejection names, if it can do without any.
+    fn concede(
+        &self,
+        rejection: &Rejection,
+        input: &ModelInput,
+        so_far: &Concessions,
+        refused_body: &str,
+    ) -> Option<(Concessions, String)> {
+        // A request that is too long for the window names its cap too, but has its own remedy.
+        let wanted = (rejection.remedy != Remedy::Shorten).then_some(input.max_output);
+        for step in so_far.next_steps(rejection.complaint.as_ref()?, wanted) {
+            let body = self.wire.body(input, &step).to_string();
+            if body != refused_body {
+                return Some((step, body));
+            }
+        }
+        None
+    }
+
+    async fn key(&self) -> Result<Option<Key>, Failure> {
         match &self.keys {
             Some(keys) => keys.current().await.map(Some),
             None => Ok(None),
         }
     }
 
-    async fn renew(&self, refused: Option<&str>) -> bool {
+    async fn renew(&self, refused: Option<&Key>) -> bool {
         match (&self.keys, refused) {
             (Some(keys), Some(refused)) => keys.renew(refused).await,
             _ => false,
@@ -173,13 +196,11 @@ impl Endpoint {
         let mut url = self.base_url.clone();
         let root = self.base_url.path().trim_end_matches('/');
         url.set_path(&format!("{}{path}", root.trim_end_matches("/v1")));
-        let request = match body {
-            Some(body) => self.client.post(url).body(body.to_string()),
-            None => self.client.get(url),
-        };
         let key = self.key().await.ok()?;
-        let request = self.with_headers(request, key.as_deref()).timeout(timeout);
-        let response = request.send().await.ok()?.error_for_status().ok()?;
+        let mut request = self.request(url, body.map(Value::to_string), key.as_ref());
+        *request.timeout_mut() = Some(timeout);
+        let response = self.client.execute(request).await.ok()?;
+        let response = response.error_for_status().ok()?;
         serde_json::from_slice(&response.bytes().await.ok()?).ok()
     }
 
@@ -188,32 +209,41 @@ impl Endpoint {
         let ending = self.wire.format.path(&self.model);
         let (path, query) = ending.split_once('?').unwrap_or((&ending, ""));
         let mut url = self.base_url.clone();
-        complete_path(&mut url, path);
+        self.wire.format.join_path(&mut url, path);
         if let Some((name, value)) = query.split_once('=') {
             url.query_pairs_mut().append_pair(name, value);
         }
         url
     }
 
-    fn with_headers(&self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
-        let mut headers = HeaderMap::new();
+    /// A POST if there is a body, and else a GET.
+    fn request(&self, url: Url, body: Option<String>, key: Option<&Key>) -> Request {
+        let method = if body.is_some() {
+            Method::POST
+        } else {
+            Method::GET
+        };
+        // The builder moves a URL's user and password into a header.
+        let request = self.client.request(method, url).build();
+        let mut request = request.expect("a base URL has a host");
+        *request.body_mut() = body.map(Into::into);
+        let headers = request.headers_mut();
         headers.insert("content-type", HeaderValue::from_static("application/json"));
         for (name, value) in self.wire.format.headers() {
             headers.insert(*name, HeaderValue::from_static(value));
         }
         if let (Some(keys), Some(key)) = (&self.keys, key) {
-            let (name, value) = keys.header(key);
-            headers.insert(name, value);
+            keys.authorise(&mut request, key);
         }
-        headers.extend(self.headers.clone());
-        request.headers(headers)
+        request.headers_mut().extend(self.headers.clone());
+        request
     }
 
     /// Sends the request once, and reads its reply.
     async fn exchange(
         &self,
         body: &str,
-        key: Option<&str>,
+        key: Option<&Key>,
         input: &ModelInput<'_>,
         observer: &dyn Observer,
     ) -> Result<Reply, Rejection> {
@@ -224,8 +254,8 @@ impl Endpoint {
             bytes = body.len(),
             "sending a request"
         );
-        let request = self.with_headers(self.client.post(self.url()), key);
-        let sent = request.body(body.to_owned()).send().await;
+        let request = self.request(self.url(), Some(body.into()), key);
+        let sent = self.client.execute(request).await;
         let mut response = sent.map_err(|error| {
             let is_outage = error.is_connect() && self.has_answered.load(Relaxed);
             let mut rejection = transport::fault(error, &self.origin());
@@ -242,7 +272,9 @@ impl Endpoint {
         if !status.is_success() {
             let headers = response.headers();
             let status = status.as_u16();
-            return Err(Rejection::of_response(status, headers, &received?, &sender));
+            return Err(Rejection::from_response(
+                status, headers, &received?, &sender,
+            ));
         }
         let received = received.map_err(Rejection::billed)?;
         let reply = self.parse_reply(&received, input, &sender);
@@ -279,9 +311,9 @@ impl Endpoint {
         if let Stop::Garbled(why) | Stop::CutOff(why) | Stop::Blocked(why) = &mut reply.stop {
             *why = without_secrets(why, &sender.secrets);
         }
-        // The run masks the keys that it knows, but has not seen those that a command printed.
+        // The run masks the keys that it knows, but has not seen those that were fetched.
         if let Some(keys) = &self.keys {
-            reply.text = without_secrets(&reply.text, &keys.printed());
+            reply.text = without_secrets(&reply.text, &keys.fetched_secrets());
         }
         Ok(reply)
     }
@@ -310,10 +342,10 @@ impl Endpoint {
         Ok(body)
     }
 
-    fn sender(&self, key: Option<&str>) -> Sender {
-        let mut secrets = Vec::from_iter(key.map(String::from));
+    fn sender(&self, key: Option<&Key>) -> Sender {
+        let mut secrets = key.map(Key::secrets).unwrap_or_default();
         if let Some(keys) = &self.keys {
-            secrets.extend(keys.printed());
+            secrets.extend(keys.fetched_secrets());
         }
         for value in self.headers.values() {
             let value = String::from_utf8_lossy(value.as_bytes());
@@ -322,7 +354,7 @@ impl Endpoint {
             secrets.extend(value.split_once(' ').map(|(_, token)| token.to_owned()));
         }
         Sender {
-            key_origin: self.keys.as_ref().map(Keys::origin),
+            key_name: self.keys.as_ref().map(Keys::name),
             secrets,
         }
     }
@@ -343,35 +375,6 @@ fn is_opening(event: &Value) -> bool {
                 .all(|(key, value)| key == "role" || value.is_null() || value == "")
         });
     only_names_a_role || OPENINGS.iter().any(|opening| event["type"] == *opening)
-}
-
-/// Adds as much of `path` as the URL does not end with already, since people paste base URLs
-/// with and without their `/v1`, and often whole.
-pub(crate) fn complete_path(url: &mut Url, path: &str) {
-    let own = url.path().trim_end_matches('/');
-    let mut cuts = path
-        .match_indices('/')
-        .map(|(at, _)| at)
-        .chain([path.len()]);
-    let overlap = cuts.rfind(|cut| own.ends_with(&path[..*cut]));
-    let whole = format!("{own}{}", &path[overlap.unwrap_or(0)..]);
-    url.set_path(&whole);
-}
-
-fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap, Failure> {
-    let mut map = HeaderMap::new();
-    for (name, value) in headers {
-        let name = HeaderName::try_from(name).map_err(|_| {
-            Failure::refused("a name in `headers` holds a character that HTTP does not allow")
-                .hint("write each as \"x-name\" = \"value\"")
-        })?;
-        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
-            Failure::refused(format!("the header `{name}` holds a control character"))
-        })?;
-        value.set_sensitive(true);
-        map.insert(name, value);
-    }
-    Ok(map)
 }
 
 fn out_of_patience(failure: Failure, asked: Option<Duration>) -> Failure {

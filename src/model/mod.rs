@@ -1,10 +1,12 @@
 //! Talking to a model: wire formats, transport, logins and scripts, behind one conversation.
 //! Nothing here knows what a tool does.
 
+mod address;
 mod conversation;
 mod http;
 mod limiter;
 mod login;
+mod optional;
 mod rejection;
 pub(crate) mod script;
 mod size;
@@ -17,10 +19,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::address::{Address, complete_path, header_map};
 pub(crate) use self::conversation::{Conversation, Model};
-pub(crate) use self::http::{Address, Endpoint, Observer, complete_path};
+pub(crate) use self::http::{Endpoint, Observer};
 pub(crate) use self::limiter::PATIENCE;
-pub(crate) use self::login::{Credential, KeySource, Login};
+pub(crate) use self::login::{Cloud, Credential, KeyCommand, KeySource, Login};
 pub(crate) use self::transport::{client_for, is_local};
 pub(crate) use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
 pub(crate) use self::wire::Wire;

@@ -38,6 +38,8 @@ enum Cause {
     NoCredit,
     DailyQuota,
     BadKey,
+    /// The key may well be good: a right may be missing, or a firewall in the way.
+    Forbidden,
     NotFound,
     Redirect,
     InputTooLong,
@@ -59,14 +61,15 @@ pub(crate) enum Remedy {
 }
 
 impl Cause {
-    fn of(status: u64, error: &str) -> Cause {
+    fn classify(status: u64, error: &str) -> Cause {
         let says = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
         match status {
             _ if status == 402 || says(SIGNS_OF_NO_CREDIT) => Cause::NoCredit,
             429 if says(SIGNS_OF_A_DAILY_QUOTA) => Cause::DailyQuota,
             // One request is over a whole minute's limit, so no wait can help.
             429 if error.contains("Request too large") => Cause::InputTooLong,
-            _ if matches!(status, 401 | 403) || error.contains("API_KEY_INVALID") => Cause::BadKey,
+            _ if status == 401 || error.contains("API_KEY_INVALID") => Cause::BadKey,
+            403 => Cause::Forbidden,
             404 => Cause::NotFound,
             300..=399 => Cause::Redirect,
             400 | 413 if says(SIGNS_OF_LONG_INPUT) => Cause::InputTooLong,
@@ -80,7 +83,8 @@ impl Cause {
         match self {
             Cause::Busy => Remedy::SlowDown,
             Cause::Temporary => Remedy::Retry(RETRIES),
-            Cause::BadKey => Remedy::RenewKey,
+            // AWS answers 403 to a key that has expired.
+            Cause::BadKey | Cause::Forbidden => Remedy::RenewKey,
             Cause::InputTooLong => Remedy::Shorten,
             _ => Remedy::Retry(0),
         }
@@ -99,10 +103,15 @@ impl Cause {
             Cause::DailyQuota => {
                 "the daily quota is spent; wait for tomorrow, or choose another --backend"
             }
-            Cause::BadKey => match &sender.key_origin {
-                Some(origin) => &format!("check the key {origin}"),
-                None => "the server wants a key",
-            },
+            Cause::BadKey | Cause::Forbidden if sender.key_name.is_none() => {
+                "the server may want a key"
+            }
+            Cause::BadKey => &format!("check {}", sender.key_name.as_ref()?),
+            Cause::Forbidden => &format!(
+                "the API may be switched off for your project, a firewall may be in the way, \
+                 or {} may lack a right",
+                sender.key_name.as_ref()?
+            ),
             Cause::NotFound => "check the model's id (--model) and the base URL",
             Cause::Redirect => {
                 "redirects are not followed, since they would pass the key on; \
@@ -120,14 +129,14 @@ impl Cause {
 /// What a message needs to know of the request's sender.
 #[derive(Default)]
 pub(crate) struct Sender {
-    /// Where the key is from: "in NAME".
-    pub key_origin: Option<String>,
+    /// Such as "the key in OPENAI_API_KEY".
+    pub key_name: Option<String>,
     /// The keys and header values, which a server may quote and no message may.
     pub secrets: Vec<String>,
 }
 
 pub(crate) struct Rejection {
-    pub failure: Failure,
+    pub failure: Box<Failure>,
     pub remedy: Remedy,
     /// How long the server asks us to wait.
     pub wait: Option<Duration>,
@@ -135,16 +144,19 @@ pub(crate) struct Rejection {
     pub window: Option<u32>,
     /// The reply had begun, so asking again is a new turn.
     pub may_be_billed: bool,
+    /// The whole error, if the server found fault with the request's form. It is never shown.
+    pub complaint: Option<String>,
 }
 
 impl Rejection {
     pub(crate) fn new(message: impl Into<String>, retries: u32) -> Rejection {
         Rejection {
-            failure: Failure::error(message),
+            failure: Failure::error(message).into(),
             remedy: Remedy::Retry(retries),
             wait: None,
             window: None,
             may_be_billed: false,
+            complaint: None,
         }
     }
 
@@ -159,10 +171,10 @@ impl Rejection {
         let named = known.find(|(name, _)| error["type"] == *name || error["code"] == *name);
         let by_name = named.map_or(400, |(_, status)| *status);
         let status = error["code"].as_u64().unwrap_or(by_name);
-        Rejection::of(status, error, "the reply broke off with an error", sender)
+        Rejection::from_error(status, error, "the reply broke off with an error", sender)
     }
 
-    pub(crate) fn of_response(
+    pub(crate) fn from_response(
         status: u16,
         headers: &HeaderMap,
         body: &[u8],
@@ -173,7 +185,10 @@ impl Rejection {
         let error = error_field(&parsed).unwrap_or(&plain);
         let what = format!("the server answered HTTP {status}");
         let mut rejection =
-            Rejection::of(status.into(), error, &what, sender).with_wait_of(headers);
+            Rejection::from_error(status.into(), error, &what, sender).with_wait_of(headers);
+        if matches!(status, 400 | 422) {
+            rejection.complaint = Some(error.to_string());
+        }
         rejection.remedy = match (header(headers, "x-should-retry"), rejection.remedy) {
             (Some("true"), Remedy::Retry(_)) => Remedy::Retry(RETRIES),
             (Some("false"), Remedy::Retry(_) | Remedy::SlowDown) => Remedy::Retry(0),
@@ -193,23 +208,24 @@ impl Rejection {
         self
     }
 
-    fn of(status: u64, error: &Value, what: &str, sender: &Sender) -> Rejection {
+    fn from_error(status: u64, error: &Value, what: &str, sender: &Sender) -> Rejection {
         let whole = error.to_string();
-        let cause = Cause::of(status, &whole);
+        let cause = Cause::classify(status, &whole);
         // Take the secrets out before clipping, since half of one would not be recognised.
         let message = without_secrets(&message_of(error), &sender.secrets);
         let delay = items(&error["details"])
             .iter()
             .find_map(|detail| detail["retryDelay"].as_str());
         Rejection {
-            failure: Failure {
+            failure: Box::new(Failure {
                 hint: cause.hint(&whole, sender),
                 ..Failure::error(format!("{what}: {}", clip(message.trim(), 600)))
-            },
+            }),
             remedy: cause.remedy(),
             window: window_in(&message),
             wait: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
             may_be_billed: false,
+            complaint: None,
         }
     }
 }
@@ -265,7 +281,7 @@ mod tests {
             (429, "Request too large for", Cause::InputTooLong, Shorten),
             (402, "", Cause::NoCredit, Retry(0)),
             (401, "", Cause::BadKey, RenewKey),
-            (403, "", Cause::BadKey, RenewKey),
+            (403, "", Cause::Forbidden, RenewKey),
             (400, "API_KEY_INVALID", Cause::BadKey, RenewKey),
             (400, "prompt is too long", Cause::InputTooLong, Shorten),
             (413, "request_too_large", Cause::InputTooLong, Shorten),
@@ -276,7 +292,7 @@ mod tests {
             (500, "context deadline", Cause::Temporary, Retry(4)),
             (529, "overloaded", Cause::Busy, SlowDown),
         ] {
-            let found = Cause::of(status, error);
+            let found = Cause::classify(status, error);
             assert_eq!((found, found.remedy()), (cause, remedy), "{status} {error}");
         }
     }
@@ -314,7 +330,7 @@ mod tests {
         ] {
             let mut headers = HeaderMap::new();
             headers.insert(header, value.parse().unwrap());
-            let rejection = Rejection::of_response(status, &headers, body, &Sender::default());
+            let rejection = Rejection::from_response(status, &headers, body, &Sender::default());
             assert_eq!(
                 (rejection.remedy, rejection.wait),
                 (remedy, Some(Duration::from_millis(wait_ms))),

@@ -1,24 +1,29 @@
 //! How many tokens a conversation holds, without a tokenizer.
 
-use super::HOW_TO_RAISE_A_WINDOW;
+use std::ops::RangeInclusive;
+
+use super::{HOW_TO_RAISE_A_WINDOW, Tokens};
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
 
-pub(crate) struct Size {
+pub(crate) struct ConversationSize {
     /// The provider's last count, plus an estimate for what came since.
     pub estimate: u64,
     /// How far the estimated part may fall short.
     margin: u64,
     /// No tokenizer makes fewer tokens of what was sent.
     at_least: u64,
+    /// The tokens that a server cannot have cached, since they came after the last request.
+    fresh: RangeInclusive<u64>,
 }
 
-impl Size {
-    pub(crate) fn new(estimate: u64) -> Size {
-        Size {
+impl ConversationSize {
+    pub(crate) fn new(estimate: u64) -> ConversationSize {
+        ConversationSize {
             estimate,
             margin: 0,
             at_least: 0,
+            fresh: 0..=0,
         }
     }
 
@@ -34,11 +39,16 @@ impl Size {
             self.margin = 0;
         }
         self.estimate += output;
+        self.fresh = 0..=output;
+    }
+
+    pub(crate) fn mark_as_cached(&mut self) {
+        self.fresh = 0..=0;
     }
 
     /// The most tokens that a text may come to.
     pub(crate) fn at_most_of(text: &str) -> u64 {
-        let mut size = Size::new(0);
+        let mut size = ConversationSize::new(0);
         size.add(text);
         size.at_most()
     }
@@ -54,22 +64,59 @@ impl Size {
             .bytes()
             .filter(|byte| byte.is_ascii_digit() || byte.is_ascii_punctuation())
             .count();
-        self.estimate += estimate;
         // Tokenizers can spend a token on each digit and sign, and more on a rare character.
-        self.margin += (signs * 3 / 4 + non_ascii / 2) as u64 + estimate / 4;
-        self.at_least += ((words + non_ascii / 4) as u64).min(estimate * 3 / 4);
+        let margin = (signs * 3 / 4 + non_ascii / 2) as u64 + estimate / 4;
+        let at_least = ((words + non_ascii / 4) as u64).min(estimate * 3 / 4);
+        self.estimate += estimate;
+        self.margin += margin;
+        self.at_least += at_least;
+        self.fresh = self.fresh.start() + at_least..=self.fresh.end() + estimate + margin;
     }
 
-    /// Fails if the server counted fewer input tokens than were sent.
-    pub(crate) fn check_nothing_was_dropped(&self, counted: u64) -> Result<(), Failure> {
-        // A count below any real context window is a server that leaves out what it had cached.
+    /// A server's count of the last request, with any cached tokens that it left out. Fails if
+    /// the count is too low for that to explain it: the server has then dropped part of the prompt.
+    pub(crate) fn whole_count(&self, counted: Tokens) -> Result<Tokens, Failure> {
+        // No real context window is smaller.
         const SMALLEST_WINDOW: u64 = 500;
-        let sent = self.at_least;
-        if counted < SMALLEST_WINDOW || counted >= sent {
-            return Ok(());
+        let (read, sent) = (counted.input, self.at_least);
+        if read == 0 || read >= sent {
+            return Ok(counted);
+        }
+        if read + counted.cached >= sent {
+            let input = read + counted.cached;
+            return Ok(Tokens { input, ..counted });
+        }
+        if read < SMALLEST_WINDOW || self.fresh.contains(&read) {
+            return Ok(counted);
         }
         let message =
-            format!("the server truncated the prompt: it read {counted} tokens of at least {sent}");
+            format!("the server truncated the prompt: it read {read} tokens of at least {sent}");
         Err(Failure::error(message).hint(HOW_TO_RAISE_A_WINDOW))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_of_only_the_new_text_is_no_truncation() {
+        let mut size = ConversationSize::new(0);
+        size.add(&"old ".repeat(9000));
+        size.set_counted(9000, 20);
+        size.add(&"new ".repeat(1000));
+        let count = |input, cached| {
+            let counted = Tokens {
+                input,
+                cached,
+                ..Tokens::default()
+            };
+            size.whole_count(counted).ok().map(|whole| whole.input)
+        };
+        assert_eq!(count(10_020, 9000), Some(10_020));
+        assert_eq!(count(1020, 0), Some(1020));
+        assert_eq!(count(5020, 5000), Some(10_020));
+        assert_eq!(count(4096, 0), None);
+        assert_eq!(count(600, 0), None);
     }
 }

@@ -44,6 +44,8 @@ pub(crate) fn client_for(url: &Url, redirects: redirect::Policy) -> Result<Clien
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut client = Client::builder()
+        // Common firewall rules refuse a request that has none.
+        .user_agent(concat!("yori-code/", env!("CARGO_PKG_VERSION")))
         .redirect(redirects)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(IDLE_TIMEOUT);

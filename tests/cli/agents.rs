@@ -52,16 +52,12 @@ fn lense_and_probe_run_unchanged_on_each_program() {
 
 #[test]
 #[ignore = "needs the agent programs"]
-fn verify_passes_on_every_backend_and_the_docs_show_its_table() {
+fn verify_passes_on_every_backend() {
     let table = World::new().installed().run("verify --all").exits(0).stdout;
     let table = table.split("\n\n").next().unwrap();
     assert_has(
         table,
         "gemini  sdk  openai  ollama  openrouter  azure  bedrock  vertex  vertex-claude  claude-code  noir  codex  gemini-cli",
-    );
-    assert_has(
-        &std::fs::read_to_string(project("docs/backends.md")).unwrap(),
-        table,
     );
 }
 

@@ -211,3 +211,24 @@ fn zsh_completes_a_backend_after_a_path() {
     let ran = Ran::from(world.other("zsh").args(["-fc", script]).output().unwrap());
     ran.says("yori-code lense src --backend claude-code");
 }
+
+#[test]
+fn a_saved_backend_that_is_gone_can_be_replaced() {
+    let world = World::new();
+    world.config("backend = 'gone'\n");
+    world
+        .run("probe why")
+        .exits(2)
+        .says("`yori-code init` saves another");
+    world.run("init --backend sdk").exits(0);
+    assert_eq!(world.read(CONFIG), "backend = \"sdk\"\n");
+}
+
+#[test]
+fn a_config_that_cannot_be_read_is_not_an_empty_one() {
+    let world = World::with(&[("../home/.config/yori-code/other", "")]);
+    world.link(CONFIG, "moved/config.toml");
+    for line in ["probe why --dry-run", "init --backend sdk"] {
+        world.run(line).exits(2).says("config.toml");
+    }
+}

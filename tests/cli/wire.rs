@@ -1,7 +1,9 @@
 //! Our own loop against each API. The numbered tests are faults reported of other clients.
 
 mod errors;
+mod logins;
 mod long_runs;
+mod optional;
 mod pacing;
 mod providers;
 

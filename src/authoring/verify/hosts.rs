@@ -110,7 +110,7 @@ pub(crate) async fn of_agent(
     ];
     let mut resolved = resolved.clone();
     resolved.profile.command = vec![BASH.into(), "-c".into(), script.join("; ")];
-    resolved.profile.output = None;
+    resolved.profile.for_agent.output = None;
     let host = Arc::new(isolated_host(&scratch, real, &resolved, &base, "")?);
     request.folder = scratch.in_workspace("");
 

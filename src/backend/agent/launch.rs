@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::login::users_copy;
-use crate::backend::program::mcp_config;
+use crate::backend::program::{mcp_config, read_users_json};
 use crate::base::json::plain;
 use crate::base::private;
 use crate::base::process::{Env, Launch, env};
-use crate::base::text::decode;
 use crate::config::{Host, Profile};
 use crate::plan::Plan;
 use crate::sandbox::{Access, Policy, system};
@@ -46,13 +45,13 @@ impl Placeholders {
     pub(crate) fn command(&self, profile: &Profile) -> Vec<String> {
         let mut words = profile.command.clone();
         if !self.fill("{model}").is_empty() {
-            words.extend_from_slice(&profile.model_args);
+            words.extend_from_slice(&profile.for_agent.model_args);
         }
         if profile.effort.is_some() {
-            words.extend_from_slice(&profile.effort_args);
+            words.extend_from_slice(&profile.for_agent.effort_args);
         }
         if !self.fill("{base_url}").is_empty() {
-            words.extend_from_slice(&profile.base_url_args);
+            words.extend_from_slice(&profile.for_agent.base_url_args);
         }
         words.iter().map(|word| self.fill(word)).collect()
     }
@@ -79,7 +78,7 @@ pub(crate) fn prepare(
             visible.push(path.into());
         }
     }
-    visible.extend(profile.install.iter().map(PathBuf::from));
+    visible.extend(profile.for_agent.install.iter().map(PathBuf::from));
     visible.push(host.program.clone());
     for name in ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"] {
         if let Some(path) = env.get(name) {
@@ -113,7 +112,7 @@ fn environment(profile: &Profile, placeholders: &Placeholders, outer: &Env, mach
     let mut env: Env = layers.into_iter().flat_map(Env::iter).collect();
     // Fill in the key only here, since any user can read a command line.
     let key = profile.key(outer).map(|key| key.value).unwrap_or_default();
-    for (name, value) in &profile.set_env {
+    for (name, value) in &profile.for_agent.set_env {
         let value = placeholders.fill(value).replace("{key}", &key);
         if !value.is_empty() {
             env.set(name, value);
@@ -131,14 +130,14 @@ fn write_files(
 ) -> io::Result<()> {
     let config = mcp_config(host, placeholders.fill("{socket}").as_ref());
     private::write(placeholders.fill("{mcp_config}").as_ref(), config)?;
-    for (name, content) in &profile.files {
+    for (name, content) in &profile.for_agent.files {
         let inner = RelPath::new(name).ok_or_else(|| {
             io::Error::other(format!(
                 "the file {name} is not relative to the home folder"
             ))
         })?;
         let content = placeholders.fill(content);
-        let content = with_kept_settings(&content, name, profile, &host.env).unwrap_or(content);
+        let content = with_kept_settings(content, name, profile, &host.env)?;
         private::write(&folder.join("home").join(inner), content)?;
     }
     private::make_folder(&folder.join("work"))
@@ -173,20 +172,34 @@ fn interpreter_of(program: &Path, env: &Env) -> Option<PathBuf> {
 }
 
 /// A JSON file's content with the user's own values for `keep_settings`, if there are any.
-fn with_kept_settings(content: &str, name: &str, profile: &Profile, env: &Env) -> Option<String> {
-    let pointers = profile.keep_settings.get(name)?;
-    let users = std::fs::read(users_copy(name, profile, env)?).ok()?;
-    let users: Value = serde_json::from_str(&decode(&users).0).ok()?;
+fn with_kept_settings(
+    content: String,
+    name: &str,
+    profile: &Profile,
+    env: &Env,
+) -> io::Result<String> {
+    let settings = &profile.for_agent;
+    let (Some(pointers), Some(users_file)) = (
+        settings.keep_settings.get(name),
+        users_copy(name, profile, env),
+    ) else {
+        return Ok(content);
+    };
+    let users = Value::Object(read_users_json(&users_file)?);
     let yields =
-        |value: &Value| profile.key(env).is_some() && profile.yield_to_key.contains(&plain(value));
-    let mut ours: Value = serde_json::from_str(content).ok()?;
+        |value: &Value| profile.key(env).is_some() && settings.yield_to_key.contains(&plain(value));
+    let mut ours: Value = serde_json::from_str(&content).map_err(|error| {
+        io::Error::other(format!(
+            "{name} in the profile's `files` is not JSON: {error}"
+        ))
+    })?;
     for pointer in pointers {
-        if let Some(place) = ours.pointer_mut(pointer)
+        if let Some(setting) = ours.pointer_mut(pointer)
             && let Some(value) = users.pointer(pointer)
             && !yields(value)
         {
-            *place = value.clone();
+            *setting = value.clone();
         }
     }
-    Some(ours.to_string())
+    Ok(ours.to_string())
 }

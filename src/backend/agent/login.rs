@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde_json::Value;
 
+use crate::base::file::read_if_present;
 use crate::base::private;
 use crate::base::process::Env;
 use crate::config::{Profile, home};
@@ -34,7 +35,7 @@ struct LoginFile {
 
 /// Where the user's own copy of a file of the home folder is.
 pub(crate) fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<PathBuf> {
-    for (folder, variable) in &profile.moved_by {
+    for (folder, variable) in &profile.for_agent.moved_by {
         if let Some(moved_to) = env.get(variable)
             && let Ok(rest) = Path::new(name).strip_prefix(folder)
         {
@@ -47,7 +48,7 @@ pub(crate) fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<Pat
 impl Logins {
     pub(crate) fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
-        for name in &profile.login {
+        for name in &profile.for_agent.login {
             let name = home::relative(name);
             let inner = RelPath::new(name).ok_or_else(|| {
                 io::Error::other(format!(
@@ -55,7 +56,7 @@ impl Logins {
                 ))
             })?;
             if let Some(outer) = users_copy(name, profile, env)
-                && let Ok(agreed) = std::fs::read(&outer)
+                && let Some(agreed) = read_if_present(&outer)?
             {
                 private::write(&home.join(&inner), &agreed)?;
                 files.push(LoginFile {

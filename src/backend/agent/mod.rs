@@ -45,7 +45,7 @@ pub(crate) struct Agent;
 
 impl Backend for Agent {
     fn facts(&self, profile: &Profile) -> BackendFacts {
-        let keeps = profile.keeps.as_deref();
+        let keeps = profile.for_agent.keeps.as_deref();
         let keeps = keeps.unwrap_or("The program may keep tools of its own");
         BackendFacts {
             needs_command: true,
@@ -157,7 +157,7 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     let exit = execute(pass, request).await?;
     meter.tally().usage.usd = earlier_cost;
 
-    let pointers = plan.profile.output.as_ref();
+    let pointers = plan.profile.for_agent.output.as_ref();
     let output = Output::parse(&exit.stdout, pointers);
     let price = match &plan.model {
         Some(model) if output.tokens.input > 0 => host.prices.get(model),

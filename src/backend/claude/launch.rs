@@ -7,11 +7,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::backend::program::mcp_config;
+use crate::backend::program::{mcp_config, read_users_json};
 use crate::base::json::plain;
 use crate::base::private;
 use crate::base::process::{Env, Launch, env};
-use crate::base::text::decode;
 use crate::config::Host;
 use crate::gate::COMMAND_SECONDS;
 use crate::gate::serve::SERVER_NAME;
@@ -40,24 +39,35 @@ const GATEWAY: &[&str] = &[
     "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
     "CLAUDE_CODE_CERT_STORE",
 ];
+const AWS: &[&str] = &["AWS_*"];
+const GOOGLE: &[&str] = &[
+    "CLOUD_ML_REGION",
+    "VERTEX_REGION_*",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_CLOUD_*",
+    "GCLOUD_PROJECT",
+    "GCE_METADATA_*",
+    "CLOUDSDK_*",
+];
+const AZURE: &[&str] = &[
+    "AZURE_CLIENT_*",
+    "AZURE_TENANT_ID",
+    "AZURE_AUTHORITY_HOST",
+    "AZURE_CONFIG_DIR",
+    "AZURE_FEDERATED_TOKEN_FILE",
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST",
+    "AZURE_TOKEN_CREDENTIALS",
+    "IDENTITY_*",
+    "MSI_*",
+];
 /// A cloud's variables pass only when Claude Code is set to log in through it.
 const CLOUDS: &[(&str, &[&str])] = &[
-    ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*"]),
-    (
-        "CLAUDE_CODE_USE_VERTEX",
-        &[
-            "CLOUD_ML_REGION",
-            "VERTEX_REGION_*",
-            "GOOGLE_APPLICATION_CREDENTIALS",
-            "GOOGLE_CLOUD_PROJECT",
-            "GCLOUD_PROJECT",
-            "CLOUDSDK_CONFIG",
-        ],
-    ),
-    (
-        "CLAUDE_CODE_USE_FOUNDRY",
-        &["AZURE_CLIENT_*", "AZURE_TENANT_ID"],
-    ),
+    ("CLAUDE_CODE_USE_BEDROCK", AWS),
+    ("CLAUDE_CODE_USE_MANTLE", AWS),
+    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", AWS),
+    ("CLAUDE_CODE_USE_VERTEX", GOOGLE),
+    ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", GOOGLE),
+    ("CLAUDE_CODE_USE_FOUNDRY", AZURE),
 ];
 /// The only settings of the user's that come along. Any others could bring hooks back.
 const LOGIN_SETTINGS: &[&str] = &[
@@ -129,7 +139,7 @@ pub(crate) fn prepare(
     system: &str,
     folder: &Path,
 ) -> io::Result<Launch> {
-    let (settings, env) = login(plan, host.workspace.env());
+    let (settings, env) = login(plan, host.workspace.env())?;
     // Never leave the file empty, or Claude Code uses its own long prompt.
     let system = if system.is_empty() {
         "Answer the request."
@@ -151,19 +161,20 @@ pub(crate) fn prepare(
     })
 }
 
-/// The user's own `settings.json`.
-fn users_settings(outer: &Env) -> Option<Map<String, Value>> {
-    let folder = match outer.get("CLAUDE_CONFIG_DIR") {
-        Some(folder) => folder.into(),
-        None => outer.home()?.join(".claude"),
+/// The user's own `settings.json`, which is empty if they have none. One that cannot be read is an
+/// error, since it may name the gateway to which their code must go.
+fn users_settings(outer: &Env) -> io::Result<Map<String, Value>> {
+    let folder = match (outer.get("CLAUDE_CONFIG_DIR"), outer.home()) {
+        (Some(folder), _) => folder.into(),
+        (None, Some(home)) => home.join(".claude"),
+        (None, None) => return Ok(Map::new()),
     };
-    let bytes = std::fs::read(folder.join("settings.json")).ok()?;
-    serde_json::from_str(&decode(&bytes).0).ok()
+    read_users_json(&folder.join("settings.json"))
 }
 
 /// The settings and variables that let the program log in as the user, and no others of theirs.
-fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
-    let mut settings = users_settings(outer).unwrap_or_default();
+fn login(plan: &Plan, outer: &Env) -> io::Result<(Value, Env)> {
+    let mut settings = users_settings(outer)?;
     let mut all = Env::default();
     if let Some(Value::Object(variables)) = settings.get("env") {
         for (name, value) in variables {
@@ -197,5 +208,5 @@ fn login(plan: &Plan, outer: &Env) -> (Value, Env) {
     env.set("ENABLE_TOOL_SEARCH", "false");
     env.set("MCP_TOOL_TIMEOUT", (COMMAND_SECONDS * 3000).to_string());
     settings.retain(|key, _| LOGIN_SETTINGS.contains(&key.as_str()));
-    (json!(settings), env)
+    Ok((json!(settings), env))
 }

@@ -152,6 +152,7 @@ pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> 
     match backend.readiness(&resolved.profile, host)? {
         Readiness::Scripted => Ok("scripted".into()),
         Readiness::Key { variable } => Ok(format!("key in {variable}")),
+        Readiness::CloudLogin(found) => Ok(format!("{found}; it is not tried")),
         Readiness::Server { url, .. } => {
             let origin = url.origin().ascii_serialization();
             if backend::listens(&url) {

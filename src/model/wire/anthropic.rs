@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Format, ModelInput, Wire, append, counter, mark_for_claude, parse_arguments, text_blocks,
 };
+use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 /// Who serves the API.
@@ -41,18 +42,13 @@ impl Format for Messages {
         512
     }
 
-    fn body(&self, input: &ModelInput) -> Value {
+    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
         let mut body = match self {
             Messages::Vertex => json!({"anthropic_version": "2026-10-21"}),
             _ => json!({"model": input.model}),
         };
         body["max_tokens"] = json!(input.max_output);
         body["stream"] = json!(true);
-        // This mark follows the history by itself. Only Anthropic is documented to take it.
-        let has_own_mark = *self == Messages::Anthropic;
-        if has_own_mark {
-            body["cache_control"] = json!({"type": "ephemeral"});
-        }
         if let Some(effort) = input.effort {
             body["output_config"] = json!({"effort": effort});
         }
@@ -63,7 +59,14 @@ impl Format for Messages {
             body["tools"] = input.tools.iter().map(declaration).collect();
         }
         let mut history = input.history.to_vec();
-        mark_for_claude(&mut history, !has_own_mark);
+        if concessions.sends(OptionalField::CacheControl) {
+            // A mark on the body follows the history by itself. Only Anthropic documents that.
+            let marks_body = *self == Messages::Anthropic;
+            if marks_body {
+                body["cache_control"] = json!({"type": "ephemeral"});
+            }
+            mark_for_claude(&mut history, !marks_body);
+        }
         body["messages"] = history.into();
         body
     }

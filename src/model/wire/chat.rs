@@ -4,10 +4,11 @@ use serde_json::{Map, Value, json};
 
 use super::single_types::with_single_types;
 use super::{
-    Format, ModelInput, Wire, append, counter, mark_for_claude, openai_cache, parse_arguments,
+    Format, ModelInput, Wire, append, counter, mark_for_claude, mark_for_openai, parse_arguments,
     text_blocks,
 };
 use crate::base::json::items;
+use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 #[derive(PartialEq)]
@@ -28,21 +29,22 @@ impl Format for Chat {
         "/chat/completions".into()
     }
 
-    fn body(&self, input: &ModelInput) -> Value {
-        let mut body = json!({
-            "model": input.model,
-            "stream": true,
-            "stream_options": {"include_usage": true},
-        });
+    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
+        let mut body = json!({"model": input.model, "stream": true});
+        if concessions.sends(OptionalField::UsageInStream) {
+            body["stream_options"] = json!({"include_usage": true});
+        }
         let mut messages = input.history.to_vec();
         if *self == Chat::OpenAi {
-            body["store"] = json!(false);
+            if concessions.sends(OptionalField::NoStorage) {
+                body["store"] = json!(false);
+            }
             body["max_completion_tokens"] = json!(input.max_output);
-            openai_cache::mark(&mut body, &mut messages, input);
+            mark_for_openai(&mut body, &mut messages, input.cache_key, concessions);
         } else {
             body["max_tokens"] = json!(input.max_output);
         }
-        if *self == Chat::OpenRouter {
+        if *self == Chat::OpenRouter && concessions.sends(OptionalField::CacheControl) {
             // OpenRouter translates these marks for each provider that needs any.
             mark_for_claude(&mut messages, true);
         }
@@ -81,12 +83,15 @@ impl Format for Chat {
         turns
     }
 
-    /// Some servers and chat templates refuse a user's turn straight after a result.
-    fn add_after_results(&self, history: &mut Vec<Value>, text: &str) {
-        match history.last_mut().map(|last| &mut last["content"]) {
-            Some(Value::String(last)) if *self == Chat::Plain => {
-                *last = format!("{last}\n\n{text}");
-            }
+    /// Some servers and chat templates refuse a user's turn after anything but the model's, so the
+    /// words join the last turn.
+    fn add_words(&self, history: &mut Vec<Value>, text: &str) {
+        let last = history
+            .last_mut()
+            .filter(|last| last["role"] != "assistant");
+        match last.map(|last| &mut last["content"]) {
+            Some(Value::String(content)) => *content = format!("{content}\n\n{text}"),
+            Some(Value::Array(blocks)) => blocks.push(json!({"type": "text", "text": text})),
             _ => history.push(self.user_turn(&[text])),
         }
     }
@@ -134,12 +139,7 @@ impl Format for Chat {
                 reply.model = Some(model.into());
             }
             if let usage @ Value::Object(_) = &event["usage"] {
-                reply.tokens = Tokens {
-                    input: counter(usage, "prompt_tokens"),
-                    output: counter(usage, "completion_tokens"),
-                    cached: counter(&usage["prompt_tokens_details"], "cached_tokens"),
-                    cache_written: counter(&usage["prompt_tokens_details"], "cache_write_tokens"),
-                };
+                reply.tokens = tokens_in(usage);
             }
         }
         let mut message = Value::Object(message);
@@ -166,6 +166,21 @@ impl Format for Chat {
         }
         Some(reply)
     }
+}
+
+fn tokens_in(usage: &Value) -> Tokens {
+    let details = &usage["prompt_tokens_details"];
+    let mut tokens = Tokens {
+        input: counter(usage, "prompt_tokens"),
+        output: counter(usage, "completion_tokens"),
+        cached: counter(details, "cached_tokens"),
+        cache_written: counter(details, "cache_write_tokens"),
+    };
+    // A part cannot be larger than the whole, so this server counts cached tokens apart.
+    if tokens.cached > tokens.input {
+        tokens.input += tokens.cached;
+    }
+    tokens
 }
 
 fn declaration(tool: &ToolSpec) -> Value {

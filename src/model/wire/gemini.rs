@@ -1,10 +1,12 @@
 //! Gemini's `streamGenerateContent`, on the Gemini API and on Vertex.
 
+use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::{Format, ModelInput, Wire, counter};
 use crate::base::json::items;
-use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
+use crate::model::optional::{Concessions, OptionalField};
+use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec, complete_path};
 
 #[derive(PartialEq)]
 enum Gemini {
@@ -19,7 +21,6 @@ inventory::submit!(Wire::new("vertex-gemini", &Gemini::Vertex));
 impl Format for Gemini {
     fn path(&self, model: &str) -> String {
         let start = match self {
-            // The `-latest` aliases resolve on v1beta only.
             Gemini::Developer => "/v1beta",
             Gemini::Vertex => "/publishers/google",
         };
@@ -27,13 +28,28 @@ impl Format for Gemini {
         format!("{start}/models/{model}:streamGenerateContent?alt=sse")
     }
 
+    /// Keeps the version with which a base URL ends, but for a `-latest` alias, which resolves on
+    /// v1beta only.
+    fn join_path(&self, url: &mut Url, path: &str) {
+        let own = url.path().trim_end_matches('/').to_owned();
+        if let Some((start, "v1" | "v1alpha")) = own.rsplit_once('/')
+            && let Some(rest) = path.strip_prefix("/v1beta")
+        {
+            if !path.contains("-latest:") {
+                return complete_path(url, rest);
+            }
+            url.set_path(start);
+        }
+        complete_path(url, path);
+    }
+
     fn least_cached_tokens(&self) -> u64 {
         4096
     }
 
-    fn body(&self, input: &ModelInput) -> Value {
+    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
         let mut body = json!({"generationConfig": {"maxOutputTokens": input.max_output}});
-        if *self == Gemini::Developer {
+        if *self == Gemini::Developer && concessions.sends(OptionalField::NoStorage) {
             body["store"] = json!(false);
         }
         if let Some(effort) = input.effort {

@@ -6,19 +6,20 @@
 mod anthropic;
 mod chat;
 mod gemini;
-mod openai_cache;
 mod responses;
 mod single_types;
 
 use std::fmt;
 
+use reqwest::Url;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value, json};
 
-use super::{Effort, Reply, ToolCall, ToolResult, ToolSpec};
+use super::optional::{Concessions, OptionalField};
+use super::{Effort, Reply, ToolCall, ToolResult, ToolSpec, complete_path};
 
 /// All that a request is made of.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct ModelInput<'a> {
     pub model: &'a str,
     pub system: &'a str,
@@ -41,19 +42,24 @@ pub(crate) trait Format: Sync {
     /// What follows the base URL.
     fn path(&self, model: &str) -> String;
 
+    /// Puts that path after a base URL, which may end with any part of it.
+    fn join_path(&self, url: &mut Url, path: &str) {
+        complete_path(url, path);
+    }
+
     /// The headers that every request needs, besides the key.
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }
 
-    fn body(&self, input: &ModelInput) -> Value;
+    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value;
 
     fn user_turn(&self, blocks: &[&str]) -> Value;
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value>;
 
-    /// Adds words of ours after the results that end the history, and have not been sent yet.
-    fn add_after_results(&self, history: &mut Vec<Value>, text: &str) {
+    /// Adds words of ours to a history that ends with results, or with any other turn.
+    fn add_words(&self, history: &mut Vec<Value>, text: &str) {
         history.push(self.user_turn(&[text]));
     }
 
@@ -90,13 +96,21 @@ impl Wire {
         self.format.least_cached_tokens()
     }
 
+    pub(super) fn body(self, input: &ModelInput, concessions: &Concessions) -> Value {
+        let input = ModelInput {
+            max_output: concessions.max_output(input.max_output),
+            ..*input
+        };
+        self.format.body(&input, concessions)
+    }
+
     /// The tools as this format declares them.
     pub(crate) fn declarations(self, tools: &[ToolSpec]) -> Value {
         let input = ModelInput {
             tools,
             ..ModelInput::default()
         };
-        self.format.body(&input)["tools"].take()
+        self.body(&input, &Concessions::default())["tools"].take()
     }
 }
 
@@ -147,6 +161,19 @@ fn mark_for_claude(history: &mut [Value], also_last: bool) {
             .and_then(|all| all.last_mut())
     {
         last["cache_control"] = mark;
+    }
+}
+
+/// Sends passes with one prefix to one of OpenAI's caches, and marks where that prefix ends. The
+/// server's own breakpoint is on the newest message, so passes that differ in it would share nothing.
+fn mark_for_openai(body: &mut Value, history: &mut [Value], key: &str, concessions: &Concessions) {
+    if concessions.sends(OptionalField::CacheKey) {
+        body["prompt_cache_key"] = json!(key);
+    }
+    if concessions.sends(OptionalField::CacheBreakpoint)
+        && let Some(block) = shared_block(history)
+    {
+        block["prompt_cache_breakpoint"] = json!({"mode": "explicit"});
     }
 }
 

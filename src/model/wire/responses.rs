@@ -3,8 +3,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, ModelInput, Wire, counter, openai_cache, parse_arguments};
+use super::{Format, ModelInput, Wire, counter, mark_for_openai, parse_arguments};
 use crate::base::json::items;
+use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 struct Responses;
@@ -16,16 +17,17 @@ impl Format for Responses {
         "/responses".into()
     }
 
-    fn body(&self, input: &ModelInput) -> Value {
+    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
         let mut body = json!({
             "model": input.model,
             "stream": true,
-            "store": false,
             "max_output_tokens": input.max_output,
         });
-        // Older servers return sealed reasoning only when asked, and GPT-4, which has none,
-        // refuses to be asked.
-        if !input.model.starts_with("gpt-4") {
+        if concessions.sends(OptionalField::NoStorage) {
+            body["store"] = json!(false);
+        }
+        // Older servers return sealed reasoning only when they are asked for it.
+        if concessions.sends(OptionalField::SealedReasoning) {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         if let Some(effort) = input.effort {
@@ -38,7 +40,7 @@ impl Format for Responses {
             body["tools"] = input.tools.iter().map(declaration).collect();
         }
         let mut history = input.history.to_vec();
-        openai_cache::mark(&mut body, &mut history, input);
+        mark_for_openai(&mut body, &mut history, input.cache_key, concessions);
         body["input"] = history.into();
         body
     }

@@ -139,6 +139,7 @@ impl World {
             self.set(name, format!("dummy-{}", name.to_lowercase()));
         }
         self.set("GOOGLE_CLOUD_PROJECT", "shop");
+        self.set("NO_GCE_CHECK", "true");
         self.program("gcloud", "echo dummy-access-token");
         self.config(
             "backends.responses = { kind = 'openai', api = 'responses' }\n\

@@ -85,7 +85,7 @@ impl Strict {
             .matches("\"cache_control\":{")
             .count();
         need(marks <= 4, "more than four cache marks")?;
-        let client = request.header("user-agent").unwrap_or_default();
+        let client = request.header("user-agent").ok_or("no User-Agent")?;
         if AGENT_PROGRAMS.iter().any(|name| client.starts_with(name)) {
             return Ok(());
         }
@@ -204,7 +204,10 @@ fn anthropic(request: &Request) -> Checked {
         need(has_bearer(request), "no access token")?;
         "anthropic_version"
     } else {
-        let has_key = request.header("x-api-key").is_some() || has_bearer(request);
+        let has_key = request
+            .header("x-api-key")
+            .or(request.header("authorization"))
+            .is_some();
         need(has_key, "no key")?;
         let version = request.header("anthropic-version");
         need(version.is_some(), "no anthropic-version")?;
@@ -253,7 +256,7 @@ fn openai(request: &Request) -> Checked {
     let has_breakpoint = has_field(&request.body, "prompt_cache_breakpoint", |_| true);
     need(
         !(model.starts_with("gpt-4") && has_breakpoint),
-        "this model knows no breakpoints",
+        "prompt_cache_breakpoint is not supported on this model",
     )
 }
 
@@ -325,12 +328,12 @@ fn chat(request: &Request) -> Checked {
             history.iter().all(|turn| turn["content"].is_string()),
             "content is not a string",
         )?;
-        let is_misplaced = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
-        need(
-            !history.windows(2).any(is_misplaced),
-            "a user's turn follows a result",
-        )?;
     }
+    let is_misplaced = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+    need(
+        !history.windows(2).any(is_misplaced),
+        "a user's turn follows a result",
+    )?;
     only_fields(
         body,
         &format!("model messages tools stream stream_options reasoning_effort {own}"),
@@ -446,7 +449,10 @@ fn it_rejects_what_one_provider_takes_and_another_does_not() {
     ] {
         let request = Request {
             path: path.into(),
-            headers: vec![("authorization".into(), "Bearer k".into())],
+            headers: vec![
+                ("authorization".into(), "Bearer k".into()),
+                ("user-agent".into(), "yori-code/1".into()),
+            ],
             body,
             bytes: 0,
         };

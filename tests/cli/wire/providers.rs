@@ -97,11 +97,11 @@ fn effort_is_sent_in_each_dialect_and_only_when_asked_for() {
 }
 
 #[test]
-fn max_usd_works_on_every_default_model_that_is_not_an_alias() {
+fn max_usd_works_on_every_default_model() {
     let mut world = world();
     let _model = world.script(vec![say("Done.")]);
     world.with_every_api();
-    for backend in "sdk openai openrouter azure bedrock vertex vertex-claude".split(' ') {
+    for backend in "gemini sdk openai openrouter azure bedrock vertex vertex-claude".split(' ') {
         let envelope = world.envelope(&format!("probe why --backend {backend} --max-usd 1"));
         assert_ok(&envelope);
         assert!(envelope["usage"]["usd"].as_f64() > Some(0.0), "{backend}");
@@ -249,6 +249,18 @@ fn a_base_url_may_be_pasted_with_any_part_of_the_apis_path() {
     for (backend, variable, given, sent) in [
         ("sdk", "ANTHROPIC_BASE_URL", "/v1/", "/v1/messages"),
         (
+            "gemini:m",
+            "GOOGLE_GEMINI_BASE_URL",
+            "/v1",
+            "/v1/models/m:streamGenerateContent?alt=sse",
+        ),
+        (
+            "gemini",
+            "GOOGLE_GEMINI_BASE_URL",
+            "/v1/",
+            "/v1beta/models/gemini-flash-latest:streamGenerateContent?alt=sse",
+        ),
+        (
             "openai",
             "OPENAI_BASE_URL",
             "/v1/chat/completions",
@@ -284,6 +296,59 @@ fn a_base_url_may_be_pasted_with_any_part_of_the_apis_path() {
         assert_ok(&world.envelope(&format!("probe why --backend {backend}")));
         assert_eq!(model.requests().pop().unwrap().path, sent);
     }
+}
+
+#[test]
+fn the_sdks_variable_adds_headers_and_the_profiles_win() {
+    let mut world = world();
+    let model = world.script(vec![say("Done.")]);
+    world.with_every_api();
+    world.config("backends.sdk.headers = { X-Team = 'own' }");
+    world.set(
+        "ANTHROPIC_CUSTOM_HEADERS",
+        "x-route: https://a:1\r\n\nx-team: other",
+    );
+    for (backend, team) in [
+        ("sdk", "own"),
+        ("bedrock", "other"),
+        ("vertex-claude", "other"),
+    ] {
+        assert_ok(&world.envelope(&format!("probe why --backend {backend}")));
+        let request = model.requests().pop().unwrap();
+        let sent = [request.header("x-route"), request.header("x-team")];
+        assert_eq!(sent, [Some("https://a:1"), Some(team)]);
+    }
+}
+
+#[test]
+fn after_an_empty_reply_the_correction_joins_the_last_result() {
+    for backend in ["ollama:local", "openrouter", "azure-chat"] {
+        let mut world = world();
+        let requests = AtomicUsize::new(0);
+        let turns = [call("list_dir", json!({})), say(""), submit(&[])];
+        let model = world.model(move |_| turns[requests.fetch_add(1, SeqCst)].clone());
+        world.with_every_api();
+        assert_ok(&world.envelope(&format!("lense logic --backend {backend}")));
+        let last = model.requests()[2].history().last().unwrap().clone();
+        assert_eq!(last["role"], "tool");
+        assert_has(&last, "submit");
+    }
+}
+
+#[test]
+fn a_server_that_counts_only_what_it_had_not_cached_has_truncated_nothing() {
+    let text = "many different words here\n";
+    let mut world = World::with(&[("a.txt", &text.repeat(3000)), ("b.txt", &text.repeat(200))]);
+    let counted = AtomicUsize::new(0);
+    let _model = world.model(move |request| {
+        let turns = [call("read_file", json!({"path": "b.txt"})), submit(&[])];
+        let mut events = request.events(&turns[request.turn()]);
+        let tokens = request.bytes / 4;
+        events.last_mut().unwrap()["usage"]["prompt_tokens"] =
+            json!(tokens - counted.swap(tokens, SeqCst));
+        Answer::Events(events)
+    });
+    assert_ok(&world.envelope("lense logic a.txt --backend ollama:local"));
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub struct Request {
     pub path: String,
     /// With lower-case names.
     pub headers: Vec<(String, String)>,
+    /// A string, if it is not JSON.
     pub body: Value,
     /// The body's length as it was sent.
     pub bytes: usize,
@@ -140,10 +141,11 @@ fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
             .and_then(|length| length.parse().ok())
             .unwrap_or(0);
         if let Some(body) = received[start..].get(..request.bytes) {
-            return Ok(Request {
-                body: serde_json::from_slice(body).unwrap_or_default(),
-                ..request
-            });
+            if !body.is_empty() {
+                let text = String::from_utf8_lossy(body);
+                request.body = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
+            }
+            return Ok(request);
         }
     }
 }

@@ -10,11 +10,15 @@ use crate::base::text::escape_line;
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, note, print, print_json, stderr_width};
 use crate::cli::{CommandResult, ask, render};
-use crate::config::{Host, save_default_backend};
+use crate::config::{Config, Host, save_default_backend};
 use crate::types::{Failure, Status};
 
 pub(crate) fn init(context: &Context, given: Option<String>, wants_hook: bool) -> CommandResult {
-    let host = context.host()?;
+    let config = match context.config_file() {
+        Some(file) => Config::load_with_any_default(&file)?,
+        None => Config::default(),
+    };
+    let host = context.host_with(config)?;
     let can_ask = ask::can_ask(context);
     let mut notices = Vec::new();
     // The hook needs no backend, so `--hook` alone leaves the config as it is.

@@ -1,0 +1,348 @@
+//! Where AWS's credentials come from, in the order in which its SDKs look.
+
+use std::fmt;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::Value;
+
+use super::aws_profile::{AwsProfile, AwsProfiles, named_profile};
+use super::aws_signature::AwsKey;
+use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named};
+use super::token_request::TokenRequest;
+use super::{Key, KeyCommand, is_one_word};
+use crate::base::process::Env;
+use crate::types::Failure;
+
+const EXPORT: [&str; 4] = ["configure", "export-credentials", "--format", "process"];
+/// How many roles may lead to each other. Profiles can form a circle.
+const MAX_ROLES: usize = 8;
+/// How an EC2 machine shows itself: newer ones by their vendor, and older ones by their BIOS.
+const EC2_MARKS: [(&str, &str); 2] = [("sys_vendor", "Amazon EC2"), ("bios_version", "amazon")];
+
+pub(super) enum AwsSource {
+    /// Keys that variables or a profile hold, with words for where that is.
+    Stored(AwsKey, String),
+    /// A program that prints keys as JSON: a profile's `credential_process`, or `aws` itself.
+    Program(KeyCommand),
+    Role(Role),
+    Container(String),
+    Machine,
+}
+
+pub(super) struct Role {
+    arn: String,
+    session_name: Option<String>,
+    external_id: Option<String>,
+    proof: RoleProof,
+}
+
+/// What entitles one to take a role.
+enum RoleProof {
+    /// A file holds another issuer's token.
+    TokenFile(String),
+    Keys(Box<AwsSource>),
+}
+
+impl AwsSource {
+    pub(super) fn find(env: &Env) -> Result<Vec<CloudSource>, Failure> {
+        let profiles = AwsProfiles::read(env)?;
+        let Some(region) = profiles.region(env).filter(|region| is_one_word(region)) else {
+            let missing = Failure::refused("there is no region in AWS_REGION or your AWS profile");
+            return Err(missing.hint("set AWS_REGION"));
+        };
+        let finder = Finder {
+            env,
+            profiles,
+            region,
+        };
+        Ok(finder
+            .sources()?
+            .into_iter()
+            .map(CloudSource::Aws)
+            .collect())
+    }
+
+    pub(super) async fn key(&self, env: &Env) -> Result<AwsKey, Failure> {
+        let fields = match self {
+            AwsSource::Stored(key, _) => return Ok(key.clone()),
+            AwsSource::Program(command) => json_or_null(&command.output().await?),
+            AwsSource::Role(role) => Box::pin(role.assume(env)).await?,
+            AwsSource::Container(url) => json_or_null(&ask_container(url, env).await?),
+            AwsSource::Machine => json_or_null(&ask_machine(env).await?),
+        };
+        let text = |name: &str| fields[name].as_str().map(String::from);
+        let (Some(id), Some(secret)) = (text("AccessKeyId"), text("SecretAccessKey")) else {
+            return Err(Failure::refused(format!("{self} gave no credentials")));
+        };
+        let session_token = text("SessionToken").or(text("Token"));
+        Ok(AwsKey {
+            id,
+            secret,
+            session_token: session_token.filter(|token| !token.is_empty()),
+            region: region(env)?,
+        })
+    }
+}
+
+impl fmt::Display for AwsSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            AwsSource::Stored(_, origin) => f.write_str(origin),
+            AwsSource::Program(command) => command.fmt(f),
+            AwsSource::Role(role) => f.write_str(&role.arn),
+            AwsSource::Container(_) => f.write_str("this container's role"),
+            AwsSource::Machine => f.write_str("this machine's role"),
+        }
+    }
+}
+
+fn region(env: &Env) -> Result<String, Failure> {
+    let region = AwsProfiles::read(env)?.region(env);
+    let region = region.filter(|region| is_one_word(region));
+    region.ok_or_else(|| Failure::refused("your AWS profile has lost its region"))
+}
+
+/// An answer that is not JSON has no credentials, and is never quoted, since it may hold some.
+fn json_or_null(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or(Value::Null)
+}
+
+struct Finder<'a> {
+    env: &'a Env,
+    profiles: AwsProfiles,
+    region: String,
+}
+
+impl Finder<'_> {
+    /// All of them stand for one identity, unless neither variables nor a profile choose one.
+    fn sources(&self) -> Result<Vec<AwsSource>, Failure> {
+        if let Some(source) = self
+            .keys_in_variables()
+            .or_else(|| self.role_in_variables())
+        {
+            return Ok(vec![source]);
+        }
+        // The `aws` program knows every kind of profile, and holds the sessions of SSO and MFA.
+        let aws = KeyCommand::find("aws", &EXPORT, self.env).map(AwsSource::Program);
+        let name = named_profile(self.env).unwrap_or("default");
+        let sources = match self.in_profile(name, 0) {
+            Ok(Some(role @ AwsSource::Role(_))) => [aws, Some(role)],
+            Ok(Some(source)) => [Some(source), None],
+            Ok(None) => [self.container().or_else(|| self.machine()), aws],
+            Err(_) if aws.is_some() => [aws, None],
+            Err(failure) => return Err(failure),
+        };
+        Ok(sources.into_iter().flatten().collect())
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.env.get(name).map(String::from)
+    }
+
+    fn keys_in_variables(&self) -> Option<AwsSource> {
+        let key = AwsKey {
+            id: self.variable("AWS_ACCESS_KEY_ID")?,
+            secret: self.variable("AWS_SECRET_ACCESS_KEY")?,
+            session_token: self.variable("AWS_SESSION_TOKEN"),
+            region: self.region.clone(),
+        };
+        Some(AwsSource::Stored(key, "AWS_ACCESS_KEY_ID".into()))
+    }
+
+    fn role_in_variables(&self) -> Option<AwsSource> {
+        Some(AwsSource::Role(Role {
+            arn: self.variable("AWS_ROLE_ARN")?,
+            session_name: self.variable("AWS_ROLE_SESSION_NAME"),
+            external_id: None,
+            proof: RoleProof::TokenFile(self.variable("AWS_WEB_IDENTITY_TOKEN_FILE")?),
+        }))
+    }
+
+    fn container(&self) -> Option<AwsSource> {
+        let url = match self.env.get("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") {
+            Some(path) => format!("http://169.254.170.2{path}"),
+            None => self.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI")?,
+        };
+        Some(AwsSource::Container(url))
+    }
+
+    fn machine(&self) -> Option<AwsSource> {
+        let switch = self.env.get("AWS_EC2_METADATA_DISABLED");
+        if switch.is_some_and(|switch| switch.eq_ignore_ascii_case("true")) {
+            return None;
+        }
+        let is_ec2 = self.env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT").is_some()
+            || EC2_MARKS
+                .iter()
+                .any(|(field, mark)| firmware_says(field, mark));
+        is_ec2.then_some(AwsSource::Machine)
+    }
+
+    /// `None` if the profile says nothing of credentials. `depth` counts the roles that led to it.
+    fn in_profile(&self, name: &str, depth: usize) -> Result<Option<AwsSource>, Failure> {
+        let fault = |what: &str| Failure::refused(format!("the AWS profile `{name}` {what}"));
+        let Some(profile) = self.profiles.get(name) else {
+            if name == "default" {
+                return Ok(None);
+            }
+            return Err(fault("does not exist").hint("check AWS_PROFILE and ~/.aws/config"));
+        };
+        let stored = self.keys_in_profile(name, profile);
+        // The source of a role gives its own keys if it has any, so a profile can be its own source.
+        if depth > 0 && stored.is_some() {
+            return Ok(stored);
+        }
+        let is_interactive = [
+            "sso_session",
+            "sso_start_url",
+            "login_session",
+            "mfa_serial",
+        ];
+        let is_interactive = is_interactive
+            .iter()
+            .any(|name| profile.contains_key(*name));
+        let needs_aws = || fault("needs the `aws` program").hint("install AWS CLI 2, and log in");
+        if let Some(arn) = profile.get("role_arn") {
+            if is_interactive {
+                return Err(needs_aws());
+            }
+            let Some(proof) = self.proof_in_profile(profile, depth)? else {
+                return Err(fault("has a role, but no credentials to take it with"));
+            };
+            return Ok(Some(AwsSource::Role(Role {
+                arn: arn.clone(),
+                session_name: profile.get("role_session_name").cloned(),
+                external_id: profile.get("external_id").cloned(),
+                proof,
+            })));
+        }
+        if stored.is_some() {
+            return Ok(stored);
+        }
+        if let Some(line) = profile.get("credential_process") {
+            let words = shlex::split(line).unwrap_or_default();
+            let found = words.split_first();
+            let command =
+                found.and_then(|(program, args)| KeyCommand::find(program, args, self.env));
+            let command = command.ok_or_else(|| fault("names a process that is not installed"))?;
+            return Ok(Some(AwsSource::Program(command)));
+        }
+        if is_interactive {
+            return Err(needs_aws());
+        }
+        Ok(None)
+    }
+
+    fn keys_in_profile(&self, name: &str, profile: &AwsProfile) -> Option<AwsSource> {
+        let key = AwsKey {
+            id: profile.get("aws_access_key_id")?.clone(),
+            secret: profile.get("aws_secret_access_key")?.clone(),
+            session_token: profile.get("aws_session_token").cloned(),
+            region: self.region.clone(),
+        };
+        Some(AwsSource::Stored(key, format!("the profile `{name}`")))
+    }
+
+    fn proof_in_profile(
+        &self,
+        profile: &AwsProfile,
+        depth: usize,
+    ) -> Result<Option<RoleProof>, Failure> {
+        if let Some(file) = profile.get("web_identity_token_file") {
+            return Ok(Some(RoleProof::TokenFile(file.clone())));
+        }
+        let named_source = profile.get("credential_source").map(String::as_str);
+        let source = match (profile.get("source_profile"), named_source) {
+            (Some(name), _) if depth < MAX_ROLES => self.in_profile(name, depth + 1)?,
+            (_, Some("Environment")) => self.keys_in_variables(),
+            (_, Some("EcsContainer")) => self.container(),
+            (_, Some("Ec2InstanceMetadata")) => self.machine(),
+            _ => None,
+        };
+        Ok(source.map(|source| RoleProof::Keys(source.into())))
+    }
+}
+
+impl Role {
+    /// Asks the Security Token Service for the role's credentials, and gives their fields.
+    async fn assume(&self, env: &Env) -> Result<Value, Failure> {
+        let given = env
+            .get("AWS_ENDPOINT_URL_STS")
+            .or(env.get("AWS_ENDPOINT_URL"));
+        let service = match given {
+            Some(url) => url.into(),
+            None => format!("https://sts.{}.amazonaws.com/", region(env)?),
+        };
+        let session_name = self.session_name.as_deref().unwrap_or("yori-code");
+        let mut form = vec![
+            ("Version", "2011-06-15"),
+            ("RoleArn", self.arn.as_str()),
+            ("RoleSessionName", session_name),
+        ];
+        let request = match &self.proof {
+            RoleProof::TokenFile(file) => {
+                let token = read_named(file)?;
+                form.push(("Action", "AssumeRoleWithWebIdentity"));
+                form.push(("WebIdentityToken", &token));
+                TokenRequest::post_form(&service, &form)?.withholding(&token)
+            }
+            RoleProof::Keys(source) => {
+                let key = source.key(env).await?;
+                if !Key::Aws(key.clone()).fits_in_a_header() {
+                    let message = format!("{source} gave a character that no key has");
+                    return Err(Failure::refused(message));
+                }
+                form.push(("Action", "AssumeRole"));
+                form.extend(self.external_id.as_deref().map(|id| ("ExternalId", id)));
+                let mut post = TokenRequest::post_form(&service, &form)?;
+                key.sign(&mut post.request, "sts", jiff::Timestamp::now());
+                for secret in key.secrets() {
+                    post = post.withholding(&secret);
+                }
+                post
+            }
+        };
+        let answer = request.text().await?;
+        let answer = roxmltree::Document::parse(&answer)
+            .map_err(|_| Failure::refused("the token service did not answer in XML"))?;
+        let fields = answer.descendants().filter(roxmltree::Node::is_element);
+        Ok(fields
+            .map(|field| (field.tag_name().name(), field.text().map(str::trim)))
+            .collect())
+    }
+}
+
+async fn ask_container(url: &str, env: &Env) -> Result<String, Failure> {
+    let token = match env.get("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") {
+        Some(file) => Some(read_named(file)?),
+        None => env
+            .get("AWS_CONTAINER_AUTHORIZATION_TOKEN")
+            .map(String::from),
+    };
+    let mut request = TokenRequest::get(url)?;
+    if let Some(token) = &token {
+        request = request.header("authorization", token)?.withholding(token);
+    }
+    request.text().await
+}
+
+async fn ask_machine(env: &Env) -> Result<String, Failure> {
+    let service = env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    let service = service.unwrap_or(METADATA_SERVICE).trim_end_matches('/');
+    let mut opening = TokenRequest::new(Method::PUT, &format!("{service}/latest/api/token"))?
+        .header("x-aws-ec2-metadata-token-ttl-seconds", "60")?;
+    // In a container the answer may never arrive. The service may then still answer with no session.
+    *opening.request.timeout_mut() = Some(Duration::from_secs(5));
+    let session = opening.text().await.ok();
+    let ask = async |role: &str| {
+        let url = format!("{service}/latest/meta-data/iam/security-credentials/{role}");
+        let mut request = TokenRequest::get(&url)?;
+        if let Some(session) = &session {
+            request = request.header("x-aws-ec2-metadata-token", session.trim())?;
+        }
+        request.text().await
+    };
+    let role = ask("").await?;
+    ask(role.trim()).await
+}

@@ -1,0 +1,104 @@
+//! The profiles in `~/.aws/config` and `~/.aws/credentials`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::cloud::read_optional;
+use crate::base::process::Env;
+use crate::types::Failure;
+
+pub(super) type AwsProfile = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub(super) struct AwsProfiles(BTreeMap<String, AwsProfile>);
+
+impl AwsProfiles {
+    pub(super) fn read(env: &Env) -> Result<AwsProfiles, Failure> {
+        let mut profiles = AwsProfiles::default();
+        // The second file wins, and has no `profile` before its names.
+        for (variable, default, prefix) in [
+            ("AWS_CONFIG_FILE", "~/.aws/config", "profile "),
+            ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", ""),
+        ] {
+            let given = env.get(variable).unwrap_or(default);
+            let path = match given.strip_prefix("~/") {
+                Some(rest) => env.home().map(|home| home.join(rest)),
+                None => Some(PathBuf::from(given)),
+            };
+            if let Some(path) = path
+                && let Some(text) = read_optional(&path)?
+            {
+                profiles.add(&text, prefix);
+            }
+        }
+        Ok(profiles)
+    }
+
+    fn add(&mut self, text: &str, prefix: &str) {
+        let mut profile = None;
+        // A setting with no value, such as `s3 =`, opens a table of indented lines.
+        let mut is_in_table = false;
+        for line in text.lines() {
+            let is_indented = line.starts_with([' ', '\t']);
+            let line = line.trim();
+            if line.starts_with(['#', ';']) || (is_in_table && is_indented) {
+                continue;
+            }
+            if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']'))
+            {
+                let name = match heading.trim() {
+                    "default" => Some("default"),
+                    heading => heading.strip_prefix(prefix),
+                };
+                let name = name.map(|name| name.trim().trim_matches(['"', '\'']));
+                profile = name.map(|name| self.0.entry(name.into()).or_default());
+                is_in_table = false;
+            } else if let (Some(profile), Some((name, value))) =
+                (&mut profile, line.split_once('='))
+            {
+                is_in_table = value.is_empty();
+                if !is_in_table {
+                    profile.insert(name.trim().to_lowercase(), value.trim().into());
+                }
+            }
+        }
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&AwsProfile> {
+        self.0.get(name)
+    }
+
+    pub(super) fn region(&self, env: &Env) -> Option<String> {
+        let given = env.get("AWS_REGION").or(env.get("AWS_DEFAULT_REGION"));
+        match given {
+            Some(region) => Some(region.into()),
+            None => {
+                let profile = self.get(named_profile(env).unwrap_or("default"))?;
+                profile.get("region").cloned()
+            }
+        }
+    }
+}
+
+pub(super) fn named_profile(env: &Env) -> Option<&str> {
+    env.get("AWS_PROFILE").or(env.get("AWS_DEFAULT_PROFILE"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_files_are_read_as_people_write_them() {
+        let mut profiles = AwsProfiles::default();
+        let config = "# mine\r\n[default]\r\n  Region=eu-west-1\r\n[profile \"a b\"] ; work\n\
+            s3 =\n  region = nested\nrole_arn = arn\n[sso-session default]\nregion = other\n";
+        profiles.add(config, "profile ");
+        profiles.add("[a b]\naws_session_token = abc==\n; region = no\n", "");
+        assert_eq!(profiles.region(&Env::default()).unwrap(), "eu-west-1");
+        assert_eq!(
+            format!("{:?}", profiles.get("a b").unwrap()),
+            r#"{"aws_session_token": "abc==", "role_arn": "arn"}"#
+        );
+    }
+}

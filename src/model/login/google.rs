@@ -1,0 +1,283 @@
+//! Google's Application Default Credentials.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named, read_optional};
+use super::token_request::TokenRequest;
+use super::{KeyCommand, jwt};
+use crate::base::process::Env;
+use crate::types::Failure;
+
+const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+const TOKEN_SERVICE: &str = "https://oauth2.googleapis.com/token";
+const PRINT_DEFAULT_TOKEN: [&str; 3] = ["auth", "application-default", "print-access-token"];
+const PRINT_OWN_TOKEN: [&str; 2] = ["auth", "print-access-token"];
+
+pub(super) enum GoogleSource {
+    File(CredentialsFile),
+    Machine,
+}
+
+impl GoogleSource {
+    pub(super) fn find(env: &Env) -> Result<Vec<CloudSource>, Failure> {
+        let gcloud =
+            |args: &[&str]| KeyCommand::find("gcloud", args, env).map(CloudSource::Program);
+        let mut sources = Vec::new();
+        if let Some(file) = CredentialsFile::find(env)? {
+            // The file chooses the identity, so no other is tried. gcloud reads the same file, and
+            // knows its rarer kinds.
+            sources.push(CloudSource::Google(GoogleSource::File(file)));
+            sources.extend(gcloud(&PRINT_DEFAULT_TOKEN));
+            return Ok(sources);
+        }
+        let signs = ["GCE_METADATA_HOST", "K_SERVICE", "CLOUD_RUN_JOB"];
+        let is_googles_machine = signs.iter().any(|name| env.get(name).is_some())
+            || firmware_says("product_name", "Google");
+        if is_googles_machine && env.get("NO_GCE_CHECK").is_none() {
+            sources.push(CloudSource::Google(GoogleSource::Machine));
+        }
+        sources.extend(gcloud(&PRINT_DEFAULT_TOKEN));
+        sources.extend(gcloud(&PRINT_OWN_TOKEN));
+        Ok(sources)
+    }
+
+    pub(super) async fn token(&self, env: &Env) -> Result<String, Failure> {
+        let GoogleSource::File(file) = self else {
+            let service = match env.get("GCE_METADATA_HOST") {
+                Some(host) => &format!("http://{host}"),
+                None => METADATA_SERVICE,
+            };
+            let path = "computeMetadata/v1/instance/service-accounts/default/token";
+            let request = TokenRequest::get(&format!("{service}/{path}"))?;
+            let request = request.header("metadata-flavor", "Google")?;
+            return request.field("access_token").await;
+        };
+        // The parser's own message is left out, since it can quote a value.
+        let account = Account::deserialize(&file.content)
+            .map_err(|_| Failure::refused(format!("{self} is incomplete, or needs gcloud")))?;
+        account.token().await
+    }
+}
+
+impl fmt::Display for GoogleSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            GoogleSource::File(file) => file.path.display().fmt(f),
+            GoogleSource::Machine => f.write_str("this machine's service account"),
+        }
+    }
+}
+
+pub(super) struct CredentialsFile {
+    path: PathBuf,
+    content: Value,
+}
+
+impl CredentialsFile {
+    /// The file that the variable names, or else the one that gcloud writes.
+    fn find(env: &Env) -> Result<Option<CredentialsFile>, Failure> {
+        let (path, text) = if let Some(named) = env.get("GOOGLE_APPLICATION_CREDENTIALS") {
+            (named.into(), read_named(named)?)
+        } else {
+            let folder = match (env.get("CLOUDSDK_CONFIG"), env.home()) {
+                (Some(folder), _) => folder.into(),
+                (None, Some(home)) => home.join(".config/gcloud"),
+                (None, None) => return Ok(None),
+            };
+            let path = folder.join("application_default_credentials.json");
+            let Some(text) = read_optional(&path)? else {
+                return Ok(None);
+            };
+            (path, text)
+        };
+        match serde_json::from_str(&text) {
+            Ok(content) => Ok(Some(CredentialsFile { path, content })),
+            Err(error) => Err(Failure::refused(format!(
+                "{} is not JSON: {error}",
+                path.display()
+            ))),
+        }
+    }
+
+    fn text(&self, field: &str) -> Option<String> {
+        self.content[field].as_str().map(String::from)
+    }
+}
+
+pub(super) fn project(env: &Env) -> Result<Option<String>, Failure> {
+    let file = CredentialsFile::find(env)?;
+    Ok(file.and_then(|file| file.text("project_id").or(file.text("quota_project_id"))))
+}
+
+/// Names the project that pays for the quota, if the login has one.
+pub(super) fn quota_header(env: &Env) -> Result<Vec<(String, String)>, Failure> {
+    let project = match env.get("GOOGLE_CLOUD_QUOTA_PROJECT") {
+        Some(project) => Some(project.into()),
+        None => CredentialsFile::find(env)?.and_then(|file| file.text("quota_project_id")),
+    };
+    let header = project.map(|project| ("x-goog-user-project".into(), project));
+    Ok(Vec::from_iter(header))
+}
+
+/// What a credentials file holds.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Account {
+    #[serde(rename = "authorized_user", alias = "external_account_authorized_user")]
+    User {
+        client_id: String,
+        client_secret: String,
+        refresh_token: String,
+        #[serde(alias = "token_url")]
+        token_uri: Option<String>,
+    },
+    #[serde(rename = "service_account")]
+    Service {
+        client_email: String,
+        private_key: String,
+        token_uri: Option<String>,
+    },
+    /// Workload identity federation: another issuer's token is exchanged for Google's.
+    #[serde(rename = "external_account")]
+    External {
+        audience: String,
+        subject_token_type: String,
+        token_url: String,
+        credential_source: SubjectToken,
+        service_account_impersonation_url: Option<String>,
+    },
+    #[serde(rename = "impersonated_service_account")]
+    Impersonated {
+        source_credentials: Box<Account>,
+        service_account_impersonation_url: String,
+        #[serde(default)]
+        delegates: Vec<String>,
+    },
+}
+
+impl Account {
+    async fn token(&self) -> Result<String, Failure> {
+        match self {
+            Account::User {
+                client_id,
+                client_secret,
+                refresh_token,
+                token_uri,
+            } => {
+                let form = [
+                    ("grant_type", "refresh_token"),
+                    ("client_id", client_id),
+                    ("client_secret", client_secret),
+                    ("refresh_token", refresh_token),
+                ];
+                let service = token_uri.as_deref().unwrap_or(TOKEN_SERVICE);
+                let request = TokenRequest::post_form(service, &form)?;
+                let request = request
+                    .withholding(refresh_token)
+                    .withholding(client_secret);
+                request.field("access_token").await
+            }
+            Account::Service {
+                client_email,
+                private_key,
+                token_uri,
+            } => {
+                let claims = json!({"iss": client_email, "scope": SCOPE, "aud": TOKEN_SERVICE});
+                let assertion = jwt::signed(json!({}), claims, private_key)?;
+                let form = [
+                    ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+                    ("assertion", &assertion),
+                ];
+                let service = token_uri.as_deref().unwrap_or(TOKEN_SERVICE);
+                let request = TokenRequest::post_form(service, &form)?;
+                request.withholding(&assertion).field("access_token").await
+            }
+            Account::External {
+                audience,
+                subject_token_type,
+                token_url,
+                credential_source,
+                service_account_impersonation_url,
+            } => {
+                let subject = credential_source.read().await?;
+                let form = [
+                    (
+                        "grant_type",
+                        "urn:ietf:params:oauth:grant-type:token-exchange",
+                    ),
+                    (
+                        "requested_token_type",
+                        "urn:ietf:params:oauth:token-type:access_token",
+                    ),
+                    ("scope", SCOPE),
+                    ("audience", audience),
+                    ("subject_token_type", subject_token_type),
+                    ("subject_token", &subject),
+                ];
+                let request = TokenRequest::post_form(token_url, &form)?;
+                let token = request.withholding(&subject).field("access_token").await?;
+                match service_account_impersonation_url {
+                    Some(url) => impersonate(url, &token, &[]).await,
+                    None => Ok(token),
+                }
+            }
+            Account::Impersonated {
+                source_credentials,
+                service_account_impersonation_url,
+                delegates,
+            } => {
+                let token = Box::pin(source_credentials.token()).await?;
+                impersonate(service_account_impersonation_url, &token, delegates).await
+            }
+        }
+    }
+}
+
+async fn impersonate(url: &str, token: &str, delegates: &[String]) -> Result<String, Failure> {
+    let body = json!({"scope": [SCOPE], "delegates": delegates}).to_string();
+    let request = TokenRequest::post(url, "application/json", body)?;
+    let request = request.header("authorization", &format!("Bearer {token}"))?;
+    request.withholding(token).field("accessToken").await
+}
+
+/// Where the other issuer's token is. The kinds with further fields are left to gcloud.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SubjectToken {
+    file: Option<PathBuf>,
+    #[serde(default)]
+    url: String,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    format: Value,
+}
+
+impl SubjectToken {
+    async fn read(&self) -> Result<String, Failure> {
+        let text = if let Some(file) = &self.file {
+            read_named(file)?
+        } else {
+            let mut request = TokenRequest::get(&self.url)?;
+            for (name, value) in &self.headers {
+                request = request.header(name, value)?.withholding(value);
+            }
+            request.text().await?
+        };
+        let Some(field) = self.format["subject_token_field_name"].as_str() else {
+            return Ok(text);
+        };
+        let answer = serde_json::from_str::<Value>(&text);
+        match answer.as_ref().map(|answer| &answer[field]) {
+            Ok(Value::String(token)) => Ok(token.clone()),
+            _ => Err(Failure::refused(format!(
+                "the login's `credential_source` gave no `{field}`"
+            ))),
+        }
+    }
+}
