@@ -9,6 +9,7 @@ mod capability;
 mod cli;
 mod config;
 mod document;
+mod draft;
 mod gate;
 mod mcp;
 mod model;

@@ -1,6 +1,7 @@
 //! The one executor. A run owns the id, lock, journal, budget, events and cancellation, and
 //! carries out stages. A stage is one capability under one contract.
 
+mod applying;
 mod baseline;
 mod cache;
 mod cancellation;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::private::size_of;
 use crate::base::text::{clip, count};
+use crate::state::held::Held;
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::state::undo::{History, forget_cached_hashes};
 
@@ -243,7 +244,7 @@ impl Remover<'_> {
         // A run that is just starting has no record to lock yet.
         let a_minute_ago = run_id(Timestamp::now() - SignedDuration::from_mins(1));
         let is_starting = !run.record().exists() && run.id > a_minute_ago;
-        if run == self.finished || is_starting || run.is_active() {
+        if run == self.finished || (run.is_held() && !expired) || is_starting || run.is_active() {
             return None;
         }
         let bytes = size_of(&run.path);
@@ -288,9 +289,14 @@ fn collect_garbage(store: &Store) -> u64 {
     let mut needed = HashSet::new();
     for run in store.runs() {
         // Keep everything if a journal cannot be read, since it may need any object.
-        let Ok(history) = History::of(&run) else {
+        let (Ok(history), Ok(held)) = (History::of(&run), Held::read(&run)) else {
             return 0;
         };
+        needed.extend(
+            held.iter()
+                .flat_map(|held| held.changes.hashes())
+                .map(String::from),
+        );
         needed.extend(history.needed_objects(&objects));
     }
     let before = size_of(store.folder());

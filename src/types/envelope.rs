@@ -201,6 +201,9 @@ pub(crate) struct Envelope {
     pub denied: Vec<Denial>,
     /// One for each file.
     pub changes: Vec<Change>,
+    /// Whether `changes` are in the workspace. If there are some and this is false, the run is held.
+    #[serde(default)]
+    pub applied: bool,
     pub skipped: Vec<Skipped>,
     pub notices: Vec<String>,
     pub steps: Vec<StepReport>,

@@ -26,6 +26,29 @@ impl Appender {
         Ok(Appender { file, length: 0 })
     }
 
+    /// Opens or creates the file, and drops a last line that a crash has cut.
+    pub(crate) fn resume(path: &Path) -> io::Result<Appender> {
+        let mut options = File::options();
+        options.create(true).append(true).mode(0o600);
+        let mut appender = Appender {
+            file: options.open(path)?,
+            length: 0,
+        };
+        let last_newline = std::fs::read(path)?.iter().rposition(|byte| *byte == b'\n');
+        appender.truncate(last_newline.map_or(0, |place| place as u64 + 1))?;
+        Ok(appender)
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub(crate) fn truncate(&mut self, length: u64) -> io::Result<()> {
+        self.file.set_len(length)?;
+        self.length = length;
+        Ok(())
+    }
+
     /// Adds whole lines. On a full disk, what was written of them is taken back.
     pub(crate) fn append(&mut self, lines: &str) -> io::Result<()> {
         if let Err(error) = self.file.write_all(lines.as_bytes()) {

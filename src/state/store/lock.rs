@@ -35,10 +35,7 @@ impl WriteLock {
             }
             files.push(file);
         }
-        let Some(of_store) = lock_store(store)? else {
-            return Ok(None);
-        };
-        files.push(of_store);
+        files.push(share_store(store)?);
         Ok(Some(WriteLock {
             _files: files,
             since: SystemTime::now(),
@@ -46,7 +43,15 @@ impl WriteLock {
     }
 }
 
-/// Locks a store's saved content. `None` while another run holds it.
+/// Keeps a store's saved content from being removed while it lives.
+pub(super) fn share_store(store: &Path) -> io::Result<File> {
+    private::make_folder(store)?;
+    let file = open(&store.join("lock"))?;
+    file.lock_shared()?;
+    Ok(file)
+}
+
+/// Takes a store's saved content for itself. `None` while a run uses it.
 pub(super) fn lock_store(store: &Path) -> io::Result<Option<File>> {
     let file = open(&store.join("lock"))?;
     Ok(is_taken(file.try_lock())?.then_some(file))

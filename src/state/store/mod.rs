@@ -71,7 +71,11 @@ impl Store {
     }
 
     pub(crate) fn objects(&self) -> Objects {
-        Objects::new(self.folder.join("objects"))
+        Objects::new(self.folder.clone())
+    }
+
+    pub(crate) fn drafts(&self) -> PathBuf {
+        self.folder.join("drafts")
     }
 
     /// `None` while another run writes this workspace, a folder in it, or one above it.
@@ -193,6 +197,19 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Makes a file's content, or a folder's list of names, survive a power cut.
 pub(crate) fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// Makes several files of one file system survive a power cut.
+pub(crate) fn sync_files<T>(files: &[T], open: impl Fn(&T) -> io::Result<File>) -> io::Result<()> {
+    // Past this many files, one sync of the whole file system is quicker than one for each.
+    #[cfg(target_os = "linux")]
+    if files.len() > 100 {
+        return Ok(rustix::fs::syncfs(open(&files[0])?)?);
+    }
+    // Not `sync_all`, which on macOS empties the disk's own cache for each file.
+    files
+        .iter()
+        .try_for_each(|file| Ok(rustix::fs::fsync(open(file)?)?))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::types::{ChangeKind, Scope, SwitchOrList};
 use crate::workspace::RelPath;
 
 /// The version of journals and snapshots.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// One line of a journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub(crate) enum Entry {
         format: u32,
         undoes: Option<String>,
     },
+    /// The changes that follow are about to be made. `at` is a time, spelled as a run's id.
+    ApplyBegan {
+        at: String,
+    },
+    /// They have all been made.
+    ApplyEnded,
     Change {
         path: RelPath,
         before: Option<Node>,
@@ -60,8 +66,16 @@ pub(crate) enum Node {
 }
 
 impl Node {
-    pub(super) fn is_folder(&self) -> bool {
+    pub(crate) fn is_folder(&self) -> bool {
         matches!(self, Node::Folder { .. })
+    }
+
+    /// The hash of a file's content.
+    pub(crate) fn hash(&self) -> Option<&str> {
+        match self {
+            Node::File { hash, .. } => Some(hash),
+            _ => None,
+        }
     }
 }
 
@@ -119,6 +133,12 @@ impl StoredKind {
             (true, true) => StoredKind::Modified,
             (true, false) => StoredKind::Deleted,
         }
+    }
+}
+
+impl From<ChangeKind> for StoredKind {
+    fn from(kind: ChangeKind) -> StoredKind {
+        StoredKind::between(kind != ChangeKind::Created, kind != ChangeKind::Deleted)
     }
 }
 

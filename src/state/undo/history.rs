@@ -1,6 +1,6 @@
 //! A journal folded into what it means for each path.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 
 use super::Snapshot;
@@ -33,6 +33,10 @@ impl Span {
 pub(crate) struct History {
     pub undoes: Option<String>,
     pub undone: bool,
+    /// When its last apply began, spelled as a run's id. A journal of format 1 does not say.
+    pub applied_at: Option<String>,
+    /// The paths of an apply that was killed. Each may or may not have been written.
+    pub unfinished: BTreeSet<RelPath>,
     pub spans: BTreeMap<RelPath, Span>,
     pub(super) uncovered: BTreeMap<String, StoredKind>,
     /// The last change, which a kill may have kept from happening, and what came before it.
@@ -68,15 +72,30 @@ impl History {
         }
     }
 
+    /// Prepares the journal of a run that is applied again after an `undo`.
+    pub(super) fn forget_undoing(run: &RunFolder) -> io::Result<()> {
+        if run.path.join(UNDONE).exists() && run.journal().exists() {
+            std::fs::remove_file(run.journal())?;
+        }
+        History::mark(run, false)
+    }
+
     pub(super) fn add(&mut self, entry: Entry) {
         self.unconfirmed = None;
         match entry {
             Entry::Began { undoes, .. } => self.undoes = undoes,
+            Entry::ApplyBegan { at } => self.applied_at = Some(at),
+            Entry::ApplyEnded => self.unfinished.clear(),
             Entry::Change {
                 path,
                 before,
                 after,
             } => {
+                // A second entry for a path in one apply means that the first was not written,
+                // since someone saved the file just before.
+                if self.applied_at.is_some() && !self.unfinished.insert(path.clone()) {
+                    self.spans.remove(&path);
+                }
                 let first = Span {
                     original: before.clone(),
                     last: before.clone(),
@@ -96,6 +115,9 @@ impl History {
     }
 
     fn add_uncovered(&mut self, path: String, kind: StoredKind) {
+        if self.applied_at.is_some() {
+            self.unfinished.extend(RelPath::new(&path));
+        }
         let original_is_saved =
             RelPath::new(&path).is_some_and(|path| self.spans.contains_key(&path));
         if original_is_saved {

@@ -10,13 +10,15 @@ mod history;
 mod journal;
 mod restore;
 mod snapshot;
+mod writer;
 
-pub(crate) use self::format::Node;
+pub(crate) use self::format::{Entry, Node, StoredKind};
 pub(crate) use self::hashes::forget_cached_hashes;
 pub(crate) use self::history::History;
 pub(crate) use self::journal::Journal;
 pub(crate) use self::restore::Restoration;
 pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::writer::JournalWriter;
 
 /// A shell command's changes to larger files are named but cannot be undone.
 pub(crate) const MAX_SAVED_BYTES: u64 = 32 << 20;

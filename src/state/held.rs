@@ -1,0 +1,91 @@
+//! The changes of a run that wait for `apply`.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::json::check_format;
+use crate::base::private;
+use crate::state::changes::ChangeSet;
+use crate::state::store::{RunFolder, sync};
+
+const FORMAT: u32 = 1;
+const HELD: &str = "held.json";
+/// The same content, once a branch has the changes.
+const COMMITTED: &str = "committed.json";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Held {
+    format: u32,
+    /// The commit that the workspace was at when the run began.
+    pub commit: Option<String>,
+    /// What the run protected besides the usual paths, such as a manifest that it ran by its path.
+    pub also_protected: Vec<PathBuf>,
+    pub changes: ChangeSet,
+}
+
+impl Held {
+    pub(crate) fn new(
+        changes: ChangeSet,
+        commit: Option<String>,
+        also_protected: Vec<PathBuf>,
+    ) -> Held {
+        Held {
+            format: FORMAT,
+            commit,
+            also_protected,
+            changes,
+        }
+    }
+
+    /// The run's changes that are not applied, also if a branch has them.
+    pub(crate) fn read(run: &RunFolder) -> io::Result<Option<Held>> {
+        for name in [HELD, COMMITTED] {
+            let bytes = match std::fs::read(run.path.join(name)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                bytes => bytes?,
+            };
+            check_format(&bytes, FORMAT).map_err(io::Error::other)?;
+            return Ok(Some(serde_json::from_slice(&bytes)?));
+        }
+        Ok(None)
+    }
+
+    /// Holds the run with these changes, or releases it if there are none.
+    pub(crate) fn write(&self, run: &RunFolder) -> io::Result<()> {
+        if self.changes.is_empty() {
+            return Held::release(run);
+        }
+        let is_committed = run.path.join(COMMITTED).exists();
+        let file = run.path.join(if is_committed { COMMITTED } else { HELD });
+        private::replace(&file, serde_json::to_vec(self)?)?;
+        sync(&file)
+    }
+
+    /// The run no longer waits, but its changes can still be shown and applied by its id.
+    pub(crate) fn mark_committed(run: &RunFolder) -> io::Result<()> {
+        if run.is_held() {
+            std::fs::rename(run.path.join(HELD), run.path.join(COMMITTED))?;
+        }
+        Ok(())
+    }
+
+    /// Drops the changes that are not applied.
+    pub(crate) fn release(run: &RunFolder) -> io::Result<()> {
+        for name in [HELD, COMMITTED] {
+            match std::fs::remove_file(run.path.join(name)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl RunFolder {
+    /// Whether it has changes that wait for `apply` or `discard`.
+    pub(crate) fn is_held(&self) -> bool {
+        self.path.join(HELD).exists()
+    }
+}
