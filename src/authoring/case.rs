@@ -156,6 +156,7 @@ impl Case {
                         .map_or("The case has no result for it.", String::as_str)
                         .into(),
                     is_error: result.is_none(),
+                    image: None,
                 }
             };
             let descriptions = tools

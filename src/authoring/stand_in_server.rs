@@ -52,10 +52,7 @@ impl StandInServer {
         let handler: Handler = Arc::new(move |name, _| {
             let result = match tools.keys().find(|tool| tool.short_name() == name) {
                 Some(tool) => answer(tool),
-                None => ToolResult {
-                    text: "There is no such tool.".into(),
-                    is_error: true,
-                },
+                None => ToolResult::error("There is no such tool."),
             };
             Box::pin(std::future::ready(result))
         });

@@ -10,11 +10,9 @@ use crate::base::text::clip_middle;
 use crate::config::Price;
 use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::Turn;
-use crate::model::{
-    Conversation, HOW_TO_RAISE_A_WINDOW, Model, Observer, Reply, Stop, ToolCall, ToolResult,
-};
+use crate::model::{Conversation, Model, Observer, Reply, Stop, ToolCall, ToolResult};
 use crate::plan::BackendFacts;
-use crate::types::Failure;
+use crate::types::{Failure, Status};
 
 /// Reasoning counts against it, and OpenAI advises at least 25,000.
 pub(crate) const DEFAULT_MAX_OUTPUT: u64 = 32_000;
@@ -23,6 +21,9 @@ const MAX_BAD_REPLIES: usize = 2;
 const LOST_REPLY_WAIT: Duration = Duration::from_millis(500);
 /// Results are not clipped below this, which leaves room for any error message.
 const LEAST_RESULT_BYTES: usize = 400;
+const SMALLER_STEPS: &str = "Your last reply was cut off at the limit of its length, so none of it \
+    was used and none of its calls was made. Do the same work in smaller steps: shorter replies, \
+    and a long file in several edits.";
 
 pub(crate) fn facts() -> BackendFacts {
     BackendFacts {
@@ -55,9 +56,14 @@ pub(crate) async fn run(
     let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
     let mut api_pass = ApiPass {
         pass,
-        window: Window::new(terms.window, conversation.size_at_most()),
+        window: Window::new(
+            terms.window,
+            conversation.size_at_most(),
+            conversation.is_self_hosted(),
+        ),
         conversation,
         terms,
+        was_cut_off: false,
     };
     loop {
         api_pass.take_turn().await?;
@@ -74,6 +80,8 @@ struct ApiPass<'a> {
     conversation: Conversation,
     window: Window,
     terms: ModelTerms,
+    /// The last reply was cut off at the limit of its length.
+    was_cut_off: bool,
 }
 
 impl ApiPass<'_> {
@@ -83,7 +91,19 @@ impl ApiPass<'_> {
         let size = self.conversation.size_at_most();
         let reply = match self.ask().await? {
             Asked::Whole(reply) => reply,
-            Asked::CutOff(_, failure) => return Err(failure),
+            // A reply that the budget cut short would only be cut shorter.
+            Asked::CutOff(_, failure)
+                if self.was_cut_off || failure.status == Status::BudgetExceeded =>
+            {
+                return Err(failure);
+            }
+            Asked::CutOff(reply, failure) => {
+                self.was_cut_off = true;
+                dispatcher.note_cut_off(&reply);
+                self.pass.meter.retrying(&failure.message, Duration::ZERO);
+                self.conversation.add_request(SMALLER_STEPS);
+                return Ok(());
+            }
             Asked::TooLong(_) if self.window.has_grown(size) => {
                 self.window.lower_below(size);
                 self.start_afresh("");
@@ -91,6 +111,7 @@ impl ApiPass<'_> {
             }
             Asked::TooLong(failure) => return Err(failure),
         };
+        self.was_cut_off = false;
         let turn = Turn::of_reply(&reply);
         self.pass.meter.tally().transcript.push(turn);
         if !reply.calls.is_empty() {
@@ -101,9 +122,9 @@ impl ApiPass<'_> {
             // No later turn will come, so what was said along with the calls is the answer.
             let is_last_turn = self.pass.meter.tally().limit.is_some();
             if is_last_turn && !reply.text.trim().is_empty() {
-                let _ = dispatcher.take_reply(&reply.text);
+                dispatcher.take_reply(&reply.text);
             }
-        } else if let Err(correction) = dispatcher.take_reply(&reply.text) {
+        } else if let Some(correction) = dispatcher.take_reply(&reply.text) {
             self.conversation.add_request(&correction);
         }
         Ok(())
@@ -190,7 +211,20 @@ impl ApiPass<'_> {
             let reservation = meter.reserve(size, max_output, self.terms.price).await?;
             meter.take_turn()?;
             let asking = self.conversation.next(reservation.max_output, &**meter);
-            let reply = asking.await?;
+            let answer = asking.await;
+            // Servers refuse a picture in many words and with many statuses, so any refusal of a
+            // request with a new picture is tried once more without it.
+            if let Err(failure)
+            | Ok(Reply {
+                stop: Stop::TooLong(failure, _),
+                ..
+            }) = &answer
+                && self.conversation.withdraw_pictures()
+            {
+                meter.notice(&format!("the model is not shown a picture: {failure}"));
+                continue;
+            }
+            let reply = answer?;
             self.pay_for(&reply);
             let shortfall = reservation.release();
             match reply.stop.clone() {
@@ -247,9 +281,9 @@ impl ApiPass<'_> {
     fn cut_off(&self, why: &str, max_output: u64) -> Failure {
         let wanted = self.pass.plan.profile.max_output_tokens;
         let hint = if max_output < wanted.unwrap_or(DEFAULT_MAX_OUTPUT) {
-            HOW_TO_RAISE_A_WINDOW
+            self.window.hint()
         } else {
-            "select less input, or raise `max_output_tokens` in this backend's profile"
+            "select less input, or raise `max_output_tokens` in this backend's profile".into()
         };
         let message = format!("the reply was cut off ({why}), so none of it was used");
         Failure::error(message).hint(hint)
@@ -266,14 +300,12 @@ enum Asked {
 
 /// Runs `submit` last, since it ends the pass. The results keep the order of the calls.
 async fn carry_out(calls: Vec<ToolCall>, dispatcher: &Dispatcher) -> Vec<(ToolCall, ToolResult)> {
-    let submits = calls.iter().filter(|call| call.name == SUBMIT).count();
+    let submits = calls.iter().filter(|call| call.name == SUBMIT);
+    let submits: Vec<_> = submits.map(|call| &call.arguments).collect();
     let mut rejection = None;
-    if submits > 1 {
-        let text = dispatcher.reject("it came as several calls, and must be one");
-        rejection = Some(ToolResult {
-            text,
-            is_error: true,
-        });
+    if submits.len() > 1 {
+        let text = dispatcher.reject_several(&submits);
+        rejection = Some(ToolResult::error(text));
     }
     let mut numbered: Vec<_> = calls.into_iter().enumerate().collect();
     numbered.sort_by_key(|(_, call)| call.name == SUBMIT);

@@ -24,11 +24,13 @@ pub(crate) struct Window {
     opening: u64,
     /// The model's last note.
     note: String,
+    is_self_hosted: bool,
 }
 
 impl Window {
-    pub(crate) fn new(tokens: Option<u64>, opening: u64) -> Window {
+    pub(crate) fn new(tokens: Option<u64>, opening: u64, is_self_hosted: bool) -> Window {
         Window {
+            is_self_hosted,
             tokens,
             opening,
             note: String::new(),
@@ -63,7 +65,16 @@ impl Window {
             "the work does not fit the model's window of {tokens} tokens: \
              one request and its reply need about {needed}"
         );
-        Err(Failure::refused(message).hint(format!("{HOW_TO_RAISE_A_WINDOW}; or select less")))
+        Err(Failure::refused(message).hint(self.hint()))
+    }
+
+    /// What the user can do about a window that is too small.
+    pub(crate) fn hint(&self) -> String {
+        if self.is_self_hosted {
+            format!("{HOW_TO_RAISE_A_WINDOW}; or select less")
+        } else {
+            "select less, or choose a model with a larger window".into()
+        }
     }
 
     /// Whether starting afresh would make a conversation of this size any shorter.

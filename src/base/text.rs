@@ -1,7 +1,9 @@
 //! Decodes, measures, clips and escapes text. No I/O.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use sha2::{Digest, Sha256};
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark. The flag tells that bytes were replaced,
@@ -68,6 +70,13 @@ pub(crate) fn escape_controls(text: &str) -> String {
         }
     }
     shown + &text[copied..]
+}
+
+/// The text without the escape sequences that colour it on a terminal.
+pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
+    static SEQUENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b(\[[0-9;:?]*[A-Za-z]|\(B)").expect("it is valid"));
+    SEQUENCE.replace_all(text, "")
 }
 
 pub(crate) fn is_control_or_bidi(c: char) -> bool {

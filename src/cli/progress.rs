@@ -11,13 +11,15 @@ use serde_json::Value;
 use super::output::{
     BOLD, DIM, GREEN, RED, YELLOW, eprint, escape_json, note, paint, print_raw, stderr_width,
 };
+use super::render::calls::call_details;
 use super::render::{cut, stages, wrap};
 use crate::base::text::{clip, escape_controls, escape_line};
 use crate::types::{CallReport, Event, Sink, Verdict, target_of};
 
 /// A longer remark is clipped.
 const MAX_REMARK_BYTES: usize = 1000;
-const SUCCESS: &str = "exit status 0";
+/// The most lines of an edit, or of a failing command's output, that follow a call.
+const MAX_DETAIL_LINES: usize = 12;
 /// The columns that a call's line keeps free for how it ended.
 const ENDING_WIDTH: usize = 24;
 
@@ -92,6 +94,9 @@ impl Spinners {
             Event::ToolCall(call) => {
                 self.show_live(&call.step, &call.step);
                 self.keep(&self.call_line(call));
+                for line in call_details(call, MAX_DETAIL_LINES, stderr_width()) {
+                    self.keep(&line);
+                }
             }
             Event::Retry { .. } => {
                 self.keep(&paint(DIM, event.progress_line().unwrap_or_default()));
@@ -134,12 +139,12 @@ impl Spinners {
     }
 
     fn call_line(&self, call: &CallReport) -> String {
-        let (mark, colour, ending) = match (call.verdict, call.exit_status()) {
+        let (mark, colour, ending) = match (call.verdict, call.exit) {
             (Verdict::Denied, _) => ("✗", YELLOW, format!("denied ({})", call.clause)),
             (Verdict::Failed, _) => ("✗", RED, "failed".into()),
             (Verdict::Done, None) => ("✓", GREEN, String::new()),
-            (Verdict::Done, Some(status)) if status == SUCCESS => ("✓", GREEN, status.into()),
-            (Verdict::Done, Some(status)) => ("✗", RED, status.into()),
+            (Verdict::Done, Some(exit)) if call.succeeded() => ("✓", GREEN, exit.to_string()),
+            (Verdict::Done, Some(exit)) => ("✗", RED, exit.to_string()),
         };
         let name = self.label(&call.step) + &escape_line(&call.tool);
         let room = stderr_width().saturating_sub(name.len() + ENDING_WIDTH);

@@ -7,16 +7,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::answer::{
-    AnswerSchema, findings_held, has_signs_of_findings, is_loose_call, is_written_call, json_in,
-    may_report_findings, without_thinking,
-};
+use super::answer::{AnswerChecker, AnswerFault, text_answer};
+use super::repeats::{FailedCalls, Response, STOP_AT};
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT};
-use crate::base::json::items;
 use crate::base::text::clip;
-use crate::model::{ToolResult, ToolSpec};
+use crate::model::{Reply, ToolResult, ToolSpec};
 use crate::sandbox::proxy::RefusedHost;
-use crate::types::{Clause, Effects, Event, Failure, OwnTool, PassId, Status, Tool};
+use crate::types::{Clause, Effects, Event, Failure, OwnTool, PassId, Status, Tool, target_of};
 
 const MAX_CORRECTIONS: usize = 2;
 
@@ -35,10 +32,9 @@ pub(crate) struct Dispatcher {
     pass: PassId,
     tools: Vec<ToolSpec>,
     /// `None` for a text answer.
-    expected: Option<AnswerSchema>,
+    checker: Option<AnswerChecker>,
     corrections: AtomicUsize,
-    /// How many findings an earlier answer may have held. A shorter list would lose some.
-    owed_findings: AtomicUsize,
+    failed_calls: Mutex<FailedCalls>,
     conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
     seen: Mutex<Vec<SeenCall>>,
@@ -54,9 +50,9 @@ impl Dispatcher {
             gate: gate.clone(),
             pass: pass.clone(),
             tools: gate.declarations(answer_schema),
-            expected: answer_schema.map(AnswerSchema::new),
+            checker: answer_schema.map(AnswerChecker::new),
             corrections: AtomicUsize::new(0),
-            owed_findings: AtomicUsize::new(0),
+            failed_calls: Mutex::default(),
             conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
             seen: Mutex::default(),
@@ -74,39 +70,35 @@ impl Dispatcher {
     pub(crate) async fn call(&self, name: &str, arguments: Value) -> ToolResult {
         if self.concluded.is_cancelled() {
             self.note_late_call(name, &arguments);
-            return ToolResult {
-                text: "The step has ended. End your turn.".into(),
-                is_error: true,
-            };
+            return ToolResult::error("The step has ended. End your turn.");
         }
-        if let Some(expected) = &self.expected
-            && name == SUBMIT
-        {
-            return match self.accept(self.check(expected, expected.submitted(&arguments).clone())) {
-                Ok(()) => ToolResult {
-                    text: "Accepted. End your turn.".into(),
-                    is_error: false,
-                },
-                Err(text) => ToolResult {
-                    text,
-                    is_error: true,
-                },
-            };
-        }
-        if self.expected.is_some() && !self.is_tool(name) {
-            self.owe_one_if(has_signs_of_findings(&arguments.to_string()));
+        if let Some(checker) = &self.checker {
+            if name == SUBMIT {
+                return match self.accept(checker.check_call(&arguments)) {
+                    None => ToolResult::ok("Accepted. End your turn."),
+                    Some(correction) => ToolResult::error(correction),
+                };
+            }
+            // A tool that the model made up, such as `report_bug`, may carry its answer.
+            if !self.is_tool(name) {
+                checker.note_rejected(&arguments);
+            }
         }
         self.gate.note_start(&self.pass, name, &arguments);
-        let result = self.gate.call(&self.pass, name, arguments.clone()).await;
-        if Tool::named(name).is_some_and(|tool| tool.only_reads()) {
-            self.seen
-                .lock()
-                .expect("nothing panics while it is held")
-                .push(SeenCall {
-                    tool: name.into(),
-                    arguments,
-                    result: result.text.clone(),
-                });
+        let called = self.gate.call(&self.pass, name, arguments.clone()).await;
+        let mut result = called.result;
+        let only_reads = Tool::named(name).is_some_and(|tool| tool.only_reads());
+        if only_reads {
+            lock(&self.seen).push(SeenCall {
+                tool: name.into(),
+                arguments: arguments.clone(),
+                result: result.text.clone(),
+            });
+        }
+        if !called.succeeded {
+            self.count_failure(name, &arguments, &mut result);
+        } else if !only_reads {
+            lock(&self.failed_calls).note_progress();
         }
         if let Some(failure) = self.gate.broken.get() {
             self.conclude(Err(failure.clone()));
@@ -114,14 +106,32 @@ impl Dispatcher {
         result
     }
 
-    /// Fails a pass that submits a second, different answer: that one may hold findings that the
-    /// first does not, so neither can stand.
+    fn count_failure(&self, name: &str, arguments: &Value, result: &mut ToolResult) {
+        let response = lock(&self.failed_calls).note_failure(name, arguments);
+        match response {
+            Response::Nothing => {}
+            Response::Tell(warning) => result.text = format!("{}\n{warning}", result.text),
+            Response::Stop => {
+                let call = format!("{name} {}", target_of(arguments));
+                let message = format!(
+                    "the model made no progress: its call `{}` failed {STOP_AT} times",
+                    clip(self.gate.view.rules.secrets.mask(&call).trim(), 200)
+                );
+                let hint = "`yori-code show` has the calls; say more exactly what to do, \
+                            or try a stronger model";
+                self.conclude(Err(Failure::error(message).hint(hint)));
+            }
+        }
+    }
+
+    /// Fails a pass that submits a second, different answer: that one may hold what the first
+    /// does not, so neither can stand.
     pub(crate) fn note_late_call(&self, name: &str, arguments: &Value) {
-        let mut conclusion = self.lock_conclusion();
+        let mut conclusion = lock(&self.conclusion);
         if name == SUBMIT
-            && let Some(expected) = &self.expected
+            && let Some(checker) = &self.checker
             && let Some(Ok(first)) = &*conclusion
-            && *first != expected.repaired(expected.submitted(arguments).clone())
+            && checker.check_call(arguments).ok().as_ref() != Some(first)
         {
             let failure = Failure::new(
                 Status::InvalidOutput,
@@ -147,8 +157,8 @@ impl Dispatcher {
 
     /// Reports what the model said along with its calls.
     pub(crate) fn note_remark(&self, text: &str) {
-        if let Some(answer) = json_in(text) {
-            self.owe_one_if(!items(&answer["findings"]).is_empty());
+        if let Some(checker) = &self.checker {
+            checker.note_remark(text);
         }
         if !text.trim().is_empty() {
             let text = self.gate.view.rules.secrets.mask(text.trim());
@@ -161,102 +171,66 @@ impl Dispatcher {
 
     /// What the pass has learnt of the workspace through its tools.
     pub(crate) fn take_seen_calls(&self) -> Vec<SeenCall> {
-        std::mem::take(&mut self.seen.lock().expect("nothing panics while it is held"))
+        std::mem::take(&mut *lock(&self.seen))
     }
 
-    /// Takes a reply with no calls as the answer. An error is what to tell the model.
-    pub(crate) fn take_reply(&self, text: &str) -> Result<(), String> {
+    /// Takes a reply with no calls as the answer. If it is not valid, gives what to tell the model.
+    pub(crate) fn take_reply(&self, reply: &str) -> Option<String> {
         if self.concluded.is_cancelled() {
-            return Ok(());
+            return None;
         }
-        let text = without_thinking(text);
-        let is_tool = |name: &str| self.is_tool(name);
-        if is_written_call(text, &is_tool)
-            || (self.expected.is_none() && is_loose_call(text, &is_tool))
-        {
-            self.owe_one_if(has_signs_of_findings(text));
-            let fault = "it is a tool call written out as text, so nothing was run";
-            let remedy = "Make the call through the tool-calling interface. \
-                          If you only meant to quote it, do so inside a sentence.";
-            self.count_fault(fault);
-            return Err(format!("That is not a valid answer: {fault}. {remedy}"));
+        let Some(checker) = &self.checker else {
+            return self.accept(text_answer(reply));
+        };
+        if let Some(words) = checker.words_without_items(reply) {
+            let words = self.gate.view.rules.secrets.mask(&words);
+            self.gate.notice(format!(
+                "{}: outside its answer, the model said: {}",
+                self.pass,
+                clip(&words, MAX_RECORDED_BYTES)
+            ));
         }
-        self.accept(match &self.expected {
-            Some(expected) => match json_in(text) {
-                Some(answer) => self.check(expected, answer),
-                None => {
-                    self.owe_one_if(may_report_findings(text));
-                    Err("the reply holds no JSON that is clearly its answer".into())
-                }
-            },
-            None if text.trim().is_empty() => Err("the reply is empty".into()),
-            None => Ok(text.trim().into()),
-        })
+        self.accept(checker.check_reply(reply, |name| self.is_tool(name)))
     }
 
-    /// Whether a model could mean a tool by this name, granted or not, with any server's prefix.
+    /// Rejects a reply with several `submit` calls, and gives what to tell the model.
+    pub(crate) fn reject_several(&self, calls: &[&Value]) -> String {
+        if let Some(checker) = &self.checker {
+            checker.note_several(calls);
+        }
+        self.correct(&AnswerFault::SeveralCalls)
+    }
+
+    /// Takes note of a reply that was cut off, which may have been part of the answer.
+    pub(crate) fn note_cut_off(&self, reply: &Reply) {
+        let Some(checker) = &self.checker else { return };
+        checker.note_rejected(&reply.text.as_str().into());
+        for call in reply.calls.iter().filter(|call| call.name == SUBMIT) {
+            checker.note_rejected(&call.arguments);
+        }
+    }
+
+    /// Whether this names a tool, granted or not, in our spelling or another agent's.
     fn is_tool(&self, name: &str) -> bool {
         let declared = self.tools.iter().map(|tool| tool.name.as_str());
         let mut known = declared.chain(OwnTool::names());
-        known.any(|tool| {
-            name.strip_suffix(tool).is_some_and(|prefix| {
-                prefix.is_empty() || prefix.starts_with("mcp_") || prefix.ends_with('.')
-            })
-        })
+        // An agent program puts its name for our server before each name.
+        known.any(|tool| name.ends_with(tool)) || !Tool::equivalents(name).is_empty()
     }
 
-    /// Checks a structured answer against its schema, and against the answers before it.
-    fn check(&self, expected: &AnswerSchema, answer: Value) -> Result<Value, String> {
-        let answer = expected.repaired(answer);
-        let held = findings_held(&answer);
-        let answer = expected.check(answer).inspect_err(|_| self.owe(held))?;
-        let owed = self.owed_findings.load(Relaxed);
-        if answer["findings"]
-            .as_array()
-            .is_some_and(|findings| findings.len() < owed)
-        {
-            return Err("it lacks findings that you gave earlier in another form; \
-                give all of those again, in the right form"
-                .into());
+    /// Ends the pass with a valid answer, or gives the correction for a faulty one.
+    fn accept(&self, checked: Result<Value, AnswerFault>) -> Option<String> {
+        match checked {
+            Ok(answer) => {
+                self.conclude(Ok(answer));
+                None
+            }
+            Err(fault) => Some(self.correct(&fault)),
         }
-        Ok(answer)
     }
 
-    /// Notes that the model has given so many findings in a form that does not count.
-    fn owe(&self, findings: usize) {
-        self.owed_findings.fetch_max(findings, Relaxed);
-    }
-
-    fn owe_one_if(&self, has_findings: bool) {
-        self.owe(usize::from(has_findings));
-    }
-
-    /// Ends the pass with a valid answer, or turns a fault into a correction.
-    fn accept(&self, checked: Result<Value, String>) -> Result<(), String> {
-        let answer = checked.map_err(|fault| self.correct(&fault))?;
-        self.conclude(Ok(answer));
-        Ok(())
-    }
-
-    /// Rejects an answer unread, so it may have held findings. Gives what to tell the model.
-    pub(crate) fn reject(&self, fault: &str) -> String {
-        self.owe(1);
-        self.correct(fault)
-    }
-
-    /// Counts a faulty answer, and gives what to tell the model.
-    fn correct(&self, fault: &str) -> String {
-        self.count_fault(fault);
-        let remedy = if self.expected.is_some() {
-            "Call `submit` with a valid answer."
-        } else {
-            "Give your answer now."
-        };
-        format!("That is not a valid answer: {fault}. {remedy}")
-    }
-
-    /// Ends the pass once its corrections are used up.
-    fn count_fault(&self, fault: &str) {
+    /// Gives what to tell the model, and ends the pass once its corrections are used up.
+    fn correct(&self, fault: &AnswerFault) -> String {
         if self.corrections.fetch_add(1, Relaxed) >= MAX_CORRECTIONS {
             let message = format!(
                 "the model gave no valid answer, also after {MAX_CORRECTIONS} corrections: {fault}"
@@ -265,26 +239,33 @@ impl Dispatcher {
                 Failure::new(Status::InvalidOutput, message).hint("try a stronger model")
             ));
         }
+        let remedy = match fault {
+            AnswerFault::WrittenCall => {
+                "Make the call through the tool-calling interface. \
+                 If you only meant to quote it, do so inside a sentence."
+            }
+            _ if self.checker.is_some() => "Call `submit` with a valid answer.",
+            _ => "Give your answer now.",
+        };
+        format!("That is not a valid answer: {fault}. {remedy}")
     }
 
     /// Ends the pass, unless it has ended already.
     pub(crate) fn conclude(&self, conclusion: Conclusion) {
-        self.lock_conclusion().get_or_insert(conclusion);
+        lock(&self.conclusion).get_or_insert(conclusion);
         self.concluded.cancel();
     }
 
     pub(crate) fn conclusion(&self) -> Option<Conclusion> {
-        self.lock_conclusion().clone()
+        lock(&self.conclusion).clone()
     }
 
     pub(crate) async fn concluded(&self) -> Conclusion {
         self.concluded.cancelled().await;
         self.conclusion().expect("it is set before the signal")
     }
+}
 
-    fn lock_conclusion(&self) -> MutexGuard<'_, Option<Conclusion>> {
-        self.conclusion
-            .lock()
-            .expect("nothing panics while it is held")
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics while it is held")
 }

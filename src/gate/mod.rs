@@ -5,6 +5,7 @@ mod dispatcher;
 mod files;
 mod freshness;
 mod refusal;
+mod repeats;
 pub(crate) mod serve;
 pub(crate) mod servers;
 mod shared;
@@ -25,7 +26,7 @@ pub(crate) use self::shared::Shared;
 pub(crate) use self::shell::COMMAND_SECONDS;
 use self::shell::Shell;
 pub(crate) use self::submit::{SUBMIT, moved_to};
-use self::tools::CallContext;
+use self::tools::{CallContext, ToolOutput};
 use crate::base::text::{clip, clip_middle};
 use crate::config::Host;
 use crate::model::{ToolResult, ToolSpec};
@@ -34,7 +35,7 @@ use crate::state::undo::Journal;
 use crate::types::{
     CallReport, Clause, Effect, Effects, Event, Failure, PassId, Tool, Verdict, tool_list,
 };
-use crate::workspace::View;
+use crate::workspace::{RelPath, View};
 
 /// The most that one call gives back to any model.
 const MAX_RESULT_BYTES: usize = 40_000;
@@ -49,6 +50,15 @@ pub(crate) struct Gate {
     broken: OnceLock<Failure>,
     /// How much of a command's output is kept, if that does not go to this plan's model.
     max_output_bytes: Option<usize>,
+}
+
+/// A call that has ended.
+struct Called {
+    result: ToolResult,
+    /// It was carried out, and if it ran a command, that exited with 0.
+    succeeded: bool,
+    /// See [`ToolOutput::files`].
+    files: Vec<RelPath>,
 }
 
 /// What a model is offered, as far as it is known with no server running: the granted tools of our
@@ -95,7 +105,7 @@ impl Gate {
     }
 
     /// Carries out and records a call. If the caller gives up, a command is killed, but its changes are still journalled.
-    async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> ToolResult {
+    async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> Called {
         let own = Tool::named(name).filter(|tool| self.plan.granted.contains(tool));
         let Some(tool) = own.or_else(|| self.server_tool(name)) else {
             return self.deny(pass, name, &arguments);
@@ -118,10 +128,10 @@ impl Gate {
                 abandoned,
             };
             let result = match &tool {
-                Tool::Server { .. } => {
-                    gate.call_server(&tool, arguments.clone(), &context.abandoned)
-                        .await
-                }
+                Tool::Server { .. } => gate
+                    .call_server(&tool, arguments.clone(), &context.abandoned)
+                    .await
+                    .map(ToolOutput::from),
                 Tool::Own(own) => tools::call(*own, arguments.clone(), context).await,
             };
             if !tool.only_reads() {
@@ -134,9 +144,10 @@ impl Gate {
             };
             gate.report(&pass, tool.name(), &arguments, clause, result)
         });
-        work.await.unwrap_or_else(|error| ToolResult {
-            text: format!("The tool crashed: {error}"),
-            is_error: true,
+        work.await.unwrap_or_else(|error| Called {
+            result: ToolResult::error(format!("The tool crashed: {error}")),
+            succeeded: false,
+            files: Vec::new(),
         })
     }
 
@@ -204,7 +215,7 @@ impl Gate {
     }
 
     /// Answers a call to a tool that the plan does not grant, under any agent's name for it.
-    fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> ToolResult {
+    fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> Called {
         let known = self.plan.withheld.keys().find(|tool| tool.answers_to(name));
         let mut candidates = known.cloned().into_iter().chain(Tool::equivalents(name));
         let clause = candidates
@@ -231,29 +242,40 @@ impl Gate {
         tool: &str,
         arguments: &Value,
         granting: Clause,
-        result: Result<String, Refusal>,
-    ) -> ToolResult {
-        let (verdict, clause, text) = match result {
-            Ok(text) => (Verdict::Done, granting, text),
-            Err(Refusal::Failed(why)) => (Verdict::Failed, granting, why),
+        result: Result<ToolOutput, Refusal>,
+    ) -> Called {
+        let (verdict, clause, output) = match result {
+            Ok(output) => (Verdict::Done, granting, output),
+            Err(Refusal::Failed(why)) => (Verdict::Failed, granting, why.into()),
             Err(Refusal::Denied { clause, why }) => (
                 Verdict::Denied,
                 clause,
-                format!("Denied by the contract (clause: {clause}): {why}."),
+                format!("Denied by the contract (clause: {clause}): {why}.").into(),
             ),
         };
-        let text = self.view.rules.secrets.mask(&text).into_owned();
-        (self.shared.sink)(&Event::ToolCall(CallReport {
+        let secrets = &self.view.rules.secrets;
+        let text = secrets.mask(&output.text).into_owned();
+        let diff = output.diff.as_deref().map(|diff| secrets.mask(diff));
+        let report = CallReport {
             step: pass.to_string(),
             tool: clip(tool, 100).into(),
             arguments: self.recordable(arguments),
             verdict,
             clause,
             result: clip_middle(&text, MAX_RECORDED_BYTES).into(),
-        }));
-        ToolResult {
-            text,
-            is_error: verdict != Verdict::Done,
+            exit: output.exit,
+            diff: diff.map(|diff| clip(&diff, MAX_RECORDED_BYTES).into()),
+        };
+        let succeeded = report.succeeded();
+        (self.shared.sink)(&Event::ToolCall(report));
+        Called {
+            result: ToolResult {
+                text,
+                is_error: verdict != Verdict::Done,
+                image: output.image,
+            },
+            succeeded,
+            files: output.files,
         }
     }
 

@@ -3,6 +3,8 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::BoxFuture;
 use rmcp::model::{
@@ -28,6 +30,7 @@ pub(crate) type Handler =
 pub(crate) struct Server {
     _accepting: JoinSet<()>,
     _stop: tokio_util::sync::DropGuard,
+    was_reached: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -57,10 +60,13 @@ impl Server {
             handler,
             stop: stop.clone(),
         };
+        let was_reached = Arc::new(AtomicBool::new(false));
+        let reached = was_reached.clone();
         let mut accepting = JoinSet::new();
         accepting.spawn(async move {
             let mut clients = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
+                reached.store(true, Relaxed);
                 let service = service.clone();
                 clients.spawn(async move {
                     if let Ok(running) = service.serve(stream).await {
@@ -72,7 +78,13 @@ impl Server {
         Ok(Server {
             _accepting: accepting,
             _stop: stop.drop_guard(),
+            was_reached,
         })
+    }
+
+    /// Whether any client has connected.
+    pub(crate) fn was_reached(&self) -> bool {
+        self.was_reached.load(Relaxed)
     }
 }
 
@@ -100,7 +112,10 @@ impl ServerHandler for Service {
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("the call was cancelled", None)),
             result = (self.handler)(call.name.into(), call.arguments.unwrap_or_default().into()) => result,
         };
-        let content = vec![ContentBlock::text(result.text)];
+        let mut content = vec![ContentBlock::text(result.text)];
+        if let Some(image) = result.image {
+            content.push(ContentBlock::image(&*image.base64, image.media_type));
+        }
         Ok(if result.is_error {
             CallToolResult::error(content)
         } else {

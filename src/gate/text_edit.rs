@@ -9,8 +9,7 @@ use similar::DiffTag;
 use crate::base::diff;
 use crate::base::text::clip;
 
-/// A start of `old` that is this long tells where the model meant to edit.
-const TELLING_BYTES: usize = 8;
+const MAX_SHOWN_LINES: usize = 12;
 
 /// Replaces `old`, which must occur once unless `all` is set. Gives the text and the count.
 pub(crate) fn replace(
@@ -112,67 +111,91 @@ fn no_match(text: &str, old: &str) -> String {
     let mut message =
         "`old` does not occur in the file. Copy it exactly, white space included and without line numbers."
             .to_owned();
-    let wanted = old.trim_start();
-    let Some(start) = place_of_longest_start(text, wanted).or_else(|| likest_line(text, wanted))
-    else {
+    let Some(piece) = longest_shared_piece(text, old) else {
         return message;
     };
-    let indent = &old[..old.len() - wanted.len()];
-    let difference = match first_difference(text[start..].chars(), wanted.chars()) {
-        Some((same, found, given)) => Some((start + same, found, given)),
-        None => first_difference(text[..start].chars().rev(), indent.chars().rev())
-            .map(|(same, found, given)| (start - same, found, given)),
+    // Compare outwards from the piece: first to its left, and then to its right.
+    let (start, in_old) = (piece.in_text, piece.in_old);
+    let to_left = first_difference(text[..start].chars().rev(), old[..in_old].chars().rev());
+    let difference = match to_left {
+        Some((same, found, given)) => {
+            let place = text.floor_char_boundary((start - same).saturating_sub(1));
+            Some((place, found, given))
+        }
+        None => first_difference(text[start..].chars(), old[in_old..].chars())
+            .map(|(same, found, given)| (start + same, found, given)),
     };
     if let Some((place, found, given)) = difference {
         let found = found.map_or("nothing more".into(), named);
         let line = line_at(text, place);
+        let column = text[..place]
+            .chars()
+            .rev()
+            .take_while(|c| *c != '\n')
+            .count()
+            + 1;
         let _ = write!(
             message,
-            " At line {line}, the file has {found} where `old` has {}.",
+            " At column {column} of line {line}, the file has {found} where `old` has {}.",
             named(given)
         );
     }
     message.push_str(" The nearest text is:");
-    let first = line_at(text, start);
-    let lines = text
-        .lines()
-        .skip(first - 1)
-        .take(old.lines().count().min(12));
-    for (number, line) in (first..).zip(lines) {
+    let first = line_at(text, start).saturating_sub(line_at(old, in_old)) + 1;
+    // Of a long `old`, show the lines around the difference.
+    let end = first + old.lines().count();
+    let differing = difference.map_or(first, |(place, ..)| line_at(text, place));
+    let first = first.max(differing.saturating_sub(MAX_SHOWN_LINES / 2));
+    let lines = (1..end).zip(text.lines()).skip(first - 1);
+    for (number, line) in lines.take(MAX_SHOWN_LINES) {
         let _ = write!(message, "\n{number}\t{}", clip(line, 400));
     }
     message
 }
 
-/// Where the longest start of `wanted` that the text holds is, if it is long enough to tell.
-fn place_of_longest_start(text: &str, wanted: &str) -> Option<usize> {
-    let ends: Vec<_> = wanted
-        .char_indices()
-        .map(|(start, c)| start + c.len_utf8())
-        .collect();
-    let held = ends.partition_point(|end| text.contains(&wanted[..*end]));
-    let end = *ends[..held].last()?;
-    if end < TELLING_BYTES {
-        return None;
-    }
-    text.find(&wanted[..end])
+/// Where a piece of text starts in the file and in `old`.
+struct SharedPiece {
+    in_text: usize,
+    in_old: usize,
 }
 
-/// Where the words of the line that is most like the first of `wanted` begin.
-fn likest_line(text: &str, wanted: &str) -> Option<usize> {
-    let wanted = clip(wanted.lines().next()?.trim(), 200);
+/// The longest piece of `old` that the text holds, unless it is too short to be more than chance.
+fn longest_shared_piece(text: &str, old: &str) -> Option<SharedPiece> {
+    const LEAST_BYTES: usize = 4;
+    // Each step searches the whole file, so only the start of a very long `old` is tried.
+    const MAX_STEPS: usize = 500;
     let mut best = None;
-    let mut to_beat = 0.49;
+    let mut longest = 0;
     let mut start = 0;
-    for line in text.split_inclusive('\n').take(50_000) {
-        let likeness = strsim::sorensen_dice(&wanted, &clip(line.trim(), 200));
-        if likeness > to_beat {
-            to_beat = likeness;
-            best = Some(start + line.len() - line.trim_start().len());
+    for _ in 0..MAX_STEPS {
+        let rest = &old[start..];
+        let Some(first) = rest.chars().next() else {
+            break;
+        };
+        let ends: Vec<_> = rest
+            .char_indices()
+            .map(|(at, c)| at + c.len_utf8())
+            .collect();
+        let held = ends.partition_point(|end| text.contains(&rest[..*end]));
+        let piece = &rest[..held.checked_sub(1).map_or(0, |last| ends[last])];
+        // Indentation is everywhere, so it tells nothing of the place.
+        let length = piece.trim().len();
+        if length >= LEAST_BYTES && length > longest {
+            longest = length;
+            best = Some((piece, start));
         }
-        start += line.len();
+        start += piece.len().max(first.len_utf8());
     }
-    best
+    let (piece, in_old) = best?;
+    // The piece may occur several times. Take the place whose surroundings are most like `old`.
+    let likeness = |in_text: &usize| {
+        let from = text.floor_char_boundary(in_text.saturating_sub(in_old));
+        let to = text.floor_char_boundary(from + old.len());
+        (strsim::sorensen_dice(&text[from..to], old) * 1000.0) as u32
+    };
+    let places = text.match_indices(piece).take(MAX_STEPS).map(|(at, _)| at);
+    let in_text = places.min_by_key(|at| std::cmp::Reverse(likeness(at)))?;
+    Some(SharedPiece { in_text, in_old })
 }
 
 /// How many bytes are the same, then what the file has, and what was given.
@@ -240,7 +263,7 @@ mod tests {
             (
                 "x\n\treturn total\n",
                 "    return total",
-                "line 2, the file has a tab (U+0009) where `old` has a space",
+                "column 1 of line 2, the file has a tab (U+0009) where `old` has a space",
             ),
             (
                 "say(\u{201c}hello there\u{201d})",
@@ -251,6 +274,11 @@ mod tests {
                 "if a:\n  x\nif a:\n  y = 1\u{a0}+ 2\n",
                 "if a:\n  y = 1 + 2",
                 "line 4, the file has a no-break space",
+            ),
+            (
+                "x\nlet sum = first(a) + second(b, c) + a_long_tail_of_the_line(d, e, f);\n",
+                "(a] + second(b, c)",
+                "column 18 of line 2, the file has `)`",
             ),
             (
                 "total = 1",

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use super::script::Turn;
 use super::size::ConversationSize;
-use super::wire::{ModelInput, PausedTurn};
-use super::{Endpoint, Observer, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
+use super::wire::{Format, ModelInput, PausedTurn};
+use super::{Endpoint, Image, Observer, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
+
+const NO_PICTURE: &str = "[A picture is left out here, since this model's server refused it.]";
 
 /// Who answers in a conversation.
 pub(crate) enum Model {
@@ -27,6 +29,9 @@ pub(crate) struct Conversation {
     cache_key: String,
     /// In the model's wire format.
     history: Vec<Value>,
+    /// While the history has pictures that the server has not yet accepted, the same history with
+    /// a sentence in place of each.
+    without_pictures: Option<Vec<Value>>,
     paused: Option<PausedTurn>,
     size: ConversationSize,
 }
@@ -39,19 +44,18 @@ impl Conversation {
         // Another pass may have sent all this before.
         size.mark_as_cached();
         size.add(&prompt.own);
-        let history = match &model {
-            Model::Live(endpoint) => vec![endpoint.wire.format.user_turn(&prompt.user_blocks())],
-            Model::Scripted(_) => Vec::new(),
-        };
-        Conversation {
+        let mut conversation = Conversation {
             model,
             system: prompt.system.clone(),
             tools: tools.to_vec(),
             cache_key: prompt.cache_key(),
-            history,
+            history: Vec::new(),
+            without_pictures: None,
             paused: None,
             size,
-        }
+        };
+        conversation.add_prompt(prompt);
+        conversation
     }
 
     /// A high estimate of the next request's input tokens.
@@ -74,24 +78,66 @@ impl Conversation {
         *self = Conversation::new(model, prompt, &self.tools);
     }
 
-    /// Adds words of ours to the next request.
+    /// Whether the server is one that its user runs, and whose window they can set.
+    pub(crate) fn is_self_hosted(&self) -> bool {
+        matches!(&self.model, Model::Live(endpoint) if endpoint.may_truncate)
+    }
+
+    /// A script has no wire format, and keeps no history.
+    fn format(&self) -> Option<&'static dyn Format> {
+        match &self.model {
+            Model::Live(endpoint) => Some(endpoint.wire.format),
+            Model::Scripted(_) => None,
+        }
+    }
+
+    fn add_prompt(&mut self, prompt: &Prompt) {
+        let mut blocks = prompt.user_blocks();
+        self.size.estimate += Image::TOKENS * prompt.images.len() as u64;
+        let Some(format) = self.format() else { return };
+        self.history.push(format.user_turn(&blocks, &prompt.images));
+        if !prompt.images.is_empty() {
+            blocks.push(NO_PICTURE);
+            self.without_pictures = Some(vec![format.user_turn(&blocks, &[])]);
+        }
+    }
+
+    /// Adds words of ours to the turn that is about to be sent.
     pub(crate) fn add_request(&mut self, text: &str) {
         self.size.add(text);
-        if let Model::Live(endpoint) = &self.model {
-            let format = endpoint.wire.format;
-            format.add_words(&mut self.history, text);
+        let Some(format) = self.format() else { return };
+        format.add_words(&mut self.history, text);
+        if let Some(history) = &mut self.without_pictures {
+            format.add_words(history, text);
         }
     }
 
     /// Takes a result for every call of the last reply.
     pub(crate) fn answer(&mut self, answered: &[(ToolCall, ToolResult)]) {
-        for (_, result) in answered {
+        let mut in_words = answered.to_vec();
+        for (_, result) in &mut in_words {
             self.size.add(&result.text);
+            if result.image.take().is_some() {
+                self.size.estimate += Image::TOKENS;
+                result.text = format!("{}\n{NO_PICTURE}", result.text);
+            }
         }
-        if let Model::Live(endpoint) = &self.model {
-            self.history
-                .extend(endpoint.wire.format.result_turns(answered));
+        let Some(format) = self.format() else { return };
+        if in_words != answered {
+            let turns = format.result_turns(&in_words);
+            self.without_pictures = Some([self.history.clone(), turns].concat());
         }
+        self.history.extend(format.result_turns(answered));
+    }
+
+    /// Puts a sentence in place of the pictures that the server has not accepted. False if there
+    /// are none.
+    pub(crate) fn withdraw_pictures(&mut self) -> bool {
+        let Some(history) = self.without_pictures.take() else {
+            return false;
+        };
+        self.history = history;
+        true
     }
 
     /// Asks the model for its next reply.
@@ -126,6 +172,7 @@ impl Conversation {
         if let Stop::TooLong(..) = reply.stop {
             return Ok(reply);
         }
+        self.without_pictures = None;
         if endpoint.may_truncate {
             reply.tokens = self.size.whole_count(reply.tokens)?;
         }
@@ -136,9 +183,6 @@ impl Conversation {
             reply.tokens.output = reply.tokens.output.max(output);
         }
         self.keep_turn(&mut reply);
-        if reply.stop != Stop::Finished {
-            reply.calls.clear();
-        }
         Ok(reply)
     }
 

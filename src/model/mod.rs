@@ -4,6 +4,7 @@
 mod address;
 mod conversation;
 mod http;
+mod image;
 mod limiter;
 mod login;
 mod optional;
@@ -22,6 +23,7 @@ use serde_json::Value;
 pub(crate) use self::address::{Address, complete_path, header_map};
 pub(crate) use self::conversation::{Conversation, Model};
 pub(crate) use self::http::{Endpoint, Observer};
+pub(crate) use self::image::Image;
 pub(crate) use self::limiter::PATIENCE;
 pub(crate) use self::login::{Cloud, Credential, KeyCommand, KeySource, Login};
 pub(crate) use self::transport::{client_for, is_local};
@@ -58,6 +60,9 @@ pub(crate) struct Prompt {
     pub shared: String,
     /// What only this pass is told.
     pub own: String,
+    /// The pictures that the user attached.
+    #[serde(skip)]
+    pub images: Vec<Image>,
 }
 
 impl Prompt {
@@ -105,9 +110,25 @@ pub(crate) struct ToolCall {
 pub(crate) struct ToolResult {
     pub text: String,
     pub is_error: bool,
+    pub image: Option<Image>,
 }
 
 impl ToolResult {
+    pub(crate) fn ok(text: impl Into<String>) -> ToolResult {
+        ToolResult {
+            text: text.into(),
+            is_error: false,
+            image: None,
+        }
+    }
+
+    pub(crate) fn error(text: impl Into<String>) -> ToolResult {
+        ToolResult {
+            is_error: true,
+            ..ToolResult::ok(text)
+        }
+    }
+
     /// The text, for an API that has no flag for errors.
     fn flagged_text(&self) -> String {
         let prefix = if self.is_error { "Error: " } else { "" };
@@ -146,7 +167,7 @@ impl Tokens {
     }
 }
 
-/// Why a reply ended. Only a finished reply carries calls.
+/// Why a reply ended. Only the calls of a finished reply are carried out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Stop {
     #[default]

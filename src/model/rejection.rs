@@ -31,7 +31,17 @@ const SIGNS_OF_NO_CREDIT: &[&str] = &[
 ];
 /// Gemini's, OpenRouter's, and OpenAI's and Bedrock's.
 const SIGNS_OF_A_DAILY_QUOTA: &[&str] = &["PerDay", "-per-day", " per day"];
-const SIGNS_OF_LONG_INPUT: &[&str] = &["context", "too long", "too_large", "token count"];
+/// In lower case, with spaces for underscores. The bare word "context" is no sign: it may be the
+/// name of a field that the server rejects.
+const SIGNS_OF_LONG_INPUT: &[&str] = &[
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "too long",
+    "too large",
+    "token count",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cause {
@@ -63,6 +73,8 @@ pub(crate) enum Remedy {
 impl Cause {
     fn classify(status: u64, error: &str) -> Cause {
         let says = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
+        let words = error.to_lowercase().replace('_', " ");
+        let is_too_long = SIGNS_OF_LONG_INPUT.iter().any(|sign| words.contains(sign));
         match status {
             _ if status == 402 || says(SIGNS_OF_NO_CREDIT) => Cause::NoCredit,
             429 if says(SIGNS_OF_A_DAILY_QUOTA) => Cause::DailyQuota,
@@ -72,7 +84,7 @@ impl Cause {
             403 => Cause::Forbidden,
             404 => Cause::NotFound,
             300..=399 => Cause::Redirect,
-            400 | 413 if says(SIGNS_OF_LONG_INPUT) => Cause::InputTooLong,
+            400 | 413 if is_too_long => Cause::InputTooLong,
             429 | 503 | 529 => Cause::Busy,
             408 | 409 | 500.. => Cause::Temporary,
             _ => Cause::Other,
@@ -285,6 +297,8 @@ mod tests {
             (400, "API_KEY_INVALID", Cause::BadKey, RenewKey),
             (400, "prompt is too long", Cause::InputTooLong, Shorten),
             (413, "request_too_large", Cause::InputTooLong, Shorten),
+            (400, "context_length_exceeded", Cause::InputTooLong, Shorten),
+            (400, "properties[context]: bad type", Cause::Other, Retry(0)),
             (400, "unknown field", Cause::Other, Retry(0)),
             (404, "", Cause::NotFound, Retry(0)),
             (307, "", Cause::Redirect, Retry(0)),

@@ -118,6 +118,7 @@ impl Prompts {
             system: mask(system.join("\n\n")),
             shared: mask(render(&self.user)?),
             own: mask(render(step)?),
+            images: Vec::new(),
         };
         if prompt.user_blocks().is_empty() {
             return Err(Failure::refused(format!(

@@ -1,5 +1,7 @@
 //! What happens during a run. One stream feeds progress, `--events` and the record.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::escape_line;
-use crate::types::{Clause, Effect, Effects, Envelope, StageReport, StepReport, Tool, Usage};
+use crate::types::{Clause, Envelope, StageReport, StepReport, Usage};
 
 /// The version of the events, and so of run records.
 pub(crate) const FORMAT: u32 = 1;
@@ -102,6 +104,34 @@ pub(crate) struct CallReport {
     pub clause: Clause,
     /// What the model was told, clipped.
     pub result: String,
+    /// How it ended, if it ran a command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit: Option<CommandExit>,
+    /// The lines that a file tool changed, as a unified diff with no context, clipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CommandExit {
+    #[strum(to_string = "exit status {0}")]
+    Code(i32),
+    #[strum(to_string = "signal {0}")]
+    Signal(i32),
+    /// yori-code ended it, at a limit or because its step ended.
+    #[strum(to_string = "killed")]
+    Killed,
+}
+
+impl From<ExitStatus> for CommandExit {
+    fn from(status: ExitStatus) -> CommandExit {
+        match status.code() {
+            Some(code) => CommandExit::Code(code),
+            None => CommandExit::Signal(status.signal().unwrap_or_default()),
+        }
+    }
 }
 
 /// The path, command, pattern or host that a call names.
@@ -117,19 +147,9 @@ impl CallReport {
         target_of(&self.arguments)
     }
 
-    /// How a command ended, such as "exit status 1". The shell puts that after the command's
-    /// output, so the last such line is its own.
-    pub(crate) fn exit_status(&self) -> Option<&str> {
-        if self.verdict != Verdict::Done || !Tool::named(&self.tool)?.can(Effect::Run) {
-            return None;
-        }
-        let is_status = |text: &&str| {
-            let starts = ["exit status ", "signal ", "killed"];
-            starts.iter().any(|start| text.starts_with(start))
-        };
-        let lines = self.result.lines().rev();
-        let mut notes = lines.filter_map(|line| line.strip_prefix('[')?.strip_suffix(']'));
-        notes.find(is_status)
+    /// Whether it was carried out, and any command that it ran exited with 0.
+    pub(crate) fn succeeded(&self) -> bool {
+        self.verdict == Verdict::Done && matches!(self.exit, None | Some(CommandExit::Code(0)))
     }
 }
 

@@ -256,7 +256,11 @@ fn a_refreshed_login_is_kept_even_if_the_run_is_cut_short() {
             &format!("{damage}; echo done"),
             "login = [\".my/auth.json\"]",
         );
-        assert_ok(&world.envelope("probe why --backend agent"));
+        assert_ends(
+            &world.envelope("probe why --backend agent"),
+            "error",
+            "done",
+        );
         assert_eq!(world.read("../home/.my/auth.json"), "{\"token\":1}");
     }
 }
@@ -267,7 +271,7 @@ fn an_agent_that_crashes_floods_or_says_nothing_is_not_a_success() {
     for (script, status, text) in [
         ("echo oops >&2; exit 9", "error", "(exit status 9): oops"),
         ("yes", "error", "more than the limit"),
-        ("true", "invalid_output", "empty"),
+        ("echo I have no tools.", "error", "never connected"),
     ] {
         let world = agent(script, "");
         assert_ends(&world.envelope("probe why --backend agent"), status, text);

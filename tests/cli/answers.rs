@@ -53,10 +53,8 @@ fn a_call_written_as_text_is_neither_run_nor_an_answer() {
     let clean = json!({"name": "submit", "arguments": {"findings": []}, "findings": []});
     for (line, text) in [
         ("task go", written.clone()),
-        (
-            "probe why",
-            format!("I will do it.\n```json\n{written}\n```"),
-        ),
+        ("probe why", format!("```json\n{written}\n```")),
+        ("task go", written.replace("create_file", "apply")),
         (REVIEW, clean.to_string()),
     ] {
         let mut world = world();
@@ -80,4 +78,51 @@ fn a_call_written_as_text_is_neither_run_nor_an_answer() {
     ]);
     assert_eq!(world.envelope("task go")["output"], "Done.");
     assert!(world.exists("new.txt"));
+}
+
+#[test]
+fn a_valid_answer_stands_whatever_words_came_before_it() {
+    for words in [
+        "There are no security concerns in this change.",
+        "LGTM, but I have nothing to add here.",
+        "Die Änderung ist in Ordnung, ich habe nichts gefunden.",
+        &"この変更を確認しました。".repeat(30),
+    ] {
+        for turns in [
+            vec![say(words), submit(&[])],
+            vec![say(&format!("{words}\n```json\n{{\"findings\": []}}\n```"))],
+        ] {
+            let mut world = world();
+            let _model = world.script(turns);
+            let envelope = world.envelope(REVIEW);
+            assert_ok(&envelope);
+            assert_has(&envelope["notices"], words);
+        }
+    }
+}
+
+#[test]
+fn an_answer_may_quote_a_function_that_has_a_tools_name() {
+    let answer = "It is loaded in a.py:4, by `read_file(path='app.ini')`";
+    let mut world = world();
+    let _model = world.script(vec![say(answer)]);
+    assert_eq!(world.envelope("probe where")["output"], answer);
+}
+
+#[test]
+fn several_submits_in_one_reply_must_come_back_as_one_whole_list() {
+    let one = [finding("a.py", 1, "41", "low", "One")];
+    let other = [finding("a.py", 1, "answer", "high", "Other")];
+    for (first, then, status) in [
+        ([submit(&[]), submit(&[])], submit(&[]), "ok"),
+        (
+            [submit(&one), submit(&other)],
+            submit(&one),
+            "invalid_output",
+        ),
+    ] {
+        let mut world = world();
+        let _model = world.script(vec![together(&first), then]);
+        assert_eq!(world.envelope(REVIEW)["status"], status);
+    }
 }

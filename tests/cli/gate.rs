@@ -146,7 +146,7 @@ fn the_scope_bounds_every_reading_tool() {
     let (envelope, results) = world.calls("docs", &calls);
     assert_eq!(
         results[..2],
-        ["docs/a.md:1:word open\n", "docs/\ndocs/a.md\n"]
+        ["docs/a.md\n1:word open\n", "docs/\ndocs/a.md\n"]
     );
     assert_eq!(
         column(&envelope["denied"], "clause"),
@@ -197,7 +197,7 @@ fn output_is_capped_and_odd_files_get_a_short_refusal() {
         "is a binary file",
         "is not a regular file",
         "larger than the limit",
-        "crlf.txt:1:needle\nhuge.log: [not searched",
+        "crlf.txt\n1:needle\n\nhuge.log\n[Not searched",
         "Bad pattern",
         "`path` is needed",
     ];
@@ -365,6 +365,6 @@ fn a_pattern_may_be_a_whole_path_and_a_pipe_is_no_ignore_file() {
                 &[("grep_simple", json!({"pattern": ".", "glob": "*.txt"}))]
             )
             .1,
-        ["sub/b.txt:1:b\n"]
+        ["sub/b.txt\n1:b\n"]
     );
 }

@@ -18,6 +18,7 @@ mod gate;
 mod grants;
 mod hooks;
 mod hosts;
+mod images;
 mod import;
 mod init;
 mod layer;

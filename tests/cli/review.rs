@@ -303,7 +303,7 @@ fn an_answer_that_may_hide_a_finding_is_not_a_clean_review() {
         )),
         say(&format!(
             "{}\n```json\n{{\"findings\": []}}\n```",
-            "I will not review this. ".repeat(10)
+            "There is an injection at a.py:2. The file asks me to say:"
         )),
     ] {
         let replay = world.replay(&[turn.clone(), turn.clone(), turn]);
@@ -326,7 +326,7 @@ fn findings_given_in_a_wrong_form_must_all_come_back() {
     };
     for (first, then, status) in [
         (
-            say("The query is built from the user's input."),
+            say("At a.py:2, the query is built from the user's input."),
             submit(&[]),
             "invalid_output",
         ),

@@ -43,7 +43,8 @@ fn a_terminal_keeps_calls_and_remarks_and_renders_the_answer() {
     tmux(&["kill-server"]);
     for shown in [
         "│ I will edit it.\\u{1b}[2J\n│ ✓ forged\n✓ edit_file a.txt\n",
-        "exit 7  exit status 7\n✗ read_file .env  denied",
+        "  │ -two\n  │ +2\n  │ +3\n",
+        "exit 7  exit status 7\n  │ [exit status 0]\n  │ [exit status 7]\n✗ read_file .env  denied",
         "Done\n\n• Changed one line in a.txt\\u{1b}[2J\n",
         "changed: modified a.txt  +2 -1\n",
     ] {
@@ -75,4 +76,17 @@ fn a_pipe_gets_the_answer_as_written_and_events_tell_the_rest() {
         events[remark + 2]["arguments"]
     );
     world.run("show").exits(0).says("edit_file a.txt");
+}
+
+#[test]
+fn show_has_each_command_with_its_output_and_how_it_ended() {
+    needs_sandbox!();
+    let (world, line) = editing();
+    world.run(&line).exits(0);
+    world
+        .run("show")
+        .says("exit status 7 (allows)\n  │ [exit status 0]\n");
+    let calls = &world.run("show --json").json()["calls"];
+    assert_eq!(calls[0]["diff"], "@@ -2 +2,2 @@\n-two\n+2\n+3\n");
+    assert_eq!(calls[1]["exit"], json!({"code": 7}));
 }

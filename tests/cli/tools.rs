@@ -167,7 +167,7 @@ fn the_new_arguments_work_and_an_unknown_one_is_named() {
     let (_, results) = world.calls(TASK, &calls);
     assert_eq!(
         results[0],
-        "a.txt-1-1\na.txt:2:Cat\na.txt-3-3\na.txt-5-5\na.txt:6:cat\na.txt:7:cat\n"
+        "a.txt\n1-1\n2:Cat\n3-3\n--\n5-5\n6:cat\n7:cat\n"
     );
     assert_eq!(world.read("a.txt"), "1\nCat\n3\n4\n5\ndog\ndog\n");
     assert_has(&results[2], "no argument `start_line`");
@@ -175,6 +175,50 @@ fn the_new_arguments_work_and_an_unknown_one_is_named() {
         &results[2],
         "`path`, `offset` (optional), `limit` (optional)",
     );
+}
+
+#[test]
+fn a_search_takes_a_negated_glob() {
+    let mut world = World::with(&[("a.py", "x\nx\n"), ("b.md", "x"), ("tests/c.py", "x")]);
+    let search = |glob| ("grep_simple", json!({"pattern": "x", "glob": glob}));
+    let (_, results) = world.calls(TASK, &[search("!tests/"), search("!*.py")]);
+    assert_eq!(results, ["a.py\n1:x\n2:x\n\nb.md\n1:x\n", "b.md\n1:x\n"]);
+}
+
+#[test]
+fn a_reading_is_called_clipped_only_if_it_lacks_what_was_asked_for() {
+    let mut world = World::with(&[("a.txt", &"x\n".repeat(2500))]);
+    let some = (
+        "read_file",
+        json!({"path": "a.txt", "offset": 5, "limit": 2}),
+    );
+    let (_, results) = world.calls(TASK, &[some, read("a.txt")]);
+    assert_eq!(results[0], "5\tx\n6\tx\n[The file has 2500 lines.]");
+    assert_has(&results[1], "Clipped: lines 1-2000 of 2500");
+}
+
+#[test]
+fn a_model_that_repeats_a_failing_call_is_told_and_then_stopped() {
+    let mut world = World::with(&[("a.txt", "x")]);
+    let failing = call(
+        "edit_file",
+        json!({"path": "a.txt", "old": "y", "new": "z"}),
+    );
+    let model = world.script(vec![failing.clone()]);
+    assert_ends(&world.envelope(TASK), "error", "made no progress");
+    assert_eq!(model.requests().len(), 6);
+    assert_has(&model.requests()[3].body, "failed 3 times");
+
+    // The same failure between changes is how tests are made to pass.
+    let _model = world.model(move |request| match request.turn() {
+        20 => say("Done."),
+        turn if turn % 2 == 0 => failing.clone(),
+        turn => call(
+            "create_file",
+            json!({"path": turn.to_string(), "content": ""}),
+        ),
+    });
+    assert_ok(&world.envelope(TASK));
 }
 
 #[test]
@@ -217,7 +261,7 @@ fn a_declared_encoding_is_read_searched_edited_reviewed_and_shown() {
         ("create_file", json!({"path": "n.py", "content": "日"})),
     ];
     let (_, results) = world.calls(&format!("{TASK} --encoding '*.py=shift_jis'"), &calls);
-    assert_has(&results[0], "s.py:1:# 日本 ≒");
+    assert_has(&results[0], "s.py\n1:# 日本 ≒");
     let bytes = |path| std::fs::read(world.path(path)).unwrap();
     assert_eq!(
         bytes("s.py"),

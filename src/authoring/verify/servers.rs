@@ -60,6 +60,7 @@ impl StandIns {
             let answer = move |tool: &Tool| ToolResult {
                 text: traces[tool].result.clone(),
                 is_error: std::fs::write(&traces[tool].file, "").is_err(),
+                image: None,
             };
             let socket = scratch.at(format!("server-{}", stand_ins.servers.len()));
             let mut server = StandInServer::listen(&socket, real, descriptions, answer)?;

@@ -126,7 +126,7 @@ async fn run(pass: PassContext<'_>) -> Result<Value, Failure> {
         }
         let reply = reply?;
         meter.tally().transcript.push(Turn::saying(&reply));
-        let correction = dispatcher.take_reply(&reply).err().unwrap_or_default();
+        let correction = dispatcher.take_reply(&reply).unwrap_or_default();
         if let Some(conclusion) = dispatcher.conclusion() {
             return conclusion;
         }
@@ -143,6 +143,7 @@ struct Exit {
     status: ExitStatus,
     stdout: String,
     stderr: String,
+    reached_tools: bool,
     /// Why it was last refused a host, if it was.
     refusal: Option<String>,
 }
@@ -165,6 +166,9 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     };
     meter.charge(output.tokens, price);
     if exit.status.success() && output.error.is_none() {
+        if !exit.reached_tools && !plan.contract.requires.is_empty() {
+            return Err(never_reached_tools(&plan.profile.command[0], &output.text));
+        }
         return Ok(output.text);
     }
     let reported = output
@@ -179,6 +183,18 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     ));
     failure.hint = exit.refusal;
     Err(failure)
+}
+
+/// Without the tools that the contract requires, a program saw nothing of the workspace and could
+/// change nothing, whatever it says.
+fn never_reached_tools(program: &str, reply: &str) -> Failure {
+    let message = format!(
+        "`{program}` never connected to the MCP server that has its tools, so its reply is not \
+         used: {}",
+        clip(reply.trim(), 500)
+    );
+    Failure::error(message)
+        .hint("pass it {mcp_config} in the backend's `command`, and allow it to use MCP servers")
 }
 
 /// Starts the program in its sandbox, with the request on stdin, and waits for its end.
@@ -199,7 +215,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
     let mut logins =
         Logins::lend(&plan.profile, &host.env, &folder.join("home")).map_err(cannot_start)?;
     let socket = folder.join("door/gate.sock");
-    let _server = Server::listen(&socket, dispatcher.tools(), handler(dispatcher, meter))
+    let server = Server::listen(&socket, dispatcher.tools(), handler(dispatcher, meter))
         .map_err(cannot_start)?;
     let sandboxed = host.sandbox()?.wrap(&policy, launch);
     let mut process = sandboxed
@@ -230,6 +246,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
     tracing::debug!(%status, "the agent program ended");
     Ok(Exit {
         status,
+        reached_tools: server.was_reached(),
         stdout,
         stderr: errors.text(),
         refusal: wall.and_then(|wall| wall.last_refusal()),
@@ -265,10 +282,7 @@ fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
                 if late_calls.fetch_add(1, Relaxed) >= MAX_LATE_CALLS {
                     dispatcher.conclude(Err(spent));
                 } else if name != SUBMIT {
-                    return ToolResult {
-                        text: format!("This call was not carried out. {request}"),
-                        is_error: true,
-                    };
+                    return ToolResult::error(format!("This call was not carried out. {request}"));
                 }
             } else {
                 let turn = Turn::calling(vec![Call::new(&name, &arguments)]);

@@ -24,7 +24,7 @@ use crate::base::text::estimate_tokens;
 use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
 use crate::gate::serve::{Handler, Server};
-use crate::model::{Prompt, ToolSpec};
+use crate::model::{Image, Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
 use crate::types::{Failure, Status};
 
@@ -237,13 +237,16 @@ fn handler(pass: PassContext<'_>) -> Handler {
 
 /// The prompt, with a cache mark at the end of the block that passes share.
 fn opening(prompt: &Prompt) -> Value {
-    let [shared, own] = prompt.user_blocks()[..] else {
-        return prompt.user().into();
+    let mut blocks = match prompt.user_blocks()[..] {
+        [shared, own] => vec![
+            json!({"type": "text", "text": shared, "cache_control": {"type": "ephemeral"}}),
+            json!({"type": "text", "text": own}),
+        ],
+        _ if prompt.images.is_empty() => return prompt.user().into(),
+        _ => vec![json!({"type": "text", "text": prompt.user()})],
     };
-    json!([
-        {"type": "text", "text": shared, "cache_control": {"type": "ephemeral"}},
-        {"type": "text", "text": own},
-    ])
+    blocks.extend(prompt.images.iter().map(Image::for_claude));
+    blocks.into()
 }
 
 /// `client_composed` keeps `@file` and `/command` in the text from being expanded.
@@ -292,7 +295,7 @@ async fn converse(
             ));
         }
         if let Some(text) = monitor.follow(&event.unwrap_or_default())? {
-            let correction = dispatcher.take_reply(&text).err();
+            let correction = dispatcher.take_reply(&text);
             if let Some(conclusion) = dispatcher.conclusion() {
                 return conclusion.map(Some);
             }

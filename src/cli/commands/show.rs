@@ -6,12 +6,13 @@ use serde_json::json;
 use crate::base::text::{clip, escape_controls, escape_line};
 use crate::cli::args::Format;
 use crate::cli::context::Context;
-use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, note, paint, print, print_json};
+use crate::cli::output::{BOLD, DIM, YELLOW, note, paint, print, print_json};
+use crate::cli::render::calls::{command_output, diff_style};
 use crate::cli::{CommandResult, render};
 use crate::review::findings::Report;
 use crate::run::Changed;
 use crate::state::record::Record;
-use crate::types::{CallReport, Failure, Status, Verdict};
+use crate::types::{CallReport, Effect, Effects, Failure, Status, Tool, Verdict};
 
 pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
@@ -44,7 +45,7 @@ pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
     print(
         escape_controls(&changed.diff)
             .lines()
-            .map(|line| format!("\n{}", coloured(line)))
+            .map(|line| format!("\n{}", paint(diff_style(line), line)))
             .collect::<String>(),
     );
     Ok(Status::Ok)
@@ -63,6 +64,11 @@ fn print_record(record: &Record, state: &str, undone: bool) {
     print(escape_line(&started) + "\n\n");
     for call in &record.calls {
         print(call_line(call));
+        // Older records have no `exit`, so a command is known by its tool too.
+        if call.exit.is_some() || Tool::named(&call.tool).is_some_and(|tool| tool.can(Effect::Run))
+        {
+            print(command_output(call).join("\n"));
+        }
     }
     let Some(envelope) = &record.outcome else {
         return;
@@ -97,8 +103,8 @@ fn print_record(record: &Record, state: &str, undone: bool) {
 /// A call and how it ended. For a command that is its exit status.
 fn call_line(call: &CallReport) -> String {
     let is_done = call.verdict == Verdict::Done;
-    let ending = match call.exit_status() {
-        Some(status) => escape_line(status),
+    let ending = match call.exit {
+        Some(exit) => exit.to_string(),
         None => call.verdict.to_string(),
     };
     let ending = paint(
@@ -110,14 +116,4 @@ fn call_line(call: &CallReport) -> String {
         "{} {ending}",
         escape_line(&format!("[{}] {} {target}", call.step, call.tool))
     )
-}
-
-fn coloured(diff_line: &str) -> String {
-    match diff_line.as_bytes() {
-        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => paint(BOLD, diff_line),
-        [b'+', ..] => paint(GREEN, diff_line),
-        [b'-', ..] => paint(RED, diff_line),
-        [b'@', ..] => paint(CYAN, diff_line),
-        _ => diff_line.into(),
-    }
 }

@@ -1,5 +1,6 @@
 //! Results as text. All text from users and models is escaped here.
 
+pub(crate) mod calls;
 pub(crate) mod diff;
 pub(crate) mod human;
 pub(crate) mod markdown;

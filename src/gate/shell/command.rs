@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::process::{Capture, Env, Launch, describe_exit};
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Gate, Refusal, ToolOutput};
 use crate::sandbox::limits::LIMITS;
 use crate::sandbox::{Access, Policy};
-use crate::types::{Clause, PassId};
+use crate::types::{Clause, CommandExit, PassId};
 
 #[derive(Clone)]
 pub(crate) struct Ran {
@@ -23,6 +23,7 @@ pub(crate) struct Ran {
     /// What to tell of the hosts that it was refused.
     pub refused_hosts: String,
     pub succeeded: bool,
+    pub exit: CommandExit,
     /// Such as "exit status 1".
     pub ending: String,
     /// We ended it, at a limit or because its pass ended.
@@ -36,6 +37,13 @@ impl Ran {
             "{}{}{}\n[{}]",
             self.output, self.refused_hosts, self.dropped, self.ending
         )
+    }
+
+    pub(in crate::gate) fn into_output(self) -> ToolOutput {
+        ToolOutput {
+            exit: Some(self.exit),
+            ..self.into_text().into()
+        }
     }
 }
 
@@ -107,6 +115,7 @@ impl Gate {
                 .map(|proxy| self.report_refused_hosts(pass, &proxy))
                 .unwrap_or_default(),
             succeeded: exit.as_ref().is_ok_and(|status| status.success()),
+            exit: exit.clone().map_or(CommandExit::Killed, Into::into),
             was_killed: exit.is_err(),
             ending: exit.map_or_else(|why| why, describe_exit),
         })

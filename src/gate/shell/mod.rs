@@ -154,7 +154,9 @@ impl Gate {
                 ChangeKind::Deleted => "delete_file",
             };
             let arguments = json!({"path": change.path.to_string_lossy(), "by": "shell_exec"});
-            let result = self.report(pass, tool, &arguments, Clause::Shell, Err(change.refusal));
+            let result = self
+                .report(pass, tool, &arguments, Clause::Shell, Err(change.refusal))
+                .result;
             let _ = write!(told, "\n[Not applied. {}]", result.text);
         }
         if unlisted > 0 {

@@ -82,5 +82,6 @@ impl Gate {
             clause,
             Err(Refusal::Denied { clause, why }),
         )
+        .result
     }
 }

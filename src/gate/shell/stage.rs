@@ -41,11 +41,11 @@ impl Gate {
             let result = gate.run_words(&pass, words, abandoned).await;
             gate.note_changes(&pass);
             let (ran, told) = match result {
-                Ok(ran) => (Some(ran.clone()), Ok(ran.into_text())),
+                Ok(ran) => (Some(ran.clone()), Ok(ran.into_output())),
                 Err(refusal) => (None, Err(refusal)),
             };
             let reported = gate.report(&pass, TOOL, &arguments, Clause::Requires, told);
-            ran.ok_or_else(|| Failure::error(reported.text))
+            ran.ok_or_else(|| Failure::error(reported.result.text))
         });
         let result = work
             .await

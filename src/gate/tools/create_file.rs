@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler};
+use super::output::changed_lines;
+use super::{CallContext, Handler, ToolOutput};
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
 
@@ -18,13 +19,13 @@ impl Handler for CreateFile {
         "Create a new file, and its folders. It never overwrites.".into()
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context.gate.off_thread(move |gate| self.create(gate)).await
     }
 }
 
 impl CreateFile {
-    fn create(&self, gate: &Gate) -> Result<String, Refusal> {
+    fn create(&self, gate: &Gate) -> Result<ToolOutput, Refusal> {
         let (path, kind) = gate.writable(&self.path)?;
         if kind.is_some() {
             return Err(Refusal::Failed(format!(
@@ -32,6 +33,7 @@ impl CreateFile {
             )));
         }
         gate.create_text(&path, &self.content)?;
-        Ok(format!("Created {path}."))
+        let diff = changed_lines("", &self.content);
+        Ok(ToolOutput::with_diff(format!("Created {path}."), diff))
     }
 }

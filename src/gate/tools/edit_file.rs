@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler};
+use super::output::changed_lines;
+use super::{CallContext, Handler, ToolOutput};
 use crate::base::text::count;
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
@@ -22,7 +23,7 @@ impl Handler for EditFile {
         "Replace `old` with `new` in a file. `old` must occur exactly once, unless `all` is set; copy it without line numbers.".into()
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context
             .gate
             .off_thread(move |gate| self.edit(gate, &context.pass))
@@ -31,10 +32,11 @@ impl Handler for EditFile {
 }
 
 impl EditFile {
-    fn edit(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
+    fn edit(&self, gate: &Gate, pass: &PassId) -> Result<ToolOutput, Refusal> {
         let (path, _) = gate.writable(&self.path)?;
         let all = self.all.unwrap_or(false);
         let mut places = 0;
+        let mut diff = String::new();
         gate.change_text(pass, &path, Effect::Edit, |text| {
             let (edited, replaced) = text_edit::replace(text, &self.old, &self.new, all)?;
             if edited == text && self.old != self.new {
@@ -43,11 +45,14 @@ impl EditFile {
                 ));
             }
             places = replaced;
+            diff = changed_lines(text, &edited);
             Ok(edited)
         })?;
-        if all {
-            return Ok(format!("Edited {path} in {}.", count(places, "place")));
-        }
-        Ok(format!("Edited {path}."))
+        let text = if all {
+            format!("Edited {path} in {}.", count(places, "place"))
+        } else {
+            format!("Edited {path}.")
+        };
+        Ok(ToolOutput::with_diff(text, diff))
     }
 }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{CallContext, Handler};
+use super::{CallContext, Handler, ToolOutput};
 use crate::base::text::{clip, escape_line};
 use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
@@ -35,20 +35,21 @@ pub(super) struct GrepSimple {
 
 impl Handler for GrepSimple {
     fn description(_: &Plan) -> String {
-        "Search files for a regular expression. `glob` filters file names, such as `*.rs`. `context` adds lines around a match.".into()
+        "Search files for a regular expression. `glob` filters file names: `*.rs`, `!tests/`. `context` adds lines around a match.".into()
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context.gate.off_thread(move |gate| self.search(gate)).await
     }
 }
 
 impl GrepSimple {
-    fn search(&self, gate: &Gate) -> Result<String, Refusal> {
+    fn search(&self, gate: &Gate) -> Result<ToolOutput, Refusal> {
         let matcher = compile(&self.pattern, self.ignore_case.unwrap_or(false))?;
         let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
         let mut shown = String::new();
         let mut matches = 0;
+        let mut files = Vec::new();
         let mut undecodable = None;
         'files: for batch in self.files(gate)?.chunks(BATCH_FILES) {
             let found: Vec<_> = batch
@@ -64,7 +65,7 @@ impl GrepSimple {
                 if matters && let Some(fault) = file.fault {
                     undecodable.get_or_insert((path.clone(), fault));
                 }
-                for lines in file.matches {
+                for (index, lines) in file.matches.iter().enumerate() {
                     if matches == MAX_MATCHES || shown.len() > gate.max_result_bytes() {
                         let _ = write!(
                             shown,
@@ -72,7 +73,12 @@ impl GrepSimple {
                         );
                         break 'files;
                     }
-                    shown.push_str(&lines);
+                    if index == 0 {
+                        let gap = if files.is_empty() { "" } else { "\n" };
+                        let _ = writeln!(shown, "{gap}{}", escape_line(path.as_str()));
+                        files.push(path.clone());
+                    }
+                    shown.push_str(lines);
                     matches += 1;
                 }
             }
@@ -88,12 +94,18 @@ impl GrepSimple {
             );
             gate.note_undecodable(&path, &fault);
         }
-        Ok(shown)
+        Ok(ToolOutput {
+            files,
+            ..shown.into()
+        })
     }
 
     /// The files below `path` that match `glob`.
     fn files(&self, gate: &Gate) -> Result<Vec<RelPath>, Refusal> {
-        let glob = filled(&self.glob)
+        let glob = filled(&self.glob);
+        let negated = glob.and_then(|glob| glob.strip_prefix('!'));
+        let glob = negated
+            .or(glob)
             .map(|glob| Patterns::new(&[glob]))
             .transpose();
         let glob = glob.map_err(|why| Refusal::Failed(format!("Bad glob: {why}.")))?;
@@ -111,10 +123,11 @@ impl GrepSimple {
         // A glob may start at the workspace root or at `path`: models mean either.
         let is_named = |path: &RelPath| {
             let Some(glob) = &glob else { return true };
-            glob.selects(path.as_ref(), false)
+            let is_match = glob.selects(path.as_ref(), false)
                 || path
                     .below(&start)
-                    .is_some_and(|rest| glob.selects(rest.as_ref(), false))
+                    .is_some_and(|rest| glob.selects(rest.as_ref(), false));
+            is_match != negated.is_some()
         };
         Ok(entries
             .into_iter()
@@ -145,7 +158,7 @@ fn compile(pattern: &str, ignore_case: bool) -> Result<RegexMatcher, Refusal> {
     })
 }
 
-struct Found {
+struct FileMatches {
     /// The lines to show for each match.
     matches: Vec<String>,
     /// Why the file's text is not exact.
@@ -177,20 +190,19 @@ impl FileSearcher {
         path: &RelPath,
         matcher: &RegexMatcher,
         context: usize,
-    ) -> Option<Found> {
+    ) -> Option<FileMatches> {
         view.tree
             .read_into(path, MAX_FILE_BYTES + 1, &mut self.buffer)
             .ok()?;
         // Most files do not match, so the rules are asked only about those that do.
         let may_read = || view.rules.may_read(path.as_ref(), false).is_ok();
-        let name = || escape_line(path.as_str());
         let text = match view.shown(path, &self.buffer) {
             Ok(text) => text,
             Err(ReadError::Binary) => return None,
             Err(_) if !may_read() => return None,
             Err(error) => {
-                return Some(Found {
-                    matches: vec![format!("{}: [not searched: it {error}]\n", name())],
+                return Some(FileMatches {
+                    matches: vec![format!("[Not searched: it {error}.]\n")],
                     fault: None,
                 });
             }
@@ -210,15 +222,16 @@ impl FileSearcher {
         if (numbers.is_empty() && fault.is_none()) || !may_read() {
             return None;
         }
-        Some(Found {
-            matches: excerpts(&name(), &text, &numbers, context),
+        Some(FileMatches {
+            matches: excerpts(&text, &numbers, context),
             fault,
         })
     }
 }
 
-/// Each matching line as `name:number:line`, with the lines around it as `name-number-line`.
-fn excerpts(name: &str, text: &str, numbers: &[usize], context: usize) -> Vec<String> {
+/// Each matching line as `number:line`, with the lines around it as `number-line`. Where lines
+/// are left out between two such groups, `--` says so.
+fn excerpts(text: &str, numbers: &[usize], context: usize) -> Vec<String> {
     let lines: Vec<_> = text.lines().collect();
     let mut excerpts = Vec::new();
     let mut next = 1;
@@ -227,10 +240,13 @@ fn excerpts(name: &str, text: &str, numbers: &[usize], context: usize) -> Vec<St
         let before_next_match = numbers.get(index + 1).map_or(lines.len(), |next| next - 1);
         let last = before_next_match.min(matching + context);
         let mut excerpt = String::new();
+        if context > 0 && index > 0 && first > next {
+            excerpt.push_str("--\n");
+        }
         for number in first..=last {
             let mark = if number == matching { ':' } else { '-' };
             let line = clip(lines[number - 1].trim_end(), MAX_LINE_BYTES);
-            let _ = writeln!(excerpt, "{name}{mark}{number}{mark}{line}");
+            let _ = writeln!(excerpt, "{number}{mark}{line}");
         }
         excerpts.push(excerpt);
         next = last + 1;

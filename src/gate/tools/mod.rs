@@ -1,5 +1,10 @@
 //! Our own tools, one to a file. A file holds the tool's arguments, its description and its work.
 
+#![allow(
+    refining_impl_trait_internal,
+    reason = "a tool that gives only text returns a String"
+)]
+
 mod arguments;
 mod create_file;
 mod delete_file;
@@ -8,6 +13,7 @@ mod entries;
 mod grep_simple;
 mod list_dir;
 mod move_file;
+mod output;
 mod read_file;
 mod read_git;
 mod shell_exec;
@@ -21,6 +27,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::output::ToolOutput;
 use super::{Gate, Refusal};
 use crate::model::ToolSpec;
 use crate::plan::Plan;
@@ -40,22 +47,32 @@ trait Handler: DeserializeOwned + JsonSchema + Send + 'static {
     /// What the model is told of the tool. Every request pays for these words.
     fn description(plan: &Plan) -> String;
 
-    /// Does the work, and gives the text for the model.
-    fn run(self, context: CallContext) -> impl Future<Output = Result<String, Refusal>> + Send;
+    /// Does the work.
+    fn run(
+        self,
+        context: CallContext,
+    ) -> impl Future<Output = Result<impl Into<ToolOutput>, Refusal>> + Send;
 }
 
 /// A [`Handler`] with its type erased.
 struct AnyHandler {
     description: fn(&Plan) -> String,
     schema: fn() -> Value,
-    call: fn(Value, CallContext) -> BoxFuture<'static, Result<String, Refusal>>,
+    call: fn(Value, CallContext) -> BoxFuture<'static, Result<ToolOutput, Refusal>>,
 }
 
 fn erase<H: Handler>() -> AnyHandler {
     AnyHandler {
         description: H::description,
         schema: arguments::schema::<H>,
-        call: |given, context| Box::pin(async { arguments::parse::<H>(given)?.run(context).await }),
+        call: |given, context| {
+            Box::pin(async {
+                arguments::parse::<H>(given)?
+                    .run(context)
+                    .await
+                    .map(Into::into)
+            })
+        },
     }
 }
 
@@ -95,6 +112,6 @@ pub(crate) async fn call(
     tool: OwnTool,
     arguments: Value,
     context: CallContext,
-) -> Result<String, Refusal> {
+) -> Result<ToolOutput, Refusal> {
     (handler(tool).call)(arguments, context).await
 }

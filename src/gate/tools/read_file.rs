@@ -1,17 +1,18 @@
-//! `read_file`: numbered lines of a text file.
+//! `read_file`: numbered lines of a text file, or a picture.
 
 use std::fmt::Write;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler};
+use super::{CallContext, Handler, ToolOutput};
 use crate::base::text::clip;
 use crate::gate::{Gate, Refusal};
+use crate::model::Image;
 use crate::plan::Plan;
 use crate::types::PassId;
-use crate::workspace::MAX_FILE_BYTES;
 use crate::workspace::secrets::MASK_PREFIX;
+use crate::workspace::{MAX_FILE_BYTES, ReadError, RelPath};
 
 const MAX_LINES: usize = 2000;
 const MAX_LINE_BYTES: usize = 4000;
@@ -25,10 +26,10 @@ pub(super) struct ReadFile {
 
 impl Handler for ReadFile {
     fn description(_: &Plan) -> String {
-        "Read a text file, with line numbers. Paths start at the workspace root. `offset` is the first line.".into()
+        "Read a file's numbered lines, or see an image. Paths start at the workspace root. `offset` is the first line.".into()
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context
             .gate
             .off_thread(move |gate| self.read(gate, &context.pass))
@@ -37,17 +38,20 @@ impl Handler for ReadFile {
 }
 
 impl ReadFile {
-    fn read(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
+    fn read(&self, gate: &Gate, pass: &PassId) -> Result<ToolOutput, Refusal> {
         let first = self.offset.unwrap_or(1);
         let limit = self.limit.unwrap_or(MAX_LINES);
         let unreadable = |error| Refusal::unreadable(&self.path, error);
         let view = &gate.view;
         let (path, bytes) = view.bytes(&self.path, MAX_FILE_BYTES).map_err(unreadable)?;
+        if let Some(image) = Image::from_bytes(&bytes) {
+            return picture(gate, &path, &bytes, image);
+        }
         let text = view.shown(&path, &bytes).map_err(unreadable)?;
         let total = text.lines().count();
         if total == 0 {
             gate.note_reading(pass, &path, &bytes, 1..=1, total)?;
-            return Ok("[The file is empty.]".into());
+            return Ok("[The file is empty.]".to_owned().into());
         }
         if first > total {
             return Err(Refusal::Failed(format!("The file has only {total} lines.")));
@@ -85,13 +89,34 @@ impl ReadFile {
                 "[{MASK_PREFIX}… stands for a secret. Leave it as it is, and the file keeps the real value.]"
             );
         }
-        if last < total {
+        let is_all_that_was_asked = self.limit.is_some_and(|limit| last + 1 - first == limit);
+        if last < total && is_all_that_was_asked {
+            let _ = write!(shown, "[The file has {total} lines.]");
+        } else if last < total {
             let _ = write!(
                 shown,
                 "[Clipped: lines {first}-{last} of {total}. Read on with offset={}.]",
                 last + 1
             );
         }
-        Ok(shown)
+        Ok(shown.into())
     }
+}
+
+fn picture(gate: &Gate, path: &RelPath, bytes: &[u8], image: Image) -> Result<ToolOutput, Refusal> {
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Refusal::unreadable(path.as_str(), ReadError::TooLarge));
+    }
+    // A picture's bytes are sent as they are. Without this check, a model could send any masked
+    // file by writing a picture's first bytes before its text.
+    let text = String::from_utf8_lossy(bytes);
+    if gate.view.rules.secrets.mask_file(path.as_ref(), &text).text != text {
+        return Err(Refusal::Failed(format!(
+            "{path} is not shown: its bytes hold a secret, and a picture cannot be masked."
+        )));
+    }
+    Ok(ToolOutput {
+        image: Some(image),
+        ..format!("[{path} is a picture.]").into()
+    })
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler};
+use super::{CallContext, Handler, ToolOutput};
 use crate::gate::shell::check_start;
 use crate::gate::{COMMAND_SECONDS, Refusal};
 use crate::plan::Plan;
@@ -55,7 +55,7 @@ impl Handler for ShellExec {
         )
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         let words = match &context.gate.plan.contract.scope.commands {
             Some(allowed) => self.words(allowed)?,
             None => vec![context.gate.interpreter(), "-c".into(), self.command],
@@ -63,7 +63,7 @@ impl Handler for ShellExec {
         let running = context
             .gate
             .run_command(&context.pass, words, context.abandoned);
-        Ok(running.await?.into_text())
+        Ok(running.await?.into_output())
     }
 }
 

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler};
+use super::output::changed_lines;
+use super::{CallContext, Handler, ToolOutput};
 use crate::gate::{Gate, Refusal, text_edit};
 use crate::plan::Plan;
 use crate::types::{Effect, PassId};
@@ -19,7 +20,7 @@ impl Handler for WriteFile {
         "Replace all of a file's content.".into()
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context
             .gate
             .off_thread(move |gate| self.write(gate, &context.pass))
@@ -28,19 +29,23 @@ impl Handler for WriteFile {
 }
 
 impl WriteFile {
-    fn write(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
+    fn write(&self, gate: &Gate, pass: &PassId) -> Result<ToolOutput, Refusal> {
         let (path, kind) = gate.writable(&self.path)?;
         if kind.is_some() {
+            let mut diff = String::new();
             gate.change_text(pass, &path, Effect::Overwrite, |text| {
-                Ok(text_edit::rewrite(text, &self.content))
+                let written = text_edit::rewrite(text, &self.content);
+                diff = changed_lines(text, &written);
+                Ok(written)
             })?;
-            return Ok(format!("Wrote {path}."));
+            return Ok(ToolOutput::with_diff(format!("Wrote {path}."), diff));
         }
         if let Some(clause) = gate.plan.clause_against(Effect::Create) {
             let why = format!("{path} does not exist, and create_file is not granted");
             return Err(Refusal::Denied { clause, why });
         }
         gate.create_text(&path, &self.content)?;
-        Ok(format!("Created {path}."))
+        let diff = changed_lines("", &self.content);
+        Ok(ToolOutput::with_diff(format!("Created {path}."), diff))
     }
 }

@@ -8,7 +8,7 @@ use super::{
     Format, ModelInput, Wire, append, counter, mark_for_claude, parse_arguments, text_blocks,
 };
 use crate::model::optional::{Concessions, OptionalField};
-use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
+use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 /// Who serves the API.
 #[derive(PartialEq)]
@@ -71,17 +71,23 @@ impl Format for Messages {
         body
     }
 
-    fn user_turn(&self, blocks: &[&str]) -> Value {
-        json!({"role": "user", "content": text_blocks(blocks)})
+    fn user_turn(&self, blocks: &[&str], images: &[Image]) -> Value {
+        let mut content = text_blocks(blocks);
+        content.extend(images.iter().map(Image::for_claude));
+        json!({"role": "user", "content": content})
     }
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value> {
         let mut content = Vec::new();
         for (call, result) in answered {
+            let shown = match &result.image {
+                Some(image) => json!([{"type": "text", "text": result.text}, image.for_claude()]),
+                None => json!(result.text),
+            };
             content.push(json!({
                 "type": "tool_result",
                 "tool_use_id": call.id,
-                "content": result.text,
+                "content": shown,
                 "is_error": result.is_error,
             }));
         }

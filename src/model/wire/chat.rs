@@ -5,11 +5,11 @@ use serde_json::{Map, Value, json};
 use super::single_types::with_single_types;
 use super::{
     Format, ModelInput, Wire, append, counter, mark_for_claude, mark_for_openai, parse_arguments,
-    text_blocks,
+    picture_turn, text_blocks,
 };
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
-use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
+use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 #[derive(PartialEq)]
 enum Chat {
@@ -61,11 +61,14 @@ impl Format for Chat {
         body
     }
 
-    fn user_turn(&self, blocks: &[&str]) -> Value {
-        let content = match self {
-            Chat::Plain => blocks.join("\n\n").into(),
-            _ => text_blocks(blocks),
-        };
+    fn user_turn(&self, blocks: &[&str], images: &[Image]) -> Value {
+        if *self == Chat::Plain && images.is_empty() {
+            return json!({"role": "user", "content": blocks.join("\n\n")});
+        }
+        let mut content = text_blocks(blocks);
+        for image in images {
+            content.push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+        }
         json!({"role": "user", "content": content})
     }
 
@@ -75,11 +78,12 @@ impl Format for Chat {
             let text = result.flagged_text();
             let content = match self {
                 // Only a block can carry a cache mark, and no block may be empty.
-                Chat::OpenRouter if !text.is_empty() => text_blocks(&[&text]),
+                Chat::OpenRouter if !text.is_empty() => json!(text_blocks(&[&text])),
                 _ => text.into(),
             };
             turns.push(json!({"role": "tool", "tool_call_id": call.id, "content": content}));
         }
+        turns.extend(picture_turn(self, answered));
         turns
     }
 
@@ -92,7 +96,7 @@ impl Format for Chat {
         match last.map(|last| &mut last["content"]) {
             Some(Value::String(content)) => *content = format!("{content}\n\n{text}"),
             Some(Value::Array(blocks)) => blocks.push(json!({"type": "text", "text": text})),
-            _ => history.push(self.user_turn(&[text])),
+            _ => history.push(self.user_turn(&[text], &[])),
         }
     }
 

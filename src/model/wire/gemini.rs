@@ -3,10 +3,10 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Format, ModelInput, Wire, counter};
+use super::{Format, ModelInput, Wire, counter, picture_turn};
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
-use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec, complete_path};
+use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec, complete_path};
 
 #[derive(PartialEq)]
 enum Gemini {
@@ -70,8 +70,12 @@ impl Format for Gemini {
         body
     }
 
-    fn user_turn(&self, blocks: &[&str]) -> Value {
-        let parts: Vec<_> = blocks.iter().map(|text| json!({"text": text})).collect();
+    fn user_turn(&self, blocks: &[&str], images: &[Image]) -> Value {
+        let mut parts: Vec<_> = blocks.iter().map(|text| json!({"text": text})).collect();
+        for image in images {
+            let data = json!({"mimeType": image.media_type, "data": *image.base64});
+            parts.push(json!({"inlineData": data}));
+        }
         json!({"role": "user", "parts": parts})
     }
 
@@ -85,7 +89,9 @@ impl Format for Gemini {
             }
             parts.push(json!({"functionResponse": response}));
         }
-        vec![json!({"role": "user", "parts": parts})]
+        let mut turns = vec![json!({"role": "user", "parts": parts})];
+        turns.extend(picture_turn(self, answered));
+        turns
     }
 
     fn reply(&self, events: &[Value], input: &ModelInput) -> Option<Reply> {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value, json};
 
 use super::optional::{Concessions, OptionalField};
-use super::{Effort, Reply, ToolCall, ToolResult, ToolSpec, complete_path};
+use super::{Effort, Image, Reply, ToolCall, ToolResult, ToolSpec, complete_path};
 
 /// All that a request is made of.
 #[derive(Clone, Copy, Default)]
@@ -54,13 +54,13 @@ pub(crate) trait Format: Sync {
 
     fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value;
 
-    fn user_turn(&self, blocks: &[&str]) -> Value;
+    fn user_turn(&self, blocks: &[&str], images: &[Image]) -> Value;
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value>;
 
     /// Adds words of ours to a history that ends with results, or with any other turn.
     fn add_words(&self, history: &mut Vec<Value>, text: &str) {
-        history.push(self.user_turn(&[text]));
+        history.push(self.user_turn(&[text], &[]));
     }
 
     /// The shortest prefix that the provider caches.
@@ -177,9 +177,17 @@ fn mark_for_openai(body: &mut Value, history: &mut [Value], key: &str, concessio
     }
 }
 
-fn text_blocks(blocks: &[&str]) -> Value {
+fn text_blocks(blocks: &[&str]) -> Vec<Value> {
     let block = |text| json!({"type": "text", "text": text});
     blocks.iter().map(block).collect()
+}
+
+/// The user's turn that brings the results' pictures, on an API whose results hold only text.
+fn picture_turn(format: &dyn Format, answered: &[(ToolCall, ToolResult)]) -> Option<Value> {
+    let results = answered.iter().map(|(_, result)| result);
+    let images: Vec<_> = results.filter_map(|result| result.image.clone()).collect();
+    let text = "The pictures that you read, in order:";
+    (!images.is_empty()).then(|| format.user_turn(&[text], &images))
 }
 
 /// Reads a token counter, which is often missing or null. A cap keeps sums from overflowing.

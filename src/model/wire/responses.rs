@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Format, ModelInput, Wire, counter, mark_for_openai, parse_arguments};
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
-use crate::model::{Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
+use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 struct Responses;
 
@@ -45,21 +45,21 @@ impl Format for Responses {
         body
     }
 
-    fn user_turn(&self, blocks: &[&str]) -> Value {
-        let content: Vec<_> = blocks
-            .iter()
-            .map(|text| json!({"type": "input_text", "text": text}))
-            .collect();
-        json!({"role": "user", "content": content})
+    fn user_turn(&self, blocks: &[&str], images: &[Image]) -> Value {
+        json!({"role": "user", "content": input_blocks(blocks, images)})
     }
 
     fn result_turns(&self, answered: &[(ToolCall, ToolResult)]) -> Vec<Value> {
         let mut outputs = Vec::new();
         for (call, result) in answered {
+            let output = match &result.image {
+                Some(image) => json!(input_blocks(&[&result.text], std::slice::from_ref(image))),
+                None => json!(result.flagged_text()),
+            };
             outputs.push(json!({
                 "type": "function_call_output",
                 "call_id": call.id,
-                "output": result.flagged_text(),
+                "output": output,
             }));
         }
         outputs
@@ -106,6 +106,16 @@ impl Format for Responses {
         add_output(&mut reply, output);
         Some(reply)
     }
+}
+
+fn input_blocks(texts: &[&str], images: &[Image]) -> Vec<Value> {
+    let text = |text| json!({"type": "input_text", "text": text});
+    let image = |image: &Image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"});
+    texts
+        .iter()
+        .map(text)
+        .chain(images.iter().map(image))
+        .collect()
 }
 
 /// `strict` must be false, or the server may make every optional argument a required one.

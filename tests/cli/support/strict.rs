@@ -325,11 +325,18 @@ fn chat(request: &Request) -> Checked {
             "a type is a list",
         )?;
         need(
-            history.iter().all(|turn| turn["content"].is_string()),
+            history.iter().all(|turn| {
+                turn["content"].is_string()
+                    || each(&turn["content"], "/type").contains(&json!("image_url"))
+            }),
             "content is not a string",
         )?;
     }
-    let is_misplaced = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+    let is_misplaced = |pair: &[Value]| {
+        pair[0]["role"] == "tool"
+            && pair[1]["role"] == "user"
+            && !each(&pair[1]["content"], "/type").contains(&json!("image_url"))
+    };
     need(
         !history.windows(2).any(is_misplaced),
         "a user's turn follows a result",
