@@ -39,7 +39,8 @@ const SIGNS_OF_LONG_INPUT: &[&str] = &[
     "context size",
     "context limit",
     "too long",
-    "too large",
+    "request too large",
+    "payload too large",
     "token count",
 ];
 
