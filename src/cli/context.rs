@@ -66,7 +66,9 @@ impl Context {
         let config_folder = xdg_folder(env, "XDG_CONFIG_HOME", ".config");
         let state_folder = xdg_folder(env, "XDG_STATE_HOME", ".local/state");
         let own_folders: Vec<_> = config_folder.iter().chain(&state_folder).cloned().collect();
-        let workspace = Workspace::at(root, &own_folders)?.with_env(env);
+        let workspace = Workspace::at(root, &own_folders)?
+            .with_env(env)
+            .with_mask_key(state_folder.as_deref());
         let mut program = String::from("yori-code");
         if global.workspace.is_some() {
             let given = escape_line(&given.to_string_lossy());

@@ -11,7 +11,7 @@ use crate::sandbox::Sandbox;
 use crate::state::retention::Retention;
 use crate::state::store::Store;
 use crate::types::Failure;
-use crate::workspace::secrets::is_secret_name;
+use crate::workspace::secrets::{is_secret_name, is_secret_variable};
 use crate::workspace::{Encodings, Workspace};
 
 pub(crate) struct Host {
@@ -118,19 +118,20 @@ impl Host {
         for server in self.servers.values() {
             keys.extend(server.key(&self.env).map(String::from));
             for (name, value) in &server.set_env {
-                if is_secret_name(name) {
+                if is_secret_variable(name, value) {
                     keys.push(value.clone());
                 }
             }
         }
         for (name, value) in self.env.iter() {
             // `PWD` is a folder, and git's `GIT_CONFIG_KEY_0` the name of a setting.
-            if is_secret_name(name) && name != "PWD" && !name.starts_with("GIT_CONFIG_") {
+            if is_secret_variable(name, value) && name != "PWD" && !name.starts_with("GIT_CONFIG_")
+            {
                 keys.push(value.trim().to_owned());
             }
             // A connection string has its password among other settings.
             for (name, value) in value.split(';').filter_map(|part| part.split_once('=')) {
-                if name.chars().all(char::is_alphabetic) && is_secret_name(name) {
+                if name.chars().all(char::is_alphabetic) && is_secret_variable(name, value) {
                     keys.push(value.to_owned());
                 }
             }

@@ -22,12 +22,6 @@ impl Changed {
         if !history.spans.is_empty() {
             let objects = host.store()?.objects();
             let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
-            // What was masked during the run stays so, though the run took it out of an ignore file.
-            for (path, span) in &history.spans {
-                if let Some(Node::File { hash, .. }) = &span.original {
-                    secrets.remember_ignore_file(path.as_ref(), || objects.load(hash));
-                }
-            }
             let encodings = host.encodings(&record.start.encodings)?;
             diff = unified(&history, &objects, &secrets, &encodings);
         }

@@ -41,6 +41,14 @@ impl Encodings {
         Ok(Encodings(encodings))
     }
 
+    /// Each declaration's patterns, with the name of its encoding.
+    pub(super) fn declared(&self) -> Vec<(&[String], &str)> {
+        let declared = self.0.iter();
+        declared
+            .map(|(patterns, encoding)| (patterns.lines(), encoding.name()))
+            .collect()
+    }
+
     pub(crate) fn decode<'a>(&self, path: &Path, bytes: &'a [u8]) -> Decoded<'a> {
         let declared = self
             .0

@@ -1,6 +1,6 @@
 //! Whether git ignores a path, by any of its ignore files. It works outside a repository too.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -56,14 +56,12 @@ impl IgnoreRules {
         }
     }
 
-    /// Also ignores what another version of the `.gitignore` at this path names.
-    pub(crate) fn widen(&mut self, path: &Path, other: &str) {
-        let known = self.files.get(path.parent().unwrap_or(path));
-        let mut text = known.map(|file| file.text.clone()).unwrap_or_default();
-        for line in other.lines().filter(|line| !line.starts_with('!')) {
-            text.extend(["\n", line]);
-        }
-        self.set_file(path, text);
+    /// The text of each of the workspace's `.gitignore` files, by its folder.
+    pub(super) fn texts(&self) -> BTreeMap<&Path, &str> {
+        let files = self.files.iter();
+        files
+            .map(|(folder, file)| (folder.as_path(), file.text.as_str()))
+            .collect()
     }
 
     /// Whether an ignore file names the path or a folder above it. Git does not ignore such a

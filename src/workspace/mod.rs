@@ -1,5 +1,6 @@
 //! The folder that a run works in: its paths, its files, and the rules about them.
 
+mod command_copy;
 mod containment;
 mod encoding;
 pub(crate) mod file_types;
@@ -22,6 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
 
+pub(crate) use self::command_copy::CommandCopy;
 pub(crate) use self::containment::{Area, Excess};
 pub(crate) use self::encoding::{Decoded, Encodings};
 pub(crate) use self::file_types::is_code;
@@ -32,6 +34,7 @@ pub(crate) use self::path::RelPath;
 pub(crate) use self::patterns::Patterns;
 pub(crate) use self::protected::Protected;
 pub(crate) use self::rules::{Barrier, Rules};
+use self::secrets::MaskKey;
 pub(crate) use self::secrets::Secrets;
 pub(crate) use self::tree::{Kind, Tree};
 pub(crate) use self::view::{MAX_FILE_BYTES, ReadError, View};
@@ -44,6 +47,7 @@ pub(crate) struct Workspace {
     own_folders: Vec<PathBuf>,
     env: Arc<Env>,
     users_ignore_file: Arc<OnceLock<Option<PathBuf>>>,
+    mask_key: Arc<MaskKey>,
 }
 
 impl Workspace {
@@ -57,6 +61,7 @@ impl Workspace {
             own_folders: own_folders.iter().map(|folder| real_path(folder)).collect(),
             env: Arc::default(),
             users_ignore_file: Arc::default(),
+            mask_key: Arc::default(),
         };
         workspace.open()?;
         Ok(workspace)
@@ -74,6 +79,12 @@ impl Workspace {
             Some(project) => env.without_programs_in(project),
             None => env.clone(),
         });
+        self
+    }
+
+    /// Makes masks with the user's own key, which is kept in the state folder.
+    pub(crate) fn with_mask_key(mut self, state_folder: Option<&Path>) -> Workspace {
+        self.mask_key = MaskKey::kept_in(state_folder).into();
         self
     }
 

@@ -70,6 +70,10 @@ impl Patterns {
         Err(fault)
     }
 
+    pub(super) fn lines(&self) -> &[String] {
+        &self.lines
+    }
+
     /// Whether the list selects the path or a folder above it. The nearest match decides.
     pub(crate) fn selects(&self, path: &Path, is_dir: bool) -> bool {
         matches!(

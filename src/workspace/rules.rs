@@ -12,6 +12,7 @@ use crate::types::{Clause, Layers, Scope};
 pub(crate) enum Barrier {
     Workspace,
     Secret,
+    Private,
     OwnFiles,
     Deny,
     Read,
@@ -23,7 +24,7 @@ impl Barrier {
     pub(crate) fn clause(self) -> Clause {
         match self {
             Barrier::Workspace => Clause::Workspace,
-            Barrier::Secret | Barrier::OwnFiles => Clause::Secrets,
+            Barrier::Secret | Barrier::Private | Barrier::OwnFiles => Clause::Secrets,
             Barrier::Deny => Clause::ScopeDeny,
             Barrier::Read => Clause::ScopeRead,
             Barrier::Write => Clause::ScopeWrite,
@@ -37,6 +38,7 @@ impl fmt::Display for Barrier {
         f.write_str(match self {
             Barrier::Workspace => "is outside the workspace",
             Barrier::Secret => "is a secret",
+            Barrier::Private => "is private, since git ignores it",
             Barrier::OwnFiles => "belongs to yori-code's own config or state",
             Barrier::Deny => "matches scope.deny",
             Barrier::Read => "is outside scope.read",
@@ -110,14 +112,14 @@ impl Rules {
             .any(|folder| path.starts_with(folder))
         {
             Err(Barrier::OwnFiles)
-        } else if self.secrets.is_secret_file(path, is_dir)
-            && !self.secrets.is_allowed(path, is_dir)
-        {
+        } else if self.secrets.is_hidden_secret(path, is_dir) {
             Err(Barrier::Secret)
         } else if self.deny.iter().any(|layer| layer.selects(path, is_dir)) {
             Err(Barrier::Deny)
         } else if !in_every(&self.read, path, is_dir) {
             Err(Barrier::Read)
+        } else if !is_dir && self.secrets.is_private(path) {
+            Err(Barrier::Private)
         } else {
             Ok(())
         }

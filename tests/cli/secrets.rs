@@ -1,5 +1,7 @@
 //! Secrets are known by name and by content, and none reaches a model, a record or a report.
 
+mod private_files;
+
 use std::path::Path;
 
 use crate::support::*;
@@ -117,7 +119,7 @@ fn an_edit_beside_a_secret_keeps_its_bytes_and_no_mask_is_written() {
 }
 
 #[test]
-fn a_setting_is_a_secret_in_what_any_ignore_file_names_even_after_that_is_edited() {
+fn what_any_ignore_file_names_is_private_even_after_that_is_edited() {
     let mut world = World::with(&[
         (".gitignore", "local.yaml\n"),
         ("../home/.config/git/ignore", "mine.ini\n"),
@@ -135,7 +137,7 @@ fn a_setting_is_a_secret_in_what_any_ignore_file_names_even_after_that_is_edited
         .1
         .concat();
     assert_lacks(&seen, "canary");
-    assert_has(&seen, "host: db");
+    assert_has(&seen, "local.yaml is private");
     assert_has(&seen, "visible-sample");
 
     let selected = world.run("lense . --dry-run").exits(0).stdout;
@@ -399,16 +401,16 @@ fn dismissing_one_secret_does_not_hide_another_in_its_place() {
 #[test]
 fn show_masks_a_file_that_the_run_took_out_of_the_ignore_file() {
     let mut world = World::with(&[
-        (".gitignore", "local.ini\n"),
-        ("local.ini", "password = canary\n"),
+        (".gitignore", "local.py\n"),
+        ("local.py", "password = 'canary1'\n"),
     ]);
-    let delete = ("delete_file", json!({"path": "local.ini"}));
+    let delete = ("delete_file", json!({"path": "local.py"}));
     world.calls(
         "task go --forbid shell_exec",
         &[delete, edit(".gitignore", "local", "other")],
     );
     let shown = world.run("show --json").exits(0).json();
-    assert_has(&shown["diff"], "-password = MASKED_SECRET_");
+    assert_has(&shown["diff"], "-password = 'MASKED_SECRET_");
 }
 
 #[test]
@@ -437,16 +439,15 @@ fn each_key_in_a_secret_files_value_is_masked_however_a_log_spells_it() {
 }
 
 #[test]
-fn a_vendor_folder_holds_dependencies_only_beside_a_package_file() {
+fn a_vendor_folder_is_a_tools_only_if_git_ignores_it() {
     let mut world = World::with(&[
-        (".gitignore", "local.yml\n"),
+        (".gitignore", "local.yml\n/go/vendor\n"),
         ("apps/vendor/local.yml", "password: canary1"),
-        ("go/go.mod", ""),
         ("go/vendor/local.yml", "password: published"),
     ]);
     let calls = ["apps/vendor/local.yml", "go/vendor/local.yml"].map(read);
     let (_, results) = world.calls("probe go", &calls);
-    assert_has(&results[0], "password: MASKED_SECRET_");
+    assert_has(&results[0], "is private");
     assert_has(&results[1], "published");
 }
 
@@ -454,14 +455,14 @@ fn a_vendor_folder_holds_dependencies_only_beside_a_package_file() {
 fn ordinary_settings_reach_commands_as_they_are() {
     needs_sandbox!();
     let files = [
-        (".gitignore", "config.json\ngenerated/\n"),
+        (".gitignore", "appsettings.json\ngenerated/\n"),
         (
             ".env",
             "CACHE_KEY=my_shop_backend\nAUTH0_DOMAIN=acme.eu.auth0.example\n",
         ),
         ("app.py", "import my_shop_backend # acme.eu.auth0.example\n"),
         (
-            "config.json",
+            "appsettings.json",
             "{\n \"useAuth\": true,\n \"tokenLimit\": 4096,\n \"apiKey\": null,\n \"pass\": 12}",
         ),
         (
@@ -470,7 +471,7 @@ fn ordinary_settings_reach_commands_as_they_are() {
         ),
     ];
     let mut world = World::with(&files);
-    let sums = "cksum app.py config.json generated/client.js";
+    let sums = "cksum app.py appsettings.json generated/client.js";
     let real = Ran::from(world.other("sh").args(["-c", sums]).output().unwrap());
     assert_has(
         &world.calls("task go", &[shell(sums)]).1[0],
@@ -486,15 +487,15 @@ fn a_folder_moves_with_its_own_ignore_file_and_its_secret_stays_masked() {
         ("move_file", json!({"from": "conf", "to": "config"})),
     ] {
         let mut world = World::with(&[
-            ("conf/.gitignore", "local.yml\n"),
-            ("conf/local.yml", "password: canary1\n"),
+            ("conf/.gitignore", "database.yml\n"),
+            ("conf/database.yml", "password: canary1\n"),
         ]);
         let looks = [
-            read("config/local.yml"),
-            shell("rev config/local.yml | rev"),
+            read("config/database.yml"),
+            shell("rev config/database.yml | rev"),
         ];
         let (_, results) = world.calls("task go", &[&[moving], &looks[..]].concat());
-        assert_eq!(world.read("config/local.yml"), "password: canary1\n");
+        assert_eq!(world.read("config/database.yml"), "password: canary1\n");
         assert!(!world.exists("conf"));
         for result in &results[1..] {
             assert_has(result, "password: MASKED_SECRET_");

@@ -69,15 +69,15 @@ fn files_links_and_folders_are_moved_and_deleted_and_come_back() {
 #[test]
 fn no_move_uncovers_what_a_rule_hides_or_masks() {
     let mut world = World::with(&[
-        (".gitignore", "local.ini\n"),
-        ("conf/local.ini", "password = hunter-Canary-77\n"),
+        (".gitignore", "local.py\n"),
+        ("conf/local.py", "password = 'sunshine'\n"),
         ("docs/private/a.txt", "x"),
         (".env", "A=1"),
         ("hook", "x"),
     ]);
     let before = world.tree();
     let calls = [
-        rename("conf/local.ini", "open.ini"),
+        rename("conf/local.py", "open.py"),
         rename("docs", "open"),
         rename(".env", "env"),
         rename("hook", ".husky/pre-commit"),
@@ -88,7 +88,7 @@ fn no_move_uncovers_what_a_rule_hides_or_masks() {
     assert_eq!(column(&envelope["denied"], "clause"), json!(clauses));
     assert_eq!(world.tree(), before);
     world.calls(TASK, &[rename("conf", "settings")]);
-    assert!(world.exists("settings/local.ini"));
+    assert!(world.exists("settings/local.py"));
 }
 
 #[test]

@@ -45,11 +45,6 @@ impl MoveFile {
         for entry in &contents.entries {
             let below = entry.path.below(&from).unwrap_or_default();
             let target = RelPath::new(Path::new(to.as_str()).join(below)).unwrap_or_default();
-            let read = || gate.view.tree.read(&entry.path, MAX_FILE_BYTES);
-            gate.view
-                .rules
-                .secrets
-                .remember_ignore_file(target.as_ref(), read);
             moves.push((entry, target));
         }
         for (entry, target) in &moves {

@@ -274,7 +274,7 @@ impl Selector<'_> {
             return Some(SkipReason::Excluded);
         }
         match self.view.rules.may_read(path.as_ref(), false) {
-            Err(Barrier::Secret | Barrier::OwnFiles) => Some(SkipReason::Secret),
+            Err(Barrier::Secret | Barrier::Private | Barrier::OwnFiles) => Some(SkipReason::Secret),
             Err(_) => Some(SkipReason::OutOfScope),
             Ok(()) => None,
         }

@@ -1,33 +1,33 @@
-//! Finding a workspace's secrets when a run begins: its secret files, their values, and the places
-//! that a link or a git filter makes secret.
+//! The walk with which a run begins. It finds the ignore files, the tools' folders, the places that
+//! a link or a git filter makes secret, and the files whose values are to be masked.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::FileType;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use rayon::prelude::*;
 
-use super::file_values::{spellings, values_in};
-use super::keywords::quick_searcher;
-use super::names::{
-    is_git_path, is_in_cloud_folder, is_named_like_dependency, is_namesake, is_sample,
-    is_secret_path,
+use super::Secrets;
+use super::files::{ProjectFiles, ToolFolder};
+use super::known::{KnownValues, values_in_file, values_in_variable};
+use super::lists::{
+    BUILD_FILES, BUILD_FOLDER_MARKS, CODE, PACKAGE_FOLDER_MARKS, PROGRAMS, SAMPLES,
 };
-use super::values::is_unusual;
-use super::{KnownValues, Secrets};
+use super::names::{is_git_path, is_in_cloud_folder, is_secret_path};
 use crate::base::text::decode;
 use crate::types::Failure;
-use crate::workspace::{GitFolders, IgnoreRules, Patterns, Workspace, repository_root};
+use crate::workspace::{GitFolders, Patterns, Workspace, repository_root};
 
 /// Of a larger secret file, only the start is searched for values.
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// Fewer folders than this are listed sooner than threads are started.
-const PARALLEL_FOLDERS: usize = 32;
+/// Credentials are in small files near the top, and an ignored folder of data may be huge. So
+/// values are learned only from so many ignored files, of at most so many bytes.
+const MAX_IGNORED_FILES: usize = 256;
+const MAX_IGNORED_BYTES: u64 = 32 << 10;
 
-/// An entry of a folder, by its path from the workspace root.
-struct Entry {
+struct FolderEntry {
+    /// From the workspace's root.
     path: PathBuf,
     kind: FileType,
 }
@@ -35,8 +35,11 @@ struct Entry {
 impl Secrets {
     /// Knows the links at the root besides names and forms. It reads no secret and walks no tree.
     pub(crate) fn at_root(workspace: &Workspace) -> Secrets {
-        let mut secrets = Secrets::default();
-        for entry in list(workspace.root(), Path::new(""), None) {
+        let mut secrets = Secrets {
+            mask_key: workspace.mask_key.clone(),
+            ..Secrets::default()
+        };
+        for entry in list(workspace.root(), Path::new("")) {
             secrets.mark_target(workspace.root(), &entry);
         }
         secrets
@@ -49,52 +52,47 @@ impl Secrets {
         allowed: &[String],
     ) -> Result<Secrets, Failure> {
         let root = workspace.root();
-        let mut secrets = Secrets::default();
+        let mut secrets = Secrets::at_root(workspace);
         if !allowed.is_empty() {
-            secrets.allowed = Some(
-                Patterns::new(allowed)
-                    .map_err(|why| Failure::refused(format!("bad pattern: {why}")))?,
-            );
+            let patterns = Patterns::new(&workspace.rooted(allowed));
+            secrets.allowed =
+                Some(patterns.map_err(|why| Failure::refused(format!("bad pattern: {why}")))?);
         }
-        // Ask git for the user's ignore file while the walk goes on. Masking a file needs it.
-        if repository_root(root).is_some() {
-            let workspace = workspace.clone();
-            std::thread::spawn(move || workspace.users_ignore_file().is_some());
-        }
-        let mut ignore_rules = IgnoreRules::new(workspace);
+        let mut project = ProjectFiles::new(workspace);
         let mut files = Vec::new();
         let mut names_a_filter = outer_attributes(workspace).contains("filter=");
-        for entry in walk(root, secrets.allowed.as_ref()) {
-            if entry.kind.is_dir() {
-                secrets.namesakes.insert(entry.path);
-                continue;
-            }
+        for entry in walk(root, &mut project) {
             secrets.mark_target(root, &entry);
-            if !entry.kind.is_file() {
-                continue;
-            }
-            if entry.path.ends_with(".gitignore") {
-                ignore_rules.set_file(&entry.path, text_of(&root.join(&entry.path)));
-            } else if entry.path.ends_with(".gitattributes") {
+            if entry.path.ends_with(".gitattributes") {
                 names_a_filter |= text_of(&root.join(&entry.path)).contains("filter=");
-            } else {
+            }
+            if entry.kind.is_file() {
                 files.push(entry.path);
             }
         }
-        secrets.ignore_rules = Some(ignore_rules.into());
         if names_a_filter && repository_root(root).is_some() {
             let encrypted = workspace.git().encrypted_files()?;
             secrets
                 .marked
                 .extend(encrypted.into_iter().map(|path| (path.clone(), path)));
         }
-        files.extend(secrets.marked.keys().cloned());
-        secrets.learn_values(root, &files, keys);
+        let (secret_files, others): (Vec<_>, Vec<_>) = files
+            .into_par_iter()
+            .partition(|file| secrets.is_secret_file(file, false));
+        for file in &secret_files {
+            project
+                .above_secrets
+                .extend(file.ancestors().skip(1).map(PathBuf::from));
+        }
+        let mut sources = secret_files;
+        sources.extend(secrets.sources_among(others, root, &project));
+        secrets.project = Some(project);
+        secrets.learn_values(root, &sources, &keys);
         Ok(secrets)
     }
 
     /// Marks the place that a link with a secret's name, or a `.git` file, stands for.
-    fn mark_target(&mut self, root: &Path, entry: &Entry) {
+    fn mark_target(&mut self, root: &Path, entry: &FolderEntry) {
         let mut target = root.join(&entry.path);
         if entry.kind.is_file() && entry.path.ends_with(".git") {
             target = GitFolders::behind(&target).own;
@@ -106,56 +104,65 @@ impl Secrets {
             && target != root
             && (is_secret_path(&entry.path, target.is_dir())
                 || (target.is_dir() && is_in_cloud_folder(&entry.path)))
-            && !is_sample(&place.to_string_lossy())
+            && !SAMPLES.has_end_of(place)
         {
             self.marked.insert(place.into(), entry.path.clone());
         }
     }
 
-    fn learn_values(&mut self, root: &Path, files: &[PathBuf], mut keys: Vec<String>) {
+    /// Of the files with no secret's name, those whose values are learned.
+    fn sources_among(
+        &self,
+        files: Vec<PathBuf>,
+        root: &Path,
+        project: &ProjectFiles,
+    ) -> Vec<PathBuf> {
+        let (mut sources, others): (Vec<_>, Vec<_>) = files
+            .into_iter()
+            .partition(|file| self.is_allowed(file, false));
+        let may_hold_values = |file: &PathBuf| {
+            project.is_ignored(file)
+                && !BUILD_FILES.has_end_of(file)
+                && !PROGRAMS.has_end_of(file)
+                && !project.is_in_tool_folder(file)
+                && root
+                    .join(file)
+                    .metadata()
+                    .is_ok_and(|file| file.len() <= MAX_IGNORED_BYTES)
+        };
+        sources.extend(
+            others
+                .into_iter()
+                .filter(may_hold_values)
+                .take(MAX_IGNORED_FILES),
+        );
+        sources
+    }
+
+    fn learn_values(&mut self, root: &Path, files: &[PathBuf], keys: &[String]) {
         // Each value, and whether it is doubtful.
-        let mut known: HashMap<String, bool> = HashMap::new();
-        let mut lifted = Vec::new();
+        let mut known: BTreeMap<String, bool> = BTreeMap::new();
+        let mut allowed_values = Vec::new();
         for path in files {
             let text = text_of(&root.join(path));
+            let values = values_in_file(&text, CODE.has_end_of(path));
             if self.is_allowed(path, false) {
-                lifted.extend(
-                    self.find(&text)
-                        .into_iter()
-                        .map(|secret| text[secret.range].to_owned()),
-                );
-                lifted.extend(
-                    values_in(path, &text)
-                        .into_iter()
-                        .map(|(value, _)| value.to_owned()),
-                );
-                continue;
-            }
-            for (value, is_doubtful) in values_in(path, &text) {
-                for spelling in spellings(value) {
-                    *known.entry(spelling).or_insert(true) &= is_doubtful;
+                let by_form = self.find(&text).into_iter();
+                allowed_values.extend(by_form.map(|secret| text[secret.range].to_owned()));
+                allowed_values.extend(values.into_iter().map(|(value, _)| value.to_owned()));
+            } else if !self.is_fixture(path, false) {
+                for (value, is_doubtful) in values {
+                    *known.entry(value.into()).or_insert(true) &= is_doubtful;
                 }
             }
         }
-        // No flag lifts the user's own keys.
-        keys.retain(|key| is_unusual(key));
-        self.lifted = lifted
-            .into_iter()
-            .filter(|value| !keys.contains(value))
-            .collect();
-        let keys = keys.iter().flat_map(|key| spellings(key));
-        known.extend(keys.map(|key| (key, false)));
-        if !known.is_empty() {
-            let mut builder = AhoCorasick::builder();
-            builder.kind(Some(AhoCorasickKind::ContiguousNFA));
-            self.known = Some(KnownValues {
-                any: quick_searcher(known.keys()),
-                all: builder
-                    .build(known.keys())
-                    .expect("the values are of bounded size"),
-                doubts: known.into_values().collect(),
-            });
+        self.allowed_values = allowed_values.into_iter().collect();
+        for key in keys.iter().flat_map(|key| values_in_variable(key)) {
+            // No flag shows the user's own keys.
+            self.allowed_values.remove(key);
+            known.insert(key.into(), false);
         }
+        self.known = KnownValues::new(known);
     }
 }
 
@@ -194,55 +201,62 @@ fn text_of(file: &Path) -> String {
     }
 }
 
-/// The entries that bear on secrets, outside `.git` and dependency folders. The only folders among
-/// them are the namesakes of dependency folders. Ignore files play no part, since `.env` is usually
-/// ignored.
-fn walk(root: &Path, allowed: Option<&Patterns>) -> Vec<Entry> {
+/// All but folders, outside `.git` and package folders, the shallowest first. It tells `project` of
+/// each ignore file and each mark of a tool's folder.
+fn walk(root: &Path, project: &mut ProjectFiles) -> Vec<FolderEntry> {
     let mut found = Vec::new();
     let mut folders = vec![PathBuf::new()];
     while !folders.is_empty() {
-        let list = |folder: &PathBuf| list(root, folder, allowed);
-        let entries: Vec<_> = if folders.len() < PARALLEL_FOLDERS {
-            folders.iter().flat_map(list).collect()
-        } else {
-            folders.par_iter().flat_map_iter(list).collect()
-        };
-        folders.clear();
-        for entry in entries {
-            if !entry.kind.is_dir() {
-                found.push(entry);
-            } else if !is_named_like_dependency(&entry.path) && !is_git_path(&entry.path) {
-                folders.push(entry.path);
-            } else if is_namesake(&root.join(&entry.path)) {
-                folders.push(entry.path.clone());
-                found.push(entry);
+        let listings: Vec<_> = std::mem::take(&mut folders)
+            .into_par_iter()
+            .map(|folder| (list(root, &folder), folder))
+            .collect();
+        for (entries, folder) in listings {
+            note_folder(root, &folder, &entries, project);
+            if project.tool_folder(&folder) == Some(ToolFolder::Packages) {
+                continue;
+            }
+            for entry in entries {
+                if !entry.kind.is_dir() {
+                    found.push(entry);
+                } else if !is_git_path(&entry.path) {
+                    folders.push(entry.path);
+                }
             }
         }
     }
     found
 }
 
-/// A folder's subfolders, secret and allowed files, and git's own files.
-fn list(root: &Path, folder: &Path, allowed: Option<&Patterns>) -> Vec<Entry> {
-    let mut entries = Vec::new();
-    for entry in std::fs::read_dir(root.join(folder))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        let Ok(kind) = entry.file_type() else {
-            continue;
-        };
-        let name = entry.file_name();
-        let path = folder.join(&name);
-        if kind.is_dir()
-            || name == ".gitignore"
-            || name == ".gitattributes"
-            || is_secret_path(&path, false)
-            || allowed.is_some_and(|allowed| allowed.selects(&path, false))
-        {
-            entries.push(Entry { path, kind });
+fn note_folder(root: &Path, folder: &Path, entries: &[FolderEntry], project: &mut ProjectFiles) {
+    for entry in entries.iter().filter(|entry| entry.kind.is_file()) {
+        if entry.path.ends_with(".gitignore") {
+            project
+                .ignore_rules
+                .set_file(&entry.path, text_of(&root.join(&entry.path)));
+        } else if folder == Path::new("") {
+            // The workspace itself is no tool's folder, even after a build in it.
+        } else if PACKAGE_FOLDER_MARKS.has_end_of(&entry.path) {
+            project
+                .marked_folders
+                .insert(folder.into(), ToolFolder::Packages);
+        } else if BUILD_FOLDER_MARKS.has_end_of(&entry.path) {
+            project
+                .marked_folders
+                .insert(folder.into(), ToolFolder::Build);
         }
     }
+}
+
+/// A folder's entries, sorted. One that cannot be listed has nothing that a run could read.
+fn list(root: &Path, folder: &Path) -> Vec<FolderEntry> {
+    let mut entries = Vec::new();
+    for entry in root.join(folder).read_dir().into_iter().flatten().flatten() {
+        if let Ok(kind) = entry.file_type() {
+            let path = folder.join(entry.file_name());
+            entries.push(FolderEntry { path, kind });
+        }
+    }
+    entries.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     entries
 }

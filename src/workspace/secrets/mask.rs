@@ -1,7 +1,5 @@
-//! Putting masks in place of secret values, and the values back in place of the masks.
-//!
-//! A mask's number follows from the file's path and the value's place among that file's secrets.
-//! So it is the same in every run, and tells nothing of the value.
+//! Putting masks in place of secret values, and keeping the values when a file tool edits beside
+//! their masks.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,7 +10,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Secret, Secrets};
-use crate::base::text::sha256;
 
 /// A mask is one word, so that it is valid wherever the value was: in a URL, or without quotes.
 pub(crate) const MASK_PREFIX: &str = "MASKED_SECRET_";
@@ -26,54 +23,47 @@ pub(crate) struct Masked<'a> {
     pub masks: Masks,
 }
 
-impl<'a> Masked<'a> {
-    fn new(
-        path: &Path,
-        text: &'a str,
-        secrets: &[Secret],
-        is_hidden: fn(&Secret) -> bool,
-    ) -> Masked<'a> {
-        let mut places: HashMap<&str, usize> = HashMap::new();
-        let mut masks = Masks::new();
-        let mut masked = String::new();
-        let mut copied = 0;
-        for secret in secrets {
-            let value = &text[secret.range.clone()];
-            let next = places.len();
-            let place = *places.entry(value).or_insert(next);
-            if is_hidden(secret) {
-                let number = sha256(format!("{place} {}", path.display()));
-                let mask = format!("{MASK_PREFIX}{}", &number[..NUMBER_DIGITS]);
-                masked.extend([&text[copied..secret.range.start], &mask]);
-                copied = secret.range.end;
-                masks.insert(mask, value.into());
-            }
-        }
-        let text = if masks.is_empty() {
-            text.into()
-        } else {
-            (masked + &text[copied..]).into()
-        };
-        Masked { text, masks }
-    }
-}
-
 impl Secrets {
     /// Any text, as a model, a record or a report may have it.
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        Masked::new(Path::new(""), text, &self.find(text), |_| true).text
+        self.replace(text, &self.find(text)).text
     }
 
     /// A file's text as a model may see it.
     pub(crate) fn mask_file<'a>(&self, path: &Path, text: &'a str) -> Masked<'a> {
-        Masked::new(path, text, &self.find_in_file(path, text), |_| true)
+        self.replace(text, &self.find_in_file(path, text))
     }
 
-    /// A file's text as a command may see it. Likely test data stays, so that tests still pass.
+    /// A file's text as a command may see it.
     pub(crate) fn mask_for_commands<'a>(&self, path: &Path, text: &'a str) -> Masked<'a> {
-        Masked::new(path, text, &self.find_in_file(path, text), |secret| {
-            !secret.is_doubtful
-        })
+        self.replace(text, &self.find_for_commands(path, text))
+    }
+
+    fn replace<'a>(&self, text: &'a str, secrets: &[Secret]) -> Masked<'a> {
+        let mut masks = Masks::new();
+        if secrets.is_empty() {
+            return Masked {
+                text: text.into(),
+                masks,
+            };
+        }
+        let mut masked = String::new();
+        let mut copied = 0;
+        for secret in secrets {
+            let value = &text[secret.range.clone()];
+            let mask = format!(
+                "{MASK_PREFIX}{}",
+                &self.mask_key.hash(value)[..NUMBER_DIGITS]
+            );
+            masked.extend([&text[copied..secret.range.start], &mask]);
+            copied = secret.range.end;
+            masks.insert(mask, value.into());
+        }
+        masked.push_str(&text[copied..]);
+        Masked {
+            text: masked.into(),
+            masks,
+        }
     }
 
     /// Masks each string of a JSON value, and tells whether any held a secret.
@@ -217,7 +207,7 @@ mod tests {
                 .unwrap_err()
                 .contains("alters")
         );
-        let foreign = secrets.mask_file(Path::new("other.py"), old).text;
+        let foreign = secrets.mask("pg://u:third-Pw3@h");
         assert!(unmask(&foreign).unwrap_err().contains("never written"));
     }
 }

@@ -1,37 +1,40 @@
-//! What counts as a secret in one run: files by their name, and values by their content.
+//! What counts as a secret in one run. docs/threat-model.md gives the four rules.
 //!
-//! A secret file is out of reach. A secret value is masked wherever it turns up. A value that has
-//! no known form, is in no secret file and in no ignored file's setting is not recognised.
+//! A *secret* file has a name such as `.env`. A *private* file is one that git ignores and that no
+//! build needs. Both are out of reach. A secret *value* in any other text is replaced by a mask.
 
+mod committed;
 mod discovery;
-mod file_values;
+mod files;
 mod keywords;
+mod known;
+mod lists;
 mod logins;
 mod mask;
+mod mask_key;
 mod names;
 mod private_keys;
+mod search;
 mod settings;
 mod tokens;
 mod values;
 
-use std::collections::{HashMap, HashSet};
-use std::io;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{RwLock, RwLockReadGuard};
+use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
-
+use self::files::{ProjectFiles, ToolFolder};
+use self::known::KnownValues;
 pub(crate) use self::logins::{without_credentials, without_logins};
 pub(crate) use self::mask::{MASK_PREFIX, Masks, without_mask_numbers};
+pub(crate) use self::mask_key::MaskKey;
 pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
-pub(crate) use self::settings::is_secret_name;
-use self::settings::{is_doubtful, is_doubtful_in_code};
+pub(crate) use self::settings::{is_secret_name, is_secret_variable};
 pub(crate) use self::tokens::load_formats;
-use super::{IgnoreRules, Patterns};
-use crate::base::text::decode;
+use super::Patterns;
 
 /// A secret value's place in a text.
 #[derive(Clone, Debug)]
@@ -61,29 +64,21 @@ impl Secret {
     }
 }
 
-/// The values of the user's key variables and of the workspace's secret files.
-struct KnownValues {
-    /// Tells whether a text holds any, much sooner than `all` can.
-    any: AhoCorasick,
-    all: AhoCorasick,
-    /// For each pattern of `all`, whether it is doubtful.
-    doubts: Vec<bool>,
-}
-
 /// The default knows secrets only by their names and their forms.
 #[derive(Default)]
 pub(crate) struct Secrets {
     /// The `--allow-secret` patterns.
     allowed: Option<Patterns>,
+    /// The values in the files that those patterns name.
+    allowed_values: HashSet<String>,
+    /// The files that the user named as the run's input.
+    named: HashSet<PathBuf>,
     /// Places that are secret whatever their own name, each with the name that makes them so.
     marked: HashMap<PathBuf, PathBuf>,
-    /// Folders of the project's own that have a dependency folder's name.
-    namesakes: HashSet<PathBuf>,
     known: Option<KnownValues>,
-    /// The values in files that the user has allowed.
-    lifted: HashSet<String>,
-    /// As they were when the run began. They only grow, so editing an ignore file uncovers nothing.
-    ignore_rules: Option<RwLock<IgnoreRules>>,
+    /// `None` until the workspace has been walked.
+    project: Option<ProjectFiles>,
+    mask_key: Arc<MaskKey>,
 }
 
 impl std::fmt::Debug for Secrets {
@@ -93,8 +88,31 @@ impl std::fmt::Debug for Secrets {
 }
 
 impl Secrets {
+    /// Makes these files not private, since the user named them. Their values are still masked.
+    pub(crate) fn with_named(mut self, files: impl IntoIterator<Item = PathBuf>) -> Secrets {
+        self.named.extend(files);
+        self
+    }
+
+    /// Whether the path has a secret's name, or a link or a git filter makes it secret. No run
+    /// writes such a path.
     pub(crate) fn is_secret_file(&self, path: &Path, is_dir: bool) -> bool {
         is_secret_path(path, is_dir) || self.marks_of(path).next().is_some()
+    }
+
+    /// Whether the path is a secret file that may not be read either.
+    pub(crate) fn is_hidden_secret(&self, path: &Path, is_dir: bool) -> bool {
+        self.is_secret_file(path, is_dir)
+            && !self.is_allowed(path, is_dir)
+            && !self.is_fixture(path, is_dir)
+    }
+
+    pub(crate) fn is_private(&self, file: &Path) -> bool {
+        self.project
+            .as_ref()
+            .is_some_and(|project| project.is_private(file))
+            && !self.named.contains(file)
+            && !self.is_allowed(file, false)
     }
 
     /// Whether `--allow-secret` names the path, or a link to it.
@@ -108,10 +126,28 @@ impl Secrets {
                 .any(|name| allowed.selects(name, is_dir))
     }
 
-    /// What looks like a secret in a dependency folder is a package's published test data.
+    fn is_fixture(&self, path: &Path, is_dir: bool) -> bool {
+        self.project
+            .as_ref()
+            .is_some_and(|project| project.is_fixture(path, is_dir))
+            && self.marks_of(path).next().is_none()
+    }
+
+    /// Whether commands get all of this folder as it is. A build's folder with a secret file in it
+    /// is not such a folder, and its files must be judged one by one.
+    pub(crate) fn is_tool_folder(&self, folder: &Path) -> bool {
+        self.project.as_ref().is_some_and(|project| {
+            project.tool_folder(folder).is_some() && !project.above_secrets.contains(folder)
+        })
+    }
+
+    /// Whether the path is, or lies in, a folder of installed packages or a cache.
     pub(crate) fn is_in_dependency(&self, path: &Path) -> bool {
-        path.ancestors()
-            .any(|place| names::is_named_like_dependency(place) && !self.namesakes.contains(place))
+        self.project.as_ref().is_some_and(|project| {
+            project
+                .tool_folders_at(path)
+                .any(|kind| kind == ToolFolder::Packages)
+        })
     }
 
     /// Whether a path with a secret's name is only part of an installed package.
@@ -119,157 +155,27 @@ impl Secrets {
         self.is_in_dependency(path) && !is_git_path(path)
     }
 
-    /// If the path is that of a `.gitignore`, also masks settings in the files that another version
-    /// of it names: one that it had earlier, or one that is about to be moved there.
-    pub(crate) fn remember_ignore_file(
-        &self,
-        path: &Path,
-        read: impl FnOnce() -> io::Result<Vec<u8>>,
-    ) {
-        if path.ends_with(".gitignore")
-            && let Some(rules) = &self.ignore_rules
-            && let Ok(bytes) = read()
-        {
-            rules
-                .write()
-                .expect("no reader panics")
-                .widen(path, &decode(&bytes).0);
-        }
+    /// Whether commands get this readable file as it is, whatever it holds.
+    pub(super) fn needs_no_masks(&self, file: &Path) -> bool {
+        self.project.as_ref().is_some_and(|project| {
+            project.committed.is_unchanged(file) || project.is_in_tool_folder(file)
+        })
     }
 
-    fn ignore_rules(&self) -> Option<RwLockReadGuard<'_, IgnoreRules>> {
-        Some(
-            self.ignore_rules
-                .as_ref()?
-                .read()
-                .expect("no writer panics"),
-        )
+    /// A hash of all that decides which values are masked in a file, and by which masks.
+    pub(super) fn fingerprint(&self) -> String {
+        let known = self.known.as_ref().map(KnownValues::values);
+        let allowed = self.allowed.as_ref().map(Patterns::lines);
+        let allowed_values = BTreeSet::from_iter(&self.allowed_values);
+        let project = self.project.as_ref();
+        let project =
+            project.map(|project| (project.committed.commits(), project.ignore_rules.texts()));
+        self.mask_key
+            .hash(&format!("{:?}", (known, allowed, allowed_values, project)))
     }
 
     fn marks_of<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
         path.ancestors().filter_map(|place| self.marked.get(place))
-    }
-
-    /// The secrets in any text, in order and with no overlap.
-    pub(crate) fn find(&self, text: &str) -> Vec<Secret> {
-        let mut found = Vec::new();
-        self.find_anywhere(text, &mut found);
-        self.settled(text, found)
-    }
-
-    /// [`Secrets::find`] for a file's text, where the path can make settings secret too.
-    pub(crate) fn find_in_file(&self, path: &Path, text: &str) -> Vec<Secret> {
-        let mut found = Vec::new();
-        self.find_anywhere(text, &mut found);
-        if !self.is_allowed(path, false) {
-            found.extend(self.secret_settings(path, text));
-        }
-        // An unusual value is a secret at its other places in the file too.
-        let certain = found.iter().filter(|secret| !secret.is_doubtful);
-        let mut kinds: HashMap<&str, &str> = certain
-            .map(|secret| (&text[secret.range.clone()], secret.kind))
-            .collect();
-        kinds.retain(|value, _| values::is_unusual(value));
-        if !kinds.is_empty()
-            && let Ok(searcher) = AhoCorasick::new(kinds.keys())
-        {
-            for copy in searcher.find_overlapping_iter(text) {
-                found.push(Secret::new(copy.range(), kinds[&text[copy.range()]]));
-            }
-        }
-        self.settled(text, found)
-    }
-
-    fn find_anywhere(&self, text: &str, found: &mut Vec<Secret>) {
-        // Skip a text too short to hold a secret, which most strings of a record are.
-        if text.len() < values::SHORTEST {
-            return;
-        }
-        tokens::find(text, found);
-        let Some(known) = self.known.as_ref().filter(|known| known.any.is_match(text)) else {
-            return;
-        };
-        for value in known.all.find_overlapping_iter(text) {
-            let kind = "a value from a key variable or a secret file";
-            found.push(Secret {
-                range: value.range(),
-                kind,
-                is_doubtful: known.doubts[value.pattern()],
-            });
-        }
-    }
-
-    /// Whether the file's settings can be secrets: an ignore file names it, or it is of a kind
-    /// that holds credentials.
-    pub(crate) fn masks_settings(&self, path: &Path) -> bool {
-        let is_ignored = || {
-            self.ignore_rules()
-                .is_some_and(|rules| rules.matches(path, false))
-        };
-        (names::holds_credentials(path) || is_ignored()) && !self.is_in_dependency(path)
-    }
-
-    fn secret_settings(&self, path: &Path, text: &str) -> Vec<Secret> {
-        if !self.masks_settings(path) {
-            return Vec::new();
-        }
-        let is_code = names::is_code(path);
-        let mut settings = settings::find(text, is_code);
-        // Bundles are full of `key: "render"`, so there a value must look generated.
-        if is_code && names::is_in_build_output(path) {
-            settings.retain(|setting| values::is_random(&text[setting.value.clone()]));
-        }
-        // Git ignores no file that it tracks. It is asked last, since that starts a program.
-        let is_tracked = || {
-            self.ignore_rules()
-                .is_some_and(|rules| rules.holds_tracked(path))
-        };
-        if !settings.is_empty() && !names::holds_credentials(path) && is_tracked() {
-            return Vec::new();
-        }
-        let mut secrets = Vec::new();
-        for settings::Setting { name, value: range } in settings {
-            let value = &text[range.clone()];
-            secrets.push(Secret {
-                is_doubtful: is_doubtful(name, value)
-                    || (is_code && is_doubtful_in_code(name, value)),
-                range,
-                kind: "a password, token or key",
-            });
-        }
-        secrets
-    }
-
-    /// Drops what the user has allowed, and joins secrets that overlap.
-    fn settled(&self, text: &str, mut found: Vec<Secret>) -> Vec<Secret> {
-        found.retain(|secret| !self.lifted.contains(&text[secret.range.clone()]));
-        found.sort_by_key(|secret| secret.range.start);
-        found.dedup_by(|later, kept| {
-            let overlaps = later.range.start < kept.range.end;
-            if overlaps {
-                kept.range.end = kept.range.end.max(later.range.end);
-                kept.is_doubtful &= later.is_doubtful;
-            }
-            overlaps
-        });
-        found
-    }
-
-    /// The secrets that a change adds to a file and that are unlikely to be test data, each with
-    /// the number of its first line.
-    pub(crate) fn added(&self, path: &Path, old: &str, new: &str) -> Vec<(usize, Secret)> {
-        let mut added = Vec::new();
-        for secret in self.find_in_file(path, new) {
-            let value = &new[secret.range.clone()];
-            if !secret.is_doubtful && values::is_unusual(value) && !old.contains(value) {
-                added.push((new[..secret.range.start].matches('\n').count() + 1, secret));
-            }
-        }
-        // A private key has a secret on each of its lines, and is reported once.
-        added.dedup_by(|(_, later), (_, kept)| {
-            later.kind == private_keys::KIND && kept.kind == later.kind
-        });
-        added
     }
 }
 

@@ -9,6 +9,8 @@ use super::keywords::Keywords;
 use super::values::{is_placeholder, is_unusual};
 use super::{Secret, private_keys};
 
+pub(super) const URL_PASSWORD: &str = "a password in a URL";
+
 /// What to look for once a keyword has been seen.
 enum Format {
     Token(Token),
@@ -191,7 +193,7 @@ fn find_url_passwords(text: &str, found: &mut Vec<Secret>) {
         } else {
             Secret::doubtful
         };
-        found.push(secret(start..start + password.len(), "a password in a URL"));
+        found.push(secret(start..start + password.len(), URL_PASSWORD));
     }
 }
 

@@ -79,7 +79,7 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
 
 /// Whether the value is too unusual to be ordinary words, so that it can be masked wherever it
 /// turns up without harming other text.
-pub(crate) fn is_unusual(value: &str) -> bool {
+pub(super) fn is_unusual(value: &str) -> bool {
     const LONGEST_WORD: usize = 15;
     const LONGEST_PHRASE: usize = 14;
     let is_word = |word: &str| {
@@ -91,47 +91,59 @@ pub(crate) fn is_unusual(value: &str) -> bool {
     let is_phrase = is_short && words.into_iter().all(is_word);
     let is_small_number =
         value.len() <= SHORTEST && value.bytes().all(|byte| byte.is_ascii_digit());
-    let is_address = value.contains("://")
-        || ["/", "./", "~/"]
-            .iter()
-            .any(|start| value.starts_with(start));
     value.len() >= SHORTEST
         && !is_phrase
         && !is_small_number
         && !is_placeholder(value)
-        && (!is_address || is_random(value))
+        && !is_version(value)
+        && (!is_address(value) || looks_generated(value))
 }
 
-/// Whether the value looks generated: it has a long run that mixes letters and digits, or is a UUID.
-pub(crate) fn is_random(value: &str) -> bool {
-    const SHORTEST_RUN: usize = 16;
-    let is_mixed = |run: &str| {
-        let switches = run
-            .as_bytes()
-            .windows(2)
-            .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
-        run.len() >= SHORTEST_RUN && switches.count() >= 3
+pub(super) fn is_address(value: &str) -> bool {
+    value.contains("://")
+        || ["/", "./", "../", "~/"]
+            .iter()
+            .any(|start| value.starts_with(start))
+}
+
+/// Package lists are full of lines such as `"jsonwebtoken": "^9.0.0-rc1"`.
+pub(super) fn is_version(value: &str) -> bool {
+    let number = value.trim_start_matches(['^', '~', '<', '>', '=', 'v']);
+    let rest = number.trim_start_matches(|c: char| c.is_ascii_digit());
+    rest.len() < number.len() && rest.starts_with('.')
+}
+
+/// Whether the word looks generated: it has a digit, and changes between digits, small letters and
+/// capitals more often than names do.
+pub(super) fn looks_generated(word: &str) -> bool {
+    const FEWEST_CHARACTERS: usize = 12;
+    const FEWEST_CHANGES: usize = 4;
+    const CHARACTERS_FOR_A_CHANGE: usize = 5;
+    let is_change = |pair: &&[u8]| match **pair {
+        [b'0'..=b'9', next] => next.is_ascii_alphabetic(),
+        [b'a'..=b'z', next] => next.is_ascii_digit() || next.is_ascii_uppercase(),
+        [b'A'..=b'Z', next] => next.is_ascii_digit(),
+        _ => false,
     };
-    let is_uuid = value.len() == 36
-        && value
-            .bytes()
-            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    is_uuid
-        || value
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .any(is_mixed)
+    let characters = word.bytes().filter(u8::is_ascii_alphanumeric).count();
+    let changes = word.as_bytes().windows(2).filter(is_change).count();
+    characters >= FEWEST_CHARACTERS
+        && changes >= FEWEST_CHANGES.max(characters / CHARACTERS_FOR_A_CHANGE)
+        && word.contains(|c: char| c.is_ascii_digit())
+        && !word.contains(MASK_PREFIX)
 }
 
-/// The places of the words in a text that look generated.
-pub(super) fn random_words(text: &str) -> Vec<Range<usize>> {
-    let is_inside = |c: char| c.is_ascii_alphanumeric() || "_-+/".contains(c);
+/// The places of the words in a text that look generated. A word has none of the signs that code
+/// needs, so no code can hide from a review behind its mask.
+pub(super) fn generated_words(text: &str) -> Vec<Range<usize>> {
+    let is_inside = |c: char| c.is_ascii_alphanumeric() || "_-+/!#%^*~".contains(c);
     let mut words = Vec::new();
     let mut start = 0;
     for piece in text.split_inclusive(|c| !is_inside(c)) {
         let word = piece.trim_end_matches(|c| !is_inside(c));
         // The dash may be that of a default, as in `${TOKEN:-value}`.
         let dashes = word.len() - word.trim_start_matches('-').len();
-        if is_random(&word[dashes..]) {
+        if looks_generated(&word[dashes..]) {
             words.push(start + dashes..start + word.len());
         }
         start += piece.len();
@@ -169,20 +181,22 @@ mod tests {
     }
 
     #[test]
-    fn names_and_addresses_are_not_random() {
+    fn names_and_addresses_do_not_look_generated() {
         for value in [
             "componentDidMount",
             "us-east-1",
             "https://db-prod-1.internal:5432",
             "convertUtf8Strings",
+            "x86_64-unknown-linux-gnu",
+            "my-s3-bucket-v2-eu1",
         ] {
-            assert!(!is_random(value), "{value}");
+            assert!(!looks_generated(value), "{value}");
         }
         for value in [
             "9f8a7b6c5d4e3f2a1b0c",
             "123e4567-e89b-12d3-a456-426614174000",
         ] {
-            assert!(is_random(value), "{value}");
+            assert!(looks_generated(value), "{value}");
         }
     }
 }

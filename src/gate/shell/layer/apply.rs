@@ -82,10 +82,6 @@ impl Gate {
 /// Applies what the contract grants, and gives the rest.
 pub(super) fn apply(layer: &Layer, gate: &Gate, changes: &Changes, moves: &Moves) -> Vec<Dropped> {
     let applier = Applier { layer, gate };
-    for target in moves.targets.values() {
-        let read = || layer.upper.dir.read(target);
-        gate.view.rules.secrets.remember_ignore_file(target, read);
-    }
     // All is judged before anything is written, since a write could pass for the user's.
     let mut verdicts = Vec::new();
     let mut unwritten = HashSet::new();

@@ -1,0 +1,338 @@
+//! The value that follows a secret's name on one line, as in `db_password = "hunter2"`.
+//!
+//! No file format is parsed. Each value gets a [`Strength`], and the kind of file decides which
+//! strength is enough.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::lists::{POSSIBLE_SECRET_NAMES, SECRET_NAMES};
+use super::values::{generated_words, is_address, is_placeholder, is_version};
+
+pub(super) const KIND: &str = "a password, token or key";
+/// A name or a value is looked for no further than this, since a bundle is one endless line.
+const MAX_BYTES: usize = 4096;
+
+/// How much a value by itself looks like a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Strength {
+    /// Any value, such as `sunshine`.
+    Word,
+    /// It has a letter and a digit, such as `hunter2`.
+    Mixed,
+    /// It looks generated, or is a mixed password in a URL's query.
+    Generated,
+}
+
+pub(super) struct NamedValue {
+    pub range: Range<usize>,
+    pub strength: Strength,
+    pub is_quoted: bool,
+    /// False for a name such as `cache_key`, which as often is no secret's.
+    pub has_clear_name: bool,
+}
+
+/// Whether the name may be a secret's.
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    let words = words_of(name);
+    let is_listed = |word: &String| SECRET_NAMES.has(word) || POSSIBLE_SECRET_NAMES.has(word);
+    words.iter().any(is_listed) && !words.iter().any(|word| word == "public")
+}
+
+/// Whether a variable holds a secret, by its name and its value.
+pub(crate) fn is_secret_variable(name: &str, value: &str) -> bool {
+    is_secret_name(name)
+        && (is_clear_name(name) || (!is_address(value) && !generated_words(value).is_empty()))
+}
+
+fn is_clear_name(name: &str) -> bool {
+    match words_of(name).as_slice() {
+        [.., last] if SECRET_NAMES.has(last) => true,
+        [.., before, last] => SECRET_NAMES.has(format!("{before}{last}")),
+        _ => false,
+    }
+}
+
+/// The words of `snake_case` or `camelCase`, in lower case.
+fn words_of(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for c in name.chars() {
+        if c.is_ascii_uppercase() && previous.is_ascii_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_ascii_alphabetic() {
+            c.to_ascii_lowercase()
+        } else {
+            ' '
+        });
+        previous = c;
+    }
+    spaced.split_whitespace().map(String::from).collect()
+}
+
+/// The values in a text that are at least of the given strength.
+pub(super) fn find(text: &str, weakest: Strength) -> Vec<NamedValue> {
+    // Every secret's name has one of these in it.
+    static HINT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(?i-u)auth|cookie|credential|key|pass|pat|psk|pw|salt|secret|token")
+            .expect("it is valid")
+    });
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+    let mut found = Vec::new();
+    let mut searched = 0;
+    while let Some(hint) = HINT.find_at(text, searched) {
+        let (before, after) = text.as_bytes().split_at(hint.start());
+        let start = hint.start()
+            - before
+                .iter()
+                .rev()
+                .take_while(|byte| is_in_name(byte))
+                .count();
+        searched = hint.start() + after.iter().take_while(|byte| is_in_name(byte)).count();
+        found.extend(values_after(text, start..searched, weakest));
+    }
+    found
+}
+
+/// What is written after a name.
+struct Written {
+    range: Range<usize>,
+    is_quoted: bool,
+    /// It follows a sign such as `=` or `:`, and not a mere space or comma.
+    is_assigned: bool,
+}
+
+fn values_after(text: &str, name: Range<usize>, weakest: Strength) -> Vec<NamedValue> {
+    let Some(written) = written_after(text, name.end) else {
+        return Vec::new();
+    };
+    let is_in_query =
+        text[..name.start].ends_with(['?', '&', ';']) && text[name.end..].starts_with('=');
+    let (name, value) = (&text[name], &text[written.range.clone()]);
+    let generated = generated_words(value);
+    let strength = match (is_mixed(value), is_in_query) {
+        (true, true) => Strength::Generated,
+        (true, false) => Strength::Mixed,
+        (false, _) => Strength::Word,
+    };
+    if (strength < weakest && generated.is_empty()) || !is_secret_name(name) {
+        return Vec::new();
+    }
+    let has_clear_name = is_clear_name(name);
+    let named = |range, strength| NamedValue {
+        range,
+        strength,
+        is_quoted: written.is_quoted,
+        has_clear_name,
+    };
+    let mut values = Vec::new();
+    // A constant may get its value with no sign, as in `define('DB_PASSWORD', 'x')`.
+    let is_constant = written.is_quoted && !name.contains(char::is_lowercase);
+    if has_clear_name
+        && (written.is_assigned || is_constant)
+        && strength >= weakest
+        && can_be_secret(name, value)
+    {
+        values.push(named(written.range.clone(), strength));
+    }
+    if !value.contains("://") && (has_clear_name || !is_address(value)) {
+        let start = written.range.start;
+        for word in generated {
+            values.push(named(
+                start + word.start..start + word.end,
+                Strength::Generated,
+            ));
+        }
+    }
+    values
+}
+
+fn written_after(text: &str, name_end: usize) -> Option<Written> {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?x)^
+            (?: (?<sign> ["']? \]? (?:
+                    (?: \[[0-9]*\] | :?[\ \t]*&?[A-Za-z]+ )[\ \t]+=    # a type, and then `=`
+                  | [\ \t]* (?: [:?]?=>? | :-? )
+                  | > | [\ \t]+value= ) )                              # XML
+              | ["'][\ \t]*, | \( | [\ \t] )
+            [\ \t]* (?: (?:Bearer|Basic)\ )?
+            (?: [(\[]? [br@]? (?: "(?<double>(?:[^"\\\r\n]|\\[^\r\n])*)" | '(?<single>[^'\r\n]*)' )
+              | (?<bare>[^\x00-\x20;"'<`]+) )"#;
+        Regex::new(pattern).expect("it is valid")
+    });
+    let rest = &text[name_end..text.floor_char_boundary(name_end + MAX_BYTES)];
+    let captures = VALUE.captures(rest)?;
+    let quoted = captures.name("double").or(captures.name("single"));
+    let value = quoted.or(captures.name("bare"))?;
+    let length = match quoted {
+        Some(_) => value.len(),
+        None => bare_length(value.as_str()),
+    };
+    let start = name_end + value.start();
+    Some(Written {
+        range: start..start + length,
+        is_quoted: quoted.is_some(),
+        is_assigned: captures.name("sign").is_some(),
+    })
+}
+
+/// A value without quotes ends before the next field of a query, and before closing signs.
+fn bare_length(value: &str) -> usize {
+    let value = match value.split_once('&') {
+        Some((first, rest)) if rest.contains('=') => first,
+        _ => value,
+    };
+    value.trim_end_matches([',', ')', '}', ']', '\\']).len()
+}
+
+/// Whether the value is one word with a letter and a digit, and no expression.
+fn is_mixed(value: &str) -> bool {
+    const SHORTEST: usize = 6;
+    value.len() >= SHORTEST
+        && value.contains(|c: char| c.is_ascii_digit())
+        && value.contains(char::is_alphabetic)
+        && !value.contains([' ', '(', '[', '{', '|', '\\'])
+}
+
+fn can_be_secret(name: &str, value: &str) -> bool {
+    const SHORTEST: usize = 4;
+    // Such a "value" is the code between two strings, as in `"token: " + token + "!"`.
+    let is_code = value.starts_with([' ', ',', ')', '=', ':', '$'])
+        || value.contains("$(")
+        || value.contains("${")
+        || value.contains("{{");
+    // A label or another setting's name, as in `password = "password2"`.
+    let repeats_name = words_of(value).ends_with(&words_of(name));
+    value.len() >= SHORTEST
+        && !is_code
+        && !repeats_name
+        && !is_placeholder(value)
+        && !is_version(value)
+        && !is_address(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::test_support::check;
+
+    fn values(text: &str, weakest: Strength) -> Vec<&str> {
+        let found = find(text, weakest).into_iter();
+        let mut values: Vec<_> = found.map(|value| &text[value.range]).collect();
+        values.dedup();
+        values
+    }
+
+    #[test]
+    fn a_value_is_found_however_its_line_is_written() {
+        for form in [
+            "password: VALUE",
+            "A=${TOKEN:-VALUE}",
+            "export DB_PASSWORD=VALUE # ours",
+            "spring.datasource.password = VALUE\r\n",
+            "{\"clientSecret\":\"VALUE\",\"a\":1}",
+            "'pass' => 'VALUE',",
+            "config['API_KEY'] = 'VALUE'",
+            "SECRET_KEY: str = b\"VALUE\"",
+            "const API_KEY: &str = \"VALUE\";",
+            "\tPassword string = \"VALUE\"",
+            "apiKey := \"VALUE\"",
+            "const char password[] = \"VALUE\";",
+            "#define WIFI_PASSWORD \"VALUE\"",
+            "define('DB_PASSWORD', 'VALUE');",
+            "<server><password>VALUE</password></server>",
+            "<add key=\"ClearTextPassword\" value=\"VALUE\" />",
+            "\"db\": \"Server=x;Password=VALUE;Port=1\"",
+            "jdbc:postgresql://db/shop?password=VALUE&user=app",
+        ] {
+            for (value, weakest) in [
+                ("sunshine", Strength::Word),
+                ("hunter22", Strength::Mixed),
+                ("Zq01x7Lm9Rt4Vw2Kp", Strength::Generated),
+            ] {
+                let text = form.replace("VALUE", value);
+                assert_eq!(values(&text, weakest), [value], "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_vague_name_or_a_missing_sign_needs_a_generated_value() {
+        for form in [
+            "STRIPE_KEY=VALUE",
+            "PASSWORD_PROD = 'VALUE'",
+            "Authorization: Bearer VALUE",
+            "\"--api-key\", \"VALUE\"",
+            "machine a login b password VALUE",
+        ] {
+            let generated = form.replace("VALUE", "Zq01x7Lm9Rt4Vw2Kp");
+            assert_eq!(
+                values(&generated, Strength::Word),
+                ["Zq01x7Lm9Rt4Vw2Kp"],
+                "{form}"
+            );
+            assert!(
+                values(&form.replace("VALUE", "argon2id"), Strength::Word).is_empty(),
+                "{form}"
+            );
+        }
+    }
+
+    #[test]
+    fn ordinary_lines_have_no_value() {
+        for text in [
+            "max_tokens = 5000",
+            "token_expiry = 3600",
+            "key_file = a.pem",
+            "token: ${{ secrets.TOKEN }}",
+            "password =",
+            "password: <%= ENV['DB'] %>",
+            "if token == \"ident1\":",
+            "\"jsonwebtoken\": \"^9.0.0-rc1\"",
+            "fields = [\"password\", \"address1\"]",
+            "PublicKeyToken=b77a5c561934e089",
+            "token_url: https://login.example/9f8a7b6c5d4e3f2a1b0c/token",
+            "log(\"token: \" + token + \"!\")",
+            "Enter the password below",
+            "password = MASKED_SECRET_3f9a1c07",
+        ] {
+            assert_eq!(values(text, Strength::Word), [""; 0], "{text}");
+        }
+        for text in ["pass=dlpreopen", "id-token: write", "token = sha256(a)"] {
+            assert_eq!(values(text, Strength::Mixed), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn each_listed_word_is_searched_for() {
+        for word in SECRET_NAMES
+            .entries()
+            .chain(POSSIBLE_SECRET_NAMES.entries())
+        {
+            let text = format!("{} = Zq01x7Lm9Rt4Vw2Kp", word.replace('*', "db"));
+            assert_eq!(values(&text, Strength::Generated).len(), 1, "{word}");
+        }
+    }
+
+    #[test]
+    fn no_value_spans_lines() {
+        let pieces = "password|key|:|=| |\n|\r\n|\"|'|[|(|,|<|>|&|é|\\|x7Lm9Rt4Vw2Kp0Zq1";
+        let words = prop::collection::vec(
+            prop::sample::select(Vec::from_iter(pieces.split('|'))),
+            0..25,
+        );
+        check(2000, words, |words| {
+            let text = words.concat();
+            assert!(
+                values(&text, Strength::Word)
+                    .iter()
+                    .all(|value| !value.contains(['\r', '\n']))
+            );
+        });
+    }
+}
