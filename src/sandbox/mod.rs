@@ -1,10 +1,20 @@
-//! The operating system's sandbox: bubblewrap on Linux, `sandbox-exec` on macOS.
+//! The operating system's sandbox: bubblewrap or Landlock on Linux, `sandbox-exec` on macOS.
 
 mod apparmor;
 mod bubblewrap;
+mod find;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "landlock/unsupported.rs"
+)]
+mod landlock;
 pub(crate) mod limits;
 mod mount;
 mod overlay;
+mod policy;
 mod processes;
 pub(crate) mod proxy;
 mod running;
@@ -14,113 +24,42 @@ pub(crate) mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
+pub(crate) use self::find::WallChoice;
 pub(crate) use self::mount::Mount;
 use self::overlay::Mounter;
 pub(crate) use self::overlay::Overlay;
+pub(crate) use self::policy::{Access, Policy, Reach};
 pub(crate) use self::running::{Ending, Finished, Job, RunningSandbox, Setup};
-use crate::base::private;
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
 use crate::workspace::real_path;
 
-/// One rule of a sandbox. A later rule overrides an earlier one for the paths below it.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Access {
-    Read(PathBuf),
-    Write(PathBuf),
-    HideFile(PathBuf),
-    HideFolder(PathBuf),
-    /// Shows another file or folder at this path.
-    Substitute {
-        path: PathBuf,
-        with: PathBuf,
-        writable: bool,
-    },
-    Link {
-        path: PathBuf,
-        target: PathBuf,
-    },
-    /// An empty folder that later rules fill. It turns read-only once they have.
-    Rebuild(PathBuf),
-    /// Shows a copy-on-write folder at this path. It needs [`Sandbox::has_layer`].
-    Overlay {
-        path: PathBuf,
-        overlay: Overlay,
-    },
-}
-
-impl Access {
-    fn path(&self) -> &Path {
-        match self {
-            Access::Read(path)
-            | Access::Write(path)
-            | Access::HideFile(path)
-            | Access::HideFolder(path)
-            | Access::Rebuild(path)
-            | Access::Substitute { path, .. }
-            | Access::Overlay { path, .. }
-            | Access::Link { path, .. } => path,
-        }
-    }
-}
-
-/// All that a program in the sandbox can reach.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Policy {
-    pub rules: Vec<Access>,
-    pub network: Reach,
-}
-
-/// What of the machine's network a program in the sandbox can connect to by itself.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Reach {
-    #[default]
-    Nothing,
-    /// These ports of loopback. Only macOS can grant that; on Linux it is nothing.
-    LocalPorts(Vec<u16>),
-    Everything,
-}
-
-impl Policy {
-    /// Hides a folder if an earlier rule shows it as part of a wider one, as /usr shows
-    /// /usr/src/app.
-    pub(crate) fn conceal(&mut self, folder: &Path) {
-        if folder.is_dir() && self.shows(folder) {
-            self.rules.push(Access::HideFolder(folder.into()));
-        }
-    }
-
-    pub(crate) fn shows(&self, path: &Path) -> bool {
-        let covers = |rule: &&Access| {
-            path.starts_with(rule.path()) || path.starts_with(real_path(rule.path()))
-        };
-        matches!(
-            self.rules.iter().rfind(covers),
-            Some(Access::Read(_) | Access::Write(_))
-        )
-    }
+/// The means by which this machine can wall a program in.
+#[derive(Clone, Debug)]
+pub(crate) struct Sandbox {
+    wall: Wall,
+    own_program: PathBuf,
+    /// Why bubblewrap was passed over, if it was tried.
+    pub without_bubblewrap: Option<Failure>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Sandbox {
-    program: PathBuf,
-    own_program: PathBuf,
-    /// `None` if no copy-on-write layer can be had here.
-    mounter: Option<Mounter>,
+enum Wall {
+    Bubblewrap {
+        program: PathBuf,
+        /// `None` if no overlay can be had here.
+        mounter: Option<Mounter>,
+    },
+    Landlock {
+        abi: u32,
+    },
+    Seatbelt {
+        program: PathBuf,
+    },
 }
 
 const ON_MACOS: bool = cfg!(target_os = "macos");
-const PROGRAM: &str = if ON_MACOS { "sandbox-exec" } else { "bwrap" };
-const INSTALL_HINT: &str = if ON_MACOS {
-    "sandbox-exec comes with macOS, in /usr/bin; put that folder on PATH"
-} else {
-    "install bubblewrap (`sudo apt install bubblewrap`) and allow user namespaces"
-};
-
-/// Where a sandbox with mounts has this program.
-const OWN_PROGRAM: &str = "/.yori/program";
 
 /// Does the work of one of the sandbox's helpers, if this program was started as one, and gives
 /// its exit code.
@@ -128,6 +67,7 @@ pub(crate) fn run_as_helper(args: &[OsString], env: &Env) -> Option<std::io::Res
     let (flag, args) = args.split_first()?;
     Some(match flag.to_str()? {
         overlay::MOUNT_FLAG => Err(overlay::mount_and_enter(args)),
+        landlock::FLAG => landlock::run(args, env),
         mount::HOLD_FLAG => mount::hold(args),
         mount::JOIN_FLAG => mount::join(args),
         proxy::bridge::FLAG => proxy::bridge::run(args, env.clone()),
@@ -143,49 +83,45 @@ impl Sandbox {
         "bubblewrap"
     };
 
-    /// Finds the sandbox and tries it, since containers and some distributions break it. The layer
-    /// is tried over the real workspace, since a mount inside that can rule it out.
-    pub(crate) fn find(
-        env: &Env,
-        own_program: &Path,
-        workspace: &Path,
-    ) -> Result<Sandbox, Failure> {
-        let unavailable = |why: String| {
-            Failure::refused(format!("there is no working sandbox ({why})")).hint(INSTALL_HINT)
-        };
-        let Some(program) = env.which(PROGRAM) else {
-            return Err(unavailable(format!("`{PROGRAM}` is not on PATH")));
-        };
-        let mut sandbox = Sandbox {
-            program,
-            own_program: own_program.into(),
-            mounter: None,
-        };
-        if !ON_MACOS {
-            for mounter in [Mounter::OwnProgram(own_program.into()), Mounter::Bubblewrap] {
-                sandbox.mounter = Some(mounter);
-                if sandbox.try_out(env, workspace).is_ok() {
-                    return Ok(sandbox);
-                }
-            }
-            sandbox.mounter = None;
+    pub(crate) fn name(&self) -> &'static str {
+        match self.wall {
+            Wall::Bubblewrap { .. } => "bubblewrap",
+            Wall::Landlock { .. } => "Landlock",
+            Wall::Seatbelt { .. } => "sandbox-exec",
         }
-        let result = sandbox.try_out(env, workspace);
-        if let Err(why) = result {
-            let why = format!("`{PROGRAM}` does not work here: {why}");
-            let remedy = apparmor::remedy(apparmor::SWITCH.as_ref(), &sandbox.program, &why);
-            return Err(unavailable(why).hint(remedy.as_deref().unwrap_or(INSTALL_HINT)));
-        }
-        Ok(sandbox)
     }
 
+    /// What this wall leaves open or cannot give, where bubblewrap would.
+    pub(crate) fn shortcomings(&self) -> &'static [&'static str] {
+        match self.wall {
+            Wall::Bubblewrap { .. } => &[],
+            Wall::Landlock { .. } => &[
+                "Under Landlock, a command can tell whether a path exists, though it cannot read it.",
+                "A command's server shares this machine's ports, and local programs can connect to it.",
+                "Commands have no /tmp, only $TMPDIR, and no UDP without the whole network.",
+            ],
+            Wall::Seatbelt { .. } => &[
+                "Under sandbox-exec, a command can tell whether a folder exists, and shares /tmp.",
+                "A command reaches its own server only with --allow-host localhost, which opens yours too.",
+                "The limits on memory and processes are not kept.",
+            ],
+        }
+    }
+
+    /// Whether a folder can be shown copy-on-write.
     pub(crate) fn has_layer(&self) -> bool {
-        self.mounter.is_some()
+        matches!(
+            self.wall,
+            Wall::Bubblewrap {
+                mounter: Some(_),
+                ..
+            }
+        )
     }
 
     /// Whether a folder can be shown at another path than its own.
     pub(crate) fn has_mounts(&self) -> bool {
-        !ON_MACOS
+        matches!(self.wall, Wall::Bubblewrap { .. })
     }
 
     /// Shows the draft, and gives the path that it has in the sandbox. With mounts, that is the
@@ -217,83 +153,21 @@ impl Sandbox {
 
     /// Shows this program, and gives the path that it has in the sandbox.
     fn show_own_program(&self, policy: &mut Policy) -> PathBuf {
+        self.show_file(policy, &self.own_program, "/.yori/program")
+    }
+
+    /// Shows a file of ours, and gives the path that it has in the sandbox.
+    fn show_file(&self, policy: &mut Policy, file: &Path, path_with_mounts: &str) -> PathBuf {
         if !self.has_mounts() {
-            policy.rules.push(Access::Read(self.own_program.clone()));
-            return self.own_program.clone();
+            policy.rules.push(Access::Read(file.into()));
+            return file.into();
         }
         policy.rules.push(Access::Substitute {
-            path: OWN_PROGRAM.into(),
-            with: self.own_program.clone(),
+            path: path_with_mounts.into(),
+            with: file.into(),
             writable: false,
         });
-        OWN_PROGRAM.into()
-    }
-
-    fn try_out(&self, env: &Env, workspace: &Path) -> std::io::Result<()> {
-        let result = self.try_writes(env, workspace);
-        tracing::debug!(sandbox = ?self, ?result, "tried the sandbox");
-        result
-    }
-
-    /// Checks that an allowed write succeeds in the sandbox and that a forbidden one fails.
-    fn try_writes(&self, env: &Env, workspace: &Path) -> std::io::Result<()> {
-        let temporary = private::temporary_folder()?;
-        let [open, closed, lower, upper, work] =
-            ["open", "closed", "lower", "upper", "work"].map(|name| temporary.path().join(name));
-        for folder in [&open, &closed] {
-            std::fs::create_dir(folder)?;
-        }
-        let mut rules = system::base();
-        rules.push(Access::Read(closed.clone()));
-        let mut script =
-            "echo > ../closed/file; mkdir .yori-trial && echo > .yori-trial/file".to_owned();
-        let mut written = open.join(".yori-trial/file");
-        if self.has_layer() {
-            // Making a removed folder again takes extended attributes, which not every disk has.
-            std::fs::create_dir_all(lower.join(".yori-trial"))?;
-            script.insert_str(0, "rmdir .yori-trial; ");
-            written = upper.join(".yori-trial/file");
-            let overlay = Overlay {
-                lower: vec![lower, workspace.into()],
-                upper,
-                work,
-            };
-            rules.push(Access::Overlay {
-                path: open.clone(),
-                overlay,
-            });
-        } else {
-            rules.push(Access::Write(open.clone()));
-        }
-        let launch = Launch {
-            program: "/bin/sh".into(),
-            args: vec!["-c".into(), script.into()],
-            env: env.only(&["PATH"]),
-            folder: open,
-        };
-        let launch = self.wrap(
-            &Policy {
-                rules,
-                network: Reach::Nothing,
-            },
-            launch,
-        )?;
-        let mut command = Command::new(launch.program);
-        command
-            .args(launch.args)
-            .env_clear()
-            .envs(launch.env.iter())
-            .current_dir(launch.folder);
-        let output = command.stdin(Stdio::null()).output()?;
-        if closed.join("file").exists() {
-            Err(std::io::Error::other("it let a forbidden write through"))
-        } else if !written.exists() {
-            Err(std::io::Error::other(
-                String::from_utf8_lossy(&output.stderr).trim(),
-            ))
-        } else {
-            Ok(())
-        }
+        path_with_mounts.into()
     }
 
     /// The same launch, inside the sandbox.
@@ -312,34 +186,26 @@ impl Sandbox {
         policy: &Policy,
         launch: Launch,
     ) -> std::io::Result<Launch> {
-        let mut overlays = Vec::new();
-        for rule in &policy.rules {
-            if let Access::Overlay { overlay, .. } = rule {
-                overlay.make_folders()?;
-                overlays.push(overlay);
+        let (program, mut args) = match &self.wall {
+            Wall::Bubblewrap { program, mounter } => {
+                let mut args = Vec::new();
+                let overlays = overlay::prepare(policy)?;
+                if *mounter == Some(Mounter::OwnProgram) && !overlays.is_empty() {
+                    args = overlay::outer_arguments(&self.own_program, &overlays, program);
+                }
+                args.extend(bubblewrap_flags.iter().map(Into::into));
+                let mounts_overlays = *mounter == Some(Mounter::Bubblewrap);
+                let folder = &launch.folder;
+                args.extend(bubblewrap::arguments(policy, folder, mounts_overlays)?);
+                (program, args)
             }
-        }
-        let mut args: Vec<OsString> = Vec::new();
-        if let Some(Mounter::OwnProgram(own)) = &self.mounter
-            && !overlays.is_empty()
-        {
-            args = overlay::outer_arguments(own, &overlays, &self.program);
-        }
-        if ON_MACOS {
-            args.extend(seatbelt::arguments(policy));
-        } else {
-            let mounts_overlays = self.mounter == Some(Mounter::Bubblewrap);
-            args.extend(bubblewrap_flags.iter().map(Into::into));
-            args.extend(bubblewrap::arguments(
-                policy,
-                &launch.folder,
-                mounts_overlays,
-            )?);
-        }
+            Wall::Landlock { abi } => (&self.own_program, landlock::arguments(policy, *abi)),
+            Wall::Seatbelt { program } => (program, seatbelt::arguments(policy)),
+        };
         args.push(launch.program.into());
         args.extend(launch.args);
         Ok(Launch {
-            program: self.program.clone(),
+            program: program.clone(),
             args,
             ..launch
         })

@@ -10,7 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::Sandbox;
+use super::{Sandbox, Wall};
 use super::overlay::{Overlay, RIGHT_TO_MOUNT};
 use crate::base::process::Launch;
 
@@ -36,11 +36,11 @@ impl Sandbox {
         upper: &Path,
         work: &Path,
     ) -> io::Result<Mount> {
-        if !self.has_mounts() {
+        let Wall::Bubblewrap { program, .. } = &self.wall else {
             return Err(io::ErrorKind::Unsupported.into());
-        }
+        };
         let upper = upper.canonicalize()?;
-        let mut bubblewrap = Command::new(&self.program)
+        let mut bubblewrap = Command::new(program)
             .args(RIGHT_TO_MOUNT.split(' '))
             .arg(&self.own_program)
             .arg(HOLD_FLAG)

@@ -8,6 +8,8 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
+use super::{Access, Policy};
+
 /// The first argument with which this program is started to do the mounting.
 pub(crate) const MOUNT_FLAG: &str = "--mount-overlays";
 /// The arguments with which bubblewrap gives a program the right to mount, and hides nothing.
@@ -29,9 +31,8 @@ pub(crate) struct Overlay {
 /// Who mounts the overlays.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Mounter {
-    /// This program, at this path. It is tried first, since it can spare the disk a flush after
-    /// each command.
-    OwnProgram(PathBuf),
+    /// This program. It is tried first, since it can spare the disk a flush at the end.
+    OwnProgram,
     /// bubblewrap itself. Some AppArmor profiles allow only this.
     Bubblewrap,
 }
@@ -44,13 +45,6 @@ impl Overlay {
 
     pub(super) fn kernel_folder(&self) -> PathBuf {
         self.work.join("kernel")
-    }
-
-    pub(super) fn make_folders(&self) -> io::Result<()> {
-        for folder in [&self.upper, &self.mount_point(), &self.kernel_folder()] {
-            std::fs::create_dir_all(folder)?;
-        }
-        Ok(())
     }
 
     #[cfg(target_os = "linux")]
@@ -87,6 +81,20 @@ impl Overlay {
     pub(super) fn mount_on(&self, _target: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
+}
+
+/// Makes the folders of the policy's overlays, and lists those.
+pub(super) fn prepare(policy: &Policy) -> io::Result<Vec<&Overlay>> {
+    let mut overlays = Vec::new();
+    for rule in &policy.rules {
+        if let Access::Overlay { overlay, .. } = rule {
+            for folder in [&overlay.upper, &overlay.mount_point(), &overlay.kernel_folder()] {
+                std::fs::create_dir_all(folder)?;
+            }
+            overlays.push(overlay);
+        }
+    }
+    Ok(overlays)
 }
 
 /// What goes before the real sandbox's arguments to have `program` mount the overlays first.

@@ -85,3 +85,14 @@ pub(super) fn kill_descendants(spared: &[Pid]) {
         let _ = kill_process(process, Signal::KILL);
     }
 }
+
+/// Collects every child that has ended, orphans included, and gives the status of `wanted`.
+pub(super) fn reap(wanted: Option<Pid>) -> Option<i32> {
+    let mut found = None;
+    while let Ok(Some((child, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+        if Some(child) == wanted {
+            found = Some(status.as_raw());
+        }
+    }
+    found
+}

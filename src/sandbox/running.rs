@@ -126,8 +126,8 @@ impl Sandbox {
             folder: "/".into(),
         };
         if let Some(proxy) = &proxy {
-            let bridged_ports = proxy.admit(&mut policy, &mut launch.env);
-            launch.args.extend(bridged_ports);
+            let bridge = proxy.admit(self, &mut policy, &mut launch.env);
+            launch.args.extend(bridge.into_iter().flatten());
         }
         launch = self.wrap_supervisor(&policy, launch)?;
         if let Some(mount) = &mount {

@@ -9,23 +9,40 @@ use std::path::Path;
 use super::{Access, Policy, Reach};
 use crate::workspace::real_path;
 
-/// The kernel's values are allowed by name, since `kern.procargs2` holds the environment of any
-/// process of the user's.
+/// - Only folders and links can be found outside the shown paths. Tools look for their settings in
+///   every parent folder, and stop at a file that they can find but not open.
+/// - The kernel's values are allowed by name, since `kern.procargs2` holds the environment of any
+///   process of the user's.
+/// - The two `fcntl` commands change a file through a descriptor that is open only for reading, and
+///   `(deny default)` does not cover them.
+/// - `xcrun`'s cache says which program each of Xcode's tools is, also outside the sandbox. So it is
+///   only read, and a variable gives commands one of their own.
 const BASE: &str = r#"(version 1)
 (deny default)
-(allow process-exec process-fork file-read-metadata ipc-posix-sem ipc-posix-shm)
+(allow process-exec process-fork ipc-posix-sem ipc-posix-shm)
+(allow file-read-metadata (vnode-type DIRECTORY) (vnode-type SYMLINK) (subpath "/dev"))
+(deny system-fcntl (fcntl-command 80 110))
 (allow signal (target same-sandbox))
 (deny process-info*)
 (allow process-info* (target same-sandbox))
 (allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.")
-  (sysctl-name-prefix "kern.os")
+  (sysctl-name-prefix "kern.os") (sysctl-name-prefix "kern.proc.pid.")
+  (sysctl-name-prefix "kern.proc.pgrp.") (sysctl-name-prefix "net.routetable.")
   (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfiles" "kern.maxfilesperproc"
     "kern.maxproc" "kern.ngroups" "kern.secure_kernel" "kern.usrstack64" "kern.version"
     "sysctl.proc_cputype" "sysctl.proc_translated" "vm.loadavg"))
 (allow system-socket (socket-domain AF_UNIX))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.PowerManagement.control")
+  (global-name "com.apple.cfprefsd.daemon") (global-name "com.apple.cfprefsd.agent"))
+(allow user-preference-read (preference-domain "kCFPreferencesAnyApplication"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-read-metadata (regex #"^/private/var/folders/[^/]+/[^/]+/T/xcrun_db"))
 (allow file-read* file-write* (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx")
+  (require-all (regex #"^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))
 "#;
 const NETWORK: &str = r#"(allow system-socket)
 (allow network* (local ip) (remote ip))
@@ -36,6 +53,10 @@ const NETWORK: &str = r#"(allow system-socket)
 /// Names are not looked up, since a lookup carries data out. Certificates still have to be checked.
 const PROXIED: &str = r#"(allow system-socket (socket-domain AF_INET) (socket-domain AF_INET6))
 (allow mach-lookup (global-name "com.apple.trustd.agent"))
+"#;
+
+const LOOPBACK: &str = r#"(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))
 "#;
 
 pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
@@ -50,17 +71,19 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
                 ));
             }
         }
+        Reach::Loopback => profile.extend([PROXIED, LOOPBACK]),
         Reach::Everything => profile.push_str(NETWORK),
     }
     let mut args = Vec::new();
     for (number, rule) in policy.rules.iter().enumerate() {
+        // A rule for one operation wins over any for `file-read*`, so metadata is named each time.
         let (path, verdicts): (_, &[&str]) = match rule {
-            Access::Read(path) if is_socket(path) => (path, &["allow network-outbound"]),
-            Access::Read(path) => (path, &["allow file-read*", "deny file-write*"]),
+            Access::Read(path) if is_socket(path) => (path, &["allow file-read-metadata network-outbound"]),
+            Access::Read(path) => (path, &["allow file-read* file-read-metadata", "deny file-write*"]),
             Access::Write(path) => (
                 path,
                 &[
-                    "allow file-read* file-write*",
+                    "allow file-read* file-read-metadata file-write*",
                     "allow network-bind network-outbound",
                 ],
             ),
@@ -80,9 +103,16 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
         for verdict in verdicts {
             profile.push_str(&format!("({verdict} (subpath {place}))\n"));
         }
-        if let Access::Write(_) = rule {
+        match rule {
+            Access::Read(_) => {}
             // Like a mount point, the folder itself cannot be renamed.
-            profile.push_str(&format!("(deny file-write-unlink (literal {place}))\n"));
+            Access::Write(_) => {
+                profile.push_str(&format!("(deny file-write-unlink (literal {place}))\n"));
+            }
+            // Its folders stay, since a shown path may lie below them.
+            _ => profile.push_str(&format!(
+                "(deny file-read-metadata (require-all (subpath {place}) (vnode-type REGULAR-FILE)))\n"
+            )),
         }
     }
     args.extend(["-p".into(), profile.into(), "--".into()]);
@@ -110,7 +140,10 @@ mod tests {
         });
         assert_eq!(args[..3], ["-DP0=/w\")", "-DP1=/w\")/.env", "-p"]);
         let profile = args[3].to_str().unwrap();
-        assert!(profile.ends_with("(deny file-read* file-write* (subpath (param \"P1\")))\n"));
+        assert!(profile.ends_with(
+            "(deny file-read* file-write* (subpath (param \"P1\")))\n\
+             (deny file-read-metadata (require-all (subpath (param \"P1\")) (vnode-type REGULAR-FILE)))\n"
+        ));
         assert!(!profile.contains("remote ip") && !profile.contains("/w"));
     }
 
@@ -146,11 +179,11 @@ mod tests {
         let profile = args[3].to_str().unwrap();
         assert_eq!(
             network_lines(profile),
-            ["(allow network-outbound (subpath (param \"P1\")))"]
+            ["(allow file-read-metadata network-outbound (subpath (param \"P1\")))"]
         );
         assert_eq!(profile.matches("sysctl-read").count(), 1);
         assert!(
-            profile.contains("(allow sysctl-read (sysctl-name") && !profile.contains("kern.proc")
+            profile.contains("(allow sysctl-read (sysctl-name") && !profile.contains("kern.procargs")
         );
         assert_eq!(profile.matches('(').count(), profile.matches(')').count());
     }

@@ -11,7 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process_group};
+use rustix::process::{Pid, Signal, getpid, kill_process_group};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
@@ -78,12 +78,12 @@ impl Channel {
     }
 }
 
-/// Takes the arguments that follow [`FLAG`]: none, or the ports for the proxy's bridge.
+/// Takes the arguments that follow [`FLAG`]: none, or those of the proxy's bridge.
 #[tokio::main(flavor = "current_thread")]
 pub(super) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
     let family = processes::Family::adopt()?;
-    if let [ports] = args {
-        bridge::listen(ports, &mut env).await?;
+    if let [socket, ports] = args {
+        bridge::listen(socket.as_ref(), ports, &mut env).await?;
     }
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     let mut supervisor = Supervisor {
@@ -109,7 +109,7 @@ impl Supervisor {
             let request = tokio::select! {
                 request = self.channel.receive() => request,
                 _ = self.child_ended.recv() => {
-                    reap(None);
+                    processes::reap(None);
                     continue;
                 }
             };
@@ -148,7 +148,7 @@ impl Supervisor {
             tokio::select! {
                 () = output.drain(&mut reader), if is_open => is_open = false,
                 _ = self.child_ended.recv() => {
-                    if let Some(status) = reap(Some(command)) {
+                    if let Some(status) = processes::reap(Some(command)) {
                         break status;
                     }
                 }
@@ -206,13 +206,3 @@ fn report(output: &Capture, status: i32) -> Report {
     }
 }
 
-/// Collects every child that has ended, orphans included, and gives the status of `wanted`.
-fn reap(wanted: Option<Pid>) -> Option<i32> {
-    let mut found = None;
-    while let Ok(Some((child, status))) = rustix::process::wait(WaitOptions::NOHANG) {
-        if Some(child) == wanted {
-            found = Some(status.as_raw());
-        }
-    }
-    found
-}

@@ -48,5 +48,6 @@ mod terminal;
 mod tools;
 mod undo;
 mod validate;
+mod walls;
 mod wire;
 mod workflows;

@@ -44,7 +44,8 @@ impl<'a> Wall<'a> {
             field: format!("`hosts` under [backends.{name}] in your config, which is now {now}"),
         };
         let proxy = Proxy::start(allowed, &host.env)?;
-        proxy.confine(policy, launch, &host.program);
+        let sandbox = host.sandbox().map_err(|why| io::Error::other(why.message))?;
+        proxy.confine(sandbox, policy, launch);
         let dispatcher = pass.dispatcher;
         Ok(Some(Wall { proxy, dispatcher }))
     }

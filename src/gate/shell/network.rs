@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::io;
-use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -18,7 +17,7 @@ pub(crate) struct ShellNetwork {
     granted: Network,
     /// The variables that name the user's own proxy.
     users_proxy: Env,
-    own_program: PathBuf,
+    sandbox: Option<crate::sandbox::Sandbox>,
 }
 
 impl ShellNetwork {
@@ -26,7 +25,7 @@ impl ShellNetwork {
         ShellNetwork {
             granted: granted.clone(),
             users_proxy: host.env.only(env::NETWORK),
-            own_program: host.program.clone(),
+            sandbox: host.sandbox().ok().cloned(),
         }
     }
 
@@ -46,7 +45,8 @@ impl ShellNetwork {
                     field: format!("`{}` in the manifest", Clause::ScopeNetwork),
                 };
                 let proxy = Proxy::start(allowed, &self.users_proxy)?;
-                proxy.confine(policy, launch, &self.own_program);
+                let sandbox = self.sandbox.as_ref().expect("a shell has one");
+                proxy.confine(sandbox, policy, launch);
                 return Ok(Some(proxy));
             }
         }

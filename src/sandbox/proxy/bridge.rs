@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::Ipv4Addr;
 use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpStream, UnixStream};
@@ -14,47 +15,45 @@ use tokio_util::sync::CancellationToken;
 
 use super::forward::{self, Listener, Rejection, Route, Router, Target};
 use crate::base::process::{Env, Launch};
-use crate::sandbox::OWN_PROGRAM;
 use crate::types::{HostName, LOCALHOST_ADDRESSES};
 
 /// The first argument with which this program is started as the bridge.
 pub(crate) const FLAG: &str = "--proxy-bridge";
-/// Where the sandbox has the proxy's socket.
-pub(super) const SOCKET: &str = "/.yori/proxy.sock";
 
 /// Has the launch start the bridge first.
-pub(super) fn put_before(launch: &mut Launch, ports: OsString) {
-    let program = std::mem::replace(&mut launch.program, OWN_PROGRAM.into());
-    let mut args = vec![FLAG.into(), ports, program.into()];
+pub(super) fn put_before(launch: &mut Launch, own_program: PathBuf, [socket, ports]: [OsString; 2]) {
+    let program = std::mem::replace(&mut launch.program, own_program);
+    let mut args = vec![FLAG.into(), socket, ports, program.into()];
     args.append(&mut launch.args);
     launch.args = args;
 }
 
 /// Serves the proxy, and names it in `env`. It also serves each of `ports` as that port of the
 /// machine's `localhost`, since a database's client knows no proxy.
-pub(crate) async fn listen(ports: &OsStr, env: &mut Env) -> io::Result<()> {
+pub(crate) async fn listen(socket: &Path, ports: &OsStr, env: &mut Env) -> io::Result<()> {
+    let bridge = Arc::new(Bridge { socket: socket.into() });
     for port in ports.to_string_lossy().split(',').flat_map(str::parse) {
         for address in LOCALHOST_ADDRESSES {
             // A port below 1024 cannot be had, and there may be no IPv6. The proxy still serves it.
             if let Ok(listener) = TcpListener::bind((address, port)).await {
-                tokio::spawn(serve_port(listener, port));
+                tokio::spawn(bridge.clone().serve_port(listener, port));
             }
         }
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    super::point_at(listener.local_addr()?.port(), env);
+    super::point_at(listener.local_addr()?.port(), "", env);
     let never = CancellationToken::new();
-    tokio::spawn(forward::serve(listener, Arc::new(Bridge), never));
+    tokio::spawn(forward::serve(listener, bridge, never));
     Ok(())
 }
 
 /// Takes the arguments that follow [`FLAG`], and gives the command's exit code.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
-    let [ports, program, args @ ..] = args else {
+    let [socket, ports, program, args @ ..] = args else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    listen(ports, &mut env).await?;
+    listen(socket.as_ref(), ports, &mut env).await?;
     let mut command = tokio::process::Command::new(program);
     let status = command.args(args).envs(env.iter()).status().await;
     let status = status
@@ -65,7 +64,10 @@ pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
     Ok(code as u8)
 }
 
-struct Bridge;
+struct Bridge {
+    /// The proxy's.
+    socket: PathBuf,
+}
 
 impl Router for Bridge {
     async fn open(&self, target: &Target, _is_tunnel: bool) -> Result<Route, Rejection> {
@@ -75,26 +77,29 @@ impl Router for Bridge {
         {
             return Ok(Route::Direct(Box::new(server)));
         }
-        to_the_proxy().await
+        self.to_the_proxy().await
     }
 }
 
-async fn to_the_proxy() -> Result<Route, Rejection> {
-    match UnixStream::connect(SOCKET).await {
+impl Bridge {
+async fn to_the_proxy(&self) -> Result<Route, Rejection> {
+    match UnixStream::connect(&self.socket).await {
         Ok(proxy) => Ok(Route::Proxy(Box::new(proxy), None)),
         Err(error) => Err(Rejection::unreachable("the proxy", error)),
     }
 }
 
-async fn serve_port(mut listener: TcpListener, port: u16) {
+async fn serve_port(self: Arc<Self>, mut listener: TcpListener, port: u16) {
     while let Ok(mut client) = listener.next().await {
+        let bridge = self.clone();
         tokio::spawn(async move {
             let host = HostName::Name("localhost".into());
-            if let Ok(route) = to_the_proxy().await
+            if let Ok(route) = bridge.to_the_proxy().await
                 && let Ok(mut server) = forward::tunnel(&Target { host, port }, route).await
             {
                 let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
             }
         });
     }
+}
 }

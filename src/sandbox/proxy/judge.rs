@@ -88,6 +88,12 @@ impl Judge {
         ports
     }
 
+    /// Whether `localhost` is listed with no port.
+    pub(crate) fn lists_bare_localhost(&self) -> bool {
+        let mut rules = self.allowed.hosts.iter();
+        rules.any(|rule| rule.host.is_localhost() && rule.port.is_none())
+    }
+
     fn lists(&self, host: &HostName, port: u16) -> bool {
         let mut rules = self.allowed.hosts.iter();
         rules.any(|rule| rule.allows(host, port))

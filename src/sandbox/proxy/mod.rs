@@ -12,7 +12,7 @@ mod judge;
 use std::ffi::OsString;
 use std::io;
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, UnixListener};
@@ -21,10 +21,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) use self::forward::Target;
 use self::judge::Judge;
 pub(crate) use self::judge::{Allowed, RefusedHost};
-use super::{Access, ON_MACOS, OWN_PROGRAM, Policy, Reach};
+use super::{ON_MACOS, Policy, Reach, Sandbox};
 use crate::base::private::{self, TemporaryFolder};
 use crate::base::process::{Env, Launch};
 
+const SOCKET_WITH_MOUNTS: &str = "/.yori/proxy.sock";
 /// The variables that name a proxy. The later ones win over a project's own settings file.
 const ADDRESS_VARIABLES: &[&str] = &[
     "HTTP_PROXY",
@@ -85,43 +86,46 @@ impl Proxy {
     }
 
     /// Makes this proxy the launch's only way to the network.
-    pub(crate) fn confine(&self, policy: &mut Policy, launch: &mut Launch, own_program: &Path) {
-        if let Some(ports) = self.admit(policy, &mut launch.env) {
-            policy.rules.push(Access::Substitute {
-                path: OWN_PROGRAM.into(),
-                with: own_program.into(),
-                writable: false,
-            });
-            bridge::put_before(launch, ports);
+    pub(crate) fn confine(&self, sandbox: &Sandbox, policy: &mut Policy, launch: &mut Launch) {
+        if let Some(arguments) = self.admit(sandbox, policy, &mut launch.env) {
+            bridge::put_before(launch, sandbox.show_own_program(policy), arguments);
         }
     }
 
     /// Makes this proxy the policy's only way to the network. If the sandbox needs a bridge, it
-    /// gives the argument for [`bridge::listen`].
-    pub(super) fn admit(&self, policy: &mut Policy, env: &mut Env) -> Option<OsString> {
+    /// gives the arguments for [`bridge::listen`].
+    pub(super) fn admit(
+        &self,
+        sandbox: &Sandbox,
+        policy: &mut Policy,
+        env: &mut Env,
+    ) -> Option<[OsString; 2]> {
         let mut ports = self.judge.localhost_ports();
-        match &self.entrance {
+        let socket = match &self.entrance {
+            Entrance::Socket { path, .. } => path,
+            Entrance::Port(port) if self.judge.lists_bare_localhost() => {
+                point_at(*port, "localhost,127.0.0.1,::1", env);
+                policy.network = Reach::Loopback;
+                return None;
+            }
             Entrance::Port(port) => {
-                point_at(*port, env);
+                point_at(*port, "", env);
                 ports.push(*port);
                 policy.network = Reach::LocalPorts(ports);
-                None
+                return None;
             }
-            Entrance::Socket { path, .. } => {
-                policy.network = Reach::Nothing;
-                // The bridge sets these for the command. The user's own may hold a password.
-                for name in ADDRESS_VARIABLES {
-                    env.set(*name, "");
-                }
-                policy.rules.push(Access::Substitute {
-                    path: bridge::SOCKET.into(),
-                    with: path.into(),
-                    writable: false,
-                });
-                let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
-                Some(ports.join(",").into())
-            }
+        };
+        // The bridge sets these for the command. The user's own may hold a password.
+        for name in ADDRESS_VARIABLES {
+            env.set(*name, "");
         }
+        let socket = sandbox.show_file(policy, socket, SOCKET_WITH_MOUNTS);
+        let mut bridged = Vec::new();
+        if sandbox.has_mounts() {
+            bridged.extend(ports.iter().map(u16::to_string));
+        }
+        policy.network = Reach::LocalPorts(ports);
+        Some([socket.into(), bridged.join(",").into()])
     }
 
     /// Each host that was refused since the last call, once.
@@ -135,13 +139,14 @@ impl Proxy {
     }
 }
 
-/// Tells the usual programs that there is a proxy on this port of loopback, for all hosts.
-fn point_at(port: u16, env: &mut Env) {
+/// Tells the usual programs that there is a proxy on this port of loopback, for all hosts but
+/// `exceptions`.
+fn point_at(port: u16, exceptions: &str, env: &mut Env) {
     for name in ADDRESS_VARIABLES {
         env.set(*name, format!("http://127.0.0.1:{port}"));
     }
-    env.set("NO_PROXY", "");
-    env.set("no_proxy", "");
+    env.set("NO_PROXY", exceptions);
+    env.set("no_proxy", exceptions);
     env.set("NODE_USE_ENV_PROXY", "1");
     // Java reads none of these variables.
     let java = format!(

@@ -16,7 +16,7 @@ use yori_code::testing::{Call, clip};
 pub use yori_code::testing::{Request, Turn};
 
 pub use self::model::{Answer, Model};
-pub use self::sandboxes::has_sandbox;
+pub use self::sandboxes::{has_sandbox, under_landlock};
 pub(crate) use self::sandboxes::needs_sandbox;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_yori-code");

@@ -33,6 +33,11 @@ pub fn has_sandbox() -> bool {
     let Some(fault) = &*SANDBOX_FAULT else {
         return true;
     };
+    skip(fault);
+    false
+}
+
+fn skip(fault: &str) {
     assert!(
         outer_variable("YORI_TESTS_NEED_SANDBOX").is_none(),
         "no sandbox works here, and YORI_TESTS_NEED_SANDBOX is set: {fault}"
@@ -42,7 +47,6 @@ pub fn has_sandbox() -> bool {
     // The test harness hides what `eprintln!` prints for a test that passes.
     let line = format!("SKIPPED {test}: no sandbox works here ({fault})\n");
     std::io::stderr().write_all(line.as_bytes()).unwrap();
-    false
 }
 
 impl World {
@@ -95,4 +99,32 @@ impl World {
             );
         }
     }
+}
+
+/// A world under Landlock for each ABI from the oldest that is accepted to the first that keeps
+/// signals in. Later ones change nothing for the wall. There are none if this kernel lacks Landlock.
+pub fn under_landlock() -> Vec<World> {
+    let mut worlds = Vec::new();
+    for abi in 3..=6 {
+        let mut world = World::new();
+        world.set("YORI_SANDBOX", "landlock");
+        world.set("YORI_LANDLOCK_ABI", abi);
+        worlds.push(world);
+    }
+    if landlock_abi() < 3 {
+        skip("this kernel has no Landlock of ABI 3");
+        worlds.clear();
+    }
+    worlds
+}
+
+#[cfg(target_os = "linux")]
+fn landlock_abi() -> i64 {
+    // SAFETY: with this flag the call only gives the version.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1usize) }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn landlock_abi() -> i64 {
+    0
 }

@@ -1,0 +1,161 @@
+//! Makes the file system look as it does with mounts: a file that is not shown is absent, `/proc`
+//! has only the sandbox's processes, and `/dev/shm` is its own.
+//!
+//! Landlock alone would let `stat` find `~/.cargo/config.toml` and `open` fail on it, which stops
+//! Cargo. The wall does not rest on these answers: a call that proceeds still meets Landlock.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use super::Warden;
+use super::call::{Answer, Call, Place, proc_field};
+use super::neighbours::is_inside;
+use super::ruleset::Right;
+
+/// The folder that stands for `/dev/shm`, where semaphores and shared memory have their names.
+pub(super) struct SharedMemory(File);
+
+impl SharedMemory {
+    /// It is removed with `temporary`.
+    pub(super) fn new_in(temporary: &Path) -> io::Result<SharedMemory> {
+        let folder = tempfile::tempdir_in(temporary)?.keep();
+        Ok(SharedMemory(File::open(folder)?))
+    }
+}
+
+impl Warden {
+    pub(super) fn look_up(&self, call: &Call, place: Place) -> io::Result<Answer> {
+        match call.path(place) {
+            Ok(path) if self.is_hidden_file(&path) => Err(Errno::NOENT.into()),
+            _ => Ok(Answer::Proceed),
+        }
+    }
+
+    pub(super) fn open(
+        &self,
+        call: &Call,
+        place: Place,
+        flags: i32,
+        mode: i32,
+    ) -> io::Result<Answer> {
+        let Ok(mut path) = call.path(place) else {
+            return Ok(Answer::Proceed);
+        };
+        // `ps` opens a process's folder first, and then the files in that.
+        if path.is_relative()
+            && place.base != libc::AT_FDCWD
+            && let Ok(base) = call.link_to(place.base).read_link()
+        {
+            path = base.join(path);
+        }
+        let flags = OFlags::from_bits_retain(flags as u32);
+        let file = if flags.contains(OFlags::PATH) {
+            None
+        } else if let Some((folder, name)) = self.in_shared_memory(&path) {
+            // Commands can write the folder, so a link or a pipe may be in it.
+            let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+            let mode = Mode::from_bits_truncate(mode as u32);
+            Some(rustix::fs::openat(folder, name, flags, mode)?)
+        } else if let Ok(entry) = path.strip_prefix("/proc")
+            && !flags.intersects(OFlags::WRONLY | OFlags::RDWR)
+        {
+            open_in_proc(call, entry)?
+        } else if self.is_hidden_file(&path) {
+            return Err(Errno::NOENT.into());
+        } else {
+            None
+        };
+        Ok(file.map_or(Answer::Proceed, |file| Answer::Descriptor {
+            file,
+            closes_on_exec: flags.contains(OFlags::CLOEXEC),
+        }))
+    }
+
+    pub(super) fn link(&self, call: &Call, old: Place, new: Place) -> io::Result<Answer> {
+        let (Some((folder, old)), Some((_, new))) =
+            (self.shared_name(call, old), self.shared_name(call, new))
+        else {
+            return Ok(Answer::Proceed);
+        };
+        rustix::fs::linkat(folder, old, folder, new, AtFlags::empty())?;
+        Ok(Answer::Done(0))
+    }
+
+    pub(super) fn unlink(&self, call: &Call, place: Place) -> io::Result<Answer> {
+        let Some((folder, name)) = self.shared_name(call, place) else {
+            return Ok(Answer::Proceed);
+        };
+        rustix::fs::unlinkat(folder, name, AtFlags::empty())?;
+        Ok(Answer::Done(0))
+    }
+
+    fn shared_name(&self, call: &Call, place: Place) -> Option<(&File, OsString)> {
+        self.in_shared_memory(&call.path(place).ok()?)
+    }
+
+    fn in_shared_memory(&self, path: &Path) -> Option<(&File, OsString)> {
+        if path.parent()? != Path::new("/dev/shm") {
+            return None;
+        }
+        Some((&self.shared_memory.as_ref()?.0, path.file_name()?.into()))
+    }
+
+    /// Folders are left as they are, since the way to each shown path leads through some.
+    fn is_hidden_file(&self, path: &Path) -> bool {
+        // In these two, the warden would see its own descriptors and not the caller's.
+        let is_own_view = path.starts_with("/dev") || path.starts_with("/proc");
+        if path.is_relative() || is_own_view || self.rights.at(path) != Right::Nothing {
+            return false;
+        }
+        path.metadata().is_ok_and(|found| !found.is_dir())
+            && path
+                .canonicalize()
+                .is_ok_and(|real| self.rights.at(&real) == Right::Nothing)
+    }
+}
+
+/// Opens an entry of `/proc` for reading. It gives `None` for a link such as `self/fd/3`, since the
+/// kernel must judge where that leads.
+fn open_in_proc(call: &Call, entry: &Path) -> io::Result<Option<OwnedFd>> {
+    let mut parts = entry.components();
+    let Some(Component::Normal(first)) = parts.next() else {
+        return Ok(None);
+    };
+    let own_folder = || proc_field(&call.proc("status"), "Tgid").map(PathBuf::from);
+    let start = match first.to_str().unwrap_or_default() {
+        "self" => own_folder()?,
+        "thread-self" => call.proc(""),
+        "mounts" | "net" => call.proc("").join(first),
+        name => match name.parse() {
+            Ok(process) if !is_inside(process) => return Err(Errno::NOENT.into()),
+            _ => first.into(),
+        },
+    };
+    let mut path = Path::new("/proc").join(start);
+    for part in parts {
+        if !matches!(part, Component::Normal(_)) {
+            return Ok(None);
+        }
+        path.push(part);
+    }
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    let how = ResolveFlags::NO_SYMLINKS;
+    Ok(rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), how).ok())
+}
+
+/// Opens the other end of a pseudo-terminal that the caller has made. No rule can grant that,
+/// since the user's own terminals lie in the same folder.
+pub(super) fn open_terminal(call: &Call) -> io::Result<Answer> {
+    let index = proc_field(&call.proc(&format!("fdinfo/{}", call.int(0))), "tty-index")?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(Answer::Descriptor {
+        file: rustix::fs::open(format!("/dev/pts/{index}"), flags, Mode::empty())?,
+        closes_on_exec: call.int(2) & libc::O_CLOEXEC != 0,
+    })
+}

@@ -1,0 +1,87 @@
+//! What a sandbox shows, in terms that each wall translates.
+
+use std::path::{Path, PathBuf};
+
+use super::Overlay;
+use crate::workspace::real_path;
+
+/// One rule of a sandbox. A later rule overrides an earlier one for the paths below it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Access {
+    Read(PathBuf),
+    Write(PathBuf),
+    HideFile(PathBuf),
+    HideFolder(PathBuf),
+    /// Shows another file or folder at this path. With no mounts, it hides the path.
+    Substitute {
+        path: PathBuf,
+        with: PathBuf,
+        writable: bool,
+    },
+    Link {
+        path: PathBuf,
+        target: PathBuf,
+    },
+    /// An empty folder that later rules fill. It turns read-only once they have.
+    Rebuild(PathBuf),
+    /// Shows a copy-on-write folder at this path. It needs [`super::Sandbox::has_layer`].
+    Overlay {
+        path: PathBuf,
+        overlay: Overlay,
+    },
+}
+
+impl Access {
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Access::Read(path)
+            | Access::Write(path)
+            | Access::HideFile(path)
+            | Access::HideFolder(path)
+            | Access::Rebuild(path)
+            | Access::Substitute { path, .. }
+            | Access::Overlay { path, .. }
+            | Access::Link { path, .. } => path,
+        }
+    }
+}
+
+/// All that a program in the sandbox can reach.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Policy {
+    pub rules: Vec<Access>,
+    pub network: Reach,
+}
+
+/// What of the machine's network a program in the sandbox can connect to by itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Reach {
+    #[default]
+    Nothing,
+    /// These ports of loopback. With bubblewrap, which has a loopback of its own, it is nothing.
+    LocalPorts(Vec<u16>),
+    /// Every port of loopback. It is for macOS, which cannot tell a command's server from the user's.
+    Loopback,
+    Everything,
+}
+
+impl Policy {
+    /// Hides a folder if an earlier rule shows it as part of a wider one, as /usr shows
+    /// /usr/src/app.
+    pub(crate) fn conceal(&mut self, folder: &Path) {
+        if folder.is_dir() && self.shows(folder) {
+            self.rules.push(Access::HideFolder(folder.into()));
+        }
+    }
+
+    pub(crate) fn shows(&self, path: &Path) -> bool {
+        let covers = |rule: &&Access| {
+            path.starts_with(rule.path()) || path.starts_with(real_path(rule.path()))
+        };
+        matches!(
+            self.rules.iter().rfind(covers),
+            Some(Access::Read(_) | Access::Write(_))
+        )
+    }
+}
+
