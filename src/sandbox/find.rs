@@ -39,7 +39,11 @@ impl Sandbox {
                     .hint("set it to `bubblewrap` or `landlock`, or unset it")
             })?),
         };
-        let finder = Finder { env, own_program, workspace };
+        let finder = Finder {
+            env,
+            own_program,
+            workspace,
+        };
         let found = match choice {
             _ if ON_MACOS => finder.seatbelt(),
             Some(WallChoice::Bubblewrap) => finder.bubblewrap(),
@@ -114,11 +118,10 @@ impl Finder<'_> {
 
     fn seatbelt(&self) -> Result<Sandbox, Failure> {
         let program = PathBuf::from("/usr/bin/sandbox-exec");
-        self.try_out(Wall::Seatbelt { program })
-            .map_err(|error| {
-                Failure::refused(format!("`sandbox-exec` does not work here: {error}"))
-                    .hint("it cannot start inside another program's sandbox")
-            })
+        self.try_out(Wall::Seatbelt { program }).map_err(|error| {
+            Failure::refused(format!("`sandbox-exec` does not work here: {error}"))
+                .hint("it cannot start inside another program's sandbox")
+        })
     }
 
     fn try_out(&self, wall: Wall) -> io::Result<Sandbox> {

@@ -10,8 +10,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{Sandbox, Wall};
 use super::overlay::{Overlay, RIGHT_TO_MOUNT};
+use super::{Sandbox, Wall};
 use crate::base::process::Launch;
 
 /// The first arguments with which this program is started as the holder, and to join it.

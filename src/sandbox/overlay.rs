@@ -88,7 +88,11 @@ pub(super) fn prepare(policy: &Policy) -> io::Result<Vec<&Overlay>> {
     let mut overlays = Vec::new();
     for rule in &policy.rules {
         if let Access::Overlay { overlay, .. } = rule {
-            for folder in [&overlay.upper, &overlay.mount_point(), &overlay.kernel_folder()] {
+            for folder in [
+                &overlay.upper,
+                &overlay.mount_point(),
+                &overlay.kernel_folder(),
+            ] {
                 std::fs::create_dir_all(folder)?;
             }
             overlays.push(overlay);

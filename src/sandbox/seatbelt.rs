@@ -78,8 +78,13 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
     for (number, rule) in policy.rules.iter().enumerate() {
         // A rule for one operation wins over any for `file-read*`, so metadata is named each time.
         let (path, verdicts): (_, &[&str]) = match rule {
-            Access::Read(path) if is_socket(path) => (path, &["allow file-read-metadata network-outbound"]),
-            Access::Read(path) => (path, &["allow file-read* file-read-metadata", "deny file-write*"]),
+            Access::Read(path) if is_socket(path) => {
+                (path, &["allow file-read-metadata network-outbound"])
+            }
+            Access::Read(path) => (
+                path,
+                &["allow file-read* file-read-metadata", "deny file-write*"],
+            ),
             Access::Write(path) => (
                 path,
                 &[
@@ -183,7 +188,8 @@ mod tests {
         );
         assert_eq!(profile.matches("sysctl-read").count(), 1);
         assert!(
-            profile.contains("(allow sysctl-read (sysctl-name") && !profile.contains("kern.procargs")
+            profile.contains("(allow sysctl-read (sysctl-name")
+                && !profile.contains("kern.procargs")
         );
         assert_eq!(profile.matches('(').count(), profile.matches(')').count());
     }

@@ -205,4 +205,3 @@ fn report(output: &Capture, status: i32) -> Report {
         status,
     }
 }
-

@@ -44,7 +44,9 @@ impl<'a> Wall<'a> {
             field: format!("`hosts` under [backends.{name}] in your config, which is now {now}"),
         };
         let proxy = Proxy::start(allowed, &host.env)?;
-        let sandbox = host.sandbox().map_err(|why| io::Error::other(why.message))?;
+        let sandbox = host
+            .sandbox()
+            .map_err(|why| io::Error::other(why.message))?;
         proxy.confine(sandbox, policy, launch);
         let dispatcher = pass.dispatcher;
         Ok(Some(Wall { proxy, dispatcher }))

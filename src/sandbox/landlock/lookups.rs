@@ -14,7 +14,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Warden;
-use super::call::{Answer, Call, Place, proc_field};
+use super::call::{Answer, Call, Place, handle_path, proc_field};
 use super::neighbours::is_inside;
 use super::ruleset::Right;
 
@@ -68,6 +68,8 @@ impl Warden {
             open_in_proc(call, entry)?
         } else if self.is_hidden_file(&path) {
             return Err(Errno::NOENT.into());
+        } else if flags.contains(OFlags::DIRECTORY) {
+            self.open_split_folder(call, place, flags)
         } else {
             None
         };
@@ -93,6 +95,24 @@ impl Warden {
         };
         rustix::fs::unlinkat(folder, name, AtFlags::empty())?;
         Ok(Answer::Done(0))
+    }
+
+    /// No rule lets such a folder be listed, since it would let the hidden ones in it be too.
+    fn open_split_folder(&self, call: &Call, place: Place, flags: OFlags) -> Option<OwnedFd> {
+        let follows = if flags.contains(OFlags::NOFOLLOW) {
+            libc::AT_SYMLINK_NOFOLLOW
+        } else {
+            0
+        };
+        let folder = call.pin(place.with_flags(follows)).ok()?;
+        if !self
+            .rights
+            .is_split(&handle_path(&folder).read_link().ok()?)
+        {
+            return None;
+        }
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        rustix::fs::openat(folder, ".", flags, Mode::empty()).ok()
     }
 
     fn shared_name(&self, call: &Call, place: Place) -> Option<(&File, OsString)> {

@@ -44,9 +44,15 @@ impl PathRights {
         rule.map_or(Right::Nothing, |(_, right)| *right)
     }
 
-    /// Landlock can only add rights. So a folder that holds something with fewer rights gets no
-    /// rule, and its other entries each get one. With /usr shown and /usr/src/app hidden, those are
-    /// /usr/bin, /usr/lib, /usr/src/linux and so on.
+    /// Whether a folder holds something with fewer rights than its own.
+    pub(super) fn is_split(&self, real: &Path) -> bool {
+        let right = self.at(real);
+        let mut inside = self.0.iter().filter(|(path, _)| path.starts_with(real));
+        inside.any(|(path, _)| self.at(path) < right)
+    }
+
+    /// Landlock can only add rights. So a split folder gets no rule, and its other entries each get
+    /// one. With /usr shown and /usr/src/app hidden, those are /usr/bin, /usr/src/linux and so on.
     fn grants(&self) -> Vec<(PathBuf, u64)> {
         let mut grants = Vec::new();
         let mut pending: Vec<_> = self.0.iter().map(|(path, _)| path.clone()).collect();
@@ -57,16 +63,11 @@ impl PathRights {
                 Right::Read => EXECUTE | READ_FILE | READ_DIR,
                 Right::Write => EVERYTHING,
             };
-            let mut exceptions: Vec<_> = self.0.iter().map(|(inner, _)| inner).collect();
-            exceptions.retain(|inner| inner.starts_with(&path) && self.at(inner) < right);
-            if exceptions.is_empty() {
+            if self.is_split(&path) {
+                let entries = path.read_dir().into_iter().flatten().flatten();
+                pending.extend(entries.map(|entry| entry.path()));
+            } else {
                 grants.push((path, access));
-                continue;
-            }
-            let entries = path.read_dir().into_iter().flatten().flatten();
-            pending.extend(entries.map(|entry| entry.path()));
-            if !exceptions.iter().any(|inner| inner.is_dir()) {
-                grants.push((path, READ_DIR));
             }
         }
         grants

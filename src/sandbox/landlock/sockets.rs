@@ -13,9 +13,9 @@ use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, S
 use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use super::Warden;
 use super::call::{Answer, Call, handle_path, proc_field};
 use super::ruleset::Right;
-use super::Warden;
 use crate::types::LOCALHOST_ADDRESSES;
 
 const TYPE_FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;

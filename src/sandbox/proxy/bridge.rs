@@ -21,7 +21,11 @@ use crate::types::{HostName, LOCALHOST_ADDRESSES};
 pub(crate) const FLAG: &str = "--proxy-bridge";
 
 /// Has the launch start the bridge first.
-pub(super) fn put_before(launch: &mut Launch, own_program: PathBuf, [socket, ports]: [OsString; 2]) {
+pub(super) fn put_before(
+    launch: &mut Launch,
+    own_program: PathBuf,
+    [socket, ports]: [OsString; 2],
+) {
     let program = std::mem::replace(&mut launch.program, own_program);
     let mut args = vec![FLAG.into(), socket, ports, program.into()];
     args.append(&mut launch.args);
@@ -31,7 +35,9 @@ pub(super) fn put_before(launch: &mut Launch, own_program: PathBuf, [socket, por
 /// Serves the proxy, and names it in `env`. It also serves each of `ports` as that port of the
 /// machine's `localhost`, since a database's client knows no proxy.
 pub(crate) async fn listen(socket: &Path, ports: &OsStr, env: &mut Env) -> io::Result<()> {
-    let bridge = Arc::new(Bridge { socket: socket.into() });
+    let bridge = Arc::new(Bridge {
+        socket: socket.into(),
+    });
     for port in ports.to_string_lossy().split(',').flat_map(str::parse) {
         for address in LOCALHOST_ADDRESSES {
             // A port below 1024 cannot be had, and there may be no IPv6. The proxy still serves it.
@@ -82,24 +88,24 @@ impl Router for Bridge {
 }
 
 impl Bridge {
-async fn to_the_proxy(&self) -> Result<Route, Rejection> {
-    match UnixStream::connect(&self.socket).await {
-        Ok(proxy) => Ok(Route::Proxy(Box::new(proxy), None)),
-        Err(error) => Err(Rejection::unreachable("the proxy", error)),
+    async fn to_the_proxy(&self) -> Result<Route, Rejection> {
+        match UnixStream::connect(&self.socket).await {
+            Ok(proxy) => Ok(Route::Proxy(Box::new(proxy), None)),
+            Err(error) => Err(Rejection::unreachable("the proxy", error)),
+        }
     }
-}
 
-async fn serve_port(self: Arc<Self>, mut listener: TcpListener, port: u16) {
-    while let Ok(mut client) = listener.next().await {
-        let bridge = self.clone();
-        tokio::spawn(async move {
-            let host = HostName::Name("localhost".into());
-            if let Ok(route) = bridge.to_the_proxy().await
-                && let Ok(mut server) = forward::tunnel(&Target { host, port }, route).await
-            {
-                let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
-            }
-        });
+    async fn serve_port(self: Arc<Self>, mut listener: TcpListener, port: u16) {
+        while let Ok(mut client) = listener.next().await {
+            let bridge = self.clone();
+            tokio::spawn(async move {
+                let host = HostName::Name("localhost".into());
+                if let Ok(route) = bridge.to_the_proxy().await
+                    && let Ok(mut server) = forward::tunnel(&Target { host, port }, route).await
+                {
+                    let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+                }
+            });
+        }
     }
-}
 }

@@ -1,5 +1,6 @@
 //! What of the machine a sandboxed program sees: the system, and the usual toolchains.
 
+mod certificates;
 mod packages;
 mod programs;
 mod repository;
@@ -17,71 +18,12 @@ use crate::base::process::{Env, env};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Workspace, real_path};
 
-const FOLDERS: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix/store",
-    "/opt/homebrew",
-    // On macOS, `git`, `cc` and `python3` are shims that look for Xcode's tools in these.
-    "/System/Library",
-    "/System/Cryptexes",
-    "/System/Volumes/Preboot/Cryptexes",
-    "/Applications",
-    "/Library/Apple",
-    "/Library/Developer",
-    "/Library/Frameworks",
-    "/Library/Java",
-    "/Library/Preferences/com.apple.dt.Xcode.plist",
-    "/private/var/db",
-    "/private/var/select",
-];
-/// The entries of /etc that are shown, by the start of their names. The rest can hold keys, which
-/// root could read.
-const SETTINGS: &[&str] = &[
-    "alternatives",
-    "ca-certificates",
-    "fonts",
-    "gai.conf",
-    "host.conf",
-    "hosts",
-    "java",
-    "ld.so.",
-    "locale",
-    "localtime",
-    "mime.types",
-    "nsswitch.conf",
-    "os-release",
-    "protocols",
-    "python",
-    "resolv.conf",
-    "services",
-    "timezone",
-];
-const SETTINGS_FILES: &[&str] = &[
-    "/etc/passwd",
-    "/etc/group",
-    "/etc/ssl/certs",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/openssl.cnf",
-    "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs",
-];
-
 /// The system's programs, libraries and harmless settings, read-only.
 pub(crate) fn base() -> Vec<Access> {
-    let mut paths: Vec<_> = FOLDERS
-        .iter()
-        .chain(SETTINGS_FILES)
-        .map(PathBuf::from)
-        .collect();
+    let mut paths = TOOLS.system.clone();
     for entry in std::fs::read_dir("/etc").into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        if SETTINGS.iter().any(|start| name.starts_with(start)) {
+        if TOOLS.etc.iter().any(|start| name.starts_with(start)) {
             paths.push(entry.path());
         }
     }
@@ -134,7 +76,7 @@ pub(crate) fn for_commands(
     grants: &Grants,
 ) -> io::Result<(Policy, Env)> {
     let mut machine = Machine::new(outer, workspace, throwaway)?;
-    machine.lend_packages(grants.layer)?;
+    machine.lend_packages(grants)?;
     if grants.git {
         let parts = repository::outside_parts(workspace.root());
         show(&mut machine.policy, parts, outer);
@@ -142,7 +84,8 @@ pub(crate) fn for_commands(
         machine.env.set("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
     }
     if grants.network {
-        for (name, value) in outer.only(env::NETWORK).iter() {
+        let passed = [outer.only(env::NETWORK), outer.only(&TOOLS.online)];
+        for (name, value) in passed.iter().flat_map(Env::iter) {
             machine.env.set(name, value);
         }
     } else {
@@ -153,6 +96,8 @@ pub(crate) fn for_commands(
     for (name, value) in outer.only(grants.variables).iter() {
         machine.env.set(name, value);
     }
+    let copies = machine.home().join(".certificates");
+    certificates::lend(&mut machine.env, &copies)?;
     let (mut policy, env) = machine.finish();
     if !ON_MACOS {
         keep_tmp(&mut policy, workspace.root(), &throwaway.join("shared-tmp"))?;
@@ -214,6 +159,10 @@ impl<'a> Machine<'a> {
         machine.env.set("PATH", path);
         machine.env.set("HOME", machine.home());
         machine.env.set("TMPDIR", machine.temporary());
+        if ON_MACOS {
+            let cache = machine.temporary().join("xcrun_db");
+            machine.env.set("xcrun_db", cache);
+        }
         machine.show_toolchains()?;
         Ok(machine)
     }
@@ -234,6 +183,7 @@ impl<'a> Machine<'a> {
         let root = self.workspace.root();
         let mut tools = programs::on_search_path(self.outer, root);
         tools.extend(programs::behind_python_environments(root));
+        tools.extend(programs::conda_environments(self.outer));
         for folder in TOOLS.folders.values() {
             if folder.show == Show::Toolchain
                 && let Some(path) = folder.find(self.outer)
@@ -243,11 +193,10 @@ impl<'a> Machine<'a> {
             }
         }
         tools.retain(|path| path.exists() && !programs::passes_through(path, root));
-        let mut secrets = Vec::new();
         if let Some(real_home) = self.outer.home() {
             self.policy.conceal(&real_path(&real_home));
-            secrets = secrets_in_tools(&tools, &real_home);
         }
+        let mut secrets = secrets_in_tools(&tools, self.outer.home().as_deref());
         // Show each under its real path too, since a program looks for its parts from there.
         tools.extend(tools.clone().iter().map(|path| real_path(path)));
         show(&mut self.policy, tools, self.outer);
@@ -292,17 +241,25 @@ fn only_new_files_in(folder: &Path) -> Vec<Access> {
     rules
 }
 
-/// Rules that hide the secrets directly in those tool folders that lie in the home folder.
-fn secrets_in_tools(tools: &[PathBuf], home: &Path) -> Vec<Access> {
+/// Rules that hide the private files directly in tool folders. In the folders below `home`, any
+/// file with a secret's name counts.
+fn secrets_in_tools(tools: &[PathBuf], home: Option<&Path>) -> Vec<Access> {
     let mut rules = Vec::new();
-    for folder in tools.iter().filter(|folder| folder.starts_with(home)) {
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-            let path = entry.path();
-            let is_dir = path.is_dir();
-            if path.is_symlink() || !is_secret_path(entry.file_name().as_ref(), is_dir) {
+    for folder in tools {
+        let mut paths: Vec<_> = TOOLS.private.iter().map(|name| folder.join(name)).collect();
+        if home.is_some_and(|home| folder.starts_with(home)) {
+            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            for entry in entries {
+                if is_secret_path(entry.file_name().as_ref(), entry.path().is_dir()) {
+                    paths.push(entry.path());
+                }
+            }
+        }
+        for path in paths {
+            if !path.exists() || path.is_symlink() {
                 continue;
             }
-            let hide = if is_dir {
+            let hide = if path.is_dir() {
                 Access::HideFolder
             } else {
                 Access::HideFile

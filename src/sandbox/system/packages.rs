@@ -4,16 +4,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::tools::{Folder, Show, TOOLS};
-use super::{Machine, is_too_wide, secrets_in_tools, settings};
+use super::{Grants, Machine, is_too_wide, secrets_in_tools, settings};
 use crate::base::private;
 use crate::base::text::decode;
-use crate::sandbox::{Access, ON_MACOS, Overlay};
+use crate::sandbox::{Access, Overlay};
 use crate::workspace::real_path;
 use crate::workspace::secrets::without_logins;
 
 impl Machine<'_> {
     /// Call it after the toolchains are shown, since it covers parts of them.
-    pub(super) fn lend_packages(&mut self, has_layer: bool) -> io::Result<()> {
+    pub(super) fn lend_packages(&mut self, grants: &Grants) -> io::Result<()> {
         for (name, value) in self.outer.only(&TOOLS.variables).iter() {
             self.env.set(name, without_logins(value));
         }
@@ -25,22 +25,28 @@ impl Machine<'_> {
             if folder.show == Show::Empty
                 && let Some(path) = folder.find(self.outer)
             {
-                self.stand_in_for(name, folder, &path)?;
+                self.stand_in_for(name, folder, &path, grants.layer)?;
             }
         }
         for (name, folder) in &TOOLS.folders {
-            if matches!(folder.show, Show::Cache | Show::Writable)
+            if matches!(folder.show, Show::Cache | Show::Downloads | Show::Writable)
                 && let Some(path) = self.find_cache(folder)
                 && !is_too_wide(&path, self.outer)
             {
-                self.lend_cache(name, folder, &path, has_layer)?;
+                self.lend_cache(name, folder, &path, grants)?;
             }
         }
         self.lend_settings()
     }
 
     /// Covers a tool's own folder with an empty one that it can lock, and shows its parts in that.
-    fn stand_in_for(&mut self, name: &str, folder: &Folder, path: &Path) -> io::Result<()> {
+    fn stand_in_for(
+        &mut self,
+        name: &str,
+        folder: &Folder,
+        path: &Path,
+        has_layer: bool,
+    ) -> io::Result<()> {
         self.lead_to(folder, path)?;
         if self.is_in_workspace(path) {
             return Ok(());
@@ -54,12 +60,13 @@ impl Machine<'_> {
                 parts.push(part);
             }
         }
-        if ON_MACOS || is_too_wide(path, self.outer) {
+        if !has_layer || is_too_wide(path, self.outer) {
             self.policy.conceal(&real_path(path));
             self.policy.rules.push(Access::Write(stand_in.clone()));
             self.lead_to(folder, &stand_in)?;
             for part in &parts {
-                std::os::unix::fs::symlink(path.join(part), stand_in.join(part))?;
+                let depth = folder.link_depths.get(*part).copied().unwrap_or(0);
+                link_entries(&path.join(part), &stand_in.join(part), depth)?;
             }
         } else {
             self.policy.rules.push(Access::Substitute {
@@ -91,7 +98,7 @@ impl Machine<'_> {
         name: &str,
         folder: &Folder,
         path: &Path,
-        has_layer: bool,
+        grants: &Grants,
     ) -> io::Result<()> {
         if self.is_in_workspace(path) {
             return self.lead_to(folder, path);
@@ -99,7 +106,7 @@ impl Machine<'_> {
         let real = real_path(path);
         let holds_our_folders =
             self.workspace.root().starts_with(&real) || self.throwaway.starts_with(&real);
-        if has_layer && !holds_our_folders && !holds_a_mount(&real) {
+        if grants.layer && !holds_our_folders && !holds_a_mount(&real) {
             let own = self.throwaway.join("caches").join(name);
             let overlay = Overlay {
                 lower: vec![real],
@@ -108,12 +115,13 @@ impl Machine<'_> {
             };
             let path = self.mount_point(path);
             self.policy.rules.push(Access::Overlay { path, overlay });
-        } else if folder.show == Show::Cache {
+        } else if folder.show == Show::Cache || (folder.show == Show::Downloads && !grants.network)
+        {
             super::show(&mut self.policy, vec![path.into()], self.outer);
         } else {
             return Ok(());
         }
-        let secrets = secrets_in_tools(&[self.mount_point(path)], Path::new("/"));
+        let secrets = secrets_in_tools(&[self.mount_point(path)], Some(Path::new("/")));
         self.policy.rules.extend(secrets);
         self.lead_to(folder, path)
     }
@@ -158,6 +166,20 @@ impl Machine<'_> {
             path.into()
         }
     }
+}
+
+/// Makes `copy` look like `original`: real folders down to `depth`, and links there. A tool can then
+/// add to it, although it can only read the original.
+fn link_entries(original: &Path, copy: &Path, depth: usize) -> io::Result<()> {
+    if depth == 0 || !original.is_dir() {
+        return std::os::unix::fs::symlink(original, copy);
+    }
+    private::make_folder(copy)?;
+    for entry in original.read_dir()? {
+        let name = entry?.file_name();
+        link_entries(&original.join(&name), &copy.join(&name), depth - 1)?;
+    }
+    Ok(())
 }
 
 /// The kernel refuses an ordinary user a layer over a folder with a mount inside it.

@@ -61,6 +61,19 @@ pub(super) fn behind_python_environments(root: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// The environments that conda and mamba have noted as theirs.
+pub(super) fn conda_environments(outer: &Env) -> Vec<PathBuf> {
+    let list = outer
+        .home()
+        .map(|home| home.join(".conda/environments.txt"));
+    let Some(Ok(list)) = list.map(std::fs::read_to_string) else {
+        return Vec::new();
+    };
+    let mut environments: Vec<_> = list.lines().map(PathBuf::from).collect();
+    environments.retain(|folder| folder.join("conda-meta").is_dir());
+    environments
+}
+
 /// Whether the way to a path leads through the workspace, whose links could then lead anywhere.
 pub(super) fn passes_through(path: &Path, root: &Path) -> bool {
     path.ancestors()

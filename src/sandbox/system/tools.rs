@@ -16,6 +16,15 @@ pub(crate) static TOOLS: LazyLock<Tools> =
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tools {
+    /// The system's programs and libraries.
+    pub system: Vec<PathBuf>,
+    /// The entries of /etc that are shown, by the start of their names. The rest can hold keys, which
+    /// root could read.
+    pub etc: Vec<String>,
+    /// Files that may hold a login, in whichever tool's folder they lie.
+    pub private: Vec<String>,
+    /// The user's variables that pass where there is a network.
+    pub online: Vec<String>,
     /// The user's variables that pass, with any login taken out of their URLs.
     pub variables: Vec<String>,
     /// Variables to set. `{home}` is the throwaway home folder.
@@ -43,6 +52,8 @@ pub(crate) struct Folder {
     pub show: Show,
     /// For `show = "empty"`: the entries that stay visible.
     pub parts: Vec<String>,
+    /// With no layer, each part is a link. These parts are links only from so many levels down.
+    pub link_depths: BTreeMap<String, usize>,
     /// A file of the home folder whose `localRepository` names it.
     pub moved_by_maven_settings: Option<String>,
 }
@@ -55,6 +66,9 @@ pub(crate) enum Show {
     Toolchain,
     /// On a layer, or read-only where the machine has none.
     Cache,
+    /// As `Cache`, but with no layer it is left out where there is a network, so that its tool can
+    /// store what it fetches.
+    Downloads,
     /// On a layer, or not at all, since its tool fails on a folder that it cannot write.
     Writable,
     /// An empty, writable folder of the entry's name takes its place.

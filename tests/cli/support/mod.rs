@@ -16,8 +16,8 @@ use yori_code::testing::{Call, clip};
 pub use yori_code::testing::{Request, Turn};
 
 pub use self::model::{Answer, Model};
-pub use self::sandboxes::{has_sandbox, under_landlock};
 pub(crate) use self::sandboxes::needs_sandbox;
+pub use self::sandboxes::{has_sandbox, under_landlock};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_yori-code");
 pub const WIRES: [&str; 4] = ["gemini", "sdk", "openai", "ollama:local"];

@@ -12,14 +12,18 @@ use crate::support::*;
 
 /// Runs each line by itself in Python, and gives what each printed last: `ok` or an error.
 fn python(world: &mut World, lines: &[String]) -> Vec<String> {
-    let calls: Vec<_> = lines.iter().map(|line| shell(&python_command(line))).collect();
+    let calls: Vec<_> = lines
+        .iter()
+        .map(|line| shell(&python_command(line)))
+        .collect();
     let results = world.calls("task go", &calls).1;
     let last_line = |result: &String| result.lines().next().unwrap_or_default().to_owned();
     results.iter().map(last_line).collect()
 }
 
 fn python_command(line: &str) -> String {
-    let script = format!("import os, fcntl, ctypes, resource; from socket import *\n{line}\nprint('ok')");
+    let script =
+        format!("import os, fcntl, ctypes, resource; from socket import *\n{line}\nprint('ok')");
     let script = shlex::try_quote(&script).unwrap();
     format!("python3 -c {script} 2>&1 | tail -1")
 }
@@ -84,7 +88,8 @@ fn no_socket_of_the_users_is_reached() {
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         let named = UnixListener::bind(&stream_path).unwrap();
-        let unnamed = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        let unnamed =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
         let datagram = UnixDatagram::bind(&datagram_path).unwrap();
         tcp.set_nonblocking(true).unwrap();
         udp.set_nonblocking(true).unwrap();
@@ -95,10 +100,14 @@ fn no_socket_of_the_users_is_reached() {
         let lines = [
             format!("create_connection(('127.0.0.1', {port}))"),
             format!("socket().sendto(b'x', MSG_FASTOPEN, ('127.0.0.1', {port}))"),
-            format!("own = create_server(('127.0.0.2', {port})); create_connection(('127.0.0.1', {port}))"),
+            format!(
+                "own = create_server(('127.0.0.2', {port})); create_connection(('127.0.0.1', {port}))"
+            ),
             format!("socket(AF_INET, SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {udp_port}))"),
             format!("socket(AF_UNIX).connect({stream_path:?})"),
-            format!("l = os.environ['TMPDIR'] + '/l'; os.symlink({stream_path:?}, l); socket(AF_UNIX).connect(l)"),
+            format!(
+                "l = os.environ['TMPDIR'] + '/l'; os.symlink({stream_path:?}, l); socket(AF_UNIX).connect(l)"
+            ),
             format!("socket(AF_UNIX).connect('\\0{name}')"),
             format!("socket(AF_UNIX, SOCK_DGRAM).sendto(b'x', {datagram_path:?})"),
             format!("socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', {datagram_path:?})"),
@@ -118,7 +127,12 @@ fn another_process_is_neither_read_nor_signalled() {
     use std::os::unix::process::CommandExt;
 
     for mut world in under_landlock() {
-        let mut other = world.other("sleep").arg("1000").process_group(0).spawn().unwrap();
+        let mut other = world
+            .other("sleep")
+            .arg("1000")
+            .process_group(0)
+            .spawn()
+            .unwrap();
         let id = other.id();
         let lines = [
             format!("open('/proc/{id}/cmdline').read()"),
@@ -169,7 +183,8 @@ fn what_test_suites_do_among_themselves_works() {
 #[test]
 fn only_named_hosts_are_reached_until_the_whole_network_is_granted() {
     for mut world in under_landlock() {
-        let site = |page| StandIn::start(move |_, to| respond(to, 200, "text/plain", page)).unwrap();
+        let site =
+            |page| StandIn::start(move |_, to| respond(to, 200, "text/plain", page)).unwrap();
         let (listed, other) = (site("listed"), site("other"));
         let curl = |flags: &str, site: &StandIn| {
             shell(&format!("curl -sS {flags} 127.0.0.1:{}", site.port()))
