@@ -112,18 +112,16 @@ impl Case {
             let earlier = Case::read(directory, &format!("tests/{file}"))?;
             let request =
                 earlier.request(catalog.find(&earlier.capability)?.capability, &scratch)?;
-            run::execute(request, &host, catalog, Caller::silent(interrupted.clone())).await;
+            run::execute(request, &host, catalog, earlier.caller(interrupted)).await;
         }
-        let mut request = self.request(capability, &scratch)?;
+        let request = self.request(capability, &scratch)?;
         let prompts = Arc::new(Mutex::new(String::new()));
         let collected = prompts.clone();
-        request.options.on_stage = Some(Arc::new(move |prepared| {
+        let mut caller = self.caller(interrupted);
+        caller.user.on_prompt = Some(Arc::new(move |prompt| {
             let mut prompts = collected.lock().expect("no stage panics");
-            for first in prepared.stage.first_requests().flatten() {
-                *prompts += &format!("{}\n{}\n", first.prompt.system, first.prompt.user());
-            }
+            *prompts += &format!("{}\n{}\n", prompt.system, prompt.user());
         }));
-        let caller = Caller::silent(interrupted.clone());
         let envelope = run::execute(request, &host, catalog, caller).await.envelope;
         let prompts = prompts.lock().expect("no stage panics");
         let mut unmet = self.expect.unmet(&envelope, &prompts, &scratch);
@@ -172,26 +170,28 @@ impl Case {
         Ok(servers)
     }
 
+    fn caller(&self, interrupted: &CancellationToken) -> Caller {
+        let agrees = self.confirm.unwrap_or(true);
+        let mut caller = Caller::silent(interrupted.clone());
+        caller.user.confirm = Some(Arc::new(move |_, _| agrees));
+        caller
+    }
+
     fn request(&self, capability: Arc<Capability>, scratch: &Scratch) -> Result<RunSpec, Failure> {
         for (path, content) in &self.files {
             let path = RelPath::try_from(path.clone()).map_err(Failure::refused)?;
             scratch.plant(path, content).map_err(cannot_prepare)?;
         }
         // No consent is given: a case from a cloned repository must not get the network.
-        let agrees = self.confirm.unwrap_or(true);
         let options = Options {
-            confirm: Some(Arc::new(move |_, _| agrees)),
             backends: vec!["gemini".into()],
             script: Some(self.script.clone()),
             ..Options::default()
         };
         Ok(RunSpec {
-            capability,
             inputs: self.inputs.clone(),
-            folder: scratch.at("workspace"),
-            stdin: None,
             steps: self.steps.clone(),
-            options,
+            ..RunSpec::new(capability, scratch.at("workspace"), options)
         })
     }
 }

@@ -91,6 +91,8 @@ pub(crate) fn of(engine: &Engine) -> Box<dyn Backend> {
     match engine {
         Engine::Api(provider) => Box::new(api::Api::new(provider)),
         Engine::Replay(script) => Box::new(replay::Replay(script.clone())),
+        // The plan of a command is never given a pass, so a script with no turns serves.
+        Engine::NoModel => Box::new(replay::Replay(Arc::default())),
         Engine::ClaudeCode => Box::new(claude::Claude::default()),
         Engine::Agent => Box::new(agent::Agent),
     }

@@ -33,7 +33,7 @@ impl Backend for Replay {
 
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
         let turns = self.0.turns_for(pass.dispatcher.pass());
-        let model = Model::Scripted(turns.to_vec().into());
+        let model = Model::Scripted(turns.into());
         let terms = ModelTerms {
             price: Some(Price::default()),
             max_output: DEFAULT_MAX_OUTPUT,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::args::{Cli, RunArgs};
 use crate::base::text::escape_line;
-use crate::capability::manifest::{Capability, Input, InputKind, Output, Reserved, flag_name};
+use crate::capability::manifest::{Capability, Input, InputKind, Reserved, flag_name};
 use crate::types::Failure;
 
 /// The id of the argument that holds all words that are not flags, until they are shared out
@@ -154,7 +154,7 @@ fn hide_if_useless(flag: Arg, capability: &Capability) -> Arg {
     let takes_files = capability.input_of_kind(InputKind::Files).is_some();
     let applies = match flag.get_help_heading() {
         Some("Files") => takes_files,
-        Some("Findings") => capability.output == Output::Findings,
+        Some("Findings") => capability.has_review(),
         Some("Steps") => {
             takes_files || !capability.steps.is_empty() || capability.workflow.is_some()
         }

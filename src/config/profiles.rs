@@ -33,6 +33,8 @@ pub(crate) enum Engine {
     Replay(Arc<Script>),
     ClaudeCode,
     Agent,
+    /// For a workflow's command.
+    NoModel,
 }
 
 /// A profile with all that it builds on applied.
@@ -75,6 +77,20 @@ impl ResolvedProfile {
             }
         }
         Ok(())
+    }
+
+    /// What a workflow's command runs under: no model, and the bans of the backends in `name`.
+    pub(crate) fn without_model(name: String, forbids: Tools) -> ResolvedProfile {
+        let profile = Profile {
+            forbids,
+            ..Profile::default()
+        };
+        let engine = Engine::NoModel;
+        ResolvedProfile {
+            name,
+            engine,
+            profile,
+        }
     }
 
     /// The same profile with scripted turns in place of its model, so its `forbids` still hold.

@@ -19,7 +19,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::dispatcher::{Dispatcher, SeenCall};
+pub(crate) use self::dispatcher::Dispatcher;
 use self::refusal::Refusal;
 use self::servers::Servers;
 pub(crate) use self::shared::Shared;

@@ -28,7 +28,8 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
 use crate::config::Host;
 use crate::gate::serve::server_config;
-use crate::run::{self, Caller, Cancellation, Options, RunSpec};
+use crate::review::Source;
+use crate::run::{self, Caller, Cancellation, Options, RunSpec, User};
 use crate::types::{Envelope, Event, Failure};
 
 pub(crate) struct Server {
@@ -116,15 +117,11 @@ impl Server {
         let chosen = EngineArguments::take(&capability, &mut inputs)?;
         let mut options = self.options.clone();
         options.flags.consent = self.consented.contains(&capability);
-        options.flags.staged = chosen.staged.unwrap_or(false);
-        options.diff = chosen.diff;
+        options.flags.source = Source::from_flags(chosen.staged.unwrap_or(false), chosen.diff);
         Ok(RunSpec {
-            capability,
             inputs,
-            folder: self.folder.clone(),
-            stdin: None,
             steps: chosen.steps.unwrap_or_default(),
-            options,
+            ..RunSpec::new(capability, self.folder.clone(), options)
         })
     }
 
@@ -150,6 +147,7 @@ impl Server {
             sink,
             cancellation,
             wants_script: false,
+            user: User::default(),
         };
         let running = async {
             let outcome = Box::pin(run::execute(spec, host, catalog, caller)).await;

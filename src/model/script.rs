@@ -42,19 +42,10 @@ pub struct Call {
     pub arguments: Map<String, Value>,
 }
 
-/// A stage's name in scripts and records. `time` counts how often it has started, from 1.
-pub(crate) fn stage_label(name: &str, time: u32) -> String {
-    if time == 1 {
-        name.into()
-    } else {
-        format!("{name}:{time}")
-    }
-}
-
 impl Script {
     /// The script that one stage of a workflow plays. Keys for this very time replace the stage's
     /// general ones. If it has neither, it plays the whole script.
-    pub(crate) fn of_stage(&self, name: &str, time: u32) -> Script {
+    fn of_stage(&self, name: &str, time: u32) -> Script {
         let mut script = self.clone();
         for label in [name.to_owned(), format!("{name}:{time}")] {
             let mut steps = BTreeMap::new();
@@ -76,11 +67,23 @@ impl Script {
         script
     }
 
+    /// Whether it has turns under a step's name, for any stage, part or backend.
+    pub(crate) fn names(&self, step: &str) -> bool {
+        let mut in_stage = self.steps.keys().filter_map(|key| key.rsplit('/').next());
+        in_stage.any(|key| key.split(['#', '@']).next() == Some(step))
+    }
+
     /// The turns under the most specific key that fits the pass.
-    pub(crate) fn turns_for(&self, pass: &PassId) -> &[Turn] {
-        let keys = pass.script_keys();
-        let own = keys.iter().find_map(|key| self.steps.get(key));
-        own.unwrap_or(&self.turns)
+    pub(crate) fn turns_for(&self, pass: &PassId) -> Vec<Turn> {
+        let mut script = self.clone();
+        for stage in &pass.stage.0 {
+            script = script.of_stage(&stage.name, stage.time);
+        }
+        let own = pass
+            .script_keys()
+            .iter()
+            .find_map(|key| script.steps.remove(key));
+        own.unwrap_or(script.turns)
     }
 }
 

@@ -30,6 +30,22 @@ pub(crate) struct BackendFacts {
     pub outside_control: Vec<String>,
 }
 
+impl BackendFacts {
+    /// For a workflow's command, which only the gate and the sandbox bind.
+    pub(crate) const WITHOUT_MODEL: BackendFacts = BackendFacts {
+        needs_command: false,
+        needs_sandbox: false,
+        needs_model: false,
+        needs_price: false,
+        can_cap_tokens: true,
+        keeps_own_tools: false,
+        granted_by: "the gate runs the command",
+        withheld_by: |_| "the gate judges the command's changes".into(),
+        budget_by: "the gate ends the command",
+        outside_control: Vec::new(),
+    };
+}
+
 impl Compiled {
     /// Refuses a plan that its backend cannot start, or whose caps it cannot keep.
     pub(super) fn check_backend(

@@ -17,9 +17,11 @@ pub(crate) use self::clauses::Enforcement;
 pub(crate) use self::shell::{SandboxSupport, ShellRights};
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile, Server};
+use crate::review::Source;
 use crate::types::{
     Budget, Caps, ChangeKind, Clause, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
 };
+use crate::workspace::Area;
 
 /// What the user asks for besides the capability and the backend.
 #[derive(Clone, Debug, Default)]
@@ -37,10 +39,8 @@ pub(crate) struct Flags {
     pub variables: Vec<String>,
     /// For a local server, where requests queue for one slot or share one window.
     pub one_request_at_a_time: bool,
-    /// The tools read the git index, where nothing can be written or run.
-    pub staged: bool,
-    /// The tools read a commit, for `--diff A..B`, with the same limits.
-    pub reads_commit: bool,
+    /// With the index or a commit as the source, the tools read that, and nothing is written or run.
+    pub source: Source,
 }
 
 /// What was looked up for the compiler.
@@ -98,6 +98,14 @@ impl std::ops::Deref for Plan {
 impl Compiled {
     pub(crate) fn writes(&self) -> bool {
         self.granted.writes()
+    }
+
+    /// The paths that its scope lets be read.
+    pub(crate) fn readable(&self) -> Area {
+        Area {
+            within: self.contract.scope.read.clone(),
+            deny: self.contract.scope.deny.clone(),
+        }
     }
 
     /// The clause that keeps out the tools with this effect, unless one of them is granted.
@@ -218,8 +226,14 @@ fn taken_away(
             Clause::BackendForbids,
         ),
         (tool.is_taken_by(&flags.forbid), Clause::ForbidFlag),
-        (flags.staged && !tool.only_reads(), Clause::StagedFlag),
-        (flags.reads_commit && !tool.only_reads(), Clause::DiffFlag),
+        (
+            flags.source.is_staged() && !tool.only_reads(),
+            Clause::StagedFlag,
+        ),
+        (
+            flags.source.is_commit() && !tool.only_reads(),
+            Clause::DiffFlag,
+        ),
     ];
     reasons
         .into_iter()
@@ -229,9 +243,13 @@ fn taken_away(
 
 impl Compiled {
     fn refusal(&self, clause: Clause, why: impl std::fmt::Display) -> Failure {
+        let place = match self.engine {
+            Engine::NoModel => String::new(),
+            _ => format!(" on {}", self.backend),
+        };
+        let name = &self.capability;
         Failure::refused(format!(
-            "`{}` cannot run on {} (clause {clause}): {why}",
-            self.capability, self.backend
+            "`{name}` cannot run{place} (clause {clause}): {why}"
         ))
     }
 }

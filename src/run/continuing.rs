@@ -1,21 +1,21 @@
 //! `--continue`: gives a run what an earlier one was asked, did and answered. That is text in the
 //! prompt, so it works on every backend, and the contract is the new run's alone.
 
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
-use super::{RunSpec, past_run};
+use super::{CompiledRun, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
 use crate::plan::Plan;
+use crate::review::Source;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::state::undo::History;
 use crate::types::{Change, Failure};
 use crate::workspace::View;
 
-/// The key, among a record's inputs, of the run that it continues.
-pub(crate) const CONTINUES: &str = "--continue";
 /// The most that is told of the earlier runs, if the window and the budget have room for it.
 const MAX_BYTES: usize = 48 << 10;
 
@@ -25,6 +25,47 @@ pub(crate) enum Continue {
     /// The last run of the same capability.
     Last,
     Run(String),
+}
+
+/// The flags that a record keeps among its inputs, so that a later run can take them up.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct RecordedFlags {
+    #[serde(rename = "--diff", skip_serializing_if = "Option::is_none")]
+    diff: Option<String>,
+    #[serde(rename = "--staged", skip_serializing_if = "std::ops::Not::not")]
+    staged: bool,
+    #[serde(rename = "--exclude", skip_serializing_if = "Vec::is_empty")]
+    exclude: Vec<String>,
+    #[serde(rename = "--step", skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<String>,
+    /// The id of the run that it continues.
+    #[serde(rename = "--continue", skip_serializing_if = "Option::is_none")]
+    continues: Option<String>,
+}
+
+pub(super) fn flags_to_record(run: &CompiledRun) -> Map<String, Value> {
+    let options = &run.spec.options;
+    let flags = RecordedFlags {
+        diff: options.flags.source.diff().map(String::from),
+        staged: options.flags.source.is_staged(),
+        exclude: options.exclude.clone(),
+        steps: run.spec.steps.clone(),
+        continues: run.earlier.as_ref().map(|earlier| earlier.id().into()),
+    };
+    json!(flags)
+        .as_object()
+        .cloned()
+        .expect("a struct is an object")
+}
+
+fn recorded_flags(record: &Record) -> Result<RecordedFlags, Failure> {
+    RecordedFlags::deserialize(&record.start.inputs).map_err(|error| {
+        Failure::refused(format!(
+            "cannot read the record of run {}: {error}",
+            record.start.run_id
+        ))
+    })
 }
 
 /// The run that is taken up, and then those that it continued in its turn.
@@ -48,19 +89,17 @@ impl Earlier {
         let mut runs = vec![(run, record)];
         // A run that retention has removed ends the chain.
         while let Some((_, record)) = runs.last()
-            && let Some(id) = record.start.inputs[CONTINUES].as_str()
+            && let Some(id) = recorded_flags(record)?.continues
             && runs.iter().all(|(known, _)| known.id != id)
-            && let Ok(before) = past_run::read(id, &store)
+            && let Ok(before) = past_run::read(&id, &store)
         {
             runs.push(before);
         }
-        for (run, record) in &runs {
-            past_run::check_secrets(run, record, &spec.options.flags.allowed_secrets)?;
+        for (_, record) in &runs {
+            past_run::check_secrets(&record.start, &spec.options.flags.allowed_secrets)?;
         }
         let earlier = Earlier(runs);
-        // Name it, since for a workflow's stages the last run is the workflow itself.
-        spec.options.continues = Some(Continue::Run(earlier.id().into()));
-        earlier.lend_inputs(spec);
+        earlier.lend_selection_and_inputs(spec, host)?;
         Ok(Some(earlier))
     }
 
@@ -91,18 +130,47 @@ impl Earlier {
         changes
     }
 
-    /// Only a run of the same capability has inputs to lend.
-    fn lend_inputs(&self, spec: &mut RunSpec) {
-        let start = &self.0[0].1.start;
+    /// A run of the same capability goes on in the earlier one's folder, with each part of its
+    /// selection and each of its inputs that the caller has not given anew.
+    fn lend_selection_and_inputs(&self, spec: &mut RunSpec, host: &Host) -> Result<(), Failure> {
+        let record = &self.0[0].1;
+        let start = &record.start;
         if start.capability != spec.capability.name {
-            return;
+            return Ok(());
         }
         let files = spec.capability.input_of_kind(InputKind::Files);
-        let names_files = files.is_some_and(|name| spec.inputs.contains_key(name));
+        let named_files = files.and_then(|name| spec.inputs.get_mut(name));
+        let flags = recorded_flags(record)?;
         let options = &mut spec.options;
-        if options.diff.is_none() && !options.flags.staged && !names_files {
-            options.diff = start.inputs["--diff"].as_str().map(String::from);
-            options.flags.staged = start.inputs["--staged"] == true;
+        if options.flags.source == Source::Paths && named_files.is_none() {
+            options.flags.source = Source::from_flags(flags.staged, flags.diff);
+        }
+        if options.exclude.is_empty() {
+            options.exclude = flags.exclude;
+        }
+        if spec.steps.is_empty() {
+            spec.steps = flags.steps;
+        }
+        if let Some(below_root) = &start.folder {
+            let folder = host.workspace.root().join(below_root);
+            if !folder.is_dir() {
+                let message = format!(
+                    "run {} was started in {below_root}, which is gone",
+                    self.id()
+                );
+                return Err(Failure::refused(message).hint("start a new run"));
+            }
+            // Paths that the caller has just named still start at the folder where they are.
+            if let Some(paths) = named_files
+                && folder != spec.folder
+            {
+                let anchored = |path: &str| match path {
+                    "-" => path.into(),
+                    _ => spec.folder.join(path).to_string_lossy().into_owned(),
+                };
+                *paths = inputs::strings(paths).into_iter().map(anchored).collect();
+            }
+            spec.folder = folder.components().collect();
         }
         let mut inputs = Map::new();
         for name in spec.capability.inputs.keys() {
@@ -111,6 +179,7 @@ impl Earlier {
         inputs.retain(|_, value| *value != Value::Null);
         inputs.append(&mut spec.inputs);
         spec.inputs = inputs;
+        Ok(())
     }
 
     /// What the model is told, in about `room` bytes at most. The latest run gets most of them.

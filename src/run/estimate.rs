@@ -1,10 +1,14 @@
 //! The size of a stage's first requests, and whether they fit the budgets.
 
-use super::stage::{FirstRequest, Stage};
-use super::{Cancellation, Options};
+use std::sync::Arc;
+
+use super::panel::ModelStage;
+use super::prepare::{StageInput, prepare};
+use super::{Cancellation, CompiledRun, FirstRequest, Options, PreparedStage, User};
 use crate::config::Host;
 use crate::model::Tokens;
 use crate::types::{Caps, Failure, Status};
+use crate::workspace::Secrets;
 
 /// A larger run starts only if the user agrees, or sets a limit.
 const MAX_UNASKED_TOKENS: u64 = 2_000_000;
@@ -20,13 +24,31 @@ pub(crate) struct Estimate {
     pass_budget: u64,
 }
 
-impl Stage {
-    pub(crate) fn estimate(&self, host: &Host) -> Result<Estimate, Failure> {
-        let mut estimate = Estimate::default();
-        for request in self.first_requests() {
-            estimate.add(&request?, host);
-        }
-        Ok(estimate)
+impl CompiledRun {
+    /// Prepares a stage on another thread, and estimates its first requests.
+    pub(super) async fn prepare_to_run(
+        self: &Arc<Self>,
+        stage: &Arc<ModelStage>,
+        input: StageInput,
+        secrets: &Arc<Secrets>,
+        user: &User,
+        cancellation: &Cancellation,
+    ) -> Result<(PreparedStage, Estimate), Failure> {
+        let (run, stage, secrets, user) =
+            (self.clone(), stage.clone(), secrets.clone(), user.clone());
+        let preparing = cancellation.or_blocking(move || {
+            let prepared = prepare(&run, &stage, input, secrets)?;
+            let mut estimate = Estimate::default();
+            for request in prepared.first_requests() {
+                let request = request?;
+                estimate.add(&request, &run.host);
+                if let Some(on_prompt) = &user.on_prompt {
+                    on_prompt(&request.prompt);
+                }
+            }
+            Ok((prepared, estimate))
+        });
+        preparing.await
     }
 }
 
@@ -64,13 +86,15 @@ impl Estimate {
             .hint("select less, or allow it by setting a limit with --max-tokens"))
     }
 
-    /// [`Estimate::check_size`], where a user at a terminal may agree instead.
-    pub(crate) async fn confirm_size(
+    /// Fails unless the stage fits the budgets, and is small or the user agrees to its size.
+    pub(super) async fn admit(
         &self,
         options: &Options,
+        user: &User,
         cancellation: &Cancellation,
     ) -> Result<(), Failure> {
-        match (self.check_size(options), options.ask) {
+        self.check_fit(options.flags.caps)?;
+        match (self.check_size(options), user.ask) {
             (Err(refusal), Some(ask)) => {
                 let asking = move || {
                     if ask(&refusal.message) {

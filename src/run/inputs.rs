@@ -2,26 +2,24 @@
 
 use serde_json::{Map, Value};
 
-use super::RunSpec;
 use crate::base::json::one_or_many;
 use crate::base::process::Env;
-use crate::capability::manifest::{Input, InputKind};
+use crate::capability::manifest::{Capability, Input, InputKind};
 use crate::types::{Failure, suggest};
 
 /// A value for every input that a caller can give.
-pub(crate) fn complete(spec: &RunSpec) -> Result<Map<String, Value>, Failure> {
-    let declared = &spec.capability.inputs;
-    if let Some(unknown) = spec
-        .inputs
-        .keys()
-        .find(|name| !declared.contains_key(*name))
-    {
+pub(crate) fn complete(
+    capability: &Capability,
+    given: &Map<String, Value>,
+) -> Result<Map<String, Value>, Failure> {
+    let declared = &capability.inputs;
+    if let Some(unknown) = given.keys().find(|name| !declared.contains_key(*name)) {
         let refusal = Failure::refused(format!("there is no input `{unknown}`"));
         return Err(refusal.hint(suggest(unknown, declared.keys())));
     }
     let mut inputs = Map::new();
     for (name, input) in declared {
-        let given = spec.inputs.get(name).filter(|value| !value.is_null());
+        let given = given.get(name).filter(|value| !value.is_null());
         if !input.is_given_by_caller() && given.is_none() {
             continue;
         }
@@ -51,6 +49,17 @@ pub(crate) fn strings(value: &Value) -> Vec<&str> {
         .iter()
         .filter_map(Value::as_str)
         .collect()
+}
+
+/// [`strings`] of the capability's input of this kind. Empty if it has none.
+pub(crate) fn of_kind<'a>(
+    capability: &Capability,
+    kind: InputKind,
+    inputs: &'a Map<String, Value>,
+) -> Vec<&'a str> {
+    capability
+        .input_of_kind(kind)
+        .map_or(Vec::new(), |name| strings(&inputs[name]))
 }
 
 /// The user's locale without its encoding, such as `ja_JP`. Empty if it names no language.

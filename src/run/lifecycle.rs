@@ -6,10 +6,10 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::answers::StageOutput;
 use super::events::{Events, unrecorded};
 use super::lock::unwritable;
-use super::output::StageOutput;
-use super::{Caller, Cancellation, Outcome};
+use super::{Caller, Cancellation, Outcome, User};
 use crate::backend::Ledger;
 use crate::base::text::count;
 use crate::config::Host;
@@ -28,8 +28,6 @@ pub(crate) struct Limits {
     pub caps: Caps,
     /// How many passes may run at once.
     pub jobs: usize,
-    /// How many are planned.
-    pub passes: usize,
 }
 
 pub(crate) struct Run<'a> {
@@ -47,6 +45,7 @@ pub(crate) struct Run<'a> {
     /// A permit for each pass that may run at once.
     pub slots: Semaphore,
     pub cancellation: Cancellation,
+    pub user: User,
     /// Fires when a pass ends in a violation, and stops all others.
     pub violated: CancellationToken,
     /// The turns of every pass, for `--record`.
@@ -118,9 +117,10 @@ impl<'a> Run<'a> {
             secrets,
             shared: Arc::new(Shared::new(journal, sink.clone())),
             sink,
-            ledger: Arc::new(Ledger::new(limits.caps, limits.jobs.min(limits.passes))),
+            ledger: Arc::new(Ledger::new(limits.caps, limits.jobs)),
             slots: Semaphore::new(limits.jobs),
             cancellation: caller.cancellation,
+            user: caller.user,
             violated: CancellationToken::new(),
             script: caller.wants_script.then(Mutex::default),
         })
@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
         envelope.output = output.to_value();
         let report = match output {
             StageOutput::Value(_) => None,
-            StageOutput::Findings(report) => Some(report),
+            StageOutput::Review(report) => Some(report),
         };
         envelope.changes = changes;
         self.keep_store_in_bounds(saved_bytes + json!(envelope).to_string().len() as u64);

@@ -1,13 +1,14 @@
-//! Which backends do which of a stage's steps.
+//! A stage that asks a model: which backends do which of its steps.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{RunSpec, plan_for};
-use crate::capability::catalog::Catalog;
-use crate::capability::manifest::{Mode, Step};
+use indexmap::IndexMap;
+
+use super::Options;
+use super::planning::Planner;
+use crate::capability::manifest::{Capability, Mode, Step};
 use crate::config::Host;
-use crate::model::script::Script;
 use crate::plan::Plan;
 use crate::review::selection::STDIN;
 use crate::types::{Failure, suggest};
@@ -19,188 +20,238 @@ const ONLY_STEP: &str = "main";
 /// The name of a pass that carries several steps.
 const TOGETHER: &str = "together";
 
-/// The steps that share a pass, and the plan of each backend that does them.
-pub(crate) struct Assignment {
+/// The backends that the flags give one stage, each as `NAME[:MODEL]`.
+#[derive(Clone)]
+pub(super) struct Staffing {
+    pub members: Vec<String>,
+    /// Replaces the model of the one member.
+    model: Option<String>,
+    /// The stage's own steps or stages that have another backend.
+    pub assign: Vec<(String, String)>,
+}
+
+/// Tells the plans of a run apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct PlanId(pub usize);
+
+/// One backend of a stage, with the stage's contract compiled for it.
+#[derive(Clone)]
+pub(super) struct Member {
+    pub id: PlanId,
+    pub plan: Arc<Plan>,
+}
+
+/// The steps that share a pass.
+pub(super) struct StepGroup {
     pub name: String,
     pub steps: Vec<Step>,
     /// The `paths` of each step that has them.
     paths: HashMap<String, Patterns>,
-    pub plans: Vec<Arc<Plan>>,
     /// `--assign` chose its backends.
-    pub explicit: bool,
+    pub is_assigned: bool,
 }
 
-impl Assignment {
-    pub(crate) fn new(step: Step, plans: Vec<Arc<Plan>>, explicit: bool) -> Assignment {
+/// One group of steps on one backend. It makes a pass over each part.
+pub(super) struct Worker {
+    pub group: Arc<StepGroup>,
+    pub member: Member,
+}
+
+pub(super) struct ModelStage {
+    pub capability: Arc<Capability>,
+    /// In the order of steps, and then of backends.
+    pub workers: Vec<Worker>,
+    /// The member that judges the workers' findings, under `--escalate`.
+    pub judge: Option<Member>,
+    /// All of those, once each.
+    pub members: Vec<Member>,
+    /// Its steps run in order, and each is given the results so far.
+    pub is_chain: bool,
+}
+
+impl Staffing {
+    pub(super) fn new(options: &Options, host: &Host) -> Staffing {
+        Staffing {
+            members: options
+                .members(host)
+                .into_iter()
+                .map(String::from)
+                .collect(),
+            model: options.model.clone(),
+            assign: options.assign.clone(),
+        }
+    }
+
+    /// Applies `--assign STAGE=BACKEND`, and keeps `STAGE/INNER=BACKEND` for the stage's own steps
+    /// or stages.
+    pub(super) fn for_stage(&self, stage: &str) -> Staffing {
+        let mut own = self.assigned(stage).unwrap_or_else(|| self.clone());
+        own.assign.clear();
+        for (target, backend) in &self.assign {
+            if let Some((outer, inner)) = target.split_once('/')
+                && outer == stage
+            {
+                own.assign.push((inner.into(), backend.clone()));
+            }
+        }
+        own
+    }
+
+    /// The backends that `--assign` gives a step or a stage, if it names it.
+    fn assigned(&self, name: &str) -> Option<Staffing> {
+        let named = self.assign.iter().filter(|(target, _)| target == name);
+        let members: Vec<_> = named.map(|(_, backend)| backend.clone()).collect();
+        if members.is_empty() {
+            return None;
+        }
+        Some(Staffing {
+            members,
+            model: None,
+            assign: Vec::new(),
+        })
+    }
+}
+
+impl StepGroup {
+    fn new(steps: Vec<Step>, is_assigned: bool) -> StepGroup {
         let mut paths = HashMap::new();
-        if !step.paths.is_empty() {
+        for step in steps.iter().filter(|step| !step.paths.is_empty()) {
             let lines: Vec<_> = step.paths.iter().flatten().collect();
             let patterns = Patterns::new(&lines).expect("validation checked each pattern");
             paths.insert(step.name.clone(), patterns);
         }
-        Assignment {
-            name: step.name.clone(),
-            steps: vec![step],
+        let name = match &steps[..] {
+            [only] => only.name.clone(),
+            _ => TOGETHER.into(),
+        };
+        StepGroup {
+            name,
+            steps,
             paths,
-            plans,
-            explicit,
+            is_assigned,
         }
     }
 
-    fn join(&mut self, other: Assignment) {
-        self.name = TOGETHER.into();
-        self.steps.extend(other.steps);
-        self.paths.extend(other.paths);
-    }
-
     /// Every step applies to stdin, since it could be any file.
-    pub(crate) fn step_applies_to(&self, step: &Step, file: &str) -> bool {
+    pub(super) fn step_applies_to(&self, step: &Step, file: &str) -> bool {
         let paths = self.paths.get(&step.name);
         file == STDIN || paths.is_none_or(|paths| paths.selects(file.as_ref(), false))
     }
 
-    pub(crate) fn applies_to(&self, file: &str) -> bool {
+    pub(super) fn applies_to(&self, file: &str) -> bool {
         self.steps
             .iter()
             .any(|step| self.step_applies_to(step, file))
     }
 }
 
-/// Compiles a capability once for each backend and model that is asked for.
-pub(crate) struct Planner<'a> {
-    spec: &'a RunSpec,
-    host: &'a Host,
-    catalog: &'a Catalog,
-    compiled: indexmap::IndexMap<(&'a str, Option<&'a str>), Arc<Plan>>,
-}
-
-impl<'a> Planner<'a> {
-    pub(crate) fn new(spec: &'a RunSpec, host: &'a Host, catalog: &'a Catalog) -> Planner<'a> {
-        Planner {
-            spec,
-            host,
-            catalog,
-            compiled: Default::default(),
-        }
-    }
-
-    fn plan(&mut self, backend: &'a str, model: Option<&'a str>) -> Result<Arc<Plan>, Failure> {
-        if let Some(plan) = self.compiled.get(&(backend, model)) {
-            return Ok(plan.clone());
-        }
-        let RunSpec {
-            capability,
-            options,
-            ..
-        } = self.spec;
-        let plan = Arc::new(plan_for(
-            capability,
-            backend,
-            model,
-            options,
-            self.host,
-            self.catalog,
-        )?);
-        self.compiled.insert((backend, model), plan.clone());
-        Ok(plan)
-    }
-
-    /// The plan of the stage that `--escalate` adds.
-    pub(crate) fn escalation(&mut self) -> Result<Option<Arc<Plan>>, Failure> {
-        match &self.spec.options.escalate {
-            Some(backend) => Ok(Some(self.plan(backend, None)?)),
-            None => Ok(None),
-        }
-    }
-
-    /// All plans so far, in the order in which they were first asked for.
-    pub(crate) fn plans(&self) -> Vec<Arc<Plan>> {
-        self.compiled.values().cloned().collect()
-    }
-
-    /// The selected steps, in the passes that carry them.
-    pub(crate) fn assign_steps(&mut self) -> Result<Vec<Assignment>, Failure> {
-        let spec = self.spec;
-        if spec.options.model.is_some() && spec.options.members(self.host).len() > 1 {
+impl ModelStage {
+    pub(super) fn compile(
+        capability: &Arc<Capability>,
+        staffing: &Staffing,
+        planner: &mut Planner,
+    ) -> Result<ModelStage, Failure> {
+        let spec = planner.spec;
+        if staffing.model.is_some() && staffing.members.len() > 1 {
             return Err(Failure::refused("--model cannot serve several backends")
                 .hint("write each as NAME:MODEL"));
         }
-        check_step_names(spec)?;
-        let mut steps = spec.capability.steps.clone();
-        if steps.is_empty() {
-            steps.push(Step {
-                name: ONLY_STEP.into(),
-                ..Step::default()
-            });
-        }
-        if !spec.steps.is_empty() {
-            steps.retain(|step| spec.steps.contains(&step.name));
-        }
-        let mut assignments: Vec<Assignment> = Vec::new();
-        let mut shared: Option<usize> = None;
-        for step in steps {
-            let script = spec.options.script.as_ref();
-            let has_own_turns = script.is_some_and(|script| has_turns_for(script, &step));
-            let assignment = self.assign(step)?;
-            if spec.mode() == Mode::Together && !assignment.explicit && !has_own_turns {
-                if let Some(index) = shared {
-                    assignments[index].join(assignment);
-                    continue;
-                }
-                shared = Some(assignments.len());
+        let mode = spec.options.mode.unwrap_or(capability.mode);
+        let escalates_to = spec
+            .options
+            .escalate
+            .as_ref()
+            .filter(|_| capability.has_review());
+        let has_several =
+            staffing.members.len() > 1 || !staffing.assign.is_empty() || escalates_to.is_some();
+        let mut members: IndexMap<(String, Option<String>), Member> = IndexMap::new();
+        let mut member_for = |backend: &String, model: &Option<String>| {
+            let key = (backend.clone(), model.clone());
+            if !members.contains_key(&key) {
+                let member =
+                    planner.for_model(capability, backend, model.as_deref(), has_several)?;
+                members.insert(key.clone(), member);
             }
-            assignments.push(assignment);
+            Ok::<_, Failure>(members[&key].clone())
+        };
+        let scripted = spec.options.script.as_ref();
+        let has_own_turns = |step: &Step| scripted.is_some_and(|script| script.names(&step.name));
+        let steps = chosen_steps(capability, &spec.steps, staffing)?;
+        let mut workers = Vec::new();
+        for steps in grouped(steps, |step| {
+            mode == Mode::Together
+                && staffing.assigned(&step.name).is_none()
+                && !has_own_turns(step)
+        }) {
+            let assigned = staffing.assigned(&steps[0].name);
+            let group = Arc::new(StepGroup::new(steps, assigned.is_some()));
+            let own = assigned.as_ref().unwrap_or(staffing);
+            let mut chosen = Vec::new();
+            for backend in &own.members {
+                chosen.push(member_for(backend, &own.model)?);
+            }
+            // Each backend comes once, and in the same order in every step.
+            chosen.sort_by_key(|member| member.id);
+            chosen.dedup_by_key(|member| member.id);
+            if chosen.iter().filter(|member| member.plan.writes()).count() > 1 {
+                let refusal =
+                    Failure::refused("several backends would make the same changes at once");
+                return Err(refusal
+                    .hint("choose one backend, or take the writing tools away with --forbid"));
+            }
+            for member in chosen {
+                let group = group.clone();
+                workers.push(Worker { group, member });
+            }
         }
-        Ok(assignments)
-    }
-
-    fn assign(&mut self, step: Step) -> Result<Assignment, Failure> {
-        let options = &self.spec.options;
-        let assigned = options.assign.iter().filter(|(name, _)| *name == step.name);
-        let mut backends: Vec<_> = assigned.map(|(_, backend)| backend.as_str()).collect();
-        let explicit = !backends.is_empty();
-        let mut model = None;
-        if !explicit {
-            backends = options.members(self.host);
-            model = options.model.as_deref();
-        }
-        let mut chosen = Vec::new();
-        for backend in backends {
-            chosen.push(self.plan(backend, model)?);
-        }
-        // Each backend comes once, and in the same order in every step.
-        let mut plans = self.plans();
-        plans.retain(|plan| chosen.iter().any(|other| Arc::ptr_eq(plan, other)));
-        if plans.iter().filter(|plan| plan.writes()).count() > 1 {
-            let refusal = Failure::refused("several backends would make the same changes at once");
-            return Err(
-                refusal.hint("choose one backend, or take the writing tools away with --forbid")
-            );
-        }
-        Ok(Assignment::new(step, plans, explicit))
+        let judge = escalates_to
+            .map(|backend| member_for(backend, &None))
+            .transpose()?;
+        Ok(ModelStage {
+            capability: capability.clone(),
+            workers,
+            judge,
+            members: members.into_values().collect(),
+            is_chain: mode == Mode::Chain,
+        })
     }
 }
 
-/// Whether a script has turns under a step's name, for any part or backend.
-fn has_turns_for(script: &Script, step: &Step) -> bool {
-    let mut keys = script.steps.keys();
-    keys.any(|key| key.split(['#', '@']).next() == Some(&step.name))
-}
-
-fn check_step_names(spec: &RunSpec) -> Result<(), Failure> {
-    let declared: Vec<_> = spec
-        .capability
-        .steps
+/// The steps that the user named, or else all.
+fn chosen_steps(
+    capability: &Capability,
+    named: &[String],
+    staffing: &Staffing,
+) -> Result<Vec<Step>, Failure> {
+    let declared: Vec<_> = capability.steps.iter().map(|step| &step.name).collect();
+    let assigned = staffing.assign.iter().map(|(step, _)| step);
+    if let Some(name) = named
         .iter()
-        .map(|step| &step.name)
-        .collect();
-    let assigned = spec.options.assign.iter().map(|(step, _)| step);
-    for name in spec.steps.iter().chain(assigned) {
-        if !declared.contains(&name) {
-            let refusal =
-                Failure::refused(format!("`{}` has no step `{name}`", spec.capability.name));
-            return Err(refusal.hint(suggest(name, declared)));
+        .chain(assigned)
+        .find(|name| !declared.contains(name))
+    {
+        let refusal = Failure::refused(format!("`{}` has no step `{name}`", capability.name));
+        return Err(refusal.hint(suggest(name, declared)));
+    }
+    let mut steps = capability.steps.clone();
+    steps.retain(|step| named.is_empty() || named.contains(&step.name));
+    if steps.is_empty() {
+        steps.push(Step {
+            name: ONLY_STEP.into(),
+            ..Step::default()
+        });
+    }
+    Ok(steps)
+}
+
+/// One group for all steps that share a pass, at the place of the first, and one for each other.
+fn grouped(steps: Vec<Step>, shares_a_pass: impl Fn(&Step) -> bool) -> Vec<Vec<Step>> {
+    let mut groups: Vec<Vec<Step>> = Vec::new();
+    for step in steps {
+        match groups.iter_mut().find(|group| shares_a_pass(&group[0])) {
+            Some(shared) if shares_a_pass(&step) => shared.push(step),
+            _ => groups.push(vec![step]),
         }
     }
-    Ok(())
+    groups
 }

@@ -2,16 +2,17 @@
 
 use std::fmt::Write;
 
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
-use crate::base::json::{items, plain};
+use crate::base::json::plain;
 use crate::base::text::clip_middle;
 use crate::config::Host;
-use crate::plan::{Enforcement, Plan};
+use crate::plan::Plan;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::{Clause, Failure, Verdict};
-use crate::workspace::View;
+use crate::types::{Failure, Start, Verdict};
+use crate::workspace::{Area, Excess, View};
 
 const MAX_BYTES: usize = 120_000;
 /// What a run was asked matters more than how it went about it.
@@ -26,7 +27,7 @@ pub(crate) fn describe(
     notices: &mut Vec<String>,
 ) -> Result<(String, String), Failure> {
     let (run, record) = choose(given, &host.store()?)?;
-    check_secrets(&run, &record, &plan.flags.allowed_secrets)?;
+    check_secrets(&record.start, &plan.flags.allowed_secrets)?;
     let text = in_words(&run, &record, view, plan, MAX_BYTES);
     if text != in_words(&run, &record, view, plan, usize::MAX) {
         notices.push(format!(
@@ -38,16 +39,12 @@ pub(crate) fn describe(
 }
 
 /// Refuses the record of a run that could read a secret which this one may not.
-pub(crate) fn check_secrets(
-    run: &RunFolder,
-    record: &Record,
-    allowed_secrets: &[String],
-) -> Result<(), Failure> {
-    let mut lifted = record.start.allowed_secrets.iter();
+pub(crate) fn check_secrets(past: &Start, allowed_secrets: &[String]) -> Result<(), Failure> {
+    let mut lifted = past.allowed_secrets.iter();
     if let Some(pattern) = lifted.find(|pattern| !allowed_secrets.contains(pattern)) {
         let refusal = Failure::refused(format!(
             "run {} could read secrets, so its record may hold them",
-            run.id
+            past.run_id
         ));
         return Err(refusal.hint(format!(
             "to send it all the same, pass --allow-secret '{pattern}'"
@@ -81,19 +78,19 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Fai
     )
 }
 
-/// Whether the plan has a limit on reading that some part of the past run lacked.
+/// Whether some part of the past run could read a file that the plan may not. A record that does
+/// not say what was readable counts as one of a run that could read all.
 fn hides_more(plan: &Plan, record: &Record) -> bool {
-    let past_plans = &record.start.plans;
-    let had = |clause: &Enforcement| {
-        let is_same =
-            |past: &Value| past["clause"] == clause.title && past["value"] == clause.value;
-        let has_it = |past: &Value| items(&past["clauses"]).iter().any(is_same);
-        !past_plans.is_empty() && past_plans.iter().all(has_it)
-    };
-    let mut clauses = plan.clauses.iter();
-    clauses.any(|clause| {
-        [Clause::ScopeRead, Clause::ScopeDeny].contains(&clause.clause) && !had(clause)
-    })
+    let past_plans = record.start.plans.iter();
+    let mut areas: Vec<_> = past_plans
+        .map(|past| Area::deserialize(&past["readable"]).unwrap_or_default())
+        .collect();
+    if areas.is_empty() {
+        areas.push(Area::default());
+    }
+    areas
+        .iter()
+        .any(|area| area.beyond(&plan.readable()) != Excess::None)
 }
 
 /// A narrower scope withholds the results and the answer, since they can quote any file that the

@@ -1,82 +1,138 @@
-//! Looks up what the pure compiler needs, and compiles a capability for a backend.
+//! Looks up what the pure compiler needs, and compiles a stage's contract for a backend.
 
-use super::Options;
+use std::sync::Arc;
+
+use super::panel::{Member, PlanId, Staffing};
+use super::{Purpose, RunSpec};
 use crate::backend;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, Persona};
-use crate::config::{Host, Profile};
-use crate::plan::{self, Flags, Plan, SandboxSupport, Support};
-use crate::review::selection::Range;
-use crate::types::Failure;
+use crate::config::{Host, Profile, ResolvedProfile};
+use crate::plan::{self, BackendFacts, Flags, Plan, SandboxSupport, Support};
+use crate::types::{Failure, Tools};
 
-/// `model` replaces the one in `spec`.
-pub(crate) fn plan_for(
-    capability: &Capability,
-    spec: &str,
-    model: Option<&str>,
-    options: &Options,
-    host: &Host,
-    catalog: &Catalog,
-) -> Result<Plan, Failure> {
-    let mut resolved = host.profiles.resolve(spec)?;
-    if let Some(model) = model {
-        resolved.profile.model = Some(model.into());
-    }
-    resolved.profile.effort = options.effort.or(resolved.profile.effort);
-    resolved.check_settings()?;
-    if let Some(script) = &options.script {
-        let is_one_of_several = options.members(host).len() > 1
-            || !options.assign.is_empty()
-            || options.escalate.is_some();
-        resolved = resolved.scripted(script, is_one_of_several);
-    }
-    let is_local_server = backend::settle_window(&mut resolved, host, options.will_run);
-    let profile = &resolved.profile;
-    let personas = personas(capability, profile, options, catalog)?;
-    let reads_commit = options
-        .diff
-        .as_deref()
-        .is_some_and(Range::names_two_commits);
-    let mut flags = Flags {
-        reads_commit,
-        one_request_at_a_time: is_local_server && options.jobs.is_none(),
-        ..options.flags.clone()
-    };
-    flags.deny.push(host.deny.clone());
-    let facts = backend::of(&resolved.engine).facts(profile);
-    let sandbox = if plan::needs_sandbox(&capability.contract, &resolved, &facts, &flags) {
-        host.sandbox().map(|sandbox| SandboxSupport {
-            has_layer: sandbox.has_layer(),
-        })
-    } else {
-        Ok(SandboxSupport::default())
-    };
-    let model = profile.model.as_ref();
-    let support = Support {
-        personas,
-        backend: facts,
-        sandbox,
-        price: model.and_then(|model| host.prices.get(model)),
-        servers: host.servers.clone(),
-    };
-    plan::compile(capability, &resolved, &flags, support)
+pub(super) struct Planner<'a> {
+    pub spec: &'a RunSpec,
+    pub host: &'a Host,
+    catalog: &'a Catalog,
+    purpose: Purpose,
+    members: usize,
 }
 
-/// The backend's persona and then the capability's, unless `--persona` replaces both.
-fn personas(
-    capability: &Capability,
-    profile: &Profile,
-    options: &Options,
-    catalog: &Catalog,
-) -> Result<Vec<Persona>, Failure> {
-    if let Some(name) = &options.persona {
-        return Ok(vec![catalog.persona(name, false)?]);
+impl<'a> Planner<'a> {
+    pub(super) fn new(
+        spec: &'a RunSpec,
+        purpose: Purpose,
+        host: &'a Host,
+        catalog: &'a Catalog,
+    ) -> Planner<'a> {
+        Planner {
+            spec,
+            host,
+            catalog,
+            purpose,
+            members: 0,
+        }
     }
-    let mut personas = Vec::new();
-    if let Some(name) = &profile.persona {
-        personas.push(catalog.persona(name, true)?);
+
+    /// `backend` is `NAME[:MODEL]`, and `model` replaces the one in it.
+    pub(super) fn for_model(
+        &mut self,
+        capability: &Capability,
+        backend: &str,
+        model: Option<&str>,
+        is_one_of_several: bool,
+    ) -> Result<Member, Failure> {
+        let options = &self.spec.options;
+        let mut resolved = self.host.profiles.resolve(backend)?;
+        if let Some(model) = model {
+            resolved.profile.model = Some(model.into());
+        }
+        resolved.profile.effort = options.effort.or(resolved.profile.effort);
+        resolved.check_settings()?;
+        if let Some(script) = &options.script {
+            resolved = resolved.scripted(script, is_one_of_several);
+        }
+        let may_ask_server = self.purpose == Purpose::Run;
+        let is_local_server = backend::settle_window(&mut resolved, self.host, may_ask_server);
+        let flags = Flags {
+            one_request_at_a_time: is_local_server && options.jobs.is_none(),
+            ..options.flags.clone()
+        };
+        let personas = self.personas(capability, &resolved.profile)?;
+        let facts = backend::of(&resolved.engine).facts(&resolved.profile);
+        let plan = self.compile(capability, &resolved, flags, personas, facts)?;
+        self.members += 1;
+        Ok(Member {
+            id: PlanId(self.members),
+            plan: Arc::new(plan),
+        })
     }
-    personas.extend(capability.persona.clone());
-    personas.dedup();
-    Ok(personas)
+
+    /// A command asks no model, but what any of the stage's backends forbids is still forbidden.
+    pub(super) fn for_command(
+        &self,
+        capability: &Capability,
+        staffing: &Staffing,
+    ) -> Result<Plan, Failure> {
+        let mut forbids = Tools::new();
+        for backend in &staffing.members {
+            forbids.extend(self.host.profiles.resolve(backend)?.profile.forbids);
+        }
+        let resolved = ResolvedProfile::without_model(staffing.members.join(","), forbids);
+        let flags = self.spec.options.flags.clone();
+        self.compile(
+            capability,
+            &resolved,
+            flags,
+            Vec::new(),
+            BackendFacts::WITHOUT_MODEL,
+        )
+    }
+
+    fn compile(
+        &self,
+        capability: &Capability,
+        resolved: &ResolvedProfile,
+        mut flags: Flags,
+        personas: Vec<Persona>,
+        facts: BackendFacts,
+    ) -> Result<Plan, Failure> {
+        let host = self.host;
+        flags.deny.push(host.deny.clone());
+        let sandbox = if plan::needs_sandbox(&capability.contract, resolved, &facts, &flags) {
+            host.sandbox().map(|sandbox| SandboxSupport {
+                has_layer: sandbox.has_layer(),
+            })
+        } else {
+            Ok(SandboxSupport::default())
+        };
+        let model = resolved.profile.model.as_ref();
+        let support = Support {
+            personas,
+            backend: facts,
+            sandbox,
+            price: model.and_then(|model| host.prices.get(model)),
+            servers: host.servers.clone(),
+        };
+        plan::compile(capability, resolved, &flags, support)
+    }
+
+    /// The backend's persona and then the capability's, unless `--persona` replaces both.
+    fn personas(
+        &self,
+        capability: &Capability,
+        profile: &Profile,
+    ) -> Result<Vec<Persona>, Failure> {
+        if let Some(name) = &self.spec.options.persona {
+            return Ok(vec![self.catalog.persona(name, false)?]);
+        }
+        let mut personas = Vec::new();
+        if let Some(name) = &profile.persona {
+            personas.push(self.catalog.persona(name, true)?);
+        }
+        personas.extend(capability.persona.clone());
+        personas.dedup();
+        Ok(personas)
+    }
 }

@@ -11,22 +11,20 @@ use crate::plan::Plan;
 use crate::types::Failure;
 use crate::workspace::{RelPath, Secrets};
 
-/// A part is found in a prompt by its start, since a search for all of it is slow.
-const OPENING_BYTES: usize = 64;
-
 #[derive(Clone)]
 pub(crate) struct Prompts {
     system: Vec<String>,
-    pub user: String,
-    pub values: Map<String, Value>,
+    user: String,
+    values: Map<String, Value>,
     /// The variable that stands for a part's text.
     pub part_variable: Option<String>,
     /// The user's current folder.
     pub folder: RelPath,
     /// What is told of the runs that this one continues.
     pub earlier: String,
+    /// What ends the prompt of a pass that carries several steps.
+    pub closing: &'static str,
     structured: bool,
-    reports_findings: bool,
     secrets: Arc<Secrets>,
 }
 
@@ -44,7 +42,7 @@ impl Prompts {
             folder: RelPath::default(),
             earlier: String::new(),
             structured: capability.output != Output::Text,
-            reports_findings: capability.output == Output::Findings,
+            closing: "",
             secrets,
         }
     }
@@ -72,13 +70,26 @@ impl Prompts {
                 step.prompt.trim()
             ));
         }
-        if self.reports_findings {
-            own.push_str("Report each cause once, however many viewpoints or places show it.");
-        }
+        own.push_str(self.closing);
         self.render(plan, &own, part)
     }
 
-    /// `step` is the step's own template, and `part` the text of its part, already masked.
+    /// A prompt under the stage's system prompt that gives this text and instruction in place of
+    /// the stage's own.
+    pub(crate) fn asking(
+        &self,
+        plan: &Plan,
+        text: &str,
+        instruction: &str,
+    ) -> Result<Prompt, Failure> {
+        let mut prompts = self.clone();
+        // An input's name is in lower case, so this variable cannot hide one.
+        prompts.values.insert("Text".into(), text.trim_end().into());
+        prompts.user = "{{ Text }}".into();
+        prompts.render(plan, instruction, "-")
+    }
+
+    /// `step` is the step's own template, and `part` the text of its part.
     pub(crate) fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
         let part = part.trim_end();
         let mut values = self.values.clone();
@@ -101,9 +112,7 @@ impl Prompts {
         for text in &self.system {
             system.push(render(text)?);
         }
-        // A review is given its files by their whole paths, and is cached for any folder.
-        let is_review = self.reports_findings && self.part_variable.is_some();
-        if !self.folder.is_root() && !plan.granted.is_empty() && !is_review {
+        if !self.folder.is_root() && !plan.granted.is_empty() {
             system.push(format!(
                 "The user's current folder is {:?}, and the paths that they give may start there. Your tools' paths start at the workspace root.",
                 self.folder.as_str()
@@ -113,7 +122,7 @@ impl Prompts {
             system.push("Give your answer by calling the tool `submit`.".into());
         }
         system.retain(|text| !text.trim().is_empty());
-        let mask = |text: String| self.mask_around(part, &text);
+        let mask = |text: String| self.secrets.mask(&text).into_owned();
         let mut prompt = Prompt {
             system: mask(system.join("\n\n")),
             shared: mask(render(&self.user)?),
@@ -130,22 +139,5 @@ impl Prompts {
             prompt.shared = format!("{}\n\n{}", self.earlier, prompt.shared);
         }
         Ok(prompt)
-    }
-
-    /// Masks a rendered prompt, but does not search the part again, which is nearly all of it.
-    fn mask_around(&self, part: &str, text: &str) -> String {
-        let opening = &part[..part.floor_char_boundary(OPENING_BYTES)];
-        if !part.is_empty()
-            && let Some(start) = text.find(opening)
-            && let Some(after) = text[start..].strip_prefix(part)
-        {
-            return [
-                &self.secrets.mask(&text[..start]),
-                part,
-                &self.secrets.mask(after),
-            ]
-            .concat();
-        }
-        self.secrets.mask(text).into_owned()
     }
 }

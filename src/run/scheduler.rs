@@ -1,6 +1,7 @@
 //! Runs a stage's passes: in bounded numbers, each within its time, and each reported however
 //! it ends.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -9,205 +10,224 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::Value;
 
+use super::answers::answers_in;
 use super::cancellation::timed_out;
-use super::digest::digest;
+use super::compile::in_stage;
 use super::lifecycle::Run;
-use super::panel::Assignment;
-use super::stage::{PlannedPass, Stage};
+use super::panel::{Member, PlanId, Worker};
+use super::passes::PlannedPass;
+use super::{CompiledStage, PreparedStage};
 use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
-use crate::gate::{Dispatcher, Gate, SeenCall};
+use crate::gate::{Dispatcher, Gate};
 use crate::model::Prompt;
-use crate::plan::Plan;
-use crate::types::{Event, Failure, PassId, Status, StepReport};
+use crate::review;
+use crate::types::{Event, Failure, PassId, Status, StepReport, Usage};
 
 /// After this many errors in a row, a backend's remaining passes are not tried.
 const MAX_ERRORS_IN_A_ROW: usize = 8;
 
 /// The backend of each of a run's plans.
-pub(crate) struct Connections(Vec<Connection>);
+pub(super) struct Connections(HashMap<PlanId, Connection>);
 
 struct Connection {
-    plan: Arc<Plan>,
     backend: Box<dyn Backend>,
     prefixes: Prefixes,
     errors_in_a_row: AtomicUsize,
 }
 
 impl Connections {
-    /// Checks that each backend has its key or its program. Nothing is sent.
-    pub(crate) fn open(plans: &[Arc<Plan>], host: &Host) -> Result<Connections, Failure> {
-        let mut connections = Vec::new();
-        for plan in plans {
-            let backend = backend::connect(plan, host)?;
-            connections.push(Connection {
-                plan: plan.clone(),
-                backend,
-                prefixes: Prefixes::default(),
-                errors_in_a_row: AtomicUsize::new(0),
-            });
+    /// Checks that each backend of these stages has its key or its program. Nothing is sent.
+    pub(super) fn open(stages: &[&CompiledStage], host: &Host) -> Result<Connections, Failure> {
+        let mut connections = HashMap::new();
+        for stage in stages {
+            for member in stage.members() {
+                let connected = backend::connect(&member.plan, host);
+                let connection = Connection {
+                    backend: connected.map_err(|why| in_stage(&stage.label, why))?,
+                    prefixes: Prefixes::default(),
+                    errors_in_a_row: AtomicUsize::new(0),
+                };
+                connections.insert(member.id, connection);
+            }
         }
         Ok(Connections(connections))
     }
 }
 
 /// A pass that is to be run.
-pub(crate) struct Pass<'a> {
+pub(super) struct Pass<'a> {
     pub id: PassId,
-    pub plan: &'a Arc<Plan>,
+    pub member: &'a Member,
     /// Counted from 0.
     pub part: usize,
     pub answer_schema: Option<&'a Value>,
 }
 
-pub(crate) struct PassResult {
-    pub id: PassId,
-    pub plan: Arc<Plan>,
+pub(super) struct PassResult {
     pub report: StepReport,
     /// It is there also if the pass ran out of budget, and said how far it got.
     pub answer: Option<Value>,
-    /// The names of the steps that it carried.
+    /// For a planned pass, its index among the stage's workers and the steps that it carried.
+    pub worker: usize,
     pub steps: Vec<String>,
-    /// What its tools showed it.
-    pub calls: Vec<SeenCall>,
+    /// The content's hash for each file that its tools showed it.
+    pub files_read: BTreeMap<String, String>,
 }
 
-/// A backend, and the gate through which it reaches this stage's view of the workspace.
-struct Member<'a> {
-    connection: &'a Connection,
-    gate: Arc<Gate>,
+impl PassResult {
+    pub(super) fn new(report: StepReport, answer: Option<Value>) -> PassResult {
+        PassResult {
+            report,
+            answer,
+            worker: 0,
+            steps: Vec::new(),
+            files_read: BTreeMap::new(),
+        }
+    }
 }
 
-pub(crate) struct Scheduler<'a> {
-    run: &'a Run<'a>,
-    pub stage: &'a Stage,
-    members: Vec<Member<'a>>,
+pub(super) struct Scheduler<'a> {
+    pub run: &'a Run<'a>,
+    pub prepared: &'a PreparedStage,
+    connections: &'a Connections,
+    /// The gate through which each member reaches this stage's view of the workspace.
+    gates: HashMap<PlanId, Arc<Gate>>,
     /// In a chain that can write, how the first pass that failed ended. No other starts after it.
     halted: OnceLock<Failure>,
 }
 
 impl<'a> Scheduler<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         run: &'a Run,
-        stage: &'a Stage,
+        prepared: &'a PreparedStage,
         connections: &'a Connections,
     ) -> Result<Scheduler<'a>, Failure> {
-        let plans = stage.plans();
-        let mut members = Vec::new();
-        for connection in &connections.0 {
-            if plans.iter().any(|plan| Arc::ptr_eq(plan, &connection.plan)) {
-                let gate = Gate::new(
-                    connection.plan.clone(),
-                    run.host,
-                    stage.view.clone(),
-                    run.shared.clone(),
-                )?;
-                members.push(Member {
-                    connection,
-                    gate: gate.into(),
-                });
+        let mut gates = HashMap::new();
+        for Member { id, plan } in &prepared.stage.members {
+            // A run with nothing to ask connects no backend.
+            if connections.0.contains_key(id) {
+                let view = prepared.view.clone();
+                let gate = Gate::new(plan.clone(), run.host, view, run.shared.clone())?;
+                gates.insert(*id, Arc::new(gate));
             }
         }
         Ok(Scheduler {
             run,
-            stage,
-            members,
+            prepared,
+            connections,
+            gates,
             halted: OnceLock::new(),
         })
     }
 
-    /// Runs the stage's passes. The results of the cache come first. The others are in the order
-    /// of parts, steps and backends, whichever finished first.
-    pub(crate) async fn run_steps(&self) -> Vec<PassResult> {
-        let stage = self.stage;
-        let mut results = match &stage.cache {
-            Some(cache) => cache.results(stage),
-            None => Vec::new(),
-        };
-        let parts = stage.passes.chunk_by(|a, b| a.number == b.number);
-        let live = join_all(parts.map(|passes| self.run_part(passes))).await;
-        results.extend(live.into_iter().flatten());
-        results
+    /// Runs the stage's planned passes. The results are in their order, whichever finished first.
+    pub(super) async fn run_steps(&self) -> Vec<PassResult> {
+        let parts = self.prepared.passes.chunk_by(|a, b| a.number == b.number);
+        let results = join_all(parts.map(|passes| self.run_part(passes))).await;
+        results.into_iter().flatten().collect()
     }
 
     /// Waits until no tool call is changing the workspace.
-    pub(crate) async fn settle(&self) {
-        for member in &self.members {
-            member.gate.settle().await;
+    pub(super) async fn settle(&self) {
+        for gate in self.gates.values() {
+            gate.settle().await;
         }
     }
 
     async fn run_part(&self, passes: &[PlannedPass]) -> Vec<PassResult> {
-        if !self.stage.is_chain {
+        if !self.prepared.stage.is_chain {
             return join_all(passes.iter().map(|pass| self.run_planned(pass, &[]))).await;
         }
+        let step_of = |pass: &PlannedPass| &self.prepared.worker(pass).group.name;
         let mut earlier = Vec::new();
-        for step in passes.chunk_by(|a, b| a.assignment == b.assignment) {
+        for step in passes.chunk_by(|a, b| step_of(a) == step_of(b)) {
             let results = join_all(step.iter().map(|pass| self.run_planned(pass, &earlier))).await;
             earlier.extend(results);
         }
         earlier
     }
 
-    /// Runs one pass, and keeps it in the cache at once, so that a run that is stopped loses none.
+    /// `earlier` holds the results of a chain's steps so far.
     async fn run_planned(&self, planned: &PlannedPass, earlier: &[PassResult]) -> PassResult {
-        let stage = self.stage;
-        let assignment = &stage.assignments[planned.assignment];
+        let prepared = self.prepared;
+        let worker = prepared.worker(planned);
         let pass = Pass {
-            id: stage.id_of(planned),
-            plan: &planned.plan,
+            id: prepared.id_of(planned),
+            member: &worker.member,
             part: planned.number,
             answer_schema: planned.answer_schema.as_deref(),
         };
         let prompt = || {
-            let mut prompt = stage.prompt_of(planned)?;
-            let visible: Vec<_> = earlier
-                .iter()
-                .filter(|result| self.may_see(assignment, &planned.plan, result))
-                .collect();
-            let digest = digest(&visible, &stage.capability.output);
+            let mut prompt = prepared.prompt_of(planned)?;
+            let digest = self.digest(worker, earlier);
             prompt.own = format!("{}\n\n{digest}", prompt.own).trim().into();
             Ok(prompt)
         };
         let mut result = self.run_pass(pass, prompt).await;
-        let steps = stage.steps_of(planned).into_iter();
-        result.steps = steps.map(|step| step.name.clone()).collect();
-        if let Some(cache) = &stage.cache
-            && let Err(error) = cache.save(stage, planned, &result)
+        result.worker = planned.worker;
+        result.steps = prepared
+            .steps_of(planned)
+            .iter()
+            .map(|step| step.name.clone())
+            .collect();
+        if let Some(review) = &prepared.review
+            && result.report.status == Status::Ok
+            && let Some(finished) = result.for_review()
         {
-            self.run
-                .notice(format!("this review is not cached: {error}"));
+            self.note_unless_kept(review.keep(&planned.part, planned.number, &finished));
         }
-        result.calls = Vec::new();
         result
     }
 
-    /// Whether a pass of a chain is given an earlier result. Members of a panel do not see each
+    /// What a step of a chain is told of the steps before it. Members of a panel do not see each
     /// other's work, or their agreement would mean nothing.
-    fn may_see(&self, assignment: &Assignment, plan: &Arc<Plan>, earlier: &PassResult) -> bool {
-        let mut assignments = self.stage.assignments.iter();
-        Arc::ptr_eq(plan, &earlier.plan)
-            || assignment.explicit
-            || assignments.any(|other| other.explicit && other.name == earlier.id.step)
+    fn digest(&self, worker: &Worker, earlier: &[PassResult]) -> String {
+        let may_see = |result: &&PassResult| {
+            let other = &self.prepared.stage.workers[result.worker];
+            other.member.id == worker.member.id
+                || other.group.is_assigned
+                || worker.group.is_assigned
+        };
+        let visible: Vec<_> = earlier.iter().filter(may_see).collect();
+        if self.prepared.review.is_some() {
+            return review::digest(visible.iter().filter_map(|result| result.answer.as_ref()));
+        }
+        match answers_in(&visible) {
+            answers if answers.is_empty() => answers,
+            answers => format!("The results of the earlier steps:\n\n{answers}"),
+        }
+    }
+
+    /// The report of a pass that has spent nothing. `part` is counted from 0.
+    pub(super) fn blank_report(&self, step: &str, part: usize, member: &Member) -> StepReport {
+        let label = &self.prepared.label;
+        StepReport {
+            name: step.into(),
+            part: part + 1,
+            stage: (!label.is_root()).then(|| label.to_string()),
+            backend: member.plan.backend.clone(),
+            model: member.plan.model.clone(),
+            status: Status::Ok,
+            cached: false,
+            usage: Usage::default(),
+            error: None,
+        }
     }
 
     /// The prompt is built only when the pass's turn comes, so waiting passes cost no memory.
-    pub(crate) async fn run_pass(
+    pub(super) async fn run_pass(
         &self,
         pass: Pass<'_>,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
     ) -> PassResult {
         let run = self.run;
-        let member = self
-            .members
-            .iter()
-            .find(|member| Arc::ptr_eq(&member.connection.plan, pass.plan));
-        let member = member.expect("each plan of a stage with passes is connected");
+        let (plan, connection) = (&pass.member.plan, &self.connections.0[&pass.member.id]);
         let label = pass.id.to_string();
-        let meter = Arc::new(Meter::new(&run.ledger, pass.plan.budget, &label, &run.sink));
-        let mut calls = Vec::new();
+        let meter = Arc::new(Meter::new(&run.ledger, plan.budget, &label, &run.sink));
+        let mut files_read = BTreeMap::new();
         let work = async {
-            let conversing = self.converse(&pass, member, &meter, prompt, &mut calls);
+            let conversing = self.converse(&pass, &meter, prompt, &mut files_read);
             match run.violated.run_until_cancelled(conversing).await {
                 Some(answer) => answer,
                 None => Err(Failure::error(
@@ -221,14 +241,22 @@ impl<'a> Scheduler<'a> {
         }
         let status = error.as_ref().map_or(Status::Ok, |failure| failure.status);
         match status {
-            Status::Ok => member.connection.errors_in_a_row.store(0, Relaxed),
+            Status::Ok => connection.errors_in_a_row.store(0, Relaxed),
             Status::Error => {
-                member.connection.errors_in_a_row.fetch_add(1, Relaxed);
+                connection.errors_in_a_row.fetch_add(1, Relaxed);
             }
             Status::Violation => run.violated.cancel(),
             _ => {}
         }
-        if status != Status::Ok && self.stage.is_chain && run.shared.journal.is_some() {
+        if status != Status::Ok
+            && self.prepared.stage.is_chain
+            && self
+                .prepared
+                .stage
+                .members
+                .iter()
+                .any(|member| member.plan.writes())
+        {
             let message = format!("not started, since `{label}` did not finish");
             let _ = self.halted.set(Failure::new(status, message));
         }
@@ -241,27 +269,19 @@ impl<'a> Scheduler<'a> {
                 .insert(label.clone(), tally.transcript);
         }
         let report = StepReport {
-            name: pass.id.step.clone(),
-            part: pass.part + 1,
-            stage: self.stage.name(),
-            backend: pass.plan.backend.clone(),
-            model: tally.model.or(pass.plan.model.clone()),
+            model: tally.model.or(plan.model.clone()),
             status,
-            cached: false,
             usage: tally.usage,
             error,
+            ..self.blank_report(&pass.id.step, pass.part, pass.member)
         };
         (run.sink)(&Event::StepFinished {
             step: label,
             report: report.clone(),
         });
         PassResult {
-            id: pass.id,
-            plan: pass.plan.clone(),
-            report,
-            steps: Vec::new(),
-            calls,
-            answer,
+            files_read,
+            ..PassResult::new(report, answer)
         }
     }
 
@@ -269,28 +289,33 @@ impl<'a> Scheduler<'a> {
     async fn converse(
         &self,
         pass: &Pass<'_>,
-        member: &Member<'_>,
         meter: &Arc<Meter>,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
-        calls: &mut Vec<SeenCall>,
+        files_read: &mut BTreeMap<String, String>,
     ) -> Result<Value, Failure> {
+        let Member { id, plan } = pass.member;
+        let connection = &self.connections.0[id];
         let _slot = self.run.slots.acquire().await;
         if let Some(failure) = self.halted.get() {
             return Err(failure.clone());
         }
-        if member.connection.errors_in_a_row.load(Relaxed) >= MAX_ERRORS_IN_A_ROW {
+        if connection.errors_in_a_row.load(Relaxed) >= MAX_ERRORS_IN_A_ROW {
             return Err(Failure::error(format!(
                 "not tried, since {} keeps failing",
-                pass.plan.backend
+                plan.backend
             )));
         }
         (self.run.sink)(&Event::StepStarted {
             step: pass.id.to_string(),
         });
         let prompt = prompt()?;
-        let dispatcher = Arc::new(Dispatcher::new(&member.gate, &pass.id, pass.answer_schema));
+        let dispatcher = Arc::new(Dispatcher::new(
+            &self.gates[id],
+            &pass.id,
+            pass.answer_schema,
+        ));
         let context = PassContext {
-            plan: pass.plan,
+            plan,
             host: self.run.host,
             prompt: &prompt,
             dispatcher: &dispatcher,
@@ -298,9 +323,9 @@ impl<'a> Scheduler<'a> {
         };
         let Connection {
             backend, prefixes, ..
-        } = member.connection;
+        } = connection;
         let _lets_others_start = prefixes.wait_for_cache(&**backend, context).await;
-        let seconds = pass.plan.budget.seconds;
+        let seconds = plan.budget.seconds;
         let answer = match meter
             .within(Duration::from_secs(seconds), backend.run(context))
             .await
@@ -310,7 +335,16 @@ impl<'a> Scheduler<'a> {
                 .conclusion()
                 .unwrap_or_else(|| Err(timed_out("step", seconds))),
         };
-        *calls = dispatcher.take_seen_calls();
+        for call in dispatcher.take_seen_calls() {
+            if let Some(given) = call.arguments["path"].as_str()
+                && let Ok((path, _)) = self.prepared.view.locate(given)
+            {
+                files_read.insert(
+                    path.to_string(),
+                    review::content_hash(&self.prepared.view, given),
+                );
+            }
+        }
         answer
     }
 }

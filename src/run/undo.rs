@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use serde_json::json;
 
 use super::Caller;
+use super::answers::StageOutput;
 use super::changed::history_of;
 use super::lifecycle::{Limits, Run};
 use super::lock::try_lock;
-use super::output::StageOutput;
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::state::store::{RunFolder, Store};

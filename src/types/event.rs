@@ -70,6 +70,9 @@ pub(crate) struct Start {
     pub started: String,
     pub capability: String,
     pub inputs: Value,
+    /// The way from the workspace root to the folder in which the run was started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     /// One for each backend, as `explain --json` prints them.
     pub plans: Vec<Value>,
     /// How many steps are planned, counting each part and backend.

@@ -1,12 +1,55 @@
-//! The identity of a pass: one conversation with a model.
+//! The identity of a stage that runs, and of a pass: one conversation with a model.
 
 use std::fmt;
+
+/// The stages that lead to one, the outermost first. It is shown as `review`, as `review:2` for its
+/// second time, or as `outer/inner`. The run's own capability has the empty label.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct StageLabel(pub Vec<StageTime>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StageTime {
+    pub name: String,
+    /// How often the stage has started, counted from 1.
+    pub time: u32,
+}
+
+impl StageLabel {
+    pub(crate) fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn child(&self, name: &str, time: u32) -> StageLabel {
+        let mut child = self.clone();
+        let name = name.into();
+        child.0.push(StageTime { name, time });
+        child
+    }
+
+    /// The same for every time that the stage runs.
+    pub(crate) fn without_times(&self) -> String {
+        let names: Vec<_> = self.0.iter().map(|stage| stage.name.as_str()).collect();
+        names.join("/")
+    }
+}
+
+impl fmt::Display for StageLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, StageTime { name, time }) in self.0.iter().enumerate() {
+            let slash = if index == 0 { "" } else { "/" };
+            write!(f, "{slash}{name}")?;
+            if *time > 1 {
+                write!(f, ":{time}")?;
+            }
+        }
+        Ok(())
+    }
+}
 
 /// Shown as `stage/step#part@backend`, without the pieces that its run has only one of.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PassId {
-    /// Set in a workflow.
-    pub stage: Option<String>,
+    pub stage: StageLabel,
     pub step: String,
     /// Counted from 1.
     pub part: Option<usize>,
@@ -18,7 +61,7 @@ impl PassId {
     pub(crate) fn script_keys(&self) -> [String; 3] {
         // A stage is handed only its own part of a script.
         let in_stage = PassId {
-            stage: None,
+            stage: StageLabel::default(),
             ..self.clone()
         };
         let on_any_backend = PassId {
@@ -35,8 +78,8 @@ impl PassId {
 
 impl fmt::Display for PassId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(stage) = &self.stage {
-            write!(f, "{stage}/")?;
+        if !self.stage.is_root() {
+            write!(f, "{}/", self.stage)?;
         }
         f.write_str(&self.step)?;
         if let Some(part) = self.part {

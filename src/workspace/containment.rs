@@ -11,6 +11,7 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
+use serde::{Deserialize, Serialize};
 
 use super::patterns::anchored;
 use crate::types::Layers;
@@ -18,7 +19,7 @@ use crate::types::Layers;
 const MAX_STATES: usize = 100_000;
 
 /// The paths that match every list of `within`, and no list of `deny`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Area {
     pub within: Layers,
     pub deny: Layers,

@@ -190,7 +190,7 @@ fn a_reworded_commit_is_reviewed_again() {
 }
 
 #[test]
-fn a_pass_holds_only_while_its_tools_would_show_the_same() {
+fn a_pass_holds_only_while_the_files_that_it_read_are_the_same() {
     for (tool, arguments, file) in [
         (
             "read_file",
@@ -202,12 +202,6 @@ fn a_pass_holds_only_while_its_tools_would_show_the_same() {
             json!({"path": "lib/absent.py"}),
             "lib/absent.py",
         ),
-        (
-            "grep_simple",
-            json!({"pattern": "caller|b ="}),
-            "lib/helper.py",
-        ),
-        ("list_dir", json!({"path": ".", "depth": 2}), "lib/new.py"),
     ] {
         let mut world = three_files("a = 1\n");
         world.write("lib/helper.py", "check()\n");

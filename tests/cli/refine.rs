@@ -270,10 +270,11 @@ fn it_takes_the_flags_of_a_review() {
     let sarif = world.run("refine --format sarif").exits(0).json();
     assert_has(&sarif["runs"][0]["results"][0], "Bug in a.py");
 
-    world.write("a.py", "x = 1\n");
     let envelope = world.envelope("refine --escalate openai");
-    assert_ok(&envelope);
-    assert_has(&envelope["backend"], "openai");
+    assert_eq!(
+        column(&envelope["steps"], "backend"),
+        json!(["gemini", "openai"])
+    );
 }
 
 #[test]
@@ -332,7 +333,7 @@ fn the_fixer_cannot_dismiss_a_finding_or_change_what_judges_it_even_with_yes() {
     assert_eq!(envelope["status"], "failed");
     assert_eq!(
         envelope["denied"].as_array().unwrap().len(),
-        3 * (judges.len() + 1)
+        judges.len() + 1
     );
     assert!(world.tree() == before);
 }

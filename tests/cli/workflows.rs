@@ -1,6 +1,7 @@
 //! The engine of stages, and the commands that must understand it.
 
 mod validate;
+mod verdict;
 
 use std::io::Write;
 use std::process::Stdio;

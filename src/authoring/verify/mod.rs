@@ -31,7 +31,7 @@ use crate::capability::manifest::Capability;
 use crate::config::{Config, Host, ResolvedProfile, home};
 use crate::model::script::Turn;
 use crate::plan::Plan;
-use crate::run::{self, Caller, Options, RunSpec};
+use crate::run::{self, Caller, Options, Purpose, RunSpec};
 use crate::types::{Clause, Failure, Status};
 use crate::workspace::Rules;
 use crate::workspace::walk::{Ignores, Visit, walk};
@@ -136,14 +136,16 @@ pub(crate) async fn verify(
         backends: vec![spec.into()],
         ..options.clone()
     };
-    let plan = run::plan_for(
-        capability,
-        spec,
-        options.model.as_deref(),
-        &options,
-        &host,
-        catalog,
-    )?;
+    let asking = |question: &str| {
+        RunSpec::new(
+            capability.asking(question).into(),
+            scratch.in_workspace(""),
+            options.clone(),
+        )
+    };
+    let compiled = run::compile(asking(""), Purpose::Explain, &host, catalog)?;
+    compiled.check()?;
+    let plan = compiled.root.plans()[0].clone();
     backend::of(&plan.engine).readiness(&plan.profile, &host)?;
 
     let rules = Rules::new(&host.workspace, &plan.contract.scope, Default::default())
@@ -173,14 +175,7 @@ pub(crate) async fn verify(
     });
 
     let before = content_of(&scratch);
-    let request = RunSpec {
-        capability: capability.asking(&question).into(),
-        inputs: Default::default(),
-        folder: scratch.in_workspace(""),
-        stdin: None,
-        steps: Vec::new(),
-        options,
-    };
+    let request = asking(&question);
     let caller = Caller::silent(interrupted.clone());
     let envelope = run::execute(request.clone(), &host, catalog, caller)
         .await

@@ -21,7 +21,7 @@ pub(crate) use self::inputs::flag_name;
 pub(crate) use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
 pub(crate) use self::raw::{Input, InputKind, Mode, Step};
-pub(crate) use self::workflow::{Action, FOLDER, Leaf, ROUND, STAGES, StageSpec, Workflow};
+pub(crate) use self::workflow::{Action, FOLDER, ROUND, STAGES, StageSpec, Workflow};
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::raw::{self, present};
 use super::workflow::{Action, ROUND, STAGES, StageSpec, Workflow};
 use super::{Capability, Checker, Declaration, Input, InputKind, LookupError, Resolver};
-use crate::capability::{expression, template};
+use crate::capability::template;
 use crate::document::pointer_to;
 use crate::types::{Budget, Code, Tool, suggest, tool_list};
 
@@ -320,9 +320,7 @@ impl Workflow {
                     .is_some_and(|own| !with.contains_key(own)),
                 _ => false,
             };
-            let mut templates: Vec<_> = stage.templates().into_iter().map(String::from).collect();
-            let conditions = stage.when.iter().chain(&stage.stop_when);
-            templates.extend(conditions.map(|condition| expression::as_template(condition)));
+            let templates = stage.templates_and_conditions();
             is_handed
                 || templates
                     .iter()

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Capability, Declaration, InputKind, Output};
 use crate::base::json::one_or_many;
+use crate::capability::{expression, template};
 use crate::types::{Budget, Contract, Effect, Effects, Tool, Tools};
 
 /// The variable that holds the number of the current round, from 1.
@@ -72,6 +73,31 @@ impl Workflow {
             Some(last) if self.recheck => &self.stages[..=last],
             _ => &[],
         }
+    }
+
+    /// The stages whose result of one round is read in the next, before they have run again.
+    pub(crate) fn read_in_next_round(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (place, stage) in self.stages.iter().enumerate() {
+            // A stage's own `stop_when` sees its new result, and so does not count.
+            let own = StageSpec {
+                stop_when: None,
+                ..stage.clone()
+            };
+            let mut readers = self.stages[..place].iter().chain([&own]);
+            if readers.any(|reader| reader.reads_result_of(&stage.name)) {
+                names.push(stage.name.as_str());
+            }
+        }
+        names
+    }
+
+    pub(crate) fn reads_round(&self) -> bool {
+        let mut texts = self
+            .stages
+            .iter()
+            .flat_map(StageSpec::templates_and_conditions);
+        texts.any(|text| template::variables(&text).contains(ROUND))
     }
 
     /// The output of the stages with which it can finish. If they differ, it is any JSON value.
@@ -147,6 +173,23 @@ impl StageSpec {
         }
     }
 
+    /// Whether a template or a condition of this stage names that one, or all stages at once.
+    pub(crate) fn reads_result_of(&self, name: &str) -> bool {
+        let texts = self.templates_and_conditions();
+        let mut paths = texts
+            .iter()
+            .flat_map(|text| expression::references(text, STAGES));
+        paths.any(|path| path.first().is_none_or(|stage| stage.name == name))
+    }
+
+    /// Its templates, and its conditions as templates.
+    pub(super) fn templates_and_conditions(&self) -> Vec<String> {
+        let mut texts: Vec<_> = self.templates().into_iter().map(String::from).collect();
+        let conditions = self.when.iter().chain(&self.stop_when);
+        texts.extend(conditions.map(|condition| expression::as_template(condition)));
+        texts
+    }
+
     /// The templates of its inputs, or of its command's words.
     pub(crate) fn templates(&self) -> Vec<&str> {
         match &self.action {
@@ -165,6 +208,12 @@ impl Declaration {
         self.workflow
             .as_ref()
             .map_or(&[], |workflow| &workflow.stages)
+    }
+
+    /// Whether it reports findings, itself or in any of its stages.
+    pub(crate) fn has_review(&self) -> bool {
+        let uses_a_review = |stage: &StageSpec| matches!(&stage.action, Action::Use { uses, .. } if uses.has_review());
+        self.output == Output::Findings || self.stages().iter().any(uses_a_review)
     }
 
     /// What one of this workflow's stages runs as. This is the only place where a stage gets its

@@ -10,7 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::output::{eprint, escape_json, note, print, print_json};
 use crate::review::baseline::{Baseline, WORKSPACE_FILE};
 use crate::review::findings::{Finding, Report};
-use crate::run::remember_dismissal;
+use crate::review::remember_dismissal;
 use crate::state::record::Record;
 use crate::state::store::Store;
 use crate::types::{Failure, Status};
@@ -38,7 +38,9 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
     std::fs::create_dir_all(path.parent().unwrap_or(&path))
         .and_then(|()| atomic::replace(&path, text, Readers::Default))
         .map_err(|error| Failure::cannot_write(WORKSPACE_FILE, &error))?;
-    if let Err(error) = remember_dismissal(&host, &finding, &reported, reason) {
+    if let Err(error) =
+        remember_dismissal(&host.store()?, &host.workspace, &finding, &reported, reason)
+    {
         eprint(note(&format!(
             "once committed, this counts for a change only after it is merged: {error}"
         )));

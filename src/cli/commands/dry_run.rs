@@ -1,65 +1,59 @@
 //! `--dry-run`: the first request of each pass, with nothing sent.
 
+use std::sync::Arc;
+
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::describe::describe_stage;
 use crate::base::json::plain;
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::Catalog;
-use crate::capability::manifest::Action;
+use crate::capability::manifest::{Action, StageSpec};
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
-use crate::cli::output::{
-    BOLD, DIM, eprint, escape_json, note, paint, print, print_escaped, print_raw,
-};
+use crate::cli::output::{BOLD, DIM, eprint, note, paint, print, print_escaped, print_json};
 use crate::cli::render::trailer;
 use crate::config::Host;
 use crate::model::Prompt;
-use crate::run::{Estimate, FirstRequest, Prepared, RunSpec, StagePreview, prepare, preview};
-use crate::types::{Caps, Envelope, Failure, Status};
+use crate::run::{
+    CompiledRun, CompiledStage, Estimate, FirstRequest, PreparedStage, Purpose, RunSpec,
+    StagePreview, compile, preview,
+};
+use crate::types::{Failure, Status};
 
 pub(crate) fn show(
     context: &Context,
     spec: RunSpec,
-    host: &Host,
-    catalog: &Catalog,
+    host: &Arc<Host>,
+    catalog: &Arc<Catalog>,
 ) -> CommandResult {
-    let caps = spec.options.flags.caps;
-    let mut stages = Vec::new();
-    let mut only = None;
-    let mut envelope = if spec.capability.workflow.is_some() {
-        let preview = preview(&spec, host, catalog)?;
-        stages = preview.stages;
-        preview.envelope
-    } else {
-        only.insert(prepare(spec, host, catalog)?).envelope()
-    };
-    envelope.notices.push("dry run: nothing was sent".into());
+    let run = compile(spec, Purpose::DryRun, host, catalog)?;
+    let (mut envelope, stages) = preview(&run)?;
     let mut tally = Tally {
-        host,
-        caps,
+        run: &run,
         requests: 0,
         input_tokens: 0,
-        notices: Vec::new(),
+        notices: IndexSet::from(["dry run: nothing was sent".into()]),
     };
+    tally.notices.extend(run.spec.notices.clone());
     if context.json {
-        let of_stages = stages.iter().filter_map(|stage| stage.prepared.as_ref());
-        let all: Vec<_> = only.iter().chain(of_stages).collect();
-        // Render all once beforehand, so that a fault cannot break the JSON off.
-        for prepared in &all {
-            tally.show_each(prepared, |_| {})?;
+        let mut prompts = Vec::new();
+        for prepared in stages.iter().filter_map(|stage| stage.prepared.as_ref()) {
+            tally.show_each(prepared, |request| prompts.push(request_as_json(&request)))?;
         }
-        envelope.output["prompts"] = json!([]);
+        envelope.output["prompts"] = prompts.into();
         envelope.output["estimated_input_tokens"] = tally.input_tokens.into();
-        if !stages.is_empty() {
-            envelope.output["stages"] = stages.iter().map(stage_as_json).collect();
+        let declared: Vec<_> = stages
+            .iter()
+            .filter_map(|preview| as_known(preview.stage))
+            .collect();
+        if !declared.is_empty() {
+            envelope.output["stages"] = json!(declared);
         }
         envelope.notices.extend(tally.notices);
-        print_with_prompts(&envelope, &all)?;
+        print_json(&envelope);
         return Ok(Status::Ok);
-    }
-    if let Some(prepared) = &only {
-        print_prompts(prepared, &mut tally)?;
     }
     for stage in &stages {
         print_stage(stage, &mut tally)?;
@@ -70,8 +64,6 @@ pub(crate) fn show(
         tally.input_tokens
     );
     print(paint(BOLD, total));
-    // Leak the selection: the process is about to end, and freeing thousands of files takes time.
-    std::mem::forget(only);
     envelope.notices.extend(tally.notices);
     eprint(trailer::render(&envelope, &context.program));
     for notice in &envelope.notices {
@@ -82,61 +74,38 @@ pub(crate) fn show(
 
 /// Adds up the requests as they are shown, so that each is rendered only once.
 struct Tally<'a> {
-    host: &'a Host,
-    caps: Caps,
+    run: &'a CompiledRun,
     requests: usize,
     input_tokens: u64,
-    notices: Vec<String>,
+    notices: IndexSet<String>,
 }
 
 impl Tally<'_> {
     fn show_each(
         &mut self,
-        prepared: &Prepared,
+        prepared: &PreparedStage,
         mut show: impl FnMut(FirstRequest),
     ) -> Result<(), Failure> {
         let mut estimate = Estimate::default();
-        for request in prepared.stage.first_requests() {
+        for request in prepared.first_requests() {
             let request = request?;
-            estimate.add(&request, self.host);
+            estimate.add(&request, &self.run.host);
             show(request);
         }
         self.requests += estimate.requests as usize;
         self.input_tokens += estimate.input_tokens;
-        self.notices
-            .extend(prepared.notices().into_iter().map(String::from));
-        if let Err(failure) = estimate.check_fit(self.caps) {
-            self.notices.push(failure.message);
+        self.notices.extend(prepared.notices.clone());
+        let options = &self.run.spec.options;
+        if let Err(failure) = estimate.check_fit(options.flags.caps) {
+            self.notices.insert(failure.message);
         }
-        if let Err(failure) = estimate.check_size(&prepared.spec.options) {
-            self.notices.push(format!(
+        if let Err(failure) = estimate.check_size(options) {
+            self.notices.insert(format!(
                 "{failure}, so it needs your consent or --max-tokens"
             ));
         }
         Ok(())
     }
-}
-
-/// Prints the envelope, and fills its empty list of prompts one at a time, since all of them
-/// together can be very large.
-fn print_with_prompts(envelope: &Envelope, stages: &[&Prepared]) -> Result<(), Failure> {
-    const OPENING: &str = "\"prompts\": [";
-    let text = escape_json(format!("{:#}", json!(envelope)));
-    let (before, after) = text.split_once(OPENING).expect("the output has the list");
-    print_raw(&format!("{before}{OPENING}"));
-    let mut requests = stages
-        .iter()
-        .flat_map(|prepared| prepared.stage.first_requests())
-        .peekable();
-    while let Some(request) = requests.next() {
-        let comma = if requests.peek().is_some() { "," } else { "" };
-        print_raw(&escape_json(format!(
-            "      {}{comma}",
-            request_as_json(&request?)
-        )));
-    }
-    print_raw(&format!("    {after}"));
-    Ok(())
 }
 
 fn request_as_json(request: &FirstRequest) -> Value {
@@ -149,40 +118,36 @@ fn request_as_json(request: &FirstRequest) -> Value {
     })
 }
 
-fn stage_as_json(stage: &StagePreview) -> Value {
-    let mut described = json!(stage.planned.declared);
-    described["name"] = json!(stage.planned.path);
-    if let Some(words) = &stage.planned.words {
-        described["run"] = json!(words);
+/// A workflow's stage under its whole name, and with its command's words where they are known.
+fn as_known(stage: &CompiledStage) -> Option<StageSpec> {
+    let mut declared = stage.declared.clone()?;
+    declared.name = stage.label.to_string();
+    if let Some(words) = &stage.words {
+        declared.action = Action::Run { run: words.clone() };
     }
-    described
+    Some(declared)
 }
 
 /// A stage's prompts or command. Where they need earlier results, its templates stand for them.
 fn print_stage(stage: &StagePreview, tally: &mut Tally) -> Result<(), Failure> {
-    let planned = &stage.planned;
-    let mut declared = planned.declared.clone();
-    declared.name.clone_from(&planned.path);
-    if let Some(words) = &planned.words {
-        declared.action = Action::Run { run: words.clone() };
+    let declared = as_known(stage.stage);
+    if let Some(declared) = &declared {
+        let heading = format!("═══ stage {}", describe_stage(declared));
+        print(paint(BOLD, escape_line(&heading)));
     }
-    print(paint(
-        BOLD,
-        escape_line(&format!("═══ stage {}", describe_stage(&declared))),
-    ));
     if let Some(prepared) = &stage.prepared {
         return print_prompts(prepared, tally);
     }
-    if let Action::Use { with, .. } = &declared.action {
+    if let Some(Action::Use { with, .. }) = declared.map(|declared| declared.action) {
         print(paint(DIM, "─── its prompts depend on the earlier stages"));
-        for (name, value) in with {
+        for (name, value) in &with {
             print_block(&format!("with.{name}"), &plain(value), "");
         }
     }
     Ok(())
 }
 
-fn print_prompts(prepared: &Prepared, tally: &mut Tally) -> Result<(), Failure> {
+fn print_prompts(prepared: &PreparedStage, tally: &mut Tally) -> Result<(), Failure> {
     let mut previous = Prompt::default();
     tally.show_each(prepared, |request| {
         let prompt = request.prompt;

@@ -8,30 +8,22 @@ use serde_json::Value;
 
 use super::run_files::Destinations;
 use super::{dry_run, run_files, stdin};
-use crate::base::text::{escape_controls, escape_line};
-use crate::capability::catalog::Catalog;
+use crate::base::text::escape_controls;
 use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::cli::args::{Format, RunArgs};
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, print_raw, width};
 use crate::cli::{CommandResult, ask, interruptible, invocation, progress, render, usage};
-use crate::config::{self, Host};
+use crate::config::Host;
+use crate::review::Source;
 use crate::review::findings::Report;
-use crate::review::formats;
-use crate::run::{
-    Caller, Cancellation, Continue, Options, Outcome, RunSpec, execute, planned_stages, plans_for,
-};
+use crate::review::{ReviewOptions, formats};
+use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, User, execute};
 use crate::state::undo::History;
-use crate::types::{Envelope, Event, Failure, FailureKind, StageReport};
-use crate::workspace::{repository_root, secrets};
+use crate::types::{Envelope, Event, Failure, StageReport};
+use crate::workspace::repository_root;
 
 pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> CommandResult {
-    // Build two tables on another core while the manifest and the flags are read. They take a
-    // fifth of a short run.
-    std::thread::spawn(|| {
-        config::built_in_names();
-        secrets::load_formats();
-    });
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
     let has_dash = words.iter().any(|word| word == "-");
@@ -58,20 +50,19 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
         script: run_files::destination(context, &args.output.record)?,
         baseline: run_files::destination(context, &args.findings.write_baseline)?,
     };
-    let mut options = options_from(args, context)?;
+    let mut notices = Vec::new();
+    let options = options_from(args, context, &mut notices)?;
     if let Some(file) = catalog.shadowed_file(&found) {
-        options.notices.push(format!(
+        notices.push(format!(
             "{file} is not used, since a workspace cannot replace `{name}`; \
              `yori-code run {file}` runs it"
         ));
     }
-    let mut spec = RunSpec {
-        capability: capability.clone(),
+    let spec = RunSpec {
         inputs,
-        folder: context.folder.clone(),
-        stdin: None,
         steps,
-        options,
+        notices,
+        ..RunSpec::new(capability.clone(), context.folder.clone(), options)
     };
     let host = context.host()?;
     if dry_run {
@@ -82,13 +73,13 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
             &catalog,
         );
     }
+    let mut user = User::default();
     if ask::can_ask(context) {
-        // `--yes` answers these questions too. Consent that is given just below does not.
+        user.ask = Some(ask::confirm);
+        // `--yes` answers the stages' questions too. Consent that is given at the terminal does not.
         if !spec.options.flags.consent {
-            spec.options.confirm = Some(std::sync::Arc::new(confirm_stage));
+            user.confirm = Some(std::sync::Arc::new(confirm_stage));
         }
-        spec.options.ask = Some(ask::confirm);
-        ask_for_consent(&mut spec, &host, &catalog);
     }
 
     let events_on_stdout = events && format == Format::Human;
@@ -106,6 +97,7 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
             sink: sink.clone(),
             cancellation,
             wants_script: destinations.script.is_some(),
+            user,
         };
         Ok(execute(spec, &host, &catalog, caller).await)
     })?;
@@ -148,51 +140,38 @@ fn trailer(envelope: &Envelope, program: &str, host: &Host) -> String {
     render::trailer::render(envelope, program)
 }
 
-fn options_from(args: RunArgs, context: &Context) -> Result<Options, Failure> {
+fn options_from(
+    args: RunArgs,
+    context: &Context,
+    notices: &mut Vec<String>,
+) -> Result<Options, Failure> {
     let mut options = Options {
-        diff: args.files.diff,
         trust: context.trust.clone(),
         exclude: args.files.exclude,
         mode: args.steps.mode(),
-        // A recorded script must hold the turns of every pass.
-        fresh: args.findings.fresh || args.output.record.is_some(),
-        writes_baseline: args.findings.write_baseline.is_some(),
+        review: ReviewOptions {
+            // A recorded script must hold the turns of every pass.
+            fresh: args.findings.fresh || args.output.record.is_some(),
+            fail_on: args.findings.fail_on,
+            baseline: None,
+            writes_baseline: args.findings.write_baseline.is_some(),
+        },
         jobs: args.steps.jobs.map(usize::from),
         assign: args.steps.assign,
         escalate: args.findings.escalate,
-        fail_on: args.findings.fail_on,
         ..args.plan.options(args.consent.yes)
     };
     options.continues = args
         .continues
         .map(|run| run.map_or(Continue::Last, Continue::Run));
-    options.flags.staged = args.files.staged;
+    options.flags.source = Source::from_flags(args.files.staged, args.files.diff);
     if let Some(path) = args.output.replay {
         options.script = Some(run_files::read_script(&context.path(path))?);
     }
     if let Some(path) = args.findings.baseline {
-        options.baseline = run_files::read_baseline(context, &path, &mut options.notices)?;
+        options.review.baseline = run_files::read_baseline(context, &path, notices)?;
     }
     Ok(options)
-}
-
-/// Asks the user, if the run would be refused for want of `--yes`.
-fn ask_for_consent(spec: &mut RunSpec, host: &Host, catalog: &Catalog) {
-    let mut refusals = Vec::new();
-    if spec.capability.workflow.is_some() {
-        let stages = planned_stages(spec, true, host, catalog).unwrap_or_default();
-        refusals.extend(stages.into_iter().filter_map(|stage| stage.plans.err()));
-    } else {
-        refusals.extend(plans_for(spec, host, catalog).err());
-    }
-    refusals.retain(|refusal| refusal.kind == FailureKind::NeedsConsent);
-    if !refusals.is_empty() {
-        let reasons: Vec<_> = refusals
-            .iter()
-            .map(|refusal| escape_line(&refusal.message))
-            .collect();
-        spec.options.flags.consent = ask::confirm(&format!("{}\nAllow it?", reasons.join("\n")));
-    }
 }
 
 fn confirm_stage(stage: &str, results: &[StageReport]) -> bool {
@@ -254,9 +233,11 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
         ("--diff", files.diff.is_some()),
         ("--exclude", !files.exclude.is_empty()),
     ];
-    let for_findings = [
+    let for_reviews = [
         ("--fail-on", findings.fail_on.is_some()),
         ("--baseline", findings.baseline.is_some()),
+    ];
+    let for_findings = [
         ("--write-baseline", findings.write_baseline.is_some()),
         (
             "this --format",
@@ -272,6 +253,9 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
     };
     if capability.input_of_kind(InputKind::Files).is_none() {
         refuse(&for_files, "a `files` input")?;
+    }
+    if !capability.has_review() {
+        refuse(&for_reviews, "findings as its output")?;
     }
     if capability.output != Output::Findings {
         refuse(&for_findings, "findings as its output")?;

@@ -41,7 +41,7 @@ pub(crate) fn take(mut spec: RunSpec, has_dash: bool, host: &Host) -> Result<Run
     let encodings = host.encodings(&spec.options.flags.encodings)?;
     let decoded = encodings.decode("<stdin>".as_ref(), &bytes);
     if let Some(fault) = decoded.fault() {
-        spec.options.notices.push(format!("<stdin> {fault}"));
+        spec.notices.push(format!("<stdin> {fault}"));
     }
     let piped = decoded.text.replace("\r\n", "\n");
     if text == "-" {

@@ -9,12 +9,12 @@ use serde_json::json;
 
 use crate::authoring::verify::{self, CONTRACTS, Check, Mark, Subject};
 use crate::base::text::{count, escape_line};
-use crate::capability::manifest::{Capability, Leaf};
+use crate::capability::manifest::Capability;
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
 use crate::cli::render::{heading, table};
 use crate::cli::{CommandResult, interruptible};
-use crate::run::Options;
+use crate::run::{CompiledRun, CompiledStage, Options, Purpose, RunSpec, compile};
 use crate::types::{Contract, Effect, Effects, Failure, Status};
 
 #[derive(Serialize)]
@@ -46,14 +46,16 @@ impl Column {
     }
 }
 
-/// The contracts that share a column: all of them, or each stage of a workflow by itself.
-fn by_stage(capabilities: Vec<Arc<Capability>>) -> Vec<(Option<String>, Vec<Arc<Capability>>)> {
-    let leaves = capabilities[0].leaves();
-    if leaves.is_empty() {
-        return vec![(None, capabilities)];
-    }
-    let own_column = |leaf: Leaf| (Some(leaf.path), vec![Arc::new(leaf.capability)]);
-    leaves.into_iter().map(own_column).collect()
+/// The contracts that share a column, with the stage's name if it is a workflow's.
+type ContractGroup = (Option<String>, Vec<Arc<Capability>>);
+
+/// A column for each stage of a capability.
+fn by_stage(compiled: &CompiledRun) -> Vec<ContractGroup> {
+    let own_column = |stage: &CompiledStage| {
+        let name = (!stage.label.is_root()).then(|| stage.label.to_string());
+        (name, vec![stage.capability.clone()])
+    };
+    compiled.stages().into_iter().map(own_column).collect()
 }
 
 fn needs_consent(contract: &Contract) -> bool {
@@ -67,10 +69,14 @@ pub(crate) fn verify(
     mut options: Options,
 ) -> CommandResult {
     let host = context.host()?;
-    let (capabilities, catalog) = match name {
+    let (groups, catalog) = match name {
         Some(name) => {
             let (found, catalog) = context.capability(name)?;
-            (vec![found.capability], catalog)
+            let spec = RunSpec::new(found.capability, context.folder.clone(), options.clone());
+            (
+                by_stage(&compile(spec, Purpose::Explain, &host, &catalog)?),
+                catalog,
+            )
         }
         None => {
             let catalog = context.catalog()?;
@@ -78,11 +84,10 @@ pub(crate) fn verify(
             for (file, text) in CONTRACTS {
                 contracts.push(Arc::new(catalog.check_text(file, text)?));
             }
-            (contracts, catalog.into())
+            (vec![(None, contracts)], catalog.into())
         }
     };
     // Consent without asking, since a shell sees only a scratch workspace, and servers are stand-ins.
-    let groups = by_stage(capabilities);
     let mut contracts = groups.iter().flat_map(|(_, capabilities)| capabilities);
     options.flags.consent |= name.is_none() || contracts.any(|one| needs_consent(&one.contract));
     let specs = if all {

@@ -69,7 +69,7 @@ impl ReadGit {
             view: &gate.view,
             git: gate.view.tree.workspace().git(),
             path: judged(&gate.view, file.or(filled(&self.path)).unwrap_or("."))?,
-            sees_index: gate.plan.flags.staged,
+            sees_index: gate.plan.flags.source.is_staged(),
         };
         let text = match self.command {
             Command::Status => reader.status()?,

@@ -12,47 +12,26 @@ use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, paint, print, print_json, width};
 use crate::cli::render::{table, wrap};
 use crate::plan::{Enforcement, Plan};
-use crate::run::{Options, RunSpec, plan_for};
-use crate::types::{Failure, Status};
+use crate::run::{Options, Purpose, RunSpec, compile};
+use crate::types::Status;
 
 pub(crate) fn explain(context: &Context, name: &str, options: &Options) -> CommandResult {
     let (found, catalog) = context.capability(name)?;
     let host = context.host()?;
-    if found.capability.workflow.is_some() {
-        let spec = RunSpec {
-            capability: found.capability,
-            inputs: Default::default(),
-            folder: context.folder.clone(),
-            stdin: None,
-            steps: Vec::new(),
-            options: options.clone(),
-        };
-        return stages::explain(context, &spec, &host, &catalog);
+    let answer_schema = found.capability.output.answer_schema();
+    let spec = RunSpec::new(found.capability, context.folder.clone(), options.clone());
+    let compiled = compile(spec, Purpose::Explain, &host, &catalog)?;
+    if compiled.spec.capability.workflow.is_some() {
+        return stages::explain(context, &compiled);
     }
-    if !options.assign.is_empty() {
-        return Err(Failure::refused(format!(
-            "--assign needs stages here, which `{name}` does not have"
-        )));
-    }
+    compiled.check()?;
     let mut described = Vec::new();
-    for spec in options.members(&host) {
-        let plan = plan_for(
-            &found.capability,
-            spec,
-            options.model.as_deref(),
-            options,
-            &host,
-            &catalog,
-        )?;
-        let invocation = invocation(
-            &plan,
-            &host,
-            found.capability.output.answer_schema().as_ref(),
-        );
+    for plan in compiled.root.plans() {
+        let invocation = invocation(plan, &host, answer_schema.as_ref());
         if !context.json {
-            print(in_words(&plan, &invocation));
+            print(in_words(plan, &invocation));
         }
-        described.push(as_json(&plan, &invocation));
+        described.push(as_json(plan, &invocation));
     }
     if context.json {
         match &described[..] {

@@ -7,48 +7,48 @@ use serde_json::{Value, json};
 use super::{as_json, clauses_in_words, title};
 use crate::backend::invocation;
 use crate::base::text::escape_line;
-use crate::capability::catalog::Catalog;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
 use crate::cli::output::{BOLD, DIM, GREEN, paint, print, print_json};
 use crate::cli::render::table;
 use crate::config::Host;
 use crate::plan::{Enforcement, Plan};
-use crate::run::{PlannedStage, RunSpec, planned_stages};
+use crate::run::{CompiledRun, CompiledStage};
 use crate::types::{Clause, Status, Tool};
 
-pub(crate) fn explain(
-    context: &Context,
-    spec: &RunSpec,
-    host: &Host,
-    catalog: &Catalog,
-) -> CommandResult {
-    let stages = planned_stages(spec, false, host, catalog)?;
+pub(crate) fn explain(context: &Context, compiled: &CompiledRun) -> CommandResult {
+    let stages = compiled.stages();
     // A stage with a condition may never run, so its refusal is only shown.
     for stage in &stages {
-        if let (Err(refusal), None) = (&stage.plans, &stage.declared.when) {
+        if let Some(refusal) = stage.refusal()
+            && stage
+                .declared
+                .as_ref()
+                .is_none_or(|declared| declared.when.is_none())
+        {
             return Err(refusal.clone());
         }
     }
     if context.json {
-        let stages: Vec<_> = stages.iter().map(|stage| described(stage, host)).collect();
-        print_json(&json!({"capability": spec.capability.name, "stages": stages}));
+        let stages: Vec<_> = stages
+            .iter()
+            .map(|stage| described(stage, &compiled.host))
+            .collect();
+        print_json(&json!({"capability": compiled.spec.capability.name, "stages": stages}));
         return Ok(Status::Ok);
     }
     let mut sections = vec![matrix(&stages).trim_end().to_owned()];
     for stage in &stages {
-        match &stage.plans {
-            Err(refusal) => sections.push(escape_line(&format!("If it is to run, {refusal}"))),
-            Ok(plans) => {
-                for plan in plans {
-                    sections.push(paint(BOLD, heading(stage, plan)));
-                    let mut clauses = plan.clauses.clone();
-                    if stage.is_command {
-                        clauses.retain(|clause| !binds_only_a_model(clause, plan));
-                    }
-                    sections.extend(clauses_in_words(plan, &clauses));
-                }
+        if let Some(refusal) = stage.refusal() {
+            sections.push(escape_line(&format!("If it is to run, {refusal}")));
+        }
+        for plan in stage.plans() {
+            sections.push(paint(BOLD, heading(stage, plan)));
+            let mut clauses = plan.clauses.clone();
+            if stage.is_command() {
+                clauses.retain(|clause| !binds_only_a_model(clause, plan));
             }
+            sections.extend(clauses_in_words(plan, &clauses));
         }
     }
     print(sections.join("\n\n"));
@@ -62,38 +62,38 @@ fn binds_only_a_model(row: &Enforcement, plan: &Plan) -> bool {
         || plan.withheld.values().any(|by| *by == name)
 }
 
-fn described(stage: &PlannedStage, host: &Host) -> Value {
-    let answer_schema = stage.spec.capability.output.answer_schema();
+fn described(stage: &CompiledStage, host: &Host) -> Value {
+    let answer_schema = stage.capability.output.answer_schema();
     let mut plans = Vec::new();
-    for plan in stage.plans.iter().flatten() {
-        plans.push(if stage.is_command {
+    for plan in stage.plans() {
+        plans.push(if stage.is_command() {
             json!(**plan)
         } else {
             as_json(plan, &invocation(plan, host, answer_schema.as_ref()))
         });
     }
-    json!({"stage": stage.path, "plans": plans, "refused": stage.plans.as_ref().err()})
+    json!({"stage": stage.label.to_string(), "plans": plans, "refused": stage.refusal()})
 }
 
-fn heading(stage: &PlannedStage, plan: &Plan) -> String {
-    let work = if stage.is_command {
+fn heading(stage: &CompiledStage, plan: &Plan) -> String {
+    let work = if stage.is_command() {
         "a command, with no model".into()
     } else {
         title(plan)
     };
-    format!("Stage {}: {work}", stage.path)
+    format!("Stage {}: {work}", stage.label)
 }
 
 /// A column for each stage and backend, and a row for each tool.
-fn matrix(stages: &[PlannedStage]) -> String {
+fn matrix(stages: &[&CompiledStage]) -> String {
     let mut titles = vec!["STAGE".to_owned()];
     let mut backends = vec!["backend".to_owned()];
     let mut plans = Vec::new();
     let mut tools = BTreeSet::from_iter(Tool::all());
     for stage in stages {
-        for plan in stage.plans.iter().flatten() {
-            titles.push(stage.path.clone());
-            backends.push(escape_line(if stage.is_command {
+        for plan in stage.plans() {
+            titles.push(stage.label.to_string());
+            backends.push(escape_line(if stage.is_command() {
                 "none"
             } else {
                 &plan.backend

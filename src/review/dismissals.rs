@@ -1,54 +1,51 @@
-//! Which baseline a stage's findings are compared with.
+//! The known and dismissed findings that are in force for a review.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::Path;
 
-use super::RunSpec;
-use super::cache::memory_folder;
+use super::baseline::{Baseline, WORKSPACE_FILE};
+use super::findings::Finding;
+use super::selection::{Range, Selection};
+use super::{ReviewRequest, ReviewedFiles, memory_folder};
 use crate::base::private;
 use crate::base::text::count;
-use crate::capability::manifest::Output;
-use crate::config::Host;
-use crate::review::baseline::{Baseline, WORKSPACE_FILE};
-use crate::review::findings::Finding;
-use crate::review::selection::{Range, Selection};
+use crate::state::store::Store;
 use crate::types::Failure;
 use crate::workspace::git::Rename;
-use crate::workspace::{RelPath, Tree, View};
+use crate::workspace::{RelPath, Tree, View, Workspace};
 
-/// The workspace's own baseline from `trusted`, with the one that the user gave. `view` is the
-/// stage's.
-pub(super) fn of_stage(
-    spec: &RunSpec,
-    host: &Host,
-    trusted: &View,
-    view: &View,
-    range: Option<&Range>,
-    selection: &mut Selection,
+/// The file, in the folder of remembered reviews, of what the user dismissed on this machine.
+const OWN_FILE: &str = "dismissed.json";
+
+/// The workspace's own baseline, with the one that the user gave.
+pub(super) fn in_force(
+    request: &ReviewRequest,
+    files: &ReviewedFiles,
+    memory: Option<&Path>,
+    notices: &mut Vec<String>,
 ) -> Result<Baseline, Failure> {
-    if spec.capability.output != Output::Findings {
-        return Ok(Baseline::default());
-    }
-    let options = &spec.options;
-    let mut baseline = Baseline::of_workspace(trusted)?;
-    if let Some(range) = range
-        && options.trust.is_none()
+    let mut baseline = Baseline::of_workspace(request.trusted)?;
+    if let Some(range) = request.range
+        && !request.trusts_a_revision
         && !baseline.is_empty()
     {
-        let reverted = revert_additions(&mut baseline, range, trusted, host)?;
+        let own = memory.map(own_dismissals).unwrap_or_default();
+        let reverted = revert_additions(&mut baseline, range, request.trusted, &own)?;
         if reverted > 0 {
-            selection.notices.push(format!(
+            notices.push(format!(
                 "this change adds {} to {WORKSPACE_FILE}, which will count once it is merged; \
                  --trust REV takes the rules from another revision",
                 count(reverted, "finding")
             ));
         }
     }
-    if options.writes_baseline {
+    if request.options.writes_baseline {
         baseline = baseline.dismissals();
     }
-    baseline.extend(options.baseline.clone().unwrap_or_default());
-    baseline.follow(&present_paths(&baseline, view, selection));
+    if let Some(given) = &request.options.baseline {
+        baseline.extend(given.clone());
+    }
+    baseline.follow(&present_paths(&baseline, &files.view, &files.selection));
     Ok(baseline)
 }
 
@@ -58,9 +55,10 @@ fn revert_additions(
     baseline: &mut Baseline,
     range: &Range,
     trusted: &View,
-    host: &Host,
+    own: &Baseline,
 ) -> Result<usize, Failure> {
-    let tip = host.workspace.git().tip(&range.target)?;
+    let workspace = trusted.tree.workspace();
+    let tip = workspace.git().tip(&range.target)?;
     if tip == range.base {
         return Ok(0);
     }
@@ -68,36 +66,34 @@ fn revert_additions(
         let rules = trusted.rules.clone();
         Baseline::of_workspace(&View { tree, rules }).ok()
     };
-    let base = stored_in(range.base_tree(&host.workspace)?).unwrap_or_default();
+    let base = stored_in(range.base_tree(workspace)?).unwrap_or_default();
     // If the committed file cannot be read, any entry may have come with it.
-    let tip = stored_in(Tree::of_object(&host.workspace, &tip)?.into())
-        .unwrap_or_else(|| baseline.clone());
-    Ok(baseline.revert_additions(&base, &tip, &own_dismissals(host)))
+    let tip =
+        stored_in(Tree::of_object(workspace, &tip)?.into()).unwrap_or_else(|| baseline.clone());
+    Ok(baseline.revert_additions(&base, &tip, own))
 }
 
 /// Notes in the store that the user dismissed a finding, so that it stays so once committed.
 pub(crate) fn remember_dismissal(
-    host: &Host,
+    store: &Store,
+    workspace: &Workspace,
     finding: &Finding,
     reported: &[Finding],
     reason: &str,
 ) -> std::io::Result<()> {
-    let Some(file) = own_file(host) else {
+    let Some(memory) = memory_folder(store, workspace) else {
         return Ok(());
     };
-    let mut own = own_dismissals(host);
+    let mut own = own_dismissals(&memory);
     own.dismiss(finding, reported, reason);
-    private::make_folder(file.parent().unwrap_or(&file))?;
-    private::replace(&file, serde_json::to_vec(&own)?)
+    private::make_folder(&memory)?;
+    private::replace(&memory.join(OWN_FILE), serde_json::to_vec(&own)?)
 }
 
-fn own_file(host: &Host) -> Option<PathBuf> {
-    Some(memory_folder(host)?.join("dismissed.json"))
-}
-
-fn own_dismissals(host: &Host) -> Baseline {
-    let bytes = own_file(host).and_then(|file| std::fs::read(file).ok());
-    serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
+/// A file that is missing or damaged counts as empty, which hides fewer findings.
+fn own_dismissals(memory: &Path) -> Baseline {
+    let bytes = std::fs::read(memory.join(OWN_FILE)).unwrap_or_default();
+    serde_json::from_slice(&bytes).unwrap_or_default()
 }
 
 /// The present path of each renamed file, by its old one. Git's history is searched only for the

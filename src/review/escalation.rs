@@ -1,28 +1,26 @@
-//! The stage that `--escalate` adds: a strong model judges only the suspect places.
+//! `--escalate`: a strong model judges only the suspect places.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::Arc;
+use std::io;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::panel::Assignment;
-use super::scheduler::PassResult;
-use super::stage::Stage;
+use super::cache::{KeptFile, KeptPass};
+use super::findings::{Decision, Finding, Judgement, Report, Severity};
+use super::selection::{is_added_secret, numbered};
+use super::{FinishedPass, Review, ReviewedFiles};
 use crate::base::text::{clip, escape_line};
-use crate::capability::manifest::Step;
-use crate::plan::Plan;
-use crate::review::findings::{Decision, Finding, Judgement, Report, Severity};
-use crate::review::selection::{Selection, numbered};
-use crate::types::{Failure, StageKind, Status};
+use crate::types::{Failure, Status};
 
-const STEP: &str = "escalate";
+/// The name of the step that judges.
+pub(crate) const STEP: &str = "escalate";
 const CONTEXT_LINES: usize = 8;
-/// The suspects in one part.
+/// The suspects in one question.
 const BATCH: usize = 25;
-const INSTRUCTION: &str = "A first reviewer reported the suspects above. Do not look for new problems. Judge each suspect against the source, \
+pub(crate) const INSTRUCTION: &str = "A first reviewer reported the suspects above. Do not look for new problems. Judge each suspect against the source, \
     and read more of it if the excerpt does not settle the matter. Give a verdict for every id: `confirmed` if the problem is real and its \
     severity is right, `regraded` with the right severity if it is real, or `rejected` if it is not. Give the reason in a sentence or two.";
 
@@ -51,82 +49,91 @@ fn verdicts_schema(suspects: usize) -> Value {
     json!({"type": "object", "properties": {"verdicts": verdicts}, "required": ["verdicts"]})
 }
 
-/// The stage that judges the scan's findings. It has the scan's contract and system prompt, and
-/// its parts are batches of suspects.
-pub(crate) fn stage(scan: &Stage, plan: &Arc<Plan>, suspects: &[Finding]) -> Stage {
-    let mut prompts = scan.prompts.clone();
-    // An input's name is in lower case, so this variable cannot hide one.
-    if let Some(files) = prompts.part_variable.replace("Suspects".into()) {
-        prompts.values.insert(files, "-".into());
+/// What the strong model is asked about one batch of suspects.
+pub(crate) struct Question {
+    pub text: String,
+    pub answer_schema: Value,
+    /// Their indexes among the report's findings.
+    suspects: Vec<usize>,
+}
+
+impl Review {
+    /// No model may reject a secret, since it has not seen the value.
+    pub(crate) fn questions(&self, report: &Report) -> Vec<Question> {
+        let findings = &report.findings;
+        let mut suspects = Vec::from_iter(0..findings.len());
+        suspects.retain(|index| !is_added_secret(&findings[*index]));
+        let question = |batch: &[usize]| Question {
+            text: describe(&self.files, batch.iter().map(|index| &findings[*index])),
+            answer_schema: verdicts_schema(batch.len()),
+            suspects: batch.to_vec(),
+        };
+        suspects.chunks(BATCH).map(question).collect()
     }
-    prompts.user = "{{ Suspects }}".into();
-    let step = Step {
-        name: STEP.into(),
-        prompt: INSTRUCTION.into(),
-        paths: Vec::new(),
-    };
-    let batches = || suspects.chunks(BATCH);
-    Stage {
-        kind: Some(StageKind::Escalation),
-        label: scan.label.clone(),
-        capability: scan.capability.clone(),
-        assignments: vec![Assignment::new(step, vec![plan.clone()], true)],
-        is_chain: false,
-        view: scan.view.clone(),
-        folder: scan.folder.clone(),
-        selection: Selection::of_texts(batches().map(|batch| describe(scan, batch))),
-        prompts,
-        answer_schemas: batches()
-            .map(|batch| verdicts_schema(batch.len()).into())
-            .collect(),
-        names_backends: scan.names_backends,
-        baseline: Default::default(),
-        dismissed: Default::default(),
-        cache: None,
-        passes: Vec::new(),
+
+    /// The model and the answer of an earlier pass on the very same question, which `key` stands
+    /// for, if the files that it read are unchanged.
+    pub(crate) fn kept_verdicts(&self, key: &str) -> Option<(Option<String>, Value)> {
+        if self.is_fresh {
+            return None;
+        }
+        let pass = self.cache.as_ref()?.load(key).pop()?;
+        let mut seen = pass.seen.iter();
+        if !seen.all(|(file, hash)| self.files.content_hash(file) == *hash) {
+            return None;
+        }
+        Some((pass.model, pass.answer))
+    }
+
+    pub(crate) fn keep_verdicts(&self, key: &str, pass: FinishedPass) -> io::Result<()> {
+        let Some(cache) = &self.cache else {
+            return Ok(());
+        };
+        let (identity, pieces) = (key.into(), 1);
+        let kept = KeptPass {
+            reviewed: BTreeMap::from([(STEP.into(), KeptFile { identity, pieces })]),
+            seen: pass.files_read,
+            model: pass.model,
+            answer: pass.answer,
+            ..KeptPass::default()
+        };
+        cache.save(key, 0, kept)
     }
 }
 
-/// Whether an answer has a usable verdict for each suspect. Its schema only counts them.
-pub(crate) fn is_complete(answer: &Value) -> bool {
-    let mut verdicts = Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default();
-    let total = verdicts.len();
-    verdicts.retain(|verdict| verdict.decision != Decision::Regraded || verdict.severity.is_some());
-    let ids: BTreeSet<_> = verdicts.iter().map(|verdict| verdict.id as usize).collect();
-    ids.len() == total
-}
-
-/// Applies the stage's verdicts. A finding that gets none stays as it was, and still counts.
-pub(crate) fn apply(report: &mut Report, passes: &mut [PassResult]) {
-    passes.sort_by_key(|pass| pass.report.part);
-    for (suspects, pass) in report.findings.chunks_mut(BATCH).zip(passes) {
-        let Some(answer) = &pass.answer else { continue };
+impl Question {
+    /// Applies the verdicts of the backend `by`. A finding that gets none stays as it was and
+    /// still counts, and the answer is then a failure.
+    pub(crate) fn apply(
+        &self,
+        answer: &Value,
+        by: &str,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
         for verdict in Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default() {
-            judge(
-                &mut suspects[verdict.id as usize - 1],
-                &verdict,
-                &pass.plan.backend,
-            );
+            let suspect = self.suspects[verdict.id as usize - 1];
+            judge(&mut report.findings[suspect], &verdict, by);
         }
-        if suspects.iter().any(|suspect| suspect.escalation.is_none()) {
-            let failure = Failure::new(
-                Status::InvalidOutput,
-                "the strong model left a finding without a verdict",
-            );
-            pass.report.status = failure.status;
-            pass.report.error = Some(failure);
+        let mut suspects = self.suspects.iter();
+        if suspects.any(|index| report.findings[*index].escalation.is_none()) {
+            let message = "the strong model left a finding without a verdict";
+            return Err(Failure::new(Status::InvalidOutput, message));
         }
+        Ok(())
     }
+}
+
+/// Sets the rejected findings apart, once all verdicts are applied.
+pub(crate) fn conclude(report: &mut Report) {
     let is_rejected = |finding: &mut Finding| {
-        finding
-            .escalation
-            .as_ref()
-            .is_some_and(|judgement| judgement.decision == Decision::Rejected)
+        let judgement = finding.escalation.as_ref();
+        judgement.is_some_and(|judgement| judgement.decision == Decision::Rejected)
     };
     report.rejected = report.findings.extract_if(.., is_rejected).collect();
+    super::findings::sort(&mut report.findings);
 }
 
-fn describe(scan: &Stage, suspects: &[Finding]) -> String {
+fn describe<'a>(files: &ReviewedFiles, suspects: impl Iterator<Item = &'a Finding>) -> String {
     let mut text = String::new();
     for (id, finding) in (1..).zip(suspects) {
         let mut detail = finding.detail.clone();
@@ -141,18 +148,18 @@ fn describe(scan: &Stage, suspects: &[Finding]) -> String {
         let _ = writeln!(text, "=== Suspect {id}: {place} ({}) ===", finding.severity);
         let _ = writeln!(text, "{}", escape_line(&finding.title));
         let _ = writeln!(text, "{}", escape_line(&clip(&detail, 3000)));
-        let _ = writeln!(text, "{}", clip(&excerpt(scan, finding), 8000));
+        let _ = writeln!(text, "{}", clip(&excerpt(files, finding), 8000));
     }
     text
 }
 
 /// The lines around a finding. For a change they are as the first reviewer saw them, since the
 /// fault may be a removed line.
-fn excerpt(scan: &Stage, finding: &Finding) -> String {
+fn excerpt(files: &ReviewedFiles, finding: &Finding) -> String {
     let line = finding.line.unwrap_or(1);
     let length = finding.end_line.map_or(0, |end| end - line).min(40) + 2 * CONTEXT_LINES + 1;
-    if scan.selection.is_change
-        && let Some(listing) = scan.selection.listing(&finding.file)
+    if files.selection.is_change
+        && let Some(listing) = files.selection.listing(&finding.file)
     {
         let hunks = listing.body();
         let gutter = format!("{line}\t");
@@ -173,7 +180,7 @@ fn excerpt(scan: &Stage, finding: &Finding) -> String {
         }
     }
     let first = line.saturating_sub(CONTEXT_LINES).max(1);
-    let source = scan.source_of(&finding.file).unwrap_or_default();
+    let source = files.source_of(&finding.file).unwrap_or_default();
     numbered(first, source.lines().skip(first - 1).take(length))
 }
 

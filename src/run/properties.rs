@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
-use super::planned_stages;
+use super::{Purpose, compile};
 use crate::config::{Config, Host, Profiles};
 use crate::run::{Options, RunSpec};
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
@@ -162,7 +162,10 @@ fn no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds(cases: u32) {
         |(levels, by_profile, by_flag, (consent, is_assigned))| {
             let folder = TestFolder::new();
             write_manifests(&folder, &levels);
-            let host = host_with(&folder, &json!({"kind": "gemini", "forbids": by_profile}));
+            let host = Arc::new(host_with(
+                &folder,
+                &json!({"kind": "gemini", "forbids": by_profile}),
+            ));
             let mut options = Options::default();
             options.flags.forbid = by_flag.iter().cloned().collect();
             options.flags.consent = consent;
@@ -171,17 +174,11 @@ fn no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds(cases: u32) {
             } else {
                 options.backends.push("p".into());
             }
-            let catalog = folder.catalog();
-            let spec = RunSpec {
-                capability: catalog.find("c0").unwrap().capability,
-                inputs: Default::default(),
-                folder: folder.path(""),
-                stdin: None,
-                steps: Vec::new(),
-                options,
-            };
-            let stages = planned_stages(&spec, true, &host, &catalog).unwrap();
-            let plan = &stages[0].plans.as_ref().unwrap()[0];
+            let catalog = Arc::new(folder.catalog());
+            let capability = catalog.find("c0").unwrap().capability;
+            let spec = RunSpec::new(capability, folder.path(""), options);
+            let compiled = compile(spec, Purpose::DryRun, &host, &catalog).unwrap();
+            let plan = compiled.stages()[0].plans()[0];
 
             let workflows = &levels[..levels.len() - 1];
             for tool in Tool::all() {

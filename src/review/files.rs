@@ -1,34 +1,78 @@
-//! From the passes' answers to findings that are placed in the source and merged.
+//! The files that a review sees, and placing a model's claims in them.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::scheduler::PassResult;
-use super::stage::Stage;
-use crate::review::findings::locate::{fingerprint, squeeze};
-use crate::review::findings::{self, Claim, Finding, SourceFile};
-use crate::review::selection::STDIN;
-use crate::workspace::MAX_FILE_BYTES;
+use super::findings::locate::{fingerprint, squeeze};
+use super::findings::{self, Claim, Finding, SourceFile};
+use super::selection::{Part, STDIN, Selection};
+use crate::base::text::sha256;
 use crate::workspace::secrets::MASK_PREFIX;
+use crate::workspace::{MAX_FILE_BYTES, View};
 
 const NEARBY_LINES: usize = 3;
+/// The most that the names of the files in other parts take in a prompt.
+const MAX_NAMES_BYTES: usize = 2000;
 
-impl PassResult {
-    /// The findings as the model gave them.
-    pub(crate) fn claims(&self) -> Vec<Claim> {
-        let Some(answer) = &self.answer else {
-            return Vec::new();
-        };
-        Vec::deserialize(&answer["findings"]).expect("the answer met its schema")
+pub(crate) struct ReviewedFiles {
+    pub view: View,
+    /// The user's current folder.
+    pub folder: PathBuf,
+    pub selection: Arc<Selection>,
+}
+
+/// The findings as the model gave them.
+pub(super) fn claims_in(answer: &Value) -> Vec<Claim> {
+    Vec::deserialize(&answer["findings"]).expect("the answer met its schema")
+}
+
+/// A hash of a file's bytes. It is empty for a file that is missing or may not be read.
+pub(crate) fn content_hash(view: &View, file: &str) -> String {
+    match view.bytes(file, MAX_FILE_BYTES) {
+        Ok((_, bytes)) => sha256(bytes),
+        Err(_) => String::new(),
     }
 }
 
-impl Stage {
+impl Selection {
+    /// The selected files that a part lacks and is told of, and how many more there are.
+    pub(crate) fn files_beside(&self, part: &Part) -> (Vec<&str>, usize) {
+        // Whole files are named only if they fit one part: a list of thousands would tell nothing.
+        if !self.is_change && self.parts.len() > 1 {
+            return (Vec::new(), 0);
+        }
+        let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
+        let (mut named, mut bytes) = (Vec::new(), 0);
+        for listing in self
+            .listings
+            .iter()
+            .filter(|listing| !own.contains(&listing.path))
+        {
+            if bytes > MAX_NAMES_BYTES {
+                break;
+            }
+            bytes += listing.path.len() + ", ".len();
+            named.push(listing.path.as_str());
+        }
+        let unnamed = self.listings.len() - own.len() - named.len();
+        (named, unnamed)
+    }
+}
+
+impl ReviewedFiles {
+    pub(super) fn content_hash(&self, file: &str) -> String {
+        match self.selection.sources.get(file) {
+            Some(text) if file == STDIN => sha256(text),
+            _ => content_hash(&self.view, file),
+        }
+    }
+
     /// The text of a file that a finding names, if this stage may read it.
-    pub(crate) fn source_of(&self, file: &str) -> Option<String> {
+    pub(super) fn source_of(&self, file: &str) -> Option<String> {
         if let Some(text) = self.selection.sources.get(file) {
             return Some(text.clone());
         }
@@ -36,7 +80,7 @@ impl Stage {
     }
 
     /// A file's path from the workspace root, however the model spelt it.
-    pub(crate) fn canonical(&self, file: &str) -> String {
+    pub(super) fn canonical(&self, file: &str) -> String {
         let spellings: [PathBuf; 3] = [
             file.into(),
             self.folder.join(file),
@@ -51,44 +95,9 @@ impl Stage {
         if is_stdin { STDIN } else { file }.into()
     }
 
-    /// What the model is told of each file's dismissed findings. With no selection, that is all files.
-    pub(crate) fn notes_on_dismissals(&self) -> BTreeMap<String, String> {
-        self.baseline.notes_by_file(|file| {
-            let is_in_view =
-                self.selection.listings.is_empty() || self.selection.listing(file).is_some();
-            if is_in_view {
-                self.source_of(file)
-            } else {
-                None
-            }
-        })
-    }
-
-    /// The findings of a kept answer that are neither dismissed nor known.
-    pub(crate) fn open_findings_in(&self, answer: &Value) -> Vec<Finding> {
-        let claims = Vec::<Claim>::deserialize(&answer["findings"]).unwrap_or_default();
-        self.baseline.hide_known(self.place_all(claims))
-    }
-
-    pub(crate) fn findings_of(&self, passes: &[PassResult]) -> Vec<Finding> {
-        let mut all = Vec::new();
-        for pass in passes {
-            for mut finding in self.place_all(pass.claims()) {
-                // A finding that names no step of its pass belongs to all of them.
-                finding.steps.retain(|step| pass.steps.contains(step));
-                if finding.steps.is_empty() {
-                    finding.steps.extend(pass.steps.clone());
-                }
-                finding.found_by.insert(pass.plan.backend.clone());
-                finding.outside_change = self.selection.is_outside_change(&finding);
-                all.push(finding);
-            }
-        }
-        findings::merge(all)
-    }
-
-    /// Checks claims against their files, each of which is read once.
-    fn place_all(&self, mut claims: Vec<Claim>) -> Vec<Finding> {
+    /// Checks an answer's claims against their files, each of which is read once.
+    pub(super) fn place_claims(&self, answer: &Value) -> Vec<Finding> {
+        let mut claims = claims_in(answer);
         for claim in &mut claims {
             claim.file = self.canonical(&claim.file);
         }

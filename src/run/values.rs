@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::capability::manifest::{
-    Action, FOLDER, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec,
+    Action, Capability, FOLDER, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec, Workflow,
 };
 use crate::capability::{expression, template};
 use crate::config::Host;
@@ -31,15 +31,20 @@ struct StageResult<'a> {
 
 impl Values {
     /// The inputs, and no result yet.
-    pub(crate) fn new(workflow: &RunSpec, host: &Host) -> Result<Values, Failure> {
-        let mut all = inputs::complete(workflow)?;
+    pub(crate) fn new(
+        workflow: &Capability,
+        inputs: &Map<String, Value>,
+        spec: &RunSpec,
+        host: &Host,
+    ) -> Values {
+        let mut all = inputs.clone();
         let mut files = None;
-        if let Some(name) = workflow.capability.input_of_kind(InputKind::Files) {
+        if let Some(name) = workflow.input_of_kind(InputKind::Files) {
             all[name] = json!(inputs::strings(&all[name]));
             files = Some(all[name].clone());
         }
         let mut stages = Map::new();
-        for stage in workflow.capability.stages() {
+        for stage in workflow.stages() {
             let result = StageResult {
                 status: SKIPPED.into(),
                 output: &Value::Null,
@@ -48,12 +53,12 @@ impl Values {
             stages.insert(stage.name.clone(), json!(result));
         }
         all.insert(LOCALE.into(), inputs::locale(&host.env).into());
-        let folder = workflow.folder.strip_prefix(host.workspace.root());
+        let folder = spec.folder.strip_prefix(host.workspace.root());
         all.entry(FOLDER)
             .or_insert(folder.unwrap_or("".as_ref()).to_string_lossy().into());
         all.insert(ROUND.into(), 1.into());
         all.insert(STAGES.into(), stages.into());
-        Ok(Values { all, files })
+        Values { all, files }
     }
 
     pub(crate) fn set_round(&mut self, round: u32) {
@@ -66,6 +71,12 @@ impl Values {
             output: &report.output,
             changes: &report.changes,
         });
+    }
+
+    /// The results that one round takes over from the round before.
+    pub(crate) fn carried_over(&self, workflow: &Workflow) -> Vec<Value> {
+        let names = workflow.read_in_next_round().into_iter();
+        names.map(|name| self.all[STAGES][name].clone()).collect()
     }
 
     /// Whether its `when` lets a stage run.
@@ -94,14 +105,18 @@ impl Values {
         expression::holds(condition, &self.all).map_err(|why| fault(stage, "stop_when", &why))
     }
 
-    /// One word for each template, whatever it holds.
+    /// A command's words: one for each template, whatever it holds.
     pub(crate) fn words(&self, stage: &StageSpec) -> Result<Vec<String>, Failure> {
-        let render =
-            |word| template::render(word, &self.all).map_err(|why| fault(stage, "run", &why));
-        stage.templates().into_iter().map(render).collect()
+        let Action::Run { run } = &stage.action else {
+            return Ok(Vec::new());
+        };
+        let render = |word: &String| {
+            template::render(word, &self.all).map_err(|why| fault(stage, "run", &why))
+        };
+        run.iter().map(render).collect()
     }
 
-    /// A stage's inputs: the workflow's files, and those of `with`.
+    /// A stage's inputs: the workflow's files, those of `with`, and the defaults.
     pub(crate) fn inputs(&self, stage: &StageSpec) -> Result<Map<String, Value>, Failure> {
         let mut inputs = Map::new();
         let Action::Use { uses, with } = &stage.action else {
@@ -115,7 +130,7 @@ impl Values {
             let value = value.map_err(|why| fault(stage, &format!("with.{name}"), &why))?;
             inputs.insert(name.clone(), value);
         }
-        Ok(inputs)
+        inputs::complete(uses, &inputs)
     }
 
     /// A template that is one `{{ ... }}` keeps its value's type, unless the input takes text.

@@ -1,0 +1,244 @@
+//! A `findings` input: the open findings of past reviews, or those that a workflow hands over.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::baseline::Baseline;
+use super::findings::{Finding, Report};
+use crate::base::text::{count, escape_line};
+use crate::state::record::Record;
+use crate::state::store::Store;
+use crate::state::undo::History;
+use crate::types::{Change, Failure, Start, suggest};
+use crate::workspace::View;
+
+#[derive(Default)]
+pub(crate) struct OpenFindings {
+    pub findings: Vec<Finding>,
+    /// The runs that they come from. Empty if a workflow handed them over.
+    pub reviews: Vec<Start>,
+    pub notices: Vec<String>,
+}
+
+struct PastReview {
+    record: Record,
+    /// The latest report of each of its stages, the last first.
+    reports: Vec<Report>,
+}
+
+impl OpenFindings {
+    /// `given` is the input's value, and `ids` picks some of the findings. What is dismissed in
+    /// `trusted`, or lies outside `view`, is left out.
+    pub(crate) fn find(
+        given: &Value,
+        ids: &[&str],
+        store: Result<Store, Failure>,
+        trusted: &View,
+        view: &View,
+    ) -> Result<OpenFindings, Failure> {
+        let mut open = OpenFindings::default();
+        if let Ok(handed) = Vec::deserialize(given) {
+            open.findings = handed;
+        } else {
+            open.look_up(given.as_str(), ids, &store?)?;
+            let baseline = Baseline::of_workspace(trusted)?;
+            open.findings
+                .retain(|finding| !baseline.has_dismissed(finding));
+            if let [review] = &open.reviews[..] {
+                let total = count(open.findings.len(), "open finding");
+                open.notices
+                    .push(format!("the review {} has {total}", review.run_id));
+            }
+        }
+        open.keep_only(ids)?;
+        if view.rules.narrows_reading() {
+            let is_hidden =
+                |finding: &mut Finding| view.rules.may_read(finding.file.as_ref(), false).is_err();
+            let hidden = open.findings.extract_if(.., is_hidden).count();
+            if hidden > 0 {
+                let hidden = count(hidden, "finding");
+                open.notices.push(format!(
+                    "left out, as outside this contract's scope: {hidden}"
+                ));
+            }
+        }
+        Ok(open)
+    }
+
+    /// Takes the findings of the named run. By default, each id comes from the last review that
+    /// knows it, and with no ids all come from the last review that had anything to look at.
+    fn look_up(&mut self, run: Option<&str>, ids: &[&str], store: &Store) -> Result<(), Failure> {
+        if let Some(id) = run {
+            let review = PastReview::new(Record::read(&store.find_run(id)?)?);
+            if review.reports.is_empty() {
+                let Start {
+                    run_id, capability, ..
+                } = review.record.start;
+                let message =
+                    format!("run {run_id} of `{capability}` has no findings as its output");
+                return Err(Failure::refused(message)
+                    .hint("name a review; `yori-code runs` lists the runs"));
+            }
+            self.add(&review, |_| true);
+            return Ok(());
+        }
+        let mut reviews = finished_reviews(store).peekable();
+        if reviews.peek().is_none() {
+            return Err(Failure::refused("this workspace has no finished review")
+                .hint("run a review first"));
+        }
+        if ids.is_empty() {
+            let last = reviews.next().expect("there is one");
+            if last.had_anything_to_look_at() {
+                self.add(&last, |_| true);
+            } else {
+                let earlier = reviews.find(PastReview::had_anything_to_look_at);
+                self.add(&earlier.unwrap_or(last), |_| true);
+            }
+            return Ok(());
+        }
+        let mut wanted = ids.to_vec();
+        while !wanted.is_empty()
+            && let Some(review) = reviews.next()
+        {
+            let known: Vec<_> = wanted.extract_if(.., |id| review.knows(id)).collect();
+            if !known.is_empty() {
+                // The review's other findings come too, unless an id of theirs is settled already.
+                self.add(&review, |id| known.contains(&id) || !ids.contains(&id));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a review's open findings, once each. One that a later stage saw fixed is not open.
+    fn add(&mut self, review: &PastReview, is_wanted: impl Fn(&str) -> bool) {
+        let mut settled: Vec<String> = self.findings.iter().map(|open| open.id.clone()).collect();
+        for report in &review.reports {
+            let new = report
+                .findings
+                .iter()
+                .filter(|finding| is_wanted(&finding.id) && !settled.contains(&finding.id));
+            self.findings.extend(new.cloned());
+            settled.extend(
+                report
+                    .findings
+                    .iter()
+                    .chain(&report.fixed)
+                    .map(|known| known.id.clone()),
+            );
+        }
+        self.reviews.push(review.record.start.clone());
+    }
+
+    /// With no ids, all are kept.
+    fn keep_only(&mut self, ids: &[&str]) -> Result<(), Failure> {
+        let known: Vec<_> = self
+            .findings
+            .iter()
+            .map(|finding| finding.id.as_str())
+            .collect();
+        if let Some(unknown) = ids.iter().find(|id| !known.contains(id)) {
+            let refusal = Failure::refused(format!("there is no open finding `{unknown}`"));
+            return Err(refusal.hint(suggest(unknown, &known)));
+        }
+        if !ids.is_empty() {
+            self.findings
+                .retain(|finding| ids.contains(&finding.id.as_str()));
+        }
+        Ok(())
+    }
+
+    /// A past review has left nothing open, so no model need be asked.
+    pub(crate) fn leaves_nothing_to_do(&self) -> bool {
+        !self.reviews.is_empty() && self.findings.is_empty()
+    }
+
+    /// A notice that names the findings whose ids an answer does not mention. `changes` is set for
+    /// a stage that could write, and its text then gets a line for each of them.
+    pub(crate) fn account_for(
+        &self,
+        answer: &mut Value,
+        changes: Option<&[Change]>,
+    ) -> Option<String> {
+        if answer.is_null() || self.findings.is_empty() {
+            return None;
+        }
+        let said = answer.to_string();
+        let mut unanswered: Vec<_> = self.findings.iter().collect();
+        unanswered.retain(|finding| !said.contains(&finding.id));
+        if unanswered.is_empty() {
+            return None;
+        }
+        if let (Value::String(text), Some(changes)) = (answer, changes) {
+            text.push('\n');
+            for finding in &unanswered {
+                text.push_str(&format!("\n- {}", line_for_unanswered(finding, changes)));
+            }
+        }
+        let ids: Vec<_> = unanswered.iter().map(|finding| &*finding.id).collect();
+        let total = count(ids.len(), "finding");
+        Some(format!(
+            "the model said nothing of {total}: {}",
+            ids.join(", ")
+        ))
+    }
+}
+
+impl PastReview {
+    fn new(record: Record) -> PastReview {
+        let mut reports = Vec::new();
+        if let Some(outcome) = &record.outcome {
+            reports.extend(Report::deserialize(&outcome.output));
+            let mut seen = HashSet::new();
+            for stage in outcome.stages.iter().rev() {
+                // A record calls a stage's second time `review:2`.
+                let names = stage.stage.split('/').map(|name| name.split(':').next());
+                if seen.insert(Vec::from_iter(names)) {
+                    reports.extend(Report::deserialize(&stage.output));
+                }
+            }
+        }
+        PastReview { record, reports }
+    }
+
+    /// Whether it reported this finding, as open or as fixed.
+    fn knows(&self, id: &str) -> bool {
+        let mut known = self
+            .reports
+            .iter()
+            .flat_map(|report| report.findings.iter().chain(&report.fixed));
+        known.any(|finding| finding.id == id)
+    }
+
+    fn had_anything_to_look_at(&self) -> bool {
+        let mut outcome = self.record.outcome.iter();
+        outcome.any(|outcome| !outcome.steps.is_empty())
+            || self
+                .reports
+                .iter()
+                .any(|report| *report != Report::default())
+    }
+}
+
+/// The newest first. A review whose run was undone saw files that are gone, and is left out.
+fn finished_reviews(store: &Store) -> impl Iterator<Item = PastReview> {
+    store.runs().into_iter().filter_map(|run| {
+        let review = PastReview::new(Record::read(&run).ok()?);
+        let is_finished = review.record.outcome.as_ref()?.status.finished();
+        let is_undone = History::of(&run).is_ok_and(|history| history.undone);
+        (is_finished && !is_undone && !review.reports.is_empty()).then_some(review)
+    })
+}
+
+/// The line that a fixer's answer lacks for a finding. It says only what the engine saw.
+fn line_for_unanswered(finding: &Finding, changes: &[Change]) -> String {
+    let (id, file) = (&finding.id, &finding.file);
+    let outcome = if changes.iter().any(|change| change.path == *file) {
+        format!("not known to be fixed. The model changed {file}, but said nothing of this")
+    } else {
+        format!("not fixed. The model left {file} as it was, and gave no reason")
+    };
+    escape_line(&format!("{id}: {outcome} ({}).", finding.title))
+}

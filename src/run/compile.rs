@@ -1,0 +1,311 @@
+//! Compiles a capability into its stages. The run, the dry run, `explain`, consent and `verify`
+//! all take the result, so no workflow gets halfway and then lacks consent or a sandbox.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value};
+
+use super::continuing::Earlier;
+use super::panel::{Member, ModelStage, Staffing};
+use super::planning::Planner;
+use super::values::{Values, varies};
+use super::view::check_workspace;
+use super::{RunSpec, inputs};
+use crate::capability::catalog::Catalog;
+use crate::capability::manifest::{Capability, InputKind, StageSpec};
+use crate::config::Host;
+use crate::plan::Plan;
+use crate::review::Source;
+use crate::types::{Envelope, Failure, StageLabel, suggest};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// A local server is asked for its window.
+    Run,
+    DryRun,
+    /// There are no inputs, so every stage is compiled, whatever its `when` says.
+    Explain,
+}
+
+pub(crate) struct CompiledRun {
+    /// With what `--continue` takes from the earlier run filled in.
+    pub spec: RunSpec,
+    pub host: Arc<Host>,
+    pub catalog: Arc<Catalog>,
+    pub(super) earlier: Option<Earlier>,
+    /// The capability itself: one model stage, or the group of a workflow's stages.
+    pub root: CompiledStage,
+}
+
+pub(crate) struct CompiledStage {
+    /// The names of the stages that lead to it. It is empty for the root.
+    pub label: StageLabel,
+    /// As its workflow declares it. `None` for the root.
+    pub declared: Option<StageSpec>,
+    /// With the contract that is in force for it.
+    pub capability: Arc<Capability>,
+    /// Its inputs, if they follow from the run's inputs alone.
+    pub(super) inputs: Option<Map<String, Value>>,
+    /// The same for a command's words.
+    pub words: Option<Vec<String>>,
+    pub(super) work: Work,
+}
+
+pub(super) enum Work {
+    Model(Arc<ModelStage>),
+    Command(Arc<Plan>),
+    /// A workflow's stages, without those that the inputs rule out.
+    Group(Vec<CompiledStage>),
+    /// Its contract cannot be kept with these flags, or on this machine.
+    Refused(Failure),
+}
+
+pub(crate) fn compile(
+    mut spec: RunSpec,
+    purpose: Purpose,
+    host: &Arc<Host>,
+    catalog: &Arc<Catalog>,
+) -> Result<CompiledRun, Failure> {
+    let earlier = Earlier::take_up(&mut spec, host)?;
+    let mut inputs = None;
+    if purpose != Purpose::Explain {
+        check_workspace(host, &spec.options.flags.allowed_secrets)?;
+        inputs = Some(inputs::complete(&spec.capability, &spec.inputs)?);
+    }
+    let mut planner = Planner::new(&spec, purpose, host, catalog);
+    let (capability, label) = (&spec.capability, StageLabel::default());
+    let staffing = Staffing::new(&spec.options, host);
+    let work = work_of(capability, &label, inputs.as_ref(), &staffing, &mut planner)?;
+    let root = CompiledStage {
+        label,
+        declared: None,
+        capability: capability.clone(),
+        inputs,
+        words: None,
+        work,
+    };
+    Ok(CompiledRun {
+        spec,
+        host: host.clone(),
+        catalog: catalog.clone(),
+        earlier,
+        root,
+    })
+}
+
+/// Compiles a capability that has a prompt or stages. `inputs` is `None` if they are not known yet.
+fn work_of(
+    capability: &Arc<Capability>,
+    label: &StageLabel,
+    inputs: Option<&Map<String, Value>>,
+    staffing: &Staffing,
+    planner: &mut Planner,
+) -> Result<Work, Failure> {
+    if capability.workflow.is_none() {
+        return Ok(match ModelStage::compile(capability, staffing, planner) {
+            Ok(stage) => Work::Model(Arc::new(stage)),
+            Err(refusal) => Work::Refused(in_stage(label, refusal)),
+        });
+    }
+    check_stage_names(capability, staffing, planner.spec)?;
+    let values = inputs.map(|inputs| Values::new(capability, inputs, planner.spec, planner.host));
+    let mut stages = Vec::new();
+    for declared in capability.stages() {
+        if let Some(values) = &values
+            && values.rules_out(declared)?
+        {
+            continue;
+        }
+        let label = label.child(&declared.name, 1);
+        let own = Arc::new(capability.of_stage(declared));
+        let staffing = staffing.for_stage(&declared.name);
+        let (mut inputs, mut words) = (None, None);
+        if let Some(values) = &values
+            && !declared.templates().into_iter().any(varies)
+        {
+            if declared.is_command() {
+                words = Some(values.words(declared)?);
+            } else {
+                inputs = Some(
+                    values
+                        .inputs(declared)
+                        .map_err(|why| in_stage(&label, why))?,
+                );
+            }
+        }
+        let work = if declared.is_command() {
+            match planner.for_command(&own, &staffing) {
+                Ok(plan) => Work::Command(Arc::new(plan)),
+                Err(refusal) => Work::Refused(in_stage(&label, refusal)),
+            }
+        } else {
+            work_of(&own, &label, inputs.as_ref(), &staffing, planner)?
+        };
+        stages.push(CompiledStage {
+            label,
+            declared: Some(declared.clone()),
+            capability: own,
+            inputs,
+            words,
+            work,
+        });
+    }
+    Ok(Work::Group(stages))
+}
+
+/// Refuses a step, which no workflow has, and an `--assign` that names none of its stages.
+fn check_stage_names(
+    workflow: &Capability,
+    staffing: &Staffing,
+    spec: &RunSpec,
+) -> Result<(), Failure> {
+    let name = &workflow.name;
+    if let Some(step) = spec.steps.first() {
+        return Err(Failure::refused(format!(
+            "`{name}` has stages, and no step `{step}`"
+        )));
+    }
+    let stages: Vec<_> = workflow
+        .stages()
+        .iter()
+        .map(|stage| stage.name.as_str())
+        .collect();
+    for (target, _) in &staffing.assign {
+        let stage = target.split_once('/').map_or(&**target, |(outer, _)| outer);
+        if !stages.contains(&stage) {
+            let refusal = Failure::refused(format!("`{name}` has no stage `{stage}`"));
+            return Err(refusal.hint(suggest(stage, &stages)));
+        }
+    }
+    Ok(())
+}
+
+/// Says in which of a workflow's stages something failed.
+pub(super) fn in_stage(label: &StageLabel, mut failure: Failure) -> Failure {
+    if !label.is_root() {
+        failure.message = format!("stage `{label}`: {}", failure.message);
+    }
+    failure
+}
+
+impl CompiledStage {
+    /// The plan of each backend that works in this very stage, once each.
+    pub(crate) fn plans(&self) -> Vec<&Arc<Plan>> {
+        match &self.work {
+            Work::Command(plan) => vec![plan],
+            _ => self.members().iter().map(|member| &member.plan).collect(),
+        }
+    }
+
+    /// Those of them that ask a model.
+    pub(super) fn members(&self) -> &[Member] {
+        match &self.work {
+            Work::Model(stage) => &stage.members,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn refusal(&self) -> Option<&Failure> {
+        match &self.work {
+            Work::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_command(&self) -> bool {
+        self.declared.as_ref().is_some_and(StageSpec::is_command)
+    }
+
+    pub(super) fn writes(&self) -> bool {
+        self.plans().iter().any(|plan| plan.writes())
+    }
+
+    /// This stage and all that lie within it, in order.
+    pub(super) fn all(&self) -> Vec<&CompiledStage> {
+        let mut all = vec![self];
+        if let Work::Group(stages) = &self.work {
+            all.extend(stages.iter().flat_map(CompiledStage::all));
+        }
+        all
+    }
+}
+
+impl CompiledRun {
+    /// The stages that do work themselves, in order. A capability with a prompt has one.
+    pub(crate) fn stages(&self) -> Vec<&CompiledStage> {
+        let mut stages = self.root.all();
+        stages.retain(|stage| !matches!(stage.work, Work::Group(_)));
+        stages
+    }
+
+    /// Fails if any stage cannot run.
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        let (capability, options) = (&self.spec.capability, &self.spec.options);
+        if options.escalate.is_some() && !capability.has_review() {
+            return Err(Failure::refused(format!(
+                "--escalate needs findings, and `{}` reports none",
+                capability.name
+            )));
+        }
+        if let Some(refusal) = self.stages().iter().find_map(|stage| stage.refusal()) {
+            return Err(refusal.clone());
+        }
+        if !matches!(self.root.work, Work::Group(_)) {
+            return Ok(());
+        }
+        // A workflow selects its files only as it goes, so look for a mistyped revision or path now.
+        options.flags.source.range(&self.host.workspace.git())?;
+        self.check_paths()
+    }
+
+    /// A path need not exist if an earlier stage could make it, or a change may have deleted it.
+    fn check_paths(&self) -> Result<(), Failure> {
+        if self.spec.options.flags.source != Source::Paths || self.earlier.is_some() {
+            return Ok(());
+        }
+        for stage in self.stages() {
+            if let Some(inputs) = &stage.inputs
+                && let Some(name) = stage.capability.input_of_kind(InputKind::Files)
+            {
+                for path in inputs::strings(&inputs[name]) {
+                    if path != "-" && self.spec.folder.join(path).symlink_metadata().is_err() {
+                        return Err(Failure::refused(format!("{path} does not exist")));
+                    }
+                }
+            }
+            if stage.writes() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The envelope with what is known before the first stage.
+    pub(super) fn envelope(&self) -> Envelope {
+        let mut envelope = Envelope {
+            capability: Some(self.spec.capability.name.clone()),
+            ..Envelope::default()
+        };
+        let mut backends = IndexSet::new();
+        let mut models = IndexSet::new();
+        for stage in self.stages() {
+            for plan in stage.plans() {
+                envelope.granted.extend(plan.granted.clone());
+            }
+            if let Work::Model(stage) = &stage.work {
+                for worker in &stage.workers {
+                    backends.insert(worker.member.plan.backend.clone());
+                    models.insert(worker.member.plan.model.clone());
+                }
+            }
+        }
+        if !backends.is_empty() {
+            envelope.backend = Some(Vec::from_iter(backends).join(","));
+        }
+        if models.len() == 1 {
+            envelope.model = models.pop().flatten();
+        }
+        envelope
+    }
+}

@@ -1,0 +1,351 @@
+//! Carries out compiled stages, and takes the run's verdict over the latest result of each.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value};
+
+use super::answers::StageOutput;
+use super::compile::Work;
+use super::lifecycle::Run;
+use super::panel::ModelStage;
+use super::prepare::StageInput;
+use super::scheduler::{Connections, Scheduler};
+use super::{CompiledRun, CompiledStage, PreparedStage};
+use crate::base::text::clip_middle;
+use crate::gate::Gate;
+use crate::plan::Plan;
+use crate::review::{LatestReviews, all_reviewed};
+use crate::types::{
+    Change, Envelope, Failure, PassId, RoundReport, Skipped, StageKind, StageLabel, StageReport,
+    Status, StepReport, Usage,
+};
+use crate::workspace::Tree;
+
+/// The step under which a stage's command is recorded.
+const COMMAND_STEP: &str = "run";
+/// How much of a failed command's output its failure quotes.
+const MAX_QUOTED_BYTES: usize = 2000;
+
+pub(super) struct Executor<'a> {
+    pub run: &'a Run<'a>,
+    pub compiled: &'a Arc<CompiledRun>,
+    connections: &'a Connections,
+    results: Mutex<Results>,
+}
+
+/// What the stages of all levels have reported so far.
+#[derive(Default)]
+pub(super) struct Results {
+    steps: Vec<StepReport>,
+    /// Of a workflow's stages that do work themselves.
+    pub stages: Vec<StageReport>,
+    /// How many of those the user has been shown.
+    pub shown: usize,
+    /// What each stage left out the last time that it ran.
+    skipped: BTreeMap<String, Vec<Skipped>>,
+    reviews: LatestReviews,
+}
+
+/// One time that a stage is to run.
+pub(super) struct StageCall {
+    pub label: StageLabel,
+    /// With their defaults. For a command, `words` takes their place.
+    pub inputs: Map<String, Value>,
+    pub words: Vec<String>,
+    pub since: FilesNamed,
+}
+
+/// When a stage's files were named. What the run has changed since then is selected with them.
+#[derive(Clone, Default)]
+pub(super) struct FilesNamed {
+    /// The mark of the run's changes at that time.
+    pub mark: usize,
+    /// What the runs that this one continues changed, if they had the same files.
+    pub changed_before: Vec<Change>,
+}
+
+#[derive(Default)]
+pub(super) struct StageResult {
+    pub output: StageOutput,
+    /// The gravest of its failures.
+    pub failure: Option<Failure>,
+    pub usage: Usage,
+    /// For a workflow that may have several rounds.
+    pub rounds: Vec<RoundReport>,
+}
+
+impl StageResult {
+    pub(super) fn status(&self) -> Status {
+        self.failure
+            .as_ref()
+            .map_or(Status::Ok, |failure| failure.status)
+    }
+
+    pub(super) fn fail(&mut self, failure: Failure) {
+        if failure.status > self.status() {
+            self.failure = Some(failure);
+        }
+    }
+}
+
+impl From<Failure> for StageResult {
+    fn from(failure: Failure) -> StageResult {
+        StageResult {
+            failure: Some(failure),
+            ..StageResult::default()
+        }
+    }
+}
+
+impl Results {
+    pub(super) fn skipped(&self) -> Vec<Skipped> {
+        let mut all: Vec<_> = self.skipped.values().flatten().cloned().collect();
+        all.sort_by(|a, b| a.path.cmp(&b.path));
+        all.dedup();
+        all
+    }
+}
+
+impl<'a> Executor<'a> {
+    pub(super) fn new(
+        run: &'a Run<'a>,
+        compiled: &'a Arc<CompiledRun>,
+        connections: &'a Connections,
+    ) -> Executor<'a> {
+        Executor {
+            run,
+            compiled,
+            connections,
+            results: Mutex::default(),
+        }
+    }
+
+    pub(super) fn results(&self) -> MutexGuard<'_, Results> {
+        self.results.lock().expect("no holder panics")
+    }
+
+    /// Carries out the whole run, and completes the envelope but for its output. `first` is the
+    /// run's one stage, if it is prepared already.
+    pub(super) async fn run(
+        self,
+        first: Option<PreparedStage>,
+        envelope: &mut Envelope,
+    ) -> StageOutput {
+        let root = &self.compiled.root;
+        let result = match &first {
+            Some(prepared) => self
+                .run_prepared(prepared)
+                .await
+                .unwrap_or_else(StageResult::from),
+            None => {
+                let earlier = self.compiled.earlier.as_ref();
+                let call = StageCall {
+                    label: root.label.clone(),
+                    inputs: root.inputs.clone().unwrap_or_default(),
+                    words: Vec::new(),
+                    since: FilesNamed {
+                        mark: 0,
+                        changed_before: earlier.map_or(Vec::new(), |earlier| earlier.changes()),
+                    },
+                };
+                self.run_stage(root, call).await
+            }
+        };
+        let results = std::mem::take(&mut *self.results());
+        envelope.skipped = results.skipped();
+        envelope.usage = result.usage;
+        envelope.rounds = result.rounds;
+        envelope.stages = results.stages;
+        envelope.steps = results.steps;
+        // The provider knows better than the profile which model has answered.
+        if let Some(step) = envelope.steps.first()
+            && envelope.backend.as_ref() == Some(&step.backend)
+        {
+            envelope.model.clone_from(&step.model);
+        }
+        let has_begun = envelope.usage.tokens() > 0
+            || envelope.stages.iter().any(|stage| stage.status.finished());
+        if first.is_some_and(|prepared| prepared.stage.judge.is_some()) {
+            envelope.stages = scan_and_escalation(&envelope.steps);
+        }
+        if let Some(mut failure) = result.failure {
+            // A refusal becomes an error once something is done: exit 2 promises that nothing was.
+            if failure.status == Status::Refused && has_begun {
+                failure.status = Status::Error;
+            }
+            envelope.fail(failure);
+        }
+        if let Some(threshold) = self.compiled.spec.options.review.fail_on {
+            for verdict in [
+                results.reviews.verdict(threshold),
+                all_reviewed(&envelope.skipped),
+            ] {
+                if let Err(failure) = verdict {
+                    envelope.fail(failure);
+                }
+            }
+        }
+        result.output
+    }
+
+    pub(super) fn run_stage<'b>(
+        &'b self,
+        stage: &'b CompiledStage,
+        call: StageCall,
+    ) -> BoxFuture<'b, StageResult> {
+        Box::pin(async move {
+            let result = match &stage.work {
+                Work::Model(model) => self.run_model(model, call).await,
+                Work::Command(plan) => self.run_command(plan, call).await,
+                Work::Group(stages) => Ok(self.run_group(stage, stages, call).await),
+                Work::Refused(refusal) => Err(refusal.clone()),
+            };
+            result.unwrap_or_else(StageResult::from)
+        })
+    }
+
+    /// Prepares a model stage on the files as they are now, and runs it.
+    async fn run_model(
+        &self,
+        stage: &Arc<ModelStage>,
+        call: StageCall,
+    ) -> Result<StageResult, Failure> {
+        let (run, compiled) = (self.run, self.compiled);
+        let mut changed = call.since.changed_before;
+        changed.extend(run.changes_since(call.since.mark));
+        let input = StageInput {
+            label: call.label,
+            inputs: call.inputs,
+            changed,
+        };
+        let preparing =
+            compiled.prepare_to_run(stage, input, &run.secrets, &run.user, &run.cancellation);
+        let (prepared, estimate) = preparing.await?;
+        estimate
+            .admit(&compiled.spec.options, &run.user, &run.cancellation)
+            .await?;
+        self.run_prepared(&prepared).await
+    }
+
+    async fn run_prepared(&self, prepared: &PreparedStage) -> Result<StageResult, Failure> {
+        let run = self.run;
+        let name = prepared.label.without_times();
+        self.results()
+            .skipped
+            .insert(name.clone(), prepared.selection.skipped.clone());
+        for notice in &prepared.notices {
+            run.notice(notice);
+        }
+        if prepared.given.leaves_nothing_to_do() {
+            run.notice("no finding is open, so no model was asked");
+        } else if prepared.selection.parts.is_empty() {
+            run.notice("there is nothing to review, so no model was asked");
+        }
+        let jobs = self.compiled.spec.options.jobs();
+        run.ledger.expect_passes(jobs.min(prepared.passes.len()));
+
+        let mark = run.mark();
+        let scheduler = Scheduler::new(run, prepared, self.connections)?;
+        let mut passes = scheduler.run_steps().await;
+        let (mut output, steps) = match &prepared.review {
+            Some(review) => {
+                let (report, steps) = scheduler.conclude_review(review, passes).await;
+                self.results().reviews.note(name, &report);
+                (StageOutput::Review(report), steps)
+            }
+            None => {
+                let answer = scheduler.join_answers(&mut passes).await;
+                (
+                    StageOutput::Value(answer),
+                    passes.into_iter().map(|pass| pass.report).collect(),
+                )
+            }
+        };
+        scheduler.settle().await;
+        if let StageOutput::Value(answer) = &mut output {
+            let writes = prepared
+                .stage
+                .members
+                .iter()
+                .any(|member| member.plan.writes());
+            let changes = writes.then(|| run.changes_since(mark));
+            if let Some(notice) = prepared.given.account_for(answer, changes.as_deref()) {
+                run.notice(notice);
+            }
+        }
+
+        let mut result = StageResult {
+            output,
+            usage: steps.iter().map(|step| step.usage).sum(),
+            ..StageResult::default()
+        };
+        let failures = steps.iter().filter_map(|step| step.error.clone());
+        for failure in failures.chain(run.ledger.overrun()) {
+            result.fail(failure);
+        }
+        self.results().steps.extend(steps);
+        Ok(result)
+    }
+
+    /// A command that ran and did not exit with 0 gives the status `failed`.
+    async fn run_command(&self, plan: &Arc<Plan>, call: StageCall) -> Result<StageResult, Failure> {
+        let run = self.run;
+        for notice in &plan.notices {
+            run.notice(notice);
+        }
+        let tree = Tree::on_disk(&run.host.workspace)?;
+        let view = self.compiled.view(plan, tree, run.secrets.clone())?;
+        let gate = Gate::new(plan.clone(), run.host, view, run.shared.clone())?.for_stage();
+        let pass = PassId {
+            stage: call.label,
+            step: COMMAND_STEP.into(),
+            ..PassId::default()
+        };
+        let ran = run
+            .cancellation
+            .or(gate.run_for_stage(&pass, call.words))
+            .await;
+        gate.settle().await;
+        let ran = ran?;
+        if ran.is_cut {
+            let stage = &pass.stage;
+            run.notice(format!(
+                "the stage `{stage}` printed so much that the middle of it is left out"
+            ));
+        }
+        let mut result = StageResult::default();
+        if !ran.succeeded {
+            let quoted = clip_middle(&ran.output, MAX_QUOTED_BYTES);
+            let message = format!("its command failed, with {}\n{quoted}", ran.ending);
+            result.fail(Failure::new(Status::Failed, message.trim_end()));
+        }
+        // A later stage must be able to tell that the output breaks off at a limit.
+        let output = if ran.was_killed {
+            ran.into_text()
+        } else {
+            ran.output
+        };
+        result.output = StageOutput::Value(output.into());
+        Ok(result)
+    }
+}
+
+/// Under `--escalate`, the envelope gives the usage of the first reviewers and of the judge apart.
+fn scan_and_escalation(steps: &[StepReport]) -> Vec<StageReport> {
+    let mut reports = Vec::new();
+    for stage in [StageKind::Scan, StageKind::Escalation].map(|kind| kind.to_string()) {
+        let own: Vec<_> = steps
+            .iter()
+            .filter(|step| step.stage.as_ref() == Some(&stage))
+            .collect();
+        reports.push(StageReport {
+            stage,
+            status: own.iter().map(|step| step.status).max().unwrap_or_default(),
+            usage: own.iter().map(|step| step.usage).sum(),
+            ..StageReport::default()
+        });
+    }
+    reports
+}

@@ -1,0 +1,184 @@
+//! Takes a request through all that can still refuse it, and then begins the run.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::compile::Work;
+use super::executor::Executor;
+use super::lifecycle::{Limits, Run};
+use super::prepare::StageInput;
+use super::scheduler::Connections;
+use super::{
+    Caller, CompiledRun, Outcome, PreparedStage, Purpose, RunSpec, compile, continuing, lock,
+};
+use crate::base::text::escape_line;
+use crate::capability::catalog::Catalog;
+use crate::config::Host;
+use crate::gate::servers::Servers;
+use crate::types::{Envelope, Failure, FailureKind, Start};
+
+const SCRIPTED: &str =
+    "scripted run: the model's turns come from a replay file, and no model was asked";
+
+/// An error means that the run never began: nothing was sent, and nothing is recorded. `known`
+/// then holds what was found out before it.
+pub(super) async fn attempt(
+    spec: RunSpec,
+    host: &Arc<Host>,
+    catalog: &Arc<Catalog>,
+    caller: Caller,
+    known: &mut Envelope,
+) -> Result<Outcome, Failure> {
+    let cancellation = caller.cancellation.clone();
+    let (own_host, catalog, ask) = (host.clone(), catalog.clone(), caller.user.ask);
+    let compiling = move || compile_with_consent(spec, &own_host, &catalog, ask);
+    let compiled = Arc::new(cancellation.or_blocking(compiling).await?);
+    check_can_confirm(&compiled, &caller)?;
+    *known = compiled.envelope();
+    let options = &compiled.spec.options;
+
+    // Take the lock before any file is read, since the run that holds it may change them.
+    let mut write_lock = None;
+    if compiled.stages().iter().any(|stage| stage.writes()) {
+        write_lock = Some(cancellation.or(lock::wait(host, &caller.sink)).await?);
+    }
+    let own = compiled.clone();
+    let secrets = cancellation
+        .or_blocking(move || own.discover_secrets())
+        .await?;
+
+    // A run that is one model stage is prepared before it begins. A mistyped path then leaves no
+    // record, and with nothing to review no backend is connected, so no key is needed.
+    let mut first = None;
+    let mut stages = compiled.stages();
+    if let Work::Model(stage) = &compiled.root.work {
+        let input = StageInput {
+            label: compiled.root.label.clone(),
+            inputs: compiled.root.inputs.clone().unwrap_or_default(),
+            changed: Vec::new(),
+        };
+        let preparing =
+            compiled.prepare_to_run(stage, input, &secrets, &caller.user, &cancellation);
+        let (prepared, _) = first.insert(preparing.await?);
+        known.skipped.clone_from(&prepared.selection.skipped);
+        if prepared.selection.parts.is_empty() {
+            stages.clear();
+        }
+    }
+    let connections = Connections::open(&stages, host)?;
+    if let Some((_, estimate)) = &first {
+        estimate.admit(options, &caller.user, &cancellation).await?;
+    }
+    // Start the servers once, so that all stages share them and none begins if one is missing.
+    let members = stages.iter().flat_map(|stage| stage.members());
+    let plans: Vec<_> = members.map(|member| member.plan.clone()).collect();
+    let servers = Arc::new(
+        cancellation
+            .or(Servers::start(&plans, host, &secrets))
+            .await?,
+    );
+    known.granted = &known.granted - &servers.absent;
+
+    let first = first.map(|(prepared, _)| prepared);
+    let limits = Limits {
+        caps: options.flags.caps,
+        jobs: options.jobs(),
+    };
+    let start = first_event(&compiled, first.as_ref());
+    let run = Run::start(host, secrets, start, write_lock, None, limits, caller)?;
+    run.use_servers(&servers);
+    for notice in &compiled.spec.notices {
+        run.notice(notice);
+    }
+    if options.script.is_some() {
+        run.notice(SCRIPTED);
+    }
+    let mut envelope = std::mem::take(known);
+    let output = Executor::new(&run, &compiled, &connections)
+        .run(first, &mut envelope)
+        .await;
+    servers.close().await;
+    Ok(run.finish(envelope, output))
+}
+
+/// Compiles the run, and asks the user if a stage would be refused for want of `--yes`.
+fn compile_with_consent(
+    mut spec: RunSpec,
+    host: &Arc<Host>,
+    catalog: &Arc<Catalog>,
+    ask: Option<fn(&str) -> bool>,
+) -> Result<CompiledRun, Failure> {
+    let mut compiled = compile(spec.clone(), Purpose::Run, host, catalog)?;
+    let mut wishes = Vec::new();
+    for refusal in compiled.stages().iter().filter_map(|stage| stage.refusal()) {
+        if refusal.kind == FailureKind::NeedsConsent {
+            wishes.push(escape_line(&refusal.message));
+        }
+    }
+    if !wishes.is_empty()
+        && ask.is_some_and(|ask| ask(&format!("{}\nAllow it?", wishes.join("\n"))))
+    {
+        spec.options.flags.consent = true;
+        compiled = compile(spec, Purpose::Run, host, catalog)?;
+    }
+    compiled.check()?;
+    Ok(compiled)
+}
+
+/// Refuses a workflow with a stage that asks before it starts, if no one could answer.
+fn check_can_confirm(compiled: &CompiledRun, caller: &Caller) -> Result<(), Failure> {
+    if caller.user.confirm.is_some() || compiled.spec.options.flags.consent {
+        return Ok(());
+    }
+    for stage in compiled.root.all() {
+        if stage
+            .declared
+            .as_ref()
+            .is_some_and(|declared| declared.confirm)
+        {
+            let label = &stage.label;
+            let message =
+                format!("the stage `{label}` asks before it starts, and there is no terminal");
+            let refusal = Failure::refused(message).of_kind(FailureKind::NeedsConsent);
+            return Err(refusal.hint("pass --yes to go ahead without being asked"));
+        }
+    }
+    Ok(())
+}
+
+/// The first event of the record. `first` is the run's one stage, if it is prepared already.
+fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
+    let mut plans = Vec::new();
+    for stage in compiled.stages() {
+        for plan in stage.plans() {
+            let mut described = json!(**plan);
+            described["readable"] = json!(plan.readable());
+            if !stage.label.is_root() {
+                described["stage"] = stage.label.to_string().into();
+            }
+            plans.push(described);
+        }
+    }
+    let spec = &compiled.spec;
+    let mut inputs = match first {
+        Some(prepared) => prepared.inputs.clone(),
+        None => compiled.root.inputs.clone().unwrap_or_default(),
+    };
+    inputs.append(&mut continuing::flags_to_record(compiled));
+    let folder = spec
+        .folder
+        .strip_prefix(compiled.host.workspace.root())
+        .ok();
+    Start {
+        capability: spec.capability.name.clone(),
+        inputs: inputs.into(),
+        folder: folder.map(|folder| folder.to_string_lossy().into()),
+        steps: first.map_or(plans.len(), |prepared| prepared.passes.len()),
+        plans,
+        about: first.and_then(|prepared| prepared.about.clone()),
+        encodings: spec.options.flags.encodings.clone(),
+        allowed_secrets: spec.options.flags.allowed_secrets.clone(),
+        ..Start::default()
+    }
+}

@@ -1,0 +1,64 @@
+//! What a stage sees of the workspace.
+
+use std::sync::Arc;
+
+use super::{CompiledRun, linked};
+use crate::config::Host;
+use crate::plan::Plan;
+use crate::types::Failure;
+use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
+use crate::workspace::{Protected, Rules, Secrets, Tree, View, real_path};
+
+/// Refuses a workspace that would put the user's own files in the model's reach.
+pub(super) fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
+    let root = host.workspace.root();
+    let is_own = host
+        .workspace
+        .own_folders()
+        .iter()
+        .any(|folder| root.starts_with(folder));
+    let holds_secrets = is_secret_path(root, true) || is_in_cloud_folder(root);
+    let fault = if host
+        .env
+        .home()
+        .is_some_and(|home| real_path(&home).starts_with(root))
+    {
+        "holds your home folder"
+    } else if is_own || (holds_secrets && allowed_secrets.is_empty()) {
+        "is inside a folder of secrets or of yori-code's own files"
+    } else {
+        return Ok(());
+    };
+    let refusal = Failure::refused(format!("the workspace, {}, {fault}", root.display()));
+    Err(refusal.hint("go to a project's folder, or name one with -C DIR"))
+}
+
+impl CompiledRun {
+    /// The secrets as they are when the run begins. All stages share them, so that none can
+    /// uncover one for the next.
+    pub(super) fn discover_secrets(&self) -> Result<Arc<Secrets>, Failure> {
+        let allowed = &self.spec.options.flags.allowed_secrets;
+        Ok(Secrets::discover(&self.host.workspace, self.host.keys(), allowed)?.into())
+    }
+
+    /// A tree as a plan's contract lets it be seen.
+    pub(super) fn view(
+        &self,
+        plan: &Plan,
+        tree: Tree,
+        secrets: Arc<Secrets>,
+    ) -> Result<View, Failure> {
+        let workspace = &self.host.workspace;
+        let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
+        let scope = linked::narrowed(&plan.contract.scope, &tree).map_err(bad_pattern)?;
+        let mut rules = Rules::new(workspace, &scope, secrets).map_err(bad_pattern)?;
+        rules.encodings = self.host.encodings(&plan.flags.encodings)?;
+        if !plan.flags.consent {
+            rules.protected = Some(Protected::new(workspace, self.catalog.named_paths()));
+        }
+        Ok(View {
+            tree: Arc::new(tree),
+            rules: Arc::new(rules),
+        })
+    }
+}
