@@ -3,7 +3,6 @@
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexSet;
 use similar::{Algorithm, DiffOp, TextDiff};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -14,10 +13,6 @@ pub(crate) fn lines<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
 
 /// The steps that turn one sequence into the other.
 pub(crate) fn steps<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    // Compare the items by number. The algorithm is large, and would be compiled for each type.
-    let mut seen = IndexSet::new();
-    let [old, new] =
-        [old, new].map(|items| Vec::from_iter(items.iter().map(|item| seen.insert_full(item).0)));
     let deadline = Some(Instant::now() + PATIENCE);
-    similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline)
+    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline)
 }

@@ -15,12 +15,7 @@ pub(crate) fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 
 /// A low estimate: four ASCII characters, or one other character, to a token.
 pub(crate) fn estimate_tokens(text: &str) -> u64 {
-    // `is_ascii` looks at many bytes at once.
-    let ascii = if text.is_ascii() {
-        text.len()
-    } else {
-        text.bytes().filter(u8::is_ascii).count()
-    };
+    let ascii = text.bytes().filter(u8::is_ascii).count();
     (ascii.div_ceil(4) + (text.len() - ascii) / 3) as u64
 }
 
@@ -51,25 +46,14 @@ pub(crate) fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
 pub(crate) fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    let mut copied = 0;
-    for (at, byte) in text.bytes().enumerate() {
-        // These bytes start the characters that matter. All between them is copied in one piece.
-        if !matches!(byte, 0..=8 | 11..=31 | b'[' | 0x7f | 0xc2 | 0xe2) {
-            continue;
-        }
-        let c = text[at..].chars().next().expect("a character starts here");
-        if c == '[' && text[..at].ends_with("##") {
-            shown.extend([&text[copied..at], " "]);
-            copied = at;
-        } else if is_control_or_bidi(c) {
-            shown.push_str(&text[copied..at]);
-            if !text[at..].starts_with("\r\n") {
-                shown.extend(c.escape_unicode());
-            }
-            copied = at + c.len_utf8();
+    for c in text.replace("\r\n", "\n").replace("##[", "## [").chars() {
+        if is_control_or_bidi(c) && !matches!(c, '\n' | '\t') {
+            shown.extend(c.escape_unicode());
+        } else {
+            shown.push(c);
         }
     }
-    shown + &text[copied..]
+    shown
 }
 
 /// The text without the escape sequences that colour it on a terminal.
@@ -104,13 +88,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    let mut hex = String::with_capacity(bytes.len() * 2);
-    for byte in bytes {
-        for digit in [byte >> 4, byte & 0xf] {
-            hex.push(char::from(b"0123456789abcdef"[usize::from(digit)]));
-        }
-    }
-    hex
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// "1 file", "2 files".

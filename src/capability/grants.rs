@@ -62,7 +62,7 @@ pub(crate) fn gained(
         }
         let differences = candidates
             .into_iter()
-            .map(|old| Comparison::of(&actor, old, workspace));
+            .map(|old| Comparison::between(&actor, old, workspace));
         grants.extend(differences.min_by_key(Vec::len).unwrap_or_default());
     }
     grants
@@ -125,7 +125,7 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    fn of(new: &Actor, old: &Actor, workspace: &Workspace) -> Vec<Grant> {
+    fn between(new: &Actor, old: &Actor, workspace: &Workspace) -> Vec<Grant> {
         let mut comparison = Comparison {
             new,
             old,

@@ -41,9 +41,8 @@ pub fn main() -> ExitCode {
         });
         return code.into();
     }
-    grow_heaps_in_large_steps();
     logging::init(context::environment());
-    let outline = Outline::of(args);
+    let outline = Outline::scan(args);
     let result = match &outline.capability {
         Some(name) => Context::new(&outline.global)
             .and_then(|context| commands::run::run(&context, name, outline.args)),
@@ -74,16 +73,6 @@ pub fn main() -> ExitCode {
         status = status.max(Status::Error);
     }
     status.exit_code().into()
-}
-
-/// By default glibc makes a system call for each page that a thread's heap grows, which holds up
-/// the other threads too.
-fn grow_heaps_in_large_steps() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: this sets a number of the allocator's, before any other thread has started.
-    unsafe {
-        libc::mallopt(libc::M_TOP_PAD, 4 << 20);
-    }
 }
 
 fn dispatch(cli: Cli) -> CommandResult {

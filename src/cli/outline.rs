@@ -15,8 +15,8 @@ pub(crate) struct Outline {
 }
 
 impl Outline {
-    pub(crate) fn of(mut args: Vec<OsString>) -> Outline {
-        let (global, positions) = scan(&args);
+    pub(crate) fn scan(mut args: Vec<OsString>) -> Outline {
+        let (global, positions) = global_flags_and_words(&args);
         let capability = match positions[..] {
             [first, second, ..] if args[first] == "run" => {
                 let name = args.remove(second);
@@ -46,7 +46,7 @@ fn is_command(word: &OsString) -> bool {
 
 /// Reads the global flags, and finds the positions of the words that are neither flags nor their
 /// values. It stops at `--`.
-fn scan(args: &[OsString]) -> (Global, Vec<usize>) {
+fn global_flags_and_words(args: &[OsString]) -> (Global, Vec<usize>) {
     let flags = run_flags();
     let takes_value = |name: &str| {
         let Some(long) = name.strip_prefix("--") else {

@@ -13,7 +13,11 @@ pub(crate) fn save_default_backend(file: &Path, spec: &str) -> Result<(), Failur
     let mut text = format!("backend = {value}\n");
     if !is_missing(file) {
         let document = Document::parse(document::read_source(file, document::MAX_BYTES)?)?;
-        text = document::with_line_endings_of(file, with_backend(&document, &value));
+        text = with_backend(&document, &value);
+        // A parsed document has only LF, and the user's file keeps its own line endings.
+        if document::read_file(file, document::MAX_BYTES)?.contains(&b'\r') {
+            text = text.replace('\n', "\r\n");
+        }
     }
     // The file may be a link into a folder of dotfiles, and must stay one.
     let real = file.canonicalize().unwrap_or(file.into());

@@ -29,19 +29,19 @@ type Span = Range<usize>;
 
 /// The shape of a value, with spans in place of contents.
 #[derive(Debug, Default)]
-struct Place {
+struct SpanTree {
     span: Span,
     /// The key that names this value, if it is in a table.
     key: Option<Span>,
     /// In the order of the value's fields or items.
-    children: Vec<Place>,
+    children: Vec<SpanTree>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Document {
     pub source: Arc<Source>,
     pub value: Value,
-    root: Place,
+    root: SpanTree,
 }
 
 /// Whether a file's name marks it as TOML or YAML.
@@ -105,16 +105,6 @@ pub(crate) fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Ve
     source(&path.to_string_lossy(), &bytes, max_bytes)
 }
 
-/// A new text for a file, with CRLF if the file has that. A [`Source`] has only LF.
-pub(crate) fn with_line_endings_of(file: &Path, text: String) -> String {
-    let old = std::fs::read(file).unwrap_or_default();
-    if decode(&old).0.contains("\r\n") {
-        text.replace('\n', "\r\n")
-    } else {
-        text
-    }
-}
-
 impl Document {
     /// The name's extension chooses the format. JSON is read as the YAML that it also is.
     pub(crate) fn parse(source: Arc<Source>) -> Result<Document, Vec<Diagnostic>> {
@@ -144,7 +134,7 @@ impl Document {
     }
 
     /// The place of a JSON pointer, or of its nearest parent that exists.
-    fn place(&self, pointer: &str) -> &Place {
+    fn place(&self, pointer: &str) -> &SpanTree {
         let (mut value, mut place) = (&self.value, &self.root);
         for token in pointer.split('/').skip(1) {
             let key = token.replace("~1", "/").replace("~0", "~");

@@ -6,12 +6,12 @@ use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::lookalikes::with_lookalike_help;
-use super::{MAX_DEPTH, Place, Span, too_deep};
+use super::{MAX_DEPTH, Span, SpanTree, too_deep};
 use crate::types::{Code, Diagnostic, Source};
 
 const MAX_SYNTAX_ERRORS: usize = 20;
 
-pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnostic>> {
+pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, SpanTree), Vec<Diagnostic>> {
     let (table, mut errors) = DeTable::parse_recoverable(&source.text);
     let lowered = lower_value(&DeValue::Table(table.into_inner()), 0..0, 0, source);
     // The parser gives up at a depth of its own, which is past ours, so name our limit first.
@@ -42,13 +42,13 @@ fn lower_value(
     span: Span,
     depth: usize,
     source: &Arc<Source>,
-) -> Result<(Value, Place), Vec<Diagnostic>> {
+) -> Result<(Value, SpanTree), Vec<Diagnostic>> {
     if depth > MAX_DEPTH {
         return Err(too_deep(source, span).into());
     }
-    let mut place = Place {
+    let mut place = SpanTree {
         span: span.clone(),
-        ..Place::default()
+        ..SpanTree::default()
     };
     let out_of_range = || {
         Diagnostic::new(

@@ -14,14 +14,14 @@ use serde_saphyr::{
 };
 
 use super::lookalikes::with_lookalike_help;
-use super::{MAX_DEPTH, Place, Span, too_deep};
+use super::{MAX_DEPTH, Span, SpanTree, too_deep};
 use crate::types::{Code, Diagnostic, Source};
 
 /// Counted with aliases expanded, so that a small file cannot unfold into a huge tree.
 const MAX_EVENTS: usize = 20_000;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
-pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, Place), Vec<Diagnostic>> {
+pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, SpanTree), Vec<Diagnostic>> {
     let mut options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     options.alias_limits.max_total_replayed_events = MAX_EVENTS;
     options.budget = serde_saphyr::budget! {
@@ -116,8 +116,8 @@ fn span(location: &Location) -> Span {
     start..start + location.span().byte_len().unwrap_or(0) as usize
 }
 
-fn located(node: Spanned<Node>) -> (Value, Place) {
-    let place = Place {
+fn located(node: Spanned<Node>) -> (Value, SpanTree) {
+    let place = SpanTree {
         span: span(&node.defined),
         key: None,
         children: node.value.children,
@@ -128,7 +128,7 @@ fn located(node: Spanned<Node>) -> (Value, Place) {
 /// A value, with the places of its items or fields.
 struct Node {
     value: Value,
-    children: Vec<Place>,
+    children: Vec<SpanTree>,
 }
 
 impl<'de> Deserialize<'de> for Node {

@@ -68,15 +68,6 @@ impl View {
         }
     }
 
-    /// [`View::bytes`] for a regular file in the listing of a located folder. Its path needs no
-    /// resolving, which takes longer than the reading.
-    pub(crate) fn listed_bytes(&self, path: &RelPath, limit: u64) -> Result<Vec<u8>, ReadError> {
-        self.rules
-            .may_read(path.as_ref(), false)
-            .map_err(ReadError::Barred)?;
-        Ok(self.tree.read(path, limit + 1)?)
-    }
-
     pub(crate) fn text(&self, given: impl AsRef<Path>) -> Result<(RelPath, String), ReadError> {
         let (path, bytes) = self.bytes(given, MAX_FILE_BYTES)?;
         let text = self.shown(&path, &bytes)?;

@@ -100,26 +100,19 @@ fn the_hook_alone_needs_no_backend() {
 
 #[test]
 #[ignore = "needs pre-commit"]
-fn the_hook_joins_a_pre_commit_config() {
-    let own = "repos:\n  - repo: meta # Mine.\n    hooks: [{id: identity}]";
+fn the_entry_that_is_printed_for_a_pre_commit_config_works() {
+    let own = "repos:\n  - repo: meta\n    hooks: [{id: identity}]\n";
     let world = World::with(&[(".pre-commit-config.yaml", own)]).installed();
     world.link("../bin/yori-code", BINARY);
     world.commit();
-    world
-        .run("init --backend gemini --hook")
-        .exits(0)
-        .says("pre-commit install");
-    assert!(world.read(".pre-commit-config.yaml").starts_with(own));
+    let told = world.run("init --hook").exits(2).stderr;
+    assert_eq!(world.read(".pre-commit-config.yaml"), own);
+
+    let entry = &told[told.find("  - repo: local").unwrap()..];
+    world.write(".pre-commit-config.yaml", format!("{own}{entry}"));
+    world.run("init --hook").exits(0).says("pre-commit install");
     install_pre_commit(&world);
     a_typo_stops_the_commit(&world);
-
-    let other_key_last = format!("{own}\nci:\n  skip:\n  - identity\n");
-    world.write(".pre-commit-config.yaml", &other_key_last);
-    world
-        .run("init --backend gemini --hook")
-        .exits(2)
-        .says("\n  - repo: local\n    hooks:\n");
-    assert_eq!(world.read(".pre-commit-config.yaml"), other_key_last);
 }
 
 #[test]

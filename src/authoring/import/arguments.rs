@@ -41,18 +41,18 @@ enum Argument {
     Numbered(usize),
 }
 
-pub(crate) struct Request {
+pub(crate) struct ImportedPrompt {
     pub template: String,
     pub inputs: Map<String, Value>,
 }
 
-impl Request {
-    pub(crate) fn of(
+impl ImportedPrompt {
+    pub(crate) fn from_body(
         body: &str,
         fields: &FrontMatter,
         is_skill: bool,
         notes: &mut Vec<String>,
-    ) -> Request {
+    ) -> ImportedPrompt {
         if INLINE_COMMAND.is_match(body) || body.contains(COMMAND_BLOCK) {
             let note = "its !`commands` are not run beforehand; the model is told of them, \
                         and can run those that the contract grants";
@@ -110,7 +110,7 @@ impl Request {
                 "{{% if {REST} %}}\n\nARGUMENTS: {{{{ {all} }}}}\n{{% endif %}}\n"
             ));
         }
-        Request {
+        ImportedPrompt {
             template: text,
             inputs: inputs(&numbered, &names, fields.text("argument-hint")),
         }

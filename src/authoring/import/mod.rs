@@ -12,7 +12,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use self::arguments::Request;
+use self::arguments::ImportedPrompt;
 use self::front_matter::FrontMatter;
 use self::grants::Grants;
 use self::skill::Skill;
@@ -43,7 +43,7 @@ const MAX_NAME_BYTES: usize = 64;
 const MAX_TITLE_BYTES: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum SourceKind {
     Subagent,
     Command,
     Skill,
@@ -51,48 +51,48 @@ enum Kind {
     CopilotPrompt,
 }
 
-impl Kind {
+impl SourceKind {
     /// The path tells where it can, and the content otherwise.
-    fn of(path: &Path, fields: &FrontMatter, body: &str) -> Kind {
+    fn detect(path: &Path, fields: &FrontMatter, body: &str) -> SourceKind {
         let file = file_name(path).to_lowercase();
         let folder = path.parent().unwrap_or(path);
         if file == "skill.md" {
-            Kind::Skill
+            SourceKind::Skill
         } else if file.ends_with(".prompt.md") {
-            Kind::CopilotPrompt
+            SourceKind::CopilotPrompt
         } else if file.ends_with(".agent.md")
             || file.ends_with(".chatmode.md")
             || folder.ends_with(".github/agents")
         {
-            Kind::CopilotAgent
+            SourceKind::CopilotAgent
         } else if folder.ends_with("agents") {
-            Kind::Subagent
+            SourceKind::Subagent
         } else if namespace(path).is_some()
             || fields.is_empty()
             || fields.get(&["allowed-tools", "argument-hint"]).is_some()
             || body.contains("$ARGUMENTS")
         {
-            Kind::Command
+            SourceKind::Command
         } else {
-            Kind::Subagent
+            SourceKind::Subagent
         }
     }
 
     fn noun(self) -> &'static str {
         match self {
-            Kind::Subagent | Kind::CopilotAgent => "agent",
-            Kind::Command => "command",
-            Kind::Skill => "skill",
-            Kind::CopilotPrompt => "prompt",
+            SourceKind::Subagent | SourceKind::CopilotAgent => "agent",
+            SourceKind::Command => "command",
+            SourceKind::Skill => "skill",
+            SourceKind::CopilotPrompt => "prompt",
         }
     }
 }
 
 /// A file that has been read and named.
-pub(crate) struct Source {
+pub(crate) struct ImportSource {
     /// The capability's name.
     pub name: String,
-    kind: Kind,
+    kind: SourceKind,
     fields: FrontMatter,
     body: String,
     notes: Vec<String>,
@@ -104,15 +104,15 @@ pub(crate) struct Imported {
     pub notes: Vec<String>,
 }
 
-impl Source {
+impl ImportSource {
     /// `path` is absolute. `is_reserved` tells the names that no manifest can have.
     pub(crate) fn read(
         text: &str,
         path: &Path,
         is_reserved: impl Fn(&str) -> bool,
-    ) -> Result<Source, String> {
+    ) -> Result<ImportSource, String> {
         let (fields, body) = front_matter::split(text)?;
-        let kind = Kind::of(path, &fields, &body);
+        let kind = SourceKind::detect(path, &fields, &body);
         let mut notes = Vec::new();
         let mut name = name_of(kind, path, &fields).unwrap_or_else(|| {
             notes.push("its name has no Latin letters; give the manifest one that suits it".into());
@@ -125,7 +125,7 @@ impl Source {
             ));
             name = own;
         }
-        Ok(Source {
+        Ok(ImportSource {
             name,
             kind,
             fields,
@@ -135,7 +135,7 @@ impl Source {
     }
 
     pub(crate) fn is_skill(&self) -> bool {
-        self.kind == Kind::Skill
+        self.kind == SourceKind::Skill
     }
 
     /// `skill` has the files beside a skill.
@@ -154,7 +154,10 @@ impl Source {
                 None => text,
             }
         };
-        let is_copilot = matches!(self.kind, Kind::CopilotAgent | Kind::CopilotPrompt);
+        let is_copilot = matches!(
+            self.kind,
+            SourceKind::CopilotAgent | SourceKind::CopilotPrompt
+        );
         let in_rule = |entry: &str| match skill {
             Some(skill) => skill.with_full_paths(&in_place(entry)),
             None => in_place(entry),
@@ -173,7 +176,7 @@ impl Source {
         }
 
         let mut body = in_place(&self.body);
-        if self.kind == Kind::CopilotPrompt {
+        if self.kind == SourceKind::CopilotPrompt {
             for name in EDITOR_VARIABLES {
                 body = body.replace(&format!("${{{name}}}"), &format!("${{input:{name}}}"));
             }
@@ -183,13 +186,14 @@ impl Source {
             "description": self.description(),
             "contract": grants.contract(),
         });
-        if matches!(self.kind, Kind::Subagent | Kind::CopilotAgent) {
+        if matches!(self.kind, SourceKind::Subagent | SourceKind::CopilotAgent) {
             let system = template::literal(&body) + "\n";
             let instruction = json!({"description": "What to do", "positional": true});
             manifest["inputs"] = json!({"instruction": instruction});
             manifest["prompt"] = json!({"system": system, "user": "{{ instruction }}"});
         } else {
-            let request = Request::of(&body, &self.fields, self.is_skill(), &mut self.notes);
+            let request =
+                ImportedPrompt::from_body(&body, &self.fields, self.is_skill(), &mut self.notes);
             manifest["inputs"] = request.inputs.into();
             manifest["prompt"] = json!({"user": request.template});
         }
@@ -241,7 +245,7 @@ fn namespace(path: &Path) -> Option<&Path> {
 }
 
 /// A command goes by its path, as in Claude Code. All else goes by its `name` first.
-fn name_of(kind: Kind, path: &Path, fields: &FrontMatter) -> Option<String> {
+fn name_of(kind: SourceKind, path: &Path, fields: &FrontMatter) -> Option<String> {
     let file = file_name(path);
     let mut stem = file.as_str();
     for ending in [".md", ".agent", ".chatmode", ".prompt"] {
@@ -249,11 +253,11 @@ fn name_of(kind: Kind, path: &Path, fields: &FrontMatter) -> Option<String> {
     }
     let given = fields.text("name").and_then(slug);
     match kind {
-        Kind::Command => {
+        SourceKind::Command => {
             let folders = namespace(path).unwrap_or(Path::new(""));
             slug(&folders.join(stem).to_string_lossy()).or(given)
         }
-        Kind::Skill => given.or(slug(&file_name(path.parent()?))),
+        SourceKind::Skill => given.or(slug(&file_name(path.parent()?))),
         // Little may be left of a name in another script, and the same of many such names.
         _ if fields.text("name").is_some_and(has_other_letters) => slug(stem).or(given),
         _ => given.or(slug(stem)),

@@ -97,18 +97,21 @@ impl Skill {
                 continue;
             }
             let path = self.source.join(file);
-            if path.metadata().is_ok_and(|metadata| metadata.len() <= room)
-                && let Ok(text) = std::fs::read_to_string(&path)
-            {
-                room = room.saturating_sub(text.len() as u64);
-                guide.push_str(&format!("\nThe text of {folder}/{name}:\n\n{text}\n"));
-                notes.push(format!(
-                    "{name} is copied into the prompt, since it lists no `Read`"
-                ));
-            } else {
+            if path.metadata().is_ok_and(|metadata| metadata.len() > room) {
                 notes.push(format!(
                     "{name} does not fit in the prompt, and it lists no `Read`"
                 ));
+                continue;
+            }
+            match std::fs::read_to_string(&path) {
+                Ok(text) => {
+                    room = room.saturating_sub(text.len() as u64);
+                    guide.push_str(&format!("\nThe text of {folder}/{name}:\n\n{text}\n"));
+                    notes.push(format!(
+                        "{name} is copied into the prompt, since it lists no `Read`"
+                    ));
+                }
+                Err(error) => notes.push(format!("{name} is left out of the prompt: {error}")),
             }
         }
         guide

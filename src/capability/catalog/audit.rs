@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::lookup::name_collision;
 use super::personas::{has_persona, persona_file, persona_names, read_persona};
-use super::{Catalog, Entry, MIN_FILES_FOR_THREADS, Origin, WORKSPACE_FOLDERS, file_name};
+use super::{Catalog, MIN_FILES_FOR_THREADS, ManifestFile, Origin, WORKSPACE_FOLDERS, file_name};
 use crate::base::parallel;
 use crate::capability::manifest::unused_inputs;
 use crate::types::{Code, Diagnostic};
@@ -24,12 +24,12 @@ pub(crate) struct NamedPath {
 }
 
 /// One file to check.
-struct Job {
+struct AuditJob {
     directory: usize,
-    subject: Subject,
+    subject: AuditedFile,
 }
 
-enum Subject {
+enum AuditedFile {
     /// The file of this name, which must be a manifest.
     Manifest(String),
     /// The file of this name, which is skipped if it belongs to another tool.
@@ -37,7 +37,7 @@ enum Subject {
     Persona(String),
 }
 
-enum Verdict {
+enum AuditResult {
     Checked(Vec<Diagnostic>),
     Skipped(Diagnostic),
 }
@@ -68,7 +68,7 @@ impl Catalog {
                 let directory = *resolved
                     .entry(folder)
                     .or_insert_with(|| self.directory_for(folder));
-                jobs.push(Job { directory, subject });
+                jobs.push(AuditJob { directory, subject });
             }
         }
         self.run_jobs(&jobs)
@@ -90,36 +90,36 @@ impl Catalog {
         self.add_named_folder(folder)
     }
 
-    fn jobs_in(&self, directory: usize) -> Vec<Job> {
+    fn jobs_in(&self, directory: usize) -> Vec<AuditJob> {
         let mut jobs = Vec::new();
         for entry in self.directories[directory].entries() {
-            let subject = Subject::PossibleManifest(entry.file.clone());
-            jobs.push(Job { directory, subject });
+            let subject = AuditedFile::PossibleManifest(entry.file.clone());
+            jobs.push(AuditJob { directory, subject });
         }
         for name in persona_names(&self.directories[directory]) {
-            let subject = Subject::Persona(name);
-            jobs.push(Job { directory, subject });
+            let subject = AuditedFile::Persona(name);
+            jobs.push(AuditJob { directory, subject });
         }
         jobs
     }
 
-    fn run_jobs(&self, jobs: &[Job]) -> Audit {
+    fn run_jobs(&self, jobs: &[AuditJob]) -> Audit {
         // Index the directories before the threads start. The check for a taken name needs the
         // index, so otherwise every thread would set out to build it.
         for job in jobs {
             let directory = &self.directories[job.directory];
-            if directory.origin != Origin::File && !matches!(job.subject, Subject::Persona(_)) {
+            if directory.origin != Origin::File && !matches!(job.subject, AuditedFile::Persona(_)) {
                 directory.declared_names();
             }
         }
         let mut audit = Audit::default();
         for verdict in parallel::map(jobs, MIN_FILES_FOR_THREADS, |job| self.run_job(job)) {
             match verdict {
-                Verdict::Checked(faults) => {
+                AuditResult::Checked(faults) => {
                     audit.files += 1;
                     audit.diagnostics.extend(faults);
                 }
-                Verdict::Skipped(warning) => audit.diagnostics.push(warning),
+                AuditResult::Skipped(warning) => audit.diagnostics.push(warning),
             }
         }
         // Drop repeats: a parent's fault comes up again with each of its children.
@@ -135,30 +135,31 @@ impl Catalog {
         audit
     }
 
-    fn run_job(&self, job: &Job) -> Verdict {
+    fn run_job(&self, job: &AuditJob) -> AuditResult {
         let directory = &self.directories[job.directory];
         let file = match &job.subject {
-            Subject::Manifest(file) | Subject::PossibleManifest(file) => file,
-            Subject::Persona(name) => {
-                return Verdict::Checked(self.persona_faults(job.directory, name));
+            AuditedFile::Manifest(file) | AuditedFile::PossibleManifest(file) => file,
+            AuditedFile::Persona(name) => {
+                return AuditResult::Checked(self.persona_faults(job.directory, name));
             }
         };
         // Use the directory's own entry where there is one, so that no file is parsed twice.
         let entry = match directory.entry(file) {
             Some(entry) => entry,
-            None => &Entry::new(file.clone()),
+            None => &ManifestFile::new(file.clone()),
         };
-        if matches!(job.subject, Subject::PossibleManifest(_)) && directory.name_of(entry).is_none()
+        if matches!(job.subject, AuditedFile::PossibleManifest(_))
+            && directory.name_of(entry).is_none()
         {
             let message = "this file is skipped: it has no `contract`, `prompt` or `extends`, \
                            so it is not a manifest";
             let fault = Diagnostic::of_file(Code::ForeignFile, message, &directory.shown(file));
-            return Verdict::Skipped(fault.warning());
+            return AuditResult::Skipped(fault.warning());
         }
-        Verdict::Checked(self.manifest_faults(job.directory, entry))
+        AuditResult::Checked(self.manifest_faults(job.directory, entry))
     }
 
-    fn manifest_faults(&self, index: usize, entry: &Entry) -> Vec<Diagnostic> {
+    fn manifest_faults(&self, index: usize, entry: &ManifestFile) -> Vec<Diagnostic> {
         let document = match self.directories[index].document(entry) {
             Ok(document) => document,
             Err(faults) => return faults.to_vec(),
@@ -172,7 +173,7 @@ impl Catalog {
     }
 
     /// The fault of an entry whose name stands for another file.
-    fn taken_name(&self, index: usize, entry: &Entry) -> Option<Diagnostic> {
+    fn taken_name(&self, index: usize, entry: &ManifestFile) -> Option<Diagnostic> {
         let directory = &self.directories[index];
         if !matches!(directory.origin, Origin::Workspace | Origin::User) {
             return None;
@@ -222,14 +223,14 @@ fn manifest_folders(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The manifest folder that a named file belongs to, and what the file is.
-fn classify(path: &Path) -> (&Path, Subject) {
+fn classify(path: &Path) -> (&Path, AuditedFile) {
     let name = file_name(path);
     let parent = path.parent().unwrap_or(path);
     if parent.ends_with("personas")
         && let Some(persona) = name.strip_suffix(".md")
     {
         let folder = parent.parent().unwrap_or(parent);
-        return (folder, Subject::Persona(persona.to_owned()));
+        return (folder, AuditedFile::Persona(persona.to_owned()));
     }
-    (parent, Subject::Manifest(name))
+    (parent, AuditedFile::Manifest(name))
 }

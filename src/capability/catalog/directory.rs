@@ -1,6 +1,7 @@
 //! A folder of manifests, personas and test cases, wherever it is.
 
 use std::collections::HashMap;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -11,9 +12,9 @@ use super::MIN_FILES_FOR_THREADS;
 use crate::base::parallel;
 use crate::capability::manifest::{Capability, is_manifest};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
-use crate::types::{Code, Diagnostic, Source};
+use crate::types::{Code, Diagnostic, Failure, Source};
+use crate::workspace::View;
 use crate::workspace::secrets::holds_private_key;
-use crate::workspace::{Kind, RelPath, View};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/capabilities");
 
@@ -41,25 +42,22 @@ pub(crate) struct Directory {
     storage: Storage,
     folder: PathBuf,
     /// Sorted by file name.
-    entries: OnceLock<Vec<Entry>>,
+    entries: OnceLock<Vec<ManifestFile>>,
     declared_names: OnceLock<HashMap<String, Vec<usize>>>,
 }
 
 /// A TOML or YAML file in a directory, with what has been learnt of it so far.
-pub(crate) struct Entry {
+pub(crate) struct ManifestFile {
     pub file: String,
-    /// Its place in the workspace, if the folder's listing showed a regular file.
-    listed: Option<RelPath>,
     document: OnceLock<Result<Document, Vec<Diagnostic>>>,
     /// Set once the file has passed validation.
     pub(super) capability: OnceLock<Arc<Capability>>,
 }
 
-impl Entry {
-    pub(crate) fn new(file: String) -> Entry {
-        Entry {
+impl ManifestFile {
+    pub(crate) fn new(file: String) -> ManifestFile {
+        ManifestFile {
             file,
-            listed: None,
             document: OnceLock::new(),
             capability: OnceLock::new(),
         }
@@ -110,42 +108,65 @@ impl Directory {
 
     /// The file names in a subfolder, sorted, without the hidden files that editors leave.
     pub(crate) fn names_in(&self, subfolder: &str) -> Vec<String> {
-        let entries = self.entries_in(subfolder);
-        entries.into_iter().map(|entry| entry.file).collect()
+        let folder = self.folder.join(subfolder);
+        let mut names: Vec<_> = match &self.storage {
+            Storage::Embedded => {
+                let files = BUILT_IN.get_dir(subfolder).unwrap_or(&BUILT_IN).files();
+                let inside = files.filter(|file| file.path().starts_with(subfolder));
+                inside.map(|file| super::file_name(file.path())).collect()
+            }
+            Storage::Disk => {
+                let entries = folder.read_dir().into_iter().flatten().flatten();
+                entries
+                    .map(|entry| super::file_name(&entry.path()))
+                    .collect()
+            }
+            Storage::View(view) => match view.locate(folder) {
+                Ok((folder, _)) => {
+                    let children = view.tree.children(&folder);
+                    children.into_iter().map(|(name, _)| name).collect()
+                }
+                Err(_) => Vec::new(),
+            },
+        };
+        names.retain(|name| !name.starts_with('.'));
+        names.sort();
+        names
     }
 
-    fn entries_in(&self, subfolder: &str) -> Vec<Entry> {
-        let folder = self.folder.join(subfolder);
-        let mut entries = match &self.storage {
-            Storage::Embedded => embedded_entries(subfolder),
-            Storage::Disk => entries_on_disk(&folder),
-            Storage::View(view) => entries_in_view(view, &folder),
+    /// Fails if the folder or its personas exist and cannot be listed. Such a folder must not count
+    /// as empty: a name would then stand for another manifest, which may grant more.
+    pub(super) fn check_listable(&self) -> Result<(), Failure> {
+        let own = match &self.storage {
+            Storage::Embedded => return Ok(()),
+            Storage::Disk => self.folder.clone(),
+            Storage::View(view) => view.tree.workspace().root().join(&self.folder),
         };
-        entries.retain(|entry| !entry.file.starts_with('.'));
-        entries.sort_by(|a, b| a.file.cmp(&b.file));
-        entries
+        for folder in [&own, &own.join("personas")] {
+            if let Err(error) = folder.read_dir()
+                && !matches!(error.kind(), NotFound | NotADirectory)
+            {
+                let folder = folder.display();
+                return Err(Failure::refused(format!("cannot list {folder}: {error}")));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
-        self.read(&Entry::new(file.into()))
-    }
-
-    fn read(&self, entry: &Entry) -> Result<Arc<Source>, Vec<Diagnostic>> {
-        let path = self.folder.join(&entry.file);
-        let shown = self.shown(&entry.file);
+        let path = self.folder.join(file);
+        let shown = self.shown(file);
         let unreadable = |message: &str| Diagnostic::of_file(Code::Unreadable, message, &shown);
         let bytes = match &self.storage {
-            Storage::Embedded => match BUILT_IN.get_file(&entry.file) {
+            Storage::Embedded => match BUILT_IN.get_file(file) {
                 Some(file) => file.contents().to_vec(),
                 None => Vec::new(),
             },
             Storage::Disk => document::read_file(&path, MAX_BYTES)?,
             Storage::View(view) => {
-                let read = match &entry.listed {
-                    Some(listed) => view.listed_bytes(listed, MAX_BYTES),
-                    None => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
-                };
+                let read = view.bytes(&path, MAX_BYTES);
                 read.map_err(|error| unreadable(&format!("this file {error}")))?
+                    .1
             }
         };
         let source = document::source(&shown, &bytes, MAX_BYTES)?;
@@ -163,30 +184,33 @@ impl Directory {
         }
     }
 
-    pub(crate) fn entries(&self) -> &[Entry] {
+    pub(crate) fn entries(&self) -> &[ManifestFile] {
         self.entries.get_or_init(|| {
-            let mut entries = self.entries_in("");
-            entries.retain(|entry| has_manifest_extension(&entry.file));
-            entries
+            let mut names = self.names_in("");
+            names.retain(|name| has_manifest_extension(name));
+            names.into_iter().map(ManifestFile::new).collect()
         })
     }
 
-    pub(super) fn entry(&self, file: &str) -> Option<&Entry> {
+    pub(super) fn entry(&self, file: &str) -> Option<&ManifestFile> {
         let entries = self.entries();
         let position = entries.binary_search_by(|entry| entry.file.as_str().cmp(file));
         Some(&entries[position.ok()?])
     }
 
     /// Reads and parses an entry, once.
-    pub(crate) fn document<'a>(&self, entry: &'a Entry) -> Result<&'a Document, &'a [Diagnostic]> {
-        let parse = || Document::parse(self.read(entry)?);
+    pub(crate) fn document<'a>(
+        &self,
+        entry: &'a ManifestFile,
+    ) -> Result<&'a Document, &'a [Diagnostic]> {
+        let parse = || Document::parse(self.source(&entry.file)?);
         let parsed = entry.document.get_or_init(parse);
         parsed.as_ref().map_err(Vec::as_slice)
     }
 
     /// The name that an entry declares. A file too broken to tell goes by its stem, and another
     /// tool's file has none.
-    pub(crate) fn name_of<'a>(&self, entry: &'a Entry) -> Option<&'a str> {
+    pub(crate) fn name_of<'a>(&self, entry: &'a ManifestFile) -> Option<&'a str> {
         // Built-ins are named after their files, which spares parsing them all.
         if self.origin == Origin::BuiltIn {
             return Some(entry.stem());
@@ -221,49 +245,8 @@ impl Directory {
         self.declared_names().contains_key(name)
     }
 
-    pub(super) fn entries_named(&self, name: &str) -> impl Iterator<Item = &Entry> {
+    pub(super) fn entries_named(&self, name: &str) -> impl Iterator<Item = &ManifestFile> {
         let positions = self.declared_names().get(name).into_iter().flatten();
         positions.map(|&position| &self.entries()[position])
     }
-}
-
-fn embedded_entries(subfolder: &str) -> Vec<Entry> {
-    let folder = if subfolder.is_empty() {
-        Some(&BUILT_IN)
-    } else {
-        BUILT_IN.get_dir(subfolder)
-    };
-    let Some(folder) = folder else {
-        return Vec::new();
-    };
-    folder
-        .files()
-        .map(|file| Entry::new(super::file_name(file.path())))
-        .collect()
-}
-
-fn entries_on_disk(folder: &Path) -> Vec<Entry> {
-    let Ok(entries) = std::fs::read_dir(folder) else {
-        return Vec::new();
-    };
-    entries
-        .flatten()
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .map(Entry::new)
-        .collect()
-}
-
-fn entries_in_view(view: &View, folder: &Path) -> Vec<Entry> {
-    let Ok((folder, _)) = view.locate(folder) else {
-        return Vec::new();
-    };
-    let mut entries = Vec::new();
-    for (name, kind) in view.tree.children(&folder) {
-        let mut entry = Entry::new(name);
-        if kind == Kind::File {
-            entry.listed = RelPath::new(Path::new(folder.as_str()).join(&entry.file));
-        }
-        entries.push(entry);
-    }
-    entries
 }

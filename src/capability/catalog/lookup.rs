@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Directory, Entry, Found, Origin};
+use super::{Catalog, Directory, Found, ManifestFile, Origin};
 use crate::capability::manifest::{self, Capability, LookupError, Persona, Reserved, Resolver};
 use crate::types::{Code, Diagnostic};
 
@@ -12,7 +12,7 @@ const MAX_ANCESTORS: usize = 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Candidate<'a> {
     pub directory: usize,
-    pub entry: &'a Entry,
+    pub entry: &'a ManifestFile,
 }
 
 /// A manifest whose validation waits for one that it extends or uses.
@@ -169,7 +169,7 @@ impl Catalog {
     pub(super) fn load(
         &self,
         index: usize,
-        entry: &Entry,
+        entry: &ManifestFile,
         descendants: &[Descendant],
     ) -> Result<Found, Vec<Diagnostic>> {
         let directory = &self.directories[index];
@@ -223,7 +223,7 @@ fn too_deep() -> LookupError {
 /// The fault of an entry whose name `other_file` has taken.
 pub(crate) fn name_collision(
     directory: &Directory,
-    entry: &Entry,
+    entry: &ManifestFile,
     name: &str,
     other_file: &str,
 ) -> Diagnostic {

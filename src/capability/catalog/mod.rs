@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use self::audit::{Audit, NamedPath};
-use self::directory::Entry;
+use self::directory::ManifestFile;
 pub(crate) use self::directory::{Directory, Origin};
 use self::lookup::CatalogResolver;
 use crate::capability::manifest::{self, Capability, LookupError, Reserved};
@@ -60,6 +60,13 @@ impl Catalog {
         }
     }
 
+    /// Fails if a folder of manifests is there and cannot be listed.
+    pub(crate) fn check_folders(&self) -> Result<(), Failure> {
+        self.directories
+            .iter()
+            .try_for_each(Directory::check_listable)
+    }
+
     pub(crate) fn directories(&self) -> &[Directory] {
         &self.directories
     }
@@ -79,7 +86,7 @@ impl Catalog {
     pub(crate) fn open(&mut self, path: &Path) -> Result<Found, Failure> {
         self.opened.push(path.into());
         let directory = self.add_named_folder(path.parent().unwrap_or(path));
-        Ok(self.load(directory, &Entry::new(file_name(path)), &[])?)
+        Ok(self.load(directory, &ManifestFile::new(file_name(path)), &[])?)
     }
 
     /// The manifests that were named by their path, with the parents and personas beside them.
@@ -98,6 +105,7 @@ impl Catalog {
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<Found, Failure> {
+        self.check_folders()?;
         self.find_in(name, &self.search_order())
     }
 
@@ -113,10 +121,11 @@ impl Catalog {
 
     /// Every valid capability, sorted by name.
     pub(crate) fn usable(&self) -> Vec<Found> {
-        let names = self.names_in(&self.search_order());
+        let order = self.search_order();
+        let names = self.names_in(&order);
         names
             .iter()
-            .filter_map(|name| self.find(name).ok())
+            .filter_map(|name| self.find_in(name, &order).ok())
             .collect()
     }
 

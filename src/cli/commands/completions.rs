@@ -15,7 +15,7 @@ pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     let usable = context.catalog()?.usable();
     // Make the global flags local: each capability declares them itself, and clap refuses a repeat.
     let cli = Cli::command().mut_args(|flag| flag.global(false));
-    let names = Names::of(context, &usable);
+    let names = OfferedNames::gather(context, &usable);
     let mut command = cli.mut_subcommands(|command| names.offer_in(command));
     for found in &usable {
         command = command.subcommand(with_steps(names.offer_in(subcommand(found)), found, shell));
@@ -30,13 +30,13 @@ pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
 }
 
 /// The values that arguments of several commands take.
-struct Names {
+struct OfferedNames {
     backends: Vec<String>,
     capabilities: Vec<String>,
 }
 
-impl Names {
-    fn of(context: &Context, usable: &[Found]) -> Names {
+impl OfferedNames {
+    fn gather(context: &Context, usable: &[Found]) -> OfferedNames {
         // A fault in the config must not break the start of every shell.
         let profiles = context
             .host()
@@ -46,7 +46,7 @@ impl Names {
             name.chars()
                 .all(|c| c.is_alphanumeric() || "-_.".contains(c))
         };
-        Names {
+        OfferedNames {
             backends: profiles
                 .names()
                 .into_iter()

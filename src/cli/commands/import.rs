@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::new::{NewFile, SCHEMA, add_capability, manifest_folder};
-use crate::authoring::import::Source;
+use crate::authoring::import::ImportSource;
 use crate::authoring::import::skill::Skill;
 use crate::base::text::escape_line;
 use crate::capability::catalog::{Catalog, Found, Origin};
@@ -76,7 +76,8 @@ fn import_file(context: &Context, catalog: &Catalog, file: &Path) -> Result<Impo
         reserved_commands().iter().any(|command| command == name)
             || catalog.find(name).is_ok_and(is_built_in)
     };
-    let source = Source::read(&markdown.text, &path, is_reserved).map_err(Failure::refused)?;
+    let source =
+        ImportSource::read(&markdown.text, &path, is_reserved).map_err(Failure::refused)?;
     let name = source.name.clone();
     let mut skill = None;
     let mut copies = Vec::new();

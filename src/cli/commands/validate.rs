@@ -9,7 +9,6 @@ use crate::authoring::case::Case;
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
 use crate::capability::grants::{self, Grant};
-use crate::capability::manifest;
 use crate::cli::context::Context;
 use crate::cli::output::{YELLOW, paint, print, print_json};
 use crate::cli::{CommandResult, render, reserved};
@@ -35,12 +34,12 @@ pub(crate) fn validate(
     staged: bool,
     hook: bool,
 ) -> CommandResult {
-    manifest::prepare_schema();
     let mut view = context.trusted_view()?;
     if staged {
         view.tree = Tree::of_index(&context.workspace)?.into();
     }
     let mut catalog = Catalog::new(None, view, reserved());
+    catalog.check_folders()?;
     let is_idle_hook = hook && paths.is_empty() && !deletion_is_staged(context);
     let audit = if is_idle_hook {
         Audit::default()
@@ -62,8 +61,6 @@ pub(crate) fn validate(
         Some(revision) if !is_idle_hook => widened_since(revision, &catalog, context)?,
         _ => Vec::new(),
     };
-    // Leak the catalog: the process is about to end, and freeing thousands of files takes time.
-    std::mem::forget(catalog);
     let errors = audit
         .diagnostics
         .iter()
@@ -213,10 +210,11 @@ fn is_case(path: &Path) -> bool {
 /// names a deleted file.
 fn deletion_is_staged(context: &Context) -> bool {
     let git = context.workspace.git();
-    let differences = git
+    let staged = git
         .head()
-        .and_then(|head| git.differences(&head, &Target::Index))
-        .unwrap_or_default();
+        .and_then(|head| git.differences(&head, &Target::Index));
+    // If git cannot tell, checking everything is the safe side.
+    let Ok(differences) = staged else { return true };
     differences.iter().any(|difference| {
         let is_gone = difference.new.is_none() || difference.old_path.is_some();
         let path = difference.old_path.as_ref().unwrap_or(&difference.path);

@@ -4,9 +4,10 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::base::file::read_text_if_present;
 use crate::cli::context::Context;
 use crate::config::Host;
-use crate::document::{self, Document};
+use crate::document;
 use crate::types::Failure;
 use crate::workspace::{real_path, repository_root};
 
@@ -59,7 +60,17 @@ pub(crate) fn install(
         write_script(&script, &command, &host.program)?;
         return Ok(script);
     }
-    add_entry(&config, &command)?;
+    if !document::read_source(&config, document::MAX_BYTES)?
+        .text
+        .contains("yori-code-validate")
+    {
+        let entry = ENTRY.replace("COMMAND", &command);
+        let refusal = Failure::refused("this repository's hooks are run by pre-commit");
+        return Err(refusal.hint(format!(
+            "add this to `repos` in {}, and run `pre-commit install`:\n{entry}",
+            context.shown(&config)
+        )));
+    }
     if !script.exists() {
         notices.push("run `pre-commit install` to switch the hook on".into());
     }
@@ -67,13 +78,15 @@ pub(crate) fn install(
 }
 
 fn write_script(script: &Path, command: &str, program: &Path) -> Result<(), Failure> {
-    if let Ok(existing) = std::fs::read(script) {
+    let existing =
+        read_text_if_present(script).map_err(|error| Failure::refused(error.to_string()))?;
+    if let Some(existing) = existing {
         let runs_it = |line: &str| {
             line.split('#')
                 .next()
                 .is_some_and(|code| code.contains(command))
         };
-        if String::from_utf8_lossy(&existing).lines().any(runs_it) {
+        if existing.lines().any(runs_it) {
             return Ok(());
         }
         let refusal = Failure::refused(format!("{} is there already", script.display()));
@@ -92,48 +105,4 @@ fn write_script(script: &Path, command: &str, program: &Path) -> Result<(), Fail
         write!(file, "#!/bin/sh\nPATH=\"$PATH\":{folder}\nexec {command}\n")
     };
     write().map_err(|error| Failure::cannot_write(script.display(), &error))
-}
-
-/// Appends to the list of `repos`, if the file then says just what it said and that.
-fn add_entry(config: &Path, command: &str) -> Result<(), Failure> {
-    let entry = ENTRY.replace("COMMAND", command);
-    let old = Document::parse(document::read_source(config, document::MAX_BYTES)?)?;
-    let text = &old.source.text;
-    if old.value.to_string().contains("yori-code-validate") {
-        return Ok(());
-    }
-    let first_item = text
-        .lines()
-        .find(|line| line.trim_start().starts_with("- repo:"))
-        .unwrap_or_default();
-    let indent = &first_item[..first_item.len() - first_item.trim_start().len()];
-
-    let mut new = format!("{}\n", text.trim_end());
-    for line in entry.lines() {
-        new.push_str(&format!("{indent}{line}\n"));
-    }
-
-    let parse = |text: &str| {
-        let source =
-            document::source(&old.source.name, text.as_bytes(), document::MAX_BYTES).ok()?;
-        Some(Document::parse(source).ok()?.value)
-    };
-    let mut expected = old.value.clone();
-    if let (Some(repos), Some(entry)) = (
-        expected
-            .get_mut("repos")
-            .and_then(|repos| repos.as_array_mut()),
-        parse(&entry),
-    ) {
-        repos.push(entry[0].clone());
-    }
-    if parse(&new) != Some(expected) {
-        let refusal = Failure::refused(format!(
-            "{} does not end with its list of `repos`",
-            config.display()
-        ));
-        return Err(refusal.hint(format!("add this to that list:\n{entry}")));
-    }
-    std::fs::write(config, document::with_line_endings_of(config, new))
-        .map_err(|error| Failure::cannot_write(config.display(), &error))
 }
