@@ -6,4 +6,5 @@ pub(crate) mod grants;
 pub(crate) mod manifest;
 #[cfg(test)]
 mod properties;
+pub(crate) mod scope_inputs;
 pub(crate) mod template;

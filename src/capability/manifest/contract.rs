@@ -1,7 +1,8 @@
 //! Checks a manifest's contract and lays it over its parent's.
 
-use super::Checker;
 use super::raw::present;
+use super::{Checker, Declaration, InputKind};
+use crate::capability::{expression, scope_inputs, template};
 use crate::types::{
     Code, Contract, Effect, Effects, Network, SHELL_OPERATORS, Scope, SwitchOrList,
     intersect_prefixes,
@@ -153,8 +154,16 @@ impl Checker<'_> {
             ("deny", &own.deny, &mut scope.deny),
         ] {
             let Some(patterns) = patterns else { continue };
+            let mut layer = Vec::new();
             for (index, pattern) in present(patterns) {
-                if let Err(why) = Patterns::check(pattern) {
+                if let Some(input) = expression::of_template(pattern) {
+                    layer.push(scope_inputs::pattern_for(input.trim()));
+                    continue;
+                }
+                layer.push(pattern.clone());
+                if !template::has_tags(pattern)
+                    && let Err(why) = Patterns::check(pattern)
+                {
                     let help = "patterns are gitignore-style and relative to the workspace, \
                                 such as `docs/**`";
                     self.report(
@@ -165,9 +174,45 @@ impl Checker<'_> {
                     );
                 }
             }
-            let layer: Vec<_> = patterns.iter().flatten().cloned().collect();
             if list == "deny" || layer != ["**"] {
                 layers.push(layer);
+            }
+        }
+    }
+
+    /// Checks that each template in the scope is one input that gives paths. Any other would be
+    /// matched as it is written, and so grant or hide nothing.
+    pub(super) fn scope_templates(&mut self, merged: &Declaration) {
+        let own = &self.manifest.contract.scope;
+        let gives_paths = |name: &str| {
+            let kinds = [InputKind::String, InputKind::Choice, InputKind::Files];
+            merged
+                .inputs
+                .get(name)
+                .is_some_and(|input| kinds.contains(&input.kind))
+        };
+        for (list, patterns, takes_inputs) in [
+            ("read", own.read.as_deref(), true),
+            ("write", own.write.as_deref(), true),
+            ("deny", own.deny.as_deref(), true),
+            ("commands", own.commands.as_deref(), false),
+            ("scratch", Some(&own.scratch[..]), false),
+        ] {
+            for (index, pattern) in present(patterns.unwrap_or_default()) {
+                let input = expression::of_template(pattern).map(str::trim);
+                if !template::has_tags(pattern) || (takes_inputs && input.is_some_and(gives_paths))
+                {
+                    continue;
+                }
+                let help = "only a whole pattern of `read`, `write` or `deny` may be an input, \
+                            such as `{{ file }}`, and its type must be string, choice or files";
+                let pointer = format!("/contract/scope/{list}/{index}");
+                self.report(
+                    Code::BadPattern,
+                    &pointer,
+                    "a scope cannot have this template",
+                    help,
+                );
             }
         }
     }

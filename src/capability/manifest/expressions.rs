@@ -5,7 +5,7 @@ use strum::VariantArray;
 
 use super::prompts::{LOCALE, written_inputs};
 use super::raw::{self, present};
-use super::workflow::{FOLDER, ROUND, STAGES, Workflow};
+use super::workflow::{FOLDER, ITEM, ROUND, STAGES, Workflow};
 use super::{Checker, Declaration, Output};
 use crate::capability::expression::{self, Reference};
 use crate::capability::template::{self, Fault};
@@ -15,7 +15,7 @@ use crate::types::{Code, suggest};
 
 /// Any other status ends the workflow, so no template sees it.
 const STATUSES: [&str; 3] = ["ok", "failed", "skipped"];
-const RESULT_FIELDS: [&str; 3] = ["status", "output", "changes"];
+const RESULT_FIELDS: [&str; 4] = ["status", "output", "changes", "items"];
 
 /// What one template or condition can see.
 struct Sight<'a> {
@@ -50,11 +50,20 @@ impl Checker<'_> {
                 order,
                 earlier: if repeats { order.len() } else { earlier },
             };
+            let mut for_templates = variables.clone();
+            if stage.for_each.is_some() {
+                for_templates.push(ITEM);
+            }
             for (pointer, text) in templates_of(stage, &pointer) {
-                let faults = sight_after(place).faults_in(text);
+                let sight = Sight {
+                    variables: &for_templates,
+                    ..sight_after(place)
+                };
+                let faults = sight.faults_in(text);
                 self.report_in_string(&pointer, faults);
             }
             for (field, condition, earlier) in [
+                ("for_each", &stage.for_each, place),
                 ("when", &stage.when, place),
                 ("stop_when", &stage.stop_when, place + 1),
             ] {
@@ -160,12 +169,21 @@ impl Sight<'_> {
                 suggest(&field.name, RESULT_FIELDS),
             );
         }
-        let key = path.get(2)?;
         let spec = self
             .workflow
             .stages
             .iter()
             .find(|spec| spec.name == *name)?;
+        if field.name == "items" && spec.for_each.is_none() {
+            let message = format!("the stage `{name}` has no `items`");
+            return fault(
+                Code::UnknownVariable,
+                field,
+                message,
+                "only one with `for_each` has them".into(),
+            );
+        }
+        let key = path.get(2)?;
         let keys = keys_of(spec.output())?;
         if field.name != "output" || keys.contains(&key.name) {
             return None;

@@ -21,7 +21,7 @@ pub(crate) use self::inputs::flag_name;
 pub(crate) use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
 pub(crate) use self::raw::{Input, InputKind, Mode, Step};
-pub(crate) use self::workflow::{Action, FOLDER, ROUND, STAGES, StageSpec, Workflow};
+pub(crate) use self::workflow::{Action, FOLDER, ITEM, ROUND, STAGES, StageSpec, Workflow};
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
 
@@ -133,6 +133,7 @@ fn check(
     checker.inputs(&mut merged.inputs, resolver.reserved());
     if inputs_are_complete {
         checker.foreign_fields(is_workflow);
+        checker.scope_templates(&merged);
     }
     if is_workflow {
         checker.workflow(&mut merged, resolver, inputs_are_complete);

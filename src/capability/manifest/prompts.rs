@@ -141,6 +141,13 @@ pub(crate) fn unused_inputs(document: &Document, capability: &Declaration) -> Ve
     let mut unused = written_inputs(document);
     // The engine itself reads `ids`, to narrow the findings.
     unused.retain(|name| capability.inputs[*name].kind != InputKind::Ids);
+    unused.retain(|name| {
+        capability
+            .contract
+            .scope
+            .inputs()
+            .all(|input| input != *name)
+    });
     let mut user = "prompt";
     if let Some(workflow) = &capability.workflow {
         unused.retain(|name| !workflow.reads(name, capability.inputs[*name].kind));

@@ -103,7 +103,7 @@ pub(crate) struct Contract {
     pub scope: Scope,
 }
 
-/// Where the tools reach. Patterns are gitignore-style, relative to the workspace.
+/// Where the tools reach. Patterns are gitignore-style, relative to the workspace. One in `read`, `write` or `deny` may be an input, such as `{{ file }}`, whose value is then a literal path.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Scope {
@@ -230,11 +230,13 @@ pub(crate) struct Stage {
     /// A command to run in the sandbox, with no model. Each word is a template, and stays one word.
     #[schemars(length(min = 1))]
     pub run: Option<Vec<Option<String>>>,
+    /// An expression that gives a list; a `files` input gives its paths. The stage runs for each `item`, on a draft of its own, and keeps the changes of those that end well.
+    pub for_each: Option<String>,
     /// An expression. The stage is skipped unless it holds.
     pub when: Option<String>,
     /// An expression. If it holds after this stage, the workflow ends with success.
     pub stop_when: Option<String>,
-    /// Show the results so far, and ask first. With no terminal it needs `--yes`. Default: false.
+    /// Show the results so far, and ask first. With no terminal the run is held there. Default: false.
     #[serde(default)]
     pub confirm: bool,
     /// Tools that this stage does not get, though the workflow grants them.

@@ -89,11 +89,13 @@ impl Checker<'_> {
             let spec = StageSpec {
                 name: stage.name.clone(),
                 action,
+                for_each: stage.for_each.clone(),
                 when: stage.when.clone(),
                 stop_when: stage.stop_when.clone(),
                 confirm: stage.confirm,
                 forbids: stage.forbids.iter().flatten().cloned().collect(),
             };
+            self.fan_out(&spec, &pointer);
             match workflow.stages.iter_mut().find(|old| old.name == spec.name) {
                 Some(inherited) => *inherited = spec,
                 None => workflow.stages.push(spec),
@@ -152,6 +154,23 @@ impl Checker<'_> {
                 self.report_lookup(Code::UnknownCapability, &pointer, "capability", name, error);
                 None
             }
+        }
+    }
+
+    /// Items run side by side, so none can ask a question or fan out again.
+    fn fan_out(&mut self, stage: &StageSpec, pointer: &str) {
+        if stage.for_each.is_some()
+            && let Some(inner) = stage.workflow()
+            && inner.has_stage(|inner| inner.confirm || inner.for_each.is_some())
+        {
+            let message = "a workflow that runs for each item cannot have `confirm` or `for_each`";
+            let help = "put `confirm` on this stage, and give one `for_each` all the items";
+            self.report(
+                Code::BadStage,
+                &format!("{pointer}/for_each"),
+                message,
+                help,
+            );
         }
     }
 

@@ -13,6 +13,8 @@ use crate::types::{Budget, Contract, Effect, Effects, Tool, Tools};
 
 /// The variable that holds the number of the current round, from 1.
 pub(crate) const ROUND: &str = "round";
+/// The variable that `for_each` sets for a stage's `with` and `run`.
+pub(crate) const ITEM: &str = "item";
 /// The variable with the user's current folder, from the workspace root. An input may replace it.
 pub(crate) const FOLDER: &str = "folder";
 /// The variable that holds each stage's latest result.
@@ -32,6 +34,8 @@ pub(crate) struct StageSpec {
     pub name: String,
     #[serde(flatten)]
     pub action: Action,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_each: Option<String>,
     pub when: Option<String>,
     pub stop_when: Option<String>,
     pub confirm: bool,
@@ -133,6 +137,18 @@ impl Workflow {
         1 + inner.map(Workflow::depth).max().unwrap_or(0)
     }
 
+    /// Whether any stage of any level is such.
+    pub(super) fn has_stage(&self, is_such: fn(&StageSpec) -> bool) -> bool {
+        let has_it = |stage: &StageSpec| {
+            stage
+                .workflow()
+                .is_some_and(|inner| inner.has_stage(is_such))
+        };
+        self.stages
+            .iter()
+            .any(|stage| is_such(stage) || has_it(stage))
+    }
+
     /// How many leaves it has.
     pub(super) fn size(&self) -> usize {
         let size_of = |stage: &StageSpec| stage.workflow().map_or(1, Workflow::size);
@@ -168,8 +184,9 @@ impl StageSpec {
 
     pub(crate) fn output(&self) -> &Output {
         match &self.action {
-            Action::Use { uses, .. } => &uses.output,
-            Action::Run { .. } => &Output::Text,
+            Action::Use { uses, .. } if self.for_each.is_none() => &uses.output,
+            // A command gives what it printed, and `for_each` a summary.
+            _ => &Output::Text,
         }
     }
 
@@ -182,10 +199,12 @@ impl StageSpec {
         paths.any(|path| path.first().is_none_or(|stage| stage.name == name))
     }
 
-    /// Its templates, and its conditions as templates.
+    /// Its templates, and its expressions as templates.
     pub(super) fn templates_and_conditions(&self) -> Vec<String> {
         let mut texts: Vec<_> = self.templates().into_iter().map(String::from).collect();
-        let conditions = self.when.iter().chain(&self.stop_when);
+        let conditions = [&self.for_each, &self.when, &self.stop_when]
+            .into_iter()
+            .flatten();
         texts.extend(conditions.map(|condition| expression::as_template(condition)));
         texts
     }
@@ -220,6 +239,7 @@ impl Declaration {
     /// contract: what both the workflow and the stage's own capability grant.
     pub(crate) fn of_stage(&self, stage: &StageSpec) -> Capability {
         let mut ceiling = self.contract.clone();
+        ceiling.scope = ceiling.scope.as_ceiling();
         ceiling.forbids.extend(stage.forbids.clone());
         let mut own = match &stage.action {
             Action::Use { uses, .. } => uses.0.clone(),
@@ -244,6 +264,7 @@ impl Declaration {
             contract: Contract {
                 requires: Tool::all().filter(|tool| tool.can(Effect::Run)).collect(),
                 allows: Tool::all().filter(|tool| tool.writes()).collect(),
+                scope: self.contract.scope.as_ceiling(),
                 ..self.contract.clone()
             },
             ..Declaration::default()
