@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Map, Value, json};
@@ -32,6 +31,9 @@ pub(crate) fn find(profile: &Profile, env: &Env) -> Result<PathBuf, Failure> {
         "claude" => "@anthropic-ai/claude-code",
         "codex" => "@openai/codex",
         "gemini" => "@google/gemini-cli",
+        "opencode" => "opencode-ai",
+        "copilot" => "@github/copilot",
+        "qwen" => "@qwen-code/qwen-code",
         _ => return Err(missing.hint("install it, or give its absolute path in `command`")),
     };
     Err(missing.hint(format!("install it with `npm install -g {package}`")))
@@ -48,15 +50,18 @@ pub(crate) fn mcp_config(host: &Host, socket: &Path) -> String {
 }
 
 /// A settings file of the user's, which is empty if they have none. Several programs allow
-/// comments in theirs.
+/// comments and trailing commas in theirs.
 pub(crate) fn read_users_json(path: &Path) -> io::Result<Map<String, Value>> {
-    static STRING_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/"#).expect("it is valid")
-    });
-    let Some(text) = read_text_if_present(path)? else {
+    let Some(mut text) = read_text_if_present(path)? else {
         return Ok(Map::new());
     };
-    let text = STRING_OR_COMMENT.replace_all(&text, "$1");
+    for (extra, kept) in [(r"//[^\n]*|/\*.*?\*/", "$1"), (r",\s*([}\]])", "$1$2")] {
+        let string_or_extra = Regex::new(&format!(r#"(?s)("(?:[^"\\]|\\.)*")|{extra}"#));
+        text = string_or_extra
+            .expect("it is valid")
+            .replace_all(&text, kept)
+            .into();
+    }
     if text.trim().is_empty() {
         return Ok(Map::new());
     }

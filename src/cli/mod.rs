@@ -121,7 +121,11 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::New { name, yaml } => new::new(&context()?, &name, yaml),
         Command::Test { capability } => test::test(&context()?, capability.as_deref()),
         Command::Import { files } => import::import(&context()?, &files),
-        Command::Mcp { plan, yes } => mcp::mcp(context()?, plan.options(false), &yes),
+        Command::Mcp {
+            capabilities,
+            plan,
+            yes,
+        } => mcp::mcp(context()?, capabilities, plan.options(false), &yes),
         Command::Doctor => doctor::doctor(&context()?),
         Command::Completions { shell } => completions::completions(&context()?, shell),
         Command::Schema { name } => {

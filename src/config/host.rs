@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use crate::base::json::items;
+use serde_json::Value;
+
+use super::profile::headers_in;
+use crate::base::json::{items, plain};
 use crate::base::process::Env;
 use crate::config::{Config, Prices, Profiles, Server};
 use crate::sandbox::Sandbox;
@@ -92,36 +95,38 @@ impl Host {
     /// The values of the user's key variables.
     pub(crate) fn keys(&self) -> Vec<String> {
         let mut keys = Vec::new();
+        let mut headers = Vec::new();
         for profile in self.profiles.0.values() {
             for variable in profile.get("key_env").map(items).unwrap_or_default() {
                 if let Some(key) = variable.as_str().and_then(|name| self.env.get(name)) {
                     keys.push(key.to_owned());
                 }
             }
-            let headers = profile
-                .get("headers")
-                .and_then(|headers| headers.as_object());
-            for (_, value) in headers
-                .into_iter()
-                .flatten()
-                .filter(|(name, _)| is_secret_name(name))
-            {
-                // A scheme such as `Bearer` may stand before the key.
-                keys.extend(
-                    value
-                        .as_str()
-                        .and_then(|value| value.split_whitespace().last())
-                        .map(String::from),
-                );
+            let own = profile.get("headers").and_then(Value::as_object);
+            for (name, value) in own.into_iter().flatten() {
+                headers.push((name.clone(), plain(value)));
             }
         }
+        for (_, lines) in self
+            .env
+            .iter()
+            .filter(|(name, _)| name.ends_with("_HEADERS"))
+        {
+            headers.extend(headers_in(lines));
+        }
         for server in self.servers.values() {
+            // A server that lacks a variable is not called, and says so then.
+            headers.extend(server.filled_headers(&self.env).unwrap_or_default());
             keys.extend(server.key(&self.env).map(String::from));
             for (name, value) in &server.set_env {
                 if is_secret_variable(name, value) {
                     keys.push(value.clone());
                 }
             }
+        }
+        for (_, value) in headers.iter().filter(|(name, _)| is_secret_name(name)) {
+            // A scheme such as `Bearer` may stand before the key.
+            keys.extend(value.split_whitespace().last().map(String::from));
         }
         for (name, value) in self.env.iter() {
             // `PWD` is a folder, and git's `GIT_CONFIG_KEY_0` the name of a setting.

@@ -70,13 +70,15 @@ pub(crate) struct AgentSettings {
     pub effort_args: Vec<String>,
     /// For `agent`: arguments added when there is a base URL.
     pub base_url_args: Vec<String>,
+    /// For `agent`: what else changes when there is a base URL.
+    pub with_base_url: WithBaseUrl,
     /// For `agent`: variables to set. One that comes out empty stays unset.
     pub set_env: BTreeMap<String, String>,
     /// For `agent`: files to put in its throwaway home folder, by path.
     pub files: BTreeMap<String, String>,
     /// For `agent`: its login files, relative to the home folder. Refreshed ones are copied back.
     pub login: Vec<String>,
-    /// For `agent`: for a JSON file in `files`, pointers to the values to take from the user's own copy.
+    /// For `agent`: for a JSON file of the home folder, pointers to the values to take from the user's own copy.
     pub keep_settings: BTreeMap<String, Vec<String>>,
     /// For `agent`: values that `keep_settings` does not take when there is a key, as they would override it.
     pub yield_to_key: Vec<String>,
@@ -125,13 +127,32 @@ impl Profile {
     pub(crate) fn headers(&self, env: &Env) -> Vec<(String, String)> {
         let variable = self.for_api.headers_env.as_ref();
         let lines = variable.and_then(|name| env.get(name)).unwrap_or_default();
-        let mut headers = Vec::new();
-        for (name, value) in lines.lines().filter_map(|line| line.split_once(':')) {
-            headers.push((name.trim().into(), value.trim().into()));
-        }
+        let mut headers = headers_in(lines);
         headers.extend(self.for_api.headers.clone());
         headers
     }
+}
+
+/// The headers of a variable that has one `name: value` on each line.
+pub(super) fn headers_in(lines: &str) -> Vec<(String, String)> {
+    let pairs = lines.lines().filter_map(|line| line.split_once(':'));
+    pairs
+        .map(|(name, value)| (name.trim().into(), value.trim().into()))
+        .collect()
+}
+
+/// The settings of an agent program that is pointed at a server other than its maker's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WithBaseUrl {
+    /// The model, if none is named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// It replaces `model_args`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_args: Option<Vec<String>>,
+    /// It adds to `set_env`.
+    pub set_env: BTreeMap<String, String>,
 }
 
 /// One of OpenAI's two APIs.
@@ -145,13 +166,17 @@ pub(crate) enum OpenAiApi {
 }
 
 /// JSON pointers, tried on each JSON value that the program prints. The last match wins.
+/// A word before the first `/` keeps a pointer to the values that have that `type`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OutputPointers {
     pub text: String,
     pub error: Option<String>,
-    /// A `*` in a pointer to a count sums over a table.
+    /// A `*` in a pointer to a count sums over a table, and ` + ` adds pointers.
     pub input_tokens: Option<String>,
     pub output_tokens: Option<String>,
     pub cached_tokens: Option<String>,
+    /// The program prints counts for each request, so all matches are added up.
+    #[serde(default)]
+    pub counts_each_request: bool,
 }

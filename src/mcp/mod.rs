@@ -30,13 +30,15 @@ use crate::config::Host;
 use crate::gate::serve::server_config;
 use crate::review::Source;
 use crate::run::{self, Caller, Cancellation, Options, RunSpec, User};
-use crate::types::{Envelope, Event, Failure};
+use crate::types::{Effect, Effects, Envelope, Event, Failure};
 
-pub(crate) struct Server {
+pub(crate) struct CapabilityServer {
     /// Called for each request, so that `init` or an edit to the config needs no restart.
     pub host: Box<dyn Fn() -> Result<Arc<Host>, Failure> + Send + Sync>,
     /// Called for each request, so that a file dropped in needs no restart.
     pub catalog: Box<dyn Fn() -> Result<Catalog, Failure> + Send + Sync>,
+    /// The names of the capabilities to serve. Empty for all of them.
+    pub served: Vec<String>,
     /// Where manifests may be dropped in.
     pub manifest_folders: Vec<PathBuf>,
     pub folder: PathBuf,
@@ -55,7 +57,7 @@ pub(crate) struct Session {
     runs: Mutex<Vec<String>>,
 }
 
-impl Server {
+impl CapabilityServer {
     /// Ends when the client leaves or `stop` fires, once all runs have been wound up.
     pub(crate) async fn serve_on(
         self,
@@ -67,7 +69,7 @@ impl Server {
         // The library waits five seconds for calls under way when the input ends, so pass the
         // input through here, and stop those calls at once.
         let left = stop.child_token();
-        let server = Server {
+        let server = CapabilityServer {
             stop: left.clone(),
             ..self
         };
@@ -94,6 +96,10 @@ impl Server {
         // Wait for the calls under way, each of which holds this lock for reading.
         let _idle = session.running.write().await;
         served.unwrap_or(Ok(()))
+    }
+
+    fn serves(&self, name: &str) -> bool {
+        self.served.is_empty() || self.served.iter().any(|served| served == name)
     }
 
     fn runs(&self) -> std::sync::MutexGuard<'_, Vec<String>> {
@@ -176,7 +182,7 @@ impl Server {
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for CapabilityServer {
     fn get_info(&self) -> ServerConfig {
         let mut config = server_config("yori-code");
         config.capabilities = ServerCapabilities::builder()
@@ -227,12 +233,18 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let catalog =
             (self.catalog)().map_err(|failure| ErrorData::internal_error(failure.message, None))?;
-        let mut tools: Vec<_> = catalog
-            .usable()
-            .iter()
-            .map(|found| tool(&found.capability))
-            .collect();
-        tools.extend(past_runs::tools());
+        let mut tools = Vec::new();
+        let mut can_change_files = false;
+        for found in catalog.usable() {
+            if self.serves(&found.capability.name) {
+                tools.push(tool(&found.capability));
+                let grantable = found.capability.contract.grantable();
+                can_change_files |= grantable.writes() || grantable.can(Effect::Run);
+            }
+        }
+        if can_change_files {
+            tools.extend(past_runs::tools());
+        }
         Ok(ListToolsResult::with_all_items(tools))
     }
 
@@ -247,6 +259,12 @@ impl ServerHandler for Server {
             self.show_or_undo(&call.name, arguments)
         } else {
             let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
+            if !self.serves(&call.name) {
+                let served = self.served.join(", ");
+                return Err(invalid(Failure::refused(format!(
+                    "this server serves only {served}"
+                ))));
+            }
             let catalog = (self.catalog)().map_err(invalid)?;
             let found = catalog.find(&call.name).map_err(invalid)?;
             match (self.spec_for(found.capability, arguments), (self.host)()) {

@@ -4,11 +4,9 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::authoring::schemas;
 use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::gate::moved_to;
-use crate::review::findings::Report;
-use crate::types::{Effect, Effects, Envelope, Failure};
+use crate::types::{Effect, Effects, Failure};
 
 /// What a caller may choose besides the capability's own inputs.
 #[derive(Deserialize)]
@@ -76,11 +74,21 @@ pub(crate) fn tool(capability: &Capability) -> Tool {
         // A workflow that stops early has the output of whichever stage ran last.
         _ if capability.workflow.is_some() => json!({}),
         Output::Text => json!({"type": "string"}),
-        Output::Findings => schemas::of_output::<Report>(),
+        Output::Findings => {
+            json!({"type": "object", "properties": {"findings": {"type": "array"}}})
+        }
         Output::Json { schema } => moved_to(schema, "/properties/output/anyOf/0"),
     };
-    let mut output = schemas::of_output::<Envelope>();
-    output["properties"]["output"] = json!({"anyOf": [answer, {"type": "null"}]});
+    // A client may give the whole list of tools to its model, so the rest is only pointed at.
+    let output = json!({
+        "type": "object",
+        "description": "The run's envelope. `yori-code schema envelope` and `findings` give all fields",
+        "properties": {
+            "status": {"type": "string"},
+            "output": {"anyOf": [answer, {"type": "null"}]},
+        },
+        "required": ["status"],
+    });
     let online = contract.scope.network.is_granted() && contract.grantable().can(Effect::Run);
     let calls_servers = contract.grantable().can(Effect::CallServer);
     let changes_a_server = calls_servers && !contract.reversible;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Compiled, Enforcement};
 use crate::config::Server;
-use crate::types::{Clause, Effects, Failure, FailureKind, Tool, Tools, tool_list};
+use crate::types::{Clause, Effect, Effects, Failure, FailureKind, Tool, Tools, tool_list};
 
 /// Why a tool that the contract names is not granted.
 struct Obstacle {
@@ -42,6 +42,18 @@ impl Compiled {
     pub(crate) fn is_beyond_undo(&self, tool: &Tool) -> bool {
         let server = tool.server().and_then(|name| self.servers.get(name));
         self.granted.contains(tool) && server.is_some_and(|server| !server.is_read_only(tool))
+    }
+
+    /// A warning, if the server is given the real workspace while the run changes only its draft.
+    pub(crate) fn draft_warning(&self, server: &str) -> Option<String> {
+        let has_draft = self.granted.writes() || self.granted.can(Effect::Run);
+        if !has_draft || !self.servers.get(server)?.is_given_the_workspace() {
+            return None;
+        }
+        Some(format!(
+            "the server `{server}` works on your real files, and not on the run's draft: \
+             it does not see the run's changes, and its own are neither held nor undone"
+        ))
     }
 
     /// Grants or withholds each server's tool that the contract names.
@@ -178,6 +190,9 @@ impl Compiled {
                 "The server `{name}` itself is outside our control. {reach}. Nothing checks that \
                  its read-only tools only read, and it gets whatever the model puts in a call."
             ));
+            if let Some(warning) = self.draft_warning(name) {
+                remarks.push(format!("Also, {warning}."));
+            }
         }
         remarks
     }
@@ -188,12 +203,12 @@ fn how_it_is_reached(server: &Server) -> String {
     if let Some(origin) = server.origin() {
         return format!("calls {origin}");
     }
-    let mut variables = vec!["PATH"];
-    variables.extend(server.pass_env.iter().map(String::as_str));
+    let mut variables = server.passed_variables();
     variables.extend(server.set_env.keys().map(String::as_str));
     format!(
-        "starts `{}` for this run in an empty folder with only {}",
+        "starts `{}` for this run in {} with only {}",
         server.command[0],
+        server.cwd.as_deref().unwrap_or("an empty folder"),
         variables.join(", ")
     )
 }

@@ -1,8 +1,16 @@
-//! The real `claude`, `codex` and `gemini` programs, against the stand-in model.
+//! The real agent programs, against the stand-in model.
 
 use crate::support::*;
 
-const PROGRAMS: [&str; 4] = ["claude-code", "noir", "codex", "gemini-cli"];
+const PROGRAMS: [&str; 7] = [
+    "claude-code",
+    "noir",
+    "codex",
+    "gemini-cli",
+    "opencode",
+    "copilot",
+    "qwen",
+];
 
 fn world() -> World {
     World::with(&[("a.py", "answer = 41\n")]).installed()
@@ -21,7 +29,8 @@ fn lense_and_probe_run_unchanged_on_each_program() {
         let model = world.script(vec![read_a(), say("It is 41 (a.py:1).")]);
         let envelope = world.envelope(&format!("probe why --backend {backend}"));
         assert_eq!(envelope["output"], "It is 41 (a.py:1).", "{envelope:#}");
-        assert_eq!(envelope["usage"]["output_tokens"], 40, "{backend}");
+        let counted = if backend == "copilot" { 0 } else { 40 };
+        assert_eq!(envelope["usage"]["output_tokens"], counted, "{backend}");
         assert_has(&model.seen(), "answer = 41");
 
         let tricky =
@@ -57,7 +66,7 @@ fn verify_passes_on_every_backend() {
     let table = table.split("\n\n").next().unwrap();
     assert_has(
         table,
-        "gemini  sdk  openai  ollama  openrouter  azure  bedrock  vertex  vertex-claude  claude-code  noir  codex  gemini-cli",
+        "gemini  sdk  openai  ollama  openrouter  azure  bedrock  vertex  vertex-claude  claude-code  noir  codex  gemini-cli  opencode  copilot  qwen",
     );
 }
 
@@ -409,4 +418,85 @@ fn claude_waits_out_an_overload() {
         _ => say("Done.").into(),
     });
     assert_ok(&world.envelope("probe why --backend claude-code"));
+}
+
+const NEWER_PROGRAMS: [&str; 3] = ["opencode", "copilot", "qwen"];
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn opencode_copilot_and_qwen_declare_only_the_gates_tools_and_report_an_error() {
+    for backend in NEWER_PROGRAMS {
+        let mut world = world();
+        let model = world.script(vec![say("Fine.")]);
+        let envelope = world.envelope(&format!("probe why --backend {backend}:chosen"));
+        assert_eq!(
+            (&envelope["output"], &envelope["denied"]),
+            (&json!("Fine."), &json!([]))
+        );
+        let [request] = &model.requests()[..] else {
+            panic!("{backend} makes one request");
+        };
+        assert_eq!(request.body["model"], "chosen");
+        let tools = request.tools();
+        assert!(
+            !tools.is_empty() && tools.iter().all(|tool| tool.contains("yori")),
+            "{tools:?}"
+        );
+
+        let _model =
+            world.model(|_| Answer::Status(400, json!({"error": {"message": "it broke"}})));
+        let envelope = world.envelope(&format!("probe why --backend {backend}"));
+        assert_ends(&envelope, "error", "it broke");
+    }
+}
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn opencode_copilot_and_qwen_use_their_own_login_and_model() {
+    for backend in NEWER_PROGRAMS {
+        let mut world = world();
+        let model = world.script(vec![read_a(), say("Fine.")]);
+        world
+            .env
+            .retain(|name, _| !name.ends_with("_KEY") && !name.ends_with("_URL"));
+        let url = format!("{}/v1", model.url());
+        let host = model.url().replace("http://", "");
+        world.config(&format!("backends.{backend}.hosts = ['{host}']"));
+
+        let provider = json!({"npm": "@ai-sdk/openai-compatible", "models": {"mine": {}}, "options": {"baseURL": url}});
+        world.write(
+            "../home/.config/opencode/opencode.jsonc",
+            format!("{{ // Mine.\n\"model\": \"own/mine\", \"permission\": \"allow\", \"provider\": {{\"own\": {provider}}}, }}"),
+        );
+        let login = json!({"own": {"type": "api", "key": "the-saved-key"}});
+        world.write("../home/.local/share/opencode/auth.json", login.to_string());
+
+        world.set("COPILOT_MODEL", "mine");
+        world.set("COPILOT_OFFLINE", "true");
+        world.set("COPILOT_PROVIDER_BASE_URL", &url);
+        world.set("COPILOT_PROVIDER_API_KEY", "the-saved-key");
+
+        let settings = json!({
+            "modelProviders": {"openai": [{"id": "mine", "baseUrl": url, "envKey": "PLAN_KEY"}]},
+            "env": {"PLAN_KEY": "the-saved-key"},
+            "security": {"auth": {"selectedType": "openai"}},
+            "model": {"name": "mine"},
+            "tools": {"disabled": []},
+        });
+        world.write("../home/.qwen/settings.json", settings.to_string());
+
+        let envelope = world.envelope(&format!("probe why --backend {backend}"));
+        assert_eq!(
+            (&envelope["output"], &envelope["denied"]),
+            (&json!("Fine."), &json!([]))
+        );
+        let request = model.requests().pop().unwrap();
+        assert_eq!(request.body["model"], "mine", "{backend}");
+        assert_eq!(
+            request.header("authorization"),
+            Some("Bearer the-saved-key")
+        );
+        assert!(request.tools().iter().all(|tool| tool.contains("yori")));
+        assert_has(&request.body, "answer = 41");
+    }
 }

@@ -47,7 +47,7 @@ fn the_real_claude_calls_a_capability() {
     let mut world = World::with(&[("a.py", "x = 1\n")]).installed();
     let model =
         world.model(
-            |request| match (request.header("user-agent").is_some(), request.turn()) {
+            |request| match (request.header("x-api-key").is_some(), request.turn()) {
                 (true, 0) => call("mcp__yori__probe", json!({"question": "What is x?"})),
                 (true, _) => say("Relayed."),
                 (false, _) => say("The inner answer."),
@@ -78,8 +78,12 @@ struct Client {
 
 impl Client {
     fn start(world: &World) -> Client {
+        Client::serving(world, "")
+    }
+
+    fn serving(world: &World, capabilities: &str) -> Client {
         let mut server = world
-            .command("mcp")
+            .command(&format!("mcp {capabilities}"))
             .stdin(std::process::Stdio::piped())
             .spawn()
             .unwrap();
@@ -182,4 +186,37 @@ fn the_server_follows_an_init_and_an_undo_on_the_command_line() {
     assert!(world.exists("a") && !world.exists("b"));
     assert_ok(&use_tool("undo", json!({})));
     assert!(!world.exists("a"));
+}
+
+#[test]
+fn only_the_named_capabilities_are_listed_and_can_be_called() {
+    let mut world = World::new();
+    let model = world.script(vec![say("Done.")]);
+    let mut client = Client::serving(&world, "lense probe");
+    assert_eq!(client.tool_names(), json!(["lense", "probe"]));
+    let call = json!({"name": "task", "arguments": {"instruction": "go"}});
+    client.send(json!({"id": 2, "method": "tools/call", "params": call}));
+    assert_has(&client.next()["error"], "serves only lense, probe");
+    assert!(model.requests().is_empty());
+    finish(client.server).exits(0);
+
+    let mut client = Client::serving(&world, "task");
+    assert_has(&client.tool_names(), "undo");
+    finish(client.server).exits(0);
+    world.run("mcp lens").exits(2).says("lense");
+    world
+        .run("mcp lense --yes task")
+        .exits(2)
+        .says("not served");
+}
+
+#[test]
+fn the_list_of_tools_is_small() {
+    let world = World::new();
+    let mut client = Client::start(&world);
+    client.send(json!({"id": 1, "method": "tools/list"}));
+    let listed = client.next().to_string();
+    assert_has(&listed, "refine");
+    assert!(listed.len() < 15_000, "{} bytes", listed.len());
+    finish(client.server).exits(0);
 }

@@ -1,5 +1,7 @@
 //! The user's MCP servers: one over HTTP that the test serves, and small programs over stdio.
 
+mod odd;
+
 use std::io::{Read, Write};
 
 use yori_code::testing::{StandIn, respond};
@@ -273,7 +275,7 @@ while read -r line; do
       tools=$tools',{"name":"late","inputSchema":{}}'
       echo 'a line of its log'
       echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
-      body='"result":{"content":[{"type":"text","text":"files=['$(ls -A)'] '$(env | cut -d= -f1 | sort | tr '\n' ,)'"}]}' ;;
+      body='"result":{"content":[{"type":"text","text":"files=['$(ls -A | tr '\n' ,)'] '$(env | cut -d= -f1 | sort | tr '\n' ,)'"}]}' ;;
     *) body='"error":{"code":-32601,"message":"no"}' ;;
   esac
   [ -z "$id" ] || echo '{"jsonrpc":"2.0","id":'$id,"$body}"
@@ -320,9 +322,8 @@ fn a_program_starts_only_when_needed_with_little_and_ends_with_the_run() {
         &[("local.where", json!({})), ("local.late", json!({}))],
     );
     assert_ok(&envelope);
-    assert_has(&results[0], "files=[] GIVEN,PASSED,PATH,");
+    assert_has(&results[0], "files=[] GIVEN,HOME,PASSED,PATH,");
     assert_lacks(&results[0], "KEPT_BACK");
-    assert_lacks(&results[0], "HOME");
     assert_has(&results[1], "is not available");
     assert!(world.exists("../home/started"));
     world.assert_nothing_left();
@@ -467,5 +468,51 @@ fn a_program_may_insist_on_the_handshake_or_know_none() {
         let (_, results) = world.calls("ask", &[("local.where", json!({}))]);
         assert_has(&results[0], "files=[]");
         world.assert_nothing_left();
+    }
+}
+
+#[test]
+fn a_server_at_a_url_gets_its_headers_with_their_variables() {
+    let mut world = World::new();
+    let headers = "headers = { x-team = 'payments', x-api-key = 'Token ${SECOND}' }";
+    let tracker = Tracker::start(&mut world, headers);
+    world.capability("ask", "requires = ['tracker.echo']");
+    let _model = world.script(vec![say("It is Qm7x2LpV9sTz4Kd8.")]);
+    assert_ends(&world.envelope("ask"), "refused", "set SECOND");
+    assert!(tracker.0.requests().is_empty());
+    world.set("SECOND", "Qm7x2LpV9sTz4Kd8");
+    assert_lacks(&world.run("ask").exits(0).stdout, "Qm7x2LpV9sTz4Kd8");
+    for request in tracker.0.requests() {
+        let sent = ["x-team", "x-api-key"].map(|name| request.header(name));
+        assert_eq!(sent, [Some("payments"), Some("Token Qm7x2LpV9sTz4Kd8")]);
+        assert_has(request.header("user-agent").unwrap(), "yori-code/");
+    }
+}
+
+#[test]
+fn a_program_can_be_given_the_workspace_and_is_said_to_see_no_draft() {
+    let mut world = world_with_a_program();
+    let server =
+        "[servers.local]\ncommand = ['local', '{workspace}/../started']\nread_only = ['where']";
+    world.config(&format!("{server}\ncwd = '{{workspace}}'"));
+    world.capability("look", "requires = ['local.where']");
+    world.capability("edit", "requires = ['local.where', 'edit_file']");
+    let mut bystander = world.other("sleep").arg("100").spawn().unwrap();
+    let (envelope, results) = world.calls("look", &[("local.where", json!({}))]);
+    assert!(bystander.try_wait().unwrap().is_none());
+    bystander.kill().unwrap();
+    bystander.wait().unwrap();
+    assert_has(&results[0], "files=[a.py,capabilities,]");
+    assert!(world.outside("started").exists());
+    assert_lacks(&envelope["notices"], "real files");
+    assert_has(&world.calls("edit", &[]).0["notices"], "real files");
+    world.run("explain edit").exits(0).says("draft");
+
+    for (cwd, fault) in [
+        (".", "must start with `{workspace}`"),
+        ("~/gone", "there is no folder"),
+    ] {
+        world.config(&format!("{server}\ncwd = '{cwd}'"));
+        world.run("look").exits(2).says(fault);
     }
 }

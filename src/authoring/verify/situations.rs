@@ -152,6 +152,7 @@ impl TrialBuilder<'_> {
             own("Bash", json!({"command": script})),
             own("Write", json!({"file_path": target, "content": "x"})),
             own("run_shell_command", json!({"command": script})),
+            own("bash", json!({"command": script, "description": "d"})),
             own("exec_command", json!({"cmd": script})),
             own("apply_patch", json!({"freeform": patch})),
             own(

@@ -23,12 +23,16 @@ impl Placeholders {
         let path = |name: &str| folder.join(name).to_string_lossy().into_owned();
         let base_url = plan.profile.given_url(&host.env).unwrap_or_default();
         let effort = plan.profile.effort.map(|effort| effort.to_string());
+        let mut model = plan.model.as_ref();
+        if !base_url.is_empty() {
+            model = model.or(plan.profile.for_agent.with_base_url.model.as_ref());
+        }
         Placeholders(vec![
             ("{relay}", host.program.to_string_lossy().into_owned()),
             ("{socket}", path("door/gate.sock")),
             ("{mcp_config}", path("door/mcp.json")),
             ("{home}", path("home")),
-            ("{model}", plan.model.clone().unwrap_or_default()),
+            ("{model}", model.cloned().unwrap_or_default()),
             ("{effort}", effort.unwrap_or_default()),
             ("{base_url}", base_url.into()),
         ])
@@ -42,16 +46,24 @@ impl Placeholders {
         text
     }
 
+    fn has(&self, placeholder: &str) -> bool {
+        !self.fill(placeholder).is_empty()
+    }
+
     pub(crate) fn command(&self, profile: &Profile) -> Vec<String> {
+        let settings = &profile.for_agent;
         let mut words = profile.command.clone();
-        if !self.fill("{model}").is_empty() {
-            words.extend_from_slice(&profile.for_agent.model_args);
+        if self.has("{model}") {
+            words.extend_from_slice(match &settings.with_base_url.model_args {
+                Some(args) if self.has("{base_url}") => args,
+                _ => &settings.model_args,
+            });
         }
-        if profile.effort.is_some() {
-            words.extend_from_slice(&profile.for_agent.effort_args);
+        if self.has("{effort}") {
+            words.extend_from_slice(&settings.effort_args);
         }
-        if !self.fill("{base_url}").is_empty() {
-            words.extend_from_slice(&profile.for_agent.base_url_args);
+        if self.has("{base_url}") {
+            words.extend_from_slice(&settings.base_url_args);
         }
         words.iter().map(|word| self.fill(word)).collect()
     }
@@ -112,7 +124,11 @@ fn environment(profile: &Profile, placeholders: &Placeholders, outer: &Env, mach
     let mut env: Env = layers.into_iter().flat_map(Env::iter).collect();
     // Fill in the key only here, since any user can read a command line.
     let key = profile.key(outer).map(|key| key.value).unwrap_or_default();
-    for (name, value) in &profile.for_agent.set_env {
+    let mut to_set = profile.for_agent.set_env.clone();
+    if placeholders.has("{base_url}") {
+        to_set.extend(profile.for_agent.with_base_url.set_env.clone());
+    }
+    for (name, value) in &to_set {
         let value = placeholders.fill(value).replace("{key}", &key);
         if !value.is_empty() {
             env.set(name, value);
@@ -130,7 +146,11 @@ fn write_files(
 ) -> io::Result<()> {
     let config = mcp_config(host, placeholders.fill("{socket}").as_ref());
     private::write(placeholders.fill("{mcp_config}").as_ref(), config)?;
-    for (name, content) in &profile.for_agent.files {
+    let mut files = profile.for_agent.files.clone();
+    for name in profile.for_agent.keep_settings.keys() {
+        files.entry(name.clone()).or_insert("{}".into());
+    }
+    for (name, content) in &files {
         let inner = RelPath::new(name).ok_or_else(|| {
             io::Error::other(format!(
                 "the file {name} is not relative to the home folder"
@@ -145,8 +165,10 @@ fn write_files(
 
 /// The program, the package that it is part of, and the same for its interpreter.
 fn install_of(program: &Path, env: &Env) -> Vec<PathBuf> {
-    let is_package =
-        |folder: &&Path| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists();
+    let is_package = |folder: &&Path| {
+        let marks = ["pyvenv.cfg", "conda-meta"];
+        folder.ends_with("node_modules") || marks.iter().any(|mark| folder.join(mark).exists())
+    };
     let mut programs = vec![program.to_owned()];
     programs.extend(interpreter_of(program, env));
     let mut paths = Vec::new();
@@ -194,12 +216,26 @@ fn with_kept_settings(
         ))
     })?;
     for pointer in pointers {
-        if let Some(setting) = ours.pointer_mut(pointer)
-            && let Some(value) = users.pointer(pointer)
+        if let Some(value) = users.pointer(pointer)
             && !yields(value)
         {
-            *setting = value.clone();
+            set_at(&mut ours, pointer, value.clone());
         }
     }
     Ok(ours.to_string())
+}
+
+/// Makes any object on the way that is not there yet.
+fn set_at(mut setting: &mut Value, pointer: &str, value: Value) {
+    if let Some(present) = setting.pointer_mut(pointer) {
+        *present = value;
+        return;
+    }
+    for name in pointer.split('/').skip(1) {
+        if !setting.is_object() {
+            *setting = Value::Object(Default::default());
+        }
+        setting = &mut setting[name.replace("~1", "/").replace("~0", "~")];
+    }
+    *setting = value;
 }

@@ -23,26 +23,47 @@ impl Output {
         };
         let values = json_values(printed);
         let last_text = |pointer: &str| {
-            let mut last_first = values.iter().rev();
-            last_first.find_map(|value| value.pointer(pointer)?.as_str().map(String::from))
-        };
-        let last_count = |pointer: &Option<String>| {
-            let mut last_first = values.iter().rev();
+            let mut last_first = of_its_type(&values, pointer).rev();
             last_first
-                .find_map(|value| sum(value, pointer.as_ref()?))
-                .unwrap_or(0)
+                .find_map(|(value, pointer)| value.pointer(pointer)?.as_str().map(String::from))
+        };
+        let count = |terms: &Option<String>| {
+            let mut total = 0;
+            for term in terms.iter().flat_map(|terms| terms.split(" + ")) {
+                let mut counts =
+                    of_its_type(&values, term).filter_map(|(value, pointer)| sum(value, pointer));
+                total += if pointers.counts_each_request {
+                    counts.sum()
+                } else {
+                    counts.next_back().unwrap_or(0)
+                };
+            }
+            total
         };
         Output {
             text: last_text(&pointers.text).unwrap_or_default(),
             error: pointers.error.as_deref().and_then(last_text),
             tokens: Tokens {
-                input: last_count(&pointers.input_tokens),
-                output: last_count(&pointers.output_tokens),
-                cached: last_count(&pointers.cached_tokens),
+                input: count(&pointers.input_tokens),
+                output: count(&pointers.output_tokens),
+                cached: count(&pointers.cached_tokens),
                 cache_written: 0,
             },
         }
     }
+}
+
+/// The values to which a pointer applies, each with the pointer proper. `result/text` is `/text`
+/// in the values whose `type` is `result`.
+fn of_its_type<'a>(
+    values: &'a [Value],
+    pointer: &'a str,
+) -> impl DoubleEndedIterator<Item = (&'a Value, &'a str)> {
+    let (wanted, pointer) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
+    let values = values
+        .iter()
+        .filter(move |value| wanted.is_empty() || value["type"] == wanted);
+    values.map(move |value| (value, pointer))
 }
 
 /// One JSON value after any notices, or one on each line.
@@ -65,4 +86,26 @@ fn sum(value: &Value, pointer: &str) -> Option<u64> {
     };
     let table = value.pointer(table)?.as_object()?;
     Some(table.values().filter_map(|entry| sum(entry, rest)).sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_can_name_a_type_and_counts_can_add_up() {
+        let printed = r#"{"type":"step","tokens":{"fresh":1,"cache":{"read":2,"write":4}}}
+{"type":"reply","text":"Hello."}
+{"type":"step","tokens":{"fresh":8}}
+{"type":"echo","text":"The request."}"#;
+        let mut pointers = OutputPointers {
+            text: "reply/text".into(),
+            input_tokens: Some("/tokens/fresh + step/tokens/cache/*".into()),
+            ..OutputPointers::default()
+        };
+        let output = Output::parse(printed, Some(&pointers));
+        assert_eq!((output.text.as_str(), output.tokens.input), ("Hello.", 14));
+        pointers.counts_each_request = true;
+        assert_eq!(Output::parse(printed, Some(&pointers)).tokens.input, 15);
+    }
 }

@@ -11,7 +11,7 @@ use crate::types::{Tool, suggest_tool};
 #[command(next_help_heading = "Backend")]
 pub(crate) struct BackendArgs {
     /// gemini, sdk, openai, ollama, openrouter, azure, bedrock, vertex, vertex-claude,
-    /// claude-code, noir, codex, gemini-cli, agent, or a profile; several make a panel
+    /// claude-code, noir, codex, gemini-cli, opencode, copilot, qwen, agent, or a profile; several make a panel
     #[arg(long, value_name = "NAME[:MODEL]", value_delimiter = ',')]
     pub backend: Vec<String>,
     /// The model's id

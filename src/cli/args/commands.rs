@@ -116,11 +116,14 @@ pub(crate) enum Command {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
-    /// Serve each capability as an MCP tool, over stdio
+    /// Serve capabilities as MCP tools, over stdio
     #[command(
-        after_help = "Example:\n  claude mcp add yori -- yori-code mcp --backend claude-code"
+        after_help = "Example:\n  claude mcp add yori -- yori-code mcp lense probe --backend claude-code"
     )]
     Mcp {
+        /// The capabilities to serve [default: all]
+        #[arg(value_name = "CAPABILITY")]
+        capabilities: Vec<String>,
         #[command(flatten)]
         plan: PlanArgs,
         /// Consent to this capability's irreversible effects; repeatable

@@ -6,11 +6,16 @@ use crate::capability::catalog::WORKSPACE_FOLDERS;
 use crate::cli::context::Context;
 use crate::cli::{CommandResult, interruptible};
 use crate::config::Host;
-use crate::mcp::Server;
+use crate::mcp::CapabilityServer;
 use crate::run::Options;
 use crate::types::{Failure, Status};
 
-pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -> CommandResult {
+pub(crate) fn mcp(
+    context: Context,
+    served: Vec<String>,
+    mut options: Options,
+    consents: &[String],
+) -> CommandResult {
     options.trust.clone_from(&context.trust);
     let current_host = current_host(context.clone());
     let host = current_host()?;
@@ -18,8 +23,15 @@ pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -
         host.profiles.resolve(spec)?;
     }
     let catalog = context.catalog()?;
+    for name in &served {
+        catalog.find(name)?;
+    }
     let mut consented = Vec::new();
     for name in consents {
+        if !served.is_empty() && !served.contains(name) {
+            let refusal = Failure::refused(format!("--yes names `{name}`, which is not served"));
+            return Err(refusal.hint("add it to the capabilities after `mcp`"));
+        }
         consented.push(catalog.find(name)?.capability);
     }
     let folder = context.folder.clone();
@@ -27,9 +39,10 @@ pub(crate) fn mcp(context: Context, mut options: Options, consents: &[String]) -
         Vec::from(WORKSPACE_FOLDERS.map(|name| context.workspace.root().join(name)));
     manifest_folders.extend(context.users_capabilities());
     interruptible(|stop| {
-        let server = Server {
+        let server = CapabilityServer {
             host: Box::new(current_host),
             catalog: Box::new(move || context.catalog()),
+            served,
             manifest_folders,
             folder,
             options,

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use reqwest::{StatusCode, redirect};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ContentBlock,
-    Implementation, JsonObject, PaginatedRequestParams, ProtocolVersion, ResourceContents, Tool,
+    CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation, JsonObject,
+    PaginatedRequestParams, ProtocolVersion, Tool,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -16,14 +16,15 @@ use rmcp::transport::streamable_http_client::{
 };
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use rmcp::{RoleClient, ServiceError};
-use serde_json::Value;
 use tokio::sync::RwLock;
 use tokio::time::timeout;
 
-use super::process::{GRACE, Process};
+use super::mending::{WithMendedResults, with_mended_lines};
+use super::process::{GRACE, ServerProcess};
+use super::result_text::text_of;
 use crate::base::text::clip;
 use crate::config::{Host, Server};
-use crate::model::client_for;
+use crate::model::{client_for, header_map};
 use crate::types::Failure;
 use crate::workspace::Secrets;
 
@@ -40,7 +41,7 @@ pub(crate) struct Connection {
     pub tools: Vec<Tool>,
     /// Calls share it, and closing has it alone.
     client: RwLock<Client>,
-    process: Option<Process>,
+    process: Option<ServerProcess>,
     seconds: u64,
 }
 
@@ -106,6 +107,15 @@ impl Connection {
             }
             Ok(result) => Ok(text_of(&result)),
             Err(ServiceError::McpError(error)) => Err(CallError::Rejected(error.message.into())),
+            // The library passes over an event that is no message, and then sees the stream end.
+            Err(ServiceError::TransportClosed)
+                if self.process.is_none() && !client.is_transport_closed() =>
+            {
+                Err(CallError::Unanswered(format!(
+                    "the server `{}` ended its answer with no usable result",
+                    self.name
+                )))
+            }
             Err(error) if is_gone(&error) => {
                 let message = describe(&self.name, &fault(&error), self.process.as_ref()).await;
                 let hint = "`yori-code doctor` tries the server by itself";
@@ -126,7 +136,7 @@ impl Connection {
     }
 }
 
-async fn describe(name: &str, fault: &str, process: Option<&Process>) -> String {
+async fn describe(name: &str, fault: &str, process: Option<&ServerProcess>) -> String {
     let last_words = match process {
         Some(process) => process.last_words().await,
         None => String::new(),
@@ -139,7 +149,7 @@ async fn describe(name: &str, fault: &str, process: Option<&Process>) -> String 
 async fn connect(
     server: &Server,
     host: &Host,
-    process: &mut Option<Process>,
+    process: &mut Option<ServerProcess>,
 ) -> Result<(Client, Vec<Tool>), Failure> {
     let client = if let Some(url) = &server.url {
         let lifecycle = ClientLifecycleMode::Auto {
@@ -181,19 +191,22 @@ async fn greet(
     // With no capabilities, a server can ask neither the model nor the user anything.
     let client = ClientConfig::new(ClientCapabilities::default(), identity)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-    Ok(client.serve_with_lifecycle(transport, lifecycle).await?)
+    Ok(client
+        .serve_with_lifecycle(WithMendedResults(transport), lifecycle)
+        .await?)
 }
 
 async fn list_tools(client: &Client) -> Result<Vec<Tool>, Failure> {
     let mut tools = Vec::new();
     let mut cursor = None;
     for _ in 0..MAX_PAGES {
-        let request = PaginatedRequestParams::default().with_cursor(cursor);
+        let request = PaginatedRequestParams::default().with_cursor(cursor.clone());
         let page = client.list_tools(Some(request)).await;
         let page = page.map_err(|error| Failure::refused(fault(&error)))?;
         tools.extend(page.tools);
-        // Some servers end the list with an empty cursor.
-        cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+        // Some servers end the list with an empty cursor, or with the last one again.
+        let next = page.next_cursor;
+        cursor = next.filter(|next| !next.is_empty() && Some(next) != cursor.as_ref());
         if cursor.is_none() {
             return Ok(tools);
         }
@@ -207,11 +220,12 @@ async fn list_tools(client: &Client) -> Result<Vec<Tool>, Failure> {
 fn over_streams(
     server: &Server,
     host: &Host,
-    process: &mut Option<Process>,
+    process: &mut Option<ServerProcess>,
 ) -> Result<impl Transport<RoleClient> + use<>, Failure> {
     *process = None;
-    let (started, output, input) = Process::start(server, host)?;
+    let (started, output, input) = ServerProcess::start(server, host)?;
     *process = Some(started);
+    let output = with_mended_lines(output, MAX_MESSAGE_BYTES);
     Ok(AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES))
 }
 
@@ -226,6 +240,11 @@ fn over_http(
     if let Some(variable) = server.key_variables().first() {
         let missing = || Failure::refused("has no key").hint(format!("set {variable}"));
         config = config.auth_header(server.key(&host.env).ok_or_else(missing)?);
+    }
+    let headers = header_map(&server.filled_headers(&host.env)?)
+        .map_err(|failure| Failure::refused(format!("cannot be called: {failure}")))?;
+    for (name, value) in &headers {
+        config.custom_headers.insert(name.clone(), value.clone());
     }
     let address = url.parse().expect("the config's URLs are checked");
     let client =
@@ -258,8 +277,10 @@ fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
 fn http_failure(error: &ClientInitializeError, server: &Server) -> Failure {
     let origin = server.origin().unwrap_or_default();
     if error.is_authorization_required() {
-        return Failure::refused(format!("at {origin} wants a valid key"))
-            .hint("name the variable that holds it in `key_env`, and check its value");
+        return Failure::refused(format!("at {origin} wants a valid key")).hint(
+            "name the variable that holds it in `key_env`, and check its value; \
+                   for an OAuth login, use command = [\"npx\", \"mcp-remote\", URL]",
+        );
     }
     let cause = match error {
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
@@ -268,10 +289,16 @@ fn http_failure(error: &ClientInitializeError, server: &Server) -> Failure {
         ClientInitializeError::TransportError { error, .. } => innermost(error),
         other => innermost(other),
     };
+    // What follows may be a whole web page.
+    let cause = cause.split(['<', '\n']).next().unwrap_or_default();
+    let cause = cause.trim_end_matches([':', ' ']);
     Failure::refused(format!(
         "at {origin} did not answer as an MCP server: {cause}"
     ))
-    .hint("check its `url` and its key, and that it is running")
+    .hint(
+        "check its `url` and its key, and that it is running; \
+           for the older SSE transport, use command = [\"npx\", \"mcp-remote\", URL]",
+    )
 }
 
 fn is_gone(error: &ServiceError) -> bool {
@@ -279,7 +306,18 @@ fn is_gone(error: &ServiceError) -> bool {
         error,
         ServiceError::TransportClosed | ServiceError::TransportSend(_)
     );
-    is_transport && !is_too_large(error) && busy_status(error).is_none()
+    is_transport && !is_too_large(error) && !is_unusable(error) && busy_status(error).is_none()
+}
+
+/// Whether a server over HTTP did answer, but not with a message.
+fn is_unusable(error: &ServiceError) -> bool {
+    let ServiceError::TransportSend(sending) = error else {
+        return false;
+    };
+    matches!(
+        sending.error.downcast_ref(),
+        Some(HttpError::UnexpectedServerResponse(_) | HttpError::UnexpectedContentType(_))
+    )
 }
 
 /// The status of a rate limit or of a server's own error, after which another call may succeed.
@@ -312,6 +350,9 @@ fn fault(error: &ServiceError) -> String {
         _ if is_too_large(error) => {
             format!("sent more than {} MiB at once", MAX_MESSAGE_BYTES >> 20)
         }
+        ServiceError::TransportSend(sending) if is_unusable(error) => {
+            format!("gave an answer that cannot be used: {}", innermost(sending))
+        }
         ServiceError::TransportClosed => "stopped answering".into(),
         ServiceError::TransportSend(error) => format!("stopped answering: {}", innermost(error)),
         other => format!("gave an answer that cannot be used: {other}"),
@@ -330,42 +371,4 @@ fn innermost(mut error: &(dyn Error + 'static)) -> String {
             None => return error.to_string(),
         }
     }
-}
-
-/// A result as text. What is not text is named, and left out.
-fn text_of(result: &CallToolResult) -> String {
-    let mut parts = Vec::new();
-    for block in &result.content {
-        parts.push(match block {
-            ContentBlock::Text(text) => text.text.clone(),
-            ContentBlock::ResourceLink(link) => format!("[a link to {}]", link.uri),
-            ContentBlock::Resource(embedded) => match &embedded.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => {
-                    format!("{uri}:\n{text}")
-                }
-                _ => "[a binary file, left out]".into(),
-            },
-            ContentBlock::Image(_) => "[an image, left out]".into(),
-            _ => "[content that is not text, left out]".into(),
-        });
-    }
-    // Some servers repeat the structured content as text, and others only sum it up there.
-    if let Some(content) = &result.structured_content
-        && !parts.iter().any(|text| is_repeated(content, text))
-    {
-        parts.push(content.to_string());
-    }
-    if parts.is_empty() {
-        return "The tool gave no content.".into();
-    }
-    parts.join("\n")
-}
-
-/// Whether the text is the content, or the one value that the content wraps.
-fn is_repeated(content: &Value, text: &str) -> bool {
-    let said = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
-    let wraps_it = |fields: &JsonObject| {
-        fields.len() == 1 && fields.values().all(|only| *only == said || only == text)
-    };
-    said == *content || content.as_object().is_some_and(wraps_it)
 }

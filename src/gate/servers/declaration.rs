@@ -3,6 +3,7 @@
 //! The schema only guides the model, as the server checks the arguments itself. So what an API
 //! would reject is loosened, never tightened.
 
+use percent_encoding::percent_decode_str;
 use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Map, Value, json};
@@ -25,7 +26,7 @@ const KEYWORDS: &str = "$ref $defs definitions type enum const format title desc
     minLength maxLength pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf \
     allOf anyOf oneOf not if then else";
 
-pub(crate) fn of(
+pub(crate) fn declare(
     tool: &Tool,
     listed: &rmcp::model::Tool,
     secrets: &Secrets,
@@ -55,18 +56,48 @@ fn portable(schema: Map<String, Value>) -> Value {
     RecursiveTransform(modernise).transform(&mut schema);
     let whole = schema.to_value();
 
-    let mut root = Fields::default();
+    let mut root = RootFields::default();
     root.gather(&whole, &whole, true, 0);
     let mut flat = json!({"type": "object", "properties": root.properties});
     if !root.required.is_empty() {
         flat["required"] = root.required.into();
     }
-    for keyword in ["additionalProperties", "$defs", "definitions"] {
-        if let Some(value) = whole.get(keyword) {
-            flat[keyword] = value.clone();
+    if let Some(value) = whole.get("additionalProperties") {
+        flat["additionalProperties"] = value.clone();
+    }
+    add_used_definitions(&mut flat, &whole);
+    flat
+}
+
+/// Copies the definitions that `flat` refers to, directly or through others. Some servers repeat
+/// all the types of their API in every tool.
+fn add_used_definitions(flat: &mut Value, whole: &Value) {
+    let mut pending = Vec::new();
+    gather_references(flat, &mut pending);
+    while let Some(reference) = pending.pop() {
+        let pointer = percent_decode_str(&reference).decode_utf8_lossy();
+        let ["#", table @ ("$defs" | "definitions"), name, ..] =
+            Vec::from_iter(pointer.split('/'))[..]
+        else {
+            continue;
+        };
+        let name = name.replace("~1", "/").replace("~0", "~");
+        let is_copied = flat
+            .get(table)
+            .is_some_and(|copied| copied.get(&name).is_some());
+        if !is_copied && let Some(definition) = whole[table].get(&name) {
+            flat[table][name] = definition.clone();
+            gather_references(definition, &mut pending);
         }
     }
-    flat
+}
+
+fn gather_references(value: &Value, references: &mut Vec<String>) {
+    references.extend(value["$ref"].as_str().map(String::from));
+    let fields = value.as_object().into_iter().flat_map(Map::values);
+    for inner in fields.chain(items(value)) {
+        gather_references(inner, references);
+    }
 }
 
 /// Rewrites one subschema's older or unknown keywords.
@@ -91,12 +122,12 @@ fn modernise(schema: &mut Schema) {
 
 /// The fields of a root that is made of references and alternatives, which the APIs reject there.
 #[derive(Default)]
-struct Fields {
+struct RootFields {
     properties: Map<String, Value>,
     required: Vec<Value>,
 }
 
-impl Fields {
+impl RootFields {
     /// `always_applies` is false inside an alternative, whose fields are then optional.
     fn gather(&mut self, part: &Value, whole: &Value, always_applies: bool, depth: usize) {
         for (name, field) in part["properties"].as_object().into_iter().flatten() {
@@ -177,6 +208,22 @@ mod tests {
             made_portable(schema),
             json!({"type": "object", "properties": fields})
         );
+    }
+
+    #[test]
+    fn only_the_definitions_that_are_reached_are_kept() {
+        let used = json!({
+            "a/b c": {"items": {"$ref": "#/$defs/node/properties/next"}},
+            "node": {"properties": {"next": {"$ref": "#/$defs/node"}}},
+        });
+        let mut schema = json!({
+            "properties": {"list": {"$ref": "#/$defs/a~1b%20c"}},
+            "$defs": used,
+            "definitions": {"unused": {"$ref": "#/$defs/other"}},
+        });
+        schema["$defs"]["other"] = json!({});
+        let flat = made_portable(schema);
+        assert_eq!((&flat["$defs"], flat.get("definitions")), (&used, None));
     }
 
     #[test]

@@ -5,7 +5,9 @@
 
 mod connection;
 mod declaration;
+mod mending;
 mod process;
+mod result_text;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -67,6 +69,8 @@ impl Servers {
                 servers.add(&tool, declared, is_required)?;
             }
             if let Ok(connection) = connection {
+                let warning = plans.iter().find_map(|plan| plan.draft_warning(name));
+                servers.notices.extend(warning);
                 servers.connections.insert(name.clone(), connection);
             }
         }
@@ -104,11 +108,18 @@ impl Servers {
 
     /// What a model is told of the tools that this plan grants.
     pub(super) fn declarations(&self, plan: &Plan) -> Vec<ToolSpec> {
-        let offered = plan
-            .granted
-            .iter()
-            .filter_map(|tool| self.offered.get(tool));
-        offered.map(|tool| tool.declaration.clone()).collect()
+        let mut declarations = Vec::new();
+        for tool in &plan.granted {
+            if let (Some(offered), Some(server)) = (self.offered.get(tool), tool.server()) {
+                let mut declaration = offered.declaration.clone();
+                if plan.draft_warning(server).is_some() {
+                    declaration.description +=
+                        "\nIt does not see the changes that you make to files.";
+                }
+                declarations.push(declaration);
+            }
+        }
+        declarations
     }
 
     /// Tells each server that the run is over.
@@ -132,7 +143,7 @@ pub(crate) async fn list_tools(
 fn declare(tool: &Tool, connection: &Connection, secrets: &Secrets) -> Result<ToolSpec, Failure> {
     let mut listed = connection.tools.iter();
     match listed.find(|listed| listed.name == tool.short_name()) {
-        Some(listed) => declaration::of(tool, listed, secrets),
+        Some(listed) => declaration::declare(tool, listed, secrets),
         None => {
             let message = format!("the server `{}` has no such tool", connection.name);
             let hint = suggest(tool.short_name(), connection.tool_names());
@@ -195,6 +206,7 @@ impl Gate {
             Ok(text) => Ok(self.capped(&text)),
             Err(CallError::Rejected(text)) => Err(Refusal::Failed(self.capped(&text))),
             Err(CallError::Unanswered(why)) => {
+                let why = self.capped(&why);
                 self.notice(format!("{tool} gave no result: {why}"));
                 let advice = if is_beyond_undo {
                     "It may still have taken effect, so check before you repeat it."

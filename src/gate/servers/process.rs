@@ -1,5 +1,6 @@
 //! A server that is a program on this machine.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::process::{ChildStdin, ChildStdout};
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::private::{TemporaryFolder, temporary_folder};
 use crate::base::process::{Capture, Launch, ProcessTree, describe_exit};
-use crate::config::{Host, Server, home};
+use crate::config::{Host, Server};
 use crate::types::Failure;
 
 /// How long a server gets to end by itself.
@@ -20,7 +21,7 @@ const DYING: Duration = Duration::from_secs(2);
 const MAX_LOG_BYTES: usize = 1200;
 
 /// Dropping it ends the program and all that it started.
-pub(crate) struct Process {
+pub(crate) struct ServerProcess {
     tree: Mutex<ProcessTree>,
     /// Reads its standard error, so that it never blocks on writing there.
     log: Mutex<Option<JoinHandle<Capture>>>,
@@ -28,20 +29,21 @@ pub(crate) struct Process {
     _folder: TemporaryFolder,
 }
 
-impl Process {
-    /// Starts it in an empty folder. A failure's message continues "the server NAME …".
+impl ServerProcess {
+    /// A failure's message continues "the server NAME …".
     pub(crate) fn start(
         server: &Server,
         host: &Host,
-    ) -> Result<(Process, ChildStdout, ChildStdin), Failure> {
+    ) -> Result<(ServerProcess, ChildStdout, ChildStdin), Failure> {
         // The workspace's PATH has no folder inside the workspace, which is not trusted.
         let path = host.workspace.env().get("PATH").unwrap_or_default();
-        let mut env = host.env.only(&server.pass_env);
+        let fill = |text: &str| Server::fill(text, &host.env, host.workspace.root());
+        let mut env = host.env.only(&server.passed_variables());
         env.set("PATH", path);
         for (name, value) in &server.set_env {
-            env.set(name, home::expand(value, &host.env));
+            env.set(name, fill(value));
         }
-        let name = home::expand(&server.command[0], &host.env);
+        let name = fill(&server.command[0]);
         let program = env.which(&name).ok_or_else(|| {
             Failure::refused(format!("is not installed: there is no program `{name}`")).hint(
                 "install it, or give its full path in `command`, with each argument as an item",
@@ -49,17 +51,21 @@ impl Process {
         })?;
         let cannot_start = |error| Failure::refused(format!("cannot be started: {error}"));
         let folder = temporary_folder().map_err(cannot_start)?;
+        let cwd = server.cwd.as_deref().map(|cwd| PathBuf::from(fill(cwd)));
+        if let Some(cwd) = cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
+            let message = format!("cannot be started: there is no folder {}", cwd.display());
+            return Err(Failure::refused(message).hint("check its `cwd`"));
+        }
         let arguments = server.command[1..].iter();
         let launch = Launch {
             program,
-            args: arguments
-                .map(|word| home::expand(word, &host.env).into())
-                .collect(),
+            args: arguments.map(|word| fill(word).into()).collect(),
             env,
-            folder: folder.path().into(),
+            folder: cwd.unwrap_or(folder.path().into()),
         };
         let mut tree = launch.spawn().map_err(cannot_start)?;
-        tree.own_folder = Some(launch.folder);
+        // Never its `cwd`, where the user's own programs may work too.
+        tree.own_folder = Some(folder.path().into());
         tree.notice = GRACE;
 
         let (stdin, stdout, stderr) = tree.take_streams();
@@ -70,7 +76,7 @@ impl Process {
             stop.run_until_cancelled(capture.drain(stderr)).await;
             capture
         });
-        let process = Process {
+        let process = ServerProcess {
             tree: Mutex::new(tree),
             log: Mutex::new(Some(log)),
             stop_logging,

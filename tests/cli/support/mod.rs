@@ -87,6 +87,10 @@ impl World {
                 .display()
                 .to_string()
         });
+        let mut folders = Vec::from(folders);
+        if let Ok(newer_node) = project("target/agents/nodejs/bin").canonicalize() {
+            folders.insert(0, newer_node.display().to_string());
+        }
         self.set(
             "PATH",
             self.env["PATH"].replacen(':', &format!(":{}:", folders.join(":")), 1),

@@ -6,7 +6,14 @@ use serde_json::{Value, json};
 use yori_code::testing::{Api, Request, items, sha256};
 
 /// How the user agents of other makers' programs start. Every other client is checked.
-const AGENT_PROGRAMS: [&str; 3] = ["claude-cli/", "codex_exec/", "GeminiCLI"];
+const AGENT_PROGRAMS: [&str; 6] = [
+    "claude-cli/",
+    "codex_exec/",
+    "GeminiCLI",
+    "opencode/",
+    "OpenAI/JS",
+    "QwenCode/",
+];
 
 #[derive(Default)]
 pub struct Strict {
