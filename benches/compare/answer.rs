@@ -56,7 +56,7 @@ pub fn one_read() {
         "One file read, then an answer",
         [ours, aichat],
         "aichat",
-        0.5,
+        1.0,
     );
     memory_row("Its peak memory", ours, 20.0);
     // A server on this machine is first asked for its window, which is no request to the model.

@@ -60,7 +60,7 @@ pub fn tenfold() {
         5000,
         &searching,
         SEARCH,
-        ":41:needle",
+        "41:needle",
     );
     compare(
         "`lense --dry-run`, files",

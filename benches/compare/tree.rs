@@ -20,8 +20,8 @@ pub fn searching(files: usize) -> Bench {
 pub fn search() {
     let bench = searching(50_000);
     let jobs = [
-        bench.job(SEARCH, ":41:needle"),
-        bench.job("rg -n needle .", ":41:needle"),
+        bench.job(SEARCH, "41:needle"),
+        bench.job("rg -n needle .", "41:needle"),
     ];
     time_row(
         "`grep_simple`, 50,000 files",

@@ -55,7 +55,7 @@ fn each_kind_of_file_gives_the_same_result_however_it_was_saved() {
         ],
         [2, 4, 27]
     );
-    assert_has(&clean[1], "é.py:2:x = 1");
+    assert_has(&clean[1], "é.py\\n2:x = 1");
     for (path, text) in files {
         for bytes in as_saved(text) {
             world.write(path, &bytes);

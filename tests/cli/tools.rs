@@ -1,5 +1,7 @@
 //! Deleting, moving, reading history, the tools' arguments, and declared encodings.
 
+mod history;
+
 use crate::support::*;
 
 const TASK: &str = "task go --forbid shell_exec";

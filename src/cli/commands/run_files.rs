@@ -13,7 +13,7 @@ use crate::model::script::Script;
 use crate::review::baseline::Baseline;
 use crate::run::Outcome;
 use crate::types::{Code, Diagnostic, Failure};
-use crate::workspace::ReadError;
+use crate::workspace::{ReadError, real_path};
 
 /// Programs write these files, so they may be longer than a manifest.
 const MAX_BYTES: u64 = 32 << 20;
@@ -61,10 +61,36 @@ pub(crate) fn destination(
     let Some(path) = given.as_ref().map(|given| context.path(given)) else {
         return Ok(None);
     };
-    atomic::check_writable(&path).map_err(|error| {
-        Failure::refused(format!("cannot write {}: {error}", context.shown(&path)))
-    })?;
+    let refusal =
+        |why: String| Failure::refused(format!("cannot write {}: {why}", context.shown(&path)));
+    // A link in the workspace may have come with it, and must not steer a write to a secret or
+    // out of the workspace.
+    let view = context.workspace.basic_view()?;
+    if view.tree.resolve(path.parent().unwrap_or(&path)).is_some()
+        && path.is_symlink()
+        && let Err(barrier) = view.locate(&path)
+    {
+        return Err(refusal(format!("it is a link to what {barrier}")));
+    }
+    if !is_stream(&path) {
+        atomic::check_writable(&real_path(&path)).map_err(|error| refusal(error.to_string()))?;
+    }
     Ok(Some(path))
+}
+
+/// Whether the path leads to a device or a pipe, such as `/dev/stdout`.
+fn is_stream(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
+/// Writes to what the path leads to. A link or a device stays what it is.
+fn write_through(path: &Path, text: &str) -> std::io::Result<()> {
+    if is_stream(path) {
+        std::fs::write(path, text)
+    } else {
+        atomic::replace(&real_path(path), text, Readers::Default)
+    }
 }
 
 /// Where `--record` and `--write-baseline` write.
@@ -88,14 +114,16 @@ impl Destinations {
         {
             if envelope.status.finished() {
                 let mut baseline = Baseline::of(&report.findings);
-                baseline.extend(dismissals_in(path));
+                if !is_stream(path) {
+                    baseline.extend(dismissals_in(path));
+                }
                 files.push((path, format!("{:#}\n", json!(baseline))));
             } else if let Some(failure) = &mut envelope.error {
                 failure.message.push_str("; the baseline was not written");
             }
         }
         for (path, text) in files {
-            if let Err(error) = atomic::replace(path, text, Readers::Default) {
+            if let Err(error) = write_through(path, &text) {
                 envelope.fail(Failure::cannot_write(path.display(), &error));
             }
         }

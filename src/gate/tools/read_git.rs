@@ -1,31 +1,36 @@
 //! `read_git`: history, under the same rules as files. Git only names commits and objects, and
 //! all that is shown of their content is put together here.
 
-use std::collections::{BTreeSet, HashMap};
+mod log;
+mod page;
+
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::page::Page;
 use super::arguments::filled;
 use super::{CallContext, Handler};
 use crate::base::diff;
-use crate::base::text::{clip, count, escape_line};
-use crate::gate::{Gate, MAX_RESULT_BYTES, Refusal};
+use crate::base::text::{count, escape_line};
+use crate::gate::{Gate, Refusal};
 use crate::plan::Plan;
 use crate::types::Failure;
-use crate::workspace::git::{Blob, Commit, Difference, Git, Target};
+use crate::workspace::git::{Blob, Difference, Git, Target};
 use crate::workspace::{Barrier, Kind, Lineage, ReadError, RelPath, View};
 
-const MAX_COMMITS: usize = 50;
 const MAX_FILES: usize = 200;
-const MAX_LINE_BYTES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadGit {
     command: Command,
     revision: Option<String>,
     path: Option<String>,
+    search: Option<String>,
+    offset: Option<usize>,
+    limit: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,12 +40,13 @@ enum Command {
     Log,
     Show,
     Diff,
+    Staged,
     Blame,
 }
 
 impl Handler for ReadGit {
     fn description(plan: &Plan) -> String {
-        let mut text = "Read git history. `revision` is a commit, or A..B.".to_owned();
+        let mut text = "Read git. `revision` is a commit, or A..B. `search` keeps the commits of a log that add, remove or mention a text. `offset` and `limit` count lines.".to_owned();
         if plan.shell.is_some() {
             text.push_str(" Use read_git in place of git, since the shell cannot see .git.");
         }
@@ -65,22 +71,50 @@ impl ReadGit {
             Some((revision, file)) if !revision.contains('{') => (revision, Some(file)),
             _ => (revision, None),
         };
-        let reader = History {
+        let history = History {
             view: &gate.view,
             git: gate.view.tree.workspace().git(),
             path: judged(&gate.view, file.or(filled(&self.path)).unwrap_or("."))?,
             sees_index: gate.plan.flags.source.is_staged(),
         };
-        let text = match self.command {
-            Command::Status => reader.status()?,
-            Command::Log => reader.log(revision)?,
-            Command::Show if file.is_some() => reader.file_at(&reader.commit(revision)?)?,
-            Command::Show if !revision.contains("..") => reader.show(revision)?,
-            Command::Show | Command::Diff => reader.diff(revision)?,
-            Command::Blame => reader.blame(revision)?,
+        let page = Page {
+            offset: self.offset.unwrap_or(1),
+            limit: self.limit,
+            max_bytes: gate.max_result_bytes(),
+            secrets: &gate.view.rules.secrets,
         };
-        let masked = gate.view.rules.secrets.mask(&text);
-        Ok(within_limit(&masked, gate.max_result_bytes()))
+        let search = filled(&self.search);
+        if search.is_some() && !matches!(self.command, Command::Log) {
+            return Err(Refusal::Failed("Only `log` takes `search`.".into()));
+        }
+        let submodule = history.submodule()?;
+        if let Some(submodule) = &submodule
+            && *submodule != history.path
+        {
+            return Err(Refusal::Failed(format!(
+                "{} is in the submodule {submodule}, which has a history of its own. This \
+                 repository's has only the commits that moved it: give path={submodule}.",
+                history.path
+            )));
+        }
+        let in_lines = |text: String| page.show(page.secrets.mask(&text).lines());
+        let shown = match self.command {
+            Command::Log => history.log(revision, search, page)?,
+            Command::Blame => history.blame(revision, page)?,
+            Command::Status => in_lines(history.status()?),
+            Command::Staged => in_lines(history.staged()?),
+            Command::Show if file.is_some() => {
+                in_lines(history.file_at(&history.commit(revision)?)?)
+            }
+            Command::Show if !revision.contains("..") => in_lines(history.show(revision)?),
+            Command::Show | Command::Diff => in_lines(history.diff(revision)?),
+        };
+        Ok(match submodule {
+            Some(path) => format!(
+                "[{path} is a submodule. Its own commits and edits are not shown.]\n{shown}"
+            ),
+            None => shown,
+        })
     }
 }
 
@@ -92,21 +126,6 @@ fn judged(view: &View, given: &str) -> Result<RelPath, Refusal> {
     let is_dir = view.tree.kind(&path) == Some(Kind::Dir);
     view.rules.may_read(path.as_ref(), is_dir).map_err(barred)?;
     Ok(path)
-}
-
-fn within_limit(text: &str, max_bytes: usize) -> String {
-    let mut shown = String::new();
-    for line in text.lines() {
-        if shown.len() > max_bytes {
-            return shown + "[Clipped. Give a narrower `path` or `revision`.]";
-        }
-        let _ = writeln!(shown, "{}", clip(line, MAX_LINE_BYTES));
-    }
-    if shown.is_empty() {
-        "[Nothing.]".into()
-    } else {
-        shown
-    }
 }
 
 struct History<'a> {
@@ -158,11 +177,15 @@ impl History<'_> {
         Ok(lineage)
     }
 
-    /// The readable files that differ, at or below the path. One that was renamed from out of
-    /// reach counts as new.
-    fn changes(&self, git: &Git, base: &str, target: &Target) -> Result<Vec<Change>, Refusal> {
+    fn changes(&self, git: &Git, base: &str, target: &Target) -> Result<Vec<ChangedFile>, Refusal> {
+        Ok(self.readable(git.differences(base, target)?))
+    }
+
+    /// The readable files among these, at or below the path. One that was renamed from out of reach
+    /// counts as new.
+    fn readable(&self, differences: Vec<Difference>) -> Vec<ChangedFile> {
         let mut changes = Vec::new();
-        for mut difference in git.differences(base, target)? {
+        for mut difference in differences {
             let Some(path) = RelPath::new(&difference.path) else {
                 continue;
             };
@@ -177,14 +200,14 @@ impl History<'_> {
             }
             let is_readable = self.view.rules.may_read(path.as_ref(), false).is_ok();
             if is_readable && (self.is_wanted(&path) || self.is_wanted(&old_path)) {
-                changes.push(Change {
+                changes.push(ChangedFile {
                     old_path,
                     path,
                     difference,
                 });
             }
         }
-        Ok(changes)
+        changes
     }
 
     fn status(&self) -> Result<String, Refusal> {
@@ -215,31 +238,19 @@ impl History<'_> {
         Ok(text)
     }
 
-    fn log(&self, revision: &str) -> Result<String, Refusal> {
-        let revisions = match self.git.range_ends(revision)? {
-            Some((start, end)) => vec![format!("^{start}"), end],
-            None => vec![self.commit(revision)?],
-        };
-        let is_whole_repository =
-            self.path.is_root() && self.view.tree.workspace().root().join(".git").exists();
-        let path = if is_whole_repository {
-            None
-        } else {
-            Some(&self.path)
-        };
-        let commits = self.git.commits(&revisions, path, MAX_COMMITS + 1)?;
-        let mut text = String::new();
-        for commit in commits.iter().take(MAX_COMMITS) {
-            let _ = writeln!(text, "{}", summary(commit));
+    /// The submodule that the path is, or lies in.
+    fn submodule(&self) -> Result<Option<RelPath>, Refusal> {
+        if self.path.is_root() {
+            return Ok(None);
         }
-        if let Some(next) = commits.get(MAX_COMMITS) {
-            let _ = write!(
-                text,
-                "[Clipped. Read on with revision={}.]",
-                short(&next.id)
-            );
-        }
-        Ok(text)
+        let submodules = self.git.submodule_paths()?;
+        let mut paths = submodules.into_iter().filter_map(RelPath::new);
+        Ok(paths.find(|submodule| self.path.starts_with(submodule)))
+    }
+
+    fn staged(&self) -> Result<String, Refusal> {
+        let changes = self.changes(&self.git, &self.git.head()?, &Target::Index)?;
+        self.patch(&self.git, &changes, &[])
     }
 
     /// A commit with its change. For a file that it did not change, the file as it was then.
@@ -277,20 +288,19 @@ impl History<'_> {
         )
     }
 
-    fn patch(&self, git: &Git, changes: &[Change], tips: &[String]) -> Result<String, Refusal> {
+    fn patch(
+        &self,
+        git: &Git,
+        changes: &[ChangedFile],
+        tips: &[String],
+    ) -> Result<String, Refusal> {
         let first = &changes[..changes.len().min(MAX_FILES)];
-        let paths = first
-            .iter()
-            .flat_map(|change| [change.old_path.clone(), change.path.clone()]);
+        let paths = first.iter().flat_map(ChangedFile::paths);
         let mut lineage = Lineage::trace(self.view, git, &paths.collect(), tips)?;
         let mut text = String::new();
-        let mut shown = 0;
         for change in first {
-            if text.len() > MAX_RESULT_BYTES {
-                break;
-            }
-            let hunks = self
-                .hunks(change, &mut lineage)
+            let hunks = change
+                .hunks(&mut lineage)
                 .unwrap_or_else(|error| match error {
                     ReadError::Barred(barrier) => {
                         format!("[Not shown: under another name, it {barrier}.]\n")
@@ -298,33 +308,15 @@ impl History<'_> {
                     _ => format!("[Not shown: it {error}.]\n"),
                 });
             let _ = write!(text, "{}\n{hunks}", change.heading());
-            shown += 1;
         }
-        if shown < changes.len() {
+        if first.len() < changes.len() {
             let _ = write!(
                 text,
                 "[Clipped: {} more. Give a narrower `path`.]",
-                count(changes.len() - shown, "file")
+                count(changes.len() - first.len(), "file")
             );
         }
         Ok(text)
-    }
-
-    fn hunks(&self, change: &Change, lineage: &mut Lineage) -> Result<String, ReadError> {
-        let mut bytes_of = |blob: &Option<Blob>| match blob {
-            Some(blob) => lineage.stored(blob),
-            None => Ok(Vec::new()),
-        };
-        let (old, new) = (
-            bytes_of(&change.difference.old)?,
-            bytes_of(&change.difference.new)?,
-        );
-        let old_text = lineage.shown(&change.old_path, &old)?;
-        let new_text = lineage.shown(&change.path, &new)?;
-        if old_text == new_text && old != new {
-            return Ok("[Only masked or undecodable text differs.]\n".into());
-        }
-        Ok(diff::lines(&old_text, &new_text).unified_diff().to_string())
     }
 
     fn file_at(&self, commit: &str) -> Result<String, Refusal> {
@@ -342,47 +334,45 @@ impl History<'_> {
             .and_then(|bytes| lineage.shown(&self.path, &bytes));
         text.map_err(|error| Refusal::unreadable(self.path.as_str(), error))
     }
-
-    /// The file's lines, under a heading wherever the commit that last changed them is another.
-    fn blame(&self, revision: &str) -> Result<String, Refusal> {
-        if self.view.tree.kind(&self.path) == Some(Kind::Dir) {
-            return Err(Refusal::Failed("blame needs the `path` of a file.".into()));
-        }
-        let id = self.commit(revision)?;
-        let content = self.file_at(&id)?;
-        let origins = self.git.blame(&id, &self.path)?;
-        let ids: BTreeSet<_> = origins.values().cloned().collect();
-        let revisions = Vec::from_iter(["--no-walk".to_owned()].into_iter().chain(ids));
-        let commits = self.git.commits(&revisions, None, revisions.len())?;
-        let summaries: HashMap<_, _> = commits
-            .iter()
-            .map(|commit| (&commit.id, summary(commit)))
-            .collect();
-        // The lines of a long file are left out, so that all of its headings fit.
-        let has_room = content.len() < MAX_RESULT_BYTES / 2;
-        let mut text = String::new();
-        for (number, line) in (1..).zip(content.lines()) {
-            if let Some(origin) = origins.get(&number)
-                && origins.get(&(number - 1)) != Some(origin)
-                && let Some(summary) = summaries.get(origin)
-            {
-                let _ = writeln!(text, "[From line {number}: {summary}]");
-            }
-            if has_room {
-                let _ = writeln!(text, "{number}\t{line}");
-            }
-        }
-        Ok(text)
-    }
 }
 
-struct Change {
+struct ChangedFile {
     old_path: RelPath,
     path: RelPath,
     difference: Difference,
 }
 
-impl Change {
+impl ChangedFile {
+    fn paths(&self) -> [RelPath; 2] {
+        [self.old_path.clone(), self.path.clone()]
+    }
+
+    /// What the model may see of the file before and after.
+    fn texts(&self, lineage: &mut Lineage) -> Result<[String; 2], ReadError> {
+        let mut text = |path, blob: &Option<Blob>| {
+            let bytes = match blob {
+                Some(blob) => lineage.stored(blob)?,
+                None => Vec::new(),
+            };
+            lineage.shown(path, &bytes)
+        };
+        Ok([
+            text(&self.old_path, &self.difference.old)?,
+            text(&self.path, &self.difference.new)?,
+        ])
+    }
+
+    fn hunks(&self, lineage: &mut Lineage) -> Result<String, ReadError> {
+        let [old, new] = self.texts(lineage)?;
+        if old == new
+            && let (Some(before), Some(after)) = (&self.difference.old, &self.difference.new)
+            && before.id != after.id
+        {
+            return Ok("[Only masked or undecodable text differs.]\n".into());
+        }
+        Ok(diff::lines(&old, &new).unified_diff().to_string())
+    }
+
     fn heading(&self) -> String {
         let path = &self.path;
         escape_line(&match (&self.difference.old, &self.difference.new) {
@@ -399,14 +389,4 @@ impl Change {
 
 fn short(id: &str) -> &str {
     id.get(..10).unwrap_or(id)
-}
-
-fn summary(commit: &Commit) -> String {
-    let subject = commit.message.lines().next().unwrap_or_default();
-    format!(
-        "{} {} {}: {subject}",
-        short(&commit.id),
-        commit.date,
-        commit.author
-    )
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{Blob, Git, SUBMODULE_MODE, blob, entries, fields, to_path};
 use crate::types::Failure;
+use crate::workspace::RelPath;
 
 /// The new side of a change.
 #[derive(Clone, Debug, PartialEq)]
@@ -115,21 +116,58 @@ impl Git {
         Ok(messages)
     }
 
+    /// Each of these commits that changes how often a text occurs in a file at or below `path`,
+    /// with those files.
+    pub(crate) fn changes_of_text(
+        &self,
+        commits: &[String],
+        text: &str,
+        path: &RelPath,
+    ) -> Result<Vec<(String, Vec<Difference>)>, Failure> {
+        let pickaxe = format!("-S{text}");
+        let search = [
+            "diff-tree",
+            "-r",
+            "--root",
+            "--no-textconv",
+            "--find-renames",
+            &pickaxe,
+        ];
+        let path = path.to_string();
+        let args = [&search[..], &["--stdin", "--no-patch", "--", &path]].concat();
+        let matching = self.run_with_input(&args, (commits.join("\n") + "\n").as_bytes())?;
+        let mut changes = Vec::new();
+        for id in String::from_utf8_lossy(&matching).lines() {
+            let args = [
+                &search[..],
+                &RAW_FORMAT,
+                &["--no-commit-id", id, "--", &path],
+            ]
+            .concat();
+            changes.push((id.to_owned(), parse(&self.run(&args)?)));
+        }
+        Ok(changes)
+    }
+
+    pub(crate) fn submodule_paths(&self) -> Result<Vec<PathBuf>, Failure> {
+        let listing = self.run(&["ls-files", "-z", "--stage"])?;
+        let submodules =
+            entries(&listing).filter(|(words, _)| words.first() == Some(&SUBMODULE_MODE));
+        Ok(submodules.map(|(_, path)| path).collect())
+    }
+
     /// The submodules that are checked out, each with its path.
     pub(crate) fn submodules(&self) -> Result<Vec<(PathBuf, Git)>, Failure> {
-        let listing = self.run(&["ls-files", "-z", "--stage"])?;
         let mut submodules = Vec::new();
-        for (words, path) in entries(&listing) {
+        for path in self.submodule_paths()? {
             let root = self.root.join(&path);
-            if words.first() == Some(&SUBMODULE_MODE) && root.join(".git").exists() {
-                submodules.push((
-                    path,
-                    Git {
-                        root,
-                        is_submodule: true,
-                        ..self.clone()
-                    },
-                ));
+            if root.join(".git").exists() {
+                let git = Git {
+                    root,
+                    is_submodule: true,
+                    ..self.clone()
+                };
+                submodules.push((path, git));
             }
         }
         Ok(submodules)
