@@ -6,6 +6,7 @@ mod baseline;
 mod bench;
 mod commands;
 mod growth;
+mod job;
 mod mcp;
 mod review;
 mod shell;
@@ -13,9 +14,10 @@ mod table;
 mod tree;
 mod validate;
 
-const GROUPS: [(&str, fn()); 14] = [
+const GROUPS: [(&str, fn()); 15] = [
     ("read", answer::one_read),
     ("claude", answer::through_claude),
+    ("job", job::two_jobs),
     ("validate", validate::named_manifests),
     ("search", tree::search),
     ("dry-run", tree::dry_run),
