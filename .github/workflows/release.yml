@@ -41,7 +41,7 @@ jobs:
           mkdir out
           cp dist/*.whl out
           tar -czf "out/yori-code-$GITHUB_REF_NAME-$TARGET.tar.gz" yori-code README.md LICENSE-*
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: out
@@ -52,7 +52,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - name: Publish them with their checksums

@@ -5,21 +5,21 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::json;
-use yori_code::testing::{Request, StandIn, respond, sse};
+use yori_code::testing::{Request, StandIn, Turn, respond, sse};
 
-use super::bench::{Bench, in_turn, no_findings};
+use super::bench::{Bench, call, in_turn, no_findings};
 use super::table::{kb, memory_row, row, time_row};
 
 const REVIEW: &str = "yori-code lense --diff main --backend openai";
 const FRESH_REVIEW: &str = "yori-code lense --diff main --backend openai --fresh";
 const PEER_REVIEW: &str = "opencodereview review --from main --to work";
 
-/// A branch that adds files of 3.75 KB each, and a model that finds nothing for either program.
-fn with_change(files: usize) -> (Bench, StandIn) {
+/// A branch that adds files of 3.75 KB each, and a model that finds nothing for the peer.
+fn with_change(files: usize, answer: fn(&Request) -> Turn) -> (Bench, StandIn) {
     let mut bench = Bench::new();
-    let model = StandIn::start(|request, stream| {
+    let model = StandIn::start(move |request, stream| {
         if request.body["stream"] == true || request.api().is_none() {
-            request.reply(&no_findings(request), stream)
+            request.reply(&answer(request), stream)
         } else {
             respond(stream, 200, "application/json", &reply_to_peer(request))
         }
@@ -87,7 +87,7 @@ fn bytes_sent(bench: &Bench, model: &StandIn, line: &str, expected: &str) -> usi
 }
 
 pub fn one_change() {
-    let (bench, model) = with_change(4);
+    let (bench, model) = with_change(4, no_findings);
     let ours = bytes_sent(&bench, &model, REVIEW, "No findings");
     let theirs = bytes_sent(&bench, &model, PEER_REVIEW, "0 finding(s) across 4");
     row(
@@ -121,9 +121,23 @@ pub fn one_change() {
     );
 }
 
+fn a_low_finding_in_each_file(request: &Request) -> Turn {
+    let sent = request.body.to_string();
+    let mut findings = Vec::new();
+    for file in (0..20).map(|number| format!("f{number}.rs")) {
+        if sent.contains(&format!("=== {file}")) {
+            findings.push(json!({
+                "file": file, "line": 1, "quote": "let v000", "severity": "low",
+                "title": "The name says nothing", "detail": "A reader must look up its use.",
+            }));
+        }
+    }
+    call("submit", json!({"findings": findings}))
+}
+
 pub fn ten_pushes() {
-    let (bench, model) = with_change(20);
-    bench.job(REVIEW, "No findings").run();
+    let (bench, model) = with_change(20, a_low_finding_in_each_file);
+    bench.job(REVIEW, "20 low").run();
     let mut pushes = 0;
     let mut full_reviews = 0;
     for number in 0..10 {
@@ -132,11 +146,11 @@ pub fn ten_pushes() {
         pushes += bytes_sent(&bench, &model, REVIEW, "19 files from the cache");
         // Another model has a cache of its own, so this review leaves the pushes' cache alone.
         let full = format!("{FRESH_REVIEW} --model other");
-        full_reviews += bytes_sent(&bench, &model, &full, "No findings");
+        full_reviews += bytes_sent(&bench, &model, &full, "20 low");
     }
     let ratio = pushes as f64 / full_reviews as f64;
     row(
-        "Sent for ten pushes to a reviewed change of twenty files, one file each",
+        "Sent for ten pushes to a reviewed change of twenty files with a low finding each, one file a push",
         &kb(pushes),
         &format!("ten full reviews: {}", kb(full_reviews)),
         Some(ratio),

@@ -15,8 +15,10 @@ env:
 
 jobs:
   lense:
-    # A pull request from a fork gets no secrets.
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # A pull request from a fork or from Dependabot gets no secrets. For forks, see review-forks.yml.
+    if: >-
+      github.event.pull_request.head.repo.full_name == github.repository
+      && github.event.pull_request.user.login != 'dependabot[bot]'
     runs-on: ubuntu-latest
     steps:
       # Before the checkout, so that no file of the pull request takes part.
@@ -35,7 +37,7 @@ jobs:
           persist-credentials: false
 
       - name: Restore what earlier pushes paid for
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: ${{ runner.temp }}/state/yori-code/workspaces/*/reviews
           key: yori-code-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -43,26 +45,31 @@ jobs:
 
       # The pull request's text goes through variables, so that no shell reads it as code.
       - name: Review the change, trusting only its base
+        id: review
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
           TITLE: ${{ github.event.pull_request.title }}
           BODY: ${{ github.event.pull_request.body }}
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
           XDG_STATE_HOME: ${{ runner.temp }}/state
-        run: >-
-          yori-code lense --diff "$BASE" --trust "$BASE" --fail-on high
-          --intent="$TITLE: ${BODY:0:8000}" --format rdjson > "$RUNNER_TEMP/lense.json"
+        run: |
+          status=0
+          yori-code lense --diff "$BASE" --trust "$BASE" --fail-on high \
+            --intent="$TITLE: ${BODY:0:8000}" --format rdjson > "$RUNNER_TEMP/lense.json" || status=$?
+          if [ "$status" -le 1 ]; then echo finished=true >> "$GITHUB_OUTPUT"; fi
+          exit "$status"
 
       # Also after findings have failed the gate, or the review was stopped.
       - name: Save it for the next push
         if: ${{ always() }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: ${{ runner.temp }}/state/yori-code/workspaces/*/reviews
           key: yori-code-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
 
+      # Only after a review that finished, since reviewdog deletes the comments that it is not given again.
       - name: Post the findings
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.review.outputs.finished }}
         env:
           REVIEWDOG_GITHUB_API_TOKEN: ${{ github.token }}
         run: >-

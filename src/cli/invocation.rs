@@ -4,10 +4,12 @@ use std::sync::LazyLock;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, CommandFactory, value_parser};
 use serde_json::{Map, Value};
+use strum::VariantArray;
 
 use super::args::{Cli, RunArgs};
 use crate::base::text::escape_line;
 use crate::capability::manifest::{Capability, Input, InputKind, Reserved, flag_name};
+use crate::review::findings::Severity;
 use crate::types::Failure;
 
 /// The id of the argument that holds all words that are not flags, until they are shared out
@@ -127,6 +129,9 @@ fn input_flag(name: &str, input: &Input) -> Arg {
             let choices: Vec<_> = input.choices.iter().flatten().cloned().collect();
             flag.value_parser(choices)
         }
+        InputKind::Severity => flag.value_parser(Vec::from_iter(
+            Severity::VARIANTS.iter().map(Severity::to_string),
+        )),
         InputKind::Files => flag.action(ArgAction::Append),
         InputKind::Ids => flag
             .value_name("ID")
@@ -255,6 +260,7 @@ fn typed(input: &Input, mut given: Vec<String>) -> Value {
         },
         InputKind::String
         | InputKind::Choice
+        | InputKind::Severity
         | InputKind::Run
         | InputKind::Guidelines
         | InputKind::Findings => given.remove(0).into(),

@@ -1,17 +1,16 @@
 //! The known and dismissed findings that are in force for a review.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use super::baseline::{Baseline, WORKSPACE_FILE};
 use super::findings::Finding;
 use super::selection::{Range, Selection};
-use super::{ReviewRequest, ReviewedFiles, memory_folder};
+use super::{ReviewRequest, ReviewedFiles, own_memory_folder};
 use crate::base::private;
 use crate::base::text::count;
 use crate::state::store::Store;
 use crate::types::Failure;
-use crate::workspace::git::Rename;
 use crate::workspace::{RelPath, Tree, View, Workspace};
 
 /// The file, in the folder of remembered reviews, of what the user dismissed on this machine.
@@ -21,7 +20,6 @@ const OWN_FILE: &str = "dismissed.json";
 pub(super) fn in_force(
     request: &ReviewRequest,
     files: &ReviewedFiles,
-    memory: Option<&Path>,
     notices: &mut Vec<String>,
 ) -> Result<Baseline, Failure> {
     let mut baseline = Baseline::of_workspace(request.trusted)?;
@@ -29,7 +27,12 @@ pub(super) fn in_force(
         && !request.trusts_a_revision
         && !baseline.is_empty()
     {
-        let own = memory.map(own_dismissals).unwrap_or_default();
+        let workspace = files.view.tree.workspace();
+        let memory = request
+            .store
+            .as_ref()
+            .and_then(|store| own_memory_folder(store, workspace));
+        let own = memory.as_deref().map(own_dismissals).unwrap_or_default();
         let reverted = revert_additions(&mut baseline, range, request.trusted, &own)?;
         if reverted > 0 {
             notices.push(format!(
@@ -81,7 +84,7 @@ pub(crate) fn remember_dismissal(
     reported: &[Finding],
     reason: &str,
 ) -> std::io::Result<()> {
-    let Some(memory) = memory_folder(store, workspace) else {
+    let Some(memory) = own_memory_folder(store, workspace) else {
         return Ok(());
     };
     let mut own = own_dismissals(&memory);
@@ -105,32 +108,31 @@ fn present_paths(
 ) -> HashMap<String, String> {
     let mut paths = HashMap::from_iter(selection.renames.clone());
     let is_there = |path: &RelPath| view.tree.kind(path).is_some();
-    // Each path that a file had, with the files that had it.
-    let mut pending: BTreeMap<RelPath, Vec<&str>> = BTreeMap::new();
-    for file in baseline.files() {
-        if let Some(path) = RelPath::new(file)
-            && !is_there(&path)
-            && !paths.contains_key(file)
-        {
-            pending.insert(path, vec![file]);
-        }
+    let files = baseline
+        .files()
+        .into_iter()
+        .filter(|file| !paths.contains_key(*file));
+    let gone: BTreeSet<_> = files
+        .filter_map(RelPath::new)
+        .filter(|path| !is_there(path))
+        .collect();
+    if gone.is_empty() {
+        return paths;
     }
-    let git = view.tree.workspace().git();
-    let mut searched = BTreeSet::new();
-    while !pending.is_empty() {
-        let gone = std::mem::take(&mut pending);
-        let names = gone.keys().cloned().collect();
-        // Outside a repository there are no renames.
-        let renames = git.renames(&names, &[]).unwrap_or_default();
-        searched.extend(names);
-        for Rename { from, to } in renames {
-            for file in gone.get(&from).into_iter().flatten() {
-                if is_there(&to) {
-                    paths.entry(file.to_string()).or_insert(to.to_string());
-                } else if !searched.contains(&to) {
-                    pending.entry(to.clone()).or_default().push(file);
-                }
-            }
+    // Outside a repository there are no renames.
+    let renames = view
+        .tree
+        .workspace()
+        .git()
+        .trace_renames(&gone, &[])
+        .unwrap_or_default();
+    for path in &gone {
+        if let Some(present) = renames
+            .later_names(path)
+            .into_iter()
+            .find(|name| is_there(name))
+        {
+            paths.insert(path.to_string(), present.to_string());
         }
     }
     paths

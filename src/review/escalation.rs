@@ -10,7 +10,7 @@ use strum::VariantArray;
 
 use super::cache::{KeptFile, KeptPass};
 use super::findings::{Decision, Finding, Judgement, Report, Severity};
-use super::selection::{is_added_secret, numbered};
+use super::selection::{is_added_secret, numbered, render};
 use super::{FinishedPass, Review, ReviewedFiles};
 use crate::base::text::{clip, escape_line};
 use crate::types::{Failure, Status};
@@ -161,22 +161,13 @@ fn excerpt(files: &ReviewedFiles, finding: &Finding) -> String {
     if files.selection.is_change
         && let Some(listing) = files.selection.listing(&finding.file)
     {
-        let hunks = listing.body();
-        let gutter = format!("{line}\t");
-        let place = hunks
-            .lines()
-            .position(|shown| shown.trim_start_matches('+').starts_with(&gutter));
+        let lines = listing.lines();
+        let place = lines.iter().position(|shown| shown.is_at(line));
         if place.is_some() || finding.end_line.is_none() {
             let first = place.unwrap_or(0).saturating_sub(2 * CONTEXT_LINES);
-            let lines: Vec<_> = hunks
-                .lines()
-                .skip(first)
-                .take(length + 2 * CONTEXT_LINES)
-                .collect();
-            return format!(
-                "A change is under review: + marks new lines, and - removed ones.\n{}\n",
-                lines.join("\n")
-            );
+            let end = lines.len().min(first + length + 2 * CONTEXT_LINES);
+            let legend = "A change is under review: + marks new lines, and - removed ones.";
+            return format!("{legend}\n{}", render(&lines[first..end]));
         }
     }
     let first = line.saturating_sub(CONTEXT_LINES).max(1);

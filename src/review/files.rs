@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::findings::locate::{fingerprint, squeeze};
+use super::findings::locate::squeeze;
 use super::findings::{self, Claim, Finding, SourceFile};
 use super::selection::{Part, STDIN, Selection};
 use crate::base::text::sha256;
@@ -86,10 +86,19 @@ impl ReviewedFiles {
             self.folder.join(file),
             file.replace('\\', "/").into(),
         ];
+        let mut found = Vec::new();
         for spelling in spellings {
             if let Ok((path, Some(_))) = self.view.locate(spelling) {
-                return path.to_string();
+                found.push(path.to_string());
             }
+        }
+        // In `service/`, a model that says `app.py` means the file under review, even if the root
+        // has one of that name too.
+        let selected = found
+            .iter()
+            .find(|path| self.selection.listing(path).is_some());
+        if let Some(path) = selected.or(found.first()) {
+            return path.clone();
         }
         let is_stdin = self.selection.sources.contains_key(STDIN) && ["-", "stdin"].contains(&file);
         if is_stdin { STDIN } else { file }.into()
@@ -111,7 +120,7 @@ impl ReviewedFiles {
                 if self.quotes_a_removed_line(claim, &finding) {
                     finding = findings::place(claim.clone(), None);
                 }
-                finding.unmasked_fingerprint = self.unmasked_fingerprint(&finding);
+                finding.line_texts.extend(self.unmasked_line(&finding));
                 placed.push(finding);
             }
         }
@@ -119,16 +128,13 @@ impl ReviewedFiles {
     }
 
     /// `None` unless the finding's line has a mask.
-    fn unmasked_fingerprint(&self, finding: &Finding) -> Option<String> {
+    fn unmasked_line(&self, finding: &Finding) -> Option<String> {
         let line = finding
             .line
-            .filter(|_| finding.located && finding.anchor.contains(MASK_PREFIX))?;
+            .filter(|_| finding.located && finding.line_texts[0].contains(MASK_PREFIX))?;
         let (path, bytes) = self.view.bytes(&finding.file, MAX_FILE_BYTES).ok()?;
         let text = self.view.decode(&path, &bytes).text;
-        Some(fingerprint(
-            &finding.file,
-            &squeeze(text.lines().nth(line - 1)?),
-        ))
+        Some(squeeze(text.lines().nth(line - 1)?))
     }
 
     /// Whether a claim was placed at a copy of its quote that is farther off than a removed one.

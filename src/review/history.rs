@@ -1,5 +1,6 @@
-//! What earlier reviews of this workspace left open, so that a report can say what is new, still
-//! open, and fixed.
+//! What earlier reviews left open, so that a report can say what is new, still open, and fixed.
+//!
+//! A finding is fixed only if its code changed on this line of history, and a model then looked.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -8,164 +9,303 @@ use std::sync::{Mutex, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::findings::{Finding, Report, SourceFile, history};
+use super::findings::identity::{are_like_titles, give_ids, pair};
+use super::findings::locate::squeeze;
+use super::findings::{Finding, Report, SourceFile, State};
 use super::selection::is_added_secret;
-use super::{ReviewRequest, ReviewedFiles};
+use super::{ReviewRequest, ReviewedFiles, memory_folder};
 use crate::base::private;
 use crate::base::text::sha256;
+use crate::state::store::Store;
+use crate::workspace::{MAX_FILE_BYTES, RelPath, Target, Tree, View, Workspace};
 
 #[derive(Serialize, Deserialize)]
 struct OpenFinding {
     finding: Finding,
     /// A hash of what the review that reported it was asked to select.
     query: String,
-    /// Its file was in that selection.
-    was_selected: bool,
+    #[serde(default)]
+    revision: Revision,
+    /// A hash of its file's content at the time.
+    #[serde(default)]
+    file_hash: String,
+    /// A later review did not report it, though that proved no fix. It is kept for its id.
+    #[serde(default)]
+    is_withdrawn: bool,
+}
+
+/// Where in git's history a review took place. Outside a repository, it has neither.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Revision {
+    commit: Option<String>,
+    branch: Option<String>,
+}
+
+/// The earlier findings that a review did not report.
+#[derive(Default)]
+pub(super) struct Unreported {
+    pub fixed: Vec<Finding>,
+    /// Those that it would have checked, had it finished.
+    pub unchecked: Vec<Finding>,
 }
 
 pub(super) struct History {
     file: Option<PathBuf>,
-    /// What this review was asked to select, and the steps that it takes.
-    asked: String,
+    query: String,
+    target: Target,
     steps: BTreeSet<String>,
-    query: OnceLock<String>,
-    /// The earlier findings that this review did not judge.
-    unjudged: Mutex<Vec<OpenFinding>>,
+    revision: OnceLock<Revision>,
+    /// The earlier findings that this review neither reported nor found fixed.
+    kept: Mutex<Vec<OpenFinding>>,
 }
 
 impl History {
-    /// Each capability has its own, and scripted runs are kept apart from live ones.
     pub(super) fn new(
         request: &ReviewRequest,
         files: &ReviewedFiles,
         memory: Option<&Path>,
     ) -> History {
-        let kind = if request.is_scripted {
-            "scripted"
-        } else {
-            "live"
-        };
         let source = request.source;
-        let folder = files.view.tree.resolve(&files.folder);
-        let asked = json!({
+        let query = json!({
             "paths": request.paths,
-            "folder": folder,
+            "folder": files.view.tree.resolve(&files.folder),
             "exclude": request.exclude,
             "source": [source.is_staged(), source.diff().is_some(), source.is_commit()],
         });
         History {
-            file: memory.map(|folder| folder.join(format!("{}.{kind}.json", request.capability))),
-            asked: asked.to_string(),
+            file: memory.map(|folder| file_in(folder, request.capability, request.is_scripted)),
+            query: sha256(query.to_string()),
+            target: request
+                .range
+                .map_or(Target::WorkingTree, |range| range.target.clone()),
             steps: request.steps.clone(),
-            query: OnceLock::new(),
-            unjudged: Mutex::default(),
+            revision: OnceLock::new(),
+            kept: Mutex::default(),
         }
     }
 
-    /// A file that is missing or damaged counts as empty, so every finding is then new.
-    fn load(&self, files: &ReviewedFiles) -> Vec<OpenFinding> {
-        let bytes = self.file.as_ref().and_then(|file| std::fs::read(file).ok());
-        let mut earlier: Vec<OpenFinding> =
-            serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default();
+    fn revision(&self, files: &ReviewedFiles) -> &Revision {
+        self.revision.get_or_init(|| {
+            let git = files.view.tree.workspace().git();
+            let head = git.commit("HEAD").ok();
+            match &self.target {
+                Target::Commit(commit) if head.as_ref() != Some(commit) => Revision {
+                    commit: Some(commit.clone()),
+                    branch: None,
+                },
+                _ => Revision {
+                    commit: head,
+                    branch: git.branch(),
+                },
+            }
+        })
+    }
+
+    /// Gives the findings their ids and states. `seen` holds the files that a model was given in
+    /// this run, and is `None` if the review did not finish.
+    pub(super) fn compare(
+        &self,
+        findings: &mut [Finding],
+        files: &ReviewedFiles,
+        seen: Option<&BTreeSet<&str>>,
+    ) -> Unreported {
+        let mut earlier = self.file.as_deref().map(load).unwrap_or_default();
+        let former_files: Vec<_> = earlier
+            .iter()
+            .map(|open| open.finding.file.clone())
+            .collect();
         for OpenFinding { finding, .. } in &mut earlier {
             if let Some(path) = files.selection.renames.get(&finding.file) {
                 finding.file.clone_from(path);
             }
         }
-        earlier
-    }
+        let known = earlier.iter().zip(&former_files);
+        let known: Vec<_> = known
+            .map(|(open, file)| open.finding.as_earlier(file))
+            .collect();
+        let pairs = pair(findings, &known, |_, _, _| true);
+        let ids: Vec<_> = earlier
+            .iter()
+            .map(|open| open.finding.id.as_str())
+            .collect();
+        give_ids(findings, &pairs, &ids);
 
-    /// A hash of what this review was asked to select, and on which branch. A file that another
-    /// branch or the index lacks is not thereby fixed.
-    fn query(&self, files: &ReviewedFiles) -> &String {
-        self.query.get_or_init(|| {
-            let branch = files.view.tree.workspace().git().branch();
-            sha256(json!([self.asked, branch]).to_string())
-        })
-    }
-
-    /// Gives the findings their ids and states, and returns the earlier ones that are fixed.
-    pub(super) fn compare(
-        &self,
-        findings: &mut [Finding],
-        files: &ReviewedFiles,
-        is_finished: bool,
-    ) -> Vec<Finding> {
-        let earlier = self.load(files);
-        let earlier_findings: Vec<_> = earlier.iter().map(|open| &open.finding).collect();
-        let gone = BTreeSet::from_iter(history::follow(findings, &earlier_findings));
-        let mut unjudged = self.unjudged.lock().expect("no holder panics");
-        let mut sources = HashMap::new();
-        let mut fixed = Vec::new();
-        for (index, open) in earlier.into_iter().enumerate() {
-            if !gone.contains(&index) {
+        let reported: BTreeSet<_> = pairs.into_iter().flatten().collect();
+        let mut kept = self.kept.lock().expect("no holder panics");
+        let mut unreported = Unreported::default();
+        let mut ancestors = HashMap::new();
+        for (index, mut open) in earlier.into_iter().enumerate() {
+            if reported.contains(&index) {
                 continue;
             }
-            let source = sources
-                .entry(open.finding.file.clone())
-                .or_insert_with_key(|file| files.source_of(file));
-            if is_finished && self.was_looked_for(&open, files, source.as_deref()) {
-                fixed.push(open.finding);
-            } else {
-                unjudged.push(open);
+            if self.covers(&open, files) && self.follows(&open, files, &mut ancestors) {
+                match seen {
+                    None if open.is_withdrawn => {}
+                    None => unreported.unchecked.push(open.finding.clone()),
+                    Some(seen)
+                        if self.is_fixed(&open, files, seen)
+                            && !has_moved(&open.finding, findings) =>
+                    {
+                        unreported.fixed.push(open.finding);
+                        continue;
+                    }
+                    Some(_) => open.is_withdrawn = true,
+                }
             }
+            kept.push(open);
         }
-        fixed
+        unreported
     }
 
-    /// Whether this review would have reported a finding that was still there.
-    fn was_looked_for(
-        &self,
-        open: &OpenFinding,
-        files: &ReviewedFiles,
-        source: Option<&str>,
-    ) -> bool {
+    /// Whether this review has the finding's steps, and selects its file or would if it were there.
+    fn covers(&self, open: &OpenFinding, files: &ReviewedFiles) -> bool {
         let finding = &open.finding;
         let selection = &files.selection;
-        let listing = selection.listing(&finding.file);
         let is_skipped = || {
             selection
                 .skipped
                 .iter()
                 .any(|file| file.path == finding.file)
         };
-        if listing.is_none() && (open.query != *self.query(files) || is_skipped()) {
-            return false;
-        }
-        let quote = finding.quote.as_ref().filter(|_| finding.located);
-        let is_in = |text: &str| quote.is_none_or(|quote| SourceFile::new(text).holds(quote));
-        if !source.is_some_and(is_in) {
-            return true;
-        }
-        if !finding.steps.is_subset(&self.steps) && !is_added_secret(finding) {
-            return false;
-        }
-        match listing {
-            // A later change to the same file says nothing of a line that it leaves alone.
-            Some(listing) if selection.is_change => {
-                let first_line = quote.and_then(|quote| quote.trim().lines().next());
-                let is_shown = |line| SourceFile::new(&listing.body()).holds(line);
-                first_line.is_none_or(is_shown)
-            }
-            Some(_) => true,
-            None => !open.was_selected,
-        }
+        (finding.steps.is_subset(&self.steps) || is_added_secret(finding))
+            && (selection.listing(&finding.file).is_some()
+                || (open.query == self.query && !is_skipped()))
     }
 
-    /// Keeps the report's findings, and the earlier ones that this review did not judge.
+    /// Whether this review is on the line of history on which the finding was reported. On one
+    /// branch it is, even after a rebase. On another, the faulty code must have been in a commit
+    /// that this one descends from, since another branch may simply never have had it.
+    fn follows(
+        &self,
+        open: &OpenFinding,
+        files: &ReviewedFiles,
+        ancestors: &mut HashMap<String, bool>,
+    ) -> bool {
+        let (then, now) = (&open.revision, self.revision(files));
+        if then == now || (now.branch.is_some() && then.branch == now.branch) {
+            return true;
+        }
+        let (Some(earlier), Some(present)) = (&then.commit, &now.commit) else {
+            return false;
+        };
+        let git = files.view.tree.workspace().git();
+        let descends = *ancestors
+            .entry(earlier.clone())
+            .or_insert_with(|| git.is_ancestor(earlier, present));
+        let committed = || {
+            let path = RelPath::new(&open.finding.file)?;
+            let bytes = git
+                .blobs()
+                .ok()?
+                .read(&format!("{earlier}:./{path}"), MAX_FILE_BYTES)
+                .ok()?;
+            files.view.shown(&path, &bytes).ok()
+        };
+        descends && committed().is_some_and(|text| has_quote(&open.finding, &text))
+    }
+
+    fn is_fixed(&self, open: &OpenFinding, files: &ReviewedFiles, seen: &BTreeSet<&str>) -> bool {
+        let finding = &open.finding;
+        let listing = files.selection.listing(&finding.file);
+        let has_looked = match listing {
+            Some(_) => seen.contains(finding.file.as_str()),
+            // The file is gone, or has left the change. Its code may have gone to another.
+            None => !seen.is_empty(),
+        };
+        if !has_looked || self.is_still_on_disk(open, files) {
+            return false;
+        }
+        let source = files.source_of(&finding.file);
+        let Some(text) = source.filter(|text| has_quote(finding, text)) else {
+            return true;
+        };
+        let Some(listing) = listing else { return false };
+        if finding.function.is_none() {
+            return !open.file_hash.is_empty()
+                && files.content_hash(&finding.file) != open.file_hash;
+        }
+        // A change shows only some lines, and says nothing of the others.
+        let quote = finding.quote.as_deref().unwrap_or_default();
+        let first_line = squeeze(quote.trim().lines().next().unwrap_or_default());
+        let is_shown = listing
+            .lines()
+            .iter()
+            .any(|line| squeeze(&line.text).contains(&first_line));
+        is_shown && !SourceFile::new(&text).holds_code_of(finding)
+    }
+
+    /// The index or a commit may lack faulty code only because it has not been added yet.
+    fn is_still_on_disk(&self, open: &OpenFinding, files: &ReviewedFiles) -> bool {
+        if self.target == Target::WorkingTree || self.revision(files).branch.is_none() {
+            return false;
+        }
+        let Ok(tree) = Tree::on_disk(files.view.tree.workspace()) else {
+            return true;
+        };
+        let disk = View {
+            tree: tree.into(),
+            rules: files.view.rules.clone(),
+        };
+        let file = disk.text(&open.finding.file);
+        file.is_ok_and(|(_, text)| SourceFile::new(&text).holds_code_of(&open.finding))
+    }
+
+    /// Keeps the report's findings, and the earlier ones that are not fixed.
     pub(super) fn save(&self, report: &Report, files: &ReviewedFiles) -> std::io::Result<()> {
         let Some(file) = &self.file else {
             return Ok(());
         };
-        let mut open = self.unjudged.lock().expect("no holder panics");
+        let mut open = self.kept.lock().expect("no holder panics");
         for finding in &report.findings {
             open.push(OpenFinding {
                 finding: finding.clone(),
-                query: self.query(files).clone(),
-                was_selected: files.selection.listing(&finding.file).is_some(),
+                query: self.query.clone(),
+                revision: self.revision(files).clone(),
+                file_hash: files.content_hash(&finding.file),
+                is_withdrawn: false,
             });
         }
         private::make_folder(file.parent().unwrap_or(file))?;
         private::replace(file, serde_json::to_vec(&*open)?)
     }
+}
+
+/// What the last reviews of this branch left open, for a review that could not even begin.
+pub(crate) fn left_open(store: &Store, workspace: &Workspace, capability: &str) -> Vec<Finding> {
+    let Some(memory) = memory_folder(store, workspace) else {
+        return Vec::new();
+    };
+    let branch = workspace.git().branch();
+    let mut earlier = load(&file_in(&memory, capability, false));
+    earlier.retain(|open| !open.is_withdrawn && open.revision.branch == branch);
+    earlier.into_iter().map(|open| open.finding).collect()
+}
+
+/// Each capability has a history of its own, and scripted runs are kept apart from live ones.
+fn file_in(memory: &Path, capability: &str, is_scripted: bool) -> PathBuf {
+    let kind = if is_scripted { "scripted" } else { "live" };
+    memory.join(format!("{capability}.{kind}.json"))
+}
+
+/// A file that is missing or damaged counts as empty, so every finding is then new.
+fn load(file: &Path) -> Vec<OpenFinding> {
+    serde_json::from_slice(&std::fs::read(file).unwrap_or_default()).unwrap_or_default()
+}
+
+/// A finding that has no line of its own is in any text of its file.
+fn has_quote(finding: &Finding, text: &str) -> bool {
+    match &finding.quote {
+        Some(quote) if finding.located => SourceFile::new(text).holds(quote),
+        _ => true,
+    }
+}
+
+/// Whether the same fault is now reported in another file or function, as when code is moved.
+fn has_moved(earlier: &Finding, findings: &[Finding]) -> bool {
+    let quote = |finding: &Finding| finding.quote.as_deref().map(squeeze);
+    findings.iter().any(|now| {
+        now.state == State::New
+            && quote(now) == quote(earlier)
+            && are_like_titles(&earlier.title, now)
+    })
 }

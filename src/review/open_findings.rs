@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::baseline::Baseline;
-use super::findings::{Finding, Report};
+use super::findings::{Finding, Report, Severity};
 use crate::base::text::{count, escape_line};
 use crate::state::record::Record;
 use crate::state::store::Store;
@@ -148,6 +148,21 @@ impl OpenFindings {
                 .retain(|finding| ids.contains(&finding.id.as_str()));
         }
         Ok(())
+    }
+
+    /// `severity` is the value of a `severity` input.
+    pub(crate) fn keep_at_least(&mut self, severity: &Value) {
+        let least = Severity::deserialize(severity).expect("the input was checked");
+        let milder = self
+            .findings
+            .extract_if(.., |finding| finding.severity < least)
+            .count();
+        if milder > 0 {
+            self.notices.push(format!(
+                "left out, as below {least}: {}",
+                count(milder, "finding")
+            ));
+        }
     }
 
     /// A past review has left nothing open, so no model need be asked.

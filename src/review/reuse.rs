@@ -2,7 +2,7 @@
 //!
 //! A pass holds for a file if the file is shown as it was then, and each other file that the pass
 //! saw is unchanged or is under review itself. If the selection has changed at all, the file must
-//! also have been clean, since the change may have mended its finding.
+//! also have had no finding above `low`, since the change may have mended that finding.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::cache::{KeptFile, KeptPass};
-use super::findings::{Finding, note_on};
+use super::findings::{Finding, Severity, note_on};
 use super::selection::Part;
 use super::stage::{FinishedPass, Review};
 use crate::base::text::sha256;
@@ -102,7 +102,9 @@ impl Review {
         }
         if pass.selection != *self.selection_hash() {
             // A finding outside the pass's files could have come from each of them.
-            for finding in self.open_findings(pass) {
+            let mut open = self.open_findings(pass);
+            open.retain(|finding| finding.severity > Severity::Low);
+            for finding in open {
                 let is_outside = !pass.reviewed.contains_key(&finding.file);
                 files.retain(|(file, _)| !is_outside && **file != finding.file);
             }

@@ -1,6 +1,6 @@
-//! Sums up each round of a workflow: what its review found, and what the next one no longer did.
+//! Sums up each round of a workflow: what its review found, and what the next one saw fixed.
 
-use super::findings::{Finding, Report, State, history};
+use super::findings::Report;
 use crate::types::{RoundReport, Usage};
 
 /// Each time that a stage of one workflow ran, in order.
@@ -43,27 +43,20 @@ impl RoundLog {
                 ..RoundReport::default()
             };
             let from_here = self.0.iter().filter(|run| run.round >= round);
-            let mut reviews =
-                from_here.filter_map(|run| Some((run, &run.review.as_ref()?.findings)));
-            if let Some((first, found)) = reviews.next()
+            let mut reviews = from_here.filter_map(|run| Some((run, run.review.as_ref()?)));
+            if let Some((first, review)) = reviews.next()
                 && first.round == round
             {
                 let next = reviews.find(|(run, _)| run.stage == first.stage);
-                let left = next.map_or(found, |(_, findings)| findings);
-                report.found = Some(found.len());
-                report.fixed = Some(count_gone(found, left));
-                report.left = Some(left.len());
+                let next = next.map(|(_, next)| next);
+                let fixed = next.iter().flat_map(|next| &next.fixed);
+                let was_found = |id: &&String| review.findings.iter().any(|found| found.id == **id);
+                report.found = Some(review.findings.len());
+                report.fixed = Some(fixed.map(|finding| &finding.id).filter(was_found).count());
+                report.left = Some(next.unwrap_or(review).findings.len());
             }
             reports.push(report);
         }
         reports
     }
-}
-
-fn count_gone(before: &[Finding], after: &[Finding]) -> usize {
-    let mut after = after.to_vec();
-    for finding in &mut after {
-        finding.state = State::New;
-    }
-    history::follow(&mut after, &Vec::from_iter(before)).len()
 }

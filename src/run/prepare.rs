@@ -9,7 +9,7 @@ use super::panel::ModelStage;
 use super::passes::PlannedPass;
 use super::prompts::Prompts;
 use super::{CompiledRun, guidelines, inputs, past_run};
-use crate::capability::manifest::{InputKind, LOCALE};
+use crate::capability::manifest::{InputKind, LOCALE, Output};
 use crate::review::selection::{Query, Selection, select};
 use crate::review::{OpenFindings, Review};
 use crate::types::{Change, Failure, StageLabel};
@@ -84,6 +84,9 @@ pub(super) fn prepare(
         let ids = inputs::of_kind(capability, InputKind::Ids, &inputs);
         let trusted = run.catalog.trusted_view();
         given = OpenFindings::find(&inputs[name], &ids, host.store(), trusted, &view)?;
+        if let Some(name) = capability.input_of_kind(InputKind::Severity) {
+            given.keep_at_least(&inputs[name]);
+        }
         for review in &given.reviews {
             past_run::check_secrets(review, &plan.flags.allowed_secrets)?;
         }
@@ -104,6 +107,7 @@ pub(super) fn prepare(
             exclude: &spec.options.exclude,
             changed: &input.changed,
             stdin: spec.stdin.as_deref(),
+            is_review: capability.output == Output::Findings,
             steps: capability
                 .steps
                 .iter()
@@ -112,7 +116,7 @@ pub(super) fn prepare(
         };
         select(&query, &paths, &view, part_bytes)?
     } else {
-        Selection::of_texts([String::new()])
+        Selection::without_files()
     };
     notices.extend(selection.notices.clone());
     if let Some(name) = capability.input_of_kind(InputKind::Guidelines)

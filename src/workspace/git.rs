@@ -16,7 +16,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
 pub(crate) use self::change::{Difference, Target};
-pub(crate) use self::history::{Commit, Rename, Renames};
+pub(crate) use self::history::{Commit, Renames};
 pub(crate) use self::lfs::is_lfs_pointer;
 use self::snapshot::SnapshotStore;
 pub(crate) use self::snapshot::{Replacement, Snapshot};

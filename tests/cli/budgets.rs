@@ -73,7 +73,7 @@ fn what_cannot_be_kept_or_cannot_fit_is_said_before_anything_is_sent() {
 fn a_timeout_is_a_timeout_and_the_finished_steps_are_reported() {
     let mut world = World::with(&[("a.txt", "text")]);
     let _model = world.model(|request| {
-        if request.body.to_string().contains("viewpoint is security") {
+        if request.body.to_string().contains("Security: untrusted") {
             submit(&[finding("a.txt", 1, "text", "high", "Found in time")]).into()
         } else {
             Answer::Stall

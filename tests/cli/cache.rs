@@ -121,10 +121,8 @@ fn each_push_pays_for_its_own_files_and_for_those_with_open_findings() {
 
         let (mended, _) = push("b.py", "cured = 1\n");
         assert_eq!(mended["findings"], json!([]));
-        assert_eq!(
-            column(&mended["fixed"], "id"),
-            column(&first["findings"], "id")
-        );
+        // Its own code is as it was, so the model's silence proves no fix.
+        assert_eq!(mended["fixed"], Value::Null);
         assert_eq!(push("c.py", "c = 2\n").1, ["c.py"]);
         // The file is as it was two reviews ago, and must still be looked at.
         assert_eq!(push("b.py", "b = 2\n").1, ["b.py"]);
@@ -454,6 +452,9 @@ fn a_finding_is_not_fixed_by_looking_at_another_branch() {
     world.git("checkout -q first");
     assert_eq!(output("lense --diff main")["findings"][0]["state"], "open");
     world.git("rm -q a.py");
+    assert_eq!(output("lense --diff main")["fixed"], Value::Null);
+    world.write("b.py", "safe()\n");
+    world.git("add b.py");
     assert_eq!(
         column(&output("lense --diff main")["fixed"], "file"),
         json!(["a.py"])
@@ -527,4 +528,167 @@ fn fix_finds_an_open_finding_behind_later_reviews() {
     world.write("a.py", "cured\n");
     review(&world, &model, "lense");
     world.run(&only).exits(2).says("no open finding");
+}
+
+#[test]
+fn a_finding_is_fixed_only_once_its_function_changed_and_a_model_looked() {
+    let source = |guard: &str, other: &str| {
+        format!("def f():\n{guard}    {FAULT}\n\ndef g():\n    {other}\n")
+    };
+    let mut world = three_files(&source("", "pass"));
+    let model = world.model(|request| {
+        if request.body.to_string().contains("STRICT") {
+            submit(&[finding("a.py", 2, FAULT, "high", "Injection")])
+        } else {
+            submit(&[])
+        }
+    });
+    let fixed = |line: &str| review(&world, &model, line).0["fixed"].take();
+    let guarded = source("    check()\n", "pass");
+    world.write("a.py", &guarded);
+    fixed("lense");
+    world.write("a.py", source("", "pass"));
+    fixed("lense --focus STRICT");
+    assert_eq!(fixed("lense --focus other"), Value::Null, "nothing changed");
+    world.write("a.py", source("", "other()"));
+    assert_eq!(
+        fixed("lense --focus other"),
+        Value::Null,
+        "another function"
+    );
+    world.write("a.py", &guarded);
+    assert_eq!(fixed("lense"), Value::Null, "an older pass from the cache");
+    assert_eq!(
+        column(&fixed("lense --fresh"), "title"),
+        json!(["Injection"])
+    );
+}
+
+#[test]
+fn only_a_review_on_its_line_of_history_calls_a_finding_fixed() {
+    let mut world = three_files("a = 1\n");
+    world.commit();
+    world.git("checkout -qb faulty");
+    world.write("a.py", FAULT);
+    let model = reviewer(&mut world);
+    let fixed =
+        |line: &str| review(&world, &model, &format!("lense --fresh {line}")).0["fixed"].take();
+    fixed("a.py");
+    world.write("a.py", "a = 2\n");
+    world.git("add a.py");
+    world.write("a.py", FAULT);
+    assert_eq!(fixed("--staged"), Value::Null, "it is still on disk");
+    world.commit();
+    world.git("checkout -q main");
+    assert_eq!(fixed("a.py"), Value::Null, "main never had it");
+    world.git("checkout -q --detach faulty");
+    fixed("a.py");
+    world.git("checkout -q --detach main");
+    world.write("a.py", "a = 3\n");
+    world.commit();
+    assert_eq!(fixed("a.py"), Value::Null, "a sibling never had it");
+    world.git("checkout -q --detach faulty");
+    world.write("a.py", "safe()\n");
+    world.commit();
+    assert_eq!(column(&fixed("a.py"), "title"), json!(["Injection"]));
+}
+
+#[test]
+fn a_fault_that_moves_to_another_file_is_not_fixed() {
+    let mut world = three_files(FAULT);
+    let model = reviewer(&mut world);
+    review(&world, &model, "lense");
+    world.write("a.py", "import b\n");
+    world.write("b.py", FAULT);
+    let model = world.script(vec![submit(&[finding(
+        "b.py",
+        1,
+        FAULT,
+        "high",
+        "Injection",
+    )])]);
+    assert_eq!(review(&world, &model, "lense").0["fixed"], Value::Null);
+}
+
+#[test]
+fn a_low_finding_stays_open_without_sending_its_file_again() {
+    let mut world = three_files(FAULT);
+    let model = world.model(|request| {
+        let mut claims = vec![finding("a.py", 1, FAULT, "low", "Vague")];
+        claims.retain(|_| request.body.to_string().contains("=== a.py"));
+        submit(&claims)
+    });
+    review(&world, &model, "lense");
+    world.write("c.py", "c = 2\n");
+    let (output, sent) = review(&world, &model, "lense");
+    assert_eq!(sent, ["c.py"]);
+    assert_eq!(column(&output["findings"], "state"), json!(["open"]));
+}
+
+#[test]
+fn a_dismissal_lapses_when_its_function_changes() {
+    let source = |value: &str, other: &str| {
+        format!("def g():\n    {other}\n\ndef f(request):\n    x = {value}\n    {FAULT}\n")
+    };
+    let mut world = three_files(&source("'ls'", "pass"));
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    world
+        .run(&format!("dismiss {id} --reason CONSTANT"))
+        .exits(0);
+    world.write("a.py", source("'ls'", "one()\n    two()"));
+    world.run("lense --fail-on high").exits(0).says("1 hidden");
+    assert_has(&model.requests().pop().unwrap().body, "CONSTANT");
+    world.write("a.py", source("request.text", "pass"));
+    world.run("lense --fail-on high").exits(1);
+    assert_lacks(&model.requests().pop().unwrap().body, "CONSTANT");
+    world.run("fix --dry-run").exits(0).says("Injection");
+    world.run(&format!("dismiss {id} --reason AGAIN")).exits(0);
+    world.run("lense --fail-on high").exits(0).says("1 hidden");
+}
+
+#[test]
+fn a_dismissal_of_format_2_still_hides_its_finding() {
+    let mut world = three_files(&format!("def f():\n    {FAULT}\n"));
+    let stored = project("tests/cli/stored/2/baseline.json");
+    world.write(".yori/baseline.json", std::fs::read(stored).unwrap());
+    let model = reviewer(&mut world);
+    world
+        .run("lense a.py --fail-on high")
+        .exits(0)
+        .says("1 hidden");
+    assert_has(&model.seen(), "Only admins get here");
+}
+
+#[test]
+fn the_cache_serves_another_checkout_of_the_repository() {
+    let mut world = three_files(FAULT);
+    world.commit();
+    let model = reviewer(&mut world);
+    assert_eq!(review(&world, &model, "lense").1, ALL);
+    world.git("clone -q . ../elsewhere");
+    let (output, sent) = review(&world, &model, "lense -C ../elsewhere");
+    assert_eq!(sent, NONE);
+    assert_eq!(column(&output["findings"], "state"), json!(["open"]));
+}
+
+#[test]
+fn fix_takes_only_the_findings_that_are_severe_enough() {
+    let mut world = three_files(FAULT);
+    let _model = world.script(vec![submit(&[
+        finding("a.py", 1, FAULT, "medium", "Injection"),
+        finding("b.py", 1, "b = 1", "low", "Vague"),
+    ])]);
+    world.run("lense").exits(0);
+    world.run("fix --dry-run").says("Injection").says("Vague");
+    let prompt = world
+        .run("fix --severity medium --dry-run")
+        .says("Injection")
+        .stdout;
+    assert_lacks(&prompt, "Vague");
+    let envelope = world.envelope("fix --severity high");
+    assert_ok(&envelope);
+    assert_eq!(envelope["steps"], json!([]));
+    assert_has(&envelope["notices"], "below high: 2 findings");
 }

@@ -53,7 +53,9 @@ fn japanese_text_fits_80_columns() {
 
 #[test]
 fn text_stays_text_in_every_format() {
-    for format in ["human", "json", "sarif", "github", "markdown", "rdjson"] {
+    for format in [
+        "human", "json", "sarif", "github", "markdown", "rdjson", "gitlab",
+    ] {
         let ran = hostile(format, 1).exits(0);
         let printed = format!("{}{}", ran.stdout, ran.stderr);
         assert_has(&printed, "owned");
@@ -110,6 +112,7 @@ fn every_format_marks_an_unfinished_run() {
         ("markdown", "did not finish"),
         ("github", "::error title=The review did not finish"),
         ("rdjson", "did not finish"),
+        ("gitlab", "did not finish"),
         ("sarif", "\"executionSuccessful\": false"),
     ] {
         assert_has(&hostile(format, 0).exits(3).says("owned").stdout, mark);
@@ -211,4 +214,125 @@ fn only_a_rule_with_a_security_finding_makes_security_alerts() {
         column(&sarif["runs"][0]["tool"]["driver"]["rules"], "properties"),
         json!([{"tags": ["security"], "security-severity": "9.5"}, null])
     );
+}
+
+/// A review of three files that reports these findings.
+fn reviewed(flags: &str, claims: &[Value]) -> Ran {
+    let world = World::with(&[("a.py", "x\n"), ("b.py", "x\n"), ("c.py", "x\n")]);
+    let replay = world.replay(&[submit(claims)]);
+    world.run(&format!("lense {flags} {replay}")).exits(0)
+}
+
+fn detailed(file: &str, severity: &str, title: &str, detail: &str) -> Value {
+    let mut claim = finding(file, 1, "x", severity, title);
+    claim["detail"] = json!(detail);
+    claim
+}
+
+#[test]
+fn low_findings_are_folded_unless_all_is_asked_for() {
+    let claims = [
+        detailed("a.py", "low", "Vague name", "LOW-DETAIL"),
+        detailed("b.py", "medium", "Crash", "MEDIUM-DETAIL"),
+    ];
+    for format in ["human", "markdown", "github", "rdjson"] {
+        let folded = reviewed(&format!("--format {format}"), &claims).stdout;
+        assert_has(&folded, "a.py:1 Vague name");
+        assert_has(&folded, "MEDIUM-DETAIL");
+        assert_lacks(&folded, "LOW-DETAIL");
+        let whole = reviewed(&format!("--format {format} --all"), &claims).stdout;
+        assert_has(&whole, "LOW-DETAIL");
+    }
+    for format in ["json", "sarif", "gitlab"] {
+        let whole = reviewed(&format!("--format {format}"), &claims).stdout;
+        assert_has(&whole, "LOW-DETAIL");
+    }
+}
+
+#[test]
+fn one_problem_in_several_files_reads_as_one() {
+    let claims = [
+        detailed("a.py", "high", "No timeout", "It may hang."),
+        detailed("b.py", "high", "No timeout", "It may hang."),
+        detailed("c.py", "high", "no timeout", "It holds a lock too."),
+    ];
+    for format in ["human", "markdown", "github", "rdjson"] {
+        let report = reviewed(&format!("--format {format}"), &claims).stdout;
+        for once in ["timeout", "may hang", "Also in b.py:1", "holds a lock"] {
+            assert_eq!(report.matches(once).count(), 1, "{once}: {report}");
+        }
+    }
+    let envelope = reviewed("--json", &claims).envelope();
+    assert_eq!(
+        column(&envelope["output"]["findings"], "file"),
+        json!(["a.py", "b.py", "c.py"])
+    );
+}
+
+#[test]
+fn gitlab_gets_a_code_quality_report() {
+    let claims = [
+        detailed("a.py", "low", "Vague", "Why."),
+        detailed("a.py", "critical", "Breach", "How."),
+    ];
+    let issues = reviewed("--format gitlab", &claims).json();
+    assert_eq!(column(&issues, "severity"), json!(["blocker", "minor"]));
+    assert_eq!(
+        issues[0]["location"],
+        json!({"path": "a.py", "lines": {"begin": 1}})
+    );
+    assert_eq!(issues[0]["check_name"], "lense");
+    assert_has(&issues[0]["description"], "Breach: How.");
+    assert_ne!(issues[0]["fingerprint"], issues[1]["fingerprint"]);
+    assert_eq!(reviewed("--format gitlab", &[]).json(), json!([]));
+}
+
+#[test]
+fn reviewdog_gets_fewer_than_ten_diagnostics_outside_the_change() {
+    let claims: Vec<_> = (0..12)
+        .map(|n| detailed(&format!("gone{n}.py"), "high", &format!("Fault {n}."), "d"))
+        .collect();
+    let diagnostics = reviewed("--format rdjson", &claims).json()["diagnostics"].take();
+    assert!(diagnostics.as_array().unwrap().len() < 10);
+    for n in 0..12 {
+        assert_has(&diagnostics, &format!("Fault {n}."));
+    }
+}
+
+#[test]
+fn a_review_that_fails_repeats_the_open_findings_for_code_hosts() {
+    let mut world = World::with(&[("a.py", "run(x)\n")]);
+    world.commit();
+    let _model = world.script(vec![submit(&[finding("a.py", 1, "run(x)", "high", "Bad")])]);
+    let first = world.run("lense --format rdjson").json()["diagnostics"][0].take();
+    assert_eq!(first["location"]["path"], "a.py");
+    world.write("a.py", "run(x)\nmore = 1\n");
+    let _model = world.model(|_| Answer::Status(402, json!({})));
+    for key in ["a key with no credit", ""] {
+        world.set("GEMINI_API_KEY", key);
+        let diagnostics = world.run("lense --format rdjson").json()["diagnostics"].take();
+        assert_has(&diagnostics[0], "did not finish");
+        assert_eq!(diagnostics[1], first);
+        let issues = world.run("lense --format gitlab").json();
+        assert_eq!(issues[1]["fingerprint"], first["code"]["value"]);
+    }
+}
+
+#[test]
+fn from_a_subfolder_a_finding_is_placed_in_the_file_under_review() {
+    let world = World::with(&[("a.py", "x\n"), ("service/a.py", "x\n")]);
+    world.commit();
+    let script = json!({"turns": [submit(&[finding("a.py", 1, "x", "high", "Bad")])]});
+    world.write("../script.json", script.to_string());
+    // reviewdog puts the folder that it runs in before each path.
+    for (format, path) in [
+        ("github", "=service/a.py"),
+        ("sarif", "\"service/a.py"),
+        ("gitlab", "\"service/a.py"),
+        ("rdjson", "\"a.py"),
+    ] {
+        let line = format!("lense a.py --format {format} --replay ../../script.json");
+        let mut command = world.command(&line);
+        Ran::from(command.current_dir(world.path("service")).output().unwrap()).says(path);
+    }
 }

@@ -23,7 +23,7 @@ fn a_panel_shows_what_is_agreed_and_what_only_one_saw() {
         json!([["gemini", "sdk"], ["sdk"]])
     );
     world
-        .run("lense --backend gemini,sdk")
+        .run("lense --backend gemini,sdk --all")
         .exits(0)
         .says("found only by sdk")
         .says("Panel: 1 agreed by two or more; only gemini 0, only sdk 1");
@@ -60,7 +60,7 @@ fn a_step_can_have_its_own_backend() {
             .find(|request| request.api() == Some(Api::Anthropic))
             .unwrap()
             .body,
-        "viewpoint is security",
+        "Security: untrusted",
     );
     assert_ends(
         &world.envelope("lense --assign secruity=sdk"),
@@ -119,7 +119,7 @@ fn escalation_sends_only_the_suspect_places_and_keeps_rejections_visible() {
         input(&envelope["stages"][1]) * 5 <= input(&world.envelope("lense logic --backend sdk"))
     );
     world
-        .run("lense logic --escalate sdk")
+        .run("lense logic --escalate sdk --all")
         .exits(0)
         .says("Checked by the caller.")
         .says("regraded from high by sdk")

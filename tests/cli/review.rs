@@ -43,21 +43,21 @@ fn a_finding_is_moved_to_its_quote_or_marked_and_it_counts_either_way() {
 fn one_problem_from_two_viewpoints_is_one_finding_and_two_problems_stay_two() {
     let mut world = World::with(&[("a.py", SOURCE)]);
     let _model = world.model(|request| match request.body.to_string() {
-        text if text.contains("viewpoint is security") => submit(&[finding(
+        text if text.contains("Security: untrusted") => submit(&[finding(
             "a.py",
             2,
             "'SELECT ' + name",
             "critical",
             "SQL injection through name",
         )]),
-        text if text.contains("viewpoint is correctness") => submit(&[finding(
+        text if text.contains("Correctness: what") => submit(&[finding(
             "a.py",
             2,
             "query = 'SELECT '",
             "high",
             "Unescaped input allows SQL injection",
         )]),
-        text if text.contains("viewpoint is performance") => submit(&[finding(
+        text if text.contains("Performance: work") => submit(&[finding(
             "a.py",
             2,
             "'SELECT ' + name",

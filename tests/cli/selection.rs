@@ -316,7 +316,7 @@ fn a_large_tree_is_covered_line_by_line_with_bounded_concurrency() {
     let model = world.model(move |request| {
         highest.fetch_max(active.fetch_add(1, SeqCst) + 1, SeqCst);
         // A part's other passes wait for the reply to its first, so that one is not held.
-        if !request.body.to_string().contains("viewpoint is security") {
+        if !request.body.to_string().contains("Security: untrusted") {
             wait_until("three passes run at once", || highest.load(SeqCst) >= 3);
         }
         active.fetch_sub(1, SeqCst);
@@ -499,7 +499,7 @@ fn a_subfolder_is_the_workspace_also_in_a_worktrees_hook() {
     );
     let _model = world.script(vec![submit(&[finding("m.py", 1, "inside", "low", "T")])]);
     world
-        .run("lense logic -C app --staged --format github")
+        .run("lense logic -C app --staged --format github --all")
         .exits(0)
         .says("::notice file=app/m.py,");
 }

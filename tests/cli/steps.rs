@@ -59,7 +59,7 @@ fn a_word_that_is_a_step_and_a_path_is_refused_with_both_spellings() {
     world
         .run("lense --step security --dry-run")
         .exits(0)
-        .says("viewpoint is security");
+        .says("Security: untrusted");
     world
         .run("lense ./security --dry-run")
         .exits(0)

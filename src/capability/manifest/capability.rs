@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 use super::raw::{Input, InputKind, Mode, Step};
 use super::workflow::Workflow;
@@ -168,7 +169,7 @@ impl Input {
         self.default.is_none()
             && matches!(
                 self.kind,
-                InputKind::String | InputKind::Integer | InputKind::Choice
+                InputKind::String | InputKind::Integer | InputKind::Choice | InputKind::Severity
             )
     }
 
@@ -176,6 +177,9 @@ impl Input {
         match self.kind {
             InputKind::String | InputKind::Run => value.is_string(),
             InputKind::Guidelines => false,
+            InputKind::Severity => {
+                value.is_string() && findings::Severity::deserialize(value).is_ok()
+            }
             InputKind::Integer => value.is_i64(),
             InputKind::Boolean => value.is_boolean(),
             InputKind::Choice => self.choices.iter().flatten().any(|choice| value == choice),
@@ -199,6 +203,7 @@ impl Input {
             InputKind::Findings => "a review's run id, or a list of its findings".into(),
             InputKind::Ids => "a finding's id or a list of ids".into(),
             InputKind::Guidelines => "left out, since it is read from the repository".into(),
+            InputKind::Severity => format!("one of {}", json!(findings::Severity::VARIANTS)),
             InputKind::Integer => "a whole number".into(),
             InputKind::Boolean => "true or false".into(),
             InputKind::Choice => format!("one of {}", json!(self.choices)),
@@ -211,6 +216,7 @@ impl Input {
             InputKind::String | InputKind::Run | InputKind::Findings | InputKind::Guidelines => {
                 json!({"type": "string"})
             }
+            InputKind::Severity => json!({"type": "string", "enum": findings::Severity::VARIANTS}),
             InputKind::Integer => json!({"type": "integer"}),
             InputKind::Boolean => json!({"type": "boolean"}),
             InputKind::Choice => json!({"type": "string", "enum": self.choices}),

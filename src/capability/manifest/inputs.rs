@@ -35,12 +35,15 @@ impl Checker<'_> {
         for (name, input) in inputs.iter() {
             self.input_order(input, &earlier, &pointer_to("/inputs", name));
             earlier.push(input);
-            if input.kind == InputKind::Ids
+            if matches!(input.kind, InputKind::Ids | InputKind::Severity)
                 && !inputs
                     .values()
                     .any(|other| other.kind == InputKind::Findings)
             {
-                let message = "an `ids` input narrows a `findings` input, and there is none";
+                let message = format!(
+                    "an input of type `{}` narrows a `findings` input, and there is none",
+                    input.kind
+                );
                 self.report(
                     Code::BadInput,
                     &pointer_to("/inputs", name),
@@ -59,6 +62,7 @@ impl Checker<'_> {
                 | InputKind::Run
                 | InputKind::Findings
                 | InputKind::Ids
+                | InputKind::Severity
                 | InputKind::Guidelines
         ) && earlier.iter().any(|other| other.kind == input.kind);
         let arguments = || earlier.iter().filter(|other| other.is_positional());

@@ -139,8 +139,9 @@ pub(crate) fn unused_inputs(document: &Document, capability: &Declaration) -> Ve
     templates.extend(capability.steps.iter().map(|step| &step.prompt));
 
     let mut unused = written_inputs(document);
-    // The engine itself reads `ids`, to narrow the findings.
-    unused.retain(|name| capability.inputs[*name].kind != InputKind::Ids);
+    // The engine itself reads these, to narrow the findings.
+    let narrowing = [InputKind::Ids, InputKind::Severity];
+    unused.retain(|name| !narrowing.contains(&capability.inputs[*name].kind));
     unused.retain(|name| {
         capability
             .contract

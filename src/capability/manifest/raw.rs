@@ -182,6 +182,7 @@ pub(crate) enum InputKind {
     Guidelines,
     Findings,
     Ids,
+    Severity,
 }
 
 /// minijinja templates. They see the inputs, and `locale`.

@@ -14,6 +14,9 @@ pub(crate) struct FindingArgs {
     /// Exit 1 if a finding is this severe, and 3 if source goes unreviewed
     #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
     pub fail_on: Option<Severity>,
+    /// Show low findings whole, and not one line each
+    #[arg(long)]
+    pub all: bool,
     /// Have a stronger backend confirm, regrade or reject each finding
     #[arg(long, value_name = "NAME[:MODEL]")]
     pub escalate: Option<String>,

@@ -33,4 +33,5 @@ pub(crate) enum Format {
     Github,
     Markdown,
     Rdjson,
+    Gitlab,
 }

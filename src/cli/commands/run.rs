@@ -15,8 +15,10 @@ use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json, print_raw, width};
 use crate::cli::{CommandResult, ask, interruptible, invocation, progress, render, usage};
 use crate::config::Host;
+use crate::review;
 use crate::review::Source;
 use crate::review::findings::Report;
+use crate::review::formats::LowFindings;
 use crate::review::{ReviewOptions, formats};
 use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, User, execute};
 use crate::state::undo::History;
@@ -43,6 +45,11 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
         Format::Json
     } else {
         args.output.format
+    };
+    let low = if args.findings.all {
+        LowFindings::Whole
+    } else {
+        LowFindings::Folded
     };
     let events = args.output.events;
     let dry_run = args.output.dry_run;
@@ -113,13 +120,22 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
             envelope: Box::new(envelope.clone()),
         });
     }
-    if let Some(report) = &mut report
-        && matches!(format, Format::Sarif | Format::Github | Format::Rdjson)
+    if report.is_none()
+        && matches!(format, Format::Rdjson | Format::Gitlab)
+        && let Ok(store) = host.store()
     {
-        start_paths_at_repository_root(report, context);
+        report = Some(Report {
+            unchecked: review::left_open(&store, &host.workspace, &capability.name),
+            ..Report::default()
+        });
+    }
+    if let Some(report) = &mut report
+        && !matches!(format, Format::Human | Format::Json | Format::Markdown)
+    {
+        rebase_paths(report, format, context);
     }
     if !events_on_stdout {
-        present(&envelope, report, format);
+        present(&envelope, report, format, low);
     }
     if format != Format::Json && !events {
         eprint(trailer(&envelope, &context.program, &host));
@@ -181,27 +197,23 @@ fn confirm_stage(stage: &str, results: &[StageReport]) -> bool {
     ask::confirm(&format!("Go on with the stage `{stage}`?"))
 }
 
-pub(crate) fn present(envelope: &Envelope, report: Option<Report>, format: Format) {
-    match (format, report) {
-        (Format::Json, _) => print_json(envelope),
-        (Format::Sarif, report) => print_json(&formats::sarif::render(
-            &report.unwrap_or_default(),
-            envelope,
-        )),
-        (Format::Rdjson, report) => print_json(&formats::rdjson::render(
-            &report.unwrap_or_default(),
-            envelope,
-        )),
-        (Format::Github, report) => print_raw(&formats::github::render(
-            &report.unwrap_or_default(),
-            envelope,
-        )),
-        (Format::Markdown, report) => print(formats::markdown::render(
-            &report.unwrap_or_default(),
-            envelope,
-        )),
-        (Format::Human, Some(report)) => print(render::human::render(&report, envelope, width())),
-        (Format::Human, None) => match &envelope.output {
+pub(crate) fn present(
+    envelope: &Envelope,
+    report: Option<Report>,
+    format: Format,
+    low: LowFindings,
+) {
+    let is_review = report.is_some();
+    let report = &report.unwrap_or_default();
+    match format {
+        Format::Json => print_json(envelope),
+        Format::Sarif => print_json(&formats::sarif::render(report, envelope)),
+        Format::Gitlab => print_json(&formats::gitlab::render(report, envelope)),
+        Format::Rdjson => print_json(&formats::rdjson::render(report, envelope, low)),
+        Format::Github => print_raw(&formats::github::render(report, envelope, low)),
+        Format::Markdown => print(formats::markdown::render(report, envelope, low)),
+        Format::Human if is_review => print(render::human::render(report, envelope, low, width())),
+        Format::Human => match &envelope.output {
             Value::Null => {}
             Value::String(text) if std::io::stdout().is_terminal() => {
                 print(render::markdown::render(text, width()));
@@ -212,14 +224,28 @@ pub(crate) fn present(envelope: &Envelope, report: Option<Report>, format: Forma
     }
 }
 
-/// Code hosts resolve an annotation's path from the repository's root, which `-C` may be below.
-fn start_paths_at_repository_root(report: &mut Report, context: &Context) {
+/// Code hosts count a path from the top of the repository, which `-C` may be below. reviewdog counts
+/// it from the folder that it runs in, which is taken to be ours.
+fn rebase_paths(report: &mut Report, format: Format, context: &Context) {
     let root = context.workspace.root();
-    let Some(below) = repository_root(root).and_then(|top| root.strip_prefix(top).ok()) else {
-        return;
+    let top = repository_root(root).unwrap_or(root);
+    let start = match std::env::current_dir() {
+        Ok(folder) if format == Format::Rdjson && folder.starts_with(top) => folder,
+        _ => top.to_owned(),
     };
-    for finding in report.findings.iter_mut().chain(&mut report.rejected) {
-        finding.file = below.join(&finding.file).to_string_lossy().into();
+    let lists = [
+        &mut report.findings,
+        &mut report.rejected,
+        &mut report.unchecked,
+    ];
+    for finding in lists.into_iter().flatten() {
+        let file = root.join(&finding.file);
+        for (levels, folder) in start.ancestors().enumerate() {
+            if let Ok(below) = file.strip_prefix(folder) {
+                finding.file = format!("{}{}", "../".repeat(levels), below.display());
+                break;
+            }
+        }
     }
 }
 
@@ -235,6 +261,7 @@ fn check_flags_apply(args: &RunArgs, capability: &Capability) -> Result<(), Fail
     ];
     let for_reviews = [
         ("--fail-on", findings.fail_on.is_some()),
+        ("--all", findings.all),
         ("--baseline", findings.baseline.is_some()),
     ];
     let for_findings = [

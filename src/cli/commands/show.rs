@@ -10,6 +10,7 @@ use crate::cli::output::{BOLD, DIM, YELLOW, note, paint, print, print_json};
 use crate::cli::render::calls::{command_output, diff_style};
 use crate::cli::{CommandResult, render};
 use crate::review::findings::Report;
+use crate::review::formats::LowFindings;
 use crate::run::Changed;
 use crate::state::record::Record;
 use crate::types::{CallReport, Effect, Effects, Failure, Status, Tool, Verdict};
@@ -87,6 +88,7 @@ fn print_record(record: &Record, state: &str, undone: bool) {
         envelope,
         Report::deserialize(&envelope.output).ok(),
         Format::Human,
+        LowFindings::Whole,
     );
     for notice in &envelope.notices {
         print(note(notice));

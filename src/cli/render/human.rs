@@ -6,22 +6,41 @@ use super::{cut, wrap};
 use crate::base::text::{escape_controls, escape_line};
 use crate::cli::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use crate::review::findings::{Excerpt, Finding, Report, Severity};
-use crate::review::formats::{agreement, remarks, summary};
+use crate::review::formats::{LowFindings, Problem, Problems, agreement, remarks, summary};
 use crate::types::Envelope;
 
 /// The width of the mark that starts each line of a finding.
 const MARGIN: usize = 4;
 const BAR: &str = "  │ ";
 
-pub(crate) fn render(report: &Report, envelope: &Envelope, width: usize) -> String {
+pub(crate) fn render(
+    report: &Report,
+    envelope: &Envelope,
+    low: LowFindings,
+    width: usize,
+) -> String {
     let mut lines = Vec::new();
-    for of_file in report.findings.chunk_by(|a, b| a.file == b.file) {
-        lines.push(paint(BOLD.underline(), escape_line(&of_file[0].file)));
+    let problems = Problems::new(&report.findings, low);
+    for of_file in problems.whole.chunk_by(|a, b| a.first.file == b.first.file) {
+        lines.push(paint(BOLD.underline(), escape_line(&of_file[0].first.file)));
         lines.push(String::new());
-        for finding in of_file {
-            lines.extend(finding_lines(finding, envelope, width));
+        for problem in of_file {
+            lines.extend(problem_lines(problem, envelope, width));
             lines.push(String::new());
         }
+    }
+    if let Some(heading) = problems.folded_heading() {
+        lines.push(paint(BOLD.underline(), heading));
+        for problem in &problems.folded {
+            lines.extend(paragraph(
+                &problem.in_one_line(),
+                "  - ",
+                BAR,
+                Style::new(),
+                width,
+            ));
+        }
+        lines.push(String::new());
     }
     if !report.fixed.is_empty() {
         lines.push(paint(BOLD.underline(), "Fixed since the last review"));
@@ -50,7 +69,8 @@ pub(crate) fn render(report: &Report, envelope: &Envelope, width: usize) -> Stri
     lines.join("\n")
 }
 
-fn finding_lines(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<String> {
+fn problem_lines(problem: &Problem, envelope: &Envelope, width: usize) -> Vec<String> {
+    let finding = problem.first;
     let colour = match finding.severity {
         Severity::Critical | Severity::High => RED,
         Severity::Medium => YELLOW,
@@ -73,6 +93,9 @@ fn finding_lines(finding: &Finding, envelope: &Envelope, width: usize) -> Vec<St
     lines.extend(barred(&finding.detail, Style::new()));
     if let Some(fix) = &finding.suggestion {
         lines.extend(barred(&format!("Fix: {fix}"), GREEN));
+    }
+    for place in problem.other_places() {
+        lines.extend(barred(&place, Style::new()));
     }
     lines
 }

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::review::findings::locate::{fingerprint, short_hash, squeeze};
-use crate::review::findings::wording::similar_titles;
+use crate::review::findings::identity::{EarlierFinding, Likeness, are_like_titles};
+use crate::review::findings::locate::{short_hash, squeeze};
 use crate::review::findings::{Finding, Severity, SourceFile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Known {
+pub(super) struct BaselineEntry {
     pub file: String,
     pub title: String,
     severity: Severity,
@@ -25,6 +25,9 @@ pub(super) struct Known {
     /// Why it was dismissed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// A hash of the function around a dismissed finding. Once that changes, the entry hides nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
     /// The titles of other findings on that line, which were not dismissed with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside: Vec<String>,
@@ -33,9 +36,9 @@ pub(super) struct Known {
     pub moved_to: Option<String>,
 }
 
-impl Known {
-    pub(super) fn of(finding: &Finding) -> Known {
-        Known {
+impl BaselineEntry {
+    pub(super) fn new(finding: &Finding) -> BaselineEntry {
+        BaselineEntry {
             file: finding.file.clone(),
             title: finding.title.clone(),
             severity: finding.severity,
@@ -44,6 +47,7 @@ impl Known {
             context: finding.context.clone(),
             quote: quote_hash(finding),
             reason: None,
+            function: None,
             beside: Vec::new(),
             moved_to: None,
         }
@@ -58,18 +62,19 @@ impl Known {
         self.heading.is_some()
     }
 
-    /// The number of its line in the file's present text. Of several copies, that under its heading.
-    pub(super) fn line_in(&self, text: &str) -> Option<usize> {
+    /// The number of its line in the file's present text, unless it has lapsed. Of several copies,
+    /// that under its heading.
+    pub(super) fn line_in(&self, source: &SourceFile) -> Option<usize> {
         let heading = self.heading.as_ref()?;
-        let mut copies = Vec::new();
-        for (number, line) in (1..).zip(text.lines()) {
-            if fingerprint(&self.file, &squeeze(line)) == self.fingerprint {
-                copies.push(number);
-            }
-        }
-        let source = SourceFile::new(text);
+        let mut copies = source.lines_with(&self.file, &self.fingerprint);
+        copies.retain(|line| self.holds_for(&Some(source.function_of(*line))));
         let is_under_it = |line: &&usize| short_hash(&source.heading_of(**line)) == *heading;
         copies.iter().find(is_under_it).or(copies.first()).copied()
+    }
+
+    /// A reason such as "this is a constant" was given for one text of the function.
+    pub(super) fn holds_for(&self, function: &Option<String>) -> bool {
+        self.function.is_none() || self.function == *function
     }
 
     /// What two entries for one finding have in common.
@@ -81,34 +86,45 @@ impl Known {
         )
     }
 
-    /// Whether the finding is no graver, on the same copy of the same line, and not one of those
-    /// that stood beside this one.
-    pub(super) fn may_hide(&self, finding: &Finding) -> bool {
-        let same_line = self.fingerprint == finding.fingerprint
-            || finding.unmasked_fingerprint.as_ref() == Some(&self.fingerprint)
-            || (self.moved_to.is_some()
-                && self.fingerprint == fingerprint(&self.file, &finding.anchor));
-        let is_neighbour = |title: &String| similar_titles(title, &finding.title, "");
-        same_line
-            && finding.is_same_copy(&self.heading, &self.context)
-            && finding.severity <= self.severity
-            && (self.title == finding.title || !self.beside.iter().any(is_neighbour))
+    pub(super) fn as_earlier(&self) -> EarlierFinding<'_> {
+        EarlierFinding {
+            file: self.present_path(),
+            former_file: &self.file,
+            title: &self.title,
+            fingerprint: &self.fingerprint,
+            heading: &self.heading,
+            context: &self.context,
+        }
     }
 
-    pub(super) fn has_similar_title(&self, finding: &Finding) -> bool {
-        let quote = finding.quote.as_deref().unwrap_or_default();
-        similar_titles(&self.title, &finding.title, quote)
-    }
-
-    pub(super) fn is_on_same_text(&self, finding: &Finding) -> bool {
-        let same_text = finding.line == finding.end_line || self.quote == quote_hash(finding);
-        finding.quote.is_some() && same_text && self.heading == finding.heading
+    pub(super) fn may_hide(&self, finding: &Finding, likeness: Likeness) -> bool {
+        let is_neighbour = || {
+            self.beside
+                .iter()
+                .any(|title| are_like_titles(title, finding))
+        };
+        let is_same = match likeness {
+            Likeness::SameTitle => true,
+            Likeness::LikeTitle => !is_neighbour(),
+            // The model is told not to repeat a dismissed finding, so other words on its line are
+            // another problem. It does repeat a known one, and often in other words.
+            Likeness::SameLineOnly => {
+                let has_same_text =
+                    finding.line == finding.end_line || self.quote == quote_hash(finding);
+                self.reason.is_none()
+                    && finding.quote.is_some()
+                    && has_same_text
+                    && self.heading == finding.heading
+            }
+            Likeness::LikeTitleOnly => false,
+        };
+        is_same && finding.severity <= self.severity && self.holds_for(&finding.function)
     }
 }
 
 /// The entries that are left when each of `taken` has removed one that equals it.
-pub(super) fn without(entries: &[Known], taken: &[Known]) -> Vec<Known> {
-    let mut counts: HashMap<&Known, usize> = HashMap::new();
+pub(super) fn without(entries: &[BaselineEntry], taken: &[BaselineEntry]) -> Vec<BaselineEntry> {
+    let mut counts: HashMap<&BaselineEntry, usize> = HashMap::new();
     for known in taken {
         *counts.entry(known).or_default() += 1;
     }

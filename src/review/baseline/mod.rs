@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::entry::{Known, without};
-use super::findings::{Finding, note_on};
+use self::entry::{BaselineEntry, without};
+use super::findings::identity::pair;
+use super::findings::{Finding, SourceFile, note_on};
 use crate::base::json::check_format;
 use crate::document;
 use crate::types::Failure;
@@ -16,8 +17,8 @@ use crate::workspace::{ReadError, View};
 
 /// The baseline that every review of a workspace uses, and that `dismiss` writes.
 pub(crate) const WORKSPACE_FILE: &str = ".yori/baseline.json";
-/// Format 2 added reasons. A baseline with none is written in format 1.
-const FORMAT: u32 = 2;
+/// Format 2 added reasons, and format 3 their functions. A baseline with no reason is in format 1.
+const FORMAT: u32 = 3;
 const MAX_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +26,7 @@ const MAX_BYTES: u64 = 32 << 20;
 pub(crate) struct Baseline {
     #[schemars(range(min = 1, max = FORMAT))]
     format: u32,
-    findings: Vec<Known>,
+    findings: Vec<BaselineEntry>,
 }
 
 impl Default for Baseline {
@@ -38,14 +39,14 @@ impl Baseline {
     pub(crate) fn of(findings: &[Finding]) -> Baseline {
         Baseline {
             format: 1,
-            findings: findings.iter().map(Known::of).collect(),
+            findings: findings.iter().map(BaselineEntry::new).collect(),
         }
     }
 
     /// Adds a finding with the reason. One that is there already only gets the new reason.
     /// `reported` are all findings of its review.
     pub(crate) fn dismiss(&mut self, finding: &Finding, reported: &[Finding], reason: &str) {
-        let mut entry = Known::of(finding);
+        let mut entry = BaselineEntry::new(finding);
         // The model will leave this one out, and its entry must not then hide a neighbour.
         for other in reported {
             if other.fingerprint == finding.fingerprint && other.title != finding.title {
@@ -55,6 +56,7 @@ impl Baseline {
         self.findings
             .retain(|known| known.identity() != entry.identity());
         entry.reason = Some(reason.into());
+        entry.function.clone_from(&finding.function);
         // Keep it beside its file's entries, so that two branches seldom change the same lines.
         let place = self
             .findings
@@ -69,9 +71,13 @@ impl Baseline {
 
     /// Whether this very finding was dismissed.
     pub(crate) fn has_dismissed(&self, finding: &Finding) -> bool {
-        let identity = Known::of(finding).identity();
+        let identity = BaselineEntry::new(finding).identity();
         let mut entries = self.findings.iter();
-        entries.any(|known| known.reason.is_some() && known.identity() == identity)
+        entries.any(|known| {
+            known.reason.is_some()
+                && known.identity() == identity
+                && known.holds_for(&finding.function)
+        })
     }
 
     /// Takes out the entries that were added between `base` and `tip`, unless `own` has them, and
@@ -142,7 +148,7 @@ impl Baseline {
             let Some(source) = source_of(file) else {
                 continue;
             };
-            let line = known.line_in(&source);
+            let line = known.line_in(&SourceFile::new(&source));
             if line.is_some() || !known.has_line() {
                 let note = note_on(
                     file,
@@ -178,26 +184,21 @@ impl Baseline {
         })
     }
 
-    /// The findings that are new. Each entry hides at most one that is no graver: first one with
-    /// a like title, and failing that one on the same text under the same heading.
-    pub(crate) fn hide_known(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
-        let mut unused: HashMap<&str, Vec<&Known>> = HashMap::new();
-        for known in &self.findings {
-            unused.entry(known.present_path()).or_default().push(known);
-        }
-        for is_alike in [Known::has_similar_title, Known::is_on_same_text] {
-            findings.retain(|finding| {
-                let hides = |known: &&Known| known.may_hide(finding) && is_alike(known, finding);
-                if let Some(entries) = unused.get_mut(finding.file.as_str())
-                    && let Some(index) = entries.iter().position(hides)
-                {
-                    entries.remove(index);
-                    return false;
-                }
-                true
-            });
-        }
-        findings
+    /// The findings that are new. Each entry hides at most one.
+    pub(crate) fn hide_known(&self, findings: Vec<Finding>) -> Vec<Finding> {
+        let entries: Vec<_> = self
+            .findings
+            .iter()
+            .map(BaselineEntry::as_earlier)
+            .collect();
+        let pairs = pair(&findings, &entries, |index, finding, likeness| {
+            self.findings[index].may_hide(finding, likeness)
+        });
+        let new = findings
+            .into_iter()
+            .zip(pairs)
+            .filter(|(_, entry)| entry.is_none());
+        new.map(|(finding, _)| finding).collect()
     }
 }
 
@@ -277,7 +278,8 @@ mod tests {
         for (title, hidden) in [
             ("Slow call", false),
             ("The call is slow", false),
-            ("Unsafe input", true),
+            ("Unsafe input", false),
+            ("Shell injection", true),
         ] {
             let left = baseline.hide_known(vec![on_line(SOURCE, 2, Low, title)]);
             assert_eq!(left.is_empty(), hidden, "{title}");
@@ -308,10 +310,10 @@ mod tests {
         assert!(Baseline::parse("b", r#"{"format": 1, "findings": []}"#).is_ok());
         for (text, message) in [
             (
-                r#"{"format": 3, "findings": []}"#,
+                r#"{"format": 4, "findings": []}"#,
                 "a newer yori-code wrote it",
             ),
-            (r#"{"other": 1, "format": 3}"#, "a newer yori-code wrote it"),
+            (r#"{"other": 1, "format": 4}"#, "a newer yori-code wrote it"),
             (r#"{"other": 1, "format": 1}"#, "is not a baseline"),
         ] {
             let failure = Baseline::parse("b", text).unwrap_err();

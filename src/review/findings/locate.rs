@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Claim, Excerpt, Finding};
 use crate::base::text::{clip, is_control_or_bidi, sha256};
+use crate::review::selection::enclosing::function_around;
 use crate::workspace::secrets::{MASK_PREFIX, without_mask_numbers};
 
 const NEARBY_LINES: usize = 50;
@@ -75,8 +76,9 @@ impl<'a> SourceFile<'a> {
 
     /// The other lines that have this one's text, white space aside.
     fn copies_of(&self, line: usize) -> impl Iterator<Item = usize> {
-        let text = |line| &self.squeezed[self.start_of(line)..self.start_of(line + 1)];
-        (1..=self.lines.len()).filter(move |other| *other != line && text(*other) == text(line))
+        let text = self.squeezed_line(line);
+        (1..=self.lines.len())
+            .filter(move |other| *other != line && self.squeezed_line(*other) == text)
     }
 
     fn excerpt(&self, first: usize, last: usize) -> Excerpt {
@@ -95,6 +97,39 @@ impl<'a> SourceFile<'a> {
     /// Whether a quote is anywhere in the file.
     pub(crate) fn holds(&self, quote: &str) -> bool {
         self.find(quote, 1).is_some()
+    }
+
+    /// Whether the file has this finding's quote, in a function with the very same text.
+    pub(crate) fn holds_code_of(&self, finding: &Finding) -> bool {
+        let quote = finding.quote.as_deref().unwrap_or_default();
+        let mut copies = self.lines_with(&finding.file, &finding.fingerprint);
+        // Under another path the fingerprint differs, and the nearest quote has to do.
+        copies.extend(
+            self.find(quote, finding.line.unwrap_or(1))
+                .map(|(first, _)| first),
+        );
+        let is_its_function = |line: &usize| finding.function == Some(self.function_of(*line));
+        self.holds(quote) && copies.iter().any(is_its_function)
+    }
+
+    /// A hash of the function around a line.
+    pub(crate) fn function_of(&self, line: usize) -> String {
+        let function = function_around(&self.lines, line - 1);
+        short_hash(
+            &self.squeezed[self.start_of(function.start + 1)..self.start_of(function.end + 1)],
+        )
+    }
+
+    /// The numbers of the lines that have this fingerprint in a file of this path.
+    pub(crate) fn lines_with(&self, file: &str, wanted: &str) -> Vec<usize> {
+        let lines = 1..=self.lines.len();
+        lines
+            .filter(|line| fingerprint(file, self.squeezed_line(*line)) == wanted)
+            .collect()
+    }
+
+    fn squeezed_line(&self, line: usize) -> &str {
+        &self.squeezed[self.start_of(line)..self.start_of(line + 1)]
     }
 
     /// A model's new text for these lines, unless it would change nothing, hide characters, or
@@ -157,12 +192,12 @@ pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         located: source.is_some() && quote.is_none() && line.is_none(),
         ..Finding::default()
     };
-    let mut anchor = quote.as_deref().map(squeeze).unwrap_or_default();
+    let mut line_text = quote.as_deref().map(squeeze).unwrap_or_default();
     if let Some(source) = source
         && let Some(quote) = &quote
         && let Some((first, last)) = source.find(quote, line.unwrap_or(1))
     {
-        anchor = squeeze(source.lines[first - 1]);
+        line_text = squeeze(source.lines[first - 1]);
         let heading = source.heading_of(first);
         let previous = squeeze(source.lines_above(first).next().unwrap_or_default());
         finding.line = Some(first);
@@ -177,22 +212,23 @@ pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         finding.excerpt = Some(source.excerpt(first, last));
         finding.heading = Some(short_hash(&heading));
         finding.context = Some(short_hash(&format!("{heading}\n{previous}")));
+        finding.function = Some(source.function_of(first));
         let mut copies = source.copies_of(first).peekable();
         finding.repeated = copies.peek().is_some();
         finding.alone_under_heading =
             finding.repeated && copies.all(|copy| source.heading_of(copy) != heading);
     }
     Finding {
-        fingerprint: fingerprint(&finding.file, &anchor),
-        anchor,
+        fingerprint: fingerprint(&finding.file, &line_text),
+        line_texts: vec![line_text],
         quote,
         ..finding
     }
 }
 
-/// `anchor` is the line's text, squeezed.
-pub(crate) fn fingerprint(file: &str, anchor: &str) -> String {
-    short_hash(&format!("{file}\n{anchor}"))
+/// `line_text` is the line's text, squeezed.
+pub(crate) fn fingerprint(file: &str, line_text: &str) -> String {
+    short_hash(&format!("{file}\n{line_text}"))
 }
 
 /// The text without any white space, and without the numbers of masks, which change with the file's

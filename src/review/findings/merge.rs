@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::wording::{Terms, share_a_cause, similar_titles};
+use super::identity::are_like_titles;
 use super::{Finding, Wording};
 
 /// How many of the latest findings one is compared with. They are sorted by line, so earlier
@@ -26,19 +26,34 @@ pub(crate) fn sort(findings: &mut [Finding]) {
     findings.sort_by(|a, b| key(a).cmp(&key(b)));
 }
 
-/// Joins reports of the same problem. The gravest gives the words and the severity.
-pub(crate) fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
+/// Joins the reports that have one place and a like title. Then what a panel's members say of one
+/// line under one step is joined, whatever their words. The gravest gives the words and the severity.
+pub(crate) fn merge(findings: Vec<Finding>) -> Vec<Finding> {
+    let by_title = join(findings, |kept, other| {
+        // One reviewer who lists two things under one step means two things.
+        let is_one_list =
+            !kept.steps.is_disjoint(&other.steps) && !kept.found_by.is_disjoint(&other.found_by);
+        kept.title == other.title || (!is_one_list && are_like_titles(&kept.title, other))
+    });
+    join(by_title, |kept, other| {
+        kept.end_line.is_some()
+            && kept.found_by.is_disjoint(&other.found_by)
+            && !kept.steps.is_disjoint(&other.steps)
+    })
+}
+
+fn join(mut findings: Vec<Finding>, are_one: impl Fn(&Finding, &Finding) -> bool) -> Vec<Finding> {
     sort(&mut findings);
-    let mut merged: Vec<Finding> = Vec::new();
+    let mut joined: Vec<Finding> = Vec::new();
     for finding in findings {
-        let mut recent = merged.iter_mut().rev().take(LOOK_BACK);
-        match recent.find(|kept| same_place(kept, &finding) && same_problem(kept, &finding)) {
+        let mut recent = joined.iter_mut().rev().take(LOOK_BACK);
+        match recent.find(|kept| same_place(kept, &finding) && are_one(kept, &finding)) {
             Some(kept) => absorb(kept, finding),
-            None => merged.push(finding),
+            None => joined.push(finding),
         }
     }
-    sort(&mut merged);
-    merged
+    sort(&mut joined);
+    joined
 }
 
 /// Makes `kept` stand for both findings.
@@ -70,46 +85,6 @@ fn same_place(a: &Finding, b: &Finding) -> bool {
         _ => a.line == b.line && a.fingerprint == b.fingerprint,
     };
     a.file == b.file && lines_meet
-}
-
-/// Whether two findings in one place mean the same. In doubt they stay apart:
-/// a repeat costs a moment, but a lost finding costs a bug.
-fn same_problem(a: &Finding, b: &Finding) -> bool {
-    if a.title == b.title {
-        return true;
-    }
-    // One reviewer who lists two things in one pass means two things.
-    if !a.steps.is_disjoint(&b.steps) && !a.found_by.is_disjoint(&b.found_by) {
-        return false;
-    }
-    if a.replacement.is_some() && a.replacement == b.replacement {
-        return true;
-    }
-    // Leave out the quoted words, since any two remarks on a line mention the names in it.
-    let quotes = [a, b].map(|finding| finding.quote.as_deref().unwrap_or_default());
-    let quoted = Terms::of(&quotes.join(" "));
-    let overlap = |a: &str, b: &str| Terms::of(a).overlap(&Terms::of(b), &quoted);
-    let titles = overlap(&a.title, &b.title);
-    let texts = overlap(&all_words(a), &all_words(b));
-    if share_a_cause(&a.title, &b.title) || texts >= 0.6 {
-        return true;
-    }
-    if titles > 0.0 && (similar_titles(&a.title, &b.title, "") || texts >= 0.25) {
-        return true;
-    }
-    // Viewpoints name a fault by different effects, but they tell the same story and give the
-    // same fix.
-    let fixes = match (&a.suggestion, &b.suggestion) {
-        (Some(a), Some(b)) => overlap(a, b),
-        _ => 0.0,
-    };
-    let shared = Terms::of(&all_words(a)).shared(&Terms::of(&all_words(b)), &quoted);
-    (fixes >= 0.5 && texts >= 0.2) || (shared >= 4 && texts >= 0.3)
-}
-
-fn all_words(finding: &Finding) -> String {
-    let suggestion = finding.suggestion.as_deref().unwrap_or_default();
-    format!("{} {} {suggestion}", finding.title, finding.detail)
 }
 
 #[cfg(test)]
@@ -144,48 +119,24 @@ mod tests {
         }
     }
 
-    /// Each report is a title, a detail and a fix. Those in one group have one cause.
-    const REPORTS: [&[&str]; 5] = [
-        &[
-            "SQL injection through the search box|An attacker can read every order.|Bind the name as a parameter.",
-            "Query breaks on an apostrophe|A name such as O'Brien is pasted into the SQL and gives a syntax error.|Pass the name as a bound parameter.",
-            "Unescaped name in the statement|It is interpolated as it is.|",
-        ],
-        &[
-            "Cursor is never closed|Each call leaves one open.|Use a with block.",
-            "Resource leak|Handles pile up until the pool is empty.|Close it afterwards.",
-        ],
-        &[
-            "N+1 queries|Ten thousand orders make as many round trips.|Use a join.",
-            "One query for each order|The loop asks the database again and again.|Fetch all with one join.",
-        ],
-        &[
-            "Crash when nothing matches|With no rows the result is None, and the caller indexes it.|Return an empty list.",
-            "Return type misleads|The annotation promises a list, but with no rows the result is None.|Return an empty list instead.",
-        ],
-        &[
-            "Any user can read any order|The owner is not compared with the session.|Filter by the owner.",
-        ],
-    ];
-
     #[test]
-    fn viewpoints_that_word_one_cause_differently_are_joined_and_other_causes_are_not() {
-        let report = |step: &str, text: &str| {
-            let words: Vec<_> = text.split('|').collect();
-            Finding {
-                detail: words[1].into(),
-                suggestion: Some(words[2].into()),
-                ..finding(step, 1, words[0])
-            }
+    fn a_panel_is_grouped_by_place_and_by_title_first() {
+        let by = |backend: &str, title| Finding {
+            found_by: [backend.into()].into(),
+            ..finding("logic", 1, title)
         };
-        for (cause, group) in REPORTS.iter().enumerate() {
-            for (other_cause, others) in REPORTS.iter().enumerate() {
-                for other in *others {
-                    let joined = same_problem(&report("a", group[0]), &report("b", other));
-                    assert_eq!(joined, cause == other_cause, "{} / {other}", group[0]);
-                }
-            }
-        }
+        let merged = merge(vec![
+            by("a", "Cursor leaks"),
+            by("a", "SQL injection"),
+            by("b", "Injected SQL"),
+            by("b", "Never closed"),
+        ]);
+        let titles = merged.iter().map(|kept| [&kept.title, &kept.also[0].title]);
+        let expected = [
+            ["Cursor leaks", "Never closed"],
+            ["Injected SQL", "SQL injection"],
+        ];
+        assert_eq!(Vec::from_iter(titles), expected);
     }
 
     #[test]

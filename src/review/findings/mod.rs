@@ -1,9 +1,8 @@
 //! Review findings: placed in the source, merged, and compared with a baseline.
 
-pub(crate) mod history;
+pub(crate) mod identity;
 pub(crate) mod locate;
 mod merge;
-pub(super) mod wording;
 
 use std::collections::BTreeSet;
 
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strum::{Display, VariantArray};
 
+use self::identity::EarlierFinding;
 pub(crate) use self::locate::{SourceFile, place};
 pub(crate) use self::merge::{merge, sort};
 use crate::base::text::{clip, escape_line};
@@ -138,16 +138,18 @@ pub(crate) struct Finding {
     pub found_by: BTreeSet<String>,
     /// Follows from the file and the line's text, not from its number or the title.
     pub fingerprint: String,
-    /// The text that the fingerprint follows from. It gives the one under a former path too.
+    /// The line's text without white space. If the line holds a mask, its real text comes second,
+    /// since a baseline of format 1 knows it by that.
     #[serde(skip)]
-    pub anchor: String,
-    /// The fingerprint of its line before that was masked, by which a baseline of format 1 knows it.
-    #[serde(skip)]
-    pub unmasked_fingerprint: Option<String>,
+    pub line_texts: Vec<String>,
     /// Follows from the line that it is indented under, such as its function's.
     pub heading: Option<String>,
     /// Follows from the line above, and from the heading. It tells a line from its copies.
     pub context: Option<String>,
+    /// Follows from the whole text of the function around it. Outside a function, from its paragraph
+    /// up to its line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
     /// Other lines of the file have the same text.
     pub repeated: bool,
     /// It is repeated, but only under other headings.
@@ -171,12 +173,25 @@ pub(crate) enum State {
 }
 
 impl Finding {
-    /// Whether an earlier finding with this line's text, and that heading and context, was on this
-    /// copy of the line. Where the heading settles it, the line above may have changed.
-    pub(crate) fn is_same_copy(&self, heading: &Option<String>, context: &Option<String>) -> bool {
-        !self.repeated
-            || self.context == *context
-            || (self.alone_under_heading && self.heading == *heading)
+    /// The fingerprints that it would have in a file of this path.
+    fn fingerprints_at(&self, file: &str) -> impl Iterator<Item = String> {
+        let of_texts = self
+            .line_texts
+            .iter()
+            .map(|text| locate::fingerprint(file, text));
+        std::iter::once(self.fingerprint.clone()).chain(of_texts)
+    }
+
+    /// `former_file` is the path that its file had when it was reported.
+    pub(crate) fn as_earlier<'a>(&'a self, former_file: &'a str) -> EarlierFinding<'a> {
+        EarlierFinding {
+            file: &self.file,
+            former_file,
+            title: &self.title,
+            fingerprint: &self.fingerprint,
+            heading: &self.heading,
+            context: &self.context,
+        }
     }
 
     /// `file:line`, or the file alone.
@@ -236,9 +251,12 @@ pub(crate) struct Report {
     /// Rejected under `--escalate`. They do not count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Finding>,
-    /// The findings of the last review of these files that are gone.
+    /// Earlier findings whose code has changed, and which a model that then looked did not report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<Finding>,
+    /// If the review did not finish, the findings that earlier ones left open and it did not report.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<Finding>,
     /// How many findings were dismissed or are in a baseline.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub hidden: usize,

@@ -1,11 +1,11 @@
 //! Findings as GitHub Actions annotations.
 
-use super::{explanation, gravest_first, summary, unfinished};
+use super::{LowFindings, Problem, Problems, explanation, summary, unfinished};
 use crate::base::text::escape_controls;
 use crate::review::findings::{Report, Severity};
 use crate::types::Envelope;
 
-pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
+pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> String {
     let mut lines = Vec::new();
     if let Some(failure) = unfinished(envelope) {
         lines.push(format!(
@@ -13,7 +13,9 @@ pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
             escape_data(&failure.message)
         ));
     }
-    for finding in gravest_first(report) {
+    let problems = Problems::gravest_first(&report.findings, low);
+    for problem in &problems.whole {
+        let finding = problem.first;
         let level = match finding.severity {
             Severity::Critical | Severity::High => "error",
             Severity::Medium => "warning",
@@ -24,11 +26,18 @@ pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
             _ => String::new(),
         };
         let title = escape_property(&format!("{}: {}", finding.severity, finding.title));
+        let mut text = vec![explanation(finding, envelope)];
+        text.extend(problem.other_places());
         lines.push(format!(
             "::{level} file={}{place},title={title}::{}",
             escape_property(&finding.file),
-            escape_data(&explanation(finding, envelope))
+            escape_data(&text.join("\n"))
         ));
+    }
+    if let Some(heading) = problems.folded_heading() {
+        let folded: Vec<_> = problems.folded.iter().map(Problem::in_one_line).collect();
+        let (title, text) = (escape_property(&heading), escape_data(&folded.join("\n")));
+        lines.push(format!("::notice title={title}::{text}"));
     }
     lines.push(summary(report, envelope));
     lines.join("\n")

@@ -1,11 +1,11 @@
 //! Findings as Markdown, for a pull request's comment or a job summary.
 
-use super::{agreement, remarks, summary, unfinished};
+use super::{LowFindings, Problem, Problems, agreement, remarks, summary, unfinished};
 use crate::base::text::{escape_controls, escape_line};
 use crate::review::findings::{Finding, Report};
 use crate::types::Envelope;
 
-pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
+pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> String {
     let mut blocks = vec![format!("## {}", escaped(&summary(report, envelope)))];
     if let Some(failure) = unfinished(envelope) {
         let why = escaped(&failure.message);
@@ -14,11 +14,21 @@ pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
     if let Some(line) = agreement(report, envelope) {
         blocks.push(escaped(&line));
     }
-    for findings in report.findings.chunk_by(|a, b| a.file == b.file) {
-        blocks.push(format!("### {}", escaped(&escape_line(&findings[0].file))));
-        for finding in findings {
-            blocks.extend(finding_blocks(finding, envelope));
+    let problems = Problems::new(&report.findings, low);
+    for of_file in problems.whole.chunk_by(|a, b| a.first.file == b.first.file) {
+        blocks.push(format!(
+            "### {}",
+            escaped(&escape_line(&of_file[0].first.file))
+        ));
+        for problem in of_file {
+            blocks.extend(problem_blocks(problem, envelope));
         }
+    }
+    if let Some(heading) = problems.folded_heading() {
+        blocks.push(list(
+            &heading,
+            problems.folded.iter().map(Problem::in_one_line),
+        ));
     }
     if !report.fixed.is_empty() {
         let fixed = report.fixed.iter();
@@ -40,7 +50,7 @@ pub(crate) fn render(report: &Report, envelope: &Envelope) -> String {
     blocks.join("\n\n")
 }
 
-fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
+pub(super) fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
     let mut text = format!("### {heading}\n");
     for item in items {
         text.push_str(&format!("\n- {}", escaped(&escape_line(&item))));
@@ -48,7 +58,8 @@ fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
     text
 }
 
-fn finding_blocks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
+fn problem_blocks(problem: &Problem, envelope: &Envelope) -> Vec<String> {
+    let finding = problem.first;
     let line = match finding.line {
         Some(line) => format!(", line {line}"),
         None => String::new(),
@@ -63,6 +74,7 @@ fn finding_blocks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
         blocks.push(format!("```\n{}```", lines.collect::<String>()));
     }
     blocks.extend(explanation_blocks(finding, envelope));
+    blocks.extend(problem.other_places().iter().map(|line| escaped(line)));
     blocks
 }
 

@@ -1,7 +1,9 @@
 //! A report as text for other programs, and the wording that all formats share.
 
 pub(crate) mod github;
+pub(crate) mod gitlab;
 pub(crate) mod markdown;
+mod problems;
 pub(crate) mod rdjson;
 pub(crate) mod sarif;
 
@@ -10,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use strum::VariantArray;
 
+pub(crate) use self::problems::{LowFindings, Problem, Problems};
 use super::findings::{Finding, Report, Severity, State};
 use crate::base::text::{count, escape_controls, escape_line};
 use crate::types::{Envelope, Failure, SkipReason, StageKind};
@@ -40,6 +43,7 @@ pub(crate) fn summary(report: &Report, envelope: &Envelope) -> String {
     for (total, what) in [
         (report.fixed.len(), "fixed"),
         (report.rejected.len(), "rejected"),
+        (report.unchecked.len(), "from earlier reviews not checked"),
         (report.hidden, "hidden as dismissed or known"),
     ] {
         if total > 0 {
@@ -85,7 +89,7 @@ fn totals(findings: &[Finding]) -> String {
 
 /// For a panel: how many findings several members share, and how many each saw alone.
 pub(crate) fn agreement(report: &Report, envelope: &Envelope) -> Option<String> {
-    let panel = Panel::of(envelope);
+    let panel = Panel::new(envelope);
     if panel.members.is_empty() {
         return None;
     }
@@ -113,7 +117,7 @@ struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    fn of(envelope: &'a Envelope) -> Panel<'a> {
+    fn new(envelope: &'a Envelope) -> Panel<'a> {
         let mut by_step: BTreeMap<&str, indexmap::IndexSet<&str>> = BTreeMap::new();
         for pass in &envelope.steps {
             if pass.stage != Some(StageKind::Escalation.to_string()) {
@@ -140,8 +144,8 @@ impl<'a> Panel<'a> {
 }
 
 /// The findings with the gravest first, since code hosts show only the first few.
-fn gravest_first(report: &Report) -> Vec<&Finding> {
-    let mut findings: Vec<_> = report.findings.iter().collect();
+fn gravest_first<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<&'a Finding> {
+    let mut findings: Vec<_> = findings.into_iter().collect();
     findings.sort_by_key(|finding| Reverse(finding.severity));
     findings
 }
@@ -163,7 +167,7 @@ pub(crate) fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
         .as_ref()
         .is_some_and(|names| names.contains(','))
     {
-        let only = if finding.found_by.len() == 1 && Panel::of(envelope).saw(finding) {
+        let only = if finding.found_by.len() == 1 && Panel::new(envelope).saw(finding) {
             "only "
         } else {
             ""

@@ -26,7 +26,7 @@ const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
 
 pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
     let mut results = Vec::new();
-    for finding in gravest_first(report) {
+    for finding in gravest_first(&report.findings) {
         results.push(result(finding, envelope));
     }
     json!({

@@ -47,8 +47,8 @@ pub(crate) fn find(view: &View, path: &RelPath, old: &str, new: &str) -> Vec<Fin
         let mut finding = place(claim, Some(&source));
         // The mask is the same for any value, and dismissing a test key must not hide a real one.
         let check = &sha256(&new[secret.range])[..CHECK_DIGITS];
-        finding.anchor.push_str(check);
-        finding.fingerprint = fingerprint(&finding.file, &finding.anchor);
+        finding.line_texts[0].push_str(check);
+        finding.fingerprint = fingerprint(&finding.file, &finding.line_texts[0]);
         finding.located = true;
         finding.steps.insert(STEP.into());
         finding.found_by.insert(FINDER.into());

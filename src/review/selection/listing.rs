@@ -37,6 +37,11 @@ impl Line {
         Line::new(LineKind::Gap, 0, "")
     }
 
+    /// Whether it shows the new version's line of this number.
+    pub(crate) fn is_at(&self, number: usize) -> bool {
+        self.number == number && matches!(self.kind, LineKind::Unchanged | LineKind::Added)
+    }
+
     /// Its bytes in a prompt, near enough.
     pub(super) fn size(&self) -> usize {
         gutter_size(self.number) + self.text.len()

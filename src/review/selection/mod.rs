@@ -22,7 +22,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use self::added_secrets::is_added_secret;
-pub(crate) use self::listing::{Listing, numbered};
+pub(crate) use self::listing::{Listing, numbered, render};
 pub(crate) use self::parts::Part;
 pub(crate) use self::range::Range;
 use super::findings::Finding;
@@ -44,6 +44,8 @@ pub(crate) struct Query<'a> {
     pub stdin: Option<&'a [u8]>,
     /// The capability's steps, for the hint when a missing path looks like one.
     pub steps: Vec<&'a str>,
+    /// The capability reports findings, so a change is there to be judged.
+    pub is_review: bool,
 }
 
 #[derive(Default)]
@@ -73,10 +75,10 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// A selection with these parts and no files.
-    pub(crate) fn of_texts(texts: impl IntoIterator<Item = String>) -> Selection {
+    /// The selection of a capability that takes no files: one part, which is empty.
+    pub(crate) fn without_files() -> Selection {
         Selection {
-            parts: texts.into_iter().map(Part::from).collect(),
+            parts: vec![Part::default()],
             ..Selection::default()
         }
     }
@@ -186,7 +188,7 @@ pub(crate) fn select(
     selection.skipped.sort_by(|a, b| a.path.cmp(&b.path));
     selection.skipped.dedup();
     selection.listings.sort_by(|a, b| a.place().cmp(&b.place()));
-    selection.preamble = preamble::text_for(&selection);
+    selection.preamble = preamble::text_for(&selection, query.is_review);
     selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);
     Ok(selection)
 }

@@ -30,16 +30,6 @@ struct Slice {
     lines: Vec<Line>,
 }
 
-/// A part that is this text, and holds no file.
-impl From<String> for Part {
-    fn from(text: String) -> Part {
-        Part {
-            preamble: text.into(),
-            pieces: Vec::new(),
-        }
-    }
-}
-
 impl Part {
     /// What the model is shown. The bodies were masked when they were read, and the rest is here.
     pub(crate) fn text(&self, secrets: &Secrets) -> String {

@@ -60,24 +60,7 @@ impl Renames {
     }
 }
 
-pub(crate) struct Rename {
-    pub from: RelPath,
-    pub to: RelPath,
-}
-
 impl Git {
-    pub(crate) fn renames(
-        &self,
-        paths: &BTreeSet<RelPath>,
-        tips: &[String],
-    ) -> Result<Vec<Rename>, Failure> {
-        let Renames(all) = self.trace_renames(paths, tips)?;
-        Ok(all
-            .into_iter()
-            .map(|(from, to)| Rename { from, to })
-            .collect())
-    }
-
     /// The newest commits of `revisions` that touch a path. The revisions must be ids.
     pub(crate) fn commits(
         &self,
@@ -112,6 +95,34 @@ impl Git {
     pub(crate) fn branch(&self) -> Option<String> {
         self.line(&["symbolic-ref", "--quiet", "--short", "HEAD"])
             .ok()
+    }
+
+    pub(crate) fn is_ancestor(&self, earlier: &str, later: &str) -> bool {
+        self.run(&[
+            "merge-base",
+            "--is-ancestor",
+            "--end-of-options",
+            earlier,
+            later,
+        ])
+        .is_ok()
+    }
+
+    /// What all clones of a repository have in common: its first commit. A shallow clone lacks
+    /// that, and goes by its origin's address without the login.
+    pub(crate) fn repository_name(&self) -> Option<String> {
+        if self.line(&["rev-parse", "--is-shallow-repository"]).ok()? == "true" {
+            let address = self.line(&["config", "remote.origin.url"]).ok()?;
+            return address.rsplit('@').next().map(String::from);
+        }
+        self.line(&[
+            "rev-list",
+            "--first-parent",
+            "--max-parents=0",
+            "HEAD",
+            "--",
+        ])
+        .ok()
     }
 
     /// The renames that are staged, and those in any commit that touches these files under any of

@@ -261,9 +261,9 @@ fn a_word_that_is_both_a_step_and_a_path_is_refused() {
     assert_lacks(&shown, "at the root");
     let prompts = world
         .run("lense --step security a.py --dry-run")
-        .says("viewpoint is security")
+        .says("Security: untrusted")
         .stdout;
-    assert_lacks(&prompts, "viewpoint is performance");
+    assert_lacks(&prompts, "Performance: work");
     assert_ends(
         &world.envelope("lense --step securty"),
         "refused",
@@ -409,4 +409,20 @@ fn during_a_merge_only_its_own_work_is_staged() {
     assert_has(&shown, "+1\tx = resolved()");
     assert_has(&shown, "+1\tslipped_in()");
     assert_lacks(&shown, "theirs.py");
+}
+
+#[test]
+fn only_a_review_is_told_to_judge_a_change() {
+    let manifest = "name: docs\ndescription: d\ncontract: {}\nprompt: {user: 'Translate {{ files }}'}\ninputs: {files: {type: files, description: d}}\n";
+    let world = World::with(&[("capabilities/docs.yaml", manifest), ("a.md", "a\n")]);
+    world.commit();
+    world.write("a.md", "b\n");
+    let prompt = world
+        .run("docs --diff HEAD --dry-run")
+        .says("This is a change")
+        .stdout;
+    assert_lacks(&prompt, "Judge");
+    world
+        .run("lense --diff HEAD --dry-run")
+        .says("Judge the change");
 }
