@@ -14,27 +14,27 @@ pub(crate) enum Readers {
 }
 
 /// A new entry under a temporary name. It is removed unless it is put in its place.
-pub(crate) struct Draft<'a> {
+pub(crate) struct TemporaryEntry<'a> {
     dir: &'a Dir,
     /// `None` once it is in its place.
     name: Option<PathBuf>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> TemporaryEntry<'a> {
     /// Gives the open file too, for its owner, its mode or a flush.
     pub(crate) fn file(
         dir: &'a Dir,
         name: PathBuf,
         content: &[u8],
         readers: Readers,
-    ) -> io::Result<(Draft<'a>, File)> {
+    ) -> io::Result<(TemporaryEntry<'a>, File)> {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(match readers {
             Readers::Owner => 0o600,
             Readers::Default => 0o666,
         });
         let mut file = dir.open_with(&name, &options)?;
-        let draft = Draft {
+        let draft = TemporaryEntry {
             dir,
             name: Some(name),
         };
@@ -42,9 +42,13 @@ impl<'a> Draft<'a> {
         Ok((draft, file))
     }
 
-    pub(crate) fn link(dir: &'a Dir, name: PathBuf, target: &Path) -> io::Result<Draft<'a>> {
+    pub(crate) fn link(
+        dir: &'a Dir,
+        name: PathBuf,
+        target: &Path,
+    ) -> io::Result<TemporaryEntry<'a>> {
         dir.symlink_contents(target, &name)?;
-        Ok(Draft {
+        Ok(TemporaryEntry {
             dir,
             name: Some(name),
         })
@@ -60,7 +64,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl Drop for Draft<'_> {
+impl Drop for TemporaryEntry<'_> {
     fn drop(&mut self) {
         if let Some(name) = &self.name {
             let _ = self.dir.remove_file(name);
@@ -72,7 +76,7 @@ impl Drop for Draft<'_> {
 /// the journal instead.
 pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>, readers: Readers) -> io::Result<()> {
     let folder = folder_of(path)?;
-    let (draft, _) = Draft::file(&folder, random_name(), content.as_ref(), readers)?;
+    let (draft, _) = TemporaryEntry::file(&folder, random_name(), content.as_ref(), readers)?;
     draft.put_at(path.file_name().unwrap_or_default())
 }
 
@@ -81,7 +85,7 @@ pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
-    Draft::file(&folder_of(path)?, random_name(), &[], Readers::Owner)?;
+    TemporaryEntry::file(&folder_of(path)?, random_name(), &[], Readers::Owner)?;
     Ok(())
 }
 

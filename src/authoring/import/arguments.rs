@@ -93,7 +93,7 @@ impl ImportedPrompt {
             text.push_str(&before_tag(&body[end..span.start]));
             let written = &body[span.clone()];
             // With no such argument, `$1` stays as it is, since it may be a price or awk's field.
-            // So does `${input:name:hint}`, which tells the model what is missing.
+            // `${input:name:hint}` stays too, since it tells the model what is missing.
             let may_stay = matches!(argument, Argument::Numbered(_)) || written.starts_with("${");
             let expression = match place_of(*argument) {
                 None => all.clone(),

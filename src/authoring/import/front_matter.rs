@@ -36,7 +36,8 @@ pub(crate) fn split(text: &str) -> Result<(FrontMatter, String), String> {
         let end = rest.iter().position(|line| is_rule(line));
         let head = &rest[..end.unwrap_or(rest.len())];
         front_matter = fields(head);
-        // With prose and no field below it, the first line only draws a rule, and all is prompt.
+        // In Markdown, `---` also draws a line. If prose and no field follows it, the file has no
+        // front matter.
         if !front_matter.is_empty() || !head.iter().any(|line| is_prose(line)) {
             let end = end.ok_or("its front matter has no closing `---`")?;
             body = rest[end + 1..].join("\n").trim().to_owned();

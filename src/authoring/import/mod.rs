@@ -258,7 +258,7 @@ fn name_of(kind: SourceKind, path: &Path, fields: &FrontMatter) -> Option<String
             slug(&folders.join(stem).to_string_lossy()).or(given)
         }
         SourceKind::Skill => given.or(slug(&file_name(path.parent()?))),
-        // Little may be left of a name in another script, and the same of many such names.
+        // A name in another script loses most of its letters here, so several could end up alike.
         _ if fields.text("name").is_some_and(has_other_letters) => slug(stem).or(given),
         _ => given.or(slug(stem)),
     }

@@ -74,7 +74,7 @@ fn choices(pattern: &mut std::str::Chars, word: &str) -> Vec<String> {
 fn members_of_class(pattern: &mut std::str::Chars) -> Vec<String> {
     let mut class = String::from("[");
     for next in pattern {
-        // A `]` that comes first is a member.
+        // In a class such as `[]a]`, a `]` that comes first is a member and does not close it.
         let closes = next == ']' && !["[", "[!", "[^"].contains(&class.as_str());
         class.push(next);
         if closes {

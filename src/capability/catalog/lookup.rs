@@ -100,7 +100,8 @@ impl Catalog {
                 }
             }
         }
-        // A file that does not parse never stops one that does.
+        // A broken file goes by its stem, which is only a guess at its name. So it does not collide
+        // with a file that parses and declares that name.
         let parses = |candidate: &Candidate| {
             let directory = &self.directories[candidate.directory];
             directory.document(candidate.entry).is_ok()
@@ -142,7 +143,8 @@ impl Catalog {
                 return Err(LookupError::Invalid(vec![fault]));
             }
             let faults = match self.load(first.directory, first.entry, descendants) {
-                // Count its own ancestors, which were not walked if it had been validated before.
+                // A manifest that was validated earlier comes from memory, so its own chain was not
+                // walked this time. Add that chain to the count.
                 Ok(found) if descendants.len() + found.capability.ancestors > MAX_ANCESTORS => {
                     return Err(too_deep());
                 }

@@ -22,7 +22,8 @@ pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     }
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "yori-code", &mut script);
-    // Mend the bash script, in which clap_complete spells a hyphenated program's name in two ways.
+    // clap_complete spells a hyphenated program's name in two ways in the bash script, which then
+    // completes nothing after the first word.
     let script = String::from_utf8_lossy(&script).replace("yori__subcmd__code", "yori__code");
     // With the second colon, zsh would offer no flag after a capability's first word.
     print_raw(&script.replace("'*::positional", "'*:positional"));

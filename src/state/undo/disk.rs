@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, MetadataExt, Permissions, PermissionsExt};
 
 use super::Node;
-use crate::base::atomic::{Draft, Readers};
+use crate::base::atomic::{Readers, TemporaryEntry};
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::workspace::RelPath;
@@ -74,7 +74,7 @@ pub(crate) fn put(
     let _ = dir.remove_file(&temporary);
     match node {
         Node::File { mode, .. } => {
-            let (draft, file) = Draft::file(dir, temporary, content, Readers::Owner)?;
+            let (draft, file) = TemporaryEntry::file(dir, temporary, content, Readers::Owner)?;
             keep_owner(dir, path, &file);
             file.set_permissions(Permissions::from_mode(*mode))?;
             if let Flush::Yes = flush {
@@ -82,7 +82,7 @@ pub(crate) fn put(
             }
             draft.put_at(path)
         }
-        Node::Link { target } => Draft::link(dir, temporary, target)?.put_at(path),
+        Node::Link { target } => TemporaryEntry::link(dir, temporary, target)?.put_at(path),
         Node::Folder { mode } => {
             if !is_folder(dir, path) {
                 dir.create_dir(path)?;
