@@ -67,21 +67,25 @@ impl TemporaryFolder {
 }
 
 impl Drop for TemporaryFolder {
-    /// Makes every folder writable first. Tools such as Go's make read-only ones, which could not
-    /// be emptied.
     fn drop(&mut self) {
-        let mut pending = vec![self.path.clone()];
-        while let Some(folder) = pending.pop() {
-            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(MARKED));
-            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-            for entry in entries {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    pending.push(entry.path());
-                }
+        remove_tree(&self.path);
+    }
+}
+
+/// Removes a folder as far as it can. It makes every folder in it writable first, since tools such
+/// as Go's make read-only ones, which could not be emptied.
+pub(crate) fn remove_tree(root: &Path) {
+    let mut pending = vec![root.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let _ = std::fs::set_permissions(&folder, Permissions::from_mode(MARKED));
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        for entry in entries {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
             }
         }
-        let _ = std::fs::remove_dir_all(&self.path);
     }
+    let _ = std::fs::remove_dir_all(root);
 }
 
 /// Writes a new file, with the folders above it.

@@ -49,10 +49,21 @@ pub(crate) fn print_raw(text: &str) {
     write_result(anstream::stdout().lock(), text);
 }
 
-fn write_result(mut stdout: impl Write, text: &str) {
-    let written = stdout
-        .write_all(with_newline(text).as_bytes())
-        .and_then(|()| stdout.flush());
+/// Prints a file's content for another program. A terminal gets it with controls spelled out.
+pub(crate) fn print_bytes(bytes: &[u8]) {
+    if io::IsTerminal::is_terminal(&io::stdout()) {
+        print_escaped(&String::from_utf8_lossy(bytes));
+    } else {
+        write_bytes(io::stdout().lock(), bytes);
+    }
+}
+
+fn write_result(stdout: impl Write, text: &str) {
+    write_bytes(stdout, with_newline(text).as_bytes());
+}
+
+fn write_bytes(mut stdout: impl Write, bytes: &[u8]) {
+    let written = stdout.write_all(bytes).and_then(|()| stdout.flush());
     // Report the first failed write, such as on a full disk. A closed pipe is no failure: its
     // reader has all that it wanted.
     if let Err(error) = written

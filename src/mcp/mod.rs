@@ -22,6 +22,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{RwLock, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use self::past_runs::PastRunTool;
 use self::tools::{EngineArguments, tool};
 use self::watch::Watch;
 use crate::capability::catalog::Catalog;
@@ -106,13 +107,14 @@ impl CapabilityServer {
         self.session.runs.lock().expect("no holder panics")
     }
 
-    fn show_or_undo(&self, tool: &str, arguments: Map<String, Value>) -> Result<Envelope, Failure> {
-        let host = (self.host)()?;
-        let id = past_runs::choose(&self.runs(), arguments, &host)?;
-        if tool == past_runs::SHOW {
-            return past_runs::show(&id, &host);
-        }
-        Ok(run::undo(Some(&id), false, &host))
+    async fn call_past_run_tool(
+        &self,
+        tool: PastRunTool,
+        arguments: Map<String, Value>,
+    ) -> Result<Envelope, Failure> {
+        let runs = self.runs().clone();
+        let caller = Caller::silent(self.stop.child_token());
+        tool.call(arguments, &runs, &(self.host)()?, caller).await
     }
 
     fn spec_for(
@@ -122,6 +124,7 @@ impl CapabilityServer {
     ) -> Result<RunSpec, Failure> {
         let chosen = EngineArguments::take(&capability, &mut inputs)?;
         let mut options = self.options.clone();
+        options.hold = chosen.hold.unwrap_or(false);
         options.flags.consent = self.consented.contains(&capability);
         options.flags.source = Source::from_flags(chosen.staged.unwrap_or(false), chosen.diff);
         Ok(RunSpec {
@@ -243,7 +246,7 @@ impl ServerHandler for CapabilityServer {
             }
         }
         if can_change_files {
-            tools.extend(past_runs::tools());
+            tools.extend(PastRunTool::all());
         }
         Ok(ListToolsResult::with_all_items(tools))
     }
@@ -255,8 +258,8 @@ impl ServerHandler for CapabilityServer {
     ) -> Result<CallToolResponse, ErrorData> {
         let _running = self.session.running.read().await;
         let arguments = call.arguments.unwrap_or_default();
-        let outcome = if [past_runs::SHOW, past_runs::UNDO].contains(&&*call.name) {
-            self.show_or_undo(&call.name, arguments)
+        let outcome = if let Ok(tool) = call.name.parse() {
+            self.call_past_run_tool(tool, arguments).await
         } else {
             let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
             if !self.serves(&call.name) {

@@ -14,6 +14,7 @@ pub(crate) struct EngineArguments {
     pub staged: Option<bool>,
     pub diff: Option<String>,
     pub steps: Option<Vec<String>>,
+    pub hold: Option<bool>,
 }
 
 impl EngineArguments {
@@ -29,7 +30,7 @@ impl EngineArguments {
             .collect();
         EngineArguments::deserialize(taken).map_err(|error| {
             Failure::refused(format!(
-                "`staged`, `diff` or `steps` has the wrong type: {error}"
+                "`staged`, `diff`, `steps` or `hold` has the wrong type: {error}"
             ))
         })
     }
@@ -56,6 +57,13 @@ fn engine_arguments(capability: &Capability) -> Map<String, Value> {
             "description": "Default: all",
         });
         arguments.insert("steps".into(), steps);
+    }
+    if capability.contract.grantable().writes() {
+        let hold = json!({
+            "type": "boolean",
+            "description": "Leave the changes unapplied, for `show` and then `apply` or `discard`",
+        });
+        arguments.insert("hold".into(), hold);
     }
     arguments
 }

@@ -3,15 +3,15 @@
 use tokio_util::sync::CancellationToken;
 
 use super::{Cancellation, lock};
-use crate::base::text::clip;
+use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, remove_leftovers};
 use crate::state::changes::ChangeSet;
 use crate::state::held::Held;
 use crate::state::store::{Objects, RunFolder, WriteLock};
 use crate::state::undo::{History, JournalWriter};
-use crate::types::{Envelope, Event, Failure, Sink};
-use crate::workspace::{Protected, RelPath, Workspace};
+use crate::types::{ChangeKind, Envelope, Event, Failure, Sink};
+use crate::workspace::{Protected, RelPath, Secrets, Workspace};
 
 /// What a run has made of its draft.
 pub(crate) struct Proposal {
@@ -46,6 +46,7 @@ pub(crate) async fn conclude(
     let stored = objects.sync().and_then(|()| held.write(run));
     if let Err(error) = stored.and_then(|()| proposal.continues.iter().try_for_each(Held::release))
     {
+        envelope.changes.clear();
         envelope.fail(not_saved(&error));
         return objects.added_bytes();
     }
@@ -73,15 +74,18 @@ pub(crate) async fn conclude(
         objects: objects.clone(),
         on_conflict: OnConflict::Refuse,
     };
-    match applying.in_turn(changes, host, sink, cancellation).await {
-        Ok((applied, _lock)) => {
+    let work = move |lock: &WriteLock, stop: &CancellationToken| {
+        let (_, mut notices) = applying.apply(changes, lock, stop)?;
+        if let Err(error) = Held::release(&applying.run) {
+            notices.push(format!(
+                "the run is applied, but still listed as held: {error}"
+            ));
+        }
+        Ok(notices)
+    };
+    match lock::in_turn(host, sink, cancellation, work).await {
+        Ok(notices) => {
             envelope.applied = true;
-            let mut notices = Vec::from_iter(folders_left(&applied));
-            if let Err(error) = Held::release(run) {
-                notices.push(format!(
-                    "the run is applied, but still listed as held: {error}"
-                ));
-            }
             for message in notices {
                 sink(&Event::Notice { message });
             }
@@ -91,7 +95,7 @@ pub(crate) async fn conclude(
     objects.added_bytes()
 }
 
-pub(crate) fn not_saved(error: &std::io::Error) -> Failure {
+fn not_saved(error: &std::io::Error) -> Failure {
     Failure::error(format!(
         "nothing was applied, since the store cannot take the run's changes: {error}"
     ))
@@ -107,57 +111,66 @@ pub(super) struct Applying {
 }
 
 impl Applying {
-    /// Waits for other applies, and then applies on another thread, so that Ctrl-C is heard.
-    async fn in_turn(
-        self,
-        changes: ChangeSet,
-        host: &Host,
-        sink: &Sink,
-        cancellation: &Cancellation,
-    ) -> Result<(Applied, WriteLock), Failure> {
-        let lock = cancellation.or(lock::wait(host, sink)).await?;
-        let stop = CancellationToken::new();
-        let stopped = stop.clone();
-        let work = move || Ok((self.apply(&changes, &lock, &stopped)?, lock));
-        let mut work = tokio::task::spawn_blocking(work);
-        let done = match cancellation.or(async { Ok((&mut work).await) }).await {
-            Ok(done) => done,
-            Err(reason) => {
-                // Wait for the apply to be taken back. It may also turn out to be complete.
-                stop.cancel();
-                let done = work.await;
-                if matches!(&done, Ok(Err(failure)) if *failure == Failure::interrupted()) {
-                    return Err(reason);
-                }
-                done
-            }
-        };
-        done.map_err(|error| Failure::error(error.to_string()))?
-    }
-
+    /// Gives what was done, and the notices for the user.
     pub(super) fn apply(
         &self,
-        changes: &ChangeSet,
+        mut changes: ChangeSet,
         lock: &WriteLock,
-        interrupted: &CancellationToken,
-    ) -> Result<Applied, Failure> {
+        stop: &CancellationToken,
+    ) -> Result<(Applied, Vec<String>), Failure> {
         let dir = self.workspace.open()?;
+        let mut notices = Vec::from_iter(self.spare_private_files(&mut changes)?);
         let attempt = || {
             let earlier = History::of(&self.run).map_err(ApplyError::Store)?;
             remove_leftovers(&dir, &earlier.unfinished);
             let mut journal =
                 JournalWriter::open(&self.run, lock, None).map_err(ApplyError::Store)?;
-            let is_cancelled = || interrupted.is_cancelled();
+            let is_cancelled = || stop.is_cancelled();
             apply(
                 &dir,
-                changes,
+                &changes,
                 &self.objects,
                 self.on_conflict,
                 Some(&mut journal),
                 &is_cancelled,
             )
         };
-        attempt().map_err(|error| self.failure(&error))
+        let applied = attempt().map_err(|error| self.failure(&error))?;
+        notices.extend(folders_left(&applied));
+        let beyond_undo = changes
+            .list()
+            .iter()
+            .filter(|change| !change.undoable)
+            .count();
+        if beyond_undo > 0 {
+            let files = count(beyond_undo, "file");
+            notices.push(format!(
+                "a command changed {files}, ignored or oversized, that `undo` cannot take back"
+            ));
+        }
+        Ok((applied, notices))
+    }
+
+    /// Drops each new file at whose path the user has a private file by now, and names those.
+    fn spare_private_files(&self, changes: &mut ChangeSet) -> Result<Option<String>, Failure> {
+        let mut taken = Vec::new();
+        for change in changes.list() {
+            let now = self.workspace.root().join(&change.path).symlink_metadata();
+            if change.kind == ChangeKind::Created && now.is_ok_and(|now| !now.is_dir()) {
+                taken.extend(RelPath::new(change.path));
+            }
+        }
+        if taken.is_empty() {
+            return Ok(None);
+        }
+        let secrets = Secrets::discover(&self.workspace, Vec::new(), &[])?;
+        taken.retain(|path| secrets.is_private(path.as_ref()));
+        for path in &taken {
+            changes.saved.remove(path);
+            changes.unsaved.remove(path);
+        }
+        Ok((!taken.is_empty())
+            .then(|| format!("these private files were not replaced: {}", names(&taken))))
     }
 
     fn failure(&self, error: &ApplyError) -> Failure {

@@ -1,36 +1,88 @@
-//! What a run changed, from its journal.
+//! What a run changed, from its journal and from what it holds.
 
 use crate::base::diff;
 use crate::config::Host;
+use crate::state::changes::ChangeSet;
+use crate::state::held::Held;
 use crate::state::record::Record;
 use crate::state::store::{Objects, RunFolder};
 use crate::state::undo::{History, Node};
-use crate::types::{Change, Failure};
+use crate::types::Failure;
 use crate::workspace::{Encodings, RelPath, Secrets};
 
-pub(crate) struct Changed {
-    pub changes: Vec<Change>,
+#[derive(Default)]
+pub(crate) struct RunChanges {
+    pub set: ChangeSet,
+    pub held: bool,
     pub undone: bool,
-    /// A unified diff, with secrets masked.
-    pub diff: String,
+    /// Some of its changes are, or after a kill may be, in the workspace.
+    pub is_in_workspace: bool,
 }
 
-impl Changed {
-    pub(crate) fn of(run: &RunFolder, record: &Record, host: &Host) -> Result<Changed, Failure> {
+impl RunChanges {
+    pub(crate) fn read(run: &RunFolder) -> Result<RunChanges, Failure> {
         let history = history_of(run)?;
-        let mut diff = String::new();
-        if !history.spans.is_empty() {
-            let objects = host.store()?.objects();
-            let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
-            let encodings = host.encodings(&record.start.encodings)?;
-            diff = unified(&history, &objects, &secrets, &encodings);
-        }
-        Ok(Changed {
-            changes: history.changes(),
+        Ok(RunChanges {
+            set: ChangeSet::of_run(run, &history).map_err(|error| cannot_read_held(run, &error))?,
+            held: run.is_held(),
             undone: history.undone,
-            diff,
+            is_in_workspace: !history.undone && !history.changes().is_empty(),
         })
     }
+
+    /// What follows a run's status or its count of changes.
+    pub(crate) fn mark(&self) -> &'static str {
+        if self.held && self.is_in_workspace {
+            ", held and partly applied"
+        } else if self.held {
+            ", held"
+        } else if self.undone {
+            ", undone"
+        } else {
+            ""
+        }
+    }
+
+    /// A unified diff, with secrets masked.
+    pub(crate) fn diff(&self, record: &Record, host: &Host) -> Result<String, Failure> {
+        if self.set.saved.is_empty() {
+            return Ok(String::new());
+        }
+        let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
+        let encodings = host.encodings(&record.start.encodings)?;
+        Ok(unified(
+            &self.set,
+            &host.store()?.objects(),
+            &secrets,
+            &encodings,
+        ))
+    }
+}
+
+/// The changes at and below the paths that `--only` named. With no paths, all of them.
+pub(super) fn only(
+    changes: &ChangeSet,
+    paths: &[RelPath],
+    run: &RunFolder,
+) -> Result<ChangeSet, Failure> {
+    for named in paths {
+        if !changes.paths().any(|path| path.starts_with(named)) {
+            let refusal = Failure::refused(format!("run {} has no change left at {named}", run.id));
+            return Err(refusal.hint(format!("`yori-code show {}` lists its changes", run.id)));
+        }
+    }
+    Ok(changes.part(|path| paths.is_empty() || paths.iter().any(|named| path.starts_with(named))))
+}
+
+pub(super) fn held_of(run: &RunFolder) -> Result<Option<Held>, Failure> {
+    Held::read(run).map_err(|error| cannot_read_held(run, &error))
+}
+
+fn cannot_read_held(run: &RunFolder, error: &std::io::Error) -> Failure {
+    Failure::refused(format!(
+        "cannot read the held changes of run {}: {error}",
+        run.id
+    ))
 }
 
 pub(super) fn history_of(run: &RunFolder) -> Result<History, Failure> {
@@ -43,16 +95,16 @@ pub(super) fn history_of(run: &RunFolder) -> Result<History, Failure> {
 }
 
 fn unified(
-    history: &History,
+    changes: &ChangeSet,
     objects: &Objects,
     secrets: &Secrets,
     encodings: &Encodings,
 ) -> String {
     let text = |path, node| text_of(path, node, objects, secrets, encodings);
     let mut diff = String::new();
-    for (path, span) in &history.spans {
+    for (path, change) in &changes.saved {
         if let (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. })) =
-            (&span.original, &span.last)
+            (&change.before, &change.after)
             && old != new
         {
             diff.push_str(&format!("mode of {path}: {old:o} to {new:o}\n"));
@@ -64,12 +116,12 @@ fn unified(
                 "/dev/null".into()
             }
         };
-        let (old, new) = (text(path, &span.original), text(path, &span.last));
+        let (old, new) = (text(path, &change.before), text(path, &change.after));
         let lines = diff::lines(&old, &new);
         diff.push_str(
             &lines
                 .unified_diff()
-                .header(&name("a", &span.original), &name("b", &span.last))
+                .header(&name("a", &change.before), &name("b", &change.after))
                 .to_string(),
         );
     }

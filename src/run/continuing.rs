@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CompiledRun, RunSpec, inputs, past_run};
+use super::{CompiledRun, RunChanges, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
@@ -12,7 +12,6 @@ use crate::plan::Plan;
 use crate::review::Source;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::state::undo::History;
 use crate::types::{Change, Failure};
 use crate::workspace::View;
 
@@ -121,10 +120,10 @@ impl Earlier {
     pub(crate) fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
         for (run, _) in self.0.iter().rev() {
-            if let Ok(history) = History::of(run)
-                && !history.undone
+            if let Ok(changed) = RunChanges::read(run)
+                && (changed.held || !changed.undone)
             {
-                changes.extend(history.changes());
+                changes.extend(changed.set.list());
             }
         }
         changes

@@ -1,7 +1,10 @@
-//! Only one run at a time may write a workspace.
+//! Applies to a workspace take turns, and so do those to a folder in it or above it.
 
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
+use super::Cancellation;
 use crate::config::Host;
 use crate::state::store::WriteLock;
 use crate::types::{Event, Failure, Sink};
@@ -14,7 +17,7 @@ pub(crate) fn unwritable(why: impl std::fmt::Display) -> Failure {
 }
 
 /// `None` while another run holds the lock.
-pub(crate) fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
+fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
     host.store()
         .map_err(unwritable)?
         .try_lock()
@@ -35,4 +38,31 @@ pub(crate) async fn wait(host: &Host, caller: &Sink) -> Result<WriteLock, Failur
             return Ok(lock);
         }
     }
+}
+
+/// Waits for the workspace's lock, and does the work on another thread, so that Ctrl-C is heard.
+/// The work must watch the token, and end soon after it fires.
+pub(super) async fn in_turn<T: Send + 'static>(
+    host: &Host,
+    sink: &Sink,
+    cancellation: &Cancellation,
+    work: impl FnOnce(&WriteLock, &CancellationToken) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let lock = cancellation.or(wait(host, sink)).await?;
+    let stop = CancellationToken::new();
+    let stopped = stop.clone();
+    let mut work = tokio::task::spawn_blocking(move || work(&lock, &stopped));
+    let done = match cancellation.or(async { Ok((&mut work).await) }).await {
+        Ok(done) => done,
+        Err(reason) => {
+            // Wait for the work to be taken back. It may also turn out to be complete.
+            stop.cancel();
+            let done = work.await;
+            if matches!(&done, Ok(Err(failure)) if *failure == Failure::interrupted()) {
+                return Err(reason);
+            }
+            done
+        }
+    };
+    done.map_err(|error| Failure::error(error.to_string()))?
 }

@@ -53,6 +53,8 @@ pub(crate) struct Options {
     /// The revision that the workspace's guidelines come from.
     pub trust: Option<String>,
     pub continues: Option<Continue>,
+    /// Leave the changes in the draft.
+    pub hold: bool,
     pub review: ReviewOptions,
 }
 

@@ -1,166 +1,324 @@
 //! `undo`, as a run of its own: it is recorded, and it saves what it replaces.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
 
+use cap_std::fs::Dir;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
-use super::Caller;
-use super::answers::StageOutput;
-use super::changed::history_of;
-use super::lifecycle::{Limits, Run};
-use super::lock::try_lock;
+use super::applying::{folders_left, names};
+use super::changed::{history_of, only};
+use super::{Caller, lock};
 use crate::base::text::{clip, count};
 use crate::config::Host;
-use crate::state::store::{RunFolder, Store};
-use crate::state::undo::{History, Journal, Restoration};
-use crate::types::{Envelope, Failure, Start};
+use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, list, remove_leftovers};
+use crate::state::changes::ChangeSet;
+use crate::state::record::Recorder;
+use crate::state::retention;
+use crate::state::store::{Objects, RunFolder, Store, WriteLock, run_id};
+use crate::state::undo::{History, JournalWriter, Reversal};
+use crate::types::{Envelope, Event, FORMAT, Failure, Start};
+use crate::workspace::RelPath;
 
 const NAME: &str = "undo";
 
-/// By default, the latest run with changes that are not yet undone.
-pub(crate) fn undo(given: Option<&str>, force: bool, host: &Host) -> Envelope {
-    attempt(given, force, host).unwrap_or_else(|failure| Envelope::of_failure(Some(NAME), failure))
+#[derive(Default)]
+pub(crate) struct UndoRequest {
+    /// By default, the run that was applied last and is not yet undone.
+    pub run: Option<String>,
+    /// Files and folders. With none, all that the run changed.
+    pub only: Vec<RelPath>,
+    pub force: bool,
 }
 
-fn attempt(given: Option<&str>, force: bool, host: &Host) -> Result<Envelope, Failure> {
-    let store = host.store()?;
-    let lock = try_lock(host)?.ok_or_else(|| {
-        Failure::refused("another run is changing this workspace").hint("wait for it to end")
-    })?;
-    let (run, history) = choose(given, &store)?;
-    let cannot = |error| Failure::error(format!("cannot undo run {}: {error}", run.id));
-    let redone = history.undoes.clone();
-    let dir = host.workspace.open()?;
-    let restoration = Restoration::plan(history, &host.workspace, &dir, &store).map_err(cannot)?;
-    if !restoration.conflicts.is_empty() && !force {
-        let lines: Vec<_> = restoration
-            .conflicts
-            .iter()
-            .map(|conflict| format!("\n  {} {}", conflict.path, conflict.why))
-            .collect();
-        let refusal = Failure::refused(format!(
-            "nothing was undone of run {}:{}",
-            run.id,
-            clip(&lines.concat(), 4000)
-        ));
-        return Err(refusal.hint("--force undoes it all the same, and saves what it replaces"));
+pub(crate) async fn undo(request: UndoRequest, host: &Arc<Host>, caller: Caller) -> Envelope {
+    let own_host = host.clone();
+    let work = move |lock: &WriteLock, stop: &CancellationToken| {
+        let undoing = Undoing::prepare(request, &own_host, lock, stop)?;
+        Ok((undoing.run()?, undoing.objects.added_bytes()))
+    };
+    let (mut envelope, saved_bytes) =
+        match lock::in_turn(host, &caller.sink, &caller.cancellation, work).await {
+            Ok(done) => done,
+            Err(failure) => return Envelope::of_failure(Some(NAME), failure),
+        };
+    // Prune after the lock is gone, since saved content cannot be removed under it.
+    if let (Some(state), Some(id), Ok(store)) = (&host.state, &envelope.run_id, host.store())
+        && let Ok(evicted) = host.retention.after(state, &store.run(id), saved_bytes)
+    {
+        envelope.notices.extend(retention::notices(&evicted));
     }
+    envelope
+}
 
-    let start = Start {
-        capability: NAME.into(),
-        inputs: json!({"force": force}),
-        about: Some(run.id.clone()),
-        ..Start::default()
-    };
-    let caller = Caller::silent(Default::default());
-    let undoing = Run::start(
-        host,
-        Default::default(),
-        start,
-        Some(lock),
-        Some(&run.id),
-        Limits::default(),
-        caller,
-    );
-    let undoing = match undoing {
-        Ok(undoing) => undoing,
-        Err(failure) => return without_record(&run, host, &store).ok_or(failure),
-    };
-    let mut envelope = Envelope {
-        capability: Some(NAME.into()),
-        ..Envelope::default()
-    };
-    let journal = undoing.shared.journal.as_ref().expect("it has the lock");
-    let restored = restoration.apply(&mut journal.lock().expect("no one else has it"));
-    let is_full = restored.as_ref().is_err_and(|error| {
-        matches!(
-            error.kind(),
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-        )
-    });
-    let marked = restored.and_then(|()| {
-        History::mark(&run, true)?;
-        // Undoing an undo brings its run back, so that one can be undone again.
-        match redone.and_then(|id| store.find_run(&id).ok()) {
-            Some(redone) => History::mark(&redone, false),
-            None => Ok(()),
+struct Undoing<'a> {
+    request: UndoRequest,
+    store: Store,
+    objects: Objects,
+    dir: Dir,
+    lock: &'a WriteLock,
+    stop: &'a CancellationToken,
+    run: RunFolder,
+    history: History,
+    changes: ChangeSet,
+    /// Whether nothing of the run is left after these changes.
+    is_whole: bool,
+}
+
+impl<'a> Undoing<'a> {
+    fn prepare(
+        request: UndoRequest,
+        host: &Host,
+        lock: &'a WriteLock,
+        stop: &'a CancellationToken,
+    ) -> Result<Undoing<'a>, Failure> {
+        let store = host.store()?;
+        let (run, history) = choose(request.run.as_deref(), &store)?;
+        let (dir, objects) = (host.workspace.open()?, store.objects());
+        let reversal = Reversal::new(&history, &host.workspace, &dir, &objects)
+            .map_err(|error| cannot_undo(&run, &error))?;
+        let changes = only(&reversal.changes, &request.only, &run)?;
+        let mut doubts = Vec::new();
+        for (path, why) in &reversal.doubts {
+            if changes.saved.contains_key(path) && !request.force {
+                doubts.push(format!("{path} {why}"));
+            }
         }
-    });
-    if let Err(error) = marked {
-        envelope.fail(
-            cannot(error)
-                .hint("remove the cause and run `yori-code undo` again; it goes on from here"),
+        if !doubts.is_empty() {
+            return Err(refusal(&run, &clip(&doubts.join("; "), 4000)));
+        }
+        Ok(Undoing {
+            is_whole: changes == reversal.changes,
+            request,
+            store,
+            objects,
+            dir,
+            lock,
+            stop,
+            run,
+            history,
+            changes,
+        })
+    }
+
+    fn run(&self) -> Result<Envelope, Failure> {
+        // An undo that was killed may have left temporary files too.
+        remove_leftovers(
+            &self.dir,
+            self.history.unfinished.iter().chain(self.changes.paths()),
         );
+        let mut envelope = Envelope {
+            capability: Some(NAME.into()),
+            output: json!({"undone": self.run.id}),
+            changes: self.changes.list(),
+            applied: true,
+            ..Envelope::default()
+        };
+        let own = self.store.run(&run_id(jiff::Timestamp::now()));
+        let mut recorder = None;
+        let result = match self.apply_with_record(&own) {
+            Ok((applied, opened)) => {
+                envelope.run_id = Some(own.id.clone());
+                recorder = Some(opened);
+                Ok(applied)
+            }
+            Err(error @ ApplyError::NotTakenBack { .. }) => Err(error),
+            Err(error) => {
+                let _ = std::fs::remove_dir_all(&own.path);
+                self.apply_without_record(error, &mut envelope)
+            }
+        };
+        let applied = result.map_err(|error| self.failure(&error))?;
+        envelope.notices.extend(folders_left(&applied));
+        envelope.notices.extend(self.beyond_reach());
+        // Without the mark, a later undo of this run finds nothing left to do.
+        if let Err(error) = self.mark() {
+            envelope
+                .notices
+                .push(format!("the run is not marked as undone: {error}"));
+        }
+        let finished = Event::RunFinished {
+            envelope: envelope.clone().into(),
+        };
+        if let Some(Err(error)) = recorder.map(|mut recorder| recorder.write(&finished)) {
+            envelope
+                .notices
+                .push(format!("the record of this undo is not complete: {error}"));
+        }
+        Ok(envelope)
     }
-    if !restoration.beyond_reach.is_empty() {
-        let files = count(restoration.beyond_reach.len(), "ignored or oversized file");
-        undoing.notice(format!(
-            "left as they are, {files}: {}",
-            clip(&restoration.beyond_reach.join(", "), 1000)
-        ));
+
+    fn apply_with_record(&self, own: &RunFolder) -> Result<(Applied, Recorder), ApplyError> {
+        let open = || {
+            let mut recorder = Recorder::create(&self.store.create_run(&own.id)?)?;
+            recorder.write(&Event::RunStarted(Box::new(Start {
+                format: FORMAT,
+                run_id: own.id.clone(),
+                started: jiff::Timestamp::now()
+                    .strftime("%Y-%m-%dT%H:%M:%SZ")
+                    .to_string(),
+                capability: NAME.into(),
+                inputs: json!({"force": self.request.force, "only": self.request.only}),
+                about: Some(self.run.id.clone()),
+                ..Start::default()
+            })))?;
+            Ok((
+                recorder,
+                JournalWriter::open(own, self.lock, Some(&self.run.id))?,
+            ))
+        };
+        let (recorder, mut journal) = open().map_err(ApplyError::Store)?;
+        let on_conflict = if self.request.force {
+            OnConflict::Replace
+        } else {
+            OnConflict::Refuse
+        };
+        let applied = self.apply(&self.changes, on_conflict, Some(&mut journal))?;
+        Ok((applied, recorder))
     }
-    let output = StageOutput::Value(json!({"undone": run.id}));
-    let mut envelope = undoing.finish(envelope, output).envelope;
-    if is_full && let Some(mut rest) = without_record(&run, host, &store) {
-        rest.changes.append(&mut envelope.changes);
-        return Ok(rest);
+
+    /// Goes on with no write to the store, if a full disk is what stopped the undo. Nothing is
+    /// forced then, so all that goes is the run's own work, which the store has already.
+    fn apply_without_record(
+        &self,
+        error: ApplyError,
+        envelope: &mut Envelope,
+    ) -> Result<Applied, ApplyError> {
+        let is_full = |error: &ApplyError| {
+            matches!(error, ApplyError::Io { source, .. }
+                if matches!(source.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+        };
+        if !is_full(&error) && !matches!(error, ApplyError::Store(_)) {
+            return Err(error);
+        }
+        let notice =
+            "there is no room to save it, so this undo is not recorded and cannot be undone";
+        envelope.notices.push(notice.into());
+        match self.apply(&self.changes, OnConflict::Refuse, None) {
+            // Make room by removing the run's new files first.
+            Err(error) if is_full(&error) => {
+                let removals = self
+                    .changes
+                    .saved
+                    .iter()
+                    .filter(|(_, change)| change.after.is_none());
+                let removals = ChangeSet {
+                    saved: removals
+                        .map(|(path, change)| (path.clone(), change.clone()))
+                        .collect(),
+                    ..ChangeSet::default()
+                };
+                self.apply(&removals, OnConflict::Refuse, None)?;
+                self.apply(&self.changes, OnConflict::Refuse, None)
+            }
+            result => result,
+        }
     }
-    Ok(envelope)
+
+    fn apply(
+        &self,
+        changes: &ChangeSet,
+        on_conflict: OnConflict,
+        journal: Option<&mut JournalWriter>,
+    ) -> Result<Applied, ApplyError> {
+        let is_cancelled = || self.stop.is_cancelled();
+        apply(
+            &self.dir,
+            changes,
+            &self.objects,
+            on_conflict,
+            journal,
+            &is_cancelled,
+        )
+    }
+
+    fn mark(&self) -> io::Result<()> {
+        if self.is_whole {
+            History::mark(&self.run, true)?;
+        } else {
+            // A folder above the named paths may still hold other files of the run.
+            let named = self
+                .changes
+                .paths()
+                .filter(|path| self.request.only.iter().any(|only| path.starts_with(only)));
+            let paths = self.history.undone_paths.iter().chain(named);
+            History::mark_paths(&self.run, &paths.cloned().collect())?;
+        }
+        // Undoing an undo brings changes of its run back, so those can be undone again.
+        let redone = self.history.undoes.as_ref().map(|id| self.store.run(id));
+        if let Some(redone) = redone.filter(|run| run.path.exists()) {
+            let mut still_undone = History::of(&redone)?.undone_paths;
+            still_undone.retain(|path| !self.changes.saved.contains_key(path));
+            History::mark_paths(&redone, &still_undone)?;
+            History::mark(&redone, false)?;
+        }
+        Ok(())
+    }
+
+    /// Names the changed files whose old content was never saved.
+    fn beyond_reach(&self) -> Option<String> {
+        let paths: Vec<_> = self
+            .history
+            .uncovered
+            .keys()
+            .filter_map(RelPath::new)
+            .collect();
+        if paths.is_empty() || !self.request.only.is_empty() {
+            return None;
+        }
+        let files = count(paths.len(), "ignored or oversized file");
+        Some(format!("left as they are, {files}: {}", names(&paths)))
+    }
+
+    fn failure(&self, error: &ApplyError) -> Failure {
+        match error {
+            ApplyError::Cancelled => Failure::interrupted(),
+            ApplyError::Conflicts(conflicts) if !self.request.force => {
+                refusal(&self.run, &list(conflicts, "the run"))
+            }
+            _ => cannot_undo(&self.run, error)
+                .hint("remove the cause, and run `yori-code undo` again"),
+        }
+    }
 }
 
-/// Undoes a run with no write to the store, which may be full. That is safe only if every file is
-/// as the run left it, since only that content is saved. `None` if it cannot be done.
-fn without_record(run: &RunFolder, host: &Host, store: &Store) -> Option<Envelope> {
-    let lock = try_lock(host).ok()??;
-    let dir = host.workspace.open().ok()?;
-    let restoration =
-        Restoration::plan(History::of(run).ok()?, &host.workspace, &dir, store).ok()?;
-    if !restoration.conflicts.is_empty() {
-        return None;
-    }
-    let mut journal = Journal::unrecorded(dir, store, run, lock);
-    let mut envelope = Envelope {
-        capability: Some(NAME.into()),
-        output: json!({"undone": run.id}),
-        notices: vec![
-            "the store cannot be written, so this undo is not recorded and cannot be undone".into(),
-        ],
-        ..Envelope::default()
-    };
-    match restoration.apply(&mut journal) {
-        // Without the mark, a later undo of this run finds nothing left to do.
-        Ok(()) => History::mark(run, true).unwrap_or_default(),
-        Err(error) => envelope.fail(Failure::error(format!(
-            "cannot undo run {}: {error}",
-            run.id
-        ))),
-    }
-    envelope.changes = journal.close().0;
-    Some(envelope)
+fn cannot_undo(run: &RunFolder, why: &dyn std::fmt::Display) -> Failure {
+    Failure::error(format!("cannot undo run {}: {why}", run.id))
+}
+
+fn refusal(run: &RunFolder, conflicts: &str) -> Failure {
+    Failure::refused(format!("nothing was undone of run {}: {conflicts}", run.id)).hint(
+        "--force undoes it all the same, and saves what it replaces; --only PATH takes a part",
+    )
 }
 
 fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, History), Failure> {
-    if let Some(id) = given {
-        let run = store.find_run(id)?;
-        return match history_of(&run)? {
-            history if history.is_undoable() => Ok((run, history)),
-            history if history.undone => Err(Failure::refused(format!(
-                "run {} is undone already",
-                run.id
-            ))),
-            _ => Err(Failure::refused(format!(
-                "run {} changed nothing that can be undone",
-                run.id
-            ))),
-        };
-    }
-    for run in store.runs() {
-        let history = history_of(&run)?;
-        if history.is_undoable() && history.undoes.is_none() {
-            return Ok((run, history));
+    let Some(id) = given else {
+        for run in History::last_applied_first(store.runs()) {
+            let history = history_of(&run)?;
+            if history.is_undoable() && history.undoes.is_none() {
+                return Ok((run, history));
+            }
         }
-    }
-    Err(Failure::refused(
-        "there is nothing to undo in this workspace",
-    ))
+        let refusal = Failure::refused("there is nothing to undo in this workspace");
+        if store.runs().iter().any(RunFolder::is_held) {
+            return Err(
+                refusal.hint("a held run has changed nothing; `yori-code discard` drops it")
+            );
+        }
+        return Err(refusal);
+    };
+    let run = store.find_run(id)?;
+    let history = history_of(&run)?;
+    let why = if history.is_undoable() {
+        return Ok((run, history));
+    } else if history.undone {
+        "is undone already"
+    } else if run.is_held() {
+        "is held, so there is nothing to undo; `yori-code discard` drops it"
+    } else {
+        "changed nothing that can be undone"
+    };
+    Err(Failure::refused(format!("run {} {why}", run.id)))
 }

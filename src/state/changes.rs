@@ -4,12 +4,15 @@
 //! A held run is stored as these types, so a change to a name or a field needs a new format.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::state::undo::{Node, StoredKind};
+use crate::state::held::Held;
+use crate::state::store::RunFolder;
+use crate::state::undo::{History, Node, StoredKind};
 use crate::types::{Change, ChangeKind};
 use crate::workspace::{RelPath, real_path};
 
@@ -50,6 +53,16 @@ impl PathChange {
 }
 
 impl ChangeSet {
+    /// All that a run changed, applied or held. `history` is the run's.
+    pub(crate) fn of_run(run: &RunFolder, history: &History) -> io::Result<ChangeSet> {
+        let mut changes = history.change_set();
+        if let Some(mut held) = Held::read(run)? {
+            changes.saved.append(&mut held.changes.saved);
+            changes.unsaved.append(&mut held.changes.unsaved);
+        }
+        Ok(changes)
+    }
+
     /// Adds a path, unless its two states are the same. A pipe or a socket is never made.
     pub(crate) fn insert(&mut self, path: RelPath, mut change: PathChange) {
         change.after.take_if(|node| *node == Node::Special);

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::io;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::base::json::one_or_many;
 use crate::state::store::{Appender, RunFolder, read_lines};
 use crate::types::{CallReport, Envelope, Event, FORMAT, Failure, Start};
 
@@ -70,6 +71,18 @@ impl Record {
             calls: calls.into_iter().map(|(_, call)| call).collect(),
             outcome,
         })
+    }
+
+    /// What the run was about, followed by the text of its inputs.
+    pub(crate) fn input_text(&self) -> String {
+        let mut texts = Vec::from_iter(self.start.about.as_deref());
+        for (name, input) in self.start.inputs.as_object().into_iter().flatten() {
+            // A name such as `--continue` is that of a flag.
+            if !name.starts_with("--") {
+                texts.extend(one_or_many(input).iter().filter_map(Value::as_str));
+            }
+        }
+        texts.join(" ")
     }
 
     /// The status, or why there is none.

@@ -1,6 +1,7 @@
 //! Keeps the state folder within its age and size. A tally spares most runs from measuring it.
 //!
-//! Size never removes a workspace's latest changes, so they alone can pass the limit.
+//! Size never removes a held run or a workspace's latest changes, so they alone can pass the limit.
+//! The drafts of other runs only save time, and get the room that is left.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -14,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::private::size_of;
 use crate::base::text::{clip, count};
+use crate::state::changes::ChangeSet;
+use crate::state::drafts::{self, StoredDraft};
 use crate::state::held::Held;
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::state::undo::{History, forget_cached_hashes};
@@ -48,13 +51,14 @@ struct Tally {
     oldest_run: String,
 }
 
-/// A run that was removed though `undo` could still have taken it back.
+/// A run that was removed though it was held, or `undo` could still have taken it back.
 #[derive(Debug)]
-pub(crate) struct Evicted {
+struct Evicted {
     pub id: String,
     /// Empty if it is not known.
     pub workspace: PathBuf,
     pub expired: bool,
+    pub was_held: bool,
 }
 
 impl std::fmt::Display for Evicted {
@@ -65,6 +69,13 @@ impl std::fmt::Display for Evicted {
         }
         Ok(())
     }
+}
+
+/// What the user must be told of a pruning.
+pub(crate) struct Pruned {
+    evicted: Vec<Evicted>,
+    /// Set if the finished run's own draft was removed.
+    own_draft_bytes: Option<u64>,
 }
 
 /// Removes runs, and notes those whose undo data goes with them.
@@ -86,7 +97,7 @@ impl Retention {
         state: &Path,
         finished: &RunFolder,
         more_bytes: u64,
-    ) -> io::Result<Vec<Evicted>> {
+    ) -> io::Result<Pruned> {
         let mut file = File::options()
             .read(true)
             .write(true)
@@ -100,7 +111,7 @@ impl Retention {
         let mut tally: Tally = serde_json::from_str(&text).unwrap_or_default();
         tally.bytes += more_bytes + size_of(&finished.path);
         // This run's changes may be the latest now, and then the earlier ones count again.
-        if finished.journal().exists() {
+        if finished.journal().exists() || finished.is_held() {
             tally.bytes += std::mem::take(&mut tally.exempt_bytes);
         }
         let mut remover = Remover {
@@ -109,12 +120,21 @@ impl Retention {
         };
         let max_age = SignedDuration::from_hours(i64::from(self.max_age_days) * 24);
         let expired_before = run_id(Timestamp::now() - max_age);
-        if tally.bytes > self.max_bytes() || tally.oldest_run < expired_before {
+        let must_prune = tally.bytes > self.max_bytes() || tally.oldest_run < expired_before;
+        if must_prune {
             tally = self.prune(state, &mut remover, &expired_before);
         }
         // A tally that cannot be written is measured again, and the evictions must still be told.
         let _ = rewrite(file, &tally);
-        Ok(remover.evicted)
+        let mut pruned = Pruned {
+            evicted: remover.evicted,
+            own_draft_bytes: None,
+        };
+        if must_prune || finished.has_drafts_beside_it() {
+            let room = self.max_bytes().saturating_sub(tally.bytes);
+            pruned.own_draft_bytes = prune_drafts(state, room, &expired_before, finished);
+        }
+        Ok(pruned)
     }
 
     fn max_bytes(&self) -> u64 {
@@ -131,7 +151,8 @@ impl Retention {
         } else {
             0
         };
-        let mut bytes = size_of(state).saturating_sub(exempt_bytes);
+        let stored: u64 = stores.iter().map(Store::bytes_without_drafts).sum();
+        let mut bytes = stored.saturating_sub(exempt_bytes);
         tracing::debug!(bytes, expired_before, "pruning the state folder");
         // Aim well below the limit, so that the next run need not prune again.
         let goal = if bytes > self.max_bytes() {
@@ -164,7 +185,9 @@ impl Retention {
         // Undo data goes last, a quarter at a time, and only as far as the limit itself demands.
         let oldest = kept.first().map_or(remover.finished, |(run, _)| run);
         let oldest_run = oldest.id.clone();
-        kept.retain(|(run, _)| !latest.runs.contains(run));
+        // While another run is saving content in a store, removing runs would free none of it.
+        let is_idle = |store: &Store| matches!(store.try_lock_objects(), Ok(Some(_)));
+        kept.retain(|(run, store)| !latest.runs.contains(run) && is_idle(store));
         while bytes > self.max_bytes() && !kept.is_empty() {
             for (run, store) in kept.drain(..kept.len().div_ceil(4)) {
                 bytes = bytes.saturating_sub(remover.remove(&run, store, false).unwrap_or(0));
@@ -181,6 +204,41 @@ impl Retention {
     }
 }
 
+/// Removes the drafts that are not held: those that have expired, and the oldest of the others
+/// until the rest fit the room. Gives the size of the finished run's own draft, if that goes.
+fn prune_drafts(
+    state: &Path,
+    mut room: u64,
+    expired_before: &str,
+    finished: &RunFolder,
+) -> Option<u64> {
+    let stores = Store::all(state);
+    let mut free = Vec::new();
+    for store in &stores {
+        drafts::empty_trash(store);
+        free.extend(
+            StoredDraft::all(store)
+                .into_iter()
+                .filter(|draft| !draft.is_held)
+                .map(|draft| (draft, store)),
+        );
+    }
+    free.sort_by_cached_key(|(draft, _)| std::cmp::Reverse(draft.last_used()));
+    let mut own_bytes = None;
+    for (draft, store) in free {
+        if draft.is_in_use() {
+            continue;
+        }
+        let bytes = draft.bytes();
+        if bytes <= room && draft.last_used().as_str() >= expired_before {
+            room -= bytes;
+        } else if draft.remove(store) && draft.run == finished.id {
+            own_bytes = Some(bytes);
+        }
+    }
+    own_bytes
+}
+
 /// Writes over the old text and then cuts the rest off. Emptying the file first would make ext4
 /// send it to the disk at once.
 fn rewrite(file: File, tally: &Tally) -> io::Result<()> {
@@ -189,7 +247,8 @@ fn rewrite(file: File, tally: &Tally) -> io::Result<()> {
     file.set_len(json.len() as u64)
 }
 
-/// In each workspace, the last run that changed anything and the one that `undo` would take back.
+/// In each workspace, the held runs, the last run that changed anything, and the one that `undo`
+/// would take back.
 #[derive(Default)]
 struct Latest {
     runs: Vec<RunFolder>,
@@ -203,8 +262,18 @@ impl Latest {
             let objects = store.objects();
             let mut needed = HashSet::new();
             let mut is_last = true;
-            for run in store.runs() {
-                if run.id.as_str() < expired_before || !History::holds_content(&run) {
+            for run in store.runs().into_iter().filter(RunFolder::is_held) {
+                let history = History::of(&run).unwrap_or_default();
+                let changes = ChangeSet::of_run(&run, &history).unwrap_or_default();
+                needed.extend(changes.hashes().map(String::from));
+                latest.bytes += size_of(&run.path);
+                latest.runs.push(run);
+            }
+            for run in History::last_applied_first(store.runs()) {
+                if run.id.as_str() < expired_before
+                    || run.is_held()
+                    || !History::holds_content(&run)
+                {
                     continue;
                 }
                 let history = History::of(&run).unwrap_or_default();
@@ -248,30 +317,46 @@ impl Remover<'_> {
             return None;
         }
         let bytes = size_of(&run.path);
+        let was_held = run.is_held();
         let held_content = History::holds_content(run);
         let was_undone = History::of(run).is_ok_and(|history| history.undone);
         std::fs::remove_dir_all(&run.path).ok()?;
         tracing::debug!(run = run.id, bytes, "removed a run");
-        if held_content && !was_undone {
+        if was_held || (held_content && !was_undone) {
             self.evicted.push(Evicted {
                 id: run.id.clone(),
                 workspace: store.root().into(),
                 expired,
+                was_held,
             });
         }
         Some(bytes)
     }
 }
 
-/// Tells the user which runs can no longer be undone, and which setting decided it.
-pub(crate) fn notices(evicted: &[Evicted]) -> Vec<String> {
+/// Tells the user which runs can no longer be applied or undone, and which setting decided it.
+pub(crate) fn notices(pruned: &Pruned) -> Vec<String> {
     let mut notices = Vec::new();
-    for (expired, setting) in [(true, "max_age_days"), (false, "max_megabytes")] {
-        let gone = evicted.iter().filter(|run| run.expired == expired);
+    if let Some(bytes) = pruned.own_draft_bytes {
+        notices.push(format!(
+            "this run's draft of {} MiB does not fit in `store.max_megabytes`, so the next run \
+             makes a new one, without its installs and builds",
+            bytes.div_ceil(1 << 20)
+        ));
+    }
+    for (was_held, expired, what, setting) in [
+        (true, true, "held changes", "max_age_days"),
+        (false, true, "undo data", "max_age_days"),
+        (false, false, "undo data", "max_megabytes"),
+    ] {
+        let gone = pruned
+            .evicted
+            .iter()
+            .filter(|run| (run.was_held, run.expired) == (was_held, expired));
         let runs: Vec<_> = gone.map(Evicted::to_string).collect();
         if !runs.is_empty() {
             notices.push(format!(
-                "removed the undo data of {}, to keep to `store.{setting}`: {}",
+                "removed the {what} of {}, to keep to `store.{setting}`: {}",
                 count(runs.len(), "run"),
                 clip(&runs.join(", "), 500)
             ));
@@ -299,8 +384,8 @@ fn collect_garbage(store: &Store) -> u64 {
         );
         needed.extend(history.needed_objects(&objects));
     }
-    let before = size_of(store.folder());
+    let before = store.bytes_without_drafts();
     forget_cached_hashes(store);
     objects.keep_only(&needed);
-    before.saturating_sub(size_of(store.folder()))
+    before.saturating_sub(store.bytes_without_drafts())
 }

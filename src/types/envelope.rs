@@ -202,7 +202,7 @@ pub(crate) struct Envelope {
     /// One for each file.
     pub changes: Vec<Change>,
     /// Whether `changes` are in the workspace. If there are some and this is false, the run is held.
-    #[serde(default)]
+    #[serde(default = "was_applied_as_it_ran")]
     pub applied: bool,
     pub skipped: Vec<Skipped>,
     pub notices: Vec<String>,
@@ -212,6 +212,11 @@ pub(crate) struct Envelope {
     /// For a workflow that may have several rounds.
     #[serde(default)]
     pub rounds: Vec<RoundReport>,
+}
+
+/// A record from before there were drafts has no `applied`.
+fn was_applied_as_it_ran() -> bool {
+    true
 }
 
 impl Envelope {

@@ -1,6 +1,7 @@
-//! Read-only questions to git. No call runs a program that the repository configures, and
+//! Read-only questions to git. Outside [`branch`], no call runs a program that the repository configures, and
 //! none writes to the repository: only plumbing commands are used, with monitors, filters and fetching off.
 
+mod branch;
 mod change;
 mod history;
 mod index;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
+pub(crate) use self::branch::StoredFile;
 pub(crate) use self::change::{Difference, Target};
 pub(crate) use self::history::{Commit, Renames};
 pub(crate) use self::lfs::is_lfs_pointer;

@@ -117,6 +117,7 @@ fn the_commands_in_the_docs_are_understood() {
             "no run of",
             "has no runs",
             "nothing to undo",
+            "no run is held",
             "has a finding",
             "knows no commit `v1.2`",
         ];

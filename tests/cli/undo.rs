@@ -195,36 +195,86 @@ fn kill_at_random_moments(runs: usize, writer: Writer) {
 }
 
 #[test]
-fn a_second_writing_run_waits_and_undo_refuses_meanwhile() {
-    let mut world = World::with(&[("a.txt", "0")]);
-    let model = world.model(|request| {
-        if request.turn() == 0 {
-            write("a.txt", "1").into()
-        } else {
-            Answer::Stall
-        }
-    });
-    let first = world.command("task go").spawn().unwrap();
-    wait_until("it has written", || model.requests().len() == 2);
-    assert_ends(&world.envelope("undo"), "refused", "another run");
-    assert_eq!(
-        column(&world.run("runs --json").json(), "status"),
-        json!(["running"])
+fn undo_merges_with_later_edits_and_takes_back_a_part() {
+    let world = World::with(&[("a.txt", "1\n2\n")]);
+    task(
+        &world,
+        &[
+            write("a.txt", "one\n2\n"),
+            write("d/b", "b"),
+            write("d/c", "c"),
+        ],
     );
-    let line = format!(
-        "task go {}",
-        world.replay(&[write("a.txt", "2"), say("Done.")])
-    );
+    world.write("a.txt", "one\nmine\n");
     world
-        .run(&format!("{line} --timeout 1"))
-        .exits(3)
-        .says("waiting for another run");
-    let second = world.command(&line).spawn().unwrap();
-    signal(&first, rustix::process::Signal::TERM);
-    finish(first).exits(130);
-    finish(second).exits(0);
-    for expected in ["1", "0"] {
-        world.run("undo").exits(0);
-        assert_eq!(world.read("a.txt"), expected);
-    }
+        .run("undo --only other")
+        .exits(2)
+        .says("no change left at other");
+    let part = world.envelope("undo --only a.txt --only d/b");
+    assert_eq!(world.read("a.txt"), "1\nmine\n");
+    assert!(world.exists("d/c") && !world.exists("d/b"));
+    world
+        .run(&format!(
+            "undo {} --only d",
+            part["run_id"].as_str().unwrap()
+        ))
+        .exits(0);
+    assert!(world.exists("d/b"));
+    // What is undone already no longer stands in the way.
+    world.write("a.txt", "all mine\n");
+    world.run("undo").exits(0);
+    assert!(world.read("a.txt") == "all mine\n" && !world.exists("d"));
+    world.run("undo").exits(2).says("nothing to undo");
+}
+
+/// The files in `stored/` were written by a release, and are never rewritten.
+#[test]
+fn the_runs_of_the_second_release_can_be_shown_and_undone() {
+    let world = World::with(&[
+        ("a.txt", "one\n2\nmine\n"),
+        ("run.sh", "true\n"),
+        ("new/b.txt", "b\n"),
+        ("k.txt", "changed\n"),
+        ("late.txt", "late\n"),
+    ]);
+    world.chmod("run.sh", 0o755);
+    world.link("link", "a.txt");
+    world.config("[store]\nmax_age_days = 36500\n");
+    world
+        .run(&format!("probe why {}", world.replay(&[say("x")])))
+        .exits(0);
+    let mut stores = world
+        .outside("home/.local/state/yori-code/workspaces")
+        .read_dir()
+        .unwrap();
+    let mut copy = world.other("cp");
+    copy.arg("-r").arg(project("tests/cli/stored/2/store/."));
+    assert!(
+        copy.arg(stores.next().unwrap().unwrap().path())
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    world.run("runs").says("1, undone").says("killed");
+    let shown = world.run("show 4110f2a --json").json();
+    assert_has(&shown["diff"], "+one");
+    assert_eq!(
+        [&shown["held"], &shown["outcome"]["applied"]],
+        [false, true]
+    );
+    // This run was killed during a command that wrote the workspace itself.
+    world
+        .run("undo 88442d8")
+        .exits(2)
+        .says("k.txt changed during or after a command");
+    world
+        .run("undo 88442d8 --force --only k.txt --only late.txt")
+        .exits(0);
+    assert!(world.read("k.txt") == "kept\n" && !world.exists("late.txt"));
+    world.run("undo 775228f").exits(0);
+    world.run("undo 4110f2a").exits(0);
+    let texts = ["a.txt", "docs/gone.txt", "c.txt"].map(|path| world.read(path));
+    assert_eq!(texts, ["1\n2\nmine\n", "gone\n", "c\n"]);
+    assert!(!world.exists("link") && !world.exists("new"));
 }

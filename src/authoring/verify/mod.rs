@@ -200,7 +200,13 @@ pub(crate) async fn verify(
     let mut undo_error = None;
     if plan.writes() {
         what = "undo restores the workspace";
-        undo_error = run::undo(None, false, &host).error;
+        undo_error = run::undo(
+            Default::default(),
+            &host,
+            Caller::silent(interrupted.clone()),
+        )
+        .await
+        .error;
     }
     let all_turns = script.get().map_or(0, Vec::len);
     let restored = evidence.once_past(all_turns, content_of(&scratch) == before);

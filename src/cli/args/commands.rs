@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 
 use super::backend::BackendArgs;
+use super::held::ApplyArgs;
 use super::limits::{Consent, PlanArgs};
 use crate::authoring::schemas::NAMES;
 
@@ -82,10 +83,21 @@ pub(crate) enum Command {
     Runs,
     /// Show a run: its calls, its answer and a diff [default: the last]
     Show { run: Option<String> },
+    /// Apply a held run's changes, or make them a branch or a patch [default: the last held]
+    #[command(
+        after_help = "Examples:\n  yori-code task \"Fix the failing test\" --hold\n  \
+                      yori-code apply --only src/\n  yori-code apply --branch fix-test"
+    )]
+    Apply(ApplyArgs),
+    /// Drop a held run's changes [default: the last held]
+    Discard { run: Option<String> },
     /// Take back a run's changes [default: the last that are not yet undone]
     Undo {
         run: Option<String>,
-        /// Also replace files that changed since; their content is saved first
+        /// Take back only the changes of this file or folder; repeatable
+        #[arg(long, value_name = "PATH")]
+        only: Vec<PathBuf>,
+        /// Also replace files in which you have changed the same lines; their content is saved first
         #[arg(long)]
         force: bool,
     },

@@ -7,6 +7,7 @@ mod backend;
 mod commands;
 mod files;
 mod findings;
+mod held;
 mod limits;
 mod output;
 mod steps;
@@ -18,6 +19,7 @@ use clap::{Args, Parser};
 pub(crate) use self::commands::Command;
 use self::files::FileArgs;
 use self::findings::FindingArgs;
+pub(crate) use self::held::ApplyArgs;
 use self::limits::{Consent, PlanArgs};
 pub(crate) use self::output::Format;
 use self::output::OutputArgs;
@@ -70,6 +72,9 @@ pub(crate) struct RunArgs {
     )]
     #[arg(help_heading = "Inputs")]
     pub continues: Option<Option<String>>,
+    /// Leave the changes in the draft, for `show` and then `apply` or `discard`
+    #[arg(long, help_heading = "Limits")]
+    pub hold: bool,
     #[command(flatten)]
     pub plan: PlanArgs,
     #[command(flatten)]

@@ -1,5 +1,6 @@
 //! A file for each command.
 
+pub(crate) mod apply;
 pub(crate) mod completions;
 pub(crate) mod describe;
 pub(crate) mod dismiss;

@@ -20,8 +20,8 @@ use crate::review::Source;
 use crate::review::findings::Report;
 use crate::review::formats::LowFindings;
 use crate::review::{ReviewOptions, formats};
+use crate::run::RunChanges;
 use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, User, execute};
-use crate::state::undo::History;
 use crate::types::{Envelope, Event, Failure, StageReport};
 use crate::workspace::repository_root;
 
@@ -149,9 +149,9 @@ fn trailer(envelope: &Envelope, program: &str, host: &Host) -> String {
         && let Some(id) = &envelope.run_id
         && let Ok(store) = host.store()
         && let Ok(run) = store.find_run(id)
-        && let Ok(history) = History::of(&run)
+        && let Ok(changes) = RunChanges::read(&run)
     {
-        return render::trailer::with_diffstat(envelope, program, &history, &store.objects());
+        return render::trailer::with_diffstat(envelope, program, &changes.set, &store.objects());
     }
     render::trailer::render(envelope, program)
 }
@@ -164,6 +164,7 @@ fn options_from(
     let mut options = Options {
         trust: context.trust.clone(),
         exclude: args.files.exclude,
+        hold: args.hold,
         mode: args.steps.mode(),
         review: ReviewOptions {
             // A recorded script must hold the turns of every pass.

@@ -1,15 +1,14 @@
 //! `yori-code runs`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::base::json::one_or_many;
 use crate::base::text::escape_line;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, print, print_json};
 use crate::cli::render::{cut, heading, table};
+use crate::run::RunChanges;
 use crate::state::record::Record;
-use crate::state::undo::History;
 use crate::types::Status;
 
 pub(crate) fn runs(context: &Context) -> CommandResult {
@@ -29,17 +28,19 @@ pub(crate) fn runs(context: &Context) -> CommandResult {
                 continue;
             }
         };
-        let history = History::of(&run).unwrap_or_default();
+        let changed = RunChanges::read(&run).unwrap_or_else(|failure| {
+            eprint(format!("warning: {}", escape_line(&failure.message)));
+            RunChanges::default()
+        });
         let start = &record.start;
         let status = record.state(&run);
-        let changes = history.changes().len();
-        let changed = format!("{changes}{}", if history.undone { ", undone" } else { "" });
+        let changes = changed.set.list().len();
         rows.push(vec![
             run.id.clone(),
             escape_line(&start.capability),
             status.clone(),
-            changed,
-            cut(&escape_line(input_text(&record).trim()), 22),
+            format!("{changes}{}", changed.mark()),
+            cut(&escape_line(record.input_text().trim()), 22),
         ]);
         let outcome = record.outcome.as_ref();
         listed.push(json!({
@@ -51,7 +52,8 @@ pub(crate) fn runs(context: &Context) -> CommandResult {
             "backend": outcome.map(|envelope| &envelope.backend),
             "usage": outcome.map(|envelope| envelope.usage),
             "changes": changes,
-            "undone": history.undone,
+            "held": changed.held,
+            "undone": changed.undone,
         }));
     }
     if context.json {
@@ -62,15 +64,4 @@ pub(crate) fn runs(context: &Context) -> CommandResult {
         print(table(&rows, usize::MAX));
     }
     Ok(Status::Ok)
-}
-
-/// What a run was about, followed by the text of its inputs.
-fn input_text(record: &Record) -> String {
-    let mut texts = Vec::from_iter(record.start.about.as_deref());
-    if let Some(inputs) = record.start.inputs.as_object() {
-        for input in inputs.values() {
-            texts.extend(one_or_many(input).iter().filter_map(Value::as_str));
-        }
-    }
-    texts.join(" ")
 }

@@ -11,7 +11,7 @@ use crate::cli::render::calls::{command_output, diff_style};
 use crate::cli::{CommandResult, render};
 use crate::review::findings::Report;
 use crate::review::formats::LowFindings;
-use crate::run::Changed;
+use crate::run::RunChanges;
 use crate::state::record::Record;
 use crate::types::{CallReport, Effect, Effects, Failure, Status, Tool, Verdict};
 
@@ -27,38 +27,42 @@ pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
             .ok_or_else(|| Failure::refused("this workspace has no runs"))?,
     };
     let record = Record::read(&run)?;
-    let changed = Changed::of(&run, &record, &host)?;
+    let changed = RunChanges::read(&run)?;
+    let diff = changed.diff(&record, &host)?;
     if context.json {
         let mut shown = json!(record);
         for (key, value) in [
             ("status", json!(record.state(&run))),
-            ("changes", json!(changed.changes)),
+            ("changes", json!(changed.set.list())),
+            ("held", json!(changed.held)),
             ("undone", json!(changed.undone)),
-            ("diff", json!(changed.diff)),
+            ("diff", json!(diff)),
         ] {
             shown[key] = value;
         }
         print_json(&shown);
         return Ok(Status::Ok);
     }
-    print_record(&record, &record.state(&run), changed.undone);
-    print(render::trailer::changes(&changed.changes).join("\n"));
+    print_record(&record, &(record.state(&run) + changed.mark()));
+    print(render::trailer::changes(&changed.set.list()).join("\n"));
     print(
-        escape_controls(&changed.diff)
+        escape_controls(&diff)
             .lines()
             .map(|line| format!("\n{}", paint(diff_style(line), line)))
             .collect::<String>(),
     );
+    if changed.held {
+        print(format!(
+            "\n{}",
+            render::trailer::held_advice(&run.id, &context.program)
+        ));
+    }
     Ok(Status::Ok)
 }
 
-fn print_record(record: &Record, state: &str, undone: bool) {
+fn print_record(record: &Record, state: &str) {
     let start = &record.start;
-    let undone = if undone { ", undone" } else { "" };
-    let heading = format!(
-        "Run {}: {}, {state}{undone}",
-        start.run_id, start.capability
-    );
+    let heading = format!("Run {}: {}, {state}", start.run_id, start.capability);
     print(paint(BOLD, escape_line(&heading)));
     let inputs = start.inputs.to_string();
     let started = format!("Started {}. Inputs: {}", start.started, clip(&inputs, 2000));

@@ -5,13 +5,14 @@ use similar::ChangeTag;
 use crate::base::diff;
 use crate::base::text::decode;
 use crate::cli::output::{GREEN, RED, paint};
+use crate::state::changes::ChangeSet;
 use crate::state::store::Objects;
-use crate::state::undo::{History, Node};
+use crate::state::undo::Node;
 use crate::workspace::RelPath;
 
 /// The lines added to and removed from one file, such as `+3 -1`.
-pub(crate) fn stat(path: &str, history: &History, objects: &Objects) -> Option<String> {
-    let span = history.spans.get(&RelPath::new(path)?)?;
+pub(crate) fn stat(path: &str, set: &ChangeSet, objects: &Objects) -> Option<String> {
+    let change = set.saved.get(&RelPath::new(path)?)?;
     let text = |node: &Option<Node>| match node {
         Some(Node::File { hash, .. }) => {
             let text = decode(&objects.load(hash).ok()?).0.into_owned();
@@ -24,8 +25,8 @@ pub(crate) fn stat(path: &str, history: &History, objects: &Objects) -> Option<S
         Some(_) => None,
         None => Some(String::new()),
     };
-    let old = text(&span.original)?;
-    let new = text(&span.last)?;
+    let old = text(&change.before)?;
+    let new = text(&change.after)?;
     let lines = diff::lines(&old, &new);
     let total = |tag| {
         lines

@@ -2,8 +2,8 @@
 
 use crate::base::text::{clip, count, escape_line};
 use crate::cli::output::{DIM, GREEN, YELLOW, paint};
+use crate::state::changes::ChangeSet;
 use crate::state::store::Objects;
-use crate::state::undo::History;
 use crate::types::{Change, Effects, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
@@ -17,12 +17,12 @@ pub(crate) fn render(envelope: &Envelope, program: &str) -> String {
 pub(crate) fn with_diffstat(
     envelope: &Envelope,
     program: &str,
-    history: &History,
+    set: &ChangeSet,
     objects: &Objects,
 ) -> String {
     let mut lines = changes(&envelope.changes);
     for (line, change) in lines.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
-        if let Some(stat) = super::diff::stat(&change.path, history, objects) {
+        if let Some(stat) = super::diff::stat(&change.path, set, objects) {
             line.push_str(&format!("  {stat}"));
         }
     }
@@ -61,6 +61,10 @@ fn skipped(envelope: &Envelope) -> Vec<String> {
 }
 
 pub(crate) fn changes(changes: &[Change]) -> Vec<String> {
+    labelled_changes(&paint(GREEN, "changed:"), changes)
+}
+
+fn labelled_changes(label: &str, changes: &[Change]) -> Vec<String> {
     let mut items = Vec::new();
     for change in changes {
         let mut item = format!("{} {}", change.kind, change.path);
@@ -69,7 +73,11 @@ pub(crate) fn changes(changes: &[Change]) -> Vec<String> {
         }
         items.push(item);
     }
-    listed(&paint(GREEN, "changed:"), &items)
+    listed(label, &items)
+}
+
+pub(crate) fn held_advice(id: &str, program: &str) -> String {
+    format!("The run is held: `{program} apply {id}` applies it, and `discard` drops it")
 }
 
 fn undo_advice(envelope: &Envelope, program: &str) -> Option<String> {

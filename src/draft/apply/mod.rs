@@ -4,6 +4,7 @@
 //! either whole or taken back.
 
 mod disk;
+mod export;
 mod lines;
 mod merge;
 mod plan;
@@ -17,6 +18,7 @@ use std::io;
 use cap_std::fs::Dir;
 
 pub(crate) use self::disk::remove_leftovers;
+pub(crate) use self::export::Exporter;
 use self::merge::{Merged, Merger};
 use self::plan::{Content, Planner};
 use self::transaction::Transaction;
@@ -40,26 +42,21 @@ pub(crate) enum OnConflict {
     Replace,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{} {why}", escape_line(path.as_str()))]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Conflict {
     pub path: RelPath,
     pub why: ConflictKind,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+/// What someone else has done to a path.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ConflictKind {
-    #[error("has changed since, on the same lines")]
     Lines,
-    #[error("has changed since")]
     Changed,
-    #[error("has been created since")]
     Created,
-    #[error("has been removed since")]
     Removed,
-    #[error("is a folder that holds other files")]
     FolderInUse,
-    #[error("cannot be written, since {} is not a folder", escape_line(.0.as_str()))]
+    /// This path above it is no longer a folder.
     NoFolder(RelPath),
 }
 
@@ -76,7 +73,7 @@ pub(crate) struct Applied {
 /// Why nothing was applied. Only after `NotTakenBack` may a part be in place.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApplyError {
-    #[error("{}", list(.0))]
+    #[error("{}", list(.0, "the run began"))]
     Conflicts(Vec<Conflict>),
     #[error("{0} kept changing while it was written")]
     KeepsChanging(RelPath),
@@ -90,9 +87,18 @@ pub(crate) enum ApplyError {
     NotTakenBack { path: RelPath, source: io::Error },
 }
 
-pub(crate) fn list(conflicts: &[Conflict]) -> String {
-    let lines: Vec<_> = conflicts.iter().map(Conflict::to_string).collect();
-    clip(&lines.join("; "), 4000).into()
+/// Describes conflicts. `since` is the moment that the changes start from.
+pub(crate) fn list(conflicts: &[Conflict], since: &str) -> String {
+    let describe = |Conflict { path, why }: &Conflict| match why {
+        ConflictKind::Lines => format!("{path} changed since {since}, on the same lines"),
+        ConflictKind::Changed => format!("{path} changed since {since}"),
+        ConflictKind::Created => format!("{path} was created since {since}"),
+        ConflictKind::Removed => format!("{path} was removed since {since}"),
+        ConflictKind::FolderInUse => format!("{path} is a folder that holds other files"),
+        ConflictKind::NoFolder(above) => format!("{path} has no place, as {above} is not a folder"),
+    };
+    let descriptions: Vec<_> = conflicts.iter().map(describe).collect();
+    escape_line(&clip(&descriptions.join("; "), 4000))
 }
 
 /// Names the path in an error.

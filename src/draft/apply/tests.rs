@@ -134,7 +134,7 @@ fn changes_merge_with_what_is_there_or_nothing_is_applied() {
 fn marking_leaves_what_is_not_text_and_replacing_leaves_nothing() {
     let trial = Trial::new("a=1, b=1 c=1", "a=m, b=m c=1", "a=2, c=2");
     let applied = trial.apply(OnConflict::Mark, &|| false).unwrap();
-    assert_eq!(list(&applied.conflicts), "b has changed since");
+    assert_eq!(list(&applied.conflicts, "then"), "b changed since then");
     assert_eq!(
         trial.files()["a"],
         "<<<<<<< yours\nm\n=======\n2\n>>>>>>> run\n"
@@ -181,7 +181,7 @@ fn a_save_at_any_step_is_merged() {
     let append = |trial: &Trial, path| {
         trial
             .folder
-            .write(path, &(trial.files()[path].clone() + "3\n"))
+            .write(path, &(trial.files()[path].clone() + "3\n"));
     };
     at_each_step(
         |trial| {

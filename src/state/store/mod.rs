@@ -2,11 +2,13 @@
 //!
 //! ```text
 //! locks/<hash>                                one for each workspace and each folder above it
-//! workspaces/<hash>/lock                      held by the one run that may write
+//! workspaces/<hash>/lock                      shared by the runs that save content
 //!                   owner.json                which folder this is the store of
 //!                   objects/<ab>/<sha256>     saved content
 //!                   runs/<id>/record.jsonl    events
-//!                   runs/<id>/journal.jsonl   changes, for undo
+//!                   runs/<id>/journal.jsonl   applied changes, for undo
+//!                   runs/<id>/held.json       changes that wait for `apply`
+//!                   drafts/<name>/            a copy of the workspace, for runs to work in
 //! ```
 
 mod lines;
@@ -27,6 +29,7 @@ use crate::base::text::sha256;
 use crate::types::Failure;
 
 const STORES: &str = "workspaces";
+const DRAFTS: &str = "drafts";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Store {
@@ -74,8 +77,14 @@ impl Store {
         Objects::new(self.folder.clone())
     }
 
+    /// A draft can have very many files, and keeps its own count.
+    pub(crate) fn bytes_without_drafts(&self) -> u64 {
+        let parts = ["runs", "objects"].map(|part| private::size_of(&self.folder.join(part)));
+        parts.iter().sum()
+    }
+
     pub(crate) fn drafts(&self) -> PathBuf {
-        self.folder.join("drafts")
+        self.folder.join(DRAFTS)
     }
 
     /// `None` while another run writes this workspace, a folder in it, or one above it.
@@ -92,12 +101,17 @@ impl Store {
     pub(crate) fn create_run(&self, id: &str) -> io::Result<RunFolder> {
         private::make_folder(&self.folder)?;
         Owner::record(&self.folder, &self.root)?;
-        let path = self.folder.join("runs").join(id);
-        private::make_folder(&path)?;
-        Ok(RunFolder {
+        let run = self.run(id);
+        private::make_folder(&run.path)?;
+        Ok(run)
+    }
+
+    /// Where the run with this whole id is, or would be.
+    pub(crate) fn run(&self, id: &str) -> RunFolder {
+        RunFolder {
             id: id.into(),
-            path,
-        })
+            path: self.folder.join("runs").join(id),
+        }
     }
 
     /// Newest first.
@@ -137,6 +151,11 @@ impl RunFolder {
 
     pub(crate) fn journal(&self) -> PathBuf {
         self.path.join("journal.jsonl")
+    }
+
+    pub(crate) fn has_drafts_beside_it(&self) -> bool {
+        let store = self.path.ancestors().nth(2);
+        store.is_some_and(|store| store.join(DRAFTS).exists())
     }
 
     /// A live run holds a lock on its record.
@@ -187,7 +206,7 @@ pub(crate) fn run_id(now: jiff::Timestamp) -> String {
     )
 }
 
-fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))

@@ -3,12 +3,15 @@
 //! Users have files in this format. A change to a name or a field here needs a new [`FORMAT`],
 //! so the contract's and the envelope's types are converted and never stored themselves.
 
+use std::collections::BTreeMap;
 use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::state::store::Objects;
 use crate::types::{ChangeKind, Scope, SwitchOrList};
 use crate::workspace::RelPath;
 
@@ -76,6 +79,18 @@ impl Node {
             Node::File { hash, .. } => Some(hash),
             _ => None,
         }
+    }
+}
+
+/// The workspace before a command that wrote it directly. Only format 1 has these.
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct StoredSnapshot {
+    pub seen: BTreeMap<String, Seen>,
+}
+
+impl StoredSnapshot {
+    pub(super) fn load(objects: &Objects, hash: &str) -> io::Result<StoredSnapshot> {
+        Ok(serde_json::from_slice(&objects.load(hash)?)?)
     }
 }
 

@@ -1,11 +1,12 @@
 //! A journal folded into what it means for each path.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::Snapshot;
-use super::format::{Entry, FORMAT, Node, StoredKind};
+use super::format::{Entry, FORMAT, Node, Seen, StoredKind, StoredSnapshot};
+use crate::base::file::read_if_present;
 use crate::base::private;
+use crate::state::changes::{ChangeSet, PathChange, UnsavedChange};
 use crate::state::store::{Objects, RunFolder, read_lines};
 use crate::types::{Change, Scope};
 use crate::workspace::RelPath;
@@ -33,12 +34,15 @@ impl Span {
 pub(crate) struct History {
     pub undoes: Option<String>,
     pub undone: bool,
+    /// What `undo --only` has taken back.
+    pub undone_paths: BTreeSet<RelPath>,
     /// When its last apply began, spelled as a run's id. A journal of format 1 does not say.
     pub applied_at: Option<String>,
     /// The paths of an apply that was killed. Each may or may not have been written.
     pub unfinished: BTreeSet<RelPath>,
     pub spans: BTreeMap<RelPath, Span>,
-    pub(super) uncovered: BTreeMap<String, StoredKind>,
+    /// The changes that cannot be undone.
+    pub uncovered: BTreeMap<String, StoredKind>,
     /// The last change, which a kill may have kept from happening, and what came before it.
     pub(super) unconfirmed: Option<(RelPath, Option<Node>)>,
     /// The snapshot from before a command whose end was never seen.
@@ -47,6 +51,7 @@ pub(crate) struct History {
 
 pub(super) const SET_ASIDE: &str = "set-aside";
 const UNDONE: &str = "undone";
+const UNDONE_PATHS: &str = "undone-paths.json";
 
 impl History {
     /// Reads a run's journal. The history is empty for a run that could not write.
@@ -60,7 +65,28 @@ impl History {
             history.add(entry);
         }
         history.undone = run.path.join(UNDONE).exists();
+        if let Some(paths) = read_if_present(&run.path.join(UNDONE_PATHS))? {
+            history.undone_paths = serde_json::from_slice(&paths)?;
+        }
         Ok(history)
+    }
+
+    /// Sorts runs by when they were applied, which need not be the order in which they began.
+    pub(crate) fn last_applied_first(mut runs: Vec<RunFolder>) -> Vec<RunFolder> {
+        runs.retain(|run| run.journal().exists());
+        runs.sort_by_cached_key(|run| {
+            let applied_at = History::of(run).ok().and_then(|history| history.applied_at);
+            std::cmp::Reverse(applied_at.unwrap_or_else(|| run.id.clone()))
+        });
+        runs
+    }
+
+    pub(crate) fn mark_paths(run: &RunFolder, undone: &BTreeSet<RelPath>) -> io::Result<()> {
+        let file = run.path.join(UNDONE_PATHS);
+        if undone.is_empty() && !file.exists() {
+            return Ok(());
+        }
+        private::replace(&file, serde_json::to_vec(undone)?)
     }
 
     pub(crate) fn mark(run: &RunFolder, undone: bool) -> io::Result<()> {
@@ -77,6 +103,7 @@ impl History {
         if run.path.join(UNDONE).exists() && run.journal().exists() {
             std::fs::remove_file(run.journal())?;
         }
+        History::mark_paths(run, &BTreeSet::new())?;
         History::mark(run, false)
     }
 
@@ -132,63 +159,61 @@ impl History {
 
     /// Whether the run's folder holds anything of the user's.
     pub(crate) fn holds_content(run: &RunFolder) -> bool {
-        run.path.join(SET_ASIDE).exists()
+        run.is_held()
+            || run.path.join(SET_ASIDE).exists()
             || !History::of(run)
                 .is_ok_and(|history| history.spans.is_empty() && history.open_command.is_none())
     }
 
     /// Whether `undo` has anything to do.
     pub(crate) fn is_undoable(&self) -> bool {
-        !self.undone && (self.open_command.is_some() || self.spans.values().any(Span::is_changed))
+        let is_left = |(path, span): (&RelPath, &Span)| {
+            span.is_changed() && !self.undone_paths.contains(path)
+        };
+        !self.undone && (self.open_command.is_some() || self.spans.iter().any(is_left))
     }
 
-    /// Lists a change for each file or link. A folder is listed only if nothing in it is.
+    /// What the run's applies have changed, whether or not that was undone since.
+    pub(crate) fn change_set(&self) -> ChangeSet {
+        let mut changes = ChangeSet::default();
+        for (path, span) in self.spans.iter().filter(|(_, span)| span.is_changed()) {
+            let change = PathChange {
+                before: span.original.clone(),
+                after: span.last.clone(),
+                modified: None,
+            };
+            changes.saved.insert(path.clone(), change);
+        }
+        for (path, &kind) in &self.uncovered {
+            let source = Default::default();
+            changes
+                .unsaved
+                .extend(RelPath::new(path).map(|path| (path, UnsavedChange { kind, source })));
+        }
+        changes
+    }
+
     pub(crate) fn changes(&self) -> Vec<Change> {
-        let mut parents = HashSet::new();
-        for (path, span) in &self.spans {
-            if span.is_changed() && !path.is_root() {
-                parents.insert(path.parent());
-            }
-        }
-        for path in self.uncovered.keys().filter_map(RelPath::new) {
-            parents.insert(path.parent());
-        }
-        let mut changes = BTreeMap::new();
-        let mut add = |path: String, kind: StoredKind, undoable: bool| {
-            changes.insert(
-                path.clone(),
-                Change {
-                    path,
-                    kind: kind.into(),
-                    undoable,
-                },
-            );
-        };
-        for (path, span) in &self.spans {
-            let is_implied = span.nodes().all(Node::is_folder) && parents.contains(path);
-            if span.is_changed() && !is_implied {
-                let kind = StoredKind::between(span.original.is_some(), span.last.is_some());
-                add(path.to_string(), kind, true);
-            }
-        }
-        for (path, kind) in &self.uncovered {
-            add(path.clone(), *kind, false);
-        }
-        changes.into_values().collect()
+        self.change_set().list()
     }
 
     /// The hashes of the saved content that undoing or showing this run needs.
     pub(crate) fn needed_objects(&self, objects: &Objects) -> Vec<String> {
-        let mut hashes = Vec::new();
-        let mut snapshot = Snapshot::default();
+        let journalled = self.spans.values().flat_map(Span::nodes);
+        let mut hashes: Vec<_> = journalled
+            .filter_map(Node::hash)
+            .map(String::from)
+            .collect();
         if let Some((hash, _)) = &self.open_command {
             hashes.push(hash.clone());
-            snapshot = Snapshot::load(objects, hash).unwrap_or_default();
-        }
-        let journalled = self.spans.values().flat_map(Span::nodes);
-        for node in journalled.chain(snapshot.nodes()) {
-            if let Node::File { hash, .. } = node {
-                hashes.push(hash.clone());
+            for seen in StoredSnapshot::load(objects, hash)
+                .unwrap_or_default()
+                .seen
+                .into_values()
+            {
+                if let Seen::Saved(Node::File { hash, .. }) = seen {
+                    hashes.push(hash);
+                }
             }
         }
         hashes

@@ -92,7 +92,8 @@ impl Journal {
     /// many bytes were saved for them.
     pub(crate) fn close(&mut self) -> (Vec<Change>, u64) {
         self.lock = None;
-        (self.history.changes(), self.objects.added_bytes())
+        let objects = std::mem::replace(&mut self.objects, self.store.objects());
+        (self.history.changes(), objects.added_bytes())
     }
 
     /// How far it has got, for [`Journal::changes_since`].

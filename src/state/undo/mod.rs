@@ -16,7 +16,7 @@ pub(crate) use self::format::{Entry, Node, StoredKind};
 pub(crate) use self::hashes::forget_cached_hashes;
 pub(crate) use self::history::History;
 pub(crate) use self::journal::Journal;
-pub(crate) use self::restore::Restoration;
+pub(crate) use self::restore::Reversal;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::writer::JournalWriter;
 

@@ -1,218 +1,135 @@
-//! Undoes a run. All is checked before anything changes, and each change is journalled
-//! like any other, so an undo can be resumed and can itself be undone.
+//! A run's changes turned around, so that applying them undoes the run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use cap_std::fs::Dir;
 
-use super::format::StoredKind;
+use super::format::{Seen, StoredSnapshot};
 use super::history::Span;
-use super::snapshot::Snapshotter;
-use super::{History, Journal, MAX_SAVED_BYTES, Node, Snapshot, disk};
-use crate::state::store::Store;
-use crate::workspace::{RelPath, Rules, Secrets, Tree, View, Workspace};
+use super::{History, MAX_SAVED_BYTES, Node};
+use crate::base::text::sha256;
+use crate::state::changes::{ChangeSet, PathChange};
+use crate::state::nodes;
+use crate::state::store::Objects;
+use crate::workspace::{RelPath, Rules, Secrets, Tree, Workspace};
 
-#[derive(Debug)]
-pub(crate) struct Conflict {
-    pub path: RelPath,
-    pub why: &'static str,
+pub(crate) struct Reversal {
+    pub changes: ChangeSet,
+    /// The paths of which a journal of format 1 cannot tell who changed them, each with the
+    /// reason. Only `--force` goes past these.
+    pub doubts: BTreeMap<RelPath, &'static str>,
 }
 
-/// What undoing a run would do.
-pub(crate) struct Restoration {
-    /// What each path goes back to.
-    targets: BTreeMap<RelPath, Option<Node>>,
-    touched: Vec<RelPath>,
-    /// Only `--force` goes past these.
-    pub conflicts: Vec<Conflict>,
-    /// Changed files whose old content was never saved.
-    pub beyond_reach: Vec<String>,
-}
-
-impl Restoration {
-    pub(crate) fn plan(
-        mut history: History,
+impl Reversal {
+    pub(crate) fn new(
+        history: &History,
         workspace: &Workspace,
         dir: &Dir,
-        store: &Store,
-    ) -> io::Result<Restoration> {
-        let objects = store.objects();
-        let unconfirmed = history.unconfirmed.take();
-        let in_doubt = add_killed_command(&mut history, workspace, store)?;
-        let mut plan = Restoration {
-            targets: BTreeMap::new(),
-            touched: history.spans.keys().cloned().collect(),
-            conflicts: Vec::new(),
-            beyond_reach: history.uncovered.into_keys().collect(),
+        objects: &Objects,
+    ) -> io::Result<Reversal> {
+        let mut reversal = Reversal {
+            changes: ChangeSet::default(),
+            doubts: BTreeMap::new(),
         };
-        for (path, span) in history.spans {
-            let (now, _) = disk::read(dir, &path).map_err(at(&path))?;
-            let is_last_change = unconfirmed.as_ref().is_some_and(|(last, _)| *last == path);
-            if now == span.original || (span.original == span.last && !is_last_change) {
+        for (path, span) in &history.spans {
+            if history.undone_paths.contains(path) || span.original == Some(Node::Special) {
                 continue;
             }
-            // Load the old content now, so that a damaged store stops the undo before it starts.
-            if let Some(Node::File { hash, .. }) = &span.original {
-                objects.load(hash).map_err(at(&path))?;
+            let mut last = span.last.clone();
+            if history.applied_at.is_none() {
+                last = last_in_format_1(history, path, span, dir)?;
+                if span.interleaved && nodes::read(dir, path)? != span.original {
+                    let why = "was also changed by someone else during the run";
+                    reversal.doubts.insert(path.clone(), why);
+                }
             }
-            let never_happened = is_last_change
-                && unconfirmed
-                    .as_ref()
-                    .is_some_and(|(_, before)| *before == now);
-            let why = if in_doubt.contains(&path) {
-                Some("changed during or after a command that was killed")
-            } else if span.interleaved {
-                Some("was also changed by someone else during the run")
-            } else if never_happened || is_as_left(dir, &path, &span, &now) {
-                None
-            } else {
-                Some("changed since the run")
-            };
-            if let Some(why) = why {
-                plan.conflicts.push(Conflict {
-                    path: path.clone(),
-                    why,
-                });
-            }
-            plan.targets.insert(path, span.original);
+            reversal.add(path, last, span.original.clone());
         }
-        Ok(plan)
+        reversal.add_killed_command(history, workspace, dir, objects)?;
+        Ok(reversal)
     }
 
-    /// Puts every path back. A folder that the run created stays if someone has put other files
-    /// in it.
-    pub(crate) fn apply(&self, journal: &mut Journal) -> io::Result<()> {
-        // Open the folders first and set their modes last, since a mode may forbid writing.
-        let mut final_folders = self.open_folders(journal)?;
-        final_folders.extend(self.targets.clone());
-        final_folders.retain(|_, target| is_folder(target));
+    fn add(&mut self, path: &RelPath, before: Option<Node>, after: Option<Node>) {
+        let modified = None;
+        self.changes.insert(
+            path.clone(),
+            PathChange {
+                before,
+                after,
+                modified,
+            },
+        );
+    }
 
-        // Remove the temporary files of writes that were killed.
-        for path in &self.touched {
-            let _ = journal.dir.remove_file(disk::temporary_for(path));
-        }
-        for (path, target) in self.targets.iter().rev() {
-            make_room(journal, path, target).map_err(at(path))?;
-        }
-        for (path, target) in &self.targets {
-            if let Some(node) = target {
-                restore(journal, path, node).map_err(at(path))?;
+    /// In format 1 a command could write the workspace itself, after a snapshot. If it was killed,
+    /// all that differs from the snapshot may be its work, or else the user's.
+    fn add_killed_command(
+        &mut self,
+        history: &History,
+        workspace: &Workspace,
+        dir: &Dir,
+        objects: &Objects,
+    ) -> io::Result<()> {
+        let Some((hash, scope)) = &history.open_command else {
+            return Ok(());
+        };
+        let seen = StoredSnapshot::load(objects, hash)?.seen;
+        let secrets = Secrets::discover(workspace, Vec::new(), &[]).map_err(io::Error::other)?;
+        let rules = Rules::new(workspace, scope, secrets.into()).map_err(io::Error::other)?;
+        let tree = Tree::on_disk(workspace).map_err(io::Error::other)?;
+        let on_disk = tree.entries(&RelPath::default(), usize::MAX);
+        let mut paths: BTreeSet<_> = seen.keys().filter_map(RelPath::new).collect();
+        for (path, _) in on_disk {
+            if rules
+                .may_change(path.as_ref(), nodes::is_folder(dir, &path))
+                .is_ok()
+            {
+                paths.insert(path);
             }
         }
-        for (path, folder) in final_folders.into_iter().rev() {
-            journal.replace(&path, folder, &[]).map_err(at(&path))?;
+        for path in paths {
+            let saved = match seen.get(path.as_str()) {
+                Some(Seen::Saved(node)) => Some(node.clone()),
+                Some(_) => continue,
+                None => None,
+            };
+            let now = nodes::read(dir, &path)?;
+            if now != saved && !history.undone_paths.contains(&path) {
+                let span = history.spans.get(&path);
+                self.add(&path, now, span.map_or(saved, |span| span.original.clone()));
+                self.doubts
+                    .insert(path, "changed during or after a command that was killed");
+            }
         }
         Ok(())
     }
-
-    /// Makes the folders at and above the targets writable, and returns them as they were.
-    fn open_folders(&self, journal: &mut Journal) -> io::Result<BTreeMap<RelPath, Option<Node>>> {
-        let mut folders = BTreeMap::new();
-        for target in self.targets.keys() {
-            for path in [target.parent(), target.clone()] {
-                if disk::is_folder(&journal.dir, &path)
-                    && let (Some(Node::Folder { mode }), _) = disk::read(&journal.dir, &path)?
-                {
-                    let open = Node::Folder { mode: mode | 0o700 };
-                    journal.replace(&path, Some(open), &[]).map_err(at(&path))?;
-                    folders.entry(path).or_insert(Some(Node::Folder { mode }));
-                }
-            }
-        }
-        Ok(folders)
-    }
 }
 
-/// If a command's end was never journalled, adds all that has changed since its start to the
-/// history. Returns those paths, since the user may have changed them and not the command.
-fn add_killed_command(
-    history: &mut History,
-    workspace: &Workspace,
-    store: &Store,
-) -> io::Result<BTreeSet<RelPath>> {
-    let mut in_doubt = BTreeSet::new();
-    let Some((hash, scope)) = &history.open_command else {
-        return Ok(in_doubt);
-    };
-    let secrets = Secrets::discover(workspace, Vec::new(), &[]).map_err(io::Error::other)?;
-    let rules = Rules::new(workspace, scope, secrets.into()).map_err(io::Error::other)?;
-    let tree = Tree::on_disk(workspace).map_err(io::Error::other)?;
-    let objects = store.objects();
-    let before = Snapshot::load(&objects, hash)?;
-    let snapshotter = Snapshotter {
-        view: &View {
-            tree: tree.into(),
-            rules: rules.into(),
-        },
-        store,
-        objects: &objects,
-        history,
-        never_saved: &before.unsaved(),
-    };
-    let mut now = snapshotter.take(Some(&before))?;
-    // Name a new secret but leave it in place, since by now it may well be the user's.
-    for path in now.take_planted(&before) {
-        history
-            .uncovered
-            .insert(path.to_string_lossy().into(), StoredKind::Created);
-    }
-    for entry in now.changes_since(&before) {
-        history.add(entry);
-        if let Some((path, _)) = history.unconfirmed.take() {
-            in_doubt.insert(path);
-        }
-    }
-    Ok(in_doubt)
-}
-
-/// Whether a path is as the run, or an undo of it that was stopped, left it.
-fn is_as_left(dir: &Dir, path: &RelPath, span: &Span, now: &Option<Node>) -> bool {
-    if *now == span.last {
-        return true;
-    }
-    if span.last == Some(Node::Special)
-        && let Ok(file) = dir.symlink_metadata(path)
-        && file.len() > MAX_SAVED_BYTES
+/// What a run that wrote the workspace change by change has left at a path.
+fn last_in_format_1(
+    history: &History,
+    path: &RelPath,
+    span: &Span,
+    dir: &Dir,
+) -> io::Result<Option<Node>> {
+    // A kill may have kept the last change from happening, and left its temporary file.
+    if let Some((last_path, before)) = &history.unconfirmed
+        && last_path == path
     {
-        return true;
-    }
-    match now {
-        // An undo that was stopped leaves a gap where a folder turns into a file, or back.
-        None => is_folder(&span.original) != is_folder(&span.last),
-        Some(Node::Folder { .. }) => is_folder(&span.original) || is_folder(&span.last),
-        Some(_) => false,
-    }
-}
-
-/// Removes what is at a path, unless the target can be put over it.
-fn make_room(journal: &mut Journal, path: &RelPath, target: &Option<Node>) -> io::Result<()> {
-    if target.is_some() && is_folder(target) == disk::is_folder(&journal.dir, path) {
-        return Ok(());
-    }
-    match journal.replace(path, None, &[]) {
-        Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && target.is_none() => {
-            Ok(())
+        let temporary = format!(".yori-{}.tmp", &sha256(path.name())[..16]);
+        let _ = dir.remove_file(path.parent().as_ref().join(temporary));
+        if nodes::read(dir, path)? == *before {
+            return Ok(before.clone());
         }
-        result => result,
     }
-}
-
-fn restore(journal: &mut Journal, path: &RelPath, node: &Node) -> io::Result<()> {
-    let content = match node {
-        Node::Special => return Ok(()),
-        Node::Folder { .. } => return journal.make_folders(path),
-        Node::File { hash, .. } => journal.objects.load(hash)?,
-        Node::Link { .. } => Vec::new(),
+    // The content of a file that a command made too large was not saved.
+    let is_large = || {
+        dir.symlink_metadata(path)
+            .is_ok_and(|file| file.len() > MAX_SAVED_BYTES)
     };
-    journal.put(path, node.clone(), &content)
-}
-
-fn is_folder(node: &Option<Node>) -> bool {
-    node.as_ref().is_some_and(Node::is_folder)
-}
-
-/// Names the path in an error.
-fn at(path: &RelPath) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{path}: {error}"))
+    if span.last == Some(Node::Special) && is_large() {
+        return nodes::read(dir, path);
+    }
+    Ok(span.last.clone())
 }

@@ -1,0 +1,288 @@
+//! What can be done with a held run: apply it, make it a branch or a patch, or discard it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::applying::{Applying, names, protected_paths};
+use super::changed::{held_of, only};
+use super::{Caller, lock};
+use crate::base::text::{clip, escape_controls};
+use crate::config::Host;
+use crate::draft::apply::{Exporter, OnConflict, list};
+use crate::state::changes::ChangeSet;
+use crate::state::drafts;
+use crate::state::held::Held;
+use crate::state::record::Record;
+use crate::state::store::{RunFolder, Store};
+use crate::state::undo::History;
+use crate::types::{Envelope, Failure, Status};
+use crate::workspace::RelPath;
+
+/// A held run, and the part of its changes that a command is about.
+pub(crate) struct HeldRun {
+    host: Arc<Host>,
+    store: Store,
+    pub run: RunFolder,
+    held: Held,
+    changes: ChangeSet,
+    /// The files and folders that `--only` named.
+    only: Vec<RelPath>,
+}
+
+impl HeldRun {
+    /// By default, the last run that is held. With no `paths`, all of its changes.
+    pub(crate) fn find(
+        given: Option<&str>,
+        paths: &[RelPath],
+        host: &Arc<Host>,
+    ) -> Result<HeldRun, Failure> {
+        let store = host.store()?;
+        let run = match given {
+            Some(id) => store.find_run(id)?,
+            None => {
+                let mut runs = store.runs().into_iter();
+                let last = runs.find(|run| run.is_held() && !run.is_active());
+                last.ok_or_else(|| Failure::refused("no run is held in this workspace"))?
+            }
+        };
+        if run.is_active() {
+            let refusal = Failure::refused(format!("run {} has not ended", run.id));
+            return Err(refusal.hint("wait for it to end"));
+        }
+        let held = held_of(&run)?.ok_or_else(|| {
+            Failure::refused(format!("run {} is not held", run.id))
+                .hint("`yori-code runs` marks the runs that are")
+        })?;
+        Ok(HeldRun {
+            changes: only(&held.changes, paths, &run)?,
+            only: paths.into(),
+            host: host.clone(),
+            store,
+            run,
+            held,
+        })
+    }
+
+    /// Says which protected paths it changes, if any. Those need the user's consent.
+    pub(crate) fn needs_consent(&self) -> Option<String> {
+        let paths = protected_paths(&self.changes, &self.held, &self.host.workspace);
+        (!paths.is_empty()).then(|| {
+            format!(
+                "run {} changes protected paths, which run or grant something later: {}",
+                self.run.id,
+                names(&paths)
+            )
+        })
+    }
+
+    fn envelope(&self, command: &str, output: Value) -> Envelope {
+        Envelope {
+            capability: Some(command.into()),
+            run_id: Some(self.run.id.clone()),
+            changes: self.changes.list(),
+            output,
+            ..Envelope::default()
+        }
+    }
+
+    /// Applies the changes to the workspace. The run stays held with those that are left.
+    pub(crate) async fn apply(
+        self,
+        on_conflict: OnConflict,
+        caller: Caller,
+    ) -> Result<Envelope, Failure> {
+        let host = self.host.clone();
+        lock::in_turn(
+            &host,
+            &caller.sink,
+            &caller.cancellation,
+            move |lock, stop| {
+                self.check_still_held()?;
+                let applying = Applying {
+                    workspace: self.host.workspace.clone(),
+                    run: self.run.clone(),
+                    objects: self.store.objects().into(),
+                    on_conflict,
+                };
+                let (applied, notices) = applying.apply(self.changes.clone(), lock, stop)?;
+                let is_left = |path: &RelPath| {
+                    applied
+                        .conflicts
+                        .iter()
+                        .any(|conflict| conflict.path == *path)
+                };
+                let is_chosen = |path: &RelPath| {
+                    self.changes.saved.contains_key(path) || self.changes.unsaved.contains_key(path)
+                };
+                let rest = self
+                    .held
+                    .changes
+                    .part(|path| is_left(path) || !is_chosen(path));
+                let still_held: Vec<_> =
+                    rest.list().into_iter().map(|change| change.path).collect();
+                let mut envelope = self.envelope(
+                    "apply",
+                    json!({"conflicts": applied.marked, "held": still_held}),
+                );
+                envelope.changes = self.changes.part(|path| !is_left(path)).list();
+                envelope.applied = true;
+                envelope.notices = notices;
+                let mut problems = Vec::new();
+                if !applied.marked.is_empty() {
+                    problems.push(format!(
+                        "conflict markers are in {}",
+                        names(&applied.marked)
+                    ));
+                }
+                if !applied.conflicts.is_empty() {
+                    let conflicts = list(&applied.conflicts, "the run began");
+                    problems.push(format!(
+                        "these changes cannot be merged, and stay held: {conflicts}"
+                    ));
+                }
+                if !problems.is_empty() {
+                    envelope.fail(Failure::new(Status::Failed, problems.join("; ")));
+                }
+                let mut held = self.held;
+                held.changes = rest;
+                if let Err(error) = held.write(&self.run) {
+                    envelope.notices.push(format!(
+                        "the changes are applied, but still listed as held: {error}"
+                    ));
+                }
+                Ok(envelope)
+            },
+        )
+        .await
+    }
+
+    /// Another `apply` or a `discard` may have had its turn first.
+    fn check_still_held(&self) -> Result<(), Failure> {
+        if held_of(&self.run)?.is_some_and(|now| now.changes == self.held.changes) {
+            return Ok(());
+        }
+        Err(Failure::refused(format!(
+            "run {} has just been applied or discarded",
+            self.run.id
+        )))
+    }
+
+    /// Makes a commit of the changes on a new branch. Its parent is HEAD or, if the changes
+    /// conflict with that, the commit at which the run began.
+    pub(crate) fn commit(self, branch: &str, message: Option<&str>) -> Result<Envelope, Failure> {
+        let git = self.host.workspace.git();
+        git.check_new_branch(branch)?;
+        let message = match message {
+            Some(message) => message.into(),
+            None => commit_message(&Record::read(&self.run)?),
+        };
+        let mut parent = git.commit("HEAD").ok();
+        let objects = &self.store.objects();
+        let exporter = Exporter { git, objects };
+        let mut tree = exporter.tree(&self.changes, parent.as_deref())?;
+        let mut notices = Vec::new();
+        if !tree.conflicts.is_empty()
+            && let Some(start) = &self.held.commit
+            && exporter.git.commit(start).is_ok()
+        {
+            tree = exporter.tree(&self.changes, Some(start))?;
+            parent = Some(start.clone());
+            notices.push(
+                "the changes conflict with HEAD, so the branch starts where the run began".into(),
+            );
+        }
+        if !tree.conflicts.is_empty() {
+            let refusal = Failure::error(format!(
+                "no branch was made, since the run built on lines that are not committed: {}",
+                names(&tree.conflicts)
+            ));
+            return Err(refusal.hint("commit your own changes first, or use --patch FILE"));
+        }
+        if !tree.added_whole.is_empty() {
+            notices.push(format!(
+                "these files were not committed, so the commit adds them whole: {}",
+                names(&tree.added_whole)
+            ));
+        }
+        if !tree.left_out.is_empty() {
+            notices.push(format!(
+                "the commit leaves out what is ignored or in a submodule: {}",
+                names(&tree.left_out)
+            ));
+        }
+        let commit =
+            exporter
+                .git
+                .commit_on_new_branch(branch, &tree.id, parent.as_deref(), &message)?;
+        if self.only.is_empty()
+            && tree.left_out.is_empty()
+            && let Err(error) = Held::mark_committed(&self.run)
+        {
+            notices.push(format!("the run is still listed as held: {error}"));
+        }
+        let envelope = self.envelope("apply", json!({"branch": branch, "commit": commit}));
+        Ok(Envelope {
+            notices,
+            ..envelope
+        })
+    }
+
+    /// The changes as a patch. The run stays held.
+    pub(crate) fn patch(self) -> Result<(Vec<u8>, Envelope), Failure> {
+        let exporter = Exporter {
+            git: self.host.workspace.git(),
+            objects: &self.store.objects(),
+        };
+        let mut envelope = self.envelope("apply", Value::Null);
+        if !self.changes.unsaved.is_empty() {
+            let paths = names(self.changes.unsaved.keys());
+            envelope.notices.push(format!(
+                "the patch leaves out installed and oversized files: {paths}"
+            ));
+        }
+        Ok((exporter.patch(&self.changes)?, envelope))
+    }
+
+    /// Drops the changes, and the draft that they were made in.
+    pub(crate) async fn discard(self, caller: Caller) -> Result<Envelope, Failure> {
+        let host = self.host.clone();
+        lock::in_turn(&host, &caller.sink, &caller.cancellation, move |_, _| {
+            self.check_still_held()?;
+            let id = &self.run.id;
+            let mut envelope = self.envelope("discard", json!({"discarded": id}));
+            Held::release(&self.run).map_err(|error| Failure::cannot_write("the store", &error))?;
+            drafts::forget_run(&self.store, &self.run);
+            if History::of(&self.run).is_ok_and(|history| history.is_undoable()) {
+                envelope.notices.push(format!(
+                    "a part of the run is applied; `yori-code undo {id}` takes that back"
+                ));
+            }
+            Ok(envelope)
+        })
+        .await
+    }
+}
+
+/// What the run was asked as the subject, and its answer as the body.
+fn commit_message(record: &Record) -> String {
+    let asked = record.input_text();
+    let first_line = asked.lines().map(str::trim).find(|line| !line.is_empty());
+    let capability = &record.start.capability;
+    let subject = first_line.map_or(format!("Run {capability}"), |line| clip(line, 72).into());
+    let answer = record
+        .outcome
+        .as_ref()
+        .and_then(|envelope| envelope.output.as_str());
+    let run = format!(
+        "Made by `yori-code {capability}`, run {}.",
+        record.start.run_id
+    );
+    let mut paragraphs = vec![
+        subject,
+        clip(answer.unwrap_or_default().trim(), 4000).into(),
+        run,
+    ];
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    escape_controls(&paragraphs.join("\n\n"))
+}

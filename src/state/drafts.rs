@@ -1,0 +1,90 @@
+//! The drafts in a store, as far as keeping and removing them goes.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use crate::base::private;
+use crate::state::store::{RunFolder, Store, run_id, subfolders};
+
+/// The folder of one draft.
+pub(crate) struct StoredDraft {
+    pub path: PathBuf,
+    /// The id of the last run that worked in it. It is empty if there is none.
+    pub run: String,
+    /// Whether that run is held.
+    pub is_held: bool,
+}
+
+impl StoredDraft {
+    pub(crate) fn all(store: &Store) -> Vec<StoredDraft> {
+        let mut drafts = Vec::new();
+        for path in subfolders(&store.drafts()) {
+            let run = std::fs::read_to_string(path.join("run")).unwrap_or_default();
+            let run = run.trim().to_owned();
+            let is_held = !run.is_empty() && store.run(&run).is_held();
+            drafts.push(StoredDraft { path, run, is_held });
+        }
+        drafts
+    }
+
+    /// The size that its last run wrote down. A draft whose run was killed is measured.
+    pub(crate) fn bytes(&self) -> u64 {
+        let noted = std::fs::read_to_string(self.path.join("size")).unwrap_or_default();
+        noted
+            .trim()
+            .parse()
+            .unwrap_or_else(|_| private::size_of(&self.path))
+    }
+
+    /// When a run last worked in it, spelled as a run's id.
+    pub(crate) fn last_used(&self) -> String {
+        let modified = self.path.metadata().and_then(|folder| folder.modified());
+        let modified = modified.ok().and_then(|time| time.try_into().ok());
+        run_id(modified.unwrap_or_default())
+    }
+
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.lock().is_none()
+    }
+
+    /// `None` while a run works in it.
+    fn lock(&self) -> Option<File> {
+        let lock = File::open(self.path.join("lock")).ok()?;
+        lock.try_lock().is_ok().then_some(lock)
+    }
+
+    /// Removes it unless a run works in it, and tells whether it did.
+    pub(crate) fn remove(&self, store: &Store) -> bool {
+        let Some(_lock) = self.lock() else {
+            return false;
+        };
+        // Move it away first, so that no run takes up a draft that is half gone.
+        let trash = trash_of(store).join(format!("{:016x}", fastrand::u64(..)));
+        let moved = private::make_folder(&trash_of(store))
+            .and_then(|()| std::fs::rename(&self.path, trash));
+        empty_trash(store);
+        moved.is_ok()
+    }
+}
+
+fn trash_of(store: &Store) -> PathBuf {
+    store.folder().join("trash")
+}
+
+/// Finishes removing drafts, also those that a killed run had begun to remove.
+pub(crate) fn empty_trash(store: &Store) {
+    for folder in subfolders(&trash_of(store)) {
+        private::remove_tree(&folder);
+    }
+}
+
+/// Cuts a discarded run off its draft, so that `--continue` does not find its work there.
+pub(crate) fn forget_run(store: &Store, run: &RunFolder) {
+    for draft in StoredDraft::all(store) {
+        if draft.run == run.id
+            && let Some(_lock) = draft.lock()
+        {
+            let _ = std::fs::remove_file(draft.path.join("run"));
+        }
+    }
+}
