@@ -46,5 +46,6 @@ pub fn dry_run() {
         "`rg -c ''`",
         3.0,
     );
-    memory_row("Its peak memory", ours, 100.0);
+    // The selection is held in memory, and its text alone is 133 MiB.
+    memory_row("Its peak memory", ours, 250.0);
 }

@@ -7,6 +7,7 @@ use super::baseline::{Baseline, WORKSPACE_FILE};
 use super::findings::Finding;
 use super::selection::{Range, Selection};
 use super::{ReviewRequest, ReviewedFiles, own_memory_folder};
+use crate::base::file::read_if_present;
 use crate::base::private;
 use crate::base::text::count;
 use crate::state::store::Store;
@@ -22,7 +23,7 @@ pub(super) fn in_force(
     files: &ReviewedFiles,
     notices: &mut Vec<String>,
 ) -> Result<Baseline, Failure> {
-    let mut baseline = Baseline::of_workspace(request.trusted)?;
+    let mut baseline = Baseline::in_workspace(request.trusted)?;
     if let Some(range) = request.range
         && !request.trusts_a_revision
         && !baseline.is_empty()
@@ -32,7 +33,14 @@ pub(super) fn in_force(
             .store
             .as_ref()
             .and_then(|store| own_memory_folder(store, workspace));
-        let own = memory.as_deref().map(own_dismissals).unwrap_or_default();
+        let own = match memory.as_deref().map(own_dismissals) {
+            Some(Ok(own)) => own,
+            Some(Err(error)) => {
+                notices.push(format!("{OWN_FILE} in the store is left out: {error}"));
+                Baseline::default()
+            }
+            None => Baseline::default(),
+        };
         let reverted = revert_additions(&mut baseline, range, request.trusted, &own)?;
         if reverted > 0 {
             notices.push(format!(
@@ -67,7 +75,7 @@ fn revert_additions(
     }
     let stored_in = |tree| {
         let rules = trusted.rules.clone();
-        Baseline::of_workspace(&View { tree, rules }).ok()
+        Baseline::in_workspace(&View { tree, rules }).ok()
     };
     let base = stored_in(range.base_tree(workspace)?).unwrap_or_default();
     // If the committed file cannot be read, any entry may have come with it.
@@ -87,16 +95,17 @@ pub(crate) fn remember_dismissal(
     let Some(memory) = own_memory_folder(store, workspace) else {
         return Ok(());
     };
-    let mut own = own_dismissals(&memory);
+    let mut own = own_dismissals(&memory)?;
     own.dismiss(finding, reported, reason);
     private::make_folder(&memory)?;
     private::replace(&memory.join(OWN_FILE), serde_json::to_vec(&own)?)
 }
 
-/// A file that is missing or damaged counts as empty, which hides fewer findings.
-fn own_dismissals(memory: &Path) -> Baseline {
-    let bytes = std::fs::read(memory.join(OWN_FILE)).unwrap_or_default();
-    serde_json::from_slice(&bytes).unwrap_or_default()
+fn own_dismissals(memory: &Path) -> std::io::Result<Baseline> {
+    match read_if_present(&memory.join(OWN_FILE))? {
+        Some(bytes) => Ok(serde_json::from_slice(&bytes)?),
+        None => Ok(Baseline::default()),
+    }
 }
 
 /// The present path of each renamed file, by its old one. Git's history is searched only for the

@@ -12,8 +12,9 @@ use serde_json::json;
 use super::findings::identity::{are_like_titles, give_ids, pair};
 use super::findings::locate::squeeze;
 use super::findings::{Finding, Report, SourceFile, State};
-use super::selection::is_added_secret;
+use super::selection::{STDIN, is_added_secret};
 use super::{ReviewRequest, ReviewedFiles, memory_folder};
+use crate::base::file::read_if_present;
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::state::store::Store;
@@ -24,18 +25,15 @@ struct OpenFinding {
     finding: Finding,
     /// A hash of what the review that reported it was asked to select.
     query: String,
-    #[serde(default)]
     revision: Revision,
     /// A hash of its file's content at the time.
-    #[serde(default)]
     file_hash: String,
     /// A later review did not report it, though that proved no fix. It is kept for its id.
-    #[serde(default)]
     is_withdrawn: bool,
 }
 
 /// Where in git's history a review took place. Outside a repository, it has neither.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Revision {
     commit: Option<String>,
     branch: Option<String>,
@@ -108,8 +106,18 @@ impl History {
         findings: &mut [Finding],
         files: &ReviewedFiles,
         seen: Option<&BTreeSet<&str>>,
+        notify: &dyn Fn(String),
     ) -> Unreported {
-        let mut earlier = self.file.as_deref().map(load).unwrap_or_default();
+        let mut earlier = match self.file.as_deref().map(load) {
+            Some(Ok(earlier)) => earlier,
+            Some(Err(error)) => {
+                notify(format!(
+                    "the earlier findings are forgotten, so all count as new: {error}"
+                ));
+                Vec::new()
+            }
+            None => Vec::new(),
+        };
         let former_files: Vec<_> = earlier
             .iter()
             .map(|open| open.finding.file.clone())
@@ -212,17 +220,27 @@ impl History {
             // The file is gone, or has left the change. Its code may have gone to another.
             None => !seen.is_empty(),
         };
-        if !has_looked || self.is_still_on_disk(open, files) {
+        // What is piped in next may be any other text.
+        if !has_looked
+            || finding.file == STDIN
+            || files.content_hash(&finding.file) == open.file_hash
+            || self.is_still_on_disk(open, files)
+        {
             return false;
         }
-        let source = files.source_of(&finding.file);
-        let Some(text) = source.filter(|text| has_quote(finding, text)) else {
-            return true;
+        let Some(text) = files.source_of(&finding.file) else {
+            // The file may only have become unreadable, or have been renamed.
+            let is_there = RelPath::new(&finding.file).and_then(|path| files.view.tree.kind(&path));
+            let mut others = seen.iter().filter_map(|file| files.source_of(file));
+            return is_there.is_none()
+                && !others.any(|text| SourceFile::new(&text).holds_code_of(finding));
         };
+        if !has_quote(finding, &text) {
+            return true;
+        }
         let Some(listing) = listing else { return false };
         if finding.function.is_none() {
-            return !open.file_hash.is_empty()
-                && files.content_hash(&finding.file) != open.file_hash;
+            return true;
         }
         // A change shows only some lines, and says nothing of the others.
         let quote = finding.quote.as_deref().unwrap_or_default();
@@ -276,7 +294,7 @@ pub(crate) fn left_open(store: &Store, workspace: &Workspace, capability: &str) 
         return Vec::new();
     };
     let branch = workspace.git().branch();
-    let mut earlier = load(&file_in(&memory, capability, false));
+    let mut earlier = load(&file_in(&memory, capability, false)).unwrap_or_default();
     earlier.retain(|open| !open.is_withdrawn && open.revision.branch == branch);
     earlier.into_iter().map(|open| open.finding).collect()
 }
@@ -287,9 +305,11 @@ fn file_in(memory: &Path, capability: &str, is_scripted: bool) -> PathBuf {
     memory.join(format!("{capability}.{kind}.json"))
 }
 
-/// A file that is missing or damaged counts as empty, so every finding is then new.
-fn load(file: &Path) -> Vec<OpenFinding> {
-    serde_json::from_slice(&std::fs::read(file).unwrap_or_default()).unwrap_or_default()
+fn load(file: &Path) -> std::io::Result<Vec<OpenFinding>> {
+    match read_if_present(file)? {
+        Some(bytes) => Ok(serde_json::from_slice(&bytes)?),
+        None => Ok(Vec::new()),
+    }
 }
 
 /// A finding that has no line of its own is in any text of its file.

@@ -43,7 +43,7 @@ impl OpenFindings {
             open.findings = handed;
         } else {
             open.look_up(given.as_str(), ids, &store?)?;
-            let baseline = Baseline::of_workspace(trusted)?;
+            let baseline = Baseline::in_workspace(trusted)?;
             open.findings
                 .retain(|finding| !baseline.has_dismissed(finding));
             if let [review] = &open.reviews[..] {

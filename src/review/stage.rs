@@ -221,9 +221,12 @@ impl Review {
         for file in &cached {
             seen.remove(file.as_str());
         }
-        let unreported =
-            self.history
-                .compare(&mut found, &self.files, is_finished.then_some(&seen));
+        let unreported = self.history.compare(
+            &mut found,
+            &self.files,
+            is_finished.then_some(&seen),
+            notify,
+        );
 
         let total = found.len();
         let findings = self.baseline.hide_known(found);

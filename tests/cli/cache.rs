@@ -671,6 +671,17 @@ fn the_cache_serves_another_checkout_of_the_repository() {
     let (output, sent) = review(&world, &model, "lense -C ../elsewhere");
     assert_eq!(sent, NONE);
     assert_eq!(column(&output["findings"], "state"), json!(["open"]));
+
+    // A shallow clone starts at another commit after each push.
+    let origin = world.path("").display().to_string();
+    for (folder, expected) in [("one", &ALL[..]), ("two", &NONE)] {
+        world.git("commit -q --allow-empty -m more");
+        world.git(&format!("clone -q --depth 1 file://{origin} ../{folder}"));
+        assert_eq!(
+            review(&world, &model, &format!("lense -C ../{folder}")).1,
+            expected
+        );
+    }
 }
 
 #[test]
@@ -691,4 +702,25 @@ fn fix_takes_only_the_findings_that_are_severe_enough() {
     assert_ok(&envelope);
     assert_eq!(envelope["steps"], json!([]));
     assert_has(&envelope["notices"], "below high: 2 findings");
+}
+
+#[test]
+fn a_finding_is_not_fixed_by_going_out_of_sight() {
+    let mut world = three_files(FAULT);
+    world.git("init -q");
+    let claims = ["a.py", "nowhere.py"].map(|file| finding(file, 1, FAULT, "high", "Injection"));
+    let _model = world.script(vec![submit(&claims)]);
+    world.run("lense").exits(0);
+    let piped = [finding("<stdin>", 1, FAULT, "high", "Injection")];
+    let _model = world.script(vec![submit(&piped)]);
+    world.run_with_stdin("lense -", FAULT).exits(0);
+
+    let _model = world.script(vec![submit(&[])]);
+    let other_text = world.run_with_stdin("lense - --json", "other").envelope();
+    assert_eq!(other_text["output"]["fixed"], Value::Null);
+    std::fs::rename(world.path("a.py"), world.path("moved.py")).unwrap();
+    assert_eq!(world.envelope("lense")["output"]["fixed"], Value::Null);
+    world.write("moved.py", "safe()\n");
+    let fixed = world.envelope("lense")["output"]["fixed"].take();
+    assert_eq!(column(&fixed, "file"), json!(["a.py"]));
 }

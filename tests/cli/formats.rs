@@ -1,3 +1,5 @@
+mod ci_examples;
+
 use unicode_width::UnicodeWidthStr;
 
 use crate::support::*;

@@ -126,7 +126,7 @@ fn staged_means_the_index_in_the_prompt_and_for_the_tools() {
     for text in [
         r"49\tline 49\n-\tline 50\n+50\tstaged\n51\tline 51",
         r"gone.txt (deleted) ===\n-\tremoved check",
-        "a.txt:50:staged",
+        r"a.txt\n50:staged",
         r"a.txt\nsame.txt",
         "Judge the change",
     ] {

@@ -32,7 +32,7 @@ pub(crate) fn dismiss(context: &Context, id: &str, reason: &str) -> CommandResul
                 .hint("make it an ordinary file in an ordinary folder"),
         );
     }
-    let mut baseline = Baseline::of_workspace(&context.workspace.basic_view()?)?;
+    let mut baseline = Baseline::in_workspace(&context.workspace.basic_view()?)?;
     baseline.dismiss(&finding, &reported, reason);
     let text = escape_json(format!("{:#}\n", json!(baseline)));
     std::fs::create_dir_all(path.parent().unwrap_or(&path))

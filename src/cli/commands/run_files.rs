@@ -113,7 +113,7 @@ impl Destinations {
             && let Some(report) = &outcome.report
         {
             if envelope.status.finished() {
-                let mut baseline = Baseline::of(&report.findings);
+                let mut baseline = Baseline::new(&report.findings);
                 if !is_stream(path) {
                     baseline.extend(dismissals_in(path));
                 }

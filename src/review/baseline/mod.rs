@@ -31,12 +31,12 @@ pub(crate) struct Baseline {
 
 impl Default for Baseline {
     fn default() -> Baseline {
-        Baseline::of(&[])
+        Baseline::new(&[])
     }
 }
 
 impl Baseline {
-    pub(crate) fn of(findings: &[Finding]) -> Baseline {
+    pub(crate) fn new(findings: &[Finding]) -> Baseline {
         Baseline {
             format: 1,
             findings: findings.iter().map(BaselineEntry::new).collect(),
@@ -163,7 +163,7 @@ impl Baseline {
     }
 
     /// The workspace's own baseline. Without the file, it is empty.
-    pub(crate) fn of_workspace(view: &View) -> Result<Baseline, Failure> {
+    pub(crate) fn in_workspace(view: &View) -> Result<Baseline, Failure> {
         match view.bytes(WORKSPACE_FILE, MAX_BYTES) {
             Ok((_, bytes)) => {
                 let source = document::source(WORKSPACE_FILE, &bytes, MAX_BYTES)?;
@@ -223,7 +223,7 @@ mod tests {
 
     #[test]
     fn an_entry_hides_only_the_finding_that_it_stands_for() {
-        let baseline = Baseline::of(&[on_line(SOURCE, 2, High, "Injection")]);
+        let baseline = Baseline::new(&[on_line(SOURCE, 2, High, "Injection")]);
         let copied = "def a():\n    run(x)\ndef b():\n    run(x)\n";
         for (source, line, severity, title, hidden) in [
             (SOURCE, 2, High, "Injection", true),
@@ -263,7 +263,7 @@ mod tests {
     fn an_entry_hides_one_finding_and_prefers_its_own_title() {
         let known = on_line(SOURCE, 2, High, "Injection");
         let new = on_line(SOURCE, 2, High, "Slow");
-        let baseline = Baseline::of(std::slice::from_ref(&known));
+        let baseline = Baseline::new(std::slice::from_ref(&known));
         assert_eq!(baseline.hide_known(vec![new.clone(), known]), [new]);
     }
 
@@ -289,13 +289,13 @@ mod tests {
     #[test]
     fn a_change_can_neither_add_nor_repeat_nor_widen_an_entry() {
         let [mild, grave] = [Low, High].map(|severity| on_line(SOURCE, 2, severity, "Injection"));
-        let base = Baseline::of(std::slice::from_ref(&mild));
+        let base = Baseline::new(std::slice::from_ref(&mild));
         for entries in [
             vec![mild.clone(), mild.clone()],
             vec![mild, grave.clone()],
             vec![grave],
         ] {
-            let tip = Baseline::of(&entries);
+            let tip = Baseline::new(&entries);
             let mut on_disk = tip.clone();
             assert_eq!(
                 on_disk.revert_additions(&base, &tip, &Baseline::default()),

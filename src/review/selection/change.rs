@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::changed_file::{ChangedFile, FileVersion};
 use super::content::read_limit;
 use super::{Range, Selection, Selector};
+use crate::base::parallel;
 use crate::base::text::count;
 use crate::types::{Failure, SkipReason, Skipped};
 use crate::workspace::file_types::is_media_or_data;
@@ -20,16 +21,28 @@ impl Selector<'_> {
     /// Selects a change: its lines, its commits' messages, and what a diff does not show.
     pub(super) fn change(&self, range: &Range, selection: &mut Selection) -> Result<(), Failure> {
         let git = self.view.tree.workspace().git();
-        if range.target == Target::WorkingTree {
-            let snapshot = git.snapshot(self.run_changes()?)?;
-            self.report_unsettled(&snapshot, selection);
-            self.skip_outside_diff(&git, Path::new(""), selection)?;
-            self.list_differences(&snapshot.git, range, &snapshot.filtered, selection)?;
-        } else {
-            self.list_differences(&git, range, &HashSet::new(), selection)?;
-        }
+        let is_on_disk = range.target == Target::WorkingTree;
+        let mut outside = Selection::default();
+        let (listed, messages) = parallel::both(
+            || {
+                if !is_on_disk {
+                    return self.list_differences(&git, range, &HashSet::new(), selection);
+                }
+                let snapshot = git.snapshot(self.run_changes()?)?;
+                self.report_unsettled(&snapshot, selection);
+                self.list_differences(&snapshot.git, range, &snapshot.filtered, selection)
+            },
+            || {
+                if is_on_disk {
+                    self.skip_outside_diff(&git, Path::new(""), &mut outside)?;
+                }
+                git.messages(&range.base, &range.target)
+            },
+        );
+        listed?;
+        selection.absorb(outside);
         // Mask them whole, since half a secret would not be recognised once they are clipped.
-        for message in git.messages(&range.base, &range.target)? {
+        for message in messages? {
             let masked = self.view.rules.secrets.mask(&message);
             selection.commits.push(masked.into_owned());
         }

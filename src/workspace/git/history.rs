@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::change::{RAW_FORMAT, parse};
 use super::{Difference, Git, Target};
 use crate::types::Failure;
-use crate::workspace::RelPath;
+use crate::workspace::{GitFolders, RelPath, repository_root};
 
 pub(crate) struct Commit {
     pub id: String,
@@ -111,7 +111,8 @@ impl Git {
     /// What all clones of a repository have in common: its first commit. A shallow clone lacks
     /// that, and goes by its origin's address without the login.
     pub(crate) fn repository_name(&self) -> Option<String> {
-        if self.line(&["rev-parse", "--is-shallow-repository"]).ok()? == "true" {
+        let dot_git = repository_root(&self.root)?.join(".git");
+        if GitFolders::behind(&dot_git).common.join("shallow").exists() {
             let address = self.line(&["config", "remote.origin.url"]).ok()?;
             return address.rsplit('@').next().map(String::from);
         }

@@ -1,7 +1,7 @@
 //! The working tree as one more stored tree.
 //!
 //! A snapshot is a private copy of the index, brought up to date with the files on disk. Git then
-//! does its own conversion of line endings and encodings, and the repository stays as it was. It is
+//! does its own conversion of line endings and encodings, and the repository gains nothing. It is
 //! private because it holds the edited secret files too.
 
 use std::collections::{BTreeMap, HashSet};
