@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::PassContext;
-use super::window::{NOTE_REQUEST, Window};
+use super::window::{ContextWindow, NOTE_REQUEST};
 use crate::base::text::clip_middle;
 use crate::config::Price;
 use crate::gate::{Dispatcher, SUBMIT};
@@ -56,7 +56,7 @@ pub(crate) async fn run(
     let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
     let mut api_pass = ApiPass {
         pass,
-        window: Window::new(
+        window: ContextWindow::new(
             terms.window,
             conversation.size_at_most(),
             conversation.is_self_hosted(),
@@ -78,7 +78,7 @@ pub(crate) async fn run(
 struct ApiPass<'a> {
     pass: PassContext<'a>,
     conversation: Conversation,
-    window: Window,
+    window: ContextWindow,
     terms: ModelTerms,
     /// The last reply was cut off at the limit of its length.
     was_cut_off: bool,

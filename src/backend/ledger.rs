@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::config::Price;
-use crate::types::{Caps, Failure, Status};
+use crate::types::{Caps, Failure, FailureKind, Status};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Amount {
@@ -76,7 +76,10 @@ impl Ledger {
         if let Some(cap) = self.caps.tokens
             && spent.tokens > cap
         {
-            return Some(budget_spent(format!("{cap} tokens"), "--max-tokens"));
+            return Some(
+                budget_spent(format!("{cap} tokens"), "--max-tokens")
+                    .of_kind(FailureKind::SpendingCap),
+            );
         }
         if self.caps.usd.is_some_and(|cap| spent.usd > cap) {
             return Some(self.out_of_dollars());
@@ -86,7 +89,7 @@ impl Ledger {
 
     pub(super) fn out_of_dollars(&self) -> Failure {
         let cap = self.caps.usd.unwrap_or_default();
-        budget_spent(format!("${cap}"), "--max-usd")
+        budget_spent(format!("${cap}"), "--max-usd").of_kind(FailureKind::SpendingCap)
     }
 
     pub(super) fn totals(&self) -> MutexGuard<'_, Totals> {

@@ -10,7 +10,7 @@ use crate::base::text::count;
 use crate::config::Price;
 use crate::model::Tokens;
 use crate::model::script::Turn;
-use crate::types::{Budget, Event, Failure, Sink, Usage};
+use crate::types::{Budget, Event, Failure, FailureKind, Sink, Usage};
 
 /// A reply with less room than this cannot hold an answer.
 const LEAST_OUTPUT: u64 = 16;
@@ -65,7 +65,10 @@ impl Meter {
     fn out_of_tokens(&self) -> Failure {
         let spent = budget_spent(format!("{} tokens", self.budget.tokens), "--max-tokens");
         let usage = self.tally().usage;
-        if usage.cached_tokens == 0 || self.ledger.caps.tokens.is_some() {
+        if self.ledger.caps.tokens.is_some() {
+            return spent.of_kind(FailureKind::SpendingCap);
+        }
+        if usage.cached_tokens == 0 {
             return spent;
         }
         spent.hint(format!(
@@ -187,7 +190,7 @@ impl Meter {
             input_tokens: tokens.input,
             output_tokens: tokens.output,
             cached_tokens: tokens.cached,
-            usd: price.map(|price| price.of(tokens)),
+            usd: price.map(|price| price.cost(tokens)),
         };
         self.tally().usage += usage;
         {

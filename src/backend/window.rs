@@ -17,7 +17,7 @@ pub(crate) const NOTE_REQUEST: &str = "Your context window is nearly full. The w
 const LEAST_REPLY: u64 = 256;
 const MAX_NOTE_BYTES: u64 = 16_000;
 
-pub(crate) struct Window {
+pub(crate) struct ContextWindow {
     /// `None` if it is not known, until the server refuses a request for its length.
     tokens: Option<u64>,
     /// The size with which the present conversation began.
@@ -27,9 +27,9 @@ pub(crate) struct Window {
     is_self_hosted: bool,
 }
 
-impl Window {
-    pub(crate) fn new(tokens: Option<u64>, opening: u64, is_self_hosted: bool) -> Window {
-        Window {
+impl ContextWindow {
+    pub(crate) fn new(tokens: Option<u64>, opening: u64, is_self_hosted: bool) -> ContextWindow {
+        ContextWindow {
             is_self_hosted,
             tokens,
             opening,

@@ -121,7 +121,7 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::Undo { run, only, force } => undo::undo(&context()?, run, &only, force),
         Command::Dismiss { id, reason } => dismiss::dismiss(&context()?, &id, &reason),
         Command::New { name, yaml } => new::new(&context()?, &name, yaml),
-        Command::Test { capability } => test::test(&context()?, capability.as_deref()),
+        Command::Test(args) => test::test(&context()?, args),
         Command::Import { files } => import::import(&context()?, &files),
         Command::Mcp {
             capabilities,

@@ -32,7 +32,7 @@ pub(crate) struct Price {
 }
 
 impl Price {
-    pub(crate) fn of(&self, tokens: Tokens) -> f64 {
+    pub(crate) fn cost(&self, tokens: Tokens) -> f64 {
         let fresh = tokens
             .input
             .saturating_sub(tokens.cached + tokens.cache_written);
@@ -50,7 +50,7 @@ impl Price {
 
     /// The most that a request can cost: none of it read from the cache, all of it written.
     pub(crate) fn at_most(&self, input: u64, output: u64) -> f64 {
-        self.of(Tokens {
+        self.cost(Tokens {
             input,
             output,
             cached: 0,

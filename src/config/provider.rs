@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use crate::base::process::Env;
 use crate::config::{OpenAiApi, Profile, base_url, home};
-use crate::model::{Address, Cloud, Credential, KeyCommand, KeySource, Login, Wire, complete_path};
+use crate::model::{
+    ApiAddress, Cloud, Credential, KeyCommand, KeySource, Login, Wire, complete_path,
+};
 use crate::types::Failure;
 
 /// A built-in profile's `provider` table.
@@ -82,7 +84,7 @@ enum Hosting {
 
 impl Provider {
     /// Fails if the address is not whole, or if the server needs a key and there is none.
-    pub(crate) fn address(&self, profile: &Profile, env: &Env) -> Result<Address, Failure> {
+    pub(crate) fn address(&self, profile: &Profile, env: &Env) -> Result<ApiAddress, Failure> {
         let key_only = self.key_only.as_ref();
         let key_only = key_only.filter(|_| self.lacks_a_variable(profile, env));
         let (base_url, login) = match key_only.and_then(|way| way.way_in(profile, env)) {
@@ -98,7 +100,7 @@ impl Provider {
             _ => Vec::new(),
         };
         headers.extend(profile.headers(env));
-        Ok(Address {
+        Ok(ApiAddress {
             wire: self.wire(profile, env)?,
             base_url,
             login,

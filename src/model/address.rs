@@ -7,7 +7,7 @@ use super::{Login, Wire};
 use crate::types::Failure;
 
 /// Where an API is, what it speaks, and how to log in to it.
-pub(crate) struct Address {
+pub(crate) struct ApiAddress {
     pub wire: Wire,
     pub base_url: Url,
     pub login: Option<Login>,

@@ -10,11 +10,11 @@ use reqwest::{Client, Method, Request, Response, Url};
 use serde_json::Value;
 
 use super::limiter::{Limiter, PATIENCE, backoff};
-use super::login::{Key, Keys};
+use super::login::{Key, LoginKeys};
 use super::optional::Concessions;
-use super::rejection::{Rejection, Remedy, Sender};
+use super::rejection::{Rejection, Remedy, RequestSender};
 use super::wire::ModelInput;
-use super::{Address, Effort, Reply, Stop, Wire, header_map, sse, transport};
+use super::{ApiAddress, Effort, Reply, Stop, Wire, header_map, sse, transport};
 use crate::base::text::without_secrets;
 use crate::types::Failure;
 
@@ -49,7 +49,7 @@ pub(crate) struct Endpoint {
     pub(super) effort: Option<Effort>,
     pub(super) may_truncate: bool,
     base_url: Url,
-    keys: Option<Keys>,
+    keys: Option<LoginKeys>,
     headers: HeaderMap,
     client: Client,
     pub limiter: Limiter,
@@ -60,7 +60,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) fn new(
-        address: Address,
+        address: ApiAddress,
         model: &str,
         effort: Option<Effort>,
     ) -> Result<Endpoint, Failure> {
@@ -69,7 +69,7 @@ impl Endpoint {
             model: model.into(),
             effort,
             may_truncate: address.may_truncate,
-            keys: address.login.map(Keys::new).transpose()?,
+            keys: address.login.map(LoginKeys::new).transpose()?,
             headers: header_map(&address.headers)?,
             client: transport::client_for(&address.base_url, reqwest::redirect::Policy::none())?,
             base_url: address.base_url,
@@ -285,7 +285,7 @@ impl Endpoint {
         &self,
         body: &[u8],
         input: &ModelInput,
-        sender: &Sender,
+        sender: &RequestSender,
     ) -> Result<Reply, Rejection> {
         let format = self.wire.format;
         let broken = |why: &str| Rejection::new(why, 2).billed();
@@ -342,7 +342,7 @@ impl Endpoint {
         Ok(body)
     }
 
-    fn sender(&self, key: Option<&Key>) -> Sender {
+    fn sender(&self, key: Option<&Key>) -> RequestSender {
         let mut secrets = key.map(Key::secrets).unwrap_or_default();
         if let Some(keys) = &self.keys {
             secrets.extend(keys.fetched_secrets());
@@ -353,8 +353,8 @@ impl Endpoint {
             // A server may quote a token without its `Bearer`.
             secrets.extend(value.split_once(' ').map(|(_, token)| token.to_owned()));
         }
-        Sender {
-            key_name: self.keys.as_ref().map(Keys::name),
+        RequestSender {
+            key_name: self.keys.as_ref().map(LoginKeys::name),
             secrets,
         }
     }

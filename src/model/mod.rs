@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::address::{Address, complete_path, header_map};
+pub(crate) use self::address::{ApiAddress, complete_path, header_map};
 pub(crate) use self::conversation::{Conversation, Model};
 pub(crate) use self::http::{Endpoint, Observer};
 pub(crate) use self::image::Image;

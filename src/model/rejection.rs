@@ -103,7 +103,7 @@ impl Cause {
         }
     }
 
-    fn hint(self, error: &str, sender: &Sender) -> Option<String> {
+    fn hint(self, error: &str, sender: &RequestSender) -> Option<String> {
         let hint = match self {
             Cause::NoCredit => {
                 "the account's quota or credit is spent; add credit, or choose another --backend"
@@ -141,7 +141,7 @@ impl Cause {
 
 /// What a message needs to know of the request's sender.
 #[derive(Default)]
-pub(crate) struct Sender {
+pub(crate) struct RequestSender {
     /// Such as "the key in OPENAI_API_KEY".
     pub key_name: Option<String>,
     /// The keys and header values, which a server may quote and no message may.
@@ -179,7 +179,7 @@ impl Rejection {
     }
 
     /// An error that came inside a stream, after a 200.
-    pub(crate) fn in_stream(error: &Value, sender: &Sender) -> Rejection {
+    pub(crate) fn in_stream(error: &Value, sender: &RequestSender) -> Rejection {
         let mut known = STREAMED_STATUSES.iter();
         let named = known.find(|(name, _)| error["type"] == *name || error["code"] == *name);
         let by_name = named.map_or(400, |(_, status)| *status);
@@ -191,7 +191,7 @@ impl Rejection {
         status: u16,
         headers: &HeaderMap,
         body: &[u8],
-        sender: &Sender,
+        sender: &RequestSender,
     ) -> Rejection {
         let parsed = serde_json::from_slice(body).unwrap_or(Value::Null);
         let plain = Value::from(String::from_utf8_lossy(body));
@@ -221,7 +221,7 @@ impl Rejection {
         self
     }
 
-    fn from_error(status: u64, error: &Value, what: &str, sender: &Sender) -> Rejection {
+    fn from_error(status: u64, error: &Value, what: &str, sender: &RequestSender) -> Rejection {
         let whole = error.to_string();
         let cause = Cause::classify(status, &whole);
         // Take the secrets out before clipping, since half of one would not be recognised.
@@ -325,7 +325,7 @@ mod tests {
             ),
             (json!({"code": 400, "type": "server_error"}), Retry(0)),
         ] {
-            let rejection = Rejection::in_stream(&error, &Sender::default());
+            let rejection = Rejection::in_stream(&error, &RequestSender::default());
             assert_eq!(rejection.remedy, remedy, "{error}");
         }
     }
@@ -345,7 +345,8 @@ mod tests {
         ] {
             let mut headers = HeaderMap::new();
             headers.insert(header, value.parse().unwrap());
-            let rejection = Rejection::from_response(status, &headers, body, &Sender::default());
+            let rejection =
+                Rejection::from_response(status, &headers, body, &RequestSender::default());
             assert_eq!(
                 (rejection.remedy, rejection.wait),
                 (remedy, Some(Duration::from_millis(wait_ms))),

@@ -57,7 +57,7 @@ impl Estimate {
         let input = request.prompt.estimate_tokens();
         let model = request.plan.model.as_ref();
         let price = model.and_then(|model| host.prices.get(model));
-        self.usd += price.unwrap_or_default().of(Tokens {
+        self.usd += price.unwrap_or_default().cost(Tokens {
             input,
             ..Tokens::default()
         });

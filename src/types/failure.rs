@@ -63,6 +63,8 @@ pub(crate) enum FailureKind {
     NeedsConsent,
     /// The user was asked, and said no.
     Declined,
+    /// The user's `--max-tokens` or `--max-usd` was reached.
+    SpendingCap,
 }
 
 /// Why something did not finish, and what to do about it.

@@ -75,9 +75,38 @@ fn the_child_gets_an_allow_list_private_files_and_the_prompt_on_stdin() {
     );
     world.assert_nothing_left();
 
-    world.set("CLAUDE_CODE_USE_BEDROCK", "1");
-    world.envelope("probe why --backend claude-code");
-    assert_has(&world.read("../home/env"), "AWS_SECRET_ACCESS_KEY");
+    let clouds = [
+        "AWS_SECRET_ACCESS_KEY",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "AZURE_FEDERATED_TOKEN_FILE",
+    ];
+    for name in clouds {
+        world.set(name, "some-value");
+    }
+    for (route, cloud) in [
+        ("BEDROCK", 0),
+        ("MANTLE", 0),
+        ("ANTHROPIC_AWS", 0),
+        ("VERTEX", 1),
+        ("ANTHROPIC_GOOGLE_CLOUD", 1),
+        ("FOUNDRY", 2),
+    ] {
+        let switch = format!("CLAUDE_CODE_USE_{route}");
+        world.set(&switch, "1");
+        world.envelope("probe why --backend claude-code");
+        let env = world.read("../home/env");
+        let passed: Vec<_> = clouds
+            .into_iter()
+            .filter(|name| env.contains(name))
+            .collect();
+        assert_eq!(passed, [clouds[cloud]], "{route}");
+        world.env.remove(&switch);
+    }
+
+    // Settings that cannot be read may name the gateway that the code must go to.
+    world.write("../home/.claude/settings.json", r#"{"env": "#);
+    let envelope = world.envelope("probe why --backend claude-code");
+    assert_ends(&envelope, "error", "settings.json is not JSON");
 }
 
 #[test]

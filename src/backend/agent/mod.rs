@@ -19,8 +19,8 @@ use tokio::process::ChildStdout;
 
 use self::launch::Placeholders;
 use self::login::Logins;
-use self::network::Wall;
-use self::output::Output;
+use self::network::HostWall;
+use self::output::AgentOutput;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
 use super::{Backend, Invocation, Meter, PassContext, Readiness};
 use crate::base::private;
@@ -139,7 +139,7 @@ async fn run(pass: PassContext<'_>) -> Result<Value, Failure> {
 }
 
 /// How a program ended, and what it printed.
-struct Exit {
+struct AgentExit {
     status: ExitStatus,
     stdout: String,
     stderr: String,
@@ -159,7 +159,7 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     meter.tally().usage.usd = earlier_cost;
 
     let pointers = plan.profile.for_agent.output.as_ref();
-    let output = Output::parse(&exit.stdout, pointers);
+    let output = AgentOutput::parse(&exit.stdout, pointers);
     let price = match &plan.model {
         Some(model) if output.tokens.input > 0 => host.prices.get(model),
         _ => None,
@@ -173,7 +173,7 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     }
     let reported = output
         .error
-        .or_else(|| Output::parse(&exit.stderr, pointers).error);
+        .or_else(|| AgentOutput::parse(&exit.stderr, pointers).error);
     let why = reported.unwrap_or(exit.stderr);
     let mut failure = Failure::error(format!(
         "`{}` failed ({}): {}",
@@ -198,7 +198,7 @@ fn never_reached_tools(program: &str, reply: &str) -> Failure {
 }
 
 /// Starts the program in its sandbox, with the request on stdin, and waits for its end.
-async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> {
+async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Failure> {
     let PassContext {
         plan,
         host,
@@ -211,7 +211,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
     let folder = temporary.path();
     let (mut policy, mut launch) =
         launch::prepare(&program, plan, host, folder).map_err(cannot_start)?;
-    let wall = Wall::around(pass, &mut policy, &mut launch).map_err(cannot_start)?;
+    let wall = HostWall::around(pass, &mut policy, &mut launch).map_err(cannot_start)?;
     let mut logins =
         Logins::lend(&plan.profile, &host.env, &folder.join("home")).map_err(cannot_start)?;
     let socket = folder.join("door/gate.sock");
@@ -225,9 +225,13 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
 
     let (mut stdin, stdout, stderr) = process.take_streams();
     let mut errors = Capture::new(8000);
+    let input = match &plan.profile.for_agent.stdin {
+        Some(form) => &form.replace("{prompt}", &json!(request).to_string()),
+        None => request,
+    };
     let feeding = async move {
         // A program that does not read its request shows that in how it ends.
-        let _ = stdin.write_all(request.as_bytes()).await;
+        let _ = stdin.write_all(input.as_bytes()).await;
     };
     let waiting = async {
         let (_, _, status) = tokio::join!(feeding, errors.drain(stderr), process.child.wait());
@@ -244,7 +248,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<Exit, Failure> 
         never = keeping_logins => never,
     };
     tracing::debug!(%status, "the agent program ended");
-    Ok(Exit {
+    Ok(AgentExit {
         status,
         reached_tools: server.was_reached(),
         stdout,

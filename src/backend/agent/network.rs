@@ -12,18 +12,18 @@ use crate::types::Network;
 
 /// The proxy of one start of the program. What it refused is recorded when it is dropped, so also
 /// if the pass is cut short.
-pub(crate) struct Wall<'a> {
+pub(crate) struct HostWall<'a> {
     proxy: Proxy,
     dispatcher: &'a Dispatcher,
 }
 
-impl<'a> Wall<'a> {
+impl<'a> HostWall<'a> {
     /// Gives the program its network. There is no wall if that is the whole one.
     pub(crate) fn around(
         pass: PassContext<'a>,
         policy: &mut Policy,
         launch: &mut Launch,
-    ) -> io::Result<Option<Wall<'a>>> {
+    ) -> io::Result<Option<HostWall<'a>>> {
         let profile = &pass.plan.profile;
         let host = pass.host;
         let Some(hosts) = profile.only_hosts() else {
@@ -49,7 +49,7 @@ impl<'a> Wall<'a> {
             .map_err(|why| io::Error::other(why.message))?;
         proxy.confine(sandbox, policy, launch);
         let dispatcher = pass.dispatcher;
-        Ok(Some(Wall { proxy, dispatcher }))
+        Ok(Some(HostWall { proxy, dispatcher }))
     }
 
     pub(crate) fn last_refusal(&self) -> Option<String> {
@@ -57,7 +57,7 @@ impl<'a> Wall<'a> {
     }
 }
 
-impl Drop for Wall<'_> {
+impl Drop for HostWall<'_> {
     fn drop(&mut self) {
         for refused in self.proxy.refused() {
             self.dispatcher.note_refused_host(refused);

@@ -6,19 +6,19 @@ use crate::config::OutputPointers;
 use crate::model::Tokens;
 
 #[derive(Default)]
-pub(crate) struct Output {
+pub(crate) struct AgentOutput {
     pub text: String,
     pub error: Option<String>,
     pub tokens: Tokens,
 }
 
-impl Output {
+impl AgentOutput {
     /// With no pointers, all that was printed is the answer.
-    pub(crate) fn parse(printed: &str, pointers: Option<&OutputPointers>) -> Output {
+    pub(crate) fn parse(printed: &str, pointers: Option<&OutputPointers>) -> AgentOutput {
         let Some(pointers) = pointers else {
-            return Output {
+            return AgentOutput {
                 text: printed.into(),
-                ..Output::default()
+                ..AgentOutput::default()
             };
         };
         let values = json_values(printed);
@@ -40,7 +40,7 @@ impl Output {
             }
             total
         };
-        Output {
+        AgentOutput {
             text: last_text(&pointers.text).unwrap_or_default(),
             error: pointers.error.as_deref().and_then(last_text),
             tokens: Tokens {
@@ -103,9 +103,12 @@ mod tests {
             input_tokens: Some("/tokens/fresh + step/tokens/cache/*".into()),
             ..OutputPointers::default()
         };
-        let output = Output::parse(printed, Some(&pointers));
+        let output = AgentOutput::parse(printed, Some(&pointers));
         assert_eq!((output.text.as_str(), output.tokens.input), ("Hello.", 14));
         pointers.counts_each_request = true;
-        assert_eq!(Output::parse(printed, Some(&pointers)).tokens.input, 15);
+        assert_eq!(
+            AgentOutput::parse(printed, Some(&pointers)).tokens.input,
+            15
+        );
     }
 }

@@ -19,7 +19,7 @@ use crate::types::{Failure, Status};
 
 const LOG_IN: &str = "log in with `claude auth login`, or check the key in ANTHROPIC_API_KEY";
 
-pub(crate) struct Monitor<'a> {
+pub(crate) struct EventMonitor<'a> {
     dispatcher: &'a Dispatcher,
     meter: &'a Meter,
     prices: &'a Prices,
@@ -34,9 +34,9 @@ pub(crate) struct Monitor<'a> {
     foreign_calls: BTreeMap<String, String>,
 }
 
-impl<'a> Monitor<'a> {
+impl<'a> EventMonitor<'a> {
     pub(crate) fn new(dispatcher: &'a Dispatcher, meter: &'a Meter, prices: &'a Prices) -> Self {
-        Monitor {
+        EventMonitor {
             dispatcher,
             meter,
             prices,

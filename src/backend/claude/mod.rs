@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{OnceCell, mpsc};
 
-use self::events::Monitor;
+use self::events::EventMonitor;
 use self::launch::Limits;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
 use super::{Backend, Invocation, PassContext, Readiness};
@@ -154,7 +154,7 @@ async fn supervise(pass: PassContext<'_>, process: &mut ProcessTree) -> Result<V
     let (stdin, stdout, stderr) = process.take_streams();
     let (to_program, messages) = mpsc::unbounded_channel();
     let _ = to_program.send(user_message(opening(pass.prompt)));
-    let mut monitor = Monitor::new(dispatcher, pass.meter, &pass.host.prices);
+    let mut monitor = EventMonitor::new(dispatcher, pass.meter, &pass.host.prices);
     let mut errors = Capture::new(2000);
     let streams = async {
         tokio::join!(errors.drain(stderr), feed(stdin, messages));
@@ -271,7 +271,7 @@ async fn feed(mut stdin: ChildStdin, mut messages: mpsc::UnboundedReceiver<Value
 /// pass has its answer.
 async fn converse(
     stdout: ChildStdout,
-    monitor: &mut Monitor<'_>,
+    monitor: &mut EventMonitor<'_>,
     dispatcher: &Dispatcher,
     to_program: &mpsc::UnboundedSender<Value>,
 ) -> Result<Option<Value>, Failure> {

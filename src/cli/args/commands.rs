@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
+use super::TestArgs;
 use super::backend::BackendArgs;
 use super::held::ApplyArgs;
 use super::limits::{Consent, PlanArgs};
@@ -120,8 +121,11 @@ pub(crate) enum Command {
         #[arg(long)]
         yaml: bool,
     },
-    /// Run the cases in tests/ beside the manifests, offline
-    Test { capability: Option<String> },
+    /// Run the cases in tests/ beside the manifests: offline, or with --live on real models
+    #[command(
+        after_help = "Example:\n  yori-code test lense --live --backend sdk,openai --max-usd 1"
+    )]
+    Test(TestArgs),
     /// Turn subagents, slash commands, skills and Copilot agents into manifests
     #[command(after_help = "Example:\n  yori-code import .claude/agents/*.md")]
     Import {

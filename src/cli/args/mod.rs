@@ -11,6 +11,7 @@ mod held;
 mod limits;
 mod output;
 mod steps;
+mod test;
 
 use std::path::PathBuf;
 
@@ -24,6 +25,7 @@ use self::limits::{Consent, PlanArgs};
 pub(crate) use self::output::Format;
 use self::output::OutputArgs;
 use self::steps::StepArgs;
+pub(crate) use self::test::TestArgs;
 
 const EXAMPLES: &str = "Examples:
   yori-code lense src/                       review a folder

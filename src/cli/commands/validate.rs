@@ -194,7 +194,10 @@ fn audit_named(
 }
 
 fn read_case(path: &Path) -> Result<Case, Vec<Diagnostic>> {
-    Document::parse(document::read_source(path, document::MAX_BYTES)?)?.typed()
+    Case::from_document(&Document::parse(document::read_source(
+        path,
+        document::MAX_BYTES,
+    )?)?)
 }
 
 fn is_config(path: &Path) -> bool {

@@ -66,7 +66,7 @@ fn is_one_word(text: &str) -> bool {
 }
 
 /// A login in use.
-pub(super) struct Keys {
+pub(super) struct LoginKeys {
     login: Login,
     /// The key to send. It is locked while one is fetched, so that all passes share that one.
     current: tokio::sync::Mutex<Option<Result<Key, Failure>>>,
@@ -74,8 +74,8 @@ pub(super) struct Keys {
     fetched: Mutex<Vec<String>>,
 }
 
-impl Keys {
-    pub(crate) fn new(login: Login) -> Result<Keys, Failure> {
+impl LoginKeys {
+    pub(crate) fn new(login: Login) -> Result<LoginKeys, Failure> {
         if let KeySource::Variable(Credential { variable, value }) = &login.source
             && !is_one_word(value)
         {
@@ -83,7 +83,7 @@ impl Keys {
                 "{variable} holds a space or another character that no key has"
             )));
         }
-        Ok(Keys {
+        Ok(LoginKeys {
             login,
             current: Default::default(),
             fetched: Mutex::default(),
@@ -131,7 +131,7 @@ impl Keys {
         self.fetched.lock().expect("nothing panics with it").clone()
     }
 
-    /// Adds a key from [`Keys::current`] to a request that has its address and its body.
+    /// Adds a key from [`LoginKeys::current`] to a request that has its address and its body.
     pub(crate) fn authorise(&self, request: &mut Request, key: &Key) {
         match (key, &self.login.header) {
             (Key::Aws(key), _) => key.sign_for_bedrock(request),

@@ -1,19 +1,22 @@
 //! `yori-code test`.
 
+mod live;
+
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::authoring::case::{Case, files_on};
+use crate::authoring::case::{Case, CaseContext, files_on};
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Catalog, Found};
+use crate::cli::args::TestArgs;
 use crate::cli::context::Context;
-use crate::cli::output::{GREEN, RED, paint, print, print_json};
+use crate::cli::output::{GREEN, RED, eprint, note, paint, print, print_json};
 use crate::cli::{CommandResult, interruptible};
 use crate::config::Host;
-use crate::types::{Failure, Status};
+use crate::types::{Caps, Failure, Status};
 
 #[derive(Serialize)]
 struct CaseResult {
@@ -23,29 +26,31 @@ struct CaseResult {
     unmet: Vec<String>,
 }
 
-struct Runner {
-    host: Arc<Host>,
+/// The cases that the user asks for.
+struct Selection {
     catalog: Arc<Catalog>,
-    /// The capability that the user named. With none, every case runs.
+    /// The capability that the user named. With none, every case counts.
     chosen: Option<Found>,
 }
 
-pub(crate) fn test(context: &Context, name: Option<&str>) -> CommandResult {
+pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
+    if args.live {
+        return live::test_live(context, args);
+    }
+    let options = args.plan.options(false);
+    if !options.backends.is_empty()
+        || options.model.is_some()
+        || options.flags.caps != Caps::default()
+    {
+        let refusal = Failure::refused("a backend, a model or a cap is only for live cases");
+        return Err(refusal.hint("add --live"));
+    }
+    let name = args.capability.as_deref();
     let host = context.host_with(Default::default())?;
-    let (chosen, catalog) = match name {
-        Some(name) => {
-            let (found, catalog) = context.capability(name)?;
-            (Some(found), catalog)
-        }
-        None => (None, context.catalog()?.into()),
-    };
-    let runner = Runner {
-        host,
-        catalog,
-        chosen,
-    };
-    let results = interruptible(|interrupted| runner.run_all(interrupted))?;
-    if results.is_empty() {
+    let selection = Selection::new(context, name)?;
+    let results = interruptible(|interrupted| selection.run_scripted(&host, interrupted))?;
+    let live_files = selection.live_files();
+    if results.is_empty() && live_files.is_empty() {
         let message = format!("`{}` has no test cases", name.unwrap_or_default());
         let hint = "add one in tests/ beside its manifest, with its name as `capability`";
         return Err(Failure::refused(message).hint(hint));
@@ -57,18 +62,39 @@ pub(crate) fn test(context: &Context, name: Option<&str>) -> CommandResult {
         Status::Failed
     };
     if context.json {
-        print_json(&json!({"status": status, "cases": results}));
+        print_json(&json!({"status": status, "cases": results, "live": live_files}));
     } else {
         for result in &results {
             print_result(result);
         }
         print(format!("{}, {failed} failed", count(results.len(), "case")));
+        if !live_files.is_empty() {
+            let cases = count(live_files.len(), "live case");
+            eprint(note(&format!(
+                "passed over {cases}, which --live runs on real models"
+            )));
+        }
     }
     Ok(status)
 }
 
-impl Runner {
-    async fn run_all(&self, interrupted: CancellationToken) -> Result<Vec<CaseResult>, Failure> {
+impl Selection {
+    fn new(context: &Context, name: Option<&str>) -> Result<Selection, Failure> {
+        let (chosen, catalog) = match name {
+            Some(name) => {
+                let (found, catalog) = context.capability(name)?;
+                (Some(found), catalog)
+            }
+            None => (None, context.catalog()?.into()),
+        };
+        Ok(Selection { catalog, chosen })
+    }
+
+    async fn run_scripted(
+        &self,
+        host: &Host,
+        interrupted: CancellationToken,
+    ) -> Result<Vec<CaseResult>, Failure> {
         let mut results = Vec::new();
         for (index, directory) in self.catalog.directories().iter().enumerate() {
             if self
@@ -80,8 +106,8 @@ impl Runner {
             }
             for file in files_on(directory) {
                 let outcome = match Case::read(directory, &file) {
-                    Ok(case) if !self.wants(&case) => continue,
-                    Ok(case) => self.run(&case, index, &interrupted).await,
+                    Ok(case) if case.is_live() || !self.wants(&case) => continue,
+                    Ok(case) => self.run(&case, index, host, &interrupted).await,
                     // An unreadable case always fails, since it may be the chosen capability's.
                     Err(faults) => Err(Failure::from(faults)),
                 };
@@ -108,25 +134,37 @@ impl Runner {
             .is_none_or(|chosen| chosen.capability.name == case.capability)
     }
 
+    /// `directory` is the index of the one that has the case.
+    fn capability_of(&self, case: &Case, directory: usize) -> Result<Found, Failure> {
+        match &self.chosen {
+            Some(chosen) => Ok(chosen.clone()),
+            None => self.catalog.find_beside(directory, &case.capability),
+        }
+    }
+
     /// Runs one case of the directory at `index`, and returns its unmet expectations.
     async fn run(
         &self,
         case: &Case,
         index: usize,
+        host: &Host,
         interrupted: &CancellationToken,
     ) -> Result<Vec<String>, Failure> {
-        let Runner {
-            host,
-            catalog,
-            chosen,
-        } = self;
-        let capability = match chosen {
-            Some(chosen) => chosen.capability.clone(),
-            None => catalog.find_beside(index, &case.capability)?.capability,
+        let context = CaseContext {
+            directory: &self.catalog.directories()[index],
+            real: host,
+            catalog: &self.catalog,
+            interrupted,
+            live: None,
         };
-        let directory = &catalog.directories()[index];
-        case.run(capability, directory, host, catalog, interrupted)
-            .await
+        let capability = self.capability_of(case, index)?.capability;
+        Ok(case.run(capability, &context).await?.unmet)
+    }
+
+    /// The cases that `--live` would run. With a faulty case or no live one, it would run none.
+    fn live_files(&self) -> Vec<String> {
+        let files = live::choose(self, &[]).into_iter().flatten();
+        files.map(|file| file.shown).collect()
     }
 }
 

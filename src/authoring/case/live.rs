@@ -1,0 +1,192 @@
+//! Live cases: each runs several times on each backend, and its passes are counted.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Case, CaseContext};
+use crate::backend;
+use crate::capability::catalog::{Catalog, Directory};
+use crate::capability::manifest::Capability;
+use crate::config::Host;
+use crate::run::Options;
+use crate::types::{Failure, FailureKind, Status, Usage};
+
+/// A live case, with one version of its capability.
+pub(crate) struct LiveCase<'a> {
+    pub case: &'a Case,
+    /// The case's file, as messages show it.
+    pub file: String,
+    pub directory: &'a Directory,
+    pub capability: Arc<Capability>,
+    pub catalog: &'a Arc<Catalog>,
+    /// The revision that the capability is from, unless it is the present one.
+    pub against: Option<&'a str>,
+}
+
+/// How one live case went on one backend, summed over its runs.
+#[derive(Serialize)]
+pub(crate) struct Score {
+    pub file: String,
+    pub capability: String,
+    pub backend: String,
+    pub against: Option<String>,
+    pub runs: u32,
+    pub passes: u32,
+    pub usage: Usage,
+    pub seconds: f64,
+    /// Each reason for which a run failed, once.
+    pub unmet: Vec<String>,
+}
+
+impl Score {
+    pub(crate) fn reaches(&self, least_share: f64) -> bool {
+        self.runs > 0 && f64::from(self.passes) / f64::from(self.runs) >= least_share
+    }
+}
+
+pub(crate) struct Comparison<'a> {
+    pub cases: Vec<LiveCase<'a>>,
+    pub host: &'a Host,
+    /// Its backends run one by one. Its caps on tokens and dollars are for all runs together.
+    pub options: Options,
+    pub runs: u32,
+}
+
+impl Comparison<'_> {
+    /// Refuses what would fail every run of a case or a backend, before any is paid for.
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        for spec in self.options.members(self.host) {
+            let resolved = self.host.profiles.resolve(spec)?;
+            if self.options.script.is_none() {
+                backend::of(&resolved.engine).readiness(&resolved.profile, self.host)?;
+            }
+        }
+        for live in &self.cases {
+            live.case
+                .check(self.host)
+                .map_err(|failure| live.blame(failure))?;
+        }
+        Ok(())
+    }
+
+    /// Gives the scores, and why it stopped early if it did. Every case and backend has its first
+    /// run before any has its second, so an early stop leaves them comparable.
+    pub(crate) async fn run(
+        &self,
+        interrupted: &CancellationToken,
+        mut after_each_run: impl FnMut(&Score, bool),
+    ) -> (Vec<Score>, Option<Failure>) {
+        let mut rows = Vec::new();
+        for live in &self.cases {
+            for backend in self.options.members(self.host) {
+                rows.push((live, live.empty_score(backend)));
+            }
+        }
+        let mut spent = Usage::default();
+        let mut stop = None;
+        'all: for _ in 0..self.runs {
+            for (live, score) in &mut rows {
+                match self.run_once(live, score, &mut spent, interrupted).await {
+                    Ok(has_passed) => after_each_run(score, has_passed),
+                    Err(failure) => {
+                        stop = Some(failure);
+                        break 'all;
+                    }
+                }
+            }
+        }
+        (rows.into_iter().map(|(_, score)| score).collect(), stop)
+    }
+
+    /// True if the run passed. An error ends the comparison, and the run then does not count.
+    async fn run_once(
+        &self,
+        live: &LiveCase<'_>,
+        score: &mut Score,
+        spent: &mut Usage,
+        interrupted: &CancellationToken,
+    ) -> Result<bool, Failure> {
+        let context = CaseContext {
+            directory: live.directory,
+            real: self.host,
+            catalog: live.catalog,
+            interrupted,
+            live: Some(self.options_for(&score.backend, spent)?),
+        };
+        let start = Instant::now();
+        let run = live.case.run(live.capability.clone(), &context).await;
+        let run = run.map_err(|failure| live.blame(failure))?;
+        score.seconds += start.elapsed().as_secs_f64();
+        score.usage += run.usage;
+        *spent += run.usage;
+        if interrupted.is_cancelled() {
+            return Err(Failure::interrupted());
+        }
+        // Neither of these says anything of the model. An earlier version of a capability may
+        // well refuse a later case, which is then its result.
+        match run.unexpected {
+            Some(failure) if failure.kind == FailureKind::SpendingCap => return Err(cap_is_spent()),
+            Some(failure) if failure.status == Status::Refused && live.against.is_none() => {
+                return Err(live.blame(failure));
+            }
+            _ => {}
+        }
+        let has_passed = run.unmet.is_empty();
+        score.runs += 1;
+        score.passes += u32::from(has_passed);
+        for reason in run.unmet {
+            if !score.unmet.contains(&reason) {
+                score.unmet.push(reason);
+            }
+        }
+        Ok(has_passed)
+    }
+
+    /// The flags for one run, with what is left of the tokens and dollars.
+    fn options_for(&self, backend: &str, spent: &Usage) -> Result<Options, Failure> {
+        let mut options = self.options.clone();
+        options.backends = vec![backend.into()];
+        let caps = &mut options.flags.caps;
+        caps.tokens = caps.tokens.map(|cap| cap.saturating_sub(spent.tokens()));
+        // Once a cost is unknown, nothing is known to be left.
+        caps.usd = caps.usd.map(|cap| cap - spent.usd.unwrap_or(cap));
+        if caps.tokens == Some(0) || caps.usd.is_some_and(|left| left <= 0.0) {
+            return Err(cap_is_spent());
+        }
+        Ok(options)
+    }
+}
+
+fn cap_is_spent() -> Failure {
+    Failure::new(
+        Status::BudgetExceeded,
+        "the cap was reached before all runs were done",
+    )
+    .hint("--max-usd and --max-tokens are for all runs together; raise them, or lower --runs")
+}
+
+impl LiveCase<'_> {
+    fn blame(&self, failure: Failure) -> Failure {
+        Failure {
+            message: format!("{}: {}", self.file, failure.message),
+            ..failure
+        }
+    }
+
+    fn empty_score(&self, backend: &str) -> Score {
+        Score {
+            file: self.file.clone(),
+            capability: self.capability.name.clone(),
+            backend: backend.into(),
+            against: self.against.map(String::from),
+            runs: 0,
+            passes: 0,
+            usage: Usage::default(),
+            seconds: 0.0,
+            unmet: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,346 @@
+//! Test cases: a run through the real loop and gate in a scratch workspace, with a script or a
+//! live model. These doc comments become the JSON Schema's descriptions.
+
+mod expect;
+pub(crate) mod live;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
+
+use self::expect::{Expectations, Observed};
+use crate::authoring::scratch::{Scratch, cannot_prepare};
+use crate::authoring::stand_in_server::{StandInServer, named_in};
+use crate::capability::catalog::{Catalog, Directory};
+use crate::capability::manifest::Capability;
+use crate::config::{Config, Host};
+use crate::document::{Document, has_manifest_extension};
+use crate::model::ToolResult;
+use crate::model::script::Script;
+use crate::review::Source;
+use crate::run::{self, Caller, Cancellation, Options, RunSpec};
+use crate::types::{Code, Diagnostic, Failure, Status, Tool, Usage};
+
+/// How long `expect.check` may take.
+const CHECK_SECONDS: u64 = 1800;
+
+/// A test case for a capability.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "yori-code test case")]
+pub(crate) struct Case {
+    pub capability: String,
+    /// Another case's file in this folder. It runs first, in the same workspace.
+    after: Option<String>,
+    #[serde(default)]
+    inputs: Map<String, Value>,
+    /// The steps to run. Default: all.
+    #[serde(default)]
+    steps: Vec<String>,
+    /// The workspace: each file's content, by path.
+    #[serde(default)]
+    files: BTreeMap<String, String>,
+    /// In place of `files`: the workspace is this commit of your repository.
+    commit: Option<String>,
+    /// With `commit`: the change to review is the one since this revision.
+    diff: Option<String>,
+    /// Files that are put in after the run, for `expect.check`.
+    #[serde(default)]
+    check_files: BTreeMap<String, String>,
+    /// The answer to each `confirm` of a workflow. Default: true.
+    confirm: Option<bool>,
+    /// What each SERVER.TOOL answers. A stand-in takes each server's place, and all its tools count as read-only.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    server_results: BTreeMap<Tool, String>,
+    /// The model's turns. A case with none is live: `test --live` runs it on real models.
+    script: Option<Script>,
+    #[serde(default)]
+    expect: Expectations,
+}
+
+/// Where a case runs.
+pub(crate) struct CaseContext<'a> {
+    /// The directory that has the case.
+    pub directory: &'a Directory,
+    pub real: &'a Host,
+    pub catalog: &'a Arc<Catalog>,
+    pub interrupted: &'a CancellationToken,
+    /// The backend and the flags for a case with no script.
+    pub live: Option<Options>,
+}
+
+pub(crate) struct CaseRun {
+    /// The expectations that were not met.
+    pub unmet: Vec<String>,
+    pub usage: Usage,
+    /// Why the run ended, if its status is not the expected one.
+    pub unexpected: Option<Failure>,
+}
+
+/// The files in `tests/` beside a directory's manifests.
+pub(crate) fn files_on(directory: &Directory) -> Vec<String> {
+    directory
+        .names_in("tests")
+        .into_iter()
+        .filter(|name| has_manifest_extension(name))
+        .map(|name| format!("tests/{name}"))
+        .collect()
+}
+
+impl Case {
+    pub(crate) fn read(directory: &Directory, file: &str) -> Result<Case, Vec<Diagnostic>> {
+        Case::from_document(&Document::parse(directory.source(file)?)?)
+    }
+
+    pub(crate) fn from_document(document: &Document) -> Result<Case, Vec<Diagnostic>> {
+        let case: Case = document.typed()?;
+        let has_commit = case.commit.is_some();
+        let mut faults = Vec::new();
+        for (is_faulty, pointer, message) in [
+            (
+                has_commit && !case.files.is_empty(),
+                "/commit",
+                "a case has `files` or `commit`, and not both",
+            ),
+            (
+                has_commit && case.after.is_some(),
+                "/commit",
+                "with `after`, the workspace is the earlier case's",
+            ),
+            (
+                !has_commit && case.diff.is_some(),
+                "/diff",
+                "`diff` needs `commit`",
+            ),
+            (
+                case.expect.check.is_none() && !case.check_files.is_empty(),
+                "/check_files",
+                "`check_files` needs `expect.check`",
+            ),
+        ] {
+            if is_faulty {
+                faults.push(document.fault_in_key(Code::BadValue, pointer, message));
+            }
+        }
+        if faults.is_empty() {
+            Ok(case)
+        } else {
+            Err(faults)
+        }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.script.is_none()
+    }
+
+    /// Fails if this machine or repository lacks what the case needs.
+    fn check(&self, real: &Host) -> Result<(), Failure> {
+        for revision in self.commit.iter().chain(&self.diff) {
+            real.workspace.git().commit(revision)?;
+        }
+        if self.expect.check.is_some() {
+            real.sandbox()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn run(
+        &self,
+        capability: Arc<Capability>,
+        context: &CaseContext<'_>,
+    ) -> Result<CaseRun, Failure> {
+        let CaseContext { real, catalog, .. } = *context;
+        let earlier = match &self.after {
+            Some(file) => Some(Case::read(context.directory, &format!("tests/{file}"))?),
+            None => None,
+        };
+        if earlier.as_ref().is_some_and(Case::is_live) {
+            return Err(Failure::refused(
+                "`after` must name a case that has a script",
+            ));
+        }
+        let scratch = Scratch::new().map_err(cannot_prepare)?;
+        if let Some(commit) = &earlier.as_ref().unwrap_or(self).commit {
+            workspace::check_out(commit, &real.workspace, &scratch)?;
+        }
+        let calls = Arc::default();
+        let servers = self.stand_ins(&capability, &scratch, real, &calls)?;
+        let host = scratch_host(&scratch, real, &servers)?;
+        if let Some(earlier) = &earlier {
+            workspace::put_files(&earlier.files, &scratch)?;
+            let capability = catalog.find(&earlier.capability)?.capability;
+            let request = earlier.request(capability, &host, context)?;
+            let caller = earlier.caller(&request, context);
+            run::execute(request, &host, catalog, caller).await;
+        }
+
+        workspace::put_files(&self.files, &scratch)?;
+        let request = self.request(capability, &host, context)?;
+        let prompts = Arc::new(Mutex::new(String::new()));
+        let collected = prompts.clone();
+        let mut caller = self.caller(&request, context);
+        caller.user.on_prompt = Some(Arc::new(move |prompt| {
+            let mut prompts = collected.lock().expect("no stage panics");
+            *prompts += &format!("{}\n{}\n", prompt.system, prompt.user());
+        }));
+        let outcome = run::execute(request, &host, catalog, caller).await;
+        let mut unmet = self.expect.unmet(&Observed {
+            outcome: &outcome,
+            prompts: &prompts.lock().expect("no stage panics"),
+            server_calls: &calls.lock().expect("no stand-in panics"),
+            workspace: &workspace::open(&scratch).map_err(cannot_prepare)?,
+        });
+        let envelope = outcome.envelope;
+        let ends_as_expected = envelope.status == self.expect.status;
+        if ends_as_expected && let Some(words) = &self.expect.check {
+            let fault = match workspace::put_files(&self.check_files, &scratch) {
+                Ok(()) => run_check(words, &host, context).await?,
+                // The run may have put something in their way.
+                Err(failure) => Some(failure),
+            };
+            unmet.extend(fault.map(|failure| format!("check: {}", failure.message)));
+        }
+        Ok(CaseRun {
+            unmet,
+            usage: envelope.usage,
+            unexpected: envelope.error.filter(|_| !ends_as_expected),
+        })
+    }
+
+    /// One for each server that the contract names. They note each call in `calls`.
+    fn stand_ins(
+        &self,
+        capability: &Capability,
+        scratch: &Scratch,
+        real: &Host,
+        calls: &Arc<Mutex<Vec<Tool>>>,
+    ) -> Result<BTreeMap<String, StandInServer>, Failure> {
+        let mut servers = BTreeMap::new();
+        for (name, tools) in named_in(&capability.contract) {
+            let results = self.server_results.clone();
+            let calls = calls.clone();
+            let answer = move |tool: &Tool| {
+                calls.lock().expect("no stand-in panics").push(tool.clone());
+                let result = results.get(tool);
+                ToolResult {
+                    text: result
+                        .map_or("The case has no result for it.", String::as_str)
+                        .into(),
+                    is_error: result.is_none(),
+                    image: None,
+                }
+            };
+            let descriptions = tools
+                .iter()
+                .map(|tool| (tool.clone(), String::new()))
+                .collect();
+            let socket = scratch.at(format!("server-{}", servers.len()));
+            let mut server = StandInServer::listen(&socket, real, descriptions, answer)
+                .map_err(cannot_prepare)?;
+            server.config.read_only = tools.iter().map(|tool| tool.short_name().into()).collect();
+            servers.insert(name, server);
+        }
+        Ok(servers)
+    }
+
+    fn caller(&self, request: &RunSpec, context: &CaseContext) -> Caller {
+        let agrees = self.confirm.unwrap_or(true);
+        let interrupted = context.interrupted;
+        let mut caller = Caller::silent(interrupted.clone());
+        caller.cancellation =
+            Cancellation::new(interrupted.clone(), request.options.flags.caps.seconds);
+        caller.user.confirm = Some(Arc::new(move |_, _| agrees));
+        caller
+    }
+
+    /// No consent is given: a case from a cloned repository must not get the network.
+    fn request(
+        &self,
+        capability: Arc<Capability>,
+        host: &Host,
+        context: &CaseContext,
+    ) -> Result<RunSpec, Failure> {
+        let mut options = match (&self.script, &context.live) {
+            (Some(script), _) => scripted(script.clone(), context),
+            (None, Some(options)) => options.clone(),
+            (None, None) => return Err(Failure::refused("a case with no script needs --live")),
+        };
+        if let Some(revision) = &self.diff {
+            // The scratch repository has the commit, but not its name.
+            options.flags.source = Source::Diff(context.real.workspace.git().commit(revision)?);
+        }
+        Ok(RunSpec {
+            inputs: self.inputs.clone(),
+            steps: self.steps.clone(),
+            ..RunSpec::new(capability, host.workspace.root().into(), options)
+        })
+    }
+}
+
+/// The flags of a run that asks no model. Beside a live case it keeps that case's backend, since a
+/// policy may allow no other.
+fn scripted(script: Script, context: &CaseContext) -> Options {
+    let backends = context.live.as_ref().map(|live| live.backends.clone());
+    Options {
+        backends: backends.unwrap_or(vec!["gemini".into()]),
+        script: Some(script),
+        ..Options::default()
+    }
+}
+
+/// The scratch workspace under the user's profiles and rules, with stand-ins for their servers.
+fn scratch_host(
+    scratch: &Scratch,
+    real: &Host,
+    servers: &BTreeMap<String, StandInServer>,
+) -> Result<Arc<Host>, Failure> {
+    let mut env = real.env.clone();
+    env.set("LC_ALL", "C");
+    let mut host = scratch.host(env, real, Config::default())?;
+    host.profiles = real.profiles.clone();
+    host.prices = real.prices.clone();
+    host.deny = real.deny.clone();
+    for (name, server) in servers {
+        host.servers.insert(name.clone(), server.config.clone());
+    }
+    Ok(host.into())
+}
+
+/// Runs a command as a workflow's one stage, and so in the sandbox. Gives why it failed, if it did.
+async fn run_check(
+    words: &[String],
+    host: &Arc<Host>,
+    context: &CaseContext<'_>,
+) -> Result<Option<Failure>, Failure> {
+    // A stage's words are templates, so each is written as a string in one.
+    let words: Vec<_> = words
+        .iter()
+        .map(|word| format!("{{{{ {} }}}}", json!(word)))
+        .collect();
+    let manifest = json!({
+        "name": "case-check",
+        "description": "The check of a test case",
+        "contract": {"requires": ["shell_exec"], "allows": ["create_file", "write_file", "delete_file"]},
+        "budget": {"seconds": CHECK_SECONDS},
+        "stages": [{"name": "check", "run": words}],
+    });
+    let capability = context
+        .catalog
+        .check_text("check.yaml", &manifest.to_string())?;
+    let options = scripted(Script::default(), context);
+    let request = RunSpec::new(capability.into(), host.workspace.root().into(), options);
+    let caller = Caller::silent(context.interrupted.clone());
+    let envelope = run::execute(request, host, context.catalog, caller)
+        .await
+        .envelope;
+    match envelope.error {
+        Some(failure) if envelope.status == Status::Refused => Err(failure),
+        failure => Ok(failure),
+    }
+}

@@ -1,0 +1,114 @@
+//! A case's scratch workspace: its files, or a commit of the user's repository.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use cap_std::fs::Dir;
+
+use crate::authoring::scratch::{Scratch, cannot_prepare};
+use crate::base::process::env::BASIC;
+use crate::types::Failure;
+use crate::workspace::{RelPath, Workspace, repository_root};
+
+/// A run may have left links in the workspace, and none may lead a read or a write out of it.
+pub(super) fn open(scratch: &Scratch) -> io::Result<Dir> {
+    Dir::open_ambient_dir(scratch.at("workspace"), cap_std::ambient_authority())
+}
+
+/// Writes each file, in place of any that is there.
+pub(super) fn put_files(
+    files: &BTreeMap<String, String>,
+    scratch: &Scratch,
+) -> Result<(), Failure> {
+    let workspace = open(scratch).map_err(cannot_prepare)?;
+    for (path, content) in files {
+        let path = RelPath::try_from(path.clone()).map_err(Failure::refused)?;
+        put_file(&workspace, path.as_ref(), content)
+            .map_err(|error| Failure::cannot_write(&path, &error))?;
+    }
+    Ok(())
+}
+
+fn put_file(workspace: &Dir, path: &Path, content: &str) -> io::Result<()> {
+    if let Some(folder) = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+    {
+        workspace.create_dir_all(folder)?;
+    }
+    if workspace
+        .symlink_metadata(path)
+        .is_ok_and(|found| found.is_symlink())
+    {
+        workspace.remove_file(path)?;
+    }
+    workspace.write(path, content)
+}
+
+/// Makes the workspace a checkout of a commit. It borrows the real repository's objects, and has
+/// none of its branches or settings, so later commits stay unseen and no filter or hook runs.
+pub(super) fn check_out(commit: &str, real: &Workspace, scratch: &Scratch) -> Result<(), Failure> {
+    let id = real.git().commit(commit)?;
+    let (Some(real_git), Some(real_top)) = (real.git_folder(), repository_root(real.root())) else {
+        return Err(Failure::refused("`commit` needs a git repository"));
+    };
+    let top = scratch.at("repository");
+    let git = |args: &[&str]| run_git(args, &top, real);
+    std::fs::create_dir(&top).map_err(cannot_prepare)?;
+    let format = if id.len() == 64 { "sha256" } else { "sha1" };
+    git(&["init", "--template=", &format!("--object-format={format}")])?;
+    borrow_objects(&real_git, &top.join(".git")).map_err(cannot_prepare)?;
+    git(&["update-ref", "--no-deref", "HEAD", &id])?;
+    git(&["read-tree", "--reset", "-u", "HEAD"])?;
+
+    // The real workspace may be a folder inside its repository.
+    let inside = real.root().strip_prefix(real_top).unwrap_or(Path::new(""));
+    let folder = top.join(inside);
+    if !folder
+        .canonicalize()
+        .is_ok_and(|resolved| resolved == folder)
+    {
+        let message = format!("the commit `{commit}` has no folder {}", inside.display());
+        return Err(Failure::refused(message));
+    }
+    let workspace = scratch.at("workspace");
+    std::fs::remove_dir(&workspace)
+        .and_then(|()| std::os::unix::fs::symlink(folder, workspace))
+        .map_err(cannot_prepare)
+}
+
+fn borrow_objects(from: &Path, to: &Path) -> io::Result<()> {
+    let objects = from.join("objects");
+    std::fs::write(
+        to.join("objects/info/alternates"),
+        objects.as_os_str().as_encoded_bytes(),
+    )?;
+    // A shallow clone lists the commits whose parents it lacks.
+    if from.join("shallow").exists() {
+        std::fs::copy(from.join("shallow"), to.join("shallow"))?;
+    }
+    Ok(())
+}
+
+fn run_git(args: &[&str], folder: &Path, real: &Workspace) -> Result<(), Failure> {
+    let missing = || Failure::refused("git is not on PATH");
+    let output = Command::new(real.env().which("git").ok_or_else(missing)?)
+        .args(args)
+        .current_dir(folder)
+        .env_clear()
+        .envs(real.env().only(BASIC).iter())
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .stdin(Stdio::null())
+        .output()
+        .map_err(cannot_prepare)?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    Err(Failure::refused(format!(
+        "cannot check the commit out: {}",
+        said.trim()
+    )))
+}

@@ -1,0 +1,250 @@
+//! `yori-code test --live`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Selection;
+use crate::authoring::case::live::{Comparison, LiveCase, Score};
+use crate::authoring::case::{Case, files_on};
+use crate::base::text::{count, escape_line};
+use crate::capability::catalog::{Catalog, Found, Origin};
+use crate::cli::args::TestArgs;
+use crate::cli::commands::run_files::read_script;
+use crate::cli::context::Context;
+use crate::cli::output::{GREEN, RED, eprint, note, paint, print, print_json, width};
+use crate::cli::{CommandResult, interruptible, render};
+use crate::document::has_manifest_extension;
+use crate::types::{Failure, Status, Usage, suggest};
+
+/// A live case, and where it is.
+pub(super) struct CaseFile {
+    case: Case,
+    /// Its index in the catalog's directories.
+    directory: usize,
+    pub shown: String,
+}
+
+pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
+    let host = context.host()?;
+    let name = args.capability.as_deref();
+    let present = Selection::new(context, name)?;
+    let files = choose(&present, &args.case)?;
+    let mut options = args.plan.options(false);
+    if let Some(file) = &args.replay {
+        options.script = Some(read_script(&context.path(file))?);
+    }
+    let earlier = match &args.against {
+        Some(revision) => Some(Earlier::at(revision, context, name)?),
+        None => None,
+    };
+
+    let (mut cases, mut notices) = (Vec::new(), Vec::new());
+    for file in &files {
+        let live_case = |found: Found, catalog, against| LiveCase {
+            case: &file.case,
+            file: file.shown.clone(),
+            directory: &present.catalog.directories()[file.directory],
+            capability: found.capability,
+            catalog,
+            against,
+        };
+        let found = present.capability_of(&file.case, file.directory)?;
+        cases.push(live_case(found, &present.catalog, None));
+        let Some(earlier) = &earlier else { continue };
+        let (capability, revision) = (&file.case.capability, earlier.revision);
+        match earlier.find(capability)? {
+            Some(found) => cases.push(live_case(found, &earlier.catalog, Some(revision))),
+            None => notices.push(format!("the workspace had no `{capability}` at {revision}")),
+        }
+    }
+    notices.dedup();
+    if earlier.is_some() && cases.len() == files.len() {
+        let refusal = Failure::refused(format!("nothing to compare: {}", notices.join("; ")));
+        return Err(refusal.hint("--against compares the workspace's own manifests"));
+    }
+
+    let comparison = Comparison {
+        cases,
+        host: &host,
+        options,
+        runs: args.runs,
+    };
+    comparison.check()?;
+    let report_run = |score: &Score, has_passed| {
+        let (case, backend) = (file_stem(&score.file), backend_label(score));
+        let ending = if has_passed { "passed" } else { "failed" };
+        let line = format!("{case} on {backend}, run {}: {ending}", score.runs);
+        eprint(escape_line(&line));
+    };
+    let (scores, stop) =
+        interruptible(async |interrupted| Ok(comparison.run(&interrupted, report_run).await))?;
+
+    // The earlier version is there for comparison, and fails nothing.
+    let is_below = |score: &Score| score.against.is_none() && !score.reaches(args.min_pass);
+    let status = match &stop {
+        Some(failure) => failure.status,
+        None if scores.iter().any(is_below) => Status::Failed,
+        None => Status::Ok,
+    };
+    if context.json {
+        let mut rows = json!(scores);
+        for (index, score) in scores.iter().enumerate() {
+            rows[index]["passed"] = score.reaches(args.min_pass).into();
+        }
+        print_json(&json!({"status": status, "cases": rows, "error": stop, "notices": notices}));
+        return Ok(status);
+    }
+    print_scores(&scores, args.min_pass);
+    for notice in &notices {
+        eprint(note(notice));
+    }
+    if let Some(failure) = &stop {
+        eprint(render::failure(failure));
+    }
+    Ok(status)
+}
+
+/// The live cases to run. Each costs money, so the built-in ones count only where the user has
+/// none of their own, or when they are named.
+pub(super) fn choose(selection: &Selection, names: &[String]) -> Result<Vec<CaseFile>, Failure> {
+    let directories = selection.catalog.directories();
+    let mut files = Vec::new();
+    for (index, directory) in directories.iter().enumerate() {
+        for file in files_on(directory) {
+            let (case, shown) = (Case::read(directory, &file)?, directory.shown(&file));
+            let is_listed = files.iter().any(|other: &CaseFile| other.shown == shown);
+            if case.is_live() && selection.wants(&case) && !is_listed {
+                files.push(CaseFile {
+                    case,
+                    directory: index,
+                    shown,
+                });
+            }
+        }
+    }
+    for name in names {
+        let stems = files.iter().map(|file| file_stem(&file.shown));
+        if !stems.clone().any(|stem| stem == file_stem(name)) {
+            let unknown = Failure::refused(format!("there is no live case `{name}`"));
+            return Err(unknown.hint(suggest(name, stems)));
+        }
+    }
+    let is_own = |file: &CaseFile| directories[file.directory].origin != Origin::BuiltIn;
+    if !names.is_empty() {
+        files.retain(|file| {
+            names
+                .iter()
+                .any(|name| file_stem(name) == file_stem(&file.shown))
+        });
+    }
+    if files.iter().any(is_own) {
+        files.retain(is_own);
+    }
+    if files.is_empty() {
+        return Err(
+            Failure::refused("there are no live cases for this capability")
+                .hint("add a case with no `script` in tests/ beside the manifests"),
+        );
+    }
+    Ok(files)
+}
+
+/// A case's name: that of its file, without the folder and the extension.
+fn file_stem(file: &str) -> &str {
+    let name = file.rsplit('/').next().unwrap_or(file);
+    match Path::new(name).file_stem().and_then(|stem| stem.to_str()) {
+        Some(stem) if has_manifest_extension(name) => stem,
+        _ => name,
+    }
+}
+
+/// The workspace's manifests at `--against`.
+struct Earlier<'a> {
+    revision: &'a str,
+    catalog: Arc<Catalog>,
+    /// The manifest that the user named by its path.
+    named: Option<Found>,
+}
+
+impl<'a> Earlier<'a> {
+    fn at(revision: &'a str, context: &Context, name: Option<&str>) -> Result<Self, Failure> {
+        let mut context = context.clone();
+        context.trust = Some(revision.into());
+        let Selection { catalog, chosen } =
+            Selection::new(&context, name.filter(|name| Catalog::is_path(name)))?;
+        Ok(Earlier {
+            revision,
+            catalog,
+            named: chosen,
+        })
+    }
+
+    /// `None` for one that was not there. A built-in or the user's own has no earlier version.
+    fn find(&self, name: &str) -> Result<Option<Found>, Failure> {
+        if self.named.is_some() {
+            return Ok(self.named.clone());
+        }
+        for (index, directory) in self.catalog.directories().iter().enumerate() {
+            let mut manifests = directory.entries().iter();
+            if !matches!(directory.origin, Origin::BuiltIn | Origin::User)
+                && manifests.any(|manifest| directory.name_of(manifest) == Some(name))
+            {
+                return self.catalog.find_beside(index, name).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn backend_label(score: &Score) -> String {
+    match &score.against {
+        Some(revision) => format!("{} at {revision}", score.backend),
+        None => score.backend.clone(),
+    }
+}
+
+fn print_scores(scores: &[Score], min_pass: f64) {
+    let titles = ["CASE", "BACKEND", "PASSES", "TOKENS", "DOLLARS", "SECONDS"];
+    let mut rows = vec![render::heading(&titles)];
+    let mut by_backend = indexmap::IndexMap::<_, Vec<_>>::new();
+    for score in scores {
+        let mut cells = row(file_stem(&score.file), &[score]);
+        cells[2] = paint(if score.reaches(min_pass) { GREEN } else { RED }, &cells[2]);
+        rows.push(cells);
+        by_backend
+            .entry(backend_label(score))
+            .or_default()
+            .push(score);
+    }
+    for own in by_backend.values().filter(|own| own.len() > 1) {
+        rows.push(row(&format!("all {}", count(own.len(), "case")), own));
+    }
+    print(render::table(&rows, width()));
+    for score in scores.iter().filter(|score| !score.unmet.is_empty()) {
+        let title = format!("{} on {}:", score.file, backend_label(score));
+        print(format!("\n{}", escape_line(&title)));
+        for line in score.unmet.iter().flat_map(|reason| reason.lines()) {
+            print(format!("  {}", escape_line(line)));
+        }
+    }
+}
+
+/// The sums of scores that share a backend.
+fn row(name: &str, scores: &[&Score]) -> Vec<String> {
+    let passes: u32 = scores.iter().map(|score| score.passes).sum();
+    let runs: u32 = scores.iter().map(|score| score.runs).sum();
+    let usage: Usage = scores.iter().map(|score| score.usage).sum();
+    let seconds: f64 = scores.iter().map(|score| score.seconds).sum();
+    vec![
+        escape_line(name),
+        escape_line(&backend_label(scores[0])),
+        format!("{passes}/{runs}"),
+        usage.tokens().to_string(),
+        usage
+            .usd
+            .map_or("unknown".into(), |usd| format!("{usd:.4}")),
+        format!("{seconds:.1}"),
+    ]
+}
