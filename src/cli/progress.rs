@@ -49,7 +49,9 @@ fn print_remark(event: &Event) {
     match event {
         Event::Notice { message } => eprint(note(message)),
         Event::StageFinished { report } => eprint(stages::ending(report)),
-        Event::Retry { .. } => eprint(event.progress_line().unwrap_or_default()),
+        Event::Retry { .. } | Event::Copying { .. } => {
+            eprint(event.progress_line().unwrap_or_default())
+        }
         _ => {}
     }
 }
@@ -98,7 +100,7 @@ impl Spinners {
                     self.keep(&line);
                 }
             }
-            Event::Retry { .. } => {
+            Event::Retry { .. } | Event::Copying { .. } => {
                 self.keep(&paint(DIM, event.progress_line().unwrap_or_default()));
             }
             Event::StepFinished { step, .. } => {

@@ -1,3 +1,268 @@
-//! A run's own copy of the workspace: making it, comparing it, and applying its changes.
+//! A draft: a run's own copy of what it may see of the workspace. The file tools, commands and all
+//! stages work on that copy, and its changes are applied once, when the run ends.
+//!
+//! ```text
+//! draft-<id>/tree/      the copy, and all that commands can write
+//!            index      what the copy is known to hold
+//!            contents   each file as it was copied, and after each accepted change
+//!            git/       the objects of the throwaway repository
+//! shared-<hash>/tree/   big dependency folders, below an overlay that drafts share
+//! ```
+//!
+//! This module knows nothing of tools or models. The gate tells it which changes to accept.
 
 pub(crate) mod apply;
+mod changes;
+mod compare;
+mod contents;
+mod edit;
+mod folder;
+mod git;
+mod ignored;
+mod index;
+mod judge;
+mod limits;
+mod making;
+mod progress;
+mod refresh;
+mod shared;
+mod slot;
+mod stamp;
+mod state;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod watcher;
+mod withheld;
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::SystemTime;
+
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::changes::Harvest;
+use self::contents::Contents;
+pub(crate) use self::git::GitObjects;
+use self::git::StartingFiles;
+pub(crate) use self::judge::{Judge, Objection, PutBack};
+pub(crate) use self::limits::MAX_CHANGED_FILE_BYTES;
+pub(crate) use self::making::PendingDraft;
+use self::shared::SharedFiles;
+use self::slot::Slot;
+use self::state::State;
+pub(crate) use self::survey::Absence;
+use crate::base::text::{clip, escape_line};
+use crate::sandbox::{Mount, Sandbox};
+use crate::state::store::{RunFolder, Store};
+use crate::types::{Event, Failure, Scope, Sink};
+use crate::workspace::git::Refs;
+use crate::workspace::{DraftFiles, Kind, RelPath, Tree, View};
+
+/// What a draft is made from.
+pub(crate) struct Origin {
+    /// The files to copy, under the rules for all that the run may read.
+    pub view: View,
+    /// The scope that those rules come from, with the scratch folders of every stage.
+    pub scope: Scope,
+    /// The draft whose files `view` shows, if that is not the workspace.
+    pub parent: Option<Arc<Draft>>,
+    pub store: Store,
+    /// The id of the run.
+    pub run: String,
+    /// The run whose draft and held changes this one goes on with.
+    pub continues: Option<RunFolder>,
+    /// When the run first read the files. A model may not have seen what has changed since.
+    pub began: SystemTime,
+    /// Gives the sandbox whose overlays can spare a copy of big folders. It is asked only if there
+    /// are such folders. It must give none if a stage with a shell may read less than the run,
+    /// since what lies below an overlay cannot be moved aside.
+    pub sandbox: Box<dyn Fn() -> Option<Sandbox> + Send + Sync>,
+    /// Whether any stage can run commands.
+    pub has_shell: bool,
+    pub sink: Sink,
+    pub cancelled: CancellationToken,
+}
+
+impl Origin {
+    fn check_cancelled(&self) -> Result<(), DraftError> {
+        if self.cancelled.is_cancelled() {
+            return Err(DraftError::Cancelled);
+        }
+        Ok(())
+    }
+
+    fn notice(&self, message: String) {
+        (self.sink)(&Event::Notice { message });
+    }
+}
+
+/// Why a draft could not be made.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DraftError {
+    #[error("{}: {source}", shown(path))]
+    Entry { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{} {}", shown(.0), limits::too_deep())]
+    TooDeep(PathBuf),
+    #[error(
+        "the workspace has more than the limit of {} entries",
+        limits::MAX_ENTRIES
+    )]
+    TooManyEntries,
+    #[error("it needs {} MiB, and the store's disk has {} MiB free", total >> 20, free >> 20)]
+    NoRoom { total: u64, free: u64 },
+    #[error("the run has ended")]
+    Cancelled,
+}
+
+impl DraftError {
+    /// Names the path in an error.
+    fn at(path: &Path) -> impl Fn(io::Error) -> DraftError {
+        move |source| DraftError::Entry {
+            path: path.into(),
+            source,
+        }
+    }
+}
+
+impl From<DraftError> for Failure {
+    fn from(error: DraftError) -> Failure {
+        let hint = match error {
+            DraftError::TooDeep(_) | DraftError::TooManyEntries => {
+                "leave out what the run does not need with --deny, or name a subfolder with -C"
+            }
+            _ => {
+                "point XDG_STATE_HOME at a writable folder that has room, or leave out what the run \
+                  does not need with --deny"
+            }
+        };
+        Failure::error(format!("the run's draft cannot be made: {error}")).hint(hint)
+    }
+}
+
+fn shown(path: &Path) -> String {
+    escape_line(&clip(&path.to_string_lossy(), 200))
+}
+
+pub(crate) struct Draft {
+    origin: Origin,
+    /// The commit that the workspace was at.
+    pub commit: Option<String>,
+    /// Where this process finds the files.
+    folder: PathBuf,
+    /// The mode that the user's umask gives a new folder.
+    folder_mode: u32,
+    /// The outermost entries of the source that the draft lacks.
+    absent: BTreeMap<PathBuf, Absence>,
+    /// The files that someone saved after the run began, and before they were copied.
+    saved_since_start: HashSet<PathBuf>,
+    has_masked_files: bool,
+    contents: Arc<Contents>,
+    state: Mutex<State>,
+    /// It is locked while git makes objects.
+    starting_files: Mutex<StartingFiles>,
+    refs: OnceLock<Result<Refs, Failure>>,
+    placed_git: Mutex<Option<GitObjects>>,
+    // These end in this order: the overlay before what lies below it and above it.
+    mount: Option<Arc<Mount>>,
+    _shared: Option<SharedFiles>,
+    slot: Slot,
+}
+
+impl Draft {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
+    }
+
+    fn placed_git(&self) -> MutexGuard<'_, Option<GitObjects>> {
+        self.placed_git.lock().expect("no holder panics")
+    }
+
+    /// The draft's files, at the paths that they have in the workspace.
+    pub(crate) fn tree(self: &Arc<Self>) -> Result<Tree, Failure> {
+        Tree::in_draft(self.origin.view.tree.workspace(), self.clone())
+    }
+
+    /// The folder that a sandbox shows as the workspace, and the overlay that it must start in.
+    pub(crate) fn for_sandbox(&self) -> (PathBuf, Option<Arc<Mount>>) {
+        (self.slot.tree.clone(), self.mount.clone())
+    }
+
+    /// Why the draft lacks this path of the workspace, if it does.
+    pub(crate) fn absence(&self, path: &Path) -> Option<Absence> {
+        let mut places = path.ancestors();
+        places.find_map(|place| self.absent.get(place)).copied()
+    }
+
+    /// What the draft lacks at and below a path. The empty path is the workspace.
+    pub(crate) fn absent_below<'a>(
+        &'a self,
+        path: &'a Path,
+    ) -> impl Iterator<Item = (&'a PathBuf, &'a Absence)> {
+        let rest = self.absent.range(path.to_owned()..);
+        rest.take_while(move |(absent, _)| absent.starts_with(path))
+    }
+
+    /// Whether commands get a masked copy of the file.
+    pub(crate) fn is_masked(&self, path: &Path) -> bool {
+        let state = self.state();
+        state
+            .index
+            .get(path)
+            .is_some_and(|item| item.masked.is_some())
+    }
+
+    /// Whether someone saved the file after the run began, and before it was copied.
+    pub(crate) fn was_saved_since_start(&self, path: &RelPath) -> bool {
+        self.saved_since_start.contains(Path::new(path.as_str()))
+    }
+}
+
+impl DraftFiles for Draft {
+    fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn lacks(&self, path: &Path) -> bool {
+        self.absence(path).is_some()
+    }
+
+    fn own_path(&self) -> &Path {
+        &self.slot.tree
+    }
+
+    fn entries(&self, folder: &RelPath, depth: usize) -> Option<Vec<(RelPath, Kind)>> {
+        let state = self.state();
+        let folder = Path::new(folder.as_str());
+        if state.index.get(folder).is_some_and(|item| item.is_ignored) {
+            return None;
+        }
+        let deepest = folder.iter().count().saturating_add(depth);
+        let mut entries = Vec::new();
+        index::walk(state.index.children(folder)?, folder, &mut |path, item| {
+            if !item.is_ignored {
+                entries.push(match RelPath::new(path) {
+                    Some(path) => (path, item.version.kind()),
+                    None => (RelPath::lossy(path), Kind::Unreadable),
+                });
+            }
+            !item.is_ignored && item.is_folder() && path.iter().count() < deepest
+        });
+        for (path, _) in self.absent_below(folder) {
+            if !state.ignoring().ignores_at_any_depth(path) {
+                entries.push((RelPath::lossy(path), Kind::Unreadable));
+            }
+        }
+        Some(entries)
+    }
+}
+
+impl std::fmt::Debug for Draft {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Draft({})", self.slot.path.display())
+    }
+}

@@ -100,8 +100,8 @@ impl Dispatcher {
         } else if !only_reads {
             lock(&self.failed_calls).note_progress();
         }
-        if let Some(failure) = self.gate.broken.get() {
-            self.conclude(Err(failure.clone()));
+        if let Err(failure) = self.gate.reporter.check() {
+            self.conclude(Err(failure));
         }
         result
     }
@@ -115,7 +115,7 @@ impl Dispatcher {
                 let call = format!("{name} {}", target_of(arguments));
                 let message = format!(
                     "the model made no progress: its call `{}` failed {STOP_AT} times",
-                    clip(self.gate.view.rules.secrets.mask(&call).trim(), 200)
+                    clip(self.gate.reporter.secrets.mask(&call).trim(), 200)
                 );
                 let hint = "`yori-code show` has the calls; say more exactly what to do, \
                             or try a stronger model";
@@ -149,10 +149,11 @@ impl Dispatcher {
 
     /// Records a host that the backend's own program was refused, and tells the user what allows it.
     pub(crate) fn note_refused_host(&self, refused: RefusedHost) {
-        let message = self.gate.view.rules.secrets.mask(&refused.why).into_owned();
-        self.gate.notice(message);
+        let message = self.gate.reporter.secrets.mask(&refused.why).into_owned();
+        self.gate.reporter.notice(message);
         self.gate
-            .report_refused_host(&self.pass, "network", Clause::BackendHosts, refused);
+            .reporter
+            .refused_host(&self.pass, "network", Clause::BackendHosts, refused);
     }
 
     /// Reports what the model said along with its calls.
@@ -161,8 +162,8 @@ impl Dispatcher {
             checker.note_remark(text);
         }
         if !text.trim().is_empty() {
-            let text = self.gate.view.rules.secrets.mask(text.trim());
-            (self.gate.shared.sink)(&Event::Remark {
+            let text = self.gate.reporter.secrets.mask(text.trim());
+            (self.gate.reporter.sink)(&Event::Remark {
                 step: self.pass.to_string(),
                 text: clip(&text, MAX_RECORDED_BYTES).into(),
             });
@@ -183,8 +184,8 @@ impl Dispatcher {
             return self.accept(text_answer(reply));
         };
         if let Some(words) = checker.words_without_items(reply) {
-            let words = self.gate.view.rules.secrets.mask(&words);
-            self.gate.notice(format!(
+            let words = self.gate.reporter.secrets.mask(&words);
+            self.gate.reporter.notice(format!(
                 "{}: outside its answer, the model said: {}",
                 self.pass,
                 clip(&words, MAX_RECORDED_BYTES)

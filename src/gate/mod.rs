@@ -6,6 +6,7 @@ mod files;
 mod freshness;
 mod refusal;
 mod repeats;
+mod reporter;
 pub(crate) mod serve;
 pub(crate) mod servers;
 mod shared;
@@ -14,51 +15,43 @@ mod submit;
 mod text_edit;
 mod tools;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::dispatcher::Dispatcher;
+use self::files::Files;
 use self::refusal::Refusal;
+use self::reporter::{Called, MAX_RECORDED_BYTES, MAX_RESULT_BYTES, Reporter};
 use self::servers::Servers;
 pub(crate) use self::shared::Shared;
-pub(crate) use self::shell::COMMAND_SECONDS;
-use self::shell::Shell;
+use self::shell::{Ran, Shell, ShellCommand};
 pub(crate) use self::submit::{SUBMIT, moved_to};
 use self::tools::{CallContext, ToolOutput};
-use crate::base::text::{clip, clip_middle};
+use crate::base::text::clip;
 use crate::config::Host;
 use crate::model::{ToolResult, ToolSpec};
 use crate::plan::Plan;
-use crate::state::undo::Journal;
-use crate::types::{
-    CallReport, Clause, Effect, Effects, Event, Failure, PassId, Tool, Verdict, tool_list,
-};
+use crate::types::{Clause, Effect, Effects, Failure, OwnTool, PassId, Tool, tool_list};
 use crate::workspace::{RelPath, View};
 
-/// The most that one call gives back to any model.
-const MAX_RESULT_BYTES: usize = 40_000;
-const MAX_RECORDED_BYTES: usize = 2000;
+/// A stage's command gives its output to a later stage, so far more of it is kept than for a model.
+const MAX_STAGE_OUTPUT_BYTES: usize = 1 << 20;
 
+/// Hands each call of one plan to the files, the shell or a server, and records how it ended.
 pub(crate) struct Gate {
     plan: Arc<Plan>,
+    /// What the stage's prompt was made from. The tools get the same rules over the draft.
     view: View,
     shared: Arc<Shared>,
+    reporter: Reporter,
+    /// Made for the first call, which may have to wait for the draft.
+    files: OnceCell<Arc<Files>>,
+    shell: Option<Arc<Shell>>,
     servers: Arc<Servers>,
-    shell: Option<Shell>,
-    broken: OnceLock<Failure>,
-    /// How much of a command's output is kept, if that does not go to this plan's model.
-    max_output_bytes: Option<usize>,
-}
-
-/// A call that has ended.
-struct Called {
-    result: ToolResult,
-    /// It was carried out, and if it ran a command, that exited with 0.
-    succeeded: bool,
-    /// See [`ToolOutput::files`].
-    files: Vec<RelPath>,
 }
 
 /// What a model is offered, as far as it is known with no server running: the granted tools of our
@@ -87,13 +80,13 @@ impl Gate {
             None => return Err(Failure::error("the run has not started its servers")),
         };
         Ok(Gate {
+            reporter: Reporter::new(&plan, shared.sink.clone(), view.rules.secrets.clone()),
             plan,
             view,
             shared,
+            files: OnceCell::new(),
+            shell: shell.map(Arc::new),
             servers,
-            shell,
-            broken: OnceLock::new(),
-            max_output_bytes: None,
         })
     }
 
@@ -104,114 +97,175 @@ impl Gate {
         all
     }
 
-    /// Carries out and records a call. If the caller gives up, a command is killed, but its changes are still journalled.
+    async fn files(&self) -> Result<&Arc<Files>, Failure> {
+        let open = async || {
+            let mut view = self.view.clone();
+            let mut draft = None;
+            if let Some(pending) = &self.shared.draft {
+                view.tree = draft.insert(pending.ready().await?).tree()?.into();
+            }
+            Ok(Arc::new(Files {
+                plan: self.plan.clone(),
+                view,
+                draft,
+                reporter: self.reporter.clone(),
+                readings: self.shared.readings.clone(),
+            }))
+        };
+        self.files.get_or_try_init(open).await
+    }
+
+    /// Carries out and records a model's call.
     async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> Called {
         let own = Tool::named(name).filter(|tool| self.plan.granted.contains(tool));
-        let Some(tool) = own.or_else(|| self.server_tool(name)) else {
+        let Some(tool) = own.or_else(|| self.servers.tool_named(name, &self.plan)) else {
             return self.deny(pass, name, &arguments);
         };
-        let writes = tool.writes() || (tool.can(Effect::Run) && self.plan.shell_writes());
-        let turn: Box<dyn Send> = if writes {
+        let (gate, called, given) = (self.clone(), tool.clone(), arguments.clone());
+        let work = async move |context: CallContext| match &called {
+            Tool::Own(own) if called.writes() => {
+                let mut late = String::new();
+                if let Some(shell) = &context.shell {
+                    late = shell.catch_up(&context.files, &context.pass).await?;
+                }
+                let mut output = tools::call(*own, given, context).await?;
+                output.text += &late;
+                Ok(output)
+            }
+            Tool::Own(own) => tools::call(*own, given, context)
+                .await
+                .map_err(|refusal| gate.point_to_shell(refusal)),
+            Tool::Server { .. } => {
+                let calling = gate.servers.call(
+                    &called,
+                    given,
+                    &gate.plan,
+                    &gate.reporter,
+                    &context.abandoned,
+                );
+                calling.await.map(ToolOutput::from)
+            }
+        };
+        self.carry_out(pass, tool, arguments, work).await
+    }
+
+    /// Carries out and records the command of a workflow's stage, as a call of `shell_exec`. Gives
+    /// how it ended, with its output masked. An error means that it was denied or could not be run.
+    pub(crate) async fn run_for_stage(
+        self: &Arc<Self>,
+        pass: &PassId,
+        words: Vec<String>,
+    ) -> Result<Ran, Failure> {
+        let line = shlex::try_join(words.iter().map(String::as_str))
+            .map_err(|_| Failure::error("a word of the command has a NUL byte"))?;
+        let arguments = json!({"command": line});
+        self.note_start(pass, shell::TOOL, &arguments);
+        let command = ShellCommand {
+            words,
+            time_limit: Duration::from_secs(self.plan.budget.seconds),
+            max_output_bytes: MAX_STAGE_OUTPUT_BYTES,
+        };
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let work = async move |context: CallContext| {
+            let ran = context.run_command(command).await?;
+            let _ = sender.send(ran.clone());
+            Ok(ran.into_output())
+        };
+        let tool = Tool::Own(OwnTool::ShellExec);
+        let called = self.carry_out(pass, tool, arguments, work).await;
+        self.reporter.check()?;
+        let mut ran = receiver
+            .await
+            .map_err(|_| Failure::error(called.result.text))?;
+        ran.output = self.reporter.secrets.mask(&ran.output).into_owned();
+        Ok(ran)
+    }
+
+    /// Does a call's work in its turn. The work is a task of its own: if the caller gives up, a
+    /// command is killed, but what it has changed is still put back.
+    async fn carry_out<F: Future<Output = Result<ToolOutput, Refusal>> + Send>(
+        self: &Arc<Self>,
+        pass: &PassId,
+        tool: Tool,
+        arguments: Value,
+        work: impl FnOnce(CallContext) -> F + Send + 'static,
+    ) -> Called {
+        let is_required = self.plan.contract.requires.contains(&tool);
+        let clause = if is_required {
+            Clause::Requires
+        } else {
+            Clause::Allows
+        };
+        let files = match self.files().await {
+            Ok(files) => files.clone(),
+            Err(failure) => {
+                let refusal = self.reporter.break_down(failure);
+                return self
+                    .reporter
+                    .finish(pass, tool.name(), &arguments, clause, Err(refusal));
+            }
+        };
+        let changes_draft = tool.writes() || tool.can(Effect::Run);
+        let turn: Box<dyn Send> = if changes_draft {
             Box::new(self.shared.turn.clone().write_owned().await)
         } else {
             Box::new(self.shared.turn.clone().read_owned().await)
         };
         let abandoned = CancellationToken::new();
         let _abandon_on_drop = abandoned.clone().drop_guard();
-        let gate = self.clone();
+        let context = CallContext {
+            files: files.clone(),
+            shell: self.shell.clone(),
+            pass: pass.clone(),
+            abandoned,
+        };
         let pass = pass.clone();
-        let work = tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             let _turn = turn;
-            let context = CallContext {
-                gate: gate.clone(),
-                pass: pass.clone(),
-                abandoned,
-            };
-            let result = match &tool {
-                Tool::Server { .. } => gate
-                    .call_server(&tool, arguments.clone(), &context.abandoned)
-                    .await
-                    .map(ToolOutput::from),
-                Tool::Own(own) => tools::call(*own, arguments.clone(), context).await,
-            };
-            if !tool.only_reads() {
-                gate.note_changes(&pass);
+            let draft = files.draft.as_ref().filter(|_| changes_draft);
+            let marked = draft.map(|draft| (draft, draft.mark()));
+            let mut result = work(context).await;
+            if let Some((draft, mark)) = marked {
+                let changes = draft.changes_since(mark);
+                files
+                    .readings
+                    .note_changes(&pass, &changes, |path| draft.was_saved_since_start(path));
+                if let Ok(output) = &mut result {
+                    output.files.extend(
+                        changes
+                            .iter()
+                            .filter_map(|change| RelPath::new(&change.path)),
+                    );
+                }
             }
-            let clause = if gate.plan.contract.requires.contains(&tool) {
-                Clause::Requires
-            } else {
-                Clause::Allows
-            };
-            gate.report(&pass, tool.name(), &arguments, clause, result)
+            files
+                .reporter
+                .finish(&pass, tool.name(), &arguments, clause, result)
         });
-        work.await.unwrap_or_else(|error| Called {
+        task.await.unwrap_or_else(|error| Called {
             result: ToolResult::error(format!("The tool crashed: {error}")),
             succeeded: false,
             files: Vec::new(),
         })
     }
 
-    /// The most that one call gives back to this plan's model: about an eighth of its window.
-    fn max_result_bytes(&self) -> usize {
-        const BYTES_PER_TOKEN: usize = 3;
-        match self.plan.profile.context_tokens {
-            Some(window) => MAX_RESULT_BYTES.min(window as usize / 8 * BYTES_PER_TOKEN),
-            None => MAX_RESULT_BYTES,
+    /// A path outside the workspace may be a file that a command wrote, such as a log in `/tmp`.
+    fn point_to_shell(&self, mut refusal: Refusal) -> Refusal {
+        if let Refusal::Denied {
+            clause: Clause::Workspace,
+            why,
+        } = &mut refusal
+            && self.shell.is_some()
+        {
+            why.push_str("; if a command wrote it, read it with shell_exec");
         }
-    }
-
-    /// Runs file work on another thread, so that the other passes go on meanwhile.
-    async fn off_thread<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Gate) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let gate = self.clone();
-        tokio::task::spawn_blocking(move || work(&gate))
-            .await
-            .map_err(|error| Refusal::Failed(error.to_string()))?
-    }
-
-    fn journal(&self) -> Result<std::sync::MutexGuard<'_, Journal>, Refusal> {
-        let journal = self
-            .shared
-            .journal
-            .as_ref()
-            .and_then(|journal| journal.lock().ok());
-        journal.ok_or_else(|| {
-            Refusal::Failed(
-                "Nothing can be written, since the undo journal is not available.".into(),
-            )
-        })
-    }
-
-    /// Tells the user something.
-    fn notice(&self, message: String) {
-        (self.shared.sink)(&Event::Notice { message });
+        refusal
     }
 
     /// Reports that a call begins.
     fn note_start(&self, pass: &PassId, name: &str, arguments: &Value) {
-        (self.shared.sink)(&Event::ToolStarted {
-            step: pass.to_string(),
-            tool: clip(&self.contract_name(name), 100).into(),
-            arguments: self.recordable(arguments),
-        });
-    }
-
-    /// Masks before it clips, since half a secret would not be recognised.
-    fn recordable(&self, arguments: &Value) -> Value {
-        let mut arguments = arguments.clone();
-        self.view.rules.secrets.mask_json(&mut arguments);
-        clipped(&arguments)
-    }
-
-    /// Ends the run, for a fault that is not the model's to repair.
-    fn break_down(&self, message: String) -> Refusal {
-        let _ = self.broken.set(
-            Failure::error(&message)
-                .hint("check that the workspace and the state folder are writable and have room"),
-        );
-        Refusal::Failed(message)
+        self.reporter
+            .start(pass, &servers::contract_name(name, &self.plan), arguments);
     }
 
     /// Answers a call to a tool that the plan does not grant, under any agent's name for it.
@@ -227,76 +281,51 @@ impl Gate {
             clip(name, 100),
             tool_list(&(&self.plan.granted - &self.servers.absent))
         );
-        self.report(
+        self.reporter.finish(
             pass,
-            &self.contract_name(name),
+            &servers::contract_name(name, &self.plan),
             arguments,
             clause,
             Err(Refusal::Denied { clause, why }),
         )
     }
-
-    fn report(
-        &self,
-        pass: &PassId,
-        tool: &str,
-        arguments: &Value,
-        granting: Clause,
-        result: Result<ToolOutput, Refusal>,
-    ) -> Called {
-        let (verdict, clause, output) = match result {
-            Ok(output) => (Verdict::Done, granting, output),
-            Err(Refusal::Failed(why)) => (Verdict::Failed, granting, why.into()),
-            Err(Refusal::Denied { clause, why }) => (
-                Verdict::Denied,
-                clause,
-                format!("Denied by the contract (clause: {clause}): {why}.").into(),
-            ),
-        };
-        let secrets = &self.view.rules.secrets;
-        let text = secrets.mask(&output.text).into_owned();
-        let diff = output.diff.as_deref().map(|diff| secrets.mask(diff));
-        let report = CallReport {
-            step: pass.to_string(),
-            tool: clip(tool, 100).into(),
-            arguments: self.recordable(arguments),
-            verdict,
-            clause,
-            result: clip_middle(&text, MAX_RECORDED_BYTES).into(),
-            exit: output.exit,
-            diff: diff.map(|diff| clip(&diff, MAX_RECORDED_BYTES).into()),
-        };
-        let succeeded = report.succeeded();
-        (self.shared.sink)(&Event::ToolCall(report));
-        Called {
-            result: ToolResult {
-                text,
-                is_error: verdict != Verdict::Done,
-                image: output.image,
-            },
-            succeeded,
-            files: output.files,
-        }
-    }
-
-    /// Waits until no change is under way, so that the journal is complete. A read is not
-    /// waited for, unless a command or a server's call could still be running.
-    pub(crate) async fn settle(&self) {
-        if self.shared.journal.is_some() || self.shell.is_some() || !self.plan.servers.is_empty() {
-            drop(self.shared.turn.write().await);
-        }
-    }
 }
 
-fn clipped(value: &Value) -> Value {
-    match value {
-        Value::String(text) => clip(text, MAX_RECORDED_BYTES).into(),
-        Value::Object(fields) => fields
-            .iter()
-            .take(20)
-            .map(|(key, field)| (clip(key, 100), clipped(field)))
-            .collect(),
-        Value::Array(items) => items.iter().take(20).map(clipped).collect(),
-        other => other.clone(),
+/// Ends a stage, given all of its gates: waits for the calls under way, ends the sandboxes, and
+/// takes the last look at what their commands have changed. `pass` is what that is recorded under.
+pub(crate) async fn settle(gates: &[&Arc<Gate>], pass: &PassId) -> Result<(), Failure> {
+    // A read is not waited for, unless a command or a server's call could still be running.
+    let is_active =
+        |gate: &&&Arc<Gate>| gate.shared.draft.is_some() || !gate.plan.servers.is_empty();
+    let Some(first) = gates.iter().find(is_active) else {
+        return Ok(());
+    };
+    let _turn = first.shared.turn.write().await;
+    let mut used = None;
+    for gate in gates {
+        if let Some(shell) = &gate.shell
+            && shell.stop().await
+        {
+            used = gate.files.get();
+        }
+    }
+    let Some(files) = used else {
+        return Ok(());
+    };
+    if files
+        .plan
+        .shell
+        .as_ref()
+        .is_some_and(|rights| rights.applies_ignored)
+    {
+        *first
+            .shared
+            .applies_ignored
+            .lock()
+            .expect("no holder panics") = Some(files.clone());
+    }
+    match shell::judge_last_changes(files, pass).await {
+        Ok(()) => Ok(()),
+        Err(_) => files.reporter.check(),
     }
 }

@@ -1,6 +1,7 @@
 //! Why a tool call gave no result.
 
 use crate::base::text::clip;
+use crate::draft::Objection;
 use crate::types::Clause;
 use crate::workspace::{Barrier, ReadError, RelPath};
 
@@ -16,6 +17,15 @@ impl Refusal {
         Refusal::Denied {
             clause: barrier.clause(),
             why: format!("{} {barrier}", clip(path, 300)),
+        }
+    }
+
+    /// For a command's change that was put back.
+    pub(crate) fn objected(path: &str, objection: Objection) -> Refusal {
+        let why = format!("{} {}", clip(path, 300), objection.why);
+        match objection.clause {
+            Some(clause) => Refusal::Denied { clause, why },
+            None => Refusal::Failed(format!("{why}.")),
         }
     }
 

@@ -1,33 +1,55 @@
 //! What all gates of one run have in common, whatever their stage or backend.
 
+use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::RwLock;
 
+use super::Files;
 use super::freshness::Readings;
 use super::servers::Servers;
-use crate::state::undo::Journal;
+use crate::draft::{Draft, Harvest, PendingDraft};
+use crate::state::store::Objects;
 use crate::types::Sink;
 
 pub(crate) struct Shared {
-    /// It holds the workspace's lock. With none, nothing can be written.
-    pub journal: Option<Mutex<Journal>>,
+    /// With none, the tools read the workspace itself, and nothing can be written or run.
+    pub draft: Option<PendingDraft>,
     /// Set before the first stage. Until then, a plan that needs a server gets no gate.
     pub servers: OnceLock<Arc<Servers>>,
     pub(super) sink: Sink,
-    /// Reads share it. A call that changes the workspace has it alone.
+    /// Reads share it. A call that can change the draft has it alone.
     pub(super) turn: Arc<RwLock<()>>,
-    pub(super) readings: Readings,
+    pub(super) readings: Arc<Readings>,
+    /// The files as the last stage saw them whose commands may change what git ignores.
+    pub(super) applies_ignored: Mutex<Option<Arc<Files>>>,
 }
 
 impl Shared {
-    pub(crate) fn new(journal: Option<Journal>, sink: Sink) -> Shared {
+    pub(crate) fn new(draft: Option<PendingDraft>, sink: Sink) -> Shared {
         Shared {
-            journal: journal.map(Mutex::new),
+            draft,
             servers: OnceLock::new(),
             sink,
             turn: Arc::default(),
-            readings: Readings::default(),
+            readings: Arc::default(),
+            applies_ignored: Mutex::default(),
+        }
+    }
+
+    /// Saves what the run has changed in its draft. Every stage must have ended.
+    pub(crate) fn harvest(&self, draft: &Draft, objects: &Objects) -> io::Result<Harvest> {
+        let files = self
+            .applies_ignored
+            .lock()
+            .expect("no holder panics")
+            .take();
+        match files {
+            Some(files) => draft.harvest(
+                objects,
+                Some(&|path, change, kind| files.judge(path, change, kind)),
+            ),
+            None => draft.harvest(objects, None),
         }
     }
 }

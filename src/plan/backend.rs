@@ -1,6 +1,6 @@
 //! What the compiler knows of a backend, and what it refuses on that ground.
 
-use super::{Compiled, SandboxSupport};
+use super::Compiled;
 use crate::config::Price;
 use crate::types::{Clause, Failure, Tools};
 
@@ -50,7 +50,7 @@ impl Compiled {
     /// Refuses a plan that its backend cannot start, or whose caps it cannot keep.
     pub(super) fn check_backend(
         &self,
-        sandbox: &Result<SandboxSupport, Failure>,
+        sandbox: &Result<(), Failure>,
         price: Option<Price>,
     ) -> Result<(), Failure> {
         let facts = &self.backend_facts;

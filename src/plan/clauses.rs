@@ -117,7 +117,7 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
                 ),
                 Network::Closed => format!("closed by {sandbox}, since --yes was not given"),
             },
-            _ => format!("{sandbox} mounts throwaway folders there"),
+            _ => "they start empty in the draft, and are never applied".into(),
         };
         add(clause, &value, &enforced_by);
     }
@@ -128,34 +128,29 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
             Network::Closed => "offline",
         };
         let value = format!("{}, {network}", shell_writes(plan, shell));
-        let layer = if shell.on_layer {
-            "on a copy-on-write layer, whose changes the gate judges"
-        } else {
-            "with no copy-on-write layer, which this machine lacks"
-        };
         add(
             Clause::Shell,
             &value,
-            &format!("{sandbox} {layer}; a throwaway home, and no keys in the environment"),
+            &format!(
+                "{sandbox} on the run's draft, whose changes the gate judges; a throwaway home, and no keys in the environment"
+            ),
         );
         let limits = [Limit::Memory, Limit::Processes, Limit::Disk];
         add(
             Clause::ShellLimits,
             &limits.map(|limit| LIMITS.in_words(limit)).join(", "),
-            "watched while a command runs; at a limit it is killed",
+            "watched while commands run; at a limit all are killed",
         );
     }
-    let undo = match &plan.shell {
-        Some(shell) if !shell.writable.is_empty() => {
-            "old content is saved before each write, and the workspace compared around each command"
-        }
-        _ if plan.writes() => "old content is saved before each write, for `undo`",
-        _ => "nothing that is granted can change the workspace",
+    let undo = if plan.writes() {
+        "changes are made in a draft, and applied with the old content saved for `undo`"
+    } else {
+        "nothing that is granted can change the workspace"
     };
     let beyond_undo = plan
         .shell
         .as_ref()
-        .is_some_and(|shell| shell.network.is_granted() || shell.writes_beyond_undo());
+        .is_some_and(|shell| shell.network.is_granted() || shell.applies_ignored);
     let changes_a_server = plan.granted.iter().any(|tool| plan.is_beyond_undo(tool));
     let in_fact = if plan.contract.reversible || beyond_undo || changes_a_server {
         ""
@@ -194,14 +189,6 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
 fn shell_writes(plan: &Compiled, shell: &ShellRights) -> String {
     if !plan.shell_writes() {
         return "changes nothing".into();
-    }
-    if !shell.on_layer {
-        let folders: Vec<_> = shell
-            .writable
-            .iter()
-            .map(|folder| format!("./{folder}"))
-            .collect();
-        return format!("writes {}", folders.join(", "));
     }
     let mut kinds = vec![
         ChangeKind::Created,

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub(crate) use self::backend::BackendFacts;
 pub(crate) use self::clauses::Enforcement;
-pub(crate) use self::shell::{SandboxSupport, ShellRights};
+pub(crate) use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Engine, Price, Profile, ResolvedProfile, Server};
 use crate::review::Source;
@@ -48,7 +48,7 @@ pub(crate) struct Support {
     /// In the order in which they open the system prompt.
     pub personas: Vec<Persona>,
     pub backend: BackendFacts,
-    pub sandbox: Result<SandboxSupport, Failure>,
+    pub sandbox: Result<(), Failure>,
     pub price: Option<Price>,
     /// All that the user's config defines.
     pub servers: BTreeMap<String, Server>,

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
-use super::{BackendFacts, Flags, SandboxSupport, Support, compile};
+use super::{BackendFacts, Flags, Support, compile};
 use crate::config::Profiles;
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
 use crate::types::{ChangeKind, Effect, Effects, Tool};
@@ -38,17 +38,11 @@ fn write_chain(folder: &TestFolder, layers: &[Layer]) -> String {
 fn nothing_grants_a_forbidden_tool(cases: u32) {
     let layers = proptest::collection::vec((some_tools(), some_tools()), 1..4);
     let kinds = select(vec!["gemini", "noir", "codex"]);
-    let values = (
-        layers,
-        some_tools(),
-        some_tools(),
-        any::<(bool, bool)>(),
-        kinds,
-    );
+    let values = (layers, some_tools(), some_tools(), any::<bool>(), kinds);
     check(
         cases,
         values,
-        |(layers, by_profile, by_flag, (consent, has_layer), kind)| {
+        |(layers, by_profile, by_flag, consent, kind)| {
             let folder = TestFolder::new();
             let name = write_chain(&folder, &layers);
             let found = match folder.catalog().find(&name) {
@@ -66,14 +60,12 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             let support = Support {
                 personas: Vec::new(),
                 backend: backend_without_needs(),
-                sandbox: Ok(SandboxSupport { has_layer }),
+                sandbox: Ok(()),
                 price: None,
                 servers: Default::default(),
             };
             let plan = compile(&found.capability, &backend, &flags, support).unwrap();
 
-            let shell = plan.shell.as_ref();
-            let shell_writes = shell.is_some_and(|shell| !shell.writable.is_empty());
             for tool in Tool::all() {
                 let reads =
                     ["read_file", "list_dir", "grep_simple", "read_git"].contains(&tool.name());
@@ -93,8 +85,6 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
                     || takes(&by_flag)
                     || (kind == "noir" && !reads);
                 assert_eq!(plan.granted.contains(&tool), allowed && !forbidden);
-                let binds_commands = tool.writes() && !tool.can(Effect::Move);
-                assert!(!(forbidden && binds_commands && shell_writes));
                 if forbidden && tool.can(Effect::Delete) {
                     assert!(plan.clause_against_command(ChangeKind::Deleted).is_some());
                 }

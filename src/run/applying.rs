@@ -95,7 +95,7 @@ pub(crate) async fn conclude(
     objects.added_bytes()
 }
 
-fn not_saved(error: &std::io::Error) -> Failure {
+pub(super) fn not_saved(error: &std::io::Error) -> Failure {
     Failure::error(format!(
         "nothing was applied, since the store cannot take the run's changes: {error}"
     ))

@@ -102,6 +102,10 @@ impl Earlier {
         Ok(Some(earlier))
     }
 
+    pub(super) fn folder(&self) -> &RunFolder {
+        &self.0[0].0
+    }
+
     pub(crate) fn id(&self) -> &str {
         &self.0[0].0.id
     }

@@ -14,7 +14,7 @@ use super::prepare::StageInput;
 use super::scheduler::{Connections, Scheduler};
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::base::text::clip_middle;
-use crate::gate::Gate;
+use crate::gate::{self, Gate};
 use crate::plan::Plan;
 use crate::review::{LatestReviews, all_reviewed};
 use crate::types::{
@@ -213,12 +213,14 @@ impl<'a> Executor<'a> {
         call: StageCall,
     ) -> Result<StageResult, Failure> {
         let (run, compiled) = (self.run, self.compiled);
+        let draft = run.draft_for_stage(compiled).await?;
         let mut changed = call.since.changed_before;
         changed.extend(run.changes_since(call.since.mark));
         let input = StageInput {
             label: call.label,
             inputs: call.inputs,
             changed,
+            draft,
         };
         let preparing =
             compiled.prepare_to_run(stage, input, &run.secrets, &run.user, &run.cancellation);
@@ -263,7 +265,7 @@ impl<'a> Executor<'a> {
                 )
             }
         };
-        scheduler.settle().await;
+        let settled = scheduler.settle().await;
         if let StageOutput::Value(answer) = &mut output {
             let writes = prepared
                 .stage
@@ -282,7 +284,7 @@ impl<'a> Executor<'a> {
             ..StageResult::default()
         };
         let failures = steps.iter().filter_map(|step| step.error.clone());
-        for failure in failures.chain(run.ledger.overrun()) {
+        for failure in failures.chain(run.ledger.overrun()).chain(settled.err()) {
             result.fail(failure);
         }
         self.results().steps.extend(steps);
@@ -295,9 +297,12 @@ impl<'a> Executor<'a> {
         for notice in &plan.notices {
             run.notice(notice);
         }
-        let tree = Tree::on_disk(&run.host.workspace)?;
+        let tree = match run.draft_for_stage(self.compiled).await? {
+            Some(draft) => draft.tree()?,
+            None => Tree::on_disk(&run.host.workspace)?,
+        };
         let view = self.compiled.view(plan, tree, run.secrets.clone())?;
-        let gate = Gate::new(plan.clone(), run.host, view, run.shared.clone())?.for_stage();
+        let gate = Arc::new(Gate::new(plan.clone(), run.host, view, run.shared.clone())?);
         let pass = PassId {
             stage: call.label,
             step: COMMAND_STEP.into(),
@@ -307,7 +312,7 @@ impl<'a> Executor<'a> {
             .cancellation
             .or(gate.run_for_stage(&pass, call.words))
             .await;
-        gate.settle().await;
+        gate::settle(&[&gate], &pass).await?;
         let ran = ran?;
         if ran.is_cut {
             let stage = &pass.stage;
@@ -316,13 +321,23 @@ impl<'a> Executor<'a> {
             ));
         }
         let mut result = StageResult::default();
-        if !ran.succeeded {
+        if !ran.ending.succeeded() {
             let quoted = clip_middle(&ran.output, MAX_QUOTED_BYTES);
             let message = format!("its command failed, with {}\n{quoted}", ran.ending);
             result.fail(Failure::new(Status::Failed, message.trim_end()));
+        } else if ran.lost_edits {
+            let message = format!(
+                "its command ended well, but only after changing files that it may not change{}",
+                run.secrets.mask(&ran.remarks)
+            );
+            result.fail(
+                Failure::new(Status::Failed, message)
+                    .hint("use a command that only checks, such as a formatter's --check"),
+            );
         }
-        // A later stage must be able to tell that the output breaks off at a limit.
-        let output = if ran.was_killed {
+        // A later stage must be able to tell that the output breaks off at a limit, or that
+        // the command's changes are gone.
+        let output = if ran.ending.was_killed() || ran.lost_edits {
             ran.into_text()
         } else {
             ran.output

@@ -1,16 +1,18 @@
 //! A run from its start to its end, with all that its stages share.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::answers::StageOutput;
+use super::drafting::DraftSource;
 use super::events::{Events, unrecorded};
 use super::lock::unwritable;
-use super::{Caller, Cancellation, Outcome, User};
+use super::{Caller, Cancellation, CompiledRun, Outcome, User};
 use crate::backend::Ledger;
+use crate::base::private::{TemporaryFolder, temporary_folder};
 use crate::base::text::count;
 use crate::config::Host;
 use crate::gate::Shared;
@@ -18,8 +20,7 @@ use crate::gate::servers::Servers;
 use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
-use crate::state::store::{RunFolder, Store, WriteLock, run_id};
-use crate::state::undo::Journal;
+use crate::state::store::{RunFolder, Store, run_id};
 use crate::types::{Caps, Change, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
 
@@ -34,7 +35,7 @@ pub(crate) struct Run<'a> {
     pub host: &'a Host,
     id: String,
     /// `None` if the run is not recorded.
-    folder: Option<RunFolder>,
+    record: Option<(Store, RunFolder)>,
     events: Arc<Events>,
     pub secrets: Arc<Secrets>,
     /// Takes the run's events.
@@ -50,6 +51,8 @@ pub(crate) struct Run<'a> {
     pub violated: CancellationToken,
     /// The turns of every pass, for `--record`.
     pub script: Option<Mutex<Script>>,
+    /// Holds the draft of a run that has no store.
+    spare_store: Option<TemporaryFolder>,
 }
 
 /// Masks the messages of a run's failures, which can quote a program or a server. All else in an
@@ -71,30 +74,25 @@ fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Reco
 }
 
 impl<'a> Run<'a> {
-    /// A run with the lock may write, and needs the store. One without goes on unrecorded if it
-    /// must. `undoes` is the id of the run that this one takes back.
+    /// A run that `writes` needs the store. Any other goes on unrecorded if it must.
     pub(crate) fn start(
         host: &'a Host,
         secrets: Arc<Secrets>,
         start: Start,
-        lock: Option<WriteLock>,
-        undoes: Option<&str>,
+        writes: bool,
         limits: Limits,
         caller: Caller,
     ) -> Result<Run<'a>, Failure> {
         let now = jiff::Timestamp::now();
         let id = run_id(now);
         let record = open_record(host, &id);
-        let mut journal = None;
-        if let Some(lock) = lock {
-            let (store, folder, _) = record.as_ref().map_err(unwritable)?;
-            let begun = Journal::begin(host.workspace.open()?, store, folder, lock, undoes);
-            journal = Some(begun.map_err(unwritable)?);
+        if writes {
+            record.as_ref().map_err(unwritable)?;
         }
         let notice = record.as_ref().err().map(unrecorded);
-        let (folder, recorder) = record
+        let (record, recorder) = record
             .ok()
-            .map(|(_, folder, recorder)| (folder, recorder))
+            .map(|(store, folder, recorder)| ((store, folder), recorder))
             .unzip();
         let events = Arc::new(Events::new(recorder, caller.sink, secrets.clone()));
         let started = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
@@ -112,10 +110,11 @@ impl<'a> Run<'a> {
         Ok(Run {
             host,
             id,
-            folder,
+            record,
+            spare_store: None,
             events,
             secrets,
-            shared: Arc::new(Shared::new(journal, sink.clone())),
+            shared: Arc::new(Shared::new(None, sink.clone())),
             sink,
             ledger: Arc::new(Ledger::new(limits.caps, limits.jobs)),
             slots: Semaphore::new(limits.jobs),
@@ -124,6 +123,31 @@ impl<'a> Run<'a> {
             violated: CancellationToken::new(),
             script: caller.wants_script.then(Mutex::default),
         })
+    }
+
+    /// The store, and the run's folder in it.
+    pub(super) fn record(&self) -> Option<(&Store, &RunFolder)> {
+        self.record.as_ref().map(|(store, folder)| (store, folder))
+    }
+
+    /// Begins the copy that every gate of the run will work on.
+    pub(super) fn use_draft(
+        &mut self,
+        compiled: &CompiledRun,
+        source: DraftSource,
+    ) -> Result<(), Failure> {
+        let store = match &self.record {
+            Some((store, _)) => store.clone(),
+            None => {
+                let spare = self
+                    .spare_store
+                    .insert(temporary_folder().map_err(unwritable)?);
+                Store::of_workspace(spare.path(), self.host.workspace.root())
+            }
+        };
+        let draft = compiled.begin_draft(source, store, &self.id, self.sink.clone());
+        self.shared = Arc::new(Shared::new(Some(draft), self.sink.clone()));
+        Ok(())
     }
 
     /// Gives every gate of the run these servers, and tells which tools they lack.
@@ -140,25 +164,21 @@ impl<'a> Run<'a> {
         });
     }
 
-    /// How far the journal has got, for [`Run::changes_since`]. It starts at 0.
+    /// How far the draft's changes have got, for [`Run::changes_since`]. It starts at 0.
     pub(crate) fn mark(&self) -> usize {
-        self.journal().map_or(0, |journal| journal.mark())
+        self.draft().map_or(0, |draft| draft.mark())
     }
 
     pub(crate) fn changes_since(&self, mark: usize) -> Vec<Change> {
-        self.journal()
-            .map(|journal| journal.changes_since(mark))
+        self.draft()
+            .map(|draft| draft.changes_since(mark))
             .unwrap_or_default()
-    }
-
-    fn journal(&self) -> Option<MutexGuard<'_, Journal>> {
-        self.shared.journal.as_ref()?.lock().ok()
     }
 
     /// Prunes the state folder, and announces the undo data that goes.
     fn keep_store_in_bounds(&self, more_bytes: u64) {
         if let Some(state) = &self.host.state
-            && let Some(folder) = &self.folder
+            && let Some((_, folder)) = &self.record
             && let Ok(evicted) = self.host.retention.after(state, folder, more_bytes)
         {
             for notice in retention::notices(&evicted) {
@@ -167,11 +187,20 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Completes the envelope, records it, and lets the next writing run in.
-    pub(crate) fn finish(self, mut envelope: Envelope, output: StageOutput) -> Outcome {
-        let closed = self.journal().map(|mut journal| journal.close());
-        let (changes, saved_bytes) = closed.unwrap_or_default();
-        let beyond_undo = changes.iter().filter(|change| !change.undoable).count();
+    /// Completes the envelope and records it. `saved_bytes` is what the store has grown by.
+    pub(crate) fn finish(
+        mut self,
+        mut envelope: Envelope,
+        output: StageOutput,
+        saved_bytes: u64,
+    ) -> Outcome {
+        // Let go of the draft, since retention does not count one that is in use.
+        self.shared = Arc::new(Shared::new(None, self.sink.clone()));
+        let beyond_undo = envelope
+            .changes
+            .iter()
+            .filter(|change| !change.undoable)
+            .count();
         if beyond_undo > 0 {
             let files = count(beyond_undo, "file");
             self.notice(format!(
@@ -189,7 +218,6 @@ impl<'a> Run<'a> {
             StageOutput::Value(_) => None,
             StageOutput::Review(report) => Some(report),
         };
-        envelope.changes = changes;
         self.keep_store_in_bounds(saved_bytes + json!(envelope).to_string().len() as u64);
         envelope.run_id = Some(self.id);
         self.events.summarise(&mut envelope);

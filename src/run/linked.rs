@@ -68,8 +68,8 @@ fn add_targets(mut link: RelPath, tree: &Tree, targets: &mut BTreeSet<RelPath>) 
 /// What a link names, with no link above it. `None` if that is outside the workspace, or this is
 /// no link.
 fn next_hop(link: &RelPath, tree: &Tree) -> Option<RelPath> {
-    let link = tree.workspace().root().join(link);
-    let target = link.with_file_name(link.read_link().ok()?);
+    let named = tree.place(link).read_link().ok()?;
+    let target = tree.workspace().root().join(link).with_file_name(named);
     let folder = tree.resolve(target.parent()?)?;
     RelPath::new(folder.as_ref().join(target.file_name()?))
 }

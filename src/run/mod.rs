@@ -9,6 +9,7 @@ mod cancellation;
 mod changed;
 mod compile;
 mod continuing;
+mod drafting;
 mod estimate;
 mod events;
 mod executor;

@@ -8,7 +8,7 @@ use crate::backend;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Host, Profile, ResolvedProfile};
-use crate::plan::{self, BackendFacts, Flags, Plan, SandboxSupport, Support};
+use crate::plan::{self, BackendFacts, Flags, Plan, Support};
 use crate::types::{Failure, Tools};
 
 pub(super) struct Planner<'a> {
@@ -101,11 +101,9 @@ impl<'a> Planner<'a> {
         let host = self.host;
         flags.deny.push(host.deny.clone());
         let sandbox = if plan::needs_sandbox(&capability.contract, resolved, &facts, &flags) {
-            host.sandbox().map(|sandbox| SandboxSupport {
-                has_layer: sandbox.has_layer(),
-            })
+            host.sandbox().map(drop)
         } else {
-            Ok(SandboxSupport::default())
+            Ok(())
         };
         let model = resolved.profile.model.as_ref();
         let support = Support {

@@ -10,6 +10,7 @@ use super::passes::PlannedPass;
 use super::prompts::Prompts;
 use super::{CompiledRun, guidelines, inputs, past_run};
 use crate::capability::manifest::{InputKind, LOCALE, Output};
+use crate::draft::Draft;
 use crate::review::selection::{Query, Selection, select};
 use crate::review::{OpenFindings, Review};
 use crate::types::{Change, Failure, StageLabel};
@@ -29,6 +30,8 @@ pub(super) struct StageInput {
     pub inputs: Map<String, Value>,
     /// What the run has changed since the stage's files were named. It is selected with them.
     pub changed: Vec<Change>,
+    /// Its files take the place of the workspace's.
+    pub draft: Option<Arc<Draft>>,
 }
 
 pub(crate) struct PreparedStage {
@@ -61,9 +64,10 @@ pub(super) fn prepare(
     let plan = &stage.members[0].plan;
     let range = plan.flags.source.range(&host.workspace.git())?;
     let range = range.as_ref();
-    let tree = match range {
-        Some(range) => range.target_tree(&host.workspace)?,
-        None => Tree::on_disk(&host.workspace)?,
+    let tree = match (&input.draft, range) {
+        (Some(draft), _) => draft.tree()?,
+        (None, Some(range)) => range.target_tree(&host.workspace)?,
+        (None, None) => Tree::on_disk(&host.workspace)?,
     };
     let view = run.view(plan, tree, secrets)?;
     let part_bytes = part_bytes(stage);

@@ -22,6 +22,7 @@ pub(crate) fn preview(run: &CompiledRun) -> Result<(Envelope, Vec<StagePreview<'
         let mut prepared = None;
         if let (Work::Model(model), Some(inputs)) = (&stage.work, &stage.inputs) {
             let mut input = StageInput {
+                draft: None,
                 label: stage.label.clone(),
                 inputs: inputs.clone(),
                 changed: Vec::new(),

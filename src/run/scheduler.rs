@@ -19,7 +19,7 @@ use super::passes::PlannedPass;
 use super::{CompiledStage, PreparedStage};
 use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
-use crate::gate::{Dispatcher, Gate};
+use crate::gate::{self, Dispatcher, Gate};
 use crate::model::Prompt;
 use crate::review;
 use crate::types::{Event, Failure, PassId, Status, StepReport, Usage};
@@ -128,11 +128,14 @@ impl<'a> Scheduler<'a> {
         results.into_iter().flatten().collect()
     }
 
-    /// Waits until no tool call is changing the workspace.
-    pub(super) async fn settle(&self) {
-        for gate in self.gates.values() {
-            gate.settle().await;
-        }
+    /// Waits for the tool calls under way, and ends the stage's sandboxes.
+    pub(super) async fn settle(&self) -> Result<(), Failure> {
+        let pass = PassId {
+            stage: self.prepared.label.clone(),
+            step: "end".into(),
+            ..PassId::default()
+        };
+        gate::settle(&Vec::from_iter(self.gates.values()), &pass).await
     }
 
     async fn run_part(&self, passes: &[PlannedPass]) -> Vec<PassResult> {

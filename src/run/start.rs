@@ -9,9 +9,7 @@ use super::executor::Executor;
 use super::lifecycle::{Limits, Run};
 use super::prepare::StageInput;
 use super::scheduler::Connections;
-use super::{
-    Caller, CompiledRun, Outcome, PreparedStage, Purpose, RunSpec, compile, continuing, lock,
-};
+use super::{Caller, CompiledRun, Outcome, PreparedStage, Purpose, RunSpec, compile, continuing};
 use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
@@ -38,25 +36,25 @@ pub(super) async fn attempt(
     *known = compiled.envelope();
     let options = &compiled.spec.options;
 
-    // Take the lock before any file is read, since the run that holds it may change them.
-    let mut write_lock = None;
-    if compiled.stages().iter().any(|stage| stage.writes()) {
-        write_lock = Some(cancellation.or(lock::wait(host, &caller.sink)).await?);
-    }
     let own = compiled.clone();
     let secrets = cancellation
         .or_blocking(move || own.discover_secrets())
         .await?;
+    let mut draft_source = compiled.draft_source(&secrets)?;
 
     // A run that is one model stage is prepared before it begins. A mistyped path then leaves no
-    // record, and with nothing to review no backend is connected, so no key is needed.
+    // record, and with nothing to review no backend is connected, so no key is needed. One
+    // that continues a held run must wait for its draft, which has the files that it is to see.
     let mut first = None;
     let mut stages = compiled.stages();
-    if let Work::Model(stage) = &compiled.root.work {
+    if let Work::Model(stage) = &compiled.root.work
+        && compiled.held_run().is_none()
+    {
         let input = StageInput {
             label: compiled.root.label.clone(),
             inputs: compiled.root.inputs.clone().unwrap_or_default(),
             changed: Vec::new(),
+            draft: None,
         };
         let preparing =
             compiled.prepare_to_run(stage, input, &secrets, &caller.user, &cancellation);
@@ -64,6 +62,7 @@ pub(super) async fn attempt(
         known.skipped.clone_from(&prepared.selection.skipped);
         if prepared.selection.parts.is_empty() {
             stages.clear();
+            draft_source = None;
         }
     }
     let connections = Connections::open(&stages, host)?;
@@ -86,7 +85,10 @@ pub(super) async fn attempt(
         jobs: options.jobs(),
     };
     let start = first_event(&compiled, first.as_ref());
-    let run = Run::start(host, secrets, start, write_lock, None, limits, caller)?;
+    let mut run = Run::start(host, secrets, start, compiled.writes(), limits, caller)?;
+    if let Some(source) = draft_source {
+        run.use_draft(&compiled, source)?;
+    }
     run.use_servers(&servers);
     for notice in &compiled.spec.notices {
         run.notice(notice);
@@ -99,7 +101,8 @@ pub(super) async fn attempt(
         .run(first, &mut envelope)
         .await;
     servers.close().await;
-    Ok(run.finish(envelope, output))
+    let saved_bytes = run.conclude_draft(&compiled, &mut envelope).await;
+    Ok(run.finish(envelope, output, saved_bytes))
 }
 
 /// Compiles the run, and asks the user if a stage would be refused for want of `--yes`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{CompiledRun, linked};
 use crate::config::Host;
 use crate::plan::Plan;
-use crate::types::Failure;
+use crate::types::{Failure, Scope};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
 use crate::workspace::{Protected, Rules, Secrets, Tree, View, real_path};
 
@@ -48,12 +48,24 @@ impl CompiledRun {
         tree: Tree,
         secrets: Arc<Secrets>,
     ) -> Result<View, Failure> {
+        self.view_in_scope(&plan.contract.scope, plan, tree, secrets)
+    }
+
+    /// The same with another scope.
+    pub(super) fn view_in_scope(
+        &self,
+        scope: &Scope,
+        plan: &Plan,
+        tree: Tree,
+        secrets: Arc<Secrets>,
+    ) -> Result<View, Failure> {
         let workspace = &self.host.workspace;
         let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
-        let scope = linked::narrowed(&plan.contract.scope, &tree).map_err(bad_pattern)?;
+        let scope = linked::narrowed(scope, &tree).map_err(bad_pattern)?;
         let mut rules = Rules::new(workspace, &scope, secrets).map_err(bad_pattern)?;
         rules.encodings = self.host.encodings(&plan.flags.encodings)?;
-        if !plan.flags.consent {
+        // A held run's protected paths are asked about when it is applied.
+        if !plan.flags.consent && !self.spec.options.hold {
             rules.protected = Some(Protected::new(workspace, self.catalog.named_paths()));
         }
         Ok(View {

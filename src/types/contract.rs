@@ -119,6 +119,11 @@ impl Scope {
         }
     }
 
+    /// Whether both have the very same patterns for reading.
+    pub(crate) fn reads_the_same(&self, other: &Scope) -> bool {
+        self.read == other.read && self.deny == other.deny
+    }
+
     /// The clauses that differ from the default, with their values as text.
     pub(crate) fn clauses(&self) -> Vec<(Clause, String)> {
         let list = |items: &[String]| format!("[{}]", items.join(", "));
@@ -145,33 +150,12 @@ impl Scope {
         }
         clauses
     }
-
-    /// The writable area as folders (`""` is the workspace), or `None` if it is not made
-    /// of whole folders. A sandbox mounts folders; it cannot match patterns.
-    pub(crate) fn writable_folders(&self) -> Option<Vec<String>> {
-        let mut folders = vec![Vec::new()];
-        for layer in self.read.iter().chain(&self.write) {
-            let layer: Option<Vec<_>> = layer.iter().map(|pattern| whole_folder(pattern)).collect();
-            folders = intersect_prefixes(&folders, &layer?);
-        }
-        Some(folders.iter().map(|names| names.join("/")).collect())
-    }
 }
 
 /// The items of both lists, once each.
 fn joined<T: Clone + PartialEq>(first: &[T], second: &[T]) -> Vec<T> {
     let new = second.iter().filter(|item| !first.contains(item));
     first.iter().chain(new).cloned().collect()
-}
-
-fn whole_folder(pattern: &str) -> Option<Vec<String>> {
-    let pattern = pattern.trim_start_matches('/');
-    if pattern == "**" {
-        return Some(Vec::new());
-    }
-    let folder = pattern.strip_suffix("/**").or(pattern.strip_suffix('/'))?;
-    let literal = !folder.contains(['*', '?', '[', '{', '\\']) && !folder.starts_with('!');
-    literal.then(|| folder.split('/').map(String::from).collect())
 }
 
 /// The prefixes that cover exactly what both lists cover.

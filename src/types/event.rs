@@ -26,6 +26,11 @@ pub(crate) enum Event {
     StageFinished {
         report: StageReport,
     },
+    /// The workspace is being copied for the run's draft, and that takes some seconds.
+    Copying {
+        bytes: u64,
+        total_bytes: u64,
+    },
     StepStarted {
         step: String,
     },
@@ -162,6 +167,13 @@ impl Event {
         let line = match self {
             Event::StageStarted { stage, .. } => format!("stage {stage}: started"),
             Event::StageFinished { report } => format!("stage {}: {}", report.stage, report.status),
+            Event::Copying { bytes, total_bytes } => {
+                format!(
+                    "copying the workspace for the draft: {} of {} MiB",
+                    bytes >> 20,
+                    total_bytes >> 20
+                )
+            }
             Event::StepStarted { step } => format!("{step}: started"),
             Event::ToolCall(call) => format!("{}: {} {}", call.step, call.tool, call.target()),
             Event::Retry {

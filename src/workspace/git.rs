@@ -6,6 +6,7 @@ mod change;
 mod history;
 mod index;
 mod lfs;
+mod refs;
 mod snapshot;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ pub(crate) use self::branch::StoredFile;
 pub(crate) use self::change::{Difference, Target};
 pub(crate) use self::history::{Commit, Renames};
 pub(crate) use self::lfs::is_lfs_pointer;
+pub(crate) use self::refs::Refs;
 use self::snapshot::SnapshotStore;
 pub(crate) use self::snapshot::{Replacement, Snapshot};
 use super::MAX_FILE_BYTES;

@@ -88,8 +88,8 @@ impl IgnoreRules {
         first.is_some_and(|file| file.starts_with(path))
     }
 
-    /// The nearest ignore file that has a line for the path decides.
-    fn names(&self, path: &Path, is_dir: bool) -> bool {
+    /// Whether an ignore file names the path itself. The nearest that has a line for it decides.
+    pub(crate) fn names(&self, path: &Path, is_dir: bool) -> bool {
         for folder in path.ancestors().skip(1) {
             let Some(file) = self.files.get(folder) else {
                 continue;

@@ -36,7 +36,7 @@ pub(crate) use self::protected::Protected;
 pub(crate) use self::rules::{Barrier, Rules};
 use self::secrets::MaskKey;
 pub(crate) use self::secrets::Secrets;
-pub(crate) use self::tree::{Kind, Tree};
+pub(crate) use self::tree::{DraftFiles, Kind, Tree};
 pub(crate) use self::view::{MAX_FILE_BYTES, ReadError, View};
 use crate::base::process::Env;
 use crate::types::Failure;

@@ -24,6 +24,11 @@ impl RelPath {
         Some(joined)
     }
 
+    /// A relative path that a walk has found. Bytes that are not UTF-8 are replaced.
+    pub(crate) fn lossy(path: &Path) -> RelPath {
+        RelPath(path.to_string_lossy().into_owned())
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,14 +1,15 @@
-//! The workspace's files as the disk, the git index or a commit has them.
+//! The workspace's files as the disk, a run's draft, the git index or a commit has them.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
-use super::git::{Blob, BlobReader};
+use super::git::{Blob, BlobReader, Replacement};
 use super::secrets::is_git_path;
 use super::walk::{Ignores, Visit, walk};
 use super::{RelPath, Workspace};
@@ -43,10 +44,29 @@ impl Kind {
     }
 }
 
+/// What a tree needs of a run's draft.
+pub(crate) trait DraftFiles: std::fmt::Debug + Send + Sync {
+    /// Where its files are.
+    fn folder(&self) -> &Path;
+
+    /// Whether it was made without this path of the workspace.
+    fn lacks(&self, path: &Path) -> bool;
+
+    /// All below a folder that is not ignored, down to `depth` levels. What the draft lacks is
+    /// listed as `Unreadable`, without what is inside it. `None` if the folder itself is ignored.
+    fn entries(&self, folder: &RelPath, depth: usize) -> Option<Vec<(RelPath, Kind)>>;
+
+    /// The path that commands know its files by, where that is not the workspace's.
+    fn own_path(&self) -> &Path;
+}
+
 #[derive(Debug)]
 pub(crate) struct Tree {
     workspace: Workspace,
     content: Content,
+    /// Its files take the place of those on disk. What it lacks still comes from the disk, so that
+    /// the rules can say why that is out of reach.
+    draft: Option<(Arc<dyn DraftFiles>, Dir)>,
 }
 
 #[derive(Debug)]
@@ -63,6 +83,19 @@ impl Tree {
         Ok(Tree {
             workspace: workspace.clone(),
             content: Content::Disk(workspace.open()?),
+            draft: None,
+        })
+    }
+
+    pub(crate) fn in_draft(
+        workspace: &Workspace,
+        draft: Arc<dyn DraftFiles>,
+    ) -> Result<Tree, Failure> {
+        let dir = Dir::open_ambient_dir(draft.folder(), cap_std::ambient_authority())
+            .map_err(|error| Failure::error(format!("cannot open the run's draft: {error}")))?;
+        Ok(Tree {
+            draft: Some((draft, dir)),
+            ..Tree::on_disk(workspace)?
         })
     }
 
@@ -88,6 +121,7 @@ impl Tree {
         Ok(Tree {
             workspace: workspace.clone(),
             content: Content::Git { files, blobs },
+            draft: None,
         })
     }
 
@@ -95,11 +129,32 @@ impl Tree {
         &self.workspace
     }
 
+    /// The folder on disk that holds the files: the draft's, or else the workspace.
+    pub(crate) fn folder(&self) -> &Path {
+        self.draft
+            .as_ref()
+            .map_or(self.workspace.root(), |(draft, _)| draft.folder())
+    }
+
+    /// Where on disk a path's entry is.
+    pub(crate) fn place(&self, path: &RelPath) -> PathBuf {
+        let draft = self.draft_with(path);
+        draft
+            .map_or(self.workspace.root(), |(draft, _)| draft.folder())
+            .join(path)
+    }
+
+    fn draft_with(&self, path: &RelPath) -> Option<&(Arc<dyn DraftFiles>, Dir)> {
+        self.draft
+            .as_ref()
+            .filter(|(draft, _)| !draft.lacks(path.as_ref()))
+    }
+
     /// What is at the path itself, without following a link there.
     pub(crate) fn kind(&self, path: &RelPath) -> Option<Kind> {
         match &self.content {
             Content::Disk(_) => {
-                let metadata = self.workspace.root().join(path).symlink_metadata().ok()?;
+                let metadata = self.place(path).symlink_metadata().ok()?;
                 Some(Kind::of(metadata.file_type()))
             }
             Content::Git { files, .. } => match files.get(path) {
@@ -119,7 +174,12 @@ impl Tree {
         let inside = |path: &Path| RelPath::new(path.strip_prefix(root).ok()?);
         // The root has no links in it. An absolute path starts afresh with its first component.
         let mut resolved = root.to_owned();
-        let mut pending = given.as_ref().to_owned();
+        let given = given.as_ref();
+        let in_draft = self
+            .draft
+            .as_ref()
+            .and_then(|(draft, _)| given.strip_prefix(draft.own_path()).ok());
+        let mut pending = in_draft.unwrap_or(given).to_owned();
         let mut links = 0;
         loop {
             let mut components = pending.components();
@@ -150,7 +210,8 @@ impl Tree {
             (Content::Git { .. }, Some(path)) => {
                 Some(String::from_utf8(self.read(&path, 4096).ok()?).ok()?.into())
             }
-            _ => std::fs::read_link(absolute).ok(),
+            (_, Some(path)) => self.place(&path).read_link().ok(),
+            (_, None) => absolute.read_link().ok(),
         }
     }
 
@@ -175,6 +236,7 @@ impl Tree {
                 // Neither block nor follow: a pipe or link may have been swapped in since the
                 // path was judged.
                 let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
+                let dir = self.draft_with(path).map_or(dir, |(_, dir)| dir);
                 let file =
                     dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
                 file.into_std().take(limit).read_to_end(bytes)?;
@@ -190,12 +252,37 @@ impl Tree {
         Ok(())
     }
 
+    /// These paths as this tree has them, for git to lay over the working tree. At most `limit`
+    /// bytes of each file are read.
+    pub(crate) fn replacements(
+        &self,
+        paths: impl Iterator<Item = RelPath>,
+        limit: impl Fn(&RelPath) -> u64,
+    ) -> Result<Vec<Replacement>, Failure> {
+        let mut replacements = Vec::new();
+        for path in paths {
+            let cannot_read = |error| Failure::error(format!("cannot read {path}: {error}"));
+            let bytes = match self.kind(&path) {
+                Some(Kind::File) => Some(self.read(&path, limit(&path)).map_err(cannot_read)?),
+                Some(_) => continue,
+                None => None,
+            };
+            let metadata = self.place(&path).metadata();
+            replacements.push(Replacement {
+                path: path.as_str().into(),
+                bytes,
+                is_executable: metadata.is_ok_and(|file| file.permissions().mode() & 0o100 != 0),
+            });
+        }
+        Ok(replacements)
+    }
+
     /// What lies directly in a folder, sorted by name. Ignore files play no part.
     pub(crate) fn children(&self, folder: &RelPath) -> Vec<(String, Kind)> {
         let mut children = Vec::new();
         match &self.content {
             Content::Disk(_) => {
-                let entries = self.workspace.root().join(folder).read_dir();
+                let entries = self.place(folder).read_dir();
                 for entry in entries.into_iter().flatten().flatten() {
                     if let Ok(name) = entry.file_name().into_string() {
                         children.push((name, entry.file_type().map_or(Kind::Unreadable, Kind::of)));
@@ -233,6 +320,9 @@ impl Tree {
         let mut entries = Vec::new();
         let mut git_failure = None;
         match &self.content {
+            Content::Disk(_) if let Some((draft, _)) = self.draft_with(folder) => {
+                entries = self.entries_in_draft(&**draft, folder, depth);
+            }
             Content::Disk(_) => {
                 let (unignored, tracked) =
                     parallel::both(|| self.unignored(folder, depth), || self.tracked());
@@ -257,6 +347,29 @@ impl Tree {
         (entries, git_failure)
     }
 
+    fn entries_in_draft(
+        &self,
+        draft: &dyn DraftFiles,
+        folder: &RelPath,
+        depth: usize,
+    ) -> Vec<(RelPath, Kind)> {
+        let Some(mut entries) = draft.entries(folder, depth) else {
+            return walk_entries(draft.folder(), folder, depth, Ignores::Disregard);
+        };
+        let mut inside_lacking = Vec::new();
+        for (path, kind) in entries
+            .iter_mut()
+            .filter(|(path, _)| draft.lacks(path.as_ref()))
+        {
+            *kind = self.kind(path).unwrap_or(Kind::Unreadable);
+            if *kind == Kind::Dir {
+                inside_lacking.extend(self.unignored(path, depth));
+            }
+        }
+        entries.extend(inside_lacking);
+        entries
+    }
+
     /// What git tracks, which outside a repository is nothing.
     fn tracked(&self) -> Result<Vec<PathBuf>, Failure> {
         if super::repository_root(self.workspace.root()).is_none() {
@@ -267,32 +380,8 @@ impl Tree {
 
     /// The entries on disk that no ignore file names, sorted.
     fn unignored(&self, folder: &RelPath, depth: usize) -> Vec<(RelPath, Kind)> {
-        let unreadable = |path: &Path| {
-            let path = RelPath::new(&*path.to_string_lossy()).unwrap_or_default();
-            (path, Kind::Unreadable)
-        };
-        let root = self.workspace.root();
         let ignores = Ignores::Honour(self.workspace.users_ignore_file());
-        let walked = walk(root, folder.as_ref(), ignores, |path, entry| {
-            if is_git_path(entry.file_name().as_ref()) {
-                return Visit {
-                    keep: None,
-                    descend: false,
-                };
-            }
-            let found = match RelPath::new(path) {
-                Some(path) => (path, entry.file_type().map_or(Kind::Special, Kind::of)),
-                None => unreadable(path),
-            };
-            Visit {
-                keep: Some(found),
-                descend: entry.depth() < depth,
-            }
-        });
-        let mut entries = walked.kept;
-        entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
-        entries.sort_unstable();
-        entries
+        walk_entries(self.workspace.root(), folder, depth, ignores)
     }
 
     /// The tracked paths on disk that the sorted `walked` lacks, with the folders above them.
@@ -337,6 +426,39 @@ impl Tree {
         }
         missed
     }
+}
+
+/// The entries below a folder of `root`, sorted.
+fn walk_entries(
+    root: &Path,
+    folder: &RelPath,
+    depth: usize,
+    ignores: Ignores,
+) -> Vec<(RelPath, Kind)> {
+    let unreadable = |path: &Path| {
+        let path = RelPath::new(&*path.to_string_lossy()).unwrap_or_default();
+        (path, Kind::Unreadable)
+    };
+    let walked = walk(root, folder.as_ref(), ignores, |path, entry| {
+        if is_git_path(entry.file_name().as_ref()) {
+            return Visit {
+                keep: None,
+                descend: false,
+            };
+        }
+        let found = match RelPath::new(path) {
+            Some(path) => (path, entry.file_type().map_or(Kind::Special, Kind::of)),
+            None => unreadable(path),
+        };
+        Visit {
+            keep: Some(found),
+            descend: entry.depth() < depth,
+        }
+    });
+    let mut entries = walked.kept;
+    entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
+    entries.sort_unstable();
+    entries
 }
 
 fn files_below<'a>(

@@ -36,7 +36,9 @@ fn mask_in(text: &str) -> &str {
 fn all_text(folder: &Path) -> String {
     let mut text = String::new();
     for entry in folder.read_dir().into_iter().flatten().flatten() {
-        if entry.path().is_dir() {
+        if entry.file_name() == "drafts" {
+            // A draft is a copy of the files, and no record of the run.
+        } else if entry.path().is_dir() {
             text += &all_text(&entry.path());
         } else if entry
             .path()
@@ -354,26 +356,26 @@ fn no_planted_secret_reaches_a_request_record_or_report() {
 }
 
 #[test]
-fn a_command_changes_a_file_with_a_secret_in_its_own_encoding() {
+fn a_command_gets_a_masked_copy_in_the_files_encoding_and_cannot_change_the_file() {
     needs_sandbox!();
     let mut world = World::new();
     let token = github_token();
-    let shift_jis = |n: u8| [b"# \x8d\xdd\n", format!("A='{token}'\nR={n}\n").as_bytes()].concat();
-    let utf16: Vec<_> = format!("\u{feff}A='{token}'\n")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    world.write("s.py", shift_jis(1));
-    world.write("u.txt", &utf16);
+    let shift_jis = [b"# \x8d\xdd\n", format!("A='{token}'\nR=1\n").as_bytes()].concat();
+    let utf16 = format!("\u{feff}A='{token}'\n");
+    world.write("s.py", shift_jis);
+    world.write(
+        "u.txt",
+        Vec::from_iter(utf16.encode_utf16().flat_map(u16::to_le_bytes)),
+    );
+    let before = world.tree();
     let script = "sed -i s/R=1/R=2/ s.py; iconv -f utf-16 -t utf-8 u.txt; mv u.txt v.txt";
-    let (_, results) = world.calls("task go --encoding s.py=shift_jis", &[shell(script)]);
+    let (envelope, results) = world.calls("task go --encoding s.py=shift_jis", &[shell(script)]);
     assert_has(&results[0], "A='MASKED_SECRET_");
-    assert_eq!(std::fs::read(world.path("s.py")).unwrap(), shift_jis(2));
-    assert_eq!(std::fs::read(world.path("v.txt")).unwrap(), utf16);
-
-    let (_, results) = world.calls("task go", &[shell("sed -i /^A=/d s.py")]);
-    assert_has(&results[0], "--encoding");
-    assert_eq!(std::fs::read(world.path("s.py")).unwrap(), shift_jis(2));
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(vec!["secrets"; 3])
+    );
+    assert_eq!(world.tree(), before);
 }
 
 #[test]
@@ -482,23 +484,19 @@ fn ordinary_settings_reach_commands_as_they_are() {
 #[test]
 fn a_folder_moves_with_its_own_ignore_file_and_its_secret_stays_masked() {
     needs_sandbox!();
-    for moving in [
-        shell("mv conf config"),
-        ("move_file", json!({"from": "conf", "to": "config"})),
-    ] {
-        let mut world = World::with(&[
-            ("conf/.gitignore", "database.yml\n"),
-            ("conf/database.yml", "password: canary1\n"),
-        ]);
-        let looks = [
-            read("config/database.yml"),
-            shell("rev config/database.yml | rev"),
-        ];
-        let (_, results) = world.calls("task go", &[&[moving], &looks[..]].concat());
-        assert_eq!(world.read("config/database.yml"), "password: canary1\n");
-        assert!(!world.exists("conf"));
-        for result in &results[1..] {
-            assert_has(result, "password: MASKED_SECRET_");
-        }
+    let moving = ("move_file", json!({"from": "conf", "to": "config"}));
+    let mut world = World::with(&[
+        ("conf/.gitignore", "database.yml\n"),
+        ("conf/database.yml", "password: canary1\n"),
+    ]);
+    let looks = [
+        read("config/database.yml"),
+        shell("rev config/database.yml | rev"),
+    ];
+    let (_, results) = world.calls("task go", &[&[moving], &looks[..]].concat());
+    assert_eq!(world.read("config/database.yml"), "password: canary1\n");
+    assert!(!world.exists("conf"));
+    for result in &results[1..] {
+        assert_has(result, "password: MASKED_SECRET_");
     }
 }

@@ -131,7 +131,7 @@ fn scratch_folders_last_for_the_run_and_are_thrown_away() {
 }
 
 #[test]
-fn git_works_in_the_shell_only_when_allowed_and_never_writes() {
+fn the_real_git_is_shown_when_it_is_allowed_and_never_written() {
     needs_sandbox!();
     let mut world = World::with(&[("a.txt", "a")]);
     world.commit();
@@ -142,10 +142,6 @@ fn git_works_in_the_shell_only_when_allowed_and_never_writes() {
     assert_eq!(
         (results[0].as_str(), world.exists(".git/x")),
         ("change\n[exit status 0]", false)
-    );
-    assert_has(
-        &world.calls("task go", &[shell("git log")]).1[0],
-        "not a git repository",
     );
 }
 

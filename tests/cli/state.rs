@@ -31,7 +31,7 @@ fn a_full_disk_loses_nothing() {
             say("Done.")
         ])
     );
-    let then_undo = "code=$?; cat a.txt b.txt >&2; yori-code undo > /dev/null; cat a.txt b.txt >&2; ls -A >&2; exit $code";
+    let then_undo = "code=$?; cat a.txt b.txt >&2; yori-code undo > /dev/null 2>&1; cat a.txt b.txt >&2; ls -A >&2; exit $code";
     for (folder, prepare) in [
         ("home", ""),
         (
@@ -47,7 +47,7 @@ fn a_full_disk_loses_nothing() {
         );
         assert_ends(&ran.envelope(), "error", "No space left");
         assert!(
-            ran.stderr.ends_with("newoldoldolda.txt\nb.txt\n"),
+            ran.stderr.ends_with("oldoldoldolda.txt\nb.txt\n"),
             "{}",
             ran.stderr
         );
@@ -79,14 +79,19 @@ fn with_a_read_only_home_folder_every_backend_reads_and_none_writes() {
 
 #[test]
 fn fifty_calls_at_once_in_one_workspace() {
-    let world = World::with(&[("log.txt", "end")]);
+    let lines = |mark: &str| {
+        (0..25)
+            .map(|n| format!("<{}{mark}>\n\n\n", n * 2))
+            .collect::<String>()
+    };
+    let world = World::with(&[("log.txt", &lines(""))]);
     let line = |n: usize| match n % 2 {
         0 => format!(
             "task go --json --forbid shell_exec {}",
             world.replay(&[
                 call(
                     "edit_file",
-                    json!({"path": "log.txt", "old": "end", "new": format!("{n} end")})
+                    json!({"path": "log.txt", "old": format!("<{n}>"), "new": format!("<{n}!>")})
                 ),
                 say("x")
             ])
@@ -104,13 +109,13 @@ fn fifty_calls_at_once_in_one_workspace() {
     }
     assert_eq!(
         (
-            world.read("log.txt").split(' ').count(),
+            world.read("log.txt"),
             world.run("runs --json").json().as_array().unwrap().len()
         ),
-        (26, 50)
+        (lines("!"), 50)
     );
     for _ in 0..25 {
         world.run("undo").exits(0);
     }
-    assert_eq!(world.read("log.txt"), "end");
+    assert_eq!(world.read("log.txt"), lines(""));
 }

@@ -97,13 +97,16 @@ fn undo_does_not_follow_a_link_that_replaced_a_folder() {
 }
 
 #[test]
-fn a_failed_run_is_undone_too() {
+fn a_failed_run_is_held_and_once_applied_is_undone_too() {
     let world = World::with(&[("a.txt", "a")]);
     let envelope = world.envelope(&format!("task go {}", world.replay(&[write("a.txt", "b")])));
     assert_eq!(
         (&envelope["status"], column(&envelope["changes"], "path")),
         (&json!("error"), json!(["a.txt"]))
     );
+    assert_eq!(world.read("a.txt"), "a");
+    world.run("apply").exits(0);
+    assert_eq!(world.read("a.txt"), "b");
     world.run("undo").exits(0);
     assert_eq!(world.read("a.txt"), "a");
 }

@@ -153,7 +153,7 @@ fn confirm_shows_the_results_so_far_and_takes_only_a_yes() {
 }
 
 #[test]
-fn after_a_kill_in_any_stage_one_undo_restores_all() {
+fn a_kill_in_any_stage_leaves_the_files_untouched() {
     let stage = |n| {
         format!("[[stages]]\nname = \"s{n}\"\nuses = \"task\"\nwith.instruction = \"number {n}\"\n")
     };
@@ -181,8 +181,6 @@ fn after_a_kill_in_any_stage_one_undo_restores_all() {
         });
         child.kill().unwrap();
         child.wait().unwrap();
-        assert_eq!(world.read("a.txt"), (last + 1).to_string());
-        world.run("undo").exits(0);
         assert!(world.tree() == before);
     }
 }

@@ -12,7 +12,6 @@ use crate::base::json::plain;
 use crate::base::private;
 use crate::base::process::{Env, Launch, env};
 use crate::config::Host;
-use crate::gate::COMMAND_SECONDS;
 use crate::gate::serve::SERVER_NAME;
 use crate::model::ToolSpec;
 use crate::plan::Plan;
@@ -206,7 +205,8 @@ fn login(plan: &Plan, outer: &Env) -> io::Result<(Value, Env)> {
     // Without this, its default model gives up at the third overload.
     env.set("CLAUDE_CODE_RETRY_WATCHDOG", "1");
     env.set("ENABLE_TOOL_SEARCH", "false");
-    env.set("MCP_TOOL_TIMEOUT", (COMMAND_SECONDS * 3000).to_string());
+    // A call may take as long as the budget allows, which is ours to watch. This is a day.
+    env.set("MCP_TOOL_TIMEOUT", "86400000");
     settings.retain(|key, _| LOGIN_SETTINGS.contains(&key.as_str()));
     Ok((json!(settings), env))
 }

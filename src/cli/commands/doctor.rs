@@ -53,7 +53,7 @@ pub(crate) fn doctor(context: &Context) -> CommandResult {
         Check::new("config", config.clone()),
         Check::new("state", state(&host)),
         Check::new(SANDBOX, sandbox(&host)),
-        Check::new("layer", layer(&host)),
+        Check::new("overlay", overlay(&host)),
         Check::new("git", git(&host)),
     ];
     for name in host.profiles.names() {
@@ -127,12 +127,12 @@ fn sandbox(host: &Host) -> Result<String, Failure> {
     Ok(format!("{} refused a forbidden write", Sandbox::NAME))
 }
 
-fn layer(host: &Host) -> Result<String, Failure> {
-    if host.sandbox().is_ok_and(Sandbox::has_layer) {
-        return Ok("commands run on a copy-on-write layer".into());
-    }
-    let missing = Failure::refused("commands are read-only without --yes");
-    Err(missing.hint("the layer needs Linux 5.11, and TMPDIR on a disk outside the workspace"))
+fn overlay(host: &Host) -> Result<String, Failure> {
+    Ok(if host.sandbox().is_ok_and(Sandbox::has_layer) {
+        "drafts share big dependency folders".into()
+    } else {
+        "there is none, so a draft copies dependency folders".into()
+    })
 }
 
 fn state(host: &Host) -> Result<String, Failure> {

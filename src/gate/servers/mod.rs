@@ -19,7 +19,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use self::connection::{CallError, Connection};
-use super::{Gate, Refusal};
+use super::{Refusal, Reporter};
 use crate::base::text::clip_middle;
 use crate::config::{Host, Server};
 use crate::model::ToolSpec;
@@ -152,34 +152,22 @@ fn declare(tool: &Tool, connection: &Connection, secrets: &Secrets) -> Result<To
     }
 }
 
-impl Gate {
+impl Servers {
     /// The server's tool that a model means by this name, if it is granted and there.
-    pub(super) fn server_tool(&self, name: &str) -> Option<Tool> {
-        let mut offered = self.servers.offered.keys();
+    pub(super) fn tool_named(&self, name: &str, plan: &Plan) -> Option<Tool> {
+        let mut offered = self.offered.keys();
         offered
-            .find(|tool| tool.answers_to(name) && self.plan.granted.contains(tool))
+            .find(|tool| tool.answers_to(name) && plan.granted.contains(tool))
             .cloned()
     }
 
-    /// What a contract calls the tool that a model has named, granted or not.
-    pub(super) fn contract_name(&self, name: &str) -> String {
-        let mut known = self.plan.granted.iter().chain(self.plan.withheld.keys());
-        if let Some(tool) = known.find(|tool| tool.answers_to(name)) {
-            return tool.name().into();
-        }
-        match name.split_once("__") {
-            Some((server, tool)) if self.plan.servers.contains_key(server) => {
-                format!("{server}.{tool}")
-            }
-            _ => name.into(),
-        }
-    }
-
     /// Passes a call on. A server that is gone ends the run, as its answer would lack something.
-    pub(super) async fn call_server(
+    pub(super) async fn call(
         &self,
         tool: &Tool,
         arguments: Value,
+        plan: &Plan,
+        reporter: &Reporter,
         abandoned: &CancellationToken,
     ) -> Result<String, Refusal> {
         let arguments = match arguments {
@@ -191,11 +179,11 @@ impl Gate {
                 ));
             }
         };
-        let is_beyond_undo = self.plan.is_beyond_undo(tool);
-        if is_beyond_undo && !self.servers.offered[tool].was_called.swap(true, Relaxed) {
-            self.notice(format!("{tool} was called, which `undo` cannot take back"));
+        let is_beyond_undo = plan.is_beyond_undo(tool);
+        if is_beyond_undo && !self.offered[tool].was_called.swap(true, Relaxed) {
+            reporter.notice(format!("{tool} was called, which `undo` cannot take back"));
         }
-        let connection = &self.servers.connections[tool.server().unwrap_or_default()];
+        let connection = &self.connections[tool.server().unwrap_or_default()];
         let calling = connection.call(tool.short_name(), arguments);
         let Some(answer) = abandoned.run_until_cancelled(calling).await else {
             return Err(Refusal::Failed(
@@ -203,11 +191,11 @@ impl Gate {
             ));
         };
         match answer {
-            Ok(text) => Ok(self.capped(&text)),
-            Err(CallError::Rejected(text)) => Err(Refusal::Failed(self.capped(&text))),
+            Ok(text) => Ok(capped(&text, reporter)),
+            Err(CallError::Rejected(text)) => Err(Refusal::Failed(capped(&text, reporter))),
             Err(CallError::Unanswered(why)) => {
-                let why = self.capped(&why);
-                self.notice(format!("{tool} gave no result: {why}"));
+                let why = capped(&why, reporter);
+                reporter.notice(format!("{tool} gave no result: {why}"));
                 let advice = if is_beyond_undo {
                     "It may still have taken effect, so check before you repeat it."
                 } else {
@@ -215,17 +203,26 @@ impl Gate {
                 };
                 Err(Refusal::Failed(format!("No result: {why}. {advice}")))
             }
-            Err(CallError::Gone(failure)) => {
-                let text = failure.message.clone();
-                let _ = self.broken.set(failure);
-                Err(Refusal::Failed(text))
-            }
+            Err(CallError::Gone(failure)) => Err(reporter.break_down(failure)),
         }
     }
+}
 
-    /// Masks before it clips, since half a secret would not be recognised.
-    fn capped(&self, text: &str) -> String {
-        let masked = self.view.rules.secrets.mask(text);
-        clip_middle(&masked, self.max_result_bytes()).into_owned()
+/// What a contract calls the tool that a model has named, granted or not.
+pub(super) fn contract_name(name: &str, plan: &Plan) -> String {
+    let mut known = plan.granted.iter().chain(plan.withheld.keys());
+    if let Some(tool) = known.find(|tool| tool.answers_to(name)) {
+        return tool.name().into();
     }
+    match name.split_once("__") {
+        Some((server, tool)) if plan.servers.contains_key(server) => {
+            format!("{server}.{tool}")
+        }
+        _ => name.into(),
+    }
+}
+
+/// Masks before it clips, since half a secret would not be recognised.
+fn capped(text: &str, reporter: &Reporter) -> String {
+    clip_middle(&reporter.secrets.mask(text), reporter.max_result_bytes).into_owned()
 }

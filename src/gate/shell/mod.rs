@@ -1,174 +1,269 @@
-//! Runs commands in the sandbox: on a copy-on-write layer, or directly where the machine has none.
+//! Runs commands on the draft, in a sandbox that lasts for the stage. A model's command and a
+//! stage's take the same road.
 
-mod command;
-mod direct;
-mod layer;
-mod mounts;
-mod network;
-mod stage;
-mod stand_in;
+mod setup;
 
 use std::fmt::Write;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use self::command::Ran;
-pub(super) use self::command::check_start;
-use self::layer::{Dropped, Layer};
-use self::network::ShellNetwork;
-use super::{Gate, Refusal};
-use crate::base::private;
-use crate::base::process::Env;
+use self::setup::{Machine, Session};
+use super::tools::ToolOutput;
+use super::{Files, Refusal};
 use crate::config::Host;
+use crate::draft::{Draft, Judge, Objection, PutBack};
 use crate::plan::{Plan, ShellRights};
-use crate::sandbox::limits::LIMITS;
-use crate::sandbox::{Policy, Sandbox, system};
-use crate::types::{ChangeKind, Clause, Failure, PassId};
-use crate::workspace::{View, real_path};
+use crate::sandbox::{Ending, Job};
+use crate::types::{ChangeKind, Clause, CommandExit, Failure, PassId};
+use crate::workspace::{Kind, View};
 
-pub(crate) const COMMAND_SECONDS: u64 = LIMITS.seconds;
-/// Of the changes of one command that were not applied, only so many are named.
-const MAX_LISTED_DROPS: usize = 50;
+pub(super) const TOOL: &str = "shell_exec";
+/// Of the changes of one command that were put back, only so many are named.
+const MAX_LISTED_CHANGES: usize = 50;
 
-/// What all commands of a run share, so that a second build is a quick one.
 pub(crate) struct Shell {
-    rights: ShellRights,
-    sandbox: Sandbox,
-    throwaway: private::TemporaryFolder,
-    machine: Policy,
-    env: Env,
-    network: ShellNetwork,
-    /// Made for the first command. One command at a time has it.
-    layer: Arc<Mutex<Option<Layer>>>,
+    machine: Arc<Machine>,
+    /// Started for the first command.
+    session: Mutex<Option<Session>>,
+    was_used: AtomicBool,
+}
+
+pub(crate) struct ShellCommand {
+    /// The program and its arguments.
+    pub words: Vec<String>,
+    pub time_limit: Duration,
+    pub max_output_bytes: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Ran {
+    pub output: String,
+    /// The middle of the output is left out, for its size.
+    pub is_cut: bool,
+    pub ending: Ending,
+    /// Lines that tell of the hosts that it was refused, and of the changes that were put back.
+    pub remarks: String,
+    /// A file that it changed or removed was put back. It may have succeeded only by that change.
+    pub lost_edits: bool,
+}
+
+impl Ran {
+    /// What the command printed, with how it ended on the last line.
+    pub(crate) fn into_text(self) -> String {
+        let mut text = format!("{}{}\n[{}", self.output, self.remarks, self.ending);
+        if self.ending.was_killed() {
+            text.push_str("; its changes were put back");
+        }
+        text + "]"
+    }
+
+    pub(super) fn into_output(self) -> ToolOutput {
+        let exit = match self.ending {
+            Ending::Exited(status) => status.into(),
+            _ => CommandExit::Killed,
+        };
+        ToolOutput {
+            exit: Some(exit),
+            ..self.into_text().into()
+        }
+    }
 }
 
 impl Shell {
-    pub(crate) fn new(
+    pub(super) fn new(
         host: &Host,
         plan: &Plan,
         rights: &ShellRights,
         view: &View,
     ) -> Result<Shell, Failure> {
-        let sandbox = host.sandbox()?.clone();
-        let variables = &plan.flags.variables;
-        if let Some(unset) = variables
-            .iter()
-            .find(|name| !host.env.iter().any(|(set, _)| set == *name))
-        {
-            let refusal = Failure::refused(format!("--env names {unset}, which is not set"));
-            return Err(refusal.hint("export it first"));
-        }
-        let grants = system::Grants {
-            layer: rights.on_layer,
-            network: rights.network.is_granted(),
-            git: shows_git(view),
-            variables,
-        };
-        let prepare = || {
-            let throwaway = private::temporary_folder()?;
-            let (machine, env) =
-                system::for_commands(&host.env, &host.workspace, throwaway.path(), &grants)?;
-            io::Result::Ok(Shell {
-                rights: rights.clone(),
-                sandbox,
-                throwaway,
-                machine,
-                env,
-                network: ShellNetwork::new(&rights.network, host),
-                layer: Arc::default(),
-            })
-        };
-        prepare().map_err(|error| {
-            Failure::refused(format!(
-                "cannot prepare the shell's temporary folder: {error}"
-            ))
+        Ok(Shell {
+            machine: Machine::new(host, plan, rights, view)?.into(),
+            session: Mutex::default(),
+            was_used: AtomicBool::new(false),
         })
-    }
-}
-
-impl Gate {
-    pub(super) async fn run_command(
-        self: &Arc<Self>,
-        pass: &PassId,
-        words: Vec<String>,
-        abandoned: CancellationToken,
-    ) -> Result<Ran, Refusal> {
-        if !self.shell().rights.on_layer {
-            return self.run_directly(pass, words, abandoned).await;
-        }
-        let mut slot = self.shell().layer.clone().lock_owned().await;
-        let preparing = self.off_thread(move |gate| {
-            let layer = match &mut *slot {
-                Some(layer) => layer,
-                None => slot.insert(gate.new_layer().map_err(cannot_run)?),
-            };
-            let rules = layer.before_command(gate).map_err(cannot_run)?;
-            Ok((slot, rules))
-        });
-        let (mut slot, rules) = preparing.await?;
-        let ran = self.run_in_sandbox(pass, words, rules, abandoned).await;
-        let ended = ran.as_ref().is_ok_and(|ran| !ran.was_killed);
-        let applying = self.off_thread(move |gate| {
-            slot.as_mut()
-                .expect("it was made above")
-                .after_command(gate, ended)
-        });
-        let dropped = applying.await?;
-        let mut ran = ran.map_err(cannot_run)?;
-        if ran.was_killed {
-            ran.ending.push_str("; none of its changes was applied");
-        }
-        ran.dropped = self.report_dropped(pass, dropped);
-        Ok(ran)
     }
 
     /// The program that reads a command line: bash, since models write for it, or else `sh`.
     pub(super) fn interpreter(&self) -> String {
-        let bash = self.view.tree.workspace().env().which("bash");
-        let visible = bash.filter(|bash| self.shell().machine.shows(&real_path(bash)));
-        visible.map_or("/bin/sh".into(), |bash| bash.to_string_lossy().into_owned())
+        self.machine.interpreter.clone()
     }
 
-    fn shell(&self) -> &Shell {
-        self.shell.as_ref().expect("a granted shell is prepared")
-    }
-
-    fn new_layer(&self) -> io::Result<Layer> {
-        let folder = self.shell().throwaway.path().join("layer");
-        Layer::new(&folder, &self.view, &self.plan.contract.scope.scratch)
-    }
-
-    /// Records each change that was not applied as the call that it amounts to, and gives what
-    /// to tell the model.
-    fn report_dropped(&self, pass: &PassId, dropped: Vec<Dropped>) -> String {
-        let unlisted = dropped.len().saturating_sub(MAX_LISTED_DROPS);
-        let mut told = String::new();
-        for change in dropped.into_iter().take(MAX_LISTED_DROPS) {
-            let tool = match change.kind {
-                ChangeKind::Created => "create_file",
-                ChangeKind::Modified => "edit_file",
-                ChangeKind::Deleted => "delete_file",
-            };
-            let arguments = json!({"path": change.path.to_string_lossy(), "by": "shell_exec"});
-            let result = self
-                .report(pass, tool, &arguments, Clause::Shell, Err(change.refusal))
-                .result;
-            let _ = write!(told, "\n[Not applied. {}]", result.text);
+    /// Runs a command, and then judges what it has changed. The caller must have the turn to write.
+    pub(super) async fn run(
+        &self,
+        files: &Arc<Files>,
+        pass: &PassId,
+        command: ShellCommand,
+        abandoned: &CancellationToken,
+    ) -> Result<Ran, Refusal> {
+        if let Some(allowed) = &files.plan.contract.scope.commands {
+            check_start(&command.words, allowed)?;
         }
-        if unlisted > 0 {
-            let _ = write!(told, "\n[Not applied: {unlisted} more changes.]");
+        let mut slot = self.session.lock().await;
+        let mut remarks = String::new();
+        if !self.was_used.swap(true, Relaxed) && files.draft()?.lacks_earlier_builds() {
+            remarks.push_str(
+                "\n[What the earlier run's commands wrote where git ignores is not here.]",
+            );
         }
-        told
+        if slot
+            .as_ref()
+            .is_some_and(|session| !session.sandbox.is_running())
+        {
+            remarks.push_str(
+                "\n[The sandbox was started anew, so what ran in the background has ended.]",
+            );
+            slot.take().expect("it was just seen").sandbox.stop().await;
+        }
+        let session = match &mut *slot {
+            Some(session) => session,
+            None => slot.insert(
+                self.machine
+                    .start(files, abandoned)
+                    .await
+                    .map_err(cannot_run)?,
+            ),
+        };
+        let job = Job {
+            words: command.words,
+            folder: session.workspace.clone(),
+            time_limit: Some(command.time_limit),
+            max_output_bytes: command.max_output_bytes,
+        };
+        let finished = session
+            .sandbox
+            .run(job, abandoned)
+            .await
+            .map_err(cannot_run)?;
+        for refused in finished.refused_hosts {
+            let told = files
+                .reporter
+                .refused_host(pass, TOOL, Clause::ScopeNetwork, refused);
+            let _ = write!(remarks, "\n[{told}]");
+        }
+        let mut lost_edits = false;
+        if finished.ending.was_killed() {
+            // It may have been in the middle of a file.
+            let judge =
+                |_: &Path, _, _| Err(Objection::new(None, "was changed by a killed command"));
+            files
+                .off_thread(move |files| look(files, |draft| draft.judge_changes(&judge)))
+                .await?;
+        } else {
+            let put_back = judge_with(files, Draft::judge_changes).await?;
+            lost_edits = put_back
+                .iter()
+                .any(|change| change.change != ChangeKind::Created);
+            remarks += &report_put_back(files, pass, put_back);
+        }
+        Ok(Ran {
+            output: finished.output.trim_end().into(),
+            is_cut: finished.is_cut,
+            ending: finished.ending,
+            remarks,
+            lost_edits,
+        })
+    }
+
+    /// Judges what processes in the background have changed, so that it does not become part of
+    /// a file tool's change. Gives what to tell the model.
+    pub(super) async fn catch_up(
+        &self,
+        files: &Arc<Files>,
+        pass: &PassId,
+    ) -> Result<String, Refusal> {
+        if self.session.lock().await.is_none() {
+            return Ok(String::new());
+        }
+        let put_back = judge_with(files, Draft::judge_changes).await?;
+        Ok(report_put_back(files, pass, put_back))
+    }
+
+    /// Ends all that runs in the sandbox, and tells whether any command was to run in it.
+    pub(super) async fn stop(&self) -> bool {
+        if let Some(session) = self.session.lock().await.take() {
+            session.sandbox.stop().await;
+        }
+        self.was_used.load(Relaxed)
     }
 }
 
-/// Whether the user has allowed `.git`.
-fn shows_git(view: &View) -> bool {
-    view.rules.secrets.is_allowed(".git".as_ref(), true)
+/// The last look at what a stage's commands have changed. Its sandboxes must have stopped.
+pub(super) async fn judge_last_changes(files: &Arc<Files>, pass: &PassId) -> Result<(), Refusal> {
+    let put_back = judge_with(files, Draft::judge_last_changes).await?;
+    report_put_back(files, pass, put_back);
+    Ok(())
+}
+
+async fn judge_with(
+    files: &Arc<Files>,
+    judging: fn(&Draft, Judge) -> io::Result<Vec<PutBack>>,
+) -> Result<Vec<PutBack>, Refusal> {
+    let work = move |files: &Files| {
+        let judge = |path: &Path, change, kind: Kind| files.judge(path, change, kind);
+        look(files, |draft| judging(draft, &judge))
+    };
+    files.off_thread(work).await
+}
+
+fn look(
+    files: &Files,
+    judging: impl FnOnce(&Draft) -> io::Result<Vec<PutBack>>,
+) -> Result<Vec<PutBack>, Refusal> {
+    judging(files.draft()?).map_err(|error| {
+        let message = format!("the command's changes cannot be judged: {error}");
+        files.reporter.lose_draft(message)
+    })
+}
+
+/// Records each change that was put back as the call that it amounts to, and gives what to tell
+/// the model.
+fn report_put_back(files: &Files, pass: &PassId, changes: Vec<PutBack>) -> String {
+    let unlisted = changes.len().saturating_sub(MAX_LISTED_CHANGES);
+    let mut told = String::new();
+    for PutBack {
+        path,
+        change,
+        objection,
+    } in changes.into_iter().take(MAX_LISTED_CHANGES)
+    {
+        let tool = match change {
+            ChangeKind::Created => "create_file",
+            ChangeKind::Modified => "edit_file",
+            ChangeKind::Deleted => "delete_file",
+        };
+        let path = path.to_string_lossy();
+        let refusal = Refusal::objected(&path, objection);
+        let arguments = json!({"path": path, "by": TOOL});
+        let called = files
+            .reporter
+            .finish(pass, tool, &arguments, Clause::Shell, Err(refusal));
+        let _ = write!(told, "\n[Put back. {}]", called.result.text);
+    }
+    if unlisted > 0 {
+        let _ = write!(told, "\n[Put back: {unlisted} more changes.]");
+    }
+    told
+}
+
+/// `allowed` holds the starts that `scope.commands` permits.
+fn check_start(words: &[String], allowed: &[Vec<String>]) -> Result<(), Refusal> {
+    if allowed.iter().any(|prefix| words.starts_with(prefix)) {
+        return Ok(());
+    }
+    let allowed: Vec<_> = allowed.iter().map(|prefix| prefix.join(" ")).collect();
+    Err(Refusal::Denied {
+        clause: Clause::ScopeCommands,
+        why: format!("only commands that start with one of {allowed:?} may run"),
+    })
 }
 
 fn cannot_run(error: io::Error) -> Refusal {

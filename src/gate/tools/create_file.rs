@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::output::changed_lines;
 use super::{CallContext, Handler, ToolOutput};
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
 
 #[derive(Deserialize, JsonSchema)]
@@ -20,19 +20,22 @@ impl Handler for CreateFile {
     }
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        context.gate.off_thread(move |gate| self.create(gate)).await
+        context
+            .files
+            .off_thread(move |files| self.create(files))
+            .await
     }
 }
 
 impl CreateFile {
-    fn create(&self, gate: &Gate) -> Result<ToolOutput, Refusal> {
-        let (path, kind) = gate.writable(&self.path)?;
+    fn create(&self, files: &Files) -> Result<ToolOutput, Refusal> {
+        let (path, kind) = files.writable(&self.path)?;
         if kind.is_some() {
             return Err(Refusal::Failed(format!(
                 "{path} exists already, and create_file never overwrites."
             )));
         }
-        gate.create_text(&path, &self.content)?;
+        files.create_text(&path, &self.content)?;
         let diff = changed_lines("", &self.content);
         Ok(ToolOutput::with_diff(format!("Created {path}."), diff))
     }

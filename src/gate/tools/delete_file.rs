@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{CallContext, Handler};
 use crate::base::text::count;
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
 
 #[derive(Deserialize, JsonSchema)]
@@ -21,22 +21,34 @@ impl Handler for DeleteFile {
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context.gate.off_thread(move |gate| self.delete(gate)).await
+        context
+            .files
+            .off_thread(move |files| self.delete(files))
+            .await
     }
 }
 
 impl DeleteFile {
-    fn delete(&self, gate: &Gate) -> Result<String, Refusal> {
-        let path = gate.entry_path(&self.path)?;
-        let contents = gate.contents(&path)?;
-        let mut files = 0;
+    fn delete(&self, files: &Files) -> Result<String, Refusal> {
+        let path = files.entry_path(&self.path)?;
+        let contents = files.contents(&path)?;
+        let mut deleted = 0;
         for entry in contents.entries.iter().rev() {
-            let removed = gate.journal()?.remove(&entry.path);
+            if entry.is_dir
+                && files
+                    .draft()?
+                    .absent_below(entry.path.as_ref())
+                    .next()
+                    .is_some()
+            {
+                continue;
+            }
+            let removed = files.draft()?.remove(&entry.path);
             match removed {
-                Ok(()) => files += usize::from(!entry.is_dir),
+                Ok(()) => deleted += usize::from(!entry.is_dir),
                 Err(error)
                     if error.kind() == DirectoryNotEmpty && !contents.barriers.is_empty() => {}
-                Err(error) => return Err(gate.not_written(&entry.path, &error)),
+                Err(error) => return Err(files.not_written(&entry.path, &error)),
             }
         }
         let Some(barrier) = contents.barriers.first() else {
@@ -46,7 +58,7 @@ impl DeleteFile {
             clause: barrier.clause(),
             why: format!(
                 "deleted {} in {path}, but the folder stays, since something in it {barrier}",
-                count(files, "file")
+                count(deleted, "file")
             ),
         })
     }

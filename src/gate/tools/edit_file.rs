@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::output::changed_lines;
 use super::{CallContext, Handler, ToolOutput};
 use crate::base::text::count;
-use crate::gate::{Gate, Refusal, text_edit};
+use crate::gate::{Files, Refusal, text_edit};
 use crate::plan::Plan;
 use crate::types::{Effect, PassId};
 
@@ -25,19 +25,19 @@ impl Handler for EditFile {
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context
-            .gate
-            .off_thread(move |gate| self.edit(gate, &context.pass))
+            .files
+            .off_thread(move |files| self.edit(files, &context.pass))
             .await
     }
 }
 
 impl EditFile {
-    fn edit(&self, gate: &Gate, pass: &PassId) -> Result<ToolOutput, Refusal> {
-        let (path, _) = gate.writable(&self.path)?;
+    fn edit(&self, files: &Files, pass: &PassId) -> Result<ToolOutput, Refusal> {
+        let (path, _) = files.writable(&self.path)?;
         let all = self.all.unwrap_or(false);
         let mut places = 0;
         let mut diff = String::new();
-        gate.change_text(pass, &path, Effect::Edit, |text| {
+        files.change_text(pass, &path, Effect::Edit, |text| {
             let (edited, replaced) = text_edit::replace(text, &self.old, &self.new, all)?;
             if edited == text && self.old != self.new {
                 return Err(format!(

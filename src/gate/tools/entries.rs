@@ -3,13 +3,12 @@
 use std::io;
 use std::path::Path;
 
-use crate::gate::{Gate, Refusal};
+use crate::draft::{Absence, MAX_CHANGED_FILE_BYTES};
+use crate::gate::{Files, Refusal};
 use crate::workspace::{Barrier, RelPath};
 
-/// Each entry is saved and journalled on its own, which takes a few milliseconds.
+/// Each entry is saved for `undo` on its own.
 const MAX_ENTRIES: usize = 10_000;
-/// A file is held in memory while it is saved.
-const MAX_FILE_BYTES: u64 = 512 << 20;
 
 pub(crate) struct Entry {
     pub path: RelPath,
@@ -25,7 +24,7 @@ pub(crate) struct Contents {
     pub barriers: Vec<Barrier>,
 }
 
-impl Gate {
+impl Files {
     /// Resolves a path but for its last name, which may be a link.
     pub(super) fn entry_path(&self, given: &str) -> Result<RelPath, Refusal> {
         let (spelled, tree) = (Path::new(given), &self.view.tree);
@@ -47,14 +46,29 @@ impl Gate {
 
     /// Fails if the path itself is barred or missing, or if anything in it could not be saved.
     pub(super) fn contents(&self, path: &RelPath) -> Result<Contents, Refusal> {
-        let root = self.view.tree.workspace().root();
+        let (tree, draft) = (&self.view.tree, self.draft()?);
         let cannot = |why: &dyn std::fmt::Display| {
             Refusal::Failed(format!("{path} was left as it is: {why}."))
         };
         let mut contents = Contents::default();
+        // The workspace may have more in the folder than the draft has.
+        for (absent, absence) in draft.absent_below(path.as_ref()) {
+            match absence {
+                Absence::Barred(barrier) if absent == path.as_ref() => {
+                    return Err(Refusal::barred(path.as_str(), *barrier));
+                }
+                Absence::Barred(barrier) => contents.barriers.push(*barrier),
+                _ => {
+                    return Err(cannot(&format!(
+                        "{} {absence}, so `undo` could not bring it back",
+                        absent.display()
+                    )));
+                }
+            }
+        }
         let mut pending = vec![path.clone()];
         while let Some(next) = pending.pop() {
-            let metadata = root.join(&next).symlink_metadata();
+            let metadata = tree.place(&next).symlink_metadata();
             let is_dir = metadata.as_ref().is_ok_and(|metadata| metadata.is_dir());
             if let Err(barrier) = self.view.rules.may_change(next.as_ref(), is_dir) {
                 if next == *path {
@@ -68,8 +82,8 @@ impl Gate {
                 _ => cannot(&error),
             })?;
             if is_dir {
-                for child in root
-                    .join(&next)
+                for child in tree
+                    .place(&next)
                     .read_dir()
                     .map_err(|error| cannot(&error))?
                 {
@@ -81,10 +95,10 @@ impl Gate {
                 return Err(cannot(&format!(
                     "{next} is not a regular file, so `undo` could not bring it back"
                 )));
-            } else if metadata.len() > MAX_FILE_BYTES {
+            } else if metadata.len() > MAX_CHANGED_FILE_BYTES {
                 return Err(cannot(&format!(
                     "{next} is larger than the limit of {} MiB",
-                    MAX_FILE_BYTES >> 20
+                    MAX_CHANGED_FILE_BYTES >> 20
                 )));
             }
             contents.entries.push(Entry { path: next, is_dir });

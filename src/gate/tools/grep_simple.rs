@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::arguments::filled;
 use super::{CallContext, Handler, ToolOutput};
 use crate::base::text::{clip, escape_line};
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
@@ -39,23 +39,26 @@ impl Handler for GrepSimple {
     }
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        context.gate.off_thread(move |gate| self.search(gate)).await
+        context
+            .files
+            .off_thread(move |files| self.search(files))
+            .await
     }
 }
 
 impl GrepSimple {
-    fn search(&self, gate: &Gate) -> Result<ToolOutput, Refusal> {
+    fn search(&self, files: &Files) -> Result<ToolOutput, Refusal> {
         let matcher = compile(&self.pattern, self.ignore_case.unwrap_or(false))?;
         let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
         let mut shown = String::new();
         let mut matches = 0;
-        let mut files = Vec::new();
+        let mut matched = Vec::new();
         let mut undecodable = None;
-        'files: for batch in self.files(gate)?.chunks(BATCH_FILES) {
+        'files: for batch in self.paths(files)?.chunks(BATCH_FILES) {
             let found: Vec<_> = batch
                 .par_iter()
                 .map_init(FileSearcher::new, |searcher, path| {
-                    Some((path, searcher.search(&gate.view, path, &matcher, context)?))
+                    Some((path, searcher.search(&files.view, path, &matcher, context)?))
                 })
                 .flatten()
                 .collect();
@@ -66,7 +69,7 @@ impl GrepSimple {
                     undecodable.get_or_insert((path.clone(), fault));
                 }
                 for (index, lines) in file.matches.iter().enumerate() {
-                    if matches == MAX_MATCHES || shown.len() > gate.max_result_bytes() {
+                    if matches == MAX_MATCHES || shown.len() > files.reporter.max_result_bytes {
                         let _ = write!(
                             shown,
                             "[Clipped after {matches} matches. Narrow the pattern, path or glob.]"
@@ -74,9 +77,9 @@ impl GrepSimple {
                         break 'files;
                     }
                     if index == 0 {
-                        let gap = if files.is_empty() { "" } else { "\n" };
+                        let gap = if matched.is_empty() { "" } else { "\n" };
                         let _ = writeln!(shown, "{gap}{}", escape_line(path.as_str()));
-                        files.push(path.clone());
+                        matched.push(path.clone());
                     }
                     shown.push_str(lines);
                     matches += 1;
@@ -92,16 +95,16 @@ impl GrepSimple {
                 "[{} {fault}. Only the user can do that.]",
                 escape_line(path.as_str())
             );
-            gate.note_undecodable(&path, &fault);
+            files.note_undecodable(&path, &fault);
         }
         Ok(ToolOutput {
-            files,
+            files: matched,
             ..shown.into()
         })
     }
 
     /// The files below `path` that match `glob`.
-    fn files(&self, gate: &Gate) -> Result<Vec<RelPath>, Refusal> {
+    fn paths(&self, files: &Files) -> Result<Vec<RelPath>, Refusal> {
         let glob = filled(&self.glob);
         let negated = glob.and_then(|glob| glob.strip_prefix('!'));
         let glob = negated
@@ -110,10 +113,10 @@ impl GrepSimple {
             .transpose();
         let glob = glob.map_err(|why| Refusal::Failed(format!("Bad glob: {why}.")))?;
         let given = filled(&self.path).unwrap_or(".");
-        let (start, entries) = match gate.existing(given)? {
-            (folder, Kind::Dir) => (folder.clone(), gate.view.tree.entries(&folder, usize::MAX)),
+        let (start, entries) = match files.existing(given)? {
+            (folder, Kind::Dir) => (folder.clone(), files.view.tree.entries(&folder, usize::MAX)),
             _ => {
-                let (file, _) = gate
+                let (file, _) = files
                     .view
                     .text(given)
                     .map_err(|error| Refusal::unreadable(given, error))?;

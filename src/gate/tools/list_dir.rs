@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::arguments::filled;
 use super::{CallContext, Handler};
 use crate::base::text::escape_line;
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
 use crate::workspace::Kind;
 
@@ -27,19 +27,23 @@ impl Handler for ListDir {
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context.gate.off_thread(move |gate| self.list(gate)).await
+        context
+            .files
+            .off_thread(move |files| self.list(files))
+            .await
     }
 }
 
 impl ListDir {
-    fn list(&self, gate: &Gate) -> Result<String, Refusal> {
-        let (folder, kind) = gate.existing(filled(&self.path).unwrap_or("."))?;
+    fn list(&self, files: &Files) -> Result<String, Refusal> {
+        let (folder, kind) = files.existing(filled(&self.path).unwrap_or("."))?;
         if kind != Kind::Dir {
             return Err(Refusal::Failed(format!("{folder} is not a folder.")));
         }
-        let mut entries = gate.view.tree.entries(&folder, self.depth.unwrap_or(1));
+        let mut entries = files.view.tree.entries(&folder, self.depth.unwrap_or(1));
         entries.retain(|(path, kind)| {
-            gate.view
+            files
+                .view
                 .rules
                 .may_read(path.as_ref(), *kind == Kind::Dir)
                 .is_ok()
@@ -49,7 +53,7 @@ impl ListDir {
         }
         let mut shown = String::new();
         for (listed, (path, kind)) in entries.iter().enumerate() {
-            if listed == MAX_ENTRIES || shown.len() > gate.max_result_bytes() {
+            if listed == MAX_ENTRIES || shown.len() > files.reporter.max_result_bytes {
                 let _ = write!(
                     shown,
                     "[Clipped: {listed} of {} entries. List a subfolder, or use less depth.]",

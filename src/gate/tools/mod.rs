@@ -28,17 +28,32 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::output::ToolOutput;
-use super::{Gate, Refusal};
+use super::shell::{Ran, Shell, ShellCommand};
+use super::{Files, Refusal};
 use crate::model::ToolSpec;
 use crate::plan::Plan;
 use crate::types::{OwnTool, PassId, Tool};
 
 /// What a tool works with.
-pub(crate) struct CallContext {
-    pub gate: Arc<Gate>,
+pub(super) struct CallContext {
+    pub files: Arc<Files>,
+    /// Set if the plan grants a shell.
+    pub shell: Option<Arc<Shell>>,
     pub pass: PassId,
     /// Fires when the caller no longer waits for the result.
     pub abandoned: CancellationToken,
+}
+
+impl CallContext {
+    pub(super) fn shell(&self) -> &Shell {
+        self.shell.as_ref().expect("a granted shell is prepared")
+    }
+
+    pub(super) async fn run_command(&self, command: ShellCommand) -> Result<Ran, Refusal> {
+        self.shell()
+            .run(&self.files, &self.pass, command, &self.abandoned)
+            .await
+    }
 }
 
 /// A tool. The type that implements it holds the arguments of one call, and the schema that the
@@ -108,7 +123,7 @@ pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
         .collect()
 }
 
-pub(crate) async fn call(
+pub(super) async fn call(
     tool: OwnTool,
     arguments: Value,
     context: CallContext,

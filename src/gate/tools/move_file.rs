@@ -7,11 +7,10 @@ use serde::Deserialize;
 
 use super::entries::Entry;
 use super::{CallContext, Handler};
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
-use crate::types::PassId;
 use crate::workspace::secrets::Secret;
-use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, RelPath};
+use crate::workspace::{Barrier, Kind, RelPath};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct MoveFile {
@@ -25,16 +24,18 @@ impl Handler for MoveFile {
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        let work = move |gate: &Gate| self.carry_out(gate, &context.pass);
-        context.gate.off_thread(work).await
+        context
+            .files
+            .off_thread(move |files| self.carry_out(files))
+            .await
     }
 }
 
 impl MoveFile {
-    fn carry_out(&self, gate: &Gate, pass: &PassId) -> Result<String, Refusal> {
-        let from = gate.entry_path(&self.from)?;
-        let to = gate.entry_path(&self.to)?;
-        let contents = gate.contents(&from)?;
+    fn carry_out(&self, files: &Files) -> Result<String, Refusal> {
+        let from = files.entry_path(&self.from)?;
+        let to = files.entry_path(&self.to)?;
+        let contents = files.contents(&from)?;
         if let Some(barrier) = contents.barriers.first() {
             return Err(Refusal::Denied {
                 clause: barrier.clause(),
@@ -48,10 +49,9 @@ impl MoveFile {
             moves.push((entry, target));
         }
         for (entry, target) in &moves {
-            judge(gate, entry, target)?;
+            judge(files, entry, target)?;
         }
-        let root = gate.view.tree.workspace().root();
-        if root.join(&to).symlink_metadata().is_ok() {
+        if files.view.tree.kind(&to).is_some() {
             return Err(Refusal::Failed(format!(
                 "{to} exists already, and move_file never overwrites. Give the whole new path."
             )));
@@ -63,35 +63,29 @@ impl MoveFile {
 
         // Copy all before anything is removed, so that a failure midway loses nothing.
         for (entry, target) in &moves {
-            let read = gate.journal()?.read(&entry.path);
-            let (node, bytes) = read.map_err(|error| gate.not_written(target, &error))?;
-            let node = node.ok_or_else(|| Refusal::Failed(format!("{} is gone.", entry.path)))?;
-            if !entry.is_dir && !gate.is_known(pass, &entry.path, &bytes)? {
-                gate.note_outdated(pass, target);
-            }
-            let put = gate.journal()?.put(target, node, &bytes);
-            put.map_err(|error| gate.not_written(target, &error))?;
+            let copied = files.draft()?.duplicate(&entry.path, target);
+            copied.map_err(|error| files.not_written(target, &error))?;
         }
         for (entry, _) in moves.iter().rev() {
-            let removed = gate.journal()?.remove(&entry.path);
-            removed.map_err(|error| gate.not_written(&entry.path, &error))?;
+            let removed = files.draft()?.remove(&entry.path);
+            removed.map_err(|error| files.not_written(&entry.path, &error))?;
         }
         Ok(format!("Moved {from} to {to}."))
     }
 }
 
 /// Refuses a target that may not be written, or at which a secret of the file would be shown.
-fn judge(gate: &Gate, entry: &Entry, target: &RelPath) -> Result<(), Refusal> {
-    let rules = &gate.view.rules;
+fn judge(files: &Files, entry: &Entry, target: &RelPath) -> Result<(), Refusal> {
+    let rules = &files.view.rules;
     rules
         .may_change(target.as_ref(), entry.is_dir)
         .map_err(|barrier| Refusal::barred(target.as_str(), barrier))?;
-    if gate.view.tree.kind(&entry.path) != Some(Kind::File) {
+    if files.view.tree.kind(&entry.path) != Some(Kind::File) {
         return Ok(());
     }
-    let bytes = gate.view.tree.read(&entry.path, MAX_FILE_BYTES);
+    let bytes = files.draft()?.read(&entry.path);
     let bytes = bytes.map_err(|error| Refusal::unreadable(entry.path.as_str(), error.into()))?;
-    let text = gate.view.decode(&entry.path, &bytes).text;
+    let text = files.view.decode(&entry.path, &bytes).text;
     let masked_now = rules.secrets.find_in_file(entry.path.as_ref(), &text);
     if masked_now.is_empty() {
         return Ok(());
@@ -102,7 +96,7 @@ fn judge(gate: &Gate, entry: &Entry, target: &RelPath) -> Result<(), Refusal> {
             |then: &Secret| then.range.start <= now.range.start && now.range.end <= then.range.end;
         masked_then.iter().any(covers)
     };
-    let reads_the_same = gate.view.decode(target, &bytes).text == text;
+    let reads_the_same = files.view.decode(target, &bytes).text == text;
     if reads_the_same && masked_now.iter().all(stays_masked) {
         return Ok(());
     }

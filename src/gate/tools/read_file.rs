@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{CallContext, Handler, ToolOutput};
 use crate::base::text::clip;
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::model::Image;
 use crate::plan::Plan;
 use crate::types::PassId;
@@ -31,32 +31,32 @@ impl Handler for ReadFile {
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context
-            .gate
-            .off_thread(move |gate| self.read(gate, &context.pass))
+            .files
+            .off_thread(move |files| self.read(files, &context.pass))
             .await
     }
 }
 
 impl ReadFile {
-    fn read(&self, gate: &Gate, pass: &PassId) -> Result<ToolOutput, Refusal> {
+    fn read(&self, files: &Files, pass: &PassId) -> Result<ToolOutput, Refusal> {
         let first = self.offset.unwrap_or(1);
         let limit = self.limit.unwrap_or(MAX_LINES);
         let unreadable = |error| Refusal::unreadable(&self.path, error);
-        let view = &gate.view;
+        let view = &files.view;
         let (path, bytes) = view.bytes(&self.path, MAX_FILE_BYTES).map_err(unreadable)?;
         if let Some(image) = Image::from_bytes(&bytes) {
-            return picture(gate, &path, &bytes, image);
+            return picture(files, &path, &bytes, image);
         }
         let text = view.shown(&path, &bytes).map_err(unreadable)?;
         let total = text.lines().count();
         if total == 0 {
-            gate.note_reading(pass, &path, &bytes, 1..=1, total)?;
+            files.note_reading(pass, &path, 1..=1, total);
             return Ok("[The file is empty.]".to_owned().into());
         }
         if first > total {
             return Err(Refusal::Failed(format!("The file has only {total} lines.")));
         }
-        let max_bytes = gate.max_result_bytes();
+        let max_bytes = files.reporter.max_result_bytes;
         // A long line that is asked for alone may take the whole result.
         let line_bytes = if limit == 1 {
             max_bytes
@@ -76,12 +76,12 @@ impl ReadFile {
             shown.push('\n');
             last = number;
         }
-        gate.note_reading(pass, &path, &bytes, first..=last, total)?;
+        files.note_reading(pass, &path, first..=last, total);
         if text.contains('\u{fffd}')
             && let Some(fault) = view.decode(&path, &bytes).fault()
         {
             let _ = writeln!(shown, "[This file {fault}. Only the user can do that.]");
-            gate.note_undecodable(&path, &fault);
+            files.note_undecodable(&path, &fault);
         }
         if shown.contains(MASK_PREFIX) {
             let _ = writeln!(
@@ -103,14 +103,26 @@ impl ReadFile {
     }
 }
 
-fn picture(gate: &Gate, path: &RelPath, bytes: &[u8], image: Image) -> Result<ToolOutput, Refusal> {
+fn picture(
+    files: &Files,
+    path: &RelPath,
+    bytes: &[u8],
+    image: Image,
+) -> Result<ToolOutput, Refusal> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(Refusal::unreadable(path.as_str(), ReadError::TooLarge));
     }
     // A picture's bytes are sent as they are. Without this check, a model could send any masked
     // file by writing a picture's first bytes before its text.
     let text = String::from_utf8_lossy(bytes);
-    if gate.view.rules.secrets.mask_file(path.as_ref(), &text).text != text {
+    if files
+        .view
+        .rules
+        .secrets
+        .mask_file(path.as_ref(), &text)
+        .text
+        != text
+    {
         return Err(Refusal::Failed(format!(
             "{path} is not shown: its bytes hold a secret, and a picture cannot be masked."
         )));

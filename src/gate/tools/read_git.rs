@@ -15,7 +15,7 @@ use super::arguments::filled;
 use super::{CallContext, Handler};
 use crate::base::diff;
 use crate::base::text::{count, escape_line};
-use crate::gate::{Gate, Refusal};
+use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
 use crate::types::Failure;
 use crate::workspace::git::{Blob, Difference, Git, Target};
@@ -48,13 +48,16 @@ impl Handler for ReadGit {
     fn description(plan: &Plan) -> String {
         let mut text = "Read git. `revision` is a commit, or A..B. `search` keeps the commits of a log that add, remove or mention a text. `offset` and `limit` count lines.".to_owned();
         if plan.shell.is_some() {
-            text.push_str(" Use read_git in place of git, since the shell cannot see .git.");
+            text.push_str(" The shell's git is a throwaway, with no old content.");
         }
         text
     }
 
     async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context.gate.off_thread(move |gate| self.answer(gate)).await
+        context
+            .files
+            .off_thread(move |files| self.answer(files))
+            .await
     }
 }
 
@@ -65,23 +68,24 @@ impl From<Failure> for Refusal {
 }
 
 impl ReadGit {
-    fn answer(&self, gate: &Gate) -> Result<String, Refusal> {
+    fn answer(&self, files: &Files) -> Result<String, Refusal> {
         let revision = filled(&self.revision).unwrap_or("HEAD").trim();
         let (revision, file) = match revision.split_once(':') {
             Some((revision, file)) if !revision.contains('{') => (revision, Some(file)),
             _ => (revision, None),
         };
         let history = History {
-            view: &gate.view,
-            git: gate.view.tree.workspace().git(),
-            path: judged(&gate.view, file.or(filled(&self.path)).unwrap_or("."))?,
-            sees_index: gate.plan.flags.source.is_staged(),
+            files,
+            view: &files.view,
+            git: files.view.tree.workspace().git(),
+            path: judged(&files.view, file.or(filled(&self.path)).unwrap_or("."))?,
+            sees_index: files.plan.flags.source.is_staged(),
         };
         let page = Page {
             offset: self.offset.unwrap_or(1),
             limit: self.limit,
-            max_bytes: gate.max_result_bytes(),
-            secrets: &gate.view.rules.secrets,
+            max_bytes: files.reporter.max_result_bytes,
+            secrets: &files.view.rules.secrets,
         };
         let search = filled(&self.search);
         if search.is_some() && !matches!(self.command, Command::Log) {
@@ -129,6 +133,7 @@ fn judged(view: &View, given: &str) -> Result<RelPath, Refusal> {
 }
 
 struct History<'a> {
+    files: &'a Files,
     view: &'a View,
     git: Git,
     path: RelPath,
@@ -156,7 +161,7 @@ impl History<'_> {
         if self.sees_index {
             return Ok(self.git.clone());
         }
-        Ok(self.git.snapshot(Vec::new())?.git)
+        Ok(self.git.snapshot(self.files.replacements()?)?.git)
     }
 
     fn is_wanted(&self, path: &RelPath) -> bool {
@@ -219,7 +224,8 @@ impl History<'_> {
             .into_iter()
             .map(|change| (change.path, change.difference.new))
             .collect();
-        for change in self.changes(&self.present()?, &head, &Target::Index)? {
+        let present = self.present()?;
+        for change in self.changes(&present, &head, &Target::Index)? {
             let is_staged = staged.get(&change.path) == Some(&change.difference.new);
             let _ = writeln!(
                 text,
@@ -229,8 +235,8 @@ impl History<'_> {
             );
         }
         if !self.sees_index {
-            for path in self.git.untracked()?.iter().filter_map(RelPath::new) {
-                if self.is_wanted(&path) {
+            for path in present.untracked()?.iter().filter_map(RelPath::new) {
+                if self.is_wanted(&path) && self.view.tree.kind(&path).is_some() {
                     let _ = writeln!(text, "untracked {}", escape_line(path.as_str()));
                 }
             }

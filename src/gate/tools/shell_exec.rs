@@ -1,17 +1,22 @@
 //! `shell_exec`: one command in the sandbox.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{CallContext, Handler, ToolOutput};
-use crate::gate::shell::check_start;
-use crate::gate::{COMMAND_SECONDS, Refusal};
+use crate::gate::Refusal;
+use crate::gate::shell::ShellCommand;
 use crate::plan::Plan;
 use crate::types::{Clause, Network, SHELL_OPERATORS};
+
+const DEFAULT_SECONDS: u64 = 300;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ShellExec {
     command: String,
+    timeout: Option<u64>,
 }
 
 impl Handler for ShellExec {
@@ -30,18 +35,12 @@ impl Handler for ShellExec {
                 )
             }
         };
-        let writes = match (rights.on_layer, plan.shell_writes()) {
-            (true, true) if rights.applies_ignored => {
-                "Its changes to the workspace are applied when it ends."
-            }
-            (true, true) => {
-                "Its changes to the workspace are applied when it ends, but what git ignores is kept only for your later commands."
-            }
-            (true, false) => {
-                "It can write, but only what git ignores is kept, for your later commands."
-            }
-            (false, true) => "The workspace is writable.",
-            (false, false) => "The workspace is read-only for it.",
+        let writes = if !plan.writes() {
+            "Its changes are put back, except to what git ignores."
+        } else if rights.applies_ignored {
+            "The user gets its changes."
+        } else {
+            "The user gets its changes, but not what git ignores."
         };
         let network = match &rights.network {
             Network::Closed => "There is no network.".into(),
@@ -51,32 +50,40 @@ impl Handler for ShellExec {
             }
         };
         format!(
-            "{commands} at the workspace root, in a sandbox, for at most {COMMAND_SECONDS} s. {writes} {network}",
+            "{commands} at the workspace root, in a sandbox, for `timeout` seconds at most \
+             ({DEFAULT_SECONDS}). {writes} A background process stays for later commands. {network}",
         )
     }
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        let words = match &context.gate.plan.contract.scope.commands {
-            Some(allowed) => self.words(allowed)?,
-            None => vec![context.gate.interpreter(), "-c".into(), self.command],
+        let files = &context.files;
+        let seconds = self
+            .timeout
+            .filter(|seconds| *seconds > 0)
+            .unwrap_or(DEFAULT_SECONDS);
+        let words = match files.plan.contract.scope.commands {
+            Some(_) => self.words()?,
+            None => vec![context.shell().interpreter(), "-c".into(), self.command],
         };
-        let running = context
-            .gate
-            .run_command(&context.pass, words, context.abandoned);
-        Ok(running.await?.into_output())
+        let command = ShellCommand {
+            words,
+            // No run lasts a year, and a clock could not add much more.
+            time_limit: Duration::from_secs(seconds.min(365 * 86_400)),
+            max_output_bytes: files.reporter.max_result_bytes / 2,
+        };
+        Ok(context.run_command(command).await?.into_output())
     }
 }
 
 impl ShellExec {
-    /// The program and its arguments. `allowed` holds the starts that `scope.commands` permits.
-    fn words(self, allowed: &[Vec<String>]) -> Result<Vec<String>, Refusal> {
+    /// The program and its arguments, where `scope.commands` leaves no shell to read the line.
+    fn words(self) -> Result<Vec<String>, Refusal> {
         let denied = |why: &str| Refusal::Denied {
             clause: Clause::ScopeCommands,
             why: why.into(),
         };
         let words = shlex::split(&self.command)
             .ok_or_else(|| denied("the command has an unclosed quote"))?;
-        check_start(&words, allowed)?;
         // An operator would be a harmless argument, but the model would believe that it had worked.
         if words
             .iter()

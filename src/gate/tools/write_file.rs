@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::output::changed_lines;
 use super::{CallContext, Handler, ToolOutput};
-use crate::gate::{Gate, Refusal, text_edit};
+use crate::gate::{Files, Refusal, text_edit};
 use crate::plan::Plan;
 use crate::types::{Effect, PassId};
 
@@ -22,29 +22,29 @@ impl Handler for WriteFile {
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         context
-            .gate
-            .off_thread(move |gate| self.write(gate, &context.pass))
+            .files
+            .off_thread(move |files| self.write(files, &context.pass))
             .await
     }
 }
 
 impl WriteFile {
-    fn write(&self, gate: &Gate, pass: &PassId) -> Result<ToolOutput, Refusal> {
-        let (path, kind) = gate.writable(&self.path)?;
+    fn write(&self, files: &Files, pass: &PassId) -> Result<ToolOutput, Refusal> {
+        let (path, kind) = files.writable(&self.path)?;
         if kind.is_some() {
             let mut diff = String::new();
-            gate.change_text(pass, &path, Effect::Overwrite, |text| {
+            files.change_text(pass, &path, Effect::Overwrite, |text| {
                 let written = text_edit::rewrite(text, &self.content);
                 diff = changed_lines(text, &written);
                 Ok(written)
             })?;
             return Ok(ToolOutput::with_diff(format!("Wrote {path}."), diff));
         }
-        if let Some(clause) = gate.plan.clause_against(Effect::Create) {
+        if let Some(clause) = files.plan.clause_against(Effect::Create) {
             let why = format!("{path} does not exist, and create_file is not granted");
             return Err(Refusal::Denied { clause, why });
         }
-        gate.create_text(&path, &self.content)?;
+        files.create_text(&path, &self.content)?;
         let diff = changed_lines("", &self.content);
         Ok(ToolOutput::with_diff(format!("Created {path}."), diff))
     }

@@ -1,7 +1,5 @@
 //! What a workflow has changed so far is selected along with what the user named.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::content::read_limit;
 use super::{SelectedPath, Selector};
 use crate::types::{ChangeKind, Failure};
@@ -45,23 +43,8 @@ impl Selector<'_> {
 
     /// The files that the run wrote or removed, to lay over the working tree. Git may not track them.
     pub(super) fn run_changes(&self) -> Result<Vec<Replacement>, Failure> {
-        let tree = &self.view.tree;
         let changes = self.query.changed.iter().filter(|change| change.undoable);
-        let mut replacements = Vec::new();
-        for path in changes.filter_map(|change| RelPath::new(&change.path)) {
-            let cannot_read = |error| Failure::error(format!("cannot read {path}: {error}"));
-            let bytes = match tree.kind(&path) {
-                Some(Kind::File) => Some(tree.read(&path, read_limit(&path)).map_err(cannot_read)?),
-                Some(_) => continue,
-                None => None,
-            };
-            let metadata = tree.workspace().root().join(&path).metadata();
-            replacements.push(Replacement {
-                path: path.as_str().into(),
-                bytes,
-                is_executable: metadata.is_ok_and(|file| file.permissions().mode() & 0o100 != 0),
-            });
-        }
-        Ok(replacements)
+        let paths = changes.filter_map(|change| RelPath::new(&change.path));
+        self.view.tree.replacements(paths, read_limit)
     }
 }

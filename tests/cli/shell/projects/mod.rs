@@ -206,7 +206,7 @@ fn git_works_in_a_worktree_and_a_subfolder_when_it_is_allowed() {
         assert_lacks(&results[2], "canary");
         assert_eq!(user.sh("git tag").stdout, "");
         let (_, results) = user.task(&format!("-C {folder}"), &commands[..1]);
-        assert_lacks(&results[0], "first stone");
+        assert_eq!(results[0], "Lay the first stone\n[exit status 0]");
     }
 
     user.world.write("../private/note", "canary");

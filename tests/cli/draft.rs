@@ -1,6 +1,9 @@
-//! The copy-on-write layer that commands run on, judged by what becomes of the real files.
+//! The draft that a run works on, judged by what becomes of the real files.
 
-mod moves;
+mod commands;
+mod git;
+mod reuse;
+mod shared;
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -27,31 +30,9 @@ fn command(script: &str) -> Turn {
     call("shell_exec", json!({"command": script}))
 }
 
-/// Runs the commands one to a turn. `between` is called before each, with its number.
-fn with_user_at_work(
-    world: &mut World,
-    commands: &[&str],
-    between: impl Fn(usize) + Send + Sync + 'static,
-) -> Vec<String> {
-    let turns: Vec<_> = commands.iter().map(|script| command(script)).collect();
-    let model = world.model(move |request| {
-        between(request.turn());
-        turns.get(request.turn()).cloned().unwrap_or(say("Done."))
-    });
-    assert_ok(&world.envelope("task go --backend openai"));
-    let last = model.requests().pop().unwrap();
-    let results = last.history().iter().filter(|turn| turn["role"] == "tool");
-    results
-        .map(|turn| turn["content"].as_str().unwrap().to_owned())
-        .collect()
-}
-
-/// Starts `task` on a command that stops at the word `pause` until [`resume`] is called.
+/// Starts `task` on a command that stops for good at the word `pause`.
 fn start_paused(world: &World, script: &str) -> std::process::Child {
-    world.program(
-        "pause",
-        "until [ -e \"$(dirname \"$0\")/resume\" ]; do sleep 0.02; done",
-    );
+    world.program("pause", "while true; do sleep 1; done");
     let replay = world.replay(&[command(script), say("Done.")]);
     let child = world
         .command(&format!("task go --json {replay}"))
@@ -66,14 +47,10 @@ fn start_paused(world: &World, script: &str) -> std::process::Child {
     child
 }
 
-fn resume(world: &World) {
-    world.write("../bin/resume", "");
-}
-
 #[test]
-#[ignore = "needs bubblewrap"]
-fn an_ordinary_user_gets_a_commands_work_applied_and_undone_on_both_bubblewraps() {
-    for world in [project(), project().with_old_bubblewrap()] {
+fn an_ordinary_user_gets_a_commands_work_applied_and_undone_with_or_without_overlays() {
+    needs_sandbox!();
+    for world in [project(), project().without_layer()] {
         world.chmod("gone/deep", 0o555);
         let before = world.tree();
         let replay = world.replay(&[
@@ -107,8 +84,8 @@ fn an_ordinary_user_gets_a_commands_work_applied_and_undone_on_both_bubblewraps(
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_read_only_contract_lets_every_write_succeed_and_applies_none() {
+    needs_sandbox!();
     let mut world = project();
     world.capability("tester", "requires = [\"shell_exec\"]");
     let before = world.tree();
@@ -120,7 +97,7 @@ fn a_read_only_contract_lets_every_write_succeed_and_applies_none() {
         ],
     );
     assert!(results[0].ends_with("[exit status 0]"), "{}", results[0]);
-    assert_has(&results[0], "Not applied");
+    assert_has(&results[0], "Put back");
     assert_eq!(results[1], "import old\ncache\n[exit status 0]");
     assert_has(&envelope["denied"], "new.py");
     assert_lacks(&envelope["denied"], "x.pyc");
@@ -128,18 +105,23 @@ fn a_read_only_contract_lets_every_write_succeed_and_applies_none() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn each_change_is_judged_as_the_call_that_it_amounts_to() {
+    needs_sandbox!();
     let script = "echo x >> app.py; echo x > made.md; echo x > made.py; rm old.py";
     for (contract, changed) in [
         ("allows = [\"edit_file\"]", json!(["app.py"])),
         ("allows = [\"create_file\"]", json!(["made.md", "made.py"])),
-        ("allows = [\"write_file\"]", json!(["app.py", "old.py"])),
+        // One change that is put back takes the command's removals with it.
+        ("allows = [\"write_file\"]", json!(["app.py"])),
+        (
+            "allows = [\"write_file\", \"create_file\"]",
+            json!(["app.py", "made.md", "made.py", "old.py"]),
+        ),
         (
             "allows = [\"write_file\"]\nforbids = [\"delete_file\"]",
             json!(["app.py"]),
         ),
-        ("allows = [\"delete_file\"]", json!(["old.py"])),
+        ("allows = [\"delete_file\"]", json!([])),
         (
             "allows = [\"create_file\", \"write_file\"]\nscope.write = [\"*.md\"]",
             json!(["made.md"]),
@@ -147,11 +129,11 @@ fn each_change_is_judged_as_the_call_that_it_amounts_to() {
     ] {
         let mut world = project();
         world.capability("c", &format!("requires = [\"shell_exec\"]\n{contract}"));
-        let (envelope, _) = world.calls("c", &[shell(script)]);
+        let (envelope, results) = world.calls("c", &[shell(script)]);
         assert_eq!(column(&envelope["changes"], "path"), changed, "{contract}");
         let changed = changed.as_array().unwrap();
         assert_eq!(
-            envelope["denied"].as_array().unwrap().len(),
+            results[0].matches("[Put back.").count(),
             4 - changed.len(),
             "{contract}"
         );
@@ -161,8 +143,8 @@ fn each_change_is_judged_as_the_call_that_it_amounts_to() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_command_cannot_replace_plant_or_remove_what_it_may_not_touch() {
+    needs_sandbox!();
     let mut world = World::with(&[
         ("conf/.env", "canary"),
         ("conf/a.txt", "a"),
@@ -173,9 +155,9 @@ fn a_command_cannot_replace_plant_or_remove_what_it_may_not_touch() {
         echo x > sub/.git/config; echo x > .pre-commit-config.yaml; mv b.txt .env";
     world.calls("task go", &[shell(script)]);
     assert_eq!(world.read("conf/.env"), "canary");
+    assert_eq!(world.read("conf/a.txt"), "a");
     assert_eq!(world.read("b.txt"), "only copy");
     for path in [
-        "conf/a.txt",
         ".git/hooks/pre-commit",
         "sub/.git",
         ".pre-commit-config.yaml",
@@ -186,8 +168,8 @@ fn a_command_cannot_replace_plant_or_remove_what_it_may_not_touch() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn what_git_ignores_lasts_for_the_run_and_is_applied_only_with_consent() {
+    needs_sandbox!();
     let calls = [
         shell("mkdir build; echo 1 > build/out"),
         shell("cat build/out"),
@@ -205,8 +187,8 @@ fn what_git_ignores_lasts_for_the_run_and_is_applied_only_with_consent() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_new_ignore_rule_does_not_swallow_a_change_to_a_file_that_exists() {
+    needs_sandbox!();
     let mut world = project();
     world.calls(
         "task go",
@@ -216,90 +198,8 @@ fn a_new_ignore_rule_does_not_swallow_a_change_to_a_file_that_exists() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
-fn the_layer_never_shows_a_stale_copy() {
-    let mut world = project();
-    world.write("build/kept", "real 1\n");
-    let root = world.path("");
-    let commands = [
-        "echo layer | tee app.py build/kept x.pyc",
-        "cat app.py build/kept x.pyc; ls gone",
-        "cat app.py",
-    ];
-    let results = with_user_at_work(&mut world, &commands, move |turn| {
-        if turn == 1 {
-            for path in ["app.py", "build/kept", "x.pyc", "gone/added"] {
-                std::fs::write(root.join(path), "user\n").unwrap();
-            }
-        } else if turn == 2 {
-            std::fs::write(root.join("app.py"), "again\n").unwrap();
-        }
-    });
-    assert_eq!(results[1], "user\nuser\nuser\nadded\ndeep\n[exit status 0]");
-    assert_eq!(results[2], "again\n[exit status 0]");
-
-    let edit = (
-        "edit_file",
-        json!({"path": "app.py", "old": "shell", "new": "tool"}),
-    );
-    let (_, results) = world.calls(
-        "task go",
-        &[shell("echo shell > app.py"), edit, shell("cat app.py")],
-    );
-    assert_eq!(results[2], "tool\n[exit status 0]");
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_secret_that_appears_between_commands_is_hidden() {
-    let mut world = project();
-    let root = world.path("");
-    let results = with_user_at_work(
-        &mut world,
-        &["true", "rev gone/deep/.env new/id_rsa key.txt; ls new"],
-        move |turn| {
-            if turn == 1 {
-                std::fs::create_dir(root.join("new")).unwrap();
-                for path in ["gone/deep/.env", "new/id_rsa", "new/plain"] {
-                    std::fs::write(root.join(path), "canary").unwrap();
-                }
-                std::fs::write(root.join("key.txt"), canary_key()).unwrap();
-            }
-        },
-    );
-    assert_lacks(&results[1], "yranac");
-    assert_has(&results[1], "plain");
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_users_edit_during_a_command_stands_and_is_not_taken_for_the_commands() {
-    let world = project();
-    let child = start_paused(
-        &world,
-        "echo command | tee app.py made.txt other.txt; rm old.py; pause; rev .env > seen.txt",
-    );
-    for path in ["app.py", "old.py", "made.txt", "gone/deep/file"] {
-        world.write(path, "user");
-    }
-    world.write(".env.new", "canary");
-    std::fs::rename(world.path(".env.new"), world.path(".env")).unwrap();
-    resume(&world);
-    let envelope = finish(child).envelope();
-    assert_eq!(
-        column(&envelope["changes"], "path"),
-        json!(["other.txt", "seen.txt"])
-    );
-    assert_eq!(world.read("seen.txt"), "");
-    world.run("undo").exits(0);
-    for path in ["app.py", "old.py", "made.txt", "gone/deep/file"] {
-        assert_eq!(world.read(path), "user", "{path}");
-    }
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
 fn a_killed_command_leaves_the_workspace_as_it_was() {
+    needs_sandbox!();
     for sent in [rustix::process::Signal::INT, rustix::process::Signal::KILL] {
         let world = project();
         let before = world.tree();
@@ -312,8 +212,8 @@ fn a_killed_command_leaves_the_workspace_as_it_was() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
 fn a_runaway_is_ended_at_the_stated_limit_and_changes_nothing() {
+    needs_sandbox!();
     let mut world = project();
     let before = world.tree();
     world.run("explain task").says("2048 processes");
@@ -329,30 +229,8 @@ fn a_runaway_is_ended_at_the_stated_limit_and_changes_nothing() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
-fn a_command_edits_beside_a_secret_that_it_never_sees() {
-    let token = token();
-    let mut world = World::with(&[("config.py", &format!("TOKEN = \"{token}\"\nport = 1\n"))]);
-    let calls = [shell("sed -i s/port/PORT/ config.py; rev config.py")];
-    let (_, results) = world.calls("task go", &calls);
-    assert_lacks(
-        &results[0],
-        &token.chars().rev().take(12).collect::<String>(),
-    );
-    assert_eq!(
-        world.read("config.py"),
-        format!("TOKEN = \"{token}\"\nPORT = 1\n")
-    );
-    world.calls("task go", &[shell("mv config.py settings.py")]);
-    assert_eq!(
-        world.read("settings.py"),
-        format!("TOKEN = \"{token}\"\nPORT = 1\n")
-    );
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
 fn a_token_is_masked_in_a_file_of_any_size_and_encoding() {
+    needs_sandbox!();
     let secret = format!("key = {}\n", token());
     let filler = |mib: usize| "2027-01-01 request served\n".repeat((mib << 20) / 26);
     let mut world = World::with(&[("small.log", &(filler(2) + &secret))]);
@@ -371,29 +249,8 @@ fn a_token_is_masked_in_a_file_of_any_size_and_encoding() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap"]
-fn a_token_that_the_user_adds_in_place_is_masked_for_the_next_command() {
-    // In a large workspace, deep folders are watched and not looked at.
-    for other_files in [0, 600] {
-        let mut world = project();
-        for n in 0..other_files {
-            world.write(&format!("f{n}"), "");
-        }
-        let file = world.path("gone/deep/file");
-        // The survey does not trust a time that is as recent as its own.
-        let commands = ["sleep 0.1", "true", "rev gone/deep/file"];
-        let results = with_user_at_work(&mut world, &commands, move |turn| {
-            if turn == 2 {
-                std::fs::write(&file, token()).unwrap();
-            }
-        });
-        assert_has(&results[2], "TERCES_DEKSAM");
-    }
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
 fn allowed_git_sees_no_change_in_a_file_that_is_only_masked_or_hidden() {
+    needs_sandbox!();
     let config = format!("TOKEN = '{}'\n", token());
     let mut world = World::with(&[
         ("top.txt", "top"),

@@ -1,0 +1,110 @@
+//! The folders in the store that hold drafts. Copying a workspace and removing the copy are both
+//! slow, so a run takes over the folder of an earlier one.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::base::private;
+use crate::state::store::Store;
+
+const PREFIX: &str = "draft-";
+/// The file with the id of the run that last used a draft.
+const LAST_RUN: &str = "run";
+/// The file that tells retention how many bytes a folder holds.
+pub(super) const SIZE: &str = "size";
+
+/// A draft's folder, which no other run uses while this lives.
+pub(super) struct Slot {
+    pub path: PathBuf,
+    /// The copy of the workspace, which is all of the folder that commands can write.
+    pub tree: PathBuf,
+    /// It is as the run that is being continued left it.
+    pub is_continued: bool,
+    /// Its size when its last run ended.
+    pub earlier_bytes: u64,
+    _lock: File,
+}
+
+impl Slot {
+    /// Takes the draft of the run that `run` continues, or else the free one that was used longest
+    /// ago, since a later one is more likely to be continued. A held run's draft is not free.
+    pub(super) fn take(store: &Store, run: &str, continues: Option<&str>) -> io::Result<Slot> {
+        let drafts = store.drafts();
+        private::make_folder(&drafts)?;
+        let mut known = Vec::new();
+        for path in folders_named(&drafts, PREFIX)? {
+            known.push((last_run(&path), path));
+        }
+        known.sort_by_key(|(last, _)| (Some(last.as_str()) != continues, last.clone()));
+        for (_, path) in known {
+            let Some(lock) = try_lock(&path, File::try_lock)? else {
+                continue;
+            };
+            // Read it again, since another run may have come and gone before we had the lock.
+            let last = last_run(&path);
+            let is_continued = Some(last.as_str()) == continues;
+            let is_held = store.find_run(&last).is_ok_and(|run| run.is_held());
+            if is_continued || !is_held {
+                return Slot::claim(path, lock, run, is_continued);
+            }
+        }
+        loop {
+            let path = drafts.join(format!("{PREFIX}{:08x}", fastrand::u32(..)));
+            private::make_folder(&path)?;
+            if let Some(lock) = try_lock(&path, File::try_lock)? {
+                return Slot::claim(path, lock, run, false);
+            }
+        }
+    }
+
+    fn claim(path: PathBuf, lock: File, run: &str, is_continued: bool) -> io::Result<Slot> {
+        private::replace(&path.join(LAST_RUN), run)?;
+        let tree = path.canonicalize()?.join("tree");
+        private::make_folder(&tree)?;
+        let size = std::fs::read_to_string(path.join(SIZE)).unwrap_or_default();
+        Ok(Slot {
+            earlier_bytes: size.parse().unwrap_or(0),
+            tree,
+            path,
+            is_continued,
+            _lock: lock,
+        })
+    }
+}
+
+/// Empty for a draft that no run has claimed yet.
+fn last_run(folder: &Path) -> String {
+    std::fs::read_to_string(folder.join(LAST_RUN)).unwrap_or_default()
+}
+
+pub(super) fn folders_named(parent: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    for entry in parent.read_dir()? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(prefix) {
+            folders.push(entry.path());
+        }
+    }
+    Ok(folders)
+}
+
+/// Locks a folder against retention. `None` if the lock is taken, or the folder has been removed.
+pub(super) fn try_lock(
+    folder: &Path,
+    lock: fn(&File) -> Result<(), TryLockError>,
+) -> io::Result<Option<File>> {
+    let path = folder.join("lock");
+    let file = match File::options().append(true).create(true).open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    match lock(&file) {
+        Err(TryLockError::WouldBlock) => return Ok(None),
+        locked => locked?,
+    }
+    let inode = file.metadata()?.ino();
+    let is_in_place = path.metadata().is_ok_and(|now| now.ino() == inode);
+    Ok(is_in_place.then_some(file))
+}

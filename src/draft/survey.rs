@@ -1,0 +1,271 @@
+//! Lists what a draft is to hold of its source: all that the run may see.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use super::folder::{Folder, is_gone};
+use super::ignored::{IGNORE_FILE, Ignoring, ignore_file_text, is_tagged_as_cache};
+use super::index::{Item, Items};
+use super::limits::{LARGE_FILE_BYTES, MAX_ENTRIES, is_too_deep};
+use super::stamp::Stamp;
+use super::{DraftError, Origin};
+use crate::types::Clause;
+use crate::workspace::{Barrier, CommandCopy, IgnoreRules, Kind, RelPath};
+
+/// Why the draft lacks something that its source has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Absence {
+    Barred(Barrier),
+    Unreadable,
+    Special,
+}
+
+impl Absence {
+    pub(crate) fn clause(self) -> Option<Clause> {
+        match self {
+            Absence::Barred(barrier) => Some(barrier.clause()),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Absence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Absence::Barred(barrier) => barrier.fmt(f),
+            Absence::Unreadable => f.write_str("cannot be read"),
+            Absence::Special => f.write_str("is not a regular file"),
+        }
+    }
+}
+
+/// An entry of the source that the draft is to hold.
+pub(super) struct SourceEntry {
+    pub name: OsString,
+    pub stamp: Stamp,
+    pub is_ignored: bool,
+    /// A folder that a build tool has marked as one that it can fill again.
+    pub is_cache: bool,
+    pub search: Search,
+    pub is_shared: bool,
+    /// Sorted by name.
+    pub children: Vec<SourceEntry>,
+}
+
+/// Whether a file's content must be searched for secrets before a command may have it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Search {
+    Needless,
+    Due,
+    /// It was searched just as it is now, and holds none.
+    Done,
+}
+
+impl SourceEntry {
+    /// How many entries it is with all below it, and the bytes of the files among them.
+    pub(super) fn size(&self) -> (u64, u64) {
+        if !self.stamp.is_folder() {
+            return (1, self.stamp.length);
+        }
+        let sizes = self.children.iter().map(SourceEntry::size);
+        sizes.fold((1, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+    }
+}
+
+pub(super) struct Survey {
+    pub entries: Vec<SourceEntry>,
+    /// Only the outermost paths.
+    pub absent: Vec<(PathBuf, Absence)>,
+    pub ignore_rules: IgnoreRules,
+}
+
+/// `known` is what the draft holds, if the searches that were made for it still count.
+pub(super) fn survey(
+    origin: &Origin,
+    source: &Folder,
+    scratch: &[PathBuf],
+    known: Option<&Items>,
+) -> Result<Survey, DraftError> {
+    let surveyor = Surveyor {
+        origin,
+        count: AtomicU64::new(0),
+        absent: Mutex::default(),
+        ignore_files: Mutex::default(),
+    };
+    let mut ignore_rules = IgnoreRules::new(origin.view.tree.workspace());
+    let ignoring = Ignoring::at_root(&ignore_rules, scratch);
+    let names = source.names().map_err(DraftError::at(Path::new(".")))?;
+    let entries = surveyor.folder(source, Path::new(""), names, &ignoring, known)?;
+    for (path, text) in surveyor
+        .ignore_files
+        .into_inner()
+        .expect("no thread panics")
+    {
+        ignore_rules.set_file(&path, text);
+    }
+    Ok(Survey {
+        entries,
+        absent: surveyor.absent.into_inner().expect("no thread panics"),
+        ignore_rules,
+    })
+}
+
+struct Surveyor<'a> {
+    origin: &'a Origin,
+    count: AtomicU64,
+    absent: Mutex<Vec<(PathBuf, Absence)>>,
+    ignore_files: Mutex<Vec<(PathBuf, String)>>,
+}
+
+impl Surveyor<'_> {
+    fn folder(
+        &self,
+        folder: &Folder,
+        path: &Path,
+        names: Vec<OsString>,
+        ignoring: &Ignoring,
+        known: Option<&Items>,
+    ) -> Result<Vec<SourceEntry>, DraftError> {
+        self.origin.check_cancelled()?;
+        if self.count.fetch_add(names.len() as u64, Relaxed) > MAX_ENTRIES {
+            return Err(DraftError::TooManyEntries);
+        }
+        let mut ignoring = ignoring.clone();
+        if !ignoring.covers_all && names.iter().any(|name| name == IGNORE_FILE) {
+            let (file, text) = (path.join(IGNORE_FILE), ignore_file_text(folder));
+            ignoring.set_file(&file, text.clone());
+            let mut files = self.ignore_files.lock().expect("no thread panics");
+            files.push((file, text));
+        }
+        let entries: Result<Vec<_>, DraftError> = names
+            .into_par_iter()
+            .map(|name| {
+                let known = known.and_then(|items| items.get(&name));
+                self.entry(folder, &path.join(&name), name, &ignoring, known)
+            })
+            .collect();
+        Ok(entries?.into_iter().flatten().collect())
+    }
+
+    fn entry(
+        &self,
+        folder: &Folder,
+        path: &Path,
+        name: OsString,
+        ignoring: &Ignoring,
+        known: Option<&Item>,
+    ) -> Result<Option<SourceEntry>, DraftError> {
+        let stamp = match folder.stamp(&name) {
+            Ok(Some(stamp)) => stamp,
+            Ok(None) => return Ok(None),
+            Err(_) => return Ok(self.leave_out(path, Absence::Unreadable)),
+        };
+        let search = match self.treatment(path, &stamp, known) {
+            Ok(search) => search,
+            Err(absence) => return Ok(self.leave_out(path, absence)),
+        };
+        if is_too_deep(path) {
+            return Err(DraftError::TooDeep(path.into()));
+        }
+        let mut entry = SourceEntry {
+            name,
+            stamp,
+            is_ignored: ignoring.ignores(path, stamp.is_folder()),
+            is_cache: false,
+            search,
+            is_shared: false,
+            children: Vec::new(),
+        };
+        if !stamp.is_folder() || ignoring.starts_empty(path) {
+            return Ok(Some(entry));
+        }
+        let (inner, names) = match list(folder, &entry.name) {
+            Ok(listed) => listed,
+            Err(error) if is_gone(&error) => return Ok(None),
+            Err(_) => return Ok(self.leave_out(path, Absence::Unreadable)),
+        };
+        entry.is_cache = is_tagged_as_cache(&names);
+        let has_ignore_file = names.iter().any(|name| name == IGNORE_FILE);
+        let inside = ignoring.inside(path, &names);
+        let known = known.map(|item| &item.children);
+        entry.children = self.folder(&inner, path, names, &inside, known)?;
+        let ignores_itself = has_ignore_file && entry.children.iter().all(|child| child.is_ignored);
+        entry.is_ignored = inside.covers_all || ignores_itself;
+        Ok(Some(entry))
+    }
+
+    fn treatment(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        known: Option<&Item>,
+    ) -> Result<Search, Absence> {
+        let view = &self.origin.view;
+        let is_folder = match stamp.kind() {
+            Kind::File => return self.file_treatment(path, stamp, known),
+            Kind::Dir => true,
+            Kind::Link => view.tree.folder().join(path).is_dir(),
+            _ => return Err(Absence::Special),
+        };
+        let verdict = view.rules.may_read(path, is_folder);
+        verdict.map(|()| Search::Needless).map_err(Absence::Barred)
+    }
+
+    fn file_treatment(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        known: Option<&Item>,
+    ) -> Result<Search, Absence> {
+        let view = &self.origin.view;
+        let named = RelPath::lossy(path);
+        let is_searched = view.is_searched_for_commands(&named);
+        let is_searched = is_searched.map_err(Absence::Barred)?;
+        if let Some(parent) = &self.origin.parent {
+            // The parent has searched its files, and what its model wrote is no secret from ours.
+            let is_masked = parent.is_masked(path);
+            return Ok(if is_masked {
+                Search::Due
+            } else {
+                Search::Needless
+            });
+        } else if !is_searched {
+            return Ok(Search::Needless);
+        }
+        let is_large = stamp.length >= LARGE_FILE_BYTES;
+        let clean = known.filter(|item| item.was_searched && item.masked.is_none());
+        // Sharing a large file gives it another hard link, which changes its stamp.
+        let is_unchanged =
+            |origin: Stamp| origin.vouches_for(stamp) || (is_large && origin.is_same_file(stamp));
+        if clean.and_then(|item| item.origin).is_some_and(is_unchanged) {
+            return Ok(Search::Done);
+        } else if !is_large {
+            return Ok(Search::Due);
+        }
+        // Search a large file now, since only one that needs no mask can be shared.
+        match view.for_commands(&named) {
+            Ok(CommandCopy::AsItIs) => Ok(Search::Done),
+            Ok(CommandCopy::Masked(_)) => Ok(Search::Due),
+            Ok(CommandCopy::Hidden(barrier)) => Err(Absence::Barred(barrier)),
+            Err(_) => Err(Absence::Unreadable),
+        }
+    }
+
+    fn leave_out(&self, path: &Path, absence: Absence) -> Option<SourceEntry> {
+        let mut absent = self.absent.lock().expect("no thread panics");
+        absent.push((path.into(), absence));
+        None
+    }
+}
+
+pub(super) fn list(folder: &Folder, name: &OsStr) -> std::io::Result<(Folder, Vec<OsString>)> {
+    let inner = folder.child(name)?;
+    let names = inner.names()?;
+    Ok((inner, names))
+}

@@ -1,0 +1,74 @@
+//! A draft of a draft, with no gate and no sandbox.
+
+use super::apply::ApplyError;
+use super::*;
+use crate::test_support::TestFolder;
+use crate::types::ChangeKind;
+
+fn draft_of(folder: &TestFolder, parent: Option<&Arc<Draft>>) -> Arc<Draft> {
+    let workspace = folder.workspace();
+    let mut view = workspace.basic_view().unwrap();
+    if let Some(parent) = parent {
+        view.tree = parent.tree().unwrap().into();
+    }
+    let origin = Origin {
+        view,
+        scope: Scope::default(),
+        parent: parent.cloned(),
+        store: Store::of_workspace(&folder.path("../state"), workspace.root()),
+        run: "run".into(),
+        continues: None,
+        began: SystemTime::now(),
+        sandbox: Box::new(|| None),
+        has_shell: false,
+        sink: Arc::new(|_| {}),
+        cancelled: CancellationToken::new(),
+    };
+    Draft::make(origin).unwrap().into()
+}
+
+fn path(path: &str) -> RelPath {
+    RelPath::new(path).unwrap()
+}
+
+#[test]
+fn children_see_their_parents_changes_and_merge_into_it_whole_or_not_at_all() {
+    let folder = TestFolder::new();
+    folder.write("a", "1\n2\n3\n4\n5\n");
+    let parent = draft_of(&folder, None);
+    parent.write(&path("new/b"), b"parent").unwrap();
+    let objects = parent.origin.store.objects();
+    let harvests = ["x\n2\n3\n4\n5\n", "1\n2\n3\n4\ny\n", "z\n2\n3\n4\n5\n"].map(|text| {
+        let child = draft_of(&folder, Some(&parent));
+        assert_eq!(child.read(&path("new/b")).unwrap(), b"parent");
+        child.write(&path("a"), text.as_bytes()).unwrap();
+        child
+            .write(&path(&format!("by-{}", &text[..1])), b"")
+            .unwrap();
+        child.harvest(&objects, None).unwrap()
+    });
+    let results = harvests.map(|harvest| parent.take_in(&harvest.changes, &objects));
+    assert!(matches!(
+        results,
+        [Ok(()), Ok(()), Err(ApplyError::Conflicts(_))]
+    ));
+    assert_eq!(parent.read(&path("a")).unwrap(), b"x\n2\n3\n4\ny\n");
+    let changed: Vec<_> = parent
+        .changes_since(0)
+        .into_iter()
+        .map(|change| change.path)
+        .collect();
+    assert_eq!(changed, ["a", "by-1", "by-x", "new/b"]);
+}
+
+#[test]
+fn a_file_that_was_changed_and_changed_back_is_no_change() {
+    let folder = TestFolder::new();
+    folder.write("a", "old");
+    let draft = draft_of(&folder, None);
+    draft.write(&path("a"), b"new").unwrap();
+    let mark = draft.mark();
+    draft.write(&path("a"), b"old").unwrap();
+    assert_eq!(draft.changes_since(0), []);
+    assert_eq!(draft.changes_since(mark)[0].kind, ChangeKind::Modified);
+}

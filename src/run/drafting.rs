@@ -1,0 +1,228 @@
+//! A run's use of its draft: beginning it, and handing over its changes at the end.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio_util::sync::CancellationToken;
+
+use super::CompiledRun;
+use super::applying::{self, Proposal, not_saved};
+use super::lifecycle::Run;
+use crate::base::text::{clip, escape_line};
+use crate::draft::{Draft, Harvest, Origin, PendingDraft};
+use crate::gate::Shared;
+use crate::state::store::{Objects, RunFolder, Store};
+use crate::types::{Envelope, Failure, Scope, Sink};
+use crate::workspace::{Secrets, Tree, View};
+
+/// How long a run waits for a copy that it has cancelled.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// What a run's draft is to hold.
+pub(super) struct DraftSource {
+    view: View,
+    scope: Scope,
+    began: SystemTime,
+}
+
+impl CompiledRun {
+    pub(super) fn writes(&self) -> bool {
+        self.stages().iter().any(|stage| stage.writes())
+    }
+
+    /// The scope of each stage that can run commands.
+    fn scopes_of_shells(&self) -> Vec<&Scope> {
+        let plans = self.stages().into_iter().flat_map(|stage| stage.plans());
+        let with_shell = plans.filter(|plan| plan.shell.is_some());
+        with_shell.map(|plan| &plan.contract.scope).collect()
+    }
+
+    /// The run whose held changes this one goes on with. One that cannot write leaves them held.
+    pub(super) fn held_run(&self) -> Option<&RunFolder> {
+        let earlier = self.earlier.as_ref()?.folder();
+        (earlier.is_held() && self.writes()).then_some(earlier)
+    }
+
+    /// `None` if the run can neither write nor run a command. Call it before any file is read.
+    pub(super) fn draft_source(
+        &self,
+        secrets: &Arc<Secrets>,
+    ) -> Result<Option<DraftSource>, Failure> {
+        let shells = self.scopes_of_shells();
+        if shells.is_empty() && !self.writes() {
+            return Ok(None);
+        }
+        // The draft holds what any stage may read, so it keeps the limits that all of them have.
+        let plans: Vec<_> = self
+            .stages()
+            .into_iter()
+            .flat_map(|stage| stage.plans())
+            .collect();
+        let mut scope = Scope {
+            read: plans[0].contract.scope.read.clone(),
+            deny: plans[0].contract.scope.deny.clone(),
+            scratch: shells
+                .iter()
+                .flat_map(|scope| scope.scratch.clone())
+                .collect(),
+            ..Scope::default()
+        };
+        for plan in &plans {
+            scope
+                .read
+                .retain(|layer| plan.contract.scope.read.contains(layer));
+            scope
+                .deny
+                .retain(|layer| plan.contract.scope.deny.contains(layer));
+        }
+        let tree = Tree::on_disk(&self.host.workspace)?;
+        Ok(Some(DraftSource {
+            view: self.view_in_scope(&scope, plans[0], tree, secrets.clone())?,
+            scope,
+            began: SystemTime::now(),
+        }))
+    }
+
+    pub(super) fn begin_draft(
+        &self,
+        source: DraftSource,
+        store: Store,
+        run: &str,
+        sink: Sink,
+    ) -> PendingDraft {
+        let shells = self.scopes_of_shells();
+        let can_share = shells
+            .iter()
+            .all(|scope| scope.reads_the_same(&source.scope));
+        let host = self.host.clone();
+        let earlier = self.earlier.as_ref().map(|earlier| earlier.folder());
+        PendingDraft::begin(Origin {
+            view: source.view,
+            scope: source.scope,
+            parent: None,
+            store,
+            run: run.into(),
+            continues: earlier
+                .filter(|run| !run.is_held() || self.writes())
+                .cloned(),
+            began: source.began,
+            sandbox: Box::new(move || {
+                host.sandbox()
+                    .ok()
+                    .filter(|sandbox| can_share && sandbox.has_layer())
+                    .cloned()
+            }),
+            has_shell: !shells.is_empty(),
+            sink,
+            cancelled: CancellationToken::new(),
+        })
+    }
+}
+
+impl Run<'_> {
+    /// The draft, if the run has one and it has been made.
+    pub(super) fn draft(&self) -> Option<Arc<Draft>> {
+        self.shared.draft.as_ref()?.get()
+    }
+
+    /// The draft for a stage to start from. Until it has been made, nothing has changed and the
+    /// workspace is as good, so only a held run's changes are waited for.
+    pub(super) async fn draft_for_stage(
+        &self,
+        compiled: &CompiledRun,
+    ) -> Result<Option<Arc<Draft>>, Failure> {
+        match &self.shared.draft {
+            Some(pending) if compiled.held_run().is_some() => {
+                self.cancellation.or(pending.ready()).await.map(Some)
+            }
+            _ => Ok(self.draft()),
+        }
+    }
+
+    /// Applies or holds what the run has changed, once every stage has ended. Gives the number of
+    /// bytes that the store has grown by.
+    pub(super) async fn conclude_draft(
+        &self,
+        compiled: &CompiledRun,
+        envelope: &mut Envelope,
+    ) -> u64 {
+        let Some(pending) = &self.shared.draft else {
+            return 0;
+        };
+        pending.cancel();
+        let made = tokio::time::timeout(PATIENCE, pending.ready()).await;
+        let draft = made.ok().and_then(Result::ok);
+        let Some((store, folder)) = self.record() else {
+            return 0;
+        };
+        let objects = store.objects();
+        let (shared, own) = (self.shared.clone(), draft.clone());
+        let saving = tokio::task::spawn_blocking(move || {
+            let saved = own.map(|draft| save(&shared, &draft, &objects));
+            saved
+                .transpose()
+                .map(|saved| (saved.unwrap_or_default(), objects))
+        });
+        let ((harvest, draft_bytes), objects) =
+            match saving.await.unwrap_or_else(|error| Err(error.into())) {
+                Ok(saved) => saved,
+                Err(error) => {
+                    envelope.fail(not_saved(&error));
+                    return 0;
+                }
+            };
+        if !compiled.writes() {
+            return draft_bytes;
+        }
+        if let Some(notice) = what_is_left(harvest.left, compiled.spec.options.flags.consent) {
+            self.notice(notice);
+        }
+        let proposal = Proposal {
+            changes: harvest.changes,
+            objects,
+            commit: draft.as_ref().and_then(|draft| draft.commit.clone()),
+            hold: compiled.spec.options.hold,
+            may_change_protected: compiled.spec.options.flags.consent,
+            also_protected: compiled.catalog.named_paths(),
+            continues: compiled.held_run().filter(|_| draft.is_some()).cloned(),
+        };
+        let concluding = applying::conclude(
+            self.host,
+            folder,
+            proposal,
+            &self.sink,
+            &self.cancellation,
+            envelope,
+        );
+        draft_bytes + concluding.await
+    }
+}
+
+/// Saves the draft's changes, and gives them with the bytes that the draft has grown by.
+fn save(shared: &Shared, draft: &Draft, objects: &Objects) -> std::io::Result<(Harvest, u64)> {
+    let harvest = shared.harvest(draft, objects)?;
+    // If this fails, a later run only has more to copy.
+    let grown = draft.put_away().unwrap_or_default();
+    Ok((harvest, grown))
+}
+
+fn what_is_left(paths: impl IntoIterator<Item = PathBuf>, has_consent: bool) -> Option<String> {
+    let names: Vec<_> = paths
+        .into_iter()
+        .map(|path| escape_line(&path.to_string_lossy()))
+        .collect();
+    if names.is_empty() {
+        return None;
+    }
+    let names = names.join(", ");
+    let remedy = if has_consent {
+        ""
+    } else {
+        "; --continue keeps it, and --yes applies ignored files"
+    };
+    Some(format!(
+        "what commands changed where git ignores stays in the run's draft: {}{remedy}",
+        clip(&names, 400)
+    ))
+}

@@ -1,0 +1,95 @@
+//! The throwaway repository that commands get.
+
+use crate::support::*;
+
+const ALL_OBJECTS: &str = "git cat-file --batch-all-objects --batch | tr -d '\\0'";
+
+fn repository() -> World {
+    let world = World::with(&[
+        ("a.txt", "old-canary\n"),
+        (".gitignore", "*.o\n"),
+        (".gitattributes", "* text\n"),
+    ]);
+    world.commit();
+    world.git("tag -a v1.0 -m release");
+    world.git("config remote.origin.url https://config-canary.invalid");
+    world.write("a.txt", "one\r\n");
+    world.write(".env", "env-canary");
+    world.commit();
+    world
+}
+
+#[test]
+fn it_has_the_commits_and_tags_and_starts_clean() {
+    needs_sandbox!();
+    let mut world = repository();
+    world.write("uncommitted.txt", "mine");
+    let calls = [
+        shell("git rev-parse HEAD; git describe; git branch --show-current; git status --short"),
+        shell(
+            "echo two >> a.txt; git diff --name-only; git stash -q; git stash pop -q; git commit -qam mine; git log --oneline | wc -l",
+        ),
+    ];
+    let before = world.git("rev-parse HEAD") + &world.git("describe");
+    let (envelope, results) = world.calls("task go", &calls);
+    assert_eq!(results[0], format!("{before}main\n[exit status 0]"));
+    assert_eq!(results[1], "a.txt\n3\n[exit status 0]");
+    assert_eq!(column(&envelope["changes"], "path"), json!(["a.txt"]));
+    assert_eq!(envelope["notices"], json!([]));
+    assert_eq!(world.git("rev-parse HEAD") + &world.git("describe"), before);
+}
+
+#[test]
+fn it_has_no_old_content_no_hidden_file_and_none_of_the_users_config() {
+    needs_sandbox!();
+    let mut world = repository();
+    world.write("removed.txt", "earlier-run-canary");
+    let look = [shell(&format!("{ALL_OBJECTS}; git config --list"))];
+    let (_, results) = world.calls("task go", &look);
+    assert_eq!(results[0].matches("canary").count(), 1, "{}", results[0]);
+
+    std::fs::remove_file(world.path("removed.txt")).unwrap();
+    let (_, results) = world.calls("task go", &look);
+    assert_has(&results[0], "release");
+    assert_lacks(&results[0], "canary");
+}
+
+#[test]
+fn nothing_that_a_command_plants_in_it_runs_outside_or_reaches_a_later_run() {
+    needs_sandbox!();
+    let mut world = repository();
+    let marker = world.outside("ran");
+    let plant = format!(
+        "git config core.fsmonitor 'touch {}'; echo x >> a.txt",
+        marker.display()
+    );
+    let calls = [shell(&plant), ("read_git", json!({"command": "status"}))];
+    assert_has(&world.calls("task go", &calls).1[1], "a.txt");
+    let (_, results) = world.calls("task go", &[shell("git config core.fsmonitor")]);
+    assert_eq!(results[0], "\n[exit status 1]");
+    assert!(!marker.exists());
+}
+
+#[test]
+fn it_works_before_the_first_commit_in_a_shallow_clone_and_with_sha256() {
+    needs_sandbox!();
+    let mut world = repository();
+    world.git(&format!(
+        "clone -q --depth 1 file://{} ../shallow",
+        world.path("").display()
+    ));
+    for (folder, format) in [("unborn", "sha1"), ("long", "sha256")] {
+        world.git(&format!("init -q --object-format {format} ../{folder}"));
+        world.write(&format!("../{folder}/a.txt"), "a");
+    }
+    world.git("-C ../long commit -q --allow-empty -m one");
+    for (folder, commits) in [("shallow", 2), ("unborn", 1), ("long", 2)] {
+        let script = "echo b > a.txt; git commit -qam next && git rev-list --count HEAD";
+        let (_, results) = world.calls(&format!("task go -C ../{folder}"), &[shell(script)]);
+        assert_eq!(
+            results[0],
+            format!("{commits}\n[exit status 0]"),
+            "{folder}"
+        );
+    }
+}

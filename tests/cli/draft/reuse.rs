@@ -1,0 +1,130 @@
+//! A later run takes over an earlier run's draft, and `--continue` goes on in it.
+
+use std::path::PathBuf;
+
+use super::{command, project, token};
+use crate::support::*;
+
+/// The trees of the drafts in the store.
+pub(super) fn drafts(world: &World) -> Vec<PathBuf> {
+    let stores = world.outside("home/.local/state/yori-code/workspaces");
+    let store = stores.read_dir().unwrap().next().unwrap().unwrap().path();
+    let folders = store.join("drafts").read_dir().unwrap().flatten();
+    let drafts =
+        folders.filter(|folder| folder.file_name().to_string_lossy().starts_with("draft-"));
+    drafts.map(|folder| folder.path().join("tree")).collect()
+}
+
+const LISTING: &str = "find . -mindepth 1 -not -name .env -printf '%p %m %y %l\\n' | sort; \
+                       find . -type f -not -name .env -printf '%p %T@ ' -exec cat {} \\; | sort";
+
+#[test]
+fn a_later_run_finds_the_workspace_as_it_is_and_nothing_of_an_earlier_run() {
+    needs_sandbox!();
+    let mut world = project();
+    world.write("build/lib.py", "real\n");
+    world.capability("c", "requires = ['shell_exec']");
+    world.calls("c", &[shell("echo poisoned > build/lib.py; echo x > x.pyc; mkfifo pipe; touch old.py; chmod 500 build")]);
+    // The user edits, and something else tampers with the draft.
+    world.write("app.py", "import new\n");
+    world.chmod("old.py", 0o755);
+    world.link("link", "app.py");
+    std::fs::remove_file(drafts(&world)[0].join("gone/deep/file")).unwrap();
+    std::fs::write(drafts(&world)[0].join("stray"), "").unwrap();
+
+    let plain = world.other("sh").args(["-c", LISTING]).output().unwrap();
+    let (envelope, results) = world.calls("c", &[shell(LISTING)]);
+    assert_eq!(
+        results[0],
+        String::from_utf8(plain.stdout).unwrap() + "[exit status 0]"
+    );
+    assert_eq!(envelope["denied"], json!([]));
+    assert_eq!(drafts(&world).len(), 1);
+}
+
+#[test]
+fn what_has_become_secret_or_denied_since_is_gone_from_the_draft() {
+    needs_sandbox!();
+    let mut world = project();
+    world.write("notes.txt", "it is Vb7Qm2Xk9Lp4Zt6W\n");
+    let look = [shell("cat notes.txt old.py gone/deep/file | rev")];
+    assert_has(&world.calls("task go", &look).1[0], "7bV");
+    world.write(".env", "API_KEY=Vb7Qm2Xk9Lp4Zt6W\n");
+    world.write("gone/deep/file", token());
+    let (_, results) = world.calls("task go --deny old.py", &look);
+    assert_eq!(
+        results[0].matches("TERCES_DEKSAM").count(),
+        2,
+        "{}",
+        results[0]
+    );
+    assert_lacks(&results[0], "edoc");
+}
+
+#[test]
+fn continue_keeps_the_build_and_makes_a_changed_source_newer_than_it() {
+    needs_sandbox!();
+    let mut world = project();
+    let build = "mkdir build; echo edited > old.py; sleep 0.05; cp app.py build/out";
+    world.calls("task go", &[shell(build)]);
+    world.write("app.py", "the user's\n");
+    let long_ago = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000);
+    let file = std::fs::File::open(world.path("app.py")).unwrap();
+    file.set_modified(long_ago).unwrap();
+    let look = [shell(
+        "cat build/out app.py; test app.py -nt build/out -a old.py -ot build/out",
+    )];
+    let (_, results) = world.calls("task more --continue", &look);
+    assert_eq!(results[0], "import old\nthe user's\n[exit status 0]");
+}
+
+#[test]
+fn continue_says_so_if_another_run_has_taken_the_draft_over() {
+    needs_sandbox!();
+    let mut world = project();
+    let (first, _) = world.calls("task go", &[shell("mkdir build")]);
+    world.calls("task other", &[shell("true")]);
+    let line = format!("task more --continue={}", first["run_id"].as_str().unwrap());
+    assert_has(
+        &world.calls(&line, &[shell("ls build")]).1[0],
+        "is not here",
+    );
+}
+
+#[test]
+fn continue_takes_up_a_held_runs_changes_merged_with_the_users() {
+    needs_sandbox!();
+    let mut world = World::with(&[("a.txt", "1\n2\n3\n4\n"), (".gitignore", "build/\n")]);
+    // With no last answer the run fails, and so is held.
+    let replay = world.replay(&[command(
+        "sed -i s/1/held/ a.txt; mkdir build new; touch build/warm new/file",
+    )]);
+    let held = world.envelope(&format!("task go {replay}"));
+    world.calls("task other", &[shell("true")]);
+    world.write("a.txt", "1\n2\n3\nuser\n");
+    let line = format!("task more --continue={}", held["run_id"].as_str().unwrap());
+    let (envelope, results) = world.calls(&line, &[shell("cat a.txt; ls build")]);
+    assert_eq!(results[0], "held\n2\n3\nuser\nwarm\n[exit status 0]");
+    assert_eq!(
+        column(&envelope["changes"], "path"),
+        json!(["a.txt", "new/file"])
+    );
+    assert_eq!(world.read("a.txt"), "held\n2\n3\nuser\n");
+}
+
+#[test]
+fn continue_does_not_hide_a_conflict_of_the_held_run() {
+    let world = World::with(&[("a.txt", "old\n")]);
+    let write = call("write_file", json!({"path": "a.txt", "content": "held\n"}));
+    world.envelope(&format!(
+        "task go --forbid shell_exec {}",
+        world.replay(&[write])
+    ));
+    world.write("a.txt", "user\n");
+    let envelope = world.envelope(&format!(
+        "task more --continue {}",
+        world.replay(&[say("Done.")])
+    ));
+    assert_ends(&envelope, "error", "on the same lines");
+    assert_eq!(world.read("a.txt"), "user\n");
+}
