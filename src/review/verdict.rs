@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::findings::{Finding, Report, Severity};
 use crate::base::text::{clip, count};
-use crate::types::{Failure, Skipped, Status};
+use crate::types::{Failure, SkipReason, Skipped, Status};
 
 /// The open findings of each stage's latest review, by the stage's name.
 #[derive(Default)]
@@ -52,12 +52,19 @@ pub(crate) fn all_reviewed(skipped: &[Skipped]) -> Result<(), Failure> {
     if paths.is_empty() {
         return Ok(());
     }
+    let mut hint = "if that is intended, leave them out with --exclude PATTERN".to_owned();
+    if skipped
+        .iter()
+        .any(|file| file.unreviewed_source && file.reason == SkipReason::Secret)
+    {
+        hint += "; --allow-secret PATTERN has a secret file reviewed";
+    }
     let message = format!(
         "{} that may be source code went unreviewed: {}",
         count(paths.len(), "file"),
         clip(&paths.join(", "), 400)
     );
-    Err(Failure::error(message).hint("if that is intended, leave them out with --exclude PATTERN"))
+    Err(Failure::error(message).hint(hint))
 }
 
 #[cfg(test)]

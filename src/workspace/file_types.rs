@@ -9,14 +9,14 @@ const CODE: &str = "rs py pyi pyx js mjs cjs jsx ts mts cts tsx vue svelte astro
 const CODE_NAMES: &str = "Dockerfile Makefile package.json";
 
 const MEDIA_AND_DATA: &str = "png jpg jpeg gif webp avif heic ico icns bmp tif tiff psd cr2 cr3 nef \
-    dng ai eps pdf epub doc docx xls xlsx ppt pptx odt woff woff2 ttf otf eot mp3 mp4 m4a mov avi \
+    dng xcf svgz swp swo ai eps pdf epub doc docx xls xlsx ppt pptx odt woff woff2 ttf otf eot mp3 mp4 m4a mov avi \
     mkv wav ogg flac webm aac opus obj gltf glb dae dxf fbx blend stl ply usdz uasset \
     zip gz tgz bz2 xz zst 7z tar jar war whl apk aar deb rpm dmg iso o a rlib class pyc mo map \
     lockb der bin dat db sqlite sqlite3 parquet avro arrow feather orc dbf sas7bdat fits dcm mat \
     nc h5 npy npz pkl pickle joblib msgpack tfrecord pb onnx pt pth ckpt safetensors gguf keras \
     tflite mlmodel model vocab vec tiktoken pcap pcapng har csv tsv psv jsonl ndjson log geojson \
     topojson gpx kml osm arff fasta fastq vcf";
-const DATA_NAMES: &str = ".DS_Store tokenizer.json vocab.json vocab.txt merges.txt";
+const DATA_NAMES: &str = ".DS_Store .coverage tokenizer.json vocab.json vocab.txt merges.txt";
 
 pub(crate) fn is_code(path: &Path) -> bool {
     is_listed(path.extension(), CODE) || is_listed(path.file_name(), CODE_NAMES)

@@ -101,7 +101,11 @@ impl Selector<'_> {
             paths
         };
         let touched = selected(&snapshot.touched);
-        let touched_code = touched.iter().filter(|path| is_code(path.as_ref()));
+        // Copying a checkout touches every encrypted file, and must not fail its review.
+        let touched_code = touched.iter().filter(|path| match self.barrier(path) {
+            Some(_) => is_code(path.as_ref()),
+            None => !is_media_or_data(path.as_ref()),
+        });
         for path in touched_code.chain(&selected(&snapshot.unreadable)) {
             selection.skipped.push(Skipped {
                 path: path.to_string(),

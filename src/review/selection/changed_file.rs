@@ -13,7 +13,7 @@ use crate::workspace::{Kind, RelPath};
 
 /// Tools obey a file for having one of these names, whatever others of its extension are for.
 const OBEYED_NAMES: &str = "AGENTS.md CLAUDE.md REVIEW.md CMakeLists.txt constraints.txt \
-    requirements.txt package.json Dockerfile Makefile";
+    requirements.txt package.json conftest.py";
 
 /// One side of a changed file.
 pub(super) struct FileVersion {
@@ -117,9 +117,17 @@ impl Selector<'_> {
                 && self.text_of_version(version).is_ok()
         };
         let (from, to) = (old.path.as_ref(), new.path.as_ref());
-        let keeps_its_role = from.file_name() == to.file_name()
-            || (from.extension() == to.extension() && !is_listed(to.file_name(), OBEYED_NAMES));
-        keeps_its_role && is_reviewed(old) && is_reviewed(new)
+        let keeps_its_type = from.file_name() == to.file_name()
+            || (to.extension().is_some()
+                && from.extension() == to.extension()
+                && !is_listed(to.file_name(), OBEYED_NAMES));
+        // Tools obey what lies in their own folders, such as `.github/workflows`.
+        let enters_a_dot_folder = new.path.parent() != old.path.parent()
+            && new
+                .path
+                .folders()
+                .any(|folder| folder.name().starts_with('.'));
+        keeps_its_type && !enters_a_dot_folder && is_reviewed(old) && is_reviewed(new)
     }
 
     pub(super) fn list(&self, file: &ChangedFile, selection: &mut Selection) {

@@ -51,7 +51,9 @@ pub(super) fn lines_like_code(text: &str) -> Vec<Line> {
 /// names, since a package may come from there, and each new line that looks like code.
 pub(super) fn notable_changes(old: &str, new: &str) -> Vec<Line> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?::(?:\\?/){2}|\bgit@)([^/\\\s"']+)"#).expect("the pattern is valid")
+        // Anyone can publish on GitHub, so there the owner counts as a part of the host.
+        Regex::new(r#"(?::(?:\\?/){2}|\bgit@|\bgithub:)((?:github\.com/)?[^/\\\s"']+)"#)
+            .expect("the pattern is valid")
     });
     fn hosts(text: &str) -> impl Iterator<Item = &str> {
         HOST.captures_iter(text)
@@ -88,6 +90,9 @@ mod tests {
             "GEM\n  specs:\n    rack (3.0.8)\n      a (>= 1, < 2)\n",
         ] {
             assert_eq!(lines_like_code(text), []);
+        }
+        for source in ["https://github.com/other/b", "github:other/b"] {
+            assert_eq!(notable_changes("https://github.com/a/b", source).len(), 1);
         }
         for text in ["#!/bin/sh", "require('x')", "a = \"$(x)\"", "curl x | sh"] {
             assert_eq!(lines_like_code(text).len(), 1, "{text}");

@@ -1,6 +1,6 @@
 //! The standard input as a file. It may be a diff, as in `git diff | yori-code lense -`.
 
-use std::path::Path;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -8,7 +8,7 @@ use regex::Regex;
 use super::listing::Body;
 use super::{Listing, STDIN, Selection, Selector};
 use crate::types::{Failure, SkipReason};
-use crate::workspace::{Barrier, RelPath, repository_root};
+use crate::workspace::{Barrier, RelPath};
 
 impl Selector<'_> {
     /// Of a diff, the lines of each file that may not be shown are blanked.
@@ -26,16 +26,26 @@ impl Selector<'_> {
         let plain = COLOUR.replace_all(&coloured, "");
         let plain = self.view.rules.secrets.mask(&plain);
         let lines: Vec<_> = plain.lines().collect();
+        // `git log --graph` draws its branches before every line.
+        let graph: &[char] = if plain.starts_with("* ") {
+            &['|', ' ']
+        } else {
+            &[]
+        };
+        let bare: Vec<_> = lines
+            .iter()
+            .map(|line| line.trim_start_matches(graph))
+            .collect();
         let mut text = String::new();
-        for section in sections(&lines) {
-            let names = names_in(section);
+        for section in sections(&bare) {
+            let names = names_in(&bare[section.clone()]);
             selection.has_piped_diff |= !names.is_empty();
             match names.iter().find_map(|name| self.barrier_in_diff(name)) {
                 Some((path, reason)) => {
                     selection.skipped.push(self.skipped_change(&path, reason));
                     text.push_str(&"\n".repeat(section.len()));
                 }
-                None => text.extend(section.iter().flat_map(|line| [line, "\n"])),
+                None => text.extend(lines[section].iter().flat_map(|line| [line, "\n"])),
             }
         }
         if !text.trim().is_empty() {
@@ -46,106 +56,80 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// A diff does not say where its paths start: at the workspace, the current folder or the top
-    /// of the repository, and maybe after a prefix. A file is hidden if any reading of its name is
-    /// a secret or denied. For the other rules, the likeliest reading counts.
-    fn barrier_in_diff(&self, name: &NameInDiff) -> Option<(RelPath, SkipReason)> {
-        let root = self.view.tree.workspace().root();
-        let top = repository_root(root).unwrap_or(root);
+    /// A diff's names may start with any prefix, such as `a/`. So folders are taken off the front
+    /// until the rest names a file in the workspace or in the current folder. The file is left out
+    /// if any of those readings is a secret or denied, or if the one that exists may not be shown.
+    fn barrier_in_diff(&self, name: &str) -> Option<(RelPath, SkipReason)> {
+        let folders = name.match_indices('/').map(|(slash, _)| &name[slash + 1..]);
         let mut readings = Vec::new();
-        for path in [name.likeliest(), name.whole(), name.without_prefix()] {
-            for start in [top, root, self.query.folder] {
-                let inside = start.join(path);
-                readings.extend(inside.strip_prefix(root).ok().and_then(RelPath::new));
-            }
+        for rest in std::iter::once(name).chain(folders) {
+            readings.extend(RelPath::new(rest));
+            readings.extend(RelPath::new(self.here.as_ref().join(rest)));
         }
+        let existing = readings
+            .iter()
+            .position(|path| self.view.tree.kind(path).is_some());
+        readings.truncate(existing.map_or(usize::MAX, |index| index + 1));
         let is_hidden = |path: &&RelPath| {
             let verdict = self.view.rules.may_read(path.as_ref(), false);
             verdict.is_err_and(|barrier| barrier != Barrier::Read)
         };
-        let path = readings.iter().find(is_hidden).or(readings.first())?;
+        // A file that is not here is shown if any reading of its name may be.
+        let is_barred = |path: &RelPath| self.barrier(path).is_some();
+        let path = match readings.iter().rfind(is_hidden) {
+            Some(hidden) => hidden,
+            None if existing.is_some() || readings.iter().all(is_barred) => readings.last()?,
+            None => return None,
+        };
         Some((path.clone(), self.barrier(path)?))
     }
 }
 
-/// A file's name as a diff's header gives it.
-#[derive(Debug, PartialEq)]
-struct NameInDiff {
-    text: String,
-    /// It seems to start with a folder such as git's `a/`.
-    has_prefix: bool,
-}
-
-impl NameInDiff {
-    fn whole(&self) -> &Path {
-        self.text.as_ref()
-    }
-
-    fn without_prefix(&self) -> &Path {
-        let rest = self.text.split_once('/').map(|(_, rest)| rest);
-        rest.unwrap_or(&self.text).as_ref()
-    }
-
-    fn likeliest(&self) -> &Path {
-        if self.has_prefix {
-            self.without_prefix()
-        } else {
-            self.whole()
-        }
-    }
-}
-
-/// Cuts the lines before each file of a diff. Git starts a file with a `diff` line. Without one,
-/// as from `diff -u`, a file starts with its two names and a hunk.
-fn sections<'a>(lines: &'a [&'a str]) -> Vec<&'a [&'a str]> {
+/// Cuts the lines before each file of a diff. A file starts with a `diff` line, or as from `diff -u`
+/// with its two names and a hunk.
+fn sections(lines: &[&str]) -> Vec<Range<usize>> {
     let mut sections = Vec::new();
     let mut start = 0;
+    let mut is_in_header = false;
     for (index, line) in lines.iter().enumerate() {
         let has_names = matches!(lines[index..], [old, new, hunk, ..]
             if old.starts_with("--- ") && new.starts_with("+++ ") && hunk.starts_with("@@"));
-        if line.starts_with("diff ") || (has_names && !lines[start].starts_with("diff ")) {
-            sections.push(&lines[start..index]);
-            start = index;
+        if line.starts_with("diff ") || (has_names && !is_in_header) {
+            sections.push(start..index);
+            (start, is_in_header) = (index, true);
         }
+        is_in_header &= !line.starts_with("@@");
     }
-    sections.push(&lines[start..]);
+    sections.push(start..lines.len());
     sections
 }
 
 /// The old and new names in a section's header. There are none if it is no part of a diff.
-fn names_in(section: &[&str]) -> Vec<NameInDiff> {
-    let header = section.iter().take_while(|line| !line.starts_with("@@"));
+fn names_in(section: &[&str]) -> Vec<String> {
+    const STARTS: [&str; 5] = ["--- ", "+++ ", "rename from ", "rename to ", "copy from "];
+    let is_diff = |first: &&&str| first.starts_with("diff -") || first.starts_with("--- ");
+    let Some(first) = section.first().filter(is_diff) else {
+        return Vec::new();
+    };
     let mut names = Vec::new();
-    let mut has_prefix = true;
-    for line in header {
-        if let Some(both) = line.strip_prefix("diff --git ") {
-            // The names are as long as each other, except in a rename, which has lines of its own.
-            let (old, new) = both.split_at(both.floor_char_boundary(both.len() / 2));
-            has_prefix = old != new.trim_start();
-            if !section
-                .iter()
-                .any(|line| line.starts_with("similarity index"))
-            {
-                let text = unquoted(new.trim_start());
-                names.push(NameInDiff { text, has_prefix });
-            }
-        } else if !section[0].starts_with("diff ") && !section[0].starts_with("--- ") {
-            break;
-        } else if let Some(name) = ["rename from ", "rename to ", "copy from ", "copy to "]
-            .iter()
-            .find_map(|start| line.strip_prefix(start))
-        {
-            names.push(NameInDiff {
-                text: unquoted(name),
-                has_prefix: false,
-            });
-        } else if let Some(name) = line.strip_prefix("--- ").or(line.strip_prefix("+++ ")) {
-            // A tab sets off the file's time.
-            let text = unquoted(name.split('\t').next().unwrap_or(name));
-            if text != "/dev/null" {
-                names.push(NameInDiff { text, has_prefix });
-            }
-        }
+    for line in section.iter().take_while(|line| !line.starts_with("@@")) {
+        let name = STARTS.iter().find_map(|start| line.strip_prefix(start));
+        // A tab sets off the file's time.
+        names.extend(name.and_then(|name| name.split('\t').next()).map(unquoted));
+    }
+    names.retain(|name| name != "/dev/null");
+    if names.is_empty() {
+        // For a binary file, or from a plain `diff`, only the first line has them. Git's two are
+        // as long as each other.
+        let last = match first.strip_prefix("diff --git ") {
+            Some(both) => both[both.floor_char_boundary(both.len() / 2)..]
+                .trim_start()
+                .into(),
+            None => shlex::split(first)
+                .and_then(|mut words| words.pop())
+                .unwrap_or_default(),
+        };
+        names.push(unquoted(&last));
     }
     names
 }

@@ -134,10 +134,34 @@ impl Git {
             });
         }
         let update = ["update-index", "--add", "--remove", "-z", "--stdin"];
-        git.run_on(&update, as_on_disk.iter().map(|path| bytes_of(path)))?;
+        if git
+            .run_on(&update, as_on_disk.iter().map(|path| bytes_of(path)))
+            .is_err()
+        {
+            // Git gives up at a file that it cannot convert, such as one that is not in its
+            // `working-tree-encoding`. Such a file is held as it is.
+            for path in as_on_disk {
+                if let Err(failure) = git.run_on(&update, [bytes_of(&path)]) {
+                    replaced.push(self.as_it_is(path).map_err(|_| failure)?);
+                }
+            }
+        }
         replaced.extend(replacements);
         git.replace(&replaced, &prefix)?;
         Ok(snapshot)
+    }
+
+    fn as_it_is(&self, path: PathBuf) -> io::Result<Replacement> {
+        let file = self.root.join(&path);
+        let metadata = file.symlink_metadata()?;
+        if !metadata.is_file() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(Replacement {
+            path,
+            bytes: Some(std::fs::read(file)?),
+            is_executable: metadata.mode() & 0o100 != 0,
+        })
     }
 
     /// Copies the index. Also gives this folder's path from the top of the repository.

@@ -366,6 +366,10 @@ fn a_piped_diff_hides_a_denied_file_however_it_was_printed() {
         "git -c diff.noprefix=true diff HEAD",
         "git -c color.ui=always diff HEAD",
         "git -c core.quotePath=false diff --src-prefix=old/ --dst-prefix=new/ HEAD",
+        "git diff --src-prefix=x/old/ --dst-prefix=x/new/ HEAD",
+        "git diff HEAD app.py hr.py; diff -u ../old/hr/pay.csv $PWD/hr/pay.csv",
+        "diff -r -x .git -x moved.csv ../old . | sed 's/^> /+/'",
+        "git -c user.name=t -c user.email=t@t commit -qam m; git log -p --graph",
         "for f in app.py hr/pay.csv hr.py; do diff -u ../old/$f $f; done",
     ] {
         let diff = world.other("sh").args(["-c", command]).output().unwrap();

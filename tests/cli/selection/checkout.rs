@@ -263,3 +263,29 @@ fn a_partial_clone_says_how_to_get_what_it_lacks() {
     world.git("-C ../partial diff --stat HEAD~");
     assert_has(&gate(&mut world, arguments).1, "-\told\n+1\tnew");
 }
+
+#[test]
+fn a_file_that_git_cannot_convert_is_reviewed_as_it_is() {
+    let attributes = "*.txt working-tree-encoding=UTF-16\n";
+    let mut world = World::with(&[(".gitattributes", attributes), ("a.py", "a\n")]);
+    world.write("t.txt", b"\xff\xfea\0");
+    world.commit();
+    world.write("t.txt", "plain\n");
+    world.write("a.py", "b\n");
+    let shown = gate(&mut world, "--diff HEAD").1;
+    assert_has(&shown, "+1\tplain");
+    assert_has(&shown, "+1\tb");
+}
+
+#[test]
+fn an_edit_of_the_same_size_behind_a_plain_filter_fails_the_gate() {
+    let mut world = World::with(&[(".gitattributes", "*.yml filter=x"), ("ci.yml", "good\n")]);
+    world.commit();
+    world.git("config filter.x.clean cat");
+    sh(&world, "echo evil > ci.yml; touch -t 203001010000 ci.yml");
+    assert_ends(
+        &gate(&mut world, "--diff HEAD").0,
+        "error",
+        "unreviewed: ci.yml",
+    );
+}

@@ -180,12 +180,14 @@ fn a_rename_that_gives_a_file_a_new_role_shows_all_of_it() {
         ("a.txt", "requirements.txt", true),
         ("a.md", "AGENTS.md", true),
         ("a.js", "a.ts", true),
+        ("NOTES", "Jenkinsfile", true),
+        ("a.yml", ".github/a.yml", true),
         ("a.md", "b.md", false),
         ("a.yml", "b.yml", false),
     ] {
         let mut world = World::with(&[(old, &lines("a"))]);
         world.commit();
-        world.git(&format!("mv {old} {new}"));
+        sh(&world, &format!("mkdir .github; git mv {old} {new}"));
         let shown = gate(&mut world, "--staged").1;
         assert_eq!(shown.contains("+1\ta(1)"), is_shown, "{old} {new}");
     }
