@@ -5,23 +5,24 @@ mod answer;
 mod baseline;
 mod bench;
 mod commands;
+mod draft;
 mod growth;
 mod job;
 mod mcp;
 mod review;
-mod shell;
 mod table;
 mod tree;
 mod validate;
 
-const GROUPS: [(&str, fn()); 15] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("read", answer::one_read),
     ("claude", answer::through_claude),
     ("job", job::two_jobs),
     ("validate", validate::named_manifests),
     ("search", tree::search),
     ("dry-run", tree::dry_run),
-    ("layer", shell::commands),
+    ("draft", draft::large_workspace),
+    ("eight", draft::eight_at_once),
     ("change", review::one_change),
     ("pushes", review::ten_pushes),
     ("viewpoints", review::viewpoints),

@@ -17,11 +17,6 @@ pub fn row(work: &str, ours: &str, peer: &str, ratio: Option<f64>, target: &str,
     );
 }
 
-/// A figure that has no target.
-pub fn plain_row(work: &str, ours: &str) {
-    println!("| {work} | {ours} | | | | |");
-}
-
 /// `most` is the highest ratio of our time to the peer's that meets the target.
 pub fn time_row(work: &str, [ours, theirs]: [Measure; 2], peer: &str, most: f64) {
     let ratio = ours.ms / theirs.ms;

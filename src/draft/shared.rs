@@ -19,7 +19,7 @@ use super::slot::{SIZE, folders_named, try_lock};
 use super::survey::{Search, SourceEntry};
 use super::{DraftError, Origin};
 use crate::base::private;
-use crate::base::text::sha256;
+use crate::base::text::hex;
 use crate::workspace::Kind;
 
 const PREFIX: &str = "shared-";
@@ -95,7 +95,7 @@ impl SharedFiles {
         let drafts = origin.store.drafts();
         let mut hasher = Sha256::new();
         let bytes = describe(entries, &mut hasher);
-        let folder = drafts.join(format!("{PREFIX}{}", &sha256(&hasher.finalize())[..16]));
+        let folder = drafts.join(format!("{PREFIX}{}", &hex(&hasher.finalize())[..16]));
         let lock = loop {
             private::make_folder(&folder)?;
             if let Some(lock) = try_lock(&folder, File::try_lock_shared)? {

@@ -44,7 +44,7 @@ fn file_call() -> impl Strategy<Value = Turn> {
     })
 }
 
-/// A command whose whole effect the layer can apply.
+/// A command whose whole effect a draft can apply.
 fn script() -> impl Strategy<Value = String> {
     let path = || {
         select(vec![

@@ -171,7 +171,7 @@ impl Grants {
         }
         if tools.can(Effect::Run) {
             let note = "its shell is offline, changes files only as its other tools may, \
-                        and never writes .git, which it sees only with --allow-secret .git";
+                        and has a throwaway git with no old content";
             notes.push(note.into());
         }
         tools.retain(|tool| tool.server().is_some());
