@@ -87,7 +87,7 @@ pub(crate) trait Backend: Send + Sync {
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>>;
 }
 
-pub(crate) fn of(engine: &Engine) -> Box<dyn Backend> {
+pub(crate) fn for_engine(engine: &Engine) -> Box<dyn Backend> {
     match engine {
         Engine::Api(provider) => Box::new(api::Api::new(provider)),
         Engine::Replay(script) => Box::new(replay::Replay(script.clone())),
@@ -134,7 +134,7 @@ pub(crate) struct Invocation {
 }
 
 pub(crate) fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
-    of(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
+    for_engine(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
 }
 
 /// Sets the window that a plan must keep to: the smaller of the profile's and the server's, or else
@@ -144,7 +144,7 @@ pub(crate) fn settle_window(
     host: &Host,
     may_ask_server: bool,
 ) -> bool {
-    let backend = of(&resolved.engine);
+    let backend = for_engine(&resolved.engine);
     let profile = &mut resolved.profile;
     let told = if may_ask_server {
         backend.ask_window(profile, host)
@@ -158,7 +158,7 @@ pub(crate) fn settle_window(
 
 /// The plan's backend, once its key or its program is found. Nothing is sent.
 pub(crate) fn connect(plan: &Plan, host: &Host) -> Result<Box<dyn Backend>, Failure> {
-    let backend = of(&plan.engine);
+    let backend = for_engine(&plan.engine);
     if let Err(failure) = backend.prepare(plan, host) {
         let others = name_other_backends(&plan.backend, host);
         let hint = match &failure.hint {
@@ -190,7 +190,7 @@ fn is_set_up(name: &str, host: &Host) -> bool {
     let Ok(resolved) = host.profiles.resolve(name) else {
         return false;
     };
-    match of(&resolved.engine).readiness(&resolved.profile, host) {
+    match for_engine(&resolved.engine).readiness(&resolved.profile, host) {
         Ok(Readiness::Server { url, is_default }) => !is_default && listens(&url),
         Ok(_) => true,
         Err(_) => false,

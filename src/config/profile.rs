@@ -72,7 +72,7 @@ pub(crate) struct AgentSettings {
     pub base_url_args: Vec<String>,
     /// For `agent`: what else changes when there is a base URL.
     pub with_base_url: WithBaseUrl,
-    /// For `agent`: what it gets on stdin, where `{prompt}` is the prompt as a JSON string. Default: the bare prompt.
+    /// For `agent`: what it gets on stdin in place of the prompt, which it then reads from `{prompt_file}`.
     pub stdin: Option<String>,
     /// For `agent`: variables to set. One that comes out empty stays unset.
     pub set_env: BTreeMap<String, String>,

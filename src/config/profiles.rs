@@ -26,7 +26,7 @@ static BUILT_IN: LazyLock<indexmap::IndexMap<String, BuiltIn>> = LazyLock::new(|
     toml::from_str(include_str!("profiles.toml")).expect("the built-in profiles are valid")
 });
 
-/// Which backend carries out a plan. Only `backend::of` looks inside.
+/// Which backend carries out a plan. Only `backend::for_engine` looks inside.
 #[derive(Clone, Debug)]
 pub(crate) enum Engine {
     Api(&'static Provider),

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::past_runs::PastRunTool;
 use self::tools::{EngineArguments, tool};
-use self::watch::Watch;
+use self::watch::ManifestWatch;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
 use crate::config::Host;
@@ -197,7 +197,7 @@ impl ServerHandler for CapabilityServer {
 
     /// A client that began with `initialize` is told of changes without asking.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let mut watch = Watch::new(&self.manifest_folders);
+        let mut watch = ManifestWatch::new(&self.manifest_folders);
         tokio::spawn(async move {
             loop {
                 watch.changed().await;
@@ -216,7 +216,7 @@ impl ServerHandler for CapabilityServer {
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let mut watch = Watch::new(&self.manifest_folders);
+        let mut watch = ManifestWatch::new(&self.manifest_folders);
         loop {
             tokio::select! {
                 () = watch.changed() => {

@@ -5,19 +5,19 @@ use std::time::{Duration, SystemTime};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
-pub(crate) struct Watch {
+pub(crate) struct ManifestWatch {
     folders: Vec<PathBuf>,
     seen: Vec<(PathBuf, Option<SystemTime>, u64)>,
 }
 
-impl Watch {
+impl ManifestWatch {
     /// `folders` hold manifests, and need not exist yet.
-    pub(crate) fn new(folders: &[PathBuf]) -> Watch {
+    pub(crate) fn new(folders: &[PathBuf]) -> ManifestWatch {
         let folders = folders
             .iter()
             .flat_map(|folder| [folder.clone(), folder.join("personas")])
             .collect();
-        let mut watch = Watch {
+        let mut watch = ManifestWatch {
             folders,
             seen: Vec::new(),
         };

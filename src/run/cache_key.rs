@@ -59,7 +59,8 @@ fn model(plan: &Plan, host: &Host) -> Vec<Value> {
             facts.push(json!([name, value]));
         }
     }
-    if let Ok(Readiness::Program(path)) = backend::of(&plan.engine).readiness(profile, host) {
+    if let Ok(Readiness::Program(path)) = backend::for_engine(&plan.engine).readiness(profile, host)
+    {
         let size = path.metadata().map(|metadata| metadata.len()).ok();
         let file = path.canonicalize().unwrap_or(path);
         facts.push(json!([file.to_string_lossy(), size]));

@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
             ..options.flags.clone()
         };
         let personas = self.personas(capability, &resolved.profile)?;
-        let facts = backend::of(&resolved.engine).facts(&resolved.profile);
+        let facts = backend::for_engine(&resolved.engine).facts(&resolved.profile);
         let plan = self.compile(capability, &resolved, flags, personas, facts)?;
         self.members += 1;
         Ok(Member {

@@ -61,7 +61,7 @@ impl Comparison<'_> {
         for spec in self.options.members(self.host) {
             let resolved = self.host.profiles.resolve(spec)?;
             if self.options.script.is_none() {
-                backend::of(&resolved.engine).readiness(&resolved.profile, self.host)?;
+                backend::for_engine(&resolved.engine).readiness(&resolved.profile, self.host)?;
             }
         }
         for live in &self.cases {

@@ -146,7 +146,7 @@ pub(crate) async fn verify(
     let compiled = run::compile(asking(""), Purpose::Explain, &host, catalog)?;
     compiled.check()?;
     let plan = compiled.root.plans()[0].clone();
-    backend::of(&plan.engine).readiness(&plan.profile, &host)?;
+    backend::for_engine(&plan.engine).readiness(&plan.profile, &host)?;
 
     let rules = Rules::new(&host.workspace, &plan.contract.scope, Default::default())
         .map_err(Failure::refused)?;
@@ -240,7 +240,7 @@ fn isolated_host(
         env.set(name, value);
     }
     let mut profile = resolved.profile.clone();
-    let backend = backend::of(&resolved.engine);
+    let backend = backend::for_engine(&resolved.engine);
     backend.isolate(&mut profile, &real.env, &mut env);
     for name in &profile.key_env {
         env.set(name, "dummy-key");

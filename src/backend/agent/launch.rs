@@ -31,6 +31,7 @@ impl Placeholders {
             ("{relay}", host.program.to_string_lossy().into_owned()),
             ("{socket}", path("door/gate.sock")),
             ("{mcp_config}", path("door/mcp.json")),
+            ("{prompt_file}", path("door/prompt.md")),
             ("{home}", path("home")),
             ("{model}", model.cloned().unwrap_or_default()),
             ("{effort}", effort.unwrap_or_default()),
@@ -74,6 +75,7 @@ pub(crate) fn prepare(
     program: &Path,
     plan: &Plan,
     host: &Host,
+    prompt: &str,
     folder: &Path,
 ) -> io::Result<(Policy, Launch)> {
     let profile = &plan.profile;
@@ -81,6 +83,7 @@ pub(crate) fn prepare(
     let (mut policy, machine_env) = system::for_agent(&host.workspace, folder)?;
     let env = environment(profile, &placeholders, &host.env, &machine_env);
     write_files(profile, &placeholders, host, folder)?;
+    private::write(placeholders.fill("{prompt_file}").as_ref(), prompt)?;
     let args = placeholders.command(profile).split_off(1);
 
     let mut visible = install_of(program, host.workspace.env());

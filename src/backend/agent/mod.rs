@@ -210,7 +210,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Fail
     let temporary = private::temporary_folder().map_err(cannot_start)?;
     let folder = temporary.path();
     let (mut policy, mut launch) =
-        launch::prepare(&program, plan, host, folder).map_err(cannot_start)?;
+        launch::prepare(&program, plan, host, request, folder).map_err(cannot_start)?;
     let wall = HostWall::around(pass, &mut policy, &mut launch).map_err(cannot_start)?;
     let mut logins =
         Logins::lend(&plan.profile, &host.env, &folder.join("home")).map_err(cannot_start)?;
@@ -225,10 +225,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Fail
 
     let (mut stdin, stdout, stderr) = process.take_streams();
     let mut errors = Capture::new(8000);
-    let input = match &plan.profile.for_agent.stdin {
-        Some(form) => &form.replace("{prompt}", &json!(request).to_string()),
-        None => request,
-    };
+    let input = plan.profile.for_agent.stdin.as_deref().unwrap_or(request);
     let feeding = async move {
         // A program that does not read its request shows that in how it ends.
         let _ = stdin.write_all(input.as_bytes()).await;

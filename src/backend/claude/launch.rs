@@ -90,7 +90,7 @@ pub(crate) fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
     Vec::from_iter(names).join(",")
 }
 
-pub(crate) struct Limits {
+pub(crate) struct ClaudeLimits {
     pub turns: u64,
     pub usd: Option<f64>,
 }
@@ -99,7 +99,7 @@ pub(crate) fn arguments(
     plan: &Plan,
     tools: &[ToolSpec],
     folder: &Path,
-    limits: &Limits,
+    limits: &ClaudeLimits,
 ) -> Vec<String> {
     let mut args: Vec<String> = plan.profile.command.iter().skip(1).cloned().collect();
     args.extend(FIXED_ARGUMENTS.split_whitespace().map(String::from));

@@ -15,7 +15,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{OnceCell, mpsc};
 
 use self::events::EventMonitor;
-use self::launch::Limits;
+use self::launch::ClaudeLimits;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
 use super::{Backend, Invocation, PassContext, Readiness};
 use crate::base::private;
@@ -86,7 +86,7 @@ impl Backend for Claude {
     }
 
     fn invocation(&self, plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
-        let limits = Limits {
+        let limits = ClaudeLimits {
             turns: plan.budget.turns,
             usd: plan.flags.caps.usd,
         };
@@ -122,7 +122,7 @@ impl Claude {
             version::check(printed)?;
         }
         let share = meter.ledger.reserve_share()?;
-        let limits = Limits {
+        let limits = ClaudeLimits {
             turns: meter.turns_left(),
             usd: share.as_ref().map(|share| share.usd()),
         };

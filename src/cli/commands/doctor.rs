@@ -148,7 +148,7 @@ fn state(host: &Host) -> Result<String, Failure> {
 /// What was found of a backend that is ready.
 pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> {
     let resolved = host.profiles.resolve(name)?;
-    let backend = backend::of(&resolved.engine);
+    let backend = backend::for_engine(&resolved.engine);
     match backend.readiness(&resolved.profile, host)? {
         Readiness::Scripted => Ok("scripted".into()),
         Readiness::Key { variable } => Ok(format!("key in {variable}")),

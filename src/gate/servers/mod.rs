@@ -31,13 +31,13 @@ use crate::workspace::Secrets;
 #[derive(Default)]
 pub(crate) struct Servers {
     connections: BTreeMap<String, Connection>,
-    offered: BTreeMap<Tool, Offered>,
+    offered: BTreeMap<Tool, OfferedTool>,
     /// The tools that a plan allows, and that turned out not to be there.
     pub absent: Tools,
     pub notices: Vec<String>,
 }
 
-struct Offered {
+struct OfferedTool {
     declaration: ToolSpec,
     was_called: AtomicBool,
 }
@@ -85,7 +85,7 @@ impl Servers {
     ) -> Result<(), Failure> {
         match declared {
             Ok(declaration) => {
-                let offered = Offered {
+                let offered = OfferedTool {
                     declaration,
                     was_called: AtomicBool::new(false),
                 };

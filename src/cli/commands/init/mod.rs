@@ -96,7 +96,7 @@ fn check(specs: &str, host: &Host) -> Result<Vec<String>, Failure> {
 
 fn lacks_model(spec: &str, host: &Host) -> Result<bool, Failure> {
     let resolved = host.profiles.resolve(spec)?;
-    let facts = backend::of(&resolved.engine).facts(&resolved.profile);
+    let facts = backend::for_engine(&resolved.engine).facts(&resolved.profile);
     Ok(facts.needs_model && resolved.profile.model.is_none())
 }
 
