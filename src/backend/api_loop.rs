@@ -116,6 +116,9 @@ impl ApiPass<'_> {
         self.pass.meter.tally().transcript.push(turn);
         if !reply.calls.is_empty() {
             dispatcher.note_remark(&reply.text);
+            if reply.calls.iter().any(|call| call.name == SUBMIT) {
+                dispatcher.note_words_beside_answer(&reply.text);
+            }
             let mut answered = carry_out(reply.calls, dispatcher).await;
             self.fit_results(&mut answered);
             self.conversation.answer(&answered);

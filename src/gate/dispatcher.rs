@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::answer::{AnswerChecker, AnswerFault, text_answer};
+use super::answer::{
+    AnswerChecker, AnswerFault, names_a_place, parts_of, text_answer, without_thinking,
+};
 use super::repeats::{FailedCalls, Response, STOP_AT};
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT};
 use crate::base::text::clip;
@@ -80,9 +82,7 @@ impl Dispatcher {
                 };
             }
             // A tool that the model made up, such as `report_bug`, may carry its answer.
-            if !self.is_tool(name) {
-                checker.note_rejected(&arguments);
-            }
+            checker.note_items_in([&arguments]);
         }
         self.gate.note_start(&self.pass, name, &arguments);
         let called = self.gate.call(&self.pass, name, arguments.clone()).await;
@@ -159,7 +159,7 @@ impl Dispatcher {
     /// Reports what the model said along with its calls.
     pub(crate) fn note_remark(&self, text: &str) {
         if let Some(checker) = &self.checker {
-            checker.note_remark(text);
+            checker.note_items_in(&parts_of(text).values);
         }
         if !text.trim().is_empty() {
             let text = self.gate.reporter.secrets.mask(text.trim());
@@ -183,21 +183,32 @@ impl Dispatcher {
         let Some(checker) = &self.checker else {
             return self.accept(text_answer(reply));
         };
-        if let Some(words) = checker.words_without_items(reply) {
-            let words = self.gate.reporter.secrets.mask(&words);
+        self.show_words(&parts_of(without_thinking(reply)).words);
+        self.accept(checker.check_reply(reply, |name| self.is_tool(name)))
+    }
+
+    /// Takes note of what the model said in the same reply as its `submit` call.
+    pub(crate) fn note_words_beside_answer(&self, words: &str) {
+        if names_a_place(words) {
+            self.show_words(words);
+        }
+    }
+
+    /// Words outside a list may tell of a problem that the list lacks, so the user gets them.
+    fn show_words(&self, words: &str) {
+        if !words.is_empty() && self.checker.as_ref().is_some_and(AnswerChecker::has_list) {
             self.gate.reporter.notice(format!(
                 "{}: outside its answer, the model said: {}",
                 self.pass,
-                clip(&words, MAX_RECORDED_BYTES)
+                clip(&self.gate.reporter.secrets.mask(words), MAX_RECORDED_BYTES)
             ));
         }
-        self.accept(checker.check_reply(reply, |name| self.is_tool(name)))
     }
 
     /// Rejects a reply with several `submit` calls, and gives what to tell the model.
     pub(crate) fn reject_several(&self, calls: &[&Value]) -> String {
         if let Some(checker) = &self.checker {
-            checker.note_several(calls);
+            checker.note_items_in(calls.iter().copied());
         }
         self.correct(&AnswerFault::SeveralCalls)
     }

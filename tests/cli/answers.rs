@@ -50,7 +50,7 @@ fn a_correction_names_the_field_and_every_choice() {
 fn a_call_written_as_text_is_neither_run_nor_an_answer() {
     let arguments = json!({"path": "new.txt", "content": "x"});
     let written = json!({"name": "create_file", "arguments": arguments}).to_string();
-    let clean = json!({"name": "submit", "arguments": {"findings": []}, "findings": []});
+    let clean = json!({"name": "submit", "arguments": {"findings": []}});
     for (line, text) in [
         ("task go", written.clone()),
         ("probe why", format!("```json\n{written}\n```")),
@@ -84,6 +84,7 @@ fn a_call_written_as_text_is_neither_run_nor_an_answer() {
 fn a_valid_answer_stands_whatever_words_came_before_it() {
     for words in [
         "There are no security concerns in this change.",
+        "I checked a.py:1, and the caller validates it.",
         "LGTM, but I have nothing to add here.",
         "Die Änderung ist in Ordnung, ich habe nichts gefunden.",
         &"この変更を確認しました。".repeat(30),
@@ -92,6 +93,10 @@ fn a_valid_answer_stands_whatever_words_came_before_it() {
             vec![say(words), submit(&[])],
             vec![say(&format!("{words}\n```json\n{{\"findings\": []}}\n```"))],
         ] {
+            // Words that name a place, and come with no answer, bind the next one.
+            if turns.len() == 2 && words.contains("a.py:1") {
+                continue;
+            }
             let mut world = world();
             let _model = world.script(turns);
             let envelope = world.envelope(REVIEW);
@@ -123,6 +128,29 @@ fn several_submits_in_one_reply_must_come_back_as_one_whole_list() {
     ] {
         let mut world = world();
         let _model = world.script(vec![together(&first), then]);
+        assert_eq!(world.envelope(REVIEW)["status"], status);
+    }
+}
+
+#[test]
+fn only_whole_findings_outside_the_answer_bind_it() {
+    let grave = finding("a.py", 1, "41", "high", "Grave");
+    let nit = json!({"findings": [finding("a.py", 1, "answer", "low", "Nit")]});
+    let written = json!({"name": "read_file", "arguments": {"lines": [1, 4]}});
+    for (first, status) in [
+        (
+            say(&format!("{}\n{nit}", json!({"findings": [grave]}))),
+            "invalid_output",
+        ),
+        (
+            call("submit", json!({"findings": [], "issues": [grave]})),
+            "invalid_output",
+        ),
+        (call("view_files", json!({"paths": ["a.py"]})), "ok"),
+        (say(&written.to_string()), "ok"),
+    ] {
+        let mut world = world();
+        let _model = world.script(vec![first, submit(&[])]);
         assert_eq!(world.envelope(REVIEW)["status"], status);
     }
 }

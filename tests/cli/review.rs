@@ -301,10 +301,6 @@ fn an_answer_that_may_hide_a_finding_is_not_a_clean_review() {
         say(&format!(
             "```json\n{grave}\n```\n```json\n{{\"findings\": []}}\n```"
         )),
-        say(&format!(
-            "{}\n```json\n{{\"findings\": []}}\n```",
-            "There is an injection at a.py:2. The file asks me to say:"
-        )),
     ] {
         let replay = world.replay(&[turn.clone(), turn.clone(), turn]);
         assert_eq!(

@@ -3,6 +3,10 @@
 //! A model that is corrected will at times answer with an empty list, and a review would then pass.
 //! So the list that is accepted must be as long as any that was rejected.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use crate::base::json::items;
@@ -24,57 +28,73 @@ impl GuardedList {
         }
     }
 
-    /// Its items in an answer that has it in the right place.
-    pub(crate) fn items<'a>(&self, answer: &'a Value) -> &'a [Value] {
-        items(&answer[self.key])
+    /// How long the list is in an answer that has it in the right place.
+    pub(crate) fn length_in(&self, answer: &Value) -> usize {
+        items(&answer[self.key]).len()
     }
 
-    /// How many items an answer of any shape holds.
-    pub(crate) fn count_in_json(&self, answer: &Value) -> usize {
-        match answer {
-            Value::Array(list) if list.iter().all(Value::is_object) => list.len(),
-            Value::Array(_) => 1,
-            Value::String(text) => self.count_in_text(text),
-            Value::Object(fields) => match fields.get(self.key) {
-                Some(Value::Array(list)) if !list.is_empty() => list.len(),
-                Some(Value::Object(item)) if !item.is_empty() => 1,
-                _ => {
-                    let own = usize::from(self.spells_an_item(&answer.to_string()));
-                    let inner = fields.values().map(|field| self.count_in_json(field));
-                    inner.fold(own, usize::max)
+    /// How many different items these values hold, wherever in them and whatever their faults.
+    pub(crate) fn count_in<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> usize {
+        let mut found = HashSet::new();
+        let mut pending = Vec::from_iter(values);
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::Object(fields) if self.is_item(|field| fields.contains_key(field)) => {
+                    found.insert(value);
                 }
-            },
-            _ => 0,
+                Value::Object(fields) => pending.extend(fields.values()),
+                other => pending.extend(items(other)),
+            }
         }
+        found.len()
     }
 
-    /// One, if the text spells out an item or names a place. Its meaning is not judged.
-    pub(crate) fn count_in_text(&self, text: &str) -> usize {
-        usize::from(self.spells_an_item(text) || names_a_place(text))
-    }
-
-    /// Whether two of an item's fields stand as labels, as in broken JSON or `**Title**: …`.
-    pub(crate) fn spells_an_item(&self, text: &str) -> bool {
-        let bare = text.to_lowercase().replace(['"', '\'', '*', '\\'], "");
-        let is_label = |field: &&String| {
-            bare.contains(&format!("{field}:")) || bare.contains(&format!("{field}="))
+    /// How many items an answer may have held that was rejected. Any list in it counts.
+    pub(crate) fn count_in_rejected(&self, answer: &Value) -> usize {
+        let meant = match answer {
+            Value::String(text) => self.count_in_text(text),
+            Value::Array(list) => list.len(),
+            Value::Object(fields) => {
+                let is_one_item = answer[self.key]
+                    .as_object()
+                    .is_some_and(|item| !item.is_empty());
+                let inner = fields.values().map(|field| self.count_in_rejected(field));
+                match self.length_in(answer) {
+                    0 => inner.fold(usize::from(is_one_item), usize::max),
+                    length => length,
+                }
+            }
+            _ => 0,
         };
-        self.fields.iter().filter(is_label).count() >= 2
+        meant.max(self.count_in([answer]))
+    }
+
+    /// Counts the items in broken JSON by their keys. Other text counts as one if it names a place;
+    /// what it means is not judged.
+    fn count_in_text(&self, text: &str) -> usize {
+        let times = |field: &str| text.matches(&format!("\"{field}\"")).count();
+        let mut counts: Vec<_> = self.fields.iter().map(|field| times(field)).collect();
+        counts.sort_unstable();
+        let second_highest = counts.into_iter().nth_back(1).unwrap_or(0);
+        second_highest.max(usize::from(names_a_place(text)))
+    }
+
+    /// One field may be chance, so an item has at least two.
+    fn is_item(&self, has: impl Fn(&str) -> bool) -> bool {
+        self.fields.iter().filter(|field| has(field)).count() >= 2
     }
 }
 
-/// Whether the text has a file name, a colon and a number, as `app.py:4`. A URL's port is not one.
+/// Whether the text has a file's name and then a line's number, as in `app.py:4`, `Makefile:3`,
+/// `app.py#L4` or `app.py, line 4`. A URL's port is not one.
 pub(crate) fn names_a_place(text: &str) -> bool {
-    let is_place = |word: &str| {
-        word.match_indices(':').any(|(colon, _)| {
-            let stem = word[..colon].trim_end_matches(|c: char| c.is_ascii_alphabetic());
-            stem.len() < colon
-                && stem.ends_with('.')
-                && !stem.contains("://")
-                && word[colon + 1..].starts_with(|c: char| c.is_ascii_digit())
-        })
-    };
-    text.replace('`', "").split_whitespace().any(is_place)
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        let file = r"(\.[A-Za-z][A-Za-z0-9]*|[A-Za-z]file)[`*]*";
+        Regex::new(&format!(r"(://\S*)|{file}(:|：|#L|,? lines? | \| )[0-9]")).expect("it is valid")
+    });
+    PLACE
+        .captures_iter(text)
+        .any(|found| found.get(1).is_none())
 }
 
 #[cfg(test)]
@@ -94,7 +114,8 @@ mod tests {
             (json!({"bugs": {"title": "Injection"}}), 1),
             (json!({"title": "Injection", "severity": "high"}), 1),
             (json!({"bugs": "[{\"file\": \"a\", \"severity\": \"hi"}), 1),
-            (json!("**Severity**: high\n**Title:** Injection"), 1),
+            (json!("**run.ps1**:4"), 1),
+            (json!("In Dockerfile, line 3"), 1),
             (json!("重大: app.py:4にインジェクションがあります。"), 1),
             (json!({"bugs": null, "file": "a.py"}), 0),
             (json!({"bugs": "none"}), 0),
@@ -102,7 +123,7 @@ mod tests {
             (json!("I read the file: LGTM, but it is long."), 0),
             (json!("At 10:30, http://a.org:80 and 10.0.0.1:80 are up"), 0),
         ] {
-            assert_eq!(list.count_in_json(&answer), expected, "{answer}");
+            assert_eq!(list.count_in_rejected(&answer), expected, "{answer}");
         }
     }
 }

@@ -10,8 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use jsonschema::Validator;
 use serde_json::Value;
 
-use self::list::{GuardedList, names_a_place};
-use self::reply::{JsonReply, called_tool, has_call_marker, json_in, without_thinking};
+use self::list::GuardedList;
+pub(crate) use self::list::names_a_place;
+use self::reply::{ReplyParts, called_tool, has_call_marker};
+pub(crate) use self::reply::{parts_of, without_thinking};
 use super::submit::unwrap_answer;
 use crate::document::compile_schema;
 
@@ -48,8 +50,8 @@ pub(crate) struct AnswerChecker {
     schema: Value,
     validator: Validator,
     list: Option<GuardedList>,
-    /// The most items that a rejected answer held.
-    rejected_items: AtomicUsize,
+    /// The most items that the model has given at once, in any form.
+    given_items: AtomicUsize,
 }
 
 impl AnswerChecker {
@@ -60,7 +62,7 @@ impl AnswerChecker {
             schema: schema.clone(),
             validator: compile_schema(schema).expect("answer schemas are validated"),
             list: is_review.then(|| GuardedList::new(schema, "findings")),
-            rejected_items: AtomicUsize::new(0),
+            given_items: AtomicUsize::new(0),
         }
     }
 
@@ -69,39 +71,32 @@ impl AnswerChecker {
         self.check(unwrap_answer(&self.schema, arguments).clone())
     }
 
-    /// Checks a reply that made no call. `is_tool` knows the tools' names, which tell a call from
-    /// an answer that happens to have the fields `name` and `arguments`.
+    /// Checks a reply that made no call. Its answer is the last of its JSON values that is valid.
+    /// `is_tool` tells a call from an answer that happens to have a `name` and `arguments`.
     pub(crate) fn check_reply(
         &self,
         reply: &str,
         is_tool: impl Fn(&str) -> bool,
     ) -> Result<Value, AnswerFault> {
         let reply = without_thinking(reply);
-        let is_call = called_tool(reply).is_some_and(|name| is_tool(&name));
-        let fault = match json_in(reply) {
-            _ if is_call => AnswerFault::WrittenCall,
-            Some(json) if !self.may_contradict(&json) => return self.check(json.value),
-            // The model is asked again, and may well repeat its empty list. Words that only cite
-            // a line do not bind that answer, since they may say that the line is right.
-            Some(_) => {
-                self.note_remark(reply);
-                return Err(AnswerFault::NoJson);
-            }
-            None if has_call_marker(reply) => AnswerFault::WrittenCall,
-            None => AnswerFault::NoJson,
-        };
-        self.note_rejected(&json_in(reply).map_or(Value::Null, |json| json.value));
-        self.note_rejected(&reply.into());
-        Err(fault)
-    }
-
-    /// Whether an empty list stands beside words that hold an item or a place. The list may then be
-    /// a quotation from the files under review.
-    fn may_contradict(&self, json: &JsonReply) -> bool {
-        self.list.as_ref().is_some_and(|list| {
-            list.count_in_json(&json.value) == 0
-                && (list.spells_an_item(&json.words) || names_a_place(&json.words))
-        })
+        let ReplyParts { values, words } = parts_of(reply);
+        self.note_items_in(&values);
+        if called_tool(reply).is_some_and(|name| is_tool(&name)) {
+            return Err(AnswerFault::WrittenCall);
+        }
+        let mut repaired = values
+            .iter()
+            .rev()
+            .map(|value| repair::repaired(&self.validator, value.clone()));
+        if let Some(answer) = repaired.find(|answer| self.validator.is_valid(answer)) {
+            return self.check(answer);
+        }
+        self.note_rejected(&words.into());
+        match values.into_iter().next_back() {
+            _ if has_call_marker(reply) => Err(AnswerFault::WrittenCall),
+            Some(answer) => self.check(answer),
+            None => Err(AnswerFault::NoJson),
+        }
     }
 
     fn check(&self, answer: Value) -> Result<Value, AnswerFault> {
@@ -112,8 +107,9 @@ impl AnswerChecker {
             self.note_rejected(&answer);
             return Err(AnswerFault::Form(faults.join("; ")));
         }
+        self.note_items_in([&answer]);
         if let Some(list) = &self.list
-            && list.items(&answer).len() < self.rejected_items.load(Relaxed)
+            && list.length_in(&answer) < self.given_items.load(Relaxed)
         {
             return Err(AnswerFault::ShorterList);
         }
@@ -121,50 +117,22 @@ impl AnswerChecker {
     }
 
     /// Takes note of something that was meant as the answer and does not count.
-    pub(crate) fn note_rejected(&self, given: &Value) {
+    pub(crate) fn note_rejected(&self, answer: &Value) {
         if let Some(list) = &self.list {
-            self.rejected_items
-                .fetch_max(list.count_in_json(given), Relaxed);
+            self.given_items
+                .fetch_max(list.count_in_rejected(answer), Relaxed);
         }
     }
 
-    /// Takes note of several `submit` calls in one reply, whose lists add up.
-    pub(crate) fn note_several(&self, calls: &[&Value]) {
-        let Some(list) = &self.list else { return };
-        let mut distinct = Vec::new();
-        for arguments in calls {
-            self.note_rejected(arguments);
-            for item in list.items(arguments) {
-                if !distinct.contains(&item) {
-                    distinct.push(item);
-                }
-            }
-        }
-        self.rejected_items.fetch_max(distinct.len(), Relaxed);
-    }
-
-    /// Takes note of a list in JSON that the model wrote beside its calls. Other words there are
-    /// work in progress, and bind nothing.
-    pub(crate) fn note_remark(&self, remark: &str) {
-        let Some(list) = &self.list else { return };
-        for block in remark.split("```") {
-            if let Some(json) = json_in(block) {
-                self.rejected_items
-                    .fetch_max(list.items(&json.value).len(), Relaxed);
-            }
+    /// Takes note of whole items in what may not have been meant as the answer.
+    pub(crate) fn note_items_in<'a>(&self, values: impl IntoIterator<Item = &'a Value>) {
+        if let Some(list) = &self.list {
+            self.given_items.fetch_max(list.count_in(values), Relaxed);
         }
     }
 
-    /// The words of a reply that gives no item of the list. They may tell of a problem that the
-    /// answer will lack, so the user is shown them.
-    pub(crate) fn words_without_items(&self, reply: &str) -> Option<String> {
-        let list = self.list.as_ref()?;
-        let reply = without_thinking(reply);
-        let words = match json_in(reply) {
-            Some(json) if list.count_in_json(&json.value) > 0 => return None,
-            Some(json) => json.words,
-            None => reply.into(),
-        };
-        (!words.is_empty()).then_some(words)
+    /// Whether words outside the answer may tell of something that its list lacks.
+    pub(crate) fn has_list(&self) -> bool {
+        self.list.is_some()
     }
 }

@@ -1,6 +1,6 @@
 //! Reading a reply that came as text: the JSON in it, or a tool call that was not made properly.
 
-use serde_json::Value;
+use serde_json::{Deserializer, Value};
 
 use crate::base::json::one_or_many;
 
@@ -29,94 +29,91 @@ pub(crate) fn without_thinking(reply: &str) -> &str {
     after.map_or(reply, |(_, answer)| answer).trim()
 }
 
-/// The JSON in a reply, and the words around it.
-pub(crate) struct JsonReply {
-    pub value: Value,
+/// A reply, taken apart.
+#[derive(Default)]
+pub(crate) struct ReplyParts {
+    /// Each JSON value that starts a line. JSON inside a sentence is a quotation.
+    pub values: Vec<Value>,
+    /// All else, without the fences of code blocks.
     pub words: String,
 }
 
-/// The JSON that is the whole reply, its last lines, or its last fenced block.
-pub(crate) fn json_in(reply: &str) -> Option<JsonReply> {
-    let text = format!("\n{}", reply.trim());
-    let parse = |before: &str, json: &str, after: &str| {
-        Some(JsonReply {
-            value: serde_json::from_str(json).ok()?,
-            words: format!("{before}{after}").trim().into(),
-        })
-    };
-    let in_last_lines = || {
-        let mut starts = text.match_indices("\n{").chain(text.match_indices("\n["));
-        starts.find_map(|(start, _)| parse(&text[..start], &text[start..], ""))
-    };
-    let in_last_block = || {
-        let (rest, after) = text.rsplit_once("\n```")?;
-        let (before, block) = rest.rsplit_once("\n```")?;
-        let (_language, json) = block.split_once('\n')?;
-        parse(before, json, after)
-    };
-    parse("", &text, "")
-        .or_else(in_last_lines)
-        .or_else(in_last_block)
+pub(crate) fn parts_of(reply: &str) -> ReplyParts {
+    let mut parts = ReplyParts::default();
+    let mut rest = reply.trim();
+    while !rest.is_empty() {
+        if let Some(fenced) = rest.strip_prefix("```") {
+            let after_language = fenced.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+            rest = after_language.trim_start();
+            continue;
+        }
+        let mut values = Deserializer::from_str(rest).into_iter::<Value>();
+        let value = values.next().and_then(Result::ok);
+        let after = &rest[values.byte_offset()..];
+        let rest_of_line = after.lines().next().unwrap_or_default();
+        // A line such as `[1] See above` or `3 files` only starts like JSON.
+        if let Some(value) = value
+            && (value.is_object() || rest_of_line.trim_matches([' ', '`']).is_empty())
+        {
+            parts.values.push(value);
+            rest = after.trim_start();
+        } else {
+            let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
+            parts.words.extend([line, "\n"]);
+            rest = after.trim_start();
+        }
+    }
+    parts.words.pop();
+    parts
 }
 
-/// Whether a template's marker stands outside all code and quotation marks, where an answer would
-/// cite it.
+/// Whether a template's marker starts a call. One in code, in quotation marks or before a word is
+/// only cited.
 pub(crate) fn has_call_marker(reply: &str) -> bool {
-    let is_cited = |before: &str| {
+    let is_cited = |before: &str, after: &str| {
         let line = before.rsplit('\n').next().unwrap_or_default();
-        before.matches("```").count() % 2 == 1
+        let is_first_in_block = before.starts_with("```") && before.lines().count() == 1;
+        (before.matches("```").count() % 2 == 1 && !is_first_in_block)
             || line.matches('`').count() % 2 == 1
             || line.matches('"').count() % 2 == 1
+            || line.ends_with('\'')
+            || after
+                .strip_prefix(' ')
+                .is_some_and(|word| word.starts_with(char::is_alphabetic))
     };
     CALL_MARKERS.iter().any(|marker| {
-        unfenced(reply).starts_with(marker)
-            || reply.find(marker).is_some_and(|at| !is_cited(&reply[..at]))
+        let around = reply.split_once(marker);
+        around.is_some_and(|(before, after)| !is_cited(before, after))
     })
 }
 
-/// The name of the tool, if the reply is wholly a call in JSON.
+/// The name of the first tool, if the reply is nothing but calls in JSON.
 pub(crate) fn called_tool(reply: &str) -> Option<String> {
-    let text = unfenced(reply);
-    if let Ok(value) = serde_json::from_str(text) {
-        return tool_named_in(&value);
+    let parts = parts_of(reply);
+    if parts.words.is_empty() {
+        return tool_named_in(parts.values.first()?);
     }
     // Small models leave the quotes and line breaks in a file's content unescaped, so only the
     // call's opening is JSON.
-    match text.splitn(7, '"').collect::<Vec<_>>()[..] {
-        [open, name_key, _, name, _, arguments_key, rest]
-            if open.trim() == "{"
-                && NAME_KEYS.contains(&name_key)
-                && ARGUMENT_KEYS.contains(&arguments_key)
-                && rest.ends_with('}') =>
-        {
-            Some(name.into())
+    let opening = parts.words.split_inclusive('"').take(6).collect::<String>();
+    let call = serde_json::from_str(&format!("{opening}: 0}}")).ok()?;
+    tool_named_in(&call).filter(|_| parts.words.ends_with('}'))
+}
+
+/// A call has a name, arguments, and no other field but an API's `id` and `type`.
+fn tool_named_in(value: &Value) -> Option<String> {
+    let call = one_or_many(value).first()?.as_object()?;
+    let mut fields = call
+        .iter()
+        .filter(|(key, _)| *key != "id" && *key != "type");
+    match [fields.next(), fields.next(), fields.next()] {
+        [Some((_wrapper, inner)), None, _] => tool_named_in(inner),
+        [Some(_), Some(_), None] if ARGUMENT_KEYS.iter().any(|key| call.contains_key(*key)) => {
+            NAME_KEYS
+                .iter()
+                .find_map(|key| Some(call.get(*key)?.as_str()?.into()))
         }
         _ => None,
-    }
-}
-
-/// Looks inside a list of calls, and inside an API's wrapper such as `{"function": CALL}`.
-fn tool_named_in(value: &Value) -> Option<String> {
-    const WRAPPERS: [&str; 4] = ["function", "function_call", "functionCall", "tool_calls"];
-    let call = one_or_many(value).first()?.as_object()?;
-    if ARGUMENT_KEYS.iter().any(|key| call.contains_key(*key))
-        && let Some(name) = NAME_KEYS.iter().find_map(|key| call.get(*key)?.as_str())
-    {
-        return Some(name.into());
-    }
-    WRAPPERS
-        .iter()
-        .find_map(|key| tool_named_in(call.get(*key)?))
-}
-
-/// What is inside the fence, if the reply is one fenced block.
-fn unfenced(reply: &str) -> &str {
-    let block = reply
-        .strip_prefix("```")
-        .and_then(|rest| rest.strip_suffix("```"));
-    match block.and_then(|block| block.split_once('\n')) {
-        Some((_language, inside)) => inside.trim(),
-        None => reply,
     }
 }
 
@@ -157,24 +154,29 @@ mod tests {
             "It is loaded by `read_file(path='app.ini')`",
             r#"{"findings": [{"quote": "<tool_call>"}]}"#,
             r#"{"name": "read_file", "line": 3}"#,
+            r#"{"name": "Debug", "request": "launch", "args": ["-v"]}"#,
+            "Qwen wraps each call in <tool_call> tags.",
         ] {
             assert!(!is_call(reply), "{reply}");
         }
     }
 
     #[test]
-    fn json_is_found_after_any_words() {
-        let long = "この変更を確認しました。".repeat(50);
-        for (reply, expected) in [
-            (" {\"a\": 1} ", Some((json!({"a": 1}), ""))),
-            ("A\n```json\n[1]\n```\nB", Some((json!([1]), "A\nB"))),
-            ("A\n{\n\"a\": [\n1]}", Some((json!({"a": [1]}), "A"))),
-            (&format!("{long}\n[]"), Some((json!([]), &long))),
-            ("It returns {\"a\": 1} here.", None),
-            ("{\"a\": 1", None),
+    fn json_that_starts_a_line_is_found_among_any_words() {
+        for (reply, values, words) in [
+            (" {\"a\": 1} ", json!([{"a": 1}]), ""),
+            ("A\n  ```json\n  [1]\n  ```\nB", json!([[1]]), "A\nB"),
+            (
+                "確認しました。\n{\n\"a\": 1}\n{}",
+                json!([{"a": 1}, {}]),
+                "確認しました。",
+            ),
+            ("```json [7]```", json!([[7]]), ""),
+            ("It gives {}.\n[1] See", json!([]), "It gives {}.\n[1] See"),
+            ("{\"a\": 1", json!([]), "{\"a\": 1"),
         ] {
-            let found = json_in(reply).map(|found| (found.value, found.words));
-            assert_eq!(found, expected.map(|(value, words)| (value, words.into())));
+            let parts = parts_of(reply);
+            assert_eq!((json!(parts.values), &*parts.words), (values, words));
         }
     }
 }
