@@ -42,18 +42,6 @@ impl<'a> TemporaryEntry<'a> {
         Ok((draft, file))
     }
 
-    pub(crate) fn link(
-        dir: &'a Dir,
-        name: PathBuf,
-        target: &Path,
-    ) -> io::Result<TemporaryEntry<'a>> {
-        dir.symlink_contents(target, &name)?;
-        Ok(TemporaryEntry {
-            dir,
-            name: Some(name),
-        })
-    }
-
     /// Renames it over whatever is at the path.
     pub(crate) fn put_at(mut self, path: impl AsRef<Path>) -> io::Result<()> {
         if let Some(name) = &self.name {

@@ -141,7 +141,7 @@ impl Run<'_> {
     }
 
     /// Applies or holds what the run has changed, once every stage has ended. Gives the number of
-    /// bytes that the store has grown by.
+    /// bytes that were saved for that.
     pub(super) async fn conclude_draft(
         &self,
         compiled: &CompiledRun,
@@ -164,16 +164,15 @@ impl Run<'_> {
                 .transpose()
                 .map(|saved| (saved.unwrap_or_default(), objects))
         });
-        let ((harvest, draft_bytes), objects) =
-            match saving.await.unwrap_or_else(|error| Err(error.into())) {
-                Ok(saved) => saved,
-                Err(error) => {
-                    envelope.fail(not_saved(&error));
-                    return 0;
-                }
-            };
+        let (harvest, objects) = match saving.await.unwrap_or_else(|error| Err(error.into())) {
+            Ok(saved) => saved,
+            Err(error) => {
+                envelope.fail(not_saved(&error));
+                return 0;
+            }
+        };
         if !compiled.writes() {
-            return draft_bytes;
+            return 0;
         }
         if let Some(notice) = what_is_left(harvest.left, compiled.spec.options.flags.consent) {
             self.notice(notice);
@@ -195,16 +194,15 @@ impl Run<'_> {
             &self.cancellation,
             envelope,
         );
-        draft_bytes + concluding.await
+        concluding.await
     }
 }
 
-/// Saves the draft's changes, and gives them with the bytes that the draft has grown by.
-fn save(shared: &Shared, draft: &Draft, objects: &Objects) -> std::io::Result<(Harvest, u64)> {
+fn save(shared: &Shared, draft: &Draft, objects: &Objects) -> std::io::Result<Harvest> {
     let harvest = shared.harvest(draft, objects)?;
     // If this fails, a later run only has more to copy.
-    let grown = draft.put_away().unwrap_or_default();
-    Ok((harvest, grown))
+    let _ = draft.put_away();
+    Ok(harvest)
 }
 
 fn what_is_left(paths: impl IntoIterator<Item = PathBuf>, has_consent: bool) -> Option<String> {

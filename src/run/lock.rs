@@ -24,19 +24,21 @@ fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
         .map_err(unwritable)
 }
 
-/// Waits for any other writing run in this workspace to end.
-pub(crate) async fn wait(host: &Host, caller: &Sink) -> Result<WriteLock, Failure> {
-    if let Some(lock) = try_lock(host)? {
-        return Ok(lock);
-    }
-    caller(&Event::Notice {
-        message: "waiting for another run that is changing this workspace".into(),
-    });
+/// An apply is short, so the user is told only of a long wait.
+async fn wait(host: &Host, sink: &Sink) -> Result<WriteLock, Failure> {
+    const PAUSE: Duration = Duration::from_millis(10);
+    const QUIET_PAUSES: u32 = 50;
+    let mut pauses = 0;
     loop {
-        tokio::time::sleep(Duration::from_millis(50)).await;
         if let Some(lock) = try_lock(host)? {
             return Ok(lock);
         }
+        pauses += 1;
+        if pauses == QUIET_PAUSES {
+            let message = "waiting for another run that is changing this workspace".into();
+            sink(&Event::Notice { message });
+        }
+        tokio::time::sleep(PAUSE).await;
     }
 }
 

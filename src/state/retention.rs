@@ -19,7 +19,7 @@ use crate::state::changes::ChangeSet;
 use crate::state::drafts::{self, StoredDraft};
 use crate::state::held::Held;
 use crate::state::store::{RunFolder, Store, run_id};
-use crate::state::undo::{History, forget_cached_hashes};
+use crate::state::undo::History;
 
 /// How much of the past is kept, over all workspaces.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -385,7 +385,6 @@ fn collect_garbage(store: &Store) -> u64 {
         needed.extend(history.needed_objects(&objects));
     }
     let before = store.bytes_without_drafts();
-    forget_cached_hashes(store);
     objects.keep_only(&needed);
     before.saturating_sub(store.bytes_without_drafts())
 }

@@ -5,6 +5,7 @@
 mod agent_process;
 mod agents;
 mod answers;
+mod apply;
 mod authoring;
 mod budgets;
 mod cache;

@@ -220,3 +220,26 @@ fn the_list_of_tools_is_small() {
     assert!(listed.len() < 15_000, "{} bytes", listed.len());
     finish(client.server).exits(0);
 }
+
+#[test]
+fn a_caller_can_hold_a_run_and_apply_all_but_its_protected_paths() {
+    let mut world = World::new();
+    let create = |path| call("create_file", json!({"path": path, "content": "new"}));
+    let _model = world.script(vec![
+        together(&[create("a"), create(".mcp.json")]),
+        say("Done."),
+    ]);
+    let mut client = Client::start(&world);
+    let mut use_tool = |name: &str, arguments: Value| {
+        client.send(json!({"id": 9, "method": "tools/call", "params": {"name": name, "arguments": arguments}}));
+        client.next()["result"]["structuredContent"].take()
+    };
+    let held = use_tool("task", json!({"instruction": "go", "hold": true}));
+    assert!(held["applied"] == false && world.tree().is_empty());
+    assert_has(&use_tool("show", json!({}))["output"]["diff"], "+new");
+    assert_ends(&use_tool("apply", json!({})), "refused", ".mcp.json");
+    assert_ok(&use_tool("apply", json!({"only": ["a"]})));
+    assert_ok(&use_tool("discard", json!({"run": held["run_id"]})));
+    assert_ends(&use_tool("apply", json!({})), "refused", "no run");
+    assert!(world.exists("a") && !world.exists(".mcp.json"));
+}

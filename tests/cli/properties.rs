@@ -144,18 +144,4 @@ proptest! {
         undo_restores(&project().without_layer(), &turns, "--yes");
     }
 
-    #[test]
-    #[ignore = "slow, and needs bubblewrap"]
-    fn commands_on_the_layer_leave_the_tree_that_they_would_leave_without_us(
-        scripts in vec(script(), 1..8)
-    ) {
-        let (world, plain) = (project(), project());
-        let mut turns: Vec<_> = scripts.iter().map(|script| call("shell_exec", json!({"command": script}))).collect();
-        turns.push(say("Done."));
-        assert_ok(&world.envelope(&format!("task go {}", world.replay(&turns))));
-        for script in &scripts {
-            plain.other("sh").args(["-c", script]).output().unwrap();
-        }
-        assert_eq!(world.tree(), plain.tree());
-    }
 }

@@ -1,7 +1,6 @@
 mod store;
 
 use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
 
 use crate::support::*;
 
@@ -94,107 +93,6 @@ fn undo_does_not_follow_a_link_that_replaced_a_folder() {
         "dir is not a folder",
     );
     assert_eq!(world.read("../out/a.txt"), "outside");
-}
-
-#[test]
-fn a_failed_run_is_held_and_once_applied_is_undone_too() {
-    let world = World::with(&[("a.txt", "a")]);
-    let envelope = world.envelope(&format!("task go {}", world.replay(&[write("a.txt", "b")])));
-    assert_eq!(
-        (&envelope["status"], column(&envelope["changes"], "path")),
-        (&json!("error"), json!(["a.txt"]))
-    );
-    assert_eq!(world.read("a.txt"), "a");
-    world.run("apply").exits(0);
-    assert_eq!(world.read("a.txt"), "b");
-    world.run("undo").exits(0);
-    assert_eq!(world.read("a.txt"), "a");
-}
-
-#[test]
-fn after_kill_9_no_file_is_half_written_and_undo_restores_all() {
-    kill_at_random_moments(10, Writer::Tool);
-}
-
-#[test]
-#[ignore = "slow"]
-fn after_kill_9_at_200_random_moments_no_file_is_half_written_and_undo_restores_all() {
-    kill_at_random_moments(200, Writer::Tool);
-}
-
-#[test]
-fn after_kill_9_while_a_commands_changes_are_applied_undo_restores_all() {
-    needs_sandbox!();
-    kill_at_random_moments(40, Writer::Command);
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Writer {
-    Tool,
-    Command,
-}
-
-/// Kills that many runs, and more, up to 200, if too few were still running when struck.
-fn kill_at_random_moments(runs: usize, writer: Writer) {
-    let version = |n: usize| n.to_string().repeat(20_000);
-    let names = ["a.txt", "b/c.txt", "new/deep/d.txt", "e.txt"];
-    let mut random = fastrand::Rng::with_seed(9);
-    let mut struck = 0;
-    for run in 0..200 {
-        if run >= runs && struck > runs / 10 {
-            break;
-        }
-        let world = World::with(&[(names[0], &version(0)), (names[1], &version(0))]);
-        let before = world.tree();
-        let mut writes: Vec<_> = (1..=9).map(|n| write(names[n % 4], &version(n))).collect();
-        let mut flags = "--forbid shell_exec";
-        if writer == Writer::Command {
-            let command = format!(
-                "mkdir -p new/deep; printf %s {} | tee {} >/dev/null; seq 30 | xargs touch",
-                version(1),
-                names.join(" ")
-            );
-            writes = vec![call("shell_exec", json!({"command": command}))];
-            flags = "";
-        }
-        // A command's changes are applied in the order of their names, and `1` is the first.
-        let has_begun = || match writer {
-            Writer::Tool => world.exists("../home/.local/state"),
-            Writer::Command => world.exists("1"),
-        };
-        let kill = |line: &str, begun: &dyn Fn() -> bool, random: &mut fastrand::Rng| {
-            let mut child = world.command(line).spawn().unwrap();
-            while !begun() && child.try_wait().unwrap().is_none() {
-                std::thread::sleep(Duration::from_micros(200));
-            }
-            std::thread::sleep(Duration::from_micros(random.u64(0..25_000)));
-            child.kill().unwrap();
-            child.wait().unwrap().code().is_none()
-        };
-        let line = format!(
-            "task go {flags} {}",
-            world.replay(&[together(&writes), say("Done.")])
-        );
-        struck += usize::from(kill(&line, &has_begun, &mut random));
-        for name in names.iter().filter(|name| world.exists(name)) {
-            assert!(
-                (0..=9).any(|n| world.read(name) == version(n)),
-                "{name} is half written"
-            );
-        }
-        kill("undo", &|| true, &mut random);
-        let undone = world.run("undo");
-        assert!(
-            undone.code == 0 || undone.stderr.contains("nothing to undo"),
-            "{}",
-            undone.stderr
-        );
-        assert!(world.tree() == before, "left: {:?}", world.tree().keys());
-    }
-    assert!(
-        struck > runs / 10,
-        "only {struck} runs were killed while they ran"
-    );
 }
 
 #[test]

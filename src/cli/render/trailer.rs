@@ -10,7 +10,7 @@ const MAX_LISTED: usize = 30;
 
 /// `program` is how a command line for this workspace starts.
 pub(crate) fn render(envelope: &Envelope, program: &str) -> String {
-    with_changes(envelope, program, changes(&envelope.changes))
+    with_changes(envelope, program, changes_of_run(envelope))
 }
 
 /// The same for a terminal, where each changed file also has its counts of lines.
@@ -20,7 +20,7 @@ pub(crate) fn with_diffstat(
     set: &ChangeSet,
     objects: &Objects,
 ) -> String {
-    let mut lines = changes(&envelope.changes);
+    let mut lines = changes_of_run(envelope);
     for (line, change) in lines.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
         if let Some(stat) = super::diff::stat(&change.path, set, objects) {
             line.push_str(&format!("  {stat}"));
@@ -60,6 +60,14 @@ fn skipped(envelope: &Envelope) -> Vec<String> {
     listed(&paint(DIM, "skipped:"), &items)
 }
 
+fn changes_of_run(envelope: &Envelope) -> Vec<String> {
+    if envelope.applied {
+        changes(&envelope.changes)
+    } else {
+        labelled_changes(&paint(YELLOW, "held:"), &envelope.changes)
+    }
+}
+
 pub(crate) fn changes(changes: &[Change]) -> Vec<String> {
     labelled_changes(&paint(GREEN, "changed:"), changes)
 }
@@ -82,7 +90,9 @@ pub(crate) fn held_advice(id: &str, program: &str) -> String {
 
 fn undo_advice(envelope: &Envelope, program: &str) -> Option<String> {
     let id = envelope.run_id.as_ref()?;
-    if envelope.changes.iter().any(|change| change.undoable) {
+    if !envelope.applied && !envelope.changes.is_empty() {
+        Some(held_advice(id, program) + "; `show` has the diff")
+    } else if envelope.changes.iter().any(|change| change.undoable) {
         Some(format!(
             "`{program} show` has the diff; `{program} undo {id}` takes it back"
         ))

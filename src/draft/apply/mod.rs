@@ -140,17 +140,7 @@ pub(crate) fn merge_node(
     }
 }
 
-/// Applies changes to any folder, and keeps nothing for `undo`.
-pub(crate) fn merge_into(
-    dir: &Dir,
-    changes: &ChangeSet,
-    objects: &Objects,
-    on_conflict: OnConflict,
-) -> Result<Applied, ApplyError> {
-    apply(dir, changes, objects, on_conflict, None, &|| false)
-}
-
-/// Applies changes. With a journal, `undo` can take them back, also after a kill.
+/// Applies changes to any folder. With a journal, `undo` can take them back, also after a kill.
 pub(crate) fn apply(
     dir: &Dir,
     changes: &ChangeSet,

@@ -1,10 +1,9 @@
-//! The locks that keep two runs from writing the same files.
+//! The locks that keep two applies from writing the same files.
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::SystemTime;
 
 use super::name_for;
 use crate::base::private;
@@ -12,7 +11,6 @@ use crate::base::private;
 /// While it lives, no other run writes the workspace. A crash releases it.
 pub(crate) struct WriteLock {
     _files: Vec<File>,
-    pub since: SystemTime,
 }
 
 impl WriteLock {
@@ -36,10 +34,7 @@ impl WriteLock {
             files.push(file);
         }
         files.push(share_store(store)?);
-        Ok(Some(WriteLock {
-            _files: files,
-            since: SystemTime::now(),
-        }))
+        Ok(Some(WriteLock { _files: files }))
     }
 }
 

@@ -115,7 +115,7 @@ impl Objects {
         self.added_bytes.load(Ordering::Relaxed)
     }
 
-    /// Removes all but these. Only the holder of the workspace's lock may call it.
+    /// Removes all but these. The caller must have [`Store::try_lock_objects`](super::Store).
     pub(crate) fn keep_only(&self, hashes: &HashSet<String>) {
         let shards = super::subfolders(&self.folder).flat_map(std::fs::read_dir);
         for file in shards.flatten().flatten() {

@@ -4,9 +4,7 @@
 //! so the contract's and the envelope's types are converted and never stored themselves.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -42,7 +40,8 @@ pub(crate) enum Entry {
         path: String,
         kind: StoredKind,
     },
-    /// A shell command is about to start. The scope tells what the snapshot leaves out.
+    /// Only in format 1: a command is about to write the workspace itself.
+    /// The scope tells what the snapshot leaves out.
     CommandBegan {
         snapshot: String,
         scope: StoredScope,
@@ -99,38 +98,11 @@ impl StoredSnapshot {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Seen {
     Saved(Node),
-    /// Ignored, oversized or unreadable. A folder has no stamp.
-    Unsaved(Option<Stamp>),
+    /// Ignored, oversized or unreadable. A file has its size, inode and time of change.
+    Unsaved(Option<(u64, u64, i64, i64)>),
     /// No command may write here. The sandbox protects what is there already, unless it is a
     /// link, so a link's target is kept.
     Barred(Option<PathBuf>),
-}
-
-/// Size, inode, and the seconds and nanoseconds of the last change to either content or mode.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Stamp(u64, u64, i64, i64);
-
-/// A file's size and inode, which a rename leaves as they are.
-pub(crate) type Identity = (u64, u64);
-
-impl Stamp {
-    pub(crate) fn of(metadata: &Metadata) -> Stamp {
-        Stamp(
-            metadata.len(),
-            metadata.ino(),
-            metadata.ctime(),
-            metadata.ctime_nsec(),
-        )
-    }
-
-    pub(crate) fn identity(self) -> Identity {
-        (self.0, self.1)
-    }
-
-    /// In seconds since 1970.
-    pub(crate) fn changed_at(self) -> i64 {
-        self.2
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -178,19 +150,6 @@ pub(crate) struct StoredScope {
     scratch: Vec<String>,
 }
 
-impl From<Scope> for StoredScope {
-    fn from(scope: Scope) -> StoredScope {
-        StoredScope {
-            read: scope.read,
-            write: scope.write,
-            deny: scope.deny,
-            commands: scope.commands,
-            network: scope.network.is_granted(),
-            scratch: scope.scratch,
-        }
-    }
-}
-
 impl From<StoredScope> for Scope {
     fn from(stored: StoredScope) -> Scope {
         Scope {
@@ -220,10 +179,7 @@ mod tests {
     #[test]
     fn format_1_is_read_and_written_byte_for_byte() {
         for line in JOURNAL.lines() {
-            let mut entry: Entry = serde_json::from_str(line).unwrap();
-            if let Entry::CommandBegan { scope, .. } = &mut entry {
-                *scope = Scope::from(scope.clone()).into();
-            }
+            let entry: Entry = serde_json::from_str(line).unwrap();
             assert_eq!(serde_json::to_string(&entry).unwrap(), line);
         }
         let text = r#"[{"saved":{"type":"special"}},{"unsaved":[1,2,3,4]},{"barred":"a"}]"#;

@@ -13,7 +13,7 @@ use crate::workspace::RelPath;
 
 /// A path from before the run to after it.
 #[derive(Clone, Debug)]
-pub(crate) struct Span {
+pub(super) struct Span {
     pub original: Option<Node>,
     pub last: Option<Node>,
     /// Someone else changed it between two of the run's changes.
@@ -40,7 +40,7 @@ pub(crate) struct History {
     pub applied_at: Option<String>,
     /// The paths of an apply that was killed. Each may or may not have been written.
     pub unfinished: BTreeSet<RelPath>,
-    pub spans: BTreeMap<RelPath, Span>,
+    pub(super) spans: BTreeMap<RelPath, Span>,
     /// The changes that cannot be undone.
     pub uncovered: BTreeMap<String, StoredKind>,
     /// The last change, which a kill may have kept from happening, and what came before it.
@@ -49,7 +49,8 @@ pub(crate) struct History {
     pub(super) open_command: Option<(String, Scope)>,
 }
 
-pub(super) const SET_ASIDE: &str = "set-aside";
+/// Where a run of format 1 put what a command had made at a path that it may not write.
+const SET_ASIDE: &str = "set-aside";
 const UNDONE: &str = "undone";
 const UNDONE_PATHS: &str = "undone-paths.json";
 
@@ -107,7 +108,7 @@ impl History {
         History::mark(run, false)
     }
 
-    pub(super) fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: Entry) {
         self.unconfirmed = None;
         match entry {
             Entry::Began { undoes, .. } => self.undoes = undoes,

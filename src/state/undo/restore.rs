@@ -7,12 +7,15 @@ use cap_std::fs::Dir;
 
 use super::format::{Seen, StoredSnapshot};
 use super::history::Span;
-use super::{History, MAX_SAVED_BYTES, Node};
+use super::{History, Node};
 use crate::base::text::sha256;
 use crate::state::changes::{ChangeSet, PathChange};
 use crate::state::nodes;
 use crate::state::store::Objects;
 use crate::workspace::{RelPath, Rules, Secrets, Tree, Workspace};
+
+/// In format 1, the content of a larger file that a command wrote was not saved.
+const MAX_SAVED_BYTES: u64 = 32 << 20;
 
 pub(crate) struct Reversal {
     pub changes: ChangeSet,
@@ -123,7 +126,6 @@ fn last_in_format_1(
             return Ok(before.clone());
         }
     }
-    // The content of a file that a command made too large was not saved.
     let is_large = || {
         dir.symlink_metadata(path)
             .is_ok_and(|file| file.len() > MAX_SAVED_BYTES)
