@@ -25,7 +25,7 @@ struct OpenFinding {
     finding: Finding,
     /// A hash of what the review that reported it was asked to select.
     query: String,
-    revision: Revision,
+    revision: ReviewedRevision,
     /// A hash of its file's content at the time.
     file_hash: String,
     /// A later review did not report it, though that proved no fix. It is kept for its id.
@@ -34,7 +34,7 @@ struct OpenFinding {
 
 /// Where in git's history a review took place. Outside a repository, it has neither.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Revision {
+struct ReviewedRevision {
     commit: Option<String>,
     branch: Option<String>,
 }
@@ -47,22 +47,22 @@ pub(super) struct Unreported {
     pub unchecked: Vec<Finding>,
 }
 
-pub(super) struct History {
+pub(super) struct FindingHistory {
     file: Option<PathBuf>,
     query: String,
     target: Target,
     steps: BTreeSet<String>,
-    revision: OnceLock<Revision>,
+    revision: OnceLock<ReviewedRevision>,
     /// The earlier findings that this review neither reported nor found fixed.
     kept: Mutex<Vec<OpenFinding>>,
 }
 
-impl History {
+impl FindingHistory {
     pub(super) fn new(
         request: &ReviewRequest,
         files: &ReviewedFiles,
         memory: Option<&Path>,
-    ) -> History {
+    ) -> FindingHistory {
         let source = request.source;
         let query = json!({
             "paths": request.paths,
@@ -70,7 +70,7 @@ impl History {
             "exclude": request.exclude,
             "source": [source.is_staged(), source.diff().is_some(), source.is_commit()],
         });
-        History {
+        FindingHistory {
             file: memory.map(|folder| file_in(folder, request.capability, request.is_scripted)),
             query: sha256(query.to_string()),
             target: request
@@ -82,16 +82,16 @@ impl History {
         }
     }
 
-    fn revision(&self, files: &ReviewedFiles) -> &Revision {
+    fn revision(&self, files: &ReviewedFiles) -> &ReviewedRevision {
         self.revision.get_or_init(|| {
             let git = files.view.tree.workspace().git();
             let head = git.commit("HEAD").ok();
             match &self.target {
-                Target::Commit(commit) if head.as_ref() != Some(commit) => Revision {
+                Target::Commit(commit) if head.as_ref() != Some(commit) => ReviewedRevision {
                     commit: Some(commit.clone()),
                     branch: None,
                 },
-                _ => Revision {
+                _ => ReviewedRevision {
                     commit: head,
                     branch: git.branch(),
                 },
@@ -152,7 +152,7 @@ impl History {
                     None => unreported.unchecked.push(open.finding.clone()),
                     Some(seen)
                         if self.is_fixed(&open, files, seen)
-                            && !has_moved(&open.finding, findings) =>
+                            && !is_reported_anew(&open.finding, findings) =>
                     {
                         unreported.fixed.push(open.finding);
                         continue;
@@ -320,11 +320,13 @@ fn has_quote(finding: &Finding, text: &str) -> bool {
     }
 }
 
-/// Whether the same fault is now reported in another file or function, as when code is moved.
-fn has_moved(earlier: &Finding, findings: &[Finding]) -> bool {
+/// Whether the same fault is reported all the same, as when its code was moved or rearranged. An
+/// open finding on another copy of its line does not count.
+fn is_reported_anew(earlier: &Finding, findings: &[Finding]) -> bool {
     let quote = |finding: &Finding| finding.quote.as_deref().map(squeeze);
     findings.iter().any(|now| {
-        now.state == State::New
+        let is_only_copy = now.file == earlier.file && !now.repeated && !earlier.repeated;
+        (now.state == State::New || is_only_copy)
             && quote(now) == quote(earlier)
             && are_like_titles(&earlier.title, now)
     })

@@ -11,7 +11,7 @@ use super::baseline::Baseline;
 use super::cache::PassCache;
 use super::files::{ReviewedFiles, claims_in};
 use super::findings::{self, Report};
-use super::history::History;
+use super::history::FindingHistory;
 use super::reuse::{HeldPass, Reviewer, unit};
 use super::selection::{Part, Range};
 use super::{ReviewOptions, Source, dismissals, memory_folder};
@@ -78,7 +78,7 @@ pub(crate) struct Review {
     /// Those passes, each with its reviewer's index.
     pub(super) held: Vec<(usize, HeldPass)>,
     pub(super) selection_hash: OnceLock<String>,
-    history: History,
+    history: FindingHistory,
     has_given_baseline: bool,
     /// What the user should know before it starts.
     pub notices: Vec<String>,
@@ -97,7 +97,7 @@ impl Review {
         }
         let memory = memory.as_deref();
         let baseline = dismissals::in_force(&request, &files, &mut notices)?;
-        let history = History::new(&request, &files, memory);
+        let history = FindingHistory::new(&request, &files, memory);
         let selection = &files.selection;
         let mut reviewers = request.reviewers;
         if selection.listings.is_empty() {

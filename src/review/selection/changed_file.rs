@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::content::FileText;
-use super::listing::{Body, Line, LineKind};
+use super::listing::{LineKind, ListedLine, ListingBody};
 use super::{Listing, Selection, Selector, added_secrets, hunks, lock_files, notebook};
 use crate::base::text::decode;
 use crate::types::SkipReason;
@@ -162,7 +162,7 @@ impl Selector<'_> {
                 return selection.skipped.push(skipped);
             }
             (None, Some(Err(_)), None) => {
-                vec![Line::new(LineKind::Removed, 1, "[not a text file]")]
+                vec![ListedLine::new(LineKind::Removed, 1, "[not a text file]")]
             }
             (None, old, new) => {
                 let [old, mut new] =
@@ -189,7 +189,7 @@ impl Selector<'_> {
                 selection.skipped.push(link);
             }
         }
-        let listing = Listing::new(path.as_str(), notes.join("; "), Body::Lines(lines));
+        let listing = Listing::new(path.as_str(), notes.join("; "), ListingBody::Lines(lines));
         selection.listings.push(listing.into());
     }
 
@@ -202,7 +202,7 @@ impl Selector<'_> {
         [old, new]: [FileText; 2],
         notes: &mut Vec<String>,
         selection: &mut Selection,
-    ) -> Option<Vec<Line>> {
+    ) -> Option<Vec<ListedLine>> {
         self.take_note_of(path, &new, selection);
         // Outside a sparse checkout, the view lacks the file.
         if file.new.is_some() && self.view.tree.kind(path).is_none() {

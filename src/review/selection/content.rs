@@ -5,7 +5,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::listing::{Body, Line, LineKind};
+use super::listing::{LineKind, ListedLine, ListingBody};
 use super::{Listing, Selection, Selector, notebook, skip};
 use crate::types::SkipReason;
 use crate::workspace::file_types::is_listed;
@@ -159,11 +159,15 @@ impl FileText<'_> {
 
     pub(super) fn into_listing(self, path: &str) -> Listing {
         if !self.is_notebook() {
-            return Listing::new(path, String::new(), Body::Whole(self.text));
+            return Listing::new(path, String::new(), ListingBody::Whole(self.text));
         }
         let lines = self.text.lines().enumerate();
-        let lines =
-            lines.map(|(index, line)| Line::new(LineKind::Unchanged, self.number(index), line));
-        Listing::new(path, notebook::NOTE.into(), Body::Lines(lines.collect()))
+        let lines = lines
+            .map(|(index, line)| ListedLine::new(LineKind::Unchanged, self.number(index), line));
+        Listing::new(
+            path,
+            notebook::NOTE.into(),
+            ListingBody::Lines(lines.collect()),
+        )
     }
 }

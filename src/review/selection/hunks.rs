@@ -4,20 +4,20 @@ use similar::{DiffOp, DiffTag};
 
 use super::content::FileText;
 use super::enclosing::{enclosing_definitions, indentation};
-use super::listing::{Line, LineKind};
+use super::listing::{LineKind, ListedLine};
 use crate::base::diff;
 use crate::base::text::decode;
 
 const CONTEXT_LINES: usize = 15;
 
 pub(super) struct Hunks {
-    pub lines: Vec<Line>,
+    pub lines: Vec<ListedLine>,
     /// What differs and does not show in the lines.
     pub notes: Vec<&'static str>,
 }
 
 /// One version of a file, cut into lines.
-struct Side<'a> {
+struct VersionLines<'a> {
     file: &'a FileText<'a>,
     shown: Vec<&'a str>,
     /// The same lines as they are, without their endings. Two that differ can look alike once a key
@@ -33,7 +33,7 @@ struct ExactLine {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Endings {
+enum LineEndings {
     /// No line has an ending.
     None,
     Lf,
@@ -41,8 +41,8 @@ enum Endings {
     Mixed,
 }
 
-impl<'a> Side<'a> {
-    fn new(file: &'a FileText) -> Side<'a> {
+impl<'a> VersionLines<'a> {
+    fn new(file: &'a FileText) -> VersionLines<'a> {
         let shown: Vec<_> = file.text.lines().collect();
         let (text, is_lossy) = decode(&file.bytes);
         let mut bytes = if is_lossy && !file.bytes.contains(&0) {
@@ -63,7 +63,7 @@ impl<'a> Side<'a> {
                 has_crlf: line.ends_with(b"\r\n"),
             });
         }
-        Side {
+        VersionLines {
             file,
             shown,
             exact,
@@ -71,14 +71,14 @@ impl<'a> Side<'a> {
         }
     }
 
-    fn endings(&self) -> Endings {
+    fn endings(&self) -> LineEndings {
         let unended = usize::from(!self.has_final_newline);
         let ended = self.exact.len().saturating_sub(unended);
         match self.exact.iter().filter(|line| line.has_crlf).count() {
-            _ if ended == 0 => Endings::None,
-            0 => Endings::Lf,
-            crlf if crlf == ended => Endings::Crlf,
-            _ => Endings::Mixed,
+            _ if ended == 0 => LineEndings::None,
+            0 => LineEndings::Lf,
+            crlf if crlf == ended => LineEndings::Crlf,
+            _ => LineEndings::Mixed,
         }
     }
 
@@ -91,26 +91,26 @@ impl<'a> Side<'a> {
         format!("{}{ending}", self.shown[index])
     }
 
-    fn line(&self, kind: LineKind, index: usize) -> Line {
-        Line::new(kind, self.file.number(index), self.text(index))
+    fn line(&self, kind: LineKind, index: usize) -> ListedLine {
+        ListedLine::new(kind, self.file.number(index), self.text(index))
     }
 }
 
 pub(super) fn between(old: &FileText, new: &FileText) -> Hunks {
-    let (mut before, mut after) = (Side::new(old), Side::new(new));
+    let (mut before, mut after) = (VersionLines::new(old), VersionLines::new(new));
     let mut notes = Vec::new();
     let endings = (before.endings(), after.endings());
     match endings {
-        (Endings::Mixed, _) | (_, Endings::Mixed) => {
+        (LineEndings::Mixed, _) | (_, LineEndings::Mixed) => {
             notes.push("mixed line endings, with ␍ for CRLF");
         }
-        (Endings::Lf, Endings::Crlf) => notes.push("line endings changed from LF to CRLF"),
-        (Endings::Crlf, Endings::Lf) => notes.push("line endings changed from CRLF to LF"),
-        (Endings::None, Endings::Crlf) => notes.push("CRLF line endings"),
+        (LineEndings::Lf, LineEndings::Crlf) => notes.push("line endings changed from LF to CRLF"),
+        (LineEndings::Crlf, LineEndings::Lf) => notes.push("line endings changed from CRLF to LF"),
+        (LineEndings::None, LineEndings::Crlf) => notes.push("CRLF line endings"),
         _ => {}
     }
     // Unless they are mixed, the note says all of the endings, and no line differs by its own.
-    if endings.0 != Endings::Mixed && endings.1 != Endings::Mixed {
+    if endings.0 != LineEndings::Mixed && endings.1 != LineEndings::Mixed {
         for line in before.exact.iter_mut().chain(&mut after.exact) {
             line.has_crlf = false;
         }
@@ -131,11 +131,11 @@ pub(super) fn between(old: &FileText, new: &FileText) -> Hunks {
     }
 }
 
-fn changed_lines(old: &Side, new: &Side) -> Vec<Line> {
+fn changed_lines(old: &VersionLines, new: &VersionLines) -> Vec<ListedLine> {
     let mut lines = Vec::new();
     for hunk in similar::group_diff_ops(diff::steps(&old.exact, &new.exact), CONTEXT_LINES) {
         if !lines.is_empty() {
-            lines.push(Line::gap());
+            lines.push(ListedLine::gap());
         }
         lines.extend(definitions_above(&hunk, old, new));
         for (tag, in_old, in_new) in hunk.iter().map(DiffOp::as_tag_tuple) {
@@ -144,7 +144,9 @@ fn changed_lines(old: &Side, new: &Side) -> Vec<Line> {
                 continue;
             }
             let next = new.file.number(in_new.start);
-            lines.extend(in_old.map(|index| Line::new(LineKind::Removed, next, old.text(index))));
+            lines.extend(
+                in_old.map(|index| ListedLine::new(LineKind::Removed, next, old.text(index))),
+            );
             lines.extend(in_new.map(|index| new.line(LineKind::Added, index)));
         }
     }
@@ -152,7 +154,7 @@ fn changed_lines(old: &Side, new: &Side) -> Vec<Line> {
 }
 
 /// The first lines of the functions that enclose a hunk's first change, unless the hunk shows them.
-fn definitions_above(hunk: &[DiffOp], old: &Side, new: &Side) -> Vec<Line> {
+fn definitions_above(hunk: &[DiffOp], old: &VersionLines, new: &VersionLines) -> Vec<ListedLine> {
     let Some(change) = hunk.iter().find(|step| step.tag() != DiffTag::Equal) else {
         return Vec::new();
     };
@@ -168,7 +170,7 @@ fn definitions_above(hunk: &[DiffOp], old: &Side, new: &Side) -> Vec<Line> {
             lines.push(new.line(LineKind::Unchanged, index));
         }
         if index + 1 < start {
-            lines.push(Line::gap());
+            lines.push(ListedLine::gap());
         }
     }
     lines

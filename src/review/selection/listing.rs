@@ -8,7 +8,7 @@ use crate::base::text::{escape_line, sha256};
 
 /// A line of a listing. The model sees each after a gutter, so none can pass for a heading.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Line {
+pub(crate) struct ListedLine {
     pub kind: LineKind,
     /// Its number in the new version. For a removed line, that of the line that now follows it.
     pub number: usize,
@@ -24,17 +24,17 @@ pub(crate) enum LineKind {
     Gap,
 }
 
-impl Line {
-    pub(super) fn new(kind: LineKind, number: usize, text: impl Into<String>) -> Line {
-        Line {
+impl ListedLine {
+    pub(super) fn new(kind: LineKind, number: usize, text: impl Into<String>) -> ListedLine {
+        ListedLine {
             kind,
             number,
             text: text.into(),
         }
     }
 
-    pub(super) fn gap() -> Line {
-        Line::new(LineKind::Gap, 0, "")
+    pub(super) fn gap() -> ListedLine {
+        ListedLine::new(LineKind::Gap, 0, "")
     }
 
     /// Whether it shows the new version's line of this number.
@@ -48,9 +48,9 @@ impl Line {
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for ListedLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Line { number, text, .. } = self;
+        let ListedLine { number, text, .. } = self;
         match self.kind {
             LineKind::Unchanged => writeln!(f, "{number}\t{text}"),
             LineKind::Added => writeln!(f, "+{number}\t{text}"),
@@ -60,29 +60,29 @@ impl fmt::Display for Line {
     }
 }
 
-pub(super) enum Body {
+pub(super) enum ListingBody {
     /// All of a file's text. Its lines are numbered from 1.
     Whole(String),
-    Lines(Vec<Line>),
+    Lines(Vec<ListedLine>),
 }
 
 pub(crate) struct Listing {
     pub path: String,
     /// What the heading says of the file, such as "new, executable". It may be empty.
     pub note: String,
-    body: Body,
+    body: ListingBody,
     /// The body's bytes in a prompt, near enough.
     pub(super) body_size: usize,
 }
 
 impl Listing {
-    pub(super) fn new(path: &str, note: String, body: Body) -> Listing {
+    pub(super) fn new(path: &str, note: String, body: ListingBody) -> Listing {
         let body_size = match &body {
-            Body::Whole(text) => (1..)
+            ListingBody::Whole(text) => (1..)
                 .zip(text.lines())
                 .map(|(number, line)| gutter_size(number) + line.len())
                 .sum(),
-            Body::Lines(lines) => lines.iter().map(Line::size).sum(),
+            ListingBody::Lines(lines) => lines.iter().map(ListedLine::size).sum(),
         };
         Listing {
             path: path.into(),
@@ -92,21 +92,21 @@ impl Listing {
         }
     }
 
-    pub(crate) fn lines(&self) -> Cow<'_, [Line]> {
+    pub(crate) fn lines(&self) -> Cow<'_, [ListedLine]> {
         match &self.body {
-            Body::Whole(text) => (1..)
+            ListingBody::Whole(text) => (1..)
                 .zip(text.lines())
-                .map(|(number, line)| Line::new(LineKind::Unchanged, number, line))
+                .map(|(number, line)| ListedLine::new(LineKind::Unchanged, number, line))
                 .collect(),
-            Body::Lines(lines) => lines.into(),
+            ListingBody::Lines(lines) => lines.into(),
         }
     }
 
     /// The lines as the model sees them.
     pub(crate) fn body(&self) -> String {
         match &self.body {
-            Body::Whole(text) => numbered(1, text.lines()),
-            Body::Lines(lines) => render(lines),
+            ListingBody::Whole(text) => numbered(1, text.lines()),
+            ListingBody::Lines(lines) => render(lines),
         }
     }
 
@@ -158,8 +158,8 @@ pub(super) fn folder_and_name(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
-pub(crate) fn render(lines: &[Line]) -> String {
-    lines.iter().map(Line::to_string).collect()
+pub(crate) fn render(lines: &[ListedLine]) -> String {
+    lines.iter().map(ListedLine::to_string).collect()
 }
 
 /// Unchanged lines as the model sees them, each after its number.
@@ -184,14 +184,14 @@ mod tests {
     #[test]
     fn new_lines_and_the_neighbours_of_removed_ones_are_part_of_the_change() {
         let lines = vec![
-            Line::new(Unchanged, 2, "b"),
-            Line::new(Removed, 3, "gone"),
-            Line::new(Unchanged, 3, "c"),
-            Line::new(Added, 5, "e"),
-            Line::gap(),
-            Line::new(Unchanged, 40, "g"),
+            ListedLine::new(Unchanged, 2, "b"),
+            ListedLine::new(Removed, 3, "gone"),
+            ListedLine::new(Unchanged, 3, "c"),
+            ListedLine::new(Added, 5, "e"),
+            ListedLine::gap(),
+            ListedLine::new(Unchanged, 40, "g"),
         ];
-        let listing = Listing::new("a", String::new(), Body::Lines(lines));
+        let listing = Listing::new("a", String::new(), ListingBody::Lines(lines));
         assert_eq!(listing.body(), "2\tb\n-\tgone\n3\tc\n+5\te\n…\n40\tg\n");
         let changed: Vec<_> = (1..=40)
             .filter(|line| listing.changes_any(*line..=*line))

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::listing::{Line, LineKind};
+use super::listing::{LineKind, ListedLine};
 use crate::workspace::RelPath;
 
 pub(super) const NOTE: &str =
@@ -39,17 +39,17 @@ fn looks_like_code(line: &str) -> bool {
 }
 
 /// What is shown of a lock file that is selected whole.
-pub(super) fn lines_like_code(text: &str) -> Vec<Line> {
+pub(super) fn lines_like_code(text: &str) -> Vec<ListedLine> {
     let lines = (1..).zip(text.lines());
     lines
         .filter(|(_, line)| looks_like_code(line))
-        .map(|(number, line)| Line::new(LineKind::Unchanged, number, line))
+        .map(|(number, line)| ListedLine::new(LineKind::Unchanged, number, line))
         .collect()
 }
 
 /// What is shown of a changed lock file: the first line with each host that only the new version
 /// names, since a package may come from there, and each new line that looks like code.
-pub(super) fn notable_changes(old: &str, new: &str) -> Vec<Line> {
+pub(super) fn notable_changes(old: &str, new: &str) -> Vec<ListedLine> {
     static HOST: LazyLock<Regex> = LazyLock::new(|| {
         // Anyone can publish on GitHub, so there the owner counts as a part of the host.
         Regex::new(r#"(?::(?:\\?/){2}|\bgit@|\bgithub:)((?:github\.com/)?[^/\\\s"']+)"#)
@@ -71,7 +71,7 @@ pub(super) fn notable_changes(old: &str, new: &str) -> Vec<Line> {
             known.extend(hosts(line));
         }
         if known.len() > known_before || (looks_like_code(line) && !old_lines.contains(line)) {
-            lines.push(Line::new(LineKind::Added, number, line));
+            lines.push(ListedLine::new(LineKind::Added, number, line));
         }
     }
     lines

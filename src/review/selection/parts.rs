@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::listing::{Line, Listing, render};
+use super::listing::{ListedLine, Listing, render};
 use crate::workspace::Secrets;
 
 /// A slice of a stage's files that fits one request.
@@ -13,34 +13,34 @@ use crate::workspace::Secrets;
 pub(crate) struct Part {
     /// What stands before the files.
     preamble: Arc<str>,
-    pieces: Vec<Piece>,
+    pieces: Vec<FilePiece>,
 }
 
 #[derive(Clone)]
-struct Piece {
+struct FilePiece {
     listing: Arc<Listing>,
     /// Set if the file is larger than a part.
-    slice: Option<Box<Slice>>,
+    slice: Option<Box<LineSlice>>,
 }
 
 #[derive(Clone)]
-struct Slice {
+struct LineSlice {
     number: usize,
     total: usize,
-    lines: Vec<Line>,
+    lines: Vec<ListedLine>,
 }
 
 impl Part {
     /// What the model is shown. The bodies were masked when they were read, and the rest is here.
     pub(crate) fn text(&self, secrets: &Secrets) -> String {
-        let size: usize = self.pieces.iter().map(Piece::size).sum();
+        let size: usize = self.pieces.iter().map(FilePiece::size).sum();
         let mut text = String::with_capacity(self.preamble.len() + size);
         text.push_str(&secrets.mask(&self.preamble));
-        for Piece { listing, slice } in &self.pieces {
+        for FilePiece { listing, slice } in &self.pieces {
             let heading = listing.heading();
             let heading = secrets.mask(&heading);
             let _ = match slice.as_deref() {
-                Some(Slice {
+                Some(LineSlice {
                     number,
                     total,
                     lines,
@@ -78,22 +78,22 @@ impl Part {
     }
 }
 
-impl Piece {
+impl FilePiece {
     /// Its bytes in a part, near enough.
     fn size(&self) -> usize {
         const FRAME: &str = "===  ===\n\n";
         let listing = &self.listing;
         let body_size = self.slice.as_ref().map_or(listing.body_size, |slice| {
-            slice.lines.iter().map(Line::size).sum()
+            slice.lines.iter().map(ListedLine::size).sum()
         });
         FRAME.len() + listing.path.len() + listing.note.len() + body_size
     }
 }
 
 /// One piece, unless the file is larger than a part.
-fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Piece> {
+fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<FilePiece> {
     if listing.body_size <= part_bytes {
-        return vec![Piece {
+        return vec![FilePiece {
             listing: listing.clone(),
             slice: None,
         }];
@@ -102,9 +102,9 @@ fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Piece> {
     let total = slices.len();
     let mut pieces = Vec::new();
     for (number, lines) in (1..).zip(slices) {
-        pieces.push(Piece {
+        pieces.push(FilePiece {
             listing: listing.clone(),
-            slice: Some(Box::new(Slice {
+            slice: Some(Box::new(LineSlice {
                 number,
                 total,
                 lines,
@@ -115,14 +115,14 @@ fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Piece> {
 }
 
 /// Splits between lines. A line longer than a part is cut into several with the same number.
-fn split_lines(lines: &[Line], part_bytes: usize) -> Vec<Vec<Line>> {
+fn split_lines(lines: &[ListedLine], part_bytes: usize) -> Vec<Vec<ListedLine>> {
     let mut slices = Vec::new();
     let (mut current, mut size) = (Vec::new(), 0);
     for line in lines {
         let mut rest = line.text.as_str();
         loop {
             let (text, after) = rest.split_at(rest.floor_char_boundary(part_bytes));
-            let piece = Line::new(line.kind, line.number, text);
+            let piece = ListedLine::new(line.kind, line.number, text);
             if size > 0 && size + piece.size() > part_bytes {
                 slices.push(std::mem::take(&mut current));
                 size = 0;
@@ -150,7 +150,7 @@ pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str)
         for listing in folder {
             pieces.extend(pieces_of(listing, part_bytes));
         }
-        let folder_bytes: usize = pieces.iter().map(Piece::size).sum();
+        let folder_bytes: usize = pieces.iter().map(FilePiece::size).sum();
         if folder_bytes > room && folder_bytes <= part_bytes {
             room = 0;
         }
@@ -175,7 +175,7 @@ pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::review::selection::listing::Body;
+    use crate::review::selection::listing::ListingBody;
 
     #[test]
     fn files_fill_parts_and_a_folder_that_fits_stays_together() {
@@ -184,7 +184,7 @@ mod tests {
             Arc::new(Listing::new(
                 path,
                 String::new(),
-                Body::Whole("x".repeat(24)),
+                ListingBody::Whole("x".repeat(24)),
             ))
         };
         let paths_in = |part: &Part| {
@@ -218,7 +218,7 @@ mod tests {
             ("abcdefghij\n", vec!["1\tabcdefgh\n", "1\tij\n"]),
             ("a日本語\n", vec!["1\ta日本\n", "1\t語\n"]),
         ] {
-            let listing = Listing::new("a", String::new(), Body::Whole(text.into()));
+            let listing = Listing::new("a", String::new(), ListingBody::Whole(text.into()));
             let slices = split_lines(&listing.lines(), 8);
             assert_eq!(
                 Vec::from_iter(slices.iter().map(|lines| render(lines))),

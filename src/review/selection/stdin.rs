@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::listing::Body;
+use super::listing::ListingBody;
 use super::{Listing, STDIN, Selection, Selector};
 use crate::types::{Failure, SkipReason};
 use crate::workspace::{Barrier, RelPath};
@@ -49,7 +49,7 @@ impl Selector<'_> {
             }
         }
         if !text.trim().is_empty() {
-            let listing = Listing::new(STDIN, String::new(), Body::Whole(text.clone()));
+            let listing = Listing::new(STDIN, String::new(), ListingBody::Whole(text.clone()));
             selection.listings.push(listing.into());
         }
         selection.sources.insert(STDIN.into(), text);

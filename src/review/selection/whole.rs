@@ -5,7 +5,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::content::read_limit;
-use super::listing::Body;
+use super::listing::ListingBody;
 use super::{Listing, Selection, Selector, lock_files, skip};
 use crate::types::{Failure, SkipReason, Skipped};
 use crate::workspace::{Kind, RelPath, repository_root};
@@ -78,7 +78,7 @@ impl Selector<'_> {
             let lines = lock_files::lines_like_code(&file.text);
             if !lines.is_empty() {
                 let note = lock_files::NOTE.into();
-                let listing = Listing::new(path.as_str(), note, Body::Lines(lines));
+                let listing = Listing::new(path.as_str(), note, ListingBody::Lines(lines));
                 selection.listings.push(listing.into());
             }
             return Err(SkipReason::Generated);

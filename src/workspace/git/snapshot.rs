@@ -76,7 +76,7 @@ pub(crate) struct Replacement {
 
 /// The attributes under which git would not store a file's content as it is.
 #[derive(Default)]
-struct Attributes {
+struct FileAttributes {
     /// The name of a filter that is configured.
     filter: Option<String>,
     has_ident: bool,
@@ -219,7 +219,7 @@ impl Git {
         self.run_on(&INDEX_INFO, &records).map(drop)
     }
 
-    fn attributes(&self, paths: &[PathBuf]) -> Result<Vec<Attributes>, Failure> {
+    fn attributes(&self, paths: &[PathBuf]) -> Result<Vec<FileAttributes>, Failure> {
         let args = ["check-attr", "-z", "--stdin", "filter", "ident"];
         let listing = self.run_on(&args, paths.iter().map(|path| bytes_of(path)))?;
         let listing = String::from_utf8_lossy(&listing);
@@ -229,7 +229,7 @@ impl Git {
         for [_, _, filter, _, _, ident] in Vec::from_iter(listing.split('\0')).as_chunks().0 {
             let keys = ["clean", "process"].map(|key| format!("filter.{filter}.{key}"));
             let is_configured = keys.iter().any(|key| configured.contains(key));
-            all.push(Attributes {
+            all.push(FileAttributes {
                 filter: is_configured.then(|| filter.to_string()),
                 has_ident: *ident == "set",
             });
@@ -245,7 +245,7 @@ impl Git {
     fn stored_form(
         &self,
         path: &Path,
-        attributes: &Attributes,
+        attributes: &FileAttributes,
         snapshot: &mut Snapshot,
     ) -> io::Result<StoredForm> {
         // Git takes out any text between `$Id:` and `$`, so code could hide there.
