@@ -26,7 +26,9 @@ pub(super) struct KeptPass {
     /// A hash of each commit message that it was given.
     pub commits: BTreeSet<String>,
     pub reviewed: BTreeMap<String, KeptFile>,
-    /// The content's hash for each file that it reviewed, read, was told of, or reported on.
+    /// The content's hash for each file that its tools showed it.
+    pub read: BTreeMap<String, String>,
+    /// The same for each file that it reviewed, was told of, or reported on.
     pub seen: BTreeMap<String, String>,
     pub steps: Vec<String>,
     pub model: Option<String>,

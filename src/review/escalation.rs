@@ -78,8 +78,7 @@ impl Review {
             return None;
         }
         let pass = self.cache.as_ref()?.load(key).pop()?;
-        let mut seen = pass.seen.iter();
-        if !seen.all(|(file, hash)| self.files.content_hash(file) == *hash) {
+        if !self.has_read_the_same(&pass) {
             return None;
         }
         Some((pass.model, pass.answer))
@@ -92,7 +91,7 @@ impl Review {
         let (identity, pieces) = (key.into(), 1);
         let kept = KeptPass {
             reviewed: BTreeMap::from([(STEP.into(), KeptFile { identity, pieces })]),
-            seen: pass.files_read,
+            read: pass.files_read,
             model: pass.model,
             answer: pass.answer,
             ..KeptPass::default()

@@ -1,8 +1,9 @@
 //! Which files need no model, since an earlier pass over them still holds.
 //!
-//! A pass holds for a file if the file is shown as it was then, and each other file that the pass
-//! saw is unchanged or is under review itself. If the selection has changed at all, the file must
-//! also have had no finding above `low`, since the change may have mended that finding.
+//! A pass holds for a file if the file is shown as it was then, the files that the pass read are
+//! the same, and those that it was sent or told of are the same or are under review themselves. If
+//! the selection has changed at all, the file must also have had no finding above `low`, since the
+//! change may have mended that finding.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -112,14 +113,21 @@ impl Review {
         files
     }
 
-    /// Whether the commit messages that a pass saw still stand, and each file that it saw is
-    /// unchanged or is under review now. A later commit may add its own message.
+    pub(super) fn has_read_the_same(&self, pass: &KeptPass) -> bool {
+        let mut read = pass.read.iter();
+        read.all(|(file, hash)| self.files.content_hash(file) == *hash)
+    }
+
+    /// Whether the commit messages and the other files that a pass saw still stand. A later commit
+    /// may add its own message.
     fn has_same_surroundings(&self, pass: &KeptPass, reviewer: &Reviewer) -> bool {
         let is_accounted_for = |(file, hash): (&String, &String)| {
             let present = self.files.selection.renames.get(file).unwrap_or(file);
             reviewer.files.contains(present) || self.files.content_hash(file) == *hash
         };
-        pass.commits.is_subset(&self.commit_hashes()) && pass.seen.iter().all(is_accounted_for)
+        pass.commits.is_subset(&self.commit_hashes())
+            && pass.seen.iter().all(is_accounted_for)
+            && self.has_read_the_same(pass)
     }
 
     /// Has the model reminded of what a pass found in the unchanged files that are sent again. A
@@ -167,7 +175,7 @@ impl Review {
         let mut pass = KeptPass {
             selection: self.selection_hash().clone(),
             commits: self.commit_hashes(),
-            seen: finished.files_read.clone(),
+            read: finished.files_read.clone(),
             steps: finished.steps.clone(),
             model: finished.model.clone(),
             answer,
@@ -175,7 +183,7 @@ impl Review {
         };
         for file in seen_files {
             let hash = self.files.content_hash(&file);
-            pass.seen.entry(file).or_insert(hash);
+            pass.seen.insert(file, hash);
         }
         for (file, pieces) in pieces {
             let identity = self.identity(file);

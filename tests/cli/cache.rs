@@ -200,15 +200,12 @@ fn a_pass_holds_only_while_the_files_that_it_read_are_the_same() {
             json!({"path": "lib/absent.py"}),
             "lib/absent.py",
         ),
+        ("read_file", json!({"path": "a.py"}), "a.py"),
     ] {
         let mut world = three_files("a = 1\n");
         world.write("lib/helper.py", "check()\n");
         world.write("lib/other.py", "1\n");
-        let looking = together(&[
-            call(tool, arguments),
-            call("read_file", json!({"path": "b.py"})),
-        ]);
-        let model = world.script(vec![looking, submit(&[])]);
+        let model = world.script(vec![call(tool, arguments), submit(&[])]);
         let sent = || review(&world, &model, "lense a.py b.py").1;
         assert_eq!(sent(), ["a.py", "b.py"]);
         world.write("lib/other.py", "2\n");
