@@ -2,6 +2,7 @@
 
 pub(crate) mod case;
 pub(crate) mod import;
+pub(crate) mod pack;
 pub(crate) mod schemas;
 mod scratch;
 mod stand_in_server;

@@ -6,21 +6,22 @@ use serde_json::Value;
 
 use crate::authoring::case::Case;
 use crate::capability::manifest;
-use crate::config::Config;
+use crate::config::{Config, PolicyRules};
 use crate::document::schema_for;
 use crate::model::script::Script;
 use crate::review::baseline::Baseline;
 use crate::review::findings::Report;
 use crate::types::{Envelope, Event};
 
-pub const NAMES: [&str; 8] = [
-    "manifest", "config", "test", "replay", "baseline", "envelope", "findings", "event",
+pub const NAMES: [&str; 9] = [
+    "manifest", "config", "policy", "test", "replay", "baseline", "envelope", "findings", "event",
 ];
 
 pub(crate) fn named(name: &str) -> Option<Value> {
     Some(match name {
         "manifest" => manifest::schema(),
         "config" => schema_for::<Config>(),
+        "policy" => schema_for::<PolicyRules>(),
         "test" => schema_for::<Case>(),
         "replay" => schema_for::<Script>(),
         "baseline" => schema_for::<Baseline>(),

@@ -4,6 +4,7 @@
 
 use serde::Serialize;
 
+use super::catalog::{Catalog, Origin};
 use super::manifest::{Action, Capability, Declaration};
 use crate::types::{Clause, Contract, Effect, Effects, Layers, Network, Scope, Tool};
 use crate::workspace::{Area, Excess, Workspace};
@@ -38,6 +39,43 @@ struct Actor {
     command: Option<Vec<String>>,
     /// How many times the user is sure to be asked before it starts.
     questions: usize,
+}
+
+/// A capability that may do more than it did.
+#[derive(Serialize)]
+pub(crate) struct Widened {
+    pub capability: String,
+    pub file: String,
+    /// There was no valid capability of this name.
+    pub new: bool,
+    pub grants: Vec<Grant>,
+}
+
+/// Compares all of a workspace's capabilities, since an edit to one file can widen another.
+pub(crate) fn widened(
+    catalog: &Catalog,
+    earlier: Option<&Catalog>,
+    workspace: &Workspace,
+) -> Vec<Widened> {
+    let mut widened = Vec::new();
+    for found in catalog.usable() {
+        if found.origin != Origin::Workspace {
+            continue;
+        }
+        let name = &found.capability.name;
+        let old = earlier.and_then(|earlier| earlier.find(name).ok());
+        let old = old.as_ref().map(|old| &*old.capability);
+        let grants = gained(&found.capability, old, workspace);
+        if !grants.is_empty() {
+            widened.push(Widened {
+                capability: name.clone(),
+                file: found.file,
+                new: old.is_none(),
+                grants,
+            });
+        }
+    }
+    widened
 }
 
 /// With no `old`, all that it grants is new.

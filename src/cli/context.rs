@@ -8,7 +8,7 @@ use super::invocation::reserved;
 use crate::base::process::Env;
 use crate::base::text::escape_line;
 use crate::capability::catalog::{Catalog, Found};
-use crate::config::{Config, Host};
+use crate::config::{Config, Host, SYSTEM_POLICY};
 use crate::types::Failure;
 use crate::workspace::{Tree, View, Workspace, repository_root};
 
@@ -95,7 +95,7 @@ impl Context {
     pub(crate) fn host(&self) -> Result<Arc<Host>, Failure> {
         let config = match self.config_file() {
             Some(file) => Config::load(&file)?,
-            None => Config::default(),
+            None => Config::of_machine()?,
         };
         self.host_with(config)
     }
@@ -103,13 +103,20 @@ impl Context {
     pub(crate) fn host_with(&self, config: Config) -> Result<Arc<Host>, Failure> {
         let program = std::env::current_exe()
             .map_err(|error| Failure::refused(format!("cannot find my own program: {error}")))?;
-        Ok(Arc::new(Host::new(
+        let mut host = Host::new(
             self.env.clone(),
             program,
             self.workspace.clone(),
             self.state_folder.clone(),
             config,
-        )))
+        );
+        host.policy_files.push(SYSTEM_POLICY.into());
+        let users_policy = self
+            .config_folder
+            .as_ref()
+            .map(|folder| folder.join("policy.toml"));
+        host.policy_files.extend(users_policy);
+        Ok(Arc::new(host))
     }
 
     /// The workspace as far as it is trusted with manifests: on disk, or at `--trust`.
@@ -117,7 +124,9 @@ impl Context {
         let on_disk = self.workspace.basic_view()?;
         match &self.trust {
             Some(revision) => Ok(View {
-                tree: Tree::of_revision(&self.workspace, revision)?.into(),
+                tree: Tree::of_revision(&self.workspace, revision)?
+                    .with_submodules()
+                    .into(),
                 ..on_disk
             }),
             None => Ok(on_disk),

@@ -15,6 +15,8 @@ use crate::state::retention::Retention;
 use crate::types::{Code, Diagnostic, HostRule};
 use crate::workspace::{Encodings, Patterns};
 
+const SYSTEM_CONFIG: &str = "/etc/yori-code/config.toml";
+
 /// The user's settings for yori-code.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -37,22 +39,26 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// A missing file is an empty one.
+    /// The user's file over the machine's. A missing file is an empty one.
     pub(crate) fn load(path: &Path) -> Result<Config, Vec<Diagnostic>> {
-        Config::read(path, true)
+        Config::read(path, Config::of_machine()?, true)
     }
 
     /// For the command that replaces the default backend, which may be one that is gone.
     pub(crate) fn load_with_any_default(path: &Path) -> Result<Config, Vec<Diagnostic>> {
-        Config::read(path, false)
+        Config::read(path, Config::of_machine()?, false)
     }
 
-    fn read(path: &Path, checks_default: bool) -> Result<Config, Vec<Diagnostic>> {
+    pub(crate) fn of_machine() -> Result<Config, Vec<Diagnostic>> {
+        Config::read(SYSTEM_CONFIG.as_ref(), Config::default(), true)
+    }
+
+    fn read(path: &Path, machine: Config, checks_default: bool) -> Result<Config, Vec<Diagnostic>> {
         if is_missing(path) {
-            return Ok(Config::default());
+            return Ok(machine);
         }
         let document = Document::parse(document::read_source(path, document::MAX_BYTES)?)?;
-        let config: Config = document.typed()?;
+        let mut config: Config = document.typed()?;
         let mut faults = Vec::new();
         for (name, profile) in &config.backends {
             let hosts = profile.get("hosts").map(items).unwrap_or_default();
@@ -94,10 +100,16 @@ impl Config {
         for (name, server) in &config.servers {
             faults.extend(server.faults(name, &document));
         }
+        let own_default = config.backend.clone();
+        if path == SYSTEM_CONFIG {
+            faults.extend(personal_settings(&document));
+        } else {
+            faults.extend(config.take_in(machine, &document));
+        }
         if !faults.is_empty() {
             return Err(faults);
         }
-        if checks_default && let Some(specs) = &config.backend {
+        if checks_default && let Some(specs) = own_default {
             let profiles = Profiles(config.backends.clone());
             for spec in specs.split(',') {
                 if let Err(failure) = profiles.resolve(spec.trim()) {
@@ -113,6 +125,45 @@ impl Config {
             Err(faults)
         }
     }
+
+    /// Adds the machine's settings. Gives a fault for each that the user's file defines again.
+    fn take_in(&mut self, machine: Config, document: &Document) -> Vec<Diagnostic> {
+        let mut faults = Vec::new();
+        for (table, names) in [
+            ("backends", Vec::from_iter(machine.backends.keys())),
+            ("servers", Vec::from_iter(machine.servers.keys())),
+            ("prices", Vec::from_iter(machine.prices.keys())),
+        ] {
+            for name in names
+                .into_iter()
+                .filter(|name| document.value[table].get(name).is_some())
+            {
+                let pointer = pointer_to(&format!("/{table}"), name);
+                let message =
+                    format!("{SYSTEM_CONFIG} defines `{name}`, and your config cannot change it");
+                faults.push(document.fault_in_key(Code::NameCollision, &pointer, message));
+            }
+        }
+        self.backend = self.backend.take().or(machine.backend);
+        self.backends.extend(machine.backends);
+        self.servers.extend(machine.servers);
+        self.prices.extend(machine.prices);
+        faults
+    }
+}
+
+/// A fault for each setting that the machine's config cannot give.
+fn personal_settings(document: &Document) -> Vec<Diagnostic> {
+    const SHARED: [&str; 4] = ["backend", "backends", "servers", "prices"];
+    let mut faults = Vec::new();
+    for (key, _) in document.value.as_object().into_iter().flatten() {
+        if !SHARED.contains(&key.as_str()) {
+            let message = format!("the machine's config can set only {}", SHARED.join(", "));
+            let fault = document.fault_in_key(Code::UnknownField, &pointer_to("", key), message);
+            faults.push(fault.help("limits for every run go in policy.toml beside it"));
+        }
+    }
+    faults
 }
 
 /// A file behind a broken link, or in a folder that may not be read, is not missing: its rules

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::profile::headers_in;
 use crate::base::json::{items, plain};
 use crate::base::process::Env;
-use crate::config::{Config, Prices, Profiles, Server};
+use crate::config::{Config, Policy, Prices, Profiles, Server};
 use crate::sandbox::Sandbox;
 use crate::state::retention::Retention;
 use crate::state::store::Store;
@@ -31,6 +31,8 @@ pub(crate) struct Host {
     pub retention: Retention,
     /// The config's additions to `scope.deny`.
     pub deny: Vec<String>,
+    /// Where the machine's policy and the user's would be.
+    pub policy_files: Vec<PathBuf>,
     /// The config's patterns, each with the name of an encoding.
     encodings: Vec<(String, String)>,
     sandbox: OnceLock<Result<Sandbox, Failure>>,
@@ -59,6 +61,7 @@ impl Host {
             prices: Prices::with(config.prices),
             retention: config.store,
             deny: config.deny,
+            policy_files: Vec::new(),
             encodings: config.encodings.into_iter().collect(),
             sandbox: OnceLock::new(),
         }
@@ -83,6 +86,11 @@ impl Host {
                 .concat();
         }
         Encodings::new(&declared).map_err(Failure::refused)
+    }
+
+    /// The policies as they are now. The workspace's also holds as it is in each of `commits`.
+    pub(crate) fn policies(&self, commits: &[String]) -> Result<Vec<Policy>, Failure> {
+        Policy::load_all(&self.policy_files, &self.workspace, commits)
     }
 
     pub(crate) fn store(&self) -> Result<Store, Failure> {

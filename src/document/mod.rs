@@ -1,5 +1,6 @@
 //! TOML, YAML and JSON files as one tree of values that remembers where each came from.
 
+mod invisible;
 mod lookalikes;
 mod schema;
 mod toml;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::invisible::{invisible_text, spell_out_invisible};
 pub(crate) use self::schema::{Schema, compile_schema, schema_for};
 use crate::base::text::decode;
 use crate::types::{Code, Diagnostic, Source};

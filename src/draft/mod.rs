@@ -216,6 +216,22 @@ impl Draft {
             .is_some_and(|item| item.masked.is_some())
     }
 
+    /// The files of which commands get a masked copy.
+    pub(crate) fn masked_paths(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        index::walk(
+            &self.state().index.items,
+            Path::new(""),
+            &mut |path, item| {
+                if item.masked.is_some() {
+                    paths.push(path.to_owned());
+                }
+                true
+            },
+        );
+        paths
+    }
+
     /// Whether someone saved the file after the run began, and before it was copied.
     pub(crate) fn was_saved_since_start(&self, path: &RelPath) -> bool {
         self.saved_since_start.contains(Path::new(path.as_str()))

@@ -14,6 +14,7 @@ mod shell;
 mod submit;
 mod text_edit;
 mod tools;
+mod walls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -272,12 +273,14 @@ impl Gate {
     fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> Called {
         let known = self.plan.withheld.keys().find(|tool| tool.answers_to(name));
         let mut candidates = known.cloned().into_iter().chain(Tool::equivalents(name));
-        let clause = candidates
-            .find_map(|tool| self.plan.withheld.get(&tool))
-            .copied()
-            .unwrap_or(Clause::NotGranted);
+        let withheld = candidates.find_map(|tool| self.plan.withheld.get_key_value(&tool));
+        let clause = withheld.map_or(Clause::NotGranted, |(_, clause)| *clause);
+        let cause = match withheld.and_then(|(tool, _)| self.plan.flags.policy_against(tool)) {
+            Some(policy) => format!(", by the policy in {}", policy.file),
+            None => String::new(),
+        };
         let why = format!(
-            "`{}` is not available. The granted tools are: {}",
+            "`{}` is not available{cause}. The granted tools are: {}",
             clip(name, 100),
             tool_list(&(&self.plan.granted - &self.servers.absent))
         );

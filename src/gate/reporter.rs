@@ -6,12 +6,14 @@ use serde_json::{Value, json};
 
 use super::Refusal;
 use super::tools::ToolOutput;
-use crate::base::text::{clip, clip_middle};
+use super::walls::advice_on_refusal;
+use crate::base::text::{clip, clip_middle, escape_line};
+use crate::config::Policy;
 use crate::model::ToolResult;
 use crate::plan::Plan;
 use crate::sandbox::proxy::RefusedHost;
-use crate::types::{CallReport, Clause, Event, Failure, PassId, Sink, Verdict};
-use crate::workspace::{RelPath, Secrets};
+use crate::types::{CallReport, Clause, Event, Failure, PassId, Sink, Verdict, target_of};
+use crate::workspace::{PolicyPaths, RelPath, Secrets};
 
 /// The most that one call gives back to any model.
 pub(super) const MAX_RESULT_BYTES: usize = 40_000;
@@ -32,6 +34,7 @@ pub(super) struct Reporter {
     pub secrets: Arc<Secrets>,
     /// The most that one call gives back to this plan's model: about an eighth of its window.
     pub max_result_bytes: usize,
+    policies: Vec<PolicyPaths>,
     broken: Arc<OnceLock<Failure>>,
 }
 
@@ -46,6 +49,7 @@ impl Reporter {
             sink,
             secrets,
             max_result_bytes,
+            policies: plan.flags.policies.iter().map(Policy::paths).collect(),
             broken: Arc::default(),
         }
     }
@@ -91,6 +95,9 @@ impl Reporter {
         granting: Clause,
         result: Result<ToolOutput, Refusal>,
     ) -> Called {
+        if let Err(Refusal::Denied { clause, why }) = &result {
+            self.explain_denial(*clause, why, arguments);
+        }
         let (verdict, clause, output) = match result {
             Ok(output) => (Verdict::Done, granting, output),
             Err(Refusal::Failed(why)) => (Verdict::Failed, granting, why.into()),
@@ -122,6 +129,27 @@ impl Reporter {
             },
             succeeded,
             files: output.files,
+        }
+    }
+
+    /// Tells the user which policy made a denial, or how to show the file.
+    fn explain_denial(&self, clause: Clause, why: &str, arguments: &Value) {
+        let path = RelPath::new(target_of(arguments));
+        let notice = match (clause, path) {
+            (Clause::Policy, _) => Some(escape_line(why)),
+            (Clause::Protected, Some(path))
+                if self
+                    .policies
+                    .iter()
+                    .any(|policy| policy.protects(path.as_ref(), false)) =>
+            {
+                Some(escape_line(why))
+            }
+            (Clause::Secrets, Some(path)) => advice_on_refusal(path.as_ref(), &self.secrets),
+            _ => None,
+        };
+        if let Some(notice) = notice {
+            self.notice(notice);
         }
     }
 

@@ -68,8 +68,19 @@ impl Compiled {
                 ..self.refusal(Clause::Scope, missing)
             });
         }
+        let cost_cap = match self.flags.policy_of_cost_cap() {
+            Some(policy) => format!("`max_usd` of {}", policy.file),
+            None => "--max-usd".into(),
+        };
         if !facts.can_cap_tokens && (caps.tokens.is_some() || caps.usd.is_some()) {
-            let why = "an agent program tells its tokens only after it has spent them";
+            let cap = if caps.usd.is_some() {
+                &cost_cap
+            } else {
+                "--max-tokens"
+            };
+            let why = format!(
+                "{cap} cannot be kept, since an agent program tells its tokens only after it has spent them"
+            );
             return Err(self
                 .refusal(Clause::Budget, why)
                 .hint("cap it with --max-turns or --timeout"));
@@ -81,7 +92,7 @@ impl Compiled {
         if facts.needs_price && caps.usd.is_some() && price.is_none() {
             let model = self.model.as_deref().unwrap_or_default();
             let why =
-                format!("--max-usd cannot be kept, since the price of `{model}` is not known");
+                format!("{cost_cap} cannot be kept, since the price of `{model}` is not known");
             return Err(self.refusal(Clause::Budget, why).hint(format!(
                 "choose a model with a known price, or add [prices.\"{model}\"] \
                  with `input` and `output` to config.toml"

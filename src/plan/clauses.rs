@@ -35,6 +35,7 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Enforcement> {
     let mut clauses = tool_clauses(plan);
     clauses.extend(plan.server_clauses());
     clauses.extend(limit_clauses(plan));
+    clauses.extend(plan.policy_clauses());
     clauses
 }
 
@@ -94,7 +95,7 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
         &format!("the gate refuses secret files, and masks secret values in all text{masked}"),
     );
     if plan.writes() {
-        let paths = "git's hooks, manifests, personas, and other agents' and editors' settings";
+        let paths = "git's hooks, CI definitions, manifests, personas, and other agents' and editors' settings";
         let enforced_by = if plan.flags.consent {
             "open, by --yes"
         } else {

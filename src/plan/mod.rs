@@ -3,6 +3,7 @@
 
 mod backend;
 mod clauses;
+mod policy;
 #[cfg(test)]
 mod properties;
 mod servers;
@@ -16,7 +17,7 @@ pub(crate) use self::backend::BackendFacts;
 pub(crate) use self::clauses::Enforcement;
 pub(crate) use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
-use crate::config::{Engine, Price, Profile, ResolvedProfile, Server};
+use crate::config::{Engine, Policy, Price, Profile, ResolvedProfile, Server};
 use crate::review::Source;
 use crate::types::{
     Budget, Caps, ChangeKind, Clause, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
@@ -35,6 +36,8 @@ pub(crate) struct Flags {
     pub deny: Layers,
     /// Patterns, each with the name of an encoding.
     pub encodings: Vec<(String, String)>,
+    /// Set by [`Flags::bind`].
+    pub policies: Vec<Policy>,
     /// The names of the user's variables that the shell gets.
     pub variables: Vec<String>,
     /// For a local server, where requests queue for one slot or share one window.
@@ -172,16 +175,20 @@ pub(crate) fn compile(
     };
     let denied = flags.deny.iter().filter(|layer| !layer.is_empty());
     plan.contract.scope.deny.extend(denied.cloned());
+    for policy in &flags.policies {
+        plan.contract.scope.deny.extend(policy.deny.clone());
+    }
+    plan.check_backend_is_listed()?;
     for tool in Tool::all() {
         let Some(clause) = taken_away(&tool, contract, backend, flags) else {
             plan.granted.insert(tool);
             continue;
         };
         if contract.requires.contains(&tool) {
-            let by = if clause == Clause::BackendForbids {
-                format!("the backend `{}`", backend.name)
-            } else {
-                clause.to_string()
+            let by = match (clause, flags.policy_against(&tool)) {
+                (Clause::BackendForbids, _) => format!("the backend `{}`", backend.name),
+                (Clause::Policy, Some(policy)) => policy.file.clone(),
+                _ => clause.to_string(),
             };
             return Err(plan.refusal(
                 Clause::Requires,
@@ -200,6 +207,7 @@ pub(crate) fn compile(
     if plan.granted.can(Effect::Run) {
         plan.grant_shell(support.sandbox)?;
     }
+    plan.keep_to_listed_hosts();
     plan.clauses = clauses::mechanisms(&plan);
     plan.outside_control = clauses::outside_control(&plan);
     Ok(Plan(plan))
@@ -214,13 +222,19 @@ fn taken_away(
 ) -> Option<Clause> {
     // Report a ban on deleting even where no tool for it is granted, since it binds commands too.
     let is_named_outside = tool.can(Effect::Delete)
-        && (backend.profile.forbids.contains(tool) || flags.forbid.contains(tool));
+        && (backend.profile.forbids.contains(tool)
+            || flags.forbid.contains(tool)
+            || flags
+                .policies
+                .iter()
+                .any(|policy| policy.rules.forbids.contains(tool)));
     let reasons = [
         (tool.is_taken_by(&contract.forbids), Clause::Forbids),
         (
             !contract.grantable().contains(tool) && !is_named_outside,
             Clause::NotGranted,
         ),
+        (flags.policy_against(tool).is_some(), Clause::Policy),
         (
             tool.is_taken_by(&backend.profile.forbids),
             Clause::BackendForbids,

@@ -109,6 +109,12 @@ impl Compiled {
                 "the workflow's contract takes it away",
             ));
         }
+        if let Some(policy) = self.flags.policy_against(tool) {
+            return Err(Obstacle::new(
+                Clause::Policy,
+                format!("{} takes it away", policy.file),
+            ));
+        }
         let by_backend = format!("the backend `{}` takes it away", self.backend);
         if tool.is_taken_by(&self.profile.forbids) {
             return Err(Obstacle::new(Clause::BackendForbids, by_backend));

@@ -11,10 +11,10 @@ use super::panel::{Member, ModelStage, Staffing};
 use super::planning::Planner;
 use super::values::{Values, varies};
 use super::view::check_workspace;
-use super::{RunSpec, inputs};
+use super::{Options, RunSpec, inputs};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, StageSpec};
-use crate::config::Host;
+use crate::config::{Host, Policy};
 use crate::plan::Plan;
 use crate::review::Source;
 use crate::types::{Envelope, Failure, StageLabel, suggest};
@@ -68,6 +68,8 @@ pub(crate) fn compile(
     catalog: &Arc<Catalog>,
 ) -> Result<CompiledRun, Failure> {
     let earlier = Earlier::take_up(&mut spec, host)?;
+    let policies = policies_for(&spec.options, host)?;
+    spec.options.flags.bind(policies);
     let mut inputs = None;
     if purpose != Purpose::Explain {
         check_workspace(host, &spec.options.flags.allowed_secrets)?;
@@ -92,6 +94,20 @@ pub(crate) fn compile(
         earlier,
         root,
     })
+}
+
+/// The policies that hold. A change cannot lift the workspace's by editing it, since the one in its
+/// base holds too, and so does the one at `--trust`.
+fn policies_for(options: &Options, host: &Host) -> Result<Vec<Policy>, Failure> {
+    let git = host.workspace.git();
+    let mut commits = Vec::new();
+    if let Some(range) = options.flags.source.range(&git)? {
+        commits.push(range.base);
+    }
+    if let Some(revision) = &options.trust {
+        commits.push(git.commit(revision)?);
+    }
+    host.policies(&commits)
 }
 
 /// Compiles a capability that has a prompt or stages. `inputs` is `None` if they are not known yet.

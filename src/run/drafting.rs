@@ -10,8 +10,10 @@ use super::CompiledRun;
 use super::applying::{self, Proposal, not_saved};
 use super::lifecycle::Run;
 use crate::base::text::{clip, escape_line};
+use crate::config::Policy;
 use crate::draft::{Draft, Harvest, Origin, PendingDraft};
 use crate::gate::Shared;
+use crate::state::changes::ChangeSet;
 use crate::state::store::{Objects, RunFolder, Store};
 use crate::types::{Envelope, Failure, Scope, Sink};
 use crate::workspace::{Secrets, Tree, View};
@@ -36,6 +38,18 @@ impl CompiledRun {
         let plans = self.stages().into_iter().flat_map(|stage| stage.plans());
         let with_shell = plans.filter(|plan| plan.shell.is_some());
         with_shell.map(|plan| &plan.contract.scope).collect()
+    }
+
+    /// The manifests that were run by their path, and the changed paths that a policy protects.
+    fn also_protected(&self, changes: &ChangeSet) -> Vec<PathBuf> {
+        let mut paths = self.catalog.named_paths();
+        for policy in self.spec.options.flags.policies.iter().map(Policy::paths) {
+            let protected = changes
+                .paths()
+                .filter(|path| policy.protects(path.as_ref(), false));
+            paths.extend(protected.map(|path| PathBuf::from(path.as_str())));
+        }
+        paths
     }
 
     /// The run whose held changes this one goes on with. One that cannot write leaves them held.
@@ -177,13 +191,14 @@ impl Run<'_> {
         if let Some(notice) = what_is_left(harvest.left, compiled.spec.options.flags.consent) {
             self.notice(notice);
         }
+        let also_protected = compiled.also_protected(&harvest.changes);
         let proposal = Proposal {
             changes: harvest.changes,
             objects,
             commit: draft.as_ref().and_then(|draft| draft.commit.clone()),
             hold: compiled.spec.options.hold,
             may_change_protected: compiled.spec.options.flags.consent,
-            also_protected: compiled.catalog.named_paths(),
+            also_protected,
             continues: compiled.held_run().filter(|_| draft.is_some()).cloned(),
         };
         let concluding = applying::conclude(

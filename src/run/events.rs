@@ -88,12 +88,7 @@ impl State {
     fn note(&mut self, event: &Event) {
         match event {
             Event::ToolCall(call) if call.verdict == Verdict::Denied => {
-                self.denied.push(Denial {
-                    step: call.step.clone(),
-                    tool: call.tool.clone(),
-                    target: call.target().into(),
-                    clause: call.clause,
-                });
+                self.denied.push(call.into());
             }
             Event::Notice { message } if !self.notices.contains(message) => {
                 self.notices.push(message.clone());

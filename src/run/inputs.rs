@@ -59,7 +59,8 @@ pub(crate) fn of_kind<'a>(
 ) -> Vec<&'a str> {
     capability
         .input_of_kind(kind)
-        .map_or(Vec::new(), |name| strings(&inputs[name]))
+        .and_then(|name| inputs.get(name))
+        .map_or(Vec::new(), strings)
 }
 
 /// The user's locale without its encoding, such as `ja_JP`. Empty if it names no language.

@@ -3,6 +3,7 @@
 
 mod answers;
 mod applying;
+mod attribution;
 mod cache_key;
 mod caller;
 mod cancellation;

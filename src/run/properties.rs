@@ -1,6 +1,8 @@
-//! No nesting of stages, `extends`, profile and flags gives a stage what a ceiling withholds.
+//! No nesting of stages, `extends`, profile and flags gives a stage what a ceiling withholds, and no
+//! policy gives it more than it had.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use proptest::prelude::*;
@@ -12,9 +14,12 @@ use crate::config::{Config, Host, Profiles};
 use crate::run::{Options, RunSpec};
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
 use crate::types::{ChangeKind, Clause, Effect, Effects, Tool};
-use crate::workspace::{Patterns, Rules};
+use crate::workspace::{Patterns, Rules, Tree};
 
-quick_and_slow!(no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds);
+quick_and_slow!(
+    no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds,
+    adding_a_policy_never_grants_more
+);
 
 const PATHS: [&str; 6] = [
     "a.md",
@@ -217,4 +222,121 @@ fn no_stage_gets_a_tool_or_a_path_that_a_ceiling_withholds(cases: u32) {
         tools_given.get() > 0 && paths_given.get() > 0,
         "no case granted anything"
     );
+}
+
+/// A policy file's text.
+fn policy() -> impl Strategy<Value = String> {
+    let patterns = || {
+        subsequence(
+            vec!["src/**", "*.py", "!src/a.py", "docs", "!docs/a.md"],
+            0..=3,
+        )
+    };
+    let hosts = subsequence(vec!["a.test", "*.test", "b.test:22"], 0..=2);
+    let max_usd = select(vec![1, 50]);
+    (patterns(), patterns(), few_tools(), hosts, max_usd).prop_map(
+        |(deny, protect, forbids, hosts, max_usd)| {
+            let forbids = json!(forbids);
+            format!("deny = {deny:?}\nprotect = {protect:?}\nforbids = {forbids}\nhosts = {hosts:?}\nmax_usd = {max_usd}")
+        },
+    )
+}
+
+/// All that the first stage of `c0` may do, in words. A run that is refused may do nothing.
+fn rights(folder: &TestFolder, options: &Options) -> BTreeSet<String> {
+    let mut host = host_with(folder, &json!({"kind": "gemini"}));
+    host.policy_files.push(folder.path("../policy.toml"));
+    let (host, catalog) = (Arc::new(host), Arc::new(folder.catalog()));
+    let capability = catalog.find("c0").unwrap().capability;
+    let spec = RunSpec::new(capability, folder.path(""), options.clone());
+    let compiled = compile(spec, Purpose::DryRun, &host, &catalog).unwrap();
+    let mut rights = BTreeSet::new();
+    let stages = compiled.stages();
+    let Some(plan) = stages[0].plans().pop() else {
+        return rights;
+    };
+    rights.extend(plan.granted.iter().map(Tool::to_string));
+    for kind in [
+        ChangeKind::Created,
+        ChangeKind::Modified,
+        ChangeKind::Deleted,
+    ] {
+        if plan.clause_against_command(kind).is_none() {
+            rights.insert(format!("command {kind}"));
+        }
+    }
+    let tree = Tree::on_disk(&host.workspace).unwrap();
+    let rules = compiled.view(plan, tree, Arc::default()).unwrap().rules;
+    for path in PATHS {
+        rights.extend(
+            rules
+                .may_read(path.as_ref(), false)
+                .map(|()| format!("read {path}")),
+        );
+        rights.extend(
+            rules
+                .may_change(path.as_ref(), false)
+                .map(|()| format!("write {path}")),
+        );
+    }
+    for host in ["a.test", "b.test", "b.test:22"] {
+        let network = plan.shell.as_ref().map(|shell| &shell.network);
+        if network.is_some_and(|network| network.covers(&host.parse().unwrap())) {
+            rights.insert(format!("reach {host}"));
+        }
+    }
+    for usd in [2.0, 20.0, 200.0] {
+        if plan.flags.caps.usd.is_none_or(|cap| usd <= cap) {
+            rights.insert(format!("spend {usd}"));
+        }
+    }
+    rights
+}
+
+fn adding_a_policy_never_grants_more(cases: u32) {
+    let flags = (few_tools(), any::<bool>(), proptest::option::of(Just(10.0)));
+    let values = (policy(), policy(), flags, any::<bool>());
+    let kinds_taken = RefCell::new(BTreeSet::new());
+    check(
+        cases,
+        values,
+        |(first, second, (forbid, consent, usd), is_online)| {
+            let folder = TestFolder::new();
+            let network = if is_online {
+                json!(true)
+            } else {
+                json!(["a.test", "b.test"])
+            };
+            let contract = json!({
+                "allows": Vec::from_iter(Tool::all()),
+                "reversible": false,
+                "scope": {"deny": ["docs/a.md"], "network": network},
+            });
+            let manifest = json!({"name": "c0", "description": "d", "prompt": {"user": "x"}, "contract": contract});
+            folder.write("capabilities/c0.yaml", &manifest.to_string());
+            let mut options = Options::default();
+            options.backends.push("p".into());
+            options.flags.forbid = forbid.into_iter().collect();
+            options.flags.consent = consent;
+            options.flags.caps.usd = usd;
+
+            let mut before = rights(&folder, &options);
+            for (file, policy) in [(".yori/policy.toml", first), ("../policy.toml", second)] {
+                folder.write(file, &policy);
+                let after = rights(&folder, &options);
+                assert!(after.is_subset(&before), "gained {:?}", &after - &before);
+                let taken = before
+                    .difference(&after)
+                    .filter_map(|right| right.split(' ').next());
+                kinds_taken.borrow_mut().extend(taken.map(String::from));
+                before = after;
+            }
+        },
+    );
+    for kind in ["read", "write", "spend", "edit_file"] {
+        assert!(
+            kinds_taken.borrow().contains(kind),
+            "no policy took `{kind}` away"
+        );
+    }
 }

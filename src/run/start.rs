@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::attribution;
 use super::compile::Work;
 use super::executor::Executor;
 use super::lifecycle::{Limits, Run};
@@ -180,6 +181,7 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
         steps: first.map_or(plans.len(), |prepared| prepared.passes.len()),
         plans,
         about: first.and_then(|prepared| prepared.about.clone()),
+        attribution: attribution::with_machine(attribution::of_request(spec), &compiled.host),
         encodings: spec.options.flags.encodings.clone(),
         allowed_secrets: spec.options.flags.allowed_secrets.clone(),
         ..Start::default()

@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::applying::{folders_left, names};
+use super::attribution::with_machine;
 use super::changed::{history_of, only};
 use super::{Caller, lock};
 use crate::base::text::{clip, count};
@@ -18,7 +19,7 @@ use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{Objects, RunFolder, Store, WriteLock, run_id};
 use crate::state::undo::{History, JournalWriter, Reversal};
-use crate::types::{Envelope, Event, FORMAT, Failure, Start};
+use crate::types::{Attribution, Envelope, Event, FORMAT, Failure, Start};
 use crate::workspace::RelPath;
 
 const NAME: &str = "undo";
@@ -64,6 +65,7 @@ struct Undoing<'a> {
     changes: ChangeSet,
     /// Whether nothing of the run is left after these changes.
     is_whole: bool,
+    attribution: Attribution,
 }
 
 impl<'a> Undoing<'a> {
@@ -89,6 +91,7 @@ impl<'a> Undoing<'a> {
             return Err(refusal(&run, &clip(&doubts.join("; "), 4000)));
         }
         Ok(Undoing {
+            attribution: with_machine(Attribution::default(), host),
             is_whole: changes == reversal.changes,
             request,
             store,
@@ -155,6 +158,7 @@ impl<'a> Undoing<'a> {
             recorder.write(&Event::RunStarted(Box::new(Start {
                 format: FORMAT,
                 run_id: own.id.clone(),
+                attribution: self.attribution.clone(),
                 started: jiff::Timestamp::now()
                     .strftime("%Y-%m-%dT%H:%M:%SZ")
                     .to_string(),

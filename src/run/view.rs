@@ -1,9 +1,11 @@
 //! What a stage sees of the workspace.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{CompiledRun, linked};
-use crate::config::Host;
+use super::{CompiledRun, inputs, linked};
+use crate::capability::manifest::InputKind;
+use crate::config::{Host, Policy};
 use crate::plan::Plan;
 use crate::types::{Failure, Scope};
 use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
@@ -38,7 +40,23 @@ impl CompiledRun {
     /// uncover one for the next.
     pub(super) fn discover_secrets(&self) -> Result<Arc<Secrets>, Failure> {
         let allowed = &self.spec.options.flags.allowed_secrets;
-        Ok(Secrets::discover(&self.host.workspace, self.host.keys(), allowed)?.into())
+        let secrets = Secrets::discover(&self.host.workspace, self.host.keys(), allowed)?;
+        Ok(secrets.with_named(self.named_files()).into())
+    }
+
+    /// The files that the user named. A manifest's default or a stage's `with` names none, since a
+    /// workspace could then uncover its private files.
+    fn named_files(&self) -> Vec<PathBuf> {
+        let spec = &self.spec;
+        let mut files = Vec::new();
+        for path in inputs::of_kind(&spec.capability, InputKind::Files, &spec.inputs) {
+            let file = real_path(&spec.folder.join(path));
+            files.extend(
+                file.strip_prefix(self.host.workspace.root())
+                    .map(PathBuf::from),
+            );
+        }
+        files
     }
 
     /// A tree as a plan's contract lets it be seen.
@@ -64,6 +82,8 @@ impl CompiledRun {
         let scope = linked::narrowed(scope, &tree).map_err(bad_pattern)?;
         let mut rules = Rules::new(workspace, &scope, secrets).map_err(bad_pattern)?;
         rules.encodings = self.host.encodings(&plan.flags.encodings)?;
+        rules.policies = plan.flags.policies.iter().map(Policy::paths).collect();
+        rules.reads_a_commit = tree.is_stored();
         // A held run's protected paths are asked about when it is applied.
         if !plan.flags.consent && !self.spec.options.hold {
             rules.protected = Some(Protected::new(workspace, self.catalog.named_paths()));

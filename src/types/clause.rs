@@ -34,6 +34,8 @@ pub(crate) enum Clause {
     Workspace,
     Secrets,
     Protected,
+    /// A rule of a policy file.
+    Policy,
     Shell,
     #[serde(rename = "shell limits")]
     ShellLimits,

@@ -53,6 +53,9 @@ pub(crate) enum Code {
     StageOrder,
     ExceedsCeiling,
     UsesCycle,
+    InvisibleText,
+    NewerVersion,
+    PackChanged,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::escape_line;
-use crate::types::{Clause, Envelope, StageReport, StepReport, Usage};
+use crate::types::{Attribution, Clause, Denial, Envelope, StageReport, StepReport, Usage};
 
 /// The version of the events, and so of run records.
 pub(crate) const FORMAT: u32 = 1;
@@ -84,6 +84,8 @@ pub(crate) struct Start {
     pub steps: usize,
     /// The past run that this one examines or undoes.
     pub about: Option<String>,
+    #[serde(flatten)]
+    pub attribution: Attribution,
     /// The `--allow-secret` patterns.
     pub allowed_secrets: Vec<String>,
     /// The `--encoding` patterns, each with its encoding's name.
@@ -158,6 +160,17 @@ impl CallReport {
     /// Whether it was carried out, and any command that it ran exited with 0.
     pub(crate) fn succeeded(&self) -> bool {
         self.verdict == Verdict::Done && matches!(self.exit, None | Some(CommandExit::Code(0)))
+    }
+}
+
+impl From<&CallReport> for Denial {
+    fn from(call: &CallReport) -> Denial {
+        Denial {
+            step: call.step.clone(),
+            tool: call.tool.clone(),
+            target: call.target().into(),
+            clause: call.clause,
+        }
     }
 }
 

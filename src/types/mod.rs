@@ -1,5 +1,6 @@
 //! The values that all modules share. Nothing here does I/O.
 
+mod attribution;
 mod clause;
 mod contract;
 mod diagnostic;
@@ -10,6 +11,7 @@ mod network;
 mod pass;
 mod tool;
 
+pub(crate) use self::attribution::*;
 pub(crate) use self::clause::*;
 pub(crate) use self::contract::*;
 pub(crate) use self::diagnostic::*;

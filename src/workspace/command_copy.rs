@@ -37,8 +37,12 @@ impl View {
         let (path, secrets) = (path.as_ref(), &self.rules.secrets);
         match self.rules.may_read(path, false) {
             Ok(()) => Ok(!secrets.needs_no_masks(path)),
-            Err(Barrier::Secret) if secrets.is_package_data(path) => Ok(false),
-            Err(Barrier::Secret) if holds_tool_settings(path) => Ok(true),
+            Err(Barrier::Secret) if secrets.is_package_data(path) => {
+                self.rules.is_in_scope(path, false).and(Ok(false))
+            }
+            Err(Barrier::Secret) if holds_tool_settings(path) => {
+                self.rules.is_in_scope(path, false).and(Ok(true))
+            }
             Err(barrier) => Err(barrier),
         }
     }
@@ -191,13 +195,15 @@ mod tests {
         folder.write("edited.py", &format!("{LOGIN}print(1)\n"));
         folder.write("copied.py", LOGIN);
         folder.write("local.py", &format!("{LOGIN}token = 'hunter22'\n"));
-        folder.write("tests/edited.key", "mine");
+        folder.write("tests/edited.key", "password: hunter22");
+        folder.write("tests/new.key", "mine");
         let view = view(&folder);
         for path in fixtures.into_iter().chain(["edited.py", "copied.py"]) {
             assert_eq!(copy(&view, path), CommandCopy::AsItIs, "{path}");
         }
         assert!(masked(&view, "local.py").starts_with(&format!("{LOGIN}token = 'MASKED_")));
-        for path in [".env", "tests/edited.key"] {
+        assert!(!masked(&view, "tests/edited.key").contains("hunter22"));
+        for path in [".env", "tests/new.key"] {
             assert_eq!(
                 copy(&view, path),
                 CommandCopy::Hidden(Barrier::Secret),
@@ -246,11 +252,6 @@ mod tests {
         assert_eq!(
             copy(&view, "dist/.env"),
             CommandCopy::Hidden(Barrier::Secret)
-        );
-        let is_whole = |folder: &str| view.rules.secrets.is_tool_folder(folder.as_ref());
-        assert_eq!(
-            ["build", "env", "lib", "dist"].map(is_whole),
-            [true, true, false, false]
         );
         assert!(
             !view

@@ -150,6 +150,8 @@ fn outer_rules(workspace: &Workspace) -> Vec<Gitignore> {
 /// A line that does not parse is passed over, as git does.
 fn compile(folder: &Path, text: &str) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
+    // On macOS, `PW.txt` opens the ignored `pw.txt`, and git too ignores both.
+    let _ = builder.case_insensitive(cfg!(target_os = "macos"));
     for line in text.lines() {
         let _ = builder.add_line(None, line);
     }

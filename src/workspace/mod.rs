@@ -33,7 +33,7 @@ pub(crate) use self::lineage::Lineage;
 pub(crate) use self::path::RelPath;
 pub(crate) use self::patterns::Patterns;
 pub(crate) use self::protected::Protected;
-pub(crate) use self::rules::{Barrier, Rules};
+pub(crate) use self::rules::{Barrier, PolicyPaths, Rules};
 use self::secrets::MaskKey;
 pub(crate) use self::secrets::Secrets;
 pub(crate) use self::tree::{DraftFiles, Kind, Tree};
@@ -114,6 +114,14 @@ impl Workspace {
 
     pub(crate) fn git(&self) -> Git {
         Git::new(&self.root, self.env.clone())
+    }
+
+    /// `None` if the submodule is not checked out.
+    fn submodule_git(&self, path: &RelPath) -> Option<Git> {
+        let root = self.root.join(path);
+        root.join(".git")
+            .exists()
+            .then(|| Git::new(&root, self.env.clone()))
     }
 
     /// The repository's `.git` folder. For a linked worktree, it is the one that all share.

@@ -1,5 +1,6 @@
 //! Gitignore-style pattern lists.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use ignore::Match;
@@ -70,6 +71,32 @@ impl Patterns {
         Err(fault)
     }
 
+    /// The patterns that select, from a subfolder, what these select from the folder above it.
+    /// From `src`, `src/gen/**` is `/gen/**`, and `src` is `/**`.
+    pub(crate) fn seen_from(lines: &[String], subfolder: &Path) -> Vec<String> {
+        let way_down: Vec<_> = subfolder.iter().collect();
+        if way_down.is_empty() {
+            return lines.into();
+        }
+        let mut seen = Vec::new();
+        for line in lines {
+            let line = anchored(line);
+            let (sign, body) = line.split_at(usize::from(line.starts_with('!')));
+            let (body, ending) = body.split_at(body.trim_end_matches('/').len());
+            let mut names: Vec<_> = body.split('/').filter(|name| !name.is_empty()).collect();
+            if !body.contains('/') {
+                names.insert(0, "**");
+            }
+            for rest in rests_below(&names, &way_down) {
+                seen.push(match rest {
+                    [] => format!("{sign}/**"),
+                    _ => format!("{sign}/{}{ending}", rest.join("/")),
+                });
+            }
+        }
+        seen
+    }
+
     pub(super) fn lines(&self) -> &[String] {
         &self.lines
     }
@@ -91,6 +118,27 @@ impl Patterns {
             .iter()
             .any(|line| could_match_below(line, folder))
     }
+}
+
+/// Each way in which a pattern's names can go on once they have matched the way down to a folder.
+fn rests_below<'a>(names: &'a [&'a str], way_down: &[&OsStr]) -> Vec<&'a [&'a str]> {
+    let ([name, later_names @ ..], [folder, further_down @ ..]) = (names, way_down) else {
+        return vec![names];
+    };
+    if *name == "**" {
+        return [
+            rests_below(later_names, way_down),
+            rests_below(names, further_down),
+        ]
+        .concat();
+    }
+    let glob = globset::GlobBuilder::new(name)
+        .case_insensitive(true)
+        .build();
+    if glob.is_ok_and(|glob| !glob.compile_matcher().is_match(folder)) {
+        return Vec::new();
+    }
+    rests_below(later_names, further_down)
 }
 
 fn could_match_below(line: &str, folder: &Path) -> bool {
@@ -141,6 +189,39 @@ mod tests {
         ] {
             let message = Patterns::check(pattern).unwrap_err();
             assert!(message.contains(fault), "{pattern}: {message}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_selects_the_same_files_from_a_subfolder() {
+        for line in [
+            "a",
+            "a/",
+            "b",
+            "*.x",
+            "/c.x",
+            "a/**",
+            "a/b",
+            "./a/*/c.x",
+            "**/b/**",
+            "a/**/c.x",
+            "b/**",
+        ] {
+            let from_top = Patterns::new(&[line]).unwrap();
+            for (folder, file) in [
+                ("a", "c.x"),
+                ("a", "b/c.x"),
+                ("a/b", "c.x"),
+                ("a/b", "d"),
+                ("d", "b/d"),
+            ] {
+                let seen = Patterns::seen_from(&[line.into()], folder.as_ref());
+                assert_eq!(
+                    Patterns::new(&seen).unwrap().selects(file.as_ref(), false),
+                    from_top.selects(&Path::new(folder).join(file), false),
+                    "{line} from {folder} is {seen:?}, for {file}"
+                );
+            }
         }
     }
 

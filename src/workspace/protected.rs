@@ -15,7 +15,11 @@ use super::{Workspace, repository_root};
 const NAMES: &str = ".yori .husky .pre-commit-config.yaml .pre-commit-config.yml prek.toml \
     .lefthook .lefthook-local .claude .mcp.json .codex .gemini .cursor .windsurf .opencode \
     opencode.json opencode.jsonc .aider.conf.yml .github/hooks .vscode/tasks.json \
-    .vscode/settings.json .vscode/mcp.json .zed/tasks.json .zed/settings.json";
+    .vscode/settings.json .vscode/mcp.json .zed/tasks.json .zed/settings.json \
+    .github/workflows .github/actions .gitlab-ci.yml .gitlab/ci .circleci .buildkite .woodpecker \
+    .woodpecker.yml .gitea/workflows .forgejo/workflows .travis.yml .drone.yml .cirrus.yml \
+    azure-pipelines.yml .azure-pipelines .azure-pipelines.yml bitbucket-pipelines.yml appveyor.yml \
+    .appveyor.yml jenkinsfile codeowners .devcontainer .devcontainer.json";
 /// Settings files that may have any of [`SETTINGS_ENDINGS`].
 const STEMS: &str = "lefthook .lefthook lefthook-local .lefthook-local";
 const SETTINGS_ENDINGS: [&str; 5] = ["toml", "yaml", "yml", "json", "jsonc"];

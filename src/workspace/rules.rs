@@ -18,6 +18,10 @@ pub(crate) enum Barrier {
     Read,
     Write,
     Protected,
+    /// The policy in this file denies it.
+    DeniedBy(&'static str),
+    /// The policy in this file protects it.
+    ProtectedBy(&'static str),
 }
 
 impl Barrier {
@@ -28,7 +32,8 @@ impl Barrier {
             Barrier::Deny => Clause::ScopeDeny,
             Barrier::Read => Clause::ScopeRead,
             Barrier::Write => Clause::ScopeWrite,
-            Barrier::Protected => Clause::Protected,
+            Barrier::Protected | Barrier::ProtectedBy(_) => Clause::Protected,
+            Barrier::DeniedBy(_) => Clause::Policy,
         }
     }
 }
@@ -36,15 +41,48 @@ impl Barrier {
 impl fmt::Display for Barrier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Barrier::DeniedBy(file) => return write!(f, "is denied by the policy in {file}"),
+            Barrier::ProtectedBy(file) => {
+                return write!(f, "is protected by the policy in {file}; the user can allow it with --yes");
+            }
             Barrier::Workspace => "is outside the workspace",
             Barrier::Secret => "is a secret",
-            Barrier::Private => "is private, since git ignores it",
+            Barrier::Private => "is private, as git ignores it; the user can show it with --allow-secret",
             Barrier::OwnFiles => "belongs to yori-code's own config or state",
             Barrier::Deny => "matches scope.deny",
             Barrier::Read => "is outside scope.read",
             Barrier::Write => "is outside scope.write",
             Barrier::Protected => "is protected, since it runs or grants something later; the user can allow it with --yes",
         })
+    }
+}
+
+/// The paths that one policy denies and protects.
+#[derive(Clone, Debug)]
+pub(crate) struct PolicyPaths {
+    file: &'static str,
+    deny: Vec<Patterns>,
+    protect: Vec<Patterns>,
+}
+
+impl PolicyPaths {
+    pub(crate) fn new(file: &str, deny: &Layers, protect: &Layers) -> Result<PolicyPaths, String> {
+        let compile = |layers: &Layers| -> Result<Vec<_>, String> {
+            layers
+                .iter()
+                .map(|layer| Patterns::ignoring_case(layer))
+                .collect()
+        };
+        Ok(PolicyPaths {
+            // These few bytes are never freed, so that a barrier can name the file and be `Copy`.
+            file: file.to_owned().leak(),
+            deny: compile(deny)?,
+            protect: compile(protect)?,
+        })
+    }
+
+    pub(crate) fn protects(&self, path: &Path, is_dir: bool) -> bool {
+        in_any(&self.protect, path, is_dir)
     }
 }
 
@@ -57,6 +95,9 @@ pub(crate) struct Rules {
     pub secrets: Arc<Secrets>,
     /// `None` if the user has consented to changes there.
     pub protected: Option<Protected>,
+    pub policies: Vec<PolicyPaths>,
+    /// A file of a commit is not private, even if git ignores one of its name on disk.
+    pub reads_a_commit: bool,
     pub encodings: Encodings,
 }
 
@@ -93,13 +134,17 @@ impl Rules {
                 .collect(),
             secrets,
             protected: None,
+            policies: Vec::new(),
+            reads_a_commit: false,
             encodings: Encodings::default(),
         })
     }
 
     /// Whether the scope hides anything that the basic rules show.
     pub(crate) fn narrows_reading(&self) -> bool {
-        !self.read.is_empty() || !self.deny.is_empty()
+        !self.read.is_empty()
+            || !self.deny.is_empty()
+            || self.policies.iter().any(|policy| !policy.deny.is_empty())
     }
 
     /// Judges a read. A folder passes if anything in it could be readable.
@@ -112,14 +157,29 @@ impl Rules {
             .any(|folder| path.starts_with(folder))
         {
             Err(Barrier::OwnFiles)
+        } else if let Some(policy) = self
+            .policies
+            .iter()
+            .find(|policy| in_any(&policy.deny, path, is_dir))
+        {
+            Err(Barrier::DeniedBy(policy.file))
         } else if self.secrets.is_hidden_secret(path, is_dir) {
             Err(Barrier::Secret)
-        } else if self.deny.iter().any(|layer| layer.selects(path, is_dir)) {
+        } else if let Err(barrier) = self.is_in_scope(path, is_dir) {
+            Err(barrier)
+        } else if !is_dir && !self.reads_a_commit && self.secrets.is_private(path) {
+            Err(Barrier::Private)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Judges a read by `scope.read` and `scope.deny` alone.
+    pub(super) fn is_in_scope(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
+        if in_any(&self.deny, path, is_dir) {
             Err(Barrier::Deny)
         } else if !in_every(&self.read, path, is_dir) {
             Err(Barrier::Read)
-        } else if !is_dir && self.secrets.is_private(path) {
-            Err(Barrier::Private)
         } else {
             Ok(())
         }
@@ -133,16 +193,24 @@ impl Rules {
             Err(Barrier::Secret)
         } else if !in_every(&self.write, path, is_dir) {
             Err(Barrier::Write)
-        } else if self
-            .protected
-            .as_ref()
-            .is_some_and(|protected| protected.covers(path, is_dir))
-        {
-            Err(Barrier::Protected)
+        } else if let Some(protected) = &self.protected {
+            match self
+                .policies
+                .iter()
+                .find(|policy| policy.protects(path, is_dir))
+            {
+                Some(policy) => Err(Barrier::ProtectedBy(policy.file)),
+                None if protected.covers(path, is_dir) => Err(Barrier::Protected),
+                None => Ok(()),
+            }
         } else {
             Ok(())
         }
     }
+}
+
+fn in_any(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
+    layers.iter().any(|layer| layer.selects(path, is_dir))
 }
 
 /// The path relative to `root`, unless it is outside `root` or is `root` itself.

@@ -75,7 +75,16 @@ enum Content {
     Git {
         files: BTreeMap<RelPath, Blob>,
         blobs: Mutex<BlobReader>,
+        /// The submodules whose files are among `files`. An inner one comes after its outer one.
+        submodules: Vec<OpenSubmodule>,
     },
+}
+
+#[derive(Debug)]
+struct OpenSubmodule {
+    path: RelPath,
+    commit: String,
+    blobs: Mutex<BlobReader>,
 }
 
 impl Tree {
@@ -113,16 +122,85 @@ impl Tree {
     }
 
     fn of_listing(workspace: &Workspace, listing: Vec<(PathBuf, Blob)>) -> Result<Tree, Failure> {
-        let files = listing
-            .into_iter()
-            .filter_map(|(path, blob)| Some((RelPath::new(path)?, blob)))
-            .collect();
+        let files = by_path(listing);
         let blobs = Mutex::new(workspace.git().blobs()?);
         Ok(Tree {
             workspace: workspace.clone(),
-            content: Content::Git { files, blobs },
+            content: Content::Git {
+                files,
+                blobs,
+                submodules: Vec::new(),
+            },
             draft: None,
         })
+    }
+
+    /// Gives a stored tree the files of each submodule at its pin, where this clone has that commit.
+    pub(crate) fn with_submodules(mut self) -> Tree {
+        let Content::Git {
+            files, submodules, ..
+        } = &mut self.content
+        else {
+            return self;
+        };
+        let mut pending = Vec::from_iter(pins_among(files));
+        while let Some((path, commit)) = pending.pop() {
+            let Some(git) = self.workspace.submodule_git(&path) else {
+                continue;
+            };
+            let (Ok(listing), Ok(blobs)) = (git.tree(&commit), git.blobs()) else {
+                continue;
+            };
+            let inner = by_path(
+                listing
+                    .into_iter()
+                    .map(|(file, blob)| (Path::new(path.as_str()).join(file), blob)),
+            );
+            pending.extend(pins_among(&inner));
+            files.remove(&path);
+            files.extend(inner);
+            let blobs = Mutex::new(blobs);
+            submodules.push(OpenSubmodule {
+                path,
+                commit,
+                blobs,
+            });
+        }
+        self
+    }
+
+    /// The commit that each submodule is pinned at. On disk, that is the one in the index.
+    pub(crate) fn pins(&self) -> Result<BTreeMap<RelPath, String>, Failure> {
+        match &self.content {
+            Content::Git {
+                files, submodules, ..
+            } => {
+                let mut pins = pins_among(files);
+                pins.extend(
+                    submodules
+                        .iter()
+                        .map(|open| (open.path.clone(), open.commit.clone())),
+                );
+                Ok(pins)
+            }
+            Content::Disk(_) => Ok(pins_among(&by_path(self.workspace.git().index()?))),
+        }
+    }
+
+    /// Whether the tree has a submodule's files as of this commit.
+    pub(crate) fn has_submodule_at(&self, path: &RelPath, commit: &str) -> bool {
+        match &self.content {
+            Content::Git { submodules, .. } => submodules.iter().any(|open| open.path == *path),
+            Content::Disk(_) => {
+                let git = self.workspace.submodule_git(path);
+                git.is_some_and(|git| git.commit("HEAD").is_ok_and(|head| head == commit))
+            }
+        }
+    }
+
+    /// Whether it is the index or a commit, and not files on disk.
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(self.content, Content::Git { .. })
     }
 
     pub(crate) fn workspace(&self) -> &Workspace {
@@ -241,9 +319,15 @@ impl Tree {
                     dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
                 file.into_std().take(limit).read_to_end(bytes)?;
             }
-            Content::Git { files, blobs } => {
+            Content::Git {
+                files,
+                blobs,
+                submodules,
+            } => {
                 let blob = files.get(path).ok_or(io::ErrorKind::NotFound)?;
-                *bytes = blobs
+                let submodule = submodules.iter().rfind(|open| path.starts_with(&open.path));
+                *bytes = submodule
+                    .map_or(blobs, |open| &open.blobs)
                     .lock()
                     .expect("no reader panics")
                     .read(&blob.id, limit)?;
@@ -459,6 +543,22 @@ fn walk_entries(
     entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
     entries.sort_unstable();
     entries
+}
+
+fn by_path(listing: impl IntoIterator<Item = (PathBuf, Blob)>) -> BTreeMap<RelPath, Blob> {
+    let files = listing.into_iter();
+    files
+        .filter_map(|(path, blob)| Some((RelPath::new(path)?, blob)))
+        .collect()
+}
+
+fn pins_among(files: &BTreeMap<RelPath, Blob>) -> BTreeMap<RelPath, String> {
+    let submodules = files
+        .iter()
+        .filter(|(_, blob)| blob.kind == Kind::Submodule);
+    submodules
+        .map(|(path, blob)| (path.clone(), blob.id.clone()))
+        .collect()
 }
 
 fn files_below<'a>(

@@ -18,7 +18,7 @@ use crate::authoring::scratch::{Scratch, cannot_prepare};
 use crate::authoring::stand_in_server::{StandInServer, named_in};
 use crate::capability::catalog::{Catalog, Directory};
 use crate::capability::manifest::Capability;
-use crate::config::{Config, Host};
+use crate::config::{Config, Host, WORKSPACE_POLICY};
 use crate::document::{Document, has_manifest_extension};
 use crate::model::ToolResult;
 use crate::model::script::Script;
@@ -306,6 +306,9 @@ fn scratch_host(
     host.profiles = real.profiles.clone();
     host.prices = real.prices.clone();
     host.deny = real.deny.clone();
+    host.policy_files = real.policy_files.clone();
+    host.policy_files
+        .push(real.workspace.root().join(WORKSPACE_POLICY));
     for (name, server) in servers {
         host.servers.insert(name.clone(), server.config.clone());
     }

@@ -8,6 +8,7 @@ use super::personas::{has_persona, persona_file, persona_names, read_persona};
 use super::{Catalog, MIN_FILES_FOR_THREADS, ManifestFile, Origin, WORKSPACE_FOLDERS, file_name};
 use crate::base::parallel;
 use crate::capability::manifest::unused_inputs;
+use crate::document::invisible_text;
 use crate::types::{Code, Diagnostic};
 
 #[derive(Default)]
@@ -165,6 +166,7 @@ impl Catalog {
             Err(faults) => return faults.to_vec(),
         };
         let mut faults = Vec::from_iter(self.taken_name(index, entry));
+        faults.extend(invisible_text(&document.source));
         match self.load(index, entry, &[]) {
             Ok(found) => faults.extend(unused_inputs(document, &found.capability)),
             Err(errors) => faults.extend(errors),
@@ -199,6 +201,9 @@ impl Catalog {
         let directory = &self.directories[index];
         let file = persona_file(name);
         let mut faults = read_persona(directory, name).err().unwrap_or_default();
+        if let Ok(source) = directory.source(&file) {
+            faults.extend(invisible_text(&source));
+        }
         let earlier = &self.directories[..index];
         if directory.origin == Origin::Workspace
             && let Some(holder) = earlier.iter().find(|other| has_persona(other, name))

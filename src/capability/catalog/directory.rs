@@ -1,6 +1,6 @@
 //! A folder of manifests, personas and test cases, wherever it is.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -35,6 +35,8 @@ enum Storage {
     Disk,
     /// Read under the path and secret rules, since a workspace is not trusted.
     View(View),
+    /// A pack that is not yet written, by the paths inside it.
+    Memory(BTreeMap<String, Vec<u8>>),
 }
 
 pub(crate) struct Directory {
@@ -93,6 +95,10 @@ impl Directory {
         Directory::new(origin, Storage::View(view.clone()), folder)
     }
 
+    pub(super) fn in_memory(folder: PathBuf, files: BTreeMap<String, Vec<u8>>) -> Directory {
+        Directory::new(Origin::Workspace, Storage::Memory(files), folder)
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
@@ -101,7 +107,7 @@ impl Directory {
     pub(crate) fn shown(&self, file: &str) -> String {
         let folder = match self.storage {
             Storage::Embedded => Path::new("<built-in>"),
-            Storage::Disk | Storage::View(_) => &self.folder,
+            Storage::Disk | Storage::View(_) | Storage::Memory(_) => &self.folder,
         };
         folder.join(file).to_string_lossy().into_owned()
     }
@@ -121,6 +127,11 @@ impl Directory {
                     .map(|entry| super::file_name(&entry.path()))
                     .collect()
             }
+            Storage::Memory(files) => {
+                let paths = files.keys().map(Path::new);
+                let inside = paths.filter(|path| path.parent() == Some(subfolder.as_ref()));
+                inside.map(super::file_name).collect()
+            }
             Storage::View(view) => match view.locate(folder) {
                 Ok((folder, _)) => {
                     let children = view.tree.children(&folder);
@@ -138,7 +149,7 @@ impl Directory {
     /// as empty: a name would then stand for another manifest, which may grant more.
     pub(super) fn check_listable(&self) -> Result<(), Failure> {
         let own = match &self.storage {
-            Storage::Embedded => return Ok(()),
+            Storage::Embedded | Storage::Memory(_) => return Ok(()),
             Storage::Disk => self.folder.clone(),
             Storage::View(view) => view.tree.workspace().root().join(&self.folder),
         };
@@ -162,6 +173,10 @@ impl Directory {
                 Some(file) => file.contents().to_vec(),
                 None => Vec::new(),
             },
+            Storage::Memory(files) => {
+                let bytes = files.get(file).cloned();
+                bytes.ok_or_else(|| unreadable("this file does not exist"))?
+            }
             Storage::Disk => document::read_file(&path, MAX_BYTES)?,
             Storage::View(view) => {
                 let read = view.bytes(&path, MAX_BYTES);

@@ -5,7 +5,9 @@ mod audit;
 mod directory;
 mod lookup;
 mod personas;
+mod submodules;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,9 +18,11 @@ use self::lookup::CatalogResolver;
 use crate::capability::manifest::{self, Capability, LookupError, Reserved};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Diagnostic, Failure, suggest};
-use crate::workspace::View;
+use crate::workspace::{Kind, View};
 
 pub(crate) const WORKSPACE_FOLDERS: [&str; 2] = ["capabilities", ".yori/capabilities"];
+/// Each folder in it holds the manifests of one pack.
+pub(crate) const PACKS_FOLDER: &str = ".yori/packs";
 
 const MIN_FILES_FOR_THREADS: usize = 64;
 
@@ -52,12 +56,25 @@ impl Catalog {
         for folder in WORKSPACE_FOLDERS {
             directories.push(Directory::in_view(Origin::Workspace, &workspace, folder));
         }
+        for name in pack_names(&workspace) {
+            let folder = Path::new(PACKS_FOLDER).join(name);
+            directories.push(Directory::in_view(Origin::Workspace, &workspace, folder));
+        }
         Catalog {
             directories,
             reserved,
             workspace,
             opened: Vec::new(),
         }
+    }
+
+    /// The catalog as it would be if the pack had these files, by their path inside it.
+    pub(crate) fn with_pack(mut self, name: &str, files: BTreeMap<String, Vec<u8>>) -> Catalog {
+        let folder = Path::new(PACKS_FOLDER).join(name);
+        self.directories
+            .retain(|directory| directory.folder() != folder);
+        self.directories.push(Directory::in_memory(folder, files));
+        self
     }
 
     /// Fails if a folder of manifests is there and cannot be listed.
@@ -211,8 +228,19 @@ impl Catalog {
                 None => format!("{file} is not a manifest: it has no `contract` or `prompt`"),
             };
         }
-        suggest(name, known.iter().chain(&self.reserved.commands))
+        self.hint_for_submodule()
+            .unwrap_or_else(|| suggest(name, known.iter().chain(&self.reserved.commands)))
     }
+}
+
+/// The names of the workspace's packs, sorted.
+pub(crate) fn pack_names(workspace: &View) -> Vec<String> {
+    let Ok((folder, _)) = workspace.locate(PACKS_FOLDER) else {
+        return Vec::new();
+    };
+    let mut children = workspace.tree.children(&folder);
+    children.retain(|(name, kind)| *kind != Kind::File && !name.starts_with('.'));
+    children.into_iter().map(|(name, _)| name).collect()
 }
 
 fn file_name(path: &Path) -> String {

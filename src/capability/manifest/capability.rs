@@ -1,5 +1,7 @@
 //! A manifest that passed every check, with `extends` applied.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -9,7 +11,7 @@ use super::raw::{Input, InputKind, Mode, Step};
 use super::workflow::Workflow;
 use crate::capability::template;
 use crate::review::findings;
-use crate::types::{Budget, Contract, HostRule, Network};
+use crate::types::{Budget, Contract, HostRule, Network, Source};
 
 /// Only validation can build one, and nothing can change it afterwards.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,6 +33,9 @@ pub(crate) struct Declaration {
     /// The longest chain of manifests that it builds on, by `extends` and `uses`.
     #[serde(skip)]
     pub ancestors: usize,
+    /// The manifest's own file. A stage that is a command has none.
+    #[serde(skip)]
+    pub source: Option<Arc<Source>>,
     pub persona: Option<Persona>,
     pub contract: Contract,
     pub budget: Budget,

@@ -74,6 +74,7 @@ pub(crate) fn validate(
     document: &Document,
     resolver: &dyn Resolver,
 ) -> Result<Capability, Vec<Diagnostic>> {
+    check_version(document)?;
     let (manifest, faults) = SCHEMA.read::<Manifest>(document);
     match manifest {
         Some(manifest) => check(document, manifest, faults, resolver),
@@ -89,6 +90,25 @@ pub(crate) fn validate_built_in(
 ) -> Result<Capability, Vec<Diagnostic>> {
     let manifest = Manifest::deserialize(&document.value).expect("built-ins meet the schema");
     check(document, manifest, Vec::new(), resolver)
+}
+
+/// Refuses a manifest for a newer yori-code, whose other faults would only mislead.
+fn check_version(document: &Document) -> Result<(), Diagnostic> {
+    const OWN: &str = env!("CARGO_PKG_VERSION");
+    let numbers = |version: &str| -> Vec<u64> {
+        version
+            .split(['.', '-'])
+            .map_while(|number| number.parse().ok())
+            .collect()
+    };
+    match document.value["min_version"].as_str() {
+        Some(needed) if numbers(needed) > numbers(OWN) => {
+            let message = format!("this manifest needs yori-code {needed}, and this is {OWN}");
+            let fault = document.fault(Code::NewerVersion, "/min_version", message);
+            Err(fault.help("upgrade yori-code"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// `faults` are those that the schema found.
@@ -121,6 +141,7 @@ fn check(
     }
     merged.name = manifest.name.clone().unwrap_or_default();
     merged.description = manifest.description.clone().unwrap_or_default();
+    merged.source = Some(document.source.clone());
     merged.extends = manifest.extends.clone();
     merged.mode = manifest.mode.unwrap_or(merged.mode);
     merged.budget.turns = manifest.budget.turns.unwrap_or(merged.budget.turns);

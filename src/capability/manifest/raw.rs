@@ -25,6 +25,13 @@ pub(crate) struct Manifest {
     pub description: Option<String>,
     /// The capability to build on. What it forbids stays forbidden.
     pub extends: Option<String>,
+    /// The oldest yori-code that can run it, such as "0.2.0".
+    #[schemars(regex(pattern = r"^[0-9]{1,9}(\.[0-9]{1,9}){0,2}$"))]
+    #[expect(
+        dead_code,
+        reason = "it is checked before the schema, which a newer manifest may not meet"
+    )]
+    pub min_version: Option<String>,
     /// A Markdown file in `personas/`, without `.md`. Its text opens the system prompt.
     pub persona: Option<String>,
     /// How steps run: a pass each at once, a pass each in order, or all in one pass. Default: parallel.

@@ -8,6 +8,7 @@ use super::TestArgs;
 use super::backend::BackendArgs;
 use super::held::ApplyArgs;
 use super::limits::{Consent, PlanArgs};
+use super::pack::PackCommand;
 use crate::authoring::schemas::NAMES;
 
 #[derive(Subcommand)]
@@ -81,7 +82,15 @@ pub(crate) enum Command {
         consent: Consent,
     },
     /// List this workspace's runs, newest first
-    Runs,
+    #[command(after_help = "Example:\n  yori-code runs --all --since 7d --json")]
+    Runs {
+        /// List those of all workspaces, with their cost and denials
+        #[arg(long)]
+        all: bool,
+        /// Only since this date or time, in UTC unless it has an offset, or for a span such as 7d
+        #[arg(long, value_name = "DATE")]
+        since: Option<String>,
+    },
     /// Show a run: its calls, its answer and a diff [default: the last]
     Show { run: Option<String> },
     /// Apply a held run's changes, or make them a branch or a patch [default: the last held]
@@ -112,6 +121,12 @@ pub(crate) enum Command {
         /// Why; later reviews are told
         #[arg(long, value_name = "TEXT")]
         reason: String,
+    },
+    /// Share capabilities between repositories
+    #[command(after_help = "Example:\n  yori-code pack add git@example.com:team/kit.git@v1")]
+    Pack {
+        #[command(subcommand)]
+        command: PackCommand,
     },
     /// Start a capability: a read-only manifest and a test case
     #[command(after_help = "Example:\n  yori-code new onboard && yori-code test onboard")]

@@ -10,6 +10,7 @@ mod findings;
 mod held;
 mod limits;
 mod output;
+mod pack;
 mod steps;
 mod test;
 
@@ -24,6 +25,7 @@ pub(crate) use self::held::ApplyArgs;
 use self::limits::{Consent, PlanArgs};
 pub(crate) use self::output::Format;
 use self::output::OutputArgs;
+pub(crate) use self::pack::PackCommand;
 use self::steps::StepArgs;
 pub(crate) use self::test::TestArgs;
 

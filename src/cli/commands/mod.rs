@@ -12,6 +12,7 @@ pub(crate) mod init;
 pub(crate) mod list;
 pub(crate) mod mcp;
 pub(crate) mod new;
+pub(crate) mod pack;
 pub(crate) mod run;
 mod run_files;
 pub(crate) mod runs;

@@ -2,30 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde_json::json;
 
 use crate::authoring::case::Case;
+use crate::authoring::pack;
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
-use crate::capability::grants::{self, Grant};
+use crate::capability::grants::{self, Widened};
 use crate::cli::context::Context;
 use crate::cli::output::{YELLOW, paint, print, print_json};
 use crate::cli::{CommandResult, render, reserved};
-use crate::config::Config;
+use crate::config::{Config, Policy, WORKSPACE_POLICY};
 use crate::document::{self, Document};
 use crate::types::{Diagnostic, Failure, Level, Status};
-use crate::workspace::{Target, Tree, View};
-
-/// A capability that may do more than it did.
-#[derive(Serialize)]
-struct Widened {
-    capability: String,
-    file: String,
-    /// The revision has no valid capability of this name.
-    new: bool,
-    grants: Vec<Grant>,
-}
+use crate::workspace::{Kind, Target, Tree, View};
 
 pub(crate) fn validate(
     context: &Context,
@@ -36,15 +26,21 @@ pub(crate) fn validate(
 ) -> CommandResult {
     let mut view = context.trusted_view()?;
     if staged {
-        view.tree = Tree::of_index(&context.workspace)?.into();
+        view.tree = Tree::of_index(&context.workspace)?.with_submodules().into();
     }
     let mut catalog = Catalog::new(None, view, reserved());
     catalog.check_folders()?;
-    let is_idle_hook = hook && paths.is_empty() && !deletion_is_staged(context);
+    let is_idle_hook = hook && paths.is_empty() && !unnamed_change_is_staged(context);
     let audit = if is_idle_hook {
         Audit::default()
     } else if hook || paths.is_empty() {
-        catalog.audit(&[Origin::Workspace])
+        let mut audit = catalog.audit(&[Origin::Workspace]);
+        audit
+            .diagnostics
+            .extend(pack::faults(catalog.trusted_view()));
+        let policy = Policy::read(catalog.trusted_view(), WORKSPACE_POLICY);
+        audit.diagnostics.extend(policy.err().unwrap_or_default());
+        audit
     } else {
         audit_named(context, &mut catalog, paths)?
     };
@@ -95,13 +91,12 @@ pub(crate) fn validate(
     print(format!(
         "{}{}Checked {}: {verdict}",
         render::diagnostics(&audit.diagnostics),
-        widened.iter().map(in_words).collect::<String>(),
+        widened.iter().map(widened_in_words).collect::<String>(),
         count(audit.files, "file")
     ));
     Ok(status)
 }
 
-/// Compares all of the workspace's capabilities, since an edit to one file can widen another.
 fn widened_since(
     revision: &str,
     catalog: &Catalog,
@@ -115,33 +110,18 @@ fn widened_since(
     let mut earlier = None;
     if !is_first_commit {
         let view = View {
-            tree: Tree::of_revision(workspace, revision)?.into(),
+            tree: Tree::of_revision(workspace, revision)?
+                .with_submodules()
+                .into(),
             ..workspace.basic_view()?
         };
         earlier = Some(Catalog::new(None, view, reserved()));
     }
-    let mut widened = Vec::new();
-    for found in catalog.usable() {
-        if found.origin != Origin::Workspace {
-            continue;
-        }
-        let name = &found.capability.name;
-        let old = earlier.as_ref().and_then(|earlier| earlier.find(name).ok());
-        let old = old.as_ref().map(|old| &*old.capability);
-        let grants = grants::gained(&found.capability, old, workspace);
-        if !grants.is_empty() {
-            widened.push(Widened {
-                capability: name.clone(),
-                file: found.file,
-                new: old.is_none(),
-                grants,
-            });
-        }
-    }
-    Ok(widened)
+    catalog.check_submodules(earlier.as_ref())?;
+    Ok(grants::widened(catalog, earlier.as_ref(), workspace))
 }
 
-fn in_words(widened: &Widened) -> String {
+pub(super) fn widened_in_words(widened: &Widened) -> String {
     let state = if widened.new { "is new" } else { "grants more" };
     let name = paint(YELLOW, &widened.capability);
     let mut text = format!("{name} ({}) {state}:\n", escape_line(&widened.file));
@@ -155,7 +135,7 @@ fn in_words(widened: &Widened) -> String {
     text + "\n"
 }
 
-/// Checks the files and folders that the user named: manifests, personas, cases and a config.
+/// Checks the files and folders that the user named: manifests, personas, cases, a config and a policy.
 fn audit_named(
     context: &Context,
     catalog: &mut Catalog,
@@ -178,6 +158,10 @@ fn audit_named(
         };
         let faults = if is_config(&path) {
             Config::load(&path).err()
+        } else if is_policy(&path) {
+            document::read_source(&path, document::MAX_BYTES)
+                .and_then(Policy::parse)
+                .err()
         } else if is_case(&path) {
             read_case(&path).err()
         } else {
@@ -204,26 +188,33 @@ fn is_config(path: &Path) -> bool {
     path.ends_with("yori-code/config.toml")
 }
 
+fn is_policy(path: &Path) -> bool {
+    path.ends_with("policy.toml") && !path.ends_with("capabilities/policy.toml")
+}
+
 fn is_case(path: &Path) -> bool {
     path.parent()
         .is_some_and(|folder| folder.ends_with("capabilities/tests"))
 }
 
-/// Whether the commit deletes a manifest or a persona. That can break others, and pre-commit never
-/// names a deleted file.
-fn deletion_is_staged(context: &Context) -> bool {
+/// Whether the commit changes what pre-commit does not name to the hook: it deletes a manifest or a
+/// persona, changes a file of `.yori`, or gives a submodule a new pin.
+fn unnamed_change_is_staged(context: &Context) -> bool {
     let git = context.workspace.git();
-    let staged = git
+    let differences = git
         .head()
-        .and_then(|head| git.differences(&head, &Target::Index));
-    // If git cannot tell, checking everything is the safe side.
-    let Ok(differences) = staged else { return true };
+        .and_then(|head| git.differences(&head, &Target::Index))
+        .unwrap_or_default();
     differences.iter().any(|difference| {
         let is_gone = difference.new.is_none() || difference.old_path.is_some();
         let path = difference.old_path.as_ref().unwrap_or(&difference.path);
-        is_gone
-            && WORKSPACE_FOLDERS
-                .iter()
-                .any(|folder| path.starts_with(folder))
+        let is_manifest = WORKSPACE_FOLDERS
+            .iter()
+            .any(|folder| path.starts_with(folder));
+        let is_pin = difference
+            .new
+            .as_ref()
+            .is_some_and(|new| new.kind == Kind::Submodule);
+        (is_gone && is_manifest) || is_pin || difference.path.starts_with(".yori")
     })
 }

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::setup::{Machine, Session};
 use super::tools::ToolOutput;
+use super::walls::WallNotes;
 use super::{Files, Refusal};
 use crate::config::Host;
 use crate::draft::{Draft, Judge, Objection, PutBack};
@@ -34,6 +35,7 @@ pub(crate) struct Shell {
     /// Started for the first command.
     session: Mutex<Option<Session>>,
     was_used: AtomicBool,
+    wall_notes: Mutex<WallNotes>,
 }
 
 pub(crate) struct ShellCommand {
@@ -49,7 +51,8 @@ pub(crate) struct Ran {
     /// The middle of the output is left out, for its size.
     pub is_cut: bool,
     pub ending: Ending,
-    /// Lines that tell of the hosts that it was refused, and of the changes that were put back.
+    /// Lines that tell of the hosts that it was refused, the changes that were put back, and the
+    /// hidden files that it may have missed.
     pub remarks: String,
     /// A file that it changed or removed was put back. It may have succeeded only by that change.
     pub lost_edits: bool,
@@ -88,6 +91,7 @@ impl Shell {
             machine: Machine::new(host, plan, rights, view)?.into(),
             session: Mutex::default(),
             was_used: AtomicBool::new(false),
+            wall_notes: Mutex::default(),
         })
     }
 
@@ -132,6 +136,7 @@ impl Shell {
                     .map_err(cannot_run)?,
             ),
         };
+        let line = command.words.join(" ");
         let job = Job {
             words: command.words,
             folder: session.workspace.clone(),
@@ -163,6 +168,20 @@ impl Shell {
                 .iter()
                 .any(|change| change.change != ChangeKind::Created);
             remarks += &report_put_back(files, pass, put_back);
+        }
+        if matches!(finished.ending, Ending::Exited(status) if !status.success()) {
+            let text = format!("{line}\n{}", finished.output);
+            if let Some(note) = self
+                .wall_notes
+                .lock()
+                .await
+                .after_failure(files.draft()?, &text)
+            {
+                remarks += &note.for_model;
+                for notice in note.for_user {
+                    files.reporter.notice(notice);
+                }
+            }
         }
         Ok(Ran {
             output: finished.output.trim_end().into(),

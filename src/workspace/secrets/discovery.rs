@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::Secrets;
 use super::files::{ProjectFiles, ToolFolder};
 use super::known::{KnownValues, values_in_file, values_in_variable};
 use super::lists::{
-    BUILD_FILES, BUILD_FOLDER_MARKS, CODE, PACKAGE_FOLDER_MARKS, PROGRAMS, SAMPLES,
+    BUILD_FILES, BUILD_FOLDER_MARKS, CODE, NameList, PACKAGE_FOLDER_MARKS, PROGRAMS, SAMPLES,
 };
 use super::names::{is_git_path, is_in_cloud_folder, is_secret_path};
+use super::{Secrets, is_secret_name};
 use crate::base::text::decode;
 use crate::types::Failure;
 use crate::workspace::{GitFolders, Patterns, Workspace, repository_root};
@@ -79,11 +79,6 @@ impl Secrets {
         let (secret_files, others): (Vec<_>, Vec<_>) = files
             .into_par_iter()
             .partition(|file| secrets.is_secret_file(file, false));
-        for file in &secret_files {
-            project
-                .above_secrets
-                .extend(file.ancestors().skip(1).map(PathBuf::from));
-        }
         let mut sources = secret_files;
         sources.extend(secrets.sources_among(others, root, &project));
         secrets.project = Some(project);
@@ -124,7 +119,7 @@ impl Secrets {
             project.is_ignored(file)
                 && !BUILD_FILES.has_end_of(file)
                 && !PROGRAMS.has_end_of(file)
-                && !project.is_in_tool_folder(file)
+                && (!project.is_in_tool_folder(file) || is_named_like_credentials(file))
                 && root
                     .join(file)
                     .metadata()
@@ -145,12 +140,13 @@ impl Secrets {
         let mut allowed_values = Vec::new();
         for path in files {
             let text = text_of(&root.join(path));
-            let values = values_in_file(&text, CODE.has_end_of(path));
+            let is_readable = !self.is_hidden_secret(path, false) && !self.is_private(path);
+            let values = values_in_file(&text, CODE.has_end_of(path), is_readable);
             if self.is_allowed(path, false) {
                 let by_form = self.find(&text).into_iter();
                 allowed_values.extend(by_form.map(|secret| text[secret.range].to_owned()));
                 allowed_values.extend(values.into_iter().map(|(value, _)| value.to_owned()));
-            } else if !self.is_fixture(path, false) {
+            } else if !self.is_committed(path) || self.is_hidden_secret(path, false) {
                 for (value, is_doubtful) in values {
                     *known.entry(value.into()).or_insert(true) &= is_doubtful;
                 }
@@ -164,6 +160,12 @@ impl Secrets {
         }
         self.known = KnownValues::new(known);
     }
+}
+
+/// Whether a file in a build's folder has a name such as `token.txt`, and so may be the user's own.
+fn is_named_like_credentials(file: &Path) -> bool {
+    let stem = file.file_stem().unwrap_or_default();
+    !CODE.has_end_of(file) && is_secret_name(&stem.to_string_lossy())
 }
 
 /// The text of the repository's attribute files that lie outside the workspace.
@@ -202,7 +204,7 @@ fn text_of(file: &Path) -> String {
 }
 
 /// All but folders, outside `.git` and package folders, the shallowest first. It tells `project` of
-/// each ignore file and each mark of a tool's folder.
+/// each ignore file and each tool's folder.
 fn walk(root: &Path, project: &mut ProjectFiles) -> Vec<FolderEntry> {
     let mut found = Vec::new();
     let mut folders = vec![PathBuf::new()];
@@ -212,9 +214,22 @@ fn walk(root: &Path, project: &mut ProjectFiles) -> Vec<FolderEntry> {
             .map(|folder| (list(root, &folder), folder))
             .collect();
         for (entries, folder) in listings {
-            note_folder(root, &folder, &entries, project);
-            if project.tool_folder(&folder) == Some(ToolFolder::Packages) {
-                continue;
+            if let Some(file) = entries
+                .iter()
+                .find(|entry| entry.kind.is_file() && entry.path.ends_with(".gitignore"))
+            {
+                project
+                    .ignore_rules
+                    .set_file(&file.path, text_of(&root.join(&file.path)));
+            }
+            // The workspace itself is no tool's folder, even after a build in it.
+            if folder != Path::new("")
+                && let Some(kind) = project.tool_folder(&folder, mark_among(&entries))
+            {
+                project.tool_folders.insert(folder, kind);
+                if kind == ToolFolder::Packages {
+                    continue;
+                }
             }
             for entry in entries {
                 if !entry.kind.is_dir() {
@@ -228,23 +243,14 @@ fn walk(root: &Path, project: &mut ProjectFiles) -> Vec<FolderEntry> {
     found
 }
 
-fn note_folder(root: &Path, folder: &Path, entries: &[FolderEntry], project: &mut ProjectFiles) {
-    for entry in entries.iter().filter(|entry| entry.kind.is_file()) {
-        if entry.path.ends_with(".gitignore") {
-            project
-                .ignore_rules
-                .set_file(&entry.path, text_of(&root.join(&entry.path)));
-        } else if folder == Path::new("") {
-            // The workspace itself is no tool's folder, even after a build in it.
-        } else if PACKAGE_FOLDER_MARKS.has_end_of(&entry.path) {
-            project
-                .marked_folders
-                .insert(folder.into(), ToolFolder::Packages);
-        } else if BUILD_FOLDER_MARKS.has_end_of(&entry.path) {
-            project
-                .marked_folders
-                .insert(folder.into(), ToolFolder::Build);
-        }
+fn mark_among(entries: &[FolderEntry]) -> Option<ToolFolder> {
+    let has = |marks: &NameList| entries.iter().any(|entry| marks.has_end_of(&entry.path));
+    if has(&PACKAGE_FOLDER_MARKS) {
+        Some(ToolFolder::Packages)
+    } else if has(&BUILD_FOLDER_MARKS) {
+        Some(ToolFolder::Build)
+    } else {
+        None
     }
 }
 

@@ -3,7 +3,7 @@
 //! All is judged by the user's real files. So a file that exists only in a run's draft is never
 //! private, and a run cannot uncover a file by editing an ignore file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -31,10 +31,8 @@ pub(super) struct ProjectFiles {
     root: PathBuf,
     pub committed: Committed,
     pub ignore_rules: IgnoreRules,
-    /// The folders that a file in them marks as a tool's, such as a Python environment.
-    pub marked_folders: HashMap<PathBuf, ToolFolder>,
-    /// The folders that have a secret file somewhere below them.
-    pub above_secrets: HashSet<PathBuf>,
+    /// The tools' folders that the walk has met.
+    pub tool_folders: HashMap<PathBuf, ToolFolder>,
 }
 
 impl ProjectFiles {
@@ -44,8 +42,7 @@ impl ProjectFiles {
             root: workspace.root().into(),
             committed: Committed::new(workspace),
             ignore_rules: IgnoreRules::new(workspace),
-            marked_folders: HashMap::new(),
-            above_secrets: HashSet::new(),
+            tool_folders: HashMap::new(),
         }
     }
 
@@ -53,11 +50,16 @@ impl ProjectFiles {
         !self.committed.tracks(file) && self.ignore_rules.matches(file, false)
     }
 
-    pub(super) fn tool_folder(&self, folder: &Path) -> Option<ToolFolder> {
+    /// `mark` is the kind that a file in the folder marks it as, such as `pyvenv.cfg`.
+    pub(super) fn tool_folder(
+        &self,
+        folder: &Path,
+        mark: Option<ToolFolder>,
+    ) -> Option<ToolFolder> {
         // Ask about a file in the folder, since people write both `build/` and `build/*`.
         let is_ignored = || self.ignore_rules.matches(&folder.join("any file"), false);
-        let kind = if let Some(kind) = self.marked_folders.get(folder) {
-            *kind
+        let kind = if let Some(kind) = mark {
+            kind
         } else if PACKAGE_FOLDERS.has_end_of(folder)
             || (IGNORED_PACKAGE_FOLDERS.has_end_of(folder) && is_ignored())
         {
@@ -78,8 +80,14 @@ impl ProjectFiles {
         &'a self,
         path: &'a Path,
     ) -> impl Iterator<Item = ToolFolder> + 'a {
-        path.ancestors()
-            .filter_map(|folder| self.tool_folder(folder))
+        let met = path
+            .ancestors()
+            .filter_map(|folder| self.tool_folders.get(folder).copied());
+        // A run may make such a folder too.
+        met.chain(
+            path.ancestors()
+                .filter_map(|folder| self.tool_folder(folder, None)),
+        )
     }
 
     pub(super) fn is_in_tool_folder(&self, file: &Path) -> bool {
@@ -94,7 +102,11 @@ impl ProjectFiles {
                 .iter()
                 .any(|list| list.has_end_of(file))
         };
-        if !self.is_ignored(file) || is_listed() || self.is_in_tool_folder(file) {
+        if self.committed.tracks(file)
+            || self.is_in_tool_folder(file)
+            || is_listed()
+            || !self.is_ignored(file)
+        {
             return false;
         }
         let Ok(metadata) = self.root.join(file).symlink_metadata() else {
@@ -119,14 +131,14 @@ impl ProjectFiles {
         read.is_ok() && (is_script || &start == ELF || MACH_O.contains(&&start))
     }
 
-    /// Whether a path with a secret's name is only a test's or an example's committed data.
+    /// Whether a path with a secret's name is only a test's or an example's data that git tracks.
     pub(super) fn is_fixture(&self, path: &Path, is_dir: bool) -> bool {
         if !is_test_path(path) || is_git_path(path) {
             false
         } else if is_dir {
             self.committed.tracks_below(path)
         } else {
-            self.committed.is_unchanged(path)
+            self.committed.tracks(path)
         }
     }
 }

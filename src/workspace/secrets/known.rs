@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::keywords::quick_searcher;
 use super::settings::{self, Strength};
 use super::tokens;
-use super::values::{generated_words, is_unusual};
+use super::values::{generated_words, is_mixed, is_unusual, looks_generated};
 use crate::base::text::hex;
 
-/// A file with more generated-looking words than this is data, such as a list of hashes.
+/// A file with more words than this that look like secrets is data, such as a list of hashes.
 const MAX_NAMELESS_WORDS: usize = 32;
 
 #[derive(Debug)]
@@ -26,10 +25,8 @@ pub(super) struct KnownValue {
 
 pub(super) struct KnownValues {
     values: Vec<KnownValue>,
-    /// Tells whether a text holds any spelling, much sooner than `all` can.
-    any: AhoCorasick,
-    all: AhoCorasick,
-    /// For each pattern of `all`, the index of the value that it spells.
+    searcher: AhoCorasick,
+    /// For each pattern of the searcher, the index of the value that it spells.
     spelled: Vec<usize>,
 }
 
@@ -48,12 +45,8 @@ impl KnownValues {
             patterns.extend(spellings(&value.text));
             spelled.resize(patterns.len(), index);
         }
-        let all = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(&patterns);
         Some(KnownValues {
-            any: quick_searcher(patterns.iter()),
-            all: all.expect("the values are of bounded size"),
+            searcher: AhoCorasick::new(&patterns).expect("the values are of bounded size"),
             values,
             spelled,
         })
@@ -65,10 +58,7 @@ impl KnownValues {
 
     /// Each place where the text spells a value.
     pub(super) fn find(&self, text: &str) -> Vec<(Range<usize>, &KnownValue)> {
-        if !self.any.is_match(text) {
-            return Vec::new();
-        }
-        let hits = self.all.find_overlapping_iter(text);
+        let hits = self.searcher.find_overlapping_iter(text);
         hits.map(|hit| (hit.range(), &self.values[self.spelled[hit.pattern()]]))
             .collect()
     }
@@ -89,8 +79,9 @@ pub(super) fn values_in_variable(value: &str) -> Vec<&str> {
     }
 }
 
-/// The values to know of a file, each with whether it is doubtful.
-pub(super) fn values_in_file(text: &str, is_code: bool) -> Vec<(&str, bool)> {
+/// The values to know of a file, each with whether it is doubtful. In a file that the model can read,
+/// more words are suspect, since nothing else keeps them from it.
+pub(super) fn values_in_file(text: &str, is_code: bool, is_readable: bool) -> Vec<(&str, bool)> {
     let mut by_form = Vec::new();
     tokens::find(text, &mut by_form);
     let mut values = Vec::new();
@@ -98,7 +89,9 @@ pub(super) fn values_in_file(text: &str, is_code: bool) -> Vec<(&str, bool)> {
         values.push((&text[secret.range], secret.is_doubtful));
     }
     for value in settings::find(text, Strength::Word) {
-        if value.is_quoted || !is_code {
+        let is_suspect =
+            value.has_clear_name || is_readable || looks_generated(&text[value.range.clone()]);
+        if is_suspect && (value.is_quoted || !is_code) {
             values.push((&text[value.range], !value.has_clear_name));
         }
     }
@@ -109,6 +102,9 @@ pub(super) fn values_in_file(text: &str, is_code: bool) -> Vec<(&str, bool)> {
     // A key may be one step of a URL's path.
     for step in text.split('/') {
         nameless.extend(generated_words(step).into_iter().map(|word| &step[word]));
+    }
+    if is_readable {
+        nameless.extend(quoted_passwords(text));
     }
     nameless.sort_unstable();
     nameless.dedup();
@@ -122,6 +118,14 @@ pub(super) fn values_in_file(text: &str, is_code: bool) -> Vec<(&str, bool)> {
     }
     values.retain(|(value, _)| is_unusual(value));
     values
+}
+
+/// The quoted words that look as people write passwords: with a letter and a digit, and no parts as
+/// in `us-east-1`.
+fn quoted_passwords(text: &str) -> impl Iterator<Item = &str> {
+    let between_quotes = text.split(['"', '\'']).skip(1);
+    between_quotes
+        .filter(|word| is_mixed(word) && !word.contains(['/', ':', ',', ';', '<', '-', '_', '.']))
 }
 
 /// A value as it is, and as a URL, JSON, hex or base64 would spell it.
@@ -175,13 +179,20 @@ mod tests {
     }
 
     #[test]
+    fn a_password_with_no_name_is_told_from_ordinary_strings() {
+        let code =
+            "connect('db-1.internal', 'us-east-1', 'utf8mb4_bin', 'Sunny2024!', 'text/X-c99')";
+        assert_eq!(values_in_file(code, true, true), [("Sunny2024!", true)]);
+    }
+
+    #[test]
     fn a_list_of_hashes_gives_no_values() {
         let hashes = |count: u8| {
             (0..count)
                 .map(|n| crate::base::text::sha256([n]) + "\n")
                 .collect::<String>()
         };
-        assert_eq!(values_in_file(&hashes(3), false).len(), 3);
-        assert!(values_in_file(&hashes(100), false).is_empty());
+        assert_eq!(values_in_file(&hashes(3), false, false).len(), 3);
+        assert!(values_in_file(&hashes(100), false, false).is_empty());
     }
 }

@@ -6,7 +6,6 @@
 mod committed;
 mod discovery;
 mod files;
-mod keywords;
 mod known;
 mod lists;
 mod logins;
@@ -33,7 +32,6 @@ pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
 pub(crate) use self::settings::{is_secret_name, is_secret_variable};
-pub(crate) use self::tokens::load_formats;
 use super::Patterns;
 
 /// A secret value's place in a text.
@@ -133,12 +131,10 @@ impl Secrets {
             && self.marks_of(path).next().is_none()
     }
 
-    /// Whether commands get all of this folder as it is. A build's folder with a secret file in it
-    /// is not such a folder, and its files must be judged one by one.
-    pub(crate) fn is_tool_folder(&self, folder: &Path) -> bool {
-        self.project.as_ref().is_some_and(|project| {
-            project.tool_folder(folder).is_some() && !project.above_secrets.contains(folder)
-        })
+    fn is_committed(&self, file: &Path) -> bool {
+        self.project
+            .as_ref()
+            .is_some_and(|project| project.committed.is_unchanged(file))
     }
 
     /// Whether the path is, or lies in, a folder of installed packages or a cache.
@@ -157,9 +153,11 @@ impl Secrets {
 
     /// Whether commands get this readable file as it is, whatever it holds.
     pub(super) fn needs_no_masks(&self, file: &Path) -> bool {
-        self.project.as_ref().is_some_and(|project| {
-            project.committed.is_unchanged(file) || project.is_in_tool_folder(file)
-        })
+        self.is_committed(file)
+            || self
+                .project
+                .as_ref()
+                .is_some_and(|project| project.is_in_tool_folder(file))
     }
 
     /// A hash of all that decides which values are masked in a file, and by which masks.

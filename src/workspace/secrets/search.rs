@@ -69,7 +69,10 @@ impl Secrets {
         let weakest = self.weakest_secret_in(path);
         let (mut secrets, mut unless_committed) = (Vec::new(), Vec::new());
         for value in values.iter().filter(|value| value.strength >= weakest) {
-            let secret = named_secret(value, weakest == Strength::Word);
+            // In code, a value under a vague name may well be a label, on which the program depends.
+            let is_label =
+                CODE.has_end_of(path) && generated_words(&text[value.range.clone()]).is_empty();
+            let secret = named_secret(value, weakest == Strength::Word && !is_label);
             if value.strength == Strength::Generated || weakest == Strength::Word {
                 secrets.push(secret);
             } else {

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::lists::{POSSIBLE_SECRET_NAMES, SECRET_NAMES};
-use super::values::{generated_words, is_address, is_placeholder, is_version};
+use super::values::{generated_words, is_address, is_mixed, is_placeholder, is_version};
 
 pub(super) const KIND: &str = "a password, token or key";
 /// A name or a value is looked for no further than this, since a bundle is one endless line.
@@ -77,7 +77,7 @@ fn words_of(name: &str) -> Vec<String> {
 pub(super) fn find(text: &str, weakest: Strength) -> Vec<NamedValue> {
     // Every secret's name has one of these in it.
     static HINT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?i-u)auth|cookie|credential|key|pass|pat|psk|pw|salt|secret|token")
+        Regex::new("(?i-u)auth|cookie|cred|key|pass|pat|psk|pw|salt|secret|token")
             .expect("it is valid")
     });
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
@@ -92,8 +92,9 @@ pub(super) fn find(text: &str, weakest: Strength) -> Vec<NamedValue> {
                 .take_while(|byte| is_in_name(byte))
                 .count();
         searched = hint.start() + after.iter().take_while(|byte| is_in_name(byte)).count();
-        found.extend(values_after(text, start..searched, weakest));
+        found.extend(values_after(text, start..searched));
     }
+    found.retain(|value| value.strength >= weakest);
     found
 }
 
@@ -103,24 +104,20 @@ struct Written {
     is_quoted: bool,
     /// It follows a sign such as `=` or `:`, and not a mere space or comma.
     is_assigned: bool,
+    /// Where the words end, if it has no quotes and the line goes on, as in `pass = next(x);` or
+    /// `password: open sesame`.
+    line_end: Option<usize>,
 }
 
-fn values_after(text: &str, name: Range<usize>, weakest: Strength) -> Vec<NamedValue> {
-    let Some(written) = written_after(text, name.end) else {
-        return Vec::new();
-    };
+fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
     let is_in_query =
         text[..name.start].ends_with(['?', '&', ';']) && text[name.end..].starts_with('=');
-    let (name, value) = (&text[name], &text[written.range.clone()]);
-    let generated = generated_words(value);
-    let strength = match (is_mixed(value), is_in_query) {
-        (true, true) => Strength::Generated,
-        (true, false) => Strength::Mixed,
-        (false, _) => Strength::Word,
-    };
-    if (strength < weakest && generated.is_empty()) || !is_secret_name(name) {
+    let written = written_after(text, name.end);
+    let name = &text[name];
+    let Some(written) = written.filter(|_| is_secret_name(name)) else {
         return Vec::new();
-    }
+    };
+    let value = &text[written.range.clone()];
     let has_clear_name = is_clear_name(name);
     let named = |range, strength| NamedValue {
         range,
@@ -131,20 +128,28 @@ fn values_after(text: &str, name: Range<usize>, weakest: Strength) -> Vec<NamedV
     let mut values = Vec::new();
     // A constant may get its value with no sign, as in `define('DB_PASSWORD', 'x')`.
     let is_constant = written.is_quoted && !name.contains(char::is_lowercase);
-    if has_clear_name
-        && (written.is_assigned || is_constant)
-        && strength >= weakest
-        && can_be_secret(name, value)
-    {
-        values.push(named(written.range.clone(), strength));
+    if (written.is_assigned || is_constant) && can_be_secret(name, value) {
+        let range = written.range.clone();
+        values.extend(match (has_clear_name, is_mixed(value), written.line_end) {
+            (true, _, Some(end)) => Some(named(range.start..end, Strength::Word)),
+            (true, true, None) if is_in_query => Some(named(range, Strength::Generated)),
+            (true, true, None) => Some(named(range, Strength::Mixed)),
+            (true, false, None) => Some(named(range, Strength::Word)),
+            (false, true, _) if written.is_quoted => Some(named(range, Strength::Word)),
+            (false, ..) => None,
+        });
     }
     if !value.contains("://") && (has_clear_name || !is_address(value)) {
+        // `key` alone names much else, such as a cache's entry.
+        let is_specific = has_clear_name || (written.is_assigned && words_of(name).len() > 1);
+        let strength = if is_specific && written.line_end.is_none() {
+            Strength::Generated
+        } else {
+            Strength::Word
+        };
         let start = written.range.start;
-        for word in generated {
-            values.push(named(
-                start + word.start..start + word.end,
-                Strength::Generated,
-            ));
+        for word in generated_words(value) {
+            values.push(named(start + word.start..start + word.end, strength));
         }
     }
     values
@@ -158,24 +163,34 @@ fn written_after(text: &str, name_end: usize) -> Option<Written> {
                   | [\ \t]* (?: [:?]?=>? | :-? )
                   | > | [\ \t]+value= ) )                              # XML
               | ["'][\ \t]*, | \( | [\ \t] )
-            [\ \t]* (?: (?:Bearer|Basic)\ )?
-            (?: [(\[]? [br@]? (?: "(?<double>(?:[^"\\\r\n]|\\[^\r\n])*)" | '(?<single>[^'\r\n]*)' )
+            (?<gap>[\ \t]*) (?: (?:Bearer|Basic)\ )?
+            (?: (?: [(\[][\ \t\r\n]* )? [br@]?
+                (?<quoted> "(?:[^"\\\r\n]|\\[^\r\n])*" | '[^'\r\n]*' | `[^`\ \r\n]*` )
               | (?<bare>[^\x00-\x20;"'<`]+) )"#;
         Regex::new(pattern).expect("it is valid")
     });
     let rest = &text[name_end..text.floor_char_boundary(name_end + MAX_BYTES)];
     let captures = VALUE.captures(rest)?;
-    let quoted = captures.name("double").or(captures.name("single"));
-    let value = quoted.or(captures.name("bare"))?;
-    let length = match quoted {
-        Some(_) => value.len(),
-        None => bare_length(value.as_str()),
-    };
-    let start = name_end + value.start();
+    let is_assigned = captures.name("sign").is_some();
+    if let Some(quoted) = captures.name("quoted") {
+        return Some(Written {
+            range: name_end + quoted.start() + 1..name_end + quoted.end() - 1,
+            is_quoted: true,
+            is_assigned,
+            line_end: None,
+        });
+    }
+    let bare = captures.name("bare")?;
+    let (start, length) = (name_end + bare.start(), bare_length(bare.as_str()));
+    // With no space after the sign, as in `A=1 B=2` or a URL, a space or a sign ends the value.
+    let line = rest[bare.start()..].split(['\r', '\n']).next()?;
+    let words = line.split(" #").next()?.trim_end();
+    let goes_on = !captures["gap"].is_empty() && (words.len() > length || words.contains('('));
     Some(Written {
         range: start..start + length,
-        is_quoted: quoted.is_some(),
-        is_assigned: captures.name("sign").is_some(),
+        is_quoted: false,
+        is_assigned,
+        line_end: goes_on.then_some(start + words.len()),
     })
 }
 
@@ -188,19 +203,13 @@ fn bare_length(value: &str) -> usize {
     value.trim_end_matches([',', ')', '}', ']', '\\']).len()
 }
 
-/// Whether the value is one word with a letter and a digit, and no expression.
-fn is_mixed(value: &str) -> bool {
-    const SHORTEST: usize = 6;
-    value.len() >= SHORTEST
-        && value.contains(|c: char| c.is_ascii_digit())
-        && value.contains(char::is_alphabetic)
-        && !value.contains([' ', '(', '[', '{', '|', '\\'])
-}
-
 fn can_be_secret(name: &str, value: &str) -> bool {
     const SHORTEST: usize = 4;
     // Such a "value" is the code between two strings, as in `"token: " + token + "!"`.
-    let is_code = value.starts_with([' ', ',', ')', '=', ':', '$'])
+    let is_code = value.starts_with([' ', ',', ')', '=', ':'])
+        || value.strip_prefix('$').is_some_and(|name| {
+            !name.starts_with(char::is_lowercase) || name.contains(['-', '.', '/'])
+        })
         || value.contains("$(")
         || value.contains("${")
         || value.contains("{{");
@@ -232,6 +241,9 @@ mod tests {
     fn a_value_is_found_however_its_line_is_written() {
         for form in [
             "password: VALUE",
+            "Authorization: Bearer VALUE",
+            "password = `VALUE`",
+            "PASSWORD = (\n    'VALUE'\n)",
             "A=${TOKEN:-VALUE}",
             "export DB_PASSWORD=VALUE # ours",
             "spring.datasource.password = VALUE\r\n",
@@ -265,8 +277,7 @@ mod tests {
     fn a_vague_name_or_a_missing_sign_needs_a_generated_value() {
         for form in [
             "STRIPE_KEY=VALUE",
-            "PASSWORD_PROD = 'VALUE'",
-            "Authorization: Bearer VALUE",
+            "PASSWORD_PROD = VALUE",
             "\"--api-key\", \"VALUE\"",
             "machine a login b password VALUE",
         ] {
@@ -309,13 +320,42 @@ mod tests {
     }
 
     #[test]
+    fn ordinary_code_has_no_generated_value() {
+        for text in [
+            "key: XChaCha20Poly1305,",
+            "private_key: Secp256k1PrivateKey",
+            "KEY_ALGORITHM = \"PBKDF2WithHmacSHA256\";",
+            "render_pass = vkCreate2D3D4KHR(dev);",
+            "pass = VK_FORMAT_R8G8B8A8_UNORM;",
+            "address token = 0xA0b86991c6218b36c1d19D4a2e9E;",
+            "<li key=\"550e8400-e29b-41d4-a716-446655440000\">",
+            "ENV GPG_KEY 7169605F62C751356D054A26A821E680E5FA6305",
+        ] {
+            assert_eq!(values(text, Strength::Generated), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_password_may_have_spaces_or_start_like_a_variable() {
+        assert_eq!(
+            values("password: open sesame # ours", Strength::Word),
+            ["open sesame"]
+        );
+        assert_eq!(
+            values("PASSWORD = '$unshine1'", Strength::Word),
+            ["$unshine1"]
+        );
+        assert_eq!(values("PASSWORD=\"$DB_LOGIN1\"", Strength::Word), [""; 0]);
+    }
+
+    #[test]
     fn each_listed_word_is_searched_for() {
         for word in SECRET_NAMES
             .entries()
             .chain(POSSIBLE_SECRET_NAMES.entries())
         {
             let text = format!("{} = Zq01x7Lm9Rt4Vw2Kp", word.replace('*', "db"));
-            assert_eq!(values(&text, Strength::Generated).len(), 1, "{word}");
+            assert_eq!(values(&text, Strength::Word).len(), 1, "{word}");
         }
     }
 

@@ -1,12 +1,13 @@
 //! Secrets that show by their form in any text: services' tokens, and passwords inside URLs.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
+use aho_corasick::AhoCorasick;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::keywords::Keywords;
-use super::values::{is_placeholder, is_unusual};
+use super::values::{is_placeholder, is_unusual, looks_generated};
 use super::{Secret, private_keys};
 
 pub(super) const URL_PASSWORD: &str = "a password in a URL";
@@ -29,7 +30,7 @@ struct Token {
 
 struct Formats {
     formats: Vec<Format>,
-    keywords: Keywords,
+    keywords: AhoCorasick,
     /// For each keyword, the format that it is a sign of.
     signs: Vec<usize>,
 }
@@ -67,23 +68,18 @@ impl Formats {
             owners.extend(keywords.split(',').map(|keyword| (keyword, index)));
         }
         Formats {
-            keywords: Keywords::new(owners.iter().map(|(keyword, _)| *keyword)),
+            keywords: AhoCorasick::new(owners.iter().map(|(keyword, _)| keyword))
+                .expect("the table is small"),
             signs: owners.iter().map(|(_, format)| *format).collect(),
             formats: table.into_iter().map(|(_, format)| format).collect(),
         }
     }
 }
 
-/// Builds the table of formats now, so that the first search need not.
-pub(crate) fn load_formats() {
-    LazyLock::force(&FORMATS);
-}
-
 /// Adds the secrets that `text` holds, in no order.
 pub(crate) fn find(text: &str, found: &mut Vec<Secret>) {
-    let keywords = FORMATS.keywords.found_in(text);
-    let mut suspected: Vec<_> = keywords.iter().map(|word| FORMATS.signs[*word]).collect();
-    suspected.dedup();
+    let hits = FORMATS.keywords.find_overlapping_iter(text);
+    let suspected: BTreeSet<_> = hits.map(|hit| FORMATS.signs[hit.pattern()]).collect();
     for format in suspected {
         match &FORMATS.formats[format] {
             Format::Token(token) => {
@@ -164,6 +160,13 @@ fn find_url_passwords(text: &str, found: &mut Vec<Secret>) {
             .split(|c: char| c.is_whitespace() || "\"'`<>".contains(c))
             .next()
             .unwrap_or_default();
+        // Some registries take a token as the user, with no password.
+        if let Some((user, _)) = url.split_once('@')
+            && !user.contains([':', '/'])
+            && looks_generated(user)
+        {
+            found.push(Secret::doubtful(start..start + user.len(), URL_PASSWORD));
+        }
         let Some((user, after_user)) = url.split_once(':') else {
             continue;
         };

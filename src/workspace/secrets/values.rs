@@ -1,6 +1,9 @@
 //! How far a value looks like a secret, by itself.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::mask::MASK_PREFIX;
 
@@ -113,6 +116,15 @@ pub(super) fn is_version(value: &str) -> bool {
     rest.len() < number.len() && rest.starts_with('.')
 }
 
+/// Whether the value is one word with a letter and a digit, and no expression.
+pub(super) fn is_mixed(value: &str) -> bool {
+    const SHORTEST: usize = 6;
+    value.len() >= SHORTEST
+        && value.contains(|c: char| c.is_ascii_digit())
+        && value.contains(char::is_alphabetic)
+        && !value.contains(|c: char| c.is_whitespace() || "([{|\\".contains(c))
+}
+
 /// Whether the word looks generated: it has a digit, and changes between digits, small letters and
 /// capitals more often than names do.
 pub(super) fn looks_generated(word: &str) -> bool {
@@ -131,6 +143,24 @@ pub(super) fn looks_generated(word: &str) -> bool {
         && changes >= FEWEST_CHANGES.max(characters / CHARACTERS_FOR_A_CHANGE)
         && word.contains(|c: char| c.is_ascii_digit())
         && !word.contains(MASK_PREFIX)
+        && !is_camel_case(word)
+}
+
+/// Whether the small letters of a name such as `PBKDF2WithHmacSHA256` spell words.
+fn is_camel_case(name: &str) -> bool {
+    const MOST_CHARACTERS_FOR_A_WORD: usize = 10;
+    static SMALL_LETTERS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[0-9]?[a-z]+").expect("it is valid"));
+    let (mut words, mut strays) = (0, 0);
+    for piece in SMALL_LETTERS.find_iter(name).map(|piece| piece.as_str()) {
+        let vowels = piece.matches(['a', 'e', 'i', 'o', 'u']).count();
+        if piece.len() >= 2 && piece.starts_with(char::is_alphabetic) && vowels * 4 >= piece.len() {
+            words += 1;
+        } else {
+            strays += 1;
+        }
+    }
+    words >= 2 && strays <= 1 && words * MOST_CHARACTERS_FOR_A_WORD >= name.len()
 }
 
 /// The places of the words in a text that look generated. A word has none of the signs that code

@@ -102,3 +102,76 @@ fn a_sample_password_in_a_test_is_no_finding() {
             .exits(exit);
     }
 }
+
+#[test]
+fn a_file_that_the_user_names_is_read_and_one_that_a_manifest_names_is_not() {
+    let mut world = ignoring(&[("query.sql", "select 1; -- password=VALUE\n")]);
+    let manifest = "name = 'mine'\ndescription = 'd'\nprompt.user = '{{ files }}'\ncontract.requires = ['read_file']\n\
+        inputs.files = { description = 'd', type = 'files', default = ['query.sql', 'app.py'] }";
+    world.write("capabilities/mine.toml", manifest);
+    let model = world.model(|_| say("Done."));
+    world.run("mine");
+    assert_has(&model.seen(), "print(1)");
+    assert_lacks(&model.seen(), "select 1");
+    world.run("mine --files query.sql").exits(0);
+    assert_has(&model.seen(), "select 1; -- password=MASKED_SECRET_");
+}
+
+#[test]
+fn what_the_run_writes_where_git_ignores_is_not_private() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "*.log\n")]);
+    let (_, results) = world.calls(
+        "task go",
+        &[shell("echo passed > out.log"), read("out.log")],
+    );
+    assert_has(&results[1], "passed");
+}
+
+#[test]
+fn a_failure_names_the_file_that_may_be_why_and_the_flag_that_shows_it() {
+    needs_sandbox!();
+    let mut world = ignoring(&[
+        ("users.db", "alice\n"),
+        (".env", "A=1\n"),
+        ("local.py", "PASSWORD = 'VALUE'\n"),
+    ]);
+    let calls = ["true", "cat users.db", "cat ./users.db", "false", "exit 2"].map(shell);
+    let (envelope, results) = world.calls("task go", &[&calls[..], &[read("users.db")]].concat());
+    let is_told = results
+        .iter()
+        .map(|result| result.contains("as the user has them"));
+    assert_eq!(
+        Vec::from_iter(is_told),
+        [false, true, false, true, false, false]
+    );
+    assert_has(&results[1], "users.db (private). If");
+    assert_has(&results[3], ".env (hidden), local.py (masked). If");
+    let notices = envelope["notices"].to_string();
+    assert_eq!(
+        notices.matches("--allow-secret users.db").count(),
+        1,
+        "{notices}"
+    );
+
+    let (_, results) = world.calls("task go --allow-secret users.db", &[shell("cat users.db")]);
+    assert_has(&results[0], "alice");
+}
+
+#[test]
+fn a_commands_change_to_a_masked_file_is_not_applied_and_a_tools_is() {
+    needs_sandbox!();
+    let mut world = ignoring(&[]);
+    let settings = format!("URL = 'postgres://app:{VALUE}@db/app'\nPORT = 1\n");
+    world.write("settings.py", &settings);
+    let calls = [
+        shell("gzip settings.py"),
+        shell("sed -i s/1$/3/ settings.py"),
+        edit("settings.py", "PORT = 1", "PORT = 2"),
+    ];
+    world.calls("task go", &calls);
+    assert_eq!(
+        world.read("settings.py"),
+        settings.replace("PORT = 1", "PORT = 2")
+    );
+}

@@ -1,0 +1,101 @@
+//! Whether the packs in a workspace are as its lock file says.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::lock::{LockedPack, hash};
+use super::{LOCK_FILE, PackLock};
+use crate::capability::catalog::{PACKS_FOLDER, pack_names};
+use crate::document::MAX_BYTES;
+use crate::types::{Code, Diagnostic};
+use crate::workspace::{Kind, RelPath, View};
+
+/// Each file of a pack that is changed, added or missing, and each pack that is not locked.
+pub(crate) fn faults(view: &View) -> Vec<Diagnostic> {
+    let lock = match PackLock::read(view) {
+        Ok(lock) => lock,
+        Err(faults) => return faults,
+    };
+    let mut faults = Vec::new();
+    for name in pack_names(view) {
+        if !lock.packs.contains_key(&name) {
+            let message = format!("this pack is not in {LOCK_FILE}");
+            let fault = Diagnostic::of_file(
+                Code::PackChanged,
+                message,
+                &format!("{PACKS_FOLDER}/{name}"),
+            );
+            faults.push(fault.help("remove it, and add it with `yori-code pack add`"));
+        }
+    }
+    for (name, pack) in &lock.packs {
+        for (path, difference) in differences(pack, &installed_files(view, name)) {
+            let message = match difference {
+                FileDifference::Changed => format!("this file is not as {LOCK_FILE} has it"),
+                FileDifference::Added => format!("this file is not in {LOCK_FILE}"),
+                FileDifference::Missing => format!("this file of {LOCK_FILE} is missing"),
+            };
+            let fault = Diagnostic::of_file(
+                Code::PackChanged,
+                message,
+                &format!("{PACKS_FOLDER}/{name}/{path}"),
+            );
+            faults.push(fault.help(format!(
+                "change a pack with `extends` in a manifest of your own; \
+                 `yori-code pack update {name}` fetches it again"
+            )));
+        }
+    }
+    faults
+}
+
+#[derive(PartialEq)]
+pub(super) enum FileDifference {
+    Changed,
+    Added,
+    Missing,
+}
+
+/// The bytes of a pack's files by their path inside it. They are `None` for a link, and for a file
+/// that cannot be read.
+pub(super) type InstalledFiles = BTreeMap<String, Option<Vec<u8>>>;
+
+/// Hidden files are left out, as they are when a pack is fetched.
+pub(super) fn installed_files(view: &View, name: &str) -> InstalledFiles {
+    let in_workspace = |inside: &str| {
+        RelPath::new(format!("{PACKS_FOLDER}/{name}/{inside}")).expect("the names are plain")
+    };
+    let mut files = InstalledFiles::new();
+    let mut folders = vec![String::new()];
+    while let Some(folder) = folders.pop() {
+        for (child, kind) in view.tree.children(&in_workspace(&folder)) {
+            let inside = format!("{folder}{child}");
+            match kind {
+                _ if child.starts_with('.') => {}
+                Kind::Dir => folders.push(inside + "/"),
+                Kind::File => {
+                    let bytes = view.tree.read(&in_workspace(&inside), MAX_BYTES + 1);
+                    files.insert(inside, bytes.ok());
+                }
+                _ => drop(files.insert(inside, None)),
+            }
+        }
+    }
+    files
+}
+
+pub(super) fn differences(
+    pack: &LockedPack,
+    installed: &InstalledFiles,
+) -> Vec<(String, FileDifference)> {
+    let mut differences = Vec::new();
+    for path in BTreeSet::from_iter(pack.files.keys().chain(installed.keys())) {
+        let difference = match (pack.files.get(path), installed.get(path)) {
+            (Some(locked), Some(Some(bytes))) if *locked == hash(bytes) => continue,
+            (Some(_), Some(_)) => FileDifference::Changed,
+            (Some(_), None) => FileDifference::Missing,
+            (None, _) => FileDifference::Added,
+        };
+        differences.push((path.clone(), difference));
+    }
+    differences
+}

@@ -1,0 +1,60 @@
+//! Says in a run's record who ran what.
+
+use super::RunSpec;
+use crate::base::text::sha256;
+use crate::config::Host;
+use crate::types::{Attribution, HashedFile};
+
+/// The part that follows from the request.
+pub(super) fn of_request(spec: &RunSpec) -> Attribution {
+    let flags = &spec.options.flags;
+    let mut consents = Vec::new();
+    if flags.consent {
+        consents.push("--yes".to_owned());
+    }
+    for (flag, values) in [
+        ("--allow-secret", &flags.allowed_secrets),
+        ("--env", &flags.variables),
+    ] {
+        consents.extend(values.iter().map(|value| format!("{flag} {value}")));
+    }
+    let manifest = spec.capability.source.as_ref().map(|source| HashedFile {
+        file: source.name.clone(),
+        sha256: sha256(&source.text),
+    });
+    let policies = flags.policies.iter().map(|policy| HashedFile {
+        file: policy.file.clone(),
+        sha256: policy.sha256.clone(),
+    });
+    Attribution {
+        manifest,
+        policies: policies.collect(),
+        consents,
+        ..Attribution::default()
+    }
+}
+
+/// Adds the part that follows from the machine.
+pub(super) fn with_machine(attribution: Attribution, host: &Host) -> Attribution {
+    let workspace = &host.workspace;
+    Attribution {
+        user: Some(user_name(host)),
+        machine: Some(rustix::system::uname().nodename().to_string_lossy().into()),
+        commit: workspace
+            .git_folder()
+            .and_then(|_| workspace.git().commit("HEAD").ok()),
+        version: Some(env!("CARGO_PKG_VERSION").into()),
+        ..attribution
+    }
+}
+
+/// The account's name. macOS and directory services keep it out of `/etc/passwd`.
+fn user_name(host: &Host) -> String {
+    let id = rustix::process::getuid().as_raw().to_string();
+    let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
+    let account = accounts
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&id));
+    let name = account.and_then(|line| line.split(':').next());
+    name.or(host.env.get("USER")).unwrap_or(&id).into()
+}
