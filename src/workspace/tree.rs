@@ -30,8 +30,8 @@ pub(crate) enum Kind {
     Unreadable,
 }
 
-impl Kind {
-    pub(crate) fn of(file_type: std::fs::FileType) -> Kind {
+impl From<std::fs::FileType> for Kind {
+    fn from(file_type: std::fs::FileType) -> Kind {
         if file_type.is_file() {
             Kind::File
         } else if file_type.is_dir() {
@@ -63,14 +63,14 @@ pub(crate) trait DraftFiles: std::fmt::Debug + Send + Sync {
 #[derive(Debug)]
 pub(crate) struct Tree {
     workspace: Workspace,
-    content: Content,
+    content: Storage,
     /// Its files take the place of those on disk. What it lacks still comes from the disk, so that
     /// the rules can say why that is out of reach.
     draft: Option<(Arc<dyn DraftFiles>, Dir)>,
 }
 
 #[derive(Debug)]
-enum Content {
+enum Storage {
     Disk(Dir),
     Git {
         files: BTreeMap<RelPath, Blob>,
@@ -91,7 +91,7 @@ impl Tree {
     pub(crate) fn on_disk(workspace: &Workspace) -> Result<Tree, Failure> {
         Ok(Tree {
             workspace: workspace.clone(),
-            content: Content::Disk(workspace.open()?),
+            content: Storage::Disk(workspace.open()?),
             draft: None,
         })
     }
@@ -126,7 +126,7 @@ impl Tree {
         let blobs = Mutex::new(workspace.git().blobs()?);
         Ok(Tree {
             workspace: workspace.clone(),
-            content: Content::Git {
+            content: Storage::Git {
                 files,
                 blobs,
                 submodules: Vec::new(),
@@ -137,7 +137,7 @@ impl Tree {
 
     /// Gives a stored tree the files of each submodule at its pin, where this clone has that commit.
     pub(crate) fn with_submodules(mut self) -> Tree {
-        let Content::Git {
+        let Storage::Git {
             files, submodules, ..
         } = &mut self.content
         else {
@@ -172,7 +172,7 @@ impl Tree {
     /// The commit that each submodule is pinned at. On disk, that is the one in the index.
     pub(crate) fn pins(&self) -> Result<BTreeMap<RelPath, String>, Failure> {
         match &self.content {
-            Content::Git {
+            Storage::Git {
                 files, submodules, ..
             } => {
                 let mut pins = pins_among(files);
@@ -183,15 +183,15 @@ impl Tree {
                 );
                 Ok(pins)
             }
-            Content::Disk(_) => Ok(pins_among(&by_path(self.workspace.git().index()?))),
+            Storage::Disk(_) => Ok(pins_among(&by_path(self.workspace.git().index()?))),
         }
     }
 
     /// Whether the tree has a submodule's files as of this commit.
     pub(crate) fn has_submodule_at(&self, path: &RelPath, commit: &str) -> bool {
         match &self.content {
-            Content::Git { submodules, .. } => submodules.iter().any(|open| open.path == *path),
-            Content::Disk(_) => {
+            Storage::Git { submodules, .. } => submodules.iter().any(|open| open.path == *path),
+            Storage::Disk(_) => {
                 let git = self.workspace.submodule_git(path);
                 git.is_some_and(|git| git.commit("HEAD").is_ok_and(|head| head == commit))
             }
@@ -200,7 +200,7 @@ impl Tree {
 
     /// Whether it is the index or a commit, and not files on disk.
     pub(crate) fn is_stored(&self) -> bool {
-        matches!(self.content, Content::Git { .. })
+        matches!(self.content, Storage::Git { .. })
     }
 
     pub(crate) fn workspace(&self) -> &Workspace {
@@ -231,11 +231,11 @@ impl Tree {
     /// What is at the path itself, without following a link there.
     pub(crate) fn kind(&self, path: &RelPath) -> Option<Kind> {
         match &self.content {
-            Content::Disk(_) => {
+            Storage::Disk(_) => {
                 let metadata = self.place(path).symlink_metadata().ok()?;
-                Some(Kind::of(metadata.file_type()))
+                Some(Kind::from(metadata.file_type()))
             }
-            Content::Git { files, .. } => match files.get(path) {
+            Storage::Git { files, .. } => match files.get(path) {
                 Some(blob) => Some(blob.kind),
                 None if path.is_root() || files_below(files, path).next().is_some() => {
                     Some(Kind::Dir)
@@ -284,8 +284,8 @@ impl Tree {
 
     fn link_target(&self, absolute: &Path, inside: Option<RelPath>) -> Option<PathBuf> {
         match (&self.content, inside) {
-            (Content::Git { .. }, Some(path)) if self.kind(&path) != Some(Kind::Link) => None,
-            (Content::Git { .. }, Some(path)) => {
+            (Storage::Git { .. }, Some(path)) if self.kind(&path) != Some(Kind::Link) => None,
+            (Storage::Git { .. }, Some(path)) => {
                 Some(String::from_utf8(self.read(&path, 4096).ok()?).ok()?.into())
             }
             (_, Some(path)) => self.place(&path).read_link().ok(),
@@ -310,7 +310,7 @@ impl Tree {
         bytes.clear();
         bytes.reserve(16 << 10);
         match &self.content {
-            Content::Disk(dir) => {
+            Storage::Disk(dir) => {
                 // Neither block nor follow: a pipe or link may have been swapped in since the
                 // path was judged.
                 let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
@@ -319,7 +319,7 @@ impl Tree {
                     dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
                 file.into_std().take(limit).read_to_end(bytes)?;
             }
-            Content::Git {
+            Storage::Git {
                 files,
                 blobs,
                 submodules,
@@ -365,15 +365,16 @@ impl Tree {
     pub(crate) fn children(&self, folder: &RelPath) -> Vec<(String, Kind)> {
         let mut children = Vec::new();
         match &self.content {
-            Content::Disk(_) => {
+            Storage::Disk(_) => {
                 let entries = self.place(folder).read_dir();
                 for entry in entries.into_iter().flatten().flatten() {
                     if let Ok(name) = entry.file_name().into_string() {
-                        children.push((name, entry.file_type().map_or(Kind::Unreadable, Kind::of)));
+                        children
+                            .push((name, entry.file_type().map_or(Kind::Unreadable, Kind::from)));
                     }
                 }
             }
-            Content::Git { files, .. } => {
+            Storage::Git { files, .. } => {
                 for (path, blob) in files_below(files, folder) {
                     let below = path.below(folder).unwrap_or_default();
                     children.push(match below.split_once('/') {
@@ -404,10 +405,10 @@ impl Tree {
         let mut entries = Vec::new();
         let mut git_failure = None;
         match &self.content {
-            Content::Disk(_) if let Some((draft, _)) = self.draft_with(folder) => {
+            Storage::Disk(_) if let Some((draft, _)) = self.draft_with(folder) => {
                 entries = self.entries_in_draft(&**draft, folder, depth);
             }
-            Content::Disk(_) => {
+            Storage::Disk(_) => {
                 let (unignored, tracked) =
                     parallel::both(|| self.unignored(folder, depth), || self.tracked());
                 entries = unignored;
@@ -416,7 +417,7 @@ impl Tree {
                     Err(failure) => git_failure = Some(failure),
                 }
             }
-            Content::Git { files, .. } => {
+            Storage::Git { files, .. } => {
                 for (path, blob) in files_below(files, folder) {
                     entries.extend(with_folders(path, blob.kind, folder));
                 }
@@ -531,7 +532,7 @@ fn walk_entries(
             };
         }
         let found = match RelPath::new(path) {
-            Some(path) => (path, entry.file_type().map_or(Kind::Special, Kind::of)),
+            Some(path) => (path, entry.file_type().map_or(Kind::Special, Kind::from)),
             None => unreadable(path),
         };
         Visit {
