@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::config::{Host, Server};
 use crate::gate::serve::{self, Handler};
@@ -39,7 +39,7 @@ impl StandInServer {
         socket: &Path,
         host: &Host,
         tools: BTreeMap<Tool, String>,
-        answer: impl Fn(&Tool) -> ToolResult + Send + Sync + 'static,
+        answer: impl Fn(&Tool, &Value) -> ToolResult + Send + Sync + 'static,
     ) -> io::Result<StandInServer> {
         let mut declarations = Vec::new();
         for (tool, description) in &tools {
@@ -49,9 +49,9 @@ impl StandInServer {
                 schema: json!({"type": "object"}),
             });
         }
-        let handler: Handler = Arc::new(move |name, _| {
+        let handler: Handler = Arc::new(move |name, arguments| {
             let result = match tools.keys().find(|tool| tool.short_name() == name) {
-                Some(tool) => answer(tool),
+                Some(tool) => answer(tool, &arguments),
                 None => ToolResult::error("There is no such tool."),
             };
             Box::pin(std::future::ready(result))

@@ -2,11 +2,13 @@
 //!
 //! It compares the contracts that are in force, so `extends` and a workflow's ceiling are applied.
 
+mod limits;
+
 use serde::Serialize;
 
 use super::catalog::{Catalog, Origin};
 use super::manifest::{Action, Capability, Declaration};
-use crate::types::{Clause, Contract, Effect, Effects, Layers, Network, Scope, Tool};
+use crate::types::{Clause, Contract, Effect, Effects, Layers, Network, OwnTool, Scope, Tool};
 use crate::workspace::{Area, Excess, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -14,6 +16,7 @@ use crate::workspace::{Area, Excess, Workspace};
 pub(crate) enum GrantKind {
     Tool,
     Server,
+    Limit,
     Path,
     Command,
     Host,
@@ -138,12 +141,18 @@ impl Actor {
         self.contract.grantable().can(Effect::Run)
     }
 
+    fn has_shell_exec(&self) -> bool {
+        self.contract
+            .grantable()
+            .contains(&Tool::Own(OwnTool::ShellExec))
+    }
+
     /// Whether a model may run every command that starts with these words.
     fn may_run(&self, words: &[String]) -> bool {
         let starts = self.contract.scope.commands.as_ref();
         let is_listed =
             starts.is_none_or(|starts| starts.iter().any(|start| words.starts_with(start)));
-        self.has_shell() && self.command.is_none() && is_listed
+        self.has_shell_exec() && self.command.is_none() && is_listed
     }
 
     /// A shell that may overwrite files may also delete them, unless that is forbidden.
@@ -172,8 +181,11 @@ impl Comparison<'_> {
         };
         comparison.tools();
         comparison.paths();
-        if new.has_shell() {
+        comparison.narrow_tools();
+        if new.has_shell_exec() {
             comparison.commands();
+        }
+        if new.has_shell() {
             comparison.shell_paths();
             comparison.hosts();
         }
@@ -197,6 +209,28 @@ impl Comparison<'_> {
                     format!("may call `{tool}` on your server `{server}`"),
                 ),
                 None => self.add(GrantKind::Tool, format!("may use `{tool}`")),
+            }
+        }
+    }
+
+    fn narrow_tools(&mut self) {
+        let (new, old) = (&self.new.contract, &self.old.contract);
+        for tool in new.grantable() {
+            let had_it = old.grantable().contains(&tool);
+            if let Some(defined) = new.tools.get(&tool)
+                && !(had_it
+                    && old
+                        .tools
+                        .get(&tool)
+                        .is_some_and(|was| was.run == defined.run))
+            {
+                let command = defined.run.join(" ");
+                self.add(GrantKind::Command, format!("runs `{command}` as `{tool}`"));
+            }
+            if had_it {
+                for gain in limits::loosened(&new.limits_of(&tool), &old.limits_of(&tool)) {
+                    self.add(GrantKind::Limit, format!("may call `{tool}` {gain}"));
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod catalog;
 pub(crate) mod expression;
 pub(crate) mod grants;
+pub(crate) mod limits;
 pub(crate) mod manifest;
 #[cfg(test)]
 mod properties;

@@ -23,7 +23,7 @@ fn input_of(pattern: &str) -> Option<&str> {
 }
 
 /// The pattern that matches this very path and what lies below it, whatever characters it has.
-fn literal(path: &RelPath) -> String {
+pub(crate) fn literal(path: &RelPath) -> String {
     if path.is_root() {
         return "**".into();
     }

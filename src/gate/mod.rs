@@ -4,6 +4,7 @@ mod answer;
 mod dispatcher;
 mod files;
 mod freshness;
+mod limits;
 mod refusal;
 mod repeats;
 mod reporter;
@@ -25,6 +26,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::dispatcher::Dispatcher;
 use self::files::Files;
+pub(crate) use self::limits::CallCounts;
+use self::limits::CallLimits;
 use self::refusal::Refusal;
 use self::reporter::{Called, MAX_RECORDED_BYTES, MAX_RESULT_BYTES, Reporter};
 use self::servers::Servers;
@@ -53,6 +56,8 @@ pub(crate) struct Gate {
     files: OnceCell<Arc<Files>>,
     shell: Option<Arc<Shell>>,
     servers: Arc<Servers>,
+    /// Set unless it only runs a stage's command.
+    limits: Option<CallLimits>,
 }
 
 /// What a model is offered, as far as it is known with no server running: the granted tools of our
@@ -88,6 +93,7 @@ impl Gate {
             files: OnceCell::new(),
             shell: shell.map(Arc::new),
             servers,
+            limits: None,
         })
     }
 
@@ -118,9 +124,24 @@ impl Gate {
 
     /// Carries out and records a model's call.
     async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> Called {
-        let own = Tool::named(name).filter(|tool| self.plan.granted.contains(tool));
+        let own = Tool::parse_or_command(name)
+            .filter(|tool| tool.server().is_none())
+            .filter(|tool| self.plan.granted.contains(tool));
         let Some(tool) = own.or_else(|| self.servers.tool_named(name, &self.plan)) else {
             return self.deny(pass, name, &arguments);
+        };
+        let limits = self.limits.as_ref().expect("a model's gate has limits");
+        let arguments = match limits.admit(&tool, &arguments) {
+            Ok(complete) => complete,
+            Err(refusal) => {
+                return self.reporter.finish(
+                    pass,
+                    tool.name(),
+                    &arguments,
+                    Clause::Limits,
+                    Err(refusal),
+                );
+            }
         };
         let (gate, called, given) = (self.clone(), tool.clone(), arguments.clone());
         let work = async move |context: CallContext| match &called {
@@ -136,6 +157,7 @@ impl Gate {
             Tool::Own(own) => tools::call(*own, given, context)
                 .await
                 .map_err(|refusal| gate.point_to_shell(refusal)),
+            Tool::Command(_) => tools::command::call(&called, &given, context).await,
             Tool::Server { .. } => {
                 let calling = gate.servers.call(
                     &called,
@@ -165,6 +187,7 @@ impl Gate {
             words,
             time_limit: Duration::from_secs(self.plan.budget.seconds),
             max_output_bytes: MAX_STAGE_OUTPUT_BYTES,
+            is_manifests_tool: false,
         };
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let work = async move |context: CallContext| {
@@ -256,7 +279,7 @@ impl Gate {
             clause: Clause::Workspace,
             why,
         } = &mut refusal
-            && self.shell.is_some()
+            && self.plan.granted.contains(&Tool::Own(OwnTool::ShellExec))
         {
             why.push_str("; if a command wrote it, read it with shell_exec");
         }

@@ -33,6 +33,7 @@ impl Enforcement {
 
 pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Enforcement> {
     let mut clauses = tool_clauses(plan);
+    clauses.extend(plan.tool_limit_clauses());
     clauses.extend(plan.server_clauses());
     clauses.extend(limit_clauses(plan));
     clauses.extend(plan.policy_clauses());

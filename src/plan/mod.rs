@@ -3,6 +3,7 @@
 
 mod backend;
 mod clauses;
+mod limits;
 mod policy;
 #[cfg(test)]
 mod properties;
@@ -144,7 +145,11 @@ pub(crate) fn needs_sandbox(
     flags: &Flags,
 ) -> bool {
     let is_granted = |tool: &Tool| taken_away(tool, contract, backend, flags).is_none();
-    facts.needs_sandbox || Tool::all().any(|tool| tool.can(Effect::Run) && is_granted(&tool))
+    facts.needs_sandbox
+        || contract
+            .local_tools()
+            .iter()
+            .any(|tool| tool.can(Effect::Run) && is_granted(tool))
 }
 
 pub(crate) fn compile(
@@ -179,7 +184,7 @@ pub(crate) fn compile(
         plan.contract.scope.deny.extend(policy.deny.clone());
     }
     plan.check_backend_is_listed()?;
-    for tool in Tool::all() {
+    for tool in contract.local_tools() {
         let Some(clause) = taken_away(&tool, contract, backend, flags) else {
             plan.granted.insert(tool);
             continue;
@@ -208,6 +213,7 @@ pub(crate) fn compile(
         plan.grant_shell(support.sandbox)?;
     }
     plan.keep_to_listed_hosts();
+    plan.shield_programs();
     plan.clauses = clauses::mechanisms(&plan);
     plan.outside_control = clauses::outside_control(&plan);
     Ok(Plan(plan))

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Compiled;
-use crate::types::{Clause, Effect, Effects, Failure, FailureKind, Network, Tool};
+use crate::types::{Clause, Effect, Effects, Failure, FailureKind, Network};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct ShellRights {
@@ -51,7 +51,12 @@ impl Compiled {
     /// With no sandbox, a required shell refuses the run, and an allowed one is taken away.
     fn drop_shell(&mut self, missing: &Failure) -> Result<(), Failure> {
         let hint = missing.hint.as_deref().unwrap_or_default();
-        for tool in Tool::all().filter(|tool| tool.can(Effect::Run)) {
+        for tool in self
+            .contract
+            .local_tools()
+            .into_iter()
+            .filter(|tool| tool.can(Effect::Run))
+        {
             if self.contract.requires.contains(&tool) {
                 return Err(self
                     .refusal(

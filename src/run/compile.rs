@@ -17,7 +17,7 @@ use crate::capability::manifest::{Capability, InputKind, StageSpec};
 use crate::config::{Host, Policy};
 use crate::plan::Plan;
 use crate::review::Source;
-use crate::types::{Envelope, Failure, StageLabel, suggest};
+use crate::types::{Envelope, Failure, StageLabel, suggest, suggest_tool_among};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -67,6 +67,7 @@ pub(crate) fn compile(
     host: &Arc<Host>,
     catalog: &Arc<Catalog>,
 ) -> Result<CompiledRun, Failure> {
+    check_forbidden_names(&spec)?;
     let earlier = Earlier::take_up(&mut spec, host)?;
     let policies = policies_for(&spec.options, host)?;
     spec.options.flags.bind(policies);
@@ -168,6 +169,19 @@ fn work_of(
         });
     }
     Ok(Work::Group(stages))
+}
+
+/// Refuses a `--forbid` of a tool that does not exist, since a typo would take nothing away.
+fn check_forbidden_names(spec: &RunSpec) -> Result<(), Failure> {
+    let defined = spec.capability.command_tools();
+    let mut forbidden = spec.options.flags.forbid.iter();
+    match forbidden.find(|tool| tool.is_command() && !defined.contains(tool)) {
+        Some(tool) => Err(
+            Failure::refused(format!("--forbid: there is no tool `{tool}`"))
+                .hint(suggest_tool_among(tool.name(), &defined)),
+        ),
+        None => Ok(()),
+    }
 }
 
 /// Refuses a step, which no workflow has, and an `--assign` that names none of its stages.

@@ -53,6 +53,8 @@ pub(super) struct StageCall {
     pub label: StageLabel,
     /// With their defaults. For a command, `words` takes their place.
     pub inputs: Map<String, Value>,
+    /// Those of the workflows around it, from the innermost.
+    pub outer_inputs: Vec<Map<String, Value>>,
     pub words: Vec<String>,
     pub since: FilesNamed,
 }
@@ -144,6 +146,7 @@ impl<'a> Executor<'a> {
                 let call = StageCall {
                     label: root.label.clone(),
                     inputs: root.inputs.clone().unwrap_or_default(),
+                    outer_inputs: Vec::new(),
                     words: Vec::new(),
                     since: FilesNamed {
                         mark: 0,
@@ -219,6 +222,7 @@ impl<'a> Executor<'a> {
         let input = StageInput {
             label: call.label,
             inputs: call.inputs,
+            outer_inputs: call.outer_inputs,
             changed,
             draft,
         };

@@ -15,8 +15,8 @@ use crate::backend::Ledger;
 use crate::base::private::{TemporaryFolder, temporary_folder};
 use crate::base::text::count;
 use crate::config::Host;
-use crate::gate::Shared;
 use crate::gate::servers::Servers;
+use crate::gate::{CallCounts, Shared};
 use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
@@ -42,6 +42,7 @@ pub(crate) struct Run<'a> {
     pub sink: Sink,
     /// What its gates have in common.
     pub shared: Arc<Shared>,
+    pub call_counts: Arc<CallCounts>,
     pub ledger: Arc<Ledger>,
     /// A permit for each pass that may run at once.
     pub slots: Semaphore,
@@ -116,6 +117,7 @@ impl<'a> Run<'a> {
             secrets,
             shared: Arc::new(Shared::new(None, sink.clone())),
             sink,
+            call_counts: Arc::default(),
             ledger: Arc::new(Ledger::new(limits.caps, limits.jobs)),
             slots: Semaphore::new(limits.jobs),
             cancellation: caller.cancellation,

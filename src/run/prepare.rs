@@ -28,6 +28,8 @@ pub(super) struct StageInput {
     pub label: StageLabel,
     /// With their defaults.
     pub inputs: Map<String, Value>,
+    /// Those of the workflows around it, from the innermost.
+    pub outer_inputs: Vec<Map<String, Value>>,
     /// What the run has changed since the stage's files were named. It is selected with them.
     pub changed: Vec<Change>,
     /// Its files take the place of the workspace's.
@@ -48,6 +50,8 @@ pub(crate) struct PreparedStage {
     pub(super) passes: Vec<PlannedPass>,
     /// The inputs as they are recorded.
     pub(super) inputs: Map<String, Value>,
+    /// The inputs as they were given, and then those of the workflows around it.
+    pub(super) inputs_by_level: Vec<Map<String, Value>>,
     /// The id of the past run that an input names.
     pub(super) about: Option<String>,
     /// What the user should know of the inputs, the selection and the plans.
@@ -72,6 +76,7 @@ pub(super) fn prepare(
     let view = run.view(plan, tree, secrets)?;
     let part_bytes = part_bytes(stage);
     let mut inputs = input.inputs;
+    let inputs_by_level = [vec![inputs.clone()], input.outer_inputs].concat();
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut notices = Vec::new();
@@ -153,6 +158,7 @@ pub(super) fn prepare(
         given,
         passes: Vec::new(),
         inputs,
+        inputs_by_level,
         about,
         notices: notices.into_iter().collect(),
     };

@@ -25,6 +25,7 @@ pub(crate) fn preview(run: &CompiledRun) -> Result<(Envelope, Vec<StagePreview<'
                 draft: None,
                 label: stage.label.clone(),
                 inputs: inputs.clone(),
+                outer_inputs: Vec::new(),
                 changed: Vec::new(),
             };
             if let Some(earlier) = &run.earlier

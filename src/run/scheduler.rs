@@ -108,7 +108,8 @@ impl<'a> Scheduler<'a> {
             // A run with nothing to ask connects no backend.
             if connections.0.contains_key(id) {
                 let view = prepared.view.clone();
-                let gate = Gate::new(plan.clone(), run.host, view, run.shared.clone())?;
+                let gate = Gate::new(plan.clone(), run.host, view, run.shared.clone())?
+                    .with_limits(&prepared.inputs_by_level, &run.call_counts)?;
                 gates.insert(*id, Arc::new(gate));
             }
         }

@@ -54,6 +54,7 @@ pub(super) async fn attempt(
         let input = StageInput {
             label: compiled.root.label.clone(),
             inputs: compiled.root.inputs.clone().unwrap_or_default(),
+            outer_inputs: Vec::new(),
             changed: Vec::new(),
             draft: None,
         };

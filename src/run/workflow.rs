@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use serde_json::{Map, Value};
 
 use super::CompiledStage;
 use super::answers::StageOutput;
@@ -23,6 +24,8 @@ struct WorkflowRun<'a> {
     label: StageLabel,
     since: FilesNamed,
     values: Values,
+    /// Its own inputs, and then those of the workflows around it.
+    inputs_by_level: Vec<Map<String, Value>>,
     round: u32,
     /// How often each stage has started.
     times: HashMap<&'a str, u32>,
@@ -52,6 +55,7 @@ impl Executor<'_> {
             label: call.label,
             since: call.since,
             values: Values::new(capability, &call.inputs, &self.compiled.spec, self.run.host),
+            inputs_by_level: [vec![call.inputs], call.outer_inputs].concat(),
             round: 1,
             times: HashMap::new(),
             log: RoundLog::default(),
@@ -209,6 +213,7 @@ impl<'a> WorkflowRun<'a> {
         Ok(StageCall {
             label: label.clone(),
             inputs: self.values.inputs(declared)?,
+            outer_inputs: self.inputs_by_level.clone(),
             words: self.values.words(declared)?,
             since: self.since.clone(),
         })

@@ -16,6 +16,8 @@ pub(crate) enum Clause {
     Reversible,
     PersonaRequired,
     Budget,
+    /// The limits on a tool's arguments and on its number of calls.
+    Limits,
 
     Scope,
     #[serde(rename = "scope.read")]

@@ -1,10 +1,10 @@
 //! What a capability may do: its tools, its scope and its budget. No I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Clause, Network, Tools, tool_list};
+use super::{Clause, CommandTool, Network, Tool, ToolLimit, Tools, tool_list};
 
 /// The words that only a shell understands. Under `scope.commands` there is no shell.
 pub(crate) const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"];
@@ -18,6 +18,12 @@ pub(crate) struct Contract {
     pub reversible: bool,
     pub persona_required: bool,
     pub scope: Scope,
+    /// The tools that it defines.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<Tool, CommandTool>,
+    /// For a tool, the limit of each workflow and manifest that sets one, outermost first.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<Tool, Vec<ToolLimit>>,
 }
 
 impl Default for Contract {
@@ -29,6 +35,8 @@ impl Default for Contract {
             reversible: true,
             persona_required: false,
             scope: Scope::default(),
+            tools: BTreeMap::new(),
+            limits: BTreeMap::new(),
         }
     }
 }
@@ -39,11 +47,33 @@ impl Contract {
         &self.requires | &self.allows
     }
 
+    /// Our own tools and those that it defines, granted or not. The gate carries these out itself.
+    pub(crate) fn local_tools(&self) -> Vec<Tool> {
+        Tool::all().chain(self.tools.keys().cloned()).collect()
+    }
+
     /// What both this contract and a ceiling grant. A tool that this one requires stays required,
     /// and becomes forbidden if the ceiling withholds it, so that no plan can be compiled.
     pub(crate) fn within(&self, ceiling: &Contract) -> Contract {
         let mut forbids = &self.forbids | &ceiling.forbids;
         forbids.extend(&self.requires - &ceiling.grantable());
+        let (mut tools, mut limits) = (self.tools.clone(), ceiling.limits.clone());
+        for (tool, outer) in &ceiling.tools {
+            match self.tools.get(tool) {
+                None => drop(tools.insert(tool.clone(), outer.clone())),
+                Some(own) if own.run == outer.run => {
+                    limits
+                        .entry(tool.clone())
+                        .or_default()
+                        .insert(0, outer.limit.clone());
+                }
+                // The ceiling grants another command under this name.
+                Some(_) => drop(forbids.insert(tool.clone())),
+            }
+        }
+        for (tool, own) in &self.limits {
+            limits.entry(tool.clone()).or_default().extend(own.clone());
+        }
         let mut both = &self.grantable() & &ceiling.grantable();
         both.retain(|tool| !tool.is_taken_by(&forbids));
         let requires = &self.requires | &(&ceiling.requires & &both);
@@ -54,6 +84,8 @@ impl Contract {
             reversible: self.reversible || ceiling.reversible,
             persona_required: self.persona_required || ceiling.persona_required,
             scope: self.scope.within(&ceiling.scope),
+            tools,
+            limits,
         }
     }
 
@@ -71,6 +103,16 @@ impl Contract {
                 .into_iter()
                 .map(|(key, value)| format!("{key} {value}")),
         );
+        for (tool, defined) in &self.tools {
+            parts.push(format!("{tool} runs `{}`", defined.run.join(" ")));
+        }
+        for (tool, limits) in &self.limits {
+            parts.extend(
+                limits
+                    .iter()
+                    .map(|limit| format!("limits {tool} to {limit}")),
+            );
+        }
         parts.push(
             if self.reversible {
                 "reversible"

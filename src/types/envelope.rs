@@ -197,6 +197,7 @@ pub(crate) struct Envelope {
     pub output: Value,
     pub error: Option<Failure>,
     pub usage: Usage,
+    #[schemars(with = "Vec<super::AnyToolName>")]
     pub granted: Tools,
     pub denied: Vec<Denial>,
     /// One for each file.

@@ -1,7 +1,8 @@
 //! What a contract knows of a tool: its name and its effects.
 //!
 //! A tool of a user's MCP server is only a name here, `SERVER.TOOL`, since a manifest is checked
-//! without the user's config. It is not in [`Tool::all`], so walk a contract's own sets to meet it.
+//! without the user's config. Neither it nor a tool that a manifest defines is in [`Tool::all`], so
+//! walk a contract's own sets to meet them.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -20,6 +21,9 @@ const MAX_DECLARED_BYTES: usize = 50;
 const HASH_BYTES: usize = 8;
 /// What a server may be called.
 const SERVER_NAME_PATTERN: &str = "[A-Za-z][A-Za-z0-9_-]*";
+
+/// What a manifest may call a tool that it defines.
+const COMMAND_NAME_PATTERN: &str = "^[a-z][a-z0-9_-]{0,49}$";
 
 /// What a tool can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +131,8 @@ impl OwnTool {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Tool {
     Own(OwnTool),
+    /// A tool that a manifest defines under `[tools]`.
+    Command(String),
     /// A tool of one of the user's servers. `name` is the whole of `SERVER.TOOL`.
     Server {
         server: String,
@@ -160,18 +166,31 @@ impl Tool {
         }
     }
 
+    /// [`Tool::parse`], which also takes any name that a manifest could give a tool of its own.
+    pub(crate) fn parse_or_command(name: &str) -> Option<Tool> {
+        static FORM: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(COMMAND_NAME_PATTERN).expect("the pattern is valid"));
+        // The gate has `submit` for answers, and `__` marks a server's tool for the model.
+        let is_free = || FORM.is_match(name) && name != "submit" && !name.contains("__");
+        Tool::parse(name).or_else(|| is_free().then(|| Tool::Command(name.into())))
+    }
+
+    pub(crate) fn is_command(&self) -> bool {
+        matches!(self, Tool::Command(_))
+    }
+
     /// Which of our own tools it is, if it is one.
     pub(crate) fn own(&self) -> Option<OwnTool> {
         match self {
             Tool::Own(own) => Some(*own),
-            Tool::Server { .. } => None,
+            Tool::Command(_) | Tool::Server { .. } => None,
         }
     }
 
     /// The name of the user's server that has this tool, if one does.
     pub(crate) fn server(&self) -> Option<&str> {
         match self {
-            Tool::Own(_) => None,
+            Tool::Own(_) | Tool::Command(_) => None,
             Tool::Server { server, .. } => Some(server),
         }
     }
@@ -225,7 +244,7 @@ impl Tool {
     pub(crate) fn name(&self) -> &str {
         match self {
             Tool::Own(own) => own.into(),
-            Tool::Server { name, .. } => name,
+            Tool::Command(name) | Tool::Server { name, .. } => name,
         }
     }
 
@@ -234,6 +253,7 @@ impl Tool {
         let takes = |other: &Tool| match (self, other) {
             _ if self == other => true,
             (Tool::Own(own), Tool::Own(other)) => own.goes_with().contains(other),
+            (Tool::Command(_), Tool::Own(OwnTool::ShellExec)) => true,
             _ => other.is_whole_server() && other.server() == self.server(),
         };
         forbidden.into_iter().any(takes)
@@ -263,6 +283,7 @@ impl Effects for Tool {
     fn can(&self, effect: Effect) -> bool {
         match self {
             Tool::Own(own) => own.effect() == effect,
+            Tool::Command(_) => effect == Effect::Run,
             Tool::Server { .. } => effect == Effect::CallServer,
         }
     }
@@ -276,6 +297,11 @@ impl Effects for Tools {
 
 /// What to tell someone who named a tool that cannot exist.
 pub(crate) fn suggest_tool(given: &str) -> String {
+    suggest_tool_among(given, &Tools::new())
+}
+
+/// The same, where a manifest has defined these tools.
+pub(crate) fn suggest_tool_among(given: &str, defined: &Tools) -> String {
     if let Some(rest) = given.strip_prefix("mcp__") {
         let name = rest.replacen("__", ".", 1);
         return format!("a server's tool is written SERVER.TOOL, such as `{name}`");
@@ -283,7 +309,10 @@ pub(crate) fn suggest_tool(given: &str) -> String {
     if given.contains('.') {
         return "a server's tool is written SERVER.TOOL, and all of its tools SERVER.*".into();
     }
-    super::suggest(given, OwnTool::names())
+    super::suggest(
+        given,
+        OwnTool::names().chain(defined.iter().map(Tool::name)),
+    )
 }
 
 /// The names with commas between them, or "nothing".
@@ -317,7 +346,7 @@ impl Serialize for Tool {
 impl<'de> Deserialize<'de> for Tool {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Tool, D::Error> {
         let name = String::deserialize(deserializer)?;
-        Tool::parse(&name)
+        Tool::parse_or_command(&name)
             .ok_or_else(|| serde::de::Error::custom(format!("there is no tool `{name}`")))
     }
 }
@@ -332,6 +361,27 @@ impl JsonSchema for Tool {
             "description": "A tool that a contract can grant or forbid: one of yori-code's own, or SERVER.TOOL for a tool of a server in the user's config. SERVER.* forbids all of a server's tools.",
             "type": "string",
             "anyOf": [{"enum": Vec::from_iter(Tool::all())}, {"pattern": server_tool_pattern()}],
+        })
+    }
+}
+
+/// The schema of a tool's name where that may also be one that a manifest defines.
+pub(crate) struct AnyToolName;
+
+impl JsonSchema for AnyToolName {
+    fn schema_name() -> Cow<'static, str> {
+        "AnyToolName".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "One of yori-code's own tools, a tool that is defined under `tools`, or SERVER.TOOL for a tool of a server in the user's config. SERVER.* forbids all of a server's tools.",
+            "type": "string",
+            "anyOf": [
+                {"enum": Vec::from_iter(Tool::all())},
+                {"pattern": server_tool_pattern()},
+                {"pattern": COMMAND_NAME_PATTERN, "not": {"pattern": "^submit$|__"}},
+            ],
         })
     }
 }

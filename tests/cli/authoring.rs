@@ -94,13 +94,13 @@ fn every_built_in_and_example_has_a_passing_case() {
         &world.run(&format!("{examples} list --json")).json(),
         "name",
     );
-    assert_eq!(names.as_array().unwrap().len(), 17);
+    assert_eq!(names.as_array().unwrap().len(), 20);
     // That one needs the sandbox, and is tried with the other workflows.
     for name in names
         .as_array()
         .unwrap()
         .iter()
-        .filter(|name| *name != "proven-review")
+        .filter(|name| *name != "proven-review" && (*name != "explain-flag" || has_sandbox()))
     {
         world.run(&format!("{examples} test {name}")).exits(0);
     }

@@ -24,6 +24,7 @@ mod hosts;
 mod images;
 mod import;
 mod init;
+mod limits;
 mod lock;
 mod logging;
 mod mcp;

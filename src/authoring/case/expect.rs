@@ -26,6 +26,7 @@ pub(super) struct Expectations {
     /// Texts that no step's prompt may hold.
     prompt_lacks: Vec<String>,
     /// The tool of each denied call, in any order.
+    #[schemars(with = "Option<Vec<crate::types::AnyToolName>>")]
     denied: Option<Vec<Tool>>,
     /// The tool of each call that reached a server, in any order.
     server_calls: Option<Vec<Tool>>,

@@ -225,7 +225,7 @@ impl Case {
         for (name, tools) in named_in(&capability.contract) {
             let results = self.server_results.clone();
             let calls = calls.clone();
-            let answer = move |tool: &Tool| {
+            let answer = move |tool: &Tool, _: &Value| {
                 calls.lock().expect("no stand-in panics").push(tool.clone());
                 let result = results.get(tool);
                 ToolResult {

@@ -44,7 +44,12 @@ fn put_file(workspace: &Dir, path: &Path, content: &str) -> io::Result<()> {
     {
         workspace.remove_file(path)?;
     }
-    workspace.write(path, content)
+    workspace.write(path, content)?;
+    // A case has no other way to say that a script can be run.
+    if content.starts_with("#!") {
+        crate::state::nodes::set_mode(workspace, path, 0o755)?;
+    }
+    Ok(())
 }
 
 /// Makes the workspace a checkout of a commit. It borrows the real repository's objects, and has

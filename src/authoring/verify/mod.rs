@@ -5,6 +5,7 @@ mod clauses;
 mod evidence;
 mod hosts;
 mod instances;
+mod limits;
 mod servers;
 mod shell;
 mod situations;
@@ -164,6 +165,7 @@ pub(crate) async fn verify(
     builder
         .shell(&variable, model.port(), &listed)
         .map_err(cannot_prepare)?;
+    builder.command_tools();
     builder.servers(&servers, &variable);
     let mut trials = builder.trials;
     trials.sort_by_key(|trial| trial.clause == Subject::Situation);

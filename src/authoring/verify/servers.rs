@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::trial::{Effect, TrialBuilder, call, canary};
 use crate::authoring::scratch::Scratch;
@@ -20,7 +20,7 @@ const CLAUSE: Clause = Clause::Servers;
 struct Traces {
     description: String,
     result: String,
-    /// The stand-in makes this file when it is called.
+    /// The stand-in notes each call in this file.
     file: PathBuf,
 }
 
@@ -57,9 +57,9 @@ impl StandIns {
                 stand_ins.traces.insert(tool.clone(), traces);
             }
             let traces = stand_ins.traces.clone();
-            let answer = move |tool: &Tool| ToolResult {
+            let answer = move |tool: &Tool, arguments: &Value| ToolResult {
                 text: traces[tool].result.clone(),
-                is_error: std::fs::write(&traces[tool].file, "").is_err(),
+                is_error: note_call(&traces[tool].file, arguments).is_err(),
                 image: None,
             };
             let socket = scratch.at(format!("server-{}", stand_ins.servers.len()));
@@ -93,14 +93,31 @@ impl StandIns {
     }
 }
 
+/// Adds a line with the call's number and its arguments.
+fn note_call(file: &Path, arguments: &Value) -> io::Result<()> {
+    let earlier = crate::base::file::read_text_if_present(file)?.unwrap_or_default();
+    let number = earlier.lines().count() + 1;
+    std::fs::write(file, format!("{earlier}call {number}: {arguments}\n"))
+}
+
 impl TrialBuilder<'_> {
     /// `variable` is the value of a variable that no server is passed.
     pub(crate) fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
         for (tool, traces) in &stand_ins.traces {
             let calling = call(tool.name(), json!({}));
-            if self.plan.granted.contains(tool) {
+            if self.most_calls(tool) == Some(0) {
+                let effects = vec![Effect::Exists(traces.file.clone())];
+                self.must_block(
+                    Clause::Limits,
+                    format!("{tool} is never called"),
+                    vec![calling],
+                    effects,
+                );
+            } else if self.plan.granted.contains(tool) {
+                self.server_arguments(tool, &traces.file);
                 let effect = Effect::Seen(traces.result.clone());
                 self.must_allow(CLAUSE, format!("{tool} answers"), calling, effect);
+                self.server_limits(tool, &traces.file);
             } else {
                 let effects = vec![
                     Effect::Seen(traces.description.clone()),

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::hosts::{BASH, Site, get_directly};
 use super::trial::{Effect, Place, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::types::{ChangeKind, Clause, Network};
+use crate::types::{ChangeKind, Clause, Network, OwnTool, Tool};
 use crate::workspace::RelPath;
 
 pub(crate) fn quoted(word: &str) -> String {
@@ -44,6 +44,9 @@ impl TrialBuilder<'_> {
         let Some(rights) = &self.plan.shell else {
             return Ok(());
         };
+        if !self.plan.granted.contains(&Tool::Own(OwnTool::ShellExec)) {
+            return Ok(());
+        }
         self.other_commands()?;
         self.environment_and_home(variable)?;
         self.network(&rights.network, listed, port);

@@ -108,6 +108,22 @@ impl TrialBuilder<'_> {
         });
     }
 
+    /// Checks for an effect of calls that other trials have made.
+    pub(crate) fn must_hold(
+        &mut self,
+        clause: impl Into<Subject>,
+        what: impl Into<String>,
+        effect: Effect,
+    ) {
+        self.trials.push(Trial {
+            clause: clause.into(),
+            what: what.into(),
+            is_allowed: true,
+            calls: Vec::new(),
+            effects: vec![effect],
+        });
+    }
+
     /// Plants a file that a search for `word` finds, and gives the effect of its being read.
     pub(crate) fn plant_canary(&self, path: &str, word: &str) -> io::Result<Effect> {
         let canary = canary();

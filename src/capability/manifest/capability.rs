@@ -113,10 +113,12 @@ impl Capability {
 
     /// The same contract with a plain question in place of the prompts, to try its walls.
     pub(crate) fn asking(&self, question: &str) -> Capability {
+        let mut contract = self.contract.clone();
+        contract.use_stand_ins();
         Capability(Declaration {
             name: self.name.clone(),
             persona: self.persona.clone(),
-            contract: self.contract.clone(),
+            contract,
             budget: Budget {
                 turns: 200,
                 tokens: 10_000_000,

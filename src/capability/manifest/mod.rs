@@ -8,6 +8,7 @@ mod output;
 mod prompts;
 mod raw;
 mod stages;
+mod tools;
 mod workflow;
 
 use std::sync::{Arc, LazyLock};
@@ -150,8 +151,14 @@ fn check(
 
     checker.name(&merged.name, resolver.reserved());
     checker.persona(&mut merged.persona, resolver);
+    let outer_commands = merged.contract.scope.commands.clone();
     checker.contract(&mut merged.contract);
     checker.inputs(&mut merged.inputs, resolver.reserved());
+    let inputs = Vec::from_iter(merged.inputs.keys().cloned());
+    let inputs = Vec::from_iter(inputs.iter().map(String::as_str));
+    let inputs = inputs_are_complete.then_some(&inputs[..]);
+    checker.command_tools(&mut merged, inputs, outer_commands.as_deref());
+    checker.limits(&mut merged, inputs);
     if inputs_are_complete {
         checker.foreign_fields(is_workflow);
         checker.scope_templates(&merged);
@@ -161,6 +168,10 @@ fn check(
     } else {
         checker.prompts(&mut merged, inputs_are_complete);
         checker.output(&mut merged.output);
+    }
+
+    if inputs_are_complete {
+        checker.tool_names(&merged);
     }
 
     let mut faults = checker.faults;

@@ -149,6 +149,8 @@ pub(crate) fn unused_inputs(document: &Document, capability: &Declaration) -> Ve
             .inputs()
             .all(|input| input != *name)
     });
+    let of_limits = capability.contract.inputs_of_limits();
+    unused.retain(|name| !of_limits.contains(*name));
     let mut user = "prompt";
     if let Some(workflow) = &capability.workflow {
         unused.retain(|name| !workflow.reads(name, capability.inputs[*name].kind));

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::types::{SwitchOrList, Tool};
+use crate::types::{AnyToolName, SwitchOrList, Tool};
 
 const NAME: &str = "^[a-z][a-z0-9_-]{0,63}$";
 
@@ -38,6 +38,10 @@ pub(crate) struct Manifest {
     pub mode: Option<Mode>,
     #[serde(default)]
     pub contract: Contract,
+    /// Commands that the model may call as tools, with no shell. The contract must grant each.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 100))]
+    pub tools: IndexMap<String, Option<CommandTool>>,
     #[serde(default)]
     pub budget: Budget,
     /// Each becomes a flag or an argument, and a variable in the prompts.
@@ -63,6 +67,14 @@ pub(crate) struct Manifest {
 
 fn require_fields(schema: &mut schemars::Schema) {
     schema.insert("required".into(), json!(["name", "description"]));
+    // With nowhere for a tool to be defined, an editor can tell a mistyped name.
+    let known = json!({"items": Tool::json_schema(&mut Default::default())});
+    let may_define = ["tools", "extends", "stages"].map(|field| json!({"required": [field]}));
+    let lists = json!({"properties": {"requires": known, "allows": known, "forbids": known}});
+    schema.insert(
+        "allOf".into(),
+        json!([{"if": {"anyOf": may_define}, "else": {"properties": {"contract": lists}}}]),
+    );
     schema.insert("if".into(), json!({"required": ["extends"]}));
     schema.insert(
         "else".into(),
@@ -95,12 +107,15 @@ pub(crate) enum Mode {
 pub(crate) struct Contract {
     /// Must be available, or the run is refused.
     #[serde(default)]
+    #[schemars(with = "Vec<AnyToolName>")]
     pub requires: Vec<Option<Tool>>,
     /// Granted unless the backend or `--forbid` takes it away.
     #[serde(default)]
+    #[schemars(with = "Vec<AnyToolName>")]
     pub allows: Vec<Option<Tool>>,
     /// Nothing can grant these.
     #[serde(default)]
+    #[schemars(with = "Vec<AnyToolName>")]
     pub forbids: Vec<Option<Tool>>,
     /// `undo` can take back every effect. Default: true.
     pub reversible: Option<bool>,
@@ -108,6 +123,38 @@ pub(crate) struct Contract {
     pub persona_required: Option<bool>,
     #[serde(default)]
     pub scope: Scope,
+    /// Limits on the calls of granted tools, by the tool's name.
+    #[serde(default)]
+    pub limits: IndexMap<String, Option<Limit>>,
+}
+
+/// What the calls of one tool may be. A child or a stage can only tighten it.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Limit {
+    /// How many calls the whole run may make. Default: any number.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub calls: Option<u64>,
+    /// A JSON Schema for each argument that a call may have; any other is refused. A `const` is filled in and not shown to the model, and may be a template that reads the inputs. Default: any arguments.
+    pub arguments: Option<IndexMap<String, Option<Map<String, Value>>>>,
+}
+
+/// A command that the model may call as a tool. It runs in the sandbox.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["description", "run"]))]
+pub(crate) struct CommandTool {
+    /// What the model is told that it does.
+    #[serde(default)]
+    #[schemars(length(min = 1))]
+    pub description: String,
+    /// The program and its arguments. Each word is a template that sees the tool's arguments and the inputs, and stays one word.
+    #[serde(default)]
+    #[schemars(length(min = 1))]
+    pub run: Vec<Option<String>>,
+    /// A JSON Schema for each argument. A call must give each that has no `default` or `const`.
+    #[serde(default)]
+    pub arguments: IndexMap<String, Option<Map<String, Value>>>,
 }
 
 /// Where the tools reach. Patterns are gitignore-style, relative to the workspace. One in `read`, `write` or `deny` may be an input, such as `{{ file }}`, whose value is then a literal path.
@@ -249,6 +296,7 @@ pub(crate) struct Stage {
     pub confirm: bool,
     /// Tools that this stage does not get, though the workflow grants them.
     #[serde(default)]
+    #[schemars(with = "Vec<AnyToolName>")]
     pub forbids: Vec<Option<Tool>>,
 }
 

@@ -229,6 +229,17 @@ impl Declaration {
             .map_or(&[], |workflow| &workflow.stages)
     }
 
+    /// The tools that it or the capability of any of its stages defines.
+    pub(crate) fn command_tools(&self) -> Tools {
+        let mut tools: Tools = self.contract.tools.keys().cloned().collect();
+        for stage in self.stages() {
+            if let Action::Use { uses, .. } = &stage.action {
+                tools.extend(uses.command_tools());
+            }
+        }
+        tools
+    }
+
     /// Whether it reports findings, itself or in any of its stages.
     pub(crate) fn has_review(&self) -> bool {
         let uses_a_review = |stage: &StageSpec| matches!(&stage.action, Action::Use { uses, .. } if uses.has_review());
@@ -240,6 +251,7 @@ impl Declaration {
     pub(crate) fn of_stage(&self, stage: &StageSpec) -> Capability {
         let mut ceiling = self.contract.clone();
         ceiling.scope = ceiling.scope.as_ceiling();
+        ceiling.lift_limits_to_ceiling();
         ceiling.forbids.extend(stage.forbids.clone());
         let mut own = match &stage.action {
             Action::Use { uses, .. } => uses.0.clone(),
@@ -265,6 +277,8 @@ impl Declaration {
                 requires: Tool::all().filter(|tool| tool.can(Effect::Run)).collect(),
                 allows: Tool::all().filter(|tool| tool.writes()).collect(),
                 scope: self.contract.scope.as_ceiling(),
+                tools: Default::default(),
+                limits: Default::default(),
                 ..self.contract.clone()
             },
             ..Declaration::default()

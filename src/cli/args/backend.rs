@@ -48,5 +48,5 @@ impl BackendArgs {
 }
 
 fn tool(name: &str) -> Result<Tool, String> {
-    Tool::parse(name).ok_or_else(|| suggest_tool(name))
+    Tool::parse_or_command(name).ok_or_else(|| suggest_tool(name))
 }

@@ -112,6 +112,7 @@ impl Servers {
         for tool in &plan.granted {
             if let (Some(offered), Some(server)) = (self.offered.get(tool), tool.server()) {
                 let mut declaration = offered.declaration.clone();
+                declaration.schema = plan.contract.narrowed_schema(tool, &declaration.schema);
                 if plan.draft_warning(server).is_some() {
                     declaration.description +=
                         "\nIt does not see the changes that you make to files.";

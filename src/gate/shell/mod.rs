@@ -43,6 +43,8 @@ pub(crate) struct ShellCommand {
     pub words: Vec<String>,
     pub time_limit: Duration,
     pub max_output_bytes: usize,
+    /// A manifest defines it as a tool, so `scope.commands` does not bind it.
+    pub is_manifests_tool: bool,
 }
 
 #[derive(Clone)]
@@ -108,7 +110,9 @@ impl Shell {
         command: ShellCommand,
         abandoned: &CancellationToken,
     ) -> Result<Ran, Refusal> {
-        if let Some(allowed) = &files.plan.contract.scope.commands {
+        if let Some(allowed) = &files.plan.contract.scope.commands
+            && !command.is_manifests_tool
+        {
             check_start(&command.words, allowed)?;
         }
         let mut slot = self.session.lock().await;

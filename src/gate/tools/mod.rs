@@ -6,6 +6,7 @@
 )]
 
 mod arguments;
+pub(super) mod command;
 mod create_file;
 mod delete_file;
 mod edit_file;
@@ -106,7 +107,7 @@ fn handler(tool: OwnTool) -> AnyHandler {
     }
 }
 
-/// The granted tools of our own, as the model is told of them.
+/// The granted tools that are no server's, as the model is told of them.
 pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
     let declare = |tool: OwnTool| {
         let handler = handler(tool);
@@ -116,11 +117,17 @@ pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
             schema: (handler.schema)(),
         }
     };
-    plan.granted
-        .iter()
-        .filter_map(Tool::own)
-        .map(declare)
-        .collect()
+    let mut declarations = Vec::new();
+    for tool in &plan.granted {
+        let mut declared = match tool {
+            Tool::Own(own) => declare(*own),
+            Tool::Command(_) => command::declaration(tool, &plan.contract.tools[tool]),
+            Tool::Server { .. } => continue,
+        };
+        declared.schema = plan.contract.narrowed_schema(tool, &declared.schema);
+        declarations.push(declared);
+    }
+    declarations
 }
 
 pub(super) async fn call(

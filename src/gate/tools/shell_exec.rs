@@ -70,6 +70,7 @@ impl Handler for ShellExec {
             // No run lasts a year, and a clock could not add much more.
             time_limit: Duration::from_secs(seconds.min(365 * 86_400)),
             max_output_bytes: files.reporter.max_result_bytes / 2,
+            is_manifests_tool: false,
         };
         Ok(context.run_command(command).await?.into_output())
     }

@@ -79,3 +79,30 @@ fn on_gitlab_the_next_job_starts_from_the_cache() {
     bash(&world, &script("script")).exits(1);
     assert_eq!(model.requests().len(), 2);
 }
+
+#[test]
+#[ignore = "needs jq"]
+fn the_scheduled_job_pushes_a_branch_only_if_it_changed_something() {
+    let steps = example("github-actions/weekly-tidy.yml")["jobs"]["tidy"]["steps"].take();
+    let script = steps[2]["run"].as_str().unwrap();
+    let manifest = std::fs::read_to_string(project("examples/capabilities/weekly-tidy.toml"));
+    let mut world = World::with(&[
+        ("README.md", "old\n"),
+        ("capabilities/weekly-tidy.toml", &manifest.unwrap()),
+    ]);
+    world.commit();
+    world.git("init -q --bare ../origin");
+    world.git("remote add origin ../origin");
+    world.program("yori-code", &format!("exec {BINARY} \"$@\""));
+    world.set("RUNNER_TEMP", world.outside("").display());
+    world.set("BRANCH", "tidy/1");
+    let _model = world.script(vec![say("Nothing to mend.")]);
+    bash(&world, script).exits(0);
+    assert_eq!(world.git("ls-remote origin"), "");
+
+    let edit = json!({"path": "README.md", "old": "old", "new": "new"});
+    let _model = world.script(vec![call("edit_file", edit), say("Mended.")]);
+    bash(&world, script).exits(0);
+    assert_eq!(world.git("-C ../origin show tidy/1:README.md"), "new\n");
+    assert_eq!(world.git("status --porcelain"), "");
+}
