@@ -147,6 +147,7 @@ impl Draft {
             }
         }
         object_to_excess(&mut verdicts);
+        object_to_successors_of_masked_files(state, &mut verdicts);
         let put_back = outermost_objections(&verdicts, None);
         let half_done = object_to_what_is_half_done(&mut verdicts);
         let (accepted, refused): (Vec<_>, Vec<_>) = verdicts
@@ -244,6 +245,26 @@ fn object_to_excess(verdicts: &mut [Verdict]) {
         verdict
             .objection
             .get_or_insert_with(|| Objection::new(None, &why));
+    }
+}
+
+/// A command that removes a masked file has likely made another from it, as `gzip` does, and that
+/// one holds masks where the user expects their secrets.
+fn object_to_successors_of_masked_files(state: &State, verdicts: &mut [Verdict]) {
+    let removes_one = |Verdict { difference, .. }: &Verdict| {
+        let item = state.index.get(&difference.path);
+        difference.change == ChangeKind::Deleted && item.is_some_and(|item| item.masked.is_some())
+    };
+    if !verdicts.iter().any(removes_one) {
+        return;
+    }
+    let why = "may have been made from a masked copy, since the same command removed one";
+    for verdict in verdicts {
+        if verdict.difference.change == ChangeKind::Created {
+            verdict
+                .objection
+                .get_or_insert_with(|| Objection::new(Some(Clause::Secrets), why));
+        }
     }
 }
 

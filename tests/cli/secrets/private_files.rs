@@ -170,6 +170,7 @@ fn a_commands_change_to_a_masked_file_is_not_applied_and_a_tools_is() {
         edit("settings.py", "PORT = 1", "PORT = 2"),
     ];
     world.calls("task go", &calls);
+    assert!(!world.exists("settings.py.gz"));
     assert_eq!(
         world.read("settings.py"),
         settings.replace("PORT = 1", "PORT = 2")
