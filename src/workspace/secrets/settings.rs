@@ -128,13 +128,14 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
     let mut values = Vec::new();
     // A constant may get its value with no sign, as in `define('DB_PASSWORD', 'x')`.
     let is_constant = written.is_quoted && !name.contains(char::is_lowercase);
-    if (written.is_assigned || is_constant) && can_be_secret(name, value) {
+    let words = &text[written.range.start..written.line_end.unwrap_or(written.range.end)];
+    if (written.is_assigned || is_constant) && can_be_secret(name, words) {
         let range = written.range.clone();
         values.extend(match (has_clear_name, is_mixed(value), written.line_end) {
             (true, _, Some(end)) => Some(named(range.start..end, Strength::Word)),
             (true, true, None) if is_in_query => Some(named(range, Strength::Generated)),
-            (true, true, None) => Some(named(range, Strength::Mixed)),
-            (true, false, None) => Some(named(range, Strength::Word)),
+            (true, true, None) if !is_resource_name(value) => Some(named(range, Strength::Mixed)),
+            (true, _, None) => Some(named(range, Strength::Word)),
             (false, true, _) if written.is_quoted => Some(named(range, Strength::Word)),
             (false, ..) => None,
         });
@@ -201,6 +202,14 @@ fn bare_length(value: &str) -> usize {
         _ => value,
     };
     value.trim_end_matches([',', ')', '}', ']', '\\']).len()
+}
+
+/// Deployments refer to a secret by a name, as in `secret: shop-v2-tls`.
+fn is_resource_name(value: &str) -> bool {
+    value.contains('-')
+        && value
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 fn can_be_secret(name: &str, value: &str) -> bool {
@@ -314,7 +323,13 @@ mod tests {
         ] {
             assert_eq!(values(text, Strength::Word), [""; 0], "{text}");
         }
-        for text in ["pass=dlpreopen", "id-token: write", "token = sha256(a)"] {
+        for text in [
+            "pass=dlpreopen",
+            "id-token: write",
+            "secret: shop-v2-tls",
+            "password: パスワードは8文字以上です",
+            "token = sha256(a)",
+        ] {
             assert_eq!(values(text, Strength::Mixed), [""; 0], "{text}");
         }
     }
@@ -338,8 +353,8 @@ mod tests {
     #[test]
     fn a_password_may_have_spaces_or_start_like_a_variable() {
         assert_eq!(
-            values("password: open sesame # ours", Strength::Word),
-            ["open sesame"]
+            values("password: my sesame # ours", Strength::Word),
+            ["my sesame"]
         );
         assert_eq!(
             values("PASSWORD = '$unshine1'", Strength::Word),

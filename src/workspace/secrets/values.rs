@@ -121,7 +121,7 @@ pub(super) fn is_mixed(value: &str) -> bool {
     const SHORTEST: usize = 6;
     value.len() >= SHORTEST
         && value.contains(|c: char| c.is_ascii_digit())
-        && value.contains(char::is_alphabetic)
+        && value.contains(|c: char| c.is_ascii_alphabetic())
         && !value.contains(|c: char| c.is_whitespace() || "([{|\\".contains(c))
 }
 
