@@ -91,7 +91,7 @@ pub(super) fn values_in_file(text: &str, is_code: bool, is_readable: bool) -> Ve
     for value in settings::find(text, Strength::Word) {
         let is_suspect =
             value.has_clear_name || is_readable || looks_generated(&text[value.range.clone()]);
-        if is_suspect && (value.is_quoted || !is_code) {
+        if is_suspect && (value.is_literal || !is_code) {
             values.push((&text[value.range], !value.has_clear_name));
         }
     }

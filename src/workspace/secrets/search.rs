@@ -61,7 +61,7 @@ impl Secrets {
     fn named_in_file(&self, path: &Path, text: &str) -> Vec<Secret> {
         let mut values = settings::find(text, Strength::Word);
         if CODE.has_end_of(path) {
-            values.retain(|value| value.is_quoted || value.strength == Strength::Generated);
+            values.retain(|value| value.is_literal || value.strength == Strength::Generated);
         }
         if values.is_empty() {
             return Vec::new();

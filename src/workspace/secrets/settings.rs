@@ -29,7 +29,8 @@ pub(super) enum Strength {
 pub(super) struct NamedValue {
     pub range: Range<usize>,
     pub strength: Strength,
-    pub is_quoted: bool,
+    /// In code it is no name or expression: it has quotes, or a sign that no name has.
+    pub is_literal: bool,
     /// False for a name such as `cache_key`, which as often is no secret's.
     pub has_clear_name: bool,
 }
@@ -122,7 +123,10 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
     let named = |range, strength| NamedValue {
         range,
         strength,
-        is_quoted: written.is_quoted,
+        is_literal: written.is_quoted
+            || (written.line_end.is_none()
+                && is_mixed(value)
+                && value.contains(['!', '#', '%', '^'])),
         has_clear_name,
     };
     let mut values = Vec::new();
