@@ -4,19 +4,51 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::folder::Folder;
 use crate::base::text::decode;
-use crate::workspace::{IgnoreRules, MAX_FILE_BYTES};
+use crate::workspace::{IgnoreRules, MAX_FILE_BYTES, Secrets, View};
 
 pub(super) const IGNORE_FILE: &str = ".gitignore";
 /// By this file, build tools mark a folder that holds only what they can make again.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
+/// A draft's ignore files, and what git tracks in spite of them.
+#[derive(Clone)]
+pub(super) struct GitIgnores {
+    files: IgnoreRules,
+    /// It has asked git for the tracked files already.
+    secrets: Arc<Secrets>,
+}
+
+impl GitIgnores {
+    /// It knows none of the draft's own ignore files until they are set.
+    pub(super) fn new(view: &View) -> GitIgnores {
+        GitIgnores {
+            files: IgnoreRules::new(view.tree.workspace()),
+            secrets: view.rules.secrets.clone(),
+        }
+    }
+
+    pub(super) fn set_file(&mut self, path: &Path, text: String) {
+        self.files.set_file(path, text);
+    }
+
+    /// Whether an ignore file names the path or a folder above it.
+    pub(super) fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        self.files.matches(path, is_folder)
+    }
+
+    pub(super) fn holds_tracked(&self, path: &Path) -> bool {
+        self.secrets.holds_tracked(path)
+    }
+}
+
 /// The rules for the entries of one folder, as a walk down the tree comes to it.
 #[derive(Clone)]
 pub(super) struct Ignoring<'a> {
-    rules: Cow<'a, IgnoreRules>,
+    rules: Cow<'a, GitIgnores>,
     scratch: &'a [PathBuf],
     /// An ignore file names the folder or one above it, so only what git tracks is not ignored.
     is_named: bool,
@@ -25,7 +57,7 @@ pub(super) struct Ignoring<'a> {
 }
 
 impl<'a> Ignoring<'a> {
-    pub(super) fn at_root(rules: &'a IgnoreRules, scratch: &'a [PathBuf]) -> Ignoring<'a> {
+    pub(super) fn at_root(rules: &'a GitIgnores, scratch: &'a [PathBuf]) -> Ignoring<'a> {
         Ignoring {
             rules: Cow::Borrowed(rules),
             scratch,
@@ -74,7 +106,7 @@ impl<'a> Ignoring<'a> {
     }
 
     fn names(&self, path: &Path, is_folder: bool) -> bool {
-        self.is_named || path.ends_with(".git") || self.rules.names(path, is_folder)
+        self.is_named || path.ends_with(".git") || self.rules.files.names(path, is_folder)
     }
 }
 

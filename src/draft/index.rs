@@ -14,7 +14,7 @@ use crate::base::private;
 use crate::workspace::Kind;
 
 /// An index of another format is dropped, and the draft is copied anew.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// What is at a path, with a file's real content even where commands get a masked copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,8 +63,6 @@ pub(super) struct Item {
     pub origin: Option<Stamp>,
     /// What lies in the draft in place of the real content.
     pub masked: Option<Extent>,
-    /// It was searched for secrets.
-    pub was_searched: bool,
     /// What commands do to it is not judged, and stays in the draft.
     pub is_ignored: bool,
     /// It lies below the overlay, and not in the draft's own folder. See [`super::shared`].
@@ -81,7 +79,6 @@ impl Item {
             stamp,
             origin: None,
             masked: None,
-            was_searched: false,
             is_ignored: false,
             is_shared: false,
             children: Items::new(),

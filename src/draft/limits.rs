@@ -9,6 +9,8 @@ const MAX_DEPTH: usize = 100;
 const MAX_PATH_BYTES: usize = 2000;
 /// From this size on, a file is not kept a second time, and is shared where that is possible.
 pub(super) const LARGE_FILE_BYTES: u64 = 32 << 20;
+/// If the media and data files are this large together, each of them is treated as a large file.
+pub(super) const MUCH_DATA_BYTES: u64 = 128 << 20;
 /// A changed file is held in memory while it is saved.
 pub(crate) const MAX_CHANGED_FILE_BYTES: u64 = 256 << 20;
 /// The most that one command may change outside what git ignores.

@@ -1,7 +1,7 @@
 //! Makes a draft's folder equal to its source, by copying what differs.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -14,11 +14,11 @@ use super::contents::{Contents, Extent};
 use super::folder::{Folder, OWNER_RIGHTS, is_gone};
 use super::ignored::{IGNORE_FILE, Ignoring};
 use super::index::{Content, Item, Items, Version};
-use super::limits::{LARGE_FILE_BYTES, MAX_CHANGED_FILE_BYTES};
+use super::limits::MAX_CHANGED_FILE_BYTES;
 use super::progress::CopyProgress;
 use super::shared::holds_shared;
 use super::stamp::Stamp;
-use super::survey::{Absence, Search, SourceEntry};
+use super::survey::{Absence, SourceEntry};
 use super::{DraftError, Origin};
 use crate::workspace::{Kind, RelPath};
 
@@ -43,7 +43,7 @@ fn is_copy_of(item: &Item, entry: &SourceEntry) -> bool {
         && item.is_ignored == entry.is_ignored
         && item.masked.is_none()
         && !item.is_shared
-        && entry.search != Search::Due
+        && !entry.needs_search
 }
 
 pub(super) struct Refresher<'a> {
@@ -78,7 +78,8 @@ impl Refresher<'_> {
             .iter()
             .map(|entry| (entry, known.remove(&entry.name)))
             .collect();
-        self.remove_strays(pair, entries, &known)
+        let names = pair.draft.names().map_err(DraftError::at(pair.path))?;
+        self.remove_strays(pair, &names, entries, &known)
             .map_err(DraftError::at(pair.path))?;
         if entries.iter().any(holds_shared) && !(self.is_continued && pair.ignoring.covers_all) {
             pair.draft.make_transparent();
@@ -86,7 +87,8 @@ impl Refresher<'_> {
         let refreshed: Result<Vec<_>, DraftError> = known_entries
             .into_par_iter()
             .map(|(entry, item)| {
-                let item = self.entry(pair, entry, item)?;
+                let item =
+                    self.entry(pair, entry, item, names.binary_search(&entry.name).is_ok())?;
                 Ok(item.map(|item| (entry.name.clone(), item)))
             })
             .collect();
@@ -98,19 +100,20 @@ impl Refresher<'_> {
     fn remove_strays(
         &self,
         pair: Pair,
+        names: &[OsString],
         entries: &[SourceEntry],
         unwanted: &Items,
     ) -> io::Result<()> {
-        for name in pair.draft.names()? {
-            let is_wanted = entries.binary_search_by(|entry| entry.name.cmp(&name));
+        for name in names {
+            let is_wanted = entries.binary_search_by(|entry| entry.name.cmp(name));
             if is_wanted.is_ok() {
                 continue;
             }
             let is_kept = self.is_continued
-                && !unwanted.contains_key(&name)
-                && self.is_own_ignored_entry(pair, &name)?;
+                && !unwanted.contains_key(name)
+                && self.is_own_ignored_entry(pair, name)?;
             if !is_kept {
-                pair.draft.remove(&name)?;
+                pair.draft.remove(name)?;
             }
         }
         Ok(())
@@ -135,10 +138,14 @@ impl Refresher<'_> {
         pair: Pair,
         entry: &SourceEntry,
         item: Option<Item>,
+        is_listed: bool,
     ) -> Result<Option<Item>, DraftError> {
         let name = &entry.name;
         let failed = |error| DraftError::at(&pair.path.join(name))(error);
-        let present = pair.draft.stamp(name).map_err(failed)?;
+        let present = is_listed
+            .then(|| pair.draft.existing_stamp(name))
+            .transpose()
+            .map_err(failed)?;
         let keeps_own_work = self.is_continued && entry.is_ignored;
         if entry.is_shared {
             if !keeps_own_work {
@@ -239,8 +246,8 @@ impl Refresher<'_> {
         let is_under_a_build = self.is_continued && !entry.is_ignored;
         let modified = (!is_under_a_build).then_some(entry.stamp.modified);
         let mode = entry.stamp.permissions();
-        let is_kept = !entry.is_ignored && entry.stamp.length < LARGE_FILE_BYTES;
-        if !is_kept && entry.search != Search::Due {
+        let is_kept = !entry.is_ignored && !entry.is_bulk;
+        if !is_kept && !entry.needs_search {
             let from = pair.source.open_file(name)?;
             make_room()?;
             let fill = |to: &mut _| self.progress.copy(&from, to);
@@ -277,7 +284,7 @@ impl Refresher<'_> {
     /// A file's real content, and the masked copy if commands get one.
     fn read(&self, pair: Pair, entry: &SourceEntry) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
         let limit = MAX_CHANGED_FILE_BYTES.max(entry.stamp.length);
-        if entry.search != Search::Due {
+        if !entry.needs_search {
             return Ok((pair.source.read(&entry.name, limit)?, None));
         }
         let path = RelPath::lossy(&pair.path.join(&entry.name));
@@ -343,7 +350,6 @@ fn open_or_make(
 fn item_for(entry: &SourceEntry, version: Version, stamp: Stamp) -> Item {
     Item {
         origin: Some(entry.stamp),
-        was_searched: entry.search != Search::Needless,
         is_ignored: entry.is_ignored,
         is_shared: entry.is_shared,
         ..Item::new(version, stamp)

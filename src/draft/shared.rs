@@ -16,7 +16,7 @@ use super::folder::{Folder, is_gone, remove_all};
 use super::limits::{LARGE_FILE_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
 use super::slot::{SIZE, folders_named, try_lock};
-use super::survey::{Search, SourceEntry};
+use super::survey::SourceEntry;
 use super::{DraftError, Origin};
 use crate::base::private;
 use crate::base::text::hex;
@@ -47,7 +47,8 @@ fn mark(entries: &mut [SourceEntry], least_bytes: u64) -> bool {
     let mut has_any = false;
     for entry in entries {
         if !entry.stamp.is_folder() {
-            entry.is_shared = entry.search != Search::Due && entry.stamp.length >= least_bytes;
+            entry.is_shared =
+                !entry.needs_search && (entry.is_bulk || entry.stamp.length >= least_bytes);
             has_any |= entry.is_shared;
         } else if entry.is_ignored && entry.is_cache {
             has_any |= mark(&mut entry.children, SMALL_CACHE_FILE_BYTES);

@@ -77,6 +77,11 @@ impl Stamp {
         self.mode & 0o777
     }
 
+    /// When it was written, in seconds since 1970, unless that was only just now.
+    pub(super) fn settled_seconds(&self) -> Option<i64> {
+        (!self.is_fresh).then_some(self.modified.0)
+    }
+
     /// Whether it is the same file, and has not been written. It may have got another hard link.
     pub(super) fn is_same_file(&self, now: &Stamp) -> bool {
         (self.mode, self.inode, self.length, self.modified)

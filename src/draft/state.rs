@@ -8,14 +8,14 @@ use std::sync::Arc;
 use super::compare::{Comparer, Difference, Reach};
 use super::contents::{Contents, Extent};
 use super::folder::{Folder, OWNER_RIGHTS, temporary_name};
-use super::ignored::{IGNORE_FILE, Ignoring};
+use super::ignored::{GitIgnores, IGNORE_FILE, Ignoring};
 use super::index::{Content, Index, Item, Version};
 use super::limits::with_room_to_walk;
 use super::stamp::Stamp;
 use super::watcher::Watcher;
 use super::withheld::Withheld;
 use crate::base::text::decode;
-use crate::workspace::{IgnoreRules, Kind, RelPath};
+use crate::workspace::{Kind, RelPath};
 
 /// One accepted change of one path.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub(super) struct State {
     pub source: Folder,
     pub index: Index,
     pub contents: Arc<Contents>,
-    pub ignore_rules: IgnoreRules,
+    pub ignore_rules: GitIgnores,
     pub scratch: Vec<PathBuf>,
     /// All accepted changes, oldest first.
     pub steps: Vec<Step>,

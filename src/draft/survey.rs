@@ -10,13 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 
 use super::folder::{Folder, is_gone};
-use super::ignored::{IGNORE_FILE, Ignoring, ignore_file_text, is_tagged_as_cache};
+use super::ignored::{GitIgnores, IGNORE_FILE, Ignoring, ignore_file_text, is_tagged_as_cache};
 use super::index::{Item, Items};
-use super::limits::{LARGE_FILE_BYTES, MAX_ENTRIES, is_too_deep};
+use super::limits::{
+    LARGE_COPY_BYTES, LARGE_FILE_BYTES, MAX_ENTRIES, MUCH_DATA_BYTES, is_too_deep,
+};
 use super::stamp::Stamp;
-use super::{DraftError, Origin};
+use super::{DraftError, Origin, shown};
 use crate::types::Clause;
-use crate::workspace::{Barrier, CommandCopy, IgnoreRules, Kind, RelPath};
+use crate::workspace::file_types::is_media_or_data;
+use crate::workspace::{Barrier, CommandCopy, Kind, RelPath};
 
 /// Why the draft lacks something that its source has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,19 +55,13 @@ pub(super) struct SourceEntry {
     pub is_ignored: bool,
     /// A folder that a build tool has marked as one that it can fill again.
     pub is_cache: bool,
-    pub search: Search,
+    /// A file whose content must be searched for secrets before a command may have it.
+    pub needs_search: bool,
+    /// A file that is not kept a second time, and that is shared where that is possible.
+    pub is_bulk: bool,
     pub is_shared: bool,
     /// Sorted by name.
     pub children: Vec<SourceEntry>,
-}
-
-/// Whether a file's content must be searched for secrets before a command may have it.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Search {
-    Needless,
-    Due,
-    /// It was searched just as it is now, and holds none.
-    Done,
 }
 
 impl SourceEntry {
@@ -82,7 +79,7 @@ pub(super) struct Survey {
     pub entries: Vec<SourceEntry>,
     /// Only the outermost paths.
     pub absent: Vec<(PathBuf, Absence)>,
-    pub ignore_rules: IgnoreRules,
+    pub ignore_rules: GitIgnores,
 }
 
 /// `known` is what the draft holds, if the searches that were made for it still count.
@@ -98,10 +95,19 @@ pub(super) fn survey(
         absent: Mutex::default(),
         ignore_files: Mutex::default(),
     };
-    let mut ignore_rules = IgnoreRules::new(origin.view.tree.workspace());
+    let mut ignore_rules = GitIgnores::new(&origin.view);
     let ignoring = Ignoring::at_root(&ignore_rules, scratch);
     let names = source.names().map_err(DraftError::at(Path::new(".")))?;
-    let entries = surveyor.folder(source, Path::new(""), names, &ignoring, known)?;
+    let mut entries = surveyor.folder(source, Path::new(""), names, &ignoring, known)?;
+    let mut data = Vec::new();
+    if entries.iter().map(|entry| entry.size().1).sum::<u64>() >= MUCH_DATA_BYTES {
+        collect_data_files(&mut entries, &mut data);
+    }
+    if data.iter().map(|file| file.stamp.length).sum::<u64>() >= MUCH_DATA_BYTES {
+        for file in data {
+            file.is_bulk = true;
+        }
+    }
     for (path, text) in surveyor
         .ignore_files
         .into_inner()
@@ -114,6 +120,17 @@ pub(super) fn survey(
         absent: surveyor.absent.into_inner().expect("no thread panics"),
         ignore_rules,
     })
+}
+
+/// Adds the files that are named like media or data, and that are not ignored.
+fn collect_data_files<'a>(entries: &'a mut [SourceEntry], data: &mut Vec<&'a mut SourceEntry>) {
+    for entry in entries.iter_mut().filter(|entry| !entry.is_ignored) {
+        if entry.stamp.is_folder() {
+            collect_data_files(&mut entry.children, data);
+        } else if entry.stamp.kind() == Kind::File && is_media_or_data(entry.name.as_ref()) {
+            data.push(entry);
+        }
+    }
 }
 
 struct Surveyor<'a> {
@@ -166,8 +183,8 @@ impl Surveyor<'_> {
             Ok(None) => return Ok(None),
             Err(_) => return Ok(self.leave_out(path, Absence::Unreadable)),
         };
-        let search = match self.treatment(path, &stamp, known) {
-            Ok(search) => search,
+        let needs_search = match self.treatment(path, &stamp, known) {
+            Ok(needs_search) => needs_search,
             Err(absence) => return Ok(self.leave_out(path, absence)),
         };
         if is_too_deep(path) {
@@ -178,7 +195,8 @@ impl Surveyor<'_> {
             stamp,
             is_ignored: ignoring.ignores(path, stamp.is_folder()),
             is_cache: false,
-            search,
+            needs_search,
+            is_bulk: stamp.kind() == Kind::File && stamp.length >= LARGE_FILE_BYTES,
             is_shared: false,
             children: Vec::new(),
         };
@@ -200,12 +218,8 @@ impl Surveyor<'_> {
         Ok(Some(entry))
     }
 
-    fn treatment(
-        &self,
-        path: &Path,
-        stamp: &Stamp,
-        known: Option<&Item>,
-    ) -> Result<Search, Absence> {
+    /// Why an entry is left out, or else whether it needs a search.
+    fn treatment(&self, path: &Path, stamp: &Stamp, known: Option<&Item>) -> Result<bool, Absence> {
         let view = &self.origin.view;
         let is_folder = match stamp.kind() {
             Kind::File => return self.file_treatment(path, stamp, known),
@@ -214,7 +228,7 @@ impl Surveyor<'_> {
             _ => return Err(Absence::Special),
         };
         let verdict = view.rules.may_read(path, is_folder);
-        verdict.map(|()| Search::Needless).map_err(Absence::Barred)
+        verdict.map(|()| false).map_err(Absence::Barred)
     }
 
     fn file_treatment(
@@ -222,36 +236,44 @@ impl Surveyor<'_> {
         path: &Path,
         stamp: &Stamp,
         known: Option<&Item>,
-    ) -> Result<Search, Absence> {
+    ) -> Result<bool, Absence> {
         let view = &self.origin.view;
+        let is_large = stamp.length >= LARGE_FILE_BYTES;
+        // Sharing a file gives it another hard link, which changes its stamp.
+        let is_unchanged = |origin: Stamp| {
+            origin.vouches_for(stamp)
+                || (known.is_some_and(|item| item.is_shared) && origin.is_same_file(stamp))
+        };
+        // A file that needed no mask the last time needs none now. Most are such, and git then need
+        // not be asked which files are committed. Only a tool's folder may have ceased to be one.
+        let cleared = known.filter(|item| item.masked.is_none() && (is_large || !item.is_ignored));
+        if cleared
+            .and_then(|item| item.origin)
+            .is_some_and(is_unchanged)
+            && view.rules.may_read(path, false).is_ok()
+        {
+            return Ok(false);
+        }
         let named = RelPath::lossy(path);
-        let is_searched = view.is_searched_for_commands(&named);
-        let is_searched = is_searched.map_err(Absence::Barred)?;
+        let is_searched = view
+            .is_searched_for_commands(&named)
+            .map_err(Absence::Barred)?;
         if let Some(parent) = &self.origin.parent {
             // The parent has searched its files, and what its model wrote is no secret from ours.
-            let is_masked = parent.is_masked(path);
-            return Ok(if is_masked {
-                Search::Due
-            } else {
-                Search::Needless
-            });
-        } else if !is_searched {
-            return Ok(Search::Needless);
+            return Ok(parent.is_masked(path));
+        } else if !(is_searched && (is_large || is_media_or_data(path))) {
+            return Ok(is_searched);
         }
-        let is_large = stamp.length >= LARGE_FILE_BYTES;
-        let clean = known.filter(|item| item.was_searched && item.masked.is_none());
-        // Sharing a large file gives it another hard link, which changes its stamp.
-        let is_unchanged =
-            |origin: Stamp| origin.vouches_for(stamp) || (is_large && origin.is_same_file(stamp));
-        if clean.and_then(|item| item.origin).is_some_and(is_unchanged) {
-            return Ok(Search::Done);
-        } else if !is_large {
-            return Ok(Search::Due);
+        // Search it now, since only a file that needs no mask can be shared.
+        if stamp.length >= LARGE_COPY_BYTES {
+            self.origin.notice(format!(
+                "searching {} for secrets, which may take a while; --deny leaves it out",
+                shown(path)
+            ));
         }
-        // Search a large file now, since only one that needs no mask can be shared.
         match view.for_commands(&named) {
-            Ok(CommandCopy::AsItIs) => Ok(Search::Done),
-            Ok(CommandCopy::Masked(_)) => Ok(Search::Due),
+            Ok(CommandCopy::AsItIs) => Ok(false),
+            Ok(CommandCopy::Masked(_)) => Ok(true),
             Ok(CommandCopy::Hidden(barrier)) => Err(Absence::Barred(barrier)),
             Err(_) => Err(Absence::Unreadable),
         }

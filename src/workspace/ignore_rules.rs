@@ -1,6 +1,6 @@
 //! Whether git ignores a path, by any of its ignore files. It works outside a repository too.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Workspace, repository_root};
 
-/// A clone shares what has been compiled and asked of git.
+/// A clone shares what has been compiled.
 #[derive(Clone)]
 pub(crate) struct IgnoreRules {
     workspace: Workspace,
@@ -16,7 +16,6 @@ pub(crate) struct IgnoreRules {
     files: HashMap<PathBuf, Arc<IgnoreFile>>,
     /// Those above the workspace, the repository's own and the user's, the strongest first.
     outer: Arc<OnceLock<Vec<Gitignore>>>,
-    tracked: Arc<OnceLock<BTreeSet<PathBuf>>>,
 }
 
 struct IgnoreFile {
@@ -32,7 +31,6 @@ impl IgnoreRules {
             workspace: workspace.clone(),
             files: HashMap::new(),
             outer: Arc::default(),
-            tracked: Arc::default(),
         }
     }
 
@@ -72,20 +70,6 @@ impl IgnoreRules {
             .skip(1)
             .filter(|folder| *folder != Path::new(""));
         self.names(path, is_dir) || folders.any(|folder| self.names(folder, true))
-    }
-
-    /// Whether git tracks the path, or a file below it.
-    pub(crate) fn holds_tracked(&self, path: &Path) -> bool {
-        let tracked = self.tracked.get_or_init(|| {
-            self.workspace
-                .git()
-                .tracked()
-                .unwrap_or_default()
-                .into_iter()
-                .collect()
-        });
-        let first = tracked.range(path.to_owned()..).next();
-        first.is_some_and(|file| file.starts_with(path))
     }
 
     /// Whether an ignore file names the path itself. The nearest that has a line for it decides.

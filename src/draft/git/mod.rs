@@ -5,8 +5,10 @@
 //! Commands can write the repository, so no git outside the sandbox ever runs on it. Its objects
 //! are made in folders that commands can only read, and that later runs use again.
 
+mod format;
 mod objects;
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -21,6 +23,7 @@ use super::index::{self, Index, Version};
 use super::withheld::is_shown;
 use crate::base::private;
 use crate::types::Scope;
+use crate::workspace::file_types::is_media_or_data;
 use crate::workspace::git::Refs;
 use crate::workspace::{Kind, View};
 
@@ -29,7 +32,7 @@ pub(super) const GIT_FOLDER: &str = "git";
 /// The files' objects are made in groups of about this many. A group is made anew when one of its
 /// files has changed, so that no object of the file's old content stays.
 const GROUP_FILES: usize = 4000;
-const CONFIG: &str = "[user]\nname = yori-code\nemail = yori-code@localhost\n[gc]\nauto = 0\n\
+const CONFIG: &str = "checkStat = minimal\ntrustctime = false\n[user]\nname = yori-code\nemail = yori-code@localhost\n[gc]\nauto = 0\n\
                       [maintenance]\nauto = false\n";
 /// The objects hold the files' bytes as they are, so git must not convert any.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
@@ -40,16 +43,19 @@ pub(super) struct StartingFiles {
     tracked: Vec<StartingFile>,
     /// What is ignored, or too large to be kept twice.
     excluded: Vec<(PathBuf, Kind)>,
+    /// The extensions of data files that are not kept twice. There may be too many to name each.
+    excluded_kinds: BTreeSet<String>,
 }
 
 struct StartingFile {
     path: PathBuf,
-    /// As git spells it.
-    mode: &'static str,
+    /// These are as git's index has them.
+    mode: u32,
+    length: u32,
+    modified: u32,
     blob: BlobSource,
 }
 
-#[derive(Debug)]
 enum BlobSource {
     Kept(Extent),
     LinkTarget(Vec<u8>),
@@ -63,22 +69,33 @@ impl StartingFiles {
                 (Version::Folder { .. }, _) if !item.is_ignored => return true,
                 (Version::File { mode, .. }, Some(extent)) if !item.is_ignored => {
                     let mode = if mode & 0o100 == 0 {
-                        "100644"
+                        0o100644
                     } else {
-                        "100755"
+                        0o100755
                     };
                     (mode, BlobSource::Kept(extent))
                 }
                 (Version::Link { target }, _) if !item.is_ignored => {
-                    ("120000", BlobSource::LinkTarget(target.as_bytes().into()))
+                    (0o120000, BlobSource::LinkTarget(target.as_bytes().into()))
+                }
+                (Version::File { .. }, None) if !item.is_ignored && is_media_or_data(path) => {
+                    files
+                        .excluded_kinds
+                        .extend(path.extension().map(|kind| kind.to_string_lossy().into()));
+                    return false;
                 }
                 (version, _) => {
                     files.excluded.push((path.into(), version.kind()));
                     return false;
                 }
             };
-            let path = path.into();
-            files.tracked.push(StartingFile { path, mode, blob });
+            files.tracked.push(StartingFile {
+                path: path.into(),
+                mode,
+                length: item.stamp.length as u32,
+                modified: item.stamp.settled_seconds().unwrap_or(0) as u32,
+                blob,
+            });
             false
         });
         files
@@ -164,7 +181,6 @@ impl Draft {
             groups[hash % group_count].push(file);
         }
         let maker = ObjectMaker { draft: self, refs };
-        maker.begin()?;
         let (commits, blobs) = rayon::join(
             || maker.commits(),
             || {
@@ -180,6 +196,9 @@ impl Draft {
         maker.remove_all_but(&folders)?;
 
         let mut excluded = String::new();
+        for kind in &starting.excluded_kinds {
+            let _ = writeln!(excluded, "*.{kind}");
+        }
         for (path, _) in starting
             .excluded
             .iter()
@@ -211,8 +230,7 @@ impl Draft {
 /// What makes a folder a repository with these refs. `replacement` is empty or a commit's id.
 fn repository_files(refs: &Refs, replacement: &str) -> Vec<(&'static str, Vec<u8>)> {
     let version = u8::from(refs.is_sha256);
-    let mut config =
-        format!("[core]\nrepositoryformatversion = {version}\nfilemode = true\n{CONFIG}");
+    let mut config = format!("[core]\nrepositoryformatversion = {version}\n{CONFIG}");
     if refs.is_sha256 {
         config.push_str("[extensions]\nobjectformat = sha256\n");
     }

@@ -31,15 +31,10 @@ impl Git {
             is_sha256: format == "sha256",
             ..Refs::default()
         };
-        // The answer is a line with the id, the type and the size, then the object and a line break.
-        let head = self.run_with_input(&["cat-file", "--batch"], b"HEAD\n")?;
-        let mut parts = head.splitn(2, |byte| *byte == b'\n');
-        if let Some((id, _)) =
-            String::from_utf8_lossy(parts.next().unwrap_or_default()).split_once(" commit ")
-        {
-            let object = parts.next().unwrap_or_default();
-            refs.head = Some(id.into());
-            refs.head_commit = object.strip_suffix(b"\n").unwrap_or(object).into();
+        let head = ObjectBatch(self.run_with_input(&["cat-file", "--batch"], b"HEAD\n")?);
+        if let Some(commit) = head.objects().next() {
+            refs.head = Some(commit.id.into());
+            refs.head_commit = commit.content.into();
         }
         let format = "--format=%(objectname) %(refname) %(objecttype) %(*objecttype)";
         for line in self.line(&["for-each-ref", format, "refs/tags"])?.lines() {
@@ -50,17 +45,40 @@ impl Git {
         Ok(refs)
     }
 
-    /// A pack of the commits that the refs lead to, and of the tags' own objects.
-    pub(crate) fn pack_of_commits(&self, refs: &Refs) -> Result<Vec<u8>, Failure> {
+    /// The commits that the refs lead to, and the tags' own objects.
+    pub(crate) fn commits_and_tags(&self, refs: &Refs) -> Result<ObjectBatch, Failure> {
         let mut tips = String::new();
         for id in refs.head.iter().chain(refs.tags.iter().map(|(id, _)| id)) {
             tips += &format!("{id}\n");
         }
-        let mut objects = self.run_with_input(&["rev-list", "--stdin"], tips.as_bytes())?;
-        objects.extend(tips.as_bytes());
-        self.run_with_input(
-            &["pack-objects", "--quiet", "--window=0", "--stdout"],
-            &objects,
-        )
+        let mut ids = self.run_with_input(&["rev-list", "--stdin"], tips.as_bytes())?;
+        ids.extend(tips.as_bytes());
+        self.run_with_input(&["cat-file", "--batch", "--buffer"], &ids)
+            .map(ObjectBatch)
+    }
+}
+
+/// What `git cat-file --batch` has printed: for each object a line with its id, kind and size, and
+/// then its content and a line break.
+pub(crate) struct ObjectBatch(Vec<u8>);
+
+pub(crate) struct RawObject<'a> {
+    pub id: &'a str,
+    pub kind: &'a str,
+    pub content: &'a [u8],
+}
+
+impl ObjectBatch {
+    /// It ends at an object that is missing, as HEAD is before the first commit.
+    pub(crate) fn objects(&self) -> impl Iterator<Item = RawObject<'_>> {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(move || {
+            let (header, after) = rest.split_at(rest.iter().position(|byte| *byte == b'\n')? + 1);
+            let mut words = str::from_utf8(header).ok()?.split_whitespace();
+            let (id, kind, size) = (words.next()?, words.next()?, words.next()?.parse().ok()?);
+            let content = after.get(..size)?;
+            rest = after.get(size + 1..)?;
+            Some(RawObject { id, kind, content })
+        })
     }
 }

@@ -160,6 +160,12 @@ impl Secrets {
                 .is_some_and(|project| project.is_in_tool_folder(file))
     }
 
+    /// Whether git tracks the path, or a file below it.
+    pub(crate) fn holds_tracked(&self, path: &Path) -> bool {
+        let committed = self.project.as_ref().map(|project| &project.committed);
+        committed.is_some_and(|committed| committed.tracks(path) || committed.tracks_below(path))
+    }
+
     /// A hash of all that decides which values are masked in a file, and by which masks.
     pub(super) fn fingerprint(&self) -> String {
         let known = self.known.as_ref().map(KnownValues::values);

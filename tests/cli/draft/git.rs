@@ -25,7 +25,9 @@ fn it_has_the_commits_and_tags_and_starts_clean() {
     let mut world = repository();
     world.write("uncommitted.txt", "mine");
     let calls = [
-        shell("git rev-parse HEAD; git describe; git branch --show-current; git status --short"),
+        shell(
+            "git rev-parse HEAD; git describe; git branch --show-current; git diff-index HEAD --cached; git status --short",
+        ),
         shell(
             "echo two >> a.txt; git diff --name-only; git stash -q; git stash pop -q; git commit -qam mine; git log --oneline | wc -l",
         ),
@@ -65,8 +67,11 @@ fn nothing_that_a_command_plants_in_it_runs_outside_or_reaches_a_later_run() {
     );
     let calls = [shell(&plant), ("read_git", json!({"command": "status"}))];
     assert_has(&world.calls("task go", &calls).1[1], "a.txt");
-    let (_, results) = world.calls("task go", &[shell("git config core.fsmonitor")]);
-    assert_eq!(results[0], "\n[exit status 1]");
+    let (_, results) = world.calls(
+        "task go",
+        &[shell("git config --default none core.fsmonitor")],
+    );
+    assert_eq!(results[0], "none\n[exit status 0]");
     assert!(!marker.exists());
 }
 
@@ -92,4 +97,24 @@ fn it_works_before_the_first_commit_in_a_shallow_clone_and_with_sha256() {
             "{folder}"
         );
     }
+}
+
+#[test]
+fn its_trees_are_those_that_git_makes_of_the_same_files() {
+    needs_sandbox!();
+    // The names sort differently with and without a folder's slash, and one file needs several blocks.
+    let long = "line\n".repeat(40_000);
+    let mut world = World::with(&[
+        ("a/b/c", "1"),
+        ("a.txt", ""),
+        ("a-b", &long),
+        ("a0", "1"),
+        ("é x", "2"),
+    ]);
+    world.link("link", "a/b");
+    world.chmod("a0", 0o755);
+    world.commit();
+    let script = "git fsck --full --no-dangling && git replace -l && git write-tree && git show :a-b | cmp - a-b";
+    let (_, results) = world.calls("task go", &[shell(script)]);
+    assert_eq!(results[0], world.git("write-tree") + "[exit status 0]");
 }

@@ -111,3 +111,28 @@ fn the_users_write_to_a_large_file_is_not_the_runs_and_a_commands_does_not_reach
         assert_eq!(world.path("ours.bin").metadata().unwrap().len(), 33 << 20);
     }
 }
+
+#[test]
+fn a_large_set_of_small_data_files_is_shared_and_can_be_changed() {
+    needs_sandbox!();
+    let mut world = World::new();
+    world.commit();
+    world.write("images/0.png", "");
+    for n in 0..130 {
+        let file = std::fs::File::create(world.path(&format!("images/{n}.png")));
+        file.unwrap().set_len(1 << 20).unwrap();
+    }
+    let script = "ls images | wc -l; git status --short; rm images/1.png; echo x > images/2.png";
+    let (envelope, results) = world.calls("task go", &[shell(script)]);
+    assert_eq!(results[0], "130\n[exit status 0]");
+    assert_eq!(
+        column(&envelope["changes"], "path"),
+        json!(["images/1.png", "images/2.png"])
+    );
+    assert!(!drafts(&world)[0].join("images/3.png").exists());
+    world.run("undo").exits(0);
+    assert_eq!(
+        world.path("images/2.png").metadata().unwrap().len(),
+        1 << 20
+    );
+}
