@@ -94,7 +94,7 @@ pub(crate) fn validate_built_in(
 }
 
 /// Refuses a manifest for a newer yori-code, whose other faults would only mislead.
-fn check_version(document: &Document) -> Result<(), Diagnostic> {
+fn check_version(document: &Document) -> Result<(), Vec<Diagnostic>> {
     const OWN: &str = env!("CARGO_PKG_VERSION");
     let numbers = |version: &str| -> Vec<u64> {
         version
@@ -106,7 +106,7 @@ fn check_version(document: &Document) -> Result<(), Diagnostic> {
         Some(needed) if numbers(needed) > numbers(OWN) => {
             let message = format!("this manifest needs yori-code {needed}, and this is {OWN}");
             let fault = document.fault(Code::NewerVersion, "/min_version", message);
-            Err(fault.help("upgrade yori-code"))
+            Err(fault.help("upgrade yori-code").into())
         }
         _ => Ok(()),
     }
