@@ -6,6 +6,7 @@ mod baseline;
 mod bench;
 mod commands;
 mod draft;
+mod fan_out;
 mod growth;
 mod job;
 mod mcp;
@@ -14,7 +15,7 @@ mod table;
 mod tree;
 mod validate;
 
-const GROUPS: [(&str, fn()); 16] = [
+const GROUPS: [(&str, fn()); 17] = [
     ("read", answer::one_read),
     ("claude", answer::through_claude),
     ("job", job::two_jobs),
@@ -29,6 +30,7 @@ const GROUPS: [(&str, fn()); 16] = [
     ("lines", review::many_lines),
     ("start", baseline::start_up),
     ("masking", baseline::masking),
+    ("fan-out", fan_out::many_items),
     ("growth", growth::tenfold),
     ("commands", commands::in_two_repositories),
 ];

@@ -87,6 +87,12 @@ impl Ledger {
         None
     }
 
+    pub(crate) fn is_out_of_turns(&self) -> bool {
+        self.caps
+            .turns
+            .is_some_and(|cap| self.totals().turns >= cap)
+    }
+
     pub(super) fn out_of_dollars(&self) -> Failure {
         let cap = self.caps.usd.unwrap_or_default();
         budget_spent(format!("${cap}"), "--max-usd").of_kind(FailureKind::SpendingCap)

@@ -59,7 +59,11 @@ impl Meter {
     }
 
     pub(super) fn out_of_turns(&self) -> Failure {
-        budget_spent(count(self.budget.turns as usize, "turn"), "--max-turns")
+        let spent = budget_spent(count(self.budget.turns as usize, "turn"), "--max-turns");
+        match self.ledger.caps.turns {
+            Some(_) => spent.of_kind(FailureKind::SpendingCap),
+            None => spent,
+        }
     }
 
     fn out_of_tokens(&self) -> Failure {

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::catalog::{Catalog, Origin};
 use super::manifest::{Action, Capability, Declaration};
+use super::template::has_tags;
 use crate::types::{Clause, Contract, Effect, Effects, Layers, Network, OwnTool, Scope, Tool};
 use crate::workspace::{Area, Excess, Workspace};
 
@@ -268,12 +269,17 @@ impl Comparison<'_> {
                 .map(|list| self.workspace.rooted(list))
                 .collect()
         };
-        let area = |scope| Area {
-            within: rooted(&within(scope)),
+        let area = |scope: Scope| Area {
+            within: rooted(&within(&scope)),
             deny: rooted(&scope.deny),
         };
         let (new, old) = (&self.new.contract.scope, &self.old.contract.scope);
-        let finding = match area(new).beyond(&area(old)) {
+        // An input counts as any path. What one denies is hidden only for as long as it is named.
+        let mut before = old.clone();
+        before.deny.retain(|list| {
+            !new.deny.contains(list) || list.iter().all(|pattern| !has_tags(pattern))
+        });
+        let finding = match area(new.at_its_widest()).beyond(&area(before.with_any_paths())) {
             Excess::None => return,
             Excess::Path(path) => format!("may {verb} more paths, such as `{path}`"),
             Excess::Unproven => {

@@ -55,6 +55,13 @@ impl Scope {
         self.replace_inputs(|_| vec!["**".into()], |_| vec!["**".into()])
     }
 
+    /// With a folder's name in place of each input, so that `verify` can try the walls. The name
+    /// matches at any depth, and so also within what the other patterns allow.
+    pub(crate) fn with_sample_paths(&self) -> Scope {
+        let sample = |input: &str| vec![format!("input-{input}/")];
+        self.replace_inputs(sample, sample)
+    }
+
     /// A workflow's scope as its stages see it.
     pub(crate) fn as_ceiling(&self) -> Scope {
         let renamed = |input: &str| vec![pattern_for(&format!("{OF_WORKFLOW}{input}"))];

@@ -36,7 +36,7 @@ pub(crate) fn stream(on_stdout: bool) -> Sink {
 }
 
 /// On a terminal, a live line for each pass, below a lasting line for each call and remark.
-/// Elsewhere, only notices, retries and how each stage ended.
+/// Elsewhere, only notices, retries and how each stage and item ended.
 pub(crate) fn display() -> Sink {
     if !std::io::stderr().is_terminal() {
         return Arc::new(print_remark);
@@ -49,8 +49,8 @@ fn print_remark(event: &Event) {
     match event {
         Event::Notice { message } => eprint(note(message)),
         Event::StageFinished { report } => eprint(stages::ending(report)),
-        Event::Retry { .. } | Event::Copying { .. } => {
-            eprint(event.progress_line().unwrap_or_default())
+        Event::Retry { .. } | Event::Copying { .. } | Event::ItemFinished { .. } => {
+            eprint(event.progress_line().unwrap_or_default());
         }
         _ => {}
     }
@@ -77,7 +77,7 @@ impl Spinners {
         match event {
             Event::Notice { message } => self.keep(&note(message)),
             Event::RunStarted(start) => self.planned = start.steps,
-            Event::StageStarted { .. } => {
+            Event::StageStarted { .. } | Event::ItemFinished { .. } => {
                 self.keep(&paint(BOLD, event.progress_line().unwrap_or_default()));
             }
             Event::StageFinished { report } => {

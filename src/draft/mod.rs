@@ -13,6 +13,7 @@
 
 pub(crate) mod apply;
 mod changes;
+mod child;
 mod compare;
 mod contents;
 mod edit;
@@ -79,7 +80,7 @@ pub(crate) struct Origin {
     /// Gives the sandbox whose overlays can spare a copy of big folders. It is asked only if there
     /// are such folders. It must give none if a stage with a shell may read less than the run,
     /// since what lies below an overlay cannot be moved aside.
-    pub sandbox: Box<dyn Fn() -> Option<Sandbox> + Send + Sync>,
+    pub sandbox: Arc<dyn Fn() -> Option<Sandbox> + Send + Sync>,
     /// Whether any stage can run commands.
     pub has_shell: bool,
     pub sink: Sink,

@@ -19,7 +19,7 @@ fn draft_of(folder: &TestFolder, parent: Option<&Arc<Draft>>) -> Arc<Draft> {
         run: "run".into(),
         continues: None,
         began: SystemTime::now(),
-        sandbox: Box::new(|| None),
+        sandbox: Arc::new(|| None),
         has_shell: false,
         sink: Arc::new(|_| {}),
         cancelled: CancellationToken::new(),

@@ -11,6 +11,7 @@ mod servers;
 mod shell;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -18,6 +19,7 @@ pub(crate) use self::backend::BackendFacts;
 pub(crate) use self::clauses::Enforcement;
 pub(crate) use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
+use crate::capability::scope_inputs::InputPaths;
 use crate::config::{Engine, Policy, Price, Profile, ResolvedProfile, Server};
 use crate::review::Source;
 use crate::types::{
@@ -99,6 +101,18 @@ impl std::ops::Deref for Plan {
     }
 }
 
+impl Plan {
+    /// With these paths in place of the inputs that its scope names.
+    pub(crate) fn with_paths(self: &Arc<Self>, paths: &InputPaths) -> Arc<Plan> {
+        if paths.is_empty() {
+            return self.clone();
+        }
+        let mut plan = self.0.clone();
+        plan.contract.scope = plan.contract.scope.with_paths(paths);
+        Arc::new(Plan(plan))
+    }
+}
+
 impl Compiled {
     pub(crate) fn writes(&self) -> bool {
         self.granted.writes()
@@ -106,9 +120,10 @@ impl Compiled {
 
     /// The paths that its scope lets be read.
     pub(crate) fn readable(&self) -> Area {
+        let scope = self.contract.scope.at_its_widest();
         Area {
-            within: self.contract.scope.read.clone(),
-            deny: self.contract.scope.deny.clone(),
+            within: scope.read,
+            deny: scope.deny,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::selection::Range;
 use crate::types::Failure;
-use crate::workspace::Git;
+use crate::workspace::{Git, Target};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Source {
@@ -36,6 +36,16 @@ impl Source {
             Source::Staged { since } => since.as_deref(),
             Source::Diff(diff) => Some(diff),
         }
+    }
+
+    /// The value of `--diff` that names the same commits for good.
+    pub(crate) fn diff_by_commits(&self, git: &Git) -> Option<String> {
+        self.diff()?;
+        let Range { base, target, .. } = self.range(git).ok()??;
+        Some(match target {
+            Target::Commit(commit) => format!("{base}..{commit}"),
+            _ => base,
+        })
     }
 
     /// Whether the files are those of a commit.

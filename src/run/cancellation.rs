@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,13 @@ impl Cancellation {
             deadline: seconds
                 .map(|seconds| (Instant::now() + Duration::from_secs(seconds), seconds)),
         }
+    }
+
+    /// Why the run has been cancelled, if it has.
+    pub(crate) fn reason(&self) -> Option<Failure> {
+        self.or(std::future::pending::<Result<(), _>>())
+            .now_or_never()?
+            .err()
     }
 
     /// [`Cancellation::or`] for work that blocks. It runs on another thread, so that Ctrl-C is heard.

@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value};
 
+use super::arguments::Arguments;
+use super::confirm::Approval;
 use super::continuing::Earlier;
 use super::panel::{Member, ModelStage, Staffing};
 use super::planning::Planner;
@@ -34,6 +35,10 @@ pub(crate) struct CompiledRun {
     pub host: Arc<Host>,
     pub catalog: Arc<Catalog>,
     pub(super) earlier: Option<Earlier>,
+    /// Set under `--confirm`.
+    pub(super) approval: Option<Approval>,
+    /// `--yes` answers each `confirm`, unless the run continues one that waits for an answer.
+    pub(super) is_confirmed_by_yes: bool,
     /// The capability itself: one model stage, or the group of a workflow's stages.
     pub root: CompiledStage,
 }
@@ -45,10 +50,8 @@ pub(crate) struct CompiledStage {
     pub declared: Option<StageSpec>,
     /// With the contract that is in force for it.
     pub capability: Arc<Capability>,
-    /// Its inputs, if they follow from the run's inputs alone.
-    pub(super) inputs: Option<Map<String, Value>>,
-    /// The same for a command's words.
-    pub words: Option<Vec<String>>,
+    /// Set if they follow from the run's inputs alone.
+    pub arguments: Option<Arguments>,
     pub(super) work: Work,
 }
 
@@ -71,24 +74,50 @@ pub(crate) fn compile(
     let earlier = Earlier::take_up(&mut spec, host)?;
     let policies = policies_for(&spec.options, host)?;
     spec.options.flags.bind(policies);
-    let mut inputs = None;
+    let mut approval = None;
+    if let Some(earlier) = earlier.as_ref().filter(|_| spec.options.confirm) {
+        approval = Some(earlier.approval(&spec)?);
+    }
+    let is_waiting = earlier
+        .as_ref()
+        .is_some_and(|earlier| earlier.waits_at().is_some());
+    let mut arguments = None;
     if purpose != Purpose::Explain {
         check_workspace(host, &spec.options.flags.allowed_secrets)?;
-        inputs = Some(inputs::complete(&spec.capability, &spec.inputs)?);
+        let RunSpec {
+            capability,
+            inputs,
+            folder,
+            ..
+        } = &spec;
+        arguments = Some(Arguments::new(
+            capability,
+            inputs,
+            &Default::default(),
+            folder,
+            &host.workspace,
+        )?);
     }
     let mut planner = Planner::new(&spec, purpose, host, catalog);
     let (capability, label) = (&spec.capability, StageLabel::default());
     let staffing = Staffing::new(&spec.options, host);
-    let work = work_of(capability, &label, inputs.as_ref(), &staffing, &mut planner)?;
+    let work = work_of(
+        capability,
+        &label,
+        arguments.as_ref(),
+        &staffing,
+        &mut planner,
+    )?;
     let root = CompiledStage {
         label,
         declared: None,
         capability: capability.clone(),
-        inputs,
-        words: None,
+        arguments,
         work,
     };
     Ok(CompiledRun {
+        approval,
+        is_confirmed_by_yes: spec.options.flags.consent && !is_waiting,
         spec,
         host: host.clone(),
         catalog: catalog.clone(),
@@ -111,11 +140,11 @@ fn policies_for(options: &Options, host: &Host) -> Result<Vec<Policy>, Failure> 
     host.policies(&commits)
 }
 
-/// Compiles a capability that has a prompt or stages. `inputs` is `None` if they are not known yet.
+/// Compiles a capability that has a prompt or stages. `arguments` is `None` if they are not known yet.
 fn work_of(
     capability: &Arc<Capability>,
     label: &StageLabel,
-    inputs: Option<&Map<String, Value>>,
+    arguments: Option<&Arguments>,
     staffing: &Staffing,
     planner: &mut Planner,
 ) -> Result<Work, Failure> {
@@ -126,7 +155,7 @@ fn work_of(
         });
     }
     check_stage_names(capability, staffing, planner.spec)?;
-    let values = inputs.map(|inputs| Values::new(capability, inputs, planner.spec, planner.host));
+    let values = arguments.map(|arguments| Values::new(capability, arguments, planner.host));
     let mut stages = Vec::new();
     for declared in capability.stages() {
         if let Some(values) = &values
@@ -137,19 +166,13 @@ fn work_of(
         let label = label.child(&declared.name, 1);
         let own = Arc::new(capability.of_stage(declared));
         let staffing = staffing.for_stage(&declared.name);
-        let (mut inputs, mut words) = (None, None);
+        let mut arguments = None;
         if let Some(values) = &values
+            && declared.for_each.is_none()
             && !declared.templates().into_iter().any(varies)
         {
-            if declared.is_command() {
-                words = Some(values.words(declared)?);
-            } else {
-                inputs = Some(
-                    values
-                        .inputs(declared)
-                        .map_err(|why| in_stage(&label, why))?,
-                );
-            }
+            let known = values.arguments(declared, &own, None);
+            arguments = Some(known.map_err(|why| in_stage(&label, why))?);
         }
         let work = if declared.is_command() {
             match planner.for_command(&own, &staffing) {
@@ -157,14 +180,13 @@ fn work_of(
                 Err(refusal) => Work::Refused(in_stage(&label, refusal)),
             }
         } else {
-            work_of(&own, &label, inputs.as_ref(), &staffing, planner)?
+            work_of(&own, &label, arguments.as_ref(), &staffing, planner)?
         };
         stages.push(CompiledStage {
             label,
             declared: Some(declared.clone()),
             capability: own,
-            inputs,
-            words,
+            arguments,
             work,
         });
     }
@@ -247,6 +269,12 @@ impl CompiledStage {
         self.declared.as_ref().is_some_and(StageSpec::is_command)
     }
 
+    pub(super) fn fans_out(&self) -> bool {
+        self.declared
+            .as_ref()
+            .is_some_and(|declared| declared.for_each.is_some())
+    }
+
     pub(super) fn writes(&self) -> bool {
         self.plans().iter().any(|plan| plan.writes())
     }
@@ -267,6 +295,13 @@ impl CompiledRun {
         let mut stages = self.root.all();
         stages.retain(|stage| !matches!(stage.work, Work::Group(_)));
         stages
+    }
+
+    pub(super) fn arguments(&self) -> &Arguments {
+        self.root
+            .arguments
+            .as_ref()
+            .expect("only `explain` compiles with no inputs")
     }
 
     /// Fails if any stage cannot run.
@@ -295,7 +330,7 @@ impl CompiledRun {
             return Ok(());
         }
         for stage in self.stages() {
-            if let Some(inputs) = &stage.inputs
+            if let Some(Arguments { inputs, .. }) = &stage.arguments
                 && let Some(name) = stage.capability.input_of_kind(InputKind::Files)
             {
                 for path in inputs::strings(&inputs[name]) {

@@ -4,15 +4,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::confirm::Approval;
 use super::{CompiledRun, RunChanges, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
 use crate::plan::Plan;
 use crate::review::Source;
+use crate::review::findings::Severity;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::{Change, Failure};
+use crate::types::{Change, Failure, ItemReport, Layers, StageLabel, Status};
 use crate::workspace::View;
 
 /// The most that is told of the earlier runs, if the window and the budget have room for it.
@@ -32,6 +34,13 @@ pub(crate) enum Continue {
 struct RecordedFlags {
     #[serde(rename = "--diff", skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
+    /// The same with the commits that it stood for, since `HEAD~1` is soon another.
+    #[serde(rename = "--diff commits", skip_serializing_if = "Option::is_none")]
+    diff_commits: Option<String>,
+    #[serde(rename = "--deny", skip_serializing_if = "Vec::is_empty")]
+    deny: Layers,
+    #[serde(rename = "--fail-on", skip_serializing_if = "Option::is_none")]
+    fail_on: Option<Severity>,
     #[serde(rename = "--staged", skip_serializing_if = "std::ops::Not::not")]
     staged: bool,
     #[serde(rename = "--exclude", skip_serializing_if = "Vec::is_empty")]
@@ -45,7 +54,15 @@ struct RecordedFlags {
 
 pub(super) fn flags_to_record(run: &CompiledRun) -> Map<String, Value> {
     let options = &run.spec.options;
+    let mut deny = options.flags.deny.clone();
+    deny.retain(|layer| !layer.is_empty());
     let flags = RecordedFlags {
+        diff_commits: options
+            .flags
+            .source
+            .diff_by_commits(&run.host.workspace.git()),
+        deny,
+        fail_on: options.review.fail_on,
         diff: options.flags.source.diff().map(String::from),
         staged: options.flags.source.is_staged(),
         exclude: options.exclude.clone(),
@@ -120,6 +137,73 @@ impl Earlier {
         !is_finished && record.start.capability == spec.capability.name
     }
 
+    /// The stage that it did not get leave to start.
+    pub(super) fn waits_at(&self) -> Option<&str> {
+        self.0[0].1.outcome.as_ref()?.waits_at.as_deref()
+    }
+
+    /// What `--confirm` approves. The results stand only for the inputs and files that led to them.
+    pub(super) fn approval(&self, spec: &RunSpec) -> Result<Approval, Failure> {
+        let (id, record) = (self.id(), &self.0[0].1);
+        let (Some(stage), Some(outcome)) = (self.waits_at(), &record.outcome) else {
+            return Err(Failure::refused(format!("run {id} waits for no approval")));
+        };
+        let has_the_same_inputs = spec
+            .inputs
+            .iter()
+            .all(|(name, value)| record.start.inputs[name] == *value);
+        let fault = if record.start.capability != spec.capability.name || !has_the_same_inputs {
+            format!("--confirm needs the same capability and the same inputs as run {id} had")
+        } else if !self.changes_stand() {
+            format!("the changes of run {id} have been undone or discarded")
+        } else {
+            return Ok(Approval {
+                stage: stage.into(),
+                results: outcome.stages.clone(),
+            });
+        };
+        Err(Failure::refused(fault).hint("leave --confirm out, to start the stages again"))
+    }
+
+    /// How the items of a stage ended, if the run left work undone and what it did still stands.
+    pub(super) fn items(&self, stage: &StageLabel, spec: &RunSpec) -> &[ItemReport] {
+        let record = &self.0[0].1;
+        if let Some(outcome) = &record.outcome
+            && outcome.status != Status::Ok
+            && record.start.capability == spec.capability.name
+            && let Some(report) = outcome
+                .stages
+                .iter()
+                .find(|report| report.stage == stage.to_string())
+            && self.changes_stand()
+        {
+            return &report.items;
+        }
+        &[]
+    }
+
+    pub(super) fn had_the_files_of(&self, spec: &RunSpec) -> bool {
+        let files = spec.capability.input_of_kind(InputKind::Files);
+        files.is_none_or(|name| {
+            self.0[0].1.start.inputs[name] == spec.inputs.get(name).cloned().unwrap_or_default()
+        })
+    }
+
+    /// Whether what the runs changed is in the workspace, or is held. The held changes of an older
+    /// run have passed to the one that continued it.
+    fn changes_stand(&self) -> bool {
+        self.0.iter().enumerate().all(|(age, (run, record))| {
+            let changed_nothing = record
+                .outcome
+                .as_ref()
+                .is_some_and(|outcome| outcome.changes.is_empty());
+            RunChanges::read(run).is_ok_and(|changed| {
+                let is_there = age > 0 || changed_nothing || !changed.set.is_empty();
+                changed.held || (is_there && !changed.undone)
+            })
+        })
+    }
+
     /// What the runs changed, oldest first, unless it was undone.
     pub(crate) fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
@@ -134,7 +218,7 @@ impl Earlier {
     }
 
     /// A run of the same capability goes on in the earlier one's folder, with each part of its
-    /// selection and each of its inputs that the caller has not given anew.
+    /// selection, its `--deny`, its `--fail-on` and each of its inputs that the caller has not given anew.
     fn lend_selection_and_inputs(&self, spec: &mut RunSpec, host: &Host) -> Result<(), Failure> {
         let record = &self.0[0].1;
         let start = &record.start;
@@ -146,7 +230,12 @@ impl Earlier {
         let flags = recorded_flags(record)?;
         let options = &mut spec.options;
         if options.flags.source == Source::Paths && named_files.is_none() {
-            options.flags.source = Source::from_flags(flags.staged, flags.diff);
+            options.flags.source =
+                Source::from_flags(flags.staged, flags.diff_commits.or(flags.diff));
+        }
+        options.review.fail_on = options.review.fail_on.or(flags.fail_on);
+        if options.flags.deny.iter().all(Vec::is_empty) {
+            options.flags.deny = flags.deny;
         }
         if options.exclude.is_empty() {
             options.exclude = flags.exclude;

@@ -73,22 +73,22 @@ impl CompiledRun {
             .into_iter()
             .flat_map(|stage| stage.plans())
             .collect();
+        let scopes: Vec<_> = plans
+            .iter()
+            .map(|plan| plan.contract.scope.at_its_widest())
+            .collect();
         let mut scope = Scope {
-            read: plans[0].contract.scope.read.clone(),
-            deny: plans[0].contract.scope.deny.clone(),
+            read: scopes[0].read.clone(),
+            deny: scopes[0].deny.clone(),
             scratch: shells
                 .iter()
                 .flat_map(|scope| scope.scratch.clone())
                 .collect(),
             ..Scope::default()
         };
-        for plan in &plans {
-            scope
-                .read
-                .retain(|layer| plan.contract.scope.read.contains(layer));
-            scope
-                .deny
-                .retain(|layer| plan.contract.scope.deny.contains(layer));
+        for other in &scopes {
+            scope.read.retain(|layer| other.read.contains(layer));
+            scope.deny.retain(|layer| other.deny.contains(layer));
         }
         let tree = Tree::on_disk(&self.host.workspace)?;
         Ok(Some(DraftSource {
@@ -121,7 +121,7 @@ impl CompiledRun {
                 .filter(|run| !run.is_held() || self.writes())
                 .cloned(),
             began: source.began,
-            sandbox: Box::new(move || {
+            sandbox: Arc::new(move || {
                 host.sandbox()
                     .ok()
                     .filter(|sandbox| can_share && sandbox.has_layer())
@@ -135,25 +135,6 @@ impl CompiledRun {
 }
 
 impl Run<'_> {
-    /// The draft, if the run has one and it has been made.
-    pub(super) fn draft(&self) -> Option<Arc<Draft>> {
-        self.shared.draft.as_ref()?.get()
-    }
-
-    /// The draft for a stage to start from. Until it has been made, nothing has changed and the
-    /// workspace is as good, so only a held run's changes are waited for.
-    pub(super) async fn draft_for_stage(
-        &self,
-        compiled: &CompiledRun,
-    ) -> Result<Option<Arc<Draft>>, Failure> {
-        match &self.shared.draft {
-            Some(pending) if compiled.held_run().is_some() => {
-                self.cancellation.or(pending.ready()).await.map(Some)
-            }
-            _ => Ok(self.draft()),
-        }
-    }
-
     /// Applies or holds what the run has changed, once every stage has ended. Gives the number of
     /// bytes that were saved for that.
     pub(super) async fn conclude_draft(

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::future::BoxFuture;
-use serde_json::{Map, Value};
 
 use super::answers::StageOutput;
+use super::arguments::Arguments;
 use super::compile::Work;
 use super::lifecycle::Run;
 use super::panel::ModelStage;
@@ -14,12 +14,13 @@ use super::prepare::StageInput;
 use super::scheduler::{Connections, Scheduler};
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::base::text::clip_middle;
-use crate::gate::{self, Gate};
+use crate::draft::Draft;
+use crate::gate::{self, Gate, Shared};
 use crate::plan::Plan;
 use crate::review::{LatestReviews, all_reviewed};
 use crate::types::{
-    Change, Envelope, Failure, PassId, RoundReport, Skipped, StageKind, StageLabel, StageReport,
-    Status, StepReport, Usage,
+    Change, Envelope, Failure, ItemReport, PassId, RoundReport, Skipped, StageKind, StageLabel,
+    StageReport, Status, StepReport, Usage,
 };
 use crate::workspace::Tree;
 
@@ -31,8 +32,12 @@ const MAX_QUOTED_BYTES: usize = 2000;
 pub(super) struct Executor<'a> {
     pub run: &'a Run<'a>,
     pub compiled: &'a Arc<CompiledRun>,
-    connections: &'a Connections,
-    results: Mutex<Results>,
+    pub connections: &'a Connections,
+    results: &'a Mutex<Results>,
+    /// What its gates have in common. An item has its own, with its own draft.
+    pub shared: Arc<Shared>,
+    /// For an item, the run's draft, whose files it sees until its own has been made.
+    parent: Option<Arc<Draft>>,
 }
 
 /// What the stages of all levels have reported so far.
@@ -44,26 +49,34 @@ pub(super) struct Results {
     /// How many of those the user has been shown.
     pub shown: usize,
     /// What each stage left out the last time that it ran.
-    skipped: BTreeMap<String, Vec<Skipped>>,
-    reviews: LatestReviews,
+    pub skipped: BTreeMap<String, Vec<Skipped>>,
+    pub reviews: LatestReviews,
+    /// The stage that was declined, or that no one could be asked about.
+    pub waits_at: Option<String>,
+    /// Under `--confirm`, whether the approved stage has been reached, and what the stages before
+    /// it changed in the run that waited.
+    pub is_past_approval: bool,
+    pub approved_changes: Vec<Change>,
 }
 
 /// One time that a stage is to run.
 pub(super) struct StageCall {
     pub label: StageLabel,
-    /// With their defaults. For a command, `words` takes their place.
-    pub inputs: Map<String, Value>,
-    /// Those of the workflows around it, from the innermost.
-    pub outer_inputs: Vec<Map<String, Value>>,
-    pub words: Vec<String>,
+    pub arguments: Arguments,
     pub since: FilesNamed,
+}
+
+/// How far the run's changes have got, for [`Executor::changes_since`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mark {
+    in_draft: usize,
+    approved: usize,
 }
 
 /// When a stage's files were named. What the run has changed since then is selected with them.
 #[derive(Clone, Default)]
 pub(super) struct FilesNamed {
-    /// The mark of the run's changes at that time.
-    pub mark: usize,
+    pub mark: Mark,
     /// What the runs that this one continues changed, if they had the same files.
     pub changed_before: Vec<Change>,
 }
@@ -76,6 +89,8 @@ pub(super) struct StageResult {
     pub usage: Usage,
     /// For a workflow that may have several rounds.
     pub rounds: Vec<RoundReport>,
+    /// For a stage with `for_each`.
+    pub items: Vec<ItemReport>,
 }
 
 impl StageResult {
@@ -115,13 +130,57 @@ impl<'a> Executor<'a> {
         run: &'a Run<'a>,
         compiled: &'a Arc<CompiledRun>,
         connections: &'a Connections,
+        results: &'a Mutex<Results>,
     ) -> Executor<'a> {
         Executor {
             run,
             compiled,
             connections,
-            results: Mutex::default(),
+            results,
+            shared: run.shared.clone(),
+            parent: None,
         }
+    }
+
+    pub(super) fn for_item(&self, shared: Shared, parent: Option<Arc<Draft>>) -> Executor<'a> {
+        Executor {
+            shared: Arc::new(shared),
+            parent,
+            ..*self
+        }
+    }
+
+    /// Its own draft, if it has one and that has been made.
+    fn own_draft(&self) -> Option<Arc<Draft>> {
+        self.shared.draft.as_ref()?.get()
+    }
+
+    /// The draft for a stage to start from. Until its own has been made nothing has changed, so
+    /// what that is made from is as good.
+    pub(super) fn draft(&self) -> Option<Arc<Draft>> {
+        self.own_draft().or(self.parent.clone())
+    }
+
+    fn tree(&self) -> Result<Tree, Failure> {
+        match self.draft() {
+            Some(draft) => draft.tree(),
+            None => Tree::on_disk(&self.run.host.workspace),
+        }
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark {
+            in_draft: self.own_draft().map_or(0, |draft| draft.mark()),
+            approved: self.results().approved_changes.len(),
+        }
+    }
+
+    pub(super) fn changes_since(&self, mark: Mark) -> Vec<Change> {
+        let mut changes = self.results().approved_changes[mark.approved..].to_vec();
+        if let Some(draft) = self.own_draft() {
+            changes.extend(draft.changes_since(mark.in_draft));
+        }
+        changes
     }
 
     pub(super) fn results(&self) -> MutexGuard<'_, Results> {
@@ -135,30 +194,15 @@ impl<'a> Executor<'a> {
         first: Option<PreparedStage>,
         envelope: &mut Envelope,
     ) -> StageOutput {
-        let root = &self.compiled.root;
         let result = match &first {
-            Some(prepared) => self
-                .run_prepared(prepared)
-                .await
-                .unwrap_or_else(StageResult::from),
-            None => {
-                let earlier = self.compiled.earlier.as_ref();
-                let call = StageCall {
-                    label: root.label.clone(),
-                    inputs: root.inputs.clone().unwrap_or_default(),
-                    outer_inputs: Vec::new(),
-                    words: Vec::new(),
-                    since: FilesNamed {
-                        mark: 0,
-                        changed_before: earlier.map_or(Vec::new(), |earlier| earlier.changes()),
-                    },
-                };
-                self.run_stage(root, call).await
-            }
+            Some(prepared) => self.run_prepared(prepared).await,
+            None => self.run_root().await,
         };
+        let result = result.unwrap_or_else(StageResult::from);
         let results = std::mem::take(&mut *self.results());
         envelope.skipped = results.skipped();
         envelope.usage = result.usage;
+        envelope.waits_at = results.waits_at;
         envelope.rounds = result.rounds;
         envelope.stages = results.stages;
         envelope.steps = results.steps;
@@ -193,6 +237,29 @@ impl<'a> Executor<'a> {
         result.output
     }
 
+    async fn run_root(&self) -> Result<StageResult, Failure> {
+        let compiled = self.compiled;
+        // A held run's changes are in no other files than the draft's.
+        if let Some(pending) = &self.shared.draft
+            && compiled.held_run().is_some()
+        {
+            self.run.cancellation.or(pending.ready()).await?;
+        }
+        let mut call = StageCall {
+            label: compiled.root.label.clone(),
+            arguments: compiled.arguments().clone(),
+            since: FilesNamed::default(),
+        };
+        if let Some(earlier) = &compiled.earlier {
+            call.since.changed_before = earlier.changes();
+        }
+        let result = self.run_stage(&compiled.root, call).await;
+        match self.approval() {
+            Some(approval) if result.status().finished() => Err(approval.is_out_of_reach()),
+            _ => Ok(result),
+        }
+    }
+
     pub(super) fn run_stage<'b>(
         &'b self,
         stage: &'b CompiledStage,
@@ -216,15 +283,13 @@ impl<'a> Executor<'a> {
         call: StageCall,
     ) -> Result<StageResult, Failure> {
         let (run, compiled) = (self.run, self.compiled);
-        let draft = run.draft_for_stage(compiled).await?;
         let mut changed = call.since.changed_before;
-        changed.extend(run.changes_since(call.since.mark));
+        changed.extend(self.changes_since(call.since.mark));
         let input = StageInput {
             label: call.label,
-            inputs: call.inputs,
-            outer_inputs: call.outer_inputs,
+            arguments: call.arguments,
             changed,
-            draft,
+            draft: self.draft(),
         };
         let preparing =
             compiled.prepare_to_run(stage, input, &run.secrets, &run.user, &run.cancellation);
@@ -249,11 +314,13 @@ impl<'a> Executor<'a> {
         } else if prepared.selection.parts.is_empty() {
             run.notice("there is nothing to review, so no model was asked");
         }
-        let jobs = self.compiled.spec.options.jobs();
-        run.ledger.expect_passes(jobs.min(prepared.passes.len()));
+        if !prepared.label.is_in_item() {
+            let jobs = self.compiled.spec.options.jobs();
+            run.ledger.expect_passes(jobs.min(prepared.passes.len()));
+        }
 
-        let mark = run.mark();
-        let scheduler = Scheduler::new(run, prepared, self.connections)?;
+        let mark = self.mark();
+        let scheduler = Scheduler::new(self, prepared)?;
         let mut passes = scheduler.run_steps().await;
         let (mut output, steps) = match &prepared.review {
             Some(review) => {
@@ -276,7 +343,7 @@ impl<'a> Executor<'a> {
                 .members
                 .iter()
                 .any(|member| member.plan.writes());
-            let changes = writes.then(|| run.changes_since(mark));
+            let changes = writes.then(|| self.changes_since(mark));
             if let Some(notice) = prepared.given.account_for(answer, changes.as_deref()) {
                 run.notice(notice);
             }
@@ -301,12 +368,11 @@ impl<'a> Executor<'a> {
         for notice in &plan.notices {
             run.notice(notice);
         }
-        let tree = match run.draft_for_stage(self.compiled).await? {
-            Some(draft) => draft.tree()?,
-            None => Tree::on_disk(&run.host.workspace)?,
-        };
-        let view = self.compiled.view(plan, tree, run.secrets.clone())?;
-        let gate = Arc::new(Gate::new(plan.clone(), run.host, view, run.shared.clone())?);
+        let plan = plan.with_paths(&call.arguments.paths);
+        let view = self
+            .compiled
+            .view(&plan, self.tree()?, run.secrets.clone())?;
+        let gate = Arc::new(Gate::new(plan, run.host, view, self.shared.clone())?);
         let pass = PassId {
             stage: call.label,
             step: COMMAND_STEP.into(),
@@ -314,7 +380,7 @@ impl<'a> Executor<'a> {
         };
         let ran = run
             .cancellation
-            .or(gate.run_for_stage(&pass, call.words))
+            .or(gate.run_for_stage(&pass, call.arguments.words))
             .await;
         gate::settle(&[&gate], &pass).await?;
         let ran = ran?;

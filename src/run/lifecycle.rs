@@ -21,7 +21,7 @@ use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{RunFolder, Store, run_id};
-use crate::types::{Caps, Change, Envelope, Event, FORMAT, Failure, Sink, Start};
+use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
 
 #[derive(Clone, Copy, Default)]
@@ -33,7 +33,7 @@ pub(crate) struct Limits {
 
 pub(crate) struct Run<'a> {
     pub host: &'a Host,
-    id: String,
+    pub id: String,
     /// `None` if the run is not recorded.
     record: Option<(Store, RunFolder)>,
     events: Arc<Events>,
@@ -164,17 +164,6 @@ impl<'a> Run<'a> {
         self.events.emit(&Event::Notice {
             message: message.into(),
         });
-    }
-
-    /// How far the draft's changes have got, for [`Run::changes_since`]. It starts at 0.
-    pub(crate) fn mark(&self) -> usize {
-        self.draft().map_or(0, |draft| draft.mark())
-    }
-
-    pub(crate) fn changes_since(&self, mark: usize) -> Vec<Change> {
-        self.draft()
-            .map(|draft| draft.changes_since(mark))
-            .unwrap_or_default()
     }
 
     /// Prunes the state folder, and announces the undo data that goes.

@@ -3,17 +3,20 @@
 
 mod answers;
 mod applying;
+mod arguments;
 mod attribution;
 mod cache_key;
 mod caller;
 mod cancellation;
 mod changed;
 mod compile;
+mod confirm;
 mod continuing;
 mod drafting;
 mod estimate;
 mod events;
 mod executor;
+mod fan_out;
 mod guidelines;
 mod held;
 mod inputs;

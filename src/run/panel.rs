@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::Options;
 use super::planning::Planner;
 use crate::capability::manifest::{Capability, Mode, Step};
+use crate::capability::scope_inputs::InputPaths;
 use crate::config::Host;
 use crate::plan::Plan;
 use crate::review::selection::STDIN;
@@ -146,6 +147,25 @@ impl StepGroup {
 }
 
 impl ModelStage {
+    /// With these paths in place of the inputs that its scope names.
+    pub(super) fn with_paths(&self, paths: &InputPaths) -> ModelStage {
+        let with_paths = |member: &Member| Member {
+            id: member.id,
+            plan: member.plan.with_paths(paths),
+        };
+        let worker = |worker: &Worker| Worker {
+            group: worker.group.clone(),
+            member: with_paths(&worker.member),
+        };
+        ModelStage {
+            capability: self.capability.clone(),
+            workers: self.workers.iter().map(worker).collect(),
+            judge: self.judge.as_ref().map(with_paths),
+            members: self.members.iter().map(with_paths).collect(),
+            is_chain: self.is_chain,
+        }
+    }
+
     pub(super) fn compile(
         capability: &Arc<Capability>,
         staffing: &Staffing,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
+use super::arguments::Arguments;
 use super::panel::ModelStage;
 use super::passes::PlannedPass;
 use super::prompts::Prompts;
@@ -14,7 +15,7 @@ use crate::draft::Draft;
 use crate::review::selection::{Query, Selection, select};
 use crate::review::{OpenFindings, Review};
 use crate::types::{Change, Failure, StageLabel};
-use crate::workspace::{RelPath, Secrets, Tree, View};
+use crate::workspace::{RelPath, Secrets, View};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
@@ -26,10 +27,7 @@ const FIXED_TOKENS: u64 = 2800;
 /// What a model stage is given each time that it runs.
 pub(super) struct StageInput {
     pub label: StageLabel,
-    /// With their defaults.
-    pub inputs: Map<String, Value>,
-    /// Those of the workflows around it, from the innermost.
-    pub outer_inputs: Vec<Map<String, Value>>,
+    pub arguments: Arguments,
     /// What the run has changed since the stage's files were named. It is selected with them.
     pub changed: Vec<Change>,
     /// Its files take the place of the workspace's.
@@ -60,23 +58,24 @@ pub(crate) struct PreparedStage {
 
 pub(super) fn prepare(
     run: &CompiledRun,
-    stage: &Arc<ModelStage>,
+    stage: &ModelStage,
     input: StageInput,
     secrets: Arc<Secrets>,
 ) -> Result<PreparedStage, Failure> {
+    let inputs_by_level = input.arguments.inputs_by_level();
+    let Arguments {
+        mut inputs,
+        folder,
+        paths,
+        ..
+    } = input.arguments;
+    let stage = &Arc::new(stage.with_paths(&paths));
     let (spec, host, capability) = (&run.spec, &run.host, &stage.capability);
     let plan = &stage.members[0].plan;
-    let range = plan.flags.source.range(&host.workspace.git())?;
+    let (range, tree) = run.files_to_select_from(input.draft.as_ref())?;
     let range = range.as_ref();
-    let tree = match (&input.draft, range) {
-        (Some(draft), _) => draft.tree()?,
-        (None, Some(range)) => range.target_tree(&host.workspace)?,
-        (None, None) => Tree::on_disk(&host.workspace)?,
-    };
     let view = run.view(plan, tree, secrets)?;
     let part_bytes = part_bytes(stage);
-    let mut inputs = input.inputs;
-    let inputs_by_level = [vec![inputs.clone()], input.outer_inputs].concat();
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut notices = Vec::new();
@@ -111,7 +110,7 @@ pub(super) fn prepare(
         Selection::default()
     } else if capability.input_of_kind(InputKind::Files).is_some() {
         let query = Query {
-            folder: &spec.folder,
+            folder: &folder,
             range,
             exclude: &spec.options.exclude,
             changed: &input.changed,
@@ -138,9 +137,13 @@ pub(super) fn prepare(
     }
 
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
-    let below_root = spec.folder.strip_prefix(host.workspace.root()).ok();
+    let below_root = folder.strip_prefix(host.workspace.root()).ok();
     prompts.folder = below_root.and_then(RelPath::new).unwrap_or_default();
-    if let Some(earlier) = &run.earlier {
+    // An approved stage is asked just what was shown, and an item only what concerns it.
+    if let Some(earlier) = &run.earlier
+        && run.approval.is_none()
+        && !input.label.is_in_item()
+    {
         // A review judges the files alone. In a workflow, and when it takes up a stopped review,
         // it goes on from its cached passes, which a prompt with the story would not match.
         let resumes = !input.label.is_root() || earlier.is_stopped_run_of(spec);

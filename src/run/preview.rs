@@ -20,12 +20,11 @@ pub(crate) fn preview(run: &CompiledRun) -> Result<(Envelope, Vec<StagePreview<'
     let mut follows_a_writer = false;
     for stage in run.stages() {
         let mut prepared = None;
-        if let (Work::Model(model), Some(inputs)) = (&stage.work, &stage.inputs) {
+        if let (Work::Model(model), Some(arguments)) = (&stage.work, &stage.arguments) {
             let mut input = StageInput {
                 draft: None,
                 label: stage.label.clone(),
-                inputs: inputs.clone(),
-                outer_inputs: Vec::new(),
+                arguments: arguments.clone(),
                 changed: Vec::new(),
             };
             if let Some(earlier) = &run.earlier

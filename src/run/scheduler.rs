@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::answers::answers_in;
 use super::cancellation::timed_out;
 use super::compile::in_stage;
+use super::executor::Executor;
 use super::lifecycle::Run;
 use super::panel::{Member, PlanId, Worker};
 use super::passes::PlannedPass;
@@ -99,16 +100,16 @@ pub(super) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub(super) fn new(
-        run: &'a Run,
+        executor: &Executor<'a>,
         prepared: &'a PreparedStage,
-        connections: &'a Connections,
     ) -> Result<Scheduler<'a>, Failure> {
+        let (run, connections) = (executor.run, executor.connections);
         let mut gates = HashMap::new();
         for Member { id, plan } in &prepared.stage.members {
             // A run with nothing to ask connects no backend.
             if connections.0.contains_key(id) {
                 let view = prepared.view.clone();
-                let gate = Gate::new(plan.clone(), run.host, view, run.shared.clone())?
+                let gate = Gate::new(plan.clone(), run.host, view, executor.shared.clone())?
                     .with_limits(&prepared.inputs_by_level, &run.call_counts)?;
                 gates.insert(*id, Arc::new(gate));
             }

@@ -53,6 +53,8 @@ pub(crate) struct Options {
     /// The revision that the workspace's guidelines come from.
     pub trust: Option<String>,
     pub continues: Option<Continue>,
+    /// Approves the stage at which the continued run waits.
+    pub confirm: bool,
     /// Leave the changes in the draft.
     pub hold: bool,
     pub review: ReviewOptions,

@@ -1,6 +1,6 @@
 //! Takes a request through all that can still refuse it, and then begins the run.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
@@ -33,7 +33,6 @@ pub(super) async fn attempt(
     let (own_host, catalog, ask) = (host.clone(), catalog.clone(), caller.user.ask);
     let compiling = move || compile_with_consent(spec, &own_host, &catalog, ask);
     let compiled = Arc::new(cancellation.or_blocking(compiling).await?);
-    check_can_confirm(&compiled, &caller)?;
     *known = compiled.envelope();
     let options = &compiled.spec.options;
 
@@ -53,8 +52,7 @@ pub(super) async fn attempt(
     {
         let input = StageInput {
             label: compiled.root.label.clone(),
-            inputs: compiled.root.inputs.clone().unwrap_or_default(),
-            outer_inputs: Vec::new(),
+            arguments: compiled.arguments().clone(),
             changed: Vec::new(),
             draft: None,
         };
@@ -99,7 +97,7 @@ pub(super) async fn attempt(
         run.notice(SCRIPTED);
     }
     let mut envelope = std::mem::take(known);
-    let output = Executor::new(&run, &compiled, &connections)
+    let output = Executor::new(&run, &compiled, &connections, &Mutex::default())
         .run(first, &mut envelope)
         .await;
     servers.close().await;
@@ -126,30 +124,11 @@ fn compile_with_consent(
     {
         spec.options.flags.consent = true;
         compiled = compile(spec, Purpose::Run, host, catalog)?;
+        // This answer was about the contract, and is none to a stage's own question.
+        compiled.is_confirmed_by_yes = false;
     }
     compiled.check()?;
     Ok(compiled)
-}
-
-/// Refuses a workflow with a stage that asks before it starts, if no one could answer.
-fn check_can_confirm(compiled: &CompiledRun, caller: &Caller) -> Result<(), Failure> {
-    if caller.user.confirm.is_some() || compiled.spec.options.flags.consent {
-        return Ok(());
-    }
-    for stage in compiled.root.all() {
-        if stage
-            .declared
-            .as_ref()
-            .is_some_and(|declared| declared.confirm)
-        {
-            let label = &stage.label;
-            let message =
-                format!("the stage `{label}` asks before it starts, and there is no terminal");
-            let refusal = Failure::refused(message).of_kind(FailureKind::NeedsConsent);
-            return Err(refusal.hint("pass --yes to go ahead without being asked"));
-        }
-    }
-    Ok(())
 }
 
 /// The first event of the record. `first` is the run's one stage, if it is prepared already.
@@ -158,7 +137,12 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
     for stage in compiled.stages() {
         for plan in stage.plans() {
             let mut described = json!(**plan);
-            described["readable"] = json!(plan.readable());
+            // A workflow's stages learn their inputs only as they start.
+            let known = stage
+                .arguments
+                .as_ref()
+                .map(|arguments| plan.with_paths(&arguments.paths));
+            described["readable"] = json!(known.as_ref().unwrap_or(plan).readable());
             if !stage.label.is_root() {
                 described["stage"] = stage.label.to_string().into();
             }
@@ -168,7 +152,7 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
     let spec = &compiled.spec;
     let mut inputs = match first {
         Some(prepared) => prepared.inputs.clone(),
-        None => compiled.root.inputs.clone().unwrap_or_default(),
+        None => compiled.arguments().inputs.clone(),
     };
     inputs.append(&mut continuing::flags_to_record(compiled));
     let folder = spec

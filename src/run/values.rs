@@ -4,21 +4,26 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::arguments::Arguments;
+use super::fan_out::MAX_ITEMS;
 use crate::capability::manifest::{
-    Action, Capability, FOLDER, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec, Workflow,
+    Action, Capability, FOLDER, ITEM, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec, Workflow,
 };
 use crate::capability::{expression, template};
 use crate::config::Host;
-use crate::run::{RunSpec, inputs};
-use crate::types::{Change, Failure, StageReport};
+use crate::run::inputs;
+use crate::types::{Change, Failure, ItemReport, StageReport};
 
 /// The status of a stage that has not run yet.
 const SKIPPED: &str = "skipped";
 
-pub(crate) struct Values {
+#[derive(Clone)]
+pub(crate) struct Values<'a> {
     all: Map<String, Value>,
-    /// The paths of the workflow's own `files` input, if it has one.
-    files: Option<Value>,
+    /// The name of the workflow's own `files` input, if it has one.
+    files: Option<&'a str>,
+    own: &'a Arguments,
+    host: &'a Host,
 }
 
 /// `stages.NAME`.
@@ -27,21 +32,16 @@ struct StageResult<'a> {
     status: String,
     output: &'a Value,
     changes: &'a [Change],
+    items: &'a [ItemReport],
 }
 
-impl Values {
+impl<'a> Values<'a> {
     /// The inputs, and no result yet.
-    pub(crate) fn new(
-        workflow: &Capability,
-        inputs: &Map<String, Value>,
-        spec: &RunSpec,
-        host: &Host,
-    ) -> Values {
-        let mut all = inputs.clone();
-        let mut files = None;
-        if let Some(name) = workflow.input_of_kind(InputKind::Files) {
+    pub(crate) fn new(workflow: &'a Capability, own: &'a Arguments, host: &'a Host) -> Values<'a> {
+        let mut all = own.inputs.clone();
+        let files = workflow.input_of_kind(InputKind::Files);
+        if let Some(name) = files {
             all[name] = json!(inputs::strings(&all[name]));
-            files = Some(all[name].clone());
         }
         let mut stages = Map::new();
         for stage in workflow.stages() {
@@ -49,16 +49,22 @@ impl Values {
                 status: SKIPPED.into(),
                 output: &Value::Null,
                 changes: &[],
+                items: &[],
             };
             stages.insert(stage.name.clone(), json!(result));
         }
         all.insert(LOCALE.into(), inputs::locale(&host.env).into());
-        let folder = spec.folder.strip_prefix(host.workspace.root());
+        let folder = own.folder.strip_prefix(host.workspace.root());
         all.entry(FOLDER)
             .or_insert(folder.unwrap_or("".as_ref()).to_string_lossy().into());
         all.insert(ROUND.into(), 1.into());
         all.insert(STAGES.into(), stages.into());
-        Values { all, files }
+        Values {
+            all,
+            files,
+            own,
+            host,
+        }
     }
 
     pub(crate) fn set_round(&mut self, round: u32) {
@@ -70,6 +76,7 @@ impl Values {
             status: report.status.to_string(),
             output: &report.output,
             changes: &report.changes,
+            items: &report.items,
         });
     }
 
@@ -105,32 +112,79 @@ impl Values {
         expression::holds(condition, &self.all).map_err(|why| fault(stage, "stop_when", &why))
     }
 
-    /// A command's words: one for each template, whatever it holds.
-    pub(crate) fn words(&self, stage: &StageSpec) -> Result<Vec<String>, Failure> {
-        let Action::Run { run } = &stage.action else {
-            return Ok(Vec::new());
-        };
-        let render = |word: &String| {
-            template::render(word, &self.all).map_err(|why| fault(stage, "run", &why))
-        };
-        run.iter().map(render).collect()
+    /// Whether a stage's `for_each` takes its items from the workflow's files.
+    pub(crate) fn lists_files(&self, stage: &StageSpec) -> bool {
+        let list = stage.for_each.as_deref().map(expression::as_template);
+        list.zip(self.files)
+            .is_some_and(|(list, files)| template::variables(&list).contains(files))
     }
 
-    /// A stage's inputs: the workflow's files, those of `with`, and the defaults.
-    pub(crate) fn inputs(&self, stage: &StageSpec) -> Result<Map<String, Value>, Failure> {
+    /// The items of a stage's `for_each`. `selected` takes the place of the workflow's files.
+    pub(crate) fn items(
+        &self,
+        stage: &StageSpec,
+        selected: Option<Vec<String>>,
+    ) -> Result<Vec<Value>, Failure> {
+        let mut all = self.all.clone();
+        if let (Some(name), Some(selected)) = (self.files, selected) {
+            all[name] = selected.into();
+        }
+        let list = stage.for_each.as_deref().unwrap_or_default();
+        match expression::value(list, &all).map_err(|why| fault(stage, "for_each", &why))? {
+            Value::Array(items) if items.len() <= MAX_ITEMS => Ok(items),
+            Value::Array(items) => {
+                let message = format!(
+                    "`for_each` gives {} items, which is past the limit of {MAX_ITEMS}",
+                    items.len()
+                );
+                Err(Failure::refused(message).hint("do them in several runs"))
+            }
+            _ => Err(Failure::refused("`for_each` must give a list")),
+        }
+    }
+
+    /// What a stage is given, for one item if it has `for_each`. `capability` is the stage's.
+    pub(crate) fn arguments(
+        &self,
+        stage: &StageSpec,
+        capability: &Capability,
+        item: Option<&Value>,
+    ) -> Result<Arguments, Failure> {
+        let workspace = &self.host.workspace;
+        let mut values = self.clone();
+        let mut files = self.files.map(|name| &self.all[name]);
+        let mut folder = self.own.folder.as_path();
+        if let Some(item) = item {
+            values.all.insert(ITEM.into(), item.clone());
+            // Such an item is a path from the root, and its stage is given that file alone.
+            if self.lists_files(stage) {
+                (files, folder) = (Some(item), workspace.root());
+            }
+        }
         let mut inputs = Map::new();
-        let Action::Use { uses, with } = &stage.action else {
-            return Ok(inputs);
-        };
-        if let (Some(name), Some(files)) = (uses.input_of_kind(InputKind::Files), &self.files) {
-            inputs.insert(name.into(), files.clone());
+        let mut words = Vec::new();
+        match &stage.action {
+            Action::Run { run } => {
+                for word in run {
+                    words.push(
+                        template::render(word, &values.all)
+                            .map_err(|why| fault(stage, "run", &why))?,
+                    );
+                }
+            }
+            Action::Use { uses, with } => {
+                if let (Some(name), Some(files)) = (uses.input_of_kind(InputKind::Files), files) {
+                    inputs.insert(name.into(), files.clone());
+                }
+                for (name, written) in with {
+                    let value = values.input(&uses.inputs[name], written);
+                    let value = value.map_err(|why| fault(stage, &format!("with.{name}"), &why))?;
+                    inputs.insert(name.clone(), value);
+                }
+            }
         }
-        for (name, written) in with {
-            let value = self.input(&uses.inputs[name], written);
-            let value = value.map_err(|why| fault(stage, &format!("with.{name}"), &why))?;
-            inputs.insert(name.clone(), value);
-        }
-        inputs::complete(uses, &inputs)
+        let arguments = Arguments::new(capability, &inputs, self.own, folder, workspace)?;
+        Ok(Arguments { words, ..arguments })
     }
 
     /// A template that is one `{{ ... }}` keeps its value's type, unless the input takes text.

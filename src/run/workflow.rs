@@ -3,17 +3,22 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value};
 
 use super::CompiledStage;
 use super::answers::StageOutput;
+use super::arguments::Arguments;
 use super::compile::{Work, in_stage};
 use super::executor::{Executor, FilesNamed, StageCall, StageResult};
+use super::fan_out::Item;
+use super::inputs;
 use super::values::Values;
 use crate::base::text::count;
 use crate::capability::manifest::{Capability, InputKind, Output, StageSpec, Workflow};
+use crate::review::selection::{Query, select};
 use crate::review::{RoundLog, all_reviewed};
-use crate::types::{Event, Failure, FailureKind, StageLabel, StageReport, Status};
+use crate::types::{
+    Event, Failure, FailureKind, ItemReport, StageLabel, StageReport, Status, Usage,
+};
 
 /// One workflow under way: the outermost, or one that a stage uses.
 struct WorkflowRun<'a> {
@@ -23,9 +28,8 @@ struct WorkflowRun<'a> {
     stages: &'a [CompiledStage],
     label: StageLabel,
     since: FilesNamed,
-    values: Values,
-    /// Its own inputs, and then those of the workflows around it.
-    inputs_by_level: Vec<Map<String, Value>>,
+    arguments: &'a Arguments,
+    values: Values<'a>,
     round: u32,
     /// How often each stage has started.
     times: HashMap<&'a str, u32>,
@@ -54,8 +58,8 @@ impl Executor<'_> {
             stages,
             label: call.label,
             since: call.since,
-            values: Values::new(capability, &call.inputs, &self.compiled.spec, self.run.host),
-            inputs_by_level: [vec![call.inputs], call.outer_inputs].concat(),
+            arguments: &call.arguments,
+            values: Values::new(capability, &call.arguments, self.run.host),
             round: 1,
             times: HashMap::new(),
             log: RoundLog::default(),
@@ -63,7 +67,7 @@ impl Executor<'_> {
             endings: IndexMap::new(),
             asked_a_writer: false,
         };
-        let failure = running.run_rounds().await.err();
+        let failure = running.run_rounds().await.err().or(running.dropped_items());
         let WorkflowRun {
             mut output, log, ..
         } = running;
@@ -83,25 +87,28 @@ impl Executor<'_> {
             } else {
                 Vec::new()
             },
+            items: Vec::new(),
         }
     }
 }
 
 impl<'a> WorkflowRun<'a> {
     async fn run_rounds(&mut self) -> Result<(), Failure> {
-        let (workflow, run) = (self.workflow, self.executor.run);
+        let (workflow, executor) = (self.workflow, self.executor);
         let mut is_stuck = false;
         for round in 1..=workflow.rounds {
             self.round = round;
             self.values.set_round(round);
             self.asked_a_writer = false;
-            let (mark, carried) = (run.mark(), self.values.carried_over(workflow));
+            let (mark, carried) = (executor.mark(), self.values.carried_over(workflow));
             if self.run_in_order(&workflow.stages).await? {
                 return all_reviewed(&self.executor.results().skipped());
             }
-            // A writer has changed nothing, and another round would ask the same of it.
+            // A writer has changed nothing, and another round would ask the same of it. One that
+            // had only the run's last turn had no choice, and that is for the budget to report.
             is_stuck = self.asked_a_writer
-                && run.changes_since(mark).is_empty()
+                && !executor.run.ledger.is_out_of_turns()
+                && executor.changes_since(mark).is_empty()
                 && !workflow.reads_round()
                 && carried == self.values.carried_over(workflow);
             if is_stuck {
@@ -144,39 +151,36 @@ impl<'a> WorkflowRun<'a> {
         declared: &'a StageSpec,
         stage: &CompiledStage,
     ) -> Result<(), Failure> {
-        let run = self.executor.run;
+        let executor = self.executor;
         let time = self.times.entry(&declared.name).or_default();
         *time += 1;
         let label = self.label.child(&declared.name, *time);
-        let mut call = self
-            .call_of(declared, &label)
-            .map_err(|why| in_stage(&label, why))?;
         if declared.confirm {
-            self.confirm(&label).await?;
+            executor.confirm(&label).await?;
         }
-        let mark = run.mark();
-        let has_files = self.capability.input_of_kind(InputKind::Files).is_some();
-        if !has_files || declared.names_its_files() {
-            call.since = FilesNamed {
-                mark,
-                changed_before: Vec::new(),
-            };
-        }
-
-        (run.sink)(&Event::StageStarted {
+        // An item's own stages are not announced: the item is, when it ends.
+        let announce = |event: Event| {
+            if !label.is_in_item() {
+                (executor.run.sink)(&event);
+            }
+        };
+        announce(Event::StageStarted {
             stage: label.to_string(),
             round: self.round,
         });
-        let result = self.executor.run_stage(stage, call).await;
+        let mark = executor.mark();
+        let result = self.carry_out(declared, stage, &label).await;
+        let result = result.unwrap_or_else(StageResult::from);
         let report = StageReport {
             stage: label.to_string(),
             round: self.round,
             status: result.status(),
             usage: result.usage,
             output: result.output.to_value(),
-            changes: run.changes_since(mark),
+            changes: executor.changes_since(mark),
+            items: result.items,
         };
-        (run.sink)(&Event::StageFinished {
+        announce(Event::StageFinished {
             report: report.clone(),
         });
 
@@ -190,9 +194,11 @@ impl<'a> WorkflowRun<'a> {
             .iter()
             .any(|inner| inner.writes() && !inner.is_command());
         let mut failure = result.failure;
-        if !matches!(stage.work, Work::Group(_)) {
+        if !matches!(stage.work, Work::Group(_)) || stage.fans_out() {
             failure = failure.map(|failure| in_stage(&label, failure));
-            self.executor.results().stages.push(report);
+            if !label.is_in_item() {
+                executor.results().stages.push(report);
+            }
         }
         match failure {
             Some(failure)
@@ -200,7 +206,7 @@ impl<'a> WorkflowRun<'a> {
             {
                 return Err(failure);
             }
-            _ if matches!(stage.work, Work::Model(_)) => {}
+            _ if matches!(stage.work, Work::Model(_)) && !stage.fans_out() => {}
             _ => {
                 self.endings.shift_remove(&*declared.name);
                 self.endings.insert(&declared.name, failure);
@@ -209,39 +215,136 @@ impl<'a> WorkflowRun<'a> {
         Ok(())
     }
 
-    fn call_of(&self, declared: &StageSpec, label: &StageLabel) -> Result<StageCall, Failure> {
-        Ok(StageCall {
+    async fn carry_out(
+        &self,
+        declared: &StageSpec,
+        stage: &CompiledStage,
+        label: &StageLabel,
+    ) -> Result<StageResult, Failure> {
+        let executor = self.executor;
+        if let Some(result) = executor.approved_result(stage, label)? {
+            return Ok(result);
+        }
+        if stage.fans_out() {
+            let items = self.items(declared, stage, label).await?;
+            return executor.run_items(stage, label, items).await;
+        }
+        let mut call = StageCall {
             label: label.clone(),
-            inputs: self.values.inputs(declared)?,
-            outer_inputs: self.inputs_by_level.clone(),
-            words: self.values.words(declared)?,
+            arguments: self.values.arguments(declared, &stage.capability, None)?,
             since: self.since.clone(),
-        })
+        };
+        if self.capability.input_of_kind(InputKind::Files).is_none() || declared.names_its_files() {
+            call.since = FilesNamed {
+                mark: executor.mark(),
+                changed_before: Vec::new(),
+            };
+        }
+        Ok(executor.run_stage(stage, call).await)
     }
 
-    /// Shows the user the new results, and asks whether the stage may start. With no one to ask,
-    /// the run has begun only because `--yes` was given.
-    async fn confirm(&self, label: &StageLabel) -> Result<(), Failure> {
-        let run = self.executor.run;
-        let Some(confirm) = run.user.confirm.clone() else {
-            return Ok(());
-        };
-        let unseen = {
-            let mut results = self.executor.results();
-            let unseen = results.stages[results.shown..].to_vec();
-            results.shown += unseen.len();
-            unseen
-        };
-        let stage = label.to_string();
-        if run
-            .cancellation
-            .or_blocking(move || Ok(confirm(&stage, &unseen)))
-            .await?
+    /// The items of a stage's `for_each`. Those that a continued run kept are done already.
+    async fn items(
+        &self,
+        declared: &StageSpec,
+        stage: &CompiledStage,
+        label: &StageLabel,
+    ) -> Result<Vec<Item>, Failure> {
+        let compiled = self.executor.compiled;
+        let earlier = compiled.earlier.as_ref();
+        let earlier_items = earlier.map_or(&[][..], |earlier| earlier.items(label, &compiled.spec));
+        let values = if !self.values.lists_files(declared) {
+            self.values.items(declared, None)?
+        } else if !earlier_items.is_empty()
+            && earlier.is_some_and(|earlier| earlier.had_the_files_of(&compiled.spec))
         {
-            return Ok(());
+            // The files that the earlier items made or renamed are no new items.
+            earlier_items.iter().map(|done| done.item.clone()).collect()
+        } else {
+            self.values
+                .items(declared, Some(self.selected_files(stage, label).await?))?
+        };
+        let mut items = Vec::new();
+        for value in values {
+            let done = earlier_items
+                .iter()
+                .find(|done| done.item == value && done.status == Status::Ok);
+            items.push(match done {
+                Some(done) => Item::Done(ItemReport {
+                    usage: Usage::default(),
+                    ..done.clone()
+                }),
+                None => {
+                    let arguments =
+                        self.values
+                            .arguments(declared, &stage.capability, Some(&value))?;
+                    Item::Due(value, arguments)
+                }
+            });
         }
-        let message = format!("the stage `{label}` was declined, and did not start");
-        Err(Failure::new(Status::Failed, message).of_kind(FailureKind::Declined))
+        Ok(items)
+    }
+
+    /// The files that the workflow's `files` input selects now, of those that the stage may read.
+    async fn selected_files(
+        &self,
+        stage: &CompiledStage,
+        label: &StageLabel,
+    ) -> Result<Vec<String>, Failure> {
+        let (executor, run) = (self.executor, self.executor.run);
+        let Some(plan) = stage
+            .all()
+            .into_iter()
+            .flat_map(CompiledStage::plans)
+            .next()
+        else {
+            return Ok(Vec::new());
+        };
+        let (compiled, plan, secrets) =
+            (executor.compiled.clone(), plan.clone(), run.secrets.clone());
+        let paths = inputs::of_kind(self.capability, InputKind::Files, &self.arguments.inputs);
+        let paths: Vec<_> = paths.into_iter().map(String::from).collect();
+        let (folder, draft) = (self.arguments.folder.clone(), executor.draft());
+        let selecting = run.cancellation.or_blocking(move || {
+            let (range, tree) = compiled.files_to_select_from(draft.as_ref())?;
+            let scope = plan.contract.scope.at_its_widest();
+            let view = compiled.view_in_scope(&scope, &plan, tree, secrets)?;
+            let query = Query {
+                folder: &folder,
+                range: range.as_ref(),
+                exclude: &compiled.spec.options.exclude,
+                changed: &[],
+                stdin: None,
+                is_review: false,
+                steps: Vec::new(),
+            };
+            let paths: Vec<_> = paths.iter().map(String::as_str).collect();
+            let selection = select(&query, &paths, &view, usize::MAX)?;
+            let mut files: Vec<_> = selection
+                .listings
+                .iter()
+                .map(|listing| listing.path.clone())
+                .collect();
+            // A change also lists the files that it deletes.
+            files.retain(|file| view.locate(file).is_ok_and(|(_, kind)| kind.is_some()));
+            Ok((files, selection.skipped))
+        });
+        let (files, skipped) = selecting.await?;
+        executor
+            .results()
+            .skipped
+            .insert(label.without_times(), skipped);
+        Ok(files)
+    }
+
+    /// The failure of a stage that dropped an item. No later stage makes up for that.
+    fn dropped_items(&self) -> Option<Failure> {
+        let mut fan_outs = self
+            .workflow
+            .stages
+            .iter()
+            .filter(|stage| stage.for_each.is_some());
+        fan_outs.find_map(|stage| self.endings.get(&*stage.name)?.clone())
     }
 
     /// The failure of the last command, or of an earlier one whose result no stage looks at.

@@ -168,6 +168,22 @@ pub(crate) struct StageReport {
     pub output: Value,
     #[serde(default)]
     pub changes: Vec<Change>,
+    /// For a stage with `for_each`, in the order of its list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<ItemReport>,
+}
+
+/// One item of a stage with `for_each`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ItemReport {
+    pub item: Value,
+    /// Its changes are kept only if this is `ok`.
+    pub status: Status,
+    pub error: Option<Failure>,
+    pub usage: Usage,
+    pub output: Value,
+    /// Those that were kept.
+    pub changes: Vec<Change>,
 }
 
 /// One round of a workflow. The counts are null if it had no review.
@@ -213,6 +229,9 @@ pub(crate) struct Envelope {
     /// For a workflow that may have several rounds.
     #[serde(default)]
     pub rounds: Vec<RoundReport>,
+    /// The stage with `confirm` that did not get leave to start. `--continue --confirm` gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_at: Option<String>,
 }
 
 /// A record from before there were drafts has no `applied`.

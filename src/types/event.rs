@@ -8,8 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::text::escape_line;
-use crate::types::{Attribution, Clause, Denial, Envelope, StageReport, StepReport, Usage};
+use crate::base::json::plain;
+use crate::base::text::{clip, escape_line};
+use crate::types::{
+    Attribution, Clause, Denial, Envelope, ItemReport, StageReport, StepReport, Usage,
+};
 
 /// The version of the events, and so of run records.
 pub(crate) const FORMAT: u32 = 1;
@@ -30,6 +33,13 @@ pub(crate) enum Event {
     Copying {
         bytes: u64,
         total_bytes: u64,
+    },
+    /// An item of a stage with `for_each` has ended, as the `finished`th of `total`.
+    ItemFinished {
+        stage: String,
+        finished: usize,
+        total: usize,
+        report: ItemReport,
     },
     StepStarted {
         step: String,
@@ -185,6 +195,19 @@ impl Event {
                     "copying the workspace for the draft: {} of {} MiB",
                     bytes >> 20,
                     total_bytes >> 20
+                )
+            }
+            Event::ItemFinished {
+                stage,
+                finished,
+                total,
+                report,
+            } => {
+                let item = plain(&report.item);
+                format!(
+                    "{stage} [{finished}/{total}] {}: {}",
+                    clip(&item, 200),
+                    report.status
                 )
             }
             Event::StepStarted { step } => format!("{step}: started"),

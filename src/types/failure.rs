@@ -28,6 +28,7 @@ pub(crate) enum Status {
     #[default]
     Ok,
     Failed,
+    Waiting,
     Refused,
     InvalidOutput,
     Error,
@@ -43,7 +44,11 @@ impl Status {
             Status::Ok => 0,
             Status::Failed => 1,
             Status::Refused => 2,
-            Status::Error | Status::Timeout | Status::BudgetExceeded | Status::InvalidOutput => 3,
+            Status::Waiting
+            | Status::Error
+            | Status::Timeout
+            | Status::BudgetExceeded
+            | Status::InvalidOutput => 3,
             Status::Violation => 4,
             Status::Interrupted => 130,
         }
@@ -63,6 +68,8 @@ pub(crate) enum FailureKind {
     NeedsConsent,
     /// The user was asked, and said no.
     Declined,
+    /// Two sets of changes touch the same lines.
+    Conflict,
     /// The user's `--max-tokens` or `--max-usd` was reached.
     SpendingCap,
 }

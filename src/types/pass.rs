@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The stages that lead to one, the outermost first. It is shown as `review`, as `review:2` for its
-/// second time, or as `outer/inner`. The run's own capability has the empty label.
+/// second time, as `outer/inner`, or as `port/3` for an item. The run's own capability has the empty label.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct StageLabel(pub Vec<StageTime>);
 
@@ -24,6 +24,13 @@ impl StageLabel {
         let name = name.into();
         child.0.push(StageTime { name, time });
         child
+    }
+
+    /// An item of `for_each` stands in a label as its number, which no stage's name can be.
+    pub(crate) fn is_in_item(&self) -> bool {
+        self.0
+            .iter()
+            .any(|stage| stage.name.parse::<usize>().is_ok())
     }
 
     /// The same for every time that the stage runs.

@@ -1,5 +1,7 @@
 //! The engine of stages, and the commands that must understand it.
 
+mod confirm;
+mod fan_out;
 mod validate;
 mod verdict;
 

@@ -115,6 +115,7 @@ impl Capability {
     pub(crate) fn asking(&self, question: &str) -> Capability {
         let mut contract = self.contract.clone();
         contract.use_stand_ins();
+        contract.scope = contract.scope.with_sample_paths();
         Capability(Declaration {
             name: self.name.clone(),
             persona: self.persona.clone(),

@@ -76,6 +76,9 @@ pub(crate) struct RunArgs {
     )]
     #[arg(help_heading = "Inputs")]
     pub continues: Option<Option<String>>,
+    /// Let the stage start at which that run waits, with the results that it showed
+    #[arg(long, requires = "continue", help_heading = "Inputs")]
+    pub confirm: bool,
     /// Leave the changes in the draft, for `show` and then `apply` or `discard`
     #[arg(long, help_heading = "Limits")]
     pub hold: bool,

@@ -122,8 +122,8 @@ fn request_as_json(request: &FirstRequest) -> Value {
 fn as_known(stage: &CompiledStage) -> Option<StageSpec> {
     let mut declared = stage.declared.clone()?;
     declared.name = stage.label.to_string();
-    if let Some(words) = &stage.words {
-        declared.action = Action::Run { run: words.clone() };
+    if let (Action::Run { run }, Some(known)) = (&mut declared.action, &stage.arguments) {
+        run.clone_from(&known.words);
     }
     Some(declared)
 }

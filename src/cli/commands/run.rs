@@ -83,10 +83,7 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
     let mut user = User::default();
     if ask::can_ask(context) {
         user.ask = Some(ask::confirm);
-        // `--yes` answers the stages' questions too. Consent that is given at the terminal does not.
-        if !spec.options.flags.consent {
-            user.confirm = Some(std::sync::Arc::new(confirm_stage));
-        }
+        user.confirm = Some(std::sync::Arc::new(confirm_stage));
     }
 
     let events_on_stdout = events && format == Format::Human;
@@ -166,6 +163,7 @@ fn options_from(
         exclude: args.files.exclude,
         hold: args.hold,
         mode: args.steps.mode(),
+        confirm: args.confirm,
         review: ReviewOptions {
             // A recorded script must hold the turns of every pass.
             fresh: args.findings.fresh || args.output.record.is_some(),

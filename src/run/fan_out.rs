@@ -1,0 +1,231 @@
+//! `for_each`: a stage runs once for each item, on a draft of the run's draft. An item's changes
+//! are kept only if it ends well and they merge.
+
+use std::sync::Arc;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use tokio::sync::RwLock;
+
+use super::CompiledStage;
+use super::answers::StageOutput;
+use super::arguments::Arguments;
+use super::executor::{Executor, FilesNamed, StageCall, StageResult};
+use crate::base::json::plain;
+use crate::base::text::{clip, count, escape_line};
+use crate::draft::Draft;
+use crate::draft::apply::ApplyError;
+use crate::gate::Shared;
+use crate::types::{Event, Failure, FailureKind, ItemReport, StageLabel, Status};
+
+pub(super) const MAX_ITEMS: usize = 1000;
+/// An item whose changes conflict with another's is tried once more, on the merged draft.
+const ATTEMPTS: u32 = 2;
+
+pub(super) enum Item {
+    Due(Value, Arguments),
+    /// The run that this one continues has done it.
+    Done(ItemReport),
+}
+
+struct FanOut<'a> {
+    executor: &'a Executor<'a>,
+    stage: &'a CompiledStage,
+    label: &'a StageLabel,
+    /// The run's draft. `None` if nothing can be written or run.
+    draft: Option<Arc<Draft>>,
+    /// Copies of the run's draft share it and a merge has it alone, so no copy has half an item.
+    turn: RwLock<()>,
+    /// Why no further item starts: the run's budget is spent, or the run has been ended.
+    stopped: OnceLock<Failure>,
+    finished: AtomicUsize,
+    total: usize,
+}
+
+impl Executor<'_> {
+    pub(super) async fn run_items(
+        &self,
+        stage: &CompiledStage,
+        label: &StageLabel,
+        items: Vec<Item>,
+    ) -> Result<StageResult, Failure> {
+        let mut draft = None;
+        if let Some(pending) = &self.shared.draft {
+            draft = Some(self.run.cancellation.or(pending.ready()).await?);
+        }
+        let fan_out = FanOut {
+            executor: self,
+            stage,
+            label,
+            draft,
+            turn: RwLock::default(),
+            stopped: OnceLock::new(),
+            finished: AtomicUsize::new(0),
+            total: items
+                .iter()
+                .filter(|item| matches!(item, Item::Due(..)))
+                .count(),
+        };
+        let jobs = self.compiled.spec.options.jobs();
+        self.run.ledger.expect_passes(jobs.min(fan_out.total));
+        let running = (1..)
+            .zip(items)
+            .map(|(number, item)| fan_out.run_item(number, item));
+        let running = stream::iter(Vec::from_iter(running)).buffer_unordered(jobs);
+        let mut reports: Vec<_> = running.collect().await;
+        reports.sort_by_key(|(number, _)| *number);
+        let reports = reports.into_iter().map(|(_, report)| report).collect();
+        Ok(summary(reports, fan_out.stopped.into_inner()))
+    }
+}
+
+impl FanOut<'_> {
+    /// Gives the item's number back with its report, since items end in any order.
+    async fn run_item(&self, number: usize, item: Item) -> (usize, ItemReport) {
+        let (item, arguments) = match item {
+            Item::Due(item, arguments) => (item, arguments),
+            Item::Done(report) => return (number, report),
+        };
+        let mut report = ItemReport {
+            item,
+            ..ItemReport::default()
+        };
+        if let Some(reason) = self.stopped.get() {
+            report.status = reason.status;
+            report.error = Some(Failure::new(reason.status, "it was not started"));
+            return (number, report);
+        }
+        let mut ending = Ok(());
+        for attempt in 1..=ATTEMPTS {
+            let call = StageCall {
+                label: self.label.child(&number.to_string(), attempt),
+                arguments: arguments.clone(),
+                since: FilesNamed::default(),
+            };
+            ending = self.attempt(call, &mut report).await;
+            if !matches!(&ending, Err(failure) if failure.kind == FailureKind::Conflict) {
+                break;
+            }
+        }
+        let run = self.executor.run;
+        if let Err(failure) = ending {
+            // An item's own budget or time limit ends only that item.
+            let reason = run.cancellation.reason().or_else(|| {
+                let ends_the_run =
+                    failure.kind == FailureKind::SpendingCap || failure.status == Status::Violation;
+                ends_the_run.then(|| failure.clone())
+            });
+            if let Some(reason) = reason {
+                let _ = self.stopped.set(reason);
+            }
+            report.status = failure.status;
+            report.error = Some(failure);
+        }
+        (run.sink)(&Event::ItemFinished {
+            stage: self.label.to_string(),
+            finished: self.finished.fetch_add(1, Relaxed) + 1,
+            total: self.total,
+            report: report.clone(),
+        });
+        (number, report)
+    }
+
+    /// Runs the stage for one item and merges its changes. `report` gets its output, usage and
+    /// changes.
+    async fn attempt(&self, call: StageCall, report: &mut ItemReport) -> Result<(), Failure> {
+        let outer = self.executor;
+        let copying = self.turn.read().await;
+        let pending = self
+            .draft
+            .as_ref()
+            .map(|parent| parent.begin_child())
+            .transpose()?;
+        let shared = Shared::new(pending.clone(), outer.run.sink.clone());
+        if let Some(servers) = outer.shared.servers.get() {
+            shared.servers.get_or_init(|| servers.clone());
+        }
+        let executor = outer.for_item(shared, self.draft.clone());
+        // The item's first request is under way while its draft is made.
+        let making = async {
+            let _copying = copying;
+            let Some(pending) = &pending else {
+                return Ok(None);
+            };
+            let made = outer.run.cancellation.or(pending.ready()).await;
+            pending.cancel();
+            made.map(Some)
+        };
+        let (own, result) = tokio::join!(making, executor.run_stage(self.stage, call));
+        report.usage += result.usage;
+        report.output = result.output.to_value();
+        let (Some(own), Some(parent)) = (own?, self.draft.clone()) else {
+            return result.failure.map_or(Ok(()), Err);
+        };
+        // The next item takes this draft over. If that cannot be noted, it only has more to copy.
+        let is_good = result.failure.is_none();
+        let changes = own.changes_since(0);
+        let _merging = self.turn.write().await;
+        let merging = tokio::task::spawn_blocking(move || {
+            let merged = if is_good {
+                parent.take_in_child(&own)
+            } else {
+                Ok(())
+            };
+            let _ = own.put_away();
+            merged
+        });
+        let merged = merging
+            .await
+            .map_err(|error| Failure::error(error.to_string()))?;
+        if let Some(failure) = result.failure {
+            return Err(failure);
+        }
+        merged.map_err(not_merged)?;
+        report.changes = changes;
+        Ok(())
+    }
+}
+
+fn not_merged(error: ApplyError) -> Failure {
+    let message = format!("its changes do not merge with those of the other items: {error}");
+    match error {
+        ApplyError::Conflicts(_) => {
+            Failure::new(Status::Failed, message).of_kind(FailureKind::Conflict)
+        }
+        _ => Failure::error(message),
+    }
+}
+
+/// The stage's result. Its output says how many items were kept, and why each other was dropped.
+fn summary(items: Vec<ItemReport>, stopped: Option<Failure>) -> StageResult {
+    let mut dropped = Vec::new();
+    for item in &items {
+        if let Some(failure) = &item.error {
+            let why = escape_line(&clip(&failure.message, 300));
+            dropped.push(format!(
+                "\n- {}: {why}",
+                escape_line(&clip(&plain(&item.item), 200))
+            ));
+        }
+    }
+    let total = count(items.len(), "item");
+    let mut text = format!("{} of {total} ended well.", items.len() - dropped.len());
+    let mut failure = stopped;
+    if !dropped.is_empty() {
+        text += &format!(" Dropped:\n{}", dropped.concat());
+        let message = format!("{} of {total} had to be dropped", dropped.len());
+        failure.get_or_insert(
+            Failure::new(Status::Failed, message).hint("--continue does only those"),
+        );
+    }
+    StageResult {
+        output: StageOutput::Value(text.into()),
+        failure,
+        usage: items.iter().map(|item| item.usage).sum(),
+        items,
+        ..StageResult::default()
+    }
+}
