@@ -307,8 +307,10 @@ fn scratch_host(
     host.prices = real.prices.clone();
     host.deny = real.deny.clone();
     host.policy_files = real.policy_files.clone();
-    host.policy_files
-        .push(real.workspace.root().join(WORKSPACE_POLICY));
+    // The scratch workspace has an old commit's policy or none, so today's must hold as well.
+    for folder in real.workspace.root().ancestors() {
+        host.policy_files.push(folder.join(WORKSPACE_POLICY));
+    }
     for (name, server) in servers {
         host.servers.insert(name.clone(), server.config.clone());
     }

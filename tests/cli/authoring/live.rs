@@ -258,3 +258,29 @@ fn the_check_runs_in_the_sandbox_with_files_that_the_model_never_saw() {
     }
     assert_eq!(world.read("../outside.txt"), "mine");
 }
+
+#[test]
+fn todays_policy_holds_for_an_older_commit_and_from_a_subfolder() {
+    let mut world = World::with(&[
+        ("service/a.py", "shown = 1\n"),
+        ("service/data.py", "canary = 1\n"),
+    ]);
+    world.commit();
+    world.write(
+        ".yori/policy.toml",
+        "deny = ['/service/data.py']\nbackends = ['sdk']",
+    );
+    world.write(
+        "service/capabilities/tests/old.toml",
+        "capability = 'lense'\ncommit = 'HEAD'",
+    );
+    let model = world.script(vec![submit(&[])]);
+    world
+        .run("-C service test --live --backend openai")
+        .exits(2)
+        .says("policy.toml");
+    assert_eq!(model.seen(), "");
+    world.run("-C service test --live --backend sdk").exits(0);
+    assert_has(&model.seen(), "shown = 1");
+    assert_lacks(&model.seen(), "canary");
+}
