@@ -59,11 +59,7 @@ impl Meter {
     }
 
     pub(super) fn out_of_turns(&self) -> Failure {
-        let spent = budget_spent(count(self.budget.turns as usize, "turn"), "--max-turns");
-        match self.ledger.caps.turns {
-            Some(_) => spent.of_kind(FailureKind::SpendingCap),
-            None => spent,
-        }
+        budget_spent(count(self.budget.turns as usize, "turn"), "--max-turns")
     }
 
     fn out_of_tokens(&self) -> Failure {

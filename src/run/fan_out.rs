@@ -7,13 +7,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::{StreamExt, stream};
-use serde_json::Value;
 use tokio::sync::RwLock;
 
 use super::CompiledStage;
 use super::answers::StageOutput;
-use super::arguments::Arguments;
 use super::executor::{Executor, FilesNamed, StageCall, StageResult};
+use super::items::Item;
 use crate::base::json::plain;
 use crate::base::text::{clip, count, escape_line};
 use crate::draft::Draft;
@@ -21,15 +20,8 @@ use crate::draft::apply::ApplyError;
 use crate::gate::Shared;
 use crate::types::{Event, Failure, FailureKind, ItemReport, StageLabel, Status};
 
-pub(super) const MAX_ITEMS: usize = 1000;
 /// An item whose changes conflict with another's is tried once more, on the merged draft.
 const ATTEMPTS: u32 = 2;
-
-pub(super) enum Item {
-    Due(Value, Arguments),
-    /// The run that this one continues has done it.
-    Done(ItemReport),
-}
 
 struct FanOut<'a> {
     executor: &'a Executor<'a>,
@@ -113,13 +105,13 @@ impl FanOut<'_> {
         let run = self.executor.run;
         if let Err(failure) = ending {
             // An item's own budget or time limit ends only that item.
-            let reason = run.cancellation.reason().or_else(|| {
-                let ends_the_run =
-                    failure.kind == FailureKind::SpendingCap || failure.status == Status::Violation;
-                ends_the_run.then(|| failure.clone())
-            });
-            if let Some(reason) = reason {
-                let _ = self.stopped.set(reason);
+            let ends_the_run = failure.kind == FailureKind::SpendingCap
+                || failure.status == Status::Violation
+                || (failure.status == Status::BudgetExceeded && run.ledger.is_out_of_turns());
+            if let Some(reason) = run.cancellation.reason() {
+                self.stopped.get_or_init(|| reason);
+            } else if ends_the_run {
+                self.stopped.get_or_init(|| failure.clone());
             }
             report.status = failure.status;
             report.error = Some(failure);

@@ -20,6 +20,7 @@ mod fan_out;
 mod guidelines;
 mod held;
 mod inputs;
+mod items;
 mod lifecycle;
 mod linked;
 mod lock;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::arguments::Arguments;
-use super::fan_out::MAX_ITEMS;
+use super::items::MAX_ITEMS;
 use crate::capability::manifest::{
     Action, Capability, FOLDER, ITEM, Input, InputKind, LOCALE, ROUND, STAGES, StageSpec, Workflow,
 };

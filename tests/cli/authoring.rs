@@ -94,7 +94,7 @@ fn every_built_in_and_example_has_a_passing_case() {
         &world.run(&format!("{examples} list --json")).json(),
         "name",
     );
-    assert_eq!(names.as_array().unwrap().len(), 20);
+    assert_eq!(names.as_array().unwrap().len(), 22);
     // That one needs the sandbox, and is tried with the other workflows.
     for name in names
         .as_array()

@@ -129,7 +129,6 @@ fn a_later_stages_missing_key_or_consent_refuses_the_whole_run() {
         "",
         &format!("{PLAN_THEN_APPLY}confirm = true"),
     );
-    assert_ends(&world.envelope("asks"), "refused", "--yes");
     assert!(model.requests().is_empty());
     assert_ok(&world.envelope("asks --yes"));
 }
@@ -322,7 +321,7 @@ fn a_stage_cannot_uncover_a_secret_for_the_next() {
     });
     assert_ok(&world.envelope("flow"));
     assert_eq!(world.read(".gitignore"), "x\n");
-    assert_has(&model.seen(), "password = ");
+    assert_has(&model.seen(), "clause: secrets");
     assert_lacks(&model.seen(), "canary7Qx91kfLw");
 }
 

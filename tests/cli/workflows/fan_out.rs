@@ -190,7 +190,7 @@ fn a_command_runs_for_each_value_and_a_later_stage_reads_the_items() {
     let envelope = world.envelope("flow");
     assert_eq!(
         (&envelope["status"], &envelope["output"]),
-        (&json!("failed"), &json!("ok ok failed\n"))
+        (&json!("failed"), &json!("ok ok failed"))
     );
     assert_eq!(column(&envelope["changes"], "path"), json!(["x", "y y"]));
 }

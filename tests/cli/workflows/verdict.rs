@@ -177,3 +177,39 @@ fn a_continued_check_runs_in_bash_in_the_first_runs_folder() {
     .exits(1);
     world.run(&format!("refine --continue {script}")).exits(1);
 }
+
+#[test]
+fn a_continued_run_keeps_its_commits_its_denied_files_and_its_gate() {
+    let world = World::new();
+    world.commit();
+    world.write("a.py", FAULT);
+    world.write("hr/pay.csv", "ann,100");
+    world.commit();
+    let script = world.replay(&[found_in("a.py")]);
+    let first = "lense --diff HEAD~1 --deny 'hr/**' --exclude 'hr/**' --fail-on high";
+    world.run(&format!("{first} {script}")).exits(1);
+    world.write("later.py", "x = 1");
+    world.commit();
+
+    let script = world.replay(&[
+        call("read_file", json!({"path": "hr/pay.csv"})),
+        found_in("a.py"),
+    ]);
+    world.run("lense --continue --dry-run").says("=== a.py");
+    let envelope = world.envelope(&format!("lense --continue {script}"));
+    assert_ends(&envelope, "failed", "at or above high");
+    assert_eq!(column(&envelope["denied"], "clause"), json!(["scope.deny"]));
+}
+
+#[test]
+fn a_writer_that_had_only_the_last_turn_leaves_the_run_unfinished() {
+    let world = world_with(
+        "rounds = 3",
+        &(fixer_stage("Mend it.") + "stop_when = 'false'"),
+    );
+    let script = replay(&world, &json!({"mend": [say("I had no turn for it.")]}));
+    world
+        .run(&format!("flow --max-turns 1 {script}"))
+        .exits(3)
+        .says("--continue");
+}
