@@ -41,3 +41,4 @@ jobs:
       - run: cargo test --locked
       # The tests of the sandbox need bubblewrap, so `verify` tries sandbox-exec's walls.
       - run: cargo run --locked -- verify
+      - run: .ci/real-tools target/debug/yori-code

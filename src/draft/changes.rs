@@ -68,8 +68,8 @@ impl Draft {
         for (path, step) in steps {
             let place = Path::new(path.as_str());
             let change = PathChange {
-                before: state.save(place, step.before.as_ref(), objects)?,
-                after: state.save(place, step.after.as_ref(), objects)?,
+                before: self.point_back(state.save(place, step.before.as_ref(), objects)?),
+                after: self.point_back(state.save(place, step.after.as_ref(), objects)?),
                 modified: state
                     .index
                     .get(place)
@@ -119,6 +119,11 @@ impl Draft {
                 .stamp_at(&top.join(IGNORE_FILE))
                 .is_ok_and(|file| file.is_some())
         };
+        // A build has the draft's own path compiled into it.
+        let names = || state.root.descend(&top).and_then(|folder| folder.names());
+        if self.origin.is_relocated && names().is_ok_and(|names| is_tagged_as_cache(&names)) {
+            return false;
+        }
         (state.is_ignored(difference) || ignores_itself())
             && self.check(state, difference, judge).is_ok()
     }
@@ -138,6 +143,7 @@ impl Draft {
             .length
             .max(item.map_or(0, |item| item.stamp.length));
         let secrets = &self.origin.view.rules.secrets;
+        let copy = self.pointed_back(path)?;
         if secrets.is_in_dependency(path) || length >= LARGE_FILE_BYTES {
             // An entry that changed its type comes twice, first as removed.
             let was_removed = changes.unsaved.contains_key(&named);
@@ -146,17 +152,17 @@ impl Draft {
             } else {
                 *change
             };
-            changes.insert_unsaved(named, kind, self.slot.tree.join(path));
+            changes.insert_unsaved(named, kind, copy.unwrap_or_else(|| self.slot.tree.join(path)));
             return Ok(());
         }
         let mut after = None;
         if *change != ChangeKind::Deleted {
-            after = objects.save_node(&self.folder.join(path))?;
+            after = objects.save_node(&copy.unwrap_or_else(|| self.folder.join(path)))?;
         }
         // The change of a continued run's file starts where that run's did.
         let before = match changes.saved.get(&named) {
             Some(earlier) => earlier.before.clone(),
-            None => state.save(path, item.map(|item| &item.version), objects)?,
+            None => self.point_back(state.save(path, item.map(|item| &item.version), objects)?),
         };
         let modified = Some(difference.stamp.modified.to_system());
         changes.insert(

@@ -19,6 +19,7 @@ use super::index::{self, Index};
 use super::limits::{LARGE_COPY_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
 use super::refresh::{Pair, Refresher, bytes_to_copy};
+use super::relocate::Relocation;
 use super::shared::{self, SharedFiles};
 use super::slot::{SIZE, Slot};
 use super::stamp::FileTime;
@@ -98,7 +99,9 @@ struct Making<'a> {
 impl Draft {
     pub(super) fn make(origin: Origin) -> Result<Draft, DraftError> {
         let continued = origin.continues.as_ref().map(|run| run.id.as_str());
-        let slot = Slot::take(&origin.store, &origin.run, continued)?;
+        let name = origin.view.tree.workspace().root().file_name();
+        let name = name.unwrap_or("root".as_ref());
+        let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
         let source = Folder::open(origin.view.tree.folder())?;
         let contents = Arc::new(Contents::open(&slot.path.join("contents"))?);
         let mut index = load_index(&slot, &contents)?;
@@ -124,6 +127,14 @@ impl Draft {
         if mount.is_none() {
             leave_out_large_caches(&origin, &mut making.survey.entries, Path::new(""));
             making.refresh()?;
+        }
+        if origin.is_relocated {
+            let relocation = Relocation {
+                from: origin.path_for_commands(),
+                to: &slot.tree,
+            };
+            relocation.carry_out(&slot, &mut making.index.items)?;
+            making.has_copied = true;
         }
         let Making {
             survey,
@@ -249,11 +260,7 @@ impl Making<'_> {
         };
         // Until the run has ended, retention must measure the draft for itself.
         remove_all(&self.slot.path.join(SIZE))?;
-        let tree = &self.slot.tree;
-        let (slot, name) = (
-            Folder::open(&self.slot.path)?,
-            tree.file_name().unwrap_or_default(),
-        );
+        let (slot, name) = self.slot.tree_in_its_folder()?;
         slot.grant(name, slot.existing_stamp(name)?, OWNER_RIGHTS)?;
         let pair = Pair {
             source: self.source,

@@ -2,7 +2,7 @@
 //! stages work on that copy, and its changes are applied once, when the run ends.
 //!
 //! ```text
-//! draft-<id>/tree/      the copy, and all that commands can write
+//! draft-<id>/files/NAME the copy, and all that commands can write
 //!            index      what the copy is known to hold
 //!            contents   each file as it was copied, and after each accepted change
 //!            git/       the objects of the throwaway repository
@@ -26,6 +26,7 @@ mod limits;
 mod making;
 mod progress;
 mod refresh;
+mod relocate;
 mod shared;
 mod slot;
 mod stamp;
@@ -83,11 +84,21 @@ pub(crate) struct Origin {
     pub sandbox: Arc<dyn Fn() -> Option<Sandbox> + Send + Sync>,
     /// Whether any stage can run commands.
     pub has_shell: bool,
+    /// Commands find the draft at its own path, and not at the workspace's. See [`relocate`].
+    pub is_relocated: bool,
     pub sink: Sink,
     pub cancelled: CancellationToken,
 }
 
 impl Origin {
+    /// The path by which the source's files name themselves, where drafts are relocated.
+    fn path_for_commands(&self) -> &Path {
+        match &self.parent {
+            Some(parent) => &parent.slot.tree,
+            None => self.view.tree.workspace().root(),
+        }
+    }
+
     fn check_cancelled(&self) -> Result<(), DraftError> {
         if self.cancelled.is_cancelled() {
             return Err(DraftError::Cancelled);

@@ -1,11 +1,13 @@
 //! The folders in the store that hold drafts. Copying a workspace and removing the copy are both
 //! slow, so a run takes over the folder of an earlier one.
 
+use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::folder::Folder;
 use crate::base::private;
 use crate::state::store::Store;
 
@@ -18,7 +20,8 @@ pub(super) const SIZE: &str = "size";
 /// A draft's folder, which no other run uses while this lives.
 pub(super) struct Slot {
     pub path: PathBuf,
-    /// The copy of the workspace, which is all of the folder that commands can write.
+    /// The copy of the workspace, which is all of the folder that commands can write. It has
+    /// the workspace's name, after which tools such as `npm init` name a project.
     pub tree: PathBuf,
     /// It is as the run that is being continued left it.
     pub is_continued: bool,
@@ -30,7 +33,7 @@ pub(super) struct Slot {
 impl Slot {
     /// Takes the draft of the run that `run` continues, or else the free one that was used longest
     /// ago, since a later one is more likely to be continued. A held run's draft is not free.
-    pub(super) fn take(store: &Store, run: &str, continues: Option<&str>) -> io::Result<Slot> {
+    pub(super) fn take(store: &Store, name: &OsStr, run: &str, continues: Option<&str>) -> io::Result<Slot> {
         let drafts = store.drafts();
         private::make_folder(&drafts)?;
         let mut known = Vec::new();
@@ -47,21 +50,27 @@ impl Slot {
             let is_continued = Some(last.as_str()) == continues;
             let is_held = store.find_run(&last).is_ok_and(|run| run.is_held());
             if is_continued || !is_held {
-                return Slot::claim(path, lock, run, is_continued);
+                return Slot::claim(path, name, lock, run, is_continued);
             }
         }
         loop {
             let path = drafts.join(format!("{PREFIX}{:08x}", fastrand::u32(..)));
             private::make_folder(&path)?;
             if let Some(lock) = try_lock(&path, File::try_lock)? {
-                return Slot::claim(path, lock, run, false);
+                return Slot::claim(path, name, lock, run, false);
             }
         }
     }
 
-    fn claim(path: PathBuf, lock: File, run: &str, is_continued: bool) -> io::Result<Slot> {
+    /// The folder that holds the tree, and the tree's name in it.
+    pub(super) fn tree_in_its_folder(&self) -> io::Result<(Folder, &OsStr)> {
+        let folder = Folder::open(self.tree.parent().unwrap_or(&self.tree))?;
+        Ok((folder, self.tree.file_name().unwrap_or_default()))
+    }
+
+    fn claim(path: PathBuf, name: &OsStr, lock: File, run: &str, is_continued: bool) -> io::Result<Slot> {
         private::replace(&path.join(LAST_RUN), run)?;
-        let tree = path.canonicalize()?.join("tree");
+        let tree = path.canonicalize()?.join("files").join(name);
         private::make_folder(&tree)?;
         let size = std::fs::read_to_string(path.join(SIZE)).unwrap_or_default();
         Ok(Slot {

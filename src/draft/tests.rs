@@ -21,6 +21,7 @@ fn draft_of(folder: &TestFolder, parent: Option<&Arc<Draft>>) -> Arc<Draft> {
         began: SystemTime::now(),
         sandbox: Arc::new(|| None),
         has_shell: false,
+        is_relocated: false,
         sink: Arc::new(|_| {}),
         cancelled: CancellationToken::new(),
     };

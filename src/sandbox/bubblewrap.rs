@@ -22,7 +22,7 @@ pub(crate) fn arguments(
         let mounts = policy.rules.len();
         return Err(std::io::Error::other(format!(
             "the sandbox would need {mounts} mounts, and its limit is {MAX_RULES}; \
-             make the scope of whole folders"
+             open a smaller folder with --allow-dir"
         )));
     }
     let mut args: Vec<OsString> = ALWAYS.split(' ').map(Into::into).collect();
@@ -45,7 +45,7 @@ pub(crate) fn arguments(
             Access::Read(path) => add("--ro-bind", &[path, path]),
             Access::Write(path) => add("--bind", &[path, path]),
             Access::HideFile(path) => add("--ro-bind", &[Path::new("/dev/null"), path]),
-            Access::HideFolder(path) | Access::Rebuild(path) => add("--tmpfs", &[path]),
+            Access::HideFolder(path) => add("--tmpfs", &[path]),
             Access::Substitute {
                 path,
                 with,
@@ -66,13 +66,12 @@ pub(crate) fn arguments(
                 );
             }
             Access::Overlay { path, overlay } => add("--bind", &[&overlay.mount_point(), path]),
-            Access::Link { path, target } => add("--symlink", &[target, path]),
         }
     }
     // Make the emptied folders read-only, unless a later rule covers them. This comes last,
     // because bubblewrap makes mount points inside them.
     for (index, rule) in policy.rules.iter().enumerate() {
-        if let Access::HideFolder(path) | Access::Rebuild(path) = rule
+        if let Access::HideFolder(path) = rule
             && !policy.rules[index + 1..]
                 .iter()
                 .any(|later| path.starts_with(later.path()))

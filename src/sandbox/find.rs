@@ -29,9 +29,9 @@ impl Sandbox {
     pub(crate) fn find(
         env: &Env,
         own_program: &Path,
-        workspace: &Path,
+        _workspace: &Path,
     ) -> Result<Sandbox, Failure> {
-        let configured = Some(WallChoice::Bubblewrap);
+        let configured = None;
         let choice = match env.get("YORI_SANDBOX") {
             None => configured,
             Some(name) => Some(name.parse().map_err(|_| {
@@ -42,7 +42,6 @@ impl Sandbox {
         let finder = Finder {
             env,
             own_program,
-            workspace,
         };
         let found = match choice {
             _ if ON_MACOS => finder.seatbelt(),
@@ -60,7 +59,6 @@ impl Sandbox {
 struct Finder<'a> {
     env: &'a Env,
     own_program: &'a Path,
-    workspace: &'a Path,
 }
 
 impl Finder<'_> {
@@ -152,7 +150,7 @@ impl Finder<'_> {
             std::fs::create_dir_all(lower.join(".yori-trial"))?;
             script.insert_str(0, "rmdir .yori-trial; ");
             made = upper.join(".yori-trial");
-            let lower = vec![lower, self.workspace.into()];
+            let lower = vec![lower];
             rules.push(Access::Overlay {
                 path: open.clone(),
                 overlay: Overlay { lower, upper, work },

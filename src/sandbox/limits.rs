@@ -1,4 +1,4 @@
-//! What one command may use. The limits stop a runaway, and are far above what a build needs.
+//! What the commands of one sandbox may use together. The limits stop a runaway, and are far above what a build needs.
 //!
 //! They are watched, not set: a limit on address space would break Java, Go and Node, and an
 //! ordinary user often has no control group. The watch reads `/proc`, so macOS has only the disk's.
@@ -10,17 +10,15 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::base::private::size_of;
 
-/// What a command is killed at.
+/// What a sandbox is ended at.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    pub seconds: u64,
     memory_bytes: u64,
     processes: usize,
     disk_bytes: u64,
 }
 
 pub(crate) const LIMITS: Limits = Limits {
-    seconds: 300,
     memory_bytes: 8 << 30,
     processes: 2048,
     disk_bytes: 16 << 30,
@@ -31,7 +29,6 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// One of the limits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Limit {
-    Time,
     Memory,
     Processes,
     Disk,
@@ -40,19 +37,10 @@ pub(crate) enum Limit {
 impl Limits {
     pub(crate) fn in_words(&self, limit: Limit) -> String {
         match limit {
-            Limit::Time => format!("{} s", self.seconds),
             Limit::Memory => format!("{} GiB of memory", self.memory_bytes >> 30),
             Limit::Processes => format!("{} processes", self.processes),
             Limit::Disk => format!("{} GiB of disk", self.disk_bytes >> 30),
         }
-    }
-
-    /// As [`Limits::passed_by`], with the limit on time.
-    pub(crate) async fn passed(&self, sandbox: u32, folder: &Path) -> Limit {
-        let written = [folder.to_owned()];
-        let passing = self.passed_by(sandbox, &written);
-        let passed = tokio::time::timeout(Duration::from_secs(self.seconds), passing);
-        passed.await.unwrap_or(Limit::Time)
     }
 
     /// Ends when the sandbox with this process id passes a limit. `written` holds all the folders
@@ -167,7 +155,6 @@ mod tests {
     use crate::base::process::Launch;
 
     const SMALL: Limits = Limits {
-        seconds: 120,
         memory_bytes: 24 << 20,
         processes: 8,
         disk_bytes: 2 << 20,
@@ -184,7 +171,7 @@ mod tests {
         };
         let process = launch.spawn().unwrap();
         limits
-            .passed(process.child.id().unwrap(), folder.path())
+            .passed_by(process.child.id().unwrap(), &[folder.path().into()])
             .await
     }
 
@@ -206,11 +193,6 @@ mod tests {
         ] {
             assert_eq!(limit_of(SMALL, script).await, limit, "{script}");
         }
-        let brief = Limits {
-            seconds: 1,
-            ..SMALL
-        };
-        assert_eq!(limit_of(brief, "sleep 200").await, Limit::Time);
     }
 
     #[tokio::test]

@@ -124,6 +124,11 @@ impl Sandbox {
         matches!(self.wall, Wall::Bubblewrap { .. })
     }
 
+    /// Whether commands can write `/tmp`, besides the folder that `TMPDIR` names.
+    pub(crate) fn has_tmp(&self) -> bool {
+        !matches!(self.wall, Wall::Landlock { .. })
+    }
+
     /// Shows the draft, and gives the path that it has in the sandbox. With mounts, that is the
     /// workspace's.
     pub(crate) fn show_draft(

@@ -18,12 +18,6 @@ pub(crate) enum Access {
         with: PathBuf,
         writable: bool,
     },
-    Link {
-        path: PathBuf,
-        target: PathBuf,
-    },
-    /// An empty folder that later rules fill. It turns read-only once they have.
-    Rebuild(PathBuf),
     /// Shows a copy-on-write folder at this path. It needs [`super::Sandbox::has_layer`].
     Overlay {
         path: PathBuf,
@@ -38,10 +32,8 @@ impl Access {
             | Access::Write(path)
             | Access::HideFile(path)
             | Access::HideFolder(path)
-            | Access::Rebuild(path)
             | Access::Substitute { path, .. }
-            | Access::Overlay { path, .. }
-            | Access::Link { path, .. } => path,
+            | Access::Overlay { path, .. } => path,
         }
     }
 }

@@ -98,7 +98,7 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
                     &["deny network-outbound", "deny file-read* file-write*"],
                 )
             }
-            Access::Link { .. } | Access::Rebuild(_) | Access::Overlay { .. } => continue,
+            Access::Overlay { .. } => continue,
         };
         // Paths go in as parameters, so that none can end a string in the profile.
         let mut parameter = OsString::from(format!("-DP{number}="));

@@ -1,5 +1,6 @@
 //! What a stage's sandbox shows: the machine's tools, the draft, its git and the network.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use crate::draft::{Draft, GitObjects};
 use crate::gate::Files;
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::proxy::{Allowed, Proxy};
+use crate::sandbox::system::Shown;
 use crate::sandbox::{Access, Policy, Reach, RunningSandbox, Sandbox, Setup, system};
 use crate::types::{Clause, Failure, Network};
 use crate::workspace::{View, real_path};
@@ -28,6 +30,8 @@ pub(super) struct Machine {
     throwaway: private::TemporaryFolder,
     policy: Policy,
     env: Env,
+    /// See [`Shown::beside`].
+    beside: Vec<(OsString, PathBuf)>,
     network: Network,
     /// The variables that name the user's own proxy.
     users_proxy: Env,
@@ -54,7 +58,7 @@ impl Machine {
             return Err(refusal.hint("export it first"));
         }
         let grants = system::Grants {
-            layer: sandbox.has_layer(),
+            sandbox: &sandbox,
             network: rights.network.is_granted(),
             git: shows_real_git(view),
             variables,
@@ -66,7 +70,7 @@ impl Machine {
         };
         let throwaway = private::temporary_folder().map_err(unprepared)?;
         let shown = system::for_commands(&host.env, &host.workspace, throwaway.path(), &grants);
-        let (policy, env) = shown.map_err(unprepared)?;
+        let Shown { policy, env, beside } = shown.map_err(unprepared)?;
         let bash = host.workspace.env().which("bash");
         let bash = bash.filter(|bash| policy.shows(&real_path(bash)));
         Ok(Machine {
@@ -75,6 +79,7 @@ impl Machine {
             throwaway,
             policy,
             env,
+            beside,
             network: rights.network.clone(),
             users_proxy: host.env.only(env::NETWORK),
         })
@@ -147,6 +152,10 @@ impl Machine {
         let workspace =
             self.sandbox
                 .show_draft(&mut policy, &tree, view.tree.workspace().root(), true);
+
+        if !self.sandbox.has_mounts() {
+            draft.link_beside(&self.beside)?;
+        }
 
         let objects = real_path(&draft.git_objects());
         let (objects_at, rule) = if self.sandbox.has_mounts() {

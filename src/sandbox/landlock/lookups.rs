@@ -66,7 +66,7 @@ impl Warden {
             && !flags.intersects(OFlags::WRONLY | OFlags::RDWR)
         {
             open_in_proc(call, entry)?
-        } else if self.is_hidden_file(&path) {
+        } else if !flags.contains(OFlags::CREATE) && self.is_hidden_file(&path) {
             return Err(Errno::NOENT.into());
         } else if flags.contains(OFlags::DIRECTORY) {
             self.open_split_folder(call, place, flags)

@@ -7,12 +7,13 @@ mod repository;
 mod settings;
 mod tools;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use self::tools::{Folder, Show, TOOLS};
-use super::{Access, ON_MACOS, Policy};
+use super::{Access, ON_MACOS, Policy, Sandbox};
 use crate::base::private;
 use crate::base::process::{Env, env};
 use crate::workspace::secrets::is_secret_path;
@@ -53,8 +54,7 @@ pub(crate) fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
 
 /// What a run's commands are granted.
 pub(crate) struct Grants<'a> {
-    /// Commands run on a layer, so caches can have one too.
-    pub layer: bool,
+    pub sandbox: &'a Sandbox,
     pub network: bool,
     /// The user has allowed `.git`.
     pub git: bool,
@@ -62,10 +62,19 @@ pub(crate) struct Grants<'a> {
     pub variables: &'a [String],
 }
 
+/// What commands get of the machine.
+pub(crate) struct Shown {
+    pub policy: Policy,
+    pub env: Env,
+    /// The names and targets of the links that a draft at its own path needs beside it.
+    pub beside: Vec<(OsString, PathBuf)>,
+}
+
 /// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
 /// nothing of the workspace, and of the real home folder only the toolchains.
 pub(crate) fn for_agent(workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
-    Ok(Machine::new(workspace.env(), workspace, throwaway)?.finish())
+    let shown = Machine::new(workspace.env(), workspace, throwaway)?.finish();
+    Ok((shown.policy, shown.env))
 }
 
 /// All of [`for_agent`], with the user's package caches and their tools' settings.
@@ -74,7 +83,7 @@ pub(crate) fn for_commands(
     workspace: &Workspace,
     throwaway: &Path,
     grants: &Grants,
-) -> io::Result<(Policy, Env)> {
+) -> io::Result<Shown> {
     let mut machine = Machine::new(outer, workspace, throwaway)?;
     machine.lend_packages(grants)?;
     if grants.git {
@@ -89,20 +98,24 @@ pub(crate) fn for_commands(
             machine.env.set(name, value);
         }
     } else {
-        for (name, value) in &TOOLS.offline {
-            machine.env.set(name, value);
-        }
+        machine.set_all(&TOOLS.offline);
+    }
+    if !grants.network && !grants.sandbox.has_layer() {
+        machine.set_all(&TOOLS.without_caches);
+    }
+    if !grants.sandbox.has_tmp() {
+        machine.set_all(&TOOLS.without_tmp);
     }
     for (name, value) in outer.only(grants.variables).iter() {
         machine.env.set(name, value);
     }
     let copies = machine.home().join(".certificates");
     certificates::lend(&mut machine.env, &copies)?;
-    let (mut policy, env) = machine.finish();
-    if !ON_MACOS {
-        keep_tmp(&mut policy, workspace.root(), &throwaway.join("shared-tmp"))?;
+    let mut shown = machine.finish();
+    if grants.sandbox.has_mounts() {
+        keep_tmp(&mut shown.policy, workspace.root(), &throwaway.join("shared-tmp"))?;
     }
-    Ok((policy, env))
+    Ok(shown)
 }
 
 /// Puts `folder` at /tmp, so that a command finds there what an earlier one left.
@@ -138,6 +151,7 @@ struct Machine<'a> {
     throwaway: &'a Path,
     policy: Policy,
     env: Env,
+    beside: Vec<(OsString, PathBuf)>,
 }
 
 impl<'a> Machine<'a> {
@@ -148,6 +162,7 @@ impl<'a> Machine<'a> {
             throwaway,
             policy: Policy::default(),
             env: outer.only(env::BASIC),
+            beside: Vec::new(),
         };
         if ON_MACOS {
             machine.policy.rules = only_new_files_in(Path::new("/private/tmp"));
@@ -173,6 +188,15 @@ impl<'a> Machine<'a> {
 
     fn temporary(&self) -> PathBuf {
         self.throwaway.join("tmp")
+    }
+
+    /// Sets the variables of one of the table's sections.
+    fn set_all(&mut self, variables: &BTreeMap<String, String>) {
+        for (name, value) in variables {
+            let value = value.replace("{home}", &self.home().to_string_lossy());
+            let value = value.replace("{tmp}", &self.temporary().to_string_lossy());
+            self.env.set(name, value);
+        }
     }
 
     fn is_in_workspace(&self, path: &Path) -> bool {
@@ -218,14 +242,14 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn finish(mut self) -> (Policy, Env) {
+    fn finish(mut self) -> Shown {
         for folder in self.workspace.own_folders() {
             self.policy.conceal(folder);
         }
         self.policy.conceal(self.workspace.root());
         let writable = [self.home(), self.temporary()];
         self.policy.rules.extend(writable.map(Access::Write));
-        (self.policy, self.env)
+        Shown { policy: self.policy, env: self.env, beside: self.beside }
     }
 }
 

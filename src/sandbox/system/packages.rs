@@ -17,15 +17,12 @@ impl Machine<'_> {
         for (name, value) in self.outer.only(&TOOLS.variables).iter() {
             self.env.set(name, without_logins(value));
         }
-        let home = self.home().to_string_lossy().into_owned();
-        for (name, value) in &TOOLS.set {
-            self.env.set(name, value.replace("{home}", &home));
-        }
+        self.set_all(&TOOLS.set);
         for (name, folder) in &TOOLS.folders {
             if folder.show == Show::Empty
                 && let Some(path) = folder.find(self.outer)
             {
-                self.stand_in_for(name, folder, &path, grants.layer)?;
+                self.stand_in_for(name, folder, &path, grants)?;
             }
         }
         for (name, folder) in &TOOLS.folders {
@@ -45,7 +42,7 @@ impl Machine<'_> {
         name: &str,
         folder: &Folder,
         path: &Path,
-        has_layer: bool,
+        grants: &Grants,
     ) -> io::Result<()> {
         self.lead_to(folder, path)?;
         if self.is_in_workspace(path) {
@@ -60,7 +57,9 @@ impl Machine<'_> {
                 parts.push(part);
             }
         }
-        if !has_layer || is_too_wide(path, self.outer) {
+        // At another path, the tool would take all its downloads for new, and build them again. So
+        // the folder moves only where the tool could not store new ones otherwise.
+        if (grants.network && !grants.sandbox.has_layer()) || is_too_wide(path, self.outer) {
             self.policy.conceal(&real_path(path));
             self.policy.rules.push(Access::Write(stand_in.clone()));
             self.lead_to(folder, &stand_in)?;
@@ -68,6 +67,11 @@ impl Machine<'_> {
                 let depth = folder.link_depths.get(*part).copied().unwrap_or(0);
                 link_entries(&path.join(part), &stand_in.join(part), depth)?;
             }
+        } else if !grants.sandbox.has_mounts() {
+            self.policy.conceal(&real_path(path));
+            self.policy.rules.push(Access::Read(stand_in.clone()));
+            let name = folder.in_parents.as_ref();
+            self.beside.extend(name.map(|name| (name.into(), stand_in)));
         } else {
             self.policy.rules.push(Access::Substitute {
                 path: self.mount_point(path),
@@ -106,7 +110,7 @@ impl Machine<'_> {
         let real = real_path(path);
         let holds_our_folders =
             self.workspace.root().starts_with(&real) || self.throwaway.starts_with(&real);
-        if grants.layer && !holds_our_folders && !holds_a_mount(&real) {
+        if grants.sandbox.has_layer() && !holds_our_folders && !holds_a_mount(&real) {
             let own = self.throwaway.join("caches").join(name);
             let overlay = Overlay {
                 lower: vec![real],

@@ -27,10 +27,14 @@ pub(crate) struct Tools {
     pub online: Vec<String>,
     /// The user's variables that pass, with any login taken out of their URLs.
     pub variables: Vec<String>,
-    /// Variables to set. `{home}` is the throwaway home folder.
+    /// Variables to set. `{home}` and `{tmp}` are the throwaway folders.
     pub set: BTreeMap<String, String>,
     /// Variables that tell a tool at once that there is no network.
     pub offline: BTreeMap<String, String>,
+    /// Variables for where there is neither a network nor a cache that can be written.
+    pub without_caches: BTreeMap<String, String>,
+    /// Variables for where commands have no /tmp.
+    pub without_tmp: BTreeMap<String, String>,
     pub folders: BTreeMap<String, Folder>,
     pub settings: Vec<SettingsFile>,
 }
@@ -52,7 +56,9 @@ pub(crate) struct Folder {
     pub show: Show,
     /// For `show = "empty"`: the entries that stay visible.
     pub parts: Vec<String>,
-    /// With no layer, each part is a link. These parts are links only from so many levels down.
+    /// The name under which its tool also looks for settings in the folders above a project.
+    pub in_parents: Option<String>,
+    /// If it has to move, each part is a link. These parts are links only from so many levels down.
     pub link_depths: BTreeMap<String, usize>,
     /// A file of the home folder whose `localRepository` names it.
     pub moved_by_maven_settings: Option<String>,

@@ -206,3 +206,17 @@ fn only_named_hosts_are_reached_until_the_whole_network_is_granted() {
         assert!(world.calls("open --yes", &calls).1[2].starts_with("other"));
     }
 }
+
+#[test]
+#[ignore = "needs the agent programs"]
+fn agent_programs_reach_their_model_and_the_gate() {
+    for (world, backend) in under_landlock().into_iter().zip(["codex", "gemini-cli"].repeat(2)) {
+        let mut world = world.installed();
+        world.write("a.py", "answer = 41\n");
+        let edit = json!({"path": "a.py", "old": "41", "new": "42"});
+        let _model = world.script(vec![call("edit_file", edit), say("Done.")]);
+        world.run(&format!("task fix --backend {backend}")).exits(0);
+        assert_eq!(world.read("a.py"), "answer = 42\n");
+        world.assert_nothing_left();
+    }
+}

@@ -1,0 +1,106 @@
+//! A folder outside the workspace that commands may read, under the rules for secrets.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use crate::base::private;
+use crate::base::text::sha256;
+use crate::sandbox::Access;
+use crate::workspace::{CommandCopy, RelPath, View};
+
+/// What to do about one entry.
+struct Verdict {
+    rules: Vec<Access>,
+    shows_anything: bool,
+}
+
+/// The rules that show the view's folder. Of its own entries, only those that are `wanted` are
+/// shown. The masked copies of files go into `copies`.
+pub(super) fn rules(
+    view: &View,
+    wanted: &(dyn Fn(&OsStr) -> bool + Sync),
+    copies: &Path,
+) -> io::Result<Vec<Access>> {
+    let survey = Survey {
+        view,
+        wanted,
+        copies,
+    };
+    let mut rules = vec![Access::Read(view.tree.workspace().root().into())];
+    for verdict in survey.entries_in(Path::new(""))? {
+        rules.extend(verdict.rules);
+    }
+    Ok(rules)
+}
+
+struct Survey<'a> {
+    view: &'a View,
+    wanted: &'a (dyn Fn(&OsStr) -> bool + Sync),
+    copies: &'a Path,
+}
+
+impl Survey<'_> {
+    fn entries_in(&self, folder: &Path) -> io::Result<Vec<Verdict>> {
+        let entries = self.view.tree.workspace().root().join(folder).read_dir()?;
+        let entries: Vec<_> = entries.collect::<io::Result<_>>()?;
+        let judge = |entry: &std::fs::DirEntry| {
+            let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
+            let is_wanted = folder != Path::new("") || (self.wanted)(&entry.file_name());
+            let rules = if kind.is_symlink() {
+                // A link's target is judged by itself.
+                Some(Vec::new())
+            } else if is_wanted && kind.is_dir() {
+                self.folder(&path)
+            } else if is_wanted && kind.is_file() {
+                self.file(&path, &entry.path())?
+            } else {
+                None
+            };
+            let hide = if kind.is_dir() {
+                Access::HideFolder
+            } else {
+                Access::HideFile
+            };
+            Ok(Verdict {
+                shows_anything: rules.is_some(),
+                rules: rules.unwrap_or_else(|| vec![hide(entry.path())]),
+            })
+        };
+        entries.par_iter().map(judge).collect()
+    }
+
+    /// The rules inside a folder, or `None` if it is hidden whole.
+    fn folder(&self, path: &Path) -> Option<Vec<Access>> {
+        self.view.rules.may_read(path, true).ok()?;
+        if self.view.rules.secrets.is_in_dependency(path) {
+            return Some(Vec::new());
+        }
+        let verdicts = self.entries_in(path).ok()?;
+        // A folder of data that git ignores would otherwise take a rule for each file.
+        if !verdicts.is_empty() && !verdicts.iter().any(|verdict| verdict.shows_anything) {
+            return None;
+        }
+        Some(verdicts.into_iter().flat_map(|one| one.rules).collect())
+    }
+
+    /// The rule that masks a file, if it needs one, or `None` if it is hidden.
+    fn file(&self, path: &Path, whole_path: &Path) -> io::Result<Option<Vec<Access>>> {
+        let copy = RelPath::new(path).map(|path| self.view.for_commands(&path));
+        Ok(match copy {
+            Some(Ok(CommandCopy::AsItIs)) => Some(Vec::new()),
+            Some(Ok(CommandCopy::Masked(bytes))) => {
+                let with = self.copies.join(sha256(&bytes));
+                private::replace(&with, bytes)?;
+                Some(vec![Access::Substitute {
+                    path: whole_path.into(),
+                    with,
+                    writable: false,
+                }])
+            }
+            _ => None,
+        })
+    }
+}
