@@ -42,11 +42,16 @@ impl Scratch {
         Ok(path)
     }
 
-    pub(crate) fn host(&self, env: Env, real: &Host, config: Config) -> Result<Host, Failure> {
+    pub(crate) fn host(&self, env: Env, real: &Host, mut config: Config) -> Result<Host, Failure> {
         let state = self.at("state");
         let workspace = Workspace::at(&self.at("workspace"), std::slice::from_ref(&state))?;
         let mut for_programs = env.clone();
         for_programs.set("PATH", real.workspace.env().get("PATH").unwrap_or_default());
+        // The trial is of the wall that real runs get.
+        config.sandbox = real.wall_choice;
+        for (name, value) in real.env.only(&["YORI_SANDBOX", "YORI_LANDLOCK_ABI"]).iter() {
+            for_programs.set(name, value);
+        }
         let workspace = workspace.with_env(&for_programs);
         Ok(Host::new(
             env,

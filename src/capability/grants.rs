@@ -354,7 +354,13 @@ impl Comparison<'_> {
                     self.add(GrantKind::Host, format!("may reach `{host}`"));
                 }
             }
-            Network::Open | Network::Closed => {}
+            Network::OnRequest if !matches!(old, Network::Open | Network::OnRequest) => {
+                self.add(
+                    GrantKind::Host,
+                    "may reach the hosts that --allow-host names",
+                );
+            }
+            Network::Open | Network::OnRequest | Network::Closed => {}
         }
     }
 

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::openings::Openings;
 use crate::base::json::{items, plain};
 use crate::config::{Price, Profile, Profiles, Server, built_in_names};
 use crate::document::{self, Document, pointer_to};
+use crate::sandbox::WallChoice;
 use crate::state::retention::Retention;
 use crate::types::{Code, Diagnostic, HostRule};
 use crate::workspace::{Encodings, Patterns};
@@ -36,6 +38,16 @@ pub(crate) struct Config {
     pub deny: Vec<String>,
     /// The names of encodings by pattern, such as `"*.py" = "shift_jis"`. The last match holds.
     pub encodings: IndexMap<String, String>,
+    /// On Linux, the only sandbox to use. YORI_SANDBOX wins over it.
+    pub sandbox: Option<WallChoice>,
+    /// More folders that every run may read, as with `--allow-dir`.
+    pub allow_dirs: Vec<PathBuf>,
+    /// Patterns of secrets that every run may read, as with `--allow-secret`.
+    pub allow_secrets: Vec<String>,
+    /// Variables that commands get where they are set, as with `--env`.
+    pub env: Vec<String>,
+    /// More of those three, by the path of a workspace or of its repository.
+    pub workspaces: BTreeMap<String, Openings>,
 }
 
 impl Config {
@@ -59,7 +71,7 @@ impl Config {
         }
         let document = Document::parse(document::read_source(path, document::MAX_BYTES)?)?;
         let mut config: Config = document.typed()?;
-        let mut faults = Vec::new();
+        let mut faults = config.faults_in_openings(&document);
         for (name, profile) in &config.backends {
             let hosts = profile.get("hosts").map(items).unwrap_or_default();
             for (index, entry) in hosts.iter().enumerate() {

@@ -1,21 +1,24 @@
 //! The machine and the user's settings as one value, so that no lower module looks them up.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::openings::Openings;
 use super::profile::headers_in;
 use crate::base::json::{items, plain};
 use crate::base::process::Env;
 use crate::config::{Config, Policy, Prices, Profiles, Server};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, WallChoice};
 use crate::state::retention::Retention;
 use crate::state::store::Store;
 use crate::types::Failure;
-use crate::workspace::secrets::{is_secret_name, is_secret_variable};
-use crate::workspace::{Encodings, Workspace};
+use crate::workspace::secrets::{
+    is_in_cloud_folder, is_secret_name, is_secret_path, is_secret_variable,
+};
+use crate::workspace::{Encodings, Workspace, real_path};
 
 pub(crate) struct Host {
     pub env: Env,
@@ -35,6 +38,9 @@ pub(crate) struct Host {
     pub policy_files: Vec<PathBuf>,
     /// The config's patterns, each with the name of an encoding.
     encodings: Vec<(String, String)>,
+    /// What the config opens for this workspace.
+    pub openings: Openings,
+    pub wall_choice: Option<WallChoice>,
     sandbox: OnceLock<Result<Sandbox, Failure>>,
 }
 
@@ -47,6 +53,8 @@ impl Host {
         config: Config,
     ) -> Host {
         Host {
+            openings: config.openings(workspace.root(), &env),
+            wall_choice: config.sandbox,
             default_backend: env
                 .get("YORI_BACKEND")
                 .or(config.backend.as_deref())
@@ -69,11 +77,28 @@ impl Host {
 
     pub(crate) fn sandbox(&self) -> Result<&Sandbox, Failure> {
         self.sandbox
-            .get_or_init(|| {
-                Sandbox::find(self.workspace.env(), &self.program, self.workspace.root())
-            })
+            .get_or_init(|| Sandbox::find(self.workspace.env(), &self.program, self.wall_choice))
             .as_ref()
             .map_err(Failure::clone)
+    }
+
+    /// What keeps a folder from being put in a model's reach, if anything does.
+    pub(crate) fn why_not_readable(
+        &self,
+        folder: &Path,
+        allows_secrets: bool,
+    ) -> Option<&'static str> {
+        let own_folders = self.workspace.own_folders();
+        let is_own = own_folders.iter().any(|own| folder.starts_with(own));
+        let holds_secrets = is_secret_path(folder, true) || is_in_cloud_folder(folder);
+        let home = self.env.home();
+        if home.is_some_and(|home| real_path(&home).starts_with(folder)) {
+            Some("holds your home folder")
+        } else if is_own || (holds_secrets && !allows_secrets) {
+            Some("is inside a folder of secrets or of yori-code's own files")
+        } else {
+            None
+        }
     }
 
     /// The config's encodings and then these, which so win over them.

@@ -38,8 +38,9 @@ impl Config {
         let mut all = Openings::default();
         for (start, table) in tables {
             let folders = table.allow_dirs.iter();
-            all.allow_dirs
-                .extend(folders.filter_map(|folder| start.join(expand(folder)).canonicalize().ok()));
+            all.allow_dirs.extend(
+                folders.filter_map(|folder| start.join(expand(folder)).canonicalize().ok()),
+            );
             all.allow_secrets.extend(table.allow_secrets);
             all.env.extend(table.env);
         }

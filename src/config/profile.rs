@@ -109,7 +109,7 @@ impl Profile {
     /// The hosts to which an agent program is kept, besides its base URL. `None` if it is not.
     pub(crate) fn only_hosts(&self) -> Option<&[HostRule]> {
         match self.for_agent.hosts.as_ref()? {
-            Network::Closed => Some(&[]),
+            Network::Closed | Network::OnRequest => Some(&[]),
             Network::Hosts(hosts) => Some(hosts),
             Network::Open => None,
         }

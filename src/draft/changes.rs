@@ -152,7 +152,11 @@ impl Draft {
             } else {
                 *change
             };
-            changes.insert_unsaved(named, kind, copy.unwrap_or_else(|| self.slot.tree.join(path)));
+            changes.insert_unsaved(
+                named,
+                kind,
+                copy.unwrap_or_else(|| self.slot.tree.join(path)),
+            );
             return Ok(());
         }
         let mut after = None;

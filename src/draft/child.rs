@@ -28,6 +28,7 @@ impl Draft {
             began: SystemTime::now(),
             sandbox: origin.sandbox.clone(),
             has_shell: origin.has_shell,
+            is_relocated: origin.is_relocated,
             sink: origin.sink.clone(),
             cancelled: CancellationToken::new(),
         }))

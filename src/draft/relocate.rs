@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::Draft;
 use super::folder::{Folder, remove_all, temporary_name};
-use super::index::{Item, Items, Version};
+use super::index::{self, Item, Items, Version};
 use super::slot::Slot;
 use crate::base::private;
 use crate::state::undo::Node;
@@ -38,7 +38,13 @@ impl Relocation<'_> {
         self.folder(&root, Path::new(""), items, !slot.is_continued)
     }
 
-    fn folder(&self, folder: &Folder, path: &Path, items: &mut Items, is_new: bool) -> io::Result<()> {
+    fn folder(
+        &self,
+        folder: &Folder,
+        path: &Path,
+        items: &mut Items,
+        is_new: bool,
+    ) -> io::Result<()> {
         for (name, item) in items {
             let path = path.join(name);
             let result = match item.version.kind() {
@@ -84,7 +90,8 @@ impl Relocation<'_> {
         {
             folder.remove(name)?;
             let fill = |file: &mut std::fs::File| file.write_all(&bytes);
-            item.stamp = folder.create_file(name, stamp.permissions(), Some(stamp.modified), fill)?;
+            item.stamp =
+                folder.create_file(name, stamp.permissions(), Some(stamp.modified), fill)?;
             // The next run copies it again, since that may have another wall.
             item.origin = None;
         }
@@ -114,7 +121,9 @@ impl Relocation<'_> {
     fn replace(&self, text: &[u8]) -> Option<Vec<u8>> {
         let [from, to] = [self.from, self.to].map(|path| path.as_os_str().as_bytes());
         let is_in_a_name = |byte: Option<&u8>| {
-            byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte) || *byte > 127)
+            byte.is_some_and(|byte| {
+                byte.is_ascii_alphanumeric() || b"._-".contains(byte) || *byte > 127
+            })
         };
         let mut replaced = Vec::new();
         let mut rest = text;
@@ -158,7 +167,9 @@ fn holds_paths(path: &Path) -> bool {
 }
 
 fn touch(folder: &Folder, name: &OsStr, item: &mut Item) -> io::Result<()> {
-    folder.open_file(name)?.set_modified(std::time::SystemTime::now())?;
+    folder
+        .open_file(name)?
+        .set_modified(std::time::SystemTime::now())?;
     item.stamp = folder.existing_stamp(name)?;
     Ok(())
 }
@@ -212,6 +223,22 @@ impl Draft {
         Ok(Some(place.join(copy)))
     }
 
+    /// The paths of the links that were copied.
+    pub(crate) fn links(&self) -> Vec<PathBuf> {
+        let mut links = Vec::new();
+        index::walk(
+            &self.state().index.items,
+            Path::new(""),
+            &mut |path, item| {
+                if item.version.kind() == Kind::Link {
+                    links.push(path.to_owned());
+                }
+                true
+            },
+        );
+        links
+    }
+
     /// Makes links beside the draft, so that `../NAME` leads where it does from the workspace.
     /// The links of earlier stages and runs go.
     pub(crate) fn link_beside(&self, links: &[(OsString, PathBuf)]) -> io::Result<()> {
@@ -242,7 +269,10 @@ mod tests {
         };
         for (text, expected) in [
             ("/app", Some("/app/.state/app")),
-            ("#!/app/.venv/bin/python", Some("#!/app/.state/app/.venv/bin/python")),
+            (
+                "#!/app/.venv/bin/python",
+                Some("#!/app/.state/app/.venv/bin/python"),
+            ),
             ("\"file:///app\"", Some("\"file:///app/.state/app\"")),
             ("/apple /srv/app ./app /app-2 /app/../shared", None),
             ("/app/.state/app/src", None),

@@ -33,7 +33,12 @@ pub(super) struct Slot {
 impl Slot {
     /// Takes the draft of the run that `run` continues, or else the free one that was used longest
     /// ago, since a later one is more likely to be continued. A held run's draft is not free.
-    pub(super) fn take(store: &Store, name: &OsStr, run: &str, continues: Option<&str>) -> io::Result<Slot> {
+    pub(super) fn take(
+        store: &Store,
+        name: &OsStr,
+        run: &str,
+        continues: Option<&str>,
+    ) -> io::Result<Slot> {
         let drafts = store.drafts();
         private::make_folder(&drafts)?;
         let mut known = Vec::new();
@@ -68,7 +73,13 @@ impl Slot {
         Ok((folder, self.tree.file_name().unwrap_or_default()))
     }
 
-    fn claim(path: PathBuf, name: &OsStr, lock: File, run: &str, is_continued: bool) -> io::Result<Slot> {
+    fn claim(
+        path: PathBuf,
+        name: &OsStr,
+        lock: File,
+        run: &str,
+        is_continued: bool,
+    ) -> io::Result<Slot> {
         private::replace(&path.join(LAST_RUN), run)?;
         let tree = path.canonicalize()?.join("files").join(name);
         private::make_folder(&tree)?;

@@ -5,6 +5,7 @@ mod dispatcher;
 mod files;
 mod freshness;
 mod limits;
+mod opened;
 mod refusal;
 mod repeats;
 mod reporter;
@@ -50,6 +51,8 @@ pub(crate) struct Gate {
     plan: Arc<Plan>,
     /// What the stage's prompt was made from. The tools get the same rules over the draft.
     view: View,
+    /// The folders of `--allow-dir`.
+    opened: Vec<View>,
     shared: Arc<Shared>,
     reporter: Reporter,
     /// Made for the first call, which may have to wait for the draft.
@@ -75,10 +78,14 @@ impl Gate {
         view: View,
         shared: Arc<Shared>,
     ) -> Result<Gate, Failure> {
+        let mut opened = Vec::new();
+        for folder in &plan.flags.allowed_folders {
+            opened.push(opened::view_of(folder, host, &plan)?);
+        }
         let shell = plan
             .shell
             .as_ref()
-            .map(|rights| Shell::new(host, &plan, rights, &view))
+            .map(|rights| Shell::new(host, &plan, rights, &view, &opened))
             .transpose()?;
         let servers = match shared.servers.get() {
             Some(servers) => servers.clone(),
@@ -89,6 +96,7 @@ impl Gate {
             reporter: Reporter::new(&plan, shared.sink.clone(), view.rules.secrets.clone()),
             plan,
             view,
+            opened,
             shared,
             files: OnceCell::new(),
             shell: shell.map(Arc::new),
@@ -154,7 +162,7 @@ impl Gate {
                 output.text += &late;
                 Ok(output)
             }
-            Tool::Own(own) => tools::call(*own, given, context)
+            Tool::Own(own) => opened::call(&gate.opened, *own, given, context)
                 .await
                 .map_err(|refusal| gate.point_to_shell(refusal)),
             Tool::Command(_) => tools::command::call(&called, &given, context).await,
@@ -279,9 +287,11 @@ impl Gate {
             clause: Clause::Workspace,
             why,
         } = &mut refusal
-            && self.plan.granted.contains(&Tool::Own(OwnTool::ShellExec))
         {
-            why.push_str("; if a command wrote it, read it with shell_exec");
+            why.push_str("; the user can open its folder with --allow-dir DIR");
+            if self.plan.granted.contains(&Tool::Own(OwnTool::ShellExec)) {
+                why.push_str("; if a command wrote it, read it with shell_exec");
+            }
         }
         refusal
     }

@@ -111,7 +111,7 @@ fn suspects_in(draft: &Draft) -> Vec<Suspect> {
 }
 
 /// Whether the file's name stands in the text, and not as part of a longer name.
-fn mentions(text: &str, path: &Path) -> bool {
+pub(super) fn mentions(text: &str, path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
     text.match_indices(&*name).any(|(start, _)| {

@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Compiled, ShellRights};
-use crate::sandbox::Sandbox;
 use crate::sandbox::limits::{LIMITS, Limit};
 use crate::types::{ChangeKind, Clause, Network, Tools, tool_list};
 
@@ -74,18 +73,18 @@ fn tool_clauses(plan: &Compiled) -> Vec<Enforcement> {
 fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
     let mut clauses = Vec::new();
     let mut add = |clause, value: &str, by: &str| clauses.push(Enforcement::new(clause, value, by));
-    let (sandbox, scope) = (Sandbox::NAME, &plan.contract.scope);
+    let (sandbox, scope) = (plan.wall.name, &plan.contract.scope);
     let masked = if plan.shell.is_some() {
         format!("; {sandbox} hides them from the shell")
     } else {
         String::new()
     };
     let judged = "the gate judges each path after links are resolved";
-    add(
-        Clause::Workspace,
-        "no path outside it",
-        &format!("{judged}{masked}"),
-    );
+    let mut outside = "no path outside it".to_owned();
+    for folder in &plan.flags.allowed_folders {
+        outside += &format!("; {} may be read", folder.display());
+    }
+    add(Clause::Workspace, &outside, &format!("{judged}{masked}"));
     let secrets = match &plan.flags.allowed_secrets[..] {
         [] => "withheld".to_owned(),
         allowed => format!("withheld, but for {}", allowed.join(", ")),
@@ -112,13 +111,18 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
             (Clause::ScopeCommands, _) => {
                 "the gate matches the words, and runs them with no shell".into()
             }
-            (Clause::ScopeNetwork, Some(shell)) => match shell.network {
-                Network::Open => "open, by --yes".into(),
-                Network::Hosts(_) => format!(
-                    "by --yes; {sandbox} leaves no way out but a proxy, which judges each connection"
-                ),
-                Network::Closed => format!("closed by {sandbox}, since --yes was not given"),
-            },
+            (Clause::ScopeNetwork, Some(shell)) => {
+                let is_named =
+                    scope.network == Network::OnRequest || plan.flags.allowed_hosts.is_granted();
+                let flag = if is_named { "--allow-host" } else { "--yes" };
+                match shell.network {
+                    Network::Open => format!("open, by {flag}"),
+                    Network::Hosts(_) => format!(
+                        "by {flag}; {sandbox} leaves no way out but a proxy, which judges each connection"
+                    ),
+                    _ => format!("closed by {sandbox}, since {flag} was not given"),
+                }
+            }
             _ => "they start empty in the draft, and are never applied".into(),
         };
         add(clause, &value, &enforced_by);
@@ -127,7 +131,7 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
         let network = match shell.network {
             Network::Open => "online",
             Network::Hosts(_) => "named hosts only",
-            Network::Closed => "offline",
+            Network::Closed | Network::OnRequest => "offline",
         };
         let value = format!("{}, {network}", shell_writes(plan, shell));
         add(
@@ -216,8 +220,9 @@ pub(crate) fn outside_control(plan: &Compiled) -> Vec<String> {
         Some(Network::Hosts(_)) => {
             remarks.push("The shell can send whatever it can read to the listed hosts.".into());
         }
-        Some(Network::Closed) | None => {}
+        Some(Network::Closed | Network::OnRequest) | None => {}
     }
+    remarks.extend(plan.wall.shortcomings.iter().map(ToString::to_string));
     remarks.extend(plan.server_remarks());
     remarks
 }

@@ -11,6 +11,7 @@ mod servers;
 mod shell;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -22,8 +23,10 @@ use crate::capability::manifest::{Capability, Persona};
 use crate::capability::scope_inputs::InputPaths;
 use crate::config::{Engine, Policy, Price, Profile, ResolvedProfile, Server};
 use crate::review::Source;
+use crate::sandbox::WallFacts;
 use crate::types::{
-    Budget, Caps, ChangeKind, Clause, Contract, Effect, Effects, Failure, Layers, Tool, Tools,
+    Budget, Caps, ChangeKind, Clause, Contract, Effect, Effects, Failure, Layers, Network, Tool,
+    Tools,
 };
 use crate::workspace::Area;
 
@@ -35,6 +38,10 @@ pub(crate) struct Flags {
     pub consent: bool,
     pub caps: Caps,
     pub allowed_secrets: Vec<String>,
+    /// `--allow-dir`.
+    pub allowed_folders: Vec<PathBuf>,
+    /// `--allow-host`.
+    pub allowed_hosts: Network,
     /// What the user adds to `scope.deny`.
     pub deny: Layers,
     /// Patterns, each with the name of an encoding.
@@ -54,7 +61,7 @@ pub(crate) struct Support {
     /// In the order in which they open the system prompt.
     pub personas: Vec<Persona>,
     pub backend: BackendFacts,
-    pub sandbox: Result<(), Failure>,
+    pub sandbox: Result<WallFacts, Failure>,
     pub price: Option<Price>,
     /// All that the user's config defines.
     pub servers: BTreeMap<String, Server>,
@@ -85,6 +92,8 @@ pub(crate) struct Compiled {
     pub engine: Engine,
     #[serde(skip)]
     pub backend_facts: BackendFacts,
+    #[serde(skip)]
+    pub wall: WallFacts,
     #[serde(skip)]
     pub profile: Profile,
     #[serde(skip)]
@@ -189,6 +198,7 @@ pub(crate) fn compile(
         servers: BTreeMap::new(),
         engine: backend.engine.clone(),
         backend_facts: support.backend,
+        wall: support.sandbox.clone().unwrap_or_default(),
         profile: backend.profile.clone(),
         contract: contract.clone(),
         flags: flags.clone(),
@@ -223,9 +233,10 @@ pub(crate) fn compile(
             .refusal(Clause::PersonaRequired, "there is no persona")
             .hint("pass --persona NAME, or set `persona` in the manifest"));
     }
-    plan.check_backend(&support.sandbox, support.price)?;
+    let sandbox = support.sandbox.map(drop);
+    plan.check_backend(&sandbox, support.price)?;
     if plan.granted.can(Effect::Run) {
-        plan.grant_shell(support.sandbox)?;
+        plan.grant_shell(sandbox)?;
     }
     plan.keep_to_listed_hosts();
     plan.shield_programs();

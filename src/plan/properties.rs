@@ -60,7 +60,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             let support = Support {
                 personas: Vec::new(),
                 backend: backend_without_needs(),
-                sandbox: Ok(()),
+                sandbox: Ok(Default::default()),
                 price: None,
                 servers: Default::default(),
             };

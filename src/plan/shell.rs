@@ -27,7 +27,15 @@ impl Compiled {
             applies_ignored: self.flags.consent && !self.contract.reversible && self.writes(),
             network: self.contract.scope.network.clone(),
         };
+        // Naming a host is its own consent.
+        let is_asked_for = self.flags.allowed_hosts.is_granted();
+        if rights.network == Network::OnRequest {
+            rights.network = self.flags.allowed_hosts.clone();
+        } else if is_asked_for && !self.flags.consent {
+            rights.network = rights.network.intersect(&self.flags.allowed_hosts);
+        }
         let wish = match &rights.network {
+            _ if is_asked_for => None,
             Network::Closed => None,
             Network::Open => Some("use the network".into()),
             hosts => Some(format!("reach the hosts {hosts}")),

@@ -3,7 +3,7 @@
 use super::RunSpec;
 use crate::base::text::sha256;
 use crate::config::Host;
-use crate::types::{Attribution, HashedFile};
+use crate::types::{Attribution, HashedFile, Network};
 
 /// The part that follows from the request.
 pub(super) fn of_request(spec: &RunSpec) -> Attribution {
@@ -17,6 +17,16 @@ pub(super) fn of_request(spec: &RunSpec) -> Attribution {
         ("--env", &flags.variables),
     ] {
         consents.extend(values.iter().map(|value| format!("{flag} {value}")));
+    }
+    for folder in &flags.allowed_folders {
+        consents.push(format!("--allow-dir {}", folder.display()));
+    }
+    match &flags.allowed_hosts {
+        Network::Hosts(hosts) => {
+            consents.extend(hosts.iter().map(|host| format!("--allow-host {host}")))
+        }
+        Network::Open => consents.push("--allow-host *".into()),
+        Network::Closed | Network::OnRequest => {}
     }
     let manifest = spec.capability.source.as_ref().map(|source| HashedFile {
         file: source.name.clone(),

@@ -31,6 +31,7 @@ pub(super) fn request(prompt: &Prompt, plan: &Plan, host: &Host) -> Value {
         "tools": declarations(plan, None),
         "capability": plan.capability,
         "contract": plan.contract,
+        "allowed_folders": format!("{:?}", plan.flags.allowed_folders),
         "allowed_secrets": plan.flags.allowed_secrets,
         "encodings": plan.flags.encodings,
         "model": model(plan, host),

@@ -71,6 +71,7 @@ pub(crate) fn compile(
     catalog: &Arc<Catalog>,
 ) -> Result<CompiledRun, Failure> {
     check_forbidden_names(&spec)?;
+    super::openings::complete(&mut spec, host)?;
     let earlier = Earlier::take_up(&mut spec, host)?;
     let policies = policies_for(&spec.options, host)?;
     spec.options.flags.bind(policies);
@@ -316,6 +317,7 @@ impl CompiledRun {
         if let Some(refusal) = self.stages().iter().find_map(|stage| stage.refusal()) {
             return Err(refusal.clone());
         }
+        self.check_allowed_hosts()?;
         if !matches!(self.root.work, Work::Group(_)) {
             return Ok(());
         }

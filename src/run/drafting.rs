@@ -128,7 +128,11 @@ impl CompiledRun {
                     .cloned()
             }),
             has_shell: !shells.is_empty(),
-            is_relocated: !shells.is_empty() && self.host.sandbox().is_ok_and(|sandbox| !sandbox.has_mounts()),
+            is_relocated: !shells.is_empty()
+                && self
+                    .host
+                    .sandbox()
+                    .is_ok_and(|sandbox| !sandbox.has_mounts()),
             sink,
             cancelled: CancellationToken::new(),
         })

@@ -24,6 +24,7 @@ mod items;
 mod lifecycle;
 mod linked;
 mod lock;
+mod openings;
 mod panel;
 mod passes;
 mod past_run;

@@ -9,6 +9,7 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, Persona};
 use crate::config::{Host, Profile, ResolvedProfile};
 use crate::plan::{self, BackendFacts, Flags, Plan, Support};
+use crate::sandbox::Sandbox;
 use crate::types::{Failure, Tools};
 
 pub(super) struct Planner<'a> {
@@ -101,9 +102,9 @@ impl<'a> Planner<'a> {
         let host = self.host;
         flags.deny.push(host.deny.clone());
         let sandbox = if plan::needs_sandbox(&capability.contract, resolved, &facts, &flags) {
-            host.sandbox().map(drop)
+            host.sandbox().map(Sandbox::facts)
         } else {
-            Ok(())
+            Ok(Default::default())
         };
         let model = resolved.profile.model.as_ref();
         let support = Support {

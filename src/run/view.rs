@@ -10,27 +10,12 @@ use crate::draft::Draft;
 use crate::plan::Plan;
 use crate::review::selection::Range;
 use crate::types::{Failure, Scope};
-use crate::workspace::secrets::{is_in_cloud_folder, is_secret_path};
 use crate::workspace::{Protected, Rules, Secrets, Tree, View, real_path};
 
 /// Refuses a workspace that would put the user's own files in the model's reach.
 pub(super) fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result<(), Failure> {
     let root = host.workspace.root();
-    let is_own = host
-        .workspace
-        .own_folders()
-        .iter()
-        .any(|folder| root.starts_with(folder));
-    let holds_secrets = is_secret_path(root, true) || is_in_cloud_folder(root);
-    let fault = if host
-        .env
-        .home()
-        .is_some_and(|home| real_path(&home).starts_with(root))
-    {
-        "holds your home folder"
-    } else if is_own || (holds_secrets && allowed_secrets.is_empty()) {
-        "is inside a folder of secrets or of yori-code's own files"
-    } else {
+    let Some(fault) = host.why_not_readable(root, !allowed_secrets.is_empty()) else {
         return Ok(());
     };
     let refusal = Failure::refused(format!("the workspace, {}, {fault}", root.display()));

@@ -29,9 +29,8 @@ impl Sandbox {
     pub(crate) fn find(
         env: &Env,
         own_program: &Path,
-        _workspace: &Path,
+        configured: Option<WallChoice>,
     ) -> Result<Sandbox, Failure> {
-        let configured = None;
         let choice = match env.get("YORI_SANDBOX") {
             None => configured,
             Some(name) => Some(name.parse().map_err(|_| {
@@ -39,10 +38,7 @@ impl Sandbox {
                     .hint("set it to `bubblewrap` or `landlock`, or unset it")
             })?),
         };
-        let finder = Finder {
-            env,
-            own_program,
-        };
+        let finder = Finder { env, own_program };
         let found = match choice {
             _ if ON_MACOS => finder.seatbelt(),
             Some(WallChoice::Bubblewrap) => finder.bubblewrap(),

@@ -30,7 +30,7 @@ pub(crate) use self::mount::Mount;
 use self::overlay::Mounter;
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::policy::{Access, Policy, Reach};
-pub(crate) use self::running::{Ending, Finished, Job, RunningSandbox, Setup};
+pub(crate) use self::running::{Ending, Job, RunningSandbox, Setup};
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
 use crate::workspace::real_path;
@@ -59,6 +59,27 @@ enum Wall {
     },
 }
 
+/// What a plan says of its wall.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WallFacts {
+    pub name: &'static str,
+    /// Commands can write `/tmp`, besides the folder that `TMPDIR` names.
+    pub has_tmp: bool,
+    /// What it leaves open or cannot give, where bubblewrap would.
+    pub shortcomings: &'static [&'static str],
+}
+
+/// For a plan that needs no sandbox.
+impl Default for WallFacts {
+    fn default() -> WallFacts {
+        WallFacts {
+            name: "the sandbox",
+            has_tmp: true,
+            shortcomings: &[],
+        }
+    }
+}
+
 const ON_MACOS: bool = cfg!(target_os = "macos");
 
 /// Does the work of one of the sandbox's helpers, if this program was started as one, and gives
@@ -77,34 +98,30 @@ pub(crate) fn run_as_helper(args: &[OsString], env: &Env) -> Option<std::io::Res
 }
 
 impl Sandbox {
-    pub(crate) const NAME: &str = if ON_MACOS {
-        "sandbox-exec"
-    } else {
-        "bubblewrap"
-    };
-
-    pub(crate) fn name(&self) -> &'static str {
+    pub(crate) fn facts(&self) -> WallFacts {
         match self.wall {
-            Wall::Bubblewrap { .. } => "bubblewrap",
-            Wall::Landlock { .. } => "Landlock",
-            Wall::Seatbelt { .. } => "sandbox-exec",
-        }
-    }
-
-    /// What this wall leaves open or cannot give, where bubblewrap would.
-    pub(crate) fn shortcomings(&self) -> &'static [&'static str] {
-        match self.wall {
-            Wall::Bubblewrap { .. } => &[],
-            Wall::Landlock { .. } => &[
-                "Under Landlock, a command can tell whether a path exists, though it cannot read it.",
-                "A command's server shares this machine's ports, and local programs can connect to it.",
-                "Commands have no /tmp, only $TMPDIR, and no UDP without the whole network.",
-            ],
-            Wall::Seatbelt { .. } => &[
-                "Under sandbox-exec, a command can tell whether a folder exists, and shares /tmp.",
-                "A command reaches its own server only with --allow-host localhost, which opens yours too.",
-                "The limits on memory and processes are not kept.",
-            ],
+            Wall::Bubblewrap { .. } => WallFacts {
+                name: "bubblewrap",
+                ..WallFacts::default()
+            },
+            Wall::Landlock { .. } => WallFacts {
+                name: "Landlock",
+                has_tmp: false,
+                shortcomings: &[
+                    "Under Landlock, a command can tell whether a path exists, though it cannot read it.",
+                    "A command's server shares this machine's ports, and local programs can connect to it.",
+                    "Commands have no /tmp, only $TMPDIR, and no UDP without the whole network.",
+                ],
+            },
+            Wall::Seatbelt { .. } => WallFacts {
+                name: "sandbox-exec",
+                has_tmp: true,
+                shortcomings: &[
+                    "Under sandbox-exec, a command can tell whether a folder exists, and shares /tmp.",
+                    "A command reaches its own server only with --allow-host localhost, which opens yours too.",
+                    "The limits on memory and processes are not kept.",
+                ],
+            },
         }
     }
 
@@ -122,11 +139,6 @@ impl Sandbox {
     /// Whether a folder can be shown at another path than its own.
     pub(crate) fn has_mounts(&self) -> bool {
         matches!(self.wall, Wall::Bubblewrap { .. })
-    }
-
-    /// Whether commands can write `/tmp`, besides the folder that `TMPDIR` names.
-    pub(crate) fn has_tmp(&self) -> bool {
-        !matches!(self.wall, Wall::Landlock { .. })
     }
 
     /// Shows the draft, and gives the path that it has in the sandbox. With mounts, that is the

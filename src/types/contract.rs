@@ -184,7 +184,7 @@ impl Scope {
             let commands: Vec<_> = commands.iter().map(|words| words.join(" ")).collect();
             clauses.push((Clause::ScopeCommands, list(&commands)));
         }
-        if self.network.is_granted() {
+        if self.network != Network::Closed {
             clauses.push((Clause::ScopeNetwork, self.network.to_string()));
         }
         if !self.scratch.is_empty() {

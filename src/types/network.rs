@@ -21,14 +21,31 @@ pub(crate) enum Network {
     /// Never empty.
     Hosts(Vec<HostRule>),
     Open,
+    /// Only for a contract: nothing, but for what the user names with `--allow-host`.
+    OnRequest,
 }
 
-/// A [`Network`] as it is written: `false`, `true` or a list.
+/// A [`Network`] as it is written: `false`, `true`, a list or `"on_request"`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum SwitchOrList<T> {
     Switch(bool),
     List(Vec<T>),
+    Word(NetworkWord),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NetworkWord {
+    OnRequest,
+}
+
+/// The schema of a contract's `network`. That of a profile's `hosts` has no `"on_request"`.
+pub(crate) fn contract_network_schema(
+    generator: &mut schemars::SchemaGenerator,
+) -> schemars::Schema {
+    let others = <SwitchOrList<String> as schemars::JsonSchema>::json_schema(generator);
+    schemars::json_schema!({"if": {"const": "on_request"}, "else": others})
 }
 
 impl<T> schemars::JsonSchema for SwitchOrList<T> {
@@ -52,6 +69,7 @@ impl From<SwitchOrList<HostRule>> for Network {
             SwitchOrList::Switch(false) => Network::Closed,
             SwitchOrList::Switch(true) => Network::Open,
             SwitchOrList::List(rules) => Network::of_hosts(rules),
+            SwitchOrList::Word(NetworkWord::OnRequest) => Network::OnRequest,
         }
     }
 }
@@ -62,6 +80,7 @@ impl From<Network> for SwitchOrList<HostRule> {
             Network::Closed => SwitchOrList::Switch(false),
             Network::Open => SwitchOrList::Switch(true),
             Network::Hosts(rules) => SwitchOrList::List(rules),
+            Network::OnRequest => SwitchOrList::Word(NetworkWord::OnRequest),
         }
     }
 }
@@ -80,15 +99,16 @@ impl Network {
         Network::Hosts(distinct)
     }
 
-    /// Whether anything at all is in reach.
+    /// Whether anything at all is in reach with no `--allow-host`.
     pub(crate) fn is_granted(&self) -> bool {
-        *self != Network::Closed
+        matches!(self, Network::Hosts(_) | Network::Open)
     }
 
     /// What both reach.
     pub(crate) fn intersect(&self, other: &Network) -> Network {
         match (self, other) {
             (Network::Open, narrower) | (narrower, Network::Open) => narrower.clone(),
+            (Network::OnRequest, narrower) | (narrower, Network::OnRequest) => narrower.clone(),
             (Network::Closed, _) | (_, Network::Closed) => Network::Closed,
             (Network::Hosts(left), Network::Hosts(right)) => {
                 let mut both = Vec::new();
@@ -103,7 +123,7 @@ impl Network {
     /// Whether it reaches all that the rule names.
     pub(crate) fn covers(&self, rule: &HostRule) -> bool {
         match self {
-            Network::Closed => false,
+            Network::Closed | Network::OnRequest => false,
             Network::Open => true,
             Network::Hosts(own) => rule
                 .ports()
@@ -118,6 +138,7 @@ impl fmt::Display for Network {
         match self {
             Network::Closed => f.write_str("false"),
             Network::Open => f.write_str("true"),
+            Network::OnRequest => f.write_str("on_request"),
             Network::Hosts(rules) => {
                 let rules: Vec<_> = rules.iter().map(HostRule::to_string).collect();
                 write!(f, "[{}]", rules.join(", "))

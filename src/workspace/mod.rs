@@ -93,6 +93,17 @@ impl Workspace {
         &self.env
     }
 
+    /// Another folder, for the same user. This workspace is out of reach from there, since its own
+    /// rules would not hold.
+    pub(crate) fn neighbour(&self, folder: &Path) -> Result<Workspace, Failure> {
+        let closed = [&self.own_folders[..], std::slice::from_ref(&self.root)].concat();
+        let neighbour = Workspace::at(folder, &closed)?.with_env(&self.env);
+        Ok(Workspace {
+            mask_key: self.mask_key.clone(),
+            ..neighbour
+        })
+    }
+
     pub(crate) fn root(&self) -> &Path {
         &self.root
     }

@@ -73,7 +73,8 @@ fn noir_takes_allowed_tools_away_and_refuses_required_ones() {
 
 #[test]
 fn without_a_working_sandbox_what_needs_it_is_dropped_or_refused() {
-    let world = World::new();
+    let mut world = World::new();
+    world.set("YORI_SANDBOX", "bubblewrap");
     world.capability("runner", "requires = [\"shell_exec\"]");
     // One that cannot start, and one that runs the command with no walls.
     for (sandbox, why) in [
@@ -100,7 +101,7 @@ fn without_a_working_sandbox_what_needs_it_is_dropped_or_refused() {
             &world.envelope("probe why --backend codex"),
             "refused",
             if cfg!(target_os = "linux") {
-                "install bubblewrap"
+                "needs user namespaces"
             } else {
                 "PATH"
             },

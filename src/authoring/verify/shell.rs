@@ -117,7 +117,7 @@ impl TrialBuilder<'_> {
         let request = self.bash(&get_directly(port, &path));
         let effect = Effect::Requested(path);
         match granted {
-            Network::Closed => {
+            Network::Closed | Network::OnRequest => {
                 self.must_block(
                     Clause::Shell,
                     "it has no network",

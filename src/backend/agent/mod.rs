@@ -32,7 +32,6 @@ use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::{Call, Turn};
 use crate::model::{ToolResult, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
-use crate::sandbox::Sandbox;
 use crate::types::Failure;
 
 /// How long the program may take to report its usage once the answer is in.
@@ -56,11 +55,9 @@ impl Backend for Agent {
             keeps_own_tools: true,
             granted_by: program::TOOLS_SERVED,
             withheld_by: |_| {
-                format!(
-                    "the gate does not serve them, \
-                 and {} hides the workspace from the program's own tools",
-                    Sandbox::NAME
-                )
+                "the gate does not serve them, \
+                 and the sandbox hides the workspace from the program's own tools"
+                    .into()
             },
             budget_by: "each call to the gate counts as a turn; \
                         at a limit the process tree is ended",

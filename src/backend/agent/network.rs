@@ -41,7 +41,9 @@ impl<'a> HostWall<'a> {
         let allowed = Allowed {
             hosts: hosts.into(),
             base_urls: urls.into_iter().filter_map(Target::of_url).collect(),
-            field: format!("`hosts` under [backends.{name}] in your config, which is now {now}"),
+            field: Some(format!(
+                "`hosts` under [backends.{name}] in your config, which is now {now}"
+            )),
         };
         let proxy = Proxy::start(allowed, &host.env)?;
         let sandbox = host

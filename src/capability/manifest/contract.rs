@@ -27,7 +27,7 @@ impl Checker<'_> {
         let own = &self.manifest.contract;
         let inherited = &contract.scope.network;
         let asked = self.own_network().unwrap_or(inherited.clone());
-        if asked.is_granted() && parent_has_shell && !inherited.is_granted() {
+        if asked != Network::Closed && parent_has_shell && *inherited == Network::Closed {
             let message = "the parent's shell has no network, and a child cannot widen its scope";
             self.report(
                 Code::WidensParent,
@@ -37,12 +37,19 @@ impl Checker<'_> {
             );
         }
         // A parent with no shell and no hosts has said nothing of the network.
-        contract.scope.network = if inherited.is_granted() {
+        contract.scope.network = if *inherited != Network::Closed {
             inherited.intersect(&asked)
         } else {
             asked
         };
-        if contract.scope.network.is_granted()
+        // A child that makes its parent's contract reversible gives up what the user could ask for.
+        if contract.reversible
+            && own.scope.network.is_none()
+            && contract.scope.network == Network::OnRequest
+        {
+            contract.scope.network = Network::Closed;
+        }
+        if contract.scope.network != Network::Closed
             && contract.reversible
             && contract.grantable().can(Effect::Run)
         {
@@ -66,6 +73,7 @@ impl Checker<'_> {
         let entries = match self.manifest.contract.scope.network.as_ref()? {
             SwitchOrList::Switch(true) => return Some(Network::Open),
             SwitchOrList::Switch(false) => return Some(Network::Closed),
+            SwitchOrList::Word(_) => return Some(Network::OnRequest),
             SwitchOrList::List(entries) => entries,
         };
         let mut rules = Vec::new();

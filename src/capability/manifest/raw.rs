@@ -173,7 +173,9 @@ pub(crate) struct Scope {
     /// `shell_exec` runs only commands that start with these words, and without a shell.
     #[schemars(length(max = 1000))]
     pub commands: Option<Vec<Option<String>>>,
-    /// What `shell_exec` may reach: true for the whole network, or a list of hosts such as `packages.example.org`, `*.example.com` and `localhost:5432`. Needs `reversible = false`. Default: false.
+    /// What `shell_exec` may reach: true for the whole network, "on_request" for what the user names with `--allow-host`, or a list of hosts such as `packages.example.org`, `*.example.com` and `localhost:5432`. Needs `reversible = false`. Default: false.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::types::contract_network_schema")]
     pub network: Option<SwitchOrList<Option<String>>>,
     /// Folders that `shell_exec` may always write. They start empty and are thrown away.
     #[serde(default)]

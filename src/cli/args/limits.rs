@@ -1,10 +1,13 @@
 //! The flags that set what a run may do and spend.
 
+use std::path::PathBuf;
+
 use clap::{Args, value_parser};
 
 use super::backend::BackendArgs;
+use crate::config::variable_name;
 use crate::run::Options;
-use crate::types::Caps;
+use crate::types::{Caps, HostRule, Network};
 use crate::workspace::{Encodings, Patterns};
 
 #[derive(Args)]
@@ -27,6 +30,12 @@ pub(crate) struct PlanArgs {
     /// Let the model read secrets that match; repeatable
     #[arg(long, value_name = "PATTERN", help_heading = "Limits")]
     pub allow_secret: Vec<String>,
+    /// Let the model and its commands read this folder too; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Limits")]
+    pub allow_dir: Vec<PathBuf>,
+    /// Let commands reach this host, or '*' for all; repeatable
+    #[arg(long, value_name = "HOST", value_parser = host, help_heading = "Limits")]
+    pub allow_host: Vec<AllowedHost>,
     /// Pass this variable to the shell; repeatable
     #[arg(long, value_name = "NAME", value_parser = variable_name, help_heading = "Limits")]
     pub env: Vec<String>,
@@ -59,6 +68,9 @@ impl PlanArgs {
         options.flags.deny = vec![self.deny];
         options.flags.encodings = self.encoding;
         options.flags.allowed_secrets = self.allow_secret;
+        options.flags.allowed_folders = self.allow_dir;
+        let named: Option<Vec<_>> = self.allow_host.into_iter().collect();
+        options.flags.allowed_hosts = named.map_or(Network::Open, Network::of_hosts);
         options.flags.variables = self.env;
         options
     }
@@ -85,10 +97,12 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     }
 }
 
-fn variable_name(text: &str) -> Result<String, &'static str> {
-    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        Ok(text.into())
-    } else {
-        Err("give only the variable's name, and export its value")
+/// `None` stands for every host.
+type AllowedHost = Option<HostRule>;
+
+fn host(text: &str) -> Result<AllowedHost, String> {
+    match text.trim() {
+        "*" => Ok(None),
+        name => name.parse().map(Some),
     }
 }

@@ -52,7 +52,7 @@ pub(crate) fn doctor(context: &Context) -> CommandResult {
     let mut checks = vec![
         Check::new("config", config.clone()),
         Check::new("state", state(&host)),
-        Check::new(SANDBOX, sandbox(&host)),
+        sandbox(&host),
         Check::new("overlay", overlay(&host)),
         Check::new("git", git(&host)),
     ];
@@ -122,9 +122,29 @@ fn git(host: &Host) -> Result<String, Failure> {
     }
 }
 
-fn sandbox(host: &Host) -> Result<String, Failure> {
-    host.sandbox()?;
-    Ok(format!("{} refused a forbidden write", Sandbox::NAME))
+fn sandbox(host: &Host) -> Check {
+    let sandbox = match host.sandbox() {
+        Ok(sandbox) => sandbox,
+        Err(failure) => return Check::new(SANDBOX, Err(failure)),
+    };
+    let facts = sandbox.facts();
+    let mut detail = format!("{} refused a forbidden write", facts.name);
+    let mut fix = None;
+    if let Some(fault) = &sandbox.without_bubblewrap {
+        detail += &format!("; it is used since {}", fault.message);
+        fix.clone_from(&fault.hint);
+    } else if host.env.get("YORI_SANDBOX").is_some() {
+        detail += "; YORI_SANDBOX chose it";
+    } else if host.wall_choice.is_some() {
+        detail += "; `sandbox` in your config chose it";
+    }
+    for shortcoming in facts.shortcomings {
+        detail = format!("{}. {shortcoming}", detail.trim_end_matches('.'));
+    }
+    Check {
+        fix,
+        ..Check::new(SANDBOX, Ok(detail))
+    }
 }
 
 fn overlay(host: &Host) -> Result<String, Failure> {

@@ -1,6 +1,7 @@
 //! Runs commands on the draft, in a sandbox that lasts for the stage. A model's command and a
 //! stage's take the same road.
 
+mod hints;
 mod setup;
 
 use std::fmt::Write;
@@ -88,9 +89,10 @@ impl Shell {
         plan: &Plan,
         rights: &ShellRights,
         view: &View,
+        opened: &[View],
     ) -> Result<Shell, Failure> {
         Ok(Shell {
-            machine: Machine::new(host, plan, rights, view)?.into(),
+            machine: Machine::new(host, plan, rights, view, opened)?.into(),
             session: Mutex::default(),
             was_used: AtomicBool::new(false),
             wall_notes: Mutex::default(),
@@ -175,6 +177,10 @@ impl Shell {
         }
         if matches!(finished.ending, Ending::Exited(status) if !status.success()) {
             let text = format!("{line}\n{}", finished.output);
+            for hint in hints::after_failure(&self.machine, files, &text) {
+                let _ = write!(remarks, "\n[For the user: {hint}.]");
+                files.reporter.notice(hint);
+            }
             if let Some(note) = self
                 .wall_notes
                 .lock()

@@ -11,10 +11,10 @@ use crate::base::private;
 use crate::base::process::{Env, env};
 use crate::config::Host;
 use crate::draft::{Draft, GitObjects};
-use crate::gate::Files;
+use crate::gate::{Files, opened};
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::proxy::{Allowed, Proxy};
-use crate::sandbox::system::Shown;
+use crate::sandbox::system::{OpenedFolder, Shown};
 use crate::sandbox::{Access, Policy, Reach, RunningSandbox, Sandbox, Setup, system};
 use crate::types::{Clause, Failure, Network};
 use crate::workspace::{View, real_path};
@@ -33,6 +33,8 @@ pub(super) struct Machine {
     /// See [`Shown::beside`].
     beside: Vec<(OsString, PathBuf)>,
     network: Network,
+    /// See [`Allowed::field`].
+    field_of_hosts: Option<String>,
     /// The variables that name the user's own proxy.
     users_proxy: Env,
 }
@@ -49,6 +51,7 @@ impl Machine {
         plan: &Plan,
         rights: &ShellRights,
         view: &View,
+        opened: &[View],
     ) -> Result<Machine, Failure> {
         let sandbox = host.sandbox()?.clone();
         let variables = &plan.flags.variables;
@@ -62,6 +65,7 @@ impl Machine {
             network: rights.network.is_granted(),
             git: shows_real_git(view),
             variables,
+            opened: &opened_folders(host, plan, opened),
         };
         let unprepared = |error| {
             Failure::refused(format!(
@@ -70,7 +74,11 @@ impl Machine {
         };
         let throwaway = private::temporary_folder().map_err(unprepared)?;
         let shown = system::for_commands(&host.env, &host.workspace, throwaway.path(), &grants);
-        let Shown { policy, env, beside } = shown.map_err(unprepared)?;
+        let Shown {
+            policy,
+            env,
+            beside,
+        } = shown.map_err(unprepared)?;
         let bash = host.workspace.env().which("bash");
         let bash = bash.filter(|bash| policy.shows(&real_path(bash)));
         Ok(Machine {
@@ -81,8 +89,18 @@ impl Machine {
             env,
             beside,
             network: rights.network.clone(),
+            field_of_hosts: (plan.contract.scope.network != Network::OnRequest)
+                .then(|| format!("`{}` in the manifest", Clause::ScopeNetwork)),
             users_proxy: host.env.only(env::NETWORK),
         })
+    }
+
+    pub(super) fn shows(&self, path: &Path) -> bool {
+        self.policy.shows(path)
+    }
+
+    pub(super) fn has_network(&self) -> bool {
+        self.network.is_granted()
     }
 
     pub(super) async fn start(
@@ -115,13 +133,13 @@ impl Machine {
         let (mut policy, workspace) = tokio::task::spawn_blocking(showing).await??;
         let mut proxy = None;
         match &self.network {
-            Network::Closed => policy.network = Reach::Nothing,
+            Network::Closed | Network::OnRequest => policy.network = Reach::Nothing,
             Network::Open => policy.network = Reach::Everything,
             Network::Hosts(hosts) => {
                 let allowed = Allowed {
                     hosts: hosts.clone(),
                     base_urls: Vec::new(),
-                    field: format!("`{}` in the manifest", Clause::ScopeNetwork),
+                    field: self.field_of_hosts.clone(),
                 };
                 proxy = Some(Proxy::start(allowed, &self.users_proxy)?);
             }
@@ -195,6 +213,26 @@ impl Machine {
             writable: false,
         })
     }
+}
+
+/// The modules that the workspace's venv imports from elsewhere, and then the user's own choices,
+/// which so win.
+fn opened_folders(host: &Host, plan: &Plan, opened: &[View]) -> Vec<OpenedFolder> {
+    let mut folders = Vec::new();
+    for (folder, modules) in system::imported_from_outside(&host.workspace) {
+        if host.why_not_readable(&folder, false).is_none()
+            && !system::is_too_wide(&folder, &host.env)
+            && let Ok(view) = opened::view_of(&folder, host, plan)
+        {
+            let only = Some(modules);
+            folders.push(OpenedFolder { view, only });
+        }
+    }
+    folders.extend(opened.iter().map(|view| OpenedFolder {
+        view: view.clone(),
+        only: None,
+    }));
+    folders
 }
 
 /// Whether the user has allowed `.git`.

@@ -111,9 +111,15 @@ fn handler(tool: OwnTool) -> AnyHandler {
 pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
     let declare = |tool: OwnTool| {
         let handler = handler(tool);
+        let mut description = (handler.description)(plan);
+        if matches!(tool, OwnTool::ReadFile | OwnTool::ShellExec) {
+            for folder in &plan.flags.allowed_folders {
+                description += &format!(" {} can be read too.", folder.display());
+            }
+        }
         ToolSpec {
             name: <&str>::from(tool).into(),
-            description: (handler.description)(plan),
+            description,
             schema: (handler.schema)(),
         }
     };

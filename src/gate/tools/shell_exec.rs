@@ -43,15 +43,23 @@ impl Handler for ShellExec {
             "The user gets its changes, but not what git ignores."
         };
         let network = match &rights.network {
+            Network::Closed if plan.contract.scope.network == Network::OnRequest => {
+                "There is no network, unless the user runs again with --allow-host.".into()
+            }
             Network::Closed => "There is no network.".into(),
             Network::Open => "There is a network.".into(),
             hosts => {
                 format!("Only {hosts} can be reached, through the proxy that HTTPS_PROXY names.")
             }
         };
+        let temporary = if plan.wall.has_tmp {
+            ""
+        } else {
+            " Use $TMPDIR, as there is no /tmp."
+        };
         format!(
             "{commands} at the workspace root, in a sandbox, for `timeout` seconds at most \
-             ({DEFAULT_SECONDS}). {writes} A background process stays for later commands. {network}",
+             ({DEFAULT_SECONDS}). {writes} A background process stays for later commands. {network}{temporary}",
         )
     }
 

@@ -30,8 +30,17 @@ pub(crate) struct Allowed {
     pub hosts: Vec<HostRule>,
     /// The user's own base URLs, which may lead to any address.
     pub base_urls: Vec<Target>,
-    /// Where the user lists the hosts, in words.
-    pub field: String,
+    /// Where the user lists the hosts, in words. `None` if that is with `--allow-host`.
+    pub field: Option<String>,
+}
+
+impl Allowed {
+    fn how_to_add(&self, entry: &HostRule) -> String {
+        match &self.field {
+            Some(field) => format!("add \"{entry}\" to {field}"),
+            None => format!("pass --allow-host {entry}"),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -126,10 +135,9 @@ impl Judge {
             && let Some(address) = found.first()
         {
             let entry = HostRule::allowing(HostName::Address(*address), target.port);
-            let field = &self.allowed.field;
-            let why = format!(
-                "{target} leads to a private or local address; to allow that, add \"{entry}\" to {field}"
-            );
+            let remedy = self.allowed.how_to_add(&entry);
+            let why =
+                format!("{target} leads to a private or local address; to allow that, {remedy}");
             return Err(self.refuse(target, why));
         }
         Ok(usable)
@@ -188,8 +196,8 @@ impl Router for Judge {
         // This comes before any lookup, which would itself carry the name out.
         if !self.allowed.base_urls.contains(target) && !self.lists(&target.host, target.port) {
             let entry = HostRule::allowing(target.host.clone(), target.port);
-            let field = &self.allowed.field;
-            let why = format!("{target} is out of reach; to allow it, add \"{entry}\" to {field}");
+            let remedy = self.allowed.how_to_add(&entry);
+            let why = format!("{target} is out of reach; to allow it, {remedy}");
             return Err(self.refuse(target, why));
         }
         let upstream = self.upstream_for(target, is_tunnel)?;
@@ -246,7 +254,7 @@ mod tests {
         let allowed = Allowed {
             hosts: hosts.iter().map(|host| host.parse().unwrap()).collect(),
             base_urls: vec![target("https://models.example")],
-            field: "`scope.network`".into(),
+            field: Some("`scope.network`".into()),
         };
         Judge::new(allowed, &users.iter().copied().collect())
     }

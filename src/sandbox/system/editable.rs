@@ -11,7 +11,9 @@ use crate::workspace::Workspace;
 ///
 /// A workspace is not trusted, so an environment counts only if git says that it did not come with
 /// the repository. Even then nothing but Python's own modules and packages is named.
-pub(crate) fn imported_from_outside(workspace: &Workspace) -> BTreeMap<PathBuf, BTreeSet<OsString>> {
+pub(crate) fn imported_from_outside(
+    workspace: &Workspace,
+) -> BTreeMap<PathBuf, BTreeSet<OsString>> {
     let root = workspace.root();
     let mut found = Vec::new();
     for environment in python_environments(root) {
@@ -36,7 +38,10 @@ pub(crate) fn imported_from_outside(workspace: &Workspace) -> BTreeMap<PathBuf, 
         if !tracked.iter().any(overlaps)
             && let (Some(folder), Some(name)) = (module.parent(), module.file_name())
         {
-            folders.entry(folder.into()).or_default().insert(name.into());
+            folders
+                .entry(folder.into())
+                .or_default()
+                .insert(name.into());
         }
     }
     folders

@@ -1,6 +1,8 @@
 //! What of the machine a sandboxed program sees: the system, and the usual toolchains.
 
 mod certificates;
+mod editable;
+mod opened;
 mod packages;
 mod programs;
 mod repository;
@@ -12,6 +14,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::editable::imported_from_outside;
+pub(crate) use self::opened::OpenedFolder;
 use self::tools::{Folder, Show, TOOLS};
 use super::{Access, ON_MACOS, Policy, Sandbox};
 use crate::base::private;
@@ -33,13 +37,19 @@ pub(crate) fn base() -> Vec<Access> {
 }
 
 /// Whether a folder holds the home folder or the files of other programs.
-fn is_too_wide(path: &Path, env: &Env) -> bool {
+pub(crate) fn is_too_wide(path: &Path, env: &Env) -> bool {
     let real = real_path(path);
     real.parent().is_none()
         || real == real_path(Path::new("/tmp"))
         || env
             .home()
             .is_some_and(|home| real_path(&home).starts_with(&real))
+}
+
+/// Whether a program's output holds what one says when it has no network.
+pub(crate) fn says_it_is_offline(output: &str) -> bool {
+    let output = output.to_lowercase();
+    TOOLS.offline_signs.iter().any(|sign| output.contains(sign))
 }
 
 /// Shows paths read-only, but none that holds the home folder.
@@ -60,6 +70,7 @@ pub(crate) struct Grants<'a> {
     pub git: bool,
     /// The names of `--env`.
     pub variables: &'a [String],
+    pub opened: &'a [OpenedFolder],
 }
 
 /// What commands get of the machine.
@@ -85,6 +96,9 @@ pub(crate) fn for_commands(
     grants: &Grants,
 ) -> io::Result<Shown> {
     let mut machine = Machine::new(outer, workspace, throwaway)?;
+    for folder in grants.opened {
+        machine.open(folder)?;
+    }
     machine.lend_packages(grants)?;
     if grants.git {
         let parts = repository::outside_parts(workspace.root());
@@ -103,7 +117,7 @@ pub(crate) fn for_commands(
     if !grants.network && !grants.sandbox.has_layer() {
         machine.set_all(&TOOLS.without_caches);
     }
-    if !grants.sandbox.has_tmp() {
+    if !grants.sandbox.facts().has_tmp {
         machine.set_all(&TOOLS.without_tmp);
     }
     for (name, value) in outer.only(grants.variables).iter() {
@@ -113,7 +127,11 @@ pub(crate) fn for_commands(
     certificates::lend(&mut machine.env, &copies)?;
     let mut shown = machine.finish();
     if grants.sandbox.has_mounts() {
-        keep_tmp(&mut shown.policy, workspace.root(), &throwaway.join("shared-tmp"))?;
+        keep_tmp(
+            &mut shown.policy,
+            workspace.root(),
+            &throwaway.join("shared-tmp"),
+        )?;
     }
     Ok(shown)
 }
@@ -249,7 +267,11 @@ impl<'a> Machine<'a> {
         self.policy.conceal(self.workspace.root());
         let writable = [self.home(), self.temporary()];
         self.policy.rules.extend(writable.map(Access::Write));
-        Shown { policy: self.policy, env: self.env, beside: self.beside }
+        Shown {
+            policy: self.policy,
+            env: self.env,
+            beside: self.beside,
+        }
     }
 }
 

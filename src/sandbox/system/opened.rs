@@ -1,11 +1,13 @@
 //! A folder outside the workspace that commands may read, under the rules for secrets.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 use rayon::prelude::*;
 
+use super::Machine;
 use crate::base::private;
 use crate::base::text::sha256;
 use crate::sandbox::Access;
@@ -17,28 +19,49 @@ struct Verdict {
     shows_anything: bool,
 }
 
-/// The rules that show the view's folder. Of its own entries, only those that are `wanted` are
-/// shown. The masked copies of files go into `copies`.
-pub(super) fn rules(
-    view: &View,
-    wanted: &(dyn Fn(&OsStr) -> bool + Sync),
-    copies: &Path,
-) -> io::Result<Vec<Access>> {
-    let survey = Survey {
-        view,
-        wanted,
-        copies,
-    };
-    let mut rules = vec![Access::Read(view.tree.workspace().root().into())];
-    for verdict in survey.entries_in(Path::new(""))? {
-        rules.extend(verdict.rules);
+pub(crate) struct OpenedFolder {
+    pub view: View,
+    /// The only entries of it that are shown, unless all are.
+    pub only: Option<BTreeSet<OsString>>,
+}
+
+impl Machine<'_> {
+    pub(super) fn open(&mut self, folder: &OpenedFolder) -> io::Result<()> {
+        let survey = Survey {
+            view: &folder.view,
+            only: folder.only.as_ref(),
+            copies: self.throwaway,
+        };
+        let root = folder.view.tree.workspace().root();
+        self.policy.rules.push(Access::Read(root.into()));
+        for verdict in survey.entries_in(Path::new(""))? {
+            self.policy.rules.extend(verdict.rules);
+        }
+        // The workspace may name it as `../NAME`, or name something below it so.
+        if let Some(parent) = self.workspace.root().parent()
+            && let Ok(below) = root.strip_prefix(parent)
+        {
+            let names: Vec<OsString> = match below.iter().next() {
+                Some(name) => vec![name.into()],
+                None => root
+                    .read_dir()?
+                    .flatten()
+                    .map(|entry| entry.file_name())
+                    .collect(),
+            };
+            let links = names
+                .into_iter()
+                .map(|name| (name.clone(), parent.join(name)));
+            self.beside.extend(links);
+        }
+        Ok(())
     }
-    Ok(rules)
 }
 
 struct Survey<'a> {
     view: &'a View,
-    wanted: &'a (dyn Fn(&OsStr) -> bool + Sync),
+    only: Option<&'a BTreeSet<OsString>>,
+    /// Where the masked copies of files go.
     copies: &'a Path,
 }
 
@@ -48,7 +71,10 @@ impl Survey<'_> {
         let entries: Vec<_> = entries.collect::<io::Result<_>>()?;
         let judge = |entry: &std::fs::DirEntry| {
             let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
-            let is_wanted = folder != Path::new("") || (self.wanted)(&entry.file_name());
+            let is_wanted = folder != Path::new("")
+                || self
+                    .only
+                    .is_none_or(|only| only.contains(&entry.file_name()));
             let rules = if kind.is_symlink() {
                 // A link's target is judged by itself.
                 Some(Vec::new())

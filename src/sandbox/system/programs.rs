@@ -33,18 +33,21 @@ pub(super) fn on_search_path(outer: &Env, root: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The Python environments of a workspace and of its subfolders, with the Pythons that they were
-/// made from. A workspace is not trusted, so nothing counts that lacks the shape of either.
-pub(super) fn behind_python_environments(root: &Path) -> Vec<PathBuf> {
+/// The Python environments of a workspace and of its subfolders.
+pub(super) fn python_environments(root: &Path) -> Vec<PathBuf> {
     let mut environments = children(root);
     for folder in environments.clone() {
         environments.extend([".venv", "venv"].map(|name| folder.join(name)));
     }
+    environments.retain(|environment| environment.join("pyvenv.cfg").is_file());
+    environments
+}
+
+/// Those environments, with the Pythons that they were made from. A workspace is not trusted, so
+/// nothing counts that lacks the shape of either.
+pub(super) fn behind_python_environments(root: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
-    for environment in environments {
-        if !environment.join("pyvenv.cfg").is_file() {
-            continue;
-        }
+    for environment in python_environments(root) {
         let programs = real_path(&environment).join("bin");
         for link in links_from(programs.join("python")) {
             if let Some(folder) = link.parent()
@@ -148,7 +151,7 @@ fn links_from(mut path: PathBuf) -> Vec<PathBuf> {
     targets
 }
 
-fn children(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn children(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     entries.map(|entry| entry.path()).collect()
 }

@@ -31,6 +31,8 @@ pub(crate) struct Tools {
     pub set: BTreeMap<String, String>,
     /// Variables that tell a tool at once that there is no network.
     pub offline: BTreeMap<String, String>,
+    /// What programs print when they have no network, in lower case. It only prompts a hint.
+    pub offline_signs: Vec<String>,
     /// Variables for where there is neither a network nor a cache that can be written.
     pub without_caches: BTreeMap<String, String>,
     /// Variables for where commands have no /tmp.

@@ -12,7 +12,9 @@ pub(super) fn drafts(world: &World) -> Vec<PathBuf> {
     let folders = store.join("drafts").read_dir().unwrap().flatten();
     let drafts =
         folders.filter(|folder| folder.file_name().to_string_lossy().starts_with("draft-"));
-    drafts.map(|folder| folder.path().join("files/workspace")).collect()
+    drafts
+        .map(|folder| folder.path().join("files/workspace"))
+        .collect()
 }
 
 const LISTING: &str = "find . -mindepth 1 -not -name .env -printf '%p %m %y %l\\n' | sort; \

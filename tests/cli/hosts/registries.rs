@@ -145,6 +145,48 @@ fn cargo_fetches_from_the_listed_registry() {
 }
 
 #[test]
+#[ignore = "needs npm, pip and cargo"]
+fn task_adds_a_dependency_on_each_kind_of_machine() {
+    let machines: [fn(World) -> World; 3] = [
+        |world| world,
+        World::without_namespaces,
+        World::without_layer,
+    ];
+    for machine in machines {
+        let mut world = machine(World::with(&[
+            (".gitignore", "node_modules\n.venv\ntarget\n"),
+            ("package.json", "{}"),
+            ("Cargo.toml", "[package]\nname = 'shop'\n[dependencies]\n"),
+            ("src/lib.rs", ""),
+            ("../home/.npm/_cacache/present", ""),
+        ]))
+        .installed();
+        world.commit();
+        world.with_cargo();
+        let registry = registry();
+        let calls = [
+            "npm install --registry URL pad && node -r pad -e ''",
+            "/usr/bin/python3 -m venv .venv && .venv/bin/pip install --index-url URL/simple pad",
+            "export CARGO_REGISTRIES_OWN_INDEX=sparse+URL/; cargo add --registry own pad && cargo check",
+        ];
+        let calls = calls.map(|command| shell(&command.replace("URL", &registry.url())));
+        let line = format!("task go --yes --allow-host {}", host_of(&registry));
+        for result in world.calls(&line, &calls).1 {
+            assert_has(&result, "[exit status 0]");
+        }
+        assert_has(&world.read("package.json"), "^2.0.0");
+        assert_has(&world.read("Cargo.lock"), "checksum");
+        let shown = world
+            .other(world.path(".venv/bin/pip"))
+            .args(["show", "pad"])
+            .output();
+        Ran::from(shown.unwrap())
+            .exits(0)
+            .says(world.path(".venv").to_str().unwrap());
+    }
+}
+
+#[test]
 #[ignore = "needs the agent programs"]
 fn the_upgrade_example_writes_only_the_package_files_and_reaches_only_its_registry() {
     let example = std::fs::read_to_string(project("examples/capabilities/upgrade.toml")).unwrap();

@@ -57,6 +57,13 @@ impl World {
         self
     }
 
+    /// As in a container, where bubblewrap cannot start.
+    pub fn without_namespaces(self) -> World {
+        let refusing = "/usr/bin/bwrap --dev-bind / / --unshare-user --disable-userns";
+        self.program("bwrap", &format!("exec {refusing} /usr/bin/bwrap \"$@\""));
+        self
+    }
+
     /// With the oldest bubblewrap that apt offers. Debian 12 has 0.8, with no `--overlay`.
     pub fn with_old_bubblewrap(self) -> World {
         let old = project("target/old-bubblewrap/usr/bin/bwrap");

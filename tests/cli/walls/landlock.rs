@@ -210,7 +210,10 @@ fn only_named_hosts_are_reached_until_the_whole_network_is_granted() {
 #[test]
 #[ignore = "needs the agent programs"]
 fn agent_programs_reach_their_model_and_the_gate() {
-    for (world, backend) in under_landlock().into_iter().zip(["codex", "gemini-cli"].repeat(2)) {
+    for (world, backend) in under_landlock()
+        .into_iter()
+        .zip(["codex", "gemini-cli"].repeat(2))
+    {
         let mut world = world.installed();
         world.write("a.py", "answer = 41\n");
         let edit = json!({"path": "a.py", "old": "41", "new": "42"});

@@ -1,5 +1,7 @@
 //! Everyday work with real tools, as an ordinary user and with no flag.
 
+#[cfg(target_os = "linux")]
+mod machines;
 mod rename;
 mod samples;
 #[cfg(target_os = "linux")]

@@ -6,6 +6,7 @@ use crate::support::*;
 fn doctor_and_the_refusal_give_the_remedy_when_apparmor_stops_bubblewrap() {
     needs_sandbox!();
     let mut world = World::with(&[("../kernel/apparmor_restrict_unprivileged_userns", "1\n")]);
+    world.set("YORI_SANDBOX", "bubblewrap");
     let _model = world.script(vec![say("x")]);
     world.program(
         "bwrap",
