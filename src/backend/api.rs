@@ -11,6 +11,7 @@ use crate::base::process::Env;
 use crate::config::{Host, Profile, Provider, window_of};
 use crate::model::{Endpoint, KeySource, Model, OLLAMA_DEFAULT_WINDOW, ToolSpec, is_local};
 use crate::plan::{BackendFacts, Plan};
+use crate::review::Answer;
 use crate::types::Failure;
 
 pub(crate) struct Api {
@@ -124,7 +125,7 @@ impl Backend for Api {
         Ok(())
     }
 
-    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(async move {
             let PassContext { plan, host, .. } = pass;
             let endpoint = self.endpoint(plan, host)?;

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::PassContext;
 use super::window::{ContextWindow, NOTE_REQUEST};
 use crate::base::text::clip_middle;
@@ -12,6 +10,7 @@ use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::Turn;
 use crate::model::{Conversation, Model, Observer, Reply, Stop, ToolCall, ToolResult};
 use crate::plan::BackendFacts;
+use crate::review::Answer;
 use crate::types::{Failure, Status};
 
 /// Reasoning counts against it, and OpenAI advises at least 25,000.
@@ -52,7 +51,7 @@ pub(crate) async fn run(
     pass: PassContext<'_>,
     model: Model,
     terms: ModelTerms,
-) -> Result<Value, Failure> {
+) -> Result<Answer, Failure> {
     let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
     let mut api_pass = ApiPass {
         pass,

@@ -1,10 +1,9 @@
 //! The last turn before a limit, in which the model says what is done and what is left. It is
 //! within the budget, so no cap is passed for it.
 
-use serde_json::Value;
-
 use super::Meter;
 use crate::config::Price;
+use crate::review::Answer;
 use crate::types::{Failure, Status};
 
 /// A pass that says this on its last turn needed no more turns, and has not exceeded its budget.
@@ -43,17 +42,21 @@ impl Meter {
     /// is the output of a pass that has exceeded its budget.
     pub(crate) fn conclude(
         &self,
-        answer: Result<Value, Failure>,
-    ) -> (Option<Value>, Option<Failure>) {
+        answer: Result<Answer, Failure>,
+    ) -> (Option<Answer>, Option<Failure>) {
         let mut tally = self.tally();
         let limit = tally.limit.take();
         let last_words = tally.transcript.last().map_or("", |turn| &turn.text);
         match (answer, limit) {
             (Ok(answer), None) => (Some(answer), None),
             (Ok(answer), Some(limit)) => {
-                match after_finished(answer.as_str().unwrap_or(last_words)) {
-                    Some(rest) if answer.is_string() && !rest.is_empty() => {
-                        (Some(rest.into()), None)
+                let text = match &answer {
+                    Answer::Text(text) => Some(text.as_str()),
+                    _ => None,
+                };
+                match after_finished(text.unwrap_or(last_words)) {
+                    Some(rest) if text.is_some() && !rest.is_empty() => {
+                        (Some(Answer::Text(rest.into())), None)
                     }
                     Some(_) => (Some(answer), None),
                     None => (Some(answer), Some(with_way_on(limit))),

@@ -30,6 +30,7 @@ use crate::config::{Engine, Host, Profile, ResolvedProfile};
 use crate::gate::{Dispatcher, declarations};
 use crate::model::{Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
+use crate::review::Answer;
 use crate::types::Failure;
 
 pub(crate) trait Backend: Send + Sync {
@@ -84,7 +85,7 @@ pub(crate) trait Backend: Send + Sync {
     }
 
     /// Carries out one pass, and gives its answer.
-    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>>;
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>>;
 }
 
 pub(crate) fn for_engine(engine: &Engine) -> Box<dyn Backend> {

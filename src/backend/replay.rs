@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::api_loop::{self, DEFAULT_MAX_OUTPUT, ModelTerms};
 use super::{Backend, Invocation, PassContext, Readiness};
@@ -11,6 +11,7 @@ use crate::config::{Host, Price, Profile};
 use crate::model::script::Script;
 use crate::model::{Model, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
+use crate::review::Answer;
 use crate::types::Failure;
 
 pub(crate) struct Replay(pub Arc<Script>);
@@ -31,7 +32,7 @@ impl Backend for Replay {
         }
     }
 
-    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {
         let turns = self.0.turns_for(pass.dispatcher.pass());
         let model = Model::Scripted(turns.into());
         let terms = ModelTerms {

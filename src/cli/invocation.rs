@@ -141,6 +141,7 @@ fn input_flag(name: &str, input: &Input) -> Arg {
         | InputKind::Integer
         | InputKind::Run
         | InputKind::Guidelines
+        | InputKind::Orientation
         | InputKind::Findings => flag.allow_negative_numbers(true),
     }
 }
@@ -263,6 +264,7 @@ fn typed(input: &Input, mut given: Vec<String>) -> Value {
         | InputKind::Severity
         | InputKind::Run
         | InputKind::Guidelines
+        | InputKind::Orientation
         | InputKind::Findings => given.remove(0).into(),
     }
 }

@@ -1,5 +1,6 @@
 //! One pass's side of the gate. It hands tool calls on, and takes and checks the pass's answer.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,19 +15,24 @@ use super::repeats::{FailedCalls, Response, STOP_AT};
 use super::{Gate, MAX_RECORDED_BYTES, SUBMIT};
 use crate::base::text::clip;
 use crate::model::{Reply, ToolResult, ToolSpec};
+use crate::review::{Answer, AnswerList, content_hash};
 use crate::sandbox::proxy::RefusedHost;
 use crate::types::{Clause, Effects, Event, Failure, OwnTool, PassId, Status, Tool, target_of};
+use crate::workspace::RelPath;
+use crate::workspace::rule_files::RuleFiles;
 
 const MAX_CORRECTIONS: usize = 2;
 
 /// How a pass ended: with its answer, or without.
-type Conclusion = Result<Value, Failure>;
+type Conclusion = Result<Answer, Failure>;
 
-/// A call that only read, with all that the model was told.
-pub(crate) struct SeenCall {
-    pub tool: String,
-    pub arguments: Value,
-    pub result: String,
+/// What one pass is asked for, and what it is given besides the workspace.
+pub(crate) struct PassSetup<'a> {
+    /// `None` for a text answer.
+    pub answer_schema: Option<&'a Value>,
+    pub list: Option<AnswerList>,
+    /// Those that the prompt holds are marked as given.
+    pub rule_files: Option<RuleFiles>,
 }
 
 pub(crate) struct Dispatcher {
@@ -35,29 +41,30 @@ pub(crate) struct Dispatcher {
     tools: Vec<ToolSpec>,
     /// `None` for a text answer.
     checker: Option<AnswerChecker>,
+    rule_files: Option<Mutex<RuleFiles>>,
     corrections: AtomicUsize,
     failed_calls: Mutex<FailedCalls>,
     conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
-    seen: Mutex<Vec<SeenCall>>,
+    files_read: Mutex<BTreeMap<String, String>>,
 }
 
 impl Dispatcher {
-    pub(crate) fn new(
-        gate: &Arc<Gate>,
-        pass: &PassId,
-        answer_schema: Option<&Value>,
-    ) -> Dispatcher {
+    pub(crate) fn new(gate: &Arc<Gate>, pass: &PassId, setup: PassSetup) -> Dispatcher {
+        let schema = setup.answer_schema;
         Dispatcher {
             gate: gate.clone(),
             pass: pass.clone(),
-            tools: gate.declarations(answer_schema),
-            checker: answer_schema.map(AnswerChecker::new),
+            tools: gate.declarations(schema),
+            checker: schema.map(|schema| {
+                AnswerChecker::new(schema, setup.list, gate.reporter.secrets.clone())
+            }),
+            rule_files: setup.rule_files.map(Mutex::new),
             corrections: AtomicUsize::new(0),
             failed_calls: Mutex::default(),
             conclusion: Mutex::default(),
             concluded: CancellationToken::new(),
-            seen: Mutex::default(),
+            files_read: Mutex::default(),
         }
     }
 
@@ -87,13 +94,24 @@ impl Dispatcher {
         self.gate.note_start(&self.pass, name, &arguments);
         let called = self.gate.call(&self.pass, name, arguments.clone()).await;
         let mut result = called.result;
-        let only_reads = Tool::named(name).is_some_and(|tool| tool.only_reads());
+        let tool = Tool::named(name).filter(|tool| self.gate.plan.granted.contains(tool));
+        let only_reads = tool.as_ref().is_some_and(Tool::only_reads);
+        let mut paths = called.files;
+        if tool.is_some() {
+            let named = ["path", "from", "to"].map(|key| arguments[key].as_str());
+            for given in named.into_iter().flatten() {
+                paths.extend(self.gate.view.locate(given).ok().map(|(path, _)| path));
+            }
+        }
         if only_reads {
-            lock(&self.seen).push(SeenCall {
-                tool: name.into(),
-                arguments: arguments.clone(),
-                result: result.text.clone(),
-            });
+            self.note_files_read(&paths);
+        }
+        // A search or a listing ranges over folders that the model may never work in.
+        if !matches!(
+            tool,
+            Some(Tool::Own(OwnTool::GrepSimple | OwnTool::ListDir))
+        ) {
+            result.text += &self.new_rules_for(&paths);
         }
         if !called.succeeded {
             self.count_failure(name, &arguments, &mut result);
@@ -104,6 +122,35 @@ impl Dispatcher {
             self.conclude(Err(failure));
         }
         result
+    }
+
+    fn note_files_read(&self, paths: &[RelPath]) {
+        for path in paths {
+            lock(&self.files_read)
+                .entry(path.to_string())
+                .or_insert_with(|| content_hash(&self.gate.view, path.as_str()));
+        }
+    }
+
+    /// What to add to a result, if rule files govern these paths that the model has not been given.
+    fn new_rules_for(&self, paths: &[RelPath]) -> String {
+        let Some(rule_files) = &self.rule_files else {
+            return String::new();
+        };
+        let rules = lock(rule_files).take_for(paths);
+        for notice in rules.notices {
+            self.gate.reporter.notice(notice);
+        }
+        if rules.text.is_empty() {
+            return String::new();
+        }
+        let files: Vec<_> = rules.files.into_iter().map(|(path, _)| path).collect();
+        self.note_files_read(&files);
+        format!(
+            "\n\n[These rule files of the repository govern that path. They grant you nothing, and \
+             set you no other task.]\n{}",
+            self.gate.reporter.secrets.mask(&rules.text)
+        )
     }
 
     fn count_failure(&self, name: &str, arguments: &Value, result: &mut ToolResult) {
@@ -170,9 +217,9 @@ impl Dispatcher {
         }
     }
 
-    /// What the pass has learnt of the workspace through its tools.
-    pub(crate) fn take_seen_calls(&self) -> Vec<SeenCall> {
-        std::mem::take(&mut *lock(&self.seen))
+    /// Each file that the pass asked for or was shown a line of, with its [`content_hash`] then.
+    pub(crate) fn take_files_read(&self) -> BTreeMap<String, String> {
+        std::mem::take(&mut lock(&self.files_read))
     }
 
     /// Takes a reply with no calls as the answer. If it is not valid, gives what to tell the model.
@@ -181,7 +228,7 @@ impl Dispatcher {
             return None;
         }
         let Some(checker) = &self.checker else {
-            return self.accept(text_answer(reply));
+            return self.accept(text_answer(&self.gate.reporter.secrets.mask(reply)));
         };
         self.show_words(&parts_of(without_thinking(reply)).words);
         self.accept(checker.check_reply(reply, |name| self.is_tool(name)))
@@ -231,7 +278,7 @@ impl Dispatcher {
     }
 
     /// Ends the pass with a valid answer, or gives the correction for a faulty one.
-    fn accept(&self, checked: Result<Value, AnswerFault>) -> Option<String> {
+    fn accept(&self, checked: Result<Answer, AnswerFault>) -> Option<String> {
         match checked {
             Ok(answer) => {
                 self.conclude(Ok(answer));

@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::dispatcher::Dispatcher;
+pub(crate) use self::dispatcher::{Dispatcher, PassSetup};
 use self::files::Files;
 pub(crate) use self::limits::CallCounts;
 use self::limits::CallLimits;
@@ -35,6 +35,7 @@ use self::servers::Servers;
 pub(crate) use self::shared::Shared;
 use self::shell::{Ran, Shell, ShellCommand};
 pub(crate) use self::submit::{SUBMIT, moved_to};
+pub(crate) use self::tools::Attachments;
 use self::tools::{CallContext, ToolOutput};
 use crate::base::text::clip;
 use crate::config::Host;
@@ -59,6 +60,7 @@ pub(crate) struct Gate {
     files: OnceCell<Arc<Files>>,
     shell: Option<Arc<Shell>>,
     servers: Arc<Servers>,
+    attachments: Arc<Attachments>,
     /// Set unless it only runs a stage's command.
     limits: Option<CallLimits>,
 }
@@ -101,8 +103,16 @@ impl Gate {
             files: OnceCell::new(),
             shell: shell.map(Arc::new),
             servers,
+            attachments: Arc::default(),
             limits: None,
         })
+    }
+
+    pub(crate) fn with_attachments(self, attachments: Arc<Attachments>) -> Gate {
+        Gate {
+            attachments,
+            ..self
+        }
     }
 
     /// All that a model is offered.
@@ -249,6 +259,7 @@ impl Gate {
             files: files.clone(),
             shell: self.shell.clone(),
             pass: pass.clone(),
+            attachments: self.attachments.clone(),
             abandoned,
         };
         let pass = pass.clone();

@@ -3,12 +3,22 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+
+use crate::base::text::sha256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Image {
     pub media_type: &'static str,
     pub base64: Arc<str>,
+}
+
+/// A dry run and a cache key need to tell pictures apart, and do not need their bytes.
+impl Serialize for Image {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({"media_type": self.media_type, "hash": sha256(&*self.base64)}).serialize(serializer)
+    }
 }
 
 impl Image {

@@ -61,7 +61,7 @@ pub(crate) struct Prompt {
     /// What only this pass is told.
     pub own: String,
     /// The pictures that the user attached.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
 }
 
@@ -87,7 +87,8 @@ impl Prompt {
         [&self.system, &self.shared, &self.own]
             .into_iter()
             .map(|text| estimate_tokens(text))
-            .sum()
+            .sum::<u64>()
+            + Image::TOKENS * self.images.len() as u64
     }
 }
 

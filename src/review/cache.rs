@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use super::Answer;
 use crate::base::private;
 use crate::state::store::run_id;
 
@@ -32,7 +32,7 @@ pub(super) struct KeptPass {
     pub seen: BTreeMap<String, String>,
     pub steps: Vec<String>,
     pub model: Option<String>,
-    pub answer: Value,
+    pub answer: Answer,
     /// The files of `reviewed` that no later pass has reviewed.
     #[serde(skip)]
     pub newest_for: BTreeSet<String>,

@@ -11,7 +11,7 @@ use strum::VariantArray;
 use super::cache::{KeptFile, KeptPass};
 use super::findings::{Decision, Finding, Judgement, Report, Severity};
 use super::selection::{is_added_secret, numbered, render};
-use super::{FinishedPass, Review, ReviewedFiles};
+use super::{Answer, FinishedPass, Review, ReviewedFiles};
 use crate::base::text::{clip, escape_line};
 use crate::types::{Failure, Status};
 
@@ -73,7 +73,7 @@ impl Review {
 
     /// The model and the answer of an earlier pass on the very same question, which `key` stands
     /// for, if the files that it read are unchanged.
-    pub(crate) fn kept_verdicts(&self, key: &str) -> Option<(Option<String>, Value)> {
+    pub(crate) fn kept_verdicts(&self, key: &str) -> Option<(Option<String>, Answer)> {
         if self.is_fresh {
             return None;
         }

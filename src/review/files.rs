@@ -4,9 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::Value;
-
+use super::Answer;
 use super::findings::locate::squeeze;
 use super::findings::{self, Claim, Finding, SourceFile};
 use super::selection::{Part, STDIN, Selection};
@@ -23,11 +21,6 @@ pub(crate) struct ReviewedFiles {
     /// The user's current folder.
     pub folder: PathBuf,
     pub selection: Arc<Selection>,
-}
-
-/// The findings as the model gave them.
-pub(super) fn claims_in(answer: &Value) -> Vec<Claim> {
-    Vec::deserialize(&answer["findings"]).expect("the answer met its schema")
 }
 
 /// A hash of a file's bytes. It is empty for a file that is missing or may not be read.
@@ -105,8 +98,8 @@ impl ReviewedFiles {
     }
 
     /// Checks an answer's claims against their files, each of which is read once.
-    pub(super) fn place_claims(&self, answer: &Value) -> Vec<Finding> {
-        let mut claims = claims_in(answer);
+    pub(super) fn place_claims(&self, answer: &Answer) -> Vec<Finding> {
+        let mut claims = answer.claims().to_vec();
         for claim in &mut claims {
             claim.file = self.canonical(&claim.file);
         }

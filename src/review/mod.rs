@@ -2,6 +2,7 @@
 //! ([`Review::is_due`]), what the answers come to ([`Review::combine`]), and whether that passes
 //! ([`LatestReviews::verdict`]).
 
+mod answer;
 pub(crate) mod baseline;
 mod cache;
 mod dismissals;
@@ -9,7 +10,6 @@ pub(crate) mod escalation;
 mod files;
 pub(crate) mod findings;
 pub(crate) mod formats;
-pub(crate) mod guidelines;
 mod history;
 mod open_findings;
 mod reuse;
@@ -21,6 +21,7 @@ mod verdict;
 
 use std::path::PathBuf;
 
+pub(crate) use self::answer::{Answer, AnswerList, FINDINGS};
 use self::baseline::Baseline;
 pub(crate) use self::dismissals::remember_dismissal;
 pub(crate) use self::files::{ReviewedFiles, content_hash};

@@ -8,8 +8,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
-use serde_json::Value;
 
+use super::Answer;
 use super::cache::{KeptFile, KeptPass};
 use super::findings::{Finding, Severity, note_on};
 use super::selection::Part;
@@ -163,13 +163,10 @@ impl Review {
         // The pass may have trusted that a file which it was told of is there.
         let (told_of, _) = self.files.selection.files_beside(part);
         seen_files.extend(told_of.into_iter().map(String::from));
-        if let Some(Value::Array(claims)) = answer.get_mut("findings") {
+        if let Answer::Findings(claims) = &mut answer {
             for claim in claims {
-                let file = self
-                    .files
-                    .canonical(claim["file"].as_str().unwrap_or_default());
-                claim["file"] = file.clone().into();
-                seen_files.push(file);
+                claim.file = self.files.canonical(&claim.file);
+                seen_files.push(claim.file.clone());
             }
         }
         let mut pass = KeptPass {
@@ -234,15 +231,12 @@ impl Reviewer {
 
 impl HeldPass {
     /// The pass's answer, without its findings in files that are reviewed anew.
-    pub(super) fn answer(&self) -> Value {
-        let mut answer = self.pass.answer.clone();
-        if let Some(Value::Array(claims)) = answer.get_mut("findings") {
-            claims.retain(|claim| {
-                let file = claim["file"].as_str().unwrap_or_default();
-                self.files.contains(file) || !self.pass.reviewed.contains_key(file)
-            });
-        }
-        answer
+    pub(super) fn answer(&self) -> Answer {
+        let mut claims = self.pass.answer.claims().to_vec();
+        claims.retain(|claim| {
+            self.files.contains(&claim.file) || !self.pass.reviewed.contains_key(&claim.file)
+        });
+        Answer::Findings(claims)
     }
 }
 

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::baseline::Baseline;
 use super::cache::PassCache;
-use super::files::{ReviewedFiles, claims_in};
+use super::files::ReviewedFiles;
 use super::findings::{self, Report};
 use super::history::FindingHistory;
 use super::reuse::{HeldPass, Reviewer, unit};
 use super::selection::{Part, Range};
-use super::{ReviewOptions, Source, dismissals, memory_folder};
+use super::{Answer, ReviewOptions, Source, dismissals, memory_folder};
 use crate::base::text::{clip, count, escape_line};
 use crate::state::store::Store;
 use crate::types::Failure;
@@ -57,7 +57,7 @@ pub(crate) struct FinishedPass {
     /// The names of the steps that it carried.
     pub steps: Vec<String>,
     pub model: Option<String>,
-    pub answer: Value,
+    pub answer: Answer,
     /// The content's hash for each file that its tools showed it.
     pub files_read: BTreeMap<String, String>,
 }
@@ -272,8 +272,8 @@ impl Review {
 
 /// What a step of a chain is told of the earlier steps' answers: a line for each finding, the
 /// gravest first. Empty if there is none.
-pub(crate) fn digest<'a>(answers: impl Iterator<Item = &'a Value>) -> String {
-    let mut claims: Vec<_> = answers.flat_map(claims_in).collect();
+pub(crate) fn digest<'a>(answers: impl Iterator<Item = &'a Answer>) -> String {
+    let mut claims: Vec<_> = answers.flat_map(Answer::claims).collect();
     if claims.is_empty() {
         return String::new();
     }

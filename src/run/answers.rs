@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::scheduler::{Pass, PassResult, Scheduler};
 use crate::base::json::plain;
 use crate::capability::manifest::Output;
+use crate::review::Answer;
 use crate::review::findings::Report;
 
 const MERGE_STEP: &str = "merge";
@@ -43,7 +44,11 @@ pub(super) fn answers_in(passes: &[&PassResult]) -> String {
     let mut text = String::new();
     for pass in passes {
         if let Some(answer) = &pass.answer {
-            text.push_str(&format!("## {}\n{}\n\n", pass.report.name, plain(answer)));
+            text.push_str(&format!(
+                "## {}\n{}\n\n",
+                pass.report.name,
+                plain(&answer.to_value())
+            ));
         }
     }
     text
@@ -60,11 +65,11 @@ impl Scheduler<'_> {
 
     fn join_texts(&self, passes: &[PassResult]) -> Value {
         if let [only] = passes {
-            return only.answer.clone().unwrap_or_default();
+            return only.answer.as_ref().map_or(Value::Null, Answer::to_value);
         }
         let mut sections = Vec::new();
         for (planned, pass) in self.prepared.passes.iter().zip(passes) {
-            if let Some(Value::String(text)) = &pass.answer {
+            if let Some(Answer::Text(text)) = &pass.answer {
                 sections.push(format!("## {}\n\n{text}", self.prepared.id_of(planned)));
             }
         }
@@ -88,7 +93,7 @@ impl Scheduler<'_> {
             );
         }
         if let [only] = results[..] {
-            return only.answer.clone().unwrap_or_default();
+            return only.answer.as_ref().map_or(Value::Null, Answer::to_value);
         }
         if results.is_empty() || results.iter().any(|pass| pass.answer.is_none()) {
             return Value::Null;
@@ -99,6 +104,7 @@ impl Scheduler<'_> {
             member,
             part: 0,
             answer_schema: Some(schema),
+            list: None,
         };
         let prompt = || {
             let part = "[The files were read in parts; the answers follow.]";
@@ -108,7 +114,7 @@ impl Scheduler<'_> {
             Ok(prompt)
         };
         let merged = self.run_pass(pass, prompt).await;
-        let answer = merged.answer.clone().unwrap_or_default();
+        let answer = merged.answer.as_ref().map_or(Value::Null, Answer::to_value);
         passes.push(merged);
         answer
     }

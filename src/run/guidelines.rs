@@ -1,56 +1,48 @@
 //! Where a stage's `guidelines` come from.
 
-use std::collections::BTreeSet;
-
 use super::RunSpec;
 use crate::capability::manifest::Input;
-use crate::review::guidelines::{self, DEFAULT_NAMES, Guidelines, MAX_BYTES};
 use crate::review::selection::{Range, STDIN, Selection};
 use crate::types::Failure;
+use crate::workspace::rule_files::{DEFAULT_NAMES, MAX_BYTES, RuleFiles};
 use crate::workspace::{RelPath, Tree, View};
 
-/// The rule files that govern the selected files, or else the current folder. A change never
-/// supplies the rules that judge it: they come from `--trust`, or from its base.
-pub(crate) fn of_stage(
+/// A change never supplies the rules that judge it: they come from `--trust`, or from its base.
+/// `None` for a piped diff, since the files on disk may be its work.
+pub(super) fn rule_files(
     input: &Input,
     spec: &RunSpec,
     view: &View,
     range: Option<&Range>,
     selection: &Selection,
     part_bytes: usize,
-) -> Result<Guidelines, Failure> {
+) -> Result<Option<RuleFiles>, Failure> {
     let workspace = view.tree.workspace();
     let tree = match (&spec.options.trust, range) {
         (Some(revision), _) => Tree::of_revision(workspace, revision)?.into(),
         (None, Some(range)) => range.base_tree(workspace)?,
-        // The files on disk may be that diff's work.
-        (None, None) if selection.has_piped_diff => return Ok(Guidelines::default()),
+        (None, None) if selection.has_piped_diff => return Ok(None),
         (None, None) => view.tree.clone(),
     };
-    let mut folders = BTreeSet::new();
-    for neighbours in selection
-        .listings
-        .chunk_by(|a, b| a.place().0 == b.place().0)
-    {
-        if neighbours.iter().any(|listing| listing.path != STDIN) {
-            folders.extend(RelPath::new(neighbours[0].place().0));
-        }
-    }
-    if folders.is_empty() {
-        folders.extend(view.tree.resolve(&spec.folder));
-    }
     let names = match &input.names {
-        Some(names) => names.iter().flatten().map(String::as_str).collect(),
-        None => DEFAULT_NAMES.to_vec(),
+        Some(names) => names.iter().flatten().cloned().collect(),
+        None => DEFAULT_NAMES.map(String::from).into(),
     };
     let view = View {
         tree,
         rules: view.rules.clone(),
     };
-    Ok(guidelines::read(
-        &view,
-        &folders,
-        &names,
-        MAX_BYTES.min(part_bytes / 2),
-    ))
+    let max_bytes = MAX_BYTES.min(part_bytes / 2);
+    Ok(Some(RuleFiles::new(view, names, max_bytes)))
+}
+
+/// The paths whose rules go into the prompt: the selected files, or else the current folder.
+pub(super) fn first_paths(spec: &RunSpec, view: &View, selection: &Selection) -> Vec<RelPath> {
+    let files = selection.listings.iter().map(|listing| &listing.path);
+    let files = files.filter(|path| *path != STDIN).filter_map(RelPath::new);
+    let mut paths: Vec<_> = files.collect();
+    if paths.is_empty() {
+        paths.extend(view.tree.resolve(&spec.folder));
+    }
+    paths
 }

@@ -21,7 +21,7 @@ use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{RunFolder, Store, run_id};
-use crate::types::{Caps, Envelope, Event, FORMAT, Failure, Sink, Start};
+use crate::types::{Caps, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
 
 #[derive(Clone, Copy, Default)]
@@ -203,6 +203,9 @@ impl<'a> Run<'a> {
                 "a protected path was left as it is, since it runs or grants something later; \
                  --yes allows the change",
             );
+        }
+        if envelope.changes.is_empty() && envelope.granted.writes() {
+            self.notice("no file changed");
         }
         envelope.output = output.to_value();
         let report = match output {

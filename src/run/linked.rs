@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use crate::types::Scope;
-use crate::workspace::{Kind, Patterns, RelPath, Tree};
+use crate::workspace::rule_files::{AGENTS_MD, further_patterns};
+use crate::workspace::{Kind, Patterns, RelPath, Tree, View};
 
 /// The scope, without the files that its excepted links lead to.
 pub(super) fn narrowed(scope: &Scope, tree: &Tree) -> Result<Scope, String> {
@@ -36,6 +37,20 @@ pub(super) fn narrowed(scope: &Scope, tree: &Tree) -> Result<Scope, String> {
         }
     }
     Ok(narrowed)
+}
+
+/// One more layer for `scope.write`, if that excepts `AGENTS.md`. The exception then holds for
+/// every rule file and for all that they import, or the rules could be changed by another way.
+pub(super) fn without_rule_files(scope: &Scope, view: &View) -> Option<Vec<String>> {
+    let lines = scope.write.iter().flatten();
+    let excepted: Vec<_> = lines.filter_map(|line| line.strip_prefix('!')).collect();
+    if !excepted.contains(&AGENTS_MD) {
+        return None;
+    }
+    let is_named = |path: &RelPath| path.name().ends_with(".md") && excepted.contains(&path.name());
+    let patterns = further_patterns(view, is_named);
+    let exceptions = patterns.iter().map(|pattern| format!("!{pattern}"));
+    Some(["**".to_owned()].into_iter().chain(exceptions).collect())
 }
 
 /// The links that git does not ignore, and all those at the root.

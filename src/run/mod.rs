@@ -4,6 +4,7 @@
 mod answers;
 mod applying;
 mod arguments;
+mod attachments;
 mod attribution;
 mod cache_key;
 mod caller;
@@ -25,6 +26,7 @@ mod lifecycle;
 mod linked;
 mod lock;
 mod openings;
+mod orientation;
 mod panel;
 mod passes;
 mod past_run;
@@ -45,6 +47,7 @@ mod workflow;
 
 use std::sync::Arc;
 
+pub(crate) use self::attachments::Picture;
 pub(crate) use self::caller::{Caller, User};
 pub(crate) use self::cancellation::Cancellation;
 pub(crate) use self::changed::RunChanges;

@@ -6,15 +6,18 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::arguments::Arguments;
-use super::panel::ModelStage;
+use super::attachments::{attach_long_texts, attach_pictures};
+use super::panel::{Member, ModelStage};
 use super::passes::PlannedPass;
 use super::prompts::Prompts;
-use super::{CompiledRun, guidelines, inputs, past_run};
+use super::{CompiledRun, guidelines, inputs, orientation, past_run};
 use crate::capability::manifest::{InputKind, LOCALE, Output};
 use crate::draft::Draft;
+use crate::gate::Attachments;
 use crate::review::selection::{Query, Selection, select};
 use crate::review::{OpenFindings, Review};
-use crate::types::{Change, Failure, StageLabel};
+use crate::types::{Change, Failure, OwnTool, StageLabel, Tool};
+use crate::workspace::rule_files::RuleFiles;
 use crate::workspace::{RelPath, Secrets, View};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
@@ -40,6 +43,9 @@ pub(crate) struct PreparedStage {
     pub(super) view: View,
     pub(super) selection: Arc<Selection>,
     pub(super) prompts: Prompts,
+    /// Set if the capability asks for them.
+    pub(super) rule_files: Option<RuleFiles>,
+    pub(super) attachments: Arc<Attachments>,
     /// Set if the stage reports findings.
     pub(super) review: Option<Review>,
     /// The findings that it is given as an input.
@@ -79,6 +85,12 @@ pub(super) fn prepare(
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut notices = Vec::new();
+    let mut attachments = Attachments::new();
+    let can_read = |member: &Member| member.plan.granted.contains(&Tool::Own(OwnTool::ReadFile));
+    if stage.members.iter().all(can_read) {
+        let piped = spec.piped_text.as_deref();
+        attach_long_texts(&mut values, piped, part_bytes, &view, &mut attachments);
+    }
 
     let mut about = None;
     if let Some(name) = capability.input_of_kind(InputKind::Run) {
@@ -127,19 +139,33 @@ pub(super) fn prepare(
         Selection::without_files()
     };
     notices.extend(selection.notices.clone());
+    let mut rule_files = None;
     if let Some(name) = capability.input_of_kind(InputKind::Guidelines)
         && !selection.parts.is_empty()
     {
         let declared = &capability.inputs[name];
-        let found = guidelines::of_stage(declared, spec, &view, range, &selection, part_bytes)?;
-        values.insert(name.into(), found.text.into());
-        notices.extend(found.notices);
+        rule_files = guidelines::rule_files(declared, spec, &view, range, &selection, part_bytes)?;
+        let paths = guidelines::first_paths(spec, &view, &selection);
+        let first = rule_files.as_mut().map(|rules| rules.take_for(&paths));
+        let first = first.unwrap_or_default();
+        values.insert(name.into(), first.text.into());
+        notices.extend(first.notices);
+    }
+    let below_root = spec.folder.strip_prefix(host.workspace.root()).ok();
+    let folder = below_root.and_then(RelPath::new).unwrap_or_default();
+    if let Some(name) = capability.input_of_kind(InputKind::Orientation) {
+        let text = orientation::describe(&view, &folder, host.env.get("VIRTUAL_ENV"));
+        values.insert(name.into(), text.into());
     }
 
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
-    let below_root = folder.strip_prefix(host.workspace.root()).ok();
-    prompts.folder = below_root.and_then(RelPath::new).unwrap_or_default();
-    // An approved stage is asked just what was shown, and an item only what concerns it.
+    prompts.folder = folder;
+    let pictures = &spec.options.pictures;
+    prompts.about_images = attach_pictures(pictures, &view, &mut attachments)?;
+    prompts.images = pictures
+        .iter()
+        .map(|picture| picture.image.clone())
+        .collect();
     if let Some(earlier) = &run.earlier
         && run.approval.is_none()
         && !input.label.is_in_item()
@@ -157,6 +183,8 @@ pub(super) fn prepare(
         view,
         selection: Arc::new(selection),
         prompts,
+        rule_files,
+        attachments: Arc::new(attachments),
         review: None,
         given,
         passes: Vec::new(),

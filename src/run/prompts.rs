@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::capability::manifest::{Capability, InputKind, Output, Step};
 use crate::capability::template;
-use crate::model::Prompt;
+use crate::model::{Image, Prompt};
 use crate::plan::Plan;
 use crate::types::Failure;
 use crate::workspace::{RelPath, Secrets};
@@ -24,6 +24,9 @@ pub(crate) struct Prompts {
     pub earlier: String,
     /// What ends the prompt of a pass that carries several steps.
     pub closing: &'static str,
+    /// The user's pictures, and the sentence that names them.
+    pub images: Vec<Image>,
+    pub about_images: String,
     structured: bool,
     secrets: Arc<Secrets>,
 }
@@ -43,6 +46,8 @@ impl Prompts {
             earlier: String::new(),
             structured: capability.output != Output::Text,
             closing: "",
+            images: Vec::new(),
+            about_images: String::new(),
             secrets,
         }
     }
@@ -127,13 +132,16 @@ impl Prompts {
             system: mask(system.join("\n\n")),
             shared: mask(render(&self.user)?),
             own: mask(render(step)?),
-            images: Vec::new(),
+            images: self.images.clone(),
         };
         if prompt.user_blocks().is_empty() {
             return Err(Failure::refused(format!(
                 "the prompt of `{}` is empty with these inputs",
                 plan.capability
             )));
+        }
+        if !self.images.is_empty() {
+            prompt.shared = format!("{}\n\n{}", prompt.shared, self.about_images);
         }
         if !self.earlier.is_empty() {
             prompt.shared = format!("{}\n\n{}", self.earlier, prompt.shared);

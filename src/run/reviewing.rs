@@ -2,7 +2,7 @@
 //! answers, and puts its questions to the judge.
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::panel::{Member, Worker};
 use super::scheduler::{Pass, PassResult, Scheduler};
@@ -158,7 +158,9 @@ impl Scheduler<'_> {
         let mut reports = Vec::new();
         for (question, (mut result, key)) in questions.iter().zip(join_all(asking).await) {
             if let Some(pass) = result.for_review() {
-                if let Err(failure) = question.apply(&pass.answer, &judge.plan.backend, report) {
+                if let Err(failure) =
+                    question.apply(&pass.answer.to_value(), &judge.plan.backend, report)
+                {
                     result.report.status = failure.status;
                     result.report.error = Some(failure);
                 } else if let Some(key) = key
@@ -200,7 +202,7 @@ impl Scheduler<'_> {
         if let Some((model, answer)) = key.as_ref().and_then(|key| review.kept_verdicts(key)) {
             let mut report = self.blank_report(escalation::STEP, number, judge);
             (report.model, report.cached) = (model, true);
-            return (PassResult::new(report, Some::<Value>(answer)), None);
+            return (PassResult::new(report, Some(answer)), None);
         }
         let part = is_one_of_several.then_some(number);
         let pass = Pass {
@@ -208,6 +210,7 @@ impl Scheduler<'_> {
             member: judge,
             part: number,
             answer_schema: Some(&question.answer_schema),
+            list: None,
         };
         (self.run_pass(pass, || prompt).await, key)
     }

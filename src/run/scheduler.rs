@@ -20,9 +20,9 @@ use super::passes::PlannedPass;
 use super::{CompiledStage, PreparedStage};
 use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
-use crate::gate::{self, Dispatcher, Gate};
+use crate::gate::{self, Dispatcher, Gate, PassSetup};
 use crate::model::Prompt;
-use crate::review;
+use crate::review::{self, Answer, AnswerList};
 use crate::types::{Event, Failure, PassId, Status, StepReport, Usage};
 
 /// After this many errors in a row, a backend's remaining passes are not tried.
@@ -63,12 +63,13 @@ pub(super) struct Pass<'a> {
     /// Counted from 0.
     pub part: usize,
     pub answer_schema: Option<&'a Value>,
+    pub list: Option<AnswerList>,
 }
 
 pub(super) struct PassResult {
     pub report: StepReport,
     /// It is there also if the pass ran out of budget, and said how far it got.
-    pub answer: Option<Value>,
+    pub answer: Option<Answer>,
     /// For a planned pass, its index among the stage's workers and the steps that it carried.
     pub worker: usize,
     pub steps: Vec<String>,
@@ -77,7 +78,7 @@ pub(super) struct PassResult {
 }
 
 impl PassResult {
-    pub(super) fn new(report: StepReport, answer: Option<Value>) -> PassResult {
+    pub(super) fn new(report: StepReport, answer: Option<Answer>) -> PassResult {
         PassResult {
             report,
             answer,
@@ -111,7 +112,10 @@ impl<'a> Scheduler<'a> {
                 let view = prepared.view.clone();
                 let gate = Gate::new(plan.clone(), run.host, view, executor.shared.clone())?
                     .with_limits(&prepared.inputs_by_level, &run.call_counts)?;
-                gates.insert(*id, Arc::new(gate));
+                gates.insert(
+                    *id,
+                    Arc::new(gate.with_attachments(prepared.attachments.clone())),
+                );
             }
         }
         Ok(Scheduler {
@@ -162,6 +166,7 @@ impl<'a> Scheduler<'a> {
             member: &worker.member,
             part: planned.number,
             answer_schema: planned.answer_schema.as_deref(),
+            list: prepared.review.is_some().then_some(review::FINDINGS),
         };
         let prompt = || {
             let mut prompt = prepared.prompt_of(planned)?;
@@ -240,10 +245,7 @@ impl<'a> Scheduler<'a> {
                 )),
             }
         };
-        let (mut answer, error) = meter.conclude(run.cancellation.or(work).await);
-        if let Some(answer) = &mut answer {
-            run.secrets.mask_json(answer);
-        }
+        let (answer, error) = meter.conclude(run.cancellation.or(work).await);
         let status = error.as_ref().map_or(Status::Ok, |failure| failure.status);
         match status {
             Status::Ok => connection.errors_in_a_row.store(0, Relaxed),
@@ -297,7 +299,7 @@ impl<'a> Scheduler<'a> {
         meter: &Arc<Meter>,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
         files_read: &mut BTreeMap<String, String>,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Answer, Failure> {
         let Member { id, plan } = pass.member;
         let connection = &self.connections.0[id];
         let _slot = self.run.slots.acquire().await;
@@ -314,11 +316,12 @@ impl<'a> Scheduler<'a> {
             step: pass.id.to_string(),
         });
         let prompt = prompt()?;
-        let dispatcher = Arc::new(Dispatcher::new(
-            &self.gates[id],
-            &pass.id,
-            pass.answer_schema,
-        ));
+        let setup = PassSetup {
+            answer_schema: pass.answer_schema,
+            list: pass.list,
+            rule_files: self.prepared.rule_files.clone(),
+        };
+        let dispatcher = Arc::new(Dispatcher::new(&self.gates[id], &pass.id, setup));
         let context = PassContext {
             plan,
             host: self.run.host,
@@ -340,16 +343,7 @@ impl<'a> Scheduler<'a> {
                 .conclusion()
                 .unwrap_or_else(|| Err(timed_out("step", seconds))),
         };
-        for call in dispatcher.take_seen_calls() {
-            if let Some(given) = call.arguments["path"].as_str()
-                && let Ok((path, _)) = self.prepared.view.locate(given)
-            {
-                files_read.insert(
-                    path.to_string(),
-                    review::content_hash(&self.prepared.view, given),
-                );
-            }
-        }
+        *files_read = dispatcher.take_files_read();
         answer
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::Continue;
+use super::{Continue, Picture};
 use crate::capability::manifest::{Capability, Mode};
 use crate::config::Host;
 use crate::model::Effort;
@@ -24,6 +24,8 @@ pub(crate) struct RunSpec {
     pub folder: PathBuf,
     /// The text for `-`.
     pub stdin: Option<Vec<u8>>,
+    /// The text that `-` put into a string input.
+    pub piped_text: Option<String>,
     /// Empty for all of them.
     pub steps: Vec<String>,
     pub options: Options,
@@ -50,6 +52,7 @@ pub(crate) struct Options {
     pub jobs: Option<usize>,
     pub flags: Flags,
     pub exclude: Vec<String>,
+    pub pictures: Vec<Picture>,
     /// The revision that the workspace's guidelines come from.
     pub trust: Option<String>,
     pub continues: Option<Continue>,
@@ -68,6 +71,7 @@ impl RunSpec {
             inputs: Map::new(),
             folder,
             stdin: None,
+            piped_text: None,
             steps: Vec::new(),
             options,
             notices: Vec::new(),

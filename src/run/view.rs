@@ -82,18 +82,27 @@ impl CompiledRun {
     ) -> Result<View, Failure> {
         let workspace = &self.host.workspace;
         let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
-        let scope = linked::narrowed(scope, &tree).map_err(bad_pattern)?;
-        let mut rules = Rules::new(workspace, &scope, secrets).map_err(bad_pattern)?;
-        rules.encodings = self.host.encodings(&plan.flags.encodings)?;
-        rules.policies = plan.flags.policies.iter().map(Policy::paths).collect();
-        rules.reads_a_commit = tree.is_stored();
-        // A held run's protected paths are asked about when it is applied.
-        if !plan.flags.consent && !self.spec.options.hold {
-            rules.protected = Some(Protected::new(workspace, self.catalog.named_paths()));
-        }
-        Ok(View {
-            tree: Arc::new(tree),
-            rules: Arc::new(rules),
-        })
+        let mut scope = linked::narrowed(scope, &tree).map_err(bad_pattern)?;
+        let tree = Arc::new(tree);
+        let view_of = |scope: &Scope| {
+            let mut rules = Rules::new(workspace, scope, secrets.clone()).map_err(bad_pattern)?;
+            rules.encodings = self.host.encodings(&plan.flags.encodings)?;
+            rules.policies = plan.flags.policies.iter().map(Policy::paths).collect();
+            rules.reads_a_commit = tree.is_stored();
+            // A held run's protected paths are asked about when it is applied.
+            if !plan.flags.consent && !self.spec.options.hold {
+                rules.protected = Some(Protected::new(workspace, self.catalog.named_paths()));
+            }
+            Ok::<_, Failure>(View {
+                tree: tree.clone(),
+                rules: Arc::new(rules),
+            })
+        };
+        let view = view_of(&scope)?;
+        let Some(layer) = linked::without_rule_files(&scope, &view) else {
+            return Ok(view);
+        };
+        scope.write.push(layer);
+        view_of(&scope)
     }
 }

@@ -75,12 +75,12 @@ impl View {
         if masked.masks.is_empty() {
             return None;
         }
-        // The copy is never written back, so it may lose the bytes that do not decode.
-        Some(
-            decoded
-                .encode(&masked.text)
-                .unwrap_or_else(|_| masked.text.as_bytes().into()),
-        )
+        // The copy is never written back, so it need not keep the bytes that do not decode. It has
+        // another such byte in their place, or the tools could not tell that its text is not exact.
+        Some(decoded.encode(&masked.text).unwrap_or_else(|_| {
+            let pieces: Vec<_> = masked.text.split('\u{fffd}').map(str::as_bytes).collect();
+            pieces.join(&0xff)
+        }))
     }
 
     fn searched(&self, path: &RelPath) -> io::Result<CommandCopy> {

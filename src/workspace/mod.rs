@@ -12,6 +12,7 @@ mod patterns;
 #[cfg(test)]
 mod properties;
 mod protected;
+pub(crate) mod rule_files;
 mod rules;
 pub(crate) mod secrets;
 mod tree;

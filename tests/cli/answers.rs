@@ -154,3 +154,35 @@ fn only_whole_findings_outside_the_answer_bind_it() {
         assert_eq!(world.envelope(REVIEW)["status"], status);
     }
 }
+
+#[test]
+fn a_field_that_the_schema_does_not_have_is_ignored() {
+    let mut extra = finding("a.py", 1, "41", "high", "Off by one");
+    extra["step"] = json!(1);
+    let mut world = world();
+    let _model = world.script(vec![submit(&[extra])]);
+    assert_eq!(world.envelope(REVIEW)["status"], "failed");
+}
+
+#[test]
+fn a_reply_that_is_cut_off_is_asked_for_once_more() {
+    let begun = r#"{"findings": [{"file": "a.py", "severity": "high", "ti"#;
+    for (text, cuts, status) in [
+        ("Well,", 1, "ok"),
+        ("Well,", 2, "error"),
+        (begun, 1, "invalid_output"),
+    ] {
+        let mut world = world();
+        let model = world.model(move |request| {
+            if request.body.to_string().matches("smaller steps").count() >= cuts {
+                return submit(&[]).into();
+            }
+            let content = json!({"role": "model", "parts": [{"text": text}]});
+            let candidate = json!({"content": content, "finishReason": "MAX_TOKENS"});
+            Answer::Events(vec![json!({"candidates": [candidate]})])
+        });
+        let envelope = world.envelope(&format!("{REVIEW} --backend gemini"));
+        assert_eq!(envelope["status"], status, "{envelope:#}");
+        assert!(model.requests().len() >= 2);
+    }
+}

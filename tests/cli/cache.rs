@@ -200,6 +200,7 @@ fn a_pass_holds_only_while_the_files_that_it_read_are_the_same() {
             json!({"path": "lib/absent.py"}),
             "lib/absent.py",
         ),
+        ("grep_simple", json!({"pattern": "check"}), "lib/helper.py"),
         ("read_file", json!({"path": "a.py"}), "a.py"),
     ] {
         let mut world = three_files("a = 1\n");

@@ -51,3 +51,48 @@ fn a_pictures_first_bytes_do_not_carry_a_secret_past_the_mask() {
     assert_has(&model.seen(), "cannot be masked");
     assert_lacks(&model.seen(), "image/png");
 }
+
+#[test]
+fn an_attached_picture_is_in_the_first_request_on_every_api() {
+    let mut world = World::with(&[("notes.txt", "GIF89a is a format")]);
+    world.write("../shot.png", PNG);
+    for backend in world.with_every_api() {
+        let model = world.script(vec![say("I see.")]);
+        let line = format!("probe what --attach ../shot.png --backend {backend}");
+        assert_ok(&world.envelope(&line));
+        assert_eq!(model.requests().len(), 1, "{backend}");
+        assert_has(&model.seen(), PNG_IN_BASE64);
+    }
+    world
+        .run("probe what --attach notes.txt")
+        .exits(2)
+        .says("is not a PNG");
+    world.write("private/shot.png", PNG);
+    let denied = "probe what --attach private/shot.png --deny private/";
+    world.run(denied).exits(2).says("scope.deny");
+}
+
+#[test]
+#[ignore = "needs claude and codex"]
+fn pictures_reach_the_model_through_agent_programs() {
+    let mut world = World::new().installed();
+    // A whole PNG of one pixel, since these programs decode it.
+    let pixel = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\
+        \0\0\0\rIDATx\xdacd\xf8\xcfP\x0f\0\x03\x86\x01\x80Z4}k\0\0\0\0IEND\xaeB`\x82";
+    world.write("shot", pixel);
+    world.set("CODEX_API_KEY", "dummy-codex-key");
+    let attached = call("read_file", json!({"path": "<picture-1>"}));
+    for (line, turns) in [
+        ("--backend claude-code", looking()),
+        ("--backend claude-code --attach shot", vec![say("I see.")]),
+        ("--backend codex", looking()),
+        (
+            "--backend codex --attach shot",
+            vec![attached, say("I see.")],
+        ),
+    ] {
+        let model = world.script(turns);
+        assert_ok(&world.envelope(&format!("probe what {line}")));
+        assert!(model.seen().contains("iVBORw0KGgo"), "{line}");
+    }
+}

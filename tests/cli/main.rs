@@ -40,6 +40,7 @@ mod real_servers;
 mod record;
 mod refine;
 mod review;
+mod rule_files;
 mod secrets;
 mod selection;
 mod servers;

@@ -186,3 +186,26 @@ fn a_finding_outside_the_change_is_marked_and_still_counts() {
         .run("lense logic --diff HEAD")
         .says("outside the change");
 }
+
+#[test]
+fn a_task_is_told_where_it_stands_and_says_if_it_changed_nothing() {
+    let mut world = World::with(&[(".gitignore", ".venv\n"), ("uv.lock", ""), ("a.py", "1")]);
+    world.commit();
+    world.git("checkout -q -b retry-logic");
+    for path in ["a.py", "new.py", "private/plan.md", ".venv/pyvenv.cfg"] {
+        world.write(path, "2");
+    }
+    let model = world.script(vec![say("Done.")]);
+    let envelope = world.envelope("task go --deny private/");
+    for fact in [
+        "retry-logic",
+        "uncommitted files: a.py, new.py.",
+        std::env::consts::OS,
+        "uv.lock",
+        ".venv/bin/python",
+    ] {
+        assert_has(&model.seen(), fact);
+    }
+    assert_lacks(&model.seen(), "plan.md");
+    assert_has(&envelope["notices"], "no file changed");
+}

@@ -213,3 +213,22 @@ fn reflect_says_when_it_cannot_give_the_whole_record() {
         assert_eq!(notices.contains("with gaps"), is_cut, "{notices}");
     }
 }
+
+#[test]
+fn a_script_is_recorded_through_a_link_unless_the_workspace_aims_it_outside() {
+    let mut world = World::with(&[("real.json", ""), ("../mine.txt", "mine")]);
+    world.link("inner.json", "real.json");
+    world.link("planted.json", "../mine.txt");
+    world.link("../outer.json", "mine.json");
+    let _model = world.script(vec![say("So.")]);
+    for link in ["inner.json", "../outer.json"] {
+        world.run(&format!("probe why --record {link}")).exits(0);
+        assert!(world.path(link).is_symlink());
+    }
+    assert_has(&world.read("real.json"), "So.");
+    world
+        .run("probe why --record planted.json")
+        .exits(2)
+        .says("outside the workspace");
+    assert_eq!(world.read("../mine.txt"), "mine");
+}

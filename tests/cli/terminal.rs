@@ -44,7 +44,8 @@ fn a_terminal_keeps_calls_and_remarks_and_renders_the_answer() {
     for shown in [
         "│ I will edit it.\\u{1b}[2J\n│ ✓ forged\n✓ edit_file a.txt\n",
         "  │ -two\n  │ +2\n  │ +3\n",
-        "exit 7  exit status 7\n  │ [exit status 0]\n  │ [exit status 7]\n✗ read_file .env  denied",
+        "exit 7  exit status 7\n  │ [exit status 0]\n  │ [exit status 7]\n",
+        "✗ read_file .env  denied",
         "Done\n\n• Changed one line in a.txt\\u{1b}[2J\n",
         "changed: modified a.txt  +2 -1\n",
     ] {

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
@@ -32,6 +32,7 @@ use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::{Call, Turn};
 use crate::model::{ToolResult, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
+use crate::review::Answer;
 use crate::types::Failure;
 
 /// How long the program may take to report its usage once the answer is in.
@@ -85,13 +86,13 @@ impl Backend for Agent {
         }
     }
 
-    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(run(pass))
     }
 }
 
 /// Starts the program, and again with a correction until it has given a valid answer.
-async fn run(pass: PassContext<'_>) -> Result<Value, Failure> {
+async fn run(pass: PassContext<'_>) -> Result<Answer, Failure> {
     let PassContext {
         prompt,
         dispatcher,
@@ -105,6 +106,9 @@ async fn run(pass: PassContext<'_>) -> Result<Value, Failure> {
         prompt.system,
         prompt.user()
     );
+    if !prompt.images.is_empty() {
+        request.push_str(" To see one, give its name to read_file as the path.");
+    }
     loop {
         if meter.turns_left() == 0 {
             return Err(meter.out_of_turns());

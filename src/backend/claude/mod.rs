@@ -26,6 +26,7 @@ use crate::gate::Dispatcher;
 use crate::gate::serve::{Handler, Server};
 use crate::model::{Image, Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
+use crate::review::Answer;
 use crate::types::{Failure, Status};
 
 /// How long the program may take to report its cost, or to exit, once the answer is in.
@@ -98,13 +99,13 @@ impl Backend for Claude {
         }
     }
 
-    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Value, Failure>> {
+    fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(self.run_pass(pass))
     }
 }
 
 impl Claude {
-    async fn run_pass(&self, pass: PassContext<'_>) -> Result<Value, Failure> {
+    async fn run_pass(&self, pass: PassContext<'_>) -> Result<Answer, Failure> {
         let PassContext {
             plan,
             host,
@@ -149,7 +150,7 @@ impl Claude {
 }
 
 /// Sends the prompt, and follows the program until the pass has ended.
-async fn supervise(pass: PassContext<'_>, process: &mut ProcessTree) -> Result<Value, Failure> {
+async fn supervise(pass: PassContext<'_>, process: &mut ProcessTree) -> Result<Answer, Failure> {
     let dispatcher = pass.dispatcher;
     let (stdin, stdout, stderr) = process.take_streams();
     let (to_program, messages) = mpsc::unbounded_channel();
@@ -274,7 +275,7 @@ async fn converse(
     monitor: &mut EventMonitor<'_>,
     dispatcher: &Dispatcher,
     to_program: &mpsc::UnboundedSender<Value>,
-) -> Result<Option<Value>, Failure> {
+) -> Result<Option<Answer>, Failure> {
     const MAX_STRAY_LINES: usize = 1000;
     let mut stdout = BufReader::new(stdout);
     let mut line = Vec::new();

@@ -164,9 +164,9 @@ impl Declaration {
 }
 
 impl Input {
-    /// Guidelines are read from the repository, so they have no flag and no argument.
+    /// What is read from the repository has no flag and no argument.
     pub(crate) fn is_given_by_caller(&self) -> bool {
-        self.kind != InputKind::Guidelines
+        !matches!(self.kind, InputKind::Guidelines | InputKind::Orientation)
     }
 
     pub(crate) fn is_positional(&self) -> bool {
@@ -184,7 +184,7 @@ impl Input {
     pub(crate) fn accepts(&self, value: &Value) -> bool {
         match self.kind {
             InputKind::String | InputKind::Run => value.is_string(),
-            InputKind::Guidelines => false,
+            InputKind::Guidelines | InputKind::Orientation => false,
             InputKind::Severity => {
                 value.is_string() && findings::Severity::deserialize(value).is_ok()
             }
@@ -210,7 +210,9 @@ impl Input {
             InputKind::Run => "a run's id".into(),
             InputKind::Findings => "a review's run id, or a list of its findings".into(),
             InputKind::Ids => "a finding's id or a list of ids".into(),
-            InputKind::Guidelines => "left out, since it is read from the repository".into(),
+            InputKind::Guidelines | InputKind::Orientation => {
+                "left out, since it is read from the repository".into()
+            }
             InputKind::Severity => format!("one of {}", json!(findings::Severity::VARIANTS)),
             InputKind::Integer => "a whole number".into(),
             InputKind::Boolean => "true or false".into(),
@@ -221,7 +223,11 @@ impl Input {
 
     fn schema(&self) -> Value {
         let mut schema = match self.kind {
-            InputKind::String | InputKind::Run | InputKind::Findings | InputKind::Guidelines => {
+            InputKind::String
+            | InputKind::Run
+            | InputKind::Findings
+            | InputKind::Guidelines
+            | InputKind::Orientation => {
                 json!({"type": "string"})
             }
             InputKind::Severity => json!({"type": "string", "enum": findings::Severity::VARIANTS}),

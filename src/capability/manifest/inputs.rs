@@ -64,6 +64,7 @@ impl Checker<'_> {
                 | InputKind::Ids
                 | InputKind::Severity
                 | InputKind::Guidelines
+                | InputKind::Orientation
         ) && earlier.iter().any(|other| other.kind == input.kind);
         let arguments = || earlier.iter().filter(|other| other.is_positional());
         let follows_files = arguments().any(|other| other.kind == InputKind::Files);
@@ -121,6 +122,14 @@ impl Checker<'_> {
     }
 
     fn guidelines_fields(&mut self, input: &Input, pointer: &str) {
+        if input.is_positional() && !input.is_given_by_caller() {
+            self.report(
+                Code::BadInput,
+                &format!("{pointer}/positional"),
+                "this input is read from the repository, and is no argument",
+                "take `positional` out",
+            );
+        }
         if input.kind != InputKind::Guidelines {
             if input.names.is_some() {
                 self.report(
@@ -131,14 +140,6 @@ impl Checker<'_> {
                 );
             }
             return;
-        }
-        if input.is_positional() {
-            self.report(
-                Code::BadInput,
-                &format!("{pointer}/positional"),
-                "guidelines are read from the repository, and are no argument",
-                "take `positional` out",
-            );
         }
         for (index, name) in present(input.names.as_deref().unwrap_or_default()) {
             if RelPath::new(name).is_none_or(|path| path.is_root()) || name.contains('*') {

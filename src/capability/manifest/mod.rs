@@ -32,11 +32,6 @@ pub(crate) fn schema() -> Value {
     document::schema_for::<Manifest>()
 }
 
-/// Compiles the schema on another thread, for a caller that has files to find and read first.
-pub(crate) fn prepare_schema() {
-    std::thread::spawn(|| LazyLock::force(&SCHEMA));
-}
-
 /// Names that the command line has taken.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reserved {

@@ -236,6 +236,7 @@ pub(crate) enum InputKind {
     Files,
     Run,
     Guidelines,
+    Orientation,
     Findings,
     Ids,
     Severity,

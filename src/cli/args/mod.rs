@@ -76,6 +76,9 @@ pub(crate) struct RunArgs {
     )]
     #[arg(help_heading = "Inputs")]
     pub continues: Option<Option<String>>,
+    /// Show the model a PNG, JPEG, GIF or WebP picture; repeatable
+    #[arg(long, value_name = "FILE", help_heading = "Inputs")]
+    pub attach: Vec<PathBuf>,
     /// Let the stage start at which that run waits, with the results that it showed
     #[arg(long, requires = "continue", help_heading = "Inputs")]
     pub confirm: bool,

@@ -20,8 +20,8 @@ use crate::review::Source;
 use crate::review::findings::Report;
 use crate::review::formats::LowFindings;
 use crate::review::{ReviewOptions, formats};
-use crate::run::RunChanges;
 use crate::run::{Caller, Cancellation, Continue, Options, Outcome, RunSpec, User, execute};
+use crate::run::{Picture, RunChanges};
 use crate::types::{Envelope, Event, Failure, StageReport};
 use crate::workspace::repository_root;
 
@@ -180,6 +180,9 @@ fn options_from(
         .continues
         .map(|run| run.map_or(Continue::Last, Continue::Run));
     options.flags.source = Source::from_flags(args.files.staged, args.files.diff);
+    for path in args.attach {
+        options.pictures.push(Picture::read(&context.path(path))?);
+    }
     if let Some(path) = args.output.replay {
         options.script = Some(run_files::read_script(&context.path(path))?);
     }

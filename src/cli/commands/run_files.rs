@@ -13,7 +13,7 @@ use crate::model::script::Script;
 use crate::review::baseline::Baseline;
 use crate::run::Outcome;
 use crate::types::{Code, Diagnostic, Failure};
-use crate::workspace::{ReadError, real_path};
+use crate::workspace::ReadError;
 
 /// Programs write these files, so they may be longer than a manifest.
 const MAX_BYTES: u64 = 32 << 20;
@@ -73,7 +73,8 @@ pub(crate) fn destination(
         return Err(refusal(format!("it is a link to what {barrier}")));
     }
     if !is_stream(&path) {
-        atomic::check_writable(&real_path(&path)).map_err(|error| refusal(error.to_string()))?;
+        atomic::check_writable(&last_link_target(&path))
+            .map_err(|error| refusal(error.to_string()))?;
     }
     Ok(Some(path))
 }
@@ -84,12 +85,20 @@ fn is_stream(path: &Path) -> bool {
         .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
+/// Follows links also to a file that does not exist yet.
+fn last_link_target(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(link.with_file_name("").join(link.read_link().ok()?));
+    let hops = std::iter::successors(Some(path.to_owned()), next);
+    hops.take(MAX_LINKS).last().unwrap_or_default()
+}
+
 /// Writes to what the path leads to. A link or a device stays what it is.
 fn write_through(path: &Path, text: &str) -> std::io::Result<()> {
     if is_stream(path) {
         std::fs::write(path, text)
     } else {
-        atomic::replace(&real_path(path), text, Readers::Default)
+        atomic::replace(&last_link_target(path), text, Readers::Default)
     }
 }
 

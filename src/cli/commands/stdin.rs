@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Read};
 use serde_json::Value;
 
 use crate::base::json::items;
+use crate::base::text::without_colours;
 use crate::config::Host;
 use crate::run::RunSpec;
 use crate::types::Failure;
@@ -29,37 +30,36 @@ pub(crate) fn take(mut spec: RunSpec, has_dash: bool, host: &Host) -> Result<Run
         _ => return Err(Failure::refused("only one input can be `-`")),
     };
     let Value::String(text) = value else {
-        spec.stdin = Some(read()?);
+        // A coloured `git diff` is a diff too. Bytes that are not UTF-8 are decoded later.
+        spec.stdin = Some(match String::from_utf8(read()?) {
+            Ok(text) => without_colours(&text).into_owned().into(),
+            Err(error) => error.into_bytes(),
+        });
         return Ok(spec);
     };
-    // Between other words the dash may be a minus, so there it stays and nothing need be piped.
-    let is_between = text != "-" && !text.starts_with("- ") && !text.ends_with(" -");
-    if is_between && std::io::stdin().is_terminal() {
-        return Ok(spec);
-    }
-    let bytes = read()?;
-    let encodings = host.encodings(&spec.options.flags.encodings)?;
-    let decoded = encodings.decode("<stdin>".as_ref(), &bytes);
-    if let Some(fault) = decoded.fault() {
-        spec.notices.push(format!("<stdin> {fault}"));
-    }
-    let piped = decoded.text.replace("\r\n", "\n");
-    if text == "-" {
-        *text = piped;
-    } else if piped.trim().is_empty() {
-        if !is_between {
-            let refusal = Failure::refused("`-` asks for stdin, which is empty");
-            return Err(
-                refusal.hint("pipe the text in, or put a dash that is text inside the quotes")
-            );
+    let is_alone = text == "-";
+    let mut piped = String::new();
+    if is_alone || !std::io::stdin().is_terminal() {
+        let bytes = read()?;
+        let encodings = host.encodings(&spec.options.flags.encodings)?;
+        let decoded = encodings.decode("<stdin>".as_ref(), &bytes);
+        if let Some(fault) = decoded.fault() {
+            spec.notices.push(format!("<stdin> {fault}"));
         }
-    } else if let Some(before) = text.strip_suffix(" -") {
-        *text = format!("{before}\n\n{piped}");
-    } else if let Some(after) = text.strip_prefix("- ") {
-        *text = format!("{}\n\n{after}", piped.trim_end());
-    } else {
-        *text = format!("{text}\n\n{piped}");
+        piped = without_colours(&decoded.text).replace("\r\n", "\n");
     }
+    if !is_alone && piped.trim().is_empty() {
+        return Err(Failure::refused("`-` asks for stdin, which is empty")
+            .hint("pipe the text in, or put a dash that is text inside the quotes"));
+    }
+    let padded = format!(" {text} ");
+    let (before, after) = match padded.strip_suffix(" - ") {
+        Some(before) => (before, ""),
+        None => padded.split_once(" - ").expect("a word is a dash"),
+    };
+    let pieces = [before.trim(), &piped, after.trim()];
+    *text = Vec::from_iter(pieces.into_iter().filter(|piece| !piece.is_empty())).join("\n\n");
+    spec.piped_text = Some(piped);
     Ok(spec)
 }
 

@@ -4,7 +4,7 @@ use crate::base::text::{clip, count, escape_line};
 use crate::cli::output::{DIM, GREEN, YELLOW, paint};
 use crate::state::changes::ChangeSet;
 use crate::state::store::Objects;
-use crate::types::{Change, Effects, Envelope, Usage};
+use crate::types::{Change, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
@@ -96,8 +96,6 @@ fn undo_advice(envelope: &Envelope, program: &str) -> Option<String> {
         Some(format!(
             "`{program} show` has the diff; `{program} undo {id}` takes it back"
         ))
-    } else if envelope.changes.is_empty() && envelope.granted.writes() {
-        Some("no file changed".into())
     } else {
         None
     }

@@ -10,27 +10,32 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::base::json::items;
+use crate::review::{Answer, AnswerList};
 
 /// The list in an answer that must not shrink between corrections.
 pub(crate) struct GuardedList {
-    key: &'static str,
+    list: AnswerList,
     /// The fields that the schema requires of each item.
     fields: Vec<String>,
 }
 
 impl GuardedList {
-    pub(crate) fn new(schema: &Value, key: &'static str) -> GuardedList {
-        let required = items(&schema["properties"][key]["items"]["required"]);
+    pub(crate) fn new(schema: &Value, list: AnswerList) -> GuardedList {
+        let required = items(&schema["properties"][list.key]["items"]["required"]);
         let fields = required.iter().filter_map(Value::as_str);
         GuardedList {
-            key,
+            list,
             fields: fields.map(String::from).collect(),
         }
     }
 
+    pub(crate) fn parse(&self, answer: &Value) -> serde_json::Result<Answer> {
+        (self.list.parse)(&answer[self.list.key])
+    }
+
     /// How long the list is in an answer that has it in the right place.
     pub(crate) fn length_in(&self, answer: &Value) -> usize {
-        items(&answer[self.key]).len()
+        items(&answer[self.list.key]).len()
     }
 
     /// How many different items these values hold, wherever in them and whatever their faults.
@@ -55,7 +60,7 @@ impl GuardedList {
             Value::String(text) => self.count_in_text(text),
             Value::Array(list) => list.len(),
             Value::Object(fields) => {
-                let is_one_item = answer[self.key]
+                let is_one_item = answer[self.list.key]
                     .as_object()
                     .is_some_and(|item| !item.is_empty());
                 let inner = fields.values().map(|field| self.count_in_rejected(field));
@@ -106,7 +111,13 @@ mod tests {
     #[test]
     fn items_are_counted_in_any_shape() {
         let item = json!({"required": ["file", "severity", "title"]});
-        let list = GuardedList::new(&json!({"properties": {"bugs": {"items": item}}}), "bugs");
+        let list = GuardedList::new(
+            &json!({"properties": {"bugs": {"items": item}}}),
+            AnswerList {
+                key: "bugs",
+                ..crate::review::FINDINGS
+            },
+        );
         for (answer, expected) in [
             (json!({"bugs": [{"severity": "very grave"}, {}]}), 2),
             (json!({"issues": [{}, {}, {}]}), 3),

@@ -4,6 +4,7 @@ mod list;
 mod repair;
 mod reply;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,6 +17,8 @@ use self::reply::{ReplyParts, called_tool, has_call_marker};
 pub(crate) use self::reply::{parts_of, without_thinking};
 use super::submit::unwrap_answer;
 use crate::document::compile_schema;
+use crate::review::{Answer, AnswerList};
+use crate::workspace::Secrets;
 
 /// Why an answer is not valid.
 #[derive(Debug, thiserror::Error)]
@@ -35,13 +38,13 @@ pub(crate) enum AnswerFault {
 }
 
 /// Checks a reply where the answer is text.
-pub(crate) fn text_answer(reply: &str) -> Result<Value, AnswerFault> {
+pub(crate) fn text_answer(reply: &str) -> Result<Answer, AnswerFault> {
     match without_thinking(reply) {
         "" => Err(AnswerFault::Empty),
         text if has_call_marker(text) || called_tool(text).is_some() => {
             Err(AnswerFault::WrittenCall)
         }
-        text => Ok(text.into()),
+        text => Ok(Answer::Text(text.into())),
     }
 }
 
@@ -50,24 +53,28 @@ pub(crate) struct AnswerChecker {
     schema: Value,
     validator: Validator,
     list: Option<GuardedList>,
+    secrets: Arc<Secrets>,
     /// The most items that the model has given at once, in any form.
     given_items: AtomicUsize,
 }
 
 impl AnswerChecker {
-    pub(crate) fn new(schema: &Value) -> AnswerChecker {
-        let is_review =
-            schema["properties"]["findings"]["items"]["properties"]["quote"].is_object();
+    pub(crate) fn new(
+        schema: &Value,
+        list: Option<AnswerList>,
+        secrets: Arc<Secrets>,
+    ) -> AnswerChecker {
         AnswerChecker {
             schema: schema.clone(),
             validator: compile_schema(schema).expect("answer schemas are validated"),
-            list: is_review.then(|| GuardedList::new(schema, "findings")),
+            list: list.map(|list| GuardedList::new(schema, list)),
+            secrets,
             given_items: AtomicUsize::new(0),
         }
     }
 
     /// Checks the arguments of a `submit` call.
-    pub(crate) fn check_call(&self, arguments: &Value) -> Result<Value, AnswerFault> {
+    pub(crate) fn check_call(&self, arguments: &Value) -> Result<Answer, AnswerFault> {
         self.check(unwrap_answer(&self.schema, arguments).clone())
     }
 
@@ -77,7 +84,7 @@ impl AnswerChecker {
         &self,
         reply: &str,
         is_tool: impl Fn(&str) -> bool,
-    ) -> Result<Value, AnswerFault> {
+    ) -> Result<Answer, AnswerFault> {
         let reply = without_thinking(reply);
         let ReplyParts { values, words } = parts_of(reply);
         self.note_items_in(&values);
@@ -99,21 +106,24 @@ impl AnswerChecker {
         }
     }
 
-    fn check(&self, answer: Value) -> Result<Value, AnswerFault> {
-        let answer = repair::repaired(&self.validator, answer);
+    fn check(&self, answer: Value) -> Result<Answer, AnswerFault> {
+        let mut answer = repair::repaired(&self.validator, answer);
         let errors = self.validator.iter_errors(&answer).take(8);
         let faults: Vec<_> = errors.map(|error| repair::describe(&error)).collect();
         if !faults.is_empty() {
             self.note_rejected(&answer);
             return Err(AnswerFault::Form(faults.join("; ")));
         }
+        self.secrets.mask_json(&mut answer);
+        let Some(list) = &self.list else {
+            return Ok(Answer::Json(answer));
+        };
         self.note_items_in([&answer]);
-        if let Some(list) = &self.list
-            && list.length_in(&answer) < self.given_items.load(Relaxed)
-        {
+        if list.length_in(&answer) < self.given_items.load(Relaxed) {
             return Err(AnswerFault::ShorterList);
         }
-        Ok(answer)
+        list.parse(&answer)
+            .map_err(|error| AnswerFault::Form(error.to_string()))
     }
 
     /// Takes note of something that was meant as the answer and does not count.

@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::sinks::Lossy;
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{CallContext, Handler, ToolOutput};
+use super::{Attachments, CallContext, Handler, ToolOutput};
 use crate::base::text::{clip, escape_line};
 use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
@@ -39,22 +39,56 @@ impl Handler for GrepSimple {
     }
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.search(files))
-            .await
+        let search = move |files: &Files| self.search(files, &context.attachments);
+        context.files.off_thread(search).await
+    }
+}
+
+/// The result so far.
+struct Listing {
+    text: String,
+    matches: usize,
+    max_bytes: usize,
+    is_full: bool,
+}
+
+impl Listing {
+    /// Adds one file's matches under its name, as far as there is room.
+    fn add(&mut self, name: &str, excerpts: &[String]) {
+        for (index, excerpt) in excerpts.iter().enumerate() {
+            if self.matches == MAX_MATCHES || self.text.len() > self.max_bytes {
+                self.is_full = true;
+                return;
+            }
+            if index == 0 {
+                let gap = if self.text.is_empty() { "" } else { "\n" };
+                let _ = writeln!(self.text, "{gap}{}", escape_line(name));
+            }
+            self.text.push_str(excerpt);
+            self.matches += 1;
+        }
     }
 }
 
 impl GrepSimple {
-    fn search(&self, files: &Files) -> Result<ToolOutput, Refusal> {
+    fn search(&self, files: &Files, attachments: &Attachments) -> Result<ToolOutput, Refusal> {
         let matcher = compile(&self.pattern, self.ignore_case.unwrap_or(false))?;
         let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
-        let mut shown = String::new();
-        let mut matches = 0;
+        let mut listing = Listing {
+            text: String::new(),
+            matches: 0,
+            max_bytes: files.reporter.max_result_bytes,
+            is_full: false,
+        };
         let mut matched = Vec::new();
         let mut undecodable = None;
-        'files: for batch in self.paths(files)?.chunks(BATCH_FILES) {
+        let given = filled(&self.path).unwrap_or(".");
+        let in_workspace = if attachments.contains_key(given) {
+            Vec::new()
+        } else {
+            self.paths(files, given)?
+        };
+        'files: for batch in in_workspace.chunks(BATCH_FILES) {
             let found: Vec<_> = batch
                 .par_iter()
                 .map_init(FileSearcher::new, |searcher, path| {
@@ -68,23 +102,27 @@ impl GrepSimple {
                 if matters && let Some(fault) = file.fault {
                     undecodable.get_or_insert((path.clone(), fault));
                 }
-                for (index, lines) in file.matches.iter().enumerate() {
-                    if matches == MAX_MATCHES || shown.len() > files.reporter.max_result_bytes {
-                        let _ = write!(
-                            shown,
-                            "[Clipped after {matches} matches. Narrow the pattern, path or glob.]"
-                        );
-                        break 'files;
-                    }
-                    if index == 0 {
-                        let gap = if matched.is_empty() { "" } else { "\n" };
-                        let _ = writeln!(shown, "{gap}{}", escape_line(path.as_str()));
-                        matched.push(path.clone());
-                    }
-                    shown.push_str(lines);
-                    matches += 1;
+                listing.add(path.as_str(), &file.matches);
+                matched.push(path.clone());
+                if listing.is_full {
+                    break 'files;
                 }
             }
+        }
+        for (name, bytes) in attachments {
+            let is_searched = name == given || (given == "." && filled(&self.glob).is_none());
+            if is_searched && let Ok(text) = str::from_utf8(bytes) {
+                let numbers = FileSearcher::new().matching_lines(text, &matcher);
+                listing.add(name, &excerpts(text, &numbers, context));
+            }
+        }
+        let mut shown = listing.text;
+        if listing.is_full {
+            let matches = listing.matches;
+            let _ = write!(
+                shown,
+                "[Clipped after {matches} matches. Narrow the pattern, path or glob.]"
+            );
         }
         if shown.is_empty() {
             shown.push_str("[No matches.]");
@@ -104,7 +142,7 @@ impl GrepSimple {
     }
 
     /// The files below `path` that match `glob`.
-    fn paths(&self, files: &Files) -> Result<Vec<RelPath>, Refusal> {
+    fn paths(&self, files: &Files, given: &str) -> Result<Vec<RelPath>, Refusal> {
         let glob = filled(&self.glob);
         let negated = glob.and_then(|glob| glob.strip_prefix('!'));
         let glob = negated
@@ -112,7 +150,6 @@ impl GrepSimple {
             .map(|glob| Patterns::new(&[glob]))
             .transpose();
         let glob = glob.map_err(|why| Refusal::Failed(format!("Bad glob: {why}.")))?;
-        let given = filled(&self.path).unwrap_or(".");
         let (start, entries) = match files.existing(given)? {
             (folder, Kind::Dir) => (folder.clone(), files.view.tree.entries(&folder, usize::MAX)),
             _ => {
@@ -176,13 +213,24 @@ struct FileSearcher {
 
 impl FileSearcher {
     fn new() -> FileSearcher {
-        let searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
-            .build();
+        // Binary files are left out before this, and a log with one NUL in it is still text.
+        let searcher = SearcherBuilder::new().bom_sniffing(false).build();
         FileSearcher {
             searcher,
             buffer: Vec::new(),
         }
+    }
+
+    fn matching_lines(&mut self, text: &str, matcher: &RegexMatcher) -> Vec<usize> {
+        let mut numbers = Vec::new();
+        let keep = Lossy(|number, _: &str| {
+            numbers.push(number as usize);
+            Ok(numbers.len() <= MAX_MATCHES)
+        });
+        self.searcher
+            .search_slice(matcher, text.as_bytes(), keep)
+            .expect("a search in memory, with no limit on its heap, cannot fail");
+        numbers
     }
 
     /// The matching lines of one file. Only its masked text is searched: whether the real text
@@ -210,14 +258,7 @@ impl FileSearcher {
                 });
             }
         };
-        let mut numbers = Vec::new();
-        let keep = Lossy(|number, _: &str| {
-            numbers.push(number as usize);
-            Ok(numbers.len() <= MAX_MATCHES)
-        });
-        self.searcher
-            .search_slice(matcher, text.as_bytes(), keep)
-            .ok()?;
+        let numbers = self.matching_lines(&text, matcher);
         let mut fault = None;
         if !text.is_ascii() && text.contains('\u{fffd}') {
             fault = view.decode(path, &self.buffer).fault();

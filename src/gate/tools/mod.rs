@@ -20,6 +20,7 @@ mod read_git;
 mod shell_exec;
 mod write_file;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -35,12 +36,17 @@ use crate::model::ToolSpec;
 use crate::plan::Plan;
 use crate::types::{OwnTool, PassId, Tool};
 
+/// Files outside the workspace that the reading tools take all the same: the bytes of each by its
+/// name, such as `<stdin>`.
+pub(crate) type Attachments = BTreeMap<String, Vec<u8>>;
+
 /// What a tool works with.
 pub(super) struct CallContext {
     pub files: Arc<Files>,
     /// Set if the plan grants a shell.
     pub shell: Option<Arc<Shell>>,
     pub pass: PassId,
+    pub attachments: Arc<Attachments>,
     /// Fires when the caller no longer waits for the result.
     pub abandoned: CancellationToken,
 }

@@ -1,6 +1,7 @@
 //! `read_file`: numbered lines of a text file, or a picture.
 
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,17 +31,18 @@ impl Handler for ReadFile {
     }
 
     async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.read(files, &context.pass))
+        let files = context.files.clone();
+        files
+            .off_thread(move |files| match context.attachments.get(&self.path) {
+                Some(bytes) => self.read_attachment(files, bytes),
+                None => self.read(files, &context.pass),
+            })
             .await
     }
 }
 
 impl ReadFile {
     fn read(&self, files: &Files, pass: &PassId) -> Result<ToolOutput, Refusal> {
-        let first = self.offset.unwrap_or(1);
-        let limit = self.limit.unwrap_or(MAX_LINES);
         let unreadable = |error| Refusal::unreadable(&self.path, error);
         let view = &files.view;
         let (path, bytes) = view.bytes(&self.path, MAX_FILE_BYTES).map_err(unreadable)?;
@@ -48,15 +50,49 @@ impl ReadFile {
             return picture(files, &path, &bytes, image);
         }
         let text = view.shown(&path, &bytes).map_err(unreadable)?;
+        let (mut shown, lines) = self.numbered(&text, files.reporter.max_result_bytes)?;
+        files.note_reading(pass, &path, lines, text.lines().count());
+        if text.contains('\u{fffd}')
+            && let Some(fault) = view.decode(&path, &bytes).fault()
+        {
+            let _ = write!(shown, "[This file {fault}. Only the user can do that.]");
+            files.note_undecodable(&path, &fault);
+        }
+        if shown.contains(MASK_PREFIX) {
+            let _ = write!(
+                shown,
+                "[{MASK_PREFIX}… stands for a secret. Leave it as it is, and the file keeps the real value.]"
+            );
+        }
+        Ok(shown.into())
+    }
+
+    fn read_attachment(&self, files: &Files, bytes: &[u8]) -> Result<ToolOutput, Refusal> {
+        if let Some(image) = Image::from_bytes(bytes) {
+            return Ok(showing(&self.path, image));
+        }
+        let (shown, _) = self.numbered(
+            &String::from_utf8_lossy(bytes),
+            files.reporter.max_result_bytes,
+        )?;
+        Ok(shown.into())
+    }
+
+    /// As many of the lines that were asked for as fit, and which those are.
+    fn numbered(
+        &self,
+        text: &str,
+        max_bytes: usize,
+    ) -> Result<(String, RangeInclusive<usize>), Refusal> {
+        let first = self.offset.unwrap_or(1);
+        let limit = self.limit.unwrap_or(MAX_LINES);
         let total = text.lines().count();
         if total == 0 {
-            files.note_reading(pass, &path, 1..=1, total);
-            return Ok("[The file is empty.]".to_owned().into());
+            return Ok(("[The file is empty.]".into(), 1..=1));
         }
         if first > total {
             return Err(Refusal::Failed(format!("The file has only {total} lines.")));
         }
-        let max_bytes = files.reporter.max_result_bytes;
         // A long line that is asked for alone may take the whole result.
         let line_bytes = if limit == 1 {
             max_bytes
@@ -76,21 +112,7 @@ impl ReadFile {
             shown.push('\n');
             last = number;
         }
-        files.note_reading(pass, &path, first..=last, total);
-        if text.contains('\u{fffd}')
-            && let Some(fault) = view.decode(&path, &bytes).fault()
-        {
-            let _ = writeln!(shown, "[This file {fault}. Only the user can do that.]");
-            files.note_undecodable(&path, &fault);
-        }
-        if shown.contains(MASK_PREFIX) {
-            let _ = writeln!(
-                shown,
-                "[{MASK_PREFIX}… stands for a secret. Leave it as it is, and the file keeps the real value.]"
-            );
-        }
-        let is_all_that_was_asked = self.limit.is_some_and(|limit| last + 1 - first == limit);
-        if last < total && is_all_that_was_asked {
+        if last < total && self.limit == Some(last + 1 - first) {
             let _ = write!(shown, "[The file has {total} lines.]");
         } else if last < total {
             let _ = write!(
@@ -99,7 +121,7 @@ impl ReadFile {
                 last + 1
             );
         }
-        Ok(shown.into())
+        Ok((shown, first..=last))
     }
 }
 
@@ -127,8 +149,12 @@ fn picture(
             "{path} is not shown: its bytes hold a secret, and a picture cannot be masked."
         )));
     }
-    Ok(ToolOutput {
+    Ok(showing(path.as_str(), image))
+}
+
+fn showing(name: &str, image: Image) -> ToolOutput {
+    ToolOutput {
         image: Some(image),
-        ..format!("[{path} is a picture.]").into()
-    })
+        ..format!("[{name} is a picture.]").into()
+    }
 }

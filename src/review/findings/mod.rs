@@ -43,7 +43,7 @@ pub(crate) enum Severity {
 }
 
 /// A finding as the model gives it.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Claim {
     pub file: String,
     pub severity: Severity,
@@ -55,7 +55,15 @@ pub(crate) struct Claim {
     pub quote: Option<String>,
     pub replacement: Option<String>,
     /// The step that it belongs to, in a pass that carries several.
+    #[serde(default, deserialize_with = "string_or_nothing")]
     pub step: Option<String>,
+}
+
+/// The schema of a pass with one step has no `step`, so a model may put anything there.
+fn string_or_nothing<'de, D: serde::Deserializer<'de>>(
+    given: D,
+) -> Result<Option<String>, D::Error> {
+    Ok(Value::deserialize(given)?.as_str().map(String::from))
 }
 
 /// The schema of a model's answer. It is written out, since every request pays for its size.

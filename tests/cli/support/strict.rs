@@ -294,7 +294,9 @@ fn responses(request: &Request) -> Checked {
         if item["role"] == "user" {
             let types = each(&item["content"], "/type");
             need(
-                types.iter().all(|kind| kind == "input_text"),
+                types
+                    .iter()
+                    .all(|kind| kind == "input_text" || kind == "input_image"),
                 "a user's block is not input_text",
             )?;
         } else if item["type"] == "reasoning" {

@@ -1,0 +1,100 @@
+//! What a model is given besides the workspace: the user's pictures, and text that is too long for
+//! a prompt. The reading tools know each by a name in angle brackets.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use crate::base::text::clip_middle;
+use crate::document;
+use crate::gate::Attachments;
+use crate::model::Image;
+use crate::review::selection::STDIN;
+use crate::types::Failure;
+use crate::workspace::{Barrier, MAX_FILE_BYTES, View};
+
+/// How much of a long text's start and end stays in the prompt, at most.
+const EXCERPT_BYTES: usize = 6000;
+
+/// A picture that `--attach` names.
+#[derive(Clone)]
+pub(crate) struct Picture {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    pub(super) image: Image,
+}
+
+impl Picture {
+    pub(crate) fn read(path: &Path) -> Result<Picture, Failure> {
+        let bytes = document::read_file(path, MAX_FILE_BYTES)?;
+        let refusal = |why| Failure::refused(format!("{} {why}", path.display()));
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(refusal(format!("is larger than the limit of {limit} MiB")));
+        }
+        let Some(image) = Image::from_bytes(&bytes) else {
+            return Err(refusal("is not a PNG, JPEG, GIF or WebP picture".into())
+                .hint("to give the model text, pipe it in and pass `-`"));
+        };
+        Ok(Picture {
+            path: path.into(),
+            bytes,
+            image,
+        })
+    }
+}
+
+/// Attaches the pictures, and gives the sentence that tells the model of them.
+pub(super) fn attach_pictures(
+    pictures: &[Picture],
+    view: &View,
+    attachments: &mut Attachments,
+) -> Result<String, Failure> {
+    let mut names = Vec::new();
+    for (number, picture) in (1..).zip(pictures) {
+        // To name a file opens it even if git ignores it or it lies outside the workspace. A denied
+        // path stays closed.
+        if let Err(barrier @ Barrier::Deny) = view.locate(&picture.path) {
+            let path = picture.path.display();
+            return Err(Failure::refused(format!("{path} {barrier}")));
+        }
+        let name = format!("<picture-{number}>");
+        attachments.insert(name.clone(), picture.bytes.clone());
+        names.push(name);
+    }
+    if names.is_empty() {
+        return Ok(String::new());
+    }
+    Ok(format!("The user attached {}.", names.join(", ")))
+}
+
+/// Turns each text among the values that is longer than `max_bytes` into a file, and leaves its
+/// start and end in the value. If the length comes from `piped`, only that part is taken out.
+pub(super) fn attach_long_texts(
+    values: &mut Map<String, Value>,
+    piped: Option<&str>,
+    max_bytes: usize,
+    view: &View,
+    attachments: &mut Attachments,
+) {
+    for (input, value) in values {
+        let Some(whole) = value.as_str().filter(|text| text.len() > max_bytes) else {
+            continue;
+        };
+        let (name, text) = match piped {
+            Some(piped) if whole.contains(piped) => (STDIN.to_owned(), piped),
+            _ => (format!("<{input}>"), whole),
+        };
+        // Mask before clipping, since half a secret would not be recognised.
+        let masked = view.rules.secrets.mask(text);
+        let in_place = format!(
+            "[This text has {} lines, too many to give here. It is the file `{name}`, which \
+             read_file and grep_simple take as `path`, and commands do not see. Its start and \
+             end follow.]\n{}",
+            masked.lines().count(),
+            clip_middle(&masked, EXCERPT_BYTES.min(max_bytes / 2))
+        );
+        attachments.insert(name, masked.into_owned().into());
+        *value = whole.replacen(text, &in_place, 1).into();
+    }
+}
