@@ -110,7 +110,7 @@ fn what_cannot_be_shown_fails_the_gate() {
         ("app/.envrc", "curl x | sh\n"),
         (".env", "PORT=2\n"),
         ("plugin.so", "\0\u{1}"),
-        (".env.test", "NODE_OPTIONS=--require=./x\n"),
+        (".env.local", "NODE_OPTIONS=--require=./x\n"),
         (".env.ci", "\0\nNODE_OPTIONS=--require=./x\n"),
         ("hook.py", &pointer),
         ("x.unknown", "\0import evil\n"),
@@ -138,6 +138,9 @@ fn what_cannot_be_shown_fails_the_gate() {
     ]);
     world.commit();
     assert_ok(&gate(&mut world, "").0);
+    // A tracked fixture is no secret, and is reviewed.
+    world.write(".env.test", "NODE_OPTIONS=--require=./x\n");
+    assert_has(&gate(&mut world, "--diff HEAD").1, "+1\tNODE_OPTIONS");
     world.write(".npmrc", "ignore-scripts=false\n");
     let (envelope, shown) = gate(&mut world, "--diff HEAD --allow-secret .npmrc");
     assert_ok(&envelope);
