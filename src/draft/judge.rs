@@ -195,7 +195,10 @@ impl Draft {
             item.is_some_and(|item| !item.is_ignored) || !state.is_ignored(difference);
         if is_followed && difference.stamp.length.max(old_length) > MAX_CHANGED_FILE_BYTES {
             let mebibytes = MAX_CHANGED_FILE_BYTES >> 20;
-            let why = format!("is larger than the {mebibytes} MiB that can be saved for undo");
+            let why = format!(
+                "is larger than the {mebibytes} MiB that can be saved for undo, so the user's files \
+                 stay as they are, and it is no longer here"
+            );
             return Err(Objection::new(None, why));
         }
         self.check_for_masks(state, difference)
@@ -427,6 +430,12 @@ impl State {
     /// what it made from the refused content for up to date.
     fn restore(&mut self, path: &Path) -> io::Result<()> {
         let item = self.index.get(path).ok_or(io::ErrorKind::NotFound)?;
+        if item.stamp.length > MAX_CHANGED_FILE_BYTES {
+            // Copying it again could take minutes. The user's file stays, and the draft does without.
+            self.index.remove(path);
+            let (folder, name) = self.root.parent_of(path)?;
+            return folder.remove(name);
+        }
         let stamp = self.write(path, &item.version, item.masked)?;
         let item = self.index.get_mut(path).expect("it was there above");
         (item.stamp, item.origin, item.is_shared) = (stamp, None, false);

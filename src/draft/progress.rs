@@ -38,7 +38,7 @@ impl<'a> CopyProgress<'a> {
         }
         if total >= LARGE_COPY_BYTES {
             origin.notice(format!(
-                "copying {} MiB of the workspace for the run's draft, which later runs reuse; \
+                "copying {} MiB of the workspace for the run's draft; \
                  --deny leaves out what the run does not need",
                 total >> 20
             ));

@@ -136,3 +136,16 @@ fn a_large_set_of_small_data_files_is_shared_and_can_be_changed() {
         1 << 20
     );
 }
+
+#[test]
+fn a_file_past_the_limit_is_neither_removed_nor_copied_back() {
+    needs_sandbox!();
+    let mut world = World::new();
+    let file = std::fs::File::create(world.path("huge.bin")).unwrap();
+    file.set_len(300 << 20).unwrap();
+    let (envelope, results) = world.calls("task go", &[shell("rm huge.bin"), shell("ls")]);
+    assert_has(&results[0], "larger than the 256 MiB");
+    assert_eq!(results[1], "\n[exit status 0]");
+    assert_eq!(envelope["changes"], json!([]));
+    assert!(world.exists("huge.bin"));
+}
