@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::Draft;
+use super::contents::Extent;
 use super::index::{Content, Item, Version};
 use super::limits::MAX_CHANGED_FILE_BYTES;
 use super::state::State;
@@ -14,10 +15,7 @@ impl Draft {
     pub(crate) fn read(&self, path: &RelPath) -> io::Result<Vec<u8>> {
         let state = self.state();
         let place = Path::new(path.as_str());
-        if let Some(extent) = state
-            .masked_item(place)?
-            .and_then(|item| item.version.extent())
-        {
+        if let Some(extent) = state.unmasked_extent(path)? {
             return state.contents.read(extent);
         }
         let (folder, name) = state.root.parent_of(place)?;
@@ -118,6 +116,12 @@ impl Draft {
 }
 
 impl State {
+    /// Where a file's real content is kept, if a masked copy lies at its path.
+    pub(super) fn unmasked_extent(&self, path: &RelPath) -> io::Result<Option<Extent>> {
+        let item = self.masked_item(path.as_ref())?;
+        Ok(item.and_then(|item| item.version.extent()))
+    }
+
     /// The item, if a masked copy lies at the path. A command may have replaced an ignored one.
     fn masked_item(&self, path: &Path) -> io::Result<Option<&Item>> {
         let Some(item) = self.index.get(path).filter(|item| item.masked.is_some()) else {

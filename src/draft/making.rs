@@ -104,11 +104,14 @@ impl Draft {
         let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
         let source = Folder::open(origin.view.tree.folder())?;
         let contents = Arc::new(Contents::open(&slot.path.join("contents"))?);
-        let mut index = load_index(&slot, &contents)?;
+        let (index, fingerprint) = rayon::join(
+            || load_index(&slot, &contents),
+            || origin.view.commands_fingerprint(),
+        );
+        let mut index = index?;
         let scratch = origin.scope.scratch.iter().filter_map(RelPath::new);
         let scratch: Vec<PathBuf> = scratch.map(|path| path.as_str().into()).collect();
 
-        let fingerprint = origin.view.commands_fingerprint();
         let searched = (index.secrets_fingerprint == fingerprint).then_some(&index.items);
         let survey = with_room_to_walk(|| survey(&origin, &source, &scratch, searched))?;
         let has_copied = searched.is_none();
@@ -192,7 +195,7 @@ impl Draft {
             slot,
             origin,
         };
-        if let Some(earlier) = draft.origin.continues.as_ref().filter(|run| run.is_held())
+        if let Some(earlier) = draft.origin.continues.as_ref()
             && let Some(held) = Held::read(earlier)?
         {
             draft.take_up(&held.changes)?;

@@ -259,6 +259,11 @@ impl DraftFiles for Draft {
         self.absence(path).is_some()
     }
 
+    fn unmasked(&self, path: &RelPath) -> io::Result<Option<Vec<u8>>> {
+        let extent = self.state().unmasked_extent(path)?;
+        extent.map(|extent| self.contents.read(extent)).transpose()
+    }
+
     fn own_path(&self) -> &Path {
         &self.slot.tree
     }

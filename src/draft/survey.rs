@@ -265,7 +265,11 @@ impl Surveyor<'_> {
             return Ok(is_searched);
         }
         // Search it now, since only a file that needs no mask can be shared.
-        let is_text = || view.tree.read(&named, 8192).is_ok_and(|start| !view.is_binary(path, &start));
+        let is_text = || {
+            view.tree
+                .read(&named, 8192)
+                .is_ok_and(|start| !view.is_binary(path, &start))
+        };
         if stamp.length >= LARGE_COPY_BYTES && is_text() {
             self.origin.notice(format!(
                 "searching {} for secrets, which may take a while; --deny leaves it out",

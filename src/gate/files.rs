@@ -134,9 +134,7 @@ impl Files {
         if is_read_only || access == Err(rustix::io::Errno::ACCESS) {
             return Err(Refusal::Failed(format!("{path} is read-only.")));
         }
-        self.draft()?
-            .read(path)
-            .map_err(|error| unreadable(error.into()))
+        Ok(bytes)
     }
 
     /// Changes a text file. `change` gets and gives the file's text with its secrets masked, as

@@ -14,6 +14,7 @@ use crate::config::Policy;
 use crate::draft::{Draft, Harvest, Origin, PendingDraft};
 use crate::gate::Shared;
 use crate::state::changes::ChangeSet;
+use crate::state::held::Held;
 use crate::state::store::{Objects, RunFolder, Store};
 use crate::types::{Envelope, Failure, Scope, Sink};
 use crate::workspace::{Secrets, Tree, View};
@@ -55,7 +56,7 @@ impl CompiledRun {
     /// The run whose held changes this one goes on with. One that cannot write leaves them held.
     pub(super) fn held_run(&self) -> Option<&RunFolder> {
         let earlier = self.earlier.as_ref()?.folder();
-        (earlier.is_held() && self.writes()).then_some(earlier)
+        (has_unapplied_changes(earlier) && self.writes()).then_some(earlier)
     }
 
     /// `None` if the run can neither write nor run a command. Call it before any file is read.
@@ -118,7 +119,7 @@ impl CompiledRun {
             store,
             run: run.into(),
             continues: earlier
-                .filter(|run| !run.is_held() || self.writes())
+                .filter(|run| !has_unapplied_changes(run) || self.writes())
                 .cloned(),
             began: source.began,
             sandbox: Arc::new(move || {
@@ -224,4 +225,10 @@ fn what_is_left(paths: impl IntoIterator<Item = PathBuf>, has_consent: bool) -> 
         "what commands changed where git ignores stays in the run's draft: {}{remedy}",
         clip(&names, 400)
     ))
+}
+
+/// Whether the run is held, or its changes have gone only to a branch. If that cannot be read,
+/// making the draft will say so.
+fn has_unapplied_changes(run: &RunFolder) -> bool {
+    run.is_held() || !matches!(Held::read(run), Ok(None))
 }

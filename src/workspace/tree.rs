@@ -56,6 +56,9 @@ pub(crate) trait DraftFiles: std::fmt::Debug + Send + Sync {
     /// listed as `Unreadable`, without what is inside it. `None` if the folder itself is ignored.
     fn entries(&self, folder: &RelPath, depth: usize) -> Option<Vec<(RelPath, Kind)>>;
 
+    /// A file's real content, if the draft holds a masked copy of it. A view masks it anew.
+    fn unmasked(&self, path: &RelPath) -> io::Result<Option<Vec<u8>>>;
+
     /// The path that commands know its files by, where that is not the workspace's.
     fn own_path(&self) -> &Path;
 }
@@ -307,6 +310,13 @@ impl Tree {
         limit: u64,
         bytes: &mut Vec<u8>,
     ) -> io::Result<()> {
+        if let Some((draft, _)) = &self.draft
+            && let Some(real) = draft.unmasked(path)?
+        {
+            *bytes = real;
+            bytes.truncate(limit.try_into().unwrap_or(usize::MAX));
+            return Ok(());
+        }
         bytes.clear();
         bytes.reserve(16 << 10);
         match &self.content {

@@ -10,7 +10,7 @@ use super::{CallContext, Handler};
 use crate::gate::{Files, Refusal};
 use crate::plan::Plan;
 use crate::workspace::secrets::Secret;
-use crate::workspace::{Barrier, Kind, RelPath};
+use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, RelPath};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct MoveFile {
@@ -83,7 +83,7 @@ fn judge(files: &Files, entry: &Entry, target: &RelPath) -> Result<(), Refusal> 
     if files.view.tree.kind(&entry.path) != Some(Kind::File) {
         return Ok(());
     }
-    let bytes = files.draft()?.read(&entry.path);
+    let bytes = files.view.tree.read(&entry.path, MAX_FILE_BYTES);
     let bytes = bytes.map_err(|error| Refusal::unreadable(entry.path.as_str(), error.into()))?;
     let text = files.view.decode(&entry.path, &bytes).text;
     let masked_now = rules.secrets.find_in_file(entry.path.as_ref(), &text);

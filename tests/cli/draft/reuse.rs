@@ -130,3 +130,22 @@ fn continue_does_not_hide_a_conflict_of_the_held_run() {
     assert_ends(&envelope, "error", "on the same lines");
     assert_eq!(world.read("a.txt"), "user\n");
 }
+
+#[test]
+fn continue_has_the_changes_of_a_run_that_became_a_branch() {
+    let mut world = World::with(&[("a.txt", "old\n")]);
+    world.commit();
+    world.git("config user.name Test");
+    world.git("config user.email test@example.invalid");
+    let write = ("write_file", json!({"path": "a.txt", "content": "held\n"}));
+    world.calls("task go --hold", &[write]);
+    world.run("apply --branch try").exits(0);
+    let (_, results) = world.calls(
+        "task more --continue --hold",
+        &[("read_file", json!({"path": "a.txt"}))],
+    );
+    assert_eq!(
+        [results[0].as_str(), &world.read("a.txt")],
+        ["1\theld\n", "old\n"]
+    );
+}
