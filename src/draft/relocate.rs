@@ -14,6 +14,7 @@ use super::folder::{Folder, remove_all, temporary_name};
 use super::index::{self, Item, Items, Version};
 use super::slot::Slot;
 use crate::base::private;
+use crate::base::process::Env;
 use crate::state::undo::Node;
 use crate::workspace::Kind;
 
@@ -221,6 +222,36 @@ impl Draft {
             return Ok(None);
         }
         Ok(Some(place.join(copy)))
+    }
+
+    /// Points the commands' variables at the draft, as `PATH` needs in an activated venv, and has
+    /// Python do the same for environments outside the workspace. `folder` is one that they can read.
+    pub(crate) fn relocate_variables(&self, env: &mut Env, folder: &Path) -> io::Result<()> {
+        let relocation = Relocation {
+            from: self.origin.view.tree.workspace().root(),
+            to: &self.slot.tree,
+        };
+        for (name, value) in env.clone().iter() {
+            // The throwaway folder may lie in the workspace too, and does not move.
+            if !Path::new(value).starts_with(folder.parent().unwrap_or(folder))
+                && let Some(value) = relocation.replace(value.as_bytes())
+            {
+                env.set(name, OsString::from_vec(value));
+            }
+        }
+        private::make_folder(folder)?;
+        private::replace(
+            &folder.join("sitecustomize.py"),
+            include_str!("sitecustomize.py"),
+        )?;
+        let users = env.get("PYTHONPATH").map(|path| format!(":{path}"));
+        env.set(
+            "PYTHONPATH",
+            format!("{}{}", folder.display(), users.unwrap_or_default()),
+        );
+        env.set("YORI_WORKSPACE", relocation.from);
+        env.set("YORI_DRAFT", relocation.to);
+        Ok(())
     }
 
     /// The paths of the links that were copied.

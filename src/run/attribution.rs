@@ -23,7 +23,7 @@ pub(super) fn of_request(spec: &RunSpec) -> Attribution {
     }
     match &flags.allowed_hosts {
         Network::Hosts(hosts) => {
-            consents.extend(hosts.iter().map(|host| format!("--allow-host {host}")))
+            consents.extend(hosts.iter().map(|host| format!("--allow-host {host}")));
         }
         Network::Open => consents.push("--allow-host *".into()),
         Network::Closed | Network::OnRequest => {}

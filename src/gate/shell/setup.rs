@@ -129,6 +129,7 @@ impl Machine {
                 .notice(format!("commands have no git repository: {error}"));
             None
         });
+        let relocated = draft.clone();
         let showing = move || machine.show_draft(&files, &draft, git);
         let (mut policy, workspace) = tokio::task::spawn_blocking(showing).await??;
         let mut proxy = None;
@@ -144,9 +145,15 @@ impl Machine {
                 proxy = Some(Proxy::start(allowed, &self.users_proxy)?);
             }
         }
+        let mut env = self.env.clone();
+        if !self.sandbox.has_mounts() {
+            let folder = self.throwaway.path().join("python");
+            relocated.relocate_variables(&mut env, &folder)?;
+            policy.rules.push(Access::Read(folder));
+        }
         let setup = Setup {
             policy,
-            env: self.env.clone(),
+            env,
             proxy,
             written: vec![self.throwaway.path().into(), tree],
             mount,

@@ -57,3 +57,28 @@ fn what_is_applied_names_the_workspace_again() {
     assert_eq!(world.path("env").read_link().unwrap(), world.path(".venv"));
     assert_eq!(sh(&world, "grep -rl /drafts/ .venv || true"), "");
 }
+
+#[test]
+fn an_activated_venv_and_one_outside_the_workspace_import_the_draft() {
+    for venv in [".venv", "../venv"] {
+        let Some(mut world) = under_landlock().pop() else {
+            return;
+        };
+        world.write(".gitignore", ".venv\n");
+        world.write("src/shop.py", "print('old')");
+        world.commit();
+        let install = "echo $PWD/src > $(echo $0/lib/*/site-packages)/shop.pth";
+        sh(
+            &world,
+            &format!("python3 -m venv --without-pip {venv}; sh -c '{install}' {venv}"),
+        );
+        let programs = world.path(venv).canonicalize().unwrap().join("bin");
+        world.set(
+            "PATH",
+            format!("{}:{}", programs.display(), world.env["PATH"]),
+        );
+        let command = "echo \"print('new')\" > src/shop.py; python -c 'import shop'";
+        let results = world.calls("task go", &[shell(command)]).1;
+        assert_eq!(results[0], "new\n[exit status 0]", "{venv}");
+    }
+}
