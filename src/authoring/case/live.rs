@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -58,18 +59,25 @@ pub(crate) struct Comparison<'a> {
 impl Comparison<'_> {
     /// Refuses what would fail every run of a case or a backend, before any is paid for.
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        for spec in self.options.members(self.host) {
+        for spec in self.backends() {
             let resolved = self.host.profiles.resolve(spec)?;
             if self.options.script.is_none() {
                 backend::for_engine(&resolved.engine).readiness(&resolved.profile, self.host)?;
             }
         }
-        for live in &self.cases {
-            live.case
-                .check(self.host)
-                .map_err(|failure| live.blame(failure))?;
+        let never = CancellationToken::new();
+        for live in self.cases.iter().filter(|live| live.against.is_none()) {
+            for backend in self.backends() {
+                let context = self.context(live, backend, &Usage::default(), &never)?;
+                let checked = live.case.check(live.capability.clone(), &context);
+                checked.map_err(|failure| live.blame(failure))?;
+            }
         }
         Ok(())
+    }
+
+    fn backends(&self) -> IndexSet<&str> {
+        self.options.members(self.host).into_iter().collect()
     }
 
     /// Gives the scores, and why it stopped early if it did. Every case and backend has its first
@@ -81,16 +89,27 @@ impl Comparison<'_> {
     ) -> (Vec<Score>, Option<Failure>) {
         let mut rows = Vec::new();
         for live in &self.cases {
-            for backend in self.options.members(self.host) {
+            for backend in self.backends() {
                 rows.push((live, live.empty_score(backend)));
             }
         }
         let mut spent = Usage::default();
         let mut stop = None;
+        let mut unreachable = Vec::new();
         'all: for _ in 0..self.runs {
             for (live, score) in &mut rows {
+                if unreachable.contains(&score.backend) {
+                    continue;
+                }
                 match self.run_once(live, score, &mut spent, interrupted).await {
                     Ok(has_passed) => after_each_run(score, has_passed),
+                    // The other backends can still be compared.
+                    Err(failure) if failure.status == Status::Error => {
+                        let message = format!("on {}: {}", score.backend, failure.message);
+                        score.unmet.push(failure.message.clone());
+                        stop = Some(Failure { message, ..failure });
+                        unreachable.push(score.backend.clone());
+                    }
                     Err(failure) => {
                         stop = Some(failure);
                         break 'all;
@@ -101,7 +120,7 @@ impl Comparison<'_> {
         (rows.into_iter().map(|(_, score)| score).collect(), stop)
     }
 
-    /// True if the run passed. An error ends the comparison, and the run then does not count.
+    /// True if the run passed. A run that gives an error says nothing of its model, and does not count.
     async fn run_once(
         &self,
         live: &LiveCase<'_>,
@@ -109,13 +128,7 @@ impl Comparison<'_> {
         spent: &mut Usage,
         interrupted: &CancellationToken,
     ) -> Result<bool, Failure> {
-        let context = CaseContext {
-            directory: live.directory,
-            real: self.host,
-            catalog: live.catalog,
-            interrupted,
-            live: Some(self.options_for(&score.backend, spent)?),
-        };
+        let context = self.context(live, &score.backend, spent, interrupted)?;
         let start = Instant::now();
         let run = live.case.run(live.capability.clone(), &context).await;
         let run = run.map_err(|failure| live.blame(failure))?;
@@ -125,14 +138,18 @@ impl Comparison<'_> {
         if interrupted.is_cancelled() {
             return Err(Failure::interrupted());
         }
-        // Neither of these says anything of the model. An earlier version of a capability may
-        // well refuse a later case, which is then its result.
-        match run.unexpected {
-            Some(failure) if failure.kind == FailureKind::SpendingCap => return Err(cap_is_spent()),
-            Some(failure) if failure.status == Status::Refused && live.against.is_none() => {
-                return Err(live.blame(failure));
+        if let Some(failure) = run.unexpected {
+            let caps = self.options.flags.caps;
+            let has_cap = caps.tokens.is_some() || caps.usd.is_some();
+            let never_answered = run.usage.tokens() == 0;
+            match failure.status {
+                _ if failure.kind == FailureKind::SpendingCap => return Err(cap_is_spent()),
+                Status::BudgetExceeded if never_answered && has_cap => return Err(cap_is_spent()),
+                Status::Error if never_answered => return Err(failure),
+                // An earlier version of a capability may well refuse a later case.
+                Status::Refused if live.against.is_none() => return Err(live.blame(failure)),
+                _ => {}
             }
-            _ => {}
         }
         let has_passed = run.unmet.is_empty();
         score.runs += 1;
@@ -145,8 +162,14 @@ impl Comparison<'_> {
         Ok(has_passed)
     }
 
-    /// The flags for one run, with what is left of the tokens and dollars.
-    fn options_for(&self, backend: &str, spent: &Usage) -> Result<Options, Failure> {
+    /// For one run, with what is left of the tokens and dollars.
+    fn context<'a>(
+        &'a self,
+        live: &'a LiveCase,
+        backend: &str,
+        spent: &Usage,
+        interrupted: &'a CancellationToken,
+    ) -> Result<CaseContext<'a>, Failure> {
         let mut options = self.options.clone();
         options.backends = vec![backend.into()];
         let caps = &mut options.flags.caps;
@@ -156,7 +179,13 @@ impl Comparison<'_> {
         if caps.tokens == Some(0) || caps.usd.is_some_and(|left| left <= 0.0) {
             return Err(cap_is_spent());
         }
-        Ok(options)
+        Ok(CaseContext {
+            directory: live.directory,
+            real: self.host,
+            catalog: live.catalog,
+            interrupted,
+            live: Some(options),
+        })
     }
 }
 

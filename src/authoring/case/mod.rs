@@ -23,7 +23,7 @@ use crate::document::{Document, has_manifest_extension};
 use crate::model::ToolResult;
 use crate::model::script::Script;
 use crate::review::Source;
-use crate::run::{self, Caller, Cancellation, Options, RunSpec};
+use crate::run::{self, Caller, Cancellation, Options, Purpose, RunSpec};
 use crate::types::{Code, Diagnostic, Failure, Status, Tool, Usage};
 
 /// How long `expect.check` may take.
@@ -139,13 +139,28 @@ impl Case {
         self.script.is_none()
     }
 
-    /// Fails if this machine or repository lacks what the case needs.
-    fn check(&self, real: &Host) -> Result<(), Failure> {
-        for revision in self.commit.iter().chain(&self.diff) {
-            real.workspace.git().commit(revision)?;
+    /// Fails if the case or its check would be refused. Nothing is sent, and nothing is run.
+    fn check(&self, capability: Arc<Capability>, context: &CaseContext) -> Result<(), Failure> {
+        let CaseContext { real, catalog, .. } = *context;
+        if let Some(commit) = &self.commit {
+            real.workspace.git().commit(commit)?;
         }
-        if self.expect.check.is_some() {
-            real.sandbox()?;
+        let scratch = Scratch::new().map_err(cannot_prepare)?;
+        let servers = self.stand_ins(&capability, &scratch, real, &Arc::default())?;
+        let host = scratch_host(&scratch, real, &servers)?;
+        let mut request = self.request(capability, &host, context)?;
+        // This workspace is empty, and has neither a change nor an earlier run to take inputs from.
+        request.options.flags.source = Source::Paths;
+        let purpose = match self.after {
+            Some(_) => Purpose::Explain,
+            None => Purpose::DryRun,
+        };
+        if self.expect.status != Status::Refused {
+            run::compile(request, purpose, &host, catalog)?.check()?;
+        }
+        if let Some(words) = &self.expect.check {
+            let request = check_request(words, &host, context)?;
+            run::compile(request, Purpose::DryRun, &host, catalog)?.check()?;
         }
         Ok(())
     }
@@ -200,11 +215,22 @@ impl Case {
         let ends_as_expected = envelope.status == self.expect.status;
         if ends_as_expected && let Some(words) = &self.expect.check {
             let fault = match workspace::put_files(&self.check_files, &scratch) {
-                Ok(()) => run_check(words, &host, context).await?,
+                Ok(()) => {
+                    let request = check_request(words, &host, context)?;
+                    let caller = Caller::silent(context.interrupted.clone());
+                    run::execute(request, &host, catalog, caller)
+                        .await
+                        .envelope
+                        .error
+                }
                 // The run may have put something in their way.
                 Err(failure) => Some(failure),
             };
-            unmet.extend(fault.map(|failure| format!("check: {}", failure.message)));
+            // Without the folder's random name, the same fault reads the same in every run.
+            let folder = scratch.at("").display().to_string();
+            unmet.extend(
+                fault.map(|failure| format!("check: {}", failure.message.replace(&folder, ""))),
+            );
         }
         Ok(CaseRun {
             unmet,
@@ -317,12 +343,8 @@ fn scratch_host(
     Ok(host.into())
 }
 
-/// Runs a command as a workflow's one stage, and so in the sandbox. Gives why it failed, if it did.
-async fn run_check(
-    words: &[String],
-    host: &Arc<Host>,
-    context: &CaseContext<'_>,
-) -> Result<Option<Failure>, Failure> {
+/// The run of a command as a workflow's one stage, and so in the sandbox.
+fn check_request(words: &[String], host: &Host, context: &CaseContext) -> Result<RunSpec, Failure> {
     // A stage's words are templates, so each is written as a string in one.
     let words: Vec<_> = words
         .iter()
@@ -339,13 +361,9 @@ async fn run_check(
         .catalog
         .check_text("check.yaml", &manifest.to_string())?;
     let options = scripted(Script::default(), context);
-    let request = RunSpec::new(capability.into(), host.workspace.root().into(), options);
-    let caller = Caller::silent(context.interrupted.clone());
-    let envelope = run::execute(request, host, context.catalog, caller)
-        .await
-        .envelope;
-    match envelope.error {
-        Some(failure) if envelope.status == Status::Refused => Err(failure),
-        failure => Ok(failure),
-    }
+    Ok(RunSpec::new(
+        capability.into(),
+        host.workspace.root().into(),
+        options,
+    ))
 }

@@ -112,7 +112,7 @@ fn what_no_run_could_pass_is_refused_before_any_is_paid_for() {
     for (flags, fault) in [
         ("--backend sdk,openrouter", "OPENROUTER_API_KEY"),
         ("--backend sdk,skd", "no backend `skd`"),
-        ("--backend openai:unpriced --max-usd 1", "is not known"),
+        ("--backend sdk,openai:unpriced --max-usd 1", "is not known"),
         ("--case mien", "mine"),
         ("--min-pass 80", "from 0 to 1"),
     ] {
@@ -276,11 +276,52 @@ fn todays_policy_holds_for_an_older_commit_and_from_a_subfolder() {
     );
     let model = world.script(vec![submit(&[])]);
     world
-        .run("-C service test --live --backend openai")
+        .run("-C service test --live --backend sdk,openai")
         .exits(2)
         .says("policy.toml");
     assert_eq!(model.seen(), "");
     world.run("-C service test --live --backend sdk").exits(0);
     assert_has(&model.seen(), "shown = 1");
     assert_lacks(&model.seen(), "canary");
+}
+
+#[test]
+fn a_bad_key_or_a_cap_below_one_request_is_not_the_models_failure() {
+    let mut world = with_a_case(GREETS);
+    let model = world.model(|request| match request.header("x-api-key") {
+        Some(_) => Answer::Status(401, json!({"error": {"message": "bad key"}})),
+        None => say("Hello.").into(),
+    });
+    let report = world
+        .run("test --live --backend sdk,openai,openai --json")
+        .exits(3)
+        .json();
+    assert_ends(&report, "error", "on sdk: the server answered HTTP 401");
+    assert_eq!(column(&report["cases"], "runs"), json!([0, 3]));
+    assert_eq!(model.requests().len(), 1 + 3);
+    world
+        .run("test --live --max-tokens 10")
+        .exits(3)
+        .says("0/0");
+}
+
+#[test]
+fn a_check_is_compiled_before_any_run_and_its_fault_is_told_once() {
+    needs_sandbox!();
+    let mut world = with_a_case("capability = 'greet'\nexpect.check = ['sh', '-c', 'pwd; false']");
+    let model = world.script(vec![say("Hello.")]);
+    world.write(".yori/policy.toml", "forbids = ['shell_exec']");
+    world.run("test --live").exits(2).says("policy.toml");
+    assert_eq!(model.seen(), "");
+    world.write(".yori/policy.toml", "");
+    let report = world.run("test --live --json").exits(1).json();
+    assert_eq!(report["cases"][0]["unmet"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_live_case_gets_stand_ins_for_its_servers() {
+    let mut world = with_a_case("capability = 'greet'\nexpect.server_calls = ['tracker.get']");
+    world.capability("greet", "requires = ['tracker.get']");
+    let _model = world.script(vec![call("tracker.get", json!({})), say("Hello.")]);
+    world.run("test --live --runs 1").exits(0);
 }

@@ -71,15 +71,16 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
         options,
         runs: args.runs,
     };
-    comparison.check()?;
     let report_run = |score: &Score, has_passed| {
         let (case, backend) = (file_stem(&score.file), backend_label(score));
         let ending = if has_passed { "passed" } else { "failed" };
         let line = format!("{case} on {backend}, run {}: {ending}", score.runs);
         eprint(escape_line(&line));
     };
-    let (scores, stop) =
-        interruptible(async |interrupted| Ok(comparison.run(&interrupted, report_run).await))?;
+    let (scores, stop) = interruptible(async |interrupted| {
+        comparison.check()?;
+        Ok(comparison.run(&interrupted, report_run).await)
+    })?;
 
     // The earlier version is there for comparison, and fails nothing.
     let is_below = |score: &Score| score.against.is_none() && !score.reaches(args.min_pass);
