@@ -46,6 +46,10 @@ impl Events {
         };
         let event = &*event;
         let mut state = self.state();
+        // Each round and each item would give the notices of its stages again.
+        if matches!(event, Event::Notice { message } if state.notices.contains(message)) {
+            return;
+        }
         let recorded = state
             .recorder
             .as_mut()
@@ -90,7 +94,7 @@ impl State {
             Event::ToolCall(call) if call.verdict == Verdict::Denied => {
                 self.denied.push(call.into());
             }
-            Event::Notice { message } if !self.notices.contains(message) => {
+            Event::Notice { message } => {
                 self.notices.push(message.clone());
             }
             _ => {}

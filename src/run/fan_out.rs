@@ -147,8 +147,7 @@ impl FanOut<'_> {
                 return Ok(None);
             };
             let made = outer.run.cancellation.or(pending.ready()).await;
-            pending.cancel();
-            made.map(Some)
+            made.map(Some).inspect_err(|_| pending.cancel())
         };
         let (own, result) = tokio::join!(making, executor.run_stage(self.stage, call));
         report.usage += result.usage;

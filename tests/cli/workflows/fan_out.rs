@@ -177,11 +177,12 @@ fn no_item_starts_once_the_budget_is_spent_and_the_finished_ones_are_held() {
 fn a_command_runs_for_each_value_and_a_later_stage_reads_the_items() {
     needs_sandbox!();
     let world = World::new();
+    world.commit();
     let stages = r#"
         [[stages]]
         name = "port"
         for_each = "['x', 'y y', 'bad']"
-        run = ["sh", "-c", 'echo "$0" | tee "$0" && test "$0" != bad', "{{ item }}"]
+        run = ["sh", "-c", 'git status && echo "$0" | tee "$0" && test "$0" != bad', "{{ item }}"]
         [[stages]]
         name = "sum"
         run = ["echo", "{{ stages.port.items | map(attribute='status') | join(' ') }}"]
