@@ -30,7 +30,7 @@ use self::files::Files;
 pub(crate) use self::limits::CallCounts;
 use self::limits::CallLimits;
 use self::refusal::Refusal;
-use self::reporter::{Called, MAX_RECORDED_BYTES, MAX_RESULT_BYTES, Reporter};
+use self::reporter::{Called, MAX_RECORDED_BYTES, Reporter};
 use self::servers::Servers;
 pub(crate) use self::shared::Shared;
 use self::shell::{Ran, Shell, ShellCommand};
