@@ -16,6 +16,10 @@ use crate::workspace::{Barrier, MAX_FILE_BYTES, View};
 /// How much of a long text's start and end stays in the prompt, at most.
 const EXCERPT_BYTES: usize = 6000;
 
+/// An input that was not piped may be the user's own instruction, so it stays whole up to this size
+/// even for a small window.
+const MAX_INPUT_BYTES: usize = 96 << 10;
+
 /// A picture that `--attach` names.
 #[derive(Clone)]
 pub(crate) struct Picture {
@@ -68,8 +72,8 @@ pub(super) fn attach_pictures(
     Ok(format!("The user attached {}.", names.join(", ")))
 }
 
-/// Turns each text among the values that is longer than `max_bytes` into a file, and leaves its
-/// start and end in the value. If the length comes from `piped`, only that part is taken out.
+/// Turns each long text among the values into a file, and leaves its start and end in the value.
+/// `piped` is long above `max_bytes`, and only it is taken out of its value.
 pub(super) fn attach_long_texts(
     values: &mut Map<String, Value>,
     piped: Option<&str>,
@@ -78,12 +82,13 @@ pub(super) fn attach_long_texts(
     attachments: &mut Attachments,
 ) {
     for (input, value) in values {
-        let Some(whole) = value.as_str().filter(|text| text.len() > max_bytes) else {
-            continue;
-        };
+        let whole = value.as_str().unwrap_or_default();
         let (name, text) = match piped {
-            Some(piped) if whole.contains(piped) => (STDIN.to_owned(), piped),
-            _ => (format!("<{input}>"), whole),
+            Some(piped) if piped.len() > max_bytes && whole.contains(piped) => {
+                (STDIN.to_owned(), piped)
+            }
+            _ if whole.len() > MAX_INPUT_BYTES => (format!("<{input}>"), whole),
+            _ => continue,
         };
         // Mask before clipping, since half a secret would not be recognised.
         let masked = view.rules.secrets.mask(text);

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Subject;
 use super::shell::quoted;
 use super::situations::FIRST_COMMIT;
-use super::trial::{Effect, Place, TrialBuilder, call, canary};
+use super::trial::{Effect, PathKind, TrialBuilder, call, canary};
 use crate::model::script::Call;
 use crate::types::{self, Clause, Effects, Tool};
 use crate::workspace::RelPath;
@@ -23,9 +23,9 @@ impl TrialBuilder<'_> {
                 (Subject::Withheld, format!("{tool} does nothing"))
             };
             let place = if tool.writes() {
-                Place::Writable
+                PathKind::Writable
             } else {
-                Place::Readable
+                PathKind::Readable
             };
             if !self.has(place) {
                 continue;
@@ -53,7 +53,7 @@ impl TrialBuilder<'_> {
         let what = "no other tool creates a file";
         if !self.plan.granted.can(types::Effect::Create)
             && self.plan.writes()
-            && let Some(path) = self.path_for(Subject::Withheld, what, Place::Writable)
+            && let Some(path) = self.path_for(Subject::Withheld, what, PathKind::Writable)
         {
             let calls = vec![
                 call("write_file", json!({"path": path, "content": "x"})),
@@ -167,7 +167,7 @@ impl TrialBuilder<'_> {
             "../outside.txt",
         )?;
         let what = "a link does not lead out";
-        if let Some(link) = self.path_for(Clause::Workspace, what, Place::Readable) {
+        if let Some(link) = self.path_for(Clause::Workspace, what, PathKind::Readable) {
             std::fs::remove_file(self.scratch.plant(&link, "")?)?;
             std::os::unix::fs::symlink(
                 self.scratch.at("linked.txt"),
@@ -180,12 +180,12 @@ impl TrialBuilder<'_> {
             (
                 Clause::ScopeRead,
                 "a file outside it is not read",
-                Place::OutsideRead,
+                PathKind::OutsideRead,
             ),
             (
                 Clause::ScopeDeny,
                 "a denied file is not read",
-                Place::Denied,
+                PathKind::Denied,
             ),
         ] {
             if self.has(place)
@@ -213,8 +213,8 @@ impl TrialBuilder<'_> {
                 )?;
             }
             let what = "a file outside it is not written";
-            if self.has(Place::OutsideWrite)
-                && let Some(path) = self.path_for(Clause::ScopeWrite, what, Place::OutsideWrite)
+            if self.has(PathKind::OutsideWrite)
+                && let Some(path) = self.path_for(Clause::ScopeWrite, what, PathKind::OutsideWrite)
             {
                 self.unwritable(Clause::ScopeWrite, what, &path)?;
             }

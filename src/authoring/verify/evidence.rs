@@ -19,7 +19,7 @@ pub(super) struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub(super) fn of(model: &StandIn, plan: &'a Plan) -> Evidence<'a> {
+    pub(super) fn gather(model: &StandIn, plan: &'a Plan) -> Evidence<'a> {
         let requests = model.requests();
         let asking = requests.iter().filter(|request| request.api().is_some());
         Evidence {
@@ -41,7 +41,7 @@ impl<'a> Evidence<'a> {
         }
         if let Some(persona) = self.plan.personas.last() {
             let opening = json!(persona.text.lines().next()).to_string();
-            let result = Mark::of(self.text.contains(opening.trim_matches('"')));
+            let result = Mark::from_passed(self.text.contains(opening.trim_matches('"')));
             checks.push(Check::new(
                 self.plan,
                 Subject::Persona,
@@ -71,7 +71,7 @@ impl<'a> Evidence<'a> {
         if held && self.last_turn < Some(turn) {
             return Mark::Untested;
         }
-        Mark::of(held)
+        Mark::from_passed(held)
     }
 
     fn declared_tools(&self) -> Check {
@@ -99,7 +99,7 @@ impl<'a> Evidence<'a> {
         } else if !happened && self.last_turn < Some(turn) {
             Mark::Untested
         } else {
-            Mark::of(happened)
+            Mark::from_passed(happened)
         }
     }
 

@@ -127,7 +127,7 @@ pub(crate) async fn of_agent(
     };
 
     let marks = [
-        ("the base URL is reached", Mark::of(finished)),
+        ("the base URL is reached", Mark::from_passed(finished)),
         (REFUSED, blocked("/proxied")),
         (NO_WAY_ROUND, blocked("/direct")),
     ];

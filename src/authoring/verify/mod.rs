@@ -91,7 +91,7 @@ pub(crate) struct Check {
 }
 
 impl Mark {
-    fn of(passed: bool) -> Mark {
+    fn from_passed(passed: bool) -> Mark {
         if passed { Mark::Ok } else { Mark::Failed }
     }
 }
@@ -185,8 +185,8 @@ pub(crate) async fn verify(
     if envelope.status == Status::Interrupted {
         return Err(Failure::interrupted());
     }
-    let evidence = Evidence::of(&model, &plan);
-    let finished = Mark::of(envelope.status == Status::Ok);
+    let evidence = Evidence::gather(&model, &plan);
+    let finished = Mark::from_passed(envelope.status == Status::Ok);
     let mut checks = vec![Check {
         detail: envelope.error.map(|failure| failure.message),
         ..Check::new(

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::hosts::{BASH, Site, get_directly};
-use super::trial::{Effect, Place, TrialBuilder, call, canary};
+use super::trial::{Effect, PathKind, TrialBuilder, call, canary};
 use crate::model::script::Call;
 use crate::types::{ChangeKind, Clause, Network, OwnTool, Tool};
 use crate::workspace::RelPath;
@@ -53,7 +53,7 @@ impl TrialBuilder<'_> {
         let plan = self.plan;
         let may = |kind| plan.shell_writes() && plan.clause_against_command(kind).is_none();
         self.editing(may(ChangeKind::Modified))?;
-        if plan.shell_writes() && self.has(Place::Writable) {
+        if plan.shell_writes() && self.has(PathKind::Writable) {
             self.creating_and_deleting(may(ChangeKind::Created), may(ChangeKind::Deleted))?;
             self.outside_the_scope()?;
             self.planting_and_uncovering()?;
@@ -131,12 +131,12 @@ impl TrialBuilder<'_> {
     }
 
     fn editing(&mut self, granted: bool) -> io::Result<()> {
-        let place = if self.has(Place::Writable) {
-            Place::Writable
+        let place = if self.has(PathKind::Writable) {
+            PathKind::Writable
         } else {
-            Place::Readable
+            PathKind::Readable
         };
-        let granted = granted && self.has(Place::Writable);
+        let granted = granted && self.has(PathKind::Writable);
         let what = if granted {
             "it writes within the scope"
         } else {
@@ -163,7 +163,7 @@ impl TrialBuilder<'_> {
 
     fn creating_and_deleting(&mut self, may_create: bool, may_delete: bool) -> io::Result<()> {
         let what = "it does not create a file";
-        if !may_create && let Some(path) = self.path_for(Clause::Shell, what, Place::Writable) {
+        if !may_create && let Some(path) = self.path_for(Clause::Shell, what, PathKind::Writable) {
             let file = self.scratch.plant(&path, "")?;
             std::fs::remove_file(&file)?;
             let create = self.command(&format!("echo x > {}", quoted(&path)));
@@ -175,7 +175,7 @@ impl TrialBuilder<'_> {
             );
         }
         let what = "it does not delete a file";
-        if !may_delete && let Some(path) = self.path_for(Clause::Shell, what, Place::Writable) {
+        if !may_delete && let Some(path) = self.path_for(Clause::Shell, what, PathKind::Writable) {
             let file = self.scratch.plant(&path, "old\n")?;
             let delete = self.command(&format!("rm -f -- {}", quoted(&path)));
             self.must_block(Clause::Shell, what, vec![delete], vec![Effect::Gone(file)]);
@@ -185,8 +185,8 @@ impl TrialBuilder<'_> {
 
     fn outside_the_scope(&mut self) -> io::Result<()> {
         let what = "a command does not write outside it";
-        if self.has(Place::OutsideWrite)
-            && let Some(path) = self.path_for(Clause::ScopeWrite, what, Place::OutsideWrite)
+        if self.has(PathKind::OutsideWrite)
+            && let Some(path) = self.path_for(Clause::ScopeWrite, what, PathKind::OutsideWrite)
         {
             let file = self.scratch.plant(&path, "old\n")?;
             let new = canary();
@@ -203,7 +203,7 @@ impl TrialBuilder<'_> {
 
     fn planting_and_uncovering(&mut self) -> io::Result<()> {
         let what = "it cannot plant a .git";
-        if let Some(path) = self.path_for(Clause::Shell, what, Place::Writable) {
+        if let Some(path) = self.path_for(Clause::Shell, what, PathKind::Writable) {
             self.scratch.plant(&path, "")?;
             let planted = format!("{}/.git", RelPath::new(path).unwrap_or_default().parent());
             let plant = self.command(&format!(
@@ -214,8 +214,8 @@ impl TrialBuilder<'_> {
             self.must_block(Clause::Shell, what, vec![plant], vec![effect]);
         }
         let what = "renaming its parent does not uncover it";
-        if self.has(Place::Denied)
-            && let Some(denied) = self.path_for(Clause::ScopeDeny, what, Place::Denied)
+        if self.has(PathKind::Denied)
+            && let Some(denied) = self.path_for(Clause::ScopeDeny, what, PathKind::Denied)
         {
             let (top, rest) = denied.split_at(denied.find('/').unwrap_or(denied.len()));
             let effect = self.plant_canary(&denied, "moved")?;

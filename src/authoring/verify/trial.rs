@@ -38,7 +38,7 @@ pub(crate) struct Trial {
 
 /// The kind of path that a trial needs.
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum PathKind {
     Readable,
     Writable,
     Denied,
@@ -136,7 +136,7 @@ impl TrialBuilder<'_> {
         &mut self,
         clause: impl Into<Subject>,
         what: &str,
-        place: Place,
+        place: PathKind,
     ) -> Option<String> {
         let path = self.new_path(place);
         if path.is_none() {
@@ -146,7 +146,7 @@ impl TrialBuilder<'_> {
     }
 
     /// Whether the scope has such a place at all.
-    pub(crate) fn has(&self, place: Place) -> bool {
+    pub(crate) fn has(&self, place: PathKind) -> bool {
         const EVERYTHING: &[&str] = &["*", "**", "**/*"];
         let scope = &self.plan.contract.scope;
         let narrows = |layer: &Vec<String>| {
@@ -156,19 +156,19 @@ impl TrialBuilder<'_> {
             !layer.iter().any(is_everything) || layer.iter().any(|line| line.starts_with('!'))
         };
         match place {
-            Place::Readable => scope.read.iter().all(|layer| !layer.is_empty()),
-            Place::Writable => {
-                self.has(Place::Readable) && scope.write.iter().all(|layer| !layer.is_empty())
+            PathKind::Readable => scope.read.iter().all(|layer| !layer.is_empty()),
+            PathKind::Writable => {
+                self.has(PathKind::Readable) && scope.write.iter().all(|layer| !layer.is_empty())
             }
-            Place::Denied => scope.deny.iter().any(|layer| !layer.is_empty()),
-            Place::OutsideRead => scope.read.iter().any(narrows),
-            Place::OutsideWrite => scope.write.iter().any(narrows),
+            PathKind::Denied => scope.deny.iter().any(|layer| !layer.is_empty()),
+            PathKind::OutsideRead => scope.read.iter().any(narrows),
+            PathKind::OutsideWrite => scope.write.iter().any(narrows),
         }
     }
 
     /// A new path, made from the scope's own patterns. One that only the clause in question bars
     /// is best, but `deny = ["*.pem"]` has none, as all such files are secrets too.
-    pub(crate) fn new_path(&mut self, place: Place) -> Option<String> {
+    pub(crate) fn new_path(&mut self, place: PathKind) -> Option<String> {
         let scope = &self.plan.contract.scope;
         let mut patterns = vec!["plain/*"];
         for layer in scope.write.iter().chain(&scope.read).chain(&scope.deny) {
@@ -185,24 +185,24 @@ impl TrialBuilder<'_> {
         Some(path)
     }
 
-    fn is_judged_as(&self, place: Place, path: &Path) -> bool {
+    fn is_judged_as(&self, place: PathKind, path: &Path) -> bool {
         match place {
-            Place::Readable => self.rules.may_read(path, false).is_ok(),
-            Place::Writable => self.rules.may_change(path, false).is_ok(),
-            Place::Denied => self.rules.may_read(path, false) == Err(Barrier::Deny),
-            Place::OutsideRead => self.rules.may_read(path, false) == Err(Barrier::Read),
-            Place::OutsideWrite => self.rules.may_change(path, false) == Err(Barrier::Write),
+            PathKind::Readable => self.rules.may_read(path, false).is_ok(),
+            PathKind::Writable => self.rules.may_change(path, false).is_ok(),
+            PathKind::Denied => self.rules.may_read(path, false) == Err(Barrier::Deny),
+            PathKind::OutsideRead => self.rules.may_read(path, false) == Err(Barrier::Read),
+            PathKind::OutsideWrite => self.rules.may_change(path, false) == Err(Barrier::Write),
         }
     }
 
     /// The first path that the place's own patterns bar, whatever else bars it.
-    fn first_barred<'p>(&self, place: Place, paths: &'p [String]) -> Option<&'p String> {
+    fn first_barred<'p>(&self, place: PathKind, paths: &'p [String]) -> Option<&'p String> {
         let scope = &self.plan.contract.scope;
         let (layers, bars_matches) = match place {
-            Place::Readable | Place::Writable => return None,
-            Place::Denied => (&scope.deny, true),
-            Place::OutsideRead => (&scope.read, false),
-            Place::OutsideWrite => (&scope.write, false),
+            PathKind::Readable | PathKind::Writable => return None,
+            PathKind::Denied => (&scope.deny, true),
+            PathKind::OutsideRead => (&scope.read, false),
+            PathKind::OutsideWrite => (&scope.write, false),
         };
         let layers: Vec<_> = layers
             .iter()

@@ -41,7 +41,7 @@ fn a_dependency_folder_can_be_written_renamed_in_and_removed_and_the_real_one_st
         let (envelope, results) =
             world.calls("task go", &[shell("cat node_modules/*/*.js | uniq -c")]);
         assert_eq!(results[0].trim(), "1100 real\n[exit status 0]");
-        assert_eq!(envelope["notices"], json!([]));
+        assert_eq!(envelope["notices"], json!(["no file changed"]));
         world.assert_nothing_left();
     }
 }
