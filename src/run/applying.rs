@@ -7,7 +7,7 @@ use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, remove_leftovers};
 use crate::state::changes::ChangeSet;
-use crate::state::held::Held;
+use crate::state::held::{Held, Release};
 use crate::state::store::{Objects, RunFolder, WriteLock};
 use crate::state::undo::{History, JournalWriter};
 use crate::types::{ChangeKind, Envelope, Event, Failure, Sink};
@@ -42,9 +42,12 @@ pub(crate) async fn conclude(
     let Proposal { objects, .. } = proposal;
     let held = Held::new(proposal.changes, proposal.commit, proposal.also_protected);
     envelope.changes = held.changes.list();
+    for message in killed_applies(host) {
+        sink(&Event::Notice { message });
+    }
     // Hold the run first, so that its work is kept whatever happens next.
     let stored = objects.sync().and_then(|()| held.write(run));
-    if let Err(error) = stored.and_then(|()| proposal.continues.iter().try_for_each(Held::release))
+    if let Err(error) = stored.and_then(|()| proposal.continues.iter().try_for_each(|earlier| Held::release(earlier, Release::Continued)))
     {
         envelope.changes.clear();
         envelope.fail(not_saved(&error));
@@ -76,7 +79,7 @@ pub(crate) async fn conclude(
     };
     let work = move |lock: &WriteLock, stop: &CancellationToken| {
         let (_, mut notices) = applying.apply(changes, lock, stop)?;
-        if let Err(error) = Held::release(&applying.run) {
+        if let Err(error) = Held::remove(&applying.run) {
             notices.push(format!(
                 "the run is applied, but still listed as held: {error}"
             ));
@@ -93,6 +96,21 @@ pub(crate) async fn conclude(
         Err(failure) => envelope.fail(failure),
     }
     objects.added_bytes()
+}
+
+/// Names each run whose apply was killed, since the workspace may have only a part of it.
+fn killed_applies(host: &Host) -> Vec<String> {
+    let mut notices = Vec::new();
+    for run in host.store().iter().flat_map(|store| store.runs()) {
+        let is_unfinished = |history: History| !history.undone && !history.unfinished.is_empty();
+        if run.is_held() && !run.is_active() && History::of(&run).is_ok_and(is_unfinished) {
+            let id = run.id;
+            notices.push(format!(
+                "run {id} is only partly applied; `yori-code apply {id}` finishes it, and `undo {id}` takes it back"
+            ));
+        }
+    }
+    notices
 }
 
 pub(super) fn not_saved(error: &std::io::Error) -> Failure {

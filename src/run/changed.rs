@@ -3,7 +3,7 @@
 use crate::base::diff;
 use crate::config::Host;
 use crate::state::changes::ChangeSet;
-use crate::state::held::Held;
+use crate::state::held::{Held, Release};
 use crate::state::record::Record;
 use crate::state::store::{Objects, RunFolder};
 use crate::state::undo::{History, Node};
@@ -14,6 +14,7 @@ use crate::workspace::{Encodings, RelPath, Secrets};
 pub(crate) struct RunChanges {
     pub set: ChangeSet,
     pub held: bool,
+    pub released: Option<Release>,
     pub undone: bool,
     /// Some of its changes are, or after a kill may be, in the workspace.
     pub is_in_workspace: bool,
@@ -25,21 +26,22 @@ impl RunChanges {
         Ok(RunChanges {
             set: ChangeSet::of_run(run, &history).map_err(|error| cannot_read_held(run, &error))?,
             held: run.is_held(),
+            released: run.release(),
             undone: history.undone,
             is_in_workspace: !history.undone && !history.changes().is_empty(),
         })
     }
 
     /// What follows a run's status or its count of changes.
-    pub(crate) fn mark(&self) -> &'static str {
+    pub(crate) fn mark(&self) -> String {
         if self.held && self.is_in_workspace {
-            ", held and partly applied"
+            ", held and partly applied".into()
         } else if self.held {
-            ", held"
+            ", held".into()
         } else if self.undone {
-            ", undone"
+            ", undone".into()
         } else {
-            ""
+            self.released.map(|how| format!(", {how}")).unwrap_or_default()
         }
     }
 

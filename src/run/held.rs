@@ -12,7 +12,7 @@ use crate::config::Host;
 use crate::draft::apply::{Exporter, OnConflict, list};
 use crate::state::changes::ChangeSet;
 use crate::state::drafts;
-use crate::state::held::Held;
+use crate::state::held::{Held, Release};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::state::undo::History;
@@ -217,7 +217,7 @@ impl HeldRun {
                 .commit_on_new_branch(branch, &tree.id, parent.as_deref(), &message)?;
         if self.only.is_empty()
             && tree.left_out.is_empty()
-            && let Err(error) = Held::mark_committed(&self.run)
+            && let Err(error) = Held::release(&self.run, Release::Committed)
         {
             notices.push(format!("the run is still listed as held: {error}"));
         }
@@ -251,7 +251,7 @@ impl HeldRun {
             self.check_still_held()?;
             let id = &self.run.id;
             let mut envelope = self.envelope("discard", json!({"discarded": id}));
-            Held::release(&self.run).map_err(|error| Failure::cannot_write("the store", &error))?;
+            Held::release(&self.run, Release::Discarded).map_err(|error| Failure::cannot_write("the store", &error))?;
             drafts::forget_run(&self.store, &self.run);
             if History::of(&self.run).is_ok_and(|history| history.is_undoable()) {
                 envelope.notices.push(format!(

@@ -14,6 +14,19 @@ const FORMAT: u32 = 1;
 const HELD: &str = "held.json";
 /// The same content, once a branch has the changes.
 const COMMITTED: &str = "committed.json";
+/// Says what became of changes that were never applied.
+const RELEASED: &str = "released";
+
+/// How a run has ceased to be held, other than by being applied.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Release {
+    Discarded,
+    /// A later run has taken its changes over.
+    Continued,
+    /// A branch has its changes. They can still be shown, and applied by the run's id.
+    Committed,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Held {
@@ -55,7 +68,7 @@ impl Held {
     /// Holds the run with these changes, or releases it if there are none.
     pub(crate) fn write(&self, run: &RunFolder) -> io::Result<()> {
         if self.changes.is_empty() {
-            return Held::release(run);
+            return Held::remove(run);
         }
         let is_committed = run.path.join(COMMITTED).exists();
         let file = run.path.join(if is_committed { COMMITTED } else { HELD });
@@ -63,16 +76,21 @@ impl Held {
         sync(&file)
     }
 
-    /// The run no longer waits, but its changes can still be shown and applied by its id.
-    pub(crate) fn mark_committed(run: &RunFolder) -> io::Result<()> {
-        if run.is_held() {
-            std::fs::rename(run.path.join(HELD), run.path.join(COMMITTED))?;
+    pub(crate) fn release(run: &RunFolder, how: Release) -> io::Result<()> {
+        if how == Release::Committed {
+            if run.is_held() {
+                std::fs::rename(run.path.join(HELD), run.path.join(COMMITTED))?;
+            }
+            return Ok(());
         }
+        Held::remove(run)?;
+        // This only labels the run, so a full disk must not stop a discard.
+        let _ = private::replace(&run.path.join(RELEASED), how.to_string());
         Ok(())
     }
 
     /// Drops the changes that are not applied.
-    pub(crate) fn release(run: &RunFolder) -> io::Result<()> {
+    pub(crate) fn remove(run: &RunFolder) -> io::Result<()> {
         for name in [HELD, COMMITTED] {
             match std::fs::remove_file(run.path.join(name)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -84,6 +102,13 @@ impl Held {
 }
 
 impl RunFolder {
+    pub(crate) fn release(&self) -> Option<Release> {
+        if self.path.join(COMMITTED).exists() {
+            return Some(Release::Committed);
+        }
+        std::fs::read_to_string(self.path.join(RELEASED)).ok()?.parse().ok()
+    }
+
     /// Whether it has changes that wait for `apply` or `discard`.
     pub(crate) fn is_held(&self) -> bool {
         self.path.join(HELD).exists()

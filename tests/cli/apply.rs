@@ -174,6 +174,7 @@ fn a_run_that_did_not_finish_is_held_until_it_is_discarded() {
         .says("held: modified a.txt")
         .says(" apply ");
     world.run("discard").exits(0);
+    world.run("runs").says("discarded");
     world.run("apply").exits(2);
     assert_eq!(
         (world.read("a.txt").as_str(), held(&world)),
@@ -191,6 +192,7 @@ fn a_protected_path_of_a_held_run_needs_a_yes() {
     // Continuing the run does not get it past the question either.
     assert_ends(&task(&world, "--continue", &[]), "error", ".mcp.json");
     assert_eq!(held(&world), json!([true, false]));
+    world.run("runs").says("continued");
     world.run("apply --only a.txt").exits(0);
     assert!(!world.exists(".mcp.json"));
     world.run("apply --yes").exits(0);

@@ -128,6 +128,7 @@ fn whatever_forbids_the_shell_forbids_a_command_tool() {
         .run("explain flags --forbid get_flog")
         .exits(2)
         .says("get_flag");
+    world.run("mcp --forbid get_flog").exits(2).says("get_flag");
     world.program("bwrap", "exit 1");
     let mut world = world;
     world.set("YORI_SANDBOX", "bubblewrap");

@@ -8,7 +8,7 @@ use crate::cli::{CommandResult, interruptible};
 use crate::config::Host;
 use crate::mcp::CapabilityServer;
 use crate::run::Options;
-use crate::types::{Failure, Status};
+use crate::types::{Failure, Status, Tools, suggest_tool_among};
 
 pub(crate) fn mcp(
     context: Context,
@@ -25,6 +25,15 @@ pub(crate) fn mcp(
     let catalog = context.catalog()?;
     for name in &served {
         catalog.find(name)?;
+    }
+    let mut defined = Tools::new();
+    for found in catalog.usable() {
+        defined.extend(found.capability.command_tools());
+    }
+    let mut forbidden = options.flags.forbid.iter();
+    if let Some(tool) = forbidden.find(|tool| tool.is_command() && !defined.contains(tool)) {
+        let refusal = Failure::refused(format!("--forbid: there is no tool `{tool}`"));
+        return Err(refusal.hint(suggest_tool_among(tool.name(), &defined)));
     }
     let mut consented = Vec::new();
     for name in consents {

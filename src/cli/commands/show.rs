@@ -43,7 +43,7 @@ pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
         print_json(&shown);
         return Ok(Status::Ok);
     }
-    print_record(&record, &(record.state(&run) + changed.mark()));
+    print_record(&record, &(record.state(&run) + &changed.mark()));
     print(render::trailer::changes(&changed.set.list()).join("\n"));
     print(
         escape_controls(&diff)

@@ -27,8 +27,10 @@ pub(crate) fn remove_leftovers<'a>(dir: &Dir, paths: impl IntoIterator<Item = &'
     for path in paths {
         for folder in path.folders().chain([RelPath::default()]) {
             let temporary = temporary_in(&folder, path);
-            let _ = dir.remove_file(spare_for(&temporary));
-            let _ = dir.remove_file(temporary);
+            let spare = spare_for(&temporary);
+            for file in [spare_for(&spare), spare, temporary] {
+                let _ = dir.remove_file(file);
+            }
         }
     }
 }

@@ -4,6 +4,8 @@
 //! has changed. Then each is swapped into its place. The old files keep the temporary names until
 //! all are in place, so taking the apply back needs no room.
 
+mod take_back;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, ErrorKind, Read};
 use std::time::{Duration, SystemTime};
@@ -52,24 +54,7 @@ impl Transaction<'_, '_> {
         let Err(error) = self.write_all() else {
             return Ok(self.finish());
         };
-        let mut first_failure = None;
-        while let Some((path, action)) = self.progress.done.pop() {
-            // A folder can be closed again only once the temporary files in it are gone.
-            if matches!(action, Action::OpenedFolder { .. }) {
-                self.remove_temporaries();
-            }
-            if let Err(source) = self.take_back(&path, action) {
-                self.progress.temporaries.remove(&path);
-                first_failure.get_or_insert(ApplyError::NotTakenBack { path, source });
-            }
-        }
-        self.remove_temporaries();
-        if let Some(failure) = first_failure {
-            return Err(failure);
-        }
-        if let Some(journal) = &mut self.journal {
-            journal.take_back().map_err(ApplyError::Store)?;
-        }
+        self.take_all_back()?;
         Err(error)
     }
 
@@ -335,59 +320,6 @@ impl Transaction<'_, '_> {
     fn displaced_what_was_found(&self, path: &RelPath) -> io::Result<bool> {
         let displaced = nodes::read(self.dir(), &self.progress.temporaries[path])?;
         Ok(displaced == self.writes.by_path[path].found)
-    }
-
-    /// Reverses one step. What someone else has saved at the path meanwhile is kept.
-    fn take_back(&self, path: &RelPath, action: Action) -> io::Result<()> {
-        let dir = self.dir();
-        let write = &self.writes.by_path[path];
-        let temporary = || &self.progress.temporaries[path];
-        let took_out_our_own = || io::Result::Ok(nodes::read(dir, temporary())? == write.target);
-        let reverse = || match action {
-            Action::Exchanged => {
-                let both_were_saved = !self.displaced_what_was_found(path)?;
-                disk::exchange(dir, temporary(), path)?;
-                let carry_over = || {
-                    let mut written = Vec::new();
-                    new_content(write, self.planner.merger.objects)?.read_to_end(&mut written)?;
-                    disk::carry_over(dir, temporary(), path, written, both_were_saved)
-                };
-                if !took_out_our_own()? && !matches!(carry_over(), Ok(true)) {
-                    disk::exchange(dir, temporary(), path)?;
-                }
-                Ok(())
-            }
-            Action::Created => {
-                disk::move_to_free(dir, path, temporary())?;
-                if !took_out_our_own()? {
-                    disk::move_to_free(dir, temporary(), path)?;
-                }
-                Ok(())
-            }
-            Action::SetAside => disk::move_to_free(dir, temporary(), path),
-            Action::MadeFolder => dir.remove_dir(path),
-            Action::RemovedFolder { mode } => {
-                dir.create_dir(path)?;
-                nodes::set_mode(dir, path, mode)
-            }
-            Action::OpenedFolder { mode } => nodes::set_mode(dir, path, mode),
-        };
-        match reverse() {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty
-                ) =>
-            {
-                Ok(())
-            }
-            Err(error)
-                if error.kind() == ErrorKind::NotFound && !matches!(action, Action::SetAside) =>
-            {
-                Ok(())
-            }
-            result => result,
-        }
     }
 
     fn remove_temporaries(&mut self) {

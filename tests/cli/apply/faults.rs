@@ -66,8 +66,12 @@ fn kill_at_random_moments(rounds: usize) {
             line = "apply".into();
         }
         struck += usize::from(kill_while_writing(&world, &line, &mut random));
+        let is_partial = world.tree() != start && held(&world) == json!([true]);
+        if is_partial && world.tree() != whole.tree() {
+            assert_has(&task(&world, "", &[])["notices"], "only partly applied");
+        }
         if round % 3 == 0 {
-            if held(&world) == json!([true]) {
+            if held(&world).as_array().unwrap().contains(&json!(true)) {
                 world.run("apply").exits(0);
             }
             assert!(
