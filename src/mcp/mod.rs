@@ -126,7 +126,10 @@ impl CapabilityServer {
         let mut options = self.options.clone();
         // `--forbid` may name a tool that only another of the served capabilities defines.
         let defined = capability.command_tools();
-        options.flags.forbid.retain(|tool| !tool.is_command() || defined.contains(tool));
+        options
+            .flags
+            .forbid
+            .retain(|tool| !tool.is_command() || defined.contains(tool));
         options.hold = chosen.hold.unwrap_or(false);
         options.flags.consent = self.consented.contains(&capability);
         options.flags.source = Source::from_flags(chosen.staged.unwrap_or(false), chosen.diff);

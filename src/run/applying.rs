@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Cancellation, lock};
 use crate::base::text::{clip, count};
 use crate::config::Host;
-use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, remove_leftovers};
+use crate::draft::apply::{Applied, ApplyError, ConflictKind, OnConflict, apply, remove_leftovers};
 use crate::state::changes::ChangeSet;
 use crate::state::held::{Held, Release};
 use crate::state::store::{Objects, RunFolder, WriteLock};
@@ -40,15 +40,21 @@ pub(crate) async fn conclude(
     envelope: &mut Envelope,
 ) -> u64 {
     let Proposal { objects, .. } = proposal;
-    let held = Held::new(proposal.changes, proposal.commit, proposal.also_protected);
+    let mut changes = proposal.changes;
+    date_unsaved(&mut changes, run, proposal.continues.as_ref());
+    let held = Held::new(changes, proposal.commit, proposal.also_protected);
     envelope.changes = held.changes.list();
     for message in killed_applies(host) {
         sink(&Event::Notice { message });
     }
     // Hold the run first, so that its work is kept whatever happens next.
     let stored = objects.sync().and_then(|()| held.write(run));
-    if let Err(error) = stored.and_then(|()| proposal.continues.iter().try_for_each(|earlier| Held::release(earlier, Release::Continued)))
-    {
+    if let Err(error) = stored.and_then(|()| {
+        proposal
+            .continues
+            .iter()
+            .try_for_each(|earlier| Held::release(earlier, Release::Continued))
+    }) {
         envelope.changes.clear();
         envelope.fail(not_saved(&error));
         return objects.added_bytes();
@@ -96,6 +102,17 @@ pub(crate) async fn conclude(
         Err(failure) => envelope.fail(failure),
     }
     objects.added_bytes()
+}
+
+/// Notes when each unsaved change began: with this run, or with the one that it continues.
+fn date_unsaved(changes: &mut ChangeSet, run: &RunFolder, continues: Option<&RunFolder>) {
+    let earlier = continues.and_then(|run| Held::read(run).ok()?);
+    for (path, change) in &mut changes.unsaved {
+        let carried = earlier
+            .as_ref()
+            .and_then(|held| held.changes.unsaved.get(path));
+        change.since = carried.map_or(run.began(), |carried| carried.since);
+    }
 }
 
 /// Names each run whose apply was killed, since the workspace may have only a part of it.
@@ -196,6 +213,9 @@ impl Applying {
         let held = Failure::error(format!("nothing was applied, and the run is held: {error}"));
         match error {
             ApplyError::Cancelled => Failure::interrupted(),
+            ApplyError::Conflicts(all) if all.iter().all(|one| one.why != ConflictKind::Lines) => held.hint(format!(
+                "`yori-code apply {id} --merge` applies all the rest, and `--branch NAME` makes a commit"
+            )),
             ApplyError::Conflicts(_) => held.hint(format!(
                 "`yori-code apply {id} --merge` writes conflict markers, and `--branch NAME` makes a commit"
             )),

@@ -4,6 +4,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::applying::{names, protected_paths};
+use super::changed::held_of;
 use super::confirm::Approval;
 use super::{CompiledRun, RunChanges, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
@@ -14,7 +16,7 @@ use crate::review::Source;
 use crate::review::findings::Severity;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::{Change, Failure, ItemReport, Layers, StageLabel, Status};
+use crate::types::{Change, Effects, Failure, ItemReport, Layers, StageLabel, Status};
 use crate::workspace::View;
 
 /// The most that is told of the earlier runs, if the window and the budget have room for it.
@@ -114,6 +116,7 @@ impl Earlier {
         for (_, record) in &runs {
             past_run::check_secrets(&record.start, &spec.options.flags.allowed_secrets)?;
         }
+        check_changes(&runs[0].0, &runs[0].1, spec, host)?;
         let earlier = Earlier(runs);
         earlier.lend_selection_and_inputs(spec, host)?;
         Ok(Some(earlier))
@@ -296,6 +299,39 @@ impl Earlier {
             clip_middle(&text, room).replace("</earlier-runs>", "<\\/earlier-runs>")
         )
     }
+}
+
+/// Tells the user if the changes of the run that is taken up are gone, and refuses a run that
+/// would take over changes which it could not apply.
+fn check_changes(
+    run: &RunFolder,
+    record: &Record,
+    spec: &mut RunSpec,
+    host: &Host,
+) -> Result<(), Failure> {
+    if let Some(why) = RunChanges::read(run)?.why_gone(run, record) {
+        let id = &run.id;
+        spec.notices.push(format!(
+            "the changes of run {id} {why}, so this run starts without them"
+        ));
+    }
+    let will_apply = spec.capability.contract.grantable().writes() && !spec.options.hold;
+    if will_apply
+        && !spec.options.flags.consent
+        && let Some(held) = held_of(run)?
+    {
+        let protected = protected_paths(&held.changes, &held, &host.workspace);
+        if !protected.is_empty() {
+            let message = format!(
+                "run {} holds changes to protected paths: {}",
+                run.id,
+                names(&protected)
+            );
+            return Err(Failure::refused(message)
+                .hint("continue it with --hold, or with --yes to apply them"));
+        }
+    }
+    Ok(())
 }
 
 fn last_run_of(capability: &str, store: &Store) -> Result<(RunFolder, Record), Failure> {

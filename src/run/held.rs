@@ -5,17 +5,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::applying::{Applying, names, protected_paths};
-use super::changed::{held_of, only};
+use super::changed::{held_of, history_of, only};
 use super::{Caller, lock};
 use crate::base::text::{clip, escape_controls};
 use crate::config::Host;
-use crate::draft::apply::{Exporter, OnConflict, list};
+use crate::draft::apply::{Exporter, OnConflict, list, remove_leftovers};
 use crate::state::changes::ChangeSet;
 use crate::state::drafts;
 use crate::state::held::{Held, Release};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::state::undo::History;
 use crate::types::{Envelope, Failure, Status};
 use crate::workspace::RelPath;
 
@@ -251,9 +250,12 @@ impl HeldRun {
             self.check_still_held()?;
             let id = &self.run.id;
             let mut envelope = self.envelope("discard", json!({"discarded": id}));
-            Held::release(&self.run, Release::Discarded).map_err(|error| Failure::cannot_write("the store", &error))?;
+            Held::release(&self.run, Release::Discarded)
+                .map_err(|error| Failure::cannot_write("the store", &error))?;
             drafts::forget_run(&self.store, &self.run);
-            if History::of(&self.run).is_ok_and(|history| history.is_undoable()) {
+            let history = history_of(&self.run)?;
+            remove_leftovers(&self.host.workspace.open()?, &history.unfinished);
+            if history.is_undoable() {
                 envelope.notices.push(format!(
                     "a part of the run is applied; `yori-code undo {id}` takes that back"
                 ));

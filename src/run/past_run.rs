@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::RunChanges;
 use crate::base::json::plain;
 use crate::base::text::clip_middle;
 use crate::config::Host;
@@ -121,6 +122,13 @@ pub(crate) fn in_words(
         record.state(run),
         fit(&start.inputs.to_string(), (room / 4).max(LEAST_INPUT_BYTES))
     );
+    let changes = RunChanges::read(run).unwrap_or_default();
+    if let Some(why) = changes.why_gone(run, record) {
+        let _ = writeln!(
+            text,
+            "Its changes to files {why}. The files do not have them."
+        );
+    }
     for plan in &start.plans {
         let _ = writeln!(
             text,

@@ -15,6 +15,7 @@ use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, list, remove_leftovers};
 use crate::state::changes::ChangeSet;
+use crate::state::held::Held;
 use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{Objects, RunFolder, Store, WriteLock, run_id};
@@ -114,7 +115,6 @@ impl<'a> Undoing<'a> {
         let mut envelope = Envelope {
             capability: Some(NAME.into()),
             output: json!({"undone": self.run.id}),
-            changes: self.changes.list(),
             applied: true,
             ..Envelope::default()
         };
@@ -133,6 +133,10 @@ impl<'a> Undoing<'a> {
             }
         };
         let applied = result.map_err(|error| self.failure(&error))?;
+        envelope.changes = self
+            .changes
+            .part(|path| applied.written.contains(path))
+            .list();
         envelope.notices.extend(folders_left(&applied));
         envelope.notices.extend(self.beyond_reach());
         // Without the mark, a later undo of this run finds nothing left to do.
@@ -238,6 +242,14 @@ impl<'a> Undoing<'a> {
     }
 
     fn mark(&self) -> io::Result<()> {
+        // What is taken back of a run that is still held goes back to its other held changes.
+        if let Some(mut held) = Held::read(&self.run)? {
+            let mut applied = self.history.change_set().saved;
+            applied.retain(|path, _| self.changes.saved.contains_key(path));
+            applied.append(&mut held.changes.saved);
+            held.changes.saved = applied;
+            held.write(&self.run)?;
+        }
         if self.is_whole {
             History::mark(&self.run, true)?;
         } else {

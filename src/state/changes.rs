@@ -39,6 +39,9 @@ pub(crate) struct UnsavedChange {
     pub kind: StoredKind,
     /// An absolute path with no link above it.
     pub source: PathBuf,
+    /// When the run began. With no old content to compare, a later time on the user's file is
+    /// what shows that they have changed it.
+    pub since: Option<SystemTime>,
 }
 
 impl PathChange {
@@ -78,6 +81,7 @@ impl ChangeSet {
         let folder = real_path(source.parent().unwrap_or(&source));
         let change = UnsavedChange {
             kind: kind.into(),
+            since: None,
             source: folder.join(source.file_name().unwrap_or_default()),
         };
         self.unsaved.insert(path, change);

@@ -106,7 +106,10 @@ impl RunFolder {
         if self.path.join(COMMITTED).exists() {
             return Some(Release::Committed);
         }
-        std::fs::read_to_string(self.path.join(RELEASED)).ok()?.parse().ok()
+        std::fs::read_to_string(self.path.join(RELEASED))
+            .ok()?
+            .parse()
+            .ok()
     }
 
     /// Whether it has changes that wait for `apply` or `discard`.

@@ -190,7 +190,8 @@ fn a_protected_path_of_a_held_run_needs_a_yes() {
     assert_ends(&world.envelope("apply"), "refused", ".mcp.json");
     assert!(world.tree().is_empty());
     // Continuing the run does not get it past the question either.
-    assert_ends(&task(&world, "--continue", &[]), "error", ".mcp.json");
+    assert_ends(&task(&world, "--continue", &[]), "refused", ".mcp.json");
+    assert_ok(&task(&world, "--continue --hold", &[]));
     assert_eq!(held(&world), json!([true, false]));
     world.run("runs").says("continued");
     world.run("apply --only a.txt").exits(0);
@@ -241,4 +242,71 @@ fn size_removes_free_drafts_but_no_held_run() {
     assert_eq!(users, [id(&first)]);
     world.run("apply").exits(0);
     assert!(world.read("large.txt") == content);
+}
+
+#[test]
+fn a_later_edit_of_an_installed_file_is_neither_replaced_nor_removed() {
+    needs_sandbox!();
+    let files = [
+        "node_modules/q/i.js",
+        "node_modules/q/j.js",
+        "node_modules/q/k.js",
+    ];
+    let world = World::with(&[(".gitignore", "node_modules/\n")]);
+    for file in files {
+        world.write(file, "old\n");
+    }
+    world.commit();
+    let command = "cd node_modules/q; echo run | tee i.js k.js new.js; rm j.js";
+    let script = world.replay(&[
+        call("shell_exec", json!({"command": command})),
+        say("Done."),
+    ]);
+    world
+        .run(&format!("task go --yes --hold {script}"))
+        .exits(0);
+    let mine = [files[0], files[1], "node_modules/q/new.js"];
+    for file in mine {
+        world.write(file, "mine\n");
+    }
+    world
+        .run("apply")
+        .exits(3)
+        .says("i.js changed")
+        .says("j.js changed");
+    assert_lacks(&world.run("apply --merge").exits(1).stdout, "takes it back");
+    assert_eq!(mine.map(|file| world.read(file)), ["mine\n"; 3]);
+    assert_eq!(world.read(files[2]), "run\n");
+}
+
+#[test]
+fn what_is_undone_of_a_held_run_is_held_again() {
+    let world = World::with(&[("a", "1\n2\n")]);
+    task(
+        &world,
+        "--hold",
+        &[write("a", "one\n2\n"), write("b", "b"), write("c", "c")],
+    );
+    world.run("apply --only a --only b").exits(0);
+    world.run("undo --only a").exits(0);
+    world.write("a", "1\nmine\n");
+    world.run("apply").exits(0);
+    assert_eq!(world.read("a"), "one\nmine\n");
+    world.run("undo").exits(0);
+    assert!(world.read("a") == "1\nmine\n" && world.tree().len() == 1);
+}
+
+#[test]
+fn a_run_that_continues_one_whose_changes_are_gone_says_so() {
+    for (flags, command, why) in [
+        ("--hold", "discard", "were discarded"),
+        ("", "undo", "were undone"),
+    ] {
+        let mut world = World::new();
+        task(&world, flags, &[write("n", "n")]);
+        world.run(command).exits(0);
+        let model = world.script(vec![say("Done.")]);
+        assert_has(&world.envelope("task --continue")["notices"], why);
+        assert_has(&model.seen(), why);
+    }
 }

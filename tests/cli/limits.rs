@@ -47,11 +47,14 @@ fn try_narrow_tools(world: World, backend: &str) {
         envelope["granted"],
         json!(["get_flag", "tracker.get_issue"])
     );
+    // Gemini CLI checks the arguments against the declared schema itself, before the gate.
+    let denials = if backend == "gemini-cli" { 1 } else { 4 };
     assert_eq!(
         column(&envelope["denied"], "clause"),
-        json!(vec!["limits"; 4]),
+        json!(vec!["limits"; denials]),
         "{backend}"
     );
+    assert_lacks(&model.seen(), "--env=prod");
     assert_eq!(tracker.calls().len(), 2);
     assert_lacks(&model.requests()[0].body, "shop-north");
     assert_has(&model.seen(), "shop-north");

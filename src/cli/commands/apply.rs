@@ -44,16 +44,17 @@ pub(crate) fn apply(context: &Context, args: ApplyArgs) -> CommandResult {
         OnConflict::Refuse
     };
     let envelope = watched(|caller| held.apply(on_conflict, caller))?;
-    let applied = if envelope.output["held"] == json!([]) {
+    let mut done = if envelope.changes.is_empty() {
+        format!("Nothing of run {id} was applied.")
+    } else if envelope.output["held"] == json!([]) {
         format!("Applied run {id}.")
     } else {
         format!("Applied a part of run {id}; the rest is still held.")
     };
-    report(
-        context,
-        &envelope,
-        &format!("{applied} `{program} undo {id}` takes it back."),
-    )
+    if envelope.changes.iter().any(|change| change.undoable) {
+        done += &format!(" `{program} undo {id}` takes it back.");
+    }
+    report(context, &envelope, &done)
 }
 
 fn write_patch(context: &Context, held: HeldRun, file: &Path) -> CommandResult {

@@ -51,6 +51,9 @@ pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
             .map(|line| format!("\n{}", paint(diff_style(line), line)))
             .collect::<String>(),
     );
+    if let Some(why) = changed.why_gone(&run, &record) {
+        print(note(&format!("its changes to files {why}")));
+    }
     if changed.held {
         print(format!(
             "\n{}",

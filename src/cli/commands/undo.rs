@@ -85,8 +85,9 @@ pub(super) fn paths_in_workspace(
     let mut paths = Vec::new();
     for path in given {
         let whole = context.path(path);
-        let real = match (whole.parent(), whole.file_name()) {
-            (Some(folder), Some(name)) => real_path(folder).join(name),
+        let real = match (RelPath::new(path), whole.parent(), whole.file_name()) {
+            (Some(plain), ..) => real_path(&context.folder).join(plain),
+            (None, Some(folder), Some(name)) => real_path(folder).join(name),
             _ => real_path(&whole),
         };
         let inside = real

@@ -62,6 +62,8 @@ pub(crate) enum ConflictKind {
 
 #[derive(Debug, Default)]
 pub(crate) struct Applied {
+    /// The paths that were not as they should be already.
+    pub written: BTreeSet<RelPath>,
     /// The files that now have conflict markers.
     pub marked: BTreeSet<RelPath>,
     /// The paths that were left as they are, under [`OnConflict::Mark`].

@@ -62,8 +62,18 @@ impl Planner<'_> {
         }
         for (path, change) in &changes.unsaved {
             let write = self.unsaved_write(path, change).map_err(at(path))?;
-            if write.found != write.target {
-                writes.by_path.insert(path.clone(), write);
+            if write.found == write.target {
+                continue;
+            }
+            match self
+                .unsaved_conflict(path, change, &write)
+                .map_err(at(path))?
+            {
+                Some(why) => writes.conflicts.push(Conflict {
+                    path: path.clone(),
+                    why,
+                }),
+                None => drop(writes.by_path.insert(path.clone(), write)),
             }
         }
         self.drop_writes_over_used_folders(&mut writes)?;
@@ -145,6 +155,33 @@ impl Planner<'_> {
             Some(_) => {}
         }
         Ok(write)
+    }
+
+    /// What someone else has done to a path whose old content was not saved.
+    fn unsaved_conflict(
+        &self,
+        path: &RelPath,
+        change: &UnsavedChange,
+        write: &Write,
+    ) -> io::Result<Option<ConflictKind>> {
+        let is_new = change.kind == StoredKind::Created;
+        match &write.found {
+            Some(Node::Folder { .. }) => return Ok(None),
+            None if is_new || is_folder(&write.target) => return Ok(None),
+            None => return Ok(Some(ConflictKind::Removed)),
+            Some(_) if is_new => return Ok(Some(ConflictKind::Created)),
+            Some(_) => {}
+        }
+        let file = self.dir.symlink_metadata(path)?;
+        let mut times = vec![file.modified()?];
+        // An installer makes a new file and gives it an old time. But in a container's image, the
+        // link that a draft makes to a file also counts as its birth.
+        if file.nlink() == 1 {
+            times.extend(file.created());
+        }
+        let since = change.since.unwrap_or(SystemTime::UNIX_EPOCH)..SystemTime::now();
+        let is_changed = times.iter().any(|time| since.contains(&time.into_std()));
+        Ok(is_changed.then_some(ConflictKind::Changed))
     }
 
     /// A file cannot take the place of a folder in which something stays.

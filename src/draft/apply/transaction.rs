@@ -364,6 +364,7 @@ impl Transaction<'_, '_> {
         if let Some(journal) = &mut self.journal {
             journal.end();
         }
+        applied.written = self.writes.by_path.into_keys().collect();
         applied.marked = self.writes.marked;
         applied.conflicts = self.writes.conflicts;
         applied

@@ -19,6 +19,7 @@ mod owner;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 pub(crate) use self::lines::{Appender, read_lines};
 pub(crate) use self::lock::WriteLock;
@@ -151,6 +152,15 @@ impl RunFolder {
 
     pub(crate) fn journal(&self) -> PathBuf {
         self.path.join("journal.jsonl")
+    }
+
+    /// When it began, as its id says.
+    pub(crate) fn began(&self) -> Option<SystemTime> {
+        let (second, rest) = self.id.rsplit_once('-')?;
+        let time = jiff::civil::DateTime::strptime("%Y%m%d-%H%M%S", second).ok()?;
+        let time = jiff::tz::TimeZone::UTC.to_timestamp(time).ok()?;
+        let seconds = Duration::from_secs(time.as_second().try_into().ok()?);
+        Some(SystemTime::UNIX_EPOCH + seconds + Duration::from_millis(rest.get(..3)?.parse().ok()?))
     }
 
     pub(crate) fn has_drafts_beside_it(&self) -> bool {

@@ -119,9 +119,10 @@ impl History {
                 before,
                 after,
             } => {
-                // A second entry for a path in one apply means that the first was not written,
-                // since someone saved the file just before.
-                if self.applied_at.is_some() && !self.unfinished.insert(path.clone()) {
+                // A second entry for a path replaces the first. That one was undone since, or it
+                // was never written, because someone saved the file just before.
+                if self.applied_at.is_some() {
+                    self.unfinished.insert(path.clone());
                     self.spans.remove(&path);
                 }
                 let first = Span {
@@ -187,9 +188,16 @@ impl History {
         }
         for (path, &kind) in &self.uncovered {
             let source = Default::default();
-            changes
-                .unsaved
-                .extend(RelPath::new(path).map(|path| (path, UnsavedChange { kind, source })));
+            changes.unsaved.extend(RelPath::new(path).map(|path| {
+                (
+                    path,
+                    UnsavedChange {
+                        kind,
+                        source,
+                        since: None,
+                    },
+                )
+            }));
         }
         changes
     }

@@ -123,6 +123,7 @@ fn a_run_that_is_killed_before_its_end_has_touched_nothing() {
     run.kill().unwrap();
     run.wait().unwrap();
     assert!(world.tree() == start);
+    world.run("show").says("are lost");
 }
 
 #[test]

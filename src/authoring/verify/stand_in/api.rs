@@ -95,15 +95,15 @@ impl Request {
         let tool = match Tool::parse(tool) {
             Some(known) => known.declared_name(),
             None if tool == SUBMIT => tool.into(),
-            None => return tool.into(),
+            // A manifest's own tool is known only by its being declared.
+            None => {
+                let mut declared = self.tools().into_iter();
+                return declared
+                    .find(|name| is_gates(name, tool))
+                    .unwrap_or(tool.into());
+            }
         };
-        // Some clients write `_` for `-`.
-        let is_it = |declared: &String| {
-            declared.contains(SERVER_NAME)
-                && declared
-                    .replace('-', "_")
-                    .ends_with(&tool.replace('-', "_"))
-        };
+        let is_it = |declared: &String| is_gates(declared, &tool);
         if tool.contains("__")
             && let Some(declared) = self.tools().into_iter().find(is_it)
         {
@@ -324,4 +324,11 @@ fn responses_call(id: &str, call: &Call) -> Value {
         item["namespace"] = json!(namespace);
     }
     item
+}
+
+/// Whether a client has declared this tool of the gate under that name. Some write `_` for `-`.
+fn is_gates(declared: &str, tool: &str) -> bool {
+    let start = declared.replace('-', "_");
+    let start = start.strip_suffix(&tool.replace('-', "_"));
+    start.is_some_and(|start| start.trim_end_matches(['_', '.']).ends_with(SERVER_NAME))
 }

@@ -71,7 +71,9 @@ impl Transaction<'_, '_> {
         use ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotFound};
         match reverse() {
             Err(error) if matches!(action, Action::SetAside) => Err(error),
-            Err(error) if matches!(error.kind(), AlreadyExists | DirectoryNotEmpty | NotFound) => Ok(()),
+            Err(error) if matches!(error.kind(), AlreadyExists | DirectoryNotEmpty | NotFound) => {
+                Ok(())
+            }
             result => result,
         }
     }
