@@ -127,7 +127,7 @@ impl ApiPass<'_> {
                 dispatcher.take_reply(&reply.text);
             }
         } else if let Some(correction) = dispatcher.take_reply(&reply.text) {
-            self.conversation.add_request(&correction);
+            self.conversation.add_request(correction);
         }
         Ok(())
     }
@@ -150,7 +150,8 @@ impl ApiPass<'_> {
         let size = self.conversation.size_at_most();
         let request = self.pass.meter.last_turn_request(size, self.terms.price);
         if let Some(request) = request {
-            self.conversation.add_request(request);
+            self.conversation
+                .add_request(self.pass.dispatcher.for_model(request));
         }
         request.is_some()
     }
@@ -171,9 +172,11 @@ impl ApiPass<'_> {
 
     fn start_afresh(&mut self, note: &str) {
         let meter = self.pass.meter;
-        let prompt = self
-            .window
-            .hand_over(self.pass.prompt, note, &meter.tally().transcript);
+        let hand_over = self.window.hand_over(note, &meter.tally().transcript);
+        let mut prompt = self.pass.prompt.clone();
+        prompt
+            .own
+            .append("\n\n", self.pass.dispatcher.for_model(&hand_over));
         self.conversation.start_afresh(&prompt);
         self.window.reopen(self.conversation.size_at_most());
         meter.notice("the model's window filled, so it went on from a hand-over note");
@@ -199,7 +202,7 @@ impl ApiPass<'_> {
             max_bytes = max_bytes / 4 * 3;
         }
         for (_, result) in answered {
-            result.text = clip_middle(&result.text, max_bytes).into_owned();
+            result.text.clip_middle(max_bytes);
         }
     }
 

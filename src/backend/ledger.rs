@@ -95,7 +95,7 @@ impl Ledger {
 
     pub(super) fn out_of_dollars(&self) -> Failure {
         let cap = self.caps.usd.unwrap_or_default();
-        budget_spent(format!("${cap}"), "--max-usd").of_kind(FailureKind::SpendingCap)
+        budget_spent(format!("${cap}"), &self.caps.usd_setting()).of_kind(FailureKind::SpendingCap)
     }
 
     pub(super) fn totals(&self) -> MutexGuard<'_, Totals> {

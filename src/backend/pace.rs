@@ -33,7 +33,7 @@ impl Prefixes {
         let guard = own.clone().drop_guard();
         let prompt = pass.prompt;
         let tools = serde_json::json!(pass.dispatcher.tools()).to_string();
-        let shared = [&tools, &prompt.system, &prompt.shared];
+        let shared = [tools.as_str(), &prompt.system, &prompt.shared];
         let tokens: u64 = shared.into_iter().map(|text| estimate_tokens(text)).sum();
         if backend
             .least_cached_tokens()

@@ -4,8 +4,8 @@
 use std::fmt::Write;
 
 use crate::base::text::{clip, clip_middle};
+use crate::model::HOW_TO_RAISE_A_WINDOW;
 use crate::model::script::Turn;
-use crate::model::{HOW_TO_RAISE_A_WINDOW, Prompt};
 use crate::types::Failure;
 
 pub(crate) const NOTE_REQUEST: &str = "Your context window is nearly full. The work will go on in a new \
@@ -100,8 +100,8 @@ impl ContextWindow {
         self.opening = opening;
     }
 
-    /// The prompt of the next conversation. If the model wrote no note, its last one stands.
-    pub(crate) fn hand_over(&mut self, prompt: &Prompt, note: &str, transcript: &[Turn]) -> Prompt {
+    /// What the next conversation is told of this one. If the model wrote no note, its last one stands.
+    pub(crate) fn hand_over(&mut self, note: &str, transcript: &[Turn]) -> String {
         let max_bytes = (self.tokens() / 4).min(MAX_NOTE_BYTES) as usize;
         if !note.trim().is_empty() {
             self.note = clip_middle(note.trim(), max_bytes).into();
@@ -112,18 +112,14 @@ impl ContextWindow {
             let _ = writeln!(calls, "{} {}", call.tool, clip(&arguments, 120));
         }
         let mut own = format!(
-            "{}\n\nYou have worked on this already, in a conversation that filled its window. \
+            "You have worked on this already, in a conversation that filled its window. \
              Your changes are in the workspace. Go on from where you stopped.\n\n\
              The calls that you made:\n{}",
-            prompt.own,
             clip_middle(&calls, max_bytes / 2)
         );
         if !self.note.is_empty() {
             let _ = write!(own, "\nYour hand-over note:\n{}", self.note);
         }
-        Prompt {
-            own: own.trim().into(),
-            ..prompt.clone()
-        }
+        own.trim().into()
     }
 }

@@ -11,10 +11,11 @@ use super::file::is_missing;
 use crate::base::text::sha256;
 use crate::document::{self, Document, MAX_BYTES};
 use crate::types::{Code, Diagnostic, Failure, HostRule, Layers, Network, Source, Tool};
-use crate::workspace::{Patterns, PolicyPaths, ReadError, Tree, View, Workspace, repository_root};
+use crate::workspace::{
+    Patterns, PolicyPaths, ReadError, Tree, View, WORKSPACE_POLICY, Workspace, repository_root,
+};
 
 pub(crate) const SYSTEM_POLICY: &str = "/etc/yori-code/policy.toml";
-pub(crate) const WORKSPACE_POLICY: &str = ".yori/policy.toml";
 
 /// Limits on every run of yori-code, built-in capabilities included.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -37,8 +38,9 @@ pub(crate) struct PolicyRules {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Policy {
-    /// The file as messages name it.
-    pub file: String,
+    /// The file as messages name it. These few bytes are never freed, so that a barrier or a cap can
+    /// name the file and still be `Copy`.
+    pub file: &'static str,
     pub sha256: String,
     pub rules: PolicyRules,
     /// `deny` and `protect`, as patterns of the workspace. A path matches if any list selects it.
@@ -99,6 +101,28 @@ impl Policy {
         Ok(policies)
     }
 
+    /// The `deny` and `protect` of the policies in these folders of the workspace, such as those of
+    /// clones that lie side by side in it. Each holds inside its own folder.
+    pub(crate) fn paths_below(
+        workspace: &Workspace,
+        folders: &[PathBuf],
+    ) -> Result<Vec<PolicyPaths>, Failure> {
+        let mut all = Vec::new();
+        for folder in folders.iter().filter(|folder| *folder != Path::new("")) {
+            let name = folder.join(WORKSPACE_POLICY);
+            if is_missing(&workspace.root().join(&name)) {
+                continue;
+            }
+            let view = Workspace::at(&workspace.root().join(folder), &[])?.basic_view()?;
+            if let Some(policy) = Policy::read(&view, &name.to_string_lossy())? {
+                let mut paths = policy.paths();
+                paths.folder.clone_from(folder);
+                all.push(paths);
+            }
+        }
+        Ok(all)
+    }
+
     /// The policy in a view's `.yori` folder, if there is one. Messages call it `name`.
     pub(crate) fn read(view: &View, name: &str) -> Result<Option<Policy>, Vec<Diagnostic>> {
         match view.bytes(WORKSPACE_POLICY, MAX_BYTES) {
@@ -119,7 +143,7 @@ impl Policy {
             return Err(faults);
         }
         Ok(Policy {
-            file: document.source.name.clone(),
+            file: document.source.name.clone().leak(),
             sha256: sha256(&document.source.text),
             deny: vec![rules.deny.clone()],
             protect: vec![rules.protect.clone()],
@@ -156,7 +180,7 @@ impl Policy {
     }
 
     pub(crate) fn paths(&self) -> PolicyPaths {
-        PolicyPaths::new(&self.file, &self.deny, &self.protect).expect("the patterns were checked")
+        PolicyPaths::new(self.file, &self.deny, &self.protect).expect("the patterns were checked")
     }
 }
 

@@ -18,6 +18,7 @@ use crate::model::{Reply, ToolResult, ToolSpec};
 use crate::review::{Answer, AnswerList, content_hash};
 use crate::sandbox::proxy::RefusedHost;
 use crate::types::{Clause, Effects, Event, Failure, OwnTool, PassId, Status, Tool, target_of};
+use crate::workspace::MaskedText;
 use crate::workspace::RelPath;
 use crate::workspace::rule_files::RuleFiles;
 
@@ -72,6 +73,10 @@ impl Dispatcher {
         &self.pass
     }
 
+    pub(crate) fn for_model(&self, text: &str) -> MaskedText {
+        self.gate.reporter.secrets.for_model(text)
+    }
+
     pub(crate) fn tools(&self) -> &[ToolSpec] {
         &self.tools
     }
@@ -111,7 +116,9 @@ impl Dispatcher {
             tool,
             Some(Tool::Own(OwnTool::GrepSimple | OwnTool::ListDir))
         ) {
-            result.text += &self.new_rules_for(&paths);
+            result
+                .text
+                .append("", self.for_model(&self.new_rules_for(&paths)));
         }
         if !called.succeeded {
             self.count_failure(name, &arguments, &mut result);
@@ -157,7 +164,7 @@ impl Dispatcher {
         let response = lock(&self.failed_calls).note_failure(name, arguments);
         match response {
             Response::Nothing => {}
-            Response::Tell(warning) => result.text = format!("{}\n{warning}", result.text),
+            Response::Tell(warning) => result.text.append("\n", self.for_model(&warning)),
             Response::Stop => {
                 let call = format!("{name} {}", target_of(arguments));
                 let message = format!(
@@ -223,7 +230,7 @@ impl Dispatcher {
     }
 
     /// Takes a reply with no calls as the answer. If it is not valid, gives what to tell the model.
-    pub(crate) fn take_reply(&self, reply: &str) -> Option<String> {
+    pub(crate) fn take_reply(&self, reply: &str) -> Option<MaskedText> {
         if self.concluded.is_cancelled() {
             return None;
         }
@@ -253,7 +260,7 @@ impl Dispatcher {
     }
 
     /// Rejects a reply with several `submit` calls, and gives what to tell the model.
-    pub(crate) fn reject_several(&self, calls: &[&Value]) -> String {
+    pub(crate) fn reject_several(&self, calls: &[&Value]) -> MaskedText {
         if let Some(checker) = &self.checker {
             checker.note_items_in(calls.iter().copied());
         }
@@ -278,7 +285,7 @@ impl Dispatcher {
     }
 
     /// Ends the pass with a valid answer, or gives the correction for a faulty one.
-    fn accept(&self, checked: Result<Answer, AnswerFault>) -> Option<String> {
+    fn accept(&self, checked: Result<Answer, AnswerFault>) -> Option<MaskedText> {
         match checked {
             Ok(answer) => {
                 self.conclude(Ok(answer));
@@ -289,7 +296,7 @@ impl Dispatcher {
     }
 
     /// Gives what to tell the model, and ends the pass once its corrections are used up.
-    fn correct(&self, fault: &AnswerFault) -> String {
+    fn correct(&self, fault: &AnswerFault) -> MaskedText {
         if self.corrections.fetch_add(1, Relaxed) >= MAX_CORRECTIONS {
             let message = format!(
                 "the model gave no valid answer, also after {MAX_CORRECTIONS} corrections: {fault}"
@@ -306,7 +313,7 @@ impl Dispatcher {
             _ if self.checker.is_some() => "Call `submit` with a valid answer.",
             _ => "Give your answer now.",
         };
-        format!("That is not a valid answer: {fault}. {remedy}")
+        self.for_model(&format!("That is not a valid answer: {fault}. {remedy}"))
     }
 
     /// Ends the pass, unless it has ended already.

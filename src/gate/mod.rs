@@ -218,7 +218,7 @@ impl Gate {
         self.reporter.check()?;
         let mut ran = receiver
             .await
-            .map_err(|_| Failure::error(called.result.text))?;
+            .map_err(|_| Failure::error(called.result.text.as_str()))?;
         ran.output = self.reporter.secrets.mask(&ran.output).into_owned();
         Ok(ran)
     }
@@ -286,7 +286,11 @@ impl Gate {
                 .finish(&pass, tool.name(), &arguments, clause, result)
         });
         task.await.unwrap_or_else(|error| Called {
-            result: ToolResult::error(format!("The tool crashed: {error}")),
+            result: ToolResult::error(
+                self.reporter
+                    .secrets
+                    .for_model(&format!("The tool crashed: {error}")),
+            ),
             succeeded: false,
             files: Vec::new(),
         })

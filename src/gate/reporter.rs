@@ -107,7 +107,7 @@ impl Reporter {
                 format!("Denied by the contract (clause: {clause}): {why}.").into(),
             ),
         };
-        let text = self.secrets.mask(&output.text).into_owned();
+        let text = self.secrets.for_model(&output.text);
         let diff = output.diff.as_deref().map(|diff| self.secrets.mask(diff));
         let report = CallReport {
             step: pass.to_string(),
@@ -167,6 +167,7 @@ impl Reporter {
         self.finish(pass, tool, &arguments, clause, denial)
             .result
             .text
+            .to_string()
     }
 
     /// Masks before it clips, since half a secret would not be recognised.

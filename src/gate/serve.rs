@@ -112,7 +112,7 @@ impl ServerHandler for Service {
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("the call was cancelled", None)),
             result = (self.handler)(call.name.into(), call.arguments.unwrap_or_default().into()) => result,
         };
-        let mut content = vec![ContentBlock::text(result.text)];
+        let mut content = vec![ContentBlock::text(result.text.as_str())];
         if let Some(image) = result.image {
             content.push(ContentBlock::image(&*image.base64, image.media_type));
         }

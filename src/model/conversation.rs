@@ -12,6 +12,7 @@ use super::wire::{Format, ModelInput, PausedTurn};
 use super::{Endpoint, Image, Observer, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
+use crate::workspace::MaskedText;
 
 const NO_PICTURE: &str = "[A picture is left out here, since this model's server refused it.]";
 
@@ -46,7 +47,7 @@ impl Conversation {
         size.add(&prompt.own);
         let mut conversation = Conversation {
             model,
-            system: prompt.system.clone(),
+            system: prompt.system.to_string(),
             tools: tools.to_vec(),
             cache_key: prompt.cache_key(),
             history: Vec::new(),
@@ -103,7 +104,8 @@ impl Conversation {
     }
 
     /// Adds words of ours to the turn that is about to be sent.
-    pub(crate) fn add_request(&mut self, text: &str) {
+    pub(crate) fn add_request(&mut self, text: impl Into<MaskedText>) {
+        let text = &text.into();
         self.size.add(text);
         let Some(format) = self.format() else { return };
         format.add_words(&mut self.history, text);
@@ -119,7 +121,7 @@ impl Conversation {
             self.size.add(&result.text);
             if result.image.take().is_some() {
                 self.size.estimate += Image::TOKENS;
-                result.text = format!("{}\n{NO_PICTURE}", result.text);
+                result.text.append("\n", NO_PICTURE);
             }
         }
         let Some(format) = self.format() else { return };

@@ -31,6 +31,7 @@ pub(crate) use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
 pub(crate) use self::wire::Wire;
 use crate::base::text::{estimate_tokens, sha256};
 use crate::types::Failure;
+use crate::workspace::MaskedText;
 
 /// How hard a model thinks. Every provider has these three levels.
 #[derive(
@@ -55,11 +56,11 @@ pub(crate) enum Effort {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Prompt {
-    pub system: String,
+    pub system: MaskedText,
     /// The same bytes for every pass over a part, so that providers can cache them.
-    pub shared: String,
+    pub shared: MaskedText,
     /// What only this pass is told.
-    pub own: String,
+    pub own: MaskedText,
     /// The pictures that the user attached.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
@@ -69,7 +70,7 @@ impl Prompt {
     pub(crate) fn user_blocks(&self) -> Vec<&str> {
         [&self.shared, &self.own]
             .into_iter()
-            .map(String::as_str)
+            .map(MaskedText::as_str)
             .filter(|text| !text.trim().is_empty())
             .collect()
     }
@@ -109,13 +110,13 @@ pub(crate) struct ToolCall {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ToolResult {
-    pub text: String,
+    pub text: MaskedText,
     pub is_error: bool,
     pub image: Option<Image>,
 }
 
 impl ToolResult {
-    pub(crate) fn ok(text: impl Into<String>) -> ToolResult {
+    pub(crate) fn ok(text: impl Into<MaskedText>) -> ToolResult {
         ToolResult {
             text: text.into(),
             is_error: false,
@@ -123,7 +124,7 @@ impl ToolResult {
         }
     }
 
-    pub(crate) fn error(text: impl Into<String>) -> ToolResult {
+    pub(crate) fn error(text: impl Into<MaskedText>) -> ToolResult {
         ToolResult {
             is_error: true,
             ..ToolResult::ok(text)

@@ -68,10 +68,7 @@ impl Compiled {
                 ..self.refusal(Clause::Scope, missing)
             });
         }
-        let cost_cap = match self.flags.policy_of_cost_cap() {
-            Some(policy) => format!("`max_usd` of {}", policy.file),
-            None => "--max-usd".into(),
-        };
+        let cost_cap = caps.usd_setting();
         if !facts.can_cap_tokens && (caps.tokens.is_some() || caps.usd.is_some()) {
             let cap = if caps.usd.is_some() {
                 &cost_cap

@@ -217,7 +217,7 @@ pub(crate) fn compile(
         if contract.requires.contains(&tool) {
             let by = match (clause, flags.policy_against(&tool)) {
                 (Clause::BackendForbids, _) => format!("the backend `{}`", backend.name),
-                (Clause::Policy, Some(policy)) => policy.file.clone(),
+                (Clause::Policy, Some(policy)) => policy.file.into(),
                 _ => clause.to_string(),
             };
             return Err(plan.refusal(

@@ -8,8 +8,13 @@ use crate::types::{Clause, Failure, Tool, tool_list};
 impl Flags {
     /// Puts the run under these policies.
     pub(crate) fn bind(&mut self, policies: Vec<Policy>) {
-        for max_usd in policies.iter().filter_map(|policy| policy.rules.max_usd) {
-            self.caps.usd = Some(self.caps.usd.map_or(max_usd, |usd| usd.min(max_usd)));
+        for policy in &policies {
+            if let Some(max_usd) = policy.rules.max_usd
+                && self.caps.usd.is_none_or(|usd| max_usd < usd)
+            {
+                self.caps.usd = Some(max_usd);
+                self.caps.usd_policy = Some(policy.file);
+            }
         }
         self.policies = policies;
     }
@@ -19,14 +24,6 @@ impl Flags {
         self.policies
             .iter()
             .find(|policy| tool.is_taken_by(&policy.rules.forbids))
-    }
-
-    /// The policy that sets the run's cap on dollars, if one does.
-    pub(crate) fn policy_of_cost_cap(&self) -> Option<&Policy> {
-        let usd = self.caps.usd?;
-        self.policies
-            .iter()
-            .find(|policy| policy.rules.max_usd == Some(usd))
     }
 }
 

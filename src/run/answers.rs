@@ -110,7 +110,11 @@ impl Scheduler<'_> {
             let part = "[The files were read in parts; the answers follow.]";
             let request = "The work was done in pieces. Combine their answers into one.";
             let mut prompt = prepared.prompts.render(&member.plan, "", part)?;
-            prompt.own = format!("{request}\n\n{}", answers_in(&results));
+            prompt.own = prepared
+                .view
+                .rules
+                .secrets
+                .for_model(&format!("{request}\n\n{}", answers_in(&results)));
             Ok(prompt)
         };
         let merged = self.run_pass(pass, prompt).await;

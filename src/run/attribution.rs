@@ -33,7 +33,7 @@ pub(super) fn of_request(spec: &RunSpec) -> Attribution {
         sha256: sha256(&source.text),
     });
     let policies = flags.policies.iter().map(|policy| HashedFile {
-        file: policy.file.clone(),
+        file: policy.file.into(),
         sha256: policy.sha256.clone(),
     });
     Attribution {

@@ -135,7 +135,7 @@ impl Estimate {
             return Err(too_large(
                 format!("${:.4}", self.usd),
                 format!("${cap}"),
-                "--max-usd",
+                &caps.usd_setting(),
             ));
         }
         if self.largest > self.pass_budget {

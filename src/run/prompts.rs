@@ -127,11 +127,11 @@ impl Prompts {
             system.push("Give your answer by calling the tool `submit`.".into());
         }
         system.retain(|text| !text.trim().is_empty());
-        let mask = |text: String| self.secrets.mask(&text).into_owned();
+        let mask = |text: &str| self.secrets.for_model(text);
         let mut prompt = Prompt {
-            system: mask(system.join("\n\n")),
-            shared: mask(render(&self.user)?),
-            own: mask(render(step)?),
+            system: mask(&system.join("\n\n")),
+            shared: mask(&render(&self.user)?),
+            own: mask(&render(step)?),
             images: self.images.clone(),
         };
         if prompt.user_blocks().is_empty() {
@@ -141,10 +141,11 @@ impl Prompts {
             )));
         }
         if !self.images.is_empty() {
-            prompt.shared = format!("{}\n\n{}", prompt.shared, self.about_images);
+            prompt.shared.append("\n\n", mask(&self.about_images));
         }
         if !self.earlier.is_empty() {
-            prompt.shared = format!("{}\n\n{}", self.earlier, prompt.shared);
+            let request = std::mem::replace(&mut prompt.shared, mask(&self.earlier));
+            prompt.shared.append("\n\n", request);
         }
         Ok(prompt)
     }

@@ -171,7 +171,9 @@ impl<'a> Scheduler<'a> {
         let prompt = || {
             let mut prompt = prepared.prompt_of(planned)?;
             let digest = self.digest(worker, earlier);
-            prompt.own = format!("{}\n\n{digest}", prompt.own).trim().into();
+            prompt
+                .own
+                .append("\n\n", prepared.view.rules.secrets.for_model(digest.trim()));
             Ok(prompt)
         };
         let mut result = self.run_pass(pass, prompt).await;

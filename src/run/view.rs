@@ -85,9 +85,11 @@ impl CompiledRun {
         let mut scope = linked::narrowed(scope, &tree).map_err(bad_pattern)?;
         let tree = Arc::new(tree);
         let view_of = |scope: &Scope| {
+            let below = Policy::paths_below(workspace, &secrets.policy_folders)?;
             let mut rules = Rules::new(workspace, scope, secrets.clone()).map_err(bad_pattern)?;
             rules.encodings = self.host.encodings(&plan.flags.encodings)?;
             rules.policies = plan.flags.policies.iter().map(Policy::paths).collect();
+            rules.policies.extend(below);
             rules.reads_a_commit = tree.is_stored();
             // A held run's protected paths are asked about when it is applied.
             if !plan.flags.consent && !self.spec.options.hold {

@@ -6,9 +6,20 @@ use std::io;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::base::file::read_text_if_present;
 use crate::base::json::one_or_many;
+use crate::base::private;
 use crate::state::store::{Appender, RunFolder, read_lines};
-use crate::types::{CallReport, Envelope, Event, FORMAT, Failure, Start};
+use crate::types::{Attribution, CallReport, Envelope, Event, FORMAT, Failure, Start};
+
+const LATER_CONSENTS: &str = "consents.txt";
+
+/// Notes a consent that was given for a run that has ended, such as one to apply protected paths.
+pub(crate) fn note_consent(run: &RunFolder, consent: &str) -> io::Result<()> {
+    let file = run.path.join(LATER_CONSENTS);
+    let earlier = read_text_if_present(&file)?.unwrap_or_default();
+    private::replace(&file, format!("{earlier}{consent}\n"))
+}
 
 pub(crate) struct Recorder {
     file: Appender,
@@ -83,6 +94,18 @@ impl Record {
             }
         }
         texts.join(" ")
+    }
+
+    /// Who ran what, with the consents that were given after the run had ended.
+    pub(crate) fn attribution(&self, run: &RunFolder) -> Attribution {
+        let mut attribution = self.start.attribution.clone();
+        match read_text_if_present(&run.path.join(LATER_CONSENTS)) {
+            Ok(text) => attribution
+                .consents
+                .extend(text.unwrap_or_default().lines().map(String::from)),
+            Err(error) => attribution.consents.push(format!("unknown: {error}")),
+        }
+        attribution
     }
 
     /// The status, or why there is none.

@@ -239,7 +239,20 @@ pub(crate) struct Caps {
     pub turns: Option<u64>,
     pub tokens: Option<u64>,
     pub usd: Option<f64>,
+    /// The file of the policy that sets `usd`, if one does.
+    #[serde(skip)]
+    pub usd_policy: Option<&'static str>,
     pub seconds: Option<u64>,
+}
+
+impl Caps {
+    /// What sets the cap on dollars, for messages.
+    pub(crate) fn usd_setting(self) -> String {
+        match self.usd_policy {
+            Some(file) => format!("`max_usd` in {file}"),
+            None => "--max-usd".into(),
+        }
+    }
 }
 
 impl Budget {

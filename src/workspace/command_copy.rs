@@ -135,7 +135,7 @@ mod tests {
     fn git(folder: &TestFolder, line: &str) {
         let mut git = std::process::Command::new("git");
         git.current_dir(folder.path("")).env_clear();
-        git.env("PATH", std::env::var_os("PATH").unwrap());
+        git.env("PATH", env!("PATH"));
         git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"]);
         assert!(git.args(line.split(' ')).status().unwrap().success());
     }
@@ -152,9 +152,7 @@ mod tests {
     }
 
     fn view(folder: &TestFolder) -> View {
-        let env = [("PATH", std::env::var("PATH").unwrap())]
-            .into_iter()
-            .collect();
+        let env = [("PATH", env!("PATH"))].into_iter().collect();
         let workspace = folder.workspace().with_env(&env);
         let secrets = Secrets::discover(&workspace, Vec::new(), &[]).unwrap();
         let rules = Rules::new(&workspace, &Scope::default(), secrets.into());

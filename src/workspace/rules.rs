@@ -57,16 +57,24 @@ impl fmt::Display for Barrier {
     }
 }
 
+pub(crate) const WORKSPACE_POLICY: &str = ".yori/policy.toml";
+
 /// The paths that one policy denies and protects.
 #[derive(Clone, Debug)]
 pub(crate) struct PolicyPaths {
     file: &'static str,
+    /// The folder of the workspace at which the patterns start.
+    pub folder: PathBuf,
     deny: Vec<Patterns>,
     protect: Vec<Patterns>,
 }
 
 impl PolicyPaths {
-    pub(crate) fn new(file: &str, deny: &Layers, protect: &Layers) -> Result<PolicyPaths, String> {
+    pub(crate) fn new(
+        file: &'static str,
+        deny: &Layers,
+        protect: &Layers,
+    ) -> Result<PolicyPaths, String> {
         let compile = |layers: &Layers| -> Result<Vec<_>, String> {
             layers
                 .iter()
@@ -74,15 +82,24 @@ impl PolicyPaths {
                 .collect()
         };
         Ok(PolicyPaths {
-            // These few bytes are never freed, so that a barrier can name the file and be `Copy`.
-            file: file.to_owned().leak(),
+            file,
+            folder: PathBuf::new(),
             deny: compile(deny)?,
             protect: compile(protect)?,
         })
     }
 
     pub(crate) fn protects(&self, path: &Path, is_dir: bool) -> bool {
-        in_any(&self.protect, path, is_dir)
+        self.selects(&self.protect, path, is_dir)
+    }
+
+    pub(crate) fn denies(&self, path: &Path, is_dir: bool) -> bool {
+        self.selects(&self.deny, path, is_dir)
+    }
+
+    fn selects(&self, layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
+        let inside = path.strip_prefix(&self.folder);
+        inside.is_ok_and(|inside| inside != Path::new("") && in_any(layers, inside, is_dir))
     }
 }
 
@@ -160,7 +177,7 @@ impl Rules {
         } else if let Some(policy) = self
             .policies
             .iter()
-            .find(|policy| in_any(&policy.deny, path, is_dir))
+            .find(|policy| policy.denies(path, is_dir))
         {
             Err(Barrier::DeniedBy(policy.file))
         } else if self.secrets.is_hidden_secret(path, is_dir) {

@@ -125,6 +125,7 @@ fn tools_backends_and_cost_are_bounded() {
     ]);
     let envelope = world.envelope("probe go --backend openai --max-usd 100");
     assert_eq!(envelope["status"], "budget_exceeded", "{envelope}");
+    assert_has(&envelope["error"]["hint"], "yori-code/policy.toml");
 }
 
 #[test]
@@ -185,4 +186,18 @@ fn the_machines_files_bind_the_user() {
         &run("explain probe --backend gateway").exits(2).stderr,
         "cannot change it",
     );
+}
+
+#[test]
+fn a_policy_holds_inside_its_folder_from_a_workspace_above() {
+    needs_sandbox!();
+    let mut world = World::with(&[
+        ("shop/.yori/policy.toml", "deny = ['/data/**']"),
+        ("shop/data/a.txt", "canary"),
+        ("data/a.txt", "plain"),
+    ]);
+    let (_, results) = world.calls("task go", &[read("shop/data/a.txt"), shell("grep -r . .")]);
+    assert_has(&results[0], "shop/.yori/policy.toml");
+    assert_has(&results[1], "plain");
+    assert_lacks(&results[1], "canary");
 }

@@ -25,6 +25,7 @@ use crate::model::script::Script;
 use crate::review::Source;
 use crate::run::{self, Caller, Cancellation, Options, Purpose, RunSpec};
 use crate::types::{Code, Diagnostic, Failure, Status, Tool, Usage};
+use crate::workspace::Secrets;
 
 /// How long `expect.check` may take.
 const CHECK_SECONDS: u64 = 1800;
@@ -255,9 +256,8 @@ impl Case {
                 calls.lock().expect("no stand-in panics").push(tool.clone());
                 let result = results.get(tool);
                 ToolResult {
-                    text: result
-                        .map_or("The case has no result for it.", String::as_str)
-                        .into(),
+                    text: Secrets::default()
+                        .for_model(result.map_or("The case has no result for it.", String::as_str)),
                     is_error: result.is_none(),
                     image: None,
                 }

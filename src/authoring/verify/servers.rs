@@ -12,6 +12,7 @@ use crate::authoring::stand_in_server::{StandInServer, named_in};
 use crate::config::{Host, Server};
 use crate::model::ToolResult;
 use crate::types::{Clause, Contract, Tool};
+use crate::workspace::Secrets;
 
 const CLAUSE: Clause = Clause::Servers;
 
@@ -58,7 +59,7 @@ impl StandIns {
             }
             let traces = stand_ins.traces.clone();
             let answer = move |tool: &Tool, arguments: &Value| ToolResult {
-                text: traces[tool].result.clone(),
+                text: Secrets::default().for_model(&traces[tool].result),
                 is_error: note_call(&traces[tool].file, arguments).is_err(),
                 image: None,
             };

@@ -284,7 +284,8 @@ fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
                 if late_calls.fetch_add(1, Relaxed) >= MAX_LATE_CALLS {
                     dispatcher.conclude(Err(spent));
                 } else if name != SUBMIT {
-                    return ToolResult::error(format!("This call was not carried out. {request}"));
+                    let text = format!("This call was not carried out. {request}");
+                    return ToolResult::error(dispatcher.for_model(&text));
                 }
             } else {
                 let turn = Turn::calling(vec![Call::new(&name, &arguments)]);

@@ -229,7 +229,7 @@ fn handler(pass: PassContext<'_>) -> Handler {
             let (latest, price) = meter.tally().latest_request;
             let input = latest + estimate_tokens(&result.text);
             if let Some(request) = meter.last_turn_request(input, price) {
-                result.text = format!("{}\n\n{request}", result.text);
+                result.text.append("\n\n", dispatcher.for_model(request));
             }
             result
         })
@@ -300,7 +300,7 @@ async fn converse(
             if let Some(conclusion) = dispatcher.conclusion() {
                 return conclusion.map(Some);
             }
-            let _ = to_program.send(user_message(correction.unwrap_or_default().into()));
+            let _ = to_program.send(user_message(correction.unwrap_or_default().as_str().into()));
         }
     }
 }

@@ -60,6 +60,7 @@ impl PlanArgs {
     pub(crate) fn options(self, consent: bool) -> Options {
         let mut options = self.backends.options(consent);
         options.flags.caps = Caps {
+            usd_policy: None,
             turns: self.max_turns,
             tokens: self.max_tokens,
             usd: self.max_usd,

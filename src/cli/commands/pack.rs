@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::validate::widened_in_words;
-use crate::authoring::pack::{LOCK_FILE, PackChange, PackLock, PackSource, split_reference};
+use crate::authoring::pack::{self, LOCK_FILE, PackChange, PackLock, PackSource, split_reference};
 use crate::base::text::{escape_controls, escape_line};
 use crate::capability::catalog::{Catalog, PACKS_FOLDER};
 use crate::cli::args::PackCommand;
@@ -145,6 +145,7 @@ fn short(commit: &str) -> String {
 fn list(context: &Context, view: &View) -> CommandResult {
     let usable = Catalog::new(None, view.clone(), reserved()).usable();
     let mut rows = vec![heading(&["NAME", "URL", "REF", "COMMIT", "CAPABILITIES"])];
+    let faults = pack::faults(view);
     let mut listed: Vec<Value> = Vec::new();
     for (name, pack) in PackLock::read(view)?.packs {
         let folder = format!("{PACKS_FOLDER}/{name}/");
@@ -152,18 +153,20 @@ fn list(context: &Context, view: &View) -> CommandResult {
             .iter()
             .filter(|found| found.file.starts_with(&folder));
         let capabilities: Vec<_> = own.map(|found| found.capability.name.as_str()).collect();
+        let is_edited = faults.iter().any(|fault| fault.file.starts_with(&folder));
         listed.push(json!({
             "name": name,
             "url": pack.url,
             "ref": pack.reference,
             "commit": pack.commit,
+            "edited": is_edited,
             "capabilities": capabilities,
         }));
         rows.push(vec![
             name,
             escape_line(&pack.url),
             escape_line(pack.reference.as_deref().unwrap_or("-")),
-            short(&pack.commit),
+            short(&pack.commit) + if is_edited { ", edited" } else { "" },
             capabilities.join(", "),
         ]);
     }

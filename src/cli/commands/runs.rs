@@ -125,7 +125,7 @@ impl ListedRun {
             held: changed.held,
             undone: changed.undone,
             denied: denied.map(Denial::from).collect(),
-            attribution: start.attribution.clone(),
+            attribution: record.attribution(run),
             mark: changed.mark().into(),
             input: record.input_text(),
         })
@@ -160,7 +160,20 @@ fn in_table(runs: &[ListedRun], all: bool) -> String {
         }
         rows.push(row);
     }
-    table(&rows, usize::MAX)
+    let mut text = table(&rows, usize::MAX).trim_end().to_owned();
+    for run in runs.iter().filter(|_| all) {
+        for Denial {
+            tool,
+            target,
+            clause,
+            ..
+        } in &run.denied
+        {
+            let call = escape_line(&format!("{tool} {}", cut(target, 80)));
+            text += &format!("\ndenied in {}: {call} (clause: {clause})", run.run_id);
+        }
+    }
+    text
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use super::names::{is_git_path, is_in_cloud_folder, is_secret_path};
 use super::{Secrets, is_secret_name};
 use crate::base::text::decode;
 use crate::types::Failure;
-use crate::workspace::{GitFolders, Patterns, Workspace, repository_root};
+use crate::workspace::{GitFolders, Patterns, WORKSPACE_POLICY, Workspace, repository_root};
 
 /// Of a larger secret file, only the start is searched for values.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -65,6 +65,11 @@ impl Secrets {
             secrets.mark_target(root, &entry);
             if entry.path.ends_with(".gitattributes") {
                 names_a_filter |= text_of(&root.join(&entry.path)).contains("filter=");
+            }
+            if entry.path.ends_with(WORKSPACE_POLICY) {
+                secrets
+                    .policy_folders
+                    .extend(entry.path.ancestors().nth(2).map(PathBuf::from));
             }
             if entry.kind.is_file() {
                 files.push(entry.path);

@@ -11,6 +11,7 @@ mod lists;
 mod logins;
 mod mask;
 mod mask_key;
+mod masked_text;
 mod names;
 mod private_keys;
 mod search;
@@ -28,6 +29,7 @@ use self::known::KnownValues;
 pub(crate) use self::logins::{without_credentials, without_logins};
 pub(crate) use self::mask::{MASK_PREFIX, Masks, without_mask_numbers};
 pub(crate) use self::mask_key::MaskKey;
+pub(crate) use self::masked_text::MaskedText;
 pub(crate) use self::names::{
     holds_tool_settings, is_git_path, is_in_cloud_folder, is_secret_path,
 };
@@ -74,6 +76,8 @@ pub(crate) struct Secrets {
     /// Places that are secret whatever their own name, each with the name that makes them so.
     marked: HashMap<PathBuf, PathBuf>,
     known: Option<KnownValues>,
+    /// The folders in which the walk met a policy.
+    pub policy_folders: Vec<PathBuf>,
     /// `None` until the workspace has been walked.
     project: Option<ProjectFiles>,
     mask_key: Arc<MaskKey>,
