@@ -87,7 +87,7 @@ impl Draft {
 
     /// What a file tool writes is applied even where git ignores it. So a folder on the way to it
     /// is no longer passed over, though all else in that folder still is.
-    fn make_folder(&self, state: &mut State, path: &RelPath) -> io::Result<()> {
+    pub(super) fn make_folder(&self, state: &mut State, path: &RelPath) -> io::Result<()> {
         let place = Path::new(path.as_str());
         let stamp = match state.root.stamp_at(place)? {
             Some(stamp) if stamp.is_folder() => stamp,

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::Draft;
 use super::compare::{Difference, Reach};
-use super::folder::{OWNER_RIGHTS, is_gone};
+use super::folder::is_gone;
 use super::ignored::IGNORE_FILE;
-use super::index::{self, Content, Version};
+use super::index;
 use super::limits::{
     MAX_CHANGED_BYTES, MAX_CHANGED_ENTRIES, MAX_CHANGED_FILE_BYTES, is_too_deep, too_deep,
 };
@@ -136,9 +136,11 @@ impl Draft {
         differences: Vec<Difference>,
         judge: Judge,
     ) -> io::Result<Vec<PutBack>> {
+        let moved = state.moved_to_ignored(&differences)?;
+        let moved_paths: HashSet<_> = moved.iter().map(|file| file.path.clone()).collect();
         let mut verdicts = Vec::new();
-        for difference in differences {
-            if !state.note_if_only_touched(&difference)? {
+        for difference in differences.into_iter().chain(moved) {
+            if moved_paths.contains(&difference.path) || !state.note_if_only_touched(&difference)? {
                 let objection = self.check(state, &difference, judge).err();
                 verdicts.push(Verdict {
                     difference,
@@ -160,7 +162,13 @@ impl Draft {
                 .collect(),
         )?;
         for Verdict { difference, .. } in accepted {
-            match state.accept(&difference) {
+            let is_moved = moved_paths.contains(&difference.path);
+            if is_moved {
+                for folder in RelPath::lossy(&difference.path).folders() {
+                    self.make_folder(state, &folder)?;
+                }
+            }
+            match state.accept(&difference, is_moved) {
                 Err(error) if is_gone(&error) => {}
                 accepted => accepted?,
             }
@@ -334,112 +342,4 @@ fn outermost_objections(verdicts: &[Verdict], to_removals: Option<&Objection>) -
             .is_some_and(|folder| whole.contains(folder))
     });
     listed
-}
-
-impl State {
-    /// Whether the ignore files name a path, as they are now.
-    pub(super) fn is_ignored(&self, difference: &Difference) -> bool {
-        let is_folder = difference.kind == Kind::Dir;
-        self.ignore_rules.matches(&difference.path, is_folder)
-            && !self.ignore_rules.holds_tracked(&difference.path)
-    }
-
-    /// Takes the new stamp of a file or link whose content and mode are as before, and tells so.
-    fn note_if_only_touched(&mut self, difference: &Difference) -> io::Result<bool> {
-        let is_same = match self.is_only_touched(difference) {
-            Err(error) if is_gone(&error) => return Ok(true),
-            is_same => is_same?,
-        };
-        if is_same && let Some(item) = self.index.get_mut(&difference.path) {
-            if item.stamp.modified != difference.stamp.modified {
-                // The next run's copy must have the source's time again.
-                item.origin = None;
-            }
-            (item.stamp, item.is_shared) = (difference.stamp, false);
-        }
-        Ok(is_same)
-    }
-
-    fn is_only_touched(&self, difference: &Difference) -> io::Result<bool> {
-        let Difference { path, stamp, .. } = difference;
-        let Some(item) = self.index.get(path) else {
-            return Ok(false);
-        };
-        let looks_the_same = item.stamp.permissions() == stamp.permissions()
-            && item.stamp.length == stamp.length
-            && stamp.length <= MAX_CHANGED_FILE_BYTES;
-        if difference.change != ChangeKind::Modified || !looks_the_same {
-            return Ok(false);
-        }
-        let (folder, name) = self.root.parent_of(path)?;
-        Ok(match &item.version {
-            Version::File { content, .. } => {
-                let old = self.content(path, item.masked.map_or(*content, Content::Kept))?;
-                old == Some(folder.read(name, stamp.length)?)
-            }
-            Version::Link { target } => *target == folder.link_target(name)?,
-            Version::Folder { .. } => true,
-        })
-    }
-
-    fn accept(&mut self, difference: &Difference) -> io::Result<()> {
-        let item = match difference.change {
-            ChangeKind::Deleted => None,
-            _ => Some(self.capture(&difference.path, difference.stamp)?),
-        };
-        self.record(&RelPath::lossy(&difference.path), item, true)
-    }
-
-    fn put_back(&mut self, mut refused: Vec<Difference>) -> io::Result<()> {
-        // What is new goes first. The rest comes back with each folder before what is in it.
-        refused
-            .sort_by_key(|refused| (refused.change != ChangeKind::Created, refused.path.clone()));
-        for Difference { path, change, .. } in refused {
-            let result = self.open_folder_of(&path).and_then(|()| match change {
-                ChangeKind::Created => {
-                    let (folder, name) = self.root.parent_of(&path)?;
-                    folder.remove(name)
-                }
-                _ => self.restore(&path),
-            });
-            match result {
-                Err(error) if is_gone(&error) => {}
-                result => result?,
-            }
-        }
-        Ok(())
-    }
-
-    /// A command may have left the folder read-only. Opening it is no change of the run's.
-    fn open_folder_of(&mut self, path: &Path) -> io::Result<()> {
-        let Some(folder) = path.parent().filter(|folder| folder.file_name().is_some()) else {
-            return Ok(());
-        };
-        let (above, name) = self.root.parent_of(folder)?;
-        let stamp = above.existing_stamp(name)?;
-        if stamp.is_folder() && stamp.permissions() & OWNER_RIGHTS != OWNER_RIGHTS {
-            let stamp = above.grant(name, stamp, OWNER_RIGHTS)?;
-            if let Some(item) = self.index.get_mut(folder) {
-                item.stamp = stamp;
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes an item again. It gets the current time, since a build tool would otherwise take
-    /// what it made from the refused content for up to date.
-    fn restore(&mut self, path: &Path) -> io::Result<()> {
-        let item = self.index.get(path).ok_or(io::ErrorKind::NotFound)?;
-        if item.stamp.length > MAX_CHANGED_FILE_BYTES {
-            // Copying it again could take minutes. The user's file stays, and the draft does without.
-            self.index.remove(path);
-            let (folder, name) = self.root.parent_of(path)?;
-            return folder.remove(name);
-        }
-        let stamp = self.write(path, &item.version, item.masked)?;
-        let item = self.index.get_mut(path).expect("it was there above");
-        (item.stamp, item.origin, item.is_shared) = (stamp, None, false);
-        self.is_unsaved = true;
-        Ok(())
-    }
 }

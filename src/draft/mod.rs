@@ -11,6 +11,7 @@
 //!
 //! This module knows nothing of tools or models. The gate tells it which changes to accept.
 
+mod accepting;
 pub(crate) mod apply;
 mod changes;
 mod child;
@@ -47,8 +48,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::changes::Harvest;
 use self::contents::Contents;
-pub(crate) use self::git::GitObjects;
 use self::git::StartingFiles;
+pub(crate) use self::git::{GitObjects, NO_OLD_CONTENT};
 pub(crate) use self::judge::{Judge, Objection, PutBack};
 pub(crate) use self::limits::MAX_CHANGED_FILE_BYTES;
 pub(crate) use self::making::PendingDraft;

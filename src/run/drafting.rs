@@ -217,7 +217,7 @@ fn what_is_left(paths: impl IntoIterator<Item = PathBuf>, has_consent: bool) -> 
     }
     let names = names.join(", ");
     let remedy = if has_consent {
-        ""
+        "; it is private, hidden or outside what the contract grants"
     } else {
         "; --continue keeps it, and --yes applies ignored files"
     };

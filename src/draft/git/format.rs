@@ -111,6 +111,15 @@ impl Pack {
         id
     }
 
+    /// Adds an entry under this id that git cannot read.
+    pub(super) fn add_unreadable(&mut self, id: &[u8]) {
+        if !self.offsets.contains_key(id) {
+            self.offsets.insert(id.into(), self.bytes.len());
+            // A tree of one byte, with no zlib stream.
+            self.bytes.extend([(ObjectKind::Tree as u8) << 4 | 1, 0, 0]);
+        }
+    }
+
     /// Adds the tree of these entries, with all trees below it. They are sorted, and their paths
     /// have the first `start` bytes in common.
     pub(super) fn add_tree(&mut self, mut entries: &[IndexEntry], start: usize) -> ObjectId {
@@ -137,7 +146,12 @@ impl Pack {
     }
 
     /// Writes the pack and its table into a folder of objects.
-    pub(super) fn save(mut self, objects: &Path) -> io::Result<()> {
+    pub(super) fn save(self, objects: &Path) -> io::Result<()> {
+        self.save_as(objects, None)
+    }
+
+    /// With no name, a pack is named by its checksum.
+    pub(super) fn save_as(mut self, objects: &Path, name: Option<&str>) -> io::Result<()> {
         self.bytes[8..12].copy_from_slice(&(self.offsets.len() as u32).to_be_bytes());
         let pack = self.hash.seal(self.bytes);
         let checksum = &pack[pack.len() - self.hash.length()..];
@@ -156,7 +170,8 @@ impl Pack {
         }
         table.extend(rows);
         table.extend(checksum);
-        let name = objects.join(format!("pack/pack-{}", hex(checksum)));
+        let name = name.map_or_else(|| hex(checksum), String::from);
+        let name = objects.join(format!("pack/pack-{name}"));
         private::write(&name.with_extension("pack"), &pack)?;
         private::write(&name.with_extension("idx"), self.hash.seal(table))
     }

@@ -32,6 +32,8 @@ pub(super) const GIT_FOLDER: &str = "git";
 /// The files' objects are made in groups of about this many. A group is made anew when one of its
 /// files has changed, so that no object of the file's old content stays.
 const GROUP_FILES: usize = 4000;
+/// The name of the pack that git's error quotes when a command asks for old content.
+pub(crate) const NO_OLD_CONTENT: &str = "old-content-is-not-in-this-throwaway-repository";
 const CONFIG: &str = "checkStat = minimal\ntrustctime = false\n[user]\nname = yori-code\nemail = yori-code@localhost\n[gc]\nauto = 0\n\
                       [maintenance]\nauto = false\n";
 /// The objects hold the files' bytes as they are, so git must not convert any.
@@ -190,12 +192,23 @@ impl Draft {
                     .collect::<io::Result<Vec<_>>>()
             },
         );
-        let mut folders = blobs?;
-        let tree = maker.tree(&groups, &folders)?;
-        folders.extend([commits?, tree]);
+        let (commits, mut folders) = (commits?, blobs?);
+        let tree = maker.tree(&groups, &folders, &commits)?;
+        folders.extend([commits, tree]);
         maker.remove_all_but(&folders)?;
 
+        // Git must ignore what the draft does, so it gets the user's own lists too.
+        let workspace = self.origin.view.tree.workspace();
+        let own_list = workspace.git_folder().map(|git| git.join("info/exclude"));
+        let lists = [workspace.users_ignore_file(), own_list.as_deref()];
         let mut excluded = String::new();
+        for list in lists.into_iter().flatten().filter(|list| list.is_file()) {
+            let _ = writeln!(
+                excluded,
+                "{}",
+                String::from_utf8_lossy(&std::fs::read(list)?)
+            );
+        }
         for kind in &starting.excluded_kinds {
             let _ = writeln!(excluded, "*.{kind}");
         }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::format::{self, Hash, IndexEntry, ObjectKind, Pack};
-use super::{BlobSource, StartingFile};
+use super::{BlobSource, NO_OLD_CONTENT, StartingFile};
 use crate::base::private;
 use crate::base::text::{hex, sha256};
 use crate::draft::Draft;
@@ -15,6 +15,8 @@ use crate::workspace::git::Refs;
 
 /// In a folder of blobs, the file with the id of each, in the order of the group's files.
 const IDS: &str = "ids";
+/// In the folder of commits, the file with the id of each commit's tree.
+const TREES: &str = "trees";
 /// A pack is made in memory, so many large files get several.
 const PACK_BYTES: usize = 32 << 20;
 
@@ -63,18 +65,25 @@ impl ObjectMaker<'_> {
     }
 
     pub(super) fn commits(&self) -> io::Result<String> {
-        self.folder(format!("{:?}", self.refs).as_bytes(), |folder| {
+        self.folder(format!("commits {:?}", self.refs).as_bytes(), |folder| {
             let git = self.draft.origin.view.tree.workspace().git();
             let history = git.commits_and_tags(self.refs);
             let history = history.map_err(|failure| io::Error::other(failure.message))?;
-            let mut pack = Pack::new(self.hash());
+            let (mut pack, mut trees) = (Pack::new(self.hash()), Vec::new());
             for object in history.objects() {
+                let rest = object.content.strip_prefix(b"tree ");
+                let tree = rest.and_then(|rest| rest.get(..2 * self.hash().length()));
+                for digits in tree.unwrap_or_default().chunks(2) {
+                    let byte = u8::from_str_radix(&String::from_utf8_lossy(digits), 16);
+                    trees.push(byte.map_err(io::Error::other)?);
+                }
                 self.make_room(&mut pack, folder)?;
                 pack.add(
                     object.kind.parse().map_err(io::Error::other)?,
                     object.content,
                 );
             }
+            private::write(&folder.join(TREES), trees)?;
             pack.save(folder)
         })
     }
@@ -115,51 +124,64 @@ impl ObjectMaker<'_> {
     }
 
     /// Makes the index and its trees, and a commit like HEAD that has those trees. `blobs` names
-    /// the folder of each group.
+    /// the folder of each group, and `commits` that of the commits.
     pub(super) fn tree(
         &self,
         groups: &[Vec<&StartingFile>],
         blobs: &[String],
+        commits: &str,
     ) -> io::Result<String> {
-        self.folder(
-            format!("{blobs:?}{:?}", self.refs.head).as_bytes(),
-            |folder| {
-                let mut ids = Vec::new();
-                for name in blobs {
-                    ids.extend(std::fs::read(
-                        self.draft.git_objects().join(name).join(IDS),
-                    )?);
-                }
-                let mut entries = Vec::new();
-                for (file, id) in groups
-                    .iter()
-                    .flatten()
-                    .zip(ids.chunks(self.hash().length()))
-                {
-                    entries.push(IndexEntry {
-                        path: file.path.as_os_str().as_bytes(),
-                        mode: file.mode,
-                        id,
-                        length: file.length,
-                        modified: file.modified,
-                    });
-                }
-                entries.sort_unstable_by_key(|entry| entry.path);
-                let mut pack = Pack::new(self.hash());
-                let tree = format!("tree {}\n", hex(&pack.add_tree(&entries, 0)));
-                let mut replacement = String::new();
-                // HEAD needs no replacement if it has these very trees.
-                if let Some(rest) = self.refs.head_commit.get(tree.len()..)
-                    && !self.refs.head_commit.starts_with(tree.as_bytes())
-                {
-                    replacement =
-                        hex(&pack.add(ObjectKind::Commit, &[tree.as_bytes(), rest].concat()));
-                }
-                pack.save(folder)?;
-                private::write(&folder.join("index"), format::index(&entries, self.hash()))?;
-                private::write(&folder.join("replacement"), replacement)
-            },
-        )
+        self.folder(format!("{blobs:?}{commits}").as_bytes(), |folder| {
+            let mut ids = Vec::new();
+            for name in blobs {
+                ids.extend(std::fs::read(
+                    self.draft.git_objects().join(name).join(IDS),
+                )?);
+            }
+            let mut entries = Vec::new();
+            for (file, id) in groups
+                .iter()
+                .flatten()
+                .zip(ids.chunks(self.hash().length()))
+            {
+                entries.push(IndexEntry {
+                    path: file.path.as_os_str().as_bytes(),
+                    mode: file.mode,
+                    id,
+                    length: file.length,
+                    modified: file.modified,
+                });
+            }
+            entries.sort_unstable_by_key(|entry| entry.path);
+            let mut pack = Pack::new(self.hash());
+            let own_tree = pack.add_tree(&entries, 0);
+            self.block_old_trees(commits, &own_tree, folder)?;
+            let tree = format!("tree {}\n", hex(&own_tree));
+            let mut replacement = String::new();
+            // HEAD needs no replacement if it has these very trees.
+            if let Some(rest) = self.refs.head_commit.get(tree.len()..)
+                && !self.refs.head_commit.starts_with(tree.as_bytes())
+            {
+                replacement = hex(&pack.add(ObjectKind::Commit, &[tree.as_bytes(), rest].concat()));
+            }
+            pack.save(folder)?;
+            private::write(&folder.join("index"), format::index(&entries, self.hash()))?;
+            private::write(&folder.join("replacement"), replacement)
+        })
+    }
+
+    /// Git takes a tree that is missing for an empty one, so `git revert HEAD` would remove every
+    /// file. At a tree that is there and cannot be read, every version of git stops first.
+    fn block_old_trees(&self, commits: &str, own_tree: &[u8], folder: &Path) -> io::Result<()> {
+        let trees = std::fs::read(self.draft.git_objects().join(commits).join(TREES))?;
+        let mut pack = Pack::new(self.hash());
+        for id in trees
+            .chunks(self.hash().length())
+            .filter(|id| *id != own_tree)
+        {
+            pack.add_unreadable(id);
+        }
+        pack.save_as(folder, Some(NO_OLD_CONTENT))
     }
 
     pub(super) fn remove_all_but(&self, names: &[String]) -> io::Result<()> {

@@ -21,7 +21,7 @@ use super::tools::ToolOutput;
 use super::walls::WallNotes;
 use super::{Files, Refusal};
 use crate::config::Host;
-use crate::draft::{Draft, Judge, Objection, PutBack};
+use crate::draft::{Draft, Judge, NO_OLD_CONTENT, Objection, PutBack};
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::{Ending, Job};
 use crate::types::{ChangeKind, Clause, CommandExit, Failure, PassId};
@@ -175,7 +175,12 @@ impl Shell {
                 .any(|change| change.change != ChangeKind::Created);
             remarks += &report_put_back(files, pass, put_back);
         }
-        if matches!(finished.ending, Ending::Exited(status) if !status.success()) {
+        if finished.output.contains(NO_OLD_CONTENT) {
+            remarks.push_str(
+                "\n[Nothing is corrupt: this git is a throwaway, with no old content. \
+                 read_git, if you have it, shows old files and changes.]",
+            );
+        } else if matches!(finished.ending, Ending::Exited(status) if !status.success()) {
             let text = format!("{line}\n{}", finished.output);
             for hint in hints::after_failure(&self.machine, files, &text) {
                 let _ = write!(remarks, "\n[For the user: {hint}.]");
@@ -271,6 +276,14 @@ fn report_put_back(files: &Files, pass: &PassId, changes: Vec<PutBack>) -> Strin
         };
         let path = path.to_string_lossy();
         let refusal = Refusal::objected(&path, objection);
+        // The user sees a denial among the run's denials, and would not learn of this.
+        if let Refusal::Failed(why) = &refusal
+            && told.is_empty()
+        {
+            files
+                .reporter
+                .notice(format!("a command's change was put back: {why}"));
+        }
         let arguments = json!({"path": path, "by": TOOL});
         let called = files
             .reporter

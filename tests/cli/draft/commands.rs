@@ -223,7 +223,7 @@ fn a_stage_that_may_read_less_finds_it_neither_in_the_draft_nor_in_git() {
         "requires = ['shell_exec', 'write_file']\nscope.deny = ['plan.txt']",
     );
     world.commit();
-    let look = "cat inner/*; git cat-file --batch-all-objects --batch | tr -d '\\0'; rm -r inner";
+    let look = &format!("cat inner/*; {}; rm -r inner", super::git::ALL_OBJECTS);
     let model = world.script(vec![super::command(look), say("Done.")]);
     let envelope = world.envelope("flow");
     assert_has(&model.seen(), "Test <test@example.invalid>");
@@ -249,4 +249,23 @@ fn a_stages_command_that_passes_only_by_edits_that_are_put_back_has_failed() {
         world.write("capabilities/flow.toml", flow);
         assert_eq!(world.envelope("flow")["status"], status, "{script}");
     }
+}
+
+#[test]
+fn a_file_that_is_moved_to_where_git_ignores_is_applied_there_or_stays() {
+    needs_sandbox!();
+    let calls = [shell(
+        "mkdir build; echo x > build/made; mv old.py build/; mv app.py app.pyc",
+    )];
+    let mut world = project();
+    world.calls("task go", &calls);
+    assert_eq!(
+        [world.read("build/old.py"), world.read("app.pyc")],
+        ["code\n", "import old\n"]
+    );
+    assert!(!world.exists("old.py") && !world.exists("build/made"));
+
+    let mut world = project();
+    world.capability("c", "requires = ['shell_exec', 'delete_file']");
+    assert_eq!(world.calls("c", &calls).0["changes"], json!([]));
 }

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const ALL_OBJECTS: &str = "git cat-file --batch-all-objects --batch | tr -d '\\0'";
+/// The packs are not compressed.
+pub(super) const ALL_OBJECTS: &str = "for folder in $(cat .git/objects/info/alternates); do cat $folder/pack/*.pack | tr -cd '[:print:]'; done";
 
 fn repository() -> World {
     let world = World::with(&[
@@ -117,4 +118,39 @@ fn its_trees_are_those_that_git_makes_of_the_same_files() {
     let script = "git fsck --full --no-dangling && git replace -l && git write-tree && git show :a-b | cmp - a-b";
     let (_, results) = world.calls("task go", &[shell(script)]);
     assert_eq!(results[0], world.git("write-tree") + "[exit status 0]");
+}
+
+#[test]
+fn what_needs_old_content_fails_before_it_touches_a_file() {
+    needs_sandbox!();
+    let mut world = repository();
+    world.write("untracked.txt", "mine");
+    let commands = [
+        "revert --no-edit HEAD",
+        "checkout HEAD~1",
+        "checkout v1.0",
+        "reset --hard HEAD~1",
+        "restore --source HEAD~1 .",
+        "show HEAD~1:a.txt",
+    ];
+    let calls = commands.map(|command| shell(&format!("git {command}")));
+    let (envelope, results) = world.calls("task go", &calls);
+    for result in &results {
+        assert_has(result, "read_git");
+        assert_lacks(result, ".env");
+    }
+    assert_eq!(envelope["changes"], json!([]));
+}
+
+#[test]
+fn it_ignores_what_the_users_own_lists_name() {
+    needs_sandbox!();
+    let mut world = repository();
+    world.write(".git/info/exclude", "local/");
+    world.write("../home/.config/git/ignore", "*.swp");
+    let script = "mkdir local; touch local/a a.swp new; git status --short";
+    assert_eq!(
+        world.calls("task go", &[shell(script)]).1[0],
+        "?? new\n[exit status 0]"
+    );
 }
