@@ -12,6 +12,7 @@ const MACOS_LAST_PID: i32 = 99_999;
 /// All the processes that this one starts, and that those start in turn.
 pub(super) enum Family {
     /// This is process 1 of a namespace, with which the kernel ends all the others.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Namespace,
     /// Orphans become children of this process, so its descendants are the whole family.
     Descendants,

@@ -130,6 +130,7 @@ impl Machine {
             None
         });
         let relocated = draft.clone();
+        let real_workspace = files.view.tree.workspace().root().to_owned();
         let showing = move || machine.show_draft(&files, &draft, git);
         let (mut policy, workspace) = tokio::task::spawn_blocking(showing).await??;
         let mut proxy = None;
@@ -150,6 +151,10 @@ impl Machine {
             let folder = self.throwaway.path().join("python");
             relocated.relocate_variables(&mut env, &folder)?;
             policy.rules.push(Access::Read(folder));
+            // A new folder each time, since commands can put links in it.
+            let links = tempfile::tempdir_in(self.throwaway.path())?.keep();
+            system::rename_for_draft(&mut env, &real_workspace, &tree, &links)?;
+            policy.rules.push(Access::Write(links));
         }
         let setup = Setup {
             policy,

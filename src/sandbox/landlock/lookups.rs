@@ -37,6 +37,19 @@ impl Warden {
         }
     }
 
+    /// The kernel's `access` knows nothing of Landlock, and tools ask it whether a cache is read-only.
+    pub(super) fn access(&self, call: &Call, place: Place, mode: i32) -> io::Result<Answer> {
+        if mode & libc::W_OK != 0
+            && let Ok(real) = call
+                .pin(place)
+                .and_then(|file| handle_path(&file).read_link())
+            && self.rights.at(&real) == Right::Read
+        {
+            return Err(Errno::ROFS.into());
+        }
+        self.look_up(call, place)
+    }
+
     pub(super) fn open(
         &self,
         call: &Call,

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod editable;
+mod keyed;
 mod opened;
 mod packages;
 mod programs;
@@ -15,6 +16,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::editable::imported_from_outside;
+pub(crate) use self::keyed::rename_for_draft;
 pub(crate) use self::opened::OpenedFolder;
 use self::tools::{Folder, Show, TOOLS};
 use super::{Access, ON_MACOS, Policy, Sandbox};

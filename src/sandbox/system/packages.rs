@@ -65,7 +65,7 @@ impl Machine<'_> {
             self.lead_to(folder, &stand_in)?;
             for part in &parts {
                 let depth = folder.link_depths.get(*part).copied().unwrap_or(0);
-                link_entries(&path.join(part), &stand_in.join(part), depth)?;
+                link_entries(&path.join(part), &stand_in.join(part), depth, None)?;
             }
         } else if !grants.sandbox.has_mounts() {
             self.policy.conceal(&real_path(path));
@@ -173,15 +173,30 @@ impl Machine<'_> {
 }
 
 /// Makes `copy` look like `original`: real folders down to `depth`, and links there. A tool can then
-/// add to it, although it can only read the original.
-fn link_entries(original: &Path, copy: &Path, depth: usize) -> io::Result<()> {
+/// add to it, although it can only read the original. `renamed` is a part of names, with what
+/// takes its place.
+pub(super) fn link_entries(
+    original: &Path,
+    copy: &Path,
+    depth: usize,
+    renamed: Option<(&str, &str)>,
+) -> io::Result<()> {
     if depth == 0 || !original.is_dir() {
         return std::os::unix::fs::symlink(original, copy);
     }
     private::make_folder(copy)?;
     for entry in original.read_dir()? {
         let name = entry?.file_name();
-        link_entries(&original.join(&name), &copy.join(&name), depth - 1)?;
+        let new_name = match (name.to_str(), renamed) {
+            (Some(name), Some((old, new))) => name.replace(old, new).into(),
+            _ => name.clone(),
+        };
+        link_entries(
+            &original.join(name),
+            &copy.join(new_name),
+            depth - 1,
+            renamed,
+        )?;
     }
     Ok(())
 }

@@ -62,6 +62,8 @@ pub(crate) struct Folder {
     pub in_parents: Option<String>,
     /// If it has to move, each part is a link. These parts are links only from so many levels down.
     pub link_depths: BTreeMap<String, usize>,
+    /// Down to this depth, the names in it may hold a hash of a project's path.
+    pub keyed_depth: Option<usize>,
     /// A file of the home folder whose `localRepository` names it.
     pub moved_by_maven_settings: Option<String>,
 }

@@ -167,6 +167,7 @@ fn what_test_suites_do_among_themselves_works() {
         "import subprocess as s; p = s.Popen(['sleep', '999'], start_new_session=True); os.killpg(p.pid, 15); assert p.wait() == -15",
         "import subprocess as s; p = s.Popen(['sleep', '998']); s.run(['pkill', '-P', str(os.getpid()), 'sleep'], check=True); p.wait()",
         "assert open('/proc/self/stat').read().split()[0] == str(os.getpid()); open('/proc/meminfo'); open('/proc/mounts')",
+        "assert os.access('.', os.W_OK) and not os.access(os.environ['PATH'].split(':')[0], os.W_OK)",
         "a, b = os.openpty(); os.write(b, b'x'); assert os.read(a, 1) == b'x'",
         "c = ctypes.CDLL(None); i = c.shmget(0, 64, 0o600); assert i >= 0 and c.shmctl(i, 0, 0) == 0",
         "assert os.system('bash -c \"cat <(echo x) > /dev/fd/1\" | grep -q x') == 0",

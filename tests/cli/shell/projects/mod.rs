@@ -30,6 +30,8 @@ fn pytest_runs_in_poetrys_own_virtualenv() {
     user.sh("rm -r .venv; poetry run pip install -q --no-index --find-links $TOOLS/wheels pytest");
     assert!(user.world.exists("../home/.cache/pypoetry/virtualenvs"));
     user.passes(&[("poetry run pytest", "1 passed")]);
+    user.world = user.world.without_namespaces();
+    user.passes(&[("poetry run pytest", "1 passed")]);
 }
 
 #[test]
