@@ -40,7 +40,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Run AI agents under a declared contract that every backend enforces
 #[derive(Parser)]
-#[command(name = "yori-code", version, after_help = EXAMPLES)]
+#[command(name = "yori-code", version = env!("YORI_VERSION"), after_help = EXAMPLES)]
 #[command(max_term_width = 100, arg_required_else_help = true)]
 #[command(override_usage = "yori-code <CAPABILITY> [INPUTS] [OPTIONS]\n       \
                       yori-code <COMMAND> [OPTIONS]")]
