@@ -34,7 +34,7 @@ impl Prefixes {
         let prompt = pass.prompt;
         let tools = serde_json::json!(pass.dispatcher.tools()).to_string();
         let shared = [tools.as_str(), &prompt.system, &prompt.shared];
-        let tokens: u64 = shared.into_iter().map(|text| estimate_tokens(text)).sum();
+        let tokens: u64 = shared.into_iter().map(estimate_tokens).sum();
         if backend
             .least_cached_tokens()
             .is_none_or(|least| tokens < least)

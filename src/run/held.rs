@@ -1,5 +1,7 @@
 //! What can be done with a held run: apply it, make it a branch or a patch, or discard it.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -8,7 +10,7 @@ use super::applying::{Applying, names, protected_paths};
 use super::changed::{held_of, history_of, only};
 use super::{Caller, lock};
 use crate::base::text::{clip, escape_controls};
-use crate::config::Host;
+use crate::config::{Host, Policy};
 use crate::draft::apply::{Exporter, OnConflict, list, remove_leftovers};
 use crate::state::changes::ChangeSet;
 use crate::state::drafts;
@@ -16,7 +18,7 @@ use crate::state::held::{Held, Release};
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{Envelope, Failure, Status};
-use crate::workspace::RelPath;
+use crate::workspace::{PolicyPaths, RelPath};
 
 /// A held run, and the part of its changes that a command is about.
 pub(crate) struct HeldRun {
@@ -65,7 +67,13 @@ impl HeldRun {
 
     /// Says which protected paths it changes, if any. Those need the user's consent.
     pub(crate) fn needs_consent(&self) -> Option<String> {
-        let paths = protected_paths(&self.changes, &self.held, &self.host.workspace);
+        let mut paths = protected_paths(&self.changes, &self.held, &self.host.workspace);
+        match self.bound_by_policies() {
+            Ok(bound) => paths.extend(bound),
+            Err(failure) => return Some(format!("a policy cannot be read: {failure}")),
+        }
+        paths.sort();
+        paths.dedup();
         (!paths.is_empty()).then(|| {
             format!(
                 "run {} changes protected paths, which run or grant something later: {}",
@@ -73,6 +81,26 @@ impl HeldRun {
                 names(&paths)
             )
         })
+    }
+
+    /// The changed paths that a policy protects or denies now, which it may not have during the run.
+    fn bound_by_policies(&self) -> Result<Vec<RelPath>, Failure> {
+        let folders = self.changes.paths().flat_map(RelPath::folders);
+        let folders: BTreeSet<_> = folders
+            .map(|folder| PathBuf::from(folder.as_str()))
+            .collect();
+        let mut policies = Policy::paths_below(&self.host.workspace, &Vec::from_iter(folders))?;
+        policies.extend(self.host.policies(&[])?.iter().map(Policy::paths));
+        let mut bound = Vec::new();
+        for path in self.changes.paths() {
+            let binds = |policy: &PolicyPaths| {
+                policy.protects(path.as_ref(), false) || policy.denies(path.as_ref(), false)
+            };
+            if policies.iter().any(binds) {
+                bound.push(path.clone());
+            }
+        }
+        Ok(bound)
     }
 
     fn envelope(&self, command: &str, output: Value) -> Envelope {

@@ -201,3 +201,22 @@ fn a_policy_holds_inside_its_folder_from_a_workspace_above() {
     assert_has(&results[1], "plain");
     assert_lacks(&results[1], "canary");
 }
+
+#[test]
+fn applying_asks_for_what_a_policy_protects_by_then_and_the_yes_is_recorded() {
+    let mut world = World::with(&[("shop/m/a.sql", "old")]);
+    world.calls(
+        "task go --forbid shell_exec --hold",
+        &[edit("shop/m/a.sql")],
+    );
+    world.write("shop/.yori/policy.toml", "protect = ['/m']");
+    world.run("apply").exits(2);
+    world.write("shop/.yori/policy.toml", "");
+    world.write(POLICY, "protect = ['*.sql']");
+    world.run("apply").exits(2);
+    world.run("apply --yes").exits(0);
+    assert_eq!(
+        world.run("runs --json").json()[0]["consents"],
+        json!(["apply --yes"])
+    );
+}

@@ -11,6 +11,7 @@ use crate::cli::context::Context;
 use crate::cli::{CommandResult, ask, output};
 use crate::draft::apply::OnConflict;
 use crate::run::HeldRun;
+use crate::state::record::note_consent;
 use crate::types::Failure;
 
 pub(crate) fn apply(context: &Context, args: ApplyArgs) -> CommandResult {
@@ -27,16 +28,16 @@ pub(crate) fn apply(context: &Context, args: ApplyArgs) -> CommandResult {
     if let Some(file) = &args.patch {
         return write_patch(context, held, file);
     }
-    if !args.yes
-        && let Some(reason) = held.needs_consent()
-    {
+    if let Some(reason) = held.needs_consent() {
         let question = format!("{}\nApply it?", escape_line(&reason));
-        if !(ask::can_ask(context) && ask::confirm(&question)) {
+        if !(args.yes || (ask::can_ask(context) && ask::confirm(&question))) {
             let hint = format!(
                 "read it with `{program} show {id}`, and pass --yes; --only PATH takes a part"
             );
             return Err(Failure::refused(reason).hint(hint));
         }
+        note_consent(&held.run, "apply --yes")
+            .map_err(|error| Failure::cannot_write("the run's record", &error))?;
     }
     let on_conflict = if args.merge {
         OnConflict::Mark

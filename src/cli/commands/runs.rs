@@ -126,7 +126,7 @@ impl ListedRun {
             undone: changed.undone,
             denied: denied.map(Denial::from).collect(),
             attribution: record.attribution(run),
-            mark: changed.mark().into(),
+            mark: changed.mark(),
             input: record.input_text(),
         })
     }

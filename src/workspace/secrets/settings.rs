@@ -132,11 +132,16 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
     let mut values = Vec::new();
     // A constant may get its value with no sign, as in `define('DB_PASSWORD', 'x')`.
     let is_constant = written.is_quoted && !name.contains(char::is_lowercase);
-    let words = &text[written.range.start..written.line_end.unwrap_or(written.range.end)];
-    if (written.is_assigned || is_constant) && can_be_secret(name, words) {
-        let range = written.range.clone();
+    // A space goes on with the password, and a sign such as `,` ends it.
+    let mut range = written.range.clone();
+    if let Some(end) = written.line_end
+        && text[range.end..].starts_with(' ')
+    {
+        range.end = end;
+    }
+    if (written.is_assigned || is_constant) && can_be_secret(name, &text[range.clone()]) {
         values.extend(match (has_clear_name, is_mixed(value), written.line_end) {
-            (true, _, Some(end)) => Some(named(range.start..end, Strength::Word)),
+            (true, _, Some(_)) => Some(named(range, Strength::Word)),
             (true, true, None) if is_in_query => Some(named(range, Strength::Generated)),
             (true, true, None) if !is_resource_name(value) => Some(named(range, Strength::Mixed)),
             (true, _, None) => Some(named(range, Strength::Word)),
@@ -315,6 +320,7 @@ mod tests {
             "key_file = a.pem",
             "token: ${{ secrets.TOKEN }}",
             "password =",
+            "{\"apiKey\": null, \"pass\": 12}",
             "password: <%= ENV['DB'] %>",
             "if token == \"ident1\":",
             "\"jsonwebtoken\": \"^9.0.0-rc1\"",
