@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
+use super::manifest::Declaration;
 use crate::test_support::{TestFolder, check, quick_and_slow, some_tools};
 
 quick_and_slow!(
@@ -56,6 +57,8 @@ fn toml_and_yaml_forms_agree(cases: u32) {
     let verdict = |name, text: String| {
         catalog
             .check_text(name, &text)
+            // Only the file that it comes from may differ.
+            .map(|capability| Declaration { source: None, ..(*capability).clone() })
             .map_err(|faults| BTreeSet::from_iter(faults.into_iter().map(|fault| fault.message)))
     };
     check(cases, manifest(), |manifest| {

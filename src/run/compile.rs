@@ -37,7 +37,7 @@ pub(crate) struct CompiledRun {
     pub(super) earlier: Option<Earlier>,
     /// Set under `--confirm`.
     pub(super) approval: Option<Approval>,
-    /// `--yes` answers each `confirm`, unless the run continues one that waits for an answer.
+    /// `--yes` answers each `confirm`, unless the run goes on from one that waited for an answer.
     pub(super) is_confirmed_by_yes: bool,
     /// The capability itself: one model stage, or the group of a workflow's stages.
     pub root: CompiledStage,
@@ -77,11 +77,11 @@ pub(crate) fn compile(
     spec.options.flags.bind(policies);
     let mut approval = None;
     if let Some(earlier) = earlier.as_ref().filter(|_| spec.options.confirm) {
-        approval = Some(earlier.approval(&spec)?);
+        approval = Some(earlier.approval(&mut spec, host)?);
     }
     let is_waiting = earlier
         .as_ref()
-        .is_some_and(|earlier| earlier.waits_at().is_some());
+        .is_some_and(|earlier| earlier.has_waited());
     let mut arguments = None;
     if purpose != Purpose::Explain {
         check_workspace(host, &spec.options.flags.allowed_secrets)?;

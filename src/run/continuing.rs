@@ -16,7 +16,7 @@ use crate::review::Source;
 use crate::review::findings::Severity;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::{Change, Effects, Failure, ItemReport, Layers, StageLabel, Status};
+use crate::types::{Change, Effects, Failure, ItemReport, Layers, StageLabel, Status, Tools};
 use crate::workspace::View;
 
 /// The most that is told of the earlier runs, if the window and the budget have room for it.
@@ -41,6 +41,10 @@ struct RecordedFlags {
     diff_commits: Option<String>,
     #[serde(rename = "--deny", skip_serializing_if = "Vec::is_empty")]
     deny: Layers,
+    #[serde(rename = "--forbid", skip_serializing_if = "Tools::is_empty")]
+    forbid: Tools,
+    #[serde(rename = "--hold", skip_serializing_if = "std::ops::Not::not")]
+    hold: bool,
     #[serde(rename = "--fail-on", skip_serializing_if = "Option::is_none")]
     fail_on: Option<Severity>,
     #[serde(rename = "--staged", skip_serializing_if = "std::ops::Not::not")]
@@ -64,6 +68,8 @@ pub(super) fn flags_to_record(run: &CompiledRun) -> Map<String, Value> {
             .source
             .diff_by_commits(&run.host.workspace.git()),
         deny,
+        forbid: options.flags.forbid.clone(),
+        hold: options.hold,
         fail_on: options.review.fail_on,
         diff: options.flags.source.diff().map(String::from),
         staged: options.flags.source.is_staged(),
@@ -140,47 +146,65 @@ impl Earlier {
         !is_finished && record.start.capability == spec.capability.name
     }
 
-    /// The stage that it did not get leave to start.
-    pub(super) fn waits_at(&self) -> Option<&str> {
-        self.0[0].1.outcome.as_ref()?.waits_at.as_deref()
+    /// Whether any of the runs did not get leave to start a stage.
+    pub(super) fn has_waited(&self) -> bool {
+        let mut outcomes = self.0.iter().filter_map(|(_, record)| record.outcome.as_ref());
+        outcomes.any(|outcome| outcome.waits_at.is_some())
     }
 
-    /// What `--confirm` approves. The results stand only for the inputs and files that led to them.
-    pub(super) fn approval(&self, spec: &RunSpec) -> Result<Approval, Failure> {
+    /// What `--confirm` approves. The results stand only for the inputs and files that led to them,
+    /// and `spec` gets the earlier run's `--forbid` and `--hold`, since a yes lifts neither.
+    pub(super) fn approval(&self, spec: &mut RunSpec, host: &Host) -> Result<Approval, Failure> {
         let (id, record) = (self.id(), &self.0[0].1);
-        let (Some(stage), Some(outcome)) = (self.waits_at(), &record.outcome) else {
+        let outcome = record.outcome.as_ref();
+        let Some((outcome, stage)) = outcome.zip(outcome.and_then(|outcome| outcome.waits_at.clone())) else {
             return Err(Failure::refused(format!("run {id} waits for no approval")));
         };
-        let has_the_same_inputs = spec
-            .inputs
-            .iter()
-            .all(|(name, value)| record.start.inputs[name] == *value);
-        let fault = if record.start.capability != spec.capability.name || !has_the_same_inputs {
+        let fault = if !self.was_asked_the_same(spec) {
             format!("--confirm needs the same capability and the same inputs as run {id} had")
+        } else if let Some(later) = self.continued_by(&host.store()?) {
+            format!("run {later} has gone on from run {id} already")
         } else if !self.changes_stand() {
             format!("the changes of run {id} have been undone or discarded")
         } else {
-            return Ok(Approval {
-                stage: stage.into(),
-                results: outcome.stages.clone(),
-            });
+            let flags = recorded_flags(record)?;
+            spec.options.flags.forbid.extend(flags.forbid);
+            spec.options.hold |= flags.hold;
+            let results = outcome.stages.clone();
+            return Ok(Approval { stage, results });
         };
         Err(Failure::refused(fault).hint("leave --confirm out, to start the stages again"))
     }
 
-    /// How the items of a stage ended, if the run left work undone and what it did still stands.
+    fn was_asked_the_same(&self, spec: &RunSpec) -> bool {
+        let start = &self.0[0].1.start;
+        start.capability == spec.capability.name
+            && spec.inputs.iter().all(|(name, value)| start.inputs[name] == *value)
+    }
+
+    /// The id of a later run that has taken this one up.
+    fn continued_by(&self, store: &Store) -> Option<String> {
+        let continues_it = |run: &RunFolder| {
+            let flags = Record::read(run).and_then(|record| recorded_flags(&record));
+            flags.is_ok_and(|flags| flags.continues.as_deref() == Some(self.id()))
+        };
+        let mut later = store.runs().into_iter().take_while(|run| run.id != self.id());
+        later.find(continues_it).map(|run| run.id)
+    }
+
+    /// How the items of a stage last ended. New inputs after a run that did all are new work.
     pub(super) fn items(&self, stage: &StageLabel, spec: &RunSpec) -> &[ItemReport] {
-        let record = &self.0[0].1;
-        if let Some(outcome) = &record.outcome
-            && outcome.status != Status::Ok
-            && record.start.capability == spec.capability.name
-            && let Some(report) = outcome
-                .stages
-                .iter()
-                .find(|report| report.stage == stage.to_string())
-            && self.changes_stand()
-        {
-            return &report.items;
+        for (_, record) in &self.0 {
+            let Some(outcome) = &record.outcome else { continue };
+            if record.start.capability != spec.capability.name
+                || (outcome.status == Status::Ok && !self.was_asked_the_same(spec))
+            {
+                break;
+            }
+            let mut reports = outcome.stages.iter();
+            if let Some(report) = reports.find(|report| report.stage == stage.to_string() && !report.items.is_empty()) {
+                return &report.items;
+            }
         }
         &[]
     }

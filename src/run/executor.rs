@@ -155,6 +155,14 @@ impl<'a> Executor<'a> {
         self.shared.draft.as_ref()?.get()
     }
 
+    /// The same, waiting for it to be made.
+    pub(super) async fn finished_draft(&self) -> Result<Option<Arc<Draft>>, Failure> {
+        match &self.shared.draft {
+            Some(pending) => self.run.cancellation.or(pending.ready()).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// The draft for a stage to start from. Until its own has been made nothing has changed, so
     /// what that is made from is as good.
     pub(super) fn draft(&self) -> Option<Arc<Draft>> {
@@ -203,7 +211,13 @@ impl<'a> Executor<'a> {
         envelope.skipped = results.skipped();
         envelope.usage = result.usage;
         envelope.waits_at = results.waits_at;
-        envelope.rounds = result.rounds;
+        // An approved stage that was stopped can be approved again, on the same results.
+        if let Some(approval) = &self.compiled.approval
+            && !result.status().finished()
+        {
+            envelope.waits_at.get_or_insert(approval.stage.clone());
+        }
+        envelope.rounds.clone_from(&result.rounds);
         envelope.stages = results.stages;
         envelope.steps = results.steps;
         // The provider knows better than the profile which model has answered.
@@ -240,10 +254,8 @@ impl<'a> Executor<'a> {
     async fn run_root(&self) -> Result<StageResult, Failure> {
         let compiled = self.compiled;
         // A held run's changes are in no other files than the draft's.
-        if let Some(pending) = &self.shared.draft
-            && compiled.held_run().is_some()
-        {
-            self.run.cancellation.or(pending.ready()).await?;
+        if compiled.held_run().is_some() {
+            self.finished_draft().await?;
         }
         let mut call = StageCall {
             label: compiled.root.label.clone(),

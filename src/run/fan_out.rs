@@ -44,10 +44,7 @@ impl Executor<'_> {
         label: &StageLabel,
         items: Vec<Item>,
     ) -> Result<StageResult, Failure> {
-        let mut draft = None;
-        if let Some(pending) = &self.shared.draft {
-            draft = Some(self.run.cancellation.or(pending.ready()).await?);
-        }
+        let draft = self.finished_draft().await?;
         let fan_out = FanOut {
             executor: self,
             stage,
@@ -70,7 +67,7 @@ impl Executor<'_> {
         let mut reports: Vec<_> = running.collect().await;
         reports.sort_by_key(|(number, _)| *number);
         let reports = reports.into_iter().map(|(_, report)| report).collect();
-        Ok(summary(reports, fan_out.stopped.into_inner()))
+        Ok(summary(reports, stage.all().iter().any(|inner| inner.writes()), fan_out.stopped.into_inner()))
     }
 }
 
@@ -158,12 +155,13 @@ impl FanOut<'_> {
         // The next item takes this draft over. If that cannot be noted, it only has more to copy.
         let is_good = result.failure.is_none();
         let changes = own.changes_since(0);
+        let kept = changes.clone();
         let _merging = self.turn.write().await;
         let merging = tokio::task::spawn_blocking(move || {
             let merged = if is_good {
-                parent.take_in_child(&own)
+                parent.take_in_child(&own).map(|()| parent.originals(&kept))
             } else {
-                Ok(())
+                Ok(Default::default())
             };
             let _ = own.put_away();
             merged
@@ -174,7 +172,7 @@ impl FanOut<'_> {
         if let Some(failure) = result.failure {
             return Err(failure);
         }
-        merged.map_err(not_merged)?;
+        report.originals = merged.map_err(not_merged)?;
         report.changes = changes;
         Ok(())
     }
@@ -191,7 +189,7 @@ fn not_merged(error: ApplyError) -> Failure {
 }
 
 /// The stage's result. Its output says how many items were kept, and why each other was dropped.
-fn summary(items: Vec<ItemReport>, stopped: Option<Failure>) -> StageResult {
+fn summary(items: Vec<ItemReport>, writes: bool, stopped: Option<Failure>) -> StageResult {
     let mut dropped = Vec::new();
     for item in &items {
         if let Some(failure) = &item.error {
@@ -204,6 +202,11 @@ fn summary(items: Vec<ItemReport>, stopped: Option<Failure>) -> StageResult {
     }
     let total = count(items.len(), "item");
     let mut text = format!("{} of {total} ended well.", items.len() - dropped.len());
+    let is_idle = |item: &&ItemReport| item.error.is_none() && item.changes.is_empty();
+    let idle: Vec<_> = items.iter().filter(is_idle).map(|item| plain(&item.item)).collect();
+    if writes && !idle.is_empty() {
+        text += &format!(" No file was changed for: {}.", escape_line(&clip(&idle.join(", "), 1000)));
+    }
     let mut failure = stopped;
     if !dropped.is_empty() {
         text += &format!(" Dropped:\n{}", dropped.concat());

@@ -16,7 +16,7 @@ pub(super) enum Item {
 }
 
 impl WorkflowRun<'_> {
-    /// Those that a continued run kept are done already.
+    /// Those that a continued run kept are done already, unless their changes have been taken back.
     pub(super) async fn items(
         &self,
         declared: &StageSpec,
@@ -37,11 +37,13 @@ impl WorkflowRun<'_> {
             self.values
                 .items(declared, Some(self.selected_files(stage, label).await?))?
         };
+        let draft = self.executor.finished_draft().await?;
+        let is_gone = |done: &ItemReport| draft.as_ref().is_some_and(|draft| draft.has_any_of(&done.originals));
         let mut items = Vec::new();
         for value in values {
             let done = earlier_items
                 .iter()
-                .find(|done| done.item == value && done.status == Status::Ok);
+                .find(|done| done.item == value && done.status == Status::Ok && !is_gone(done));
             items.push(match done {
                 Some(done) => Item::Done(ItemReport {
                     usage: Usage::default(),

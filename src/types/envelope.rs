@@ -184,6 +184,8 @@ pub(crate) struct ItemReport {
     pub output: Value,
     /// Those that were kept.
     pub changes: Vec<Change>,
+    /// A hash of what each of those files held before. If one holds that again, `--continue` does the item anew.
+    pub originals: std::collections::BTreeMap<String, String>,
 }
 
 /// One round of a workflow. The counts are null if it had no review.

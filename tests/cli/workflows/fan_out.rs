@@ -111,6 +111,15 @@ fn an_item_that_fails_is_dropped_and_continue_does_only_that_one() {
     let asked: Vec<_> = model.requests()[before..].iter().map(item_of).collect();
     assert_eq!(asked, ["src/b", "src/b"]);
     assert_eq!(contents(&world), "new new new ");
+
+    // An item is done for as long as its change is there, however that is taken back.
+    world.write("src/c", "old\n");
+    let before = model.requests().len();
+    for _ in 0..2 {
+        assert_ok(&world.envelope("flow --continue"));
+    }
+    let asked: Vec<_> = model.requests()[before..].iter().map(item_of).collect();
+    assert_eq!(asked, ["src/c", "src/c"]);
 }
 
 #[test]
