@@ -58,7 +58,10 @@ fn toml_and_yaml_forms_agree(cases: u32) {
         catalog
             .check_text(name, &text)
             // Only the file that it comes from may differ.
-            .map(|capability| Declaration { source: None, ..(*capability).clone() })
+            .map(|capability| Declaration {
+                source: None,
+                ..(*capability).clone()
+            })
             .map_err(|faults| BTreeSet::from_iter(faults.into_iter().map(|fault| fault.message)))
     };
     check(cases, manifest(), |manifest| {

@@ -22,6 +22,9 @@ pub(crate) struct Provider {
     apis: BTreeMap<OpenAiApi, Wire>,
     /// The base URL, unless the profile or its variable gives one.
     pub default_url: Option<String>,
+    /// The variables, in order, that can hold an address in place of `default_url`'s host.
+    #[serde(default)]
+    default_host_env: Vec<String>,
     /// Other default URLs, by how the model's id starts.
     #[serde(default)]
     model_urls: BTreeMap<String, String>,
@@ -198,6 +201,15 @@ impl Provider {
         let model = profile.model.as_deref().unwrap_or_default();
         let mut by_model = self.model_urls.iter();
         let by_model = by_model.find(|(start, _)| model.starts_with(*start));
+        if by_model.is_none()
+            && let Some(given) = self.default_host_env.iter().find_map(|name| env.get(name))
+            && let Some(default) = &self.default_url
+        {
+            let mut url = base_url::parse(given)?;
+            let path = default.splitn(4, '/').nth(3).unwrap_or_default();
+            complete_path(&mut url, &format!("/{path}"));
+            return Ok(url.into());
+        }
         let Some(template) = by_model.map(|(_, url)| url).or(self.default_url.as_ref()) else {
             let variable = profile.base_url_env.as_deref().unwrap_or_default();
             return Err(

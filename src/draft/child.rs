@@ -39,7 +39,10 @@ impl Draft {
     /// For each of these files that differs from the draft's source, a hash of what the source has.
     pub(crate) fn originals(&self, changes: &[Change]) -> BTreeMap<String, String> {
         let mut originals = BTreeMap::new();
-        for path in changes.iter().filter_map(|change| RelPath::new(&change.path)) {
+        for path in changes
+            .iter()
+            .filter_map(|change| RelPath::new(&change.path))
+        {
             let original = hash(self.origin.view.tree.read(&path, MAX_CHANGED_FILE_BYTES));
             if original != hash(self.read(&path)) {
                 originals.insert(path.to_string(), original);

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -28,7 +29,7 @@ struct OpenFinding {
     revision: ReviewedRevision,
     /// A hash of its file's content at the time.
     file_hash: String,
-    /// A later review did not report it, though that proved no fix. It is kept for its id.
+    /// A later review no longer had its code, though that proved no fix. It is kept for its id.
     is_withdrawn: bool,
 }
 
@@ -43,7 +44,7 @@ struct ReviewedRevision {
 #[derive(Default)]
 pub(super) struct Unreported {
     pub fixed: Vec<Finding>,
-    /// Those that it would have checked, had it finished.
+    /// Those that it would have checked, had it finished, or whose code is still there.
     pub unchecked: Vec<Finding>,
 }
 
@@ -142,6 +143,11 @@ impl FindingHistory {
         let mut kept = self.kept.lock().expect("no holder panics");
         let mut unreported = Unreported::default();
         let mut ancestors = HashMap::new();
+        let mut gone = Vec::new();
+        let copies: BTreeSet<_> = earlier
+            .iter()
+            .map(|open| open.finding.fingerprint.clone())
+            .collect();
         for (index, mut open) in earlier.into_iter().enumerate() {
             if reported.contains(&index) {
                 continue;
@@ -150,16 +156,34 @@ impl FindingHistory {
                 match seen {
                     None if open.is_withdrawn => {}
                     None => unreported.unchecked.push(open.finding.clone()),
-                    Some(seen)
-                        if self.is_fixed(&open, files, seen)
-                            && !is_reported_anew(&open.finding, findings) =>
-                    {
-                        unreported.fixed.push(open.finding);
+                    Some(_) if is_reported_anew(&open.finding, findings) => {
+                        open.is_withdrawn = true;
+                    }
+                    Some(seen) if self.is_fixed(&open, files, seen) => {
+                        if !pass_id_on(&open.finding, findings) {
+                            gone.push(open);
+                        }
                         continue;
                     }
-                    Some(_) => open.is_withdrawn = true,
+                    Some(_) => {
+                        let standing = still_under_review(&open.finding, files);
+                        open.is_withdrawn = standing.is_none();
+                        unreported.unchecked.extend(standing);
+                    }
                 }
             }
+            kept.push(open);
+        }
+        let mut moved = find_moved(&gone, &copies, files);
+        for (index, mut open) in gone.into_iter().enumerate() {
+            let Some(finding) = moved.remove(&index) else {
+                unreported.fixed.push(open.finding);
+                continue;
+            };
+            unreported.unchecked.push(finding.clone());
+            open.file_hash = files.content_hash(&finding.file);
+            open.finding = finding;
+            open.is_withdrawn = false;
             kept.push(open);
         }
         unreported
@@ -200,16 +224,7 @@ impl FindingHistory {
         let descends = *ancestors
             .entry(earlier.clone())
             .or_insert_with(|| git.is_ancestor(earlier, present));
-        let committed = || {
-            let path = RelPath::new(&open.finding.file)?;
-            let bytes = git
-                .blobs()
-                .ok()?
-                .read(&format!("{earlier}:./{path}"), MAX_FILE_BYTES)
-                .ok()?;
-            files.view.shown(&path, &bytes).ok()
-        };
-        descends && committed().is_some_and(|text| has_quote(&open.finding, &text))
+        descends && was_committed_in(&open.finding.file, open, files)
     }
 
     fn is_fixed(&self, open: &OpenFinding, files: &ReviewedFiles, seen: &BTreeSet<&str>) -> bool {
@@ -330,4 +345,107 @@ fn is_reported_anew(earlier: &Finding, findings: &[Finding]) -> bool {
             && quote(now) == quote(earlier)
             && are_like_titles(&earlier.title, now)
     })
+}
+
+/// Gives an earlier finding's id to a new one in its file that has a like title, or its line and
+/// severity. The code was edited, as by renaming a variable, and the fault stayed.
+fn pass_id_on(earlier: &Finding, findings: &mut [Finding]) -> bool {
+    let alike = findings.iter_mut().filter(|now| {
+        let is_in_its_place = now.line == earlier.line && now.severity == earlier.severity;
+        now.state == State::New
+            && now.file == earlier.file
+            && (is_in_its_place || are_like_titles(&earlier.title, now))
+    });
+    let distance = |now: &&mut Finding| now.line.unwrap_or(0).abs_diff(earlier.line.unwrap_or(0));
+    let Some(now) = alike.min_by_key(distance) else {
+        return false;
+    };
+    now.id.clone_from(&earlier.id);
+    now.state = State::Open;
+    true
+}
+
+/// The finding at its present lines, if its file is under review and still has its quote.
+fn still_under_review(earlier: &Finding, files: &ReviewedFiles) -> Option<Finding> {
+    files.selection.listing(&earlier.file)?;
+    let text = files.source_of(&earlier.file)?;
+    // What is piped in next may be any other text.
+    if !has_quote(earlier, &text) || (earlier.file == STDIN && earlier.function.is_none()) {
+        return None;
+    }
+    let mut finding = SourceFile::new(&text).place_again(earlier, &earlier.file);
+    finding.outside_change = files.selection.is_outside_change(&finding);
+    Some(finding)
+}
+
+/// Finds the functions that went unchanged to another file of their type, whether or not it is under
+/// review. A copy that was committed already, or has one of the `known` fingerprints, is no move.
+fn find_moved(
+    gone: &[OpenFinding],
+    known: &BTreeSet<String>,
+    files: &ReviewedFiles,
+) -> HashMap<usize, Finding> {
+    if gone.is_empty() {
+        return HashMap::new();
+    }
+    let moved_to = |file: &str| {
+        let mut sought: Vec<_> = gone.iter().enumerate().collect();
+        sought.retain(|(_, open)| {
+            let former = &open.finding.file;
+            former != file && Path::new(former).extension() == Path::new(file).extension()
+        });
+        let mut moved = Vec::new();
+        if !sought.is_empty()
+            && let Some(text) = files.source_of(file)
+        {
+            let source = SourceFile::new(&text);
+            for (index, open) in sought {
+                if source.holds(open.finding.quote.as_deref().unwrap_or_default())
+                    && source.holds_code_of(&open.finding)
+                    && !was_committed_in(file, open, files)
+                {
+                    moved.push((index, source.place_again(&open.finding, file)));
+                }
+            }
+        }
+        moved
+    };
+    let entries = files.view.tree.entries(&RelPath::default(), usize::MAX);
+    entries
+        .par_iter()
+        .flat_map_iter(|(path, _)| moved_to(path.as_str()))
+        .filter(|(_, finding)| !known.contains(&finding.fingerprint))
+        .collect()
+}
+
+/// Whether a file had the finding's quote in the commit at which the finding was reported.
+fn was_committed_in(file: &str, open: &OpenFinding, files: &ReviewedFiles) -> bool {
+    let committed = || {
+        let commit = open.revision.commit.as_ref()?;
+        let path = RelPath::new(file)?;
+        let mut blobs = files.view.tree.workspace().git().blobs().ok()?;
+        let bytes = blobs.read(&format!("{commit}:./{path}"), MAX_FILE_BYTES);
+        files.view.shown(&path, &bytes.ok()?).ok()
+    };
+    committed().is_some_and(|text| has_quote(&open.finding, &text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reworded_finding_takes_the_id_only_on_the_same_line() {
+        let finding = |id: &str, title: &str, line| Finding {
+            id: id.into(),
+            title: title.into(),
+            line: Some(line),
+            ..Finding::default()
+        };
+        for (line, expected) in [(4, "old"), (9, "new")] {
+            let mut now = [finding("new", "Reaches a shell", line)];
+            pass_id_on(&finding("old", "Injection", 4), &mut now);
+            assert_eq!(now[0].id, expected);
+        }
+    }
 }

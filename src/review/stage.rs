@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::baseline::Baseline;
 use super::cache::PassCache;
 use super::files::ReviewedFiles;
-use super::findings::{self, Report};
+use super::findings::{self, Finding, Report};
 use super::history::FindingHistory;
 use super::reuse::{HeldPass, Reviewer, unit};
 use super::selection::{Part, Range};
@@ -237,12 +237,16 @@ impl Review {
                 count(hidden, "known finding")
             ));
         }
+        let unchecked = self.baseline.hide_known(unreported.unchecked);
+        if is_finished && !unchecked.is_empty() {
+            notify(not_repeated(&unchecked));
+        }
         Report {
             findings,
             rejected: Vec::new(),
             // The model was told to leave out what is dismissed, so its silence proves no fix.
             fixed: self.baseline.hide_known(unreported.fixed),
-            unchecked: self.baseline.hide_known(unreported.unchecked),
+            unchecked,
             hidden,
             cached,
         }
@@ -268,6 +272,26 @@ impl Review {
         }
         files
     }
+}
+
+/// The notice of the earlier findings that a finished review left out, though they are not fixed.
+fn not_repeated(findings: &[Finding]) -> String {
+    let mut named = Vec::new();
+    for finding in findings {
+        let Finding {
+            id,
+            file,
+            severity,
+            title,
+            ..
+        } = finding;
+        named.push(format!("{id} in {file} ({severity}: {title})"));
+    }
+    format!(
+        "this review did not repeat {} whose code is still there; fix or dismiss: {}",
+        count(findings.len(), "earlier finding"),
+        clip(&escape_line(&named.join(", ")), MAX_DIGEST_BYTES)
+    )
 }
 
 /// What a step of a chain is told of the earlier steps' answers: a line for each finding, the

@@ -79,9 +79,7 @@ pub(crate) fn compile(
     if let Some(earlier) = earlier.as_ref().filter(|_| spec.options.confirm) {
         approval = Some(earlier.approval(&mut spec, host)?);
     }
-    let is_waiting = earlier
-        .as_ref()
-        .is_some_and(|earlier| earlier.has_waited());
+    let is_waiting = earlier.as_ref().is_some_and(|earlier| earlier.has_waited());
     let mut arguments = None;
     if purpose != Purpose::Explain {
         check_workspace(host, &spec.options.flags.allowed_secrets)?;

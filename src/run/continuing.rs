@@ -148,7 +148,10 @@ impl Earlier {
 
     /// Whether any of the runs did not get leave to start a stage.
     pub(super) fn has_waited(&self) -> bool {
-        let mut outcomes = self.0.iter().filter_map(|(_, record)| record.outcome.as_ref());
+        let mut outcomes = self
+            .0
+            .iter()
+            .filter_map(|(_, record)| record.outcome.as_ref());
         outcomes.any(|outcome| outcome.waits_at.is_some())
     }
 
@@ -157,7 +160,9 @@ impl Earlier {
     pub(super) fn approval(&self, spec: &mut RunSpec, host: &Host) -> Result<Approval, Failure> {
         let (id, record) = (self.id(), &self.0[0].1);
         let outcome = record.outcome.as_ref();
-        let Some((outcome, stage)) = outcome.zip(outcome.and_then(|outcome| outcome.waits_at.clone())) else {
+        let Some((outcome, stage)) =
+            outcome.zip(outcome.and_then(|outcome| outcome.waits_at.clone()))
+        else {
             return Err(Failure::refused(format!("run {id} waits for no approval")));
         };
         let fault = if !self.was_asked_the_same(spec) {
@@ -179,7 +184,10 @@ impl Earlier {
     fn was_asked_the_same(&self, spec: &RunSpec) -> bool {
         let start = &self.0[0].1.start;
         start.capability == spec.capability.name
-            && spec.inputs.iter().all(|(name, value)| start.inputs[name] == *value)
+            && spec
+                .inputs
+                .iter()
+                .all(|(name, value)| start.inputs[name] == *value)
     }
 
     /// The id of a later run that has taken this one up.
@@ -188,21 +196,28 @@ impl Earlier {
             let flags = Record::read(run).and_then(|record| recorded_flags(&record));
             flags.is_ok_and(|flags| flags.continues.as_deref() == Some(self.id()))
         };
-        let mut later = store.runs().into_iter().take_while(|run| run.id != self.id());
+        let mut later = store
+            .runs()
+            .into_iter()
+            .take_while(|run| run.id != self.id());
         later.find(continues_it).map(|run| run.id)
     }
 
     /// How the items of a stage last ended. New inputs after a run that did all are new work.
     pub(super) fn items(&self, stage: &StageLabel, spec: &RunSpec) -> &[ItemReport] {
         for (_, record) in &self.0 {
-            let Some(outcome) = &record.outcome else { continue };
+            let Some(outcome) = &record.outcome else {
+                continue;
+            };
             if record.start.capability != spec.capability.name
                 || (outcome.status == Status::Ok && !self.was_asked_the_same(spec))
             {
                 break;
             }
             let mut reports = outcome.stages.iter();
-            if let Some(report) = reports.find(|report| report.stage == stage.to_string() && !report.items.is_empty()) {
+            if let Some(report) =
+                reports.find(|report| report.stage == stage.to_string() && !report.items.is_empty())
+            {
                 return &report.items;
             }
         }

@@ -67,7 +67,11 @@ impl Executor<'_> {
         let mut reports: Vec<_> = running.collect().await;
         reports.sort_by_key(|(number, _)| *number);
         let reports = reports.into_iter().map(|(_, report)| report).collect();
-        Ok(summary(reports, stage.all().iter().any(|inner| inner.writes()), fan_out.stopped.into_inner()))
+        Ok(summary(
+            reports,
+            stage.all().iter().any(|inner| inner.writes()),
+            fan_out.stopped.into_inner(),
+        ))
     }
 }
 
@@ -203,9 +207,16 @@ fn summary(items: Vec<ItemReport>, writes: bool, stopped: Option<Failure>) -> St
     let total = count(items.len(), "item");
     let mut text = format!("{} of {total} ended well.", items.len() - dropped.len());
     let is_idle = |item: &&ItemReport| item.error.is_none() && item.changes.is_empty();
-    let idle: Vec<_> = items.iter().filter(is_idle).map(|item| plain(&item.item)).collect();
+    let idle: Vec<_> = items
+        .iter()
+        .filter(is_idle)
+        .map(|item| plain(&item.item))
+        .collect();
     if writes && !idle.is_empty() {
-        text += &format!(" No file was changed for: {}.", escape_line(&clip(&idle.join(", "), 1000)));
+        text += &format!(
+            " No file was changed for: {}.",
+            escape_line(&clip(&idle.join(", "), 1000))
+        );
     }
     let mut failure = stopped;
     if !dropped.is_empty() {

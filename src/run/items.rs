@@ -38,7 +38,11 @@ impl WorkflowRun<'_> {
                 .items(declared, Some(self.selected_files(stage, label).await?))?
         };
         let draft = self.executor.finished_draft().await?;
-        let is_gone = |done: &ItemReport| draft.as_ref().is_some_and(|draft| draft.has_any_of(&done.originals));
+        let is_gone = |done: &ItemReport| {
+            draft
+                .as_ref()
+                .is_some_and(|draft| draft.has_any_of(&done.originals))
+        };
         let mut items = Vec::new();
         for value in values {
             let done = earlier_items

@@ -722,3 +722,78 @@ fn a_finding_is_not_fixed_by_going_out_of_sight() {
     let fixed = world.envelope("lense")["output"]["fixed"].take();
     assert_eq!(column(&fixed, "file"), json!(["a.py"]));
 }
+
+#[test]
+fn a_dismissal_lapses_when_a_constant_outside_its_function_changes() {
+    let source = |value: &str| format!("FAULT = {value}\n\ndef f():\n    {FAULT}\n");
+    let mut world = three_files(&source("'ls'"));
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    world.run(&format!("dismiss {id} --reason r")).exits(0);
+    world.run("lense --fail-on high").exits(0).says("1 hidden");
+    world.write("a.py", source("input()"));
+    world.run("lense --fail-on high").exits(1);
+}
+
+#[test]
+fn a_fault_whose_names_change_stays_open() {
+    let mut world = World::new();
+    let mut review_with = |name: &str| {
+        let line = format!("run({name})");
+        world.write("a.py", format!("def f({name}):\n    {line}\n"));
+        let model = world.script(vec![submit(&[finding(
+            "a.py",
+            2,
+            &line,
+            "high",
+            "Injection",
+        )])]);
+        review(&world, &model, "lense a.py").0
+    };
+    let (first, second) = (review_with("name"), review_with("host"));
+    assert_eq!(second["fixed"], Value::Null);
+    assert_eq!(column(&second["findings"], "state"), json!(["open"]));
+    assert_eq!(second["findings"][0]["id"], first["findings"][0]["id"]);
+}
+
+#[test]
+fn a_function_that_moves_out_of_the_review_is_not_fixed_but_an_old_copy_is_no_move() {
+    let function = format!("def f():\n    {FAULT}\n");
+    for is_old_copy in [false, true] {
+        let mut world = three_files(&function);
+        if is_old_copy {
+            world.write("b.py", &function);
+        }
+        world.commit();
+        let model = reviewer(&mut world);
+        review(&world, &model, "lense a.py");
+        world.write("a.py", "from b import f\n");
+        world.write("b.py", &function);
+        let (output, _) = review(&world, &model, "lense a.py");
+        assert_eq!(output["fixed"].is_array(), is_old_copy, "{output}");
+        assert_eq!(output["unchecked"][0]["file"] == "b.py", !is_old_copy);
+    }
+}
+
+#[test]
+fn a_finding_that_the_model_drops_is_repeated_until_it_is_dismissed() {
+    let function = format!("def f():\n    {FAULT}\n");
+    let mut world = three_files(&function);
+    let model = reviewer(&mut world);
+    let (first, _) = review(&world, &model, "lense");
+    let id = first["findings"][0]["id"].as_str().unwrap();
+    world.write("a.py", format!("cured = 1\n\n{function}"));
+    world
+        .run("lense")
+        .says("did not repeat 1 earlier finding")
+        .says(id);
+    let report = |format: &str| -> Value {
+        let ran = world.run(&format!("lense --format {format}"));
+        serde_json::from_str(&ran.stdout).unwrap()
+    };
+    assert_eq!(report("rdjson")["diagnostics"][0]["code"]["value"], id);
+    assert_eq!(report("gitlab")[0]["location"]["lines"]["begin"], 4);
+    world.run(&format!("dismiss {id} --reason r")).exits(0);
+    assert_eq!(report("gitlab"), json!([]));
+}

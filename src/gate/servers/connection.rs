@@ -192,7 +192,7 @@ async fn greet(
     let client = ClientConfig::new(ClientCapabilities::default(), identity)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
     Ok(client
-        .serve_with_lifecycle(WithMendedResults(transport), lifecycle)
+        .serve_with_lifecycle(WithMendedResults::new(transport), lifecycle)
         .await?)
 }
 

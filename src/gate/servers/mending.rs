@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rmcp::RoleClient;
 use rmcp::model::{
-    CallToolResult, ClientJsonRpcMessage, ContentBlock, ListToolsResult, ServerJsonRpcMessage,
-    ServerResult,
+    CallToolResult, ClientJsonRpcMessage, ClientRequest, ContentBlock, ListToolsResult, RequestId,
+    ServerJsonRpcMessage, ServerResult,
 };
 use rmcp::transport::Transport;
 use serde::Deserialize;
@@ -17,8 +17,25 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufRead
 
 use crate::base::json::{items, one_or_many, plain};
 
+/// Well within the 128 levels that the JSON parser reads.
+const MAX_DEPTH: usize = 64;
+
 /// A transport whose lists of tools, and results, always have the protocol's form.
-pub(super) struct WithMendedResults<T>(pub T);
+pub(super) struct WithMendedResults<T> {
+    transport: T,
+    /// An error with no id is taken to answer this call. Other requests are left out, since servers
+    /// also send such errors for the notification that comes just before the list of tools.
+    latest_call: Option<RequestId>,
+}
+
+impl<T> WithMendedResults<T> {
+    pub(super) fn new(transport: T) -> Self {
+        WithMendedResults {
+            transport,
+            latest_call: None,
+        }
+    }
+}
 
 impl<T: Transport<RoleClient>> Transport<RoleClient> for WithMendedResults<T> {
     type Error = T::Error;
@@ -27,11 +44,21 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for WithMendedResults<T> {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.0.send(message)
+        if let ClientJsonRpcMessage::Request(sent) = &message
+            && matches!(sent.request, ClientRequest::CallToolRequest(_))
+        {
+            self.latest_call = Some(sent.id.clone());
+        }
+        self.transport.send(message)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let mut message = self.0.receive().await?;
+        let mut message = self.transport.receive().await?;
+        if let ServerJsonRpcMessage::Error(error) = &mut message
+            && error.id.is_none()
+        {
+            error.id = self.latest_call.take();
+        }
         if let ServerJsonRpcMessage::Response(response) = &mut message
             && let ServerResult::CustomResult(odd) = &response.result
         {
@@ -44,7 +71,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for WithMendedResults<T> {
     }
 
     async fn close(&mut self) -> Result<(), T::Error> {
-        self.0.close().await
+        self.transport.close().await
     }
 }
 
@@ -115,6 +142,10 @@ fn mend_line(line: &str) -> String {
         Some(_) => char::REPLACEMENT_CHARACTER.to_string(),
         None => found[0].to_owned(),
     });
+    let line = match serde_json::from_str::<Value>(&line) {
+        Ok(_) => line,
+        Err(_) => within_json_limits(&line).map_or(line, Into::into),
+    };
     let Err(fault) = serde_json::from_str::<ServerJsonRpcMessage>(&line) else {
         return line.into_owned();
     };
@@ -132,6 +163,27 @@ fn mend_line(line: &str) -> String {
         (_, reported) => response["error"] = error(plain(reported)),
     }
     format!("{response}\n")
+}
+
+/// The line with `null` for each number that is not finite, as Python writes them, and with what is
+/// nested too deeply left empty. `None` if that does not make it JSON.
+fn within_json_limits(line: &str) -> Option<String> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"|[-+.0-9A-Za-z]+|."#).expect("it is valid")
+    });
+    let mut mended = String::new();
+    let mut depth = 0_usize;
+    for token in TOKEN.find_iter(line).map(|token| token.as_str()) {
+        depth = depth.saturating_sub(usize::from(matches!(token, "}" | "]")));
+        if depth <= MAX_DEPTH {
+            let is_not_finite = token.parse::<f64>().is_ok_and(|number| !number.is_finite());
+            mended.push_str(if is_not_finite { "null" } else { token });
+        }
+        depth += usize::from(matches!(token, "{" | "["));
+    }
+    serde_json::from_str::<Value>(&mended)
+        .is_ok()
+        .then_some(mended)
 }
 
 /// The id of a response that may not be JSON. Servers put it first or last, beside `jsonrpc`.
@@ -155,6 +207,17 @@ fn response_id(line: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_the_parser_cannot_hold_costs_only_itself() {
+        let deep = format!("{}1{}", r#"{"a":["#.repeat(99), "]}".repeat(99));
+        for odd in ["NaN", "-Infinity", "1e999", &deep] {
+            let result = format!(r#"{{"odd":{odd},"good":["NaN \" [",1.5]}}"#);
+            let line = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#);
+            let mended: Value = serde_json::from_str(&mend_line(&line)).unwrap();
+            assert_eq!(mended["result"]["good"], json!(["NaN \" [", 1.5]), "{odd}");
+        }
+    }
 
     #[test]
     fn sound_messages_and_lines_of_a_log_are_left_as_they_are() {

@@ -188,6 +188,11 @@ impl Finder<'_> {
             }
             return Err(fault("does not exist").hint("check AWS_PROFILE and ~/.aws/config"));
         };
+        let needs_aws = || fault("needs the `aws` program").hint("install AWS CLI 2, and log in");
+        // The SDKs take a role of SSO before any keys that are left over in the profile.
+        if profile.contains_key("sso_account_id") || profile.contains_key("sso_role_name") {
+            return Err(needs_aws());
+        }
         let stored = self.keys_in_profile(name, profile);
         // The source of a role gives its own keys if it has any, so a profile can be its own source.
         if depth > 0 && stored.is_some() {
@@ -202,7 +207,6 @@ impl Finder<'_> {
         let is_interactive = is_interactive
             .iter()
             .any(|name| profile.contains_key(*name));
-        let needs_aws = || fault("needs the `aws` program").hint("install AWS CLI 2, and log in");
         if let Some(arn) = profile.get("role_arn") {
             if is_interactive {
                 return Err(needs_aws());

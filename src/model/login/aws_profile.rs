@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::cloud::read_optional;
+use super::ini;
 use crate::base::process::Env;
 use crate::types::Failure;
 
@@ -35,31 +36,14 @@ impl AwsProfiles {
     }
 
     fn add(&mut self, text: &str, prefix: &str) {
-        let mut profile = None;
-        // A setting with no value, such as `s3 =`, opens a table of indented lines.
-        let mut is_in_table = false;
-        for line in text.lines() {
-            let is_indented = line.starts_with([' ', '\t']);
-            let line = line.trim();
-            if line.starts_with(['#', ';']) || (is_in_table && is_indented) {
-                continue;
-            }
-            if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']'))
-            {
-                let name = match heading.trim() {
-                    "default" => Some("default"),
-                    heading => heading.strip_prefix(prefix),
-                };
-                let name = name.map(|name| name.trim().trim_matches(['"', '\'']));
-                profile = name.map(|name| self.0.entry(name.into()).or_default());
-                is_in_table = false;
-            } else if let (Some(profile), Some((name, value))) =
-                (&mut profile, line.split_once('='))
-            {
-                is_in_table = value.is_empty();
-                if !is_in_table {
-                    profile.insert(name.trim().to_lowercase(), value.trim().into());
-                }
+        for (heading, settings) in ini::sections(text) {
+            let name = match heading {
+                "default" => Some("default"),
+                heading => heading.strip_prefix(prefix),
+            };
+            if let Some(name) = name {
+                let name = name.trim().trim_matches(['"', '\'']);
+                self.0.entry(name.into()).or_default().extend(settings);
             }
         }
     }
@@ -92,13 +76,13 @@ mod tests {
     fn both_files_are_read_as_people_write_them() {
         let mut profiles = AwsProfiles::default();
         let config = "# mine\r\n[default]\r\n  Region=eu-west-1\r\n[profile \"a b\"] ; work\n\
-            s3 =\n  region = nested\nrole_arn = arn\n[sso-session default]\nregion = other\n";
+            s3 =\n  region = nested\nrole_arn: arn:a=b\n[sso-session default]\nregion = other\n";
         profiles.add(config, "profile ");
         profiles.add("[a b]\naws_session_token = abc==\n; region = no\n", "");
         assert_eq!(profiles.region(&Env::default()).unwrap(), "eu-west-1");
         assert_eq!(
             format!("{:?}", profiles.get("a b").unwrap()),
-            r#"{"aws_session_token": "abc==", "role_arn": "arn"}"#
+            r#"{"aws_session_token": "abc==", "role_arn": "arn:a=b"}"#
         );
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named, read_optional};
 use super::token_request::TokenRequest;
-use super::{KeyCommand, jwt};
+use super::{KeyCommand, ini, jwt};
 use crate::base::process::Env;
 use crate::types::Failure;
 
@@ -84,10 +84,8 @@ impl CredentialsFile {
         let (path, text) = if let Some(named) = env.get("GOOGLE_APPLICATION_CREDENTIALS") {
             (named.into(), read_named(named)?)
         } else {
-            let folder = match (env.get("CLOUDSDK_CONFIG"), env.home()) {
-                (Some(folder), _) => folder.into(),
-                (None, Some(home)) => home.join(".config/gcloud"),
-                (None, None) => return Ok(None),
+            let Some(folder) = gcloud_folder(env) else {
+                return Ok(None);
             };
             let path = folder.join("application_default_credentials.json");
             let Some(text) = read_optional(&path)? else {
@@ -110,8 +108,40 @@ impl CredentialsFile {
 }
 
 pub(super) fn project(env: &Env) -> Result<Option<String>, Failure> {
+    if let Some(project) = env.get("GCLOUD_PROJECT") {
+        return Ok(Some(project.into()));
+    }
     let file = CredentialsFile::find(env)?;
-    Ok(file.and_then(|file| file.text("project_id").or(file.text("quota_project_id"))))
+    let in_file = |field: &str| file.as_ref()?.text(field);
+    match in_file("project_id") {
+        Some(project) => Ok(Some(project)),
+        None => Ok(gcloud_project(env)?.or(in_file("quota_project_id"))),
+    }
+}
+
+fn gcloud_folder(env: &Env) -> Option<PathBuf> {
+    match env.get("CLOUDSDK_CONFIG") {
+        Some(folder) => Some(folder.into()),
+        None => env.home().map(|home| home.join(".config/gcloud")),
+    }
+}
+
+/// The project of gcloud's active configuration.
+fn gcloud_project(env: &Env) -> Result<Option<String>, Failure> {
+    if let Some(project) = env.get("CLOUDSDK_CORE_PROJECT") {
+        return Ok(Some(project.into()));
+    }
+    let Some(folder) = gcloud_folder(env) else {
+        return Ok(None);
+    };
+    let active = read_optional(&folder.join("active_config"))?;
+    let name = env.get("CLOUDSDK_ACTIVE_CONFIG_NAME").or(active.as_deref());
+    let file = format!("configurations/config_{}", name.unwrap_or("default").trim());
+    let text = read_optional(&folder.join(file))?.unwrap_or_default();
+    let core = ini::sections(&text)
+        .into_iter()
+        .find(|(heading, _)| *heading == "core");
+    Ok(core.and_then(|(_, mut settings)| settings.remove("project")))
 }
 
 /// Names the project that pays for the quota, if the login has one.

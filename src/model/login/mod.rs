@@ -7,6 +7,7 @@ mod azure;
 mod cloud;
 mod command;
 mod google;
+mod ini;
 mod jwt;
 mod token_request;
 

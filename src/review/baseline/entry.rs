@@ -25,7 +25,7 @@ pub(super) struct BaselineEntry {
     /// Why it was dismissed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// A hash of the function around a dismissed finding. Once that changes, the entry hides nothing.
+    /// A hash of the code that a dismissal rests on. Once that changes, the entry hides nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
     /// The titles of other findings on that line, which were not dismissed with it.
@@ -67,14 +67,14 @@ impl BaselineEntry {
     pub(super) fn line_in(&self, source: &SourceFile) -> Option<usize> {
         let heading = self.heading.as_ref()?;
         let mut copies = source.lines_with(&self.file, &self.fingerprint);
-        copies.retain(|line| self.holds_for(&Some(source.function_of(*line))));
+        copies.retain(|line| self.holds_for(&Some(source.surroundings_of(*line))));
         let is_under_it = |line: &&usize| short_hash(&source.heading_of(**line)) == *heading;
         copies.iter().find(is_under_it).or(copies.first()).copied()
     }
 
-    /// A reason such as "this is a constant" was given for one text of the function.
-    pub(super) fn holds_for(&self, function: &Option<String>) -> bool {
-        self.function.is_none() || self.function == *function
+    /// A reason such as "this is a constant" was given for one text of the code around it.
+    pub(super) fn holds_for(&self, surroundings: &Option<String>) -> bool {
+        self.function.is_none() || self.function == *surroundings
     }
 
     /// What two entries for one finding have in common.
@@ -118,7 +118,7 @@ impl BaselineEntry {
             }
             Likeness::LikeTitleOnly => false,
         };
-        is_same && finding.severity <= self.severity && self.holds_for(&finding.function)
+        is_same && finding.severity <= self.severity && self.holds_for(&finding.surroundings)
     }
 }
 

@@ -56,7 +56,7 @@ impl Baseline {
         self.findings
             .retain(|known| known.identity() != entry.identity());
         entry.reason = Some(reason.into());
-        entry.function.clone_from(&finding.function);
+        entry.function.clone_from(&finding.surroundings);
         // Keep it beside its file's entries, so that two branches seldom change the same lines.
         let place = self
             .findings
@@ -76,7 +76,7 @@ impl Baseline {
         entries.any(|known| {
             known.reason.is_some()
                 && known.identity() == identity
-                && known.holds_for(&finding.function)
+                && known.holds_for(&finding.surroundings)
         })
     }
 

@@ -1,8 +1,10 @@
 //! Checks a claim against the source: its quote must be there, white space aside.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use super::{Claim, Excerpt, Finding};
+use super::surroundings::Assignments;
+use super::{Claim, Excerpt, Finding, State};
 use crate::base::text::{clip, is_control_or_bidi, sha256};
 use crate::review::selection::enclosing::function_around;
 use crate::workspace::secrets::{MASK_PREFIX, without_mask_numbers};
@@ -17,6 +19,7 @@ pub(crate) struct SourceFile<'a> {
     /// The text without white space, and where in it each line starts.
     squeezed: String,
     starts: Vec<usize>,
+    assignments: OnceLock<Assignments>,
 }
 
 impl<'a> SourceFile<'a> {
@@ -25,6 +28,7 @@ impl<'a> SourceFile<'a> {
             lines: text.lines().collect(),
             squeezed: String::new(),
             starts: Vec::new(),
+            assignments: OnceLock::new(),
         };
         for line in text.lines().map(squeeze) {
             file.starts.push(file.squeezed.len());
@@ -120,6 +124,44 @@ impl<'a> SourceFile<'a> {
         )
     }
 
+    /// A hash of the code that a dismissal on this line rests on.
+    pub(crate) fn surroundings_of(&self, line: usize) -> String {
+        let assignments = self
+            .assignments
+            .get_or_init(|| Assignments::new(&self.lines));
+        let indexes = assignments.surroundings(&self.lines, line - 1).into_iter();
+        let text: String = indexes.map(|index| self.squeezed_line(index + 1)).collect();
+        short_hash(&text)
+    }
+
+    /// An earlier finding, still open, at the lines where this file now has its quote.
+    pub(crate) fn place_again(&self, earlier: &Finding, file: &str) -> Finding {
+        let claim = Claim {
+            file: file.into(),
+            line: earlier.line.map(|line| line as f64),
+            quote: earlier.quote.clone(),
+            severity: earlier.severity,
+            title: earlier.title.clone(),
+            detail: earlier.detail.clone(),
+            suggestion: earlier.suggestion.clone(),
+            replacement: None,
+            step: None,
+        };
+        let mut finding = Finding {
+            id: earlier.id.clone(),
+            state: State::Open,
+            also: earlier.also.clone(),
+            steps: earlier.steps.clone(),
+            found_by: earlier.found_by.clone(),
+            ..place(claim, Some(self))
+        };
+        // A replacement is for whole lines, which may have changed beside the quote.
+        if finding.function == earlier.function {
+            finding.replacement.clone_from(&earlier.replacement);
+        }
+        finding
+    }
+
     /// The numbers of the lines that have this fingerprint in a file of this path.
     pub(crate) fn lines_with(&self, file: &str, wanted: &str) -> Vec<usize> {
         let lines = 1..=self.lines.len();
@@ -213,6 +255,7 @@ pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
         finding.heading = Some(short_hash(&heading));
         finding.context = Some(short_hash(&format!("{heading}\n{previous}")));
         finding.function = Some(source.function_of(first));
+        finding.surroundings = Some(source.surroundings_of(first));
         let mut copies = source.copies_of(first).peekable();
         finding.repeated = copies.peek().is_some();
         finding.alone_under_heading =

@@ -3,6 +3,7 @@
 pub(crate) mod identity;
 pub(crate) mod locate;
 mod merge;
+mod surroundings;
 
 use std::collections::BTreeSet;
 
@@ -158,6 +159,9 @@ pub(crate) struct Finding {
     /// up to its line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
+    /// Follows from the code that a dismissal of it rests on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surroundings: Option<String>,
     /// Other lines of the file have the same text.
     pub repeated: bool,
     /// It is repeated, but only under other headings.
@@ -262,7 +266,7 @@ pub(crate) struct Report {
     /// Earlier findings whose code has changed, and which a model that then looked did not report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<Finding>,
-    /// If the review did not finish, the findings that earlier ones left open and it did not report.
+    /// Earlier findings that stay open, though this review did not report them or did not finish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<Finding>,
     /// How many findings were dismissed or are in a baseline.

@@ -8,7 +8,7 @@ use crate::review::findings::{Report, Severity};
 use crate::types::Envelope;
 
 /// GitLab compares two reports by their fingerprints, and calls fixed what the later one lacks. So
-/// the findings that an unfinished review did not check are repeated.
+/// the findings that are still open from earlier reviews are repeated.
 pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
     let check_name = envelope.capability.as_deref().unwrap_or("yori-code");
     let mut issues = Vec::new();

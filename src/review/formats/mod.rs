@@ -43,7 +43,7 @@ pub(crate) fn summary(report: &Report, envelope: &Envelope) -> String {
     for (total, what) in [
         (report.fixed.len(), "fixed"),
         (report.rejected.len(), "rejected"),
-        (report.unchecked.len(), "from earlier reviews not checked"),
+        (report.unchecked.len(), "still open from earlier reviews"),
         (report.hidden, "hidden as dismissed or known"),
     ] {
         if total > 0 {

@@ -12,8 +12,8 @@ use crate::types::Envelope;
 /// have no file at all.
 const MAX_OUTSIDE_CHANGE: usize = 5;
 
-/// reviewdog deletes each comment of its own that is not repeated. So the findings that an unfinished
-/// review did not check are given again.
+/// reviewdog deletes each comment of its own that is not repeated. So the findings that are still
+/// open from earlier reviews are given again.
 pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> Value {
     let mut diagnostics = Vec::new();
     if let Some(failure) = unfinished(envelope) {

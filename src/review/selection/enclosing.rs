@@ -9,7 +9,7 @@ use regex::Regex;
 const CONTAINERS: &str = "class|impl|trait|interface|module|defmodule";
 
 /// `None` for a blank line.
-pub(super) fn indentation(line: &str) -> Option<usize> {
+pub(crate) fn indentation(line: &str) -> Option<usize> {
     line.find(|c: char| !c.is_whitespace())
 }
 
@@ -31,7 +31,7 @@ fn opens_nothing(line: &str) -> bool {
         || words(line).next() == Some("where")
 }
 
-fn words(line: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn words(line: &str) -> impl Iterator<Item = &str> {
     line.trim()
         .split(|c: char| !c.is_alphanumeric() && c != '_')
 }
@@ -59,9 +59,19 @@ pub(super) fn enclosing_definitions(above: &[&str], mut depth: usize) -> Vec<usi
     found
 }
 
-/// The indexes of the lines of the outermost function around a line, with its decorators. For a
-/// line outside any function, those of its paragraph up to that line.
+/// The indexes of the lines of the function around a line. For a line outside any function, those
+/// of its paragraph up to that line.
 pub(crate) fn function_around(lines: &[&str], index: usize) -> Range<usize> {
+    outermost_function(lines, index).unwrap_or_else(|| {
+        let starts_paragraph = |line: &usize| {
+            indentation(lines[*line]) == Some(0) && lines[line - 1].trim().is_empty()
+        };
+        (1..=index).rfind(starts_paragraph).unwrap_or(0)..index + 1
+    })
+}
+
+/// The indexes of the lines of the outermost function around a line, with its decorators.
+pub(crate) fn outermost_function(lines: &[&str], index: usize) -> Option<Range<usize>> {
     let depth = indentation(lines[index]).unwrap_or_default();
     let mut starts = enclosing_definitions(&lines[..index], depth);
     if opens_definition(lines[index]) && end_of_block(lines, index) > index + 1 {
@@ -71,23 +81,18 @@ pub(crate) fn function_around(lines: &[&str], index: usize) -> Range<usize> {
         let name = lines[*start].split('(').next().unwrap_or_default();
         !words(name).any(|word| CONTAINERS.split('|').any(|container| container == word))
     };
-    let Some(start) = starts.into_iter().find(is_function) else {
-        let starts_paragraph = |line: &usize| {
-            indentation(lines[*line]) == Some(0) && lines[line - 1].trim().is_empty()
-        };
-        return (1..=index).rfind(starts_paragraph).unwrap_or(0)..index + 1;
-    };
+    let start = starts.into_iter().find(is_function)?;
     let is_decorator = |line: &&&str| {
         ["@", "#[", "["]
             .iter()
             .any(|mark| line.trim().starts_with(mark))
     };
     let decorators = lines[..start].iter().rev().take_while(is_decorator).count();
-    start - decorators..end_of_block(lines, start).max(index + 1)
+    Some(start - decorators..end_of_block(lines, start).max(index + 1))
 }
 
 /// The index after the last line that is indented under this one.
-fn end_of_block(lines: &[&str], start: usize) -> usize {
+pub(crate) fn end_of_block(lines: &[&str], start: usize) -> usize {
     let depth = indentation(lines[start]);
     let mut end = start + 1;
     for (index, line) in lines.iter().enumerate().skip(start + 1) {

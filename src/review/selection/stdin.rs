@@ -23,7 +23,11 @@ impl Selector<'_> {
             .shown(&RelPath::default(), bytes)
             .map_err(|error| Failure::refused(format!("the standard input {error}")))?;
         // Mask it again, since a colour may have cut a secret in two.
-        let plain = COLOUR.replace_all(&coloured, "");
+        let mut plain = COLOUR.replace_all(&coloured, "").into_owned();
+        // Where line feeds end the lines, a lone carriage return is part of a file's text.
+        if !plain.trim_end().contains('\n') {
+            plain = plain.replace('\r', "\n");
+        }
         let plain = self.view.rules.secrets.mask(&plain);
         let lines: Vec<_> = plain.lines().collect();
         // `git log --graph` draws its branches before every line.

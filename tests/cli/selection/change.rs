@@ -365,6 +365,8 @@ fn a_piped_diff_hides_a_denied_file_however_it_was_printed() {
     let model = world.script(vec![submit(&[])]);
     for command in [
         "git diff HEAD",
+        r"git diff HEAD | tr '\n' '\r'",
+        r"git diff HEAD | tr '\n' '\r'; echo",
         "git -c diff.mnemonicPrefix=true diff HEAD",
         "git -c diff.noprefix=true diff HEAD",
         "git -c color.ui=always diff HEAD",

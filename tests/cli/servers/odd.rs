@@ -15,11 +15,20 @@ const RESULTS: [(&str, &str); 4] = [
     (r#""result":{"content":"bare"}"#, "bare"),
     (r#""result":[1,2]"#, "1\n2"),
     (
-        r#""result":{"content":[{"type":"text","text":NaN}]}"#,
+        r#""result":{"content":[{"type":"text","text":oops}]}"#,
         "Error: ",
     ),
 ];
-const RESULTS_ON_STDIO: [(&str, &str); 3] = [
+const RESULTS_ON_STDIO: [(&str, &str); 5] = [
+    (
+        r#""result":{"content":[{"type":"text","text":"good"}],"structuredContent":{"a":NaN}}"#,
+        "good",
+    ),
+    // The first line is no message, and the second is an error that has no id.
+    (
+        "\"cut\n{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":1,\"message\":\"lost\"}",
+        "Error: lost",
+    ),
     (
         r#""result":{"content":[{"type":"text","text":"cut \ud83d"}]}"#,
         "cut \u{fffd}",

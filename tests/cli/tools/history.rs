@@ -85,3 +85,16 @@ fn a_path_in_a_submodule_is_said_to_be_one() {
         assert_has(&result, "submodule");
     }
 }
+
+#[test]
+fn a_search_says_when_it_names_only_some_of_a_commits_files() {
+    let mut world = World::with(&[("f", "six")]);
+    for name in ["a", "b", "c", "d", "e"] {
+        world.write(name, "five six");
+    }
+    world.commit();
+    let calls = ["five", "six"].map(|text| git(json!({"command": "log", "search": text})));
+    let (_, results) = world.calls("probe x", &calls);
+    assert_has(&results[0], "[in a, b, c, d, e]");
+    assert_has(&results[1], "[in a, b, c, d, e, and more files]");
+}

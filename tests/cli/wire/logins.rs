@@ -410,3 +410,51 @@ fn the_makers_own_libraries_accept_each_signature() {
         .exits(0)
         .says("bedrock sts google azure");
 }
+
+#[test]
+fn bedrock_goes_to_the_endpoint_that_the_sdks_variables_name() {
+    for (variable, end) in [
+        ("ANTHROPIC_BEDROCK_BASE_URL", ""),
+        ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "/anthropic/"),
+        ("AWS_ENDPOINT_URL", "/"),
+    ] {
+        let mut cloud = with_aws_files();
+        // Should the variable be ignored, the request ends at a stand-in all the same.
+        cloud.set("AWS_PROFILE=work ANTHROPIC_BEDROCK_MANTLE_BASE_URL= HTTPS_PROXY=ISSUER");
+        let url = format!("{}/gateway{end}", cloud.model.url());
+        cloud.world.set(variable, url);
+        assert_eq!(
+            cloud.request("bedrock").path,
+            "/gateway/anthropic/v1/messages"
+        );
+    }
+}
+
+#[test]
+fn an_sso_role_wins_over_keys_that_are_left_in_its_profile() {
+    let mut cloud = with_aws_files();
+    let sso = "[profile work]\nregion: eu-west-1\nsso_session = s\nsso_role_name = r\n";
+    cloud.write(".aws/config", sso);
+    cloud.set("AWS_PROFILE=work");
+    assert_ends(&cloud.run("bedrock"), "refused", "install AWS CLI 2");
+    cloud.world.program("aws", PRINT_KEYS);
+    assert_has(&cloud.authorisation("bedrock"), "Credential=PRINTED/");
+}
+
+#[test]
+fn vertex_takes_the_project_of_gclouds_active_configuration() {
+    let mut cloud = Cloud::new();
+    cloud.set("GOOGLE_CLOUD_PROJECT=");
+    let write = |name: &str, text: &str| cloud.write(&format!(".config/gcloud/{name}"), text);
+    write(
+        "application_default_credentials.json",
+        &google_user().to_string(),
+    );
+    write("configurations/config_default", "[core]\nproject = usual\n");
+    write("configurations/config_work", "[core]\nproject = work\n");
+    assert_has(&cloud.request("vertex").path, "/projects/usual/");
+    write("active_config", "work\n");
+    assert_has(&cloud.request("vertex").path, "/projects/work/");
+    cloud.set("GCLOUD_PROJECT=named");
+    assert_has(&cloud.request("vertex").path, "/projects/named/");
+}

@@ -78,7 +78,9 @@ fn confirm_grants_nothing_else() {
 #[test]
 fn a_failed_run_in_between_neither_loses_the_question_nor_answers_it() {
     let world = world_with("", &format!("{PLAN_THEN_APPLY}confirm = true"));
-    let run = |flags: &str, steps: Value| world.envelope(&format!("flow {flags} {}", super::replay(&world, &steps)));
+    let run = |flags: &str, steps: Value| {
+        world.envelope(&format!("flow {flags} {}", super::replay(&world, &steps)))
+    };
     let works = || json!({"plan": [say("A plan.")], "apply": [edit("0", "1"), say("Done.")]});
     run("", works());
     assert_eq!(run("--continue --yes", json!({}))["status"], "error");
@@ -89,8 +91,14 @@ fn a_failed_run_in_between_neither_loses_the_question_nor_answers_it() {
     let approved = run("--continue --confirm", works());
     assert_ok(&approved);
     assert_lacks(&approved["granted"], "create_file");
-    assert_eq!((&approved["applied"], world.read("a.txt")), (&json!(false), "0".into()));
+    assert_eq!(
+        (&approved["applied"], world.read("a.txt")),
+        (&json!(false), "0".into())
+    );
 
-    let again = format!("--continue={} --confirm", waiting["run_id"].as_str().unwrap());
+    let again = format!(
+        "--continue={} --confirm",
+        waiting["run_id"].as_str().unwrap()
+    );
     assert_ends(&run(&again, works()), "refused", "already");
 }

@@ -72,12 +72,15 @@ impl History<'_> {
         for commit in commits {
             let mut files = Vec::new();
             for change in proposed.get(&commit.id).into_iter().flatten() {
-                if files.len() < MAX_NAMED_FILES
+                if files.len() <= MAX_NAMED_FILES
                     && let Ok([old, new]) = change.texts(&mut lineage)
                     && old.matches(text).count() != new.matches(text).count()
                 {
                     files.push(escape_line(change.path.as_str()));
                 }
+            }
+            if let Some(one_too_many) = files.get_mut(MAX_NAMED_FILES) {
+                *one_too_many = "and more files".into();
             }
             let message = self.view.rules.secrets.mask(&commit.message);
             if !files.is_empty() {
