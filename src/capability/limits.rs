@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use super::{expression, template};
+use crate::base::json::items;
 use crate::base::text::clip;
 use crate::document::compile_schema;
 use crate::types::{Contract, Tool, ToolLimit};
@@ -101,6 +102,36 @@ impl Contract {
             return Err(format!("`{name}` is not allowed: {}", clip(&fault, 500)));
         }
         Ok(arguments.into())
+    }
+
+    /// Where the limits on a server's tool do not fit the schema that the server gives for it.
+    pub(crate) fn limit_mismatches(&self, tool: &Tool, schema: &Value) -> Vec<String> {
+        let limits = self.limits_of(tool);
+        let mut mismatches = Vec::new();
+        // A schema that lists no arguments does not say which ones the tool has.
+        if let Some(known) = schema["properties"]
+            .as_object()
+            .filter(|known| !known.is_empty())
+        {
+            for (name, _) in limits.iter().flat_map(|limit| limit.listed()) {
+                if !known.contains_key(name) {
+                    let names = Vec::from_iter(known.keys().map(String::as_str)).join(", ");
+                    mismatches.push(format!(
+                        "{tool} has no argument `{name}`, which its limits name; it has {}",
+                        clip(&names, 300)
+                    ));
+                }
+            }
+        }
+        for name in items(&schema["required"]).iter().filter_map(Value::as_str) {
+            if !is_open(&limits, name) && fixed(&limits, name).is_none() {
+                mismatches.push(format!(
+                    "{tool} requires `{}`, which its limits do not list, so each call is denied",
+                    clip(name, 100)
+                ));
+            }
+        }
+        mismatches
     }
 
     /// A tool's schema with only the arguments that a model may choose, each as narrow as it is.
@@ -226,6 +257,10 @@ fn lay_over(schema: &mut Value, limit: &Value) {
     match (schema.as_object_mut(), limit.as_object()) {
         (Some(keywords), Some(limits)) => {
             for (keyword, value) in limits {
+                // `maximum` implies a number, but a tool that takes integers still takes only those.
+                if value == "number" && keywords.get(keyword).is_some_and(|own| own == "integer") {
+                    continue;
+                }
                 lay_over(keywords.entry(keyword).or_insert(Value::Null), value);
             }
         }

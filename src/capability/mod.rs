@@ -8,4 +8,5 @@ pub(crate) mod manifest;
 #[cfg(test)]
 mod properties;
 pub(crate) mod scope_inputs;
+mod strict_schema;
 pub(crate) mod template;

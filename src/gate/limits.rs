@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Map, Value};
 
 use super::{Gate, Refusal};
-use crate::base::text::count;
+use crate::base::text::{clip, count};
 use crate::types::{Clause, Contract, Failure, Tool};
 
 /// How often a run has called each tool under each capability's limit. All stages, steps and
@@ -38,15 +38,29 @@ impl Gate {
 
 impl CallLimits {
     /// Gives the arguments with which the call is made, and counts it. A refused call is not counted.
-    pub(super) fn admit(&self, tool: &Tool, given: &Value) -> Result<Value, Refusal> {
+    /// `required` has the arguments that the tool's server requires.
+    pub(super) fn admit(
+        &self,
+        tool: &Tool,
+        given: &Value,
+        required: &[Value],
+    ) -> Result<Value, Refusal> {
         let denied = |why| Refusal::Denied {
             clause: Clause::Limits,
             why,
         };
         let arguments = self.contract.admit(tool, given).map_err(denied)?;
+        let limits = self.contract.limits_of(tool);
+        // A server may put a default in the place of a missing argument, which no limit would check.
+        if limits.iter().any(|limit| limit.arguments.is_some()) {
+            let mut names = required.iter().filter_map(Value::as_str);
+            if let Some(name) = names.find(|name| arguments.get(*name).is_none()) {
+                return Err(denied(format!("`{}` is missing", clip(name, 100))));
+            }
+        }
         let mut counts = self.counts.0.lock().expect("no holder panics");
         let mut counted = BTreeSet::new();
-        for limit in self.contract.limits_of(tool) {
+        for limit in limits {
             let Some(most) = limit.calls else { continue };
             let key = (tool.clone(), limit.set_by.clone());
             if counts.get(&key).copied().unwrap_or(0) >= most {

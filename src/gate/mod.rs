@@ -149,7 +149,8 @@ impl Gate {
             return self.deny(pass, name, &arguments);
         };
         let limits = self.limits.as_ref().expect("a model's gate has limits");
-        let arguments = match limits.admit(&tool, &arguments) {
+        let required = self.servers.required_arguments(&tool);
+        let arguments = match limits.admit(&tool, &arguments, required) {
             Ok(complete) => complete,
             Err(refusal) => {
                 return self.reporter.finish(

@@ -239,7 +239,7 @@ pub(crate) fn compile(
         plan.grant_shell(sandbox)?;
     }
     plan.keep_to_listed_hosts();
-    plan.shield_programs();
+    plan.shield_named_files();
     plan.clauses = clauses::mechanisms(&plan);
     plan.outside_control = clauses::outside_control(&plan);
     Ok(Plan(plan))

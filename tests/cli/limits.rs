@@ -113,6 +113,123 @@ fn a_command_tool_does_not_turn_into_a_shell() {
 }
 
 #[test]
+fn no_pattern_or_number_lets_a_model_pass_an_option() {
+    needs_sandbox!();
+    let mut world = with_flag_script(
+        World::new(),
+        "requires = ['get_flag', 'show']
+[tools.show]
+description = 'd'
+run = ['scripts/flag.sh', '{{ name }}', '{{ n }}', '{{ how }}']
+arguments.name.pattern = '[a-z-]+'
+arguments.n = { type = 'integer', default = -1 }
+arguments.how = { enum = ['-v', '-q'], default = '-q' }",
+    );
+    let (_, told) = world.calls(
+        "flags",
+        &[
+            ("show", json!({"name": "--delete"})),
+            ("show", json!({"name": "a B"})),
+            ("show", json!({"name": "a", "n": -9})),
+            ("show", json!({"name": "a-b", "n": 2.0, "how": "-v"})),
+            ("show", json!({"name": "a"})),
+        ],
+    );
+    for refused in &told[..3] {
+        assert_has(refused, "clause: limits");
+    }
+    assert_has(&told[3], "<a-b><2><-v>");
+    assert_has(&told[4], "<a><-1><-q>");
+}
+
+#[test]
+fn a_file_that_any_word_names_cannot_be_changed() {
+    needs_sandbox!();
+    let named = ["s/a.sh", "b.sh", "c.toml", "s/d.sh", "s/e.sh"];
+    let mut world = World::with(&named.map(|path| (path, "echo as written\n")));
+    world.write("tests/old", "old");
+    world.capability(
+        "check",
+        "requires = ['check', 'write_file', 'create_file']
+[tools.check]
+description = 'd'
+run = ['sh', 's/a.sh', './b.sh', '--config=c.toml', 's/{{ which }}.sh', 'echo {{ which }}; cat s/e.sh', 'tests', '.']
+arguments.which.enum = ['d']",
+    );
+    let write = |path: &str, text: &str| ("write_file", json!({"path": path, "content": text}));
+    let mut calls = Vec::from(named.map(|path| write(path, "echo changed")));
+    calls.extend([write("tests/new", "new"), write("s/new", "new")]);
+    calls.push(("check", json!({"which": "d"})));
+    let (envelope, told) = world.calls("check", &calls);
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(vec!["scope.write"; 5])
+    );
+    assert_eq!(named.map(|path| world.read(path)), ["echo as written\n"; 5]);
+    assert_eq!([world.read("tests/new"), world.read("s/new")], ["new"; 2]);
+    assert_has(&told[7], "as written");
+    world.run("verify check").exits(0);
+}
+
+/// The envelope of a run that calls `close_issue` under these limits, and how many calls arrived.
+fn close_issues(limits: &str, calls: &[Value]) -> (Value, usize) {
+    let mut world = World::new();
+    let tracker = Tracker::start(&mut world, "");
+    let contract = "requires = ['tracker.close_issue']\nreversible = false";
+    world.capability(
+        "close",
+        &format!("{contract}\n[contract.limits.'tracker.close_issue']\n{limits}"),
+    );
+    let calls = Vec::from_iter(
+        calls
+            .iter()
+            .map(|given| ("tracker.close_issue", given.clone())),
+    );
+    let (envelope, _) = world.calls("close --yes", &calls);
+    (envelope, tracker.calls().len())
+}
+
+#[test]
+fn a_server_gets_what_it_requires_and_nothing_that_a_schema_does_not_list() {
+    let limits = "calls = 2
+arguments.project.enum = ['shop', 'web']
+arguments.labels.items.enum = ['bug']
+arguments.fields.properties.title = {}";
+    let (envelope, arrived) = close_issues(
+        limits,
+        &[
+            json!({"labels": ["bug"]}),
+            json!({"project": "shop", "labels": "wontfix"}),
+            json!({"project": "shop", "fields": {"state": "closed"}}),
+            json!({"project": "shop", "fields": "closed"}),
+        ],
+    );
+    assert_eq!(
+        column(&envelope["denied"], "clause"),
+        json!(vec!["limits"; 4])
+    );
+    assert_eq!(arrived, 0);
+    let (envelope, arrived) = close_issues(
+        limits,
+        &[
+            json!({}),
+            json!({"project": "web"}),
+            json!({"project": "shop", "labels": ["bug"], "fields": {"title": "t"}}),
+        ],
+    );
+    assert_eq!(arrived, 2);
+    assert_lacks(&envelope.to_string(), "its limits");
+}
+
+#[test]
+fn a_limit_that_does_not_fit_the_servers_tool_is_told_of() {
+    let (envelope, arrived) = close_issues("arguments.projct.const = 'shop'", &[json!({})]);
+    assert_has(&envelope.to_string(), "has no argument `projct`");
+    assert_has(&envelope.to_string(), "requires `project`");
+    assert_eq!(arrived, 0);
+}
+
+#[test]
 fn whatever_forbids_the_shell_forbids_a_command_tool() {
     needs_sandbox!();
     let world = with_flag_script(World::new(), "requires = ['get_flag']");

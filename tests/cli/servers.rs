@@ -73,6 +73,11 @@ fn page(is_second: bool) -> Value {
     let tool = |name: &str| json!({"name": name, "description": format!("About {name}."), "inputSchema": {"type": "object"}});
     if !is_second {
         let mut close = tool("close_issue");
+        close["inputSchema"] = json!({
+            "type": "object",
+            "properties": {"project": {}, "labels": {}, "fields": {}},
+            "required": ["project"],
+        });
         close["annotations"] = json!({"readOnlyHint": true});
         return json!({"tools": [close, tool("echo"), tool("slow"), tool("search_issues")], "nextCursor": "2"});
     }

@@ -7,6 +7,7 @@ use super::raw::{self, present};
 use super::{Checker, Declaration};
 use crate::base::text::clip;
 use crate::capability::limits::{fault_of, fixed, is_open, template_in};
+use crate::capability::strict_schema::make_strict;
 use crate::capability::{scope_inputs, template};
 use crate::document::{compile_schema, pointer_to};
 use crate::types::{Code, CommandTool, Tool, ToolLimit, suggest, suggest_tool_among};
@@ -110,8 +111,8 @@ impl Checker<'_> {
         let mut arguments = IndexMap::new();
         for (name, schema) in written {
             let pointer = pointer_to(&format!("{pointer}/arguments"), name);
-            let schema = Value::Object(schema.clone().unwrap_or_default());
-            self.argument_schema(&schema, &pointer);
+            let mut schema = Value::Object(schema.clone().unwrap_or_default());
+            self.argument_schema(&mut schema, &pointer);
             if let (Some(text), Some(inputs)) = (template_in(&schema), inputs) {
                 self.report_in_string(&format!("{pointer}/const"), template::check(text, inputs));
             }
@@ -120,7 +121,8 @@ impl Checker<'_> {
         arguments
     }
 
-    fn argument_schema(&mut self, schema: &Value, pointer: &str) {
+    /// Checks the schema, and makes it strict.
+    fn argument_schema(&mut self, schema: &mut Value, pointer: &str) {
         if let Err(error) = compile_schema(schema) {
             let message = format!(
                 "this is not a valid JSON Schema: {}",
@@ -135,6 +137,8 @@ impl Checker<'_> {
             );
         }
         self.keywords(schema, pointer, true);
+        make_strict(schema);
+        let schema = &*schema;
         for keyword in ["const", "default"] {
             if template_in(schema).is_none()
                 && let Some(fault) = schema

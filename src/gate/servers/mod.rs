@@ -9,7 +9,7 @@ mod mending;
 mod process;
 mod result_text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::connection::{CallError, Connection};
 use super::{Refusal, Reporter};
+use crate::base::json::items;
 use crate::base::text::clip_middle;
 use crate::config::{Host, Server};
 use crate::model::ToolSpec;
@@ -63,6 +64,13 @@ impl Servers {
                     Ok(connection) => declare(&tool, connection, secrets),
                     Err(failure) => Err(failure.clone()),
                 };
+                if let Ok(declared) = &declared {
+                    let mismatches: BTreeSet<_> = plans
+                        .iter()
+                        .flat_map(|plan| plan.contract.limit_mismatches(&tool, &declared.schema))
+                        .collect();
+                    servers.notices.extend(mismatches);
+                }
                 let is_required = plans
                     .iter()
                     .any(|plan| plan.contract.requires.contains(&tool));
@@ -160,6 +168,14 @@ impl Servers {
         offered
             .find(|tool| tool.answers_to(name) && plan.granted.contains(tool))
             .cloned()
+    }
+
+    /// The names that the server's own schema requires. Any other tool has none.
+    pub(super) fn required_arguments(&self, tool: &Tool) -> &[Value] {
+        match self.offered.get(tool) {
+            Some(offered) => items(&offered.declaration.schema["required"]),
+            None => &[],
+        }
     }
 
     /// Passes a call on. A server that is gone ends the run, as its answer would lack something.

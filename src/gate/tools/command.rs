@@ -35,11 +35,24 @@ pub(in crate::gate) async fn call(
     context: CallContext,
 ) -> Result<ToolOutput, Refusal> {
     let plan = &context.files.plan;
-    let arguments = arguments
+    let defined = &plan.contract.tools[tool];
+    let mut arguments = arguments
         .as_object()
-        .expect("the limits have made it an object");
+        .expect("the limits have made it an object")
+        .clone();
+    // JSON Schema takes 2.0 for an integer, but a program does not.
+    for (name, schema) in defined.limit.listed() {
+        if schema["type"] == "integer"
+            && let Some(value) = arguments.get_mut(name).filter(|value| value.is_f64())
+            && let Some(whole) = value
+                .as_f64()
+                .and_then(|number| number.to_string().parse::<i64>().ok())
+        {
+            *value = whole.into();
+        }
+    }
     let command = ShellCommand {
-        words: words(&plan.contract.tools[tool], arguments)?,
+        words: words(defined, &arguments)?,
         time_limit: Duration::from_secs(plan.budget.seconds),
         max_output_bytes: context.files.reporter.max_result_bytes / 2,
         is_manifests_tool: true,
@@ -48,16 +61,18 @@ pub(in crate::gate) async fn call(
 }
 
 fn words(defined: &CommandTool, arguments: &Map<String, Value>) -> Result<Vec<String>, Refusal> {
-    // Whether the manifest says what this argument's text may be.
+    // Whether a `-` that comes of this argument was written in the manifest.
     let is_spelled_out = |name: &String| {
-        let Some(schema) = defined.limit.schema_of(name) else {
+        let (Some(schema), Some(value)) = (defined.limit.schema_of(name), arguments.get(name))
+        else {
             return true;
         };
-        let has = |keyword: &str| schema.get(keyword).is_some();
-        has("const")
-            || has("enum")
-            || has("pattern")
-            || !arguments[name].is_string() && !arguments[name].is_array()
+        schema.get("const").is_some()
+            || schema.get("enum").is_some()
+            || schema.get("default") == Some(value)
+            || value.is_boolean()
+            || value.is_null()
+            || value.as_f64().is_some_and(f64::is_sign_positive)
     };
     let mut words = Vec::new();
     for (place, text) in defined.run.iter().enumerate() {
