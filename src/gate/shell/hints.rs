@@ -1,5 +1,7 @@
 //! Names the flag that would open the wall at which a command seems to have failed.
 
+use std::path::Path;
+
 use super::setup::Machine;
 use crate::base::text::escape_line;
 use crate::gate::Files;
@@ -9,6 +11,21 @@ use crate::types::Network;
 use crate::workspace::real_path;
 
 const MAX_NAMED_LINKS: usize = 3;
+
+/// Where the draft has a path of its own, a command that names the workspace finds nothing there.
+pub(super) fn for_real_path(files: &Files, draft: &Path, text: &str) -> Option<String> {
+    let root = files.view.tree.workspace().root();
+    let path = root.to_string_lossy();
+    let is_in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    let is_named = text.match_indices(&*path).any(|(start, _)| {
+        !text[..start].ends_with(is_in_name) && !text[start + path.len()..].starts_with(is_in_name)
+    });
+    (is_named && draft != root).then(|| {
+        escape_line(&format!(
+            "commands start in a copy of the workspace and cannot read {path} itself, so they must name its files by relative paths"
+        ))
+    })
+}
 
 /// `text` is a failed command with what it printed. The same words go to the model and the user.
 pub(super) fn after_failure(machine: &Machine, files: &Files, text: &str) -> Vec<String> {

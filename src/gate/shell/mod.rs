@@ -186,7 +186,10 @@ impl Shell {
                 let _ = write!(remarks, "\n[For the user: {hint}.]");
                 files.reporter.notice(hint);
             }
-            if let Some(note) = self
+            if let Some(hint) = hints::for_real_path(files, &session.workspace, &text) {
+                let _ = write!(remarks, "\n[On this machine, {hint}.]");
+                files.reporter.notice(hint);
+            } else if let Some(note) = self
                 .wall_notes
                 .lock()
                 .await

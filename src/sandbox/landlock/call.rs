@@ -214,6 +214,12 @@ impl Call<'_> {
     pub(super) fn replace(&self, number: i32, file: &impl AsRawFd, flags: i32) -> io::Result<()> {
         let how = libc::SECCOMP_ADDFD_FLAG_SETFD;
         self.add_descriptor(file, how, number, flags & libc::O_CLOEXEC != 0)
+            .map(drop)
+    }
+
+    /// Gives the caller a new descriptor for `file`, and tells its number.
+    pub(super) fn give(&self, file: &impl AsRawFd, flags: i32) -> io::Result<i32> {
+        self.add_descriptor(file, 0, 0, flags & libc::O_CLOEXEC != 0)
     }
 
     fn add_descriptor(
@@ -222,7 +228,7 @@ impl Call<'_> {
         how: libc::c_ulong,
         number: i32,
         closes_on_exec: bool,
-    ) -> io::Result<()> {
+    ) -> io::Result<i32> {
         let flags = if closes_on_exec { libc::O_CLOEXEC } else { 0 };
         let mut request = libc::seccomp_notif_addfd {
             id: self.notification.id,
@@ -233,7 +239,7 @@ impl Call<'_> {
         };
         self.listener
             .control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request)
-            .map(drop)
+            .map(|number| number as i32)
     }
 
     fn handle(&self, warden: &Warden, rules: &[Rule]) {

@@ -134,20 +134,29 @@ fn older_file_rules() -> Vec<Rule> {
 }
 
 fn socket_rules() -> Vec<Rule> {
-    use Condition::HasBit;
+    use Condition::{HasBit, Is};
     use libc::*;
 
     // With this flag a socket connects as it sends.
     let fast_open = MSG_FASTOPEN as u32;
-    vec![
+    let mut rules = vec![
         ask(SYS_socket, Warden::socket),
         ask(SYS_socketpair, Warden::socket_pair),
         ask(SYS_bind, Warden::bind),
+        ask(SYS_listen, Warden::listen),
         ask(SYS_connect, Warden::connect),
         refuse(SYS_sendto, HasBit(3, fast_open), EOPNOTSUPP),
         refuse(SYS_sendmsg, HasBit(2, fast_open), EOPNOTSUPP),
         refuse(SYS_sendmmsg, HasBit(3, fast_open), EOPNOTSUPP),
-    ]
+    ];
+    for (_, name) in super::sockets::DIVERTING_OPTIONS {
+        rules.push(ask_if(
+            SYS_setsockopt,
+            Is(2, name as u32),
+            Warden::set_option,
+        ));
+    }
+    rules
 }
 
 /// What the user's other programs could be reached by, where namespaces would part them.

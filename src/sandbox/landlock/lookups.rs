@@ -81,7 +81,8 @@ impl Warden {
             open_in_proc(call, entry)?
         } else if !flags.contains(OFlags::CREATE) && self.is_hidden_file(&path) {
             return Err(Errno::NOENT.into());
-        } else if flags.contains(OFlags::DIRECTORY) {
+        } else if !flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::CREATE) {
+            // `grep -r` and `tar` open a folder without saying that it is one.
             self.open_split_folder(call, place, flags)
         } else {
             None
@@ -118,10 +119,8 @@ impl Warden {
             0
         };
         let folder = call.pin(place.with_flags(follows)).ok()?;
-        if !self
-            .rights
-            .is_split(&handle_path(&folder).read_link().ok()?)
-        {
+        let handle = handle_path(&folder);
+        if !handle.is_dir() || !self.rights.is_split(&handle.read_link().ok()?) {
             return None;
         }
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;

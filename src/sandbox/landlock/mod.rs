@@ -10,8 +10,10 @@ mod filter;
 mod lookups;
 mod metadata;
 mod neighbours;
+mod own_sockets;
 mod ruleset;
 mod sockets;
+mod tcp_table;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -21,11 +23,12 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex, mpsc};
 
-use rustix::process::{self, DumpableBehavior, Pid, Signal};
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::call::Listener;
 use self::lookups::SharedMemory;
+use self::own_sockets::OwnSockets;
 use self::ruleset::{PathRights, Right};
 use super::processes::{self, Family};
 use super::{Access, Policy, Reach};
@@ -82,8 +85,7 @@ struct Warden {
     /// The ports of loopback that may be connected to, whoever listens there.
     open_ports: Vec<u16>,
     shared_memory: Option<SharedMemory>,
-    /// The inodes of the TCP sockets that were made for the sandbox.
-    own_sockets: Mutex<HashSet<u64>>,
+    own_sockets: Mutex<OwnSockets>,
     /// The ids of the System V segments that were made for the sandbox.
     own_segments: Mutex<HashSet<i32>>,
 }
@@ -113,7 +115,7 @@ impl Warden {
     fn start(self: &Arc<Self>, mut command: Command) -> io::Result<Pid> {
         let rules = Arc::new(filter::rules(self.abi));
         let program = filter::compile(&rules);
-        let ruleset = ruleset::build(&self.rights, self.abi)?;
+        let ruleset = ruleset::build(&self.rights, self.abi, self.is_online)?;
         // SAFETY: it is a bare system call, which neither allocates nor locks.
         unsafe {
             // With no terminal, the program cannot type into the user's.
@@ -163,6 +165,10 @@ pub(super) async fn run(args: &[OsString], env: &Env) -> io::Result<u8> {
     let mut command = Command::new(program);
     command.args(args);
     let child = warden.start(command)?;
+    // The warden has copies of many processes' sockets. The program keeps the user's limit.
+    let mut open_files = process::getrlimit(Resource::Nofile);
+    open_files.current = open_files.maximum;
+    let _ = process::setrlimit(Resource::Nofile, open_files);
     let status = loop {
         tokio::select! {
             _ = owner_died.recv() => break Signal::TERM.as_raw(),

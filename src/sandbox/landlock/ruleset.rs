@@ -9,8 +9,8 @@ use rustix::fs::{FileType, Mode, OFlags};
 use super::checked;
 use crate::workspace::real_path;
 
-// The rights of ABI 3, from the kernel's `linux/landlock.h`. Later ones add nothing that the warden
-// does not cover.
+// The rights of ABI 3, from the kernel's `linux/landlock.h`. Later ones add no right to files
+// that the warden does not cover.
 const EXECUTE: u64 = 1;
 const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
@@ -18,6 +18,9 @@ const READ_DIR: u64 = 1 << 3;
 const TRUNCATE: u64 = 1 << 14;
 const EVERYTHING: u64 = (1 << 15) - 1;
 const FOR_FILES: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE;
+const BIND_TCP: u64 = 1;
+/// From this version on, Landlock can leave the binding of TCP sockets to the warden alone.
+pub(super) const GUARDS_BINDING: u32 = 4;
 const SCOPE_SIGNAL: u64 = 1 << 1;
 /// From this version on, Landlock itself keeps signals inside the wall.
 pub(super) const SCOPES_SIGNALS: u32 = 6;
@@ -88,14 +91,19 @@ pub(super) fn kernel_abi() -> io::Result<u32> {
     Ok(checked(abi)? as u32)
 }
 
-pub(super) fn build(rights: &PathRights, abi: u32) -> io::Result<OwnedFd> {
+pub(super) fn build(rights: &PathRights, abi: u32, is_online: bool) -> io::Result<OwnedFd> {
+    let network = if abi >= GUARDS_BINDING && !is_online {
+        BIND_TCP
+    } else {
+        0
+    };
     let scopes = if abi >= SCOPES_SIGNALS {
         SCOPE_SIGNAL
     } else {
         0
     };
     // An older kernel takes the longer form too, as long as what it does not know is zero.
-    let handled: [u64; 3] = [EVERYTHING, 0, scopes];
+    let handled: [u64; 3] = [EVERYTHING, network, scopes];
     // SAFETY: the array has the layout of `landlock_ruleset_attr`, and the descriptor is new.
     let ruleset = unsafe {
         let size = size_of_val(&handled);

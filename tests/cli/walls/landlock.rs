@@ -182,6 +182,73 @@ fn what_test_suites_do_among_themselves_works() {
 }
 
 #[test]
+fn a_socket_connects_as_it_does_outside() {
+    let server = "import select, errno; s = create_server(('127.0.0.1', 0), backlog=0); at = s.getsockname(); c = socket()";
+    let lines = [
+        // The queue is full, so the second connection is under way until the first is accepted.
+        "first = create_connection(at); select.select([s], [], []); c.setblocking(False)\n\
+         assert [c.connect_ex(at), c.connect_ex(at)] == [errno.EINPROGRESS, errno.EALREADY]\n\
+         s.accept(); select.select([], [c], []); assert c.connect_ex(at) in (0, errno.EISCONN)\n\
+         assert s.accept()[1] == c.getsockname()",
+        "e = select.epoll(); e.register(c, select.EPOLLOUT); c.connect(at); assert e.poll(9) == [(c.fileno(), select.EPOLLOUT)]",
+        "os.chdir(os.environ['TMPDIR']); s = socket(AF_UNIX); s.bind('e'); s.listen(); c = socket(AF_UNIX)\n\
+         e = select.epoll(); e.register(c, select.EPOLLOUT); c.connect('e'); assert e.poll(9) == [(c.fileno(), select.EPOLLOUT)]",
+        "c.setsockopt(SOL_SOCKET, SO_KEEPALIVE, 1); c.bind(('127.0.0.1', 0)); source = c.getsockname(); d = c.dup(); c.connect(at)\n\
+         assert d.getpeername() == at and s.accept()[1] == source and c.getsockopt(SOL_SOCKET, SO_KEEPALIVE)",
+        // What is closed is closed, though the warden has had a copy.
+        "c.connect(at); c.close(); assert s.accept()[0].recv(1) == b''; s.close(); assert socket().connect_ex(at) == errno.ECONNREFUSED",
+        "d = socket(); c.bind(('127.0.0.1', 0)); free = c.getsockname(); c.close(); d.bind(free)",
+        "d = c.dup(); c.close(); d.bind(('127.0.0.1', 0)); d.listen(); create_connection(d.getsockname())",
+        "c.connect(('0.0.0.0', at[1])); assert c.getpeername() == at",
+        "import asyncio as a\n\
+         async def greet(r, w): w.write(b'x'); w.close()\n\
+         async def ask(at): r, w = await a.open_connection(*at); return await r.read()\n\
+         async def burst(): s = await a.start_server(greet, '127.0.0.1', 0); return await a.gather(*[ask(s.sockets[0].getsockname()) for _ in range(115)])\n\
+         assert a.run(burst()) == [b'x'] * 115",
+    ]
+    .map(|line| format!("{server}\n{line}"));
+    for mut world in under_landlock() {
+        for (line, result) in lines.iter().zip(python(&mut world, &lines)) {
+            assert_eq!(result, "ok", "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_socket_is_bound_only_by_the_warden_and_is_not_diverted() {
+    let lines = [
+        // The warden cannot look into such a process, so it lets the call proceed, as it does when
+        // a second thread has changed the socket.
+        "s = socket(AF_INET6); ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); s.bind(('::', 0, 0, 1))",
+        "socket().setsockopt(IPPROTO_IP, IP_OPTIONS, bytes([1] * 4))",
+        "socket().setsockopt(IPPROTO_TCP, 30, 1)",
+    ]
+    .map(String::from);
+    for mut world in under_landlock() {
+        for (line, result) in lines.iter().zip(python(&mut world, &lines)) {
+            let refusals = ["[Errno 13]", "[Errno 92]", "[Errno 97]"];
+            assert!(
+                refusals.iter().any(|error| result.contains(error)),
+                "{line}: {result}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_opened_folder_that_holds_a_secret_can_be_searched_and_packed() {
+    for mut world in under_landlock() {
+        world.write("../lib/a.txt", "text visible\n");
+        world.write("../lib/.env", "text canary\n");
+        let calls = ["grep -r text ../lib", "tar -C ../lib -c . | tar -xO"].map(shell);
+        for result in world.calls("task go --allow-dir ../lib", &calls).1 {
+            assert_has(&result, "text visible");
+            assert_lacks(&result, "canary");
+        }
+    }
+}
+
+#[test]
 fn only_named_hosts_are_reached_until_the_whole_network_is_granted() {
     for mut world in under_landlock() {
         let site =

@@ -82,3 +82,25 @@ fn an_activated_venv_and_one_outside_the_workspace_import_the_draft() {
         assert_eq!(results[0], "new\n[exit status 0]", "{venv}");
     }
 }
+
+#[test]
+fn a_command_that_names_the_workspace_is_told_of_the_copy() {
+    let Some(mut world) = under_landlock().pop() else {
+        return;
+    };
+    world.write(".env", "A=1");
+    world.write("app.py", "");
+    let real = world.path("app.py");
+    let calls = [
+        shell(&format!(
+            "cd {} && python3 app.py",
+            real.parent().unwrap().display()
+        )),
+        shell("pwd; false"),
+    ];
+    let (envelope, results) = world.calls("task go", &calls);
+    assert_has(&results[0], "relative paths");
+    assert_lacks(&results[0], ".env");
+    assert_has(&envelope["notices"], "relative paths");
+    assert_lacks(&results[1], "relative paths");
+}
