@@ -9,9 +9,12 @@ const QUESTION: &str = "Allow it? [y/N]";
 
 /// A capability whose shell needs consent, and a command line on which it makes the file `made`.
 fn world_and_line() -> (World, String) {
-    let world = World::new().without_layer();
+    let world = World::new();
     let contract = "requires = [\"shell_exec\", \"edit_file\", \"create_file\", \"write_file\"]";
-    world.capability("builder", &format!("{contract}\nreversible = false"));
+    world.capability(
+        "builder",
+        &format!("{contract}\nreversible = false\nscope.network = true"),
+    );
     let touch = call("shell_exec", json!({"command": "touch made"}));
     let line = format!("builder {}", world.replay(&[touch, say("Done.")]));
     (world, line)
@@ -40,7 +43,7 @@ fn only_a_yes_on_the_terminal_gives_consent() {
     ] {
         let (world, line) = world_and_line();
         on_terminal(&world, &line, typed)
-            .says("its shell would write the workspace")
+            .says("its shell would use the network")
             .says(QUESTION)
             .exits(if allowed { 0 } else { 2 });
         assert_eq!(world.exists("made"), allowed, "{typed:?}");
