@@ -50,7 +50,7 @@ fn start_paused(world: &World, script: &str) -> std::process::Child {
 #[test]
 fn an_ordinary_user_gets_a_commands_work_applied_and_undone_with_or_without_overlays() {
     needs_sandbox!();
-    for world in [project(), project().without_layer()] {
+    for world in [project(), project().without_overlay()] {
         world.chmod("gone/deep", 0o555);
         let before = world.tree();
         let replay = world.replay(&[

@@ -64,11 +64,12 @@ fn script() -> impl Strategy<Value = String> {
     (verb, path(), path()).prop_map(|(verb, a, b)| verb.replace("$1", a).replace("$2", b))
 }
 
+/// Each has a short time limit, since a command can block on a pipe that an earlier one made.
 fn shell_call() -> impl Strategy<Value = Turn> {
     let odd =
         select(vec!["ln a.txt n", "ln d/b.txt hard", "rm -rf d; mkfifo d"]).prop_map(String::from);
     prop_oneof![4 => script(), 1 => odd]
-        .prop_map(|script| call("shell_exec", json!({"command": script})))
+        .prop_map(|script| call("shell_exec", json!({"command": script, "timeout": 5})))
 }
 
 fn project() -> World {
@@ -138,10 +139,10 @@ proptest! {
 
     #[test]
     #[ignore = "slow, and needs bubblewrap"]
-    fn undo_takes_back_any_sequence_with_a_shell_that_has_no_layer(
+    fn undo_takes_back_any_sequence_with_a_shell_that_has_no_overlay(
         turns in vec(prop_oneof![file_call(), shell_call(), shell_call()], 1..10)
     ) {
-        undo_restores(&project().without_layer(), &turns, "--yes");
+        undo_restores(&project().without_overlay(), &turns, "--yes");
     }
 
 }

@@ -44,7 +44,7 @@ fn a_command_finds_in_tmp_what_an_earlier_one_left_and_the_machine_does_not() {
     for mut world in [
         World::new(),
         World::new().with_old_bubblewrap(),
-        World::new().without_layer(),
+        World::new().without_overlay(),
     ] {
         let file = format!("left-by-a-command-{}", fastrand::u64(..));
         let calls = [

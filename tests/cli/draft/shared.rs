@@ -4,7 +4,7 @@ use super::reuse::drafts;
 use crate::support::*;
 
 fn node_projects() -> [World; 2] {
-    [World::new(), World::new().without_layer()].map(|world| {
+    [World::new(), World::new().without_overlay()].map(|world| {
         world.write(".gitignore", "node_modules/\n");
         world.write("node_modules/.vite/deps/old.js", "");
         for n in 0..1100 {
@@ -88,7 +88,7 @@ fn an_install_stays_for_continue_and_is_applied_with_consent() {
 #[test]
 fn the_users_write_to_a_large_file_is_not_the_runs_and_a_commands_does_not_reach_it() {
     needs_sandbox!();
-    for mut world in [World::new(), World::new().without_layer()] {
+    for mut world in [World::new(), World::new().without_overlay()] {
         for name in ["theirs.bin", "ours.bin"] {
             std::fs::File::create(world.path(name))
                 .unwrap()

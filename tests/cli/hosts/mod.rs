@@ -119,7 +119,7 @@ fn only_a_listed_host_is_reached_and_only_through_the_proxy() {
     for mut world in [
         World::new(),
         World::new().with_old_bubblewrap(),
-        World::new().without_layer(),
+        World::new().without_overlay(),
     ] {
         let (listed, other) = (site("listed page"), site("other page"));
         grant(&world, json!([host_of(&listed)]));

@@ -150,7 +150,7 @@ fn task_adds_a_dependency_on_each_kind_of_machine() {
     let machines: [fn(World) -> World; 3] = [
         |world| world,
         World::without_namespaces,
-        World::without_layer,
+        World::without_overlay,
     ];
     for machine in machines {
         let mut world = machine(World::with(&[

@@ -51,7 +51,7 @@ fn skip(fault: &str) {
 
 impl World {
     /// As on a machine whose kernel or disk allows no overlay.
-    pub fn without_layer(self) -> World {
+    pub fn without_overlay(self) -> World {
         let refusal = r#"case " $* " in *" --cap-add "* | *" --overlay "*) exit 1 ;; esac"#;
         self.program("bwrap", &format!("{refusal}\nexec /usr/bin/bwrap \"$@\""));
         self

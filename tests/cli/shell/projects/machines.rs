@@ -7,7 +7,7 @@ use crate::support::*;
 /// Checks that the suite passes, that it fails once `breaking` has run in the draft, that `refine`
 /// takes it as its check, and that `undo` gives the start.
 fn try_on_each_machine(sample: fn() -> User, suite: &str, breaking: &str) {
-    for machine in [World::without_namespaces, World::without_layer] {
+    for machine in [World::without_namespaces, World::without_overlay] {
         let mut user = sample();
         user.world = machine(user.world);
         let (_, results) = user.task("", &[suite, breaking, suite]);
