@@ -26,7 +26,7 @@ pub(crate) use self::ledger::Ledger;
 pub(crate) use self::meter::Meter;
 pub(crate) use self::pace::Prefixes;
 use crate::base::process::Env;
-use crate::config::{Engine, Host, Profile, ResolvedProfile};
+use crate::config::{BackendSpec, Engine, Host, Profile, ResolvedProfile};
 use crate::gate::{Dispatcher, declarations};
 use crate::model::{Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
@@ -173,8 +173,12 @@ pub(crate) fn connect(plan: &Plan, host: &Host) -> Result<Box<dyn Backend>, Fail
 
 /// A hint that names the backends which are ready in place of this one.
 fn name_other_backends(name: &str, host: &Host) -> String {
-    let mut ready = host.profiles.names();
-    ready.retain(|other| *other != name && is_set_up(other, host));
+    let mut ready = Vec::new();
+    for other in host.profiles.specs() {
+        if other.name != name && is_set_up(&other, host) {
+            ready.push(other.name);
+        }
+    }
     if ready.is_empty() {
         return "No other backend is ready here: `yori-code doctor` says what each needs, and \
                 `yori-code init` saves your choice. --replay FILE needs no key"
@@ -187,8 +191,8 @@ fn name_other_backends(name: &str, host: &Host) -> String {
 }
 
 /// A server that needs no key counts only if the user has pointed at it, and it is running.
-fn is_set_up(name: &str, host: &Host) -> bool {
-    let Ok(resolved) = host.profiles.resolve(name) else {
+fn is_set_up(spec: &BackendSpec, host: &Host) -> bool {
+    let Ok(resolved) = host.profiles.resolve(spec) else {
         return false;
     };
     match for_engine(&resolved.engine).readiness(&resolved.profile, host) {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::openings::Openings;
 use crate::base::json::{items, plain};
-use crate::config::{Price, Profile, Profiles, Server, built_in_names};
+use crate::config::{BackendSpec, Price, Profile, Profiles, Server, built_in_names};
 use crate::document::{self, Document, pointer_to};
 use crate::sandbox::WallChoice;
 use crate::state::retention::Retention;
@@ -123,8 +123,8 @@ impl Config {
         }
         if checks_default && let Some(specs) = own_default {
             let profiles = Profiles(config.backends.clone());
-            for spec in specs.split(',') {
-                if let Err(failure) = profiles.resolve(spec.trim()) {
+            for spec in BackendSpec::list(&specs) {
+                if let Err(failure) = profiles.resolve(&spec) {
                     let fault = document.fault(Code::BadValue, "/backend", failure.message);
                     let others = failure.hint.unwrap_or_default();
                     faults.push(fault.help(format!("`yori-code init` saves another; {others}")));

@@ -10,7 +10,7 @@ use super::openings::Openings;
 use super::profile::headers_in;
 use crate::base::json::{items, plain};
 use crate::base::process::Env;
-use crate::config::{Config, Policy, Prices, Profiles, Server};
+use crate::config::{BackendSpec, Config, Policy, Prices, Profiles, Server};
 use crate::sandbox::{Sandbox, WallChoice};
 use crate::state::retention::Retention;
 use crate::state::store::Store;
@@ -27,7 +27,7 @@ pub(crate) struct Host {
     pub workspace: Workspace,
     /// `None` if there is no home folder to keep it in.
     pub state: Option<PathBuf>,
-    pub default_backend: String,
+    pub default_backends: Vec<BackendSpec>,
     pub profiles: Profiles,
     pub servers: BTreeMap<String, Server>,
     pub prices: Prices,
@@ -52,14 +52,11 @@ impl Host {
         state: Option<PathBuf>,
         config: Config,
     ) -> Host {
+        let default = env.get("YORI_BACKEND").or(config.backend.as_deref());
         Host {
             openings: config.openings(workspace.root(), &env),
             wall_choice: config.sandbox,
-            default_backend: env
-                .get("YORI_BACKEND")
-                .or(config.backend.as_deref())
-                .unwrap_or("gemini")
-                .into(),
+            default_backends: BackendSpec::list(default.unwrap_or("gemini")),
             env,
             program,
             workspace,

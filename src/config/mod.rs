@@ -1,5 +1,6 @@
 //! The user's config, backend profiles, prices, and the machine as one value.
 
+mod backend_spec;
 mod base_url;
 mod default_backend;
 mod file;
@@ -14,6 +15,7 @@ mod profiles;
 mod provider;
 mod server;
 
+pub(crate) use self::backend_spec::BackendSpec;
 pub(crate) use self::default_backend::save_default_backend;
 pub(crate) use self::file::Config;
 pub(crate) use self::host::Host;

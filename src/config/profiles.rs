@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::config::{Profile, Provider};
+use crate::config::{BackendSpec, Profile, Provider};
 use crate::model::script::Script;
 use crate::types::{Failure, Tools, suggest};
 
@@ -22,7 +23,7 @@ struct BuiltIn {
     settings: Table,
 }
 
-static BUILT_IN: LazyLock<indexmap::IndexMap<String, BuiltIn>> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<IndexMap<String, BuiltIn>> = LazyLock::new(|| {
     toml::from_str(include_str!("profiles.toml")).expect("the built-in profiles are valid")
 });
 
@@ -40,7 +41,10 @@ pub(crate) enum Engine {
 /// A profile with all that it builds on applied.
 #[derive(Clone, Debug)]
 pub(crate) struct ResolvedProfile {
+    /// What reports call it, which has the model if the user named one.
     pub name: String,
+    /// Its name in the config.
+    pub profile_name: String,
     pub engine: Engine,
     pub profile: Profile,
 }
@@ -85,10 +89,10 @@ impl ResolvedProfile {
             forbids,
             ..Profile::default()
         };
-        let engine = Engine::NoModel;
         ResolvedProfile {
             name,
-            engine,
+            profile_name: String::new(),
+            engine: Engine::NoModel,
             profile,
         }
     }
@@ -115,22 +119,21 @@ pub(crate) fn built_in_names() -> Vec<&'static str> {
 pub(crate) struct Profiles(pub BTreeMap<String, Table>);
 
 impl Profiles {
-    pub(crate) fn names(&self) -> Vec<&str> {
-        let mut names = built_in_names();
-        for name in self.0.keys() {
-            if !BUILT_IN.contains_key(name) {
-                names.push(name);
-            }
-        }
-        names
+    /// Each profile, with its own model.
+    pub(crate) fn specs(&self) -> Vec<BackendSpec> {
+        let mut names = IndexSet::<_>::from_iter(BUILT_IN.keys());
+        names.extend(self.0.keys());
+        names.iter().map(|name| name.as_str().into()).collect()
     }
 
-    /// Takes `NAME` or `NAME:MODEL`.
-    pub(crate) fn resolve(&self, spec: &str) -> Result<ResolvedProfile, Failure> {
-        let (name, model) = spec.split_once(':').unwrap_or((spec, ""));
+    pub(crate) fn resolve(&self, spec: &BackendSpec) -> Result<ResolvedProfile, Failure> {
+        let name = &spec.name;
         let Some((layers, engine)) = self.layers(name) else {
             let unknown = Failure::refused(format!("there is no backend `{name}`"));
-            return Err(unknown.hint(suggest(name, self.names())));
+            return Err(unknown.hint(suggest(
+                name,
+                self.specs().into_iter().map(|spec| spec.name),
+            )));
         };
         let mut merged = Table::new();
         let mut forbids = Tools::new();
@@ -153,11 +156,10 @@ impl Profiles {
             forbids,
             ..typed(merged)
         };
-        if !model.is_empty() {
-            profile.model = Some(model.into());
-        }
+        profile.model = spec.model.clone().or(profile.model);
         Ok(ResolvedProfile {
-            name: spec.into(),
+            name: spec.to_string(),
+            profile_name: name.clone(),
             engine,
             profile,
         })

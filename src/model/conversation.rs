@@ -87,7 +87,7 @@ impl Conversation {
     /// A script has no wire format, and keeps no history.
     fn format(&self) -> Option<&'static dyn Format> {
         match &self.model {
-            Model::Live(endpoint) => Some(endpoint.wire.format),
+            Model::Live(endpoint) => Some(endpoint.wire.format()),
             Model::Scripted(_) => None,
         }
     }

@@ -206,10 +206,10 @@ impl Endpoint {
 
     /// The wire's path goes between the base URL's own path and its query.
     fn url(&self) -> Url {
-        let ending = self.wire.format.path(&self.model);
+        let ending = self.wire.format().path(&self.model);
         let (path, query) = ending.split_once('?').unwrap_or((&ending, ""));
         let mut url = self.base_url.clone();
-        self.wire.format.join_path(&mut url, path);
+        self.wire.format().join_path(&mut url, path);
         if let Some((name, value)) = query.split_once('=') {
             url.query_pairs_mut().append_pair(name, value);
         }
@@ -229,7 +229,7 @@ impl Endpoint {
         *request.body_mut() = body.map(Into::into);
         let headers = request.headers_mut();
         headers.insert("content-type", HeaderValue::from_static("application/json"));
-        for (name, value) in self.wire.format.headers() {
+        for (name, value) in self.wire.format().headers() {
             headers.insert(*name, HeaderValue::from_static(value));
         }
         if let (Some(keys), Some(key)) = (&self.keys, key) {
@@ -249,7 +249,7 @@ impl Endpoint {
     ) -> Result<Reply, Rejection> {
         tracing::debug!(
             origin = self.origin(),
-            wire = ?self.wire,
+            wire = %self.wire,
             model = self.model,
             bytes = body.len(),
             "sending a request"
@@ -287,7 +287,7 @@ impl Endpoint {
         input: &ModelInput,
         sender: &RequestSender,
     ) -> Result<Reply, Rejection> {
-        let format = self.wire.format;
+        let format = self.wire.format();
         let broken = |why: &str| Rejection::new(why, 2).billed();
         let events = sse::events(body)
             .ok_or_else(|| broken("the reply is malformed: it is not a stream of JSON events"))?;

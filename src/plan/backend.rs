@@ -68,6 +68,10 @@ impl Compiled {
                 ..self.refusal(Clause::Scope, missing)
             });
         }
+        let over_budget = |why| {
+            let refusal = self.refusal(Clause::Budget, why);
+            refusal.by_policy(caps.usd_policy.is_some())
+        };
         let cost_cap = caps.usd_setting();
         if !facts.can_cap_tokens && (caps.tokens.is_some() || caps.usd.is_some()) {
             let cap = if caps.usd.is_some() {
@@ -78,9 +82,7 @@ impl Compiled {
             let why = format!(
                 "{cap} cannot be kept, since an agent program tells its tokens only after it has spent them"
             );
-            return Err(self
-                .refusal(Clause::Budget, why)
-                .hint("cap it with --max-turns or --timeout"));
+            return Err(over_budget(why).hint("cap it with --max-turns or --timeout"));
         }
         if facts.needs_model && self.model.is_none() {
             let refusal = Failure::refused(format!("the backend `{name}` has no default model"));
@@ -90,7 +92,7 @@ impl Compiled {
             let model = self.model.as_deref().unwrap_or_default();
             let why =
                 format!("{cost_cap} cannot be kept, since the price of `{model}` is not known");
-            return Err(self.refusal(Clause::Budget, why).hint(format!(
+            return Err(over_budget(why).hint(format!(
                 "choose a model with a known price, or add [prices.\"{model}\"] \
                  with `input` and `output` to config.toml"
             )));

@@ -75,6 +75,9 @@ pub(crate) struct Plan(Compiled);
 pub(crate) struct Compiled {
     pub capability: String,
     pub backend: String,
+    /// The backend's name in the config, with no model.
+    #[serde(skip)]
+    pub profile_name: String,
     pub model: Option<String>,
     pub personas: Vec<Persona>,
     pub granted: Tools,
@@ -186,6 +189,7 @@ pub(crate) fn compile(
     let mut plan = Compiled {
         capability: capability.name.clone(),
         backend: backend.name.clone(),
+        profile_name: backend.profile_name.clone(),
         model: backend.profile.model.clone(),
         personas: support.personas,
         granted: Tools::new(),
@@ -220,10 +224,10 @@ pub(crate) fn compile(
                 (Clause::Policy, Some(policy)) => policy.file.into(),
                 _ => clause.to_string(),
             };
-            return Err(plan.refusal(
-                Clause::Requires,
-                format!("`{tool}` is required, but {by} takes it away"),
-            ));
+            let why = format!("`{tool}` is required, but {by} takes it away");
+            return Err(plan
+                .refusal(Clause::Requires, why)
+                .by_policy(clause == Clause::Policy));
         }
         plan.withheld.insert(tool, clause);
     }
@@ -297,5 +301,6 @@ impl Compiled {
         Failure::refused(format!(
             "`{name}` cannot run{place} (clause {clause}): {why}"
         ))
+        .by_policy(clause == Clause::Policy)
     }
 }

@@ -35,7 +35,7 @@ impl Compiled {
         }
         for policy in &self.flags.policies {
             if let Some(names) = &policy.rules.backends
-                && !names.contains(&self.backend)
+                && !names.contains(&self.profile_name)
             {
                 let why = format!(
                     "{} allows only these backends: [{}]",

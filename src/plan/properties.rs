@@ -51,7 +51,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             };
             let profile = json!({"kind": kind, "forbids": by_profile});
             let profiles = Profiles([("p".into(), profile.as_object().unwrap().clone())].into());
-            let backend = profiles.resolve("p").unwrap();
+            let backend = profiles.resolve(&"p".into()).unwrap();
             let flags = Flags {
                 forbid: by_flag.iter().cloned().collect(),
                 consent,

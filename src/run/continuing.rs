@@ -377,6 +377,7 @@ fn last_run_of(capability: &str, store: &Store) -> Result<(RunFolder, Record), F
     for run in store.runs() {
         if let Ok(record) = Record::read(&run)
             && record.start.capability == capability
+            && !record.never_began()
         {
             return Ok((run, record));
         }

@@ -10,7 +10,7 @@ use super::answers::StageOutput;
 use super::drafting::DraftSource;
 use super::events::{Events, unrecorded};
 use super::lock::unwritable;
-use super::{Caller, Cancellation, CompiledRun, Outcome, User};
+use super::{Caller, Cancellation, CompiledRun, Outcome, User, attribution};
 use crate::backend::Ledger;
 use crate::base::private::{TemporaryFolder, temporary_folder};
 use crate::base::text::count;
@@ -21,7 +21,7 @@ use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{RunFolder, Store, run_id};
-use crate::types::{Caps, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
+use crate::types::{Attribution, Caps, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
 
 #[derive(Clone, Copy, Default)]
@@ -72,6 +72,28 @@ fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Reco
     let folder = store.create_run(id)?;
     let recorder = Recorder::create(&folder)?;
     Ok((store, folder, recorder))
+}
+
+/// Records a run that a policy refused, so that an audit finds it. Its inputs are left out, since
+/// nothing is known yet of the secrets that they may hold.
+pub(super) fn record_refusal(
+    host: &Host,
+    request: Attribution,
+    envelope: &Envelope,
+) -> std::io::Result<()> {
+    let now = jiff::Timestamp::now();
+    let id = run_id(now);
+    let (_, _, mut recorder) = open_record(host, &id)?;
+    recorder.write(&Event::RunStarted(Box::new(Start {
+        format: FORMAT,
+        run_id: id,
+        started: format!("{now:.0}"),
+        capability: envelope.capability.clone().unwrap_or_default(),
+        attribution: attribution::with_machine(request, host),
+        ..Start::default()
+    })))?;
+    let envelope = Box::new(envelope.clone());
+    recorder.write(&Event::RunFinished { envelope })
 }
 
 impl<'a> Run<'a> {

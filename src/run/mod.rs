@@ -62,10 +62,10 @@ pub(crate) use self::spec::{Options, RunSpec};
 pub(crate) use self::undo::{UndoRequest, undo};
 use crate::base::private;
 use crate::capability::catalog::Catalog;
-use crate::config::Host;
+use crate::config::{BackendSpec, Host};
 use crate::model::script::Script;
 use crate::review::findings::Report;
-use crate::types::Envelope;
+use crate::types::{Envelope, FailureKind};
 
 /// How a run ended.
 #[derive(Default)]
@@ -85,17 +85,24 @@ pub(crate) async fn execute(
 ) -> Outcome {
     let backend = match spec.options.script {
         Some(_) => "replay".into(),
-        None => spec.options.members(host).join(","),
+        None => BackendSpec::join(spec.options.members(host)),
     };
     let mut envelope = Envelope {
         capability: Some(spec.capability.name.clone()),
         backend: Some(backend),
         ..Envelope::default()
     };
+    let request = attribution::of_request(&spec);
     let attempted = Box::pin(start::attempt(spec, host, catalog, caller, &mut envelope)).await;
     let _ = tokio::task::spawn_blocking(private::sweep).await;
     attempted.unwrap_or_else(|failure| {
+        let is_by_policy = failure.kind == FailureKind::Policy;
         envelope.fail(failure);
+        if is_by_policy && let Err(error) = lifecycle::record_refusal(host, request, &envelope) {
+            envelope
+                .notices
+                .push(format!("this run is not recorded: {error}"));
+        }
         Outcome {
             envelope,
             ..Outcome::default()

@@ -9,7 +9,7 @@ use super::Options;
 use super::planning::Planner;
 use crate::capability::manifest::{Capability, Mode, Step};
 use crate::capability::scope_inputs::InputPaths;
-use crate::config::Host;
+use crate::config::{BackendSpec, Host};
 use crate::plan::Plan;
 use crate::review::selection::STDIN;
 use crate::types::{Failure, suggest};
@@ -21,14 +21,14 @@ const ONLY_STEP: &str = "main";
 /// The name of a pass that carries several steps.
 const TOGETHER: &str = "together";
 
-/// The backends that the flags give one stage, each as `NAME[:MODEL]`.
+/// The backends that the flags give one stage.
 #[derive(Clone)]
 pub(super) struct Staffing {
-    pub members: Vec<String>,
+    pub members: Vec<BackendSpec>,
     /// Replaces the model of the one member.
     model: Option<String>,
     /// The stage's own steps or stages that have another backend.
-    pub assign: Vec<(String, String)>,
+    pub assign: Vec<(String, BackendSpec)>,
 }
 
 /// Tells the plans of a run apart.
@@ -73,11 +73,7 @@ pub(super) struct ModelStage {
 impl Staffing {
     pub(super) fn new(options: &Options, host: &Host) -> Staffing {
         Staffing {
-            members: options
-                .members(host)
-                .into_iter()
-                .map(String::from)
-                .collect(),
+            members: options.members(host).to_vec(),
             model: options.model.clone(),
             assign: options.assign.clone(),
         }
@@ -184,8 +180,8 @@ impl ModelStage {
             .filter(|_| capability.has_review());
         let has_several =
             staffing.members.len() > 1 || !staffing.assign.is_empty() || escalates_to.is_some();
-        let mut members: IndexMap<(String, Option<String>), Member> = IndexMap::new();
-        let mut member_for = |backend: &String, model: &Option<String>| {
+        let mut members: IndexMap<(BackendSpec, Option<String>), Member> = IndexMap::new();
+        let mut member_for = |backend: &BackendSpec, model: &Option<String>| {
             let key = (backend.clone(), model.clone());
             if !members.contains_key(&key) {
                 let member =

@@ -69,6 +69,7 @@ fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Fai
         if !run.is_active()
             && let Ok(record) = Record::read(&run)
             && record.start.about.is_none()
+            && !record.never_began()
         {
             return Ok((run, record));
         }

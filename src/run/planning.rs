@@ -7,7 +7,7 @@ use super::{Purpose, RunSpec};
 use crate::backend;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, Persona};
-use crate::config::{Host, Profile, ResolvedProfile};
+use crate::config::{BackendSpec, Host, Profile, ResolvedProfile};
 use crate::plan::{self, BackendFacts, Flags, Plan, Support};
 use crate::sandbox::Sandbox;
 use crate::types::{Failure, Tools};
@@ -36,11 +36,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// `backend` is `NAME[:MODEL]`, and `model` replaces the one in it.
+    /// `model` replaces the one in `backend`.
     pub(super) fn for_model(
         &mut self,
         capability: &Capability,
-        backend: &str,
+        backend: &BackendSpec,
         model: Option<&str>,
         is_one_of_several: bool,
     ) -> Result<Member, Failure> {
@@ -80,7 +80,8 @@ impl<'a> Planner<'a> {
         for backend in &staffing.members {
             forbids.extend(self.host.profiles.resolve(backend)?.profile.forbids);
         }
-        let resolved = ResolvedProfile::without_model(staffing.members.join(","), forbids);
+        let resolved =
+            ResolvedProfile::without_model(BackendSpec::join(&staffing.members), forbids);
         let flags = self.spec.options.flags.clone();
         self.compile(
             capability,

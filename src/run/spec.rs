@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Continue, Picture};
 use crate::capability::manifest::{Capability, Mode};
-use crate::config::Host;
+use crate::config::{BackendSpec, Host};
 use crate::model::Effort;
 use crate::model::script::Script;
 use crate::plan::Flags;
@@ -36,13 +36,13 @@ pub(crate) struct RunSpec {
 /// The flags of a run.
 #[derive(Clone, Default)]
 pub(crate) struct Options {
-    /// `NAME[:MODEL]` for each member of the panel. Empty for the host's default.
-    pub backends: Vec<String>,
+    /// The members of the panel. Empty for the host's default.
+    pub backends: Vec<BackendSpec>,
     pub model: Option<String>,
     /// Steps or stages, each with its own backend.
-    pub assign: Vec<(String, String)>,
+    pub assign: Vec<(String, BackendSpec)>,
     /// The backend that judges the findings of the others.
-    pub escalate: Option<String>,
+    pub escalate: Option<BackendSpec>,
     pub effort: Option<Effort>,
     pub persona: Option<String>,
     /// Scripted turns in place of every backend's model.
@@ -80,18 +80,13 @@ impl RunSpec {
 }
 
 impl Options {
-    /// `NAME[:MODEL]` for each member of the panel.
-    pub(crate) fn members<'a>(&'a self, host: &'a Host) -> Vec<&'a str> {
-        let given = if self.backends.is_empty() {
-            std::slice::from_ref(&host.default_backend)
+    /// The members of the panel.
+    pub(crate) fn members<'a>(&'a self, host: &'a Host) -> &'a [BackendSpec] {
+        if self.backends.is_empty() {
+            &host.default_backends
         } else {
             &self.backends
-        };
-        given
-            .iter()
-            .flat_map(|specs| specs.split(','))
-            .map(str::trim)
-            .collect()
+        }
     }
 
     /// How many passes may run at once.

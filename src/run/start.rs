@@ -20,8 +20,8 @@ use crate::types::{Envelope, Failure, FailureKind, Start};
 const SCRIPTED: &str =
     "scripted run: the model's turns come from a replay file, and no model was asked";
 
-/// An error means that the run never began: nothing was sent, and nothing is recorded. `known`
-/// then holds what was found out before it.
+/// An error means that the run never began: nothing was sent. `known` then holds what was found out
+/// before it.
 pub(super) async fn attempt(
     spec: RunSpec,
     host: &Arc<Host>,

@@ -108,6 +108,13 @@ impl Record {
         attribution
     }
 
+    /// Whether it only says that the run was refused before it began.
+    pub(crate) fn never_began(&self) -> bool {
+        self.outcome
+            .as_ref()
+            .is_some_and(|envelope| envelope.run_id.is_none())
+    }
+
     /// The status, or why there is none.
     pub(crate) fn state(&self, run: &RunFolder) -> String {
         match &self.outcome {

@@ -72,6 +72,8 @@ pub(crate) enum FailureKind {
     Conflict,
     /// The user's `--max-tokens` or `--max-usd` was reached.
     SpendingCap,
+    /// A policy refused the run, which is recorded though it never began.
+    Policy,
 }
 
 /// Why something did not finish, and what to do about it.
@@ -117,6 +119,14 @@ impl Failure {
     pub(crate) fn of_kind(mut self, kind: FailureKind) -> Self {
         self.kind = kind;
         self
+    }
+
+    pub(crate) fn by_policy(self, is_by_policy: bool) -> Self {
+        if is_by_policy {
+            self.of_kind(FailureKind::Policy)
+        } else {
+            self
+        }
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {

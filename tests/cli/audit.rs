@@ -41,3 +41,28 @@ fn the_runs_of_all_workspaces_are_listed_with_who_ran_what() {
     );
     world.run("runs --since soon").exits(2);
 }
+
+#[test]
+fn a_run_that_a_policy_refuses_is_listed_and_is_not_the_one_to_continue() {
+    let policy = "backends = ['openai']\nforbids = ['shell_exec']";
+    let mut world = World::with(&[(".yori/policy.toml", policy)]);
+    world.capability("look", "requires = ['read_file']");
+    world.capability("shell", "requires = ['shell_exec']");
+    world.calls("look --backend openai:m", &[]);
+    world.run("look --backend gemini").exits(2);
+    world.run("shell --backend openai").exits(2);
+
+    let listed = world.run("runs --all --json").json();
+    assert_eq!(
+        column(&listed, "status"),
+        json!(["refused", "refused", "ok"])
+    );
+    assert_has(&listed[0]["refusal"], "`shell_exec` is required");
+    assert_has(&listed[1]["refusal"], "allows only these backends");
+    assert!(listed[1]["user"].is_string());
+    world.run("runs --all").says("allows only these backends");
+
+    world.calls("look --continue --backend openai:m", &[]);
+    let shown = world.run("show --json").json();
+    assert_eq!(shown["inputs"]["--continue"], listed[2]["run_id"]);
+}

@@ -11,7 +11,7 @@ use super::{Case, CaseContext};
 use crate::backend;
 use crate::capability::catalog::{Catalog, Directory};
 use crate::capability::manifest::Capability;
-use crate::config::Host;
+use crate::config::{BackendSpec, Host};
 use crate::run::Options;
 use crate::types::{Failure, FailureKind, Status, Usage};
 
@@ -76,8 +76,8 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    fn backends(&self) -> IndexSet<&str> {
-        self.options.members(self.host).into_iter().collect()
+    fn backends(&self) -> IndexSet<&BackendSpec> {
+        self.options.members(self.host).iter().collect()
     }
 
     /// Gives the scores, and why it stopped early if it did. Every case and backend has its first
@@ -128,7 +128,7 @@ impl Comparison<'_> {
         spent: &mut Usage,
         interrupted: &CancellationToken,
     ) -> Result<bool, Failure> {
-        let context = self.context(live, &score.backend, spent, interrupted)?;
+        let context = self.context(live, &score.backend.as_str().into(), spent, interrupted)?;
         let start = Instant::now();
         let run = live.case.run(live.capability.clone(), &context).await;
         let run = run.map_err(|failure| live.blame(failure))?;
@@ -166,12 +166,12 @@ impl Comparison<'_> {
     fn context<'a>(
         &'a self,
         live: &'a LiveCase,
-        backend: &str,
+        backend: &BackendSpec,
         spent: &Usage,
         interrupted: &'a CancellationToken,
     ) -> Result<CaseContext<'a>, Failure> {
         let mut options = self.options.clone();
-        options.backends = vec![backend.into()];
+        options.backends = vec![backend.clone()];
         let caps = &mut options.flags.caps;
         caps.tokens = caps.tokens.map(|cap| cap.saturating_sub(spent.tokens()));
         // Once a cost is unknown, nothing is known to be left.
@@ -205,11 +205,11 @@ impl LiveCase<'_> {
         }
     }
 
-    fn empty_score(&self, backend: &str) -> Score {
+    fn empty_score(&self, backend: &BackendSpec) -> Score {
         Score {
             file: self.file.clone(),
             capability: self.capability.name.clone(),
-            backend: backend.into(),
+            backend: backend.to_string(),
             against: self.against.map(String::from),
             runs: 0,
             passes: 0,

@@ -29,7 +29,7 @@ use crate::backend;
 use crate::base::process::env::BASIC;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
-use crate::config::{Config, Host, ResolvedProfile, home};
+use crate::config::{BackendSpec, Config, Host, ResolvedProfile, home};
 use crate::model::script::Turn;
 use crate::plan::Plan;
 use crate::run::{self, Caller, Options, Purpose, RunSpec};
@@ -110,7 +110,7 @@ impl Check {
 
 pub(crate) async fn verify(
     capability: &Capability,
-    spec: &str,
+    spec: &BackendSpec,
     options: &Options,
     real: &Host,
     catalog: &Arc<Catalog>,
@@ -134,7 +134,7 @@ pub(crate) async fn verify(
     host.servers = servers.configs();
     let host = Arc::new(host);
     let options = Options {
-        backends: vec![spec.into()],
+        backends: vec![spec.clone()],
         ..options.clone()
     };
     let asking = |question: &str| {
@@ -259,14 +259,13 @@ fn isolated_host(
     if let Some(program) = profile.command.first_mut() {
         *program = home::expand(program, &real.env);
     }
-    let name = resolved.name.split(':').next().unwrap_or_default();
     let mut table = json!(profile).as_object().cloned().unwrap_or_default();
     table.retain(|_, value| !value.is_null());
     scratch.host(
         env,
         real,
         Config {
-            backends: [(name.to_owned(), table)].into(),
+            backends: [(resolved.profile_name.clone(), table)].into(),
             ..Config::default()
         },
     )

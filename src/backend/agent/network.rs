@@ -36,7 +36,7 @@ impl<'a> HostWall<'a> {
                 urls.push(value.trim());
             }
         }
-        let name = pass.plan.backend.split(':').next().unwrap_or_default();
+        let name = &pass.plan.profile_name;
         let now = Network::of_hosts(hosts.into());
         let allowed = Allowed {
             hosts: hosts.into(),

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use crate::config::BackendSpec;
 use crate::model::Effort;
 use crate::plan::Flags;
 use crate::run::Options;
@@ -13,7 +14,7 @@ pub(crate) struct BackendArgs {
     /// gemini, sdk, openai, ollama, openrouter, azure, bedrock, vertex, vertex-claude,
     /// claude-code, noir, codex, gemini-cli, opencode, copilot, qwen, agent, or a profile; several make a panel
     #[arg(long, value_name = "NAME[:MODEL]", value_delimiter = ',')]
-    pub backend: Vec<String>,
+    pub backend: Vec<BackendSpec>,
     /// The model's id
     #[arg(long)]
     pub model: Option<String>,

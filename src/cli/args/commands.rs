@@ -10,6 +10,7 @@ use super::held::ApplyArgs;
 use super::limits::{Consent, PlanArgs};
 use super::pack::PackCommand;
 use crate::authoring::schemas::NAMES;
+use crate::config::BackendSpec;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -63,7 +64,7 @@ pub(crate) enum Command {
         /// Give a workflow's stage its own backend; repeatable
         #[arg(long, value_name = "STAGE=BACKEND", value_delimiter = ',', value_parser = super::steps::assignment)]
         #[arg(help_heading = "Backend")]
-        assign: Vec<(String, String)>,
+        assign: Vec<(String, BackendSpec)>,
         #[command(flatten)]
         consent: Consent,
     },

@@ -3,23 +3,22 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use strum::VariantArray;
 
+use crate::config::BackendSpec;
 use crate::review::findings::Severity;
 
 #[derive(Args)]
 #[command(next_help_heading = "Findings")]
 pub(crate) struct FindingArgs {
     /// Exit 1 if a finding is this severe, and 3 if source goes unreviewed
-    #[arg(long, value_name = "SEVERITY", value_parser = severity(), ignore_case = true)]
+    #[arg(long, value_name = "SEVERITY", value_enum, ignore_case = true)]
     pub fail_on: Option<Severity>,
     /// Show low findings whole, and not one line each
     #[arg(long)]
     pub all: bool,
     /// Have a stronger backend confirm, regrade or reject each finding
     #[arg(long, value_name = "NAME[:MODEL]")]
-    pub escalate: Option<String>,
+    pub escalate: Option<BackendSpec>,
     /// Ask the model again, whatever the cache holds
     #[arg(long)]
     pub fresh: bool,
@@ -29,20 +28,4 @@ pub(crate) struct FindingArgs {
     /// Save the findings as known
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     pub write_baseline: Option<PathBuf>,
-}
-
-fn severity() -> impl TypedValueParser<Value = Severity> {
-    let named = |name: String| {
-        Severity::VARIANTS
-            .iter()
-            .copied()
-            .find(|severity| severity.to_string().eq_ignore_ascii_case(&name))
-            .unwrap_or_default()
-    };
-    PossibleValuesParser::new(
-        Severity::VARIANTS
-            .iter()
-            .map(|severity| severity.to_string()),
-    )
-    .map(named)
 }

@@ -3,6 +3,7 @@
 use clap::{Args, value_parser};
 
 use crate::capability::manifest::Mode;
+use crate::config::BackendSpec;
 
 #[derive(Args)]
 #[command(next_help_heading = "Steps")]
@@ -18,7 +19,7 @@ pub(crate) struct StepArgs {
     pub chain: bool,
     /// Give a step, or a workflow's stage, its own backend; repeatable
     #[arg(long, value_name = "STEP=BACKEND", value_delimiter = ',', value_parser = assignment)]
-    pub assign: Vec<(String, String)>,
+    pub assign: Vec<(String, BackendSpec)>,
     /// How many steps run at once [default: 8]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub jobs: Option<u16>,
@@ -36,7 +37,7 @@ impl StepArgs {
     }
 }
 
-pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn assignment(text: &str) -> Result<(String, BackendSpec), &'static str> {
     text.split_once('=')
         .map(|(step, backend)| (step.into(), backend.into()))
         .ok_or("write it as STEP=BACKEND")

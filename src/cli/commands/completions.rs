@@ -43,17 +43,13 @@ impl OfferedNames {
             .host()
             .map(|host| host.profiles.clone())
             .unwrap_or_default();
-        let is_plain = |name: &&str| {
+        let mut backends = Vec::from_iter(profiles.specs().into_iter().map(|spec| spec.name));
+        backends.retain(|name| {
             name.chars()
                 .all(|c| c.is_alphanumeric() || "-_.".contains(c))
-        };
+        });
         OfferedNames {
-            backends: profiles
-                .names()
-                .into_iter()
-                .filter(is_plain)
-                .map(String::from)
-                .collect(),
+            backends,
             capabilities: usable
                 .iter()
                 .map(|found| found.capability.name.clone())

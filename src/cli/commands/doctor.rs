@@ -11,7 +11,7 @@ use crate::base::text::{count, escape_line};
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, YELLOW, eprint, paint, print, print_json, width};
 use crate::cli::{CommandResult, interruptible, render};
-use crate::config::{Host, Server};
+use crate::config::{BackendSpec, Host, Server};
 use crate::gate::servers::list_tools;
 use crate::sandbox::Sandbox;
 use crate::types::{Failure, Status};
@@ -56,8 +56,8 @@ pub(crate) fn doctor(context: &Context) -> CommandResult {
         Check::new("overlay", overlay(&host)),
         Check::new("git", git(&host)),
     ];
-    for name in host.profiles.names() {
-        checks.push(Check::new(name, check_backend(name, &host)));
+    for spec in host.profiles.specs() {
+        checks.push(Check::new(&spec.name, check_backend(&spec, &host)));
     }
     checks.extend(check_servers(&host)?);
 
@@ -67,7 +67,7 @@ pub(crate) fn doctor(context: &Context) -> CommandResult {
         Status::Refused
     };
     if context.json {
-        let default = &host.default_backend;
+        let default = BackendSpec::join(&host.default_backends);
         print_json(&json!({"status": status, "default_backend": default, "checks": checks}));
     } else {
         print_table(&checks, &host);
@@ -82,7 +82,7 @@ fn print_table(checks: &[Check], host: &Host) {
     let mut rows = vec![render::heading(&["CHECK", "READY", "DETAIL"])];
     let mut footer = format!(
         "The default backend is {}.",
-        escape_line(&host.default_backend)
+        escape_line(&BackendSpec::join(&host.default_backends))
     );
     for check in checks {
         let mut detail = check.detail.clone();
@@ -166,8 +166,8 @@ fn state(host: &Host) -> Result<String, Failure> {
 }
 
 /// What was found of a backend that is ready.
-pub(super) fn check_backend(name: &str, host: &Host) -> Result<String, Failure> {
-    let resolved = host.profiles.resolve(name)?;
+pub(super) fn check_backend(spec: &BackendSpec, host: &Host) -> Result<String, Failure> {
+    let resolved = host.profiles.resolve(spec)?;
     let backend = backend::for_engine(&resolved.engine);
     match backend.readiness(&resolved.profile, host)? {
         Readiness::Scripted => Ok("scripted".into()),

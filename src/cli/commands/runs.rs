@@ -30,6 +30,8 @@ struct ListedRun {
     held: bool,
     undone: bool,
     denied: Vec<Denial>,
+    /// Why a policy did not let it begin.
+    refusal: Option<String>,
     #[serde(flatten)]
     attribution: Attribution,
     #[serde(skip)]
@@ -111,6 +113,8 @@ impl ListedRun {
             .iter()
             .filter(|call| call.verdict == Verdict::Denied);
         let (start, outcome) = (&record.start, record.outcome.as_ref());
+        let error = outcome.and_then(|envelope| envelope.error.as_ref());
+        let refusal = error.filter(|_| record.never_began());
         Ok(ListedRun {
             run_id: run.id.clone(),
             workspace: Some(store.root().to_string_lossy().into_owned())
@@ -125,6 +129,7 @@ impl ListedRun {
             held: changed.held,
             undone: changed.undone,
             denied: denied.map(Denial::from).collect(),
+            refusal: refusal.map(|failure| failure.message.clone()),
             attribution: record.attribution(run),
             mark: changed.mark(),
             input: record.input_text(),
@@ -162,15 +167,15 @@ fn in_table(runs: &[ListedRun], all: bool) -> String {
     }
     let mut text = table(&rows, usize::MAX).trim_end().to_owned();
     for run in runs.iter().filter(|_| all) {
-        for Denial {
-            tool,
-            target,
-            clause,
-            ..
-        } in &run.denied
-        {
-            let call = escape_line(&format!("{tool} {}", cut(target, 80)));
-            text += &format!("\ndenied in {}: {call} (clause: {clause})", run.run_id);
+        for denial in &run.denied {
+            let call = escape_line(&format!("{} {}", denial.tool, cut(&denial.target, 80)));
+            text += &format!(
+                "\ndenied in {}: {call} (clause: {})",
+                run.run_id, denial.clause
+            );
+        }
+        if let Some(refusal) = &run.refusal {
+            text += &format!("\ndenied in {}: {}", run.run_id, escape_line(refusal));
         }
     }
     text

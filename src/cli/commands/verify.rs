@@ -91,7 +91,7 @@ pub(crate) fn verify(
     let mut contracts = groups.iter().flat_map(|(_, capabilities)| capabilities);
     options.flags.consent |= name.is_none() || contracts.any(|one| needs_consent(&one.contract));
     let specs = if all {
-        host.profiles.names()
+        &host.profiles.specs()[..]
     } else {
         options.members(&host)
     };
@@ -99,7 +99,7 @@ pub(crate) fn verify(
         let mut columns = Vec::new();
         for spec in specs {
             for (stage, capabilities) in &groups {
-                let mut column = Column::new(spec, stage.clone());
+                let mut column = Column::new(&spec.to_string(), stage.clone());
                 if std::io::stderr().is_terminal() {
                     eprint(paint(
                         DIM,

@@ -3,13 +3,13 @@ use crate::config::{Engine, Profiles};
 /// The wire and base URL of a built-in profile with these variables.
 fn address(name: &str, variables: &str) -> String {
     let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
-    let mut resolved = Profiles::default().resolve(name).unwrap();
+    let mut resolved = Profiles::default().resolve(&name.into()).unwrap();
     resolved.profile.for_api.key_command = vec!["true".into()];
     let Engine::Api(provider) = resolved.engine else {
         panic!("{name} is not an API");
     };
     match provider.address(&resolved.profile, &pairs.collect()) {
-        Ok(address) => format!("{:?} {}", address.wire, address.base_url),
+        Ok(address) => format!("{} {}", address.wire, address.base_url),
         Err(failure) => failure.message,
     }
 }
@@ -90,7 +90,7 @@ fn a_bedrock_key_goes_in_the_header_that_its_host_documents() {
         ("bedrock", Some("x-api-key")),
         ("bedrock:anthropic.claude-opus-5", None),
     ] {
-        let resolved = Profiles::default().resolve(name).unwrap();
+        let resolved = Profiles::default().resolve(&name.into()).unwrap();
         let Engine::Api(provider) = resolved.engine else {
             panic!("{name} is not an API");
         };

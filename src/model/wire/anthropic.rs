@@ -4,24 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Format, ModelInput, Wire, append, counter, mark_for_claude, parse_arguments, text_blocks,
-};
+use super::{Format, ModelInput, append, counter, mark_for_claude, parse_arguments, text_blocks};
 use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 /// Who serves the API.
 #[derive(PartialEq)]
-enum Messages {
+pub(super) enum Messages {
     Anthropic,
     Bedrock,
     /// It has the model in the path, and the version in the body.
     Vertex,
 }
-
-inventory::submit!(Wire::new("anthropic", &Messages::Anthropic));
-inventory::submit!(Wire::new("bedrock-anthropic", &Messages::Bedrock));
-inventory::submit!(Wire::new("vertex-anthropic", &Messages::Vertex));
 
 impl Format for Messages {
     fn path(&self, model: &str) -> String {

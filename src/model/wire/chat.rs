@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::single_types::with_single_types;
 use super::{
-    Format, ModelInput, Wire, append, counter, mark_for_claude, mark_for_openai, parse_arguments,
+    Format, ModelInput, append, counter, mark_for_claude, mark_for_openai, parse_arguments,
     picture_turn, text_blocks,
 };
 use crate::base::json::items;
@@ -12,17 +12,13 @@ use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 #[derive(PartialEq)]
-enum Chat {
+pub(super) enum Chat {
     /// OpenAI and Azure.
     OpenAi,
     OpenRouter,
     /// Any other server. It gets only what all of them accept.
     Plain,
 }
-
-inventory::submit!(Wire::new("chat", &Chat::OpenAi));
-inventory::submit!(Wire::new("openrouter-chat", &Chat::OpenRouter));
-inventory::submit!(Wire::new("plain-chat", &Chat::Plain));
 
 impl Format for Chat {
     fn path(&self, _model: &str) -> String {

@@ -3,20 +3,17 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Format, ModelInput, Wire, counter, picture_turn};
+use super::{Format, ModelInput, counter, picture_turn};
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec, complete_path};
 
 #[derive(PartialEq)]
-enum Gemini {
+pub(super) enum Gemini {
     Developer,
     /// Its base URL holds the version, and it has no `store`.
     Vertex,
 }
-
-inventory::submit!(Wire::new("gemini", &Gemini::Developer));
-inventory::submit!(Wire::new("vertex-gemini", &Gemini::Vertex));
 
 impl Format for Gemini {
     fn path(&self, model: &str) -> String {

@@ -1,7 +1,7 @@
 //! Wire formats: how a conversation is spelled in JSON. A format knows neither the server's
 //! address nor how to log in to it.
 //!
-//! A new format is one file that implements [`Format`] and submits a [`Wire`], and its `mod` line.
+//! A new format is one file that implements [`Format`], and a variant of [`Wire`].
 
 mod anthropic;
 mod chat;
@@ -9,12 +9,14 @@ mod gemini;
 mod responses;
 mod single_types;
 
-use std::fmt;
-
 use reqwest::Url;
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use self::anthropic::Messages;
+use self::chat::Chat;
+use self::gemini::Gemini;
+use self::responses::Responses;
 use super::optional::{Concessions, OptionalField};
 use super::{Effort, Image, Reply, ToolCall, ToolResult, ToolSpec, complete_path};
 
@@ -79,21 +81,38 @@ pub(crate) trait Format: Sync {
 }
 
 /// A format, under the name by which a provider asks for it.
-#[derive(Clone, Copy)]
-pub(crate) struct Wire {
-    name: &'static str,
-    pub(super) format: &'static dyn Format,
+#[derive(Clone, Copy, Debug, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Wire {
+    Anthropic,
+    BedrockAnthropic,
+    VertexAnthropic,
+    Chat,
+    OpenrouterChat,
+    PlainChat,
+    Gemini,
+    VertexGemini,
+    Responses,
 }
 
-inventory::collect!(Wire);
-
 impl Wire {
-    const fn new(name: &'static str, format: &'static dyn Format) -> Wire {
-        Wire { name, format }
+    pub(super) fn format(self) -> &'static dyn Format {
+        match self {
+            Wire::Anthropic => &Messages::Anthropic,
+            Wire::BedrockAnthropic => &Messages::Bedrock,
+            Wire::VertexAnthropic => &Messages::Vertex,
+            Wire::Chat => &Chat::OpenAi,
+            Wire::OpenrouterChat => &Chat::OpenRouter,
+            Wire::PlainChat => &Chat::Plain,
+            Wire::Gemini => &Gemini::Developer,
+            Wire::VertexGemini => &Gemini::Vertex,
+            Wire::Responses => &Responses,
+        }
     }
 
     pub(crate) fn least_cached_tokens(self) -> u64 {
-        self.format.least_cached_tokens()
+        self.format().least_cached_tokens()
     }
 
     pub(super) fn body(self, input: &ModelInput, concessions: &Concessions) -> Value {
@@ -101,7 +120,7 @@ impl Wire {
             max_output: concessions.max_output(input.max_output),
             ..*input
         };
-        self.format.body(&input, concessions)
+        self.format().body(&input, concessions)
     }
 
     /// The tools as this format declares them.
@@ -111,24 +130,6 @@ impl Wire {
             ..ModelInput::default()
         };
         self.body(&input, &Concessions::default())["tools"].take()
-    }
-}
-
-impl<'de> Deserialize<'de> for Wire {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Wire, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        match inventory::iter::<Wire>().find(|wire| wire.name == name) {
-            Some(wire) => Ok(*wire),
-            None => Err(de::Error::custom(format!(
-                "there is no wire format `{name}`"
-            ))),
-        }
-    }
-}
-
-impl fmt::Debug for Wire {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
     }
 }
 

@@ -3,14 +3,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, ModelInput, Wire, counter, mark_for_openai, parse_arguments};
+use super::{Format, ModelInput, counter, mark_for_openai, parse_arguments};
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
-struct Responses;
-
-inventory::submit!(Wire::new("responses", &Responses));
+pub(super) struct Responses;
 
 impl Format for Responses {
     fn path(&self, _model: &str) -> String {

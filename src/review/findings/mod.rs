@@ -32,6 +32,9 @@ use crate::base::text::{clip, escape_line};
     JsonSchema,
     Display,
     VariantArray,
+    strum::EnumString,
+    strum::VariantNames,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -10,7 +10,7 @@ use crate::base::text::escape_line;
 use crate::cli::context::Context;
 use crate::cli::output::{eprint, note, print, print_json, stderr_width};
 use crate::cli::{CommandResult, ask, render};
-use crate::config::{Config, Host, save_default_backend};
+use crate::config::{BackendSpec, Config, Host, save_default_backend};
 use crate::types::{Failure, Status};
 
 pub(crate) fn init(context: &Context, given: Option<String>, wants_hook: bool) -> CommandResult {
@@ -79,7 +79,7 @@ fn save(spec: &str, context: &Context) -> Result<(), Failure> {
 /// Refuses what no run could use. One that only lacks its key or program for now gives a notice.
 fn check(specs: &str, host: &Host) -> Result<Vec<String>, Failure> {
     let mut notices = Vec::new();
-    for spec in specs.split(',').map(str::trim) {
+    for spec in &BackendSpec::list(specs) {
         if lacks_model(spec, host)? {
             let refusal = Failure::refused(format!("the backend `{spec}` has no default model"));
             return Err(refusal.hint(format!("name one: --backend {spec}:MODEL")));
@@ -94,7 +94,7 @@ fn check(specs: &str, host: &Host) -> Result<Vec<String>, Failure> {
     Ok(notices)
 }
 
-fn lacks_model(spec: &str, host: &Host) -> Result<bool, Failure> {
+fn lacks_model(spec: &BackendSpec, host: &Host) -> Result<bool, Failure> {
     let resolved = host.profiles.resolve(spec)?;
     let facts = backend::for_engine(&resolved.engine).facts(&resolved.profile);
     Ok(facts.needs_model && resolved.profile.model.is_none())
@@ -102,13 +102,14 @@ fn lacks_model(spec: &str, host: &Host) -> Result<bool, Failure> {
 
 /// Each backend that could run now, with what was found of it. The present default comes first.
 fn ready_backends(host: &Host) -> Vec<(String, String)> {
+    let mut specs = host.profiles.specs();
+    specs.sort_by_key(|spec| !host.default_backends.contains(spec));
     let mut ready = Vec::new();
-    for name in host.profiles.names() {
-        if let Ok(found) = check_backend(name, host) {
-            ready.push((name.to_owned(), found));
+    for spec in specs {
+        if let Ok(found) = check_backend(&spec, host) {
+            ready.push((spec.name, found));
         }
     }
-    ready.sort_by_key(|(name, _)| *name != host.default_backend);
     ready
 }
 
@@ -141,7 +142,7 @@ fn choose(host: &Host, can_ask: bool) -> Result<String, Failure> {
             Ok(number) if (1..=ready.len()).contains(&number) => ready[number - 1].0.clone(),
             _ => answer,
         };
-        match lacks_model(&spec, host) {
+        match lacks_model(&spec.as_str().into(), host) {
             Ok(false) => return Ok(spec),
             Ok(true) => {
                 let model = ask("Which model?")?;
