@@ -135,14 +135,13 @@ impl Reporter {
     /// Tells the user which policy made a denial, or how to show the file.
     fn explain_denial(&self, clause: Clause, why: &str, arguments: &Value) {
         let path = RelPath::new(target_of(arguments));
+        let is_protected_by_policy = |path: &RelPath| {
+            let mut policies = self.policies.iter();
+            policies.any(|policy| policy.protects(path.as_ref(), false))
+        };
         let notice = match (clause, path) {
             (Clause::Policy, _) => Some(escape_line(why)),
-            (Clause::Protected, Some(path))
-                if self
-                    .policies
-                    .iter()
-                    .any(|policy| policy.protects(path.as_ref(), false)) =>
-            {
+            (Clause::Protected, Some(path)) if is_protected_by_policy(&path) => {
                 Some(escape_line(why))
             }
             (Clause::Secrets, Some(path)) => advice_on_refusal(path.as_ref(), &self.secrets),
@@ -164,10 +163,8 @@ impl Reporter {
         let arguments = json!({"host": refused.target.to_string()});
         let why = refused.why;
         let denial = Err(Refusal::Denied { clause, why });
-        self.finish(pass, tool, &arguments, clause, denial)
-            .result
-            .text
-            .to_string()
+        let called = self.finish(pass, tool, &arguments, clause, denial);
+        called.result.text.to_string()
     }
 
     /// Masks before it clips, since half a secret would not be recognised.

@@ -1,9 +1,12 @@
-//! A pass's answer, as the gate has checked and parsed it.
+//! A pass's answer, as the gate has checked and parsed it, and how the pass ended.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::findings::Claim;
+use crate::types::StepReport;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,25 +29,33 @@ pub(crate) const FINDINGS: AnswerList = AnswerList {
     parse: |list| Vec::deserialize(list).map(Answer::Findings),
 };
 
-impl Default for Answer {
-    fn default() -> Answer {
-        Answer::Json(Value::Null)
-    }
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct PassResult {
+    pub report: StepReport,
+    /// It is there also if the pass ran out of budget, and said how far it got.
+    pub answer: Option<Answer>,
+    /// For a planned pass, its index among the stage's workers and the steps that it carried.
+    pub worker: usize,
+    pub steps: Vec<String>,
+    /// The content's hash for each file that its tools showed it.
+    pub files_read: BTreeMap<String, String>,
 }
 
-impl Answer {
-    pub(crate) fn to_value(&self) -> Value {
-        match self {
-            Answer::Text(text) => text.as_str().into(),
-            Answer::Json(value) => value.clone(),
-            Answer::Findings(claims) => json!({FINDINGS.key: claims}),
+impl PassResult {
+    /// Its answer, or null if it gave none.
+    pub(crate) fn value(&self) -> Value {
+        match &self.answer {
+            Some(Answer::Text(text)) => text.as_str().into(),
+            Some(Answer::Json(value)) => value.clone(),
+            Some(Answer::Findings(claims)) => json!({FINDINGS.key: claims}),
+            None => Value::Null,
         }
     }
 
     pub(super) fn claims(&self) -> &[Claim] {
-        match self {
-            Answer::Findings(claims) => claims,
-            Answer::Text(_) | Answer::Json(_) => &[],
+        match &self.answer {
+            Some(Answer::Findings(claims)) => claims,
+            _ => &[],
         }
     }
 }

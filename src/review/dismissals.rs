@@ -1,14 +1,12 @@
 //! The known and dismissed findings that are in force for a review.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
 
 use super::baseline::{Baseline, WORKSPACE_FILE};
 use super::findings::Finding;
 use super::selection::{Range, Selection};
-use super::{ReviewRequest, ReviewedFiles, own_memory_folder};
-use crate::base::file::read_if_present;
-use crate::base::private;
+use super::{ReviewRequest, ReviewedFiles, own_memory_folder, recall, remember};
+
 use crate::base::text::count;
 use crate::state::store::Store;
 use crate::types::Failure;
@@ -29,18 +27,15 @@ pub(super) fn in_force(
         && !baseline.is_empty()
     {
         let workspace = files.view.tree.workspace();
-        let memory = request
-            .store
-            .as_ref()
-            .and_then(|store| own_memory_folder(store, workspace));
-        let own = match memory.as_deref().map(own_dismissals) {
-            Some(Ok(own)) => own,
-            Some(Err(error)) => {
-                notices.push(format!("{OWN_FILE} in the store is left out: {error}"));
-                Baseline::default()
+        let mut own = Baseline::default();
+        if let Some(store) = &request.store
+            && let Some(memory) = own_memory_folder(store, workspace)
+        {
+            match recall(&memory.join(OWN_FILE)) {
+                Ok(recalled) => own = recalled,
+                Err(error) => notices.push(format!("{OWN_FILE} in the store is left out: {error}")),
             }
-            None => Baseline::default(),
-        };
+        }
         let reverted = revert_additions(&mut baseline, range, request.trusted, &own)?;
         if reverted > 0 {
             notices.push(format!(
@@ -69,8 +64,7 @@ fn revert_additions(
     own: &Baseline,
 ) -> Result<usize, Failure> {
     let workspace = trusted.tree.workspace();
-    let tip = workspace.git().tip(&range.target)?;
-    if tip == range.base {
+    if range.tip == range.base {
         return Ok(0);
     }
     let stored_in = |tree| {
@@ -79,8 +73,8 @@ fn revert_additions(
     };
     let base = stored_in(range.base_tree(workspace)?).unwrap_or_default();
     // If the committed file cannot be read, any entry may have come with it.
-    let tip =
-        stored_in(Tree::of_object(workspace, &tip)?.into()).unwrap_or_else(|| baseline.clone());
+    let tip = stored_in(Tree::of_object(workspace, &range.tip)?.into())
+        .unwrap_or_else(|| baseline.clone());
     Ok(baseline.revert_additions(&base, &tip, own))
 }
 
@@ -95,17 +89,9 @@ pub(crate) fn remember_dismissal(
     let Some(memory) = own_memory_folder(store, workspace) else {
         return Ok(());
     };
-    let mut own = own_dismissals(&memory)?;
+    let mut own: Baseline = recall(&memory.join(OWN_FILE))?;
     own.dismiss(finding, reported, reason);
-    private::make_folder(&memory)?;
-    private::replace(&memory.join(OWN_FILE), serde_json::to_vec(&own)?)
-}
-
-fn own_dismissals(memory: &Path) -> std::io::Result<Baseline> {
-    match read_if_present(&memory.join(OWN_FILE))? {
-        Some(bytes) => Ok(serde_json::from_slice(&bytes)?),
-        None => Ok(Baseline::default()),
-    }
+    remember(&memory.join(OWN_FILE), &own)
 }
 
 /// The present path of each renamed file, by its old one. Git's history is searched only for the
@@ -115,32 +101,19 @@ fn present_paths(
     view: &View,
     selection: &Selection,
 ) -> HashMap<String, String> {
-    let mut paths = HashMap::from_iter(selection.renames.clone());
+    let mut paths: HashMap<_, _> = HashMap::from_iter(selection.renames.clone());
     let is_there = |path: &RelPath| view.tree.kind(path).is_some();
-    let files = baseline
-        .files()
-        .into_iter()
-        .filter(|file| !paths.contains_key(*file));
-    let gone: BTreeSet<_> = files
-        .filter_map(RelPath::new)
-        .filter(|path| !is_there(path))
-        .collect();
+    let mut gone: BTreeSet<_> = baseline.files().filter_map(RelPath::new).collect();
+    gone.retain(|path| !paths.contains_key(path.as_str()) && !is_there(path));
     if gone.is_empty() {
         return paths;
     }
     // Outside a repository there are no renames.
-    let renames = view
-        .tree
-        .workspace()
-        .git()
-        .trace_renames(&gone, &[])
-        .unwrap_or_default();
+    let git = view.tree.workspace().git();
+    let renames = git.trace_renames(&gone, &[]).unwrap_or_default();
     for path in &gone {
-        if let Some(present) = renames
-            .later_names(path)
-            .into_iter()
-            .find(|name| is_there(name))
-        {
+        let mut names = renames.later_names(path).into_iter();
+        if let Some(present) = names.find(|name| is_there(name)) {
             paths.insert(path.to_string(), present.to_string());
         }
     }

@@ -1,6 +1,5 @@
 //! `--escalate`: a strong model judges only the suspect places.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io;
 
@@ -8,10 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::cache::{KeptFile, KeptPass};
-use super::findings::{Decision, Finding, Judgement, Report, Severity};
+use super::cache::KeptPass;
+use super::findings::{Decision, Finding, Judgement, Report, Severity, Wording};
 use super::selection::{is_added_secret, numbered, render};
-use super::{Answer, FinishedPass, Review, ReviewedFiles};
+use super::{PassResult, Review, ReviewedFiles};
 use crate::base::text::{clip, escape_line};
 use crate::types::{Failure, Status};
 
@@ -25,7 +24,7 @@ pub(crate) const INSTRUCTION: &str = "A first reviewer reported the suspects abo
     severity is right, `regraded` with the right severity if it is real, or `rejected` if it is not. Give the reason in a sentence or two.";
 
 #[derive(Deserialize)]
-struct Verdict {
+struct JudgeVerdict {
     id: f64,
     decision: Decision,
     severity: Option<Severity>,
@@ -71,47 +70,34 @@ impl Review {
         suspects.chunks(BATCH).map(question).collect()
     }
 
-    /// The model and the answer of an earlier pass on the very same question, which `key` stands
-    /// for, if the files that it read are unchanged.
-    pub(crate) fn kept_verdicts(&self, key: &str) -> Option<(Option<String>, Answer)> {
-        if self.is_fresh {
-            return None;
-        }
+    /// An earlier pass on the very same question, which `key` stands for, if the files that it read
+    /// are unchanged.
+    pub(crate) fn kept_verdicts(&self, key: &str) -> Option<PassResult> {
         let pass = self.cache.as_ref()?.load(key).pop()?;
-        if !self.has_read_the_same(&pass) {
-            return None;
-        }
-        Some((pass.model, pass.answer))
+        (!self.is_fresh && self.has_read_the_same(&pass)).then_some(pass.result)
     }
 
-    pub(crate) fn keep_verdicts(&self, key: &str, pass: FinishedPass) -> io::Result<()> {
-        let Some(cache) = &self.cache else {
-            return Ok(());
-        };
-        let (identity, pieces) = (key.into(), 1);
-        let kept = KeptPass {
-            reviewed: BTreeMap::from([(STEP.into(), KeptFile { identity, pieces })]),
-            read: pass.files_read,
-            model: pass.model,
-            answer: pass.answer,
-            ..KeptPass::default()
-        };
-        cache.save(key, 0, kept)
+    pub(crate) fn keep_verdicts(&self, key: &str, pass: &PassResult) -> io::Result<()> {
+        match &self.cache {
+            Some(cache) => cache.save(key, &[KeptPass::new(pass.clone())]),
+            None => Ok(()),
+        }
     }
 }
 
 impl Question {
-    /// Applies the verdicts of the backend `by`. A finding that gets none stays as it was and
-    /// still counts, and the answer is then a failure.
-    pub(crate) fn apply(
-        &self,
-        answer: &Value,
-        by: &str,
-        report: &mut Report,
-    ) -> Result<(), Failure> {
-        for verdict in Vec::<Verdict>::deserialize(&answer["verdicts"]).unwrap_or_default() {
+    /// Applies a pass's verdicts. A finding that gets none stays as it was and still counts, and
+    /// the answer is then a failure.
+    pub(crate) fn apply(&self, pass: &PassResult, report: &mut Report) -> Result<(), Failure> {
+        for verdict in
+            Vec::<JudgeVerdict>::deserialize(&pass.value()["verdicts"]).unwrap_or_default()
+        {
             let suspect = self.suspects[verdict.id as usize - 1];
-            judge(&mut report.findings[suspect], &verdict, by);
+            judge(
+                &mut report.findings[suspect],
+                &verdict,
+                &pass.report.backend,
+            );
         }
         let mut suspects = self.suspects.iter();
         if suspects.any(|index| report.findings[*index].escalation.is_none()) {
@@ -136,12 +122,12 @@ fn describe<'a>(files: &ReviewedFiles, suspects: impl Iterator<Item = &'a Findin
     let mut text = String::new();
     for (id, finding) in (1..).zip(suspects) {
         let mut detail = finding.detail.clone();
-        for other in &finding.also {
-            let _ = write!(
-                detail,
-                " Also reported as: {}: {}",
-                other.title, other.detail
-            );
+        for Wording {
+            title,
+            detail: more,
+        } in &finding.also
+        {
+            detail += &format!(" Also reported as: {title}: {more}");
         }
         let place = escape_line(&finding.place());
         let _ = writeln!(text, "=== Suspect {id}: {place} ({}) ===", finding.severity);
@@ -175,7 +161,7 @@ fn excerpt(files: &ReviewedFiles, finding: &Finding) -> String {
 }
 
 /// The first verdict stands. One that regrades without a severity counts as none.
-fn judge(finding: &mut Finding, verdict: &Verdict, by: &str) {
+fn judge(finding: &mut Finding, verdict: &JudgeVerdict, by: &str) {
     let scan_severity = finding.severity;
     let decision = match (verdict.decision, verdict.severity) {
         _ if finding.escalation.is_some() => return,

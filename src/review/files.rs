@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Answer;
 use super::findings::locate::squeeze;
 use super::findings::{self, Claim, Finding, SourceFile};
 use super::selection::{Part, STDIN, Selection};
@@ -40,11 +39,11 @@ impl Selection {
         }
         let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
         let (mut named, mut bytes) = (Vec::new(), 0);
-        for listing in self
+        let others = self
             .listings
             .iter()
-            .filter(|listing| !own.contains(&listing.path))
-        {
+            .filter(|listing| !own.contains(&listing.path));
+        for listing in others {
             if bytes > MAX_NAMES_BYTES {
                 break;
             }
@@ -97,9 +96,9 @@ impl ReviewedFiles {
         if is_stdin { STDIN } else { file }.into()
     }
 
-    /// Checks an answer's claims against their files, each of which is read once.
-    pub(super) fn place_claims(&self, answer: &Answer) -> Vec<Finding> {
-        let mut claims = answer.claims().to_vec();
+    /// Checks claims against their files, each of which is read once.
+    pub(super) fn place_claims(&self, claims: &[Claim]) -> Vec<Finding> {
+        let mut claims = claims.to_vec();
         for claim in &mut claims {
             claim.file = self.canonical(&claim.file);
         }

@@ -13,10 +13,9 @@ use serde_json::json;
 use super::findings::identity::{are_like_titles, give_ids, pair};
 use super::findings::locate::squeeze;
 use super::findings::{Finding, Report, SourceFile, State};
-use super::selection::{STDIN, is_added_secret};
-use super::{ReviewRequest, ReviewedFiles, memory_folder};
-use crate::base::file::read_if_present;
-use crate::base::private;
+use super::selection::{Range, STDIN, is_added_secret};
+use super::{ReviewRequest, ReviewedFiles, memory_folder, recall, remember};
+
 use crate::base::text::sha256;
 use crate::state::store::Store;
 use crate::workspace::{MAX_FILE_BYTES, RelPath, Target, Tree, View, Workspace};
@@ -52,6 +51,8 @@ pub(super) struct FindingHistory {
     file: Option<PathBuf>,
     query: String,
     target: Target,
+    /// HEAD's id, if that is known already.
+    head: Option<String>,
     steps: BTreeSet<String>,
     revision: OnceLock<ReviewedRevision>,
     /// The earlier findings that this review neither reported nor found fixed.
@@ -77,6 +78,7 @@ impl FindingHistory {
             target: request
                 .range
                 .map_or(Target::WorkingTree, |range| range.target.clone()),
+            head: request.range.and_then(Range::head),
             steps: request.steps.clone(),
             revision: OnceLock::new(),
             kept: Mutex::default(),
@@ -86,7 +88,7 @@ impl FindingHistory {
     fn revision(&self, files: &ReviewedFiles) -> &ReviewedRevision {
         self.revision.get_or_init(|| {
             let git = files.view.tree.workspace().git();
-            let head = git.commit("HEAD").ok();
+            let head = self.head.clone().or_else(|| git.commit("HEAD").ok());
             match &self.target {
                 Target::Commit(commit) if head.as_ref() != Some(commit) => ReviewedRevision {
                     commit: Some(commit.clone()),
@@ -109,45 +111,37 @@ impl FindingHistory {
         seen: Option<&BTreeSet<&str>>,
         notify: &dyn Fn(String),
     ) -> Unreported {
-        let mut earlier = match self.file.as_deref().map(load) {
-            Some(Ok(earlier)) => earlier,
-            Some(Err(error)) => {
+        let mut earlier: Vec<OpenFinding> = self
+            .file
+            .as_deref()
+            .map_or(Ok(Vec::new()), recall)
+            .unwrap_or_else(|error| {
                 notify(format!(
                     "the earlier findings are forgotten, so all count as new: {error}"
                 ));
                 Vec::new()
-            }
-            None => Vec::new(),
-        };
-        let former_files: Vec<_> = earlier
-            .iter()
-            .map(|open| open.finding.file.clone())
-            .collect();
+            });
+        let former_files = Vec::from_iter(earlier.iter().map(|open| open.finding.file.clone()));
         for OpenFinding { finding, .. } in &mut earlier {
             if let Some(path) = files.selection.renames.get(&finding.file) {
                 finding.file.clone_from(path);
             }
         }
-        let known = earlier.iter().zip(&former_files);
-        let known: Vec<_> = known
-            .map(|(open, file)| open.finding.as_earlier(file))
-            .collect();
-        let pairs = pair(findings, &known, |_, _, _| true);
-        let ids: Vec<_> = earlier
-            .iter()
-            .map(|open| open.finding.id.as_str())
-            .collect();
+        let known = earlier.iter().map(|open| &open.finding);
+        let as_earlier = known
+            .clone()
+            .zip(&former_files)
+            .map(|(finding, file)| finding.as_earlier(file));
+        let pairs = pair(findings, &Vec::from_iter(as_earlier), |_, _, _| true);
+        let ids: Vec<_> = known.clone().map(|finding| finding.id.as_str()).collect();
         give_ids(findings, &pairs, &ids);
+        let copies = known.map(|finding| finding.fingerprint.clone()).collect();
 
         let reported: BTreeSet<_> = pairs.into_iter().flatten().collect();
         let mut kept = self.kept.lock().expect("no holder panics");
         let mut unreported = Unreported::default();
         let mut ancestors = HashMap::new();
         let mut gone = Vec::new();
-        let copies: BTreeSet<_> = earlier
-            .iter()
-            .map(|open| open.finding.fingerprint.clone())
-            .collect();
         for (index, mut open) in earlier.into_iter().enumerate() {
             if reported.contains(&index) {
                 continue;
@@ -193,15 +187,10 @@ impl FindingHistory {
     fn covers(&self, open: &OpenFinding, files: &ReviewedFiles) -> bool {
         let finding = &open.finding;
         let selection = &files.selection;
-        let is_skipped = || {
-            selection
-                .skipped
-                .iter()
-                .any(|file| file.path == finding.file)
-        };
+        let mut skipped = selection.skipped.iter();
         (finding.steps.is_subset(&self.steps) || is_added_secret(finding))
             && (selection.listing(&finding.file).is_some()
-                || (open.query == self.query && !is_skipped()))
+                || (open.query == self.query && skipped.all(|file| file.path != finding.file)))
     }
 
     /// Whether this review is on the line of history on which the finding was reported. On one
@@ -298,8 +287,7 @@ impl FindingHistory {
                 is_withdrawn: false,
             });
         }
-        private::make_folder(file.parent().unwrap_or(file))?;
-        private::replace(file, serde_json::to_vec(&*open)?)
+        remember(file, &*open)
     }
 }
 
@@ -309,7 +297,8 @@ pub(crate) fn left_open(store: &Store, workspace: &Workspace, capability: &str) 
         return Vec::new();
     };
     let branch = workspace.git().branch();
-    let mut earlier = load(&file_in(&memory, capability, false)).unwrap_or_default();
+    let mut earlier: Vec<OpenFinding> =
+        recall(&file_in(&memory, capability, false)).unwrap_or_default();
     earlier.retain(|open| !open.is_withdrawn && open.revision.branch == branch);
     earlier.into_iter().map(|open| open.finding).collect()
 }
@@ -318,13 +307,6 @@ pub(crate) fn left_open(store: &Store, workspace: &Workspace, capability: &str) 
 fn file_in(memory: &Path, capability: &str, is_scripted: bool) -> PathBuf {
     let kind = if is_scripted { "scripted" } else { "live" };
     memory.join(format!("{capability}.{kind}.json"))
-}
-
-fn load(file: &Path) -> std::io::Result<Vec<OpenFinding>> {
-    match read_if_present(file)? {
-        Some(bytes) => Ok(serde_json::from_slice(&bytes)?),
-        None => Ok(Vec::new()),
-    }
 }
 
 /// A finding that has no line of its own is in any text of its file.
@@ -394,26 +376,22 @@ fn find_moved(
             let former = &open.finding.file;
             former != file && Path::new(former).extension() == Path::new(file).extension()
         });
-        let mut moved = Vec::new();
-        if !sought.is_empty()
-            && let Some(text) = files.source_of(file)
-        {
-            let source = SourceFile::new(&text);
-            for (index, open) in sought {
-                if source.holds(open.finding.quote.as_deref().unwrap_or_default())
-                    && source.holds_code_of(&open.finding)
-                    && !was_committed_in(file, open, files)
-                {
-                    moved.push((index, source.place_again(&open.finding, file)));
-                }
-            }
+        if sought.is_empty() {
+            return None;
         }
-        moved
+        let text = files.source_of(file)?;
+        let source = SourceFile::new(&text);
+        sought.retain(|(_, open)| {
+            source.holds_code_of(&open.finding) && !was_committed_in(file, open, files)
+        });
+        let placed =
+            |(index, open): (usize, &OpenFinding)| (index, source.place_again(&open.finding, file));
+        Some(Vec::from_iter(sought.into_iter().map(placed)))
     };
     let entries = files.view.tree.entries(&RelPath::default(), usize::MAX);
     entries
         .par_iter()
-        .flat_map_iter(|(path, _)| moved_to(path.as_str()))
+        .flat_map_iter(|(path, _)| moved_to(path.as_str()).unwrap_or_default())
         .filter(|(_, finding)| !known.contains(&finding.fingerprint))
         .collect()
 }
@@ -423,7 +401,7 @@ fn was_committed_in(file: &str, open: &OpenFinding, files: &ReviewedFiles) -> bo
     let committed = || {
         let commit = open.revision.commit.as_ref()?;
         let path = RelPath::new(file)?;
-        let mut blobs = files.view.tree.workspace().git().blobs().ok()?;
+        let mut blobs = files.view.tree.workspace().git().blobs();
         let bytes = blobs.read(&format!("{commit}:./{path}"), MAX_FILE_BYTES);
         files.view.shown(&path, &bytes.ok()?).ok()
     };

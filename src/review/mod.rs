@@ -15,24 +15,30 @@ mod open_findings;
 mod reuse;
 mod rounds;
 pub(crate) mod selection;
-mod source;
+
 mod stage;
 mod verdict;
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
-pub(crate) use self::answer::{Answer, AnswerList, FINDINGS};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::answer::{Answer, AnswerList, FINDINGS, PassResult};
 use self::baseline::Baseline;
 pub(crate) use self::dismissals::remember_dismissal;
 pub(crate) use self::files::{ReviewedFiles, content_hash};
 use self::findings::Severity;
 pub(crate) use self::history::left_open;
 pub(crate) use self::open_findings::OpenFindings;
-pub(crate) use self::reuse::Reviewer;
+pub(crate) use self::reuse::{NO_FILES, Reviewer};
 pub(crate) use self::rounds::RoundLog;
-pub(crate) use self::source::Source;
-pub(crate) use self::stage::{CLOSING, FinishedPass, Review, ReviewRequest, digest};
+pub(crate) use self::selection::range::Source;
+pub(crate) use self::stage::{CLOSING, Review, ReviewRequest, digest};
 pub(crate) use self::verdict::{LatestReviews, all_reviewed};
+use crate::base::file::read_if_present;
+use crate::base::private;
 use crate::base::text::sha256;
 use crate::state::store::Store;
 use crate::workspace::{Workspace, real_path, repository_root};
@@ -70,4 +76,17 @@ fn own_memory_folder(store: &Store, workspace: &Workspace) -> Option<PathBuf> {
         return None;
     }
     Some(folder)
+}
+
+/// Reads a file in such a folder. If there is none yet, that is no error.
+fn recall<T: DeserializeOwned + Default>(file: &Path) -> io::Result<T> {
+    match read_if_present(file)? {
+        Some(bytes) => Ok(serde_json::from_slice(&bytes)?),
+        None => Ok(T::default()),
+    }
+}
+
+fn remember(file: &Path, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+    private::make_folder(file.parent().unwrap_or(file))?;
+    private::replace(file, serde_json::to_vec(value)?)
 }

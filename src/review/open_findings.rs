@@ -22,8 +22,10 @@ pub(crate) struct OpenFindings {
     pub notices: Vec<String>,
 }
 
+#[derive(Clone)]
 struct PastReview {
-    record: Record,
+    start: Start,
+    has_passes: bool,
     /// The latest report of each of its stages, the last first.
     reports: Vec<Report>,
 }
@@ -54,15 +56,9 @@ impl OpenFindings {
         }
         open.keep_only(ids)?;
         if view.rules.narrows_reading() {
-            let is_hidden =
-                |finding: &mut Finding| view.rules.may_read(finding.file.as_ref(), false).is_err();
-            let hidden = open.findings.extract_if(.., is_hidden).count();
-            if hidden > 0 {
-                let hidden = count(hidden, "finding");
-                open.notices.push(format!(
-                    "left out, as outside this contract's scope: {hidden}"
-                ));
-            }
+            open.leave_out("outside this contract's scope", |finding| {
+                view.rules.may_read(finding.file.as_ref(), false).is_err()
+            });
         }
         Ok(open)
     }
@@ -73,9 +69,7 @@ impl OpenFindings {
         if let Some(id) = run {
             let review = PastReview::new(Record::read(&store.find_run(id)?)?);
             if review.reports.is_empty() {
-                let Start {
-                    run_id, capability, ..
-                } = review.record.start;
+                let (run_id, capability) = (review.start.run_id, review.start.capability);
                 let message =
                     format!("run {run_id} of `{capability}` has no findings as its output");
                 return Err(Failure::refused(message)
@@ -84,19 +78,15 @@ impl OpenFindings {
             self.add(&review, |_| true);
             return Ok(());
         }
-        let mut reviews = finished_reviews(store).peekable();
-        if reviews.peek().is_none() {
+        let mut reviews = finished_reviews(store);
+        let Some(last) = reviews.next() else {
             return Err(Failure::refused("this workspace has no finished review")
                 .hint("run a review first"));
-        }
+        };
+        let mut reviews = std::iter::once(last.clone()).chain(reviews);
         if ids.is_empty() {
-            let last = reviews.next().expect("there is one");
-            if last.had_anything_to_look_at() {
-                self.add(&last, |_| true);
-            } else {
-                let earlier = reviews.find(PastReview::had_anything_to_look_at);
-                self.add(&earlier.unwrap_or(last), |_| true);
-            }
+            let review = reviews.find(PastReview::had_anything_to_look_at);
+            self.add(&review.unwrap_or(last), |_| true);
             return Ok(());
         }
         let mut wanted = ids.to_vec();
@@ -116,29 +106,17 @@ impl OpenFindings {
     fn add(&mut self, review: &PastReview, is_wanted: impl Fn(&str) -> bool) {
         let mut settled: Vec<String> = self.findings.iter().map(|open| open.id.clone()).collect();
         for report in &review.reports {
-            let new = report
-                .findings
-                .iter()
-                .filter(|finding| is_wanted(&finding.id) && !settled.contains(&finding.id));
-            self.findings.extend(new.cloned());
-            settled.extend(
-                report
-                    .findings
-                    .iter()
-                    .chain(&report.fixed)
-                    .map(|known| known.id.clone()),
-            );
+            let is_new = |open: &&Finding| is_wanted(&open.id) && !settled.contains(&open.id);
+            self.findings
+                .extend(report.standing().filter(is_new).cloned());
+            settled.extend(known_ids(report).cloned());
         }
-        self.reviews.push(review.record.start.clone());
+        self.reviews.push(review.start.clone());
     }
 
     /// With no ids, all are kept.
     fn keep_only(&mut self, ids: &[&str]) -> Result<(), Failure> {
-        let known: Vec<_> = self
-            .findings
-            .iter()
-            .map(|finding| finding.id.as_str())
-            .collect();
+        let known = Vec::from_iter(self.findings.iter().map(|open| open.id.as_str()));
         if let Some(unknown) = ids.iter().find(|id| !known.contains(id)) {
             let refusal = Failure::refused(format!("there is no open finding `{unknown}`"));
             return Err(refusal.hint(suggest(unknown, &known)));
@@ -153,15 +131,16 @@ impl OpenFindings {
     /// `severity` is the value of a `severity` input.
     pub(crate) fn keep_at_least(&mut self, severity: &Value) {
         let least = Severity::deserialize(severity).expect("the input was checked");
-        let milder = self
-            .findings
-            .extract_if(.., |finding| finding.severity < least)
-            .count();
-        if milder > 0 {
-            self.notices.push(format!(
-                "left out, as below {least}: {}",
-                count(milder, "finding")
-            ));
+        self.leave_out(&format!("below {least}"), |finding| {
+            finding.severity < least
+        });
+    }
+
+    fn leave_out(&mut self, why: &str, is_left_out: impl FnMut(&mut Finding) -> bool) {
+        let total = self.findings.extract_if(.., is_left_out).count();
+        if total > 0 {
+            let total = count(total, "finding");
+            self.notices.push(format!("left out, as {why}: {total}"));
         }
     }
 
@@ -215,21 +194,22 @@ impl PastReview {
                 }
             }
         }
-        PastReview { record, reports }
+        PastReview {
+            has_passes: record
+                .outcome
+                .is_some_and(|outcome| !outcome.steps.is_empty()),
+            start: record.start,
+            reports,
+        }
     }
 
-    /// Whether it reported this finding, as open or as fixed.
     fn knows(&self, id: &str) -> bool {
-        let mut known = self
-            .reports
-            .iter()
-            .flat_map(|report| report.findings.iter().chain(&report.fixed));
-        known.any(|finding| finding.id == id)
+        let mut ids = self.reports.iter().flat_map(known_ids);
+        ids.any(|known| known == id)
     }
 
     fn had_anything_to_look_at(&self) -> bool {
-        let mut outcome = self.record.outcome.iter();
-        outcome.any(|outcome| !outcome.steps.is_empty())
+        self.has_passes
             || self
                 .reports
                 .iter()
@@ -237,11 +217,20 @@ impl PastReview {
     }
 }
 
+/// The ids of the findings that a report has as open or as fixed.
+fn known_ids(report: &Report) -> impl Iterator<Item = &String> {
+    report
+        .standing()
+        .chain(&report.fixed)
+        .map(|known| &known.id)
+}
+
 /// The newest first. A review whose run was undone saw files that are gone, and is left out.
 fn finished_reviews(store: &Store) -> impl Iterator<Item = PastReview> {
     store.runs().into_iter().filter_map(|run| {
-        let review = PastReview::new(Record::read(&run).ok()?);
-        let is_finished = review.record.outcome.as_ref()?.status.finished();
+        let record = Record::read(&run).ok()?;
+        let is_finished = record.outcome.as_ref()?.status.finished();
+        let review = PastReview::new(record);
         let is_undone = History::of(&run).is_ok_and(|history| history.undone);
         (is_finished && !is_undone && !review.reports.is_empty()).then_some(review)
     })

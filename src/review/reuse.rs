@@ -5,38 +5,32 @@
 //! the selection has changed at all, the file must also have had no finding above `low`, since the
 //! change may have mended that finding.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
+use std::io;
 
 use rayon::prelude::*;
 
-use super::Answer;
-use super::cache::{KeptFile, KeptPass};
+use super::cache::KeptPass;
 use super::findings::{Finding, Severity, note_on};
 use super::selection::Part;
-use super::stage::{FinishedPass, Review};
+use super::{Answer, PassResult, Review};
 use crate::base::text::sha256;
+use crate::types::Status;
 
-/// Stands for the one part of a review that is given no files.
-const NO_FILES: &str = "";
+/// Stands for the one part of a stage that is given no files.
+pub(crate) const NO_FILES: &str = "";
 
 /// One group of steps on one backend.
 pub(crate) struct Reviewer {
-    pub backend: String,
     /// A hash of all that shapes its passes, apart from the files. `None` if they are not kept.
     pub key: Option<String>,
     /// The selected files that its steps apply to.
     pub files: HashSet<String>,
 }
 
-/// A kept pass, with the files for which it still holds.
-pub(super) struct HeldPass {
-    pub pass: KeptPass,
-    pub files: BTreeSet<String>,
-}
-
 impl Review {
-    /// Finds out which kept passes still hold. In a chain each step builds on those before it, so
-    /// a file goes through all reviewers or none.
+    /// Finds out which kept passes still hold, and leaves only the other files due. In a chain each
+    /// step builds on those before it, so a file goes through all reviewers or none.
     pub(super) fn load_kept_passes(&mut self, is_chain: bool) {
         let Some(cache) = &self.cache else { return };
         let mut all_kept = Vec::new();
@@ -45,76 +39,63 @@ impl Review {
                 .key
                 .as_ref()
                 .map_or(Vec::new(), |key| cache.load(key));
-            self.settled[index] = self.settled_by(&kept, reviewer);
+            // A file that is larger than a part has several passes, and all of them must hold.
+            let lapsed: HashSet<_> = kept
+                .par_iter()
+                .flat_map_iter(|pass| self.lapsed_files(pass, reviewer))
+                .collect();
+            for file in kept.iter().flat_map(|pass| pass.reviewed.keys()) {
+                if !lapsed.contains(file) {
+                    self.due[index].remove(file);
+                }
+            }
             all_kept.push(kept);
         }
         if is_chain {
-            let mut due = HashSet::new();
-            for (reviewer, settled) in self.reviewers.iter().zip(&self.settled) {
-                due.extend(reviewer.files.difference(settled).cloned());
-            }
-            for settled in &mut self.settled {
-                settled.retain(|file| !due.contains(file));
+            let due_for_any: HashSet<_> = self.due.iter().flatten().cloned().collect();
+            for (due, reviewer) in self.due.iter_mut().zip(&self.reviewers) {
+                *due = &reviewer.files & &due_for_any;
             }
         }
         for (index, kept) in all_kept.into_iter().enumerate() {
-            for pass in kept {
-                let is_settled = |file: &String| self.settled[index].contains(file);
-                let (files, due) = pass.newest_for.iter().cloned().partition(is_settled);
-                self.note_open_findings(&pass, &due);
-                if !files.is_empty() {
-                    self.held.push((index, HeldPass { pass, files }));
+            for mut pass in kept {
+                self.note_open_findings(&pass, index);
+                pass.drop_files(|file| {
+                    self.is_due(index, file) || !self.reviewers[index].files.contains(file)
+                });
+                if !pass.reviewed.is_empty() {
+                    pass.result.worker = index;
+                    self.reused.push(pass.result);
                 }
             }
         }
     }
 
-    /// The files for which all pieces have a pass that still holds.
-    fn settled_by(&self, kept: &[KeptPass], reviewer: &Reviewer) -> HashSet<String> {
-        let held: Vec<_> = kept
-            .par_iter()
-            .flat_map_iter(|pass| self.files_held_by(pass, reviewer))
-            .collect();
-        let mut found: HashMap<&String, usize> = HashMap::new();
-        let mut settled = HashSet::new();
-        for (file, kept) in held {
-            let pieces = found.entry(file).or_default();
-            *pieces += 1;
-            if *pieces == kept.pieces {
-                settled.insert(file.clone());
-            }
-        }
-        settled
-    }
-
-    fn files_held_by<'a>(
-        &self,
-        pass: &'a KeptPass,
-        reviewer: &Reviewer,
-    ) -> Vec<(&'a String, &'a KeptFile)> {
-        let mut files: Vec<_> = pass.reviewed.iter().collect();
-        files.retain(|(file, kept)| {
-            pass.newest_for.contains(*file)
-                && reviewer.files.contains(*file)
-                && kept.identity == self.identity(file)
+    /// The files of a pass for which it no longer holds.
+    fn lapsed_files(&self, pass: &KeptPass, reviewer: &Reviewer) -> Vec<String> {
+        let all = || pass.reviewed.keys().cloned().collect();
+        let mut lapsed: Vec<_> = all();
+        lapsed.retain(|file| {
+            !reviewer.files.contains(file) || pass.reviewed[file] != self.identity(file)
         });
-        if files.is_empty() || !self.has_same_surroundings(pass, reviewer) {
-            return Vec::new();
+        if lapsed.len() == pass.reviewed.len() || !self.has_same_surroundings(pass, reviewer) {
+            return all();
         }
         if pass.selection != *self.selection_hash() {
-            // A finding outside the pass's files could have come from each of them.
-            let mut open = self.open_findings(pass);
-            open.retain(|finding| finding.severity > Severity::Low);
-            for finding in open {
-                let is_outside = !pass.reviewed.contains_key(&finding.file);
-                files.retain(|(file, _)| !is_outside && **file != finding.file);
+            let open = self.open_findings(pass).into_iter();
+            for finding in open.filter(|finding| finding.severity > Severity::Low) {
+                // A finding outside the pass's files could have come from each of them.
+                if !pass.reviewed.contains_key(&finding.file) {
+                    return all();
+                }
+                lapsed.push(finding.file);
             }
         }
-        files
+        lapsed
     }
 
     pub(super) fn has_read_the_same(&self, pass: &KeptPass) -> bool {
-        let mut read = pass.read.iter();
+        let mut read = pass.result.files_read.iter();
         read.all(|(file, hash)| self.files.content_hash(file) == *hash)
     }
 
@@ -132,13 +113,15 @@ impl Review {
 
     /// Has the model reminded of what a pass found in the unchanged files that are sent again. A
     /// finding whose cause lies in a file that is not sent would otherwise pass for fixed.
-    fn note_open_findings(&mut self, pass: &KeptPass, due: &BTreeSet<String>) {
-        if due.is_empty() {
+    fn note_open_findings(&mut self, pass: &KeptPass, reviewer: usize) {
+        if !pass.reviewed.keys().any(|file| self.is_due(reviewer, file)) {
             return;
         }
         for finding in self.open_findings(pass) {
             let file = finding.file;
-            if due.contains(&file) && pass.seen.get(&file) == Some(&self.files.content_hash(&file))
+            if pass.reviewed.contains_key(&file)
+                && self.is_due(reviewer, &file)
+                && pass.seen.get(&file) == Some(&self.files.content_hash(&file))
             {
                 let note = note_on(&file, finding.line, &finding.title, &finding.detail);
                 self.still_open.entry(file).or_default().push_str(&note);
@@ -149,43 +132,60 @@ impl Review {
     /// The findings of a kept pass that are neither dismissed nor known.
     fn open_findings(&self, pass: &KeptPass) -> Vec<Finding> {
         self.baseline
-            .hide_known(self.files.place_claims(&pass.answer))
+            .hide_known(self.files.place_claims(pass.result.claims()))
     }
 
-    /// What the cache is to keep of a pass over this part.
-    pub(super) fn to_keep(&self, part: &Part, finished: &FinishedPass) -> KeptPass {
-        let mut pieces: BTreeMap<_, _> = part.piece_counts().collect();
-        if pieces.is_empty() {
-            pieces.insert(NO_FILES, 1);
+    /// Keeps this run's passes in place of the earlier ones over their files. A file counts only if
+    /// all passes over it ended well, so a review that was stopped takes up with the others.
+    pub(crate) fn keep(&self, passes: &[(&Part, &PassResult)]) -> io::Result<()> {
+        for (index, reviewer) in self.reviewers.iter().enumerate() {
+            let (Some(cache), Some(key)) = (&self.cache, &reviewer.key) else {
+                continue;
+            };
+            if self.due[index].is_empty() {
+                continue;
+            }
+            let mut kept = cache.load(key);
+            for pass in &mut kept {
+                pass.drop_files(|file| self.is_due(index, file));
+            }
+            let mut unfinished = HashSet::new();
+            for (part, result) in passes.iter().filter(|(_, result)| result.worker == index) {
+                match result.report.status {
+                    Status::Ok => kept.push(self.to_keep(part, result)),
+                    _ => unfinished.extend(files_in(part)),
+                }
+            }
+            for pass in &mut kept {
+                pass.drop_files(|file| unfinished.contains(file));
+            }
+            kept.retain(|pass| !pass.reviewed.is_empty());
+            cache.save(key, &kept)?;
         }
-        let mut answer = finished.answer.clone();
-        let mut seen_files: Vec<String> = pieces.keys().map(|file| file.to_string()).collect();
+        Ok(())
+    }
+
+    fn to_keep(&self, part: &Part, result: &PassResult) -> KeptPass {
+        let mut pass = KeptPass::new(result.clone());
+        pass.selection.clone_from(self.selection_hash());
+        pass.commits = self.commit_hashes();
+        let mut seen = files_in(part);
+        for file in &seen {
+            pass.reviewed.insert(file.clone(), self.identity(file));
+        }
         // The pass may have trusted that a file which it was told of is there.
         let (told_of, _) = self.files.selection.files_beside(part);
-        seen_files.extend(told_of.into_iter().map(String::from));
-        if let Answer::Findings(claims) = &mut answer {
+        seen.extend(told_of.into_iter().map(String::from));
+        if let Some(Answer::Findings(claims)) = &mut pass.result.answer {
             for claim in claims {
                 claim.file = self.files.canonical(&claim.file);
-                seen_files.push(claim.file.clone());
+                seen.push(claim.file.clone());
             }
         }
-        let mut pass = KeptPass {
-            selection: self.selection_hash().clone(),
-            commits: self.commit_hashes(),
-            read: finished.files_read.clone(),
-            steps: finished.steps.clone(),
-            model: finished.model.clone(),
-            answer,
-            ..KeptPass::default()
-        };
-        for file in seen_files {
-            let hash = self.files.content_hash(&file);
-            pass.seen.insert(file, hash);
-        }
-        for (file, pieces) in pieces {
-            let identity = self.identity(file);
-            pass.reviewed
-                .insert(file.into(), KeptFile { identity, pieces });
+        for file in seen {
+            pass.seen
+                .entry(file)
+                .or_insert_with_key(|file| self.files.content_hash(file));
         }
         pass
     }
@@ -196,23 +196,16 @@ impl Review {
         let Some(listing) = self.files.selection.listing(file) else {
             return sha256(serde_json::json!(self.dismissed).to_string());
         };
+        let (shown, content) = (listing.identity(), self.files.content_hash(file));
         let dismissed = self.dismissed.get(file).map_or("", String::as_str);
-        sha256(
-            [
-                &listing.identity(),
-                &self.files.content_hash(file),
-                dismissed,
-            ]
-            .join("\0"),
-        )
+        sha256(format!("{shown}\0{content}\0{dismissed}"))
     }
 
     fn selection_hash(&self) -> &String {
         self.selection_hash.get_or_init(|| {
             let listings = self.files.selection.listings.iter();
-            sha256(String::from_iter(
-                listings.map(|listing| listing.identity()),
-            ))
+            let identities: String = listings.map(|listing| listing.identity()).collect();
+            sha256(identities)
         })
     }
 
@@ -221,26 +214,13 @@ impl Review {
     }
 }
 
-impl Reviewer {
-    /// The same reviewer, in a review that is given no files.
-    pub(super) fn without_files(self) -> Reviewer {
-        let files = [NO_FILES.to_owned()].into();
-        Reviewer { files, ..self }
+fn files_in(part: &Part) -> Vec<String> {
+    let files: Vec<_> = part
+        .listings()
+        .map(|listing| listing.path.clone())
+        .collect();
+    if files.is_empty() {
+        return vec![NO_FILES.into()];
     }
-}
-
-impl HeldPass {
-    /// The pass's answer, without its findings in files that are reviewed anew.
-    pub(super) fn answer(&self) -> Answer {
-        let mut claims = self.pass.answer.claims().to_vec();
-        claims.retain(|claim| {
-            self.files.contains(&claim.file) || !self.pass.reviewed.contains_key(&claim.file)
-        });
-        Answer::Findings(claims)
-    }
-}
-
-/// The name under which a file, or with `None` the one part that has no files, is settled.
-pub(super) fn unit(file: Option<&str>) -> &str {
-    file.unwrap_or(NO_FILES)
+    files
 }

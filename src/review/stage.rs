@@ -2,19 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
-use std::path::PathBuf;
 use std::sync::OnceLock;
-
-use serde_json::Value;
 
 use super::baseline::Baseline;
 use super::cache::PassCache;
 use super::files::ReviewedFiles;
 use super::findings::{self, Finding, Report};
 use super::history::FindingHistory;
-use super::reuse::{HeldPass, Reviewer, unit};
+
 use super::selection::{Part, Range};
-use super::{Answer, ReviewOptions, Source, dismissals, memory_folder};
+use super::{PassResult, ReviewOptions, Reviewer, Source, dismissals, memory_folder};
 use crate::base::text::{clip, count, escape_line};
 use crate::state::store::Store;
 use crate::types::Failure;
@@ -50,18 +47,6 @@ pub(crate) struct ReviewRequest<'a> {
     pub reviewers: Vec<Reviewer>,
 }
 
-/// A pass that gave an answer.
-pub(crate) struct FinishedPass {
-    /// Its index among the review's reviewers.
-    pub reviewer: usize,
-    /// The names of the steps that it carried.
-    pub steps: Vec<String>,
-    pub model: Option<String>,
-    pub answer: Answer,
-    /// The content's hash for each file that its tools showed it.
-    pub files_read: BTreeMap<String, String>,
-}
-
 pub(crate) struct Review {
     pub(super) files: ReviewedFiles,
     pub(super) reviewers: Vec<Reviewer>,
@@ -73,13 +58,14 @@ pub(crate) struct Review {
     pub(super) still_open: BTreeMap<String, String>,
     pub(super) cache: Option<PassCache>,
     pub(super) is_fresh: bool,
-    /// For each reviewer, the files whose last pass still holds.
-    pub(super) settled: Vec<HashSet<String>>,
-    /// Those passes, each with its reviewer's index.
-    pub(super) held: Vec<(usize, HeldPass)>,
+    /// For each reviewer, the files that no kept pass holds for.
+    pub(super) due: Vec<HashSet<String>>,
+    /// The passes of earlier runs that hold for the other files.
+    pub reused: Vec<PassResult>,
     pub(super) selection_hash: OnceLock<String>,
     history: FindingHistory,
     has_given_baseline: bool,
+    is_scripted: bool,
     /// What the user should know before it starts.
     pub notices: Vec<String>,
 }
@@ -87,7 +73,7 @@ pub(crate) struct Review {
 impl Review {
     pub(crate) fn open(files: ReviewedFiles, request: ReviewRequest) -> Result<Review, Failure> {
         let mut notices = Vec::new();
-        let mut memory: Option<PathBuf> = None;
+        let mut memory = None;
         if let Some(store) = &request.store {
             memory = memory_folder(store, files.view.tree.workspace());
             if memory.is_none() {
@@ -99,10 +85,6 @@ impl Review {
         let baseline = dismissals::in_force(&request, &files, &mut notices)?;
         let history = FindingHistory::new(&request, &files, memory);
         let selection = &files.selection;
-        let mut reviewers = request.reviewers;
-        if selection.listings.is_empty() {
-            reviewers = reviewers.into_iter().map(Reviewer::without_files).collect();
-        }
         let dismissed = baseline.notes_by_file(|file| {
             if selection.listings.is_empty() || selection.listing(file).is_some() {
                 files.source_of(file)
@@ -111,17 +93,22 @@ impl Review {
             }
         });
         let mut review = Review {
-            settled: vec![HashSet::new(); reviewers.len()],
-            reviewers,
+            due: request
+                .reviewers
+                .iter()
+                .map(|own| own.files.clone())
+                .collect(),
+            reviewers: request.reviewers,
             baseline,
             dismissed,
             still_open: BTreeMap::new(),
             cache: memory.map(|folder| PassCache::open(folder.join("passes"))),
             is_fresh: request.options.fresh,
-            held: Vec::new(),
+            reused: Vec::new(),
             selection_hash: OnceLock::new(),
             history,
             has_given_baseline: request.options.baseline.is_some(),
+            is_scripted: request.is_scripted,
             notices,
             files,
         };
@@ -131,18 +118,9 @@ impl Review {
         Ok(review)
     }
 
-    /// Whether a reviewer has to look at a file. `None` asks for a review that is given no files.
-    pub(crate) fn is_due(&self, reviewer: usize, file: Option<&str>) -> bool {
-        !self.settled[reviewer].contains(unit(file))
-    }
-
-    /// The schema of an answer that covers these steps.
-    pub(crate) fn answer_schema(&self, steps: &[&str]) -> Value {
-        if steps.len() < 2 {
-            findings::answer_schema()
-        } else {
-            findings::answer_schema_for(steps)
-        }
+    /// Whether a reviewer has to look at a file.
+    pub(crate) fn is_due(&self, reviewer: usize, file: &str) -> bool {
+        self.due[reviewer].contains(file)
     }
 
     /// What the model is told of the open and the dismissed findings in a part's files.
@@ -165,45 +143,20 @@ impl Review {
         text
     }
 
-    /// Keeps a pass over the part with this number, so that a run that is stopped loses none.
-    pub(crate) fn keep(&self, part: &Part, number: usize, pass: &FinishedPass) -> io::Result<()> {
-        match (&self.cache, &self.reviewers[pass.reviewer].key) {
-            (Some(cache), Some(key)) => cache.save(key, number, self.to_keep(part, pass)),
-            _ => Ok(()),
-        }
-    }
-
-    /// The passes of earlier runs that still hold.
-    pub(crate) fn reused_passes(&self) -> Vec<FinishedPass> {
-        let reused = self.held.iter().map(|(reviewer, held)| FinishedPass {
-            reviewer: *reviewer,
-            steps: held.pass.steps.clone(),
-            model: held.pass.model.clone(),
-            answer: held.answer(),
-            files_read: BTreeMap::new(),
-        });
-        reused.collect()
-    }
-
     /// Places and merges the passes' findings, adds the engine's own, and says what is new, fixed,
     /// hidden and cached. A review that did not finish shows nothing to be fixed.
-    pub(crate) fn combine(
-        &self,
-        passes: &[FinishedPass],
-        is_finished: bool,
-        notify: &dyn Fn(String),
-    ) -> Report {
+    pub(crate) fn combine(&self, passes: &[PassResult], notify: &dyn Fn(String)) -> Report {
+        let is_finished = passes.iter().all(|pass| pass.report.status.finished());
         let selection = &self.files.selection;
         let mut all = Vec::new();
         for pass in passes {
-            for mut finding in self.files.place_claims(&pass.answer) {
+            for mut finding in self.files.place_claims(pass.claims()) {
                 // A finding that names no step of its pass belongs to all of them.
                 finding.steps.retain(|step| pass.steps.contains(step));
                 if finding.steps.is_empty() {
                     finding.steps.extend(pass.steps.clone());
                 }
-                let backend = &self.reviewers[pass.reviewer].backend;
-                finding.found_by.insert(backend.clone());
+                finding.found_by.insert(pass.report.backend.clone());
                 finding.outside_change = selection.is_outside_change(&finding);
                 all.push(finding);
             }
@@ -211,22 +164,16 @@ impl Review {
         let mut found = findings::merge(all);
         found.extend(selection.added_secrets.clone());
         findings::sort(&mut found);
-        let cached = self.cached_files();
-        let mut seen = BTreeSet::from_iter(
-            selection
-                .listings
-                .iter()
-                .map(|listing| listing.path.as_str()),
-        );
-        for file in &cached {
-            seen.remove(file.as_str());
+        let (mut cached, mut seen) = (Vec::new(), BTreeSet::new());
+        for file in selection.listings.iter().map(|listing| &listing.path) {
+            if self.due.iter().any(|due| due.contains(file)) {
+                seen.insert(file.as_str());
+            } else if self.reviewers.iter().any(|own| own.files.contains(file)) {
+                cached.push(file.clone());
+            }
         }
-        let unreported = self.history.compare(
-            &mut found,
-            &self.files,
-            is_finished.then_some(&seen),
-            notify,
-        );
+        let seen = is_finished.then_some(&seen);
+        let unreported = self.history.compare(&mut found, &self.files, seen, notify);
 
         let total = found.len();
         let findings = self.baseline.hide_known(found);
@@ -237,7 +184,11 @@ impl Review {
                 count(hidden, "known finding")
             ));
         }
-        let unchecked = self.baseline.hide_known(unreported.unchecked);
+        let mut unchecked = self.baseline.hide_known(unreported.unchecked);
+        // A script must give the same result whatever other script was replayed before it.
+        if self.is_scripted && is_finished {
+            unchecked.clear();
+        }
         if is_finished && !unchecked.is_empty() {
             notify(not_repeated(&unchecked));
         }
@@ -256,36 +207,14 @@ impl Review {
     pub(crate) fn remember(&self, report: &Report) -> io::Result<()> {
         self.history.save(report, &self.files)
     }
-
-    /// The files that are settled for every reviewer whose steps apply to them.
-    fn cached_files(&self) -> Vec<String> {
-        let mut files = Vec::new();
-        for listing in &self.files.selection.listings {
-            let path = &listing.path;
-            let mut reviewers = self.reviewers.iter().zip(&self.settled);
-            if self.settled.iter().any(|settled| settled.contains(path))
-                && reviewers
-                    .all(|(own, settled)| settled.contains(path) || !own.files.contains(path))
-            {
-                files.push(path.clone());
-            }
-        }
-        files
-    }
 }
 
 /// The notice of the earlier findings that a finished review left out, though they are not fixed.
 fn not_repeated(findings: &[Finding]) -> String {
     let mut named = Vec::new();
     for finding in findings {
-        let Finding {
-            id,
-            file,
-            severity,
-            title,
-            ..
-        } = finding;
-        named.push(format!("{id} in {file} ({severity}: {title})"));
+        let (id, file, severity) = (&finding.id, &finding.file, finding.severity);
+        named.push(format!("{id} in {file} ({severity}: {})", finding.title));
     }
     format!(
         "this review did not repeat {} whose code is still there; fix or dismiss: {}",
@@ -296,8 +225,8 @@ fn not_repeated(findings: &[Finding]) -> String {
 
 /// What a step of a chain is told of the earlier steps' answers: a line for each finding, the
 /// gravest first. Empty if there is none.
-pub(crate) fn digest<'a>(answers: impl Iterator<Item = &'a Answer>) -> String {
-    let mut claims: Vec<_> = answers.flat_map(Answer::claims).collect();
+pub(crate) fn digest(passes: &[&PassResult]) -> String {
+    let mut claims: Vec<_> = passes.iter().flat_map(|pass| pass.claims()).collect();
     if claims.is_empty() {
         return String::new();
     }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::scheduler::{Pass, PassResult, Scheduler};
+use super::scheduler::{Pass, Scheduler};
 use crate::base::json::plain;
 use crate::capability::manifest::Output;
-use crate::review::Answer;
 use crate::review::findings::Report;
+use crate::review::{Answer, PassResult};
 
 const MERGE_STEP: &str = "merge";
 
@@ -42,14 +42,8 @@ impl Default for StageOutput {
 /// Each answer under its step's name. None is cut: a pass that cannot hold them all must fail.
 pub(super) fn answers_in(passes: &[&PassResult]) -> String {
     let mut text = String::new();
-    for pass in passes {
-        if let Some(answer) = &pass.answer {
-            text.push_str(&format!(
-                "## {}\n{}\n\n",
-                pass.report.name,
-                plain(&answer.to_value())
-            ));
-        }
+    for pass in passes.iter().filter(|pass| pass.answer.is_some()) {
+        text += &format!("## {}\n{}\n\n", pass.report.name, plain(&pass.value()));
     }
     text
 }
@@ -65,7 +59,7 @@ impl Scheduler<'_> {
 
     fn join_texts(&self, passes: &[PassResult]) -> Value {
         if let [only] = passes {
-            return only.answer.as_ref().map_or(Value::Null, Answer::to_value);
+            return only.value();
         }
         let mut sections = Vec::new();
         for (planned, pass) in self.prepared.passes.iter().zip(passes) {
@@ -93,7 +87,7 @@ impl Scheduler<'_> {
             );
         }
         if let [only] = results[..] {
-            return only.answer.as_ref().map_or(Value::Null, Answer::to_value);
+            return only.value();
         }
         if results.is_empty() || results.iter().any(|pass| pass.answer.is_none()) {
             return Value::Null;
@@ -102,7 +96,7 @@ impl Scheduler<'_> {
         let pass = Pass {
             id: prepared.pass_id(MERGE_STEP, None, &member.plan),
             member,
-            part: 0,
+
             answer_schema: Some(schema),
             list: None,
         };
@@ -110,15 +104,12 @@ impl Scheduler<'_> {
             let part = "[The files were read in parts; the answers follow.]";
             let request = "The work was done in pieces. Combine their answers into one.";
             let mut prompt = prepared.prompts.render(&member.plan, "", part)?;
-            prompt.own = prepared
-                .view
-                .rules
-                .secrets
-                .for_model(&format!("{request}\n\n{}", answers_in(&results)));
+            let text = format!("{request}\n\n{}", answers_in(&results));
+            prompt.own = prepared.view.rules.secrets.for_model(&text);
             Ok(prompt)
         };
         let merged = self.run_pass(pass, prompt).await;
-        let answer = merged.answer.as_ref().map_or(Value::Null, Answer::to_value);
+        let answer = merged.value();
         passes.push(merged);
         answer
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::prompts::Prompts;
 use crate::base::text::clip_middle;
 use crate::document;
 use crate::gate::Attachments;
@@ -23,9 +24,9 @@ const MAX_INPUT_BYTES: usize = 96 << 10;
 /// A picture that `--attach` names.
 #[derive(Clone)]
 pub(crate) struct Picture {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     bytes: Vec<u8>,
-    pub(super) image: Image,
+    image: Image,
 }
 
 impl Picture {
@@ -48,28 +49,27 @@ impl Picture {
     }
 }
 
-/// Attaches the pictures, and gives the sentence that tells the model of them.
-pub(super) fn attach_pictures(
-    pictures: &[Picture],
-    view: &View,
-    attachments: &mut Attachments,
-) -> Result<String, Failure> {
-    let mut names = Vec::new();
-    for (number, picture) in (1..).zip(pictures) {
-        // To name a file opens it even if git ignores it or it lies outside the workspace. A denied
-        // path stays closed.
-        if let Err(barrier @ Barrier::Deny) = view.locate(&picture.path) {
-            let path = picture.path.display();
-            return Err(Failure::refused(format!("{path} {barrier}")));
+impl Prompts {
+    /// Puts the pictures in each prompt, and makes them files that the tools can read.
+    pub(super) fn attach(
+        &mut self,
+        pictures: &[Picture],
+        view: &View,
+        attachments: &mut Attachments,
+    ) -> Result<(), Failure> {
+        for (number, picture) in (1..).zip(pictures) {
+            // To name a file opens it even if git ignores it or it lies outside the workspace. A denied
+            // path stays closed.
+            if let Err(barrier @ Barrier::Deny) = view.locate(&picture.path) {
+                let path = picture.path.display();
+                return Err(Failure::refused(format!("{path} {barrier}")));
+            }
+            let name = format!("<picture-{number}>");
+            attachments.insert(name.clone(), picture.bytes.clone());
+            self.pictures.push((name, picture.image.clone()));
         }
-        let name = format!("<picture-{number}>");
-        attachments.insert(name.clone(), picture.bytes.clone());
-        names.push(name);
+        Ok(())
     }
-    if names.is_empty() {
-        return Ok(String::new());
-    }
-    Ok(format!("The user attached {}.", names.join(", ")))
 }
 
 /// Turns each long text among the values into a file, and leaves its start and end in the value.

@@ -47,12 +47,15 @@ pub(super) fn of_request(spec: &RunSpec) -> Attribution {
 /// Adds the part that follows from the machine.
 pub(super) fn with_machine(attribution: Attribution, host: &Host) -> Attribution {
     let workspace = &host.workspace;
+    let head = || {
+        workspace
+            .git_folder()
+            .and_then(|_| workspace.git().commit("HEAD").ok())
+    };
     Attribution {
         user: Some(user_name(host)),
         machine: Some(rustix::system::uname().nodename().to_string_lossy().into()),
-        commit: workspace
-            .git_folder()
-            .and_then(|_| workspace.git().commit("HEAD").ok()),
+        commit: attribution.commit.or_else(head),
         version: Some(env!("CARGO_PKG_VERSION").into()),
         ..attribution
     }

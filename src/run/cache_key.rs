@@ -2,25 +2,30 @@
 
 use serde_json::{Value, json};
 
+use super::PreparedStage;
 use crate::backend::{self, Readiness};
 use crate::base::text::sha256;
 use crate::config::{Engine, Host};
 use crate::gate::declarations;
 use crate::model::Prompt;
 use crate::plan::Plan;
-use crate::types::{Effects, Tool};
+use crate::types::Effects;
 
 const KEY_LENGTH: usize = 32;
 
 /// Whether a plan's passes may be kept: not if they are scripted, or could do more than read the
 /// workspace.
 pub(super) fn is_repeatable(plan: &Plan) -> bool {
-    let reads_the_workspace = |tool: &Tool| matches!(tool, Tool::Own(_)) && tool.only_reads();
-    !matches!(plan.engine, Engine::Replay(_)) && plan.granted.iter().all(reads_the_workspace)
+    !matches!(plan.engine, Engine::Replay(_)) && plan.granted.only_reads()
 }
 
-pub(super) fn key(facts: &Value) -> String {
-    sha256(json!([env!("CARGO_PKG_VERSION"), facts]).to_string())[..KEY_LENGTH].into()
+impl PreparedStage {
+    /// The prompt only names a picture or a long text, so those count beside the facts.
+    pub(super) fn cache_key(&self, facts: Value) -> String {
+        let attachments = Vec::from_iter(self.attachments.values().map(sha256));
+        let all = json!([env!("CARGO_PKG_VERSION"), facts, attachments]);
+        sha256(all.to_string())[..KEY_LENGTH].into()
+    }
 }
 
 /// What is asked, under which rules, and of whom. Pace, consent and budget are left out. A budget
@@ -41,12 +46,8 @@ pub(super) fn request(prompt: &Prompt, plan: &Plan, host: &Host) -> Value {
 /// Which model answers, and where.
 fn model(plan: &Plan, host: &Host) -> Vec<Value> {
     let profile = &plan.profile;
-    let mut facts = vec![json!([
-        plan.backend,
-        plan.model,
-        profile,
-        profile.given_url(&host.env)
-    ])];
+    let url = profile.given_url(&host.env);
+    let mut facts = vec![json!([plan.backend, plan.model, profile, url])];
     // Variables can also give a part of the address, such as a region.
     if let Engine::Api(provider) = &plan.engine
         && let Ok(address) = provider.address(profile, &host.env)

@@ -17,8 +17,9 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, StageSpec};
 use crate::config::{Host, Policy};
 use crate::plan::Plan;
-use crate::review::Source;
+use crate::review::selection::Range;
 use crate::types::{Envelope, Failure, StageLabel, suggest, suggest_tool_among};
+use crate::workspace::{RelPath, WORKSPACE_POLICY};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -34,6 +35,8 @@ pub(crate) struct CompiledRun {
     pub spec: RunSpec,
     pub host: Arc<Host>,
     pub catalog: Arc<Catalog>,
+    /// The change that the flags select, as its commits were when the run began.
+    pub(super) range: Option<Range>,
     pub(super) earlier: Option<Earlier>,
     /// Set under `--confirm`.
     pub(super) approval: Option<Approval>,
@@ -73,7 +76,8 @@ pub(crate) fn compile(
     check_forbidden_names(&spec)?;
     super::openings::complete(&mut spec, host)?;
     let earlier = Earlier::take_up(&mut spec, host)?;
-    let policies = policies_for(&spec.options, host)?;
+    let range = spec.options.flags.source.range(&host.workspace.git())?;
+    let policies = policies_for(&spec.options, range.as_ref(), host)?;
     spec.options.flags.bind(policies);
     let mut approval = None;
     if let Some(earlier) = earlier.as_ref().filter(|_| spec.options.confirm) {
@@ -120,6 +124,7 @@ pub(crate) fn compile(
         spec,
         host: host.clone(),
         catalog: catalog.clone(),
+        range,
         earlier,
         root,
     })
@@ -127,14 +132,25 @@ pub(crate) fn compile(
 
 /// The policies that hold. A change cannot lift the workspace's by editing it, since the one in its
 /// base holds too, and so does the one at `--trust`.
-fn policies_for(options: &Options, host: &Host) -> Result<Vec<Policy>, Failure> {
-    let git = host.workspace.git();
+fn policies_for(
+    options: &Options,
+    range: Option<&Range>,
+    host: &Host,
+) -> Result<Vec<Policy>, Failure> {
+    let workspace = &host.workspace;
     let mut commits = Vec::new();
-    if let Some(range) = options.flags.source.range(&git)? {
-        commits.push(range.base);
+    if let Some(range) = range {
+        // The base's files are listed anyway. If those are the whole repository's and lack the
+        // policy's folder, git need not be asked for them again.
+        let folder = RelPath::new(WORKSPACE_POLICY).unwrap_or_default().parent();
+        if !workspace.root().join(".git").exists()
+            || range.base_tree(workspace)?.kind(&folder).is_some()
+        {
+            commits.push(range.base.clone());
+        }
     }
     if let Some(revision) = &options.trust {
-        commits.push(git.commit(revision)?);
+        commits.push(workspace.git().commit(revision)?);
     }
     host.policies(&commits)
 }
@@ -196,13 +212,11 @@ fn work_of(
 fn check_forbidden_names(spec: &RunSpec) -> Result<(), Failure> {
     let defined = spec.capability.command_tools();
     let mut forbidden = spec.options.flags.forbid.iter();
-    match forbidden.find(|tool| tool.is_command() && !defined.contains(tool)) {
-        Some(tool) => Err(
-            Failure::refused(format!("--forbid: there is no tool `{tool}`"))
-                .hint(suggest_tool_among(tool.name(), &defined)),
-        ),
-        None => Ok(()),
+    if let Some(tool) = forbidden.find(|tool| tool.is_command() && !defined.contains(tool)) {
+        let refusal = Failure::refused(format!("--forbid: there is no tool `{tool}`"));
+        return Err(refusal.hint(suggest_tool_among(tool.name(), &defined)));
     }
+    Ok(())
 }
 
 /// Refuses a step, which no workflow has, and an `--assign` that names none of its stages.
@@ -217,11 +231,7 @@ fn check_stage_names(
             "`{name}` has stages, and no step `{step}`"
         )));
     }
-    let stages: Vec<_> = workflow
-        .stages()
-        .iter()
-        .map(|stage| stage.name.as_str())
-        .collect();
+    let stages = Vec::from_iter(workflow.stages().iter().map(|stage| stage.name.as_str()));
     for (target, _) in &staffing.assign {
         let stage = target.split_once('/').map_or(&**target, |(outer, _)| outer);
         if !stages.contains(&stage) {
@@ -274,6 +284,11 @@ impl CompiledStage {
             .is_some_and(|declared| declared.for_each.is_some())
     }
 
+    /// A workflow that a stage uses has none, since its own stages are reported.
+    pub(super) fn has_own_result(&self) -> bool {
+        !matches!(self.work, Work::Group(_)) || self.fans_out()
+    }
+
     pub(super) fn writes(&self) -> bool {
         self.plans().iter().any(|plan| plan.writes())
     }
@@ -316,17 +331,14 @@ impl CompiledRun {
             return Err(refusal.clone());
         }
         self.check_allowed_hosts()?;
-        if !matches!(self.root.work, Work::Group(_)) {
-            return Ok(());
-        }
-        // A workflow selects its files only as it goes, so look for a mistyped revision or path now.
-        options.flags.source.range(&self.host.workspace.git())?;
         self.check_paths()
     }
 
-    /// A path need not exist if an earlier stage could make it, or a change may have deleted it.
+    /// A workflow selects its files only as it goes, so this looks for a mistyped path now. A path
+    /// need not exist if an earlier stage could make it, or a change may have deleted it.
     fn check_paths(&self) -> Result<(), Failure> {
-        if self.spec.options.flags.source != Source::Paths || self.earlier.is_some() {
+        if self.spec.capability.workflow.is_none() || self.range.is_some() || self.earlier.is_some()
+        {
             return Ok(());
         }
         for stage in self.stages() {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::CompiledStage;
 use super::answers::StageOutput;
-use super::compile::Work;
+
 use super::executor::{Executor, StageResult};
 use crate::review::findings::Report;
 use crate::types::{Failure, FailureKind, StageLabel, StageReport, Status, Usage};
@@ -75,7 +75,7 @@ impl Executor<'_> {
         let Some(approval) = self.approval() else {
             return Ok(None);
         };
-        if matches!(stage.work, Work::Group(_)) && !stage.fans_out() {
+        if !stage.has_own_result() {
             return Ok(None);
         }
         let mut results = approval.results.iter();
@@ -91,10 +91,8 @@ impl Executor<'_> {
             item.usage = Usage::default();
         }
         if report.status != Status::Ok {
-            result.fail(Failure::new(
-                report.status,
-                "it failed in the run that this one continues",
-            ));
+            let message = "it failed in the run that this one continues";
+            result.fail(Failure::new(report.status, message));
         }
         let mut results = self.results();
         if stage.capability.has_review()

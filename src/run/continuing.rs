@@ -7,13 +7,14 @@ use serde_json::{Map, Value, json};
 use super::applying::{names, protected_paths};
 use super::changed::held_of;
 use super::confirm::Approval;
-use super::{CompiledRun, RunChanges, RunSpec, inputs, past_run};
+use super::{CompiledRun, Picture, RunChanges, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
 use crate::plan::Plan;
 use crate::review::Source;
 use crate::review::findings::Severity;
+use crate::review::selection::Range;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{Change, Effects, Failure, ItemReport, Layers, StageLabel, Status, Tools};
@@ -53,6 +54,8 @@ struct RecordedFlags {
     exclude: Vec<String>,
     #[serde(rename = "--step", skip_serializing_if = "Vec::is_empty")]
     steps: Vec<String>,
+    #[serde(rename = "--attach", skip_serializing_if = "Vec::is_empty")]
+    pictures: Vec<String>,
     /// The id of the run that it continues.
     #[serde(rename = "--continue", skip_serializing_if = "Option::is_none")]
     continues: Option<String>,
@@ -62,16 +65,18 @@ pub(super) fn flags_to_record(run: &CompiledRun) -> Map<String, Value> {
     let options = &run.spec.options;
     let mut deny = options.flags.deny.clone();
     deny.retain(|layer| !layer.is_empty());
+    let diff = options.flags.source.diff();
+    let pictures = options.pictures.iter();
     let flags = RecordedFlags {
-        diff_commits: options
-            .flags
-            .source
-            .diff_by_commits(&run.host.workspace.git()),
+        diff_commits: diff.and(run.range.as_ref()).map(Range::by_commits),
+        pictures: pictures
+            .map(|picture| picture.path.to_string_lossy().into())
+            .collect(),
         deny,
         forbid: options.flags.forbid.clone(),
         hold: options.hold,
         fail_on: options.review.fail_on,
-        diff: options.flags.source.diff().map(String::from),
+        diff: diff.map(String::from),
         staged: options.flags.source.is_staged(),
         exclude: options.exclude.clone(),
         steps: run.spec.steps.clone(),
@@ -260,7 +265,8 @@ impl Earlier {
     }
 
     /// A run of the same capability goes on in the earlier one's folder, with each part of its
-    /// selection, its `--deny`, its `--fail-on` and each of its inputs that the caller has not given anew.
+    /// selection, its `--deny`, its `--fail-on`, its pictures and each of its inputs that the caller
+    /// has not given anew.
     fn lend_selection_and_inputs(&self, spec: &mut RunSpec, host: &Host) -> Result<(), Failure> {
         let record = &self.0[0].1;
         let start = &record.start;
@@ -281,6 +287,17 @@ impl Earlier {
         }
         if options.exclude.is_empty() {
             options.exclude = flags.exclude;
+        }
+        if options.pictures.is_empty() {
+            for path in flags.pictures {
+                // A screenshot is soon deleted, and must not keep the run from going on.
+                match Picture::read(path.as_ref()) {
+                    Ok(picture) => options.pictures.push(picture),
+                    Err(why) => spec
+                        .notices
+                        .push(format!("a picture of the earlier run is left out: {why}")),
+                }
+            }
         }
         if spec.steps.is_empty() {
             spec.steps = flags.steps;

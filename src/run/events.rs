@@ -9,11 +9,11 @@ use crate::workspace::Secrets;
 pub(crate) struct Events {
     caller: Sink,
     secrets: Arc<Secrets>,
-    state: Mutex<State>,
+    state: Mutex<EventLog>,
 }
 
 #[derive(Default)]
-struct State {
+struct EventLog {
     recorder: Option<Recorder>,
     denied: Vec<Denial>,
     notices: Vec<String>,
@@ -30,9 +30,9 @@ impl Events {
         Events {
             caller,
             secrets,
-            state: Mutex::new(State {
+            state: Mutex::new(EventLog {
                 recorder,
-                ..State::default()
+                ..EventLog::default()
             }),
         }
     }
@@ -54,7 +54,13 @@ impl Events {
             .recorder
             .as_mut()
             .map_or(Ok(()), |recorder| recorder.write(event));
-        state.note(event);
+        match event {
+            Event::ToolCall(call) if call.verdict == Verdict::Denied => {
+                state.denied.push(call.into())
+            }
+            Event::Notice { message } => state.notices.push(message.clone()),
+            _ => {}
+        }
         (self.caller)(event);
         if let Err(error) = recorded {
             state.recorder = None;
@@ -83,21 +89,7 @@ impl Events {
         self.state().recorder = None;
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, EventLog> {
         self.state.lock().expect("no sink panics")
-    }
-}
-
-impl State {
-    fn note(&mut self, event: &Event) {
-        match event {
-            Event::ToolCall(call) if call.verdict == Verdict::Denied => {
-                self.denied.push(call.into());
-            }
-            Event::Notice { message } => {
-                self.notices.push(message.clone());
-            }
-            _ => {}
-        }
     }
 }

@@ -68,7 +68,7 @@ pub(super) struct StageCall {
 
 /// How far the run's changes have got, for [`Executor::changes_since`].
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mark {
+pub(super) struct ChangeMark {
     in_draft: usize,
     approved: usize,
 }
@@ -76,7 +76,7 @@ pub(super) struct Mark {
 /// When a stage's files were named. What the run has changed since then is selected with them.
 #[derive(Clone, Default)]
 pub(super) struct FilesNamed {
-    pub mark: Mark,
+    pub mark: ChangeMark,
     /// What the runs that this one continues changed, if they had the same files.
     pub changed_before: Vec<Change>,
 }
@@ -176,14 +176,14 @@ impl<'a> Executor<'a> {
         }
     }
 
-    pub(super) fn mark(&self) -> Mark {
-        Mark {
+    pub(super) fn mark(&self) -> ChangeMark {
+        ChangeMark {
             in_draft: self.own_draft().map_or(0, |draft| draft.mark()),
             approved: self.results().approved_changes.len(),
         }
     }
 
-    pub(super) fn changes_since(&self, mark: Mark) -> Vec<Change> {
+    pub(super) fn changes_since(&self, mark: ChangeMark) -> Vec<Change> {
         let mut changes = self.results().approved_changes[mark.approved..].to_vec();
         if let Some(draft) = self.own_draft() {
             changes.extend(draft.changes_since(mark.in_draft));
@@ -239,13 +239,12 @@ impl<'a> Executor<'a> {
             envelope.fail(failure);
         }
         if let Some(threshold) = self.compiled.spec.options.review.fail_on {
-            for verdict in [
+            let verdicts = [
                 results.reviews.verdict(threshold),
                 all_reviewed(&envelope.skipped),
-            ] {
-                if let Err(failure) = verdict {
-                    envelope.fail(failure);
-                }
+            ];
+            for failure in verdicts.into_iter().filter_map(Result::err) {
+                envelope.fail(failure);
             }
         }
         result.output
@@ -334,28 +333,18 @@ impl<'a> Executor<'a> {
         let mark = self.mark();
         let scheduler = Scheduler::new(self, prepared)?;
         let mut passes = scheduler.run_steps().await;
-        let (mut output, steps) = match &prepared.review {
+        let mut output = match &prepared.review {
             Some(review) => {
-                let (report, steps) = scheduler.conclude_review(review, passes).await;
+                let report = scheduler.conclude_review(review, &mut passes).await;
                 self.results().reviews.note(name, &report);
-                (StageOutput::Review(report), steps)
+                StageOutput::Review(report)
             }
-            None => {
-                let answer = scheduler.join_answers(&mut passes).await;
-                (
-                    StageOutput::Value(answer),
-                    passes.into_iter().map(|pass| pass.report).collect(),
-                )
-            }
+            None => StageOutput::Value(scheduler.join_answers(&mut passes).await),
         };
+        let steps: Vec<_> = passes.into_iter().map(|pass| pass.report).collect();
         let settled = scheduler.settle().await;
         if let StageOutput::Value(answer) = &mut output {
-            let writes = prepared
-                .stage
-                .members
-                .iter()
-                .any(|member| member.plan.writes());
-            let changes = writes.then(|| self.changes_since(mark));
+            let changes = prepared.stage.writes().then(|| self.changes_since(mark));
             if let Some(notice) = prepared.given.account_for(answer, changes.as_deref()) {
                 run.notice(notice);
             }

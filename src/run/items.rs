@@ -85,12 +85,12 @@ impl WorkflowRun<'_> {
         let paths: Vec<_> = paths.into_iter().map(String::from).collect();
         let (folder, draft) = (self.arguments.folder.clone(), executor.draft());
         let selecting = run.cancellation.or_blocking(move || {
-            let (range, tree) = compiled.files_to_select_from(draft.as_ref())?;
+            let tree = compiled.files_to_select_from(draft.as_ref())?;
             let scope = plan.contract.scope.at_its_widest();
             let view = compiled.view_in_scope(&scope, &plan, tree, secrets)?;
             let query = Query {
                 folder: &folder,
-                range: range.as_ref(),
+                range: compiled.range.as_ref(),
                 exclude: &compiled.spec.options.exclude,
                 changed: &[],
                 stdin: None,

@@ -56,18 +56,14 @@ pub(super) fn without_rule_files(scope: &Scope, view: &View) -> Option<Vec<Strin
 /// The links that git does not ignore, and all those at the root.
 fn links(tree: &Tree) -> Vec<RelPath> {
     let root = RelPath::default();
-    let mut links = Vec::new();
-    for (name, kind) in tree.children(&root) {
-        if kind == Kind::Link {
-            links.extend(RelPath::new(name));
-        }
-    }
-    for (path, kind) in tree.entries(&root, usize::MAX) {
-        if kind == Kind::Link {
-            links.push(path);
-        }
-    }
-    links
+    let at_root = tree
+        .children(&root)
+        .into_iter()
+        .filter_map(|(name, kind)| Some((RelPath::new(name)?, kind)));
+    let all = at_root.chain(tree.entries(&root, usize::MAX));
+    all.filter(|(_, kind)| *kind == Kind::Link)
+        .map(|(path, _)| path)
+        .collect()
 }
 
 /// Adds the file that a link leads to, and each further link on the way there.

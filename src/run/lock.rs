@@ -16,21 +16,14 @@ pub(crate) fn unwritable(why: impl std::fmt::Display) -> Failure {
     .hint("point XDG_STATE_HOME at a writable folder that has room")
 }
 
-/// `None` while another run holds the lock.
-fn try_lock(host: &Host) -> Result<Option<WriteLock>, Failure> {
-    host.store()
-        .map_err(unwritable)?
-        .try_lock()
-        .map_err(unwritable)
-}
-
 /// An apply is short, so the user is told only of a long wait.
 async fn wait(host: &Host, sink: &Sink) -> Result<WriteLock, Failure> {
     const PAUSE: Duration = Duration::from_millis(10);
     const QUIET_PAUSES: u32 = 50;
+    let store = host.store().map_err(unwritable)?;
     let mut pauses = 0;
     loop {
-        if let Some(lock) = try_lock(host)? {
+        if let Some(lock) = store.try_lock().map_err(unwritable)? {
             return Ok(lock);
         }
         pauses += 1;

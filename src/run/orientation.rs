@@ -1,6 +1,8 @@
 //! What an `orientation` input holds: the few facts that a colleague would take in on sitting down
 //! at the project.
 
+use std::env::consts::{ARCH, OS};
+
 use crate::base::text::escape_line;
 use crate::types::Failure;
 use crate::workspace::{Git, Kind, RelPath, Target, View};
@@ -20,11 +22,7 @@ pub(super) fn describe(view: &View, folder: &RelPath, active_venv: Option<&str>)
         Some(_) => state_of_git(view, &workspace.git())
             .unwrap_or_else(|failure| format!("Git's state is not known: {failure}.")),
     }];
-    lines.push(format!(
-        "Platform: {} {}.",
-        std::env::consts::OS,
-        std::env::consts::ARCH
-    ));
+    lines.push(format!("Platform: {OS} {ARCH}."));
 
     let mut project_files = Vec::new();
     let mut venvs = Vec::new();
@@ -76,8 +74,6 @@ fn state_of_git(view: &View, git: &Git) -> Result<String, Failure> {
     if paths.len() > names.len() {
         names.push(format!("and {} more", paths.len() - names.len()));
     }
-    Ok(format!(
-        "{branch} The user's uncommitted files: {}.",
-        names.join(", ")
-    ))
+    let names = names.join(", ");
+    Ok(format!("{branch} The user's uncommitted files: {names}."))
 }

@@ -11,6 +11,7 @@ use crate::capability::manifest::{Capability, Mode, Step};
 use crate::capability::scope_inputs::InputPaths;
 use crate::config::{BackendSpec, Host};
 use crate::plan::Plan;
+use crate::review::NO_FILES;
 use crate::review::selection::STDIN;
 use crate::types::{Failure, suggest};
 use crate::workspace::Patterns;
@@ -129,10 +130,11 @@ impl StepGroup {
         }
     }
 
-    /// Every step applies to stdin, since it could be any file.
+    /// Every step applies to stdin, since it could be any file, and to a stage that has no files.
     pub(super) fn step_applies_to(&self, step: &Step, file: &str) -> bool {
         let paths = self.paths.get(&step.name);
-        file == STDIN || paths.is_none_or(|paths| paths.selects(file.as_ref(), false))
+        [STDIN, NO_FILES].contains(&file)
+            || paths.is_none_or(|paths| paths.selects(file.as_ref(), false))
     }
 
     pub(super) fn applies_to(&self, file: &str) -> bool {
@@ -143,6 +145,10 @@ impl StepGroup {
 }
 
 impl ModelStage {
+    pub(super) fn writes(&self) -> bool {
+        self.members.iter().any(|member| member.plan.writes())
+    }
+
     /// With these paths in place of the inputs that its scope names.
     pub(super) fn with_paths(&self, paths: &InputPaths) -> ModelStage {
         let with_paths = |member: &Member| Member {

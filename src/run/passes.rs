@@ -12,6 +12,7 @@ use crate::capability::manifest::Step;
 use crate::model::Prompt;
 use crate::plan::Plan;
 use crate::review::selection::Part;
+use crate::review::{NO_FILES, findings};
 use crate::types::{Failure, PassId};
 
 const OTHER_FILES: &str = "These files are under review too, in other passes. Read them where they bear on the files above:";
@@ -40,17 +41,13 @@ pub(crate) struct FirstRequest<'a> {
 impl PreparedStage {
     pub(super) fn plan_passes(&mut self) {
         let workers = &self.stage.workers;
-        let is_due = |worker: usize, file: Option<&str>| {
-            file.is_none_or(|file| workers[worker].group.applies_to(file))
-                && self
-                    .review
-                    .as_ref()
-                    .is_none_or(|review| review.is_due(worker, file))
+        let is_due = |worker: usize, file: &str| match &self.review {
+            Some(review) => review.is_due(worker, file),
+            None => workers[worker].group.applies_to(file),
         };
         let has_files = !self.selection.listings.is_empty();
         let parts = if has_files {
-            let is_due_for_any =
-                |file: &str| (0..workers.len()).any(|worker| is_due(worker, Some(file)));
+            let is_due_for_any = |file: &str| (0..workers.len()).any(|worker| is_due(worker, file));
             self.selection.pack(|listing| is_due_for_any(&listing.path))
         } else {
             self.selection.parts.clone()
@@ -62,8 +59,8 @@ impl PreparedStage {
         let mut passes = Vec::new();
         for (number, part) in parts.iter().enumerate() {
             for (worker, schema) in schemas.iter().enumerate() {
-                let part = part.only(|listing| is_due(worker, Some(&listing.path)));
-                if part.listings().next().is_some() || (!has_files && is_due(worker, None)) {
+                let part = part.only(|listing| is_due(worker, &listing.path));
+                if part.listings().next().is_some() || (!has_files && is_due(worker, NO_FILES)) {
                     passes.push(PlannedPass {
                         worker,
                         number,
@@ -77,28 +74,27 @@ impl PreparedStage {
         self.notices.extend(self.files_without_steps());
     }
 
+    /// The selected files that a worker's steps apply to.
+    pub(super) fn files_for<'a>(&'a self, worker: &'a Worker) -> impl Iterator<Item = &'a str> {
+        let listings = &self.selection.listings;
+        let files = listings.iter().map(|listing| listing.path.as_str());
+        let files = files.chain(listings.is_empty().then_some(NO_FILES));
+        files.filter(|file| worker.group.applies_to(file))
+    }
+
     fn answer_schema(&self, worker: &Worker) -> Option<Arc<Value>> {
-        let Some(review) = &self.review else {
+        if self.review.is_none() {
             return self.stage.capability.output.answer_schema().map(Arc::new);
-        };
-        let steps: Vec<_> = worker
-            .group
-            .steps
-            .iter()
-            .map(|step| step.name.as_str())
-            .collect();
-        Some(review.answer_schema(&steps).into())
+        }
+        let steps = worker.group.steps.iter().map(|step| step.name.as_str());
+        Some(findings::answer_schema(&Vec::from_iter(steps)).into())
     }
 
     /// A notice, if the steps' `paths` leave files out.
     fn files_without_steps(&self) -> Option<String> {
         let workers = &self.stage.workers;
-        let mut left_out: Vec<_> = self
-            .selection
-            .listings
-            .iter()
-            .map(|listing| listing.path.as_str())
-            .collect();
+        let listings = self.selection.listings.iter();
+        let mut left_out: Vec<_> = listings.map(|listing| listing.path.as_str()).collect();
         left_out.retain(|file| !workers.iter().any(|worker| worker.group.applies_to(file)));
         if left_out.is_empty() {
             return None;

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::arguments::Arguments;
-use super::attachments::{attach_long_texts, attach_pictures};
+use super::attachments::attach_long_texts;
 use super::panel::{Member, ModelStage};
 use super::passes::PlannedPass;
 use super::prompts::Prompts;
@@ -69,17 +69,12 @@ pub(super) fn prepare(
     secrets: Arc<Secrets>,
 ) -> Result<PreparedStage, Failure> {
     let inputs_by_level = input.arguments.inputs_by_level();
-    let Arguments {
-        mut inputs,
-        folder,
-        paths,
-        ..
-    } = input.arguments;
-    let stage = &Arc::new(stage.with_paths(&paths));
+    let mut inputs = input.arguments.inputs;
+    let stage = &Arc::new(stage.with_paths(&input.arguments.paths));
     let (spec, host, capability) = (&run.spec, &run.host, &stage.capability);
     let plan = &stage.members[0].plan;
-    let (range, tree) = run.files_to_select_from(input.draft.as_ref())?;
-    let range = range.as_ref();
+    let tree = run.files_to_select_from(input.draft.as_ref())?;
+    let range = run.range.as_ref();
     let view = run.view(plan, tree, secrets)?;
     let part_bytes = part_bytes(stage);
     let mut values = inputs.clone();
@@ -122,17 +117,13 @@ pub(super) fn prepare(
         Selection::default()
     } else if capability.input_of_kind(InputKind::Files).is_some() {
         let query = Query {
-            folder: &folder,
+            folder: &input.arguments.folder,
             range,
             exclude: &spec.options.exclude,
             changed: &input.changed,
             stdin: spec.stdin.as_deref(),
             is_review: capability.output == Output::Findings,
-            steps: capability
-                .steps
-                .iter()
-                .map(|step| step.name.as_str())
-                .collect(),
+            steps: Vec::from_iter(capability.steps.iter().map(|step| &*step.name)),
         };
         select(&query, &paths, &view, part_bytes)?
     } else {
@@ -160,12 +151,7 @@ pub(super) fn prepare(
 
     let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
     prompts.folder = folder;
-    let pictures = &spec.options.pictures;
-    prompts.about_images = attach_pictures(pictures, &view, &mut attachments)?;
-    prompts.images = pictures
-        .iter()
-        .map(|picture| picture.image.clone())
-        .collect();
+    prompts.attach(&spec.options.pictures, &view, &mut attachments)?;
     if let Some(earlier) = &run.earlier
         && run.approval.is_none()
         && !input.label.is_in_item()
@@ -194,7 +180,7 @@ pub(super) fn prepare(
         notices: notices.into_iter().collect(),
     };
     if capability.has_review() {
-        prepared.open_review(run, range)?;
+        prepared.open_review(run)?;
     }
     prepared.plan_passes();
     for member in &stage.members {

@@ -8,46 +8,34 @@ use crate::capability::manifest::{Capability, InputKind, Output, Step};
 use crate::capability::template;
 use crate::model::{Image, Prompt};
 use crate::plan::Plan;
+use crate::review;
 use crate::types::Failure;
 use crate::workspace::{RelPath, Secrets};
 
-#[derive(Clone)]
 pub(crate) struct Prompts {
-    system: Vec<String>,
-    user: String,
+    capability: Arc<Capability>,
     values: Map<String, Value>,
-    /// The variable that stands for a part's text.
-    pub part_variable: Option<String>,
     /// The user's current folder.
     pub folder: RelPath,
     /// What is told of the runs that this one continues.
     pub earlier: String,
-    /// What ends the prompt of a pass that carries several steps.
-    pub closing: &'static str,
-    /// The user's pictures, and the sentence that names them.
-    pub images: Vec<Image>,
-    pub about_images: String,
-    structured: bool,
+    /// The user's pictures, each with the name that the tools know it by.
+    pub pictures: Vec<(String, Image)>,
     secrets: Arc<Secrets>,
 }
 
 impl Prompts {
     pub(crate) fn new(
-        capability: &Capability,
+        capability: &Arc<Capability>,
         values: Map<String, Value>,
         secrets: Arc<Secrets>,
     ) -> Prompts {
         Prompts {
-            system: capability.prompt.system.clone(),
-            user: capability.prompt.user.clone(),
+            capability: capability.clone(),
             values,
-            part_variable: capability.input_of_kind(InputKind::Files).map(String::from),
             folder: RelPath::default(),
             earlier: String::new(),
-            structured: capability.output != Output::Text,
-            closing: "",
-            images: Vec::new(),
-            about_images: String::new(),
+            pictures: Vec::new(),
             secrets,
         }
     }
@@ -75,7 +63,9 @@ impl Prompts {
                 step.prompt.trim()
             ));
         }
-        own.push_str(self.closing);
+        if self.capability.has_review() {
+            own.push_str(review::CLOSING);
+        }
         self.render(plan, &own, part)
     }
 
@@ -87,34 +77,46 @@ impl Prompts {
         text: &str,
         instruction: &str,
     ) -> Result<Prompt, Failure> {
-        let mut prompts = self.clone();
+        let mut values = self.values_with("-");
         // An input's name is in lower case, so this variable cannot hide one.
-        prompts.values.insert("Text".into(), text.trim_end().into());
-        prompts.user = "{{ Text }}".into();
-        prompts.render(plan, instruction, "-")
+        values.insert("Text".into(), text.trim_end().into());
+        self.fill(plan, "{{ Text }}", instruction, &values)
     }
 
     /// `step` is the step's own template, and `part` the text of its part.
     pub(crate) fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
-        let part = part.trim_end();
+        self.fill(
+            plan,
+            &self.capability.prompt.user,
+            step,
+            &self.values_with(part),
+        )
+    }
+
+    fn values_with(&self, part: &str) -> Map<String, Value> {
         let mut values = self.values.clone();
-        if let Some(name) = &self.part_variable {
-            values.insert(name.clone(), part.into());
+        if let Some(name) = self.capability.input_of_kind(InputKind::Files) {
+            values.insert(name.into(), part.trim_end().into());
         }
+        values
+    }
+
+    fn fill(
+        &self,
+        plan: &Plan,
+        user: &str,
+        step: &str,
+        values: &Map<String, Value>,
+    ) -> Result<Prompt, Failure> {
+        let name = &self.capability.name;
         let render = |text: &str| {
-            template::render(text, &values).map_err(|why| {
-                Failure::refused(format!(
-                    "a prompt of `{}` cannot be rendered: {why}",
-                    plan.capability
-                ))
+            template::render(text, values).map_err(|why| {
+                Failure::refused(format!("a prompt of `{name}` cannot be rendered: {why}"))
             })
         };
-        let mut system: Vec<_> = plan
-            .personas
-            .iter()
-            .map(|persona| persona.text.clone())
-            .collect();
-        for text in &self.system {
+        let personas = plan.personas.iter();
+        let mut system: Vec<_> = personas.map(|persona| persona.text.clone()).collect();
+        for text in &self.capability.prompt.system {
             system.push(render(text)?);
         }
         if !self.folder.is_root() && !plan.granted.is_empty() {
@@ -123,25 +125,25 @@ impl Prompts {
                 self.folder.as_str()
             ));
         }
-        if self.structured {
+        if self.capability.output != Output::Text {
             system.push("Give your answer by calling the tool `submit`.".into());
         }
         system.retain(|text| !text.trim().is_empty());
         let mask = |text: &str| self.secrets.for_model(text);
+        let (names, images): (Vec<_>, _) = self.pictures.iter().cloned().unzip();
         let mut prompt = Prompt {
             system: mask(&system.join("\n\n")),
-            shared: mask(&render(&self.user)?),
+            shared: mask(&render(user)?),
             own: mask(&render(step)?),
-            images: self.images.clone(),
+            images,
         };
         if prompt.user_blocks().is_empty() {
-            return Err(Failure::refused(format!(
-                "the prompt of `{}` is empty with these inputs",
-                plan.capability
-            )));
+            let message = format!("the prompt of `{name}` is empty with these inputs");
+            return Err(Failure::refused(message));
         }
-        if !self.images.is_empty() {
-            prompt.shared.append("\n\n", mask(&self.about_images));
+        if !names.is_empty() {
+            let sentence = format!("The user attached {}.", names.join(", "));
+            prompt.shared.append("\n\n", mask(&sentence));
         }
         if !self.earlier.is_empty() {
             let request = std::mem::replace(&mut prompt.shared, mask(&self.earlier));

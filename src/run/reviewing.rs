@@ -4,41 +4,30 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
+use super::cache_key::{is_repeatable, request};
 use super::panel::{Member, Worker};
-use super::scheduler::{Pass, PassResult, Scheduler};
-use super::{CompiledRun, PreparedStage, cache_key, inputs};
+use super::scheduler::{Pass, Scheduler};
+use super::{CompiledRun, PreparedStage, inputs};
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
-use crate::review::escalation::{self, Question};
+use crate::review::escalation;
 use crate::review::findings::Report;
-use crate::review::selection::Range;
-use crate::review::{self, FinishedPass, Review, ReviewRequest, ReviewedFiles, Reviewer};
-use crate::types::{Failure, StageKind, StepReport};
+use crate::review::{PassResult, Review, ReviewRequest, ReviewedFiles, Reviewer};
+use crate::types::{Failure, StageKind};
 use crate::workspace::RelPath;
 
 impl PreparedStage {
-    pub(super) fn open_review(
-        &mut self,
-        run: &CompiledRun,
-        range: Option<&Range>,
-    ) -> Result<(), Failure> {
-        self.prompts.closing = review::CLOSING;
+    pub(super) fn open_review(&mut self, run: &CompiledRun) -> Result<(), Failure> {
+        let (stage, options) = (&self.stage, &run.spec.options);
         // A review is given its files by their whole paths, and is cached for any folder.
-        if self.prompts.part_variable.is_some() {
+        if stage.capability.input_of_kind(InputKind::Files).is_some() {
             self.prompts.folder = RelPath::default();
         }
-        let (stage, options) = (&self.stage, &run.spec.options);
         let mut reviewers = Vec::new();
         for worker in &stage.workers {
-            let files = self.selection.listings.iter().map(|listing| &listing.path);
-            reviewers.push(Reviewer {
-                backend: worker.member.plan.backend.clone(),
-                key: self.cache_key(worker, &run.host)?,
-                files: files
-                    .filter(|file| worker.group.applies_to(file))
-                    .cloned()
-                    .collect(),
-            });
+            let files = self.files_for(worker).map(String::from).collect();
+            let key = self.key_for(worker, &run.host)?;
+            reviewers.push(Reviewer { key, files });
         }
         let steps = stage.workers.iter().flat_map(|worker| &worker.group.steps);
         let request = ReviewRequest {
@@ -47,7 +36,7 @@ impl PreparedStage {
             paths: inputs::of_kind(&stage.capability, InputKind::Files, &self.inputs),
             exclude: &options.exclude,
             source: &options.flags.source,
-            range,
+            range: run.range.as_ref(),
             trusted: run.catalog.trusted_view(),
             trusts_a_revision: options.trust.is_some(),
             store: run.host.store().ok(),
@@ -68,80 +57,56 @@ impl PreparedStage {
     }
 
     /// `None` if the worker's passes cannot be kept, or there are none to make.
-    fn cache_key(&self, worker: &Worker, host: &Host) -> Result<Option<String>, Failure> {
-        let workers = &self.stage.workers;
-        let is_repeatable = |worker: &Worker| cache_key::is_repeatable(&worker.member.plan);
-        if self.selection.parts.is_empty() || !workers.iter().all(is_repeatable) {
+    fn key_for(&self, worker: &Worker, host: &Host) -> Result<Option<String>, Failure> {
+        let stage = &self.stage;
+        if self.selection.parts.is_empty()
+            || !stage
+                .workers
+                .iter()
+                .all(|own| is_repeatable(&own.member.plan))
+        {
             return Ok(None);
         }
-        let request = |Worker { group, member }: &Worker| {
+        // A step of a chain is given the results of the others.
+        let others = stage.workers.iter().filter(|_| stage.is_chain);
+        let mut facts = vec![json!(self.selection.is_change)];
+        for Worker { group, member } in std::iter::once(worker).chain(others) {
             let steps = Vec::from_iter(&group.steps);
             let prompt = self
                 .prompts
                 .render_steps(&member.plan, &steps, "[the files]")?;
-            Ok::<_, Failure>(json!([
-                group.steps,
-                cache_key::request(&prompt, &member.plan, host)
-            ]))
-        };
-        let mut facts = vec![json!(self.selection.is_change), request(worker)?];
-        // A step of a chain is given the results of the others.
-        if self.stage.is_chain {
-            for other in workers {
-                facts.push(request(other)?);
-            }
+            facts.extend([json!(steps), request(&prompt, &member.plan, host)]);
         }
-        Ok(Some(cache_key::key(&facts.into())))
-    }
-}
-
-impl PassResult {
-    /// `None` if it gave no answer.
-    pub(super) fn for_review(&self) -> Option<FinishedPass> {
-        Some(FinishedPass {
-            reviewer: self.worker,
-            steps: self.steps.clone(),
-            model: self.report.model.clone(),
-            answer: self.answer.clone()?,
-            files_read: self.files_read.clone(),
-        })
+        Ok(Some(self.cache_key(facts.into())))
     }
 }
 
 impl Scheduler<'_> {
-    /// The review's report, and the reports of all its passes: those of the cache, the given ones,
-    /// and the judge's.
+    /// Gives the review's report. `passes` gains those of the cache, and the judge's.
     pub(super) async fn conclude_review(
         &self,
         review: &Review,
-        results: Vec<PassResult>,
-    ) -> (Report, Vec<StepReport>) {
+        passes: &mut Vec<PassResult>,
+    ) -> Report {
         let prepared = self.prepared;
-        let mut passes = review.reused_passes();
-        let mut reports = Vec::new();
-        for pass in &passes {
-            let Worker { group, member } = &prepared.stage.workers[pass.reviewer];
-            let mut report = self.blank_report(&group.name, 0, member);
-            report.model.clone_from(&pass.model);
-            report.cached = true;
-            reports.push(report);
+        let parts = prepared.passes.iter().map(|planned| &planned.part);
+        self.note_unless_kept(review.keep(&Vec::from_iter(parts.zip(&*passes))));
+        passes.splice(..0, review.reused.clone());
+        for pass in passes.iter_mut() {
+            pass.report.stage = match prepared.stage.judge {
+                Some(_) => Some(StageKind::Scan.to_string()),
+                None => prepared.label.name(),
+            };
         }
-        passes.extend(results.iter().filter_map(PassResult::for_review));
-        reports.extend(results.into_iter().map(|result| result.report));
-        let is_finished = reports.iter().all(|report| report.status.finished());
-        let mut report = review.combine(&passes, is_finished, &|notice| self.run.notice(notice));
-
+        let mut report = review.combine(passes, &|notice| self.run.notice(notice));
         if let Some(judge) = &prepared.stage.judge {
-            for scan in &mut reports {
-                scan.stage = Some(StageKind::Scan.to_string());
-            }
-            reports.extend(self.escalate(review, judge, &mut report).await);
+            passes.extend(self.escalate(review, judge, &mut report).await);
         }
         if let Err(error) = review.remember(&report) {
             self.run
                 .notice(format!("this review is not remembered: {error}"));
         }
-        (report, reports)
+        report
     }
 
     /// Has the judge confirm, regrade or reject each finding.
@@ -150,72 +115,50 @@ impl Scheduler<'_> {
         review: &Review,
         judge: &Member,
         report: &mut Report,
-    ) -> Vec<StepReport> {
-        let questions = review.questions(report);
-        let asking = questions.iter().enumerate().map(|(number, question)| {
-            self.ask_judge(review, judge, question, number, questions.len() > 1)
-        });
-        let mut reports = Vec::new();
-        for (question, (mut result, key)) in questions.iter().zip(join_all(asking).await) {
-            if let Some(pass) = result.for_review() {
-                if let Err(failure) =
-                    question.apply(&pass.answer.to_value(), &judge.plan.backend, report)
-                {
-                    result.report.status = failure.status;
-                    result.report.error = Some(failure);
-                } else if let Some(key) = key
-                    && result.report.error.is_none()
-                {
-                    self.note_unless_kept(review.keep_verdicts(&key, pass));
-                }
+    ) -> Vec<PassResult> {
+        let (prepared, plan) = (self.prepared, &judge.plan);
+        let questions = &review.questions(report);
+        // Gives the judge's pass on one question, and the key under which it is yet to be kept.
+        let ask = async |number: usize| {
+            let question = &questions[number];
+            let prompt = prepared
+                .prompts
+                .asking(plan, &question.text, escalation::INSTRUCTION);
+            let repeatable = prompt.as_ref().ok().filter(|_| is_repeatable(plan));
+            let key =
+                repeatable.map(|prompt| prepared.cache_key(request(prompt, plan, self.run.host)));
+            if let Some(kept) = key.as_ref().and_then(|key| review.kept_verdicts(key)) {
+                return (kept, None);
             }
-            result.report.stage = Some(StageKind::Escalation.to_string());
-            reports.push(result.report);
+            let part = (questions.len() > 1).then_some(number);
+            let pass = Pass {
+                id: prepared.pass_id(escalation::STEP, part, plan),
+                member: judge,
+                answer_schema: Some(&question.answer_schema),
+                list: None,
+            };
+            (self.run_pass(pass, || prompt).await, key)
+        };
+        let answers = join_all((0..questions.len()).map(ask)).await;
+        let mut passes = Vec::new();
+        for (question, (mut pass, key)) in questions.iter().zip(answers) {
+            pass.report.stage = Some(StageKind::Escalation.to_string());
+            if pass.answer.is_some()
+                && let Err(failure) = question.apply(&pass, report)
+            {
+                pass.report.status = failure.status;
+                pass.report.error = Some(failure);
+            }
+            if let (Some(key), None) = (key, &pass.report.error) {
+                self.note_unless_kept(review.keep_verdicts(&key, &pass));
+            }
+            passes.push(pass);
         }
         escalation::conclude(report);
-        reports
+        passes
     }
 
-    /// The judge's pass on one question, and the key under which it is yet to be kept, if any.
-    async fn ask_judge(
-        &self,
-        review: &Review,
-        judge: &Member,
-        question: &Question,
-        number: usize,
-        is_one_of_several: bool,
-    ) -> (PassResult, Option<String>) {
-        let prepared = self.prepared;
-        let prompt = prepared
-            .prompts
-            .asking(&judge.plan, &question.text, escalation::INSTRUCTION);
-        let mut key = None;
-        if let Ok(prompt) = &prompt
-            && cache_key::is_repeatable(&judge.plan)
-        {
-            key = Some(cache_key::key(&cache_key::request(
-                prompt,
-                &judge.plan,
-                self.run.host,
-            )));
-        }
-        if let Some((model, answer)) = key.as_ref().and_then(|key| review.kept_verdicts(key)) {
-            let mut report = self.blank_report(escalation::STEP, number, judge);
-            (report.model, report.cached) = (model, true);
-            return (PassResult::new(report, Some(answer)), None);
-        }
-        let part = is_one_of_several.then_some(number);
-        let pass = Pass {
-            id: prepared.pass_id(escalation::STEP, part, &judge.plan),
-            member: judge,
-            part: number,
-            answer_schema: Some(&question.answer_schema),
-            list: None,
-        };
-        (self.run_pass(pass, || prompt).await, key)
-    }
-
-    pub(super) fn note_unless_kept(&self, kept: std::io::Result<()>) {
+    fn note_unless_kept(&self, kept: std::io::Result<()>) {
         if let Err(error) = kept {
             self.run
                 .notice(format!("this review is not cached: {error}"));

@@ -22,16 +22,16 @@ use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
 use crate::gate::{self, Dispatcher, Gate, PassSetup};
 use crate::model::Prompt;
-use crate::review::{self, Answer, AnswerList};
-use crate::types::{Event, Failure, PassId, Status, StepReport, Usage};
+use crate::review::{self, Answer, AnswerList, PassResult};
+use crate::types::{Event, Failure, PassId, Status, StepReport};
 
 /// After this many errors in a row, a backend's remaining passes are not tried.
 const MAX_ERRORS_IN_A_ROW: usize = 8;
 
 /// The backend of each of a run's plans.
-pub(super) struct Connections(HashMap<PlanId, Connection>);
+pub(super) struct Connections(HashMap<PlanId, BackendConnection>);
 
-struct Connection {
+struct BackendConnection {
     backend: Box<dyn Backend>,
     prefixes: Prefixes,
     errors_in_a_row: AtomicUsize,
@@ -44,7 +44,7 @@ impl Connections {
         for stage in stages {
             for member in stage.members() {
                 let connected = backend::connect(&member.plan, host);
-                let connection = Connection {
+                let connection = BackendConnection {
                     backend: connected.map_err(|why| in_stage(&stage.label, why))?,
                     prefixes: Prefixes::default(),
                     errors_in_a_row: AtomicUsize::new(0),
@@ -60,33 +60,9 @@ impl Connections {
 pub(super) struct Pass<'a> {
     pub id: PassId,
     pub member: &'a Member,
-    /// Counted from 0.
-    pub part: usize,
+
     pub answer_schema: Option<&'a Value>,
     pub list: Option<AnswerList>,
-}
-
-pub(super) struct PassResult {
-    pub report: StepReport,
-    /// It is there also if the pass ran out of budget, and said how far it got.
-    pub answer: Option<Answer>,
-    /// For a planned pass, its index among the stage's workers and the steps that it carried.
-    pub worker: usize,
-    pub steps: Vec<String>,
-    /// The content's hash for each file that its tools showed it.
-    pub files_read: BTreeMap<String, String>,
-}
-
-impl PassResult {
-    pub(super) fn new(report: StepReport, answer: Option<Answer>) -> PassResult {
-        PassResult {
-            report,
-            answer,
-            worker: 0,
-            steps: Vec::new(),
-            files_read: BTreeMap::new(),
-        }
-    }
 }
 
 pub(super) struct Scheduler<'a> {
@@ -112,10 +88,8 @@ impl<'a> Scheduler<'a> {
                 let view = prepared.view.clone();
                 let gate = Gate::new(plan.clone(), run.host, view, executor.shared.clone())?
                     .with_limits(&prepared.inputs_by_level, &run.call_counts)?;
-                gates.insert(
-                    *id,
-                    Arc::new(gate.with_attachments(prepared.attachments.clone())),
-                );
+                let gate = gate.with_attachments(prepared.attachments.clone());
+                gates.insert(*id, Arc::new(gate));
             }
         }
         Ok(Scheduler {
@@ -164,7 +138,7 @@ impl<'a> Scheduler<'a> {
         let pass = Pass {
             id: prepared.id_of(planned),
             member: &worker.member,
-            part: planned.number,
+
             answer_schema: planned.answer_schema.as_deref(),
             list: prepared.review.is_some().then_some(review::FINDINGS),
         };
@@ -178,17 +152,8 @@ impl<'a> Scheduler<'a> {
         };
         let mut result = self.run_pass(pass, prompt).await;
         result.worker = planned.worker;
-        result.steps = prepared
-            .steps_of(planned)
-            .iter()
-            .map(|step| step.name.clone())
-            .collect();
-        if let Some(review) = &prepared.review
-            && result.report.status == Status::Ok
-            && let Some(finished) = result.for_review()
-        {
-            self.note_unless_kept(review.keep(&planned.part, planned.number, &finished));
-        }
+        let steps = prepared.steps_of(planned).into_iter();
+        result.steps = steps.map(|step| step.name.clone()).collect();
         result
     }
 
@@ -203,27 +168,11 @@ impl<'a> Scheduler<'a> {
         };
         let visible: Vec<_> = earlier.iter().filter(may_see).collect();
         if self.prepared.review.is_some() {
-            return review::digest(visible.iter().filter_map(|result| result.answer.as_ref()));
+            return review::digest(&visible);
         }
         match answers_in(&visible) {
             answers if answers.is_empty() => answers,
             answers => format!("The results of the earlier steps:\n\n{answers}"),
-        }
-    }
-
-    /// The report of a pass that has spent nothing. `part` is counted from 0.
-    pub(super) fn blank_report(&self, step: &str, part: usize, member: &Member) -> StepReport {
-        let label = &self.prepared.label;
-        StepReport {
-            name: step.into(),
-            part: part + 1,
-            stage: (!label.is_root()).then(|| label.to_string()),
-            backend: member.plan.backend.clone(),
-            model: member.plan.model.clone(),
-            status: Status::Ok,
-            cached: false,
-            usage: Usage::default(),
-            error: None,
         }
     }
 
@@ -240,12 +189,9 @@ impl<'a> Scheduler<'a> {
         let mut files_read = BTreeMap::new();
         let work = async {
             let conversing = self.converse(&pass, &meter, prompt, &mut files_read);
-            match run.violated.run_until_cancelled(conversing).await {
-                Some(answer) => answer,
-                None => Err(Failure::error(
-                    "stopped, since another step ended in a violation",
-                )),
-            }
+            let answer = run.violated.run_until_cancelled(conversing).await;
+            answer
+                .ok_or_else(|| Failure::error("stopped, since another step ended in a violation"))?
         };
         let (answer, error) = meter.conclude(run.cancellation.or(work).await);
         let status = error.as_ref().map_or(Status::Ok, |failure| failure.status);
@@ -257,40 +203,35 @@ impl<'a> Scheduler<'a> {
             Status::Violation => run.violated.cancel(),
             _ => {}
         }
-        if status != Status::Ok
-            && self.prepared.stage.is_chain
-            && self
-                .prepared
-                .stage
-                .members
-                .iter()
-                .any(|member| member.plan.writes())
-        {
+        if status != Status::Ok && self.prepared.stage.is_chain && self.prepared.stage.writes() {
             let message = format!("not started, since `{label}` did not finish");
             let _ = self.halted.set(Failure::new(status, message));
         }
         let tally = std::mem::take(&mut *meter.tally());
         if let Some(script) = &run.script {
-            script
-                .lock()
-                .expect("no pass panics")
-                .steps
-                .insert(label.clone(), tally.transcript);
+            let mut script = script.lock().expect("no pass panics");
+            script.steps.insert(label.clone(), tally.transcript);
         }
         let report = StepReport {
+            part: pass.id.part.unwrap_or(1),
+            stage: pass.id.stage.name(),
+            name: pass.id.step,
+            backend: plan.backend.clone(),
             model: tally.model.or(plan.model.clone()),
             status,
+            cached: false,
             usage: tally.usage,
             error,
-            ..self.blank_report(&pass.id.step, pass.part, pass.member)
         };
         (run.sink)(&Event::StepFinished {
             step: label,
             report: report.clone(),
         });
         PassResult {
+            report,
+            answer,
             files_read,
-            ..PassResult::new(report, answer)
+            ..PassResult::default()
         }
     }
 
@@ -309,10 +250,8 @@ impl<'a> Scheduler<'a> {
             return Err(failure.clone());
         }
         if connection.errors_in_a_row.load(Relaxed) >= MAX_ERRORS_IN_A_ROW {
-            return Err(Failure::error(format!(
-                "not tried, since {} keeps failing",
-                plan.backend
-            )));
+            let message = format!("not tried, since {} keeps failing", plan.backend);
+            return Err(Failure::error(message));
         }
         (self.run.sink)(&Event::StepStarted {
             step: pass.id.to_string(),
@@ -331,21 +270,15 @@ impl<'a> Scheduler<'a> {
             dispatcher: &dispatcher,
             meter,
         };
-        let Connection {
-            backend, prefixes, ..
-        } = connection;
-        let _lets_others_start = prefixes.wait_for_cache(&**backend, context).await;
+        let backend = &*connection.backend;
+        let _lets_others_start = connection.prefixes.wait_for_cache(backend, context).await;
         let seconds = plan.budget.seconds;
-        let answer = match meter
+        let answer = meter
             .within(Duration::from_secs(seconds), backend.run(context))
-            .await
-        {
-            Some(answer) => answer,
-            None => dispatcher
-                .conclusion()
-                .unwrap_or_else(|| Err(timed_out("step", seconds))),
-        };
+            .await;
         *files_read = dispatcher.take_files_read();
         answer
+            .or_else(|| dispatcher.conclusion())
+            .ok_or_else(|| timed_out("step", seconds))?
     }
 }

@@ -15,6 +15,7 @@ use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
 use crate::gate::servers::Servers;
+use crate::review::selection::Range;
 use crate::types::{Envelope, Failure, FailureKind, Start};
 
 const SCRIPTED: &str =
@@ -159,6 +160,8 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
         .folder
         .strip_prefix(compiled.host.workspace.root())
         .ok();
+    let mut request = attribution::of_request(spec);
+    request.commit = compiled.range.as_ref().and_then(Range::head);
     Start {
         capability: spec.capability.name.clone(),
         inputs: inputs.into(),
@@ -166,7 +169,7 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
         steps: first.map_or(plans.len(), |prepared| prepared.passes.len()),
         plans,
         about: first.and_then(|prepared| prepared.about.clone()),
-        attribution: attribution::with_machine(attribution::of_request(spec), &compiled.host),
+        attribution: attribution::with_machine(request, &compiled.host),
         encodings: spec.options.flags.encodings.clone(),
         allowed_secrets: spec.options.flags.allowed_secrets.clone(),
         ..Start::default()

@@ -1,7 +1,6 @@
 //! What a workflow's templates and conditions see. Only a manifest's own text is ever rendered:
 //! a result goes in as a value.
 
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::arguments::Arguments;
@@ -12,7 +11,7 @@ use crate::capability::manifest::{
 use crate::capability::{expression, template};
 use crate::config::Host;
 use crate::run::inputs;
-use crate::types::{Change, Failure, ItemReport, StageReport};
+use crate::types::{Failure, StageReport};
 
 /// The status of a stage that has not run yet.
 const SKIPPED: &str = "skipped";
@@ -26,15 +25,6 @@ pub(crate) struct Values<'a> {
     host: &'a Host,
 }
 
-/// `stages.NAME`.
-#[derive(Serialize)]
-struct StageResult<'a> {
-    status: String,
-    output: &'a Value,
-    changes: &'a [Change],
-    items: &'a [ItemReport],
-}
-
 impl<'a> Values<'a> {
     /// The inputs, and no result yet.
     pub(crate) fn new(workflow: &'a Capability, own: &'a Arguments, host: &'a Host) -> Values<'a> {
@@ -45,13 +35,8 @@ impl<'a> Values<'a> {
         }
         let mut stages = Map::new();
         for stage in workflow.stages() {
-            let result = StageResult {
-                status: SKIPPED.into(),
-                output: &Value::Null,
-                changes: &[],
-                items: &[],
-            };
-            stages.insert(stage.name.clone(), json!(result));
+            let result = json!({"status": SKIPPED, "output": null, "changes": [], "items": []});
+            stages.insert(stage.name.clone(), result);
         }
         all.insert(LOCALE.into(), inputs::locale(&host.env).into());
         let folder = own.folder.strip_prefix(host.workspace.root());
@@ -72,11 +57,11 @@ impl<'a> Values<'a> {
     }
 
     pub(crate) fn set_result(&mut self, stage: &StageSpec, report: &StageReport) {
-        self.all[STAGES][&stage.name] = json!(StageResult {
-            status: report.status.to_string(),
-            output: &report.output,
-            changes: &report.changes,
-            items: &report.items,
+        self.all[STAGES][&stage.name] = json!({
+            "status": report.status,
+            "output": report.output,
+            "changes": report.changes,
+            "items": report.items,
         });
     }
 
@@ -96,13 +81,12 @@ impl<'a> Values<'a> {
 
     /// Whether the inputs alone keep a stage from ever running.
     pub(crate) fn rules_out(&self, stage: &StageSpec) -> Result<bool, Failure> {
-        let Some(condition) = &stage.when else {
-            return Ok(false);
-        };
-        if varies(&expression::as_template(condition)) {
-            return Ok(false);
+        match &stage.when {
+            Some(condition) if !varies(&expression::as_template(condition)) => {
+                Ok(!self.lets_run(stage)?)
+            }
+            _ => Ok(false),
         }
-        Ok(!self.lets_run(stage)?)
     }
 
     pub(crate) fn stops_after(&self, stage: &StageSpec) -> Result<bool, Failure> {
@@ -166,10 +150,8 @@ impl<'a> Values<'a> {
         match &stage.action {
             Action::Run { run } => {
                 for word in run {
-                    words.push(
-                        template::render(word, &values.all)
-                            .map_err(|why| fault(stage, "run", &why))?,
-                    );
+                    let word = template::render(word, &values.all);
+                    words.push(word.map_err(|why| fault(stage, "run", &why))?);
                 }
             }
             Action::Use { uses, with } => {

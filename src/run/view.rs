@@ -8,7 +8,7 @@ use crate::capability::manifest::InputKind;
 use crate::config::{Host, Policy};
 use crate::draft::Draft;
 use crate::plan::Plan;
-use crate::review::selection::Range;
+
 use crate::types::{Failure, Scope};
 use crate::workspace::{Protected, Rules, Secrets, Tree, View, real_path};
 
@@ -46,20 +46,13 @@ impl CompiledRun {
         files
     }
 
-    /// The change that the flags select, if any, and the files on its new side. A draft takes the
-    /// place of the workspace.
-    pub(super) fn files_to_select_from(
-        &self,
-        draft: Option<&Arc<Draft>>,
-    ) -> Result<(Option<Range>, Tree), Failure> {
-        let workspace = &self.host.workspace;
-        let range = self.spec.options.flags.source.range(&workspace.git())?;
-        let tree = match (draft, &range) {
-            (Some(draft), _) => draft.tree()?,
-            (None, Some(range)) => range.target_tree(workspace)?,
-            (None, None) => Tree::on_disk(workspace)?,
-        };
-        Ok((range, tree))
+    /// The files on the new side of the selection. A draft takes the place of the workspace.
+    pub(super) fn files_to_select_from(&self, draft: Option<&Arc<Draft>>) -> Result<Tree, Failure> {
+        match (draft, &self.range) {
+            (Some(draft), _) => draft.tree(),
+            (None, Some(range)) => range.target_tree(&self.host.workspace),
+            (None, None) => Tree::on_disk(&self.host.workspace),
+        }
     }
 
     /// A tree as a plan's contract lets it be seen.

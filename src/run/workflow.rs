@@ -63,9 +63,7 @@ impl Executor<'_> {
             asked_a_writer: false,
         };
         let failure = running.run_rounds().await.err().or(running.dropped_items());
-        let WorkflowRun {
-            mut output, log, ..
-        } = running;
+        let (mut output, log) = (running.output, running.log);
         // A workflow that ends in another stage does not lose its last review's findings.
         if capability.output == Output::Findings
             && output.report().is_none()
@@ -120,15 +118,10 @@ impl<'a> WorkflowRun<'a> {
     }
 
     /// Gives true as soon as a `stop_when` is met.
-    async fn run_in_order(&mut self, declared: &'a [StageSpec]) -> Result<bool, Failure> {
-        for declared in declared {
-            let is_it = |stage: &&CompiledStage| {
-                stage
-                    .declared
-                    .as_ref()
-                    .is_some_and(|own| own.name == declared.name)
-            };
-            if let Some(stage) = self.stages.iter().find(is_it)
+    async fn run_in_order(&mut self, due: &[StageSpec]) -> Result<bool, Failure> {
+        for stage in self.stages {
+            if let Some(declared) = &stage.declared
+                && due.iter().any(|due| due.name == declared.name)
                 && self.values.lets_run(declared)?
             {
                 self.run_stage(declared, stage).await?;
@@ -184,12 +177,10 @@ impl<'a> WorkflowRun<'a> {
         self.log
             .note(self.round, &declared.name, report.usage, review);
         self.output = result.output;
-        self.asked_a_writer |= stage
-            .all()
-            .iter()
-            .any(|inner| inner.writes() && !inner.is_command());
+        let is_a_writer = |inner: &CompiledStage| inner.writes() && !inner.is_command();
+        self.asked_a_writer |= stage.all().into_iter().any(is_a_writer);
         let mut failure = result.failure;
-        if !matches!(stage.work, Work::Group(_)) || stage.fans_out() {
+        if stage.has_own_result() {
             failure = failure.map(|failure| in_stage(&label, failure));
             if !label.is_in_item() {
                 executor.results().stages.push(report);
@@ -240,22 +231,16 @@ impl<'a> WorkflowRun<'a> {
 
     /// The failure of a stage that dropped an item. No later stage makes up for that.
     fn dropped_items(&self) -> Option<Failure> {
-        let mut fan_outs = self
-            .workflow
-            .stages
-            .iter()
-            .filter(|stage| stage.for_each.is_some());
+        let stages = self.workflow.stages.iter();
+        let mut fan_outs = stages.filter(|stage| stage.for_each.is_some());
         fan_outs.find_map(|stage| self.endings.get(&*stage.name)?.clone())
     }
 
     /// The failure of the last command, or of an earlier one whose result no stage looks at.
     fn standing_failure(&self) -> Option<Failure> {
         for (age, (name, failure)) in self.endings.iter().rev().enumerate() {
-            let is_looked_at = self
-                .workflow
-                .stages
-                .iter()
-                .any(|stage| stage.reads_result_of(name));
+            let mut stages = self.workflow.stages.iter();
+            let is_looked_at = stages.any(|stage| stage.reads_result_of(name));
             if failure.is_some() && (age == 0 || !is_looked_at) {
                 return failure.clone();
             }
@@ -265,21 +250,16 @@ impl<'a> WorkflowRun<'a> {
 
     /// The failure of a workflow that never met a `stop_when`, with what is left.
     fn goal_not_reached(&self, is_stuck: bool) -> Failure {
-        let mut message = format!(
-            "`{}` did not reach its goal in {}",
-            self.capability.name,
-            count(self.round as usize, "round")
-        );
+        let (name, rounds) = (&self.capability.name, count(self.round as usize, "round"));
+        let mut message = format!("`{name}` did not reach its goal in {rounds}");
         if is_stuck {
             message += ", the last of which changed nothing";
         }
         if let Some(review) = self.log.last_review()
             && !review.findings.is_empty()
         {
-            message += &format!(
-                "; its last review has {}",
-                count(review.findings.len(), "finding")
-            );
+            let findings = count(review.findings.len(), "finding");
+            message += &format!("; its last review has {findings}");
         }
         if let Some(failure) = self.standing_failure() {
             message += &format!("; {failure}");

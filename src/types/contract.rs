@@ -97,30 +97,22 @@ impl Contract {
                 parts.push(format!("{verb} {}", tool_list(tools)));
             }
         }
-        parts.extend(
-            self.scope
-                .clauses()
-                .into_iter()
-                .map(|(key, value)| format!("{key} {value}")),
-        );
+        for (clause, value) in self.scope.clauses() {
+            parts.push(format!("{clause} {value}"));
+        }
         for (tool, defined) in &self.tools {
             parts.push(format!("{tool} runs `{}`", defined.run.join(" ")));
         }
         for (tool, limits) in &self.limits {
-            parts.extend(
-                limits
-                    .iter()
-                    .map(|limit| format!("limits {tool} to {limit}")),
-            );
-        }
-        parts.push(
-            if self.reversible {
-                "reversible"
-            } else {
-                "can go beyond undo with --yes"
+            for limit in limits {
+                parts.push(format!("limits {tool} to {limit}"));
             }
-            .into(),
-        );
+        }
+        parts.push(if self.reversible {
+            "reversible".into()
+        } else {
+            "can go beyond undo with --yes".into()
+        });
         parts.join("; ")
     }
 }

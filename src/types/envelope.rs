@@ -135,7 +135,7 @@ pub(crate) enum StageKind {
 }
 
 /// One step, on one part of the input, on one backend.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct StepReport {
     pub name: String,
     /// Counted from 1.

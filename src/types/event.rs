@@ -191,11 +191,8 @@ impl Event {
             Event::StageStarted { stage, .. } => format!("stage {stage}: started"),
             Event::StageFinished { report } => format!("stage {}: {}", report.stage, report.status),
             Event::Copying { bytes, total_bytes } => {
-                format!(
-                    "copying the workspace for the draft: {} of {} MiB",
-                    bytes >> 20,
-                    total_bytes >> 20
-                )
+                let (done, total) = (bytes >> 20, total_bytes >> 20);
+                format!("copying the workspace for the draft: {done} of {total} MiB")
             }
             Event::ItemFinished {
                 stage,
@@ -203,11 +200,10 @@ impl Event {
                 total,
                 report,
             } => {
-                let item = plain(&report.item);
+                let (item, status) = (plain(&report.item), report.status);
                 format!(
-                    "{stage} [{finished}/{total}] {}: {}",
-                    clip(&item, 200),
-                    report.status
+                    "{stage} [{finished}/{total}] {}: {status}",
+                    clip(&item, 200)
                 )
             }
             Event::StepStarted { step } => format!("{step}: started"),
@@ -217,10 +213,8 @@ impl Event {
                 reason,
                 wait_ms,
             } => {
-                format!(
-                    "{step}: retrying in {:.1} s, after: {reason}",
-                    *wait_ms as f64 / 1000.0
-                )
+                let seconds = *wait_ms as f64 / 1000.0;
+                format!("{step}: retrying in {seconds:.1} s, after: {reason}")
             }
             Event::StepFinished { step, report } => format!("{step}: {}", report.status),
             _ => return None,

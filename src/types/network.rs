@@ -220,10 +220,7 @@ pub(crate) struct HostRule {
 impl HostRule {
     /// The entry that a user would write to allow this port of a host.
     pub(crate) fn allowing(host: HostName, port: u16) -> HostRule {
-        if WEB_PORTS.contains(&port) {
-            return HostRule { host, port: None };
-        }
-        let port = Some(port);
+        let port = (!WEB_PORTS.contains(&port)).then_some(port);
         HostRule { host, port }
     }
 

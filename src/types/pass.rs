@@ -19,6 +19,11 @@ impl StageLabel {
         self.0.is_empty()
     }
 
+    /// As reports give it. The root has none.
+    pub(crate) fn name(&self) -> Option<String> {
+        (!self.is_root()).then(|| self.to_string())
+    }
+
     pub(crate) fn child(&self, name: &str, time: u32) -> StageLabel {
         let mut child = self.clone();
         let name = name.into();

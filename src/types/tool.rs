@@ -128,16 +128,13 @@ impl OwnTool {
 }
 
 /// A tool that a contract can grant or forbid.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Tool {
     Own(OwnTool),
     /// A tool that a manifest defines under `[tools]`.
     Command(String),
-    /// A tool of one of the user's servers. `name` is the whole of `SERVER.TOOL`.
-    Server {
-        server: String,
-        name: String,
-    },
+    /// A tool of one of the user's servers. It holds the whole of `SERVER.TOOL`.
+    Server(String),
 }
 
 pub(crate) type Tools = BTreeSet<Tool>;
@@ -157,13 +154,10 @@ impl Tool {
     pub(crate) fn parse(name: &str) -> Option<Tool> {
         static FORM: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(&server_tool_pattern()).expect("the pattern is valid"));
-        match name.split_once('.') {
-            None => Tool::named(name),
-            Some((server, _)) => FORM.is_match(name).then(|| Tool::Server {
-                server: server.into(),
-                name: name.into(),
-            }),
+        if !name.contains('.') {
+            return Tool::named(name);
         }
+        FORM.is_match(name).then(|| Tool::Server(name.into()))
     }
 
     /// [`Tool::parse`], which also takes any name that a manifest could give a tool of its own.
@@ -183,16 +177,13 @@ impl Tool {
     pub(crate) fn own(&self) -> Option<OwnTool> {
         match self {
             Tool::Own(own) => Some(*own),
-            Tool::Command(_) | Tool::Server { .. } => None,
+            Tool::Command(_) | Tool::Server(_) => None,
         }
     }
 
     /// The name of the user's server that has this tool, if one does.
     pub(crate) fn server(&self) -> Option<&str> {
-        match self {
-            Tool::Own(_) | Tool::Command(_) => None,
-            Tool::Server { server, .. } => Some(server),
-        }
+        self.name().split_once('.').map(|(server, _)| server)
     }
 
     /// The name without its server's.
@@ -244,7 +235,7 @@ impl Tool {
     pub(crate) fn name(&self) -> &str {
         match self {
             Tool::Own(own) => own.into(),
-            Tool::Command(name) | Tool::Server { name, .. } => name,
+            Tool::Command(name) | Tool::Server(name) => name,
         }
     }
 
@@ -284,7 +275,7 @@ impl Effects for Tool {
         match self {
             Tool::Own(own) => own.effect() == effect,
             Tool::Command(_) => effect == Effect::Run,
-            Tool::Server { .. } => effect == Effect::CallServer,
+            Tool::Server(_) => effect == Effect::CallServer,
         }
     }
 }
@@ -326,12 +317,6 @@ pub(crate) fn tool_list<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> String
 }
 
 impl fmt::Display for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }

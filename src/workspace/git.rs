@@ -30,6 +30,13 @@ use crate::base::process::Env;
 use crate::types::Failure;
 
 const SUBMODULE_MODE: &str = "160000";
+/// An index of our own is one file, and has every path.
+const OWN_INDEX: [&str; 4] = [
+    "-c",
+    "core.splitIndex=false",
+    "-c",
+    "core.sparseCheckout=false",
+];
 
 #[derive(Clone)]
 pub(crate) struct Git {
@@ -38,6 +45,8 @@ pub(crate) struct Git {
     is_submodule: bool,
     /// Set if its index is a [`Snapshot`] of the working tree.
     snapshot: Option<Arc<SnapshotStore>>,
+    /// A new file that takes the place of its index.
+    index_file: Option<PathBuf>,
 }
 
 /// A file as a commit or the index holds it.
@@ -55,6 +64,14 @@ impl Git {
             env,
             is_submodule: false,
             snapshot: None,
+            index_file: None,
+        }
+    }
+
+    fn with_index(&self, file: PathBuf) -> Git {
+        Git {
+            index_file: Some(file),
+            ..self.clone()
         }
     }
 
@@ -87,6 +104,9 @@ impl Git {
         if let Some(snapshot) = &self.snapshot {
             snapshot.apply_to(&mut command);
         }
+        if let Some(file) = &self.index_file {
+            command.env("GIT_INDEX_FILE", file).args(OWN_INDEX);
+        }
         command
             .args(args)
             .current_dir(&self.root)
@@ -105,9 +125,17 @@ impl Git {
         if input.is_empty() {
             return Ok(Vec::new());
         }
+        output(self.command_with_input(args, input)?)
+    }
+
+    fn command_with_input(&self, args: &[&str], input: &[u8]) -> Result<Command, Failure> {
+        let mut file = tempfile::tempfile().map_err(cannot_start)?;
+        file.write_all(input)
+            .and_then(|()| file.rewind())
+            .map_err(cannot_start)?;
         let mut command = self.command(args);
-        command.stdin(file_with(input).map_err(cannot_start)?);
-        output(command)
+        command.stdin(file);
+        Ok(command)
     }
 
     /// Gives git the records on its standard input, each ended by a NUL.
@@ -125,7 +153,7 @@ impl Git {
     }
 
     fn line(&self, args: &[&str]) -> Result<String, Failure> {
-        Ok(String::from_utf8_lossy(&self.run(args)?).trim().to_owned())
+        self.run(args).map(trimmed)
     }
 
     /// The folder whose hooks the user's own git runs.
@@ -148,21 +176,14 @@ impl Git {
     /// The files that git stores in another form than the working tree has, as git-crypt does.
     /// Git LFS only moves content, and a filter that writes nothing back only strips it.
     pub(crate) fn encrypted_files(&self) -> Result<Vec<PathBuf>, Failure> {
-        let smudges = self.run(&[
-            "config",
-            "-z",
-            "--get-regexp",
-            r"^filter\..*\.(smudge|process)$",
-        ]);
+        let keys = r"^filter\..*\.(smudge|process)$";
+        let smudges = self.run(&["config", "-z", "--get-regexp", keys]);
         let mut pathspecs = Vec::new();
         for setting in fields(&smudges.unwrap_or_default()) {
             let setting = String::from_utf8_lossy(setting);
             let (key, command) = setting.split_once('\n').unwrap_or_default();
-            let name = key
-                .trim_start_matches("filter.")
-                .rsplit_once('.')
-                .unwrap_or_default()
-                .0;
+            let name_and_key = key.trim_start_matches("filter.");
+            let (name, _) = name_and_key.rsplit_once('.').unwrap_or_default();
             if name != "lfs" && !["", "cat"].contains(&command.trim()) {
                 pathspecs.push(format!(":(attr:filter={name})"));
             }
@@ -182,7 +203,7 @@ impl Git {
         let mut files = self.paths(&args)?;
         // What git stores just as it is on disk is not encrypted, whatever an attribute says.
         let index: HashMap<_, _> = self.index().unwrap_or_default().into_iter().collect();
-        let mut blobs = self.blobs()?;
+        let mut blobs = self.blobs();
         files.retain(|path| {
             let stored = index
                 .get(path)
@@ -205,25 +226,29 @@ impl Git {
             "--end-of-options",
             &name,
         ]);
-        if id.is_err() {
+        id.or_else(|_| {
             // Outside a repository, fail with git's own words.
             self.run(&["rev-parse", "--git-dir"])?;
-        }
-        id.map_err(|_| {
-            Failure::refused(format!("git knows no commit `{revision}` here")).hint(HINT)
+            Err(Failure::refused(format!("git knows no commit `{revision}` here")).hint(HINT))
         })
     }
 
-    pub(crate) fn merge_base(&self, revision: &str, other: &str) -> Result<String, Failure> {
+    /// The ids of both ends of `A...B`: the merge base of the two, and B.
+    pub(crate) fn since_fork(&self, start: &str, end: &str) -> Result<(String, String), Failure> {
         const HINT: &str = "fetch the whole history with `git fetch --unshallow`; \
                             in GitHub Actions, set `fetch-depth: 0`";
-        if let Ok(id) = self.line(&["merge-base", "--end-of-options", revision, other]) {
-            return Ok(id);
+        // Git prints B, then A, and then each merge base after a `^`.
+        let range = format!("{start}...{end}^{{commit}}");
+        let ids = self.line(&["rev-parse", "--revs-only", "--end-of-options", &range]);
+        if let [end, _, base, ..] = Vec::from_iter(ids.unwrap_or_default().lines())[..]
+            && let Some(base) = base.strip_prefix('^')
+        {
+            return Ok((base.into(), end.into()));
         }
         // Name the revision that git does not know, if that is the cause.
-        self.commit(revision)?;
-        self.commit(other)?;
-        let message = format!("`{revision}` and {other} have no merge base in this clone");
+        self.commit(start)?;
+        self.commit(end)?;
+        let message = format!("`{start}` and {end} have no merge base in this clone");
         Err(Failure::refused(message).hint(HINT))
     }
 
@@ -233,19 +258,12 @@ impl Git {
         let Some((start, rest)) = text.split_once("..") else {
             return Ok(None);
         };
-        let [start, end] = [start, rest.strip_prefix('.').unwrap_or(rest)].map(|revision| {
-            if revision.is_empty() {
-                "HEAD"
-            } else {
-                revision
-            }
-        });
-        let start = if rest.starts_with('.') {
-            self.merge_base(start, end)?
-        } else {
-            self.commit(start)?
-        };
-        Ok(Some((start, self.commit(end)?)))
+        let end = rest.strip_prefix('.').unwrap_or(rest);
+        let [start, end] = [start, end].map(|name| if name.is_empty() { "HEAD" } else { name });
+        if rest.starts_with('.') {
+            return self.since_fork(start, end).map(Some);
+        }
+        Ok(Some((self.commit(start)?, self.commit(end)?)))
     }
 
     /// HEAD, or the empty tree before the first commit.
@@ -290,44 +308,46 @@ impl Git {
         Ok(files)
     }
 
-    pub(crate) fn blobs(&self) -> Result<BlobReader, Failure> {
-        let mut command = self.command(&["cat-file", "--batch"]);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = command.spawn().map_err(cannot_start)?;
-        let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        Ok(BlobReader { child, replies })
+    pub(crate) fn blobs(&self) -> BlobReader {
+        BlobReader {
+            command: self.command(&["cat-file", "--batch"]),
+            running: None,
+        }
     }
 }
 
-/// One `git cat-file` that serves many reads.
+/// One `git cat-file` that serves many reads. It starts at the first.
 #[derive(Debug)]
 pub(crate) struct BlobReader {
-    child: Child,
-    replies: BufReader<ChildStdout>,
+    command: Command,
+    running: Option<(Child, BufReader<ChildStdout>)>,
 }
 
 impl BlobReader {
     /// At most `limit` bytes of the blob.
     pub(crate) fn read(&mut self, id: &str, limit: u64) -> io::Result<Vec<u8>> {
-        writeln!(self.child.stdin.as_mut().expect("stdin is piped"), "{id}")?;
+        let (child, replies) = match &mut self.running {
+            Some(running) => running,
+            none => {
+                let piped = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
+                let mut child = piped.stderr(Stdio::null()).spawn()?;
+                let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
+                none.insert((child, replies))
+            }
+        };
+        writeln!(child.stdin.as_mut().expect("stdin is piped"), "{id}")?;
         let mut header = String::new();
-        self.replies.read_line(&mut header)?;
-        let size = header
-            .split_whitespace()
-            .nth(2)
-            .and_then(|size| size.parse::<u64>().ok());
-        let size =
-            size.ok_or_else(|| io::Error::other(format!("git does not have the object {id}")))?;
+        replies.read_line(&mut header)?;
+        let size = header.split_whitespace().nth(2);
+        let Some(Ok(size)) = size.map(str::parse::<u64>) else {
+            return Err(io::Error::other(format!(
+                "git does not have the object {id}"
+            )));
+        };
         let mut bytes = Vec::new();
-        self.replies
-            .by_ref()
-            .take(size.min(limit))
-            .read_to_end(&mut bytes)?;
+        replies.take(size.min(limit)).read_to_end(&mut bytes)?;
         // Skip the rest of the blob and its closing newline, to reach the next reply.
-        let mut rest = self.replies.by_ref().take(size + 1 - bytes.len() as u64);
+        let mut rest = replies.take(size + 1 - bytes.len() as u64);
         io::copy(&mut rest, &mut io::sink())?;
         Ok(bytes)
     }
@@ -335,8 +355,10 @@ impl BlobReader {
 
 impl Drop for BlobReader {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        if let Some((child, _)) = &mut self.running {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
     }
 }
 
@@ -345,17 +367,12 @@ fn output(mut command: Command) -> Result<Vec<u8>, Failure> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(Failure::refused(format!(
-        "git failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    )))
+    let words = trimmed(output.stderr);
+    Err(Failure::refused(format!("git failed: {words}")))
 }
 
-fn file_with(content: &[u8]) -> io::Result<std::fs::File> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(content)?;
-    file.rewind()?;
-    Ok(file)
+fn trimmed(output: Vec<u8>) -> String {
+    String::from_utf8_lossy(&output).trim().into()
 }
 
 fn cannot_start(error: io::Error) -> Failure {
@@ -366,6 +383,10 @@ fn cannot_start(error: io::Error) -> Failure {
         _ => format!("cannot start git: {error}"),
     };
     Failure::refused(message).hint("install git")
+}
+
+fn bytes_of(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
 }
 
 fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -23,7 +23,7 @@ impl<'a> Lineage<'a> {
     ) -> Result<Lineage<'a>, Failure> {
         let mut lineage = Lineage {
             view,
-            blobs: git.blobs()?,
+            blobs: git.blobs(),
             renames: git.trace_renames(paths, tips)?,
         };
         let mut names = paths
@@ -88,20 +88,10 @@ impl<'a> Lineage<'a> {
     pub(crate) fn shown(&self, path: &RelPath, bytes: &[u8]) -> Result<String, ReadError> {
         self.may_read(path).map_err(ReadError::Barred)?;
         let mut text = self.view.shown(path, bytes)?;
-        for name in [
-            self.renames.later_names(path),
-            self.renames.earlier_names(path),
-        ]
-        .concat()
-        {
+        let secrets = &self.view.rules.secrets;
+        for name in self.renames.all_names(path) {
             if name != path {
-                text = self
-                    .view
-                    .rules
-                    .secrets
-                    .mask_file(name.as_ref(), &text)
-                    .text
-                    .into_owned();
+                text = secrets.mask_file(name.as_ref(), &text).text.into_owned();
             }
         }
         Ok(text)

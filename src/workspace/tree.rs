@@ -126,7 +126,7 @@ impl Tree {
 
     fn of_listing(workspace: &Workspace, listing: Vec<(PathBuf, Blob)>) -> Result<Tree, Failure> {
         let files = by_path(listing);
-        let blobs = Mutex::new(workspace.git().blobs()?);
+        let blobs = Mutex::new(workspace.git().blobs());
         Ok(Tree {
             workspace: workspace.clone(),
             content: Storage::Git {
@@ -151,7 +151,7 @@ impl Tree {
             let Some(git) = self.workspace.submodule_git(&path) else {
                 continue;
             };
-            let (Ok(listing), Ok(blobs)) = (git.tree(&commit), git.blobs()) else {
+            let Ok(listing) = git.tree(&commit) else {
                 continue;
             };
             let inner = by_path(
@@ -162,7 +162,7 @@ impl Tree {
             pending.extend(pins_among(&inner));
             files.remove(&path);
             files.extend(inner);
-            let blobs = Mutex::new(blobs);
+            let blobs = Mutex::new(git.blobs());
             submodules.push(OpenSubmodule {
                 path,
                 commit,

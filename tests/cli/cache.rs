@@ -176,6 +176,22 @@ fn whatever_shaped_a_pass_keeps_it_from_being_reused() {
 }
 
 #[test]
+fn another_picture_has_the_files_sent_again() {
+    let mut world = three_files("a = 1\n");
+    let model = reviewer(&mut world);
+    for (last, expected) in [(1, &ALL[..]), (1, &NONE), (2, &ALL)] {
+        world.write(
+            "../shot.png",
+            [&b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], &[last]].concat(),
+        );
+        assert_eq!(
+            review(&world, &model, "lense --attach ../shot.png").1,
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_reworded_commit_is_reviewed_again() {
     let mut world = World::new();
     world.commit();
@@ -796,4 +812,28 @@ fn a_finding_that_the_model_drops_is_repeated_until_it_is_dismissed() {
     assert_eq!(report("gitlab")[0]["location"]["lines"]["begin"], 4);
     world.run(&format!("dismiss {id} --reason r")).exits(0);
     assert_eq!(report("gitlab"), json!([]));
+}
+
+#[test]
+fn a_finding_that_the_model_drops_fails_the_gate_unless_the_change_leaves_it_alone() {
+    let function = format!("def f():\n    {FAULT}\n");
+    let mut world = three_files("");
+    world.commit();
+    world.write("a.py", &function);
+    let _model = reviewer(&mut world);
+    let gate = |world: &World, flags: &str| world.run(&format!("lense --fail-on high {flags}"));
+    gate(&world, "").exits(1);
+    world.write("a.py", format!("cured = 1\n\n{function}"));
+    for flags in ["", "", "--diff HEAD"] {
+        gate(&world, flags)
+            .exits(1)
+            .says("did not repeat 1 earlier finding");
+    }
+    world.run("fix --dry-run").exits(0).says("Injection");
+    world.commit();
+    world.write("a.py", format!("cured = 2\n\n{function}"));
+    gate(&world, "--diff HEAD").exits(0);
+    gate(&world, "").exits(1);
+    world.write("a.py", "def f():\n    safe()\n");
+    gate(&world, "").exits(0);
 }

@@ -96,3 +96,18 @@ fn pictures_reach_the_model_through_agent_programs() {
         assert!(model.seen().contains("iVBORw0KGgo"), "{line}");
     }
 }
+
+#[test]
+fn a_continued_run_has_the_earlier_picture_while_it_is_there() {
+    let mut world = World::new();
+    world.write("../shot.png", PNG);
+    let model = world.script(vec![say("I see.")]);
+    assert_ok(&world.envelope("probe what --attach ../shot.png"));
+    assert_ok(&world.envelope("probe more --continue"));
+    assert_has(&model.requests().pop().unwrap().body, PNG_IN_BASE64);
+    std::fs::remove_file(world.path("../shot.png")).unwrap();
+    world
+        .run("probe --continue")
+        .exits(0)
+        .says("picture of the earlier run is left out");
+}

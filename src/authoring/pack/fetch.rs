@@ -91,7 +91,7 @@ fn clone_to(clone: &Path, url: &str, root: &Path, env: &Env) -> Result<(), Failu
 }
 
 fn files_at(git: &Git, commit: &str) -> Result<PackFiles, String> {
-    let mut blobs = git.blobs().map_err(|failure| failure.message)?;
+    let mut blobs = git.blobs();
     let mut files = PackFiles::new();
     let mut lower_case_paths = HashSet::new();
     let mut total_bytes = 0;

@@ -94,7 +94,7 @@ impl Output {
     pub(crate) fn answer_schema(&self) -> Option<Value> {
         match self {
             Output::Text => None,
-            Output::Findings => Some(findings::answer_schema()),
+            Output::Findings => Some(findings::answer_schema(&[])),
             Output::Json { schema } => Some(schema.clone()),
         }
     }

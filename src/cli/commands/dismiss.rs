@@ -66,10 +66,10 @@ fn find(store: &Store, id: &str) -> Result<(Finding, Vec<Finding>), Failure> {
             && !id.is_empty()
         {
             for output in envelope.outputs() {
-                if let Ok(Report { findings, .. }) = Report::deserialize(output)
-                    && let Some(finding) = findings.iter().find(|finding| finding.id == id)
+                if let Ok(report) = Report::deserialize(output)
+                    && let Some(finding) = report.standing().find(|finding| finding.id == id)
                 {
-                    return Ok((finding.clone(), findings));
+                    return Ok((finding.clone(), report.standing().cloned().collect()));
                 }
             }
         }

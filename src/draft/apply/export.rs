@@ -117,7 +117,7 @@ impl Exporter<'_> {
         } else if base.id == incoming.id {
             present.id
         } else {
-            let mut blobs = self.git.blobs()?;
+            let mut blobs = self.git.blobs();
             let mut texts = Vec::new();
             for file in [base, &present, incoming] {
                 let text = blobs

@@ -5,10 +5,13 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use regex::Regex;
 use serde_json::Value;
 
+use super::AnswerFault;
 use crate::base::json::items;
 use crate::review::{Answer, AnswerList};
 
@@ -17,6 +20,8 @@ pub(crate) struct GuardedList {
     list: AnswerList,
     /// The fields that the schema requires of each item.
     fields: Vec<String>,
+    /// The most items that the model has given at once, in any form.
+    given_items: AtomicUsize,
 }
 
 impl GuardedList {
@@ -26,15 +31,27 @@ impl GuardedList {
         GuardedList {
             list,
             fields: fields.map(String::from).collect(),
+            given_items: AtomicUsize::new(0),
         }
     }
 
-    pub(crate) fn parse(&self, answer: &Value) -> serde_json::Result<Answer> {
-        (self.list.parse)(&answer[self.list.key])
+    /// Parses an answer that meets the schema, unless its list has shrunk.
+    pub(crate) fn parse(&self, answer: &Value) -> Result<Answer, AnswerFault> {
+        self.note(self.count_in([answer]));
+        if self.length_in(answer) < self.given_items.load(Relaxed) {
+            return Err(AnswerFault::ShorterList);
+        }
+        let parsed = (self.list.parse)(&answer[self.list.key]);
+        parsed.map_err(|error| AnswerFault::Form(error.to_string()))
+    }
+
+    /// Takes note that the model has given this many items.
+    pub(crate) fn note(&self, items: usize) {
+        self.given_items.fetch_max(items, Relaxed);
     }
 
     /// How long the list is in an answer that has it in the right place.
-    pub(crate) fn length_in(&self, answer: &Value) -> usize {
+    fn length_in(&self, answer: &Value) -> usize {
         items(&answer[self.list.key]).len()
     }
 

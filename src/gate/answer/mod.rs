@@ -5,8 +5,6 @@ mod repair;
 mod reply;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use jsonschema::Validator;
 use serde_json::Value;
@@ -54,8 +52,6 @@ pub(crate) struct AnswerChecker {
     validator: Validator,
     list: Option<GuardedList>,
     secrets: Arc<Secrets>,
-    /// The most items that the model has given at once, in any form.
-    given_items: AtomicUsize,
 }
 
 impl AnswerChecker {
@@ -69,7 +65,6 @@ impl AnswerChecker {
             validator: compile_schema(schema).expect("answer schemas are validated"),
             list: list.map(|list| GuardedList::new(schema, list)),
             secrets,
-            given_items: AtomicUsize::new(0),
         }
     }
 
@@ -115,29 +110,23 @@ impl AnswerChecker {
             return Err(AnswerFault::Form(faults.join("; ")));
         }
         self.secrets.mask_json(&mut answer);
-        let Some(list) = &self.list else {
-            return Ok(Answer::Json(answer));
-        };
-        self.note_items_in([&answer]);
-        if list.length_in(&answer) < self.given_items.load(Relaxed) {
-            return Err(AnswerFault::ShorterList);
+        match &self.list {
+            Some(list) => list.parse(&answer),
+            None => Ok(Answer::Json(answer)),
         }
-        list.parse(&answer)
-            .map_err(|error| AnswerFault::Form(error.to_string()))
     }
 
     /// Takes note of something that was meant as the answer and does not count.
     pub(crate) fn note_rejected(&self, answer: &Value) {
         if let Some(list) = &self.list {
-            self.given_items
-                .fetch_max(list.count_in_rejected(answer), Relaxed);
+            list.note(list.count_in_rejected(answer));
         }
     }
 
     /// Takes note of whole items in what may not have been meant as the answer.
     pub(crate) fn note_items_in<'a>(&self, values: impl IntoIterator<Item = &'a Value>) {
         if let Some(list) = &self.list {
-            self.given_items.fetch_max(list.count_in(values), Relaxed);
+            list.note(list.count_in(values));
         }
     }
 

@@ -10,11 +10,8 @@ use crate::base::text::clip;
 /// A string that is opened can hold more strings to mend.
 const MAX_ROUNDS: usize = 4;
 
-/// A value, and the JSON pointer of the string that it replaces.
-struct Repair {
-    place: String,
-    value: Value,
-}
+/// The JSON pointer of a string, and the value that replaces it.
+type Repair = (String, Value);
 
 /// Replaces strings that the schema rejects by the list, object, number, truth value or choice
 /// that they spell. What the schema accepts is never touched.
@@ -27,9 +24,9 @@ pub(crate) fn repaired(validator: &Validator, mut answer: Value) -> Value {
         if repairs.is_empty() {
             break;
         }
-        for repair in repairs {
-            if let Some(place) = answer.pointer_mut(&repair.place) {
-                *place = repair.value;
+        for (pointer, value) in repairs {
+            if let Some(place) = answer.pointer_mut(&pointer) {
+                *place = value;
             }
         }
     }
@@ -52,8 +49,7 @@ fn repairs_for(error: &ValidationError) -> Option<Vec<Repair>> {
         )?,
         _ => return None,
     };
-    let place = error.instance_path().to_string();
-    Some(vec![Repair { place, value }])
+    Some(vec![(error.instance_path().to_string(), value)])
 }
 
 /// The repairs for the only alternative whose faults can all be mended.

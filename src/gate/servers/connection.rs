@@ -35,7 +35,7 @@ const MAX_FAULT_BYTES: usize = 2000;
 type HttpError = StreamableHttpError<reqwest::Error>;
 type Client = RunningService<RoleClient, ClientConfig>;
 
-pub(crate) struct Connection {
+pub(crate) struct ServerConnection {
     pub name: String,
     /// All that it listed when it started.
     pub tools: Vec<Tool>,
@@ -53,19 +53,19 @@ pub(crate) enum CallError {
     Gone(Failure),
 }
 
-impl Connection {
+impl ServerConnection {
     pub(crate) async fn open(
         name: &str,
         server: &Server,
         host: &Host,
         secrets: &Secrets,
-    ) -> Result<Connection, Failure> {
+    ) -> Result<ServerConnection, Failure> {
         let seconds = server.timeout_seconds;
         let mut process = None;
         let opening = connect(server, host, &mut process);
         let mut failure = match timeout(Duration::from_secs(seconds), opening).await {
             Ok(Ok((client, tools))) => {
-                return Ok(Connection {
+                return Ok(ServerConnection {
                     name: name.into(),
                     tools,
                     client: RwLock::new(client),
@@ -95,38 +95,37 @@ impl Connection {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let client = self.client.read().await;
         let calling = timeout(Duration::from_secs(self.seconds), client.call_tool(request));
-        let Ok(answer) = calling.await else {
-            return Err(CallError::Unanswered(format!(
-                "the server `{}` did not answer within {} s, its `timeout_seconds`",
-                self.name, self.seconds
-            )));
-        };
-        match answer {
-            Ok(result) if result.is_error == Some(true) => {
-                Err(CallError::Rejected(text_of(&result)))
+        let why = match calling.await {
+            Ok(Ok(result)) if result.is_error == Some(true) => {
+                return Err(CallError::Rejected(text_of(&result)));
             }
-            Ok(result) => Ok(text_of(&result)),
-            Err(ServiceError::McpError(error)) => Err(CallError::Rejected(error.message.into())),
+            Ok(Ok(result)) => return Ok(text_of(&result)),
+            Ok(Err(ServiceError::McpError(error))) => {
+                return Err(CallError::Rejected(error.message.into()));
+            }
             // The library passes over an event that is no message, and then sees the stream end.
-            Err(ServiceError::TransportClosed)
+            Ok(Err(ServiceError::TransportClosed))
                 if self.process.is_none() && !client.is_transport_closed() =>
             {
-                Err(CallError::Unanswered(format!(
-                    "the server `{}` ended its answer with no usable result",
-                    self.name
-                )))
+                "ended its answer with no usable result".into()
             }
-            Err(error) if is_gone(&error) => {
-                let message = describe(&self.name, &fault(&error), self.process.as_ref()).await;
-                let hint = "`yori-code doctor` tries the server by itself";
-                Err(CallError::Gone(Failure::error(message).hint(hint)))
-            }
-            Err(error) => Err(CallError::Unanswered(format!(
-                "the server `{}` {}",
-                self.name,
-                fault(&error)
-            ))),
-        }
+            Ok(Err(error)) => match RequestFault::from(error) {
+                gone @ RequestFault::Gone(_) => {
+                    let message =
+                        describe(&self.name, &gone.to_string(), self.process.as_ref()).await;
+                    let hint = "`yori-code doctor` tries the server by itself";
+                    return Err(CallError::Gone(Failure::error(message).hint(hint)));
+                }
+                fault => fault.to_string(),
+            },
+            Err(_) => format!(
+                "did not answer within {} s, its `timeout_seconds`",
+                self.seconds
+            ),
+        };
+        Err(CallError::Unanswered(
+            describe(&self.name, &why, None).await,
+        ))
     }
 
     /// Closes a program's input, or ends an HTTP session.
@@ -160,14 +159,10 @@ async fn connect(
         greeting.map_err(|error| http_failure(&error, server))?
     } else {
         // Try the handshake first, since many older programs hang or exit on any other first request.
-        let mut greeting = greet(
-            over_streams(server, host, process)?,
-            ClientLifecycleMode::Initialize,
-        )
-        .await;
-        if greeting
-            .as_ref()
-            .is_err_and(|error| matches!(**error, ClientInitializeError::JsonRpcError(_)))
+        let streams = over_streams(server, host, process)?;
+        let mut greeting = greet(streams, ClientLifecycleMode::Initialize).await;
+        if let Err(error) = &greeting
+            && let ClientInitializeError::JsonRpcError(_) = **error
         {
             let lifecycle = ClientLifecycleMode::Discover {
                 preferred_versions: vec![ProtocolVersion::LATEST],
@@ -191,9 +186,11 @@ async fn greet(
     // With no capabilities, a server can ask neither the model nor the user anything.
     let client = ClientConfig::new(ClientCapabilities::default(), identity)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-    Ok(client
-        .serve_with_lifecycle(WithMendedResults::new(transport), lifecycle)
-        .await?)
+    let transport = WithMendedResults {
+        transport,
+        latest_call: None,
+    };
+    Ok(client.serve_with_lifecycle(transport, lifecycle).await?)
 }
 
 async fn list_tools(client: &Client) -> Result<Vec<Tool>, Failure> {
@@ -202,7 +199,7 @@ async fn list_tools(client: &Client) -> Result<Vec<Tool>, Failure> {
     for _ in 0..MAX_PAGES {
         let request = PaginatedRequestParams::default().with_cursor(cursor.clone());
         let page = client.list_tools(Some(request)).await;
-        let page = page.map_err(|error| Failure::refused(fault(&error)))?;
+        let page = page.map_err(|error| Failure::refused(RequestFault::from(error).to_string()))?;
         tools.extend(page.tools);
         // Some servers end the list with an empty cursor, or with the last one again.
         let next = page.next_cursor;
@@ -247,13 +244,11 @@ fn over_http(
         config.custom_headers.insert(name.clone(), value.clone());
     }
     let address = url.parse().expect("the config's URLs are checked");
-    let client =
-        client_for(&address, redirect::Policy::custom(within_origin)).map_err(|failure| {
-            Failure {
-                message: format!("cannot be reached: {failure}"),
-                ..failure
-            }
-        })?;
+    let client = client_for(&address, redirect::Policy::custom(within_origin));
+    let client = client.map_err(|failure| Failure {
+        message: format!("cannot be reached: {failure}"),
+        ..failure
+    })?;
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
@@ -301,61 +296,36 @@ fn http_failure(error: &ClientInitializeError, server: &Server) -> Failure {
     )
 }
 
-fn is_gone(error: &ServiceError) -> bool {
-    let is_transport = matches!(
-        error,
-        ServiceError::TransportClosed | ServiceError::TransportSend(_)
-    );
-    is_transport && !is_too_large(error) && !is_unusable(error) && busy_status(error).is_none()
+/// Why a request got no result, in words that continue "the server NAME …".
+#[derive(Debug, thiserror::Error)]
+enum RequestFault {
+    /// After any other, a later call may succeed.
+    #[error("stopped answering{0}")]
+    Gone(String),
+    /// A rate limit, or the server's own error.
+    #[error("is busy or has failed for now (HTTP {0})")]
+    Busy(u16),
+    #[error("sent more than {} MiB at once", MAX_MESSAGE_BYTES >> 20)]
+    TooLarge,
+    #[error("gave an answer that cannot be used: {0}")]
+    Unusable(String),
 }
 
-/// Whether a server over HTTP did answer, but not with a message.
-fn is_unusable(error: &ServiceError) -> bool {
-    let ServiceError::TransportSend(sending) = error else {
-        return false;
-    };
-    matches!(
-        sending.error.downcast_ref(),
-        Some(HttpError::UnexpectedServerResponse(_) | HttpError::UnexpectedContentType(_))
-    )
-}
-
-/// The status of a rate limit or of a server's own error, after which another call may succeed.
-fn busy_status(error: &ServiceError) -> Option<u16> {
-    if let ServiceError::TransportSend(sending) = error
-        && let Some(HttpError::HttpStatus(answer)) = sending.error.downcast_ref()
-    {
-        return Some(answer.status);
-    }
-    None
-}
-
-fn is_too_large(error: &ServiceError) -> bool {
-    match error {
-        ServiceError::ResponseTooLarge { .. } => true,
-        ServiceError::TransportSend(sending) => matches!(
-            sending.error.downcast_ref(),
-            Some(HttpError::ResponseBodyTooLarge { .. })
-        ),
-        _ => false,
-    }
-}
-
-/// What went wrong, in words that continue "the server NAME …".
-fn fault(error: &ServiceError) -> String {
-    if let Some(status) = busy_status(error) {
-        return format!("is busy or has failed for now (HTTP {status})");
-    }
-    match error {
-        _ if is_too_large(error) => {
-            format!("sent more than {} MiB at once", MAX_MESSAGE_BYTES >> 20)
+impl From<ServiceError> for RequestFault {
+    fn from(error: ServiceError) -> RequestFault {
+        match error {
+            ServiceError::TransportClosed => Self::Gone(String::new()),
+            ServiceError::ResponseTooLarge { .. } => Self::TooLarge,
+            ServiceError::TransportSend(sending) => match sending.error.downcast_ref() {
+                Some(HttpError::HttpStatus(answer)) => Self::Busy(answer.status),
+                Some(HttpError::ResponseBodyTooLarge { .. }) => Self::TooLarge,
+                Some(
+                    HttpError::UnexpectedServerResponse(_) | HttpError::UnexpectedContentType(_),
+                ) => Self::Unusable(innermost(&sending)),
+                _ => Self::Gone(format!(": {}", innermost(&sending))),
+            },
+            other => Self::Unusable(other.to_string()),
         }
-        ServiceError::TransportSend(sending) if is_unusable(error) => {
-            format!("gave an answer that cannot be used: {}", innermost(sending))
-        }
-        ServiceError::TransportClosed => "stopped answering".into(),
-        ServiceError::TransportSend(error) => format!("stopped answering: {}", innermost(error)),
-        other => format!("gave an answer that cannot be used: {other}"),
     }
 }
 

@@ -22,19 +22,10 @@ const MAX_DEPTH: usize = 64;
 
 /// A transport whose lists of tools, and results, always have the protocol's form.
 pub(super) struct WithMendedResults<T> {
-    transport: T,
+    pub transport: T,
     /// An error with no id is taken to answer this call. Other requests are left out, since servers
     /// also send such errors for the notification that comes just before the list of tools.
-    latest_call: Option<RequestId>,
-}
-
-impl<T> WithMendedResults<T> {
-    pub(super) fn new(transport: T) -> Self {
-        WithMendedResults {
-            transport,
-            latest_call: None,
-        }
-    }
+    pub latest_call: Option<RequestId>,
 }
 
 impl<T: Transport<RoleClient>> Transport<RoleClient> for WithMendedResults<T> {

@@ -9,16 +9,14 @@ mod mending;
 mod process;
 mod result_text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join_all;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use self::connection::{CallError, Connection};
+use self::connection::{CallError, ServerConnection};
 use super::{Refusal, Reporter};
 use crate::base::json::items;
 use crate::base::text::clip_middle;
@@ -31,16 +29,11 @@ use crate::workspace::Secrets;
 /// The servers of one run. Dropping it ends them.
 #[derive(Default)]
 pub(crate) struct Servers {
-    connections: BTreeMap<String, Connection>,
-    offered: BTreeMap<Tool, OfferedTool>,
+    connections: BTreeMap<String, ServerConnection>,
+    offered: BTreeMap<Tool, ToolSpec>,
     /// The tools that a plan allows, and that turned out not to be there.
     pub absent: Tools,
     pub notices: Vec<String>,
-}
-
-struct OfferedTool {
-    declaration: ToolSpec,
-    was_called: AtomicBool,
 }
 
 impl Servers {
@@ -53,7 +46,7 @@ impl Servers {
         let needed: BTreeMap<_, _> = plans.iter().flat_map(|plan| &plan.servers).collect();
         let opening = needed
             .iter()
-            .map(|(name, server)| Connection::open(name, server, host, secrets));
+            .map(|(name, server)| ServerConnection::open(name, server, host, secrets));
         let opened = join_all(opening).await;
 
         let mut servers = Servers::default();
@@ -64,17 +57,7 @@ impl Servers {
                     Ok(connection) => declare(&tool, connection, secrets),
                     Err(failure) => Err(failure.clone()),
                 };
-                if let Ok(declared) = &declared {
-                    let mismatches: BTreeSet<_> = plans
-                        .iter()
-                        .flat_map(|plan| plan.contract.limit_mismatches(&tool, &declared.schema))
-                        .collect();
-                    servers.notices.extend(mismatches);
-                }
-                let is_required = plans
-                    .iter()
-                    .any(|plan| plan.contract.requires.contains(&tool));
-                servers.add(&tool, declared, is_required)?;
+                servers.add(tool, declared, plans)?;
             }
             if let Ok(connection) = connection {
                 let warning = plans.iter().find_map(|plan| plan.draft_warning(name));
@@ -87,19 +70,20 @@ impl Servers {
 
     fn add(
         &mut self,
-        tool: &Tool,
+        tool: Tool,
         declared: Result<ToolSpec, Failure>,
-        is_required: bool,
+        plans: &[Arc<Plan>],
     ) -> Result<(), Failure> {
+        let mut contracts = plans.iter().map(|plan| &plan.contract);
         match declared {
-            Ok(declaration) => {
-                let offered = OfferedTool {
-                    declaration,
-                    was_called: AtomicBool::new(false),
-                };
-                self.offered.insert(tool.clone(), offered);
+            Ok(declared) => {
+                for contract in contracts {
+                    self.notices
+                        .extend(contract.limit_mismatches(&tool, &declared.schema));
+                }
+                self.offered.insert(tool, declared);
             }
-            Err(failure) if is_required => {
+            Err(failure) if contracts.any(|contract| contract.requires.contains(&tool)) => {
                 return Err(Failure {
                     status: Status::Refused,
                     message: format!("`{tool}` is required, but {failure}"),
@@ -108,7 +92,7 @@ impl Servers {
             }
             Err(failure) => {
                 self.notices.push(format!("{tool} is off: {failure}"));
-                self.absent.insert(tool.clone());
+                self.absent.insert(tool);
             }
         }
         Ok(())
@@ -119,7 +103,7 @@ impl Servers {
         let mut declarations = Vec::new();
         for tool in &plan.granted {
             if let (Some(offered), Some(server)) = (self.offered.get(tool), tool.server()) {
-                let mut declaration = offered.declaration.clone();
+                let mut declaration = offered.clone();
                 declaration.schema = plan.contract.narrowed_schema(tool, &declaration.schema);
                 if plan.draft_warning(server).is_some() {
                     declaration.description +=
@@ -133,35 +117,9 @@ impl Servers {
 
     /// Tells each server that the run is over.
     pub(crate) async fn close(&self) {
-        join_all(self.connections.values().map(Connection::close)).await;
+        join_all(self.connections.values().map(ServerConnection::close)).await;
     }
-}
 
-/// Starts a server, lists the names of its tools, and ends it.
-pub(crate) async fn list_tools(
-    name: &str,
-    server: &Server,
-    host: &Host,
-    secrets: &Secrets,
-) -> Result<Vec<String>, Failure> {
-    let connection = Connection::open(name, server, host, secrets).await?;
-    connection.close().await;
-    Ok(connection.tool_names().map(String::from).collect())
-}
-
-fn declare(tool: &Tool, connection: &Connection, secrets: &Secrets) -> Result<ToolSpec, Failure> {
-    let mut listed = connection.tools.iter();
-    match listed.find(|listed| listed.name == tool.short_name()) {
-        Some(listed) => declaration::declare(tool, listed, secrets),
-        None => {
-            let message = format!("the server `{}` has no such tool", connection.name);
-            let hint = suggest(tool.short_name(), connection.tool_names());
-            Err(Failure::refused(message).hint(hint))
-        }
-    }
-}
-
-impl Servers {
     /// The server's tool that a model means by this name, if it is granted and there.
     pub(super) fn tool_named(&self, name: &str, plan: &Plan) -> Option<Tool> {
         let mut offered = self.offered.keys();
@@ -173,7 +131,7 @@ impl Servers {
     /// The names that the server's own schema requires. Any other tool has none.
     pub(super) fn required_arguments(&self, tool: &Tool) -> &[Value] {
         match self.offered.get(tool) {
-            Some(offered) => items(&offered.declaration.schema["required"]),
+            Some(offered) => items(&offered.schema["required"]),
             None => &[],
         }
     }
@@ -197,7 +155,7 @@ impl Servers {
             }
         };
         let is_beyond_undo = plan.is_beyond_undo(tool);
-        if is_beyond_undo && !self.offered[tool].was_called.swap(true, Relaxed) {
+        if is_beyond_undo {
             reporter.notice(format!("{tool} was called, which `undo` cannot take back"));
         }
         let connection = &self.connections[tool.server().unwrap_or_default()];
@@ -221,6 +179,34 @@ impl Servers {
                 Err(Refusal::Failed(format!("No result: {why}. {advice}")))
             }
             Err(CallError::Gone(failure)) => Err(reporter.break_down(failure)),
+        }
+    }
+}
+
+/// Starts a server, lists the names of its tools, and ends it.
+pub(crate) async fn list_tools(
+    name: &str,
+    server: &Server,
+    host: &Host,
+    secrets: &Secrets,
+) -> Result<Vec<String>, Failure> {
+    let connection = ServerConnection::open(name, server, host, secrets).await?;
+    connection.close().await;
+    Ok(connection.tool_names().map(String::from).collect())
+}
+
+fn declare(
+    tool: &Tool,
+    connection: &ServerConnection,
+    secrets: &Secrets,
+) -> Result<ToolSpec, Failure> {
+    let mut listed = connection.tools.iter();
+    match listed.find(|listed| listed.name == tool.short_name()) {
+        Some(listed) => declaration::declare(tool, listed, secrets),
+        None => {
+            let message = format!("the server `{}` has no such tool", connection.name);
+            let hint = suggest(tool.short_name(), connection.tool_names());
+            Err(Failure::refused(message).hint(hint))
         }
     }
 }

@@ -53,24 +53,20 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(given: Value) -> Result<T,
 /// Refuses an argument that the tool does not have. If it were dropped, the model would believe
 /// that it had worked.
 fn check_names(given: &Map<String, Value>, schema: &Value) -> Result<(), Refusal> {
-    let mut unknown = Vec::new();
-    for name in given.keys() {
-        if schema["properties"].get(name).is_none() {
-            unknown.push(format!("`{}`", clip(name, 50)));
-        }
-    }
+    let is_unknown = |name: &&String| schema["properties"].get(name).is_none();
+    let unknown: Vec<_> = given
+        .keys()
+        .filter(is_unknown)
+        .map(|name| format!("`{}`", clip(name, 50)))
+        .collect();
     if unknown.is_empty() {
         return Ok(());
     }
     let mut known = Vec::new();
     for (name, _) in schema["properties"].as_object().into_iter().flatten() {
-        let is_required = items(&schema["required"])
-            .iter()
-            .any(|required| required == name);
-        known.push(format!(
-            "`{name}`{}",
-            if is_required { "" } else { " (optional)" }
-        ));
+        let is_required = items(&schema["required"]).contains(&json!(name));
+        let remark = if is_required { "" } else { " (optional)" };
+        known.push(format!("`{name}`{remark}"));
     }
     Err(Refusal::Failed(format!(
         "There is no argument {}, so nothing was done. The arguments are: {}.",

@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::output::changed_lines;
-use super::{CallContext, Handler, ToolOutput};
+use super::{CallContext, FileTool, ToolOutput};
 use crate::gate::{Files, Refusal};
-use crate::plan::Plan;
+use crate::workspace::RelPath;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct CreateFile {
@@ -14,29 +13,25 @@ pub(super) struct CreateFile {
     content: String,
 }
 
-impl Handler for CreateFile {
-    fn description(_: &Plan) -> String {
-        "Create a new file, and its folders. It never overwrites.".into()
-    }
+impl FileTool for CreateFile {
+    const DESCRIPTION: &str = "Create a new file, and its folders. It never overwrites.";
 
-    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.create(files))
-            .await
-    }
-}
-
-impl CreateFile {
-    fn create(&self, files: &Files) -> Result<ToolOutput, Refusal> {
+    fn work(self, files: &Files, _: &CallContext) -> Result<ToolOutput, Refusal> {
         let (path, kind) = files.writable(&self.path)?;
         if kind.is_some() {
             return Err(Refusal::Failed(format!(
                 "{path} exists already, and create_file never overwrites."
             )));
         }
-        files.create_text(&path, &self.content)?;
-        let diff = changed_lines("", &self.content);
-        Ok(ToolOutput::with_diff(format!("Created {path}."), diff))
+        create(files, &path, &self.content)
     }
+}
+
+pub(super) fn create(files: &Files, path: &RelPath, content: &str) -> Result<ToolOutput, Refusal> {
+    files.create_text(path, content)?;
+    Ok(ToolOutput::with_diff(
+        format!("Created {path}."),
+        "",
+        content,
+    ))
 }

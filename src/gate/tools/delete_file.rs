@@ -5,46 +5,28 @@ use std::io::ErrorKind::DirectoryNotEmpty;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler};
+use super::{CallContext, FileTool, ToolOutput};
 use crate::base::text::count;
 use crate::gate::{Files, Refusal};
-use crate::plan::Plan;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct DeleteFile {
     path: String,
 }
 
-impl Handler for DeleteFile {
-    fn description(_: &Plan) -> String {
-        "Delete a file, or a folder with what is in it.".into()
-    }
+impl FileTool for DeleteFile {
+    const DESCRIPTION: &str = "Delete a file, or a folder with what is in it.";
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.delete(files))
-            .await
-    }
-}
-
-impl DeleteFile {
-    fn delete(&self, files: &Files) -> Result<String, Refusal> {
+    fn work(self, files: &Files, _: &CallContext) -> Result<ToolOutput, Refusal> {
         let path = files.entry_path(&self.path)?;
         let contents = files.contents(&path)?;
+        let draft = files.draft()?;
         let mut deleted = 0;
         for entry in contents.entries.iter().rev() {
-            if entry.is_dir
-                && files
-                    .draft()?
-                    .absent_below(entry.path.as_ref())
-                    .next()
-                    .is_some()
-            {
+            if entry.is_dir && draft.absent_below(entry.path.as_ref()).next().is_some() {
                 continue;
             }
-            let removed = files.draft()?.remove(&entry.path);
-            match removed {
+            match draft.remove(&entry.path) {
                 Ok(()) => deleted += usize::from(!entry.is_dir),
                 Err(error)
                     if error.kind() == DirectoryNotEmpty && !contents.barriers.is_empty() => {}
@@ -52,7 +34,7 @@ impl DeleteFile {
             }
         }
         let Some(barrier) = contents.barriers.first() else {
-            return Ok(format!("Deleted {path}."));
+            return Ok(format!("Deleted {path}.").into());
         };
         Err(Refusal::Denied {
             clause: barrier.clause(),

@@ -10,16 +10,16 @@ use crate::workspace::{Barrier, RelPath};
 /// Each entry is saved for `undo` on its own.
 const MAX_ENTRIES: usize = 10_000;
 
-pub(crate) struct Entry {
+pub(crate) struct FolderEntry {
     pub path: RelPath,
     pub is_dir: bool,
 }
 
 /// What is at and below a path.
 #[derive(Default)]
-pub(crate) struct Contents {
+pub(crate) struct FolderContents {
     /// What the contract lets a tool change. A folder comes before what is in it.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<FolderEntry>,
     /// Why each other entry must stay. Their paths are not kept, since the rules may hide them.
     pub barriers: Vec<Barrier>,
 }
@@ -45,12 +45,14 @@ impl Files {
     }
 
     /// Fails if the path itself is barred or missing, or if anything in it could not be saved.
-    pub(super) fn contents(&self, path: &RelPath) -> Result<Contents, Refusal> {
+    pub(super) fn contents(&self, path: &RelPath) -> Result<FolderContents, Refusal> {
         let (tree, draft) = (&self.view.tree, self.draft()?);
         let cannot = |why: &dyn std::fmt::Display| {
             Refusal::Failed(format!("{path} was left as it is: {why}."))
         };
-        let mut contents = Contents::default();
+        let beyond_undo =
+            |what: String| cannot(&format!("{what}, so `undo` could not bring it back"));
+        let mut contents = FolderContents::default();
         // The workspace may have more in the folder than the draft has.
         for (absent, absence) in draft.absent_below(path.as_ref()) {
             match absence {
@@ -58,12 +60,7 @@ impl Files {
                     return Err(Refusal::barred(path.as_str(), *barrier));
                 }
                 Absence::Barred(barrier) => contents.barriers.push(*barrier),
-                _ => {
-                    return Err(cannot(&format!(
-                        "{} {absence}, so `undo` could not bring it back",
-                        absent.display()
-                    )));
-                }
+                _ => return Err(beyond_undo(format!("{} {absence}", absent.display()))),
             }
         }
         let mut pending = vec![path.clone()];
@@ -82,26 +79,21 @@ impl Files {
                 _ => cannot(&error),
             })?;
             if is_dir {
-                for child in tree
-                    .place(&next)
-                    .read_dir()
-                    .map_err(|error| cannot(&error))?
-                {
+                let children = tree.place(&next).read_dir();
+                for child in children.map_err(|error| cannot(&error))? {
                     let name = child.map_err(|error| cannot(&error))?.file_name();
                     let child = RelPath::new(Path::new(next.as_str()).join(name));
                     pending.push(child.ok_or_else(|| cannot(&"a name in it is not UTF-8"))?);
                 }
             } else if !metadata.is_file() && !metadata.is_symlink() {
-                return Err(cannot(&format!(
-                    "{next} is not a regular file, so `undo` could not bring it back"
-                )));
+                return Err(beyond_undo(format!("{next} is not a regular file")));
             } else if metadata.len() > MAX_CHANGED_FILE_BYTES {
                 return Err(cannot(&format!(
                     "{next} is larger than the limit of {} MiB",
                     MAX_CHANGED_FILE_BYTES >> 20
                 )));
             }
-            contents.entries.push(Entry { path: next, is_dir });
+            contents.entries.push(FolderEntry { path: next, is_dir });
             if contents.entries.len() > MAX_ENTRIES {
                 return Err(cannot(&format!(
                     "it holds more than the limit of {MAX_ENTRIES} entries"

@@ -6,11 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{CallContext, Handler};
+use super::{CallContext, FileTool, ToolOutput};
 use crate::base::text::escape_line;
 use crate::gate::{Files, Refusal};
-use crate::plan::Plan;
-use crate::workspace::Kind;
+use crate::workspace::{Kind, View};
 
 const MAX_ENTRIES: usize = 500;
 
@@ -21,35 +20,19 @@ pub(super) struct ListDir {
     depth: Option<usize>,
 }
 
-impl Handler for ListDir {
-    fn description(_: &Plan) -> String {
-        "List a folder (`.` is the root), `depth` levels deep.".into()
-    }
+impl FileTool for ListDir {
+    const DESCRIPTION: &str = "List a folder (`.` is the root), `depth` levels deep.";
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.list(files))
-            .await
-    }
-}
-
-impl ListDir {
-    fn list(&self, files: &Files) -> Result<String, Refusal> {
+    fn work(self, files: &Files, _: &CallContext) -> Result<ToolOutput, Refusal> {
         let (folder, kind) = files.existing(filled(&self.path).unwrap_or("."))?;
         if kind != Kind::Dir {
             return Err(Refusal::Failed(format!("{folder} is not a folder.")));
         }
-        let mut entries = files.view.tree.entries(&folder, self.depth.unwrap_or(1));
-        entries.retain(|(path, kind)| {
-            files
-                .view
-                .rules
-                .may_read(path.as_ref(), *kind == Kind::Dir)
-                .is_ok()
-        });
+        let View { tree, rules } = &files.view;
+        let mut entries = tree.entries(&folder, self.depth.unwrap_or(1));
+        entries.retain(|(path, kind)| rules.may_read(path.as_ref(), *kind == Kind::Dir).is_ok());
         if entries.is_empty() {
-            return Ok("[Nothing to list.]".into());
+            return Ok("[Nothing to list.]".to_owned().into());
         }
         let mut shown = String::new();
         for (listed, (path, kind)) in entries.iter().enumerate() {
@@ -68,6 +51,6 @@ impl ListDir {
             };
             let _ = writeln!(shown, "{}{mark}", escape_line(path.as_str()));
         }
-        Ok(shown)
+        Ok(shown.into())
     }
 }

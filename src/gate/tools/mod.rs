@@ -1,10 +1,5 @@
 //! Our own tools, one to a file. A file holds the tool's arguments, its description and its work.
 
-#![allow(
-    refining_impl_trait_internal,
-    reason = "a tool that gives only text returns a String"
-)]
-
 mod arguments;
 pub(super) mod command;
 mod create_file;
@@ -70,10 +65,27 @@ trait Handler: DeserializeOwned + JsonSchema + Send + 'static {
     fn description(plan: &Plan) -> String;
 
     /// Does the work.
-    fn run(
-        self,
-        context: CallContext,
-    ) -> impl Future<Output = Result<impl Into<ToolOutput>, Refusal>> + Send;
+    fn run(self, context: CallContext) -> impl Future<Output = Result<ToolOutput, Refusal>> + Send;
+}
+
+/// A tool that has one description for every plan, and whose work blocks. It runs on another thread.
+trait FileTool: DeserializeOwned + JsonSchema + Send + 'static {
+    const DESCRIPTION: &str;
+
+    fn work(self, files: &Files, context: &CallContext) -> Result<ToolOutput, Refusal>;
+}
+
+impl<T: FileTool> Handler for T {
+    fn description(_: &Plan) -> String {
+        T::DESCRIPTION.into()
+    }
+
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
+        let files = context.files.clone();
+        files
+            .off_thread(move |files| self.work(files, &context))
+            .await
+    }
 }
 
 /// A [`Handler`] with its type erased.
@@ -87,14 +99,7 @@ fn erase<H: Handler>() -> AnyHandler {
     AnyHandler {
         description: H::description,
         schema: arguments::schema::<H>,
-        call: |given, context| {
-            Box::pin(async {
-                arguments::parse::<H>(given)?
-                    .run(context)
-                    .await
-                    .map(Into::into)
-            })
-        },
+        call: |given, context| Box::pin(async { arguments::parse::<H>(given)?.run(context).await }),
     }
 }
 
@@ -134,7 +139,7 @@ pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
         let mut declared = match tool {
             Tool::Own(own) => declare(*own),
             Tool::Command(_) => command::declaration(tool, &plan.contract.tools[tool]),
-            Tool::Server { .. } => continue,
+            Tool::Server(_) => continue,
         };
         declared.schema = plan.contract.narrowed_schema(tool, &declared.schema);
         declarations.push(declared);

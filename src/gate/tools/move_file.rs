@@ -5,10 +5,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::entries::Entry;
-use super::{CallContext, Handler};
+use super::entries::FolderEntry;
+use super::{CallContext, FileTool, ToolOutput};
 use crate::gate::{Files, Refusal};
-use crate::plan::Plan;
 use crate::workspace::secrets::Secret;
 use crate::workspace::{Barrier, Kind, MAX_FILE_BYTES, RelPath};
 
@@ -18,21 +17,11 @@ pub(super) struct MoveFile {
     to: String,
 }
 
-impl Handler for MoveFile {
-    fn description(_: &Plan) -> String {
-        "Move or rename a file or folder. `to` is its whole new path. It never overwrites.".into()
-    }
+impl FileTool for MoveFile {
+    const DESCRIPTION: &str =
+        "Move or rename a file or folder. `to` is its whole new path. It never overwrites.";
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.carry_out(files))
-            .await
-    }
-}
-
-impl MoveFile {
-    fn carry_out(&self, files: &Files) -> Result<String, Refusal> {
+    fn work(self, files: &Files, _: &CallContext) -> Result<ToolOutput, Refusal> {
         let from = files.entry_path(&self.from)?;
         let to = files.entry_path(&self.to)?;
         let contents = files.contents(&from)?;
@@ -46,10 +35,8 @@ impl MoveFile {
         for entry in &contents.entries {
             let below = entry.path.below(&from).unwrap_or_default();
             let target = RelPath::new(Path::new(to.as_str()).join(below)).unwrap_or_default();
+            judge(files, entry, &target)?;
             moves.push((entry, target));
-        }
-        for (entry, target) in &moves {
-            judge(files, entry, target)?;
         }
         if files.view.tree.kind(&to).is_some() {
             return Err(Refusal::Failed(format!(
@@ -70,12 +57,12 @@ impl MoveFile {
             let removed = files.draft()?.remove(&entry.path);
             removed.map_err(|error| files.not_written(&entry.path, &error))?;
         }
-        Ok(format!("Moved {from} to {to}."))
+        Ok(format!("Moved {from} to {to}.").into())
     }
 }
 
 /// Refuses a target that may not be written, or at which a secret of the file would be shown.
-fn judge(files: &Files, entry: &Entry, target: &RelPath) -> Result<(), Refusal> {
+fn judge(files: &Files, entry: &FolderEntry, target: &RelPath) -> Result<(), Refusal> {
     let rules = &files.view.rules;
     rules
         .may_change(target.as_ref(), entry.is_dir)

@@ -29,20 +29,14 @@ impl From<String> for ToolOutput {
 }
 
 impl ToolOutput {
-    pub(crate) fn with_diff(text: String, diff: String) -> ToolOutput {
+    /// With the lines that differ between a file's two texts, as a unified diff with no context.
+    pub(crate) fn with_diff(text: String, old: &str, new: &str) -> ToolOutput {
+        let lines = diff::lines(old, new);
+        let mut unified = lines.unified_diff();
+        unified.context_radius(0).missing_newline_hint(false);
         ToolOutput {
-            diff: Some(diff),
+            diff: Some(unified.to_string()),
             ..text.into()
         }
     }
-}
-
-/// The changed lines as a unified diff, with no context.
-pub(crate) fn changed_lines(old: &str, new: &str) -> String {
-    let lines = diff::lines(old, new);
-    let mut unified = lines.unified_diff();
-    unified
-        .context_radius(0)
-        .missing_newline_hint(false)
-        .to_string()
 }

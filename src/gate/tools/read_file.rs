@@ -6,12 +6,10 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, ToolOutput};
+use super::{CallContext, FileTool, ToolOutput};
 use crate::base::text::clip;
 use crate::gate::{Files, Refusal};
 use crate::model::Image;
-use crate::plan::Plan;
-use crate::types::PassId;
 use crate::workspace::secrets::MASK_PREFIX;
 use crate::workspace::{MAX_FILE_BYTES, ReadError, RelPath};
 
@@ -25,24 +23,14 @@ pub(super) struct ReadFile {
     limit: Option<usize>,
 }
 
-impl Handler for ReadFile {
-    fn description(_: &Plan) -> String {
-        "Read a file's numbered lines, or see an image. Paths start at the workspace root. `offset` is the first line.".into()
-    }
+impl FileTool for ReadFile {
+    const DESCRIPTION: &str = "Read a file's numbered lines, or see an image. Paths start at the workspace root. `offset` is the first line.";
 
-    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        let files = context.files.clone();
-        files
-            .off_thread(move |files| match context.attachments.get(&self.path) {
-                Some(bytes) => self.read_attachment(files, bytes),
-                None => self.read(files, &context.pass),
-            })
-            .await
-    }
-}
-
-impl ReadFile {
-    fn read(&self, files: &Files, pass: &PassId) -> Result<ToolOutput, Refusal> {
+    fn work(self, files: &Files, context: &CallContext) -> Result<ToolOutput, Refusal> {
+        let max_bytes = files.reporter.max_result_bytes;
+        if let Some(bytes) = context.attachments.get(&self.path) {
+            return self.read_attachment(bytes, max_bytes);
+        }
         let unreadable = |error| Refusal::unreadable(&self.path, error);
         let view = &files.view;
         let (path, bytes) = view.bytes(&self.path, MAX_FILE_BYTES).map_err(unreadable)?;
@@ -50,8 +38,8 @@ impl ReadFile {
             return picture(files, &path, &bytes, image);
         }
         let text = view.shown(&path, &bytes).map_err(unreadable)?;
-        let (mut shown, lines) = self.numbered(&text, files.reporter.max_result_bytes)?;
-        files.note_reading(pass, &path, lines, text.lines().count());
+        let (mut shown, lines) = self.numbered(&text, max_bytes)?;
+        files.note_reading(&context.pass, &path, lines, text.lines().count());
         if text.contains('\u{fffd}')
             && let Some(fault) = view.decode(&path, &bytes).fault()
         {
@@ -66,15 +54,14 @@ impl ReadFile {
         }
         Ok(shown.into())
     }
+}
 
-    fn read_attachment(&self, files: &Files, bytes: &[u8]) -> Result<ToolOutput, Refusal> {
+impl ReadFile {
+    fn read_attachment(&self, bytes: &[u8], max_bytes: usize) -> Result<ToolOutput, Refusal> {
         if let Some(image) = Image::from_bytes(bytes) {
             return Ok(showing(&self.path, image));
         }
-        let (shown, _) = self.numbered(
-            &String::from_utf8_lossy(bytes),
-            files.reporter.max_result_bytes,
-        )?;
+        let (shown, _) = self.numbered(&String::from_utf8_lossy(bytes), max_bytes)?;
         Ok(shown.into())
     }
 
@@ -137,14 +124,8 @@ fn picture(
     // A picture's bytes are sent as they are. Without this check, a model could send any masked
     // file by writing a picture's first bytes before its text.
     let text = String::from_utf8_lossy(bytes);
-    if files
-        .view
-        .rules
-        .secrets
-        .mask_file(path.as_ref(), &text)
-        .text
-        != text
-    {
+    let masked = files.view.rules.secrets.mask_file(path.as_ref(), &text);
+    if masked.text != text {
         return Err(Refusal::Failed(format!(
             "{path} is not shown: its bytes hold a secret, and a picture cannot be masked."
         )));

@@ -10,9 +10,9 @@ use std::fmt::Write;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::page::Page;
+use self::page::ResultPage;
 use super::arguments::filled;
-use super::{CallContext, Handler};
+use super::{CallContext, Handler, ToolOutput};
 use crate::base::diff;
 use crate::base::text::{count, escape_line};
 use crate::gate::{Files, Refusal};
@@ -25,7 +25,7 @@ const MAX_FILES: usize = 200;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadGit {
-    command: Command,
+    command: GitCommand,
     revision: Option<String>,
     path: Option<String>,
     search: Option<String>,
@@ -35,7 +35,7 @@ pub(super) struct ReadGit {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Command {
+enum GitCommand {
     Status,
     Log,
     Show,
@@ -53,11 +53,9 @@ impl Handler for ReadGit {
         text
     }
 
-    async fn run(self, context: CallContext) -> Result<String, Refusal> {
-        context
-            .files
-            .off_thread(move |files| self.answer(files))
-            .await
+    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
+        let answer = move |files: &Files| Ok(self.answer(files)?.into());
+        context.files.off_thread(answer).await
     }
 }
 
@@ -74,21 +72,20 @@ impl ReadGit {
             Some((revision, file)) if !revision.contains('{') => (revision, Some(file)),
             _ => (revision, None),
         };
-        let history = History {
+        let history = GitHistory {
             files,
             view: &files.view,
             git: files.view.tree.workspace().git(),
             path: judged(&files.view, file.or(filled(&self.path)).unwrap_or("."))?,
-            sees_index: files.plan.flags.source.is_staged(),
         };
-        let page = Page {
+        let page = ResultPage {
             offset: self.offset.unwrap_or(1),
             limit: self.limit,
             max_bytes: files.reporter.max_result_bytes,
             secrets: &files.view.rules.secrets,
         };
         let search = filled(&self.search);
-        if search.is_some() && !matches!(self.command, Command::Log) {
+        if search.is_some() && !matches!(self.command, GitCommand::Log) {
             return Err(Refusal::Failed("Only `log` takes `search`.".into()));
         }
         let submodule = history.submodule()?;
@@ -103,15 +100,15 @@ impl ReadGit {
         }
         let in_lines = |text: String| page.show(page.secrets.mask(&text).lines());
         let shown = match self.command {
-            Command::Log => history.log(revision, search, page)?,
-            Command::Blame => history.blame(revision, page)?,
-            Command::Status => in_lines(history.status()?),
-            Command::Staged => in_lines(history.staged()?),
-            Command::Show if file.is_some() => {
+            GitCommand::Log => history.log(revision, search, page)?,
+            GitCommand::Blame => history.blame(revision, page)?,
+            GitCommand::Status => in_lines(history.status()?),
+            GitCommand::Staged => in_lines(history.staged()?),
+            GitCommand::Show if file.is_some() => {
                 in_lines(history.file_at(&history.commit(revision)?)?)
             }
-            Command::Show if !revision.contains("..") => in_lines(history.show(revision)?),
-            Command::Show | Command::Diff => in_lines(history.diff(revision)?),
+            GitCommand::Show if !revision.contains("..") => in_lines(history.show(revision)?),
+            GitCommand::Show | GitCommand::Diff => in_lines(history.diff(revision)?),
         };
         Ok(match submodule {
             Some(path) => format!(
@@ -132,16 +129,14 @@ fn judged(view: &View, given: &str) -> Result<RelPath, Refusal> {
     Ok(path)
 }
 
-struct History<'a> {
+struct GitHistory<'a> {
     files: &'a Files,
     view: &'a View,
     git: Git,
     path: RelPath,
-    /// The other tools see the index, and not the working tree.
-    sees_index: bool,
 }
 
-impl History<'_> {
+impl GitHistory<'_> {
     /// A commit's id. Only ids are passed on to git, so no revision can act as an option.
     fn commit(&self, revision: &str) -> Result<String, Refusal> {
         if revision.starts_with('-') {
@@ -149,63 +144,54 @@ impl History<'_> {
                 "`revision` takes no options. Give a commit such as HEAD~2, or A..B.".into(),
             ));
         }
-        Ok(self.git.commit(if revision.is_empty() {
-            "HEAD"
-        } else {
-            revision
-        })?)
+        let named = Some(revision).filter(|revision| !revision.is_empty());
+        Ok(self.git.commit(named.unwrap_or("HEAD"))?)
+    }
+
+    /// Whether the other tools see the index, and not the working tree.
+    fn sees_index(&self) -> bool {
+        self.files.plan.flags.source.is_staged()
     }
 
     /// A git whose index holds what the other tools see.
     fn present(&self) -> Result<Git, Refusal> {
-        if self.sees_index {
+        if self.sees_index() {
             return Ok(self.git.clone());
         }
         Ok(self.git.snapshot(self.files.replacements()?)?.git)
     }
 
-    fn is_wanted(&self, path: &RelPath) -> bool {
-        path.starts_with(&self.path) && self.view.rules.may_read(path.as_ref(), false).is_ok()
+    fn may_read(&self, path: &RelPath) -> bool {
+        self.view.rules.may_read(path.as_ref(), false).is_ok()
     }
 
-    fn lineage(&self, commit: &str) -> Result<Lineage<'_>, Refusal> {
-        let lineage = Lineage::trace(
-            self.view,
-            &self.git,
-            &[self.path.clone()].into(),
-            &[commit.into()],
-        )?;
-        let verdict = lineage.may_read(&self.path);
-        verdict.map_err(|barrier| {
-            Refusal::barred(&format!("{}, under another name,", self.path), barrier)
-        })?;
-        Ok(lineage)
-    }
-
-    fn changes(&self, git: &Git, base: &str, target: &Target) -> Result<Vec<ChangedFile>, Refusal> {
+    fn changes(
+        &self,
+        git: &Git,
+        base: &str,
+        target: &Target,
+    ) -> Result<Vec<ReadableChange>, Refusal> {
         Ok(self.readable(git.differences(base, target)?))
     }
 
     /// The readable files among these, at or below the path. One that was renamed from out of reach
     /// counts as new.
-    fn readable(&self, differences: Vec<Difference>) -> Vec<ChangedFile> {
+    fn readable(&self, differences: Vec<Difference>) -> Vec<ReadableChange> {
         let mut changes = Vec::new();
         for mut difference in differences {
             let Some(path) = RelPath::new(&difference.path) else {
                 continue;
             };
-            let mut old_path = difference
-                .old_path
-                .as_ref()
-                .and_then(RelPath::new)
-                .unwrap_or(path.clone());
-            if self.view.rules.may_read(old_path.as_ref(), false).is_err() {
+            let former = difference.old_path.as_ref().and_then(RelPath::new);
+            let mut old_path = former.unwrap_or(path.clone());
+            if !self.may_read(&old_path) {
                 old_path = path.clone();
                 difference.old = None;
             }
-            let is_readable = self.view.rules.may_read(path.as_ref(), false).is_ok();
-            if is_readable && (self.is_wanted(&path) || self.is_wanted(&old_path)) {
-                changes.push(ChangedFile {
+            if self.may_read(&path)
+                && (path.starts_with(&self.path) || old_path.starts_with(&self.path))
+            {
+                changes.push(ReadableChange {
                     old_path,
                     path,
                     difference,
@@ -227,16 +213,15 @@ impl History<'_> {
         let present = self.present()?;
         for change in self.changes(&present, &head, &Target::Index)? {
             let is_staged = staged.get(&change.path) == Some(&change.difference.new);
-            let _ = writeln!(
-                text,
-                "{}{}",
-                change.heading(),
-                if is_staged { " (staged)" } else { "" }
-            );
+            let mark = if is_staged { " (staged)" } else { "" };
+            let _ = writeln!(text, "{}{mark}", change.heading());
         }
-        if !self.sees_index {
+        if !self.sees_index() {
             for path in present.untracked()?.iter().filter_map(RelPath::new) {
-                if self.is_wanted(&path) && self.view.tree.kind(&path).is_some() {
+                if path.starts_with(&self.path)
+                    && self.may_read(&path)
+                    && self.view.tree.kind(&path).is_some()
+                {
                     let _ = writeln!(text, "untracked {}", escape_line(path.as_str()));
                 }
             }
@@ -297,22 +282,21 @@ impl History<'_> {
     fn patch(
         &self,
         git: &Git,
-        changes: &[ChangedFile],
+        changes: &[ReadableChange],
         tips: &[String],
     ) -> Result<String, Refusal> {
         let first = &changes[..changes.len().min(MAX_FILES)];
-        let paths = first.iter().flat_map(ChangedFile::paths);
+        let paths = first.iter().flat_map(ReadableChange::paths);
         let mut lineage = Lineage::trace(self.view, git, &paths.collect(), tips)?;
         let mut text = String::new();
         for change in first {
-            let hunks = change
-                .hunks(&mut lineage)
-                .unwrap_or_else(|error| match error {
-                    ReadError::Barred(barrier) => {
-                        format!("[Not shown: under another name, it {barrier}.]\n")
-                    }
-                    _ => format!("[Not shown: it {error}.]\n"),
-                });
+            let hunks = match change.hunks(&mut lineage) {
+                Ok(hunks) => hunks,
+                Err(ReadError::Barred(barrier)) => {
+                    format!("[Not shown: under another name, it {barrier}.]\n")
+                }
+                Err(error) => format!("[Not shown: it {error}.]\n"),
+            };
             let _ = write!(text, "{}\n{hunks}", change.heading());
         }
         if first.len() < changes.len() {
@@ -326,7 +310,12 @@ impl History<'_> {
     }
 
     fn file_at(&self, commit: &str) -> Result<String, Refusal> {
-        let mut lineage = self.lineage(commit)?;
+        let paths = [self.path.clone()].into();
+        let mut lineage = Lineage::trace(self.view, &self.git, &paths, &[commit.into()])?;
+        if let Err(barrier) = lineage.may_read(&self.path) {
+            let name = format!("{}, under another name,", self.path);
+            return Err(Refusal::barred(&name, barrier));
+        }
         let files = self.git.tree(commit)?;
         let Some((_, blob)) = files.iter().find(|(path, _)| path == self.path.as_ref()) else {
             return Err(Refusal::Failed(format!(
@@ -342,13 +331,13 @@ impl History<'_> {
     }
 }
 
-struct ChangedFile {
+struct ReadableChange {
     old_path: RelPath,
     path: RelPath,
     difference: Difference,
 }
 
-impl ChangedFile {
+impl ReadableChange {
     fn paths(&self) -> [RelPath; 2] {
         [self.old_path.clone(), self.path.clone()]
     }

@@ -98,14 +98,10 @@ impl BaselineEntry {
     }
 
     pub(super) fn may_hide(&self, finding: &Finding, likeness: Likeness) -> bool {
-        let is_neighbour = || {
-            self.beside
-                .iter()
-                .any(|title| are_like_titles(title, finding))
-        };
+        let mut neighbours = self.beside.iter();
         let is_same = match likeness {
             Likeness::SameTitle => true,
-            Likeness::LikeTitle => !is_neighbour(),
+            Likeness::LikeTitle => !neighbours.any(|title| are_like_titles(title, finding)),
             // The model is told not to repeat a dismissed finding, so other words on its line are
             // another problem. It does repeat a known one, and often in other words.
             Likeness::SameLineOnly => {

@@ -2,7 +2,7 @@
 
 mod entry;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -100,8 +100,8 @@ impl Baseline {
     }
 
     /// The files that its entries name.
-    pub(crate) fn files(&self) -> BTreeSet<&str> {
-        self.findings.iter().map(|known| &*known.file).collect()
+    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
+        self.findings.iter().map(|known| &*known.file)
     }
 
     /// Makes entries apply to their files' present paths, which `renames` holds by the old ones.
@@ -150,12 +150,8 @@ impl Baseline {
             };
             let line = known.line_in(&SourceFile::new(&source));
             if line.is_some() || !known.has_line() {
-                let note = note_on(
-                    file,
-                    line,
-                    &known.title,
-                    &format!("dismissed because: {reason}"),
-                );
+                let remark = format!("dismissed because: {reason}");
+                let note = note_on(file, line, &known.title, &remark);
                 notes.entry(file.into()).or_default().push_str(&note);
             }
         }
@@ -186,19 +182,14 @@ impl Baseline {
 
     /// The findings that are new. Each entry hides at most one.
     pub(crate) fn hide_known(&self, findings: Vec<Finding>) -> Vec<Finding> {
-        let entries: Vec<_> = self
-            .findings
-            .iter()
-            .map(BaselineEntry::as_earlier)
-            .collect();
+        let entries = Vec::from_iter(self.findings.iter().map(BaselineEntry::as_earlier));
         let pairs = pair(&findings, &entries, |index, finding, likeness| {
             self.findings[index].may_hide(finding, likeness)
         });
-        let new = findings
-            .into_iter()
-            .zip(pairs)
-            .filter(|(_, entry)| entry.is_none());
-        new.map(|(finding, _)| finding).collect()
+        let paired = findings.into_iter().zip(pairs);
+        paired
+            .filter_map(|(finding, entry)| entry.is_none().then_some(finding))
+            .collect()
     }
 }
 

@@ -1,6 +1,5 @@
 //! Checks a claim against the source: its quote must be there, white space aside.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::surroundings::Assignments;
@@ -9,7 +8,6 @@ use crate::base::text::{clip, is_control_or_bidi, sha256};
 use crate::review::selection::enclosing::function_around;
 use crate::workspace::secrets::{MASK_PREFIX, without_mask_numbers};
 
-const NEARBY_LINES: usize = 50;
 const MAX_EXCERPT_LINES: usize = 8;
 const MAX_EXCERPT_LINE_BYTES: usize = 2000;
 
@@ -41,41 +39,19 @@ impl<'a> SourceFile<'a> {
     fn find(&self, quote: &str, near: usize) -> Option<(usize, usize)> {
         // Try the quote without line numbers too, since models copy those that they were shown.
         let without_numbers = quote.lines().map(without_gutter).map(squeeze).collect();
-        for quote in [squeeze(quote), without_numbers] {
-            if quote.is_empty() {
-                continue;
-            }
-            // Look close by first: the claimed line is usually about right.
-            let start = self.start_of(near.saturating_sub(NEARBY_LINES));
-            let end = self.start_of(near.saturating_add(NEARBY_LINES));
-            for range in [start..end, 0..self.squeezed.len()] {
-                if let Some(lines) = self.nearest_in(range, &quote, near) {
-                    return Some(lines);
-                }
-            }
-        }
-        None
-    }
-
-    /// [`Self::find`] within one range of the squeezed text.
-    fn nearest_in(&self, range: Range<usize>, quote: &str, near: usize) -> Option<(usize, usize)> {
-        let start = range.start;
-        let occurrences = self.squeezed[range]
-            .match_indices(quote)
-            .map(|(offset, _)| {
-                let offset = start + offset;
-                (self.line_at(offset), self.line_at(offset + quote.len() - 1))
-            });
-        occurrences.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
+        let mut spellings = [squeeze(quote), without_numbers]
+            .into_iter()
+            .filter(|quote| !quote.is_empty());
+        spellings.find_map(|quote| {
+            let lines_at =
+                |(start, _)| (self.line_at(start), self.line_at(start + quote.len() - 1));
+            let occurrences = self.squeezed.match_indices(&quote).map(lines_at);
+            occurrences.min_by_key(|(first, last)| near.abs_diff(near.clamp(*first, *last)))
+        })
     }
 
     fn line_at(&self, offset: usize) -> usize {
         self.starts.partition_point(|start| *start <= offset)
-    }
-
-    fn start_of(&self, line: usize) -> usize {
-        let start = self.starts.get(line.saturating_sub(1));
-        start.copied().unwrap_or(self.squeezed.len())
     }
 
     /// The other lines that have this one's text, white space aside.
@@ -106,22 +82,19 @@ impl<'a> SourceFile<'a> {
     /// Whether the file has this finding's quote, in a function with the very same text.
     pub(crate) fn holds_code_of(&self, finding: &Finding) -> bool {
         let quote = finding.quote.as_deref().unwrap_or_default();
-        let mut copies = self.lines_with(&finding.file, &finding.fingerprint);
+        let Some((nearest, _)) = self.find(quote, finding.line.unwrap_or(1)) else {
+            return false;
+        };
         // Under another path the fingerprint differs, and the nearest quote has to do.
-        copies.extend(
-            self.find(quote, finding.line.unwrap_or(1))
-                .map(|(first, _)| first),
-        );
-        let is_its_function = |line: &usize| finding.function == Some(self.function_of(*line));
-        self.holds(quote) && copies.iter().any(is_its_function)
+        let copies = self.lines_with(&finding.file, &finding.fingerprint);
+        let mut lines = copies.into_iter().chain([nearest]);
+        lines.any(|line| finding.function == Some(self.function_of(line)))
     }
 
     /// A hash of the function around a line.
-    pub(crate) fn function_of(&self, line: usize) -> String {
+    fn function_of(&self, line: usize) -> String {
         let function = function_around(&self.lines, line - 1);
-        short_hash(
-            &self.squeezed[self.start_of(function.start + 1)..self.start_of(function.end + 1)],
-        )
+        short_hash(self.squeezed_lines(function.start + 1, function.end))
     }
 
     /// A hash of the code that a dismissal on this line rests on.
@@ -144,8 +117,7 @@ impl<'a> SourceFile<'a> {
             title: earlier.title.clone(),
             detail: earlier.detail.clone(),
             suggestion: earlier.suggestion.clone(),
-            replacement: None,
-            step: None,
+            ..Claim::default()
         };
         let mut finding = Finding {
             id: earlier.id.clone(),
@@ -171,7 +143,17 @@ impl<'a> SourceFile<'a> {
     }
 
     fn squeezed_line(&self, line: usize) -> &str {
-        &self.squeezed[self.start_of(line)..self.start_of(line + 1)]
+        self.squeezed_lines(line, line)
+    }
+
+    fn squeezed_lines(&self, first: usize, last: usize) -> &str {
+        let start_of = |index| {
+            self.starts
+                .get(index)
+                .copied()
+                .unwrap_or(self.squeezed.len())
+        };
+        &self.squeezed[start_of(first - 1)..start_of(last)]
     }
 
     /// A model's new text for these lines, unless it would change nothing, hide characters, or
@@ -218,18 +200,17 @@ impl<'a> SourceFile<'a> {
 pub(crate) fn place(claim: Claim, source: Option<&SourceFile>) -> Finding {
     let line = claim
         .line
-        .filter(|line| *line >= 1.0)
-        .map(|line| line as usize);
-    let quote = claim.quote.filter(|quote| !quote.trim().is_empty());
+        .map(|line| line as usize)
+        .filter(|line| *line > 0);
+    let filled = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+    let quote = filled(claim.quote);
     let mut finding = Finding {
         file: claim.file,
         line,
         severity: claim.severity,
         title: claim.title,
         detail: claim.detail,
-        suggestion: claim
-            .suggestion
-            .filter(|suggestion| !suggestion.trim().is_empty()),
+        suggestion: filled(claim.suggestion),
         steps: claim.step.into_iter().collect(),
         located: source.is_some() && quote.is_none() && line.is_none(),
         ..Finding::default()

@@ -70,9 +70,10 @@ fn string_or_nothing<'de, D: serde::Deserializer<'de>>(
     Ok(Value::deserialize(given)?.as_str().map(String::from))
 }
 
-/// The schema of a model's answer. It is written out, since every request pays for its size.
-pub(crate) fn answer_schema() -> Value {
-    let finding = json!({
+/// The schema of an answer that covers these steps. It is written out, since every request pays for
+/// its size.
+pub(crate) fn answer_schema(steps: &[&str]) -> Value {
+    let mut finding = json!({
         "type": "object",
         "properties": {
             "file": {"type": "string", "description": "Path from the workspace root"},
@@ -98,22 +99,18 @@ pub(crate) fn answer_schema() -> Value {
         },
         "required": ["file", "severity", "title", "detail"],
     });
+    if steps.len() > 1 {
+        finding["properties"]["step"] = json!({
+            "type": "string",
+            "enum": steps,
+            "description": "The heading that it belongs under. Always give it",
+        });
+    }
     json!({
         "type": "object",
         "properties": {"findings": {"type": "array", "items": finding}},
         "required": ["findings"],
     })
-}
-
-/// The same for a pass that carries several steps, where each finding names its own.
-pub(crate) fn answer_schema_for(steps: &[&str]) -> Value {
-    let mut schema = answer_schema();
-    schema["properties"]["findings"]["items"]["properties"]["step"] = json!({
-        "type": "string",
-        "enum": steps,
-        "description": "The heading that it belongs under. Always give it",
-    });
-    schema
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -270,6 +267,7 @@ pub(crate) struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<Finding>,
     /// Earlier findings that stay open, though this review did not report them or did not finish.
+    /// They count, unless they are `outside_change`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<Finding>,
     /// How many findings were dismissed or are in a baseline.
@@ -278,4 +276,13 @@ pub(crate) struct Report {
     /// The files whose results came from the cache, so that no model saw them in this run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cached: Vec<String>,
+}
+
+impl Report {
+    /// The findings that `--fail-on` counts and `fix` takes. A model's silence mends nothing, so the
+    /// unchecked ones are among them, unless a change is under review that does not touch them.
+    pub(crate) fn standing(&self) -> impl Iterator<Item = &Finding> {
+        let unchecked = self.unchecked.iter().filter(|open| !open.outside_change);
+        self.findings.iter().chain(unchecked)
+    }
 }

@@ -1,26 +1,22 @@
 //! Findings as GitHub Actions annotations.
 
-use super::{LowFindings, Problem, Problems, explanation, summary, unfinished};
+use super::{
+    LowFindings, Problem, Problems, explanation, gravest_first, level, summary, unfinished,
+};
 use crate::base::text::escape_controls;
-use crate::review::findings::{Report, Severity};
+use crate::review::findings::Report;
 use crate::types::Envelope;
 
 pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> String {
     let mut lines = Vec::new();
     if let Some(failure) = unfinished(envelope) {
-        lines.push(format!(
-            "::error title=The review did not finish::{}",
-            escape_data(&failure.message)
-        ));
+        let why = escape_data(&failure.message);
+        lines.push(format!("::error title=The review did not finish::{why}"));
     }
-    let problems = Problems::gravest_first(&report.findings, low);
+    let problems = Problems::new(gravest_first(&report.findings), low);
     for problem in &problems.whole {
         let finding = problem.first;
-        let level = match finding.severity {
-            Severity::Critical | Severity::High => "error",
-            Severity::Medium => "warning",
-            Severity::Low => "notice",
-        };
+        let level = level(finding.severity, ["error", "warning", "notice"]);
         let place = match (finding.line, finding.end_line) {
             (Some(line), Some(end)) => format!(",line={line},endLine={end}"),
             _ => String::new(),
@@ -28,10 +24,12 @@ pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> 
         let title = escape_property(&format!("{}: {}", finding.severity, finding.title));
         let mut text = vec![explanation(finding, envelope)];
         text.extend(problem.other_places());
-        lines.push(format!(
-            "::{level} file={}{place},title={title}::{}",
+        let (file, text) = (
             escape_property(&finding.file),
-            escape_data(&text.join("\n"))
+            escape_data(&text.join("\n")),
+        );
+        lines.push(format!(
+            "::{level} file={file}{place},title={title}::{text}"
         ));
     }
     if let Some(heading) = problems.folded_heading() {

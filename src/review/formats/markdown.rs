@@ -1,6 +1,6 @@
 //! Findings as Markdown, for a pull request's comment or a job summary.
 
-use super::{LowFindings, Problem, Problems, agreement, remarks, summary, unfinished};
+use super::{LowFindings, Problem, Problems, agreement, rejection, remarks, summary, unfinished};
 use crate::base::text::{escape_controls, escape_line};
 use crate::review::findings::{Finding, Report};
 use crate::types::Envelope;
@@ -16,19 +16,15 @@ pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> 
     }
     let problems = Problems::new(&report.findings, low);
     for of_file in problems.whole.chunk_by(|a, b| a.first.file == b.first.file) {
-        blocks.push(format!(
-            "### {}",
-            escaped(&escape_line(&of_file[0].first.file))
-        ));
+        let file = escaped(&escape_line(&of_file[0].first.file));
+        blocks.push(format!("### {file}"));
         for problem in of_file {
             blocks.extend(problem_blocks(problem, envelope));
         }
     }
     if let Some(heading) = problems.folded_heading() {
-        blocks.push(list(
-            &heading,
-            problems.folded.iter().map(Problem::in_one_line),
-        ));
+        let items = problems.folded.iter().map(Problem::in_one_line);
+        blocks.push(list(&heading, items));
     }
     if !report.fixed.is_empty() {
         let fixed = report.fixed.iter();
@@ -36,10 +32,8 @@ pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> 
         blocks.push(list("Fixed since the last review", items));
     }
     if !report.rejected.is_empty() {
-        let items = report.rejected.iter().map(|finding| {
-            let remarks = remarks(finding, envelope).join("; ");
-            format!("{} {} ({remarks})", finding.place(), finding.title)
-        });
+        let rejected = report.rejected.iter();
+        let items = rejected.map(|finding| rejection(finding, envelope));
         blocks.push(list("Rejected on a second look", items));
     }
     if !envelope.skipped.is_empty() {

@@ -13,20 +13,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use strum::VariantArray;
 
 pub(crate) use self::problems::{LowFindings, Problem, Problems};
-use super::findings::{Finding, Report, Severity, State};
+use super::findings::{Finding, Judgement, Report, Severity, State};
 use crate::base::text::{count, escape_controls, escape_line};
-use crate::types::{Envelope, Failure, SkipReason, StageKind};
+use crate::types::{Envelope, Failure, SkipReason, Skipped, StageKind};
 
 /// Says that untracked files were left out, if any were. A reader would take them for reviewed.
 fn untracked(envelope: &Envelope) -> Option<String> {
-    let skipped = envelope.skipped.iter();
-    match skipped
-        .filter(|file| file.reason == SkipReason::Untracked)
-        .count()
-    {
-        0 => None,
-        total => Some(format!("{} not reviewed", count(total, "untracked file"))),
-    }
+    let is_untracked = |file: &&Skipped| file.reason == SkipReason::Untracked;
+    let total = envelope.skipped.iter().filter(is_untracked).count();
+    (total > 0).then(|| format!("{} not reviewed", count(total, "untracked file")))
 }
 
 /// The review in one line.
@@ -35,10 +30,8 @@ pub(crate) fn summary(report: &Report, envelope: &Envelope) -> String {
     let findings = report.findings.iter();
     let open = findings.filter(|f| f.state == State::Open).count();
     if open > 0 {
-        line.push_str(&format!(
-            "; {} new, {open} open",
-            report.findings.len() - open
-        ));
+        let new = report.findings.len() - open;
+        line += &format!("; {new} new, {open} open");
     }
     for (total, what) in [
         (report.fixed.len(), "fixed"),
@@ -150,28 +143,35 @@ fn gravest_first<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<&'a
     findings
 }
 
+/// Which of a format's three levels a severity has. They are given from the gravest.
+fn level(severity: Severity, [error, warning, note]: [&str; 3]) -> &str {
+    match severity {
+        Severity::Critical | Severity::High => error,
+        Severity::Medium => warning,
+        Severity::Low => note,
+    }
+}
+
+/// A line for a finding that was rejected under `--escalate`.
+fn rejection(finding: &Finding, envelope: &Envelope) -> String {
+    let remarks = remarks(finding, envelope).join("; ");
+    format!("{} {} ({remarks})", finding.place(), finding.title)
+}
+
 /// Why the review did not finish, if it did not.
 fn unfinished(envelope: &Envelope) -> Option<&Failure> {
-    if envelope.status.finished() {
-        None
-    } else {
-        envelope.error.as_ref()
-    }
+    envelope
+        .error
+        .as_ref()
+        .filter(|_| !envelope.status.finished())
 }
 
 /// What is known about a finding besides its text.
 pub(crate) fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
     let mut remarks = vec![comma_separated(&finding.steps)];
-    if envelope
-        .backend
-        .as_ref()
-        .is_some_and(|names| names.contains(','))
-    {
-        let only = if finding.found_by.len() == 1 && Panel::new(envelope).saw(finding) {
-            "only "
-        } else {
-            ""
-        };
+    if envelope.backend.iter().any(|names| names.contains(',')) {
+        let is_alone = finding.found_by.len() == 1 && Panel::new(envelope).saw(finding);
+        let only = if is_alone { "only " } else { "" };
         let names = comma_separated(&finding.found_by);
         remarks.push(format!("found {only}by {names}"));
     }
@@ -189,10 +189,8 @@ pub(crate) fn remarks(finding: &Finding, envelope: &Envelope) -> Vec<String> {
         if judgement.scan_severity != finding.severity {
             decision.push_str(&format!(" from {}", judgement.scan_severity));
         }
-        remarks.push(format!(
-            "{decision} by {}: {}",
-            judgement.by, judgement.reason
-        ));
+        let Judgement { by, reason, .. } = judgement;
+        remarks.push(format!("{decision} by {by}: {reason}"));
     }
     // The records of the first release have no ids.
     if !finding.id.is_empty() {

@@ -2,7 +2,6 @@
 
 use indexmap::IndexMap;
 
-use super::gravest_first;
 use crate::base::text::{count, escape_line};
 use crate::review::findings::{Finding, Severity};
 
@@ -59,14 +58,6 @@ impl<'a> Problems<'a> {
         Problems { whole, folded }
     }
 
-    /// The same with the gravest first, since code hosts show only the first few.
-    pub(super) fn gravest_first(
-        findings: impl IntoIterator<Item = &'a Finding>,
-        low: LowFindings,
-    ) -> Problems<'a> {
-        Problems::new(gravest_first(findings), low)
-    }
-
     /// What stands above the folded ones. `None` if there are none.
     pub(crate) fn folded_heading(&self) -> Option<String> {
         let total: usize = self.folded.iter().map(|low| 1 + low.elsewhere.len()).sum();
@@ -81,11 +72,8 @@ impl Problem<'_> {
         let places: Vec<_> = findings().map(Finding::place).collect();
         let ids: Vec<_> = findings().map(|finding| finding.id.as_str()).collect();
         let title = &self.first.title;
-        escape_line(&format!(
-            "{} {title} ({})",
-            places.join(", "),
-            ids.join(", ")
-        ))
+        let (places, ids) = (places.join(", "), ids.join(", "));
+        escape_line(&format!("{places} {title} ({ids})"))
     }
 
     /// A line for each other place, with what the model said of that place alone.

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::markdown::{escaped, explanation_blocks, list};
-use super::{LowFindings, Problem, Problems, unfinished, untracked};
+use super::{LowFindings, Problem, Problems, gravest_first, level, unfinished, untracked};
 use crate::base::text::escape_line;
-use crate::review::findings::{Finding, Report, Severity};
+use crate::review::findings::{Finding, Report};
 use crate::types::Envelope;
 
 /// reviewdog posts nothing once ten diagnostics lie outside the diff's files. Up to four of ours
@@ -17,13 +17,12 @@ const MAX_OUTSIDE_CHANGE: usize = 5;
 pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> Value {
     let mut diagnostics = Vec::new();
     if let Some(failure) = unfinished(envelope) {
-        let message = format!(
-            "**The review did not finish:** {}",
-            escaped(&failure.message)
-        );
+        let why = escaped(&failure.message);
+        let message = format!("**The review did not finish:** {why}");
         diagnostics.push(about_the_review("ERROR", &message));
     }
-    let problems = Problems::gravest_first(report.findings.iter().chain(&report.unchecked), low);
+    let open = report.findings.iter().chain(&report.unchecked);
+    let problems = Problems::new(gravest_first(open), low);
     let mut outside = 0;
     let mut too_many = Vec::new();
     for problem in &problems.whole {
@@ -57,11 +56,7 @@ fn about_the_review(severity: &str, message: &str) -> Value {
 
 fn diagnostic(problem: &Problem, envelope: &Envelope) -> Value {
     let finding = problem.first;
-    let severity = match finding.severity {
-        Severity::Critical | Severity::High => "ERROR",
-        Severity::Medium => "WARNING",
-        Severity::Low => "INFO",
-    };
+    let severity = level(finding.severity, ["ERROR", "WARNING", "INFO"]);
     let title = escaped(&escape_line(&finding.title));
     let mut blocks = vec![format!("**{}**: {title}", finding.severity)];
     // reviewdog knows a comment that it has posted by a hash of the whole diagnostic, so that must

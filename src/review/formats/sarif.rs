@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{explanation, gravest_first, remarks, unfinished};
+use super::{explanation, gravest_first, level, rejection, unfinished};
 use crate::base::text::escape_controls;
 use crate::review::findings::{Finding, Report, Severity};
 use crate::review::selection::is_added_secret;
@@ -15,6 +15,7 @@ const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const HELP: &str = "The alert's message says what goes wrong, and how to fix it. If it is mistaken, \
     review locally, run `yori-code dismiss ID --reason TEXT`, and commit .yori/baseline.json.";
+const LEVELS: [&str; 3] = ["error", "warning", "note"];
 /// In any capability, the findings of a step with this name are security alerts.
 const SECURITY_STEP: &str = "security";
 const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
@@ -25,10 +26,8 @@ const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~');
 
 pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
-    let mut results = Vec::new();
-    for finding in gravest_first(&report.findings) {
-        results.push(result(finding, envelope));
-    }
+    let findings = gravest_first(&report.findings).into_iter();
+    let results: Vec<_> = findings.map(|finding| result(finding, envelope)).collect();
     json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
@@ -66,7 +65,7 @@ fn rules(report: &Report, envelope: &Envelope) -> Vec<Value> {
                 "text": format!("A model reviewed this code, and rated a problem as {severity}."),
             },
             "help": {"text": HELP},
-            "defaultConfiguration": {"level": level(severity)},
+            "defaultConfiguration": {"level": level(severity, LEVELS)},
         });
         let mut findings = report.findings.iter();
         if findings.any(|finding| finding.severity == severity && is_about_security(finding)) {
@@ -92,14 +91,6 @@ fn score(severity: Severity) -> &'static str {
     }
 }
 
-fn level(severity: Severity) -> &'static str {
-    match severity {
-        Severity::Critical | Severity::High => "error",
-        Severity::Medium => "warning",
-        Severity::Low => "note",
-    }
-}
-
 fn result(finding: &Finding, envelope: &Envelope) -> Value {
     let text = format!("{}\n\n{}", finding.title, explanation(finding, envelope));
     let mut fingerprint = finding.fingerprint.clone();
@@ -108,7 +99,7 @@ fn result(finding: &Finding, envelope: &Envelope) -> Value {
     }
     json!({
         "ruleId": rule_id(finding.severity, envelope),
-        "level": level(finding.severity),
+        "level": level(finding.severity, LEVELS),
         "message": message(&text),
         "locations": [location(finding)],
         "partialFingerprints": {"yoriCode/v1": fingerprint},
@@ -133,11 +124,7 @@ fn notifications(report: &Report, envelope: &Envelope) -> Vec<Value> {
     }
     // A rejected finding is no result, since code scanning ignores suppressions and would alert.
     for finding in &report.rejected {
-        let remarks = remarks(finding, envelope).join("; ");
-        add(
-            "note",
-            &format!("{} {} ({remarks})", finding.place(), finding.title),
-        );
+        add("note", &rejection(finding, envelope));
     }
     for file in &envelope.skipped {
         let reason = file.reason;

@@ -30,13 +30,14 @@ impl Selector<'_> {
                 }
                 let snapshot = git.snapshot(self.run_changes()?)?;
                 self.report_unsettled(&snapshot, selection);
+                self.skip_submodules(&snapshot.submodules, Path::new(""), selection)?;
                 self.list_differences(&snapshot.git, range, &snapshot.filtered, selection)
             },
             || {
                 if is_on_disk {
-                    self.skip_outside_diff(&git, Path::new(""), &mut outside)?;
+                    self.skip_untracked(&git, Path::new(""), &mut outside)?;
                 }
-                git.messages(&range.base, &range.target)
+                git.messages(&range.base, &range.tip)
             },
         );
         listed?;
@@ -70,7 +71,7 @@ impl Selector<'_> {
         let reader = VersionReader {
             selector: self,
             git,
-            blobs: Mutex::new(git.blobs()?),
+            blobs: Mutex::new(git.blobs()),
             is_on_disk: range.target == Target::WorkingTree,
         };
         let listed: Result<Vec<_>, Failure> = differences
@@ -122,9 +123,8 @@ impl Selector<'_> {
         }
     }
 
-    /// Lists as skipped what a diff does not show: untracked files, and edits inside submodules.
-    /// `folder` is where this repository lies in the workspace.
-    fn skip_outside_diff(
+    /// A diff does not show untracked files. `folder` is where this repository lies in the workspace.
+    fn skip_untracked(
         &self,
         git: &Git,
         folder: &Path,
@@ -137,7 +137,17 @@ impl Selector<'_> {
                 selection.skipped.push(self.skipped(&path, reason));
             }
         }
-        for (path, submodule) in git.submodules()? {
+        Ok(())
+    }
+
+    /// Nor does it show what is edited or untracked inside the submodules of that repository.
+    fn skip_submodules(
+        &self,
+        submodules: &[(PathBuf, Git)],
+        folder: &Path,
+        selection: &mut Selection,
+    ) -> Result<(), Failure> {
+        for (path, submodule) in submodules {
             let path = relative(&folder.join(path));
             let is_above_a_path = self
                 .paths
@@ -150,7 +160,8 @@ impl Selector<'_> {
                 let reason = self.barrier(&path).unwrap_or(SkipReason::Submodule);
                 selection.skipped.push(self.skipped(&path, reason));
             } else {
-                self.skip_outside_diff(&submodule, path.as_ref(), selection)?;
+                self.skip_untracked(submodule, path.as_ref(), selection)?;
+                self.skip_submodules(&submodule.submodules()?, path.as_ref(), selection)?;
             }
         }
         Ok(())

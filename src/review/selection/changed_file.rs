@@ -93,17 +93,13 @@ impl ChangedFile {
 
 impl Selector<'_> {
     fn text_of_version<'a>(&self, version: &'a FileVersion) -> Result<FileText<'a>, SkipReason> {
-        match (
-            self.barrier(&version.path),
-            version.blob.kind,
-            &version.bytes,
-        ) {
-            (Some(reason), ..) => Err(reason),
-            (None, Kind::Link, Some(target)) => {
-                Ok(FileText::from_link(target, &self.view.rules.secrets))
-            }
-            (None, Kind::File, Some(bytes)) => self.text_of(&version.path, bytes),
-            (None, ..) => Err(SkipReason::Submodule),
+        if let Some(reason) = self.barrier(&version.path) {
+            return Err(reason);
+        }
+        match (version.blob.kind, &version.bytes) {
+            (Kind::Link, Some(target)) => Ok(FileText::from_link(target, &self.view.rules.secrets)),
+            (Kind::File, Some(bytes)) => self.text_of(&version.path, bytes),
+            _ => Err(SkipReason::Submodule),
         }
     }
 
@@ -169,11 +165,8 @@ impl Selector<'_> {
                     [old, new].map(|side| side.and_then(Result::ok).unwrap_or_default());
                 // Moving `.env` must not uncover what its name made secret.
                 if let Some(former) = &file.former_path {
-                    let masked = self
-                        .view
-                        .rules
-                        .secrets
-                        .mask_file(former.as_ref(), &new.text);
+                    let secrets = &self.view.rules.secrets;
+                    let masked = secrets.mask_file(former.as_ref(), &new.text);
                     new.text = masked.text.into_owned();
                 }
                 match self.changed_lines(file, path, [old, new], &mut notes, selection) {

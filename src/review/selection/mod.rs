@@ -11,7 +11,7 @@ mod lock_files;
 mod notebook;
 mod parts;
 mod preamble;
-mod range;
+pub(super) mod range;
 mod run_changes;
 mod skip;
 mod stdin;

@@ -64,14 +64,6 @@ impl Part {
         part
     }
 
-    /// Each file's path, with the number of pieces that the file was cut into.
-    pub(crate) fn piece_counts(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.pieces.iter().map(|piece| {
-            let total = piece.slice.as_ref().map_or(1, |slice| slice.total);
-            (piece.listing.path.as_str(), total)
-        })
-    }
-
     /// The files that it holds, whole or in part.
     pub(crate) fn listings(&self) -> impl Iterator<Item = &Arc<Listing>> {
         self.pieces.iter().map(|piece| &piece.listing)

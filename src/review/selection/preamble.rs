@@ -1,7 +1,5 @@
 //! What the model is told before the files of each part.
 
-use std::fmt::Write;
-
 use super::Selection;
 use crate::base::text::{clip, count, escape_line};
 use crate::types::SkipReason;
@@ -35,10 +33,7 @@ pub(super) fn text_for(selection: &Selection, is_review: bool) -> String {
             "are there too"
         };
         let names = escape_line(&clip(&names.join(", "), MAX_NAMES_BYTES));
-        let _ = writeln!(
-            text,
-            "These generated files {role}, and are not shown: {names}\n"
-        );
+        text += &format!("These generated files {role}, and are not shown: {names}\n\n");
     }
     text
 }
@@ -48,11 +43,7 @@ fn messages(commits: &[String], max_bytes: usize) -> String {
     let mut text = String::new();
     for (index, message) in commits.iter().enumerate() {
         if text.len() > max_bytes {
-            let _ = writeln!(
-                text,
-                "[and {}]",
-                count(commits.len() - index, "older commit")
-            );
+            text += &format!("[and {}]\n", count(commits.len() - index, "older commit"));
             break;
         }
         let mut gutter = "commit";
@@ -60,7 +51,7 @@ fn messages(commits: &[String], max_bytes: usize) -> String {
             .lines()
             .filter(|line| !line.trim().is_empty())
         {
-            let _ = writeln!(text, "{gutter}\t{}", escape_line(line));
+            text += &format!("{gutter}\t{}\n", escape_line(line));
             gutter = "";
         }
     }

@@ -1,4 +1,4 @@
-//! The two sides of a change, from `--staged` and `--diff`.
+//! Where the selected files come from, as `--staged` and `--diff` say, and the two sides of a change.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
@@ -7,9 +7,81 @@ use crate::types::Failure;
 use crate::workspace::git::Difference;
 use crate::workspace::{Git, Target, Tree, Workspace};
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Source {
+    /// Whole files, as they are on disk.
+    #[default]
+    Paths,
+    /// The change from HEAD, or from the merge base with a revision, to the index.
+    Staged { since: Option<String> },
+    /// The change from the merge base with a revision to the files on disk, or with `A..B` the
+    /// one between two commits.
+    Diff(String),
+}
+
+impl Source {
+    pub(crate) fn from_flags(staged: bool, diff: Option<String>) -> Source {
+        match (staged, diff) {
+            (true, since) => Source::Staged { since },
+            (false, Some(diff)) => Source::Diff(diff),
+            (false, None) => Source::Paths,
+        }
+    }
+
+    pub(crate) fn is_staged(&self) -> bool {
+        matches!(self, Source::Staged { .. })
+    }
+
+    /// The value of `--diff`.
+    pub(crate) fn diff(&self) -> Option<&str> {
+        match self {
+            Source::Paths => None,
+            Source::Staged { since } => since.as_deref(),
+            Source::Diff(diff) => Some(diff),
+        }
+    }
+
+    /// Whether `--diff` names both sides, as `A..B` and `A...B` do.
+    pub(crate) fn is_commit(&self) -> bool {
+        self.diff().is_some_and(|diff| diff.contains(".."))
+    }
+
+    /// The two sides of the change. `None` for whole files.
+    pub(crate) fn range(&self, git: &Git) -> Result<Option<Range>, Failure> {
+        let mut merged_commits = Vec::new();
+        let ((base, tip), target) = match self {
+            Source::Paths => return Ok(None),
+            Source::Staged { since: None } => {
+                let head = git.head()?;
+                merged_commits = git.commits_being_merged()?;
+                ((head.clone(), head), Target::Index)
+            }
+            Source::Staged { since: Some(diff) } if self.is_commit() => {
+                let message =
+                    format!("--staged cannot go with --diff {diff}, which names both sides");
+                return Err(Failure::refused(message).hint("leave one of them out"));
+            }
+            Source::Staged { since: Some(diff) } => (git.since_fork(diff, "HEAD")?, Target::Index),
+            Source::Diff(diff) => match git.range_ends(diff)? {
+                Some((start, end)) => ((start, end.clone()), Target::Commit(end)),
+                None => (git.since_fork(diff, "HEAD")?, Target::WorkingTree),
+            },
+        };
+        Ok(Some(Range {
+            base,
+            tip,
+            target,
+            merged_commits,
+            base_tree: OnceLock::new(),
+        }))
+    }
+}
+
 pub(crate) struct Range {
     /// A commit's id, or that of the empty tree before the first commit.
     pub base: String,
+    /// The same for the last commit that the new side holds.
+    pub tip: String,
     pub target: Target,
     /// For `--staged` during a merge, the commits that are being merged.
     merged_commits: Vec<String>,
@@ -17,13 +89,18 @@ pub(crate) struct Range {
 }
 
 impl Range {
-    fn new(base: String, target: Target) -> Range {
-        Range {
-            base,
-            target,
-            merged_commits: Vec::new(),
-            base_tree: OnceLock::new(),
+    /// The value of `--diff` that names the same commits for good.
+    pub(crate) fn by_commits(&self) -> String {
+        match &self.target {
+            Target::Commit(commit) => format!("{}..{commit}", self.base),
+            _ => self.base.clone(),
         }
+    }
+
+    /// HEAD's id, if the change has commits that end there. That spares asking git again.
+    pub(crate) fn head(&self) -> Option<String> {
+        let ends_at_head = self.tip != self.base && !matches!(self.target, Target::Commit(_));
+        ends_at_head.then(|| self.tip.clone())
     }
 
     /// The files before the change. They are listed once.
@@ -62,37 +139,5 @@ impl Range {
             differences.retain(|file| paths.contains(&file.path));
         }
         Ok(differences)
-    }
-
-    /// Whether this value of `--diff` names both sides, as `A..B` and `A...B` do.
-    pub(crate) fn names_two_commits(diff: &str) -> bool {
-        diff.contains("..")
-    }
-
-    /// `None` if the flags ask for no change.
-    pub(crate) fn resolve(
-        git: &Git,
-        staged: bool,
-        diff: Option<&str>,
-    ) -> Result<Option<Range>, Failure> {
-        let Some(diff) = diff else {
-            if !staged {
-                return Ok(None);
-            }
-            let mut range = Range::new(git.head()?, Target::Index);
-            range.merged_commits = git.commits_being_merged()?;
-            return Ok(Some(range));
-        };
-        let range = match git.range_ends(diff)? {
-            Some(_) if staged => {
-                let message =
-                    format!("--staged cannot go with --diff {diff}, which names both sides");
-                return Err(Failure::refused(message).hint("leave one of them out"));
-            }
-            Some((start, end)) => Range::new(start, Target::Commit(end)),
-            None if staged => Range::new(git.merge_base(diff, "HEAD")?, Target::Index),
-            None => Range::new(git.merge_base(diff, "HEAD")?, Target::WorkingTree),
-        };
-        Ok(Some(range))
     }
 }

@@ -3,18 +3,17 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::bytes::{Captures, Regex};
 
 use super::listing::ListingBody;
 use super::{Listing, STDIN, Selection, Selector};
+use crate::base::text::without_colours;
 use crate::types::{Failure, SkipReason};
 use crate::workspace::{Barrier, RelPath};
 
 impl Selector<'_> {
     /// Of a diff, the lines of each file that may not be shown are blanked.
     pub(super) fn stdin(&self, selection: &mut Selection) -> Result<(), Failure> {
-        static COLOUR: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));
         let Some(bytes) = self.query.stdin else {
             return Err(Failure::refused("`-` is not available here"));
         };
@@ -23,7 +22,7 @@ impl Selector<'_> {
             .shown(&RelPath::default(), bytes)
             .map_err(|error| Failure::refused(format!("the standard input {error}")))?;
         // Mask it again, since a colour may have cut a secret in two.
-        let mut plain = COLOUR.replace_all(&coloured, "").into_owned();
+        let mut plain = without_colours(&coloured).into_owned();
         // Where line feeds end the lines, a lone carriage return is part of a file's text.
         if !plain.trim_end().contains('\n') {
             plain = plain.replace('\r', "\n");
@@ -140,16 +139,15 @@ fn names_in(section: &[&str]) -> Vec<String> {
 
 /// Git quotes a name that is not plain ASCII, with the escapes of C.
 fn unquoted(name: &str) -> String {
-    static ESCAPE: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-        regex::bytes::Regex::new(r"\\([0-3][0-7]{2}|.)").expect("the pattern is valid")
-    });
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\([0-3][0-7]{2}|.)").expect("the pattern is valid"));
     let Some(inner) = name
         .strip_prefix('"')
         .and_then(|rest| rest.strip_suffix('"'))
     else {
         return name.into();
     };
-    let unescape = |found: &regex::bytes::Captures| match found[1] {
+    let unescape = |found: &Captures| match found[1] {
         [a, b, c] if a.is_ascii_digit() => vec![(a - b'0') << 6 | (b - b'0') << 3 | (c - b'0')],
         [b't'] => vec![b'\t'],
         [b'n'] => vec![b'\n'],

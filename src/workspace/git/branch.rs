@@ -4,7 +4,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Git, cannot_start, fields, file_with, output, to_path};
+use super::snapshot::INDEX_INFO;
+use super::{Git, cannot_start, fields, output, to_path, trimmed};
 use crate::base::private::temporary_folder;
 use crate::types::Failure;
 use crate::workspace::RelPath;
@@ -29,9 +30,8 @@ impl Git {
         path: Option<&RelPath>,
     ) -> Result<String, Failure> {
         let conversion = path.map_or("--no-filters".into(), |path| format!("--path={path}"));
-        let mut command = self.command(&["hash-object", "-w", "--stdin", &conversion]);
-        command.stdin(file_with(content).map_err(cannot_start)?);
-        Ok(String::from_utf8_lossy(&output(command)?).trim().into())
+        let args = ["hash-object", "-w", "--stdin", &conversion];
+        output(self.command_with_input(&args, content)?).map(trimmed)
     }
 
     /// The way from the repository's root to this folder: empty, or with a `/` at its end.
@@ -47,19 +47,8 @@ impl Git {
         edits: &[TreeEdit],
     ) -> Result<String, Failure> {
         let scratch = temporary_folder().map_err(cannot_start)?;
-        let run = |args: &[&str], input: &[u8]| {
-            let own_index = [
-                "-c",
-                "core.splitIndex=false",
-                "-c",
-                "core.sparseCheckout=false",
-            ];
-            let mut command = self.command(&[&own_index, args].concat());
-            command.env("GIT_INDEX_FILE", scratch.path().join("index"));
-            command.stdin(file_with(input).map_err(cannot_start)?);
-            output(command)
-        };
-        run(&["read-tree", base.unwrap_or("--empty")], b"")?;
+        let git = self.with_index(scratch.path().join("index"));
+        git.run(&["read-tree", base.unwrap_or("--empty")])?;
         let no_id = "0".repeat(base.map_or(0, str::len));
         let mut records = String::new();
         for (path, file) in edits {
@@ -68,9 +57,8 @@ impl Git {
                 .map_or(("0", &no_id), |file| (file.mode, &file.id));
             records.push_str(&format!("{mode} {id}\t{folder}{path}\0"));
         }
-        run(&["update-index", "-z", "--index-info"], records.as_bytes())?;
-        let tree = run(&["write-tree", "--missing-ok"], b"")?;
-        Ok(String::from_utf8_lossy(&tree).trim().into())
+        git.run_with_input(&INDEX_INFO, records.as_bytes())?;
+        git.line(&["write-tree", "--missing-ok"])
     }
 
     /// Those of the paths that an ignore file names.
@@ -79,14 +67,14 @@ impl Git {
         paths: &[&RelPath],
     ) -> Result<HashSet<PathBuf>, Failure> {
         let names: String = paths.iter().map(|path| format!("./{path}\0")).collect();
-        let mut command = self.command(&[
+        let args = [
             "--no-literal-pathspecs",
             "check-ignore",
             "--no-index",
             "-z",
             "--stdin",
-        ]);
-        command.stdin(file_with(names.as_bytes()).map_err(cannot_start)?);
+        ];
+        let mut command = self.command_with_input(&args, names.as_bytes())?;
         // It exits with 1 if none is named.
         let listing = command.output().map_err(cannot_start)?.stdout;
         Ok(fields(&listing).map(|name| to_path(&name[2..])).collect())
@@ -96,30 +84,18 @@ impl Git {
     pub(crate) fn check_new_branch(&self, name: &str) -> Result<(), Failure> {
         self.run(&["rev-parse", "--git-dir"])?;
         let reference = format!("refs/heads/{name}");
-        if name.starts_with('-')
-            || name == "HEAD"
-            || self.run(&["check-ref-format", &reference]).is_err()
-        {
-            return Err(Failure::refused(format!(
-                "`{name}` is not a valid name for a branch"
-            )));
+        let succeeds = |args: &[&str]| self.run(args).is_ok();
+        if name.starts_with('-') || name == "HEAD" || !succeeds(&["check-ref-format", &reference]) {
+            let message = format!("`{name}` is not a valid name for a branch");
+            return Err(Failure::refused(message));
         }
-        if self
-            .run(&["show-ref", "--verify", "--quiet", &reference])
-            .is_ok()
-        {
-            return Err(
-                Failure::refused(format!("there is a branch `{name}` already"))
-                    .hint("choose another name"),
-            );
+        if succeeds(&["show-ref", "--verify", "--quiet", &reference]) {
+            let message = format!("there is a branch `{name}` already");
+            return Err(Failure::refused(message).hint("choose another name"));
         }
-        if self
-            .line(&["symbolic-ref", "HEAD"])
-            .is_ok_and(|head| head == reference)
-        {
-            return Err(Failure::refused(format!(
-                "`{name}` is the branch that is checked out"
-            )));
+        if self.line(&["symbolic-ref", "HEAD"]) == Ok(reference) {
+            let message = format!("`{name}` is the branch that is checked out");
+            return Err(Failure::refused(message));
         }
         Ok(())
     }
@@ -147,7 +123,7 @@ impl Git {
             args.extend(["-p", parent]);
         }
         let commit = self.run_with_input(&args, format!("{}\n", message.trim()).as_bytes())?;
-        let commit = String::from_utf8_lossy(&commit).trim().to_owned();
+        let commit = trimmed(commit);
         // The empty old value makes git refuse a branch that has appeared meanwhile.
         self.run(&["update-ref", &format!("refs/heads/{name}"), &commit, ""])?;
         Ok(commit)

@@ -46,10 +46,10 @@ impl Git {
             }
         };
         let args = [&sides[..], &RAW_FORMAT, &["--find-renames", "--"]].concat();
-        let listing = self.run(&args);
-        Ok(parse(&listing.map_err(|failure| {
-            self.with_partial_clone_hint(failure)
-        })?))
+        match self.run(&args) {
+            Ok(listing) => Ok(parse(&listing)),
+            Err(failure) => Err(self.with_partial_clone_hint(failure)),
+        }
     }
 
     /// A partial clone fetches old content when it is needed. We never let git fetch, since that
@@ -82,17 +82,8 @@ impl Git {
         Some(id.trim().into())
     }
 
-    /// The last commit that the new side of a change holds.
-    pub(crate) fn tip(&self, target: &Target) -> Result<String, Failure> {
-        match target {
-            Target::Commit(commit) => Ok(commit.clone()),
-            Target::Index | Target::WorkingTree => self.head(),
-        }
-    }
-
-    /// The messages of the commits after `base` that touch this folder, newest first.
-    pub(crate) fn messages(&self, base: &str, target: &Target) -> Result<Vec<String>, Failure> {
-        let tip = self.tip(target)?;
+    /// The messages of the commits of `base..tip` that touch this folder, newest first.
+    pub(crate) fn messages(&self, base: &str, tip: &str) -> Result<Vec<String>, Failure> {
         if tip == base {
             return Ok(Vec::new());
         }
@@ -158,19 +149,20 @@ impl Git {
 
     /// The submodules that are checked out, each with its path.
     pub(crate) fn submodules(&self) -> Result<Vec<(PathBuf, Git)>, Failure> {
-        let mut submodules = Vec::new();
-        for path in self.submodule_paths()? {
+        Ok(self.checked_out(self.submodule_paths()?))
+    }
+
+    pub(super) fn checked_out(&self, submodules: Vec<PathBuf>) -> Vec<(PathBuf, Git)> {
+        let mut found = Vec::new();
+        for path in submodules {
             let root = self.root.join(&path);
             if root.join(".git").exists() {
-                let git = Git {
-                    root,
-                    is_submodule: true,
-                    ..self.clone()
-                };
-                submodules.push((path, git));
+                let mut git = Git::new(&root, self.env.clone());
+                git.is_submodule = true;
+                found.push((path, git));
             }
         }
-        Ok(submodules)
+        found
     }
 
     /// Whether a tracked file differs from HEAD, here or in a submodule. `git status` could tell,
@@ -181,7 +173,7 @@ impl Git {
         if differences.len() + snapshot.touched.len() + snapshot.unreadable.len() > 0 {
             return Ok(true);
         }
-        for (_, submodule) in self.submodules()? {
+        for (_, submodule) in snapshot.submodules {
             if submodule.has_edits()? {
                 return Ok(true);
             }

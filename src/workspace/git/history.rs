@@ -41,6 +41,10 @@ impl Renames {
         self.follow(path, |(from, to)| (to, from))
     }
 
+    pub(crate) fn all_names<'a>(&'a self, path: &'a RelPath) -> Vec<&'a RelPath> {
+        [self.later_names(path), self.earlier_names(path)].concat()
+    }
+
     fn follow<'a>(
         &'a self,
         path: &'a RelPath,
@@ -93,8 +97,8 @@ impl Git {
     }
 
     pub(crate) fn branch(&self) -> Option<String> {
-        self.line(&["symbolic-ref", "--quiet", "--short", "HEAD"])
-            .ok()
+        let name = self.line(&["symbolic-ref", "--quiet", "HEAD"]).ok()?;
+        name.strip_prefix("refs/heads/").map(String::from)
     }
 
     pub(crate) fn is_ancestor(&self, earlier: &str, later: &str) -> bool {
@@ -149,14 +153,9 @@ impl Git {
             renames.add(parse(&self.run_with_input(&args, &commits)?));
             traced.append(&mut pending);
             for path in &traced {
-                let names = [renames.later_names(path), renames.earlier_names(path)].concat();
-                pending.extend(
-                    names
-                        .into_iter()
-                        .filter(|name| !traced.contains(name))
-                        .cloned(),
-                );
+                pending.extend(renames.all_names(path).into_iter().cloned());
             }
+            pending.retain(|name| !traced.contains(name));
         }
         Ok(renames)
     }

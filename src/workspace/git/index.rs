@@ -1,11 +1,11 @@
 //! A copy of the index, for a git that does not see the working tree as it is.
 
 use std::collections::HashSet;
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::{Path, PathBuf};
 
 use super::snapshot::copy_with_time;
-use super::{Git, Target, file_with, output};
+use super::{Git, Target, bytes_of, output};
 use crate::types::Failure;
 use crate::workspace::real_path;
 
@@ -32,13 +32,10 @@ impl Git {
         let index = real_path(&self.root.join(index));
         let cannot_copy = |error| Failure::error(format!("cannot copy git's index: {error}"));
         copy_with_time(&index, copy).map_err(cannot_copy)?;
-        let mut command =
-            snapshot
-                .git
-                .command(&["update-index", "--assume-unchanged", "-z", "--stdin"]);
+        let paths = Vec::from_iter(files.iter().map(|path| bytes_of(path))).join(&0);
+        let args = ["update-index", "--assume-unchanged", "-z", "--stdin"];
+        let mut command = snapshot.git.command_with_input(&args, &paths)?;
         command.env("GIT_INDEX_FILE", copy);
-        let paths = Vec::from_iter(files.iter().map(|path| path.as_os_str().as_bytes()));
-        command.stdin(file_with(&paths.join(&0)).map_err(cannot_copy)?);
         output(command)?;
         Ok(Some(index))
     }

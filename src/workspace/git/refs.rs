@@ -24,9 +24,9 @@ impl Git {
         let (format, shallow) = facts.split_once('\n').unwrap_or_default();
         let shallow = crate::base::file::read_if_present(&self.root.join(shallow));
         let shallow = shallow.map_err(|error| Failure::error(error.to_string()))?;
-        let branch = self.line(&["symbolic-ref", "--quiet", "HEAD"]).ok();
+
         let mut refs = Refs {
-            branch: branch.and_then(|name| name.strip_prefix("refs/heads/").map(String::from)),
+            branch: self.branch(),
             shallow: shallow.unwrap_or_default(),
             is_sha256: format == "sha256",
             ..Refs::default()

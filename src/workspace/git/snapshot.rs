@@ -7,14 +7,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use regex::bytes::Regex;
 
-use super::{Git, change, entries, fields, lfs, to_path};
+use super::{Git, SUBMODULE_MODE, bytes_of, change, entries, fields, lfs, to_path};
 use crate::base::private::{self, TemporaryFolder};
 use crate::types::Failure;
 use crate::workspace::Kind;
@@ -64,6 +64,8 @@ pub(crate) struct Snapshot {
     pub touched: Vec<PathBuf>,
     /// Tracked files that cannot be read. They too are held as the index has them.
     pub unreadable: Vec<PathBuf>,
+    /// Those that are checked out, each with its path.
+    pub submodules: Vec<(PathBuf, Git)>,
 }
 
 /// Content to hold in place of what is on disk.
@@ -75,7 +77,6 @@ pub(crate) struct Replacement {
 }
 
 /// The attributes under which git would not store a file's content as it is.
-#[derive(Default)]
 struct FileAttributes {
     /// The name of a filter that is configured.
     filter: Option<String>,
@@ -90,12 +91,15 @@ impl Git {
             snapshot: Some(Arc::new(store)),
             ..self.clone()
         };
-        git.clear_marks()?;
+        let listing = git.run(&["ls-files", "-z", "--stage", "-v"])?;
+        git.clear_marks(&listing, &prefix)?;
+        let submodules = entries(&listing).filter(|(words, _)| words[1] == SUBMODULE_MODE);
         let mut snapshot = Snapshot {
             git: git.clone(),
             filtered: HashSet::new(),
             touched: Vec::new(),
             unreadable: Vec::new(),
+            submodules: self.checked_out(submodules.map(|(_, path)| path).collect()),
         };
         // `git add -u` would do most of this, but it runs `git status` in each submodule, and with
         // it the submodule's filters.
@@ -108,36 +112,25 @@ impl Git {
         let (mut as_on_disk, mut replaced) = (Vec::new(), Vec::new());
         for ((path, blob), attributes) in suspects.into_iter().zip(git.attributes(&paths)?) {
             let is_executable = blob.as_ref().is_some_and(|blob| blob.is_executable);
-            let bytes = match blob {
-                None => None,
-                Some(blob) if blob.kind != Kind::File => {
-                    as_on_disk.push(path);
-                    continue;
-                }
-                Some(_) => match self.stored_form(&path, &attributes, &mut snapshot) {
-                    Ok(StoredForm::Indexed) => continue,
-                    Ok(StoredForm::OnDisk) => {
-                        as_on_disk.push(path);
-                        continue;
-                    }
-                    Ok(StoredForm::Bytes(bytes)) => Some(bytes),
-                    Err(_) => {
-                        snapshot.unreadable.push(path);
-                        continue;
-                    }
-                },
+            let form = match blob {
+                None => Ok(StoredForm::Bytes(None)),
+                Some(blob) if blob.kind != Kind::File => Ok(StoredForm::OnDisk),
+                Some(_) => self.stored_form(&path, &attributes, &mut snapshot),
             };
-            replaced.push(Replacement {
-                path,
-                bytes,
-                is_executable,
-            });
+            match form {
+                Ok(StoredForm::Indexed) => {}
+                Ok(StoredForm::OnDisk) => as_on_disk.push(path),
+                Ok(StoredForm::Bytes(bytes)) => replaced.push(Replacement {
+                    path,
+                    bytes,
+                    is_executable,
+                }),
+                Err(_) => snapshot.unreadable.push(path),
+            }
         }
         let update = ["update-index", "--add", "--remove", "-z", "--stdin"];
-        if git
-            .run_on(&update, as_on_disk.iter().map(|path| bytes_of(path)))
-            .is_err()
-        {
+        let paths = as_on_disk.iter().map(|path| bytes_of(path));
+        if git.run_on(&update, paths).is_err() {
             // Git gives up at a file that it cannot convert, such as one that is not in its
             // `working-tree-encoding`. Such a file is held as it is.
             for path in as_on_disk {
@@ -202,18 +195,12 @@ impl Git {
 
     /// Git does not look at a file that is marked assume-unchanged or skip-worktree. Entering it
     /// again takes the mark away. A file that a sparse checkout leaves out keeps its mark.
-    fn clear_marks(&self) -> Result<(), Failure> {
-        let listing = self.run(&["ls-files", "-z", "--stage", "-v", "--full-name"])?;
-        let is_marked = |(words, _): &(Vec<&str>, PathBuf)| ["h", "s", "S"].contains(&words[0]);
-        let marked: Vec<_> = entries(&listing).filter(is_marked).collect();
-        if marked.is_empty() {
-            return Ok(());
-        }
-        let top = self.root.join(self.line(&["rev-parse", "--show-cdup"])?);
+    fn clear_marks(&self, index: &[u8], prefix: &Path) -> Result<(), Failure> {
         let mut records = Vec::new();
-        for (words, path) in marked {
-            if words[0] == "h" || top.join(&path).symlink_metadata().is_ok() {
-                records.push(index_record(words[1], words[2], &path));
+        for (words, path) in entries(index) {
+            let is_on_disk = || self.root.join(&path).symlink_metadata().is_ok();
+            if words[0] == "h" || (["s", "S"].contains(&words[0]) && is_on_disk()) {
+                records.push(index_record(words[1], words[2], &prefix.join(path)));
             }
         }
         self.run_on(&INDEX_INFO, &records).map(drop)
@@ -259,7 +246,7 @@ impl Git {
         }
         let file = File::open(&on_disk)?;
         match attributes.filter.as_deref() {
-            Some("lfs") => return Ok(StoredForm::Bytes(lfs::pointer_to(file)?)),
+            Some("lfs") => return Ok(StoredForm::Bytes(Some(lfs::pointer_to(file)?))),
             Some(_) => {
                 let time = format!("{}:{}", metadata.mtime(), metadata.mtime_nsec());
                 match self.recorded_size_and_time(path) {
@@ -278,7 +265,7 @@ impl Git {
         if attributes.has_ident {
             let bytes = std::fs::read(&on_disk)?;
             if ODD_ID.is_match(&bytes) {
-                return Ok(StoredForm::Bytes(bytes));
+                return Ok(StoredForm::Bytes(Some(bytes)));
             }
         }
         Ok(StoredForm::OnDisk)
@@ -328,18 +315,15 @@ enum StoredForm {
     Indexed,
     /// What git makes of the file, with no filter.
     OnDisk,
-    Bytes(Vec<u8>),
+    /// `None` removes it.
+    Bytes(Option<Vec<u8>>),
 }
 
-const INDEX_INFO: [&str; 3] = ["update-index", "-z", "--index-info"];
+pub(super) const INDEX_INFO: [&str; 3] = ["update-index", "-z", "--index-info"];
 
 /// A record for [`INDEX_INFO`]. The path starts at the top of the repository.
 fn index_record(mode: &str, id: &str, path: &Path) -> Vec<u8> {
     [format!("{mode} {id}\t").as_bytes(), bytes_of(path)].concat()
-}
-
-fn bytes_of(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
 }
 
 /// By the index's time, git knows which files may have changed in the tick in which it was written.

@@ -30,7 +30,7 @@ struct Repository {
     head: OnceLock<HashMap<PathBuf, Blob>>,
     /// The files that differ from `head`. `None` if git cannot tell.
     changed: OnceLock<Option<HashSet<PathBuf>>>,
-    blobs: OnceLock<Option<Mutex<BlobReader>>>,
+    blobs: Mutex<BlobReader>,
 }
 
 impl Committed {
@@ -62,10 +62,10 @@ impl Committed {
         }
         repositories.push(Repository {
             folder,
+            blobs: Mutex::new(git.blobs()),
             git,
             head: OnceLock::new(),
             changed: OnceLock::new(),
-            blobs: OnceLock::new(),
         });
     }
 
@@ -120,10 +120,7 @@ impl Committed {
     pub(super) fn content(&self, file: &Path) -> Option<Vec<u8>> {
         let (repository, file) = self.locate(file)?;
         let blob = repository.head().get(file)?;
-        let blobs = repository
-            .blobs
-            .get_or_init(|| repository.git.blobs().ok().map(Mutex::new));
-        let mut blobs = blobs.as_ref()?.lock().expect("no reader panics");
+        let mut blobs = repository.blobs.lock().expect("no reader panics");
         blobs.read(&blob.id, MAX_FILE_BYTES).ok()
     }
 

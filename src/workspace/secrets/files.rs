@@ -47,7 +47,8 @@ impl ProjectFiles {
     }
 
     pub(super) fn is_ignored(&self, file: &Path) -> bool {
-        !self.committed.tracks(file) && self.ignore_rules.matches(file, false)
+        // Git is asked for the tracked files only once an ignore rule matches.
+        self.ignore_rules.matches(file, false) && !self.committed.tracks(file)
     }
 
     /// `mark` is the kind that a file in the folder marks it as, such as `pyvenv.cfg`.
@@ -102,11 +103,7 @@ impl ProjectFiles {
                 .iter()
                 .any(|list| list.has_end_of(file))
         };
-        if self.committed.tracks(file)
-            || self.is_in_tool_folder(file)
-            || is_listed()
-            || !self.is_ignored(file)
-        {
+        if is_listed() || !self.is_ignored(file) || self.is_in_tool_folder(file) {
             return false;
         }
         let Ok(metadata) = self.root.join(file).symlink_metadata() else {

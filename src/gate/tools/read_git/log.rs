@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-use super::{ChangedFile, History, Page, short};
+use super::{GitHistory, ReadableChange, ResultPage, short};
 use crate::base::text::escape_line;
 use crate::gate::Refusal;
 use crate::workspace::git::Commit;
@@ -14,16 +14,16 @@ const COMMITS_TO_A_PAGE: usize = 50;
 const SEARCHED_AT_ONCE: usize = 200;
 const MAX_NAMED_FILES: usize = 5;
 
-impl History<'_> {
+impl GitHistory<'_> {
     /// A line for each commit, newest first. With `search`, only for those whose message has that
     /// text, or whose change adds or removes it.
     pub(super) fn log(
         &self,
         revision: &str,
         search: Option<&str>,
-        page: Page,
+        page: ResultPage,
     ) -> Result<String, Refusal> {
-        let page = Page {
+        let page = ResultPage {
             limit: page.limit.or(Some(COMMITS_TO_A_PAGE)),
             ..page
         };
@@ -63,7 +63,7 @@ impl History<'_> {
         let mut paths = BTreeSet::new();
         for (id, differences) in self.git.changes_of_text(&ids, text, &self.path)? {
             let changes = self.readable(differences);
-            paths.extend(changes.iter().flat_map(ChangedFile::paths));
+            paths.extend(changes.iter().flat_map(ReadableChange::paths));
             proposed.insert(id, changes);
         }
         let tips: Vec<_> = proposed.keys().cloned().collect();
@@ -94,7 +94,7 @@ impl History<'_> {
 
     /// A page of the file's lines, under a heading wherever the commit that last changed them is
     /// another.
-    pub(super) fn blame(&self, revision: &str, page: Page) -> Result<String, Refusal> {
+    pub(super) fn blame(&self, revision: &str, page: ResultPage) -> Result<String, Refusal> {
         if self.view.tree.kind(&self.path) == Some(Kind::Dir) {
             return Err(Refusal::Failed("blame needs the `path` of a file.".into()));
         }

@@ -8,7 +8,7 @@ use crate::workspace::Secrets;
 const MAX_LINE_BYTES: usize = 1000;
 
 #[derive(Clone, Copy)]
-pub(super) struct Page<'a> {
+pub(super) struct ResultPage<'a> {
     /// The first entry, counted from 1.
     pub offset: usize,
     pub limit: Option<usize>,
@@ -16,7 +16,7 @@ pub(super) struct Page<'a> {
     pub secrets: &'a Secrets,
 }
 
-impl Page<'_> {
+impl ResultPage<'_> {
     /// An entry is a line, a commit, or a line of a file with its heading.
     pub(super) fn show(&self, entries: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         let mut shown = String::new();
