@@ -31,8 +31,9 @@ pub(crate) struct BackendFacts {
 }
 
 impl BackendFacts {
-    /// For a workflow's command, which only the gate and the sandbox bind.
-    pub(crate) const WITHOUT_MODEL: BackendFacts = BackendFacts {
+    /// Those of a workflow's command, which needs nothing and is bound by the gate alone. A
+    /// backend says how it differs.
+    pub(crate) const GATE_ONLY: BackendFacts = BackendFacts {
         needs_command: false,
         needs_sandbox: false,
         needs_model: false,

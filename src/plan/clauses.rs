@@ -20,13 +20,17 @@ pub(crate) struct Enforcement {
 }
 
 impl Enforcement {
-    fn new(clause: Clause, value: &str, enforced_by: &str) -> Enforcement {
+    pub(super) fn new(clause: Clause, value: &str, enforced_by: &str) -> Enforcement {
         Enforcement {
             clause,
             title: clause.to_string(),
             value: value.into(),
             enforced_by: enforced_by.into(),
         }
+    }
+
+    pub(super) fn titled(self, title: String) -> Enforcement {
+        Enforcement { title, ..self }
     }
 }
 
@@ -89,11 +93,8 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
         [] => "withheld".to_owned(),
         allowed => format!("withheld, but for {}", allowed.join(", ")),
     };
-    add(
-        Clause::Secrets,
-        &secrets,
-        &format!("the gate refuses secret files, and masks secret values in all text{masked}"),
-    );
+    let by = format!("the gate refuses secret files, and masks secret values in all text{masked}");
+    add(Clause::Secrets, &secrets, &by);
     if plan.writes() {
         let paths = "git's hooks, CI definitions, manifests, personas, and other agents' and editors' settings";
         let enforced_by = if plan.flags.consent {
@@ -134,19 +135,14 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
             Network::Closed | Network::OnRequest => "offline",
         };
         let value = format!("{}, {network}", shell_writes(plan, shell));
-        add(
-            Clause::Shell,
-            &value,
-            &format!(
-                "{sandbox} on the run's draft, whose changes the gate judges; a throwaway home, and no keys in the environment"
-            ),
+        let by = format!(
+            "{sandbox} on the run's draft, whose changes the gate judges; a throwaway home, and no keys in the environment"
         );
+        add(Clause::Shell, &value, &by);
         let limits = [Limit::Memory, Limit::Processes, Limit::Disk];
-        add(
-            Clause::ShellLimits,
-            &limits.map(|limit| LIMITS.in_words(limit)).join(", "),
-            "watched while commands run; at a limit all are killed",
-        );
+        let value = limits.map(|limit| LIMITS.in_words(limit)).join(", ");
+        let by = "watched while commands run; at a limit all are killed";
+        add(Clause::ShellLimits, &value, by);
     }
     let undo = if plan.writes() {
         "changes are made in a draft, and applied with the old content saved for `undo`"
@@ -163,32 +159,16 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
     } else {
         ", but all that is granted here can be undone"
     };
-    add(
-        Clause::Reversible,
-        &format!("{}{in_fact}", plan.contract.reversible),
-        undo,
-    );
+    let value = format!("{}{in_fact}", plan.contract.reversible);
+    add(Clause::Reversible, &value, undo);
     if plan.contract.persona_required {
-        let names: Vec<_> = plan
-            .personas
-            .iter()
-            .map(|persona| persona.name.as_str())
-            .collect();
-        add(
-            Clause::PersonaRequired,
-            &names.join(", "),
-            "its text opens the system prompt; with none, the run is refused",
-        );
+        let names = Vec::from_iter(plan.personas.iter().map(|persona| persona.name.as_str()));
+        let by = "its text opens the system prompt; with none, the run is refused";
+        add(Clause::PersonaRequired, &names.join(", "), by);
     }
-    let budget = plan.budget;
-    add(
-        Clause::Budget,
-        &format!(
-            "{} turns, {} tokens, {} s",
-            budget.turns, budget.tokens, budget.seconds
-        ),
-        plan.backend_facts.budget_by,
-    );
+    let (turns, tokens, seconds) = (plan.budget.turns, plan.budget.tokens, plan.budget.seconds);
+    let value = format!("{turns} turns, {tokens} tokens, {seconds} s");
+    add(Clause::Budget, &value, plan.backend_facts.budget_by);
     clauses
 }
 

@@ -53,29 +53,17 @@ impl Compiled {
         let mut clauses = Vec::new();
         for tool in &self.granted {
             if let Some(defined) = self.contract.tools.get(tool) {
-                clauses.push(Enforcement {
-                    clause: Clause::Limits,
-                    title: format!("tools.{tool}"),
-                    value: defined.run.join(" "),
-                    enforced_by:
-                        "the gate fills in the words, and runs them in the sandbox with no shell"
-                            .into(),
-                });
+                let by = "the gate fills in the words, and runs them in the sandbox with no shell";
+                let row = Enforcement::new(Clause::Limits, &defined.run.join(" "), by);
+                clauses.push(row.titled(format!("tools.{tool}")));
             }
-            let mut limits: Vec<_> = self
-                .contract
-                .limits_of(tool)
-                .iter()
-                .map(ToString::to_string)
-                .collect();
+            let limits = self.contract.limits_of(tool);
+            let mut limits: Vec<_> = limits.iter().map(ToString::to_string).collect();
             limits.retain(|limit| !limit.is_empty());
             if !limits.is_empty() {
-                clauses.push(Enforcement {
-                    clause: Clause::Limits,
-                    title: format!("limits.{tool}"),
-                    value: limits.join("; and "),
-                    enforced_by: "the gate checks and counts each call before it is made, and fills in what is fixed".into(),
-                });
+                let by = "the gate checks and counts each call before it is made, and fills in what is fixed";
+                let row = Enforcement::new(Clause::Limits, &limits.join("; and "), by);
+                clauses.push(row.titled(format!("limits.{tool}")));
             }
         }
         clauses
@@ -108,11 +96,9 @@ fn written_words(defined: &CommandTool) -> Vec<String> {
             fillings = longer;
         }
         words.push(TAG.replace_all(text, "\0").into_owned());
-        words.extend(
-            fillings
-                .iter()
-                .filter_map(|filling| template::render(text, filling).ok()),
-        );
+        for filling in &fillings {
+            words.extend(template::render(text, filling));
+        }
     }
     words
 }

@@ -171,7 +171,7 @@ pub(crate) fn needs_sandbox(
     facts: &BackendFacts,
     flags: &Flags,
 ) -> bool {
-    let is_granted = |tool: &Tool| taken_away(tool, contract, backend, flags).is_none();
+    let is_granted = |tool: &Tool| taken_away(tool, contract, &backend.profile, flags).is_none();
     facts.needs_sandbox
         || contract
             .local_tools()
@@ -213,25 +213,17 @@ pub(crate) fn compile(
         plan.contract.scope.deny.extend(policy.deny.clone());
     }
     plan.check_backend_is_listed()?;
-    for tool in contract.local_tools() {
-        let Some(clause) = taken_away(&tool, contract, backend, flags) else {
-            plan.granted.insert(tool);
-            continue;
-        };
-        if contract.requires.contains(&tool) {
-            let by = match (clause, flags.policy_against(&tool)) {
-                (Clause::BackendForbids, _) => format!("the backend `{}`", backend.name),
-                (Clause::Policy, Some(policy)) => policy.file.into(),
-                _ => clause.to_string(),
-            };
-            let why = format!("`{tool}` is required, but {by} takes it away");
-            return Err(plan
-                .refusal(Clause::Requires, why)
-                .by_policy(clause == Clause::Policy));
+    let named = &contract.grantable() | &contract.forbids;
+    let of_servers = named.into_iter().filter(|tool| tool.server().is_some());
+    for tool in contract.local_tools().into_iter().chain(of_servers) {
+        match plan.check_tool(&tool, &support.servers) {
+            Ok(()) => drop(plan.granted.insert(tool)),
+            Err((clause, obstacle)) => plan.withhold(tool, clause, obstacle)?,
         }
-        plan.withheld.insert(tool, clause);
     }
-    plan.grant_server_tools(&support.servers)?;
+    plan.servers = support.servers;
+    plan.servers
+        .retain(|name, _| plan.granted.iter().any(|tool| tool.server() == Some(name)));
     if contract.persona_required && plan.personas.is_empty() {
         return Err(plan
             .refusal(Clause::PersonaRequired, "there is no persona")
@@ -253,54 +245,82 @@ pub(crate) fn compile(
 fn taken_away(
     tool: &Tool,
     contract: &Contract,
-    backend: &ResolvedProfile,
+    profile: &Profile,
     flags: &Flags,
 ) -> Option<Clause> {
     // Report a ban on deleting even where no tool for it is granted, since it binds commands too.
+    let mut policies = flags.policies.iter();
     let is_named_outside = tool.can(Effect::Delete)
-        && (backend.profile.forbids.contains(tool)
+        && (profile.forbids.contains(tool)
             || flags.forbid.contains(tool)
-            || flags
-                .policies
-                .iter()
-                .any(|policy| policy.rules.forbids.contains(tool)));
-    let reasons = [
-        (tool.is_taken_by(&contract.forbids), Clause::Forbids),
-        (
-            !contract.grantable().contains(tool) && !is_named_outside,
-            Clause::NotGranted,
-        ),
-        (flags.policy_against(tool).is_some(), Clause::Policy),
-        (
-            tool.is_taken_by(&backend.profile.forbids),
-            Clause::BackendForbids,
-        ),
-        (tool.is_taken_by(&flags.forbid), Clause::ForbidFlag),
-        (
-            flags.source.is_staged() && !tool.only_reads(),
-            Clause::StagedFlag,
-        ),
-        (
-            flags.source.is_commit() && !tool.only_reads(),
-            Clause::DiffFlag,
-        ),
-    ];
-    reasons
-        .into_iter()
-        .find(|(applies, _)| *applies)
-        .map(|(_, clause)| clause)
+            || policies.any(|policy| policy.rules.forbids.contains(tool)));
+    let needs_the_disk = tool.writes() || tool.can(Effect::Run);
+    Some(if tool.is_taken_by(&contract.forbids) {
+        Clause::Forbids
+    } else if !contract.grantable().contains(tool) && !is_named_outside {
+        Clause::NotGranted
+    } else if flags.policy_against(tool).is_some() {
+        Clause::Policy
+    } else if tool.is_taken_by(&profile.forbids) {
+        Clause::BackendForbids
+    } else if tool.is_taken_by(&flags.forbid) {
+        Clause::ForbidFlag
+    } else if needs_the_disk && flags.source.is_staged() {
+        Clause::StagedFlag
+    } else if needs_the_disk && flags.source.is_commit() {
+        Clause::DiffFlag
+    } else {
+        return None;
+    })
 }
 
+/// The clause that keeps a tool out, and why. It has no hint if the tool was taken away on purpose.
+type Obstacle = (Clause, Failure);
+
 impl Compiled {
+    fn check_tool(&self, tool: &Tool, servers: &BTreeMap<String, Server>) -> Result<(), Obstacle> {
+        let Some(clause) = taken_away(tool, &self.contract, &self.profile, &self.flags) else {
+            return self.check_server(tool, servers);
+        };
+        let by = match (clause, self.flags.policy_against(tool)) {
+            (Clause::Forbids, _) => "the workflow's contract".into(),
+            (Clause::BackendForbids, _) => format!("the backend `{}`", self.backend),
+            (Clause::Policy, Some(policy)) => policy.file.into(),
+            _ => clause.to_string(),
+        };
+        let obstacle = Failure::refused(format!("{by} takes it away"));
+        Err((clause, obstacle.by_policy(clause == Clause::Policy)))
+    }
+
+    /// Goes on without a tool, unless the contract requires it.
+    fn withhold(&mut self, tool: Tool, clause: Clause, obstacle: Failure) -> Result<(), Failure> {
+        if self.contract.requires.contains(&tool) {
+            let unmet = if clause == Clause::Reversible {
+                clause
+            } else {
+                Clause::Requires
+            };
+            let refusal = self.refusal(unmet, format!("`{tool}` is required, but {obstacle}"));
+            return Err(Failure {
+                hint: obstacle.hint,
+                ..refusal.of_kind(obstacle.kind)
+            });
+        }
+        if let Some(hint) = &obstacle.hint {
+            self.notices
+                .push(format!("{tool} is off: {obstacle}; {hint}"));
+        }
+        self.withheld.insert(tool, clause);
+        Ok(())
+    }
+
     fn refusal(&self, clause: Clause, why: impl std::fmt::Display) -> Failure {
         let place = match self.engine {
             Engine::NoModel => String::new(),
             _ => format!(" on {}", self.backend),
         };
         let name = &self.capability;
-        Failure::refused(format!(
-            "`{name}` cannot run{place} (clause {clause}): {why}"
-        ))
-        .by_policy(clause == Clause::Policy)
+        let message = format!("`{name}` cannot run{place} (clause {clause}): {why}");
+        Failure::refused(message).by_policy(clause == Clause::Policy)
     }
 }

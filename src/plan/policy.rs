@@ -74,6 +74,7 @@ impl Compiled {
         for Policy { file, rules, .. } in &self.flags.policies {
             let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
             let only = |names: &Vec<String>| format!("only [{}]", names.join(", "));
+            let by = format!("set by {file}");
             for (key, value) in [
                 ("deny", unless_empty(rules.deny.join(", "))),
                 ("protect", unless_empty(rules.protect.join(", "))),
@@ -85,12 +86,8 @@ impl Compiled {
                 ("hosts", rules.hosts.as_ref().map(only)),
                 ("max_usd", rules.max_usd.map(|usd| usd.to_string())),
             ] {
-                rows.extend(value.map(|value| Enforcement {
-                    clause: Clause::Policy,
-                    title: format!("policy.{key}"),
-                    value,
-                    enforced_by: format!("set by {file}"),
-                }));
+                let row = value.map(|value| Enforcement::new(Clause::Policy, &value, &by));
+                rows.extend(row.map(|row| row.titled(format!("policy.{key}"))));
             }
         }
         rows

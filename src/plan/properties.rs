@@ -59,7 +59,7 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             };
             let support = Support {
                 personas: Vec::new(),
-                backend: backend_without_needs(),
+                backend: BackendFacts::GATE_ONLY,
                 sandbox: Ok(Default::default()),
                 price: None,
                 servers: Default::default(),
@@ -91,19 +91,4 @@ fn nothing_grants_a_forbidden_tool(cases: u32) {
             }
         },
     );
-}
-
-fn backend_without_needs() -> BackendFacts {
-    BackendFacts {
-        needs_command: false,
-        needs_sandbox: false,
-        needs_model: false,
-        needs_price: false,
-        can_cap_tokens: true,
-        keeps_own_tools: false,
-        granted_by: "",
-        withheld_by: |_| String::new(),
-        budget_by: "",
-        outside_control: Vec::new(),
-    }
 }

@@ -2,33 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Compiled, Enforcement};
+use super::{Compiled, Enforcement, Obstacle};
 use crate::config::Server;
 use crate::types::{Clause, Effect, Effects, Failure, FailureKind, Tool, Tools, tool_list};
-
-/// Why a tool that the contract names is not granted.
-struct Obstacle {
-    clause: Clause,
-    why: String,
-    hint: Option<String>,
-    kind: FailureKind,
-}
-
-impl Obstacle {
-    fn new(clause: Clause, why: impl Into<String>) -> Obstacle {
-        Obstacle {
-            clause,
-            why: why.into(),
-            hint: None,
-            kind: FailureKind::Other,
-        }
-    }
-
-    fn hint(mut self, hint: impl Into<String>) -> Obstacle {
-        self.hint = Some(hint.into());
-        self
-    }
-}
 
 impl Compiled {
     /// The granted tools of one server.
@@ -56,104 +32,50 @@ impl Compiled {
         ))
     }
 
-    /// Grants or withholds each server's tool that the contract names.
-    pub(super) fn grant_server_tools(
-        &mut self,
-        defined: &BTreeMap<String, Server>,
-    ) -> Result<(), Failure> {
-        for tool in &self.contract.forbids {
-            if tool.server().is_some() {
-                self.withheld.insert(tool.clone(), Clause::Forbids);
-            }
-        }
-        for tool in self.contract.grantable() {
-            let Some(name) = tool.server() else { continue };
-            let obstacle = match self.server_for(&tool, name, defined) {
-                Ok(server) => {
-                    self.servers.insert(name.into(), server.clone());
-                    self.granted.insert(tool);
-                    continue;
-                }
-                Err(obstacle) => obstacle,
-            };
-            if self.contract.requires.contains(&tool) {
-                let clause = match obstacle.clause {
-                    Clause::Reversible => Clause::Reversible,
-                    _ => Clause::Requires,
-                };
-                let why = format!("`{tool}` is required, but {}", obstacle.why);
-                return Err(Failure {
-                    hint: obstacle.hint,
-                    ..self.refusal(clause, why).of_kind(obstacle.kind)
-                });
-            }
-            // With no hint, the user took the tool away on purpose.
-            if let Some(hint) = obstacle.hint {
-                self.notices
-                    .push(format!("{tool} is off: {}; {hint}", obstacle.why));
-            }
-            self.withheld.insert(tool, obstacle.clause);
-        }
-        Ok(())
-    }
-
-    fn server_for<'a>(
+    /// A server's tool needs its server, and consent unless the user has called it read-only.
+    pub(super) fn check_server(
         &self,
         tool: &Tool,
-        name: &str,
-        defined: &'a BTreeMap<String, Server>,
-    ) -> Result<&'a Server, Obstacle> {
-        if tool.is_taken_by(&self.contract.forbids) {
-            return Err(Obstacle::new(
-                Clause::Forbids,
-                "the workflow's contract takes it away",
-            ));
-        }
-        if let Some(policy) = self.flags.policy_against(tool) {
-            return Err(Obstacle::new(
-                Clause::Policy,
-                format!("{} takes it away", policy.file),
-            ));
-        }
-        let by_backend = format!("the backend `{}` takes it away", self.backend);
-        if tool.is_taken_by(&self.profile.forbids) {
-            return Err(Obstacle::new(Clause::BackendForbids, by_backend));
-        }
-        if tool.is_taken_by(&self.flags.forbid) {
-            return Err(Obstacle::new(Clause::ForbidFlag, "--forbid takes it away"));
-        }
+        defined: &BTreeMap<String, Server>,
+    ) -> Result<(), Obstacle> {
+        let Some(name) = tool.server() else {
+            return Ok(());
+        };
         let Some(server) = defined.get(name) else {
-            let why = format!("your config defines no server `{name}`");
-            return Err(Obstacle::new(Clause::Servers, why).hint(format!(
+            let missing = Failure::refused(format!("your config defines no server `{name}`"));
+            let hint = format!(
                 "add [servers.{name}] with a `command` or a `url` to config.toml \
                  (`yori-code doctor` shows where)"
-            )));
+            );
+            return Err((Clause::Servers, missing.hint(hint)));
         };
         if server.is_read_only(tool) {
-            return Ok(server);
+            return Ok(());
         }
-
         if self.profile.forbids.writes() {
-            let why = format!("{by_backend}, as it is not in the server's `read_only`");
-            return Err(Obstacle::new(Clause::BackendForbids, why));
+            let why = format!(
+                "the backend `{}` takes it away, as it is not in the server's `read_only`",
+                self.backend
+            );
+            return Err((Clause::BackendForbids, Failure::refused(why)));
         }
-        let why = "`undo` cannot take back what it does";
+        let beyond_undo = Failure::refused("`undo` cannot take back what it does");
         let if_it_reads = format!(
             "if it only reads, add \"{}\" to `read_only` in [servers.{name}]",
             tool.short_name()
         );
         if self.contract.reversible {
             let hint = format!("{if_it_reads}; otherwise the contract needs `reversible = false`");
-            return Err(Obstacle::new(Clause::Reversible, why).hint(hint));
+            return Err((Clause::Reversible, beyond_undo.hint(hint)));
         }
         if !self.flags.consent {
-            let hint = format!("pass --yes to allow it, or, {if_it_reads}");
-            return Err(Obstacle {
-                kind: FailureKind::NeedsConsent,
-                ..Obstacle::new(Clause::Reversible, why).hint(hint)
-            });
+            let obstacle = beyond_undo.hint(format!("pass --yes to allow it, or, {if_it_reads}"));
+            return Err((
+                Clause::Reversible,
+                obstacle.of_kind(FailureKind::NeedsConsent),
+            ));
         }
-        Ok(server)
+        Ok(())
     }
 
     /// A clause for each server that the run starts or calls.
@@ -171,15 +93,12 @@ impl Compiled {
             if !changing.is_empty() {
                 parts.push(format!("{}, beyond undo, by --yes", tool_list(&changing)));
             }
-            clauses.push(Enforcement {
-                clause: Clause::Servers,
-                title: format!("servers.{name}"),
-                value: parts.join("; "),
-                enforced_by: format!(
-                    "the gate {}, declares only these tools, and caps, masks and records each call",
-                    how_it_is_reached(server)
-                ),
-            });
+            let reached = how_it_is_reached(server);
+            let by = format!(
+                "the gate {reached}, declares only these tools, and caps, masks and records each call"
+            );
+            let row = Enforcement::new(Clause::Servers, &parts.join("; "), &by);
+            clauses.push(row.titled(format!("servers.{name}")));
         }
         clauses
     }

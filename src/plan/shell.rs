@@ -20,8 +20,16 @@ impl Compiled {
 
     /// Gives the shell its rights. `sandbox` is a failure if the machine has none that works.
     pub(super) fn grant_shell(&mut self, sandbox: Result<(), Failure>) -> Result<(), Failure> {
-        if let Err(missing) = sandbox {
-            return self.drop_shell(&missing);
+        if let Err(mut missing) = sandbox {
+            // Without a hint, the user would not be told that the shell is off.
+            missing.hint.get_or_insert_default();
+            for tool in self.granted.clone() {
+                if tool.can(Effect::Run) {
+                    self.granted.remove(&tool);
+                    self.withhold(tool, Clause::Sandbox, missing.clone())?;
+                }
+            }
+            return Ok(());
         }
         let mut rights = ShellRights {
             applies_ignored: self.flags.consent && !self.contract.reversible && self.writes(),
@@ -53,32 +61,6 @@ impl Compiled {
             rights.network = Network::Closed;
         }
         self.shell = Some(rights);
-        Ok(())
-    }
-
-    /// With no sandbox, a required shell refuses the run, and an allowed one is taken away.
-    fn drop_shell(&mut self, missing: &Failure) -> Result<(), Failure> {
-        let hint = missing.hint.as_deref().unwrap_or_default();
-        for tool in self
-            .contract
-            .local_tools()
-            .into_iter()
-            .filter(|tool| tool.can(Effect::Run))
-        {
-            if self.contract.requires.contains(&tool) {
-                return Err(self
-                    .refusal(
-                        Clause::Requires,
-                        format!("`{tool}` is required, but {missing}"),
-                    )
-                    .hint(hint));
-            }
-            if self.granted.remove(&tool) {
-                self.notices
-                    .push(format!("{tool} is off: {missing}; {hint}"));
-                self.withheld.insert(tool, Clause::Sandbox);
-            }
-        }
         Ok(())
     }
 }

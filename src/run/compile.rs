@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 
 use super::arguments::Arguments;
 use super::confirm::Approval;
-use super::continuing::Earlier;
+use super::continuing::EarlierRuns;
 use super::panel::{Member, ModelStage, Staffing};
-use super::planning::Planner;
+use super::planning::StagePlanner;
 use super::values::{Values, varies};
 use super::view::check_workspace;
 use super::{Options, RunSpec, inputs};
@@ -37,7 +37,7 @@ pub(crate) struct CompiledRun {
     pub catalog: Arc<Catalog>,
     /// The change that the flags select, as its commits were when the run began.
     pub(super) range: Option<Range>,
-    pub(super) earlier: Option<Earlier>,
+    pub(super) earlier: Option<EarlierRuns>,
     /// Set under `--confirm`.
     pub(super) approval: Option<Approval>,
     /// `--yes` answers each `confirm`, unless the run goes on from one that waited for an answer.
@@ -75,7 +75,7 @@ pub(crate) fn compile(
 ) -> Result<CompiledRun, Failure> {
     check_forbidden_names(&spec)?;
     super::openings::complete(&mut spec, host)?;
-    let earlier = Earlier::take_up(&mut spec, host)?;
+    let earlier = EarlierRuns::take_up(&mut spec, host)?;
     let range = spec.options.flags.source.range(&host.workspace.git())?;
     let policies = policies_for(&spec.options, range.as_ref(), host)?;
     spec.options.flags.bind(policies);
@@ -101,7 +101,13 @@ pub(crate) fn compile(
             &host.workspace,
         )?);
     }
-    let mut planner = Planner::new(&spec, purpose, host, catalog);
+    let mut planner = StagePlanner {
+        spec: &spec,
+        host,
+        catalog,
+        purpose,
+        members: 0,
+    };
     let (capability, label) = (&spec.capability, StageLabel::default());
     let staffing = Staffing::new(&spec.options, host);
     let work = work_of(
@@ -161,7 +167,7 @@ fn work_of(
     label: &StageLabel,
     arguments: Option<&Arguments>,
     staffing: &Staffing,
-    planner: &mut Planner,
+    planner: &mut StagePlanner,
 ) -> Result<Work, Failure> {
     if capability.workflow.is_none() {
         return Ok(match ModelStage::compile(capability, staffing, planner) {

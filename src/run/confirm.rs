@@ -15,7 +15,7 @@ pub(super) struct Approval {
     /// The label of the stage that may start.
     pub stage: String,
     /// What the stages before it gave. They do not run again.
-    pub results: Vec<StageReport>,
+    pub stages: Vec<StageReport>,
 }
 
 impl Executor<'_> {
@@ -78,8 +78,8 @@ impl Executor<'_> {
         if !stage.has_own_result() {
             return Ok(None);
         }
-        let mut results = approval.results.iter();
-        let report = results
+        let mut reports = approval.stages.iter();
+        let report = reports
             .find(|report| report.stage == label.to_string())
             .ok_or_else(|| approval.is_out_of_reach())?;
         let mut result = StageResult {

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::applying::{names, protected_paths};
 use super::changed::held_of;
 use super::confirm::Approval;
+use super::past_run::PastRun;
 use super::{CompiledRun, Picture, RunChanges, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
@@ -17,7 +18,9 @@ use crate::review::findings::Severity;
 use crate::review::selection::Range;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
-use crate::types::{Change, Effects, Failure, ItemReport, Layers, StageLabel, Status, Tools};
+use crate::types::{
+    Change, Effects, Envelope, Failure, ItemReport, Layers, StageLabel, Status, Tools,
+};
 use crate::workspace::View;
 
 /// The most that is told of the earlier runs, if the window and the budget have room for it.
@@ -89,84 +92,87 @@ pub(super) fn flags_to_record(run: &CompiledRun) -> Map<String, Value> {
 }
 
 fn recorded_flags(record: &Record) -> Result<RecordedFlags, Failure> {
-    RecordedFlags::deserialize(&record.start.inputs).map_err(|error| {
-        Failure::refused(format!(
-            "cannot read the record of run {}: {error}",
-            record.start.run_id
-        ))
-    })
+    let id = &record.start.run_id;
+    RecordedFlags::deserialize(&record.start.inputs)
+        .map_err(|error| Failure::refused(format!("cannot read the record of run {id}: {error}")))
 }
 
 /// The run that is taken up, and then those that it continued in its turn.
-pub(crate) struct Earlier(Vec<(RunFolder, Record)>);
+pub(super) struct EarlierRuns(Vec<PastRun>);
 
-impl Earlier {
+impl EarlierRuns {
     /// Finds the run that `spec` continues, if any, and fills in what the caller left out.
-    pub(crate) fn take_up(spec: &mut RunSpec, host: &Host) -> Result<Option<Earlier>, Failure> {
+    pub(super) fn take_up(spec: &mut RunSpec, host: &Host) -> Result<Option<EarlierRuns>, Failure> {
         let Some(wanted) = &spec.options.continues else {
             return Ok(None);
         };
         let store = host.store()?;
-        let (run, record) = match wanted {
-            Continue::Last => last_run_of(&spec.capability.name, &store)?,
-            Continue::Run(id) => past_run::read(id, &store)?,
+        let name = &spec.capability.name;
+        let latest = match wanted {
+            Continue::Run(id) => PastRun::read(id, &store)?,
+            Continue::Last => PastRun::all(&store)
+                .find(|past| past.record.start.capability == *name)
+                .ok_or_else(|| {
+                    Failure::refused(format!("this workspace has no run of `{name}` to continue"))
+                        .hint("`yori-code runs` lists its runs; name one with --continue=RUN")
+                })?,
         };
-        if run.is_active() {
-            return Err(Failure::refused(format!("run {} is still going", run.id))
-                .hint("wait for its end, or stop it"));
+        if latest.folder.is_active() {
+            let message = format!("run {} is still going", latest.folder.id);
+            return Err(Failure::refused(message).hint("wait for its end, or stop it"));
         }
-        let mut runs = vec![(run, record)];
+        let mut runs = vec![latest];
         // A run that retention has removed ends the chain.
-        while let Some((_, record)) = runs.last()
-            && let Some(id) = recorded_flags(record)?.continues
-            && runs.iter().all(|(known, _)| known.id != id)
-            && let Ok(before) = past_run::read(&id, &store)
+        while let Some(past) = runs.last()
+            && let Some(id) = recorded_flags(&past.record)?.continues
+            && runs.iter().all(|known| known.folder.id != id)
+            && let Ok(before) = PastRun::read(&id, &store)
         {
             runs.push(before);
         }
-        for (_, record) in &runs {
-            past_run::check_secrets(&record.start, &spec.options.flags.allowed_secrets)?;
+        for past in &runs {
+            past_run::check_secrets(&past.record.start, &spec.options.flags.allowed_secrets)?;
         }
-        check_changes(&runs[0].0, &runs[0].1, spec, host)?;
-        let earlier = Earlier(runs);
+        check_changes(&runs[0].folder, &runs[0].record, spec, host)?;
+        let earlier = EarlierRuns(runs);
         earlier.lend_selection_and_inputs(spec, host)?;
         Ok(Some(earlier))
     }
 
     pub(super) fn folder(&self) -> &RunFolder {
-        &self.0[0].0
+        &self.0[0].folder
     }
 
-    pub(crate) fn id(&self) -> &str {
-        &self.0[0].0.id
+    fn record(&self) -> &Record {
+        &self.0[0].record
+    }
+
+    pub(super) fn id(&self) -> &str {
+        &self.folder().id
     }
 
     /// Whether it is a run of the same capability that did not finish.
-    pub(crate) fn is_stopped_run_of(&self, spec: &RunSpec) -> bool {
-        let record = &self.0[0].1;
-        let is_finished = record
-            .outcome
-            .as_ref()
-            .is_some_and(|outcome| outcome.status.finished());
-        !is_finished && record.start.capability == spec.capability.name
+    pub(super) fn is_stopped_run_of(&self, spec: &RunSpec) -> bool {
+        let Record { start, outcome, .. } = self.record();
+        start.capability == spec.capability.name
+            && outcome.iter().all(|outcome| !outcome.status.finished())
     }
 
     /// Whether any of the runs did not get leave to start a stage.
     pub(super) fn has_waited(&self) -> bool {
-        let mut outcomes = self
-            .0
-            .iter()
-            .filter_map(|(_, record)| record.outcome.as_ref());
+        let mut outcomes = self.0.iter().flat_map(|past| &past.record.outcome);
         outcomes.any(|outcome| outcome.waits_at.is_some())
     }
 
     /// What `--confirm` approves. The results stand only for the inputs and files that led to them,
     /// and `spec` gets the earlier run's `--forbid` and `--hold`, since a yes lifts neither.
     pub(super) fn approval(&self, spec: &mut RunSpec, host: &Host) -> Result<Approval, Failure> {
-        let (id, record) = (self.id(), &self.0[0].1);
-        let outcome = record.outcome.as_ref();
-        let Some((outcome, stage)) =
-            outcome.zip(outcome.and_then(|outcome| outcome.waits_at.clone()))
+        let (id, record) = (self.id(), self.record());
+        let Some(Envelope {
+            waits_at: Some(stage),
+            stages,
+            ..
+        }) = record.outcome.clone()
         else {
             return Err(Failure::refused(format!("run {id} waits for no approval")));
         };
@@ -180,14 +186,13 @@ impl Earlier {
             let flags = recorded_flags(record)?;
             spec.options.flags.forbid.extend(flags.forbid);
             spec.options.hold |= flags.hold;
-            let results = outcome.stages.clone();
-            return Ok(Approval { stage, results });
+            return Ok(Approval { stage, stages });
         };
         Err(Failure::refused(fault).hint("leave --confirm out, to start the stages again"))
     }
 
     fn was_asked_the_same(&self, spec: &RunSpec) -> bool {
-        let start = &self.0[0].1.start;
+        let start = &self.record().start;
         start.capability == spec.capability.name
             && spec
                 .inputs
@@ -197,20 +202,17 @@ impl Earlier {
 
     /// The id of a later run that has taken this one up.
     fn continued_by(&self, store: &Store) -> Option<String> {
-        let continues_it = |run: &RunFolder| {
-            let flags = Record::read(run).and_then(|record| recorded_flags(&record));
-            flags.is_ok_and(|flags| flags.continues.as_deref() == Some(self.id()))
-        };
-        let mut later = store
-            .runs()
-            .into_iter()
-            .take_while(|run| run.id != self.id());
-        later.find(continues_it).map(|run| run.id)
+        let mut later = PastRun::all(store).take_while(|past| past.folder.id != self.id());
+        let found = later.find(|past| {
+            recorded_flags(&past.record)
+                .is_ok_and(|flags| flags.continues.as_deref() == Some(self.id()))
+        });
+        found.map(|past| past.folder.id)
     }
 
     /// How the items of a stage last ended. New inputs after a run that did all are new work.
     pub(super) fn items(&self, stage: &StageLabel, spec: &RunSpec) -> &[ItemReport] {
-        for (_, record) in &self.0 {
+        for PastRun { record, .. } in &self.0 {
             let Some(outcome) = &record.outcome else {
                 continue;
             };
@@ -232,19 +234,17 @@ impl Earlier {
     pub(super) fn had_the_files_of(&self, spec: &RunSpec) -> bool {
         let files = spec.capability.input_of_kind(InputKind::Files);
         files.is_none_or(|name| {
-            self.0[0].1.start.inputs[name] == spec.inputs.get(name).cloned().unwrap_or_default()
+            self.record().start.inputs[name] == spec.inputs.get(name).cloned().unwrap_or_default()
         })
     }
 
     /// Whether what the runs changed is in the workspace, or is held. The held changes of an older
     /// run have passed to the one that continued it.
     fn changes_stand(&self) -> bool {
-        self.0.iter().enumerate().all(|(age, (run, record))| {
-            let changed_nothing = record
-                .outcome
-                .as_ref()
-                .is_some_and(|outcome| outcome.changes.is_empty());
-            RunChanges::read(run).is_ok_and(|changed| {
+        self.0.iter().enumerate().all(|(age, past)| {
+            let mut outcome = past.record.outcome.iter();
+            let changed_nothing = outcome.any(|outcome| outcome.changes.is_empty());
+            RunChanges::read(&past.folder).is_ok_and(|changed| {
                 let is_there = age > 0 || changed_nothing || !changed.set.is_empty();
                 changed.held || (is_there && !changed.undone)
             })
@@ -252,10 +252,10 @@ impl Earlier {
     }
 
     /// What the runs changed, oldest first, unless it was undone.
-    pub(crate) fn changes(&self) -> Vec<Change> {
+    pub(super) fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
-        for (run, _) in self.0.iter().rev() {
-            if let Ok(changed) = RunChanges::read(run)
+        for past in self.0.iter().rev() {
+            if let Ok(changed) = RunChanges::read(&past.folder)
                 && (changed.held || !changed.undone)
             {
                 changes.extend(changed.set.list());
@@ -268,7 +268,7 @@ impl Earlier {
     /// selection, its `--deny`, its `--fail-on`, its pictures and each of its inputs that the caller
     /// has not given anew.
     fn lend_selection_and_inputs(&self, spec: &mut RunSpec, host: &Host) -> Result<(), Failure> {
-        let record = &self.0[0].1;
+        let record = self.record();
         let start = &record.start;
         if start.capability != spec.capability.name {
             return Ok(());
@@ -305,10 +305,8 @@ impl Earlier {
         if let Some(below_root) = &start.folder {
             let folder = host.workspace.root().join(below_root);
             if !folder.is_dir() {
-                let message = format!(
-                    "run {} was started in {below_root}, which is gone",
-                    self.id()
-                );
+                let id = self.id();
+                let message = format!("run {id} was started in {below_root}, which is gone");
                 return Err(Failure::refused(message).hint("start a new run"));
             }
             // Paths that the caller has just named still start at the folder where they are.
@@ -334,17 +332,17 @@ impl Earlier {
     }
 
     /// What the model is told, in about `room` bytes at most. The latest run gets most of them.
-    pub(crate) fn in_words(&self, view: &View, plan: &Plan, room: usize) -> String {
+    pub(super) fn in_words(&self, view: &View, plan: &Plan, room: usize) -> String {
         let room = room.min(MAX_BYTES);
         let older = self.0.len() - 1;
         let mut text = String::new();
-        for (age, (run, record)) in self.0.iter().enumerate().rev() {
+        for (age, past) in self.0.iter().enumerate().rev() {
             let share = match age {
                 0 if older == 0 => room,
                 0 => room / 2,
                 _ => room / 2 / older,
             };
-            text += &past_run::in_words(run, record, view, plan, share);
+            text += &past_run::in_words(past, view, plan, share);
             text.push('\n');
         }
         format!(
@@ -365,8 +363,8 @@ fn check_changes(
     spec: &mut RunSpec,
     host: &Host,
 ) -> Result<(), Failure> {
+    let id = &run.id;
     if let Some(why) = RunChanges::read(run)?.why_gone(run, record) {
-        let id = &run.id;
         spec.notices.push(format!(
             "the changes of run {id} {why}, so this run starts without them"
         ));
@@ -378,27 +376,11 @@ fn check_changes(
     {
         let protected = protected_paths(&held.changes, &held, &host.workspace);
         if !protected.is_empty() {
-            let message = format!(
-                "run {} holds changes to protected paths: {}",
-                run.id,
-                names(&protected)
-            );
+            let paths = names(&protected);
+            let message = format!("run {id} holds changes to protected paths: {paths}");
             return Err(Failure::refused(message)
                 .hint("continue it with --hold, or with --yes to apply them"));
         }
     }
     Ok(())
-}
-
-fn last_run_of(capability: &str, store: &Store) -> Result<(RunFolder, Record), Failure> {
-    for run in store.runs() {
-        if let Ok(record) = Record::read(&run)
-            && record.start.capability == capability
-            && !record.never_began()
-        {
-            return Ok((run, record));
-        }
-    }
-    let why = format!("this workspace has no run of `{capability}` to continue");
-    Err(Failure::refused(why).hint("`yori-code runs` lists its runs; name one with --continue=RUN"))
 }

@@ -56,7 +56,7 @@ impl Events {
             .map_or(Ok(()), |recorder| recorder.write(event));
         match event {
             Event::ToolCall(call) if call.verdict == Verdict::Denied => {
-                state.denied.push(call.into())
+                state.denied.push(call.into());
             }
             Event::Notice { message } => state.notices.push(message.clone()),
             _ => {}

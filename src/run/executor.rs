@@ -1,7 +1,7 @@
 //! Carries out compiled stages, and takes the run's verdict over the latest result of each.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, MutexGuard};
 
 use futures_util::future::BoxFuture;
 
@@ -11,7 +11,7 @@ use super::compile::Work;
 use super::lifecycle::Run;
 use super::panel::ModelStage;
 use super::prepare::StageInput;
-use super::scheduler::{Connections, Scheduler};
+use super::scheduler::Scheduler;
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::base::text::clip_middle;
 use crate::draft::Draft;
@@ -32,8 +32,7 @@ const MAX_QUOTED_BYTES: usize = 2000;
 pub(super) struct Executor<'a> {
     pub run: &'a Run<'a>,
     pub compiled: &'a Arc<CompiledRun>,
-    pub connections: &'a Connections,
-    results: &'a Mutex<Results>,
+
     /// What its gates have in common. An item has its own, with its own draft.
     pub shared: Arc<Shared>,
     /// For an item, the run's draft, whose files it sees until its own has been made.
@@ -42,7 +41,7 @@ pub(super) struct Executor<'a> {
 
 /// What the stages of all levels have reported so far.
 #[derive(Default)]
-pub(super) struct Results {
+pub(super) struct RunResults {
     steps: Vec<StepReport>,
     /// Of a workflow's stages that do work themselves.
     pub stages: Vec<StageReport>,
@@ -116,7 +115,7 @@ impl From<Failure> for StageResult {
     }
 }
 
-impl Results {
+impl RunResults {
     pub(super) fn skipped(&self) -> Vec<Skipped> {
         let mut all: Vec<_> = self.skipped.values().flatten().cloned().collect();
         all.sort_by(|a, b| a.path.cmp(&b.path));
@@ -126,17 +125,10 @@ impl Results {
 }
 
 impl<'a> Executor<'a> {
-    pub(super) fn new(
-        run: &'a Run<'a>,
-        compiled: &'a Arc<CompiledRun>,
-        connections: &'a Connections,
-        results: &'a Mutex<Results>,
-    ) -> Executor<'a> {
+    pub(super) fn new(run: &'a Run<'a>, compiled: &'a Arc<CompiledRun>) -> Executor<'a> {
         Executor {
             run,
             compiled,
-            connections,
-            results,
             shared: run.shared.clone(),
             parent: None,
         }
@@ -191,8 +183,8 @@ impl<'a> Executor<'a> {
         changes
     }
 
-    pub(super) fn results(&self) -> MutexGuard<'_, Results> {
-        self.results.lock().expect("no holder panics")
+    pub(super) fn results(&self) -> MutexGuard<'_, RunResults> {
+        self.run.results.lock().expect("no holder panics")
     }
 
     /// Carries out the whole run, and completes the envelope but for its output. `first` is the

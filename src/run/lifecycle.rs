@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::answers::StageOutput;
 use super::drafting::DraftSource;
 use super::events::{Events, unrecorded};
+use super::executor::RunResults;
 use super::lock::unwritable;
+use super::scheduler::Connections;
 use super::{Caller, Cancellation, CompiledRun, Outcome, User, attribution};
 use crate::backend::Ledger;
 use crate::base::private::{TemporaryFolder, temporary_folder};
@@ -21,19 +23,14 @@ use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
 use crate::state::store::{RunFolder, Store, run_id};
-use crate::types::{Attribution, Caps, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
+use crate::types::{Attribution, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Limits {
-    pub caps: Caps,
-    /// How many passes may run at once.
-    pub jobs: usize,
-}
 
 pub(crate) struct Run<'a> {
     pub host: &'a Host,
     pub id: String,
+    pub(super) connections: Connections,
+    pub(super) results: Mutex<RunResults>,
     /// `None` if the run is not recorded.
     record: Option<(Store, RunFolder)>,
     events: Arc<Events>,
@@ -67,6 +64,17 @@ fn mask_failures(envelope: &mut Envelope, secrets: &Secrets) {
     }
 }
 
+/// Gives a run that begins now its id.
+fn stamped(start: Start) -> Start {
+    let now = jiff::Timestamp::now();
+    Start {
+        format: FORMAT,
+        run_id: run_id(now),
+        started: format!("{now:.0}"),
+        ..start
+    }
+}
+
 fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Recorder)> {
     let store = host.store().map_err(std::io::Error::other)?;
     let folder = store.create_run(id)?;
@@ -81,67 +89,54 @@ pub(super) fn record_refusal(
     request: Attribution,
     envelope: &Envelope,
 ) -> std::io::Result<()> {
-    let now = jiff::Timestamp::now();
-    let id = run_id(now);
-    let (_, _, mut recorder) = open_record(host, &id)?;
-    recorder.write(&Event::RunStarted(Box::new(Start {
-        format: FORMAT,
-        run_id: id,
-        started: format!("{now:.0}"),
+    let start = stamped(Start {
         capability: envelope.capability.clone().unwrap_or_default(),
         attribution: attribution::with_machine(request, host),
         ..Start::default()
-    })))?;
+    });
+    let (_, _, mut recorder) = open_record(host, &start.run_id)?;
+    recorder.write(&Event::RunStarted(start.into()))?;
     let envelope = Box::new(envelope.clone());
     recorder.write(&Event::RunFinished { envelope })
 }
 
 impl<'a> Run<'a> {
-    /// A run that `writes` needs the store. Any other goes on unrecorded if it must.
-    pub(crate) fn start(
-        host: &'a Host,
+    /// A run that writes needs the store. Any other goes on unrecorded if it must.
+    pub(super) fn start(
+        compiled: &'a CompiledRun,
+        connections: Connections,
         secrets: Arc<Secrets>,
         start: Start,
-        writes: bool,
-        limits: Limits,
         caller: Caller,
     ) -> Result<Run<'a>, Failure> {
-        let now = jiff::Timestamp::now();
-        let id = run_id(now);
-        let record = open_record(host, &id);
-        if writes {
-            record.as_ref().map_err(unwritable)?;
-        }
-        let notice = record.as_ref().err().map(unrecorded);
-        let (record, recorder) = record
-            .ok()
-            .map(|(store, folder, recorder)| ((store, folder), recorder))
-            .unzip();
+        let (host, options, start) = (&*compiled.host, &compiled.spec.options, stamped(start));
+        let id = start.run_id.clone();
+        let (record, recorder) = match open_record(host, &id) {
+            Ok((store, folder, recorder)) => (Ok((store, folder)), Some(recorder)),
+            Err(error) if compiled.writes() => return Err(unwritable(error)),
+            Err(error) => (Err(error), None),
+        };
         let events = Arc::new(Events::new(recorder, caller.sink, secrets.clone()));
-        let started = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        events.emit(&Event::RunStarted(Box::new(Start {
-            format: FORMAT,
-            run_id: id.clone(),
-            started,
-            ..start
-        })));
-        if let Some(notice) = &notice {
-            events.emit(notice);
+        events.emit(&Event::RunStarted(start.into()));
+        if let Err(error) = &record {
+            events.emit(&unrecorded(error));
         }
         let emitter = events.clone();
         let sink: Sink = Arc::new(move |event| emitter.emit(event));
         Ok(Run {
             host,
             id,
-            record,
+            connections,
+            results: Mutex::default(),
+            record: record.ok(),
             spare_store: None,
             events,
             secrets,
             shared: Arc::new(Shared::new(None, sink.clone())),
             sink,
             call_counts: Arc::default(),
-            ledger: Arc::new(Ledger::new(limits.caps, limits.jobs)),
-            slots: Semaphore::new(limits.jobs),
+            ledger: Arc::new(Ledger::new(options.flags.caps, options.jobs())),
+            slots: Semaphore::new(options.jobs()),
             cancellation: caller.cancellation,
             user: caller.user,
             violated: CancellationToken::new(),
@@ -163,9 +158,8 @@ impl<'a> Run<'a> {
         let store = match &self.record {
             Some((store, _)) => store.clone(),
             None => {
-                let spare = self
-                    .spare_store
-                    .insert(temporary_folder().map_err(unwritable)?);
+                let spare = temporary_folder().map_err(unwritable)?;
+                let spare = self.spare_store.insert(spare);
                 Store::of_workspace(spare.path(), self.host.workspace.root())
             }
         };
@@ -209,11 +203,8 @@ impl<'a> Run<'a> {
     ) -> Outcome {
         // Let go of the draft, since retention does not count one that is in use.
         self.shared = Arc::new(Shared::new(None, self.sink.clone()));
-        let beyond_undo = envelope
-            .changes
-            .iter()
-            .filter(|change| !change.undoable)
-            .count();
+        let changes = envelope.changes.iter();
+        let beyond_undo = changes.filter(|change| !change.undoable).count();
         if beyond_undo > 0 {
             let files = count(beyond_undo, "file");
             self.notice(format!(
@@ -230,10 +221,6 @@ impl<'a> Run<'a> {
             self.notice("no file changed");
         }
         envelope.output = output.to_value();
-        let report = match output {
-            StageOutput::Value(_) => None,
-            StageOutput::Review(report) => Some(report),
-        };
         self.keep_store_in_bounds(saved_bytes + json!(envelope).to_string().len() as u64);
         envelope.run_id = Some(self.id);
         self.events.summarise(&mut envelope);
@@ -245,7 +232,7 @@ impl<'a> Run<'a> {
         let script = self.script.and_then(|script| script.into_inner().ok());
         Outcome {
             envelope,
-            report,
+            report: output.report().cloned(),
             script,
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Options;
-use super::planning::Planner;
+use super::planning::StagePlanner;
 use crate::capability::manifest::{Capability, Mode, Step};
 use crate::capability::scope_inputs::InputPaths;
 use crate::config::{BackendSpec, Host};
@@ -171,7 +171,7 @@ impl ModelStage {
     pub(super) fn compile(
         capability: &Arc<Capability>,
         staffing: &Staffing,
-        planner: &mut Planner,
+        planner: &mut StagePlanner,
     ) -> Result<ModelStage, Failure> {
         let spec = planner.spec;
         if staffing.model.is_some() && staffing.members.len() > 1 {

@@ -19,6 +19,27 @@ const MAX_BYTES: usize = 120_000;
 /// What a run was asked matters more than how it went about it.
 const LEAST_INPUT_BYTES: usize = 4000;
 
+pub(super) struct PastRun {
+    pub folder: RunFolder,
+    pub record: Record,
+}
+
+impl PastRun {
+    pub(super) fn read(id: &str, store: &Store) -> Result<PastRun, Failure> {
+        let folder = store.find_run(id)?;
+        let record = Record::read(&folder)?;
+        Ok(PastRun { folder, record })
+    }
+
+    /// Those that began and whose records can be read, the newest first.
+    pub(super) fn all(store: &Store) -> impl Iterator<Item = PastRun> {
+        store.runs().into_iter().filter_map(|folder| {
+            let record = Record::read(&folder).ok()?;
+            (!record.never_began()).then_some(PastRun { folder, record })
+        })
+    }
+}
+
 /// The run's id and its text. `notices` is told if that is not the whole record.
 pub(crate) fn describe(
     given: Option<&str>,
@@ -27,57 +48,42 @@ pub(crate) fn describe(
     plan: &Plan,
     notices: &mut Vec<String>,
 ) -> Result<(String, String), Failure> {
-    let (run, record) = choose(given, &host.store()?)?;
-    check_secrets(&record.start, &plan.flags.allowed_secrets)?;
-    let text = in_words(&run, &record, view, plan, MAX_BYTES);
-    if text != in_words(&run, &record, view, plan, usize::MAX) {
+    let past = choose(given, &host.store()?)?;
+    check_secrets(&past.record.start, &plan.flags.allowed_secrets)?;
+    let id = past.folder.id.clone();
+    let text = in_words(&past, view, plan, MAX_BYTES);
+    if text != in_words(&past, view, plan, usize::MAX) {
         notices.push(format!(
-            "the record of run {} is too long, so the model is given it with gaps",
-            run.id
+            "the record of run {id} is too long, so the model is given it with gaps"
         ));
     }
-    Ok((run.id, text))
+    Ok((id, text))
 }
 
 /// Refuses the record of a run that could read a secret which this one may not.
 pub(crate) fn check_secrets(past: &Start, allowed_secrets: &[String]) -> Result<(), Failure> {
-    let mut lifted = past.allowed_secrets.iter();
-    if let Some(pattern) = lifted.find(|pattern| !allowed_secrets.contains(pattern)) {
-        let refusal = Failure::refused(format!(
+    let mut allowed_then = past.allowed_secrets.iter();
+    if let Some(pattern) = allowed_then.find(|pattern| !allowed_secrets.contains(pattern)) {
+        let message = format!(
             "run {} could read secrets, so its record may hold them",
             past.run_id
-        ));
-        return Err(refusal.hint(format!(
-            "to send it all the same, pass --allow-secret '{pattern}'"
-        )));
+        );
+        let hint = format!("to send it all the same, pass --allow-secret '{pattern}'");
+        return Err(Failure::refused(message).hint(hint));
     }
     Ok(())
 }
 
-pub(crate) fn read(id: &str, store: &Store) -> Result<(RunFolder, Record), Failure> {
-    let run = store.find_run(id)?;
-    let record = Record::read(&run)?;
-    Ok((run, record))
-}
-
 /// By default, the last run that was not itself about a run.
-fn choose(given: Option<&str>, store: &Store) -> Result<(RunFolder, Record), Failure> {
+fn choose(given: Option<&str>, store: &Store) -> Result<PastRun, Failure> {
     if let Some(id) = given {
-        return read(id, store);
+        return PastRun::read(id, store);
     }
-    for run in store.runs() {
-        if !run.is_active()
-            && let Ok(record) = Record::read(&run)
-            && record.start.about.is_none()
-            && !record.never_began()
-        {
-            return Ok((run, record));
-        }
-    }
-    Err(
+    let is_wanted = |past: &PastRun| !past.folder.is_active() && past.record.start.about.is_none();
+    PastRun::all(store).find(is_wanted).ok_or_else(|| {
         Failure::refused("this workspace has no past run to look at")
-            .hint("run another capability first"),
-    )
+            .hint("run another capability first")
+    })
 }
 
 /// Whether some part of the past run could read a file that the plan may not. A record that does
@@ -97,13 +103,8 @@ fn hides_more(plan: &Plan, record: &Record) -> bool {
 
 /// A narrower scope withholds the results and the answer, since they can quote any file that the
 /// past run could read. The calls get two thirds of `room`, which is in bytes.
-pub(crate) fn in_words(
-    run: &RunFolder,
-    record: &Record,
-    view: &View,
-    plan: &Plan,
-    room: usize,
-) -> String {
+pub(super) fn in_words(past: &PastRun, view: &View, plan: &Plan, room: usize) -> String {
+    let (run, record) = (&past.folder, &past.record);
     // Mask before clipping, since half a secret would not be recognised.
     let fit = |text: &str, bytes| clip_middle(&view.rules.secrets.mask(text), bytes).into_owned();
     let is_narrower = hides_more(plan, record);
@@ -125,10 +126,7 @@ pub(crate) fn in_words(
     );
     let changes = RunChanges::read(run).unwrap_or_default();
     if let Some(why) = changes.why_gone(run, record) {
-        let _ = writeln!(
-            text,
-            "Its changes to files {why}. The files do not have them."
-        );
+        text += &format!("Its changes to files {why}. The files do not have them.\n");
     }
     for plan in &start.plans {
         let _ = writeln!(
@@ -159,19 +157,11 @@ pub(crate) fn in_words(
     );
     if let Some(outcome) = &record.outcome {
         // Under `--escalate` the stages have no output.
-        for stage in outcome
-            .stages
-            .iter()
-            .filter(|stage| !stage.output.is_null())
-        {
+        let stages = outcome.stages.iter();
+        for stage in stages.filter(|stage| !stage.output.is_null()) {
             let output = fit(&plain(&stage.output), room / 4 / outcome.stages.len());
-            let _ = writeln!(
-                text,
-                "\nStage {}, {}:\n{}",
-                stage.stage,
-                stage.status,
-                shown(&output)
-            );
+            let (name, status) = (&stage.stage, stage.status);
+            text += &format!("\nStage {name}, {status}:\n{}\n", shown(&output));
         }
         let output = plain(&outcome.output);
         let facts = json!({"error": outcome.error, "usage": outcome.usage, "changes": outcome.changes, "skipped": outcome.skipped, "notices": outcome.notices});

@@ -12,30 +12,16 @@ use crate::plan::{self, BackendFacts, Flags, Plan, Support};
 use crate::sandbox::Sandbox;
 use crate::types::{Failure, Tools};
 
-pub(super) struct Planner<'a> {
+pub(super) struct StagePlanner<'a> {
     pub spec: &'a RunSpec,
     pub host: &'a Host,
-    catalog: &'a Catalog,
-    purpose: Purpose,
-    members: usize,
+    pub catalog: &'a Catalog,
+    pub purpose: Purpose,
+    /// How many it has made.
+    pub members: usize,
 }
 
-impl<'a> Planner<'a> {
-    pub(super) fn new(
-        spec: &'a RunSpec,
-        purpose: Purpose,
-        host: &'a Host,
-        catalog: &'a Catalog,
-    ) -> Planner<'a> {
-        Planner {
-            spec,
-            host,
-            catalog,
-            purpose,
-            members: 0,
-        }
-    }
-
+impl StagePlanner<'_> {
     /// `model` replaces the one in `backend`.
     pub(super) fn for_model(
         &mut self,
@@ -83,13 +69,8 @@ impl<'a> Planner<'a> {
         let resolved =
             ResolvedProfile::without_model(BackendSpec::join(&staffing.members), forbids);
         let flags = self.spec.options.flags.clone();
-        self.compile(
-            capability,
-            &resolved,
-            flags,
-            Vec::new(),
-            BackendFacts::WITHOUT_MODEL,
-        )
+        let facts = BackendFacts::GATE_ONLY;
+        self.compile(capability, &resolved, flags, Vec::new(), facts)
     }
 
     fn compile(

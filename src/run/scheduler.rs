@@ -68,7 +68,7 @@ pub(super) struct Pass<'a> {
 pub(super) struct Scheduler<'a> {
     pub run: &'a Run<'a>,
     pub prepared: &'a PreparedStage,
-    connections: &'a Connections,
+
     /// The gate through which each member reaches this stage's view of the workspace.
     gates: HashMap<PlanId, Arc<Gate>>,
     /// In a chain that can write, how the first pass that failed ended. No other starts after it.
@@ -80,11 +80,11 @@ impl<'a> Scheduler<'a> {
         executor: &Executor<'a>,
         prepared: &'a PreparedStage,
     ) -> Result<Scheduler<'a>, Failure> {
-        let (run, connections) = (executor.run, executor.connections);
+        let run = executor.run;
         let mut gates = HashMap::new();
         for Member { id, plan } in &prepared.stage.members {
             // A run with nothing to ask connects no backend.
-            if connections.0.contains_key(id) {
+            if run.connections.0.contains_key(id) {
                 let view = prepared.view.clone();
                 let gate = Gate::new(plan.clone(), run.host, view, executor.shared.clone())?
                     .with_limits(&prepared.inputs_by_level, &run.call_counts)?;
@@ -95,7 +95,6 @@ impl<'a> Scheduler<'a> {
         Ok(Scheduler {
             run,
             prepared,
-            connections,
             gates,
             halted: OnceLock::new(),
         })
@@ -183,7 +182,7 @@ impl<'a> Scheduler<'a> {
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
     ) -> PassResult {
         let run = self.run;
-        let (plan, connection) = (&pass.member.plan, &self.connections.0[&pass.member.id]);
+        let (plan, connection) = (&pass.member.plan, &self.run.connections.0[&pass.member.id]);
         let label = pass.id.to_string();
         let meter = Arc::new(Meter::new(&run.ledger, plan.budget, &label, &run.sink));
         let mut files_read = BTreeMap::new();
@@ -244,7 +243,7 @@ impl<'a> Scheduler<'a> {
         files_read: &mut BTreeMap<String, String>,
     ) -> Result<Answer, Failure> {
         let Member { id, plan } = pass.member;
-        let connection = &self.connections.0[id];
+        let connection = &self.run.connections.0[id];
         let _slot = self.run.slots.acquire().await;
         if let Some(failure) = self.halted.get() {
             return Err(failure.clone());

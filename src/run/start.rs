@@ -1,13 +1,13 @@
 //! Takes a request through all that can still refuse it, and then begins the run.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use serde_json::json;
 
 use super::attribution;
 use super::compile::Work;
 use super::executor::Executor;
-use super::lifecycle::{Limits, Run};
+use super::lifecycle::Run;
 use super::prepare::StageInput;
 use super::scheduler::Connections;
 use super::{Caller, CompiledRun, Outcome, PreparedStage, Purpose, RunSpec, compile, continuing};
@@ -73,20 +73,13 @@ pub(super) async fn attempt(
     // Start the servers once, so that all stages share them and none begins if one is missing.
     let members = stages.iter().flat_map(|stage| stage.members());
     let plans: Vec<_> = members.map(|member| member.plan.clone()).collect();
-    let servers = Arc::new(
-        cancellation
-            .or(Servers::start(&plans, host, &secrets))
-            .await?,
-    );
+    let starting = Servers::start(&plans, host, &secrets);
+    let servers = Arc::new(cancellation.or(starting).await?);
     known.granted = &known.granted - &servers.absent;
 
     let first = first.map(|(prepared, _)| prepared);
-    let limits = Limits {
-        caps: options.flags.caps,
-        jobs: options.jobs(),
-    };
     let start = first_event(&compiled, first.as_ref());
-    let mut run = Run::start(host, secrets, start, compiled.writes(), limits, caller)?;
+    let mut run = Run::start(&compiled, connections, secrets, start, caller)?;
     if let Some(source) = draft_source {
         run.use_draft(&compiled, source)?;
     }
@@ -98,7 +91,7 @@ pub(super) async fn attempt(
         run.notice(SCRIPTED);
     }
     let mut envelope = std::mem::take(known);
-    let output = Executor::new(&run, &compiled, &connections, &Mutex::default())
+    let output = Executor::new(&run, &compiled)
         .run(first, &mut envelope)
         .await;
     servers.close().await;

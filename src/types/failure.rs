@@ -77,7 +77,8 @@ pub(crate) enum FailureKind {
 }
 
 /// Why something did not finish, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
 pub(crate) struct Failure {
     #[serde(skip)]
     pub status: Status,
@@ -144,11 +145,3 @@ impl From<Vec<Diagnostic>> for Failure {
         }
     }
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Failure {}

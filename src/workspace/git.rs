@@ -310,7 +310,7 @@ impl Git {
 
     pub(crate) fn blobs(&self) -> BlobReader {
         BlobReader {
-            command: self.command(&["cat-file", "--batch"]),
+            command: self.command(&["cat-file", "--batch"]).into(),
             running: None,
         }
     }
@@ -319,7 +319,7 @@ impl Git {
 /// One `git cat-file` that serves many reads. It starts at the first.
 #[derive(Debug)]
 pub(crate) struct BlobReader {
-    command: Command,
+    command: Box<Command>,
     running: Option<(Child, BufReader<ChildStdout>)>,
 }
 
