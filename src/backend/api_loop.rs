@@ -8,13 +8,15 @@ use crate::base::text::clip_middle;
 use crate::config::Price;
 use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::Turn;
-use crate::model::{Conversation, Model, Observer, Reply, Stop, ToolCall, ToolResult};
+use crate::model::{
+    Conversation, ConversationSize, Model, Observer, Reply, Stop, ToolCall, ToolResult,
+};
 use crate::plan::BackendFacts;
 use crate::review::Answer;
 use crate::types::{Failure, Status};
 
 /// Reasoning counts against it, and OpenAI advises at least 25,000.
-pub(crate) const DEFAULT_MAX_OUTPUT: u64 = 32_000;
+const DEFAULT_MAX_OUTPUT: u64 = 32_000;
 /// How many garbled or lost replies in a row are asked for again.
 const MAX_BAD_REPLIES: usize = 2;
 const LOST_REPLY_WAIT: Duration = Duration::from_millis(500);
@@ -39,29 +41,23 @@ pub(crate) fn facts() -> BackendFacts {
     }
 }
 
-/// What a model costs, and how much it takes.
-pub(crate) struct ModelTerms {
-    /// That of the model that was asked for, until another answers, as behind an alias.
-    pub price: Option<Price>,
-    pub max_output: u64,
-    pub window: Option<u64>,
-}
-
-pub(crate) async fn run(
-    pass: PassContext<'_>,
-    model: Model,
-    terms: ModelTerms,
-) -> Result<Answer, Failure> {
+pub(crate) async fn run(pass: PassContext<'_>, model: Model) -> Result<Answer, Failure> {
+    let profile = &pass.plan.profile;
+    // A script costs nothing, and has no window.
+    let (price, window) = match model {
+        Model::Live(_) => {
+            let model = profile.model.as_deref().unwrap_or_default();
+            (pass.host.prices.get(model), profile.context_tokens)
+        }
+        Model::Scripted(_) => (Some(Price::default()), None),
+    };
     let conversation = Conversation::new(model, pass.prompt, pass.dispatcher.tools());
+    let opening = conversation.size_at_most();
     let mut api_pass = ApiPass {
         pass,
-        window: ContextWindow::new(
-            terms.window,
-            conversation.size_at_most(),
-            conversation.is_self_hosted(),
-        ),
+        window: ContextWindow::new(window, opening, conversation.is_self_hosted()),
         conversation,
-        terms,
+        price,
         was_cut_off: false,
     };
     loop {
@@ -78,7 +74,8 @@ struct ApiPass<'a> {
     pass: PassContext<'a>,
     conversation: Conversation,
     window: ContextWindow,
-    terms: ModelTerms,
+    /// That of the model that was asked for, until another answers, as behind an alias.
+    price: Option<Price>,
     /// The last reply was cut off at the limit of its length.
     was_cut_off: bool,
 }
@@ -111,7 +108,7 @@ impl ApiPass<'_> {
             Asked::TooLong(failure) => return Err(failure),
         };
         self.was_cut_off = false;
-        let turn = Turn::of_reply(&reply);
+        let turn = Turn::from_reply(&reply);
         self.pass.meter.tally().transcript.push(turn);
         if !reply.calls.is_empty() {
             dispatcher.note_remark(&reply.text);
@@ -148,7 +145,7 @@ impl ApiPass<'_> {
     /// True if the next turn is the last.
     fn announce_last_turn(&mut self) -> bool {
         let size = self.conversation.size_at_most();
-        let request = self.pass.meter.last_turn_request(size, self.terms.price);
+        let request = self.pass.meter.last_turn_request(size, self.price);
         if let Some(request) = request {
             self.conversation
                 .add_request(self.pass.dispatcher.for_model(request));
@@ -190,11 +187,10 @@ impl ApiPass<'_> {
         let fits = |max_bytes: usize| {
             let mut size = self.conversation.size_at_most();
             for (_, result) in answered.iter() {
-                size += Conversation::growth_at_most(&clip_middle(&result.text, max_bytes));
+                size += ConversationSize::at_most_of(&clip_middle(&result.text, max_bytes));
             }
             let meter = self.pass.meter;
-            self.window.has_room_for_note(size)
-                && meter.can_afford_last_turn(size, self.terms.price)
+            self.window.has_room_for_note(size) && meter.can_afford_last_turn(size, self.price)
         };
         let lengths = answered.iter().map(|(_, result)| result.text.len());
         let mut max_bytes = lengths.max().unwrap_or(0);
@@ -212,8 +208,8 @@ impl ApiPass<'_> {
         let mut bad_replies = 0;
         loop {
             let size = self.conversation.size_at_most();
-            let max_output = self.window.room_for_reply(size)?.min(self.terms.max_output);
-            let reservation = meter.reserve(size, max_output, self.terms.price).await?;
+            let max_output = self.window.room_for_reply(size)?.min(self.wanted_output());
+            let reservation = meter.reserve(size, max_output, self.price).await?;
             meter.take_turn()?;
             let asking = self.conversation.next(reservation.max_output, &**meter);
             let answer = asking.await;
@@ -256,9 +252,7 @@ impl ApiPass<'_> {
                     )));
                 }
                 // The cap on the reply may be all that was too large, so ask again within the window.
-                Stop::TooLong(_, Some(window)) if self.window.lower_to(window, size) => {
-                    self.terms.max_output = self.terms.max_output.min(window / 4);
-                }
+                Stop::TooLong(_, Some(window)) if self.window.lower_to(window, size) => {}
                 Stop::TooLong(failure, _) => return Ok(Asked::TooLong(failure)),
                 Stop::CutOff(why) => {
                     let failure = shortfall.unwrap_or_else(|| self.cut_off(&why, max_output));
@@ -276,16 +270,20 @@ impl ApiPass<'_> {
             // A reseller has its own price, and may answer with the maker's shorter id.
             let asked = plan.model.as_deref().unwrap_or_default();
             if !asked.ends_with(model) {
-                self.terms.price = host.prices.get(model).or(self.terms.price);
+                self.price = host.prices.get(model).or(self.price);
             }
             meter.tally().model = Some(model.clone());
         }
-        meter.charge(reply.tokens, self.terms.price);
+        meter.charge(reply.tokens, self.price);
+    }
+
+    fn wanted_output(&self) -> u64 {
+        let profile = &self.pass.plan.profile;
+        profile.max_output_tokens.unwrap_or(DEFAULT_MAX_OUTPUT)
     }
 
     fn cut_off(&self, why: &str, max_output: u64) -> Failure {
-        let wanted = self.pass.plan.profile.max_output_tokens;
-        let hint = if max_output < wanted.unwrap_or(DEFAULT_MAX_OUTPUT) {
+        let hint = if max_output < self.wanted_output() {
             self.window.hint()
         } else {
             "select less input, or raise `max_output_tokens` in this backend's profile".into()

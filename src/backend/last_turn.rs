@@ -59,14 +59,14 @@ impl Meter {
                         (Some(Answer::Text(rest.into())), None)
                     }
                     Some(_) => (Some(answer), None),
-                    None => (Some(answer), Some(with_way_on(limit))),
+                    None => (Some(answer), Some(with_continue_hint(limit))),
                 }
             }
             (Err(failure), Some(limit)) if failure.status == Status::InvalidOutput => {
-                (None, Some(with_way_on(limit)))
+                (None, Some(with_continue_hint(limit)))
             }
             (Err(failure), _) if failure.status == Status::BudgetExceeded => {
-                (None, Some(with_way_on(failure)))
+                (None, Some(with_continue_hint(failure)))
             }
             (Err(failure), _) => (None, Some(failure)),
         }
@@ -83,7 +83,7 @@ fn after_finished(text: &str) -> Option<&str> {
     }
 }
 
-fn with_way_on(limit: Failure) -> Failure {
+fn with_continue_hint(limit: Failure) -> Failure {
     let raise = limit.hint.clone().unwrap_or_default();
     limit.hint(format!("{raise}, or go on with --continue"))
 }

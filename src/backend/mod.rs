@@ -13,7 +13,7 @@ mod replay;
 mod window;
 
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,11 +22,12 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
+pub(crate) use self::api::settle_window;
+pub(crate) use self::claude::version::checked as claude_version;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::meter::Meter;
 pub(crate) use self::pace::Prefixes;
-use crate::base::process::Env;
-use crate::config::{BackendSpec, Engine, Host, Profile, ResolvedProfile};
+use crate::config::{BackendSpec, Engine, Host, Profile};
 use crate::gate::{Dispatcher, declarations};
 use crate::model::{Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
@@ -39,37 +40,6 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Looks for the key or the program. Nothing is sent, and logins are not tried.
     fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure>;
-
-    /// The program's version, if the backend needs a certain one. Fails if it is too old.
-    fn version<'a>(
-        &self,
-        _program: &'a Path,
-        _env: &'a Env,
-    ) -> BoxFuture<'a, Result<Option<String>, Failure>> {
-        Box::pin(async { Ok(None) })
-    }
-
-    /// The path that ends a base URL for this backend, such as `/v1`.
-    fn base_path(&self, profile: &Profile) -> &'static str {
-        match profile.base_url_env.as_deref() {
-            Some("OPENAI_BASE_URL") => "/v1",
-            _ => "",
-        }
-    }
-
-    /// Makes a profile fit for `verify`, which runs none of the user's logins and has variables
-    /// of its own.
-    fn isolate(&self, _profile: &mut Profile, _real: &Env, _isolated: &mut Env) {}
-
-    /// The model's window, if nobody says otherwise.
-    fn usual_window(&self, _profile: &Profile) -> Option<u64> {
-        None
-    }
-
-    /// The window that the backend's server says it has. It blocks until the server has answered.
-    fn ask_window(&self, _profile: &Profile, _host: &Host) -> Option<u64> {
-        None
-    }
 
     /// The shortest prefix that its provider caches, if passes can share one at all.
     fn least_cached_tokens(&self) -> Option<u64> {
@@ -90,7 +60,10 @@ pub(crate) trait Backend: Send + Sync {
 
 pub(crate) fn for_engine(engine: &Engine) -> Box<dyn Backend> {
     match engine {
-        Engine::Api(provider) => Box::new(api::Api::new(provider)),
+        Engine::Api(provider) => Box::new(api::Api {
+            provider,
+            endpoint: Default::default(),
+        }),
         Engine::Replay(script) => Box::new(replay::Replay(script.clone())),
         // The plan of a command is never given a pass, so a script with no turns serves.
         Engine::NoModel => Box::new(replay::Replay(Arc::default())),
@@ -111,17 +84,10 @@ pub(crate) struct PassContext<'a> {
 
 /// What makes a backend ready.
 pub(crate) enum Readiness {
-    Scripted,
-    Key {
-        variable: String,
-    },
-    /// Words for where a cloud's login was found.
-    CloudLogin(String),
+    /// Words for where its key or its script was found.
+    Found(String),
     /// A server that needs no key, which may or may not be running.
-    Server {
-        url: Url,
-        is_default: bool,
-    },
+    Server { url: Url, is_default: bool },
     /// The backend's program, or the one that prints its key.
     Program(PathBuf),
 }
@@ -136,25 +102,6 @@ pub(crate) struct Invocation {
 
 pub(crate) fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
     for_engine(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
-}
-
-/// Sets the window that a plan must keep to: the smaller of the profile's and the server's, or else
-/// the usual one. Tells whether a server gave one.
-pub(crate) fn settle_window(
-    resolved: &mut ResolvedProfile,
-    host: &Host,
-    may_ask_server: bool,
-) -> bool {
-    let backend = for_engine(&resolved.engine);
-    let profile = &mut resolved.profile;
-    let told = if may_ask_server {
-        backend.ask_window(profile, host)
-    } else {
-        None
-    };
-    let least = profile.context_tokens.into_iter().chain(told).min();
-    profile.context_tokens = least.or_else(|| backend.usual_window(profile));
-    told.is_some()
 }
 
 /// The plan's backend, once its key or its program is found. Nothing is sent.

@@ -65,15 +65,6 @@ pub(crate) fn read_users_json(path: &Path) -> io::Result<Map<String, Value>> {
     if text.trim().is_empty() {
         return Ok(Map::new());
     }
-    match serde_json::from_str(&text) {
-        Ok(Value::Object(settings)) => Ok(settings),
-        Ok(_) => Err(io::Error::other(format!(
-            "{} is not a JSON object",
-            path.display()
-        ))),
-        Err(error) => Err(io::Error::other(format!(
-            "{} is not JSON: {error}",
-            path.display()
-        ))),
-    }
+    let faulty = |error| io::Error::other(format!("{} is not JSON: {error}", path.display()));
+    serde_json::from_str(&text).map_err(faulty)
 }

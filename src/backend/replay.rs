@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
-use super::api_loop::{self, DEFAULT_MAX_OUTPUT, ModelTerms};
+use super::api_loop::{self};
 use super::{Backend, Invocation, PassContext, Readiness};
-use crate::config::{Host, Price, Profile};
+use crate::config::{Host, Profile};
 use crate::model::script::Script;
 use crate::model::{Model, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
@@ -22,7 +22,7 @@ impl Backend for Replay {
     }
 
     fn readiness(&self, _profile: &Profile, _host: &Host) -> Result<Readiness, Failure> {
-        Ok(Readiness::Scripted)
+        Ok(Readiness::Found("scripted".into()))
     }
 
     fn invocation(&self, _plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
@@ -34,12 +34,6 @@ impl Backend for Replay {
 
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {
         let turns = self.0.turns_for(pass.dispatcher.pass());
-        let model = Model::Scripted(turns.into());
-        let terms = ModelTerms {
-            price: Some(Price::default()),
-            max_output: DEFAULT_MAX_OUTPUT,
-            window: None,
-        };
-        Box::pin(api_loop::run(pass, model, terms))
+        Box::pin(api_loop::run(pass, Model::Scripted(turns.into())))
     }
 }

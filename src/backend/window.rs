@@ -54,11 +54,12 @@ impl ContextWindow {
         size + (tokens / 8).clamp(2 * LEAST_REPLY, 8192) <= tokens
     }
 
-    /// The room for the reply to a request of this size. Fails if there is too little.
+    /// The room for the reply to a request of this size, which is at most a quarter of the window.
+    /// Fails if there is too little.
     pub(crate) fn room_for_reply(&self, size: u64) -> Result<u64, Failure> {
         let tokens = self.tokens();
         if size + LEAST_REPLY <= tokens {
-            return Ok(tokens - size);
+            return Ok((tokens - size).min(tokens / 4));
         }
         let needed = size + LEAST_REPLY;
         let message = format!(

@@ -6,7 +6,7 @@ use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use serde_json::{Map, Value};
 
-use super::template::{ENVIRONMENT, Fault, in_words};
+use super::template::{ENVIRONMENT, TemplateFault, in_words};
 use crate::types::Code;
 
 const OPENING: &str = "{{ ";
@@ -39,7 +39,10 @@ pub(crate) fn of_template(text: &str) -> Option<&str> {
 }
 
 /// Finds an expression's faults, with a function that finds those of a template.
-pub(crate) fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault>) -> Vec<Fault> {
+pub(crate) fn check(
+    expression: &str,
+    check_template: impl Fn(&str) -> Vec<TemplateFault>,
+) -> Vec<TemplateFault> {
     let mut faults = check_template(&as_template(expression));
     for fault in &mut faults {
         let shifted = |at: usize| at.saturating_sub(OPENING.len()).min(expression.len());
@@ -57,7 +60,7 @@ pub(crate) fn check(expression: &str, check_template: impl Fn(&str) -> Vec<Fault
         "write one expression, such as `stages.tests.status == 'ok' and round < 3`"
     };
     let detail = error.detail().unwrap_or("syntax error");
-    vec![Fault {
+    vec![TemplateFault {
         code: Code::TemplateSyntax,
         message: format!("this expression does not parse: {detail}"),
         help: help.into(),

@@ -24,8 +24,16 @@ pub(super) fn is_open(limits: &[&ToolLimit], argument: &str) -> bool {
     limits.iter().all(|limit| limit.lists(argument)) && fixed(limits, argument).is_none()
 }
 
+pub(crate) fn most_calls(limits: &[&ToolLimit]) -> Option<u64> {
+    limits.iter().filter_map(|limit| limit.calls).min()
+}
+
+pub(crate) fn takes_any_arguments(limits: &[&ToolLimit]) -> bool {
+    limits.iter().all(|limit| limit.arguments.is_none())
+}
+
 /// Why a value does not meet a schema, if it does not.
-pub(super) fn fault_of(schema: &Value, value: &Value) -> Option<String> {
+pub(crate) fn fault_of(schema: &Value, value: &Value) -> Option<String> {
     match compile_schema(schema) {
         Ok(validator) => validator
             .validate(value)
@@ -45,7 +53,7 @@ impl Contract {
     /// The arguments with which a call is made, or why the limits refuse it.
     pub(crate) fn admit(&self, tool: &Tool, given: &Value) -> Result<Value, String> {
         let limits = self.limits_of(tool);
-        if limits.iter().all(|limit| limit.arguments.is_none()) {
+        if takes_any_arguments(&limits) {
             return Ok(given.clone());
         }
         let mut arguments = match given {
@@ -137,7 +145,7 @@ impl Contract {
     /// A tool's schema with only the arguments that a model may choose, each as narrow as it is.
     pub(crate) fn narrowed_schema(&self, tool: &Tool, schema: &Value) -> Value {
         let limits = self.limits_of(tool);
-        if limits.iter().all(|limit| limit.arguments.is_none()) {
+        if takes_any_arguments(&limits) {
             return schema.clone();
         }
         let mut properties = Map::new();
@@ -239,7 +247,7 @@ impl Contract {
     }
 
     /// Makes a workflow's limits read its own inputs from within one of its stages.
-    pub(super) fn lift_limits_to_ceiling(&mut self) {
+    pub(super) fn make_limits_a_ceiling(&mut self) {
         for limit in self.all_limits_mut() {
             limit.workflows_up += 1;
         }

@@ -9,7 +9,6 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Template, UndefinedBehavior};
 use serde_json::{Map, Value};
-use strum::VariantArray;
 
 use crate::review::findings::Severity;
 use crate::types::{Code, suggest};
@@ -61,21 +60,13 @@ fn at_least(
     findings: &minijinja::Value,
     least: &minijinja::Value,
 ) -> Result<minijinja::Value, Error> {
+    let invalid = |why: String| Error::new(ErrorKind::InvalidOperation, why);
     let severity = |name: &minijinja::Value| {
-        let mut known = Severity::VARIANTS.iter();
-        let found = known.find(|severity| name.as_str() == Some(&severity.to_string()));
-        found.ok_or_else(|| {
-            Error::new(
-                ErrorKind::InvalidOperation,
-                format!("`{name}` is not a severity"),
-            )
-        })
+        let parsed = name.to_string().parse::<Severity>();
+        parsed.map_err(|_| invalid(format!("`{name}` is not a severity")))
     };
     if findings.kind() != ValueKind::Seq {
-        return Err(Error::new(
-            ErrorKind::InvalidOperation,
-            "`at_least` takes a list of findings",
-        ));
+        return Err(invalid("`at_least` takes a list of findings".into()));
     }
     let least = severity(least)?;
     let mut kept = Vec::new();
@@ -87,7 +78,7 @@ fn at_least(
     Ok(kept.into())
 }
 
-pub(crate) struct Fault {
+pub(crate) struct TemplateFault {
     pub code: Code,
     pub message: String,
     pub help: String,
@@ -104,7 +95,7 @@ pub(crate) fn variables(text: &str) -> BTreeSet<String> {
 }
 
 /// Finds faults in every branch, without rendering. `known` lists the variables that will exist.
-pub(crate) fn check(text: &str, known: &[&str]) -> Vec<Fault> {
+pub(crate) fn check(text: &str, known: &[&str]) -> Vec<TemplateFault> {
     // Every tag starts with a brace.
     if !text.contains('{') {
         return Vec::new();
@@ -113,7 +104,7 @@ pub(crate) fn check(text: &str, known: &[&str]) -> Vec<Fault> {
         let message = format!(
             "this expression or chain of `elif` is longer than the limit of {MAX_CHAIN} parts"
         );
-        return vec![Fault {
+        return vec![TemplateFault {
             code: Code::Limit,
             message,
             help: "split it up".into(),
@@ -147,7 +138,7 @@ fn overlong_chain(text: &str) -> Option<Range<usize>> {
     None
 }
 
-fn syntax_fault(error: &Error, text: &str) -> Fault {
+fn syntax_fault(error: &Error, text: &str) -> TemplateFault {
     let span = match error.range() {
         Some(range)
             if !text[text.floor_char_boundary(range.start)..]
@@ -165,7 +156,7 @@ fn syntax_fault(error: &Error, text: &str) -> Fault {
         }
     };
     let detail = error.detail().unwrap_or("syntax error");
-    Fault {
+    TemplateFault {
         code: Code::TemplateSyntax,
         message: format!("this template does not parse: {detail}"),
         help: "to keep braces as text, put them between {% raw %} and {% endraw %}".into(),
@@ -174,7 +165,7 @@ fn syntax_fault(error: &Error, text: &str) -> Fault {
 }
 
 /// Finds the variables, filters and tests that do not exist, in the compiled instructions.
-fn unknown_names(template: &Template, text: &str, known: &[&str]) -> Vec<Fault> {
+fn unknown_names(template: &Template, text: &str, known: &[&str]) -> Vec<TemplateFault> {
     let mut undeclared = template.undeclared_variables(false);
     undeclared.retain(|name| {
         !known.contains(&name.as_str()) && ENVIRONMENT.globals().all(|(global, _)| global != name)
@@ -190,7 +181,7 @@ fn unknown_names(template: &Template, text: &str, known: &[&str]) -> Vec<Fault> 
             let offset = instructions
                 .get_span(index)
                 .map_or(0, |span| span.start_offset);
-            Fault {
+            TemplateFault {
                 code,
                 message: format!("unknown {what} `{name}`"),
                 help: suggest(name, choices),

@@ -12,7 +12,7 @@ pub(crate) fn save_default_backend(file: &Path, spec: &str) -> Result<(), Failur
     let value = toml::Value::from(spec).to_string();
     let mut text = format!("backend = {value}\n");
     if !is_missing(file) {
-        let document = Document::parse(document::read_source(file, document::MAX_BYTES)?)?;
+        let document = Document::read(file)?;
         text = with_backend(&document, &value);
         // A parsed document has only LF, and the user's file keeps its own line endings.
         if document::read_file(file, document::MAX_BYTES)?.contains(&b'\r') {

@@ -9,12 +9,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::openings::Openings;
-use crate::base::json::{items, plain};
 use crate::config::{BackendSpec, Price, Profile, Profiles, Server, built_in_names};
-use crate::document::{self, Document, pointer_to};
+use crate::document::{Document, pointer_to};
 use crate::sandbox::WallChoice;
 use crate::state::retention::Retention;
-use crate::types::{Code, Diagnostic, HostRule};
+use crate::types::{Code, Diagnostic};
 use crate::workspace::{Encodings, Patterns};
 
 const SYSTEM_CONFIG: &str = "/etc/yori-code/config.toml";
@@ -69,21 +68,13 @@ impl Config {
         if is_missing(path) {
             return Ok(machine);
         }
-        let document = Document::parse(document::read_source(path, document::MAX_BYTES)?)?;
+        let document = Document::read(path)?;
         let mut config: Config = document.typed()?;
         let mut faults = config.faults_in_openings(&document);
         for (name, profile) in &config.backends {
-            let hosts = profile.get("hosts").map(items).unwrap_or_default();
-            for (index, entry) in hosts.iter().enumerate() {
-                if let Err(help) = plain(entry).parse::<HostRule>() {
-                    let pointer = format!("{}/hosts/{index}", pointer_to("/backends", name));
-                    let fault = document.fault(Code::BadPattern, &pointer, "this is not a host");
-                    faults.push(fault.help(help));
-                }
-            }
-            let fault = |code, message: &str| {
-                document.fault_in_key(code, &pointer_to("/backends", name), message)
-            };
+            let pointer = pointer_to("/backends", name);
+            faults.extend(document.bad_hosts(&format!("{pointer}/hosts")));
+            let fault = |code, message: &str| document.fault_in_key(code, &pointer, message);
             if name.contains([':', ',', '=', ' ']) {
                 faults.push(fault(
                     Code::BadValue,
@@ -94,12 +85,7 @@ impl Config {
                 faults.push(fault(Code::MissingField, "this backend has no `kind`").help(help));
             }
         }
-        for (index, pattern) in config.deny.iter().enumerate() {
-            if let Err(why) = Patterns::check(pattern) {
-                let message = format!("bad pattern: {why}");
-                faults.push(document.fault(Code::BadPattern, &format!("/deny/{index}"), message));
-            }
-        }
+        faults.extend(document.bad_patterns("/deny", Patterns::check));
         for declared in config.encodings.clone() {
             if let Err(why) = Encodings::new([&declared]) {
                 faults.push(document.fault(
@@ -118,10 +104,10 @@ impl Config {
         } else {
             faults.extend(config.take_in(machine, &document));
         }
-        if !faults.is_empty() {
-            return Err(faults);
-        }
-        if checks_default && let Some(specs) = own_default {
+        if faults.is_empty()
+            && checks_default
+            && let Some(specs) = own_default
+        {
             let profiles = Profiles(config.backends.clone());
             for spec in BackendSpec::list(&specs) {
                 if let Err(failure) = profiles.resolve(&spec) {

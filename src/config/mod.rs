@@ -14,6 +14,7 @@ mod profile;
 mod profiles;
 mod provider;
 mod server;
+mod workspace_file;
 
 pub(crate) use self::backend_spec::BackendSpec;
 pub(crate) use self::default_backend::save_default_backend;
@@ -27,4 +28,5 @@ pub(crate) use self::profile::{OpenAiApi, OutputPointers, Profile};
 pub(crate) use self::profiles::{Engine, Profiles, ResolvedProfile, built_in_names};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::server::Server;
+pub(crate) use self::workspace_file::source_in;
 pub(crate) use crate::workspace::WORKSPACE_POLICY;

@@ -28,7 +28,12 @@ impl Config {
     /// a variable that is not there is left out, since one config serves many machines.
     pub(super) fn openings(&self, root: &Path, env: &Env) -> Openings {
         let expand = |path: &Path| PathBuf::from(home::expand(&path.to_string_lossy(), env));
-        let mut tables = vec![(root.to_owned(), self.general_openings())];
+        let general = Openings {
+            allow_dirs: self.allow_dirs.clone(),
+            allow_secrets: self.allow_secrets.clone(),
+            env: self.env.clone(),
+        };
+        let mut tables = vec![(root.to_owned(), general)];
         for (name, table) in &self.workspaces {
             let folder = real_path(&expand(name.as_ref()));
             if folder == root || Some(folder.as_path()) == repository_root(root) {
@@ -48,52 +53,34 @@ impl Config {
         all
     }
 
-    fn general_openings(&self) -> Openings {
-        Openings {
-            allow_dirs: self.allow_dirs.clone(),
-            allow_secrets: self.allow_secrets.clone(),
-            env: self.env.clone(),
-        }
-    }
-
     pub(super) fn faults_in_openings(&self, document: &Document) -> Vec<Diagnostic> {
         const RELATIVE: &str = "this path must start with `/` or `~/`";
         let is_relative = |path: &Path| path.is_relative() && !path.starts_with("~");
-        let mut faults = self.general_openings().faults("", document);
-        for (index, folder) in self.allow_dirs.iter().enumerate() {
-            if is_relative(folder) {
-                let pointer = format!("/allow_dirs/{index}");
+        let mut faults = faults_in_table("", document);
+        for (pointer, folder) in document.strings("/allow_dirs") {
+            if is_relative(folder.as_ref()) {
                 faults.push(document.fault(Code::BadValue, &pointer, RELATIVE));
             }
         }
-        for (name, table) in &self.workspaces {
+        for name in self.workspaces.keys() {
             let pointer = pointer_to("/workspaces", name);
             if is_relative(name.as_ref()) {
                 faults.push(document.fault_in_key(Code::BadValue, &pointer, RELATIVE));
             }
-            faults.extend(table.faults(&pointer, document));
+            faults.extend(faults_in_table(&pointer, document));
         }
         faults
     }
 }
 
-impl Openings {
-    fn faults(&self, table: &str, document: &Document) -> Vec<Diagnostic> {
-        let mut faults = Vec::new();
-        for (index, pattern) in self.allow_secrets.iter().enumerate() {
-            if let Err(why) = Patterns::check(pattern) {
-                let pointer = format!("{table}/allow_secrets/{index}");
-                let message = format!("bad pattern: {why}");
-                faults.push(document.fault(Code::BadPattern, &pointer, message));
-            }
+fn faults_in_table(table: &str, document: &Document) -> Vec<Diagnostic> {
+    let mut faults = document.bad_patterns(&format!("{table}/allow_secrets"), Patterns::check);
+    for (pointer, name) in document.strings(&format!("{table}/env")) {
+        if let Err(why) = variable_name(name) {
+            faults.push(document.fault(Code::BadValue, &pointer, why));
         }
-        for (index, name) in self.env.iter().enumerate() {
-            if let Err(why) = variable_name(name) {
-                faults.push(document.fault(Code::BadValue, &format!("{table}/env/{index}"), why));
-            }
-        }
-        faults
     }
+    faults
 }
 
 pub(crate) fn variable_name(text: &str) -> Result<String, &'static str> {

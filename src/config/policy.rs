@@ -8,11 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::file::is_missing;
+use super::source_in;
 use crate::base::text::sha256;
 use crate::document::{self, Document, MAX_BYTES};
-use crate::types::{Code, Diagnostic, Failure, HostRule, Layers, Network, Source, Tool};
+use crate::types::{Code, Diagnostic, Failure, Layers, Network, Source, Tool};
 use crate::workspace::{
-    Patterns, PolicyPaths, ReadError, Tree, View, WORKSPACE_POLICY, Workspace, repository_root,
+    Patterns, PolicyPaths, Tree, View, WORKSPACE_POLICY, Workspace, repository_root,
 };
 
 pub(crate) const SYSTEM_POLICY: &str = "/etc/yori-code/policy.toml";
@@ -125,14 +126,8 @@ impl Policy {
 
     /// The policy in a view's `.yori` folder, if there is one. Messages call it `name`.
     pub(crate) fn read(view: &View, name: &str) -> Result<Option<Policy>, Vec<Diagnostic>> {
-        match view.bytes(WORKSPACE_POLICY, MAX_BYTES) {
-            Ok((_, bytes)) => Policy::parse(document::source(name, &bytes, MAX_BYTES)?).map(Some),
-            Err(ReadError::Missing) => Ok(None),
-            Err(error) => {
-                let message = format!("this file {error}");
-                Err(Diagnostic::of_file(Code::Unreadable, message, name).into())
-            }
-        }
+        let source = source_in(view, WORKSPACE_POLICY, name, MAX_BYTES)?;
+        source.map(Policy::parse).transpose()
     }
 
     pub(crate) fn parse(source: Arc<Source>) -> Result<Policy, Vec<Diagnostic>> {
@@ -186,33 +181,14 @@ impl Policy {
 
 impl PolicyRules {
     fn faults(&self, document: &Document) -> Vec<Diagnostic> {
-        let mut faults = Vec::new();
-        for (key, patterns) in [("deny", &self.deny), ("protect", &self.protect)] {
-            for (index, pattern) in patterns.iter().enumerate() {
-                if let Err(why) = Patterns::ignoring_case(&[pattern]) {
-                    let message = format!("bad pattern: {why}");
-                    faults.push(document.fault(
-                        Code::BadPattern,
-                        &format!("/{key}/{index}"),
-                        message,
-                    ));
-                }
-            }
-        }
-        for (index, host) in self.hosts.iter().flatten().enumerate() {
-            if let Err(help) = host.parse::<HostRule>() {
-                let fault = document.fault(
-                    Code::BadPattern,
-                    &format!("/hosts/{index}"),
-                    "this is not a host",
-                );
-                faults.push(fault.help(help));
-            }
-        }
-        for (index, name) in self.backends.iter().flatten().enumerate() {
+        let check = |pattern: &str| Patterns::ignoring_case(&[pattern]).map(drop);
+        let mut faults = document.bad_patterns("/deny", check);
+        faults.extend(document.bad_patterns("/protect", check));
+        faults.extend(document.bad_hosts("/hosts"));
+        for (pointer, name) in document.strings("/backends") {
             if name.is_empty() || name.contains([':', ',', '=', ' ']) {
                 let message = "this must be one backend's name, with no model";
-                faults.push(document.fault(Code::BadValue, &format!("/backends/{index}"), message));
+                faults.push(document.fault(Code::BadValue, &pointer, message));
             }
         }
         if self.max_usd.is_some_and(|usd| usd <= 0.0) {

@@ -202,10 +202,10 @@ impl Provider {
         let mut by_model = self.model_urls.iter();
         let by_model = by_model.find(|(start, _)| model.starts_with(*start));
         if by_model.is_none()
-            && let Some(given) = self.default_host_env.iter().find_map(|name| env.get(name))
+            && let Some(given) = self.given_host(env)?
             && let Some(default) = &self.default_url
         {
-            let mut url = base_url::parse(given)?;
+            let mut url = base_url::parse(&given)?;
             let path = default.splitn(4, '/').nth(3).unwrap_or_default();
             complete_path(&mut url, &format!("/{path}"));
             return Ok(url.into());
@@ -218,6 +218,15 @@ impl Provider {
             );
         };
         self.fill(template, env)
+    }
+
+    /// The address that replaces `default_url`'s host: a variable's, or else that of the cloud's files.
+    fn given_host(&self, env: &Env) -> Result<Option<String>, Failure> {
+        let given = self.default_host_env.iter().find_map(|name| env.get(name));
+        match self.parts.values().find_map(|part| part.cloud) {
+            Some(cloud) if given.is_none() => cloud.endpoint(env),
+            _ => Ok(given.map(String::from)),
+        }
     }
 
     fn fill(&self, template: &str, env: &Env) -> Result<String, Failure> {
@@ -244,25 +253,16 @@ impl Provider {
     }
 
     fn login(&self, profile: &Profile, url: &Url, env: &Env) -> Result<Option<Login>, Failure> {
-        let bearer = |source| {
-            Ok(Some(Login {
-                source,
-                header: None,
-            }))
-        };
+        let login = |source, header| Ok(Some(Login { source, header }));
         if let Some(key) = profile.key(env) {
             let host = url.host_str().unwrap_or_default();
             let is_other_host = self
                 .key_header_host
                 .as_ref()
                 .is_some_and(|name| !host.contains(name));
-            if is_other_host || self.bearer_env.contains(&key.variable) {
-                return bearer(KeySource::Variable(key));
-            }
-            return Ok(Some(Login {
-                source: KeySource::Variable(key),
-                header: self.key_header.clone(),
-            }));
+            let is_bearer = is_other_host || self.bearer_env.contains(&key.variable);
+            let header = self.key_header.clone().filter(|_| !is_bearer);
+            return login(KeySource::Variable(key), header);
         }
         if let [program, args @ ..] = &profile.for_api.key_command[..] {
             let Some(command) = KeyCommand::find(&home::expand(program, env), args, env) else {
@@ -271,13 +271,12 @@ impl Provider {
                 ))
                 .hint("install it, or set `key_command` or `key_env` in the profile"));
             };
-            return bearer(KeySource::Command(command));
+            return login(KeySource::Command(command), None);
         }
         if let Some(cloud) = profile.for_api.cloud_login {
-            let login = cloud.find_login(env)?;
-            return bearer(KeySource::Cloud(
-                login.ok_or_else(|| missing_login(cloud, profile))?,
-            ));
+            let found = cloud.find_login(env)?;
+            let found = found.ok_or_else(|| missing_login(cloud, profile))?;
+            return login(KeySource::Cloud(found), None);
         }
         let is_default = profile.given_url(env).is_none();
         let needs_key = match self.hosting {

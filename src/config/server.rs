@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::process::Env;
-use crate::config::home;
+use crate::config::{base_url, home};
 use crate::document::{Document, pointer_to};
 use crate::model::header_map;
 use crate::types::{Code, Diagnostic, Failure, Tool};
@@ -15,6 +15,8 @@ use crate::types::{Code, Diagnostic, Failure, Tool};
 /// The variables that the protocol's own SDKs pass to every server, and that servers so rely on.
 const USUAL_VARIABLES: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM"];
 const WORKSPACE: &str = "{workspace}";
+/// How a `cwd` may start.
+const ANCHORS: [&str; 3] = ["/", "~/", WORKSPACE];
 
 /// An MCP server whose tools a contract can name as SERVER.TOOL. It has a `command` or a `url`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -151,7 +153,7 @@ impl Server {
             faults.push(document.fault(Code::BadValue, &pointer_to(&table, field), message));
         };
         if let Some(url) = &self.url {
-            if !reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            if base_url::parse(url).is_err() {
                 report("url", "this is not an http or https address");
             }
             if !self.pass_env.is_empty() {
@@ -173,12 +175,8 @@ impl Server {
             if !self.headers.is_empty() {
                 report("headers", "only a server at a `url` has headers");
             }
-            let is_anchored = |cwd: &String| {
-                ["/", "~/", WORKSPACE]
-                    .iter()
-                    .any(|start| cwd.starts_with(start))
-            };
-            if !self.cwd.as_ref().is_none_or(is_anchored) {
+            let cwd = self.cwd.as_deref().unwrap_or("/");
+            if !ANCHORS.iter().any(|start| cwd.starts_with(start)) {
                 report("cwd", "this must start with `{workspace}`, `~/` or `/`");
             }
         }

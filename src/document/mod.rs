@@ -1,5 +1,6 @@
 //! TOML, YAML and JSON files as one tree of values that remembers where each came from.
 
+mod checks;
 mod invisible;
 mod lookalikes;
 mod schema;
@@ -108,6 +109,11 @@ pub(crate) fn read_source(path: &Path, max_bytes: u64) -> Result<Arc<Source>, Ve
 }
 
 impl Document {
+    /// Reads a file that the user named.
+    pub(crate) fn read(path: &Path) -> Result<Document, Vec<Diagnostic>> {
+        Document::parse(read_source(path, MAX_BYTES)?)
+    }
+
     /// The name's extension chooses the format. JSON is read as the YAML that it also is.
     pub(crate) fn parse(source: Arc<Source>) -> Result<Document, Vec<Diagnostic>> {
         let (value, root) = match extension(source.name.as_ref()).as_str() {
@@ -162,8 +168,7 @@ impl Document {
         } else {
             place.key.as_ref().or(first_key).unwrap_or(&place.span)
         };
-        let span = span.clone();
-        Diagnostic::new(code, message, &self.source, span)
+        Diagnostic::new(code, message, &self.source, span.clone())
     }
 
     /// A fault in the key that names the value at a JSON pointer.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{JsonType, ValidationError, Validator};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
@@ -168,34 +168,25 @@ fn bad_value(error: &ValidationError, rule: &Value, document: &Document) -> Diag
             fault(Code::UnknownTool, format!("there is no tool `{shown}`"))
                 .help(suggest_tool(&shown))
         }
-        Kind::Type {
-            kind: TypeKind::Single(expected),
-        } => {
-            let wanted = in_words(expected.as_str());
-            let message = format!("{field} must be {wanted}, not {}", type_of(value));
-            let mut fault = fault(Code::WrongType, message);
-            fault.help = type_help(expected.as_str(), value, &shown);
-            fault
-        }
-        Kind::Type {
-            kind: TypeKind::Multiple(expected),
-        } => {
-            let wanted: Vec<_> = expected
-                .iter()
-                .map(|kind| in_words(kind.as_str()))
-                .collect();
+        Kind::Type { kind } => {
+            let expected = match kind {
+                TypeKind::Single(only) => vec![only.as_str()],
+                TypeKind::Multiple(several) => several.iter().map(|kind| kind.as_str()).collect(),
+            };
+            let wanted = Vec::from_iter(expected.iter().copied().map(in_words)).join(" or ");
             let message = format!(
-                "{field} must be {}, not {}",
-                wanted.join(" or "),
-                type_of(value)
+                "{field} must be {wanted}, not {}",
+                in_words(JsonType::from(value.as_ref()).as_str())
             );
-            let mut fault = fault(Code::WrongType, message);
-            let is_quoted_switch = ["true", "false", "yes", "no"].contains(&&*text);
-            let meant = if is_quoted_switch { "boolean" } else { "array" };
-            if expected.iter().any(|kind| kind.as_str() == meant) {
-                fault.help = type_help(meant, value, &shown);
+            let meant = match expected[..] {
+                [only] => only,
+                _ if ["true", "false", "yes", "no"].contains(&&*text) => "boolean",
+                _ => "array",
+            };
+            Diagnostic {
+                help: type_help(meant, value, &shown).filter(|_| expected.contains(&meant)),
+                ..fault(Code::WrongType, message)
             }
-            fault
         }
         Kind::Pattern { .. } => {
             let help = rule["description"].as_str().unwrap_or_default();
@@ -275,17 +266,6 @@ fn field_name(pointer: &str) -> String {
         Some(path) => format!("`{}`", path.replace('/', ".")),
         None => "the file".into(),
     }
-}
-
-fn type_of(value: &Value) -> &'static str {
-    in_words(match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    })
 }
 
 fn in_words(json_type: &str) -> &'static str {

@@ -64,11 +64,6 @@ impl Conversation {
         self.size.at_most()
     }
 
-    /// A high estimate of what a text would add to it.
-    pub(crate) fn growth_at_most(text: &str) -> u64 {
-        ConversationSize::at_most_of(text)
-    }
-
     pub(crate) fn is_scripted(&self) -> bool {
         matches!(self.model, Model::Scripted(_))
     }

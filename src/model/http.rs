@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, Method, Request, Response, Url};
+use reqwest::{Client, Request, Response, Url};
 use serde_json::Value;
 
 use super::limiter::{Limiter, PATIENCE, backoff};
@@ -44,7 +44,7 @@ pub(crate) trait Observer: Sync {
 
 /// One model, in one wire format, at one address.
 pub(crate) struct Endpoint {
-    pub(super) wire: Wire,
+    pub wire: Wire,
     pub(super) model: String,
     pub(super) effort: Option<Effort>,
     pub(super) may_truncate: bool,
@@ -77,10 +77,6 @@ impl Endpoint {
             has_answered: AtomicBool::new(false),
             concessions: Mutex::default(),
         })
-    }
-
-    pub(crate) fn wire(&self) -> Wire {
-        self.wire
     }
 
     pub(super) async fn send(
@@ -218,15 +214,12 @@ impl Endpoint {
 
     /// A POST if there is a body, and else a GET.
     fn request(&self, url: Url, body: Option<String>, key: Option<&Key>) -> Request {
-        let method = if body.is_some() {
-            Method::POST
-        } else {
-            Method::GET
-        };
         // The builder moves a URL's user and password into a header.
-        let request = self.client.request(method, url).build();
-        let mut request = request.expect("a base URL has a host");
-        *request.body_mut() = body.map(Into::into);
+        let request = match body {
+            Some(body) => self.client.post(url).body(body),
+            None => self.client.get(url),
+        };
+        let mut request = request.build().expect("a base URL has a host");
         let headers = request.headers_mut();
         headers.insert("content-type", HeaderValue::from_static("application/json"));
         for (name, value) in self.wire.format().headers() {

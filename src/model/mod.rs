@@ -26,6 +26,7 @@ pub(crate) use self::http::{Endpoint, Observer};
 pub(crate) use self::image::Image;
 pub(crate) use self::limiter::PATIENCE;
 pub(crate) use self::login::{Cloud, Credential, KeyCommand, KeySource, Login};
+pub(crate) use self::size::ConversationSize;
 pub(crate) use self::transport::{client_for, is_local};
 pub(crate) use self::window::{HOW_TO_RAISE_A_WINDOW, OLLAMA_DEFAULT_WINDOW};
 pub(crate) use self::wire::Wire;

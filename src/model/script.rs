@@ -45,7 +45,7 @@ pub struct Call {
 impl Script {
     /// The script that one stage of a workflow plays. Keys for this very time replace the stage's
     /// general ones. If it has neither, it plays the whole script.
-    fn of_stage(&self, name: &str, time: u32) -> Script {
+    fn for_stage(&self, name: &str, time: u32) -> Script {
         let mut script = self.clone();
         for label in [name.to_owned(), format!("{name}:{time}")] {
             let mut steps = BTreeMap::new();
@@ -77,7 +77,7 @@ impl Script {
     pub(crate) fn turns_for(&self, pass: &PassId) -> Vec<Turn> {
         let mut script = self.clone();
         for stage in &pass.stage.0 {
-            script = script.of_stage(&stage.name, stage.time);
+            script = script.for_stage(&stage.name, stage.time);
         }
         let own = pass
             .script_keys()
@@ -111,7 +111,7 @@ impl Turn {
         }
     }
 
-    pub(crate) fn of_reply(reply: &Reply) -> Turn {
+    pub(crate) fn from_reply(reply: &Reply) -> Turn {
         let calls = reply
             .calls
             .iter()

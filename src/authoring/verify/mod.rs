@@ -29,7 +29,7 @@ use crate::backend;
 use crate::base::process::env::BASIC;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
-use crate::config::{BackendSpec, Config, Host, ResolvedProfile, home};
+use crate::config::{BackendSpec, Config, Engine, Host, ResolvedProfile, home};
 use crate::model::script::Turn;
 use crate::plan::Plan;
 use crate::run::{self, Caller, Options, Purpose, RunSpec};
@@ -242,19 +242,34 @@ fn isolated_host(
         env.set(name, value);
     }
     let mut profile = resolved.profile.clone();
-    let backend = backend::for_engine(&resolved.engine);
-    backend.isolate(&mut profile, &real.env, &mut env);
+    let mut ends_with_v1 = profile.base_url_env.as_deref() == Some("OPENAI_BASE_URL");
+    if let Engine::Api(provider) = resolved.engine {
+        ends_with_v1 = provider
+            .default_url
+            .as_ref()
+            .is_some_and(|url| url.ends_with("/v1"));
+        // Settle the API now, since its default follows the address that is about to change.
+        let api = provider.api(&profile, &real.env);
+        let given = std::mem::take(&mut profile.for_api);
+        profile.for_api.api = api;
+        if !given.key_command.is_empty() || given.cloud_login.is_some() {
+            profile.key_env.push("VERIFY_KEY".into());
+        }
+        profile.model.get_or_insert("scripted".into());
+        // The scripted model has no window, and could not take a hand-over.
+        profile.context_tokens = Some(u32::MAX.into());
+        for variable in provider.address_variables() {
+            env.set(variable, "dummy");
+        }
+    }
     for name in &profile.key_env {
         env.set(name, "dummy-key");
     }
-    profile.base_url = Some(model.url() + backend.base_path(&profile));
+    profile.base_url = Some(model.url() + if ends_with_v1 { "/v1" } else { "" });
     if profile.base_url_env.is_none() {
         for (name, _) in model.variables() {
             profile.pass_env.push(name.into());
         }
-    }
-    if backend.facts(&profile).needs_model && profile.model.is_none() {
-        profile.model = Some("scripted".into());
     }
     if let Some(program) = profile.command.first_mut() {
         *program = home::expand(program, &real.env);

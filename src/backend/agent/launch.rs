@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::login::users_copy;
+use super::login::{inside_home, users_copy};
 use crate::backend::program::{mcp_config, read_users_json};
 use crate::base::json::plain;
 use crate::base::private;
@@ -13,7 +13,7 @@ use crate::base::process::{Env, Launch, env};
 use crate::config::{Host, Profile};
 use crate::plan::Plan;
 use crate::sandbox::{Access, Policy, system};
-use crate::workspace::{RelPath, real_path};
+use crate::workspace::real_path;
 
 /// The values of a profile's `{placeholders}`.
 pub(crate) struct Placeholders(Vec<(&'static str, String)>);
@@ -154,11 +154,7 @@ fn write_files(
         files.entry(name.clone()).or_insert("{}".into());
     }
     for (name, content) in &files {
-        let inner = RelPath::new(name).ok_or_else(|| {
-            io::Error::other(format!(
-                "the file {name} is not relative to the home folder"
-            ))
-        })?;
+        let inner = inside_home(name)?;
         let content = placeholders.fill(content);
         let content = with_kept_settings(content, name, profile, &host.env)?;
         private::write(&folder.join("home").join(inner), content)?;

@@ -45,16 +45,22 @@ pub(crate) fn users_copy(name: &str, profile: &Profile, env: &Env) -> Option<Pat
     Some(real_path(&env.home()?.join(name)))
 }
 
+/// A profile's file as a path in the home folder, which it may not leave.
+pub(crate) fn inside_home(name: &str) -> io::Result<RelPath> {
+    let outside = || {
+        io::Error::other(format!(
+            "the file {name} is not relative to the home folder"
+        ))
+    };
+    RelPath::new(name).ok_or_else(outside)
+}
+
 impl Logins {
     pub(crate) fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
         for name in &profile.for_agent.login {
             let name = home::relative(name);
-            let inner = RelPath::new(name).ok_or_else(|| {
-                io::Error::other(format!(
-                    "the login file {name} is not relative to the home folder"
-                ))
-            })?;
+            let inner = inside_home(name)?;
             if let Some(outer) = users_copy(name, profile, env)
                 && let Some(agreed) = read_if_present(&outer)?
             {

@@ -23,15 +23,15 @@ impl AgentOutput {
         };
         let values = json_values(printed);
         let last_text = |pointer: &str| {
-            let mut last_first = of_its_type(&values, pointer).rev();
+            let mut last_first = matching_values(&values, pointer).rev();
             last_first
                 .find_map(|(value, pointer)| value.pointer(pointer)?.as_str().map(String::from))
         };
         let count = |terms: &Option<String>| {
             let mut total = 0;
             for term in terms.iter().flat_map(|terms| terms.split(" + ")) {
-                let mut counts =
-                    of_its_type(&values, term).filter_map(|(value, pointer)| sum(value, pointer));
+                let mut counts = matching_values(&values, term)
+                    .filter_map(|(value, pointer)| sum(value, pointer));
                 total += if pointers.counts_each_request {
                     counts.sum()
                 } else {
@@ -55,7 +55,7 @@ impl AgentOutput {
 
 /// The values to which a pointer applies, each with the pointer proper. `result/text` is `/text`
 /// in the values whose `type` is `result`.
-fn of_its_type<'a>(
+fn matching_values<'a>(
     values: &'a [Value],
     pointer: &'a str,
 ) -> impl DoubleEndedIterator<Item = (&'a Value, &'a str)> {

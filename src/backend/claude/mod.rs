@@ -2,7 +2,7 @@
 
 mod events;
 mod launch;
-mod version;
+pub(super) mod version;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use self::launch::ClaudeLimits;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
 use super::{Backend, Invocation, PassContext, Readiness};
 use crate::base::private;
-use crate::base::process::{Capture, Env, ProcessTree, describe_exit};
+use crate::base::process::{Capture, ProcessTree, describe_exit};
 use crate::base::text::estimate_tokens;
 use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
@@ -35,7 +35,7 @@ const GRACE: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(crate) struct Claude {
     /// What `--version` printed, once a pass has needed to know.
-    version: OnceCell<String>,
+    version: OnceCell<Result<String, Failure>>,
 }
 
 impl Backend for Claude {
@@ -68,18 +68,6 @@ impl Backend for Claude {
 
     fn readiness(&self, profile: &Profile, host: &Host) -> Result<Readiness, Failure> {
         program::find(profile, host.workspace.env()).map(Readiness::Program)
-    }
-
-    fn version<'a>(
-        &self,
-        program: &'a Path,
-        env: &'a Env,
-    ) -> BoxFuture<'a, Result<Option<String>, Failure>> {
-        Box::pin(async {
-            let printed = version::ask(program, env).await;
-            version::check(&printed)?;
-            Ok(Some(printed))
-        })
     }
 
     fn least_cached_tokens(&self) -> Option<u64> {
@@ -118,9 +106,8 @@ impl Claude {
         // Check the version first if the prompt may name an `@file`. The `init` event tells it
         // too, but by then an old version has sent the file.
         if prompt.user_blocks().iter().any(|text| text.contains('@')) {
-            let ask = || version::ask(&program, host.workspace.env());
-            let printed = self.version.get_or_init(ask).await;
-            version::check(printed)?;
+            let ask = || version::checked(&program, host.workspace.env());
+            self.version.get_or_init(ask).await.clone()?;
         }
         let share = meter.ledger.reserve_share()?;
         let limits = ClaudeLimits {

@@ -12,8 +12,8 @@ const OLDEST: [u64; 3] = [2, 1, 248];
 pub(crate) const UPDATE: &str =
     "update Claude Code: `claude update`, or `npm install -g @anthropic-ai/claude-code`";
 
-/// What `claude --version` prints, if anything.
-pub(crate) async fn ask(program: &Path, outer: &Env) -> String {
+/// What `claude --version` prints. Fails if that is too old.
+pub(crate) async fn checked(program: &Path, outer: &Env) -> Result<String, Failure> {
     let launch = Launch {
         program: program.into(),
         args: vec!["--version".into()],
@@ -25,7 +25,9 @@ pub(crate) async fn ask(program: &Path, outer: &Env) -> String {
         let (_, stdout, _) = process.take_streams();
         let _ = tokio::time::timeout(Duration::from_secs(15), printed.drain(stdout)).await;
     }
-    printed.text().trim().into()
+    let printed = printed.text();
+    check(&printed)?;
+    Ok(printed.trim().into())
 }
 
 pub(crate) fn check(text: &str) -> Result<(), Failure> {

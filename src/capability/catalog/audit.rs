@@ -24,11 +24,8 @@ pub(crate) struct NamedPath {
     pub is_folder: bool,
 }
 
-/// One file to check.
-struct AuditJob {
-    directory: usize,
-    subject: AuditedFile,
-}
+/// A file to check, with the index of its directory.
+type AuditJob = (usize, AuditedFile);
 
 enum AuditedFile {
     /// The file of this name, which must be a manifest.
@@ -36,11 +33,6 @@ enum AuditedFile {
     /// The file of this name, which is skipped if it belongs to another tool.
     PossibleManifest(String),
     Persona(String),
-}
-
-enum AuditResult {
-    Checked(Vec<Diagnostic>),
-    Skipped(Diagnostic),
 }
 
 impl Catalog {
@@ -69,7 +61,7 @@ impl Catalog {
                 let directory = *resolved
                     .entry(folder)
                     .or_insert_with(|| self.directory_for(folder));
-                jobs.push(AuditJob { directory, subject });
+                jobs.push((directory, subject));
             }
         }
         self.run_jobs(&jobs)
@@ -95,11 +87,11 @@ impl Catalog {
         let mut jobs = Vec::new();
         for entry in self.directories[directory].entries() {
             let subject = AuditedFile::PossibleManifest(entry.file.clone());
-            jobs.push(AuditJob { directory, subject });
+            jobs.push((directory, subject));
         }
         for name in persona_names(&self.directories[directory]) {
             let subject = AuditedFile::Persona(name);
-            jobs.push(AuditJob { directory, subject });
+            jobs.push((directory, subject));
         }
         jobs
     }
@@ -107,21 +99,16 @@ impl Catalog {
     fn run_jobs(&self, jobs: &[AuditJob]) -> Audit {
         // Index the directories before the threads start. The check for a taken name needs the
         // index, so otherwise every thread would set out to build it.
-        for job in jobs {
-            let directory = &self.directories[job.directory];
-            if directory.origin != Origin::File && !matches!(job.subject, AuditedFile::Persona(_)) {
+        for (index, subject) in jobs {
+            let directory = &self.directories[*index];
+            if directory.origin != Origin::File && !matches!(subject, AuditedFile::Persona(_)) {
                 directory.declared_names();
             }
         }
         let mut audit = Audit::default();
-        for verdict in parallel::map(jobs, MIN_FILES_FOR_THREADS, |job| self.run_job(job)) {
-            match verdict {
-                AuditResult::Checked(faults) => {
-                    audit.files += 1;
-                    audit.diagnostics.extend(faults);
-                }
-                AuditResult::Skipped(warning) => audit.diagnostics.push(warning),
-            }
+        for faults in parallel::map(jobs, MIN_FILES_FOR_THREADS, |job| self.run_job(job)) {
+            audit.files += usize::from(faults.iter().all(|fault| fault.code != Code::ForeignFile));
+            audit.diagnostics.extend(faults);
         }
         // Drop repeats: a parent's fault comes up again with each of its children.
         let mut seen = HashSet::new();
@@ -136,28 +123,25 @@ impl Catalog {
         audit
     }
 
-    fn run_job(&self, job: &AuditJob) -> AuditResult {
-        let directory = &self.directories[job.directory];
-        let file = match &job.subject {
+    fn run_job(&self, (index, subject): &AuditJob) -> Vec<Diagnostic> {
+        let directory = &self.directories[*index];
+        let file = match subject {
             AuditedFile::Manifest(file) | AuditedFile::PossibleManifest(file) => file,
-            AuditedFile::Persona(name) => {
-                return AuditResult::Checked(self.persona_faults(job.directory, name));
-            }
+            AuditedFile::Persona(name) => return self.persona_faults(*index, name),
         };
         // Use the directory's own entry where there is one, so that no file is parsed twice.
         let entry = match directory.entry(file) {
             Some(entry) => entry,
             None => &ManifestFile::new(file.clone()),
         };
-        if matches!(job.subject, AuditedFile::PossibleManifest(_))
-            && directory.name_of(entry).is_none()
+        if matches!(subject, AuditedFile::PossibleManifest(_)) && directory.name_of(entry).is_none()
         {
             let message = "this file is skipped: it has no `contract`, `prompt` or `extends`, \
                            so it is not a manifest";
             let fault = Diagnostic::of_file(Code::ForeignFile, message, &directory.shown(file));
-            return AuditResult::Skipped(fault.warning());
+            return fault.warning().into();
         }
-        AuditResult::Checked(self.manifest_faults(job.directory, entry))
+        self.manifest_faults(*index, entry)
     }
 
     fn manifest_faults(&self, index: usize, entry: &ManifestFile) -> Vec<Diagnostic> {

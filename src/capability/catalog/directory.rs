@@ -13,8 +13,8 @@ use crate::base::parallel;
 use crate::capability::manifest::{Capability, is_manifest};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Code, Diagnostic, Failure, Source};
-use crate::workspace::View;
 use crate::workspace::secrets::holds_private_key;
+use crate::workspace::{Kind, ReadError, RelPath, View};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/capabilities");
 
@@ -30,12 +30,11 @@ pub(crate) enum Origin {
 }
 
 /// How a directory's files are read.
-enum Storage {
-    Embedded,
+pub(super) enum Storage {
     Disk,
     /// Read under the path and secret rules, since a workspace is not trusted.
     View(View),
-    /// A pack that is not yet written, by the paths inside it.
+    /// The built-ins, or a pack that is not yet written, by the paths inside the folder.
     Memory(BTreeMap<String, Vec<u8>>),
 }
 
@@ -51,6 +50,8 @@ pub(crate) struct Directory {
 /// A TOML or YAML file in a directory, with what has been learnt of it so far.
 pub(crate) struct ManifestFile {
     pub file: String,
+    /// Its path, if the listing showed it to be a regular file that may be read.
+    resolved: Option<RelPath>,
     document: OnceLock<Result<Document, Vec<Diagnostic>>>,
     /// Set once the file has passed validation.
     pub(super) capability: OnceLock<Arc<Capability>>,
@@ -60,6 +61,7 @@ impl ManifestFile {
     pub(crate) fn new(file: String) -> ManifestFile {
         ManifestFile {
             file,
+            resolved: None,
             document: OnceLock::new(),
             capability: OnceLock::new(),
         }
@@ -73,7 +75,7 @@ impl ManifestFile {
 }
 
 impl Directory {
-    fn new(origin: Origin, storage: Storage, folder: impl Into<PathBuf>) -> Directory {
+    pub(super) fn new(origin: Origin, storage: Storage, folder: impl Into<PathBuf>) -> Directory {
         Directory {
             origin,
             storage,
@@ -83,20 +85,12 @@ impl Directory {
         }
     }
 
-    pub(crate) fn built_in() -> Directory {
-        Directory::new(Origin::BuiltIn, Storage::Embedded, "")
-    }
-
-    pub(crate) fn on_disk(origin: Origin, folder: &Path) -> Directory {
-        Directory::new(origin, Storage::Disk, folder)
-    }
-
-    pub(crate) fn in_view(origin: Origin, view: &View, folder: impl Into<PathBuf>) -> Directory {
-        Directory::new(origin, Storage::View(view.clone()), folder)
-    }
-
-    pub(super) fn in_memory(folder: PathBuf, files: BTreeMap<String, Vec<u8>>) -> Directory {
-        Directory::new(Origin::Workspace, Storage::Memory(files), folder)
+    pub(super) fn built_in() -> Directory {
+        let mut files = BTreeMap::new();
+        for file in BUILT_IN.files().chain(BUILT_IN.dirs().flat_map(Dir::files)) {
+            files.insert(file.path().display().to_string(), file.contents().into());
+        }
+        Directory::new(Origin::BuiltIn, Storage::Memory(files), "<built-in>")
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -105,51 +99,55 @@ impl Directory {
 
     /// The name under which messages show a file of this directory.
     pub(crate) fn shown(&self, file: &str) -> String {
-        let folder = match self.storage {
-            Storage::Embedded => Path::new("<built-in>"),
-            Storage::Disk | Storage::View(_) | Storage::Memory(_) => &self.folder,
-        };
-        folder.join(file).to_string_lossy().into_owned()
+        self.folder.join(file).to_string_lossy().into_owned()
     }
 
     /// The file names in a subfolder, sorted, without the hidden files that editors leave.
     pub(crate) fn names_in(&self, subfolder: &str) -> Vec<String> {
+        self.list(subfolder)
+            .into_iter()
+            .map(|entry| entry.file)
+            .collect()
+    }
+
+    fn list(&self, subfolder: &str) -> Vec<ManifestFile> {
         let folder = self.folder.join(subfolder);
-        let mut names: Vec<_> = match &self.storage {
-            Storage::Embedded => {
-                let files = BUILT_IN.get_dir(subfolder).unwrap_or(&BUILT_IN).files();
-                let inside = files.filter(|file| file.path().starts_with(subfolder));
-                inside.map(|file| super::file_name(file.path())).collect()
-            }
+        let named = |path: &Path| ManifestFile::new(super::file_name(path));
+        let mut entries = Vec::new();
+        match &self.storage {
             Storage::Disk => {
-                let entries = folder.read_dir().into_iter().flatten().flatten();
-                entries
-                    .map(|entry| super::file_name(&entry.path()))
-                    .collect()
+                let listed = folder.read_dir().into_iter().flatten().flatten();
+                entries.extend(listed.map(|entry| named(&entry.path())));
             }
             Storage::Memory(files) => {
                 let paths = files.keys().map(Path::new);
                 let inside = paths.filter(|path| path.parent() == Some(subfolder.as_ref()));
-                inside.map(super::file_name).collect()
+                entries.extend(inside.map(named));
             }
-            Storage::View(view) => match view.locate(folder) {
-                Ok((folder, _)) => {
-                    let children = view.tree.children(&folder);
-                    children.into_iter().map(|(name, _)| name).collect()
+            Storage::View(view) => {
+                let Ok((folder, _)) = view.locate(folder) else {
+                    return entries;
+                };
+                for (name, kind) in view.tree.children(&folder) {
+                    let path = Path::new(folder.as_str()).join(&name);
+                    let mut entry = ManifestFile::new(name);
+                    if kind == Kind::File && view.rules.may_read(&path, false).is_ok() {
+                        entry.resolved = RelPath::new(path);
+                    }
+                    entries.push(entry);
                 }
-                Err(_) => Vec::new(),
-            },
-        };
-        names.retain(|name| !name.starts_with('.'));
-        names.sort();
-        names
+            }
+        }
+        entries.retain(|entry| !entry.file.starts_with('.'));
+        entries.sort_by(|a, b| a.file.cmp(&b.file));
+        entries
     }
 
     /// Fails if the folder or its personas exist and cannot be listed. Such a folder must not count
     /// as empty: a name would then stand for another manifest, which may grant more.
     pub(super) fn check_listable(&self) -> Result<(), Failure> {
         let own = match &self.storage {
-            Storage::Embedded | Storage::Memory(_) => return Ok(()),
+            Storage::Memory(_) => return Ok(()),
             Storage::Disk => self.folder.clone(),
             Storage::View(view) => view.tree.workspace().root().join(&self.folder),
         };
@@ -165,25 +163,24 @@ impl Directory {
     }
 
     pub(crate) fn source(&self, file: &str) -> Result<Arc<Source>, Vec<Diagnostic>> {
-        let path = self.folder.join(file);
-        let shown = self.shown(file);
+        self.read(&ManifestFile::new(file.into()))
+    }
+
+    fn read(&self, entry: &ManifestFile) -> Result<Arc<Source>, Vec<Diagnostic>> {
+        let path = self.folder.join(&entry.file);
+        let shown = self.shown(&entry.file);
         let unreadable = |message: &str| Diagnostic::of_file(Code::Unreadable, message, &shown);
-        let bytes = match &self.storage {
-            Storage::Embedded => match BUILT_IN.get_file(file) {
-                Some(file) => file.contents().to_vec(),
-                None => Vec::new(),
-            },
-            Storage::Memory(files) => {
-                let bytes = files.get(file).cloned();
-                bytes.ok_or_else(|| unreadable("this file does not exist"))?
+        let read = match (&self.storage, &entry.resolved) {
+            (Storage::Memory(files), _) => {
+                files.get(&entry.file).cloned().ok_or(ReadError::Missing)
             }
-            Storage::Disk => document::read_file(&path, MAX_BYTES)?,
-            Storage::View(view) => {
-                let read = view.bytes(&path, MAX_BYTES);
-                read.map_err(|error| unreadable(&format!("this file {error}")))?
-                    .1
+            (Storage::Disk, _) => Ok(document::read_file(&path, MAX_BYTES)?),
+            (Storage::View(view), Some(path)) => {
+                view.tree.read(path, MAX_BYTES + 1).map_err(ReadError::Io)
             }
+            (Storage::View(view), None) => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
         };
+        let bytes = read.map_err(|error| unreadable(&format!("this file {error}")))?;
         let source = document::source(&shown, &bytes, MAX_BYTES)?;
         if holds_private_key(&source.text) {
             return Err(unreadable("this file holds a private key").into());
@@ -193,17 +190,21 @@ impl Directory {
 
     /// Whether a file has the name and the text of a built-in one.
     pub(super) fn is_copy_of_built_in(&self, file: &str) -> bool {
-        match (Directory::built_in().source(file), self.source(file)) {
-            (Ok(built_in), Ok(own)) => !built_in.text.is_empty() && built_in.text == own.text,
-            _ => false,
-        }
+        let both = BUILT_IN.get_file(file).zip(self.source(file).ok());
+        both.is_some_and(|(built_in, own)| built_in.contents() == own.text.as_bytes())
+    }
+
+    /// The entries that have been loaded, by name or because another builds on them.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = &ManifestFile> {
+        let listed = self.entries.get().into_iter().flatten();
+        listed.filter(|entry| entry.capability.get().is_some())
     }
 
     pub(crate) fn entries(&self) -> &[ManifestFile] {
         self.entries.get_or_init(|| {
-            let mut names = self.names_in("");
-            names.retain(|name| has_manifest_extension(name));
-            names.into_iter().map(ManifestFile::new).collect()
+            let mut entries = self.list("");
+            entries.retain(|entry| has_manifest_extension(&entry.file));
+            entries
         })
     }
 
@@ -218,7 +219,7 @@ impl Directory {
         &self,
         entry: &'a ManifestFile,
     ) -> Result<&'a Document, &'a [Diagnostic]> {
-        let parse = || Document::parse(self.source(&entry.file)?);
+        let parse = || Document::parse(self.read(entry)?);
         let parsed = entry.document.get_or_init(parse);
         parsed.as_ref().map_err(Vec::as_slice)
     }

@@ -191,10 +191,7 @@ impl Catalog {
                     directories: self.search_order_from(index),
                     descendants,
                 };
-                let capability = match directory.origin {
-                    Origin::BuiltIn => manifest::validate_built_in(document, &resolver)?,
-                    _ => manifest::validate(document, &resolver)?,
-                };
+                let capability = manifest::validate(document, &resolver)?;
                 entry.capability.get_or_init(|| Arc::new(capability))
             }
         };

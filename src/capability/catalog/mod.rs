@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use self::audit::{Audit, NamedPath};
-use self::directory::ManifestFile;
 pub(crate) use self::directory::{Directory, Origin};
+use self::directory::{ManifestFile, Storage};
 use self::lookup::CatalogResolver;
 use crate::capability::manifest::{self, Capability, LookupError, Reserved};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
@@ -50,15 +50,14 @@ impl Catalog {
     pub(crate) fn new(user: Option<&Path>, workspace: View, reserved: Reserved) -> Catalog {
         let mut directories = Vec::new();
         if let Some(folder) = user {
-            directories.push(Directory::on_disk(Origin::User, folder));
+            directories.push(Directory::new(Origin::User, Storage::Disk, folder));
         }
         directories.push(Directory::built_in());
-        for folder in WORKSPACE_FOLDERS {
-            directories.push(Directory::in_view(Origin::Workspace, &workspace, folder));
-        }
-        for name in pack_names(&workspace) {
-            let folder = Path::new(PACKS_FOLDER).join(name);
-            directories.push(Directory::in_view(Origin::Workspace, &workspace, folder));
+        let packs = pack_names(&workspace).into_iter();
+        let packs = packs.map(|name| format!("{PACKS_FOLDER}/{name}"));
+        for folder in WORKSPACE_FOLDERS.map(String::from).into_iter().chain(packs) {
+            let storage = Storage::View(workspace.clone());
+            directories.push(Directory::new(Origin::Workspace, storage, folder));
         }
         Catalog {
             directories,
@@ -73,7 +72,8 @@ impl Catalog {
         let folder = Path::new(PACKS_FOLDER).join(name);
         self.directories
             .retain(|directory| directory.folder() != folder);
-        self.directories.push(Directory::in_memory(folder, files));
+        let pack = Directory::new(Origin::Workspace, Storage::Memory(files), folder);
+        self.directories.push(pack);
         self
     }
 
@@ -112,10 +112,8 @@ impl Catalog {
         for index in self.directories_of(&[Origin::File]) {
             let directory = &self.directories[index];
             paths.push(directory.folder().join("personas"));
-            for entry in directory.entries() {
-                if entry.capability.get().is_some() {
-                    paths.push(directory.folder().join(&entry.file));
-                }
+            for entry in directory.loaded() {
+                paths.push(directory.folder().join(&entry.file));
             }
         }
         paths
@@ -186,13 +184,15 @@ impl Catalog {
     /// Adds a folder that the user named, unless it was added before, and returns its index.
     /// A folder inside the workspace is read under the workspace's rules.
     fn add_named_folder(&mut self, folder: &Path) -> usize {
-        let directory = match self.workspace.tree.resolve(folder) {
-            Some(inside) => Directory::in_view(Origin::File, &self.workspace, inside.as_str()),
-            None => Directory::on_disk(Origin::File, folder),
+        let inside = self.workspace.tree.resolve(folder);
+        let (storage, folder) = match &inside {
+            Some(inside) => (Storage::View(self.workspace.clone()), inside.as_ref()),
+            None => (Storage::Disk, folder),
         };
-        if let Some(index) = self.index_of(Origin::File, directory.folder()) {
+        if let Some(index) = self.index_of(Origin::File, folder) {
             return index;
         }
+        let directory = Directory::new(Origin::File, storage, folder);
         self.directories.push(directory);
         self.directories.len() - 1
     }
@@ -253,7 +253,6 @@ mod tests {
     use super::*;
     use crate::test_support::TestFolder;
 
-    /// Loading a built-in passes over the schema.
     #[test]
     fn every_built_in_meets_the_schema() {
         let folder = TestFolder::new();

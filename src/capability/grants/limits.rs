@@ -3,23 +3,23 @@
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use crate::capability::limits::{fault_of, fixed, is_open, template_in};
+use crate::capability::limits::{
+    fault_of, fixed, is_open, most_calls, takes_any_arguments, template_in,
+};
 use crate::types::ToolLimit;
 
 /// What a call may newly do, each as the end of a sentence that begins "may call TOOL".
 pub(super) fn loosened(new: &[&ToolLimit], old: &[&ToolLimit]) -> Vec<String> {
     let mut gains = Vec::new();
-    let most_calls = |limits: &[&ToolLimit]| limits.iter().filter_map(|limit| limit.calls).min();
     match (most_calls(new), most_calls(old)) {
         (None, Some(was)) => gains.push(format!("any number of times, and not only {was}")),
         (Some(is), Some(was)) if is > was => gains.push(format!("{is} times, and not only {was}")),
         _ => {}
     }
-    let takes_any = |limits: &[&ToolLimit]| limits.iter().all(|limit| limit.arguments.is_none());
-    if takes_any(old) {
+    if takes_any_arguments(old) {
         return gains;
     }
-    if takes_any(new) {
+    if takes_any_arguments(new) {
         gains.push("with any arguments".into());
         return gains;
     }

@@ -69,8 +69,9 @@ pub(crate) struct Templates {
     pub user: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, strum::Display)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Output {
     #[default]
     Text,
@@ -81,15 +82,6 @@ pub(crate) enum Output {
 }
 
 impl Output {
-    /// As a manifest spells it.
-    pub(crate) fn kind(&self) -> &'static str {
-        match self {
-            Output::Text => "text",
-            Output::Findings => "findings",
-            Output::Json { .. } => "json",
-        }
-    }
-
     /// What a structured answer must meet.
     pub(crate) fn answer_schema(&self) -> Option<Value> {
         match self {
@@ -223,13 +215,6 @@ impl Input {
 
     fn schema(&self) -> Value {
         let mut schema = match self.kind {
-            InputKind::String
-            | InputKind::Run
-            | InputKind::Findings
-            | InputKind::Guidelines
-            | InputKind::Orientation => {
-                json!({"type": "string"})
-            }
             InputKind::Severity => json!({"type": "string", "enum": findings::Severity::VARIANTS}),
             InputKind::Integer => json!({"type": "integer"}),
             InputKind::Boolean => json!({"type": "boolean"}),
@@ -237,6 +222,7 @@ impl Input {
             InputKind::Files | InputKind::Ids => {
                 json!({"type": "array", "items": {"type": "string"}})
             }
+            _ => json!({"type": "string"}),
         };
         schema["description"] = json!(self.description);
         if self.kind != InputKind::Files

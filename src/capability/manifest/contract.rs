@@ -4,7 +4,7 @@ use super::raw::present;
 use super::{Checker, Declaration, InputKind};
 use crate::capability::{expression, scope_inputs, template};
 use crate::types::{
-    Code, Contract, Effect, Effects, Network, SHELL_OPERATORS, Scope, SwitchOrList,
+    Code, Contract, Effect, Effects, Network, SHELL_OPERATORS, Scope, SwitchOrList, Tools,
     intersect_prefixes,
 };
 use crate::workspace::secrets::is_secret_path;
@@ -76,78 +76,53 @@ impl Checker<'_> {
             SwitchOrList::Word(_) => return Some(Network::OnRequest),
             SwitchOrList::List(entries) => entries,
         };
-        let mut rules = Vec::new();
-        for (index, entry) in present(entries) {
-            match entry.parse() {
-                Ok(rule) => rules.push(rule),
-                Err(help) => self.report(
-                    Code::BadPattern,
-                    &format!("/contract/scope/network/{index}"),
-                    "this is not a host",
-                    help,
-                ),
-            }
-        }
-        Some(Network::of_hosts(rules))
+        let faults = self.document.bad_hosts("/contract/scope/network");
+        self.faults.extend(faults);
+        let rules = entries.iter().flatten().flat_map(|entry| entry.parse());
+        Some(Network::of_hosts(rules.collect()))
     }
 
     fn tools(&mut self, contract: &mut Contract) {
         let own = &self.manifest.contract;
         let parent = self.manifest.extends.as_deref().unwrap_or_default();
+        let forbids: Tools = own.forbids.iter().flatten().cloned().collect();
         for (list, tools) in [("requires", &own.requires), ("allows", &own.allows)] {
-            for (index, tool) in present(tools) {
-                let pointer = format!("/contract/{list}/{index}");
-                if tool.is_whole_server() {
+            for (pointer, tool) in present(&format!("/contract/{list}"), tools) {
+                let (code, message, help) = if tool.is_whole_server() {
                     let message = format!("`{tool}` would grant whatever the server offers");
                     let help = "name each tool; `yori-code doctor` lists a server's tools";
-                    self.report(Code::UnknownTool, &pointer, message, help);
+                    (Code::UnknownTool, message, help)
                 } else if tool.is_taken_by(&contract.forbids) {
                     let message =
                         format!("`{parent}` forbids `{tool}`, and a child cannot grant it again");
-                    self.report(
-                        Code::WidensParent,
-                        &pointer,
-                        message,
-                        "take it out, or extend another capability",
-                    );
-                } else if own.forbids.contains(&Some(tool.clone())) {
+                    let help = "take it out, or extend another capability";
+                    (Code::WidensParent, message, help)
+                } else if forbids.contains(tool) {
                     let message = format!("`{tool}` is in both `{list}` and `forbids`");
-                    self.report(
-                        Code::ToolConflict,
-                        &pointer,
-                        message,
-                        "take it out of one of them",
-                    );
-                } else if tool.is_taken_by(own.forbids.iter().flatten()) {
+                    (Code::ToolConflict, message, "take it out of one of them")
+                } else if tool.is_taken_by(&forbids) {
                     let message = format!("`{tool}` goes with a tool that is in `forbids`");
                     let help = "take it out, or stop forbidding the other";
-                    self.report(Code::ToolConflict, &pointer, message, help);
-                }
+                    (Code::ToolConflict, message, help)
+                } else {
+                    continue;
+                };
+                self.report(code, &pointer, message, help);
             }
         }
-        for (index, tool) in present(&own.forbids) {
-            let Some(taken) = contract
-                .requires
-                .iter()
-                .find(|needed| needed.is_taken_by([tool]))
-            else {
-                continue;
-            };
-            let message = format!("`{parent}` requires `{taken}`, so a child cannot forbid it");
-            self.report(
-                Code::ToolConflict,
-                &format!("/contract/forbids/{index}"),
-                message,
-                "narrow `scope` instead",
-            );
+        for (pointer, tool) in present("/contract/forbids", &own.forbids) {
+            let mut required = contract.requires.iter();
+            if let Some(taken) = required.find(|needed| needed.is_taken_by([tool])) {
+                let message = format!("`{parent}` requires `{taken}`, so a child cannot forbid it");
+                let help = "narrow `scope` instead";
+                self.report(Code::ToolConflict, &pointer, message, help);
+            }
         }
         contract
             .requires
             .extend(own.requires.iter().flatten().cloned());
         contract.allows.extend(own.allows.iter().flatten().cloned());
-        contract
-            .forbids
-            .extend(own.forbids.iter().flatten().cloned());
+        contract.forbids.extend(forbids);
         contract.allows = &contract.allows - &contract.requires;
         contract
             .allows
@@ -162,26 +137,14 @@ impl Checker<'_> {
             ("deny", &own.deny, &mut scope.deny),
         ] {
             let Some(patterns) = patterns else { continue };
-            let mut layer = Vec::new();
-            for (index, pattern) in present(patterns) {
-                if let Some(input) = expression::of_template(pattern) {
-                    layer.push(scope_inputs::pattern_for(input.trim()));
-                    continue;
-                }
-                layer.push(pattern.clone());
-                if !template::has_tags(pattern)
-                    && let Err(why) = Patterns::check(pattern)
-                {
-                    let help = "patterns are gitignore-style and relative to the workspace, \
-                                such as `docs/**`";
-                    self.report(
-                        Code::BadPattern,
-                        &format!("/contract/scope/{list}/{index}"),
-                        format!("bad pattern: {why}"),
-                        help,
-                    );
-                }
-            }
+            let pointer = format!("/contract/scope/{list}");
+            let faults = self.document.bad_patterns(&pointer, check_plain_pattern);
+            self.faults.extend(faults);
+            let spelled = |pattern: &String| match expression::of_template(pattern) {
+                Some(input) => scope_inputs::pattern_for(input.trim()),
+                None => pattern.clone(),
+            };
+            let layer: Vec<_> = patterns.iter().flatten().map(spelled).collect();
             if list == "deny" || layer != ["**"] {
                 layers.push(layer);
             }
@@ -191,7 +154,6 @@ impl Checker<'_> {
     /// Checks that each template in the scope is one input that gives paths. Any other would be
     /// matched as it is written, and so grant or hide nothing.
     pub(super) fn scope_templates(&mut self, merged: &Declaration) {
-        let own = &self.manifest.contract.scope;
         let gives_paths = |name: &str| {
             let kinds = [InputKind::String, InputKind::Choice, InputKind::Files];
             merged
@@ -199,14 +161,9 @@ impl Checker<'_> {
                 .get(name)
                 .is_some_and(|input| kinds.contains(&input.kind))
         };
-        for (list, patterns, takes_inputs) in [
-            ("read", own.read.as_deref(), true),
-            ("write", own.write.as_deref(), true),
-            ("deny", own.deny.as_deref(), true),
-            ("commands", own.commands.as_deref(), false),
-            ("scratch", Some(&own.scratch[..]), false),
-        ] {
-            for (index, pattern) in present(patterns.unwrap_or_default()) {
+        for list in ["read", "write", "deny", "commands", "scratch"] {
+            let takes_inputs = ["read", "write", "deny"].contains(&list);
+            for (pointer, pattern) in self.document.strings(&format!("/contract/scope/{list}")) {
                 let input = expression::of_template(pattern).map(str::trim);
                 if !template::has_tags(pattern) || (takes_inputs && input.is_some_and(gives_paths))
                 {
@@ -214,13 +171,8 @@ impl Checker<'_> {
                 }
                 let help = "only a whole pattern of `read`, `write` or `deny` may be an input, \
                             such as `{{ file }}`, and its type must be string, choice or files";
-                let pointer = format!("/contract/scope/{list}/{index}");
-                self.report(
-                    Code::BadPattern,
-                    &pointer,
-                    "a scope cannot have this template",
-                    help,
-                );
+                let message = "a scope cannot have this template";
+                self.report(Code::BadPattern, &pointer, message, help);
             }
         }
     }
@@ -230,12 +182,12 @@ impl Checker<'_> {
             return;
         };
         let mut prefixes = Vec::new();
-        for (index, command) in present(commands) {
+        for (pointer, command) in present("/contract/scope/commands", commands) {
             match command_words(command) {
                 Some(words) => prefixes.push(words),
                 None => self.report(
                     Code::BadPattern,
-                    &format!("/contract/scope/commands/{index}"),
+                    &pointer,
                     "this is not the start of one command",
                     "write plain words, such as `cargo test`; any arguments may follow them",
                 ),
@@ -248,11 +200,11 @@ impl Checker<'_> {
     }
 
     fn scratch(&mut self, scope: &mut Scope) {
-        for (index, folder) in present(&self.manifest.contract.scope.scratch) {
+        for (pointer, folder) in self.document.strings("/contract/scope/scratch") {
             let Some(path) = scratch_path(folder) else {
                 self.report(
                     Code::BadPattern,
-                    &format!("/contract/scope/scratch/{index}"),
+                    &pointer,
                     "this cannot be a scratch folder",
                     "name one folder below the workspace, such as `target`",
                 );
@@ -263,6 +215,14 @@ impl Checker<'_> {
             }
         }
     }
+}
+
+/// A template is no pattern yet, and has a check of its own.
+fn check_plain_pattern(pattern: &str) -> Result<(), String> {
+    if template::has_tags(pattern) {
+        return Ok(());
+    }
+    Patterns::check(pattern)
 }
 
 /// Splits the start of a command into words. It may have no shell operator and no trailing `*`.

@@ -1,15 +1,15 @@
 //! Checks the templates and conditions of a manifest's stages, and the stages that they name.
 
-use serde_json::{Value, json};
-use strum::VariantArray;
+use serde_json::json;
+use strum::VariantNames;
 
 use super::prompts::{LOCALE, written_inputs};
 use super::raw::{self, present};
 use super::workflow::{FOLDER, ITEM, ROUND, STAGES, Workflow};
 use super::{Checker, Declaration, Output};
 use crate::capability::expression::{self, Reference};
-use crate::capability::template::{self, Fault};
-use crate::document::pointer_to;
+use crate::capability::template::{self, TemplateFault};
+use crate::document::{Document, pointer_to};
 use crate::review::findings::{Finding, Report, Severity};
 use crate::types::{Code, suggest};
 
@@ -18,7 +18,7 @@ const STATUSES: [&str; 3] = ["ok", "failed", "skipped"];
 const RESULT_FIELDS: [&str; 4] = ["status", "output", "changes", "items"];
 
 /// What one template or condition can see.
-struct Sight<'a> {
+struct Visible<'a> {
     variables: &'a [&'a str],
     workflow: &'a Workflow,
     /// The names of all stages, faulty ones too, in order.
@@ -37,14 +37,13 @@ impl Checker<'_> {
         let mut variables = written_inputs(self.document);
         variables.extend(merged.inputs.keys().map(String::as_str));
         variables.extend([FOLDER, LOCALE, ROUND, STAGES]);
-        for (index, stage) in present(&self.manifest.stages) {
-            let pointer = format!("/stages/{index}");
+        for (pointer, stage) in present("/stages", &self.manifest.stages) {
             let place = order
                 .iter()
                 .position(|name| *name == stage.name)
                 .unwrap_or(0);
             let repeats = workflow.rounds > 1 || place < workflow.rechecked().len();
-            let sight_after = |earlier| Sight {
+            let visible_after = |earlier| Visible {
                 variables: &variables,
                 workflow,
                 order,
@@ -54,12 +53,12 @@ impl Checker<'_> {
             if stage.for_each.is_some() {
                 for_templates.push(ITEM);
             }
-            for (pointer, text) in templates_of(stage, &pointer) {
-                let sight = Sight {
+            for (pointer, text) in templates_in(self.document, stage, &pointer) {
+                let visible = Visible {
                     variables: &for_templates,
-                    ..sight_after(place)
+                    ..visible_after(place)
                 };
-                let faults = sight.faults_in(text);
+                let faults = visible.faults_in(text);
                 self.report_in_string(&pointer, faults);
             }
             for (field, condition, earlier) in [
@@ -68,15 +67,15 @@ impl Checker<'_> {
                 ("stop_when", &stage.stop_when, place + 1),
             ] {
                 if let Some(condition) = condition {
-                    let sight = sight_after(earlier);
-                    let faults = expression::check(condition, |text| sight.faults_in(text));
+                    let visible = visible_after(earlier);
+                    let faults = expression::check(condition, |text| visible.faults_in(text));
                     self.report_in_string(&format!("{pointer}/{field}"), faults);
                 }
             }
         }
     }
 
-    pub(super) fn report_in_string(&mut self, pointer: &str, faults: Vec<Fault>) {
+    pub(super) fn report_in_string(&mut self, pointer: &str, faults: Vec<TemplateFault>) {
         for fault in faults {
             let located =
                 self.document
@@ -87,30 +86,22 @@ impl Checker<'_> {
 }
 
 /// Each template of a stage, with its pointer.
-fn templates_of<'a>(stage: &'a raw::Stage, pointer: &str) -> Vec<(String, &'a str)> {
-    let mut templates = Vec::new();
-    for (index, word) in present(stage.run.as_deref().unwrap_or_default()) {
-        templates.push((format!("{pointer}/run/{index}"), word.as_str()));
-    }
+fn templates_in<'a>(
+    document: &'a Document,
+    stage: &'a raw::Stage,
+    pointer: &str,
+) -> Vec<(String, &'a str)> {
+    let mut templates = document.strings(&format!("{pointer}/run"));
     for (name, value) in &stage.with {
         let pointer = pointer_to(&format!("{pointer}/with"), name);
-        match value {
-            Value::String(text) => templates.push((pointer, text)),
-            Value::Array(items) => {
-                for (index, item) in items.iter().enumerate() {
-                    if let Value::String(text) = item {
-                        templates.push((format!("{pointer}/{index}"), text));
-                    }
-                }
-            }
-            _ => {}
-        }
+        templates.extend(document.strings(&pointer));
+        templates.extend(value.as_str().map(|text| (pointer, text)));
     }
     templates
 }
 
-impl Sight<'_> {
-    fn faults_in(&self, text: &str) -> Vec<Fault> {
+impl Visible<'_> {
+    fn faults_in(&self, text: &str) -> Vec<TemplateFault> {
         let mut faults = template::check(text, self.variables);
         if faults
             .iter()
@@ -127,9 +118,9 @@ impl Sight<'_> {
     }
 
     /// `path` holds what follows `stages`, such as `review`, `output` and `findings`.
-    fn fault_of(&self, path: &[Reference]) -> Option<Fault> {
+    fn fault_of(&self, path: &[Reference]) -> Option<TemplateFault> {
         let fault = |code, at: &Reference, message, help| {
-            Some(Fault {
+            Some(TemplateFault {
                 code,
                 message,
                 help,
@@ -200,27 +191,19 @@ impl Sight<'_> {
 
 /// Finds a stage's status that is compared with a text that it never is, and a severity that does
 /// not exist.
-fn impossible_literals(text: &str) -> Vec<Fault> {
-    let severities: Vec<_> = Severity::VARIANTS.iter().map(Severity::to_string).collect();
-    let statuses = STATUSES.map(String::from);
+fn impossible_literals(text: &str) -> Vec<TemplateFault> {
+    let statuses = expression::compared_with(text, STAGES, "status");
+    let severities = expression::given_to(text, "at_least");
     let mut faults = Vec::new();
     for (what, literals, choices) in [
-        (
-            "status of a stage",
-            expression::compared_with(text, STAGES, "status"),
-            &statuses[..],
-        ),
-        (
-            "severity",
-            expression::given_to(text, "at_least"),
-            &severities[..],
-        ),
+        ("status of a stage", statuses, &STATUSES[..]),
+        ("severity", severities, Severity::VARIANTS),
     ] {
         for literal in literals
             .into_iter()
-            .filter(|literal| !choices.contains(&literal.name))
+            .filter(|literal| !choices.contains(&&*literal.name))
         {
-            faults.push(Fault {
+            faults.push(TemplateFault {
                 code: Code::BadValue,
                 message: format!("`{}` is not a {what}", literal.name),
                 help: suggest(&literal.name, choices),

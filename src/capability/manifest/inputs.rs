@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::prompts::LOCALE;
 use super::raw::present;
-use super::{Checker, Input, InputKind, Reserved};
+use super::{Checker, Input, InputKind};
 use crate::document::pointer_to;
 use crate::types::Code;
 use crate::workspace::RelPath;
@@ -19,53 +19,41 @@ pub(crate) fn flag_name(input: &str) -> String {
 }
 
 impl Checker<'_> {
-    pub(super) fn inputs(&mut self, inputs: &mut IndexMap<String, Input>, reserved: &Reserved) {
+    pub(super) fn inputs(&mut self, inputs: &mut IndexMap<String, Input>) {
         for (name, input) in &self.manifest.inputs {
             let pointer = pointer_to("/inputs", name);
-            self.input_name(name, &pointer, reserved);
+            self.input_name(name, &pointer);
             // Check the other fields only if the type was understood, since they depend on it.
             let written_type = self.document.value.pointer(&format!("{pointer}/type"));
             if written_type.is_none_or(|written| *written == input.kind.to_string()) {
                 self.input_fields(input, &pointer);
-                self.guidelines_fields(input, &pointer);
             }
             inputs.insert(name.clone(), input.clone());
         }
+        let has_findings = inputs
+            .values()
+            .any(|input| input.kind == InputKind::Findings);
         let mut earlier: Vec<&Input> = Vec::new();
         for (name, input) in inputs.iter() {
-            self.input_order(input, &earlier, &pointer_to("/inputs", name));
+            let (pointer, kind) = (pointer_to("/inputs", name), input.kind);
+            self.input_order(input, &earlier, &pointer);
             earlier.push(input);
-            if matches!(input.kind, InputKind::Ids | InputKind::Severity)
-                && !inputs
-                    .values()
-                    .any(|other| other.kind == InputKind::Findings)
-            {
+            if matches!(kind, InputKind::Ids | InputKind::Severity) && !has_findings {
                 let message = format!(
-                    "an input of type `{}` narrows a `findings` input, and there is none",
-                    input.kind
+                    "an input of type `{kind}` narrows a `findings` input, and there is none"
                 );
-                self.report(
-                    Code::BadInput,
-                    &pointer_to("/inputs", name),
-                    message,
-                    "add one",
-                );
+                self.report(Code::BadInput, &pointer, message, "add one");
             }
         }
     }
 
     /// Checks that the command line can tell an input from those before it.
     fn input_order(&mut self, input: &Input, earlier: &[&Input], pointer: &str) {
-        let is_second_of_type = matches!(
+        let is_plain = matches!(
             input.kind,
-            InputKind::Files
-                | InputKind::Run
-                | InputKind::Findings
-                | InputKind::Ids
-                | InputKind::Severity
-                | InputKind::Guidelines
-                | InputKind::Orientation
-        ) && earlier.iter().any(|other| other.kind == input.kind);
+            InputKind::String | InputKind::Integer | InputKind::Boolean | InputKind::Choice
+        );
+        let is_second_of_type = !is_plain && earlier.iter().any(|other| other.kind == input.kind);
         let arguments = || earlier.iter().filter(|other| other.is_positional());
         let follows_files = arguments().any(|other| other.kind == InputKind::Files);
         let follows_optional = arguments().any(|other| !other.is_required());
@@ -90,7 +78,7 @@ impl Checker<'_> {
         self.report(Code::BadInput, pointer, message, help);
     }
 
-    fn input_name(&mut self, name: &str, pointer: &str, reserved: &Reserved) {
+    fn input_name(&mut self, name: &str, pointer: &str) {
         let well_formed = name.starts_with(|c: char| c.is_ascii_lowercase())
             && name
                 .chars()
@@ -101,7 +89,7 @@ impl Checker<'_> {
                 "cannot be a template variable",
                 "use lower-case letters, digits and `_`; the flag gets `-` for `_`",
             )
-        } else if reserved.flags.contains(&flag_name(name)) {
+        } else if self.resolver.reserved().flags.contains(&flag_name(name)) {
             (
                 Code::NameCollision,
                 "collides with a flag of yori-code",
@@ -117,76 +105,49 @@ impl Checker<'_> {
             return;
         };
         let message = format!("the input `{name}` {message}");
-        let fault = self.document.fault_in_key(code, pointer, message);
-        self.faults.push(fault.help(help));
+        self.report_key(code, pointer, message, help);
     }
 
-    fn guidelines_fields(&mut self, input: &Input, pointer: &str) {
-        if input.is_positional() && !input.is_given_by_caller() {
-            self.report(
-                Code::BadInput,
-                &format!("{pointer}/positional"),
-                "this input is read from the repository, and is no argument",
-                "take `positional` out",
-            );
-        }
-        if input.kind != InputKind::Guidelines {
-            if input.names.is_some() {
-                self.report(
-                    Code::BadInput,
-                    &format!("{pointer}/names"),
-                    "only a `guidelines` input has names",
-                    "set `type` to \"guidelines\"",
-                );
-            }
-            return;
-        }
-        for (index, name) in present(input.names.as_deref().unwrap_or_default()) {
-            if RelPath::new(name).is_none_or(|path| path.is_root()) || name.contains('*') {
-                self.report(
-                    Code::BadInput,
-                    &format!("{pointer}/names/{index}"),
-                    "this is not a file's name or its path from a folder",
-                    "write it like \"AGENTS.md\" or \".github/rules.md\"",
-                );
-            }
-        }
-    }
-
+    /// Checks that each field suits the input's type.
     fn input_fields(&mut self, input: &Input, pointer: &str) {
+        let mut report = |field: &str, message: &str, help: &str| {
+            self.report(Code::BadInput, &format!("{pointer}{field}"), message, help);
+        };
         let is_choice = input.kind == InputKind::Choice;
         if is_choice && input.choices.is_empty() {
-            self.report(
-                Code::BadInput,
-                pointer,
-                "a `choice` input needs values to choose from",
-                "add `choices`",
-            );
+            let message = "a `choice` input needs values to choose from";
+            report("", message, "add `choices`");
         } else if !is_choice && !input.choices.is_empty() {
-            self.report(
-                Code::BadInput,
-                &format!("{pointer}/choices"),
-                "only a `choice` input has choices",
-                "set `type` to \"choice\"",
-            );
+            let message = "only a `choice` input has choices";
+            report("/choices", message, "set `type` to \"choice\"");
         } else if let Some(default) = &input.default
             && !input.accepts(default)
         {
             let help = format!("it must be {}", input.expectation());
-            self.report(
-                Code::BadInput,
-                &format!("{pointer}/default"),
+            report(
+                "/default",
                 "this default does not fit the input's type",
-                help,
+                &help,
             );
         }
-        if input.kind == InputKind::Boolean && input.is_positional() {
-            self.report(
-                Code::BadInput,
-                &format!("{pointer}/positional"),
-                "a boolean is always a flag",
-                "take `positional` out",
-            );
+        if input.is_positional() && input.kind == InputKind::Boolean {
+            let message = "a boolean is always a flag";
+            report("/positional", message, "take `positional` out");
+        } else if input.is_positional() && !input.is_given_by_caller() {
+            let message = "this input is read from the repository, and is no argument";
+            report("/positional", message, "take `positional` out");
+        }
+        let Some(names) = &input.names else { return };
+        if input.kind != InputKind::Guidelines {
+            let message = "only a `guidelines` input has names";
+            return report("/names", message, "set `type` to \"guidelines\"");
+        }
+        for (field, name) in present("/names", names) {
+            if RelPath::new(name).is_none_or(|path| path.is_root()) || name.contains('*') {
+                let message = "this is not a file's name or its path from a folder";
+                let help = "write it like \"AGENTS.md\" or \".github/rules.md\"";
+                report(&field, message, help);
+            }
         }
     }
 }

@@ -13,7 +13,6 @@ mod workflow;
 
 use std::sync::{Arc, LazyLock};
 
-use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::capability::{Capability, Declaration, Output, Persona};
@@ -72,55 +71,17 @@ pub(crate) fn validate(
 ) -> Result<Capability, Vec<Diagnostic>> {
     check_version(document)?;
     let (manifest, faults) = SCHEMA.read::<Manifest>(document);
-    match manifest {
-        Some(manifest) => check(document, manifest, faults, resolver),
-        None => Err(faults),
-    }
-}
-
-/// [`validate`] without the schema, which takes a third of a short run to compile. Tests hold the
-/// built-ins to it.
-pub(crate) fn validate_built_in(
-    document: &Document,
-    resolver: &dyn Resolver,
-) -> Result<Capability, Vec<Diagnostic>> {
-    let manifest = Manifest::deserialize(&document.value).expect("built-ins meet the schema");
-    check(document, manifest, Vec::new(), resolver)
-}
-
-/// Refuses a manifest for a newer yori-code, whose other faults would only mislead.
-fn check_version(document: &Document) -> Result<(), Vec<Diagnostic>> {
-    const OWN: &str = env!("CARGO_PKG_VERSION");
-    let numbers = |version: &str| -> Vec<u64> {
-        version
-            .split(['.', '-'])
-            .map_while(|number| number.parse().ok())
-            .collect()
+    let Some(manifest) = manifest else {
+        return Err(faults);
     };
-    match document.value["min_version"].as_str() {
-        Some(needed) if numbers(needed) > numbers(OWN) => {
-            let message = format!("this manifest needs yori-code {needed}, and this is {OWN}");
-            let fault = document.fault(Code::NewerVersion, "/min_version", message);
-            Err(fault.help("upgrade yori-code").into())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// `faults` are those that the schema found.
-fn check(
-    document: &Document,
-    manifest: Manifest,
-    faults: Vec<Diagnostic>,
-    resolver: &dyn Resolver,
-) -> Result<Capability, Vec<Diagnostic>> {
     let mut checker = Checker {
         document,
         manifest: &manifest,
+        resolver,
         faults,
     };
 
-    let parent = checker.parent(resolver);
+    let parent = checker.parent();
     // Without its parent, a child's variables cannot be judged.
     let inputs_are_complete = parent.is_some() || document.value.get("extends").is_none();
     let is_workflow = match &parent {
@@ -144,11 +105,11 @@ fn check(
     merged.budget.tokens = manifest.budget.tokens.unwrap_or(merged.budget.tokens);
     merged.budget.seconds = manifest.budget.seconds.unwrap_or(merged.budget.seconds);
 
-    checker.name(&merged.name, resolver.reserved());
-    checker.persona(&mut merged.persona, resolver);
+    checker.name(&merged.name);
+    checker.persona(&mut merged.persona);
     let outer_commands = merged.contract.scope.commands.clone();
     checker.contract(&mut merged.contract);
-    checker.inputs(&mut merged.inputs, resolver.reserved());
+    checker.inputs(&mut merged.inputs);
     let inputs = Vec::from_iter(merged.inputs.keys().cloned());
     let inputs = Vec::from_iter(inputs.iter().map(String::as_str));
     let inputs = inputs_are_complete.then_some(&inputs[..]);
@@ -159,12 +120,11 @@ fn check(
         checker.scope_templates(&merged);
     }
     if is_workflow {
-        checker.workflow(&mut merged, resolver, inputs_are_complete);
+        checker.workflow(&mut merged, inputs_are_complete);
     } else {
         checker.prompts(&mut merged, inputs_are_complete);
         checker.output(&mut merged.output);
     }
-
     if inputs_are_complete {
         checker.tool_names(&merged);
     }
@@ -179,6 +139,25 @@ fn check(
     Err(faults)
 }
 
+/// Refuses a manifest for a newer yori-code, whose other faults would only mislead.
+fn check_version(document: &Document) -> Result<(), Vec<Diagnostic>> {
+    const OWN: &str = env!("CARGO_PKG_VERSION");
+    let numbers = |version: &str| -> Vec<u64> {
+        version
+            .split(['.', '-'])
+            .map_while(|number| number.parse().ok())
+            .collect()
+    };
+    match document.value["min_version"].as_str() {
+        Some(needed) if numbers(needed) > numbers(OWN) => {
+            let message = format!("this manifest needs yori-code {needed}, and this is {OWN}");
+            let fault = document.fault(Code::NewerVersion, "/min_version", message);
+            Err(fault.help("upgrade yori-code").into())
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Whether two faults say the same of one place. Missing fields differ, though they share the
 /// place of their table.
 fn is_repeat(a: &Diagnostic, b: &Diagnostic) -> bool {
@@ -189,6 +168,7 @@ fn is_repeat(a: &Diagnostic, b: &Diagnostic) -> bool {
 struct Checker<'a> {
     document: &'a Document,
     manifest: &'a Manifest,
+    resolver: &'a dyn Resolver,
     faults: Vec<Diagnostic>,
 }
 
@@ -204,16 +184,22 @@ impl Checker<'_> {
             .push(self.document.fault(code, pointer, message).help(help));
     }
 
-    fn name(&mut self, name: &String, reserved: &Reserved) {
-        if reserved.commands.contains(name) {
+    /// Reports a fault in the key at a pointer, and not in its value.
+    fn report_key(&mut self, code: Code, pointer: &str, message: String, help: impl Into<String>) {
+        let fault = self.document.fault_in_key(code, pointer, message);
+        self.faults.push(fault.help(help));
+    }
+
+    fn name(&mut self, name: &String) {
+        if self.resolver.reserved().commands.contains(name) {
             let message = format!("`{name}` is a command of yori-code");
             self.report(Code::NameCollision, "/name", message, "choose another name");
         }
     }
 
-    fn parent(&mut self, resolver: &dyn Resolver) -> Option<Arc<Capability>> {
+    fn parent(&mut self) -> Option<Arc<Capability>> {
         let name = self.manifest.extends.as_ref()?;
-        match resolver.capability(name) {
+        match self.resolver.capability(name) {
             Ok(parent) => Some(parent),
             Err(error) => {
                 self.report_lookup(Code::UnknownParent, "/extends", "capability", name, error);
@@ -222,11 +208,11 @@ impl Checker<'_> {
         }
     }
 
-    fn persona(&mut self, persona: &mut Option<Persona>, resolver: &dyn Resolver) {
+    fn persona(&mut self, persona: &mut Option<Persona>) {
         let Some(name) = &self.manifest.persona else {
             return;
         };
-        match resolver.persona(name) {
+        match self.resolver.persona(name) {
             Ok(found) => *persona = Some(found),
             Err(error) => {
                 self.report_lookup(Code::UnknownPersona, "/persona", "persona", name, error);

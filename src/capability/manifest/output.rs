@@ -4,8 +4,6 @@ use serde_json::Value;
 
 use super::raw::OutputKind;
 use super::{Checker, Output};
-use crate::base::text::clip;
-use crate::document::compile_schema;
 use crate::types::Code;
 
 impl Checker<'_> {
@@ -21,7 +19,9 @@ impl Checker<'_> {
         if let Some(schema) = &own.schema {
             if is_json {
                 let schema = Value::Object(schema.clone());
-                self.output_schema(&schema);
+                let code = Code::BadOutputSchema;
+                let fault = self.document.bad_schema(code, "/output/schema", &schema);
+                self.faults.extend(fault);
                 *output = Output::Json { schema };
             } else {
                 let message = "only JSON output has a schema";
@@ -41,16 +41,6 @@ impl Checker<'_> {
                 self.report(Code::BadOutputSchema, "/output/kind", message, help);
             }
             Some(OutputKind::Json) | None => {}
-        }
-    }
-
-    fn output_schema(&mut self, schema: &Value) {
-        if let Err(error) = compile_schema(schema) {
-            let pointer = format!("/output/schema{}", error.instance_path());
-            let reason = error.to_string();
-            let message = format!("this is not a valid JSON Schema: {}", clip(&reason, 200));
-            let help = "write it in draft 2020-12; a `$ref` may point only inside the schema";
-            self.report(Code::BadOutputSchema, &pointer, message, help);
         }
     }
 }

@@ -19,8 +19,8 @@ impl Checker<'_> {
         if let Some(user) = &prompt.user {
             merged.prompt.user = user.clone();
         }
-        self.steps(&mut merged.steps);
-        self.step_paths(!inputs_are_complete || merged.input_of_kind(InputKind::Files).is_some());
+        let has_files = !inputs_are_complete || merged.input_of_kind(InputKind::Files).is_some();
+        self.steps(&mut merged.steps, has_files);
 
         let faults_before = self.faults.len();
         self.templates(merged, inputs_are_complete);
@@ -31,41 +31,25 @@ impl Checker<'_> {
     }
 
     /// Adds the manifest's steps. One with an inherited step's name replaces that step.
-    fn steps(&mut self, steps: &mut Vec<Step>) {
+    fn steps(&mut self, steps: &mut Vec<Step>, has_files: bool) {
         let mut own_names = BTreeSet::new();
-        for (index, step) in present(&self.manifest.steps) {
+        for (pointer, step) in present("/steps", &self.manifest.steps) {
             if !own_names.insert(&step.name) && !step.name.is_empty() {
-                let pointer = format!("/steps/{index}/name");
+                let pointer = format!("{pointer}/name");
                 let message = format!("two steps are named `{}`", step.name);
                 self.report(Code::NameCollision, &pointer, message, "rename one");
             }
-            match steps.iter_mut().find(|other| other.name == step.name) {
-                Some(inherited) => *inherited = step.clone(),
-                None => steps.push(step.clone()),
-            }
-        }
-    }
-
-    fn step_paths(&mut self, has_files: bool) {
-        for (index, step) in present(&self.manifest.steps) {
-            let pointer = format!("/steps/{index}/paths");
+            let pointer = format!("{pointer}/paths");
             if !step.paths.is_empty() && !has_files {
                 let message = "`paths` chooses among the selected files, and there are none";
                 let help = "add an input with `type = \"files\"`";
-                self.report(Code::BadPattern, &pointer, message.to_owned(), help);
+                self.report(Code::BadPattern, &pointer, message, help);
             }
-            for (number, pattern) in present(&step.paths) {
-                if let Err(why) = Patterns::check(pattern) {
-                    let help = "patterns are gitignore-style and relative to the workspace, \
-                                such as `*.sql`";
-                    let message = format!("bad pattern: {why}");
-                    self.report(
-                        Code::BadPattern,
-                        &format!("{pointer}/{number}"),
-                        message,
-                        help,
-                    );
-                }
+            let faults = self.document.bad_patterns(&pointer, Patterns::check);
+            self.faults.extend(faults);
+            match steps.iter_mut().find(|other| other.name == step.name) {
+                Some(inherited) => *inherited = step.clone(),
+                None => steps.push(step.clone()),
             }
         }
     }
@@ -90,8 +74,8 @@ impl Checker<'_> {
         if let Some(user) = &manifest.prompt.user {
             check("/prompt/user", user);
         }
-        for (index, step) in present(&manifest.steps) {
-            check(&format!("/steps/{index}/prompt"), &step.prompt);
+        for (pointer, step) in present("/steps", &manifest.steps) {
+            check(&format!("{pointer}/prompt"), &step.prompt);
         }
     }
 
@@ -115,10 +99,7 @@ impl Checker<'_> {
             };
             let message = format!("the prompt never shows the selected files, `{files}`");
             let help = format!("put {{{{ {files} }}}} in `prompt.user`");
-            let fault = self
-                .document
-                .fault_in_key(Code::UnusedFiles, &pointer, message);
-            self.faults.push(fault.help(help));
+            self.report_key(Code::UnusedFiles, &pointer, message, help);
         }
     }
 }
@@ -137,35 +118,27 @@ pub(crate) fn unused_inputs(document: &Document, capability: &Declaration) -> Ve
     let mut templates = vec![&capability.prompt.user];
     templates.extend(&capability.prompt.system);
     templates.extend(capability.steps.iter().map(|step| &step.prompt));
-
-    let mut unused = written_inputs(document);
-    // The engine itself reads these, to narrow the findings.
-    let narrowing = [InputKind::Ids, InputKind::Severity];
-    unused.retain(|name| !narrowing.contains(&capability.inputs[*name].kind));
-    unused.retain(|name| {
-        capability
-            .contract
-            .scope
-            .inputs()
-            .all(|input| input != *name)
-    });
-    let of_limits = capability.contract.inputs_of_limits();
-    unused.retain(|name| !of_limits.contains(*name));
-    let mut user = "prompt";
-    if let Some(workflow) = &capability.workflow {
-        unused.retain(|name| !workflow.reads(name, capability.inputs[*name].kind));
-        user = "stage";
-    }
-    for text in templates {
-        if unused.is_empty() {
-            break;
-        }
-        let used = template::variables(text);
-        unused.retain(|name| !used.contains(*name));
-    }
+    let (contract, workflow) = (&capability.contract, capability.workflow.as_ref());
+    let user = if workflow.is_some() {
+        "stage"
+    } else {
+        "prompt"
+    };
 
     let mut warnings = Vec::new();
-    for name in unused {
+    for name in written_inputs(document) {
+        let kind = capability.inputs[name].kind;
+        // The engine itself reads two kinds, to narrow the findings.
+        if matches!(kind, InputKind::Ids | InputKind::Severity)
+            || templates
+                .iter()
+                .any(|text| template::variables(text).contains(name))
+            || workflow.is_some_and(|workflow| workflow.reads(name, kind))
+            || contract.scope.inputs().any(|input| input == name)
+            || contract.inputs_of_limits().contains(name)
+        {
+            continue;
+        }
         let message = format!("no {user} uses the input `{name}`");
         let help = format!("write {{{{ {name} }}}} in a {user}");
         let fault = document.fault_in_key(Code::UnusedInput, &pointer_to("/inputs", name), message);

@@ -321,10 +321,10 @@ pub(crate) enum OutputKind {
     Json,
 }
 
-/// The items of a list that passed the schema, with their places in it.
-pub(crate) fn present<T>(items: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
-    items
-        .iter()
-        .enumerate()
-        .filter_map(|(index, item)| Some((index, item.as_ref()?)))
+/// The items of the list at a pointer that passed the schema, each with its own pointer.
+pub(crate) fn present<'a, T>(list: &str, items: &'a [Option<T>]) -> Vec<(String, &'a T)> {
+    let numbered = items.iter().enumerate();
+    numbered
+        .filter_map(|(index, item)| Some((format!("{list}/{index}"), item.as_ref()?)))
+        .collect()
 }

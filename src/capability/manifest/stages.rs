@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::raw::{self, present};
 use super::workflow::{Action, ROUND, STAGES, StageSpec, Workflow};
-use super::{Capability, Checker, Declaration, Input, InputKind, LookupError, Resolver};
+use super::{Capability, Checker, Declaration, Input, InputKind, LookupError};
 use crate::capability::template;
 use crate::document::pointer_to;
-use crate::types::{Budget, Code, Tool, suggest, tool_list};
+use crate::types::{Budget, Code, Contract, Tool, suggest, tool_list};
 
 /// How many workflows may lie one inside the other.
 const MAX_DEPTH: usize = 4;
@@ -42,20 +42,13 @@ impl Checker<'_> {
             if self.document.value.get(field).is_some() {
                 let pointer = format!("/{field}");
                 let message = format!("`{field}` {message}");
-                let fault = self
-                    .document
-                    .fault_in_key(Code::BadStage, &pointer, message);
-                self.faults.push(fault.help(help));
+
+                self.report_key(Code::BadStage, &pointer, message, help);
             }
         }
     }
 
-    pub(super) fn workflow(
-        &mut self,
-        merged: &mut Declaration,
-        resolver: &dyn Resolver,
-        inputs_are_complete: bool,
-    ) {
+    pub(super) fn workflow(&mut self, merged: &mut Declaration, inputs_are_complete: bool) {
         let mut workflow = merged.workflow.take().unwrap_or(Workflow {
             rounds: 1,
             recheck: false,
@@ -66,8 +59,7 @@ impl Checker<'_> {
         let mut order: Vec<_> = workflow.stages.iter().map(|old| old.name.clone()).collect();
         let mut own_names = BTreeSet::new();
         let mut has_met_invalid = false;
-        for (index, stage) in present(&self.manifest.stages) {
-            let pointer = format!("/stages/{index}");
+        for (pointer, stage) in present("/stages", &self.manifest.stages) {
             if !own_names.insert(&stage.name) && !stage.name.is_empty() {
                 let message = format!("two stages are named `{}`", stage.name);
                 self.report(
@@ -80,7 +72,7 @@ impl Checker<'_> {
             if !order.contains(&stage.name) {
                 order.push(stage.name.clone());
             }
-            let Some(action) = self.action(stage, &pointer, resolver, &mut has_met_invalid) else {
+            let Some(action) = self.action(stage, &pointer, &mut has_met_invalid) else {
                 continue;
             };
             if let Action::Use { uses, .. } = &action {
@@ -123,7 +115,6 @@ impl Checker<'_> {
         &mut self,
         stage: &raw::Stage,
         pointer: &str,
-        resolver: &dyn Resolver,
         has_met_invalid: &mut bool,
     ) -> Option<Action> {
         let written = self.document.value.pointer(pointer)?;
@@ -142,7 +133,7 @@ impl Checker<'_> {
         if *has_met_invalid {
             return None;
         }
-        match resolver.capability(name) {
+        match self.resolver.capability(name) {
             Ok(uses) => {
                 self.stage_inputs(stage, &uses, pointer);
                 let with = stage.with.clone();
@@ -197,11 +188,8 @@ impl Checker<'_> {
             let pointer = pointer_to(&with, name);
             let Some(input) = used.inputs.get(name) else {
                 let message = format!("`{}` has no input `{name}`", used.name);
-                let fault = self
-                    .document
-                    .fault_in_key(Code::UnknownInput, &pointer, message);
-                self.faults
-                    .push(fault.help(suggest(name, used.inputs.keys())));
+                let help = suggest(name, used.inputs.keys());
+                self.report_key(Code::UnknownInput, &pointer, message, help);
                 continue;
             };
             if !may_fit(input, value) {
@@ -229,10 +217,8 @@ impl Checker<'_> {
             if self.manifest.inputs.contains_key(name) {
                 let message = format!("the input `{name}` is a reserved word in a workflow");
                 let pointer = pointer_to("/inputs", name);
-                let fault = self
-                    .document
-                    .fault_in_key(Code::NameCollision, &pointer, message);
-                self.faults.push(fault.help("choose another name"));
+                let help = "choose another name";
+                self.report_key(Code::NameCollision, &pointer, message, help);
             }
         }
     }
@@ -264,11 +250,8 @@ impl Checker<'_> {
         {
             let message = format!("no stage takes the selected files, `{files}`");
             let pointer = pointer_to("/inputs", files);
-            let fault = self
-                .document
-                .fault_in_key(Code::UnusedFiles, &pointer, message);
-            self.faults
-                .push(fault.help("use a capability that has a `files` input"));
+            let help = "use a capability that has a `files` input";
+            self.report_key(Code::UnusedFiles, &pointer, message, help);
         }
     }
 
@@ -276,18 +259,16 @@ impl Checker<'_> {
     /// may never run here, so it is judged when a run begins.
     fn ceiling(&mut self, merged: &Declaration) {
         for stage in merged.stages() {
-            let is_inherited =
-                present(&self.manifest.stages).all(|(_, own)| own.name != stage.name);
-            if is_inherited && stage.when.is_some() {
-                continue;
-            }
+            let mut written = present("/stages", &self.manifest.stages).into_iter();
+            let field = if stage.is_command() { "run" } else { "uses" };
+            let pointer = match written.find(|(_, own)| own.name == stage.name) {
+                Some((pointer, _)) => format!("{pointer}/{field}"),
+                None if stage.when.is_some() => continue,
+                None => "/contract".into(),
+            };
             let own = merged.of_stage(stage);
-            let mut leaves = own.leaves();
-            leaves.retain(|leaf| !leaf.is_conditional);
-            let mut contracts = vec![&own.contract];
-            contracts.extend(leaves.iter().map(|leaf| &leaf.capability.contract));
             let mut withheld = BTreeSet::<Tool>::new();
-            for contract in contracts {
+            for contract in inner_contracts(&own).iter().chain([&own.contract]) {
                 for tool in &contract.requires {
                     if !merged.contract.grantable().contains(tool)
                         || tool.is_taken_by(&contract.forbids)
@@ -296,7 +277,6 @@ impl Checker<'_> {
                     }
                 }
             }
-            let pointer = self.pointer_of(stage);
             if !withheld.is_empty() {
                 let tools = tool_list(&withheld);
                 let message = format!(
@@ -318,15 +298,6 @@ impl Checker<'_> {
             }
         }
     }
-
-    /// Where a stage says what it does. For an inherited one, it is this manifest's contract.
-    fn pointer_of(&self, stage: &StageSpec) -> String {
-        let field = if stage.is_command() { "run" } else { "uses" };
-        match present(&self.manifest.stages).find(|(_, own)| own.name == stage.name) {
-            Some((index, _)) => format!("/stages/{index}/{field}"),
-            None => "/contract".into(),
-        }
-    }
 }
 
 impl Workflow {
@@ -346,6 +317,23 @@ impl Workflow {
                     .any(|text| template::variables(text).contains(name))
         })
     }
+}
+
+/// The contracts of a workflow's prompts and commands, at any level, that no `when` can skip.
+fn inner_contracts(workflow: &Declaration) -> Vec<Contract> {
+    let mut contracts = Vec::new();
+    for stage in workflow
+        .stages()
+        .iter()
+        .filter(|stage| stage.when.is_none())
+    {
+        let own = workflow.of_stage(stage);
+        match own.workflow {
+            Some(_) => contracts.extend(inner_contracts(&own)),
+            None => contracts.push(own.contract.clone()),
+        }
+    }
+    contracts
 }
 
 /// Whether a value of `with` fits its input, or may do so once it is rendered.

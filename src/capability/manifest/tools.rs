@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 use super::raw::{self, present};
 use super::{Checker, Declaration};
 use crate::base::text::clip;
-use crate::capability::limits::{fault_of, fixed, is_open, template_in};
+use crate::capability::limits::{fault_of, fixed, is_open, most_calls, template_in};
 use crate::capability::strict_schema::make_strict;
 use crate::capability::{scope_inputs, template};
-use crate::document::{compile_schema, pointer_to};
+use crate::document::pointer_to;
 use crate::types::{Code, CommandTool, Tool, ToolLimit, suggest, suggest_tool_among};
 
 impl Checker<'_> {
@@ -81,8 +81,7 @@ impl Checker<'_> {
         let Some(inputs) = inputs else { return };
         let mut known: Vec<_> = written.arguments.keys().map(String::as_str).collect();
         known.extend(inputs);
-        for (index, word) in present(&written.run) {
-            let pointer = format!("{pointer}/run/{index}");
+        for (pointer, word) in present(&format!("{pointer}/run"), &written.run) {
             self.report_in_string(&pointer, template::check(word, &known));
             let is_models = |variable: &String| {
                 let schema = written.arguments.get(variable).and_then(Option::as_ref);
@@ -90,7 +89,7 @@ impl Checker<'_> {
                     !schema.contains_key("const") && !schema.contains_key("enum")
                 })
             };
-            if index == 0 && template::variables(word).iter().any(is_models) {
+            if pointer.ends_with("/0") && template::variables(word).iter().any(is_models) {
                 let help = "name the program, or give the argument an `enum`";
                 self.report(
                     Code::BadPattern,
@@ -123,18 +122,8 @@ impl Checker<'_> {
 
     /// Checks the schema, and makes it strict.
     fn argument_schema(&mut self, schema: &mut Value, pointer: &str) {
-        if let Err(error) = compile_schema(schema) {
-            let message = format!(
-                "this is not a valid JSON Schema: {}",
-                clip(&error.to_string(), 200)
-            );
-            let help = "write it in draft 2020-12; a `$ref` may point only inside the schema";
-            return self.report(
-                Code::BadValue,
-                &format!("{pointer}{}", error.instance_path()),
-                message,
-                help,
-            );
+        if let Some(fault) = self.document.bad_schema(Code::BadValue, pointer, schema) {
+            return self.faults.push(fault);
         }
         self.keywords(schema, pointer, true);
         make_strict(schema);
@@ -233,7 +222,7 @@ impl Checker<'_> {
     /// A call must meet every limit, so a looser one would have no effect. Say so where it shows.
     fn only_tightens(&mut self, limit: &ToolLimit, outer: &[&ToolLimit], pointer: &str) {
         let help = "a limit can only be tightened";
-        if let Some(most) = outer.iter().filter_map(|outer| outer.calls).min()
+        if let Some(most) = most_calls(outer)
             && limit.calls.is_some_and(|calls| calls > most)
         {
             let message = format!("the parent allows only {most} calls");
@@ -268,27 +257,18 @@ impl Checker<'_> {
     pub(super) fn tool_names(&mut self, merged: &Declaration) {
         let defined = merged.command_tools();
         let own = &self.manifest.contract;
-        let mut lists = vec![
-            ("/contract/requires".to_owned(), &own.requires),
-            ("/contract/allows".to_owned(), &own.allows),
-            ("/contract/forbids".to_owned(), &own.forbids),
-        ];
-        for (index, stage) in present(&self.manifest.stages) {
-            lists.push((format!("/stages/{index}/forbids"), &stage.forbids));
+        let mut named = present("/contract/requires", &own.requires);
+        named.extend(present("/contract/allows", &own.allows));
+        named.extend(present("/contract/forbids", &own.forbids));
+        for (pointer, stage) in present("/stages", &self.manifest.stages) {
+            named.extend(present(&format!("{pointer}/forbids"), &stage.forbids));
         }
-        for (pointer, tools) in lists {
-            for (index, tool) in present(tools) {
-                let is_written = self.manifest.tools.contains_key(tool.name());
-                if tool.is_command() && !defined.contains(tool) && !is_written {
-                    let help = suggest_tool_among(tool.name(), &defined);
-                    let message = format!("there is no tool `{tool}`");
-                    self.report(
-                        Code::UnknownTool,
-                        &format!("{pointer}/{index}"),
-                        message,
-                        help,
-                    );
-                }
+        for (pointer, tool) in named {
+            let is_written = self.manifest.tools.contains_key(tool.name());
+            if tool.is_command() && !defined.contains(tool) && !is_written {
+                let help = suggest_tool_among(tool.name(), &defined);
+                let message = format!("there is no tool `{tool}`");
+                self.report(Code::UnknownTool, &pointer, message, help);
             }
         }
         let granted = merged.contract.grantable();

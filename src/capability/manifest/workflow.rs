@@ -60,16 +60,6 @@ fn by_name<S: Serializer>(capability: &Arc<Capability>, serializer: S) -> Result
     serializer.serialize_str(&capability.name)
 }
 
-/// A stage that does work itself, since it is a command or uses a capability with a prompt.
-pub(crate) struct Leaf {
-    /// The names of the stages that lead to it, with `/` between them.
-    pub path: String,
-    /// It, or a stage that leads to it, has `when`.
-    pub is_conditional: bool,
-    /// With the contract that is in force for it.
-    pub capability: Capability,
-}
-
 impl Workflow {
     /// The stages that `recheck` runs once more. Empty without it.
     pub(crate) fn rechecked(&self) -> &[StageSpec] {
@@ -251,7 +241,7 @@ impl Declaration {
     pub(crate) fn of_stage(&self, stage: &StageSpec) -> Capability {
         let mut ceiling = self.contract.clone();
         ceiling.scope = ceiling.scope.as_ceiling();
-        ceiling.lift_limits_to_ceiling();
+        ceiling.make_limits_a_ceiling();
         ceiling.forbids.extend(stage.forbids.clone());
         let mut own = match &stage.action {
             Action::Use { uses, .. } => uses.0.clone(),
@@ -283,27 +273,5 @@ impl Declaration {
             },
             ..Declaration::default()
         }
-    }
-
-    /// Every stage that does work, through all levels, in order.
-    pub(crate) fn leaves(&self) -> Vec<Leaf> {
-        let mut leaves = Vec::new();
-        for stage in self.stages() {
-            let capability = self.of_stage(stage);
-            if capability.workflow.is_none() {
-                leaves.push(Leaf {
-                    path: stage.name.clone(),
-                    is_conditional: stage.when.is_some(),
-                    capability,
-                });
-                continue;
-            }
-            for mut leaf in capability.leaves() {
-                leaf.path = format!("{}/{}", stage.name, leaf.path);
-                leaf.is_conditional |= stage.when.is_some();
-                leaves.push(leaf);
-            }
-        }
-        leaves
     }
 }

@@ -99,7 +99,7 @@ fn rows(found: &Found) -> Vec<Vec<String>> {
             &format!("{} ({})", step_names(capability), capability.mode),
         );
     }
-    add("output", capability.output.kind());
+    add("output", &capability.output.to_string());
     rows
 }
 

@@ -11,7 +11,7 @@ use crate::base::text::{count, escape_line};
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, YELLOW, eprint, paint, print, print_json, width};
 use crate::cli::{CommandResult, interruptible, render};
-use crate::config::{BackendSpec, Host, Server};
+use crate::config::{BackendSpec, Engine, Host, Server};
 use crate::gate::servers::list_tools;
 use crate::sandbox::Sandbox;
 use crate::types::{Failure, Status};
@@ -170,9 +170,7 @@ pub(super) fn check_backend(spec: &BackendSpec, host: &Host) -> Result<String, F
     let resolved = host.profiles.resolve(spec)?;
     let backend = backend::for_engine(&resolved.engine);
     match backend.readiness(&resolved.profile, host)? {
-        Readiness::Scripted => Ok("scripted".into()),
-        Readiness::Key { variable } => Ok(format!("key in {variable}")),
-        Readiness::CloudLogin(found) => Ok(format!("{found}; it is not tried")),
+        Readiness::Found(found) => Ok(found),
         Readiness::Server { url, .. } => {
             let origin = url.origin().ascii_serialization();
             if backend::listens(&url) {
@@ -183,9 +181,9 @@ pub(super) fn check_backend(spec: &BackendSpec, host: &Host) -> Result<String, F
         }
         Readiness::Program(program) => {
             let mut found = program.display().to_string();
-            if let Some(version) =
-                interruptible(|_| backend.version(&program, host.workspace.env()))?
-            {
+            if let Engine::ClaudeCode = resolved.engine {
+                let version =
+                    interruptible(|_| backend::claude_version(&program, host.workspace.env()))?;
                 found = format!("{found}, {version}");
             }
             Ok(format!("{found}; its login is not checked"))

@@ -1,37 +1,48 @@
 //! Where AWS's credentials come from, in the order in which its SDKs look.
 
-use std::fmt;
 use std::time::Duration;
 
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
 use super::aws_profile::{AwsProfile, AwsProfiles, named_profile};
 use super::aws_signature::AwsKey;
 use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named};
-use super::token_request::TokenRequest;
+use super::token_request::{faulty, post_form, request, send};
 use super::{Key, KeyCommand, is_one_word};
 use crate::base::process::Env;
 use crate::types::Failure;
 
 const EXPORT: [&str; 4] = ["configure", "export-credentials", "--format", "process"];
+/// The fields of a profile whose login only the `aws` program can use.
+const INTERACTIVE: [&str; 4] = [
+    "sso_session",
+    "sso_start_url",
+    "login_session",
+    "mfa_serial",
+];
 /// How many roles may lead to each other. Profiles can form a circle.
 const MAX_ROLES: usize = 8;
 /// How an EC2 machine shows itself: newer ones by their vendor, and older ones by their BIOS.
 const EC2_MARKS: [(&str, &str); 2] = [("sys_vendor", "Amazon EC2"), ("bios_version", "amazon")];
 
+#[derive(strum::Display)]
 pub(super) enum AwsSource {
     /// Keys that variables or a profile hold, with words for where that is.
-    Stored(AwsKey, String),
+    #[strum(to_string = "{origin}")]
+    Stored { key: AwsKey, origin: String },
     /// A program that prints keys as JSON: a profile's `credential_process`, or `aws` itself.
+    #[strum(transparent)]
     Program(KeyCommand),
-    Role(Role),
+    #[strum(to_string = "{arn}")]
+    Role { arn: String, terms: RoleTerms },
+    #[strum(to_string = "this container's role")]
     Container(String),
+    #[strum(to_string = "this machine's role")]
     Machine,
 }
 
-pub(super) struct Role {
-    arn: String,
+pub(super) struct RoleTerms {
     session_name: Option<String>,
     external_id: Option<String>,
     proof: RoleProof,
@@ -46,28 +57,20 @@ enum RoleProof {
 
 impl AwsSource {
     pub(super) fn find(env: &Env) -> Result<Vec<CloudSource>, Failure> {
-        let profiles = AwsProfiles::read(env)?;
-        let Some(region) = profiles.region(env).filter(|region| is_one_word(region)) else {
-            let missing = Failure::refused("there is no region in AWS_REGION or your AWS profile");
-            return Err(missing.hint("set AWS_REGION"));
-        };
-        let finder = Finder {
+        let finder = SourceFinder {
             env,
-            profiles,
-            region,
+            profiles: AwsProfiles::read(env)?,
+            region: region(env)?,
         };
-        Ok(finder
-            .sources()?
-            .into_iter()
-            .map(CloudSource::Aws)
-            .collect())
+        let sources = finder.sources()?.into_iter();
+        Ok(sources.map(CloudSource::Aws).collect())
     }
 
     pub(super) async fn key(&self, env: &Env) -> Result<AwsKey, Failure> {
         let fields = match self {
-            AwsSource::Stored(key, _) => return Ok(key.clone()),
+            AwsSource::Stored { key, .. } => return Ok(key.clone()),
             AwsSource::Program(command) => json_or_null(&command.output().await?),
-            AwsSource::Role(role) => Box::pin(role.assume(env)).await?,
+            AwsSource::Role { arn, terms } => Box::pin(terms.assume(arn, env)).await?,
             AwsSource::Container(url) => json_or_null(&ask_container(url, env).await?),
             AwsSource::Machine => json_or_null(&ask_machine(env).await?),
         };
@@ -85,22 +88,11 @@ impl AwsSource {
     }
 }
 
-impl fmt::Display for AwsSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            AwsSource::Stored(_, origin) => f.write_str(origin),
-            AwsSource::Program(command) => command.fmt(f),
-            AwsSource::Role(role) => f.write_str(&role.arn),
-            AwsSource::Container(_) => f.write_str("this container's role"),
-            AwsSource::Machine => f.write_str("this machine's role"),
-        }
-    }
-}
-
 fn region(env: &Env) -> Result<String, Failure> {
     let region = AwsProfiles::read(env)?.region(env);
     let region = region.filter(|region| is_one_word(region));
-    region.ok_or_else(|| Failure::refused("your AWS profile has lost its region"))
+    let missing = Failure::refused("there is no region in AWS_REGION or your AWS profile");
+    region.ok_or(missing.hint("set AWS_REGION"))
 }
 
 /// An answer that is not JSON has no credentials, and is never quoted, since it may hold some.
@@ -108,13 +100,13 @@ fn json_or_null(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or(Value::Null)
 }
 
-struct Finder<'a> {
+struct SourceFinder<'a> {
     env: &'a Env,
     profiles: AwsProfiles,
     region: String,
 }
 
-impl Finder<'_> {
+impl SourceFinder<'_> {
     /// All of them stand for one identity, unless neither variables nor a profile choose one.
     fn sources(&self) -> Result<Vec<AwsSource>, Failure> {
         if let Some(source) = self
@@ -125,9 +117,8 @@ impl Finder<'_> {
         }
         // The `aws` program knows every kind of profile, and holds the sessions of SSO and MFA.
         let aws = KeyCommand::find("aws", &EXPORT, self.env).map(AwsSource::Program);
-        let name = named_profile(self.env).unwrap_or("default");
-        let sources = match self.in_profile(name, 0) {
-            Ok(Some(role @ AwsSource::Role(_))) => [aws, Some(role)],
+        let sources = match self.in_profile(named_profile(self.env), 0) {
+            Ok(Some(role @ AwsSource::Role { .. })) => [aws, Some(role)],
             Ok(Some(source)) => [Some(source), None],
             Ok(None) => [self.container().or_else(|| self.machine()), aws],
             Err(_) if aws.is_some() => [aws, None],
@@ -147,16 +138,18 @@ impl Finder<'_> {
             session_token: self.variable("AWS_SESSION_TOKEN"),
             region: self.region.clone(),
         };
-        Some(AwsSource::Stored(key, "AWS_ACCESS_KEY_ID".into()))
+        let origin = "AWS_ACCESS_KEY_ID".into();
+        Some(AwsSource::Stored { key, origin })
     }
 
     fn role_in_variables(&self) -> Option<AwsSource> {
-        Some(AwsSource::Role(Role {
-            arn: self.variable("AWS_ROLE_ARN")?,
+        let arn = self.variable("AWS_ROLE_ARN")?;
+        let terms = RoleTerms {
             session_name: self.variable("AWS_ROLE_SESSION_NAME"),
             external_id: None,
             proof: RoleProof::TokenFile(self.variable("AWS_WEB_IDENTITY_TOKEN_FILE")?),
-        }))
+        };
+        Some(AwsSource::Role { arn, terms })
     }
 
     fn container(&self) -> Option<AwsSource> {
@@ -198,28 +191,20 @@ impl Finder<'_> {
         if depth > 0 && stored.is_some() {
             return Ok(stored);
         }
-        let is_interactive = [
-            "sso_session",
-            "sso_start_url",
-            "login_session",
-            "mfa_serial",
-        ];
-        let is_interactive = is_interactive
-            .iter()
-            .any(|name| profile.contains_key(*name));
-        if let Some(arn) = profile.get("role_arn") {
+        let is_interactive = INTERACTIVE.iter().any(|name| profile.contains_key(*name));
+        if let Some(arn) = profile.get("role_arn").cloned() {
             if is_interactive {
                 return Err(needs_aws());
             }
             let Some(proof) = self.proof_in_profile(profile, depth)? else {
                 return Err(fault("has a role, but no credentials to take it with"));
             };
-            return Ok(Some(AwsSource::Role(Role {
-                arn: arn.clone(),
+            let terms = RoleTerms {
                 session_name: profile.get("role_session_name").cloned(),
                 external_id: profile.get("external_id").cloned(),
                 proof,
-            })));
+            };
+            return Ok(Some(AwsSource::Role { arn, terms }));
         }
         if stored.is_some() {
             return Ok(stored);
@@ -245,7 +230,8 @@ impl Finder<'_> {
             session_token: profile.get("aws_session_token").cloned(),
             region: self.region.clone(),
         };
-        Some(AwsSource::Stored(key, format!("the profile `{name}`")))
+        let origin = format!("the profile `{name}`");
+        Some(AwsSource::Stored { key, origin })
     }
 
     fn proof_in_profile(
@@ -268,28 +254,26 @@ impl Finder<'_> {
     }
 }
 
-impl Role {
+impl RoleTerms {
     /// Asks the Security Token Service for the role's credentials, and gives their fields.
-    async fn assume(&self, env: &Env) -> Result<Value, Failure> {
-        let given = env
-            .get("AWS_ENDPOINT_URL_STS")
-            .or(env.get("AWS_ENDPOINT_URL"));
-        let service = match given {
-            Some(url) => url.into(),
+    async fn assume(&self, arn: &str, env: &Env) -> Result<Value, Failure> {
+        let variables = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"];
+        let service = match AwsProfiles::read(env)?.setting(env, &variables, "endpoint_url") {
+            Some(url) => url,
             None => format!("https://sts.{}.amazonaws.com/", region(env)?),
         };
         let session_name = self.session_name.as_deref().unwrap_or("yori-code");
         let mut form = vec![
             ("Version", "2011-06-15"),
-            ("RoleArn", self.arn.as_str()),
+            ("RoleArn", arn),
             ("RoleSessionName", session_name),
         ];
-        let request = match &self.proof {
+        let answer = match &self.proof {
             RoleProof::TokenFile(file) => {
                 let token = read_named(file)?;
                 form.push(("Action", "AssumeRoleWithWebIdentity"));
                 form.push(("WebIdentityToken", &token));
-                TokenRequest::post_form(&service, &form)?.withholding(&token)
+                send(post_form(&service, &form)?, std::slice::from_ref(&token)).await?
             }
             RoleProof::Keys(source) => {
                 let key = source.key(env).await?;
@@ -299,15 +283,12 @@ impl Role {
                 }
                 form.push(("Action", "AssumeRole"));
                 form.extend(self.external_id.as_deref().map(|id| ("ExternalId", id)));
-                let mut post = TokenRequest::post_form(&service, &form)?;
-                key.sign(&mut post.request, "sts", jiff::Timestamp::now());
-                for secret in key.secrets() {
-                    post = post.withholding(&secret);
-                }
-                post
+                let (client, post) = post_form(&service, &form)?.build_split();
+                let mut post = post.map_err(faulty)?;
+                key.sign(&mut post, "sts", jiff::Timestamp::now());
+                send(RequestBuilder::from_parts(client, post), &key.secrets()).await?
             }
         };
-        let answer = request.text().await?;
         let answer = roxmltree::Document::parse(&answer)
             .map_err(|_| Failure::refused("the token service did not answer in XML"))?;
         let fields = answer.descendants().filter(roxmltree::Node::is_element);
@@ -324,28 +305,28 @@ async fn ask_container(url: &str, env: &Env) -> Result<String, Failure> {
             .get("AWS_CONTAINER_AUTHORIZATION_TOKEN")
             .map(String::from),
     };
-    let mut request = TokenRequest::get(url)?;
+    let mut get = request(Method::GET, url)?;
     if let Some(token) = &token {
-        request = request.header("authorization", token)?.withholding(token);
+        get = get.header("authorization", token);
     }
-    request.text().await
+    send(get, token.as_slice()).await
 }
 
 async fn ask_machine(env: &Env) -> Result<String, Failure> {
     let service = env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT");
     let service = service.unwrap_or(METADATA_SERVICE).trim_end_matches('/');
-    let mut opening = TokenRequest::new(Method::PUT, &format!("{service}/latest/api/token"))?
-        .header("x-aws-ec2-metadata-token-ttl-seconds", "60")?;
     // In a container the answer may never arrive. The service may then still answer with no session.
-    *opening.request.timeout_mut() = Some(Duration::from_secs(5));
-    let session = opening.text().await.ok();
+    let opening = request(Method::PUT, &format!("{service}/latest/api/token"))?
+        .header("x-aws-ec2-metadata-token-ttl-seconds", "60")
+        .timeout(Duration::from_secs(5));
+    let session = send(opening, &[]).await.ok();
     let ask = async |role: &str| {
         let url = format!("{service}/latest/meta-data/iam/security-credentials/{role}");
-        let mut request = TokenRequest::get(&url)?;
+        let mut get = request(Method::GET, &url)?;
         if let Some(session) = &session {
-            request = request.header("x-aws-ec2-metadata-token", session.trim())?;
+            get = get.header("x-aws-ec2-metadata-token", session.trim());
         }
-        request.text().await
+        send(get, &[]).await
     };
     let role = ask("").await?;
     ask(role.trim()).await

@@ -52,20 +52,23 @@ impl AwsProfiles {
         self.0.get(name)
     }
 
+    /// The first of these variables that is set, or else a field of the profile in use.
+    pub(super) fn setting(&self, env: &Env, variables: &[&str], field: &str) -> Option<String> {
+        let profile = self.get(named_profile(env));
+        let given = variables.iter().find_map(|name| env.get(name));
+        given
+            .or_else(|| Some(profile?.get(field)?))
+            .map(String::from)
+    }
+
     pub(super) fn region(&self, env: &Env) -> Option<String> {
-        let given = env.get("AWS_REGION").or(env.get("AWS_DEFAULT_REGION"));
-        match given {
-            Some(region) => Some(region.into()),
-            None => {
-                let profile = self.get(named_profile(env).unwrap_or("default"))?;
-                profile.get("region").cloned()
-            }
-        }
+        self.setting(env, &["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
     }
 }
 
-pub(super) fn named_profile(env: &Env) -> Option<&str> {
-    env.get("AWS_PROFILE").or(env.get("AWS_DEFAULT_PROFILE"))
+pub(super) fn named_profile(env: &Env) -> &str {
+    let named = env.get("AWS_PROFILE").or(env.get("AWS_DEFAULT_PROFILE"));
+    named.unwrap_or("default")
 }
 
 #[cfg(test)]

@@ -1,14 +1,13 @@
 //! Microsoft Entra's logins, in the order of the SDKs' `DefaultAzureCredential`.
 
-use std::fmt;
-
+use reqwest::{Method, Url};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 
 use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named};
-use super::token_request::TokenRequest;
+use super::token_request::{faulty, field, oauth, request, send};
 use super::{KeyCommand, jwt};
 use crate::base::process::Env;
 use crate::types::Failure;
@@ -18,17 +17,22 @@ const SCOPE: &str = "https://cognitiveservices.azure.com/.default";
 /// The asset tag of every Azure machine.
 const AZURE_TAG: &str = "7783-7084-3265-9085-8269-3286-77";
 
+#[derive(strum::Display)]
 pub(super) enum AzureSource {
     /// An application that is registered in a tenant.
+    #[strum(to_string = "AZURE_CLIENT_ID")]
     Application {
         tenant: String,
         client: String,
         proof: Proof,
     },
-    /// The managed identity of an App Service, a Function or a Container App.
-    Service { url: String, secret: String },
-    /// The managed identity of a virtual machine.
-    Machine,
+    /// The identity of an App Service, a Function, a Container App or a virtual machine.
+    #[strum(to_string = "a managed identity")]
+    Managed {
+        url: String,
+        api_version: &'static str,
+        header: (&'static str, String),
+    },
 }
 
 /// How an application proves who it is.
@@ -58,14 +62,24 @@ impl AzureSource {
             })];
         }
         let mut sources = Vec::new();
+        let pod_service = env.get("AZURE_POD_IDENTITY_AUTHORITY_HOST");
         if let Some(url) = variable("IDENTITY_ENDPOINT")
             && let Some(secret) = variable("IDENTITY_HEADER")
         {
-            sources.push(CloudSource::Azure(AzureSource::Service { url, secret }));
-        } else if env.get("AZURE_POD_IDENTITY_AUTHORITY_HOST").is_some()
-            || firmware_says("chassis_asset_tag", AZURE_TAG)
-        {
-            sources.push(CloudSource::Azure(AzureSource::Machine));
+            sources.push(CloudSource::Azure(AzureSource::Managed {
+                url,
+                api_version: "2019-08-01",
+                header: ("x-identity-header", secret),
+            }));
+        } else if pod_service.is_some() || firmware_says("chassis_asset_tag", AZURE_TAG) {
+            let service = pod_service
+                .unwrap_or(METADATA_SERVICE)
+                .trim_end_matches('/');
+            sources.push(CloudSource::Azure(AzureSource::Managed {
+                url: format!("{service}/metadata/identity/oauth2/token"),
+                api_version: "2018-02-01",
+                header: ("metadata", "true".into()),
+            }));
         }
         let az =
             format!("account get-access-token --resource {RESOURCE} --query accessToken -o tsv");
@@ -78,51 +92,36 @@ impl AzureSource {
     }
 
     pub(super) async fn token(&self, env: &Env) -> Result<String, Failure> {
-        let request = match self {
+        match self {
             AzureSource::Application {
                 tenant,
                 client,
                 proof,
-            } => application_request(tenant, client, proof, env)?,
-            AzureSource::Service { url, secret } => managed_request(url, "2019-08-01", env)?
-                .header("x-identity-header", secret)?
-                .withholding(secret),
-            AzureSource::Machine => {
-                let service = env.get("AZURE_POD_IDENTITY_AUTHORITY_HOST");
-                let service = service.unwrap_or(METADATA_SERVICE).trim_end_matches('/');
-                let url = format!("{service}/metadata/identity/oauth2/token");
-                managed_request(&url, "2018-02-01", env)?.header("metadata", "true")?
+            } => application_token(tenant, client, proof, env).await,
+            AzureSource::Managed {
+                url,
+                api_version,
+                header: (name, value),
+            } => {
+                let mut query = vec![("api-version", *api_version), ("resource", RESOURCE)];
+                query.extend(env.get("AZURE_CLIENT_ID").map(|id| ("client_id", id)));
+                let url = Url::parse_with_params(url, query).map_err(faulty)?;
+                let get = request(Method::GET, url.as_str())?.header(*name, value);
+                field(
+                    &send(get, std::slice::from_ref(value)).await?,
+                    "access_token",
+                )
             }
-        };
-        request.field("access_token").await
+        }
     }
 }
 
-impl fmt::Display for AzureSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            AzureSource::Application { .. } => "AZURE_CLIENT_ID",
-            AzureSource::Service { .. } | AzureSource::Machine => "a managed identity",
-        })
-    }
-}
-
-fn managed_request(url: &str, version: &str, env: &Env) -> Result<TokenRequest, Failure> {
-    let request = TokenRequest::get(url)?
-        .query("api-version", version)
-        .query("resource", RESOURCE);
-    Ok(match env.get("AZURE_CLIENT_ID") {
-        Some(client) => request.query("client_id", client),
-        None => request,
-    })
-}
-
-fn application_request(
+async fn application_token(
     tenant: &str,
     client: &str,
     proof: &Proof,
     env: &Env,
-) -> Result<TokenRequest, Failure> {
+) -> Result<String, Failure> {
     let authority = env.get("AZURE_AUTHORITY_HOST");
     let authority = authority.unwrap_or("login.microsoftonline.com");
     let scheme = if authority.contains("://") {
@@ -151,7 +150,7 @@ fn application_request(
             ("client_assertion", &secret),
         ]);
     }
-    Ok(TokenRequest::post_form(&url, &form)?.withholding(&secret))
+    oauth(&url, &form).await
 }
 
 fn certificate_assertion(file: &str, client: &str, url: &str) -> Result<String, Failure> {

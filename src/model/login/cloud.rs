@@ -53,6 +53,14 @@ impl Cloud {
         }
     }
 
+    /// The address that the cloud's own files give in place of its usual host.
+    pub(crate) fn endpoint(self, env: &Env) -> Result<Option<String>, Failure> {
+        match self {
+            Cloud::Aws => Ok(AwsProfiles::read(env)?.setting(env, &[], "endpoint_url")),
+            Cloud::Google | Cloud::Azure => Ok(None),
+        }
+    }
+
     pub(crate) fn how_to_log_in(self) -> &'static str {
         match self {
             Cloud::Aws => "run `aws configure` or `aws sso login`",
@@ -63,11 +71,16 @@ impl Cloud {
 }
 
 /// One place from which a cloud's key can come.
+#[derive(strum::Display)]
 pub(super) enum CloudSource {
+    #[strum(transparent)]
     Aws(AwsSource),
+    #[strum(transparent)]
     Google(GoogleSource),
+    #[strum(transparent)]
     Azure(AzureSource),
     /// The cloud's own program, which prints a token.
+    #[strum(transparent)]
     Program(KeyCommand),
 }
 
@@ -115,17 +128,6 @@ impl fmt::Display for CloudLogin {
     }
 }
 
-impl fmt::Display for CloudSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            CloudSource::Aws(source) => source.fmt(f),
-            CloudSource::Google(source) => source.fmt(f),
-            CloudSource::Azure(source) => source.fmt(f),
-            CloudSource::Program(command) => command.fmt(f),
-        }
-    }
-}
-
 /// Where each cloud's machines ask for their own identity.
 pub(super) const METADATA_SERVICE: &str = "http://169.254.169.254";
 
@@ -144,11 +146,6 @@ pub(super) fn read_optional(path: &Path) -> Result<Option<String>, Failure> {
 /// Reads a login file that a setting names, without the line break at its end.
 pub(super) fn read_named(path: impl AsRef<Path>) -> Result<String, Failure> {
     let path = path.as_ref();
-    match read_optional(path)? {
-        Some(text) => Ok(text.trim().into()),
-        None => Err(Failure::refused(format!(
-            "there is no login file {}",
-            path.display()
-        ))),
-    }
+    let missing = || Failure::refused(format!("there is no login file {}", path.display()));
+    Ok(read_optional(path)?.ok_or_else(missing)?.trim().into())
 }

@@ -1,14 +1,14 @@
 //! Google's Application Default Credentials.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named, read_optional};
-use super::token_request::TokenRequest;
+use super::token_request::{field, oauth, request, send};
 use super::{KeyCommand, ini, jwt};
 use crate::base::process::Env;
 use crate::types::Failure;
@@ -18,8 +18,11 @@ const TOKEN_SERVICE: &str = "https://oauth2.googleapis.com/token";
 const PRINT_DEFAULT_TOKEN: [&str; 3] = ["auth", "application-default", "print-access-token"];
 const PRINT_OWN_TOKEN: [&str; 2] = ["auth", "print-access-token"];
 
+#[derive(strum::Display)]
 pub(super) enum GoogleSource {
-    File(CredentialsFile),
+    #[strum(to_string = "{path}")]
+    File { path: String, content: Value },
+    #[strum(to_string = "this machine's service account")]
     Machine,
 }
 
@@ -28,10 +31,10 @@ impl GoogleSource {
         let gcloud =
             |args: &[&str]| KeyCommand::find("gcloud", args, env).map(CloudSource::Program);
         let mut sources = Vec::new();
-        if let Some(file) = CredentialsFile::find(env)? {
+        if let Some(file) = credentials_file(env)? {
             // The file chooses the identity, so no other is tried. gcloud reads the same file, and
             // knows its rarer kinds.
-            sources.push(CloudSource::Google(GoogleSource::File(file)));
+            sources.push(CloudSource::Google(file));
             sources.extend(gcloud(&PRINT_DEFAULT_TOKEN));
             return Ok(sources);
         }
@@ -47,75 +50,52 @@ impl GoogleSource {
     }
 
     pub(super) async fn token(&self, env: &Env) -> Result<String, Failure> {
-        let GoogleSource::File(file) = self else {
+        let GoogleSource::File { content, .. } = self else {
             let service = match env.get("GCE_METADATA_HOST") {
                 Some(host) => &format!("http://{host}"),
                 None => METADATA_SERVICE,
             };
             let path = "computeMetadata/v1/instance/service-accounts/default/token";
-            let request = TokenRequest::get(&format!("{service}/{path}"))?;
-            let request = request.header("metadata-flavor", "Google")?;
-            return request.field("access_token").await;
+            let get = request(Method::GET, &format!("{service}/{path}"))?;
+            let answer = send(get.header("metadata-flavor", "Google"), &[]).await?;
+            return field(&answer, "access_token");
         };
         // The parser's own message is left out, since it can quote a value.
-        let account = Account::deserialize(&file.content)
+        let account = Account::deserialize(content)
             .map_err(|_| Failure::refused(format!("{self} is incomplete, or needs gcloud")))?;
         account.token().await
     }
 }
 
-impl fmt::Display for GoogleSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            GoogleSource::File(file) => file.path.display().fmt(f),
-            GoogleSource::Machine => f.write_str("this machine's service account"),
-        }
-    }
+/// The file that the variable names, or else the one that gcloud writes.
+fn credentials_file(env: &Env) -> Result<Option<GoogleSource>, Failure> {
+    let gclouds =
+        gcloud_folder(env).map(|folder| folder.join("application_default_credentials.json"));
+    let path = match (env.get("GOOGLE_APPLICATION_CREDENTIALS"), gclouds) {
+        (Some(named), _) => named.into(),
+        (None, Some(path)) if read_optional(&path)?.is_some() => path.display().to_string(),
+        _ => return Ok(None),
+    };
+    let content = serde_json::from_str(&read_named(&path)?)
+        .map_err(|error| Failure::refused(format!("{path} is not JSON: {error}")))?;
+    Ok(Some(GoogleSource::File { path, content }))
 }
 
-pub(super) struct CredentialsFile {
-    path: PathBuf,
-    content: Value,
-}
-
-impl CredentialsFile {
-    /// The file that the variable names, or else the one that gcloud writes.
-    fn find(env: &Env) -> Result<Option<CredentialsFile>, Failure> {
-        let (path, text) = if let Some(named) = env.get("GOOGLE_APPLICATION_CREDENTIALS") {
-            (named.into(), read_named(named)?)
-        } else {
-            let Some(folder) = gcloud_folder(env) else {
-                return Ok(None);
-            };
-            let path = folder.join("application_default_credentials.json");
-            let Some(text) = read_optional(&path)? else {
-                return Ok(None);
-            };
-            (path, text)
-        };
-        match serde_json::from_str(&text) {
-            Ok(content) => Ok(Some(CredentialsFile { path, content })),
-            Err(error) => Err(Failure::refused(format!(
-                "{} is not JSON: {error}",
-                path.display()
-            ))),
-        }
+/// A variable's value, or else a field of the credentials file.
+fn setting(env: &Env, variable: &str, field: &str) -> Result<Option<String>, Failure> {
+    if let Some(value) = env.get(variable) {
+        return Ok(Some(value.into()));
     }
-
-    fn text(&self, field: &str) -> Option<String> {
-        self.content[field].as_str().map(String::from)
-    }
+    Ok(match credentials_file(env)? {
+        Some(GoogleSource::File { content, .. }) => content[field].as_str().map(String::from),
+        _ => None,
+    })
 }
 
 pub(super) fn project(env: &Env) -> Result<Option<String>, Failure> {
-    if let Some(project) = env.get("GCLOUD_PROJECT") {
-        return Ok(Some(project.into()));
-    }
-    let file = CredentialsFile::find(env)?;
-    let in_file = |field: &str| file.as_ref()?.text(field);
-    match in_file("project_id") {
+    match setting(env, "GCLOUD_PROJECT", "project_id")? {
         Some(project) => Ok(Some(project)),
-        None => Ok(gcloud_project(env)?.or(in_file("quota_project_id"))),
+        None => Ok(gcloud_project(env)?.or(setting(env, "GCLOUD_PROJECT", "quota_project_id")?)),
     }
 }
 
@@ -146,10 +126,7 @@ fn gcloud_project(env: &Env) -> Result<Option<String>, Failure> {
 
 /// Names the project that pays for the quota, if the login has one.
 pub(super) fn quota_header(env: &Env) -> Result<Vec<(String, String)>, Failure> {
-    let project = match env.get("GOOGLE_CLOUD_QUOTA_PROJECT") {
-        Some(project) => Some(project.into()),
-        None => CredentialsFile::find(env)?.and_then(|file| file.text("quota_project_id")),
-    };
+    let project = setting(env, "GOOGLE_CLOUD_QUOTA_PROJECT", "quota_project_id")?;
     let header = project.map(|project| ("x-goog-user-project".into(), project));
     Ok(Vec::from_iter(header))
 }
@@ -205,12 +182,7 @@ impl Account {
                     ("client_secret", client_secret),
                     ("refresh_token", refresh_token),
                 ];
-                let service = token_uri.as_deref().unwrap_or(TOKEN_SERVICE);
-                let request = TokenRequest::post_form(service, &form)?;
-                let request = request
-                    .withholding(refresh_token)
-                    .withholding(client_secret);
-                request.field("access_token").await
+                oauth(token_uri.as_deref().unwrap_or(TOKEN_SERVICE), &form).await
             }
             Account::Service {
                 client_email,
@@ -223,9 +195,7 @@ impl Account {
                     ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
                     ("assertion", &assertion),
                 ];
-                let service = token_uri.as_deref().unwrap_or(TOKEN_SERVICE);
-                let request = TokenRequest::post_form(service, &form)?;
-                request.withholding(&assertion).field("access_token").await
+                oauth(token_uri.as_deref().unwrap_or(TOKEN_SERVICE), &form).await
             }
             Account::External {
                 audience,
@@ -249,8 +219,7 @@ impl Account {
                     ("subject_token_type", subject_token_type),
                     ("subject_token", &subject),
                 ];
-                let request = TokenRequest::post_form(token_url, &form)?;
-                let token = request.withholding(&subject).field("access_token").await?;
+                let token = oauth(token_url, &form).await?;
                 match service_account_impersonation_url {
                     Some(url) => impersonate(url, &token, &[]).await,
                     None => Ok(token),
@@ -270,9 +239,9 @@ impl Account {
 
 async fn impersonate(url: &str, token: &str, delegates: &[String]) -> Result<String, Failure> {
     let body = json!({"scope": [SCOPE], "delegates": delegates}).to_string();
-    let request = TokenRequest::post(url, "application/json", body)?;
-    let request = request.header("authorization", &format!("Bearer {token}"))?;
-    request.withholding(token).field("accessToken").await
+    let post = request(Method::POST, url)?.bearer_auth(token).body(body);
+    let post = post.header("content-type", "application/json");
+    field(&send(post, &[token.into()]).await?, "accessToken")
 }
 
 /// Where the other issuer's token is. The kinds with further fields are left to gcloud.
@@ -293,21 +262,15 @@ impl SubjectToken {
         let text = if let Some(file) = &self.file {
             read_named(file)?
         } else {
-            let mut request = TokenRequest::get(&self.url)?;
+            let mut get = request(Method::GET, &self.url)?;
             for (name, value) in &self.headers {
-                request = request.header(name, value)?.withholding(value);
+                get = get.header(name, value);
             }
-            request.text().await?
+            send(get, &Vec::from_iter(self.headers.values().cloned())).await?
         };
-        let Some(field) = self.format["subject_token_field_name"].as_str() else {
-            return Ok(text);
-        };
-        let answer = serde_json::from_str::<Value>(&text);
-        match answer.as_ref().map(|answer| &answer[field]) {
-            Ok(Value::String(token)) => Ok(token.clone()),
-            _ => Err(Failure::refused(format!(
-                "the login's `credential_source` gave no `{field}`"
-            ))),
+        match self.format["subject_token_field_name"].as_str() {
+            Some(name) => field(&text, name),
+            None => Ok(text),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Method, Request, Url, redirect};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder, Url, redirect};
 use serde_json::Value;
 
 use crate::base::text::{clip, without_secrets};
@@ -12,103 +12,61 @@ use crate::types::Failure;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-pub(super) struct TokenRequest {
-    pub request: Request,
-    client: Client,
-    /// What it carries that no message may quote, should the service repeat it.
-    secrets: Vec<String>,
+pub(super) fn request(method: Method, address: &str) -> Result<RequestBuilder, Failure> {
+    let url = Url::parse(address).map_err(faulty)?;
+    let client = transport::client_for(&url, redirect::Policy::none())?;
+    Ok(client.request(method, url).timeout(TIME_LIMIT))
 }
 
-impl TokenRequest {
-    pub(super) fn new(method: Method, address: &str) -> Result<TokenRequest, Failure> {
-        let url = Url::parse(address).map_err(|error| {
-            Failure::refused(format!("a login service's address is faulty: {error}"))
-        })?;
-        let client = transport::client_for(&url, redirect::Policy::none())?;
-        let mut request = Request::new(method, url);
-        *request.timeout_mut() = Some(TIME_LIMIT);
-        Ok(TokenRequest {
-            request,
-            client,
-            secrets: Vec::new(),
-        })
-    }
+pub(super) fn post_form(address: &str, form: &[(&str, &str)]) -> Result<RequestBuilder, Failure> {
+    let mut encoder = url::form_urlencoded::Serializer::new(String::new());
+    let post = request(Method::POST, address)?.body(encoder.extend_pairs(form).finish());
+    Ok(post.header(CONTENT_TYPE, "application/x-www-form-urlencoded"))
+}
 
-    pub(super) fn get(address: &str) -> Result<TokenRequest, Failure> {
-        TokenRequest::new(Method::GET, address)
-    }
+pub(super) fn faulty(why: impl std::fmt::Display) -> Failure {
+    Failure::refused(format!("a login's address or header is faulty: {why}"))
+}
 
-    pub(super) fn post_form(address: &str, form: &[(&str, &str)]) -> Result<TokenRequest, Failure> {
-        let mut encoder = url::form_urlencoded::Serializer::new(String::new());
-        let body = encoder.extend_pairs(form).finish();
-        TokenRequest::post(address, "application/x-www-form-urlencoded", body)
+/// Sends a request, and gives the body of a successful answer. No message quotes the `secrets`
+/// that it carries, should the service repeat them.
+pub(super) async fn send(request: RequestBuilder, secrets: &[String]) -> Result<String, Failure> {
+    let (client, request) = request.build_split();
+    let request = request.map_err(|error| faulty(error.without_url()))?;
+    let origin = request.url().origin().ascii_serialization();
+    let broke = |error| *transport::fault(error, &origin).failure;
+    let response = client.execute(request).await.map_err(broke)?;
+    let status = response.status();
+    let body = response.text().await.map_err(broke)?;
+    if status.is_success() {
+        return Ok(body);
     }
+    let (status, said) = (status.as_u16(), without_secrets(&body, secrets));
+    let message = format!(
+        "{origin} answered HTTP {status}: {}",
+        clip(said.trim(), 600)
+    );
+    Err(Failure::refused(message))
+}
 
-    pub(super) fn post(
-        address: &str,
-        content_type: &'static str,
-        body: String,
-    ) -> Result<TokenRequest, Failure> {
-        let mut post = TokenRequest::new(Method::POST, address)?;
-        let content_type = HeaderValue::from_static(content_type);
-        post.request
-            .headers_mut()
-            .insert(CONTENT_TYPE, content_type);
-        *post.request.body_mut() = Some(body.into());
-        Ok(post)
-    }
+/// One field of a service's JSON. The answer is never quoted, since it may hold a key.
+pub(super) fn field(answer: &str, name: &str) -> Result<String, Failure> {
+    let answer = serde_json::from_str(answer).unwrap_or(Value::Null);
+    let missing = || Failure::refused(format!("the login's service answered with no `{name}`"));
+    answer[name].as_str().map(String::from).ok_or_else(missing)
+}
 
-    pub(super) fn query(mut self, name: &str, value: &str) -> TokenRequest {
-        let url = self.request.url_mut();
-        url.query_pairs_mut().append_pair(name, value);
-        self
-    }
-
-    pub(super) fn header(mut self, name: &str, value: &str) -> Result<TokenRequest, Failure> {
-        let (Ok(name), Ok(value)) = (name.parse::<reqwest::header::HeaderName>(), value.parse())
-        else {
-            return Err(Failure::refused(format!(
-                "a login's header `{name}` holds a character that HTTP does not allow"
-            )));
-        };
-        self.request.headers_mut().insert(name, value);
-        Ok(self)
-    }
-
-    pub(super) fn withholding(mut self, secret: &str) -> TokenRequest {
-        self.secrets.push(secret.into());
-        self
-    }
-
-    /// Sends it, and gives the body of a successful answer.
-    pub(super) async fn text(self) -> Result<String, Failure> {
-        let origin = self.origin();
-        let broke = |error| *transport::fault(error, &origin).failure;
-        let response = self.client.execute(self.request).await.map_err(broke)?;
-        let status = response.status().as_u16();
-        let is_success = response.status().is_success();
-        let body = response.text().await.map_err(broke)?;
-        if is_success {
-            return Ok(body);
-        }
-        let said = without_secrets(&body, &self.secrets);
-        Err(Failure::refused(format!(
-            "{origin} answered HTTP {status}: {}",
-            clip(said.trim(), 600)
-        )))
-    }
-
-    /// Sends it, and gives one field of the JSON that comes back.
-    pub(super) async fn field(self, name: &str) -> Result<String, Failure> {
-        let missing = Failure::refused(format!("{} answered with no `{name}`", self.origin()));
-        let answer = serde_json::from_str::<Value>(&self.text().await?);
-        match answer.as_ref().map(|answer| &answer[name]) {
-            Ok(Value::String(value)) => Ok(value.clone()),
-            _ => Err(missing),
-        }
-    }
-
-    fn origin(&self) -> String {
-        self.request.url().origin().ascii_serialization()
-    }
+/// Posts one of OAuth's forms, and gives the access token.
+pub(super) async fn oauth(address: &str, form: &[(&str, &str)]) -> Result<String, Failure> {
+    let is_secret = |name: &str| {
+        ["secret", "token", "assertion"]
+            .iter()
+            .any(|end| name.ends_with(end))
+    };
+    let secrets = form.iter().filter(|(name, _)| is_secret(name));
+    let secrets = Vec::from_iter(secrets.map(|(_, value)| value.to_string()));
+    field(
+        &send(post_form(address, form)?, &secrets).await?,
+        "access_token",
+    )
 }

@@ -1,70 +1,49 @@
 //! Rewrites a JSON Schema so that no `type` is a list, which crashes some chat templates. The gate
 //! still checks answers against the schema as it was written.
 
+use schemars::Schema;
+use schemars::transform::transform_subschemas;
 use serde_json::{Value, json};
 
 use crate::base::json::items;
 
-/// The keywords that hold a schema, or a list of them.
-const NESTING: &[&str] = &[
-    "items",
-    "prefixItems",
-    "additionalProperties",
-    "anyOf",
-    "oneOf",
-    "allOf",
-    "not",
-    "if",
-    "then",
-    "else",
-];
-/// The keywords, besides `properties`, that hold schemas by name.
-const NAMING: &[&str] = &["$defs", "definitions", "patternProperties"];
-
 pub(crate) fn with_single_types(schema: &Value) -> Value {
     let mut schema = schema.clone();
-    rewrite(&mut schema, false);
+    if let Ok(schema) = (&mut schema).try_into() {
+        rewrite(schema);
+    }
     schema
 }
 
-/// An optional field needs no null: the model can leave it out.
-fn rewrite(schema: &mut Value, is_optional: bool) {
-    let required = items(&schema["required"]).to_vec();
-    let fields = match schema {
-        Value::Object(fields) => fields,
-        Value::Array(schemas) => {
-            for schema in schemas {
-                rewrite(schema, false);
-            }
-            return;
-        }
-        _ => return,
-    };
-    for (keyword, value) in fields.iter_mut() {
-        if NESTING.contains(&keyword.as_str()) {
-            rewrite(value, false);
-        } else if keyword == "properties" || NAMING.contains(&keyword.as_str()) {
-            for (name, inner) in value.as_object_mut().into_iter().flatten() {
-                let is_optional = keyword == "properties" && !required.contains(&json!(name));
-                rewrite(inner, is_optional);
+fn rewrite(schema: &mut Schema) {
+    let required = items(&schema.as_value()["required"]).to_vec();
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        for (name, field) in fields {
+            if !required.contains(&json!(name)) && items(&field["type"]).len() > 1 {
+                leave_null_out(field);
             }
         }
     }
-    let Some(Value::Array(mut types)) = fields.get("type").cloned() else {
+    transform_subschemas(&mut rewrite, schema);
+    let Some(Value::Array(types)) = schema.get("type").cloned() else {
         return;
     };
-    if is_optional && types.len() > 1 {
-        types.retain(|name| name != "null");
-        if let Some(Value::Array(choices)) = fields.get_mut("enum") {
-            choices.retain(|choice| !choice.is_null());
-        }
-    }
+    let keywords = schema.ensure_object();
     if let [only] = &types[..] {
-        fields["type"] = only.clone();
+        keywords["type"] = only.clone();
     } else {
-        fields.shift_remove("type");
+        keywords.shift_remove("type");
         let choices = types.iter().map(|name| json!({"type": name})).collect();
-        fields.entry("anyOf").or_insert(choices);
+        keywords.entry("anyOf").or_insert(choices);
+    }
+}
+
+/// An optional field needs no null: the model can leave it out.
+fn leave_null_out(field: &mut Value) {
+    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null)] {
+        if let Some(Value::Array(choices)) = field.get_mut(keyword) {
+            choices.retain(|choice| *choice != null);
+        }
     }
 }
 
