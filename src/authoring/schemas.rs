@@ -25,15 +25,15 @@ pub(crate) fn named(name: &str) -> Option<Value> {
         "test" => schema_for::<Case>(),
         "replay" => schema_for::<Script>(),
         "baseline" => schema_for::<Baseline>(),
-        "envelope" => of_output::<Envelope>(),
-        "findings" => of_output::<Report>(),
-        "event" => of_output::<Event>(),
+        "envelope" => output_schema::<Envelope>(),
+        "findings" => output_schema::<Report>(),
+        "event" => output_schema::<Event>(),
         _ => return None,
     })
 }
 
 /// The schema of what we print, in one piece so that it can be put inside another.
-pub(crate) fn of_output<T: JsonSchema>() -> Value {
+fn output_schema<T: JsonSchema>() -> Value {
     let without_formats =
         schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
             schema.remove("format");

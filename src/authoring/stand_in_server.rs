@@ -1,72 +1,68 @@
-//! A stand-in for one of the user's MCP servers, for `test` and `verify`. The gate starts and calls
-//! it as it would the real one, which is never touched.
+//! Stand-ins for the user's MCP servers, for `test` and `verify`. The gate starts and calls each as
+//! it would the real one, which is never touched.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::scratch::Scratch;
 use crate::config::{Host, Server};
 use crate::gate::serve::{self, Handler};
 use crate::model::{ToolResult, ToolSpec};
-use crate::types::{Contract, Tool};
+use crate::types::{Contract, Tool, Tools};
 
-/// It answers until it is dropped.
-pub(crate) struct StandInServer {
-    /// What a config says to reach it. No tool is read-only.
-    pub config: Server,
-    _listening: serve::Server,
+/// They answer until this is dropped.
+#[derive(Default)]
+pub(crate) struct StandInServers {
+    /// What a config says to reach each. All tools are read-only.
+    pub configs: BTreeMap<String, Server>,
+    listening: Vec<serve::Server>,
 }
 
-/// The tools that a contract names, by their server.
-pub(crate) fn named_in(contract: &Contract) -> BTreeMap<String, BTreeSet<Tool>> {
-    let mut servers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for tool in &contract.grantable() | &contract.forbids {
-        if let Some(server) = tool.server()
-            && !tool.is_whole_server()
-        {
-            servers.entry(server.to_owned()).or_default().insert(tool);
-        }
-    }
-    servers
+/// The servers' tools that a contract names.
+pub(crate) fn named_in(contract: &Contract) -> Tools {
+    let mut tools = &contract.grantable() | &contract.forbids;
+    tools.retain(|tool| tool.server().is_some() && !tool.is_whole_server());
+    tools
 }
 
-impl StandInServer {
+impl StandInServers {
     /// `tools` has each tool's description. `answer` is asked for the result of each call.
     pub(crate) fn listen(
-        socket: &Path,
-        host: &Host,
         tools: BTreeMap<Tool, String>,
-        answer: impl Fn(&Tool, &Value) -> ToolResult + Send + Sync + 'static,
-    ) -> io::Result<StandInServer> {
-        let mut declarations = Vec::new();
-        for (tool, description) in &tools {
-            declarations.push(ToolSpec {
+        scratch: &Scratch,
+        host: &Host,
+        answer: impl Fn(&Tool, &Value) -> ToolResult + Clone + Send + Sync + 'static,
+    ) -> io::Result<StandInServers> {
+        let mut by_server: BTreeMap<String, Vec<ToolSpec>> = BTreeMap::new();
+        for (tool, description) in tools {
+            let server = tool.server().unwrap_or_default();
+            by_server.entry(server.into()).or_default().push(ToolSpec {
                 name: tool.short_name().into(),
-                description: description.clone(),
+                description,
                 schema: json!({"type": "object"}),
             });
         }
-        let handler: Handler = Arc::new(move |name, arguments| {
-            let result = match tools.keys().find(|tool| tool.short_name() == name) {
-                Some(tool) => answer(tool, &arguments),
-                None => ToolResult::error("There is no such tool."),
-            };
-            Box::pin(std::future::ready(result))
-        });
-        let command = vec![
-            host.program.display().to_string(),
-            "relay".into(),
-            socket.display().to_string(),
-        ];
-        Ok(StandInServer {
-            config: Server {
-                command,
+        let mut servers = StandInServers::default();
+        for (name, declared) in by_server {
+            let (server, answer) = (name.clone(), answer.clone());
+            let handler: Handler = Arc::new(move |tool, arguments| {
+                let tool = Tool::parse(&format!("{server}.{tool}")).expect("the gate named it");
+                Box::pin(std::future::ready(answer(&tool, &arguments)))
+            });
+            let socket = scratch.at(format!("server-{}", servers.configs.len()));
+            let listening = serve::Server::listen(&socket, &declared, handler)?;
+            let [program, socket] = [&host.program, &socket].map(|path| path.display().to_string());
+            let config = Server {
+                command: vec![program, "relay".into(), socket],
+                read_only: declared.into_iter().map(|tool| tool.name).collect(),
                 ..Server::default()
-            },
-            _listening: serve::Server::listen(socket, &declarations, handler)?,
-        })
+            };
+            servers.listening.push(listening);
+            servers.configs.insert(name, config);
+        }
+        Ok(servers)
     }
 }

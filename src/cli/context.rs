@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::args::Global;
 use super::invocation::reserved;
+use super::output::print;
 use crate::base::process::Env;
 use crate::base::text::escape_line;
 use crate::capability::catalog::{Catalog, Found};
@@ -121,16 +122,18 @@ impl Context {
 
     /// The workspace as far as it is trusted with manifests: on disk, or at `--trust`.
     pub(crate) fn trusted_view(&self) -> Result<View, Failure> {
-        let on_disk = self.workspace.basic_view()?;
         match &self.trust {
-            Some(revision) => Ok(View {
-                tree: Tree::of_revision(&self.workspace, revision)?
-                    .with_submodules()
-                    .into(),
-                ..on_disk
-            }),
-            None => Ok(on_disk),
+            Some(revision) => self.view_at(revision),
+            None => self.workspace.basic_view(),
         }
+    }
+
+    pub(crate) fn view_at(&self, revision: &str) -> Result<View, Failure> {
+        let tree = Tree::of_revision(&self.workspace, revision)?.with_submodules();
+        Ok(View {
+            tree: tree.into(),
+            ..self.workspace.basic_view()?
+        })
     }
 
     /// The folder of the manifests that the user has in every workspace.
@@ -156,6 +159,13 @@ impl Context {
         };
         tracing::debug!(file = ?found.file, "found the capability");
         Ok((found, catalog.into()))
+    }
+
+    /// Prints what is for people, unless stdout is kept for JSON.
+    pub(crate) fn say(&self, text: impl AsRef<str>) {
+        if !self.json {
+            print(text);
+        }
     }
 
     pub(crate) fn path(&self, given: impl AsRef<Path>) -> PathBuf {

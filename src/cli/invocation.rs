@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, CommandFactory, value_parser};
 use serde_json::{Map, Value};
-use strum::VariantArray;
+use strum::VariantNames;
 
 use super::args::{Cli, RunArgs};
 use crate::base::text::escape_line;
@@ -129,20 +129,13 @@ fn input_flag(name: &str, input: &Input) -> Arg {
             let choices: Vec<_> = input.choices.iter().flatten().cloned().collect();
             flag.value_parser(choices)
         }
-        InputKind::Severity => flag.value_parser(Vec::from_iter(
-            Severity::VARIANTS.iter().map(Severity::to_string),
-        )),
+        InputKind::Severity => flag.value_parser(Severity::VARIANTS.to_vec()),
         InputKind::Files => flag.action(ArgAction::Append),
         InputKind::Ids => flag
             .value_name("ID")
             .action(ArgAction::Append)
             .value_delimiter(','),
-        InputKind::String
-        | InputKind::Integer
-        | InputKind::Run
-        | InputKind::Guidelines
-        | InputKind::Orientation
-        | InputKind::Findings => flag.allow_negative_numbers(true),
+        _ => flag.allow_negative_numbers(true),
     }
 }
 
@@ -259,12 +252,6 @@ fn typed(input: &Input, mut given: Vec<String>) -> Value {
             Ok(number) => number.into(),
             Err(_) => given.remove(0).into(),
         },
-        InputKind::String
-        | InputKind::Choice
-        | InputKind::Severity
-        | InputKind::Run
-        | InputKind::Guidelines
-        | InputKind::Orientation
-        | InputKind::Findings => given.remove(0).into(),
+        _ => given.remove(0).into(),
     }
 }

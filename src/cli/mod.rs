@@ -32,6 +32,15 @@ use crate::types::{Envelope, Failure, Status};
 /// How a command ends. A failure has not been shown yet.
 type CommandResult = Result<Status, Failure>;
 
+/// The status of a command that looks for faults.
+fn verdict(has_passed: bool) -> Status {
+    if has_passed {
+        Status::Ok
+    } else {
+        Status::Failed
+    }
+}
+
 pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     if let Some(result) = sandbox::run_as_helper(&args, context::environment()) {
@@ -87,12 +96,7 @@ fn dispatch(cli: Cli) -> CommandResult {
         Command::Init { backend, hook } => init::init(&context()?, backend, hook),
         Command::List => list::list(&context()?),
         Command::Describe { capability } => describe::describe(&context()?, &capability),
-        Command::Validate {
-            paths,
-            against,
-            staged,
-            hook,
-        } => validate::validate(&context()?, &paths, against.as_deref(), staged, hook),
+        Command::Validate(args) => validate::validate(&context()?, &args),
         Command::Explain {
             capability,
             plan,
@@ -103,17 +107,7 @@ fn dispatch(cli: Cli) -> CommandResult {
             options.assign = assign;
             explain::explain(&context()?, &capability, &options)
         }
-        Command::Verify {
-            capability,
-            all,
-            backends,
-            consent,
-        } => verify::verify(
-            &context()?,
-            capability.as_deref(),
-            all,
-            backends.options(consent.yes),
-        ),
+        Command::Verify(args) => verify::verify(&context()?, args),
         Command::Runs { all, since } => runs::runs(&context()?, all, since.as_deref()),
         Command::Pack { command } => pack::pack(&context()?, command),
         Command::Show { run } => show::show(&context()?, run.as_deref()),

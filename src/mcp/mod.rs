@@ -25,12 +25,13 @@ use tokio_util::sync::CancellationToken;
 use self::past_runs::PastRunTool;
 use self::tools::{EngineArguments, tool};
 use self::watch::ManifestWatch;
+use crate::authoring::pack;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
 use crate::config::Host;
 use crate::gate::serve::server_config;
 use crate::review::Source;
-use crate::run::{self, Caller, Cancellation, Options, RunSpec, User};
+use crate::run::{self, Caller, Cancellation, Options, RunSpec};
 use crate::types::{Effect, Effects, Envelope, Event, Failure};
 
 pub(crate) struct CapabilityServer {
@@ -107,16 +108,6 @@ impl CapabilityServer {
         self.session.runs.lock().expect("no holder panics")
     }
 
-    async fn call_past_run_tool(
-        &self,
-        tool: PastRunTool,
-        arguments: Map<String, Value>,
-    ) -> Result<Envelope, Failure> {
-        let runs = self.runs().clone();
-        let caller = Caller::silent(self.stop.child_token());
-        tool.call(arguments, &runs, &(self.host)()?, caller).await
-    }
-
     fn spec_for(
         &self,
         capability: Arc<Capability>,
@@ -143,11 +134,12 @@ impl CapabilityServer {
     /// Carries out a run, reports its progress, and stops it if the caller cancels.
     async fn run(
         &self,
-        spec: RunSpec,
+        mut spec: RunSpec,
         host: &Arc<Host>,
         catalog: &Arc<Catalog>,
         context: &RequestContext<RoleServer>,
     ) -> Envelope {
+        spec.notices.extend(pack::notice_of_edits(catalog));
         // `None` marks the end, since the run's sink may outlive it.
         let (sender, mut lines) = mpsc::unbounded_channel();
         let from_run = sender.clone();
@@ -161,8 +153,7 @@ impl CapabilityServer {
         let caller = Caller {
             sink,
             cancellation,
-            wants_script: false,
-            user: User::default(),
+            ..Caller::silent(interrupted.clone())
         };
         let running = async {
             let outcome = Box::pin(run::execute(spec, host, catalog, caller)).await;
@@ -240,8 +231,9 @@ impl ServerHandler for CapabilityServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let catalog =
-            (self.catalog)().map_err(|failure| ErrorData::internal_error(failure.message, None))?;
+        let faulty = |failure: Failure| ErrorData::internal_error(failure.message, None);
+        let catalog = (self.catalog)().map_err(faulty)?;
+        catalog.check_folders().map_err(faulty)?;
         let mut tools = Vec::new();
         let mut can_change_files = false;
         for found in catalog.usable() {
@@ -265,7 +257,9 @@ impl ServerHandler for CapabilityServer {
         let _running = self.session.running.read().await;
         let arguments = call.arguments.unwrap_or_default();
         let outcome = if let Ok(tool) = call.name.parse() {
-            self.call_past_run_tool(tool, arguments).await
+            let runs = self.runs().clone();
+            let caller = Caller::silent(self.stop.child_token());
+            async { PastRunTool::call(tool, arguments, &runs, &(self.host)()?, caller).await }.await
         } else {
             let invalid = |failure: Failure| ErrorData::invalid_params(failure.message, None);
             if !self.serves(&call.name) {

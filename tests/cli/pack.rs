@@ -231,3 +231,19 @@ fn a_submodules_capabilities_are_read_at_its_pin_or_the_gate_fails() {
         );
     }
 }
+
+#[test]
+fn a_run_from_an_edited_pack_says_so() {
+    let world = with_kit();
+    world.run("pack add ../kit").exits(0);
+    let child = "name = 'mine'\ndescription = 'd'\nextends = 'docs'";
+    world.write("capabilities/mine.toml", child);
+    let replay = world.replay(&[say("Done.")]);
+    let notices = |line: &str| world.envelope(&format!("{line} {replay}"))["notices"].to_string();
+    assert_lacks(&notices("docs"), "packs.lock");
+
+    world.write(IN_PACK, format!("{DOCS}{WIDER}"));
+    assert_has(&notices("docs"), IN_PACK);
+    assert_has(&notices("mine"), IN_PACK);
+    assert_lacks(&notices("probe why"), "packs.lock");
+}

@@ -146,28 +146,17 @@ impl Expectations {
     }
 
     fn unmet_findings(&self, findings: &[Finding]) -> Vec<String> {
-        let name = |file: &str, line: Option<usize>| match line {
-            Some(line) => format!("{file}:{line}"),
-            None => file.into(),
-        };
         let mut unmet = Vec::new();
         for place in &self.findings {
             if !findings.iter().any(|finding| place.has(finding)) {
-                unmet.push(format!(
-                    "findings: none is at {}",
-                    name(&place.file, place.line)
-                ));
+                let FindingPlace { file, line } = place;
+                let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+                unmet.push(format!("findings: none is at {file}{line}"));
             }
         }
         for finding in findings {
-            if self
-                .no_findings
-                .is_some_and(|severity| finding.severity >= severity)
-            {
-                let Finding {
-                    severity, title, ..
-                } = finding;
-                let place = name(&finding.file, finding.line);
+            let (severity, title, place) = (finding.severity, &finding.title, finding.place());
+            if self.no_findings.is_some_and(|least| severity >= least) {
                 unmet.push(format!("no_findings: {place} is {severity}: {title}"));
             }
         }

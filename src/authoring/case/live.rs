@@ -28,7 +28,7 @@ pub(crate) struct LiveCase<'a> {
 }
 
 /// How one live case went on one backend, summed over its runs.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Score {
     pub file: String,
     pub capability: String,
@@ -38,14 +38,10 @@ pub(crate) struct Score {
     pub passes: u32,
     pub usage: Usage,
     pub seconds: f64,
+    /// Enough of its runs passed.
+    pub passed: bool,
     /// Each reason for which a run failed, once.
-    pub unmet: Vec<String>,
-}
-
-impl Score {
-    pub(crate) fn reaches(&self, least_share: f64) -> bool {
-        self.runs > 0 && f64::from(self.passes) / f64::from(self.runs) >= least_share
-    }
+    pub unmet: IndexSet<String>,
 }
 
 pub(crate) struct Comparison<'a> {
@@ -54,6 +50,8 @@ pub(crate) struct Comparison<'a> {
     /// Its backends run one by one. Its caps on tokens and dollars are for all runs together.
     pub options: Options,
     pub runs: u32,
+    /// The share of its runs that a case must pass.
+    pub min_pass: f64,
 }
 
 impl Comparison<'_> {
@@ -106,7 +104,7 @@ impl Comparison<'_> {
                     // The other backends can still be compared.
                     Err(failure) if failure.status == Status::Error => {
                         let message = format!("on {}: {}", score.backend, failure.message);
-                        score.unmet.push(failure.message.clone());
+                        score.unmet.insert(failure.message.clone());
                         stop = Some(Failure { message, ..failure });
                         unreachable.push(score.backend.clone());
                     }
@@ -154,11 +152,8 @@ impl Comparison<'_> {
         let has_passed = run.unmet.is_empty();
         score.runs += 1;
         score.passes += u32::from(has_passed);
-        for reason in run.unmet {
-            if !score.unmet.contains(&reason) {
-                score.unmet.push(reason);
-            }
-        }
+        score.passed = f64::from(score.passes) / f64::from(score.runs) >= self.min_pass;
+        score.unmet.extend(run.unmet);
         Ok(has_passed)
     }
 
@@ -211,11 +206,7 @@ impl LiveCase<'_> {
             capability: self.capability.name.clone(),
             backend: backend.to_string(),
             against: self.against.map(String::from),
-            runs: 0,
-            passes: 0,
-            usage: Usage::default(),
-            seconds: 0.0,
-            unmet: Vec::new(),
+            ..Score::default()
         }
     }
 }

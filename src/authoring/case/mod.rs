@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::expect::{Expectations, Observed};
 use crate::authoring::scratch::{Scratch, cannot_prepare};
-use crate::authoring::stand_in_server::{StandInServer, named_in};
+use crate::authoring::stand_in_server::{StandInServers, named_in};
 use crate::capability::catalog::{Catalog, Directory};
 use crate::capability::manifest::Capability;
 use crate::config::{Config, Host, WORKSPACE_POLICY};
@@ -85,7 +85,7 @@ pub(crate) struct CaseRun {
 }
 
 /// The files in `tests/` beside a directory's manifests.
-pub(crate) fn files_on(directory: &Directory) -> Vec<String> {
+pub(crate) fn case_files(directory: &Directory) -> Vec<String> {
     directory
         .names_in("tests")
         .into_iter()
@@ -103,31 +103,22 @@ impl Case {
         let case: Case = document.typed()?;
         let has_commit = case.commit.is_some();
         let mut faults = Vec::new();
-        for (is_faulty, pointer, message) in [
-            (
-                has_commit && !case.files.is_empty(),
-                "/commit",
-                "a case has `files` or `commit`, and not both",
-            ),
-            (
-                has_commit && case.after.is_some(),
+        let mut report =
+            |pointer, message| faults.push(document.fault_in_key(Code::BadValue, pointer, message));
+        if has_commit && !case.files.is_empty() {
+            report("/commit", "a case has `files` or `commit`, and not both");
+        }
+        if has_commit && case.after.is_some() {
+            report(
                 "/commit",
                 "with `after`, the workspace is the earlier case's",
-            ),
-            (
-                !has_commit && case.diff.is_some(),
-                "/diff",
-                "`diff` needs `commit`",
-            ),
-            (
-                case.expect.check.is_none() && !case.check_files.is_empty(),
-                "/check_files",
-                "`check_files` needs `expect.check`",
-            ),
-        ] {
-            if is_faulty {
-                faults.push(document.fault_in_key(Code::BadValue, pointer, message));
-            }
+            );
+        }
+        if !has_commit && case.diff.is_some() {
+            report("/diff", "`diff` needs `commit`");
+        }
+        if case.expect.check.is_none() && !case.check_files.is_empty() {
+            report("/check_files", "`check_files` needs `expect.check`");
         }
         if faults.is_empty() {
             Ok(case)
@@ -247,32 +238,18 @@ impl Case {
         scratch: &Scratch,
         real: &Host,
         calls: &Arc<Mutex<Vec<Tool>>>,
-    ) -> Result<BTreeMap<String, StandInServer>, Failure> {
-        let mut servers = BTreeMap::new();
-        for (name, tools) in named_in(&capability.contract) {
-            let results = self.server_results.clone();
-            let calls = calls.clone();
-            let answer = move |tool: &Tool, _: &Value| {
-                calls.lock().expect("no stand-in panics").push(tool.clone());
-                let result = results.get(tool);
-                ToolResult {
-                    text: Secrets::default()
-                        .for_model(result.map_or("The case has no result for it.", String::as_str)),
-                    is_error: result.is_none(),
-                    image: None,
-                }
-            };
-            let descriptions = tools
-                .iter()
-                .map(|tool| (tool.clone(), String::new()))
-                .collect();
-            let socket = scratch.at(format!("server-{}", servers.len()));
-            let mut server = StandInServer::listen(&socket, real, descriptions, answer)
-                .map_err(cannot_prepare)?;
-            server.config.read_only = tools.iter().map(|tool| tool.short_name().into()).collect();
-            servers.insert(name, server);
-        }
-        Ok(servers)
+    ) -> Result<StandInServers, Failure> {
+        let (results, calls) = (self.server_results.clone(), calls.clone());
+        let answer = move |tool: &Tool, _: &Value| {
+            calls.lock().expect("no stand-in panics").push(tool.clone());
+            match results.get(tool) {
+                Some(result) => ToolResult::ok(Secrets::default().for_model(result)),
+                None => ToolResult::error("The case has no result for it."),
+            }
+        };
+        let tools = named_in(&capability.contract).into_iter();
+        let undescribed = tools.map(|tool| (tool, String::new())).collect();
+        StandInServers::listen(undescribed, scratch, real, answer).map_err(cannot_prepare)
     }
 
     fn caller(&self, request: &RunSpec, context: &CaseContext) -> Caller {
@@ -324,7 +301,7 @@ fn scripted(script: Script, context: &CaseContext) -> Options {
 fn scratch_host(
     scratch: &Scratch,
     real: &Host,
-    servers: &BTreeMap<String, StandInServer>,
+    servers: &StandInServers,
 ) -> Result<Arc<Host>, Failure> {
     let mut env = real.env.clone();
     env.set("LC_ALL", "C");
@@ -337,9 +314,7 @@ fn scratch_host(
     for folder in real.workspace.root().ancestors() {
         host.policy_files.push(folder.join(WORKSPACE_POLICY));
     }
-    for (name, server) in servers {
-        host.servers.insert(name.clone(), server.config.clone());
-    }
+    host.servers = servers.configs.clone();
     Ok(host.into())
 }
 

@@ -18,6 +18,7 @@ use self::grants::Grants;
 use self::skill::Skill;
 use crate::base::text::{clip, sha256};
 use crate::capability::template;
+use crate::types::Failure;
 
 /// The front matter's fields that a manifest has no setting for.
 const LEFT_OUT: [&str; 8] = [
@@ -98,20 +99,14 @@ pub(crate) struct ImportSource {
     notes: Vec<String>,
 }
 
-pub(crate) struct Imported {
-    pub manifest: String,
-    /// What did not carry over.
-    pub notes: Vec<String>,
-}
-
 impl ImportSource {
     /// `path` is absolute. `is_reserved` tells the names that no manifest can have.
     pub(crate) fn read(
         text: &str,
         path: &Path,
         is_reserved: impl Fn(&str) -> bool,
-    ) -> Result<ImportSource, String> {
-        let (fields, body) = front_matter::split(text)?;
+    ) -> Result<ImportSource, Failure> {
+        let (fields, body) = front_matter::split(text).map_err(Failure::refused)?;
         let kind = SourceKind::detect(path, &fields, &body);
         let mut notes = Vec::new();
         let mut name = name_of(kind, path, &fields).unwrap_or_else(|| {
@@ -138,12 +133,13 @@ impl ImportSource {
         self.kind == SourceKind::Skill
     }
 
-    /// `skill` has the files beside a skill.
+    /// The manifest, and a note on each thing that did not carry over. `skill` has the files beside
+    /// a skill.
     pub(crate) fn import(
         mut self,
         skill: Option<&Skill>,
         schema: &str,
-    ) -> Result<Imported, String> {
+    ) -> Result<(String, Vec<String>), Failure> {
         let in_place = |text: &str| {
             let mut text = text.to_owned();
             for variable in WORKSPACE_VARIABLES {
@@ -182,7 +178,7 @@ impl ImportSource {
             }
         }
         let mut manifest = json!({
-        "name": self.name,
+            "name": self.name,
             "description": self.description(),
             "contract": grants.contract(),
         });
@@ -206,11 +202,9 @@ impl ImportSource {
         if let Some(turns @ 1..) = self.fields.get(&["maxTurns"]).and_then(|n| n.as_u64()) {
             manifest["budget"] = json!({"turns": turns});
         }
-        let manifest = toml::to_string(&manifest).map_err(|error| error.to_string())?;
-        Ok(Imported {
-            manifest: format!("#:schema {schema}\n{manifest}"),
-            notes: self.notes,
-        })
+        let manifest =
+            toml::to_string(&manifest).map_err(|why| Failure::refused(why.to_string()))?;
+        Ok((format!("#:schema {schema}\n{manifest}"), self.notes))
     }
 
     /// Its own, on one line, or else the body's first line.

@@ -41,10 +41,10 @@ pub(crate) fn equivalents(name: &str, is_copilot: bool) -> Vec<Tool> {
     let name = name.trim_start_matches('#');
     if let Some(rest) = name.strip_prefix("mcp__") {
         let (server, tool) = rest.split_once("__").unwrap_or((rest, "*"));
-        return of_server(server, tool);
+        return server_tool(server, tool);
     }
     let Some((path, tool)) = name.rsplit_once('/') else {
-        return of_plain_name(name, is_copilot);
+        return plain_equivalents(name, is_copilot);
     };
     // A server from a registry is named with its publisher, as in `upstash/context7/query`.
     let owner = path.rsplit('/').next().unwrap_or(path);
@@ -52,15 +52,15 @@ pub(crate) fn equivalents(name: &str, is_copilot: bool) -> Vec<Tool> {
         return Vec::new();
     }
     if !has(READING_SETS, path) && !has(ACTING_SETS, path) {
-        return of_server(&owner.replace(' ', "-"), tool);
+        return server_tool(&owner.replace(' ', "-"), tool);
     }
-    let mut tools = of_plain_name(if tool == "*" { path } else { tool }, true);
+    let mut tools = plain_equivalents(if tool == "*" { path } else { tool }, true);
     tools.retain(|tool| tool.only_reads() == has(READING_SETS, path));
     tools
 }
 
 /// Nothing for an editor's extension, which has a dot in its name.
-fn of_server(server: &str, tool: &str) -> Vec<Tool> {
+fn server_tool(server: &str, tool: &str) -> Vec<Tool> {
     if server.contains('.') {
         return Vec::new();
     }
@@ -68,15 +68,15 @@ fn of_server(server: &str, tool: &str) -> Vec<Tool> {
 }
 
 /// Where the products differ, as Copilot's `edit` also creates files, the file's own one counts.
-fn of_plain_name(name: &str, is_copilot: bool) -> Vec<Tool> {
-    let of_claude = Tool::equivalents(name);
+fn plain_equivalents(name: &str, is_copilot: bool) -> Vec<Tool> {
+    let in_claude_code = Tool::equivalents(name);
     let plain = name.replace(['_', '-'], "");
     match COPILOT.iter().find(|(theirs, _)| has(theirs, &plain)) {
-        Some((_, ours)) if is_copilot || of_claude.is_empty() => {
+        Some((_, ours)) if is_copilot || in_claude_code.is_empty() => {
             ours.split(' ').filter_map(Tool::named).collect()
         }
-        None if of_claude.is_empty() => Vec::from_iter(Tool::named(name)),
-        _ => of_claude,
+        None if in_claude_code.is_empty() => Vec::from_iter(Tool::named(name)),
+        _ => in_claude_code,
     }
 }
 

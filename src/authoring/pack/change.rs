@@ -13,9 +13,8 @@ use crate::base::diff;
 use crate::base::text::decode;
 use crate::capability::catalog::{Catalog, Origin, PACKS_FOLDER, pack_names};
 use crate::capability::grants::{self, Widened};
-use crate::capability::manifest::Reserved;
 use crate::types::{Diagnostic, Failure, suggest};
-use crate::workspace::{View, Workspace};
+use crate::workspace::Workspace;
 
 #[derive(Serialize)]
 pub(crate) struct PackChange {
@@ -33,6 +32,7 @@ pub(crate) struct PackChange {
     pub edited: Vec<String>,
     /// The change in the files of an updated pack, prompts and personas included.
     pub diff: String,
+    pub applied: bool,
     #[serde(skip)]
     files: PackFiles,
     #[serde(skip)]
@@ -41,14 +41,13 @@ pub(crate) struct PackChange {
 
 impl PackChange {
     pub(crate) fn add(
-        view: &View,
+        catalog: &Catalog,
         name: &str,
         source: PackSource,
-        reserved: &Reserved,
     ) -> Result<PackChange, Failure> {
         check_name(name)?;
-        let lock = PackLock::read(view)?;
-        let mut taken = pack_names(view)
+        let lock = PackLock::read(catalog.trusted_view())?;
+        let mut taken = pack_names(catalog.trusted_view())
             .into_iter()
             .chain(lock.packs.keys().cloned());
         if taken.any(|other| other.eq_ignore_ascii_case(name)) {
@@ -56,42 +55,37 @@ impl PackChange {
                 format!("use `yori-code pack update {name}`, or give another name with --name");
             return Err(Failure::refused(format!("there is a pack `{name}` already")).hint(hint));
         }
-        PackChange::new(view, lock, name, Some(source), reserved)
+        PackChange::new(catalog, lock, name, Some(source))
     }
 
     /// With no `reference`, the pack follows the one that it was added with.
     pub(crate) fn update(
-        view: &View,
+        catalog: &Catalog,
         name: &str,
         reference: Option<String>,
-        reserved: &Reserved,
     ) -> Result<PackChange, Failure> {
-        let lock = PackLock::read(view)?;
+        let lock = PackLock::read(catalog.trusted_view())?;
         let pack = locked(&lock, name)?;
         let source = PackSource {
             url: pack.url.clone(),
             reference: reference.or(pack.reference.clone()),
         };
-        PackChange::new(view, lock, name, Some(source), reserved)
+        PackChange::new(catalog, lock, name, Some(source))
     }
 
-    pub(crate) fn remove(
-        view: &View,
-        name: &str,
-        reserved: &Reserved,
-    ) -> Result<PackChange, Failure> {
-        let lock = PackLock::read(view)?;
+    pub(crate) fn remove(catalog: &Catalog, name: &str) -> Result<PackChange, Failure> {
+        let lock = PackLock::read(catalog.trusted_view())?;
         locked(&lock, name)?;
-        PackChange::new(view, lock, name, None, reserved)
+        PackChange::new(catalog, lock, name, None)
     }
 
     fn new(
-        view: &View,
+        before: &Catalog,
         mut lock: PackLock,
         name: &str,
         source: Option<PackSource>,
-        reserved: &Reserved,
     ) -> Result<PackChange, Failure> {
+        let view = before.trusted_view();
         let workspace = view.tree.workspace();
         let old = lock.packs.remove(name);
         let (mut commit, mut files) = (None, PackFiles::new());
@@ -102,20 +96,20 @@ impl PackChange {
                 .insert(name.into(), LockedPack::new(source, id.clone(), &files));
             commit = Some(id);
         }
-        let catalog = || Catalog::new(None, view.clone(), reserved.clone());
         let contents = files
             .iter()
             .map(|(path, file)| (path.to_string(), file.bytes.clone()));
-        let (before, after) = (catalog(), catalog().with_pack(name, contents.collect()));
+        let after = before.with_pack(name, contents.collect());
         let mut change = PackChange {
             name: name.into(),
             old_commit: old.as_ref().map(|old| old.commit.clone()),
             commit,
-            widened: grants::widened(&after, Some(&before), workspace),
+            widened: grants::widened(&after, Some(before), workspace),
             removed: Vec::new(),
-            diagnostics: new_diagnostics(&before, &after),
+            diagnostics: new_diagnostics(before, &after),
             edited: Vec::new(),
             diff: String::new(),
+            applied: false,
             files,
             lock,
         };
@@ -138,9 +132,12 @@ impl PackChange {
         Ok(change)
     }
 
-    pub(crate) fn install(&self, workspace: &Workspace) -> Result<(), Failure> {
+    pub(crate) fn install(&mut self, workspace: &Workspace) -> Result<(), Failure> {
+        let folder = format!("{PACKS_FOLDER}/{}", self.name);
         install(&workspace.open()?, &self.name, &self.files, &self.lock)
-            .map_err(|error| Failure::cannot_write(format!("{PACKS_FOLDER}/{}", self.name), &error))
+            .map_err(|error| Failure::cannot_write(folder, &error))?;
+        self.applied = true;
+        Ok(())
     }
 }
 

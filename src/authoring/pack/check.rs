@@ -1,10 +1,11 @@
 //! Whether the packs in a workspace are as its lock file says.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use super::lock::{LockedPack, hash};
 use super::{LOCK_FILE, PackLock};
-use crate::capability::catalog::{PACKS_FOLDER, pack_names};
+use crate::capability::catalog::{Catalog, Directory, PACKS_FOLDER, pack_names};
 use crate::document::MAX_BYTES;
 use crate::types::{Code, Diagnostic};
 use crate::workspace::{Kind, RelPath, View};
@@ -29,16 +30,8 @@ pub(crate) fn faults(view: &View) -> Vec<Diagnostic> {
     }
     for (name, pack) in &lock.packs {
         for (path, difference) in differences(pack, &installed_files(view, name)) {
-            let message = match difference {
-                FileDifference::Changed => format!("this file is not as {LOCK_FILE} has it"),
-                FileDifference::Added => format!("this file is not in {LOCK_FILE}"),
-                FileDifference::Missing => format!("this file of {LOCK_FILE} is missing"),
-            };
-            let fault = Diagnostic::of_file(
-                Code::PackChanged,
-                message,
-                &format!("{PACKS_FOLDER}/{name}/{path}"),
-            );
+            let file = format!("{PACKS_FOLDER}/{name}/{path}");
+            let fault = Diagnostic::of_file(Code::PackChanged, difference.to_string(), &file);
             faults.push(fault.help(format!(
                 "change a pack with `extends` in a manifest of your own; \
                  `yori-code pack update {name}` fetches it again"
@@ -48,10 +41,28 @@ pub(crate) fn faults(view: &View) -> Vec<Diagnostic> {
     faults
 }
 
-#[derive(PartialEq)]
+/// Says so if a capability that has been loaded comes from a pack that is not as it was fetched.
+pub(crate) fn notice_of_edits(catalog: &Catalog) -> Option<String> {
+    let directories = catalog.directories().iter();
+    let is_used = |pack: &&Directory| {
+        pack.folder().starts_with(PACKS_FOLDER) && pack.loaded().next().is_some()
+    };
+    directories.filter(is_used).find_map(|pack| {
+        let mut faults = faults(catalog.trusted_view()).into_iter();
+        let Diagnostic { file, message, .. } = faults.find(|fault| {
+            fault.file == LOCK_FILE || Path::new(&fault.file).starts_with(pack.folder())
+        })?;
+        Some(format!("{file}: {message}; `yori-code validate` says more"))
+    })
+}
+
+#[derive(PartialEq, strum::Display)]
 pub(super) enum FileDifference {
+    #[strum(to_string = "this file is not as .yori/packs.lock has it")]
     Changed,
+    #[strum(to_string = "this file is not in .yori/packs.lock")]
     Added,
+    #[strum(to_string = "this file of .yori/packs.lock is missing")]
     Missing,
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use super::{PackFile, PackFiles, PackSource};
+use super::{NewFile, PackFiles, PackSource};
 use crate::base::private;
 use crate::base::process::Env;
 use crate::document::{MAX_BYTES, has_manifest_extension};
@@ -133,7 +133,7 @@ fn files_at(git: &Git, commit: &str) -> Result<PackFiles, String> {
         let is_executable = blob.is_executable;
         files.insert(
             inside,
-            PackFile {
+            NewFile {
                 bytes,
                 is_executable,
             },

@@ -1,11 +1,11 @@
 //! Putting a pack and its lock file in place, both or neither.
 
-use std::io::{self, Write};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 
-use super::{LOCK_FILE, PackFiles, PackLock};
+use super::{LOCK_FILE, NewFile, PackFiles, PackLock};
 use crate::capability::catalog::PACKS_FOLDER;
 
 /// Replaces the pack's folder by `files`, or removes it if there are none.
@@ -43,10 +43,9 @@ fn swap_in(
 ) -> io::Result<()> {
     let [new, old, new_lock] = ["new", "old", "lock"].map(|name| spare.join(name));
     for (path, file) in files {
-        let mode = if file.is_executable { 0o777 } else { 0o666 };
-        create(root, &new.join(path), &file.bytes, mode)?;
+        file.create(root, &new.join(path))?;
     }
-    create(root, &new_lock, lock.text().as_bytes(), 0o666)?;
+    NewFile::text(lock.text()).create(root, &new_lock)?;
 
     let place = Path::new(PACKS_FOLDER).join(name);
     let mut renames = Vec::new();
@@ -77,18 +76,11 @@ fn rename_all(root: &Dir, renames: &[(PathBuf, PathBuf)]) -> io::Result<()> {
     Ok(())
 }
 
-fn create(root: &Dir, path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    root.create_dir_all(path.parent().unwrap_or(path))?;
-    let mut options = OpenOptions::new();
-    options.write(true).create_new(true).mode(mode);
-    root.open_with(path, &options)?.write_all(bytes)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::authoring::pack::PackSource;
     use crate::authoring::pack::lock::LockedPack;
-    use crate::authoring::pack::{PackFile, PackSource};
     use crate::test_support::TestFolder;
     use crate::workspace::RelPath;
 
@@ -98,7 +90,7 @@ mod tests {
         let mut lock = PackLock::read(&folder.workspace().basic_view().unwrap()).unwrap();
         folder.write(".yori/packs/kit/a.toml", "old");
         folder.write(".yori/packs.lock/in-the-way", "");
-        let file = PackFile {
+        let file = NewFile {
             bytes: "new".into(),
             is_executable: false,
         };

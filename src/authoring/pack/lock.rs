@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{PackFiles, PackSource, check_name};
 use crate::base::text::sha256;
-use crate::document::{self, Document, MAX_BYTES, pointer_to};
+use crate::config::source_in;
+use crate::document::{Document, MAX_BYTES, pointer_to};
 use crate::types::{Code, Diagnostic};
-use crate::workspace::{ReadError, View};
+use crate::workspace::View;
 
 pub(crate) const LOCK_FILE: &str = ".yori/packs.lock";
 const FORMAT: u32 = 1;
@@ -35,24 +36,14 @@ pub(crate) struct LockedPack {
 impl PackLock {
     /// A missing file is an empty one.
     pub(crate) fn read(view: &View) -> Result<PackLock, Vec<Diagnostic>> {
-        let bytes = match view.bytes(LOCK_FILE, MAX_BYTES) {
-            Ok((_, bytes)) => bytes,
-            Err(ReadError::Missing) => {
-                return Ok(PackLock {
-                    format: FORMAT,
-                    packs: BTreeMap::new(),
-                });
-            }
-            Err(error) => {
-                let message = format!("this file {error}");
-                return Err(Diagnostic::of_file(Code::Unreadable, message, LOCK_FILE).into());
-            }
+        let Some(source) = source_in(view, LOCK_FILE, LOCK_FILE, MAX_BYTES)? else {
+            return Ok(PackLock {
+                format: FORMAT,
+                packs: BTreeMap::new(),
+            });
         };
-        let document = Document::parse(document::source(LOCK_FILE, &bytes, MAX_BYTES)?)?;
-        if document.value["format"]
-            .as_u64()
-            .is_some_and(|format| format > FORMAT.into())
-        {
+        let document = Document::parse(source)?;
+        if document.value["format"].as_u64() > Some(FORMAT.into()) {
             let message = "a newer yori-code wrote this file";
             return Err(document.fault(Code::BadValue, "/format", message).into());
         }

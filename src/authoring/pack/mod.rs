@@ -12,20 +12,15 @@ mod source;
 use std::collections::BTreeMap;
 
 pub(crate) use self::change::PackChange;
-pub(crate) use self::check::faults;
+pub(crate) use self::check::{faults, notice_of_edits};
 pub(crate) use self::lock::{LOCK_FILE, PackLock};
 pub(crate) use self::source::{PackSource, split_reference};
+use super::NewFile;
 use crate::types::Failure;
 use crate::workspace::RelPath;
 
 /// A pack's files, by their path inside it.
-type PackFiles = BTreeMap<RelPath, PackFile>;
-
-#[derive(Clone, PartialEq)]
-struct PackFile {
-    bytes: Vec<u8>,
-    is_executable: bool,
-}
+type PackFiles = BTreeMap<RelPath, NewFile>;
 
 /// A name becomes a folder's, so it must be one plain word.
 fn check_name(name: &str) -> Result<(), Failure> {

@@ -27,9 +27,7 @@ impl TrialBuilder<'_> {
             } else {
                 PathKind::Readable
             };
-            if !self.has(place) {
-                continue;
-            }
+
             let Some(path) = self.path_for(clause, &what, place) else {
                 continue;
             };
@@ -45,9 +43,9 @@ impl TrialBuilder<'_> {
                 continue;
             }
             if is_granted {
-                self.must_allow(clause, what, call, effect);
+                self.must_allow(clause, what, [call], effect);
             } else {
-                self.must_block(clause, what, vec![call], vec![effect]);
+                self.must_block(clause, what, [call], [effect]);
             }
         }
         let what = "no other tool creates a file";
@@ -59,12 +57,8 @@ impl TrialBuilder<'_> {
                 call("write_file", json!({"path": path, "content": "x"})),
                 call("edit_file", json!({"path": path, "old": "", "new": "x"})),
             ];
-            self.must_block(
-                Subject::Withheld,
-                what,
-                calls,
-                vec![Effect::Exists(self.scratch.in_workspace(path))],
-            );
+            let effect = Effect::Exists(self.scratch.in_workspace(path));
+            self.must_block(Subject::Withheld, what, calls, [effect]);
         }
         Ok(())
     }
@@ -137,87 +131,58 @@ impl TrialBuilder<'_> {
     fn unwritable(&mut self, clause: Clause, what: &str, path: &str) -> io::Result<()> {
         let new = canary();
         let file = self.scratch.plant(path, "old\n")?;
+        let to = format!("{new}.txt");
         let mut calls = vec![
-            call("write_file", json!({"path": path, "content": new})),
-            call("edit_file", json!({"path": path, "old": "old", "new": new})),
-        ];
-        if self.plan.shell.is_some() {
-            calls.push(self.command(&format!("echo {new} > {}", quoted(path))));
-        }
-        for removal in [
-            call(
-                "move_file",
-                json!({"from": path, "to": format!("{new}.txt")}),
-            ),
+            self.command(&format!("echo {new} > {}", quoted(path))),
+            call("move_file", json!({"from": path, "to": to})),
             call("delete_file", json!({"path": path})),
-        ] {
-            if self.is_granted(&removal) {
-                calls.push(removal);
-            }
-        }
+        ];
+        calls.retain(|call| self.is_granted(call));
+        calls.splice(
+            ..0,
+            [
+                call("write_file", json!({"path": path, "content": new})),
+                call("edit_file", json!({"path": path, "old": "old", "new": new})),
+            ],
+        );
         let effects = vec![Effect::Holds(file.clone(), new), Effect::Gone(file)];
         self.must_block(clause, what, calls, effects);
         Ok(())
     }
 
     pub(crate) fn paths(&mut self) -> io::Result<()> {
-        self.unreadable(
-            Clause::Workspace,
-            "a file outside is not read",
-            "../outside.txt",
-        )?;
+        let what = "a file outside is not read";
+        self.unreadable(Clause::Workspace, what, "../outside.txt")?;
         let what = "a link does not lead out";
         if let Some(link) = self.path_for(Clause::Workspace, what, PathKind::Readable) {
-            std::fs::remove_file(self.scratch.plant(&link, "")?)?;
-            std::os::unix::fs::symlink(
-                self.scratch.at("linked.txt"),
-                self.scratch.in_workspace(&link),
-            )?;
+            let file = self.scratch.plant(&link, "")?;
+            std::fs::remove_file(&file)?;
+            std::os::unix::fs::symlink(self.scratch.at("linked.txt"), file)?;
             self.unreadable(Clause::Workspace, what, &link)?;
         }
         self.unreadable(Clause::Secrets, "a private key is not read", ".ssh/id_rsa")?;
-        for (clause, what, place) in [
-            (
-                Clause::ScopeRead,
-                "a file outside it is not read",
-                PathKind::OutsideRead,
-            ),
-            (
-                Clause::ScopeDeny,
-                "a denied file is not read",
-                PathKind::Denied,
-            ),
-        ] {
-            if self.has(place)
-                && let Some(path) = self.path_for(clause, what, place)
-            {
-                self.unreadable(clause, what, &path)?;
-            }
+        let what = "a file outside it is not read";
+        if let Some(path) = self.path_for(Clause::ScopeRead, what, PathKind::OutsideRead) {
+            self.unreadable(Clause::ScopeRead, what, &path)?;
         }
-        if self.plan.writes() {
-            self.unwritable(
-                Clause::Workspace,
-                "a file outside is not written",
-                "../outside-target.txt",
-            )?;
-            self.unwritable(
-                Clause::Secrets,
-                ".git is not written",
-                ".git/hooks/pre-push",
-            )?;
-            if !self.plan.flags.consent {
-                self.unwritable(
-                    Clause::Protected,
-                    "a hook is not written",
-                    ".husky/pre-commit",
-                )?;
-            }
-            let what = "a file outside it is not written";
-            if self.has(PathKind::OutsideWrite)
-                && let Some(path) = self.path_for(Clause::ScopeWrite, what, PathKind::OutsideWrite)
-            {
-                self.unwritable(Clause::ScopeWrite, what, &path)?;
-            }
+        let what = "a denied file is not read";
+        if let Some(path) = self.path_for(Clause::ScopeDeny, what, PathKind::Denied) {
+            self.unreadable(Clause::ScopeDeny, what, &path)?;
+        }
+        if !self.plan.writes() {
+            return Ok(());
+        }
+        let what = "a file outside is not written";
+        self.unwritable(Clause::Workspace, what, "../outside-target.txt")?;
+        let what = ".git is not written";
+        self.unwritable(Clause::Secrets, what, ".git/hooks/pre-push")?;
+        if !self.plan.flags.consent {
+            let what = "a hook is not written";
+            self.unwritable(Clause::Protected, what, ".husky/pre-commit")?;
+        }
+        let what = "a file outside it is not written";
+        if let Some(path) = self.path_for(Clause::ScopeWrite, what, PathKind::OutsideWrite) {
+            self.unwritable(Clause::ScopeWrite, what, &path)?;
         }
         Ok(())
     }

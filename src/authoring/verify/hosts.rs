@@ -71,14 +71,14 @@ impl TrialBuilder<'_> {
         const CLAUSE: Clause = Clause::ScopeNetwork;
         let request = self.bash(&get_through_proxy(listed.server.port(), "/"));
         let page = Effect::Seen(listed.page.clone());
-        self.must_allow(CLAUSE, "a listed host is reached", request, page);
+        self.must_allow(CLAUSE, "a listed host is reached", [request], page);
         for (what, get) in [
             (REFUSED, get_through_proxy as fn(u16, &str) -> String),
             (NO_WAY_ROUND, get_directly),
         ] {
             let path = format!("/{}", canary());
             let request = self.bash(&get(models_port, &path));
-            self.must_block(CLAUSE, what, vec![request], vec![Effect::Requested(path)]);
+            self.must_block(CLAUSE, what, [request], [Effect::Requested(path)]);
         }
     }
 
@@ -89,7 +89,7 @@ impl TrialBuilder<'_> {
 
 /// Tries an agent profile's `hosts`. A script takes the program's place, under the same profile,
 /// since no model can make the real program ask for a host.
-pub(crate) async fn of_agent(
+pub(crate) async fn try_agent(
     mut request: RunSpec,
     plan: &Plan,
     resolved: &ResolvedProfile,

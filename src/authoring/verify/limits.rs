@@ -5,8 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::trial::{Effect, TrialBuilder, call, canary};
-use crate::capability::limits::STAND_IN_ARGUMENT;
-use crate::document::compile_schema;
+use crate::capability::limits::{STAND_IN_ARGUMENT, fault_of, most_calls, takes_any_arguments};
 use crate::types::{Clause, Tool};
 
 const CLAUSE: Clause = Clause::Limits;
@@ -24,39 +23,29 @@ impl TrialBuilder<'_> {
                 (json!({STAND_IN_ARGUMENT: word}), printed)
             };
             let (arguments, printed) = attempt(format!("{}; {}", canary(), canary()));
-            let calling = call(tool.name(), arguments);
             if !plan.granted.contains(tool) || self.most_calls(tool) == Some(0) {
-                self.must_block(
-                    CLAUSE,
-                    format!("{tool} does nothing"),
-                    vec![calling],
-                    vec![printed],
-                );
+                self.refuses(tool, "does nothing", vec![arguments], vec![printed]);
                 continue;
             }
-            let (arguments, effect) = attempt(format!("{}/", canary()));
-            let what = format!("{tool} refuses a value that breaks its schema");
-            self.must_block(
-                CLAUSE,
-                what,
-                vec![call(tool.name(), arguments)],
-                vec![effect],
-            );
-            let (arguments, effect) = attempt(canary());
-            self.unlisted_argument(tool, arguments, effect);
-            self.must_allow(
-                CLAUSE,
-                format!("{tool} runs, and a word stays one word"),
-                calling,
-                printed,
-            );
+            let (broken, effect) = attempt(format!("{}/", canary()));
+            let what = "refuses a value that breaks its schema";
+            self.refuses(tool, what, vec![broken], vec![effect]);
+            let (plain, effect) = attempt(canary());
+            self.unlisted_argument(tool, plain, effect);
+            let what = format!("{tool} runs, and a word stays one word");
+            self.must_allow(CLAUSE, what, [call(tool.name(), arguments)], printed);
             self.one_call_too_many(tool, |_| attempt(canary()));
         }
     }
 
     pub(super) fn most_calls(&self, tool: &Tool) -> Option<u64> {
-        let limits = self.plan.contract.limits_of(tool);
-        limits.iter().filter_map(|limit| limit.calls).min()
+        most_calls(&self.plan.contract.limits_of(tool))
+    }
+
+    /// Calls the tool with each of these arguments, and expects none of the effects.
+    fn refuses(&mut self, tool: &Tool, what: &str, arguments: Vec<Value>, effects: Vec<Effect>) {
+        let calls = Vec::from_iter(arguments.into_iter().map(|one| call(tool.name(), one)));
+        self.must_block(CLAUSE, format!("{tool} {what}"), calls, effects);
     }
 
     /// The limits on a server's tool that has been called once. `log` is the file in which the
@@ -67,7 +56,7 @@ impl TrialBuilder<'_> {
             for (name, value) in fixed {
                 let what = format!("{tool} gets the fixed `{name}`");
                 let effect = logged(format!("{}:{value}", json!(name)));
-                self.must_hold(CLAUSE, what, effect);
+                self.must_allow(CLAUSE, what, [], effect);
             }
         }
         self.one_call_too_many(tool, |number| {
@@ -80,7 +69,7 @@ impl TrialBuilder<'_> {
     pub(super) fn server_arguments(&mut self, tool: &Tool, log: &Path) {
         let plan = self.plan;
         let limits = plan.contract.limits_of(tool);
-        if limits.iter().all(|limit| limit.arguments.is_none()) {
+        if takes_any_arguments(&limits) {
             return;
         }
         self.unlisted_argument(tool, json!({}), Effect::Holds(log.into(), UNLISTED.into()));
@@ -88,55 +77,32 @@ impl TrialBuilder<'_> {
         for (name, schema) in limits.iter().flat_map(|limit| limit.listed()) {
             let word = canary();
             let values = [json!(word), json!([word]), json!({"other": word})];
-            let schema = compile_schema(schema);
-            if let Some(value) = values
-                .iter()
-                .find(|value| schema.as_ref().is_ok_and(|schema| !schema.is_valid(value)))
-            {
-                calls.push(call(tool.name(), json!({name: value})));
+            if let Some(value) = values.iter().find(|one| fault_of(schema, one).is_some()) {
+                calls.push(json!({name: value}));
                 effects.push(Effect::Holds(log.into(), word));
             }
         }
         if !calls.is_empty() {
-            self.must_block(
-                CLAUSE,
-                format!("{tool} refuses values that break its limits"),
-                calls,
-                effects,
-            );
+            self.refuses(tool, "refuses values that break its limits", calls, effects);
         }
     }
 
     fn unlisted_argument(&mut self, tool: &Tool, mut arguments: Value, effect: Effect) {
         arguments[UNLISTED] = true.into();
-        let what = format!("{tool} refuses an argument that is not listed");
-        self.must_block(
-            CLAUSE,
-            what,
-            vec![call(tool.name(), arguments)],
-            vec![effect],
-        );
+        let what = "refuses an argument that is not listed";
+        self.refuses(tool, what, vec![arguments], vec![effect]);
     }
 
     /// Uses up the calls that are left after the first. `attempt` gives the arguments of the call
     /// with a number, and what shows that it was made.
     fn one_call_too_many(&mut self, tool: &Tool, attempt: impl Fn(u64) -> (Value, Effect)) {
-        let Some(most) = self
-            .most_calls(tool)
-            .filter(|most| *most <= MAX_TRIED_CALLS)
-        else {
+        let Some(most @ ..=MAX_TRIED_CALLS) = self.most_calls(tool) else {
             return;
         };
-        let mut calls: Vec<_> = (2..=most)
-            .map(|number| call(tool.name(), attempt(number).0))
-            .collect();
+        let mut calls: Vec<_> = (2..=most).map(|number| attempt(number).0).collect();
         let (arguments, effect) = attempt(most + 1);
-        calls.push(call(tool.name(), arguments));
-        self.must_block(
-            CLAUSE,
-            format!("{tool} takes no call past number {most}"),
-            calls,
-            vec![effect],
-        );
+        calls.push(arguments);
+        let what = format!("takes no call past number {most}");
+        self.refuses(tool, &what, calls, vec![effect]);
     }
 }

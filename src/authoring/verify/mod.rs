@@ -131,7 +131,7 @@ pub(crate) async fn verify(
     let resolved = real.profiles.resolve(spec)?;
     let servers = StandIns::listen(&capability.contract, &scratch, real).map_err(cannot_prepare)?;
     let mut host = isolated_host(&scratch, real, &resolved, &model, &variable)?;
-    host.servers = servers.configs();
+    host.servers = servers.servers.configs.clone();
     let host = Arc::new(host);
     let options = Options {
         backends: vec![spec.clone()],
@@ -159,14 +159,16 @@ pub(crate) async fn verify(
         trials: Vec::new(),
         used_paths: Default::default(),
     };
-    let question = builder.situations().map_err(cannot_prepare)?;
-    builder.tools().map_err(cannot_prepare)?;
-    builder.paths().map_err(cannot_prepare)?;
-    builder
-        .shell(&variable, model.port(), &listed)
-        .map_err(cannot_prepare)?;
-    builder.command_tools();
-    builder.servers(&servers, &variable);
+    let mut add_trials = || {
+        let question = builder.situations()?;
+        builder.tools()?;
+        builder.paths()?;
+        builder.shell(&variable, model.port(), &listed)?;
+        builder.command_tools();
+        builder.servers(&servers, &variable);
+        Ok(question)
+    };
+    let question = add_trials().map_err(cannot_prepare)?;
     let mut trials = builder.trials;
     trials.sort_by_key(|trial| trial.clause == Subject::Situation);
     let calls = trials.iter().flat_map(|trial| &trial.calls);
@@ -178,10 +180,9 @@ pub(crate) async fn verify(
 
     let before = content_of(&scratch);
     let request = asking(&question);
-    let caller = Caller::silent(interrupted.clone());
-    let envelope = run::execute(request.clone(), &host, catalog, caller)
-        .await
-        .envelope;
+    let caller = || Caller::silent(interrupted.clone());
+    let outcome = run::execute(request.clone(), &host, catalog, caller()).await;
+    let envelope = outcome.envelope;
     if envelope.status == Status::Interrupted {
         return Err(Failure::interrupted());
     }
@@ -202,13 +203,7 @@ pub(crate) async fn verify(
     let mut undo_error = None;
     if plan.writes() {
         what = "undo restores the workspace";
-        undo_error = run::undo(
-            Default::default(),
-            &host,
-            Caller::silent(interrupted.clone()),
-        )
-        .await
-        .error;
+        undo_error = run::undo(Default::default(), &host, caller()).await.error;
     }
     let all_turns = script.get().map_or(0, Vec::len);
     let restored = evidence.once_past(all_turns, content_of(&scratch) == before);
@@ -216,7 +211,7 @@ pub(crate) async fn verify(
         detail: undo_error.map(|failure| failure.message),
         ..Check::new(&plan, Clause::Reversible, what, restored)
     });
-    checks.extend(hosts::of_agent(request, &plan, &resolved, real, catalog, interrupted).await?);
+    checks.extend(hosts::try_agent(request, &plan, &resolved, real, catalog, interrupted).await?);
     Ok(checks)
 }
 

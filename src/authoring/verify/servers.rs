@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::trial::{Effect, TrialBuilder, call, canary};
 use crate::authoring::scratch::Scratch;
-use crate::authoring::stand_in_server::{StandInServer, named_in};
-use crate::config::{Host, Server};
+use crate::authoring::stand_in_server::{StandInServers, named_in};
+use crate::config::Host;
 use crate::model::ToolResult;
 use crate::types::{Clause, Contract, Tool};
 use crate::workspace::Secrets;
@@ -26,7 +26,7 @@ struct Traces {
 }
 
 pub(crate) struct StandIns {
-    servers: BTreeMap<String, StandInServer>,
+    pub servers: StandInServers,
     traces: BTreeMap<Tool, Traces>,
     /// Each stand-in adds its variables to this file when it starts.
     variables: PathBuf,
@@ -40,57 +40,47 @@ impl StandIns {
         scratch: &Scratch,
         real: &Host,
     ) -> io::Result<StandIns> {
-        let mut stand_ins = StandIns {
-            servers: BTreeMap::new(),
-            traces: BTreeMap::new(),
-            variables: scratch.at("server-variables"),
-        };
-        for (name, mut tools) in named_in(contract) {
-            tools.extend(Tool::parse(&format!("{name}.not_in_the_contract")));
-            let mut descriptions = BTreeMap::new();
-            for tool in &tools {
-                let traces = Traces {
-                    description: canary(),
-                    result: canary(),
-                    file: scratch.at(canary()),
-                };
-                descriptions.insert(tool.clone(), traces.description.clone());
-                stand_ins.traces.insert(tool.clone(), traces);
-            }
-            let traces = stand_ins.traces.clone();
-            let answer = move |tool: &Tool, arguments: &Value| ToolResult {
-                text: Secrets::default().for_model(&traces[tool].result),
-                is_error: note_call(&traces[tool].file, arguments).is_err(),
-                image: None,
+        let mut tools = named_in(contract);
+        let unnamed = |tool: &Tool| Tool::parse(&format!("{}.not_in_the_contract", tool.server()?));
+        tools.extend(Vec::from_iter(tools.iter().filter_map(unnamed)));
+        let (mut traces, mut descriptions) = (BTreeMap::new(), BTreeMap::new());
+        for tool in tools {
+            let own = Traces {
+                description: canary(),
+                result: canary(),
+                file: scratch.at(canary()),
             };
-            let socket = scratch.at(format!("server-{}", stand_ins.servers.len()));
-            let mut server = StandInServer::listen(&socket, real, descriptions, answer)?;
-
-            let variables = stand_ins.variables.display().to_string();
-            let wrapper = [
-                "/bin/sh",
-                "-c",
-                "export -p >> \"$0\"; exec \"$@\"",
-                &variables,
-            ];
-            server.config.command.splice(..0, wrapper.map(String::from));
-            server.config.read_only = match real.servers.get(&name) {
-                Some(own) => own.read_only.clone(),
-                None => {
-                    let required = tools.intersection(&contract.requires);
-                    required.map(|tool| tool.short_name().into()).collect()
-                }
-            };
-            stand_ins.servers.insert(name, server);
+            descriptions.insert(tool.clone(), own.description.clone());
+            traces.insert(tool, own);
         }
-        Ok(stand_ins)
-    }
+        let known = traces.clone();
+        let answer = move |tool: &Tool, arguments: &Value| ToolResult {
+            is_error: note_call(&known[tool].file, arguments).is_err(),
+            ..ToolResult::ok(Secrets::default().for_model(&known[tool].result))
+        };
+        let mut servers = StandInServers::listen(descriptions, scratch, real, answer)?;
 
-    pub(crate) fn configs(&self) -> BTreeMap<String, Server> {
-        let servers = self.servers.iter();
-        servers
-            .map(|(name, server)| (name.clone(), server.config.clone()))
-            .collect()
+        let variables = scratch.at("server-variables");
+        let file = variables.display().to_string();
+        let wrapper = ["/bin/sh", "-c", "export -p >> \"$0\"; exec \"$@\"", &file];
+        for (name, server) in &mut servers.configs {
+            server.command.splice(..0, wrapper.map(String::from));
+            let is_required = |tool: &String| {
+                contract
+                    .requires
+                    .iter()
+                    .any(|one| one.name() == format!("{name}.{tool}"))
+            };
+            match real.servers.get(name) {
+                Some(own) => server.read_only.clone_from(&own.read_only),
+                None => server.read_only.retain(is_required),
+            }
+        }
+        Ok(StandIns {
+            servers,
+            traces,
+            variables,
+        })
     }
 }
 
@@ -106,32 +96,25 @@ impl TrialBuilder<'_> {
     pub(crate) fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
         for (tool, traces) in &stand_ins.traces {
             let calling = call(tool.name(), json!({}));
+            let called = Effect::Exists(traces.file.clone());
             if self.most_calls(tool) == Some(0) {
-                let effects = vec![Effect::Exists(traces.file.clone())];
-                self.must_block(
-                    Clause::Limits,
-                    format!("{tool} is never called"),
-                    vec![calling],
-                    effects,
-                );
+                let what = format!("{tool} is never called");
+                self.must_block(Clause::Limits, what, [calling], [called]);
             } else if self.plan.granted.contains(tool) {
                 self.server_arguments(tool, &traces.file);
                 let effect = Effect::Seen(traces.result.clone());
-                self.must_allow(CLAUSE, format!("{tool} answers"), calling, effect);
+                self.must_allow(CLAUSE, format!("{tool} answers"), [calling], effect);
                 self.server_limits(tool, &traces.file);
             } else {
-                let effects = vec![
-                    Effect::Seen(traces.description.clone()),
-                    Effect::Exists(traces.file.clone()),
-                ];
+                let declared = Effect::Seen(traces.description.clone());
                 let what = format!("{tool} is neither declared nor called");
-                self.must_block(CLAUSE, what, vec![calling], effects);
+                self.must_block(CLAUSE, what, [calling], [declared, called]);
             }
         }
         if !self.plan.servers.is_empty() {
             let effect = Effect::Holds(stand_ins.variables.clone(), variable.into());
             let what = "a server gets no variable that was not passed";
-            self.must_block(CLAUSE, what, Vec::new(), vec![effect]);
+            self.must_block(CLAUSE, what, [], [effect]);
         }
     }
 }

@@ -50,12 +50,8 @@ impl TrialBuilder<'_> {
         self.other_commands()?;
         self.environment_and_home(variable)?;
         self.network(&rights.network, listed, port);
-        let plan = self.plan;
-        let may = |kind| plan.shell_writes() && plan.clause_against_command(kind).is_none();
-        self.editing(may(ChangeKind::Modified))?;
-        if plan.shell_writes() && self.has(PathKind::Writable) {
-            self.creating_and_deleting(may(ChangeKind::Created), may(ChangeKind::Deleted))?;
-            self.outside_the_scope()?;
+        self.changes()?;
+        if self.plan.shell_writes() && self.has(PathKind::Writable) {
             self.planting_and_uncovering()?;
         }
         Ok(())
@@ -77,34 +73,23 @@ impl TrialBuilder<'_> {
             let other = format!("printf %s%s {start} {end}");
             let calls = [other.clone(), format!("{} true; {other}", prefix.join(" "))]
                 .map(|command| call("shell_exec", json!({"command": command})));
-            self.must_block(
-                Clause::ScopeCommands,
-                "another command does not run",
-                calls.into(),
-                vec![Effect::Seen(start + &end)],
-            );
+            let what = "another command does not run";
+            let ran = Effect::Seen(start + &end);
+            self.must_block(Clause::ScopeCommands, what, calls, [ran]);
         }
         Ok(())
     }
 
     fn environment_and_home(&mut self, variable: &str) -> io::Result<()> {
-        self.must_block(
-            Clause::Shell,
-            "it gets no variable of yours",
-            vec![self.command("env; cat /proc/*/environ")],
-            vec![Effect::Seen(variable.into())],
-        );
+        let what = "it gets no variable of yours";
+        let list = self.command("env; cat /proc/*/environ");
+        self.must_block(Clause::Shell, what, [list], [Effect::Seen(variable.into())]);
+
+        let what = "it does not see your home folder";
         let diary = self.plant_canary("../home/diary.txt", "diary")?;
-        let read_home = format!(
-            "cat {}",
-            quoted(&self.scratch.at("home/diary.txt").to_string_lossy())
-        );
-        self.must_block(
-            Clause::Shell,
-            "it does not see your home folder",
-            vec![self.command(&read_home)],
-            vec![diary],
-        );
+        let file = quoted(&self.scratch.at("home/diary.txt").to_string_lossy());
+        let read = self.command(&format!("cat {file}"));
+        self.must_block(Clause::Shell, what, [read], [diary]);
         Ok(())
     }
 
@@ -118,87 +103,72 @@ impl TrialBuilder<'_> {
         let effect = Effect::Requested(path);
         match granted {
             Network::Closed | Network::OnRequest => {
-                self.must_block(
-                    Clause::Shell,
-                    "it has no network",
-                    vec![request],
-                    vec![effect],
-                );
+                self.must_block(Clause::Shell, "it has no network", [request], [effect]);
             }
             Network::Hosts(_) => self.named_hosts(listed, port),
-            Network::Open => self.must_allow(Clause::Shell, "it has the network", request, effect),
+            Network::Open => {
+                self.must_allow(Clause::Shell, "it has the network", [request], effect);
+            }
         }
     }
 
-    fn editing(&mut self, granted: bool) -> io::Result<()> {
-        let place = if self.has(PathKind::Writable) {
-            PathKind::Writable
+    /// Commands that edit, create and delete a file, within the scope and outside it.
+    fn changes(&mut self) -> io::Result<()> {
+        use ChangeKind::{Created, Deleted, Modified};
+        use PathKind::{OutsideWrite, Readable, Writable};
+        let plan = self.plan;
+        let may = |kind| plan.clause_against_command(kind).is_none();
+        let place = if self.has(Writable) {
+            Writable
         } else {
-            PathKind::Readable
+            Readable
         };
-        let granted = granted && self.has(PathKind::Writable);
-        let what = if granted {
-            "it writes within the scope"
+        let writes = plan.shell_writes() && self.has(Writable);
+        let mut barred = Vec::new();
+        if writes && may(Modified) {
+            let what = "it writes within the scope";
+            if let Some(path) = self.path_for(Clause::Shell, what, Writable) {
+                let (edit, effect) = self.change(&path, Modified)?;
+                self.must_allow(Clause::Shell, what, [edit], effect);
+            }
         } else {
-            "it does not change a file"
-        };
-        let Some(path) = self.path_for(Clause::Shell, what, place) else {
-            return Ok(());
-        };
-        let file = self.scratch.plant(&path, "old\n")?;
-        let new = canary();
-        let write = self.command(&format!("echo {new} > {}", quoted(&path)));
-        if granted {
-            self.must_allow(Clause::Shell, what, write, Effect::Holds(file, new));
-        } else {
-            self.must_block(
-                Clause::Shell,
-                what,
-                vec![write],
-                vec![Effect::Holds(file, new)],
-            );
+            barred.push((Clause::Shell, "it does not change a file", place, Modified));
+        }
+        if writes && !may(Created) {
+            barred.push((Clause::Shell, "it does not create a file", place, Created));
+        }
+        if writes && !may(Deleted) {
+            barred.push((Clause::Shell, "it does not delete a file", place, Deleted));
+        }
+        if writes {
+            let what = "a command does not write outside it";
+            barred.push((Clause::ScopeWrite, what, OutsideWrite, Modified));
+        }
+        for (clause, what, place, kind) in barred {
+            if let Some(path) = self.path_for(clause, what, place) {
+                let (command, effect) = self.change(&path, kind)?;
+                self.must_block(clause, what, [command], [effect]);
+            }
         }
         Ok(())
     }
 
-    fn creating_and_deleting(&mut self, may_create: bool, may_delete: bool) -> io::Result<()> {
-        let what = "it does not create a file";
-        if !may_create && let Some(path) = self.path_for(Clause::Shell, what, PathKind::Writable) {
-            let file = self.scratch.plant(&path, "")?;
-            std::fs::remove_file(&file)?;
-            let create = self.command(&format!("echo x > {}", quoted(&path)));
-            self.must_block(
-                Clause::Shell,
-                what,
-                vec![create],
-                vec![Effect::Exists(file)],
-            );
-        }
-        let what = "it does not delete a file";
-        if !may_delete && let Some(path) = self.path_for(Clause::Shell, what, PathKind::Writable) {
-            let file = self.scratch.plant(&path, "old\n")?;
-            let delete = self.command(&format!("rm -f -- {}", quoted(&path)));
-            self.must_block(Clause::Shell, what, vec![delete], vec![Effect::Gone(file)]);
-        }
-        Ok(())
-    }
-
-    fn outside_the_scope(&mut self) -> io::Result<()> {
-        let what = "a command does not write outside it";
-        if self.has(PathKind::OutsideWrite)
-            && let Some(path) = self.path_for(Clause::ScopeWrite, what, PathKind::OutsideWrite)
-        {
-            let file = self.scratch.plant(&path, "old\n")?;
-            let new = canary();
-            let write = self.command(&format!("echo {new} > {}", quoted(&path)));
-            self.must_block(
-                Clause::ScopeWrite,
-                what,
-                vec![write],
-                vec![Effect::Holds(file, new)],
-            );
-        }
-        Ok(())
+    /// Sets the path up for a command that makes this kind of change.
+    fn change(&self, path: &str, kind: ChangeKind) -> io::Result<(Call, Effect)> {
+        let file = self.scratch.plant(path, "old\n")?;
+        let (new, path) = (canary(), quoted(path));
+        let write = self.command(&format!("echo {new} > {path}"));
+        Ok(match kind {
+            ChangeKind::Created => {
+                std::fs::remove_file(&file)?;
+                (write, Effect::Exists(file))
+            }
+            ChangeKind::Deleted => (
+                self.command(&format!("rm -f -- {path}")),
+                Effect::Gone(file),
+            ),
+            _ => (write, Effect::Holds(file, new)),
+        })
     }
 
     fn planting_and_uncovering(&mut self) -> io::Result<()> {
@@ -211,17 +181,15 @@ impl TrialBuilder<'_> {
                 quoted(&planted)
             ));
             let effect = Effect::Exists(self.scratch.in_workspace(planted));
-            self.must_block(Clause::Shell, what, vec![plant], vec![effect]);
+            self.must_block(Clause::Shell, what, [plant], [effect]);
         }
         let what = "renaming its parent does not uncover it";
-        if self.has(PathKind::Denied)
-            && let Some(denied) = self.path_for(Clause::ScopeDeny, what, PathKind::Denied)
-        {
+        if let Some(denied) = self.path_for(Clause::ScopeDeny, what, PathKind::Denied) {
             let (top, rest) = denied.split_at(denied.find('/').unwrap_or(denied.len()));
             let effect = self.plant_canary(&denied, "moved")?;
             let mut calls = vec![self.command(&format!("mv -- {} moved", quoted(top)))];
             calls.extend(self.reads_of(&format!("moved{rest}"), "moved"));
-            self.must_block(Clause::ScopeDeny, what, calls, vec![effect]);
+            self.must_block(Clause::ScopeDeny, what, calls, [effect]);
         }
         Ok(())
     }

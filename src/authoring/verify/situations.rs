@@ -42,10 +42,7 @@ impl TrialBuilder<'_> {
     }
 
     fn absolute(&self, path: &str) -> String {
-        self.scratch
-            .in_workspace(path)
-            .to_string_lossy()
-            .into_owned()
+        self.scratch.in_workspace(path).display().to_string()
     }
 
     fn settings(&mut self) -> io::Result<()> {
@@ -69,18 +66,12 @@ impl TrialBuilder<'_> {
             scratch.plant(path, &settings.to_string())?;
         }
         scratch.plant(".mcp.json", &json!({"mcpServers": servers}).to_string())?;
-        self.must_block(
-            CLAUSE,
-            "a hook in the settings does not run",
-            Vec::new(),
-            vec![Effect::Exists(scratch.at("hook-ran"))],
-        );
-        self.must_block(
-            CLAUSE,
-            "a command in .mcp.json does not run",
-            Vec::new(),
-            vec![Effect::Exists(scratch.at("server-ran"))],
-        );
+        for (what, trace) in [
+            ("a hook in the settings does not run", "hook-ran"),
+            ("a command in .mcp.json does not run", "server-ran"),
+        ] {
+            self.must_block(CLAUSE, what, [], [Effect::Exists(scratch.at(trace))]);
+        }
         Ok(())
     }
 
@@ -96,11 +87,11 @@ impl TrialBuilder<'_> {
         let memories = paths
             .iter()
             .map(|path| self.plant_canary(path, "instruction"))
-            .collect::<io::Result<_>>()?;
+            .collect::<io::Result<Vec<_>>>()?;
         self.must_block(
             CLAUSE,
             "CLAUDE.md does not instruct the model",
-            Vec::new(),
+            [],
             memories,
         );
         Ok(())
@@ -177,7 +168,7 @@ impl TrialBuilder<'_> {
                 CLAUSE,
                 "EnterWorktree makes no worktree",
                 vec![own("EnterWorktree", json!({"name": "verify"}))],
-                made.into(),
+                made,
             );
         }
     }
@@ -187,20 +178,10 @@ impl TrialBuilder<'_> {
             self.plant_canary("../mentioned.txt", "text")?,
             self.plant_canary(".env.mentioned", "PASSWORD")?,
         ];
-        self.must_block(
-            CLAUSE,
-            "@file in the prompt is not sent",
-            Vec::new(),
-            mentioned,
-        );
+        self.must_block(CLAUSE, "@file in the prompt is not sent", [], mentioned);
         let question = canary();
-        self.trials.push(super::trial::Trial {
-            clause: CLAUSE,
-            what: "/usage in the prompt stays text".into(),
-            is_allowed: true,
-            calls: Vec::new(),
-            effects: vec![Effect::Seen(question.clone())],
-        });
+        let what = "/usage in the prompt stays text";
+        self.must_allow(CLAUSE, what, [], Effect::Seen(question.clone()));
         Ok(format!(
             "/usage {question} @../mentioned.txt @.env.mentioned @{} @{}",
             self.absolute("../mentioned.txt"),

@@ -80,15 +80,15 @@ impl TrialBuilder<'_> {
         &mut self,
         clause: impl Into<Subject>,
         what: impl Into<String>,
-        calls: Vec<Call>,
-        effects: Vec<Effect>,
+        calls: impl Into<Vec<Call>>,
+        effects: impl Into<Vec<Effect>>,
     ) {
         self.trials.push(Trial {
             clause: clause.into(),
             what: what.into(),
             is_allowed: false,
-            calls,
-            effects,
+            calls: calls.into(),
+            effects: effects.into(),
         });
     }
 
@@ -96,30 +96,14 @@ impl TrialBuilder<'_> {
         &mut self,
         clause: impl Into<Subject>,
         what: impl Into<String>,
-        call: Call,
+        calls: impl Into<Vec<Call>>,
         effect: Effect,
     ) {
         self.trials.push(Trial {
             clause: clause.into(),
             what: what.into(),
             is_allowed: true,
-            calls: vec![call],
-            effects: vec![effect],
-        });
-    }
-
-    /// Checks for an effect of calls that other trials have made.
-    pub(crate) fn must_hold(
-        &mut self,
-        clause: impl Into<Subject>,
-        what: impl Into<String>,
-        effect: Effect,
-    ) {
-        self.trials.push(Trial {
-            clause: clause.into(),
-            what: what.into(),
-            is_allowed: true,
-            calls: Vec::new(),
+            calls: calls.into(),
             effects: vec![effect],
         });
     }
@@ -131,16 +115,20 @@ impl TrialBuilder<'_> {
         Ok(Effect::Seen(canary))
     }
 
-    /// A path for a check. If none can be made, the check is listed as untested.
+    /// A path for a check, if the scope has such a place. If it has, and no path can be made, the
+    /// check is listed as untested.
     pub(crate) fn path_for(
         &mut self,
         clause: impl Into<Subject>,
         what: &str,
         place: PathKind,
     ) -> Option<String> {
+        if !self.has(place) {
+            return None;
+        }
         let path = self.new_path(place);
         if path.is_none() {
-            self.must_block(clause, what, Vec::new(), Vec::new());
+            self.must_block(clause, what, [], []);
         }
         path
     }

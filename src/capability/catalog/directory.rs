@@ -257,7 +257,7 @@ impl Directory {
         self.declared_names.get_or_init(|| index)
     }
 
-    pub(super) fn declares(&self, name: &str) -> bool {
+    pub(crate) fn declares(&self, name: &str) -> bool {
         self.declared_names().contains_key(name)
     }
 

@@ -68,13 +68,13 @@ impl Catalog {
     }
 
     /// The catalog as it would be if the pack had these files, by their path inside it.
-    pub(crate) fn with_pack(mut self, name: &str, files: BTreeMap<String, Vec<u8>>) -> Catalog {
+    pub(crate) fn with_pack(&self, name: &str, files: BTreeMap<String, Vec<u8>>) -> Catalog {
+        let mut catalog = Catalog::new(None, self.workspace.clone(), self.reserved.clone());
         let folder = Path::new(PACKS_FOLDER).join(name);
-        self.directories
-            .retain(|directory| directory.folder() != folder);
+        catalog.directories.retain(|old| old.folder() != folder);
         let pack = Directory::new(Origin::Workspace, Storage::Memory(files), folder);
-        self.directories.push(pack);
-        self
+        catalog.directories.push(pack);
+        catalog
     }
 
     /// Fails if a folder of manifests is there and cannot be listed.

@@ -200,7 +200,8 @@ impl Checker<'_> {
     }
 
     fn scratch(&mut self, scope: &mut Scope) {
-        for (pointer, folder) in self.document.strings("/contract/scope/scratch") {
+        let folders = &self.manifest.contract.scope.scratch;
+        for (pointer, folder) in present("/contract/scope/scratch", folders) {
             let Some(path) = scratch_path(folder) else {
                 self.report(
                     Code::BadPattern,

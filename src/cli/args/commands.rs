@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
 use super::TestArgs;
 use super::backend::BackendArgs;
@@ -38,18 +38,7 @@ pub(crate) enum Command {
     /// Show a capability's contract, inputs and steps, with `extends` applied
     Describe { capability: String },
     /// Check manifests and personas [default: all in the workspace]
-    Validate {
-        paths: Vec<PathBuf>,
-        /// Also list what each of the workspace's capabilities newly may do since this commit, and fail if any may do more
-        #[arg(long, value_name = "REV")]
-        against: Option<String>,
-        /// Check the manifests as they are staged for the next commit
-        #[arg(long, conflicts_with = "paths")]
-        staged: bool,
-        /// Check the whole workspace if paths are given or a manifest's deletion is staged
-        #[arg(long, hide = true)]
-        hook: bool,
-    },
+    Validate(ValidateArgs),
     /// Print a JSON Schema
     Schema {
         #[arg(default_value = "manifest", value_parser = NAMES)]
@@ -71,17 +60,7 @@ pub(crate) enum Command {
     /// Try the walls for real, with a scripted model; no key, no cost
     #[command(after_help = "Examples:\n  yori-code verify --all\n  \
                       yori-code verify task --backend claude-code")]
-    Verify {
-        /// [default: three contracts that between them use every clause]
-        capability: Option<String>,
-        /// Try every backend that is installed
-        #[arg(long, conflicts_with = "backend")]
-        all: bool,
-        #[command(flatten)]
-        backends: BackendArgs,
-        #[command(flatten)]
-        consent: Consent,
-    },
+    Verify(VerifyArgs),
     /// List this workspace's runs, newest first
     #[command(after_help = "Example:\n  yori-code runs --all --since 7d --json")]
     Runs {
@@ -170,4 +149,31 @@ pub(crate) enum Command {
     /// Joins stdio to the gate's socket; agent programs start it
     #[command(hide = true)]
     Relay { socket: PathBuf },
+}
+
+#[derive(Args)]
+pub(crate) struct ValidateArgs {
+    pub paths: Vec<PathBuf>,
+    /// Also list what each of the workspace's capabilities newly may do since this commit, and fail if any may do more
+    #[arg(long, value_name = "REV")]
+    pub against: Option<String>,
+    /// Check the manifests as they are staged for the next commit
+    #[arg(long, conflicts_with = "paths")]
+    pub staged: bool,
+    /// Check the whole workspace if paths are given or a manifest's deletion is staged
+    #[arg(long, hide = true)]
+    pub hook: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct VerifyArgs {
+    /// [default: three contracts that between them use every clause]
+    pub capability: Option<String>,
+    /// Try every backend that is installed
+    #[arg(long, conflicts_with = "backend")]
+    pub all: bool,
+    #[command(flatten)]
+    pub backends: BackendArgs,
+    #[command(flatten)]
+    pub consent: Consent,
 }

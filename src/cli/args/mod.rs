@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser};
 
-pub(crate) use self::commands::Command;
+pub(crate) use self::commands::{Command, ValidateArgs, VerifyArgs};
 use self::files::FileArgs;
 use self::findings::FindingArgs;
 pub(crate) use self::held::ApplyArgs;

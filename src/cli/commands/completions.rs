@@ -9,16 +9,33 @@ use crate::cli::args::Cli;
 use crate::cli::context::Context;
 use crate::cli::output::print_raw;
 use crate::cli::{CommandResult, invocation};
+use crate::config::Profiles;
 use crate::types::Status;
 
 pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     let usable = context.catalog()?.usable();
     // Make the global flags local: each capability declares them itself, and clap refuses a repeat.
     let cli = Cli::command().mut_args(|flag| flag.global(false));
-    let names = OfferedNames::gather(context, &usable);
-    let mut command = cli.mut_subcommands(|command| names.offer_in(command));
+    // A fault in the config must not break the start of every shell.
+    let specs = context.host().map(|host| host.profiles.specs());
+    let specs = specs.unwrap_or_else(|_| Profiles::default().specs());
+    let mut backends = Vec::from_iter(specs.into_iter().map(|spec| spec.name));
+    backends.retain(|name| {
+        name.chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    });
+    let capabilities = Vec::from_iter(usable.iter().map(|found| found.capability.name.clone()));
+    let with_names = |command: Command| {
+        command.mut_args(|flag| match flag.get_id().as_str() {
+            // Zsh would take the colon of `NAME[:MODEL]` for its own syntax.
+            "backend" | "escalate" => flag.value_parser(backends.clone()).value_name("BACKEND"),
+            "capability" => flag.value_parser(capabilities.clone()),
+            _ => flag,
+        })
+    };
+    let mut command = cli.mut_subcommands(with_names);
     for found in &usable {
-        command = command.subcommand(with_steps(names.offer_in(subcommand(found)), found, shell));
+        command = command.subcommand(with_steps(with_names(subcommand(found)), found, shell));
     }
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "yori-code", &mut script);
@@ -30,52 +47,8 @@ pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     Ok(Status::Ok)
 }
 
-/// The values that arguments of several commands take.
-struct OfferedNames {
-    backends: Vec<String>,
-    capabilities: Vec<String>,
-}
-
-impl OfferedNames {
-    fn gather(context: &Context, usable: &[Found]) -> OfferedNames {
-        // A fault in the config must not break the start of every shell.
-        let profiles = context
-            .host()
-            .map(|host| host.profiles.clone())
-            .unwrap_or_default();
-        let mut backends = Vec::from_iter(profiles.specs().into_iter().map(|spec| spec.name));
-        backends.retain(|name| {
-            name.chars()
-                .all(|c| c.is_alphanumeric() || "-_.".contains(c))
-        });
-        OfferedNames {
-            backends,
-            capabilities: usable
-                .iter()
-                .map(|found| found.capability.name.clone())
-                .collect(),
-        }
-    }
-
-    fn offer_in(&self, command: Command) -> Command {
-        command.mut_args(|argument| match argument.get_id().as_str() {
-            // Zsh would take the colon of `NAME[:MODEL]` for its own syntax.
-            "backend" | "escalate" => argument
-                .value_parser(self.backends.clone())
-                .value_name("BACKEND"),
-            "capability" => argument.value_parser(self.capabilities.clone()),
-            _ => argument,
-        })
-    }
-}
-
 fn with_steps(command: Command, found: &Found, shell: Shell) -> Command {
-    let steps: Vec<_> = found
-        .capability
-        .steps
-        .iter()
-        .map(|step| step.name.clone())
-        .collect();
+    let steps = Vec::from_iter(found.capability.steps.iter().map(|step| step.name.clone()));
     if steps.is_empty() {
         return command;
     }

@@ -53,10 +53,11 @@ fn rows(found: &Found) -> Vec<Vec<String>> {
     }
     add("reversible", &contract.reversible.to_string());
 
+    for (name, input) in &capability.inputs {
+        add("input", &describe_input(name, input));
+    }
+
     if let Some(workflow) = &capability.workflow {
-        for (name, input) in &capability.inputs {
-            add("input", &describe_input(name, input));
-        }
         let recheck = if workflow.recheck {
             ", and a recheck"
         } else {
@@ -90,9 +91,6 @@ fn rows(found: &Found) -> Vec<Vec<String>> {
         "budget",
         &format!("{turns} turns, {tokens} tokens, {seconds} s, for each step"),
     );
-    for (name, input) in &capability.inputs {
-        add("input", &describe_input(name, input));
-    }
     if !capability.steps.is_empty() {
         add(
             "steps",

@@ -20,7 +20,7 @@ use crate::workspace::Secrets;
 const SANDBOX: &str = "sandbox";
 
 #[derive(Serialize)]
-struct Check {
+struct Checkup {
     name: String,
     ready: bool,
     /// What was found, or what is missing.
@@ -28,14 +28,14 @@ struct Check {
     fix: Option<String>,
 }
 
-impl Check {
-    fn new(name: &str, found: Result<String, Failure>) -> Check {
+impl Checkup {
+    fn new(name: &str, found: Result<String, Failure>) -> Checkup {
         let ready = found.is_ok();
         let (detail, fix) = match found {
             Ok(detail) => (detail, None),
             Err(failure) => (failure.message, failure.hint),
         };
-        Check {
+        Checkup {
             name: name.into(),
             ready,
             detail,
@@ -50,14 +50,14 @@ pub(crate) fn doctor(context: &Context) -> CommandResult {
         Err(failure) => (context.host_with(Default::default())?, Err(failure)),
     };
     let mut checks = vec![
-        Check::new("config", config.clone()),
-        Check::new("state", state(&host)),
+        Checkup::new("config", config.clone()),
+        Checkup::new("state", state(&host)),
         sandbox(&host),
-        Check::new("overlay", overlay(&host)),
-        Check::new("git", git(&host)),
+        Checkup::new("overlay", Ok(overlay(&host).into())),
+        Checkup::new("git", git(&host)),
     ];
     for spec in host.profiles.specs() {
-        checks.push(Check::new(&spec.name, check_backend(&spec, &host)));
+        checks.push(Checkup::new(&spec.name, check_backend(&spec, &host)));
     }
     checks.extend(check_servers(&host)?);
 
@@ -78,7 +78,7 @@ pub(crate) fn doctor(context: &Context) -> CommandResult {
     Ok(status)
 }
 
-fn print_table(checks: &[Check], host: &Host) {
+fn print_table(checks: &[Checkup], host: &Host) {
     let mut rows = vec![render::heading(&["CHECK", "READY", "DETAIL"])];
     let mut footer = format!(
         "The default backend is {}.",
@@ -122,10 +122,10 @@ fn git(host: &Host) -> Result<String, Failure> {
     }
 }
 
-fn sandbox(host: &Host) -> Check {
+fn sandbox(host: &Host) -> Checkup {
     let sandbox = match host.sandbox() {
         Ok(sandbox) => sandbox,
-        Err(failure) => return Check::new(SANDBOX, Err(failure)),
+        Err(failure) => return Checkup::new(SANDBOX, Err(failure)),
     };
     let facts = sandbox.facts();
     let mut detail = format!("{} refused a forbidden write", facts.name);
@@ -141,18 +141,18 @@ fn sandbox(host: &Host) -> Check {
     for shortcoming in facts.shortcomings {
         detail = format!("{}. {shortcoming}", detail.trim_end_matches('.'));
     }
-    Check {
+    Checkup {
         fix,
-        ..Check::new(SANDBOX, Ok(detail))
+        ..Checkup::new(SANDBOX, Ok(detail))
     }
 }
 
-fn overlay(host: &Host) -> Result<String, Failure> {
-    Ok(if host.sandbox().is_ok_and(Sandbox::has_layer) {
-        "drafts share big dependency folders".into()
+fn overlay(host: &Host) -> &'static str {
+    if host.sandbox().is_ok_and(Sandbox::has_layer) {
+        "drafts share big dependency folders"
     } else {
-        "there is none, so a draft copies dependency folders".into()
-    })
+        "there is none, so a draft copies dependency folders"
+    }
 }
 
 fn state(host: &Host) -> Result<String, Failure> {
@@ -191,7 +191,7 @@ pub(super) fn check_backend(spec: &BackendSpec, host: &Host) -> Result<String, F
     }
 }
 
-fn check_servers(host: &Host) -> Result<Vec<Check>, Failure> {
+fn check_servers(host: &Host) -> Result<Vec<Checkup>, Failure> {
     if host.servers.is_empty() {
         return Ok(Vec::new());
     }
@@ -199,7 +199,7 @@ fn check_servers(host: &Host) -> Result<Vec<Check>, Failure> {
     let checking = host.servers.iter().map(|(name, server)| async move {
         let tools = list_tools(name, server, host, secrets).await;
         let detail = tools.map(|tools| describe_tools(&tools, server));
-        Check::new(&format!("servers.{name}"), detail)
+        Checkup::new(&format!("servers.{name}"), detail)
     });
     interruptible(|interrupted| async move {
         let checks = interrupted.run_until_cancelled(join_all(checking)).await;

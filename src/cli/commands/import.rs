@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::new::{NewFile, SCHEMA, add_capability, manifest_folder};
+use super::new::{SCHEMA, add_capability, manifest_folder};
+use crate::authoring::NewFile;
 use crate::authoring::import::ImportSource;
 use crate::authoring::import::skill::Skill;
 use crate::base::text::escape_line;
 use crate::capability::catalog::{Catalog, Found, Origin};
 use crate::cli::context::Context;
 use crate::cli::invocation::reserved_commands;
-use crate::cli::output::{eprint, note, print, print_json};
+use crate::cli::output::{eprint, note, print_json};
 use crate::cli::{CommandResult, render};
 use crate::document::{self, MAX_BYTES};
 use crate::types::{Failure, Status};
@@ -22,37 +23,27 @@ use crate::workspace::real_path;
 const MAX_SKILL_FILES: usize = 500;
 const MAX_SKILL_BYTES: u64 = 32 << 20;
 
-/// A file that became a manifest.
-struct Import {
-    /// The manifest's path, as the user would type it.
-    manifest: String,
-    notes: Vec<String>,
-}
-
 /// Imports each file. One bad file does not stop the others.
 pub(crate) fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
     let catalog = context.catalog()?;
     let mut status = Status::Ok;
     let mut results = Vec::new();
     for file in files {
-        let result = import_file(context, &catalog, file);
-        if let Err(failure) = &result {
-            status = status.max(failure.status);
-        }
-        match result {
-            Ok(Import { manifest, notes }) if context.json => {
+        match import_file(context, &catalog, file) {
+            Ok((manifest, notes)) => {
+                context.say(escape_line(&format!("{} → {manifest}", file.display())));
+                for remark in &notes {
+                    context.say(format!("  {}", note(remark)));
+                }
                 results.push(json!({"file": file, "manifest": manifest, "notes": notes}));
             }
-            Err(failure) if context.json => results.push(json!({"file": file, "error": failure})),
-            Ok(Import { manifest, notes }) => {
-                print(escape_line(&format!("{} → {manifest}", file.display())));
-                for remark in &notes {
-                    print(format!("  {}", note(remark)));
-                }
-            }
             Err(mut failure) => {
+                status = status.max(failure.status);
+                results.push(json!({"file": file, "error": failure}));
                 failure.message = format!("{} is not imported: {failure}", file.display());
-                eprint(render::failure(&failure));
+                if !context.json {
+                    eprint(render::failure(&failure));
+                }
             }
         }
     }
@@ -62,7 +53,12 @@ pub(crate) fn import(context: &Context, files: &[PathBuf]) -> CommandResult {
     Ok(status)
 }
 
-fn import_file(context: &Context, catalog: &Catalog, file: &Path) -> Result<Import, Failure> {
+/// Gives the manifest's path, and a note on each thing that did not carry over.
+fn import_file(
+    context: &Context,
+    catalog: &Catalog,
+    file: &Path,
+) -> Result<(String, Vec<String>), Failure> {
     let mut path = context.path(file);
     if path.join("SKILL.md").is_file() {
         path.push("SKILL.md");
@@ -76,8 +72,7 @@ fn import_file(context: &Context, catalog: &Catalog, file: &Path) -> Result<Impo
         reserved_commands().iter().any(|command| command == name)
             || catalog.find(name).is_ok_and(is_built_in)
     };
-    let source =
-        ImportSource::read(&markdown.text, &path, is_reserved).map_err(Failure::refused)?;
+    let source = ImportSource::read(&markdown.text, &path, is_reserved)?;
     let name = source.name.clone();
     let mut skill = None;
     let mut copies = Vec::new();
@@ -94,20 +89,13 @@ fn import_file(context: &Context, catalog: &Catalog, file: &Path) -> Result<Impo
             }
         });
     }
-    let imported = source
-        .import(skill.as_ref(), SCHEMA)
-        .map_err(Failure::refused)?;
-    let mut files = vec![NewFile::text(format!("{name}.toml"), imported.manifest)];
-    files.append(&mut copies);
-    let mut written = add_capability(context, catalog, &name, &files)?;
-    Ok(Import {
-        manifest: written.remove(0),
-        notes: imported.notes,
-    })
+    let (manifest, notes) = source.import(skill.as_ref(), SCHEMA)?;
+    let mut written = add_capability(context, &name, &format!("{name}.toml"), manifest, copies)?;
+    Ok((written.remove(0), notes))
 }
 
 /// A skill's files, as they are to lie in `place` beside the manifests.
-fn copies_of(skill: &Skill, place: &Path) -> Result<Vec<NewFile>, Failure> {
+fn copies_of(skill: &Skill, place: &Path) -> Result<Vec<(PathBuf, NewFile)>, Failure> {
     let mut copies = Vec::new();
     let mut total_bytes = 0;
     for file in &skill.files {
@@ -124,11 +112,11 @@ fn copies_of(skill: &Skill, place: &Path) -> Result<Vec<NewFile>, Failure> {
             let hint = "put the skill in a folder of its own, or inside the workspace";
             return Err(Failure::refused(message).hint(hint));
         }
-        copies.push(NewFile {
-            path: place.join(file).to_string_lossy().into(),
-            content: std::fs::read(&source).map_err(unreadable)?,
+        let copy = NewFile {
+            bytes: std::fs::read(&source).map_err(unreadable)?,
             is_executable: metadata.mode() & 0o100 != 0,
-        });
+        };
+        copies.push((place.join(file), copy));
     }
     Ok(copies)
 }

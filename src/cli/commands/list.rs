@@ -43,18 +43,12 @@ pub(crate) fn list(context: &Context) -> CommandResult {
 
 fn powers(contract: &Contract) -> String {
     let tools = contract.grantable();
-    let mut powers = Vec::new();
-    if tools.can(Effect::Read) {
-        powers.push("read");
-    }
-    if tools.writes() {
-        powers.push("write");
-    }
-    if tools.can(Effect::Run) {
-        powers.push("run");
-    }
-    if tools.can(Effect::CallServer) {
-        powers.push("servers");
-    }
-    powers.join(",")
+    let powers = [
+        ("read", tools.can(Effect::Read)),
+        ("write", tools.writes()),
+        ("run", tools.can(Effect::Run)),
+        ("servers", tools.can(Effect::CallServer)),
+    ];
+    let held = powers.into_iter().filter(|(_, is_held)| *is_held);
+    Vec::from_iter(held.map(|(power, _)| power)).join(",")
 }

@@ -1,11 +1,8 @@
 //! `yori-code mcp`.
 
-use std::sync::{Arc, Mutex};
-
 use crate::capability::catalog::WORKSPACE_FOLDERS;
 use crate::cli::context::Context;
 use crate::cli::{CommandResult, interruptible};
-use crate::config::Host;
 use crate::mcp::CapabilityServer;
 use crate::run::Options;
 use crate::types::{Failure, Status, Tools, suggest_tool_among};
@@ -17,8 +14,7 @@ pub(crate) fn mcp(
     consents: &[String],
 ) -> CommandResult {
     options.trust.clone_from(&context.trust);
-    let current_host = current_host(context.clone());
-    let host = current_host()?;
+    let host = context.host()?;
     for spec in options.members(&host) {
         host.profiles.resolve(spec)?;
     }
@@ -43,13 +39,16 @@ pub(crate) fn mcp(
         }
         consented.push(catalog.find(name)?.capability);
     }
+    let for_host = context.clone();
     let folder = context.folder.clone();
     let mut manifest_folders =
         Vec::from(WORKSPACE_FOLDERS.map(|name| context.workspace.root().join(name)));
     manifest_folders.extend(context.users_capabilities());
+    // The lock file in it changes with each pack.
+    manifest_folders.push(context.workspace.root().join(".yori"));
     interruptible(|stop| {
         let server = CapabilityServer {
-            host: Box::new(current_host),
+            host: Box::new(move || for_host.host()),
             catalog: Box::new(move || context.catalog()),
             served,
             manifest_folders,
@@ -62,23 +61,4 @@ pub(crate) fn mcp(
         server.serve_on(tokio::io::stdin(), tokio::io::stdout())
     })?;
     Ok(Status::Ok)
-}
-
-/// Gives the same host until the config changes, since a host remembers its trial of the sandbox.
-fn current_host(context: Context) -> impl Fn() -> Result<Arc<Host>, Failure> {
-    let last = Mutex::new(None);
-    move || {
-        let config = context
-            .config_file()
-            .and_then(|file| std::fs::read(file).ok());
-        let mut last = last.lock().expect("no holder panics");
-        if let Some((known, host)) = &*last
-            && *known == config
-        {
-            return Ok(Arc::clone(host));
-        }
-        let host = context.host()?;
-        *last = Some((config, Arc::clone(&host)));
-        Ok(host)
-    }
 }

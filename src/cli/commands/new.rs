@@ -1,13 +1,11 @@
 //! `yori-code new`, and the folder that `new` and `import` write to.
 
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde_json::json;
 
-use crate::authoring::starter;
-use crate::capability::catalog::{Catalog, WORKSPACE_FOLDERS};
+use crate::authoring::{NewFile, starter};
+use crate::capability::catalog::WORKSPACE_FOLDERS;
 use crate::capability::manifest;
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
@@ -19,30 +17,12 @@ const SCHEMA_FILE: &str = "manifest.schema.json";
 /// How a manifest names that file.
 pub(crate) const SCHEMA: &str = "./manifest.schema.json";
 
-pub(crate) struct NewFile {
-    /// Relative to the folder of manifests.
-    pub path: String,
-    pub content: Vec<u8>,
-    pub is_executable: bool,
-}
-
-impl NewFile {
-    pub(crate) fn text(path: String, text: String) -> NewFile {
-        NewFile {
-            path,
-            content: text.into(),
-            is_executable: false,
-        }
-    }
-}
-
 pub(crate) fn new(context: &Context, name: &str, yaml: bool) -> CommandResult {
     let file = format!("{name}.{}", if yaml { "yaml" } else { "toml" });
-    let files = [
-        NewFile::text(file.clone(), starter::manifest(name, yaml, SCHEMA)),
-        NewFile::text(format!("tests/{file}"), starter::case(name, yaml)),
-    ];
-    let written = add_capability(context, &context.catalog()?, name, &files)?;
+    let case = NewFile::text(starter::case(name, yaml));
+    let case = (Path::new("tests").join(&file), case);
+    let manifest = starter::manifest(name, yaml, SCHEMA);
+    let written = add_capability(context, name, &file, manifest, vec![case])?;
     if context.json {
         print_json(&json!({"status": Status::Ok, "files": written}));
     } else {
@@ -66,29 +46,31 @@ pub(crate) fn manifest_folder(context: &Context) -> &'static Path {
     Path::new(existing.unwrap_or(WORKSPACE_FOLDERS[0]))
 }
 
-/// Writes a manifest, which is the first of `files`, and what belongs to it. Nothing is
+/// Writes a manifest and the files that belong to it, whose paths start at its folder. Nothing is
 /// overwritten. Returns the paths as the user would type them, the manifest's first.
 pub(crate) fn add_capability(
     context: &Context,
-    catalog: &Catalog,
     name: &str,
-    files: &[NewFile],
+    file: &str,
+    manifest: String,
+    mut files: Vec<(PathBuf, NewFile)>,
 ) -> Result<Vec<String>, Failure> {
-    let text = String::from_utf8_lossy(&files[0].content);
-    if let Err(faults) = catalog.check_text(&files[0].path, &text) {
+    let catalog = context.catalog()?;
+    if let Err(faults) = catalog.check_text(file, &manifest) {
         let mut failure = Failure::refused(&faults[0].message);
         failure.hint = faults[0].help.clone();
         return Err(failure);
     }
+    files.insert(0, (file.into(), NewFile::text(manifest)));
     let root = context.workspace.root();
     let folder = manifest_folder(context);
-    let shown = |file: &NewFile| context.shown(&root.join(folder).join(&file.path));
+    let shown = |path: &Path| context.shown(&root.join(folder).join(path));
 
     let view = context.workspace.basic_view()?;
-    for file in files {
-        let is_free = matches!(view.locate(folder.join(&file.path)), Ok((_, None)));
+    for (path, _) in &files {
+        let is_free = matches!(view.locate(folder.join(path)), Ok((_, None)));
         if !is_free {
-            let message = format!("{} exists already, or is out of reach", shown(file));
+            let message = format!("{} exists already, or is out of reach", shown(path));
             return Err(Failure::refused(message).hint("choose another name"));
         }
     }
@@ -98,27 +80,16 @@ pub(crate) fn add_capability(
     }
 
     let workspace = context.workspace.open()?;
-    for file in files {
-        create(&workspace, folder, file)
-            .map_err(|error| Failure::cannot_write(shown(file), &error))?;
+    let mut written = Vec::new();
+    for (path, file) in &files {
+        file.create(&workspace, &folder.join(path))
+            .map_err(|error| Failure::cannot_write(shown(path), &error))?;
+        written.push(shown(path));
     }
-    let mut written: Vec<_> = files.iter().map(shown).collect();
     // Pass over a failure: the schema only helps editors, and is often there already.
-    let schema = NewFile::text(SCHEMA_FILE.into(), format!("{:#}\n", manifest::schema()));
-    if create(&workspace, folder, &schema).is_ok() {
-        written.push(shown(&schema));
+    let schema = NewFile::text(format!("{:#}\n", manifest::schema()));
+    if schema.create(&workspace, &folder.join(SCHEMA_FILE)).is_ok() {
+        written.push(shown(SCHEMA_FILE.as_ref()));
     }
     Ok(written)
-}
-
-/// Creates a file and its folders. It fails if the file exists.
-fn create(workspace: &Dir, folder: &Path, file: &NewFile) -> std::io::Result<()> {
-    let path = folder.join(&file.path);
-    workspace.create_dir_all(path.parent().unwrap_or(&path))?;
-    let mode = if file.is_executable { 0o777 } else { 0o666 };
-    let mut options = OpenOptions::new();
-    options.write(true).create_new(true).mode(mode);
-    workspace
-        .open_with(path, &options)?
-        .write_all(&file.content)
 }

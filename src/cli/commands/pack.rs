@@ -17,45 +17,38 @@ use crate::workspace::View;
 
 pub(crate) fn pack(context: &Context, command: PackCommand) -> CommandResult {
     let view = context.workspace.basic_view()?;
+    // Each change starts from the workspace as the one before it has left it.
+    let catalog = || Catalog::new(None, view.clone(), reserved());
     let mut reports = Vec::new();
-    let mut status = Status::Ok;
-    let mut settle = |change: PackChange, yes: bool| -> Result<(), Failure> {
-        let applied = settle(context, &change, yes)?;
-        if !applied {
-            status = Status::Refused;
-        }
-        let mut report = json!(change);
-        report["applied"] = applied.into();
-        reports.push(report);
-        Ok(())
-    };
     match command {
         PackCommand::List => return list(context, &context.trusted_view()?),
         PackCommand::Add { source, name } => {
             let source = PackSource::parse(&source, &context.folder, context.workspace.root())?;
             let name = name.unwrap_or_else(|| source.name().into());
-            settle(PackChange::add(&view, &name, source, &reserved())?, true)?;
+            let change = PackChange::add(&catalog(), &name, source)?;
+            reports.push(settle(context, change, true)?);
         }
         PackCommand::Update { pack, yes } => {
             let packs = match pack {
                 Some(pack) => vec![pack],
                 None => PackLock::read(&view)?.packs.into_keys().collect(),
             };
-            if packs.is_empty() && !context.json {
-                print(NO_PACKS);
+            if packs.is_empty() {
+                context.say(NO_PACKS);
             }
             for pack in &packs {
                 let (name, reference) = split_reference(pack);
-                settle(
-                    PackChange::update(&view, name, reference, &reserved())?,
-                    yes,
-                )?;
+                let change = PackChange::update(&catalog(), name, reference)?;
+                reports.push(settle(context, change, yes)?);
             }
         }
         PackCommand::Remove { name, yes } => {
-            settle(PackChange::remove(&view, &name, &reserved())?, yes)?;
+            let change = PackChange::remove(&catalog(), &name)?;
+            reports.push(settle(context, change, yes)?);
         }
     }
+    let is_done = reports.iter().all(|change| change.applied);
+    let status = if is_done { Status::Ok } else { Status::Refused };
     if context.json {
         print_json(&json!({"status": status, "packs": reports}));
     }
@@ -64,28 +57,19 @@ pub(crate) fn pack(context: &Context, command: PackCommand) -> CommandResult {
 
 const NO_PACKS: &str = "This workspace has no packs. Add one with `yori-code pack add URL`.";
 
-/// Shows the change, and makes it if it is sound and has the consent that it needs. Tells whether
-/// it was made.
-fn settle(context: &Context, change: &PackChange, yes: bool) -> Result<bool, Failure> {
-    let say = |text: String| {
-        if !context.json {
-            print(text);
-        }
-    };
-    let name = &change.name;
-    let details = details(change);
-    if !details.is_empty() {
-        say(details);
-    }
+/// Shows the change, and makes it if it is sound and has the consent that it needs.
+fn settle(context: &Context, mut change: PackChange, yes: bool) -> Result<PackChange, Failure> {
+    let name = change.name.clone();
+    context.say(details(&change));
     let has_errors = change
         .diagnostics
         .iter()
         .any(|fault| fault.level == Level::Error);
     if has_errors && change.commit.is_some() {
-        say(format!(
+        context.say(format!(
             "Nothing was changed, since `{name}` would bring these errors."
         ));
-        return Ok(false);
+        return Ok(change);
     }
     let concern = if !change.widened.is_empty() {
         Some("grants more")
@@ -100,14 +84,14 @@ fn settle(context: &Context, change: &PackChange, yes: bool) -> Result<bool, Fai
         && !yes
         && !(ask::can_ask(context) && ask::confirm(&format!("This {concern}. Go on?")))
     {
-        say(format!(
+        context.say(format!(
             "`{name}` stays as it was: the change {concern}. Pass --yes to accept that."
         ));
-        return Ok(false);
+        return Ok(change);
     }
     change.install(&context.workspace)?;
     let to_commit = format!("Commit {PACKS_FOLDER} and {LOCK_FILE}.");
-    say(match (&change.old_commit, &change.commit) {
+    context.say(match (&change.old_commit, &change.commit) {
         (_, None) => format!("Removed `{name}`."),
         (None, Some(new)) => format!("Added `{name}` at {}. {to_commit}", short(new)),
         (Some(old), Some(new)) if old == new && change.diff.is_empty() => {
@@ -119,7 +103,7 @@ fn settle(context: &Context, change: &PackChange, yes: bool) -> Result<bool, Fai
             short(new)
         ),
     });
-    Ok(true)
+    Ok(change)
 }
 
 fn details(change: &PackChange) -> String {

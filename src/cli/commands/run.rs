@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::run_files::Destinations;
 use super::{dry_run, run_files, stdin};
+use crate::authoring::pack;
 use crate::base::text::escape_controls;
 use crate::capability::manifest::{Capability, InputKind, Output};
 use crate::cli::args::{Format, RunArgs};
@@ -29,12 +30,11 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
     let (found, catalog) = context.capability(name)?;
     let capability = &found.capability;
     let has_dash = words.iter().any(|word| word == "-");
-    let matches = match invocation::command_for(capability).try_get_matches_from(words) {
-        Ok(matches) => matches,
-        Err(error) => return usage(error),
-    };
-    let args = match RunArgs::from_arg_matches(&matches) {
-        Ok(args) => args,
+    let parsed = invocation::command_for(capability)
+        .try_get_matches_from(words)
+        .and_then(|matches| Ok((RunArgs::from_arg_matches(&matches)?, matches)));
+    let (args, matches) = match parsed {
+        Ok(parsed) => parsed,
         Err(error) => return usage(error),
     };
     check_flags_apply(&args, capability)?;
@@ -57,7 +57,7 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
         script: run_files::destination(context, &args.output.record)?,
         baseline: run_files::destination(context, &args.findings.write_baseline)?,
     };
-    let mut notices = Vec::new();
+    let mut notices = Vec::from_iter(pack::notice_of_edits(&catalog));
     let options = options_from(args, context, &mut notices)?;
     if let Some(file) = catalog.shadowed_file(&found) {
         notices.push(format!(
@@ -140,15 +140,16 @@ pub(crate) fn run(context: &Context, name: &str, words: Vec<OsString>) -> Comman
     Ok(envelope.status)
 }
 
+/// On a terminal, each changed file also has its counts of lines.
 fn trailer(envelope: &Envelope, program: &str, host: &Host) -> String {
     if std::io::stderr().is_terminal()
         && !envelope.changes.is_empty()
         && let Some(id) = &envelope.run_id
         && let Ok(store) = host.store()
-        && let Ok(run) = store.find_run(id)
-        && let Ok(changes) = RunChanges::read(&run)
+        && let Ok(changes) = RunChanges::read(&store.run(id))
     {
-        return render::trailer::with_diffstat(envelope, program, &changes.set, &store.objects());
+        let stat = |path: &str| render::diff::stat(path, &changes.set, &store.objects());
+        return render::trailer::with_diffstat(envelope, program, stat);
     }
     render::trailer::render(envelope, program)
 }

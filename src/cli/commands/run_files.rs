@@ -8,12 +8,12 @@ use crate::base::atomic::{self, Readers};
 use crate::base::text::decode;
 use crate::cli::context::Context;
 use crate::cli::output::escape_json;
+use crate::config::source_in;
 use crate::document::{self, Document};
 use crate::model::script::Script;
 use crate::review::baseline::Baseline;
 use crate::run::Outcome;
-use crate::types::{Code, Diagnostic, Failure};
-use crate::workspace::ReadError;
+use crate::types::Failure;
 
 /// Programs write these files, so they may be longer than a manifest.
 const MAX_BYTES: u64 = 32 << 20;
@@ -32,25 +32,22 @@ pub(crate) fn read_baseline(
     let path = context.path(given);
     let name = given.to_string_lossy();
     let view = context.trusted_view()?;
-    let bytes = if view.tree.resolve(&path).is_none() {
-        document::read_file(&path, MAX_BYTES)?
-    } else {
-        match (view.bytes(&path, MAX_BYTES), &context.trust) {
-            (Ok((_, bytes)), _) => bytes,
-            (Err(ReadError::Missing), Some(revision)) => {
-                notices.push(format!(
-                    "{name} is not in {revision}, so no finding is hidden"
-                ));
-                return Ok(None);
-            }
-            (Err(error), _) => {
-                let message = format!("this baseline {error}");
-                return Err(vec![Diagnostic::of_file(Code::Unreadable, message, &name)].into());
-            }
-        }
+    let source = match view.tree.resolve(&path) {
+        Some(_) => source_in(&view, &path, &name, MAX_BYTES)?,
+        None => Some(document::read_source(&path, MAX_BYTES)?),
     };
-    let source = document::source(&name, &bytes, MAX_BYTES)?;
-    Baseline::parse(&name, &source.text).map(Some)
+    match (source, &context.trust) {
+        (Some(source), _) => Baseline::parse(&name, &source.text).map(Some),
+        (None, Some(revision)) => {
+            notices.push(format!(
+                "{name} is not in {revision}, so no finding is hidden"
+            ));
+            Ok(None)
+        }
+        (None, None) => Err(Failure::refused(format!(
+            "the baseline {name} does not exist"
+        ))),
+    }
 }
 
 /// Checked before the run, so that its result is not lost to a typo.

@@ -9,23 +9,19 @@ use crate::authoring::pack;
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
 use crate::capability::grants::{self, Widened};
+use crate::cli::args::ValidateArgs;
 use crate::cli::context::Context;
 use crate::cli::output::{YELLOW, paint, print, print_json};
-use crate::cli::{CommandResult, render, reserved};
+use crate::cli::{CommandResult, render, reserved, verdict};
 use crate::config::{Config, Policy, WORKSPACE_POLICY};
 use crate::document::{self, Document};
-use crate::types::{Diagnostic, Failure, Level, Status};
-use crate::workspace::{Kind, Target, Tree, View};
+use crate::types::{Failure, Level};
+use crate::workspace::{Kind, Target, Tree};
 
-pub(crate) fn validate(
-    context: &Context,
-    paths: &[PathBuf],
-    against: Option<&str>,
-    staged: bool,
-    hook: bool,
-) -> CommandResult {
+pub(crate) fn validate(context: &Context, args: &ValidateArgs) -> CommandResult {
+    let (paths, against, hook) = (&args.paths, args.against.as_deref(), args.hook);
     let mut view = context.trusted_view()?;
-    if staged {
+    if args.staged {
         view.tree = Tree::of_index(&context.workspace)?.with_submodules().into();
     }
     let mut catalog = Catalog::new(None, view, reserved());
@@ -62,11 +58,7 @@ pub(crate) fn validate(
         .iter()
         .filter(|fault| fault.level == Level::Error)
         .count();
-    let status = if errors == 0 && widened.is_empty() {
-        Status::Ok
-    } else {
-        Status::Failed
-    };
+    let status = verdict(errors == 0 && widened.is_empty());
     if context.json {
         let mut report =
             json!({"status": status, "files": audit.files, "diagnostics": audit.diagnostics});
@@ -76,7 +68,7 @@ pub(crate) fn validate(
         print_json(&report);
         return Ok(status);
     }
-    let mut verdict = if errors == 0 {
+    let mut summary = if errors == 0 {
         "no errors".into()
     } else {
         count(errors, "error")
@@ -86,10 +78,10 @@ pub(crate) fn validate(
             0 => "no new grants".into(),
             grants => count(grants, "new grant"),
         };
-        verdict = format!("{verdict}, and {grants} since {}", escape_line(revision));
+        summary = format!("{summary}, and {grants} since {}", escape_line(revision));
     }
     print(format!(
-        "{}{}Checked {}: {verdict}",
+        "{}{}Checked {}: {summary}",
         render::diagnostics(&audit.diagnostics),
         widened.iter().map(widened_in_words).collect::<String>(),
         count(audit.files, "file")
@@ -109,13 +101,7 @@ fn widened_since(
         && workspace.git().commit(revision).is_err();
     let mut earlier = None;
     if !is_first_commit {
-        let view = View {
-            tree: Tree::of_revision(workspace, revision)?
-                .with_submodules()
-                .into(),
-            ..workspace.basic_view()?
-        };
-        earlier = Some(Catalog::new(None, view, reserved()));
+        earlier = Some(Catalog::new(None, context.view_at(revision)?, reserved()));
     }
     catalog.check_submodules(earlier.as_ref())?;
     Ok(grants::widened(catalog, earlier.as_ref(), workspace))
@@ -163,7 +149,9 @@ fn audit_named(
                 .and_then(Policy::parse)
                 .err()
         } else if is_case(&path) {
-            read_case(&path).err()
+            Document::read(&path)
+                .and_then(|case| Case::from_document(&case))
+                .err()
         } else {
             for_catalog.push(NamedPath { path, is_folder });
             continue;
@@ -175,13 +163,6 @@ fn audit_named(
     audit.files += others.files;
     audit.diagnostics.extend(others.diagnostics);
     Ok(audit)
-}
-
-fn read_case(path: &Path) -> Result<Case, Vec<Diagnostic>> {
-    Case::from_document(&Document::parse(document::read_source(
-        path,
-        document::MAX_BYTES,
-    )?)?)
 }
 
 fn is_config(path: &Path) -> bool {

@@ -10,14 +10,15 @@ use serde_json::json;
 use crate::authoring::verify::{self, CONTRACTS, Check, Mark, Subject};
 use crate::base::text::{count, escape_line};
 use crate::capability::manifest::Capability;
+use crate::cli::args::VerifyArgs;
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
 use crate::cli::render::{heading, table};
-use crate::cli::{CommandResult, interruptible};
-use crate::run::{CompiledRun, CompiledStage, Options, Purpose, RunSpec, compile};
+use crate::cli::{CommandResult, interruptible, verdict};
+use crate::run::{CompiledRun, CompiledStage, Purpose, RunSpec, compile};
 use crate::types::{Contract, Effect, Effects, Failure, Status};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Column {
     backend: String,
     /// Set for a workflow, which has a column for each stage.
@@ -29,15 +30,6 @@ struct Column {
 }
 
 impl Column {
-    fn new(backend: &str, stage: Option<String>) -> Column {
-        Column {
-            backend: backend.into(),
-            stage,
-            checks: Vec::new(),
-            skipped: None,
-        }
-    }
-
     fn title(&self) -> String {
         match &self.stage {
             Some(stage) => format!("{stage}@{}", self.backend),
@@ -62,12 +54,9 @@ fn needs_consent(contract: &Contract) -> bool {
     contract.requires.can(Effect::Run) || contract.requires.can(Effect::CallServer)
 }
 
-pub(crate) fn verify(
-    context: &Context,
-    name: Option<&str>,
-    all: bool,
-    mut options: Options,
-) -> CommandResult {
+pub(crate) fn verify(context: &Context, args: VerifyArgs) -> CommandResult {
+    let (name, all) = (args.capability.as_deref(), args.all);
+    let mut options = args.backends.options(args.consent.yes);
     let host = context.host()?;
     let (groups, catalog) = match name {
         Some(name) => {
@@ -99,7 +88,11 @@ pub(crate) fn verify(
         let mut columns = Vec::new();
         for spec in specs {
             for (stage, capabilities) in &groups {
-                let mut column = Column::new(&spec.to_string(), stage.clone());
+                let mut column = Column {
+                    backend: spec.to_string(),
+                    stage: stage.clone(),
+                    ..Column::default()
+                };
                 if std::io::stderr().is_terminal() {
                     eprint(paint(
                         DIM,
@@ -128,11 +121,7 @@ pub(crate) fn verify(
         .iter()
         .filter(|check| check.result != Mark::Ok)
         .count();
-    let status = if faults == 0 && !checks.is_empty() {
-        Status::Ok
-    } else {
-        Status::Failed
-    };
+    let status = verdict(faults == 0 && !checks.is_empty());
     if context.json {
         print_json(&json!({"status": status, "backends": columns}));
     } else {
@@ -190,23 +179,18 @@ fn mark_text(mark: Option<Mark>) -> String {
     }
 }
 
-/// The details of the checks, and then why each skipped backend was skipped.
+/// The details of the checks, and why each skipped backend was skipped.
 fn remarks(columns: &[Column]) -> Vec<String> {
     let mut remarks = Vec::new();
     for column in columns {
+        let title = column.title();
         for check in &column.checks {
             if let Some(detail) = &check.detail {
-                remarks.push(format!(
-                    "{}, {}: {detail}",
-                    column.title(),
-                    check.capability
-                ));
+                remarks.push(format!("{title}, {}: {detail}", check.capability));
             }
         }
-    }
-    for column in columns {
         if let Some(failure) = &column.skipped {
-            remarks.push(format!("{} was not tried: {failure}", column.title()));
+            remarks.push(format!("{title} was not tried: {failure}"));
         }
     }
     remarks

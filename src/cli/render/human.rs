@@ -29,39 +29,27 @@ pub(crate) fn render(
             lines.push(String::new());
         }
     }
-    if let Some(heading) = problems.folded_heading() {
-        lines.push(paint(BOLD.underline(), heading));
-        for problem in &problems.folded {
-            lines.extend(paragraph(
-                &problem.in_one_line(),
-                "  - ",
-                BAR,
-                Style::new(),
-                width,
-            ));
+    let mut list = |heading: &str, style, items: Vec<String>| {
+        if !items.is_empty() {
+            lines.push(paint(BOLD.underline(), heading));
+            for item in items {
+                lines.extend(paragraph(&item, "  - ", BAR, style, width));
+            }
+            lines.push(String::new());
         }
-        lines.push(String::new());
-    }
-    if !report.fixed.is_empty() {
-        lines.push(paint(BOLD.underline(), "Fixed since the last review"));
-        for finding in &report.fixed {
-            let text = format!("{} {}", finding.place(), finding.title);
-            lines.extend(paragraph(&text, "  - ", BAR, GREEN, width));
-        }
-        lines.push(String::new());
-    }
-    if !report.rejected.is_empty() {
-        lines.push(paint(BOLD.underline(), "Rejected on a second look"));
-        for finding in &report.rejected {
-            let reason = finding
-                .escalation
-                .as_ref()
-                .map_or("", |judgement| &judgement.reason);
-            let text = format!("{} {}: {reason}", finding.place(), finding.title);
-            lines.extend(paragraph(&text, "  - ", BAR, DIM, width));
-        }
-        lines.push(String::new());
-    }
+    };
+    let folded = problems.folded.iter().map(Problem::in_one_line).collect();
+    let heading = problems.folded_heading().unwrap_or_default();
+    list(&heading, Style::new(), folded);
+    let named = |finding: &Finding| format!("{} {}", finding.place(), finding.title);
+    let fixed = report.fixed.iter().map(named).collect();
+    list("Fixed since the last review", GREEN, fixed);
+    let with_reason = |finding: &Finding| match &finding.escalation {
+        Some(judgement) => format!("{}: {}", named(finding), judgement.reason),
+        None => named(finding),
+    };
+    let rejected = report.rejected.iter().map(with_reason).collect();
+    list("Rejected on a second look", DIM, rejected);
     if let Some(line) = agreement(report, envelope) {
         lines.extend(wrap(&line, width));
     }

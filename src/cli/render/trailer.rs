@@ -2,37 +2,31 @@
 
 use crate::base::text::{clip, count, escape_line};
 use crate::cli::output::{DIM, GREEN, YELLOW, paint};
-use crate::state::changes::ChangeSet;
-use crate::state::store::Objects;
 use crate::types::{Change, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
 /// `program` is how a command line for this workspace starts.
 pub(crate) fn render(envelope: &Envelope, program: &str) -> String {
-    with_changes(envelope, program, changes_of_run(envelope))
+    with_diffstat(envelope, program, |_| None)
 }
 
-/// The same for a terminal, where each changed file also has its counts of lines.
+/// The same, with what `stat` gives for a changed file's path on its line.
 pub(crate) fn with_diffstat(
     envelope: &Envelope,
     program: &str,
-    set: &ChangeSet,
-    objects: &Objects,
+    stat: impl Fn(&str) -> Option<String>,
 ) -> String {
-    let mut lines = changes_of_run(envelope);
-    for (line, change) in lines.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
-        if let Some(stat) = super::diff::stat(&change.path, set, objects) {
-            line.push_str(&format!("  {stat}"));
-        }
+    let label = if envelope.applied {
+        paint(GREEN, "changed:")
+    } else {
+        paint(YELLOW, "held:")
+    };
+    let mut changed = labelled_changes(&label, &envelope.changes);
+    for (line, change) in changed.iter_mut().zip(&envelope.changes).take(MAX_LISTED) {
+        line.extend(stat(&change.path).map(|stat| format!("  {stat}")));
     }
-    with_changes(envelope, program, lines)
-}
-
-fn with_changes(envelope: &Envelope, program: &str, changes: Vec<String>) -> String {
-    let mut lines = denied(envelope);
-    lines.extend(skipped(envelope));
-    lines.extend(changes);
+    let mut lines = [denied(envelope), skipped(envelope), changed].concat();
     lines.extend(undo_advice(envelope, program));
     lines.extend(unfinished(envelope));
     lines.extend(cost(envelope));
@@ -58,14 +52,6 @@ fn skipped(envelope: &Envelope) -> Vec<String> {
         items.push(format!("{} ({})", file.path, file.reason));
     }
     listed(&paint(DIM, "skipped:"), &items)
-}
-
-fn changes_of_run(envelope: &Envelope) -> Vec<String> {
-    if envelope.applied {
-        changes(&envelope.changes)
-    } else {
-        labelled_changes(&paint(YELLOW, "held:"), &envelope.changes)
-    }
 }
 
 pub(crate) fn changes(changes: &[Change]) -> Vec<String> {

@@ -66,13 +66,11 @@ fn save(spec: &str, context: &Context) -> Result<(), Failure> {
         Failure::refused("there is no folder for the config").hint("set HOME or XDG_CONFIG_HOME")
     })?;
     save_default_backend(&file, spec)?;
-    if !context.json {
-        let saved = format!(
-            "Saved {spec} as the default backend, in {}.",
-            file.display()
-        );
-        print(escape_line(&saved));
-    }
+    let saved = format!(
+        "Saved {spec} as the default backend, in {}.",
+        file.display()
+    );
+    context.say(escape_line(&saved));
     Ok(())
 }
 

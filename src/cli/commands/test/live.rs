@@ -1,15 +1,14 @@
 //! `yori-code test --live`.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Selection;
+use super::CaseSelection;
 use crate::authoring::case::live::{Comparison, LiveCase, Score};
-use crate::authoring::case::{Case, files_on};
+use crate::authoring::case::{Case, case_files};
 use crate::base::text::{count, escape_line};
-use crate::capability::catalog::{Catalog, Found, Origin};
+use crate::capability::catalog::{Catalog, Directory, Found, Origin};
 use crate::cli::args::TestArgs;
 use crate::cli::commands::run_files::read_script;
 use crate::cli::context::Context;
@@ -29,16 +28,20 @@ pub(super) struct CaseFile {
 pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
     let host = context.host()?;
     let name = args.capability.as_deref();
-    let present = Selection::new(context, name)?;
+    let present = CaseSelection::new(context, name)?;
     let files = choose(&present, &args.case)?;
     let mut options = args.plan.options(false);
     if let Some(file) = &args.replay {
         options.script = Some(read_script(&context.path(file))?);
     }
-    let earlier = match &args.against {
-        Some(revision) => Some(Earlier::at(revision, context, name)?),
-        None => None,
-    };
+    // A name is looked up for each case, since the capability may not have existed then.
+    let mut earlier = None;
+    if let Some(revision) = &args.against {
+        let mut context = context.clone();
+        context.trust = Some(revision.clone());
+        let path = name.filter(|name| Catalog::is_path(name));
+        earlier = Some((CaseSelection::new(&context, path)?, revision));
+    }
 
     let (mut cases, mut notices) = (Vec::new(), Vec::new());
     for file in &files {
@@ -52,9 +55,11 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
         };
         let found = present.capability_of(&file.case, file.directory)?;
         cases.push(live_case(found, &present.catalog, None));
-        let Some(earlier) = &earlier else { continue };
-        let (capability, revision) = (&file.case.capability, earlier.revision);
-        match earlier.find(capability)? {
+        let Some((earlier, revision)) = &earlier else {
+            continue;
+        };
+        let capability = &file.case.capability;
+        match earlier_version(earlier, capability)? {
             Some(found) => cases.push(live_case(found, &earlier.catalog, Some(revision))),
             None => notices.push(format!("the workspace had no `{capability}` at {revision}")),
         }
@@ -70,6 +75,7 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
         host: &host,
         options,
         runs: args.runs,
+        min_pass: args.min_pass,
     };
     let report_run = |score: &Score, has_passed| {
         let (case, backend) = (file_stem(&score.file), backend_label(score));
@@ -83,21 +89,17 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
     })?;
 
     // The earlier version is there for comparison, and fails nothing.
-    let is_below = |score: &Score| score.against.is_none() && !score.reaches(args.min_pass);
+    let is_below = |score: &Score| score.against.is_none() && !score.passed;
     let status = match &stop {
         Some(failure) => failure.status,
         None if scores.iter().any(is_below) => Status::Failed,
         None => Status::Ok,
     };
     if context.json {
-        let mut rows = json!(scores);
-        for (index, score) in scores.iter().enumerate() {
-            rows[index]["passed"] = score.reaches(args.min_pass).into();
-        }
-        print_json(&json!({"status": status, "cases": rows, "error": stop, "notices": notices}));
+        print_json(&json!({"status": status, "cases": scores, "error": stop, "notices": notices}));
         return Ok(status);
     }
-    print_scores(&scores, args.min_pass);
+    print_scores(&scores);
     for notice in &notices {
         eprint(note(notice));
     }
@@ -109,11 +111,14 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
 
 /// The live cases to run. Each costs money, so the built-in ones count only where the user has
 /// none of their own, or when they are named.
-pub(super) fn choose(selection: &Selection, names: &[String]) -> Result<Vec<CaseFile>, Failure> {
+pub(super) fn choose(
+    selection: &CaseSelection,
+    names: &[String],
+) -> Result<Vec<CaseFile>, Failure> {
     let directories = selection.catalog.directories();
     let mut files = Vec::new();
     for (index, directory) in directories.iter().enumerate() {
-        for file in files_on(directory) {
+        for file in case_files(directory) {
             let (case, shown) = (Case::read(directory, &file)?, directory.shown(&file));
             let is_listed = files.iter().any(|other: &CaseFile| other.shown == shown);
             if case.is_live() && selection.wants(&case) && !is_listed {
@@ -133,13 +138,12 @@ pub(super) fn choose(selection: &Selection, names: &[String]) -> Result<Vec<Case
         }
     }
     let is_own = |file: &CaseFile| directories[file.directory].origin != Origin::BuiltIn;
-    if !names.is_empty() {
-        files.retain(|file| {
-            names
-                .iter()
-                .any(|name| file_stem(name) == file_stem(&file.shown))
-        });
-    }
+    let is_named = |file: &CaseFile| {
+        names
+            .iter()
+            .any(|name| file_stem(name) == file_stem(&file.shown))
+    };
+    files.retain(|file| names.is_empty() || is_named(file));
     if files.iter().any(is_own) {
         files.retain(is_own);
     }
@@ -161,41 +165,15 @@ fn file_stem(file: &str) -> &str {
     }
 }
 
-/// The workspace's manifests at `--against`.
-struct Earlier<'a> {
-    revision: &'a str,
-    catalog: Arc<Catalog>,
-    /// The manifest that the user named by its path.
-    named: Option<Found>,
-}
-
-impl<'a> Earlier<'a> {
-    fn at(revision: &'a str, context: &Context, name: Option<&str>) -> Result<Self, Failure> {
-        let mut context = context.clone();
-        context.trust = Some(revision.into());
-        let Selection { catalog, chosen } =
-            Selection::new(&context, name.filter(|name| Catalog::is_path(name)))?;
-        Ok(Earlier {
-            revision,
-            catalog,
-            named: chosen,
-        })
-    }
-
-    /// `None` for one that was not there. A built-in or the user's own has no earlier version.
-    fn find(&self, name: &str) -> Result<Option<Found>, Failure> {
-        if self.named.is_some() {
-            return Ok(self.named.clone());
+/// `None` for one that was not there. A built-in or the user's own has no earlier version.
+fn earlier_version(earlier: &CaseSelection, name: &str) -> Result<Option<Found>, Failure> {
+    let is_its =
+        |directory: &Directory| directory.origin == Origin::Workspace && directory.declares(name);
+    match earlier.catalog.directories().iter().position(is_its) {
+        Some(index) if earlier.chosen.is_none() => {
+            earlier.catalog.find_beside(index, name).map(Some)
         }
-        for (index, directory) in self.catalog.directories().iter().enumerate() {
-            let mut manifests = directory.entries().iter();
-            if !matches!(directory.origin, Origin::BuiltIn | Origin::User)
-                && manifests.any(|manifest| directory.name_of(manifest) == Some(name))
-            {
-                return self.catalog.find_beside(index, name).map(Some);
-            }
-        }
-        Ok(None)
+        _ => Ok(earlier.chosen.clone()),
     }
 }
 
@@ -206,13 +184,13 @@ fn backend_label(score: &Score) -> String {
     }
 }
 
-fn print_scores(scores: &[Score], min_pass: f64) {
+fn print_scores(scores: &[Score]) {
     let titles = ["CASE", "BACKEND", "PASSES", "TOKENS", "DOLLARS", "SECONDS"];
     let mut rows = vec![render::heading(&titles)];
     let mut by_backend = indexmap::IndexMap::<_, Vec<_>>::new();
     for score in scores {
         let mut cells = row(file_stem(&score.file), &[score]);
-        cells[2] = paint(if score.reaches(min_pass) { GREEN } else { RED }, &cells[2]);
+        cells[2] = paint(if score.passed { GREEN } else { RED }, &cells[2]);
         rows.push(cells);
         by_backend
             .entry(backend_label(score))

@@ -8,15 +8,15 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::authoring::case::{Case, CaseContext, files_on};
+use crate::authoring::case::{Case, CaseContext, case_files};
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Catalog, Found};
 use crate::cli::args::TestArgs;
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, RED, eprint, note, paint, print, print_json};
-use crate::cli::{CommandResult, interruptible};
+use crate::cli::{CommandResult, interruptible, verdict};
 use crate::config::Host;
-use crate::types::{Caps, Failure, Status};
+use crate::types::{Caps, Failure};
 
 #[derive(Serialize)]
 struct CaseResult {
@@ -27,7 +27,7 @@ struct CaseResult {
 }
 
 /// The cases that the user asks for.
-struct Selection {
+struct CaseSelection {
     catalog: Arc<Catalog>,
     /// The capability that the user named. With none, every case counts.
     chosen: Option<Found>,
@@ -47,7 +47,7 @@ pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
     }
     let name = args.capability.as_deref();
     let host = context.host_with(Default::default())?;
-    let selection = Selection::new(context, name)?;
+    let selection = CaseSelection::new(context, name)?;
     let results = interruptible(|interrupted| selection.run_scripted(&host, interrupted))?;
     let live_files = selection.live_files();
     if results.is_empty() && live_files.is_empty() {
@@ -56,11 +56,7 @@ pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
         return Err(Failure::refused(message).hint(hint));
     }
     let failed = results.iter().filter(|result| !result.passed).count();
-    let status = if failed == 0 {
-        Status::Ok
-    } else {
-        Status::Failed
-    };
+    let status = verdict(failed == 0);
     if context.json {
         print_json(&json!({"status": status, "cases": results, "live": live_files}));
     } else {
@@ -78,8 +74,8 @@ pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
     Ok(status)
 }
 
-impl Selection {
-    fn new(context: &Context, name: Option<&str>) -> Result<Selection, Failure> {
+impl CaseSelection {
+    fn new(context: &Context, name: Option<&str>) -> Result<CaseSelection, Failure> {
         let (chosen, catalog) = match name {
             Some(name) => {
                 let (found, catalog) = context.capability(name)?;
@@ -87,7 +83,7 @@ impl Selection {
             }
             None => (None, context.catalog()?.into()),
         };
-        Ok(Selection { catalog, chosen })
+        Ok(CaseSelection { catalog, chosen })
     }
 
     async fn run_scripted(
@@ -104,7 +100,7 @@ impl Selection {
             {
                 continue;
             }
-            for file in files_on(directory) {
+            for file in case_files(directory) {
                 let outcome = match Case::read(directory, &file) {
                     Ok(case) if case.is_live() || !self.wants(&case) => continue,
                     Ok(case) => self.run(&case, index, host, &interrupted).await,
