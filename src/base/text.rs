@@ -46,14 +46,25 @@ pub(crate) fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
 pub(crate) fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").replace("##[", "## [").chars() {
-        if is_control_or_bidi(c) && !matches!(c, '\n' | '\t') {
-            shown.extend(c.escape_unicode());
-        } else {
-            shown.push(c);
+    let mut copied = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        // Only these bytes start a character that matters. All between them is copied in one piece.
+        if !matches!(byte, 0..=8 | 11..=31 | b'[' | 0x7f | 0xc2 | 0xe2) {
+            continue;
+        }
+        let c = text[at..].chars().next().expect("a character starts here");
+        if c == '[' && text[..at].ends_with("##") {
+            shown.extend([&text[copied..at], " "]);
+            copied = at;
+        } else if is_control_or_bidi(c) {
+            shown.push_str(&text[copied..at]);
+            if !text[at..].starts_with("\r\n") {
+                shown.extend(c.escape_unicode());
+            }
+            copied = at + c.len_utf8();
         }
     }
-    shown
+    shown + &text[copied..]
 }
 
 /// The text without the escape sequences that colour it on a terminal.

@@ -101,13 +101,13 @@ pub(super) fn walk<'a>(
     folder: &Path,
     visit: &mut impl FnMut(&Path, &'a Item) -> bool,
 ) {
-    let mut path = PathBuf::from(folder);
+    let mut path = PathBuf::new();
     for (name, item) in items {
+        folder.clone_into(&mut path);
         path.push(name);
         if visit(&path, item) && item.is_folder() {
             walk(&item.children, &path, visit);
         }
-        path.pop();
     }
 }
 

@@ -104,11 +104,8 @@ impl Draft {
         let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
         let source = Folder::open(origin.view.tree.folder())?;
         let contents = Arc::new(Contents::open(&slot.path.join("contents"))?);
-        let (index, fingerprint) = rayon::join(
-            || load_index(&slot, &contents),
-            || origin.view.commands_fingerprint(),
-        );
-        let mut index = index?;
+        let mut index = load_index(&slot, &contents)?;
+        let fingerprint = origin.view.commands_fingerprint();
         let scratch = origin.scope.scratch.iter().filter_map(RelPath::new);
         let scratch: Vec<PathBuf> = scratch.map(|path| path.as_str().into()).collect();
 
@@ -175,11 +172,8 @@ impl Draft {
             has_run_commands: false,
             is_unsaved: has_copied,
         };
-        let workspace = origin.view.tree.workspace();
         let draft = Draft {
-            commit: workspace
-                .git_folder()
-                .and_then(|_| workspace.git().commit("HEAD").ok()),
+            commit: origin.view.rules.secrets.head_commit().map(String::from),
             folder,
             folder_mode: default_folder_mode(&slot.path)?,
             absent: survey.absent.into_iter().collect(),

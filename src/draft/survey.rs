@@ -237,6 +237,10 @@ impl Surveyor<'_> {
         stamp: &Stamp,
         known: Option<&Item>,
     ) -> Result<bool, Absence> {
+        if let Some(parent) = &self.origin.parent {
+            // The parent has judged its files, and what its model wrote is no secret from ours.
+            return Ok(parent.is_masked(path));
+        }
         let view = &self.origin.view;
         let is_large = stamp.length >= LARGE_FILE_BYTES;
         // Sharing a file gives it another hard link, which changes its stamp.
@@ -255,13 +259,13 @@ impl Surveyor<'_> {
             return Ok(false);
         }
         let named = RelPath::lossy(path);
+        // Git may have called a file unchanged just before the user saved it.
+        let was_just_saved = stamp.modified.to_system() > self.origin.began;
         let is_searched = view
             .is_searched_for_commands(&named)
-            .map_err(Absence::Barred)?;
-        if let Some(parent) = &self.origin.parent {
-            // The parent has searched its files, and what its model wrote is no secret from ours.
-            return Ok(parent.is_masked(path));
-        } else if !(is_searched && (is_large || is_media_or_data(path))) {
+            .map_err(Absence::Barred)?
+            || (was_just_saved && view.rules.secrets.holds_tracked(path));
+        if !(is_searched && (is_large || is_media_or_data(path))) {
             return Ok(is_searched);
         }
         // Search it now, since only a file that needs no mask can be shared.

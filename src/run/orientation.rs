@@ -5,7 +5,7 @@ use std::env::consts::{ARCH, OS};
 
 use crate::base::text::escape_line;
 use crate::types::Failure;
-use crate::workspace::{Git, Kind, RelPath, Target, View};
+use crate::workspace::{Git, Kind, RelPath, View};
 
 const MAX_LISTED_FILES: usize = 12;
 /// The files and folders that tell how a project is built, and which of its tools to use.
@@ -55,14 +55,12 @@ pub(super) fn describe(view: &View, folder: &RelPath, active_venv: Option<&str>)
 }
 
 fn state_of_git(view: &View, git: &Git) -> Result<String, Failure> {
-    let head = git.head()?;
-    let branch = match git.branch() {
-        Some(branch) => format!("Git branch: {}.", escape_line(&branch)),
-        None => format!("Git is on no branch, at {head:.10}."),
+    let secrets = &view.rules.secrets;
+    let branch = match (git.branch(), secrets.head_commit()) {
+        (Some(branch), _) => format!("Git branch: {}.", escape_line(&branch)),
+        (None, head) => format!("Git is on no branch, at {:.10}.", head.unwrap_or_default()),
     };
-    let changed = git.differences(&head, &Target::WorkingTree)?;
-    let mut paths: Vec<_> = changed.into_iter().map(|change| change.path).collect();
-    paths.extend(git.untracked()?);
+    let mut paths = secrets.uncommitted_files()?;
     paths.retain(|path| view.rules.may_read(path, false).is_ok());
     if paths.is_empty() {
         return Ok(format!("{branch} Nothing is uncommitted."));

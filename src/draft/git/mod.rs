@@ -228,6 +228,9 @@ impl Draft {
 
     /// `None` if commands get no throwaway repository.
     fn refs(&self) -> io::Result<Option<&Refs>> {
+        if let Some(parent) = &self.origin.parent {
+            return parent.refs();
+        }
         let view = &self.origin.view;
         let workspace = view.tree.workspace();
         if workspace.git_folder().is_none() || view.rules.may_read(".git".as_ref(), true).is_ok() {

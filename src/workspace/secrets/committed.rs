@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use super::names::{is_secret_path, is_test_path};
+use crate::base::parallel;
+use crate::types::Failure;
 use crate::workspace::git::{Blob, BlobReader};
 use crate::workspace::{Git, MAX_FILE_BYTES, Target, Workspace, repository_root};
 
@@ -27,9 +29,12 @@ struct Repository {
     /// Relative to the workspace.
     folder: PathBuf,
     git: Git,
+    /// `None` before the first commit.
+    commit: OnceLock<Option<String>>,
     head: OnceLock<HashMap<PathBuf, Blob>>,
-    /// The files that differ from `head`. `None` if git cannot tell.
-    changed: OnceLock<Option<HashSet<PathBuf>>>,
+    /// The tracked files that differ from `head`.
+    changed: OnceLock<Result<BTreeSet<PathBuf>, Failure>>,
+    untracked: OnceLock<Result<Vec<PathBuf>, Failure>>,
     blobs: Mutex<BlobReader>,
 }
 
@@ -64,17 +69,28 @@ impl Committed {
             folder,
             blobs: Mutex::new(git.blobs()),
             git,
+            commit: OnceLock::new(),
             head: OnceLock::new(),
             changed: OnceLock::new(),
+            untracked: OnceLock::new(),
         });
     }
 
-    /// The id of each repository's last commit.
-    pub(super) fn commits(&self) -> Vec<Option<String>> {
-        let repositories = self.repositories().iter();
-        repositories
-            .map(|repository| repository.git.commit("HEAD").ok())
-            .collect()
+    /// The id of each repository's last commit. The workspace's own comes last.
+    pub(super) fn commits(&self) -> Vec<Option<&str>> {
+        self.repositories().iter().map(Repository::commit).collect()
+    }
+
+    /// The changed and then the untracked files of the workspace's own repository.
+    pub(super) fn uncommitted(&self) -> Result<Vec<&PathBuf>, Failure> {
+        let Some(own) = self.repositories().last() else {
+            return Ok(Vec::new());
+        };
+        let untracked = || own.untracked.get_or_init(|| own.git.untracked()).as_ref();
+        let (changed, untracked) = parallel::both(|| own.changed(), untracked);
+        let mut files = Vec::from_iter(changed.map_err(Failure::clone)?);
+        files.extend(untracked.map_err(Failure::clone)?);
+        Ok(files)
     }
 
     /// The repository that a path is in, and the path inside it.
@@ -108,12 +124,11 @@ impl Committed {
 
     /// Whether the file on disk is just as the last commit has it.
     pub(super) fn is_unchanged(&self, file: &Path) -> bool {
-        self.locate(file).is_some_and(|(repository, file)| {
-            repository.head().contains_key(file)
-                && repository
-                    .changed()
-                    .is_some_and(|changed| !changed.contains(file))
-        })
+        let is_unchanged = |(repository, file): (&Repository, &Path)| {
+            let changed = repository.changed();
+            changed.is_ok_and(|changed| !changed.contains(file))
+        };
+        self.tracks(file) && self.locate(file).is_some_and(is_unchanged)
     }
 
     /// The file's bytes in the last commit.
@@ -153,6 +168,11 @@ impl Committed {
 }
 
 impl Repository {
+    fn commit(&self) -> Option<&str> {
+        let commit = self.commit.get_or_init(|| self.git.commit("HEAD").ok());
+        commit.as_deref()
+    }
+
     fn head(&self) -> &HashMap<PathBuf, Blob> {
         self.head.get_or_init(|| {
             self.git
@@ -163,14 +183,18 @@ impl Repository {
         })
     }
 
-    fn changed(&self) -> Option<&HashSet<PathBuf>> {
+    fn changed(&self) -> Result<&BTreeSet<PathBuf>, &Failure> {
         let changed = self.changed.get_or_init(|| {
-            let mut changed = HashSet::new();
-            for difference in self.git.differences("HEAD", &Target::WorkingTree).ok()? {
+            let base = match self.commit() {
+                Some(commit) => commit.to_owned(),
+                None => self.git.head()?,
+            };
+            let mut changed = BTreeSet::new();
+            for difference in self.git.differences(&base, &Target::WorkingTree)? {
                 changed.extend(difference.old_path);
                 changed.insert(difference.path);
             }
-            Some(changed)
+            Ok(changed)
         });
         changed.as_ref()
     }

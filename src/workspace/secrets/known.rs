@@ -9,6 +9,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::settings::{self, Strength};
+use super::signs::Signs;
 use super::tokens;
 use super::values::{generated_words, is_mixed, is_unusual, looks_generated};
 use crate::base::text::hex;
@@ -83,12 +84,13 @@ pub(super) fn values_in_variable(value: &str) -> Vec<&str> {
 /// more words are suspect, since nothing else keeps them from it.
 pub(super) fn values_in_file(text: &str, is_code: bool, is_readable: bool) -> Vec<(&str, bool)> {
     let mut by_form = Vec::new();
-    tokens::find(text, &mut by_form);
+    let signs = Signs::in_text(text);
+    tokens::find(&signs, &mut by_form);
     let mut values = Vec::new();
     for secret in by_form {
         values.push((&text[secret.range], secret.is_doubtful));
     }
-    for value in settings::find(text, Strength::Word) {
+    for value in settings::find(&signs, Strength::Word) {
         let is_suspect =
             value.has_clear_name || is_readable || looks_generated(&text[value.range.clone()]);
         if is_suspect && (value.is_literal || !is_code) {

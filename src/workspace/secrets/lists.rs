@@ -31,9 +31,11 @@ pub(super) struct NameList {
 }
 
 struct CompiledList {
-    names: GlobSet,
-    /// The entries with a folder in them, such as `.docker/config.json`.
-    path_endings: Vec<&'static str>,
+    names: Vec<&'static str>,
+    /// The entries with a `*` in them.
+    patterns: GlobSet,
+    /// The entries with a folder in them, such as `.docker/config.json`, as folder and name.
+    path_endings: Vec<(&'static str, &'static str)>,
 }
 
 impl NameList {
@@ -54,28 +56,37 @@ impl NameList {
 
     fn compiled(&self) -> &CompiledList {
         self.compiled.get_or_init(|| {
-            let (path_endings, names): (Vec<_>, Vec<_>) =
-                self.entries().partition(|entry| entry.contains('/'));
+            let path_endings = self.entries().filter_map(|entry| entry.split_once('/'));
+            let names = self.entries().filter(|entry| !entry.contains('/'));
+            let (patterns, names): (Vec<_>, _) = names.partition(|name| name.contains('*'));
             let glob = |name: &str| Glob::new(&name.to_lowercase()).expect("the entry is valid");
-            let names = GlobSet::new(names.into_iter().map(glob));
+            let patterns = GlobSet::new(patterns.into_iter().map(glob));
             CompiledList {
-                names: names.expect("the entries are valid"),
-                path_endings,
+                names,
+                patterns: patterns.expect("the entries are valid"),
+                path_endings: path_endings.collect(),
             }
         })
     }
 
     pub(super) fn has(&self, name: impl AsRef<OsStr>) -> bool {
-        let name = name.as_ref().to_ascii_lowercase();
-        self.compiled().names.is_match(name)
+        let (name, list) = (name.as_ref(), self.compiled());
+        list.names
+            .iter()
+            .any(|listed| name.eq_ignore_ascii_case(listed))
+            || (!list.patterns.is_empty() && list.patterns.is_match(name.to_ascii_lowercase()))
     }
 
     /// Whether the list has the file or folder at the end of the path.
     pub(super) fn has_end_of(&self, path: &Path) -> bool {
-        let is_ending =
-            |ending: &&str| Path::new(&path.as_os_str().to_ascii_lowercase()).ends_with(ending);
-        path.file_name().is_some_and(|name| self.has(name))
-            || self.compiled().path_endings.iter().any(is_ending)
+        let Some(name) = path.file_name() else {
+            return false;
+        };
+        let is_ending = |(folder, file): &(&str, &str)| {
+            let above = || path.parent().and_then(Path::file_name).unwrap_or_default();
+            name.eq_ignore_ascii_case(file) && above().eq_ignore_ascii_case(folder)
+        };
+        self.has(name) || self.compiled().path_endings.iter().any(is_ending)
     }
 
     pub(super) fn has_part_of(&self, path: &Path) -> bool {

@@ -16,6 +16,7 @@ mod names;
 mod private_keys;
 mod search;
 mod settings;
+mod signs;
 mod tokens;
 mod values;
 
@@ -35,6 +36,7 @@ pub(crate) use self::names::{
 };
 pub(crate) use self::settings::{is_secret_name, is_secret_variable};
 use super::Patterns;
+use crate::types::Failure;
 
 /// A secret value's place in a text.
 #[derive(Clone, Debug)]
@@ -168,6 +170,17 @@ impl Secrets {
     pub(crate) fn holds_tracked(&self, path: &Path) -> bool {
         let committed = self.project.as_ref().map(|project| &project.committed);
         committed.is_some_and(|committed| committed.tracks(path) || committed.tracks_below(path))
+    }
+
+    /// The commit that the workspace was at when this was first asked.
+    pub(crate) fn head_commit(&self) -> Option<&str> {
+        self.project.as_ref()?.committed.commits().pop()?
+    }
+
+    /// The files that differed from that commit or were untracked, when this was first asked.
+    pub(crate) fn uncommitted_files(&self) -> Result<Vec<&PathBuf>, Failure> {
+        let project = self.project.as_ref();
+        project.map_or(Ok(Vec::new()), |project| project.committed.uncommitted())
     }
 
     /// A hash of all that decides which values are masked in a file, and by which masks.

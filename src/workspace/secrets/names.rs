@@ -12,14 +12,15 @@ pub(crate) fn is_secret_path(path: &Path, is_dir: bool) -> bool {
         return true;
     }
     // A folder named `.env` is a Python environment, not a list of keys.
-    if is_dir || SAMPLES.has_end_of(path) {
+    if is_dir {
         return false;
     }
     // Editors leave copies such as `.env~` and `#.env#`.
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let original = path.with_file_name(name.trim_matches(['~', '#']));
-    SECRET_FILES.has_end_of(&original)
-        || (is_in_cloud_folder(path) && !CODE.has_end_of(path) && !PIPELINES.has_end_of(path))
+    let is_listed = SECRET_FILES.has_end_of(&original)
+        || (is_in_cloud_folder(path) && !CODE.has_end_of(path) && !PIPELINES.has_end_of(path));
+    is_listed && !SAMPLES.has_end_of(path)
 }
 
 pub(crate) fn is_in_cloud_folder(path: &Path) -> bool {

@@ -8,6 +8,7 @@ use aho_corasick::AhoCorasick;
 use super::lists::{BUILD_SETTINGS, CODE};
 use super::names::{holds_credentials, is_test_path};
 use super::settings::{self, NamedValue, Strength};
+use super::signs::Signs;
 use super::values::{self, generated_words, is_unusual, looks_generated};
 use super::{Secret, Secrets, private_keys, tokens};
 use crate::base::text::decode;
@@ -19,12 +20,13 @@ impl Secrets {
         if text.len() < values::SHORTEST {
             return Vec::new();
         }
-        let named = settings::find(text, Strength::Generated);
+        let signs = Signs::in_text(text);
+        let named = settings::find(&signs, Strength::Generated);
         let mut found: Vec<_> = named
             .iter()
             .map(|value| named_secret(value, false))
             .collect();
-        tokens::find(text, &mut found);
+        tokens::find(&signs, &mut found);
         self.add_known(text, &mut found);
         self.settled(text, found)
     }
@@ -34,8 +36,9 @@ impl Secrets {
         if self.is_allowed(path, false) {
             return self.find(text);
         }
-        let mut found = self.named_in_file(path, text);
-        tokens::find(text, &mut found);
+        let signs = Signs::in_text(text);
+        let mut found = self.named_in_file(path, &signs);
+        tokens::find(&signs, &mut found);
         add_copies(text, &mut found);
         self.add_known(text, &mut found);
         self.settled(text, found)
@@ -58,8 +61,9 @@ impl Secrets {
         found
     }
 
-    fn named_in_file(&self, path: &Path, text: &str) -> Vec<Secret> {
-        let mut values = settings::find(text, Strength::Word);
+    fn named_in_file(&self, path: &Path, signs: &Signs) -> Vec<Secret> {
+        let text = signs.text;
+        let mut values = settings::find(signs, Strength::Word);
         if CODE.has_end_of(path) {
             values.retain(|value| value.is_literal || value.strength == Strength::Generated);
         }

@@ -9,9 +9,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::lists::{POSSIBLE_SECRET_NAMES, SECRET_NAMES};
+use super::signs::Signs;
 use super::values::{generated_words, is_address, is_mixed, is_placeholder, is_version};
 
 pub(super) const KIND: &str = "a password, token or key";
+/// Every secret's name has one of these in it.
+pub(super) const NAME_HINTS: [&str; 11] = [
+    "auth", "cookie", "cred", "key", "pass", "pat", "psk", "pw", "salt", "secret", "token",
+];
 /// A name or a value is looked for no further than this, since a bundle is one endless line.
 const MAX_BYTES: usize = 4096;
 
@@ -75,25 +80,19 @@ fn words_of(name: &str) -> Vec<String> {
 }
 
 /// The values in a text that are at least of the given strength.
-pub(super) fn find(text: &str, weakest: Strength) -> Vec<NamedValue> {
-    // Every secret's name has one of these in it.
-    static HINT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?i-u)auth|cookie|cred|key|pass|pat|psk|pw|salt|secret|token")
-            .expect("it is valid")
-    });
-    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+pub(super) fn find(signs: &Signs, weakest: Strength) -> Vec<NamedValue> {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
     let mut found = Vec::new();
-    let mut searched = 0;
-    while let Some(hint) = HINT.find_at(text, searched) {
-        let (before, after) = text.as_bytes().split_at(hint.start());
-        let start = hint.start()
-            - before
-                .iter()
-                .rev()
-                .take_while(|byte| is_in_name(byte))
-                .count();
-        searched = hint.start() + after.iter().take_while(|byte| is_in_name(byte)).count();
-        found.extend(values_after(text, start..searched));
+    let mut name_end = 0;
+    for &hint in &signs.name_hints {
+        // One name may have several hints in it.
+        if hint < name_end {
+            continue;
+        }
+        let (before, after) = signs.text.as_bytes().split_at(hint);
+        let name_start = hint - before.iter().rev().take_while(is_in_name).count();
+        name_end = hint + after.iter().take_while(is_in_name).count();
+        found.extend(values_after(signs.text, name_start..name_end));
     }
     found.retain(|value| value.strength >= weakest);
     found
@@ -249,7 +248,7 @@ mod tests {
     use crate::test_support::check;
 
     fn values(text: &str, weakest: Strength) -> Vec<&str> {
-        let found = find(text, weakest).into_iter();
+        let found = find(&Signs::in_text(text), weakest).into_iter();
         let mut values: Vec<_> = found.map(|value| &text[value.range]).collect();
         values.dedup();
         values

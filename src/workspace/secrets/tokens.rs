@@ -1,19 +1,18 @@
 //! Secrets that show by their form in any text: services' tokens, and passwords inside URLs.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::AhoCorasick;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::signs::Signs;
 use super::values::{is_placeholder, is_unusual, looks_generated};
 use super::{Secret, private_keys};
 
 pub(super) const URL_PASSWORD: &str = "a password in a URL";
 
 /// What to look for once a keyword has been seen.
-enum Format {
+pub(super) enum Format {
     Token(Token),
     /// A JSON Web Token. One in a repository is usually test data.
     WebToken(Token),
@@ -21,21 +20,20 @@ enum Format {
     PrivateKey,
 }
 
-struct Token {
+pub(super) struct Token {
     kind: &'static str,
     pattern: &'static str,
     /// Compiled on first use, since compiling all patterns would take longer than a short run.
     regex: OnceLock<Regex>,
 }
 
-struct Formats {
-    formats: Vec<Format>,
-    keywords: AhoCorasick,
-    /// For each keyword, the format that it is a sign of.
-    signs: Vec<usize>,
+pub(super) struct Formats {
+    pub formats: Vec<Format>,
+    /// Each keyword, with the index of the format that it is a sign of.
+    pub keywords: Vec<(&'static str, usize)>,
 }
 
-static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
+pub(super) static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
     let web_token = Token::new(
         "a JSON Web Token",
         r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
@@ -57,31 +55,19 @@ static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
         let (kind, keywords, pattern) = (column(), column(), column());
         table.push((keywords, Format::Token(Token::new(kind, pattern))));
     }
-    Formats::new(table)
+    let (mut formats, mut keywords) = (Vec::new(), Vec::new());
+    for (words, format) in table {
+        keywords.extend(words.split(',').map(|word| (word, formats.len())));
+        formats.push(format);
+    }
+    Formats { formats, keywords }
 });
 
-impl Formats {
-    /// Takes each format with its keywords, which commas divide.
-    fn new(table: Vec<(&'static str, Format)>) -> Formats {
-        let mut owners = Vec::new();
-        for (index, (keywords, _)) in table.iter().enumerate() {
-            owners.extend(keywords.split(',').map(|keyword| (keyword, index)));
-        }
-        Formats {
-            keywords: AhoCorasick::new(owners.iter().map(|(keyword, _)| keyword))
-                .expect("the table is small"),
-            signs: owners.iter().map(|(_, format)| *format).collect(),
-            formats: table.into_iter().map(|(_, format)| format).collect(),
-        }
-    }
-}
-
-/// Adds the secrets that `text` holds, in no order.
-pub(crate) fn find(text: &str, found: &mut Vec<Secret>) {
-    let hits = FORMATS.keywords.find_overlapping_iter(text);
-    let suspected: BTreeSet<_> = hits.map(|hit| FORMATS.signs[hit.pattern()]).collect();
-    for format in suspected {
-        match &FORMATS.formats[format] {
+/// Adds the secrets that the text holds, in no order.
+pub(super) fn find(signs: &Signs, found: &mut Vec<Secret>) {
+    let text = signs.text;
+    for format in &signs.formats {
+        match format {
             Format::Token(token) => {
                 found.extend(token.find(text).map(|range| Secret::new(range, token.kind)));
             }
@@ -206,7 +192,7 @@ mod tests {
 
     fn found(text: &str) -> Vec<&str> {
         let mut secrets = Vec::new();
-        find(text, &mut secrets);
+        find(&Signs::in_text(text), &mut secrets);
         secrets
             .into_iter()
             .map(|secret| &text[secret.range])
