@@ -1,12 +1,14 @@
 //! What a run's draft costs: making it, using it again, each command on it, and many at once.
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Instant;
 
 use serde_json::json;
 use yori_code::testing::Turn;
 
-use super::bench::{Bench, Measure, call, in_turn};
-use super::table::{row, time_row};
+use super::bench::{Bench, Job, Measure, call, in_turn, median};
+use super::table::{row, time_row, untargeted_row};
 
 const APPEND: &str = "echo x >> d0/f0.rs";
 /// So many that the noise of the first command vanishes in their mean.
@@ -51,28 +53,48 @@ fn codex() -> PathBuf {
 }
 
 pub fn large_workspace() {
-    let bench = Bench::with_files(50_000);
+    let mut bench = Bench::with_files(50_000);
     bench.job(COMMIT, "").run();
+    // The draft is begun with the first request, and the second brings the first command's output.
+    let (sender, arrivals) = mpsc::channel();
+    let _model = bench.model(move |request| {
+        sender.send(Instant::now()).unwrap();
+        match request.turn() {
+            0 => call("shell_exec", json!({"command": "tail -n 1 d499/f49999.rs"})),
+            _ if request.body.to_string().contains("needle") => Turn::saying("Found."),
+            _ => Turn::saying("Nothing."),
+        }
+    });
+    let compare = |work: &str, rounds: usize, jobs: [Job; 2], peer: &str, target: f64| {
+        let [run, theirs] = in_turn(rounds, jobs);
+        let times: Vec<_> = arrivals.try_iter().collect();
+        // The first round only warms the caches.
+        let waits = times.chunks(2).skip(1).map(|pair| pair[1] - pair[0]);
+        let ms = median(waits.map(|wait| wait.as_secs_f64() * 1000.0).collect());
+        time_row(work, [Measure { ms, ..run }, theirs], peer, target);
+        untargeted_row("The whole run around it", [run, theirs], peer);
+    };
+
     // Each round has a store, or a worktree, of its own. Removing one would disturb the next.
-    let look = task(&bench, "look", "tail -n 1 d499/f49999.rs", 1);
-    let first = format!("sh -c 'XDG_STATE_HOME=$(mktemp -d) {look}'");
+    let first = "sh -c 'XDG_STATE_HOME=$(mktemp -d) $0 task go --backend sdk' yori-code";
     let worktree = "sh -c 'git worktree add --detach $(mktemp -d)'";
     let jobs = [
-        bench.job(&first, "needle"),
+        bench.job(first, "Found."),
         bench.job(worktree, "HEAD is now at"),
     ];
-    time_row(
-        "A run with a first draft of 50,000 files",
-        in_turn(3, jobs),
+    compare(
+        "A first draft of 50,000 files",
+        5,
+        jobs,
         "`git worktree add`",
         1.0,
     );
 
     let jobs = [
-        bench.job(&look, "needle"),
+        bench.job("yori-code task go --backend sdk", "Found."),
         bench.job("git status", "nothing to commit"),
     ];
-    time_row("A later run there", in_turn(9, jobs), "`git status`", 4.0);
+    compare("A later run's draft of them", 9, jobs, "`git status`", 4.0);
     later_commands(&bench);
 }
 

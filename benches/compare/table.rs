@@ -35,6 +35,13 @@ pub fn time_row(work: &str, [ours, theirs]: [Measure; 2], peer: &str, most: f64)
     );
 }
 
+/// A comparison that has no target.
+pub fn untargeted_row(work: &str, [ours, theirs]: [Measure; 2], peer: &str) {
+    let (ours, theirs) = (ours.ms, theirs.ms);
+    let ratio = ours / theirs;
+    println!("| {work} | {ours:.1} ms | {peer}: {theirs:.1} ms | {ratio:.2} |  |  |");
+}
+
 pub fn memory_row(work: &str, ours: Measure, limit_mib: f64) {
     let target = format!("under {limit_mib} MiB");
     let figure = format!("{:.1} MiB", ours.mib);
