@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::scratch::Scratch;
 use crate::config::{Host, Server};
-use crate::gate::serve::{self, Handler};
+use crate::gate::serve::{self, CallHandler};
 use crate::model::{ToolResult, ToolSpec};
 use crate::types::{Contract, Tool, Tools};
 
@@ -18,7 +18,7 @@ use crate::types::{Contract, Tool, Tools};
 pub(crate) struct StandInServers {
     /// What a config says to reach each. All tools are read-only.
     pub configs: BTreeMap<String, Server>,
-    listening: Vec<serve::Server>,
+    listening: Vec<serve::ToolServer>,
 }
 
 /// The servers' tools that a contract names.
@@ -48,12 +48,12 @@ impl StandInServers {
         let mut servers = StandInServers::default();
         for (name, declared) in by_server {
             let (server, answer) = (name.clone(), answer.clone());
-            let handler: Handler = Arc::new(move |tool, arguments| {
+            let handler: CallHandler = Arc::new(move |tool, arguments| {
                 let tool = Tool::parse(&format!("{server}.{tool}")).expect("the gate named it");
                 Box::pin(std::future::ready(answer(&tool, &arguments)))
             });
             let socket = scratch.at(format!("server-{}", servers.configs.len()));
-            let listening = serve::Server::listen(&socket, &declared, handler)?;
+            let listening = serve::ToolServer::listen(&socket, &declared, handler)?;
             let [program, socket] = [&host.program, &socket].map(|path| path.display().to_string());
             let config = Server {
                 command: vec![program, "relay".into(), socket],

@@ -28,16 +28,10 @@ const SMALLER_STEPS: &str = "Your last reply was cut off at the limit of its len
 
 pub(crate) fn facts() -> BackendFacts {
     BackendFacts {
-        needs_command: false,
-        needs_sandbox: false,
-        needs_model: false,
-        needs_price: false,
-        can_cap_tokens: true,
-        keeps_own_tools: false,
         granted_by: "declared to the model; the gate carries out each call",
         withheld_by: |_| "prefilter: not declared to the model, and the gate refuses a call".into(),
         budget_by: "checked before each request, for each step",
-        outside_control: Vec::new(),
+        ..BackendFacts::GATE_ONLY
     }
 }
 

@@ -23,29 +23,29 @@ use crate::model::{ToolResult, ToolSpec};
 pub(crate) const SERVER_NAME: &str = "yori";
 
 /// Takes a tool's name and its arguments.
-pub(crate) type Handler =
+pub(crate) type CallHandler =
     Arc<dyn Fn(String, Value) -> BoxFuture<'static, ToolResult> + Send + Sync>;
 
 /// Dropping it closes the socket and abandons the calls under way.
-pub(crate) struct Server {
+pub(crate) struct ToolServer {
     _accepting: JoinSet<()>,
     _stop: tokio_util::sync::DropGuard,
     was_reached: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
-struct Service {
+struct ToolService {
     tools: Vec<Tool>,
-    handler: Handler,
+    handler: CallHandler,
     stop: CancellationToken,
 }
 
-impl Server {
+impl ToolServer {
     pub(crate) fn listen(
         socket: &Path,
         tools: &[ToolSpec],
-        handler: Handler,
-    ) -> io::Result<Server> {
+        handler: CallHandler,
+    ) -> io::Result<ToolServer> {
         let listener = UnixListener::bind(socket)?;
         let tool = |spec: &ToolSpec| {
             Tool::new(
@@ -55,7 +55,7 @@ impl Server {
             )
         };
         let stop = CancellationToken::new();
-        let service = Service {
+        let service = ToolService {
             tools: tools.iter().map(tool).collect(),
             handler,
             stop: stop.clone(),
@@ -75,7 +75,7 @@ impl Server {
                 });
             }
         });
-        Ok(Server {
+        Ok(ToolServer {
             _accepting: accepting,
             _stop: stop.drop_guard(),
             was_reached,
@@ -88,7 +88,7 @@ impl Server {
     }
 }
 
-impl ServerHandler for Service {
+impl ServerHandler for ToolService {
     fn get_info(&self) -> ServerConfig {
         server_config(SERVER_NAME)
     }

@@ -30,7 +30,7 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
 use crate::config::Host;
 use crate::gate::serve::server_config;
-use crate::review::Source;
+use crate::review::FileSource;
 use crate::run::{self, Caller, Cancellation, Options, RunSpec};
 use crate::types::{Effect, Effects, Envelope, Event, Failure};
 
@@ -123,7 +123,7 @@ impl CapabilityServer {
             .retain(|tool| !tool.is_command() || defined.contains(tool));
         options.hold = chosen.hold.unwrap_or(false);
         options.flags.consent = self.consented.contains(&capability);
-        options.flags.source = Source::from_flags(chosen.staged.unwrap_or(false), chosen.diff);
+        options.flags.source = FileSource::from_flags(chosen.staged.unwrap_or(false), chosen.diff);
         Ok(RunSpec {
             inputs,
             steps: chosen.steps.unwrap_or_default(),

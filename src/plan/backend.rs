@@ -1,6 +1,6 @@
 //! What the compiler knows of a backend, and what it refuses on that ground.
 
-use super::Compiled;
+use super::PlanContents;
 use crate::config::Price;
 use crate::types::{Clause, Failure, Tools};
 
@@ -47,7 +47,7 @@ impl BackendFacts {
     };
 }
 
-impl Compiled {
+impl PlanContents {
     /// Refuses a plan that its backend cannot start, or whose caps it cannot keep.
     pub(super) fn check_backend(
         &self,

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Compiled, ShellRights};
+use super::{PlanContents, ShellRights};
 use crate::sandbox::limits::{LIMITS, Limit};
 use crate::types::{ChangeKind, Clause, Network, Tools, tool_list};
 
@@ -34,7 +34,7 @@ impl Enforcement {
     }
 }
 
-pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Enforcement> {
+pub(crate) fn mechanisms(plan: &PlanContents) -> Vec<Enforcement> {
     let mut clauses = tool_clauses(plan);
     clauses.extend(plan.tool_limit_clauses());
     clauses.extend(plan.server_clauses());
@@ -43,7 +43,7 @@ pub(crate) fn mechanisms(plan: &Compiled) -> Vec<Enforcement> {
     clauses
 }
 
-fn tool_clauses(plan: &Compiled) -> Vec<Enforcement> {
+fn tool_clauses(plan: &PlanContents) -> Vec<Enforcement> {
     let mut clauses = Vec::new();
     let mut add = |clause, value: &str, by: &str| clauses.push(Enforcement::new(clause, value, by));
     let backend = &plan.backend_facts;
@@ -74,7 +74,7 @@ fn tool_clauses(plan: &Compiled) -> Vec<Enforcement> {
     clauses
 }
 
-fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
+fn limit_clauses(plan: &PlanContents) -> Vec<Enforcement> {
     let mut clauses = Vec::new();
     let mut add = |clause, value: &str, by: &str| clauses.push(Enforcement::new(clause, value, by));
     let (sandbox, scope) = (plan.wall.name, &plan.contract.scope);
@@ -172,7 +172,7 @@ fn limit_clauses(plan: &Compiled) -> Vec<Enforcement> {
     clauses
 }
 
-fn shell_writes(plan: &Compiled, shell: &ShellRights) -> String {
+fn shell_writes(plan: &PlanContents, shell: &ShellRights) -> String {
     if !plan.shell_writes() {
         return "changes nothing".into();
     }
@@ -191,7 +191,7 @@ fn shell_writes(plan: &Compiled, shell: &ShellRights) -> String {
     format!("files are {}, {ignored}", kinds.join(" or "))
 }
 
-pub(crate) fn outside_control(plan: &Compiled) -> Vec<String> {
+pub(crate) fn outside_control(plan: &PlanContents) -> Vec<String> {
     let mut remarks = plan.backend_facts.outside_control.clone();
     match plan.shell.as_ref().map(|shell| &shell.network) {
         Some(Network::Open) => {

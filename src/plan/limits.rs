@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Map;
 
-use super::{Compiled, Enforcement};
+use super::{Enforcement, PlanContents};
 use crate::base::json::items;
 use crate::capability::scope_inputs::literal;
 use crate::capability::template;
 use crate::types::{Clause, CommandTool};
 use crate::workspace::{Patterns, RelPath};
 
-impl Compiled {
+impl PlanContents {
     /// Takes each file that a granted command names out of `scope.write`, since a model that could
     /// rewrite a script would have a shell.
     pub(super) fn shield_named_files(&mut self) {

@@ -22,7 +22,7 @@ pub(crate) use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
 use crate::capability::scope_inputs::InputPaths;
 use crate::config::{Engine, Policy, Price, Profile, ResolvedProfile, Server};
-use crate::review::Source;
+use crate::review::FileSource;
 use crate::sandbox::WallFacts;
 use crate::types::{
     Budget, Caps, ChangeKind, Clause, Contract, Effect, Effects, Failure, Layers, Network, Tool,
@@ -53,7 +53,7 @@ pub(crate) struct Flags {
     /// For a local server, where requests queue for one slot or share one window.
     pub one_request_at_a_time: bool,
     /// With the index or a commit as the source, the tools read that, and nothing is written or run.
-    pub source: Source,
+    pub source: FileSource,
 }
 
 /// What was looked up for the compiler.
@@ -69,10 +69,10 @@ pub(crate) struct Support {
 
 /// Only [`compile`] can build one, and nothing can change it afterwards.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Plan(Compiled);
+pub(crate) struct Plan(PlanContents);
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Compiled {
+pub(crate) struct PlanContents {
     pub capability: String,
     pub backend: String,
     /// The backend's name in the config, with no model.
@@ -106,9 +106,9 @@ pub(crate) struct Compiled {
 }
 
 impl std::ops::Deref for Plan {
-    type Target = Compiled;
+    type Target = PlanContents;
 
-    fn deref(&self) -> &Compiled {
+    fn deref(&self) -> &PlanContents {
         &self.0
     }
 }
@@ -125,7 +125,7 @@ impl Plan {
     }
 }
 
-impl Compiled {
+impl PlanContents {
     pub(crate) fn writes(&self) -> bool {
         self.granted.writes()
     }
@@ -186,7 +186,7 @@ pub(crate) fn compile(
     support: Support,
 ) -> Result<Plan, Failure> {
     let contract = &capability.contract;
-    let mut plan = Compiled {
+    let mut plan = PlanContents {
         capability: capability.name.clone(),
         backend: backend.name.clone(),
         profile_name: backend.profile_name.clone(),
@@ -277,7 +277,7 @@ fn taken_away(
 /// The clause that keeps a tool out, and why. It has no hint if the tool was taken away on purpose.
 type Obstacle = (Clause, Failure);
 
-impl Compiled {
+impl PlanContents {
     fn check_tool(&self, tool: &Tool, servers: &BTreeMap<String, Server>) -> Result<(), Obstacle> {
         let Some(clause) = taken_away(tool, &self.contract, &self.profile, &self.flags) else {
             return self.check_server(tool, servers);

@@ -1,7 +1,7 @@
 //! How the policies narrow a plan.
 
 use super::clauses::Enforcement;
-use super::{Compiled, Flags};
+use super::{Flags, PlanContents};
 use crate::config::{Engine, Policy};
 use crate::types::{Clause, Failure, Tool, tool_list};
 
@@ -27,7 +27,7 @@ impl Flags {
     }
 }
 
-impl Compiled {
+impl PlanContents {
     /// Refuses a backend that a policy does not list. A script or a command asks no model.
     pub(super) fn check_backend_is_listed(&self) -> Result<(), Failure> {
         if matches!(self.engine, Engine::Replay(_) | Engine::NoModel) {

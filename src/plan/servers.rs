@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Compiled, Enforcement, Obstacle};
+use super::{Enforcement, Obstacle, PlanContents};
 use crate::config::Server;
 use crate::types::{Clause, Effect, Effects, Failure, FailureKind, Tool, Tools, tool_list};
 
-impl Compiled {
+impl PlanContents {
     /// The granted tools of one server.
     pub(crate) fn tools_of(&self, server: &str) -> Tools {
         let mut tools = self.granted.clone();

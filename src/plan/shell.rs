@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Compiled;
+use super::PlanContents;
 use crate::types::{Clause, Effect, Effects, Failure, FailureKind, Network};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -12,7 +12,7 @@ pub(crate) struct ShellRights {
     pub network: Network,
 }
 
-impl Compiled {
+impl PlanContents {
     /// Whether a command can change the workspace.
     pub(crate) fn shell_writes(&self) -> bool {
         self.shell.is_some() && self.writes()

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::baseline::{Baseline, WORKSPACE_FILE};
 use super::findings::Finding;
-use super::selection::{Range, Selection};
+use super::selection::{ChangeRange, Selection};
 use super::{ReviewRequest, ReviewedFiles, own_memory_folder, recall, remember};
 
 use crate::base::text::count;
@@ -59,7 +59,7 @@ pub(super) fn in_force(
 /// judge it. What is not committed, or was dismissed here, is the user's own word and stays.
 fn revert_additions(
     baseline: &mut Baseline,
-    range: &Range,
+    range: &ChangeRange,
     trusted: &View,
     own: &Baseline,
 ) -> Result<usize, Failure> {

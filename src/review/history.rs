@@ -10,10 +10,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::findings::identity::{are_like_titles, give_ids, pair};
+use super::findings::identity::{Likeness, are_like_titles, give_ids, pair};
 use super::findings::locate::squeeze;
-use super::findings::{Finding, Report, SourceFile, State};
-use super::selection::{Range, STDIN, is_added_secret};
+use super::findings::{Finding, FindingState, Report, SourceFile};
+use super::selection::{ChangeRange, STDIN, is_added_secret};
 use super::{ReviewRequest, ReviewedFiles, memory_folder, recall, remember};
 
 use crate::base::text::sha256;
@@ -78,7 +78,7 @@ impl FindingHistory {
             target: request
                 .range
                 .map_or(Target::WorkingTree, |range| range.target.clone()),
-            head: request.range.and_then(Range::head),
+            head: request.range.and_then(ChangeRange::head),
             steps: request.steps.clone(),
             revision: OnceLock::new(),
             kept: Mutex::default(),
@@ -111,16 +111,12 @@ impl FindingHistory {
         seen: Option<&BTreeSet<&str>>,
         notify: &dyn Fn(String),
     ) -> Unreported {
-        let mut earlier: Vec<OpenFinding> = self
-            .file
-            .as_deref()
-            .map_or(Ok(Vec::new()), recall)
-            .unwrap_or_else(|error| {
-                notify(format!(
-                    "the earlier findings are forgotten, so all count as new: {error}"
-                ));
-                Vec::new()
-            });
+        let recalled = self.file.as_deref().map_or(Ok(Vec::new()), recall);
+        let mut earlier: Vec<OpenFinding> = recalled.unwrap_or_else(|error| {
+            let loss = "the earlier findings are forgotten, so all count as new";
+            notify(format!("{loss}: {error}"));
+            Vec::new()
+        });
         let former_files = Vec::from_iter(earlier.iter().map(|open| open.finding.file.clone()));
         for OpenFinding { finding, .. } in &mut earlier {
             if let Some(path) = files.selection.renames.get(&finding.file) {
@@ -132,7 +128,11 @@ impl FindingHistory {
             .clone()
             .zip(&former_files)
             .map(|(finding, file)| finding.as_earlier(file));
-        let pairs = pair(findings, &Vec::from_iter(as_earlier), |_, _, _| true);
+        // A milder finding in other words is another problem on that line, and must not end this one.
+        let accepts = |index: usize, now: &Finding, likeness| {
+            likeness != Likeness::SameLineOnly || now.severity >= earlier[index].finding.severity
+        };
+        let pairs = pair(findings, &Vec::from_iter(as_earlier), accepts);
         let ids: Vec<_> = known.clone().map(|finding| finding.id.as_str()).collect();
         give_ids(findings, &pairs, &ids);
         let copies = known.map(|finding| finding.fingerprint.clone()).collect();
@@ -323,7 +323,7 @@ fn is_reported_anew(earlier: &Finding, findings: &[Finding]) -> bool {
     let quote = |finding: &Finding| finding.quote.as_deref().map(squeeze);
     findings.iter().any(|now| {
         let is_only_copy = now.file == earlier.file && !now.repeated && !earlier.repeated;
-        (now.state == State::New || is_only_copy)
+        (now.state == FindingState::New || is_only_copy)
             && quote(now) == quote(earlier)
             && are_like_titles(&earlier.title, now)
     })
@@ -334,7 +334,7 @@ fn is_reported_anew(earlier: &Finding, findings: &[Finding]) -> bool {
 fn pass_id_on(earlier: &Finding, findings: &mut [Finding]) -> bool {
     let alike = findings.iter_mut().filter(|now| {
         let is_in_its_place = now.line == earlier.line && now.severity == earlier.severity;
-        now.state == State::New
+        now.state == FindingState::New
             && now.file == earlier.file
             && (is_in_its_place || are_like_titles(&earlier.title, now))
     });
@@ -343,7 +343,7 @@ fn pass_id_on(earlier: &Finding, findings: &mut [Finding]) -> bool {
         return false;
     };
     now.id.clone_from(&earlier.id);
-    now.state = State::Open;
+    now.state = FindingState::Open;
     true
 }
 

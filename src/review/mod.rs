@@ -34,7 +34,7 @@ pub(crate) use self::history::left_open;
 pub(crate) use self::open_findings::OpenFindings;
 pub(crate) use self::reuse::{NO_FILES, Reviewer};
 pub(crate) use self::rounds::RoundLog;
-pub(crate) use self::selection::range::Source;
+pub(crate) use self::selection::range::FileSource;
 pub(crate) use self::stage::{CLOSING, Review, ReviewRequest, digest};
 pub(crate) use self::verdict::{LatestReviews, all_reviewed};
 use crate::base::file::read_if_present;

@@ -10,8 +10,8 @@ use super::files::ReviewedFiles;
 use super::findings::{self, Finding, Report};
 use super::history::FindingHistory;
 
-use super::selection::{Part, Range};
-use super::{PassResult, ReviewOptions, Reviewer, Source, dismissals, memory_folder};
+use super::selection::{ChangeRange, Part};
+use super::{FileSource, PassResult, ReviewOptions, Reviewer, dismissals, memory_folder};
 use crate::base::text::{clip, count, escape_line};
 use crate::state::store::Store;
 use crate::types::Failure;
@@ -34,8 +34,8 @@ pub(crate) struct ReviewRequest<'a> {
     /// The paths as they were given, and the `--exclude` patterns.
     pub paths: Vec<&'a str>,
     pub exclude: &'a [String],
-    pub source: &'a Source,
-    pub range: Option<&'a Range>,
+    pub source: &'a FileSource,
+    pub range: Option<&'a ChangeRange>,
     /// The workspace from which rules may be taken, and whether `--trust` chose it.
     pub trusted: &'a View,
     pub trusts_a_revision: bool,
@@ -92,13 +92,10 @@ impl Review {
                 None
             }
         });
+        let reviewers = request.reviewers;
         let mut review = Review {
-            due: request
-                .reviewers
-                .iter()
-                .map(|own| own.files.clone())
-                .collect(),
-            reviewers: request.reviewers,
+            due: reviewers.iter().map(|own| own.files.clone()).collect(),
+            reviewers,
             baseline,
             dismissed,
             still_open: BTreeMap::new(),
@@ -179,10 +176,8 @@ impl Review {
         let findings = self.baseline.hide_known(found);
         let hidden = total - findings.len();
         if self.has_given_baseline {
-            notify(format!(
-                "the baseline hides {}",
-                count(hidden, "known finding")
-            ));
+            let known = count(hidden, "known finding");
+            notify(format!("the baseline hides {known}"));
         }
         let mut unchecked = self.baseline.hide_known(unreported.unchecked);
         // A script must give the same result whatever other script was replayed before it.

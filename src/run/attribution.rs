@@ -6,7 +6,7 @@ use crate::config::Host;
 use crate::types::{Attribution, HashedFile, Network};
 
 /// The part that follows from the request.
-pub(super) fn of_request(spec: &RunSpec) -> Attribution {
+pub(super) fn for_request(spec: &RunSpec) -> Attribution {
     let flags = &spec.options.flags;
     let mut consents = Vec::new();
     if flags.consent {

@@ -17,7 +17,7 @@ use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, StageSpec};
 use crate::config::{Host, Policy};
 use crate::plan::Plan;
-use crate::review::selection::Range;
+use crate::review::selection::ChangeRange;
 use crate::types::{Envelope, Failure, StageLabel, suggest, suggest_tool_among};
 use crate::workspace::{RelPath, WORKSPACE_POLICY};
 
@@ -36,7 +36,7 @@ pub(crate) struct CompiledRun {
     pub host: Arc<Host>,
     pub catalog: Arc<Catalog>,
     /// The change that the flags select, as its commits were when the run began.
-    pub(super) range: Option<Range>,
+    pub(super) range: Option<ChangeRange>,
     pub(super) earlier: Option<EarlierRuns>,
     /// Set under `--confirm`.
     pub(super) approval: Option<Approval>,
@@ -140,7 +140,7 @@ pub(crate) fn compile(
 /// base holds too, and so does the one at `--trust`.
 fn policies_for(
     options: &Options,
-    range: Option<&Range>,
+    range: Option<&ChangeRange>,
     host: &Host,
 ) -> Result<Vec<Policy>, Failure> {
     let workspace = &host.workspace;

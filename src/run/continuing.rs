@@ -13,9 +13,9 @@ use crate::base::text::clip_middle;
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
 use crate::plan::Plan;
-use crate::review::Source;
+use crate::review::FileSource;
 use crate::review::findings::Severity;
-use crate::review::selection::Range;
+use crate::review::selection::ChangeRange;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{
@@ -71,7 +71,7 @@ pub(super) fn flags_to_record(run: &CompiledRun) -> Map<String, Value> {
     let diff = options.flags.source.diff();
     let pictures = options.pictures.iter();
     let flags = RecordedFlags {
-        diff_commits: diff.and(run.range.as_ref()).map(Range::by_commits),
+        diff_commits: diff.and(run.range.as_ref()).map(ChangeRange::by_commits),
         pictures: pictures
             .map(|picture| picture.path.to_string_lossy().into())
             .collect(),
@@ -277,9 +277,9 @@ impl EarlierRuns {
         let named_files = files.and_then(|name| spec.inputs.get_mut(name));
         let flags = recorded_flags(record)?;
         let options = &mut spec.options;
-        if options.flags.source == Source::Paths && named_files.is_none() {
+        if options.flags.source == FileSource::Paths && named_files.is_none() {
             options.flags.source =
-                Source::from_flags(flags.staged, flags.diff_commits.or(flags.diff));
+                FileSource::from_flags(flags.staged, flags.diff_commits.or(flags.diff));
         }
         options.review.fail_on = options.review.fail_on.or(flags.fail_on);
         if options.flags.deny.iter().all(Vec::is_empty) {

@@ -32,7 +32,6 @@ const MAX_QUOTED_BYTES: usize = 2000;
 pub(super) struct Executor<'a> {
     pub run: &'a Run<'a>,
     pub compiled: &'a Arc<CompiledRun>,
-
     /// What its gates have in common. An item has its own, with its own draft.
     pub shared: Arc<Shared>,
     /// For an item, the run's draft, whose files it sees until its own has been made.

@@ -2,7 +2,7 @@
 
 use super::RunSpec;
 use crate::capability::manifest::Input;
-use crate::review::selection::{Range, STDIN, Selection};
+use crate::review::selection::{ChangeRange, STDIN, Selection};
 use crate::types::Failure;
 use crate::workspace::rule_files::{DEFAULT_NAMES, MAX_BYTES, RuleFiles};
 use crate::workspace::{RelPath, Tree, View};
@@ -13,7 +13,7 @@ pub(super) fn rule_files(
     input: &Input,
     spec: &RunSpec,
     view: &View,
-    range: Option<&Range>,
+    range: Option<&ChangeRange>,
     selection: &Selection,
     part_bytes: usize,
 ) -> Result<Option<RuleFiles>, Failure> {

@@ -4,7 +4,7 @@ use super::arguments::Arguments;
 use super::workflow::WorkflowRun;
 use super::{CompiledStage, inputs};
 use crate::capability::manifest::{InputKind, StageSpec};
-use crate::review::selection::{Query, select};
+use crate::review::selection::{SelectionQuery, select};
 use crate::types::{Failure, ItemReport, StageLabel, Status, Usage};
 
 pub(super) const MAX_ITEMS: usize = 1000;
@@ -88,7 +88,7 @@ impl WorkflowRun<'_> {
             let tree = compiled.files_to_select_from(draft.as_ref())?;
             let scope = plan.contract.scope.at_its_widest();
             let view = compiled.view_in_scope(&scope, &plan, tree, secrets)?;
-            let query = Query {
+            let query = SelectionQuery {
                 folder: &folder,
                 range: compiled.range.as_ref(),
                 exclude: &compiled.spec.options.exclude,

@@ -92,7 +92,7 @@ pub(crate) async fn execute(
         backend: Some(backend),
         ..Envelope::default()
     };
-    let request = attribution::of_request(&spec);
+    let request = attribution::for_request(&spec);
     let attempted = Box::pin(start::attempt(spec, host, catalog, caller, &mut envelope)).await;
     let _ = tokio::task::spawn_blocking(private::sweep).await;
     attempted.unwrap_or_else(|failure| {

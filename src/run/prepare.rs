@@ -14,7 +14,7 @@ use super::{CompiledRun, guidelines, inputs, orientation, past_run};
 use crate::capability::manifest::{InputKind, LOCALE, Output};
 use crate::draft::Draft;
 use crate::gate::Attachments;
-use crate::review::selection::{Query, Selection, select};
+use crate::review::selection::{Selection, SelectionQuery, select};
 use crate::review::{OpenFindings, Review};
 use crate::types::{Change, Failure, OwnTool, StageLabel, Tool};
 use crate::workspace::rule_files::RuleFiles;
@@ -116,7 +116,7 @@ pub(super) fn prepare(
     let selection = if given.leaves_nothing_to_do() {
         Selection::default()
     } else if capability.input_of_kind(InputKind::Files).is_some() {
-        let query = Query {
+        let query = SelectionQuery {
             folder: &input.arguments.folder,
             range,
             exclude: &spec.options.exclude,

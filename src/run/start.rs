@@ -15,7 +15,7 @@ use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
 use crate::gate::servers::Servers;
-use crate::review::selection::Range;
+use crate::review::selection::ChangeRange;
 use crate::types::{Envelope, Failure, FailureKind, Start};
 
 const SCRIPTED: &str =
@@ -153,8 +153,8 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
         .folder
         .strip_prefix(compiled.host.workspace.root())
         .ok();
-    let mut request = attribution::of_request(spec);
-    request.commit = compiled.range.as_ref().and_then(Range::head);
+    let mut request = attribution::for_request(spec);
+    request.commit = compiled.range.as_ref().and_then(ChangeRange::head);
     Start {
         capability: spec.capability.name.clone(),
         inputs: inputs.into(),

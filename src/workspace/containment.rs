@@ -41,20 +41,20 @@ impl Area {
         if keeps(&self.within, &old.within) && keeps(&self.deny, &old.deny) {
             return Excess::None;
         }
-        let search = Search::new([self, old]).and_then(Search::run);
+        let search = PathSearch::new([self, old]).and_then(PathSearch::run);
         search.unwrap_or(Excess::Unproven)
     }
 }
 
 /// One pattern of the automaton.
-struct Line {
-    /// Its list's index in [`Search::lists`].
+struct PatternLine {
+    /// Its list's index in [`PathSearch::lists`].
     list: usize,
     is_negated: bool,
     only_folders: bool,
 }
 
-struct List {
+struct PatternList {
     /// 0 for the new area, and 1 for the old.
     area: usize,
     denies: bool,
@@ -69,15 +69,15 @@ struct Position {
     is_in_a_name: bool,
 }
 
-struct Search {
+struct PathSearch {
     automaton: DFA,
     cache: Cache,
-    lines: Vec<Line>,
-    lists: Vec<List>,
+    lines: Vec<PatternLine>,
+    lists: Vec<PatternList>,
 }
 
-impl Search {
-    fn new(areas: [&Area; 2]) -> Option<Search> {
+impl PathSearch {
+    fn new(areas: [&Area; 2]) -> Option<PathSearch> {
         let (mut expressions, mut lines, mut lists) = (Vec::new(), Vec::new(), Vec::new());
         for (area, Area { within, deny }) in areas.into_iter().enumerate() {
             for (layers, denies) in [(within, false), (deny, true)] {
@@ -87,7 +87,7 @@ impl Search {
                         lines.push(line);
                         expressions.push(expression);
                     }
-                    lists.push(List { area, denies });
+                    lists.push(PatternList { area, denies });
                 }
             }
         }
@@ -102,7 +102,7 @@ impl Search {
             .thompson(thompson::Config::new().utf8(false))
             .build_many(&expressions)
             .ok()?;
-        Some(Search {
+        Some(PathSearch {
             cache: automaton.create_cache(),
             automaton,
             lines,
@@ -209,14 +209,14 @@ impl Search {
 
 /// A pattern as a regular expression, by gitignore's rules. The `ignore` crate keeps its own
 /// translation private, so a test holds this one to it.
-fn translate(pattern: &str, list: usize, ignores_case: bool) -> Option<(Line, String)> {
+fn translate(pattern: &str, list: usize, ignores_case: bool) -> Option<(PatternLine, String)> {
     let pattern = anchored(pattern);
     let mut body = pattern.trim_end_matches(' ');
     // An escape before a final space or slash has rules of its own, so it is left unproven.
     if body.trim_end_matches('/').ends_with('\\') {
         return None;
     }
-    let line = Line {
+    let line = PatternLine {
         list,
         is_negated: body.starts_with('!'),
         only_folders: body.ends_with('/'),

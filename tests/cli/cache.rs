@@ -830,10 +830,22 @@ fn a_finding_that_the_model_drops_fails_the_gate_unless_the_change_leaves_it_alo
             .says("did not repeat 1 earlier finding");
     }
     world.run("fix --dry-run").exits(0).says("Injection");
+    gate(&world, "--format sarif").exits(1).says("lense/high");
+    world.run("lense --write-baseline ../known.json").exits(0);
+    gate(&world, "--baseline ../known.json").exits(0);
     world.commit();
     world.write("a.py", format!("cured = 2\n\n{function}"));
     gate(&world, "--diff HEAD").exits(0);
     gate(&world, "").exits(1);
     world.write("a.py", "def f():\n    safe()\n");
     gate(&world, "").exits(0);
+}
+
+#[test]
+fn a_milder_finding_on_its_line_does_not_end_an_open_one() {
+    let mut world = three_files(FAULT);
+    for (severity, title) in [("high", "Injection"), ("low", "Vague name")] {
+        let _model = world.script(vec![submit(&[finding("a.py", 1, FAULT, severity, title)])]);
+        world.run("lense --fail-on high").exits(1).says("Injection");
+    }
 }

@@ -22,7 +22,7 @@ use crate::config::{Config, Host, WORKSPACE_POLICY};
 use crate::document::{Document, has_manifest_extension};
 use crate::model::ToolResult;
 use crate::model::script::Script;
-use crate::review::Source;
+use crate::review::FileSource;
 use crate::run::{self, Caller, Cancellation, Options, Purpose, RunSpec};
 use crate::types::{Code, Diagnostic, Failure, Status, Tool, Usage};
 use crate::workspace::Secrets;
@@ -142,7 +142,7 @@ impl Case {
         let host = scratch_host(&scratch, real, &servers)?;
         let mut request = self.request(capability, &host, context)?;
         // This workspace is empty, and has neither a change nor an earlier run to take inputs from.
-        request.options.flags.source = Source::Paths;
+        request.options.flags.source = FileSource::Paths;
         let purpose = match self.after {
             Some(_) => Purpose::Explain,
             None => Purpose::DryRun,
@@ -276,7 +276,7 @@ impl Case {
         };
         if let Some(revision) = &self.diff {
             // The scratch repository has the commit, but not its name.
-            options.flags.source = Source::Diff(context.real.workspace.git().commit(revision)?);
+            options.flags.source = FileSource::Diff(context.real.workspace.git().commit(revision)?);
         }
         Ok(RunSpec {
             inputs: self.inputs.clone(),

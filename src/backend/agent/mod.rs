@@ -27,7 +27,7 @@ use crate::base::private;
 use crate::base::process::{Capture, describe_exit};
 use crate::base::text::{clip, clip_middle, decode};
 use crate::config::{Host, Profile};
-use crate::gate::serve::{Handler, SERVER_NAME, Server};
+use crate::gate::serve::{CallHandler, SERVER_NAME, ToolServer};
 use crate::gate::{Dispatcher, SUBMIT};
 use crate::model::script::{Call, Turn};
 use crate::model::{ToolResult, ToolSpec};
@@ -50,8 +50,6 @@ impl Backend for Agent {
         BackendFacts {
             needs_command: true,
             needs_sandbox: true,
-            needs_model: false,
-            needs_price: false,
             can_cap_tokens: false,
             keeps_own_tools: true,
             granted_by: program::TOOLS_SERVED,
@@ -69,6 +67,7 @@ impl Backend for Agent {
                 ),
                 "It tells its tokens only at its end, so the token budget cannot stop it.".into(),
             ],
+            ..BackendFacts::GATE_ONLY
         }
     }
 
@@ -216,7 +215,7 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Fail
     let mut logins =
         Logins::lend(&plan.profile, &host.env, &folder.join("home")).map_err(cannot_start)?;
     let socket = folder.join("door/gate.sock");
-    let server = Server::listen(&socket, dispatcher.tools(), handler(dispatcher, meter))
+    let server = ToolServer::listen(&socket, dispatcher.tools(), handler(dispatcher, meter))
         .map_err(cannot_start)?;
     let sandboxed = host.sandbox()?.wrap(&policy, launch);
     let mut process = sandboxed
@@ -270,7 +269,7 @@ async fn read_all(stdout: ChildStdout) -> Result<String, Failure> {
 
 /// Passes the program's calls to the gate, and counts each as a turn. Once the turns are spent, a
 /// call is answered with the request for a last turn, in which only the answer is taken.
-fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> Handler {
+fn handler(dispatcher: &Arc<Dispatcher>, meter: &Arc<Meter>) -> CallHandler {
     let dispatcher = dispatcher.clone();
     let meter = meter.clone();
     let late_calls = Arc::new(AtomicUsize::new(0));

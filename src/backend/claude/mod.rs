@@ -23,7 +23,7 @@ use crate::base::process::{Capture, ProcessTree, describe_exit};
 use crate::base::text::estimate_tokens;
 use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
-use crate::gate::serve::{Handler, Server};
+use crate::gate::serve::{CallHandler, ToolServer};
 use crate::model::{Image, Prompt, ToolSpec};
 use crate::plan::{BackendFacts, Plan};
 use crate::review::Answer;
@@ -42,11 +42,6 @@ impl Backend for Claude {
     fn facts(&self, _profile: &Profile) -> BackendFacts {
         BackendFacts {
             needs_command: true,
-            needs_sandbox: false,
-            needs_model: false,
-            needs_price: false,
-            can_cap_tokens: true,
-            keeps_own_tools: false,
             granted_by: program::TOOLS_SERVED,
             withheld_by: |tools| {
                 format!(
@@ -63,6 +58,7 @@ impl Backend for Claude {
                     .into(),
                 "It tells its tokens after each reply, so one reply can pass a budget.".into(),
             ],
+            ..BackendFacts::GATE_ONLY
         }
     }
 
@@ -121,7 +117,7 @@ impl Claude {
         let folder = temporary.path();
         let socket = folder.join("gate.sock");
         let _server =
-            Server::listen(&socket, dispatcher.tools(), handler(pass)).map_err(cannot_start)?;
+            ToolServer::listen(&socket, dispatcher.tools(), handler(pass)).map_err(cannot_start)?;
         let args = launch::arguments(plan, dispatcher.tools(), folder, &limits);
         let launch = launch::prepare(&program, args, plan, host, &prompt.system, folder);
         let mut process = launch
@@ -200,7 +196,7 @@ fn no_result(process: &mut ProcessTree, started: bool, stderr: &str) -> Failure 
 
 /// Passes the program's calls to the gate. A result also announces the last turn, since the
 /// program takes no other message while it works.
-fn handler(pass: PassContext<'_>) -> Handler {
+fn handler(pass: PassContext<'_>) -> CallHandler {
     let dispatcher = pass.dispatcher.clone();
     let meter = pass.meter.clone();
     Arc::new(move |name, arguments| {

@@ -17,7 +17,7 @@ use crate::cli::output::{eprint, print, print_json, print_raw, width};
 use crate::cli::{CommandResult, ask, interruptible, invocation, progress, render, usage};
 use crate::config::Host;
 use crate::review;
-use crate::review::Source;
+use crate::review::FileSource;
 use crate::review::findings::Report;
 use crate::review::formats::LowFindings;
 use crate::review::{ReviewOptions, formats};
@@ -180,7 +180,7 @@ fn options_from(
     options.continues = args
         .continues
         .map(|run| run.map_or(Continue::Last, Continue::Run));
-    options.flags.source = Source::from_flags(args.files.staged, args.files.diff);
+    options.flags.source = FileSource::from_flags(args.files.staged, args.files.diff);
     for path in args.attach {
         options.pictures.push(Picture::read(&context.path(path))?);
     }

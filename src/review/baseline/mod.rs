@@ -36,10 +36,10 @@ impl Default for Baseline {
 }
 
 impl Baseline {
-    pub(crate) fn new(findings: &[Finding]) -> Baseline {
+    pub(crate) fn new<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Baseline {
         Baseline {
             format: 1,
-            findings: findings.iter().map(BaselineEntry::new).collect(),
+            findings: findings.into_iter().map(BaselineEntry::new).collect(),
         }
     }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::locate::short_hash;
-use super::{Finding, State};
+use super::{Finding, FindingState};
 
 const ID_LENGTH: usize = 8;
 const STEM_LENGTH: usize = 5;
@@ -96,7 +96,7 @@ pub(crate) fn give_ids(findings: &mut [Finding], pairs: &[Option<usize>], earlie
     for (finding, earlier) in findings.iter_mut().zip(pairs) {
         if let Some(index) = earlier {
             finding.id = earlier_ids[*index].into();
-            finding.state = State::Open;
+            finding.state = FindingState::Open;
         } else {
             finding.id = unused_id(finding, &taken);
             taken.insert(finding.id.clone());
@@ -201,7 +201,10 @@ mod tests {
         let earlier = first.each_ref().map(|finding| finding.as_earlier(""));
         let pairs = pair(&now, &earlier, |_, _, likeness| likeness <= LikeTitle);
         give_ids(&mut now, &pairs, &[&first[0].id, &first[1].id]);
-        assert_eq!((now[1].state, &now[1].id), (State::Open, &first[1].id));
+        assert_eq!(
+            (now[1].state, &now[1].id),
+            (FindingState::Open, &first[1].id)
+        );
         assert!(first.iter().all(|earlier| earlier.id != now[0].id));
     }
 }

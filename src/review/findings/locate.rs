@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::surroundings::Assignments;
-use super::{Claim, Excerpt, Finding, State};
+use super::{Claim, Excerpt, Finding, FindingState};
 use crate::base::text::{clip, is_control_or_bidi, sha256};
 use crate::review::selection::enclosing::function_around;
 use crate::workspace::secrets::{MASK_PREFIX, without_mask_numbers};
@@ -121,7 +121,7 @@ impl<'a> SourceFile<'a> {
         };
         let mut finding = Finding {
             id: earlier.id.clone(),
-            state: State::Open,
+            state: FindingState::Open,
             also: earlier.also.clone(),
             steps: earlier.steps.clone(),
             found_by: earlier.found_by.clone(),

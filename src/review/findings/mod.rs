@@ -119,7 +119,7 @@ pub(crate) struct Finding {
     #[serde(default)]
     pub id: String,
     #[serde(default)]
-    pub state: State,
+    pub state: FindingState,
     pub file: String,
     /// Where the quote is in the file. For a finding that is not `located`, the model's claim.
     pub line: Option<usize>,
@@ -177,7 +177,7 @@ pub(crate) struct Finding {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub(crate) enum State {
+pub(crate) enum FindingState {
     #[default]
     New,
     /// An earlier review reported it too.

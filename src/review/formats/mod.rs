@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use strum::VariantArray;
 
 pub(crate) use self::problems::{LowFindings, Problem, Problems};
-use super::findings::{Finding, Judgement, Report, Severity, State};
+use super::findings::{Finding, FindingState, Judgement, Report, Severity};
 use crate::base::text::{count, escape_controls, escape_line};
 use crate::types::{Envelope, Failure, SkipReason, Skipped, StageKind};
 
@@ -28,7 +28,7 @@ fn untracked(envelope: &Envelope) -> Option<String> {
 pub(crate) fn summary(report: &Report, envelope: &Envelope) -> String {
     let mut line = totals(&report.findings);
     let findings = report.findings.iter();
-    let open = findings.filter(|f| f.state == State::Open).count();
+    let open = findings.filter(|f| f.state == FindingState::Open).count();
     if open > 0 {
         let new = report.findings.len() - open;
         line += &format!("; {new} new, {open} open");

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::changed_file::{ChangedFile, FileVersion};
 use super::content::read_limit;
-use super::{Range, Selection, Selector};
+use super::{ChangeRange, Selection, Selector};
 use crate::base::parallel;
 use crate::base::text::count;
 use crate::types::{Failure, SkipReason, Skipped};
@@ -19,7 +19,11 @@ use crate::workspace::{Git, Kind, RelPath, is_code};
 
 impl Selector<'_> {
     /// Selects a change: its lines, its commits' messages, and what a diff does not show.
-    pub(super) fn change(&self, range: &Range, selection: &mut Selection) -> Result<(), Failure> {
+    pub(super) fn change(
+        &self,
+        range: &ChangeRange,
+        selection: &mut Selection,
+    ) -> Result<(), Failure> {
         let git = self.view.tree.workspace().git();
         let is_on_disk = range.target == Target::WorkingTree;
         let mut outside = Selection::default();
@@ -54,7 +58,7 @@ impl Selector<'_> {
     fn list_differences(
         &self,
         git: &Git,
-        range: &Range,
+        range: &ChangeRange,
         filtered: &HashSet<PathBuf>,
         selection: &mut Selection,
     ) -> Result<(), Failure> {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub(crate) use self::added_secrets::is_added_secret;
 pub(crate) use self::listing::{Listing, numbered, render};
 pub(crate) use self::parts::Part;
-pub(crate) use self::range::Range;
+pub(crate) use self::range::ChangeRange;
 use super::findings::Finding;
 use crate::types::{Change, Failure, SkipReason, Skipped, closest};
 use crate::workspace::{Barrier, Kind, Patterns, RelPath, View};
@@ -32,11 +32,11 @@ use crate::workspace::{Barrier, Kind, Patterns, RelPath, View};
 pub(crate) const STDIN: &str = "<stdin>";
 
 /// What the user asked to have selected.
-pub(crate) struct Query<'a> {
+pub(crate) struct SelectionQuery<'a> {
     /// What the paths are relative to.
     pub folder: &'a Path,
     /// Set for a change. The view must show its new side.
-    pub range: Option<&'a Range>,
+    pub range: Option<&'a ChangeRange>,
     pub exclude: &'a [String],
     /// What the earlier stages of a workflow changed.
     pub changed: &'a [Change],
@@ -136,7 +136,7 @@ struct SelectedPath {
 
 struct Selector<'a> {
     view: &'a View,
-    query: &'a Query<'a>,
+    query: &'a SelectionQuery<'a>,
     excluded: Patterns,
     /// The current folder. An `--exclude` pattern may start there, or at the root.
     here: RelPath,
@@ -144,7 +144,7 @@ struct Selector<'a> {
 }
 
 pub(crate) fn select(
-    query: &Query,
+    query: &SelectionQuery,
     paths: &[&str],
     view: &View,
     part_bytes: usize,

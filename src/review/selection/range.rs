@@ -8,7 +8,7 @@ use crate::workspace::git::Difference;
 use crate::workspace::{Git, Target, Tree, Workspace};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Source {
+pub(crate) enum FileSource {
     /// Whole files, as they are on disk.
     #[default]
     Paths,
@@ -19,25 +19,25 @@ pub(crate) enum Source {
     Diff(String),
 }
 
-impl Source {
-    pub(crate) fn from_flags(staged: bool, diff: Option<String>) -> Source {
+impl FileSource {
+    pub(crate) fn from_flags(staged: bool, diff: Option<String>) -> FileSource {
         match (staged, diff) {
-            (true, since) => Source::Staged { since },
-            (false, Some(diff)) => Source::Diff(diff),
-            (false, None) => Source::Paths,
+            (true, since) => FileSource::Staged { since },
+            (false, Some(diff)) => FileSource::Diff(diff),
+            (false, None) => FileSource::Paths,
         }
     }
 
     pub(crate) fn is_staged(&self) -> bool {
-        matches!(self, Source::Staged { .. })
+        matches!(self, FileSource::Staged { .. })
     }
 
     /// The value of `--diff`.
     pub(crate) fn diff(&self) -> Option<&str> {
         match self {
-            Source::Paths => None,
-            Source::Staged { since } => since.as_deref(),
-            Source::Diff(diff) => Some(diff),
+            FileSource::Paths => None,
+            FileSource::Staged { since } => since.as_deref(),
+            FileSource::Diff(diff) => Some(diff),
         }
     }
 
@@ -47,27 +47,29 @@ impl Source {
     }
 
     /// The two sides of the change. `None` for whole files.
-    pub(crate) fn range(&self, git: &Git) -> Result<Option<Range>, Failure> {
+    pub(crate) fn range(&self, git: &Git) -> Result<Option<ChangeRange>, Failure> {
         let mut merged_commits = Vec::new();
         let ((base, tip), target) = match self {
-            Source::Paths => return Ok(None),
-            Source::Staged { since: None } => {
+            FileSource::Paths => return Ok(None),
+            FileSource::Staged { since: None } => {
                 let head = git.head()?;
                 merged_commits = git.commits_being_merged()?;
                 ((head.clone(), head), Target::Index)
             }
-            Source::Staged { since: Some(diff) } if self.is_commit() => {
+            FileSource::Staged { since: Some(diff) } if self.is_commit() => {
                 let message =
                     format!("--staged cannot go with --diff {diff}, which names both sides");
                 return Err(Failure::refused(message).hint("leave one of them out"));
             }
-            Source::Staged { since: Some(diff) } => (git.since_fork(diff, "HEAD")?, Target::Index),
-            Source::Diff(diff) => match git.range_ends(diff)? {
+            FileSource::Staged { since: Some(diff) } => {
+                (git.since_fork(diff, "HEAD")?, Target::Index)
+            }
+            FileSource::Diff(diff) => match git.range_ends(diff)? {
                 Some((start, end)) => ((start, end.clone()), Target::Commit(end)),
                 None => (git.since_fork(diff, "HEAD")?, Target::WorkingTree),
             },
         };
-        Ok(Some(Range {
+        Ok(Some(ChangeRange {
             base,
             tip,
             target,
@@ -77,7 +79,7 @@ impl Source {
     }
 }
 
-pub(crate) struct Range {
+pub(crate) struct ChangeRange {
     /// A commit's id, or that of the empty tree before the first commit.
     pub base: String,
     /// The same for the last commit that the new side holds.
@@ -88,7 +90,7 @@ pub(crate) struct Range {
     base_tree: OnceLock<Result<Arc<Tree>, Failure>>,
 }
 
-impl Range {
+impl ChangeRange {
     /// The value of `--diff` that names the same commits for good.
     pub(crate) fn by_commits(&self) -> String {
         match &self.target {
