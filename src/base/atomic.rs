@@ -1,9 +1,11 @@
 //! Replaces a whole file, so that no reader sees half of it.
 
+use std::fs::Permissions;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
-use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use tempfile::NamedTempFile;
 
 /// Who may read the new file.
 #[derive(Clone, Copy)]
@@ -13,59 +15,13 @@ pub(crate) enum Readers {
     Default,
 }
 
-/// A new entry under a temporary name. It is removed unless it is put in its place.
-pub(crate) struct TemporaryEntry<'a> {
-    dir: &'a Dir,
-    /// `None` once it is in its place.
-    name: Option<PathBuf>,
-}
-
-impl<'a> TemporaryEntry<'a> {
-    /// Gives the open file too, for its owner, its mode or a flush.
-    pub(crate) fn file(
-        dir: &'a Dir,
-        name: PathBuf,
-        content: &[u8],
-        readers: Readers,
-    ) -> io::Result<(TemporaryEntry<'a>, File)> {
-        let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(match readers {
-            Readers::Owner => 0o600,
-            Readers::Default => 0o666,
-        });
-        let mut file = dir.open_with(&name, &options)?;
-        let draft = TemporaryEntry {
-            dir,
-            name: Some(name),
-        };
-        file.write_all(content)?;
-        Ok((draft, file))
-    }
-
-    /// Renames it over whatever is at the path.
-    pub(crate) fn put_at(mut self, path: impl AsRef<Path>) -> io::Result<()> {
-        if let Some(name) = &self.name {
-            self.dir.rename(name, self.dir, path)?;
-        }
-        self.name = None;
-        Ok(())
-    }
-}
-
-impl Drop for TemporaryEntry<'_> {
-    fn drop(&mut self) {
-        if let Some(name) = &self.name {
-            let _ = self.dir.remove_file(name);
-        }
-    }
-}
-
 /// It follows links in the folders above the file, so a run's changes to the workspace go through
 /// the journal instead.
 pub(crate) fn replace(path: &Path, content: impl AsRef<[u8]>, readers: Readers) -> io::Result<()> {
-    let folder = folder_of(path)?;
-    let (draft, _) = TemporaryEntry::file(&folder, random_name(), content.as_ref(), readers)?;
-    draft.put_at(path.file_name().unwrap_or_default())
+    let mut file = temporary_beside(path, readers)?;
+    file.as_file_mut().write_all(content.as_ref())?;
+    file.persist(path)?;
+    Ok(())
 }
 
 /// Tells whether [`replace`] could write this path, and changes nothing.
@@ -73,23 +29,24 @@ pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
-    TemporaryEntry::file(&folder_of(path)?, random_name(), &[], Readers::Owner)?;
-    Ok(())
+    temporary_beside(path, Readers::Owner).map(drop)
 }
 
-fn folder_of(path: &Path) -> io::Result<Dir> {
-    let folder = Path::new(".").join(path.parent().unwrap_or(path));
-    Dir::open_ambient_dir(folder, cap_std::ambient_authority())
-}
-
-fn random_name() -> PathBuf {
-    format!(".yori-{:016x}.tmp", fastrand::u64(..)).into()
+fn temporary_beside(path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
+    let mode = match readers {
+        Readers::Owner => 0o600,
+        Readers::Default => 0o666,
+    };
+    tempfile::Builder::new()
+        .prefix(".yori-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(Path::new(".").join(path.parent().unwrap_or(path)))
+        // The error names the temporary file, which would mean nothing to the user.
+        .map_err(|error| error.kind().into())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]

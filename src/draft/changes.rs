@@ -46,7 +46,7 @@ impl Draft {
             if !(parents.contains(&path) && versions.all(|version| version.kind() == Kind::Dir)) {
                 changes.push(Change {
                     path: path.to_string(),
-                    kind: kind_of(step.before.is_some(), step.after.is_some()),
+                    kind: ChangeKind::between(step.before.is_some(), step.after.is_some()),
                     undoable: true,
                 });
             }
@@ -250,14 +250,6 @@ impl Draft {
             }
         }
         Ok(())
-    }
-}
-
-fn kind_of(was_there: bool, is_there: bool) -> ChangeKind {
-    match (was_there, is_there) {
-        (false, _) => ChangeKind::Created,
-        (true, true) => ChangeKind::Modified,
-        (true, false) => ChangeKind::Deleted,
     }
 }
 

@@ -21,7 +21,7 @@ use super::progress::CopyProgress;
 use super::refresh::{Pair, Refresher, bytes_to_copy};
 use super::relocate::Relocation;
 use super::shared::{self, SharedFiles};
-use super::slot::{SIZE, Slot};
+use super::slot::Slot;
 use super::stamp::FileTime;
 use super::state::State;
 use super::survey::{SourceEntry, Survey, survey};
@@ -29,6 +29,7 @@ use super::withheld::ASIDE;
 use super::{Draft, DraftError, Origin, shown};
 use crate::base::private;
 use crate::sandbox::Mount;
+use crate::state::drafts::SIZE;
 use crate::state::held::Held;
 use crate::types::Failure;
 use crate::workspace::RelPath;
@@ -202,9 +203,8 @@ impl Draft {
         self.origin.continues.is_some() && !self.slot.is_continued
     }
 
-    /// Saves what lets a later run use the draft again, and its size for retention. Gives the
-    /// bytes that it has grown by.
-    pub(crate) fn put_away(&self) -> io::Result<u64> {
+    /// Saves what lets a later run use the draft again, and its size for retention.
+    pub(crate) fn put_away(&self) -> io::Result<()> {
         let mut state = self.state();
         if std::mem::take(&mut state.is_unsaved) {
             state.index.contents_length = self.contents.length();
@@ -218,8 +218,7 @@ impl Draft {
         for path in &state.own_ignored {
             bytes += private::size_of(&self.slot.tree.join(path));
         }
-        private::replace(&self.slot.path.join(SIZE), bytes.to_string())?;
-        Ok(bytes.saturating_sub(self.slot.earlier_bytes))
+        private::replace(&self.slot.path.join(SIZE), bytes.to_string())
     }
 }
 

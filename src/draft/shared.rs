@@ -15,11 +15,12 @@ use sha2::{Digest, Sha256};
 use super::folder::{Folder, is_gone, remove_all};
 use super::limits::{LARGE_FILE_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
-use super::slot::{SIZE, folders_named, try_lock};
+use super::slot::{folders_named, try_lock};
 use super::survey::SourceEntry;
 use super::{DraftError, Origin};
 use crate::base::private;
 use crate::base::text::hex;
+use crate::state::drafts::SIZE;
 use crate::workspace::Kind;
 
 const PREFIX: &str = "shared-";

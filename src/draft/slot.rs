@@ -9,13 +9,10 @@ use std::path::{Path, PathBuf};
 
 use super::folder::Folder;
 use crate::base::private;
+use crate::state::drafts::LAST_RUN;
 use crate::state::store::Store;
 
 const PREFIX: &str = "draft-";
-/// The file with the id of the run that last used a draft.
-const LAST_RUN: &str = "run";
-/// The file that tells retention how many bytes a folder holds.
-pub(super) const SIZE: &str = "size";
 
 /// A draft's folder, which no other run uses while this lives.
 pub(super) struct Slot {
@@ -25,8 +22,6 @@ pub(super) struct Slot {
     pub tree: PathBuf,
     /// It is as the run that is being continued left it.
     pub is_continued: bool,
-    /// Its size when its last run ended.
-    pub earlier_bytes: u64,
     _lock: File,
 }
 
@@ -53,8 +48,7 @@ impl Slot {
             // Read it again, since another run may have come and gone before we had the lock.
             let last = last_run(&path);
             let is_continued = Some(last.as_str()) == continues;
-            let is_held = store.find_run(&last).is_ok_and(|run| run.is_held());
-            if is_continued || !is_held {
+            if is_continued || !store.run(&last).is_held() {
                 return Slot::claim(path, name, lock, run, is_continued);
             }
         }
@@ -83,9 +77,7 @@ impl Slot {
         private::replace(&path.join(LAST_RUN), run)?;
         let tree = path.canonicalize()?.join("files").join(name);
         private::make_folder(&tree)?;
-        let size = std::fs::read_to_string(path.join(SIZE)).unwrap_or_default();
         Ok(Slot {
-            earlier_bytes: size.parse().unwrap_or(0),
             tree,
             path,
             is_continued,

@@ -6,9 +6,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::base::private::size_of;
+use crate::base::process::family::children_in_proc;
 
 /// What a sandbox is ended at.
 #[derive(Clone, Copy)]
@@ -90,24 +91,14 @@ pub(super) fn cap_threads() {
 /// The folders in `/proc` of a process and all below it, parents first. The search ends once
 /// there are more than `most`.
 fn descendants(id: u32, most: usize) -> Vec<PathBuf> {
-    let folder = |id: &str| Path::new("/proc").join(id);
-    let mut found = vec![folder(&id.to_string())];
+    let mut found = Vec::from_iter(Pid::from_raw(id as i32));
     let mut next = 0;
     while next < found.len() && found.len() <= most {
-        for thread in found[next]
-            .join("task")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let children =
-                std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            found.extend(children.split_whitespace().map(folder));
-        }
+        found.extend(children_in_proc(found[next]));
         next += 1;
     }
-    found
+    let folder = |process: &Pid| format!("/proc/{process}").into();
+    found.iter().map(folder).collect()
 }
 
 /// The processes' own memory, and the files in the sandbox's `/dev/shm`, which lie in memory.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::held::Held;
 use crate::state::store::RunFolder;
-use crate::state::undo::{History, Node, StoredKind};
+use crate::state::undo::{History, Node};
 use crate::types::{Change, ChangeKind};
 use crate::workspace::{RelPath, real_path};
 
@@ -36,7 +36,7 @@ pub(crate) struct PathChange {
 /// makes too many of them to save.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UnsavedChange {
-    pub kind: StoredKind,
+    pub kind: ChangeKind,
     /// An absolute path with no link above it.
     pub source: PathBuf,
     /// When the run began. With no old content to compare, a later time on the user's file is
@@ -80,7 +80,7 @@ impl ChangeSet {
     pub(crate) fn insert_unsaved(&mut self, path: RelPath, kind: ChangeKind, source: PathBuf) {
         let folder = real_path(source.parent().unwrap_or(&source));
         let change = UnsavedChange {
-            kind: kind.into(),
+            kind,
             since: None,
             source: folder.join(source.file_name().unwrap_or_default()),
         };
@@ -119,16 +119,16 @@ impl ChangeSet {
         let below_root = self.paths().filter(|path| !path.is_root());
         let parents: HashSet<_> = below_root.map(RelPath::parent).collect();
         let mut changes = Vec::new();
-        let mut add = |path: &RelPath, kind: StoredKind, undoable| {
+        let mut add = |path: &RelPath, kind: ChangeKind, undoable| {
             changes.push(Change {
                 path: path.to_string(),
-                kind: kind.into(),
+                kind,
                 undoable,
             });
         };
         for (path, change) in &self.saved {
             if !(change.is_of_folder() && parents.contains(path)) {
-                let kind = StoredKind::between(change.before.is_some(), change.after.is_some());
+                let kind = ChangeKind::between(change.before.is_some(), change.after.is_some());
                 add(path, kind, true);
             }
         }

@@ -6,6 +6,11 @@ use std::path::PathBuf;
 use crate::base::private;
 use crate::state::store::{RunFolder, Store, run_id, subfolders};
 
+/// The file with the id of the run that last used a draft.
+pub(crate) const LAST_RUN: &str = "run";
+/// The file that tells how many bytes a draft's folder holds.
+pub(crate) const SIZE: &str = "size";
+
 /// The folder of one draft.
 pub(crate) struct StoredDraft {
     pub path: PathBuf,
@@ -19,8 +24,7 @@ impl StoredDraft {
     pub(crate) fn all(store: &Store) -> Vec<StoredDraft> {
         let mut drafts = Vec::new();
         for path in subfolders(&store.drafts()) {
-            let run = std::fs::read_to_string(path.join("run")).unwrap_or_default();
-            let run = run.trim().to_owned();
+            let run = std::fs::read_to_string(path.join(LAST_RUN)).unwrap_or_default();
             let is_held = !run.is_empty() && store.run(&run).is_held();
             drafts.push(StoredDraft { path, run, is_held });
         }
@@ -29,11 +33,9 @@ impl StoredDraft {
 
     /// The size that its last run wrote down. A draft whose run was killed is measured.
     pub(crate) fn bytes(&self) -> u64 {
-        let noted = std::fs::read_to_string(self.path.join("size")).unwrap_or_default();
-        noted
-            .trim()
-            .parse()
-            .unwrap_or_else(|_| private::size_of(&self.path))
+        let noted = std::fs::read_to_string(self.path.join(SIZE)).unwrap_or_default();
+        let measure = |_| private::size_of(&self.path);
+        noted.parse().unwrap_or_else(measure)
     }
 
     /// When a run last worked in it, spelled as a run's id.
@@ -84,7 +86,7 @@ pub(crate) fn forget_run(store: &Store, run: &RunFolder) {
         if draft.run == run.id
             && let Some(_lock) = draft.lock()
         {
-            let _ = std::fs::remove_file(draft.path.join("run"));
+            let _ = std::fs::remove_file(draft.path.join(LAST_RUN));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::file::read_if_present;
 use crate::base::json::check_format;
 use crate::base::private;
 use crate::state::changes::ChangeSet;
@@ -55,12 +56,10 @@ impl Held {
     /// The run's changes that are not applied, also if a branch has them.
     pub(crate) fn read(run: &RunFolder) -> io::Result<Option<Held>> {
         for name in [HELD, COMMITTED] {
-            let bytes = match std::fs::read(run.path.join(name)) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                bytes => bytes?,
-            };
-            check_format(&bytes, FORMAT).map_err(io::Error::other)?;
-            return Ok(Some(serde_json::from_slice(&bytes)?));
+            if let Some(bytes) = read_if_present(&run.path.join(name))? {
+                check_format(&bytes, FORMAT).map_err(io::Error::other)?;
+                return Ok(Some(serde_json::from_slice(&bytes)?));
+            }
         }
         Ok(None)
     }

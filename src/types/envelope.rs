@@ -76,6 +76,16 @@ pub(crate) enum ChangeKind {
     Deleted,
 }
 
+impl ChangeKind {
+    pub(crate) fn between(existed: bool, exists: bool) -> ChangeKind {
+        match (existed, exists) {
+            (false, _) => ChangeKind::Created,
+            (true, true) => ChangeKind::Modified,
+            (true, false) => ChangeKind::Deleted,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Change {
     pub path: String,

@@ -11,7 +11,8 @@ use super::merge::{Merged, Merger};
 use super::{ApplyError, Conflict, ConflictKind, at};
 use crate::state::changes::{ChangeSet, PathChange, UnsavedChange};
 use crate::state::nodes;
-use crate::state::undo::{Node, StoredKind};
+use crate::state::undo::Node;
+use crate::types::ChangeKind;
 use crate::workspace::{RelPath, real_path};
 
 /// One path that must change.
@@ -137,7 +138,7 @@ impl Planner<'_> {
             content: Content::Unsaved(change.source.clone()),
             modified: None,
         };
-        if change.kind == StoredKind::Deleted {
+        if change.kind == ChangeKind::Deleted {
             return Ok(write);
         }
         // A command may have worked in the draft since, and put a link above the source.
@@ -164,7 +165,7 @@ impl Planner<'_> {
         change: &UnsavedChange,
         write: &Write,
     ) -> io::Result<Option<ConflictKind>> {
-        let is_new = change.kind == StoredKind::Created;
+        let is_new = change.kind == ChangeKind::Created;
         match &write.found {
             Some(Node::Folder { .. }) => return Ok(None),
             None if is_new || is_folder(&write.target) => return Ok(None),

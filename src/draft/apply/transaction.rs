@@ -17,7 +17,8 @@ use super::{Applied, ApplyError, at, disk};
 use crate::state::changes::ChangeSet;
 use crate::state::nodes;
 use crate::state::store::{Objects, sync_files};
-use crate::state::undo::{Entry, JournalWriter, Node, StoredKind};
+use crate::state::undo::{Entry, JournalWriter, Node};
+use crate::types::ChangeKind;
 use crate::workspace::RelPath;
 
 /// How often a file is merged again because someone saved it just before it was written.
@@ -121,7 +122,7 @@ impl Transaction<'_, '_> {
                 (Content::Unsaved(_), _) => {
                     if !write.found.iter().chain(&write.target).all(Node::is_folder) {
                         let kind =
-                            StoredKind::between(write.found.is_some(), write.target.is_some());
+                            ChangeKind::between(write.found.is_some(), write.target.is_some());
                         let path = path.to_string();
                         entries.push(Entry::Uncovered { path, kind });
                     }

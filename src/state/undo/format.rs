@@ -1,7 +1,7 @@
 //! The types that journals and snapshots are stored as.
 //!
 //! Users have files in this format. A change to a name or a field here needs a new [`FORMAT`],
-//! so the contract's and the envelope's types are converted and never stored themselves.
+//! so a contract's scope is converted and never stored itself.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -38,7 +38,7 @@ pub(crate) enum Entry {
     /// A shell command changed a file whose content was not saved.
     Uncovered {
         path: String,
-        kind: StoredKind,
+        kind: ChangeKind,
     },
     /// Only in format 1: a command is about to write the workspace itself.
     /// The scope tells what the snapshot leaves out.
@@ -103,40 +103,6 @@ pub(crate) enum Seen {
     /// No command may write here. The sandbox protects what is there already, unless it is a
     /// link, so a link's target is kept.
     Barred(Option<PathBuf>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum StoredKind {
-    Created,
-    Modified,
-    Deleted,
-}
-
-impl StoredKind {
-    pub(crate) fn between(existed: bool, exists: bool) -> StoredKind {
-        match (existed, exists) {
-            (false, _) => StoredKind::Created,
-            (true, true) => StoredKind::Modified,
-            (true, false) => StoredKind::Deleted,
-        }
-    }
-}
-
-impl From<ChangeKind> for StoredKind {
-    fn from(kind: ChangeKind) -> StoredKind {
-        StoredKind::between(kind != ChangeKind::Created, kind != ChangeKind::Deleted)
-    }
-}
-
-impl From<StoredKind> for ChangeKind {
-    fn from(kind: StoredKind) -> ChangeKind {
-        match kind {
-            StoredKind::Created => ChangeKind::Created,
-            StoredKind::Modified => ChangeKind::Modified,
-            StoredKind::Deleted => ChangeKind::Deleted,
-        }
-    }
 }
 
 /// The scope that a shell command ran under.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::format::{Entry, FORMAT, Node, Seen, StoredKind, StoredSnapshot};
+use super::format::{Entry, FORMAT, Node, Seen, StoredSnapshot};
 use crate::base::file::read_if_present;
 use crate::base::private;
 use crate::state::changes::{ChangeSet, PathChange, UnsavedChange};
 use crate::state::store::{Objects, RunFolder, read_lines};
-use crate::types::{Change, Scope};
+use crate::types::{Change, ChangeKind, Scope};
 use crate::workspace::RelPath;
 
 /// A path from before the run to after it.
@@ -42,7 +42,7 @@ pub(crate) struct History {
     pub unfinished: BTreeSet<RelPath>,
     pub(super) spans: BTreeMap<RelPath, Span>,
     /// The changes that cannot be undone.
-    pub uncovered: BTreeMap<String, StoredKind>,
+    pub uncovered: BTreeMap<String, ChangeKind>,
     /// The last change, which a kill may have kept from happening, and what came before it.
     pub(super) unconfirmed: Option<(RelPath, Option<Node>)>,
     /// The snapshot from before a command whose end was never seen.
@@ -143,7 +143,7 @@ impl History {
         }
     }
 
-    fn add_uncovered(&mut self, path: String, kind: StoredKind) {
+    fn add_uncovered(&mut self, path: String, kind: ChangeKind) {
         if self.applied_at.is_some() {
             self.unfinished.extend(RelPath::new(&path));
         }
@@ -152,9 +152,9 @@ impl History {
         if original_is_saved {
             return;
         }
-        if self.uncovered.get(&path) != Some(&StoredKind::Created) {
+        if self.uncovered.get(&path) != Some(&ChangeKind::Created) {
             self.uncovered.insert(path, kind);
-        } else if kind == StoredKind::Deleted {
+        } else if kind == ChangeKind::Deleted {
             self.uncovered.remove(&path);
         }
     }
@@ -253,7 +253,7 @@ mod tests {
 
     #[test]
     fn entries_fold_into_one_change_for_each_path() {
-        use StoredKind::{Created, Deleted, Modified};
+        use ChangeKind::{Created, Deleted, Modified};
         let unsaved = |kind| Entry::Uncovered {
             path: "a".into(),
             kind,

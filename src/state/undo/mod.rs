@@ -5,7 +5,7 @@ mod history;
 mod restore;
 mod writer;
 
-pub(crate) use self::format::{Entry, Node, StoredKind};
+pub(crate) use self::format::{Entry, Node};
 pub(crate) use self::history::History;
 pub(crate) use self::restore::Reversal;
 pub(crate) use self::writer::JournalWriter;
