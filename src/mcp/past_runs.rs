@@ -111,7 +111,11 @@ impl PastRunTool {
                 }
                 held.apply(OnConflict::Refuse, caller).await
             }
-            PastRunTool::Discard => HeldRun::find(Some(&id), &[], host)?.discard(caller).await,
+            PastRunTool::Discard => {
+                HeldRun::find_to_discard(Some(&id), host)?
+                    .discard(caller)
+                    .await
+            }
             PastRunTool::Undo => {
                 let request = UndoRequest {
                     run: Some(id),

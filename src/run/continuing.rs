@@ -16,6 +16,7 @@ use crate::plan::Plan;
 use crate::review::FileSource;
 use crate::review::findings::Severity;
 use crate::review::selection::ChangeRange;
+use crate::state::held::Release;
 use crate::state::record::Record;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{
@@ -246,7 +247,8 @@ impl EarlierRuns {
             let changed_nothing = outcome.any(|outcome| outcome.changes.is_empty());
             RunChanges::read(&past.folder).is_ok_and(|changed| {
                 let is_there = age > 0 || changed_nothing || !changed.set.is_empty();
-                changed.held || (is_there && !changed.undone)
+                let is_gone = changed.undone || changed.released == Some(Release::Discarded);
+                changed.held || (is_there && !is_gone)
             })
         })
     }

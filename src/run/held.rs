@@ -65,6 +65,32 @@ impl HeldRun {
         })
     }
 
+    /// [`HeldRun::find`], but it also takes a run that only waits for approval: by default, if that
+    /// is the last run. Discarding it withdraws its plan.
+    pub(crate) fn find_to_discard(
+        given: Option<&str>,
+        host: &Arc<Host>,
+    ) -> Result<HeldRun, Failure> {
+        let store = host.store()?;
+        let named = given.map(|id| store.find_run(id)).transpose()?;
+        let only_waits = |run: &RunFolder| {
+            let outcome = Record::read(run).ok().and_then(|record| record.outcome);
+            let waits = outcome.is_some_and(|outcome| outcome.status == Status::Waiting);
+            waits && !run.is_held() && run.release().is_none()
+        };
+        match named.or_else(|| store.runs().into_iter().next()) {
+            Some(run) if only_waits(&run) => Ok(HeldRun {
+                host: host.clone(),
+                store,
+                run,
+                held: Held::new(ChangeSet::default(), None, Vec::new()),
+                changes: ChangeSet::default(),
+                only: Vec::new(),
+            }),
+            _ => HeldRun::find(given, &[], host),
+        }
+    }
+
     /// Says which protected paths it changes, if any. Those need the user's consent.
     pub(crate) fn needs_consent(&self) -> Option<String> {
         let mut paths = protected_paths(&self.changes, &self.held, &self.host.workspace);
@@ -186,7 +212,8 @@ impl HeldRun {
 
     /// Another `apply` or a `discard` may have had its turn first.
     fn check_still_held(&self) -> Result<(), Failure> {
-        if held_of(&self.run)?.is_some_and(|now| now.changes == self.held.changes) {
+        let now = held_of(&self.run)?.map(|held| held.changes);
+        if now.unwrap_or_default() == self.held.changes {
             return Ok(());
         }
         Err(Failure::refused(format!(

@@ -82,7 +82,7 @@ fn write_patch(context: &Context, held: HeldRun, file: &Path) -> CommandResult {
 
 pub(crate) fn discard(context: &Context, run: Option<&str>) -> CommandResult {
     let host = context.host_with(Default::default())?;
-    let held = HeldRun::find(run, &[], &host)?;
+    let held = HeldRun::find_to_discard(run, &host)?;
     let done = format!("Discarded run {}.", held.run.id);
     report(context, &watched(|caller| held.discard(caller))?, &done)
 }

@@ -44,6 +44,20 @@ fn yes_does_not_approve_a_new_plan_in_place_of_one_that_waits() {
 }
 
 #[test]
+fn discard_withdraws_a_plan_that_waits() {
+    let mut world = world_with("", &format!("{PLAN_THEN_APPLY}confirm = true"));
+    let _model = planner(&mut world);
+    world.run("flow").exits(3);
+    world.run("discard").exits(0);
+    world
+        .run("flow --continue --confirm")
+        .exits(2)
+        .says("discarded");
+    world.run("discard").exits(2).says("no run is held");
+    assert_eq!(world.read("a.txt"), "0");
+}
+
+#[test]
 fn confirm_grants_nothing_else() {
     let again = "[[stages]]\nname = 'more'\nuses = 'task'\nconfirm = true\nwith.instruction = '{{ note }}'\n";
     let note = "[inputs.note]\ndescription = 'd'\ndefault = 'More.'\n";
