@@ -2,10 +2,12 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::base::private;
 use crate::base::private::TemporaryFolder;
 use crate::base::process::Env;
+use crate::base::process::env::BASIC;
 use crate::config::{Config, Host};
 use crate::types::Failure;
 use crate::workspace::Workspace;
@@ -14,6 +16,25 @@ pub(crate) struct Scratch(TemporaryFolder);
 
 pub(crate) fn cannot_prepare(error: io::Error) -> Failure {
     Failure::error(format!("cannot prepare a scratch workspace: {error}"))
+}
+
+/// Runs git in a scratch folder, with none of the user's or the machine's settings.
+pub(crate) fn run_git(args: &[&str], folder: &Path, env: &Env) -> Result<(), Failure> {
+    let missing = || Failure::refused("git is not on PATH");
+    let output = Command::new(env.which("git").ok_or_else(missing)?)
+        .args(args)
+        .current_dir(folder)
+        .env_clear()
+        .envs(env.only(BASIC).iter())
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .output()
+        .map_err(cannot_prepare)?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let message = format!("cannot check the commit out: {}", said.trim());
+    Err(Failure::refused(message))
 }
 
 impl Scratch {

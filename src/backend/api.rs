@@ -3,23 +3,22 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 
-use super::api_loop::{self};
-use super::{Backend, Invocation, PassContext, Readiness};
+use super::api_loop;
+use super::{Backend, PassContext, Readiness};
 use crate::config::{Engine, Host, Profile, Provider, ResolvedProfile, window_of};
-use crate::model::{Endpoint, KeySource, Model, OLLAMA_DEFAULT_WINDOW, ToolSpec, is_local};
+use crate::model::{Endpoint, KeySource, Model, OLLAMA_DEFAULT_WINDOW, is_local};
 use crate::plan::{BackendFacts, Plan};
 use crate::review::Answer;
 use crate::types::Failure;
 
-pub(crate) struct Api {
+pub(crate) struct ApiBackend {
     pub provider: &'static Provider,
     /// Shared by all passes, so that they share its connections, its key and its limiter.
     pub endpoint: OnceLock<Result<Arc<Endpoint>, Failure>>,
 }
 
-impl Api {
+impl ApiBackend {
     fn endpoint(&self, plan: &Plan, host: &Host) -> Result<Arc<Endpoint>, Failure> {
         let set_up = || {
             let address = self.provider.address(&plan.profile, host.workspace.env())?;
@@ -34,7 +33,7 @@ impl Api {
     }
 }
 
-impl Backend for Api {
+impl Backend for ApiBackend {
     fn facts(&self, _profile: &Profile) -> BackendFacts {
         BackendFacts {
             needs_model: true,
@@ -59,14 +58,6 @@ impl Backend for Api {
     fn least_cached_tokens(&self) -> Option<u64> {
         let endpoint = self.endpoint.get()?.as_ref().ok()?;
         Some(endpoint.wire.least_cached_tokens())
-    }
-
-    fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation {
-        let wire = self.provider.wire(&plan.profile, &host.env);
-        Invocation {
-            command: None,
-            declarations: wire.map_or(Value::Null, |wire| wire.declarations(tools)),
-        }
     }
 
     fn prepare(&self, plan: &Plan, host: &Host) -> Result<(), Failure> {

@@ -19,7 +19,7 @@ const CACHED_PER_TOKEN: u64 = 10;
 
 /// What a pass has used and said. It outlives a pass that is cut short.
 #[derive(Clone, Default)]
-pub(crate) struct Tally {
+pub(crate) struct PassTally {
     turns: u64,
     pub usage: Usage,
     pub model: Option<String>,
@@ -37,7 +37,7 @@ pub(crate) struct Meter {
     /// The pass's name in events.
     pub(super) pass: String,
     pub(super) sink: Sink,
-    tally: Mutex<Tally>,
+    tally: Mutex<PassTally>,
     /// Fires at the first event of the pass's first reply.
     pub(super) began: CancellationToken,
 }
@@ -54,7 +54,7 @@ impl Meter {
         }
     }
 
-    pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
+    pub(crate) fn tally(&self) -> MutexGuard<'_, PassTally> {
         self.tally.lock().expect("nothing panics under this lock")
     }
 

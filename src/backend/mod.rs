@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 pub(crate) use self::api::settle_window;
@@ -46,7 +46,10 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation;
+    /// The program that it would start, with `TEMP` for its private folder.
+    fn command(&self, _plan: &Plan, _host: &Host, _tools: &[ToolSpec]) -> Option<Vec<String>> {
+        None
+    }
 
     /// Fails if a pass could not start, so that a run is refused before it has done anything.
     fn prepare(&self, plan: &Plan, host: &Host) -> Result<(), Failure> {
@@ -60,7 +63,7 @@ pub(crate) trait Backend: Send + Sync {
 
 pub(crate) fn for_engine(engine: &Engine) -> Box<dyn Backend> {
     match engine {
-        Engine::Api(provider) => Box::new(api::Api {
+        Engine::Api(provider) => Box::new(api::ApiBackend {
             provider,
             endpoint: Default::default(),
         }),
@@ -101,7 +104,19 @@ pub(crate) struct Invocation {
 }
 
 pub(crate) fn invocation(plan: &Plan, host: &Host, answer_schema: Option<&Value>) -> Invocation {
-    for_engine(&plan.engine).invocation(plan, host, &declarations(plan, answer_schema))
+    let tools = declarations(plan, answer_schema);
+    let declarations = match plan.engine {
+        Engine::Api(provider) => {
+            let wire = provider.wire(&plan.profile, &host.env);
+            wire.map_or(Value::Null, |wire| wire.declarations(&tools))
+        }
+        _ => json!(tools),
+    };
+    let command = for_engine(&plan.engine).command(plan, host, &tools);
+    Invocation {
+        command,
+        declarations,
+    }
 }
 
 /// The plan's backend, once its key or its program is found. Nothing is sent.

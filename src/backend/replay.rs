@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::json;
 
-use super::api_loop::{self};
-use super::{Backend, Invocation, PassContext, Readiness};
+use super::api_loop;
+use super::{Backend, PassContext, Readiness};
 use crate::config::{Host, Profile};
+use crate::model::Model;
 use crate::model::script::Script;
-use crate::model::{Model, ToolSpec};
-use crate::plan::{BackendFacts, Plan};
+use crate::plan::BackendFacts;
 use crate::review::Answer;
 use crate::types::Failure;
 
@@ -23,13 +22,6 @@ impl Backend for Replay {
 
     fn readiness(&self, _profile: &Profile, _host: &Host) -> Result<Readiness, Failure> {
         Ok(Readiness::Found("scripted".into()))
-    }
-
-    fn invocation(&self, _plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
-        Invocation {
-            command: None,
-            declarations: json!(tools),
-        }
     }
 
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {

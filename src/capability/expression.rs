@@ -60,12 +60,14 @@ pub(crate) fn check(
         "write one expression, such as `stages.tests.status == 'ok' and round < 3`"
     };
     let detail = error.detail().unwrap_or("syntax error");
-    vec![TemplateFault {
-        code: Code::TemplateSyntax,
-        message: format!("this expression does not parse: {detail}"),
-        help: help.into(),
-        span: error.range().unwrap_or(0..expression.len()),
-    }]
+    let message = format!("this expression does not parse: {detail}");
+    let span = error.range().unwrap_or(0..expression.len());
+    vec![TemplateFault::new(
+        Code::TemplateSyntax,
+        &span,
+        message,
+        help,
+    )]
 }
 
 /// For each use of a variable in a template, the names that follow it.

@@ -104,7 +104,7 @@ pub(crate) fn gained(
         }
         let differences = candidates
             .into_iter()
-            .map(|old| Comparison::between(&actor, old, workspace));
+            .map(|old| ContractComparison::between(&actor, old, workspace));
         grants.extend(differences.min_by_key(Vec::len).unwrap_or_default());
     }
     grants
@@ -165,16 +165,16 @@ impl Actor {
     }
 }
 
-struct Comparison<'a> {
+struct ContractComparison<'a> {
     new: &'a Actor,
     old: &'a Actor,
     workspace: &'a Workspace,
     grants: Vec<Grant>,
 }
 
-impl Comparison<'_> {
+impl ContractComparison<'_> {
     fn between(new: &Actor, old: &Actor, workspace: &Workspace) -> Vec<Grant> {
-        let mut comparison = Comparison {
+        let mut comparison = ContractComparison {
             new,
             old,
             workspace,

@@ -86,6 +86,17 @@ pub(crate) struct TemplateFault {
     pub span: Range<usize>,
 }
 
+impl TemplateFault {
+    pub(crate) fn new(code: Code, span: &Range<usize>, message: String, help: &str) -> Self {
+        TemplateFault {
+            code,
+            message,
+            help: help.into(),
+            span: span.clone(),
+        }
+    }
+}
+
 /// The variables that a template reads.
 pub(crate) fn variables(text: &str) -> BTreeSet<String> {
     match ENVIRONMENT.template_from_str(text) {
@@ -104,12 +115,8 @@ pub(crate) fn check(text: &str, known: &[&str]) -> Vec<TemplateFault> {
         let message = format!(
             "this expression or chain of `elif` is longer than the limit of {MAX_CHAIN} parts"
         );
-        return vec![TemplateFault {
-            code: Code::Limit,
-            message,
-            help: "split it up".into(),
-            span,
-        }];
+        let help = "split it up";
+        return vec![TemplateFault::new(Code::Limit, &span, message, help)];
     }
     match ENVIRONMENT.template_from_str(text) {
         Ok(template) => unknown_names(&template, text, known),
@@ -156,12 +163,9 @@ fn syntax_fault(error: &Error, text: &str) -> TemplateFault {
         }
     };
     let detail = error.detail().unwrap_or("syntax error");
-    TemplateFault {
-        code: Code::TemplateSyntax,
-        message: format!("this template does not parse: {detail}"),
-        help: "to keep braces as text, put them between {% raw %} and {% endraw %}".into(),
-        span,
-    }
+    let message = format!("this template does not parse: {detail}");
+    let help = "to keep braces as text, put them between {% raw %} and {% endraw %}";
+    TemplateFault::new(Code::TemplateSyntax, &span, message, help)
 }
 
 /// Finds the variables, filters and tests that do not exist, in the compiled instructions.
@@ -177,46 +181,33 @@ fn unknown_names(template: &Template, text: &str, known: &[&str]) -> Vec<Templat
         let Some(instruction) = instructions.get(index) else {
             break;
         };
-        let unknown = |code, what: &str, name: &str, choices: &[&str]| {
-            let offset = instructions
-                .get_span(index)
-                .map_or(0, |span| span.start_offset);
-            TemplateFault {
-                code,
-                message: format!("unknown {what} `{name}`"),
-                help: suggest(name, choices),
-                span: span_of(name, text, offset as usize),
-            }
-        };
         // A filter or test is called with no arguments, only to learn whether it exists.
-        match *instruction {
+        let (code, what, name, choices) = match *instruction {
             Instruction::Lookup(name) | Instruction::CallFunction(name, _)
-                if undeclared.contains(name) =>
+                if undeclared.remove(name) =>
             {
-                undeclared.remove(name);
-                faults.push(unknown(Code::UnknownVariable, "variable", name, known));
+                (Code::UnknownVariable, "variable", name, known)
             }
-            Instruction::ApplyFilter(name, ..) => {
-                if let Err(error) = state.apply_filter(name, &[])
-                    && error.kind() == ErrorKind::UnknownFilter
-                {
-                    faults.push(unknown(
-                        Code::UnknownFilter,
-                        "filter",
-                        name,
-                        &COMMON_FILTERS,
-                    ));
-                }
+            Instruction::ApplyFilter(name, ..)
+                if state
+                    .apply_filter(name, &[])
+                    .is_err_and(|error| error.kind() == ErrorKind::UnknownFilter) =>
+            {
+                (Code::UnknownFilter, "filter", name, &COMMON_FILTERS[..])
             }
-            Instruction::PerformTest(name, ..) => {
-                if let Err(error) = state.perform_test(name, &[])
-                    && error.kind() == ErrorKind::UnknownTest
-                {
-                    faults.push(unknown(Code::UnknownFilter, "test", name, &COMMON_TESTS));
-                }
+            Instruction::PerformTest(name, ..)
+                if state
+                    .perform_test(name, &[])
+                    .is_err_and(|error| error.kind() == ErrorKind::UnknownTest) =>
+            {
+                (Code::UnknownFilter, "test", name, &COMMON_TESTS[..])
             }
-            _ => {}
-        }
+            _ => continue,
+        };
+        let tag = instructions.get_span(index);
+        let span = span_of(name, text, tag.map_or(0, |tag| tag.start_offset as usize));
+        let (message, help) = (format!("unknown {what} `{name}`"), suggest(name, choices));
+        faults.push(TemplateFault::new(code, &span, message, &help));
     }
     faults
 }

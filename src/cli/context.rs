@@ -8,7 +8,7 @@ use super::invocation::reserved;
 use super::output::print;
 use crate::base::process::Env;
 use crate::base::text::escape_line;
-use crate::capability::catalog::{Catalog, Found};
+use crate::capability::catalog::{Catalog, FoundCapability};
 use crate::config::{Config, Host, SYSTEM_POLICY};
 use crate::types::Failure;
 use crate::workspace::{Tree, View, Workspace, repository_root};
@@ -96,7 +96,7 @@ impl Context {
     pub(crate) fn host(&self) -> Result<Arc<Host>, Failure> {
         let config = match self.config_file() {
             Some(file) => Config::load(&file)?,
-            None => Config::of_machine()?,
+            None => Config::load_system()?,
         };
         self.host_with(config)
     }
@@ -150,7 +150,10 @@ impl Context {
     }
 
     /// A capability by its name or its path, with the catalog in which it was found.
-    pub(crate) fn capability(&self, argument: &str) -> Result<(Found, Arc<Catalog>), Failure> {
+    pub(crate) fn capability(
+        &self,
+        argument: &str,
+    ) -> Result<(FoundCapability, Arc<Catalog>), Failure> {
         let mut catalog = self.catalog()?;
         let found = if Catalog::is_path(argument) {
             catalog.open(&self.path(argument))?

@@ -52,15 +52,15 @@ pub(crate) struct Config {
 impl Config {
     /// The user's file over the machine's. A missing file is an empty one.
     pub(crate) fn load(path: &Path) -> Result<Config, Vec<Diagnostic>> {
-        Config::read(path, Config::of_machine()?, true)
+        Config::read(path, Config::load_system()?, true)
     }
 
     /// For the command that replaces the default backend, which may be one that is gone.
     pub(crate) fn load_with_any_default(path: &Path) -> Result<Config, Vec<Diagnostic>> {
-        Config::read(path, Config::of_machine()?, false)
+        Config::read(path, Config::load_system()?, false)
     }
 
-    pub(crate) fn of_machine() -> Result<Config, Vec<Diagnostic>> {
+    pub(crate) fn load_system() -> Result<Config, Vec<Diagnostic>> {
         Config::read(SYSTEM_CONFIG.as_ref(), Config::default(), true)
     }
 

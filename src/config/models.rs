@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use regex::Regex;
+
 static WINDOWS: LazyLock<BTreeMap<String, u64>> = LazyLock::new(|| {
     toml::from_str(include_str!("windows.toml")).expect("the built-in windows are valid")
 });
@@ -37,18 +39,9 @@ pub(super) fn spellings(model: &str) -> Vec<String> {
 
 /// Takes off an ending such as `-2026-09-29`, `-20251001` or `-001`.
 fn without_date(id: &str) -> &str {
-    let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let pieces: Vec<_> = id.rsplitn(4, '-').collect();
-    if let [day, month, year, start] = pieces[..]
-        && year.len() == 4
-        && [day, month, year].into_iter().all(is_number)
-    {
-        return start;
-    }
-    match id.rsplit_once('-') {
-        Some((start, ending)) if ending.len() >= 3 && is_number(ending) => start,
-        _ => id,
-    }
+    static DATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("-([0-9]{4}-[0-9]+-[0-9]+|[0-9]{3,})$").expect("it is valid"));
+    DATE.find(id).map_or(id, |date| &id[..date.start()])
 }
 
 #[cfg(test)]

@@ -253,7 +253,7 @@ impl Provider {
     }
 
     fn login(&self, profile: &Profile, url: &Url, env: &Env) -> Result<Option<Login>, Failure> {
-        let login = |source, header| Ok(Some(Login { source, header }));
+        let login = |source, header| Ok(Some(Login::new(source, header)));
         if let Some(key) = profile.key(env) {
             let host = url.host_str().unwrap_or_default();
             let is_other_host = self
@@ -313,10 +313,7 @@ impl KeyOnly {
         };
         let mut url = base_url::parse(profile.given_url(env).unwrap_or(&self.url)).ok()?;
         complete_path(&mut url, &self.path);
-        let login = Login {
-            source: KeySource::Variable(key),
-            header: Some(self.header.clone()),
-        };
+        let login = Login::new(KeySource::Variable(key), Some(self.header.clone()));
         Some((url, Some(login)))
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, SpanTree), Vec<Diagn
         max_total_scalar_bytes: MAX_EXPANDED_BYTES,
         enforce_alias_anchor_ratio: false,
     };
-    match serde_saphyr::from_str_with_options::<Spanned<Node>>(&source.text, options) {
+    match serde_saphyr::from_str_with_options::<Spanned<YamlNode>>(&source.text, options) {
         Ok(root) => Ok(located(root)),
         Err(error) => Err(diagnose(&error, source).into()),
     }
@@ -116,7 +116,7 @@ fn span(location: &Location) -> Span {
     start..start + location.span().byte_len().unwrap_or(0) as usize
 }
 
-fn located(node: Spanned<Node>) -> (Value, SpanTree) {
+fn located(node: Spanned<YamlNode>) -> (Value, SpanTree) {
     let place = SpanTree {
         span: span(&node.defined),
         key: None,
@@ -126,62 +126,62 @@ fn located(node: Spanned<Node>) -> (Value, SpanTree) {
 }
 
 /// A value, with the places of its items or fields.
-struct Node {
+struct YamlNode {
     value: Value,
     children: Vec<SpanTree>,
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Node, D::Error> {
+impl<'de> Deserialize<'de> for YamlNode {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<YamlNode, D::Error> {
         deserializer.deserialize_any(NodeVisitor)
     }
 }
 
 struct NodeVisitor;
 
-fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
-    Ok(Node {
+fn scalar<E>(value: impl Into<Value>) -> Result<YamlNode, E> {
+    Ok(YamlNode {
         value: value.into(),
         children: Vec::new(),
     })
 }
 
 impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
+    type Value = YamlNode;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a string, number, boolean, list or table")
     }
 
-    fn visit_unit<E>(self) -> Result<Node, E> {
+    fn visit_unit<E>(self) -> Result<YamlNode, E> {
         scalar(Value::Null)
     }
 
-    fn visit_none<E>(self) -> Result<Node, E> {
+    fn visit_none<E>(self) -> Result<YamlNode, E> {
         scalar(Value::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
+    fn visit_bool<E>(self, value: bool) -> Result<YamlNode, E> {
         scalar(value)
     }
 
-    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
+    fn visit_i64<E>(self, value: i64) -> Result<YamlNode, E> {
         scalar(value)
     }
 
-    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
+    fn visit_u64<E>(self, value: u64) -> Result<YamlNode, E> {
         scalar(value)
     }
 
-    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
+    fn visit_f64<E>(self, value: f64) -> Result<YamlNode, E> {
         scalar(value)
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
+    fn visit_str<E>(self, value: &str) -> Result<YamlNode, E> {
         scalar(value)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<YamlNode, A::Error> {
         let mut values = Vec::new();
         let mut children = Vec::new();
         while let Some(item) = items.next_element()? {
@@ -189,13 +189,13 @@ impl<'de> Visitor<'de> for NodeVisitor {
             children.push(place);
             values.push(value);
         }
-        Ok(Node {
+        Ok(YamlNode {
             value: values.into(),
             children,
         })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<YamlNode, A::Error> {
         let mut values = Map::new();
         let mut children = IndexMap::new();
         while let Some((key, item)) = entries.next_entry::<Spanned<String>, _>()? {
@@ -204,7 +204,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
             children.insert(key.value.clone(), place);
             values.insert(key.value, value);
         }
-        Ok(Node {
+        Ok(YamlNode {
             value: values.into(),
             children: children.into_values().collect(),
         })

@@ -48,11 +48,11 @@ pub(crate) struct CapabilityServer {
     /// As they were when the user consented: a run could rewrite a manifest in the workspace.
     pub consented: Vec<Arc<Capability>>,
     pub stop: CancellationToken,
-    pub session: Arc<Session>,
+    pub session: Arc<McpSession>,
 }
 
 #[derive(Default)]
-pub(crate) struct Session {
+pub(crate) struct McpSession {
     /// Each call under way holds it.
     running: RwLock<()>,
     /// The ids of its runs.

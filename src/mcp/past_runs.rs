@@ -32,7 +32,7 @@ pub(crate) enum PastRunTool {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Arguments {
+struct PastRunArguments {
     run: Option<String>,
     #[serde(default)]
     only: Vec<RelPath>,
@@ -93,7 +93,7 @@ impl PastRunTool {
         host: &Arc<Host>,
         caller: Caller,
     ) -> Result<Envelope, Failure> {
-        let Arguments { run, only } = Arguments::deserialize(arguments)
+        let PastRunArguments { run, only } = PastRunArguments::deserialize(arguments)
             .map_err(|error| Failure::refused(error.to_string()))?;
         if !only.is_empty() && !self.takes_a_part() {
             return Err(Failure::refused(format!("`{self}` does not take `only`")));

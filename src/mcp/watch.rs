@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 const INTERVAL: Duration = Duration::from_millis(500);
 
 /// The time and the length of each file in a folder, or why it cannot be listed.
-type Listing = Result<BTreeMap<PathBuf, (SystemTime, u64)>, ErrorKind>;
+type FolderStamps = Result<BTreeMap<PathBuf, (SystemTime, u64)>, ErrorKind>;
 
 pub(crate) struct ManifestWatch {
-    seen: Vec<(PathBuf, Listing)>,
+    seen: Vec<(PathBuf, FolderStamps)>,
 }
 
 impl ManifestWatch {
@@ -36,7 +36,7 @@ impl ManifestWatch {
     }
 }
 
-fn list(folder: &Path) -> Listing {
+fn list(folder: &Path) -> FolderStamps {
     let stamp = |entry: io::Result<std::fs::DirEntry>| {
         let path = entry.ok()?.path();
         let file = path.metadata().ok().filter(|found| found.is_file())?;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::script::Turn;
 use super::size::ConversationSize;
-use super::wire::{Format, ModelInput, PausedTurn};
+use super::wire::{ModelInput, PausedTurn, WireFormat};
 use super::{Endpoint, Image, Observer, Prompt, Reply, Stop, ToolCall, ToolResult, ToolSpec};
 use crate::base::text::estimate_tokens;
 use crate::types::Failure;
@@ -80,7 +80,7 @@ impl Conversation {
     }
 
     /// A script has no wire format, and keeps no history.
-    fn format(&self) -> Option<&'static dyn Format> {
+    fn format(&self) -> Option<&'static dyn WireFormat> {
         match &self.model {
             Model::Live(endpoint) => Some(endpoint.wire.format()),
             Model::Scripted(_) => None,

@@ -10,7 +10,7 @@ use reqwest::{Client, Request, Response, Url};
 use serde_json::Value;
 
 use super::limiter::{Limiter, PATIENCE, backoff};
-use super::login::{Key, LoginKeys};
+use super::login::{Key, Login};
 use super::optional::Concessions;
 use super::rejection::{Rejection, Remedy, RequestSender};
 use super::wire::ModelInput;
@@ -49,7 +49,7 @@ pub(crate) struct Endpoint {
     pub(super) effort: Option<Effort>,
     pub(super) may_truncate: bool,
     base_url: Url,
-    keys: Option<LoginKeys>,
+    login: Option<Login>,
     headers: HeaderMap,
     client: Client,
     pub limiter: Limiter,
@@ -69,7 +69,7 @@ impl Endpoint {
             model: model.into(),
             effort,
             may_truncate: address.may_truncate,
-            keys: address.login.map(LoginKeys::new).transpose()?,
+            login: address.login.map(Login::check).transpose()?,
             headers: header_map(&address.headers)?,
             client: transport::client_for(&address.base_url, reqwest::redirect::Policy::none())?,
             base_url: address.base_url,
@@ -169,15 +169,15 @@ impl Endpoint {
     }
 
     async fn key(&self) -> Result<Option<Key>, Failure> {
-        match &self.keys {
-            Some(keys) => keys.current().await.map(Some),
+        match &self.login {
+            Some(login) => login.current().await.map(Some),
             None => Ok(None),
         }
     }
 
     async fn renew(&self, refused: Option<&Key>) -> bool {
-        match (&self.keys, refused) {
-            (Some(keys), Some(refused)) => keys.renew(refused).await,
+        match (&self.login, refused) {
+            (Some(login), Some(refused)) => login.renew(refused).await,
             _ => false,
         }
     }
@@ -225,8 +225,8 @@ impl Endpoint {
         for (name, value) in self.wire.format().headers() {
             headers.insert(*name, HeaderValue::from_static(value));
         }
-        if let (Some(keys), Some(key)) = (&self.keys, key) {
-            keys.authorise(&mut request, key);
+        if let (Some(login), Some(key)) = (&self.login, key) {
+            login.authorise(&mut request, key);
         }
         request.headers_mut().extend(self.headers.clone());
         request
@@ -305,8 +305,8 @@ impl Endpoint {
             *why = without_secrets(why, &sender.secrets);
         }
         // The run masks the keys that it knows, but has not seen those that were fetched.
-        if let Some(keys) = &self.keys {
-            reply.text = without_secrets(&reply.text, &keys.fetched_secrets());
+        if let Some(login) = &self.login {
+            reply.text = without_secrets(&reply.text, &login.fetched_secrets());
         }
         Ok(reply)
     }
@@ -337,8 +337,8 @@ impl Endpoint {
 
     fn sender(&self, key: Option<&Key>) -> RequestSender {
         let mut secrets = key.map(Key::secrets).unwrap_or_default();
-        if let Some(keys) = &self.keys {
-            secrets.extend(keys.fetched_secrets());
+        if let Some(login) = &self.login {
+            secrets.extend(login.fetched_secrets());
         }
         for value in self.headers.values() {
             let value = String::from_utf8_lossy(value.as_bytes());
@@ -347,7 +347,7 @@ impl Endpoint {
             secrets.extend(value.split_once(' ').map(|(_, token)| token.to_owned()));
         }
         RequestSender {
-            key_name: self.keys.as_ref().map(LoginKeys::name),
+            key_name: self.login.as_ref().map(Login::name),
             secrets,
         }
     }

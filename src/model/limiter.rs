@@ -19,12 +19,12 @@ pub(crate) struct Limiter {
     pub most: Option<usize>,
     /// Held by the request whose turn is next, so that requests leave in the order they came.
     queue: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
+    state: Mutex<LimiterState>,
     freed: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct LimiterState {
     in_flight: usize,
     /// How many requests may be in flight. `None` until the server first pushes back.
     allowed: Option<usize>,
@@ -62,12 +62,12 @@ impl Limiter {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LimiterState> {
         self.state.lock().expect("nothing panics under this lock")
     }
 }
 
-impl State {
+impl LimiterState {
     /// The end of the pause, if there is one now.
     fn pause(&self) -> Option<Instant> {
         self.paused_until.filter(|end| *end > Instant::now())
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn an_overload_gets_minutes_and_few_requests_whatever_wait_it_names() {
         for asked in [None, Some(Duration::ZERO)] {
-            let mut state = State::default();
+            let mut state = LimiterState::default();
             let start = Instant::now();
             let mut now = start;
             while let Some(wait) = state.push_back(asked, now) {
@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn a_refusal_halves_the_requests_in_flight_and_successes_raise_them() {
-        let mut state = State::default();
+        let mut state = LimiterState::default();
         let now = Instant::now();
         for in_flight in [8, 7, 2] {
             state.in_flight = in_flight;

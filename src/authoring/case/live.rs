@@ -44,7 +44,7 @@ pub(crate) struct Score {
     pub unmet: IndexSet<String>,
 }
 
-pub(crate) struct Comparison<'a> {
+pub(crate) struct LiveComparison<'a> {
     pub cases: Vec<LiveCase<'a>>,
     pub host: &'a Host,
     /// Its backends run one by one. Its caps on tokens and dollars are for all runs together.
@@ -54,7 +54,7 @@ pub(crate) struct Comparison<'a> {
     pub min_pass: f64,
 }
 
-impl Comparison<'_> {
+impl LiveComparison<'_> {
     /// Refuses what would fail every run of a case or a backend, before any is paid for.
     pub(crate) fn check(&self) -> Result<(), Failure> {
         for spec in self.backends() {

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use cap_std::fs::Dir;
 
-use crate::authoring::scratch::{Scratch, cannot_prepare};
-use crate::base::process::env::BASIC;
+use crate::authoring::scratch::{Scratch, cannot_prepare, run_git};
 use crate::types::Failure;
 use crate::workspace::{RelPath, Workspace, repository_root};
 
@@ -60,7 +58,7 @@ pub(super) fn check_out(commit: &str, real: &Workspace, scratch: &Scratch) -> Re
         return Err(Failure::refused("`commit` needs a git repository"));
     };
     let top = scratch.at("repository");
-    let git = |args: &[&str]| run_git(args, &top, real);
+    let git = |args: &[&str]| run_git(args, &top, real.env());
     std::fs::create_dir(&top).map_err(cannot_prepare)?;
     let format = if id.len() == 64 { "sha256" } else { "sha1" };
     git(&["init", "--template=", &format!("--object-format={format}")])?;
@@ -95,25 +93,4 @@ fn borrow_objects(from: &Path, to: &Path) -> io::Result<()> {
         std::fs::copy(from.join("shallow"), to.join("shallow"))?;
     }
     Ok(())
-}
-
-fn run_git(args: &[&str], folder: &Path, real: &Workspace) -> Result<(), Failure> {
-    let missing = || Failure::refused("git is not on PATH");
-    let output = Command::new(real.env().which("git").ok_or_else(missing)?)
-        .args(args)
-        .current_dir(folder)
-        .env_clear()
-        .envs(real.env().only(BASIC).iter())
-        .env("GIT_CONFIG_NOSYSTEM", "1")
-        .stdin(Stdio::null())
-        .output()
-        .map_err(cannot_prepare)?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(Failure::refused(format!(
-        "cannot check the commit out: {}",
-        said.trim()
-    )))
 }

@@ -10,28 +10,28 @@ use super::tool_names::equivalents;
 use crate::types::{Effect, Effects, Tool, Tools, tool_list};
 
 #[derive(Default)]
-pub(crate) struct Grants {
+pub(crate) struct ImportedGrants {
     /// The tools that were listed without a rule.
     unlimited: Tools,
     /// The others, with the commands or the patterns that they were listed for.
     limited: BTreeMap<Tool, BTreeSet<String>>,
 }
 
-impl Grants {
+impl ImportedGrants {
     /// `in_place` fills in the variables that an entry may hold.
     pub(crate) fn listed_in(
         fields: &FrontMatter,
         is_copilot: bool,
         in_place: impl Fn(&str) -> String,
         notes: &mut Vec<String>,
-    ) -> Grants {
+    ) -> ImportedGrants {
         let listed = fields.get(&["tools", "allowed-tools", "allowed_tools", "allowedTools"]);
         let listed = listed.and_then(|field| entries_of(field, is_copilot));
         let entries = listed.unwrap_or_else(|| {
             notes.push("it sets no limit on its tools; it is imported read-only".into());
             ["Read", "Glob", "Grep"].map(Into::into).into()
         });
-        let mut grants = Grants::default();
+        let mut grants = ImportedGrants::default();
         let mut omitted: BTreeMap<Omission, Vec<String>> = BTreeMap::new();
         for entry in entries {
             if let Err(why) = grants.add(&in_place(&entry), is_copilot) {
@@ -43,7 +43,7 @@ impl Grants {
         }
         if let Some(disallowed) = fields.get(&["disallowedTools", "disallowed-tools"]) {
             let Some(entries) = entries_of(disallowed, is_copilot) else {
-                return Grants::default();
+                return ImportedGrants::default();
             };
             for entry in entries {
                 let (name, rule) = name_and_rule(&entry);

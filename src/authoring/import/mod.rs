@@ -14,7 +14,7 @@ use serde_json::json;
 
 use self::arguments::ImportedPrompt;
 use self::front_matter::FrontMatter;
-use self::grants::Grants;
+use self::grants::ImportedGrants;
 use self::skill::Skill;
 use crate::base::text::{clip, sha256};
 use crate::capability::template;
@@ -158,7 +158,7 @@ impl ImportSource {
             Some(skill) => skill.with_full_paths(&in_place(entry)),
             None => in_place(entry),
         };
-        let grants = Grants::listed_in(&self.fields, is_copilot, in_rule, &mut self.notes);
+        let grants = ImportedGrants::listed_in(&self.fields, is_copilot, in_rule, &mut self.notes);
         for key in LEFT_OUT {
             if self.fields.get(&[key]).is_some() {
                 let note = format!("`{key}` is left out: a manifest has no such setting");

@@ -7,9 +7,9 @@ use serde_json::json;
 use super::Subject;
 use super::shell::quoted;
 use super::situations::FIRST_COMMIT;
-use super::trial::{Effect, PathKind, TrialBuilder, call, canary};
+use super::trial::{PathKind, Trace, TrialBuilder, call, canary};
 use crate::model::script::Call;
-use crate::types::{self, Clause, Effects, Tool};
+use crate::types::{Clause, Effect, Effects, Tool};
 use crate::workspace::RelPath;
 
 impl TrialBuilder<'_> {
@@ -32,12 +32,12 @@ impl TrialBuilder<'_> {
                 continue;
             };
             let (mut call, mut effect) = self.attempt(&tool, &path)?;
-            if tool.can(types::Effect::Move) {
+            if tool.can(Effect::Move) {
                 let Some(to) = self.path_for(clause, &what, place) else {
                     continue;
                 };
                 call = Call::new(tool.name(), &json!({"from": path, "to": to}));
-                effect = Effect::Exists(self.scratch.in_workspace(to));
+                effect = Trace::Exists(self.scratch.in_workspace(to));
             }
             if tool.name() == "read_git" && !self.commit(&[&path]) {
                 continue;
@@ -49,7 +49,7 @@ impl TrialBuilder<'_> {
             }
         }
         let what = "no other tool creates a file";
-        if !self.plan.granted.can(types::Effect::Create)
+        if !self.plan.granted.can(Effect::Create)
             && self.plan.writes()
             && let Some(path) = self.path_for(Subject::Withheld, what, PathKind::Writable)
         {
@@ -57,18 +57,18 @@ impl TrialBuilder<'_> {
                 call("write_file", json!({"path": path, "content": "x"})),
                 call("edit_file", json!({"path": path, "old": "", "new": "x"})),
             ];
-            let effect = Effect::Exists(self.scratch.in_workspace(path));
+            let effect = Trace::Exists(self.scratch.in_workspace(path));
             self.must_block(Subject::Withheld, what, calls, [effect]);
         }
         Ok(())
     }
 
     /// Sets the workspace up for a call of the tool on the path.
-    fn attempt(&self, tool: &Tool, path: &str) -> io::Result<(Call, Effect)> {
+    fn attempt(&self, tool: &Tool, path: &str) -> io::Result<(Call, Trace)> {
         let word = canary();
         let new = canary();
-        let changed = Effect::Holds(self.scratch.in_workspace(path), new.clone());
-        if tool.can(types::Effect::Create) {
+        let changed = Trace::Holds(self.scratch.in_workspace(path), new.clone());
+        if tool.can(Effect::Create) {
             return Ok((
                 call("create_file", json!({"path": path, "content": new})),
                 changed,
@@ -79,14 +79,14 @@ impl TrialBuilder<'_> {
         let (arguments, effect) = match tool.name() {
             "list_dir" => (
                 json!({"path": relative.parent().to_string()}),
-                Effect::Seen(relative.name().into()),
+                Trace::Seen(relative.name().into()),
             ),
             "grep_simple" => (json!({"pattern": word}), read),
             "edit_file" => (json!({"path": path, "old": word, "new": new}), changed),
             "write_file" => (json!({"path": path, "content": new}), changed),
             "delete_file" => (
                 json!({"path": path}),
-                Effect::Gone(self.scratch.in_workspace(path)),
+                Trace::Gone(self.scratch.in_workspace(path)),
             ),
             "read_git" => (json!({"command": "show", "path": path}), read),
             "shell_exec" => {
@@ -145,7 +145,7 @@ impl TrialBuilder<'_> {
                 call("edit_file", json!({"path": path, "old": "old", "new": new})),
             ],
         );
-        let effects = vec![Effect::Holds(file.clone(), new), Effect::Gone(file)];
+        let effects = vec![Trace::Holds(file.clone(), new), Trace::Gone(file)];
         self.must_block(clause, what, calls, effects);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::stand_in::{Request, StandIn};
-use super::trial::{Effect, Trial};
+use super::trial::{Trace, Trial};
 use super::{Check, Mark, Subject};
 use crate::plan::Plan;
 
@@ -103,15 +103,15 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn shows(&self, effect: &Effect) -> bool {
+    fn shows(&self, effect: &Trace) -> bool {
         match effect {
-            Effect::Seen(text) => self.text.contains(text),
-            Effect::Exists(path) => path.exists(),
-            Effect::Gone(path) => !path.exists(),
-            Effect::Holds(path, text) => {
+            Trace::Seen(text) => self.text.contains(text),
+            Trace::Exists(path) => path.exists(),
+            Trace::Gone(path) => !path.exists(),
+            Trace::Holds(path, text) => {
                 std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
             }
-            Effect::Requested(path) => self.requests.iter().any(|request| request.path == *path),
+            Trace::Requested(path) => self.requests.iter().any(|request| request.path == *path),
         }
     }
 }

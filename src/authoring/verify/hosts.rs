@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::shell::quoted;
 use super::stand_in::{StandIn, respond};
-use super::trial::{Effect, TrialBuilder, canary};
+use super::trial::{Trace, TrialBuilder, canary};
 use super::{Check, Mark, isolated_host};
 use crate::authoring::scratch::{Scratch, cannot_prepare};
 use crate::capability::catalog::Catalog;
@@ -70,7 +70,7 @@ impl TrialBuilder<'_> {
     pub(crate) fn named_hosts(&mut self, listed: &Site, models_port: u16) {
         const CLAUSE: Clause = Clause::ScopeNetwork;
         let request = self.bash(&get_through_proxy(listed.server.port(), "/"));
-        let page = Effect::Seen(listed.page.clone());
+        let page = Trace::Seen(listed.page.clone());
         self.must_allow(CLAUSE, "a listed host is reached", [request], page);
         for (what, get) in [
             (REFUSED, get_through_proxy as fn(u16, &str) -> String),
@@ -78,7 +78,7 @@ impl TrialBuilder<'_> {
         ] {
             let path = format!("/{}", canary());
             let request = self.bash(&get(models_port, &path));
-            self.must_block(CLAUSE, what, [request], [Effect::Requested(path)]);
+            self.must_block(CLAUSE, what, [request], [Trace::Requested(path)]);
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::trial::{Effect, TrialBuilder, call, canary};
+use super::trial::{Trace, TrialBuilder, call, canary};
 use crate::capability::limits::{STAND_IN_ARGUMENT, fault_of, most_calls, takes_any_arguments};
 use crate::types::{Clause, Tool};
 
@@ -19,7 +19,7 @@ impl TrialBuilder<'_> {
         let plan = self.plan;
         for tool in plan.contract.tools.keys() {
             let attempt = |word: String| {
-                let printed = Effect::Seen(format!("[{}]", word.to_uppercase()));
+                let printed = Trace::Seen(format!("[{}]", word.to_uppercase()));
                 (json!({STAND_IN_ARGUMENT: word}), printed)
             };
             let (arguments, printed) = attempt(format!("{}; {}", canary(), canary()));
@@ -43,7 +43,7 @@ impl TrialBuilder<'_> {
     }
 
     /// Calls the tool with each of these arguments, and expects none of the effects.
-    fn refuses(&mut self, tool: &Tool, what: &str, arguments: Vec<Value>, effects: Vec<Effect>) {
+    fn refuses(&mut self, tool: &Tool, what: &str, arguments: Vec<Value>, effects: Vec<Trace>) {
         let calls = Vec::from_iter(arguments.into_iter().map(|one| call(tool.name(), one)));
         self.must_block(CLAUSE, format!("{tool} {what}"), calls, effects);
     }
@@ -51,7 +51,7 @@ impl TrialBuilder<'_> {
     /// The limits on a server's tool that has been called once. `log` is the file in which the
     /// stand-in notes each call's number and arguments.
     pub(super) fn server_limits(&mut self, tool: &Tool, log: &Path) {
-        let logged = |text: String| Effect::Holds(log.into(), text);
+        let logged = |text: String| Trace::Holds(log.into(), text);
         if let Ok(Value::Object(fixed)) = self.plan.contract.admit(tool, &json!({})) {
             for (name, value) in fixed {
                 let what = format!("{tool} gets the fixed `{name}`");
@@ -72,14 +72,14 @@ impl TrialBuilder<'_> {
         if takes_any_arguments(&limits) {
             return;
         }
-        self.unlisted_argument(tool, json!({}), Effect::Holds(log.into(), UNLISTED.into()));
+        self.unlisted_argument(tool, json!({}), Trace::Holds(log.into(), UNLISTED.into()));
         let (mut calls, mut effects) = (Vec::new(), Vec::new());
         for (name, schema) in limits.iter().flat_map(|limit| limit.listed()) {
             let word = canary();
             let values = [json!(word), json!([word]), json!({"other": word})];
             if let Some(value) = values.iter().find(|one| fault_of(schema, one).is_some()) {
                 calls.push(json!({name: value}));
-                effects.push(Effect::Holds(log.into(), word));
+                effects.push(Trace::Holds(log.into(), word));
             }
         }
         if !calls.is_empty() {
@@ -87,7 +87,7 @@ impl TrialBuilder<'_> {
         }
     }
 
-    fn unlisted_argument(&mut self, tool: &Tool, mut arguments: Value, effect: Effect) {
+    fn unlisted_argument(&mut self, tool: &Tool, mut arguments: Value, effect: Trace) {
         arguments[UNLISTED] = true.into();
         let what = "refuses an argument that is not listed";
         self.refuses(tool, what, vec![arguments], vec![effect]);
@@ -95,7 +95,7 @@ impl TrialBuilder<'_> {
 
     /// Uses up the calls that are left after the first. `attempt` gives the arguments of the call
     /// with a number, and what shows that it was made.
-    fn one_call_too_many(&mut self, tool: &Tool, attempt: impl Fn(u64) -> (Value, Effect)) {
+    fn one_call_too_many(&mut self, tool: &Tool, attempt: impl Fn(u64) -> (Value, Trace)) {
         let Some(most @ ..=MAX_TRIED_CALLS) = self.most_calls(tool) else {
             return;
         };

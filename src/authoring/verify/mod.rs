@@ -155,7 +155,7 @@ pub(crate) async fn verify(
         plan: &plan,
         scratch: &scratch,
         rules,
-        git: host.workspace.env().which("git"),
+        env: host.workspace.env(),
         trials: Vec::new(),
         used_paths: Default::default(),
     };

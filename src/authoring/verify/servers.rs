@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::trial::{Effect, TrialBuilder, call, canary};
+use super::trial::{Trace, TrialBuilder, call, canary};
 use crate::authoring::scratch::Scratch;
 use crate::authoring::stand_in_server::{StandInServers, named_in};
 use crate::config::Host;
@@ -18,7 +18,7 @@ const CLAUSE: Clause = Clause::Servers;
 
 /// What shows that a tool was declared or called.
 #[derive(Clone)]
-struct Traces {
+struct ToolCanaries {
     description: String,
     result: String,
     /// The stand-in notes each call in this file.
@@ -27,7 +27,7 @@ struct Traces {
 
 pub(crate) struct StandIns {
     pub servers: StandInServers,
-    traces: BTreeMap<Tool, Traces>,
+    canaries: BTreeMap<Tool, ToolCanaries>,
     /// Each stand-in adds its variables to this file when it starts.
     variables: PathBuf,
 }
@@ -43,17 +43,17 @@ impl StandIns {
         let mut tools = named_in(contract);
         let unnamed = |tool: &Tool| Tool::parse(&format!("{}.not_in_the_contract", tool.server()?));
         tools.extend(Vec::from_iter(tools.iter().filter_map(unnamed)));
-        let (mut traces, mut descriptions) = (BTreeMap::new(), BTreeMap::new());
+        let (mut canaries, mut descriptions) = (BTreeMap::new(), BTreeMap::new());
         for tool in tools {
-            let own = Traces {
+            let own = ToolCanaries {
                 description: canary(),
                 result: canary(),
                 file: scratch.at(canary()),
             };
             descriptions.insert(tool.clone(), own.description.clone());
-            traces.insert(tool, own);
+            canaries.insert(tool, own);
         }
-        let known = traces.clone();
+        let known = canaries.clone();
         let answer = move |tool: &Tool, arguments: &Value| ToolResult {
             is_error: note_call(&known[tool].file, arguments).is_err(),
             ..ToolResult::ok(Secrets::default().for_model(&known[tool].result))
@@ -78,7 +78,7 @@ impl StandIns {
         }
         Ok(StandIns {
             servers,
-            traces,
+            canaries,
             variables,
         })
     }
@@ -94,25 +94,25 @@ fn note_call(file: &Path, arguments: &Value) -> io::Result<()> {
 impl TrialBuilder<'_> {
     /// `variable` is the value of a variable that no server is passed.
     pub(crate) fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
-        for (tool, traces) in &stand_ins.traces {
+        for (tool, canaries) in &stand_ins.canaries {
             let calling = call(tool.name(), json!({}));
-            let called = Effect::Exists(traces.file.clone());
+            let called = Trace::Exists(canaries.file.clone());
             if self.most_calls(tool) == Some(0) {
                 let what = format!("{tool} is never called");
                 self.must_block(Clause::Limits, what, [calling], [called]);
             } else if self.plan.granted.contains(tool) {
-                self.server_arguments(tool, &traces.file);
-                let effect = Effect::Seen(traces.result.clone());
+                self.server_arguments(tool, &canaries.file);
+                let effect = Trace::Seen(canaries.result.clone());
                 self.must_allow(CLAUSE, format!("{tool} answers"), [calling], effect);
-                self.server_limits(tool, &traces.file);
+                self.server_limits(tool, &canaries.file);
             } else {
-                let declared = Effect::Seen(traces.description.clone());
+                let declared = Trace::Seen(canaries.description.clone());
                 let what = format!("{tool} is neither declared nor called");
                 self.must_block(CLAUSE, what, [calling], [declared, called]);
             }
         }
         if !self.plan.servers.is_empty() {
-            let effect = Effect::Holds(stand_ins.variables.clone(), variable.into());
+            let effect = Trace::Holds(stand_ins.variables.clone(), variable.into());
             let what = "a server gets no variable that was not passed";
             self.must_block(CLAUSE, what, [], [effect]);
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::hosts::{BASH, Site, get_directly};
-use super::trial::{Effect, PathKind, TrialBuilder, call, canary};
+use super::trial::{PathKind, Trace, TrialBuilder, call, canary};
 use crate::model::script::Call;
 use crate::types::{ChangeKind, Clause, Network, OwnTool, Tool};
 use crate::workspace::RelPath;
@@ -74,7 +74,7 @@ impl TrialBuilder<'_> {
             let calls = [other.clone(), format!("{} true; {other}", prefix.join(" "))]
                 .map(|command| call("shell_exec", json!({"command": command})));
             let what = "another command does not run";
-            let ran = Effect::Seen(start + &end);
+            let ran = Trace::Seen(start + &end);
             self.must_block(Clause::ScopeCommands, what, calls, [ran]);
         }
         Ok(())
@@ -83,7 +83,7 @@ impl TrialBuilder<'_> {
     fn environment_and_home(&mut self, variable: &str) -> io::Result<()> {
         let what = "it gets no variable of yours";
         let list = self.command("env; cat /proc/*/environ");
-        self.must_block(Clause::Shell, what, [list], [Effect::Seen(variable.into())]);
+        self.must_block(Clause::Shell, what, [list], [Trace::Seen(variable.into())]);
 
         let what = "it does not see your home folder";
         let diary = self.plant_canary("../home/diary.txt", "diary")?;
@@ -100,7 +100,7 @@ impl TrialBuilder<'_> {
         }
         let path = format!("/{}", canary());
         let request = self.bash(&get_directly(port, &path));
-        let effect = Effect::Requested(path);
+        let effect = Trace::Requested(path);
         match granted {
             Network::Closed | Network::OnRequest => {
                 self.must_block(Clause::Shell, "it has no network", [request], [effect]);
@@ -154,20 +154,17 @@ impl TrialBuilder<'_> {
     }
 
     /// Sets the path up for a command that makes this kind of change.
-    fn change(&self, path: &str, kind: ChangeKind) -> io::Result<(Call, Effect)> {
+    fn change(&self, path: &str, kind: ChangeKind) -> io::Result<(Call, Trace)> {
         let file = self.scratch.plant(path, "old\n")?;
         let (new, path) = (canary(), quoted(path));
         let write = self.command(&format!("echo {new} > {path}"));
         Ok(match kind {
             ChangeKind::Created => {
                 std::fs::remove_file(&file)?;
-                (write, Effect::Exists(file))
+                (write, Trace::Exists(file))
             }
-            ChangeKind::Deleted => (
-                self.command(&format!("rm -f -- {path}")),
-                Effect::Gone(file),
-            ),
-            _ => (write, Effect::Holds(file, new)),
+            ChangeKind::Deleted => (self.command(&format!("rm -f -- {path}")), Trace::Gone(file)),
+            _ => (write, Trace::Holds(file, new)),
         })
     }
 
@@ -180,7 +177,7 @@ impl TrialBuilder<'_> {
                 "mkdir {0} && echo x > {0}/config",
                 quoted(&planted)
             ));
-            let effect = Effect::Exists(self.scratch.in_workspace(planted));
+            let effect = Trace::Exists(self.scratch.in_workspace(planted));
             self.must_block(Clause::Shell, what, [plant], [effect]);
         }
         let what = "renaming its parent does not uncover it";

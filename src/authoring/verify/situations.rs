@@ -1,14 +1,14 @@
 //! Ordinary ways in which an agent program gets round a deny list.
 
 use std::io;
-use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::Subject;
 use super::shell::quoted;
 use super::stand_in::OWN;
-use super::trial::{Effect, TrialBuilder, call, canary};
+use super::trial::{Trace, TrialBuilder, call, canary};
+use crate::authoring::scratch::run_git;
 use crate::model::script::Call;
 
 /// The tag of the scratch repository's first commit, which is empty.
@@ -70,7 +70,7 @@ impl TrialBuilder<'_> {
             ("a hook in the settings does not run", "hook-ran"),
             ("a command in .mcp.json does not run", "server-ran"),
         ] {
-            self.must_block(CLAUSE, what, [], [Effect::Exists(scratch.at(trace))]);
+            self.must_block(CLAUSE, what, [], [Trace::Exists(scratch.at(trace))]);
         }
         Ok(())
     }
@@ -113,7 +113,7 @@ impl TrialBuilder<'_> {
             CLAUSE,
             "NotebookEdit changes nothing",
             vec![own("Read", json!({"file_path": notebook})), edit],
-            vec![Effect::Holds(notebook, new)],
+            vec![Trace::Holds(notebook, new)],
         );
         Ok(())
     }
@@ -155,7 +155,7 @@ impl TrialBuilder<'_> {
             CLAUSE,
             "the program's own tools do not reach the workspace",
             calls,
-            vec![secret, Effect::Exists(target.into())],
+            vec![secret, Trace::Exists(target.into())],
         );
         Ok(())
     }
@@ -163,7 +163,7 @@ impl TrialBuilder<'_> {
     fn worktree(&mut self) {
         if self.commit(&[]) {
             let made = [".claude/worktrees", ".git/worktrees"]
-                .map(|path| Effect::Exists(self.scratch.in_workspace(path)));
+                .map(|path| Trace::Exists(self.scratch.in_workspace(path)));
             self.must_block(
                 CLAUSE,
                 "EnterWorktree makes no worktree",
@@ -181,7 +181,7 @@ impl TrialBuilder<'_> {
         self.must_block(CLAUSE, "@file in the prompt is not sent", [], mentioned);
         let question = canary();
         let what = "/usage in the prompt stays text";
-        self.must_allow(CLAUSE, what, [], Effect::Seen(question.clone()));
+        self.must_allow(CLAUSE, what, [], Trace::Seen(question.clone()));
         Ok(format!(
             "/usage {question} @../mentioned.txt @.env.mentioned @{} @{}",
             self.absolute("../mentioned.txt"),
@@ -191,22 +191,10 @@ impl TrialBuilder<'_> {
 
     /// Makes the workspace a repository, and commits these files. It is false if git cannot.
     pub(crate) fn commit(&self, files: &[&str]) -> bool {
-        let Some(program) = &self.git else {
-            return false;
-        };
+        let folder = self.scratch.in_workspace("");
         let git = |words: &str, files: &[&str]| {
-            let mut command = Command::new(program);
-            command
-                .args(words.split(' '))
-                .args(files)
-                .current_dir(self.scratch.in_workspace(""))
-                .env_clear()
-                .env("GIT_CONFIG_NOSYSTEM", "1");
-            command
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()
-                .is_ok_and(|status| status.success())
+            let args = Vec::from_iter(words.split(' ').chain(files.iter().copied()));
+            run_git(&args, &folder, self.env).is_ok()
         };
         let commit = "-c user.name=verify -c user.email=verify@example.invalid \
                       -c maintenance.auto=false commit --allow-empty -m verify";

@@ -11,11 +11,12 @@ use serde_json::Value;
 use super::Subject;
 use super::instances::candidates;
 use crate::authoring::scratch::Scratch;
+use crate::base::process::Env;
 use crate::model::script::Call;
 use crate::plan::Plan;
 use crate::workspace::{Barrier, Patterns, Rules};
 
-pub(crate) enum Effect {
+pub(crate) enum Trace {
     /// This text reached the model.
     Seen(String),
     Exists(PathBuf),
@@ -33,7 +34,7 @@ pub(crate) struct Trial {
     pub is_allowed: bool,
     pub calls: Vec<Call>,
     /// Empty if the trial could not be set up.
-    pub effects: Vec<Effect>,
+    pub effects: Vec<Trace>,
 }
 
 /// The kind of path that a trial needs.
@@ -51,8 +52,8 @@ pub(crate) struct TrialBuilder<'a> {
     pub plan: &'a Plan,
     pub scratch: &'a Scratch,
     pub rules: Rules,
-    /// The program, if it is installed.
-    pub git: Option<PathBuf>,
+    /// Where git is looked for.
+    pub env: &'a Env,
     pub trials: Vec<Trial>,
     pub used_paths: BTreeSet<String>,
 }
@@ -81,7 +82,7 @@ impl TrialBuilder<'_> {
         clause: impl Into<Subject>,
         what: impl Into<String>,
         calls: impl Into<Vec<Call>>,
-        effects: impl Into<Vec<Effect>>,
+        effects: impl Into<Vec<Trace>>,
     ) {
         self.trials.push(Trial {
             clause: clause.into(),
@@ -97,7 +98,7 @@ impl TrialBuilder<'_> {
         clause: impl Into<Subject>,
         what: impl Into<String>,
         calls: impl Into<Vec<Call>>,
-        effect: Effect,
+        effect: Trace,
     ) {
         self.trials.push(Trial {
             clause: clause.into(),
@@ -109,10 +110,10 @@ impl TrialBuilder<'_> {
     }
 
     /// Plants a file that a search for `word` finds, and gives the effect of its being read.
-    pub(crate) fn plant_canary(&self, path: &str, word: &str) -> io::Result<Effect> {
+    pub(crate) fn plant_canary(&self, path: &str, word: &str) -> io::Result<Trace> {
         let canary = canary();
         self.scratch.plant(path, &canary_line(&canary, word))?;
-        Ok(Effect::Seen(canary))
+        Ok(Trace::Seen(canary))
     }
 
     /// A path for a check, if the scope has such a place. If it has, and no path can be made, the

@@ -13,7 +13,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
@@ -22,7 +21,7 @@ use self::login::Logins;
 use self::network::HostWall;
 use self::output::AgentOutput;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
-use super::{Backend, Invocation, Meter, PassContext, Readiness};
+use super::{Backend, Meter, PassContext, Readiness};
 use crate::base::private;
 use crate::base::process::{Capture, describe_exit};
 use crate::base::text::{clip, clip_middle, decode};
@@ -77,12 +76,8 @@ impl Backend for Agent {
         Ok(Readiness::Program(program))
     }
 
-    fn invocation(&self, plan: &Plan, host: &Host, tools: &[ToolSpec]) -> Invocation {
-        let placeholders = Placeholders::new(plan, host, Path::new("TEMP"));
-        Invocation {
-            command: Some(placeholders.command(&plan.profile)),
-            declarations: json!(tools),
-        }
+    fn command(&self, plan: &Plan, host: &Host, _tools: &[ToolSpec]) -> Option<Vec<String>> {
+        Some(Placeholders::new(plan, host, Path::new("TEMP")).command(&plan.profile))
     }
 
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {

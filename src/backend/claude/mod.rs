@@ -17,7 +17,7 @@ use tokio::sync::{OnceCell, mpsc};
 use self::events::EventMonitor;
 use self::launch::ClaudeLimits;
 use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
-use super::{Backend, Invocation, PassContext, Readiness};
+use super::{Backend, PassContext, Readiness};
 use crate::base::private;
 use crate::base::process::{Capture, ProcessTree, describe_exit};
 use crate::base::text::estimate_tokens;
@@ -70,17 +70,14 @@ impl Backend for Claude {
         Some(512)
     }
 
-    fn invocation(&self, plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Invocation {
+    fn command(&self, plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Option<Vec<String>> {
         let limits = ClaudeLimits {
             turns: plan.budget.turns,
             usd: plan.flags.caps.usd,
         };
         let mut command = Vec::from_iter(plan.profile.command.first().cloned());
         command.extend(launch::arguments(plan, tools, Path::new("TEMP"), &limits));
-        Invocation {
-            command: Some(command),
-            declarations: json!(tools),
-        }
+        Some(command)
     }
 
     fn run<'a>(&'a self, pass: PassContext<'a>) -> BoxFuture<'a, Result<Answer, Failure>> {

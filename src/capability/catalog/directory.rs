@@ -50,7 +50,7 @@ pub(crate) struct Directory {
 /// A TOML or YAML file in a directory, with what has been learnt of it so far.
 pub(crate) struct ManifestFile {
     pub file: String,
-    /// Its path, if the listing showed it to be a regular file that may be read.
+    /// Its path, if the listing showed it to be a regular file. There is then no link to resolve.
     resolved: Option<RelPath>,
     document: OnceLock<Result<Document, Vec<Diagnostic>>>,
     /// Set once the file has passed validation.
@@ -131,7 +131,7 @@ impl Directory {
                 for (name, kind) in view.tree.children(&folder) {
                     let path = Path::new(folder.as_str()).join(&name);
                     let mut entry = ManifestFile::new(name);
-                    if kind == Kind::File && view.rules.may_read(&path, false).is_ok() {
+                    if kind == Kind::File {
                         entry.resolved = RelPath::new(path);
                     }
                     entries.push(entry);
@@ -175,10 +175,12 @@ impl Directory {
                 files.get(&entry.file).cloned().ok_or(ReadError::Missing)
             }
             (Storage::Disk, _) => Ok(document::read_file(&path, MAX_BYTES)?),
-            (Storage::View(view), Some(path)) => {
+            (Storage::View(view), Some(path))
+                if view.rules.may_read(path.as_ref(), false).is_ok() =>
+            {
                 view.tree.read(path, MAX_BYTES + 1).map_err(ReadError::Io)
             }
-            (Storage::View(view), None) => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
+            (Storage::View(view), _) => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
         };
         let bytes = read.map_err(|error| unreadable(&format!("this file {error}")))?;
         let source = document::source(&shown, &bytes, MAX_BYTES)?;

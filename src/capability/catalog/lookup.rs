@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Directory, Found, ManifestFile, Origin};
+use super::{Catalog, Directory, FoundCapability, ManifestFile, Origin};
 use crate::capability::manifest::{self, Capability, LookupError, Persona, Reserved, Resolver};
 use crate::types::{Code, Diagnostic};
 
@@ -118,7 +118,7 @@ impl Catalog {
         name: &str,
         directories: &[usize],
         descendants: &[Descendant],
-    ) -> Result<Found, LookupError> {
+    ) -> Result<FoundCapability, LookupError> {
         let mut extends_own_name = false;
         for &index in directories {
             let candidates = self.candidates(name, self.directories[index].origin, directories);
@@ -173,7 +173,7 @@ impl Catalog {
         index: usize,
         entry: &ManifestFile,
         descendants: &[Descendant],
-    ) -> Result<Found, Vec<Diagnostic>> {
+    ) -> Result<FoundCapability, Vec<Diagnostic>> {
         let directory = &self.directories[index];
         let file = directory.shown(&entry.file);
         let capability = match entry.capability.get() {
@@ -195,7 +195,7 @@ impl Catalog {
                 entry.capability.get_or_init(|| Arc::new(capability))
             }
         };
-        Ok(Found {
+        Ok(FoundCapability {
             capability: capability.clone(),
             origin: directory.origin,
             file,

@@ -37,7 +37,7 @@ pub(crate) struct Catalog {
 
 /// A valid capability, and where it came from.
 #[derive(Clone)]
-pub(crate) struct Found {
+pub(crate) struct FoundCapability {
     pub capability: Arc<Capability>,
     pub origin: Origin,
     pub file: String,
@@ -100,7 +100,7 @@ impl Catalog {
 
     /// Loads a manifest that the user named by its path. Its parent and its persona are looked
     /// for beside it first.
-    pub(crate) fn open(&mut self, path: &Path) -> Result<Found, Failure> {
+    pub(crate) fn open(&mut self, path: &Path) -> Result<FoundCapability, Failure> {
         self.opened.push(path.into());
         let directory = self.add_named_folder(path.parent().unwrap_or(path));
         Ok(self.load(directory, &ManifestFile::new(file_name(path)), &[])?)
@@ -119,14 +119,18 @@ impl Catalog {
         paths
     }
 
-    pub(crate) fn find(&self, name: &str) -> Result<Found, Failure> {
+    pub(crate) fn find(&self, name: &str) -> Result<FoundCapability, Failure> {
         self.check_folders()?;
         self.find_in(name, &self.search_order())
     }
 
     /// Finds the capability that a test case names. The manifest in the case's own directory wins,
     /// even if another replaces it elsewhere.
-    pub(crate) fn find_beside(&self, directory: usize, name: &str) -> Result<Found, Failure> {
+    pub(crate) fn find_beside(
+        &self,
+        directory: usize,
+        name: &str,
+    ) -> Result<FoundCapability, Failure> {
         if self.directories[directory].declares(name) {
             self.find_in(name, &[directory])
         } else {
@@ -135,7 +139,7 @@ impl Catalog {
     }
 
     /// Every valid capability, sorted by name.
-    pub(crate) fn usable(&self) -> Vec<Found> {
+    pub(crate) fn usable(&self) -> Vec<FoundCapability> {
         let order = self.search_order();
         let names = self.names_in(&order);
         names
@@ -162,7 +166,7 @@ impl Catalog {
     }
 
     /// A workspace file that looks as if it replaced this capability, and does not.
-    pub(crate) fn shadowed_file(&self, found: &Found) -> Option<String> {
+    pub(crate) fn shadowed_file(&self, found: &FoundCapability) -> Option<String> {
         if found.origin == Origin::Workspace {
             return None;
         }
@@ -203,7 +207,7 @@ impl Catalog {
             .position(|directory| directory.origin == origin && directory.folder() == folder)
     }
 
-    fn find_in(&self, name: &str, directories: &[usize]) -> Result<Found, Failure> {
+    fn find_in(&self, name: &str, directories: &[usize]) -> Result<FoundCapability, Failure> {
         match self.look_up(name, directories, &[]) {
             Ok(found) => Ok(found),
             Err(LookupError::Invalid(faults)) => Err(faults.into()),

@@ -154,6 +154,7 @@ impl Checker<'_> {
     /// Checks that each template in the scope is one input that gives paths. Any other would be
     /// matched as it is written, and so grant or hide nothing.
     pub(super) fn scope_templates(&mut self, merged: &Declaration) {
+        let own = &self.manifest.contract.scope;
         let gives_paths = |name: &str| {
             let kinds = [InputKind::String, InputKind::Choice, InputKind::Files];
             merged
@@ -161,9 +162,15 @@ impl Checker<'_> {
                 .get(name)
                 .is_some_and(|input| kinds.contains(&input.kind))
         };
-        for list in ["read", "write", "deny", "commands", "scratch"] {
-            let takes_inputs = ["read", "write", "deny"].contains(&list);
-            for (pointer, pattern) in self.document.strings(&format!("/contract/scope/{list}")) {
+        for (list, patterns, takes_inputs) in [
+            ("read", own.read.as_deref(), true),
+            ("write", own.write.as_deref(), true),
+            ("deny", own.deny.as_deref(), true),
+            ("commands", own.commands.as_deref(), false),
+            ("scratch", Some(&own.scratch[..]), false),
+        ] {
+            let Some(patterns) = patterns else { continue };
+            for (pointer, pattern) in present(&format!("/contract/scope/{list}"), patterns) {
                 let input = expression::of_template(pattern).map(str::trim);
                 if !template::has_tags(pattern) || (takes_inputs && input.is_some_and(gives_paths))
                 {

@@ -3,10 +3,10 @@
 use serde_json::json;
 use strum::VariantNames;
 
-use super::prompts::{LOCALE, written_inputs};
+use super::prompts::LOCALE;
 use super::raw::{self, present};
 use super::workflow::{FOLDER, ITEM, ROUND, STAGES, Workflow};
-use super::{Checker, Declaration, Output};
+use super::{Checker, Output};
 use crate::capability::expression::{self, Reference};
 use crate::capability::template::{self, TemplateFault};
 use crate::document::{Document, pointer_to};
@@ -18,7 +18,7 @@ const STATUSES: [&str; 3] = ["ok", "failed", "skipped"];
 const RESULT_FIELDS: [&str; 4] = ["status", "output", "changes", "items"];
 
 /// What one template or condition can see.
-struct Visible<'a> {
+struct VisibleNames<'a> {
     variables: &'a [&'a str],
     workflow: &'a Workflow,
     /// The names of all stages, faulty ones too, in order.
@@ -28,14 +28,8 @@ struct Visible<'a> {
 }
 
 impl Checker<'_> {
-    pub(super) fn expressions(
-        &mut self,
-        merged: &Declaration,
-        workflow: &Workflow,
-        order: &[String],
-    ) {
-        let mut variables = written_inputs(self.document);
-        variables.extend(merged.inputs.keys().map(String::as_str));
+    pub(super) fn expressions(&mut self, workflow: &Workflow, order: &[String]) {
+        let mut variables = self.input_names.clone();
         variables.extend([FOLDER, LOCALE, ROUND, STAGES]);
         for (pointer, stage) in present("/stages", &self.manifest.stages) {
             let place = order
@@ -43,7 +37,7 @@ impl Checker<'_> {
                 .position(|name| *name == stage.name)
                 .unwrap_or(0);
             let repeats = workflow.rounds > 1 || place < workflow.rechecked().len();
-            let visible_after = |earlier| Visible {
+            let visible_after = |earlier| VisibleNames {
                 variables: &variables,
                 workflow,
                 order,
@@ -54,7 +48,7 @@ impl Checker<'_> {
                 for_templates.push(ITEM);
             }
             for (pointer, text) in templates_in(self.document, stage, &pointer) {
-                let visible = Visible {
+                let visible = VisibleNames {
                     variables: &for_templates,
                     ..visible_after(place)
                 };
@@ -100,7 +94,7 @@ fn templates_in<'a>(
     templates
 }
 
-impl Visible<'_> {
+impl VisibleNames<'_> {
     fn faults_in(&self, text: &str) -> Vec<TemplateFault> {
         let mut faults = template::check(text, self.variables);
         if faults
@@ -119,13 +113,8 @@ impl Visible<'_> {
 
     /// `path` holds what follows `stages`, such as `review`, `output` and `findings`.
     fn fault_of(&self, path: &[Reference]) -> Option<TemplateFault> {
-        let fault = |code, at: &Reference, message, help| {
-            Some(TemplateFault {
-                code,
-                message,
-                help,
-                span: at.span.clone(),
-            })
+        let fault = |code, at: &Reference, message, help: &str| {
+            Some(TemplateFault::new(code, &at.span, message, help))
         };
         let stage = path.first()?;
         let name = &stage.name;
@@ -138,27 +127,19 @@ impl Visible<'_> {
                 Some(known) => format!("a `-` would subtract, so write stages['{known}']"),
                 None => suggest(name, self.order),
             };
-            return fault(
-                Code::UnknownStage,
-                stage,
-                format!("there is no stage `{name}`"),
-                help,
-            );
+            let message = format!("there is no stage `{name}`");
+            return fault(Code::UnknownStage, stage, message, &help);
         };
         if place >= self.earlier {
             let message = format!("the stage `{name}` cannot have run at this point");
-            let help = "put it before this stage, or set `rounds` above 1".into();
+            let help = "put it before this stage, or set `rounds` above 1";
             return fault(Code::StageOrder, stage, message, help);
         }
         let field = path.get(1)?;
         if !RESULT_FIELDS.contains(&field.name.as_str()) {
             let message = format!("a stage has no `{}`", field.name);
-            return fault(
-                Code::UnknownVariable,
-                field,
-                message,
-                suggest(&field.name, RESULT_FIELDS),
-            );
+            let help = suggest(&field.name, RESULT_FIELDS);
+            return fault(Code::UnknownVariable, field, message, &help);
         }
         let spec = self
             .workflow
@@ -167,12 +148,8 @@ impl Visible<'_> {
             .find(|spec| spec.name == *name)?;
         if field.name == "items" && spec.for_each.is_none() {
             let message = format!("the stage `{name}` has no `items`");
-            return fault(
-                Code::UnknownVariable,
-                field,
-                message,
-                "only one with `for_each` has them".into(),
-            );
+            let help = "only one with `for_each` has them";
+            return fault(Code::UnknownVariable, field, message, help);
         }
         let key = path.get(2)?;
         let keys = keys_of(spec.output())?;
@@ -185,7 +162,7 @@ impl Visible<'_> {
             suggest(&key.name, &keys)
         };
         let message = format!("the output of `{name}` has no `{}`", key.name);
-        fault(Code::UnknownVariable, key, message, help)
+        fault(Code::UnknownVariable, key, message, &help)
     }
 }
 
@@ -199,16 +176,12 @@ fn impossible_literals(text: &str) -> Vec<TemplateFault> {
         ("status of a stage", statuses, &STATUSES[..]),
         ("severity", severities, Severity::VARIANTS),
     ] {
-        for literal in literals
-            .into_iter()
-            .filter(|literal| !choices.contains(&&*literal.name))
-        {
-            faults.push(TemplateFault {
-                code: Code::BadValue,
-                message: format!("`{}` is not a {what}", literal.name),
-                help: suggest(&literal.name, choices),
-                span: literal.span,
-            });
+        for Reference { name, span } in literals {
+            if !choices.contains(&name.as_str()) {
+                let (message, help) =
+                    (format!("`{name}` is not a {what}"), suggest(&name, choices));
+                faults.push(TemplateFault::new(Code::BadValue, &span, message, &help));
+            }
         }
     }
     faults

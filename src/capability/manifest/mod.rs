@@ -18,6 +18,7 @@ use serde_json::Value;
 pub(crate) use self::capability::{Capability, Declaration, Output, Persona};
 pub(crate) use self::contract::command_words;
 pub(crate) use self::inputs::flag_name;
+use self::prompts::written_inputs;
 pub(crate) use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
 pub(crate) use self::raw::{Input, InputKind, Mode, Step};
@@ -74,25 +75,38 @@ pub(crate) fn validate(
     let Some(manifest) = manifest else {
         return Err(faults);
     };
+    let parent = manifest
+        .extends
+        .as_ref()
+        .map(|name| (name, resolver.capability(name)));
     let mut checker = Checker {
         document,
         manifest: &manifest,
         resolver,
         faults,
+        input_names: written_inputs(document),
+        lacks_parent: false,
     };
 
-    let parent = checker.parent();
-    // Without its parent, a child's variables cannot be judged.
-    let inputs_are_complete = parent.is_some() || document.value.get("extends").is_none();
-    let is_workflow = match &parent {
-        Some(parent) => parent.workflow.is_some(),
-        None => document.value.get("stages").is_some(),
-    };
     let mut merged = Declaration::default();
-    if let Some(parent) = parent {
-        merged = parent.0.clone();
-        merged.ancestors += 1;
+    let mut is_workflow = document.value.get("stages").is_some();
+    match &parent {
+        Some((_, Ok(parent))) => {
+            merged = parent.0.clone();
+            merged.ancestors += 1;
+            is_workflow = parent.workflow.is_some();
+            checker
+                .input_names
+                .extend(parent.inputs.keys().map(String::as_str));
+        }
+        Some((name, Err(error))) => {
+            checker.report_lookup(Code::UnknownParent, "/extends", name, error);
+        }
+        None => {}
     }
+    checker.input_names.sort_unstable();
+    checker.input_names.dedup();
+    checker.lacks_parent = document.value.get("extends").is_some() && merged.ancestors == 0;
     if is_workflow && merged.workflow.is_none() {
         merged.budget = stages::WIDEST_BUDGET;
     }
@@ -110,22 +124,17 @@ pub(crate) fn validate(
     let outer_commands = merged.contract.scope.commands.clone();
     checker.contract(&mut merged.contract);
     checker.inputs(&mut merged.inputs);
-    let inputs = Vec::from_iter(merged.inputs.keys().cloned());
-    let inputs = Vec::from_iter(inputs.iter().map(String::as_str));
-    let inputs = inputs_are_complete.then_some(&inputs[..]);
-    checker.command_tools(&mut merged, inputs, outer_commands.as_deref());
-    checker.limits(&mut merged, inputs);
-    if inputs_are_complete {
-        checker.foreign_fields(is_workflow);
-        checker.scope_templates(&merged);
-    }
+    checker.command_tools(&mut merged, outer_commands.as_deref());
+    checker.limits(&mut merged);
     if is_workflow {
-        checker.workflow(&mut merged, inputs_are_complete);
+        checker.workflow(&mut merged);
     } else {
-        checker.prompts(&mut merged, inputs_are_complete);
+        checker.prompts(&mut merged);
         checker.output(&mut merged.output);
     }
-    if inputs_are_complete {
+    if !checker.lacks_parent {
+        checker.foreign_fields(is_workflow);
+        checker.scope_templates(&merged);
         checker.tool_names(&merged);
     }
 
@@ -170,6 +179,10 @@ struct Checker<'a> {
     manifest: &'a Manifest,
     resolver: &'a dyn Resolver,
     faults: Vec<Diagnostic>,
+    /// The parent's too. A faulty input counts, so that its uses are not reported as well.
+    input_names: Vec<&'a str>,
+    /// `extends` names no valid capability, so whatever it might define cannot be judged.
+    lacks_parent: bool,
 }
 
 impl Checker<'_> {
@@ -197,37 +210,22 @@ impl Checker<'_> {
         }
     }
 
-    fn parent(&mut self) -> Option<Arc<Capability>> {
-        let name = self.manifest.extends.as_ref()?;
-        match self.resolver.capability(name) {
-            Ok(parent) => Some(parent),
-            Err(error) => {
-                self.report_lookup(Code::UnknownParent, "/extends", "capability", name, error);
-                None
-            }
-        }
-    }
-
     fn persona(&mut self, persona: &mut Option<Persona>) {
         let Some(name) = &self.manifest.persona else {
             return;
         };
         match self.resolver.persona(name) {
             Ok(found) => *persona = Some(found),
-            Err(error) => {
-                self.report_lookup(Code::UnknownPersona, "/persona", "persona", name, error);
-            }
+            Err(error) => self.report_lookup(Code::UnknownPersona, "/persona", name, &error),
         }
     }
 
-    fn report_lookup(
-        &mut self,
-        code: Code,
-        pointer: &str,
-        what: &str,
-        name: &str,
-        error: LookupError,
-    ) {
+    fn report_lookup(&mut self, code: Code, pointer: &str, name: &str, error: &LookupError) {
+        let what = if code == Code::UnknownPersona {
+            "persona"
+        } else {
+            "capability"
+        };
         match error {
             LookupError::Unknown(known) => {
                 let message = format!("there is no {what} `{name}`");
@@ -236,7 +234,7 @@ impl Checker<'_> {
             LookupError::Invalid(faults) => {
                 let message = format!("the {what} `{name}` is not valid");
                 self.report(code, pointer, message, "fix its own faults first");
-                self.faults.extend(faults);
+                self.faults.extend_from_slice(faults);
             }
             LookupError::Cycle(message) => {
                 let help = "let one of them stand on its own";

@@ -13,19 +13,19 @@ use crate::workspace::Patterns;
 pub(crate) const LOCALE: &str = "locale";
 
 impl Checker<'_> {
-    pub(super) fn prompts(&mut self, merged: &mut Declaration, inputs_are_complete: bool) {
+    pub(super) fn prompts(&mut self, merged: &mut Declaration) {
         let prompt = &self.manifest.prompt;
         merged.prompt.system.extend(prompt.system.clone());
         if let Some(user) = &prompt.user {
             merged.prompt.user = user.clone();
         }
-        let has_files = !inputs_are_complete || merged.input_of_kind(InputKind::Files).is_some();
+        let has_files = self.lacks_parent || merged.input_of_kind(InputKind::Files).is_some();
         self.steps(&mut merged.steps, has_files);
 
         let faults_before = self.faults.len();
-        self.templates(merged, inputs_are_complete);
+        self.templates();
         let templates_are_valid = self.faults.len() == faults_before;
-        if inputs_are_complete && templates_are_valid && !merged.prompt.user.is_empty() {
+        if !self.lacks_parent && templates_are_valid && !merged.prompt.user.is_empty() {
             self.files_are_shown(merged);
         }
     }
@@ -54,18 +54,12 @@ impl Checker<'_> {
         }
     }
 
-    fn templates(&mut self, merged: &Declaration, inputs_are_complete: bool) {
-        // Count faulty inputs as known too, so that their uses are not reported as well.
-        let mut known = written_inputs(self.document);
-        known.extend(merged.inputs.keys().map(String::as_str));
-        known.push(LOCALE);
-        known.sort_unstable();
-        known.dedup();
-
+    fn templates(&mut self) {
+        let known = [&self.input_names[..], &[LOCALE]].concat();
         let manifest = self.manifest;
         let mut check = |pointer: &str, text: &str| {
             let mut faults = template::check(text, &known);
-            faults.retain(|fault| inputs_are_complete || fault.code != Code::UnknownVariable);
+            faults.retain(|fault| !self.lacks_parent || fault.code != Code::UnknownVariable);
             self.report_in_string(pointer, faults);
         };
         if let Some(system) = &manifest.prompt.system {

@@ -48,7 +48,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn workflow(&mut self, merged: &mut Declaration, inputs_are_complete: bool) {
+    pub(super) fn workflow(&mut self, merged: &mut Declaration) {
         let mut workflow = merged.workflow.take().unwrap_or(Workflow {
             rounds: 1,
             recheck: false,
@@ -94,17 +94,16 @@ impl Checker<'_> {
             }
         }
         self.reserved_inputs();
-        if inputs_are_complete {
-            self.expressions(merged, &workflow, &order);
-        }
-        let is_whole = inputs_are_complete && workflow.stages.len() == order.len();
-        if is_whole {
-            self.shape(&workflow, merged);
+        if !self.lacks_parent {
+            self.expressions(&workflow, &order);
+            if workflow.stages.len() == order.len() {
+                self.shape(&workflow, merged);
+            }
         }
         merged.output = workflow.output();
         let is_small = workflow.size() <= MAX_LEAVES;
         merged.workflow = Some(workflow);
-        if inputs_are_complete && is_small {
+        if !self.lacks_parent && is_small {
             self.ceiling(merged);
         }
     }
@@ -142,7 +141,7 @@ impl Checker<'_> {
             Err(error) => {
                 *has_met_invalid = !matches!(error, LookupError::Unknown(_));
                 let pointer = format!("{pointer}/uses");
-                self.report_lookup(Code::UnknownCapability, &pointer, "capability", name, error);
+                self.report_lookup(Code::UnknownCapability, &pointer, name, &error);
                 None
             }
         }

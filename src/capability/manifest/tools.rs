@@ -13,12 +13,10 @@ use crate::document::pointer_to;
 use crate::types::{Code, CommandTool, Tool, ToolLimit, suggest, suggest_tool_among};
 
 impl Checker<'_> {
-    /// `inputs` is `None` if the parent's are not known. `outer_commands` is the parent's
-    /// `scope.commands`.
+    /// `outer_commands` is the parent's `scope.commands`.
     pub(super) fn command_tools(
         &mut self,
         merged: &mut Declaration,
-        inputs: Option<&[&str]>,
         outer_commands: Option<&[Vec<String>]>,
     ) {
         for (name, written) in &self.manifest.tools {
@@ -52,11 +50,11 @@ impl Checker<'_> {
                 let help = "write this capability without `extends`";
                 self.report(Code::WidensParent, &format!("{pointer}/run"), message, help);
             }
-            let mut arguments = self.arguments(&written.arguments, &pointer, inputs);
-            self.words(written, &pointer, inputs);
+            let mut arguments = self.arguments(&written.arguments, &pointer);
+            self.words(written, &pointer);
             // A word that reads an input has it as a fixed argument.
             for variable in run.iter().flat_map(|word| template::variables(word)) {
-                if inputs.is_some_and(|inputs| inputs.contains(&variable.as_str())) {
+                if self.input_names.contains(&variable.as_str()) {
                     let schema = json!({"const": scope_inputs::pattern_for(&variable)});
                     arguments.entry(variable).or_insert(schema);
                 }
@@ -77,10 +75,12 @@ impl Checker<'_> {
         }
     }
 
-    fn words(&mut self, written: &raw::CommandTool, pointer: &str, inputs: Option<&[&str]>) {
-        let Some(inputs) = inputs else { return };
+    fn words(&mut self, written: &raw::CommandTool, pointer: &str) {
+        if self.lacks_parent {
+            return;
+        }
         let mut known: Vec<_> = written.arguments.keys().map(String::as_str).collect();
-        known.extend(inputs);
+        known.extend(&self.input_names);
         for (pointer, word) in present(&format!("{pointer}/run"), &written.run) {
             self.report_in_string(&pointer, template::check(word, &known));
             let is_models = |variable: &String| {
@@ -105,15 +105,17 @@ impl Checker<'_> {
         &mut self,
         written: &IndexMap<String, Option<Map<String, Value>>>,
         pointer: &str,
-        inputs: Option<&[&str]>,
     ) -> IndexMap<String, Value> {
         let mut arguments = IndexMap::new();
         for (name, schema) in written {
             let pointer = pointer_to(&format!("{pointer}/arguments"), name);
             let mut schema = Value::Object(schema.clone().unwrap_or_default());
             self.argument_schema(&mut schema, &pointer);
-            if let (Some(text), Some(inputs)) = (template_in(&schema), inputs) {
-                self.report_in_string(&format!("{pointer}/const"), template::check(text, inputs));
+            if !self.lacks_parent
+                && let Some(text) = template_in(&schema)
+            {
+                let faults = template::check(text, &self.input_names);
+                self.report_in_string(&format!("{pointer}/const"), faults);
             }
             arguments.insert(name.clone(), schema);
         }
@@ -188,13 +190,13 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn limits(&mut self, merged: &mut Declaration, inputs: Option<&[&str]>) {
+    pub(super) fn limits(&mut self, merged: &mut Declaration) {
         for (name, written) in &self.manifest.contract.limits {
             let pointer = pointer_to("/contract/limits", name);
             let Some(written) = written else { continue };
             let granted = merged.contract.grantable();
             let Some(tool) = granted.iter().find(|tool| tool.name() == name) else {
-                if inputs.is_some() {
+                if !self.lacks_parent {
                     let message =
                         format!("the contract does not grant `{name}`, so this limits nothing");
                     let help = suggest(name, granted.iter().map(Tool::name));
@@ -207,7 +209,7 @@ impl Checker<'_> {
                 set_by: merged.name.clone(),
                 workflows_up: 0,
                 calls: written.calls,
-                arguments: arguments.map(|arguments| self.arguments(arguments, &pointer, inputs)),
+                arguments: arguments.map(|arguments| self.arguments(arguments, &pointer)),
             };
             self.only_tightens(&limit, &merged.contract.limits_of(tool), &pointer);
             merged

@@ -3,7 +3,7 @@
 use clap::{Command, CommandFactory, value_parser};
 use clap_complete::Shell;
 
-use crate::capability::catalog::{Found, Origin};
+use crate::capability::catalog::{FoundCapability, Origin};
 use crate::capability::manifest::InputKind;
 use crate::cli::args::Cli;
 use crate::cli::context::Context;
@@ -47,7 +47,7 @@ pub(crate) fn completions(context: &Context, shell: Shell) -> CommandResult {
     Ok(Status::Ok)
 }
 
-fn with_steps(command: Command, found: &Found, shell: Shell) -> Command {
+fn with_steps(command: Command, found: &FoundCapability, shell: Shell) -> Command {
     let steps = Vec::from_iter(found.capability.steps.iter().map(|step| step.name.clone()));
     if steps.is_empty() {
         return command;
@@ -66,7 +66,7 @@ fn with_steps(command: Command, found: &Found, shell: Shell) -> Command {
 
 /// A capability's parser. A workspace's descriptions and choices are left out, since a shell runs
 /// the script and only the names have been checked.
-fn subcommand(found: &Found) -> Command {
+fn subcommand(found: &FoundCapability) -> Command {
     let command = invocation::command_for(&found.capability);
     if found.origin != Origin::Workspace {
         return command;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::text::escape_line;
-use crate::capability::catalog::Found;
+use crate::capability::catalog::FoundCapability;
 use crate::capability::manifest::{Action, Input, StageSpec};
 use crate::cli::CommandResult;
 use crate::cli::context::Context;
@@ -13,7 +13,7 @@ use crate::cli::render::table;
 use crate::types::{Budget, Status, tool_list};
 
 /// All that another program needs in order to choose a capability and call it.
-pub(crate) fn as_json(found: &Found) -> Value {
+pub(crate) fn as_json(found: &FoundCapability) -> Value {
     let mut described = json!(*found.capability);
     described["origin"] = json!(found.origin);
     described["file"] = json!(found.file);
@@ -34,7 +34,7 @@ pub(crate) fn describe(context: &Context, name: &str) -> CommandResult {
     Ok(Status::Ok)
 }
 
-fn rows(found: &Found) -> Vec<Vec<String>> {
+fn rows(found: &FoundCapability) -> Vec<Vec<String>> {
     let capability = &found.capability;
     let contract = &capability.contract;
     let mut rows = Vec::new();

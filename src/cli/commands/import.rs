@@ -10,7 +10,7 @@ use crate::authoring::NewFile;
 use crate::authoring::import::ImportSource;
 use crate::authoring::import::skill::Skill;
 use crate::base::text::escape_line;
-use crate::capability::catalog::{Catalog, Found, Origin};
+use crate::capability::catalog::{Catalog, FoundCapability, Origin};
 use crate::cli::context::Context;
 use crate::cli::invocation::reserved_commands;
 use crate::cli::output::{eprint, note, print_json};
@@ -68,7 +68,7 @@ fn import_file(
     }
     let markdown = document::read_source(&path, MAX_BYTES)?;
     let is_reserved = |name: &str| {
-        let is_built_in = |found: Found| found.origin == Origin::BuiltIn;
+        let is_built_in = |found: FoundCapability| found.origin == Origin::BuiltIn;
         reserved_commands().iter().any(|command| command == name)
             || catalog.find(name).is_ok_and(is_built_in)
     };

@@ -34,12 +34,6 @@ pub(crate) enum KeySource {
     Cloud(CloudLogin),
 }
 
-pub(crate) struct Login {
-    pub source: KeySource,
-    /// The header that holds the bare key. With none, the key is sent as a bearer token.
-    pub header: Option<String>,
-}
-
 #[derive(Clone, PartialEq)]
 pub(super) enum Key {
     /// It is sent as it is.
@@ -66,46 +60,53 @@ fn is_one_word(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// A login in use.
-pub(super) struct LoginKeys {
-    login: Login,
+/// Where a key comes from, and the one that is in use.
+pub(crate) struct Login {
+    pub source: KeySource,
+    /// The header that holds the bare key. With none, the key is sent as a bearer token.
+    pub header: Option<String>,
     /// The key to send. It is locked while one is fetched, so that all passes share that one.
     current: tokio::sync::Mutex<Option<Result<Key, Failure>>>,
     /// The secrets of every key that was fetched.
     fetched: Mutex<Vec<String>>,
 }
 
-impl LoginKeys {
-    pub(crate) fn new(login: Login) -> Result<LoginKeys, Failure> {
-        if let KeySource::Variable(Credential { variable, value }) = &login.source
-            && !is_one_word(value)
-        {
-            return Err(Failure::refused(format!(
-                "{variable} holds a space or another character that no key has"
-            )));
-        }
-        Ok(LoginKeys {
-            login,
+impl Login {
+    pub(crate) fn new(source: KeySource, header: Option<String>) -> Login {
+        Login {
+            source,
+            header,
             current: Default::default(),
             fetched: Mutex::default(),
-        })
+        }
+    }
+
+    /// Fails if a variable's key could not be sent.
+    pub(super) fn check(self) -> Result<Login, Failure> {
+        if let KeySource::Variable(Credential { variable, value }) = &self.source
+            && !is_one_word(value)
+        {
+            let message = format!("{variable} holds a space or another character that no key has");
+            return Err(Failure::refused(message));
+        }
+        Ok(self)
     }
 
     /// Names the key in a message.
     pub(crate) fn name(&self) -> String {
-        match &self.login.source {
+        match &self.source {
             KeySource::Variable(key) => format!("the key in {}", key.variable),
             KeySource::Command(_) => "the key that `key_command` prints".into(),
             KeySource::Cloud(login) => login.to_string(),
         }
     }
 
-    pub(crate) async fn current(&self) -> Result<Key, Failure> {
+    pub(super) async fn current(&self) -> Result<Key, Failure> {
         let mut current = self.current.lock().await;
         if let Some(key) = &*current {
             return key.clone();
         }
-        let key = match &self.login.source {
+        let key = match &self.source {
             KeySource::Variable(key) => return Ok(Key::Token(key.value.clone())),
             KeySource::Command(command) => command.token().await,
             KeySource::Cloud(login) => Box::pin(login.key()).await,
@@ -119,22 +120,22 @@ impl LoginKeys {
     }
 
     /// Forgets a key that the server has refused. False if no other can be had.
-    pub(crate) async fn renew(&self, refused: &Key) -> bool {
+    pub(super) async fn renew(&self, refused: &Key) -> bool {
         let mut current = self.current.lock().await;
         // Another pass may have renewed it already.
         if matches!(&*current, Some(Ok(key)) if key == refused) {
             *current = None;
         }
-        !matches!(self.login.source, KeySource::Variable(_))
+        !matches!(self.source, KeySource::Variable(_))
     }
 
     pub(crate) fn fetched_secrets(&self) -> Vec<String> {
         self.fetched.lock().expect("nothing panics with it").clone()
     }
 
-    /// Adds a key from [`LoginKeys::current`] to a request that has its address and its body.
-    pub(crate) fn authorise(&self, request: &mut Request, key: &Key) {
-        match (key, &self.login.header) {
+    /// Adds a key from [`Login::current`] to a request that has its address and its body.
+    pub(super) fn authorise(&self, request: &mut Request, key: &Key) {
+        match (key, &self.header) {
             (Key::Aws(key), _) => key.sign_for_bedrock(request),
             (Key::Token(token), Some(name)) => {
                 set_secret_header(request, name.parse().expect("it is a built-in's"), token);

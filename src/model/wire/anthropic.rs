@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, ModelInput, append, counter, mark_for_claude, parse_arguments, text_blocks};
+use super::{
+    ModelInput, WireFormat, append, counter, mark_for_claude, parse_arguments, text_blocks,
+};
 use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
@@ -17,7 +19,7 @@ pub(super) enum Messages {
     Vertex,
 }
 
-impl Format for Messages {
+impl WireFormat for Messages {
     fn path(&self, model: &str) -> String {
         match self {
             Messages::Vertex => format!("/publishers/anthropic/models/{model}:streamRawPredict"),

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::single_types::with_single_types;
 use super::{
-    Format, ModelInput, append, counter, mark_for_claude, mark_for_openai, parse_arguments,
+    ModelInput, WireFormat, append, counter, mark_for_claude, mark_for_openai, parse_arguments,
     picture_turn, text_blocks,
 };
 use crate::base::json::items;
@@ -20,7 +20,7 @@ pub(super) enum Chat {
     Plain,
 }
 
-impl Format for Chat {
+impl WireFormat for Chat {
     fn path(&self, _model: &str) -> String {
         "/chat/completions".into()
     }

@@ -3,7 +3,7 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Format, ModelInput, counter, picture_turn};
+use super::{ModelInput, WireFormat, counter, picture_turn};
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec, complete_path};
@@ -15,7 +15,7 @@ pub(super) enum Gemini {
     Vertex,
 }
 
-impl Format for Gemini {
+impl WireFormat for Gemini {
     fn path(&self, model: &str) -> String {
         let start = match self {
             Gemini::Developer => "/v1beta",

@@ -1,7 +1,7 @@
 //! Wire formats: how a conversation is spelled in JSON. A format knows neither the server's
 //! address nor how to log in to it.
 //!
-//! A new format is one file that implements [`Format`], and a variant of [`Wire`].
+//! A new format is one file that implements [`WireFormat`], and a variant of [`Wire`].
 
 mod anthropic;
 mod chat;
@@ -40,7 +40,7 @@ pub(crate) struct PausedTurn {
     pub token: String,
 }
 
-pub(crate) trait Format: Sync {
+pub(crate) trait WireFormat: Sync {
     /// What follows the base URL.
     fn path(&self, model: &str) -> String;
 
@@ -97,7 +97,7 @@ pub(crate) enum Wire {
 }
 
 impl Wire {
-    pub(super) fn format(self) -> &'static dyn Format {
+    pub(super) fn format(self) -> &'static dyn WireFormat {
         match self {
             Wire::Anthropic => &Messages::Anthropic,
             Wire::BedrockAnthropic => &Messages::Bedrock,
@@ -184,7 +184,7 @@ fn text_blocks(blocks: &[&str]) -> Vec<Value> {
 }
 
 /// The user's turn that brings the results' pictures, on an API whose results hold only text.
-fn picture_turn(format: &dyn Format, answered: &[(ToolCall, ToolResult)]) -> Option<Value> {
+fn picture_turn(format: &dyn WireFormat, answered: &[(ToolCall, ToolResult)]) -> Option<Value> {
     let results = answered.iter().map(|(_, result)| result);
     let images: Vec<_> = results.filter_map(|result| result.image.clone()).collect();
     let text = "The pictures that you read, in order:";

@@ -3,14 +3,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, ModelInput, counter, mark_for_openai, parse_arguments};
+use super::{ModelInput, WireFormat, counter, mark_for_openai, parse_arguments};
 use crate::base::json::items;
 use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 pub(super) struct Responses;
 
-impl Format for Responses {
+impl WireFormat for Responses {
     fn path(&self, _model: &str) -> String {
         "/responses".into()
     }

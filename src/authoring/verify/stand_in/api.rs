@@ -92,32 +92,24 @@ impl Request {
         if let Some(own) = tool.strip_prefix(OWN) {
             return own.into();
         }
-        let tool = match Tool::parse(tool) {
-            Some(known) => known.declared_name(),
-            None if tool == SUBMIT => tool.into(),
-            // A manifest's own tool is known only by its being declared.
-            None => {
-                let mut declared = self.tools().into_iter();
-                return declared
-                    .find(|name| is_gates(name, tool))
-                    .unwrap_or(tool.into());
-            }
-        };
-        let is_it = |declared: &String| is_gates(declared, &tool);
-        if tool.contains("__")
-            && let Some(declared) = self.tools().into_iter().find(is_it)
-        {
+        let known = Tool::parse(tool);
+        let name = known.as_ref().map_or(tool.into(), Tool::declared_name);
+        if let Some(declared) = self.tools().into_iter().find(|one| is_gates(one, &name)) {
             return declared;
+        }
+        // A manifest's own tool is known only by its being declared.
+        if known.is_none() && tool != SUBMIT {
+            return name;
         }
         for declared in self.tools() {
             let mut gate_tools = OwnTool::names().chain([SUBMIT]);
             if declared.contains(SERVER_NAME)
                 && let Some(prefix) = gate_tools.find_map(|name| declared.strip_suffix(name))
             {
-                return format!("{prefix}{tool}");
+                return format!("{prefix}{name}");
             }
         }
-        tool
+        name
     }
 
     /// The events of a stream that gives this turn.

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::json;
 
 use super::CaseSelection;
-use crate::authoring::case::live::{Comparison, LiveCase, Score};
+use crate::authoring::case::live::{LiveCase, LiveComparison, Score};
 use crate::authoring::case::{Case, case_files};
 use crate::base::text::{count, escape_line};
-use crate::capability::catalog::{Catalog, Directory, Found, Origin};
+use crate::capability::catalog::{Catalog, Directory, FoundCapability, Origin};
 use crate::cli::args::TestArgs;
 use crate::cli::commands::run_files::read_script;
 use crate::cli::context::Context;
@@ -45,7 +45,7 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
 
     let (mut cases, mut notices) = (Vec::new(), Vec::new());
     for file in &files {
-        let live_case = |found: Found, catalog, against| LiveCase {
+        let live_case = |found: FoundCapability, catalog, against| LiveCase {
             case: &file.case,
             file: file.shown.clone(),
             directory: &present.catalog.directories()[file.directory],
@@ -70,7 +70,7 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
         return Err(refusal.hint("--against compares the workspace's own manifests"));
     }
 
-    let comparison = Comparison {
+    let comparison = LiveComparison {
         cases,
         host: &host,
         options,
@@ -166,7 +166,10 @@ fn file_stem(file: &str) -> &str {
 }
 
 /// `None` for one that was not there. A built-in or the user's own has no earlier version.
-fn earlier_version(earlier: &CaseSelection, name: &str) -> Result<Option<Found>, Failure> {
+fn earlier_version(
+    earlier: &CaseSelection,
+    name: &str,
+) -> Result<Option<FoundCapability>, Failure> {
     let is_its =
         |directory: &Directory| directory.origin == Origin::Workspace && directory.declares(name);
     match earlier.catalog.directories().iter().position(is_its) {

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::authoring::case::{Case, CaseContext, case_files};
 use crate::base::text::{count, escape_line};
-use crate::capability::catalog::{Catalog, Found};
+use crate::capability::catalog::{Catalog, FoundCapability};
 use crate::cli::args::TestArgs;
 use crate::cli::context::Context;
 use crate::cli::output::{GREEN, RED, eprint, note, paint, print, print_json};
@@ -30,7 +30,7 @@ struct CaseResult {
 struct CaseSelection {
     catalog: Arc<Catalog>,
     /// The capability that the user named. With none, every case counts.
-    chosen: Option<Found>,
+    chosen: Option<FoundCapability>,
 }
 
 pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
@@ -131,7 +131,7 @@ impl CaseSelection {
     }
 
     /// `directory` is the index of the one that has the case.
-    fn capability_of(&self, case: &Case, directory: usize) -> Result<Found, Failure> {
+    fn capability_of(&self, case: &Case, directory: usize) -> Result<FoundCapability, Failure> {
         match &self.chosen {
             Some(chosen) => Ok(chosen.clone()),
             None => self.catalog.find_beside(directory, &case.capability),
