@@ -355,9 +355,7 @@ fn still_under_review(earlier: &Finding, files: &ReviewedFiles) -> Option<Findin
     if !has_quote(earlier, &text) || (earlier.file == STDIN && earlier.function.is_none()) {
         return None;
     }
-    let mut finding = SourceFile::new(&text).place_again(earlier, &earlier.file);
-    finding.outside_change = files.selection.is_outside_change(&finding);
-    Some(finding)
+    Some(SourceFile::new(&text).place_again(earlier, &earlier.file))
 }
 
 /// Finds the functions that went unchanged to another file of their type, whether or not it is under

@@ -108,7 +108,7 @@ impl OpenFindings {
         for report in &review.reports {
             let is_new = |open: &&Finding| is_wanted(&open.id) && !settled.contains(&open.id);
             self.findings
-                .extend(report.standing().filter(is_new).cloned());
+                .extend(report.findings.iter().filter(is_new).cloned());
             settled.extend(known_ids(report).cloned());
         }
         self.reviews.push(review.start.clone());
@@ -219,10 +219,8 @@ impl PastReview {
 
 /// The ids of the findings that a report has as open or as fixed.
 fn known_ids(report: &Report) -> impl Iterator<Item = &String> {
-    report
-        .standing()
-        .chain(&report.fixed)
-        .map(|known| &known.id)
+    let known = report.findings.iter().chain(&report.fixed);
+    known.map(|finding| &finding.id)
 }
 
 /// The newest first. A review whose run was undone saw files that are gone, and is left out.

@@ -65,7 +65,6 @@ pub(crate) struct Review {
     pub(super) selection_hash: OnceLock<String>,
     history: FindingHistory,
     has_given_baseline: bool,
-    is_scripted: bool,
     /// What the user should know before it starts.
     pub notices: Vec<String>,
 }
@@ -105,7 +104,6 @@ impl Review {
             selection_hash: OnceLock::new(),
             history,
             has_given_baseline: request.options.baseline.is_some(),
-            is_scripted: request.is_scripted,
             notices,
             files,
         };
@@ -179,11 +177,7 @@ impl Review {
             let known = count(hidden, "known finding");
             notify(format!("the baseline hides {known}"));
         }
-        let mut unchecked = self.baseline.hide_known(unreported.unchecked);
-        // A script must give the same result whatever other script was replayed before it.
-        if self.is_scripted && is_finished {
-            unchecked.clear();
-        }
+        let unchecked = self.baseline.hide_known(unreported.unchecked);
         if is_finished && !unchecked.is_empty() {
             notify(not_repeated(&unchecked));
         }

@@ -19,7 +19,7 @@ impl LatestReviews {
         for findings in self.0.values_mut() {
             findings.retain(|open| report.fixed.iter().all(|fixed| fixed.id != open.id));
         }
-        self.0.insert(stage, report.standing().cloned().collect());
+        self.0.insert(stage, report.findings.clone());
     }
 
     /// Fails if a finding is this severe. Among several reviews, it names those that have one.

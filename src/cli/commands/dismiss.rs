@@ -67,9 +67,9 @@ fn find(store: &Store, id: &str) -> Result<(Finding, Vec<Finding>), Failure> {
         {
             for output in envelope.outputs() {
                 if let Ok(report) = Report::deserialize(output)
-                    && let Some(finding) = report.standing().find(|finding| finding.id == id)
+                    && let Some(finding) = report.still_open().find(|finding| finding.id == id)
                 {
-                    return Ok((finding.clone(), report.standing().cloned().collect()));
+                    return Ok((finding.clone(), report.still_open().cloned().collect()));
                 }
             }
         }

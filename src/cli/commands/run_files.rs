@@ -119,7 +119,7 @@ impl Destinations {
             && let Some(report) = &outcome.report
         {
             if envelope.status.finished() {
-                let mut baseline = Baseline::new(report.standing());
+                let mut baseline = Baseline::new(&report.findings);
                 if !is_stream(path) {
                     baseline.extend(dismissals_in(path));
                 }

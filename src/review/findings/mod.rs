@@ -267,7 +267,6 @@ pub(crate) struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<Finding>,
     /// Earlier findings that stay open, though this review did not report them or did not finish.
-    /// They count, unless they are `outside_change`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<Finding>,
     /// How many findings were dismissed or are in a baseline.
@@ -279,10 +278,8 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// The findings that `--fail-on` counts and `fix` takes. A model's silence mends nothing, so the
-    /// unchecked ones are among them, unless a change is under review that does not touch them.
-    pub(crate) fn standing(&self) -> impl Iterator<Item = &Finding> {
-        let unchecked = self.unchecked.iter().filter(|open| !open.outside_change);
-        self.findings.iter().chain(unchecked)
+    /// This review's findings, and the earlier ones that are not known to be fixed.
+    pub(crate) fn still_open(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().chain(&self.unchecked)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
         let description = format!("The review did not finish: {}", failure.message);
         add(description, "unfinished", "blocker", ".", 1);
     }
-    for finding in gravest_first(report.findings.iter().chain(&report.unchecked)) {
+    for finding in gravest_first(report.still_open()) {
         let severity = match finding.severity {
             Severity::Critical => "blocker",
             Severity::High => "critical",

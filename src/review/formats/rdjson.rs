@@ -21,7 +21,7 @@ pub(crate) fn render(report: &Report, envelope: &Envelope, low: LowFindings) -> 
         let message = format!("**The review did not finish:** {why}");
         diagnostics.push(about_the_review("ERROR", &message));
     }
-    let open = report.findings.iter().chain(&report.unchecked);
+    let open = report.still_open();
     let problems = Problems::new(gravest_first(open), low);
     let mut outside = 0;
     let mut too_many = Vec::new();

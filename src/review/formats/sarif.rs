@@ -25,9 +25,8 @@ const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-/// Code scanning closes each alert that is not repeated, so the unchecked findings are results too.
 pub(crate) fn render(report: &Report, envelope: &Envelope) -> Value {
-    let findings = gravest_first(report.standing()).into_iter();
+    let findings = gravest_first(&report.findings).into_iter();
     let results: Vec<_> = findings.map(|finding| result(finding, envelope)).collect();
     json!({
         "$schema": SCHEMA,
@@ -56,7 +55,7 @@ fn rule_id(severity: Severity, envelope: &Envelope) -> String {
 }
 
 fn rules(report: &Report, envelope: &Envelope) -> Vec<Value> {
-    let severities: BTreeSet<_> = report.standing().map(|f| f.severity).collect();
+    let severities: BTreeSet<_> = report.findings.iter().map(|f| f.severity).collect();
     let mut rules = Vec::new();
     for severity in severities.into_iter().rev() {
         let mut rule = json!({
@@ -68,7 +67,7 @@ fn rules(report: &Report, envelope: &Envelope) -> Vec<Value> {
             "help": {"text": HELP},
             "defaultConfiguration": {"level": level(severity, LEVELS)},
         });
-        let mut findings = report.standing();
+        let mut findings = report.findings.iter();
         if findings.any(|finding| finding.severity == severity && is_about_security(finding)) {
             rule["properties"] =
                 json!({"tags": ["security"], "security-severity": score(severity)});
