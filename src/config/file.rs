@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -39,13 +39,9 @@ pub(crate) struct Config {
     pub encodings: IndexMap<String, String>,
     /// On Linux, the only sandbox to use. YORI_SANDBOX wins over it.
     pub sandbox: Option<WallChoice>,
-    /// More folders that every run may read, as with `--allow-dir`.
-    pub allow_dirs: Vec<PathBuf>,
-    /// Patterns of secrets that every run may read, as with `--allow-secret`.
-    pub allow_secrets: Vec<String>,
-    /// Variables that commands get where they are set, as with `--env`.
-    pub env: Vec<String>,
-    /// More of those three, by the path of a workspace or of its repository.
+    #[serde(flatten)]
+    pub openings: Openings,
+    /// More `allow_dirs`, `allow_secrets` and `env`, by the path of a workspace or of its repository.
     pub workspaces: BTreeMap<String, Openings>,
 }
 

@@ -11,11 +11,11 @@ use crate::document::{Document, pointer_to};
 use crate::types::{Code, Diagnostic};
 use crate::workspace::{Patterns, real_path, repository_root};
 
-/// What every run in one workspace gets, as if by flags.
+/// What every run gets, as if by flags.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Openings {
-    /// More folders to read, as with `--allow-dir`. A relative path starts from the workspace.
+    /// More folders to read, as with `--allow-dir`. Under `workspaces`, a relative path starts from that one.
     pub allow_dirs: Vec<PathBuf>,
     /// Patterns of secrets that may be read, as with `--allow-secret`.
     pub allow_secrets: Vec<String>,
@@ -28,12 +28,7 @@ impl Config {
     /// a variable that is not there is left out, since one config serves many machines.
     pub(super) fn openings(&self, root: &Path, env: &Env) -> Openings {
         let expand = |path: &Path| PathBuf::from(home::expand(&path.to_string_lossy(), env));
-        let general = Openings {
-            allow_dirs: self.allow_dirs.clone(),
-            allow_secrets: self.allow_secrets.clone(),
-            env: self.env.clone(),
-        };
-        let mut tables = vec![(root.to_owned(), general)];
+        let mut tables = vec![(root.to_owned(), self.openings.clone())];
         for (name, table) in &self.workspaces {
             let folder = real_path(&expand(name.as_ref()));
             if folder == root || Some(folder.as_path()) == repository_root(root) {
