@@ -1,31 +1,16 @@
 //! Live cases: each runs several times on each backend, and its passes are counted.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use indexmap::IndexSet;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Case, CaseContext};
+use super::BoundCase;
 use crate::backend;
-use crate::capability::catalog::{Catalog, Directory};
-use crate::capability::manifest::Capability;
 use crate::config::{BackendSpec, Host};
 use crate::run::Options;
 use crate::types::{Failure, FailureKind, Status, Usage};
-
-/// A live case, with one version of its capability.
-pub(crate) struct LiveCase<'a> {
-    pub case: &'a Case,
-    /// The case's file, as messages show it.
-    pub file: String,
-    pub directory: &'a Directory,
-    pub capability: Arc<Capability>,
-    pub catalog: &'a Arc<Catalog>,
-    /// The revision that the capability is from, unless it is the present one.
-    pub against: Option<&'a str>,
-}
 
 /// How one live case went on one backend, summed over its runs.
 #[derive(Default, Serialize)]
@@ -45,7 +30,7 @@ pub(crate) struct Score {
 }
 
 pub(crate) struct LiveComparison<'a> {
-    pub cases: Vec<LiveCase<'a>>,
+    pub cases: Vec<BoundCase<'a>>,
     pub host: &'a Host,
     /// Its backends run one by one. Its caps on tokens and dollars are for all runs together.
     pub options: Options,
@@ -63,11 +48,9 @@ impl LiveComparison<'_> {
                 backend::for_engine(&resolved.engine).readiness(&resolved.profile, self.host)?;
             }
         }
-        let never = CancellationToken::new();
         for live in self.cases.iter().filter(|live| live.against.is_none()) {
             for backend in self.backends() {
-                let context = self.context(live, backend, &Usage::default(), &never)?;
-                let checked = live.case.check(live.capability.clone(), &context);
+                let checked = live.check(&self.options_for(backend, &Usage::default())?);
                 checked.map_err(|failure| live.blame(failure))?;
             }
         }
@@ -121,14 +104,14 @@ impl LiveComparison<'_> {
     /// True if the run passed. A run that gives an error says nothing of its model, and does not count.
     async fn run_once(
         &self,
-        live: &LiveCase<'_>,
+        live: &BoundCase<'_>,
         score: &mut Score,
         spent: &mut Usage,
         interrupted: &CancellationToken,
     ) -> Result<bool, Failure> {
-        let context = self.context(live, &score.backend.as_str().into(), spent, interrupted)?;
+        let options = self.options_for(&score.backend.as_str().into(), spent)?;
         let start = Instant::now();
-        let run = live.case.run(live.capability.clone(), &context).await;
+        let run = live.run(&options, interrupted).await;
         let run = run.map_err(|failure| live.blame(failure))?;
         score.seconds += start.elapsed().as_secs_f64();
         score.usage += run.usage;
@@ -158,13 +141,7 @@ impl LiveComparison<'_> {
     }
 
     /// For one run, with what is left of the tokens and dollars.
-    fn context<'a>(
-        &'a self,
-        live: &'a LiveCase,
-        backend: &BackendSpec,
-        spent: &Usage,
-        interrupted: &'a CancellationToken,
-    ) -> Result<CaseContext<'a>, Failure> {
+    fn options_for(&self, backend: &BackendSpec, spent: &Usage) -> Result<Options, Failure> {
         let mut options = self.options.clone();
         options.backends = vec![backend.clone()];
         let caps = &mut options.flags.caps;
@@ -174,13 +151,7 @@ impl LiveComparison<'_> {
         if caps.tokens == Some(0) || caps.usd.is_some_and(|left| left <= 0.0) {
             return Err(cap_is_spent());
         }
-        Ok(CaseContext {
-            directory: live.directory,
-            real: self.host,
-            catalog: live.catalog,
-            interrupted,
-            live: Some(options),
-        })
+        Ok(options)
     }
 }
 
@@ -192,7 +163,7 @@ fn cap_is_spent() -> Failure {
     .hint("--max-usd and --max-tokens are for all runs together; raise them, or lower --runs")
 }
 
-impl LiveCase<'_> {
+impl BoundCase<'_> {
     fn blame(&self, failure: Failure) -> Failure {
         Failure {
             message: format!("{}: {}", self.file, failure.message),

@@ -65,15 +65,19 @@ pub(crate) struct Case {
     expect: Expectations,
 }
 
-/// Where a case runs.
-pub(crate) struct CaseContext<'a> {
+/// A case, with one version of its capability and the machine that it is to run on.
+#[derive(Clone)]
+pub(crate) struct BoundCase<'a> {
+    pub case: &'a Case,
+    /// The case's file, as messages show it.
+    pub file: String,
     /// The directory that has the case.
     pub directory: &'a Directory,
-    pub real: &'a Host,
+    pub capability: Arc<Capability>,
     pub catalog: &'a Arc<Catalog>,
-    pub interrupted: &'a CancellationToken,
-    /// The backend and the flags for a case with no script.
-    pub live: Option<Options>,
+    /// The revision that the capability is from, unless it is the present one.
+    pub against: Option<&'a str>,
+    pub real: &'a Host,
 }
 
 pub(crate) struct CaseRun {
@@ -131,27 +135,38 @@ impl Case {
         self.script.is_none()
     }
 
+    fn caller(&self, request: &RunSpec, interrupted: &CancellationToken) -> Caller {
+        let agrees = self.confirm.unwrap_or(true);
+        let mut caller = Caller::silent(interrupted.clone());
+        caller.cancellation =
+            Cancellation::new(interrupted.clone(), request.options.flags.caps.seconds);
+        caller.user.confirm = Some(Arc::new(move |_, _| agrees));
+        caller
+    }
+}
+
+/// `options` are the backend and the flags for a case with no script.
+impl BoundCase<'_> {
     /// Fails if the case or its check would be refused. Nothing is sent, and nothing is run.
-    fn check(&self, capability: Arc<Capability>, context: &CaseContext) -> Result<(), Failure> {
-        let CaseContext { real, catalog, .. } = *context;
-        if let Some(commit) = &self.commit {
-            real.workspace.git().commit(commit)?;
+    fn check(&self, options: &Options) -> Result<(), Failure> {
+        let BoundCase { case, catalog, .. } = *self;
+        if let Some(commit) = &case.commit {
+            self.real.workspace.git().commit(commit)?;
         }
         let scratch = Scratch::new().map_err(cannot_prepare)?;
-        let servers = self.stand_ins(&capability, &scratch, real, &Arc::default())?;
-        let host = scratch_host(&scratch, real, &servers)?;
-        let mut request = self.request(capability, &host, context)?;
+        let (host, _servers) = self.host(&scratch, Arc::default())?;
+        let mut request = self.request(case, &self.capability, &host, options)?;
         // This workspace is empty, and has neither a change nor an earlier run to take inputs from.
         request.options.flags.source = FileSource::Paths;
-        let purpose = match self.after {
+        let purpose = match case.after {
             Some(_) => Purpose::Explain,
             None => Purpose::DryRun,
         };
-        if self.expect.status != Status::Refused {
+        if case.expect.status != Status::Refused {
             run::compile(request, purpose, &host, catalog)?.check()?;
         }
-        if let Some(words) = &self.expect.check {
-            let request = check_request(words, &host, context)?;
+        if let Some(words) = &case.expect.check {
+            let request = self.check_request(words, &host, options)?;
             run::compile(request, Purpose::DryRun, &host, catalog)?.check()?;
         }
         Ok(())
@@ -159,12 +174,17 @@ impl Case {
 
     pub(crate) async fn run(
         &self,
-        capability: Arc<Capability>,
-        context: &CaseContext<'_>,
+        options: &Options,
+        interrupted: &CancellationToken,
     ) -> Result<CaseRun, Failure> {
-        let CaseContext { real, catalog, .. } = *context;
-        let earlier = match &self.after {
-            Some(file) => Some(Case::read(context.directory, &format!("tests/{file}"))?),
+        let BoundCase {
+            case,
+            catalog,
+            real,
+            ..
+        } = *self;
+        let earlier = match &case.after {
+            Some(file) => Some(Case::read(self.directory, &format!("tests/{file}"))?),
             None => None,
         };
         if earlier.as_ref().is_some_and(Case::is_live) {
@@ -173,43 +193,42 @@ impl Case {
             ));
         }
         let scratch = Scratch::new().map_err(cannot_prepare)?;
-        if let Some(commit) = &earlier.as_ref().unwrap_or(self).commit {
+        if let Some(commit) = &earlier.as_ref().unwrap_or(case).commit {
             workspace::check_out(commit, &real.workspace, &scratch)?;
         }
-        let calls = Arc::default();
-        let servers = self.stand_ins(&capability, &scratch, real, &calls)?;
-        let host = scratch_host(&scratch, real, &servers)?;
+        let calls = Arc::new(Mutex::default());
+        let (host, _servers) = self.host(&scratch, calls.clone())?;
         if let Some(earlier) = &earlier {
             workspace::put_files(&earlier.files, &scratch)?;
             let capability = catalog.find(&earlier.capability)?.capability;
-            let request = earlier.request(capability, &host, context)?;
-            let caller = earlier.caller(&request, context);
+            let request = self.request(earlier, &capability, &host, options)?;
+            let caller = earlier.caller(&request, interrupted);
             run::execute(request, &host, catalog, caller).await;
         }
 
-        workspace::put_files(&self.files, &scratch)?;
-        let request = self.request(capability, &host, context)?;
+        workspace::put_files(&case.files, &scratch)?;
+        let request = self.request(case, &self.capability, &host, options)?;
         let prompts = Arc::new(Mutex::new(String::new()));
         let collected = prompts.clone();
-        let mut caller = self.caller(&request, context);
+        let mut caller = case.caller(&request, interrupted);
         caller.user.on_prompt = Some(Arc::new(move |prompt| {
             let mut prompts = collected.lock().expect("no stage panics");
             *prompts += &format!("{}\n{}\n", prompt.system, prompt.user());
         }));
         let outcome = run::execute(request, &host, catalog, caller).await;
-        let mut unmet = self.expect.unmet(&Observed {
+        let mut unmet = case.expect.unmet(&Observed {
             outcome: &outcome,
             prompts: &prompts.lock().expect("no stage panics"),
             server_calls: &calls.lock().expect("no stand-in panics"),
             workspace: &workspace::open(&scratch).map_err(cannot_prepare)?,
         });
         let envelope = outcome.envelope;
-        let ends_as_expected = envelope.status == self.expect.status;
-        if ends_as_expected && let Some(words) = &self.expect.check {
-            let fault = match workspace::put_files(&self.check_files, &scratch) {
+        let ends_as_expected = envelope.status == case.expect.status;
+        if ends_as_expected && let Some(words) = &case.expect.check {
+            let fault = match workspace::put_files(&case.check_files, &scratch) {
                 Ok(()) => {
-                    let request = check_request(words, &host, context)?;
-                    let caller = Caller::silent(context.interrupted.clone());
+                    let request = self.check_request(words, &host, options)?;
+                    let caller = Caller::silent(interrupted.clone());
                     run::execute(request, &host, catalog, caller)
                         .await
                         .envelope
@@ -231,15 +250,14 @@ impl Case {
         })
     }
 
-    /// One for each server that the contract names. They note each call in `calls`.
-    fn stand_ins(
+    /// The scratch workspace under the user's profiles and rules, with a stand-in for each server that
+    /// the contract names. Those note each call in `calls`.
+    fn host(
         &self,
-        capability: &Capability,
         scratch: &Scratch,
-        real: &Host,
-        calls: &Arc<Mutex<Vec<Tool>>>,
-    ) -> Result<StandInServers, Failure> {
-        let (results, calls) = (self.server_results.clone(), calls.clone());
+        calls: Arc<Mutex<Vec<Tool>>>,
+    ) -> Result<(Arc<Host>, StandInServers), Failure> {
+        let (real, results) = (self.real, self.case.server_results.clone());
         let answer = move |tool: &Tool, _: &Value| {
             calls.lock().expect("no stand-in panics").push(tool.clone());
             match results.get(tool) {
@@ -247,98 +265,85 @@ impl Case {
                 None => ToolResult::error("The case has no result for it."),
             }
         };
-        let tools = named_in(&capability.contract).into_iter();
+        let tools = named_in(&self.capability.contract).into_iter();
         let undescribed = tools.map(|tool| (tool, String::new())).collect();
-        StandInServers::listen(undescribed, scratch, real, answer).map_err(cannot_prepare)
-    }
+        let servers =
+            StandInServers::listen(undescribed, scratch, real, answer).map_err(cannot_prepare)?;
 
-    fn caller(&self, request: &RunSpec, context: &CaseContext) -> Caller {
-        let agrees = self.confirm.unwrap_or(true);
-        let interrupted = context.interrupted;
-        let mut caller = Caller::silent(interrupted.clone());
-        caller.cancellation =
-            Cancellation::new(interrupted.clone(), request.options.flags.caps.seconds);
-        caller.user.confirm = Some(Arc::new(move |_, _| agrees));
-        caller
+        let mut env = real.env.clone();
+        env.set("LC_ALL", "C");
+        let mut host = scratch.host(env, real, Config::default())?;
+        host.profiles = real.profiles.clone();
+        host.prices = real.prices.clone();
+        host.deny = real.deny.clone();
+        host.policy_files = real.policy_files.clone();
+        // The scratch workspace has an old commit's policy or none, so today's must hold as well.
+        for folder in real.workspace.root().ancestors() {
+            host.policy_files.push(folder.join(WORKSPACE_POLICY));
+        }
+        host.servers = servers.configs.clone();
+        Ok((host.into(), servers))
     }
 
     /// No consent is given: a case from a cloned repository must not get the network.
     fn request(
         &self,
-        capability: Arc<Capability>,
+        case: &Case,
+        capability: &Arc<Capability>,
         host: &Host,
-        context: &CaseContext,
+        options: &Options,
     ) -> Result<RunSpec, Failure> {
-        let mut options = match (&self.script, &context.live) {
-            (Some(script), _) => scripted(script.clone(), context),
-            (None, Some(options)) => options.clone(),
-            (None, None) => return Err(Failure::refused("a case with no script needs --live")),
+        let mut options = match &case.script {
+            Some(script) => scripted(script.clone(), options),
+            None => options.clone(),
         };
-        if let Some(revision) = &self.diff {
+        if let Some(revision) = &case.diff {
             // The scratch repository has the commit, but not its name.
-            options.flags.source = FileSource::Diff(context.real.workspace.git().commit(revision)?);
+            options.flags.source = FileSource::Diff(self.real.workspace.git().commit(revision)?);
         }
         Ok(RunSpec {
-            inputs: self.inputs.clone(),
-            steps: self.steps.clone(),
-            ..RunSpec::new(capability, host.workspace.root().into(), options)
+            inputs: case.inputs.clone(),
+            steps: case.steps.clone(),
+            ..RunSpec::new(capability.clone(), host.workspace.root().into(), options)
         })
+    }
+
+    /// The run of a command as a workflow's one stage, and so in the sandbox.
+    fn check_request(
+        &self,
+        words: &[String],
+        host: &Host,
+        options: &Options,
+    ) -> Result<RunSpec, Failure> {
+        // A stage's words are templates, so each is written as a string in one.
+        let words: Vec<_> = words
+            .iter()
+            .map(|word| format!("{{{{ {} }}}}", json!(word)))
+            .collect();
+        let manifest = json!({
+            "name": "case-check",
+            "description": "The check of a test case",
+            "contract": {"requires": ["shell_exec"], "allows": ["create_file", "write_file", "delete_file"]},
+            "budget": {"seconds": CHECK_SECONDS},
+            "stages": [{"name": "check", "run": words}],
+        });
+        let text = manifest.to_string();
+        let capability = self.catalog.check_text("check.yaml", &text)?.into();
+        let options = scripted(Script::default(), options);
+        Ok(RunSpec::new(
+            capability,
+            host.workspace.root().into(),
+            options,
+        ))
     }
 }
 
 /// The flags of a run that asks no model. Beside a live case it keeps that case's backend, since a
 /// policy may allow no other.
-fn scripted(script: Script, context: &CaseContext) -> Options {
-    let backends = context.live.as_ref().map(|live| live.backends.clone());
+fn scripted(script: Script, given: &Options) -> Options {
     Options {
-        backends: backends.unwrap_or(vec!["gemini".into()]),
+        backends: given.backends.clone(),
         script: Some(script),
         ..Options::default()
     }
-}
-
-/// The scratch workspace under the user's profiles and rules, with stand-ins for their servers.
-fn scratch_host(
-    scratch: &Scratch,
-    real: &Host,
-    servers: &StandInServers,
-) -> Result<Arc<Host>, Failure> {
-    let mut env = real.env.clone();
-    env.set("LC_ALL", "C");
-    let mut host = scratch.host(env, real, Config::default())?;
-    host.profiles = real.profiles.clone();
-    host.prices = real.prices.clone();
-    host.deny = real.deny.clone();
-    host.policy_files = real.policy_files.clone();
-    // The scratch workspace has an old commit's policy or none, so today's must hold as well.
-    for folder in real.workspace.root().ancestors() {
-        host.policy_files.push(folder.join(WORKSPACE_POLICY));
-    }
-    host.servers = servers.configs.clone();
-    Ok(host.into())
-}
-
-/// The run of a command as a workflow's one stage, and so in the sandbox.
-fn check_request(words: &[String], host: &Host, context: &CaseContext) -> Result<RunSpec, Failure> {
-    // A stage's words are templates, so each is written as a string in one.
-    let words: Vec<_> = words
-        .iter()
-        .map(|word| format!("{{{{ {} }}}}", json!(word)))
-        .collect();
-    let manifest = json!({
-        "name": "case-check",
-        "description": "The check of a test case",
-        "contract": {"requires": ["shell_exec"], "allows": ["create_file", "write_file", "delete_file"]},
-        "budget": {"seconds": CHECK_SECONDS},
-        "stages": [{"name": "check", "run": words}],
-    });
-    let capability = context
-        .catalog
-        .check_text("check.yaml", &manifest.to_string())?;
-    let options = scripted(Script::default(), context);
-    Ok(RunSpec::new(
-        capability.into(),
-        host.workspace.root().into(),
-        options,
-    ))
 }

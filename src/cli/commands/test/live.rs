@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::CaseSelection;
-use crate::authoring::case::live::{LiveCase, LiveComparison, Score};
-use crate::authoring::case::{Case, case_files};
+use crate::authoring::case::live::{LiveComparison, Score};
+use crate::authoring::case::{BoundCase, Case, case_files};
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Catalog, Directory, FoundCapability, Origin};
 use crate::cli::args::TestArgs;
@@ -45,22 +45,19 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
 
     let (mut cases, mut notices) = (Vec::new(), Vec::new());
     for file in &files {
-        let live_case = |found: FoundCapability, catalog, against| LiveCase {
-            case: &file.case,
-            file: file.shown.clone(),
-            directory: &present.catalog.directories()[file.directory],
-            capability: found.capability,
-            catalog,
-            against,
-        };
-        let found = present.capability_of(&file.case, file.directory)?;
-        cases.push(live_case(found, &present.catalog, None));
+        let bound = present.bind(&file.case, file.directory, file.shown.clone(), &host)?;
+        cases.push(bound.clone());
         let Some((earlier, revision)) = &earlier else {
             continue;
         };
         let capability = &file.case.capability;
         match earlier_version(earlier, capability)? {
-            Some(found) => cases.push(live_case(found, &earlier.catalog, Some(revision))),
+            Some(found) => cases.push(BoundCase {
+                capability: found.capability,
+                catalog: &earlier.catalog,
+                against: Some(revision),
+                ..bound
+            }),
             None => notices.push(format!("the workspace had no `{capability}` at {revision}")),
         }
     }

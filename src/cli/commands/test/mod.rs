@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::authoring::case::{Case, CaseContext, case_files};
+use crate::authoring::case::{BoundCase, Case, case_files};
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Catalog, FoundCapability};
 use crate::cli::args::TestArgs;
@@ -16,6 +16,7 @@ use crate::cli::context::Context;
 use crate::cli::output::{GREEN, RED, eprint, note, paint, print, print_json};
 use crate::cli::{CommandResult, interruptible, verdict};
 use crate::config::Host;
+use crate::run::Options;
 use crate::types::{Caps, Failure};
 
 #[derive(Serialize)]
@@ -91,6 +92,11 @@ impl CaseSelection {
         host: &Host,
         interrupted: CancellationToken,
     ) -> Result<Vec<CaseResult>, Failure> {
+        // A script needs a profile, and this one forbids nothing.
+        let options = Options {
+            backends: vec!["gemini".into()],
+            ..Options::default()
+        };
         let mut results = Vec::new();
         for (index, directory) in self.catalog.directories().iter().enumerate() {
             if self
@@ -103,7 +109,10 @@ impl CaseSelection {
             for file in case_files(directory) {
                 let outcome = match Case::read(directory, &file) {
                     Ok(case) if case.is_live() || !self.wants(&case) => continue,
-                    Ok(case) => self.run(&case, index, host, &interrupted).await,
+                    Ok(case) => match self.bind(&case, index, directory.shown(&file), host) {
+                        Ok(bound) => bound.run(&options, &interrupted).await,
+                        Err(failure) => Err(failure),
+                    },
                     // An unreadable case always fails, since it may be the chosen capability's.
                     Err(faults) => Err(Failure::from(faults)),
                 };
@@ -111,7 +120,7 @@ impl CaseSelection {
                     return Err(Failure::interrupted());
                 }
                 let unmet = match outcome {
-                    Ok(unmet) => unmet,
+                    Ok(run) => run.unmet,
                     Err(failure) => failure.message.lines().map(String::from).collect(),
                 };
                 results.push(CaseResult {
@@ -131,30 +140,26 @@ impl CaseSelection {
     }
 
     /// `directory` is the index of the one that has the case.
-    fn capability_of(&self, case: &Case, directory: usize) -> Result<FoundCapability, Failure> {
-        match &self.chosen {
-            Some(chosen) => Ok(chosen.clone()),
-            None => self.catalog.find_beside(directory, &case.capability),
-        }
-    }
-
-    /// Runs one case of the directory at `index`, and returns its unmet expectations.
-    async fn run(
-        &self,
-        case: &Case,
-        index: usize,
-        host: &Host,
-        interrupted: &CancellationToken,
-    ) -> Result<Vec<String>, Failure> {
-        let context = CaseContext {
-            directory: &self.catalog.directories()[index],
-            real: host,
-            catalog: &self.catalog,
-            interrupted,
-            live: None,
+    fn bind<'a>(
+        &'a self,
+        case: &'a Case,
+        directory: usize,
+        file: String,
+        real: &'a Host,
+    ) -> Result<BoundCase<'a>, Failure> {
+        let found = match &self.chosen {
+            Some(chosen) => chosen.clone(),
+            None => self.catalog.find_beside(directory, &case.capability)?,
         };
-        let capability = self.capability_of(case, index)?.capability;
-        Ok(case.run(capability, &context).await?.unmet)
+        Ok(BoundCase {
+            case,
+            file,
+            directory: &self.catalog.directories()[directory],
+            capability: found.capability,
+            catalog: &self.catalog,
+            against: None,
+            real,
+        })
     }
 
     /// The cases that `--live` would run. With a faulty case or no live one, it would run none.
