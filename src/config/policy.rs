@@ -175,7 +175,10 @@ impl Policy {
     }
 
     pub(crate) fn paths(&self) -> PolicyPaths {
-        PolicyPaths::new(self.file, &self.deny, &self.protect).expect("the patterns were checked")
+        let paths = PolicyPaths::new(self.file, &self.deny, &self.protect);
+        let mut paths = paths.expect("the patterns were checked");
+        paths.denies_git = !self.rules.deny.is_empty();
+        paths
     }
 }
 

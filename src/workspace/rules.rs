@@ -65,6 +65,8 @@ pub(crate) struct PolicyPaths {
     file: &'static str,
     /// The folder of the workspace at which the patterns start.
     pub folder: PathBuf,
+    /// It denies something, here or elsewhere in the repository, which git's own files would show.
+    pub denies_git: bool,
     deny: Vec<Patterns>,
     protect: Vec<Patterns>,
 }
@@ -84,6 +86,7 @@ impl PolicyPaths {
         Ok(PolicyPaths {
             file,
             folder: PathBuf::new(),
+            denies_git: false,
             deny: compile(deny)?,
             protect: compile(protect)?,
         })
@@ -182,6 +185,10 @@ impl Rules {
             Err(Barrier::DeniedBy(policy.file))
         } else if self.secrets.is_hidden_secret(path, is_dir) {
             Err(Barrier::Secret)
+        } else if let Some(policy) = self.policies.iter().find(|policy| policy.denies_git)
+            && self.secrets.is_git_data(path)
+        {
+            Err(Barrier::DeniedBy(policy.file))
         } else if let Err(barrier) = self.is_in_scope(path, is_dir) {
             Err(barrier)
         } else if !is_dir && !self.reads_a_commit && self.secrets.is_private(path) {

@@ -44,6 +44,25 @@ fn each_policy_hides_its_files_whatever_the_flags_say() {
 }
 
 #[test]
+fn commands_get_the_real_history_only_if_no_policy_denies_a_file() {
+    needs_sandbox!();
+    for (policy, is_shown) in [("deny = ['hr/**']", false), ("max_usd = 5", true)] {
+        let mut world = World::with(&[(POLICY, policy), ("hr/a", "canary"), ("src/a", "plain")]);
+        world.commit();
+        for folder in [".", "src"] {
+            let line = format!("-C {folder} task go --allow-secret .git");
+            let (envelope, results) = world.calls(&line, &[shell("git log; git show HEAD:hr/a")]);
+            assert_has(&results[0], "commit ");
+            assert_eq!(results[0].contains("canary"), is_shown, "{folder}");
+            assert_eq!(
+                envelope["notices"].to_string().contains("your .git"),
+                !is_shown
+            );
+        }
+    }
+}
+
+#[test]
 fn a_change_is_held_to_the_policy_of_its_base() {
     let mut world = World::with(&[
         (POLICY, "deny = ['hr/**']"),

@@ -17,7 +17,7 @@ use crate::sandbox::proxy::{Allowed, Proxy};
 use crate::sandbox::system::{OpenedFolder, Shown};
 use crate::sandbox::{Access, Policy, Reach, RunningSandbox, Sandbox, Setup, system};
 use crate::types::{Clause, Failure, Network};
-use crate::workspace::{View, real_path};
+use crate::workspace::{Barrier, View, real_path};
 
 /// Where a sandbox with mounts has the objects of the throwaway repository.
 const GIT_OBJECTS: &str = "/run/yori-code/git";
@@ -176,6 +176,11 @@ impl Machine {
         git: Option<GitObjects>,
     ) -> io::Result<(Policy, PathBuf)> {
         let (view, scope) = (&files.view, &files.plan.contract.scope);
+        if let Some(file) = policy_against_git(view) {
+            files.reporter.notice(format!(
+                "commands do not get your .git, since its history holds what {file} denies"
+            ));
+        }
         draft.withhold(view, scope)?;
         let mut policy = self.policy.clone();
         let (tree, _) = draft.for_sandbox();
@@ -247,7 +252,15 @@ fn opened_folders(host: &Host, plan: &Plan, opened: &[View]) -> Vec<OpenedFolder
     folders
 }
 
-/// Whether the user has allowed `.git`.
+/// Whether the user has allowed `.git`, and no policy forbids that.
 fn shows_real_git(view: &View) -> bool {
-    view.rules.secrets.is_allowed(".git".as_ref(), true)
+    view.rules.secrets.is_allowed(".git".as_ref(), true) && policy_against_git(view).is_none()
+}
+
+/// The file of the policy that keeps `.git` from commands although the user has allowed it.
+fn policy_against_git(view: &View) -> Option<&'static str> {
+    match view.rules.may_read(".git".as_ref(), true) {
+        Err(Barrier::DeniedBy(file)) => Some(file),
+        _ => None,
+    }
 }

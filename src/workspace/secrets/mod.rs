@@ -104,6 +104,11 @@ impl Secrets {
         is_secret_path(path, is_dir) || self.marks_of(path).next().is_some()
     }
 
+    /// Whether the path lies in a `.git`, or in the folder that one stands for.
+    pub(crate) fn is_git_data(&self, path: &Path) -> bool {
+        is_git_path(path) || self.marks_of(path).any(|name| is_git_path(name))
+    }
+
     /// Whether the path is a secret file that may not be read either.
     pub(crate) fn is_hidden_secret(&self, path: &Path, is_dir: bool) -> bool {
         self.is_secret_file(path, is_dir)
