@@ -14,7 +14,7 @@ use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::sync::Arc;
 
 pub(crate) use self::branch::StoredFile;
@@ -117,7 +117,25 @@ impl Git {
     }
 
     pub(super) fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
-        output(self.command(args))
+        let ended = self.command(args).output().map_err(cannot_start)?;
+        // Git also answers "no" by failing, but with another code than this one.
+        let is_fatal = ended.status.code() == Some(128);
+        match stdout_of(ended) {
+            Err(failure) if is_fatal => Err(self.with_partial_clone_hint(failure)),
+            result => result,
+        }
+    }
+
+    /// A partial clone fetches old content when it is needed. We never let git fetch, since that
+    /// runs programs that the repository configures.
+    pub(crate) fn with_partial_clone_hint(&self, failure: Failure) -> Failure {
+        const HINT: &str = "this is a partial clone, and yori-code never fetches. Get what it \
+            lacks with `git fetch --refetch --no-filter`, or clone without `--filter`";
+        let keys = r"^(remote\..*\.promisor|extensions\.partialclone)$";
+        match output(self.command(&["config", "--get-regexp", keys])) {
+            Ok(_) => failure.hint(HINT),
+            Err(_) => failure,
+        }
     }
 
     /// With no input there is nothing to do, and git is not started.
@@ -240,7 +258,9 @@ impl Git {
         // Git prints B, then A, and then each merge base after a `^`.
         let range = format!("{start}...{end}^{{commit}}");
         let ids = self.line(&["rev-parse", "--revs-only", "--end-of-options", &range]);
-        if let [end, _, base, ..] = Vec::from_iter(ids.unwrap_or_default().lines())[..]
+        // Git takes an empty A for HEAD, so an unset variable in `--diff "$BASE"` would review nothing.
+        if !start.is_empty()
+            && let [end, _, base, ..] = Vec::from_iter(ids.unwrap_or_default().lines())[..]
             && let Some(base) = base.strip_prefix('^')
         {
             return Ok((base.into(), end.into()));
@@ -363,7 +383,10 @@ impl Drop for BlobReader {
 }
 
 fn output(mut command: Command) -> Result<Vec<u8>, Failure> {
-    let output = command.output().map_err(cannot_start)?;
+    stdout_of(command.output().map_err(cannot_start)?)
+}
+
+fn stdout_of(output: Output) -> Result<Vec<u8>, Failure> {
     if output.status.success() {
         return Ok(output.stdout);
     }

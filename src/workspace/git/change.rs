@@ -46,22 +46,7 @@ impl Git {
             }
         };
         let args = [&sides[..], &RAW_FORMAT, &["--find-renames", "--"]].concat();
-        match self.run(&args) {
-            Ok(listing) => Ok(parse(&listing)),
-            Err(failure) => Err(self.with_partial_clone_hint(failure)),
-        }
-    }
-
-    /// A partial clone fetches old content when it is needed. We never let git fetch, since that
-    /// runs programs that the repository configures.
-    pub(crate) fn with_partial_clone_hint(&self, failure: Failure) -> Failure {
-        const HINT: &str = "this is a partial clone, and yori-code never fetches. Have git fetch \
-            what the change needs with `git diff --stat BASE`, or clone without `--filter`";
-        let keys = r"^(remote\..*\.promisor|extensions\.partialclone)$";
-        match self.run(&["config", "--get-regexp", keys]) {
-            Ok(_) => failure.hint(HINT),
-            Err(_) => failure,
-        }
+        Ok(parse(&self.run(&args)?))
     }
 
     /// The commits that an unfinished merge brings in.

@@ -248,6 +248,15 @@ fn whatever_takes_a_tracked_files_place_is_shown_or_fails_the_gate() {
 }
 
 #[test]
+fn an_empty_base_is_refused() {
+    let mut world = World::with(&[("a.py", "a\n")]);
+    world.commit();
+    for arguments in ["--diff=", "--staged --diff="] {
+        assert_ends(&gate(&mut world, arguments).0, "refused", "no commit");
+    }
+}
+
+#[test]
 fn a_partial_clone_says_how_to_get_what_it_lacks() {
     let mut world = World::with(&[("a.py", "old\n")]);
     world.commit();
@@ -255,13 +264,16 @@ fn a_partial_clone_says_how_to_get_what_it_lacks() {
     world.commit();
     world.git("config uploadpack.allowFilter true");
     let origin = world.path("").display().to_string();
-    world.git(&format!(
-        "clone -q --filter=blob:none file://{origin} ../partial"
-    ));
-    let arguments = "-C ../partial --diff HEAD~";
-    assert_ends(&gate(&mut world, arguments).0, "refused", "git diff --stat");
-    world.git("-C ../partial diff --stat HEAD~");
-    assert_has(&gate(&mut world, arguments).1, "-\told\n+1\tnew");
+    for (folder, filter) in [("../blobless", "blob:none"), ("../treeless", "tree:0")] {
+        world.git(&format!(
+            "clone -q --filter={filter} file://{origin} {folder}"
+        ));
+        let arguments = format!("-C {folder} --diff HEAD~ --trust HEAD~");
+        let remedy = "fetch --refetch --no-filter";
+        assert_ends(&gate(&mut world, &arguments).0, "refused", remedy);
+        world.git(&format!("-C {folder} {remedy}"));
+        assert_has(&gate(&mut world, &arguments).1, "-\told\n+1\tnew");
+    }
 }
 
 #[test]
