@@ -512,6 +512,9 @@ fn a_program_can_be_given_the_workspace_and_is_said_to_see_no_draft() {
     assert_lacks(&envelope["notices"], "real files");
     assert_has(&world.calls("edit", &[]).0["notices"], "real files");
     world.run("explain edit").exits(0).says("draft");
+    let model = world.script(vec![say("Done.")]);
+    world.run("look").exits(0);
+    assert_has(&model.seen(), "The workspace is at /");
 
     for (cwd, fault) in [
         (".", "must start with `{workspace}`"),

@@ -3,6 +3,14 @@ mod projects;
 use crate::support::*;
 
 #[test]
+fn a_commands_colours_do_not_reach_the_model() {
+    needs_sandbox!();
+    let coloured = shell(r"printf '\033[31mFAILED\033[0m test_a'");
+    let (_, results) = World::new().calls("task go", &[coloured]);
+    assert_eq!(results, ["FAILED test_a\n[exit status 0]"]);
+}
+
+#[test]
 fn the_default_shell_reads_the_workspace_and_nothing_else() {
     needs_sandbox!();
     let key = canary_key();

@@ -188,6 +188,16 @@ fn a_search_takes_a_negated_glob() {
 }
 
 #[test]
+fn a_search_gives_all_the_context_that_is_asked_for() {
+    let mut world = World::with(&[("a.txt", &format!("start\n{}end\n", "x\n".repeat(200)))]);
+    let arguments = json!({"pattern": "start", "context": u64::MAX});
+    assert_has(
+        &world.calls(TASK, &[("grep_simple", arguments)]).1[0],
+        "202-end",
+    );
+}
+
+#[test]
 fn a_reading_is_called_clipped_only_if_it_lacks_what_was_asked_for() {
     let mut world = World::with(&[("a.txt", &"x\n".repeat(2500))]);
     let some = (

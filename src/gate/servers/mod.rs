@@ -50,13 +50,20 @@ impl Servers {
         let opened = join_all(opening).await;
 
         let mut servers = Servers::default();
-        for (name, connection) in needed.into_keys().zip(opened) {
+        for ((name, server), connection) in needed.into_iter().zip(opened) {
             let granted: Tools = plans.iter().flat_map(|plan| plan.tools_of(name)).collect();
             for tool in granted {
-                let declared = match &connection {
+                let mut declared = match &connection {
                     Ok(connection) => declare(&tool, connection, secrets),
                     Err(failure) => Err(failure.clone()),
                 };
+                // Such a server's tools often take the path, which the model has no other way to know.
+                if let Ok(declared) = &mut declared
+                    && server.is_given_the_workspace()
+                {
+                    let root = host.workspace.root().display();
+                    declared.description += &format!("\nThe workspace is at {root}.");
+                }
                 servers.add(tool, declared, plans)?;
             }
             if let Ok(connection) = connection {

@@ -20,6 +20,7 @@ use self::setup::{Machine, Session};
 use super::tools::ToolOutput;
 use super::walls::WallNotes;
 use super::{Files, Refusal};
+use crate::base::text::without_colours;
 use crate::config::Host;
 use crate::draft::{Draft, Judge, NO_OLD_CONTENT, Objection, PutBack};
 use crate::plan::{Plan, ShellRights};
@@ -202,7 +203,7 @@ impl Shell {
             }
         }
         Ok(Ran {
-            output: finished.output.trim_end().into(),
+            output: without_colours(&finished.output).trim_end().into(),
             is_cut: finished.is_cut,
             ending: finished.ending,
             remarks,

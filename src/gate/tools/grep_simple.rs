@@ -17,7 +17,6 @@ use crate::plan::Plan;
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
 const MAX_MATCHES: usize = 200;
-const MAX_CONTEXT_LINES: usize = 50;
 const MAX_LINE_BYTES: usize = 300;
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_COMPILED_BYTES: usize = 10 << 20;
@@ -73,7 +72,7 @@ impl Listing {
 impl GrepSimple {
     fn search(&self, files: &Files, attachments: &Attachments) -> Result<ToolOutput, Refusal> {
         let matcher = compile(&self.pattern, self.ignore_case.unwrap_or(false))?;
-        let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
+        let context = self.context.unwrap_or(0);
         let mut listing = Listing {
             text: String::new(),
             matches: 0,
@@ -282,7 +281,7 @@ fn excerpts(text: &str, numbers: &[usize], context: usize) -> Vec<String> {
     for (index, &matching) in numbers.iter().enumerate() {
         let first = next.max(matching.saturating_sub(context));
         let before_next_match = numbers.get(index + 1).map_or(lines.len(), |next| next - 1);
-        let last = before_next_match.min(matching + context);
+        let last = before_next_match.min(matching.saturating_add(context));
         let mut excerpt = String::new();
         if context > 0 && index > 0 && first > next {
             excerpt.push_str("--\n");
