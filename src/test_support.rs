@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Reserved;
 use crate::types::Tool;
-use crate::workspace::Workspace;
+use crate::workspace::{Rules, Secrets, Tree, View, Workspace};
 
 /// Makes two tests of each function that takes a number of cases: a quick one and a slow one.
 macro_rules! quick_and_slow {
@@ -53,6 +53,38 @@ pub(crate) fn some_tools() -> impl Strategy<Value = Vec<Tool>> {
 pub(crate) struct TestFolder(tempfile::TempDir);
 
 impl TestFolder {
+    /// A repository in which these files are committed.
+    pub(crate) fn repository(files: &[(&str, &str)]) -> TestFolder {
+        let folder = TestFolder::new();
+        for (path, text) in files {
+            folder.write(path, text);
+        }
+        for line in ["init -q", "add -A", "commit -qm one"] {
+            folder.git(line);
+        }
+        folder
+    }
+
+    pub(crate) fn git(&self, line: &str) {
+        let mut git = std::process::Command::new("git");
+        git.current_dir(self.path("")).env_clear();
+        git.env("PATH", env!("PATH"));
+        git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"]);
+        assert!(git.args(line.split(' ')).status().unwrap().success());
+    }
+
+    /// Its files, under all the rules for secrets.
+    pub(crate) fn view(&self) -> View {
+        let env = [("PATH", env!("PATH"))].into_iter().collect();
+        let workspace = self.workspace().with_env(&env);
+        let secrets = Secrets::discover(&workspace, Vec::new(), &[]).unwrap();
+        let rules = Rules::new(&workspace, &Default::default(), secrets.into());
+        View {
+            tree: Tree::on_disk(&workspace).unwrap().into(),
+            rules: rules.unwrap().into(),
+        }
+    }
+
     pub(crate) fn new() -> TestFolder {
         let parent = std::env::temp_dir().canonicalize().unwrap();
         let folder = TestFolder(tempfile::tempdir_in(parent).unwrap());

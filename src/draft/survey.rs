@@ -260,7 +260,7 @@ impl Surveyor<'_> {
         }
         let named = RelPath::lossy(path);
         // Git may have called a file unchanged just before the user saved it.
-        let was_just_saved = stamp.modified.to_system() > self.origin.began;
+        let was_just_saved = stamp.changed.to_system() > self.origin.began;
         let is_searched = view
             .is_searched_for_commands(&named)
             .map_err(Absence::Barred)?
@@ -280,7 +280,7 @@ impl Surveyor<'_> {
                 shown(path)
             ));
         }
-        match view.for_commands(&named) {
+        match view.searched(&named) {
             Ok(CommandCopy::AsItIs) => Ok(false),
             Ok(CommandCopy::Masked(_)) => Ok(true),
             Ok(CommandCopy::Hidden(barrier)) => Err(Absence::Barred(barrier)),

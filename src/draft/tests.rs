@@ -1,4 +1,4 @@
-//! A draft of a draft, with no gate and no sandbox.
+//! Drafts, and drafts of a draft, with no gate and no sandbox.
 
 use super::apply::ApplyError;
 use super::*;
@@ -6,19 +6,27 @@ use crate::test_support::TestFolder;
 use crate::types::ChangeKind;
 
 fn draft_of(folder: &TestFolder, parent: Option<&Arc<Draft>>) -> Arc<Draft> {
-    let workspace = folder.workspace();
-    let mut view = workspace.basic_view().unwrap();
+    let mut view = folder.workspace().basic_view().unwrap();
     if let Some(parent) = parent {
         view.tree = parent.tree().unwrap().into();
     }
+    draft_from(folder, view, parent, SystemTime::now())
+}
+
+fn draft_from(
+    folder: &TestFolder,
+    view: View,
+    parent: Option<&Arc<Draft>>,
+    began: SystemTime,
+) -> Arc<Draft> {
     let origin = Origin {
         view,
         scope: Scope::default(),
         parent: parent.cloned(),
-        store: Store::of_workspace(&folder.path("../state"), workspace.root()),
+        store: Store::of_workspace(&folder.path("../state"), folder.workspace().root()),
         run: "run".into(),
         continues: None,
-        began: SystemTime::now(),
+        began,
         sandbox: Arc::new(|| None),
         has_shell: false,
         is_relocated: false,
@@ -30,6 +38,24 @@ fn draft_of(folder: &TestFolder, parent: Option<&Arc<Draft>>) -> Arc<Draft> {
 
 fn path(path: &str) -> RelPath {
     RelPath::new(path).unwrap()
+}
+
+#[test]
+fn a_committed_file_that_gets_a_secret_after_git_was_asked_is_masked() {
+    let names = ["conf.ini", "data.csv"];
+    let folder = TestFolder::repository(&names.map(|name| (name, "plain\n")));
+    let (began, view) = (SystemTime::now(), folder.view());
+    assert_eq!(view.rules.secrets.uncommitted_files().unwrap().len(), 0);
+    for name in names {
+        folder.write("../new", "password = 'Zq81xLm9Rt4Vw2Kp'\n");
+        let new = std::fs::File::open(folder.path("../new")).unwrap();
+        new.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        std::fs::rename(folder.path("../new"), folder.path(name)).unwrap();
+    }
+    // A file system's clock may lag a little behind.
+    let began = began - std::time::Duration::from_secs(2);
+    let draft = draft_from(&folder, view, None, began);
+    assert_eq!(draft.masked_paths(), names.map(PathBuf::from));
 }
 
 #[test]

@@ -83,7 +83,8 @@ impl View {
         }))
     }
 
-    fn searched(&self, path: &RelPath) -> io::Result<CommandCopy> {
+    /// What a command gets of a readable file, by its content.
+    pub(crate) fn searched(&self, path: &RelPath) -> io::Result<CommandCopy> {
         const START_BYTES: u64 = 64 << 10;
         let mut bytes = self.tree.read(path, START_BYTES)?;
         if self.is_binary(path.as_ref(), &bytes) && !holds_tool_settings(path.as_ref()) {
@@ -127,40 +128,8 @@ mod tests {
 
     use super::*;
     use crate::test_support::TestFolder;
-    use crate::types::Scope;
-    use crate::workspace::{Secrets, Tree};
 
     const LOGIN: &str = "password = 'Zq81xLm9Rt4Vw2Kp'\n";
-
-    fn git(folder: &TestFolder, line: &str) {
-        let mut git = std::process::Command::new("git");
-        git.current_dir(folder.path("")).env_clear();
-        git.env("PATH", env!("PATH"));
-        git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"]);
-        assert!(git.args(line.split(' ')).status().unwrap().success());
-    }
-
-    fn repository(files: &[(&str, &str)]) -> TestFolder {
-        let folder = TestFolder::new();
-        for (path, text) in files {
-            folder.write(path, text);
-        }
-        for line in ["init -q", "add -A", "commit -qm one"] {
-            git(&folder, line);
-        }
-        folder
-    }
-
-    fn view(folder: &TestFolder) -> View {
-        let env = [("PATH", env!("PATH"))].into_iter().collect();
-        let workspace = folder.workspace().with_env(&env);
-        let secrets = Secrets::discover(&workspace, Vec::new(), &[]).unwrap();
-        let rules = Rules::new(&workspace, &Scope::default(), secrets.into());
-        View {
-            tree: Tree::on_disk(&workspace).unwrap().into(),
-            rules: rules.unwrap().into(),
-        }
-    }
 
     fn copy(view: &View, path: &str) -> CommandCopy {
         view.for_commands(&RelPath::new(path).unwrap()).unwrap()
@@ -188,14 +157,14 @@ mod tests {
             .chain(&others)
             .map(|path| (*path, LOGIN))
             .collect();
-        let folder = repository(&files);
-        git(&folder, "update-index --skip-worktree local.py");
+        let folder = TestFolder::repository(&files);
+        folder.git("update-index --skip-worktree local.py");
         folder.write("edited.py", &format!("{LOGIN}print(1)\n"));
         folder.write("copied.py", LOGIN);
         folder.write("local.py", &format!("{LOGIN}token = 'hunter22'\n"));
         folder.write("tests/edited.key", "password: hunter22");
         folder.write("tests/new.key", "mine");
-        let view = view(&folder);
+        let view = folder.view();
         for path in fixtures.into_iter().chain(["edited.py", "copied.py"]) {
             assert_eq!(copy(&view, path), CommandCopy::AsItIs, "{path}");
         }
@@ -212,7 +181,8 @@ mod tests {
 
     #[test]
     fn of_what_git_ignores_a_command_gets_only_what_a_build_needs() {
-        let folder = repository(&[("run.sh.in", ""), ("lib/a.rb", ""), (".gitignore", "")]);
+        let folder =
+            TestFolder::repository(&[("run.sh.in", ""), ("lib/a.rb", ""), (".gitignore", "")]);
         folder.write(".gitignore", "*\n");
         let needed = [
             "Makefile",
@@ -233,7 +203,7 @@ mod tests {
         folder.write("dist/.env", LOGIN);
         folder.write("local.py", "PASSWORD = 'sunshine'\n");
         folder.write("database.yml", "password: sunshine\n");
-        let view = view(&folder);
+        let view = folder.view();
         for path in needed {
             assert_eq!(copy(&view, path), CommandCopy::AsItIs, "{path}");
         }
