@@ -355,7 +355,9 @@ fn still_under_review(earlier: &Finding, files: &ReviewedFiles) -> Option<Findin
     if !has_quote(earlier, &text) || (earlier.file == STDIN && earlier.function.is_none()) {
         return None;
     }
-    Some(SourceFile::new(&text).place_again(earlier, &earlier.file))
+    let mut finding = SourceFile::new(&text).place_again(earlier, &earlier.file);
+    finding.outside_change = files.selection.is_outside_change(&finding);
+    Some(finding)
 }
 
 /// Finds the functions that went unchanged to another file of their type, whether or not it is under

@@ -145,20 +145,21 @@ impl Review {
             if self.due[index].is_empty() {
                 continue;
             }
-            let mut kept = cache.load(key);
-            for pass in &mut kept {
-                pass.drop_files(|file| self.is_due(index, file));
-            }
-            let mut unfinished = HashSet::new();
+            let (mut new, mut unfinished) = (Vec::new(), HashSet::new());
             for (part, result) in passes.iter().filter(|(_, result)| result.worker == index) {
                 match result.report.status {
-                    Status::Ok => kept.push(self.to_keep(part, result)),
+                    Status::Ok => new.push(self.to_keep(part, result)),
                     _ => unfinished.extend(files_in(part)),
                 }
             }
-            for pass in &mut kept {
+            for pass in &mut new {
                 pass.drop_files(|file| unfinished.contains(file));
             }
+            let mut kept = cache.load(key);
+            for pass in &mut kept {
+                pass.drop_files(|file| new.iter().any(|pass| pass.reviewed.contains_key(file)));
+            }
+            kept.extend(new);
             kept.retain(|pass| !pass.reviewed.is_empty());
             cache.save(key, &kept)?;
         }

@@ -245,6 +245,27 @@ fn a_file_that_a_pass_saw_cannot_change_unseen_by_leaving_the_selection() {
 }
 
 #[test]
+fn a_review_that_fails_leaves_the_cache_as_it_was() {
+    let mut world = three_files(FAULT);
+    let is_down = Arc::new(AtomicBool::new(false));
+    let down = is_down.clone();
+    let model = world.model(move |_| {
+        if down.load(Relaxed) {
+            return Answer::Status(400, json!({}));
+        }
+        submit(&[finding("a.py", 1, FAULT, "high", "Injection")]).into()
+    });
+    world.run("lense").exits(0);
+    is_down.store(true, Relaxed);
+    world.run("lense --fresh").exits(3);
+    let (output, sent) = review(&world, &model, "lense");
+    assert_eq!(
+        (column(&output["findings"], "title"), sent),
+        (json!(["Injection"]), vec![])
+    );
+}
+
+#[test]
 fn a_stopped_review_takes_up_where_it_ended_and_fixes_nothing() {
     let mut world = three_files(FAULT);
     // Each file fills most of a part, and the last takes two.
