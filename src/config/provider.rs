@@ -202,10 +202,10 @@ impl Provider {
         let mut by_model = self.model_urls.iter();
         let by_model = by_model.find(|(start, _)| model.starts_with(*start));
         if by_model.is_none()
-            && let Some(given) = self.given_host(env)?
+            && let Some(given) = self.default_host_env.iter().find_map(|name| env.get(name))
             && let Some(default) = &self.default_url
         {
-            let mut url = base_url::parse(&given)?;
+            let mut url = base_url::parse(given)?;
             let path = default.splitn(4, '/').nth(3).unwrap_or_default();
             complete_path(&mut url, &format!("/{path}"));
             return Ok(url.into());
@@ -218,15 +218,6 @@ impl Provider {
             );
         };
         self.fill(template, env)
-    }
-
-    /// The address that replaces `default_url`'s host: a variable's, or else that of the cloud's files.
-    fn given_host(&self, env: &Env) -> Result<Option<String>, Failure> {
-        let given = self.default_host_env.iter().find_map(|name| env.get(name));
-        match self.parts.values().find_map(|part| part.cloud) {
-            Some(cloud) if given.is_none() => cloud.endpoint(env),
-            _ => Ok(given.map(String::from)),
-        }
     }
 
     fn fill(&self, template: &str, env: &Env) -> Result<String, Failure> {

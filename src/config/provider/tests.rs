@@ -102,24 +102,3 @@ fn a_bedrock_key_goes_in_the_header_that_its_host_documents() {
         assert_eq!(address.unwrap().login.unwrap().header.as_deref(), header);
     }
 }
-
-#[test]
-fn an_aws_profiles_endpoint_replaces_the_host_unless_a_variable_does() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("config");
-    let profile = "[default]\nregion = eu-west-1\nendpoint_url = https://own.test";
-    std::fs::write(&file, profile).unwrap();
-    let variables = format!(
-        "AWS_BEARER_TOKEN_BEDROCK=k AWS_CONFIG_FILE={}",
-        file.display()
-    );
-    assert_eq!(
-        address("bedrock", &variables),
-        "bedrock-anthropic https://own.test/anthropic"
-    );
-    let variables = variables + " AWS_ENDPOINT_URL=https://other.test";
-    assert_eq!(
-        address("bedrock", &variables),
-        "bedrock-anthropic https://other.test/anthropic"
-    );
-}

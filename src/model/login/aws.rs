@@ -258,8 +258,8 @@ impl RoleTerms {
     /// Asks the Security Token Service for the role's credentials, and gives their fields.
     async fn assume(&self, arn: &str, env: &Env) -> Result<Value, Failure> {
         let variables = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"];
-        let service = match AwsProfiles::read(env)?.setting(env, &variables, "endpoint_url") {
-            Some(url) => url,
+        let service = match variables.iter().find_map(|name| env.get(name)) {
+            Some(url) => url.into(),
             None => format!("https://sts.{}.amazonaws.com/", region(env)?),
         };
         let session_name = self.session_name.as_deref().unwrap_or("yori-code");

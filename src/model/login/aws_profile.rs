@@ -52,17 +52,10 @@ impl AwsProfiles {
         self.0.get(name)
     }
 
-    /// The first of these variables that is set, or else a field of the profile in use.
-    pub(super) fn setting(&self, env: &Env, variables: &[&str], field: &str) -> Option<String> {
-        let profile = self.get(named_profile(env));
-        let given = variables.iter().find_map(|name| env.get(name));
-        given
-            .or_else(|| Some(profile?.get(field)?))
-            .map(String::from)
-    }
-
     pub(super) fn region(&self, env: &Env) -> Option<String> {
-        self.setting(env, &["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
+        let given = env.get("AWS_REGION").or(env.get("AWS_DEFAULT_REGION"));
+        let in_profile = || self.get(named_profile(env))?.get("region").cloned();
+        given.map(String::from).or_else(in_profile)
     }
 }
 

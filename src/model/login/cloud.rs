@@ -53,14 +53,6 @@ impl Cloud {
         }
     }
 
-    /// The address that the cloud's own files give in place of its usual host.
-    pub(crate) fn endpoint(self, env: &Env) -> Result<Option<String>, Failure> {
-        match self {
-            Cloud::Aws => Ok(AwsProfiles::read(env)?.setting(env, &[], "endpoint_url")),
-            Cloud::Google | Cloud::Azure => Ok(None),
-        }
-    }
-
     pub(crate) fn how_to_log_in(self) -> &'static str {
         match self {
             Cloud::Aws => "run `aws configure` or `aws sso login`",
