@@ -1,11 +1,11 @@
 //! Replaces a whole file, so that no reader sees half of it.
 
-use std::fs::Permissions;
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
+use tempfile::{Builder, NamedTempFile};
 
 /// Who may read the new file.
 #[derive(Clone, Copy)]
@@ -37,16 +37,19 @@ fn temporary_beside(path: &Path, readers: Readers) -> io::Result<NamedTempFile> 
         Readers::Owner => 0o600,
         Readers::Default => 0o666,
     };
-    tempfile::Builder::new()
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(mode);
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    // An error of `tempfile_in` would name the temporary file, which means nothing to the user.
+    Builder::new()
         .prefix(".yori-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(Path::new(".").join(path.parent().unwrap_or(path)))
-        // The error names the temporary file, which would mean nothing to the user.
-        .map_err(|error| error.kind().into())
+        .make_in(folder, |name| options.open(name))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]

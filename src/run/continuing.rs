@@ -247,8 +247,8 @@ impl EarlierRuns {
             let changed_nothing = outcome.any(|outcome| outcome.changes.is_empty());
             RunChanges::read(&past.folder).is_ok_and(|changed| {
                 let is_there = age > 0 || changed_nothing || !changed.set.is_empty();
-                let is_gone = changed.undone || changed.released == Some(Release::Discarded);
-                changed.held || (is_there && !is_gone)
+                let is_discarded = age == 0 && changed.released == Some(Release::Discarded);
+                changed.held || (is_there && !changed.undone && !is_discarded)
             })
         })
     }
