@@ -121,21 +121,19 @@ impl Secrets {
             .into_iter()
             .partition(|file| self.is_allowed(file, false));
         let may_hold_values = |file: &PathBuf| {
-            project.is_ignored(file)
-                && !BUILD_FILES.has_end_of(file)
-                && !PROGRAMS.has_end_of(file)
-                && (!project.is_in_tool_folder(file) || is_named_like_credentials(file))
-                && root
-                    .join(file)
-                    .metadata()
-                    .is_ok_and(|file| file.len() <= MAX_IGNORED_BYTES)
+            let is_built = BUILD_FILES.has_end_of(file)
+                || PROGRAMS.has_end_of(file)
+                || (CODE.has_end_of(file) && project.is_in_tool_folder(file));
+            let is_small = |file: std::fs::Metadata| file.len() <= MAX_IGNORED_BYTES;
+            !is_built && root.join(file).metadata().is_ok_and(is_small)
         };
-        sources.extend(
-            others
-                .into_iter()
-                .filter(may_hold_values)
-                .take(MAX_IGNORED_FILES),
-        );
+        // A build's many files come last, or they could use up the limit.
+        let (built, own): (Vec<_>, Vec<_>) = others
+            .into_par_iter()
+            .filter(|file| project.is_ignored(file))
+            .partition(|file| project.is_in_tool_folder(file));
+        let candidates = own.into_iter().chain(built);
+        sources.extend(candidates.filter(may_hold_values).take(MAX_IGNORED_FILES));
         sources
     }
 
@@ -146,7 +144,11 @@ impl Secrets {
         for path in files {
             let text = text_of(&root.join(path));
             let is_readable = !self.is_hidden_secret(path, false) && !self.is_private(path);
-            let values = values_in_file(&text, CODE.has_end_of(path), is_readable);
+            let mut values = values_in_file(&text, CODE.has_end_of(path), is_readable);
+            if is_readable && self.is_build_output(path) {
+                // It is full of ids and hashes, so only a value with a secret's name or form counts.
+                values.retain(|(value, is_doubtful)| !is_doubtful && *value != text.trim());
+            }
             if self.is_allowed(path, false) {
                 let by_form = self.find(&text).into_iter();
                 allowed_values.extend(by_form.map(|secret| text[secret.range].to_owned()));
@@ -165,12 +167,15 @@ impl Secrets {
         }
         self.known = KnownValues::new(known);
     }
-}
 
-/// Whether a file in a build's folder has a name such as `token.txt`, and so may be the user's own.
-fn is_named_like_credentials(file: &Path) -> bool {
-    let stem = file.file_stem().unwrap_or_default();
-    !CODE.has_end_of(file) && is_secret_name(&stem.to_string_lossy())
+    /// A file in a build's folder with a name such as `token.txt` may be the user's own.
+    fn is_build_output(&self, file: &Path) -> bool {
+        let stem = file.file_stem().unwrap_or_default();
+        self.project
+            .iter()
+            .any(|project| project.is_in_tool_folder(file))
+            && !is_secret_name(&stem.to_string_lossy())
+    }
 }
 
 /// The text of the repository's attribute files that lie outside the workspace.

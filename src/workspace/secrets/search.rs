@@ -54,11 +54,22 @@ impl Secrets {
             && !found.is_empty()
             && !project.is_ignored(path)
         {
+            found.retain(|secret| !self.is_test_password(path, text, secret));
             let values = found.iter().map(|secret| &text[secret.range.clone()]);
             let held = project.committed.held_values(values);
             found.retain(|secret| !held.contains(&text[secret.range.clone()]));
         }
         found
+    }
+
+    /// Whether it is a password that someone made up for a test, which would fail on a mask.
+    fn is_test_password(&self, path: &Path, text: &str, secret: &Secret) -> bool {
+        let value = &text[secret.range.clone()];
+        is_test_path(path)
+            && !holds_credentials(path)
+            && [tokens::URL_PASSWORD, settings::KIND].contains(&secret.kind)
+            && generated_words(value).is_empty()
+            && self.known.iter().all(|known| known.find(value).is_empty())
     }
 
     fn named_in_file(&self, path: &Path, signs: &Signs) -> Vec<Secret> {
@@ -97,7 +108,10 @@ impl Secrets {
             return Strength::Generated;
         };
         let is_ignored = project.is_ignored(path);
-        if project.is_in_tool_folder(path) || (is_test_path(path) && !is_ignored) {
+        // A build copies the user's own settings into its folder, beside the code that it makes.
+        let is_a_tools_work = self.is_in_dependency(path)
+            || (CODE.has_end_of(path) && project.is_in_tool_folder(path));
+        if is_a_tools_work || (is_test_path(path) && !is_ignored) {
             Strength::Generated
         } else if is_ignored
             && (CODE.has_end_of(path)

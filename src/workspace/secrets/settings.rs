@@ -34,7 +34,7 @@ pub(super) enum Strength {
 pub(super) struct NamedValue {
     pub range: Range<usize>,
     pub strength: Strength,
-    /// In code it is no name or expression: it has quotes, or a sign that no name has.
+    /// In code it is no name or expression: it is in quotes, or has a sign that no name has.
     pub is_literal: bool,
     /// False for a name such as `cache_key`, which as often is no secret's.
     pub has_clear_name: bool,
@@ -123,6 +123,7 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
         range,
         strength,
         is_literal: written.is_quoted
+            || is_inside_quotes(text, written.range.start)
             || (written.line_end.is_none()
                 && is_mixed(value)
                 && value.contains(['!', '#', '%', '^'])),
@@ -162,6 +163,14 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
         }
     }
     values
+}
+
+/// Whether the place lies inside a string, as the password of `connect("user=a password=b")` does.
+fn is_inside_quotes(text: &str, place: usize) -> bool {
+    let before = text[..place].bytes().rev().take(MAX_BYTES);
+    let line = before.take_while(|byte| *byte != b'\n');
+    let is_open = |quote: u8| line.clone().filter(|byte| *byte == quote).count() % 2 == 1;
+    is_open(b'"') || is_open(b'\'')
 }
 
 fn written_after(text: &str, name_end: usize) -> Option<Written> {

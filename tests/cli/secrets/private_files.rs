@@ -17,6 +17,46 @@ fn ignoring(files: &[(&str, &str)]) -> World {
 }
 
 #[test]
+fn a_password_is_masked_in_a_builds_copy_of_the_settings_and_inside_a_string() {
+    needs_sandbox!();
+    let files = [
+        ("build/config.json", r#"{"password": "Tulips4Anna"}"#),
+        ("target/classes/app.properties", "db.password=Roses4Berta\n"),
+        (
+            "db.py",
+            "connect('host=db password=Lilies4Carla dbname=x')\n",
+        ),
+        ("build/BUILD_ID", "k3x9Qm27Lp04Zr81\n"),
+    ];
+    let mut world = ignoring(&files);
+    world.write(".gitignore", "build/\ntarget/\ndb.py\n");
+    let mut calls: Vec<_> = files.iter().map(|(name, _)| read(name)).collect();
+    calls.push(shell("cat build/* target/classes/* db.py"));
+    let results = world.calls("task go", &calls).1;
+    assert_has(&results[4], "k3x9Qm27Lp04Zr81");
+    assert_eq!(results[4].matches("MASKED_SECRET_").count(), 3);
+    for secret in ["Tulips", "Roses", "Lilies"] {
+        assert_lacks(&results.concat(), secret);
+    }
+}
+
+#[test]
+fn commands_get_a_new_tests_sample_password_but_not_a_real_one() {
+    needs_sandbox!();
+    let mut world = ignoring(&[(".env", "DB_PASSWORD=Tulips4Anna\n")]);
+    for (name, password) in [
+        ("sample", "p%40ssword"),
+        ("known", "Tulips4Anna"),
+        ("made", VALUE),
+    ] {
+        let test = format!("parse('postgres://bob:{password}@db/x')\n");
+        world.write(&format!("tests/{name}.py"), test);
+    }
+    let (_, results) = world.calls("task go", &[shell("grep -l MASKED tests/*")]);
+    assert_eq!(results, ["tests/known.py\ntests/made.py\n[exit status 0]"]);
+}
+
+#[test]
 fn no_ignored_credential_reaches_the_model() {
     needs_sandbox!();
     let files = [
