@@ -3,6 +3,29 @@ mod projects;
 use crate::support::*;
 
 #[test]
+fn an_unpacked_tool_finds_its_data_and_the_users_own_stays_hidden() {
+    needs_sandbox!();
+    let mut world = World::new();
+    for (prefix, data) in [
+        ("home/cmake", "modules"),
+        ("home/.local", "canary"),
+        ("home", "canary"),
+    ] {
+        world.write(&format!("../{prefix}/share/data"), data);
+        world.write(&format!("../{prefix}/bin/tool"), "");
+        let programs = world.outside(prefix).join("bin");
+        world.set(
+            "PATH",
+            format!("{}:{}", programs.display(), world.env["PATH"]),
+        );
+    }
+    let command = shell("for bin in $(echo $PATH | tr : ' '); do cat $bin/../share/data; done");
+    let seen = world.calls("task go", &[command]).1.concat();
+    assert_has(&seen, "modules");
+    assert_lacks(&seen, "canary");
+}
+
+#[test]
 fn a_commands_colours_do_not_reach_the_model() {
     needs_sandbox!();
     let coloured = shell(r"printf '\033[31mFAILED\033[0m test_a'");

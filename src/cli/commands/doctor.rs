@@ -151,7 +151,7 @@ fn overlay(host: &Host) -> &'static str {
     if host.sandbox().is_ok_and(Sandbox::has_layer) {
         "drafts share big dependency folders"
     } else {
-        "there is none, so a draft copies dependency folders"
+        "not needed: with none, a draft copies dependency folders"
     }
 }
 

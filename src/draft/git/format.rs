@@ -146,12 +146,7 @@ impl Pack {
     }
 
     /// Writes the pack and its table into a folder of objects.
-    pub(super) fn save(self, objects: &Path) -> io::Result<()> {
-        self.save_as(objects, None)
-    }
-
-    /// With no name, a pack is named by its checksum.
-    pub(super) fn save_as(mut self, objects: &Path, name: Option<&str>) -> io::Result<()> {
+    pub(super) fn save(mut self, objects: &Path) -> io::Result<()> {
         self.bytes[8..12].copy_from_slice(&(self.offsets.len() as u32).to_be_bytes());
         let pack = self.hash.seal(self.bytes);
         let checksum = &pack[pack.len() - self.hash.length()..];
@@ -170,8 +165,7 @@ impl Pack {
         }
         table.extend(rows);
         table.extend(checksum);
-        let name = name.map_or_else(|| hex(checksum), String::from);
-        let name = objects.join(format!("pack/pack-{name}"));
+        let name = objects.join(format!("pack/pack-{}", hex(checksum)));
         private::write(&name.with_extension("pack"), &pack)?;
         private::write(&name.with_extension("idx"), self.hash.seal(table))
     }

@@ -32,8 +32,8 @@ pub(super) const GIT_FOLDER: &str = "git";
 /// The files' objects are made in groups of about this many. A group is made anew when one of its
 /// files has changed, so that no object of the file's old content stays.
 const GROUP_FILES: usize = 4000;
-/// The name of the pack that git's error quotes when a command asks for old content.
-pub(crate) const NO_OLD_CONTENT: &str = "old-content-is-not-in-this-throwaway-repository";
+/// What git says, in any language, when a command asks for old content.
+pub(crate) const NO_OLD_CONTENT: &str = "inflate: data stream error (unknown compression method)";
 const CONFIG: &str = "checkStat = minimal\ntrustctime = false\n[user]\nname = yori-code\nemail = yori-code@localhost\n[gc]\nauto = 0\n\
                       [maintenance]\nauto = false\n";
 /// The objects hold the files' bytes as they are, so git must not convert any.

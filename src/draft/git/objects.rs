@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::format::{self, Hash, IndexEntry, ObjectKind, Pack};
-use super::{BlobSource, NO_OLD_CONTENT, StartingFile};
+use super::{BlobSource, StartingFile};
 use crate::base::private;
 use crate::base::text::{hex, sha256};
 use crate::draft::Draft;
@@ -181,7 +181,7 @@ impl ObjectMaker<'_> {
         {
             pack.add_unreadable(id);
         }
-        pack.save_as(folder, Some(NO_OLD_CONTENT))
+        pack.save(folder)
     }
 
     pub(super) fn remove_all_but(&self, names: &[String]) -> io::Result<()> {

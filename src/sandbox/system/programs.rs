@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::is_too_wide;
 use crate::base::process::Env;
 use crate::workspace::real_path;
 use crate::workspace::secrets::is_secret_path;
@@ -26,11 +27,26 @@ pub(super) fn on_search_path(outer: &Env, root: &Path) -> Vec<PathBuf> {
                 paths.extend(behind_links(program, outer));
             }
         }
+        paths.extend(data_beside(&folder, outer));
         paths.extend(with_libraries(folder));
     }
     paths.sort();
     paths.dedup();
     paths
+}
+
+/// The `share` of a tool that is unpacked into a folder of its own. In the home folder or a hidden
+/// one, such as `~/.local`, that name holds other programs' logins.
+fn data_beside(programs: &Path, outer: &Env) -> Option<PathBuf> {
+    let prefix = real_path(programs.parent()?);
+    let is_hidden = prefix.file_name()?.as_encoded_bytes().starts_with(b".");
+    let share = prefix.join("share");
+    let is_users = outer
+        .get("XDG_DATA_HOME")
+        .is_some_and(|data| real_path(data.as_ref()) == share);
+    let is_own =
+        programs.ends_with("bin") && !is_hidden && !is_users && !is_too_wide(&prefix, outer);
+    is_own.then(|| programs.with_file_name("share"))
 }
 
 /// The Python environments of a workspace and of its subfolders.
