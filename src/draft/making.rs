@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -15,7 +15,7 @@ use super::contents::Contents;
 use super::folder::{Folder, OWNER_RIGHTS, remove_all, temporary_name};
 use super::git::{GIT_FOLDER, StartingFiles};
 use super::ignored::Ignoring;
-use super::index::{self, Index};
+use super::index::{self, Index, Items};
 use super::limits::{LARGE_COPY_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
 use super::refresh::{Pair, Refresher, bytes_to_copy};
@@ -27,7 +27,7 @@ use super::state::State;
 use super::survey::{SourceEntry, Survey, survey};
 use super::withheld::ASIDE;
 use super::{Draft, DraftError, Origin, shown};
-use crate::base::private;
+use crate::base::{parallel, private};
 use crate::sandbox::Mount;
 use crate::state::drafts::SIZE;
 use crate::state::held::Held;
@@ -105,7 +105,8 @@ impl Draft {
         let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
         let source = Folder::open(origin.view.tree.folder())?;
         let contents = Arc::new(Contents::open(&slot.path.join("contents"))?);
-        let mut index = load_index(&slot, &contents)?;
+        let (index, refs) = parallel::both(|| load_index(&slot, &contents), || origin.refs());
+        let mut index = index?;
         let fingerprint = origin.view.commands_fingerprint();
         let scratch = origin.scope.scratch.iter().filter_map(RelPath::new);
         let scratch: Vec<PathBuf> = scratch.map(|path| path.as_str().into()).collect();
@@ -183,7 +184,7 @@ impl Draft {
             contents,
             state: Mutex::new(state),
             starting_files: Mutex::new(starting_files.unwrap_or_default()),
-            refs: OnceLock::new(),
+            refs,
             placed_git: Mutex::default(),
             mount: mount.map(Arc::new),
             _shared: shared,
@@ -277,13 +278,8 @@ impl Making<'_> {
 fn load_index(slot: &Slot, contents: &Contents) -> io::Result<Index> {
     remove_all(&slot.path.join(ASIDE))?;
     let index = Index::load(&slot.path.join(INDEX));
-    let mut bytes_in_use = 0;
-    index::walk(&index.items, Path::new(""), &mut |_, item| {
-        bytes_in_use += item.version.extent().map_or(0, |extent| extent.length);
-        !item.is_shared
-    });
     let is_whole = !index.items.is_empty() && contents.length() >= index.contents_length;
-    let is_wasteful = contents.length() > 2 * bytes_in_use + MAX_WASTED_BYTES;
+    let is_wasteful = contents.length() > 2 * kept_bytes(&index.items) + MAX_WASTED_BYTES;
     if is_whole && (slot.is_continued || !is_wasteful) {
         return Ok(index);
     }
@@ -292,6 +288,16 @@ fn load_index(slot: &Slot, contents: &Contents) -> io::Result<Index> {
     remove_all(&slot.path.join(GIT_FOLDER))?;
     contents.clear()?;
     Ok(Index::default())
+}
+
+/// How much of the file of contents these items use.
+fn kept_bytes(items: &Items) -> u64 {
+    let mut bytes = 0;
+    for item in items.values().filter(|item| !item.is_shared) {
+        bytes += item.version.extent().map_or(0, |extent| extent.length);
+        bytes += kept_bytes(&item.children);
+    }
+    bytes
 }
 
 /// A build can fill its cache again, which is better than a copy of many gigabytes.

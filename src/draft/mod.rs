@@ -41,7 +41,7 @@ mod withheld;
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
@@ -178,7 +178,7 @@ pub(crate) struct Draft {
     state: Mutex<State>,
     /// It is locked while git makes objects.
     starting_files: Mutex<StartingFiles>,
-    refs: OnceLock<Result<Refs, Failure>>,
+    refs: Option<Result<Refs, Failure>>,
     placed_git: Mutex<Option<GitObjects>>,
     // These end in this order: the overlay before what lies below it and above it.
     mount: Option<Arc<Mount>>,

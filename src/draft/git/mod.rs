@@ -17,21 +17,23 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use self::objects::ObjectMaker;
-use super::Draft;
 use super::contents::Extent;
 use super::index::{self, Index, Version};
 use super::withheld::is_shown;
+use super::{Draft, Origin};
 use crate::base::private;
-use crate::types::Scope;
+use crate::types::{Failure, Scope};
 use crate::workspace::file_types::is_media_or_data;
 use crate::workspace::git::Refs;
 use crate::workspace::{Kind, View};
 
 /// The folder, beside the draft's tree, of all that is made here.
 pub(super) const GIT_FOLDER: &str = "git";
-/// The files' objects are made in groups of about this many. A group is made anew when one of its
+/// The files' objects are made in groups of about this size. A group is made anew when one of its
 /// files has changed, so that no object of the file's old content stays.
-const GROUP_FILES: usize = 4000;
+const GROUP_BYTES: usize = 1 << 20;
+/// Git opens every group each time that it starts.
+const MAX_GROUPS: usize = 64;
 /// What git says, in any language, when a command asks for old content.
 pub(crate) const NO_OLD_CONTENT: &str = "inflate: data stream error (unknown compression method)";
 const CONFIG: &str = "checkStat = minimal\ntrustctime = false\n[user]\nname = yori-code\nemail = yori-code@localhost\n[gc]\nauto = 0\n\
@@ -161,15 +163,18 @@ impl Draft {
         narrower: Option<&View>,
     ) -> io::Result<Option<GitObjects>> {
         let starting = self.starting_files.lock().expect("no thread panics");
-        let Some(refs) = self.refs()? else {
-            return Ok(None);
+        let refs = match &self.refs {
+            None => return Ok(None),
+            Some(Ok(refs)) => refs,
+            Some(Err(failure)) => return Err(io::Error::other(failure.message.clone())),
         };
         let is_shown = |path: &Path, kind| narrower.is_none_or(|view| is_shown(view, path, kind));
-        let group_count = starting
+        let bytes: usize = starting
             .tracked
-            .len()
-            .div_ceil(GROUP_FILES)
-            .next_power_of_two();
+            .iter()
+            .map(|file| file.length as usize)
+            .sum();
+        let group_count = (bytes / GROUP_BYTES).next_power_of_two().min(MAX_GROUPS);
         let mut groups: Vec<Vec<&StartingFile>> = vec![Vec::new(); group_count];
         for file in starting
             .tracked
@@ -225,21 +230,18 @@ impl Draft {
             excluded,
         }))
     }
+}
 
-    /// `None` if commands get no throwaway repository.
-    fn refs(&self) -> io::Result<Option<&Refs>> {
-        if let Some(parent) = &self.origin.parent {
-            return parent.refs();
+impl Origin {
+    /// What the throwaway repository takes from the user's. `None` if commands get none.
+    pub(super) fn refs(&self) -> Option<Result<Refs, Failure>> {
+        if let Some(parent) = &self.parent {
+            return parent.refs.clone();
         }
-        let view = &self.origin.view;
-        let workspace = view.tree.workspace();
-        if workspace.git_folder().is_none() || view.rules.may_read(".git".as_ref(), true).is_ok() {
-            return Ok(None);
-        }
-        match self.refs.get_or_init(|| workspace.git().refs()) {
-            Ok(refs) => Ok(Some(refs)),
-            Err(failure) => Err(io::Error::other(failure.message.clone())),
-        }
+        let workspace = self.view.tree.workspace();
+        let has_real_one = self.view.rules.may_read(".git".as_ref(), true).is_ok();
+        let is_needed = self.has_shell && workspace.git_folder().is_some() && !has_real_one;
+        is_needed.then(|| workspace.git().refs())
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a path's names alone say of its content.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use super::lists::{
@@ -17,7 +18,10 @@ pub(crate) fn is_secret_path(path: &Path, is_dir: bool) -> bool {
     }
     // Editors leave copies such as `.env~` and `#.env#`.
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let original = path.with_file_name(name.trim_matches(['~', '#']));
+    let original = match name.trim_matches(['~', '#']) {
+        trimmed if trimmed == name => Cow::Borrowed(path),
+        trimmed => path.with_file_name(trimmed).into(),
+    };
     let is_listed = SECRET_FILES.has_end_of(&original)
         || (is_in_cloud_folder(path) && !CODE.has_end_of(path) && !PIPELINES.has_end_of(path));
     is_listed && !SAMPLES.has_end_of(path)

@@ -126,6 +126,8 @@ fn what_needs_old_content_fails_before_it_touches_a_file() {
     let mut world = repository();
     world.write("untracked.txt", "mine");
     let commands = [
+        "log -p",
+        "diff HEAD~1",
         "revert --no-edit HEAD",
         "checkout HEAD~1",
         "checkout v1.0",
