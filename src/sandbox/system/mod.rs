@@ -25,17 +25,22 @@ use crate::base::process::{Env, env};
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Workspace, real_path};
 
-/// The system's programs, libraries and harmless settings, read-only.
+/// The system's programs and libraries, read-only.
 pub(crate) fn base() -> Vec<Access> {
-    let mut paths = TOOLS.system.clone();
+    let present = TOOLS.system.iter().filter(|path| path.exists());
+    present.cloned().map(Access::Read).collect()
+}
+
+/// The system's harmless settings, read-only.
+fn harmless_settings() -> Vec<Access> {
+    let mut rules = Vec::new();
     for entry in std::fs::read_dir("/etc").into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        if TOOLS.etc.iter().any(|start| name.starts_with(start)) {
-            paths.push(entry.path());
+        if TOOLS.etc.iter().any(|start| name.starts_with(start)) && entry.path().exists() {
+            rules.push(Access::Read(entry.path()));
         }
     }
-    paths.retain(|path| path.exists());
-    paths.into_iter().map(Access::Read).collect()
+    rules
 }
 
 /// Whether a folder holds the home folder or the files of other programs.
@@ -188,6 +193,7 @@ impl<'a> Machine<'a> {
             machine.policy.rules = only_new_files_in(Path::new("/private/tmp"));
         }
         machine.policy.rules.extend(base());
+        machine.policy.rules.extend(harmless_settings());
         private::make_folder(&machine.home())?;
         private::make_folder(&machine.temporary())?;
         let path = std::env::join_paths(outer.search_path()).map_err(io::Error::other)?;

@@ -3,6 +3,7 @@
 //! A *secret* file has a name such as `.env`. A *private* file is one that git ignores and that no
 //! build needs. Both are out of reach. A secret *value* in any other text is replaced by a mask.
 
+mod clean_files;
 mod committed;
 mod discovery;
 mod files;
@@ -25,6 +26,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use self::clean_files::CleanFiles;
 use self::files::{ProjectFiles, ToolFolder};
 use self::known::KnownValues;
 pub(crate) use self::logins::{without_credentials, without_logins};
@@ -83,6 +85,7 @@ pub(crate) struct Secrets {
     /// `None` until the workspace has been walked.
     project: Option<ProjectFiles>,
     mask_key: Arc<MaskKey>,
+    clean_files: CleanFiles,
 }
 
 impl std::fmt::Debug for Secrets {

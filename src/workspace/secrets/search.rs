@@ -36,12 +36,14 @@ impl Secrets {
         if self.is_allowed(path, false) {
             return self.find(text);
         }
-        let signs = Signs::in_text(text);
-        let mut found = self.named_in_file(path, &signs);
-        tokens::find(&signs, &mut found);
-        add_copies(text, &mut found);
-        self.add_known(text, &mut found);
-        self.settled(text, found)
+        self.clean_files.unless_known(path, text, || {
+            let signs = Signs::in_text(text);
+            let mut found = self.named_in_file(path, &signs);
+            tokens::find(&signs, &mut found);
+            add_copies(text, &mut found);
+            self.add_known(text, &mut found);
+            self.settled(text, found)
+        })
     }
 
     /// The secrets that a command must not get of a file: the certain ones that no commit holds.
