@@ -2,6 +2,7 @@
 //! all take the result, so no workflow gets halfway and then lacks consent or a sandbox.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use indexmap::IndexSet;
 
@@ -11,15 +12,16 @@ use super::continuing::EarlierRuns;
 use super::panel::{Member, ModelStage, Staffing};
 use super::planning::StagePlanner;
 use super::values::{Values, varies};
-use super::view::check_workspace;
+use super::view::{check_workspace, discover_secrets};
 use super::{Options, RunSpec, inputs};
+use crate::base::parallel;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::{Capability, InputKind, StageSpec};
 use crate::config::{Host, Policy};
 use crate::plan::Plan;
 use crate::review::selection::ChangeRange;
 use crate::types::{Envelope, Failure, StageLabel, suggest, suggest_tool_among};
-use crate::workspace::{RelPath, WORKSPACE_POLICY};
+use crate::workspace::{RelPath, Secrets, WORKSPACE_POLICY};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -37,6 +39,11 @@ pub(crate) struct CompiledRun {
     pub catalog: Arc<Catalog>,
     /// The change that the flags select, as its commits were when the run began.
     pub(super) range: Option<ChangeRange>,
+    /// As they were when the run began. All stages share them, so that none can uncover one for
+    /// the next. For `explain`, which reads no file, only their names and forms are known.
+    pub(super) secrets: Arc<Secrets>,
+    /// Just before the first file was read.
+    pub(super) began: SystemTime,
     pub(super) earlier: Option<EarlierRuns>,
     /// Set under `--confirm`.
     pub(super) approval: Option<Approval>,
@@ -110,21 +117,33 @@ pub(crate) fn compile(
     };
     let (capability, label) = (&spec.capability, StageLabel::default());
     let staffing = Staffing::new(&spec.options, host);
-    let work = work_of(
-        capability,
-        &label,
-        arguments.as_ref(),
-        &staffing,
-        &mut planner,
-    )?;
+    let began = SystemTime::now();
+    // Planning mostly waits, for the trial of the sandbox or for a local server.
+    let (work, secrets) = parallel::both(
+        || {
+            work_of(
+                capability,
+                &label,
+                arguments.as_ref(),
+                &staffing,
+                &mut planner,
+            )
+        },
+        || match purpose {
+            Purpose::Explain => Ok(Arc::default()),
+            Purpose::Run | Purpose::DryRun => discover_secrets(&spec, host),
+        },
+    );
     let root = CompiledStage {
         label,
         declared: None,
         capability: capability.clone(),
         arguments,
-        work,
+        work: work?,
     };
     Ok(CompiledRun {
+        secrets: secrets?,
+        began,
         approval,
         is_confirmed_by_yes: spec.options.flags.consent && !is_waiting,
         spec,

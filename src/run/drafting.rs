@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +17,7 @@ use crate::state::changes::ChangeSet;
 use crate::state::held::Held;
 use crate::state::store::{Objects, RunFolder, Store};
 use crate::types::{Envelope, Failure, Scope, Sink};
-use crate::workspace::{Secrets, Tree, View};
+use crate::workspace::{Tree, View};
 
 /// How long a run waits for a copy that it has cancelled.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -26,7 +26,6 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub(super) struct DraftSource {
     view: View,
     scope: Scope,
-    began: SystemTime,
 }
 
 impl CompiledRun {
@@ -59,11 +58,8 @@ impl CompiledRun {
         (has_unapplied_changes(earlier) && self.writes()).then_some(earlier)
     }
 
-    /// `None` if the run can neither write nor run a command. Call it before any file is read.
-    pub(super) fn draft_source(
-        &self,
-        secrets: &Arc<Secrets>,
-    ) -> Result<Option<DraftSource>, Failure> {
+    /// `None` if the run can neither write nor run a command.
+    pub(super) fn draft_source(&self) -> Result<Option<DraftSource>, Failure> {
         let shells = self.scopes_of_shells();
         if shells.is_empty() && !self.writes() {
             return Ok(None);
@@ -93,9 +89,8 @@ impl CompiledRun {
         }
         let tree = Tree::on_disk(&self.host.workspace)?;
         Ok(Some(DraftSource {
-            view: self.view_in_scope(&scope, plans[0], tree, secrets.clone())?,
+            view: self.view_in_scope(&scope, plans[0], tree)?,
             scope,
-            began: SystemTime::now(),
         }))
     }
 
@@ -121,7 +116,7 @@ impl CompiledRun {
             continues: earlier
                 .filter(|run| !has_unapplied_changes(run) || self.writes())
                 .cloned(),
-            began: source.began,
+            began: self.began,
             sandbox: Arc::new(move || {
                 host.sandbox()
                     .ok()

@@ -8,7 +8,6 @@ use super::{Cancellation, CompiledRun, FirstRequest, Options, PreparedStage, Use
 use crate::config::Host;
 use crate::model::Tokens;
 use crate::types::{Caps, Failure, Status};
-use crate::workspace::Secrets;
 
 /// A larger run starts only if the user agrees, or sets a limit.
 const MAX_UNASKED_TOKENS: u64 = 2_000_000;
@@ -30,14 +29,12 @@ impl CompiledRun {
         self: &Arc<Self>,
         stage: &Arc<ModelStage>,
         input: StageInput,
-        secrets: &Arc<Secrets>,
         user: &User,
         cancellation: &Cancellation,
     ) -> Result<(PreparedStage, Estimate), Failure> {
-        let (run, stage, secrets, user) =
-            (self.clone(), stage.clone(), secrets.clone(), user.clone());
+        let (run, stage, user) = (self.clone(), stage.clone(), user.clone());
         let preparing = cancellation.or_blocking(move || {
-            let prepared = prepare(&run, &stage, input, secrets)?;
+            let prepared = prepare(&run, &stage, input)?;
             let mut estimate = Estimate::default();
             for request in prepared.first_requests() {
                 let request = request?;

@@ -293,8 +293,7 @@ impl<'a> Executor<'a> {
             changed,
             draft: self.draft(),
         };
-        let preparing =
-            compiled.prepare_to_run(stage, input, &run.secrets, &run.user, &run.cancellation);
+        let preparing = compiled.prepare_to_run(stage, input, &run.user, &run.cancellation);
         let (prepared, estimate) = preparing.await?;
         estimate
             .admit(&compiled.spec.options, &run.user, &run.cancellation)
@@ -361,9 +360,7 @@ impl<'a> Executor<'a> {
             run.notice(notice);
         }
         let plan = plan.with_paths(&call.arguments.paths);
-        let view = self
-            .compiled
-            .view(&plan, self.tree()?, run.secrets.clone())?;
+        let view = self.compiled.view(&plan, self.tree()?)?;
         let gate = Arc::new(Gate::new(plan, run.host, view, self.shared.clone())?);
         let pass = PassId {
             stage: call.label,

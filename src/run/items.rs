@@ -79,15 +79,14 @@ impl WorkflowRun<'_> {
         else {
             return Ok(Vec::new());
         };
-        let (compiled, plan, secrets) =
-            (executor.compiled.clone(), plan.clone(), run.secrets.clone());
+        let (compiled, plan) = (executor.compiled.clone(), plan.clone());
         let paths = inputs::of_kind(self.capability, InputKind::Files, &self.arguments.inputs);
         let paths: Vec<_> = paths.into_iter().map(String::from).collect();
         let (folder, draft) = (self.arguments.folder.clone(), executor.draft());
         let selecting = run.cancellation.or_blocking(move || {
             let tree = compiled.files_to_select_from(draft.as_ref())?;
             let scope = plan.contract.scope.at_its_widest();
-            let view = compiled.view_in_scope(&scope, &plan, tree, secrets)?;
+            let view = compiled.view_in_scope(&scope, &plan, tree)?;
             let query = SelectionQuery {
                 folder: &folder,
                 range: compiled.range.as_ref(),

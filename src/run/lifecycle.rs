@@ -105,12 +105,11 @@ impl<'a> Run<'a> {
     pub(super) fn start(
         compiled: &'a CompiledRun,
         connections: Connections,
-        secrets: Arc<Secrets>,
         start: Start,
         caller: Caller,
     ) -> Result<Run<'a>, Failure> {
         let (host, options, start) = (&*compiled.host, &compiled.spec.options, stamped(start));
-        let id = start.run_id.clone();
+        let (id, secrets) = (start.run_id.clone(), compiled.secrets.clone());
         let (record, recorder) = match open_record(host, &id) {
             Ok((store, folder, recorder)) => (Ok((store, folder)), Some(recorder)),
             Err(error) if compiled.writes() => return Err(unwritable(error)),

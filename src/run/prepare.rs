@@ -18,7 +18,7 @@ use crate::review::selection::{Selection, SelectionQuery, select};
 use crate::review::{OpenFindings, Review};
 use crate::types::{Change, Failure, OwnTool, StageLabel, Tool};
 use crate::workspace::rule_files::RuleFiles;
-use crate::workspace::{RelPath, Secrets, View};
+use crate::workspace::{RelPath, View};
 
 /// The size of a part, about 24,000 tokens. A reviewer's attention thins out over more.
 const PART_BYTES: u64 = 96 << 10;
@@ -66,7 +66,6 @@ pub(super) fn prepare(
     run: &CompiledRun,
     stage: &ModelStage,
     input: StageInput,
-    secrets: Arc<Secrets>,
 ) -> Result<PreparedStage, Failure> {
     let inputs_by_level = input.arguments.inputs_by_level();
     let mut inputs = input.arguments.inputs;
@@ -75,7 +74,7 @@ pub(super) fn prepare(
     let plan = &stage.members[0].plan;
     let tree = run.files_to_select_from(input.draft.as_ref())?;
     let range = run.range.as_ref();
-    let view = run.view(plan, tree, secrets)?;
+    let view = run.view(plan, tree)?;
     let part_bytes = part_bytes(stage);
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());

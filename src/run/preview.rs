@@ -14,7 +14,6 @@ pub(crate) struct StagePreview<'a> {
 /// The envelope as far as it is known, and the stages that do work.
 pub(crate) fn preview(run: &CompiledRun) -> Result<(Envelope, Vec<StagePreview<'_>>), Failure> {
     run.check()?;
-    let secrets = run.discover_secrets()?;
     let mut envelope = run.envelope();
     let mut previews = Vec::new();
     let mut follows_a_writer = false;
@@ -32,7 +31,7 @@ pub(crate) fn preview(run: &CompiledRun) -> Result<(Envelope, Vec<StagePreview<'
             {
                 input.changed = earlier.changes();
             }
-            match prepare(run, model, input, secrets.clone()) {
+            match prepare(run, model, input) {
                 Ok(ready) => {
                     envelope.skipped.extend(ready.selection.skipped.clone());
                     prepared = Some(ready);

@@ -266,7 +266,7 @@ fn rights(folder: &TestFolder, options: &Options) -> BTreeSet<String> {
         }
     }
     let tree = Tree::on_disk(&host.workspace).unwrap();
-    let rules = compiled.view(plan, tree, Arc::default()).unwrap().rules;
+    let rules = compiled.view(plan, tree).unwrap().rules;
     for path in PATHS {
         rights.extend(
             rules

@@ -37,11 +37,7 @@ pub(super) async fn attempt(
     *known = compiled.envelope();
     let options = &compiled.spec.options;
 
-    let own = compiled.clone();
-    let secrets = cancellation
-        .or_blocking(move || own.discover_secrets())
-        .await?;
-    let mut draft_source = compiled.draft_source(&secrets)?;
+    let mut draft_source = compiled.draft_source()?;
 
     // A run that is one model stage is prepared before it begins. A mistyped path then leaves no
     // record, and with nothing to review no backend is connected, so no key is needed. One
@@ -57,8 +53,7 @@ pub(super) async fn attempt(
             changed: Vec::new(),
             draft: None,
         };
-        let preparing =
-            compiled.prepare_to_run(stage, input, &secrets, &caller.user, &cancellation);
+        let preparing = compiled.prepare_to_run(stage, input, &caller.user, &cancellation);
         let (prepared, _) = first.insert(preparing.await?);
         known.skipped.clone_from(&prepared.selection.skipped);
         if prepared.selection.parts.is_empty() {
@@ -73,13 +68,13 @@ pub(super) async fn attempt(
     // Start the servers once, so that all stages share them and none begins if one is missing.
     let members = stages.iter().flat_map(|stage| stage.members());
     let plans: Vec<_> = members.map(|member| member.plan.clone()).collect();
-    let starting = Servers::start(&plans, host, &secrets);
+    let starting = Servers::start(&plans, host, &compiled.secrets);
     let servers = Arc::new(cancellation.or(starting).await?);
     known.granted = &known.granted - &servers.absent;
 
     let first = first.map(|(prepared, _)| prepared);
     let start = first_event(&compiled, first.as_ref());
-    let mut run = Run::start(&compiled, connections, secrets, start, caller)?;
+    let mut run = Run::start(&compiled, connections, start, caller)?;
     if let Some(source) = draft_source {
         run.use_draft(&compiled, source)?;
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{CompiledRun, inputs, linked};
+use super::{CompiledRun, RunSpec, inputs, linked};
 use crate::capability::manifest::InputKind;
 use crate::config::{Host, Policy};
 use crate::draft::Draft;
@@ -22,30 +22,32 @@ pub(super) fn check_workspace(host: &Host, allowed_secrets: &[String]) -> Result
     Err(refusal.hint("go to a project's folder, or name one with -C DIR"))
 }
 
+pub(super) fn discover_secrets(spec: &RunSpec, host: &Host) -> Result<Arc<Secrets>, Failure> {
+    let allowed = &spec.options.flags.allowed_secrets;
+    let secrets = Secrets::discover(&host.workspace, host.keys(), allowed)?;
+    if spec
+        .capability
+        .input_of_kind(InputKind::Orientation)
+        .is_some()
+    {
+        // The prompt would wait for git's answer. A failure is kept, and is told there.
+        let _ = secrets.uncommitted_files();
+    }
+    Ok(secrets.with_named(named_files(spec, host)).into())
+}
+
+/// The files that the user named. A manifest's default or a stage's `with` names none, since a
+/// workspace could then uncover its private files.
+fn named_files(spec: &RunSpec, host: &Host) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in inputs::of_kind(&spec.capability, InputKind::Files, &spec.inputs) {
+        let file = real_path(&spec.folder.join(path));
+        files.extend(file.strip_prefix(host.workspace.root()).map(PathBuf::from));
+    }
+    files
+}
+
 impl CompiledRun {
-    /// The secrets as they are when the run begins. All stages share them, so that none can
-    /// uncover one for the next.
-    pub(super) fn discover_secrets(&self) -> Result<Arc<Secrets>, Failure> {
-        let allowed = &self.spec.options.flags.allowed_secrets;
-        let secrets = Secrets::discover(&self.host.workspace, self.host.keys(), allowed)?;
-        Ok(secrets.with_named(self.named_files()).into())
-    }
-
-    /// The files that the user named. A manifest's default or a stage's `with` names none, since a
-    /// workspace could then uncover its private files.
-    fn named_files(&self) -> Vec<PathBuf> {
-        let spec = &self.spec;
-        let mut files = Vec::new();
-        for path in inputs::of_kind(&spec.capability, InputKind::Files, &spec.inputs) {
-            let file = real_path(&spec.folder.join(path));
-            files.extend(
-                file.strip_prefix(self.host.workspace.root())
-                    .map(PathBuf::from),
-            );
-        }
-        files
-    }
-
     /// The files on the new side of the selection. A draft takes the place of the workspace.
     pub(super) fn files_to_select_from(&self, draft: Option<&Arc<Draft>>) -> Result<Tree, Failure> {
         match (draft, &self.range) {
@@ -56,13 +58,8 @@ impl CompiledRun {
     }
 
     /// A tree as a plan's contract lets it be seen.
-    pub(super) fn view(
-        &self,
-        plan: &Plan,
-        tree: Tree,
-        secrets: Arc<Secrets>,
-    ) -> Result<View, Failure> {
-        self.view_in_scope(&plan.contract.scope, plan, tree, secrets)
+    pub(super) fn view(&self, plan: &Plan, tree: Tree) -> Result<View, Failure> {
+        self.view_in_scope(&plan.contract.scope, plan, tree)
     }
 
     /// The same with another scope.
@@ -71,9 +68,8 @@ impl CompiledRun {
         scope: &Scope,
         plan: &Plan,
         tree: Tree,
-        secrets: Arc<Secrets>,
     ) -> Result<View, Failure> {
-        let workspace = &self.host.workspace;
+        let (workspace, secrets) = (&self.host.workspace, &self.secrets);
         let bad_pattern = |why| Failure::refused(format!("bad pattern: {why}"));
         let mut scope = linked::narrowed(scope, &tree).map_err(bad_pattern)?;
         let tree = Arc::new(tree);
