@@ -149,7 +149,12 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
         .strip_prefix(compiled.host.workspace.root())
         .ok();
     let mut request = attribution::for_request(spec);
-    request.commit = compiled.range.as_ref().and_then(ChangeRange::head);
+    let head = || compiled.secrets.head_commit().map(String::from);
+    request.commit = compiled
+        .range
+        .as_ref()
+        .and_then(ChangeRange::head)
+        .or_else(head);
     Start {
         capability: spec.capability.name.clone(),
         inputs: inputs.into(),

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 use super::path::has_extension;
 use super::{Workspace, repository_root};
+use crate::base::parallel;
 
 /// Files and folders, in lower case. A folder is protected with all that is in it.
 const NAMES: &str = ".yori .husky .pre-commit-config.yaml .pre-commit-config.yml prek.toml \
@@ -142,20 +143,17 @@ impl Protected {
         let mut paths = vec![git_folder.join("hooks")];
         // Name the repository's file too, since git passes over it if another user owns it.
         let own_file = format!("--file={}", git_folder.join("config").display());
-        for source in [&[][..], &[own_file.as_str()]] {
-            let query = [
-                "--includes",
-                "-z",
-                "--show-origin",
-                "--path",
-                "--get-regexp",
-                KEYS,
-            ];
-            let listing = self
-                .workspace
-                .git()
-                .run(&[&["config"], source, &query].concat());
-            let listing = listing.unwrap_or_default();
+        let query = [
+            "--includes",
+            "-z",
+            "--show-origin",
+            "--path",
+            "--get-regexp",
+            KEYS,
+        ];
+        let ask = |start: &[&str]| self.workspace.git().run(&[start, &query].concat());
+        let (all, own) = parallel::both(|| ask(&["config"]), || ask(&["config", &own_file]));
+        for listing in [all, own].into_iter().flatten() {
             let fields: Vec<_> = listing.split(|byte| *byte == 0).collect();
             for pair in fields.chunks_exact(2) {
                 let origin = pair[0].strip_prefix(b"file:").unwrap_or_default();

@@ -76,9 +76,14 @@ impl Committed {
         });
     }
 
-    /// The id of each repository's last commit. The workspace's own comes last.
+    /// The id of each repository's last commit.
     pub(super) fn commits(&self) -> Vec<Option<&str>> {
         self.repositories().iter().map(Repository::commit).collect()
+    }
+
+    /// That of the workspace's own repository.
+    pub(super) fn own_commit(&self) -> Option<&str> {
+        self.repositories().last()?.commit()
     }
 
     /// The changed and then the untracked files of the workspace's own repository.

@@ -182,7 +182,7 @@ impl Secrets {
 
     /// The commit that the workspace was at when this was first asked.
     pub(crate) fn head_commit(&self) -> Option<&str> {
-        self.project.as_ref()?.committed.commits().pop()?
+        self.project.as_ref()?.committed.own_commit()
     }
 
     /// The files that differed from that commit or were untracked, when this was first asked.
