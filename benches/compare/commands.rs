@@ -48,11 +48,25 @@ const LINES: &[(&str, &str)] = &[
     ("yori-code undo", FILE),
     ("yori-code task Run!", "Done."),
     ("yori-code undo", FILE),
+    ("yori-code task Edit! --hold", "Done."),
+    ("yori-code apply --patch -", FILE),
+    ("yori-code apply", FILE),
+    ("yori-code undo", FILE),
+    ("yori-code task Edit! --hold", "Done."),
+    ("yori-code discard", "Discarded"),
+    ("yori-code task Make! --hold", "Done."),
+    ("yori-code apply --branch made", "made"),
+    ("git branch -D made", "made"),
+    ("yori-code pack add ../kit", "shared"),
+    ("yori-code pack update", "kit"),
+    ("yori-code pack list", "kit"),
+    ("yori-code pack remove kit", "kit"),
     ("yori-code runs", "task"),
+    ("yori-code runs --all --since 2020-01-01 --json", "task"),
 ];
 
 /// The same work over MCP: a tool, its arguments, and a text that its result must hold.
-fn calls() -> [(&'static str, Value, &'static str); 11] {
+fn calls() -> [(&'static str, Value, &'static str); 16] {
     [
         ("probe", json!({"question": "Read!"}), "Done."),
         ("lense", json!({"staged": true}), "Broken"),
@@ -64,6 +78,11 @@ fn calls() -> [(&'static str, Value, &'static str); 11] {
         ("show", json!({}), FILE),
         ("reflect", json!({}), "Done."),
         ("undo", json!({}), FILE),
+        ("task", json!({"instruction": "Edit!", "hold": true}), FILE),
+        ("apply", json!({}), FILE),
+        ("undo", json!({}), FILE),
+        ("task", json!({"instruction": "Edit!", "hold": true}), FILE),
+        ("discard", json!({}), "discarded"),
         ("lense", json!({"files": [FILE]}), "Broken"),
     ]
 }
@@ -92,6 +111,11 @@ fn answer(request: &Request) -> Turn {
         ("Edit!", "edit_file", edit.clone()),
         ("## Finding", "edit_file", edit),
         ("Run!", "shell_exec", command),
+        (
+            "Make!",
+            "create_file",
+            json!({"path": "new.rs", "content": ""}),
+        ),
     ] {
         if request.turn() == 0 && said.contains(word) && tools.contains(&tool.into()) {
             return call(tool, arguments);
@@ -126,6 +150,13 @@ fn repository(files: usize) -> (Bench, StandIn) {
         "../helper.md",
         "---\nname: helper\ndescription: Helps\ntools: Read\n---\nHelp.\n",
     );
+    bench.write(
+        "../kit/capabilities/shared.toml",
+        "name = 'shared'\ndescription = 'Shared'\nextends = 'probe'\n",
+    );
+    let commit_kit = "sh -c 'cd ../kit && git init -q && git add -A && \
+                      git -c user.name=b -c user.email=b@example.invalid commit -qm kit'";
+    bench.job(commit_kit, "").run();
     // Git reads a file again as long as it is no older than the index.
     std::thread::sleep(std::time::Duration::from_secs(1));
     bench.job("git add -A", "").run();
