@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::tools::{self, CallContext, ToolOutput};
 use super::{Files, Refusal};
-use crate::config::Host;
+use crate::config::{Host, Policy};
 use crate::plan::Plan;
 use crate::types::{Failure, OwnTool, Scope};
 use crate::workspace::{Rules, Secrets, Tree, View, real_path};
 
-/// A folder outside the workspace, under the rules for secrets and the plan's `scope.deny`.
+/// A folder outside the workspace, under the rules for secrets, the plan's `scope.deny`, and the
+/// policies that would hold for a run there.
 pub(super) fn view_of(folder: &Path, host: &Host, plan: &Plan) -> Result<View, Failure> {
     let workspace = host.workspace.neighbour(folder)?;
     // `--allow-secret .env` is about the workspace. Only a whole path uncovers a secret here.
@@ -24,9 +25,13 @@ pub(super) fn view_of(folder: &Path, host: &Host, plan: &Plan) -> Result<View, F
         deny: plan.contract.scope.deny.clone(),
         ..Scope::default()
     };
-    let rules = Rules::new(&workspace, &scope, secrets.into());
+    let mut policies = Policy::paths_below(&workspace, &secrets.policy_folders)?;
+    let above = Policy::load_all(&host.policy_files, &workspace, &[])?;
+    policies.extend(above.iter().map(Policy::paths));
+    let mut rules = Rules::new(&workspace, &scope, secrets.into()).map_err(Failure::refused)?;
+    rules.policies = policies;
     Ok(View {
-        rules: rules.map_err(Failure::refused)?.into(),
+        rules: rules.into(),
         tree: Tree::on_disk(&workspace)?.into(),
     })
 }

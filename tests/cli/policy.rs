@@ -63,6 +63,27 @@ fn commands_get_the_real_history_only_if_no_policy_denies_a_file() {
 }
 
 #[test]
+fn a_policy_holds_in_a_folder_that_the_user_opens() {
+    needs_sandbox!();
+    let mut world = World::with(&[
+        (POLICY, "deny = ['hr/pay/**']"),
+        ("hr/pay/a", "canary"),
+        ("hr/rules", "plain"),
+        ("src/a", ""),
+    ]);
+    world.commit();
+    let hr = world.path("hr").display().to_string();
+    let calls = [
+        read(&format!("{hr}/pay/a")),
+        shell(&format!("grep -r . {hr}")),
+    ];
+    let (_, results) = world.calls(&format!("-C src task go --allow-dir {hr}"), &calls);
+    assert_has(&results[0], POLICY);
+    assert_has(&results[1], "plain");
+    assert_lacks(&results.concat(), "canary");
+}
+
+#[test]
 fn a_change_is_held_to_the_policy_of_its_base() {
     let mut world = World::with(&[
         (POLICY, "deny = ['hr/**']"),
