@@ -6,6 +6,8 @@ use crate::support::*;
 fn an_unpacked_tool_finds_its_data_and_the_users_own_stays_hidden() {
     needs_sandbox!();
     let mut world = World::new();
+    world.write("../home/dotfiles/local/bin/tool", "");
+    world.link("../home/.local", "dotfiles/local");
     for (prefix, data) in [
         ("home/cmake", "modules"),
         ("home/.local", "canary"),

@@ -259,8 +259,9 @@ fn shows_real_git(view: &View) -> bool {
 
 /// The file of the policy that keeps `.git` from commands although the user has allowed it.
 fn policy_against_git(view: &View) -> Option<&'static str> {
+    let is_allowed = view.rules.secrets.is_allowed(".git".as_ref(), true);
     match view.rules.may_read(".git".as_ref(), true) {
-        Err(Barrier::DeniedBy(file)) => Some(file),
+        Err(Barrier::DeniedBy(file)) if is_allowed => Some(file),
         _ => None,
     }
 }

@@ -35,18 +35,24 @@ pub(super) fn on_search_path(outer: &Env, root: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The `share` of a tool that is unpacked into a folder of its own. In the home folder or a hidden
-/// one, such as `~/.local`, that name holds other programs' logins.
+/// The `share` of a tool that is unpacked into a folder of its own. The user's own, such as
+/// `~/.local/share`, holds other programs' logins.
 fn data_beside(programs: &Path, outer: &Env) -> Option<PathBuf> {
-    let prefix = real_path(programs.parent()?);
-    let is_hidden = prefix.file_name()?.as_encoded_bytes().starts_with(b".");
-    let share = prefix.join("share");
-    let is_users = outer
-        .get("XDG_DATA_HOME")
-        .is_some_and(|data| real_path(data.as_ref()) == share);
-    let is_own =
-        programs.ends_with("bin") && !is_hidden && !is_users && !is_too_wide(&prefix, outer);
-    is_own.then(|| programs.with_file_name("share"))
+    let share = programs.with_file_name("share");
+    let real = real_path(&share);
+    let is_hidden = |folder: &Path| {
+        let prefix = folder.parent().and_then(Path::file_name);
+        prefix.is_none_or(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    let usual = outer.home().map(|home| home.join(".local/share"));
+    let mut users = usual
+        .into_iter()
+        .chain(outer.get("XDG_DATA_HOME").map(Into::into));
+    let is_users = is_hidden(&share)
+        || is_hidden(&real)
+        || is_too_wide(programs.parent()?, outer)
+        || users.any(|data| real_path(&data).starts_with(&real));
+    (programs.ends_with("bin") && !is_users).then_some(share)
 }
 
 /// The Python environments of a workspace and of its subfolders.

@@ -14,6 +14,7 @@ use super::lists::{
     BUILD_FILES, BUILD_FOLDER_MARKS, CODE, NameList, PACKAGE_FOLDER_MARKS, PROGRAMS, SAMPLES,
 };
 use super::names::{is_git_path, is_in_cloud_folder, is_secret_path};
+use super::values::is_mixed;
 use super::{Secrets, is_secret_name};
 use crate::base::text::decode;
 use crate::types::Failure;
@@ -146,8 +147,11 @@ impl Secrets {
             let is_readable = !self.is_hidden_secret(path, false) && !self.is_private(path);
             let mut values = values_in_file(&text, CODE.has_end_of(path), is_readable);
             if is_readable && self.is_build_output(path) {
-                // It is full of ids and hashes, so only a value with a secret's name or form counts.
-                values.retain(|(value, is_doubtful)| !is_doubtful && *value != text.trim());
+                // It is full of ids, hashes and labels, so a value needs a secret's name or form,
+                // and the looks of one.
+                values.retain(|(value, is_doubtful)| {
+                    !is_doubtful && is_mixed(value) && *value != text.trim()
+                });
             }
             if self.is_allowed(path, false) {
                 let by_form = self.find(&text).into_iter();

@@ -56,7 +56,8 @@ impl Secrets {
             && !found.is_empty()
             && !project.is_ignored(path)
         {
-            found.retain(|secret| !self.is_test_password(path, text, secret));
+            let samples = self.sample_passwords(path, text, &found);
+            found.retain(|secret| !samples.contains(&text[secret.range.clone()]));
             let values = found.iter().map(|secret| &text[secret.range.clone()]);
             let held = project.committed.held_values(values);
             found.retain(|secret| !held.contains(&text[secret.range.clone()]));
@@ -64,14 +65,29 @@ impl Secrets {
         found
     }
 
-    /// Whether it is a password that someone made up for a test, which would fail on a mask.
-    fn is_test_password(&self, path: &Path, text: &str, secret: &Secret) -> bool {
-        let value = &text[secret.range.clone()];
-        is_test_path(path)
-            && !holds_credentials(path)
-            && [tokens::URL_PASSWORD, settings::KIND].contains(&secret.kind)
-            && generated_words(value).is_empty()
-            && self.known.iter().all(|known| known.find(value).is_empty())
+    /// The passwords that a test has in URLs which lead to no real host. It would fail on a mask.
+    fn sample_passwords<'a>(
+        &self,
+        path: &Path,
+        text: &'a str,
+        found: &[Secret],
+    ) -> HashSet<&'a str> {
+        let mut samples = HashSet::new();
+        for secret in found
+            .iter()
+            .filter(|secret| secret.kind == tokens::URL_PASSWORD)
+        {
+            let (value, after) = (&text[secret.range.clone()], &text[secret.range.end..]);
+            if is_test_path(path)
+                && !holds_credentials(path)
+                && after.strip_prefix('@').is_some_and(starts_with_sample_host)
+                && generated_words(value).is_empty()
+                && self.known.iter().all(|known| known.find(value).is_empty())
+            {
+                samples.insert(value);
+            }
+        }
+        samples
     }
 
     fn named_in_file(&self, path: &Path, signs: &Signs) -> Vec<Secret> {
@@ -207,6 +223,17 @@ impl Secrets {
             later.kind == private_keys::KIND && kept.kind == later.kind
         });
         added
+    }
+}
+
+/// Whether the host is local, or has a name that RFC 2606 keeps for examples.
+fn starts_with_sample_host(text: &str) -> bool {
+    let mut pieces = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    let host = pieces.next().unwrap_or_default();
+    match Vec::from_iter(host.split('.'))[..] {
+        [name] => !name.is_empty(),
+        ["127", _, _, _] | [.., "example", _] | [.., "example" | "test" | "invalid"] => true,
+        _ => false,
     }
 }
 

@@ -123,7 +123,7 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
         range,
         strength,
         is_literal: written.is_quoted
-            || is_inside_quotes(text, written.range.start)
+            || is_in_connection_string(text, &written.range)
             || (written.line_end.is_none()
                 && is_mixed(value)
                 && value.contains(['!', '#', '%', '^'])),
@@ -165,12 +165,21 @@ fn values_after(text: &str, name: Range<usize>) -> Vec<NamedValue> {
     values
 }
 
-/// Whether the place lies inside a string, as the password of `connect("user=a password=b")` does.
-fn is_inside_quotes(text: &str, place: usize) -> bool {
-    let before = text[..place].bytes().rev().take(MAX_BYTES);
-    let line = before.take_while(|byte| *byte != b'\n');
-    let is_open = |quote: u8| line.clone().filter(|byte| *byte == quote).count() % 2 == 1;
-    is_open(b'"') || is_open(b'\'')
+/// Whether the value follows a `=` inside a string, as in `connect("user=a password=b")`.
+fn is_in_connection_string(text: &str, value: &Range<usize>) -> bool {
+    let before = &text[text.ceil_char_boundary(value.start.saturating_sub(MAX_BYTES))..value.start];
+    let after = &text[value.start..text.floor_char_boundary(value.end + MAX_BYTES)];
+    let mut open = None;
+    for c in before.rsplit('\n').next().unwrap_or_default().chars() {
+        if open == Some(c) {
+            open = None;
+        } else if open.is_none() && matches!(c, '"' | '\'') {
+            open = Some(c);
+        }
+    }
+    let rest_of_line = after.lines().next().unwrap_or_default();
+    let is_closed = open.is_some_and(|quote| rest_of_line.contains(quote));
+    before.ends_with('=') && is_closed && !after.starts_with('{')
 }
 
 fn written_after(text: &str, name_end: usize) -> Option<Written> {
@@ -296,6 +305,23 @@ mod tests {
                 let text = form.replace("VALUE", value);
                 assert_eq!(values(&text, weakest), [value], "{text}");
             }
+        }
+    }
+
+    #[test]
+    fn a_bare_value_in_code_is_a_literal_only_inside_a_string() {
+        for (text, is_literal) in [
+            ("connect('host=db password=hunter22 dbname=x')", true),
+            ("connect(\"o'neil\", password=hunter22 )", false),
+            ("f'host=db password={hunter22} x'", false),
+            ("fn f<'a>(token: Base64Str , b: &'a str)", false),
+        ] {
+            let found = find(&Signs::in_text(text), Strength::Word);
+            assert_eq!(
+                found.iter().any(|value| value.is_literal),
+                is_literal,
+                "{text}"
+            );
         }
     }
 

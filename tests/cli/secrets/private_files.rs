@@ -27,14 +27,15 @@ fn a_password_is_masked_in_a_builds_copy_of_the_settings_and_inside_a_string() {
             "connect('host=db password=Lilies4Carla dbname=x')\n",
         ),
         ("build/BUILD_ID", "k3x9Qm27Lp04Zr81\n"),
+        ("build/api.json", r#"{"nextPageToken": "nextPageCursor"}"#),
     ];
     let mut world = ignoring(&files);
     world.write(".gitignore", "build/\ntarget/\ndb.py\n");
     let mut calls: Vec<_> = files.iter().map(|(name, _)| read(name)).collect();
     calls.push(shell("cat build/* target/classes/* db.py"));
     let results = world.calls("task go", &calls).1;
-    assert_has(&results[4], "k3x9Qm27Lp04Zr81");
-    assert_eq!(results[4].matches("MASKED_SECRET_").count(), 3);
+    assert_has(&results[5], "k3x9Qm27Lp04Zr81");
+    assert_eq!(results[5].matches("MASKED_SECRET_").count(), 3);
     for secret in ["Tulips", "Roses", "Lilies"] {
         assert_lacks(&results.concat(), secret);
     }
@@ -52,8 +53,12 @@ fn commands_get_a_new_tests_sample_password_but_not_a_real_one() {
         let test = format!("parse('postgres://bob:{password}@db/x')\n");
         world.write(&format!("tests/{name}.py"), test);
     }
-    let (_, results) = world.calls("task go", &[shell("grep -l MASKED tests/*")]);
-    assert_eq!(results, ["tests/known.py\ntests/made.py\n[exit status 0]"]);
+    world.write(
+        "tests/real.py",
+        "parse('postgres://bob:Roses4Berta@db.corp.net/x')\n",
+    );
+    let (_, results) = world.calls("task go", &[shell("cd tests; grep -l MASKED *")]);
+    assert_eq!(results, ["known.py\nmade.py\nreal.py\n[exit status 0]"]);
 }
 
 #[test]
