@@ -18,7 +18,8 @@ use super::{ReviewRequest, ReviewedFiles, memory_folder, recall, remember};
 
 use crate::base::text::sha256;
 use crate::state::store::Store;
-use crate::workspace::{MAX_FILE_BYTES, RelPath, Target, Tree, View, Workspace};
+use crate::workspace::secrets::MASK_PREFIX;
+use crate::workspace::{Kind, MAX_FILE_BYTES, RelPath, Target, Tree, View, Workspace};
 
 #[derive(Serialize, Deserialize)]
 struct OpenFinding {
@@ -370,13 +371,23 @@ fn find_moved(
     if gone.is_empty() {
         return HashMap::new();
     }
-    let moved_to = |file: &str| {
+    let moved_to = |path: &RelPath| {
+        let file = path.as_str();
         let mut sought: Vec<_> = gone.iter().enumerate().collect();
         sought.retain(|(_, open)| {
             let former = &open.finding.file;
             former != file && Path::new(former).extension() == Path::new(file).extension()
         });
         if sought.is_empty() {
+            return None;
+        }
+        // Few files have even the quote's longest word, and the others need not be masked and split.
+        let bytes = files.view.tree.read(path, MAX_FILE_BYTES).ok()?;
+        let unmasked = files.view.decode(path, &bytes).text;
+        if !sought
+            .iter()
+            .any(|(_, open)| unmasked.contains(longest_word(&open.finding)))
+        {
             return None;
         }
         let text = files.source_of(file)?;
@@ -391,9 +402,18 @@ fn find_moved(
     let entries = files.view.tree.entries(&RelPath::default(), usize::MAX);
     entries
         .par_iter()
-        .flat_map_iter(|(path, _)| moved_to(path.as_str()).unwrap_or_default())
+        .filter(|(_, kind)| *kind == Kind::File)
+        .flat_map_iter(|(path, _)| moved_to(path).unwrap_or_default())
         .filter(|(_, finding)| !known.contains(&finding.fingerprint))
         .collect()
+}
+
+/// The longest run of letters in a finding's quote, before any mask.
+fn longest_word(finding: &Finding) -> &str {
+    let quote = finding.quote.as_deref().unwrap_or_default();
+    let plain = quote.split(MASK_PREFIX).next().unwrap_or_default();
+    let words = plain.split(|c: char| !c.is_ascii_alphabetic());
+    words.max_by_key(|word| word.len()).unwrap_or_default()
 }
 
 /// Whether a file had the finding's quote in the commit at which the finding was reported.
