@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Gate, Refusal};
 use crate::base::text::{clip, count};
+use crate::capability::limits::takes_any_arguments;
 use crate::types::{Clause, Contract, Failure, Tool};
 
 /// How often a run has called each tool under each capability's limit. All stages, steps and
@@ -52,7 +53,7 @@ impl CallLimits {
         let arguments = self.contract.admit(tool, given).map_err(denied)?;
         let limits = self.contract.limits_of(tool);
         // A server may put a default in the place of a missing argument, which no limit would check.
-        if limits.iter().any(|limit| limit.arguments.is_some()) {
+        if !takes_any_arguments(&limits) {
             let mut names = required.iter().filter_map(Value::as_str);
             if let Some(name) = names.find(|name| arguments.get(*name).is_none()) {
                 return Err(denied(format!("`{}` is missing", clip(name, 100))));

@@ -299,7 +299,7 @@ fn http_failure(error: &ClientInitializeError, server: &Server) -> Failure {
 /// Why a request got no result, in words that continue "the server NAME …".
 #[derive(Debug, thiserror::Error)]
 enum RequestFault {
-    /// After any other, a later call may succeed.
+    /// The connection is lost. After any other fault, a later call may succeed.
     #[error("stopped answering{0}")]
     Gone(String),
     /// A rate limit, or the server's own error.
