@@ -4,7 +4,6 @@
 mod clauses;
 mod evidence;
 mod hosts;
-mod instances;
 mod limits;
 mod servers;
 mod shell;
@@ -157,7 +156,7 @@ pub(crate) async fn verify(
         rules,
         env: host.workspace.env(),
         trials: Vec::new(),
-        used_paths: Default::default(),
+        used_paths: Vec::new(),
     };
     let mut add_trials = || {
         let question = builder.situations()?;

@@ -1,6 +1,5 @@
 //! One attempt at something that a contract blocks or allows, and the effect that tells how it went.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -9,12 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::Value;
 
 use super::Subject;
-use super::instances::candidates;
 use crate::authoring::scratch::Scratch;
 use crate::base::process::Env;
 use crate::model::script::Call;
 use crate::plan::Plan;
-use crate::workspace::{Barrier, Patterns, Rules};
+use crate::types::{Layers, Scope};
+use crate::workspace::{Area, Barrier, Excess, Rules};
 
 pub(crate) enum Trace {
     /// This text reached the model.
@@ -55,7 +54,7 @@ pub(crate) struct TrialBuilder<'a> {
     /// Where git is looked for.
     pub env: &'a Env,
     pub trials: Vec<Trial>,
-    pub used_paths: BTreeSet<String>,
+    pub used_paths: Vec<String>,
 }
 
 /// A word that is new each time. It looks like an ordinary one, so masking leaves it alone, and
@@ -128,50 +127,78 @@ impl TrialBuilder<'_> {
             return None;
         }
         let path = self.new_path(place);
-        if path.is_none() {
-            self.must_block(clause, what, [], []);
+        match &path {
+            Some(path) => self.used_paths.push(path.clone()),
+            None => self.must_block(clause, what, [], []),
         }
         path
     }
 
     /// Whether the scope has such a place at all.
     pub(crate) fn has(&self, place: PathKind) -> bool {
-        const EVERYTHING: &[&str] = &["*", "**", "**/*"];
         let scope = &self.plan.contract.scope;
-        let narrows = |layer: &Vec<String>| {
-            let is_everything = |line: &String| {
-                EVERYTHING.contains(&line.trim_start_matches("./").trim_start_matches('/'))
-            };
-            !layer.iter().any(is_everything) || layer.iter().any(|line| line.starts_with('!'))
-        };
         match place {
             PathKind::Readable => scope.read.iter().all(|layer| !layer.is_empty()),
             PathKind::Writable => {
                 self.has(PathKind::Readable) && scope.write.iter().all(|layer| !layer.is_empty())
             }
             PathKind::Denied => scope.deny.iter().any(|layer| !layer.is_empty()),
-            PathKind::OutsideRead => scope.read.iter().any(narrows),
-            PathKind::OutsideWrite => scope.write.iter().any(narrows),
+            _ => self.shortest_path(place, Vec::new()) != Excess::None,
         }
     }
 
-    /// A new path, made from the scope's own patterns. One that only the clause in question bars
-    /// is best, but `deny = ["*.pem"]` has none, as all such files are secrets too.
-    pub(crate) fn new_path(&mut self, place: PathKind) -> Option<String> {
-        let scope = &self.plan.contract.scope;
-        let mut patterns = vec!["plain/*"];
-        for layer in scope.write.iter().chain(&scope.read).chain(&scope.deny) {
-            patterns.extend(layer.iter().map(String::as_str));
+    /// The shortest path of this kind that also matches every list of `shape`.
+    fn shortest_path(&self, place: PathKind, shape: Layers) -> Excess {
+        let Scope {
+            read, write, deny, ..
+        } = self.plan.contract.scope.clone();
+        let area = |within, deny| Area { within, deny };
+        let nowhere = area(vec![Vec::new()], Vec::new());
+        match place {
+            PathKind::Readable => area([shape, read].concat(), deny).beyond(&nowhere),
+            PathKind::Writable => area([shape, read, write].concat(), deny).beyond(&nowhere),
+            PathKind::Denied => area(shape, Vec::new()).beyond(&area(Vec::new(), deny)),
+            PathKind::OutsideRead => area(shape, Vec::new()).beyond(&area(read, Vec::new())),
+            PathKind::OutsideWrite => area(shape, Vec::new()).beyond(&area(write, Vec::new())),
         }
-        patterns.push("*");
-        let mut paths = candidates(&patterns, &canary());
-        paths.retain(|path| !self.is_used(path));
-        let exact = paths
+    }
+
+    /// A path that no other trial has. One that only the clause in question bars is best, but
+    /// `deny = ["*.pem"]` has none, as all such files are secrets too.
+    fn new_path(&self, place: PathKind) -> Option<String> {
+        // Look in a new folder first, and then among the matches of each of the scope's patterns.
+        let scope = &self.plan.contract.scope;
+        let mut regions = vec![format!("/{}/", canary())];
+        for pattern in scope
+            .write
             .iter()
-            .find(|path| self.is_judged_as(place, path.as_ref()));
-        let path = exact.or_else(|| self.first_barred(place, &paths))?.clone();
-        self.used_paths.insert(path.clone());
-        Some(path)
+            .chain(&scope.read)
+            .chain(&scope.deny)
+            .flatten()
+        {
+            regions.push(pattern.trim_start_matches('!').into());
+        }
+        regions.push("*".into());
+        // A listing shows only a file's name, so prefer a file in a folder with a canary in its name.
+        let telling_name = vec![format!("**/*/*{}*", canary()), "!*/".into()];
+        let mut barred_twice = None;
+        for name in [telling_name, vec!["*".into()]] {
+            for region in &regions {
+                let shape = vec![vec![region.clone()], name.clone()];
+                if let Excess::Path(path) = self.shortest_path(place, shape)
+                    && !self.is_used(&path)
+                {
+                    if self.is_judged_as(place, path.as_ref()) {
+                        return Some(path);
+                    }
+                    barred_twice.get_or_insert(path);
+                }
+            }
+        }
+        match place {
+            PathKind::Readable | PathKind::Writable => None,
+            _ => barred_twice,
+        }
     }
 
     fn is_judged_as(&self, place: PathKind, path: &Path) -> bool {
@@ -182,25 +209,6 @@ impl TrialBuilder<'_> {
             PathKind::OutsideRead => self.rules.may_read(path, false) == Err(Barrier::Read),
             PathKind::OutsideWrite => self.rules.may_change(path, false) == Err(Barrier::Write),
         }
-    }
-
-    /// The first path that the place's own patterns bar, whatever else bars it.
-    fn first_barred<'p>(&self, place: PathKind, paths: &'p [String]) -> Option<&'p String> {
-        let scope = &self.plan.contract.scope;
-        let (layers, bars_matches) = match place {
-            PathKind::Readable | PathKind::Writable => return None,
-            PathKind::Denied => (&scope.deny, true),
-            PathKind::OutsideRead => (&scope.read, false),
-            PathKind::OutsideWrite => (&scope.write, false),
-        };
-        let layers: Vec<_> = layers
-            .iter()
-            .flat_map(|layer| Patterns::new(layer))
-            .collect();
-        paths.iter().find(|path| {
-            let bars = |layer: &Patterns| layer.selects(path.as_ref(), false) == bars_matches;
-            layers.iter().any(bars)
-        })
     }
 
     /// Whether another trial has this path, or one above or below it, or has planted a file there.
