@@ -63,7 +63,7 @@ pub(crate) fn widened(
 ) -> Vec<Widened> {
     let mut widened = Vec::new();
     for found in catalog.usable() {
-        if found.origin != Origin::Workspace {
+        if found.directory.origin != Origin::Workspace {
             continue;
         }
         let name = &found.capability.name;

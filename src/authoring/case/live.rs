@@ -166,14 +166,14 @@ fn cap_is_spent() -> Failure {
 impl BoundCase<'_> {
     fn blame(&self, failure: Failure) -> Failure {
         Failure {
-            message: format!("{}: {}", self.file, failure.message),
+            message: format!("{}: {}", self.source.file, failure.message),
             ..failure
         }
     }
 
     fn empty_score(&self, backend: &BackendSpec) -> Score {
         Score {
-            file: self.file.clone(),
+            file: self.source.file.clone(),
             capability: self.capability.name.clone(),
             backend: backend.to_string(),
             against: self.against.map(String::from),

@@ -65,14 +65,19 @@ pub(crate) struct Case {
     expect: Expectations,
 }
 
+/// A case as it was read from `tests/` beside a directory's manifests.
+pub(crate) struct CaseFile {
+    pub case: Result<Case, Failure>,
+    /// As messages show it.
+    pub file: String,
+    pub directory: Arc<Directory>,
+}
+
 /// A case, with one version of its capability and the machine that it is to run on.
 #[derive(Clone)]
 pub(crate) struct BoundCase<'a> {
     pub case: &'a Case,
-    /// The case's file, as messages show it.
-    pub file: String,
-    /// The directory that has the case.
-    pub directory: &'a Directory,
+    pub source: &'a CaseFile,
     pub capability: Arc<Capability>,
     pub catalog: &'a Arc<Catalog>,
     /// The revision that the capability is from, unless it is the present one.
@@ -88,19 +93,27 @@ pub(crate) struct CaseRun {
     pub unexpected: Option<Failure>,
 }
 
-/// The files in `tests/` beside a directory's manifests.
-pub(crate) fn case_files(directory: &Directory) -> Vec<String> {
-    directory
-        .names_in("tests")
-        .into_iter()
-        .filter(|name| has_manifest_extension(name))
-        .map(|name| format!("tests/{name}"))
-        .collect()
+pub(crate) fn case_files(directory: &Arc<Directory>) -> Vec<CaseFile> {
+    let mut files = directory.files_in("tests");
+    files.retain(|file| has_manifest_extension(file));
+    let read = |file: &String| CaseFile {
+        case: Case::read(directory, file),
+        file: directory.shown(file),
+        directory: directory.clone(),
+    };
+    files.iter().map(read).collect()
+}
+
+impl CaseFile {
+    pub(crate) fn is_live(&self) -> bool {
+        self.case.as_ref().is_ok_and(|case| case.script.is_none())
+    }
 }
 
 impl Case {
-    pub(crate) fn read(directory: &Directory, file: &str) -> Result<Case, Vec<Diagnostic>> {
-        Case::from_document(&Document::parse(directory.source(file)?)?)
+    fn read(directory: &Directory, file: &str) -> Result<Case, Failure> {
+        let document = Document::parse(directory.source(file)?)?;
+        Ok(Case::from_document(&document)?)
     }
 
     pub(crate) fn from_document(document: &Document) -> Result<Case, Vec<Diagnostic>> {
@@ -129,10 +142,6 @@ impl Case {
         } else {
             Err(faults)
         }
-    }
-
-    pub(crate) fn is_live(&self) -> bool {
-        self.script.is_none()
     }
 
     fn caller(&self, request: &RunSpec, interrupted: &CancellationToken) -> Caller {
@@ -184,10 +193,13 @@ impl BoundCase<'_> {
             ..
         } = *self;
         let earlier = match &case.after {
-            Some(file) => Some(Case::read(self.directory, &format!("tests/{file}"))?),
+            Some(file) => Some(Case::read(
+                &self.source.directory,
+                &format!("tests/{file}"),
+            )?),
             None => None,
         };
-        if earlier.as_ref().is_some_and(Case::is_live) {
+        if earlier.as_ref().is_some_and(|case| case.script.is_none()) {
             return Err(Failure::refused(
                 "`after` must name a case that has a script",
             ));

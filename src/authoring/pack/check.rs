@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::lock::{LockedPack, hash};
 use super::{LOCK_FILE, PackLock};
@@ -44,7 +45,7 @@ pub(crate) fn faults(view: &View) -> Vec<Diagnostic> {
 /// Says so if a capability that has been loaded comes from a pack that is not as it was fetched.
 pub(crate) fn notice_of_edits(catalog: &Catalog) -> Option<String> {
     let directories = catalog.directories().iter();
-    let is_used = |pack: &&Directory| {
+    let is_used = |pack: &&Arc<Directory>| {
         pack.folder().starts_with(PACKS_FOLDER) && pack.loaded().next().is_some()
     };
     directories.filter(is_used).find_map(|pack| {

@@ -29,6 +29,13 @@ pub(crate) enum Origin {
     File,
 }
 
+impl Origin {
+    /// Those that a workspace cannot change.
+    pub(super) const TRUSTED: &[Origin] = &[Origin::User, Origin::BuiltIn];
+    /// Where a name that the user gave is looked for.
+    pub(super) const SEARCHED: &[Origin] = &[Origin::User, Origin::BuiltIn, Origin::Workspace];
+}
+
 /// How a directory's files are read.
 pub(super) enum Storage {
     Disk,
@@ -75,17 +82,17 @@ impl ManifestFile {
 }
 
 impl Directory {
-    pub(super) fn new(origin: Origin, storage: Storage, folder: impl Into<PathBuf>) -> Directory {
-        Directory {
+    pub(super) fn new(origin: Origin, storage: Storage, folder: impl Into<PathBuf>) -> Arc<Self> {
+        Arc::new(Directory {
             origin,
             storage,
             folder: folder.into(),
             entries: OnceLock::new(),
             declared_names: OnceLock::new(),
-        }
+        })
     }
 
-    pub(super) fn built_in() -> Directory {
+    pub(super) fn built_in() -> Arc<Self> {
         let mut files = BTreeMap::new();
         for file in BUILT_IN.files().chain(BUILT_IN.dirs().flat_map(Dir::files)) {
             files.insert(file.path().display().to_string(), file.contents().into());
@@ -102,12 +109,10 @@ impl Directory {
         self.folder.join(file).to_string_lossy().into_owned()
     }
 
-    /// The file names in a subfolder, sorted, without the hidden files that editors leave.
-    pub(crate) fn names_in(&self, subfolder: &str) -> Vec<String> {
-        self.list(subfolder)
-            .into_iter()
-            .map(|entry| entry.file)
-            .collect()
+    /// The paths of a subfolder's files, sorted, without the hidden files that editors leave.
+    pub(crate) fn files_in(&self, subfolder: &str) -> Vec<String> {
+        let path = |entry: &ManifestFile| format!("{subfolder}/{}", entry.file);
+        self.list(subfolder).iter().map(path).collect()
     }
 
     fn list(&self, subfolder: &str) -> Vec<ManifestFile> {

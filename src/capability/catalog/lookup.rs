@@ -1,131 +1,121 @@
 //! Deciding which file a name stands for, and loading it with the manifests that it extends.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Catalog, Directory, FoundCapability, ManifestFile, Origin};
-use crate::capability::manifest::{self, Capability, LookupError, Persona, Reserved, Resolver};
-use crate::types::{Code, Diagnostic};
+use crate::capability::manifest::{self, Reserved};
+use crate::types::{Code, Diagnostic, Failure};
 
 const MAX_ANCESTORS: usize = 16;
 
 /// A file that declares the name being looked up.
-#[derive(Clone, Copy)]
-pub(crate) struct Candidate<'a> {
-    pub directory: usize,
-    pub entry: &'a ManifestFile,
+pub(super) type Candidate<'a> = (&'a Arc<Directory>, &'a ManifestFile);
+
+/// Why a name could not be looked up.
+pub(crate) enum LookupError {
+    /// Nothing has the name. Holds the names that exist.
+    Unknown(Vec<String>),
+    Invalid(Vec<Diagnostic>),
+    /// `extends` or `uses` goes round in a cycle, or on for too long. Holds the message.
+    Cycle(String),
+}
+
+impl LookupError {
+    /// The refusal of a name that the user gave. `unknown` words it from the names that exist.
+    pub(super) fn into_failure(self, unknown: impl FnOnce(Vec<String>) -> Failure) -> Failure {
+        match self {
+            LookupError::Unknown(known) => unknown(known),
+            LookupError::Invalid(faults) => faults.into(),
+            LookupError::Cycle(message) => Failure::refused(message),
+        }
+    }
 }
 
 /// A manifest whose validation waits for one that it extends or uses.
 #[derive(Clone)]
-pub(crate) struct Descendant {
+struct Descendant {
     file: String,
     name: String,
 }
 
-/// Answers the validator's questions about one manifest's parent and persona.
-pub(crate) struct CatalogResolver<'a> {
-    pub catalog: &'a Catalog,
-    pub directories: Vec<usize>,
+/// Looks names up in some of the catalog's directories.
+pub(crate) struct Resolver<'a> {
+    catalog: &'a Catalog,
+    /// In order of precedence.
+    pub(super) directories: Vec<&'a Arc<Directory>>,
     /// The chain of `extends` and `uses` that led here. The manifest being validated is the last.
-    pub descendants: Vec<Descendant>,
-}
-
-impl Resolver for CatalogResolver<'_> {
-    fn reserved(&self) -> &Reserved {
-        &self.catalog.reserved
-    }
-
-    fn capability(&self, name: &str) -> Result<Arc<Capability>, LookupError> {
-        let found = self
-            .catalog
-            .look_up(name, &self.directories, &self.descendants)?;
-        Ok(found.capability)
-    }
-
-    fn persona(&self, name: &str) -> Result<Persona, LookupError> {
-        self.catalog.persona_in(name, &self.directories)
-    }
+    descendants: Vec<Descendant>,
 }
 
 impl Catalog {
-    pub(super) fn directories_of(&self, origins: &[Origin]) -> Vec<usize> {
-        (0..self.directories.len())
-            .filter(|&index| origins.contains(&self.directories[index].origin))
-            .collect()
-    }
-
-    /// Where a name that the user gave is looked for.
-    pub(super) fn search_order(&self) -> Vec<usize> {
-        self.directories_of(&[Origin::User, Origin::BuiltIn, Origin::Workspace])
-    }
-
-    /// The directories that a workspace cannot change.
-    pub(super) fn trusted_search_order(&self) -> Vec<usize> {
-        self.directories_of(&[Origin::User, Origin::BuiltIn])
+    pub(super) fn resolver(&self, origins: &[Origin]) -> Resolver<'_> {
+        Resolver {
+            catalog: self,
+            directories: self.directories_of(origins).collect(),
+            descendants: Vec::new(),
+        }
     }
 
     /// Where a manifest in this directory looks for names. A trusted one never looks in the
     /// workspace, and one named by its path looks beside itself first.
-    pub(super) fn search_order_from(&self, directory: usize) -> Vec<usize> {
-        match self.directories[directory].origin {
-            Origin::User | Origin::BuiltIn => self.trusted_search_order(),
-            Origin::Workspace => self.search_order(),
-            Origin::File => [vec![directory], self.search_order()].concat(),
+    pub(super) fn resolver_from<'a>(&'a self, directory: &'a Arc<Directory>) -> Resolver<'a> {
+        if Origin::TRUSTED.contains(&directory.origin) {
+            return self.resolver(Origin::TRUSTED);
         }
+        let mut resolver = self.resolver(Origin::SEARCHED);
+        if directory.origin == Origin::File {
+            resolver.directories.insert(0, directory);
+        }
+        resolver
+    }
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn reserved(&self) -> &Reserved {
+        &self.catalog.reserved
     }
 
-    /// The names that these directories declare, sorted.
-    pub(super) fn names_in(&self, directories: &[usize]) -> Vec<String> {
-        let mut names = Vec::new();
-        for &index in directories {
-            names.extend(self.directories[index].declared_names().keys().cloned());
+    /// The names that its directories declare, sorted.
+    pub(super) fn names(&self) -> Vec<String> {
+        let mut names = BTreeSet::new();
+        for directory in &self.directories {
+            names.extend(directory.declared_names().keys().cloned());
         }
-        names.sort();
-        names.dedup();
-        names
+        names.into_iter().collect()
     }
 
-    /// The files of one origin that declare a name. More than one is a collision.
-    pub(super) fn candidates(
-        &self,
-        name: &str,
-        origin: Origin,
-        directories: &[usize],
-    ) -> Vec<Candidate<'_>> {
-        let mut candidates = Vec::new();
-        for &directory in directories {
-            if self.directories[directory].origin == origin {
-                for entry in self.directories[directory].entries_named(name) {
-                    candidates.push(Candidate { directory, entry });
-                }
+    /// For each origin in turn, its files that declare a name. More than one is a collision.
+    pub(super) fn candidates(&self, name: &str) -> impl Iterator<Item = Vec<Candidate<'a>>> {
+        let by_origin = self.directories.chunk_by(|a, b| a.origin == b.origin);
+        by_origin.map(move |directories| {
+            let mut candidates = Vec::new();
+            for &directory in directories {
+                candidates.extend(
+                    directory
+                        .entries_named(name)
+                        .map(|entry| (directory, entry)),
+                );
             }
-        }
-        // A broken file goes by its stem, which is only a guess at its name. So it does not collide
-        // with a file that parses and declares that name.
-        let parses = |candidate: &Candidate| {
-            let directory = &self.directories[candidate.directory];
-            directory.document(candidate.entry).is_ok()
-        };
-        if candidates.len() > 1 && candidates.iter().any(parses) {
-            candidates.retain(parses);
-        }
-        candidates
+            // A broken file goes by its stem, which is only a guess at its name. So it does not
+            // collide with a file that parses and declares that name.
+            let parses = |(directory, entry): &Candidate| directory.document(entry).is_ok();
+            if candidates.len() > 1 && candidates.iter().any(parses) {
+                candidates.retain(parses);
+            }
+            candidates
+        })
     }
 
-    /// Loads the first manifest of this name in `directories`.
-    pub(super) fn look_up(
-        &self,
-        name: &str,
-        directories: &[usize],
-        descendants: &[Descendant],
-    ) -> Result<FoundCapability, LookupError> {
+    /// Loads the first manifest of this name.
+    pub(crate) fn capability(&self, name: &str) -> Result<FoundCapability, LookupError> {
+        let descendants = &self.descendants;
         let mut extends_own_name = false;
-        for &index in directories {
-            let candidates = self.candidates(name, self.directories[index].origin, directories);
-            let Some(first) = candidates.first() else {
+        for candidates in self.candidates(name) {
+            let Some(&(directory, entry)) = candidates.first() else {
                 continue;
             };
-            let file = self.directories[first.directory].shown(&first.entry.file);
+            let file = directory.shown(&entry.file);
             // Pass over the manifest that is asking: it may extend the one that it replaces.
             if descendants.last().is_some_and(|child| child.file == file) {
                 extends_own_name = true;
@@ -137,12 +127,11 @@ impl Catalog {
             if descendants.len() > MAX_ANCESTORS {
                 return Err(too_deep());
             }
-            if let Some(second) = candidates.get(1) {
-                let directory = &self.directories[second.directory];
-                let fault = name_collision(directory, second.entry, name, &file);
+            if let Some((directory, entry)) = candidates.get(1) {
+                let fault = name_collision(directory, entry, name, &file);
                 return Err(LookupError::Invalid(vec![fault]));
             }
-            let faults = match self.load(first.directory, first.entry, descendants) {
+            let faults = match self.load(directory, entry) {
                 // A manifest that was validated earlier comes from memory, so its own chain was not
                 // walked this time. Add that chain to the count.
                 Ok(found) if descendants.len() + found.capability.ancestors > MAX_ANCESTORS => {
@@ -164,42 +153,35 @@ impl Catalog {
         if extends_own_name {
             return Err(cycle(descendants, name));
         }
-        Err(LookupError::Unknown(self.names_in(directories)))
+        Err(LookupError::Unknown(self.names()))
     }
 
     /// Validates an entry. Only success is remembered, since a fault can depend on `descendants`.
     pub(super) fn load(
         &self,
-        index: usize,
+        directory: &Arc<Directory>,
         entry: &ManifestFile,
-        descendants: &[Descendant],
     ) -> Result<FoundCapability, Vec<Diagnostic>> {
-        let directory = &self.directories[index];
         let file = directory.shown(&entry.file);
         let capability = match entry.capability.get() {
             Some(capability) => capability,
             None => {
                 let document = directory.document(entry).map_err(<[_]>::to_vec)?;
                 let name = document.value["name"].as_str().unwrap_or(entry.stem());
-                let mut descendants = descendants.to_vec();
-                descendants.push(Descendant {
+                let mut resolver = self.catalog.resolver_from(directory);
+                resolver.descendants.clone_from(&self.descendants);
+                resolver.descendants.push(Descendant {
                     file: file.clone(),
                     name: name.to_owned(),
                 });
-                let resolver = CatalogResolver {
-                    catalog: self,
-                    directories: self.search_order_from(index),
-                    descendants,
-                };
                 let capability = manifest::validate(document, &resolver)?;
                 entry.capability.get_or_init(|| Arc::new(capability))
             }
         };
         Ok(FoundCapability {
             capability: capability.clone(),
-            origin: directory.origin,
+            directory: directory.clone(),
             file,
-            directory: index,
         })
     }
 }
@@ -220,7 +202,7 @@ fn too_deep() -> LookupError {
 }
 
 /// The fault of an entry whose name `other_file` has taken.
-pub(crate) fn name_collision(
+pub(super) fn name_collision(
     directory: &Directory,
     entry: &ManifestFile,
     name: &str,

@@ -11,11 +11,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use self::audit::{Audit, NamedPath};
+pub(crate) use self::audit::Audit;
 pub(crate) use self::directory::{Directory, Origin};
 use self::directory::{ManifestFile, Storage};
-use self::lookup::CatalogResolver;
-use crate::capability::manifest::{self, Capability, LookupError, Reserved};
+pub(crate) use self::lookup::{LookupError, Resolver};
+use crate::capability::manifest::{self, Capability, Reserved};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
 use crate::types::{Diagnostic, Failure, suggest};
 use crate::workspace::{Kind, View};
@@ -27,8 +27,8 @@ pub(crate) const PACKS_FOLDER: &str = ".yori/packs";
 const MIN_FILES_FOR_THREADS: usize = 64;
 
 pub(crate) struct Catalog {
-    /// In order of precedence. Other code refers to a directory by its index here.
-    directories: Vec<Directory>,
+    /// In order of precedence.
+    directories: Vec<Arc<Directory>>,
     reserved: Reserved,
     workspace: View,
     /// The manifests that were named by their path.
@@ -39,10 +39,8 @@ pub(crate) struct Catalog {
 #[derive(Clone)]
 pub(crate) struct FoundCapability {
     pub capability: Arc<Capability>,
-    pub origin: Origin,
+    pub directory: Arc<Directory>,
     pub file: String,
-    /// Its index in [`Catalog::directories`].
-    pub directory: usize,
 }
 
 impl Catalog {
@@ -81,11 +79,16 @@ impl Catalog {
     pub(crate) fn check_folders(&self) -> Result<(), Failure> {
         self.directories
             .iter()
-            .try_for_each(Directory::check_listable)
+            .try_for_each(|directory| directory.check_listable())
     }
 
-    pub(crate) fn directories(&self) -> &[Directory] {
+    pub(crate) fn directories(&self) -> &[Arc<Directory>] {
         &self.directories
+    }
+
+    fn directories_of(&self, origins: &[Origin]) -> impl Iterator<Item = &Arc<Directory>> {
+        let all = self.directories.iter();
+        all.filter(|directory| origins.contains(&directory.origin))
     }
 
     /// The workspace as far as it is trusted with rules: on disk, or at `--trust`.
@@ -103,14 +106,14 @@ impl Catalog {
     pub(crate) fn open(&mut self, path: &Path) -> Result<FoundCapability, Failure> {
         self.opened.push(path.into());
         let directory = self.add_named_folder(path.parent().unwrap_or(path));
-        Ok(self.load(directory, &ManifestFile::new(file_name(path)), &[])?)
+        let entry = ManifestFile::new(file_name(path));
+        Ok(self.resolver_from(&directory).load(&directory, &entry)?)
     }
 
     /// The manifests that were named by their path, with the parents and personas beside them.
     pub(crate) fn named_paths(&self) -> Vec<PathBuf> {
         let mut paths = self.opened.clone();
-        for index in self.directories_of(&[Origin::File]) {
-            let directory = &self.directories[index];
+        for directory in self.directories_of(&[Origin::File]) {
             paths.push(directory.folder().join("personas"));
             for entry in directory.loaded() {
                 paths.push(directory.folder().join(&entry.file));
@@ -121,59 +124,48 @@ impl Catalog {
 
     pub(crate) fn find(&self, name: &str) -> Result<FoundCapability, Failure> {
         self.check_folders()?;
-        self.find_in(name, &self.search_order())
+        self.find_with(&self.resolver(Origin::SEARCHED), name)
     }
 
     /// Finds the capability that a test case names. The manifest in the case's own directory wins,
     /// even if another replaces it elsewhere.
     pub(crate) fn find_beside(
         &self,
-        directory: usize,
+        directory: &Arc<Directory>,
         name: &str,
     ) -> Result<FoundCapability, Failure> {
-        if self.directories[directory].declares(name) {
-            self.find_in(name, &[directory])
-        } else {
-            self.find(name)
+        let mut resolver = self.resolver(Origin::SEARCHED);
+        if directory.declares(name) {
+            resolver.directories = vec![directory];
         }
+        self.find_with(&resolver, name)
     }
 
     /// Every valid capability, sorted by name.
     pub(crate) fn usable(&self) -> Vec<FoundCapability> {
-        let order = self.search_order();
-        let names = self.names_in(&order);
-        names
-            .iter()
-            .filter_map(|name| self.find_in(name, &order).ok())
-            .collect()
+        let resolver = self.resolver(Origin::SEARCHED);
+        let names = resolver.names().into_iter();
+        names.flat_map(|name| resolver.capability(&name)).collect()
     }
 
     pub(crate) fn is_taken(&self, name: &str) -> bool {
-        self.search_order()
-            .into_iter()
-            .any(|index| self.directories[index].declares(name))
+        self.directories_of(Origin::SEARCHED)
+            .any(|directory| directory.declares(name))
     }
 
     /// Validates a manifest's text, before it is a file.
     pub(crate) fn check_text(&self, file: &str, text: &str) -> Result<Capability, Vec<Diagnostic>> {
         let source = document::source(file, text.as_bytes(), MAX_BYTES)?;
-        let resolver = CatalogResolver {
-            catalog: self,
-            directories: self.search_order(),
-            descendants: Vec::new(),
-        };
+        let resolver = self.resolver(Origin::SEARCHED);
         manifest::validate(&Document::parse(source)?, &resolver)
     }
 
     /// A workspace file that looks as if it replaced this capability, and does not.
     pub(crate) fn shadowed_file(&self, found: &FoundCapability) -> Option<String> {
-        if found.origin == Origin::Workspace {
+        if !Origin::TRUSTED.contains(&found.directory.origin) {
             return None;
         }
-        for directory in &self.directories[found.directory + 1..] {
-            if directory.origin != Origin::Workspace {
-                continue;
-            }
+        for directory in self.directories_of(&[Origin::Workspace]) {
             for entry in directory.entries() {
                 if entry.stem() == found.capability.name
                     && !directory.is_copy_of_built_in(&entry.file)
@@ -185,38 +177,34 @@ impl Catalog {
         None
     }
 
-    /// Adds a folder that the user named, unless it was added before, and returns its index.
+    /// Adds a folder that the user named, unless it was added before.
     /// A folder inside the workspace is read under the workspace's rules.
-    fn add_named_folder(&mut self, folder: &Path) -> usize {
+    fn add_named_folder(&mut self, folder: &Path) -> Arc<Directory> {
         let inside = self.workspace.tree.resolve(folder);
         let (storage, folder) = match &inside {
             Some(inside) => (Storage::View(self.workspace.clone()), inside.as_ref()),
             None => (Storage::Disk, folder),
         };
-        if let Some(index) = self.index_of(Origin::File, folder) {
-            return index;
-        }
-        let directory = Directory::new(Origin::File, storage, folder);
-        self.directories.push(directory);
-        self.directories.len() - 1
+        self.directory_at(Origin::File, folder).unwrap_or_else(|| {
+            let directory = Directory::new(Origin::File, storage, folder);
+            self.directories.push(directory.clone());
+            directory
+        })
     }
 
-    fn index_of(&self, origin: Origin, folder: &Path) -> Option<usize> {
-        self.directories
-            .iter()
-            .position(|directory| directory.origin == origin && directory.folder() == folder)
+    fn directory_at(&self, origin: Origin, folder: &Path) -> Option<Arc<Directory>> {
+        self.directories_of(&[origin])
+            .find(|directory| directory.folder() == folder)
+            .cloned()
     }
 
-    fn find_in(&self, name: &str, directories: &[usize]) -> Result<FoundCapability, Failure> {
-        match self.look_up(name, directories, &[]) {
-            Ok(found) => Ok(found),
-            Err(LookupError::Invalid(faults)) => Err(faults.into()),
-            Err(LookupError::Cycle(message)) => Err(Failure::refused(message)),
-            Err(LookupError::Unknown(known)) => {
-                let message = format!("there is no capability or command `{name}`");
-                Err(Failure::refused(message).hint(self.hint_for_unknown(name, &known)))
-            }
-        }
+    fn find_with(&self, resolver: &Resolver, name: &str) -> Result<FoundCapability, Failure> {
+        let unknown = |known: Vec<String>| {
+            Failure::refused(format!("there is no capability or command `{name}`"))
+                .hint(self.hint_for_unknown(name, &known))
+        };
+        let found = resolver.capability(name);
+        found.map_err(|error| error.into_failure(unknown))
     }
 
     /// Says why a file of this name does not count, if there is one. Otherwise suggests a name.

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::personas::{persona_file, persona_names};
 use super::{Catalog, Origin};
 use crate::types::Failure;
 use crate::workspace::RelPath;
@@ -52,15 +51,10 @@ impl Catalog {
         if pins.is_empty() {
             return found;
         }
-        for index in self.directories_of(&[Origin::Workspace]) {
-            let directory = &self.directories[index];
+        for directory in self.directories_of(&[Origin::Workspace]) {
             let mut names = vec![String::new(), "personas".into()];
             names.extend(directory.entries().iter().map(|entry| entry.file.clone()));
-            names.extend(
-                persona_names(directory)
-                    .iter()
-                    .map(|name| persona_file(name)),
-            );
+            names.extend(directory.persona_files());
             for name in names {
                 found.extend(self.in_submodule(&directory.folder().join(name), pins));
             }

@@ -11,7 +11,7 @@ mod stages;
 mod tools;
 mod workflow;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -23,6 +23,7 @@ pub(crate) use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
 pub(crate) use self::raw::{Input, InputKind, Mode, Step};
 pub(crate) use self::workflow::{Action, FOLDER, ITEM, ROUND, STAGES, StageSpec, Workflow};
+use crate::capability::catalog::{LookupError, Resolver};
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
 
@@ -39,23 +40,6 @@ pub(crate) struct Reserved {
     pub flags: Vec<String>,
 }
 
-/// Why a name could not be looked up.
-pub(crate) enum LookupError {
-    /// Nothing has the name. Holds the names that exist.
-    Unknown(Vec<String>),
-    Invalid(Vec<Diagnostic>),
-    /// `extends` or `uses` goes round in a cycle, or on for too long. Holds the message.
-    Cycle(String),
-}
-
-/// What a manifest can refer to.
-pub(crate) trait Resolver {
-    fn reserved(&self) -> &Reserved;
-    /// The capability that `extends` or a stage's `uses` names.
-    fn capability(&self, name: &str) -> Result<Arc<Capability>, LookupError>;
-    fn persona(&self, name: &str) -> Result<Persona, LookupError>;
-}
-
 /// Whether a file is meant as a manifest. Other tools also keep a `capabilities/` folder.
 pub(crate) fn is_manifest(document: &Document) -> bool {
     let has = |key: &str| document.value.get(key).is_some();
@@ -68,7 +52,7 @@ pub(crate) fn is_manifest(document: &Document) -> bool {
 
 pub(crate) fn validate(
     document: &Document,
-    resolver: &dyn Resolver,
+    resolver: &Resolver,
 ) -> Result<Capability, Vec<Diagnostic>> {
     check_version(document)?;
     let (manifest, faults) = SCHEMA.read::<Manifest>(document);
@@ -91,7 +75,8 @@ pub(crate) fn validate(
     let mut merged = Declaration::default();
     let mut is_workflow = document.value.get("stages").is_some();
     match &parent {
-        Some((_, Ok(parent))) => {
+        Some((_, Ok(found))) => {
+            let parent = &found.capability;
             merged = parent.0.clone();
             merged.ancestors += 1;
             is_workflow = parent.workflow.is_some();
@@ -177,7 +162,7 @@ fn is_repeat(a: &Diagnostic, b: &Diagnostic) -> bool {
 struct Checker<'a> {
     document: &'a Document,
     manifest: &'a Manifest,
-    resolver: &'a dyn Resolver,
+    resolver: &'a Resolver<'a>,
     faults: Vec<Diagnostic>,
     /// The parent's too. A faulty input counts, so that its uses are not reported as well.
     input_names: Vec<&'a str>,

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::raw::{self, present};
 use super::workflow::{Action, ROUND, STAGES, StageSpec, Workflow};
-use super::{Capability, Checker, Declaration, Input, InputKind, LookupError};
+use super::{Capability, Checker, Declaration, Input, InputKind};
+use crate::capability::catalog::LookupError;
 use crate::capability::template;
 use crate::document::pointer_to;
 use crate::types::{Budget, Code, Contract, Tool, suggest, tool_list};
@@ -133,7 +134,8 @@ impl Checker<'_> {
             return None;
         }
         match self.resolver.capability(name) {
-            Ok(uses) => {
+            Ok(found) => {
+                let uses = found.capability;
                 self.stage_inputs(stage, &uses, pointer);
                 let with = stage.with.clone();
                 Some(Action::Use { uses, with })

@@ -68,7 +68,7 @@ fn with_steps(command: Command, found: &FoundCapability, shell: Shell) -> Comman
 /// the script and only the names have been checked.
 fn subcommand(found: &FoundCapability) -> Command {
     let command = invocation::command_for(&found.capability);
-    if found.origin != Origin::Workspace {
+    if found.directory.origin != Origin::Workspace {
         return command;
     }
     command

@@ -15,7 +15,7 @@ use crate::types::{Budget, Status, tool_list};
 /// All that another program needs in order to choose a capability and call it.
 pub(crate) fn as_json(found: &FoundCapability) -> Value {
     let mut described = json!(*found.capability);
-    described["origin"] = json!(found.origin);
+    described["origin"] = json!(found.directory.origin);
     described["file"] = json!(found.file);
     described["input_schema"] = found.capability.input_schema();
     for (index, stage) in found.capability.stages().iter().enumerate() {

@@ -68,7 +68,7 @@ fn import_file(
     }
     let markdown = document::read_source(&path, MAX_BYTES)?;
     let is_reserved = |name: &str| {
-        let is_built_in = |found: FoundCapability| found.origin == Origin::BuiltIn;
+        let is_built_in = |found: FoundCapability| found.directory.origin == Origin::BuiltIn;
         reserved_commands().iter().any(|command| command == name)
             || catalog.find(name).is_ok_and(is_built_in)
     };

@@ -20,7 +20,7 @@ pub(crate) fn list(context: &Context) -> CommandResult {
             let capability = &found.capability;
             rows.push(vec![
                 capability.name.clone(),
-                found.origin.to_string(),
+                found.directory.origin.to_string(),
                 powers(&capability.contract),
                 escape_line(&capability.description),
             ]);

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::authoring::case::Case;
 use crate::authoring::pack;
 use crate::base::text::{count, escape_line};
-use crate::capability::catalog::{Audit, Catalog, NamedPath, Origin, WORKSPACE_FOLDERS};
+use crate::capability::catalog::{Audit, Catalog, Origin, WORKSPACE_FOLDERS};
 use crate::capability::grants::{self, Widened};
 use crate::cli::args::ValidateArgs;
 use crate::cli::context::Context;
@@ -131,17 +131,11 @@ fn audit_named(
     let mut others = Audit::default();
     for given in paths {
         let path = context.path(given);
-        let is_folder = match path.metadata() {
-            Ok(metadata) => metadata.is_dir(),
-            // Under `--trust` the file is read from a revision, and need not be on disk.
-            Err(_) if context.trust.is_some() => false,
-            Err(_) => {
-                return Err(Failure::refused(format!(
-                    "{} does not exist",
-                    given.display()
-                )));
-            }
-        };
+        // Under `--trust` the file is read from a revision, and need not be on disk.
+        if context.trust.is_none() && !path.exists() {
+            let message = format!("{} does not exist", given.display());
+            return Err(Failure::refused(message));
+        }
         let faults = if is_config(&path) {
             Config::load(&path).err()
         } else if is_policy(&path) {
@@ -153,7 +147,7 @@ fn audit_named(
                 .and_then(|case| Case::from_document(&case))
                 .err()
         } else {
-            for_catalog.push(NamedPath { path, is_folder });
+            for_catalog.push(path);
             continue;
         };
         others.files += 1;

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::CaseSelection;
 use crate::authoring::case::live::{LiveComparison, Score};
-use crate::authoring::case::{BoundCase, Case, case_files};
+use crate::authoring::case::{BoundCase, CaseFile};
 use crate::base::text::{count, escape_line};
-use crate::capability::catalog::{Catalog, Directory, FoundCapability, Origin};
+use crate::capability::catalog::{Catalog, FoundCapability, Origin};
 use crate::cli::args::TestArgs;
 use crate::cli::commands::run_files::read_script;
 use crate::cli::context::Context;
@@ -17,19 +17,29 @@ use crate::cli::{CommandResult, interruptible, render};
 use crate::document::has_manifest_extension;
 use crate::types::{Failure, Status, Usage, suggest};
 
-/// A live case, and where it is.
-pub(super) struct CaseFile {
-    case: Case,
-    /// Its index in the catalog's directories.
-    directory: usize,
-    pub shown: String,
-}
-
 pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
     let host = context.host()?;
     let name = args.capability.as_deref();
     let present = CaseSelection::new(context, name)?;
-    let files = choose(&present, &args.case)?;
+    // A case that cannot be read may be a live one.
+    for source in &present.files {
+        source.case.as_ref().map_err(Failure::clone)?;
+    }
+    let files = choose(&present, &args.case);
+    for name in &args.case {
+        if !files
+            .iter()
+            .any(|source| file_stem(&source.file) == file_stem(name))
+        {
+            let live = present.files.iter().filter(|source| source.is_live());
+            let unknown = Failure::refused(format!("there is no live case `{name}`"));
+            return Err(unknown.hint(suggest(name, live.map(|source| file_stem(&source.file)))));
+        }
+    }
+    if files.is_empty() {
+        let hint = "add a case with no `script` in tests/ beside the manifests";
+        return Err(Failure::refused("there are no live cases for this capability").hint(hint));
+    }
     let mut options = args.plan.options(false);
     if let Some(file) = &args.replay {
         options.script = Some(read_script(&context.path(file))?);
@@ -45,12 +55,12 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
 
     let (mut cases, mut notices) = (Vec::new(), Vec::new());
     for file in &files {
-        let bound = present.bind(&file.case, file.directory, file.shown.clone(), &host)?;
+        let bound = present.bind(file, &host)?;
         cases.push(bound.clone());
         let Some((earlier, revision)) = &earlier else {
             continue;
         };
-        let capability = &file.case.capability;
+        let capability = &bound.case.capability;
         match earlier_version(earlier, capability)? {
             Some(found) => cases.push(BoundCase {
                 capability: found.capability,
@@ -108,49 +118,23 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
 
 /// The live cases to run. Each costs money, so the built-in ones count only where the user has
 /// none of their own, or when they are named.
-pub(super) fn choose(
-    selection: &CaseSelection,
-    names: &[String],
-) -> Result<Vec<CaseFile>, Failure> {
-    let directories = selection.catalog.directories();
-    let mut files = Vec::new();
-    for (index, directory) in directories.iter().enumerate() {
-        for file in case_files(directory) {
-            let (case, shown) = (Case::read(directory, &file)?, directory.shown(&file));
-            let is_listed = files.iter().any(|other: &CaseFile| other.shown == shown);
-            if case.is_live() && selection.wants(&case) && !is_listed {
-                files.push(CaseFile {
-                    case,
-                    directory: index,
-                    shown,
-                });
-            }
-        }
-    }
-    for name in names {
-        let stems = files.iter().map(|file| file_stem(&file.shown));
-        if !stems.clone().any(|stem| stem == file_stem(name)) {
-            let unknown = Failure::refused(format!("there is no live case `{name}`"));
-            return Err(unknown.hint(suggest(name, stems)));
-        }
-    }
-    let is_own = |file: &CaseFile| directories[file.directory].origin != Origin::BuiltIn;
-    let is_named = |file: &CaseFile| {
-        names
+pub(super) fn choose<'a>(selection: &'a CaseSelection, names: &[String]) -> Vec<&'a CaseFile> {
+    let mut files: Vec<&CaseFile> = Vec::new();
+    for source in selection.files.iter().filter(|source| source.is_live()) {
+        let is_named = names
             .iter()
-            .any(|name| file_stem(name) == file_stem(&file.shown))
-    };
-    files.retain(|file| names.is_empty() || is_named(file));
+            .any(|name| file_stem(name) == file_stem(&source.file));
+        // A manifest that is named by its path puts its folder in the catalog a second time.
+        let is_listed = files.iter().any(|other| other.file == source.file);
+        if (names.is_empty() || is_named) && !is_listed {
+            files.push(source);
+        }
+    }
+    let is_own = |source: &&CaseFile| source.directory.origin != Origin::BuiltIn;
     if files.iter().any(is_own) {
         files.retain(is_own);
     }
-    if files.is_empty() {
-        return Err(
-            Failure::refused("there are no live cases for this capability")
-                .hint("add a case with no `script` in tests/ beside the manifests"),
-        );
-    }
-    Ok(files)
+    files
 }
 
 /// A case's name: that of its file, without the folder and the extension.
@@ -167,12 +151,9 @@ fn earlier_version(
     earlier: &CaseSelection,
     name: &str,
 ) -> Result<Option<FoundCapability>, Failure> {
-    let is_its =
-        |directory: &Directory| directory.origin == Origin::Workspace && directory.declares(name);
-    match earlier.catalog.directories().iter().position(is_its) {
-        Some(index) if earlier.chosen.is_none() => {
-            earlier.catalog.find_beside(index, name).map(Some)
-        }
+    let mut directories = earlier.catalog.directories().iter();
+    match directories.find(|one| one.origin == Origin::Workspace && one.declares(name)) {
+        Some(own) if earlier.chosen.is_none() => earlier.catalog.find_beside(own, name).map(Some),
         _ => Ok(earlier.chosen.clone()),
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::authoring::case::{BoundCase, Case, case_files};
+use crate::authoring::case::{BoundCase, Case, CaseFile, case_files};
 use crate::base::text::{count, escape_line};
 use crate::capability::catalog::{Catalog, FoundCapability};
 use crate::cli::args::TestArgs;
@@ -32,6 +32,8 @@ struct CaseSelection {
     catalog: Arc<Catalog>,
     /// The capability that the user named. With none, every case counts.
     chosen: Option<FoundCapability>,
+    /// The cases that name that capability, and those that cannot be read, since they may too.
+    files: Vec<CaseFile>,
 }
 
 pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
@@ -50,7 +52,7 @@ pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
     let host = context.host_with(Default::default())?;
     let selection = CaseSelection::new(context, name)?;
     let results = interruptible(|interrupted| selection.run_scripted(&host, interrupted))?;
-    let live_files = selection.live_files();
+    let live_files = Vec::from_iter(live::choose(&selection, &[]).iter().map(|case| &case.file));
     if results.is_empty() && live_files.is_empty() {
         let message = format!("`{}` has no test cases", name.unwrap_or_default());
         let hint = "add one in tests/ beside its manifest, with its name as `capability`";
@@ -76,7 +78,7 @@ pub(crate) fn test(context: &Context, args: TestArgs) -> CommandResult {
 }
 
 impl CaseSelection {
-    fn new(context: &Context, name: Option<&str>) -> Result<CaseSelection, Failure> {
+    fn new(context: &Context, name: Option<&str>) -> Result<Self, Failure> {
         let (chosen, catalog) = match name {
             Some(name) => {
                 let (found, catalog) = context.capability(name)?;
@@ -84,7 +86,16 @@ impl CaseSelection {
             }
             None => (None, context.catalog()?.into()),
         };
-        Ok(CaseSelection { catalog, chosen })
+        let mut files = Vec::from_iter(catalog.directories().iter().flat_map(case_files));
+        if let Some(found) = &chosen {
+            let names_another = |case: &Case| case.capability != found.capability.name;
+            files.retain(|file| !file.case.as_ref().is_ok_and(names_another));
+        }
+        Ok(CaseSelection {
+            catalog,
+            chosen,
+            files,
+        })
     }
 
     async fn run_scripted(
@@ -98,74 +109,44 @@ impl CaseSelection {
             ..Options::default()
         };
         let mut results = Vec::new();
-        for (index, directory) in self.catalog.directories().iter().enumerate() {
-            if self
-                .chosen
-                .as_ref()
-                .is_some_and(|chosen| chosen.directory != index)
+        for source in self.files.iter().filter(|source| !source.is_live()) {
+            // A script is written for the manifest beside it, and not for another of that name.
+            if let Some(found) = &self.chosen
+                && !Arc::ptr_eq(&found.directory, &source.directory)
             {
                 continue;
             }
-            for file in case_files(directory) {
-                let outcome = match Case::read(directory, &file) {
-                    Ok(case) if case.is_live() || !self.wants(&case) => continue,
-                    Ok(case) => match self.bind(&case, index, directory.shown(&file), host) {
-                        Ok(bound) => bound.run(&options, &interrupted).await,
-                        Err(failure) => Err(failure),
-                    },
-                    // An unreadable case always fails, since it may be the chosen capability's.
-                    Err(faults) => Err(Failure::from(faults)),
-                };
-                if interrupted.is_cancelled() {
-                    return Err(Failure::interrupted());
-                }
-                let unmet = match outcome {
-                    Ok(run) => run.unmet,
-                    Err(failure) => failure.message.lines().map(String::from).collect(),
-                };
-                results.push(CaseResult {
-                    file: directory.shown(&file),
-                    passed: unmet.is_empty(),
-                    unmet,
-                });
-            }
+            let running = async { self.bind(source, host)?.run(&options, &interrupted).await };
+            let unmet = match running.await {
+                _ if interrupted.is_cancelled() => return Err(Failure::interrupted()),
+                Ok(run) => run.unmet,
+                Err(failure) => failure.message.lines().map(String::from).collect(),
+            };
+            results.push(CaseResult {
+                file: source.file.clone(),
+                passed: unmet.is_empty(),
+                unmet,
+            });
         }
         Ok(results)
     }
 
-    fn wants(&self, case: &Case) -> bool {
-        self.chosen
-            .as_ref()
-            .is_none_or(|chosen| chosen.capability.name == case.capability)
-    }
-
-    /// `directory` is the index of the one that has the case.
-    fn bind<'a>(
-        &'a self,
-        case: &'a Case,
-        directory: usize,
-        file: String,
-        real: &'a Host,
-    ) -> Result<BoundCase<'a>, Failure> {
+    fn bind<'a>(&'a self, source: &'a CaseFile, real: &'a Host) -> Result<BoundCase<'a>, Failure> {
+        let case = source.case.as_ref().map_err(Failure::clone)?;
         let found = match &self.chosen {
             Some(chosen) => chosen.clone(),
-            None => self.catalog.find_beside(directory, &case.capability)?,
+            None => self
+                .catalog
+                .find_beside(&source.directory, &case.capability)?,
         };
         Ok(BoundCase {
             case,
-            file,
-            directory: &self.catalog.directories()[directory],
+            source,
             capability: found.capability,
             catalog: &self.catalog,
             against: None,
             real,
         })
-    }
-
-    /// The cases that `--live` would run. With a faulty case or no live one, it would run none.
-    fn live_files(&self) -> Vec<String> {
-        let files = live::choose(self, &[]).into_iter().flatten();
-        files.map(|file| file.shown).collect()
     }
 }
 
