@@ -105,7 +105,7 @@ fn dispatch(cli: Cli) -> CommandResult {
         } => {
             let mut options = plan.options(consent.yes);
             options.assign = assign;
-            explain::explain(&context()?, &capability, &options)
+            explain::explain(&context()?, &capability, options)
         }
         Command::Verify(args) => verify::verify(&context()?, args),
         Command::Runs { all, since } => runs::runs(&context()?, all, since.as_deref()),

@@ -10,27 +10,19 @@ use crate::types::{ChangeKind, Clause, Network, Tools, tool_list};
 /// One clause of a plan, with its value and what enforces it.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Enforcement {
-    #[serde(skip)]
-    pub clause: Clause,
     /// The clause's name, which for a server is `servers.NAME`.
-    #[serde(rename = "clause")]
-    pub title: String,
+    pub clause: String,
     pub value: String,
     pub enforced_by: String,
 }
 
 impl Enforcement {
-    pub(super) fn new(clause: Clause, value: &str, enforced_by: &str) -> Enforcement {
+    pub(super) fn new(clause: impl ToString, value: &str, enforced_by: &str) -> Enforcement {
         Enforcement {
-            clause,
-            title: clause.to_string(),
+            clause: clause.to_string(),
             value: value.into(),
             enforced_by: enforced_by.into(),
         }
-    }
-
-    pub(super) fn titled(self, title: String) -> Enforcement {
-        Enforcement { title, ..self }
     }
 }
 

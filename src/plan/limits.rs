@@ -10,7 +10,7 @@ use super::{Enforcement, PlanContents};
 use crate::base::json::items;
 use crate::capability::scope_inputs::literal;
 use crate::capability::template;
-use crate::types::{Clause, CommandTool};
+use crate::types::CommandTool;
 use crate::workspace::{Patterns, RelPath};
 
 impl PlanContents {
@@ -54,16 +54,16 @@ impl PlanContents {
         for tool in &self.granted {
             if let Some(defined) = self.contract.tools.get(tool) {
                 let by = "the gate fills in the words, and runs them in the sandbox with no shell";
-                let row = Enforcement::new(Clause::Limits, &defined.run.join(" "), by);
-                clauses.push(row.titled(format!("tools.{tool}")));
+                let words = defined.run.join(" ");
+                clauses.push(Enforcement::new(format!("tools.{tool}"), &words, by));
             }
             let limits = self.contract.limits_of(tool);
             let mut limits: Vec<_> = limits.iter().map(ToString::to_string).collect();
             limits.retain(|limit| !limit.is_empty());
             if !limits.is_empty() {
                 let by = "the gate checks and counts each call before it is made, and fills in what is fixed";
-                let row = Enforcement::new(Clause::Limits, &limits.join("; and "), by);
-                clauses.push(row.titled(format!("limits.{tool}")));
+                let value = limits.join("; and ");
+                clauses.push(Enforcement::new(format!("limits.{tool}"), &value, by));
             }
         }
         clauses

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub(crate) use self::backend::BackendFacts;
-pub(crate) use self::clauses::Enforcement;
+use self::clauses::Enforcement;
 pub(crate) use self::shell::ShellRights;
 use crate::capability::manifest::{Capability, Persona};
 use crate::capability::scope_inputs::InputPaths;

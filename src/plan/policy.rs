@@ -86,8 +86,8 @@ impl PlanContents {
                 ("hosts", rules.hosts.as_ref().map(only)),
                 ("max_usd", rules.max_usd.map(|usd| usd.to_string())),
             ] {
-                let row = value.map(|value| Enforcement::new(Clause::Policy, &value, &by));
-                rows.extend(row.map(|row| row.titled(format!("policy.{key}"))));
+                let clause = format!("policy.{key}");
+                rows.extend(value.map(|value| Enforcement::new(clause, &value, &by)));
             }
         }
         rows

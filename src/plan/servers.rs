@@ -97,8 +97,8 @@ impl PlanContents {
             let by = format!(
                 "the gate {reached}, declares only these tools, and caps, masks and records each call"
             );
-            let row = Enforcement::new(Clause::Servers, &parts.join("; "), &by);
-            clauses.push(row.titled(format!("servers.{name}")));
+            let value = parts.join("; ");
+            clauses.push(Enforcement::new(format!("servers.{name}"), &value, &by));
         }
         clauses
     }
