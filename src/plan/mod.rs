@@ -216,9 +216,10 @@ pub(crate) fn compile(
     let named = &contract.grantable() | &contract.forbids;
     let of_servers = named.into_iter().filter(|tool| tool.server().is_some());
     for tool in contract.local_tools().into_iter().chain(of_servers) {
-        match plan.check_tool(&tool, &support.servers) {
-            Ok(()) => drop(plan.granted.insert(tool)),
-            Err((clause, obstacle)) => plan.withhold(tool, clause, obstacle)?,
+        if let Err((clause, obstacle)) = plan.check_tool(&tool, &support.servers) {
+            plan.withhold(tool, clause, obstacle)?;
+        } else {
+            plan.granted.insert(tool);
         }
     }
     plan.servers = support.servers;
@@ -274,7 +275,7 @@ fn taken_away(
     })
 }
 
-/// The clause that keeps a tool out, and why. It has no hint if the tool was taken away on purpose.
+/// The clause that keeps a tool out, and why.
 type Obstacle = (Clause, Failure);
 
 impl PlanContents {
@@ -306,9 +307,12 @@ impl PlanContents {
                 ..refusal.of_kind(obstacle.kind)
             });
         }
-        if let Some(hint) = &obstacle.hint {
-            self.notices
-                .push(format!("{tool} is off: {obstacle}; {hint}"));
+        // With any other clause, someone took the tool away on purpose and needs no notice.
+        if [Clause::Sandbox, Clause::Servers, Clause::Reversible].contains(&clause) {
+            self.notices.push(match &obstacle.hint {
+                Some(hint) => format!("{tool} is off: {obstacle}; {hint}"),
+                None => format!("{tool} is off: {obstacle}"),
+            });
         }
         self.withheld.insert(tool, clause);
         Ok(())

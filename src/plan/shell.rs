@@ -20,9 +20,7 @@ impl PlanContents {
 
     /// Gives the shell its rights. `sandbox` is a failure if the machine has none that works.
     pub(super) fn grant_shell(&mut self, sandbox: Result<(), Failure>) -> Result<(), Failure> {
-        if let Err(mut missing) = sandbox {
-            // Without a hint, the user would not be told that the shell is off.
-            missing.hint.get_or_insert_default();
+        if let Err(missing) = sandbox {
             for tool in self.granted.clone() {
                 if tool.can(Effect::Run) {
                     self.granted.remove(&tool);
