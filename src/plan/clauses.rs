@@ -158,8 +158,7 @@ fn limit_clauses(plan: &PlanContents) -> Vec<Enforcement> {
         let by = "its text opens the system prompt; with none, the run is refused";
         add(Clause::PersonaRequired, &names.join(", "), by);
     }
-    let (turns, tokens, seconds) = (plan.budget.turns, plan.budget.tokens, plan.budget.seconds);
-    let value = format!("{turns} turns, {tokens} tokens, {seconds} s");
+    let value = plan.budget.to_string();
     add(Clause::Budget, &value, plan.backend_facts.budget_by);
     clauses
 }

@@ -89,25 +89,35 @@ impl Contract {
         }
     }
 
-    /// The contract in one line, for a caller that chooses between capabilities.
-    pub(crate) fn summary(&self) -> String {
-        let mut parts = vec![format!("requires {}", tool_list(&self.requires))];
+    /// Its tools, scope and limits, each as a name and a value. An empty list is left out.
+    pub(crate) fn terms(&self) -> Vec<(String, String)> {
+        let mut terms = vec![("requires".into(), tool_list(&self.requires))];
         for (verb, tools) in [("allows", &self.allows), ("forbids", &self.forbids)] {
             if !tools.is_empty() {
-                parts.push(format!("{verb} {}", tool_list(tools)));
+                terms.push((verb.into(), tool_list(tools)));
             }
         }
         for (clause, value) in self.scope.clauses() {
-            parts.push(format!("{clause} {value}"));
+            terms.push((clause.to_string(), value));
         }
         for (tool, defined) in &self.tools {
-            parts.push(format!("{tool} runs `{}`", defined.run.join(" ")));
+            terms.push((
+                tool.to_string(),
+                format!("runs `{}`", defined.run.join(" ")),
+            ));
         }
         for (tool, limits) in &self.limits {
             for limit in limits {
-                parts.push(format!("limits {tool} to {limit}"));
+                terms.push(("limits".into(), format!("{tool} to {limit}")));
             }
         }
+        terms
+    }
+
+    /// The contract in one line, for a caller that chooses between capabilities.
+    pub(crate) fn summary(&self) -> String {
+        let terms = self.terms().into_iter();
+        let mut parts = Vec::from_iter(terms.map(|(name, value)| format!("{name} {value}")));
         parts.push(if self.reversible {
             "reversible".into()
         } else {
@@ -222,6 +232,13 @@ impl Default for Budget {
             tokens: 400_000,
             seconds: 600,
         }
+    }
+}
+
+impl std::fmt::Display for Budget {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (turns, tokens, seconds) = (self.turns, self.tokens, self.seconds);
+        write!(f, "{turns} turns, {tokens} tokens, {seconds} s")
     }
 }
 

@@ -233,6 +233,7 @@ fn a_limit_that_does_not_fit_the_servers_tool_is_told_of() {
 fn whatever_forbids_the_shell_forbids_a_command_tool() {
     needs_sandbox!();
     let world = with_flag_script(World::new(), "requires = ['get_flag']");
+    world.run("describe flags").exits(0).says("runs `");
     world
         .run("explain flags")
         .exits(0)

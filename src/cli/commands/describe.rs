@@ -10,7 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::invocation::step_names;
 use crate::cli::output::{print, print_json, width};
 use crate::cli::render::table;
-use crate::types::{Budget, Status, tool_list};
+use crate::types::{Status, tool_list};
 
 /// All that another program needs in order to choose a capability and call it.
 pub(crate) fn as_json(found: &FoundCapability) -> Value {
@@ -45,11 +45,8 @@ fn rows(found: &FoundCapability) -> Vec<Vec<String>> {
     if let Some(parent) = &capability.extends {
         add("extends", parent);
     }
-    add("requires", &tool_list(&contract.requires));
-    add("allows", &tool_list(&contract.allows));
-    add("forbids", &tool_list(&contract.forbids));
-    for (clause, value) in contract.scope.clauses() {
-        add(&clause.to_string(), &value);
+    for (name, value) in contract.terms() {
+        add(&name, &value);
     }
     add("reversible", &contract.reversible.to_string());
 
@@ -82,15 +79,7 @@ fn rows(found: &FoundCapability) -> Vec<Vec<String>> {
     } else {
         add("persona", persona);
     }
-    let Budget {
-        turns,
-        tokens,
-        seconds,
-    } = capability.budget;
-    add(
-        "budget",
-        &format!("{turns} turns, {tokens} tokens, {seconds} s, for each step"),
-    );
+    add("budget", &format!("{}, for each step", capability.budget));
     if !capability.steps.is_empty() {
         add(
             "steps",
@@ -116,6 +105,9 @@ pub(crate) fn describe_stage(stage: &StageSpec) -> String {
         Action::Use { uses, .. } => format!("{}: uses {}", stage.name, uses.name),
         Action::Run { run } => format!("{}: runs {}", stage.name, json!(run)),
     };
+    if let Some(list) = &stage.for_each {
+        text += &format!(", for each of `{list}`");
+    }
     if let Some(condition) = &stage.when {
         text += &format!(", when `{condition}`");
     }
