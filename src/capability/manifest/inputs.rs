@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::prompts::LOCALE;
 use super::raw::present;
-use super::{Checker, Input, InputKind};
+use super::{Checker, Input, InputKind, ROUND, STAGES};
 use crate::document::pointer_to;
 use crate::types::Code;
 use crate::workspace::RelPath;
@@ -95,7 +95,8 @@ impl Checker<'_> {
                 "collides with a flag of yori-code",
                 "choose another name",
             )
-        } else if KEYWORDS.contains(&name) {
+        } else if KEYWORDS.contains(&name) || (self.is_workflow && [ROUND, STAGES].contains(&name))
+        {
             (
                 Code::NameCollision,
                 "is a reserved word",

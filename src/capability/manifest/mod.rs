@@ -11,6 +11,7 @@ mod stages;
 mod tools;
 mod workflow;
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use serde_json::Value;
@@ -23,6 +24,7 @@ pub(crate) use self::prompts::{LOCALE, unused_inputs};
 use self::raw::Manifest;
 pub(crate) use self::raw::{Input, InputKind, Mode, Step};
 pub(crate) use self::workflow::{Action, FOLDER, ITEM, ROUND, STAGES, StageSpec, Workflow};
+use crate::base::json::items;
 use crate::capability::catalog::{LookupError, Resolver};
 use crate::document::{self, Document, Schema};
 use crate::types::{Code, Diagnostic, suggest};
@@ -70,16 +72,16 @@ pub(crate) fn validate(
         faults,
         input_names: written_inputs(document),
         lacks_parent: false,
+        is_workflow: document.value.get("stages").is_some(),
     };
 
     let mut merged = Declaration::default();
-    let mut is_workflow = document.value.get("stages").is_some();
     match &parent {
         Some((_, Ok(found))) => {
             let parent = &found.capability;
             merged = parent.0.clone();
             merged.ancestors += 1;
-            is_workflow = parent.workflow.is_some();
+            checker.is_workflow = parent.workflow.is_some();
             checker
                 .input_names
                 .extend(parent.inputs.keys().map(String::as_str));
@@ -92,7 +94,7 @@ pub(crate) fn validate(
     checker.input_names.sort_unstable();
     checker.input_names.dedup();
     checker.lacks_parent = document.value.get("extends").is_some() && merged.ancestors == 0;
-    if is_workflow && merged.workflow.is_none() {
+    if checker.is_workflow && merged.workflow.is_none() {
         merged.budget = stages::WIDEST_BUDGET;
     }
     merged.name = manifest.name.clone().unwrap_or_default();
@@ -111,14 +113,14 @@ pub(crate) fn validate(
     checker.inputs(&mut merged.inputs);
     checker.command_tools(&mut merged, outer_commands.as_deref());
     checker.limits(&mut merged);
-    if is_workflow {
+    if checker.is_workflow {
         checker.workflow(&mut merged);
     } else {
         checker.prompts(&mut merged);
         checker.output(&mut merged.output);
     }
     if !checker.lacks_parent {
-        checker.foreign_fields(is_workflow);
+        checker.foreign_fields();
         checker.scope_templates(&merged);
         checker.tool_names(&merged);
     }
@@ -168,6 +170,8 @@ struct Checker<'a> {
     input_names: Vec<&'a str>,
     /// `extends` names no valid capability, so whatever it might define cannot be judged.
     lacks_parent: bool,
+    /// It has stages, or its parent has.
+    is_workflow: bool,
 }
 
 impl Checker<'_> {
@@ -192,6 +196,20 @@ impl Checker<'_> {
         if self.resolver.reserved().commands.contains(name) {
             let message = format!("`{name}` is a command of yori-code");
             self.report(Code::NameCollision, "/name", message, "choose another name");
+        }
+    }
+
+    /// Checks that no two of the steps, or of the stages, have one name.
+    fn repeated_names(&mut self, list: &str) {
+        let mut seen = BTreeSet::new();
+        for (index, item) in items(&self.document.value[list]).iter().enumerate() {
+            if let Some(name) = item["name"].as_str()
+                && !seen.insert(name)
+            {
+                let pointer = format!("/{list}/{index}/name");
+                let message = format!("two {list} are named `{name}`");
+                self.report(Code::NameCollision, &pointer, message, "rename one");
+            }
         }
     }
 

@@ -1,7 +1,5 @@
 //! Checks a manifest's templates and steps, and lays them over its parent's.
 
-use std::collections::BTreeSet;
-
 use super::raw::present;
 use super::{Checker, Declaration, InputKind, Step};
 use crate::capability::template;
@@ -32,13 +30,8 @@ impl Checker<'_> {
 
     /// Adds the manifest's steps. One with an inherited step's name replaces that step.
     fn steps(&mut self, steps: &mut Vec<Step>, has_files: bool) {
-        let mut own_names = BTreeSet::new();
+        self.repeated_names("steps");
         for (pointer, step) in present("/steps", &self.manifest.steps) {
-            if !own_names.insert(&step.name) && !step.name.is_empty() {
-                let pointer = format!("{pointer}/name");
-                let message = format!("two steps are named `{}`", step.name);
-                self.report(Code::NameCollision, &pointer, message, "rename one");
-            }
             let pointer = format!("{pointer}/paths");
             if !step.paths.is_empty() && !has_files {
                 let message = "`paths` chooses among the selected files, and there are none";

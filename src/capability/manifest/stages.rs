@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::raw::{self, present};
-use super::workflow::{Action, ROUND, STAGES, StageSpec, Workflow};
+use super::workflow::{Action, StageSpec, Workflow};
 use super::{Capability, Checker, Declaration, Input, InputKind};
 use crate::capability::catalog::LookupError;
 use crate::capability::template;
@@ -27,8 +27,8 @@ pub(crate) const WIDEST_BUDGET: Budget = Budget {
 
 impl Checker<'_> {
     /// Reports the fields that belong to the other kind of capability.
-    pub(super) fn foreign_fields(&mut self, is_workflow: bool) {
-        let (fields, message, help) = if is_workflow {
+    pub(super) fn foreign_fields(&mut self) {
+        let (fields, message, help) = if self.is_workflow {
             let help = "put it in a capability of its own, and name that in a stage's `uses`";
             (&PROMPT_FIELDS[..], "cannot go with `stages`", help)
         } else {
@@ -58,18 +58,9 @@ impl Checker<'_> {
         workflow.rounds = self.manifest.rounds.unwrap_or(workflow.rounds);
         workflow.recheck = self.manifest.recheck.unwrap_or(workflow.recheck);
         let mut order: Vec<_> = workflow.stages.iter().map(|old| old.name.clone()).collect();
-        let mut own_names = BTreeSet::new();
+        self.repeated_names("stages");
         let mut has_met_invalid = false;
         for (pointer, stage) in present("/stages", &self.manifest.stages) {
-            if !own_names.insert(&stage.name) && !stage.name.is_empty() {
-                let message = format!("two stages are named `{}`", stage.name);
-                self.report(
-                    Code::NameCollision,
-                    &format!("{pointer}/name"),
-                    message,
-                    "rename one",
-                );
-            }
             if !order.contains(&stage.name) {
                 order.push(stage.name.clone());
             }
@@ -94,7 +85,6 @@ impl Checker<'_> {
                 None => workflow.stages.push(spec),
             }
         }
-        self.reserved_inputs();
         if !self.lacks_parent {
             self.expressions(&workflow, &order);
             if workflow.stages.len() == order.len() {
@@ -209,17 +199,6 @@ impl Checker<'_> {
                     message,
                     help,
                 );
-            }
-        }
-    }
-
-    fn reserved_inputs(&mut self) {
-        for name in [ROUND, STAGES] {
-            if self.manifest.inputs.contains_key(name) {
-                let message = format!("the input `{name}` is a reserved word in a workflow");
-                let pointer = pointer_to("/inputs", name);
-                let help = "choose another name";
-                self.report_key(Code::NameCollision, &pointer, message, help);
             }
         }
     }
