@@ -233,8 +233,3 @@ fn child_of<'a>(value: &'a Value, key: &str) -> Option<(usize, &'a Value)> {
 pub(crate) fn pointer_to(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
-
-fn too_deep(source: &Arc<Source>, span: Span) -> Diagnostic {
-    let message = format!("this is nested deeper than the limit of {MAX_DEPTH} levels");
-    Diagnostic::new(Code::Limit, message, source, span)
-}

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::lookalikes::with_lookalike_help;
-use super::{MAX_DEPTH, Span, SpanTree, too_deep};
+use super::{MAX_DEPTH, Span, SpanTree};
 use crate::types::{Code, Diagnostic, Source};
 
 const MAX_SYNTAX_ERRORS: usize = 20;
@@ -44,7 +44,8 @@ fn lower_value(
     source: &Arc<Source>,
 ) -> Result<(Value, SpanTree), Vec<Diagnostic>> {
     if depth > MAX_DEPTH {
-        return Err(too_deep(source, span).into());
+        let message = format!("this is nested deeper than the limit of {MAX_DEPTH} levels");
+        return Err(Diagnostic::new(Code::Limit, message, source, span).into());
     }
     let mut place = SpanTree {
         span: span.clone(),

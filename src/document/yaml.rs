@@ -7,14 +7,13 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{
     Error, ExternalMessageSource, Location, MessageFormatter, Spanned, UserMessageFormatter,
 };
 
 use super::lookalikes::with_lookalike_help;
-use super::{MAX_DEPTH, Span, SpanTree, too_deep};
+use super::{MAX_DEPTH, Span, SpanTree};
 use crate::types::{Code, Diagnostic, Source};
 
 /// Counted with aliases expanded, so that a small file cannot unfold into a huge tree.
@@ -42,10 +41,12 @@ fn diagnose(error: &Error, source: &Arc<Source>) -> Diagnostic {
         None => 0..0,
     };
     let cause = error.original_error();
-    if is_too_deep(cause) {
-        return too_deep(source, at);
-    }
-    if let Some(message) = exceeded_limit(cause) {
+    if is_a_limit(cause) {
+        let message = format!(
+            "with its aliases expanded, this file is past the limit of {MAX_DEPTH} levels, \
+             {MAX_EVENTS} YAML nodes or {} MiB",
+            MAX_EXPANDED_BYTES >> 20
+        );
         return Diagnostic::new(Code::Limit, message, source, at);
     }
     let message = format!(
@@ -62,9 +63,11 @@ fn diagnose(error: &Error, source: &Arc<Source>) -> Diagnostic {
     with_lookalike_help(fault)
 }
 
-fn is_too_deep(error: &Error) -> bool {
+fn is_a_limit(error: &Error) -> bool {
     match error {
-        Error::Budget { breach, .. } => matches!(breach, BudgetBreach::Depth { .. }),
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. } => true,
         Error::ExternalMessage { source, .. } => match source.as_ref() {
             ExternalMessageSource::Parser(scan) => {
                 *scan.kind() == ErrorKind::RecursionLimitExceeded
@@ -72,27 +75,6 @@ fn is_too_deep(error: &Error) -> bool {
             _ => false,
         },
         _ => false,
-    }
-}
-
-/// The message for an error that is a limit on the file's size.
-fn exceeded_limit(error: &Error) -> Option<String> {
-    match error {
-        Error::Budget {
-            breach: BudgetBreach::ScalarBytes { .. },
-            ..
-        } => {
-            let mebibytes = MAX_EXPANDED_BYTES >> 20;
-            Some(format!(
-                "aliases expand this file past the limit of {mebibytes} MiB"
-            ))
-        }
-        Error::Budget { .. }
-        | Error::AliasReplayLimitExceeded { .. }
-        | Error::AliasExpansionLimitExceeded { .. } => Some(format!(
-            "with its aliases expanded, this file is past the limit of {MAX_EVENTS} YAML nodes"
-        )),
-        _ => None,
     }
 }
 
