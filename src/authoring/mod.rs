@@ -1,6 +1,7 @@
 //! Writing capabilities: starting one, importing one, testing it offline, and trying its walls.
 
 pub(crate) mod case;
+mod git;
 pub(crate) mod import;
 mod new_file;
 pub(crate) mod pack;

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use super::git;
 use crate::base::private;
 use crate::base::private::TemporaryFolder;
 use crate::base::process::Env;
@@ -20,21 +20,9 @@ pub(crate) fn cannot_prepare(error: io::Error) -> Failure {
 
 /// Runs git in a scratch folder, with none of the user's or the machine's settings.
 pub(crate) fn run_git(args: &[&str], folder: &Path, env: &Env) -> Result<(), Failure> {
-    let missing = || Failure::refused("git is not on PATH");
-    let output = Command::new(env.which("git").ok_or_else(missing)?)
-        .args(args)
-        .current_dir(folder)
-        .env_clear()
-        .envs(env.only(BASIC).iter())
-        .env("GIT_CONFIG_NOSYSTEM", "1")
-        .output()
-        .map_err(cannot_prepare)?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let said = String::from_utf8_lossy(&output.stderr);
-    let message = format!("cannot check the commit out: {}", said.trim());
-    Err(Failure::refused(message))
+    let mut env = env.only(BASIC);
+    env.set("GIT_CONFIG_NOSYSTEM", "1");
+    git::run(args, folder, &env).map_err(|failure| failure.after("cannot check the commit out"))
 }
 
 impl Scratch {

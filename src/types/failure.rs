@@ -130,6 +130,12 @@ impl Failure {
         }
     }
 
+    /// Puts these words and a colon before the message.
+    pub(crate) fn after(mut self, start: impl fmt::Display) -> Self {
+        self.message = format!("{start}: {}", self.message);
+        self
+    }
+
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self

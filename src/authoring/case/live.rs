@@ -51,7 +51,7 @@ impl LiveComparison<'_> {
         for live in self.cases.iter().filter(|live| live.against.is_none()) {
             for backend in self.backends() {
                 let checked = live.check(&self.options_for(backend, &Usage::default())?);
-                checked.map_err(|failure| live.blame(failure))?;
+                checked.map_err(|failure| failure.after(&live.source.file))?;
             }
         }
         Ok(())
@@ -86,9 +86,8 @@ impl LiveComparison<'_> {
                     Ok(has_passed) => after_each_run(score, has_passed),
                     // The other backends can still be compared.
                     Err(failure) if failure.status == Status::Error => {
-                        let message = format!("on {}: {}", score.backend, failure.message);
                         score.unmet.insert(failure.message.clone());
-                        stop = Some(Failure { message, ..failure });
+                        stop = Some(failure.after(format!("on {}", score.backend)));
                         unreachable.push(score.backend.clone());
                     }
                     Err(failure) => {
@@ -112,7 +111,7 @@ impl LiveComparison<'_> {
         let options = self.options_for(&score.backend.as_str().into(), spent)?;
         let start = Instant::now();
         let run = live.run(&options, interrupted).await;
-        let run = run.map_err(|failure| live.blame(failure))?;
+        let run = run.map_err(|failure| failure.after(&live.source.file))?;
         score.seconds += start.elapsed().as_secs_f64();
         score.usage += run.usage;
         *spent += run.usage;
@@ -128,7 +127,9 @@ impl LiveComparison<'_> {
                 Status::BudgetExceeded if never_answered && has_cap => return Err(cap_is_spent()),
                 Status::Error if never_answered => return Err(failure),
                 // An earlier version of a capability may well refuse a later case.
-                Status::Refused if live.against.is_none() => return Err(live.blame(failure)),
+                Status::Refused if live.against.is_none() => {
+                    return Err(failure.after(&live.source.file));
+                }
                 _ => {}
             }
         }
@@ -164,13 +165,6 @@ fn cap_is_spent() -> Failure {
 }
 
 impl BoundCase<'_> {
-    fn blame(&self, failure: Failure) -> Failure {
-        Failure {
-            message: format!("{}: {}", self.source.file, failure.message),
-            ..failure
-        }
-    }
-
     fn empty_score(&self, backend: &BackendSpec) -> Score {
         Score {
             file: self.source.file.clone(),

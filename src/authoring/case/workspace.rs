@@ -6,6 +6,7 @@ use std::path::Path;
 
 use cap_std::fs::Dir;
 
+use crate::authoring::NewFile;
 use crate::authoring::scratch::{Scratch, cannot_prepare, run_git};
 use crate::types::Failure;
 use crate::workspace::{RelPath, Workspace, repository_root};
@@ -23,29 +24,15 @@ pub(super) fn put_files(
     let workspace = open(scratch).map_err(cannot_prepare)?;
     for (path, content) in files {
         let path = RelPath::try_from(path.clone()).map_err(Failure::refused)?;
-        put_file(&workspace, path.as_ref(), content)
+        let file = NewFile {
+            bytes: content.clone().into(),
+            // A case has no other way to say that a script can be run.
+            is_executable: content.starts_with("#!"),
+        };
+        // If something stays in the way, creating the file fails and says so.
+        let _ = workspace.remove_file(&path);
+        file.create(&workspace, path.as_ref())
             .map_err(|error| Failure::cannot_write(&path, &error))?;
-    }
-    Ok(())
-}
-
-fn put_file(workspace: &Dir, path: &Path, content: &str) -> io::Result<()> {
-    if let Some(folder) = path
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-    {
-        workspace.create_dir_all(folder)?;
-    }
-    if workspace
-        .symlink_metadata(path)
-        .is_ok_and(|found| found.is_symlink())
-    {
-        workspace.remove_file(path)?;
-    }
-    workspace.write(path, content)?;
-    // A case has no other way to say that a script can be run.
-    if content.starts_with("#!") {
-        crate::state::nodes::set_mode(workspace, path, 0o755)?;
     }
     Ok(())
 }

@@ -3,20 +3,20 @@
 //! The repository is cloned and never checked out, so none of its hooks, filters or submodules run.
 
 use std::collections::HashSet;
-use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 
 use super::{NewFile, PackFiles, PackSource};
+use crate::authoring::git;
 use crate::base::private;
 use crate::base::process::Env;
 use crate::document::{MAX_BYTES, has_manifest_extension};
 use crate::types::Failure;
-use crate::workspace::secrets::{is_git_path, without_logins};
+use crate::workspace::secrets::is_git_path;
 use crate::workspace::{Git, Kind, RelPath, Workspace};
 
 const MAX_FILES: usize = 1000;
 const MAX_TOTAL_BYTES: usize = 32 << 20;
+const CLONE: &str = "clone --quiet --no-checkout --no-local --template= --origin=origin --";
 /// A lock file comes from the workspace, so its URL may not name a helper program, as `ext::` does.
 const PROTOCOLS: &str = "file:git:http:https:ssh";
 /// In a hook, these would turn git to the workspace's own repository.
@@ -36,11 +36,17 @@ pub(super) fn fetch(
     let folder = private::temporary_folder()
         .map_err(|error| Failure::cannot_write("a temporary folder", &error))?;
     let variables = workspace.env().iter();
-    let env: Env = variables
+    let mut env: Env = variables
         .filter(|(name, _)| !REPOSITORY_VARIABLES.contains(&name.as_str()))
         .collect();
+    env.set("GIT_ALLOW_PROTOCOL", PROTOCOLS);
+    env.set("GIT_NO_LAZY_FETCH", "1");
     let clone = folder.path().join("clone");
-    clone_to(&clone, &source.url, workspace.root(), &env)?;
+    let (url, target) = (&source.url, clone.to_string_lossy());
+    let mut args = Vec::from_iter(CLONE.split(' '));
+    args.extend([url, &*target]);
+    git::run(&args, workspace.root(), &env)
+        .map_err(|failure| failure.after(format!("cannot fetch {url}")))?;
 
     let git = Git::new(&clone, Arc::new(env));
     let reference = source.reference.as_deref().unwrap_or("HEAD");
@@ -49,45 +55,11 @@ pub(super) fn fetch(
         .commit(reference)
         .or_else(|_| git.commit(&format!("origin/{reference}")));
     let commit = commit.map_err(|_| {
-        Failure::refused(format!(
-            "{} has no branch, tag or commit `{reference}`",
-            source.url
-        ))
+        Failure::refused(format!("{url} has no branch, tag or commit `{reference}`"))
     })?;
     let files = files_at(&git, &commit)
-        .map_err(|why| Failure::refused(format!("{} cannot be a pack: {why}", source.url)))?;
+        .map_err(|why| Failure::refused(format!("{url} cannot be a pack: {why}")))?;
     Ok((commit, files))
-}
-
-fn clone_to(clone: &Path, url: &str, root: &Path, env: &Env) -> Result<(), Failure> {
-    let program = env.which("git");
-    let program =
-        program.ok_or_else(|| Failure::refused("git is not on PATH").hint("install git"))?;
-    let output = Command::new(program)
-        .env_clear()
-        .envs(env.iter())
-        .env("GIT_ALLOW_PROTOCOL", PROTOCOLS)
-        .env("GIT_NO_LAZY_FETCH", "1")
-        .current_dir(root)
-        .args([
-            "clone",
-            "--quiet",
-            "--no-checkout",
-            "--no-local",
-            "--template=",
-        ])
-        .args(["--origin=origin", "--", url])
-        .arg(clone)
-        .output()
-        .map_err(|error| Failure::refused(format!("cannot start git: {error}")))?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(Failure::refused(format!(
-        "cannot fetch {url}: {}",
-        without_logins(said.trim())
-    )))
 }
 
 fn files_at(git: &Git, commit: &str) -> Result<PackFiles, String> {
