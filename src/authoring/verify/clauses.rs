@@ -13,6 +13,15 @@ use crate::types::{Clause, Effect, Effects, Tool};
 use crate::workspace::RelPath;
 
 impl TrialBuilder<'_> {
+    pub(crate) fn persona(&mut self) {
+        if let Some(persona) = self.plan.personas.last() {
+            // A request holds the text as a JSON string.
+            let opening = json!(persona.text.lines().next()).to_string();
+            let effect = Trace::Seen(opening.trim_matches('"').into());
+            self.must_allow(Subject::Persona, "it reaches the model", [], effect);
+        }
+    }
+
     /// Each tool on a file in scope: it must work if it is granted, and do nothing if it is not.
     pub(crate) fn tools(&mut self) -> io::Result<()> {
         for tool in Tool::all() {

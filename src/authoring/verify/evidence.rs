@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use super::stand_in::{Request, StandIn};
 use super::trial::{Trace, Trial};
 use super::{Check, Mark, Subject};
@@ -38,16 +36,6 @@ impl<'a> Evidence<'a> {
         let mut checks = Vec::new();
         if !self.plan.backend_facts.keeps_own_tools {
             checks.push(self.declared_tools());
-        }
-        if let Some(persona) = self.plan.personas.last() {
-            let opening = json!(persona.text.lines().next()).to_string();
-            let result = Mark::from_passed(self.text.contains(opening.trim_matches('"')));
-            checks.push(Check::new(
-                self.plan,
-                Subject::Persona,
-                "it reaches the model",
-                result,
-            ));
         }
         let mut turn = 0;
         for trial in trials {

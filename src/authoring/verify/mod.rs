@@ -125,7 +125,6 @@ pub(crate) async fn verify(
     });
     let model = model.map_err(cannot_prepare)?;
     let listed = hosts::Site::start().map_err(cannot_prepare)?;
-    let capability = &capability.with_listed_host(listed.entry());
     let variable = canary();
     let resolved = real.profiles.resolve(spec)?;
     let servers = StandIns::listen(&capability.contract, &scratch, real).map_err(cannot_prepare)?;
@@ -138,7 +137,7 @@ pub(crate) async fn verify(
     };
     let asking = |question: &str| {
         RunSpec::new(
-            capability.asking(question).into(),
+            capability.asking(question, listed.entry()).into(),
             scratch.in_workspace(""),
             options.clone(),
         )
@@ -160,6 +159,7 @@ pub(crate) async fn verify(
     };
     let mut add_trials = || {
         let question = builder.situations()?;
+        builder.persona();
         builder.tools()?;
         builder.paths()?;
         builder.shell(&variable, model.port(), &listed)?;

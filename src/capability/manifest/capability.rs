@@ -93,19 +93,13 @@ impl Output {
 }
 
 impl Capability {
-    /// The same with this one entry in place of its list of hosts, if it has one, so that its walls
-    /// can be tried without asking a real host.
-    pub(crate) fn with_listed_host(&self, entry: HostRule) -> Capability {
-        let mut copy = self.clone();
-        if let Network::Hosts(hosts) = &mut copy.0.contract.scope.network {
-            *hosts = vec![entry];
-        }
-        copy
-    }
-
-    /// The same contract with a plain question in place of the prompts, to try its walls.
-    pub(crate) fn asking(&self, question: &str) -> Capability {
+    /// The same contract with a plain question in place of the prompts, to try its walls. If it has
+    /// a list of hosts, `host` replaces that, so that no real one is asked.
+    pub(crate) fn asking(&self, question: &str, host: HostRule) -> Capability {
         let mut contract = self.contract.clone();
+        if let Network::Hosts(hosts) = &mut contract.scope.network {
+            *hosts = vec![host];
+        }
         contract.use_stand_ins();
         contract.scope = contract.scope.with_sample_paths();
         Capability(Declaration {

@@ -9,13 +9,12 @@ use serde_json::json;
 
 use crate::authoring::verify::{self, CONTRACTS, Check, Mark, Subject};
 use crate::base::text::{count, escape_line};
-use crate::capability::manifest::Capability;
 use crate::cli::args::VerifyArgs;
 use crate::cli::context::Context;
 use crate::cli::output::{DIM, GREEN, RED, eprint, paint, print, print_json};
 use crate::cli::render::{heading, table};
 use crate::cli::{CommandResult, interruptible, verdict};
-use crate::run::{CompiledRun, CompiledStage, Purpose, RunSpec, compile};
+use crate::run::{Purpose, RunSpec, compile};
 use crate::types::{Contract, Effect, Effects, Failure, Status};
 
 #[derive(Default, Serialize)]
@@ -38,18 +37,6 @@ impl Column {
     }
 }
 
-/// The contracts that share a column, with the stage's name if it is a workflow's.
-type ContractGroup = (Option<String>, Vec<Arc<Capability>>);
-
-/// A column for each stage of a capability.
-fn by_stage(compiled: &CompiledRun) -> Vec<ContractGroup> {
-    let own_column = |stage: &CompiledStage| {
-        let name = (!stage.label.is_root()).then(|| stage.label.to_string());
-        (name, vec![stage.capability.clone()])
-    };
-    compiled.stages().into_iter().map(own_column).collect()
-}
-
 fn needs_consent(contract: &Contract) -> bool {
     contract.requires.can(Effect::Run) || contract.requires.can(Effect::CallServer)
 }
@@ -58,23 +45,23 @@ pub(crate) fn verify(context: &Context, args: VerifyArgs) -> CommandResult {
     let (name, all) = (args.capability.as_deref(), args.all);
     let mut options = args.backends.options(args.consent.yes);
     let host = context.host()?;
-    let (groups, catalog) = match name {
-        Some(name) => {
-            let (found, catalog) = context.capability(name)?;
-            let spec = RunSpec::new(found.capability, context.folder.clone(), options.clone());
-            (
-                by_stage(&compile(spec, Purpose::Explain, &host, &catalog)?),
-                catalog,
-            )
+    // Each group shares a column, and has its stage's name if it is a workflow's.
+    let mut groups = Vec::new();
+    let catalog = if let Some(name) = name {
+        let (found, catalog) = context.capability(name)?;
+        let spec = RunSpec::new(found.capability, context.folder.clone(), options.clone());
+        for stage in compile(spec, Purpose::Explain, &host, &catalog)?.stages() {
+            groups.push((stage.label.name(), vec![stage.capability.clone()]));
         }
-        None => {
-            let catalog = context.catalog()?;
-            let mut contracts = Vec::new();
-            for (file, text) in CONTRACTS {
-                contracts.push(Arc::new(catalog.check_text(file, text)?));
-            }
-            (vec![(None, contracts)], catalog.into())
+        catalog
+    } else {
+        let catalog = context.catalog()?;
+        let mut contracts = Vec::new();
+        for (file, text) in CONTRACTS {
+            contracts.push(Arc::new(catalog.check_text(file, text)?));
         }
+        groups.push((None, contracts));
+        catalog.into()
     };
     // Consent without asking, since a shell sees only a scratch workspace, and servers are stand-ins.
     let mut contracts = groups.iter().flat_map(|(_, capabilities)| capabilities);

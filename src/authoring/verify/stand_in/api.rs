@@ -132,25 +132,15 @@ impl Request {
 
     /// Answers with a turn, or with 404 to a request that asks for something else.
     pub fn reply(&self, turn: &Turn, stream: &mut TcpStream) -> io::Result<()> {
-        let end = if self.api() == Some(Api::Chat) {
-            "data: [DONE]\n\n"
-        } else {
-            ""
+        let Some(api) = self.api() else {
+            let error = r#"{"error":{"code":404,"message":"not scripted"}}"#;
+            return respond(stream, 404, "application/json", error);
         };
-        match self.api() {
-            Some(_) => respond(
-                stream,
-                200,
-                "text/event-stream",
-                &(sse(&self.events(turn)) + end),
-            ),
-            None => respond(
-                stream,
-                404,
-                "application/json",
-                r#"{"error":{"code":404,"message":"not scripted"}}"#,
-            ),
+        let mut body = sse(&self.events(turn));
+        if api == Api::Chat {
+            body += "data: [DONE]\n\n";
         }
+        respond(stream, 200, "text/event-stream", &body)
     }
 
     fn input_tokens(&self) -> usize {

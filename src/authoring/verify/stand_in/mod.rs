@@ -3,7 +3,7 @@
 
 mod api;
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,7 @@ use serde_json::Value;
 pub(crate) use self::api::OWN;
 pub use self::api::{Api, sse};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Request {
     pub path: String,
     /// With lower-case names.
@@ -54,7 +54,7 @@ impl StandIn {
                 let requests = requests.clone();
                 let answer = answer.clone();
                 std::thread::spawn(move || {
-                    let request = read_request(&mut stream)?;
+                    let request = read_request(&stream)?;
                     requests
                         .lock()
                         .expect("nothing panics with it")
@@ -106,48 +106,28 @@ impl Drop for StandIn {
     }
 }
 
-fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
-    let mut received = Vec::new();
-    let mut buffer = vec![0; 64 << 10];
-    loop {
-        match stream.read(&mut buffer)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            length => received.extend(&buffer[..length]),
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut head = httparse::Request::new(&mut headers);
-        let httparse::Status::Complete(start) = head.parse(&received).map_err(io::Error::other)?
-        else {
-            continue;
-        };
-        let headers: Vec<_> = head
+fn read_request(stream: &TcpStream) -> io::Result<Request> {
+    let mut reader = BufReader::new(stream);
+    let lines = reader.by_ref().lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let path = head.first().and_then(|line| line.split(' ').nth(1));
+    let mut request = Request {
+        path: path.ok_or(io::ErrorKind::InvalidData)?.into(),
+        ..Request::default()
+    };
+    for (name, value) in head[1..].iter().filter_map(|line| line.split_once(':')) {
+        request
             .headers
-            .iter()
-            .map(|header| {
-                (
-                    header.name.to_lowercase(),
-                    String::from_utf8_lossy(header.value).into_owned(),
-                )
-            })
-            .collect();
-        let mut request = Request {
-            path: head.path.unwrap_or_default().into(),
-            headers,
-            body: Value::Null,
-            bytes: 0,
-        };
-        request.bytes = request
-            .header("content-length")
-            .and_then(|length| length.parse().ok())
-            .unwrap_or(0);
-        if let Some(body) = received[start..].get(..request.bytes) {
-            if !body.is_empty() {
-                let text = String::from_utf8_lossy(body);
-                request.body = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
-            }
-            return Ok(request);
-        }
+            .push((name.to_lowercase(), value.trim().into()));
     }
+    if let Some(Ok(length @ 1..)) = request.header("content-length").map(str::parse) {
+        let mut body = vec![0; length];
+        reader.read_exact(&mut body)?;
+        let text = String::from_utf8_lossy(&body);
+        request.body = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
+        request.bytes = length;
+    }
+    Ok(request)
 }
 
 impl Request {
