@@ -39,21 +39,21 @@ pub(crate) fn stream(on_stdout: bool) -> Sink {
 /// Elsewhere, only notices, retries and how each stage and item ended.
 pub(crate) fn display() -> Sink {
     if !std::io::stderr().is_terminal() {
-        return Arc::new(print_remark);
+        return Arc::new(|event| eprint(lasting_line(event).unwrap_or_default()));
     }
     let spinners = Mutex::new(Spinners::default());
     Arc::new(move |event| spinners.lock().expect("no display panics").update(event))
 }
 
-fn print_remark(event: &Event) {
-    match event {
-        Event::Notice { message } => eprint(note(message)),
-        Event::StageFinished { report } => eprint(stages::ending(report)),
-        Event::Retry { .. } | Event::Copying { .. } | Event::ItemFinished { .. } => {
-            eprint(event.progress_line().unwrap_or_default());
-        }
-        _ => {}
-    }
+/// The line for an event that is shown with or without a terminal.
+fn lasting_line(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::Notice { message } => note(message),
+        Event::StageFinished { report } => paint(DIM, stages::ending(report)),
+        Event::Retry { .. } | Event::Copying { .. } => paint(DIM, event.progress_line()?),
+        Event::ItemFinished { .. } => paint(BOLD, event.progress_line()?),
+        _ => return None,
+    })
 }
 
 /// What a call is about. For a search, the pattern says more than the place.
@@ -74,14 +74,13 @@ struct Spinners {
 
 impl Spinners {
     fn update(&mut self, event: &Event) {
+        if let Some(line) = lasting_line(event) {
+            self.keep(&line);
+        }
         match event {
-            Event::Notice { message } => self.keep(&note(message)),
             Event::RunStarted(start) => self.planned = start.steps,
-            Event::StageStarted { .. } | Event::ItemFinished { .. } => {
+            Event::StageStarted { .. } => {
                 self.keep(&paint(BOLD, event.progress_line().unwrap_or_default()));
-            }
-            Event::StageFinished { report } => {
-                self.keep(&paint(DIM, stages::ending(report)));
             }
             Event::StepStarted { step } => self.start(step),
             Event::Remark { step, text } => self.remark(step, text),
@@ -99,9 +98,6 @@ impl Spinners {
                 for line in call_details(call, MAX_DETAIL_LINES, stderr_width()) {
                     self.keep(&line);
                 }
-            }
-            Event::Retry { .. } | Event::Copying { .. } => {
-                self.keep(&paint(DIM, event.progress_line().unwrap_or_default()));
             }
             Event::StepFinished { step, .. } => {
                 if let Some(spinner) = self.by_step.remove(step) {
