@@ -12,7 +12,7 @@ use super::answer::{
     AnswerChecker, AnswerFault, names_a_place, parts_of, text_answer, without_thinking,
 };
 use super::repeats::{FailedCalls, Response, STOP_AT};
-use super::{Gate, MAX_RECORDED_BYTES, Reporter, SUBMIT};
+use super::{Gate, MAX_RECORDED_BYTES, Reporter, SUBMIT, declarations};
 use crate::base::text::clip;
 use crate::model::{Reply, ToolResult, ToolSpec};
 use crate::review::{Answer, AnswerList, content_hash};
@@ -27,13 +27,13 @@ const MAX_CORRECTIONS: usize = 2;
 /// How a pass ended: with its answer, or without.
 type Conclusion = Result<Answer, Failure>;
 
-/// What one pass is asked for, and what it is given besides the workspace.
-pub(crate) struct PassSetup<'a> {
-    /// `None` for a text answer.
-    pub answer_schema: Option<&'a Value>,
-    pub list: Option<AnswerList>,
-    /// Those that the prompt holds are marked as given.
-    pub rule_files: Option<RuleFiles>,
+/// What a pass has to answer with.
+pub(crate) enum AnswerForm {
+    Text,
+    /// A value that meets this schema.
+    Json(Value),
+    /// The same, with a list in it whose items must not get lost.
+    List(Value, AnswerList),
 }
 
 pub(crate) struct Dispatcher {
@@ -52,15 +52,28 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(crate) fn new(gate: &Arc<Gate>, pass: &PassId, setup: PassSetup) -> Dispatcher {
-        let (schema, secrets) = (setup.answer_schema, gate.reporter.secrets.clone());
+    /// Of `rule_files`, those that the prompt holds must be marked as given.
+    pub(crate) fn new(
+        gate: &Arc<Gate>,
+        pass: &PassId,
+        form: &AnswerForm,
+        rule_files: Option<RuleFiles>,
+    ) -> Dispatcher {
+        let (schema, list) = match form {
+            AnswerForm::Text => (None, None),
+            AnswerForm::Json(schema) => (Some(schema), None),
+            AnswerForm::List(schema, list) => (Some(schema), Some(*list)),
+        };
+        let mut tools = declarations(&gate.plan, schema);
+        tools.extend(gate.shared.servers.declarations(&gate.plan));
+        let secrets = gate.reporter.secrets.clone();
         Dispatcher {
             gate: gate.clone(),
             reporter: gate.reporter.clone(),
             pass: pass.clone(),
-            tools: gate.declarations(schema),
-            checker: schema.map(|schema| AnswerChecker::new(schema, setup.list, secrets)),
-            rule_files: setup.rule_files.map(Mutex::new),
+            tools,
+            checker: schema.map(|schema| AnswerChecker::new(schema, list, secrets)),
+            rule_files: rule_files.map(Mutex::new),
             corrections: AtomicUsize::new(0),
             failed_calls: Mutex::default(),
             conclusion: Mutex::default(),

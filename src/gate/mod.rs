@@ -21,17 +21,14 @@ mod walls;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::dispatcher::{Dispatcher, PassSetup};
+pub(crate) use self::dispatcher::{AnswerForm, Dispatcher};
 use self::files::Files;
-pub(crate) use self::limits::CallCounts;
-use self::limits::CallLimits;
 use self::refusal::Refusal;
 use self::reporter::{Called, MAX_RECORDED_BYTES, Reporter};
-use self::servers::Servers;
 pub(crate) use self::shared::Shared;
 use self::shell::{Ran, Shell, ShellCommand};
 pub(crate) use self::submit::{SUBMIT, moved_to};
@@ -41,7 +38,7 @@ use crate::base::text::clip;
 use crate::config::Host;
 use crate::model::{ToolResult, ToolSpec};
 use crate::plan::Plan;
-use crate::types::{Clause, Effect, Effects, Failure, OwnTool, PassId, Tool, tool_list};
+use crate::types::{Clause, Contract, Effect, Effects, Failure, OwnTool, PassId, Tool, tool_list};
 use crate::workspace::{RelPath, View};
 
 /// A stage's command gives its output to a later stage, so far more of it is kept than for a model.
@@ -59,10 +56,9 @@ pub(crate) struct Gate {
     /// Made for the first call, which may have to wait for the draft.
     files: OnceCell<Arc<Files>>,
     shell: Option<Arc<Shell>>,
-    servers: Arc<Servers>,
     attachments: Arc<Attachments>,
-    /// Set unless it only runs a stage's command.
-    limits: Option<CallLimits>,
+    /// The plan's. For a model, the inputs that its limits name are filled in.
+    contract: Contract,
 }
 
 /// What a model is offered, as far as it is known with no server running: the granted tools of our
@@ -89,37 +85,28 @@ impl Gate {
             .as_ref()
             .map(|rights| Shell::new(host, &plan, rights, &view, &opened))
             .transpose()?;
-        let servers = match shared.servers.get() {
-            Some(servers) => servers.clone(),
-            None if plan.servers.is_empty() => Arc::default(),
-            None => return Err(Failure::error("the run has not started its servers")),
-        };
         Ok(Gate {
             reporter: Reporter::new(&plan, shared.sink.clone(), view.rules.secrets.clone()),
+            contract: plan.contract.clone(),
             plan,
             view,
             opened,
             shared,
             files: OnceCell::new(),
             shell: shell.map(Arc::new),
-            servers,
             attachments: Arc::default(),
-            limits: None,
         })
     }
 
-    pub(crate) fn with_attachments(self, attachments: Arc<Attachments>) -> Gate {
-        Gate {
-            attachments,
-            ..self
-        }
-    }
-
-    /// All that a model is offered.
-    fn declarations(&self, answer_schema: Option<&Value>) -> Vec<ToolSpec> {
-        let mut all = declarations(&self.plan, answer_schema);
-        all.extend(self.servers.declarations(&self.plan));
-        all
+    /// Readies it for a model's calls. `inputs` has the stage's own, then its workflow's, and so on.
+    pub(crate) fn for_model(
+        mut self,
+        inputs: &[Map<String, Value>],
+        attachments: Arc<Attachments>,
+    ) -> Result<Gate, Failure> {
+        self.contract.fill_limits(inputs).map_err(Failure::error)?;
+        self.attachments = attachments;
+        Ok(self)
     }
 
     async fn files(&self) -> Result<&Arc<Files>, Failure> {
@@ -145,22 +132,12 @@ impl Gate {
         let own = Tool::parse_or_command(name)
             .filter(|tool| tool.server().is_none())
             .filter(|tool| self.plan.granted.contains(tool));
-        let Some(tool) = own.or_else(|| self.servers.tool_named(name, &self.plan)) else {
+        let Some(tool) = own.or_else(|| self.shared.servers.tool_named(name, &self.plan)) else {
             return self.deny(pass, name, &arguments);
         };
-        let limits = self.limits.as_ref().expect("a model's gate has limits");
-        let required = self.servers.required_arguments(&tool);
-        let arguments = match limits.admit(&tool, &arguments, required) {
+        let arguments = match self.admit(&tool, &arguments) {
             Ok(complete) => complete,
-            Err(refusal) => {
-                return self.reporter.finish(
-                    pass,
-                    tool.name(),
-                    &arguments,
-                    Clause::Limits,
-                    Err(refusal),
-                );
-            }
+            Err(refusal) => return self.reporter.refuse(pass, tool.name(), &arguments, refusal),
         };
         let (gate, called, given) = (self.clone(), tool.clone(), arguments.clone());
         let work = async move |context: CallContext| match &called {
@@ -178,7 +155,7 @@ impl Gate {
                 .map_err(|refusal| gate.point_to_shell(refusal)),
             Tool::Command(_) => tools::command::call(&called, &given, context).await,
             Tool::Server { .. } => {
-                let calling = gate.servers.call(
+                let calling = gate.shared.servers.call(
                     &called,
                     given,
                     &gate.plan,
@@ -243,9 +220,7 @@ impl Gate {
             Ok(files) => files.clone(),
             Err(failure) => {
                 let refusal = self.reporter.break_down(failure);
-                return self
-                    .reporter
-                    .finish(pass, tool.name(), &arguments, clause, Err(refusal));
+                return self.reporter.refuse(pass, tool.name(), &arguments, refusal);
             }
         };
         let changes_draft = tool.writes() || tool.can(Effect::Run);
@@ -331,15 +306,13 @@ impl Gate {
         let why = format!(
             "`{}` is not available{cause}. The granted tools are: {}",
             clip(name, 100),
-            tool_list(&(&self.plan.granted - &self.servers.absent))
+            tool_list(&(&self.plan.granted - &self.shared.servers.absent))
         );
-        self.reporter.finish(
-            pass,
-            &servers::contract_name(name, &self.plan),
-            arguments,
-            clause,
-            Err(Refusal::Denied { clause, why }),
-        )
+        let (name, denial) = (
+            servers::contract_name(name, &self.plan),
+            Refusal::Denied { clause, why },
+        );
+        self.reporter.refuse(pass, &name, arguments, denial)
     }
 }
 

@@ -132,6 +132,17 @@ impl Reporter {
         }
     }
 
+    /// [`Reporter::finish`] for a call that was not carried out.
+    pub(super) fn refuse(
+        &self,
+        pass: &PassId,
+        tool: &str,
+        arguments: &Value,
+        why: Refusal,
+    ) -> Called {
+        self.finish(pass, tool, arguments, Clause::Allows, Err(why))
+    }
+
     /// Tells the user which policy made a denial, or how to show the file.
     fn explain_denial(&self, clause: Clause, why: &str, arguments: &Value) {
         let path = RelPath::new(target_of(arguments));

@@ -1,12 +1,13 @@
 //! What all gates of one run have in common, whatever their stage or backend.
 
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::RwLock;
 
 use super::Files;
 use super::freshness::Readings;
+use super::limits::CallCounts;
 use super::servers::Servers;
 use crate::draft::{Draft, Harvest, PendingDraft};
 use crate::state::store::Objects;
@@ -15,8 +16,8 @@ use crate::types::Sink;
 pub(crate) struct Shared {
     /// With none, the tools read the workspace itself, and nothing can be written or run.
     pub draft: Option<PendingDraft>,
-    /// Set before the first stage. Until then, a plan that needs a server gets no gate.
-    pub servers: OnceLock<Arc<Servers>>,
+    pub(super) servers: Arc<Servers>,
+    pub(super) call_counts: Arc<CallCounts>,
     pub(super) sink: Sink,
     /// Reads share it. A call that can change the draft has it alone.
     pub(super) turn: Arc<RwLock<()>>,
@@ -26,15 +27,29 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(draft: Option<PendingDraft>, sink: Sink) -> Shared {
-        Shared {
-            draft,
-            servers: OnceLock::new(),
+    pub(crate) fn new(servers: Arc<Servers>, sink: Sink) -> Arc<Shared> {
+        Arc::new(Shared {
+            draft: None,
+            servers,
+            call_counts: Arc::default(),
             sink,
             turn: Arc::default(),
             readings: Arc::default(),
             applies_ignored: Mutex::default(),
-        }
+        })
+    }
+
+    /// For the gates of the same run that work on another draft.
+    pub(crate) fn with_draft(&self, draft: Option<PendingDraft>) -> Arc<Shared> {
+        Arc::new(Shared {
+            draft,
+            servers: self.servers.clone(),
+            call_counts: self.call_counts.clone(),
+            sink: self.sink.clone(),
+            turn: Arc::default(),
+            readings: Arc::default(),
+            applies_ignored: Mutex::default(),
+        })
     }
 
     /// Saves what the run has changed in its draft. Every stage must have ended.

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::scheduler::{Pass, Scheduler};
 use crate::base::json::plain;
 use crate::capability::manifest::Output;
+use crate::gate::AnswerForm;
 use crate::review::findings::Report;
 use crate::review::{Answer, PassResult};
 
@@ -92,18 +93,18 @@ impl Scheduler<'_> {
         if results.is_empty() || results.iter().any(|pass| pass.answer.is_none()) {
             return Value::Null;
         }
-        let member = &prepared.stage.workers[results[0].worker].member;
+        let member = prepared.stage.workers[results[0].worker].member;
         let pass = Pass {
-            id: prepared.pass_id(MERGE_STEP, None, &member.plan),
+            id: prepared.pass_id(MERGE_STEP, None, member),
             member,
-
-            answer_schema: Some(schema),
-            list: None,
+            form: AnswerForm::Json(schema.clone()),
         };
         let prompt = || {
             let part = "[The files were read in parts; the answers follow.]";
             let request = "The work was done in pieces. Combine their answers into one.";
-            let mut prompt = prepared.prompts.render(&member.plan, "", part)?;
+            let mut prompt = prepared
+                .prompts
+                .render(&prepared.stage.plans[member], "", part)?;
             let text = format!("{request}\n\n{}", answers_in(&results));
             prompt.own = prepared.view.rules.secrets.for_model(&text);
             Ok(prompt)

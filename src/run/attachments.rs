@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::prompts::Prompts;
 use crate::base::text::clip_middle;
 use crate::document;
 use crate::gate::Attachments;
@@ -49,27 +48,25 @@ impl Picture {
     }
 }
 
-impl Prompts {
-    /// Puts the pictures in each prompt, and makes them files that the tools can read.
-    pub(super) fn attach(
-        &mut self,
-        pictures: &[Picture],
-        view: &View,
-        attachments: &mut Attachments,
-    ) -> Result<(), Failure> {
-        for (number, picture) in (1..).zip(pictures) {
-            // To name a file opens it even if git ignores it or it lies outside the workspace. A denied
-            // path stays closed.
-            if let Err(barrier @ Barrier::Deny) = view.locate(&picture.path) {
-                let path = picture.path.display();
-                return Err(Failure::refused(format!("{path} {barrier}")));
-            }
-            let name = format!("<picture-{number}>");
-            attachments.insert(name.clone(), picture.bytes.clone());
-            self.pictures.push((name, picture.image.clone()));
+/// Makes the pictures files that the tools can read, and gives each with its name.
+pub(super) fn attach_pictures(
+    pictures: &[Picture],
+    view: &View,
+    attachments: &mut Attachments,
+) -> Result<Vec<(String, Image)>, Failure> {
+    let mut named = Vec::new();
+    for (number, picture) in (1..).zip(pictures) {
+        // The user may attach a file that git ignores or that lies outside the workspace, but
+        // not one that is denied.
+        if let Err(barrier @ Barrier::Deny) = view.locate(&picture.path) {
+            let path = picture.path.display();
+            return Err(Failure::refused(format!("{path} {barrier}")));
         }
-        Ok(())
+        let name = format!("<picture-{number}>");
+        attachments.insert(name.clone(), picture.bytes.clone());
+        named.push((name, picture.image.clone()));
     }
+    Ok(named)
 }
 
 /// Turns each long text among the values into a file, and leaves its start and end in the value.

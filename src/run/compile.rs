@@ -9,7 +9,8 @@ use indexmap::IndexSet;
 use super::arguments::Arguments;
 use super::confirm::Approval;
 use super::continuing::EarlierRuns;
-use super::panel::{Member, ModelStage, Staffing};
+use super::executor::StageCall;
+use super::panel::{ModelStage, Staffing};
 use super::planning::StagePlanner;
 use super::values::{Values, varies};
 use super::view::{check_workspace, discover_secrets};
@@ -91,44 +92,31 @@ pub(crate) fn compile(
         approval = Some(earlier.approval(&mut spec, host)?);
     }
     let is_waiting = earlier.as_ref().is_some_and(|earlier| earlier.has_waited());
+    let (capability, label) = (&spec.capability, StageLabel::default());
     let mut arguments = None;
     if purpose != Purpose::Explain {
         check_workspace(host, &spec.options.flags.allowed_secrets)?;
-        let RunSpec {
+        let workflow = Arguments::default();
+        let given = Arguments::new(
             capability,
-            inputs,
-            folder,
-            ..
-        } = &spec;
-        arguments = Some(Arguments::new(
-            capability,
-            inputs,
-            &Default::default(),
-            folder,
+            &spec.inputs,
+            &workflow,
+            &spec.folder,
             &host.workspace,
-        )?);
+        );
+        arguments = Some(given?);
     }
-    let mut planner = StagePlanner {
+    let planner = StagePlanner {
         spec: &spec,
         host,
         catalog,
         purpose,
-        members: 0,
     };
-    let (capability, label) = (&spec.capability, StageLabel::default());
     let staffing = Staffing::new(&spec.options, host);
     let began = SystemTime::now();
     // Planning mostly waits, for the trial of the sandbox or for a local server.
     let (work, secrets) = parallel::both(
-        || {
-            work_of(
-                capability,
-                &label,
-                arguments.as_ref(),
-                &staffing,
-                &mut planner,
-            )
-        },
+        || work_of(capability, &label, arguments.as_ref(), &staffing, &planner),
         || match purpose {
             Purpose::Explain => Ok(Arc::default()),
             Purpose::Run | Purpose::DryRun => discover_secrets(&spec, host),
@@ -186,7 +174,7 @@ fn work_of(
     label: &StageLabel,
     arguments: Option<&Arguments>,
     staffing: &Staffing,
-    planner: &mut StagePlanner,
+    planner: &StagePlanner,
 ) -> Result<Work, Failure> {
     if capability.workflow.is_none() {
         return Ok(match ModelStage::compile(capability, staffing, planner) {
@@ -280,15 +268,8 @@ impl CompiledStage {
     pub(crate) fn plans(&self) -> Vec<&Arc<Plan>> {
         match &self.work {
             Work::Command(plan) => vec![plan],
-            _ => self.members().iter().map(|member| &member.plan).collect(),
-        }
-    }
-
-    /// Those of them that ask a model.
-    pub(super) fn members(&self) -> &[Member] {
-        match &self.work {
-            Work::Model(stage) => &stage.members,
-            _ => &[],
+            Work::Model(stage) => stage.plans.iter().collect(),
+            Work::Group(_) | Work::Refused(_) => Vec::new(),
         }
     }
 
@@ -336,11 +317,11 @@ impl CompiledRun {
         stages
     }
 
-    pub(super) fn arguments(&self) -> &Arguments {
-        self.root
-            .arguments
-            .as_ref()
-            .expect("only `explain` compiles with no inputs")
+    /// The call of the capability itself, with the run's inputs.
+    pub(super) fn root_call(&self) -> StageCall {
+        let arguments = self.root.arguments.clone();
+        let arguments = arguments.expect("only `explain` compiles with no inputs");
+        StageCall::new(StageLabel::default(), arguments)
     }
 
     /// Fails if any stage cannot run.
@@ -397,8 +378,8 @@ impl CompiledRun {
             }
             if let Work::Model(stage) = &stage.work {
                 for worker in &stage.workers {
-                    backends.insert(worker.member.plan.backend.clone());
-                    models.insert(worker.member.plan.model.clone());
+                    backends.insert(stage.plan_of(worker).backend.clone());
+                    models.insert(stage.plan_of(worker).model.clone());
                 }
             }
         }

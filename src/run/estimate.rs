@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::executor::StageCall;
 use super::panel::ModelStage;
-use super::prepare::{StageInput, prepare};
-use super::{Cancellation, CompiledRun, FirstRequest, Options, PreparedStage, User};
+use super::prepare::prepare;
+use super::{CompiledRun, FirstRequest, Options, PreparedStage, User};
 use crate::config::Host;
+use crate::draft::Draft;
 use crate::model::Tokens;
 use crate::types::{Caps, Failure, Status};
 
@@ -24,28 +26,34 @@ pub(crate) struct Estimate {
 }
 
 impl CompiledRun {
-    /// Prepares a stage on another thread, and estimates its first requests.
-    pub(super) async fn prepare_to_run(
-        self: &Arc<Self>,
-        stage: &Arc<ModelStage>,
-        input: StageInput,
+    /// Prepares a stage, and connects its backends if there is anything to ask. Fails unless the
+    /// stage fits the budgets, and is small or the user agrees to its size. This blocks.
+    pub(super) fn prepare_to_run(
+        &self,
+        stage: &ModelStage,
+        call: StageCall,
+        draft: Option<Arc<Draft>>,
         user: &User,
-        cancellation: &Cancellation,
-    ) -> Result<(PreparedStage, Estimate), Failure> {
-        let (run, stage, user) = (self.clone(), stage.clone(), user.clone());
-        let preparing = cancellation.or_blocking(move || {
-            let prepared = prepare(&run, &stage, input)?;
-            let mut estimate = Estimate::default();
-            for request in prepared.first_requests() {
-                let request = request?;
-                estimate.add(&request, &run.host);
-                if let Some(on_prompt) = &user.on_prompt {
-                    on_prompt(&request.prompt);
-                }
+    ) -> Result<PreparedStage, Failure> {
+        let prepared = prepare(self, stage, call, draft)?;
+        let mut estimate = Estimate::default();
+        for request in prepared.first_requests() {
+            let request = request?;
+            estimate.add(&request, &self.host);
+            if let Some(on_prompt) = &user.on_prompt {
+                on_prompt(&request.prompt);
             }
-            Ok((prepared, estimate))
-        });
-        preparing.await
+        }
+        if !prepared.selection.parts.is_empty() {
+            stage.connect(&self.host)?;
+        }
+        estimate.check_fit(self.spec.options.flags.caps)?;
+        if let Err(refusal) = estimate.check_size(&self.spec.options)
+            && !user.ask.is_some_and(|ask| ask(&refusal.message))
+        {
+            return Err(refusal);
+        }
+        Ok(prepared)
     }
 }
 
@@ -83,57 +91,25 @@ impl Estimate {
             .hint("select less, or allow it by setting a limit with --max-tokens"))
     }
 
-    /// Fails unless the stage fits the budgets, and is small or the user agrees to its size.
-    pub(super) async fn admit(
-        &self,
-        options: &Options,
-        user: &User,
-        cancellation: &Cancellation,
-    ) -> Result<(), Failure> {
-        self.check_fit(options.flags.caps)?;
-        match (self.check_size(options), user.ask) {
-            (Err(refusal), Some(ask)) => {
-                let asking = move || {
-                    if ask(&refusal.message) {
-                        Ok(())
-                    } else {
-                        Err(refusal)
-                    }
-                };
-                cancellation.or_blocking(asking).await
-            }
-            (checked, _) => checked,
-        }
-    }
-
     /// Fails if the first requests alone would pass a budget.
     pub(crate) fn check_fit(&self, caps: Caps) -> Result<(), Failure> {
         if let Some(cap) = caps.turns
             && self.requests > cap
         {
-            return Err(too_large(
-                format!("{} turns", self.requests),
-                cap,
-                "--max-turns",
-            ));
+            let need = format!("{} turns", self.requests);
+            return Err(too_large(need, cap, "--max-turns"));
         }
         if let Some(cap) = caps.tokens
             && self.input_tokens > cap
         {
-            return Err(too_large(
-                format!("{} tokens", self.input_tokens),
-                cap,
-                "--max-tokens",
-            ));
+            let need = format!("{} tokens", self.input_tokens);
+            return Err(too_large(need, cap, "--max-tokens"));
         }
         if let Some(cap) = caps.usd
             && self.usd > cap
         {
-            return Err(too_large(
-                format!("${:.4}", self.usd),
-                format!("${cap}"),
-                &caps.usd_setting(),
-            ));
+            let need = format!("${:.4}", self.usd);
+            return Err(too_large(need, format!("${cap}"), &caps.usd_setting()));
         }
         if self.largest > self.pass_budget {
             let need = format!("{} tokens in one step", self.largest);

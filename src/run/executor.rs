@@ -10,11 +10,10 @@ use super::arguments::Arguments;
 use super::compile::Work;
 use super::lifecycle::Run;
 use super::panel::ModelStage;
-use super::prepare::StageInput;
 use super::scheduler::Scheduler;
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::base::text::clip_middle;
-use crate::draft::Draft;
+use crate::draft::{Draft, PendingDraft};
 use crate::gate::{self, Gate, Shared};
 use crate::plan::Plan;
 use crate::review::{LatestReviews, all_reviewed};
@@ -61,7 +60,21 @@ pub(super) struct RunResults {
 pub(super) struct StageCall {
     pub label: StageLabel,
     pub arguments: Arguments,
-    pub since: FilesNamed,
+    /// When its files were named. What the run has changed since then is selected with them.
+    pub since: ChangeMark,
+    /// More changes to select with them: at first, those of the runs that this one continues.
+    pub changed: Vec<Change>,
+}
+
+impl StageCall {
+    pub(super) fn new(label: StageLabel, arguments: Arguments) -> StageCall {
+        StageCall {
+            label,
+            arguments,
+            since: ChangeMark::default(),
+            changed: Vec::new(),
+        }
+    }
 }
 
 /// How far the run's changes have got, for [`Executor::changes_since`].
@@ -69,14 +82,6 @@ pub(super) struct StageCall {
 pub(super) struct ChangeMark {
     in_draft: usize,
     approved: usize,
-}
-
-/// When a stage's files were named. What the run has changed since then is selected with them.
-#[derive(Clone, Default)]
-pub(super) struct FilesNamed {
-    pub mark: ChangeMark,
-    /// What the runs that this one continues changed, if they had the same files.
-    pub changed_before: Vec<Change>,
 }
 
 #[derive(Default)]
@@ -133,9 +138,9 @@ impl<'a> Executor<'a> {
         }
     }
 
-    pub(super) fn for_item(&self, shared: Shared, parent: Option<Arc<Draft>>) -> Executor<'a> {
+    pub(super) fn for_item(&self, own: Option<PendingDraft>, parent: Option<Arc<Draft>>) -> Self {
         Executor {
-            shared: Arc::new(shared),
+            shared: self.shared.with_draft(own),
             parent,
             ..*self
         }
@@ -247,13 +252,9 @@ impl<'a> Executor<'a> {
         if compiled.held_run().is_some() {
             self.finished_draft().await?;
         }
-        let mut call = StageCall {
-            label: compiled.root.label.clone(),
-            arguments: compiled.arguments().clone(),
-            since: FilesNamed::default(),
-        };
+        let mut call = compiled.root_call();
         if let Some(earlier) = &compiled.earlier {
-            call.since.changed_before = earlier.changes();
+            call.changed = earlier.changes();
         }
         let result = self.run_stage(&compiled.root, call).await;
         match self.approval() {
@@ -282,28 +283,19 @@ impl<'a> Executor<'a> {
     async fn run_model(
         &self,
         stage: &Arc<ModelStage>,
-        call: StageCall,
+        mut call: StageCall,
     ) -> Result<StageResult, Failure> {
-        let (run, compiled) = (self.run, self.compiled);
-        let mut changed = call.since.changed_before;
-        changed.extend(self.changes_since(call.since.mark));
-        let input = StageInput {
-            label: call.label,
-            arguments: call.arguments,
-            changed,
-            draft: self.draft(),
-        };
-        let preparing = compiled.prepare_to_run(stage, input, &run.user, &run.cancellation);
-        let (prepared, estimate) = preparing.await?;
-        estimate
-            .admit(&compiled.spec.options, &run.user, &run.cancellation)
-            .await?;
+        call.changed.extend(self.changes_since(call.since));
+        let (compiled, stage) = (self.compiled.clone(), stage.clone());
+        let (draft, user) = (self.draft(), self.run.user.clone());
+        let preparing = move || compiled.prepare_to_run(&stage, call, draft, &user);
+        let prepared = self.run.cancellation.or_blocking(preparing).await?;
         self.run_prepared(&prepared).await
     }
 
     async fn run_prepared(&self, prepared: &PreparedStage) -> Result<StageResult, Failure> {
         let run = self.run;
-        let name = prepared.label.without_times();
+        let name = prepared.call.label.without_times();
         self.results()
             .skipped
             .insert(name.clone(), prepared.selection.skipped.clone());
@@ -315,7 +307,7 @@ impl<'a> Executor<'a> {
         } else if prepared.selection.parts.is_empty() {
             run.notice("there is nothing to review, so no model was asked");
         }
-        if !prepared.label.is_in_item() {
+        if !prepared.call.label.is_in_item() {
             let jobs = self.compiled.spec.options.jobs();
             run.ledger.expect_passes(jobs.min(prepared.passes.len()));
         }

@@ -11,13 +11,12 @@ use tokio::sync::RwLock;
 
 use super::CompiledStage;
 use super::answers::StageOutput;
-use super::executor::{Executor, FilesNamed, StageCall, StageResult};
+use super::executor::{Executor, StageCall, StageResult};
 use super::items::Item;
 use crate::base::json::plain;
 use crate::base::text::{clip, count, escape_line};
 use crate::draft::Draft;
 use crate::draft::apply::ApplyError;
-use crate::gate::Shared;
 use crate::types::{Event, Failure, FailureKind, ItemReport, StageLabel, Status};
 
 /// An item whose changes conflict with another's is tried once more, on the merged draft.
@@ -93,11 +92,8 @@ impl FanOut<'_> {
         }
         let mut ending = Ok(());
         for attempt in 1..=ATTEMPTS {
-            let call = StageCall {
-                label: self.label.child(&number.to_string(), attempt),
-                arguments: arguments.clone(),
-                since: FilesNamed::default(),
-            };
+            let label = self.label.child(&number.to_string(), attempt);
+            let call = StageCall::new(label, arguments.clone());
             ending = self.attempt(call, &mut report).await;
             if !matches!(&ending, Err(failure) if failure.kind == FailureKind::Conflict) {
                 break;
@@ -136,11 +132,7 @@ impl FanOut<'_> {
             .as_ref()
             .map(|parent| parent.begin_child())
             .transpose()?;
-        let shared = Shared::new(pending.clone(), outer.run.sink.clone());
-        if let Some(servers) = outer.shared.servers.get() {
-            shared.servers.get_or_init(|| servers.clone());
-        }
-        let executor = outer.for_item(shared, self.draft.clone());
+        let executor = outer.for_item(pending.clone(), self.draft.clone());
         // The item's first request is under way while its draft is made.
         let making = async {
             let _copying = copying;

@@ -70,7 +70,7 @@ impl WorkflowRun<'_> {
         stage: &CompiledStage,
         label: &StageLabel,
     ) -> Result<Vec<String>, Failure> {
-        let (executor, run) = (self.executor, self.executor.run);
+        let (executor, arguments) = (self.executor, &self.call.arguments);
         let Some(plan) = stage
             .all()
             .into_iter()
@@ -80,10 +80,10 @@ impl WorkflowRun<'_> {
             return Ok(Vec::new());
         };
         let (compiled, plan) = (executor.compiled.clone(), plan.clone());
-        let paths = inputs::of_kind(self.capability, InputKind::Files, &self.arguments.inputs);
+        let paths = inputs::of_kind(self.capability, InputKind::Files, &arguments.inputs);
         let paths: Vec<_> = paths.into_iter().map(String::from).collect();
-        let (folder, draft) = (self.arguments.folder.clone(), executor.draft());
-        let selecting = run.cancellation.or_blocking(move || {
+        let (folder, draft) = (arguments.folder.clone(), executor.draft());
+        let selecting = executor.run.cancellation.or_blocking(move || {
             let tree = compiled.files_to_select_from(draft.as_ref())?;
             let scope = plan.contract.scope.at_its_widest();
             let view = compiled.view_in_scope(&scope, &plan, tree)?;

@@ -11,14 +11,13 @@ use super::drafting::DraftSource;
 use super::events::{Events, unrecorded};
 use super::executor::RunResults;
 use super::lock::unwritable;
-use super::scheduler::Connections;
 use super::{Caller, Cancellation, CompiledRun, Outcome, User, attribution};
 use crate::backend::Ledger;
 use crate::base::private::{TemporaryFolder, temporary_folder};
 use crate::base::text::count;
 use crate::config::Host;
+use crate::gate::Shared;
 use crate::gate::servers::Servers;
-use crate::gate::{CallCounts, Shared};
 use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::retention;
@@ -29,7 +28,6 @@ use crate::workspace::{Barrier, Secrets};
 pub(crate) struct Run<'a> {
     pub host: &'a Host,
     pub id: String,
-    pub(super) connections: Connections,
     pub(super) results: Mutex<RunResults>,
     /// `None` if the run is not recorded.
     record: Option<(Store, RunFolder)>,
@@ -39,7 +37,6 @@ pub(crate) struct Run<'a> {
     pub sink: Sink,
     /// What its gates have in common.
     pub shared: Arc<Shared>,
-    pub call_counts: Arc<CallCounts>,
     pub ledger: Arc<Ledger>,
     /// A permit for each pass that may run at once.
     pub slots: Semaphore,
@@ -104,7 +101,7 @@ impl<'a> Run<'a> {
     /// A run that writes needs the store. Any other goes on unrecorded if it must.
     pub(super) fn start(
         compiled: &'a CompiledRun,
-        connections: Connections,
+        servers: Arc<Servers>,
         start: Start,
         caller: Caller,
     ) -> Result<Run<'a>, Failure> {
@@ -125,15 +122,13 @@ impl<'a> Run<'a> {
         Ok(Run {
             host,
             id,
-            connections,
             results: Mutex::default(),
             record: record.ok(),
             spare_store: None,
             events,
             secrets,
-            shared: Arc::new(Shared::new(None, sink.clone())),
+            shared: Shared::new(servers, sink.clone()),
             sink,
-            call_counts: Arc::default(),
             ledger: Arc::new(Ledger::new(options.flags.caps, options.jobs())),
             slots: Semaphore::new(options.jobs()),
             cancellation: caller.cancellation,
@@ -163,16 +158,8 @@ impl<'a> Run<'a> {
             }
         };
         let draft = compiled.begin_draft(source, store, &self.id, self.sink.clone());
-        self.shared = Arc::new(Shared::new(Some(draft), self.sink.clone()));
+        self.shared = self.shared.with_draft(Some(draft));
         Ok(())
-    }
-
-    /// Gives every gate of the run these servers, and tells which tools they lack.
-    pub(crate) fn use_servers(&self, servers: &Arc<Servers>) {
-        self.shared.servers.get_or_init(|| servers.clone());
-        for notice in &servers.notices {
-            self.notice(notice);
-        }
     }
 
     pub(crate) fn notice(&self, message: impl Into<String>) {
@@ -201,7 +188,7 @@ impl<'a> Run<'a> {
         saved_bytes: u64,
     ) -> Outcome {
         // Let go of the draft, since retention does not count one that is in use.
-        self.shared = Arc::new(Shared::new(None, self.sink.clone()));
+        self.shared = self.shared.with_draft(None);
         let changes = envelope.changes.iter();
         let beyond_undo = changes.filter(|change| !change.undoable).count();
         if beyond_undo > 0 {

@@ -1,12 +1,13 @@
 //! A stage that asks a model: which backends do which of its steps.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 
 use super::Options;
 use super::planning::StagePlanner;
+use super::scheduler::BackendConnection;
 use crate::capability::manifest::{Capability, Mode, Step};
 use crate::capability::scope_inputs::InputPaths;
 use crate::config::{BackendSpec, Host};
@@ -32,17 +33,6 @@ pub(super) struct Staffing {
     pub assign: Vec<(String, BackendSpec)>,
 }
 
-/// Tells the plans of a run apart.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct PlanId(pub usize);
-
-/// One backend of a stage, with the stage's contract compiled for it.
-#[derive(Clone)]
-pub(super) struct Member {
-    pub id: PlanId,
-    pub plan: Arc<Plan>,
-}
-
 /// The steps that share a pass.
 pub(super) struct StepGroup {
     pub name: String,
@@ -54,19 +44,24 @@ pub(super) struct StepGroup {
 }
 
 /// One group of steps on one backend. It makes a pass over each part.
+#[derive(Clone)]
 pub(super) struct Worker {
     pub group: Arc<StepGroup>,
-    pub member: Member,
+    /// The backend's index among the stage's plans.
+    pub member: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct ModelStage {
     pub capability: Arc<Capability>,
+    /// The contract, compiled once for each backend that works or judges.
+    pub plans: Vec<Arc<Plan>>,
+    /// One for each plan, from [`ModelStage::connect`] on. All rounds and items share them.
+    pub connections: Arc<OnceLock<Vec<BackendConnection>>>,
     /// In the order of steps, and then of backends.
     pub workers: Vec<Worker>,
-    /// The member that judges the workers' findings, under `--escalate`.
-    pub judge: Option<Member>,
-    /// All of those, once each.
-    pub members: Vec<Member>,
+    /// The index of the backend that judges the workers' findings, under `--escalate`.
+    pub judge: Option<usize>,
     /// Its steps run in order, and each is given the results so far.
     pub is_chain: bool,
 }
@@ -146,32 +141,26 @@ impl StepGroup {
 
 impl ModelStage {
     pub(super) fn writes(&self) -> bool {
-        self.members.iter().any(|member| member.plan.writes())
+        self.plans.iter().any(|plan| plan.writes())
+    }
+
+    pub(super) fn plan_of(&self, worker: &Worker) -> &Plan {
+        &self.plans[worker.member]
     }
 
     /// With these paths in place of the inputs that its scope names.
     pub(super) fn with_paths(&self, paths: &InputPaths) -> ModelStage {
-        let with_paths = |member: &Member| Member {
-            id: member.id,
-            plan: member.plan.with_paths(paths),
-        };
-        let worker = |worker: &Worker| Worker {
-            group: worker.group.clone(),
-            member: with_paths(&worker.member),
-        };
+        let plans = self.plans.iter().map(|plan| plan.with_paths(paths));
         ModelStage {
-            capability: self.capability.clone(),
-            workers: self.workers.iter().map(worker).collect(),
-            judge: self.judge.as_ref().map(with_paths),
-            members: self.members.iter().map(with_paths).collect(),
-            is_chain: self.is_chain,
+            plans: plans.collect(),
+            ..self.clone()
         }
     }
 
     pub(super) fn compile(
         capability: &Arc<Capability>,
         staffing: &Staffing,
-        planner: &mut StagePlanner,
+        planner: &StagePlanner,
     ) -> Result<ModelStage, Failure> {
         let spec = planner.spec;
         if staffing.model.is_some() && staffing.members.len() > 1 {
@@ -186,16 +175,7 @@ impl ModelStage {
             .filter(|_| capability.has_review());
         let has_several =
             staffing.members.len() > 1 || !staffing.assign.is_empty() || escalates_to.is_some();
-        let mut members: IndexMap<(BackendSpec, Option<String>), Member> = IndexMap::new();
-        let mut member_for = |backend: &BackendSpec, model: &Option<String>| {
-            let key = (backend.clone(), model.clone());
-            if !members.contains_key(&key) {
-                let member =
-                    planner.for_model(capability, backend, model.as_deref(), has_several)?;
-                members.insert(key.clone(), member);
-            }
-            Ok::<_, Failure>(members[&key].clone())
-        };
+        let mut members = IndexSet::new();
         let scripted = spec.options.script.as_ref();
         let has_own_turns = |step: &Step| scripted.is_some_and(|script| script.names(&step.name));
         let steps = chosen_steps(capability, &spec.steps, staffing)?;
@@ -208,32 +188,41 @@ impl ModelStage {
             let assigned = staffing.assigned(&steps[0].name);
             let group = Arc::new(StepGroup::new(steps, assigned.is_some()));
             let own = assigned.as_ref().unwrap_or(staffing);
-            let mut chosen = Vec::new();
-            for backend in &own.members {
-                chosen.push(member_for(backend, &own.model)?);
-            }
             // Each backend comes once, and in the same order in every step.
-            chosen.sort_by_key(|member| member.id);
-            chosen.dedup_by_key(|member| member.id);
-            if chosen.iter().filter(|member| member.plan.writes()).count() > 1 {
-                let refusal =
-                    Failure::refused("several backends would make the same changes at once");
-                return Err(refusal
-                    .hint("choose one backend, or take the writing tools away with --forbid"));
+            let mut chosen = BTreeSet::new();
+            for backend in &own.members {
+                chosen.insert(members.insert_full((backend.clone(), own.model.clone())).0);
             }
             for member in chosen {
                 let group = group.clone();
                 workers.push(Worker { group, member });
             }
         }
-        let judge = escalates_to
-            .map(|backend| member_for(backend, &None))
-            .transpose()?;
+        let judge = escalates_to.map(|backend| members.insert_full((backend.clone(), None)).0);
+        let mut plans = Vec::new();
+        for (backend, model) in members {
+            let plan = planner.for_model(capability, &backend, model, has_several)?;
+            plans.push(Arc::new(plan));
+        }
+        let writers: Vec<_> = workers
+            .iter()
+            .filter(|own| plans[own.member].writes())
+            .collect();
+        if writers
+            .windows(2)
+            .any(|pair| pair[0].group.name == pair[1].group.name)
+        {
+            let refusal = Failure::refused("several backends would make the same changes at once");
+            return Err(
+                refusal.hint("choose one backend, or take the writing tools away with --forbid")
+            );
+        }
         Ok(ModelStage {
             capability: capability.clone(),
+            plans,
+            connections: Arc::default(),
             workers,
             judge,
-            members: members.into_values().collect(),
             is_chain: mode == Mode::Chain,
         })
     }

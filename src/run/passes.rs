@@ -1,18 +1,15 @@
 //! The passes that a prepared stage has to make, and the prompt of each.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
 use super::PreparedStage;
 use super::panel::Worker;
 use crate::base::parallel;
 use crate::base::text::{clip, count, escape_line};
 use crate::capability::manifest::Step;
+use crate::gate::AnswerForm;
 use crate::model::Prompt;
 use crate::plan::Plan;
 use crate::review::selection::Part;
-use crate::review::{NO_FILES, findings};
+use crate::review::{FINDINGS, NO_FILES, findings};
 use crate::types::{Failure, PassId};
 
 const OTHER_FILES: &str = "These files are under review too, in other passes. Read them where they bear on the files above:";
@@ -27,8 +24,6 @@ pub(super) struct PlannedPass {
     pub number: usize,
     /// Only the files that this pass has to look at.
     pub part: Part,
-    /// `None` if the answer is text.
-    pub answer_schema: Option<Arc<Value>>,
 }
 
 /// The opening of a pass.
@@ -52,20 +47,15 @@ impl PreparedStage {
         } else {
             self.selection.parts.clone()
         };
-        let schemas: Vec<_> = workers
-            .iter()
-            .map(|worker| self.answer_schema(worker))
-            .collect();
         let mut passes = Vec::new();
         for (number, part) in parts.iter().enumerate() {
-            for (worker, schema) in schemas.iter().enumerate() {
+            for worker in 0..workers.len() {
                 let part = part.only(|listing| is_due(worker, &listing.path));
                 if part.listings().next().is_some() || (!has_files && is_due(worker, NO_FILES)) {
                     passes.push(PlannedPass {
                         worker,
                         number,
                         part,
-                        answer_schema: schema.clone(),
                     });
                 }
             }
@@ -82,12 +72,13 @@ impl PreparedStage {
         files.filter(|file| worker.group.applies_to(file))
     }
 
-    fn answer_schema(&self, worker: &Worker) -> Option<Arc<Value>> {
+    pub(super) fn answer_form(&self, worker: &Worker) -> AnswerForm {
         if self.review.is_none() {
-            return self.stage.capability.output.answer_schema().map(Arc::new);
+            let schema = self.stage.capability.output.answer_schema();
+            return schema.map_or(AnswerForm::Text, AnswerForm::Json);
         }
         let steps = worker.group.steps.iter().map(|step| step.name.as_str());
-        Some(findings::answer_schema(&Vec::from_iter(steps)).into())
+        AnswerForm::List(findings::answer_schema(&Vec::from_iter(steps)), FINDINGS)
     }
 
     /// A notice, if the steps' `paths` leave files out.
@@ -111,24 +102,21 @@ impl PreparedStage {
     }
 
     /// `part` is counted from 0, and is `None` for a pass that is the only one of its step.
-    pub(super) fn pass_id(&self, step: &str, part: Option<usize>, plan: &Plan) -> PassId {
-        let has_several_backends = self.stage.members.len() > 1;
+    pub(super) fn pass_id(&self, step: &str, part: Option<usize>, member: usize) -> PassId {
+        let plans = &self.stage.plans;
         PassId {
-            stage: self.label.clone(),
+            stage: self.call.label.clone(),
             step: step.into(),
             part: part.map(|part| part + 1),
-            backend: has_several_backends.then(|| plan.backend.clone()),
+            backend: (plans.len() > 1).then(|| plans[member].backend.clone()),
         }
     }
 
     pub(super) fn id_of(&self, pass: &PlannedPass) -> PassId {
         let Worker { group, member } = self.worker(pass);
         let has_several_parts = self.passes.last().is_some_and(|last| last.number > 0);
-        self.pass_id(
-            &group.name,
-            has_several_parts.then_some(pass.number),
-            &member.plan,
-        )
+        let part = has_several_parts.then_some(pass.number);
+        self.pass_id(&group.name, part, *member)
     }
 
     /// The steps that apply to a file of the pass.
@@ -154,7 +142,7 @@ impl PreparedStage {
         if let Some(review) = &self.review {
             material.push_str(&review.notes(&pass.part));
         }
-        let plan = &self.worker(pass).member.plan;
+        let plan = self.stage.plan_of(self.worker(pass));
         self.prompts
             .render_steps(plan, &self.steps_of(pass), &material)
     }
@@ -165,7 +153,7 @@ impl PreparedStage {
             parallel::map(passes, MIN_PROMPTS_FOR_THREADS, |pass| {
                 Ok(FirstRequest {
                     pass: self.id_of(pass),
-                    plan: &self.worker(pass).member.plan,
+                    plan: self.stage.plan_of(self.worker(pass)),
                     prompt: self.prompt_of(pass)?,
                 })
             })

@@ -1,8 +1,6 @@
 //! Looks up what the pure compiler needs, and compiles a stage's contract for a backend.
 
-use std::sync::Arc;
-
-use super::panel::{Member, PlanId, Staffing};
+use super::panel::Staffing;
 use super::{Purpose, RunSpec};
 use crate::backend;
 use crate::capability::catalog::Catalog;
@@ -17,24 +15,20 @@ pub(super) struct StagePlanner<'a> {
     pub host: &'a Host,
     pub catalog: &'a Catalog,
     pub purpose: Purpose,
-    /// How many it has made.
-    pub members: usize,
 }
 
 impl StagePlanner<'_> {
     /// `model` replaces the one in `backend`.
     pub(super) fn for_model(
-        &mut self,
+        &self,
         capability: &Capability,
         backend: &BackendSpec,
-        model: Option<&str>,
+        model: Option<String>,
         is_one_of_several: bool,
-    ) -> Result<Member, Failure> {
+    ) -> Result<Plan, Failure> {
         let options = &self.spec.options;
         let mut resolved = self.host.profiles.resolve(backend)?;
-        if let Some(model) = model {
-            resolved.profile.model = Some(model.into());
-        }
+        resolved.profile.model = model.or(resolved.profile.model);
         resolved.profile.effort = options.effort.or(resolved.profile.effort);
         resolved.check_settings()?;
         if let Some(script) = &options.script {
@@ -48,12 +42,7 @@ impl StagePlanner<'_> {
         };
         let personas = self.personas(capability, &resolved.profile)?;
         let facts = backend::for_engine(&resolved.engine).facts(&resolved.profile);
-        let plan = self.compile(capability, &resolved, flags, personas, facts)?;
-        self.members += 1;
-        Ok(Member {
-            id: PlanId(self.members),
-            plan: Arc::new(plan),
-        })
+        self.compile(capability, &resolved, flags, personas, facts)
     }
 
     /// A command asks no model, but what any of the stage's backends forbids is still forbidden.

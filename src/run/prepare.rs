@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::arguments::Arguments;
-use super::attachments::attach_long_texts;
-use super::panel::{Member, ModelStage};
+use super::attachments::{attach_long_texts, attach_pictures};
+use super::executor::StageCall;
+use super::panel::ModelStage;
 use super::passes::PlannedPass;
 use super::prompts::Prompts;
 use super::{CompiledRun, guidelines, inputs, orientation, past_run};
@@ -16,7 +16,7 @@ use crate::draft::Draft;
 use crate::gate::Attachments;
 use crate::review::selection::{Selection, SelectionQuery, select};
 use crate::review::{OpenFindings, Review};
-use crate::types::{Change, Failure, OwnTool, StageLabel, Tool};
+use crate::types::{Failure, OwnTool, Tool};
 use crate::workspace::rule_files::RuleFiles;
 use crate::workspace::{RelPath, View};
 
@@ -27,19 +27,9 @@ const BYTES_PER_TOKEN: u64 = 3;
 /// About what a request holds besides its part, which matters in a small window.
 const FIXED_TOKENS: u64 = 2800;
 
-/// What a model stage is given each time that it runs.
-pub(super) struct StageInput {
-    pub label: StageLabel,
-    pub arguments: Arguments,
-    /// What the run has changed since the stage's files were named. It is selected with them.
-    pub changed: Vec<Change>,
-    /// Its files take the place of the workspace's.
-    pub draft: Option<Arc<Draft>>,
-}
-
 pub(crate) struct PreparedStage {
-    pub(super) stage: Arc<ModelStage>,
-    pub(super) label: StageLabel,
+    pub(super) stage: ModelStage,
+    pub(super) call: StageCall,
     pub(super) view: View,
     pub(super) selection: Arc<Selection>,
     pub(super) prompts: Prompts,
@@ -52,36 +42,37 @@ pub(crate) struct PreparedStage {
     pub(super) given: OpenFindings,
     /// What is left for a model to do, in the order of parts, steps and backends.
     pub(super) passes: Vec<PlannedPass>,
-    /// The inputs as they are recorded.
-    pub(super) inputs: Map<String, Value>,
-    /// The inputs as they were given, and then those of the workflows around it.
-    pub(super) inputs_by_level: Vec<Map<String, Value>>,
     /// The id of the past run that an input names.
     pub(super) about: Option<String>,
     /// What the user should know of the inputs, the selection and the plans.
     pub notices: IndexSet<String>,
 }
 
+/// The files of `draft` take the place of the workspace's.
 pub(super) fn prepare(
     run: &CompiledRun,
     stage: &ModelStage,
-    input: StageInput,
+    mut call: StageCall,
+    draft: Option<Arc<Draft>>,
 ) -> Result<PreparedStage, Failure> {
-    let inputs_by_level = input.arguments.inputs_by_level();
-    let mut inputs = input.arguments.inputs;
-    let stage = &Arc::new(stage.with_paths(&input.arguments.paths));
     let (spec, host, capability) = (&run.spec, &run.host, &stage.capability);
-    let plan = &stage.members[0].plan;
-    let tree = run.files_to_select_from(input.draft.as_ref())?;
+    let stage = stage.with_paths(&call.arguments.paths);
+    let inputs = &mut call.arguments.inputs;
+    let plan = &stage.plans[0];
+    let tree = run.files_to_select_from(draft.as_ref())?;
     let range = run.range.as_ref();
     let view = run.view(plan, tree)?;
-    let part_bytes = part_bytes(stage);
+    let part_bytes = part_bytes(&stage);
     let mut values = inputs.clone();
     values.insert(LOCALE.into(), inputs::locale(&host.env).into());
     let mut notices = Vec::new();
     let mut attachments = Attachments::new();
-    let can_read = |member: &Member| member.plan.granted.contains(&Tool::Own(OwnTool::ReadFile));
-    if stage.members.iter().all(can_read) {
+    let read_file = Tool::Own(OwnTool::ReadFile);
+    if stage
+        .plans
+        .iter()
+        .all(|plan| plan.granted.contains(&read_file))
+    {
         let piped = spec.piped_text.as_deref();
         attach_long_texts(&mut values, piped, part_bytes, &view, &mut attachments);
     }
@@ -95,7 +86,7 @@ pub(super) fn prepare(
     }
     let mut given = OpenFindings::default();
     if let Some(name) = capability.input_of_kind(InputKind::Findings) {
-        let ids = inputs::of_kind(capability, InputKind::Ids, &inputs);
+        let ids = inputs::of_kind(capability, InputKind::Ids, inputs);
         let trusted = run.catalog.trusted_view();
         given = OpenFindings::find(&inputs[name], &ids, host.store(), trusted, &view)?;
         if let Some(name) = capability.input_of_kind(InputKind::Severity) {
@@ -111,15 +102,15 @@ pub(super) fn prepare(
         }
         notices.append(&mut given.notices);
     }
-    let paths = inputs::of_kind(capability, InputKind::Files, &inputs);
+    let paths = inputs::of_kind(capability, InputKind::Files, inputs);
     let selection = if given.leaves_nothing_to_do() {
         Selection::default()
     } else if capability.input_of_kind(InputKind::Files).is_some() {
         let query = SelectionQuery {
-            folder: &input.arguments.folder,
+            folder: &call.arguments.folder,
             range,
             exclude: &spec.options.exclude,
-            changed: &input.changed,
+            changed: &call.changed,
             stdin: spec.stdin.as_deref(),
             is_review: capability.output == Output::Findings,
             steps: Vec::from_iter(capability.steps.iter().map(|step| &*step.name)),
@@ -148,23 +139,28 @@ pub(super) fn prepare(
         values.insert(name.into(), text.into());
     }
 
-    let mut prompts = Prompts::new(capability, values, view.rules.secrets.clone());
-    prompts.folder = folder;
-    prompts.attach(&spec.options.pictures, &view, &mut attachments)?;
+    let mut prompts = Prompts {
+        capability: capability.clone(),
+        values,
+        folder,
+        earlier: String::new(),
+        pictures: attach_pictures(&spec.options.pictures, &view, &mut attachments)?,
+        secrets: view.rules.secrets.clone(),
+    };
     if let Some(earlier) = &run.earlier
         && run.approval.is_none()
-        && !input.label.is_in_item()
+        && !call.label.is_in_item()
     {
         // A review judges the files alone. In a workflow, and when it takes up a stopped review,
         // it goes on from its cached passes, which a prompt with the story would not match.
-        let resumes = !input.label.is_root() || earlier.is_stopped_run_of(spec);
+        let resumes = !call.label.is_root() || earlier.is_stopped_run_of(spec);
         if !(capability.has_review() && resumes) {
             prompts.earlier = earlier.in_words(&view, plan, part_bytes / 2);
         }
     }
     let mut prepared = PreparedStage {
-        stage: stage.clone(),
-        label: input.label,
+        stage,
+        call,
         view,
         selection: Arc::new(selection),
         prompts,
@@ -173,8 +169,6 @@ pub(super) fn prepare(
         review: None,
         given,
         passes: Vec::new(),
-        inputs,
-        inputs_by_level,
         about,
         notices: notices.into_iter().collect(),
     };
@@ -182,8 +176,8 @@ pub(super) fn prepare(
         prepared.open_review(run)?;
     }
     prepared.plan_passes();
-    for member in &stage.members {
-        prepared.notices.extend(member.plan.notices.clone());
+    for plan in &prepared.stage.plans {
+        prepared.notices.extend(plan.notices.clone());
     }
     Ok(prepared)
 }
@@ -193,7 +187,7 @@ pub(super) fn prepare(
 fn part_bytes(stage: &ModelStage) -> usize {
     let mut bytes = PART_BYTES;
     for worker in &stage.workers {
-        let plan = &worker.member.plan;
+        let plan = stage.plan_of(worker);
         let budget = stage.capability.budget.tokens.max(plan.budget.tokens);
         bytes = bytes.min(budget / 4 * BYTES_PER_TOKEN);
         if let Some(window) = plan.profile.context_tokens {

@@ -1,7 +1,8 @@
 //! What a run would do, for `--dry-run`.
 
 use super::compile::{Work, in_stage};
-use super::prepare::{StageInput, prepare};
+use super::executor::StageCall;
+use super::prepare::prepare;
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::types::{Envelope, Failure};
 
@@ -20,18 +21,13 @@ pub(crate) fn preview(run: &CompiledRun) -> Result<(Envelope, Vec<StagePreview<'
     for stage in run.stages() {
         let mut prepared = None;
         if let (Work::Model(model), Some(arguments)) = (&stage.work, &stage.arguments) {
-            let mut input = StageInput {
-                draft: None,
-                label: stage.label.clone(),
-                arguments: arguments.clone(),
-                changed: Vec::new(),
-            };
+            let mut call = StageCall::new(stage.label.clone(), arguments.clone());
             if let Some(earlier) = &run.earlier
                 && !stage.label.is_root()
             {
-                input.changed = earlier.changes();
+                call.changed = earlier.changes();
             }
-            match prepare(run, model, input) {
+            match prepare(run, model, call, None) {
                 Ok(ready) => {
                     envelope.skipped.extend(ready.selection.skipped.clone());
                     prepared = Some(ready);

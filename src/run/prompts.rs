@@ -13,33 +13,18 @@ use crate::types::Failure;
 use crate::workspace::{RelPath, Secrets};
 
 pub(crate) struct Prompts {
-    capability: Arc<Capability>,
-    values: Map<String, Value>,
+    pub capability: Arc<Capability>,
+    pub values: Map<String, Value>,
     /// The user's current folder.
     pub folder: RelPath,
     /// What is told of the runs that this one continues.
     pub earlier: String,
     /// The user's pictures, each with the name that the tools know it by.
     pub pictures: Vec<(String, Image)>,
-    secrets: Arc<Secrets>,
+    pub secrets: Arc<Secrets>,
 }
 
 impl Prompts {
-    pub(crate) fn new(
-        capability: &Arc<Capability>,
-        values: Map<String, Value>,
-        secrets: Arc<Secrets>,
-    ) -> Prompts {
-        Prompts {
-            capability: capability.clone(),
-            values,
-            folder: RelPath::default(),
-            earlier: String::new(),
-            pictures: Vec::new(),
-            secrets,
-        }
-    }
-
     /// The prompt of a pass. If it carries several steps, each stands under a heading.
     pub(crate) fn render_steps(
         &self,
@@ -85,12 +70,8 @@ impl Prompts {
 
     /// `step` is the step's own template, and `part` the text of its part.
     pub(crate) fn render(&self, plan: &Plan, step: &str, part: &str) -> Result<Prompt, Failure> {
-        self.fill(
-            plan,
-            &self.capability.prompt.user,
-            step,
-            &self.values_with(part),
-        )
+        let user = &self.capability.prompt.user;
+        self.fill(plan, user, step, &self.values_with(part))
     }
 
     fn values_with(&self, part: &str) -> Map<String, Value> {

@@ -5,11 +5,12 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::cache_key::{is_repeatable, request};
-use super::panel::{Member, Worker};
+use super::panel::Worker;
 use super::scheduler::{Pass, Scheduler};
 use super::{CompiledRun, PreparedStage, inputs};
 use crate::capability::manifest::InputKind;
 use crate::config::Host;
+use crate::gate::AnswerForm;
 use crate::review::escalation;
 use crate::review::findings::Report;
 use crate::review::{PassResult, Review, ReviewRequest, ReviewedFiles, Reviewer};
@@ -30,10 +31,11 @@ impl PreparedStage {
             reviewers.push(Reviewer { key, files });
         }
         let steps = stage.workers.iter().flat_map(|worker| &worker.group.steps);
+        let inputs = &self.call.arguments.inputs;
         let request = ReviewRequest {
             capability: &stage.capability.name,
             options: &options.review,
-            paths: inputs::of_kind(&stage.capability, InputKind::Files, &self.inputs),
+            paths: inputs::of_kind(&stage.capability, InputKind::Files, inputs),
             exclude: &options.exclude,
             source: &options.flags.source,
             range: run.range.as_ref(),
@@ -59,23 +61,17 @@ impl PreparedStage {
     /// `None` if the worker's passes cannot be kept, or there are none to make.
     fn key_for(&self, worker: &Worker, host: &Host) -> Result<Option<String>, Failure> {
         let stage = &self.stage;
-        if self.selection.parts.is_empty()
-            || !stage
-                .workers
-                .iter()
-                .all(|own| is_repeatable(&own.member.plan))
-        {
+        let mut plans = stage.workers.iter().map(|own| stage.plan_of(own));
+        if self.selection.parts.is_empty() || !plans.all(is_repeatable) {
             return Ok(None);
         }
         // A step of a chain is given the results of the others.
         let others = stage.workers.iter().filter(|_| stage.is_chain);
         let mut facts = vec![json!(self.selection.is_change)];
-        for Worker { group, member } in std::iter::once(worker).chain(others) {
-            let steps = Vec::from_iter(&group.steps);
-            let prompt = self
-                .prompts
-                .render_steps(&member.plan, &steps, "[the files]")?;
-            facts.extend([json!(steps), request(&prompt, &member.plan, host)]);
+        for worker in std::iter::once(worker).chain(others) {
+            let (steps, plan) = (Vec::from_iter(&worker.group.steps), stage.plan_of(worker));
+            let prompt = self.prompts.render_steps(plan, &steps, "[the files]")?;
+            facts.extend([json!(steps), request(&prompt, plan, host)]);
         }
         Ok(Some(self.cache_key(facts.into())))
     }
@@ -95,11 +91,11 @@ impl Scheduler<'_> {
         for pass in passes.iter_mut() {
             pass.report.stage = match prepared.stage.judge {
                 Some(_) => Some(StageKind::Scan.to_string()),
-                None => prepared.label.name(),
+                None => prepared.call.label.name(),
             };
         }
         let mut report = review.combine(passes, &|notice| self.run.notice(notice));
-        if let Some(judge) = &prepared.stage.judge {
+        if let Some(judge) = prepared.stage.judge {
             passes.extend(self.escalate(review, judge, &mut report).await);
         }
         if let Err(error) = review.remember(&report) {
@@ -113,10 +109,10 @@ impl Scheduler<'_> {
     async fn escalate(
         &self,
         review: &Review,
-        judge: &Member,
+        judge: usize,
         report: &mut Report,
     ) -> Vec<PassResult> {
-        let (prepared, plan) = (self.prepared, &judge.plan);
+        let (prepared, plan) = (self.prepared, &*self.prepared.stage.plans[judge]);
         let questions = &review.questions(report);
         // Gives the judge's pass on one question, and the key under which it is yet to be kept.
         let ask = async |number: usize| {
@@ -132,10 +128,9 @@ impl Scheduler<'_> {
             }
             let part = (questions.len() > 1).then_some(number);
             let pass = Pass {
-                id: prepared.pass_id(escalation::STEP, part, plan),
+                id: prepared.pass_id(escalation::STEP, part, judge),
                 member: judge,
-                answer_schema: Some(&question.answer_schema),
-                list: None,
+                form: AnswerForm::Json(question.answer_schema.clone()),
             };
             (self.run_pass(pass, || prompt).await, key)
         };

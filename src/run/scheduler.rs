@@ -1,76 +1,69 @@
 //! Runs a stage's passes: in bounded numbers, each within its time, and each reported however
 //! it ends.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde_json::Value;
 
+use super::PreparedStage;
 use super::answers::answers_in;
 use super::cancellation::timed_out;
-use super::compile::in_stage;
 use super::executor::Executor;
 use super::lifecycle::Run;
-use super::panel::{Member, PlanId, Worker};
+use super::panel::{ModelStage, Worker};
 use super::passes::PlannedPass;
-use super::{CompiledStage, PreparedStage};
 use crate::backend::{self, Backend, Meter, PassContext, Prefixes};
 use crate::config::Host;
-use crate::gate::{self, Dispatcher, Gate, PassSetup};
+use crate::gate::{self, AnswerForm, Dispatcher, Gate};
 use crate::model::Prompt;
-use crate::review::{self, Answer, AnswerList, PassResult};
+use crate::review::{self, Answer, PassResult};
 use crate::types::{Event, Failure, PassId, Status, StepReport};
 
 /// After this many errors in a row, a backend's remaining passes are not tried.
 const MAX_ERRORS_IN_A_ROW: usize = 8;
 
-/// The backend of each of a run's plans.
-pub(super) struct Connections(HashMap<PlanId, BackendConnection>);
-
-struct BackendConnection {
+pub(super) struct BackendConnection {
     backend: Box<dyn Backend>,
     prefixes: Prefixes,
     errors_in_a_row: AtomicUsize,
 }
 
-impl Connections {
-    /// Checks that each backend of these stages has its key or its program. Nothing is sent.
-    pub(super) fn open(stages: &[&CompiledStage], host: &Host) -> Result<Connections, Failure> {
-        let mut connections = HashMap::new();
-        for stage in stages {
-            for member in stage.members() {
-                let connected = backend::connect(&member.plan, host);
-                let connection = BackendConnection {
-                    backend: connected.map_err(|why| in_stage(&stage.label, why))?,
-                    prefixes: Prefixes::default(),
-                    errors_in_a_row: AtomicUsize::new(0),
-                };
-                connections.insert(member.id, connection);
-            }
+impl ModelStage {
+    /// Checks that each backend has its key or its program. Nothing is sent.
+    pub(super) fn connect(&self, host: &Host) -> Result<(), Failure> {
+        if self.connections.get().is_some() {
+            return Ok(());
         }
-        Ok(Connections(connections))
+        let mut connections = Vec::new();
+        for plan in &self.plans {
+            connections.push(BackendConnection {
+                backend: backend::connect(plan, host)?,
+                prefixes: Prefixes::default(),
+                errors_in_a_row: AtomicUsize::new(0),
+            });
+        }
+        self.connections.get_or_init(|| connections);
+        Ok(())
     }
 }
 
 /// A pass that is to be run.
-pub(super) struct Pass<'a> {
+pub(super) struct Pass {
     pub id: PassId,
-    pub member: &'a Member,
-
-    pub answer_schema: Option<&'a Value>,
-    pub list: Option<AnswerList>,
+    /// The index of its backend among the stage's plans.
+    pub member: usize,
+    pub form: AnswerForm,
 }
 
 pub(super) struct Scheduler<'a> {
     pub run: &'a Run<'a>,
     pub prepared: &'a PreparedStage,
-
-    /// The gate through which each member reaches this stage's view of the workspace.
-    gates: HashMap<PlanId, Arc<Gate>>,
+    /// Each backend, and its gate to this stage's view. A run with nothing to ask has none.
+    members: Vec<(&'a BackendConnection, Arc<Gate>)>,
     /// In a chain that can write, how the first pass that failed ended. No other starts after it.
     halted: OnceLock<Failure>,
 }
@@ -80,22 +73,25 @@ impl<'a> Scheduler<'a> {
         executor: &Executor<'a>,
         prepared: &'a PreparedStage,
     ) -> Result<Scheduler<'a>, Failure> {
-        let run = executor.run;
-        let mut gates = HashMap::new();
-        for Member { id, plan } in &prepared.stage.members {
-            // A run with nothing to ask connects no backend.
-            if run.connections.0.contains_key(id) {
-                let view = prepared.view.clone();
-                let gate = Gate::new(plan.clone(), run.host, view, executor.shared.clone())?
-                    .with_limits(&prepared.inputs_by_level, &run.call_counts)?;
-                let gate = gate.with_attachments(prepared.attachments.clone());
-                gates.insert(*id, Arc::new(gate));
-            }
+        let (run, stage) = (executor.run, &prepared.stage);
+        let inputs = prepared.call.arguments.inputs_by_level();
+        let mut members = Vec::new();
+        for (connection, plan) in stage
+            .connections
+            .get()
+            .into_iter()
+            .flatten()
+            .zip(&stage.plans)
+        {
+            let view = prepared.view.clone();
+            let gate = Gate::new(plan.clone(), run.host, view, executor.shared.clone())?;
+            let gate = gate.for_model(&inputs, prepared.attachments.clone())?;
+            members.push((connection, Arc::new(gate)));
         }
         Ok(Scheduler {
             run,
             prepared,
-            gates,
+            members,
             halted: OnceLock::new(),
         })
     }
@@ -110,11 +106,12 @@ impl<'a> Scheduler<'a> {
     /// Waits for the tool calls under way, and ends the stage's sandboxes.
     pub(super) async fn settle(&self) -> Result<(), Failure> {
         let pass = PassId {
-            stage: self.prepared.label.clone(),
+            stage: self.prepared.call.label.clone(),
             step: "end".into(),
             ..PassId::default()
         };
-        gate::settle(&Vec::from_iter(self.gates.values()), &pass).await
+        let gates: Vec<_> = self.members.iter().map(|(_, gate)| gate).collect();
+        gate::settle(&gates, &pass).await
     }
 
     async fn run_part(&self, passes: &[PlannedPass]) -> Vec<PassResult> {
@@ -136,17 +133,13 @@ impl<'a> Scheduler<'a> {
         let worker = prepared.worker(planned);
         let pass = Pass {
             id: prepared.id_of(planned),
-            member: &worker.member,
-
-            answer_schema: planned.answer_schema.as_deref(),
-            list: prepared.review.is_some().then_some(review::FINDINGS),
+            member: worker.member,
+            form: prepared.answer_form(worker),
         };
         let prompt = || {
             let mut prompt = prepared.prompt_of(planned)?;
-            let digest = self.digest(worker, earlier);
-            prompt
-                .own
-                .append("\n\n", prepared.view.rules.secrets.for_model(digest.trim()));
+            let (digest, secrets) = (self.digest(worker, earlier), &self.run.secrets);
+            prompt.own.append("\n\n", secrets.for_model(digest.trim()));
             Ok(prompt)
         };
         let mut result = self.run_pass(pass, prompt).await;
@@ -161,9 +154,7 @@ impl<'a> Scheduler<'a> {
     fn digest(&self, worker: &Worker, earlier: &[PassResult]) -> String {
         let may_see = |result: &&PassResult| {
             let other = &self.prepared.stage.workers[result.worker];
-            other.member.id == worker.member.id
-                || other.group.is_assigned
-                || worker.group.is_assigned
+            other.member == worker.member || other.group.is_assigned || worker.group.is_assigned
         };
         let visible: Vec<_> = earlier.iter().filter(may_see).collect();
         if self.prepared.review.is_some() {
@@ -178,11 +169,12 @@ impl<'a> Scheduler<'a> {
     /// The prompt is built only when the pass's turn comes, so waiting passes cost no memory.
     pub(super) async fn run_pass(
         &self,
-        pass: Pass<'_>,
+        pass: Pass,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
     ) -> PassResult {
         let run = self.run;
-        let (plan, connection) = (&pass.member.plan, &self.run.connections.0[&pass.member.id]);
+        let plan = &self.prepared.stage.plans[pass.member];
+        let (connection, _) = self.members[pass.member];
         let label = pass.id.to_string();
         let meter = Arc::new(Meter::new(&run.ledger, plan.budget, &label, &run.sink));
         let mut files_read = BTreeMap::new();
@@ -237,13 +229,13 @@ impl<'a> Scheduler<'a> {
     /// Waits for a free slot, and has the backend carry the pass out within its time.
     async fn converse(
         &self,
-        pass: &Pass<'_>,
+        pass: &Pass,
         meter: &Arc<Meter>,
         prompt: impl FnOnce() -> Result<Prompt, Failure>,
         files_read: &mut BTreeMap<String, String>,
     ) -> Result<Answer, Failure> {
-        let Member { id, plan } = pass.member;
-        let connection = &self.run.connections.0[id];
+        let plan = &self.prepared.stage.plans[pass.member];
+        let (connection, gate) = &self.members[pass.member];
         let _slot = self.run.slots.acquire().await;
         if let Some(failure) = self.halted.get() {
             return Err(failure.clone());
@@ -256,12 +248,8 @@ impl<'a> Scheduler<'a> {
             step: pass.id.to_string(),
         });
         let prompt = prompt()?;
-        let setup = PassSetup {
-            answer_schema: pass.answer_schema,
-            list: pass.list,
-            rule_files: self.prepared.rule_files.clone(),
-        };
-        let dispatcher = Arc::new(Dispatcher::new(&self.gates[id], &pass.id, setup));
+        let rule_files = self.prepared.rule_files.clone();
+        let dispatcher = Arc::new(Dispatcher::new(gate, &pass.id, &pass.form, rule_files));
         let context = PassContext {
             plan,
             host: self.run.host,

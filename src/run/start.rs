@@ -5,17 +5,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::attribution;
-use super::compile::Work;
+use super::compile::{Work, in_stage};
 use super::executor::Executor;
 use super::lifecycle::Run;
-use super::prepare::StageInput;
-use super::scheduler::Connections;
 use super::{Caller, CompiledRun, Outcome, PreparedStage, Purpose, RunSpec, compile, continuing};
 use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
 use crate::config::Host;
 use crate::gate::servers::Servers;
-use crate::review::selection::ChangeRange;
 use crate::types::{Envelope, Failure, FailureKind, Start};
 
 const SCRIPTED: &str =
@@ -35,8 +32,6 @@ pub(super) async fn attempt(
     let compiling = move || compile_with_consent(spec, &own_host, &catalog, ask);
     let compiled = Arc::new(cancellation.or_blocking(compiling).await?);
     *known = compiled.envelope();
-    let options = &compiled.spec.options;
-
     let mut draft_source = compiled.draft_source()?;
 
     // A run that is one model stage is prepared before it begins. A mistyped path then leaves no
@@ -47,42 +42,37 @@ pub(super) async fn attempt(
     if let Work::Model(stage) = &compiled.root.work
         && compiled.held_run().is_none()
     {
-        let input = StageInput {
-            label: compiled.root.label.clone(),
-            arguments: compiled.arguments().clone(),
-            changed: Vec::new(),
-            draft: None,
-        };
-        let preparing = compiled.prepare_to_run(stage, input, &caller.user, &cancellation);
-        let (prepared, _) = first.insert(preparing.await?);
+        let (run, stage, user) = (compiled.clone(), stage.clone(), caller.user.clone());
+        let preparing = move || run.prepare_to_run(&stage, run.root_call(), None, &user);
+        let prepared = first.insert(cancellation.or_blocking(preparing).await?);
         known.skipped.clone_from(&prepared.selection.skipped);
         if prepared.selection.parts.is_empty() {
             stages.clear();
             draft_source = None;
         }
     }
-    let connections = Connections::open(&stages, host)?;
-    if let Some((_, estimate)) = &first {
-        estimate.admit(options, &caller.user, &cancellation).await?;
+    // Connect all backends and start all servers now, so that no stage begins if one is missing.
+    let mut plans = Vec::new();
+    for stage in stages {
+        if let Work::Model(model) = &stage.work {
+            let connected = model.connect(host);
+            connected.map_err(|why| in_stage(&stage.label, why))?;
+            plans.extend(model.plans.clone());
+        }
     }
-    // Start the servers once, so that all stages share them and none begins if one is missing.
-    let members = stages.iter().flat_map(|stage| stage.members());
-    let plans: Vec<_> = members.map(|member| member.plan.clone()).collect();
     let starting = Servers::start(&plans, host, &compiled.secrets);
     let servers = Arc::new(cancellation.or(starting).await?);
     known.granted = &known.granted - &servers.absent;
 
-    let first = first.map(|(prepared, _)| prepared);
     let start = first_event(&compiled, first.as_ref());
-    let mut run = Run::start(&compiled, connections, start, caller)?;
+    let mut run = Run::start(&compiled, servers.clone(), start, caller)?;
     if let Some(source) = draft_source {
         run.use_draft(&compiled, source)?;
     }
-    run.use_servers(&servers);
-    for notice in &compiled.spec.notices {
+    for notice in servers.notices.iter().chain(&compiled.spec.notices) {
         run.notice(notice);
     }
-    if options.script.is_some() {
+    if compiled.spec.options.script.is_some() {
         run.notice(SCRIPTED);
     }
     let mut envelope = std::mem::take(known);
@@ -138,23 +128,16 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
             plans.push(described);
         }
     }
-    let spec = &compiled.spec;
+    let (spec, host) = (&compiled.spec, &compiled.host);
     let mut inputs = match first {
-        Some(prepared) => prepared.inputs.clone(),
-        None => compiled.arguments().inputs.clone(),
+        Some(prepared) => prepared.call.arguments.inputs.clone(),
+        None => compiled.root_call().arguments.inputs,
     };
     inputs.append(&mut continuing::flags_to_record(compiled));
-    let folder = spec
-        .folder
-        .strip_prefix(compiled.host.workspace.root())
-        .ok();
+    let folder = spec.folder.strip_prefix(host.workspace.root()).ok();
     let mut request = attribution::for_request(spec);
-    let head = || compiled.secrets.head_commit().map(String::from);
-    request.commit = compiled
-        .range
-        .as_ref()
-        .and_then(ChangeRange::head)
-        .or_else(head);
+    let known = compiled.range.as_ref().and_then(|range| range.head());
+    request.commit = known.or_else(|| compiled.secrets.head_commit().map(String::from));
     Start {
         capability: spec.capability.name.clone(),
         inputs: inputs.into(),
@@ -162,7 +145,7 @@ fn first_event(compiled: &CompiledRun, first: Option<&PreparedStage>) -> Start {
         steps: first.map_or(plans.len(), |prepared| prepared.passes.len()),
         plans,
         about: first.and_then(|prepared| prepared.about.clone()),
-        attribution: attribution::with_machine(request, &compiled.host),
+        attribution: attribution::with_machine(request, host),
         encodings: spec.options.flags.encodings.clone(),
         allowed_secrets: spec.options.flags.allowed_secrets.clone(),
         ..Start::default()

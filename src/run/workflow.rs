@@ -6,9 +6,8 @@ use indexmap::IndexMap;
 
 use super::CompiledStage;
 use super::answers::StageOutput;
-use super::arguments::Arguments;
 use super::compile::{Work, in_stage};
-use super::executor::{Executor, FilesNamed, StageCall, StageResult};
+use super::executor::{Executor, StageCall, StageResult};
 use super::values::Values;
 use crate::base::text::count;
 use crate::capability::manifest::{Capability, InputKind, Output, StageSpec, Workflow};
@@ -21,9 +20,7 @@ pub(super) struct WorkflowRun<'a> {
     pub capability: &'a Capability,
     workflow: &'a Workflow,
     stages: &'a [CompiledStage],
-    label: StageLabel,
-    since: FilesNamed,
-    pub arguments: &'a Arguments,
+    pub call: &'a StageCall,
     pub values: Values<'a>,
     round: u32,
     /// How often each stage has started.
@@ -51,9 +48,7 @@ impl Executor<'_> {
             capability,
             workflow,
             stages,
-            label: call.label,
-            since: call.since,
-            arguments: &call.arguments,
+            call: &call,
             values: Values::new(capability, &call.arguments, self.run.host),
             round: 1,
             times: HashMap::new(),
@@ -142,7 +137,7 @@ impl<'a> WorkflowRun<'a> {
         let executor = self.executor;
         let time = self.times.entry(&declared.name).or_default();
         *time += 1;
-        let label = self.label.child(&declared.name, *time);
+        let label = self.call.label.child(&declared.name, *time);
         if declared.confirm {
             executor.confirm(&label).await?;
         }
@@ -215,16 +210,12 @@ impl<'a> WorkflowRun<'a> {
             let items = self.items(declared, stage, label).await?;
             return executor.run_items(stage, label, items).await;
         }
-        let mut call = StageCall {
-            label: label.clone(),
-            arguments: self.values.arguments(declared, &stage.capability, None)?,
-            since: self.since.clone(),
-        };
+        let arguments = self.values.arguments(declared, &stage.capability, None)?;
+        let mut call = StageCall::new(label.clone(), arguments);
         if self.capability.input_of_kind(InputKind::Files).is_none() || declared.names_its_files() {
-            call.since = FilesNamed {
-                mark: executor.mark(),
-                changed_before: Vec::new(),
-            };
+            call.since = executor.mark();
+        } else {
+            (call.since, call.changed) = (self.call.since, self.call.changed.clone());
         }
         Ok(executor.run_stage(stage, call).await)
     }
