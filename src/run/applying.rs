@@ -1,16 +1,15 @@
 //! The end of a run that worked on a draft: its changes are applied, or it is held.
 
-use tokio_util::sync::CancellationToken;
-
-use super::{Cancellation, lock};
+use super::Cancellation;
+use super::lock::{self, Turn};
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, ConflictKind, OnConflict, apply, remove_leftovers};
 use crate::state::changes::ChangeSet;
 use crate::state::held::{Held, Release};
-use crate::state::store::{Objects, RunFolder, WriteLock};
+use crate::state::store::{Objects, RunFolder};
 use crate::state::undo::{History, JournalWriter};
-use crate::types::{ChangeKind, Envelope, Event, Failure, Sink};
+use crate::types::{Change, ChangeKind, Envelope, Event, Failure, Sink};
 use crate::workspace::{Protected, RelPath, Secrets, Workspace};
 
 /// What a run has made of its draft.
@@ -39,69 +38,76 @@ pub(crate) async fn conclude(
     cancellation: &Cancellation,
     envelope: &mut Envelope,
 ) -> u64 {
-    let Proposal { objects, .. } = proposal;
-    let mut changes = proposal.changes;
-    date_unsaved(&mut changes, run, proposal.continues.as_ref());
+    let Proposal {
+        objects,
+        mut changes,
+        continues,
+        ..
+    } = proposal;
+    let notify = |message| sink(&Event::Notice { message });
+    date_unsaved(&mut changes, run, continues.as_ref());
     let held = Held::new(changes, proposal.commit, proposal.also_protected);
-    envelope.changes = held.changes.list();
     for message in killed_applies(host) {
-        sink(&Event::Notice { message });
+        notify(message);
     }
+    let saved_bytes = objects.added_bytes();
     // Hold the run first, so that its work is kept whatever happens next.
-    let stored = objects.sync().and_then(|()| held.write(run));
-    if let Err(error) = stored.and_then(|()| {
-        proposal
-            .continues
-            .iter()
-            .try_for_each(|earlier| Held::release(earlier, Release::Continued))
-    }) {
-        envelope.changes.clear();
+    let hold = || {
+        objects.sync()?;
+        held.write(run)?;
+        continues.map_or(Ok(()), |earlier| {
+            Held::release(&earlier, Release::Continued)
+        })
+    };
+    if let Err(error) = hold() {
         envelope.fail(not_saved(&error));
-        return objects.added_bytes();
+        return saved_bytes;
     }
+    envelope.changes = held.changes.list();
     if proposal.hold || !envelope.status.finished() {
-        return objects.added_bytes();
+        return saved_bytes;
     }
     if held.changes.is_empty() {
         envelope.applied = true;
-        return objects.added_bytes();
+        return saved_bytes;
     }
     let protected = protected_paths(&held.changes, &held, &host.workspace);
     if !proposal.may_change_protected && !protected.is_empty() {
-        let message = format!(
-            "the run is held, since it changes protected paths: {}",
-            names(&protected)
-        );
+        let paths = names(&protected);
+        let message = format!("the run is held, since it changes protected paths: {paths}");
         envelope.fail(Failure::error(message).hint("`yori-code apply --yes` applies it"));
-        return objects.added_bytes();
+        return saved_bytes;
     }
-    let changes = held.changes;
-    let objects = std::sync::Arc::new(objects);
-    let applying = Applying {
-        workspace: host.workspace.clone(),
-        run: run.clone(),
-        objects: objects.clone(),
-        on_conflict: OnConflict::Refuse,
-    };
-    let work = move |lock: &WriteLock, stop: &CancellationToken| {
-        let (_, mut notices) = applying.apply(changes, lock, stop)?;
-        if let Err(error) = Held::remove(&applying.run) {
+    let (workspace, run) = (host.workspace.clone(), run.clone());
+    let work = move |turn: &Turn| {
+        let (_, mut notices) = apply_held(
+            &workspace,
+            &run,
+            held.changes,
+            &objects,
+            OnConflict::Refuse,
+            turn,
+        )?;
+        if let Err(error) = Held::remove(&run) {
             notices.push(format!(
                 "the run is applied, but still listed as held: {error}"
             ));
         }
-        Ok(notices)
+        Ok((notices, objects.added_bytes()))
     };
     match lock::in_turn(host, sink, cancellation, work).await {
-        Ok(notices) => {
+        Ok((notices, saved_bytes)) => {
             envelope.applied = true;
             for message in notices {
-                sink(&Event::Notice { message });
+                notify(message);
             }
+            saved_bytes
         }
-        Err(failure) => envelope.fail(failure),
+        Err(failure) => {
+            envelope.fail(failure);
+            saved_bytes
+        }
     }
-    objects.added_bytes()
 }
 
 /// Notes when each unsaved change began: with this run, or with the one that it continues.
@@ -137,93 +143,91 @@ pub(super) fn not_saved(error: &std::io::Error) -> Failure {
     .hint("point XDG_STATE_HOME at a writable folder that has room")
 }
 
-/// One apply of a held run's changes to the workspace.
-pub(super) struct Applying {
-    pub workspace: Workspace,
-    pub run: RunFolder,
-    pub objects: std::sync::Arc<Objects>,
-    pub on_conflict: OnConflict,
+/// Applies changes of a held run to the workspace. Gives what was done, and the notices for the user.
+pub(super) fn apply_held(
+    workspace: &Workspace,
+    run: &RunFolder,
+    mut changes: ChangeSet,
+    objects: &Objects,
+    on_conflict: OnConflict,
+    turn: &Turn,
+) -> Result<(Applied, Vec<String>), Failure> {
+    let dir = workspace.open()?;
+    let mut notices = Vec::from_iter(spare_private_files(workspace, &mut changes)?);
+    let attempt = || {
+        let earlier = History::of(run).map_err(ApplyError::Store)?;
+        remove_leftovers(&dir, &earlier.unfinished);
+        let mut journal = JournalWriter::open(run, &turn.lock, None).map_err(ApplyError::Store)?;
+        let stops = || turn.stop.is_cancelled();
+        apply(
+            &dir,
+            &changes,
+            objects,
+            on_conflict,
+            Some(&mut journal),
+            &stops,
+        )
+    };
+    let applied = attempt().map_err(|error| not_applied(&run.id, &error))?;
+    notices.extend(folders_left(&applied));
+    notices.extend(beyond_undo(&changes.list()));
+    Ok((applied, notices))
 }
 
-impl Applying {
-    /// Gives what was done, and the notices for the user.
-    pub(super) fn apply(
-        &self,
-        mut changes: ChangeSet,
-        lock: &WriteLock,
-        stop: &CancellationToken,
-    ) -> Result<(Applied, Vec<String>), Failure> {
-        let dir = self.workspace.open()?;
-        let mut notices = Vec::from_iter(self.spare_private_files(&mut changes)?);
-        let attempt = || {
-            let earlier = History::of(&self.run).map_err(ApplyError::Store)?;
-            remove_leftovers(&dir, &earlier.unfinished);
-            let mut journal =
-                JournalWriter::open(&self.run, lock, None).map_err(ApplyError::Store)?;
-            let is_cancelled = || stop.is_cancelled();
-            apply(
-                &dir,
-                &changes,
-                &self.objects,
-                self.on_conflict,
-                Some(&mut journal),
-                &is_cancelled,
-            )
-        };
-        let applied = attempt().map_err(|error| self.failure(&error))?;
-        notices.extend(folders_left(&applied));
-        let beyond_undo = changes
-            .list()
-            .iter()
-            .filter(|change| !change.undoable)
-            .count();
-        if beyond_undo > 0 {
-            let files = count(beyond_undo, "file");
-            notices.push(format!(
-                "a command changed {files}, ignored or oversized, that `undo` cannot take back"
-            ));
+/// Drops each new file at whose path the user has a private file by now, and names those.
+fn spare_private_files(
+    workspace: &Workspace,
+    changes: &mut ChangeSet,
+) -> Result<Option<String>, Failure> {
+    let mut taken = Vec::new();
+    for change in changes.list() {
+        let now = workspace.root().join(&change.path).symlink_metadata();
+        if change.kind == ChangeKind::Created && now.is_ok_and(|now| !now.is_dir()) {
+            taken.extend(RelPath::new(change.path));
         }
-        Ok((applied, notices))
     }
+    if taken.is_empty() {
+        return Ok(None);
+    }
+    let secrets = Secrets::discover(workspace, Vec::new(), &[])?;
+    taken.retain(|path| secrets.is_private(path.as_ref()));
+    for path in &taken {
+        changes.saved.remove(path);
+        changes.unsaved.remove(path);
+    }
+    let notice = format!("these private files were not replaced: {}", names(&taken));
+    Ok((!taken.is_empty()).then_some(notice))
+}
 
-    /// Drops each new file at whose path the user has a private file by now, and names those.
-    fn spare_private_files(&self, changes: &mut ChangeSet) -> Result<Option<String>, Failure> {
-        let mut taken = Vec::new();
-        for change in changes.list() {
-            let now = self.workspace.root().join(&change.path).symlink_metadata();
-            if change.kind == ChangeKind::Created && now.is_ok_and(|now| !now.is_dir()) {
-                taken.extend(RelPath::new(change.path));
-            }
+fn not_applied(id: &str, error: &ApplyError) -> Failure {
+    let held = Failure::error(format!("nothing was applied, and the run is held: {error}"));
+    match error {
+        ApplyError::Cancelled => Failure::interrupted(),
+        ApplyError::Conflicts(all) => {
+            let has_lines = all.iter().any(|one| one.why == ConflictKind::Lines);
+            let merges = if has_lines {
+                "writes conflict markers"
+            } else {
+                "applies all the rest"
+            };
+            held.hint(format!(
+                "`yori-code apply {id} --merge` {merges}, and `--branch NAME` makes a commit"
+            ))
         }
-        if taken.is_empty() {
-            return Ok(None);
+        ApplyError::NotTakenBack { .. } => {
+            Failure::error(format!("the run is partly applied: {error}"))
+                .hint(format!("`yori-code undo {id}` takes it back"))
         }
-        let secrets = Secrets::discover(&self.workspace, Vec::new(), &[])?;
-        taken.retain(|path| secrets.is_private(path.as_ref()));
-        for path in &taken {
-            changes.saved.remove(path);
-            changes.unsaved.remove(path);
-        }
-        Ok((!taken.is_empty())
-            .then(|| format!("these private files were not replaced: {}", names(&taken))))
+        _ => held.hint(format!("remove the cause, and run `yori-code apply {id}`")),
     }
+}
 
-    fn failure(&self, error: &ApplyError) -> Failure {
-        let id = &self.run.id;
-        let held = Failure::error(format!("nothing was applied, and the run is held: {error}"));
-        match error {
-            ApplyError::Cancelled => Failure::interrupted(),
-            ApplyError::Conflicts(all) if all.iter().all(|one| one.why != ConflictKind::Lines) => held.hint(format!(
-                "`yori-code apply {id} --merge` applies all the rest, and `--branch NAME` makes a commit"
-            )),
-            ApplyError::Conflicts(_) => held.hint(format!(
-                "`yori-code apply {id} --merge` writes conflict markers, and `--branch NAME` makes a commit"
-            )),
-            ApplyError::NotTakenBack { .. } => Failure::error(format!("the run is partly applied: {error}"))
-                .hint(format!("`yori-code undo {id}` takes it back")),
-            _ => held.hint(format!("remove the cause, and run `yori-code apply {id}`")),
-        }
-    }
+pub(super) fn beyond_undo(changes: &[Change]) -> Option<String> {
+    let total = changes.iter().filter(|change| !change.undoable).count();
+    let files = count(total, "file");
+    (total > 0).then(|| {
+        format!("a command changed {files}, ignored or oversized, that `undo` cannot take back")
+    })
 }
 
 /// Those of the changed paths that run or grant something later.
@@ -247,13 +251,9 @@ pub(super) fn protected_paths(
 }
 
 pub(super) fn folders_left(applied: &Applied) -> Option<String> {
-    let folders = &applied.folders_left;
-    (!folders.is_empty()).then(|| {
-        format!(
-            "these folders stay, since other files are in them: {}",
-            names(folders)
-        )
-    })
+    let folders = names(&applied.folders_left);
+    let notice = format!("these folders stay, since other files are in them: {folders}");
+    (!folders.is_empty()).then_some(notice)
 }
 
 pub(super) fn names<'a>(paths: impl IntoIterator<Item = &'a RelPath>) -> String {

@@ -2,7 +2,7 @@
 
 use crate::base::diff;
 use crate::config::Host;
-use crate::state::changes::ChangeSet;
+use crate::state::changes::{ChangeSet, PathChange};
 use crate::state::held::{Held, Release};
 use crate::state::record::Record;
 use crate::state::store::{Objects, RunFolder};
@@ -12,6 +12,7 @@ use crate::workspace::{Encodings, RelPath, Secrets};
 
 #[derive(Default)]
 pub(crate) struct RunChanges {
+    /// Applied or held.
     pub set: ChangeSet,
     pub held: bool,
     pub released: Option<Release>,
@@ -23,12 +24,18 @@ pub(crate) struct RunChanges {
 impl RunChanges {
     pub(crate) fn read(run: &RunFolder) -> Result<RunChanges, Failure> {
         let history = history_of(run)?;
+        let mut set = history.change_set();
+        let is_in_workspace = !history.undone && !set.is_empty();
+        if let Some(mut held) = held_of(run)? {
+            set.saved.append(&mut held.changes.saved);
+            set.unsaved.append(&mut held.changes.unsaved);
+        }
         Ok(RunChanges {
-            set: ChangeSet::of_run(run, &history).map_err(|error| cannot_read_held(run, &error))?,
+            set,
             held: run.is_held(),
             released: run.release(),
             undone: history.undone,
-            is_in_workspace: !history.undone && !history.changes().is_empty(),
+            is_in_workspace,
         })
     }
 
@@ -75,12 +82,28 @@ impl RunChanges {
         }
         let secrets = Secrets::discover(&host.workspace, host.keys(), &[])?;
         let encodings = host.encodings(&record.start.encodings)?;
-        Ok(unified(
-            &self.set,
-            &host.store()?.objects(),
-            &secrets,
-            &encodings,
-        ))
+        let objects = host.store()?.objects();
+        let text = |path, node| text_of(path, node, &objects, &secrets, &encodings);
+        let mut diff = String::new();
+        for (path, PathChange { before, after, .. }) in &self.set.saved {
+            if let (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. })) =
+                (before, after)
+                && old != new
+            {
+                diff += &format!("mode of {path}: {old:o} to {new:o}\n");
+            }
+            let name = |side: &str, node: &Option<Node>| match node {
+                Some(_) => format!("{side}/{path}"),
+                None => "/dev/null".into(),
+            };
+            let (old, new) = (text(path, before), text(path, after));
+            let lines = diff::lines(&old, &new);
+            let mut unified = lines.unified_diff();
+            diff += &unified
+                .header(&name("a", before), &name("b", after))
+                .to_string();
+        }
+        Ok(diff)
     }
 }
 
@@ -100,57 +123,15 @@ pub(super) fn only(
 }
 
 pub(super) fn held_of(run: &RunFolder) -> Result<Option<Held>, Failure> {
-    Held::read(run).map_err(|error| cannot_read_held(run, &error))
-}
-
-fn cannot_read_held(run: &RunFolder, error: &std::io::Error) -> Failure {
-    Failure::refused(format!(
-        "cannot read the held changes of run {}: {error}",
-        run.id
-    ))
+    Held::read(run).map_err(|error| cannot_read("held changes", run, &error))
 }
 
 pub(super) fn history_of(run: &RunFolder) -> Result<History, Failure> {
-    History::of(run).map_err(|error| {
-        Failure::refused(format!(
-            "cannot read the journal of run {}: {error}",
-            run.id
-        ))
-    })
+    History::of(run).map_err(|error| cannot_read("journal", run, &error))
 }
 
-fn unified(
-    changes: &ChangeSet,
-    objects: &Objects,
-    secrets: &Secrets,
-    encodings: &Encodings,
-) -> String {
-    let text = |path, node| text_of(path, node, objects, secrets, encodings);
-    let mut diff = String::new();
-    for (path, change) in &changes.saved {
-        if let (Some(Node::File { mode: old, .. }), Some(Node::File { mode: new, .. })) =
-            (&change.before, &change.after)
-            && old != new
-        {
-            diff.push_str(&format!("mode of {path}: {old:o} to {new:o}\n"));
-        }
-        let name = |side: &str, node: &Option<Node>| {
-            if node.is_some() {
-                format!("{side}/{path}")
-            } else {
-                "/dev/null".into()
-            }
-        };
-        let (old, new) = (text(path, &change.before), text(path, &change.after));
-        let lines = diff::lines(&old, &new);
-        diff.push_str(
-            &lines
-                .unified_diff()
-                .header(&name("a", &change.before), &name("b", &change.after))
-                .to_string(),
-        );
-    }
-    diff
+fn cannot_read(what: &str, run: &RunFolder, error: &std::io::Error) -> Failure {
+    Failure::refused(format!("cannot read the {what} of run {}: {error}", run.id))
 }
 
 fn text_of(

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::applying::{Applying, names, protected_paths};
+use super::Caller;
+use super::applying::{apply_held, names, protected_paths};
 use super::changed::{held_of, history_of, only};
-use super::{Caller, lock};
+use super::lock::{self, Turn};
 use crate::base::text::{clip, escape_controls};
 use crate::config::{Host, Policy};
 use crate::draft::apply::{Exporter, OnConflict, list, remove_leftovers};
@@ -146,68 +147,45 @@ impl HeldRun {
         caller: Caller,
     ) -> Result<Envelope, Failure> {
         let host = self.host.clone();
-        lock::in_turn(
-            &host,
-            &caller.sink,
-            &caller.cancellation,
-            move |lock, stop| {
-                self.check_still_held()?;
-                let applying = Applying {
-                    workspace: self.host.workspace.clone(),
-                    run: self.run.clone(),
-                    objects: self.store.objects().into(),
-                    on_conflict,
-                };
-                let (applied, notices) = applying.apply(self.changes.clone(), lock, stop)?;
-                let is_left = |path: &RelPath| {
-                    applied
-                        .conflicts
-                        .iter()
-                        .any(|conflict| conflict.path == *path)
-                };
-                let is_chosen = |path: &RelPath| {
-                    self.changes.saved.contains_key(path) || self.changes.unsaved.contains_key(path)
-                };
-                let rest = self
-                    .held
-                    .changes
-                    .part(|path| is_left(path) || !is_chosen(path));
-                let still_held: Vec<_> =
-                    rest.list().into_iter().map(|change| change.path).collect();
-                let mut envelope = self.envelope(
-                    "apply",
-                    json!({"conflicts": applied.marked, "held": still_held}),
-                );
-                envelope.changes = self.changes.part(|path| !is_left(path)).list();
-                envelope.applied = true;
-                envelope.notices = notices;
-                let mut problems = Vec::new();
-                if !applied.marked.is_empty() {
-                    problems.push(format!(
-                        "conflict markers are in {}",
-                        names(&applied.marked)
-                    ));
-                }
-                if !applied.conflicts.is_empty() {
-                    let conflicts = list(&applied.conflicts, "the run began");
-                    problems.push(format!(
-                        "these changes cannot be merged, and stay held: {conflicts}"
-                    ));
-                }
-                if !problems.is_empty() {
-                    envelope.fail(Failure::new(Status::Failed, problems.join("; ")));
-                }
-                let mut held = self.held;
-                held.changes = rest;
-                if let Err(error) = held.write(&self.run) {
-                    envelope.notices.push(format!(
-                        "the changes are applied, but still listed as held: {error}"
-                    ));
-                }
-                Ok(envelope)
-            },
-        )
-        .await
+        let work = move |turn: &Turn| self.apply_in_turn(on_conflict, turn);
+        lock::in_turn(&host, &caller.sink, &caller.cancellation, work).await
+    }
+
+    fn apply_in_turn(mut self, on_conflict: OnConflict, turn: &Turn) -> Result<Envelope, Failure> {
+        self.check_still_held()?;
+        let (workspace, objects) = (&self.host.workspace, self.store.objects());
+        let chosen = self.changes.clone();
+        let (applied, notices) =
+            apply_held(workspace, &self.run, chosen, &objects, on_conflict, turn)?;
+        let is_left = |path: &RelPath| applied.conflicts.iter().any(|left| left.path == *path);
+        let chosen: BTreeSet<_> = self.changes.paths().collect();
+        let rest = &mut self.held.changes;
+        *rest = rest.part(|path| is_left(path) || !chosen.contains(path));
+        let still_held: Vec<_> = rest.list().into_iter().map(|change| change.path).collect();
+        let output = json!({"conflicts": applied.marked, "held": still_held});
+        let mut envelope = self.envelope("apply", output);
+        envelope.changes = self.changes.part(|path| !is_left(path)).list();
+        envelope.applied = true;
+        envelope.notices = notices;
+        let mut problems = Vec::new();
+        if !applied.marked.is_empty() {
+            let files = names(&applied.marked);
+            problems.push(format!("conflict markers are in {files}"));
+        }
+        if !applied.conflicts.is_empty() {
+            let conflicts = list(&applied.conflicts, "the run began");
+            problems.push(format!(
+                "these changes cannot be merged, and stay held: {conflicts}"
+            ));
+        }
+        if !problems.is_empty() {
+            envelope.fail(Failure::new(Status::Failed, problems.join("; ")));
+        }
+        if let Err(error) = self.held.write(&self.run) {
+            let notice = format!("the changes are applied, but still listed as held: {error}");
+            envelope.notices.push(notice);
+        }
+        Ok(envelope)
     }
 
     /// Another `apply` or a `discard` may have had its turn first.
@@ -301,7 +279,7 @@ impl HeldRun {
     /// Drops the changes, and the draft that they were made in.
     pub(crate) async fn discard(self, caller: Caller) -> Result<Envelope, Failure> {
         let host = self.host.clone();
-        lock::in_turn(&host, &caller.sink, &caller.cancellation, move |_, _| {
+        lock::in_turn(&host, &caller.sink, &caller.cancellation, move |_| {
             self.check_still_held()?;
             let id = &self.run.id;
             let mut envelope = self.envelope("discard", json!({"discarded": id}));

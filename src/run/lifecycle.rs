@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::answers::StageOutput;
+use super::applying::beyond_undo;
 use super::drafting::DraftSource;
 use super::events::{Events, unrecorded};
 use super::executor::RunResults;
@@ -14,13 +15,11 @@ use super::lock::unwritable;
 use super::{Caller, Cancellation, CompiledRun, Outcome, User, attribution};
 use crate::backend::Ledger;
 use crate::base::private::{TemporaryFolder, temporary_folder};
-use crate::base::text::count;
 use crate::config::Host;
 use crate::gate::Shared;
 use crate::gate::servers::Servers;
 use crate::model::script::Script;
 use crate::state::record::Recorder;
-use crate::state::retention;
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::types::{Attribution, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
 use crate::workspace::{Barrier, Secrets};
@@ -62,7 +61,7 @@ fn mask_failures(envelope: &mut Envelope, secrets: &Secrets) {
 }
 
 /// Gives a run that begins now its id.
-fn stamped(start: Start) -> Start {
+pub(super) fn stamped(start: Start) -> Start {
     let now = jiff::Timestamp::now();
     Start {
         format: FORMAT,
@@ -72,11 +71,10 @@ fn stamped(start: Start) -> Start {
     }
 }
 
-fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, RunFolder, Recorder)> {
+fn open_record(host: &Host, id: &str) -> std::io::Result<(Store, Recorder)> {
     let store = host.store().map_err(std::io::Error::other)?;
-    let folder = store.create_run(id)?;
-    let recorder = Recorder::create(&folder)?;
-    Ok((store, folder, recorder))
+    let recorder = Recorder::create(&store, id)?;
+    Ok((store, recorder))
 }
 
 /// Records a run that a policy refused, so that an audit finds it. Its inputs are left out, since
@@ -91,7 +89,7 @@ pub(super) fn record_refusal(
         attribution: attribution::with_machine(request, host),
         ..Start::default()
     });
-    let (_, _, mut recorder) = open_record(host, &start.run_id)?;
+    let (_, mut recorder) = open_record(host, &start.run_id)?;
     recorder.write(&Event::RunStarted(start.into()))?;
     let envelope = Box::new(envelope.clone());
     recorder.write(&Event::RunFinished { envelope })
@@ -108,7 +106,7 @@ impl<'a> Run<'a> {
         let (host, options, start) = (&*compiled.host, &compiled.spec.options, stamped(start));
         let (id, secrets) = (start.run_id.clone(), compiled.secrets.clone());
         let (record, recorder) = match open_record(host, &id) {
-            Ok((store, folder, recorder)) => (Ok((store, folder)), Some(recorder)),
+            Ok((store, recorder)) => (Ok((store.clone(), store.run(&id))), Some(recorder)),
             Err(error) if compiled.writes() => return Err(unwritable(error)),
             Err(error) => (Err(error), None),
         };
@@ -168,18 +166,6 @@ impl<'a> Run<'a> {
         });
     }
 
-    /// Prunes the state folder, and announces the undo data that goes.
-    fn keep_store_in_bounds(&self, more_bytes: u64) {
-        if let Some(state) = &self.host.state
-            && let Some((_, folder)) = &self.record
-            && let Ok(evicted) = self.host.retention.after(state, folder, more_bytes)
-        {
-            for notice in retention::notices(&evicted) {
-                self.notice(notice);
-            }
-        }
-    }
-
     /// Completes the envelope and records it. `saved_bytes` is what the store has grown by.
     pub(crate) fn finish(
         mut self,
@@ -189,13 +175,8 @@ impl<'a> Run<'a> {
     ) -> Outcome {
         // Let go of the draft, since retention does not count one that is in use.
         self.shared = self.shared.with_draft(None);
-        let changes = envelope.changes.iter();
-        let beyond_undo = changes.filter(|change| !change.undoable).count();
-        if beyond_undo > 0 {
-            let files = count(beyond_undo, "file");
-            self.notice(format!(
-                "a command changed {files}, ignored or oversized, that `undo` cannot take back"
-            ));
+        if let Some(notice) = beyond_undo(&envelope.changes) {
+            self.notice(notice);
         }
         if self.events.has_denial(Barrier::Protected.clause()) {
             self.notice(
@@ -207,7 +188,13 @@ impl<'a> Run<'a> {
             self.notice("no file changed");
         }
         envelope.output = output.to_value();
-        self.keep_store_in_bounds(saved_bytes + json!(envelope).to_string().len() as u64);
+        if let Some((store, folder)) = &self.record {
+            let more_bytes = saved_bytes + json!(envelope).to_string().len() as u64;
+            let pruned = self.host.retention.after(store, folder, more_bytes);
+            for notice in pruned.unwrap_or_default() {
+                self.notice(notice);
+            }
+        }
         envelope.run_id = Some(self.id);
         self.events.summarise(&mut envelope);
         mask_failures(&mut envelope, &self.secrets);

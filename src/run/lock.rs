@@ -9,6 +9,13 @@ use crate::config::Host;
 use crate::state::store::WriteLock;
 use crate::types::{Event, Failure, Sink};
 
+/// While it lives, no other run changes the workspace.
+pub(super) struct Turn {
+    pub lock: WriteLock,
+    /// The work must end soon after this fires.
+    pub stop: CancellationToken,
+}
+
 pub(crate) fn unwritable(why: impl std::fmt::Display) -> Failure {
     Failure::refused(format!(
         "the undo store cannot be written, so nothing may be changed: {why}"
@@ -36,17 +43,19 @@ async fn wait(host: &Host, sink: &Sink) -> Result<WriteLock, Failure> {
 }
 
 /// Waits for the workspace's lock, and does the work on another thread, so that Ctrl-C is heard.
-/// The work must watch the token, and end soon after it fires.
 pub(super) async fn in_turn<T: Send + 'static>(
     host: &Host,
     sink: &Sink,
     cancellation: &Cancellation,
-    work: impl FnOnce(&WriteLock, &CancellationToken) -> Result<T, Failure> + Send + 'static,
+    work: impl FnOnce(&Turn) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let lock = cancellation.or(wait(host, sink)).await?;
     let stop = CancellationToken::new();
-    let stopped = stop.clone();
-    let mut work = tokio::task::spawn_blocking(move || work(&lock, &stopped));
+    let turn = Turn {
+        lock,
+        stop: stop.clone(),
+    };
+    let mut work = tokio::task::spawn_blocking(move || work(&turn));
     let done = match cancellation.or(async { Ok((&mut work).await) }).await {
         Ok(done) => done,
         Err(reason) => {

@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use cap_std::fs::Dir;
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
 
+use super::Caller;
 use super::applying::{folders_left, names};
 use super::attribution::with_machine;
 use super::changed::{history_of, only};
-use super::{Caller, lock};
+use super::lifecycle::stamped;
+use super::lock::{self, Turn};
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, list, remove_leftovers};
 use crate::state::changes::ChangeSet;
 use crate::state::held::Held;
 use crate::state::record::Recorder;
-use crate::state::retention;
-use crate::state::store::{Objects, RunFolder, Store, WriteLock, run_id};
+use crate::state::store::{Objects, RunFolder, Store};
 use crate::state::undo::{History, JournalWriter, Reversal};
-use crate::types::{Attribution, Envelope, Event, FORMAT, Failure, Start};
+use crate::types::{Attribution, Envelope, Event, Failure, Start};
 use crate::workspace::RelPath;
 
 const NAME: &str = "undo";
@@ -36,9 +36,9 @@ pub(crate) struct UndoRequest {
 
 pub(crate) async fn undo(request: UndoRequest, host: &Arc<Host>, caller: Caller) -> Envelope {
     let own_host = host.clone();
-    let work = move |lock: &WriteLock, stop: &CancellationToken| {
-        let undoing = Undoing::prepare(request, &own_host, lock, stop)?;
-        Ok((undoing.run()?, undoing.objects.added_bytes()))
+    let work = move |turn: &Turn| {
+        let undoing = Undoing::prepare(request, &own_host, turn)?;
+        Ok((undoing.run(&own_host)?, undoing.objects.added_bytes()))
     };
     let (mut envelope, saved_bytes) =
         match lock::in_turn(host, &caller.sink, &caller.cancellation, work).await {
@@ -46,10 +46,9 @@ pub(crate) async fn undo(request: UndoRequest, host: &Arc<Host>, caller: Caller)
             Err(failure) => return Envelope::of_failure(Some(NAME), failure),
         };
     // Prune after the lock is gone, since saved content cannot be removed under it.
-    if let (Some(state), Some(id), Ok(store)) = (&host.state, &envelope.run_id, host.store())
-        && let Ok(evicted) = host.retention.after(state, &store.run(id), saved_bytes)
-    {
-        envelope.notices.extend(retention::notices(&evicted));
+    if let (Some(id), Ok(store)) = (&envelope.run_id, host.store()) {
+        let pruned = host.retention.after(&store, &store.run(id), saved_bytes);
+        envelope.notices.extend(pruned.unwrap_or_default());
     }
     envelope
 }
@@ -59,23 +58,16 @@ struct Undoing<'a> {
     store: Store,
     objects: Objects,
     dir: Dir,
-    lock: &'a WriteLock,
-    stop: &'a CancellationToken,
+    turn: &'a Turn,
     run: RunFolder,
     history: History,
     changes: ChangeSet,
     /// Whether nothing of the run is left after these changes.
     is_whole: bool,
-    attribution: Attribution,
 }
 
 impl<'a> Undoing<'a> {
-    fn prepare(
-        request: UndoRequest,
-        host: &Host,
-        lock: &'a WriteLock,
-        stop: &'a CancellationToken,
-    ) -> Result<Undoing<'a>, Failure> {
+    fn prepare(request: UndoRequest, host: &Host, turn: &'a Turn) -> Result<Undoing<'a>, Failure> {
         let store = host.store()?;
         let (run, history) = choose(request.run.as_deref(), &store)?;
         let (dir, objects) = (host.workspace.open()?, store.objects());
@@ -92,37 +84,40 @@ impl<'a> Undoing<'a> {
             return Err(refusal(&run, &clip(&doubts.join("; "), 4000)));
         }
         Ok(Undoing {
-            attribution: with_machine(Attribution::default(), host),
             is_whole: changes == reversal.changes,
             request,
             store,
             objects,
             dir,
-            lock,
-            stop,
+            turn,
             run,
             history,
             changes,
         })
     }
 
-    fn run(&self) -> Result<Envelope, Failure> {
+    fn run(&self, host: &Host) -> Result<Envelope, Failure> {
         // An undo that was killed may have left temporary files too.
-        remove_leftovers(
-            &self.dir,
-            self.history.unfinished.iter().chain(self.changes.paths()),
-        );
+        let touched = self.history.unfinished.iter().chain(self.changes.paths());
+        remove_leftovers(&self.dir, touched);
         let mut envelope = Envelope {
             capability: Some(NAME.into()),
             output: json!({"undone": self.run.id}),
             applied: true,
             ..Envelope::default()
         };
-        let own = self.store.run(&run_id(jiff::Timestamp::now()));
+        let start = stamped(Start {
+            capability: NAME.into(),
+            attribution: with_machine(Attribution::default(), host),
+            inputs: json!({"force": self.request.force, "only": self.request.only}),
+            about: Some(self.run.id.clone()),
+            ..Start::default()
+        });
+        let own = self.store.run(&start.run_id);
         let mut recorder = None;
-        let result = match self.apply_with_record(&own) {
+        let result = match self.apply_with_record(&own, start) {
             Ok((applied, opened)) => {
-                envelope.run_id = Some(own.id.clone());
+                envelope.run_id = Some(own.id);
                 recorder = Some(opened);
                 Ok(applied)
             }
@@ -133,48 +128,35 @@ impl<'a> Undoing<'a> {
             }
         };
         let applied = result.map_err(|error| self.failure(&error))?;
-        envelope.changes = self
-            .changes
-            .part(|path| applied.written.contains(path))
-            .list();
+        let written = self.changes.part(|path| applied.written.contains(path));
+        envelope.changes = written.list();
         envelope.notices.extend(folders_left(&applied));
         envelope.notices.extend(self.beyond_reach());
         // Without the mark, a later undo of this run finds nothing left to do.
         if let Err(error) = self.mark() {
-            envelope
-                .notices
-                .push(format!("the run is not marked as undone: {error}"));
+            let notice = format!("the run is not marked as undone: {error}");
+            envelope.notices.push(notice);
         }
         let finished = Event::RunFinished {
             envelope: envelope.clone().into(),
         };
         if let Some(Err(error)) = recorder.map(|mut recorder| recorder.write(&finished)) {
-            envelope
-                .notices
-                .push(format!("the record of this undo is not complete: {error}"));
+            let notice = format!("the record of this undo is not complete: {error}");
+            envelope.notices.push(notice);
         }
         Ok(envelope)
     }
 
-    fn apply_with_record(&self, own: &RunFolder) -> Result<(Applied, Recorder), ApplyError> {
+    fn apply_with_record(
+        &self,
+        own: &RunFolder,
+        start: Start,
+    ) -> Result<(Applied, Recorder), ApplyError> {
         let open = || {
-            let mut recorder = Recorder::create(&self.store.create_run(&own.id)?)?;
-            recorder.write(&Event::RunStarted(Box::new(Start {
-                format: FORMAT,
-                run_id: own.id.clone(),
-                attribution: self.attribution.clone(),
-                started: jiff::Timestamp::now()
-                    .strftime("%Y-%m-%dT%H:%M:%SZ")
-                    .to_string(),
-                capability: NAME.into(),
-                inputs: json!({"force": self.request.force, "only": self.request.only}),
-                about: Some(self.run.id.clone()),
-                ..Start::default()
-            })))?;
-            Ok((
-                recorder,
-                JournalWriter::open(own, self.lock, Some(&self.run.id))?,
-            ))
+            let mut recorder = Recorder::create(&self.store, &own.id)?;
+            recorder.write(&Event::RunStarted(start.into()))?;
+            let journal = JournalWriter::open(own, &self.turn.lock, Some(&self.run.id))?;
+            Ok((recorder, journal))
         };
         let (recorder, mut journal) = open().map_err(ApplyError::Store)?;
         let on_conflict = if self.request.force {
@@ -206,17 +188,8 @@ impl<'a> Undoing<'a> {
         match self.apply(&self.changes, OnConflict::Refuse, None) {
             // Make room by removing the run's new files first.
             Err(error) if is_full(&error) => {
-                let removals = self
-                    .changes
-                    .saved
-                    .iter()
-                    .filter(|(_, change)| change.after.is_none());
-                let removals = ChangeSet {
-                    saved: removals
-                        .map(|(path, change)| (path.clone(), change.clone()))
-                        .collect(),
-                    ..ChangeSet::default()
-                };
+                let mut removals = self.changes.clone();
+                removals.saved.retain(|_, change| change.after.is_none());
                 self.apply(&removals, OnConflict::Refuse, None)?;
                 self.apply(&self.changes, OnConflict::Refuse, None)
             }
@@ -230,15 +203,8 @@ impl<'a> Undoing<'a> {
         on_conflict: OnConflict,
         journal: Option<&mut JournalWriter>,
     ) -> Result<Applied, ApplyError> {
-        let is_cancelled = || self.stop.is_cancelled();
-        apply(
-            &self.dir,
-            changes,
-            &self.objects,
-            on_conflict,
-            journal,
-            &is_cancelled,
-        )
+        let (dir, stops) = (&self.dir, || self.turn.stop.is_cancelled());
+        apply(dir, changes, &self.objects, on_conflict, journal, &stops)
     }
 
     fn mark(&self) -> io::Result<()> {
@@ -274,17 +240,12 @@ impl<'a> Undoing<'a> {
 
     /// Names the changed files whose old content was never saved.
     fn beyond_reach(&self) -> Option<String> {
-        let paths: Vec<_> = self
-            .history
-            .uncovered
-            .keys()
-            .filter_map(RelPath::new)
-            .collect();
+        let paths = Vec::from_iter(self.history.changes.unsaved.keys());
         if paths.is_empty() || !self.request.only.is_empty() {
             return None;
         }
         let files = count(paths.len(), "ignored or oversized file");
-        Some(format!("left as they are, {files}: {}", names(&paths)))
+        Some(format!("left as they are, {files}: {}", names(paths)))
     }
 
     fn failure(&self, error: &ApplyError) -> Failure {

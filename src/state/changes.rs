@@ -4,15 +4,12 @@
 //! A held run is stored as these types, so a change to a name or a field needs a new format.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::state::held::Held;
-use crate::state::store::RunFolder;
-use crate::state::undo::{History, Node};
+use crate::state::undo::Node;
 use crate::types::{Change, ChangeKind};
 use crate::workspace::{RelPath, real_path};
 
@@ -45,6 +42,14 @@ pub(crate) struct UnsavedChange {
 }
 
 impl PathChange {
+    pub(crate) fn new(before: Option<Node>, after: Option<Node>) -> PathChange {
+        PathChange {
+            before,
+            after,
+            modified: None,
+        }
+    }
+
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.before.iter().chain(&self.after)
     }
@@ -56,16 +61,6 @@ impl PathChange {
 }
 
 impl ChangeSet {
-    /// All that a run changed, applied or held. `history` is the run's.
-    pub(crate) fn of_run(run: &RunFolder, history: &History) -> io::Result<ChangeSet> {
-        let mut changes = history.change_set();
-        if let Some(mut held) = Held::read(run)? {
-            changes.saved.append(&mut held.changes.saved);
-            changes.unsaved.append(&mut held.changes.unsaved);
-        }
-        Ok(changes)
-    }
-
     /// Adds a path, unless its two states are the same. A pipe or a socket is never made.
     pub(crate) fn insert(&mut self, path: RelPath, mut change: PathChange) {
         change.after.take_if(|node| *node == Node::Special);
@@ -109,9 +104,9 @@ impl ChangeSet {
     }
 
     /// The hashes of the content that the changes name.
-    pub(crate) fn hashes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = String> {
         let nodes = self.saved.values().flat_map(PathChange::nodes);
-        nodes.filter_map(Node::hash)
+        nodes.filter_map(Node::hash).map(String::from)
     }
 
     /// Lists a change for each file or link. A folder is listed only if nothing in it is.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::base::file::read_text_if_present;
 use crate::base::json::one_or_many;
 use crate::base::private;
-use crate::state::store::{Appender, RunFolder, read_lines};
+use crate::state::store::{Appender, RunFolder, Store, read_lines};
 use crate::types::{Attribution, CallReport, Envelope, Event, FORMAT, Failure, Start};
 
 const LATER_CONSENTS: &str = "consents.txt";
@@ -21,19 +21,16 @@ pub(crate) fn note_consent(run: &RunFolder, consent: &str) -> io::Result<()> {
     private::replace(&file, format!("{earlier}{consent}\n"))
 }
 
-pub(crate) struct Recorder {
-    file: Appender,
-}
+pub(crate) struct Recorder(Appender);
 
 impl Recorder {
-    pub(crate) fn create(run: &RunFolder) -> io::Result<Recorder> {
-        Ok(Recorder {
-            file: Appender::create(&run.record())?,
-        })
+    /// Makes the folder and the record of a new run.
+    pub(crate) fn create(store: &Store, id: &str) -> io::Result<Recorder> {
+        Appender::create(&store.create_run(id)?.record()).map(Recorder)
     }
 
     pub(crate) fn write(&mut self, event: &Event) -> io::Result<()> {
-        self.file.append(&format!("{}\n", json!(event)))
+        self.0.append(&format!("{}\n", json!(event)))
     }
 }
 
@@ -128,15 +125,12 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::store::Store;
 
     #[test]
     fn a_command_comes_before_the_changes_that_it_was_denied() {
         let state = tempfile::tempdir().unwrap();
-        let run = Store::of_workspace(state.path(), "/w".as_ref())
-            .create_run("r")
-            .unwrap();
-        let mut recorder = Recorder::create(&run).unwrap();
+        let store = Store::of_workspace(state.path(), "/w".as_ref());
+        let mut recorder = Recorder::create(&store, "r").unwrap();
         let start = Start {
             format: FORMAT,
             ..Start::default()
@@ -156,7 +150,7 @@ mod tests {
                 .write(&serde_json::from_value(event).unwrap())
                 .unwrap();
         }
-        let calls = Record::read(&run).unwrap().calls;
+        let calls = Record::read(&store.run("r")).unwrap().calls;
         let tools: Vec<_> = calls.iter().map(|call| &call.tool).collect();
         assert_eq!(tools, ["shell_exec", "edit_file", "read_file"]);
     }

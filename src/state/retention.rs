@@ -3,11 +3,11 @@
 //! Size never removes a held run or a workspace's latest changes, so they alone can pass the limit.
 //! The drafts of other runs only save time, and get the room that is left.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
@@ -15,9 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::private::size_of;
 use crate::base::text::{clip, count};
-use crate::state::changes::ChangeSet;
 use crate::state::drafts::{self, StoredDraft};
-use crate::state::held::Held;
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::state::undo::History;
 
@@ -51,37 +49,11 @@ struct Tally {
     oldest_run: String,
 }
 
-/// A run that was removed though it was held, or `undo` could still have taken it back.
-#[derive(Debug)]
-struct Evicted {
-    pub id: String,
-    /// Empty if it is not known.
-    pub workspace: PathBuf,
-    pub expired: bool,
-    pub was_held: bool,
-}
-
-impl std::fmt::Display for Evicted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.id)?;
-        if !self.workspace.as_os_str().is_empty() {
-            write!(f, " in {}", self.workspace.display())?;
-        }
-        Ok(())
-    }
-}
-
-/// What the user must be told of a pruning.
-pub(crate) struct Pruned {
-    evicted: Vec<Evicted>,
-    /// Set if the finished run's own draft was removed.
-    own_draft_bytes: Option<u64>,
-}
-
-/// Removes runs, and notes those whose undo data goes with them.
+/// Removes runs, and notes those that could still have been applied or undone.
 struct Remover<'a> {
     finished: &'a RunFolder,
-    evicted: Vec<Evicted>,
+    /// Their names, by what the user has lost and by the setting that decided it.
+    evicted: BTreeMap<(&'static str, &'static str), Vec<String>>,
 }
 
 impl Retention {
@@ -91,13 +63,14 @@ impl Retention {
     };
 
     /// Counts a run that is ending, and prunes if a limit is passed. `more_bytes` is what it adds
-    /// beyond its folder's present size.
+    /// beyond its folder's present size. Gives what the user must be told.
     pub(crate) fn after(
         &self,
-        state: &Path,
+        store: &Store,
         finished: &RunFolder,
         more_bytes: u64,
-    ) -> io::Result<Pruned> {
+    ) -> io::Result<Vec<String>> {
+        let state = store.state();
         let mut file = File::options()
             .read(true)
             .write(true)
@@ -116,7 +89,7 @@ impl Retention {
         }
         let mut remover = Remover {
             finished,
-            evicted: Vec::new(),
+            evicted: BTreeMap::new(),
         };
         let max_age = SignedDuration::from_hours(i64::from(self.max_age_days) * 24);
         let expired_before = run_id(Timestamp::now() - max_age);
@@ -126,15 +99,19 @@ impl Retention {
         }
         // A tally that cannot be written is measured again, and the evictions must still be told.
         let _ = rewrite(file, &tally);
-        let mut pruned = Pruned {
-            evicted: remover.evicted,
-            own_draft_bytes: None,
-        };
-        if must_prune || finished.has_drafts_beside_it() {
+        let mut notices = Vec::new();
+        if must_prune || store.drafts().exists() {
             let room = self.max_bytes().saturating_sub(tally.bytes);
-            pruned.own_draft_bytes = prune_drafts(state, room, &expired_before, finished);
+            notices.extend(prune_drafts(state, room, &expired_before, finished));
         }
-        Ok(pruned)
+        for ((lost, setting), runs) in remover.evicted {
+            notices.push(format!(
+                "removed the {lost} of {}, to keep to `store.{setting}`: {}",
+                count(runs.len(), "run"),
+                clip(&runs.join(", "), 500)
+            ));
+        }
+        Ok(notices)
     }
 
     fn max_bytes(&self) -> u64 {
@@ -144,7 +121,7 @@ impl Retention {
     /// Removes expired runs and, while the folder is too large, the oldest of the others.
     fn prune(&self, state: &Path, remover: &mut Remover, expired_before: &str) -> Tally {
         let stores = Store::all(state);
-        let latest = Latest::of(&stores, expired_before);
+        let latest = LatestChanges::new(&stores, expired_before);
         // If the latest changes alone pass the limit, removing all else would not meet it.
         let exempt_bytes = if latest.bytes > self.max_bytes() {
             latest.bytes
@@ -205,13 +182,13 @@ impl Retention {
 }
 
 /// Removes the drafts that are not held: those that have expired, and the oldest of the others
-/// until the rest fit the room. Gives the size of the finished run's own draft, if that goes.
+/// until the rest fit the room. Gives a notice if the finished run's own draft goes.
 fn prune_drafts(
     state: &Path,
     mut room: u64,
     expired_before: &str,
     finished: &RunFolder,
-) -> Option<u64> {
+) -> Option<String> {
     let stores = Store::all(state);
     let mut free = Vec::new();
     for store in &stores {
@@ -219,24 +196,27 @@ fn prune_drafts(
         free.extend(
             StoredDraft::all(store)
                 .into_iter()
-                .filter(|draft| !draft.is_held)
                 .map(|draft| (draft, store)),
         );
     }
     free.sort_by_cached_key(|(draft, _)| std::cmp::Reverse(draft.last_used()));
-    let mut own_bytes = None;
+    let mut notice = None;
     for (draft, store) in free {
-        if draft.is_in_use() {
+        if draft.is_held || draft.is_in_use() {
             continue;
         }
         let bytes = draft.bytes();
         if bytes <= room && draft.last_used().as_str() >= expired_before {
             room -= bytes;
         } else if draft.remove(store) && draft.run == finished.id {
-            own_bytes = Some(bytes);
+            notice = Some(format!(
+                "this run's draft of {} MiB does not fit in `store.max_megabytes`, so the next \
+                 run makes a new one, without its installs and builds",
+                bytes.div_ceil(1 << 20)
+            ));
         }
     }
-    own_bytes
+    notice
 }
 
 /// Writes over the old text and then cuts the rest off. Emptying the file first would make ext4
@@ -250,47 +230,33 @@ fn rewrite(file: File, tally: &Tally) -> io::Result<()> {
 /// In each workspace, the held runs, the last run that changed anything, and the one that `undo`
 /// would take back.
 #[derive(Default)]
-struct Latest {
+struct LatestChanges {
     runs: Vec<RunFolder>,
     bytes: u64,
 }
 
-impl Latest {
-    fn of(stores: &[Store], expired_before: &str) -> Latest {
-        let mut latest = Latest::default();
+impl LatestChanges {
+    fn new(stores: &[Store], expired_before: &str) -> LatestChanges {
+        let mut latest = LatestChanges::default();
         for store in stores {
+            let (mut runs, mut applied): (Vec<_>, Vec<_>) =
+                store.runs().into_iter().partition(RunFolder::is_held);
+            applied.retain(|run| run.id.as_str() >= expired_before && History::holds_content(run));
+            let applied = History::last_applied_first(applied);
+            let is_next_to_undo = |run: &&RunFolder| {
+                History::of(run).is_ok_and(|own| own.is_undoable() && own.undoes.is_none())
+            };
+            runs.extend(applied.first().cloned());
+            runs.extend(applied.iter().find(is_next_to_undo).cloned());
+            runs.dedup();
             let objects = store.objects();
             let mut needed = HashSet::new();
-            let mut is_last = true;
-            for run in store.runs().into_iter().filter(RunFolder::is_held) {
-                let history = History::of(&run).unwrap_or_default();
-                let changes = ChangeSet::of_run(&run, &history).unwrap_or_default();
-                needed.extend(changes.hashes().map(String::from));
+            for run in runs {
+                needed.extend(History::needed_objects(&run, &objects).unwrap_or_default());
                 latest.bytes += size_of(&run.path);
                 latest.runs.push(run);
             }
-            for run in History::last_applied_first(store.runs()) {
-                if run.id.as_str() < expired_before
-                    || run.is_held()
-                    || !History::holds_content(&run)
-                {
-                    continue;
-                }
-                let history = History::of(&run).unwrap_or_default();
-                let is_next_to_undo = history.is_undoable() && history.undoes.is_none();
-                if is_last || is_next_to_undo {
-                    needed.extend(history.needed_objects(&objects));
-                    latest.bytes += size_of(&run.path);
-                    latest.runs.push(run);
-                }
-                if is_next_to_undo {
-                    break;
-                }
-                is_last = false;
-            }
-            for hash in needed {
-                latest.bytes += objects.size_of(&hash);
-            }
+            latest.bytes += needed.iter().map(|hash| objects.size_of(hash)).sum::<u64>();
         }
         latest
     }
@@ -323,46 +289,24 @@ impl Remover<'_> {
         std::fs::remove_dir_all(&run.path).ok()?;
         tracing::debug!(run = run.id, bytes, "removed a run");
         if was_held || (held_content && !was_undone) {
-            self.evicted.push(Evicted {
-                id: run.id.clone(),
-                workspace: store.root().into(),
-                expired,
-                was_held,
-            });
+            let lost = if was_held {
+                "held changes"
+            } else {
+                "undo data"
+            };
+            let setting = if expired {
+                "max_age_days"
+            } else {
+                "max_megabytes"
+            };
+            let name = match store.root().to_string_lossy() {
+                unknown if unknown.is_empty() => run.id.clone(),
+                workspace => format!("{} in {workspace}", run.id),
+            };
+            self.evicted.entry((lost, setting)).or_default().push(name);
         }
         Some(bytes)
     }
-}
-
-/// Tells the user which runs can no longer be applied or undone, and which setting decided it.
-pub(crate) fn notices(pruned: &Pruned) -> Vec<String> {
-    let mut notices = Vec::new();
-    if let Some(bytes) = pruned.own_draft_bytes {
-        notices.push(format!(
-            "this run's draft of {} MiB does not fit in `store.max_megabytes`, so the next run \
-             makes a new one, without its installs and builds",
-            bytes.div_ceil(1 << 20)
-        ));
-    }
-    for (was_held, expired, what, setting) in [
-        (true, true, "held changes", "max_age_days"),
-        (false, true, "undo data", "max_age_days"),
-        (false, false, "undo data", "max_megabytes"),
-    ] {
-        let gone = pruned
-            .evicted
-            .iter()
-            .filter(|run| (run.was_held, run.expired) == (was_held, expired));
-        let runs: Vec<_> = gone.map(Evicted::to_string).collect();
-        if !runs.is_empty() {
-            notices.push(format!(
-                "removed the {what} of {}, to keep to `store.{setting}`: {}",
-                count(runs.len(), "run"),
-                clip(&runs.join(", "), 500)
-            ));
-        }
-    }
-    notices
 }
 
 /// Removes saved content that no run needs, and tells how many bytes that freed.
@@ -374,15 +318,10 @@ fn collect_garbage(store: &Store) -> u64 {
     let mut needed = HashSet::new();
     for run in store.runs() {
         // Keep everything if a journal cannot be read, since it may need any object.
-        let (Ok(history), Ok(held)) = (History::of(&run), Held::read(&run)) else {
+        let Ok(hashes) = History::needed_objects(&run, &objects) else {
             return 0;
         };
-        needed.extend(
-            held.iter()
-                .flat_map(|held| held.changes.hashes())
-                .map(String::from),
-        );
-        needed.extend(history.needed_objects(&objects));
+        needed.extend(hashes);
     }
     let before = store.bytes_without_drafts();
     objects.keep_only(&needed);

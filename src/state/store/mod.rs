@@ -30,7 +30,6 @@ use crate::base::text::sha256;
 use crate::types::Failure;
 
 const STORES: &str = "workspaces";
-const DRAFTS: &str = "drafts";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Store {
@@ -70,6 +69,11 @@ impl Store {
         &self.root
     }
 
+    /// The folder that holds all stores.
+    pub(super) fn state(&self) -> &Path {
+        &self.state
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
@@ -85,7 +89,7 @@ impl Store {
     }
 
     pub(crate) fn drafts(&self) -> PathBuf {
-        self.folder.join(DRAFTS)
+        self.folder.join("drafts")
     }
 
     /// `None` while another run writes this workspace, a folder in it, or one above it.
@@ -161,11 +165,6 @@ impl RunFolder {
         let time = jiff::tz::TimeZone::UTC.to_timestamp(time).ok()?;
         let seconds = Duration::from_secs(time.as_second().try_into().ok()?);
         Some(SystemTime::UNIX_EPOCH + seconds + Duration::from_millis(rest.get(..3)?.parse().ok()?))
-    }
-
-    pub(crate) fn has_drafts_beside_it(&self) -> bool {
-        let store = self.path.ancestors().nth(2);
-        store.is_some_and(|store| store.join(DRAFTS).exists())
     }
 
     /// A live run holds a lock on its record.

@@ -1,7 +1,6 @@
 //! The types that journals and snapshots are stored as.
 //!
-//! Users have files in this format. A change to a name or a field here needs a new [`FORMAT`],
-//! so a contract's scope is converted and never stored itself.
+//! Users have files in this format. A change to a name or a field here needs a new [`FORMAT`].
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,7 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::state::store::Objects;
-use crate::types::{ChangeKind, Scope, SwitchOrList};
+use crate::types::{ChangeKind, Scope};
 use crate::workspace::RelPath;
 
 /// The version of journals and snapshots.
@@ -44,7 +43,7 @@ pub(crate) enum Entry {
     /// The scope tells what the snapshot leaves out.
     CommandBegan {
         snapshot: String,
-        scope: StoredScope,
+        scope: Scope,
     },
     CommandEnded,
 }
@@ -81,16 +80,13 @@ impl Node {
     }
 }
 
-/// The workspace before a command that wrote it directly. Only format 1 has these.
-#[derive(Debug, Default, Deserialize)]
-pub(super) struct StoredSnapshot {
-    pub seen: BTreeMap<String, Seen>,
-}
-
-impl StoredSnapshot {
-    pub(super) fn load(objects: &Objects, hash: &str) -> io::Result<StoredSnapshot> {
-        Ok(serde_json::from_slice(&objects.load(hash)?)?)
+/// Loads the workspace as it was before a command that wrote it directly. Only format 1 has these.
+pub(super) fn load_snapshot(objects: &Objects, hash: &str) -> io::Result<BTreeMap<String, Seen>> {
+    #[derive(Deserialize)]
+    struct StoredSnapshot {
+        seen: BTreeMap<String, Seen>,
     }
+    Ok(serde_json::from_slice::<StoredSnapshot>(&objects.load(hash)?)?.seen)
 }
 
 /// What a snapshot holds for a path.
@@ -103,31 +99,6 @@ pub(crate) enum Seen {
     /// No command may write here. The sandbox protects what is there already, unless it is a
     /// link, so a link's target is kept.
     Barred(Option<PathBuf>),
-}
-
-/// The scope that a shell command ran under.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct StoredScope {
-    read: Vec<Vec<String>>,
-    write: Vec<Vec<String>>,
-    deny: Vec<Vec<String>>,
-    commands: Option<Vec<Vec<String>>>,
-    network: bool,
-    scratch: Vec<String>,
-}
-
-impl From<StoredScope> for Scope {
-    fn from(stored: StoredScope) -> Scope {
-        Scope {
-            read: stored.read,
-            write: stored.write,
-            deny: stored.deny,
-            commands: stored.commands,
-            // Undo reads only the paths, so a list of hosts is stored as `true`.
-            network: SwitchOrList::Switch(stored.network).into(),
-            scratch: stored.scratch,
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,34 +1,16 @@
 //! A journal folded into what it means for each path.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 
-use super::format::{Entry, FORMAT, Node, Seen, StoredSnapshot};
+use super::format::{Entry, FORMAT, Node, Seen, load_snapshot};
 use crate::base::file::read_if_present;
 use crate::base::private;
 use crate::state::changes::{ChangeSet, PathChange, UnsavedChange};
+use crate::state::held::Held;
 use crate::state::store::{Objects, RunFolder, read_lines};
-use crate::types::{Change, ChangeKind, Scope};
+use crate::types::{ChangeKind, Scope};
 use crate::workspace::RelPath;
-
-/// A path from before the run to after it.
-#[derive(Clone, Debug)]
-pub(super) struct Span {
-    pub original: Option<Node>,
-    pub last: Option<Node>,
-    /// Someone else changed it between two of the run's changes.
-    pub(super) interleaved: bool,
-}
-
-impl Span {
-    fn is_changed(&self) -> bool {
-        self.original != self.last
-    }
-
-    fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.original.iter().chain(&self.last)
-    }
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct History {
@@ -40,9 +22,10 @@ pub(crate) struct History {
     pub applied_at: Option<String>,
     /// The paths of an apply that was killed. Each may or may not have been written.
     pub unfinished: BTreeSet<RelPath>,
-    pub(super) spans: BTreeMap<RelPath, Span>,
-    /// The changes that cannot be undone.
-    pub uncovered: BTreeMap<String, ChangeKind>,
+    /// What the run's applies have changed, whether or not that was undone since.
+    pub changes: ChangeSet,
+    /// In format 1, the paths that someone else changed between two of the run's changes.
+    pub(super) interleaved: BTreeSet<RelPath>,
     /// The last change, which a kill may have kept from happening, and what came before it.
     pub(super) unconfirmed: Option<(RelPath, Option<Node>)>,
     /// The snapshot from before a command whose end was never seen.
@@ -123,39 +106,48 @@ impl History {
                 // was never written, because someone saved the file just before.
                 if self.applied_at.is_some() {
                     self.unfinished.insert(path.clone());
-                    self.spans.remove(&path);
+                    self.changes.saved.remove(&path);
                 }
-                let first = Span {
-                    original: before.clone(),
-                    last: before.clone(),
-                    interleaved: false,
-                };
-                let span = self.spans.entry(path.clone()).or_insert(first);
-                span.interleaved |= span.last != before;
-                span.last = after;
-                self.unconfirmed = Some((path, before));
+                self.unconfirmed = Some((path.clone(), before.clone()));
+                let change = self.changes.saved.entry(path.clone());
+                let change = change.or_insert(PathChange::new(before.clone(), before.clone()));
+                if change.after != before {
+                    self.interleaved.insert(path);
+                }
+                change.after = after;
             }
-            Entry::Uncovered { path, kind } => self.add_uncovered(path, kind),
+            Entry::Uncovered { path, kind } => {
+                if let Some(path) = RelPath::new(path) {
+                    self.add_unsaved(path, kind);
+                }
+            }
             Entry::CommandBegan { snapshot, scope } => {
-                self.open_command = Some((snapshot, scope.into()));
+                self.open_command = Some((snapshot, scope));
             }
             Entry::CommandEnded => self.open_command = None,
         }
     }
 
-    fn add_uncovered(&mut self, path: String, kind: ChangeKind) {
+    fn add_unsaved(&mut self, path: RelPath, kind: ChangeKind) {
         if self.applied_at.is_some() {
-            self.unfinished.extend(RelPath::new(&path));
+            self.unfinished.insert(path.clone());
         }
-        let original_is_saved =
-            RelPath::new(&path).is_some_and(|path| self.spans.contains_key(&path));
-        if original_is_saved {
-            return;
-        }
-        if self.uncovered.get(&path) != Some(&ChangeKind::Created) {
-            self.uncovered.insert(path, kind);
-        } else if kind == ChangeKind::Deleted {
-            self.uncovered.remove(&path);
+        let ChangeSet { saved, unsaved } = &mut self.changes;
+        let was_created = unsaved
+            .get(&path)
+            .is_some_and(|first| first.kind == ChangeKind::Created);
+        if was_created && kind == ChangeKind::Deleted {
+            unsaved.remove(&path);
+        } else if !was_created && !saved.contains_key(&path) {
+            let (source, since) = Default::default();
+            unsaved.insert(
+                path,
+                UnsavedChange {
+                    kind,
+                    source,
+                    since,
+                },
+            );
         }
     }
 
@@ -163,69 +155,48 @@ impl History {
     pub(crate) fn holds_content(run: &RunFolder) -> bool {
         run.is_held()
             || run.path.join(SET_ASIDE).exists()
-            || !History::of(run)
-                .is_ok_and(|history| history.spans.is_empty() && history.open_command.is_none())
+            || !History::of(run).is_ok_and(|history| {
+                history.changes.saved.is_empty() && history.open_command.is_none()
+            })
     }
 
     /// Whether `undo` has anything to do.
     pub(crate) fn is_undoable(&self) -> bool {
-        let is_left = |(path, span): (&RelPath, &Span)| {
-            span.is_changed() && !self.undone_paths.contains(path)
-        };
-        !self.undone && (self.open_command.is_some() || self.spans.iter().any(is_left))
+        let mut paths = self.change_set().saved.into_keys();
+        let has_any_left = paths.any(|path| !self.undone_paths.contains(&path));
+        !self.undone && (self.open_command.is_some() || has_any_left)
     }
 
-    /// What the run's applies have changed, whether or not that was undone since.
+    /// Its changes, without the paths that it left as it had found them.
     pub(crate) fn change_set(&self) -> ChangeSet {
-        let mut changes = ChangeSet::default();
-        for (path, span) in self.spans.iter().filter(|(_, span)| span.is_changed()) {
-            let change = PathChange {
-                before: span.original.clone(),
-                after: span.last.clone(),
-                modified: None,
-            };
-            changes.saved.insert(path.clone(), change);
-        }
-        for (path, &kind) in &self.uncovered {
-            let source = Default::default();
-            changes.unsaved.extend(RelPath::new(path).map(|path| {
-                (
-                    path,
-                    UnsavedChange {
-                        kind,
-                        source,
-                        since: None,
-                    },
-                )
-            }));
-        }
+        let mut changes = self.changes.clone();
+        changes
+            .saved
+            .retain(|_, change| change.before != change.after);
         changes
     }
 
-    pub(crate) fn changes(&self) -> Vec<Change> {
-        self.change_set().list()
-    }
-
-    /// The hashes of the saved content that undoing or showing this run needs.
-    pub(crate) fn needed_objects(&self, objects: &Objects) -> Vec<String> {
-        let journalled = self.spans.values().flat_map(Span::nodes);
-        let mut hashes: Vec<_> = journalled
-            .filter_map(Node::hash)
-            .map(String::from)
-            .collect();
-        if let Some((hash, _)) = &self.open_command {
-            hashes.push(hash.clone());
-            for seen in StoredSnapshot::load(objects, hash)
+    /// The hashes of the saved content that applying, undoing or showing a run needs.
+    pub(crate) fn needed_objects(run: &RunFolder, objects: &Objects) -> io::Result<Vec<String>> {
+        let history = History::of(run)?;
+        let mut hashes = Vec::from_iter(history.changes.hashes());
+        hashes.extend(
+            Held::read(run)?
+                .iter()
+                .flat_map(|held| held.changes.hashes()),
+        );
+        if let Some((hash, _)) = history.open_command {
+            for seen in load_snapshot(objects, &hash)
                 .unwrap_or_default()
-                .seen
                 .into_values()
             {
                 if let Seen::Saved(Node::File { hash, .. }) = seen {
                     hashes.push(hash);
                 }
             }
+            hashes.push(hash);
         }
-        hashes
+        Ok(hashes)
     }
 }
 
@@ -285,8 +256,9 @@ mod tests {
             for entry in &entries {
                 history.add(entry.clone());
             }
-            let describe = |c: &Change| format!("{} {} {}", c.kind, c.path, c.undoable);
-            let listed: Vec<_> = history.changes().iter().map(describe).collect();
+            let describe =
+                |c: &crate::types::Change| format!("{} {} {}", c.kind, c.path, c.undoable);
+            let listed: Vec<_> = history.change_set().list().iter().map(describe).collect();
             assert_eq!(listed.join(", "), expected, "{entries:?}");
         }
     }

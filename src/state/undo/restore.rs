@@ -5,8 +5,7 @@ use std::io;
 
 use cap_std::fs::Dir;
 
-use super::format::{Seen, StoredSnapshot};
-use super::history::Span;
+use super::format::{Seen, load_snapshot};
 use super::{History, Node};
 use crate::base::text::sha256;
 use crate::state::changes::{ChangeSet, PathChange};
@@ -17,6 +16,7 @@ use crate::workspace::{RelPath, Rules, Secrets, Tree, Workspace};
 /// In format 1, the content of a larger file that a command wrote was not saved.
 const MAX_SAVED_BYTES: u64 = 32 << 20;
 
+#[derive(Default)]
 pub(crate) struct Reversal {
     pub changes: ChangeSet,
     /// The paths of which a journal of format 1 cannot tell who changed them, each with the
@@ -31,38 +31,25 @@ impl Reversal {
         dir: &Dir,
         objects: &Objects,
     ) -> io::Result<Reversal> {
-        let mut reversal = Reversal {
-            changes: ChangeSet::default(),
-            doubts: BTreeMap::new(),
-        };
-        for (path, span) in &history.spans {
-            if history.undone_paths.contains(path) || span.original == Some(Node::Special) {
+        let mut reversal = Reversal::default();
+        for (path, PathChange { before, after, .. }) in &history.changes.saved {
+            if history.undone_paths.contains(path) || *before == Some(Node::Special) {
                 continue;
             }
-            let mut last = span.last.clone();
+            let mut last = after.clone();
             if history.applied_at.is_none() {
-                last = last_in_format_1(history, path, span, dir)?;
-                if span.interleaved && nodes::read(dir, path)? != span.original {
+                last = last_in_format_1(history, path, last, dir)?;
+                if history.interleaved.contains(path) && nodes::read(dir, path)? != *before {
                     let why = "was also changed by someone else during the run";
                     reversal.doubts.insert(path.clone(), why);
                 }
             }
-            reversal.add(path, last, span.original.clone());
+            reversal
+                .changes
+                .insert(path.clone(), PathChange::new(last, before.clone()));
         }
         reversal.add_killed_command(history, workspace, dir, objects)?;
         Ok(reversal)
-    }
-
-    fn add(&mut self, path: &RelPath, before: Option<Node>, after: Option<Node>) {
-        let modified = None;
-        self.changes.insert(
-            path.clone(),
-            PathChange {
-                before,
-                after,
-                modified,
-            },
-        );
     }
 
     /// In format 1 a command could write the workspace itself, after a snapshot. If it was killed,
@@ -77,7 +64,7 @@ impl Reversal {
         let Some((hash, scope)) = &history.open_command else {
             return Ok(());
         };
-        let seen = StoredSnapshot::load(objects, hash)?.seen;
+        let seen = load_snapshot(objects, hash)?;
         let secrets = Secrets::discover(workspace, Vec::new(), &[]).map_err(io::Error::other)?;
         let rules = Rules::new(workspace, scope, secrets.into()).map_err(io::Error::other)?;
         let tree = Tree::on_disk(workspace).map_err(io::Error::other)?;
@@ -99,8 +86,10 @@ impl Reversal {
             };
             let now = nodes::read(dir, &path)?;
             if now != saved && !history.undone_paths.contains(&path) {
-                let span = history.spans.get(&path);
-                self.add(&path, now, span.map_or(saved, |span| span.original.clone()));
+                let journalled = history.changes.saved.get(&path);
+                let original = journalled.map_or(saved, |change| change.before.clone());
+                self.changes
+                    .insert(path.clone(), PathChange::new(now, original));
                 self.doubts
                     .insert(path, "changed during or after a command that was killed");
             }
@@ -113,7 +102,7 @@ impl Reversal {
 fn last_in_format_1(
     history: &History,
     path: &RelPath,
-    span: &Span,
+    journalled: Option<Node>,
     dir: &Dir,
 ) -> io::Result<Option<Node>> {
     // A kill may have kept the last change from happening, and left its temporary file.
@@ -130,8 +119,8 @@ fn last_in_format_1(
         dir.symlink_metadata(path)
             .is_ok_and(|file| file.len() > MAX_SAVED_BYTES)
     };
-    if span.last == Some(Node::Special) && is_large() {
+    if journalled == Some(Node::Special) && is_large() {
         return nodes::read(dir, path);
     }
-    Ok(span.last.clone())
+    Ok(journalled)
 }
