@@ -70,10 +70,18 @@ pub(crate) fn check(
     )]
 }
 
-/// For each use of a variable in a template, the names that follow it.
-pub(crate) fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
-    let tokens = tokens_of(text);
-    let mut paths = Vec::new();
+/// One place at which a template uses a variable or a filter.
+pub(crate) struct Mention {
+    /// The names that follow it: `a` and `status` in `stages.a.status == 'ok'`.
+    pub path: Vec<Reference>,
+    /// The text in quotes that it is compared with, or that is its first argument.
+    pub literal: Option<Reference>,
+}
+
+pub(crate) fn mentions(text: &str, variable: &str) -> Vec<Mention> {
+    let tokens = tokenize(text, false, SyntaxConfig::default());
+    let tokens: Vec<_> = tokens.map_while(Result::ok).collect();
+    let mut mentions = Vec::new();
     for (index, (token, _)) in tokens.iter().enumerate() {
         let is_field = index > 0 && matches!(tokens[index - 1].0, Token::Dot);
         if is_field || !matches!(token, Token::Ident(name) if *name == variable) {
@@ -92,48 +100,15 @@ pub(crate) fn references(text: &str, variable: &str) -> Vec<Vec<Reference>> {
             path.push(Reference::new(name, span));
             rest = after;
         }
-        paths.push(path);
-    }
-    paths
-}
-
-/// Each text in quotes that a template compares with `variable.NAME.field`.
-pub(crate) fn compared_with(text: &str, variable: &str, field: &str) -> Vec<Reference> {
-    let tokens = tokens_of(text);
-    let mut literals = Vec::new();
-    for path in references(text, variable) {
-        let [_, last] = &path[..] else { continue };
-        let after =
-            tokens.partition_point(|(_, span)| (span.start_offset as usize) < last.span.end);
-        if last.name == field
-            && let [(Token::Eq | Token::Ne, _), (Token::Str(literal), span), ..] = &tokens[after..]
+        let mut literal = None;
+        if let [(sign, _), (Token::Str(text), span), ..] = rest
+            && matches!(sign, Token::Eq | Token::Ne | Token::ParenOpen)
         {
-            literals.push(Reference::new(literal, span));
+            literal = Some(Reference::new(text, span));
         }
+        mentions.push(Mention { path, literal });
     }
-    literals
-}
-
-/// Each text in quotes that a template gives a filter as its first argument.
-pub(crate) fn given_to(text: &str, filter: &str) -> Vec<Reference> {
-    let mut literals = Vec::new();
-    for window in tokens_of(text).windows(3) {
-        if let [
-            (Token::Ident(name), _),
-            (Token::ParenOpen, _),
-            (Token::Str(literal), span),
-        ] = window
-            && *name == filter
-        {
-            literals.push(Reference::new(literal, span));
-        }
-    }
-    literals
-}
-
-fn tokens_of(text: &str) -> Vec<(Token<'_>, Span)> {
-    let tokens = tokenize(text, false, SyntaxConfig::default());
-    tokens.map_while(Result::ok).collect()
+    mentions
 }
 
 pub(crate) fn value(expression: &str, values: &Map<String, Value>) -> Result<Value, String> {

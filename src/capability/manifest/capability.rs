@@ -50,16 +50,11 @@ pub(crate) struct Declaration {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(into = "String")]
+#[serde(transparent)]
 pub(crate) struct Persona {
     pub name: String,
+    #[serde(skip)]
     pub text: String,
-}
-
-impl From<Persona> for String {
-    fn from(persona: Persona) -> String {
-        persona.name
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -7,7 +7,7 @@ use super::prompts::LOCALE;
 use super::raw::{self, present};
 use super::workflow::{FOLDER, ITEM, ROUND, STAGES, Workflow};
 use super::{Checker, Output};
-use crate::capability::expression::{self, Reference};
+use crate::capability::expression::{self, Mention, Reference};
 use crate::capability::template::{self, TemplateFault};
 use crate::document::{Document, pointer_to};
 use crate::review::findings::{Finding, Report, Severity};
@@ -99,14 +99,18 @@ impl VisibleNames<'_> {
         let mut faults = template::check(text, self.variables);
         if faults
             .iter()
-            .all(|fault| fault.code == Code::UnknownVariable)
+            .any(|fault| fault.code != Code::UnknownVariable)
         {
-            let references = expression::references(text, STAGES);
-            faults.splice(
-                0..0,
-                references.iter().filter_map(|path| self.fault_of(path)),
-            );
-            faults.extend(impossible_literals(text));
+            return faults;
+        }
+        for Mention { path, literal } in expression::mentions(text, STAGES) {
+            faults.extend(self.fault_of(&path));
+            if matches!(&path[..], [_, field] if field.name == "status") {
+                faults.extend(not_among(literal, &STATUSES, "status of a stage"));
+            }
+        }
+        for mention in expression::mentions(text, "at_least") {
+            faults.extend(not_among(mention.literal, Severity::VARIANTS, "severity"));
         }
         faults
     }
@@ -166,25 +170,14 @@ impl VisibleNames<'_> {
     }
 }
 
-/// Finds a stage's status that is compared with a text that it never is, and a severity that does
-/// not exist.
-fn impossible_literals(text: &str) -> Vec<TemplateFault> {
-    let statuses = expression::compared_with(text, STAGES, "status");
-    let severities = expression::given_to(text, "at_least");
-    let mut faults = Vec::new();
-    for (what, literals, choices) in [
-        ("status of a stage", statuses, &STATUSES[..]),
-        ("severity", severities, Severity::VARIANTS),
-    ] {
-        for Reference { name, span } in literals {
-            if !choices.contains(&name.as_str()) {
-                let (message, help) =
-                    (format!("`{name}` is not a {what}"), suggest(&name, choices));
-                faults.push(TemplateFault::new(Code::BadValue, &span, message, &help));
-            }
-        }
+/// The fault of a text in quotes that is none of the choices, such as a misspelt status.
+fn not_among(literal: Option<Reference>, choices: &[&str], what: &str) -> Option<TemplateFault> {
+    let Reference { name, span } = literal?;
+    if choices.contains(&name.as_str()) {
+        return None;
     }
-    faults
+    let (message, help) = (format!("`{name}` is not a {what}"), suggest(&name, choices));
+    Some(TemplateFault::new(Code::BadValue, &span, message, &help))
 }
 
 /// The fields that an output can have, where they are known.

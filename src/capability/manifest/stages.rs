@@ -143,7 +143,10 @@ impl Checker<'_> {
     fn fan_out(&mut self, stage: &StageSpec, pointer: &str) {
         if stage.for_each.is_some()
             && let Some(inner) = stage.workflow()
-            && inner.has_stage(|inner| inner.confirm || inner.for_each.is_some())
+            && inner
+                .all_stages()
+                .iter()
+                .any(|one| one.confirm || one.for_each.is_some())
         {
             let message = "a workflow that runs for each item cannot have `confirm` or `for_each`";
             let help = "put `confirm` on this stage, and give one `for_each` all the items";

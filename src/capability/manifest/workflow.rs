@@ -127,22 +127,17 @@ impl Workflow {
         1 + inner.map(Workflow::depth).max().unwrap_or(0)
     }
 
-    /// Whether any stage of any level is such.
-    pub(super) fn has_stage(&self, is_such: fn(&StageSpec) -> bool) -> bool {
-        let has_it = |stage: &StageSpec| {
-            stage
-                .workflow()
-                .is_some_and(|inner| inner.has_stage(is_such))
-        };
-        self.stages
-            .iter()
-            .any(|stage| is_such(stage) || has_it(stage))
+    /// Its stages, and those of the workflows that it uses at any level.
+    pub(super) fn all_stages(&self) -> Vec<&StageSpec> {
+        let inner = self.stages.iter().filter_map(StageSpec::workflow);
+        let inner = inner.flat_map(Workflow::all_stages);
+        self.stages.iter().chain(inner).collect()
     }
 
-    /// How many leaves it has.
+    /// How many prompts and commands it has at all levels.
     pub(super) fn size(&self) -> usize {
-        let size_of = |stage: &StageSpec| stage.workflow().map_or(1, Workflow::size);
-        self.stages.iter().map(size_of).sum()
+        let all = self.all_stages().into_iter();
+        all.filter(|stage| stage.workflow().is_none()).count()
     }
 }
 
@@ -164,17 +159,22 @@ impl StageSpec {
             .is_some_and(|name| with.contains_key(name))
     }
 
-    /// The workflow that it uses, if it uses one.
-    pub(crate) fn workflow(&self) -> Option<&Workflow> {
+    /// The capability that it uses, as that stands alone.
+    fn used(&self) -> Option<&Capability> {
         match &self.action {
-            Action::Use { uses, .. } => uses.workflow.as_ref(),
+            Action::Use { uses, .. } => Some(uses),
             Action::Run { .. } => None,
         }
     }
 
+    /// The workflow that it uses, if it uses one.
+    pub(crate) fn workflow(&self) -> Option<&Workflow> {
+        self.used()?.workflow.as_ref()
+    }
+
     pub(crate) fn output(&self) -> &Output {
-        match &self.action {
-            Action::Use { uses, .. } if self.for_each.is_none() => &uses.output,
+        match self.used() {
+            Some(used) if self.for_each.is_none() => &used.output,
             // A command gives what it printed, and `for_each` a summary.
             _ => &Output::Text,
         }
@@ -183,10 +183,10 @@ impl StageSpec {
     /// Whether a template or a condition of this stage names that one, or all stages at once.
     pub(crate) fn reads_result_of(&self, name: &str) -> bool {
         let texts = self.templates_and_conditions();
-        let mut paths = texts
+        let mut mentions = texts
             .iter()
-            .flat_map(|text| expression::references(text, STAGES));
-        paths.any(|path| path.first().is_none_or(|stage| stage.name == name))
+            .flat_map(|text| expression::mentions(text, STAGES));
+        mentions.any(|mention| mention.path.first().is_none_or(|stage| stage.name == name))
     }
 
     /// Its templates, and its expressions as templates.
@@ -222,18 +222,16 @@ impl Declaration {
     /// The tools that it or the capability of any of its stages defines.
     pub(crate) fn command_tools(&self) -> Tools {
         let mut tools: Tools = self.contract.tools.keys().cloned().collect();
-        for stage in self.stages() {
-            if let Action::Use { uses, .. } = &stage.action {
-                tools.extend(uses.command_tools());
-            }
+        for used in self.stages().iter().filter_map(StageSpec::used) {
+            tools.extend(used.command_tools());
         }
         tools
     }
 
     /// Whether it reports findings, itself or in any of its stages.
     pub(crate) fn has_review(&self) -> bool {
-        let uses_a_review = |stage: &StageSpec| matches!(&stage.action, Action::Use { uses, .. } if uses.has_review());
-        self.output == Output::Findings || self.stages().iter().any(uses_a_review)
+        let mut used = self.stages().iter().filter_map(StageSpec::used);
+        self.output == Output::Findings || used.any(|used| used.has_review())
     }
 
     /// What one of this workflow's stages runs as. This is the only place where a stage gets its
