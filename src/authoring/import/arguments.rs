@@ -41,80 +41,74 @@ enum Argument {
     Numbered(usize),
 }
 
-pub(crate) struct ImportedPrompt {
-    pub template: String,
-    pub inputs: Map<String, Value>,
-}
-
-impl ImportedPrompt {
-    pub(crate) fn from_body(
-        body: &str,
-        fields: &FrontMatter,
-        is_skill: bool,
-        notes: &mut Vec<String>,
-    ) -> ImportedPrompt {
-        if INLINE_COMMAND.is_match(body) || body.contains(COMMAND_BLOCK) {
-            let note = "its !`commands` are not run beforehand; the model is told of them, \
-                        and can run those that the contract grants";
-            notes.push(note.into());
-        }
-        let body = INLINE_COMMAND.replace_all(body, "${1}(run `${2}` to see this)");
-        let body = body.replace(COMMAND_BLOCK, "Run this:\n```sh\n");
-        let mut names = declared_names(fields);
-        let found = placeholders(&body, is_skill, &mut names);
-
-        // Claude Code once counted from `$1`, and now counts from `$0`.
-        let counts_from_zero = body.contains("$ARGUMENTS[")
-            || found
-                .iter()
-                .any(|(_, argument)| *argument == Argument::Numbered(0));
-        let place_of = |argument| match argument {
-            Argument::All => None,
-            Argument::At(place) => Some(place),
-            Argument::Numbered(digit) if counts_from_zero => Some(digit),
-            Argument::Numbered(digit) => Some(digit - 1),
-        };
-        let last_place = found
-            .iter()
-            .filter_map(|(_, argument)| place_of(*argument))
-            .max();
-        let numbered: Vec<_> = (0..last_place.map_or(0, |last| last + 1))
-            .map(|place| format!("argument_{}", place + 1))
-            .collect();
-        let all = if numbered.is_empty() {
-            REST.to_owned()
-        } else {
-            format!("[{}, {REST}] | select | join(' ')", numbered.join(", "))
-        };
-
-        let mut text = String::new();
-        let mut end = 0;
-        for (span, argument) in &found {
-            text.push_str(&before_tag(&body[end..span.start]));
-            let written = &body[span.clone()];
-            // With no such argument, `$1` stays as it is, since it may be a price or awk's field.
-            // `${input:name:hint}` stays too, since it tells the model what is missing.
-            let may_stay = matches!(argument, Argument::Numbered(_)) || written.starts_with("${");
-            let expression = match place_of(*argument) {
-                None => all.clone(),
-                Some(place) if may_stay => format!("{} or {}", numbered[place], json!(written)),
-                Some(place) => numbered[place].clone(),
-            };
-            text.push_str(&format!("{{{{ {expression} }}}}"));
-            end = span.end;
-        }
-        text.push_str(&template::literal(&body[end..]));
-        text.push('\n');
-        if !found.iter().any(|(_, argument)| *argument == Argument::All) {
-            text.push_str(&format!(
-                "{{% if {REST} %}}\n\nARGUMENTS: {{{{ {all} }}}}\n{{% endif %}}\n"
-            ));
-        }
-        ImportedPrompt {
-            template: text,
-            inputs: inputs(&numbered, &names, fields.text("argument-hint")),
-        }
+/// The template, and the inputs that it reads.
+pub(super) fn as_prompt(
+    body: &str,
+    fields: &FrontMatter,
+    is_skill: bool,
+    notes: &mut Vec<String>,
+) -> (String, Map<String, Value>) {
+    if INLINE_COMMAND.is_match(body) || body.contains(COMMAND_BLOCK) {
+        let note = "its !`commands` are not run beforehand; the model is told of them, \
+                    and can run those that the contract grants";
+        notes.push(note.into());
     }
+    let body = INLINE_COMMAND.replace_all(body, "${1}(run `${2}` to see this)");
+    let body = body.replace(COMMAND_BLOCK, "Run this:\n```sh\n");
+    let mut names = declared_names(fields);
+    let found = placeholders(&body, is_skill, &mut names);
+
+    // Claude Code once counted from `$1`, and now counts from `$0`.
+    let counts_from_zero = body.contains("$ARGUMENTS[")
+        || found
+            .iter()
+            .any(|(_, argument)| *argument == Argument::Numbered(0));
+    let place_of = |argument| match argument {
+        Argument::All => None,
+        Argument::At(place) => Some(place),
+        Argument::Numbered(digit) if counts_from_zero => Some(digit),
+        Argument::Numbered(digit) => Some(digit - 1),
+    };
+    let last_place = found
+        .iter()
+        .filter_map(|(_, argument)| place_of(*argument))
+        .max();
+    let numbered: Vec<_> = (0..last_place.map_or(0, |last| last + 1))
+        .map(|place| format!("argument_{}", place + 1))
+        .collect();
+    let all = if numbered.is_empty() {
+        REST.to_owned()
+    } else {
+        format!("[{}, {REST}] | select | join(' ')", numbered.join(", "))
+    };
+
+    let mut text = String::new();
+    let mut end = 0;
+    for (span, argument) in &found {
+        text.push_str(&before_tag(&body[end..span.start]));
+        let written = &body[span.clone()];
+        // With no such argument, `$1` stays as it is, since it may be a price or awk's field.
+        // `${input:name:hint}` stays too, since it tells the model what is missing.
+        let may_stay = matches!(argument, Argument::Numbered(_)) || written.starts_with("${");
+        let expression = match place_of(*argument) {
+            None => all.clone(),
+            Some(place) if may_stay => format!("{} or {}", numbered[place], json!(written)),
+            Some(place) => numbered[place].clone(),
+        };
+        text.push_str(&format!("{{{{ {expression} }}}}"));
+        end = span.end;
+    }
+    text.push_str(&template::literal(&body[end..]));
+    text.push('\n');
+    if !found.iter().any(|(_, argument)| *argument == Argument::All) {
+        text.push_str(&format!(
+            "{{% if {REST} %}}\n\nARGUMENTS: {{{{ {all} }}}}\n{{% endif %}}\n"
+        ));
+    }
+    (
+        text,
+        inputs(&numbered, &names, fields.text("argument-hint")),
+    )
 }
 
 /// Text that a tag will follow. A final `{` would otherwise become part of the tag.

@@ -9,13 +9,9 @@ use super::front_matter::FrontMatter;
 use super::tool_names::equivalents;
 use crate::types::{Effect, Effects, Tool, Tools, tool_list};
 
+/// Each tool, with the commands or the patterns that it was listed for. With none, it has no limit.
 #[derive(Default)]
-pub(crate) struct ImportedGrants {
-    /// The tools that were listed without a rule.
-    unlimited: Tools,
-    /// The others, with the commands or the patterns that they were listed for.
-    limited: BTreeMap<Tool, BTreeSet<String>>,
-}
+pub(crate) struct ImportedGrants(BTreeMap<Tool, BTreeSet<String>>);
 
 impl ImportedGrants {
     /// `in_place` fills in the variables that an entry may hold.
@@ -53,19 +49,19 @@ impl ImportedGrants {
                         "all of `{name}` is left out, since a contract cannot forbid just `{entry}`"
                     ));
                 }
-                grants.retain(|tool| !tool.is_taken_by(&taken));
+                grants.0.retain(|tool, _| !tool.is_taken_by(&taken));
             }
         }
         grants.settle_patterns(notes);
         let forbidden = grants.forbidden();
-        for tool in grants.tools() {
-            if tool.is_taken_by(&forbidden) {
-                notes.push(format!(
-                    "{tool} is left out: it goes with a tool that is not listed"
-                ));
-            }
+        for (tool, _) in grants
+            .0
+            .extract_if(.., |tool, _| tool.is_taken_by(&forbidden))
+        {
+            notes.push(format!(
+                "{tool} is left out: it goes with a tool that is not listed"
+            ));
         }
-        grants.retain(|tool| !tool.is_taken_by(&forbidden));
         grants.explain(notes);
         grants
     }
@@ -79,24 +75,31 @@ impl ImportedGrants {
             self.tools().into_iter().partition(|tool| tool.only_reads());
         let forbids = self.forbidden();
         let mut contract = json!({"requires": requires, "allows": allows, "forbids": forbids});
-        for (tool, limits) in &self.limited {
-            contract["scope"][clause_of(tool)] = json!(limits);
+        for clause in ["read", "write", "commands"] {
+            if let Some(limits) = self.scope(clause) {
+                contract["scope"][clause] = json!(limits);
+            }
         }
         contract
     }
 
     fn tools(&self) -> Tools {
-        let tools = self.unlimited.iter().chain(self.limited.keys());
-        tools.cloned().collect()
+        self.0.keys().cloned().collect()
+    }
+
+    /// The value of a field of `scope`: the limits of the first tool under it that has any.
+    fn scope(&self, clause: &str) -> Option<BTreeSet<String>> {
+        let mut limited = self.0.iter().filter(|(_, limits)| !limits.is_empty());
+        Some(
+            limited
+                .find(|(tool, _)| clause_of(tool) == clause)?
+                .1
+                .clone(),
+        )
     }
 
     fn forbidden(&self) -> Tools {
         &Tools::from_iter(Tool::all()) - &self.tools()
-    }
-
-    fn retain(&mut self, keeps: impl Fn(&Tool) -> bool) {
-        self.unlimited.retain(|tool| keeps(tool));
-        self.limited.retain(|tool, _| keeps(tool));
     }
 
     /// Adds an entry such as `Read` or `Bash(git log:*)`, or says why it cannot.
@@ -107,61 +110,45 @@ impl ImportedGrants {
         if first.is_whole_server() {
             return Err(Omission::WholeServer);
         }
-        let limits = limits_of(rule, first)?;
+        let limits = BTreeSet::from_iter(limits_of(rule, first)?);
         for tool in tools {
-            if limits.is_empty() {
-                self.unlimited.insert(tool);
+            let own = self.0.entry(tool).or_insert_with(|| limits.clone());
+            // A tool that is listed once with no rule has no limit, whatever else is listed.
+            if own.is_empty() || limits.is_empty() {
+                own.clear();
             } else {
-                self.limited.entry(tool).or_default().extend(limits.clone());
+                own.extend(limits.clone());
             }
         }
         Ok(())
     }
 
     /// A contract has one list of patterns for all writing tools, and one for all reading tools.
+    /// So a tool that was not listed for all of its list's patterns is left out.
     fn settle_patterns(&mut self, notes: &mut Vec<String>) {
-        self.limited
-            .retain(|tool, _| !self.unlimited.contains(tool));
-        let writable = self.share_patterns("write", notes);
-        let Some(readable) = self.share_patterns("read", notes) else {
-            return;
-        };
-        // `scope.read` also binds the shell and the writing tools, which it must not make useless.
-        let tools = self.tools();
-        let writes_beyond = tools.writes() && !writable.is_some_and(|own| own.is_subset(&readable));
-        if writes_beyond || tools.can(Effect::Run) {
-            self.limited.retain(|tool, _| !tool.only_reads());
-            let note =
-                "its rules for reading are left out, since they would bind its other tools too";
-            notes.push(note.into());
-        }
-    }
-
-    /// Gives all tools of one clause the first one's patterns, and leaves out a tool that was not
-    /// listed for all of them.
-    fn share_patterns(
-        &mut self,
-        clause: &str,
-        notes: &mut Vec<String>,
-    ) -> Option<BTreeSet<String>> {
-        let (_, shared) = self
-            .limited
-            .iter()
-            .find(|(tool, _)| clause_of(tool) == clause)?;
-        let shared = shared.clone();
-        for (tool, patterns) in std::mem::take(&mut self.limited) {
-            if clause_of(&tool) != clause {
-                self.limited.insert(tool, patterns);
-            } else if patterns.is_superset(&shared) {
-                self.limited.insert(tool, shared.clone());
-            } else {
+        for (tool, own) in self.0.clone() {
+            let clause = clause_of(&tool);
+            if !own.is_empty() && self.scope(clause).is_some_and(|all| !own.is_superset(&all)) {
+                self.0.remove(&tool);
                 notes.push(format!(
                     "{tool} is left out: it shares `scope.{clause}` with other tools, \
                      and was listed for other paths"
                 ));
             }
         }
-        Some(shared)
+        let Some(readable) = self.scope("read") else {
+            return;
+        };
+        // `scope.read` also binds the shell and the writing tools, which it must not make useless.
+        let (tools, writable) = (self.tools(), self.scope("write"));
+        let writes_beyond = tools.writes() && !writable.is_some_and(|own| own.is_subset(&readable));
+        if writes_beyond || tools.can(Effect::Run) {
+            self.0
+                .retain(|tool, own| own.is_empty() || !tool.only_reads());
+            let note =
+                "its rules for reading are left out, since they would bind its other tools too";
+            notes.push(note.into());
+        }
     }
 
     fn explain(&self, notes: &mut Vec<String>) {

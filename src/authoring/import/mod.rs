@@ -12,7 +12,6 @@ use std::path::Path;
 
 use serde_json::json;
 
-use self::arguments::ImportedPrompt;
 use self::front_matter::FrontMatter;
 use self::grants::ImportedGrants;
 use self::skill::Skill;
@@ -188,10 +187,10 @@ impl ImportSource {
             manifest["inputs"] = json!({"instruction": instruction});
             manifest["prompt"] = json!({"system": system, "user": "{{ instruction }}"});
         } else {
-            let request =
-                ImportedPrompt::from_body(&body, &self.fields, self.is_skill(), &mut self.notes);
-            manifest["inputs"] = request.inputs.into();
-            manifest["prompt"] = json!({"user": request.template});
+            let (template, inputs) =
+                arguments::as_prompt(&body, &self.fields, self.is_skill(), &mut self.notes);
+            manifest["inputs"] = inputs.into();
+            manifest["prompt"] = json!({"user": template});
         }
         if let Some(skill) = skill
             && !skill.files.is_empty()
