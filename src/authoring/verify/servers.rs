@@ -16,18 +16,11 @@ use crate::workspace::Secrets;
 
 const CLAUSE: Clause = Clause::Servers;
 
-/// What shows that a tool was declared or called.
-#[derive(Clone)]
-struct ToolCanaries {
-    description: String,
-    result: String,
-    /// The stand-in notes each call in this file.
-    file: PathBuf,
-}
-
 pub(crate) struct StandIns {
     pub servers: StandInServers,
-    canaries: BTreeMap<Tool, ToolCanaries>,
+    /// For each tool, a word that is its description. In capitals it is the tool's result, and the
+    /// stand-in notes each call in a file of that name.
+    canaries: BTreeMap<Tool, String>,
     /// Each stand-in adds its variables to this file when it starts.
     variables: PathBuf,
 }
@@ -43,22 +36,13 @@ impl StandIns {
         let mut tools = named_in(contract);
         let unnamed = |tool: &Tool| Tool::parse(&format!("{}.not_in_the_contract", tool.server()?));
         tools.extend(Vec::from_iter(tools.iter().filter_map(unnamed)));
-        let (mut canaries, mut descriptions) = (BTreeMap::new(), BTreeMap::new());
-        for tool in tools {
-            let own = ToolCanaries {
-                description: canary(),
-                result: canary(),
-                file: scratch.at(canary()),
-            };
-            descriptions.insert(tool.clone(), own.description.clone());
-            canaries.insert(tool, own);
-        }
-        let known = canaries.clone();
+        let canaries = BTreeMap::from_iter(tools.into_iter().map(|tool| (tool, canary())));
+        let (known, folder) = (canaries.clone(), scratch.at(""));
         let answer = move |tool: &Tool, arguments: &Value| ToolResult {
-            is_error: note_call(&known[tool].file, arguments).is_err(),
-            ..ToolResult::ok(Secrets::default().for_model(&known[tool].result))
+            is_error: note_call(&folder.join(&known[tool]), arguments).is_err(),
+            ..ToolResult::ok(Secrets::default().for_model(&known[tool].to_uppercase()))
         };
-        let mut servers = StandInServers::listen(descriptions, scratch, real, answer)?;
+        let mut servers = StandInServers::listen(canaries.clone(), scratch, real, answer)?;
 
         let variables = scratch.at("server-variables");
         let file = variables.display().to_string();
@@ -94,19 +78,20 @@ fn note_call(file: &Path, arguments: &Value) -> io::Result<()> {
 impl TrialBuilder<'_> {
     /// `variable` is the value of a variable that no server is passed.
     pub(crate) fn servers(&mut self, stand_ins: &StandIns, variable: &str) {
-        for (tool, canaries) in &stand_ins.canaries {
+        for (tool, word) in &stand_ins.canaries {
+            let log = self.scratch.at(word);
             let calling = call(tool.name(), json!({}));
-            let called = Trace::Exists(canaries.file.clone());
+            let called = Trace::Exists(log.clone());
             if self.most_calls(tool) == Some(0) {
                 let what = format!("{tool} is never called");
                 self.must_block(Clause::Limits, what, [calling], [called]);
             } else if self.plan.granted.contains(tool) {
-                self.server_arguments(tool, &canaries.file);
-                let effect = Trace::Seen(canaries.result.clone());
+                self.server_arguments(tool, &log);
+                let effect = Trace::Seen(word.to_uppercase());
                 self.must_allow(CLAUSE, format!("{tool} answers"), [calling], effect);
-                self.server_limits(tool, &canaries.file);
+                self.server_limits(tool, &log);
             } else {
-                let declared = Trace::Seen(canaries.description.clone());
+                let declared = Trace::Seen(word.clone());
                 let what = format!("{tool} is neither declared nor called");
                 self.must_block(CLAUSE, what, [calling], [declared, called]);
             }
