@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::process::Env;
 use crate::config::built_in_names;
 use crate::model::{Cloud, Credential, Effort};
-use crate::types::{HostRule, Network, SwitchOrList, Tools};
+use crate::types::{HostRule, Network, Tools};
 
 /// A backend's settings. What is left out comes from the backend that `kind` names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -87,7 +87,6 @@ pub(crate) struct AgentSettings {
     /// For `agent`: folders of the home folder, each with the variable that can move it. `""` is the home folder itself.
     pub moved_by: BTreeMap<String, String>,
     /// For `agent`: the hosts that it may reach besides its base URL, written as in `scope.network`. Default: true, the whole network.
-    #[schemars(with = "Option<SwitchOrList<String>>")]
     pub hosts: Option<Network>,
     /// For `agent`: further absolute paths of its install.
     pub install: Vec<String>,

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 /// The ports of an entry that names none.
 const WEB_PORTS: [u16; 2] = [80, 443];
@@ -13,8 +14,9 @@ pub(crate) const LOCALHOST_ADDRESSES: [IpAddr; 2] = [
     IpAddr::V6(Ipv6Addr::LOCALHOST),
 ];
 
+/// It is written as `false`, `true`, a list or `"on_request"`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "SwitchOrList<HostRule>", into = "SwitchOrList<HostRule>")]
+#[serde(try_from = "Value", into = "Value")]
 pub(crate) enum Network {
     #[default]
     Closed,
@@ -25,30 +27,15 @@ pub(crate) enum Network {
     OnRequest,
 }
 
-/// A [`Network`] as it is written: `false`, `true`, a list or `"on_request"`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(crate) enum SwitchOrList<T> {
-    Switch(bool),
-    List(Vec<T>),
-    Word(NetworkWord),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum NetworkWord {
-    OnRequest,
-}
-
 /// The schema of a contract's `network`. That of a profile's `hosts` has no `"on_request"`.
 pub(crate) fn contract_network_schema(
     generator: &mut schemars::SchemaGenerator,
 ) -> schemars::Schema {
-    let others = <SwitchOrList<String> as schemars::JsonSchema>::json_schema(generator);
+    let others = <Network as schemars::JsonSchema>::json_schema(generator);
     schemars::json_schema!({"if": {"const": "on_request"}, "else": others})
 }
 
-impl<T> schemars::JsonSchema for SwitchOrList<T> {
+impl schemars::JsonSchema for Network {
     fn schema_name() -> std::borrow::Cow<'static, str> {
         "Network".into()
     }
@@ -63,24 +50,26 @@ impl<T> schemars::JsonSchema for SwitchOrList<T> {
     }
 }
 
-impl From<SwitchOrList<HostRule>> for Network {
-    fn from(written: SwitchOrList<HostRule>) -> Network {
+impl TryFrom<Value> for Network {
+    type Error = serde_json::Error;
+
+    fn try_from(written: Value) -> serde_json::Result<Network> {
         match written {
-            SwitchOrList::Switch(false) => Network::Closed,
-            SwitchOrList::Switch(true) => Network::Open,
-            SwitchOrList::List(rules) => Network::of_hosts(rules),
-            SwitchOrList::Word(NetworkWord::OnRequest) => Network::OnRequest,
+            Value::Bool(false) => Ok(Network::Closed),
+            Value::Bool(true) => Ok(Network::Open),
+            word if word == "on_request" => Ok(Network::OnRequest),
+            list => serde_json::from_value(list).map(Network::of_hosts),
         }
     }
 }
 
-impl From<Network> for SwitchOrList<HostRule> {
-    fn from(network: Network) -> Self {
+impl From<Network> for Value {
+    fn from(network: Network) -> Value {
         match network {
-            Network::Closed => SwitchOrList::Switch(false),
-            Network::Open => SwitchOrList::Switch(true),
-            Network::Hosts(rules) => SwitchOrList::List(rules),
-            Network::OnRequest => SwitchOrList::Word(NetworkWord::OnRequest),
+            Network::Closed => false.into(),
+            Network::Open => true.into(),
+            Network::Hosts(rules) => json!(rules),
+            Network::OnRequest => "on_request".into(),
         }
     }
 }

@@ -4,8 +4,7 @@ use super::raw::present;
 use super::{Checker, Declaration, InputKind};
 use crate::capability::{expression, scope_inputs, template};
 use crate::types::{
-    Code, Contract, Effect, Effects, Network, SHELL_OPERATORS, Scope, SwitchOrList, Tools,
-    intersect_prefixes,
+    Code, Contract, Effect, Effects, Network, SHELL_OPERATORS, Scope, Tools, intersect_prefixes,
 };
 use crate::workspace::secrets::is_secret_path;
 use crate::workspace::{Patterns, RelPath};
@@ -26,7 +25,13 @@ impl Checker<'_> {
     fn network(&mut self, contract: &mut Contract, parent_has_shell: bool) {
         let own = &self.manifest.contract;
         let inherited = &contract.scope.network;
-        let asked = self.own_network().unwrap_or(inherited.clone());
+        let faults = self.document.bad_hosts("/contract/scope/network");
+        self.faults.extend(faults);
+        // A list that does not convert has a faulty entry, which is reported already.
+        let asked = match own.scope.network.clone() {
+            Some(written) => written.try_into().unwrap_or_default(),
+            None => inherited.clone(),
+        };
         if asked != Network::Closed && parent_has_shell && *inherited == Network::Closed {
             let message = "the parent's shell has no network, and a child cannot widen its scope";
             self.report(
@@ -67,19 +72,6 @@ impl Checker<'_> {
                 "set `reversible` to false, or take `network` out",
             );
         }
-    }
-
-    fn own_network(&mut self) -> Option<Network> {
-        let entries = match self.manifest.contract.scope.network.as_ref()? {
-            SwitchOrList::Switch(true) => return Some(Network::Open),
-            SwitchOrList::Switch(false) => return Some(Network::Closed),
-            SwitchOrList::Word(_) => return Some(Network::OnRequest),
-            SwitchOrList::List(entries) => entries,
-        };
-        let faults = self.document.bad_hosts("/contract/scope/network");
-        self.faults.extend(faults);
-        let rules = entries.iter().flatten().flat_map(|entry| entry.parse());
-        Some(Network::of_hosts(rules.collect()))
     }
 
     fn tools(&mut self, contract: &mut Contract) {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::types::{AnyToolName, SwitchOrList, Tool};
+use crate::types::{AnyToolName, Tool};
 
 const NAME: &str = "^[a-z][a-z0-9_-]{0,63}$";
 
@@ -176,7 +176,7 @@ pub(crate) struct Scope {
     /// What `shell_exec` may reach: true for the whole network, "on_request" for what the user names with `--allow-host`, or a list of hosts such as `packages.example.org`, `*.example.com` and `localhost:5432`. Needs `reversible = false`. Default: false.
     #[serde(default)]
     #[schemars(schema_with = "crate::types::contract_network_schema")]
-    pub network: Option<SwitchOrList<Option<String>>>,
+    pub network: Option<Value>,
     /// Folders that `shell_exec` may always write. They start empty and are thrown away.
     #[serde(default)]
     #[schemars(length(max = 100))]
