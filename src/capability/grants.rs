@@ -27,7 +27,7 @@ pub(crate) enum GrantKind {
 
 /// One thing that a capability could not do before.
 #[derive(Debug, Serialize)]
-pub(crate) struct Grant {
+pub(crate) struct NewGrant {
     /// The stage that gains it, with `/` between nested ones.
     pub stage: Option<String>,
     pub kind: GrantKind,
@@ -36,7 +36,7 @@ pub(crate) struct Grant {
 
 /// A part of a capability that has one contract: the whole of it, or a stage.
 #[derive(Default)]
-struct Actor {
+struct Grantee {
     stage: Option<String>,
     contract: Contract,
     /// The words of a `run` stage, which runs nothing else.
@@ -52,7 +52,7 @@ pub(crate) struct Widened {
     pub file: String,
     /// There was no valid capability of this name.
     pub new: bool,
-    pub grants: Vec<Grant>,
+    pub grants: Vec<NewGrant>,
 }
 
 /// Compares all of a workspace's capabilities, since an edit to one file can widen another.
@@ -87,57 +87,57 @@ pub(crate) fn gained(
     new: &Capability,
     old: Option<&Capability>,
     workspace: &Workspace,
-) -> Vec<Grant> {
+) -> Vec<NewGrant> {
     let before = match old {
-        Some(old) => actors(old),
-        None => vec![Actor::default()],
+        Some(old) => grantees(old),
+        None => vec![Grantee::default()],
     };
     let mut grants = Vec::new();
-    for actor in actors(new) {
+    for grantee in grantees(new) {
         // A stage is held to the one of its name. A new or renamed one is held to the nearest.
         let mut candidates: Vec<_> = before
             .iter()
-            .filter(|old| old.stage == actor.stage)
+            .filter(|old| old.stage == grantee.stage)
             .collect();
         if candidates.is_empty() {
             candidates.extend(&before);
         }
         let differences = candidates
             .into_iter()
-            .map(|old| ContractComparison::between(&actor, old, workspace));
+            .map(|old| ContractComparison::between(&grantee, old, workspace));
         grants.extend(differences.min_by_key(Vec::len).unwrap_or_default());
     }
     grants
 }
 
-fn actors(capability: &Declaration) -> Vec<Actor> {
+fn grantees(capability: &Declaration) -> Vec<Grantee> {
     if capability.workflow.is_none() {
-        return vec![Actor {
+        return vec![Grantee {
             contract: capability.contract.clone(),
-            ..Actor::default()
+            ..Grantee::default()
         }];
     }
     let mut all = Vec::new();
     // A question that is always asked guards the later stages too.
     let mut earlier_questions = 0;
     for stage in capability.stages() {
-        for mut actor in actors(&capability.of_stage(stage)) {
-            actor.stage = Some(match actor.stage {
+        for mut grantee in grantees(&capability.of_stage(stage)) {
+            grantee.stage = Some(match grantee.stage {
                 Some(inner) => format!("{}/{inner}", stage.name),
                 None => stage.name.clone(),
             });
-            actor.questions += earlier_questions + usize::from(stage.confirm);
+            grantee.questions += earlier_questions + usize::from(stage.confirm);
             if let Action::Run { run } = &stage.action {
-                actor.command = Some(run.clone());
+                grantee.command = Some(run.clone());
             }
-            all.push(actor);
+            all.push(grantee);
         }
         earlier_questions += usize::from(stage.confirm && stage.when.is_none());
     }
     all
 }
 
-impl Actor {
+impl Grantee {
     fn has_shell(&self) -> bool {
         self.contract.grantable().can(Effect::Run)
     }
@@ -165,15 +165,22 @@ impl Actor {
     }
 }
 
+fn clause_value(scope: &Scope, clause: Clause) -> Option<String> {
+    let mut clauses = scope.clauses().into_iter();
+    clauses
+        .find(|(own, _)| *own == clause)
+        .map(|(_, value)| value)
+}
+
 struct ContractComparison<'a> {
-    new: &'a Actor,
-    old: &'a Actor,
+    new: &'a Grantee,
+    old: &'a Grantee,
     workspace: &'a Workspace,
-    grants: Vec<Grant>,
+    grants: Vec<NewGrant>,
 }
 
 impl ContractComparison<'_> {
-    fn between(new: &Actor, old: &Actor, workspace: &Workspace) -> Vec<Grant> {
+    fn between(new: &Grantee, old: &Grantee, workspace: &Workspace) -> Vec<NewGrant> {
         let mut comparison = ContractComparison {
             new,
             old,
@@ -195,7 +202,7 @@ impl ContractComparison<'_> {
     }
 
     fn add(&mut self, kind: GrantKind, message: impl Into<String>) {
-        self.grants.push(Grant {
+        self.grants.push(NewGrant {
             stage: self.new.stage.clone(),
             kind,
             message: message.into(),
@@ -245,19 +252,10 @@ impl ContractComparison<'_> {
         }
         if old.grantable().writes() {
             self.more_paths("write", |scope| [&scope.read[..], &scope.write].concat());
-        } else if new.scope.write.is_empty() {
-            self.add(GrantKind::Path, "may write all that it may read");
         } else {
-            let lists: Vec<_> = new
-                .scope
-                .write
-                .iter()
-                .map(|list| format!("[{}]", list.join(", ")))
-                .collect();
-            self.add(
-                GrantKind::Path,
-                format!("may write {}", lists.join(" and ")),
-            );
+            let paths = clause_value(&new.scope, Clause::ScopeWrite);
+            let paths = paths.as_deref().unwrap_or("all that it may read");
+            self.add(GrantKind::Path, format!("may write {paths}"));
         }
     }
 
@@ -287,12 +285,9 @@ impl ContractComparison<'_> {
             }
         };
         let mut changes = Vec::new();
-        let value = |scope: &Scope, clause| {
-            let found = scope.clauses().into_iter().find(|(own, _)| *own == clause);
-            found.map_or("not set".into(), |(_, value)| value)
-        };
         for clause in [Clause::ScopeRead, Clause::ScopeWrite, Clause::ScopeDeny] {
-            let (was, is) = (value(old, clause), value(new, clause));
+            let [was, is] =
+                [old, new].map(|scope| clause_value(scope, clause).unwrap_or("not set".into()));
             if was != is && (verb == "write" || clause != Clause::ScopeWrite) {
                 changes.push(format!("{clause} was {was}, and is {is}"));
             }

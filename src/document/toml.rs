@@ -32,7 +32,6 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, SpanTree), Vec<Diagn
 
 fn diagnose(error: &toml::de::Error, source: &Arc<Source>) -> Diagnostic {
     let span = error.span().unwrap_or_default();
-
     let message = format!("invalid TOML: {}", error.message());
     with_lookalike_help(Diagnostic::new(Code::Syntax, message, source, span))
 }

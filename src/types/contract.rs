@@ -60,7 +60,9 @@ impl Contract {
         let (mut tools, mut limits) = (self.tools.clone(), ceiling.limits.clone());
         for (tool, outer) in &ceiling.tools {
             match self.tools.get(tool) {
-                None => drop(tools.insert(tool.clone(), outer.clone())),
+                None => {
+                    tools.insert(tool.clone(), outer.clone());
+                }
                 Some(own) if own.run == outer.run => {
                     limits
                         .entry(tool.clone())
@@ -68,7 +70,9 @@ impl Contract {
                         .insert(0, outer.limit.clone());
                 }
                 // The ceiling grants another command under this name.
-                Some(_) => drop(forbids.insert(tool.clone())),
+                Some(_) => {
+                    forbids.insert(tool.clone());
+                }
             }
         }
         for (tool, own) in &self.limits {

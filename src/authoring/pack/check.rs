@@ -81,15 +81,16 @@ pub(super) fn installed_files(view: &View, name: &str) -> InstalledFiles {
     while let Some(folder) = folders.pop() {
         for (child, kind) in view.tree.children(&in_workspace(&folder)) {
             let inside = format!("{folder}{child}");
-            match kind {
-                _ if child.starts_with('.') => {}
-                Kind::Dir => folders.push(inside + "/"),
-                Kind::File => {
-                    let bytes = view.tree.read(&in_workspace(&inside), MAX_BYTES + 1);
-                    files.insert(inside, bytes.ok());
-                }
-                _ => drop(files.insert(inside, None)),
+            if child.starts_with('.') {
+                continue;
             }
+            if kind == Kind::Dir {
+                folders.push(inside + "/");
+                continue;
+            }
+            let read = || view.tree.read(&in_workspace(&inside), MAX_BYTES + 1).ok();
+            let bytes = if kind == Kind::File { read() } else { None };
+            files.insert(inside, bytes);
         }
     }
     files

@@ -1,6 +1,6 @@
 //! Putting a pack and its lock file in place, both or neither.
 
-use std::io::{self};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;

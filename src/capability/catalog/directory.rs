@@ -37,7 +37,7 @@ impl Origin {
 }
 
 /// How a directory's files are read.
-pub(super) enum Storage {
+pub(super) enum FileStorage {
     Disk,
     /// Read under the path and secret rules, since a workspace is not trusted.
     View(View),
@@ -47,7 +47,7 @@ pub(super) enum Storage {
 
 pub(crate) struct Directory {
     pub origin: Origin,
-    storage: Storage,
+    storage: FileStorage,
     folder: PathBuf,
     /// Sorted by file name.
     entries: OnceLock<Vec<ManifestFile>>,
@@ -82,7 +82,11 @@ impl ManifestFile {
 }
 
 impl Directory {
-    pub(super) fn new(origin: Origin, storage: Storage, folder: impl Into<PathBuf>) -> Arc<Self> {
+    pub(super) fn new(
+        origin: Origin,
+        storage: FileStorage,
+        folder: impl Into<PathBuf>,
+    ) -> Arc<Self> {
         Arc::new(Directory {
             origin,
             storage,
@@ -97,7 +101,7 @@ impl Directory {
         for file in BUILT_IN.files().chain(BUILT_IN.dirs().flat_map(Dir::files)) {
             files.insert(file.path().display().to_string(), file.contents().into());
         }
-        Directory::new(Origin::BuiltIn, Storage::Memory(files), "<built-in>")
+        Directory::new(Origin::BuiltIn, FileStorage::Memory(files), "<built-in>")
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -120,16 +124,16 @@ impl Directory {
         let named = |path: &Path| ManifestFile::new(super::file_name(path));
         let mut entries = Vec::new();
         match &self.storage {
-            Storage::Disk => {
+            FileStorage::Disk => {
                 let listed = folder.read_dir().into_iter().flatten().flatten();
                 entries.extend(listed.map(|entry| named(&entry.path())));
             }
-            Storage::Memory(files) => {
+            FileStorage::Memory(files) => {
                 let paths = files.keys().map(Path::new);
                 let inside = paths.filter(|path| path.parent() == Some(subfolder.as_ref()));
                 entries.extend(inside.map(named));
             }
-            Storage::View(view) => {
+            FileStorage::View(view) => {
                 let Ok((folder, _)) = view.locate(folder) else {
                     return entries;
                 };
@@ -152,9 +156,9 @@ impl Directory {
     /// as empty: a name would then stand for another manifest, which may grant more.
     pub(super) fn check_listable(&self) -> Result<(), Failure> {
         let own = match &self.storage {
-            Storage::Memory(_) => return Ok(()),
-            Storage::Disk => self.folder.clone(),
-            Storage::View(view) => view.tree.workspace().root().join(&self.folder),
+            FileStorage::Memory(_) => return Ok(()),
+            FileStorage::Disk => self.folder.clone(),
+            FileStorage::View(view) => view.tree.workspace().root().join(&self.folder),
         };
         for folder in [&own, &own.join("personas")] {
             if let Err(error) = folder.read_dir()
@@ -176,16 +180,16 @@ impl Directory {
         let shown = self.shown(&entry.file);
         let unreadable = |message: &str| Diagnostic::of_file(Code::Unreadable, message, &shown);
         let read = match (&self.storage, &entry.resolved) {
-            (Storage::Memory(files), _) => {
+            (FileStorage::Memory(files), _) => {
                 files.get(&entry.file).cloned().ok_or(ReadError::Missing)
             }
-            (Storage::Disk, _) => Ok(document::read_file(&path, MAX_BYTES)?),
-            (Storage::View(view), Some(path))
+            (FileStorage::Disk, _) => Ok(document::read_file(&path, MAX_BYTES)?),
+            (FileStorage::View(view), Some(path))
                 if view.rules.may_read(path.as_ref(), false).is_ok() =>
             {
                 view.tree.read(path, MAX_BYTES + 1).map_err(ReadError::Io)
             }
-            (Storage::View(view), _) => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
+            (FileStorage::View(view), _) => view.bytes(&path, MAX_BYTES).map(|(_, bytes)| bytes),
         };
         let bytes = read.map_err(|error| unreadable(&format!("this file {error}")))?;
         let source = document::source(&shown, &bytes, MAX_BYTES)?;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use self::audit::Audit;
 pub(crate) use self::directory::{Directory, Origin};
-use self::directory::{ManifestFile, Storage};
+use self::directory::{FileStorage, ManifestFile};
 pub(crate) use self::lookup::{LookupError, Resolver};
 use crate::capability::manifest::{self, Capability, Reserved};
 use crate::document::{self, Document, MAX_BYTES, has_manifest_extension};
@@ -48,13 +48,13 @@ impl Catalog {
     pub(crate) fn new(user: Option<&Path>, workspace: View, reserved: Reserved) -> Catalog {
         let mut directories = Vec::new();
         if let Some(folder) = user {
-            directories.push(Directory::new(Origin::User, Storage::Disk, folder));
+            directories.push(Directory::new(Origin::User, FileStorage::Disk, folder));
         }
         directories.push(Directory::built_in());
         let packs = pack_names(&workspace).into_iter();
         let packs = packs.map(|name| format!("{PACKS_FOLDER}/{name}"));
         for folder in WORKSPACE_FOLDERS.map(String::from).into_iter().chain(packs) {
-            let storage = Storage::View(workspace.clone());
+            let storage = FileStorage::View(workspace.clone());
             directories.push(Directory::new(Origin::Workspace, storage, folder));
         }
         Catalog {
@@ -70,7 +70,7 @@ impl Catalog {
         let mut catalog = Catalog::new(None, self.workspace.clone(), self.reserved.clone());
         let folder = Path::new(PACKS_FOLDER).join(name);
         catalog.directories.retain(|old| old.folder() != folder);
-        let pack = Directory::new(Origin::Workspace, Storage::Memory(files), folder);
+        let pack = Directory::new(Origin::Workspace, FileStorage::Memory(files), folder);
         catalog.directories.push(pack);
         catalog
     }
@@ -182,8 +182,8 @@ impl Catalog {
     fn add_named_folder(&mut self, folder: &Path) -> Arc<Directory> {
         let inside = self.workspace.tree.resolve(folder);
         let (storage, folder) = match &inside {
-            Some(inside) => (Storage::View(self.workspace.clone()), inside.as_ref()),
-            None => (Storage::Disk, folder),
+            Some(inside) => (FileStorage::View(self.workspace.clone()), inside.as_ref()),
+            None => (FileStorage::Disk, folder),
         };
         self.directory_at(Origin::File, folder).unwrap_or_else(|| {
             let directory = Directory::new(Origin::File, storage, folder);

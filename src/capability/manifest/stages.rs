@@ -43,7 +43,6 @@ impl Checker<'_> {
             if self.document.value.get(field).is_some() {
                 let pointer = format!("/{field}");
                 let message = format!("`{field}` {message}");
-
                 self.report_key(Code::BadStage, &pointer, message, help);
             }
         }

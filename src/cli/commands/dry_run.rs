@@ -30,20 +30,20 @@ pub(crate) fn show(
 ) -> CommandResult {
     let run = compile(spec, Purpose::DryRun, host, catalog)?;
     let (mut envelope, stages) = preview(&run)?;
-    let mut tally = Tally {
+    let mut totals = RequestTotals {
         run: &run,
         requests: 0,
         input_tokens: 0,
         notices: IndexSet::from(["dry run: nothing was sent".into()]),
     };
-    tally.notices.extend(run.spec.notices.clone());
+    totals.notices.extend(run.spec.notices.clone());
     if context.json {
         let mut prompts = Vec::new();
         for prepared in stages.iter().filter_map(|stage| stage.prepared.as_ref()) {
-            tally.show_each(prepared, |request| prompts.push(request_as_json(&request)))?;
+            totals.show_each(prepared, |request| prompts.push(request_as_json(&request)))?;
         }
         envelope.output["prompts"] = prompts.into();
-        envelope.output["estimated_input_tokens"] = tally.input_tokens.into();
+        envelope.output["estimated_input_tokens"] = totals.input_tokens.into();
         let declared: Vec<_> = stages
             .iter()
             .filter_map(|preview| as_known(preview.stage))
@@ -51,21 +51,21 @@ pub(crate) fn show(
         if !declared.is_empty() {
             envelope.output["stages"] = json!(declared);
         }
-        envelope.notices.extend(tally.notices);
+        envelope.notices.extend(totals.notices);
         print_json(&envelope);
         return Ok(Status::Ok);
     }
     for stage in &stages {
-        print_stage(stage, &mut tally)?;
+        print_stage(stage, &mut totals)?;
     }
     let total = format!(
         "═══ {}, about {} input tokens. Each tool round sends its step's prompt again.",
-        count(tally.requests, "first request"),
-        tally.input_tokens
+        count(totals.requests, "first request"),
+        totals.input_tokens
     );
     print(paint(BOLD, total));
-    envelope.notices.extend(tally.notices);
-    eprint(trailer::render(&envelope, &context.program));
+    envelope.notices.extend(totals.notices);
+    eprint(trailer::render(&envelope, &context.program, |_| None));
     for notice in &envelope.notices {
         eprint(note(notice));
     }
@@ -73,14 +73,14 @@ pub(crate) fn show(
 }
 
 /// Adds up the requests as they are shown, so that each is rendered only once.
-struct Tally<'a> {
+struct RequestTotals<'a> {
     run: &'a CompiledRun,
     requests: usize,
     input_tokens: u64,
     notices: IndexSet<String>,
 }
 
-impl Tally<'_> {
+impl RequestTotals<'_> {
     fn show_each(
         &mut self,
         prepared: &PreparedStage,
@@ -129,14 +129,14 @@ fn as_known(stage: &CompiledStage) -> Option<StageSpec> {
 }
 
 /// A stage's prompts or command. Where they need earlier results, its templates stand for them.
-fn print_stage(stage: &StagePreview, tally: &mut Tally) -> Result<(), Failure> {
+fn print_stage(stage: &StagePreview, totals: &mut RequestTotals) -> Result<(), Failure> {
     let declared = as_known(stage.stage);
     if let Some(declared) = &declared {
         let heading = format!("═══ stage {}", describe_stage(declared));
         print(paint(BOLD, escape_line(&heading)));
     }
     if let Some(prepared) = &stage.prepared {
-        return print_prompts(prepared, tally);
+        return print_prompts(prepared, totals);
     }
     if let Some(Action::Use { with, .. }) = declared.map(|declared| declared.action) {
         print(paint(DIM, "─── its prompts depend on the earlier stages"));
@@ -147,9 +147,9 @@ fn print_stage(stage: &StagePreview, tally: &mut Tally) -> Result<(), Failure> {
     Ok(())
 }
 
-fn print_prompts(prepared: &PreparedStage, tally: &mut Tally) -> Result<(), Failure> {
+fn print_prompts(prepared: &PreparedStage, totals: &mut RequestTotals) -> Result<(), Failure> {
     let mut previous = Prompt::default();
-    tally.show_each(prepared, |request| {
+    totals.show_each(prepared, |request| {
         let prompt = request.prompt;
         let pass = escape_line(&request.pass.to_string());
         print(paint(

@@ -149,9 +149,9 @@ fn trailer(envelope: &Envelope, program: &str, host: &Host) -> String {
         && let Ok(changes) = RunChanges::read(&store.run(id))
     {
         let stat = |path: &str| render::diff::stat(path, &changes.set, &store.objects());
-        return render::trailer::with_diffstat(envelope, program, stat);
+        return render::trailer::render(envelope, program, stat);
     }
-    render::trailer::render(envelope, program)
+    render::trailer::render(envelope, program, |_| None)
 }
 
 fn options_from(

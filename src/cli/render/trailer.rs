@@ -6,13 +6,9 @@ use crate::types::{Change, Envelope, Usage};
 
 const MAX_LISTED: usize = 30;
 
-/// `program` is how a command line for this workspace starts.
-pub(crate) fn render(envelope: &Envelope, program: &str) -> String {
-    with_diffstat(envelope, program, |_| None)
-}
-
-/// The same, with what `stat` gives for a changed file's path on its line.
-pub(crate) fn with_diffstat(
+/// `program` is how a command line for this workspace starts. What `stat` gives for a changed
+/// file's path is put on its line.
+pub(crate) fn render(
     envelope: &Envelope,
     program: &str,
     stat: impl Fn(&str) -> Option<String>,
