@@ -37,18 +37,14 @@ impl Selection {
         if !self.is_change && self.parts.len() > 1 {
             return (Vec::new(), 0);
         }
-        let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
+        let own: HashSet<_> = part.files().collect();
         let (mut named, mut bytes) = (Vec::new(), 0);
-        let others = self
-            .listings
-            .iter()
-            .filter(|listing| !own.contains(&listing.path));
-        for listing in others {
+        for file in self.files().filter(|file| !own.contains(file)) {
             if bytes > MAX_NAMES_BYTES {
                 break;
             }
-            bytes += listing.path.len() + ", ".len();
-            named.push(listing.path.as_str());
+            bytes += file.len() + ", ".len();
+            named.push(file);
         }
         let unnamed = self.listings.len() - own.len() - named.len();
         (named, unnamed)

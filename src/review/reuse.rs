@@ -216,10 +216,7 @@ impl Review {
 }
 
 fn files_in(part: &Part) -> Vec<String> {
-    let files: Vec<_> = part
-        .listings()
-        .map(|listing| listing.path.clone())
-        .collect();
+    let files: Vec<_> = part.files().map(String::from).collect();
     if files.is_empty() {
         return vec![NO_FILES.into()];
     }

@@ -120,12 +120,12 @@ impl Review {
 
     /// What the model is told of the open and the dismissed findings in a part's files.
     pub(crate) fn notes(&self, part: &Part) -> String {
-        let own: HashSet<_> = part.listings().map(|listing| &listing.path).collect();
+        let own: HashSet<_> = part.files().collect();
         let mut text = String::new();
         for (heading, by_file) in [(STILL_OPEN, &self.still_open), (DISMISSED, &self.dismissed)] {
             let mut notes = String::new();
             for (file, note) in by_file {
-                if own.is_empty() || own.contains(file) {
+                if own.is_empty() || own.contains(file.as_str()) {
                     notes.push_str(note);
                 }
             }
@@ -160,11 +160,11 @@ impl Review {
         found.extend(selection.added_secrets.clone());
         findings::sort(&mut found);
         let (mut cached, mut seen) = (Vec::new(), BTreeSet::new());
-        for file in selection.listings.iter().map(|listing| &listing.path) {
+        for file in selection.files() {
             if self.due.iter().any(|due| due.contains(file)) {
-                seen.insert(file.as_str());
+                seen.insert(file);
             } else if self.reviewers.iter().any(|own| own.files.contains(file)) {
-                cached.push(file.clone());
+                cached.push(file.into());
             }
         }
         let seen = is_finished.then_some(&seen);

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures_util::{StreamExt, stream};
-use tokio::sync::RwLock;
+use futures_util::future::join_all;
+use tokio::sync::{RwLock, Semaphore};
 
 use super::CompiledStage;
 use super::answers::StageOutput;
@@ -32,6 +32,8 @@ struct FanOut<'a> {
     turn: RwLock<()>,
     /// Why no further item starts: the run's budget is spent, or the run has been ended.
     stopped: OnceLock<Failure>,
+    /// A permit for each item that may run at once.
+    slots: Semaphore,
     finished: AtomicUsize,
     total: usize,
 }
@@ -44,6 +46,8 @@ impl Executor<'_> {
         items: Vec<Item>,
     ) -> Result<StageResult, Failure> {
         let draft = self.finished_draft().await?;
+        let jobs = self.compiled.spec.options.jobs();
+        let due = items.iter().filter(|item| matches!(item, Item::Due(..)));
         let fan_out = FanOut {
             executor: self,
             stage,
@@ -51,36 +55,26 @@ impl Executor<'_> {
             draft,
             turn: RwLock::default(),
             stopped: OnceLock::new(),
+            slots: Semaphore::new(jobs),
             finished: AtomicUsize::new(0),
-            total: items
-                .iter()
-                .filter(|item| matches!(item, Item::Due(..)))
-                .count(),
+            total: due.count(),
         };
-        let jobs = self.compiled.spec.options.jobs();
         self.run.ledger.expect_passes(jobs.min(fan_out.total));
-        let running = (1..)
-            .zip(items)
-            .map(|(number, item)| fan_out.run_item(number, item));
-        let running = stream::iter(Vec::from_iter(running)).buffer_unordered(jobs);
-        let mut reports: Vec<_> = running.collect().await;
-        reports.sort_by_key(|(number, _)| *number);
-        let reports = reports.into_iter().map(|(_, report)| report).collect();
-        Ok(summary(
-            reports,
-            stage.all().iter().any(|inner| inner.writes()),
-            fan_out.stopped.into_inner(),
-        ))
+        let numbered = (1..).zip(items);
+        let running = numbered.map(|(number, item)| fan_out.run_item(number, item));
+        let reports = join_all(Vec::from_iter(running)).await;
+        let writes = stage.all().iter().any(|inner| inner.writes());
+        Ok(summary(reports, writes, fan_out.stopped.into_inner()))
     }
 }
 
 impl FanOut<'_> {
-    /// Gives the item's number back with its report, since items end in any order.
-    async fn run_item(&self, number: usize, item: Item) -> (usize, ItemReport) {
+    async fn run_item(&self, number: usize, item: Item) -> ItemReport {
         let (item, arguments) = match item {
             Item::Due(item, arguments) => (item, arguments),
-            Item::Done(report) => return (number, report),
+            Item::Done(report) => return report,
         };
+        let _slot = self.slots.acquire().await;
         let mut report = ItemReport {
             item,
             ..ItemReport::default()
@@ -88,7 +82,7 @@ impl FanOut<'_> {
         if let Some(reason) = self.stopped.get() {
             report.status = reason.status;
             report.error = Some(Failure::new(reason.status, "it was not started"));
-            return (number, report);
+            return report;
         }
         let mut ending = Ok(());
         for attempt in 1..=ATTEMPTS {
@@ -119,7 +113,7 @@ impl FanOut<'_> {
             total: self.total,
             report: report.clone(),
         });
-        (number, report)
+        report
     }
 
     /// Runs the stage for one item and merges its changes. `report` gets its output, usage and

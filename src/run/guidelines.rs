@@ -38,9 +38,8 @@ pub(super) fn rule_files(
 
 /// The paths whose rules go into the prompt: the selected files, or else the current folder.
 pub(super) fn first_paths(spec: &RunSpec, view: &View, selection: &Selection) -> Vec<RelPath> {
-    let files = selection.listings.iter().map(|listing| &listing.path);
-    let files = files.filter(|path| *path != STDIN).filter_map(RelPath::new);
-    let mut paths: Vec<_> = files.collect();
+    let files = selection.files().filter(|path| *path != STDIN);
+    let mut paths: Vec<_> = files.filter_map(RelPath::new).collect();
     if paths.is_empty() {
         paths.extend(view.tree.resolve(&spec.folder));
     }

@@ -71,12 +71,8 @@ impl WorkflowRun<'_> {
         label: &StageLabel,
     ) -> Result<Vec<String>, Failure> {
         let (executor, arguments) = (self.executor, &self.call.arguments);
-        let Some(plan) = stage
-            .all()
-            .into_iter()
-            .flat_map(CompiledStage::plans)
-            .next()
-        else {
+        let mut plans = stage.all().into_iter().flat_map(CompiledStage::plans);
+        let Some(plan) = plans.next() else {
             return Ok(Vec::new());
         };
         let (compiled, plan) = (executor.compiled.clone(), plan.clone());
@@ -98,11 +94,7 @@ impl WorkflowRun<'_> {
             };
             let paths: Vec<_> = paths.iter().map(String::as_str).collect();
             let selection = select(&query, &paths, &view, usize::MAX)?;
-            let mut files: Vec<_> = selection
-                .listings
-                .iter()
-                .map(|listing| listing.path.clone())
-                .collect();
+            let mut files: Vec<_> = selection.files().map(String::from).collect();
             // A change also lists the files that it deletes.
             files.retain(|file| view.locate(file).is_ok_and(|(_, kind)| kind.is_some()));
             Ok((files, selection.skipped))

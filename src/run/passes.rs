@@ -43,15 +43,15 @@ impl PreparedStage {
         let has_files = !self.selection.listings.is_empty();
         let parts = if has_files {
             let is_due_for_any = |file: &str| (0..workers.len()).any(|worker| is_due(worker, file));
-            self.selection.pack(|listing| is_due_for_any(&listing.path))
+            self.selection.pack(is_due_for_any)
         } else {
             self.selection.parts.clone()
         };
         let mut passes = Vec::new();
         for (number, part) in parts.iter().enumerate() {
             for worker in 0..workers.len() {
-                let part = part.only(|listing| is_due(worker, &listing.path));
-                if part.listings().next().is_some() || (!has_files && is_due(worker, NO_FILES)) {
+                let part = part.only(|file| is_due(worker, file));
+                if part.files().next().is_some() || (!has_files && is_due(worker, NO_FILES)) {
                     passes.push(PlannedPass {
                         worker,
                         number,
@@ -66,9 +66,8 @@ impl PreparedStage {
 
     /// The selected files that a worker's steps apply to.
     pub(super) fn files_for<'a>(&'a self, worker: &'a Worker) -> impl Iterator<Item = &'a str> {
-        let listings = &self.selection.listings;
-        let files = listings.iter().map(|listing| listing.path.as_str());
-        let files = files.chain(listings.is_empty().then_some(NO_FILES));
+        let has_none = self.selection.listings.is_empty();
+        let files = self.selection.files().chain(has_none.then_some(NO_FILES));
         files.filter(|file| worker.group.applies_to(file))
     }
 
@@ -84,8 +83,7 @@ impl PreparedStage {
     /// A notice, if the steps' `paths` leave files out.
     fn files_without_steps(&self) -> Option<String> {
         let workers = &self.stage.workers;
-        let listings = self.selection.listings.iter();
-        let mut left_out: Vec<_> = listings.map(|listing| listing.path.as_str()).collect();
+        let mut left_out: Vec<_> = self.selection.files().collect();
         left_out.retain(|file| !workers.iter().any(|worker| worker.group.applies_to(file)));
         if left_out.is_empty() {
             return None;
@@ -123,14 +121,14 @@ impl PreparedStage {
     pub(super) fn steps_of(&self, pass: &PlannedPass) -> Vec<&Step> {
         let group = &self.worker(pass).group;
         let applies = |step: &&Step| {
-            let mut files = pass.part.listings();
-            step.paths.is_empty() || files.any(|file| group.step_applies_to(step, &file.path))
+            let mut files = pass.part.files();
+            step.paths.is_empty() || files.any(|file| group.step_applies_to(step, file))
         };
         group.steps.iter().filter(applies).collect()
     }
 
     pub(super) fn prompt_of(&self, pass: &PlannedPass) -> Result<Prompt, Failure> {
-        let mut material = pass.part.text(&self.view.rules.secrets);
+        let mut material = self.selection.text_of(&pass.part, &self.view.rules.secrets);
         let (others, unnamed) = self.selection.files_beside(&pass.part);
         if !others.is_empty() {
             let mut names = escape_line(&others.join(", "));

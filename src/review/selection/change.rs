@@ -65,9 +65,9 @@ impl Selector<'_> {
         let differences = range.differences(git)?;
         for selected in &self.paths {
             let mut changed = differences.iter().flat_map(paths_of);
-            if self.view.tree.kind(&selected.path).is_none()
-                && !self.was_changed_by_run(&selected.path)
-                && !changed.any(|path| path.starts_with(&selected.path))
+            if self.view.tree.kind(selected).is_none()
+                && !self.was_changed_by_run(selected)
+                && !changed.any(|path| path.starts_with(selected))
             {
                 return Err(self.missing(selected));
             }
@@ -153,10 +153,7 @@ impl Selector<'_> {
     ) -> Result<(), Failure> {
         for (path, submodule) in submodules {
             let path = relative(&folder.join(path));
-            let is_above_a_path = self
-                .paths
-                .iter()
-                .any(|selected| selected.path.starts_with(&path));
+            let is_above_a_path = self.paths.iter().any(|own| own.starts_with(&path));
             if !is_above_a_path && !self.is_selected(&path) {
                 continue;
             }

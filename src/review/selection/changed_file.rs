@@ -183,7 +183,7 @@ impl Selector<'_> {
             }
         }
         let listing = Listing::new(path.as_str(), notes.join("; "), ListingBody::Lines(lines));
-        selection.listings.push(listing.into());
+        selection.listings.push(listing);
     }
 
     /// The hunks between a file's old and new text. What they do not show is added to `notes`.
@@ -213,10 +213,10 @@ impl Selector<'_> {
             let lines = lock_files::notable_changes(&old.text, &new.text);
             return (!lines.is_empty()).then_some(lines);
         }
-        let hunks = hunks::between(&old, &new);
-        notes.extend(hunks.notes.into_iter().map(String::from));
+        let (lines, more_notes) = hunks::between(&old, &new);
+        notes.extend(more_notes.into_iter().map(String::from));
         if new.is_notebook() {
-            if hunks.lines.is_empty() && *notes == ["changed"] {
+            if lines.is_empty() && *notes == ["changed"] {
                 selection
                     .skipped
                     .push(self.skipped(path, SkipReason::Generated));
@@ -226,6 +226,6 @@ impl Selector<'_> {
         } else if file.new.is_some() && new.text.is_empty() {
             notes.push("empty".into());
         }
-        Some(hunks.lines)
+        Some(lines)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 
@@ -75,7 +76,7 @@ impl Selector<'_> {
         if bytes.len() > MAX_DATA_BYTES
             && skip::is_data(path, bytes)
             && !self.view.is_binary(path.as_ref(), bytes)
-            && !self.is_named(path)
+            && !self.named.contains_key(path)
         {
             return Err(SkipReason::Oversized);
         }
@@ -157,7 +158,7 @@ impl FileText<'_> {
         source
     }
 
-    pub(super) fn into_listing(self, path: &str) -> Listing {
+    pub(super) fn into_listing(self, path: &str) -> Arc<Listing> {
         if !self.is_notebook() {
             return Listing::new(path, String::new(), ListingBody::Whole(self.text));
         }

@@ -10,12 +10,6 @@ use crate::base::text::decode;
 
 const CONTEXT_LINES: usize = 15;
 
-pub(super) struct Hunks {
-    pub lines: Vec<ListedLine>,
-    /// What differs and does not show in the lines.
-    pub notes: Vec<&'static str>,
-}
-
 /// One version of a file, cut into lines.
 struct VersionLines<'a> {
     file: &'a FileText<'a>,
@@ -96,7 +90,8 @@ impl<'a> VersionLines<'a> {
     }
 }
 
-pub(super) fn between(old: &FileText, new: &FileText) -> Hunks {
+/// Gives the hunks, and notes on what differs and does not show in them.
+pub(super) fn between(old: &FileText, new: &FileText) -> (Vec<ListedLine>, Vec<&'static str>) {
     let (mut before, mut after) = (VersionLines::new(old), VersionLines::new(new));
     let mut notes = Vec::new();
     let endings = (before.endings(), after.endings());
@@ -125,10 +120,7 @@ pub(super) fn between(old: &FileText, new: &FileText) -> Hunks {
             notes.push("byte-order mark or encoding changed");
         }
     }
-    Hunks {
-        lines: changed_lines(&before, &after),
-        notes,
-    }
+    (changed_lines(&before, &after), notes)
 }
 
 fn changed_lines(old: &VersionLines, new: &VersionLines) -> Vec<ListedLine> {
@@ -188,8 +180,8 @@ mod tests {
             file.text = text.replace("k\ne\ny", "MASK");
             file
         };
-        let hunks = between(&file("k\ne\ny\na\n"), &file("k\ne\ny\na\nnew\n"));
-        assert!(render(&hunks.lines).ends_with("+3\tnew\n"));
+        let (lines, _) = between(&file("k\ne\ny\na\n"), &file("k\ne\ny\na\nnew\n"));
+        assert!(render(&lines).ends_with("+3\tnew\n"));
     }
 
     #[test]
@@ -212,12 +204,9 @@ mod tests {
         ] {
             let content =
                 |text: &'static str| FileText::from_link(text.as_bytes(), &Default::default());
-            let hunks = between(&content(old), &content(new));
+            let (lines, notes) = between(&content(old), &content(new));
             assert_eq!(
-                (
-                    hunks.notes.join(", ").as_str(),
-                    render(&hunks.lines).as_str()
-                ),
+                (notes.join(", ").as_str(), render(&lines).as_str()),
                 (note, body)
             );
         }

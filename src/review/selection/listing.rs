@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use crate::base::text::{escape_line, sha256};
 
@@ -76,7 +77,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn new(path: &str, note: String, body: ListingBody) -> Listing {
+    pub(super) fn new(path: &str, note: String, body: ListingBody) -> Arc<Listing> {
         let body_size = match &body {
             ListingBody::Whole(text) => (1..)
                 .zip(text.lines())
@@ -84,12 +85,17 @@ impl Listing {
                 .sum(),
             ListingBody::Lines(lines) => lines.iter().map(ListedLine::size).sum(),
         };
-        Listing {
+        Arc::new(Listing {
             path: path.into(),
             note,
             body,
             body_size,
-        }
+        })
+    }
+
+    /// Its bytes in a prompt, heading included, near enough.
+    pub(super) fn size(&self) -> usize {
+        "===  ===\n\n".len() + self.path.len() + self.note.len() + self.body_size
     }
 
     pub(crate) fn lines(&self) -> Cow<'_, [ListedLine]> {
@@ -126,10 +132,6 @@ impl Listing {
     /// The folder and the name. In this order, the files of a folder are neighbours.
     pub(crate) fn place(&self) -> (&str, &str) {
         folder_and_name(&self.path)
-    }
-
-    pub(super) fn folder(&self) -> &str {
-        self.place().0
     }
 
     /// For each removed line that holds this text, the number of the line that now follows it.

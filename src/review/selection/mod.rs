@@ -27,7 +27,7 @@ pub(crate) use self::parts::Part;
 pub(crate) use self::range::ChangeRange;
 use super::findings::Finding;
 use crate::types::{Change, Failure, SkipReason, Skipped, closest};
-use crate::workspace::{Barrier, Kind, Patterns, RelPath, View};
+use crate::workspace::{Barrier, Kind, Patterns, RelPath, Secrets, View};
 
 pub(crate) const STDIN: &str = "<stdin>";
 
@@ -83,11 +83,25 @@ impl Selection {
         }
     }
 
-    /// Packs some of the listings.
-    pub(crate) fn pack(&self, is_wanted: impl Fn(&Listing) -> bool) -> Vec<Part> {
+    /// Packs some of the files.
+    pub(crate) fn pack(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Part> {
         let mut wanted = self.listings.clone();
-        wanted.retain(|listing| is_wanted(listing));
-        parts::pack(&wanted, self.part_bytes, &self.preamble)
+        wanted.retain(|listing| is_wanted(&listing.path));
+        parts::pack(&wanted, self.part_bytes)
+    }
+
+    /// What the model is shown of a part. The files' lines were masked when they were read.
+    pub(crate) fn text_of(&self, part: &Part, secrets: &Secrets) -> String {
+        let mut text = secrets.mask(&self.preamble).into_owned();
+        for listing in &part.0 {
+            text += &format!("=== {} ===\n", secrets.mask(&listing.heading()));
+            text.extend([&listing.body(), "\n"]);
+        }
+        text
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
+        self.listings.iter().map(|listing| listing.path.as_str())
     }
 
     pub(crate) fn listing(&self, path: &str) -> Option<&Listing> {
@@ -125,22 +139,16 @@ impl Selection {
     }
 }
 
-/// A file or folder to select.
-struct SelectedPath {
-    path: RelPath,
-    /// The user named it. Otherwise an earlier stage changed it.
-    is_named: bool,
-    /// Its name in messages.
-    shown: String,
-}
-
 struct Selector<'a> {
     view: &'a View,
     query: &'a SelectionQuery<'a>,
     excluded: Patterns,
     /// The current folder. An `--exclude` pattern may start there, or at the root.
     here: RelPath,
-    paths: Vec<SelectedPath>,
+    /// The files and folders that the user named, and the files that earlier stages changed.
+    paths: Vec<RelPath>,
+    /// Those that the user named, each with their spelling.
+    named: BTreeMap<RelPath, String>,
 }
 
 pub(crate) fn select(
@@ -158,6 +166,7 @@ pub(crate) fn select(
         excluded,
         here,
         paths: Vec::new(),
+        named: BTreeMap::new(),
     };
     let is_change = query.range.is_some();
     let mut selection = Selection {
@@ -176,6 +185,7 @@ pub(crate) fn select(
     for path in paths.iter().filter(|path| **path != "-") {
         selector.add_path(&query.folder.join(path), &mut selection)?;
     }
+    selector.paths.extend(selector.named.keys().cloned());
     selector.follow_run_changes();
     if let Some(range) = query.range {
         selector.change(range, &mut selection)?;
@@ -189,7 +199,7 @@ pub(crate) fn select(
     selection.skipped.dedup();
     selection.listings.sort_by(|a, b| a.place().cmp(&b.place()));
     selection.preamble = preamble::text_for(&selection, query.is_review);
-    selection.parts = parts::pack(&selection.listings, part_bytes, &selection.preamble);
+    selection.parts = parts::pack(&selection.listings, part_bytes);
     Ok(selection)
 }
 
@@ -214,11 +224,7 @@ impl Selector<'_> {
             && selection.is_change
             && (is_secret(spelled) || view.tree.kind(spelled) == Some(Kind::Link))
         {
-            self.paths.push(SelectedPath {
-                path: spelled.clone(),
-                is_named: true,
-                shown: shown.clone(),
-            });
+            self.named.insert(spelled.clone(), shown.clone());
             if is_secret(spelled) || view.tree.resolve(path).is_none() {
                 return Ok(());
             }
@@ -232,38 +238,26 @@ impl Selector<'_> {
                 .skipped
                 .push(self.skipped(&spelled, SkipReason::Secret));
         } else {
-            self.paths.push(SelectedPath {
-                path: resolved,
-                is_named: true,
-                shown,
-            });
+            self.named.insert(resolved, shown);
         }
         Ok(())
     }
 
-    fn missing(&self, selected: &SelectedPath) -> Failure {
-        let failure = Failure::refused(format!("{} does not exist", selected.shown));
-        match closest(&selected.shown, &self.query.steps) {
+    fn missing(&self, path: &RelPath) -> Failure {
+        let shown = self.named.get(path).map_or(path.as_str(), String::as_str);
+        let failure = Failure::refused(format!("{shown} does not exist"));
+        match closest(shown, &self.query.steps) {
             Some(step) => failure.hint(format!("did you mean `{step}`? Steps come before paths")),
             None => failure,
         }
     }
 
     fn is_selected(&self, path: &RelPath) -> bool {
-        self.paths
-            .iter()
-            .any(|selected| path.starts_with(&selected.path))
-    }
-
-    /// Whether the user named this very file.
-    fn is_named(&self, path: &RelPath) -> bool {
-        self.paths
-            .iter()
-            .any(|selected| selected.is_named && selected.path == *path)
+        self.paths.iter().any(|selected| path.starts_with(selected))
     }
 
     fn is_shortened_lock_file(&self, path: &RelPath) -> bool {
-        lock_files::is_lock_file(path) && !self.is_named(path)
+        lock_files::is_lock_file(path) && !self.named.contains_key(path)
     }
 
     /// Why a path is left out whatever it holds.

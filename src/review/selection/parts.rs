@@ -2,106 +2,42 @@
 //!
 //! A part only refers to its listings, so the selected text is held once.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use super::listing::{ListedLine, Listing, render};
-use crate::workspace::Secrets;
+use super::listing::{ListedLine, Listing, ListingBody};
 
 /// A slice of a stage's files that fits one request.
 #[derive(Clone, Default)]
-pub(crate) struct Part {
-    /// What stands before the files.
-    preamble: Arc<str>,
-    pieces: Vec<FilePiece>,
-}
-
-#[derive(Clone)]
-struct FilePiece {
-    listing: Arc<Listing>,
-    /// Set if the file is larger than a part.
-    slice: Option<Box<LineSlice>>,
-}
-
-#[derive(Clone)]
-struct LineSlice {
-    number: usize,
-    total: usize,
-    lines: Vec<ListedLine>,
-}
+pub(crate) struct Part(pub(super) Vec<Arc<Listing>>);
 
 impl Part {
-    /// What the model is shown. The bodies were masked when they were read, and the rest is here.
-    pub(crate) fn text(&self, secrets: &Secrets) -> String {
-        let size: usize = self.pieces.iter().map(FilePiece::size).sum();
-        let mut text = String::with_capacity(self.preamble.len() + size);
-        text.push_str(&secrets.mask(&self.preamble));
-        for FilePiece { listing, slice } in &self.pieces {
-            let heading = listing.heading();
-            let heading = secrets.mask(&heading);
-            let _ = match slice.as_deref() {
-                Some(LineSlice {
-                    number,
-                    total,
-                    lines,
-                }) => {
-                    let body = render(lines);
-                    writeln!(
-                        text,
-                        "=== {heading} (piece {number} of {total}) ===\n{body}"
-                    )
-                }
-                None => writeln!(text, "=== {heading} ===\n{}", listing.body()),
-            };
-        }
-        text
-    }
-
     /// The same part with only some of its files.
-    pub(crate) fn only(&self, is_wanted: impl Fn(&Listing) -> bool) -> Part {
+    pub(crate) fn only(&self, is_wanted: impl Fn(&str) -> bool) -> Part {
         let mut part = self.clone();
-        part.pieces.retain(|piece| is_wanted(&piece.listing));
+        part.0.retain(|listing| is_wanted(&listing.path));
         part
     }
 
-    /// The files that it holds, whole or in part.
-    pub(crate) fn listings(&self) -> impl Iterator<Item = &Arc<Listing>> {
-        self.pieces.iter().map(|piece| &piece.listing)
+    /// The paths of the files that it holds, whole or in pieces.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|listing| listing.path.as_str())
     }
 }
 
-impl FilePiece {
-    /// Its bytes in a part, near enough.
-    fn size(&self) -> usize {
-        const FRAME: &str = "===  ===\n\n";
-        let listing = &self.listing;
-        let body_size = self.slice.as_ref().map_or(listing.body_size, |slice| {
-            slice.lines.iter().map(ListedLine::size).sum()
-        });
-        FRAME.len() + listing.path.len() + listing.note.len() + body_size
-    }
-}
-
-/// One piece, unless the file is larger than a part.
-fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<FilePiece> {
+/// The listing itself, unless it is larger than a part.
+fn pieces_of(listing: &Arc<Listing>, part_bytes: usize) -> Vec<Arc<Listing>> {
     if listing.body_size <= part_bytes {
-        return vec![FilePiece {
-            listing: listing.clone(),
-            slice: None,
-        }];
+        return vec![listing.clone()];
     }
     let slices = split_lines(&listing.lines(), part_bytes);
     let total = slices.len();
     let mut pieces = Vec::new();
     for (number, lines) in (1..).zip(slices) {
-        pieces.push(FilePiece {
-            listing: listing.clone(),
-            slice: Some(Box::new(LineSlice {
-                number,
-                total,
-                lines,
-            })),
-        });
+        let note = match listing.note.as_str() {
+            "" => format!("piece {number} of {total}"),
+            note => format!("{note}; piece {number} of {total}"),
+        };
+        pieces.push(Listing::new(&listing.path, note, ListingBody::Lines(lines)));
     }
     pieces
 }
@@ -133,28 +69,24 @@ fn split_lines(lines: &[ListedLine], part_bytes: usize) -> Vec<Vec<ListedLine>> 
 
 /// Packs listings that are sorted by [`Listing::place`]. A folder that fits one part is kept
 /// together, since its files explain each other.
-pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str) -> Vec<Part> {
-    let preamble: Arc<str> = preamble.into();
+pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize) -> Vec<Part> {
     let mut parts: Vec<Part> = Vec::new();
     let mut room = 0;
-    for folder in listings.chunk_by(|a, b| a.folder() == b.folder()) {
+    for folder in listings.chunk_by(|a, b| a.place().0 == b.place().0) {
         let mut pieces = Vec::new();
         for listing in folder {
             pieces.extend(pieces_of(listing, part_bytes));
         }
-        let folder_bytes: usize = pieces.iter().map(FilePiece::size).sum();
+        let folder_bytes: usize = pieces.iter().map(|piece| piece.size()).sum();
         if folder_bytes > room && folder_bytes <= part_bytes {
             room = 0;
         }
         for piece in pieces {
             let size = piece.size();
             match parts.last_mut() {
-                Some(part) if size <= room => part.pieces.push(piece),
+                Some(part) if size <= room => part.0.push(piece),
                 _ => {
-                    parts.push(Part {
-                        preamble: preamble.clone(),
-                        pieces: vec![piece],
-                    });
+                    parts.push(Part(vec![piece]));
                     room = part_bytes;
                 }
             }
@@ -167,26 +99,13 @@ pub(crate) fn pack(listings: &[Arc<Listing>], part_bytes: usize, preamble: &str)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::review::selection::listing::ListingBody;
+    use crate::review::selection::render;
 
     #[test]
     fn files_fill_parts_and_a_folder_that_fits_stays_together() {
         // Each file takes 40 bytes, so a part holds two.
-        let listing = |path| {
-            Arc::new(Listing::new(
-                path,
-                String::new(),
-                ListingBody::Whole("x".repeat(24)),
-            ))
-        };
-        let paths_in = |part: &Part| {
-            let text = part.text(&Secrets::default());
-            let headings = text.lines().filter(|line| line.starts_with("==="));
-            headings
-                .map(|line| &line[4..7])
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
+        let listing = |path| Listing::new(path, String::new(), ListingBody::Whole("x".repeat(24)));
+        let paths_in = |part: &Part| Vec::from_iter(part.files()).join(" ");
         for (paths, expected) in [
             ("", ""),
             ("b/1 a/1", "a/1 b/1"),
@@ -196,7 +115,7 @@ mod tests {
         ] {
             let mut listings: Vec<_> = paths.split_whitespace().map(listing).collect();
             listings.sort_by(|a, b| a.place().cmp(&b.place()));
-            let parts = pack(&listings, 100, "");
+            let parts = pack(&listings, 100);
             let packed: Vec<_> = parts.iter().map(paths_in).collect();
             assert_eq!(packed.join(" | "), expected);
         }

@@ -1,7 +1,7 @@
 //! What a workflow has changed so far is selected along with what the user named.
 
+use super::Selector;
 use super::content::read_limit;
-use super::{SelectedPath, Selector};
 use crate::types::{ChangeKind, Failure};
 use crate::workspace::git::Replacement;
 use crate::workspace::{Kind, RelPath};
@@ -17,23 +17,17 @@ impl Selector<'_> {
             };
             if change.kind == ChangeKind::Deleted && self.query.range.is_none() {
                 self.paths.retain(|selected| {
-                    !path.starts_with(&selected.path) || tree.kind(&selected.path).is_some()
+                    !path.starts_with(selected) || tree.kind(selected).is_some()
                 });
             } else if tree.kind(&path) == Some(Kind::File) {
-                self.paths.push(SelectedPath {
-                    shown: path.to_string(),
-                    path,
-                    is_named: false,
-                });
+                self.paths.push(path);
             }
         }
     }
 
     pub(super) fn was_changed_by_run(&self, path: &RelPath) -> bool {
-        self.query
-            .changed
-            .iter()
-            .any(|change| change.path == path.as_str())
+        let mut changes = self.query.changed.iter();
+        changes.any(|change| change.path == path.as_str())
     }
 
     pub(super) fn was_made_by_run(&self, path: &RelPath) -> bool {

@@ -53,7 +53,7 @@ impl Selector<'_> {
         }
         if !text.trim().is_empty() {
             let listing = Listing::new(STDIN, String::new(), ListingBody::Whole(text.clone()));
-            selection.listings.push(listing.into());
+            selection.listings.push(listing);
         }
         selection.sources.insert(STDIN.into(), text);
         Ok(())

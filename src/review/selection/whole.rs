@@ -15,9 +15,8 @@ impl Selector<'_> {
         let tree = &self.view.tree;
         let mut files = Vec::new();
         let mut git_failure = None;
-        for selected in &self.paths {
-            let path = &selected.path;
-            let kind = tree.kind(path).ok_or_else(|| self.missing(selected))?;
+        for path in &self.paths {
+            let kind = tree.kind(path).ok_or_else(|| self.missing(path))?;
             if kind != Kind::Dir {
                 files.push((path.clone(), kind));
                 continue;
@@ -79,13 +78,12 @@ impl Selector<'_> {
             if !lines.is_empty() {
                 let note = lock_files::NOTE.into();
                 let listing = Listing::new(path.as_str(), note, ListingBody::Lines(lines));
-                selection.listings.push(listing.into());
+                selection.listings.push(listing);
             }
             return Err(SkipReason::Generated);
         }
         if !file.text.trim().is_empty() {
-            let listing = file.into_listing(path.as_str());
-            selection.listings.push(listing.into());
+            selection.listings.push(file.into_listing(path.as_str()));
         }
         Ok(())
     }
