@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::baseline::BaselineEntry;
 use super::findings::identity::{Likeness, are_like_titles, give_ids, pair};
 use super::findings::locate::squeeze;
 use super::findings::{Finding, FindingState, Report, SourceFile};
@@ -38,14 +39,6 @@ struct OpenFinding {
 struct ReviewedRevision {
     commit: Option<String>,
     branch: Option<String>,
-}
-
-/// The earlier findings that a review did not report.
-#[derive(Default)]
-pub(super) struct Unreported {
-    pub fixed: Vec<Finding>,
-    /// Those that it would have checked, had it finished, or whose code is still there.
-    pub unchecked: Vec<Finding>,
 }
 
 pub(super) struct FindingHistory {
@@ -103,44 +96,40 @@ impl FindingHistory {
         })
     }
 
-    /// Gives the findings their ids and states. `seen` holds the files that a model was given in
-    /// this run, and is `None` if the review did not finish.
+    /// Gives the findings their ids and states, and makes the report of them, with the earlier ones
+    /// that are fixed or unchecked. `seen` holds the files that a model was given in this run, and
+    /// is `None` if the review did not finish.
     pub(super) fn compare(
         &self,
-        findings: &mut [Finding],
+        mut findings: Vec<Finding>,
         files: &ReviewedFiles,
         seen: Option<&BTreeSet<&str>>,
         notify: &dyn Fn(String),
-    ) -> Unreported {
+    ) -> Report {
         let recalled = self.file.as_deref().map_or(Ok(Vec::new()), recall);
         let mut earlier: Vec<OpenFinding> = recalled.unwrap_or_else(|error| {
             let loss = "the earlier findings are forgotten, so all count as new";
             notify(format!("{loss}: {error}"));
             Vec::new()
         });
-        let former_files = Vec::from_iter(earlier.iter().map(|open| open.finding.file.clone()));
+        let (mut known, mut copies) = (Vec::new(), BTreeSet::new());
         for OpenFinding { finding, .. } in &mut earlier {
-            if let Some(path) = files.selection.renames.get(&finding.file) {
-                finding.file.clone_from(path);
-            }
+            let mut entry = BaselineEntry::new(finding);
+            entry.moved_to = files.selection.renames.get(&finding.file).cloned();
+            finding.file = entry.present_path().into();
+            copies.insert(finding.fingerprint.clone());
+            known.push(entry);
         }
-        let known = earlier.iter().map(|open| &open.finding);
-        let as_earlier = known
-            .clone()
-            .zip(&former_files)
-            .map(|(finding, file)| finding.as_earlier(file));
         // A milder finding in other words is another problem on that line, and must not end this one.
-        let accepts = |index: usize, now: &Finding, likeness| {
-            likeness != Likeness::SameLineOnly || now.severity >= earlier[index].finding.severity
-        };
-        let pairs = pair(findings, &Vec::from_iter(as_earlier), accepts);
-        let ids: Vec<_> = known.clone().map(|finding| finding.id.as_str()).collect();
-        give_ids(findings, &pairs, &ids);
-        let copies = known.map(|finding| finding.fingerprint.clone()).collect();
+        let pairs = pair(&findings, &known, |then, now, likeness| {
+            likeness != Likeness::SameLineOnly || now.severity >= then.severity
+        });
+        let ids: Vec<_> = earlier.iter().map(|open| &*open.finding.id).collect();
+        give_ids(&mut findings, &pairs, &ids);
 
         let reported: BTreeSet<_> = pairs.into_iter().flatten().collect();
         let mut kept = self.kept.lock().expect("no holder panics");
-        let mut unreported = Unreported::default();
+        let mut report = Report::default();
         let mut ancestors = HashMap::new();
         let mut gone = Vec::new();
         for (index, mut open) in earlier.into_iter().enumerate() {
@@ -150,12 +139,12 @@ impl FindingHistory {
             if self.covers(&open, files) && self.follows(&open, files, &mut ancestors) {
                 match seen {
                     None if open.is_withdrawn => {}
-                    None => unreported.unchecked.push(open.finding.clone()),
-                    Some(_) if is_reported_anew(&open.finding, findings) => {
+                    None => report.unchecked.push(open.finding.clone()),
+                    Some(_) if is_reported_anew(&open.finding, &findings) => {
                         open.is_withdrawn = true;
                     }
                     Some(seen) if self.is_fixed(&open, files, seen) => {
-                        if !pass_id_on(&open.finding, findings) {
+                        if !pass_id_on(&open.finding, &mut findings) {
                             gone.push(open);
                         }
                         continue;
@@ -163,7 +152,7 @@ impl FindingHistory {
                     Some(_) => {
                         let standing = still_under_review(&open.finding, files);
                         open.is_withdrawn = standing.is_none();
-                        unreported.unchecked.extend(standing);
+                        report.unchecked.extend(standing);
                     }
                 }
             }
@@ -172,16 +161,16 @@ impl FindingHistory {
         let mut moved = find_moved(&gone, &copies, files);
         for (index, mut open) in gone.into_iter().enumerate() {
             let Some(finding) = moved.remove(&index) else {
-                unreported.fixed.push(open.finding);
+                report.fixed.push(open.finding);
                 continue;
             };
-            unreported.unchecked.push(finding.clone());
+            report.unchecked.push(finding.clone());
             open.file_hash = files.content_hash(&finding.file);
             open.finding = finding;
             open.is_withdrawn = false;
             kept.push(open);
         }
-        unreported
+        Report { findings, ..report }
     }
 
     /// Whether this review has the finding's steps, and selects its file or would if it were there.

@@ -25,9 +25,11 @@ pub(crate) struct OpenFindings {
 #[derive(Clone)]
 struct PastReview {
     start: Start,
-    has_passes: bool,
-    /// The latest report of each of its stages, the last first.
-    reports: Vec<Report>,
+    had_anything_to_look_at: bool,
+    /// Those of all its stages, once each. One that a later stage saw fixed is not among them.
+    open: Vec<Finding>,
+    /// The ids of the findings that it has as open or as fixed.
+    known: HashSet<String>,
 }
 
 impl OpenFindings {
@@ -67,15 +69,15 @@ impl OpenFindings {
     /// knows it, and with no ids all come from the last review that had anything to look at.
     fn look_up(&mut self, run: Option<&str>, ids: &[&str], store: &Store) -> Result<(), Failure> {
         if let Some(id) = run {
-            let review = PastReview::new(Record::read(&store.find_run(id)?)?);
-            if review.reports.is_empty() {
-                let (run_id, capability) = (review.start.run_id, review.start.capability);
-                let message =
-                    format!("run {run_id} of `{capability}` has no findings as its output");
-                return Err(Failure::refused(message)
-                    .hint("name a review; `yori-code runs` lists the runs"));
-            }
-            self.add(&review, |_| true);
+            let record = Record::read(&store.find_run(id)?)?;
+            let review = PastReview::new(&record).ok_or_else(|| {
+                let (id, name) = (&record.start.run_id, &record.start.capability);
+                Failure::refused(format!(
+                    "run {id} of `{name}` has no findings as its output"
+                ))
+                .hint("name a review; `yori-code runs` lists the runs")
+            })?;
+            self.add(review);
             return Ok(());
         }
         let mut reviews = finished_reviews(store);
@@ -85,33 +87,32 @@ impl OpenFindings {
         };
         let mut reviews = std::iter::once(last.clone()).chain(reviews);
         if ids.is_empty() {
-            let review = reviews.find(PastReview::had_anything_to_look_at);
-            self.add(&review.unwrap_or(last), |_| true);
+            let review = reviews.find(|review| review.had_anything_to_look_at);
+            self.add(review.unwrap_or(last));
             return Ok(());
         }
         let mut wanted = ids.to_vec();
         while !wanted.is_empty()
-            && let Some(review) = reviews.next()
+            && let Some(mut review) = reviews.next()
         {
-            let known: Vec<_> = wanted.extract_if(.., |id| review.knows(id)).collect();
-            if !known.is_empty() {
-                // The review's other findings come too, unless an id of theirs is settled already.
-                self.add(&review, |id| known.contains(&id) || !ids.contains(&id));
+            // Leave out what a later review has settled.
+            review
+                .open
+                .retain(|open| wanted.contains(&&*open.id) || !ids.contains(&&*open.id));
+            if wanted
+                .extract_if(.., |id| review.known.contains(*id))
+                .count()
+                > 0
+            {
+                self.add(review);
             }
         }
         Ok(())
     }
 
-    /// Adds a review's open findings, once each. One that a later stage saw fixed is not open.
-    fn add(&mut self, review: &PastReview, is_wanted: impl Fn(&str) -> bool) {
-        let mut settled: Vec<String> = self.findings.iter().map(|open| open.id.clone()).collect();
-        for report in &review.reports {
-            let is_new = |open: &&Finding| is_wanted(&open.id) && !settled.contains(&open.id);
-            self.findings
-                .extend(report.findings.iter().filter(is_new).cloned());
-            settled.extend(known_ids(report).cloned());
-        }
-        self.reviews.push(review.start.clone());
+    fn add(&mut self, review: PastReview) {
+        self.findings.extend(review.open);
+        self.reviews.push(review.start);
     }
 
     /// With no ids, all are kept.
@@ -181,46 +182,40 @@ impl OpenFindings {
 }
 
 impl PastReview {
-    fn new(record: Record) -> PastReview {
-        let mut reports = Vec::new();
-        if let Some(outcome) = &record.outcome {
-            reports.extend(Report::deserialize(&outcome.output));
-            let mut seen = HashSet::new();
-            for stage in outcome.stages.iter().rev() {
-                // A record calls a stage's second time `review:2`.
-                let names = stage.stage.split('/').map(|name| name.split(':').next());
-                if seen.insert(Vec::from_iter(names)) {
-                    reports.extend(Report::deserialize(&stage.output));
-                }
+    /// `None` if the run reported no findings as its output, and neither did any of its stages.
+    fn new(record: &Record) -> Option<PastReview> {
+        let outcome = record.outcome.as_ref()?;
+        // The latest report of each stage, the last first.
+        let mut reports = Vec::from_iter(Report::deserialize(&outcome.output));
+        let mut seen = HashSet::new();
+        for stage in outcome.stages.iter().rev() {
+            // A record calls a stage's second time `review:2`.
+            let names = stage.stage.split('/').map(|name| name.split(':').next());
+            if seen.insert(Vec::from_iter(names)) {
+                reports.extend(Report::deserialize(&stage.output));
             }
         }
-        PastReview {
-            has_passes: record
-                .outcome
-                .is_some_and(|outcome| !outcome.steps.is_empty()),
-            start: record.start,
-            reports,
+        let (mut open, mut known) = (Vec::new(), HashSet::new());
+        for Report {
+            findings, fixed, ..
+        } in &reports
+        {
+            open.extend(
+                findings
+                    .iter()
+                    .filter(|own| !known.contains(&own.id))
+                    .cloned(),
+            );
+            known.extend(findings.iter().chain(fixed).map(|own| own.id.clone()));
         }
+        let has_content = reports.iter().any(|report| *report != Report::default());
+        (!reports.is_empty()).then(|| PastReview {
+            start: record.start.clone(),
+            had_anything_to_look_at: has_content || !outcome.steps.is_empty(),
+            open,
+            known,
+        })
     }
-
-    fn knows(&self, id: &str) -> bool {
-        let mut ids = self.reports.iter().flat_map(known_ids);
-        ids.any(|known| known == id)
-    }
-
-    fn had_anything_to_look_at(&self) -> bool {
-        self.has_passes
-            || self
-                .reports
-                .iter()
-                .any(|report| *report != Report::default())
-    }
-}
-
-/// The ids of the findings that a report has as open or as fixed.
-fn known_ids(report: &Report) -> impl Iterator<Item = &String> {
-    let known = report.findings.iter().chain(&report.fixed);
-    known.map(|finding| &finding.id)
 }
 
 /// The newest first. A review whose run was undone saw files that are gone, and is left out.
@@ -228,9 +223,8 @@ fn finished_reviews(store: &Store) -> impl Iterator<Item = PastReview> {
     store.runs().into_iter().filter_map(|run| {
         let record = Record::read(&run).ok()?;
         let is_finished = record.outcome.as_ref()?.status.finished();
-        let review = PastReview::new(record);
         let is_undone = History::of(&run).is_ok_and(|history| history.undone);
-        (is_finished && !is_undone && !review.reports.is_empty()).then_some(review)
+        PastReview::new(&record).filter(|_| is_finished && !is_undone)
     })
 }
 

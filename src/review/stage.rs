@@ -168,28 +168,27 @@ impl Review {
             }
         }
         let seen = is_finished.then_some(&seen);
-        let unreported = self.history.compare(&mut found, &self.files, seen, notify);
+        let mut report = self.history.compare(found, &self.files, seen, notify);
+        report.cached = cached;
 
-        let total = found.len();
-        let findings = self.baseline.hide_known(found);
-        let hidden = total - findings.len();
+        let total = report.findings.len();
+        // The model was told to leave out what is dismissed, so its silence proves no fix either.
+        for list in [
+            &mut report.findings,
+            &mut report.fixed,
+            &mut report.unchecked,
+        ] {
+            *list = self.baseline.hide_known(std::mem::take(list));
+        }
+        report.hidden = total - report.findings.len();
         if self.has_given_baseline {
-            let known = count(hidden, "known finding");
+            let known = count(report.hidden, "known finding");
             notify(format!("the baseline hides {known}"));
         }
-        let unchecked = self.baseline.hide_known(unreported.unchecked);
-        if is_finished && !unchecked.is_empty() {
-            notify(not_repeated(&unchecked));
+        if is_finished && !report.unchecked.is_empty() {
+            notify(not_repeated(&report.unchecked));
         }
-        Report {
-            findings,
-            rejected: Vec::new(),
-            // The model was told to leave out what is dismissed, so its silence proves no fix.
-            fixed: self.baseline.hide_known(unreported.fixed),
-            unchecked,
-            hidden,
-            cached,
-        }
+        report
     }
 
     /// Keeps the final report's findings as open, for the next review to compare with.

@@ -1,25 +1,25 @@
-//! One entry of a baseline, and which findings it stands for.
+//! What is kept of a finding to know it again, and which findings a baseline hides by that.
 
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::review::findings::identity::{EarlierFinding, Likeness, are_like_titles};
+use crate::review::findings::identity::{Likeness, are_like_titles};
 use crate::review::findings::locate::{short_hash, squeeze};
 use crate::review::findings::{Finding, Severity, SourceFile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct BaselineEntry {
+pub(crate) struct BaselineEntry {
     pub file: String,
     pub title: String,
-    severity: Severity,
-    fingerprint: String,
+    pub severity: Severity,
+    pub fingerprint: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    heading: Option<String>,
+    pub heading: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    context: Option<String>,
+    pub context: Option<String>,
     /// A hash of the quote.
     quote: String,
     /// Why it was dismissed.
@@ -37,7 +37,7 @@ pub(super) struct BaselineEntry {
 }
 
 impl BaselineEntry {
-    pub(super) fn new(finding: &Finding) -> BaselineEntry {
+    pub(crate) fn new(finding: &Finding) -> BaselineEntry {
         BaselineEntry {
             file: finding.file.clone(),
             title: finding.title.clone(),
@@ -53,13 +53,8 @@ impl BaselineEntry {
         }
     }
 
-    pub(super) fn present_path(&self) -> &str {
+    pub(crate) fn present_path(&self) -> &str {
         self.moved_to.as_ref().unwrap_or(&self.file)
-    }
-
-    /// Whether its quote was found in its file.
-    pub(super) fn has_line(&self) -> bool {
-        self.heading.is_some()
     }
 
     /// The number of its line in the file's present text, unless it has lapsed. Of several copies,
@@ -84,17 +79,6 @@ impl BaselineEntry {
             self.context.clone(),
             self.title.clone(),
         )
-    }
-
-    pub(super) fn as_earlier(&self) -> EarlierFinding<'_> {
-        EarlierFinding {
-            file: self.present_path(),
-            former_file: &self.file,
-            title: &self.title,
-            fingerprint: &self.fingerprint,
-            heading: &self.heading,
-            context: &self.context,
-        }
     }
 
     pub(super) fn may_hide(&self, finding: &Finding, likeness: Likeness) -> bool {

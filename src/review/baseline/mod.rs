@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::entry::{BaselineEntry, without};
+pub(super) use self::entry::BaselineEntry;
+use self::entry::without;
 use super::findings::identity::pair;
 use super::findings::{Finding, SourceFile, note_on};
 use crate::base::json::check_format;
@@ -149,7 +150,8 @@ impl Baseline {
                 continue;
             };
             let line = known.line_in(&SourceFile::new(&source));
-            if line.is_some() || !known.has_line() {
+            // An entry with no heading never had a line in its file.
+            if line.is_some() || known.heading.is_none() {
                 let remark = format!("dismissed because: {reason}");
                 let note = note_on(file, line, &known.title, &remark);
                 notes.entry(file.into()).or_default().push_str(&note);
@@ -182,10 +184,7 @@ impl Baseline {
 
     /// The findings that are new. Each entry hides at most one.
     pub(crate) fn hide_known(&self, findings: Vec<Finding>) -> Vec<Finding> {
-        let entries = Vec::from_iter(self.findings.iter().map(BaselineEntry::as_earlier));
-        let pairs = pair(&findings, &entries, |index, finding, likeness| {
-            self.findings[index].may_hide(finding, likeness)
-        });
+        let pairs = pair(&findings, &self.findings, BaselineEntry::may_hide);
         let paired = findings.into_iter().zip(pairs);
         paired
             .filter_map(|(finding, entry)| entry.is_none().then_some(finding))

@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::locate::short_hash;
+use super::locate::{fingerprint, short_hash};
 use super::{Finding, FindingState};
+use crate::review::baseline::BaselineEntry;
 
 const ID_LENGTH: usize = 8;
 const STEM_LENGTH: usize = 5;
@@ -12,18 +13,6 @@ const STEM_LENGTH: usize = 5;
 const FILLER: &str = "the and for this that with from are not can when which into has its but \
     any will may should line code function missing possible potential user input value \
     unvalidated unchecked allows causes";
-
-/// What is kept of a finding, to know it again in a later review.
-pub(crate) struct EarlierFinding<'a> {
-    /// Its file's present path.
-    pub file: &'a str,
-    /// The path that its fingerprint follows from.
-    pub former_file: &'a str,
-    pub title: &'a str,
-    pub fingerprint: &'a str,
-    pub heading: &'a Option<String>,
-    pub context: &'a Option<String>,
-}
 
 /// How a finding resembles an earlier one in its file, the closest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,43 +25,46 @@ pub(crate) enum Likeness {
     LikeTitleOnly,
 }
 
-impl EarlierFinding<'_> {
-    fn likeness(&self, now: &Finding) -> Option<Likeness> {
-        // Of several lines with one text, the heading or else the line above tells which is meant.
-        let is_same_copy = !now.repeated
-            || now.context == *self.context
-            || (now.alone_under_heading && now.heading == *self.heading);
-        let mut fingerprints = now.fingerprints_at(self.former_file);
-        let is_same_line = is_same_copy && fingerprints.any(|own| own == self.fingerprint);
-        let is_like = are_like_titles(self.title, now);
-        if !is_same_line {
-            (is_like && now.heading == *self.heading).then_some(Likeness::LikeTitleOnly)
-        } else if self.title == now.title {
-            Some(Likeness::SameTitle)
-        } else if is_like {
-            Some(Likeness::LikeTitle)
-        } else {
-            Some(Likeness::SameLineOnly)
-        }
+fn likeness(earlier: &BaselineEntry, now: &Finding) -> Option<Likeness> {
+    // Of several lines with one text, the heading or else the line above tells which is meant.
+    let is_same_copy = !now.repeated
+        || now.context == earlier.context
+        || (now.alone_under_heading && now.heading == earlier.heading);
+    // A fingerprint follows from the path, which may have been another then.
+    let had_this_text = |text: &String| fingerprint(&earlier.file, text) == earlier.fingerprint;
+    let is_same_line = is_same_copy
+        && (now.fingerprint == earlier.fingerprint || now.line_texts.iter().any(had_this_text));
+    let is_like = are_like_titles(&earlier.title, now);
+    if !is_same_line {
+        (is_like && now.heading == earlier.heading).then_some(Likeness::LikeTitleOnly)
+    } else if earlier.title == now.title {
+        Some(Likeness::SameTitle)
+    } else if is_like {
+        Some(Likeness::LikeTitle)
+    } else {
+        Some(Likeness::SameLineOnly)
     }
 }
 
 /// For each finding, the index of the earlier one that it is. Each earlier one is used once, and the
-/// closest pairs are made first. `accepts` is given an earlier one's index, and may refuse a pair.
+/// closest pairs are made first. `accepts` may refuse a pair.
 pub(crate) fn pair(
     findings: &[Finding],
-    earlier: &[EarlierFinding],
-    accepts: impl Fn(usize, &Finding, Likeness) -> bool,
+    earlier: &[BaselineEntry],
+    accepts: impl Fn(&BaselineEntry, &Finding, Likeness) -> bool,
 ) -> Vec<Option<usize>> {
     let mut by_file: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, finding) in earlier.iter().enumerate() {
-        by_file.entry(finding.file).or_default().push(index);
+        by_file
+            .entry(finding.present_path())
+            .or_default()
+            .push(index);
     }
     let mut candidates = Vec::new();
     for (now, finding) in findings.iter().enumerate() {
         for &then in by_file.get(finding.file.as_str()).into_iter().flatten() {
-            if let Some(likeness) = earlier[then].likeness(finding)
-                && accepts(then, finding, likeness)
+            if let Some(likeness) = likeness(&earlier[then], finding)
+                && accepts(&earlier[then], finding, likeness)
             {
                 candidates.push((likeness, now, then));
             }
@@ -184,9 +176,7 @@ mod tests {
             ("def a():\n  run(x, 1)\n", "Slow", None),
             ("def b():\n  run(y)\n", "Shell injection", None),
         ] {
-            let likeness = first
-                .as_earlier(&first.file)
-                .likeness(&finding(source, title));
+            let likeness = likeness(&BaselineEntry::new(&first), &finding(source, title));
             assert_eq!(likeness, expected, "{source} {title}");
         }
     }
@@ -198,7 +188,7 @@ mod tests {
         give_ids(&mut first, &[None, None], &[]);
         assert_ne!(first[0].id, first[1].id);
         let mut now = [on_line("Other"), on_line("Slow")];
-        let earlier = first.each_ref().map(|finding| finding.as_earlier(""));
+        let earlier = first.each_ref().map(BaselineEntry::new);
         let pairs = pair(&now, &earlier, |_, _, likeness| likeness <= LikeTitle);
         give_ids(&mut now, &pairs, &[&first[0].id, &first[1].id]);
         assert_eq!(

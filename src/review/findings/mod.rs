@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strum::{Display, VariantArray};
 
-use self::identity::EarlierFinding;
 pub(crate) use self::locate::{SourceFile, place};
 pub(crate) use self::merge::{merge, sort};
 use crate::base::text::{clip, escape_line};
@@ -185,27 +184,6 @@ pub(crate) enum FindingState {
 }
 
 impl Finding {
-    /// The fingerprints that it would have in a file of this path.
-    fn fingerprints_at(&self, file: &str) -> impl Iterator<Item = String> {
-        let of_texts = self
-            .line_texts
-            .iter()
-            .map(|text| locate::fingerprint(file, text));
-        std::iter::once(self.fingerprint.clone()).chain(of_texts)
-    }
-
-    /// `former_file` is the path that its file had when it was reported.
-    pub(crate) fn as_earlier<'a>(&'a self, former_file: &'a str) -> EarlierFinding<'a> {
-        EarlierFinding {
-            file: &self.file,
-            former_file,
-            title: &self.title,
-            fingerprint: &self.fingerprint,
-            heading: &self.heading,
-            context: &self.context,
-        }
-    }
-
     /// `file:line`, or the file alone.
     pub(crate) fn place(&self) -> String {
         match self.line {
