@@ -1,6 +1,6 @@
 //! One pass's side of the gate. It hands tool calls on, and takes and checks the pass's answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 use super::answer::{
     AnswerChecker, AnswerFault, names_a_place, parts_of, text_answer, without_thinking,
 };
-use super::repeats::{FailedCalls, Response, STOP_AT};
 use super::{Gate, MAX_RECORDED_BYTES, Reporter, SUBMIT, declarations};
 use crate::base::text::clip;
 use crate::model::{Reply, ToolResult, ToolSpec};
@@ -23,6 +22,9 @@ use crate::workspace::RelPath;
 use crate::workspace::rule_files::RuleFiles;
 
 const MAX_CORRECTIONS: usize = 2;
+/// How often one call may fail before the model is warned, and before its pass is ended.
+const WARN_AT: usize = 3;
+const STOP_AT: usize = 6;
 
 /// How a pass ended: with its answer, or without.
 type Conclusion = Result<Answer, Failure>;
@@ -45,7 +47,8 @@ pub(crate) struct Dispatcher {
     checker: Option<AnswerChecker>,
     rule_files: Option<Mutex<RuleFiles>>,
     corrections: AtomicUsize,
-    failed_calls: Mutex<FailedCalls>,
+    /// How often each call has failed since the last change or command that succeeded.
+    failed_calls: Mutex<HashMap<String, usize>>,
     conclusion: Mutex<Option<Conclusion>>,
     concluded: CancellationToken,
     files_read: Mutex<BTreeMap<String, String>>,
@@ -131,9 +134,9 @@ impl Dispatcher {
             result.text.append("", self.for_model(&rules));
         }
         if !called.succeeded {
-            self.count_failure(name, &arguments, &mut result);
+            self.count_failure(name, arguments, &mut result);
         } else if !only_reads {
-            lock(&self.failed_calls).note_progress();
+            lock(&self.failed_calls).clear();
         }
         if let Err(failure) = self.reporter.check() {
             self.conclude(Err(failure));
@@ -170,21 +173,27 @@ impl Dispatcher {
         )
     }
 
-    fn count_failure(&self, name: &str, arguments: &Value, result: &mut ToolResult) {
-        let response = lock(&self.failed_calls).note_failure(name, arguments);
-        match response {
-            Response::Nothing => {}
-            Response::Tell(warning) => result.text.append("\n", self.for_model(&warning)),
-            Response::Stop => {
-                let call = format!("{name} {}", target_of(arguments));
-                let message = format!(
-                    "the model made no progress: its call `{}` failed {STOP_AT} times",
-                    clip(self.reporter.secrets.mask(&call).trim(), 200)
-                );
-                let hint = "`yori-code show` has the calls; say more exactly what to do, \
-                            or try a stronger model";
-                self.conclude(Err(Failure::error(message).hint(hint)));
-            }
+    /// Warns a model that makes the same failing call again and again, and then stops it.
+    fn count_failure(&self, name: &str, mut arguments: Value, result: &mut ToolResult) {
+        arguments.sort_all_objects();
+        let mut failed = lock(&self.failed_calls);
+        let times = failed.entry(format!("{name} {arguments}")).or_default();
+        *times += 1;
+        if *times >= STOP_AT {
+            let call = format!("{name} {}", target_of(&arguments));
+            let message = format!(
+                "the model made no progress: its call `{}` failed {STOP_AT} times",
+                clip(self.reporter.secrets.mask(&call).trim(), 200)
+            );
+            let hint = "`yori-code show` has the calls; say more exactly what to do, \
+                        or try a stronger model";
+            self.conclude(Err(Failure::error(message).hint(hint)));
+        } else if *times >= WARN_AT {
+            let warning = format!(
+                "[This same call has now failed {times} times. Do something else, or answer with \
+                 what stops you. At {STOP_AT} times, your work is ended.]"
+            );
+            result.text.append("\n", self.for_model(&warning));
         }
     }
 

@@ -1,6 +1,5 @@
 //! A stage's files, as its tools get them: judging a path, and reading and writing the draft.
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -70,19 +69,6 @@ impl Files {
         let changes = self.draft.iter().flat_map(|draft| draft.changes_since(0));
         let paths = changes.filter_map(|change| RelPath::new(change.path));
         Ok(self.view.tree.replacements(paths, |_| MAX_FILE_BYTES + 1)?)
-    }
-
-    /// Notes that a pass has seen these of a file's `total` lines.
-    pub(super) fn note_reading(
-        &self,
-        pass: &PassId,
-        path: &RelPath,
-        lines: RangeInclusive<usize>,
-        total: usize,
-    ) {
-        if self.plan.writes() {
-            self.readings.note_reading(pass, path, lines, total);
-        }
     }
 
     /// Resolves a readable path that must exist.

@@ -7,7 +7,6 @@ mod freshness;
 mod limits;
 mod opened;
 mod refusal;
-mod repeats;
 mod reporter;
 pub(crate) mod serve;
 pub(crate) mod servers;

@@ -18,6 +18,7 @@ use crate::workspace::{PolicyPaths, RelPath, Secrets};
 /// The most that one call gives back to any model.
 pub(super) const MAX_RESULT_BYTES: usize = 40_000;
 pub(super) const MAX_RECORDED_BYTES: usize = 2000;
+const PROTECTED_NOTICE: &str = "a protected path was left as it is, since it runs or grants something later; --yes allows the change";
 
 /// A call that has ended.
 pub(super) struct Called {
@@ -143,7 +144,7 @@ impl Reporter {
         self.finish(pass, tool, arguments, Clause::Allows, Err(why))
     }
 
-    /// Tells the user which policy made a denial, or how to show the file.
+    /// Tells the user which policy made a denial, or which flag lifts it.
     fn explain_denial(&self, clause: Clause, why: &str, arguments: &Value) {
         let path = RelPath::new(target_of(arguments));
         let is_protected_by_policy = |path: &RelPath| {
@@ -155,6 +156,7 @@ impl Reporter {
             (Clause::Protected, Some(path)) if is_protected_by_policy(&path) => {
                 Some(escape_line(why))
             }
+            (Clause::Protected, _) => Some(PROTECTED_NOTICE.into()),
             (Clause::Secrets, Some(path)) => advice_on_refusal(path.as_ref(), &self.secrets),
             _ => None,
         };

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::state::record::Recorder;
-use crate::types::{Clause, Denial, Envelope, Event, Sink, Verdict};
+use crate::types::{Denial, Envelope, Event, Sink, Verdict};
 use crate::workspace::Secrets;
 
 pub(crate) struct Events {
@@ -75,13 +75,6 @@ impl Events {
         envelope.denied = state.denied.clone();
         envelope.denied.sort_by(|a, b| a.step.cmp(&b.step));
         envelope.notices = state.notices.clone();
-    }
-
-    pub(crate) fn has_denial(&self, clause: Clause) -> bool {
-        self.state()
-            .denied
-            .iter()
-            .any(|denial| denial.clause == clause)
     }
 
     /// Closes the record, which tells other runs that this one has ended.

@@ -22,7 +22,7 @@ use crate::model::script::Script;
 use crate::state::record::Recorder;
 use crate::state::store::{RunFolder, Store, run_id};
 use crate::types::{Attribution, Effects, Envelope, Event, FORMAT, Failure, Sink, Start};
-use crate::workspace::{Barrier, Secrets};
+use crate::workspace::Secrets;
 
 pub(crate) struct Run<'a> {
     pub host: &'a Host,
@@ -177,12 +177,6 @@ impl<'a> Run<'a> {
         self.shared = self.shared.with_draft(None);
         if let Some(notice) = beyond_undo(&envelope.changes) {
             self.notice(notice);
-        }
-        if self.events.has_denial(Barrier::Protected.clause()) {
-            self.notice(
-                "a protected path was left as it is, since it runs or grants something later; \
-                 --yes allows the change",
-            );
         }
         if envelope.changes.is_empty() && envelope.granted.writes() {
             self.notice("no file changed");

@@ -10,10 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::filled;
-use super::{Attachments, CallContext, Handler, ToolOutput};
+use super::{CallContext, FileTool, ToolOutput};
 use crate::base::text::{clip, escape_line};
 use crate::gate::{Files, Refusal};
-use crate::plan::Plan;
 use crate::workspace::{Kind, MAX_FILE_BYTES, Patterns, ReadError, RelPath, View};
 
 const MAX_MATCHES: usize = 200;
@@ -32,26 +31,15 @@ pub(super) struct GrepSimple {
     ignore_case: Option<bool>,
 }
 
-impl Handler for GrepSimple {
-    fn description(_: &Plan) -> String {
-        "Search files for a regular expression. `glob` filters file names: `*.rs`, `!tests/`. `context` adds lines around a match.".into()
-    }
-
-    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        let search = move |files: &Files| self.search(files, &context.attachments);
-        context.files.off_thread(search).await
-    }
-}
-
 /// The result so far.
-struct Listing {
+struct ShownMatches {
     text: String,
     matches: usize,
     max_bytes: usize,
     is_full: bool,
 }
 
-impl Listing {
+impl ShownMatches {
     /// Adds one file's matches under its name, as far as there is room.
     fn add(&mut self, name: &str, excerpts: &[String]) {
         for (index, excerpt) in excerpts.iter().enumerate() {
@@ -69,11 +57,14 @@ impl Listing {
     }
 }
 
-impl GrepSimple {
-    fn search(&self, files: &Files, attachments: &Attachments) -> Result<ToolOutput, Refusal> {
+impl FileTool for GrepSimple {
+    const DESCRIPTION: &str = "Search files for a regular expression. `glob` filters file names: `*.rs`, `!tests/`. `context` adds lines around a match.";
+
+    fn work(self, files: &Files, call: &CallContext) -> Result<ToolOutput, Refusal> {
+        let attachments = &*call.attachments;
         let matcher = compile(&self.pattern, self.ignore_case.unwrap_or(false))?;
         let context = self.context.unwrap_or(0);
-        let mut listing = Listing {
+        let mut listing = ShownMatches {
             text: String::new(),
             matches: 0,
             max_bytes: files.reporter.max_result_bytes,
@@ -139,7 +130,9 @@ impl GrepSimple {
             ..shown.into()
         })
     }
+}
 
+impl GrepSimple {
     /// The files below `path` that match `glob`.
     fn paths(&self, files: &Files, given: &str) -> Result<Vec<RelPath>, Refusal> {
         let glob = filled(&self.glob);

@@ -18,13 +18,13 @@ mod write_file;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::output::ToolOutput;
+use self::shell_exec::ShellExec;
 use super::shell::{Ran, Shell, ShellCommand};
 use super::{Files, Refusal};
 use crate::model::ToolSpec;
@@ -58,53 +58,33 @@ impl CallContext {
     }
 }
 
-/// A tool. The type that implements it holds the arguments of one call, and the schema that the
-/// model gets is derived from it.
-trait Handler: DeserializeOwned + JsonSchema + Send + 'static {
+/// A tool that works on files, on another thread. The type that implements it holds the arguments
+/// of one call, and the schema that the model gets is derived from it.
+trait FileTool: DeserializeOwned + JsonSchema {
     /// What the model is told of the tool. Every request pays for these words.
-    fn description(plan: &Plan) -> String;
-
-    /// Does the work.
-    fn run(self, context: CallContext) -> impl Future<Output = Result<ToolOutput, Refusal>> + Send;
-}
-
-/// A tool that has one description for every plan, and whose work blocks. It runs on another thread.
-trait FileTool: DeserializeOwned + JsonSchema + Send + 'static {
     const DESCRIPTION: &str;
 
     fn work(self, files: &Files, context: &CallContext) -> Result<ToolOutput, Refusal>;
 }
 
-impl<T: FileTool> Handler for T {
-    fn description(_: &Plan) -> String {
-        T::DESCRIPTION.into()
-    }
-
-    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        let files = context.files.clone();
-        files
-            .off_thread(move |files| self.work(files, &context))
-            .await
-    }
-}
-
-/// A [`Handler`] with its type erased.
-struct AnyHandler {
-    description: fn(&Plan) -> String,
+/// A [`FileTool`] with its type erased.
+struct AnyFileTool {
+    description: &'static str,
     schema: fn() -> Value,
-    call: fn(Value, CallContext) -> BoxFuture<'static, Result<ToolOutput, Refusal>>,
+    call: fn(Value, &CallContext) -> Result<ToolOutput, Refusal>,
 }
 
-fn erase<H: Handler>() -> AnyHandler {
-    AnyHandler {
-        description: H::description,
-        schema: arguments::schema::<H>,
-        call: |given, context| Box::pin(async { arguments::parse::<H>(given)?.run(context).await }),
+fn erase<T: FileTool>() -> AnyFileTool {
+    AnyFileTool {
+        description: T::DESCRIPTION,
+        schema: arguments::schema::<T>,
+        call: |given, context| arguments::parse::<T>(given)?.work(&context.files, context),
     }
 }
 
-fn handler(tool: OwnTool) -> AnyHandler {
-    match tool {
+/// `None` for the shell.
+fn file_tool(tool: OwnTool) -> Option<AnyFileTool> {
+    Some(match tool {
         OwnTool::ReadFile => erase::<read_file::ReadFile>(),
         OwnTool::ListDir => erase::<list_dir::ListDir>(),
         OwnTool::GrepSimple => erase::<grep_simple::GrepSimple>(),
@@ -114,15 +94,23 @@ fn handler(tool: OwnTool) -> AnyHandler {
         OwnTool::WriteFile => erase::<write_file::WriteFile>(),
         OwnTool::DeleteFile => erase::<delete_file::DeleteFile>(),
         OwnTool::MoveFile => erase::<move_file::MoveFile>(),
-        OwnTool::ShellExec => erase::<shell_exec::ShellExec>(),
-    }
+        OwnTool::ShellExec => return None,
+    })
 }
 
 /// The granted tools that are no server's, as the model is told of them.
 pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
     let declare = |tool: OwnTool| {
-        let handler = handler(tool);
-        let mut description = (handler.description)(plan);
+        let (mut description, schema) = match file_tool(tool) {
+            Some(tool) => (tool.description.into(), (tool.schema)()),
+            None => (
+                ShellExec::description(plan),
+                arguments::schema::<ShellExec>(),
+            ),
+        };
+        if tool == OwnTool::ReadGit && plan.shell.is_some() {
+            description += " The shell's git is a throwaway, with no old content.";
+        }
         if matches!(tool, OwnTool::ReadFile | OwnTool::ShellExec) {
             for folder in &plan.flags.allowed_folders {
                 description += &format!(" {} can be read too.", folder.display());
@@ -131,7 +119,7 @@ pub(crate) fn declarations(plan: &Plan) -> Vec<ToolSpec> {
         ToolSpec {
             name: <&str>::from(tool).into(),
             description,
-            schema: (handler.schema)(),
+            schema,
         }
     };
     let mut declarations = Vec::new();
@@ -152,5 +140,10 @@ pub(super) async fn call(
     arguments: Value,
     context: CallContext,
 ) -> Result<ToolOutput, Refusal> {
-    (handler(tool).call)(arguments, context).await
+    let Some(tool) = file_tool(tool) else {
+        return arguments::parse::<ShellExec>(arguments)?.run(context).await;
+    };
+    let files = context.files.clone();
+    let work = move |_: &Files| (tool.call)(arguments, &context);
+    files.off_thread(work).await
 }

@@ -39,7 +39,12 @@ impl FileTool for ReadFile {
         }
         let text = view.shown(&path, &bytes).map_err(unreadable)?;
         let (mut shown, lines) = self.numbered(&text, max_bytes)?;
-        files.note_reading(&context.pass, &path, lines, text.lines().count());
+        if files.plan.writes() {
+            let total = text.lines().count();
+            files
+                .readings
+                .note_reading(&context.pass, &path, lines, total);
+        }
         if text.contains('\u{fffd}')
             && let Some(fault) = view.decode(&path, &bytes).fault()
         {

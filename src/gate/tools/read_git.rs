@@ -12,11 +12,10 @@ use serde::Deserialize;
 
 use self::page::ResultPage;
 use super::arguments::filled;
-use super::{CallContext, Handler, ToolOutput};
+use super::{CallContext, FileTool, ToolOutput};
 use crate::base::diff;
 use crate::base::text::{count, escape_line};
 use crate::gate::{Files, Refusal};
-use crate::plan::Plan;
 use crate::types::Failure;
 use crate::workspace::git::{Blob, Difference, Git, Target};
 use crate::workspace::{Barrier, Kind, Lineage, ReadError, RelPath, View};
@@ -44,29 +43,16 @@ enum GitCommand {
     Blame,
 }
 
-impl Handler for ReadGit {
-    fn description(plan: &Plan) -> String {
-        let mut text = "Read git. `revision` is a commit, or A..B. `search` keeps the commits of a log that add, remove or mention a text. `offset` and `limit` count lines.".to_owned();
-        if plan.shell.is_some() {
-            text.push_str(" The shell's git is a throwaway, with no old content.");
-        }
-        text
-    }
-
-    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
-        let answer = move |files: &Files| Ok(self.answer(files)?.into());
-        context.files.off_thread(answer).await
-    }
-}
-
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Refusal {
         Refusal::Failed(format!("{}.", failure.message))
     }
 }
 
-impl ReadGit {
-    fn answer(&self, files: &Files) -> Result<String, Refusal> {
+impl FileTool for ReadGit {
+    const DESCRIPTION: &str = "Read git. `revision` is a commit, or A..B. `search` keeps the commits of a log that add, remove or mention a text. `offset` and `limit` count lines.";
+
+    fn work(self, files: &Files, _: &CallContext) -> Result<ToolOutput, Refusal> {
         let revision = filled(&self.revision).unwrap_or("HEAD").trim();
         let (revision, file) = match revision.split_once(':') {
             Some((revision, file)) if !revision.contains('{') => (revision, Some(file)),
@@ -99,7 +85,7 @@ impl ReadGit {
             )));
         }
         let in_lines = |text: String| page.show(page.secrets.mask(&text).lines());
-        let shown = match self.command {
+        let mut shown = match self.command {
             GitCommand::Log => history.log(revision, search, page)?,
             GitCommand::Blame => history.blame(revision, page)?,
             GitCommand::Status => in_lines(history.status()?),
@@ -110,12 +96,12 @@ impl ReadGit {
             GitCommand::Show if !revision.contains("..") => in_lines(history.show(revision)?),
             GitCommand::Show | GitCommand::Diff => in_lines(history.diff(revision)?),
         };
-        Ok(match submodule {
-            Some(path) => format!(
+        if let Some(path) = submodule {
+            shown = format!(
                 "[{path} is a submodule. Its own commits and edits are not shown.]\n{shown}"
-            ),
-            None => shown,
-        })
+            );
+        }
+        Ok(shown.into())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CallContext, Handler, ToolOutput};
+use super::{CallContext, ToolOutput};
 use crate::gate::Refusal;
 use crate::gate::shell::ShellCommand;
 use crate::plan::Plan;
@@ -19,8 +19,8 @@ pub(super) struct ShellExec {
     timeout: Option<u64>,
 }
 
-impl Handler for ShellExec {
-    fn description(plan: &Plan) -> String {
+impl ShellExec {
+    pub(super) fn description(plan: &Plan) -> String {
         let rights = plan.shell.clone().unwrap_or_default();
         let commands = match &plan.contract.scope.commands {
             None => "Run a shell command".into(),
@@ -63,12 +63,9 @@ impl Handler for ShellExec {
         )
     }
 
-    async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
+    pub(super) async fn run(self, context: CallContext) -> Result<ToolOutput, Refusal> {
         let files = &context.files;
-        let seconds = self
-            .timeout
-            .filter(|seconds| *seconds > 0)
-            .unwrap_or(DEFAULT_SECONDS);
+        let seconds = self.timeout.unwrap_or(DEFAULT_SECONDS);
         let words = match files.plan.contract.scope.commands {
             Some(_) => self.words()?,
             None => vec![context.shell().interpreter(), "-c".into(), self.command],
@@ -82,9 +79,7 @@ impl Handler for ShellExec {
         };
         Ok(context.run_command(command).await?.into_output())
     }
-}
 
-impl ShellExec {
     /// The program and its arguments, where `scope.commands` leaves no shell to read the line.
     fn words(self) -> Result<Vec<String>, Refusal> {
         let denied = |why: &str| Refusal::Denied {
