@@ -61,7 +61,7 @@ impl Sum for Usage {
 pub(crate) struct Denial {
     pub step: String,
     pub tool: String,
-    /// The path or command that the call named.
+    /// The path or command that the call named. Under `limits`, its arguments if it named neither.
     pub target: String,
     #[schemars(with = "String")]
     pub clause: Clause,

@@ -175,10 +175,15 @@ impl CallReport {
 
 impl From<&CallReport> for Denial {
     fn from(call: &CallReport) -> Denial {
+        // A server's tool or a manifest's may have arguments of any name.
+        let target = match call.target() {
+            "" if call.clause == Clause::Limits => clip(&call.arguments.to_string(), 300).into(),
+            named => named.into(),
+        };
         Denial {
             step: call.step.clone(),
             tool: call.tool.clone(),
-            target: call.target().into(),
+            target,
             clause: call.clause,
         }
     }

@@ -208,6 +208,8 @@ arguments.fields.properties.title = {}";
         column(&envelope["denied"], "clause"),
         json!(vec!["limits"; 4])
     );
+    let target = envelope["denied"][3]["target"].as_str().unwrap();
+    assert_has(&target, r#""fields":"closed""#);
     assert_eq!(arrived, 0);
     let (envelope, arrived) = close_issues(
         limits,
