@@ -18,12 +18,12 @@ pub(crate) struct Readings(Mutex<HashMap<RelPath, FileHistory>>);
 #[derive(Default)]
 struct FileHistory {
     /// Who has changed the file, oldest first.
-    writes: Vec<Write>,
+    writes: Vec<FileWrite>,
     /// The latest reading of each pass, by the pass's label.
     readings: HashMap<String, Reading>,
 }
 
-struct Write {
+struct FileWrite {
     pass: PassId,
     /// The pass did not know the content that it put here.
     is_blind: bool,
@@ -75,7 +75,7 @@ impl Readings {
         };
         let reading = file.readings.get(&pass.to_string());
         let whole_after = reading.and_then(|reading| reading.whole_after);
-        let is_unseen = |write: &Write| {
+        let is_unseen = |write: &FileWrite| {
             write.pass.stage == pass.stage && (write.pass != *pass || write.is_blind)
         };
         let mut since = file.writes[whole_after.unwrap_or(0)..].iter();
@@ -100,7 +100,7 @@ impl Readings {
         });
         let mut files = self.files();
         for (path, _) in changes {
-            files.entry(path).or_default().writes.push(Write {
+            files.entry(path).or_default().writes.push(FileWrite {
                 pass: pass.clone(),
                 is_blind: removed_unseen,
             });

@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::dispatcher::{AnswerForm, Dispatcher};
 use self::files::Files;
 use self::refusal::Refusal;
-use self::reporter::{Called, MAX_RECORDED_BYTES, Reporter};
+use self::reporter::{FinishedCall, MAX_RECORDED_BYTES, Reporter};
 pub(crate) use self::shared::Shared;
 use self::shell::{Ran, Shell, ShellCommand};
 pub(crate) use self::submit::{SUBMIT, moved_to};
@@ -127,7 +127,7 @@ impl Gate {
     }
 
     /// Carries out and records a model's call.
-    async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> Called {
+    async fn call(self: &Arc<Self>, pass: &PassId, name: &str, arguments: Value) -> FinishedCall {
         let own = Tool::parse_or_command(name)
             .filter(|tool| tool.server().is_none())
             .filter(|tool| self.plan.granted.contains(tool));
@@ -208,7 +208,7 @@ impl Gate {
         tool: Tool,
         arguments: Value,
         work: impl FnOnce(CallContext) -> F + Send + 'static,
-    ) -> Called {
+    ) -> FinishedCall {
         let is_required = self.plan.contract.requires.contains(&tool);
         let clause = if is_required {
             Clause::Requires
@@ -260,7 +260,7 @@ impl Gate {
                 .reporter
                 .finish(&pass, tool.name(), &arguments, clause, result)
         });
-        task.await.unwrap_or_else(|error| Called {
+        task.await.unwrap_or_else(|error| FinishedCall {
             result: ToolResult::error(
                 self.reporter
                     .secrets
@@ -293,7 +293,7 @@ impl Gate {
     }
 
     /// Answers a call to a tool that the plan does not grant, under any agent's name for it.
-    fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> Called {
+    fn deny(&self, pass: &PassId, name: &str, arguments: &Value) -> FinishedCall {
         let known = self.plan.withheld.keys().find(|tool| tool.answers_to(name));
         let mut candidates = known.cloned().into_iter().chain(Tool::equivalents(name));
         let withheld = candidates.find_map(|tool| self.plan.withheld.get_key_value(&tool));

@@ -21,7 +21,7 @@ pub(super) const MAX_RECORDED_BYTES: usize = 2000;
 const PROTECTED_NOTICE: &str = "a protected path was left as it is, since it runs or grants something later; --yes allows the change";
 
 /// A call that has ended.
-pub(super) struct Called {
+pub(super) struct FinishedCall {
     pub result: ToolResult,
     /// It was carried out, and if it ran a command, that exited with 0.
     pub succeeded: bool,
@@ -95,7 +95,7 @@ impl Reporter {
         arguments: &Value,
         granting: Clause,
         result: Result<ToolOutput, Refusal>,
-    ) -> Called {
+    ) -> FinishedCall {
         if let Err(Refusal::Denied { clause, why }) = &result {
             self.explain_denial(*clause, why, arguments);
         }
@@ -122,7 +122,7 @@ impl Reporter {
         };
         let succeeded = report.succeeded();
         (self.sink)(&Event::ToolCall(report));
-        Called {
+        FinishedCall {
             result: ToolResult {
                 text,
                 is_error: verdict != Verdict::Done,
@@ -140,7 +140,7 @@ impl Reporter {
         tool: &str,
         arguments: &Value,
         why: Refusal,
-    ) -> Called {
+    ) -> FinishedCall {
         self.finish(pass, tool, arguments, Clause::Allows, Err(why))
     }
 

@@ -19,10 +19,11 @@ pub(crate) struct Shared {
     pub(super) servers: Arc<Servers>,
     pub(super) call_counts: Arc<CallCounts>,
     pub(super) sink: Sink,
-    /// Reads share it. A call that can change the draft has it alone.
+    /// Held for writing by a call that can change the draft, and for reading by any other.
     pub(super) turn: Arc<RwLock<()>>,
     pub(super) readings: Arc<Readings>,
-    /// The files as the last stage saw them whose commands may change what git ignores.
+    /// Set by each stage whose commands may change what git ignores. At the run's end, the last
+    /// one's rules judge those changes.
     pub(super) applies_ignored: Mutex<Option<Arc<Files>>>,
 }
 

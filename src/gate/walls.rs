@@ -13,14 +13,14 @@ const MAX_NAMED_FILES: usize = 5;
 
 /// How a command's view of a file differs from the user's.
 #[derive(Clone, Copy, PartialEq)]
-enum Difference {
+enum Concealment {
     Masked,
     Hidden(Barrier),
 }
 
-struct Suspect {
+struct ConcealedFile {
     path: PathBuf,
-    difference: Difference,
+    concealment: Concealment,
 }
 
 /// What to tell of a command that failed.
@@ -43,7 +43,7 @@ impl WallNotes {
     pub(super) fn after_failure(&mut self, draft: &Draft, text: &str) -> Option<WallNote> {
         let mut suspects = suspects_in(draft);
         let shows_a_mask = text.contains(MASK_PREFIX);
-        let is_mentioned = |suspect: &Suspect| mentions(text, &suspect.path);
+        let is_mentioned = |suspect: &ConcealedFile| mentions(text, &suspect.path);
         let is_sure = suspects.iter().any(is_mentioned);
         if is_sure {
             suspects.retain(is_mentioned);
@@ -54,9 +54,9 @@ impl WallNotes {
             suspects
                 .retain(|suspect| suspect.may_be_missed() && !self.named.contains(&suspect.path));
             suspects.sort_by_key(|suspect| {
-                let is_likely = match suspect.difference {
-                    Difference::Masked => shows_a_mask,
-                    Difference::Hidden(barrier) => barrier == Barrier::Secret,
+                let is_likely = match suspect.concealment {
+                    Concealment::Masked => shows_a_mask,
+                    Concealment::Hidden(barrier) => barrier == Barrier::Secret,
                 };
                 (!is_likely, suspect.path.iter().count())
             });
@@ -69,10 +69,10 @@ impl WallNotes {
             more => format!(" and {more} more"),
         };
         suspects.truncate(MAX_NAMED_FILES);
-        let names: Vec<_> = suspects.iter().map(Suspect::name).collect();
+        let names: Vec<_> = suspects.iter().map(ConcealedFile::name).collect();
         let names = format!("{}{more}", names.join(", "));
         let for_user = if is_sure {
-            suspects.iter().map(Suspect::advice).collect()
+            suspects.iter().map(ConcealedFile::advice).collect()
         } else {
             vec![format!(
                 "a command failed, and does not get these as you have them: {names}. If it needs one, {}",
@@ -88,12 +88,12 @@ impl WallNotes {
     }
 }
 
-fn suspects_in(draft: &Draft) -> Vec<Suspect> {
+fn suspects_in(draft: &Draft) -> Vec<ConcealedFile> {
     let mut suspects = Vec::new();
     for path in draft.masked_paths() {
-        suspects.push(Suspect {
+        suspects.push(ConcealedFile {
             path,
-            difference: Difference::Masked,
+            concealment: Concealment::Masked,
         });
     }
     for (path, absence) in draft.absent_below(Path::new("")) {
@@ -101,9 +101,9 @@ fn suspects_in(draft: &Draft) -> Vec<Suspect> {
         if let Absence::Barred(barrier) = absence
             && !is_git_path(path)
         {
-            suspects.push(Suspect {
+            suspects.push(ConcealedFile {
                 path: path.clone(),
-                difference: Difference::Hidden(*barrier),
+                concealment: Concealment::Hidden(*barrier),
             });
         }
     }
@@ -124,39 +124,40 @@ pub(super) fn mentions(text: &str, path: &Path) -> bool {
     })
 }
 
-impl Suspect {
-    /// What the scope hides was hidden on purpose, and is named only to one who knows the name.
+impl ConcealedFile {
+    /// Whether to list it although the command's output does not mention it. A file that the scope
+    /// hides is never listed, since that would tell the model its name.
     fn may_be_missed(&self) -> bool {
-        match self.difference {
-            Difference::Masked => !holds_tool_settings(&self.path),
-            Difference::Hidden(barrier) => matches!(barrier, Barrier::Secret | Barrier::Private),
+        match self.concealment {
+            Concealment::Masked => !holds_tool_settings(&self.path),
+            Concealment::Hidden(barrier) => matches!(barrier, Barrier::Secret | Barrier::Private),
         }
     }
 
     fn name(&self) -> String {
-        let state = match self.difference {
-            Difference::Masked => "masked",
-            Difference::Hidden(Barrier::Private) => "private",
-            Difference::Hidden(_) => "hidden",
+        let state = match self.concealment {
+            Concealment::Masked => "masked",
+            Concealment::Hidden(Barrier::Private) => "private",
+            Concealment::Hidden(_) => "hidden",
         };
         format!("{} ({state})", shown(&self.path))
     }
 
     fn advice(&self) -> String {
         let path = shown(&self.path);
-        match self.difference {
-            Difference::Masked => format!(
+        match self.concealment {
+            Concealment::Masked => format!(
                 "{path} holds a secret, so commands get a masked copy; {}",
                 how_to_show(&path)
             ),
-            Difference::Hidden(Barrier::Secret) => {
+            Concealment::Hidden(Barrier::Secret) => {
                 format!("{path} is hidden as a secret; {}", how_to_show(&path))
             }
-            Difference::Hidden(Barrier::Private) => format!(
+            Concealment::Hidden(Barrier::Private) => format!(
                 "{path} is hidden, since git ignores it; {}",
                 how_to_show(&path)
             ),
-            Difference::Hidden(barrier) => format!("commands do not get {path}, which {barrier}"),
+            Concealment::Hidden(barrier) => format!("commands do not get {path}, which {barrier}"),
         }
     }
 }
@@ -172,9 +173,9 @@ pub(super) fn advice_on_refusal(path: &Path, secrets: &Secrets) -> Option<String
     } else {
         return None;
     };
-    let suspect = Suspect {
+    let suspect = ConcealedFile {
         path: path.into(),
-        difference: Difference::Hidden(barrier),
+        concealment: Concealment::Hidden(barrier),
     };
     Some(suspect.advice())
 }

@@ -30,7 +30,8 @@ struct OpenFinding {
     revision: ReviewedRevision,
     /// A hash of its file's content at the time.
     file_hash: String,
-    /// A later review no longer had its code, though that proved no fix. It is kept for its id.
+    /// A later review did not see its code, but could not call it fixed. It is no longer listed,
+    /// and is kept so that it gets its id back if it is reported again.
     is_withdrawn: bool,
 }
 
@@ -299,7 +300,7 @@ fn file_in(memory: &Path, capability: &str, is_scripted: bool) -> PathBuf {
     memory.join(format!("{capability}.{kind}.json"))
 }
 
-/// A finding that has no line of its own is in any text of its file.
+/// Whether the text has the finding's quote. For a finding that has no located quote, any text does.
 fn has_quote(finding: &Finding, text: &str) -> bool {
     match &finding.quote {
         Some(quote) if finding.located => SourceFile::new(text).holds(quote),

@@ -1,7 +1,7 @@
 //! The end of a run that worked on a draft: its changes are applied, or it is held.
 
 use super::Cancellation;
-use super::lock::{self, Turn};
+use super::lock::{self, ApplyTurn};
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, ConflictKind, OnConflict, apply, remove_leftovers};
@@ -79,7 +79,7 @@ pub(crate) async fn conclude(
         return saved_bytes;
     }
     let (workspace, run) = (host.workspace.clone(), run.clone());
-    let work = move |turn: &Turn| {
+    let work = move |turn: &ApplyTurn| {
         let (_, mut notices) = apply_held(
             &workspace,
             &run,
@@ -150,7 +150,7 @@ pub(super) fn apply_held(
     mut changes: ChangeSet,
     objects: &Objects,
     on_conflict: OnConflict,
-    turn: &Turn,
+    turn: &ApplyTurn,
 ) -> Result<(Applied, Vec<String>), Failure> {
     let dir = workspace.open()?;
     let mut notices = Vec::from_iter(spare_private_files(workspace, &mut changes)?);

@@ -12,9 +12,9 @@ use crate::workspace::{RelPath, Tree, Workspace};
 
 #[derive(Clone, Default)]
 pub(crate) struct Arguments {
-    /// With their defaults.
+    /// Its inputs, with the defaults filled in.
     pub(super) inputs: Map<String, Value>,
-    /// Those of the workflows around it, from the innermost.
+    /// The inputs of the workflows around it, from the innermost.
     pub(super) outer_inputs: Vec<Map<String, Value>>,
     /// A command has these in place of inputs.
     pub words: Vec<String>,
@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    /// `workflow` has those of the workflow that the stage belongs to.
+    /// `workflow` has the arguments of the workflow that the stage belongs to.
     pub(super) fn new(
         capability: &Capability,
         given: &Map<String, Value>,
@@ -54,7 +54,8 @@ impl Arguments {
         [std::slice::from_ref(&self.inputs), &self.outer_inputs].concat()
     }
 
-    /// An empty text is no path, and a `files` input with no path is the folder, as when it selects.
+    /// The paths that an input puts into a scope. An empty text gives none. A `files` input with no
+    /// path gives the current folder, since that is what it selects.
     fn paths_of(
         &self,
         input: &str,

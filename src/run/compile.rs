@@ -61,7 +61,7 @@ pub(crate) struct CompiledStage {
     pub declared: Option<StageSpec>,
     /// With the contract that is in force for it.
     pub capability: Arc<Capability>,
-    /// Set if they follow from the run's inputs alone.
+    /// Known beforehand only if they need no result of an earlier stage.
     pub arguments: Option<Arguments>,
     pub(super) work: Work,
 }
@@ -290,7 +290,7 @@ impl CompiledStage {
             .is_some_and(|declared| declared.for_each.is_some())
     }
 
-    /// A workflow that a stage uses has none, since its own stages are reported.
+    /// Whether the envelope lists this stage. For an inner workflow it lists that one's stages instead.
     pub(super) fn has_own_result(&self) -> bool {
         !matches!(self.work, Work::Group(_)) || self.fans_out()
     }

@@ -159,7 +159,7 @@ impl EarlierRuns {
             && outcome.iter().all(|outcome| !outcome.status.finished())
     }
 
-    /// Whether any of the runs did not get leave to start a stage.
+    /// Whether any of the runs ended at a stage with `confirm`, unanswered or declined.
     pub(super) fn has_waited(&self) -> bool {
         let mut outcomes = self.0.iter().flat_map(|past| &past.record.outcome);
         outcomes.any(|outcome| outcome.waits_at.is_some())
@@ -211,7 +211,8 @@ impl EarlierRuns {
         found.map(|past| past.folder.id)
     }
 
-    /// How the items of a stage last ended. New inputs after a run that did all are new work.
+    /// How the items of a stage last ended. If a run did all of its items and the inputs have
+    /// changed since, this is new work and there are none.
     pub(super) fn items(&self, stage: &StageLabel, spec: &RunSpec) -> &[ItemReport] {
         for PastRun { record, .. } in &self.0 {
             let Some(outcome) = &record.outcome else {

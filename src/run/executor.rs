@@ -159,8 +159,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// The draft for a stage to start from. Until its own has been made nothing has changed, so
-    /// what that is made from is as good.
+    /// The draft for a stage to start from. While its own is still being copied, nothing in it has
+    /// changed, so the source of that copy serves.
     pub(super) fn draft(&self) -> Option<Arc<Draft>> {
         self.own_draft().or(self.parent.clone())
     }
@@ -248,7 +248,7 @@ impl<'a> Executor<'a> {
 
     async fn run_root(&self) -> Result<StageResult, Failure> {
         let compiled = self.compiled;
-        // A held run's changes are in no other files than the draft's.
+        // The held changes of a continued run are only in the draft, so wait for that.
         if compiled.held_run().is_some() {
             self.finished_draft().await?;
         }

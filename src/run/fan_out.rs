@@ -12,7 +12,7 @@ use tokio::sync::{RwLock, Semaphore};
 use super::CompiledStage;
 use super::answers::StageOutput;
 use super::executor::{Executor, StageCall, StageResult};
-use super::items::Item;
+use super::items::FanOutItem;
 use crate::base::json::plain;
 use crate::base::text::{clip, count, escape_line};
 use crate::draft::Draft;
@@ -28,7 +28,8 @@ struct FanOut<'a> {
     label: &'a StageLabel,
     /// The run's draft. `None` if nothing can be written or run.
     draft: Option<Arc<Draft>>,
-    /// Copies of the run's draft share it and a merge has it alone, so no copy has half an item.
+    /// Held for reading while the run's draft is copied, and for writing while an item is merged
+    /// into it. So no copy has half of an item's changes.
     turn: RwLock<()>,
     /// Why no further item starts: the run's budget is spent, or the run has been ended.
     stopped: OnceLock<Failure>,
@@ -43,11 +44,13 @@ impl Executor<'_> {
         &self,
         stage: &CompiledStage,
         label: &StageLabel,
-        items: Vec<Item>,
+        items: Vec<FanOutItem>,
     ) -> Result<StageResult, Failure> {
         let draft = self.finished_draft().await?;
         let jobs = self.compiled.spec.options.jobs();
-        let due = items.iter().filter(|item| matches!(item, Item::Due(..)));
+        let due = items
+            .iter()
+            .filter(|item| matches!(item, FanOutItem::Due(..)));
         let fan_out = FanOut {
             executor: self,
             stage,
@@ -69,10 +72,10 @@ impl Executor<'_> {
 }
 
 impl FanOut<'_> {
-    async fn run_item(&self, number: usize, item: Item) -> ItemReport {
+    async fn run_item(&self, number: usize, item: FanOutItem) -> ItemReport {
         let (item, arguments) = match item {
-            Item::Due(item, arguments) => (item, arguments),
-            Item::Done(report) => return report,
+            FanOutItem::Due(item, arguments) => (item, arguments),
+            FanOutItem::Done(report) => return report,
         };
         let _slot = self.slots.acquire().await;
         let mut report = ItemReport {
@@ -142,7 +145,6 @@ impl FanOut<'_> {
         let (Some(own), Some(parent)) = (own?, self.draft.clone()) else {
             return result.failure.map_or(Ok(()), Err);
         };
-        // The next item takes this draft over. If that cannot be noted, it only has more to copy.
         let is_good = result.failure.is_none();
         let changes = own.changes_since(0);
         let kept = changes.clone();
@@ -153,6 +155,7 @@ impl FanOut<'_> {
             } else {
                 Ok(Default::default())
             };
+            // The next item takes this draft over. If that fails, it only has more to copy.
             let _ = own.put_away();
             merged
         });

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Caller;
 use super::applying::{apply_held, names, protected_paths};
 use super::changed::{held_of, history_of, only};
-use super::lock::{self, Turn};
+use super::lock::{self, ApplyTurn};
 use crate::base::text::{clip, escape_controls};
 use crate::config::{Host, Policy};
 use crate::draft::apply::{Exporter, OnConflict, list, remove_leftovers};
@@ -147,11 +147,15 @@ impl HeldRun {
         caller: Caller,
     ) -> Result<Envelope, Failure> {
         let host = self.host.clone();
-        let work = move |turn: &Turn| self.apply_in_turn(on_conflict, turn);
+        let work = move |turn: &ApplyTurn| self.apply_in_turn(on_conflict, turn);
         lock::in_turn(&host, &caller.sink, &caller.cancellation, work).await
     }
 
-    fn apply_in_turn(mut self, on_conflict: OnConflict, turn: &Turn) -> Result<Envelope, Failure> {
+    fn apply_in_turn(
+        mut self,
+        on_conflict: OnConflict,
+        turn: &ApplyTurn,
+    ) -> Result<Envelope, Failure> {
         self.check_still_held()?;
         let (workspace, objects) = (&self.host.workspace, self.store.objects());
         let chosen = self.changes.clone();

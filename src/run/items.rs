@@ -9,7 +9,7 @@ use crate::types::{Failure, ItemReport, StageLabel, Status, Usage};
 
 pub(super) const MAX_ITEMS: usize = 1000;
 
-pub(super) enum Item {
+pub(super) enum FanOutItem {
     Due(serde_json::Value, Arguments),
     /// The run that this one continues has done it.
     Done(ItemReport),
@@ -22,7 +22,7 @@ impl WorkflowRun<'_> {
         declared: &StageSpec,
         stage: &CompiledStage,
         label: &StageLabel,
-    ) -> Result<Vec<Item>, Failure> {
+    ) -> Result<Vec<FanOutItem>, Failure> {
         let compiled = self.executor.compiled;
         let earlier = compiled.earlier.as_ref();
         let earlier_items = earlier.map_or(&[][..], |earlier| earlier.items(label, &compiled.spec));
@@ -49,7 +49,7 @@ impl WorkflowRun<'_> {
                 .iter()
                 .find(|done| done.item == value && done.status == Status::Ok && !is_gone(done));
             items.push(match done {
-                Some(done) => Item::Done(ItemReport {
+                Some(done) => FanOutItem::Done(ItemReport {
                     usage: Usage::default(),
                     ..done.clone()
                 }),
@@ -57,7 +57,7 @@ impl WorkflowRun<'_> {
                     let arguments =
                         self.values
                             .arguments(declared, &stage.capability, Some(&value))?;
-                    Item::Due(value, arguments)
+                    FanOutItem::Due(value, arguments)
                 }
             });
         }

@@ -10,7 +10,7 @@ use crate::state::store::WriteLock;
 use crate::types::{Event, Failure, Sink};
 
 /// While it lives, no other run changes the workspace.
-pub(super) struct Turn {
+pub(super) struct ApplyTurn {
     pub lock: WriteLock,
     /// The work must end soon after this fires.
     pub stop: CancellationToken,
@@ -47,11 +47,11 @@ pub(super) async fn in_turn<T: Send + 'static>(
     host: &Host,
     sink: &Sink,
     cancellation: &Cancellation,
-    work: impl FnOnce(&Turn) -> Result<T, Failure> + Send + 'static,
+    work: impl FnOnce(&ApplyTurn) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let lock = cancellation.or(wait(host, sink)).await?;
     let stop = CancellationToken::new();
-    let turn = Turn {
+    let turn = ApplyTurn {
         lock,
         stop: stop.clone(),
     };

@@ -151,8 +151,8 @@ pub(super) fn prepare(
         && run.approval.is_none()
         && !call.label.is_in_item()
     {
-        // A review judges the files alone. In a workflow, and when it takes up a stopped review,
-        // it goes on from its cached passes, which a prompt with the story would not match.
+        // A review in a workflow, or one that takes up a stopped review, is not told of the earlier
+        // runs. That would change its prompt, and it would lose its cached passes.
         let resumes = !call.label.is_root() || earlier.is_stopped_run_of(spec);
         if !(capability.has_review() && resumes) {
             prompts.earlier = earlier.in_words(&view, plan, part_bytes / 2);

@@ -103,7 +103,7 @@ fn compile_with_consent(
     {
         spec.options.flags.consent = true;
         compiled = compile(spec, Purpose::Run, host, catalog)?;
-        // This answer was about the contract, and is none to a stage's own question.
+        // The user agreed to the contract only, so a stage with `confirm` must still ask.
         compiled.is_confirmed_by_yes = false;
     }
     compiled.check()?;

@@ -11,7 +11,7 @@ use super::applying::{folders_left, names};
 use super::attribution::with_machine;
 use super::changed::{history_of, only};
 use super::lifecycle::stamped;
-use super::lock::{self, Turn};
+use super::lock::{self, ApplyTurn};
 use crate::base::text::{clip, count};
 use crate::config::Host;
 use crate::draft::apply::{Applied, ApplyError, OnConflict, apply, list, remove_leftovers};
@@ -36,7 +36,7 @@ pub(crate) struct UndoRequest {
 
 pub(crate) async fn undo(request: UndoRequest, host: &Arc<Host>, caller: Caller) -> Envelope {
     let own_host = host.clone();
-    let work = move |turn: &Turn| {
+    let work = move |turn: &ApplyTurn| {
         let undoing = Undoing::prepare(request, &own_host, turn)?;
         Ok((undoing.run(&own_host)?, undoing.objects.added_bytes()))
     };
@@ -58,7 +58,7 @@ struct Undoing<'a> {
     store: Store,
     objects: Objects,
     dir: Dir,
-    turn: &'a Turn,
+    turn: &'a ApplyTurn,
     run: RunFolder,
     history: History,
     changes: ChangeSet,
@@ -67,7 +67,11 @@ struct Undoing<'a> {
 }
 
 impl<'a> Undoing<'a> {
-    fn prepare(request: UndoRequest, host: &Host, turn: &'a Turn) -> Result<Undoing<'a>, Failure> {
+    fn prepare(
+        request: UndoRequest,
+        host: &Host,
+        turn: &'a ApplyTurn,
+    ) -> Result<Undoing<'a>, Failure> {
         let store = host.store()?;
         let (run, history) = choose(request.run.as_deref(), &store)?;
         let (dir, objects) = (host.workspace.open()?, store.objects());

@@ -92,8 +92,8 @@ impl<'a> WorkflowRun<'a> {
             if self.run_in_order(&workflow.stages).await? {
                 return all_reviewed(&self.executor.results().skipped());
             }
-            // A writer has changed nothing, and another round would ask the same of it. One that
-            // had only the run's last turn had no choice, and that is for the budget to report.
+            // If a model that may write has changed nothing, another round would ask it the same.
+            // One that ran out of turns is not stuck, and the next round reports the budget.
             is_stuck = self.asked_a_writer
                 && !executor.run.ledger.is_out_of_turns()
                 && executor.changes_since(mark).is_empty()

@@ -1,6 +1,7 @@
 //! Keeps the state folder within its age and size. A tally spares most runs from measuring it.
 //!
-//! Size never removes a held run or a workspace's latest changes, so they alone can pass the limit.
+//! A held run and a workspace's latest changes are never removed for their size, so they alone can
+//! pass the limit.
 //! The drafts of other runs only save time, and get the room that is left.
 
 use std::collections::{BTreeMap, HashSet};
@@ -41,7 +42,7 @@ impl Default for Retention {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Tally {
+struct StoreTally {
     bytes: u64,
     /// The latest changes of all workspaces, while they are too large to count against the limit.
     #[serde(default)]
@@ -50,7 +51,7 @@ struct Tally {
 }
 
 /// Removes runs, and notes those that could still have been applied or undone.
-struct Remover<'a> {
+struct RunRemover<'a> {
     finished: &'a RunFolder,
     /// Their names, by what the user has lost and by the setting that decided it.
     evicted: BTreeMap<(&'static str, &'static str), Vec<String>>,
@@ -81,13 +82,13 @@ impl Retention {
         file.lock()?;
         let mut text = String::new();
         file.read_to_string(&mut text)?;
-        let mut tally: Tally = serde_json::from_str(&text).unwrap_or_default();
+        let mut tally: StoreTally = serde_json::from_str(&text).unwrap_or_default();
         tally.bytes += more_bytes + size_of(&finished.path);
         // This run's changes may be the latest now, and then the earlier ones count again.
         if finished.journal().exists() || finished.is_held() {
             tally.bytes += std::mem::take(&mut tally.exempt_bytes);
         }
-        let mut remover = Remover {
+        let mut remover = RunRemover {
             finished,
             evicted: BTreeMap::new(),
         };
@@ -119,7 +120,7 @@ impl Retention {
     }
 
     /// Removes expired runs and, while the folder is too large, the oldest of the others.
-    fn prune(&self, state: &Path, remover: &mut Remover, expired_before: &str) -> Tally {
+    fn prune(&self, state: &Path, remover: &mut RunRemover, expired_before: &str) -> StoreTally {
         let stores = Store::all(state);
         let latest = LatestChanges::new(&stores, expired_before);
         // If the latest changes alone pass the limit, removing all else would not meet it.
@@ -173,7 +174,7 @@ impl Retention {
                 bytes = bytes.saturating_sub(collect_garbage(store));
             }
         }
-        Tally {
+        StoreTally {
             bytes,
             exempt_bytes,
             oldest_run,
@@ -221,7 +222,7 @@ fn prune_drafts(
 
 /// Writes over the old text and then cuts the rest off. Emptying the file first would make ext4
 /// send it to the disk at once.
-fn rewrite(file: File, tally: &Tally) -> io::Result<()> {
+fn rewrite(file: File, tally: &StoreTally) -> io::Result<()> {
     let json = serde_json::to_vec(tally)?;
     file.write_all_at(&json, 0)?;
     file.set_len(json.len() as u64)
@@ -273,7 +274,7 @@ fn runs_oldest_first(stores: &[Store]) -> Vec<(RunFolder, &Store)> {
     runs
 }
 
-impl Remover<'_> {
+impl RunRemover<'_> {
     /// Removes a run unless it is live or has just finished, and tells how many bytes that freed.
     fn remove(&mut self, run: &RunFolder, store: &Store, expired: bool) -> Option<u64> {
         // A run that is just starting has no record to lock yet.

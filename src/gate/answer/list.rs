@@ -101,7 +101,7 @@ impl GuardedList {
         second_highest.max(usize::from(names_a_place(text)))
     }
 
-    /// One field may be chance, so an item has at least two.
+    /// An object counts as an item if it has two of the required fields. One could be chance.
     fn is_item(&self, has: impl Fn(&str) -> bool) -> bool {
         self.fields.iter().filter(|field| has(field)).count() >= 2
     }

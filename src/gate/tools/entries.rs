@@ -10,7 +10,7 @@ use crate::workspace::{Barrier, RelPath};
 /// Each entry is saved for `undo` on its own.
 const MAX_ENTRIES: usize = 10_000;
 
-pub(crate) struct FolderEntry {
+pub(crate) struct ChangeableEntry {
     pub path: RelPath,
     pub is_dir: bool,
 }
@@ -19,7 +19,7 @@ pub(crate) struct FolderEntry {
 #[derive(Default)]
 pub(crate) struct FolderContents {
     /// What the contract lets a tool change. A folder comes before what is in it.
-    pub entries: Vec<FolderEntry>,
+    pub entries: Vec<ChangeableEntry>,
     /// Why each other entry must stay. Their paths are not kept, since the rules may hide them.
     pub barriers: Vec<Barrier>,
 }
@@ -93,7 +93,9 @@ impl Files {
                     MAX_CHANGED_FILE_BYTES >> 20
                 )));
             }
-            contents.entries.push(FolderEntry { path: next, is_dir });
+            contents
+                .entries
+                .push(ChangeableEntry { path: next, is_dir });
             if contents.entries.len() > MAX_ENTRIES {
                 return Err(cannot(&format!(
                     "it holds more than the limit of {MAX_ENTRIES} entries"

@@ -5,7 +5,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::entries::FolderEntry;
+use super::entries::ChangeableEntry;
 use super::{CallContext, FileTool, ToolOutput};
 use crate::gate::{Files, Refusal};
 use crate::workspace::secrets::Secret;
@@ -62,7 +62,7 @@ impl FileTool for MoveFile {
 }
 
 /// Refuses a target that may not be written, or at which a secret of the file would be shown.
-fn judge(files: &Files, entry: &FolderEntry, target: &RelPath) -> Result<(), Refusal> {
+fn judge(files: &Files, entry: &ChangeableEntry, target: &RelPath) -> Result<(), Refusal> {
     let rules = &files.view.rules;
     rules
         .may_change(target.as_ref(), entry.is_dir)

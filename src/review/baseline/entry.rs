@@ -67,7 +67,8 @@ impl BaselineEntry {
         copies.iter().find(is_under_it).or(copies.first()).copied()
     }
 
-    /// A reason such as "this is a constant" was given for one text of the code around it.
+    /// Whether the code around its line is as it was. If not, a reason such as "this is a constant"
+    /// may no longer be true.
     pub(super) fn holds_for(&self, surroundings: &Option<String>) -> bool {
         self.function.is_none() || self.function == *surroundings
     }

@@ -144,7 +144,7 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// Nor does it show what is edited or untracked inside the submodules of that repository.
+    /// Lists as skipped what is edited or untracked inside submodules, which a diff does not show.
     fn skip_submodules(
         &self,
         submodules: &[(PathBuf, Git)],

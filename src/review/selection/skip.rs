@@ -9,7 +9,7 @@ use crate::workspace::secrets::is_git_path;
 use crate::workspace::walk::{Ignores, Visit, walk};
 use crate::workspace::{Kind, ReadError, RelPath, View, is_code};
 
-/// Media or data, by a name that a script has not merely borrowed.
+/// Whether the file is named like media or data, and does not start like a script.
 pub(super) fn is_data(path: &RelPath, start: &[u8]) -> bool {
     is_media_or_data(path.as_ref()) && !start.starts_with(b"#!")
 }
