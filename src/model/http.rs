@@ -85,7 +85,6 @@ impl Endpoint {
         observer: &dyn Observer,
     ) -> Result<Reply, Failure> {
         let mut concessions = self.concessions().clone();
-        let mut body = self.wire.body(input, &concessions).to_string();
         let mut retries = 0;
         let mut has_renewed_key = false;
         loop {
@@ -93,6 +92,7 @@ impl Endpoint {
             let permit = self.limiter.admit().await;
             observer.set_held_up(false);
             let key = self.key().await?;
+            let body = concessions.body(self.wire, input);
             let rejection = match self.exchange(&body, key.as_ref(), input, observer).await {
                 Ok(reply) => {
                     permit.succeeded();
@@ -101,18 +101,19 @@ impl Endpoint {
                 }
                 Err(rejection) => rejection,
             };
-            if let Some(lesser) = self.concede(&rejection, input, &concessions, &body) {
-                (concessions, body) = lesser;
+            // A request that is too long for the window names its cap too, but has its own remedy.
+            let cap = (rejection.remedy != Remedy::Shorten).then_some(input.max_output);
+            let steps = concessions.next_steps(&rejection.complaint, cap);
+            let changes_request = |step: &Concessions| step.body(self.wire, input) != body;
+            if let Some(step) = steps.into_iter().find(changes_request) {
+                concessions = step;
                 tracing::debug!(?concessions, "sending the request again, with less");
                 continue;
             }
             let failure = *rejection.failure;
             match rejection.remedy {
                 Remedy::Shorten => {
-                    return Ok(Reply::ending(Stop::TooLong(
-                        failure,
-                        rejection.window.map(u64::from),
-                    )));
+                    return Ok(Reply::ending(Stop::TooLong(failure, rejection.window)));
                 }
                 Remedy::SlowDown => {
                     let Some(wait) = permit.pushed_back(rejection.wait) else {
@@ -147,25 +148,6 @@ impl Endpoint {
 
     fn concessions(&self) -> std::sync::MutexGuard<'_, Concessions> {
         self.concessions.lock().expect("nothing panics with it")
-    }
-
-    /// The request without one thing that the rejection names, if it can do without any.
-    fn concede(
-        &self,
-        rejection: &Rejection,
-        input: &ModelInput,
-        so_far: &Concessions,
-        refused_body: &str,
-    ) -> Option<(Concessions, String)> {
-        // A request that is too long for the window names its cap too, but has its own remedy.
-        let wanted = (rejection.remedy != Remedy::Shorten).then_some(input.max_output);
-        for step in so_far.next_steps(rejection.complaint.as_ref()?, wanted) {
-            let body = self.wire.body(input, &step).to_string();
-            if body != refused_body {
-                return Some((step, body));
-            }
-        }
-        None
     }
 
     async fn key(&self) -> Result<Option<Key>, Failure> {

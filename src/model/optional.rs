@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use strum::IntoEnumIterator;
+use serde_json::Value;
+
+use super::wire::{ModelInput, Wire};
 
 /// The names of the cap on a reply, in all wire formats.
 const OUTPUT_CAPS: [&str; 4] = [
@@ -14,46 +16,51 @@ const OUTPUT_CAPS: [&str; 4] = [
 ];
 /// No model's own cap is lower.
 const LEAST_OUTPUT_CAP: u64 = 2000;
-
-/// A field without which the model answers the same. They are given up in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
-pub(crate) enum OptionalField {
-    CacheBreakpoint,
-    CacheKey,
-    CacheControl,
-    SealedReasoning,
-    UsageInStream,
-    /// `store: false`. A server that does not know it stores nothing.
-    NoStorage,
-}
-
-impl OptionalField {
-    /// Its name in a request, and any other word by which an error refers to it.
-    fn words(self) -> &'static [&'static str] {
-        match self {
-            OptionalField::CacheBreakpoint => &["prompt_cache_breakpoint"],
-            OptionalField::CacheKey => &["prompt_cache_key"],
-            OptionalField::CacheControl => &["cache_control"],
-            OptionalField::SealedReasoning => &["include", "encrypted"],
-            OptionalField::UsageInStream => &["stream_options", "include_usage"],
-            OptionalField::NoStorage => &["store"],
-        }
-    }
-}
+/// The fields without which the model answers the same, in the order in which they are given up.
+/// After each name come the other words by which an error refers to that field.
+const OPTIONAL_FIELDS: [&[&str]; 6] = [
+    &["prompt_cache_breakpoint"],
+    &["prompt_cache_key"],
+    &["cache_control"],
+    &["include", "encrypted"],
+    &["stream_options", "include_usage"],
+    // It is sent as false, and a server that does not know it stores nothing.
+    &["store"],
+];
 
 /// What is given up for one server.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Concessions {
-    left_out: BTreeSet<OptionalField>,
+    left_out: BTreeSet<&'static str>,
     output_cap: Option<u64>,
 }
 
 impl Concessions {
-    pub(super) fn sends(&self, field: OptionalField) -> bool {
-        !self.left_out.contains(&field)
+    /// A request's body, without what is given up.
+    pub(super) fn body(&self, wire: Wire, input: &ModelInput) -> String {
+        let mut body = wire.format().body(&ModelInput {
+            max_output: self.max_output(input.max_output),
+            ..*input
+        });
+        self.leave_out(&mut body);
+        body.to_string()
     }
 
-    pub(super) fn max_output(&self, wanted: u64) -> u64 {
+    /// Looks in the body, its turns and their blocks. Further down, a field of the same name is a
+    /// tool's argument.
+    fn leave_out(&self, value: &mut Value) {
+        let Value::Object(fields) = value else { return };
+        fields.retain(|name, _| !self.left_out.contains(name.as_str()));
+        for list in ["messages", "input", "content"] {
+            if let Some(Value::Array(items)) = fields.get_mut(list) {
+                for item in items {
+                    self.leave_out(item);
+                }
+            }
+        }
+    }
+
+    fn max_output(&self, wanted: u64) -> u64 {
         self.output_cap.map_or(wanted, |cap| cap.min(wanted))
     }
 
@@ -68,10 +75,10 @@ impl Concessions {
             words.iter().any(is_known)
         };
         let mut steps = Vec::new();
-        for field in OptionalField::iter() {
-            if names(field.words()) {
+        for field in OPTIONAL_FIELDS {
+            if names(field) {
                 let mut step = self.clone();
-                step.left_out.insert(field);
+                step.left_out.insert(field[0]);
                 steps.push(step);
             }
         }
@@ -104,8 +111,15 @@ mod tests {
         let [step] = &steps("input[0].content[0].prompt_cache_breakpoint: unknown")[..] else {
             panic!("one field is named");
         };
-        assert!(!step.sends(OptionalField::CacheBreakpoint));
-        assert!(step.sends(OptionalField::CacheKey));
+        assert_eq!(step.left_out, ["prompt_cache_breakpoint"].into());
+    }
+
+    #[test]
+    fn a_tools_argument_is_not_taken_for_an_optional_field() {
+        let call = serde_json::json!({"type": "tool_use", "input": {"store": "north"}});
+        let mut body = serde_json::json!({"store": false, "messages": [{"content": [call]}]});
+        Concessions::default().next_steps("store", None)[0].leave_out(&mut body);
+        assert_eq!(body, serde_json::json!({"messages": [{"content": [call]}]}));
     }
 
     #[test]

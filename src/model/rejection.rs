@@ -29,8 +29,8 @@ const SIGNS_OF_NO_CREDIT: &[&str] = &[
     "credit balance is too low",
     "limit: 0,",
 ];
-/// Gemini's, OpenRouter's, and OpenAI's and Bedrock's.
-const SIGNS_OF_A_DAILY_QUOTA: &[&str] = &["PerDay", "-per-day", " per day"];
+/// The first is OpenRouter's, and the second OpenAI's and Bedrock's.
+const SIGNS_OF_A_DAILY_QUOTA: &[&str] = &["-per-day", " per day"];
 /// In lower case, with spaces for underscores. The bare word "context" is no sign: it may be the
 /// name of a field that the server rejects.
 const SIGNS_OF_LONG_INPUT: &[&str] = &[
@@ -44,21 +44,18 @@ const SIGNS_OF_LONG_INPUT: &[&str] = &[
     "token count",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Cause {
-    NoCredit,
-    DailyQuota,
-    BadKey,
-    /// The key may well be good: a right may be missing, or a firewall in the way.
-    Forbidden,
-    NotFound,
-    Redirect,
-    InputTooLong,
-    /// A rate limit, or an overload.
-    Busy,
-    Temporary,
-    Other,
-}
+const NO_CREDIT: &str =
+    "the account's quota or credit is spent; add credit, or choose another --backend";
+const DAILY_QUOTA: &str =
+    "the daily quota is spent; wait for tomorrow, or choose another --backend";
+const GEMINIS_DAILY_QUOTA: &str = "the daily quota is spent. Gemini's free tier allows 20 requests \
+    a day on each Flash model, and 500 on Flash-Lite (--model gemini-flash-lite-latest); \
+    turn on billing, wait for tomorrow, or choose another --backend";
+const FORBIDDEN: &str =
+    "the API may be switched off for your project, a firewall may be in the way";
+const REDIRECT: &str =
+    "redirects are not followed, since they would pass the key on; set the final base URL";
+const TOO_LONG: &str = "select less input, or set `context_tokens` in this backend's profile";
 
 /// What can be done about a rejection.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,72 +68,37 @@ pub(crate) enum Remedy {
     Shorten,
 }
 
-impl Cause {
-    fn classify(status: u64, error: &str) -> Cause {
-        let says = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
-        let words = error.to_lowercase().replace('_', " ");
-        let is_too_long = SIGNS_OF_LONG_INPUT.iter().any(|sign| words.contains(sign));
-        match status {
-            _ if status == 402 || says(SIGNS_OF_NO_CREDIT) => Cause::NoCredit,
-            429 if says(SIGNS_OF_A_DAILY_QUOTA) => Cause::DailyQuota,
-            // One request is over a whole minute's limit, so no wait can help.
-            429 if error.contains("Request too large") => Cause::InputTooLong,
-            _ if status == 401 || error.contains("API_KEY_INVALID") => Cause::BadKey,
-            403 => Cause::Forbidden,
-            404 => Cause::NotFound,
-            300..=399 => Cause::Redirect,
-            400 | 413 if is_too_long => Cause::InputTooLong,
-            429 | 503 | 529 => Cause::Busy,
-            408 | 409 | 500.. => Cause::Temporary,
-            _ => Cause::Other,
-        }
-    }
-
-    fn remedy(self) -> Remedy {
-        match self {
-            Cause::Busy => Remedy::SlowDown,
-            Cause::Temporary => Remedy::Retry(RETRIES),
-            // AWS answers 403 to a key that has expired.
-            Cause::BadKey | Cause::Forbidden => Remedy::RenewKey,
-            Cause::InputTooLong => Remedy::Shorten,
-            _ => Remedy::Retry(0),
-        }
-    }
-
-    fn hint(self, error: &str, sender: &RequestSender) -> Option<String> {
-        let hint = match self {
-            Cause::NoCredit => {
-                "the account's quota or credit is spent; add credit, or choose another --backend"
-            }
-            Cause::DailyQuota if error.contains("PerDay") => {
-                "the daily quota is spent. Gemini's free tier allows 20 requests a day on each \
-                 Flash model, and 500 on Flash-Lite (--model gemini-flash-lite-latest); \
-                 turn on billing, wait for tomorrow, or choose another --backend"
-            }
-            Cause::DailyQuota => {
-                "the daily quota is spent; wait for tomorrow, or choose another --backend"
-            }
-            Cause::BadKey | Cause::Forbidden if sender.key_name.is_none() => {
-                "the server may want a key"
-            }
-            Cause::BadKey => &format!("check {}", sender.key_name.as_ref()?),
-            Cause::Forbidden => &format!(
-                "the API may be switched off for your project, a firewall may be in the way, \
-                 or {} may lack a right",
-                sender.key_name.as_ref()?
-            ),
-            Cause::NotFound => "check the model's id (--model) and the base URL",
-            Cause::Redirect => {
-                "redirects are not followed, since they would pass the key on; \
-                 set the final base URL"
-            }
-            Cause::InputTooLong => {
-                "select less input, or set `context_tokens` in this backend's profile"
-            }
-            Cause::Busy | Cause::Temporary | Cause::Other => return None,
-        };
-        Some(hint.into())
-    }
+/// What can be done about an error with this HTTP status, by us and by the user.
+fn diagnose(status: u64, error: &str, sender: &RequestSender) -> (Remedy, Option<String>) {
+    const GIVE_UP: Remedy = Remedy::Retry(0);
+    let says = |signs: &[&str]| signs.iter().any(|sign| error.contains(sign));
+    let words = error.to_lowercase().replace('_', " ");
+    let is_too_long = match status {
+        400 | 413 => SIGNS_OF_LONG_INPUT.iter().any(|sign| words.contains(sign)),
+        // One request is over a whole minute's limit, so no wait can help.
+        429 => error.contains("Request too large"),
+        _ => false,
+    };
+    let is_bad_key = status == 401 || error.contains("API_KEY_INVALID");
+    let (remedy, hint) = match (status, &sender.key_name) {
+        _ if status == 402 || says(SIGNS_OF_NO_CREDIT) => (GIVE_UP, NO_CREDIT),
+        (429, _) if error.contains("PerDay") => (GIVE_UP, GEMINIS_DAILY_QUOTA),
+        (429, _) if says(SIGNS_OF_A_DAILY_QUOTA) => (GIVE_UP, DAILY_QUOTA),
+        (_, None) if is_bad_key || status == 403 => (Remedy::RenewKey, "the server may want a key"),
+        (_, Some(key)) if is_bad_key => (Remedy::RenewKey, &*format!("check {key}")),
+        // The key may well be good, but AWS also answers 403 to one that has expired.
+        (403, Some(key)) => (
+            Remedy::RenewKey,
+            &*format!("{FORBIDDEN}, or {key} may lack a right"),
+        ),
+        (404, _) => (GIVE_UP, "check the model's id (--model) and the base URL"),
+        (300..=399, _) => (GIVE_UP, REDIRECT),
+        _ if is_too_long => (Remedy::Shorten, TOO_LONG),
+        (429 | 503 | 529, _) => return (Remedy::SlowDown, None),
+        (408 | 409 | 500.., _) => return (Remedy::Retry(RETRIES), None),
+        _ => return (GIVE_UP, None),
+    };
+    (remedy, Some(hint.into()))
 }
 
 /// What a message needs to know of the request's sender.
@@ -154,11 +116,11 @@ pub(crate) struct Rejection {
     /// How long the server asks us to wait.
     pub wait: Option<Duration>,
     /// The model's window, if the server names it.
-    pub window: Option<u32>,
+    pub window: Option<u64>,
     /// The reply had begun, so asking again is a new turn.
     pub may_be_billed: bool,
     /// The whole error, if the server found fault with the request's form. It is never shown.
-    pub complaint: Option<String>,
+    pub complaint: String,
 }
 
 impl Rejection {
@@ -169,7 +131,7 @@ impl Rejection {
             wait: None,
             window: None,
             may_be_billed: false,
-            complaint: None,
+            complaint: String::new(),
         }
     }
 
@@ -200,7 +162,7 @@ impl Rejection {
         let mut rejection =
             Rejection::from_error(status.into(), error, &what, sender).with_wait_of(headers);
         if matches!(status, 400 | 422) {
-            rejection.complaint = Some(error.to_string());
+            rejection.complaint = error.to_string();
         }
         rejection.remedy = match (header(headers, "x-should-retry"), rejection.remedy) {
             (Some("true"), Remedy::Retry(_)) => Remedy::Retry(RETRIES),
@@ -222,8 +184,7 @@ impl Rejection {
     }
 
     fn from_error(status: u64, error: &Value, what: &str, sender: &RequestSender) -> Rejection {
-        let whole = error.to_string();
-        let cause = Cause::classify(status, &whole);
+        let (remedy, hint) = diagnose(status, &error.to_string(), sender);
         // Take the secrets out before clipping, since half of one would not be recognised.
         let message = without_secrets(&message_of(error), &sender.secrets);
         let delay = items(&error["details"])
@@ -231,14 +192,14 @@ impl Rejection {
             .find_map(|detail| detail["retryDelay"].as_str());
         Rejection {
             failure: Box::new(Failure {
-                hint: cause.hint(&whole, sender),
+                hint,
                 ..Failure::error(format!("{what}: {}", clip(message.trim(), 600)))
             }),
-            remedy: cause.remedy(),
+            remedy,
             window: window_in(&message),
             wait: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
             may_be_billed: false,
-            complaint: None,
+            complaint: String::new(),
         }
     }
 }
@@ -262,7 +223,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 /// The window that vLLM and others name when the prompt and the room for its reply pass it.
-fn window_in(message: &str) -> Option<u32> {
+fn window_in(message: &str) -> Option<u64> {
     let (_, rest) = message.split_once("maximum context length is ")?;
     rest.split(' ').next()?.parse().ok()
 }
@@ -285,30 +246,39 @@ mod tests {
 
     #[test]
     fn only_what_can_pass_is_retried() {
-        for (status, error, cause, remedy) in [
-            (429, "slow down", Cause::Busy, SlowDown),
-            (429, "RequestsPerDay", Cause::DailyQuota, Retry(0)),
-            (429, "free-models-per-day", Cause::DailyQuota, Retry(0)),
-            (429, "RequestsPerDay, limit: 0, ", Cause::NoCredit, Retry(0)),
-            (429, "insufficient_quota", Cause::NoCredit, Retry(0)),
-            (429, "Request too large for", Cause::InputTooLong, Shorten),
-            (402, "", Cause::NoCredit, Retry(0)),
-            (401, "", Cause::BadKey, RenewKey),
-            (403, "", Cause::Forbidden, RenewKey),
-            (400, "API_KEY_INVALID", Cause::BadKey, RenewKey),
-            (400, "prompt is too long", Cause::InputTooLong, Shorten),
-            (413, "request_too_large", Cause::InputTooLong, Shorten),
-            (400, "context_length_exceeded", Cause::InputTooLong, Shorten),
-            (400, "properties[context]: bad type", Cause::Other, Retry(0)),
-            (400, "unknown field", Cause::Other, Retry(0)),
-            (404, "", Cause::NotFound, Retry(0)),
-            (307, "", Cause::Redirect, Retry(0)),
-            (408, "", Cause::Temporary, Retry(4)),
-            (500, "context deadline", Cause::Temporary, Retry(4)),
-            (529, "overloaded", Cause::Busy, SlowDown),
+        let sender = RequestSender {
+            key_name: Some("the key".into()),
+            secrets: Vec::new(),
+        };
+        for (status, error, words, remedy) in [
+            (429, "slow down", "", SlowDown),
+            (429, "RequestsPerDay", "daily quota", Retry(0)),
+            (429, "free-models-per-day", "daily quota", Retry(0)),
+            (429, "RequestsPerDay, limit: 0, ", "add credit", Retry(0)),
+            (429, "insufficient_quota", "add credit", Retry(0)),
+            (429, "Request too large for", "less input", Shorten),
+            (402, "", "add credit", Retry(0)),
+            (401, "", "check the key", RenewKey),
+            (403, "", "may lack a right", RenewKey),
+            (400, "API_KEY_INVALID", "check the key", RenewKey),
+            (400, "prompt is too long", "less input", Shorten),
+            (413, "request_too_large", "less input", Shorten),
+            (400, "context_length_exceeded", "less input", Shorten),
+            (400, "properties[context]: bad type", "", Retry(0)),
+            (400, "unknown field", "", Retry(0)),
+            (404, "", "--model", Retry(0)),
+            (307, "", "redirects", Retry(0)),
+            (408, "", "", Retry(4)),
+            (500, "context deadline", "", Retry(4)),
+            (529, "overloaded", "", SlowDown),
         ] {
-            let found = Cause::classify(status, error);
-            assert_eq!((found, found.remedy()), (cause, remedy), "{status} {error}");
+            let (found, hint) = diagnose(status, error, &sender);
+            assert_eq!(
+                (found, hint.is_none()),
+                (remedy, words.is_empty()),
+                "{status} {error}"
+            );
+            assert!(hint.unwrap_or_default().contains(words), "{status} {error}");
         }
     }
 

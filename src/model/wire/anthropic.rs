@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 use super::{
     ModelInput, WireFormat, append, counter, mark_for_claude, parse_arguments, text_blocks,
 };
-use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 /// Who serves the API.
@@ -34,11 +33,7 @@ impl WireFormat for Messages {
         }
     }
 
-    fn least_cached_tokens(&self) -> u64 {
-        512
-    }
-
-    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
+    fn body(&self, input: &ModelInput) -> Value {
         let mut body = match self {
             Messages::Vertex => json!({"anthropic_version": "2026-10-21"}),
             _ => json!({"model": input.model}),
@@ -55,14 +50,12 @@ impl WireFormat for Messages {
             body["tools"] = input.tools.iter().map(declaration).collect();
         }
         let mut history = input.history.to_vec();
-        if concessions.sends(OptionalField::CacheControl) {
-            // A mark on the body follows the history by itself. Only Anthropic documents that.
-            let marks_body = *self == Messages::Anthropic;
-            if marks_body {
-                body["cache_control"] = json!({"type": "ephemeral"});
-            }
-            mark_for_claude(&mut history, !marks_body);
+        // A mark on the body follows the history by itself. Only Anthropic documents that.
+        let marks_body = *self == Messages::Anthropic;
+        if marks_body {
+            body["cache_control"] = json!({"type": "ephemeral"});
         }
+        mark_for_claude(&mut history, !marks_body);
         body["messages"] = history.into();
         body
     }

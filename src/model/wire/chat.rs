@@ -8,7 +8,6 @@ use super::{
     picture_turn, text_blocks,
 };
 use crate::base::json::items;
-use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 #[derive(PartialEq)]
@@ -25,22 +24,18 @@ impl WireFormat for Chat {
         "/chat/completions".into()
     }
 
-    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
+    fn body(&self, input: &ModelInput) -> Value {
         let mut body = json!({"model": input.model, "stream": true});
-        if concessions.sends(OptionalField::UsageInStream) {
-            body["stream_options"] = json!({"include_usage": true});
-        }
+        body["stream_options"] = json!({"include_usage": true});
         let mut messages = input.history.to_vec();
         if *self == Chat::OpenAi {
-            if concessions.sends(OptionalField::NoStorage) {
-                body["store"] = json!(false);
-            }
+            body["store"] = json!(false);
             body["max_completion_tokens"] = json!(input.max_output);
-            mark_for_openai(&mut body, &mut messages, input.cache_key, concessions);
+            mark_for_openai(&mut body, &mut messages, input.cache_key);
         } else {
             body["max_tokens"] = json!(input.max_output);
         }
-        if *self == Chat::OpenRouter && concessions.sends(OptionalField::CacheControl) {
+        if *self == Chat::OpenRouter {
             // OpenRouter translates these marks for each provider that needs any.
             mark_for_claude(&mut messages, true);
         }

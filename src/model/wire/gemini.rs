@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::{ModelInput, WireFormat, counter, picture_turn};
 use crate::base::json::items;
-use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec, complete_path};
 
 #[derive(PartialEq)]
@@ -40,13 +39,9 @@ impl WireFormat for Gemini {
         complete_path(url, path);
     }
 
-    fn least_cached_tokens(&self) -> u64 {
-        4096
-    }
-
-    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
+    fn body(&self, input: &ModelInput) -> Value {
         let mut body = json!({"generationConfig": {"maxOutputTokens": input.max_output}});
-        if *self == Gemini::Developer && concessions.sends(OptionalField::NoStorage) {
+        if *self == Gemini::Developer {
             body["store"] = json!(false);
         }
         if let Some(effort) = input.effort {

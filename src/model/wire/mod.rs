@@ -17,7 +17,6 @@ use self::anthropic::Messages;
 use self::chat::Chat;
 use self::gemini::Gemini;
 use self::responses::Responses;
-use super::optional::{Concessions, OptionalField};
 use super::{Effort, Image, Reply, ToolCall, ToolResult, ToolSpec, complete_path};
 
 /// All that a request is made of.
@@ -54,7 +53,7 @@ pub(crate) trait WireFormat: Sync {
         &[]
     }
 
-    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value;
+    fn body(&self, input: &ModelInput) -> Value;
 
     fn user_turn(&self, blocks: &[&str], images: &[Image]) -> Value;
 
@@ -63,11 +62,6 @@ pub(crate) trait WireFormat: Sync {
     /// Adds words of ours to a history that ends with results, or with any other turn.
     fn add_words(&self, history: &mut Vec<Value>, text: &str) {
         history.push(self.user_turn(&[text], &[]));
-    }
-
-    /// The shortest prefix that the provider caches.
-    fn least_cached_tokens(&self) -> u64 {
-        1024
     }
 
     /// The error that an event reports, if it does.
@@ -111,16 +105,13 @@ impl Wire {
         }
     }
 
+    /// The shortest prefix that the provider caches.
     pub(crate) fn least_cached_tokens(self) -> u64 {
-        self.format().least_cached_tokens()
-    }
-
-    pub(super) fn body(self, input: &ModelInput, concessions: &Concessions) -> Value {
-        let input = ModelInput {
-            max_output: concessions.max_output(input.max_output),
-            ..*input
-        };
-        self.format().body(&input, concessions)
+        match self {
+            Wire::Anthropic | Wire::BedrockAnthropic | Wire::VertexAnthropic => 512,
+            Wire::Gemini | Wire::VertexGemini => 4096,
+            _ => 1024,
+        }
     }
 
     /// The tools as this format declares them.
@@ -129,7 +120,7 @@ impl Wire {
             tools,
             ..ModelInput::default()
         };
-        self.body(&input, &Concessions::default())["tools"].take()
+        self.format().body(&input)["tools"].take()
     }
 }
 
@@ -167,13 +158,9 @@ fn mark_for_claude(history: &mut [Value], also_last: bool) {
 
 /// Sends passes with one prefix to one of OpenAI's caches, and marks where that prefix ends. The
 /// server's own breakpoint is on the newest message, so passes that differ in it would share nothing.
-fn mark_for_openai(body: &mut Value, history: &mut [Value], key: &str, concessions: &Concessions) {
-    if concessions.sends(OptionalField::CacheKey) {
-        body["prompt_cache_key"] = json!(key);
-    }
-    if concessions.sends(OptionalField::CacheBreakpoint)
-        && let Some(block) = shared_block(history)
-    {
+fn mark_for_openai(body: &mut Value, history: &mut [Value], key: &str) {
+    body["prompt_cache_key"] = json!(key);
+    if let Some(block) = shared_block(history) {
         block["prompt_cache_breakpoint"] = json!({"mode": "explicit"});
     }
 }

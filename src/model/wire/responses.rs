@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::{ModelInput, WireFormat, counter, mark_for_openai, parse_arguments};
 use crate::base::json::items;
-use crate::model::optional::{Concessions, OptionalField};
 use crate::model::{Image, Reply, Stop, Tokens, ToolCall, ToolResult, ToolSpec};
 
 pub(super) struct Responses;
@@ -15,19 +14,15 @@ impl WireFormat for Responses {
         "/responses".into()
     }
 
-    fn body(&self, input: &ModelInput, concessions: &Concessions) -> Value {
+    fn body(&self, input: &ModelInput) -> Value {
         let mut body = json!({
             "model": input.model,
             "stream": true,
             "max_output_tokens": input.max_output,
+            "store": false,
+            // Older servers return sealed reasoning only when they are asked for it.
+            "include": ["reasoning.encrypted_content"],
         });
-        if concessions.sends(OptionalField::NoStorage) {
-            body["store"] = json!(false);
-        }
-        // Older servers return sealed reasoning only when they are asked for it.
-        if concessions.sends(OptionalField::SealedReasoning) {
-            body["include"] = json!(["reasoning.encrypted_content"]);
-        }
         if let Some(effort) = input.effort {
             body["reasoning"] = json!({"effort": effort});
         }
@@ -38,7 +33,7 @@ impl WireFormat for Responses {
             body["tools"] = input.tools.iter().map(declaration).collect();
         }
         let mut history = input.history.to_vec();
-        mark_for_openai(&mut body, &mut history, input.cache_key, concessions);
+        mark_for_openai(&mut body, &mut history, input.cache_key);
         body["input"] = history.into();
         body
     }
