@@ -54,16 +54,20 @@ impl<'a> HostWall<'a> {
         Ok(Some(HostWall { proxy, dispatcher }))
     }
 
-    pub(crate) fn last_refusal(&self) -> Option<String> {
-        self.proxy.refused().pop().map(|refused| refused.why)
+    /// Gives the reason for the last one.
+    pub(crate) fn record_refusals(&self) -> Option<String> {
+        let mut last = None;
+        for refused in self.proxy.take_refused() {
+            last = Some(refused.why.clone());
+            self.dispatcher.note_refused_host(refused);
+        }
+        last
     }
 }
 
 impl Drop for HostWall<'_> {
     fn drop(&mut self) {
-        for refused in self.proxy.refused() {
-            self.dispatcher.note_refused_host(refused);
-        }
+        self.record_refusals();
     }
 }
 

@@ -11,26 +11,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpStream, UnixStream};
-use tokio_util::sync::CancellationToken;
 
-use super::forward::{self, Listener, Rejection, Route, Router, Target};
-use crate::base::process::{Env, Launch};
+use super::forward::{self, Listener, ProxyRefusal, Route, Router, Target};
+use crate::base::process::Env;
 use crate::types::{HostName, LOCALHOST_ADDRESSES};
 
 /// The first argument with which this program is started as the bridge.
 pub(crate) const FLAG: &str = "--proxy-bridge";
-
-/// Has the launch start the bridge first.
-pub(super) fn put_before(
-    launch: &mut Launch,
-    own_program: PathBuf,
-    [socket, ports]: [OsString; 2],
-) {
-    let program = std::mem::replace(&mut launch.program, own_program);
-    let mut args = vec![FLAG.into(), socket, ports, program.into()];
-    args.append(&mut launch.args);
-    launch.args = args;
-}
 
 /// Serves the proxy, and names it in `env`. It also serves each of `ports` as that port of the
 /// machine's `localhost`, since a database's client knows no proxy.
@@ -48,8 +35,7 @@ pub(crate) async fn listen(socket: &Path, ports: &OsStr, env: &mut Env) -> io::R
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     super::point_at(listener.local_addr()?.port(), "", env);
-    let never = CancellationToken::new();
-    tokio::spawn(forward::serve(listener, bridge, never));
+    tokio::spawn(forward::serve(listener, bridge));
     Ok(())
 }
 
@@ -76,7 +62,7 @@ struct Bridge {
 }
 
 impl Router for Bridge {
-    async fn open(&self, target: &Target, _is_tunnel: bool) -> Result<Route, Rejection> {
+    async fn open(&self, target: &Target, _is_tunnel: bool) -> Result<Route, ProxyRefusal> {
         // A server that the command started itself, as a test suite does, is in the sandbox.
         if target.host.is_loopback()
             && let Ok(server) = TcpStream::connect(target.to_string()).await
@@ -88,10 +74,10 @@ impl Router for Bridge {
 }
 
 impl Bridge {
-    async fn to_the_proxy(&self) -> Result<Route, Rejection> {
+    async fn to_the_proxy(&self) -> Result<Route, ProxyRefusal> {
         match UnixStream::connect(&self.socket).await {
             Ok(proxy) => Ok(Route::Proxy(Box::new(proxy), None)),
-            Err(error) => Err(Rejection::unreachable("the proxy", error)),
+            Err(error) => Err(ProxyRefusal::unreachable("the proxy", error)),
         }
     }
 

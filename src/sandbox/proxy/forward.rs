@@ -2,7 +2,7 @@
 //! and it is asked again for each request of a connection.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -14,8 +14,7 @@ use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::{TcpListener, UnixListener};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::sync::CancellationToken;
+use tokio::task::JoinSet;
 
 use crate::types::HostName;
 
@@ -38,7 +37,7 @@ impl Target {
     }
 
     /// The host and port that a request to a proxy names.
-    pub(crate) fn of(uri: &Uri) -> Option<Target> {
+    pub(crate) fn of_request(uri: &Uri) -> Option<Target> {
         let usual_port = match uri.scheme_str() {
             Some("http") => Some(80),
             Some("https") => Some(443),
@@ -69,12 +68,12 @@ pub(crate) enum Route {
 }
 
 /// The status and the text with which a request is turned down.
-pub(crate) struct Rejection(pub StatusCode, pub String);
+pub(crate) struct ProxyRefusal(pub StatusCode, pub String);
 
-impl Rejection {
-    pub(crate) fn unreachable(what: impl fmt::Display, why: impl fmt::Display) -> Rejection {
+impl ProxyRefusal {
+    pub(crate) fn unreachable(what: impl fmt::Display, why: impl fmt::Display) -> ProxyRefusal {
         let text = format!("{what} cannot be reached: {why}");
-        Rejection(StatusCode::BAD_GATEWAY, text)
+        ProxyRefusal(StatusCode::BAD_GATEWAY, text)
     }
 }
 
@@ -84,7 +83,7 @@ pub(crate) trait Router: Send + Sync + 'static {
         &self,
         target: &Target,
         is_tunnel: bool,
-    ) -> impl Future<Output = Result<Route, Rejection>> + Send;
+    ) -> impl Future<Output = Result<Route, ProxyRefusal>> + Send;
 }
 
 pub(crate) trait Listener: Send + 'static {
@@ -105,64 +104,45 @@ impl Listener for UnixListener {
     }
 }
 
-/// Runs the tasks of one client's connection. It counts as open until the last has ended.
-#[derive(Clone)]
-struct Tasks {
-    stop: CancellationToken,
-    place: Option<Arc<OwnedSemaphorePermit>>,
-}
-
-impl Tasks {
-    fn spawn(&self, work: impl Future + Send + 'static) {
-        let Tasks { stop, place } = self.clone();
-        tokio::spawn(async move {
-            let _place = place;
-            stop.run_until_cancelled(work).await;
-        });
+/// Serves the listener's clients. Dropping the future ends all their connections.
+pub(crate) async fn serve(mut listener: impl Listener, router: Arc<impl Router>) {
+    let mut clients = JoinSet::new();
+    loop {
+        // A client that has left counts until it is joined here.
+        if clients.len() == MAX_CONNECTIONS {
+            clients.join_next().await;
+        }
+        if let Ok(client) = listener.next().await {
+            clients.spawn(serve_client(client, router.clone()));
+        } else {
+            // A client gave up, or descriptors are short. Both pass.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
     }
 }
 
-/// Serves the listener's clients until `stop`.
-pub(crate) async fn serve(
-    mut listener: impl Listener,
-    router: Arc<impl Router>,
-    stop: CancellationToken,
-) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let accepting = async {
-        while let Ok(place) = places.clone().acquire_owned().await {
-            let Ok(client) = listener.next().await else {
-                // A client gave up, or descriptors are short. Both pass.
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                continue;
-            };
-            let tasks = Tasks {
-                stop: stop.clone(),
-                place: Some(Arc::new(place)),
-            };
-            tasks.spawn(serve_client(client, router.clone(), tasks.clone()));
-        }
-    };
-    stop.run_until_cancelled(accepting).await;
-}
-
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
+/// Both ends of a tunnel. The client's can be had once its `CONNECT` has been answered.
+type GrantedTunnel = Mutex<Option<(OnUpgrade, Stream)>>;
 
-async fn serve_client(client: Stream, router: Arc<impl Router>, tasks: Tasks) {
-    let service = hyper::service::service_fn(move |request| {
-        let (router, tasks) = (router.clone(), tasks.clone());
-        async move {
-            let reply = answer(request, &*router, &tasks).await;
-            Ok::<_, Infallible>(reply.unwrap_or_else(|Rejection(status, text)| {
-                own_reply(status, format!("yori-code: {text}\n"))
-            }))
-        }
+async fn serve_client(client: Stream, router: Arc<impl Router>) {
+    let granted = GrantedTunnel::default();
+    let service = hyper::service::service_fn(|request| async {
+        let reply = answer(request, &*router, &granted).await;
+        Ok::<_, Infallible>(reply.unwrap_or_else(|ProxyRefusal(status, text)| {
+            own_reply(status, format!("yori-code: {text}\n"))
+        }))
     });
     let _ = hyper::server::conn::http1::Builder::new()
         .half_close(true)
         .serve_connection(TokioIo::new(client), service)
         .with_upgrades()
         .await;
+    if let Ok(Some((client, mut server))) = granted.into_inner()
+        && let Ok(client) = client.await
+    {
+        let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+    }
 }
 
 fn own_reply(status: StatusCode, text: String) -> Reply {
@@ -172,35 +152,30 @@ fn own_reply(status: StatusCode, text: String) -> Reply {
 }
 
 async fn answer(
-    mut request: Request<Incoming>,
+    request: Request<Incoming>,
     router: &impl Router,
-    tasks: &Tasks,
-) -> Result<Reply, Rejection> {
+    granted: &GrantedTunnel,
+) -> Result<Reply, ProxyRefusal> {
     let is_tunnel = request.method() == Method::CONNECT;
     let is_proxy_request = is_tunnel || request.uri().scheme_str() == Some("http");
-    let target = match Target::of(request.uri()) {
+    let target = match Target::of_request(request.uri()) {
         Some(target) if is_proxy_request => target,
         _ => {
             let text = "this proxy takes CONNECT HOST:PORT, or a whole http:// URL";
-            return Err(Rejection(StatusCode::BAD_REQUEST, text.into()));
+            return Err(ProxyRefusal(StatusCode::BAD_REQUEST, text.into()));
         }
     };
     let route = router.open(&target, is_tunnel).await?;
     if !is_tunnel {
-        return pass_on(request, &target, route, tasks).await;
+        return pass_on(request, &target, route).await;
     }
-    let mut server = tunnel(&target, route).await?;
-    let client = hyper::upgrade::on(&mut request);
-    tasks.spawn(async move {
-        if let Ok(client) = client.await {
-            let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
-        }
-    });
+    let server = tunnel(&target, route).await?;
+    *granted.lock().expect("nothing panics with it") = Some((hyper::upgrade::on(request), server));
     Ok(own_reply(StatusCode::OK, String::new()))
 }
 
 /// A connection to the target itself.
-pub(crate) async fn tunnel(target: &Target, route: Route) -> Result<Stream, Rejection> {
+pub(crate) async fn tunnel(target: &Target, route: Route) -> Result<Stream, ProxyRefusal> {
     let (proxy, login) = match route {
         Route::Direct(server) => return Ok(server),
         Route::Proxy(proxy, login) => (proxy, login),
@@ -209,25 +184,15 @@ pub(crate) async fn tunnel(target: &Target, route: Route) -> Result<Stream, Reje
     if let Some(login) = login {
         request = request.header(header::PROXY_AUTHORIZATION, login);
     }
-    let request = request
-        .body(Empty::<Bytes>::new())
-        .map_err(|error| Rejection::unreachable(target, error))?;
-    let tasks = Tasks {
-        stop: CancellationToken::new(),
-        place: None,
-    };
-    let _stop = tasks.stop.clone().drop_guard();
-    let response = send(request, proxy, &tasks)
-        .await
-        .map_err(|error| Rejection::unreachable(target, error))?;
+    let request = request.body(Empty::<Bytes>::new());
+    let response = send(request.expect("a host is plain ASCII"), proxy, target).await?;
     if !response.status().is_success() {
         let text = format!("the tunnel to {target} was turned down");
-        return Err(Rejection(response.status(), text));
+        return Err(ProxyRefusal(response.status(), text));
     }
-    let upgrade: OnUpgrade = hyper::upgrade::on(response);
-    match upgrade.await {
+    match hyper::upgrade::on(response).await {
         Ok(server) => Ok(Box::new(TokioIo::new(server))),
-        Err(error) => Err(Rejection::unreachable(target, error)),
+        Err(error) => Err(ProxyRefusal::unreachable(target, error)),
     }
 }
 
@@ -237,8 +202,7 @@ async fn pass_on(
     mut request: Request<Incoming>,
     target: &Target,
     route: Route,
-    tasks: &Tasks,
-) -> Result<Reply, Rejection> {
+) -> Result<Reply, ProxyRefusal> {
     let authority = match target.port {
         80 => target.host.to_string(),
         _ => target.to_string(),
@@ -263,10 +227,8 @@ async fn pass_on(
     };
     *request.uri_mut() = url
         .parse()
-        .map_err(|error| Rejection::unreachable(target, error))?;
-    let mut response = send(request, server, tasks)
-        .await
-        .map_err(|error| Rejection::unreachable(target, error))?;
+        .map_err(|error| ProxyRefusal::unreachable(target, error))?;
+    let mut response = send(request, server, target).await?;
     remove_headers_of_this_hop(response.headers_mut());
     Ok(response.map(Either::Left))
 }
@@ -274,17 +236,20 @@ async fn pass_on(
 async fn send<B>(
     request: Request<B>,
     to: Stream,
-    tasks: &Tasks,
-) -> hyper::Result<Response<Incoming>>
+    target: &Target,
+) -> Result<Response<Incoming>, ProxyRefusal>
 where
     B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
+    let broke = |error| ProxyRefusal::unreachable(target, error);
     let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
         .title_case_headers(true)
         .handshake(TokioIo::new(to))
-        .await?;
-    tasks.spawn(connection.with_upgrades());
-    sender.send_request(request).await
+        .await
+        .map_err(broke)?;
+    // The task ends when nothing waits for the response or its body any more.
+    tokio::spawn(connection.with_upgrades());
+    sender.send_request(request).await.map_err(broke)
 }
 
 fn remove_headers_of_this_hop(headers: &mut HeaderMap) {

@@ -13,7 +13,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::address::{is_own, is_private};
-use super::forward::{Rejection, Route, Router, Stream, Target};
+use super::forward::{ProxyRefusal, Route, Router, Stream, Target};
 use crate::base::process::Env;
 use crate::types::{HostName, HostRule, LOCALHOST_ADDRESSES};
 
@@ -78,10 +78,6 @@ impl Judge {
         }
     }
 
-    pub(crate) fn refused(&self) -> Vec<RefusedHost> {
-        self.refused.lock().expect("nothing panics with it").clone()
-    }
-
     pub(crate) fn take_refused(&self) -> Vec<RefusedHost> {
         std::mem::take(&mut self.refused.lock().expect("nothing panics with it"))
     }
@@ -108,7 +104,7 @@ impl Judge {
         rules.any(|rule| rule.allows(host, port))
     }
 
-    fn refuse(&self, target: &Target, why: String) -> Rejection {
+    fn refuse(&self, target: &Target, why: String) -> ProxyRefusal {
         let mut refused = self.refused.lock().expect("nothing panics with it");
         if refused.len() < MAX_REFUSED && !refused.iter().any(|known| known.target == *target) {
             refused.push(RefusedHost {
@@ -116,12 +112,12 @@ impl Judge {
                 why: why.clone(),
             });
         }
-        Rejection(StatusCode::FORBIDDEN, why)
+        ProxyRefusal(StatusCode::FORBIDDEN, why)
     }
 
     /// Those of a listed target's addresses that may be connected to. It is refused if it has
     /// only others.
-    fn usable(&self, target: &Target, found: &[IpAddr]) -> Result<Vec<SocketAddr>, Rejection> {
+    fn usable(&self, target: &Target, found: &[IpAddr]) -> Result<Vec<SocketAddr>, ProxyRefusal> {
         let mut usable = Vec::new();
         for address in found {
             let socket = SocketAddr::new(*address, target.port);
@@ -175,24 +171,24 @@ impl Judge {
         &self,
         target: &Target,
         is_tunnel: bool,
-    ) -> Result<Option<Intercept>, Rejection> {
+    ) -> Result<Option<Intercept>, ProxyRefusal> {
         let is_near = matches!(target.host, HostName::Address(address) if is_private(address));
         if is_near || target.host.is_localhost() {
             return Ok(None);
         }
         let matcher = self.upstream.as_ref();
-        let matcher = matcher.map_err(|why| Rejection::unreachable("your own proxy", why))?;
+        let matcher = matcher.map_err(|why| ProxyRefusal::unreachable("your own proxy", why))?;
         // Some programs tunnel plain HTTP too.
         let is_secure = is_tunnel && target.port != 80;
         let scheme = if is_secure { "https" } else { "http" };
         let url = Uri::try_from(format!("{scheme}://{target}/"));
-        let url = url.map_err(|error| Rejection::unreachable(target, error))?;
+        let url = url.map_err(|error| ProxyRefusal::unreachable(target, error))?;
         Ok(matcher.intercept(&url))
     }
 }
 
 impl Router for Judge {
-    async fn open(&self, target: &Target, is_tunnel: bool) -> Result<Route, Rejection> {
+    async fn open(&self, target: &Target, is_tunnel: bool) -> Result<Route, ProxyRefusal> {
         // This comes before any lookup, which would itself carry the name out.
         if !self.allowed.base_urls.contains(target) && !self.lists(&target.host, target.port) {
             let entry = HostRule::allowing(target.host.clone(), target.port);
@@ -206,11 +202,11 @@ impl Router for Judge {
         let Some(upstream) = upstream else {
             return Ok(Route::Direct(connect(target, &addresses).await?));
         };
-        let proxy = match Target::of(upstream.uri()) {
+        let proxy = match Target::of_request(upstream.uri()) {
             Some(proxy) if upstream.uri().scheme_str() == Some("http") => proxy,
             _ => {
                 let why = "its address must start with http://";
-                return Err(Rejection::unreachable("your own proxy", why));
+                return Err(ProxyRefusal::unreachable("your own proxy", why));
             }
         };
         let found = self.resolve(&proxy.host, false).await;
@@ -221,9 +217,9 @@ impl Router for Judge {
 }
 
 /// Connects to the first of the addresses that answers.
-async fn connect(target: &Target, addresses: &[SocketAddr]) -> Result<Stream, Rejection> {
+async fn connect(target: &Target, addresses: &[SocketAddr]) -> Result<Stream, ProxyRefusal> {
     if addresses.is_empty() {
-        return Err(Rejection::unreachable(target, "its name was not found"));
+        return Err(ProxyRefusal::unreachable(target, "its name was not found"));
     }
     let attempts = addresses.iter().zip(0..).map(|(address, place)| {
         async move {
@@ -238,7 +234,7 @@ async fn connect(target: &Target, addresses: &[SocketAddr]) -> Result<Stream, Re
     });
     match select_ok(attempts).await {
         Ok((stream, _)) => Ok(Box::new(stream)),
-        Err(error) => Err(Rejection::unreachable(target, error)),
+        Err(error) => Err(ProxyRefusal::unreachable(target, error)),
     }
 }
 
@@ -247,7 +243,7 @@ mod tests {
     use super::*;
 
     fn target(url: &str) -> Target {
-        Target::of(&url.parse().unwrap()).unwrap()
+        Target::of_request(&url.parse().unwrap()).unwrap()
     }
 
     fn judge(hosts: &[&str], users: &[(&str, &str)]) -> Judge {
@@ -275,10 +271,10 @@ mod tests {
             usable("https://models.example", &["10.0.0.7"]).unwrap(),
             "[10.0.0.7:443]"
         );
-        assert!(judge.refused().is_empty());
+        assert!(judge.take_refused().is_empty());
         assert_eq!(usable("https://b.example", &["10.0.0.6", "::1"]), None);
         assert!(
-            judge.refused()[0]
+            judge.take_refused()[0]
                 .why
                 .ends_with("add \"10.0.0.6\" to `scope.network`")
         );

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, UnixListener};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::task::JoinSet;
 
 pub(crate) use self::forward::Target;
 use self::judge::Judge;
@@ -45,7 +45,7 @@ const ADDRESS_VARIABLES: &[&str] = &[
 pub(crate) struct Proxy {
     judge: Arc<Judge>,
     entrance: Entrance,
-    _stop: DropGuard,
+    _serving: JoinSet<()>,
 }
 
 enum Entrance {
@@ -60,19 +60,19 @@ impl Proxy {
     /// `users` holds the user's variables, which may name a proxy of their own to go through.
     pub(crate) fn start(allowed: Allowed, users: &Env) -> io::Result<Proxy> {
         let judge = Arc::new(Judge::new(allowed, users));
-        let stop = CancellationToken::new();
+        let mut serving = JoinSet::new();
         let entrance = if ON_MACOS {
             let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             listener.set_nonblocking(true)?;
             let port = listener.local_addr()?.port();
             let listener = TcpListener::from_std(listener)?;
-            tokio::spawn(forward::serve(listener, judge.clone(), stop.clone()));
+            serving.spawn(forward::serve(listener, judge.clone()));
             Entrance::Port(port)
         } else {
             let folder = private::temporary_folder()?;
             let path = folder.path().join("proxy.sock");
             let listener = UnixListener::bind(&path)?;
-            tokio::spawn(forward::serve(listener, judge.clone(), stop.clone()));
+            serving.spawn(forward::serve(listener, judge.clone()));
             Entrance::Socket {
                 path,
                 _folder: folder,
@@ -81,14 +81,18 @@ impl Proxy {
         Ok(Proxy {
             judge,
             entrance,
-            _stop: stop.drop_guard(),
+            _serving: serving,
         })
     }
 
     /// Makes this proxy the launch's only way to the network.
     pub(crate) fn confine(&self, sandbox: &Sandbox, policy: &mut Policy, launch: &mut Launch) {
-        if let Some(arguments) = self.admit(sandbox, policy, &mut launch.env) {
-            bridge::put_before(launch, sandbox.show_own_program(policy), arguments);
+        if let Some([socket, ports]) = self.admit(sandbox, policy, &mut launch.env) {
+            // The bridge starts first, and runs the program.
+            let program = std::mem::replace(&mut launch.program, sandbox.show_own_program(policy));
+            launch
+                .args
+                .splice(..0, [bridge::FLAG.into(), socket, ports, program.into()]);
         }
     }
 
@@ -129,13 +133,8 @@ impl Proxy {
     }
 
     /// Each host that was refused since the last call, once.
-    pub(super) fn take_refused(&self) -> Vec<RefusedHost> {
+    pub(crate) fn take_refused(&self) -> Vec<RefusedHost> {
         self.judge.take_refused()
-    }
-
-    /// Each host that was refused so far, once.
-    pub(crate) fn refused(&self) -> Vec<RefusedHost> {
-        self.judge.refused()
     }
 }
 
