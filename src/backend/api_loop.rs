@@ -202,11 +202,11 @@ impl ApiPass<'_> {
         let mut bad_replies = 0;
         loop {
             let size = self.conversation.size_at_most();
-            let max_output = self.window.room_for_reply(size)?.min(self.wanted_output());
-            let reservation = meter.reserve(size, max_output, self.price).await?;
+            let wanted = self.window.room_for_reply(size)?.min(self.wanted_output());
+            let (reservation, max_output) = meter.reserve(size, wanted, self.price).await?;
+            let shortfall = meter.shortfall(size, wanted, self.price);
             meter.take_turn()?;
-            let asking = self.conversation.next(reservation.max_output, &**meter);
-            let answer = asking.await;
+            let answer = self.conversation.next(max_output, &**meter).await;
             // Servers refuse a picture in many words and with many statuses, so any refusal of a
             // request with a new picture is tried once more without it.
             if let Err(failure)
@@ -221,7 +221,7 @@ impl ApiPass<'_> {
             }
             let reply = answer?;
             self.pay_for(&reply);
-            let shortfall = reservation.release();
+            drop(reservation);
             match reply.stop.clone() {
                 Stop::Finished => return Ok(Asked::Whole(reply)),
                 Stop::Paused => {}
@@ -249,7 +249,7 @@ impl ApiPass<'_> {
                 Stop::TooLong(_, Some(window)) if self.window.lower_to(window, size) => {}
                 Stop::TooLong(failure, _) => return Ok(Asked::TooLong(failure)),
                 Stop::CutOff(why) => {
-                    let failure = shortfall.unwrap_or_else(|| self.cut_off(&why, max_output));
+                    let failure = shortfall.unwrap_or_else(|| self.cut_off(&why, wanted));
                     return Ok(Asked::CutOff(reply, failure));
                 }
             }

@@ -1,13 +1,10 @@
 //! A run's budget. A request is paid for before it is sent, so that parallel passes cannot
 //! overrun a cap together.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
-use crate::config::Price;
 use crate::types::{Caps, Failure, FailureKind, Status};
 
 #[derive(Clone, Copy, Default)]
@@ -22,31 +19,22 @@ pub(super) struct Totals {
     pub spent: Amount,
     pub reserved: Amount,
     pub reservations: usize,
+    /// How many passes can run at once.
+    slots: usize,
 }
 
 /// The whole run against the user's caps.
 pub(crate) struct Ledger {
     pub(super) caps: Caps,
-    /// How many passes can run at once.
-    slots: AtomicUsize,
     totals: Mutex<Totals>,
     /// Notified when a reservation ends.
     pub(super) released: Notify,
 }
 
-/// How many output tokens each cap leaves room for.
-pub(super) struct Room {
-    pub by_tokens: u64,
-    pub by_dollars: u64,
-}
-
 /// Held while a request is under way.
 pub(super) struct Reservation<'a> {
     ledger: &'a Ledger,
-    amount: Amount,
-    pub max_output: u64,
-    /// What to report if the reply runs into an output cap that a budget has lowered.
-    pub shortfall: Option<Failure>,
+    pub amount: Amount,
 }
 
 pub(super) fn budget_spent(what: impl std::fmt::Display, flag: &str) -> Failure {
@@ -58,15 +46,17 @@ impl Ledger {
     pub(crate) fn new(caps: Caps, slots: usize) -> Ledger {
         Ledger {
             caps,
-            slots: slots.into(),
-            totals: Mutex::default(),
+            totals: Mutex::new(Totals {
+                slots,
+                ..Totals::default()
+            }),
             released: Notify::new(),
         }
     }
 
     /// Says how many passes can run at once from now on, as a new stage begins.
     pub(crate) fn expect_passes(&self, slots: usize) {
-        self.slots.store(slots, Relaxed);
+        self.totals().slots = slots;
     }
 
     /// The failure for a cap that was overrun all the same: an estimate can fall short, and a
@@ -76,10 +66,8 @@ impl Ledger {
         if let Some(cap) = self.caps.tokens
             && spent.tokens > cap
         {
-            return Some(
-                budget_spent(format!("{cap} tokens"), "--max-tokens")
-                    .of_kind(FailureKind::SpendingCap),
-            );
+            let failure = budget_spent(format!("{cap} tokens"), "--max-tokens");
+            return Some(failure.of_kind(FailureKind::SpendingCap));
         }
         if self.caps.usd.is_some_and(|cap| spent.usd > cap) {
             return Some(self.out_of_dollars());
@@ -102,28 +90,6 @@ impl Ledger {
         self.totals.lock().expect("nothing panics under this lock")
     }
 
-    /// The room for the reply to `input` tokens, once `spent` and `held` are gone.
-    pub(super) fn room(&self, spent: Amount, held: Amount, input: u64, price: Price) -> Room {
-        let mut room = Room {
-            by_tokens: u64::MAX,
-            by_dollars: u64::MAX,
-        };
-        if let Some(cap) = self.caps.tokens {
-            room.by_tokens = cap.saturating_sub(spent.tokens + held.tokens + input);
-        }
-        if let Some(cap) = self.caps.usd {
-            let input_cost = price.at_most(input, 0);
-            let left = cap - spent.usd - held.usd - input_cost;
-            let per_token = price.at_most(input, 1) - input_cost;
-            if left < 0.0 {
-                room.by_dollars = 0;
-            } else if per_token > 0.0 {
-                room.by_dollars = (left / per_token) as u64;
-            }
-        }
-        room
-    }
-
     pub(super) fn reserve(&self, totals: &mut Totals, amount: Amount) -> Reservation<'_> {
         totals.reserved.tokens += amount.tokens;
         totals.reserved.usd += amount.usd;
@@ -131,8 +97,6 @@ impl Ledger {
         Reservation {
             ledger: self,
             amount,
-            max_output: 0,
-            shortfall: None,
         }
     }
 
@@ -144,27 +108,12 @@ impl Ledger {
         };
         let mut totals = self.totals();
         let left = cap - totals.spent.usd - totals.reserved.usd;
-        let free_slots = self
-            .slots
-            .load(Relaxed)
-            .saturating_sub(totals.reservations)
-            .max(1);
+        let free_slots = totals.slots.saturating_sub(totals.reservations).max(1);
         let usd = left / free_slots as f64;
         if usd <= 0.0 {
             return Err(self.out_of_dollars());
         }
         Ok(Some(self.reserve(&mut totals, Amount { tokens: 0, usd })))
-    }
-}
-
-impl Reservation<'_> {
-    pub(crate) fn usd(&self) -> f64 {
-        self.amount.usd
-    }
-
-    /// Ends the reservation, and gives its shortfall.
-    pub(crate) fn release(mut self) -> Option<Failure> {
-        self.shortfall.take()
     }
 }
 

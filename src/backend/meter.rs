@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio_util::sync::CancellationToken;
 
-use super::ledger::{Amount, Ledger, Reservation, Room, budget_spent};
+use super::ledger::{Amount, Ledger, Reservation, budget_spent};
 use super::pace::HeldUp;
 use crate::base::text::count;
 use crate::config::Price;
@@ -85,11 +85,18 @@ impl Meter {
         }
     }
 
-    fn tokens_left_in_pass(&self) -> u64 {
+    /// What both the pass and the run have left, if the run has used `gone`.
+    fn tokens_left(&self, gone: Amount) -> u64 {
         let usage = self.tally().usage;
         let discount = usage.cached_tokens - usage.cached_tokens / CACHED_PER_TOKEN;
         let used = usage.tokens().saturating_sub(discount);
-        self.budget.tokens.saturating_sub(used)
+        let in_run = self
+            .ledger
+            .caps
+            .tokens
+            .unwrap_or(u64::MAX)
+            .saturating_sub(gone.tokens);
+        self.budget.tokens.saturating_sub(used).min(in_run)
     }
 
     pub(super) fn take_turn(&self) -> Result<(), Failure> {
@@ -101,20 +108,37 @@ impl Meter {
         Ok(())
     }
 
-    /// Sets aside the most that a request can cost, and lowers its output cap to what is left.
-    /// While other passes hold what it needs, it waits: they usually use much less.
+    /// Sets aside the most that a request can cost, and gives its output cap, lowered to what is
+    /// left. While other passes hold what it needs, it waits: they usually use much less.
     pub(super) async fn reserve(
         &self,
         input: u64,
         wanted_output: u64,
         price: Option<Price>,
-    ) -> Result<Reservation<'_>, Failure> {
+    ) -> Result<(Reservation<'_>, u64), Failure> {
         let price = price.unwrap_or_default();
         loop {
             // Listen before trying, so that a release in between is not missed.
             let released = self.ledger.released.notified();
-            if let Some(reservation) = self.try_reserve(input, wanted_output, price)? {
-                return Ok(reservation);
+            {
+                let mut totals = self.ledger.totals();
+                let (room, tightest) = self.room(totals.spent, input, price);
+                if room < wanted_output.min(LEAST_OUTPUT) {
+                    return Err(tightest);
+                }
+                let max_output = wanted_output.min(room);
+                let spent_or_held = Amount {
+                    tokens: totals.spent.tokens + totals.reserved.tokens,
+                    usd: totals.spent.usd + totals.reserved.usd,
+                };
+                let (free, _) = self.room(spent_or_held, input, price);
+                if totals.reservations == 0 || free >= max_output {
+                    let amount = Amount {
+                        tokens: input + max_output,
+                        usd: price.at_most(input, max_output),
+                    };
+                    return Ok((self.ledger.reserve(&mut totals, amount), max_output));
+                }
             }
             released.await;
         }
@@ -128,60 +152,21 @@ impl Meter {
         price: Option<Price>,
     ) -> Option<Failure> {
         let spent = self.ledger.totals().spent;
-        let room = self.room(spent, input, price.unwrap_or_default());
-        if room.by_tokens.min(room.by_dollars) >= output {
-            return None;
-        }
-        Some(self.tightest(&room))
+        let (room, tightest) = self.room(spent, input, price.unwrap_or_default());
+        (room < output).then_some(tightest)
     }
 
-    /// The room for a reply in the run and in this pass, once `spent` is gone.
-    fn room(&self, spent: Amount, input: u64, price: Price) -> Room {
-        let mut room = self.ledger.room(spent, Amount::default(), input, price);
-        let in_pass = self.tokens_left_in_pass().saturating_sub(input);
-        room.by_tokens = room.by_tokens.min(in_pass);
-        room
-    }
-
-    fn tightest(&self, room: &Room) -> Failure {
-        if room.by_dollars < room.by_tokens {
-            self.ledger.out_of_dollars()
-        } else {
-            self.out_of_tokens()
-        }
-    }
-
-    /// `None` if other passes hold what the request needs.
-    fn try_reserve(
-        &self,
-        input: u64,
-        wanted_output: u64,
-        price: Price,
-    ) -> Result<Option<Reservation<'_>>, Failure> {
-        let ledger = &self.ledger;
-        let mut totals = ledger.totals();
-        let room = self.room(totals.spent, input, price);
-        let max_output = wanted_output.min(room.by_tokens).min(room.by_dollars);
-        let mut shortfall = None;
-        if max_output < wanted_output {
-            let failure = self.tightest(&room);
-            if max_output < LEAST_OUTPUT {
-                return Err(failure);
+    /// How many output tokens a request has room for if the run has used `gone`, and the failure of
+    /// the budget that leaves the fewest.
+    fn room(&self, gone: Amount, input: u64, price: Price) -> (u64, Failure) {
+        let by_tokens = self.tokens_left(gone).saturating_sub(input);
+        if let Some(cap) = self.ledger.caps.usd {
+            let by_dollars = price.output_for(cap - gone.usd, input);
+            if by_dollars < by_tokens {
+                return (by_dollars, self.ledger.out_of_dollars());
             }
-            shortfall = Some(failure);
         }
-        let free = ledger.room(totals.spent, totals.reserved, input, price);
-        if totals.reservations > 0 && free.by_tokens.min(free.by_dollars) < max_output {
-            return Ok(None);
-        }
-        let amount = Amount {
-            tokens: input + max_output,
-            usd: price.at_most(input, max_output),
-        };
-        let mut reservation = ledger.reserve(&mut totals, amount);
-        reservation.max_output = max_output;
-        reservation.shortfall = shortfall;
-        Ok(Some(reservation))
+        (by_tokens, self.out_of_tokens())
     }
 
     /// Counts tokens that were used. With no price, their cost is unknown.
@@ -212,13 +197,8 @@ impl Meter {
 
     /// Fails if no tokens are left. It is for programs, which report tokens once they are spent.
     pub(super) fn check_tokens(&self) -> Result<(), Failure> {
-        let spent_in_run = self.ledger.totals().spent.tokens;
-        let run_is_spent = self
-            .ledger
-            .caps
-            .tokens
-            .is_some_and(|cap| spent_in_run >= cap);
-        if run_is_spent || self.tokens_left_in_pass() == 0 {
+        let spent = self.ledger.totals().spent;
+        if self.tokens_left(spent) == 0 {
             return Err(self.out_of_tokens());
         }
         Ok(())
@@ -294,11 +274,9 @@ mod tests {
         ] {
             let [meter, _] = meters(None, tokens, usd);
             spend(&meter, spent);
-            let (found, failure) = match meter.try_reserve(100, 200, dollar_a_token()) {
-                Ok(reservation) => {
-                    let reservation = reservation.unwrap();
-                    (Some(reservation.max_output), reservation.release())
-                }
+            let price = Some(dollar_a_token());
+            let (found, failure) = match meter.reserve(100, 200, price).now_or_never().unwrap() {
+                Ok((_, max_output)) => (Some(max_output), meter.shortfall(100, 200, price)),
                 Err(failure) => (None, Some(failure)),
             };
             let found = (found, failure.as_ref().map(flag));
@@ -310,12 +288,14 @@ mod tests {
     fn a_pass_waits_for_what_another_holds() {
         for (tokens, usd) in [(Some(500), None), (None, Some(500.0))] {
             let [first, second] = meters(None, tokens, usd);
-            let held = first.try_reserve(100, 200, dollar_a_token()).unwrap();
+            let held = first
+                .reserve(100, 200, Some(dollar_a_token()))
+                .now_or_never();
             let mut waiting = Box::pin(second.reserve(100, 200, Some(dollar_a_token())));
             assert!(waiting.as_mut().now_or_never().is_none());
             spend(&first, 250);
             drop(held);
-            assert_eq!(waiting.now_or_never().unwrap().unwrap().max_output, 150);
+            assert_eq!(waiting.now_or_never().unwrap().unwrap().1, 150);
         }
     }
 
@@ -347,7 +327,7 @@ mod tests {
         spend(&meter, 1);
         meter.settle_cost(2.0);
         let shares = [(); 2].map(|()| meter.ledger.reserve_share().unwrap().unwrap());
-        assert_eq!(shares.each_ref().map(Reservation::usd), [4.0, 4.0]);
+        assert_eq!(shares.each_ref().map(|share| share.amount.usd), [4.0, 4.0]);
         assert!(meter.ledger.reserve_share().is_err());
     }
 }

@@ -57,6 +57,16 @@ impl Price {
             cache_written: input,
         })
     }
+
+    /// How many output tokens these dollars pay for, besides the input.
+    pub(crate) fn output_for(&self, usd: f64, input: u64) -> u64 {
+        let input_cost = self.at_most(input, 0);
+        let per_token = self.at_most(input, 1) - input_cost;
+        if usd >= input_cost && per_token <= 0.0 {
+            return u64::MAX;
+        }
+        ((usd - input_cost) / per_token) as u64
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -90,16 +90,12 @@ pub(crate) fn own_names<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
     Vec::from_iter(names).join(",")
 }
 
-pub(crate) struct ClaudeLimits {
-    pub turns: u64,
-    pub usd: Option<f64>,
-}
-
 pub(crate) fn arguments(
     plan: &Plan,
     tools: &[ToolSpec],
     folder: &Path,
-    limits: &ClaudeLimits,
+    max_turns: u64,
+    max_usd: Option<f64>,
 ) -> Vec<String> {
     let mut args: Vec<String> = plan.profile.command.iter().skip(1).cloned().collect();
     args.extend(FIXED_ARGUMENTS.split_whitespace().map(String::from));
@@ -112,10 +108,10 @@ pub(crate) fn arguments(
         ("--mcp-config", file("mcp.json")),
         ("--settings", file("settings.json")),
         ("--system-prompt-file", file("system.md")),
-        ("--max-turns", limits.turns.to_string()),
+        ("--max-turns", max_turns.to_string()),
         (
             "--max-budget-usd",
-            limits.usd.map(|usd| usd.to_string()).unwrap_or_default(),
+            max_usd.map(|usd| usd.to_string()).unwrap_or_default(),
         ),
         ("--model", plan.model.clone().unwrap_or_default()),
         ("--effort", effort.unwrap_or_default()),
