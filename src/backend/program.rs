@@ -8,12 +8,10 @@ use serde_json::{Map, Value, json};
 
 use crate::base::file::read_text_if_present;
 use crate::base::process::Env;
-use crate::config::{Host, Profile, home};
+use crate::config::{Host, Profile};
 use crate::gate::serve::SERVER_NAME;
 use crate::types::Failure;
 
-/// The most that a program may print, in all or as one event.
-pub(crate) const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// For `explain`: how granted tools reach a program.
 pub(crate) const TOOLS_SERVED: &str = "served by the gate over MCP, as server `yori`";
 
@@ -23,7 +21,7 @@ pub(crate) fn find(profile: &Profile, env: &Env) -> Result<PathBuf, Failure> {
         return Err(Failure::refused("no command is set")
             .hint("set `command` in this backend's profile, in config.toml"));
     };
-    if let Some(program) = env.which(&home::expand(name, env)) {
+    if let Some(program) = env.which(&env.expand_home(name)) {
         return Ok(program);
     }
     let missing = Failure::refused(format!("`{name}` is not on PATH"));

@@ -4,7 +4,6 @@ mod backend_spec;
 mod base_url;
 mod default_backend;
 mod file;
-pub(crate) mod home;
 mod host;
 mod models;
 mod openings;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Config, home};
+use super::Config;
 use crate::base::process::Env;
 use crate::document::{Document, pointer_to};
 use crate::types::{Code, Diagnostic};
@@ -27,7 +27,7 @@ impl Config {
     /// What holds for a workspace: the general settings, its repository's, and its own. A folder or
     /// a variable that is not there is left out, since one config serves many machines.
     pub(super) fn openings(&self, root: &Path, env: &Env) -> Openings {
-        let expand = |path: &Path| PathBuf::from(home::expand(&path.to_string_lossy(), env));
+        let expand = |path: &Path| PathBuf::from(env.expand_home(&path.to_string_lossy()));
         let mut tables = vec![(root.to_owned(), self.openings.clone())];
         for (name, table) in &self.workspaces {
             let folder = real_path(&expand(name.as_ref()));

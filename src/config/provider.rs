@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use crate::base::process::Env;
-use crate::config::{OpenAiApi, Profile, base_url, home};
+use crate::config::{OpenAiApi, Profile, base_url};
 use crate::model::{
     ApiAddress, Cloud, Credential, KeyCommand, KeySource, Login, Wire, complete_path,
 };
@@ -256,7 +256,7 @@ impl Provider {
             return login(KeySource::Variable(key), header);
         }
         if let [program, args @ ..] = &profile.for_api.key_command[..] {
-            let Some(command) = KeyCommand::find(&home::expand(program, env), args, env) else {
+            let Some(command) = KeyCommand::find(&env.expand_home(program), args, env) else {
                 return Err(Failure::refused(format!(
                     "the key command `{program}` is not on PATH"
                 ))

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::process::Env;
-use crate::config::{base_url, home};
+use crate::config::base_url;
 use crate::document::{Document, pointer_to};
 use crate::model::header_map;
 use crate::types::{Code, Diagnostic, Failure, Tool};
@@ -110,7 +110,8 @@ impl Server {
 
     /// A word of `command`, `cwd` or `set_env`, with the home folder and the workspace filled in.
     pub(crate) fn fill(text: &str, env: &Env, workspace: &Path) -> String {
-        home::expand(text, env).replace(WORKSPACE, &workspace.to_string_lossy())
+        env.expand_home(text)
+            .replace(WORKSPACE, &workspace.to_string_lossy())
     }
 
     /// Its headers, with their variables filled in. A failure continues "the server NAME …".

@@ -31,14 +31,16 @@ pub(crate) fn complete_path(url: &mut Url, path: &str) {
 }
 
 /// The values are marked as secret.
-pub(crate) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Failure> {
+pub(crate) fn header_map(
+    headers: &[(impl AsRef<str>, impl AsRef<str>)],
+) -> Result<HeaderMap, Failure> {
     let mut map = HeaderMap::new();
     for (name, value) in headers {
-        let name = HeaderName::try_from(name).map_err(|_| {
+        let name = HeaderName::try_from(name.as_ref()).map_err(|_| {
             Failure::refused("a header's name holds a character that HTTP does not allow")
                 .hint("write each as \"x-name\" = \"value\"")
         })?;
-        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+        let mut value = HeaderValue::try_from(value.as_ref().trim()).map_err(|_| {
             Failure::refused(format!("the header `{name}` holds a control character"))
         })?;
         value.set_sensitive(true);

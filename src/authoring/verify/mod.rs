@@ -28,7 +28,7 @@ use crate::backend;
 use crate::base::process::env::BASIC;
 use crate::capability::catalog::Catalog;
 use crate::capability::manifest::Capability;
-use crate::config::{BackendSpec, Config, Engine, Host, ResolvedProfile, home};
+use crate::config::{BackendSpec, Config, Engine, Host, ResolvedProfile};
 use crate::model::script::Turn;
 use crate::plan::Plan;
 use crate::run::{self, Caller, Options, Purpose, RunSpec};
@@ -266,7 +266,7 @@ fn isolated_host(
         }
     }
     if let Some(program) = profile.command.first_mut() {
-        *program = home::expand(program, &real.env);
+        *program = real.env.expand_home(program);
     }
     let mut table = json!(profile).as_object().cloned().unwrap_or_default();
     table.retain(|_, value| !value.is_null());

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::base::file::read_if_present;
 use crate::base::private;
 use crate::base::process::Env;
-use crate::config::{Profile, home};
+use crate::config::Profile;
 use crate::workspace::{RelPath, real_path};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -59,7 +59,7 @@ impl Logins {
     pub(crate) fn lend(profile: &Profile, env: &Env, home: &Path) -> io::Result<Logins> {
         let mut files = Vec::new();
         for name in &profile.for_agent.login {
-            let name = home::relative(name);
+            let name = name.trim_start_matches("~/");
             let inner = inside_home(name)?;
             if let Some(outer) = users_copy(name, profile, env)
                 && let Some(agreed) = read_if_present(&outer)?

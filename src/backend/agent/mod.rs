@@ -6,25 +6,22 @@ mod network;
 mod output;
 
 use std::path::Path;
-use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::ChildStdout;
 
 use self::launch::Placeholders;
 use self::login::Logins;
 use self::network::HostWall;
 use self::output::AgentOutput;
-use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
+use super::program::{self, cannot_start};
 use super::{Backend, Meter, PassContext, Readiness};
 use crate::base::private;
-use crate::base::process::{Capture, describe_exit};
-use crate::base::text::{clip, clip_middle, decode};
+use crate::base::process::{ProgramOutput, describe_exit};
+use crate::base::text::{clip, clip_middle};
 use crate::config::{Host, Profile};
 use crate::gate::serve::{CallHandler, SERVER_NAME, ToolServer};
 use crate::gate::{Dispatcher, SUBMIT};
@@ -133,11 +130,9 @@ async fn run(pass: PassContext<'_>) -> Result<Answer, Failure> {
     }
 }
 
-/// How a program ended, and what it printed.
+/// How one start of the program went.
 struct AgentExit {
-    status: ExitStatus,
-    stdout: String,
-    stderr: String,
+    ended: ProgramOutput,
     reached_tools: bool,
     /// Why it was last refused a host, if it was.
     refusal: Option<String>,
@@ -154,13 +149,13 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     meter.tally().usage.usd = earlier_cost;
 
     let pointers = plan.profile.for_agent.output.as_ref();
-    let output = AgentOutput::parse(&exit.stdout, pointers);
+    let output = AgentOutput::parse(&exit.ended.stdout, pointers);
     let price = match &plan.model {
         Some(model) if output.tokens.input > 0 => host.prices.get(model),
         _ => None,
     };
     meter.charge(output.tokens, price);
-    if exit.status.success() && output.error.is_none() {
+    if exit.ended.status.success() && output.error.is_none() {
         if !exit.reached_tools && !plan.contract.requires.is_empty() {
             return Err(never_reached_tools(&plan.profile.command[0], &output.text));
         }
@@ -168,12 +163,12 @@ async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failur
     }
     let reported = output
         .error
-        .or_else(|| AgentOutput::parse(&exit.stderr, pointers).error);
-    let why = reported.unwrap_or(exit.stderr);
+        .or_else(|| AgentOutput::parse(&exit.ended.stderr, pointers).error);
+    let why = reported.unwrap_or(exit.ended.stderr);
     let mut failure = Failure::error(format!(
         "`{}` failed ({}): {}",
         plan.profile.command[0],
-        describe_exit(exit.status),
+        describe_exit(exit.ended.status),
         clip_middle(why.trim(), 2000)
     ));
     failure.hint = exit.refusal;
@@ -213,53 +208,29 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Fail
     let server = ToolServer::listen(&socket, dispatcher.tools(), handler(dispatcher, meter))
         .map_err(cannot_start)?;
     let sandboxed = host.sandbox()?.wrap(&policy, launch);
-    let mut process = sandboxed
+    let process = sandboxed
         .and_then(|launch| launch.spawn())
         .map_err(cannot_start)?;
     tracing::debug!(program = %program.display(), "started an agent program");
 
-    let (mut stdin, stdout, stderr) = process.take_streams();
-    let mut errors = Capture::new(8000);
     let input = plan.profile.for_agent.stdin.as_deref().unwrap_or(request);
-    let feeding = async move {
-        // A program that does not read its request shows that in how it ends.
-        let _ = stdin.write_all(input.as_bytes()).await;
-    };
-    let waiting = async {
-        let (_, _, status) = tokio::join!(feeding, errors.drain(stderr), process.child.wait());
-        status.map_err(cannot_start)
-    };
     let keeping_logins = async {
         loop {
             tokio::time::sleep(LOGIN_CHECK).await;
             logins.synchronise();
         }
     };
-    let (stdout, status) = tokio::select! {
-        ended = async { tokio::try_join!(read_all(stdout), waiting) } => ended?,
+    let ended = tokio::select! {
+        ended = process.output(input) => ended,
         never = keeping_logins => never,
     };
-    tracing::debug!(%status, "the agent program ended");
+    let ended = ended.map_err(|error| Failure::error(format!("the agent failed: {error}")))?;
+    tracing::debug!(status = %ended.status, "the agent program ended");
     Ok(AgentExit {
-        status,
+        ended,
         reached_tools: server.was_reached(),
-        stdout,
-        stderr: errors.text(),
-        refusal: wall.and_then(|wall| wall.last_refusal()),
+        refusal: wall.and_then(|wall| wall.record_refusals()),
     })
-}
-
-async fn read_all(stdout: ChildStdout) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    let mut limited = stdout.take(MAX_OUTPUT_BYTES as u64);
-    if let Ok(MAX_OUTPUT_BYTES) = limited.read_to_end(&mut bytes).await {
-        let limit = MAX_OUTPUT_BYTES >> 20;
-        return Err(Failure::error(format!(
-            "the agent printed more than the limit of {limit} MiB"
-        )));
-    }
-    let (text, _) = decode(&bytes);
-    Ok(text.into_owned())
 }
 
 /// Passes the program's calls to the gate, and counts each as a turn. Once the turns are spent, a

@@ -15,11 +15,10 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{OnceCell, mpsc};
 
 use self::events::EventMonitor;
-use self::launch::ClaudeLimits;
-use super::program::{self, MAX_OUTPUT_BYTES, cannot_start};
+use super::program::{self, cannot_start};
 use super::{Backend, PassContext, Readiness};
 use crate::base::private;
-use crate::base::process::{Capture, ProcessTree, describe_exit};
+use crate::base::process::{Capture, MAX_OUTPUT_BYTES, ProcessTree, describe_exit};
 use crate::base::text::estimate_tokens;
 use crate::config::{Host, Profile};
 use crate::gate::Dispatcher;
@@ -71,12 +70,15 @@ impl Backend for Claude {
     }
 
     fn command(&self, plan: &Plan, _host: &Host, tools: &[ToolSpec]) -> Option<Vec<String>> {
-        let limits = ClaudeLimits {
-            turns: plan.budget.turns,
-            usd: plan.flags.caps.usd,
-        };
+        let (turns, usd) = (plan.budget.turns, plan.flags.caps.usd);
         let mut command = Vec::from_iter(plan.profile.command.first().cloned());
-        command.extend(launch::arguments(plan, tools, Path::new("TEMP"), &limits));
+        command.extend(launch::arguments(
+            plan,
+            tools,
+            Path::new("TEMP"),
+            turns,
+            usd,
+        ));
         Some(command)
     }
 
@@ -103,11 +105,9 @@ impl Claude {
             self.version.get_or_init(ask).await.clone()?;
         }
         let share = meter.ledger.reserve_share()?;
-        let limits = ClaudeLimits {
-            turns: meter.turns_left(),
-            usd: share.as_ref().map(|share| share.usd()),
-        };
-        if limits.turns == 0 {
+        let usd = share.as_ref().map(|share| share.amount.usd);
+        let turns = meter.turns_left();
+        if turns == 0 {
             return Err(meter.out_of_turns());
         }
         let temporary = private::temporary_folder().map_err(cannot_start)?;
@@ -115,7 +115,7 @@ impl Claude {
         let socket = folder.join("gate.sock");
         let _server =
             ToolServer::listen(&socket, dispatcher.tools(), handler(pass)).map_err(cannot_start)?;
-        let args = launch::arguments(plan, dispatcher.tools(), folder, &limits);
+        let args = launch::arguments(plan, dispatcher.tools(), folder, turns, usd);
         let launch = launch::prepare(&program, args, plan, host, &prompt.system, folder);
         let mut process = launch
             .and_then(|launch| launch.spawn())

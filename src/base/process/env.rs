@@ -62,6 +62,14 @@ impl Env {
         self.get("HOME").map(PathBuf::from)
     }
 
+    /// The path with the home folder in place of a leading `~/`, if there is a home folder.
+    pub(crate) fn expand_home(&self, path: &str) -> String {
+        match (path.strip_prefix("~/"), self.home()) {
+            (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+            _ => path.into(),
+        }
+    }
+
     /// The absolute entries of `PATH`. A relative one would let the workspace supply programs.
     pub(crate) fn search_path(&self) -> Vec<PathBuf> {
         let path = self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");

@@ -15,11 +15,16 @@ use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 pub(crate) use self::capture::Capture;
 pub(crate) use self::env::Env;
 use self::family::{stop_descendants, working_in};
+use super::text::decode;
+
+/// The most that a program may print, in all or as one event.
+pub(crate) const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 /// A program to start. Nothing is inherited.
 #[derive(Clone)]
@@ -39,6 +44,14 @@ pub(crate) struct ProcessTree {
     pub own_folder: Option<PathBuf>,
     /// How long it gets after SIGTERM when it is dropped.
     pub notice: Duration,
+}
+
+/// How a program ended, and what it printed.
+pub(crate) struct ProgramOutput {
+    pub status: ExitStatus,
+    pub stdout: String,
+    /// Its start and its end.
+    pub stderr: String,
 }
 
 impl Launch {
@@ -99,6 +112,33 @@ impl ProcessTree {
         let stdout = self.child.stdout.take().expect("stdout is piped");
         let stderr = self.child.stderr.take().expect("stderr is piped");
         (stdin, stdout, stderr)
+    }
+
+    /// Gives a child from [`Launch::spawn`] its input, and waits for its end.
+    pub(crate) async fn output(mut self, input: &str) -> io::Result<ProgramOutput> {
+        let (mut stdin, stdout, stderr) = self.take_streams();
+        let (mut printed, mut errors) = (Vec::new(), Capture::new(8000));
+        let feeding = async move {
+            // A program that does not read its input shows that in how it ends.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        };
+        let waiting = async { tokio::join!(feeding, errors.drain(stderr), self.child.wait()).2 };
+        let reading = async {
+            let mut limited = stdout.take(MAX_OUTPUT_BYTES as u64);
+            if limited.read_to_end(&mut printed).await? < MAX_OUTPUT_BYTES {
+                return Ok(());
+            }
+            let limit = MAX_OUTPUT_BYTES >> 20;
+            Err(io::Error::other(format!(
+                "it printed more than the limit of {limit} MiB"
+            )))
+        };
+        let (status, ()) = tokio::try_join!(waiting, reading)?;
+        Ok(ProgramOutput {
+            status,
+            stdout: decode(&printed).0.into_owned(),
+            stderr: errors.text(),
+        })
     }
 
     pub(crate) fn kill(&mut self) {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder};
+use reqwest::Method;
 use serde_json::Value;
 
 use super::aws_profile::{AwsProfile, AwsProfiles, named_profile};
 use super::aws_signature::AwsKey;
 use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named};
-use super::token_request::{faulty, post_form, request, send};
+use super::token_request::TokenRequest;
 use super::{Key, KeyCommand, is_one_word};
 use crate::base::process::Env;
 use crate::types::Failure;
@@ -132,13 +132,22 @@ impl SourceFinder<'_> {
     }
 
     fn keys_in_variables(&self) -> Option<AwsSource> {
+        let setting = |name: &str| self.variable(&name.to_uppercase());
+        self.stored_keys(setting, "AWS_ACCESS_KEY_ID".into())
+    }
+
+    /// `setting` gives the value of a profile's field, or of the variable of the same name.
+    fn stored_keys(
+        &self,
+        setting: impl Fn(&str) -> Option<String>,
+        origin: String,
+    ) -> Option<AwsSource> {
         let key = AwsKey {
-            id: self.variable("AWS_ACCESS_KEY_ID")?,
-            secret: self.variable("AWS_SECRET_ACCESS_KEY")?,
-            session_token: self.variable("AWS_SESSION_TOKEN"),
+            id: setting("aws_access_key_id")?,
+            secret: setting("aws_secret_access_key")?,
+            session_token: setting("aws_session_token"),
             region: self.region.clone(),
         };
-        let origin = "AWS_ACCESS_KEY_ID".into();
         Some(AwsSource::Stored { key, origin })
     }
 
@@ -186,13 +195,14 @@ impl SourceFinder<'_> {
         if profile.contains_key("sso_account_id") || profile.contains_key("sso_role_name") {
             return Err(needs_aws());
         }
-        let stored = self.keys_in_profile(name, profile);
+        let setting = |field: &str| profile.get(field).cloned();
+        let stored = self.stored_keys(setting, format!("the profile `{name}`"));
         // The source of a role gives its own keys if it has any, so a profile can be its own source.
         if depth > 0 && stored.is_some() {
             return Ok(stored);
         }
         let is_interactive = INTERACTIVE.iter().any(|name| profile.contains_key(*name));
-        if let Some(arn) = profile.get("role_arn").cloned() {
+        if let Some(arn) = setting("role_arn") {
             if is_interactive {
                 return Err(needs_aws());
             }
@@ -200,8 +210,8 @@ impl SourceFinder<'_> {
                 return Err(fault("has a role, but no credentials to take it with"));
             };
             let terms = RoleTerms {
-                session_name: profile.get("role_session_name").cloned(),
-                external_id: profile.get("external_id").cloned(),
+                session_name: setting("role_session_name"),
+                external_id: setting("external_id"),
                 proof,
             };
             return Ok(Some(AwsSource::Role { arn, terms }));
@@ -221,17 +231,6 @@ impl SourceFinder<'_> {
             return Err(needs_aws());
         }
         Ok(None)
-    }
-
-    fn keys_in_profile(&self, name: &str, profile: &AwsProfile) -> Option<AwsSource> {
-        let key = AwsKey {
-            id: profile.get("aws_access_key_id")?.clone(),
-            secret: profile.get("aws_secret_access_key")?.clone(),
-            session_token: profile.get("aws_session_token").cloned(),
-            region: self.region.clone(),
-        };
-        let origin = format!("the profile `{name}`");
-        Some(AwsSource::Stored { key, origin })
     }
 
     fn proof_in_profile(
@@ -268,12 +267,12 @@ impl RoleTerms {
             ("RoleArn", arn),
             ("RoleSessionName", session_name),
         ];
-        let answer = match &self.proof {
+        let post = match &self.proof {
             RoleProof::TokenFile(file) => {
                 let token = read_named(file)?;
                 form.push(("Action", "AssumeRoleWithWebIdentity"));
                 form.push(("WebIdentityToken", &token));
-                send(post_form(&service, &form)?, std::slice::from_ref(&token)).await?
+                TokenRequest::form(&service, &form)?
             }
             RoleProof::Keys(source) => {
                 let key = source.key(env).await?;
@@ -283,14 +282,15 @@ impl RoleTerms {
                 }
                 form.push(("Action", "AssumeRole"));
                 form.extend(self.external_id.as_deref().map(|id| ("ExternalId", id)));
-                let (client, post) = post_form(&service, &form)?.build_split();
-                let mut post = post.map_err(faulty)?;
-                key.sign(&mut post, "sts", jiff::Timestamp::now());
-                send(RequestBuilder::from_parts(client, post), &key.secrets()).await?
+                let mut post = TokenRequest::form(&service, &form)?;
+                key.sign(&mut post.request, "sts", jiff::Timestamp::now());
+                post.secrets.extend(key.secrets());
+                post
             }
         };
+        let answer = post.text().await?;
         let answer = roxmltree::Document::parse(&answer)
-            .map_err(|_| Failure::refused("the token service did not answer in XML"))?;
+            .map_err(|_| Failure::refused("AWS's token service did not answer in XML"))?;
         let fields = answer.descendants().filter(roxmltree::Node::is_element);
         Ok(fields
             .map(|field| (field.tag_name().name(), field.text().map(str::trim)))
@@ -305,28 +305,29 @@ async fn ask_container(url: &str, env: &Env) -> Result<String, Failure> {
             .get("AWS_CONTAINER_AUTHORIZATION_TOKEN")
             .map(String::from),
     };
-    let mut get = request(Method::GET, url)?;
-    if let Some(token) = &token {
-        get = get.header("authorization", token);
-    }
-    send(get, token.as_slice()).await
+    let header = token.as_deref().map(|token| ("authorization", token));
+    TokenRequest::new(Method::GET, url, header.as_slice())?
+        .text()
+        .await
 }
 
 async fn ask_machine(env: &Env) -> Result<String, Failure> {
     let service = env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT");
     let service = service.unwrap_or(METADATA_SERVICE).trim_end_matches('/');
     // In a container the answer may never arrive. The service may then still answer with no session.
-    let opening = request(Method::PUT, &format!("{service}/latest/api/token"))?
-        .header("x-aws-ec2-metadata-token-ttl-seconds", "60")
-        .timeout(Duration::from_secs(5));
-    let session = send(opening, &[]).await.ok();
+    let lifetime = ("x-aws-ec2-metadata-token-ttl-seconds", "60");
+    let url = format!("{service}/latest/api/token");
+    let mut opening = TokenRequest::new(Method::PUT, &url, &[lifetime])?;
+    *opening.request.timeout_mut() = Some(Duration::from_secs(5));
+    let session = opening.text().await.ok();
+    let header = session
+        .as_deref()
+        .map(|id| ("x-aws-ec2-metadata-token", id));
     let ask = async |role: &str| {
         let url = format!("{service}/latest/meta-data/iam/security-credentials/{role}");
-        let mut get = request(Method::GET, &url)?;
-        if let Some(session) = &session {
-            get = get.header("x-aws-ec2-metadata-token", session.trim());
-        }
-        send(get, &[]).await
+        TokenRequest::new(Method::GET, &url, header.as_slice())?
+            .text()
+            .await
     };
     let role = ask("").await?;
     ask(role.trim()).await

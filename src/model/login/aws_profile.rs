@@ -1,7 +1,6 @@
 //! The profiles in `~/.aws/config` and `~/.aws/credentials`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use super::cloud::read_optional;
 use super::ini;
@@ -21,13 +20,10 @@ impl AwsProfiles {
             ("AWS_CONFIG_FILE", "~/.aws/config", "profile "),
             ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", ""),
         ] {
-            let given = env.get(variable).unwrap_or(default);
-            let path = match given.strip_prefix("~/") {
-                Some(rest) => env.home().map(|home| home.join(rest)),
-                None => Some(PathBuf::from(given)),
-            };
-            if let Some(path) = path
-                && let Some(text) = read_optional(&path)?
+            let path = env.expand_home(env.get(variable).unwrap_or(default));
+            // With no home folder, the `~` would name a folder of the workspace.
+            if !path.starts_with('~')
+                && let Some(text) = read_optional(path.as_ref())?
             {
                 profiles.add(&text, prefix);
             }

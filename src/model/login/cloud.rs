@@ -3,13 +3,15 @@
 use std::fmt;
 use std::path::Path;
 
+use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::aws::AwsSource;
 use super::aws_profile::AwsProfiles;
-use super::azure::AzureSource;
-use super::google::{self, GoogleSource};
+use super::azure::{self, Application};
+use super::google::{self, CredentialsFile};
+use super::token_request::TokenRequest;
 use super::{Key, KeyCommand};
 use crate::base::file::read_text_if_present;
 use crate::base::process::Env;
@@ -31,8 +33,8 @@ impl Cloud {
     pub(crate) fn find_login(self, env: &Env) -> Result<Option<CloudLogin>, Failure> {
         let sources = match self {
             Cloud::Aws => AwsSource::find(env)?,
-            Cloud::Google => GoogleSource::find(env)?,
-            Cloud::Azure => AzureSource::find(env),
+            Cloud::Google => google::sources(env)?,
+            Cloud::Azure => azure::sources(env),
         };
         if sources.is_empty() {
             return Ok(None);
@@ -68,12 +70,35 @@ pub(super) enum CloudSource {
     #[strum(transparent)]
     Aws(AwsSource),
     #[strum(transparent)]
-    Google(GoogleSource),
-    #[strum(transparent)]
-    Azure(AzureSource),
+    Google(CredentialsFile),
+    #[strum(to_string = "AZURE_CLIENT_ID")]
+    Azure(Application),
+    /// The service that gives a machine of Google's or Azure's a token of its own.
+    #[strum(to_string = "{identity}")]
+    Machine {
+        identity: &'static str,
+        url: String,
+        header: (&'static str, String),
+    },
     /// The cloud's own program, which prints a token.
     #[strum(transparent)]
     Program(KeyCommand),
+}
+
+impl CloudSource {
+    async fn key(&self, env: &Env) -> Result<Key, Failure> {
+        let token = match self {
+            CloudSource::Aws(source) => return source.key(env).await.map(Key::Aws),
+            CloudSource::Program(command) => return command.token().await,
+            CloudSource::Google(file) => file.token().await,
+            CloudSource::Azure(application) => application.token().await,
+            CloudSource::Machine { url, header, .. } => {
+                let get = TokenRequest::new(Method::GET, url, &[(header.0, &header.1)])?;
+                get.field("access_token").await
+            }
+        };
+        token.map(Key::Token)
+    }
 }
 
 pub(crate) struct CloudLogin {
@@ -95,13 +120,7 @@ impl CloudLogin {
     pub(super) async fn key(&self) -> Result<Key, Failure> {
         let mut faults = Vec::new();
         for source in &self.sources {
-            let key = match source {
-                CloudSource::Aws(source) => source.key(&self.env).await.map(Key::Aws),
-                CloudSource::Google(source) => source.token(&self.env).await.map(Key::Token),
-                CloudSource::Azure(source) => source.token(&self.env).await.map(Key::Token),
-                CloudSource::Program(command) => command.token().await,
-            };
-            match key {
+            match source.key(&self.env).await {
                 Ok(key) if key.fits_in_a_header() => return Ok(key),
                 Ok(_) => faults.push(format!("{source} gave a character that no key has")),
                 Err(failure) => faults.push(failure.message),

@@ -1,16 +1,14 @@
 //! A program that prints a short-lived key.
 
 use std::fmt;
-use std::process::Stdio;
 use std::time::Duration;
 
 use super::{Key, is_one_word};
-use crate::base::process::{Capture, Env, Launch, describe_exit};
+use crate::base::process::{Env, Launch, describe_exit};
 use crate::base::text::{clip, without_secrets};
 use crate::types::Failure;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
-const MAX_OUTPUT_BYTES: usize = 32 << 10;
 
 pub(crate) struct KeyCommand(pub Launch);
 
@@ -37,30 +35,20 @@ impl KeyCommand {
 
     /// Runs it. No failure quotes what it printed on stdout.
     pub(super) async fn output(&self) -> Result<String, Failure> {
-        let mut process = self
-            .0
-            .spawn_with(Stdio::null(), Stdio::piped(), Stdio::piped())
-            .map_err(|error| self.failure(format!("cannot be started: {error}")))?;
-        let stdout = process.child.stdout.take().expect("stdout is piped");
-        let stderr = process.child.stderr.take().expect("stderr is piped");
-        let mut printed = Capture::new(MAX_OUTPUT_BYTES);
-        let mut errors = Capture::new(MAX_OUTPUT_BYTES);
-        let ending = async {
-            let waiting = process.child.wait();
-            tokio::join!(printed.drain(stdout), errors.drain(stderr), waiting).2
-        };
+        let process = self.0.spawn();
+        let process =
+            process.map_err(|error| self.failure(format!("cannot be started: {error}")))?;
         let seconds = TIME_LIMIT.as_secs();
-        let status = tokio::time::timeout(TIME_LIMIT, ending)
+        let ended = tokio::time::timeout(TIME_LIMIT, process.output(""))
             .await
             .map_err(|_| self.failure(format!("did not end within {seconds} s")))?
             .map_err(|error| self.failure(format!("failed: {error}")))?;
-        let printed = printed.text();
-        if status.success() {
-            return Ok(printed);
+        if ended.status.success() {
+            return Ok(ended.stdout);
         }
-        let words: Vec<_> = printed.split_whitespace().map(String::from).collect();
-        let said = without_secrets(&errors.text(), &words);
-        let exit = describe_exit(status);
+        let words: Vec<_> = ended.stdout.split_whitespace().map(String::from).collect();
+        let said = without_secrets(&ended.stderr, &words);
+        let exit = describe_exit(ended.status);
         Err(self.failure(format!("failed ({exit}): {}", clip(said.trim(), 600))))
     }
 

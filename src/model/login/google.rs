@@ -1,74 +1,70 @@
 //! Google's Application Default Credentials.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use reqwest::Method;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cloud::{CloudSource, METADATA_SERVICE, firmware_says, read_named, read_optional};
-use super::token_request::{field, oauth, request, send};
+use super::token_request::{TokenRequest, field_of};
 use super::{KeyCommand, ini, jwt};
+use crate::base::json::items;
 use crate::base::process::Env;
 use crate::types::Failure;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_SERVICE: &str = "https://oauth2.googleapis.com/token";
+const JWT_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+const EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const PRINT_DEFAULT_TOKEN: [&str; 3] = ["auth", "application-default", "print-access-token"];
 const PRINT_OWN_TOKEN: [&str; 2] = ["auth", "print-access-token"];
 
-#[derive(strum::Display)]
-pub(super) enum GoogleSource {
-    #[strum(to_string = "{path}")]
-    File { path: String, content: Value },
-    #[strum(to_string = "this machine's service account")]
-    Machine,
+pub(super) struct CredentialsFile {
+    path: String,
+    account: Value,
 }
 
-impl GoogleSource {
-    pub(super) fn find(env: &Env) -> Result<Vec<CloudSource>, Failure> {
-        let gcloud =
-            |args: &[&str]| KeyCommand::find("gcloud", args, env).map(CloudSource::Program);
-        let mut sources = Vec::new();
-        if let Some(file) = credentials_file(env)? {
-            // The file chooses the identity, so no other is tried. gcloud reads the same file, and
-            // knows its rarer kinds.
-            sources.push(CloudSource::Google(file));
-            sources.extend(gcloud(&PRINT_DEFAULT_TOKEN));
-            return Ok(sources);
-        }
-        let signs = ["GCE_METADATA_HOST", "K_SERVICE", "CLOUD_RUN_JOB"];
-        let is_googles_machine = signs.iter().any(|name| env.get(name).is_some())
-            || firmware_says("product_name", "Google");
-        if is_googles_machine && env.get("NO_GCE_CHECK").is_none() {
-            sources.push(CloudSource::Google(GoogleSource::Machine));
-        }
-        sources.extend(gcloud(&PRINT_DEFAULT_TOKEN));
-        sources.extend(gcloud(&PRINT_OWN_TOKEN));
-        Ok(sources)
-    }
+pub(super) fn sources(env: &Env) -> Result<Vec<CloudSource>, Failure> {
+    let gcloud = |args: &[&str]| KeyCommand::find("gcloud", args, env).map(CloudSource::Program);
+    let sources = match credentials_file(env)? {
+        // The file chooses the identity, so no other is tried. gcloud reads the same file, and
+        // knows its rarer kinds.
+        Some(file) => [
+            Some(CloudSource::Google(file)),
+            gcloud(&PRINT_DEFAULT_TOKEN),
+            None,
+        ],
+        None => [
+            machine(env),
+            gcloud(&PRINT_DEFAULT_TOKEN),
+            gcloud(&PRINT_OWN_TOKEN),
+        ],
+    };
+    Ok(sources.into_iter().flatten().collect())
+}
 
-    pub(super) async fn token(&self, env: &Env) -> Result<String, Failure> {
-        let GoogleSource::File { content, .. } = self else {
-            let service = match env.get("GCE_METADATA_HOST") {
-                Some(host) => &format!("http://{host}"),
-                None => METADATA_SERVICE,
-            };
-            let path = "computeMetadata/v1/instance/service-accounts/default/token";
-            let get = request(Method::GET, &format!("{service}/{path}"))?;
-            let answer = send(get.header("metadata-flavor", "Google"), &[]).await?;
-            return field(&answer, "access_token");
-        };
-        // The parser's own message is left out, since it can quote a value.
-        let account = Account::deserialize(content)
-            .map_err(|_| Failure::refused(format!("{self} is incomplete, or needs gcloud")))?;
-        account.token().await
+fn machine(env: &Env) -> Option<CloudSource> {
+    let signs = ["GCE_METADATA_HOST", "K_SERVICE", "CLOUD_RUN_JOB"];
+    let is_googles_machine =
+        signs.iter().any(|name| env.get(name).is_some()) || firmware_says("product_name", "Google");
+    if !is_googles_machine || env.get("NO_GCE_CHECK").is_some() {
+        return None;
     }
+    let service = match env.get("GCE_METADATA_HOST") {
+        Some(host) => &format!("http://{host}"),
+        None => METADATA_SERVICE,
+    };
+    Some(CloudSource::Machine {
+        identity: "this machine's service account",
+        url: format!("{service}/computeMetadata/v1/instance/service-accounts/default/token"),
+        header: ("metadata-flavor", "Google".into()),
+    })
 }
 
 /// The file that the variable names, or else the one that gcloud writes.
-fn credentials_file(env: &Env) -> Result<Option<GoogleSource>, Failure> {
+fn credentials_file(env: &Env) -> Result<Option<CredentialsFile>, Failure> {
     let gclouds =
         gcloud_folder(env).map(|folder| folder.join("application_default_credentials.json"));
     let path = match (env.get("GOOGLE_APPLICATION_CREDENTIALS"), gclouds) {
@@ -76,9 +72,9 @@ fn credentials_file(env: &Env) -> Result<Option<GoogleSource>, Failure> {
         (None, Some(path)) if read_optional(&path)?.is_some() => path.display().to_string(),
         _ => return Ok(None),
     };
-    let content = serde_json::from_str(&read_named(&path)?)
+    let account = serde_json::from_str(&read_named(&path)?)
         .map_err(|error| Failure::refused(format!("{path} is not JSON: {error}")))?;
-    Ok(Some(GoogleSource::File { path, content }))
+    Ok(Some(CredentialsFile { path, account }))
 }
 
 /// A variable's value, or else a field of the credentials file.
@@ -86,10 +82,8 @@ fn setting(env: &Env, variable: &str, field: &str) -> Result<Option<String>, Fai
     if let Some(value) = env.get(variable) {
         return Ok(Some(value.into()));
     }
-    Ok(match credentials_file(env)? {
-        Some(GoogleSource::File { content, .. }) => content[field].as_str().map(String::from),
-        _ => None,
-    })
+    let file = credentials_file(env)?;
+    Ok(file.and_then(|file| file.account[field].as_str().map(String::from)))
 }
 
 pub(super) fn project(env: &Env) -> Result<Option<String>, Failure> {
@@ -131,146 +125,105 @@ pub(super) fn quota_header(env: &Env) -> Result<Vec<(String, String)>, Failure> 
     Ok(Vec::from_iter(header))
 }
 
-/// What a credentials file holds.
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Account {
-    #[serde(rename = "authorized_user", alias = "external_account_authorized_user")]
-    User {
-        client_id: String,
-        client_secret: String,
-        refresh_token: String,
-        #[serde(alias = "token_url")]
-        token_uri: Option<String>,
-    },
-    #[serde(rename = "service_account")]
-    Service {
-        client_email: String,
-        private_key: String,
-        token_uri: Option<String>,
-    },
-    /// Workload identity federation: another issuer's token is exchanged for Google's.
-    #[serde(rename = "external_account")]
-    External {
-        audience: String,
-        subject_token_type: String,
-        token_url: String,
-        credential_source: SubjectToken,
-        service_account_impersonation_url: Option<String>,
-    },
-    #[serde(rename = "impersonated_service_account")]
-    Impersonated {
-        source_credentials: Box<Account>,
-        service_account_impersonation_url: String,
-        #[serde(default)]
-        delegates: Vec<String>,
-    },
-}
+impl CredentialsFile {
+    pub(super) async fn token(&self) -> Result<String, Failure> {
+        self.token_of(&self.account).await
+    }
 
-impl Account {
-    async fn token(&self) -> Result<String, Failure> {
-        match self {
-            Account::User {
-                client_id,
-                client_secret,
-                refresh_token,
-                token_uri,
-            } => {
-                let form = [
-                    ("grant_type", "refresh_token"),
-                    ("client_id", client_id),
-                    ("client_secret", client_secret),
-                    ("refresh_token", refresh_token),
-                ];
-                oauth(token_uri.as_deref().unwrap_or(TOKEN_SERVICE), &form).await
+    /// `account` is the file's own, or one inside it that acts for that one.
+    async fn token_of(&self, account: &Value) -> Result<String, Failure> {
+        const IMPERSONATION: &str = "service_account_impersonation_url";
+        let text = |name: &str| {
+            let missing = || Failure::refused(format!("{self} is incomplete: it has no `{name}`"));
+            account[name].as_str().ok_or_else(missing)
+        };
+        let service = text("token_uri")
+            .or(text("token_url"))
+            .unwrap_or(TOKEN_SERVICE);
+        let ask = async |form: &[(&str, &str)]| {
+            TokenRequest::form(service, form)?
+                .field("access_token")
+                .await
+        };
+        let token = match text("type")? {
+            "authorized_user" | "external_account_authorized_user" => {
+                let mut form = vec![("grant_type", "refresh_token")];
+                for name in ["client_id", "client_secret", "refresh_token"] {
+                    form.push((name, text(name)?));
+                }
+                ask(&form).await?
             }
-            Account::Service {
-                client_email,
-                private_key,
-                token_uri,
-            } => {
-                let claims = json!({"iss": client_email, "scope": SCOPE, "aud": TOKEN_SERVICE});
-                let assertion = jwt::signed(json!({}), claims, private_key)?;
-                let form = [
-                    ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
-                    ("assertion", &assertion),
-                ];
-                oauth(token_uri.as_deref().unwrap_or(TOKEN_SERVICE), &form).await
+            "service_account" => {
+                let email = text("client_email")?;
+                let claims = json!({"iss": email, "scope": SCOPE, "aud": TOKEN_SERVICE});
+                let assertion = jwt::signed(json!({}), claims, text("private_key")?)?;
+                ask(&[("grant_type", JWT_GRANT), ("assertion", &assertion)]).await?
             }
-            Account::External {
-                audience,
-                subject_token_type,
-                token_url,
-                credential_source,
-                service_account_impersonation_url,
-            } => {
-                let subject = credential_source.read().await?;
+            // Workload identity federation: another issuer's token is exchanged for Google's.
+            "external_account" => {
+                text("token_url")?;
+                let subject = self.subject_token(&account["credential_source"]).await?;
                 let form = [
-                    (
-                        "grant_type",
-                        "urn:ietf:params:oauth:grant-type:token-exchange",
-                    ),
-                    (
-                        "requested_token_type",
-                        "urn:ietf:params:oauth:token-type:access_token",
-                    ),
+                    ("grant_type", EXCHANGE_GRANT),
+                    ("requested_token_type", ACCESS_TOKEN),
                     ("scope", SCOPE),
-                    ("audience", audience),
-                    ("subject_token_type", subject_token_type),
+                    ("audience", text("audience")?),
+                    ("subject_token_type", text("subject_token_type")?),
                     ("subject_token", &subject),
                 ];
-                let token = oauth(token_url, &form).await?;
-                match service_account_impersonation_url {
-                    Some(url) => impersonate(url, &token, &[]).await,
-                    None => Ok(token),
-                }
+                ask(&form).await?
             }
-            Account::Impersonated {
-                source_credentials,
-                service_account_impersonation_url,
-                delegates,
-            } => {
-                let token = Box::pin(source_credentials.token()).await?;
-                impersonate(service_account_impersonation_url, &token, delegates).await
+            "impersonated_service_account" => {
+                text(IMPERSONATION)?;
+                Box::pin(self.token_of(&account["source_credentials"])).await?
             }
+            _ => return Err(self.needs_gcloud()),
+        };
+        let Ok(url) = text(IMPERSONATION) else {
+            return Ok(token);
+        };
+        let body = json!({"scope": [SCOPE], "delegates": items(&account["delegates"])});
+        let bearer = format!("Bearer {token}");
+        let post = TokenRequest::new(Method::POST, url, &[("authorization", &bearer)])?;
+        let post = post.with_body("application/json", body.to_string());
+        post.field("accessToken").await
+    }
+
+    /// Reads the other issuer's token from a file or an address. The kinds of source that have
+    /// further fields, such as AWS's, are left to gcloud.
+    async fn subject_token(&self, source: &Value) -> Result<String, Failure> {
+        let is_known = |name: &String| ["file", "url", "headers", "format"].contains(&&**name);
+        if !source
+            .as_object()
+            .is_some_and(|fields| fields.keys().all(is_known))
+        {
+            return Err(self.needs_gcloud());
         }
+        let text = if let Some(file) = source["file"].as_str() {
+            read_named(file)?
+        } else {
+            let mut headers = Vec::new();
+            for (name, value) in source["headers"].as_object().into_iter().flatten() {
+                headers.push((name.as_str(), value.as_str().unwrap_or_default()));
+            }
+            let url = source["url"].as_str().unwrap_or_default();
+            TokenRequest::new(Method::GET, url, &headers)?
+                .text()
+                .await?
+        };
+        match source["format"]["subject_token_field_name"].as_str() {
+            Some(name) => field_of(&text, name, &format!("the `credential_source` of {self}")),
+            None => Ok(text),
+        }
+    }
+
+    fn needs_gcloud(&self) -> Failure {
+        Failure::refused(format!("{self} holds a kind of login that needs gcloud"))
     }
 }
 
-async fn impersonate(url: &str, token: &str, delegates: &[String]) -> Result<String, Failure> {
-    let body = json!({"scope": [SCOPE], "delegates": delegates}).to_string();
-    let post = request(Method::POST, url)?.bearer_auth(token).body(body);
-    let post = post.header("content-type", "application/json");
-    field(&send(post, &[token.into()]).await?, "accessToken")
-}
-
-/// Where the other issuer's token is. The kinds with further fields are left to gcloud.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SubjectToken {
-    file: Option<PathBuf>,
-    #[serde(default)]
-    url: String,
-    #[serde(default)]
-    headers: BTreeMap<String, String>,
-    #[serde(default)]
-    format: Value,
-}
-
-impl SubjectToken {
-    async fn read(&self) -> Result<String, Failure> {
-        let text = if let Some(file) = &self.file {
-            read_named(file)?
-        } else {
-            let mut get = request(Method::GET, &self.url)?;
-            for (name, value) in &self.headers {
-                get = get.header(name, value);
-            }
-            send(get, &Vec::from_iter(self.headers.values().cloned())).await?
-        };
-        match self.format["subject_token_field_name"].as_str() {
-            Some(name) => field(&text, name),
-            None => Ok(text),
-        }
+impl fmt::Display for CredentialsFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.path)
     }
 }

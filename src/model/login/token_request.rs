@@ -2,71 +2,97 @@
 
 use std::time::Duration;
 
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Method, RequestBuilder, Url, redirect};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request, Url, redirect};
 use serde_json::Value;
 
 use crate::base::text::{clip, without_secrets};
-use crate::model::transport;
+use crate::model::{header_map, transport};
 use crate::types::Failure;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-pub(super) fn request(method: Method, address: &str) -> Result<RequestBuilder, Failure> {
-    let url = Url::parse(address).map_err(faulty)?;
-    let client = transport::client_for(&url, redirect::Policy::none())?;
-    Ok(client.request(method, url).timeout(TIME_LIMIT))
+pub(super) struct TokenRequest {
+    pub request: Request,
+    /// What it carries that no message may quote, should the service repeat it.
+    pub secrets: Vec<String>,
+    origin: String,
 }
 
-pub(super) fn post_form(address: &str, form: &[(&str, &str)]) -> Result<RequestBuilder, Failure> {
-    let mut encoder = url::form_urlencoded::Serializer::new(String::new());
-    let post = request(Method::POST, address)?.body(encoder.extend_pairs(form).finish());
-    Ok(post.header(CONTENT_TYPE, "application/x-www-form-urlencoded"))
-}
-
-pub(super) fn faulty(why: impl std::fmt::Display) -> Failure {
-    Failure::refused(format!("a login's address or header is faulty: {why}"))
-}
-
-/// Sends a request, and gives the body of a successful answer. No message quotes the `secrets`
-/// that it carries, should the service repeat them.
-pub(super) async fn send(request: RequestBuilder, secrets: &[String]) -> Result<String, Failure> {
-    let (client, request) = request.build_split();
-    let request = request.map_err(|error| faulty(error.without_url()))?;
-    let origin = request.url().origin().ascii_serialization();
-    let broke = |error| *transport::fault(error, &origin).failure;
-    let response = client.execute(request).await.map_err(broke)?;
-    let status = response.status();
-    let body = response.text().await.map_err(broke)?;
-    if status.is_success() {
-        return Ok(body);
+impl TokenRequest {
+    pub(super) fn new(
+        method: Method,
+        address: &str,
+        headers: &[(&str, &str)],
+    ) -> Result<TokenRequest, Failure> {
+        let url = Url::parse(address)
+            .map_err(|error| Failure::refused(format!("a login's address is faulty: {error}")))?;
+        let origin = url.origin().ascii_serialization();
+        let mut request = Request::new(method, url);
+        *request.timeout_mut() = Some(TIME_LIMIT);
+        *request.headers_mut() = header_map(headers)
+            .map_err(|why| Failure::refused(format!("cannot ask {origin}: {}", why.message)))?;
+        // A scheme such as `Bearer` may stand before the secret.
+        let words = headers.iter().flat_map(|(_, value)| value.split(' '));
+        Ok(TokenRequest {
+            request,
+            secrets: words.map(String::from).collect(),
+            origin,
+        })
     }
-    let (status, said) = (status.as_u16(), without_secrets(&body, secrets));
-    let message = format!(
-        "{origin} answered HTTP {status}: {}",
-        clip(said.trim(), 600)
-    );
-    Err(Failure::refused(message))
+
+    pub(super) fn with_body(mut self, content_type: &'static str, body: String) -> TokenRequest {
+        let content_type = HeaderValue::from_static(content_type);
+        self.request
+            .headers_mut()
+            .insert(CONTENT_TYPE, content_type);
+        *self.request.body_mut() = Some(body.into());
+        self
+    }
+
+    pub(super) fn form(address: &str, fields: &[(&str, &str)]) -> Result<TokenRequest, Failure> {
+        let mut post = TokenRequest::new(Method::POST, address, &[])?;
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        for (name, value) in fields {
+            form.append_pair(name, value);
+            if ["secret", "token", "Token", "assertion"]
+                .iter()
+                .any(|end| name.ends_with(end))
+            {
+                post.secrets.push(value.to_string());
+            }
+        }
+        Ok(post.with_body("application/x-www-form-urlencoded", form.finish()))
+    }
+
+    /// Sends it, and gives the body of a successful answer.
+    pub(super) async fn text(self) -> Result<String, Failure> {
+        let origin = &self.origin;
+        let client = transport::client_for(self.request.url(), redirect::Policy::none())?;
+        let broke = |error| *transport::fault(error, origin).failure;
+        let response = client.execute(self.request).await.map_err(broke)?;
+        let status = response.status();
+        let body = response.text().await.map_err(broke)?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        let said = without_secrets(&body, &self.secrets);
+        let (status, said) = (status.as_u16(), clip(said.trim(), 600));
+        Err(Failure::refused(format!(
+            "{origin} answered HTTP {status}: {said}"
+        )))
+    }
+
+    /// Sends it, and gives one field of the answer.
+    pub(super) async fn field(self, name: &str) -> Result<String, Failure> {
+        let source = format!("the answer of {}", self.origin);
+        field_of(&self.text().await?, name, &source)
+    }
 }
 
-/// One field of a service's JSON. The answer is never quoted, since it may hold a key.
-pub(super) fn field(answer: &str, name: &str) -> Result<String, Failure> {
-    let answer = serde_json::from_str(answer).unwrap_or(Value::Null);
-    let missing = || Failure::refused(format!("the login's service answered with no `{name}`"));
-    answer[name].as_str().map(String::from).ok_or_else(missing)
-}
-
-/// Posts one of OAuth's forms, and gives the access token.
-pub(super) async fn oauth(address: &str, form: &[(&str, &str)]) -> Result<String, Failure> {
-    let is_secret = |name: &str| {
-        ["secret", "token", "assertion"]
-            .iter()
-            .any(|end| name.ends_with(end))
-    };
-    let secrets = form.iter().filter(|(name, _)| is_secret(name));
-    let secrets = Vec::from_iter(secrets.map(|(_, value)| value.to_string()));
-    field(
-        &send(post_form(address, form)?, &secrets).await?,
-        "access_token",
-    )
+/// A failure names the `source` of the JSON and never quotes it, since it may hold a key.
+pub(super) fn field_of(json: &str, name: &str, source: &str) -> Result<String, Failure> {
+    let fields = serde_json::from_str(json).unwrap_or(Value::Null);
+    let missing = || Failure::refused(format!("{source} has no `{name}`"));
+    fields[name].as_str().map(String::from).ok_or_else(missing)
 }

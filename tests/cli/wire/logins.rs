@@ -355,6 +355,21 @@ fn azure_takes_each_entra_login() {
 }
 
 #[test]
+fn a_failed_login_names_the_service_and_the_header_at_fault() {
+    let mut cloud = Cloud::new();
+    // This path answers with a bare word, and so with no token.
+    cloud.set("IDENTITY_ENDPOINT=ISSUER/latest/api/token IDENTITY_HEADER=made-up-header");
+    let fault = cloud.filled("the answer of ISSUER has no `access_token`");
+    assert_ends(&cloud.run("azure"), "refused", &fault);
+
+    cloud.world.set("IDENTITY_HEADER", "made-up\nheader");
+    let refused = cloud.run("azure");
+    let fault = cloud.filled("cannot ask ISSUER: the header `x-identity-header`");
+    assert_ends(&refused, "refused", &fault);
+    assert_lacks(&refused, "made-up");
+}
+
+#[test]
 fn doctor_names_a_clouds_login_and_verify_uses_none() {
     let mut cloud = with_aws_files();
     cloud.set("AWS_PROFILE=role");
