@@ -49,13 +49,11 @@ pub(crate) fn arguments(
             Access::Substitute {
                 path,
                 with,
-                writable: true,
-            } => add("--bind", &[with, path]),
-            Access::Substitute {
-                path,
-                with,
-                writable: false,
-            } => add("--ro-bind", &[with, path]),
+                writable,
+            } => add(
+                if *writable { "--bind" } else { "--ro-bind" },
+                &[with, path],
+            ),
             Access::Overlay { path, overlay } if mounts_overlays => {
                 for lower in overlay.lower.iter().rev() {
                     add("--overlay-src", &[lower]);

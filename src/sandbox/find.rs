@@ -38,7 +38,7 @@ impl Sandbox {
                     .hint("set it to `bubblewrap` or `landlock`, or unset it")
             })?),
         };
-        let finder = Finder { env, own_program };
+        let finder = WallFinder { env, own_program };
         let found = match choice {
             _ if ON_MACOS => finder.seatbelt(),
             Some(WallChoice::Bubblewrap) => finder.bubblewrap(),
@@ -52,12 +52,12 @@ impl Sandbox {
     }
 }
 
-struct Finder<'a> {
+struct WallFinder<'a> {
     env: &'a Env,
     own_program: &'a Path,
 }
 
-impl Finder<'_> {
+impl WallFinder<'_> {
     fn bubblewrap_or_landlock(&self) -> Result<Sandbox, Failure> {
         let without_bubblewrap = match self.bubblewrap() {
             Ok(sandbox) => return Ok(sandbox),

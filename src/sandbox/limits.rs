@@ -72,8 +72,8 @@ impl Limits {
     }
 }
 
-/// Bounds a fork bomb between two looks. Call it only inside a new user namespace, where the
-/// user's other programs do not count.
+/// Stops a fork bomb that would outrun the periodic check. Call it only inside a new user
+/// namespace, where the user's other programs do not count.
 pub(super) fn cap_threads() {
     let limit = getrlimit(Resource::Nproc)
         .current

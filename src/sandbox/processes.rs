@@ -57,7 +57,7 @@ impl Family {
                 while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
             },
             Family::Signalable => {
-                // All are stopped first, so that none can start another behind the count.
+                // All are stopped first, so that none can start a process with an id that was passed.
                 for signal in [Signal::STOP, Signal::KILL] {
                     for process in (2..=MACOS_LAST_PID).filter_map(Pid::from_raw) {
                         if process != getpid() {

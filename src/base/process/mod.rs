@@ -179,3 +179,9 @@ pub(crate) fn describe_exit(status: ExitStatus) -> String {
         None => format!("signal {}", status.signal().unwrap_or_default()),
     }
 }
+
+/// The code with which to pass a child's end on, as a shell does.
+pub(crate) fn exit_code(status: ExitStatus) -> u8 {
+    let by_signal = 128 + status.signal().unwrap_or_default();
+    status.code().unwrap_or(by_signal) as u8
+}

@@ -11,24 +11,24 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::filter::Rule;
+use super::filter::FilterRule;
 use super::{Warden, checked};
 
-pub(super) enum Answer {
+pub(super) enum Ruling {
     /// The kernel carries the call out, under Landlock.
     Proceed,
     /// The warden has carried it out, with this result.
     Done(i64),
     /// The caller gets this descriptor, and its number as the result.
-    Descriptor { file: OwnedFd, closes_on_exec: bool },
+    Descriptor { file: OwnedFd, flags: i32 },
 }
 
 /// The descriptor on which the filter hands calls over.
-pub(super) struct Listener(OwnedFd);
+pub(super) struct SeccompListener(OwnedFd);
 
-impl Listener {
+impl SeccompListener {
     /// Binds this thread, and all that it starts, to the filter.
-    pub(super) fn install(program: &[libc::sock_filter]) -> io::Result<Listener> {
+    pub(super) fn install(program: &[libc::sock_filter]) -> io::Result<SeccompListener> {
         let program = libc::sock_fprog {
             len: program.len() as u16,
             filter: program.as_ptr().cast_mut(),
@@ -47,12 +47,12 @@ impl Listener {
                 libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
                 sync_wake_up,
             );
-            Ok(Listener(OwnedFd::from_raw_fd(made as i32)))
+            Ok(SeccompListener(OwnedFd::from_raw_fd(made as i32)))
         }
     }
 
     /// Answers calls for as long as the warden lives.
-    pub(super) fn serve(&self, warden: &Warden, rules: &[Rule]) {
+    pub(super) fn serve(&self, warden: &Warden, rules: &[FilterRule]) {
         std::thread::scope(|scope| {
             loop {
                 // SAFETY: it holds only integers, and the kernel wants it zeroed.
@@ -65,7 +65,7 @@ impl Listener {
                     std::thread::yield_now();
                     continue;
                 }
-                let call = Call {
+                let call = Syscall {
                     listener: self,
                     notification,
                 };
@@ -90,8 +90,8 @@ impl Listener {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
-    listener: &'a Listener,
+pub(super) struct Syscall<'a> {
+    listener: &'a SeccompListener,
     notification: libc::seccomp_notif,
 }
 
@@ -107,14 +107,14 @@ pub(super) struct Place {
 
 impl Place {
     /// A descriptor at this index, and a path after it.
-    pub(super) fn at(call: &Call, index: usize) -> Place {
+    pub(super) fn at(call: &Syscall, index: usize) -> Place {
         Place {
             base: call.int(index),
             ..Place::path(call, index + 1)
         }
     }
 
-    pub(super) fn path(call: &Call, index: usize) -> Place {
+    pub(super) fn path(call: &Syscall, index: usize) -> Place {
         Place {
             base: libc::AT_FDCWD,
             address: call.argument(index),
@@ -123,7 +123,7 @@ impl Place {
     }
 
     /// The first argument.
-    pub(super) fn descriptor(call: &Call) -> Place {
+    pub(super) fn descriptor(call: &Syscall) -> Place {
         Place {
             address: 0,
             ..Place::at(call, 0)
@@ -135,7 +135,7 @@ impl Place {
     }
 }
 
-impl Call<'_> {
+impl Syscall<'_> {
     pub(super) fn number(&self) -> libc::c_long {
         self.notification.data.nr.into()
     }
@@ -187,7 +187,8 @@ impl Call<'_> {
         Ok(OsStr::from_bytes(path.to_bytes()).into())
     }
 
-    /// A handle on the file that the caller means. Whatever the caller does next, it stays that file.
+    /// Opens the file that the caller names. The handle stays on that file even if the caller then
+    /// changes the path, so what is checked is what is acted on.
     pub(super) fn pin(&self, place: Place) -> io::Result<OwnedFd> {
         if place.address != 0 {
             let path = self.path(place)?;
@@ -210,46 +211,35 @@ impl Call<'_> {
         Ok(rustix::fs::open(path, how, Mode::empty())?)
     }
 
-    /// Puts `file` in the place of one of the caller's descriptors.
-    pub(super) fn replace(&self, number: i32, file: &impl AsRawFd, flags: i32) -> io::Result<()> {
-        let how = libc::SECCOMP_ADDFD_FLAG_SETFD;
-        self.add_descriptor(file, how, number, flags & libc::O_CLOEXEC != 0)
-            .map(drop)
-    }
-
-    /// Gives the caller a new descriptor for `file`, and tells its number.
-    pub(super) fn give(&self, file: &impl AsRawFd, flags: i32) -> io::Result<i32> {
-        self.add_descriptor(file, 0, 0, flags & libc::O_CLOEXEC != 0)
-    }
-
-    fn add_descriptor(
+    /// Gives the caller a descriptor for `file`, and tells its number. Of the `flags`, only
+    /// `O_CLOEXEC` counts. With `SECCOMP_ADDFD_FLAG_SETFD` as `how`, it takes the place of `number`.
+    pub(super) fn add_descriptor(
         &self,
         file: &impl AsRawFd,
         how: libc::c_ulong,
         number: i32,
-        closes_on_exec: bool,
+        flags: i32,
     ) -> io::Result<i32> {
-        let flags = if closes_on_exec { libc::O_CLOEXEC } else { 0 };
         let mut request = libc::seccomp_notif_addfd {
             id: self.notification.id,
             flags: how as u32,
             srcfd: file.as_raw_fd() as u32,
             newfd: number as u32,
-            newfd_flags: flags as u32,
+            newfd_flags: (flags & libc::O_CLOEXEC) as u32,
         };
         self.listener
             .control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request)
             .map(|number| number as i32)
     }
 
-    fn handle(&self, warden: &Warden, rules: &[Rule]) {
+    fn handle(&self, warden: &Warden, rules: &[FilterRule]) {
         self.answer(match rules.iter().find_map(|rule| rule.handler_for(self)) {
             Some(handler) => handler(warden, self),
             None => Err(Errno::NOSYS.into()),
         });
     }
 
-    fn answer(&self, answer: io::Result<Answer>) {
+    fn answer(&self, answer: io::Result<Ruling>) {
         let mut response = libc::seccomp_notif_resp {
             id: self.notification.id,
             val: 0,
@@ -257,14 +247,11 @@ impl Call<'_> {
             flags: 0,
         };
         match answer {
-            Ok(Answer::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
-            Ok(Answer::Done(result)) => response.val = result,
-            Ok(Answer::Descriptor {
-                file,
-                closes_on_exec,
-            }) => {
+            Ok(Ruling::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Ok(Ruling::Done(result)) => response.val = result,
+            Ok(Ruling::Descriptor { file, flags }) => {
                 let how = libc::SECCOMP_ADDFD_FLAG_SEND;
-                if let Err(error) = self.add_descriptor(&file, how, 0, closes_on_exec) {
+                if let Err(error) = self.add_descriptor(&file, how, 0, flags) {
                     self.answer(Err(error));
                 }
                 return;

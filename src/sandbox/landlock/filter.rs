@@ -4,7 +4,7 @@ use std::io;
 
 use libc::{c_long, sock_filter};
 
-use super::call::{Answer, Call, Place};
+use super::call::{Place, Ruling, Syscall};
 use super::metadata::TimeFormat;
 use super::{Warden, ruleset};
 
@@ -22,12 +22,12 @@ const SIOCSPGRP: u32 = 0x8902;
 /// file through a descriptor that is open only for reading.
 const FILE_CHANGING_IOCTLS: [u32; 4] = [0x4008_6602, 0x4008_7602, 0x401c_5820, 0x4080_6685];
 
-type Handler = fn(&Warden, &Call) -> io::Result<Answer>;
+type SyscallHandler = fn(&Warden, &Syscall) -> io::Result<Ruling>;
 
-pub(super) struct Rule {
+pub(super) struct FilterRule {
     number: c_long,
     condition: Condition,
-    action: Action,
+    action: FilterAction,
 }
 
 /// A test of the lower half of the argument at this index.
@@ -39,33 +39,33 @@ enum Condition {
     HasBit(usize, u32),
 }
 
-enum Action {
+enum FilterAction {
     Refuse(i32),
-    Ask(Handler),
+    Ask(SyscallHandler),
 }
 
-fn refuse(number: c_long, condition: Condition, error: i32) -> Rule {
-    Rule {
+fn refuse(number: c_long, condition: Condition, error: i32) -> FilterRule {
+    FilterRule {
         number,
         condition,
-        action: Action::Refuse(error),
+        action: FilterAction::Refuse(error),
     }
 }
 
-fn ask(number: c_long, handler: Handler) -> Rule {
+fn ask(number: c_long, handler: SyscallHandler) -> FilterRule {
     ask_if(number, Condition::Always, handler)
 }
 
-fn ask_if(number: c_long, condition: Condition, handler: Handler) -> Rule {
-    Rule {
+fn ask_if(number: c_long, condition: Condition, handler: SyscallHandler) -> FilterRule {
+    FilterRule {
         number,
         condition,
-        action: Action::Ask(handler),
+        action: FilterAction::Ask(handler),
     }
 }
 
 /// A call that no rule matches is left to the kernel and Landlock.
-pub(super) fn rules(abi: u32) -> Vec<Rule> {
+pub(super) fn rules(abi: u32) -> Vec<FilterRule> {
     let mut rules = file_rules();
     #[cfg(target_arch = "x86_64")]
     rules.extend(older_file_rules());
@@ -78,7 +78,7 @@ pub(super) fn rules(abi: u32) -> Vec<Rule> {
 }
 
 #[rustfmt::skip]
-fn file_rules() -> Vec<Rule> {
+fn file_rules() -> Vec<FilterRule> {
     use Condition::{Always, Is};
     use libc::*;
 
@@ -100,7 +100,7 @@ fn file_rules() -> Vec<Rule> {
         ask(SYS_utimensat, |w, c| {
             w.set_times(c, Place::at(c, 0).with_flags(c.int(3)), 2, TimeFormat::Nanoseconds)
         }),
-        // It would make the calls above, and those on sockets, where no filter sees them.
+        // With io_uring, a program could do all of the above, and use sockets, unseen by the filter.
         refuse(SYS_io_uring_setup, Always, ENOSYS),
     ];
     // Programs take this answer calmly, since many disks have no extended attributes.
@@ -114,7 +114,7 @@ fn file_rules() -> Vec<Rule> {
 /// The forms that later processors no longer have.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
-fn older_file_rules() -> Vec<Rule> {
+fn older_file_rules() -> Vec<FilterRule> {
     use libc::*;
 
     vec![
@@ -133,7 +133,7 @@ fn older_file_rules() -> Vec<Rule> {
     ]
 }
 
-fn socket_rules() -> Vec<Rule> {
+fn socket_rules() -> Vec<FilterRule> {
     use Condition::{HasBit, Is};
     use libc::*;
 
@@ -159,9 +159,9 @@ fn socket_rules() -> Vec<Rule> {
     rules
 }
 
-/// What the user's other programs could be reached by, where namespaces would part them.
+/// The calls that could reach the user's other programs. Under bubblewrap, namespaces stop them.
 #[rustfmt::skip]
-fn neighbour_rules() -> Vec<Rule> {
+fn neighbour_rules() -> Vec<FilterRule> {
     use Condition::{Always, Is, IsNot};
     use libc::*;
 
@@ -193,7 +193,7 @@ fn neighbour_rules() -> Vec<Rule> {
 }
 
 #[rustfmt::skip]
-fn signal_rules() -> Vec<Rule> {
+fn signal_rules() -> Vec<FilterRule> {
     use Condition::{Always, Is};
     use libc::*;
 
@@ -213,9 +213,9 @@ fn signal_rules() -> Vec<Rule> {
     rules
 }
 
-impl Rule {
+impl FilterRule {
     /// Who answers the call, if it is this rule that handed it over.
-    pub(super) fn handler_for(&self, call: &Call) -> Option<Handler> {
+    pub(super) fn handler_for(&self, call: &Syscall) -> Option<SyscallHandler> {
         let holds = match self.condition {
             Condition::Always => true,
             Condition::Is(index, value) => call.int(index) as u32 == value,
@@ -223,14 +223,14 @@ impl Rule {
             Condition::HasBit(index, bit) => call.int(index) as u32 & bit != 0,
         };
         match self.action {
-            Action::Ask(handler) if holds && self.number == call.number() => Some(handler),
+            FilterAction::Ask(handler) if holds && self.number == call.number() => Some(handler),
             _ => None,
         }
     }
 }
 
 /// The rules as a classic BPF program. The first that matches holds.
-pub(super) fn compile(rules: &[Rule]) -> Vec<sock_filter> {
+pub(super) fn compile(rules: &[FilterRule]) -> Vec<sock_filter> {
     use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, ENOSYS, SECCOMP_RET_ERRNO};
 
     // The offsets in `seccomp_data`.
@@ -253,8 +253,8 @@ pub(super) fn compile(rules: &[Rule]) -> Vec<sock_filter> {
             Condition::HasBit(index, bit) => vec![argument(index), jump(BPF_JSET, bit, 0, 1)],
         };
         body.push(give(match rule.action {
-            Action::Refuse(error) => SECCOMP_RET_ERRNO | error as u32,
-            Action::Ask(_) => libc::SECCOMP_RET_USER_NOTIF,
+            FilterAction::Refuse(error) => SECCOMP_RET_ERRNO | error as u32,
+            FilterAction::Ask(_) => libc::SECCOMP_RET_USER_NOTIF,
         }));
         program.extend([number, jump(BPF_JEQ, rule.number as u32, 0, body.len())]);
         program.extend(body);

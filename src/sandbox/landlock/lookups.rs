@@ -14,31 +14,20 @@ use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Warden;
-use super::call::{Answer, Call, Place, handle_path, proc_field};
+use super::call::{Place, Ruling, Syscall, handle_path, proc_field};
 use super::neighbours::is_inside;
 use super::ruleset::Right;
 
-/// The folder that stands for `/dev/shm`, where semaphores and shared memory have their names.
-pub(super) struct SharedMemory(File);
-
-impl SharedMemory {
-    /// It is removed with `temporary`.
-    pub(super) fn new_in(temporary: &Path) -> io::Result<SharedMemory> {
-        let folder = tempfile::tempdir_in(temporary)?.keep();
-        Ok(SharedMemory(File::open(folder)?))
-    }
-}
-
 impl Warden {
-    pub(super) fn look_up(&self, call: &Call, place: Place) -> io::Result<Answer> {
+    pub(super) fn look_up(&self, call: &Syscall, place: Place) -> io::Result<Ruling> {
         match call.path(place) {
             Ok(path) if self.is_hidden_file(&path) => Err(Errno::NOENT.into()),
-            _ => Ok(Answer::Proceed),
+            _ => Ok(Ruling::Proceed),
         }
     }
 
     /// The kernel's `access` knows nothing of Landlock, and tools ask it whether a cache is read-only.
-    pub(super) fn access(&self, call: &Call, place: Place, mode: i32) -> io::Result<Answer> {
+    pub(super) fn access(&self, call: &Syscall, place: Place, mode: i32) -> io::Result<Ruling> {
         if mode & libc::W_OK != 0
             && let Ok(real) = call
                 .pin(place)
@@ -52,13 +41,13 @@ impl Warden {
 
     pub(super) fn open(
         &self,
-        call: &Call,
+        call: &Syscall,
         place: Place,
         flags: i32,
         mode: i32,
-    ) -> io::Result<Answer> {
+    ) -> io::Result<Ruling> {
         let Ok(mut path) = call.path(place) else {
-            return Ok(Answer::Proceed);
+            return Ok(Ruling::Proceed);
         };
         // `ps` opens a process's folder first, and then the files in that.
         if path.is_relative()
@@ -87,32 +76,33 @@ impl Warden {
         } else {
             None
         };
-        Ok(file.map_or(Answer::Proceed, |file| Answer::Descriptor {
+        Ok(file.map_or(Ruling::Proceed, |file| Ruling::Descriptor {
             file,
-            closes_on_exec: flags.contains(OFlags::CLOEXEC),
+            flags: flags.bits() as i32,
         }))
     }
 
-    pub(super) fn link(&self, call: &Call, old: Place, new: Place) -> io::Result<Answer> {
+    pub(super) fn link(&self, call: &Syscall, old: Place, new: Place) -> io::Result<Ruling> {
         let (Some((folder, old)), Some((_, new))) =
             (self.shared_name(call, old), self.shared_name(call, new))
         else {
-            return Ok(Answer::Proceed);
+            return Ok(Ruling::Proceed);
         };
         rustix::fs::linkat(folder, old, folder, new, AtFlags::empty())?;
-        Ok(Answer::Done(0))
+        Ok(Ruling::Done(0))
     }
 
-    pub(super) fn unlink(&self, call: &Call, place: Place) -> io::Result<Answer> {
+    pub(super) fn unlink(&self, call: &Syscall, place: Place) -> io::Result<Ruling> {
         let Some((folder, name)) = self.shared_name(call, place) else {
-            return Ok(Answer::Proceed);
+            return Ok(Ruling::Proceed);
         };
         rustix::fs::unlinkat(folder, name, AtFlags::empty())?;
-        Ok(Answer::Done(0))
+        Ok(Ruling::Done(0))
     }
 
-    /// No rule lets such a folder be listed, since it would let the hidden ones in it be too.
-    fn open_split_folder(&self, call: &Call, place: Place, flags: OFlags) -> Option<OwnedFd> {
+    /// A folder that holds something hidden has no Landlock rule, since a rule would cover the
+    /// hidden part too. So the warden opens it, and the caller can list it.
+    fn open_split_folder(&self, call: &Syscall, place: Place, flags: OFlags) -> Option<OwnedFd> {
         let follows = if flags.contains(OFlags::NOFOLLOW) {
             libc::AT_SYMLINK_NOFOLLOW
         } else {
@@ -127,7 +117,7 @@ impl Warden {
         rustix::fs::openat(folder, ".", flags, Mode::empty()).ok()
     }
 
-    fn shared_name(&self, call: &Call, place: Place) -> Option<(&File, OsString)> {
+    fn shared_name(&self, call: &Syscall, place: Place) -> Option<(&File, OsString)> {
         self.in_shared_memory(&call.path(place).ok()?)
     }
 
@@ -135,7 +125,7 @@ impl Warden {
         if path.parent()? != Path::new("/dev/shm") {
             return None;
         }
-        Some((&self.shared_memory.as_ref()?.0, path.file_name()?.into()))
+        Some((self.shared_memory.as_ref()?, path.file_name()?.into()))
     }
 
     /// Folders are left as they are, since the way to each shown path leads through some.
@@ -154,7 +144,7 @@ impl Warden {
 
 /// Opens an entry of `/proc` for reading. It gives `None` for a link such as `self/fd/3`, since the
 /// kernel must judge where that leads.
-fn open_in_proc(call: &Call, entry: &Path) -> io::Result<Option<OwnedFd>> {
+fn open_in_proc(call: &Syscall, entry: &Path) -> io::Result<Option<OwnedFd>> {
     let mut parts = entry.components();
     let Some(Component::Normal(first)) = parts.next() else {
         return Ok(None);
@@ -183,11 +173,11 @@ fn open_in_proc(call: &Call, entry: &Path) -> io::Result<Option<OwnedFd>> {
 
 /// Opens the other end of a pseudo-terminal that the caller has made. No rule can grant that,
 /// since the user's own terminals lie in the same folder.
-pub(super) fn open_terminal(call: &Call) -> io::Result<Answer> {
+pub(super) fn open_terminal(call: &Syscall) -> io::Result<Ruling> {
     let index = proc_field(&call.proc(&format!("fdinfo/{}", call.int(0))), "tty-index")?;
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    Ok(Answer::Descriptor {
+    Ok(Ruling::Descriptor {
         file: rustix::fs::open(format!("/dev/pts/{index}"), flags, Mode::empty())?,
-        closes_on_exec: call.int(2) & libc::O_CLOEXEC != 0,
+        flags: call.int(2),
     })
 }

@@ -7,7 +7,7 @@ use rustix::fs::{AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_NOW, Uid};
 use rustix::io::Errno;
 
 use super::Warden;
-use super::call::{Answer, Call, Place, handle_path};
+use super::call::{Place, Ruling, Syscall, handle_path};
 use super::ruleset::Right;
 
 /// How a call writes each of its two times.
@@ -21,14 +21,14 @@ pub(super) enum TimeFormat {
 
 /// In each, `index` is that of the first argument after the file.
 impl Warden {
-    pub(super) fn chmod(&self, call: &Call, place: Place, index: usize) -> io::Result<Answer> {
+    pub(super) fn chmod(&self, call: &Syscall, place: Place, index: usize) -> io::Result<Ruling> {
         let file = self.pin_writable(call, place)?;
         let mode = Mode::from_bits_truncate(call.int(index) as u32);
         rustix::fs::chmod(handle_path(&file), mode)?;
-        Ok(Answer::Done(0))
+        Ok(Ruling::Done(0))
     }
 
-    pub(super) fn chown(&self, call: &Call, place: Place, index: usize) -> io::Result<Answer> {
+    pub(super) fn chown(&self, call: &Syscall, place: Place, index: usize) -> io::Result<Ruling> {
         let file = self.pin_writable(call, place)?;
         // An id of -1 leaves it as it is.
         let id = |index| Some(call.int(index) as u32).filter(|id| *id != u32::MAX);
@@ -37,16 +37,16 @@ impl Warden {
             id(index + 1).map(Gid::from_raw),
         );
         rustix::fs::chownat(file, "", user, group, AtFlags::EMPTY_PATH)?;
-        Ok(Answer::Done(0))
+        Ok(Ruling::Done(0))
     }
 
     pub(super) fn set_times(
         &self,
-        call: &Call,
+        call: &Syscall,
         place: Place,
         index: usize,
         format: TimeFormat,
-    ) -> io::Result<Answer> {
+    ) -> io::Result<Ruling> {
         let file = self.pin_writable(call, place)?;
         let time = |position| read_time(call, call.argument(index), position, format);
         let times = Timestamps {
@@ -54,10 +54,10 @@ impl Warden {
             last_modification: time(1)?,
         };
         rustix::fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH)?;
-        Ok(Answer::Done(0))
+        Ok(Ruling::Done(0))
     }
 
-    fn pin_writable(&self, call: &Call, place: Place) -> io::Result<OwnedFd> {
+    fn pin_writable(&self, call: &Syscall, place: Place) -> io::Result<OwnedFd> {
         let file = call.pin(place)?;
         match self.rights.at(&handle_path(&file).read_link()?) {
             Right::Write => Ok(file),
@@ -67,7 +67,12 @@ impl Warden {
 }
 
 /// One time of the pair at `address`. With no address, the present is meant.
-fn read_time(call: &Call, address: u64, position: u64, format: TimeFormat) -> io::Result<Timespec> {
+fn read_time(
+    call: &Syscall,
+    address: u64,
+    position: u64,
+    format: TimeFormat,
+) -> io::Result<Timespec> {
     let word = |number: u64| {
         let bytes = call.read(address.wrapping_add(8 * number), 8)?;
         io::Result::Ok(i64::from_ne_bytes(bytes.try_into().expect("8 were read")))

@@ -10,13 +10,13 @@ mod filter;
 mod lookups;
 mod metadata;
 mod neighbours;
-mod own_sockets;
 mod ruleset;
 mod sockets;
 mod tcp_table;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -26,13 +26,12 @@ use std::sync::{Arc, Mutex, mpsc};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::call::Listener;
-use self::lookups::SharedMemory;
-use self::own_sockets::OwnSockets;
+use self::call::SeccompListener;
 use self::ruleset::{PathRights, Right};
+use self::sockets::OwnSockets;
 use super::processes::{self, Family};
 use super::{Access, Policy, Reach};
-use crate::base::process::Env;
+use crate::base::process::{Env, exit_code};
 
 /// The first argument with which this program is started as the warden.
 pub(super) const FLAG: &str = "--landlock";
@@ -84,7 +83,8 @@ struct Warden {
     is_online: bool,
     /// The ports of loopback that may be connected to, whoever listens there.
     open_ports: Vec<u16>,
-    shared_memory: Option<SharedMemory>,
+    /// The folder that stands for `/dev/shm`, where semaphores and shared memory have their names.
+    shared_memory: Option<File>,
     own_sockets: Mutex<OwnSockets>,
     /// The ids of the System V segments that were made for the sandbox.
     own_segments: Mutex<HashSet<i32>>,
@@ -115,16 +115,17 @@ impl Warden {
     fn start(self: &Arc<Self>, mut command: Command) -> io::Result<Pid> {
         let rules = Arc::new(filter::rules(self.abi));
         let program = filter::compile(&rules);
-        let ruleset = ruleset::build(&self.rights, self.abi, self.is_online)?;
         // SAFETY: it is a bare system call, which neither allocates nor locks.
         unsafe {
             // With no terminal, the program cannot type into the user's.
             command.pre_exec(|| Ok(process::setsid().map(drop)?));
         }
         let (sender, receiver) = mpsc::channel();
+        let warden = self.clone();
         let starter = std::thread::spawn(move || {
-            ruleset::enter(&ruleset)?;
-            let _ = sender.send(Listener::install(&program)?);
+            ruleset::enter(&warden.rights, warden.abi, warden.is_online)
+                .map_err(io::Error::other)?;
+            let _ = sender.send(SeccompListener::install(&program)?);
             let child = command.spawn().map_err(|error| {
                 let program = command.get_program().display();
                 io::Error::other(format!("cannot run {program}: {error}"))
@@ -158,7 +159,8 @@ pub(super) async fn run(args: &[OsString], env: &Env) -> io::Result<u8> {
     if let Some(temporary) = env.get("TMPDIR").map(Path::new)
         && warden.rights.at(&temporary.canonicalize()?) == Right::Write
     {
-        warden.shared_memory = Some(SharedMemory::new_in(temporary)?);
+        // It is removed with the folder above it.
+        warden.shared_memory = Some(File::open(tempfile::tempdir_in(temporary)?.keep())?);
     }
 
     let warden = Arc::new(warden);
@@ -181,9 +183,7 @@ pub(super) async fn run(args: &[OsString], env: &Env) -> io::Result<u8> {
     };
     family.end();
     warden.remove_segments();
-    let status = ExitStatus::from_raw(status);
-    let by_signal = 128 + status.signal().unwrap_or_default();
-    Ok(status.code().unwrap_or(by_signal) as u8)
+    Ok(exit_code(ExitStatus::from_raw(status)))
 }
 
 fn drop_capabilities() -> io::Result<()> {

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
-use super::call::{Answer, Call, proc_field};
+use super::call::{Ruling, Syscall, proc_field};
 use super::{Warden, checked};
 
 /// Lets a call proceed if its target is in the sandbox. As for `kill`, 0 is the caller or its
 /// group, and a negative number is another group.
-pub(super) fn aim_at(target: i32) -> io::Result<Answer> {
+pub(super) fn aim_at(target: i32) -> io::Result<Ruling> {
     let is_allowed = match target {
         0 => true,
         1.. => is_inside(target),
@@ -20,7 +20,7 @@ pub(super) fn aim_at(target: i32) -> io::Result<Answer> {
         _ => any_member(target.wrapping_neg()).is_some_and(is_inside),
     };
     if is_allowed {
-        Ok(Answer::Proceed)
+        Ok(Ruling::Proceed)
     } else {
         Err(Errno::SRCH.into())
     }
@@ -52,7 +52,7 @@ fn status_number(process: i32, name: &str) -> Option<i32> {
 
 /// System V shared memory, without which PostgreSQL does not start.
 impl Warden {
-    pub(super) fn get_segment(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn get_segment(&self, call: &Syscall) -> io::Result<Ruling> {
         let (key, size, flags) = (call.int(0), call.argument(1) as usize, call.int(2));
         // SAFETY: the call reads no memory.
         let get = |flags| checked(unsafe { libc::shmget(key, size, flags) });
@@ -61,18 +61,18 @@ impl Warden {
             && let Ok(new) = get(flags | libc::IPC_EXCL)
         {
             own.insert(new as i32);
-            return Ok(Answer::Done(new));
+            return Ok(Ruling::Done(new));
         }
         match get(flags)? {
-            known if own.contains(&(known as i32)) => Ok(Answer::Done(known)),
+            known if own.contains(&(known as i32)) => Ok(Ruling::Done(known)),
             _ => Err(Errno::ACCESS.into()),
         }
     }
 
-    pub(super) fn use_segment(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn use_segment(&self, call: &Syscall) -> io::Result<Ruling> {
         let own = self.own_segments.lock().expect("nothing panics with it");
         if own.contains(&call.int(0)) {
-            Ok(Answer::Proceed)
+            Ok(Ruling::Proceed)
         } else {
             Err(Errno::INVAL.into())
         }

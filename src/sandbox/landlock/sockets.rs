@@ -1,20 +1,21 @@
 //! Sockets. The sandbox shares the machine's network, but may connect only to its own servers, to
 //! sockets in the folders that it is shown, and to what its policy opens.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::MutexGuard;
 
 use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_STREAM};
 use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::call::{Answer, Call, handle_path, proc_field};
-use super::own_sockets::OwnSockets;
+use super::call::{Ruling, Syscall, handle_path, proc_field};
 use super::ruleset::{GUARDS_BINDING, Right};
 use super::{Warden, tcp_table};
 use crate::types::LOCALHOST_ADDRESSES;
@@ -29,27 +30,51 @@ pub(super) const DIVERTING_OPTIONS: [(i32, i32); 4] = [
     (libc::IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT),
 ];
 
+/// The sockets that the warden has made for the sandbox, each known by its inode.
+#[derive(Default)]
+pub(super) struct OwnSockets {
+    made: HashSet<u64>,
+    /// The TCP sockets that have begun to connect.
+    dialled: HashSet<u64>,
+    /// The warden cannot borrow a caller's socket, since Docker forbids `pidfd_getfd`. So it keeps a
+    /// copy, with the link in `/proc` to the caller's descriptor, until the socket connects or
+    /// listens. After that, a copy would keep it from closing.
+    copies: HashMap<u64, (Socket, PathBuf)>,
+}
+
+impl OwnSockets {
+    fn take_copy(&mut self, inode: u64) -> Option<Socket> {
+        self.copies.remove(&inode).map(|(socket, _)| socket)
+    }
+
+    /// Drops the copies of what callers have closed, which frees the ports that those were bound to.
+    fn drop_closed(&mut self) {
+        self.copies
+            .retain(|inode, (_, link)| link.metadata().is_ok_and(|open| open.ino() == *inode));
+    }
+}
+
 impl Warden {
     /// A datagram can name its destination as it is sent, where the warden does not see it. So
     /// there is no UDP without the whole network, and no Unix datagram at all.
-    pub(super) fn socket(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn socket(&self, call: &Syscall) -> io::Result<Ruling> {
         let (domain, flags, protocol) = (call.int(0), call.int(1), call.int(2));
         let kind = flags & !TYPE_FLAGS;
         match (domain, kind, protocol) {
             (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, _)
             | (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {}
             // This is how a program lists the machine's addresses.
-            (AF_NETLINK, _, libc::NETLINK_ROUTE) => return Ok(Answer::Proceed),
+            (AF_NETLINK, _, libc::NETLINK_ROUTE) => return Ok(Ruling::Proceed),
             (AF_INET | AF_INET6, SOCK_STREAM | SOCK_DGRAM, _) if self.is_online => {
-                return Ok(Answer::Proceed);
+                return Ok(Ruling::Proceed);
             }
             _ => return Err(Errno::ACCESS.into()),
         }
         self.sockets().drop_closed();
         let socket = self.new_socket(domain.into(), kind.into(), flags)?;
-        let number = call.give(&socket, flags)?;
+        let number = call.add_descriptor(&socket, 0, 0, flags)?;
         self.keep_copy(call, number, socket)?;
-        Ok(Answer::Done(number.into()))
+        Ok(Ruling::Done(number.into()))
     }
 
     fn new_socket(&self, domain: Domain, kind: Type, flags: i32) -> io::Result<Socket> {
@@ -73,66 +98,68 @@ impl Warden {
         self.own_sockets.lock().expect("nothing panics with it")
     }
 
-    fn keep_copy(&self, call: &Call, number: i32, socket: Socket) -> io::Result<()> {
+    fn keep_copy(&self, call: &Syscall, number: i32, socket: Socket) -> io::Result<()> {
         // The calling thread may end before its process uses the socket.
         let process = proc_field(&call.proc("status"), "Tgid")?;
         let link = format!("/proc/{process}/fd/{number}").into();
-        self.sockets().keep_copy(inode_of(&socket)?, socket, link);
+        self.sockets()
+            .copies
+            .insert(inode_of(&socket)?, (socket, link));
         Ok(())
     }
 
     /// For a caller's socket of which there is no copy: puts a new one in its place.
-    fn replace_socket(&self, call: &Call, domain: Domain, kind: Type) -> io::Result<Socket> {
+    fn replace_socket(&self, call: &Syscall, domain: Domain, kind: Type) -> io::Result<Socket> {
         let number = call.int(0);
         let flags = proc_field(&call.proc(&format!("fdinfo/{number}")), "flags")?;
         let flags = i32::from_str_radix(&flags, 8).map_err(|_| Errno::BADF)?;
         let socket = self.new_socket(domain, kind, flags)?;
-        call.replace(number, &socket, flags)?;
+        call.add_descriptor(&socket, libc::SECCOMP_ADDFD_FLAG_SETFD, number, flags)?;
         Ok(socket)
     }
 
-    pub(super) fn socket_pair(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn socket_pair(&self, call: &Syscall) -> io::Result<Ruling> {
         match (call.int(0), call.int(1) & !TYPE_FLAGS) {
-            (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET) => Ok(Answer::Proceed),
+            (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET) => Ok(Ruling::Proceed),
             _ => Err(Errno::ACCESS.into()),
         }
     }
 
-    pub(super) fn set_option(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn set_option(&self, call: &Syscall) -> io::Result<Ruling> {
         if !self.is_online && DIVERTING_OPTIONS.contains(&(call.int(1), call.int(2))) {
             return Err(Errno::NOPROTOOPT.into());
         }
-        Ok(Answer::Proceed)
+        Ok(Ruling::Proceed)
     }
 
     /// The warden binds a TCP socket itself, and leaves the address's scope out. If a second thread
     /// puts a TCP socket in the place of one whose call proceeds, Landlock refuses that call.
-    pub(super) fn bind(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn bind(&self, call: &Syscall) -> io::Result<Ruling> {
         self.sockets().drop_closed();
         let (domain, kind) = match kind_of_socket(call) {
             Ok((domain, kind)) if domain != Domain::UNIX && !self.is_online => (domain, kind),
-            _ => return Ok(Answer::Proceed),
+            _ => return Ok(Ruling::Proceed),
         };
         let address = parse_address(&read_address(call)?).ok_or(Errno::AFNOSUPPORT)?;
         let copy = self.sockets().take_copy(callers_inode(call)?);
         let socket = copy.map_or_else(|| self.replace_socket(call, domain, kind), Ok)?;
         let result = socket.bind(&address.into());
         self.keep_copy(call, call.int(0), socket)?;
-        result.map(|()| Answer::Done(0))
+        result.map(|()| Ruling::Done(0))
     }
 
-    pub(super) fn listen(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn listen(&self, call: &Syscall) -> io::Result<Ruling> {
         let mut sockets = self.sockets();
         sockets.drop_closed();
         if let Ok(inode) = callers_inode(call) {
             sockets.take_copy(inode);
         }
-        Ok(Answer::Proceed)
+        Ok(Ruling::Proceed)
     }
 
     /// A copy shares the caller's options and its place in `epoll`, and waits only if the caller's
     /// socket would.
-    pub(super) fn connect(&self, call: &Call) -> io::Result<Answer> {
+    pub(super) fn connect(&self, call: &Syscall) -> io::Result<Ruling> {
         let (domain, kind) = kind_of_socket(call)?;
         let inode = callers_inode(call)?;
         let address = read_address(call)?;
@@ -142,7 +169,7 @@ impl Warden {
             let path = address.strip_prefix(&(AF_UNIX as u16).to_ne_bytes());
             let file = self.pin_shown_socket(call, path.ok_or(Errno::INVAL)?)?;
             socket()?.connect(&SockAddr::unix(handle_path(&file))?)?;
-            return Ok(Answer::Done(0));
+            return Ok(Ruling::Done(0));
         }
         if self.sockets().dialled.contains(&inode) {
             return Err(self.progress(inode)?.into());
@@ -166,7 +193,7 @@ impl Warden {
             self.sockets().dialled.insert(inode_of(&socket)?);
         }
         result?;
-        Ok(Answer::Done(0))
+        Ok(Ruling::Done(0))
     }
 
     /// The answer for a program that asks whether it is connected by connecting again.
@@ -182,7 +209,7 @@ impl Warden {
     }
 
     /// An abstract name starts with a NUL, and so is no path and is not found.
-    fn pin_shown_socket(&self, call: &Call, address: &[u8]) -> io::Result<OwnedFd> {
+    fn pin_shown_socket(&self, call: &Syscall, address: &[u8]) -> io::Result<OwnedFd> {
         let path = address.split(|byte| *byte == 0).next().unwrap_or_default();
         let file = call.pin_path(libc::AT_FDCWD, OsStr::from_bytes(path).as_ref(), 0)?;
         match self.rights.at(&handle_path(&file).read_link()?) {
@@ -227,12 +254,12 @@ fn inode_of(socket: &Socket) -> io::Result<u64> {
 }
 
 /// The inode of the socket that is the call's first argument.
-fn callers_inode(call: &Call) -> io::Result<u64> {
+fn callers_inode(call: &Syscall) -> io::Result<u64> {
     Ok(call.link_to(call.int(0)).metadata()?.ino())
 }
 
 /// The domain and type of the socket that is the call's first argument.
-fn kind_of_socket(call: &Call) -> io::Result<(Domain, Type)> {
+fn kind_of_socket(call: &Syscall) -> io::Result<(Domain, Type)> {
     let mut name = [0; 32];
     let link = call.link_to(call.int(0));
     rustix::fs::getxattr(link, "system.sockprotoname", &mut name[..])
@@ -249,7 +276,7 @@ fn kind_of_socket(call: &Call) -> io::Result<(Domain, Type)> {
 }
 
 /// The address that a call to `bind` or `connect` names.
-fn read_address(call: &Call) -> io::Result<Vec<u8>> {
+fn read_address(call: &Syscall) -> io::Result<Vec<u8>> {
     let length = (call.int(2) as usize).min(size_of::<libc::sockaddr_un>());
     call.read(call.argument(1), length)
 }

@@ -6,14 +6,13 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::Ipv4Addr;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 
-use super::forward::{self, Listener, ProxyRefusal, Route, Router, Target};
-use crate::base::process::Env;
+use super::forward::{self, ClientListener, ProxyRefusal, Route, Router, Target};
+use crate::base::process::{Env, exit_code};
 use crate::types::{HostName, LOCALHOST_ADDRESSES};
 
 /// The first argument with which this program is started as the bridge.
@@ -48,12 +47,8 @@ pub(crate) async fn run(args: &[OsString], mut env: Env) -> io::Result<u8> {
     listen(socket.as_ref(), ports, &mut env).await?;
     let mut command = tokio::process::Command::new(program);
     let status = command.args(args).envs(env.iter()).status().await;
-    let status = status
-        .map_err(|error| io::Error::other(format!("cannot run {}: {error}", program.display())))?;
-    let code = status
-        .code()
-        .unwrap_or(128 + status.signal().unwrap_or_default());
-    Ok(code as u8)
+    let cannot_run = |error| io::Error::other(format!("cannot run {}: {error}", program.display()));
+    status.map(exit_code).map_err(cannot_run)
 }
 
 struct Bridge {

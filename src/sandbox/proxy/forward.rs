@@ -86,11 +86,11 @@ pub(crate) trait Router: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Route, ProxyRefusal>> + Send;
 }
 
-pub(crate) trait Listener: Send + 'static {
+pub(crate) trait ClientListener: Send + 'static {
     fn next(&mut self) -> impl Future<Output = io::Result<Stream>> + Send;
 }
 
-impl Listener for TcpListener {
+impl ClientListener for TcpListener {
     async fn next(&mut self) -> io::Result<Stream> {
         let (stream, _) = self.accept().await?;
         stream.set_nodelay(true)?;
@@ -98,14 +98,14 @@ impl Listener for TcpListener {
     }
 }
 
-impl Listener for UnixListener {
+impl ClientListener for UnixListener {
     async fn next(&mut self) -> io::Result<Stream> {
         Ok(Box::new(self.accept().await?.0))
     }
 }
 
 /// Serves the listener's clients. Dropping the future ends all their connections.
-pub(crate) async fn serve(mut listener: impl Listener, router: Arc<impl Router>) {
+pub(crate) async fn serve(mut listener: impl ClientListener, router: Arc<impl Router>) {
     let mut clients = JoinSet::new();
     loop {
         // A client that has left counts until it is joined here.
@@ -121,7 +121,7 @@ pub(crate) async fn serve(mut listener: impl Listener, router: Arc<impl Router>)
     }
 }
 
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
+type ProxyReply = Response<Either<Incoming, Full<Bytes>>>;
 /// Both ends of a tunnel. The client's can be had once its `CONNECT` has been answered.
 type GrantedTunnel = Mutex<Option<(OnUpgrade, Stream)>>;
 
@@ -145,7 +145,7 @@ async fn serve_client(client: Stream, router: Arc<impl Router>) {
     }
 }
 
-fn own_reply(status: StatusCode, text: String) -> Reply {
+fn own_reply(status: StatusCode, text: String) -> ProxyReply {
     let mut reply = Response::new(Either::Right(Full::from(text)));
     *reply.status_mut() = status;
     reply
@@ -155,7 +155,7 @@ async fn answer(
     request: Request<Incoming>,
     router: &impl Router,
     granted: &GrantedTunnel,
-) -> Result<Reply, ProxyRefusal> {
+) -> Result<ProxyReply, ProxyRefusal> {
     let is_tunnel = request.method() == Method::CONNECT;
     let is_proxy_request = is_tunnel || request.uri().scheme_str() == Some("http");
     let target = match Target::of_request(request.uri()) {
@@ -202,7 +202,7 @@ async fn pass_on(
     mut request: Request<Incoming>,
     target: &Target,
     route: Route,
-) -> Result<Reply, ProxyRefusal> {
+) -> Result<ProxyReply, ProxyRefusal> {
     let authority = match target.port {
         80 => target.host.to_string(),
         _ => target.to_string(),

@@ -50,7 +50,7 @@ pub(crate) struct RefusedHost {
     pub why: String,
 }
 
-pub(crate) struct Judge {
+pub(crate) struct HostJudge {
     allowed: Allowed,
     /// The user's own proxy, or what is wrong with its setting.
     upstream: Result<Matcher, String>,
@@ -58,8 +58,8 @@ pub(crate) struct Judge {
     refused: Mutex<Vec<RefusedHost>>,
 }
 
-impl Judge {
-    pub(crate) fn new(allowed: Allowed, users: &Env) -> Judge {
+impl HostJudge {
+    pub(crate) fn new(allowed: Allowed, users: &Env) -> HostJudge {
         let setting = |name: &str| {
             let value = users.get(name).or(users.get(&name.to_lowercase()));
             value.unwrap_or_default().to_owned()
@@ -70,7 +70,7 @@ impl Judge {
             .https(setting("HTTPS_PROXY"))
             .no(setting("NO_PROXY"))
             .build_strict();
-        Judge {
+        HostJudge {
             allowed,
             upstream: upstream.map_err(|error| error.to_string()),
             addresses: Mutex::default(),
@@ -187,7 +187,7 @@ impl Judge {
     }
 }
 
-impl Router for Judge {
+impl Router for HostJudge {
     async fn open(&self, target: &Target, is_tunnel: bool) -> Result<Route, ProxyRefusal> {
         // This comes before any lookup, which would itself carry the name out.
         if !self.allowed.base_urls.contains(target) && !self.lists(&target.host, target.port) {
@@ -246,13 +246,13 @@ mod tests {
         Target::of_request(&url.parse().unwrap()).unwrap()
     }
 
-    fn judge(hosts: &[&str], users: &[(&str, &str)]) -> Judge {
+    fn judge(hosts: &[&str], users: &[(&str, &str)]) -> HostJudge {
         let allowed = Allowed {
             hosts: hosts.iter().map(|host| host.parse().unwrap()).collect(),
             base_urls: vec![target("https://models.example")],
             field: Some("`scope.network`".into()),
         };
-        Judge::new(allowed, &users.iter().copied().collect())
+        HostJudge::new(allowed, &users.iter().copied().collect())
     }
 
     #[test]

@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::task::JoinSet;
 
 pub(crate) use self::forward::Target;
-use self::judge::Judge;
+use self::judge::HostJudge;
 pub(crate) use self::judge::{Allowed, RefusedHost};
 use super::{ON_MACOS, Policy, Reach, Sandbox};
 use crate::base::private::{self, TemporaryFolder};
@@ -43,7 +43,7 @@ const ADDRESS_VARIABLES: &[&str] = &[
 
 /// Dropping it ends all its connections.
 pub(crate) struct Proxy {
-    judge: Arc<Judge>,
+    judge: Arc<HostJudge>,
     entrance: Entrance,
     _serving: JoinSet<()>,
 }
@@ -59,7 +59,7 @@ enum Entrance {
 impl Proxy {
     /// `users` holds the user's variables, which may name a proxy of their own to go through.
     pub(crate) fn start(allowed: Allowed, users: &Env) -> io::Result<Proxy> {
-        let judge = Arc::new(Judge::new(allowed, users));
+        let judge = Arc::new(HostJudge::new(allowed, users));
         let mut serving = JoinSet::new();
         let entrance = if ON_MACOS {
             let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
