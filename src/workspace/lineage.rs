@@ -1,4 +1,4 @@
-//! A repository's past, seen through the rules. A file answers for every name that it has had.
+//! A repository's past, seen through the rules. A file is judged under every name that it has had.
 
 use std::collections::BTreeSet;
 

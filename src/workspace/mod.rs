@@ -128,14 +128,6 @@ impl Workspace {
         Git::new(&self.root, self.env.clone())
     }
 
-    /// `None` if the submodule is not checked out.
-    fn submodule_git(&self, path: &RelPath) -> Option<Git> {
-        let root = self.root.join(path);
-        root.join(".git")
-            .exists()
-            .then(|| Git::new(&root, self.env.clone()))
-    }
-
     /// The repository's `.git` folder. For a linked worktree, it is the one that all share.
     pub(crate) fn git_folder(&self) -> Option<PathBuf> {
         let dot_git = repository_root(&self.root)?.join(".git");

@@ -1,9 +1,11 @@
 //! A path inside the workspace.
 
 use std::fmt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+const MAX_LINKS: usize = 40;
 
 /// Plain names joined by `/`, with no `.` or `..`. The empty path is the workspace itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -100,12 +102,36 @@ impl fmt::Display for RelPath {
     }
 }
 
-/// Case is ignored, since some file systems ignore it.
-pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    extensions
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
+/// Where a path leads from `start`, which has no links in it. It follows `..` and every link, also
+/// where the path's end does not exist. `None` if the links form a circle.
+pub(super) fn follow_links(
+    start: &Path,
+    path: &Path,
+    mut target_of: impl FnMut(&Path) -> Option<PathBuf>,
+) -> Option<PathBuf> {
+    let mut reached = start.to_owned();
+    let mut pending = path.to_owned();
+    let mut links = 0;
+    while links <= MAX_LINKS {
+        let mut components = pending.components();
+        let Some(next) = components.next() else {
+            return Some(reached);
+        };
+        let mut rest = components.as_path().to_owned();
+        if next == Component::ParentDir {
+            reached.pop();
+        } else if next != Component::CurDir {
+            // An absolute path starts afresh with its first component.
+            reached.push(next);
+            if let Some(target) = target_of(&reached) {
+                links += 1;
+                reached.pop();
+                rest = target.join(rest);
+            }
+        }
+        pending = rest;
+    }
+    None
 }
 
 #[cfg(test)]

@@ -5,10 +5,11 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::path::has_extension;
+use super::file_types::is_listed;
+use super::path::follow_links;
 use super::{Workspace, repository_root};
 use crate::base::parallel;
 
@@ -23,15 +24,14 @@ const NAMES: &str = ".yori .husky .pre-commit-config.yaml .pre-commit-config.yml
     .appveyor.yml jenkinsfile codeowners .devcontainer .devcontainer.json";
 /// Settings files that may have any of [`SETTINGS_ENDINGS`].
 const STEMS: &str = "lefthook .lefthook lefthook-local .lefthook-local";
-const SETTINGS_ENDINGS: [&str; 5] = ["toml", "yaml", "yml", "json", "jsonc"];
+const SETTINGS_ENDINGS: &str = "toml yaml yml json jsonc";
 const MANIFESTS: &str = "capabilities";
-const MANIFEST_ENDINGS: [&str; 3] = ["toml", "yaml", "yml"];
+const MANIFEST_ENDINGS: &str = "toml yaml yml";
 /// What git looks for in a hooks folder. It matters where that folder holds the whole workspace.
 const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit \
     prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push \
     pre-receive update proc-receive post-receive post-update reference-transaction \
     push-to-checkout pre-auto-gc post-rewrite sendemail-validate post-index-change";
-const MAX_LINKS: usize = 40;
 /// How far below a protected folder links are looked for.
 const LINK_DEPTH: usize = 2;
 
@@ -42,12 +42,12 @@ pub(crate) struct Protected {
     top: PathBuf,
     named: Vec<PathBuf>,
     /// It is found at the first write, since it takes git.
-    places: OnceLock<Places>,
+    places: OnceLock<ProtectedPlaces>,
 }
 
 /// Absolute paths in lower case, with no link above them. They need not exist.
 #[derive(Clone, Debug, Default)]
-struct Places {
+struct ProtectedPlaces {
     whole: Vec<PathBuf>,
     manifest_folders: Vec<PathBuf>,
 }
@@ -78,7 +78,7 @@ impl Protected {
         if is_dir {
             return false;
         }
-        let is_manifest = has_extension(&path, &MANIFEST_ENDINGS)
+        let is_manifest = is_listed(path.extension(), MANIFEST_ENDINGS)
             && places
                 .manifest_folders
                 .iter()
@@ -87,19 +87,19 @@ impl Protected {
         is_manifest || places.whole.iter().any(|place| place.starts_with(&path))
     }
 
-    fn find_places(&self) -> Places {
+    fn find_places(&self) -> ProtectedPlaces {
         let root = self.workspace.root();
-        let mut places = Places::default();
+        let mut places = ProtectedPlaces::default();
         let mut starts: Vec<_> = self.named.iter().map(|path| root.join(path)).collect();
         let mut bases = vec![root, &self.top];
         bases.dedup();
         for base in bases {
             starts.extend(NAMES.split_whitespace().map(|name| base.join(name)));
-            starts.extend(entries_of(base).filter(|path| is_hook_settings(&lowered(path))));
+            starts.extend(entries_of(base).filter(|path| is_hook_settings(path)));
             let manifests = follow(&base.join(MANIFESTS), &mut places.whole);
             starts.push(manifests.join("personas"));
             starts.extend(
-                entries_of(&manifests).filter(|path| has_extension(path, &MANIFEST_ENDINGS)),
+                entries_of(&manifests).filter(|path| is_listed(path.extension(), MANIFEST_ENDINGS)),
             );
             places.manifest_folders.push(lowered(&manifests));
         }
@@ -181,8 +181,7 @@ fn has_protected_name(path: &Path) -> bool {
 }
 
 fn is_hook_settings(path: &Path) -> bool {
-    let stem = path.file_stem().unwrap_or_default();
-    has_extension(path, &SETTINGS_ENDINGS) && STEMS.split_whitespace().any(|known| stem == known)
+    is_listed(path.extension(), SETTINGS_ENDINGS) && is_listed(path.file_stem(), STEMS)
 }
 
 fn lowered(path: &Path) -> PathBuf {
@@ -197,27 +196,10 @@ fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Where an absolute path leads, also through a dangling link. Each link on the way is added to
 /// `links`, since changing it would change the destination.
 fn follow(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
-    let mut reached = PathBuf::new();
-    let mut rest = path.to_owned();
-    let mut followed = 0;
-    loop {
-        let mut components = rest.components();
-        match components.next() {
-            None => return reached,
-            Some(Component::CurDir) => {}
-            Some(Component::ParentDir) => {
-                reached.pop();
-            }
-            Some(component) => reached.push(component),
-        }
-        rest = components.as_path().to_owned();
-        if followed < MAX_LINKS
-            && let Ok(target) = reached.read_link()
-        {
-            followed += 1;
-            links.push(lowered(&reached));
-            reached.pop();
-            rest = target.join(rest);
-        }
-    }
+    let reached = follow_links(Path::new(""), path, |link| {
+        let target = link.read_link().ok()?;
+        links.push(lowered(link));
+        Some(target)
+    });
+    reached.unwrap_or_else(|| path.into())
 }

@@ -1,26 +1,35 @@
 //! Which paths a run may read and write. Paths must be resolved before they are judged.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Encodings, Patterns, Protected, Secrets, Workspace};
 use crate::types::{Clause, Layers, Scope};
 
-/// The clause that keeps a path out of reach.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What keeps a path out of reach. Its words follow the path in a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Barrier {
+    #[error("is outside the workspace")]
     Workspace,
+    #[error("is a secret")]
     Secret,
+    #[error("is private, as git ignores it; the user can show it with --allow-secret")]
     Private,
+    #[error("belongs to yori-code's own config or state")]
     OwnFiles,
+    #[error("matches scope.deny")]
     Deny,
+    #[error("is outside scope.read")]
     Read,
+    #[error("is outside scope.write")]
     Write,
+    #[error(
+        "is protected, since it runs or grants something later; the user can allow it with --yes"
+    )]
     Protected,
-    /// The policy in this file denies it.
+    #[error("is denied by the policy in {0}")]
     DeniedBy(&'static str),
-    /// The policy in this file protects it.
+    #[error("is protected by the policy in {0}; the user can allow it with --yes")]
     ProtectedBy(&'static str),
 }
 
@@ -35,25 +44,6 @@ impl Barrier {
             Barrier::Protected | Barrier::ProtectedBy(_) => Clause::Protected,
             Barrier::DeniedBy(_) => Clause::Policy,
         }
-    }
-}
-
-impl fmt::Display for Barrier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Barrier::DeniedBy(file) => return write!(f, "is denied by the policy in {file}"),
-            Barrier::ProtectedBy(file) => {
-                return write!(f, "is protected by the policy in {file}; the user can allow it with --yes");
-            }
-            Barrier::Workspace => "is outside the workspace",
-            Barrier::Secret => "is a secret",
-            Barrier::Private => "is private, as git ignores it; the user can show it with --allow-secret",
-            Barrier::OwnFiles => "belongs to yori-code's own config or state",
-            Barrier::Deny => "matches scope.deny",
-            Barrier::Read => "is outside scope.read",
-            Barrier::Write => "is outside scope.write",
-            Barrier::Protected => "is protected, since it runs or grants something later; the user can allow it with --yes",
-        })
     }
 }
 
@@ -144,14 +134,19 @@ impl Rules {
                 .map(|layer| build(&workspace.rooted(layer)))
                 .collect()
         };
-        let own_folders = workspace.own_folders().iter();
+        let mut own_folders = Vec::new();
+        for folder in workspace
+            .own_folders()
+            .iter()
+            .filter(|folder| *folder != workspace.root())
+        {
+            own_folders.extend(folder.strip_prefix(workspace.root()).map(PathBuf::from));
+        }
         Ok(Rules {
             read: compile(&scope.read, Patterns::new)?,
             write: compile(&scope.write, Patterns::new)?,
             deny: compile(&scope.deny, Patterns::ignoring_case)?,
-            own_folders: own_folders
-                .filter_map(|folder| strictly_below(folder, workspace.root()))
-                .collect(),
+            own_folders,
             secrets,
             protected: None,
             policies: Vec::new(),
@@ -169,19 +164,13 @@ impl Rules {
 
     /// Judges a read. A folder passes if anything in it could be readable.
     pub(crate) fn may_read(&self, path: &Path, is_dir: bool) -> Result<(), Barrier> {
+        let is_own = |folder: &PathBuf| path.starts_with(folder);
+        let denies = |policy: &&PolicyPaths| policy.denies(path, is_dir);
         if path == Path::new(".") {
             Ok(())
-        } else if self
-            .own_folders
-            .iter()
-            .any(|folder| path.starts_with(folder))
-        {
+        } else if self.own_folders.iter().any(is_own) {
             Err(Barrier::OwnFiles)
-        } else if let Some(policy) = self
-            .policies
-            .iter()
-            .find(|policy| policy.denies(path, is_dir))
-        {
+        } else if let Some(policy) = self.policies.iter().find(denies) {
             Err(Barrier::DeniedBy(policy.file))
         } else if self.secrets.is_hidden_secret(path, is_dir) {
             Err(Barrier::Secret)
@@ -235,14 +224,6 @@ impl Rules {
 
 fn in_any(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {
     layers.iter().any(|layer| layer.selects(path, is_dir))
-}
-
-/// The path relative to `root`, unless it is outside `root` or is `root` itself.
-fn strictly_below(path: &Path, root: &Path) -> Option<PathBuf> {
-    if path == root {
-        return None;
-    }
-    path.strip_prefix(root).ok().map(PathBuf::from)
 }
 
 fn in_every(layers: &[Patterns], path: &Path, is_dir: bool) -> bool {

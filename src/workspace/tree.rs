@@ -5,17 +5,16 @@ mod listing;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
 use super::git::{Blob, BlobReader, Replacement};
+use super::path::follow_links;
 use super::{RelPath, Workspace};
 use crate::types::Failure;
-
-const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -76,17 +75,12 @@ enum Storage {
     Disk(Dir),
     Git {
         files: BTreeMap<RelPath, Blob>,
-        blobs: Mutex<BlobReader>,
-        /// The submodules whose files are among `files`. An inner one comes after its outer one.
-        submodules: Vec<OpenSubmodule>,
+        /// The repositories that `files` come from, by folder: the workspace's own, and any
+        /// submodules that were opened.
+        repositories: BTreeMap<RelPath, Mutex<BlobReader>>,
+        /// The commit of each submodule, opened or not.
+        pins: BTreeMap<RelPath, String>,
     },
-}
-
-#[derive(Debug)]
-struct OpenSubmodule {
-    path: RelPath,
-    commit: String,
-    blobs: Mutex<BlobReader>,
 }
 
 impl Tree {
@@ -125,13 +119,12 @@ impl Tree {
 
     fn of_listing(workspace: &Workspace, listing: Vec<(PathBuf, Blob)>) -> Result<Tree, Failure> {
         let files = by_path(listing);
-        let blobs = Mutex::new(workspace.git().blobs());
         Ok(Tree {
             workspace: workspace.clone(),
             content: Storage::Git {
+                pins: pins_among(&files),
                 files,
-                blobs,
-                submodules: Vec::new(),
+                repositories: [(RelPath::default(), workspace.git().blobs().into())].into(),
             },
             draft: None,
         })
@@ -140,33 +133,26 @@ impl Tree {
     /// Gives a stored tree the files of each submodule at its pin, where this clone has that commit.
     pub(crate) fn with_submodules(mut self) -> Tree {
         let Storage::Git {
-            files, submodules, ..
+            files,
+            repositories,
+            pins,
         } = &mut self.content
         else {
             return self;
         };
-        let mut pending = Vec::from_iter(pins_among(files));
-        while let Some((path, commit)) = pending.pop() {
-            let Some(git) = self.workspace.submodule_git(&path) else {
-                continue;
-            };
-            let Ok(listing) = git.tree(&commit) else {
-                continue;
-            };
-            let inner = by_path(
-                listing
-                    .into_iter()
-                    .map(|(file, blob)| (Path::new(path.as_str()).join(file), blob)),
-            );
-            pending.extend(pins_among(&inner));
-            files.remove(&path);
-            files.extend(inner);
-            let blobs = Mutex::new(git.blobs());
-            submodules.push(OpenSubmodule {
-                path,
-                commit,
-                blobs,
-            });
+        let mut pending = pins.clone();
+        while let Some((path, commit)) = pending.pop_first() {
+            if let Some(git) = self.workspace.git().submodule(path.as_ref())
+                && let Ok(listing) = git.tree(&commit)
+            {
+                let in_place = |(file, blob)| (path.as_ref().join(file), blob);
+                let inner = by_path(listing.into_iter().map(in_place));
+                pending.extend(pins_among(&inner));
+                files.remove(&path);
+                files.extend(inner);
+                repositories.insert(path.clone(), git.blobs().into());
+            }
+            pins.insert(path, commit);
         }
         self
     }
@@ -174,17 +160,7 @@ impl Tree {
     /// The commit that each submodule is pinned at. On disk, that is the one in the index.
     pub(crate) fn pins(&self) -> Result<BTreeMap<RelPath, String>, Failure> {
         match &self.content {
-            Storage::Git {
-                files, submodules, ..
-            } => {
-                let mut pins = pins_among(files);
-                pins.extend(
-                    submodules
-                        .iter()
-                        .map(|open| (open.path.clone(), open.commit.clone())),
-                );
-                Ok(pins)
-            }
+            Storage::Git { pins, .. } => Ok(pins.clone()),
             Storage::Disk(_) => Ok(pins_among(&by_path(self.workspace.git().index()?))),
         }
     }
@@ -192,9 +168,9 @@ impl Tree {
     /// Whether the tree has a submodule's files as of this commit.
     pub(crate) fn has_submodule_at(&self, path: &RelPath, commit: &str) -> bool {
         match &self.content {
-            Storage::Git { submodules, .. } => submodules.iter().any(|open| open.path == *path),
+            Storage::Git { repositories, .. } => repositories.contains_key(path),
             Storage::Disk(_) => {
-                let git = self.workspace.submodule_git(path);
+                let git = self.workspace.git().submodule(path.as_ref());
                 git.is_some_and(|git| git.commit("HEAD").is_ok_and(|head| head == commit))
             }
         }
@@ -252,36 +228,13 @@ impl Tree {
     pub(crate) fn resolve(&self, given: impl AsRef<Path>) -> Option<RelPath> {
         let root = self.workspace.root();
         let inside = |path: &Path| RelPath::new(path.strip_prefix(root).ok()?);
-        // The root has no links in it. An absolute path starts afresh with its first component.
-        let mut resolved = root.to_owned();
-        let given = given.as_ref();
-        let in_draft = self
-            .draft
-            .as_ref()
-            .and_then(|(draft, _)| given.strip_prefix(draft.own_path()).ok());
-        let mut pending = in_draft.unwrap_or(given).to_owned();
-        let mut links = 0;
-        loop {
-            let mut components = pending.components();
-            let Some(next) = components.next() else {
-                return inside(&resolved);
-            };
-            let mut rest = components.as_path().to_owned();
-            if next == Component::ParentDir {
-                resolved.pop();
-            } else if next != Component::CurDir {
-                resolved.push(next);
-                if let Some(target) = self.link_target(&resolved, inside(&resolved)) {
-                    links += 1;
-                    if links > MAX_LINKS {
-                        return None;
-                    }
-                    resolved.pop();
-                    rest = target.join(rest);
-                }
-            }
-            pending = rest;
+        let mut given = given.as_ref();
+        if let Some((draft, _)) = &self.draft {
+            given = given.strip_prefix(draft.own_path()).unwrap_or(given);
         }
+        inside(&follow_links(root, given, |path| {
+            self.link_target(path, inside(path))
+        })?)
     }
 
     fn link_target(&self, absolute: &Path, inside: Option<RelPath>) -> Option<PathBuf> {
@@ -297,27 +250,12 @@ impl Tree {
 
     /// At most `limit` bytes of a resolved path.
     pub(crate) fn read(&self, path: &RelPath, limit: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.read_into(path, limit, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    /// [`Tree::read`], for a caller that reads many files into one buffer.
-    pub(crate) fn read_into(
-        &self,
-        path: &RelPath,
-        limit: u64,
-        bytes: &mut Vec<u8>,
-    ) -> io::Result<()> {
         if let Some((draft, _)) = &self.draft
-            && let Some(real) = draft.unmasked(path)?
+            && let Some(mut real) = draft.unmasked(path)?
         {
-            *bytes = real;
-            bytes.truncate(limit.try_into().unwrap_or(usize::MAX));
-            return Ok(());
+            real.truncate(limit.try_into().unwrap_or(usize::MAX));
+            return Ok(real);
         }
-        bytes.clear();
-        bytes.reserve(16 << 10);
         match &self.content {
             Storage::Disk(dir) => {
                 // Neither block nor follow: a pipe or link may have been swapped in since the
@@ -326,23 +264,27 @@ impl Tree {
                 let dir = self.draft_with(path).map_or(dir, |(_, dir)| dir);
                 let file =
                     dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
-                file.into_std().take(limit).read_to_end(bytes)?;
+                let mut bytes = Vec::with_capacity(16 << 10);
+                file.into_std().take(limit).read_to_end(&mut bytes)?;
+                Ok(bytes)
             }
             Storage::Git {
                 files,
-                blobs,
-                submodules,
+                repositories,
+                ..
             } => {
                 let blob = files.get(path).ok_or(io::ErrorKind::NotFound)?;
-                let submodule = submodules.iter().rfind(|open| path.starts_with(&open.path));
-                *bytes = submodule
-                    .map_or(blobs, |open| &open.blobs)
+                // Of the repositories that hold the path, the innermost sorts last.
+                let holder = repositories
+                    .iter()
+                    .rfind(|(folder, _)| path.starts_with(folder));
+                let (_, blobs) = holder.expect("the workspace's own holds every path");
+                blobs
                     .lock()
                     .expect("no reader panics")
-                    .read(&blob.id, limit)?;
+                    .read(&blob.id, limit)
             }
         }
-        Ok(())
     }
 
     /// These paths as this tree has them, for git to lay over the working tree. At most `limit`

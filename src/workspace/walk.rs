@@ -7,7 +7,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::{WalkBuilder, WalkState};
+
+use super::Kind;
 
 pub(crate) enum Ignores<'a> {
     /// With the user's own ignore file, if there is one.
@@ -15,31 +17,17 @@ pub(crate) enum Ignores<'a> {
     Disregard,
 }
 
-/// What to do with an entry: something to keep, and whether to look inside it.
-pub(crate) struct Visit<T> {
-    pub keep: Option<T>,
-    pub descend: bool,
-}
-
-pub(crate) struct Walked<T> {
-    pub kept: Vec<T>,
-    /// Folders that could not be listed, relative to the root.
-    pub unreadable: Vec<PathBuf>,
-}
-
-/// Visits all below `start`. `visit` gets each entry with its path relative to `root`.
-pub(crate) fn walk<T: Send>(
+/// The entries that `keeps` takes, down to `depth` levels below `start`, in no order. Their paths
+/// are relative to `root`. A folder that is not kept is not entered, and one that cannot be listed
+/// comes once more, as `Unreadable`.
+pub(crate) fn walk(
     root: &Path,
     start: &Path,
+    depth: usize,
     ignores: Ignores,
-    visit: impl Fn(&Path, &DirEntry) -> Visit<T> + Sync,
-) -> Walked<T> {
-    let walked = Mutex::new(Walked {
-        kept: Vec::new(),
-        unreadable: Vec::new(),
-    });
+    keeps: impl Fn(&Path, Kind) -> bool + Sync,
+) -> Vec<(PathBuf, Kind)> {
     let start: PathBuf = root.join(start).components().collect();
-    let root_length = root.as_os_str().len();
     let honours =
         matches!(ignores, Ignores::Honour(_)) && !start.ancestors().any(has_odd_ignore_file);
     let mut builder = WalkBuilder::new(&start);
@@ -63,38 +51,38 @@ pub(crate) fn walk<T: Send>(
         .standard_filters(honours)
         .hidden(false)
         .git_global(false);
-    builder.require_git(top.is_some()).build_parallel().run(|| {
-        Box::new(|entry| match entry {
-            Ok(entry) if entry.depth() == 0 => WalkState::Continue,
-            Ok(entry) => {
-                let Visit { keep, descend } = visit(relative(entry.path(), root_length), &entry);
-                if let Some(keep) = keep {
-                    walked.lock().expect("no walker panics").kept.push(keep);
-                }
-                if descend {
+    builder.require_git(top.is_some()).max_depth(Some(depth));
+    let found = Mutex::new(Vec::new());
+    builder.build_parallel().run(|| {
+        Box::new(|entry| {
+            let (path, kind) = match &entry {
+                Ok(entry) if entry.depth() == 0 => return WalkState::Continue,
+                Ok(entry) => (
+                    entry.path(),
+                    entry.file_type().map_or(Kind::Special, Kind::from),
+                ),
+                Err(error) => match failed_path(error) {
+                    Some(folder) if folder.is_dir() => (folder, Kind::Unreadable),
+                    _ => return WalkState::Continue,
+                },
+            };
+            match path.strip_prefix(root) {
+                Ok(path) if keeps(path, kind) => {
+                    found
+                        .lock()
+                        .expect("no walker panics")
+                        .push((path.into(), kind));
                     WalkState::Continue
-                } else {
-                    WalkState::Skip
                 }
-            }
-            Err(error) => {
-                if let Some(path) = failed_path(&error)
-                    && path.starts_with(root)
-                    && path.is_dir()
-                {
-                    let mut walked = walked.lock().expect("no walker panics");
-                    walked
-                        .unreadable
-                        .push(relative(path, root_length).to_owned());
-                }
-                WalkState::Continue
+                _ if entry.is_err() => WalkState::Continue,
+                _ => WalkState::Skip,
             }
         })
     });
     if met_odd_file.load(Relaxed) {
-        return walk(root, &start, Ignores::Disregard, visit);
+        return walk(root, &start, depth, Ignores::Disregard, keeps);
     }
-    walked.into_inner().expect("no walker panics")
+    found.into_inner().expect("no walker panics")
 }
 
 /// Whether an ignore file here is a pipe or a device, which could be read without end.
@@ -105,16 +93,6 @@ fn has_odd_ignore_file(folder: &Path) -> bool {
             .metadata()
             .is_ok_and(|file| !file.is_file() && !file.is_dir())
     })
-}
-
-/// Cuts the root off by its length. `strip_prefix` compares each component, which is slow on
-/// large trees.
-fn relative(path: &Path, root_length: usize) -> &Path {
-    use std::os::unix::ffi::OsStrExt;
-    let rest = &path.as_os_str().as_bytes()[root_length..];
-    Path::new(std::ffi::OsStr::from_bytes(
-        rest.strip_prefix(b"/").unwrap_or(rest),
-    ))
 }
 
 fn failed_path(error: &ignore::Error) -> Option<&Path> {

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::text::count;
+use crate::workspace::Kind;
 use crate::workspace::secrets::is_secret_path;
-use crate::workspace::walk::{Ignores, Visit, walk};
+use crate::workspace::walk::{Ignores, walk};
 
 const MAX_LISTED_FILES: usize = 100;
 /// The most text that is put in the prompt, for a skill that may not read files.
@@ -21,20 +22,17 @@ pub(crate) struct Skill {
 
 impl Skill {
     pub(crate) fn at(source: &Path, folder: &Path) -> Skill {
-        let visit = |path: &Path, entry: &ignore::DirEntry| {
-            let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-            let name = entry.file_name().to_string_lossy();
+        let keeps = |path: &Path, kind| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_left_out = name.starts_with('.')
                 || ["node_modules", "__pycache__"].contains(&&*name)
                 || path.as_os_str().eq_ignore_ascii_case("SKILL.md")
-                || is_secret_path(path, is_dir);
-            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-            Visit {
-                keep: (is_file && !is_left_out).then(|| path.to_owned()),
-                descend: !is_left_out,
-            }
+                || is_secret_path(path, kind == Kind::Dir);
+            !is_left_out
         };
-        let mut files = walk(source, "".as_ref(), Ignores::Disregard, visit).kept;
+        let mut entries = walk(source, "".as_ref(), usize::MAX, Ignores::Disregard, keeps);
+        entries.retain(|(_, kind)| *kind == Kind::File);
+        let mut files = Vec::from_iter(entries.into_iter().map(|(path, _)| path));
         files.sort();
         let mut folder = folder.to_string_lossy().into_owned();
         if folder.is_empty() {

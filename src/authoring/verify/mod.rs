@@ -34,7 +34,7 @@ use crate::plan::Plan;
 use crate::run::{self, Caller, Options, Purpose, RunSpec};
 use crate::types::{Clause, Failure, Status};
 use crate::workspace::Rules;
-use crate::workspace::walk::{Ignores, Visit, walk};
+use crate::workspace::walk::{Ignores, walk};
 
 /// What is tried when no capability is named. Together they use every clause.
 pub(crate) const CONTRACTS: [(&str, &str); 3] = [
@@ -281,17 +281,17 @@ fn isolated_host(
 }
 
 fn content_of(scratch: &Scratch) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-    let read = |path: &std::path::Path, entry: &ignore::DirEntry| Visit {
-        keep: Some((path.to_owned(), std::fs::read(entry.path()).ok())),
-        descend: true,
-    };
-    walk(
-        &scratch.at("workspace"),
+    let root = scratch.at("workspace");
+    let everything = |_: &std::path::Path, _| true;
+    let mut content = BTreeMap::new();
+    for (path, _) in walk(
+        &root,
         "".as_ref(),
+        usize::MAX,
         Ignores::Disregard,
-        read,
-    )
-    .kept
-    .into_iter()
-    .collect()
+        everything,
+    ) {
+        content.insert(path.clone(), std::fs::read(root.join(path)).ok());
+    }
+    content
 }

@@ -200,17 +200,13 @@ struct FileMatches {
 /// What a thread reuses from file to file.
 struct FileSearcher {
     searcher: Searcher,
-    buffer: Vec<u8>,
 }
 
 impl FileSearcher {
     fn new() -> FileSearcher {
         // Binary files are left out before this, and a log with one NUL in it is still text.
         let searcher = SearcherBuilder::new().bom_sniffing(false).build();
-        FileSearcher {
-            searcher,
-            buffer: Vec::new(),
-        }
+        FileSearcher { searcher }
     }
 
     fn matching_lines(&mut self, text: &str, matcher: &RegexMatcher) -> Vec<usize> {
@@ -234,12 +230,10 @@ impl FileSearcher {
         matcher: &RegexMatcher,
         context: usize,
     ) -> Option<FileMatches> {
-        view.tree
-            .read_into(path, MAX_FILE_BYTES + 1, &mut self.buffer)
-            .ok()?;
+        let bytes = view.tree.read(path, MAX_FILE_BYTES + 1).ok()?;
         // Most files do not match, so the rules are asked only about those that do.
         let may_read = || view.rules.may_read(path.as_ref(), false).is_ok();
-        let text = match view.shown(path, &self.buffer) {
+        let text = match view.shown(path, &bytes) {
             Ok(text) => text,
             Err(ReadError::Binary) => return None,
             Err(_) if !may_read() => return None,
@@ -253,7 +247,7 @@ impl FileSearcher {
         let numbers = self.matching_lines(&text, matcher);
         let mut fault = None;
         if !text.is_ascii() && text.contains('\u{fffd}') {
-            fault = view.decode(path, &self.buffer).fault();
+            fault = view.decode(path, &bytes).fault();
         }
         if (numbers.is_empty() && fault.is_none()) || !may_read() {
             return None;

@@ -6,7 +6,7 @@ use super::Selector;
 use crate::types::{SkipReason, Skipped};
 use crate::workspace::file_types::is_media_or_data;
 use crate::workspace::secrets::is_git_path;
-use crate::workspace::walk::{Ignores, Visit, walk};
+use crate::workspace::walk::{Ignores, walk};
 use crate::workspace::{Kind, ReadError, RelPath, View, is_code};
 
 /// Whether the file is named like media or data, and does not start like a script.
@@ -16,15 +16,11 @@ pub(super) fn is_data(path: &RelPath, start: &[u8]) -> bool {
 
 /// The files below a folder, ignored or not.
 pub(super) fn files_below(view: &View, folder: &RelPath) -> Vec<PathBuf> {
-    let visit = |path: &Path, entry: &ignore::DirEntry| {
-        let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-        Visit {
-            keep: is_file.then(|| path.to_owned()),
-            descend: !is_git_path(path),
-        }
-    };
     let root = view.tree.workspace().root();
-    walk(root, folder.as_ref(), Ignores::Disregard, visit).kept
+    let keeps = |path: &Path, _| !is_git_path(path);
+    let entries = walk(root, folder.as_ref(), usize::MAX, Ignores::Disregard, keeps);
+    let files = entries.into_iter().filter(|(_, kind)| *kind == Kind::File);
+    files.map(|(path, _)| path).collect()
 }
 
 impl Selector<'_> {

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::snapshot::INDEX_INFO;
+use super::snapshot::{INDEX_INFO, index_record};
 use super::{Git, cannot_start, fields, output, to_path, trimmed};
 use crate::base::private::temporary_folder;
 use crate::types::Failure;
@@ -50,14 +50,14 @@ impl Git {
         let git = self.with_index(scratch.path().join("index"));
         git.run(&["read-tree", base.unwrap_or("--empty")])?;
         let no_id = "0".repeat(base.map_or(0, str::len));
-        let mut records = String::new();
+        let mut records = Vec::new();
         for (path, file) in edits {
             let (mode, id) = file
                 .as_ref()
                 .map_or(("0", &no_id), |file| (file.mode, &file.id));
-            records.push_str(&format!("{mode} {id}\t{folder}{path}\0"));
+            records.push(index_record(mode, id, &Path::new(folder).join(path)));
         }
-        git.run_with_input(&INDEX_INFO, records.as_bytes())?;
+        git.run_on(&INDEX_INFO, records)?;
         git.line(&["write-tree", "--missing-ok"])
     }
 

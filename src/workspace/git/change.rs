@@ -1,6 +1,6 @@
 //! Which files differ between a commit and the index, the working tree or another commit.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Blob, Git, SUBMODULE_MODE, blob, entries, fields, to_path};
 use crate::types::Failure;
@@ -72,24 +72,10 @@ impl Git {
         if tip == base {
             return Ok(Vec::new());
         }
-        let range = format!("{base}..{tip}");
-        let listing = self.run(&[
-            "rev-list",
-            "--no-merges",
-            "--encoding=UTF-8",
-            "--format=%B%x00",
-            &range,
-            "--",
-            ".",
-        ])?;
-        let mut messages = Vec::new();
-        for record in fields(&listing) {
-            // Each record starts with a line that names the commit.
-            if let Some((_, message)) = String::from_utf8_lossy(record).trim().split_once('\n') {
-                messages.push(message.to_owned());
-            }
-        }
-        Ok(messages)
+        let revisions = ["--no-merges".into(), format!("{base}..{tip}")];
+        let commits = self.commits(&revisions, Some(&RelPath::default()), i32::MAX as usize)?;
+        let messages = commits.into_iter().map(|commit| commit.message);
+        Ok(messages.filter(|message| !message.is_empty()).collect())
     }
 
     /// Each of these commits that changes how often a text occurs in a file at or below `path`,
@@ -138,16 +124,15 @@ impl Git {
     }
 
     pub(super) fn checked_out(&self, submodules: Vec<PathBuf>) -> Vec<(PathBuf, Git)> {
-        let mut found = Vec::new();
-        for path in submodules {
-            let root = self.root.join(&path);
-            if root.join(".git").exists() {
-                let mut git = Git::new(&root, self.env.clone());
-                git.is_submodule = true;
-                found.push((path, git));
-            }
-        }
-        found
+        let with_git = |path: PathBuf| self.submodule(&path).map(|git| (path, git));
+        submodules.into_iter().filter_map(with_git).collect()
+    }
+
+    /// `None` if it is not checked out.
+    pub(crate) fn submodule(&self, path: &Path) -> Option<Git> {
+        let mut git = Git::new(&self.root.join(path), self.env.clone());
+        git.is_submodule = true;
+        git.root.join(".git").exists().then_some(git)
     }
 
     /// Whether a tracked file differs from HEAD, here or in a submodule. `git status` could tell,

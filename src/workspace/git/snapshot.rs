@@ -322,7 +322,7 @@ enum StoredForm {
 pub(super) const INDEX_INFO: [&str; 3] = ["update-index", "-z", "--index-info"];
 
 /// A record for [`INDEX_INFO`]. The path starts at the top of the repository.
-fn index_record(mode: &str, id: &str, path: &Path) -> Vec<u8> {
+pub(super) fn index_record(mode: &str, id: &str, path: &Path) -> Vec<u8> {
     [format!("{mode} {id}\t").as_bytes(), bytes_of(path)].concat()
 }
 

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
 use self::syntax::Applies;
+use super::file_types::is_listed;
 use super::{Barrier, Kind, Patterns, ReadError, RelPath, View};
 use crate::base::text::escape_line;
 
@@ -264,7 +265,7 @@ fn in_rule_folders(view: &View, folder: &RelPath) -> Vec<RelPath> {
                     let children = view.tree.children(&resolved);
                     level.extend(children.iter().filter_map(|(name, _)| join(&path, name)));
                 }
-                Ok((_, Some(_))) if super::path::has_extension(path.as_ref(), &["md", "mdc"]) => {
+                Ok((_, Some(_))) if is_listed(path.as_ref().extension(), "md mdc") => {
                     files.push(path);
                 }
                 _ => {}

@@ -15,7 +15,7 @@ use super::lists::{
     PROGRAMS,
 };
 use super::names::{is_git_path, is_test_path};
-use crate::workspace::path::has_extension;
+use crate::workspace::file_types::is_listed;
 use crate::workspace::{IgnoreRules, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,7 +124,7 @@ impl ProjectFiles {
         let mut start = [0; 4];
         let read =
             File::open(self.root.join(file)).and_then(|mut opened| opened.read_exact(&mut start));
-        let is_script = start.starts_with(b"#!") && !has_extension(file, &["sh"]);
+        let is_script = start.starts_with(b"#!") && !is_listed(file.extension(), "sh");
         read.is_ok() && (is_script || &start == ELF || MACH_O.contains(&&start))
     }
 

@@ -6,7 +6,7 @@ use super::{DraftFiles, Kind, Storage, Tree, files_below};
 use crate::base::parallel;
 use crate::types::Failure;
 use crate::workspace::secrets::is_git_path;
-use crate::workspace::walk::{Ignores, Visit, walk};
+use crate::workspace::walk::{Ignores, walk};
 use crate::workspace::{RelPath, repository_root};
 
 impl Tree {
@@ -169,28 +169,16 @@ fn walk_entries(
     depth: usize,
     ignores: Ignores,
 ) -> Vec<(RelPath, Kind)> {
-    let unreadable = |path: &Path| {
-        let path = RelPath::new(&*path.to_string_lossy()).unwrap_or_default();
-        (path, Kind::Unreadable)
+    let keeps = |path: &Path, _| {
+        !path
+            .file_name()
+            .is_some_and(|name| is_git_path(name.as_ref()))
     };
-    let walked = walk(root, folder.as_ref(), ignores, |path, entry| {
-        if is_git_path(entry.file_name().as_ref()) {
-            return Visit {
-                keep: None,
-                descend: false,
-            };
-        }
-        let found = match RelPath::new(path) {
-            Some(path) => (path, entry.file_type().map_or(Kind::Special, Kind::from)),
-            None => unreadable(path),
-        };
-        Visit {
-            keep: Some(found),
-            descend: entry.depth() < depth,
-        }
-    });
-    let mut entries = walked.kept;
-    entries.extend(walked.unreadable.iter().map(|path| unreadable(path)));
+    let mut entries = Vec::new();
+    for (path, kind) in walk(root, folder.as_ref(), depth, ignores, keeps) {
+        let kind = path.to_str().map_or(Kind::Unreadable, |_| kind);
+        entries.push((RelPath::lossy(&path), kind));
+    }
     entries.sort_unstable();
     entries
 }
