@@ -155,11 +155,8 @@ impl Committed {
             return values;
         }
         let mut answers = self.values.lock().expect("no search panics");
-        let new: Vec<_> = values
-            .iter()
-            .copied()
-            .filter(|value| !answers.contains_key(*value))
-            .collect();
+        let mut new = Vec::from_iter(values.iter().copied());
+        new.retain(|value| !answers.contains_key(*value));
         if !new.is_empty() {
             answers.extend(new.iter().map(|value| (value.to_string(), false)));
             for repository in self.repositories() {

@@ -4,9 +4,10 @@
 //! plain hash, whoever sees the mask of a weak password could try guesses against it. So the hash
 //! takes in a random key, which stays on the user's machine.
 
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+use ring::rand::{SystemRandom, generate};
 
 use crate::base::private;
 use crate::base::text::sha256;
@@ -16,13 +17,11 @@ const KEY_BYTES: usize = 32;
 /// The default is the empty key. It is for workspaces that hold no real secret, such as a test case's.
 #[derive(Default)]
 pub(crate) struct MaskKey {
-    /// Set for a real workspace. The file is `None` if the user has no state folder.
-    source: Option<KeySource>,
-    key: OnceLock<Vec<u8>>,
-}
-
-struct KeySource {
+    /// `None` if the user has no state folder.
     file: Option<PathBuf>,
+    /// The key to use if none is stored yet.
+    fresh: Vec<u8>,
+    stored: OnceLock<Option<Vec<u8>>>,
 }
 
 impl std::fmt::Debug for MaskKey {
@@ -32,43 +31,30 @@ impl std::fmt::Debug for MaskKey {
 }
 
 impl MaskKey {
-    /// The key is made when the first mask is. If it cannot be stored, it lasts for this process.
+    /// The key is stored when the first mask is made. If it cannot be, it lasts for this process.
     pub(crate) fn kept_in(state_folder: Option<&Path>) -> MaskKey {
-        let file = state_folder.map(|folder| folder.join("mask-key"));
+        let random = generate::<[u8; KEY_BYTES]>(&SystemRandom::new());
         MaskKey {
-            source: Some(KeySource { file }),
-            key: OnceLock::new(),
+            file: state_folder.map(|folder| folder.join("mask-key")),
+            fresh: random
+                .expect("the system gives random bytes")
+                .expose()
+                .into(),
+            stored: OnceLock::new(),
         }
     }
 
     pub(super) fn hash(&self, value: &str) -> String {
-        let key = self.key.get_or_init(|| match &self.source {
-            Some(source) => source.load(),
-            None => Vec::new(),
+        let stored = self.stored.get_or_init(|| {
+            let file = self.file.as_ref()?;
+            // This fails if the file is there already, and then the stored key holds.
+            let _ = private::write(file, &self.fresh);
+            std::fs::read(file)
+                .ok()
+                .filter(|key| key.len() == KEY_BYTES)
         });
-        sha256([key, value.as_bytes()].concat())
+        sha256([stored.as_ref().unwrap_or(&self.fresh), value.as_bytes()].concat())
     }
-}
-
-impl KeySource {
-    fn load(&self) -> Vec<u8> {
-        let fresh = random_key().expect("the system gives random bytes");
-        let Some(file) = &self.file else {
-            return fresh;
-        };
-        // This fails if the file is there already, and then the stored key holds.
-        let _ = private::write(file, &fresh);
-        match std::fs::read(file) {
-            Ok(stored) if stored.len() == KEY_BYTES => stored,
-            _ => fresh,
-        }
-    }
-}
-
-fn random_key() -> io::Result<Vec<u8>> {
-    let mut key = vec![0; KEY_BYTES];
-    std::fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
-    Ok(key)
 }
 
 #[cfg(test)]

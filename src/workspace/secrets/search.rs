@@ -51,7 +51,8 @@ impl Secrets {
         let mut found = self.find_in_file(path, text);
         found.retain(|secret| !secret.is_doubtful);
         self.drop_committed(path, text, &mut found);
-        // Work in progress often has test data that was moved or copied from another file.
+        // An uncommitted file often has test data that was copied from a committed one. A command
+        // may have that, or the tests would fail on its mask.
         if let Some(project) = &self.project
             && !found.is_empty()
             && !project.is_ignored(path)

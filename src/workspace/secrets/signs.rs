@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::settings::NAME_HINTS;
-use super::tokens::{FORMATS, Format};
+use super::tokens::{FORMATS, SecretFormat};
 
 /// A text, with what may be a sign of a secret in it.
 pub(super) struct Signs<'a> {
@@ -15,7 +15,7 @@ pub(super) struct Signs<'a> {
     /// Where each of [`NAME_HINTS`] starts, in any case.
     pub name_hints: Vec<usize>,
     /// The formats of which it has a keyword.
-    pub formats: Vec<&'static Format>,
+    pub formats: Vec<&'static SecretFormat>,
 }
 
 impl Signs<'_> {

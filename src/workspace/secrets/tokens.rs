@@ -1,6 +1,5 @@
 //! Secrets that show by their form in any text: services' tokens, and passwords inside URLs.
 
-use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Regex, RegexBuilder};
@@ -12,10 +11,8 @@ use super::{Secret, private_keys};
 pub(super) const URL_PASSWORD: &str = "a password in a URL";
 
 /// What to look for once a keyword has been seen.
-pub(super) enum Format {
+pub(super) enum SecretFormat {
     Token(Token),
-    /// A JSON Web Token. One in a repository is usually test data.
-    WebToken(Token),
     UrlPassword,
     PrivateKey,
 }
@@ -23,25 +20,26 @@ pub(super) enum Format {
 pub(super) struct Token {
     kind: &'static str,
     pattern: &'static str,
+    is_doubtful: bool,
     /// Compiled on first use, since compiling all patterns would take longer than a short run.
     regex: OnceLock<Regex>,
 }
 
-pub(super) struct Formats {
-    pub formats: Vec<Format>,
+pub(super) struct SecretFormats {
+    pub formats: Vec<SecretFormat>,
     /// Each keyword, with the index of the format that it is a sign of.
     pub keywords: Vec<(&'static str, usize)>,
 }
 
-pub(super) static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
-    let web_token = Token::new(
-        "a JSON Web Token",
-        r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
-    );
+pub(super) static FORMATS: LazyLock<SecretFormats> = LazyLock::new(|| {
+    let pattern = r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}";
+    let mut web_token = Token::new("a JSON Web Token", pattern);
+    // One in a repository is usually test data.
+    web_token.is_doubtful = true;
     let mut table = vec![
-        ("PRIVATE KEY,Private-Lines", Format::PrivateKey),
-        ("://", Format::UrlPassword),
-        (".eyJ", Format::WebToken(web_token)),
+        ("PRIVATE KEY,Private-Lines", SecretFormat::PrivateKey),
+        ("://", SecretFormat::UrlPassword),
+        (".eyJ", SecretFormat::Token(web_token)),
     ];
     for line in include_str!("tokens.txt").lines() {
         if line.is_empty() || line.starts_with('#') {
@@ -53,14 +51,14 @@ pub(super) static FORMATS: LazyLock<Formats> = LazyLock::new(|| {
             .filter(|column| !column.is_empty());
         let mut column = || columns.next().expect("each format has three columns");
         let (kind, keywords, pattern) = (column(), column(), column());
-        table.push((keywords, Format::Token(Token::new(kind, pattern))));
+        table.push((keywords, SecretFormat::Token(Token::new(kind, pattern))));
     }
     let (mut formats, mut keywords) = (Vec::new(), Vec::new());
     for (words, format) in table {
         keywords.extend(words.split(',').map(|word| (word, formats.len())));
         formats.push(format);
     }
-    Formats { formats, keywords }
+    SecretFormats { formats, keywords }
 });
 
 /// Adds the secrets that the text holds, in no order.
@@ -68,16 +66,9 @@ pub(super) fn find(signs: &Signs, found: &mut Vec<Secret>) {
     let text = signs.text;
     for format in &signs.formats {
         match format {
-            Format::Token(token) => {
-                found.extend(token.find(text).map(|range| Secret::new(range, token.kind)));
-            }
-            Format::WebToken(token) => found.extend(
-                token
-                    .find(text)
-                    .map(|range| Secret::doubtful(range, token.kind)),
-            ),
-            Format::UrlPassword => find_url_passwords(text, found),
-            Format::PrivateKey => found.extend(
+            SecretFormat::Token(token) => token.find(text, found),
+            SecretFormat::UrlPassword => find_url_passwords(text, found),
+            SecretFormat::PrivateKey => found.extend(
                 private_keys::find(text)
                     .into_iter()
                     .map(|range| Secret::new(range, private_keys::KIND)),
@@ -91,29 +82,27 @@ impl Token {
         Token {
             kind,
             pattern,
+            is_doubtful: false,
             regex: OnceLock::new(),
         }
     }
 
-    fn regex(&self) -> &Regex {
-        self.regex.get_or_init(|| {
-            RegexBuilder::new(self.pattern)
-                .unicode(false)
-                .build()
-                .expect("the table's patterns are valid")
-        })
-    }
-
-    fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-        self.regex()
-            .captures_iter(text.as_bytes())
-            .filter_map(|captures| {
-                let whole = captures.get(0)?;
-                let range = captures.get(1).unwrap_or(whole).range();
-                let is_real =
-                    starts_a_word(text, whole.start()) && !is_sample_token(&text[range.clone()]);
-                is_real.then_some(range)
-            })
+    fn find(&self, text: &str, found: &mut Vec<Secret>) {
+        let regex = self.regex.get_or_init(|| {
+            let regex = RegexBuilder::new(self.pattern).unicode(false).build();
+            regex.expect("the table's patterns are valid")
+        });
+        for captures in regex.captures_iter(text.as_bytes()) {
+            let whole = captures.get_match();
+            let range = captures.get(1).unwrap_or(whole).range();
+            if starts_a_word(text, whole.start()) && !is_sample_token(&text[range.clone()]) {
+                found.push(Secret {
+                    range,
+                    kind: self.kind,
+                    is_doubtful: self.is_doubtful,
+                });
+            }
+        }
     }
 }
 
@@ -202,8 +191,13 @@ mod tests {
     #[test]
     fn every_pattern_compiles() {
         for format in &FORMATS.formats {
-            if let Format::Token(token) | Format::WebToken(token) = format {
-                assert!(token.regex().captures_len() <= 2, "{}", token.kind);
+            if let SecretFormat::Token(token) = format {
+                token.find("", &mut Vec::new());
+                assert!(
+                    token.regex.get().unwrap().captures_len() <= 2,
+                    "{}",
+                    token.kind
+                );
             }
         }
     }
