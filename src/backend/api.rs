@@ -57,7 +57,7 @@ impl Backend for ApiBackend {
 
     fn least_cached_tokens(&self) -> Option<u64> {
         let endpoint = self.endpoint.get()?.as_ref().ok()?;
-        Some(endpoint.wire.least_cached_tokens())
+        Some(endpoint.address.wire.least_cached_tokens())
     }
 
     fn prepare(&self, plan: &Plan, host: &Host) -> Result<(), Failure> {

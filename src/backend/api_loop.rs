@@ -68,7 +68,7 @@ struct ApiPass<'a> {
     pass: PassContext<'a>,
     conversation: Conversation,
     window: ContextWindow,
-    /// That of the model that was asked for, until another answers, as behind an alias.
+    /// The requested model's price. If another model answers, as behind an alias, it is that one's.
     price: Option<Price>,
     /// The last reply was cut off at the limit of its length.
     was_cut_off: bool,
@@ -123,7 +123,7 @@ impl ApiPass<'_> {
         Ok(())
     }
 
-    /// Announces the last turn, or hands over from a full window. A script hears neither.
+    /// Announces the last turn, or hands over from a full window. Neither is done for a script.
     async fn prepare_next_turn(&mut self) -> Result<(), Failure> {
         if self.conversation.is_scripted() || self.announce_last_turn() {
             return Ok(());
@@ -287,7 +287,7 @@ impl ApiPass<'_> {
     }
 }
 
-/// How a request went, of the ways that a pass may get over.
+/// The outcomes of a request after which a pass can go on.
 enum Asked {
     Whole(Reply),
     CutOff(Reply, Failure),

@@ -27,7 +27,7 @@ impl Meter {
         Some(self.begin_last_turn(limit))
     }
 
-    /// Gives the words that announce it.
+    /// Notes the limit that ends the pass, and gives the words that tell the model.
     pub(super) fn begin_last_turn(&self, limit: Failure) -> &'static str {
         self.tally().limit = Some(limit);
         REQUEST

@@ -12,7 +12,7 @@ use crate::base::text::estimate_tokens;
 use crate::model::Observer;
 use crate::types::Event;
 
-/// A first pass that is silent for longer than this holds the others up no more.
+/// How long the other passes wait for the first one's reply to begin.
 const MAX_WAIT_FOR_CACHE: Duration = Duration::from_secs(20);
 
 /// The prefixes that one backend has been sent, each with the signal that it is cached.
@@ -23,7 +23,8 @@ const MAX_WAIT_FOR_CACHE: Duration = Duration::from_secs(20);
 pub(crate) struct Prefixes(Mutex<HashMap<String, CancellationToken>>);
 
 impl Prefixes {
-    /// Waits until the pass may start. The guard lets the others go if it ends with no event.
+    /// Waits until the pass may start. Dropping the guard lets the others start, should this pass
+    /// end before its reply has begun.
     pub(crate) async fn wait_for_cache(
         &self,
         backend: &dyn Backend,

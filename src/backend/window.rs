@@ -18,8 +18,8 @@ const LEAST_REPLY: u64 = 256;
 const MAX_NOTE_BYTES: u64 = 16_000;
 
 pub(crate) struct ContextWindow {
-    /// `None` if it is not known, until the server refuses a request for its length.
-    tokens: Option<u64>,
+    /// A window that is not known is endless, until the server refuses a request for its length.
+    tokens: u64,
     /// The size with which the present conversation began.
     opening: u64,
     /// The model's last note.
@@ -31,33 +31,27 @@ impl ContextWindow {
     pub(crate) fn new(tokens: Option<u64>, opening: u64, is_self_hosted: bool) -> ContextWindow {
         ContextWindow {
             is_self_hosted,
-            tokens,
+            tokens: tokens.unwrap_or(u64::MAX),
             opening,
             note: String::new(),
         }
     }
 
-    fn tokens(&self) -> u64 {
-        self.tokens.unwrap_or(u64::MAX)
-    }
-
     /// Whether it is time to hand over: little room is left, and starting afresh would win some.
     pub(crate) fn is_full(&self, size: u64) -> bool {
-        let tokens = self.tokens();
-        let is_crowded = size > tokens - (tokens / 4).min(64_000);
-        is_crowded && size.saturating_sub(self.opening) > tokens / 8
+        let is_crowded = size > self.tokens - (self.tokens / 4).min(64_000);
+        is_crowded && size.saturating_sub(self.opening) > self.tokens / 8
     }
 
     /// Whether a conversation of this size could still be asked for a note.
     pub(crate) fn has_room_for_note(&self, size: u64) -> bool {
-        let tokens = self.tokens();
-        size + (tokens / 8).clamp(2 * LEAST_REPLY, 8192) <= tokens
+        size + (self.tokens / 8).clamp(2 * LEAST_REPLY, 8192) <= self.tokens
     }
 
     /// The room for the reply to a request of this size, which is at most a quarter of the window.
     /// Fails if there is too little.
     pub(crate) fn room_for_reply(&self, size: u64) -> Result<u64, Failure> {
-        let tokens = self.tokens();
+        let tokens = self.tokens;
         if size + LEAST_REPLY <= tokens {
             return Ok((tokens - size).min(tokens / 4));
         }
@@ -85,14 +79,15 @@ impl ContextWindow {
 
     /// Takes note that the server refused a request of this size.
     pub(crate) fn lower_below(&mut self, size: u64) {
-        self.tokens = Some(self.tokens().min(size / 4 * 3).max(self.opening * 3 / 2));
+        self.tokens = self.tokens.min(size / 4 * 3).max(self.opening * 3 / 2);
     }
 
-    /// Takes the window that the server names. True if that is news, and a request of this size fits it.
+    /// Takes the window that the server names, if that is smaller than the known one and a request of
+    /// this size still fits it. True if it was taken.
     pub(crate) fn lower_to(&mut self, tokens: u64, size: u64) -> bool {
-        let helps = tokens < self.tokens() && size + LEAST_REPLY <= tokens;
+        let helps = tokens < self.tokens && size + LEAST_REPLY <= tokens;
         if helps {
-            self.tokens = Some(tokens);
+            self.tokens = tokens;
         }
         helps
     }
@@ -103,7 +98,7 @@ impl ContextWindow {
 
     /// What the next conversation is told of this one. If the model wrote no note, its last one stands.
     pub(crate) fn hand_over(&mut self, note: &str, transcript: &[Turn]) -> String {
-        let max_bytes = (self.tokens() / 4).min(MAX_NOTE_BYTES) as usize;
+        let max_bytes = (self.tokens / 4).min(MAX_NOTE_BYTES) as usize;
         if !note.trim().is_empty() {
             self.note = clip_middle(note.trim(), max_bytes).into();
         }

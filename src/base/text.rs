@@ -46,25 +46,16 @@ pub(crate) fn clip_middle(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// instead of obeying them, and breaks up `##[`, which CI runners obey. Newlines and tabs stay.
 pub(crate) fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    let mut copied = 0;
-    for (at, byte) in text.bytes().enumerate() {
-        // Only these bytes start a character that matters. All between them is copied in one piece.
-        if !matches!(byte, 0..=8 | 11..=31 | b'[' | 0x7f | 0xc2 | 0xe2) {
-            continue;
-        }
-        let c = text[at..].chars().next().expect("a character starts here");
-        if c == '[' && text[..at].ends_with("##") {
-            shown.extend([&text[copied..at], " "]);
-            copied = at;
-        } else if is_control_or_bidi(c) {
-            shown.push_str(&text[copied..at]);
-            if !text[at..].starts_with("\r\n") {
-                shown.extend(c.escape_unicode());
-            }
-            copied = at + c.len_utf8();
+    for (at, c) in text.char_indices() {
+        match c {
+            '[' if shown.ends_with("##") => shown.push_str(" ["),
+            '\r' if text[at..].starts_with("\r\n") => {}
+            '\n' | '\t' => shown.push(c),
+            _ if is_control_or_bidi(c) => shown.extend(c.escape_unicode()),
+            _ => shown.push(c),
         }
     }
-    shown + &text[copied..]
+    shown
 }
 
 /// The text without the escape sequences that colour it on a terminal.

@@ -98,7 +98,7 @@ impl ResolvedProfile {
     }
 
     /// The same profile with scripted turns in place of its model, so its `forbids` still hold.
-    /// Only as one of several does it keep its name, to tell it from the others.
+    /// It is called `replay`, unless it is one of several, which reports must tell apart.
     pub(crate) fn scripted(mut self, script: &Script, is_one_of_several: bool) -> ResolvedProfile {
         self.profile.model = Some("scripted".into());
         self.profile.for_agent.hosts = None;

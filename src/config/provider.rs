@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::base::process::Env;
 use crate::config::{OpenAiApi, Profile, base_url};
 use crate::model::{
-    ApiAddress, Cloud, Credential, KeyCommand, KeySource, Login, Wire, complete_path,
+    ApiAddress, Cloud, Credential, KeyCommand, KeySource, Login, Wire, complete_path, header_map,
 };
 use crate::types::Failure;
 
@@ -90,8 +90,9 @@ impl Provider {
     pub(crate) fn address(&self, profile: &Profile, env: &Env) -> Result<ApiAddress, Failure> {
         let key_only = self.key_only.as_ref();
         let key_only = key_only.filter(|_| self.lacks_a_variable(profile, env));
-        let (base_url, login) = match key_only.and_then(|way| way.way_in(profile, env)) {
-            Some(way_in) => way_in,
+        let key_only = key_only.and_then(|way| Some((way, env.get(&way.env)?)));
+        let (base_url, login) = match key_only {
+            Some((way, key)) => way.way_in(key, profile, env)?,
             None => {
                 let url = self.base_url(profile, env)?;
                 let login = self.login(profile, &url, env)?;
@@ -107,7 +108,7 @@ impl Provider {
             wire: self.wire(profile, env)?,
             base_url,
             login,
-            headers,
+            headers: header_map(&headers)?,
             may_truncate: self.is_users_own() || self.other_host(profile, env).is_some(),
         })
     }
@@ -161,11 +162,7 @@ impl Provider {
         };
         let host = host_of(profile.given_url(env)?)?;
         let own = host_of(self.default_url.as_ref()?)?;
-        if is_within(&host, &own) {
-            None
-        } else {
-            Some(host)
-        }
+        (!is_within(&host, &own)).then_some(host)
     }
 
     /// Whether the address needs a part that no variable sets and that has no default.
@@ -244,7 +241,7 @@ impl Provider {
     }
 
     fn login(&self, profile: &Profile, url: &Url, env: &Env) -> Result<Option<Login>, Failure> {
-        let login = |source, header| Ok(Some(Login::new(source, header)));
+        let login = |source, header| Login::new(source, header).map(Some);
         if let Some(key) = profile.key(env) {
             let host = url.host_str().unwrap_or_default();
             let is_other_host = self
@@ -297,15 +294,20 @@ impl AddressPart {
 }
 
 impl KeyOnly {
-    fn way_in(&self, profile: &Profile, env: &Env) -> Option<(Url, Option<Login>)> {
+    fn way_in(
+        &self,
+        key: &str,
+        profile: &Profile,
+        env: &Env,
+    ) -> Result<(Url, Option<Login>), Failure> {
         let key = Credential {
             variable: self.env.clone(),
-            value: env.get(&self.env)?.into(),
+            value: key.into(),
         };
-        let mut url = base_url::parse(profile.given_url(env).unwrap_or(&self.url)).ok()?;
+        let mut url = base_url::parse(profile.given_url(env).unwrap_or(&self.url))?;
         complete_path(&mut url, &self.path);
-        let login = Login::new(KeySource::Variable(key), Some(self.header.clone()));
-        Some((url, Some(login)))
+        let login = Login::new(KeySource::Variable(key), Some(self.header.clone()))?;
+        Ok((url, Some(login)))
     }
 }
 
@@ -322,12 +324,10 @@ fn missing_login(cloud: Cloud, profile: &Profile) -> Failure {
 fn missing_key(profile: &Profile) -> Failure {
     let mut variables = profile.key_env.clone();
     variables.sort();
-    let hint = match variables.iter().find(|name| name.ends_with("API_KEY")) {
-        Some(usual) => usual,
-        None => variables
-            .first()
-            .map_or("`key_env` in the profile", String::as_str),
-    };
+    let usual = variables.iter().find(|name| name.ends_with("API_KEY"));
+    let hint = usual
+        .or(variables.first())
+        .map_or("`key_env` in the profile", String::as_str);
     Failure::refused(format!("there is no API key in {}", variables.join(" or ")))
         .hint(format!("set {hint}"))
 }

@@ -11,8 +11,8 @@ pub(crate) struct ApiAddress {
     pub wire: Wire,
     pub base_url: Url,
     pub login: Option<Login>,
-    /// The user's own. Each replaces ours, and an earlier one, of the same name.
-    pub headers: Vec<(String, String)>,
+    /// The user's own. Each replaces ours of the same name.
+    pub headers: HeaderMap,
     /// The server may drop part of a prompt and still answer 200.
     pub may_truncate: bool,
 }
@@ -30,7 +30,7 @@ pub(crate) fn complete_path(url: &mut Url, path: &str) {
     url.set_path(&whole);
 }
 
-/// The values are marked as secret.
+/// A later header replaces an earlier one of the same name. The values are marked as secret.
 pub(crate) fn header_map(
     headers: &[(impl AsRef<str>, impl AsRef<str>)],
 ) -> Result<HeaderMap, Failure> {

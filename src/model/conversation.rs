@@ -76,13 +76,13 @@ impl Conversation {
 
     /// Whether the server is one that its user runs, and whose window they can set.
     pub(crate) fn is_self_hosted(&self) -> bool {
-        matches!(&self.model, Model::Live(endpoint) if endpoint.may_truncate)
+        matches!(&self.model, Model::Live(endpoint) if endpoint.address.may_truncate)
     }
 
     /// A script has no wire format, and keeps no history.
     fn format(&self) -> Option<&'static dyn WireFormat> {
         match &self.model {
-            Model::Live(endpoint) => Some(endpoint.wire.format()),
+            Model::Live(endpoint) => Some(endpoint.address.wire.format()),
             Model::Scripted(_) => None,
         }
     }
@@ -170,7 +170,7 @@ impl Conversation {
             return Ok(reply);
         }
         self.without_pictures = None;
-        if endpoint.may_truncate {
+        if endpoint.address.may_truncate {
             reply.tokens = self.size.whole_count(reply.tokens)?;
         }
         if reply.tokens.input == 0 {

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::HeaderValue;
 use reqwest::{Client, Request, Response, Url};
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use super::login::{Key, Login};
 use super::optional::Concessions;
 use super::rejection::{Rejection, Remedy, RequestSender};
 use super::wire::ModelInput;
-use super::{ApiAddress, Effort, Reply, Stop, Wire, header_map, sse, transport};
+use super::{ApiAddress, Effort, Reply, Stop, sse, transport};
 use crate::base::text::without_secrets;
 use crate::types::Failure;
 
@@ -44,17 +44,13 @@ pub(crate) trait Observer: Sync {
 
 /// One model, in one wire format, at one address.
 pub(crate) struct Endpoint {
-    pub wire: Wire,
+    pub address: ApiAddress,
     pub(super) model: String,
     pub(super) effort: Option<Effort>,
-    pub(super) may_truncate: bool,
-    base_url: Url,
-    login: Option<Login>,
-    headers: HeaderMap,
     client: Client,
     pub limiter: Limiter,
     has_answered: AtomicBool,
-    /// Those after which the server has taken a request.
+    /// What was given up in requests that then succeeded. Later requests start from it.
     concessions: Mutex<Concessions>,
 }
 
@@ -65,14 +61,10 @@ impl Endpoint {
         effort: Option<Effort>,
     ) -> Result<Endpoint, Failure> {
         Ok(Endpoint {
-            wire: address.wire,
             model: model.into(),
             effort,
-            may_truncate: address.may_truncate,
-            login: address.login.map(Login::check).transpose()?,
-            headers: header_map(&address.headers)?,
             client: transport::client_for(&address.base_url, reqwest::redirect::Policy::none())?,
-            base_url: address.base_url,
+            address,
             limiter: Limiter::default(),
             has_answered: AtomicBool::new(false),
             concessions: Mutex::default(),
@@ -84,6 +76,7 @@ impl Endpoint {
         input: &ModelInput<'_>,
         observer: &dyn Observer,
     ) -> Result<Reply, Failure> {
+        let wire = self.address.wire;
         let mut concessions = self.concessions().clone();
         let mut retries = 0;
         let mut has_renewed_key = false;
@@ -92,7 +85,7 @@ impl Endpoint {
             let permit = self.limiter.admit().await;
             observer.set_held_up(false);
             let key = self.key().await?;
-            let body = concessions.body(self.wire, input);
+            let body = concessions.body(wire, input);
             let rejection = match self.exchange(&body, key.as_ref(), input, observer).await {
                 Ok(reply) => {
                     permit.succeeded();
@@ -104,7 +97,7 @@ impl Endpoint {
             // A request that is too long for the window names its cap too, but has its own remedy.
             let cap = (rejection.remedy != Remedy::Shorten).then_some(input.max_output);
             let steps = concessions.next_steps(&rejection.complaint, cap);
-            let changes_request = |step: &Concessions| step.body(self.wire, input) != body;
+            let changes_request = |step: &Concessions| step.body(wire, input) != body;
             if let Some(step) = steps.into_iter().find(changes_request) {
                 concessions = step;
                 tracing::debug!(?concessions, "sending the request again, with less");
@@ -151,14 +144,14 @@ impl Endpoint {
     }
 
     async fn key(&self) -> Result<Option<Key>, Failure> {
-        match &self.login {
+        match &self.address.login {
             Some(login) => login.current().await.map(Some),
             None => Ok(None),
         }
     }
 
     async fn renew(&self, refused: Option<&Key>) -> bool {
-        match (&self.login, refused) {
+        match (&self.address.login, refused) {
             (Some(login), Some(refused)) => login.renew(refused).await,
             _ => false,
         }
@@ -171,8 +164,8 @@ impl Endpoint {
         body: Option<&Value>,
         timeout: Duration,
     ) -> Option<Value> {
-        let mut url = self.base_url.clone();
-        let root = self.base_url.path().trim_end_matches('/');
+        let mut url = self.address.base_url.clone();
+        let root = self.address.base_url.path().trim_end_matches('/');
         url.set_path(&format!("{}{path}", root.trim_end_matches("/v1")));
         let key = self.key().await.ok()?;
         let mut request = self.request(url, body.map(Value::to_string), key.as_ref());
@@ -184,10 +177,10 @@ impl Endpoint {
 
     /// The wire's path goes between the base URL's own path and its query.
     fn url(&self) -> Url {
-        let ending = self.wire.format().path(&self.model);
+        let ending = self.address.wire.format().path(&self.model);
         let (path, query) = ending.split_once('?').unwrap_or((&ending, ""));
-        let mut url = self.base_url.clone();
-        self.wire.format().join_path(&mut url, path);
+        let mut url = self.address.base_url.clone();
+        self.address.wire.format().join_path(&mut url, path);
         if let Some((name, value)) = query.split_once('=') {
             url.query_pairs_mut().append_pair(name, value);
         }
@@ -204,13 +197,13 @@ impl Endpoint {
         let mut request = request.build().expect("a base URL has a host");
         let headers = request.headers_mut();
         headers.insert("content-type", HeaderValue::from_static("application/json"));
-        for (name, value) in self.wire.format().headers() {
+        for (name, value) in self.address.wire.format().headers() {
             headers.insert(*name, HeaderValue::from_static(value));
         }
-        if let (Some(login), Some(key)) = (&self.login, key) {
+        if let (Some(login), Some(key)) = (&self.address.login, key) {
             login.authorise(&mut request, key);
         }
-        request.headers_mut().extend(self.headers.clone());
+        request.headers_mut().extend(self.address.headers.clone());
         request
     }
 
@@ -224,7 +217,7 @@ impl Endpoint {
     ) -> Result<Reply, Rejection> {
         tracing::debug!(
             origin = self.origin(),
-            wire = %self.wire,
+            wire = %self.address.wire,
             model = self.model,
             bytes = body.len(),
             "sending a request"
@@ -262,7 +255,7 @@ impl Endpoint {
         input: &ModelInput,
         sender: &RequestSender,
     ) -> Result<Reply, Rejection> {
-        let format = self.wire.format();
+        let format = self.address.wire.format();
         let broken = |why: &str| Rejection::new(why, 2).billed();
         let events = sse::events(body)
             .ok_or_else(|| broken("the reply is malformed: it is not a stream of JSON events"))?;
@@ -287,7 +280,7 @@ impl Endpoint {
             *why = without_secrets(why, &sender.secrets);
         }
         // The run masks the keys that it knows, but has not seen those that were fetched.
-        if let Some(login) = &self.login {
+        if let Some(login) = &self.address.login {
             reply.text = without_secrets(&reply.text, &login.fetched_secrets());
         }
         Ok(reply)
@@ -319,24 +312,24 @@ impl Endpoint {
 
     fn sender(&self, key: Option<&Key>) -> RequestSender {
         let mut secrets = key.map(Key::secrets).unwrap_or_default();
-        if let Some(login) = &self.login {
+        if let Some(login) = &self.address.login {
             secrets.extend(login.fetched_secrets());
         }
-        for value in self.headers.values() {
+        for value in self.address.headers.values() {
             let value = String::from_utf8_lossy(value.as_bytes());
             secrets.push(value.to_string());
             // A server may quote a token without its `Bearer`.
             secrets.extend(value.split_once(' ').map(|(_, token)| token.to_owned()));
         }
         RequestSender {
-            key_name: self.login.as_ref().map(Login::name),
+            key_name: self.address.login.as_ref().map(Login::name),
             secrets,
         }
     }
 
     /// The scheme, host and port, without any password that the URL holds.
     fn origin(&self) -> String {
-        self.base_url.origin().ascii_serialization()
+        self.address.base_url.origin().ascii_serialization()
     }
 }
 

@@ -62,7 +62,7 @@ const TOO_LONG: &str = "select less input, or set `context_tokens` in this backe
 pub(crate) enum Remedy {
     /// Send the request again, this many times in all.
     Retry(u32),
-    /// Have all passes wait, and go on for as long as the limiter has patience.
+    /// Have all passes wait and try again, until the limiter gives up.
     SlowDown,
     RenewKey,
     Shorten,
@@ -184,23 +184,16 @@ impl Rejection {
     }
 
     fn from_error(status: u64, error: &Value, what: &str, sender: &RequestSender) -> Rejection {
-        let (remedy, hint) = diagnose(status, &error.to_string(), sender);
         // Take the secrets out before clipping, since half of one would not be recognised.
         let message = without_secrets(&message_of(error), &sender.secrets);
         let delay = items(&error["details"])
             .iter()
             .find_map(|detail| detail["retryDelay"].as_str());
-        Rejection {
-            failure: Box::new(Failure {
-                hint,
-                ..Failure::error(format!("{what}: {}", clip(message.trim(), 600)))
-            }),
-            remedy,
-            window: window_in(&message),
-            wait: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
-            may_be_billed: false,
-            complaint: String::new(),
-        }
+        let mut rejection = Rejection::new(format!("{what}: {}", clip(message.trim(), 600)), 0);
+        (rejection.remedy, rejection.failure.hint) = diagnose(status, &error.to_string(), sender);
+        rejection.window = window_in(&message);
+        rejection.wait = delay.and_then(|delay| seconds(delay.trim_end_matches('s')));
+        rejection
     }
 }
 

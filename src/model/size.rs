@@ -13,7 +13,8 @@ pub(crate) struct ConversationSize {
     margin: u64,
     /// No tokenizer makes fewer tokens of what was sent.
     at_least: u64,
-    /// The tokens that a server cannot have cached, since they came after the last request.
+    /// The least and the most tokens that came after the last request. A server that leaves cached
+    /// tokens out of its count reports a number in this range.
     fresh: RangeInclusive<u64>,
 }
 

@@ -70,7 +70,8 @@ impl Placeholders {
     }
 }
 
-/// Fills `folder` with the program's home, an empty working folder, and its door to the gate.
+/// Fills `folder` with the program's home, an empty working folder, and `door`, which holds the
+/// gate's socket and the prompt.
 pub(crate) fn prepare(
     program: &Path,
     plan: &Plan,

@@ -1,4 +1,5 @@
-//! Any agent program, in a sandbox with no sight of the workspace. The gate is its only door.
+//! Any agent program, in a sandbox with no sight of the workspace. It reaches the workspace
+//! only through the gate's tools.
 
 mod launch;
 mod login;
@@ -90,7 +91,7 @@ async fn run(pass: PassContext<'_>) -> Result<Answer, Failure> {
         meter,
         ..
     } = pass;
-    // The opening also keeps the text from starting with a `/command`.
+    // Our own sentence comes first, so a prompt that starts with `/` is not run as a command.
     let mut request = format!(
         "Your working folder is empty. The workspace is reachable only through the tools of \
          the MCP server `{SERVER_NAME}`.\n\n{}\n\n{}",
@@ -130,49 +131,27 @@ async fn run(pass: PassContext<'_>) -> Result<Answer, Failure> {
     }
 }
 
-/// How one start of the program went.
-struct AgentExit {
-    ended: ProgramOutput,
-    reached_tools: bool,
-    /// Why it was last refused a host, if it was.
-    refusal: Option<String>,
-}
-
-/// Runs the program to its end, pays for it, and gives its reply.
-async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failure> {
-    let PassContext {
-        plan, host, meter, ..
-    } = pass;
-    // Set the cost so far aside: it is unknown if the program never reports its tokens.
-    let earlier_cost = meter.tally().usage.usd.take();
-    let exit = execute(pass, request).await?;
-    meter.tally().usage.usd = earlier_cost;
-
-    let pointers = plan.profile.for_agent.output.as_ref();
-    let output = AgentOutput::parse(&exit.ended.stdout, pointers);
-    let price = match &plan.model {
-        Some(model) if output.tokens.input > 0 => host.prices.get(model),
+/// Pays for a program that has ended, and gives its reply.
+fn reply_of(pass: PassContext<'_>, ended: ProgramOutput) -> Result<String, Failure> {
+    let pointers = pass.plan.profile.for_agent.output.as_ref();
+    let output = AgentOutput::parse(&ended.stdout, pointers);
+    let price = match &pass.plan.model {
+        Some(model) if output.tokens.input > 0 => pass.host.prices.get(model),
         _ => None,
     };
-    meter.charge(output.tokens, price);
-    if exit.ended.status.success() && output.error.is_none() {
-        if !exit.reached_tools && !plan.contract.requires.is_empty() {
-            return Err(never_reached_tools(&plan.profile.command[0], &output.text));
-        }
+    pass.meter.charge(output.tokens, price);
+    if ended.status.success() && output.error.is_none() {
         return Ok(output.text);
     }
     let reported = output
         .error
-        .or_else(|| AgentOutput::parse(&exit.ended.stderr, pointers).error);
-    let why = reported.unwrap_or(exit.ended.stderr);
-    let mut failure = Failure::error(format!(
+        .or_else(|| AgentOutput::parse(&ended.stderr, pointers).error);
+    Err(Failure::error(format!(
         "`{}` failed ({}): {}",
-        plan.profile.command[0],
-        describe_exit(exit.ended.status),
-        clip_middle(why.trim(), 2000)
-    ));
-    failure.hint = exit.refusal;
-    Err(failure)
+        pass.plan.profile.command[0],
+        describe_exit(ended.status),
+        clip_middle(reported.unwrap_or(ended.stderr).trim(), 2000)
+    )))
 }
 
 /// Without the tools that the contract requires, a program saw nothing of the workspace and could
@@ -187,8 +166,8 @@ fn never_reached_tools(program: &str, reply: &str) -> Failure {
         .hint("pass it {mcp_config} in the backend's `command`, and allow it to use MCP servers")
 }
 
-/// Starts the program in its sandbox, with the request on stdin, and waits for its end.
-async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Failure> {
+/// Starts the program in its sandbox, with the request on stdin, and gives its reply.
+async fn run_once(pass: PassContext<'_>, request: &str) -> Result<String, Failure> {
     let PassContext {
         plan,
         host,
@@ -196,6 +175,9 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Fail
         meter,
         ..
     } = pass;
+    // A program that is cut short never reports its tokens. So the pass's cost counts as unknown
+    // until the program has ended.
+    let earlier_cost = meter.tally().usage.usd.take();
     let program = program::find(&plan.profile, host.workspace.env())?;
     let temporary = private::temporary_folder().map_err(cannot_start)?;
     let folder = temporary.path();
@@ -226,11 +208,15 @@ async fn execute(pass: PassContext<'_>, request: &str) -> Result<AgentExit, Fail
     };
     let ended = ended.map_err(|error| Failure::error(format!("the agent failed: {error}")))?;
     tracing::debug!(status = %ended.status, "the agent program ended");
-    Ok(AgentExit {
-        ended,
-        reached_tools: server.was_reached(),
-        refusal: wall.and_then(|wall| wall.record_refusals()),
-    })
+    meter.tally().usage.usd = earlier_cost;
+    let reply = reply_of(pass, ended).map_err(|failure| Failure {
+        hint: wall.and_then(|wall| wall.record_refusals()),
+        ..failure
+    })?;
+    if !server.was_reached() && !plan.contract.requires.is_empty() {
+        return Err(never_reached_tools(&plan.profile.command[0], &reply));
+    }
+    Ok(reply)
 }
 
 /// Passes the program's calls to the gate, and counts each as a turn. Once the turns are spent, a

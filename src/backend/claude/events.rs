@@ -1,4 +1,4 @@
-//! Follows Claude Code's event stream, and holds it against the plan.
+//! Follows Claude Code's event stream, and checks that it keeps to the plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -26,7 +26,7 @@ pub(crate) struct EventMonitor<'a> {
     /// Whether the program has named its tools, and they are the plan's.
     pub started: bool,
     message_id: Value,
-    /// For the present request.
+    /// How long the program has waited between tries of the present request.
     waited: Duration,
     charged_for_reply: Tokens,
     charged_in_all: Tokens,
@@ -113,8 +113,9 @@ impl<'a> EventMonitor<'a> {
         Ok(())
     }
 
-    /// Cuts the program's retries short, unless the server is only busy and our patience lasts.
-    /// A refused key gets one, which lets a key helper or a token refresh do its work.
+    /// The program would retry for long, so this fails at the fifth try, or for a busy server after
+    /// [`PATIENCE`]. A refused key gets one retry, which lets a key helper or a token refresh do
+    /// its work.
     fn retry(&mut self, event: &Value) -> Result<(), Failure> {
         let reason = format!(
             "Claude Code's request failed ({}, HTTP {})",

@@ -201,7 +201,8 @@ fn handler(pass: PassContext<'_>) -> CallHandler {
         let meter = meter.clone();
         Box::pin(async move {
             let mut result = dispatcher.call(&name, arguments).await;
-            // Hold the last result back, so that it is interrupted before one more request.
+            // Once the answer is in, the program is being interrupted. If it got this result first,
+            // it would pay for one more request.
             if dispatcher.conclusion().is_some() {
                 tokio::time::sleep(2 * GRACE).await;
                 return result;

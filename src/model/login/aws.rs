@@ -107,7 +107,8 @@ struct SourceFinder<'a> {
 }
 
 impl SourceFinder<'_> {
-    /// All of them stand for one identity, unless neither variables nor a profile choose one.
+    /// The sources to try, in order. If variables or a profile choose an identity, no source of
+    /// another identity is among them.
     fn sources(&self) -> Result<Vec<AwsSource>, Failure> {
         if let Some(source) = self
             .keys_in_variables()
@@ -314,7 +315,8 @@ async fn ask_container(url: &str, env: &Env) -> Result<String, Failure> {
 async fn ask_machine(env: &Env) -> Result<String, Failure> {
     let service = env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT");
     let service = service.unwrap_or(METADATA_SERVICE).trim_end_matches('/');
-    // In a container the answer may never arrive. The service may then still answer with no session.
+    // In a container, the answer to this request for a session may never arrive. The service may
+    // still take requests without one.
     let lifetime = ("x-aws-ec2-metadata-token-ttl-seconds", "60");
     let url = format!("{service}/latest/api/token");
     let mut opening = TokenRequest::new(Method::PUT, &url, &[lifetime])?;

@@ -72,24 +72,20 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    pub(crate) fn new(source: KeySource, header: Option<String>) -> Login {
-        Login {
-            source,
-            header,
-            current: Default::default(),
-            fetched: Mutex::default(),
-        }
-    }
-
     /// Fails if a variable's key could not be sent.
-    pub(super) fn check(self) -> Result<Login, Failure> {
-        if let KeySource::Variable(Credential { variable, value }) = &self.source
+    pub(crate) fn new(source: KeySource, header: Option<String>) -> Result<Login, Failure> {
+        if let KeySource::Variable(Credential { variable, value }) = &source
             && !is_one_word(value)
         {
             let message = format!("{variable} holds a space or another character that no key has");
             return Err(Failure::refused(message));
         }
-        Ok(self)
+        Ok(Login {
+            source,
+            header,
+            current: Default::default(),
+            fetched: Mutex::default(),
+        })
     }
 
     /// Names the key in a message.
