@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::answer::{
     AnswerChecker, AnswerFault, names_a_place, parts_of, text_answer, without_thinking,
 };
-use super::{Gate, MAX_RECORDED_BYTES, Reporter, SUBMIT, declarations};
+use super::{Gate, MAX_RECORDED_BYTES, SUBMIT, declarations};
 use crate::base::text::clip;
 use crate::model::{Reply, ToolResult, ToolSpec};
 use crate::review::{Answer, AnswerList, content_hash};
@@ -40,7 +40,6 @@ pub(crate) enum AnswerForm {
 
 pub(crate) struct Dispatcher {
     gate: Arc<Gate>,
-    reporter: Reporter,
     pass: PassId,
     tools: Vec<ToolSpec>,
     /// `None` for a text answer.
@@ -72,7 +71,6 @@ impl Dispatcher {
         let secrets = gate.reporter.secrets.clone();
         Dispatcher {
             gate: gate.clone(),
-            reporter: gate.reporter.clone(),
             pass: pass.clone(),
             tools,
             checker: schema.map(|schema| AnswerChecker::new(schema, list, secrets)),
@@ -90,7 +88,7 @@ impl Dispatcher {
     }
 
     pub(crate) fn for_model(&self, text: &str) -> MaskedText {
-        self.reporter.secrets.for_model(text)
+        self.gate.reporter.secrets.for_model(text)
     }
 
     pub(crate) fn tools(&self) -> &[ToolSpec] {
@@ -138,7 +136,7 @@ impl Dispatcher {
         } else if !only_reads {
             lock(&self.failed_calls).clear();
         }
-        if let Err(failure) = self.reporter.check() {
+        if let Err(failure) = self.gate.reporter.check() {
             self.conclude(Err(failure));
         }
         result
@@ -159,7 +157,7 @@ impl Dispatcher {
         };
         let rules = lock(rule_files).take_for(paths);
         for notice in rules.notices {
-            self.reporter.notice(notice);
+            self.gate.reporter.notice(notice);
         }
         if rules.text.is_empty() {
             return String::new();
@@ -183,7 +181,7 @@ impl Dispatcher {
             let call = format!("{name} {}", target_of(&arguments));
             let message = format!(
                 "the model made no progress: its call `{}` failed {STOP_AT} times",
-                clip(self.reporter.secrets.mask(&call).trim(), 200)
+                clip(self.gate.reporter.secrets.mask(&call).trim(), 200)
             );
             let hint = "`yori-code show` has the calls; say more exactly what to do, \
                         or try a stronger model";
@@ -219,9 +217,10 @@ impl Dispatcher {
 
     /// Records a host that the backend's own program was refused, and tells the user what allows it.
     pub(crate) fn note_refused_host(&self, refused: RefusedHost) {
-        let message = self.reporter.secrets.mask(&refused.why).into_owned();
-        self.reporter.notice(message);
-        self.reporter
+        let message = self.gate.reporter.secrets.mask(&refused.why).into_owned();
+        self.gate.reporter.notice(message);
+        self.gate
+            .reporter
             .refused_host(&self.pass, "network", Clause::BackendHosts, refused);
     }
 
@@ -231,8 +230,8 @@ impl Dispatcher {
             checker.note_items_in(&parts_of(text).values);
         }
         if !text.trim().is_empty() {
-            let text = self.reporter.secrets.mask(text.trim());
-            (self.reporter.sink)(&Event::Remark {
+            let text = self.gate.reporter.secrets.mask(text.trim());
+            (self.gate.reporter.sink)(&Event::Remark {
                 step: self.pass.to_string(),
                 text: clip(&text, MAX_RECORDED_BYTES).into(),
             });
@@ -250,7 +249,7 @@ impl Dispatcher {
             return None;
         }
         let Some(checker) = &self.checker else {
-            return self.accept(text_answer(&self.reporter.secrets.mask(reply)));
+            return self.accept(text_answer(&self.gate.reporter.secrets.mask(reply)));
         };
         self.show_words(&parts_of(without_thinking(reply)).words);
         self.accept(checker.check_reply(reply, |name| self.is_tool(name)))
@@ -266,10 +265,10 @@ impl Dispatcher {
     /// Words outside a list may tell of a problem that the list lacks, so the user gets them.
     fn show_words(&self, words: &str) {
         if !words.is_empty() && self.checker.as_ref().is_some_and(AnswerChecker::has_list) {
-            self.reporter.notice(format!(
+            self.gate.reporter.notice(format!(
                 "{}: outside its answer, the model said: {}",
                 self.pass,
-                clip(&self.reporter.secrets.mask(words), MAX_RECORDED_BYTES)
+                clip(&self.gate.reporter.secrets.mask(words), MAX_RECORDED_BYTES)
             ));
         }
     }

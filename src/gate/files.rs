@@ -161,12 +161,12 @@ impl Files {
         new: &str,
         masks: &Masks,
     ) -> Result<(), Refusal> {
-        let unmasked = self
-            .view
-            .rules
-            .secrets
-            .unmask(path.as_ref(), &old.text, new, masks);
-        let unmasked = unmasked.map_err(|why| Refusal::uncovers(path, why))?;
+        let secrets = &self.view.rules.secrets;
+        let unmasked = secrets.unmask(path.as_ref(), &old.text, new, masks);
+        let unmasked = unmasked.map_err(|why| Refusal::Denied {
+            clause: Barrier::Secret.clause(),
+            why: format!("{path} was not written: {why}"),
+        })?;
         let bytes = old.encode(&unmasked);
         let bytes =
             bytes.map_err(|why| Refusal::Failed(format!("{path} was not written: {why}.")))?;

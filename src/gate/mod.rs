@@ -35,7 +35,7 @@ pub(crate) use self::tools::Attachments;
 use self::tools::{CallContext, ToolOutput};
 use crate::base::text::clip;
 use crate::config::Host;
-use crate::model::{ToolResult, ToolSpec};
+use crate::model::ToolSpec;
 use crate::plan::Plan;
 use crate::types::{Clause, Contract, Effect, Effects, Failure, OwnTool, PassId, Tool, tool_list};
 use crate::workspace::{RelPath, View};
@@ -237,9 +237,9 @@ impl Gate {
             attachments: self.attachments.clone(),
             abandoned,
         };
-        let pass = pass.clone();
+        let name = tool.name().to_owned();
         let task = tokio::spawn(async move {
-            let _turn = turn;
+            let (_turn, pass) = (turn, context.pass.clone());
             let draft = files.draft.as_ref().filter(|_| changes_draft);
             let marked = draft.map(|draft| (draft, draft.mark()));
             let mut result = work(context).await;
@@ -249,25 +249,17 @@ impl Gate {
                     .readings
                     .note_changes(&pass, &changes, |path| draft.was_saved_since_start(path));
                 if let Ok(output) = &mut result {
-                    output.files.extend(
-                        changes
-                            .iter()
-                            .filter_map(|change| RelPath::new(&change.path)),
-                    );
+                    let paths = changes.into_iter().map(|change| change.path);
+                    output.files.extend(paths.filter_map(RelPath::new));
                 }
             }
             files
                 .reporter
                 .finish(&pass, tool.name(), &arguments, clause, result)
         });
-        task.await.unwrap_or_else(|error| FinishedCall {
-            result: ToolResult::error(
-                self.reporter
-                    .secrets
-                    .for_model(&format!("The tool crashed: {error}")),
-            ),
-            succeeded: false,
-            files: Vec::new(),
+        task.await.unwrap_or_else(|error| {
+            let crash = Refusal::Failed(format!("The tool crashed: {error}"));
+            self.reporter.refuse(pass, &name, &Value::Null, crash)
         })
     }
 

@@ -3,7 +3,7 @@
 use crate::base::text::clip;
 use crate::draft::Objection;
 use crate::types::Clause;
-use crate::workspace::{Barrier, ReadError, RelPath};
+use crate::workspace::{Barrier, ReadError};
 
 pub(crate) enum Refusal {
     /// The contract stopped the call.
@@ -26,14 +26,6 @@ impl Refusal {
         match objection.clause {
             Some(clause) => Refusal::Denied { clause, why },
             None => Refusal::Failed(format!("{why}.")),
-        }
-    }
-
-    /// For a write that would uncover a secret, or put a mask in a file.
-    pub(crate) fn uncovers(path: &RelPath, why: String) -> Refusal {
-        Refusal::Denied {
-            clause: Barrier::Secret.clause(),
-            why: format!("{path} was not written: {why}"),
         }
     }
 

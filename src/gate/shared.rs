@@ -28,8 +28,8 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(servers: Arc<Servers>, sink: Sink) -> Arc<Shared> {
-        Arc::new(Shared {
+    pub(crate) fn new(servers: Arc<Servers>, sink: Sink) -> Shared {
+        Shared {
             draft: None,
             servers,
             call_counts: Arc::default(),
@@ -37,19 +37,15 @@ impl Shared {
             turn: Arc::default(),
             readings: Arc::default(),
             applies_ignored: Mutex::default(),
-        })
+        }
     }
 
     /// For the gates of the same run that work on another draft.
     pub(crate) fn with_draft(&self, draft: Option<PendingDraft>) -> Arc<Shared> {
         Arc::new(Shared {
             draft,
-            servers: self.servers.clone(),
             call_counts: self.call_counts.clone(),
-            sink: self.sink.clone(),
-            turn: Arc::default(),
-            readings: Arc::default(),
-            applies_ignored: Mutex::default(),
+            ..Shared::new(self.servers.clone(), self.sink.clone())
         })
     }
 

@@ -1,5 +1,6 @@
 //! Joins the answers of a stage's passes into its output.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::scheduler::{Pass, Scheduler};
@@ -11,7 +12,8 @@ use crate::review::{Answer, PassResult};
 
 const MERGE_STEP: &str = "merge";
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
 pub(crate) enum StageOutput {
     /// The text or the JSON value. Null if there is none.
     Value(Value),
@@ -19,13 +21,6 @@ pub(crate) enum StageOutput {
 }
 
 impl StageOutput {
-    pub(crate) fn to_value(&self) -> Value {
-        match self {
-            StageOutput::Value(value) => value.clone(),
-            StageOutput::Review(report) => serde_json::json!(report),
-        }
-    }
-
     pub(crate) fn report(&self) -> Option<&Report> {
         match self {
             StageOutput::Value(_) => None,

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join_all;
+use serde_json::json;
 use tokio::sync::{RwLock, Semaphore};
 
 use super::CompiledStage;
@@ -141,7 +142,7 @@ impl FanOut<'_> {
         };
         let (own, result) = tokio::join!(making, executor.run_stage(self.stage, call));
         report.usage += result.usage;
-        report.output = result.output.to_value();
+        report.output = json!(result.output);
         let (Some(own), Some(parent)) = (own?, self.draft.clone()) else {
             return result.failure.map_or(Ok(()), Err);
         };

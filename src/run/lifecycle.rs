@@ -125,7 +125,7 @@ impl<'a> Run<'a> {
             spare_store: None,
             events,
             secrets,
-            shared: Shared::new(servers, sink.clone()),
+            shared: Arc::new(Shared::new(servers, sink.clone())),
             sink,
             ledger: Arc::new(Ledger::new(options.flags.caps, options.jobs())),
             slots: Semaphore::new(options.jobs()),
@@ -181,7 +181,7 @@ impl<'a> Run<'a> {
         if envelope.changes.is_empty() && envelope.granted.writes() {
             self.notice("no file changed");
         }
-        envelope.output = output.to_value();
+        envelope.output = json!(output);
         if let Some((store, folder)) = &self.record {
             let more_bytes = saved_bytes + json!(envelope).to_string().len() as u64;
             let pruned = self.host.retention.after(store, folder, more_bytes);

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use serde_json::json;
 
 use super::CompiledStage;
 use super::answers::StageOutput;
@@ -159,7 +160,7 @@ impl<'a> WorkflowRun<'a> {
             round: self.round,
             status: result.status(),
             usage: result.usage,
-            output: result.output.to_value(),
+            output: json!(result.output),
             changes: executor.changes_since(mark),
             items: result.items,
         };
