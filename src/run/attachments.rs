@@ -58,7 +58,7 @@ pub(super) fn attach_pictures(
     for (number, picture) in (1..).zip(pictures) {
         // The user may attach a file that git ignores or that lies outside the workspace, but
         // not one that is denied.
-        if let Err(barrier @ Barrier::Deny) = view.locate(&picture.path) {
+        if let Err(barrier @ (Barrier::Deny | Barrier::DeniedBy(_))) = view.locate(&picture.path) {
             let path = picture.path.display();
             return Err(Failure::refused(format!("{path} {barrier}")));
         }

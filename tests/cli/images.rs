@@ -70,6 +70,9 @@ fn an_attached_picture_is_in_the_first_request_on_every_api() {
     world.write("private/shot.png", PNG);
     let denied = "probe what --attach private/shot.png --deny private/";
     world.run(denied).exits(2).says("scope.deny");
+    world.write(".yori/policy.toml", "deny = ['private/']");
+    let denied = "probe what --attach private/shot.png";
+    world.run(denied).exits(2).says("denied by the policy");
 }
 
 #[test]
