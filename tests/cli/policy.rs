@@ -46,8 +46,12 @@ fn each_policy_hides_its_files_whatever_the_flags_say() {
 #[test]
 fn commands_get_the_real_history_only_if_no_policy_denies_a_file() {
     needs_sandbox!();
-    for (policy, is_shown) in [("deny = ['hr/**']", false), ("max_usd = 5", true)] {
-        let mut world = World::with(&[(POLICY, policy), ("hr/a", "canary"), ("src/a", "plain")]);
+    for (file, policy, is_shown) in [
+        (POLICY, "deny = ['hr/**']", false),
+        ("hr/.yori/policy.toml", "deny = ['a']", false),
+        (POLICY, "max_usd = 5", true),
+    ] {
+        let mut world = World::with(&[(file, policy), ("hr/a", "canary"), ("src/a", "plain")]);
         world.commit();
         for folder in [".", "src"] {
             let line = format!("-C {folder} task go --allow-secret .git");

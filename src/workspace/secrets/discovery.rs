@@ -76,6 +76,15 @@ impl Secrets {
                 files.push(entry.path);
             }
         }
+        // The history holds the whole repository, so a policy beside the workspace counts too.
+        if secrets.is_allowed(".git".as_ref(), true)
+            && let Some(top) = repository_root(root).filter(|top| *top != root)
+        {
+            let whole = Workspace::at(top, &[])?.with_env(workspace.env());
+            let folders = Secrets::discover(&whole, Vec::new(), &[])?.policy_folders;
+            let folders = folders.iter().map(|folder| top.join(folder));
+            secrets.policy_folders.extend(folders);
+        }
         if names_a_filter && repository_root(root).is_some() {
             let encrypted = workspace.git().encrypted_files()?;
             secrets
