@@ -40,7 +40,26 @@ pub(crate) fn arguments(
         args.push(flag.into());
         args.extend(paths.iter().map(Into::into));
     };
+    // For each mount, bubblewrap reads the whole table of mounts. So the many single files of /etc
+    // are copied into one folder, which halves the time that a sandbox takes to start.
+    let etc = Path::new("/etc");
+    let mut copies = None;
+    if let Some(spare) = &policy.spare_folder
+        && !policy.rules.iter().any(|rule| etc.starts_with(rule.path()))
+    {
+        add(
+            "--bind",
+            &[copies.insert(tempfile::tempdir_in(spare)?.keep()), etc],
+        );
+    }
     for rule in &policy.rules {
+        if let (Access::Read(path), Some(copies)) = (rule, &copies)
+            && path.parent() == Some(etc)
+            && path.is_file()
+            && std::fs::copy(path, copies.join(path.file_name().unwrap_or_default())).is_ok()
+        {
+            continue;
+        }
         match rule {
             Access::Read(path) => add("--ro-bind", &[path, path]),
             Access::Write(path) => add("--bind", &[path, path]),
@@ -55,9 +74,7 @@ pub(crate) fn arguments(
                 &[with, path],
             ),
             Access::Overlay { path, overlay } if mounts_overlays => {
-                for lower in overlay.lower.iter().rev() {
-                    add("--overlay-src", &[lower]);
-                }
+                add("--overlay-src", &[&overlay.lower]);
                 add(
                     "--overlay",
                     &[&overlay.upper, &overlay.kernel_folder(), path],
@@ -76,6 +93,9 @@ pub(crate) fn arguments(
         {
             add("--remount-ro", &[path]);
         }
+    }
+    if copies.is_some() {
+        add("--remount-ro", &[etc]);
     }
     add("--remount-ro", &[Path::new("/")]);
     add("--chdir", &[folder]);

@@ -146,7 +146,6 @@ impl WallFinder<'_> {
             std::fs::create_dir_all(lower.join(".yori-trial"))?;
             script.insert_str(0, "rmdir .yori-trial; ");
             made = upper.join(".yori-trial");
-            let lower = vec![lower];
             rules.push(Access::Overlay {
                 path: open.clone(),
                 overlay: Overlay { lower, upper, work },
@@ -164,6 +163,7 @@ impl WallFinder<'_> {
         };
         let policy = Policy {
             rules,
+            spare_folder: Some(temporary.path().into()),
             ..Policy::default()
         };
         let launch = sandbox.wrap(&policy, launch)?;

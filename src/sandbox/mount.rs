@@ -100,14 +100,7 @@ impl Drop for Mount {
 
 /// Takes the arguments that follow [`HOLD_FLAG`].
 pub(super) fn hold(args: &[OsString]) -> io::Result<u8> {
-    let [lower, upper, work] = args else {
-        return Err(io::ErrorKind::InvalidInput.into());
-    };
-    let overlay = Overlay {
-        lower: vec![lower.into()],
-        upper: upper.into(),
-        work: work.into(),
-    };
+    let overlay = Overlay::from_arguments(args.try_into().map_err(io::Error::other)?);
     std::fs::create_dir_all(overlay.kernel_folder())?;
     overlay.mount_on(&overlay.upper)?;
     // Without extended attributes, a removed folder could not be made again. The kernel mounts

@@ -15,14 +15,14 @@ pub(crate) const MOUNT_FLAG: &str = "--mount-overlays";
 /// The arguments with which bubblewrap gives a program the right to mount, and hides nothing.
 pub(super) const RIGHT_TO_MOUNT: &str =
     "--unshare-user --uid 0 --gid 0 --cap-add ALL --dev-bind / / --";
-/// Ends one overlay's paths in the arguments.
+/// Follows the overlays' paths in the arguments.
 const END: &str = ";";
 
 /// A writable folder whose changes all land in `upper`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Overlay {
-    /// What it shows, the topmost first.
-    pub lower: Vec<PathBuf>,
+    /// What it shows at first.
+    pub lower: PathBuf,
     pub upper: PathBuf,
     /// A folder for the kernel's own use, on the file system of `upper`.
     pub work: PathBuf,
@@ -38,6 +38,11 @@ pub(crate) enum Mounter {
 }
 
 impl Overlay {
+    pub(super) fn from_arguments(paths: &[OsString; 3]) -> Overlay {
+        let [lower, upper, work] = paths.clone().map(PathBuf::from);
+        Overlay { lower, upper, work }
+    }
+
     /// Where [`Mounter::OwnProgram`] mounts it.
     pub(super) fn mount_point(&self) -> PathBuf {
         self.work.join("merged")
@@ -54,22 +59,17 @@ impl Overlay {
         // A `volatile` mount leaves a mark that would stop the next one.
         let _ = std::fs::remove_dir_all(self.kernel_folder().join("work"));
         // The folders are named by their descriptors, since a `:` or `,` would end a path.
-        let mut folders = vec![self.upper.clone(), self.kernel_folder()];
-        folders.extend_from_slice(&self.lower);
-        let opened: Vec<_> = folders
-            .iter()
-            .map(std::fs::File::open)
-            .collect::<io::Result<_>>()?;
-        let names: Vec<_> = opened
-            .iter()
-            .map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()))
-            .collect();
-        let options = format!(
-            "userxattr,volatile,upperdir={},workdir={},lowerdir={}",
-            names[0],
-            names[1],
-            names[2..].join(":")
-        );
+        let open = std::fs::File::open::<&Path>;
+        let opened = [
+            open(&self.lower)?,
+            open(&self.upper)?,
+            open(&self.kernel_folder())?,
+        ];
+        let [lower, upper, work] = opened
+            .each_ref()
+            .map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
+        let options =
+            format!("userxattr,volatile,lowerdir={lower},upperdir={upper},workdir={work}");
         let options = std::ffi::CString::new(options)?;
         let flags = rustix::mount::MountFlags::empty();
         Ok(rustix::mount::mount(
@@ -111,38 +111,24 @@ pub(super) fn outer_arguments(
     args.extend(RIGHT_TO_MOUNT.split(' ').map(Into::into));
     args.extend([program.into(), MOUNT_FLAG.into()]);
     for overlay in overlays {
-        args.extend(
-            [&overlay.upper, &overlay.work]
-                .into_iter()
-                .chain(&overlay.lower)
-                .map(Into::into),
-        );
-        args.push(END.into());
+        args.extend([&overlay.lower, &overlay.upper, &overlay.work].map(Into::into));
     }
     args.extend([END.into(), bubblewrap.into()]);
     args
 }
 
 /// Takes the arguments that follow [`MOUNT_FLAG`]. It returns only if it fails.
-pub(crate) fn mount_and_enter(mut args: &[OsString]) -> io::Error {
-    while let Some(end) = args.iter().position(|word| word == END) {
-        let paths = &args[..end];
-        args = &args[end + 1..];
-        let [upper, work, lower @ ..] = paths else {
-            break;
-        };
-        let overlay = Overlay {
-            lower: lower.iter().map(Into::into).collect(),
-            upper: upper.into(),
-            work: work.into(),
-        };
+pub(crate) fn mount_and_enter(args: &[OsString]) -> io::Error {
+    let end = args.iter().position(|word| word == END);
+    let (paths, [_, program, args @ ..]) = args.split_at(end.unwrap_or(args.len())) else {
+        return io::ErrorKind::InvalidInput.into();
+    };
+    for paths in paths.as_chunks().0 {
+        let overlay = Overlay::from_arguments(paths);
         if let Err(error) = overlay.mount_on(&overlay.mount_point()) {
             return io::Error::other(format!("cannot mount the layer: {error}"));
         }
     }
     super::limits::cap_threads();
-    match args.split_first() {
-        Some((program, args)) => std::process::Command::new(program).args(args).exec(),
-        None => io::ErrorKind::InvalidInput.into(),
-    }
+    std::process::Command::new(program).args(args).exec()
 }

@@ -43,6 +43,8 @@ impl Access {
 pub(crate) struct Policy {
     pub rules: Vec<Access>,
     pub network: Reach,
+    /// A folder of ours that the program cannot write, in which the wall may keep files.
+    pub spare_folder: Option<PathBuf>,
 }
 
 /// What of the machine's network a program in the sandbox can connect to by itself.

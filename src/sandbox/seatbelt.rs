@@ -141,7 +141,7 @@ mod tests {
         ];
         let args = arguments(&Policy {
             rules,
-            network: Reach::Nothing,
+            ..Policy::default()
         });
         assert_eq!(args[..3], ["-DP0=/w\")", "-DP1=/w\")/.env", "-p"]);
         let profile = args[3].to_str().unwrap();
@@ -155,8 +155,8 @@ mod tests {
     #[test]
     fn behind_a_proxy_only_its_port_is_granted() {
         let args = arguments(&Policy {
-            rules: Vec::new(),
             network: Reach::LocalPorts(vec![8123]),
+            ..Policy::default()
         });
         let profile = args[1].to_str().unwrap();
         assert_eq!(
@@ -179,7 +179,7 @@ mod tests {
         let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
         let args = arguments(&Policy {
             rules: vec![Access::Read(folder.path().into()), Access::Read(socket)],
-            network: Reach::Nothing,
+            ..Policy::default()
         });
         let profile = args[3].to_str().unwrap();
         assert_eq!(

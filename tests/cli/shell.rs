@@ -295,3 +295,12 @@ fn a_workspaces_links_show_nothing_of_the_home_folder_by_posing_as_a_venv() {
     assert_has(seen, "looked");
     assert_lacks(seen, "canary");
 }
+
+#[test]
+fn commands_read_the_systems_harmless_settings_and_cannot_write_beside_them() {
+    needs_sandbox!();
+    let look = "cat /etc/passwd /etc/group; touch /etc/new /etc/passwd 2>&1 | grep -c Read-only";
+    let (_, results) = World::new().calls("task go", &[shell(look)]);
+    let real = ["/etc/passwd", "/etc/group"].map(|file| std::fs::read_to_string(file).unwrap());
+    assert_eq!(results[0], format!("{}2\n[exit status 0]", real.concat()));
+}

@@ -185,7 +185,10 @@ impl<'a> Machine<'a> {
             outer,
             workspace,
             throwaway,
-            policy: Policy::default(),
+            policy: Policy {
+                spare_folder: Some(throwaway.into()),
+                ..Policy::default()
+            },
             env: outer.only(env::BASIC),
             beside: Vec::new(),
         };

@@ -113,7 +113,7 @@ impl Machine<'_> {
         if grants.sandbox.has_layer() && !holds_our_folders && !holds_a_mount(&real) {
             let own = self.throwaway.join("caches").join(name);
             let overlay = Overlay {
-                lower: vec![real],
+                lower: real,
                 upper: own.join("upper"),
                 work: own.join("work"),
             };
