@@ -85,13 +85,6 @@ impl Folder {
         self.stamp(name)?.ok_or(io::ErrorKind::NotFound.into())
     }
 
-    /// Whether the entry belongs to this process's user and group.
-    pub(super) fn is_own(&self, name: &OsStr) -> io::Result<bool> {
-        let stat = fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        Ok(stat.st_uid == rustix::process::geteuid().as_raw()
-            && stat.st_gid == rustix::process::getegid().as_raw())
-    }
-
     /// It does not wait, in case a pipe has taken the file's place.
     pub(super) fn open_file(&self, name: &OsStr) -> io::Result<File> {
         self.open_entry(name, OFlags::RDONLY | OFlags::NONBLOCK, 0)

@@ -66,6 +66,15 @@ impl<'a> Ignoring<'a> {
         }
     }
 
+    /// The rules for a folder that is ignored as a whole.
+    pub(super) fn covering_all(self) -> Ignoring<'a> {
+        Ignoring {
+            is_named: true,
+            covers_all: true,
+            ..self
+        }
+    }
+
     pub(super) fn set_file(&mut self, path: &Path, text: String) {
         self.rules.to_mut().set_file(path, text);
     }

@@ -14,7 +14,7 @@ use crate::base::private;
 use crate::workspace::Kind;
 
 /// An index of another format is dropped, and the draft is copied anew.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 /// What is at a path, with a file's real content even where commands get a masked copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,6 +133,17 @@ impl Index {
     pub(super) fn save(&self, path: &Path) -> io::Result<()> {
         let bytes = postcard::to_allocvec(&(FORMAT, self)).map_err(io::Error::other)?;
         private::replace(path, bytes)
+    }
+
+    pub(super) fn paths_where(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        walk(&self.items, Path::new(""), &mut |path, item| {
+            if is_wanted(item) {
+                paths.push(path.to_owned());
+            }
+            true
+        });
+        paths
     }
 
     /// What is in a folder. The empty path is the draft itself.

@@ -50,17 +50,16 @@ impl PendingDraft {
         let cancelled = origin.cancelled.clone();
         let (sender, receiver) = oneshot::channel();
         std::thread::spawn(move || {
-            let made = Draft::make(origin).map(Arc::new);
-            let draft = made
-                .as_ref()
-                .ok()
-                .filter(|draft| draft.origin.has_shell)
-                .cloned();
-            let _ = sender.send(made.map_err(Failure::from));
-            // The first command would wait for this. If it fails, that command's try will tell.
-            if let Some(draft) = draft {
-                let _ = draft.make_git_objects(None);
-            }
+            let draft = match Draft::make(origin) {
+                Ok(draft) => Arc::new(draft),
+                Err(error) => return drop(sender.send(Err(error.into()))),
+            };
+            // The first command would wait for git's objects, so they are made now. The lock comes
+            // first, or these could replace the objects of a stage that may read less.
+            let starting = draft.starting_files();
+            let _ = sender.send(Ok(draft.clone()));
+            // If this fails, that command's try will tell.
+            let _ = draft.make_git_objects(&starting, None);
         });
         let crashed = |_| Err(Failure::error("making the run's draft has crashed"));
         let made = receiver.map(move |made| made.unwrap_or_else(crashed));
@@ -111,7 +110,7 @@ impl Draft {
         let scratch = origin.scope.scratch.iter().filter_map(RelPath::new);
         let scratch: Vec<PathBuf> = scratch.map(|path| path.as_str().into()).collect();
 
-        let searched = (index.secrets_fingerprint == fingerprint).then_some(&index.items);
+        let searched = (index.secrets_fingerprint == fingerprint).then_some(&index);
         let survey = with_room_to_walk(|| survey(&origin, &source, &scratch, searched))?;
         let has_copied = searched.is_none();
         index.secrets_fingerprint = fingerprint;

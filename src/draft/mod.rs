@@ -7,6 +7,7 @@
 //!            contents   each file as it was copied, and after each accepted change
 //!            git/       the objects of the throwaway repository
 //! shared-<hash>/tree/   big dependency folders, below an overlay that drafts share
+//! packages/listing      what the last run found in those folders
 //! ```
 //!
 //! This module knows nothing of tools or models. The gate tells it which changes to accept.
@@ -25,6 +26,7 @@ mod index;
 mod judge;
 mod limits;
 mod making;
+mod packages;
 mod progress;
 mod refresh;
 mod relocate;
@@ -48,8 +50,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::changes::Harvest;
 use self::contents::Contents;
-use self::git::StartingFiles;
-pub(crate) use self::git::{GitObjects, NO_OLD_CONTENT};
+pub(crate) use self::git::NO_OLD_CONTENT;
+use self::git::{GitObjects, StartingFiles};
 pub(crate) use self::judge::{Judge, Objection, PutBack};
 pub(crate) use self::limits::MAX_CHANGED_FILE_BYTES;
 pub(crate) use self::making::PendingDraft;
@@ -191,6 +193,10 @@ impl Draft {
         self.state.lock().expect("no holder panics")
     }
 
+    fn starting_files(&self) -> MutexGuard<'_, StartingFiles> {
+        self.starting_files.lock().expect("no holder panics")
+    }
+
     fn placed_git(&self) -> MutexGuard<'_, Option<GitObjects>> {
         self.placed_git.lock().expect("no holder panics")
     }
@@ -231,18 +237,14 @@ impl Draft {
 
     /// The files of which commands get a masked copy.
     pub(crate) fn masked_paths(&self) -> Vec<PathBuf> {
-        let mut paths = Vec::new();
-        index::walk(
-            &self.state().index.items,
-            Path::new(""),
-            &mut |path, item| {
-                if item.masked.is_some() {
-                    paths.push(path.to_owned());
-                }
-                true
-            },
-        );
-        paths
+        self.state().index.paths_where(|item| item.masked.is_some())
+    }
+
+    /// The paths of the links that were copied.
+    pub(crate) fn links(&self) -> Vec<PathBuf> {
+        self.state()
+            .index
+            .paths_where(|item| item.version.kind() == Kind::Link)
     }
 
     /// Whether someone saved the file after the run began, and before it was copied.

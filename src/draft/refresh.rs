@@ -20,7 +20,7 @@ use super::shared::holds_shared;
 use super::stamp::Stamp;
 use super::survey::{Absence, SourceEntry};
 use super::{DraftError, Origin};
-use crate::workspace::{Kind, RelPath};
+use crate::workspace::RelPath;
 
 /// The bytes that a refresh will copy, as far as the index tells.
 pub(super) fn bytes_to_copy(entries: &[SourceEntry], known: Option<&Items>) -> u64 {
@@ -151,7 +151,7 @@ impl Refresher<'_> {
             if !keeps_own_work {
                 pair.draft.remove(name).map_err(failed)?;
             }
-            return shared_item(pair.source, entry).map(Some).map_err(failed);
+            return Ok(Some(shared_item(entry)));
         }
         if let Some(item) = &item
             && keeps_own_work
@@ -235,8 +235,7 @@ impl Refresher<'_> {
                 Ok(())
             }
         };
-        if entry.stamp.kind() == Kind::Link {
-            let target = pair.source.link_target(name)?;
+        if let Some(target) = entry.link_target.clone() {
             make_room()?;
             let stamp = pair.draft.create_link(name, &target)?;
             return Ok(item_for(entry, Version::Link { target }, stamp));
@@ -356,27 +355,19 @@ fn item_for(entry: &SourceEntry, version: Version, stamp: Stamp) -> Item {
     }
 }
 
-fn shared_item(source: &Folder, entry: &SourceEntry) -> io::Result<Item> {
+fn shared_item(entry: &SourceEntry) -> Item {
     let mode = entry.stamp.permissions();
-    let mut children = Items::new();
-    let version = match entry.stamp.kind() {
-        Kind::Link => Version::Link {
-            target: source.link_target(&entry.name)?,
-        },
-        Kind::Dir => {
-            let inner = source.child(&entry.name)?;
-            for child in &entry.children {
-                children.insert(child.name.clone(), shared_item(&inner, child)?);
-            }
-            Version::Folder { mode }
-        }
-        _ => Version::File {
+    let version = match entry.link_target.clone() {
+        Some(target) => Version::Link { target },
+        None if entry.stamp.is_folder() => Version::Folder { mode },
+        None => Version::File {
             content: Content::InSource(entry.stamp),
             mode,
         },
     };
-    Ok(Item {
-        children,
+    let children = entry.children.iter();
+    Item {
+        children: Items::from_iter(children.map(|child| (child.name.clone(), shared_item(child)))),
         ..item_for(entry, version, entry.stamp)
-    })
+    }
 }

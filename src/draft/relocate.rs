@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::Draft;
 use super::folder::{Folder, remove_all, temporary_name};
-use super::index::{self, Item, Items, Version};
+use super::index::{Item, Items, Version};
 use super::slot::Slot;
 use crate::base::private;
 use crate::base::process::Env;
@@ -252,22 +252,6 @@ impl Draft {
         env.set("YORI_WORKSPACE", relocation.from);
         env.set("YORI_DRAFT", relocation.to);
         Ok(())
-    }
-
-    /// The paths of the links that were copied.
-    pub(crate) fn links(&self) -> Vec<PathBuf> {
-        let mut links = Vec::new();
-        index::walk(
-            &self.state().index.items,
-            Path::new(""),
-            &mut |path, item| {
-                if item.version.kind() == Kind::Link {
-                    links.push(path.to_owned());
-                }
-                true
-            },
-        );
-        links
     }
 
     /// Makes links beside the draft, so that `../NAME` leads where it does from the workspace.

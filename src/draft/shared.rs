@@ -15,13 +15,12 @@ use sha2::{Digest, Sha256};
 use super::folder::{Folder, is_gone, remove_all};
 use super::limits::{LARGE_FILE_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
-use super::slot::{folders_named, try_lock};
+use super::slot::{folders_named, lock_folder, try_lock};
 use super::survey::SourceEntry;
 use super::{DraftError, Origin};
 use crate::base::private;
 use crate::base::text::hex;
 use crate::state::drafts::SIZE;
-use crate::workspace::Kind;
 
 const PREFIX: &str = "shared-";
 /// An ignored folder with fewer entries is copied.
@@ -98,13 +97,7 @@ impl SharedFiles {
         let mut hasher = Sha256::new();
         let bytes = describe(entries, &mut hasher);
         let folder = drafts.join(format!("{PREFIX}{}", &hex(&hasher.finalize())[..16]));
-        let lock = loop {
-            private::make_folder(&folder)?;
-            if let Some(lock) = try_lock(&folder, File::try_lock_shared)? {
-                break lock;
-            }
-            std::thread::yield_now();
-        };
+        let lock = lock_folder(&folder, File::try_lock_shared)?;
         // Of several runs that start at once, one makes it and the others wait here.
         let making = File::create(folder.join("making"))?;
         making.lock()?;
@@ -183,11 +176,11 @@ fn put(
         if stamp.permissions() != mode {
             target.set_mode(name, mode)?;
         }
-    } else if source.is_own(name)? && source.hard_link(name, target).is_ok() {
+    } else if entry.stamp.is_own && source.hard_link(name, target).is_ok() {
         // Only the user's own files are linked, since an overlay cannot write those of another
         // user or of the user's second group.
-    } else if entry.stamp.kind() == Kind::Link {
-        target.create_link(name, &source.link_target(name)?)?;
+    } else if let Some(link_target) = &entry.link_target {
+        target.create_link(name, link_target)?;
     } else {
         let from = source.open_file(name)?;
         let copy = |to: &mut _| progress.copy(&from, to);

@@ -1,11 +1,16 @@
 //! What `stat` says of an entry. It tells that the entry has changed without reading it.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, RawMode, Stat, Timespec};
+use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::Kind;
+
+/// The user and the group of this process.
+static OWNER: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().as_raw(), getegid().as_raw()));
 
 /// Seconds and nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,6 +46,8 @@ pub(super) struct Stamp {
     /// A file system's clock ticks only every few milliseconds. This stamp was taken so soon after
     /// a write that a second write could leave it as it is.
     is_fresh: bool,
+    /// It belongs to this process's user and group.
+    pub is_own: bool,
 }
 
 impl Stamp {
@@ -57,6 +64,7 @@ impl Stamp {
             modified,
             changed: FileTime(stat.st_ctime as i64, stat.st_ctime_nsec as u32),
             is_fresh: age.is_ok_and(|age| age < tick),
+            is_own: (stat.st_uid, stat.st_gid) == *OWNER,
         }
     }
 

@@ -1,20 +1,21 @@
 //! Lists what a draft is to hold of its source: all that the run may see.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, is_gone};
 use super::ignored::{GitIgnores, IGNORE_FILE, Ignoring, ignore_file_text, is_tagged_as_cache};
-use super::index::{Item, Items};
+use super::index::{Index, Item, Items};
 use super::limits::{
     LARGE_COPY_BYTES, LARGE_FILE_BYTES, MAX_ENTRIES, MUCH_DATA_BYTES, is_too_deep,
 };
+use super::packages::{self, PackageListing};
 use super::stamp::Stamp;
 use super::{DraftError, Origin, shown};
 use crate::types::Clause;
@@ -22,10 +23,13 @@ use crate::workspace::file_types::is_media_or_data;
 use crate::workspace::{Barrier, CommandCopy, Kind, RelPath};
 
 /// Why the draft lacks something that its source has.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Absence {
+    #[error("{0}")]
     Barred(Barrier),
+    #[error("cannot be read")]
     Unreadable,
+    #[error("is not a regular file")]
     Special,
 }
 
@@ -38,20 +42,12 @@ impl Absence {
     }
 }
 
-impl fmt::Display for Absence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Absence::Barred(barrier) => barrier.fmt(f),
-            Absence::Unreadable => f.write_str("cannot be read"),
-            Absence::Special => f.write_str("is not a regular file"),
-        }
-    }
-}
-
 /// An entry of the source that the draft is to hold.
+#[derive(Serialize, Deserialize)]
 pub(super) struct SourceEntry {
     pub name: OsString,
     pub stamp: Stamp,
+    pub link_target: Option<OsString>,
     pub is_ignored: bool,
     /// A folder that a build tool has marked as one that it can fill again.
     pub is_cache: bool,
@@ -87,18 +83,21 @@ pub(super) fn survey(
     origin: &Origin,
     source: &Folder,
     scratch: &[PathBuf],
-    known: Option<&Items>,
+    known: Option<&Index>,
 ) -> Result<Survey, DraftError> {
     let surveyor = Surveyor {
         origin,
         count: AtomicU64::new(0),
         absent: Mutex::default(),
         ignore_files: Mutex::default(),
+        package_folders: Mutex::default(),
     };
     let mut ignore_rules = GitIgnores::new(&origin.view);
     let ignoring = Ignoring::at_root(&ignore_rules, scratch);
     let names = source.names().map_err(DraftError::at(Path::new(".")))?;
-    let mut entries = surveyor.folder(source, Path::new(""), names, &ignoring, known)?;
+    let items = known.map(|index| &index.items);
+    let mut entries = surveyor.folder(source, Path::new(""), names, &ignoring, items)?;
+    surveyor.add_packages(source, &mut entries, &ignoring.covering_all(), known)?;
     let mut data = Vec::new();
     if entries.iter().map(|entry| entry.size().1).sum::<u64>() >= MUCH_DATA_BYTES {
         collect_data_files(&mut entries, &mut data);
@@ -138,9 +137,55 @@ struct Surveyor<'a> {
     count: AtomicU64,
     absent: Mutex<Vec<(PathBuf, Absence)>>,
     ignore_files: Mutex<Vec<(PathBuf, String)>>,
+    /// The outermost ignored folders of installed packages, which are listed last.
+    package_folders: Mutex<Vec<PathBuf>>,
 }
 
 impl Surveyor<'_> {
+    /// Fills in the folders of packages, which the walk has left empty.
+    fn add_packages(
+        &self,
+        source: &Folder,
+        entries: &mut Vec<SourceEntry>,
+        ignoring: &Ignoring,
+        known: Option<&Index>,
+    ) -> Result<(), DraftError> {
+        let mut paths =
+            std::mem::take(&mut *self.package_folders.lock().expect("no thread panics"));
+        if paths.is_empty() {
+            return Ok(());
+        }
+        paths.sort();
+        let list_one = |path: &PathBuf| {
+            let folder = match source.descend(path) {
+                Err(error) if is_gone(&error) => return Ok(Vec::new()),
+                opened => opened.map_err(DraftError::at(path))?,
+            };
+            let names = folder.names().map_err(DraftError::at(path))?;
+            let known = known.and_then(|index| index.children(path));
+            self.folder(&folder, path, names, ignoring, known)
+        };
+        let count_absent = || self.absent.lock().expect("no thread panics").len();
+        let (view, absent_before) = (&self.origin.view, count_absent());
+        let rules = (view.commands_fingerprint(), view.rules.reading_patterns());
+        let place = (view.tree.folder(), &paths, &self.origin.scope.scratch);
+        let folders = packages::list_once(self.origin, &format!("{rules:?} {place:?}"), || {
+            Ok(PackageListing {
+                folders: paths.par_iter().map(list_one).collect::<Result<_, _>>()?,
+                is_whole: count_absent() == absent_before,
+            })
+        })?;
+        for (path, children) in paths.iter().zip(folders) {
+            let mut place = &mut *entries;
+            for name in path {
+                let number = place.binary_search_by(|entry| entry.name.as_os_str().cmp(name));
+                place = &mut place[number.expect("the walk has listed it")].children;
+            }
+            *place = children;
+        }
+        Ok(())
+    }
+
     fn folder(
         &self,
         folder: &Folder,
@@ -193,6 +238,7 @@ impl Surveyor<'_> {
         let mut entry = SourceEntry {
             name,
             stamp,
+            link_target: None,
             is_ignored: ignoring.ignores(path, stamp.is_folder()),
             is_cache: false,
             needs_search,
@@ -200,6 +246,12 @@ impl Surveyor<'_> {
             is_shared: false,
             children: Vec::new(),
         };
+        if stamp.kind() == Kind::Link {
+            match folder.link_target(&entry.name) {
+                Ok(target) => entry.link_target = Some(target),
+                Err(_) => return Ok(self.leave_out(path, Absence::Unreadable)),
+            }
+        }
         if !stamp.is_folder() || ignoring.starts_empty(path) {
             return Ok(Some(entry));
         }
@@ -211,8 +263,14 @@ impl Surveyor<'_> {
         entry.is_cache = is_tagged_as_cache(&names);
         let has_ignore_file = names.iter().any(|name| name == IGNORE_FILE);
         let inside = ignoring.inside(path, &names);
-        let known = known.map(|item| &item.children);
-        entry.children = self.folder(&inner, path, names, &inside, known)?;
+        let is_outermost_ignored = inside.covers_all && !ignoring.covers_all;
+        if is_outermost_ignored && self.origin.view.rules.secrets.is_in_dependency(path) {
+            let mut later = self.package_folders.lock().expect("no thread panics");
+            later.push(path.into());
+        } else {
+            let known = known.map(|item| &item.children);
+            entry.children = self.folder(&inner, path, names, &inside, known)?;
+        }
         let ignores_itself = has_ignore_file && entry.children.iter().all(|child| child.is_ignored);
         entry.is_ignored = inside.covers_all || ignores_itself;
         Ok(Some(entry))

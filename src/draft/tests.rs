@@ -4,6 +4,7 @@ use super::apply::ApplyError;
 use super::*;
 use crate::test_support::TestFolder;
 use crate::types::ChangeKind;
+use crate::workspace::Rules;
 
 fn draft_of(folder: &TestFolder, parent: Option<&Arc<Draft>>) -> Arc<Draft> {
     let mut view = folder.workspace().basic_view().unwrap();
@@ -56,6 +57,38 @@ fn a_committed_file_that_gets_a_secret_after_git_was_asked_is_masked() {
     let began = began - std::time::Duration::from_secs(2);
     let draft = draft_from(&folder, view, None, began);
     assert_eq!(draft.masked_paths(), names.map(PathBuf::from));
+}
+
+#[test]
+fn a_listing_of_packages_serves_only_runs_that_had_begun_and_have_the_same_rules() {
+    let folder = TestFolder::repository(&[(".gitignore", "node_modules\n")]);
+    folder.write("node_modules/p/a.js", "");
+    folder.write("node_modules/p/hr.js", "");
+    let began = SystemTime::now();
+    let names_in_draft = |view: View, began: SystemTime| {
+        let draft = draft_from(&folder, view, None, began);
+        let state = draft.state();
+        let package = state.index.children("node_modules/p".as_ref()).unwrap();
+        Vec::from_iter(package.keys().cloned())
+    };
+    assert_eq!(names_in_draft(folder.view(), began), ["a.js", "hr.js"]);
+    folder.write("node_modules/p/late.js", "");
+    assert_eq!(names_in_draft(folder.view(), began), ["a.js", "hr.js"]);
+
+    let mut narrower = folder.view();
+    let scope = Scope {
+        deny: vec![vec!["hr.js".into()]],
+        ..Scope::default()
+    };
+    let secrets = narrower.rules.secrets.clone();
+    narrower.rules = Rules::new(&folder.workspace(), &scope, secrets)
+        .unwrap()
+        .into();
+    assert_eq!(names_in_draft(narrower, began), ["a.js", "late.js"]);
+    assert_eq!(
+        names_in_draft(folder.view(), SystemTime::now()),
+        ["a.js", "hr.js", "late.js"]
+    );
 }
 
 #[test]

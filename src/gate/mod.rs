@@ -115,13 +115,17 @@ impl Gate {
             if let Some(pending) = &self.shared.draft {
                 view.tree = draft.insert(pending.ready().await?).tree()?.into();
             }
-            Ok(Arc::new(Files {
+            let files = Arc::new(Files {
                 plan: self.plan.clone(),
                 view,
                 draft,
                 reporter: self.reporter.clone(),
                 readings: self.shared.readings.clone(),
-            }))
+            });
+            if let Some(shell) = &self.shell {
+                shell.start_early(files.clone());
+            }
+            Ok(files)
         };
         self.files.get_or_try_init(open).await
     }

@@ -170,11 +170,16 @@ impl Sandbox {
 
     /// Shows this program, and gives the path that it has in the sandbox.
     fn show_own_program(&self, policy: &mut Policy) -> PathBuf {
-        self.show_file(policy, &self.own_program, "/.yori/program")
+        self.show_read_only(policy, &self.own_program, "/.yori/program")
     }
 
-    /// Shows a file of ours, and gives the path that it has in the sandbox.
-    fn show_file(&self, policy: &mut Policy, file: &Path, path_with_mounts: &str) -> PathBuf {
+    /// Shows a file or folder of ours, and gives the path that it has in the sandbox.
+    pub(crate) fn show_read_only(
+        &self,
+        policy: &mut Policy,
+        file: &Path,
+        path_with_mounts: &str,
+    ) -> PathBuf {
         if !self.has_mounts() {
             policy.rules.push(Access::Read(file.into()));
             return file.into();

@@ -155,6 +155,18 @@ impl Rules {
         })
     }
 
+    /// The patterns of the scope and the policies that decide what may be read, as one text.
+    pub(crate) fn reading_patterns(&self) -> String {
+        let lines = |layers: &[Patterns]| {
+            format!("{:?}", Vec::from_iter(layers.iter().map(Patterns::lines)))
+        };
+        let mut text = lines(&self.read) + &lines(&self.deny);
+        for policy in &self.policies {
+            text += &format!("{:?}{}", policy.folder, lines(&policy.deny));
+        }
+        text
+    }
+
     /// Whether the scope hides anything that the basic rules show.
     pub(crate) fn narrows_reading(&self) -> bool {
         !self.read.is_empty()

@@ -18,6 +18,7 @@ use rayon::prelude::*;
 
 use self::objects::ObjectMaker;
 use super::contents::Extent;
+use super::folder::remove_all;
 use super::index::{self, Index, Version};
 use super::withheld::is_shown;
 use super::{Draft, Origin};
@@ -124,7 +125,19 @@ impl Draft {
     /// Makes the objects for the files that a stage may read. `None` if the workspace has no
     /// repository, or if commands get the real one.
     pub(crate) fn prepare_git(&self, view: &View, scope: &Scope) -> io::Result<Option<GitObjects>> {
-        self.make_git_objects((!self.is_all_readable(scope)).then_some(view))
+        let narrower = (!self.is_all_readable(scope)).then_some(view);
+        self.make_git_objects(&self.starting_files(), narrower)
+    }
+
+    /// Removes all folders of objects but these.
+    pub(crate) fn keep_git_objects(&self, names: &[String]) -> io::Result<()> {
+        for entry in self.git_objects().read_dir()? {
+            let entry = entry?;
+            if !names.iter().any(|name| entry.file_name() == name.as_str()) {
+                remove_all(&entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives the draft its repository, unless an earlier stage had the same. Commands will find
@@ -160,9 +173,9 @@ impl Draft {
     /// `narrower` is a view that hides some of the draft.
     pub(super) fn make_git_objects(
         &self,
+        starting: &StartingFiles,
         narrower: Option<&View>,
     ) -> io::Result<Option<GitObjects>> {
-        let starting = self.starting_files.lock().expect("no thread panics");
         let refs = match &self.refs {
             None => return Ok(None),
             Some(Ok(refs)) => refs,
@@ -200,7 +213,7 @@ impl Draft {
         let (commits, mut folders) = (commits?, blobs?);
         let tree = maker.tree(&groups, &folders, &commits)?;
         folders.extend([commits, tree]);
-        maker.remove_all_but(&folders)?;
+        self.keep_git_objects(&folders)?;
 
         // Git must ignore what the draft does, so it gets the user's own lists too.
         let workspace = self.origin.view.tree.workspace();

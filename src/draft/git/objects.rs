@@ -1,6 +1,5 @@
 //! Makes the objects of a throwaway repository, in folders that are named after what they hold.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -10,7 +9,6 @@ use super::{BlobSource, StartingFile};
 use crate::base::private;
 use crate::base::text::{hex, sha256};
 use crate::draft::Draft;
-use crate::draft::folder::remove_all;
 use crate::workspace::git::Refs;
 
 /// In a folder of blobs, the file with the id of each, in the order of the group's files.
@@ -182,18 +180,5 @@ impl ObjectMaker<'_> {
             pack.add_unreadable(id);
         }
         pack.save(folder)
-    }
-
-    pub(super) fn remove_all_but(&self, names: &[String]) -> io::Result<()> {
-        for entry in self.draft.git_objects().read_dir()? {
-            let entry = entry?;
-            if !names
-                .iter()
-                .any(|name| OsStr::new(name) == entry.file_name())
-            {
-                remove_all(&entry.path())?;
-            }
-        }
-        Ok(())
     }
 }

@@ -34,8 +34,7 @@ const MAX_LISTED_CHANGES: usize = 50;
 
 pub(crate) struct Shell {
     machine: Arc<Machine>,
-    /// Started for the first command.
-    session: Mutex<Option<Session>>,
+    session: Arc<Mutex<Option<Session>>>,
     was_used: AtomicBool,
     wall_notes: Mutex<WallNotes>,
 }
@@ -94,7 +93,7 @@ impl Shell {
     ) -> Result<Shell, Failure> {
         Ok(Shell {
             machine: Machine::new(host, plan, rights, view, opened)?.into(),
-            session: Mutex::default(),
+            session: Arc::default(),
             was_used: AtomicBool::new(false),
             wall_notes: Mutex::default(),
         })
@@ -103,6 +102,15 @@ impl Shell {
     /// The program that reads a command line: bash, since models write for it, or else `sh`.
     pub(super) fn interpreter(&self) -> String {
         self.machine.interpreter.clone()
+    }
+
+    /// Starts the sandbox in the background, so that the first command need not wait for it. If
+    /// that fails, the command's own try will tell why.
+    pub(super) fn start_early(&self, files: Arc<Files>) {
+        if let Ok(mut slot) = self.session.clone().try_lock_owned() {
+            let machine = self.machine.clone();
+            tokio::spawn(async move { *slot = machine.start(&files).await.ok() });
+        }
     }
 
     /// Runs a command, and then judges what it has changed. The caller must have the turn to write.
@@ -136,17 +144,16 @@ impl Shell {
         }
         let session = match &mut *slot {
             Some(session) => session,
-            None => slot.insert(
-                self.machine
-                    .start(files, abandoned)
-                    .await
-                    .map_err(cannot_run)?,
-            ),
+            None => slot.insert(self.machine.start(files).await.map_err(cannot_run)?),
         };
+        session
+            .prepare_draft(files, abandoned)
+            .await
+            .map_err(cannot_run)?;
         let line = command.words.join(" ");
         let job = Job {
             words: command.words,
-            folder: session.workspace.clone(),
+            folder: session.places.workspace.clone(),
             time_limit: Some(command.time_limit),
             max_output_bytes: command.max_output_bytes,
         };
@@ -187,7 +194,7 @@ impl Shell {
                 let _ = write!(remarks, "\n[For the user: {hint}.]");
                 files.reporter.notice(hint);
             }
-            if let Some(hint) = hints::for_real_path(files, &session.workspace, &text) {
+            if let Some(hint) = hints::for_real_path(files, &session.places.workspace, &text) {
                 let _ = write!(remarks, "\n[On this machine, {hint}.]");
                 files.reporter.notice(hint);
             } else if let Some(note) = self
@@ -218,7 +225,7 @@ impl Shell {
         files: &Arc<Files>,
         pass: &PassId,
     ) -> Result<String, Refusal> {
-        if self.session.lock().await.is_none() {
+        if !self.was_used.load(Relaxed) {
             return Ok(String::new());
         }
         let put_back = judge_with(files, Draft::judge_changes).await?;

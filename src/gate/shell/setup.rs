@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::base::private;
 use crate::base::process::{Env, env};
 use crate::config::Host;
-use crate::draft::{Draft, GitObjects};
+use crate::draft::Draft;
 use crate::gate::{Files, opened};
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::proxy::{Allowed, Proxy};
@@ -41,8 +41,64 @@ pub(super) struct Machine {
 
 pub(super) struct Session {
     pub sandbox: RunningSandbox,
-    /// The draft's path in the sandbox.
+    pub places: DraftPlaces,
+    is_prepared: bool,
+}
+
+/// Where commands find the draft, and the objects of its throwaway repository.
+pub(super) struct DraftPlaces {
     pub workspace: PathBuf,
+    git_objects: PathBuf,
+}
+
+impl Session {
+    /// Makes the draft ready for the stage's commands, if that has not been done yet.
+    pub(super) async fn prepare_draft(
+        &mut self,
+        files: &Arc<Files>,
+        abandoned: &CancellationToken,
+    ) -> io::Result<()> {
+        if self.is_prepared {
+            return Ok(());
+        }
+        // Git may take long over a large draft. If the step ends meanwhile, it is left to itself.
+        let stage = files.clone();
+        let making = tokio::task::spawn_blocking(move || {
+            draft_of(&stage)?.prepare_git(&stage.view, &stage.plan.contract.scope)
+        });
+        let git = abandoned.run_until_cancelled(making).await;
+        let git = git.ok_or(io::ErrorKind::Interrupted)??;
+        let git = git.unwrap_or_else(|error| {
+            files
+                .reporter
+                .notice(format!("commands have no git repository: {error}"));
+            None
+        });
+        if let Some(file) = policy_against_git(&files.view) {
+            files.reporter.notice(format!(
+                "commands do not get your .git, since its history holds what {file} denies"
+            ));
+        }
+        let (stage, objects_at) = (files.clone(), self.places.git_objects.clone());
+        let preparing = tokio::task::spawn_blocking(move || {
+            let draft = draft_of(&stage)?;
+            draft.withhold(&stage.view, &stage.plan.contract.scope)?;
+            match git {
+                Some(git) => draft.place_git(git, &objects_at)?,
+                // An earlier run's objects may hold files that this stage must not read.
+                None => draft.keep_git_objects(&[])?,
+            }
+            draft.expect_commands()
+        });
+        preparing.await??;
+        self.is_prepared = true;
+        Ok(())
+    }
+}
+
+fn draft_of(files: &Files) -> io::Result<&Draft> {
+    let draft = files.draft.as_deref();
+    draft.ok_or_else(|| io::Error::other("the run has no draft"))
 }
 
 impl Machine {
@@ -103,36 +159,13 @@ impl Machine {
         self.network.is_granted()
     }
 
-    pub(super) async fn start(
-        self: &Arc<Self>,
-        files: &Arc<Files>,
-        abandoned: &CancellationToken,
-    ) -> io::Result<Session> {
-        let (machine, files) = (self.clone(), files.clone());
-        let draft = files
-            .draft
-            .clone()
-            .ok_or_else(|| io::Error::other("the run has no draft"))?;
+    /// Starts the sandbox. No command may run in it until [`Session::prepare_draft`] has ended.
+    pub(super) async fn start(self: &Arc<Self>, files: &Arc<Files>) -> io::Result<Session> {
+        let draft = draft_of(files)?;
         let (tree, mount) = draft.for_sandbox();
-        // Git may take long over a large draft. If the step ends meanwhile, it is left to itself.
-        let (own, stage) = (draft.clone(), files.clone());
-        let preparing = tokio::task::spawn_blocking(move || {
-            own.prepare_git(&stage.view, &stage.plan.contract.scope)
-        });
-        let git = abandoned
-            .run_until_cancelled(preparing)
-            .await
-            .ok_or(io::ErrorKind::Interrupted)??;
-        let git = git.unwrap_or_else(|error| {
-            files
-                .reporter
-                .notice(format!("commands have no git repository: {error}"));
-            None
-        });
-        let relocated = draft.clone();
-        let real_workspace = files.view.tree.workspace().root().to_owned();
-        let showing = move || machine.show_draft(&files, &draft, git);
-        let (mut policy, workspace) = tokio::task::spawn_blocking(showing).await??;
+        let (machine, stage) = (self.clone(), files.clone());
+        let showing = move || machine.show_draft(&stage.view, draft_of(&stage)?);
+        let (mut policy, places) = tokio::task::spawn_blocking(showing).await??;
         let mut proxy = None;
         match &self.network {
             Network::Closed | Network::OnRequest => policy.network = Reach::Nothing,
@@ -149,11 +182,11 @@ impl Machine {
         let mut env = self.env.clone();
         if !self.sandbox.has_mounts() {
             let folder = self.throwaway.path().join("python");
-            relocated.relocate_variables(&mut env, &folder)?;
+            draft.relocate_variables(&mut env, &folder)?;
             policy.rules.push(Access::Read(folder));
             // A new folder each time, since commands can put links in it.
             let links = tempfile::tempdir_in(self.throwaway.path())?.keep();
-            system::rename_for_draft(&mut env, &real_workspace, &tree, &links)?;
+            system::rename_for_draft(&mut env, files.view.tree.workspace().root(), &tree, &links)?;
             policy.rules.push(Access::Write(links));
         }
         let setup = Setup {
@@ -164,54 +197,36 @@ impl Machine {
             mount,
         };
         let sandbox = self.sandbox.start(setup).await?;
-        Ok(Session { sandbox, workspace })
+        Ok(Session {
+            sandbox,
+            places,
+            is_prepared: false,
+        })
     }
 
-    /// Makes the draft ready for the stage's commands. Gives the rules that show it, and its path
-    /// in the sandbox.
-    fn show_draft(
-        &self,
-        files: &Files,
-        draft: &Draft,
-        git: Option<GitObjects>,
-    ) -> io::Result<(Policy, PathBuf)> {
-        let (view, scope) = (&files.view, &files.plan.contract.scope);
-        if let Some(file) = policy_against_git(view) {
-            files.reporter.notice(format!(
-                "commands do not get your .git, since its history holds what {file} denies"
-            ));
-        }
-        draft.withhold(view, scope)?;
+    /// Gives all the sandbox's rules, with those that show the draft.
+    fn show_draft(&self, view: &View, draft: &Draft) -> io::Result<(Policy, DraftPlaces)> {
         let mut policy = self.policy.clone();
         let (tree, _) = draft.for_sandbox();
-        let workspace =
-            self.sandbox
-                .show_draft(&mut policy, &tree, view.tree.workspace().root(), true);
-
+        let root = view.tree.workspace().root();
+        let workspace = self.sandbox.show_draft(&mut policy, &tree, root, true);
+        private::make_folder(&draft.git_objects())?;
+        let objects = real_path(&draft.git_objects());
+        let git_objects = self
+            .sandbox
+            .show_read_only(&mut policy, &objects, GIT_OBJECTS);
         if !self.sandbox.has_mounts() {
             draft.link_beside(&self.beside)?;
-        }
-
-        let objects = real_path(&draft.git_objects());
-        let (objects_at, rule) = if self.sandbox.has_mounts() {
-            let rule = Access::Substitute {
-                path: GIT_OBJECTS.into(),
-                with: objects,
-                writable: false,
-            };
-            (GIT_OBJECTS.into(), rule)
-        } else {
-            (objects.clone(), Access::Read(objects))
-        };
-        if let Some(git) = git {
-            draft.place_git(git, &objects_at)?;
-            policy.rules.push(rule);
-        }
-        if shows_real_git(view) && self.sandbox.has_mounts() {
+        } else if shows_real_git(view) {
             policy.rules.extend(self.git_index(view, draft));
         }
-        draft.expect_commands()?;
-        Ok((policy, workspace))
+        Ok((
+            policy,
+            DraftPlaces {
+                workspace,
+                git_objects,
+            },
+        ))
     }
 
     /// A copy of the real index, with which git takes a file that is masked or hidden for

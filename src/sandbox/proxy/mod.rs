@@ -123,7 +123,7 @@ impl Proxy {
         for name in ADDRESS_VARIABLES {
             env.set(*name, "");
         }
-        let socket = sandbox.show_file(policy, socket, SOCKET_WITH_MOUNTS);
+        let socket = sandbox.show_read_only(policy, socket, SOCKET_WITH_MOUNTS);
         let mut bridged = Vec::new();
         if sandbox.has_mounts() {
             bridged.extend(ports.iter().map(u16::to_string));

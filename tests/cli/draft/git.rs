@@ -58,6 +58,19 @@ fn it_has_no_old_content_no_hidden_file_and_none_of_the_users_config() {
 }
 
 #[test]
+fn a_run_with_no_repository_gets_none_of_an_earlier_runs_objects() {
+    needs_sandbox!();
+    let mut world = repository();
+    world.write("hr.txt", "hr-canary");
+    let look = [shell("grep -rao hr-canary /run/yori-code")];
+    assert_has(&world.calls("task go", &look).1[0], ":hr-canary");
+    std::fs::remove_dir_all(world.path(".git")).unwrap();
+    let (_, results) = world.calls("task go --deny hr.txt", &look);
+    assert_lacks(&results[0], "canary");
+    assert_has(&results[0], "[exit status 1]");
+}
+
+#[test]
 fn nothing_that_a_command_plants_in_it_runs_outside_or_reaches_a_later_run() {
     needs_sandbox!();
     let mut world = repository();

@@ -1,0 +1,48 @@
+//! Runs that start together list the folders of installed packages only once.
+//!
+//! Those folders often hold a hundred times as many files as the project. A listing is as good as
+//! a run's own if another run made it under the same rules, and began it after this run had begun.
+
+use std::fs::TryLockError;
+use std::io;
+use std::time::SystemTime;
+
+use super::slot::lock_folder;
+use super::survey::SourceEntry;
+use super::{DraftError, Origin};
+use crate::base::private;
+
+pub(super) struct PackageListing {
+    /// The entries of each folder.
+    pub folders: Vec<Vec<SourceEntry>>,
+    /// Nothing was left out. Only such a listing is kept, since it does not say what it lacks.
+    pub is_whole: bool,
+}
+
+/// Gives another run's listing for this key, or else calls `list`. The key must stand for the
+/// folders, and for all that decides how their entries are judged.
+pub(super) fn list_once(
+    origin: &Origin,
+    key: &str,
+    list: impl FnOnce() -> Result<PackageListing, DraftError>,
+) -> Result<Vec<Vec<SourceEntry>>, DraftError> {
+    let folder = origin.store.drafts().join("packages");
+    let lock = lock_folder(&folder, |file| file.lock().map_err(TryLockError::Error))?;
+    let file = folder.join("listing");
+    // A listing that is missing or damaged is only made again.
+    let saved = std::fs::read(&file).unwrap_or_default();
+    if let Ok(((saved_key, began), rest)) = postcard::take_from_bytes::<(&str, SystemTime)>(&saved)
+        && saved_key == key
+        && (origin.began..SystemTime::now()).contains(&began)
+    {
+        drop(lock);
+        return Ok(postcard::from_bytes(rest).map_err(io::Error::other)?);
+    }
+    let began = SystemTime::now();
+    let listing = list()?;
+    if listing.is_whole {
+        let bytes = postcard::to_allocvec(&(key, began, &listing.folders));
+        private::replace(&file, bytes.map_err(io::Error::other)?)?;
+    }
+    Ok(listing.folders)
+}
