@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -36,8 +37,8 @@ struct SpanTree {
     span: Span,
     /// The key that names this value, if it is in a table.
     key: Option<Span>,
-    /// In the order of the value's fields or items.
-    children: Vec<SpanTree>,
+    /// A table's fields by name, or a list's items by number.
+    children: IndexMap<String, SpanTree>,
 }
 
 #[derive(Debug)]
@@ -143,13 +144,12 @@ impl Document {
 
     /// The place of a JSON pointer, or of its nearest parent that exists.
     fn place(&self, pointer: &str) -> &SpanTree {
-        let (mut value, mut place) = (&self.value, &self.root);
+        let mut place = &self.root;
         for token in pointer.split('/').skip(1) {
-            let key = token.replace("~1", "/").replace("~0", "~");
-            let Some((index, child)) = child_of(value, &key) else {
-                break;
-            };
-            (value, place) = (child, &place.children[index]);
+            match place.children.get(&key_of(token)) {
+                Some(child) => place = child,
+                None => break,
+            }
         }
         place
     }
@@ -162,7 +162,10 @@ impl Document {
         message: impl Into<String>,
     ) -> Diagnostic {
         let place = self.place(pointer);
-        let first_key = place.children.first().and_then(|child| child.key.as_ref());
+        let first_key = place
+            .children
+            .first()
+            .and_then(|(_, child)| child.key.as_ref());
         let span = if place.children.is_empty() && !place.span.is_empty() {
             &place.span
         } else {
@@ -214,19 +217,9 @@ impl Document {
     }
 }
 
-/// A table's field or a list's item, with its position there.
-fn child_of<'a>(value: &'a Value, key: &str) -> Option<(usize, &'a Value)> {
-    match value {
-        Value::Object(fields) => {
-            let index = fields.keys().position(|name| name == key)?;
-            Some((index, &fields[key]))
-        }
-        Value::Array(items) => {
-            let index: usize = key.parse().ok()?;
-            Some((index, items.get(index)?))
-        }
-        _ => None,
-    }
+/// The key that one token of a JSON pointer names.
+fn key_of(token: &str) -> String {
+    token.replace("~1", "/").replace("~0", "~")
 }
 
 /// Appends a key to a JSON pointer.

@@ -1,16 +1,16 @@
 //! Checks a document against a JSON Schema, and words the faults for its author.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError, Validator};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::lookalikes::with_lookalike_help;
-use super::{Document, pointer_to};
+use super::{Document, key_of, pointer_to};
 use crate::base::json::{items, plain};
 use crate::base::text::clip;
 use crate::types::{Code, Diagnostic, Tool, suggest, suggest_tool};
@@ -79,7 +79,7 @@ impl Schema {
         document: &Document,
     ) -> (Option<T>, Vec<Diagnostic>) {
         let mut faults = Vec::new();
-        let mut faulty = BTreeSet::new();
+        let mut faulty = Vec::new();
         for error in self.validator.iter_errors(&document.value).take(MAX_FAULTS) {
             let pointer = error.instance_path().as_str();
             let rule = self.rule_of(&error);
@@ -87,7 +87,7 @@ impl Schema {
                 Kind::AdditionalProperties { unexpected } => {
                     for key in unexpected.iter().take(MAX_FAULTS) {
                         faults.push(self.unknown_field(document, pointer, key, rule));
-                        faulty.insert(pointer_to(pointer, key));
+                        faulty.push(pointer_to(pointer, key));
                     }
                 }
                 Kind::Required { property } => {
@@ -97,15 +97,15 @@ impl Schema {
                 }
                 _ => {
                     faults.push(with_lookalike_help(bad_value(&error, rule, document)));
-                    faulty.insert(pointer.to_owned());
+                    faulty.push(pointer.to_owned());
                 }
             }
         }
-        let typed = if faulty.is_empty() {
-            T::deserialize(&document.value)
-        } else {
-            T::deserialize(&pruned(&document.value, "", &faulty))
-        };
+        let mut sound = Cow::Borrowed(&document.value);
+        for pointer in faulty {
+            prune(sound.to_mut(), &pointer);
+        }
+        let typed = T::deserialize(&*sound);
         if faults.is_empty()
             && let Err(error) = &typed
         {
@@ -233,31 +233,14 @@ fn home_of(key: &str, schema: &Value, pointer: &str) -> Option<String> {
         .find_map(|(name, field)| home_of(key, field, &pointer_to(pointer, name)))
 }
 
-/// A copy of a value without its faulty pieces. A faulty list item becomes null, so that its
-/// neighbours keep their pointers.
-fn pruned(value: &Value, pointer: &str, faulty: &BTreeSet<String>) -> Value {
-    if faulty.contains(pointer) {
-        return Value::Null;
-    }
-    match value {
-        Value::Array(items) => {
-            let mut kept = Vec::new();
-            for (index, item) in items.iter().enumerate() {
-                kept.push(pruned(item, &format!("{pointer}/{index}"), faulty));
-            }
-            kept.into()
-        }
-        Value::Object(fields) => {
-            let mut kept = Map::new();
-            for (key, field) in fields {
-                let pointer = pointer_to(pointer, key);
-                if !faulty.contains(&pointer) {
-                    kept.insert(key.clone(), pruned(field, &pointer, faulty));
-                }
-            }
-            kept.into()
-        }
-        _ => value.clone(),
+/// Takes a faulty piece out. A list's item becomes null, so that its neighbours keep their pointers.
+fn prune(value: &mut Value, pointer: &str) {
+    if let Some((parent, token)) = pointer.rsplit_once('/')
+        && let Some(Value::Object(fields)) = value.pointer_mut(parent)
+    {
+        fields.shift_remove(&key_of(token));
+    } else if let Some(item) = value.pointer_mut(pointer) {
+        *item = Value::Null;
     }
 }
 

@@ -74,20 +74,19 @@ fn lower_value(
             let mut values = Vec::new();
             for item in items {
                 let (value, child) = lower_value(item.get_ref(), item.span(), depth + 1, source)?;
+                place.children.insert(values.len().to_string(), child);
                 values.push(value);
-                place.children.push(child);
             }
             values.into()
         }
         DeValue::Table(table) => {
             let mut values = Map::with_capacity(table.len());
-            place.children.reserve_exact(table.len());
             for (key, item) in table {
                 let (value, mut child) =
                     lower_value(item.get_ref(), item.span(), depth + 1, source)?;
                 child.key = Some(key.span());
                 values.insert(key.get_ref().to_string(), value);
-                place.children.push(child);
+                place.children.insert(key.get_ref().to_string(), child);
             }
             values.into()
         }

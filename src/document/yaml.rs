@@ -1,15 +1,11 @@
 //! Lowers YAML into the located tree.
 
-use std::fmt;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::ErrorKind;
+use serde_json::Value;
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser};
 use serde_saphyr::{
-    Error, ExternalMessageSource, Location, MessageFormatter, Spanned, UserMessageFormatter,
+    Error, ExternalMessageSource, Location, MessageFormatter, UserMessageFormatter,
 };
 
 use super::lookalikes::with_lookalike_help;
@@ -29,9 +25,48 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, SpanTree), Vec<Diagn
         max_total_scalar_bytes: MAX_EXPANDED_BYTES,
         enforce_alias_anchor_ratio: false,
     };
-    match serde_saphyr::from_str_with_options::<Spanned<YamlNode>>(&source.text, options) {
-        Ok(root) => Ok(located(root)),
-        Err(error) => Err(diagnose(&error, source).into()),
+    let value = serde_saphyr::from_str_with_options(&source.text, options)
+        .map_err(|error| diagnose(&error, source))?;
+    // A value does not say where it stands, so go through the parser's events for that.
+    let mut events = Parser::new_from_str(&source.text)
+        .map_while(Result::ok)
+        .map(|(event, span)| (event, span.byte_range().unwrap_or_default()));
+    let (_, root) = next_node(&mut events).unwrap_or_default();
+    Ok((value, root))
+}
+
+/// The next value's text, if it is a scalar, and its place. `None` at the end of a list or table.
+/// An alias has no children, so a fault in what it stands for is shown at the alias.
+fn next_node<'a>(
+    events: &mut impl Iterator<Item = (Event<'a>, Span)>,
+) -> Option<(String, SpanTree)> {
+    loop {
+        let (event, span) = events.next()?;
+        let mut place = SpanTree {
+            span,
+            ..SpanTree::default()
+        };
+        match event {
+            Event::Scalar { value, .. } => return Some((value.into(), place)),
+            Event::SequenceStart { .. } => {
+                while let Some((_, item)) = next_node(events) {
+                    place
+                        .children
+                        .insert(place.children.len().to_string(), item);
+                }
+            }
+            Event::MappingStart { .. } => {
+                while let Some((name, key)) = next_node(events) {
+                    let (_, mut field) = next_node(events)?;
+                    field.key = Some(key.span);
+                    place.children.insert(name, field);
+                }
+            }
+            Event::Alias { .. } => {}
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => return None,
+            _ => continue,
+        }
+        return Some((String::new(), place));
     }
 }
 
@@ -90,105 +125,6 @@ fn position(location: &Location, text: &str) -> Span {
         .take((location.column() as usize).saturating_sub(1))
         .map(char::len_utf8)
         .sum();
-    line_start + column..line_start + column + span(location).len().max(1)
-}
-
-fn span(location: &Location) -> Span {
-    let start = location.span().byte_offset().unwrap_or(0) as usize;
-    start..start + location.span().byte_len().unwrap_or(0) as usize
-}
-
-fn located(node: Spanned<YamlNode>) -> (Value, SpanTree) {
-    let place = SpanTree {
-        span: span(&node.defined),
-        key: None,
-        children: node.value.children,
-    };
-    (node.value.value, place)
-}
-
-/// A value, with the places of its items or fields.
-struct YamlNode {
-    value: Value,
-    children: Vec<SpanTree>,
-}
-
-impl<'de> Deserialize<'de> for YamlNode {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<YamlNode, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
-    }
-}
-
-struct NodeVisitor;
-
-fn scalar<E>(value: impl Into<Value>) -> Result<YamlNode, E> {
-    Ok(YamlNode {
-        value: value.into(),
-        children: Vec::new(),
-    })
-}
-
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = YamlNode;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string, number, boolean, list or table")
-    }
-
-    fn visit_unit<E>(self) -> Result<YamlNode, E> {
-        scalar(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<YamlNode, E> {
-        scalar(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<YamlNode, E> {
-        scalar(value)
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<YamlNode, E> {
-        scalar(value)
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<YamlNode, E> {
-        scalar(value)
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<YamlNode, E> {
-        scalar(value)
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<YamlNode, E> {
-        scalar(value)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<YamlNode, A::Error> {
-        let mut values = Vec::new();
-        let mut children = Vec::new();
-        while let Some(item) = items.next_element()? {
-            let (value, place) = located(item);
-            children.push(place);
-            values.push(value);
-        }
-        Ok(YamlNode {
-            value: values.into(),
-            children,
-        })
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<YamlNode, A::Error> {
-        let mut values = Map::new();
-        let mut children = IndexMap::new();
-        while let Some((key, item)) = entries.next_entry::<Spanned<String>, _>()? {
-            let (value, mut place) = located(item);
-            place.key = Some(span(&key.defined));
-            children.insert(key.value.clone(), place);
-            values.insert(key.value, value);
-        }
-        Ok(YamlNode {
-            value: values.into(),
-            children: children.into_values().collect(),
-        })
-    }
+    let length = location.span().byte_len().unwrap_or(0).max(1) as usize;
+    line_start + column..line_start + column + length
 }

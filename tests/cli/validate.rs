@@ -57,6 +57,16 @@ fn yaml_faults_have_their_own_lines() {
 }
 
 #[test]
+fn a_fault_behind_a_yaml_alias_is_shown_at_the_alias() {
+    let manifest = "name: a\n\"descriptio\\x6e\": &word Bash # a comment\ncontract:\n  requires: [read_file, *word]\nprompt: {user: x, 1: y}\n";
+    let diagnostics = &World::with(&[("capabilities/a.yml", manifest)])
+        .run("validate --json")
+        .exits(1)
+        .json()["diagnostics"];
+    assert_eq!(column(diagnostics, "text"), json!(["*word", "1"]));
+}
+
+#[test]
 fn each_check_has_its_code() {
     let head = "name = \"a\"\ndescription = \"d\"\n";
     for (code, rest) in [
