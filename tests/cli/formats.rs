@@ -1,7 +1,5 @@
 mod ci_examples;
 
-use unicode_width::UnicodeWidthStr;
-
 use crate::support::*;
 
 const HOSTILE: &str =
@@ -47,8 +45,12 @@ fn japanese_text_fits_80_columns() {
         .exits(0)
         .stdout;
     assert!(
-        stdout.lines().all(|line| line.width() <= 80)
-            && stdout.lines().any(|line| line.width() >= 78),
+        stdout
+            .lines()
+            .all(|line| console::measure_text_width(line) <= 80)
+            && stdout
+                .lines()
+                .any(|line| console::measure_text_width(line) >= 78),
         "{stdout}"
     );
 }

@@ -8,7 +8,7 @@ pub(crate) mod stages;
 pub(crate) mod trailer;
 
 use annotate_snippets::{AnnotationKind, Group, Level as Kind, Origin, Renderer, Snippet};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
 use super::output::{BOLD, CYAN, RED, paint};
 use crate::base::text::{escape_controls, escape_line, is_control_or_bidi};
@@ -102,7 +102,7 @@ pub(crate) fn table(rows: &[Vec<String>], width: usize) -> String {
     let mut widths = vec![GAP; columns.saturating_sub(1)];
     for row in rows {
         for (width, cell) in widths.iter_mut().zip(row) {
-            *width = (*width).max(visible_width(cell) + GAP);
+            *width = (*width).max(measure_text_width(cell) + GAP);
         }
     }
     let indent = " ".repeat(widths.iter().sum());
@@ -114,8 +114,7 @@ pub(crate) fn table(rows: &[Vec<String>], width: usize) -> String {
         };
         let mut line = String::new();
         for (cell, width) in cells.iter().zip(&widths) {
-            line += cell;
-            line += &" ".repeat(width - visible_width(cell));
+            line += &pad_str(cell, *width, Alignment::Left, None);
         }
         line += &wrap(last, last_width).join(&format!("\n{indent}"));
         if index == 0 {
@@ -126,10 +125,6 @@ pub(crate) fn table(rows: &[Vec<String>], width: usize) -> String {
         text.push('\n');
     }
     text
-}
-
-fn visible_width(painted: &str) -> usize {
-    anstream::adapter::strip_str(painted).to_string().width()
 }
 
 /// Breaks at spaces, and between the characters of scripts that have none. Paths stay whole.
@@ -149,12 +144,5 @@ pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
 
 /// At most `width` columns of a line, with `…` for what is left out.
 pub(crate) fn cut(text: &str, width: usize) -> String {
-    let mut used = 0;
-    for (offset, c) in text.char_indices() {
-        used += c.width().unwrap_or(0);
-        if used >= width {
-            return format!("{}…", &text[..offset]);
-        }
-    }
-    text.to_owned()
+    truncate_str(text, width, "…").into()
 }
