@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -76,16 +77,11 @@ impl From<Network> for Value {
 
 impl Network {
     pub(crate) fn of_hosts(rules: Vec<HostRule>) -> Network {
-        let mut distinct = Vec::new();
-        for rule in rules {
-            if !distinct.contains(&rule) {
-                distinct.push(rule);
-            }
-        }
-        if distinct.is_empty() {
+        if rules.is_empty() {
             return Network::Closed;
         }
-        Network::Hosts(distinct)
+        let distinct: IndexSet<_> = rules.into_iter().collect();
+        Network::Hosts(distinct.into_iter().collect())
     }
 
     /// Whether anything at all is in reach with no `--allow-host`.
@@ -198,7 +194,7 @@ impl fmt::Display for HostName {
 }
 
 /// One entry of a list of hosts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct HostRule {
     pub host: HostName,

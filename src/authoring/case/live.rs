@@ -71,7 +71,14 @@ impl LiveComparison<'_> {
         let mut rows = Vec::new();
         for live in &self.cases {
             for backend in self.backends() {
-                rows.push((live, live.empty_score(backend)));
+                let score = Score {
+                    file: live.source.file.clone(),
+                    capability: live.capability.name.clone(),
+                    backend: backend.to_string(),
+                    against: live.against.map(String::from),
+                    ..Score::default()
+                };
+                rows.push((live, score));
             }
         }
         let mut spent = Usage::default();
@@ -162,16 +169,4 @@ fn cap_is_spent() -> Failure {
         "the cap was reached before all runs were done",
     )
     .hint("--max-usd and --max-tokens are for all runs together; raise them, or lower --runs")
-}
-
-impl BoundCase<'_> {
-    fn empty_score(&self, backend: &BackendSpec) -> Score {
-        Score {
-            file: self.source.file.clone(),
-            capability: self.capability.name.clone(),
-            backend: backend.to_string(),
-            against: self.against.map(String::from),
-            ..Score::default()
-        }
-    }
 }

@@ -67,7 +67,14 @@ fn problem_lines(problem: &Problem, envelope: &Envelope, width: usize) -> Vec<St
     let bar = paint(colour, BAR);
     let barred = |text: &str, style| paragraph(text, &bar, &bar, style, width);
 
-    let mut lines = title_lines(finding, colour, width);
+    // The title wraps beside the severity.
+    let label = format!("  {} ", finding.severity.to_string().to_uppercase());
+    let (first, extra) = (paint(colour.bold(), &label), label.len() - MARGIN);
+    let (title, rest) = (
+        escape_line(&finding.title),
+        bar.clone() + &" ".repeat(extra),
+    );
+    let mut lines = paragraph(&title, &first, &rest, BOLD, width - extra);
     let mut about = vec![finding.place()];
     about.extend(remarks(finding, envelope));
     lines.extend(barred(&about.join(" · "), DIM));
@@ -84,18 +91,6 @@ fn problem_lines(problem: &Problem, envelope: &Envelope, width: usize) -> Vec<St
     }
     for place in problem.other_places() {
         lines.extend(barred(&place, Style::new()));
-    }
-    lines
-}
-
-/// The severity, and the title wrapped beside it.
-fn title_lines(finding: &Finding, colour: Style, width: usize) -> Vec<String> {
-    let label = format!("  {} ", finding.severity.to_string().to_uppercase());
-    let mut start = paint(colour.bold(), &label);
-    let mut lines = Vec::new();
-    for line in wrap(&escape_line(&finding.title), width - label.len()) {
-        lines.push(format!("{start}{}", paint(BOLD, line)));
-        start = paint(colour, BAR) + &" ".repeat(label.len() - MARGIN);
     }
     lines
 }

@@ -18,8 +18,7 @@ pub(crate) fn render(text: &str, width: usize) -> String {
         width,
         ..Page::default()
     };
-    let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
-    for event in Parser::new_ext(text, options) {
+    for event in Parser::new_ext(text, Options::ENABLE_TABLES) {
         page.add(event);
     }
     page.end_paragraph();
@@ -64,8 +63,6 @@ impl Page {
             Event::Code(code) => self.write(self.style().fg_color(CYAN.get_fg_color()), &code),
             // Models mean a line break where they write one.
             Event::SoftBreak | Event::HardBreak => self.end_paragraph(),
-            Event::TaskListMarker(true) => self.pending.push_str("[x] "),
-            Event::TaskListMarker(false) => self.pending.push_str("[ ] "),
             Event::Rule => {
                 self.end_paragraph();
                 self.line(&paint(DIM, "─".repeat(self.room())));

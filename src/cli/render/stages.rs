@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::trailer;
 use crate::base::text::{count, escape_controls, escape_line};
 use crate::cli::output::{BOLD, DIM, paint};
-use crate::review::findings::{Finding, Report};
+use crate::review::findings::Report;
 use crate::types::{RoundReport, StageReport};
 
 /// How a stage ended, such as "review: ok, 2 findings".
@@ -28,12 +28,7 @@ pub(crate) fn result(report: &StageReport) -> String {
         (Ok(review), _) => {
             let mut lines = Vec::new();
             for finding in &review.findings {
-                let Finding {
-                    id,
-                    severity,
-                    title,
-                    ..
-                } = finding;
+                let (id, severity, title) = (&finding.id, finding.severity, &finding.title);
                 lines.push(format!("{id} {severity} {}: {title}", finding.place()));
             }
             lines.join("\n")
