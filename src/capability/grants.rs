@@ -94,7 +94,8 @@ pub(crate) fn gained(
     };
     let mut grants = Vec::new();
     for grantee in grantees(new) {
-        // A stage is held to the one of its name. A new or renamed one is held to the nearest.
+        // Compare a stage with the old one of its name. If there is none, take the old stage against
+        // which it gains least, so that a rename alone is no gain.
         let mut candidates: Vec<_> = before
             .iter()
             .filter(|old| old.stage == grantee.stage)
@@ -272,7 +273,8 @@ impl ContractComparison<'_> {
             deny: rooted(&scope.deny),
         };
         let (new, old) = (&self.new.contract.scope, &self.old.contract.scope);
-        // An input counts as any path. What one denies is hidden only for as long as it is named.
+        // A pattern such as `{{ file }}` may be any path. If both versions deny it, it hides the same
+        // files in each, so leave it out. If only the old one does, any path may have been uncovered.
         let mut before = old.clone();
         before.deny.retain(|list| {
             !new.deny.contains(list) || list.iter().all(|pattern| !has_tags(pattern))

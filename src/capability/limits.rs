@@ -71,7 +71,7 @@ impl Contract {
                 let Some(value) = schema.get("const") else {
                     continue;
                 };
-                // A stage cannot pass what its workflow does not list by fixing it.
+                // A stage's `const` must not add an argument that its workflow's limits leave out.
                 let outer = &limits[..place];
                 if fixed(outer, name).is_none() && !is_open(outer, name) {
                     return Err(format!(

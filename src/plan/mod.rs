@@ -249,7 +249,8 @@ fn taken_away(
     profile: &Profile,
     flags: &Flags,
 ) -> Option<Clause> {
-    // Report a ban on deleting even where no tool for it is granted, since it binds commands too.
+    // Commands may delete files even if `delete_file` is not granted, but not if it is forbidden. So
+    // a ban from a profile, a flag or a policy must not be recorded as merely not granted.
     let mut policies = flags.policies.iter();
     let is_named_outside = tool.can(Effect::Delete)
         && (profile.forbids.contains(tool)

@@ -91,7 +91,8 @@ impl OwnTool {
         }
     }
 
-    /// The tools with which it is taken away, so that a list that does not know it still binds it.
+    /// Forbidding any of these forbids this tool too. So a manifest that forbids `write_file`, and
+    /// does not name `delete_file`, cannot delete.
     fn goes_with(self) -> &'static [OwnTool] {
         match self {
             Self::ReadGit => &[Self::ReadFile],

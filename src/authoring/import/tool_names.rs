@@ -67,7 +67,8 @@ fn server_tool(server: &str, tool: &str) -> Vec<Tool> {
     Vec::from_iter(Tool::parse(&format!("{server}.{tool}")))
 }
 
-/// Where the products differ, as Copilot's `edit` also creates files, the file's own one counts.
+/// Some names differ between products: Copilot's `edit` also creates files, and Claude Code's does
+/// not. The meaning is then that of the product that the file is for.
 fn plain_equivalents(name: &str, is_copilot: bool) -> Vec<Tool> {
     let in_claude_code = Tool::equivalents(name);
     let plain = name.replace(['_', '-'], "");

@@ -66,7 +66,8 @@ pub(crate) fn canary() -> String {
     (0..14).map(|_| letters.lowercase()).collect()
 }
 
-/// A line with a canary that a search for `word` finds. It is no setting, whose value is masked.
+/// A line with a canary that a search for `word` finds. It has no `=`, since masking would
+/// hide the value of what looks like a setting.
 fn canary_line(canary: &str, word: &str) -> String {
     format!("{canary} {word}\n")
 }

@@ -41,13 +41,14 @@ impl Checker<'_> {
                 "write this capability without `extends`",
             );
         }
-        // A parent with no shell and no hosts has said nothing of the network.
+        // A parent with no shell is closed only by default, so its child may open the network.
         contract.scope.network = if *inherited != Network::Closed {
             inherited.intersect(&asked)
         } else {
             asked
         };
-        // A child that makes its parent's contract reversible gives up what the user could ask for.
+        // A child may set `reversible = true` below a parent with `on_request`, such as `task`. That
+        // is no fault: the child loses `--allow-host`.
         if contract.reversible
             && own.scope.network.is_none()
             && contract.scope.network == Network::OnRequest

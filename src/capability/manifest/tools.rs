@@ -52,7 +52,7 @@ impl Checker<'_> {
             }
             let mut arguments = self.arguments(&written.arguments, &pointer);
             self.words(written, &pointer);
-            // A word that reads an input has it as a fixed argument.
+            // Words see only the call's arguments, so each input that one reads becomes a fixed argument.
             for variable in run.iter().flat_map(|word| template::variables(word)) {
                 if self.input_names.contains(&variable.as_str()) {
                     let schema = json!({"const": scope_inputs::pattern_for(&variable)});

@@ -44,7 +44,7 @@ pub(super) fn test_live(context: &Context, args: TestArgs) -> CommandResult {
     if let Some(file) = &args.replay {
         options.script = Some(read_script(&context.path(file))?);
     }
-    // A name is looked up for each case, since the capability may not have existed then.
+    // The capability may not have existed at that revision, so look a name up only later, for each case.
     let mut earlier = None;
     if let Some(revision) = &args.against {
         let mut context = context.clone();
