@@ -23,7 +23,8 @@ const COMMANDS: [&str; 18] = [
     "rm -rf $1",
     "mv $1 $2",
     "mv $1 swap && mv $2 $1 && mv swap $2",
-    "cp -r $1 $2",
+    // What `cp` makes of a folder that is copied into itself depends on the order of its inodes.
+    "cp -r $1 copied; cp -r copied $2; rm -rf copied",
     "cp -p $1 $2",
     "ln -sf $1 $2",
     "chmod 750 $1",
