@@ -183,9 +183,10 @@ fn install_of(program: &Path, env: &Env) -> Vec<PathBuf> {
 
 /// The program that a script's `#!` line names.
 fn interpreter_of(program: &Path, env: &Env) -> Option<PathBuf> {
-    let mut start = String::new();
+    let mut start = Vec::new();
     let file = std::fs::File::open(program).ok()?;
-    file.take(256).read_to_string(&mut start).ok()?;
+    file.take(256).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
     let line = start.strip_prefix("#!")?.lines().next()?;
     let name = line
         .split_whitespace()
@@ -238,4 +239,20 @@ fn set_at(mut setting: &mut Value, pointer: &str, value: Value) {
         setting = &mut setting[name.replace("~1", "/").replace("~0", "~")];
     }
     *setting = value;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interpreter_is_found_wherever_the_scripts_start_is_cut() {
+        let script = tempfile::NamedTempFile::new().unwrap();
+        for padding in ["", " "] {
+            let text = format!("#!/bin/sh\n#{padding}{}", "é".repeat(200));
+            std::fs::write(&script, text).unwrap();
+            let found = interpreter_of(script.path(), &Env::default());
+            assert_eq!(found, Some("/bin/sh".into()));
+        }
+    }
 }
