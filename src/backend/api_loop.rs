@@ -224,7 +224,7 @@ impl ApiPass<'_> {
             drop(reservation);
             match reply.stop.clone() {
                 Stop::Finished => return Ok(Asked::Whole(reply)),
-                Stop::Paused => {}
+                Stop::Paused(_) => {}
                 Stop::Garbled(why) if bad_replies < MAX_BAD_REPLIES => {
                     bad_replies += 1;
                     meter.retrying(&why, Duration::ZERO);

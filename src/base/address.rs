@@ -1,4 +1,4 @@
-//! Which addresses a name may lead to without being listed themselves.
+//! Which IP addresses are not on the internet, or are this machine's own.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 

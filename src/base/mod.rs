@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of contracts: processes, owner-only files and text.
 
+pub(crate) mod address;
 pub(crate) mod atomic;
 pub(crate) mod diff;
 pub(crate) mod file;

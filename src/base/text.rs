@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use sha2::{Digest, Sha256};
 
@@ -72,6 +73,16 @@ pub(crate) fn is_control_or_bidi(c: char) -> bool {
 /// [`escape_controls`], on one line.
 pub(crate) fn escape_line(text: &str) -> String {
     escape_controls(text).replace(['\n', '\t'], " ")
+}
+
+/// Escapes all but the characters that are safe in every part of a URL.
+pub(crate) fn escape_for_url(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 pub(crate) fn without_secrets(text: &str, secrets: &[String]) -> String {

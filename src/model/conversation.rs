@@ -185,22 +185,20 @@ impl Conversation {
 
     /// Moves a whole turn into the history, and holds a paused one until its rest has come.
     fn keep_turn(&mut self, reply: &mut Reply) {
-        match (&reply.stop, reply.continuation.take()) {
-            (Stop::Paused, Some(token)) => {
-                self.paused = Some(PausedTurn {
-                    start: reply.turn.pop(),
-                    token,
-                });
+        match &reply.stop {
+            Stop::Paused(Some(token)) => {
+                let (start, token) = (reply.turn.pop(), token.clone());
+                self.paused = Some(PausedTurn { start, token });
             }
-            (Stop::Finished | Stop::Paused, _) => {
+            Stop::Finished | Stop::Paused(None) => {
                 self.paused = None;
                 self.history.append(&mut reply.turn);
                 self.size
                     .set_counted(reply.tokens.input, reply.tokens.output);
             }
             // The same request is sent again, so a paused turn stays paused.
-            (Stop::Lost(_) | Stop::TooLong(..), _) => {}
-            (Stop::Garbled(_) | Stop::CutOff(_) | Stop::Blocked(_), _) => self.paused = None,
+            Stop::Lost(_) | Stop::TooLong(..) => {}
+            Stop::Garbled(_) | Stop::CutOff(_) | Stop::Blocked(_) => self.paused = None,
         }
     }
 }

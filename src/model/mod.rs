@@ -175,8 +175,8 @@ impl Tokens {
 pub(crate) enum Stop {
     #[default]
     Finished,
-    /// The provider wants to be asked again to go on.
-    Paused,
+    /// The provider wants to be asked again to go on, perhaps with this token.
+    Paused(Option<String>),
     /// The generation went wrong and is not in the history. Asking again may help.
     Garbled(String),
     /// It began to arrive and broke off. It may well be billed, so asking again is a new turn.
@@ -197,8 +197,6 @@ pub(crate) struct Reply {
     /// The turn as the provider sent it, signatures included, to be sent back unchanged. It is
     /// one message, or on the Responses API several items.
     turn: Vec<Value>,
-    /// The token that fetches the rest of a paused reply.
-    continuation: Option<String>,
 }
 
 impl Reply {

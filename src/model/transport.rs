@@ -1,12 +1,12 @@
 //! The HTTP client for an address, and what its faults mean.
 
 use std::error::Error;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::{Client, Url, redirect};
 
 use super::rejection::Rejection;
+use crate::base::address::is_private;
 use crate::types::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,15 +24,8 @@ const LOCAL_ENDINGS: &[&str] = &[
 /// Whether the address is this machine's, or in its own network.
 pub(crate) fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    match address.map(|address| address.to_canonical()) {
-        Ok(address) if address.is_loopback() || address.is_unspecified() => true,
-        Ok(IpAddr::V4(address)) => {
-            // 100.64.0.0/10 is where private overlay networks put their machines.
-            let is_shared = matches!(address.octets(), [100, 64..=127, ..]);
-            address.is_private() || address.is_link_local() || is_shared
-        }
-        Ok(IpAddr::V6(address)) => address.is_unique_local() || address.is_unicast_link_local(),
+    match host.trim_matches(['[', ']']).parse() {
+        Ok(address) => is_private(address),
         Err(_) => !host.contains('.') || LOCAL_ENDINGS.iter().any(|end| host.ends_with(end)),
     }
 }

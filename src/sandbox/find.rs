@@ -3,7 +3,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -166,14 +165,7 @@ impl WallFinder<'_> {
             spare_folder: Some(temporary.path().into()),
             ..Policy::default()
         };
-        let launch = sandbox.wrap(&policy, launch)?;
-        let output = Command::new(launch.program)
-            .args(launch.args)
-            .env_clear()
-            .envs(launch.env.iter())
-            .current_dir(launch.folder)
-            .stdin(Stdio::null())
-            .output()?;
+        let output = sandbox.wrap(&policy, launch)?.command().output()?;
         if closed.join("file").exists() {
             return Err(io::Error::other("it let a forbidden write through"));
         }

@@ -55,6 +55,13 @@ pub(crate) struct ProgramOutput {
 }
 
 impl Launch {
+    pub(crate) fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.program);
+        command.args(&self.args).current_dir(&self.folder);
+        command.env_clear().envs(self.env.iter());
+        command
+    }
+
     /// Starts the program with all three streams piped.
     pub(crate) fn spawn(&self) -> io::Result<ProcessTree> {
         self.spawn_with(Stdio::piped(), Stdio::piped(), Stdio::piped())
@@ -68,12 +75,7 @@ impl Launch {
         stdout: Stdio,
         stderr: Stdio,
     ) -> io::Result<ProcessTree> {
-        let mut command = Command::new(&self.program);
-        command
-            .args(&self.args)
-            .env_clear()
-            .envs(self.env.iter())
-            .current_dir(&self.folder);
+        let mut command = Command::from(self.command());
         command
             .stdin(stdin)
             .stdout(stdout)

@@ -1,19 +1,12 @@
 //! AWS's Signature Version 4.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Request;
 use reqwest::header::{AUTHORIZATION, HeaderName};
 use ring::hmac;
 use url::{Position, Url};
 
 use super::set_secret_header;
-use crate::base::text::{hex, sha256};
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
+use crate::base::text::{escape_for_url, hex, sha256};
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct AwsKey {
@@ -95,19 +88,15 @@ fn mac(key: &[u8], text: &str) -> Vec<u8> {
     hmac::sign(&key, text.as_bytes()).as_ref().to_vec()
 }
 
-fn escape(text: &str) -> String {
-    utf8_percent_encode(text, ESCAPED).to_string()
-}
-
 /// The path is already escaped, and AWS escapes it once more.
 fn canonical_path(url: &Url) -> String {
-    Vec::from_iter(url.path().split('/').map(escape)).join("/")
+    Vec::from_iter(url.path().split('/').map(escape_for_url)).join("/")
 }
 
 fn canonical_query(url: &Url) -> String {
     let mut pairs = Vec::new();
     for (name, value) in url.query_pairs() {
-        pairs.push([escape(&name), escape(&value)]);
+        pairs.push([escape_for_url(&name), escape_for_url(&value)]);
     }
     pairs.sort();
     Vec::from_iter(pairs.iter().map(|pair| pair.join("="))).join("&")

@@ -180,7 +180,7 @@ fn add_content(reply: &mut Reply, blocks: impl Iterator<Item = Map<String, Value
 fn stop_for(reason: &str, delta: &Value) -> Stop {
     match reason {
         "end_turn" | "stop_sequence" | "tool_use" => Stop::Finished,
-        "pause_turn" => Stop::Paused,
+        "pause_turn" => Stop::Paused(None),
         "schema_enforcement_failed" => Stop::Garbled(reason.into()),
         "max_tokens" | "model_context_window_exceeded" | "server_timeout" => {
             Stop::CutOff(reason.into())

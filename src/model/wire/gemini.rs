@@ -92,7 +92,7 @@ impl WireFormat for Gemini {
         if let Some(start) = input.paused.and_then(|paused| paused.start.as_ref()) {
             parts.extend_from_slice(items(&start["parts"]));
         }
-        let mut stop = None;
+        let (mut stop, mut continuation) = (None, None);
         for event in events {
             let candidate = &event["candidates"][0];
             for part in items(&candidate["content"]["parts"]) {
@@ -108,7 +108,7 @@ impl WireFormat for Gemini {
                 stop = Some(stop_for(reason, candidate["finishMessage"].as_str()));
             }
             if let Some(token) = candidate["continuationToken"].as_str() {
-                reply.continuation = Some(token.into());
+                continuation = Some(token.into());
             }
             if let Some(model) = event["modelVersion"].as_str() {
                 reply.model = Some(model.into());
@@ -124,11 +124,11 @@ impl WireFormat for Gemini {
                 };
             }
         }
-        reply.stop = match (stop, &reply.continuation) {
+        reply.stop = match (stop, continuation) {
             (None, None) => return None,
-            // A stream that broke off can be taken up from its last token.
-            (None, Some(_)) => Stop::Paused,
-            (Some(Stop::Paused), None) => Stop::CutOff("CONTINUATION with no token".into()),
+            // A stream that broke off can be taken up from its last token too.
+            (None | Some(Stop::Paused(_)), token @ Some(_)) => Stop::Paused(token),
+            (Some(Stop::Paused(_)), None) => Stop::CutOff("CONTINUATION with no token".into()),
             (Some(stop), _) => stop,
         };
         for part in parts.iter().filter(|part| part["thought"] != true) {
@@ -157,7 +157,7 @@ fn stop_for(reason: &str, message: Option<&str>) -> Stop {
     let named = message.map_or(reason.to_owned(), |message| format!("{reason}: {message}"));
     match reason {
         "STOP" => Stop::Finished,
-        "CONTINUATION" => Stop::Paused,
+        "CONTINUATION" => Stop::Paused(None),
         "MAX_TOKENS" => Stop::CutOff(named),
         "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "MALFORMED_RESPONSE" => {
             Stop::Garbled(named)

@@ -12,8 +12,8 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::address::{is_own, is_private};
 use super::forward::{ProxyRefusal, Route, Router, Stream, Target};
+use crate::base::address::{is_own, is_private};
 use crate::base::process::Env;
 use crate::types::{HostName, HostRule, LOCALHOST_ADDRESSES};
 

@@ -4,7 +4,6 @@
 //! keeps its closed network, and a [`bridge`] in it leads to the proxy's Unix socket. On macOS the
 //! proxy has a port on loopback, and the sandbox may connect only to that.
 
-mod address;
 pub(crate) mod bridge;
 mod forward;
 mod judge;

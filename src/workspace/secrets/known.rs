@@ -6,13 +6,12 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::settings::{self, Strength};
 use super::signs::Signs;
 use super::tokens;
 use super::values::{generated_words, is_mixed, is_unusual, looks_generated};
-use crate::base::text::hex;
+use crate::base::text::{escape_for_url, hex};
 
 /// A file with more words than this that look like secrets is data, such as a list of hashes.
 const MAX_NAMELESS_WORDS: usize = 32;
@@ -132,16 +131,11 @@ fn quoted_passwords(text: &str) -> impl Iterator<Item = &str> {
 
 /// A value as it is, and as a URL, JSON, hex or base64 would spell it.
 fn spellings(value: &str) -> Vec<String> {
-    const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'.')
-        .remove(b'_')
-        .remove(b'~');
     let in_json = value.replace('\\', "\\\\").replace('"', "\\\"");
     let in_hex = hex(value.as_bytes());
     let mut spellings = vec![
         value.into(),
-        utf8_percent_encode(value, ESCAPED_IN_URLS).to_string(),
+        escape_for_url(value),
         in_json.replace('/', "\\/"),
         in_json,
         in_hex.to_uppercase(),
