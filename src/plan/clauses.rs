@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{PlanContents, ShellRights};
+use crate::config::Engine;
 use crate::sandbox::limits::{LIMITS, Limit};
-use crate::types::{ChangeKind, Clause, Network, Tools, tool_list};
+use crate::types::{ChangeKind, Clause, Effects, Network, Tools, tool_list};
 
 /// One clause of a plan, with its value and what enforces it.
 #[derive(Clone, Debug, Serialize)]
@@ -49,6 +50,10 @@ fn tool_clauses(plan: &PlanContents) -> Vec<Enforcement> {
     }
     let mut withheld: IndexMap<Clause, Tools> = IndexMap::new();
     for (tool, clause) in &plan.withheld {
+        // A stage's command reads without tools, so the lack of one tells nothing of it.
+        if matches!(plan.engine, Engine::NoModel) && tool.only_reads() {
+            continue;
+        }
         withheld.entry(*clause).or_default().insert(tool.clone());
     }
     withheld.sort_by_cached_key(|clause, _| clause.to_string());

@@ -385,6 +385,16 @@ fn describe_explain_dry_run_and_events_show_the_stages() {
 }
 
 #[test]
+fn explain_does_not_say_that_a_command_lacks_the_reading_tools() {
+    needs_sandbox!();
+    let explained = World::new().run("explain refine --json").exits(0).json();
+    let mut stages = explained["stages"].as_array().unwrap().iter();
+    let check = stages.find(|stage| stage["stage"] == "check").unwrap();
+    assert_has(&check["plans"][0]["clauses"], "write_file");
+    assert_lacks(&check["plans"][0]["clauses"], "read_file");
+}
+
+#[test]
 fn verify_tries_the_walls_of_each_stage() {
     needs_sandbox!();
     let report = World::new().run("verify refine --json").exits(0).json();
