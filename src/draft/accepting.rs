@@ -4,24 +4,24 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::compare::{Difference, Reach};
+use super::compare::{ComparedPart, EntryChange};
 use super::folder::{OWNER_RIGHTS, is_gone};
 use super::index::{Content, Version};
 use super::limits::MAX_CHANGED_FILE_BYTES;
-use super::state::State;
+use super::state::DraftState;
 use crate::types::ChangeKind;
 use crate::workspace::{Kind, RelPath};
 
-impl State {
+impl DraftState {
     /// Whether the ignore files name a path, as they are now.
-    pub(super) fn is_ignored(&self, difference: &Difference) -> bool {
+    pub(super) fn is_ignored(&self, difference: &EntryChange) -> bool {
         let is_folder = difference.kind == Kind::Dir;
         self.ignore_rules.matches(&difference.path, is_folder)
             && !self.ignore_rules.holds_tracked(&difference.path)
     }
 
     /// Takes the new stamp of a file or link whose content and mode are as before, and tells so.
-    pub(super) fn note_if_only_touched(&mut self, difference: &Difference) -> io::Result<bool> {
+    pub(super) fn note_if_only_touched(&mut self, difference: &EntryChange) -> io::Result<bool> {
         let is_same = match self.is_only_touched(difference) {
             Err(error) if is_gone(&error) => return Ok(true),
             is_same => is_same?,
@@ -36,8 +36,8 @@ impl State {
         Ok(is_same)
     }
 
-    fn is_only_touched(&self, difference: &Difference) -> io::Result<bool> {
-        let Difference { path, stamp, .. } = difference;
+    fn is_only_touched(&self, difference: &EntryChange) -> io::Result<bool> {
+        let EntryChange { path, stamp, .. } = difference;
         let Some(item) = self.index.get(path) else {
             return Ok(false);
         };
@@ -62,11 +62,11 @@ impl State {
     /// length and its time. Without its new place, the move would reach the user as a bare removal.
     pub(super) fn moved_to_ignored(
         &self,
-        differences: &[Difference],
-    ) -> io::Result<Vec<Difference>> {
+        differences: &[EntryChange],
+    ) -> io::Result<Vec<EntryChange>> {
         let identity =
-            |file: &Difference| (file.stamp.inode, file.stamp.length, file.stamp.modified);
-        let is_removal = |file: &&Difference| file.change == ChangeKind::Deleted;
+            |file: &EntryChange| (file.stamp.inode, file.stamp.length, file.stamp.modified);
+        let is_removal = |file: &&EntryChange| file.change == ChangeKind::Deleted;
         let files = differences
             .iter()
             .filter(|difference| difference.kind != Kind::Dir);
@@ -77,15 +77,15 @@ impl State {
         if gone.is_empty() {
             return Ok(Vec::new());
         }
-        let mut moved = self.compare(Reach::Ignored)?;
+        let mut moved = self.compare(ComparedPart::Ignored)?;
         moved.retain(|file| {
             !is_removal(&file) && file.kind != Kind::Dir && gone.contains(&identity(file))
         });
         Ok(moved)
     }
 
-    /// `is_moved` tells that it is one of [`State::moved_to_ignored`].
-    pub(super) fn accept(&mut self, difference: &Difference, is_moved: bool) -> io::Result<()> {
+    /// `is_moved` tells that it is one of [`DraftState::moved_to_ignored`].
+    pub(super) fn accept(&mut self, difference: &EntryChange, is_moved: bool) -> io::Result<()> {
         let item = match difference.change {
             ChangeKind::Deleted => None,
             _ => Some(self.capture(&difference.path, difference.stamp)?),
@@ -94,11 +94,11 @@ impl State {
         self.record(&RelPath::lossy(&difference.path), item, !is_moved)
     }
 
-    pub(super) fn put_back(&mut self, mut refused: Vec<Difference>) -> io::Result<()> {
+    pub(super) fn put_back(&mut self, mut refused: Vec<EntryChange>) -> io::Result<()> {
         // What is new goes first. The rest comes back with each folder before what is in it.
         refused
             .sort_by_key(|refused| (refused.change != ChangeKind::Created, refused.path.clone()));
-        for Difference { path, change, .. } in refused {
+        for EntryChange { path, change, .. } in refused {
             let result = self.open_folder_of(&path).and_then(|()| match change {
                 ChangeKind::Created => {
                     let (folder, name) = self.root.parent_of(&path)?;

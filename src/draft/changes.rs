@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::apply::{ApplyError, merge_node};
-use super::compare::{Difference, Reach};
+use super::compare::{ComparedPart, EntryChange};
 use super::ignored::{IGNORE_FILE, is_tagged_as_cache};
 use super::index::{Content, Item, Version};
 use super::limits::{LARGE_FILE_BYTES, MAX_CHANGED_FILE_BYTES};
-use super::state::{State, Step};
+use super::state::{AcceptedChange, DraftState};
 use super::withheld::is_shown;
 use super::{Draft, Judge};
 use crate::state::changes::{ChangeSet, PathChange};
@@ -81,8 +81,8 @@ impl Draft {
             return Ok(harvest);
         }
         let reach = match judge_of_ignored {
-            Some(_) => Reach::Ignored,
-            None => Reach::IgnoredInBrief,
+            Some(_) => ComparedPart::Ignored,
+            None => ComparedPart::IgnoredInBrief,
         };
         let mut differences = Vec::new();
         for (path, item) in state
@@ -111,7 +111,12 @@ impl Draft {
     }
 
     /// A cache that git does not ignore is never applied.
-    fn may_apply_ignored(&self, state: &State, difference: &Difference, judge: Judge) -> bool {
+    fn may_apply_ignored(
+        &self,
+        state: &DraftState,
+        difference: &EntryChange,
+        judge: Judge,
+    ) -> bool {
         let top = state.outermost_ignored(&difference.path);
         let ignores_itself = || {
             state
@@ -130,12 +135,12 @@ impl Draft {
 
     fn add_ignored(
         &self,
-        state: &State,
-        difference: &Difference,
+        state: &DraftState,
+        difference: &EntryChange,
         objects: &Objects,
         changes: &mut ChangeSet,
     ) -> io::Result<()> {
-        let Difference { path, change, .. } = difference;
+        let EntryChange { path, change, .. } = difference;
         let named = RelPath::lossy(path);
         let item = state.ignored_item(path);
         let length = difference
@@ -212,7 +217,7 @@ impl Draft {
             match state.merge(path, change, &objects) {
                 Ok(node) if is_visible => drop(merged.insert(path, node)),
                 Ok(_) | Err(ApplyError::Conflicts(_)) => {
-                    let step = Step {
+                    let step = AcceptedChange {
                         path: path.clone(),
                         before: state.load(change.before.as_ref(), &objects)?,
                         after: state.load(change.after.as_ref(), &objects)?,
@@ -231,7 +236,7 @@ impl Draft {
 
     fn lay(
         &self,
-        state: &mut State,
+        state: &mut DraftState,
         nodes: BTreeMap<&RelPath, Option<Node>>,
         objects: &Objects,
     ) -> io::Result<()> {
@@ -261,10 +266,10 @@ fn kind_of_node(node: &Node) -> Kind {
     }
 }
 
-impl State {
+impl DraftState {
     /// One step for each path, from what it held at the mark to what it holds now.
-    fn steps_since(&self, mark: usize) -> BTreeMap<RelPath, Step> {
-        let mut joined: BTreeMap<RelPath, Step> = BTreeMap::new();
+    fn steps_since(&self, mark: usize) -> BTreeMap<RelPath, AcceptedChange> {
+        let mut joined: BTreeMap<RelPath, AcceptedChange> = BTreeMap::new();
         for step in &self.steps[mark..] {
             let whole = joined
                 .entry(step.path.clone())
@@ -275,7 +280,7 @@ impl State {
         joined
     }
 
-    fn changes_nothing(&self, step: &Step) -> bool {
+    fn changes_nothing(&self, step: &AcceptedChange) -> bool {
         match (&step.before, &step.after) {
             (None, None) => true,
             (Some(Version::Link { target }), Some(Version::Link { target: new })) => target == new,
@@ -293,7 +298,7 @@ impl State {
 
     /// Takes out what commands made before an ignore file came to name it, as when a model runs an
     /// install first and writes `.gitignore` afterwards. It is then like any other ignored entry.
-    fn leave_newly_ignored(&mut self, steps: &mut BTreeMap<RelPath, Step>) {
+    fn leave_newly_ignored(&mut self, steps: &mut BTreeMap<RelPath, AcceptedChange>) {
         let mut holds_a_change = BTreeSet::new();
         for (path, step) in steps.clone().into_iter().rev() {
             let is_folder = step

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use tokio_util::sync::CancellationToken;
 
 use super::apply::ApplyError;
-use super::{Draft, MAX_CHANGED_FILE_BYTES, Origin, PendingDraft};
+use super::{Draft, DraftOrigin, MAX_CHANGED_FILE_BYTES, PendingDraft};
 use crate::base::text::sha256;
 use crate::types::{Change, Failure};
 use crate::workspace::{RelPath, View};
@@ -16,7 +16,7 @@ impl Draft {
     /// Nothing may be merged into this draft until the child has been made.
     pub(crate) fn begin_child(self: &Arc<Self>) -> Result<PendingDraft, Failure> {
         let origin = &self.origin;
-        Ok(PendingDraft::begin(Origin {
+        Ok(PendingDraft::begin(DraftOrigin {
             view: View {
                 tree: Arc::new(self.tree()?),
                 rules: origin.view.rules.clone(),

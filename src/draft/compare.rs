@@ -19,7 +19,7 @@ use crate::workspace::Kind;
 
 /// What is compared.
 #[derive(Clone, Copy)]
-pub(super) enum Reach<'a> {
+pub(super) enum ComparedPart<'a> {
     /// What is not ignored, in these folders and in any new one.
     Written(&'a HashSet<PathBuf>),
     /// All that is not ignored.
@@ -30,14 +30,14 @@ pub(super) enum Reach<'a> {
     IgnoredInBrief,
 }
 
-impl Reach<'_> {
+impl ComparedPart<'_> {
     fn wants_ignored(self) -> bool {
-        matches!(self, Reach::Ignored | Reach::IgnoredInBrief)
+        matches!(self, ComparedPart::Ignored | ComparedPart::IgnoredInBrief)
     }
 }
 
 /// An entry that changed its type is two differences: a removal, and then a creation.
-pub(super) struct Difference {
+pub(super) struct EntryChange {
     pub path: PathBuf,
     pub change: ChangeKind,
     pub kind: Kind,
@@ -46,7 +46,7 @@ pub(super) struct Difference {
 }
 
 pub(super) struct Comparer<'a> {
-    pub reach: Reach<'a>,
+    pub reach: ComparedPart<'a>,
     /// The draft's own folder, if it lies over shared files.
     pub upper: Option<&'a Path>,
     pub watcher: Option<&'a Watcher>,
@@ -59,7 +59,7 @@ impl Comparer<'_> {
         root: &Folder,
         items: &Items,
         ignoring: Ignoring,
-    ) -> io::Result<Vec<Difference>> {
+    ) -> io::Result<Vec<EntryChange>> {
         let names = root.names()?;
         self.folder(root, Path::new(""), names, items, ignoring)
     }
@@ -71,7 +71,7 @@ impl Comparer<'_> {
         names: Vec<std::ffi::OsString>,
         items: &Items,
         mut ignoring: Ignoring,
-    ) -> io::Result<Vec<Difference>> {
+    ) -> io::Result<Vec<EntryChange>> {
         // A command may write an ignore file along with what that names, as `python -m venv` does.
         let ignore_file = OsStr::new(IGNORE_FILE);
         let is_known = match (items.get(ignore_file), folder.stamp(ignore_file)?) {
@@ -108,7 +108,7 @@ impl Comparer<'_> {
         name: &OsStr,
         item: Option<&Item>,
         ignoring: &Ignoring,
-    ) -> io::Result<Vec<Difference>> {
+    ) -> io::Result<Vec<EntryChange>> {
         let mut differences = Vec::new();
         if item.is_some_and(|item| self.passes_over(above, name, item)) {
             return Ok(differences);
@@ -128,7 +128,7 @@ impl Comparer<'_> {
         let change = match same_kind {
             // The pipes and sockets of a server stay in the draft.
             _ if kind == Kind::Special => None,
-            // What an ignored file held is not kept, so a doubt about it could not be settled.
+            // An ignored file's old content is not kept, so only its stamp can tell of a change.
             Some(item) if item.is_ignored && item.stamp.matches(&stamp) => None,
             Some(item) if item.stamp.vouches_for(&stamp) => None,
             Some(_) => Some(ChangeKind::Modified),
@@ -137,7 +137,7 @@ impl Comparer<'_> {
             }
             None => None,
         };
-        differences.extend(change.map(|change| Difference {
+        differences.extend(change.map(|change| EntryChange {
             path: path(),
             change,
             kind,
@@ -166,7 +166,7 @@ impl Comparer<'_> {
         mut stamp: Stamp,
         item: Option<&Item>,
         ignoring: &Ignoring,
-    ) -> io::Result<Vec<Difference>> {
+    ) -> io::Result<Vec<EntryChange>> {
         let name = path.file_name().unwrap_or_default();
         let wants_ignored = self.reach.wants_ignored();
         let is_skipped = match item {
@@ -181,7 +181,7 @@ impl Comparer<'_> {
         if has_new_mode {
             stamp = parent.grant(name, stamp, 0o500)?;
         }
-        let own = Difference {
+        let own = EntryChange {
             path: path.into(),
             change: if item.is_some() {
                 ChangeKind::Modified
@@ -193,9 +193,9 @@ impl Comparer<'_> {
         };
         let is_replaced = item.is_none_or(|item| item.stamp.inode != stamp.inode);
         let mut comparer = Comparer { ..*self };
-        if let Reach::Written(written) = self.reach {
+        if let ComparedPart::Written(written) = self.reach {
             if is_replaced {
-                comparer.reach = Reach::Followed;
+                comparer.reach = ComparedPart::Followed;
             } else if !written.contains(path) {
                 return Ok(Vec::from_iter(has_new_mode.then_some(own)));
             }
@@ -209,7 +209,7 @@ impl Comparer<'_> {
 
         let (folder, names) = list(parent, name)?;
         let inside = ignoring.inside(path, &names);
-        let is_brief = matches!(self.reach, Reach::IgnoredInBrief);
+        let is_brief = matches!(self.reach, ComparedPart::IgnoredInBrief);
         if is_brief && item.is_none_or(|item| item.is_ignored && is_tagged_as_cache(&names)) {
             return Ok(vec![own]);
         } else if item.is_none() && inside.covers_all && !wants_ignored {
@@ -229,7 +229,7 @@ impl Comparer<'_> {
         Ok(differences)
     }
 
-    pub(super) fn removal(&self, path: &Path, item: &Item, differences: &mut Vec<Difference>) {
+    pub(super) fn removal(&self, path: &Path, item: &Item, differences: &mut Vec<EntryChange>) {
         if item.is_ignored && !self.reach.wants_ignored() {
             return;
         }
@@ -237,7 +237,7 @@ impl Comparer<'_> {
             self.removal(&path.join(name), child, differences);
         }
         if item.is_ignored == self.reach.wants_ignored() {
-            differences.push(Difference {
+            differences.push(EntryChange {
                 path: path.into(),
                 change: ChangeKind::Deleted,
                 kind: item.version.kind(),

@@ -7,7 +7,7 @@ use super::Draft;
 use super::contents::Extent;
 use super::index::{Content, Item, Version};
 use super::limits::MAX_CHANGED_FILE_BYTES;
-use super::state::State;
+use super::state::DraftState;
 use crate::workspace::RelPath;
 
 impl Draft {
@@ -61,7 +61,7 @@ impl Draft {
     /// With `is_masked`, commands get a file with its secrets masked.
     pub(super) fn put(
         &self,
-        state: &mut State,
+        state: &mut DraftState,
         path: &RelPath,
         version: Version,
         is_masked: bool,
@@ -87,7 +87,7 @@ impl Draft {
 
     /// What a file tool writes is applied even where git ignores it. So a folder on the way to it
     /// is no longer passed over, though all else in that folder still is.
-    pub(super) fn make_folder(&self, state: &mut State, path: &RelPath) -> io::Result<()> {
+    pub(super) fn make_folder(&self, state: &mut DraftState, path: &RelPath) -> io::Result<()> {
         let place = Path::new(path.as_str());
         let stamp = match state.root.stamp_at(place)? {
             Some(stamp) if stamp.is_folder() => stamp,
@@ -115,7 +115,7 @@ impl Draft {
     }
 }
 
-impl State {
+impl DraftState {
     /// Where a file's real content is kept, if a masked copy lies at its path.
     pub(super) fn unmasked_extent(&self, path: &RelPath) -> io::Result<Option<Extent>> {
         let item = self.masked_item(path.as_ref())?;

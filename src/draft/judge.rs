@@ -5,14 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Draft;
-use super::compare::{Difference, Reach};
+use super::compare::{ComparedPart, EntryChange};
 use super::folder::is_gone;
 use super::ignored::IGNORE_FILE;
 use super::index;
 use super::limits::{
     MAX_CHANGED_BYTES, MAX_CHANGED_ENTRIES, MAX_CHANGED_FILE_BYTES, is_too_deep, too_deep,
 };
-use super::state::State;
+use super::state::DraftState;
 use super::watcher::Watcher;
 use crate::types::{ChangeKind, Clause};
 use crate::workspace::secrets::Masks;
@@ -49,8 +49,8 @@ pub(crate) struct PutBack {
     pub objection: Objection,
 }
 
-struct Verdict {
-    difference: Difference,
+struct JudgedChange {
+    difference: EntryChange,
     objection: Option<Objection>,
 }
 
@@ -95,8 +95,8 @@ impl Draft {
         let written = state.watcher.as_ref().and_then(Watcher::take_written);
         let differences = match &written {
             Some(written) if written.is_empty() => return Ok(Vec::new()),
-            Some(written) => state.compare(Reach::Written(written))?,
-            None => state.compare(Reach::Followed)?,
+            Some(written) => state.compare(ComparedPart::Written(written))?,
+            None => state.compare(ComparedPart::Followed)?,
         };
         self.settle(&mut state, differences, judge)
     }
@@ -106,7 +106,7 @@ impl Draft {
     pub(crate) fn judge_last_changes(&self, judge: Judge) -> io::Result<Vec<PutBack>> {
         let mut state = self.state();
         state.watcher = None;
-        let differences = state.compare(Reach::Followed)?;
+        let differences = state.compare(ComparedPart::Followed)?;
         let put_back = self.settle(&mut state, differences, judge)?;
         self.bring_back(&mut state)?;
         Ok(put_back)
@@ -114,17 +114,18 @@ impl Draft {
 
     fn settle(
         &self,
-        state: &mut State,
-        differences: Vec<Difference>,
+        state: &mut DraftState,
+        differences: Vec<EntryChange>,
         judge: Judge,
     ) -> io::Result<Vec<PutBack>> {
         let mut put_back = self.settle_once(state, differences, judge)?;
-        // What an ignore file hid from the first look is a change once that file is put back.
+        // A command may write a file, and name it in `.gitignore`. If `.gitignore` is put back, that
+        // file is no longer ignored, and must be judged too.
         if put_back
             .iter()
             .any(|change| change.path.ends_with(IGNORE_FILE))
         {
-            let differences = state.compare(Reach::Followed)?;
+            let differences = state.compare(ComparedPart::Followed)?;
             put_back.extend(self.settle_once(state, differences, judge)?);
         }
         Ok(put_back)
@@ -132,8 +133,8 @@ impl Draft {
 
     fn settle_once(
         &self,
-        state: &mut State,
-        differences: Vec<Difference>,
+        state: &mut DraftState,
+        differences: Vec<EntryChange>,
         judge: Judge,
     ) -> io::Result<Vec<PutBack>> {
         let moved = state.moved_to_ignored(&differences)?;
@@ -142,7 +143,7 @@ impl Draft {
         for difference in differences.into_iter().chain(moved) {
             if moved_paths.contains(&difference.path) || !state.note_if_only_touched(&difference)? {
                 let objection = self.check(state, &difference, judge).err();
-                verdicts.push(Verdict {
+                verdicts.push(JudgedChange {
                     difference,
                     objection,
                 });
@@ -161,7 +162,7 @@ impl Draft {
                 .map(|verdict| verdict.difference)
                 .collect(),
         )?;
-        for Verdict { difference, .. } in accepted {
+        for JudgedChange { difference, .. } in accepted {
             let is_moved = moved_paths.contains(&difference.path);
             if is_moved {
                 for folder in RelPath::lossy(&difference.path).folders() {
@@ -178,8 +179,8 @@ impl Draft {
 
     pub(super) fn check(
         &self,
-        state: &State,
-        difference: &Difference,
+        state: &DraftState,
+        difference: &EntryChange,
         judge: Judge,
     ) -> Result<(), Objection> {
         let path = &difference.path;
@@ -213,8 +214,12 @@ impl Draft {
     }
 
     /// A copy of a masked file, as `mv` makes one, must not give the user masks for their secrets.
-    fn check_for_masks(&self, state: &State, difference: &Difference) -> Result<(), Objection> {
-        let Difference { path, stamp, .. } = difference;
+    fn check_for_masks(
+        &self,
+        state: &DraftState,
+        difference: &EntryChange,
+    ) -> Result<(), Objection> {
+        let EntryChange { path, stamp, .. } = difference;
         let is_written = difference.kind == Kind::File && difference.change != ChangeKind::Deleted;
         if !self.has_masked_files || !is_written || stamp.length > MAX_FILE_BYTES {
             return Ok(());
@@ -240,7 +245,7 @@ impl Draft {
 }
 
 /// Objects to all of a command's changes if they are more than can be kept.
-fn object_to_excess(verdicts: &mut [Verdict]) {
+fn object_to_excess(verdicts: &mut [JudgedChange]) {
     let written = verdicts.iter().map(|verdict| &verdict.difference);
     let written = written.filter(|difference| difference.change != ChangeKind::Deleted);
     let bytes: u64 = written.map(|difference| difference.stamp.length).sum();
@@ -261,8 +266,8 @@ fn object_to_excess(verdicts: &mut [Verdict]) {
 
 /// A command that removes a masked file has likely made another from it, as `gzip` does, and that
 /// one holds masks where the user expects their secrets.
-fn object_to_successors_of_masked_files(state: &State, verdicts: &mut [Verdict]) {
-    let removes_one = |Verdict { difference, .. }: &Verdict| {
+fn object_to_successors_of_masked_files(state: &DraftState, verdicts: &mut [JudgedChange]) {
+    let removes_one = |JudgedChange { difference, .. }: &JudgedChange| {
         let item = state.index.get(&difference.path);
         difference.change == ChangeKind::Deleted && item.is_some_and(|item| item.masked.is_some())
     };
@@ -282,7 +287,7 @@ fn object_to_successors_of_masked_files(state: &State, verdicts: &mut [Verdict])
 /// What a command removed may live on only in a file that is put back, as after
 /// `cat a b > c; rm a b`. So one objection also holds for every removal, and for whatever is in
 /// the place of a removed entry or inside a refused folder. Gives the removals that this adds.
-fn object_to_what_is_half_done(verdicts: &mut [Verdict]) -> Vec<PutBack> {
+fn object_to_what_is_half_done(verdicts: &mut [JudgedChange]) -> Vec<PutBack> {
     if verdicts.iter().all(|verdict| verdict.objection.is_none()) {
         return Vec::new();
     }
@@ -290,7 +295,7 @@ fn object_to_what_is_half_done(verdicts: &mut [Verdict]) -> Vec<PutBack> {
     let objection = Objection::new(None, why);
     let removals = outermost_objections(verdicts, Some(&objection));
     let mut refused_places = HashSet::new();
-    for Verdict {
+    for JudgedChange {
         difference,
         objection: own,
     } in verdicts
@@ -313,9 +318,12 @@ fn object_to_what_is_half_done(verdicts: &mut [Verdict]) -> Vec<PutBack> {
 
 /// The changes that have an objection or, with `to_removals`, the removals that have none yet. What
 /// was made or removed with its folder is left out.
-fn outermost_objections(verdicts: &[Verdict], to_removals: Option<&Objection>) -> Vec<PutBack> {
+fn outermost_objections(
+    verdicts: &[JudgedChange],
+    to_removals: Option<&Objection>,
+) -> Vec<PutBack> {
     let mut listed = Vec::new();
-    for Verdict {
+    for JudgedChange {
         difference,
         objection,
     } in verdicts

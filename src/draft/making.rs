@@ -23,10 +23,10 @@ use super::relocate::Relocation;
 use super::shared::{self, SharedFiles};
 use super::slot::Slot;
 use super::stamp::FileTime;
-use super::state::State;
+use super::state::DraftState;
 use super::survey::{SourceEntry, Survey, survey};
 use super::withheld::ASIDE;
-use super::{Draft, DraftError, Origin, shown};
+use super::{Draft, DraftError, DraftOrigin, shown};
 use crate::base::{parallel, private};
 use crate::sandbox::Mount;
 use crate::state::drafts::SIZE;
@@ -46,7 +46,7 @@ pub(crate) struct PendingDraft {
 }
 
 impl PendingDraft {
-    pub(crate) fn begin(origin: Origin) -> PendingDraft {
+    pub(crate) fn begin(origin: DraftOrigin) -> PendingDraft {
         let cancelled = origin.cancelled.clone();
         let (sender, receiver) = oneshot::channel();
         std::thread::spawn(move || {
@@ -86,7 +86,7 @@ impl PendingDraft {
 
 /// A draft's folder, on its way to being equal to its source.
 struct Making<'a> {
-    origin: &'a Origin,
+    origin: &'a DraftOrigin,
     slot: &'a Slot,
     source: &'a Folder,
     contents: &'a Contents,
@@ -97,7 +97,7 @@ struct Making<'a> {
 }
 
 impl Draft {
-    pub(super) fn make(origin: Origin) -> Result<Draft, DraftError> {
+    pub(super) fn make(origin: DraftOrigin) -> Result<Draft, DraftError> {
         let continued = origin.continues.as_ref().map(|run| run.id.as_str());
         let name = origin.view.tree.workspace().root().file_name();
         let name = name.unwrap_or("root".as_ref());
@@ -157,7 +157,7 @@ impl Draft {
             }
             !item.is_shared
         });
-        let state = State {
+        let state = DraftState {
             root: Folder::open(&folder)?,
             upper: mount.is_some().then(|| slot.tree.clone()),
             source,
@@ -300,7 +300,7 @@ fn kept_bytes(items: &Items) -> u64 {
 }
 
 /// A build can fill its cache again, which is better than a copy of many gigabytes.
-fn leave_out_large_caches(origin: &Origin, entries: &mut [SourceEntry], folder: &Path) {
+fn leave_out_large_caches(origin: &DraftOrigin, entries: &mut [SourceEntry], folder: &Path) {
     for entry in entries.iter_mut().filter(|entry| entry.stamp.is_folder()) {
         let path = folder.join(&entry.name);
         if !(entry.is_cache && entry.is_ignored) {

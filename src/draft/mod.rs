@@ -57,7 +57,7 @@ pub(crate) use self::limits::MAX_CHANGED_FILE_BYTES;
 pub(crate) use self::making::PendingDraft;
 use self::shared::SharedFiles;
 use self::slot::Slot;
-use self::state::State;
+use self::state::DraftState;
 pub(crate) use self::survey::Absence;
 use crate::base::text::{clip, escape_line};
 use crate::sandbox::{Mount, Sandbox};
@@ -67,7 +67,7 @@ use crate::workspace::git::Refs;
 use crate::workspace::{DraftFiles, Kind, RelPath, Tree, View};
 
 /// What a draft is made from.
-pub(crate) struct Origin {
+pub(crate) struct DraftOrigin {
     /// The files to copy, under the rules for all that the run may read.
     pub view: View,
     /// The scope that those rules come from, with the scratch folders of every stage.
@@ -93,7 +93,7 @@ pub(crate) struct Origin {
     pub cancelled: CancellationToken,
 }
 
-impl Origin {
+impl DraftOrigin {
     /// The path by which the source's files name themselves, where drafts are relocated.
     fn path_for_commands(&self) -> &Path {
         match &self.parent {
@@ -164,7 +164,7 @@ fn shown(path: &Path) -> String {
 }
 
 pub(crate) struct Draft {
-    origin: Origin,
+    origin: DraftOrigin,
     /// The commit that the workspace was at.
     pub commit: Option<String>,
     /// Where this process finds the files.
@@ -177,7 +177,7 @@ pub(crate) struct Draft {
     saved_since_start: HashSet<PathBuf>,
     has_masked_files: bool,
     contents: Arc<Contents>,
-    state: Mutex<State>,
+    state: Mutex<DraftState>,
     /// It is locked while git makes objects.
     starting_files: Mutex<StartingFiles>,
     refs: Option<Result<Refs, Failure>>,
@@ -189,7 +189,7 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, DraftState> {
         self.state.lock().expect("no holder panics")
     }
 

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::slot::lock_folder;
 use super::survey::SourceEntry;
-use super::{DraftError, Origin};
+use super::{DraftError, DraftOrigin};
 use crate::base::private;
 
 pub(super) struct PackageListing {
@@ -22,7 +22,7 @@ pub(super) struct PackageListing {
 /// Gives another run's listing for this key, or else calls `list`. The key must stand for the
 /// folders, and for all that decides how their entries are judged.
 pub(super) fn list_once(
-    origin: &Origin,
+    origin: &DraftOrigin,
     key: &str,
     list: impl FnOnce() -> Result<PackageListing, DraftError>,
 ) -> Result<Vec<Vec<SourceEntry>>, DraftError> {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::limits::LARGE_COPY_BYTES;
-use super::{DraftError, Origin};
+use super::{DraftError, DraftOrigin};
 use crate::types::Event;
 
 const REPORT_EVERY: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ const REPORT_EVERY: Duration = Duration::from_secs(2);
 const PIECE_BYTES: u64 = 16 << 20;
 
 pub(super) struct CopyProgress<'a> {
-    origin: &'a Origin,
+    origin: &'a DraftOrigin,
     total: u64,
     done: AtomicU64,
     last_report: Mutex<Instant>,
@@ -26,7 +26,7 @@ pub(super) struct CopyProgress<'a> {
 impl<'a> CopyProgress<'a> {
     /// `total` is the number of bytes that are about to be copied into `folder`.
     pub(super) fn begin(
-        origin: &'a Origin,
+        origin: &'a DraftOrigin,
         folder: &Path,
         total: u64,
     ) -> Result<CopyProgress<'a>, DraftError> {

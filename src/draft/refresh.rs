@@ -19,7 +19,7 @@ use super::progress::CopyProgress;
 use super::shared::holds_shared;
 use super::stamp::Stamp;
 use super::survey::{Absence, SourceEntry};
-use super::{DraftError, Origin};
+use super::{DraftError, DraftOrigin};
 use crate::workspace::RelPath;
 
 /// The bytes that a refresh will copy, as far as the index tells.
@@ -47,7 +47,7 @@ fn is_copy_of(item: &Item, entry: &SourceEntry) -> bool {
 }
 
 pub(super) struct Refresher<'a> {
-    pub origin: &'a Origin,
+    pub origin: &'a DraftOrigin,
     pub contents: &'a Contents,
     pub progress: CopyProgress<'a>,
     /// The run goes on with the installs and builds of the draft's last run.
@@ -127,7 +127,8 @@ impl Refresher<'_> {
         } else if !stamp.is_folder() {
             return Ok(pair.ignoring.ignores(&path, false));
         }
-        // The index lacks a folder with an ignore file only if that ignores all of the folder.
+        // A command made this folder, and the index lacks it. If it has an ignore file of its own, as
+        // a venv does, that must be why.
         let names = pair.draft.child(name)?.names()?;
         Ok(pair.ignoring.inside(&path, &names).covers_all
             || names.iter().any(|name| name == IGNORE_FILE))

@@ -17,7 +17,7 @@ use super::limits::{LARGE_FILE_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
 use super::slot::{folders_named, lock_folder, try_lock};
 use super::survey::SourceEntry;
-use super::{DraftError, Origin};
+use super::{DraftError, DraftOrigin};
 use crate::base::private;
 use crate::base::text::hex;
 use crate::state::drafts::SIZE;
@@ -89,7 +89,7 @@ pub(super) struct SharedFiles {
 impl SharedFiles {
     /// Finds the folder with just these shared entries, or makes it.
     pub(super) fn provide(
-        origin: &Origin,
+        origin: &DraftOrigin,
         source: &Folder,
         entries: &[SourceEntry],
     ) -> Result<SharedFiles, DraftError> {

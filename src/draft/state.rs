@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::compare::{Comparer, Difference, Reach};
+use super::compare::{ComparedPart, Comparer, EntryChange};
 use super::contents::{Contents, Extent};
 use super::folder::{Folder, OWNER_RIGHTS, temporary_name};
 use super::ignored::{GitIgnores, IGNORE_FILE, Ignoring};
@@ -19,14 +19,14 @@ use crate::workspace::{Kind, RelPath};
 
 /// One accepted change of one path.
 #[derive(Clone)]
-pub(super) struct Step {
+pub(super) struct AcceptedChange {
     pub path: RelPath,
     pub before: Option<Version>,
     pub after: Option<Version>,
     pub is_by_command: bool,
 }
 
-pub(super) struct State {
+pub(super) struct DraftState {
     /// The draft's files, through the overlay if there is one.
     pub root: Folder,
     /// The draft's own folder, if it lies over shared files.
@@ -38,7 +38,7 @@ pub(super) struct State {
     pub ignore_rules: GitIgnores,
     pub scratch: Vec<PathBuf>,
     /// All accepted changes, oldest first.
-    pub steps: Vec<Step>,
+    pub steps: Vec<AcceptedChange>,
     /// The ignored items that went with a folder that a command removed.
     pub removed_ignored: Vec<(PathBuf, Item)>,
     /// The outermost ignored entries that commands have changed, once the run has ended.
@@ -51,12 +51,12 @@ pub(super) struct State {
     pub is_unsaved: bool,
 }
 
-impl State {
+impl DraftState {
     pub(super) fn ignoring(&self) -> Ignoring<'_> {
         Ignoring::at_root(&self.ignore_rules, &self.scratch)
     }
 
-    pub(super) fn comparer<'a>(&'a self, reach: Reach<'a>) -> Comparer<'a> {
+    pub(super) fn comparer<'a>(&'a self, reach: ComparedPart<'a>) -> Comparer<'a> {
         Comparer {
             reach,
             upper: self.upper.as_deref(),
@@ -64,7 +64,7 @@ impl State {
         }
     }
 
-    pub(super) fn compare(&self, reach: Reach) -> io::Result<Vec<Difference>> {
+    pub(super) fn compare(&self, reach: ComparedPart) -> io::Result<Vec<EntryChange>> {
         self.root.grant_to_self(OWNER_RIGHTS)?;
         let comparer = self.comparer(reach);
         with_room_to_walk(|| comparer.root(&self.root, &self.index.items, self.ignoring()))
@@ -192,7 +192,7 @@ impl State {
             self.ignore_rules.set_file(place, text);
         }
         self.is_unsaved = true;
-        self.steps.push(Step {
+        self.steps.push(AcceptedChange {
             path: path.clone(),
             before: old.map(|old| old.version),
             after,

@@ -17,7 +17,7 @@ use super::limits::{
 };
 use super::packages::{self, PackageListing};
 use super::stamp::Stamp;
-use super::{DraftError, Origin, shown};
+use super::{DraftError, DraftOrigin, shown};
 use crate::types::Clause;
 use crate::workspace::file_types::is_media_or_data;
 use crate::workspace::{Barrier, CommandCopy, Kind, RelPath};
@@ -80,7 +80,7 @@ pub(super) struct Survey {
 
 /// `known` is what the draft holds, if the searches that were made for it still count.
 pub(super) fn survey(
-    origin: &Origin,
+    origin: &DraftOrigin,
     source: &Folder,
     scratch: &[PathBuf],
     known: Option<&Index>,
@@ -133,7 +133,7 @@ fn collect_data_files<'a>(entries: &'a mut [SourceEntry], data: &mut Vec<&'a mut
 }
 
 struct Surveyor<'a> {
-    origin: &'a Origin,
+    origin: &'a DraftOrigin,
     count: AtomicU64,
     absent: Mutex<Vec<(PathBuf, Absence)>>,
     ignore_files: Mutex<Vec<(PathBuf, String)>>,
@@ -307,7 +307,8 @@ impl Surveyor<'_> {
                 || (known.is_some_and(|item| item.is_shared) && origin.is_same_file(stamp))
         };
         // A file that needed no mask the last time needs none now. Most are such, and git then need
-        // not be asked which files are committed. Only a tool's folder may have ceased to be one.
+        // not be asked which files are committed. A small ignored file is judged again,
+        // since its folder may have ceased to be a tool's.
         let cleared = known.filter(|item| item.masked.is_none() && (is_large || !item.is_ignored));
         if cleared
             .and_then(|item| item.origin)

@@ -20,7 +20,7 @@ fn draft_from(
     parent: Option<&Arc<Draft>>,
     began: SystemTime,
 ) -> Arc<Draft> {
-    let origin = Origin {
+    let origin = DraftOrigin {
         view,
         scope: Scope::default(),
         parent: parent.cloned(),

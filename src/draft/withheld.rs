@@ -9,7 +9,7 @@ use super::Draft;
 use super::folder::{Folder, remove_all};
 use super::index::{Item, Version};
 use super::limits::is_too_deep;
-use super::state::State;
+use super::state::DraftState;
 use crate::base::private;
 use crate::types::Scope;
 use crate::workspace::{Kind, RelPath, View};
@@ -50,7 +50,7 @@ impl Draft {
     }
 
     /// The sandbox must have stopped.
-    pub(super) fn bring_back(&self, state: &mut State) -> io::Result<()> {
+    pub(super) fn bring_back(&self, state: &mut DraftState) -> io::Result<()> {
         if state.withheld.is_empty() {
             return Ok(());
         }
@@ -64,7 +64,7 @@ impl Draft {
 
     fn return_entry(
         &self,
-        state: &mut State,
+        state: &mut DraftState,
         aside: &Folder,
         place: usize,
         Withheld { path, item }: Withheld,

@@ -28,8 +28,8 @@ pub(crate) use self::dispatcher::{AnswerForm, Dispatcher};
 use self::files::Files;
 use self::refusal::Refusal;
 use self::reporter::{FinishedCall, MAX_RECORDED_BYTES, Reporter};
-pub(crate) use self::shared::Shared;
-use self::shell::{Ran, Shell, ShellCommand};
+pub(crate) use self::shared::SharedByGates;
+use self::shell::{JudgedCommand, Shell, ShellCommand};
 pub(crate) use self::submit::{SUBMIT, moved_to};
 pub(crate) use self::tools::Attachments;
 use self::tools::{CallContext, ToolOutput};
@@ -50,7 +50,7 @@ pub(crate) struct Gate {
     view: View,
     /// The folders of `--allow-dir`.
     opened: Vec<View>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedByGates>,
     reporter: Reporter,
     /// Made for the first call, which may have to wait for the draft.
     files: OnceCell<Arc<Files>>,
@@ -73,7 +73,7 @@ impl Gate {
         plan: Arc<Plan>,
         host: &Host,
         view: View,
-        shared: Arc<Shared>,
+        shared: Arc<SharedByGates>,
     ) -> Result<Gate, Failure> {
         let mut opened = Vec::new();
         for folder in &plan.flags.allowed_folders {
@@ -177,7 +177,7 @@ impl Gate {
         self: &Arc<Self>,
         pass: &PassId,
         words: Vec<String>,
-    ) -> Result<Ran, Failure> {
+    ) -> Result<JudgedCommand, Failure> {
         let line = shlex::try_join(words.iter().map(String::as_str))
             .map_err(|_| Failure::error("a word of the command has a NUL byte"))?;
         let arguments = json!({"command": line});

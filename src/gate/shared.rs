@@ -13,7 +13,7 @@ use crate::draft::{Draft, Harvest, PendingDraft};
 use crate::state::store::Objects;
 use crate::types::Sink;
 
-pub(crate) struct Shared {
+pub(crate) struct SharedByGates {
     /// With none, the tools read the workspace itself, and nothing can be written or run.
     pub draft: Option<PendingDraft>,
     pub(super) servers: Arc<Servers>,
@@ -27,9 +27,9 @@ pub(crate) struct Shared {
     pub(super) applies_ignored: Mutex<Option<Arc<Files>>>,
 }
 
-impl Shared {
-    pub(crate) fn new(servers: Arc<Servers>, sink: Sink) -> Shared {
-        Shared {
+impl SharedByGates {
+    pub(crate) fn new(servers: Arc<Servers>, sink: Sink) -> SharedByGates {
+        SharedByGates {
             draft: None,
             servers,
             call_counts: Arc::default(),
@@ -41,11 +41,11 @@ impl Shared {
     }
 
     /// For the gates of the same run that work on another draft.
-    pub(crate) fn with_draft(&self, draft: Option<PendingDraft>) -> Arc<Shared> {
-        Arc::new(Shared {
+    pub(crate) fn with_draft(&self, draft: Option<PendingDraft>) -> Arc<SharedByGates> {
+        Arc::new(SharedByGates {
             draft,
             call_counts: self.call_counts.clone(),
-            ..Shared::new(self.servers.clone(), self.sink.clone())
+            ..SharedByGates::new(self.servers.clone(), self.sink.clone())
         })
     }
 

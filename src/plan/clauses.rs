@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{PlanContents, ShellRights};
 use crate::config::Engine;
-use crate::sandbox::limits::{LIMITS, Limit};
+use crate::sandbox::limits::{LIMITS, ResourceLimit};
 use crate::types::{ChangeKind, Clause, Effects, Network, Tools, tool_list};
 
 /// One clause of a plan, with its value and what enforces it.
@@ -136,7 +136,11 @@ fn limit_clauses(plan: &PlanContents) -> Vec<Enforcement> {
             "{sandbox} on the run's draft, whose changes the gate judges; a throwaway home, and no keys in the environment"
         );
         add(Clause::Shell, &value, &by);
-        let limits = [Limit::Memory, Limit::Processes, Limit::Disk];
+        let limits = [
+            ResourceLimit::Memory,
+            ResourceLimit::Processes,
+            ResourceLimit::Disk,
+        ];
         let value = limits.map(|limit| LIMITS.in_words(limit)).join(", ");
         let by = "watched while commands run; at a limit all are killed";
         add(Clause::ShellLimits, &value, by);

@@ -11,8 +11,8 @@ use super::applying::{self, Proposal, not_saved};
 use super::lifecycle::Run;
 use crate::base::text::{clip, escape_line};
 use crate::config::Policy;
-use crate::draft::{Draft, Harvest, Origin, PendingDraft};
-use crate::gate::Shared;
+use crate::draft::{Draft, DraftOrigin, Harvest, PendingDraft};
+use crate::gate::SharedByGates;
 use crate::state::changes::ChangeSet;
 use crate::state::held::Held;
 use crate::state::store::{Objects, RunFolder, Store};
@@ -107,7 +107,7 @@ impl CompiledRun {
             .all(|scope| scope.reads_the_same(&source.scope));
         let host = self.host.clone();
         let earlier = self.earlier.as_ref().map(|earlier| earlier.folder());
-        PendingDraft::begin(Origin {
+        PendingDraft::begin(DraftOrigin {
             view: source.view,
             scope: source.scope,
             parent: None,
@@ -195,7 +195,7 @@ impl Run<'_> {
     }
 }
 
-fn save(shared: &Shared, draft: &Draft, objects: &Objects) -> std::io::Result<Harvest> {
+fn save(shared: &SharedByGates, draft: &Draft, objects: &Objects) -> std::io::Result<Harvest> {
     let harvest = shared.harvest(draft, objects)?;
     // If this fails, a later run only has more to copy.
     let _ = draft.put_away();

@@ -14,7 +14,7 @@ use super::scheduler::Scheduler;
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::base::text::clip_middle;
 use crate::draft::{Draft, PendingDraft};
-use crate::gate::{self, Gate, Shared};
+use crate::gate::{self, Gate, SharedByGates};
 use crate::plan::Plan;
 use crate::review::{LatestReviews, all_reviewed};
 use crate::types::{
@@ -32,7 +32,7 @@ pub(super) struct Executor<'a> {
     pub run: &'a Run<'a>,
     pub compiled: &'a Arc<CompiledRun>,
     /// What its gates have in common. An item has its own, with its own draft.
-    pub shared: Arc<Shared>,
+    pub shared: Arc<SharedByGates>,
     /// For an item, the run's draft, whose files it sees until its own has been made.
     parent: Option<Arc<Draft>>,
 }

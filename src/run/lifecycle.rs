@@ -16,7 +16,7 @@ use super::{Caller, Cancellation, CompiledRun, Outcome, User, attribution};
 use crate::backend::Ledger;
 use crate::base::private::{TemporaryFolder, temporary_folder};
 use crate::config::Host;
-use crate::gate::Shared;
+use crate::gate::SharedByGates;
 use crate::gate::servers::Servers;
 use crate::model::script::Script;
 use crate::state::record::Recorder;
@@ -35,7 +35,7 @@ pub(crate) struct Run<'a> {
     /// Takes the run's events.
     pub sink: Sink,
     /// What its gates have in common.
-    pub shared: Arc<Shared>,
+    pub shared: Arc<SharedByGates>,
     pub ledger: Arc<Ledger>,
     /// A permit for each pass that may run at once.
     pub slots: Semaphore,
@@ -125,7 +125,7 @@ impl<'a> Run<'a> {
             spare_store: None,
             events,
             secrets,
-            shared: Arc::new(Shared::new(servers, sink.clone())),
+            shared: Arc::new(SharedByGates::new(servers, sink.clone())),
             sink,
             ledger: Arc::new(Ledger::new(options.flags.caps, options.jobs())),
             slots: Semaphore::new(options.jobs()),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Access, Policy, Reach};
+use super::{Access, NetworkReach, SandboxPolicy};
 
 /// bubblewrap takes at most 9,000 arguments, and a rule needs up to four.
 const MAX_RULES: usize = 2000;
@@ -14,7 +14,7 @@ const ALWAYS: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-sessi
 
 /// Unless bubblewrap `mounts_overlays`, they are mounted already, and it only binds them.
 pub(crate) fn arguments(
-    policy: &Policy,
+    policy: &SandboxPolicy,
     folder: &Path,
     mounts_overlays: bool,
 ) -> std::io::Result<Vec<OsString>> {
@@ -33,7 +33,7 @@ pub(crate) fn arguments(
     if uid != 0 || gid != 0 {
         args.extend(user.split(' ').map(Into::into));
     }
-    if policy.network == Reach::Everything {
+    if policy.network == NetworkReach::Everything {
         args.push("--share-net".into());
     }
     let mut add = |flag: &str, paths: &[&Path]| {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::overlay::Mounter;
-use super::{Access, ON_MACOS, Overlay, Policy, Sandbox, Wall, apparmor, landlock, system};
+use super::{Access, ON_MACOS, Overlay, Sandbox, SandboxPolicy, Wall, apparmor, landlock, system};
 use crate::base::private;
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
@@ -160,10 +160,10 @@ impl WallFinder<'_> {
             env: self.env.only(&["PATH"]),
             folder: open,
         };
-        let policy = Policy {
+        let policy = SandboxPolicy {
             rules,
             spare_folder: Some(temporary.path().into()),
-            ..Policy::default()
+            ..SandboxPolicy::default()
         };
         let output = sandbox.wrap(&policy, launch)?.command().output()?;
         if closed.join("file").exists() {

@@ -29,33 +29,33 @@ const INTERVAL: Duration = Duration::from_millis(100);
 
 /// One of the limits.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Limit {
+pub(crate) enum ResourceLimit {
     Memory,
     Processes,
     Disk,
 }
 
 impl Limits {
-    pub(crate) fn in_words(&self, limit: Limit) -> String {
+    pub(crate) fn in_words(&self, limit: ResourceLimit) -> String {
         match limit {
-            Limit::Memory => format!("{} GiB of memory", self.memory_bytes >> 30),
-            Limit::Processes => format!("{} processes", self.processes),
-            Limit::Disk => format!("{} GiB of disk", self.disk_bytes >> 30),
+            ResourceLimit::Memory => format!("{} GiB of memory", self.memory_bytes >> 30),
+            ResourceLimit::Processes => format!("{} processes", self.processes),
+            ResourceLimit::Disk => format!("{} GiB of disk", self.disk_bytes >> 30),
         }
     }
 
     /// Ends when the sandbox with this process id passes a limit. `written` holds all the folders
     /// that it writes.
-    pub(super) async fn passed_by(&self, sandbox: u32, written: &[PathBuf]) -> Limit {
+    pub(super) async fn passed_by(&self, sandbox: u32, written: &[PathBuf]) -> ResourceLimit {
         let mut least_used: Vec<_> = written.iter().map(|folder| used_bytes(folder)).collect();
         loop {
             tokio::time::sleep(INTERVAL).await;
             let processes = descendants(sandbox, self.processes);
             if processes.len() > self.processes {
-                return Limit::Processes;
+                return ResourceLimit::Processes;
             }
             if memory_bytes(&processes) > self.memory_bytes {
-                return Limit::Memory;
+                return ResourceLimit::Memory;
             }
             let mut growth = 0;
             for (folder, least) in written.iter().zip(&mut least_used) {
@@ -66,7 +66,7 @@ impl Limits {
             // The folders are measured only once a whole disk has grown that much, since that is slow.
             let size = || written.iter().map(|folder| size_of(folder)).sum::<u64>();
             if growth > self.disk_bytes && size() > self.disk_bytes {
-                return Limit::Disk;
+                return ResourceLimit::Disk;
             }
         }
     }
@@ -152,7 +152,7 @@ mod tests {
     };
 
     /// The limit that ends a script which never ends by itself.
-    async fn limit_of(limits: Limits, script: &str) -> Limit {
+    async fn limit_of(limits: Limits, script: &str) -> ResourceLimit {
         let folder = tempfile::tempdir().unwrap();
         let launch = Launch {
             program: "/bin/sh".into(),
@@ -171,15 +171,15 @@ mod tests {
         for (script, limit) in [
             (
                 "x=$(head -c 30000000 /dev/zero | tr '\\0' x); sleep 200; echo $x",
-                Limit::Memory,
+                ResourceLimit::Memory,
             ),
             (
                 "for n in $(seq 9); do sleep 200 & done; wait",
-                Limit::Processes,
+                ResourceLimit::Processes,
             ),
             (
                 "while sleep 0.1; do head -c 1000000 /dev/urandom >> file; done",
-                Limit::Disk,
+                ResourceLimit::Disk,
             ),
         ] {
             assert_eq!(limit_of(SMALL, script).await, limit, "{script}");
@@ -191,6 +191,6 @@ mod tests {
     async fn files_in_the_sandboxs_shared_memory_count_as_memory() {
         let script = "exec bwrap --unshare-user --dev-bind / / --dev /dev \
                       sh -c 'head -c 30000000 /dev/zero > /dev/shm/file; sleep 200'";
-        assert_eq!(limit_of(SMALL, script).await, Limit::Memory);
+        assert_eq!(limit_of(SMALL, script).await, ResourceLimit::Memory);
     }
 }

@@ -29,8 +29,8 @@ pub(crate) use self::find::WallChoice;
 pub(crate) use self::mount::Mount;
 use self::overlay::Mounter;
 pub(crate) use self::overlay::Overlay;
-pub(crate) use self::policy::{Access, Policy, Reach};
-pub(crate) use self::running::{Ending, Job, RunningSandbox, Setup};
+pub(crate) use self::policy::{Access, NetworkReach, SandboxPolicy};
+pub(crate) use self::running::{Ending, RunningSandbox, SandboxCommand, SandboxSetup};
 use crate::base::process::{Env, Launch};
 use crate::types::Failure;
 use crate::workspace::real_path;
@@ -145,7 +145,7 @@ impl Sandbox {
     /// workspace's.
     pub(crate) fn show_draft(
         &self,
-        policy: &mut Policy,
+        policy: &mut SandboxPolicy,
         draft: &Path,
         workspace: &Path,
         writable: bool,
@@ -169,14 +169,14 @@ impl Sandbox {
     }
 
     /// Shows this program, and gives the path that it has in the sandbox.
-    fn show_own_program(&self, policy: &mut Policy) -> PathBuf {
+    fn show_own_program(&self, policy: &mut SandboxPolicy) -> PathBuf {
         self.show_read_only(policy, &self.own_program, "/.yori/program")
     }
 
     /// Shows a file or folder of ours, and gives the path that it has in the sandbox.
     pub(crate) fn show_read_only(
         &self,
-        policy: &mut Policy,
+        policy: &mut SandboxPolicy,
         file: &Path,
         path_with_mounts: &str,
     ) -> PathBuf {
@@ -193,19 +193,19 @@ impl Sandbox {
     }
 
     /// The same launch, inside the sandbox.
-    pub(crate) fn wrap(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
+    pub(crate) fn wrap(&self, policy: &SandboxPolicy, launch: Launch) -> std::io::Result<Launch> {
         self.wrap_with(&[], policy, launch)
     }
 
     /// The supervisor collects orphans itself, so it can be process 1, which no command can kill.
-    fn wrap_supervisor(&self, policy: &Policy, launch: Launch) -> std::io::Result<Launch> {
+    fn wrap_supervisor(&self, policy: &SandboxPolicy, launch: Launch) -> std::io::Result<Launch> {
         self.wrap_with(&["--as-pid-1"], policy, launch)
     }
 
     fn wrap_with(
         &self,
         bubblewrap_flags: &[&str],
-        policy: &Policy,
+        policy: &SandboxPolicy,
         launch: Launch,
     ) -> std::io::Result<Launch> {
         let (program, mut args) = match &self.wall {

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
-use super::{Access, Policy};
+use super::{Access, SandboxPolicy};
 
 /// The first argument with which this program is started to do the mounting.
 pub(crate) const MOUNT_FLAG: &str = "--mount-overlays";
@@ -84,7 +84,7 @@ impl Overlay {
 }
 
 /// Makes the folders of the policy's overlays, and lists those.
-pub(super) fn prepare(policy: &Policy) -> io::Result<Vec<&Overlay>> {
+pub(super) fn prepare(policy: &SandboxPolicy) -> io::Result<Vec<&Overlay>> {
     let mut overlays = Vec::new();
     for rule in &policy.rules {
         if let Access::Overlay { overlay, .. } = rule {

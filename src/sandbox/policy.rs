@@ -40,16 +40,16 @@ impl Access {
 
 /// All that a program in the sandbox can reach.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Policy {
+pub(crate) struct SandboxPolicy {
     pub rules: Vec<Access>,
-    pub network: Reach,
+    pub network: NetworkReach,
     /// A folder of ours that the program cannot write, in which the wall may keep files.
     pub spare_folder: Option<PathBuf>,
 }
 
 /// What of the machine's network a program in the sandbox can connect to by itself.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum NetworkReach {
     #[default]
     Nothing,
     /// These ports of loopback. With bubblewrap, which has a loopback of its own, it is nothing.
@@ -59,7 +59,7 @@ pub(crate) enum Reach {
     Everything,
 }
 
-impl Policy {
+impl SandboxPolicy {
     /// Hides a folder if an earlier rule shows it as part of a wider one, as /usr shows
     /// /usr/src/app.
     pub(crate) fn conceal(&mut self, folder: &Path) {

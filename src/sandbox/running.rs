@@ -13,18 +13,18 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::limits::{LIMITS, Limit};
+use super::limits::{LIMITS, ResourceLimit};
 use super::proxy::{Proxy, RefusedHost};
-use super::supervisor::{self, Channel, Ready, Report, Request};
-use super::{Mount, Policy, Sandbox};
+use super::supervisor::{self, Channel, CommandReport, Ready, SupervisorRequest};
+use super::{Mount, Sandbox, SandboxPolicy};
 use crate::base::process::{Capture, Env, Launch, ProcessTree, describe_exit};
 
 /// How long the supervisor gets to kill a command, or to end, before it is killed from outside.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What a sandbox is started with.
-pub(crate) struct Setup {
-    pub policy: Policy,
+pub(crate) struct SandboxSetup {
+    pub policy: SandboxPolicy,
     /// The variables of every command.
     pub env: Env,
     /// The way to named hosts. It takes the place of the policy's network.
@@ -36,7 +36,7 @@ pub(crate) struct Setup {
 }
 
 /// One command.
-pub(crate) struct Job {
+pub(crate) struct SandboxCommand {
     pub words: Vec<String>,
     /// The working folder, by its path in the sandbox.
     pub folder: PathBuf,
@@ -44,7 +44,7 @@ pub(crate) struct Job {
     pub max_output_bytes: usize,
 }
 
-pub(crate) struct Finished {
+pub(crate) struct FinishedCommand {
     /// Both streams, in the order in which they were written.
     pub output: String,
     /// The middle of the output is left out, for its size.
@@ -60,7 +60,7 @@ pub(crate) enum Ending {
     TimedOut(Duration),
     Cancelled,
     /// All that ran in the sandbox passed a limit together, and the sandbox has ended.
-    OverLimit(Limit),
+    OverLimit(ResourceLimit),
     /// The sandbox ended under the command, as it does when the command kills the supervisor.
     SandboxEnded,
 }
@@ -92,17 +92,17 @@ impl fmt::Display for Ending {
 
 /// Dropping it ends all that runs in it, but only [`RunningSandbox::stop`] waits for that.
 pub(crate) struct RunningSandbox {
-    shared: Arc<Shared>,
+    shared: Arc<SandboxControl>,
     proxy: Option<Proxy>,
     _end_on_drop: DropGuard,
 }
 
-struct Shared {
+struct SandboxControl {
     /// One command at a time has it. It is `None` once the sandbox has ended.
     connection: Mutex<Option<Connection>>,
     /// Cancelled as soon as the sandbox is to end.
     closing: CancellationToken,
-    passed_limit: OnceLock<Limit>,
+    passed_limit: OnceLock<ResourceLimit>,
 }
 
 struct Connection {
@@ -111,8 +111,8 @@ struct Connection {
 }
 
 impl Sandbox {
-    pub(crate) async fn start(&self, setup: Setup) -> io::Result<RunningSandbox> {
-        let Setup {
+    pub(crate) async fn start(&self, setup: SandboxSetup) -> io::Result<RunningSandbox> {
+        let SandboxSetup {
             mut policy,
             env,
             proxy,
@@ -136,7 +136,7 @@ impl Sandbox {
         let connection = Connection::open(&launch).await?;
         let id = connection.process.child.id();
         let id = id.expect("it has not been waited for");
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SandboxControl {
             connection: Mutex::new(Some(connection)),
             closing: CancellationToken::new(),
             passed_limit: OnceLock::new(),
@@ -154,7 +154,11 @@ impl RunningSandbox {
     /// Returns when the command itself has ended; what it started in the background runs on. At
     /// its time limit, on cancellation, or if the future is dropped, it is killed with all that it
     /// started.
-    pub(crate) async fn run(&self, job: Job, cancel: &CancellationToken) -> io::Result<Finished> {
+    pub(crate) async fn run(
+        &self,
+        job: SandboxCommand,
+        cancel: &CancellationToken,
+    ) -> io::Result<FinishedCommand> {
         let cancel = cancel.child_token();
         let _cancel_on_drop = cancel.clone().drop_guard();
         // The exchange is a task of its own, so that no answer is left for the next command to read.
@@ -162,7 +166,7 @@ impl RunningSandbox {
         let exchange = tokio::spawn(async move { shared.exchange(job, &cancel).await });
         let (report, ending) = exchange.await?;
         let refused_hosts = self.proxy.as_ref().map(Proxy::take_refused);
-        Ok(Finished {
+        Ok(FinishedCommand {
             output: report.output,
             is_cut: report.is_cut,
             ending,
@@ -180,7 +184,7 @@ impl RunningSandbox {
     }
 }
 
-impl Shared {
+impl SandboxControl {
     /// Ends the sandbox when it passes a limit or its owner lets go of it.
     async fn watch(self: Arc<Self>, id: u32, written: Vec<PathBuf>) {
         let passing = LIMITS.passed_by(id, &written);
@@ -198,23 +202,27 @@ impl Shared {
         }
     }
 
-    async fn exchange(&self, job: Job, cancel: &CancellationToken) -> (Report, Ending) {
+    async fn exchange(
+        &self,
+        job: SandboxCommand,
+        cancel: &CancellationToken,
+    ) -> (CommandReport, Ending) {
         let mut slot = self.connection.lock().await;
         let (Some(Connection { channel, .. }), false) = (&mut *slot, self.closing.is_cancelled())
         else {
-            return (Report::default(), self.why_ended());
+            return (CommandReport::default(), self.why_ended());
         };
         if cancel.is_cancelled() {
-            return (Report::default(), Ending::Cancelled);
+            return (CommandReport::default(), Ending::Cancelled);
         }
-        let request = Request::Run {
+        let request = SupervisorRequest::Run {
             words: job.words,
             folder: job.folder.into(),
             max_output_bytes: job.max_output_bytes,
         };
         let asking = async {
             channel.send(&request).await.ok()?;
-            channel.receive::<Report>().await
+            channel.receive::<CommandReport>().await
         };
         let time_limit = job.time_limit.unwrap_or(Duration::MAX);
         let ending = tokio::select! {
@@ -231,8 +239,8 @@ impl Shared {
             },
         };
         let killing = async {
-            channel.send(&Request::Kill).await.ok()?;
-            channel.receive::<Report>().await
+            channel.send(&SupervisorRequest::Kill).await.ok()?;
+            channel.receive::<CommandReport>().await
         };
         let report = timeout(PATIENCE, killing).await.ok().flatten();
         if report.is_none() || self.closing.is_cancelled() {

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use super::{Access, Policy, Reach};
+use super::{Access, NetworkReach, SandboxPolicy};
 use crate::workspace::real_path;
 
 /// - Only folders and links can be found outside the shown paths. Tools look for their settings in
@@ -59,11 +59,11 @@ const LOOPBACK: &str = r#"(allow network-bind network-inbound (local ip "localho
 (allow network-outbound (remote ip "localhost:*"))
 "#;
 
-pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
+pub(crate) fn arguments(policy: &SandboxPolicy) -> Vec<OsString> {
     let mut profile = BASE.to_owned();
     match &policy.network {
-        Reach::Nothing => {}
-        Reach::LocalPorts(ports) => {
+        NetworkReach::Nothing => {}
+        NetworkReach::LocalPorts(ports) => {
             profile.push_str(PROXIED);
             for port in ports {
                 profile.push_str(&format!(
@@ -71,8 +71,8 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
                 ));
             }
         }
-        Reach::Loopback => profile.extend([PROXIED, LOOPBACK]),
-        Reach::Everything => profile.push_str(NETWORK),
+        NetworkReach::Loopback => profile.extend([PROXIED, LOOPBACK]),
+        NetworkReach::Everything => profile.push_str(NETWORK),
     }
     let mut args = Vec::new();
     for (number, rule) in policy.rules.iter().enumerate() {
@@ -139,9 +139,9 @@ mod tests {
             Access::Write("/w\")".into()),
             Access::HideFile("/w\")/.env".into()),
         ];
-        let args = arguments(&Policy {
+        let args = arguments(&SandboxPolicy {
             rules,
-            ..Policy::default()
+            ..SandboxPolicy::default()
         });
         assert_eq!(args[..3], ["-DP0=/w\")", "-DP1=/w\")/.env", "-p"]);
         let profile = args[3].to_str().unwrap();
@@ -154,9 +154,9 @@ mod tests {
 
     #[test]
     fn behind_a_proxy_only_its_port_is_granted() {
-        let args = arguments(&Policy {
-            network: Reach::LocalPorts(vec![8123]),
-            ..Policy::default()
+        let args = arguments(&SandboxPolicy {
+            network: NetworkReach::LocalPorts(vec![8123]),
+            ..SandboxPolicy::default()
         });
         let profile = args[1].to_str().unwrap();
         assert_eq!(
@@ -177,9 +177,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("gate.sock");
         let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-        let args = arguments(&Policy {
+        let args = arguments(&SandboxPolicy {
             rules: vec![Access::Read(folder.path().into()), Access::Read(socket)],
-            ..Policy::default()
+            ..SandboxPolicy::default()
         });
         let profile = args[3].to_str().unwrap();
         assert_eq!(

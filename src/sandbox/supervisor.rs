@@ -29,7 +29,7 @@ pub(super) const FLAG: &str = "--supervise";
 const NOT_STARTED: i32 = 127 << 8;
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
+pub(super) enum SupervisorRequest {
     Run {
         words: Vec<String>,
         folder: OsString,
@@ -43,9 +43,9 @@ pub(super) enum Request {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ready;
 
-/// The answer to [`Request::Run`].
+/// The answer to [`SupervisorRequest::Run`].
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Report {
+pub(super) struct CommandReport {
     pub output: String,
     pub is_cut: bool,
     /// As `wait` gives it.
@@ -114,7 +114,7 @@ impl Supervisor {
                 }
             };
             match request {
-                Some(Request::Run {
+                Some(SupervisorRequest::Run {
                     words,
                     folder,
                     max_output_bytes,
@@ -123,7 +123,7 @@ impl Supervisor {
                     let report = self.run_command(&words, folder.into(), output).await?;
                     self.channel.send(&report).await?;
                 }
-                Some(Request::Kill) => {}
+                Some(SupervisorRequest::Kill) => {}
                 None => return Ok(()),
             }
         }
@@ -134,7 +134,7 @@ impl Supervisor {
         words: &[String],
         folder: PathBuf,
         mut output: Capture,
-    ) -> io::Result<Report> {
+    ) -> io::Result<CommandReport> {
         let left_running = children_in_proc(getpid());
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
@@ -152,7 +152,7 @@ impl Supervisor {
                         break status;
                     }
                 }
-                request = self.channel.receive::<Request>() => {
+                request = self.channel.receive::<SupervisorRequest>() => {
                     if request.is_none() {
                         return Err(io::ErrorKind::BrokenPipe.into());
                     }
@@ -198,8 +198,8 @@ impl Supervisor {
     }
 }
 
-fn report(output: &Capture, status: i32) -> Report {
-    Report {
+fn report(output: &Capture, status: i32) -> CommandReport {
+    CommandReport {
         output: output.text().trim_end().into(),
         is_cut: output.is_cut(),
         status,

@@ -12,7 +12,7 @@ use crate::base::private;
 use crate::base::process::{Env, Launch, env};
 use crate::config::{Host, Profile};
 use crate::plan::Plan;
-use crate::sandbox::{Access, Policy, system};
+use crate::sandbox::{Access, SandboxPolicy, system};
 use crate::workspace::real_path;
 
 /// The values of a profile's `{placeholders}`.
@@ -78,7 +78,7 @@ pub(crate) fn prepare(
     host: &Host,
     prompt: &str,
     folder: &Path,
-) -> io::Result<(Policy, Launch)> {
+) -> io::Result<(SandboxPolicy, Launch)> {
     let profile = &plan.profile;
     let placeholders = Placeholders::new(plan, host, folder);
     let (mut policy, machine_env) = system::for_agent(&host.workspace, folder)?;

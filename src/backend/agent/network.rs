@@ -6,8 +6,8 @@ use crate::backend::PassContext;
 use crate::base::process::Launch;
 use crate::config::Profile;
 use crate::gate::Dispatcher;
-use crate::sandbox::proxy::{Allowed, Proxy, Target};
-use crate::sandbox::{Policy, Reach};
+use crate::sandbox::proxy::{Allowed, Destination, Proxy};
+use crate::sandbox::{NetworkReach, SandboxPolicy};
 use crate::types::Network;
 
 /// The proxy of one start of the program. What it refused is recorded when it is dropped, so also
@@ -21,13 +21,13 @@ impl<'a> HostWall<'a> {
     /// Gives the program its network. There is no wall if that is the whole one.
     pub(crate) fn around(
         pass: PassContext<'a>,
-        policy: &mut Policy,
+        policy: &mut SandboxPolicy,
         launch: &mut Launch,
     ) -> io::Result<Option<HostWall<'a>>> {
         let profile = &pass.plan.profile;
         let host = pass.host;
         let Some(hosts) = profile.only_hosts() else {
-            policy.network = Reach::Everything;
+            policy.network = NetworkReach::Everything;
             return Ok(None);
         };
         let mut urls = Vec::from_iter(profile.given_url(&host.env));
@@ -40,7 +40,7 @@ impl<'a> HostWall<'a> {
         let now = Network::of_hosts(hosts.into());
         let allowed = Allowed {
             hosts: hosts.into(),
-            base_urls: urls.into_iter().filter_map(Target::of_url).collect(),
+            base_urls: urls.into_iter().filter_map(Destination::of_url).collect(),
             field: Some(format!(
                 "`hosts` under [backends.{name}] in your config, which is now {now}"
             )),

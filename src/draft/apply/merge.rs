@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use super::lines::{Conflicting, merge_lines};
-use super::plan::{Content, Write, is_folder};
+use super::plan::{NewContent, Write, is_folder};
 use super::{ConflictKind, OnConflict};
 use crate::base::text::sha256;
 use crate::state::changes::PathChange;
@@ -39,7 +39,7 @@ impl Merger<'_> {
         let mut write = Write {
             found,
             target: change.after.clone(),
-            content: Content::Saved,
+            content: NewContent::Saved,
             modified: change.modified,
         };
         let mut conflict = None;
@@ -50,7 +50,7 @@ impl Merger<'_> {
             (None, _) => Merged::Clean(write),
             (Some(_), OnConflict::Replace) => Merged::Clean(Write {
                 target: change.after.clone(),
-                content: Content::Saved,
+                content: NewContent::Saved,
                 ..write
             }),
             (Some(ConflictKind::Lines), OnConflict::Mark) => Merged::Marked(write),
@@ -142,7 +142,7 @@ impl Merger<'_> {
         // Name the bytes that were merged, since the file may have been saved after it was hashed.
         write.found = file(&sha256(&found), mode);
         write.target = file(&sha256(&merged), target_mode);
-        write.content = Content::Merged { found, merged };
+        write.content = NewContent::Merged { found, merged };
         Ok(conflict)
     }
 }

@@ -20,7 +20,7 @@ use cap_std::fs::Dir;
 pub(crate) use self::disk::remove_leftovers;
 pub(crate) use self::export::Exporter;
 use self::merge::{Merged, Merger};
-use self::plan::{Content, Planner};
+use self::plan::{NewContent, Planner};
 use self::transaction::Transaction;
 use crate::base::text::{clip, escape_line};
 use crate::state::changes::{ChangeSet, PathChange};
@@ -130,7 +130,7 @@ pub(crate) fn merge_node(
         .map_err(at(path))?
     {
         Merged::Clean(write) | Merged::Marked(write) => {
-            if let Content::Merged { merged, .. } = &write.content {
+            if let NewContent::Merged { merged, .. } = &write.content {
                 objects.save(merged).map_err(ApplyError::Store)?;
             }
             Ok(write.target)

@@ -20,12 +20,12 @@ pub(super) struct Write {
     /// What is there now. The write is made only if that still holds.
     pub found: Option<Node>,
     pub target: Option<Node>,
-    pub content: Content,
+    pub content: NewContent,
     pub modified: Option<SystemTime>,
 }
 
 /// Where a new file's bytes come from.
-pub(super) enum Content {
+pub(super) enum NewContent {
     Saved,
     Merged { found: Vec<u8>, merged: Vec<u8> },
     Unsaved(PathBuf),
@@ -135,7 +135,7 @@ impl Planner<'_> {
         let mut write = Write {
             found: nodes::read(self.dir, path)?,
             target: None,
-            content: Content::Unsaved(change.source.clone()),
+            content: NewContent::Unsaved(change.source.clone()),
             modified: None,
         };
         if change.kind == ChangeKind::Deleted {
@@ -175,8 +175,8 @@ impl Planner<'_> {
         }
         let file = self.dir.symlink_metadata(path)?;
         let mut times = vec![file.modified()?];
-        // An installer makes a new file and gives it an old time. But in a container's image, the
-        // link that a draft makes to a file also counts as its birth.
+        // An installer makes a new file and gives it an old time, so the time of birth counts too.
+        // A file that a draft has linked is left out: in a container's image, that renews its birth.
         if file.nlink() == 1 {
             times.extend(file.created());
         }
@@ -243,7 +243,7 @@ impl Planner<'_> {
                     let write = Write {
                         found: None,
                         target: Some(Node::Folder { mode }),
-                        content: Content::Saved,
+                        content: NewContent::Saved,
                         modified: None,
                     };
                     writes.by_path.insert(folder, write);

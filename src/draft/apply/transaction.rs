@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt};
 
-use super::plan::{Content, Planner, Write, Writes, is_folder};
+use super::plan::{NewContent, Planner, Write, Writes, is_folder};
 use super::{Applied, ApplyError, at, disk};
 use crate::state::changes::ChangeSet;
 use crate::state::nodes;
@@ -36,12 +36,12 @@ pub(super) struct Transaction<'a, 'run> {
 #[derive(Default)]
 pub(super) struct Progress {
     temporaries: BTreeMap<RelPath, RelPath>,
-    done: Vec<(RelPath, Action)>,
+    done: Vec<(RelPath, DoneStep)>,
 }
 
 /// A step that was taken at a path.
 #[derive(Clone, Copy)]
-enum Action {
+enum DoneStep {
     Exchanged,
     Created,
     SetAside,
@@ -100,7 +100,7 @@ impl Transaction<'_, '_> {
 
         // A program that had a file open when it was swapped out has written to the old one.
         for (path, action) in &self.progress.done {
-            if matches!(action, Action::Exchanged | Action::SetAside)
+            if matches!(action, DoneStep::Exchanged | DoneStep::SetAside)
                 && !self.displaced_what_was_found(path).map_err(at(path))?
             {
                 return Err(ApplyError::KeepsChanging(path.clone()));
@@ -119,7 +119,7 @@ impl Transaction<'_, '_> {
         for path in paths {
             let write = &self.writes.by_path[path];
             match (&write.content, &write.found) {
-                (Content::Unsaved(_), _) => {
+                (NewContent::Unsaved(_), _) => {
                     if !write.found.iter().chain(&write.target).all(Node::is_folder) {
                         let kind =
                             ChangeKind::between(write.found.is_some(), write.target.is_some());
@@ -128,17 +128,17 @@ impl Transaction<'_, '_> {
                     }
                     continue;
                 }
-                (Content::Merged { found, merged }, _) => {
+                (NewContent::Merged { found, merged }, _) => {
                     objects.save(found).map_err(ApplyError::Store)?;
                     objects.save(merged).map_err(ApplyError::Store)?;
                 }
-                (Content::Saved, Some(Node::File { hash, .. })) => {
+                (NewContent::Saved, Some(Node::File { hash, .. })) => {
                     let file = nodes::open(self.dir(), path.as_ref()).map_err(at(path))?;
                     if objects.save_file(file).map_err(ApplyError::Store)? != *hash {
                         return Err(ApplyError::KeepsChanging(path.clone()));
                     }
                 }
-                (Content::Saved, _) => {}
+                (NewContent::Saved, _) => {}
             }
             entries.push(Entry::Change {
                 path: path.clone(),
@@ -158,7 +158,7 @@ impl Transaction<'_, '_> {
             nodes::set_mode(self.dir(), path, mode | 0o700)?;
             self.progress
                 .done
-                .push((path.clone(), Action::OpenedFolder { mode }));
+                .push((path.clone(), DoneStep::OpenedFolder { mode }));
         }
         Ok(())
     }
@@ -291,29 +291,29 @@ impl Transaction<'_, '_> {
             Some(Node::Folder { .. }) if is_folder(&write.target) => return Ok(true),
             Some(Node::Folder { mode }) => {
                 dir.remove_dir(path)?;
-                did(Action::RemovedFolder { mode });
+                did(DoneStep::RemovedFolder { mode });
             }
             Some(_) if write.target.is_none() || is_folder(&write.target) => {
                 disk::move_to_free(dir, path, temporary)?;
-                did(Action::SetAside);
+                did(DoneStep::SetAside);
             }
             Some(_) => is_free = false,
         }
         if !is_free {
             disk::exchange(dir, temporary, path)?;
-            did(Action::Exchanged);
+            did(DoneStep::Exchanged);
             if !self.displaced_what_was_found(path)? {
-                self.take_back(path, Action::Exchanged)?;
+                self.take_back(path, DoneStep::Exchanged)?;
                 self.progress.done.pop();
                 return Ok(false);
             }
         } else if is_folder(&write.target) {
             dir.create_dir(path)?;
-            did(Action::MadeFolder);
+            did(DoneStep::MadeFolder);
             disk::keep_owner(dir, &path.parent(), &path.parent(), &dir.open(path)?);
         } else if write.target.is_some() {
             disk::move_to_free(dir, temporary, path)?;
-            did(Action::Created);
+            did(DoneStep::Created);
         }
         Ok(true)
     }
@@ -337,7 +337,7 @@ impl Transaction<'_, '_> {
         let done = &self.progress.done;
         let removed = done
             .iter()
-            .filter(|(_, action)| matches!(action, Action::RemovedFolder { .. }));
+            .filter(|(_, action)| matches!(action, DoneStep::RemovedFolder { .. }));
         let removed: HashSet<_> = removed.map(|(path, _)| path).collect();
         for (path, write) in self.writes.by_path.iter().rev() {
             match (&write.found, &write.target) {
@@ -374,12 +374,12 @@ impl Transaction<'_, '_> {
 
 fn new_content<'a>(write: &'a Write, objects: &Objects) -> io::Result<Box<dyn Read + 'a>> {
     Ok(match &write.content {
-        Content::Saved => {
+        NewContent::Saved => {
             let hash = write.target.as_ref().and_then(Node::hash);
             Box::new(objects.open(hash.unwrap_or_default())?)
         }
-        Content::Merged { merged, .. } => Box::new(&merged[..]),
-        Content::Unsaved(source) => {
+        NewContent::Merged { merged, .. } => Box::new(&merged[..]),
+        NewContent::Unsaved(source) => {
             let (dir, name) = nodes::split(source)?;
             Box::new(nodes::open(&dir, name)?)
         }

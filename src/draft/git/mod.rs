@@ -21,7 +21,7 @@ use super::contents::Extent;
 use super::folder::remove_all;
 use super::index::{self, Index, Version};
 use super::withheld::is_shown;
-use super::{Draft, Origin};
+use super::{Draft, DraftOrigin};
 use crate::base::private;
 use crate::types::{Failure, Scope};
 use crate::workspace::file_types::is_media_or_data;
@@ -245,7 +245,7 @@ impl Draft {
     }
 }
 
-impl Origin {
+impl DraftOrigin {
     /// What the throwaway repository takes from the user's. `None` if commands get none.
     pub(super) fn refs(&self) -> Option<Result<Refs, Failure>> {
         if let Some(parent) = &self.parent {

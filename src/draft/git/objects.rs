@@ -40,7 +40,7 @@ impl ObjectMaker<'_> {
             private::make_folder(&self.draft.git_objects())?;
             let unfinished = tempfile::tempdir_in(self.draft.git_objects())?;
             fill(unfinished.path())?;
-            // Two groups with no files have the same name.
+            // Another thread may have made it meanwhile, since all empty groups have the same name.
             if let Err(error) = std::fs::rename(&unfinished, &path)
                 && !path.exists()
             {

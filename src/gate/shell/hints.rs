@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::setup::Machine;
+use super::setup::ShellSetup;
 use crate::base::text::escape_line;
 use crate::gate::Files;
 use crate::gate::walls::mentions;
@@ -28,13 +28,13 @@ pub(super) fn for_real_path(files: &Files, draft: &Path, text: &str) -> Option<S
 }
 
 /// `text` is a failed command with what it printed. The same words go to the model and the user.
-pub(super) fn after_failure(machine: &Machine, files: &Files, text: &str) -> Vec<String> {
+pub(super) fn after_failure(setup: &ShellSetup, files: &Files, text: &str) -> Vec<String> {
     let mut hints = Vec::new();
     if let Some(draft) = &files.draft {
         let root = files.view.tree.workspace().root();
         for link in draft.links().iter().filter(|link| mentions(text, link)) {
             let target = real_path(&root.join(link));
-            if target.starts_with(root) || machine.shows(&target) || !target.exists() {
+            if target.starts_with(root) || setup.shows(&target) || !target.exists() {
                 continue;
             }
             let folder = target.ancestors().find(|place| place.is_dir());
@@ -48,7 +48,7 @@ pub(super) fn after_failure(machine: &Machine, files: &Files, text: &str) -> Vec
         hints.truncate(MAX_NAMED_LINKS);
     }
     let is_on_request = files.plan.contract.scope.network == Network::OnRequest;
-    if is_on_request && !machine.has_network() && system::says_it_is_offline(text) {
+    if is_on_request && !setup.has_network() && system::says_it_is_offline(text) {
         hints.push("commands have no network; --allow-host HOST opens it for one run".into());
     }
     hints

@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use self::setup::{Machine, Session};
+use self::setup::{ShellSession, ShellSetup};
 use super::tools::ToolOutput;
 use super::walls::WallNotes;
 use super::{Files, Refusal};
@@ -24,7 +24,7 @@ use crate::base::text::without_colours;
 use crate::config::Host;
 use crate::draft::{Draft, Judge, NO_OLD_CONTENT, Objection, PutBack};
 use crate::plan::{Plan, ShellRights};
-use crate::sandbox::{Ending, Job};
+use crate::sandbox::{Ending, SandboxCommand};
 use crate::types::{ChangeKind, Clause, CommandExit, Failure, PassId};
 use crate::workspace::{Kind, View};
 
@@ -33,8 +33,8 @@ pub(super) const TOOL: &str = "shell_exec";
 const MAX_LISTED_CHANGES: usize = 50;
 
 pub(crate) struct Shell {
-    machine: Arc<Machine>,
-    session: Arc<Mutex<Option<Session>>>,
+    setup: Arc<ShellSetup>,
+    session: Arc<Mutex<Option<ShellSession>>>,
     was_used: AtomicBool,
     wall_notes: Mutex<WallNotes>,
 }
@@ -49,7 +49,7 @@ pub(crate) struct ShellCommand {
 }
 
 #[derive(Clone)]
-pub(crate) struct Ran {
+pub(crate) struct JudgedCommand {
     pub output: String,
     /// The middle of the output is left out, for its size.
     pub is_cut: bool,
@@ -61,7 +61,7 @@ pub(crate) struct Ran {
     pub lost_edits: bool,
 }
 
-impl Ran {
+impl JudgedCommand {
     /// What the command printed, with how it ended on the last line.
     pub(crate) fn into_text(self) -> String {
         let mut text = format!("{}{}\n[{}", self.output, self.remarks, self.ending);
@@ -92,7 +92,7 @@ impl Shell {
         opened: &[View],
     ) -> Result<Shell, Failure> {
         Ok(Shell {
-            machine: Machine::new(host, plan, rights, view, opened)?.into(),
+            setup: ShellSetup::new(host, plan, rights, view, opened)?.into(),
             session: Arc::default(),
             was_used: AtomicBool::new(false),
             wall_notes: Mutex::default(),
@@ -101,15 +101,15 @@ impl Shell {
 
     /// The program that reads a command line: bash, since models write for it, or else `sh`.
     pub(super) fn interpreter(&self) -> String {
-        self.machine.interpreter.clone()
+        self.setup.interpreter.clone()
     }
 
     /// Starts the sandbox in the background, so that the first command need not wait for it. If
     /// that fails, the command's own try will tell why.
     pub(super) fn start_early(&self, files: Arc<Files>) {
         if let Ok(mut slot) = self.session.clone().try_lock_owned() {
-            let machine = self.machine.clone();
-            tokio::spawn(async move { *slot = machine.start(&files).await.ok() });
+            let setup = self.setup.clone();
+            tokio::spawn(async move { *slot = setup.start(&files).await.ok() });
         }
     }
 
@@ -120,7 +120,7 @@ impl Shell {
         pass: &PassId,
         command: ShellCommand,
         abandoned: &CancellationToken,
-    ) -> Result<Ran, Refusal> {
+    ) -> Result<JudgedCommand, Refusal> {
         if let Some(allowed) = &files.plan.contract.scope.commands
             && !command.is_manifests_tool
         {
@@ -144,14 +144,14 @@ impl Shell {
         }
         let session = match &mut *slot {
             Some(session) => session,
-            None => slot.insert(self.machine.start(files).await.map_err(cannot_run)?),
+            None => slot.insert(self.setup.start(files).await.map_err(cannot_run)?),
         };
         session
             .prepare_draft(files, abandoned)
             .await
             .map_err(cannot_run)?;
         let line = command.words.join(" ");
-        let job = Job {
+        let job = SandboxCommand {
             words: command.words,
             folder: session.places.workspace.clone(),
             time_limit: Some(command.time_limit),
@@ -170,7 +170,7 @@ impl Shell {
         }
         let mut lost_edits = false;
         if finished.ending.was_killed() {
-            // It may have been in the middle of a file.
+            // The command may have been killed in the middle of writing a file.
             let judge =
                 |_: &Path, _, _| Err(Objection::new(None, "was changed by a killed command"));
             files
@@ -190,7 +190,7 @@ impl Shell {
             );
         } else if matches!(finished.ending, Ending::Exited(status) if !status.success()) {
             let text = format!("{line}\n{}", finished.output);
-            for hint in hints::after_failure(&self.machine, files, &text) {
+            for hint in hints::after_failure(&self.setup, files, &text) {
                 let _ = write!(remarks, "\n[For the user: {hint}.]");
                 files.reporter.notice(hint);
             }
@@ -209,7 +209,7 @@ impl Shell {
                 }
             }
         }
-        Ok(Ran {
+        Ok(JudgedCommand {
             output: without_colours(&finished.output).trim_end().into(),
             is_cut: finished.is_cut,
             ending: finished.ending,

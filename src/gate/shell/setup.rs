@@ -15,7 +15,9 @@ use crate::gate::{Files, opened};
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::proxy::{Allowed, Proxy};
 use crate::sandbox::system::{OpenedFolder, Shown};
-use crate::sandbox::{Access, Policy, Reach, RunningSandbox, Sandbox, Setup, system};
+use crate::sandbox::{
+    Access, NetworkReach, RunningSandbox, Sandbox, SandboxPolicy, SandboxSetup, system,
+};
 use crate::types::{Clause, Failure, Network};
 use crate::workspace::{Barrier, View, real_path};
 
@@ -23,12 +25,12 @@ use crate::workspace::{Barrier, View, real_path};
 const GIT_OBJECTS: &str = "/run/yori-code/git";
 
 /// All that the sandbox has but the draft.
-pub(super) struct Machine {
+pub(super) struct ShellSetup {
     pub interpreter: String,
     sandbox: Sandbox,
     /// Holds the commands' home and their temporary folders.
     throwaway: private::TemporaryFolder,
-    policy: Policy,
+    policy: SandboxPolicy,
     env: Env,
     /// See [`Shown::beside`].
     beside: Vec<(OsString, PathBuf)>,
@@ -39,7 +41,7 @@ pub(super) struct Machine {
     users_proxy: Env,
 }
 
-pub(super) struct Session {
+pub(super) struct ShellSession {
     pub sandbox: RunningSandbox,
     pub places: DraftPlaces,
     is_prepared: bool,
@@ -51,7 +53,7 @@ pub(super) struct DraftPlaces {
     git_objects: PathBuf,
 }
 
-impl Session {
+impl ShellSession {
     /// Makes the draft ready for the stage's commands, if that has not been done yet.
     pub(super) async fn prepare_draft(
         &mut self,
@@ -101,14 +103,14 @@ fn draft_of(files: &Files) -> io::Result<&Draft> {
     draft.ok_or_else(|| io::Error::other("the run has no draft"))
 }
 
-impl Machine {
+impl ShellSetup {
     pub(super) fn new(
         host: &Host,
         plan: &Plan,
         rights: &ShellRights,
         view: &View,
         opened: &[View],
-    ) -> Result<Machine, Failure> {
+    ) -> Result<ShellSetup, Failure> {
         let sandbox = host.sandbox()?.clone();
         let variables = &plan.flags.variables;
         let is_set = |name: &String| host.env.iter().any(|(set, _)| set == name);
@@ -137,7 +139,7 @@ impl Machine {
         } = shown.map_err(unprepared)?;
         let bash = host.workspace.env().which("bash");
         let bash = bash.filter(|bash| policy.shows(&real_path(bash)));
-        Ok(Machine {
+        Ok(ShellSetup {
             interpreter: bash.map_or("/bin/sh".into(), |bash| bash.to_string_lossy().into()),
             sandbox,
             throwaway,
@@ -159,17 +161,17 @@ impl Machine {
         self.network.is_granted()
     }
 
-    /// Starts the sandbox. No command may run in it until [`Session::prepare_draft`] has ended.
-    pub(super) async fn start(self: &Arc<Self>, files: &Arc<Files>) -> io::Result<Session> {
+    /// Starts the sandbox. No command may run in it until [`ShellSession::prepare_draft`] has ended.
+    pub(super) async fn start(self: &Arc<Self>, files: &Arc<Files>) -> io::Result<ShellSession> {
         let draft = draft_of(files)?;
         let (tree, mount) = draft.for_sandbox();
-        let (machine, stage) = (self.clone(), files.clone());
-        let showing = move || machine.show_draft(&stage.view, draft_of(&stage)?);
+        let (setup, stage) = (self.clone(), files.clone());
+        let showing = move || setup.show_draft(&stage.view, draft_of(&stage)?);
         let (mut policy, places) = tokio::task::spawn_blocking(showing).await??;
         let mut proxy = None;
         match &self.network {
-            Network::Closed | Network::OnRequest => policy.network = Reach::Nothing,
-            Network::Open => policy.network = Reach::Everything,
+            Network::Closed | Network::OnRequest => policy.network = NetworkReach::Nothing,
+            Network::Open => policy.network = NetworkReach::Everything,
             Network::Hosts(hosts) => {
                 let allowed = Allowed {
                     hosts: hosts.clone(),
@@ -189,7 +191,7 @@ impl Machine {
             system::rename_for_draft(&mut env, files.view.tree.workspace().root(), &tree, &links)?;
             policy.rules.push(Access::Write(links));
         }
-        let setup = Setup {
+        let setup = SandboxSetup {
             policy,
             env,
             proxy,
@@ -197,7 +199,7 @@ impl Machine {
             mount,
         };
         let sandbox = self.sandbox.start(setup).await?;
-        Ok(Session {
+        Ok(ShellSession {
             sandbox,
             places,
             is_prepared: false,
@@ -205,7 +207,7 @@ impl Machine {
     }
 
     /// Gives all the sandbox's rules, with those that show the draft.
-    fn show_draft(&self, view: &View, draft: &Draft) -> io::Result<(Policy, DraftPlaces)> {
+    fn show_draft(&self, view: &View, draft: &Draft) -> io::Result<(SandboxPolicy, DraftPlaces)> {
         let mut policy = self.policy.clone();
         let (tree, _) = draft.for_sandbox();
         let root = view.tree.workspace().root();

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::output::ToolOutput;
 use self::shell_exec::ShellExec;
-use super::shell::{Ran, Shell, ShellCommand};
+use super::shell::{JudgedCommand, Shell, ShellCommand};
 use super::{Files, Refusal};
 use crate::model::ToolSpec;
 use crate::plan::Plan;
@@ -51,7 +51,10 @@ impl CallContext {
         self.shell.as_ref().expect("a granted shell is prepared")
     }
 
-    pub(super) async fn run_command(&self, command: ShellCommand) -> Result<Ran, Refusal> {
+    pub(super) async fn run_command(
+        &self,
+        command: ShellCommand,
+    ) -> Result<JudgedCommand, Refusal> {
         self.shell()
             .run(&self.files, &self.pass, command, &self.abandoned)
             .await

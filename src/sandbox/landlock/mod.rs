@@ -30,7 +30,7 @@ use self::call::SeccompListener;
 use self::ruleset::{PathRights, Right};
 use self::sockets::OwnSockets;
 use super::processes::{self, Family};
-use super::{Access, Policy, Reach};
+use super::{Access, NetworkReach, SandboxPolicy};
 use crate::base::process::{Env, exit_code};
 
 /// The first argument with which this program is started as the warden.
@@ -52,7 +52,7 @@ pub(super) fn abi() -> Result<u32, String> {
 }
 
 /// The warden's arguments, up to the walled program.
-pub(super) fn arguments(policy: &Policy, abi: u32) -> Vec<OsString> {
+pub(super) fn arguments(policy: &SandboxPolicy, abi: u32) -> Vec<OsString> {
     let mut args: Vec<OsString> = vec![FLAG.into(), "abi".into(), abi.to_string().into()];
     for rule in &policy.rules {
         let right = match rule {
@@ -63,13 +63,13 @@ pub(super) fn arguments(policy: &Policy, abi: u32) -> Vec<OsString> {
         args.extend([right.into(), rule.path().into()]);
     }
     match &policy.network {
-        Reach::Nothing | Reach::Loopback => {}
-        Reach::LocalPorts(ports) => {
+        NetworkReach::Nothing | NetworkReach::Loopback => {}
+        NetworkReach::LocalPorts(ports) => {
             for port in ports {
                 args.extend(["port".into(), port.to_string().into()]);
             }
         }
-        Reach::Everything => args.extend(["network".into(), "all".into()]),
+        NetworkReach::Everything => args.extend(["network".into(), "all".into()]),
     }
     args.push("--".into());
     args

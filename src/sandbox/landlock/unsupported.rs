@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 
-use super::Policy;
+use super::SandboxPolicy;
 use crate::base::process::Env;
 
 pub(super) const FLAG: &str = "--landlock";
@@ -12,7 +12,7 @@ pub(super) fn abi() -> Result<u32, String> {
     Err("it needs Linux on x86-64 or ARM64".into())
 }
 
-pub(super) fn arguments(_policy: &Policy, _abi: u32) -> Vec<OsString> {
+pub(super) fn arguments(_policy: &SandboxPolicy, _abi: u32) -> Vec<OsString> {
     vec![FLAG.into()]
 }
 

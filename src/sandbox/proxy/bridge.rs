@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 
-use super::forward::{self, ClientListener, ProxyRefusal, Route, Router, Target};
+use super::forward::{self, ClientListener, Destination, ProxyRefusal, Route, Router};
 use crate::base::process::{Env, exit_code};
 use crate::types::{HostName, LOCALHOST_ADDRESSES};
 
@@ -57,7 +57,7 @@ struct Bridge {
 }
 
 impl Router for Bridge {
-    async fn open(&self, target: &Target, _is_tunnel: bool) -> Result<Route, ProxyRefusal> {
+    async fn open(&self, target: &Destination, _is_tunnel: bool) -> Result<Route, ProxyRefusal> {
         // A server that the command started itself, as a test suite does, is in the sandbox.
         if target.host.is_loopback()
             && let Ok(server) = TcpStream::connect(target.to_string()).await
@@ -82,7 +82,8 @@ impl Bridge {
             tokio::spawn(async move {
                 let host = HostName::Name("localhost".into());
                 if let Ok(route) = bridge.to_the_proxy().await
-                    && let Ok(mut server) = forward::tunnel(&Target { host, port }, route).await
+                    && let Ok(mut server) =
+                        forward::tunnel(&Destination { host, port }, route).await
                 {
                     let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
                 }

@@ -22,35 +22,35 @@ use crate::types::HostName;
 const MAX_CONNECTIONS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Target {
+pub(crate) struct Destination {
     pub host: HostName,
     pub port: u16,
 }
 
-impl Target {
-    pub(crate) fn of_url(url: &str) -> Option<Target> {
+impl Destination {
+    pub(crate) fn of_url(url: &str) -> Option<Destination> {
         let url = url::Url::parse(url).ok()?;
-        Some(Target {
+        Some(Destination {
             host: HostName::parse(url.host_str()?)?,
             port: url.port_or_known_default()?,
         })
     }
 
     /// The host and port that a request to a proxy names.
-    pub(crate) fn of_request(uri: &Uri) -> Option<Target> {
+    pub(crate) fn of_request(uri: &Uri) -> Option<Destination> {
         let usual_port = match uri.scheme_str() {
             Some("http") => Some(80),
             Some("https") => Some(443),
             _ => None,
         };
-        Some(Target {
+        Some(Destination {
             host: HostName::parse(uri.host()?)?,
             port: uri.port_u16().or(usual_port)?,
         })
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
     }
@@ -81,7 +81,7 @@ pub(crate) trait Router: Send + Sync + 'static {
     /// `is_tunnel` tells a `CONNECT` from a plain request.
     fn open(
         &self,
-        target: &Target,
+        target: &Destination,
         is_tunnel: bool,
     ) -> impl Future<Output = Result<Route, ProxyRefusal>> + Send;
 }
@@ -158,7 +158,7 @@ async fn answer(
 ) -> Result<ProxyReply, ProxyRefusal> {
     let is_tunnel = request.method() == Method::CONNECT;
     let is_proxy_request = is_tunnel || request.uri().scheme_str() == Some("http");
-    let target = match Target::of_request(request.uri()) {
+    let target = match Destination::of_request(request.uri()) {
         Some(target) if is_proxy_request => target,
         _ => {
             let text = "this proxy takes CONNECT HOST:PORT, or a whole http:// URL";
@@ -175,7 +175,7 @@ async fn answer(
 }
 
 /// A connection to the target itself.
-pub(crate) async fn tunnel(target: &Target, route: Route) -> Result<Stream, ProxyRefusal> {
+pub(crate) async fn tunnel(target: &Destination, route: Route) -> Result<Stream, ProxyRefusal> {
     let (proxy, login) = match route {
         Route::Direct(server) => return Ok(server),
         Route::Proxy(proxy, login) => (proxy, login),
@@ -200,7 +200,7 @@ pub(crate) async fn tunnel(target: &Target, route: Route) -> Result<Stream, Prox
 /// finds the host that was judged.
 async fn pass_on(
     mut request: Request<Incoming>,
-    target: &Target,
+    target: &Destination,
     route: Route,
 ) -> Result<ProxyReply, ProxyRefusal> {
     let authority = match target.port {
@@ -236,7 +236,7 @@ async fn pass_on(
 async fn send<B>(
     request: Request<B>,
     to: Stream,
-    target: &Target,
+    target: &Destination,
 ) -> Result<Response<Incoming>, ProxyRefusal>
 where
     B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,

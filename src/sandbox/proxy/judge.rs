@@ -12,7 +12,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::forward::{ProxyRefusal, Route, Router, Stream, Target};
+use super::forward::{Destination, ProxyRefusal, Route, Router, Stream};
 use crate::base::address::{is_own, is_private};
 use crate::base::process::Env;
 use crate::types::{HostName, HostRule, LOCALHOST_ADDRESSES};
@@ -29,7 +29,7 @@ const LOOKUP_BEHIND_A_PROXY: Duration = Duration::from_secs(2);
 pub(crate) struct Allowed {
     pub hosts: Vec<HostRule>,
     /// The user's own base URLs, which may lead to any address.
-    pub base_urls: Vec<Target>,
+    pub base_urls: Vec<Destination>,
     /// Where the user lists the hosts, in words. `None` if that is with `--allow-host`.
     pub field: Option<String>,
 }
@@ -45,7 +45,7 @@ impl Allowed {
 
 #[derive(Clone, Debug)]
 pub(crate) struct RefusedHost {
-    pub target: Target,
+    pub target: Destination,
     /// It names the field that would allow it.
     pub why: String,
 }
@@ -104,7 +104,7 @@ impl HostJudge {
         rules.any(|rule| rule.allows(host, port))
     }
 
-    fn refuse(&self, target: &Target, why: String) -> ProxyRefusal {
+    fn refuse(&self, target: &Destination, why: String) -> ProxyRefusal {
         let mut refused = self.refused.lock().expect("nothing panics with it");
         if refused.len() < MAX_REFUSED && !refused.iter().any(|known| known.target == *target) {
             refused.push(RefusedHost {
@@ -117,7 +117,11 @@ impl HostJudge {
 
     /// Those of a listed target's addresses that may be connected to. It is refused if it has
     /// only others.
-    fn usable(&self, target: &Target, found: &[IpAddr]) -> Result<Vec<SocketAddr>, ProxyRefusal> {
+    fn usable(
+        &self,
+        target: &Destination,
+        found: &[IpAddr],
+    ) -> Result<Vec<SocketAddr>, ProxyRefusal> {
         let mut usable = Vec::new();
         for address in found {
             let socket = SocketAddr::new(*address, target.port);
@@ -169,7 +173,7 @@ impl HostJudge {
     /// it may be another machine.
     fn upstream_for(
         &self,
-        target: &Target,
+        target: &Destination,
         is_tunnel: bool,
     ) -> Result<Option<Intercept>, ProxyRefusal> {
         let is_near = matches!(target.host, HostName::Address(address) if is_private(address));
@@ -188,7 +192,7 @@ impl HostJudge {
 }
 
 impl Router for HostJudge {
-    async fn open(&self, target: &Target, is_tunnel: bool) -> Result<Route, ProxyRefusal> {
+    async fn open(&self, target: &Destination, is_tunnel: bool) -> Result<Route, ProxyRefusal> {
         // This comes before any lookup, which would itself carry the name out.
         if !self.allowed.base_urls.contains(target) && !self.lists(&target.host, target.port) {
             let entry = HostRule::allowing(target.host.clone(), target.port);
@@ -202,7 +206,7 @@ impl Router for HostJudge {
         let Some(upstream) = upstream else {
             return Ok(Route::Direct(connect(target, &addresses).await?));
         };
-        let proxy = match Target::of_request(upstream.uri()) {
+        let proxy = match Destination::of_request(upstream.uri()) {
             Some(proxy) if upstream.uri().scheme_str() == Some("http") => proxy,
             _ => {
                 let why = "its address must start with http://";
@@ -217,7 +221,7 @@ impl Router for HostJudge {
 }
 
 /// Connects to the first of the addresses that answers.
-async fn connect(target: &Target, addresses: &[SocketAddr]) -> Result<Stream, ProxyRefusal> {
+async fn connect(target: &Destination, addresses: &[SocketAddr]) -> Result<Stream, ProxyRefusal> {
     if addresses.is_empty() {
         return Err(ProxyRefusal::unreachable(target, "its name was not found"));
     }
@@ -242,8 +246,8 @@ async fn connect(target: &Target, addresses: &[SocketAddr]) -> Result<Stream, Pr
 mod tests {
     use super::*;
 
-    fn target(url: &str) -> Target {
-        Target::of_request(&url.parse().unwrap()).unwrap()
+    fn target(url: &str) -> Destination {
+        Destination::of_request(&url.parse().unwrap()).unwrap()
     }
 
     fn judge(hosts: &[&str], users: &[(&str, &str)]) -> HostJudge {

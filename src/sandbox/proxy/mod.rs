@@ -17,10 +17,10 @@ use std::sync::Arc;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::task::JoinSet;
 
-pub(crate) use self::forward::Target;
+pub(crate) use self::forward::Destination;
 use self::judge::HostJudge;
 pub(crate) use self::judge::{Allowed, RefusedHost};
-use super::{ON_MACOS, Policy, Reach, Sandbox};
+use super::{NetworkReach, ON_MACOS, Sandbox, SandboxPolicy};
 use crate::base::private::{self, TemporaryFolder};
 use crate::base::process::{Env, Launch};
 
@@ -85,7 +85,12 @@ impl Proxy {
     }
 
     /// Makes this proxy the launch's only way to the network.
-    pub(crate) fn confine(&self, sandbox: &Sandbox, policy: &mut Policy, launch: &mut Launch) {
+    pub(crate) fn confine(
+        &self,
+        sandbox: &Sandbox,
+        policy: &mut SandboxPolicy,
+        launch: &mut Launch,
+    ) {
         if let Some([socket, ports]) = self.admit(sandbox, policy, &mut launch.env) {
             // The bridge starts first, and runs the program.
             let program = std::mem::replace(&mut launch.program, sandbox.show_own_program(policy));
@@ -100,7 +105,7 @@ impl Proxy {
     pub(super) fn admit(
         &self,
         sandbox: &Sandbox,
-        policy: &mut Policy,
+        policy: &mut SandboxPolicy,
         env: &mut Env,
     ) -> Option<[OsString; 2]> {
         let mut ports = self.judge.localhost_ports();
@@ -108,13 +113,13 @@ impl Proxy {
             Entrance::Socket { path, .. } => path,
             Entrance::Port(port) if self.judge.lists_bare_localhost() => {
                 point_at(*port, "localhost,127.0.0.1,::1", env);
-                policy.network = Reach::Loopback;
+                policy.network = NetworkReach::Loopback;
                 return None;
             }
             Entrance::Port(port) => {
                 point_at(*port, "", env);
                 ports.push(*port);
-                policy.network = Reach::LocalPorts(ports);
+                policy.network = NetworkReach::LocalPorts(ports);
                 return None;
             }
         };
@@ -127,7 +132,7 @@ impl Proxy {
         if sandbox.has_mounts() {
             bridged.extend(ports.iter().map(u16::to_string));
         }
-        policy.network = Reach::LocalPorts(ports);
+        policy.network = NetworkReach::LocalPorts(ports);
         Some([socket.into(), bridged.join(",").into()])
     }
 

@@ -18,8 +18,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use self::editable::imported_from_outside;
 pub(crate) use self::keyed::rename_for_draft;
 pub(crate) use self::opened::OpenedFolder;
-use self::tools::{Folder, Show, TOOLS};
-use super::{Access, ON_MACOS, Policy, Sandbox};
+use self::tools::{LentFolder, Show, TOOLS};
+use super::{Access, ON_MACOS, Sandbox, SandboxPolicy};
 use crate::base::private;
 use crate::base::process::{Env, env};
 use crate::workspace::secrets::is_secret_path;
@@ -60,7 +60,7 @@ pub(crate) fn says_it_is_offline(output: &str) -> bool {
 }
 
 /// Shows paths read-only, but none that holds the home folder.
-pub(crate) fn show(policy: &mut Policy, mut paths: Vec<PathBuf>, env: &Env) {
+pub(crate) fn show(policy: &mut SandboxPolicy, mut paths: Vec<PathBuf>, env: &Env) {
     paths.retain(|path| path.is_absolute() && path.exists() && !is_too_wide(path, env));
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
@@ -82,7 +82,7 @@ pub(crate) struct Grants<'a> {
 
 /// What commands get of the machine.
 pub(crate) struct Shown {
-    pub policy: Policy,
+    pub policy: SandboxPolicy,
     pub env: Env,
     /// The names and targets of the links that a draft at its own path needs beside it.
     pub beside: Vec<(OsString, PathBuf)>,
@@ -90,7 +90,10 @@ pub(crate) struct Shown {
 
 /// The system and the toolchains, with a home and a temporary folder below `throwaway`. It shows
 /// nothing of the workspace, and of the real home folder only the toolchains.
-pub(crate) fn for_agent(workspace: &Workspace, throwaway: &Path) -> io::Result<(Policy, Env)> {
+pub(crate) fn for_agent(
+    workspace: &Workspace,
+    throwaway: &Path,
+) -> io::Result<(SandboxPolicy, Env)> {
     let shown = Machine::new(workspace.env(), workspace, throwaway)?.finish();
     Ok((shown.policy, shown.env))
 }
@@ -144,7 +147,7 @@ pub(crate) fn for_commands(
 }
 
 /// Puts `folder` at /tmp, so that a command finds there what an earlier one left.
-fn keep_tmp(policy: &mut Policy, workspace: &Path, folder: &Path) -> io::Result<()> {
+fn keep_tmp(policy: &mut SandboxPolicy, workspace: &Path, folder: &Path) -> io::Result<()> {
     let tmp = Path::new("/tmp");
     private::make_folder(folder)?;
     let mut rules = vec![Access::Substitute {
@@ -174,7 +177,7 @@ struct Machine<'a> {
     outer: &'a Env,
     workspace: &'a Workspace,
     throwaway: &'a Path,
-    policy: Policy,
+    policy: SandboxPolicy,
     env: Env,
     beside: Vec<(OsString, PathBuf)>,
 }
@@ -185,9 +188,9 @@ impl<'a> Machine<'a> {
             outer,
             workspace,
             throwaway,
-            policy: Policy {
+            policy: SandboxPolicy {
                 spare_folder: Some(throwaway.into()),
-                ..Policy::default()
+                ..SandboxPolicy::default()
             },
             env: outer.only(env::BASIC),
             beside: Vec::new(),
@@ -259,7 +262,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Lets a tool find its folder, although the home folder is another.
-    fn lead_to(&mut self, folder: &Folder, path: &Path) -> io::Result<()> {
+    fn lead_to(&mut self, folder: &LentFolder, path: &Path) -> io::Result<()> {
         if let Some(variable) = &folder.variable {
             self.env.set(variable, path);
         }
@@ -339,9 +342,9 @@ mod tests {
     fn a_shared_temporary_folder_shows_only_what_is_new() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("theirs")).unwrap();
-        let policy = Policy {
+        let policy = SandboxPolicy {
             rules: only_new_files_in(folder.path()),
-            ..Policy::default()
+            ..SandboxPolicy::default()
         };
         assert!(policy.shows(&folder.path().join("new")));
         assert!(!policy.shows(&folder.path().join("theirs/file")));

@@ -14,7 +14,7 @@ use crate::sandbox::Access;
 use crate::workspace::{CommandCopy, RelPath, View};
 
 /// What to do about one entry.
-struct Verdict {
+struct EntryRules {
     rules: Vec<Access>,
     shows_anything: bool,
 }
@@ -27,7 +27,7 @@ pub(crate) struct OpenedFolder {
 
 impl Machine<'_> {
     pub(super) fn open(&mut self, folder: &OpenedFolder) -> io::Result<()> {
-        let survey = Survey {
+        let survey = OpenedWalk {
             view: &folder.view,
             only: folder.only.as_ref(),
             copies: self.throwaway,
@@ -58,15 +58,15 @@ impl Machine<'_> {
     }
 }
 
-struct Survey<'a> {
+struct OpenedWalk<'a> {
     view: &'a View,
     only: Option<&'a BTreeSet<OsString>>,
     /// Where the masked copies of files go.
     copies: &'a Path,
 }
 
-impl Survey<'_> {
-    fn entries_in(&self, folder: &Path) -> io::Result<Vec<Verdict>> {
+impl OpenedWalk<'_> {
+    fn entries_in(&self, folder: &Path) -> io::Result<Vec<EntryRules>> {
         let entries = self.view.tree.workspace().root().join(folder).read_dir()?;
         let entries: Vec<_> = entries.collect::<io::Result<_>>()?;
         let judge = |entry: &std::fs::DirEntry| {
@@ -90,7 +90,7 @@ impl Survey<'_> {
             } else {
                 Access::HideFile
             };
-            Ok(Verdict {
+            Ok(EntryRules {
                 shows_anything: rules.is_some(),
                 rules: rules.unwrap_or_else(|| vec![hide(entry.path())]),
             })

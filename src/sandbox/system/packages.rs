@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::tools::{Folder, Show, TOOLS};
+use super::tools::{LentFolder, Show, TOOLS};
 use super::{Grants, Machine, is_too_wide, secrets_in_tools, settings};
 use crate::base::private;
 use crate::base::text::decode;
@@ -40,7 +40,7 @@ impl Machine<'_> {
     fn stand_in_for(
         &mut self,
         name: &str,
-        folder: &Folder,
+        folder: &LentFolder,
         path: &Path,
         grants: &Grants,
     ) -> io::Result<()> {
@@ -86,7 +86,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn find_cache(&self, folder: &Folder) -> Option<PathBuf> {
+    fn find_cache(&self, folder: &LentFolder) -> Option<PathBuf> {
         if let Some(settings) = &folder.moved_by_maven_settings
             && let Some(home) = self.outer.home()
             && let Some(moved) = settings::maven_repository(&read(&home.join(settings)))
@@ -100,7 +100,7 @@ impl Machine<'_> {
     fn lend_cache(
         &mut self,
         name: &str,
-        folder: &Folder,
+        folder: &LentFolder,
         path: &Path,
         grants: &Grants,
     ) -> io::Result<()> {

@@ -6,7 +6,7 @@ use crate::workspace::secrets::without_logins;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Format {
+pub(crate) enum SettingsFormat {
     /// `keep` names tables and keys, with dots between the levels.
     Toml,
     /// One `name = value` or `name: value` to a line, perhaps under `[headings]`.
@@ -21,15 +21,15 @@ const MAVEN_ELEMENTS: &str = "settings offline pluginGroups pluginGroup mirrors 
     repository pluginRepositories pluginRepository releases snapshots enabled id url layout";
 
 /// The text without its credentials. One that does not parse keeps nothing.
-pub(crate) fn clean(text: &str, format: Format, keep: &[String]) -> String {
+pub(crate) fn clean(text: &str, format: SettingsFormat, keep: &[String]) -> String {
     let kept = match format {
-        Format::Toml => {
+        SettingsFormat::Toml => {
             let mut table: toml::Table = text.parse().unwrap_or_default();
             keep_in_table(&mut table, "", keep);
             table.to_string()
         }
-        Format::Lines => kept_lines(text, keep),
-        Format::Maven => match roxmltree::Document::parse(text) {
+        SettingsFormat::Lines => kept_lines(text, keep),
+        SettingsFormat::Maven => match roxmltree::Document::parse(text) {
             Ok(document) => kept_element(document.root_element()),
             Err(_) => "<settings/>".into(),
         },
@@ -127,31 +127,35 @@ mod tests {
         let keep = ["registries", "build.jobs", "registry", "index-url"].map(String::from);
         for (format, text, expected) in [
             (
-                Format::Toml,
+                SettingsFormat::Toml,
                 "[build]\njobs = 2\nother = 'x'\n[env]\nA = 'x'\n\
                  [registries.a]\ntoken = 'x'\nindex = 'sparse+https://u:x@a.test/i/'",
                 "[build]\njobs = 2\n\n[registries.a]\nindex = \"sparse+https://a.test/i/\"\n",
             ),
-            (Format::Toml, "token = 'x", ""),
+            (SettingsFormat::Toml, "token = 'x", ""),
             (
-                Format::Lines,
+                SettingsFormat::Lines,
                 "//a.test/:_authToken=x\r\n@a:registry=https://x@a.test/@a # x\r\n_auth=x",
                 "@a:registry=https://a.test/@a\n",
             ),
             (
-                Format::Lines,
+                SettingsFormat::Lines,
                 "[global]\nindex-url = http://u:x@y@a.test/simple?key=x\n  http://x@b.test\nproxy = x",
                 "[global]\nindex-url = http://a.test/simple\n  http://b.test\n",
             ),
             (
-                Format::Maven,
+                SettingsFormat::Maven,
                 "<settings xmlns='urn:m'><!-- x --><servers><server><id>a</id><password>x</password>\
                  </server></servers><mirrors><mirror><id>a&amp;b</id><url>https://u:x@a.test/</url>\
                  </mirror></mirrors></settings>",
                 "<settings><mirrors><mirror><id>a&amp;b</id><url>https://a.test/</url></mirror>\
                  </mirrors></settings>",
             ),
-            (Format::Maven, "<settings><password>x", "<settings/>"),
+            (
+                SettingsFormat::Maven,
+                "<settings><password>x",
+                "<settings/>",
+            ),
         ] {
             assert_eq!(clean(text, format, &keep), expected);
         }

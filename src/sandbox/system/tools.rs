@@ -6,16 +6,16 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::settings::Format;
+use super::settings::SettingsFormat;
 use crate::base::process::Env;
 use crate::workspace::real_path;
 
-pub(crate) static TOOLS: LazyLock<Tools> =
+pub(crate) static TOOLS: LazyLock<ToolTable> =
     LazyLock::new(|| toml::from_str(include_str!("tools.toml")).expect("the table is valid"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Tools {
+pub(crate) struct ToolTable {
     /// The system's programs and libraries.
     pub system: Vec<PathBuf>,
     /// The entries of /etc that are shown, by the start of their names. The rest can hold keys, which
@@ -37,14 +37,14 @@ pub(crate) struct Tools {
     pub without_caches: BTreeMap<String, String>,
     /// Variables for where commands have no /tmp.
     pub without_tmp: BTreeMap<String, String>,
-    pub folders: BTreeMap<String, Folder>,
+    pub folders: BTreeMap<String, LentFolder>,
     pub settings: Vec<SettingsFile>,
 }
 
 /// A folder that is shown at its own path, since builds remember where their inputs were.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Folder {
+pub(crate) struct LentFolder {
     /// The variable that names it. It is set in the sandbox.
     pub variable: Option<String>,
     /// Its usual places, each starting with `~`, `$VARIABLE` or `/`.
@@ -94,7 +94,7 @@ pub(crate) struct SettingsFile {
     program: Option<String>,
     /// Where its clean copy goes in the throwaway folder. With none, it takes the file's place.
     pub copy: Option<String>,
-    pub format: Format,
+    pub format: SettingsFormat,
     /// The names of the settings that stay.
     #[serde(default)]
     pub keep: Vec<String>,
@@ -102,7 +102,7 @@ pub(crate) struct SettingsFile {
     pub folders_in: Option<String>,
 }
 
-impl Folder {
+impl LentFolder {
     pub(crate) fn find(&self, env: &Env) -> Option<PathBuf> {
         if let Some(named) = self.variable.as_ref().and_then(|name| env.get(name)) {
             return Some(PathBuf::from(named)).filter(|path| path.is_absolute() && path.is_dir());

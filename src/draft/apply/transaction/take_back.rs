@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 
-use super::{Action, Transaction, new_content};
+use super::{DoneStep, Transaction, new_content};
 use crate::draft::apply::{ApplyError, disk};
 use crate::state::nodes;
 use crate::workspace::RelPath;
@@ -13,7 +13,7 @@ impl Transaction<'_, '_> {
         let mut first_failure = None;
         while let Some((path, action)) = self.progress.done.pop() {
             // A folder can be closed again only once the temporary files in it are gone.
-            if matches!(action, Action::OpenedFolder { .. }) {
+            if matches!(action, DoneStep::OpenedFolder { .. }) {
                 self.remove_temporaries();
             }
             if let Err(source) = self.take_back(&path, action) {
@@ -32,13 +32,13 @@ impl Transaction<'_, '_> {
     }
 
     /// Reverses one step. What someone else has saved at the path meanwhile is kept.
-    pub(super) fn take_back(&self, path: &RelPath, action: Action) -> io::Result<()> {
+    pub(super) fn take_back(&self, path: &RelPath, action: DoneStep) -> io::Result<()> {
         let dir = self.dir();
         let write = &self.writes.by_path[path];
         let temporary = || &self.progress.temporaries[path];
         let took_out_our_own = || io::Result::Ok(nodes::read(dir, temporary())? == write.target);
         let reverse = || match action {
-            Action::Exchanged => {
+            DoneStep::Exchanged => {
                 let both_were_saved = !self.displaced_what_was_found(path)?;
                 disk::exchange(dir, temporary(), path)?;
                 let carry_over = || {
@@ -51,26 +51,26 @@ impl Transaction<'_, '_> {
                 }
                 Ok(())
             }
-            Action::Created => {
+            DoneStep::Created => {
                 disk::move_to_free(dir, path, temporary())?;
                 if !took_out_our_own()? {
                     disk::move_to_free(dir, temporary(), path)?;
                 }
                 Ok(())
             }
-            Action::SetAside => disk::move_to_free(dir, temporary(), path),
-            Action::MadeFolder => dir.remove_dir(path),
-            Action::RemovedFolder { mode } => {
+            DoneStep::SetAside => disk::move_to_free(dir, temporary(), path),
+            DoneStep::MadeFolder => dir.remove_dir(path),
+            DoneStep::RemovedFolder { mode } => {
                 dir.create_dir(path)?;
                 nodes::set_mode(dir, path, mode)
             }
-            Action::OpenedFolder { mode } => nodes::set_mode(dir, path, mode),
+            DoneStep::OpenedFolder { mode } => nodes::set_mode(dir, path, mode),
         };
         // These errors mean that someone else has made, removed or filled the path, and that stands.
         // But a file that was set aside must not be dropped for it.
         use ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotFound};
         match reverse() {
-            Err(error) if matches!(action, Action::SetAside) => Err(error),
+            Err(error) if matches!(action, DoneStep::SetAside) => Err(error),
             Err(error) if matches!(error.kind(), AlreadyExists | DirectoryNotEmpty | NotFound) => {
                 Ok(())
             }
