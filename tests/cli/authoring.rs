@@ -313,6 +313,7 @@ fn verify_tries_the_same_checks_whatever_the_patterns_shape() {
           deny = ['\#*']",
         "read = ['**', '!a/**']\nwrite = ['**', '!*.lock']\ndeny = ['b/*', '!b/*.md']",
         "read = ['*.txt', 'CLAUDE.md']\nwrite = ['*.txt', 'CLAUDE.md']\ndeny = ['.env']",
+        "read = ['*.rs', '*.py']\nwrite = ['*.py']\ndeny = ['*secret*', '*password*', '*token*', '*private*', '*backup*', '*customer*', '*dump*', '*salary*', '*invoice*', '*audit*']",
     ] {
         assert_eq!(verified(scope), plain, "{scope}");
     }

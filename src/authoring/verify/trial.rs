@@ -169,36 +169,38 @@ impl TrialBuilder<'_> {
     fn new_path(&self, place: PathKind) -> Option<String> {
         // Look in a new folder first, and then among the matches of each of the scope's patterns.
         let scope = &self.plan.contract.scope;
-        let mut regions = vec![format!("/{}/", canary())];
-        for pattern in scope
-            .write
-            .iter()
-            .chain(&scope.read)
-            .chain(&scope.deny)
-            .flatten()
-        {
-            regions.push(pattern.trim_start_matches('!').into());
+        let patterns = scope.write.iter().chain(&scope.read).chain(&scope.deny);
+        let regions = patterns.flatten().map(|line| line.trim_start_matches('!'));
+        let fits = |path: &String| !self.is_used(path) && self.is_judged_as(place, path.as_ref());
+        let mark = canary();
+        let in_new_folder = format!("{mark}/{mark}.txt");
+        if fits(&in_new_folder) {
+            return Some(in_new_folder);
         }
-        regions.push("*".into());
-        // A listing shows only a file's name, so prefer a file in a folder with a canary in its name.
-        let telling_name = vec![format!("**/*/*{}*", canary()), "!*/".into()];
-        let mut barred_twice = None;
-        for name in [telling_name, vec!["*".into()]] {
-            for region in &regions {
-                let shape = vec![vec![region.clone()], name.clone()];
-                if let Excess::Path(path) = self.shortest_path(place, shape)
-                    && !self.is_used(&path)
-                {
-                    if self.is_judged_as(place, path.as_ref()) {
-                        return Some(path);
-                    }
-                    barred_twice.get_or_insert(path);
-                }
+        let mut plain_paths = Vec::new();
+        for region in regions.chain(["*"]) {
+            let Excess::Path(path) = self.shortest_path(place, vec![vec![region.into()]]) else {
+                continue;
+            };
+            // A listing shows only a file's name, so prefer a file in a folder with a canary in its
+            // name. That is put in afterwards, since the search for so long a name takes minutes.
+            let (folder, name) = path.rsplit_once('/').unwrap_or((&mark, &path));
+            let marked = [
+                format!("{folder}/{mark}{name}"),
+                format!("{path}/{mark}.txt"),
+                format!("{mark}/{path}/{mark}.txt"),
+            ];
+            if let Some(path) = marked.into_iter().find(fits) {
+                return Some(path);
             }
+            plain_paths.push(path);
+        }
+        if let Some(path) = plain_paths.iter().find(|path| fits(path)) {
+            return Some(path.clone());
         }
         match place {
             PathKind::Readable | PathKind::Writable => None,
-            _ => barred_twice,
+            _ => plain_paths.into_iter().find(|path| !self.is_used(path)),
         }
     }
 
