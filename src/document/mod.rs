@@ -32,7 +32,7 @@ const NOT_UTF8: &str =
 type Span = Range<usize>;
 
 /// The shape of a value, with spans in place of contents.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct SpanTree {
     span: Span,
     /// The key that names this value, if it is in a table.

@@ -1,5 +1,6 @@
 //! Lowers YAML into the located tree.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -31,14 +32,15 @@ pub(super) fn lower(source: &Arc<Source>) -> Result<(Value, SpanTree), Vec<Diagn
     let mut events = Parser::new_from_str(&source.text)
         .map_while(Result::ok)
         .map(|(event, span)| (event, span.byte_range().unwrap_or_default()));
-    let (_, root) = next_node(&mut events).unwrap_or_default();
+    let (_, root) = next_node(&mut events, &mut HashMap::new()).unwrap_or_default();
     Ok((value, root))
 }
 
 /// The next value's text, if it is a scalar, and its place. `None` at the end of a list or table.
-/// An alias has no children, so a fault in what it stands for is shown at the alias.
+/// An alias gets the place of its anchor, so that a fault there is reported once.
 fn next_node<'a>(
     events: &mut impl Iterator<Item = (Event<'a>, Span)>,
+    anchored: &mut HashMap<usize, SpanTree>,
 ) -> Option<(String, SpanTree)> {
     loop {
         let (event, span) = events.next()?;
@@ -46,27 +48,39 @@ fn next_node<'a>(
             span,
             ..SpanTree::default()
         };
+        let (anchor, mut text) = (event.anchor_id(), String::new());
         match event {
-            Event::Scalar { value, .. } => return Some((value.into(), place)),
+            Event::Scalar { value, .. } => text = value.into(),
             Event::SequenceStart { .. } => {
-                while let Some((_, item)) = next_node(events) {
+                while let Some((_, item)) = next_node(events, anchored) {
                     place
                         .children
                         .insert(place.children.len().to_string(), item);
                 }
             }
             Event::MappingStart { .. } => {
-                while let Some((name, key)) = next_node(events) {
-                    let (_, mut field) = next_node(events)?;
+                while let Some((name, key)) = next_node(events, anchored) {
+                    let (_, mut field) = next_node(events, anchored)?;
                     field.key = Some(key.span);
                     place.children.insert(name, field);
                 }
+                // `<<` merges in the fields of one table, or of each in a list.
+                if let Some(merged) = place.children.shift_remove("<<") {
+                    let listed = merged.children.values().filter(|item| item.key.is_none());
+                    let listed = listed.flat_map(|table| &table.children);
+                    for (name, field) in merged.children.iter().chain(listed) {
+                        place.children.entry(name.clone()).or_insert(field.clone());
+                    }
+                }
             }
-            Event::Alias { .. } => {}
+            Event::Alias { anchor_id, .. } => {
+                place = anchored.get(&anchor_id).cloned().unwrap_or(place);
+            }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => return None,
             _ => continue,
         }
-        return Some((String::new(), place));
+        anchored.extend(anchor.map(|id| (id, place.clone())));
+        return Some((text, place));
     }
 }
 
@@ -78,8 +92,8 @@ fn diagnose(error: &Error, source: &Arc<Source>) -> Diagnostic {
     let cause = error.original_error();
     if is_a_limit(cause) {
         let message = format!(
-            "with its aliases expanded, this file is past the limit of {MAX_DEPTH} levels, \
-             {MAX_EVENTS} YAML nodes or {} MiB",
+            "this file is past the limit of {MAX_DEPTH} levels, {MAX_EVENTS} YAML nodes or {} MiB, \
+             which counts any aliases as expanded",
             MAX_EXPANDED_BYTES >> 20
         );
         return Diagnostic::new(Code::Limit, message, source, at);

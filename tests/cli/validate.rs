@@ -57,13 +57,20 @@ fn yaml_faults_have_their_own_lines() {
 }
 
 #[test]
-fn a_fault_behind_a_yaml_alias_is_shown_at_the_alias() {
+fn a_fault_behind_a_yaml_alias_is_shown_where_it_is_written() {
     let manifest = "name: a\n\"descriptio\\x6e\": &word Bash # a comment\ncontract:\n  requires: [read_file, *word]\nprompt: {user: x, 1: y}\n";
     let diagnostics = &World::with(&[("capabilities/a.yml", manifest)])
         .run("validate --json")
         .exits(1)
         .json()["diagnostics"];
-    assert_eq!(column(diagnostics, "text"), json!(["*word", "1"]));
+    assert_eq!(column(diagnostics, "text"), json!(["Bash", "1"]));
+
+    let manifest = "name: a\ndescription: d\ncontract: {}\ninputs:\n  x: &shared {typ: string}\n  y: {<<: *shared}\n  z: {<<: [*shared]}\nprompt: {<<: {user: 'hi {{ nope }}'}}\n";
+    let diagnostics = &World::with(&[("capabilities/a.yml", manifest)])
+        .run("validate --json")
+        .exits(1)
+        .json()["diagnostics"];
+    assert_eq!(column(diagnostics, "text"), json!(["typ", "nope"]));
 }
 
 #[test]
