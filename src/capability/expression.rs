@@ -74,8 +74,10 @@ pub(crate) fn check(
 pub(crate) struct Mention {
     /// The names that follow it: `a` and `status` in `stages.a.status == 'ok'`.
     pub path: Vec<Reference>,
-    /// The text in quotes that it is compared with, or that is its first argument.
-    pub literal: Option<Reference>,
+    /// The text in quotes that it is compared with.
+    pub compared: Option<Reference>,
+    /// Its first argument, if that is a text in quotes.
+    pub argument: Option<Reference>,
 }
 
 pub(crate) fn mentions(text: &str, variable: &str) -> Vec<Mention> {
@@ -100,13 +102,19 @@ pub(crate) fn mentions(text: &str, variable: &str) -> Vec<Mention> {
             path.push(Reference::new(name, span));
             rest = after;
         }
-        let mut literal = None;
-        if let [(sign, _), (Token::Str(text), span), ..] = rest
-            && matches!(sign, Token::Eq | Token::Ne | Token::ParenOpen)
-        {
-            literal = Some(Reference::new(text, span));
+        let (mut compared, mut argument) = (None, None);
+        if let [(sign, _), (Token::Str(text), span), ..] = rest {
+            match sign {
+                Token::Eq | Token::Ne => compared = Some(Reference::new(text, span)),
+                Token::ParenOpen => argument = Some(Reference::new(text, span)),
+                _ => {}
+            }
         }
-        mentions.push(Mention { path, literal });
+        mentions.push(Mention {
+            path,
+            compared,
+            argument,
+        });
     }
     mentions
 }

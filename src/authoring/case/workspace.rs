@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 
 use crate::authoring::NewFile;
 use crate::authoring::scratch::{Scratch, cannot_prepare, run_git};
@@ -24,10 +24,12 @@ pub(super) fn put_files(
     let workspace = open(scratch).map_err(cannot_prepare)?;
     for (path, content) in files {
         let path = RelPath::try_from(path.clone()).map_err(Failure::refused)?;
+        let old = workspace.symlink_metadata(&path);
+        let was_executable = old.is_ok_and(|old| old.is_file() && old.mode() & 0o100 != 0);
         let file = NewFile {
             bytes: content.clone().into(),
             // A case has no other way to say that a script can be run.
-            is_executable: content.starts_with("#!"),
+            is_executable: was_executable || content.starts_with("#!"),
         };
         // If something stays in the way, creating the file fails and says so.
         let _ = workspace.remove_file(&path);

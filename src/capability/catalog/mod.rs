@@ -134,10 +134,11 @@ impl Catalog {
         directory: &Arc<Directory>,
         name: &str,
     ) -> Result<FoundCapability, Failure> {
-        let mut resolver = self.resolver(Origin::SEARCHED);
-        if directory.declares(name) {
-            resolver.directories = vec![directory];
+        if !directory.declares(name) {
+            return self.find(name);
         }
+        let mut resolver = self.resolver(Origin::SEARCHED);
+        resolver.directories = vec![directory];
         self.find_with(&resolver, name)
     }
 

@@ -103,14 +103,14 @@ impl VisibleNames<'_> {
         {
             return faults;
         }
-        for Mention { path, literal } in expression::mentions(text, STAGES) {
+        for Mention { path, compared, .. } in expression::mentions(text, STAGES) {
             faults.extend(self.fault_of(&path));
             if matches!(&path[..], [_, field] if field.name == "status") {
-                faults.extend(not_among(literal, &STATUSES, "status of a stage"));
+                faults.extend(not_among(compared, &STATUSES, "status of a stage"));
             }
         }
         for mention in expression::mentions(text, "at_least") {
-            faults.extend(not_among(mention.literal, Severity::VARIANTS, "severity"));
+            faults.extend(not_among(mention.argument, Severity::VARIANTS, "severity"));
         }
         faults
     }

@@ -204,6 +204,7 @@ impl Checker<'_> {
         let mut seen = BTreeSet::new();
         for (index, item) in items(&self.document.value[list]).iter().enumerate() {
             if let Some(name) = item["name"].as_str()
+                && !name.is_empty()
                 && !seen.insert(name)
             {
                 let pointer = format!("/{list}/{index}/name");
