@@ -119,7 +119,7 @@ impl ProcessTree {
     /// Gives a child from [`Launch::spawn`] its input, and waits for its end.
     pub(crate) async fn output(mut self, input: &str) -> io::Result<ProgramOutput> {
         let (mut stdin, stdout, stderr) = self.take_streams();
-        let (mut printed, mut errors) = (Vec::new(), Capture::new(8000));
+        let (mut printed, mut errors) = (Vec::new(), Capture::new(32 << 10));
         let feeding = async move {
             // A program that does not read its input shows that in how it ends.
             let _ = stdin.write_all(input.as_bytes()).await;

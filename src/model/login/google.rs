@@ -133,10 +133,10 @@ impl CredentialsFile {
     /// `account` is the file's own, or one inside it that acts for that one.
     async fn token_of(&self, account: &Value) -> Result<String, Failure> {
         const IMPERSONATION: &str = "service_account_impersonation_url";
-        let text = |name: &str| {
-            let missing = || Failure::refused(format!("{self} is incomplete: it has no `{name}`"));
-            account[name].as_str().ok_or_else(missing)
-        };
+        let missing =
+            |name: &str| Failure::refused(format!("{self} is incomplete: it has no `{name}`"));
+        let text = |name: &str| account[name].as_str().ok_or_else(|| missing(name));
+        let table = |name: &str| account.get(name).ok_or_else(|| missing(name));
         let service = text("token_uri")
             .or(text("token_url"))
             .unwrap_or(TOKEN_SERVICE);
@@ -162,7 +162,7 @@ impl CredentialsFile {
             // Workload identity federation: another issuer's token is exchanged for Google's.
             "external_account" => {
                 text("token_url")?;
-                let subject = self.subject_token(&account["credential_source"]).await?;
+                let subject = self.subject_token(table("credential_source")?).await?;
                 let form = [
                     ("grant_type", EXCHANGE_GRANT),
                     ("requested_token_type", ACCESS_TOKEN),
@@ -175,7 +175,7 @@ impl CredentialsFile {
             }
             "impersonated_service_account" => {
                 text(IMPERSONATION)?;
-                Box::pin(self.token_of(&account["source_credentials"])).await?
+                Box::pin(self.token_of(table("source_credentials")?)).await?
             }
             _ => return Err(self.needs_gcloud()),
         };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, Request, Url, redirect};
+use reqwest::{Client, Method, Request, Url, redirect};
 use serde_json::Value;
 
 use crate::base::text::{clip, without_secrets};
@@ -16,6 +16,7 @@ pub(super) struct TokenRequest {
     pub request: Request,
     /// What it carries that no message may quote, should the service repeat it.
     pub secrets: Vec<String>,
+    client: Client,
     origin: String,
 }
 
@@ -28,15 +29,18 @@ impl TokenRequest {
         let url = Url::parse(address)
             .map_err(|error| Failure::refused(format!("a login's address is faulty: {error}")))?;
         let origin = url.origin().ascii_serialization();
-        let mut request = Request::new(method, url);
-        *request.timeout_mut() = Some(TIME_LIMIT);
-        *request.headers_mut() = header_map(headers)
+        let client = transport::client_for(&url, redirect::Policy::none())?;
+        let checked = header_map(headers)
             .map_err(|why| Failure::refused(format!("cannot ask {origin}: {}", why.message)))?;
+        let request = client.request(method, url).headers(checked);
+        let request = request.timeout(TIME_LIMIT).build();
         // A scheme such as `Bearer` may stand before the secret.
-        let words = headers.iter().flat_map(|(_, value)| value.split(' '));
+        let values = headers.iter().map(|(_, value)| *value);
+        let words = values.clone().flat_map(|value| value.split(' '));
         Ok(TokenRequest {
-            request,
-            secrets: words.map(String::from).collect(),
+            request: request.map_err(|error| *transport::fault(error, &origin).failure)?,
+            secrets: values.chain(words).map(String::from).collect(),
+            client,
             origin,
         })
     }
@@ -68,9 +72,8 @@ impl TokenRequest {
     /// Sends it, and gives the body of a successful answer.
     pub(super) async fn text(self) -> Result<String, Failure> {
         let origin = &self.origin;
-        let client = transport::client_for(self.request.url(), redirect::Policy::none())?;
         let broke = |error| *transport::fault(error, origin).failure;
-        let response = client.execute(self.request).await.map_err(broke)?;
+        let response = self.client.execute(self.request).await.map_err(broke)?;
         let status = response.status();
         let body = response.text().await.map_err(broke)?;
         if status.is_success() {
@@ -95,4 +98,18 @@ pub(super) fn field_of(json: &str, name: &str, source: &str) -> Result<String, F
     let fields = serde_json::from_str(json).unwrap_or(Value::Null);
     let missing = || Failure::refused(format!("{source} has no `{name}`"));
     fields[name].as_str().map(String::from).ok_or_else(missing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_in_the_address_is_sent_and_a_whole_header_is_a_secret() {
+        let headers = [("x-pass", "correct horse my pass")];
+        let get = TokenRequest::new(Method::GET, "http://a:b@127.0.0.1/", &headers).unwrap();
+        assert_eq!(get.request.headers()["authorization"], "Basic YTpi");
+        let said = without_secrets("bad correct horse my pass", &get.secrets);
+        assert!(!said.contains("horse"), "{said}");
+    }
 }
