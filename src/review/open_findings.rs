@@ -111,7 +111,11 @@ impl OpenFindings {
     }
 
     fn add(&mut self, review: PastReview) {
-        self.findings.extend(review.open);
+        for open in review.open {
+            if self.findings.iter().all(|known| known.id != open.id) {
+                self.findings.push(open);
+            }
+        }
         self.reviews.push(review.start);
     }
 

@@ -1,13 +1,8 @@
 //! The size of a stage's first requests, and whether they fit the budgets.
 
-use std::sync::Arc;
-
-use super::executor::StageCall;
 use super::panel::ModelStage;
-use super::prepare::prepare;
 use super::{CompiledRun, FirstRequest, Options, PreparedStage, User};
 use crate::config::Host;
-use crate::draft::Draft;
 use crate::model::Tokens;
 use crate::types::{Caps, Failure, Status};
 
@@ -26,16 +21,14 @@ pub(crate) struct Estimate {
 }
 
 impl CompiledRun {
-    /// Prepares a stage, and connects its backends if there is anything to ask. Fails unless the
-    /// stage fits the budgets, and is small or the user agrees to its size. This blocks.
-    pub(super) fn prepare_to_run(
+    /// Connects a prepared stage's backends if there is anything to ask. Fails unless the stage fits
+    /// the budgets, and is small or the user agrees to its size. This blocks.
+    pub(super) fn admit(
         &self,
         stage: &ModelStage,
-        call: StageCall,
-        draft: Option<Arc<Draft>>,
+        prepared: PreparedStage,
         user: &User,
     ) -> Result<PreparedStage, Failure> {
-        let prepared = prepare(self, stage, call, draft)?;
         let mut estimate = Estimate::default();
         for request in prepared.first_requests() {
             let request = request?;

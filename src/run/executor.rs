@@ -10,6 +10,7 @@ use super::arguments::Arguments;
 use super::compile::Work;
 use super::lifecycle::Run;
 use super::panel::ModelStage;
+use super::prepare::prepare;
 use super::scheduler::Scheduler;
 use super::{CompiledRun, CompiledStage, PreparedStage};
 use crate::base::text::clip_middle;
@@ -288,7 +289,8 @@ impl<'a> Executor<'a> {
         call.changed.extend(self.changes_since(call.since));
         let (compiled, stage) = (self.compiled.clone(), stage.clone());
         let (draft, user) = (self.draft(), self.run.user.clone());
-        let preparing = move || compiled.prepare_to_run(&stage, call, draft, &user);
+        let preparing =
+            move || compiled.admit(&stage, prepare(&compiled, &stage, call, draft)?, &user);
         let prepared = self.run.cancellation.or_blocking(preparing).await?;
         self.run_prepared(&prepared).await
     }

@@ -210,7 +210,7 @@ impl ModelStage {
             .collect();
         if writers
             .windows(2)
-            .any(|pair| pair[0].group.name == pair[1].group.name)
+            .any(|pair| Arc::ptr_eq(&pair[0].group, &pair[1].group))
         {
             let refusal = Failure::refused("several backends would make the same changes at once");
             return Err(

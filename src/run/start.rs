@@ -8,6 +8,7 @@ use super::attribution;
 use super::compile::{Work, in_stage};
 use super::executor::Executor;
 use super::lifecycle::Run;
+use super::prepare::prepare;
 use super::{Caller, CompiledRun, Outcome, PreparedStage, Purpose, RunSpec, compile, continuing};
 use crate::base::text::escape_line;
 use crate::capability::catalog::Catalog;
@@ -42,10 +43,13 @@ pub(super) async fn attempt(
     if let Work::Model(stage) = &compiled.root.work
         && compiled.held_run().is_none()
     {
-        let (run, stage, user) = (compiled.clone(), stage.clone(), caller.user.clone());
-        let preparing = move || run.prepare_to_run(&stage, run.root_call(), None, &user);
-        let prepared = first.insert(cancellation.or_blocking(preparing).await?);
+        let (run, own) = (compiled.clone(), stage.clone());
+        let preparing = move || prepare(&run, &own, run.root_call(), None);
+        let prepared = cancellation.or_blocking(preparing).await?;
         known.skipped.clone_from(&prepared.selection.skipped);
+        let (run, stage, user) = (compiled.clone(), stage.clone(), caller.user.clone());
+        let admitting = move || run.admit(&stage, prepared, &user);
+        let prepared = first.insert(cancellation.or_blocking(admitting).await?);
         if prepared.selection.parts.is_empty() {
             stages.clear();
             draft_source = None;

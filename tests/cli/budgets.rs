@@ -145,3 +145,12 @@ fn digits_lost_replies_and_an_overrun_all_count() {
     let _open_pipe = waiting.stdin.take();
     assert_eq!(finish(waiting).envelope()["status"], "timeout");
 }
+
+#[test]
+fn a_review_that_cannot_begin_still_lists_what_it_skipped() {
+    let mut world = World::with(&[("a.py", "x = 1\n"), (".env", "A=b\n")]);
+    world.script(Vec::new());
+    let envelope = world.envelope("lense --max-tokens 10");
+    assert_eq!(column(&envelope["skipped"], "path"), json!([".env"]));
+    assert_has(&envelope["error"], "--max-tokens");
+}
