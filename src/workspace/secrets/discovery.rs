@@ -67,11 +67,7 @@ impl Secrets {
             if entry.path.ends_with(".gitattributes") {
                 names_a_filter |= text_of(&root.join(&entry.path)).contains("filter=");
             }
-            if entry.path.ends_with(WORKSPACE_POLICY) {
-                secrets
-                    .policy_folders
-                    .extend(entry.path.ancestors().nth(2).map(PathBuf::from));
-            }
+            secrets.policy_folders.extend(policy_folder(&entry.path));
             if entry.kind.is_file() {
                 files.push(entry.path);
             }
@@ -81,9 +77,10 @@ impl Secrets {
             && let Some(top) = repository_root(root).filter(|top| *top != root)
         {
             let whole = Workspace::at(top, &[])?.with_env(workspace.env());
-            let folders = Secrets::discover(&whole, Vec::new(), &[])?.policy_folders;
-            let folders = folders.iter().map(|folder| top.join(folder));
-            secrets.policy_folders.extend(folders);
+            for entry in walk(top, &mut ProjectFiles::new(&whole)) {
+                let folder = policy_folder(&top.join(entry.path));
+                secrets.policy_folders.extend(folder);
+            }
         }
         if names_a_filter && repository_root(root).is_some() {
             let encrypted = workspace.git().encrypted_files()?;
@@ -189,6 +186,12 @@ impl Secrets {
             .any(|project| project.is_in_tool_folder(file))
             && !is_secret_name(&stem.to_string_lossy())
     }
+}
+
+/// The folder that a file is the policy of, if it is one.
+fn policy_folder(file: &Path) -> Option<PathBuf> {
+    let is_policy = file.ends_with(WORKSPACE_POLICY);
+    is_policy.then(|| file.parent()?.parent().map(PathBuf::from))?
 }
 
 /// The text of the repository's attribute files that lie outside the workspace.

@@ -31,8 +31,9 @@ pub(super) struct NameList {
 }
 
 struct CompiledList {
-    /// In lower case.
-    names: GlobSet,
+    names: Vec<&'static str>,
+    /// The entries with a `*` in them.
+    patterns: GlobSet,
     /// The entries with a folder in them, such as `.docker/config.json`, as folder and name.
     path_endings: Vec<(&'static str, &'static str)>,
 }
@@ -57,18 +58,23 @@ impl NameList {
         self.compiled.get_or_init(|| {
             let path_endings = self.entries().filter_map(|entry| entry.split_once('/'));
             let names = self.entries().filter(|entry| !entry.contains('/'));
+            let (patterns, names): (Vec<_>, _) = names.partition(|name| name.contains('*'));
             let glob = |name: &str| Glob::new(&name.to_lowercase()).expect("the entry is valid");
+            let patterns = GlobSet::new(patterns.into_iter().map(glob));
             CompiledList {
-                names: GlobSet::new(names.map(glob)).expect("the entries are valid"),
+                names,
+                patterns: patterns.expect("the entries are valid"),
                 path_endings: path_endings.collect(),
             }
         })
     }
 
     pub(super) fn has(&self, name: impl AsRef<OsStr>) -> bool {
-        self.compiled()
-            .names
-            .is_match(name.as_ref().to_ascii_lowercase())
+        let (name, list) = (name.as_ref(), self.compiled());
+        list.names
+            .iter()
+            .any(|listed| name.eq_ignore_ascii_case(listed))
+            || (!list.patterns.is_empty() && list.patterns.is_match(name.to_ascii_lowercase()))
     }
 
     /// Whether the list has the file or folder at the end of the path.
