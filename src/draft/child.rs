@@ -13,6 +13,10 @@ use crate::types::{Change, Failure};
 use crate::workspace::{RelPath, View};
 
 impl Draft {
+    pub(crate) fn is_child(&self) -> bool {
+        self.origin.parent.is_some()
+    }
+
     /// Nothing may be merged into this draft until the child has been made.
     pub(crate) fn begin_child(self: &Arc<Self>) -> Result<PendingDraft, Failure> {
         let origin = &self.origin;

@@ -14,7 +14,7 @@ use crate::base::private;
 use crate::workspace::Kind;
 
 /// An index of another format is dropped, and the draft is copied anew.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 2;
 
 /// What is at a path, with a file's real content even where commands get a masked copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,14 +3,17 @@
 //! Those folders often hold a hundred times as many files as the project. A listing is as good as
 //! a run's own if another run made it under the same rules, and began it after this run had begun.
 
-use std::fs::TryLockError;
+use std::fs::File;
 use std::io;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
-use super::slot::lock_folder;
+use super::slot::try_lock;
 use super::survey::SourceEntry;
 use super::{DraftError, DraftOrigin};
 use crate::base::private;
+
+/// How long a run waits for another's listing. The user may have suspended that run.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct PackageListing {
     /// The entries of each folder.
@@ -27,7 +30,15 @@ pub(super) fn list_once(
     list: impl FnOnce() -> Result<PackageListing, DraftError>,
 ) -> Result<Vec<Vec<SourceEntry>>, DraftError> {
     let folder = origin.store.drafts().join("packages");
-    let lock = lock_folder(&folder, |file| file.lock().map_err(TryLockError::Error))?;
+    let waiting = Instant::now();
+    let lock = loop {
+        private::make_folder(&folder)?;
+        match try_lock(&folder, File::try_lock)? {
+            Some(lock) => break lock,
+            None if waiting.elapsed() > PATIENCE => return Ok(list()?.folders),
+            None => std::thread::sleep(Duration::from_millis(2)),
+        }
+    };
     let file = folder.join("listing");
     // A listing that is missing or damaged is only made again.
     let saved = std::fs::read(&file).unwrap_or_default();

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::folder::{Folder, is_gone, remove_all};
 use super::limits::{LARGE_FILE_BYTES, with_room_to_walk};
 use super::progress::CopyProgress;
-use super::slot::{folders_named, lock_folder, try_lock};
+use super::slot::{folders_named, try_lock};
 use super::survey::SourceEntry;
 use super::{DraftError, DraftOrigin};
 use crate::base::private;
@@ -97,7 +97,13 @@ impl SharedFiles {
         let mut hasher = Sha256::new();
         let bytes = describe(entries, &mut hasher);
         let folder = drafts.join(format!("{PREFIX}{}", &hex(&hasher.finalize())[..16]));
-        let lock = lock_folder(&folder, File::try_lock_shared)?;
+        let lock = loop {
+            private::make_folder(&folder)?;
+            if let Some(lock) = try_lock(&folder, File::try_lock_shared)? {
+                break lock;
+            }
+            std::thread::yield_now();
+        };
         // Of several runs that start at once, one makes it and the others wait here.
         let making = File::create(folder.join("making"))?;
         making.lock()?;
@@ -176,7 +182,7 @@ fn put(
         if stamp.permissions() != mode {
             target.set_mode(name, mode)?;
         }
-    } else if entry.stamp.is_own && source.hard_link(name, target).is_ok() {
+    } else if entry.is_own && source.hard_link(name, target).is_ok() {
         // Only the user's own files are linked, since an overlay cannot write those of another
         // user or of the user's second group.
     } else if let Some(link_target) = &entry.link_target {

@@ -102,20 +102,6 @@ pub(super) fn folders_named(parent: &Path, prefix: &str) -> io::Result<Vec<PathB
     Ok(folders)
 }
 
-/// Makes a folder if need be, and locks it as soon as that is possible.
-pub(super) fn lock_folder(
-    folder: &Path,
-    lock: fn(&File) -> Result<(), TryLockError>,
-) -> io::Result<File> {
-    loop {
-        private::make_folder(folder)?;
-        if let Some(file) = try_lock(folder, lock)? {
-            return Ok(file);
-        }
-        std::thread::yield_now();
-    }
-}
-
 /// Locks a folder against retention. `None` if the lock is taken, or the folder has been removed.
 pub(super) fn try_lock(
     folder: &Path,

@@ -46,7 +46,8 @@ pub(super) struct Stamp {
     /// A file system's clock ticks only every few milliseconds. This stamp was taken so soon after
     /// a write that a second write could leave it as it is.
     is_fresh: bool,
-    /// It belongs to this process's user and group.
+    /// It belongs to this process's user and group. A stamp that was saved no longer tells.
+    #[serde(skip)]
     pub is_own: bool,
 }
 

@@ -48,6 +48,7 @@ pub(super) struct SourceEntry {
     pub name: OsString,
     pub stamp: Stamp,
     pub link_target: Option<OsString>,
+    pub is_own: bool,
     pub is_ignored: bool,
     /// A folder that a build tool has marked as one that it can fill again.
     pub is_cache: bool,
@@ -239,6 +240,7 @@ impl Surveyor<'_> {
             name,
             stamp,
             link_target: None,
+            is_own: stamp.is_own,
             is_ignored: ignoring.ignores(path, stamp.is_folder()),
             is_cache: false,
             needs_search,

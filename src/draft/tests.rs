@@ -92,6 +92,17 @@ fn a_listing_of_packages_serves_only_runs_that_had_begun_and_have_the_same_rules
 }
 
 #[test]
+fn a_run_that_is_suspended_while_it_lists_packages_does_not_stop_another() {
+    let folder = TestFolder::repository(&[(".gitignore", "node_modules\n")]);
+    folder.write("node_modules/a.js", "real");
+    let first = draft_from(&folder, folder.view(), None, SystemTime::now());
+    let lock = std::fs::File::open(first.origin.store.drafts().join("packages/lock")).unwrap();
+    lock.lock().unwrap();
+    let second = draft_from(&folder, folder.view(), None, SystemTime::now());
+    assert_eq!(second.read(&path("node_modules/a.js")).unwrap(), b"real");
+}
+
+#[test]
 fn children_see_their_parents_changes_and_merge_into_it_whole_or_not_at_all() {
     let folder = TestFolder::new();
     folder.write("a", "1\n2\n3\n4\n5\n");

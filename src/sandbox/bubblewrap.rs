@@ -56,7 +56,7 @@ pub(crate) fn arguments(
         if let (Access::Read(path), Some(copies)) = (rule, &copies)
             && path.parent() == Some(etc)
             && path.is_file()
-            && std::fs::copy(path, copies.join(path.file_name().unwrap_or_default())).is_ok()
+            && copy_into(copies, path).is_ok()
         {
             continue;
         }
@@ -101,4 +101,11 @@ pub(crate) fn arguments(
     add("--chdir", &[folder]);
     add("--", &[]);
     Ok(args)
+}
+
+/// The copy keeps the file's time, or a build that depends on it would never be up to date.
+fn copy_into(folder: &Path, file: &Path) -> std::io::Result<()> {
+    let copy = folder.join(file.file_name().unwrap_or_default());
+    std::fs::copy(file, &copy)?;
+    std::fs::File::open(copy)?.set_modified(file.metadata()?.modified()?)
 }

@@ -301,6 +301,13 @@ fn commands_read_the_systems_harmless_settings_and_cannot_write_beside_them() {
     needs_sandbox!();
     let look = "cat /etc/passwd /etc/group; touch /etc/new /etc/passwd 2>&1 | grep -c Read-only";
     let (_, results) = World::new().calls("task go", &[shell(look)]);
+    let times = [shell("stat -L -c %Y /etc/passwd")];
+    let modified =
+        std::os::unix::fs::MetadataExt::mtime(&std::fs::metadata("/etc/passwd").unwrap());
+    assert_has(
+        &World::new().calls("task go", &times).1[0],
+        &modified.to_string(),
+    );
     let real = ["/etc/passwd", "/etc/group"].map(|file| std::fs::read_to_string(file).unwrap());
     assert_eq!(results[0], format!("{}2\n[exit status 0]", real.concat()));
 }

@@ -105,9 +105,12 @@ impl Shell {
     }
 
     /// Starts the sandbox in the background, so that the first command need not wait for it. If
-    /// that fails, the command's own try will tell why.
+    /// that fails, the command's own try will tell why. The items of a fan-out keep the machine busy
+    /// anyway, and many run no command.
     pub(super) fn start_early(&self, files: Arc<Files>) {
-        if let Ok(mut slot) = self.session.clone().try_lock_owned() {
+        if files.draft().is_ok_and(|draft| !draft.is_child())
+            && let Ok(mut slot) = self.session.clone().try_lock_owned()
+        {
             let setup = self.setup.clone();
             tokio::spawn(async move { *slot = setup.start(&files).await.ok() });
         }

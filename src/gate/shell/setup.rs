@@ -48,9 +48,12 @@ pub(super) struct ShellSession {
 }
 
 /// Where commands find the draft, and the objects of its throwaway repository.
+#[derive(Clone)]
 pub(super) struct DraftPlaces {
     pub workspace: PathBuf,
     git_objects: PathBuf,
+    /// The links that a draft at its own path needs beside it.
+    beside: Option<Vec<(OsString, PathBuf)>>,
 }
 
 impl ShellSession {
@@ -81,12 +84,15 @@ impl ShellSession {
                 "commands do not get your .git, since its history holds what {file} denies"
             ));
         }
-        let (stage, objects_at) = (files.clone(), self.places.git_objects.clone());
+        let (stage, places) = (files.clone(), self.places.clone());
         let preparing = tokio::task::spawn_blocking(move || {
             let draft = draft_of(&stage)?;
             draft.withhold(&stage.view, &stage.plan.contract.scope)?;
+            if let Some(links) = &places.beside {
+                draft.link_beside(links)?;
+            }
             match git {
-                Some(git) => draft.place_git(git, &objects_at)?,
+                Some(git) => draft.place_git(git, &places.git_objects)?,
                 // An earlier run's objects may hold files that this stage must not read.
                 None => draft.keep_git_objects(&[])?,
             }
@@ -217,8 +223,9 @@ impl ShellSetup {
         let git_objects = self
             .sandbox
             .show_read_only(&mut policy, &objects, GIT_OBJECTS);
+        let mut beside = None;
         if !self.sandbox.has_mounts() {
-            draft.link_beside(&self.beside)?;
+            beside = Some(self.beside.clone());
         } else if shows_real_git(view) {
             policy.rules.extend(self.git_index(view, draft));
         }
@@ -227,6 +234,7 @@ impl ShellSetup {
             DraftPlaces {
                 workspace,
                 git_objects,
+                beside,
             },
         ))
     }
