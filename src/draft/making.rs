@@ -111,7 +111,7 @@ impl Draft {
         let scratch: Vec<PathBuf> = scratch.map(|path| path.as_str().into()).collect();
 
         let searched = (index.secrets_fingerprint == fingerprint).then_some(&index);
-        let survey = with_room_to_walk(|| survey(&origin, &source, &scratch, searched))?;
+        let survey = survey(&origin, &source, &scratch, searched)?;
         let has_copied = searched.is_none();
         index.secrets_fingerprint = fingerprint;
         let mut making = Making {

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::folder::remove_all;
 use super::slot::try_lock;
 use super::survey::SourceEntry;
 use super::{DraftError, DraftOrigin};
@@ -24,6 +25,9 @@ pub(super) struct PackageListing {
 
 /// Gives another run's listing for this key, or else calls `list`. The key must stand for the
 /// folders, and for all that decides how their entries are judged.
+///
+/// Do not call it on a thread of the walks' pool. Such a thread takes on other work while it waits,
+/// and that work may be another draft's wait for the lock that it holds.
 pub(super) fn list_once(
     origin: &DraftOrigin,
     key: &str,
@@ -53,6 +57,8 @@ pub(super) fn list_once(
     let listing = list()?;
     if listing.is_whole {
         let bytes = postcard::to_allocvec(&(key, began, &listing.folders));
+        // Replacing a file would make ext4 write the new one to the disk at once.
+        remove_all(&file)?;
         private::replace(&file, bytes.map_err(io::Error::other)?)?;
     }
     Ok(listing.folders)

@@ -14,6 +14,7 @@ use super::ignored::{GitIgnores, IGNORE_FILE, Ignoring, ignore_file_text, is_tag
 use super::index::{Index, Item, Items};
 use super::limits::{
     LARGE_COPY_BYTES, LARGE_FILE_BYTES, MAX_ENTRIES, MUCH_DATA_BYTES, is_too_deep,
+    with_room_to_walk,
 };
 use super::packages::{self, PackageListing};
 use super::stamp::Stamp;
@@ -97,7 +98,8 @@ pub(super) fn survey(
     let ignoring = Ignoring::at_root(&ignore_rules, scratch);
     let names = source.names().map_err(DraftError::at(Path::new(".")))?;
     let items = known.map(|index| &index.items);
-    let mut entries = surveyor.folder(source, Path::new(""), names, &ignoring, items)?;
+    let mut entries =
+        with_room_to_walk(|| surveyor.folder(source, Path::new(""), names, &ignoring, items))?;
     surveyor.add_packages(source, &mut entries, &ignoring.covering_all(), known)?;
     let mut data = Vec::new();
     if entries.iter().map(|entry| entry.size().1).sum::<u64>() >= MUCH_DATA_BYTES {
@@ -166,13 +168,14 @@ impl Surveyor<'_> {
             let known = known.and_then(|index| index.children(path));
             self.folder(&folder, path, names, ignoring, known)
         };
+        let list_all = || paths.par_iter().map(list_one).collect::<Result<_, _>>();
         let count_absent = || self.absent.lock().expect("no thread panics").len();
         let (view, absent_before) = (&self.origin.view, count_absent());
         let rules = (view.commands_fingerprint(), view.rules.reading_patterns());
         let place = (view.tree.folder(), &paths, &self.origin.scope.scratch);
         let folders = packages::list_once(self.origin, &format!("{rules:?} {place:?}"), || {
             Ok(PackageListing {
-                folders: paths.par_iter().map(list_one).collect::<Result<_, _>>()?,
+                folders: with_room_to_walk(list_all)?,
                 is_whole: count_absent() == absent_before,
             })
         })?;
