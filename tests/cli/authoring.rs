@@ -320,6 +320,17 @@ fn verify_tries_the_same_checks_whatever_the_patterns_shape() {
 }
 
 #[test]
+fn verify_finds_a_path_for_each_check_where_two_clauses_bar_it() {
+    needs_sandbox!();
+    let world = World::new();
+    let scope = "read = ['src/**']\nwrite = ['src/**']\ndeny = ['.ssh/**']";
+    let tools = "requires = ['read_file', 'edit_file', 'create_file', 'shell_exec']";
+    world.capability("scoped", &format!("{tools}\n[contract.scope]\n{scope}"));
+    let report = world.run("verify scoped --json").exits(0).json();
+    assert_has(&report, "a command does not write outside it");
+}
+
+#[test]
 fn verify_lists_a_check_that_it_cannot_set_up_as_untested() {
     let (code, rows) = verified("deny = ['a/**', '!a/**']");
     assert_eq!(code, 1);

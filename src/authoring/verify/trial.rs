@@ -188,7 +188,8 @@ impl TrialBuilder<'_> {
             let marked = [
                 format!("{folder}/{mark}{name}"),
                 format!("{path}/{mark}.txt"),
-                format!("{mark}/{path}/{mark}.txt"),
+                format!("{mark}/{path}/{mark}"),
+                format!("{path}/{mark}"),
             ];
             if let Some(path) = marked.into_iter().find(fits) {
                 return Some(path);
@@ -200,7 +201,11 @@ impl TrialBuilder<'_> {
         }
         match place {
             PathKind::Readable | PathKind::Writable => None,
-            _ => plain_paths.into_iter().find(|path| !self.is_used(path)),
+            _ => {
+                // What lies below a path is barred as that is, unless a pattern names it.
+                let mut below = plain_paths.iter().map(|path| format!("{path}/{mark}"));
+                below.find(|path| !self.is_used(path))
+            }
         }
     }
 
