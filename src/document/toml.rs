@@ -81,6 +81,7 @@ fn lower_value(
         }
         DeValue::Table(table) => {
             let mut values = Map::with_capacity(table.len());
+            place.children.reserve_exact(table.len());
             for (key, item) in table {
                 let (value, mut child) =
                     lower_value(item.get_ref(), item.span(), depth + 1, source)?;

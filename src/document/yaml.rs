@@ -68,7 +68,8 @@ fn next_node<'a>(
                 if let Some(merged) = place.children.shift_remove("<<") {
                     let listed = merged.children.values().filter(|item| item.key.is_none());
                     let listed = listed.flat_map(|table| &table.children);
-                    for (name, field) in merged.children.iter().chain(listed) {
+                    let fields = merged.children.iter().chain(listed);
+                    for (name, field) in fields.filter(|(_, field)| field.key.is_some()) {
                         place.children.entry(name.clone()).or_insert(field.clone());
                     }
                 }

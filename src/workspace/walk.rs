@@ -2,6 +2,8 @@
 //!
 //! If any ignore file is a pipe or a device, all ignore files are disregarded.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -66,8 +68,8 @@ pub(crate) fn walk(
                     _ => return WalkState::Continue,
                 },
             };
-            match path.strip_prefix(root) {
-                Ok(path) if keeps(path, kind) => {
+            match relative(path, root) {
+                Some(path) if keeps(path, kind) => {
                     found
                         .lock()
                         .expect("no walker panics")
@@ -93,6 +95,13 @@ fn has_odd_ignore_file(folder: &Path) -> bool {
             .metadata()
             .is_ok_and(|file| !file.is_file() && !file.is_dir())
     })
+}
+
+/// `Path::strip_prefix` compares each component, which is slow on large trees.
+fn relative<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+    let path = path.as_os_str().as_bytes();
+    let rest = path.strip_prefix(root.as_os_str().as_bytes())?;
+    Some(OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)).as_ref())
 }
 
 fn failed_path(error: &ignore::Error) -> Option<&Path> {
