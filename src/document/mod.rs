@@ -13,7 +13,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -37,8 +36,20 @@ struct SpanTree {
     span: Span,
     /// The key that names this value, if it is in a table.
     key: Option<Span>,
-    /// A table's fields by name, or a list's items by number.
-    children: IndexMap<String, SpanTree>,
+    /// That key's text, or its number in a list.
+    name: Box<str>,
+    children: Vec<SpanTree>,
+}
+
+impl SpanTree {
+    fn child(&self, name: &str) -> Option<&SpanTree> {
+        self.children.iter().find(|child| *child.name == *name)
+    }
+
+    fn add(&mut self, name: impl Into<Box<str>>, child: SpanTree) {
+        let name = name.into();
+        self.children.push(SpanTree { name, ..child });
+    }
 }
 
 #[derive(Debug)]
@@ -146,7 +157,7 @@ impl Document {
     fn place(&self, pointer: &str) -> &SpanTree {
         let mut place = &self.root;
         for token in pointer.split('/').skip(1) {
-            match place.children.get(&key_of(token)) {
+            match place.child(&key_of(token)) {
                 Some(child) => place = child,
                 None => break,
             }
@@ -162,10 +173,7 @@ impl Document {
         message: impl Into<String>,
     ) -> Diagnostic {
         let place = self.place(pointer);
-        let first_key = place
-            .children
-            .first()
-            .and_then(|(_, child)| child.key.as_ref());
+        let first_key = place.children.first().and_then(|child| child.key.as_ref());
         let span = if place.children.is_empty() && !place.span.is_empty() {
             &place.span
         } else {

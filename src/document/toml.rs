@@ -74,7 +74,7 @@ fn lower_value(
             let mut values = Vec::new();
             for item in items {
                 let (value, child) = lower_value(item.get_ref(), item.span(), depth + 1, source)?;
-                place.children.insert(values.len().to_string(), child);
+                place.add(values.len().to_string(), child);
                 values.push(value);
             }
             values.into()
@@ -87,7 +87,7 @@ fn lower_value(
                     lower_value(item.get_ref(), item.span(), depth + 1, source)?;
                 child.key = Some(key.span());
                 values.insert(key.get_ref().to_string(), value);
-                place.children.insert(key.get_ref().to_string(), child);
+                place.add(&**key.get_ref(), child);
             }
             values.into()
         }

@@ -53,24 +53,23 @@ fn next_node<'a>(
             Event::Scalar { value, .. } => text = value.into(),
             Event::SequenceStart { .. } => {
                 while let Some((_, item)) = next_node(events, anchored) {
-                    place
-                        .children
-                        .insert(place.children.len().to_string(), item);
+                    place.add(place.children.len().to_string(), item);
                 }
             }
             Event::MappingStart { .. } => {
                 while let Some((name, key)) = next_node(events, anchored) {
                     let (_, mut field) = next_node(events, anchored)?;
                     field.key = Some(key.span);
-                    place.children.insert(name, field);
+                    place.add(name, field);
                 }
-                // `<<` merges in the fields of one table, or of each in a list.
-                if let Some(merged) = place.children.shift_remove("<<") {
-                    let listed = merged.children.values().filter(|item| item.key.is_none());
-                    let listed = listed.flat_map(|table| &table.children);
-                    let fields = merged.children.iter().chain(listed);
-                    for (name, field) in fields.filter(|(_, field)| field.key.is_some()) {
-                        place.children.entry(name.clone()).or_insert(field.clone());
+                // `<<` merges in the fields of one table, or of each in a list. They come last,
+                // since the table's own fields win.
+                if let Some(index) = place.children.iter().position(|field| &*field.name == "<<") {
+                    for merged in place.children.remove(index).children {
+                        match merged.key {
+                            Some(_) => place.children.push(merged),
+                            None => place.children.extend(merged.children),
+                        }
                     }
                 }
             }
