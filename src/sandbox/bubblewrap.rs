@@ -1,7 +1,7 @@
 //! A policy as bubblewrap's arguments.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Access, NetworkReach, SandboxPolicy};
 
@@ -61,7 +61,10 @@ pub(crate) fn arguments(
             continue;
         }
         match rule {
-            Access::Read(path) => add("--ro-bind", &[path, path]),
+            Access::Read(path) => match link_into_usr(path) {
+                Some(target) => add("--symlink", &[&target, path]),
+                None => add("--ro-bind", &[path, path]),
+            },
             Access::Write(path) => add("--bind", &[path, path]),
             Access::HideFile(path) => add("--ro-bind", &[Path::new("/dev/null"), path]),
             Access::HideFolder(path) => add("--tmpfs", &[path]),
@@ -101,6 +104,13 @@ pub(crate) fn arguments(
     add("--chdir", &[folder]);
     add("--", &[]);
     Ok(args)
+}
+
+/// On most systems `/bin` and `/lib` are links into `/usr`, which every sandbox shows. They stay
+/// links, which need no mount.
+fn link_into_usr(path: &Path) -> Option<PathBuf> {
+    let target = path.read_link().ok()?;
+    (path.parent() == Some(Path::new("/")) && target.starts_with("usr")).then_some(target)
 }
 
 /// The copy keeps the file's time, or a build that depends on it would never be up to date.
