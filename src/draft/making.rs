@@ -52,7 +52,10 @@ impl PendingDraft {
         std::thread::spawn(move || {
             let draft = match Draft::make(origin) {
                 Ok(draft) => Arc::new(draft),
-                Err(error) => return drop(sender.send(Err(error.into()))),
+                Err(error) => {
+                    let _ = sender.send(Err(error.into()));
+                    return;
+                }
             };
             // The first command would wait for git's objects, so they are made now. The lock comes
             // first, or these could replace the objects of a stage that may read less.

@@ -44,7 +44,7 @@ pub(super) fn list_once(
         }
     };
     let file = folder.join("listing");
-    // A listing that is missing or damaged is only made again.
+    // If there is no listing yet, this run makes one.
     let saved = std::fs::read(&file).unwrap_or_default();
     if let Ok(((saved_key, began), rest)) = postcard::take_from_bytes::<(&str, SystemTime)>(&saved)
         && saved_key == key

@@ -124,6 +124,18 @@ pub(super) fn survey(
     })
 }
 
+/// The entries of a folder that the walk has listed.
+fn entries_in<'a>(
+    mut entries: &'a mut Vec<SourceEntry>,
+    folder: &Path,
+) -> &'a mut Vec<SourceEntry> {
+    for name in folder {
+        let number = entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name));
+        entries = &mut entries[number.expect("the walk has listed it")].children;
+    }
+    entries
+}
+
 /// Adds the files that are named like media or data, and that are not ignored.
 fn collect_data_files<'a>(entries: &'a mut [SourceEntry], data: &mut Vec<&'a mut SourceEntry>) {
     for entry in entries.iter_mut().filter(|entry| !entry.is_ignored) {
@@ -180,12 +192,7 @@ impl Surveyor<'_> {
             })
         })?;
         for (path, children) in paths.iter().zip(folders) {
-            let mut place = &mut *entries;
-            for name in path {
-                let number = place.binary_search_by(|entry| entry.name.as_os_str().cmp(name));
-                place = &mut place[number.expect("the walk has listed it")].children;
-            }
-            *place = children;
+            *entries_in(entries, path) = children;
         }
         Ok(())
     }

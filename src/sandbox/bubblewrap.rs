@@ -41,7 +41,8 @@ pub(crate) fn arguments(
         args.extend(paths.iter().map(Into::into));
     };
     // For each mount, bubblewrap reads the whole table of mounts. So the many single files of /etc
-    // are copied into one folder, which halves the time that a sandbox takes to start.
+    // are copied into one folder. A later change to one, such as resolv.conf, does not reach a
+    // sandbox that is running.
     let etc = Path::new("/etc");
     let mut copies = None;
     if let Some(spare) = &policy.spare_folder

@@ -34,7 +34,8 @@ impl TokenRequest {
             .map_err(|why| Failure::refused(format!("cannot ask {origin}: {}", why.message)))?;
         let request = client.request(method, url).headers(checked);
         let request = request.timeout(TIME_LIMIT).build();
-        // A scheme such as `Bearer` may stand before the secret.
+        // A header's value is a secret, and so is each of its words, since a scheme such as `Bearer`
+        // may stand before the secret itself.
         let values = headers.iter().map(|(_, value)| *value);
         let words = values.clone().flat_map(|value| value.split(' '));
         Ok(TokenRequest {

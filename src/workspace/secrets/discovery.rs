@@ -190,8 +190,10 @@ impl Secrets {
 
 /// The folder that a file is the policy of, if it is one.
 fn policy_folder(file: &Path) -> Option<PathBuf> {
-    let is_policy = file.ends_with(WORKSPACE_POLICY);
-    is_policy.then(|| file.parent()?.parent().map(PathBuf::from))?
+    if !file.ends_with(WORKSPACE_POLICY) {
+        return None;
+    }
+    file.ancestors().nth(2).map(PathBuf::from)
 }
 
 /// The text of the repository's attribute files that lie outside the workspace.
