@@ -52,10 +52,19 @@ impl Overlay {
         self.work.join("kernel")
     }
 
+    /// Mounts it for this process and its children alone. A `bwrap` that only pretends to make
+    /// namespaces would otherwise leave the mount on the user's machine.
     #[cfg(target_os = "linux")]
     pub(super) fn mount_on(&self, target: &Path) -> io::Result<()> {
         use std::os::fd::AsRawFd;
 
+        use rustix::mount::MountPropagationFlags as Propagation;
+
+        // SAFETY: the call touches no memory, and leaves the table of descriptors as it is.
+        if unsafe { libc::unshare(libc::CLONE_NEWNS) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        rustix::mount::mount_change("/", Propagation::DOWNSTREAM | Propagation::REC)?;
         // A `volatile` mount leaves a mark that would stop the next one.
         let _ = std::fs::remove_dir_all(self.kernel_folder().join("work"));
         // The folders are named by their descriptors, since a `:` or `,` would end a path.

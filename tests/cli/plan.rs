@@ -107,6 +107,9 @@ fn without_a_working_sandbox_what_needs_it_is_dropped_or_refused() {
             },
         );
     }
+    let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    let own_folder = world.path("..").canonicalize().unwrap();
+    assert!(!mounts.contains(own_folder.to_str().unwrap()), "{mounts}");
 }
 
 #[test]
