@@ -70,8 +70,14 @@ fn write_patch(context: &Context, held: HeldRun, file: &Path) -> CommandResult {
         output::print_bytes(&patch);
         return report(context, &envelope, "");
     }
-    std::fs::write(context.path(file), patch)
-        .map_err(|error| Failure::cannot_write(file.display(), &error))?;
+    // `--patch src/main.rs`, typed for `--only`, must not cost the user that file.
+    let path = context.path(file);
+    let is_other = |old: Vec<u8>| !old.is_empty() && !old.starts_with(b"diff --git ");
+    if path.is_file() && std::fs::read(&path).is_ok_and(is_other) {
+        let refusal = Failure::refused(format!("{} exists, and is no patch", file.display()));
+        return Err(refusal.hint("name a new file; --only PATH picks the changes to take"));
+    }
+    std::fs::write(path, patch).map_err(|error| Failure::cannot_write(file.display(), &error))?;
     envelope.output = json!({"patch": file.to_string_lossy()});
     report(
         context,

@@ -80,6 +80,21 @@ fn git_applies_a_patch_with_every_kind_of_change() {
 }
 
 #[test]
+fn a_patch_replaces_no_file_but_a_patch() {
+    let world = World::with(&[("a.txt", "mine\n"), ("../empty", "")]);
+    task(&world, "--hold", &[write("b.txt", "new\n")]);
+    world
+        .run("apply --patch a.txt")
+        .exits(2)
+        .says("is no patch");
+    assert_eq!(world.read("a.txt"), "mine\n");
+    for _ in 0..2 {
+        world.run("apply --patch ../empty").exits(0);
+        assert_has(&world.read("../empty"), "+new");
+    }
+}
+
+#[test]
 fn a_branch_leaves_out_what_the_user_had_not_committed() {
     let world = World::with(&[("a.txt", "1\n2\n")]);
     world.commit();
