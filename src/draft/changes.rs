@@ -25,6 +25,8 @@ pub(crate) struct Harvest {
     /// The outermost ignored files and folders that commands changed, and that stay in the draft.
     /// Caches are not among them.
     pub left: BTreeSet<PathBuf>,
+    /// What the store grew by while the run was under way.
+    pub kept_bytes: u64,
 }
 
 impl Draft {
@@ -54,17 +56,32 @@ impl Draft {
         changes
     }
 
-    /// Saves all that the draft has changed. No sandbox may be running on it. What commands did to
-    /// ignored paths is part of it only as far as `judge_of_ignored` accepts that.
-    pub(crate) fn harvest(
+    /// Saves the changes that were accepted since the last call, so that a kill does not lose them.
+    /// If that fails, the next call tries again, and the run's end tells of a store that is full.
+    pub(super) fn keep_changes(&self, state: &mut DraftState) {
+        let Some(keep) = &self.origin.keep_changes else {
+            return;
+        };
+        // Once the run has ended, its held changes stand.
+        if state.kept_steps == state.steps.len() || self.origin.cancelled.is_cancelled() {
+            return;
+        }
+        let objects = self.origin.store.objects();
+        let steps = state.steps_since(state.kept_steps);
+        match self.save_steps(state, steps, &objects).and_then(keep) {
+            Ok(()) => state.kept_steps = state.steps.len(),
+            Err(error) => tracing::debug!(%error, "the latest changes would not outlast a kill"),
+        }
+        state.kept_bytes += objects.added_bytes();
+    }
+
+    fn save_steps(
         &self,
+        state: &DraftState,
+        steps: BTreeMap<RelPath, AcceptedChange>,
         objects: &Objects,
-        judge_of_ignored: Option<Judge>,
-    ) -> io::Result<Harvest> {
-        let mut state = self.state();
-        let mut harvest = Harvest::default();
-        let mut steps = state.steps_since(0);
-        state.leave_newly_ignored(&mut steps);
+    ) -> io::Result<ChangeSet> {
+        let mut changes = ChangeSet::default();
         for (path, step) in steps {
             let place = Path::new(path.as_str());
             let change = PathChange {
@@ -75,8 +92,26 @@ impl Draft {
                     .get(place)
                     .map(|item| item.stamp.modified.to_system()),
             };
-            harvest.changes.insert(path, change);
+            changes.insert(path, change);
         }
+        Ok(changes)
+    }
+
+    /// Saves all that the draft has changed. No sandbox may be running on it. What commands did to
+    /// ignored paths is part of it only as far as `judge_of_ignored` accepts that.
+    pub(crate) fn harvest(
+        &self,
+        objects: &Objects,
+        judge_of_ignored: Option<Judge>,
+    ) -> io::Result<Harvest> {
+        let mut state = self.state();
+        let mut steps = state.steps_since(0);
+        state.leave_newly_ignored(&mut steps);
+        let mut harvest = Harvest {
+            changes: self.save_steps(&state, steps, objects)?,
+            left: BTreeSet::new(),
+            kept_bytes: state.kept_bytes,
+        };
         if !state.has_run_commands {
             return Ok(harvest);
         }
@@ -254,6 +289,7 @@ impl Draft {
                 self.put(state, path, version, is_masked)?;
             }
         }
+        self.keep_changes(state);
         Ok(())
     }
 }

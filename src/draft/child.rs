@@ -35,6 +35,7 @@ impl Draft {
             sandbox: origin.sandbox.clone(),
             has_shell: origin.has_shell,
             is_relocated: origin.is_relocated,
+            keep_changes: None,
             sink: origin.sink.clone(),
             cancelled: CancellationToken::new(),
         }))

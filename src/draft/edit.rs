@@ -30,7 +30,9 @@ impl Draft {
         let mode = old.map_or(self.folder_mode & 0o666, |old| old.permissions());
         let content = Content::Kept(state.contents.add(bytes)?);
         let is_masked = state.masked_item(place)?.is_some();
-        self.put(&mut state, path, Version::File { content, mode }, is_masked)
+        self.put(&mut state, path, Version::File { content, mode }, is_masked)?;
+        self.keep_changes(&mut state);
+        Ok(())
     }
 
     /// Makes a file or a link like the one at `from`, or an empty folder with its mode.
@@ -44,7 +46,9 @@ impl Draft {
                 (state.capture(place, stamp)?.version, false)
             }
         };
-        self.put(&mut state, to, version, is_masked)
+        self.put(&mut state, to, version, is_masked)?;
+        self.keep_changes(&mut state);
+        Ok(())
     }
 
     /// Removes a file, a link or an empty folder.
@@ -55,7 +59,9 @@ impl Draft {
         if is_folder && !folder.child(name)?.names()?.is_empty() {
             return Err(io::ErrorKind::DirectoryNotEmpty.into());
         }
-        state.take_out(path)
+        state.take_out(path)?;
+        self.keep_changes(&mut state);
+        Ok(())
     }
 
     /// With `is_masked`, commands get a file with its secrets masked.

@@ -128,6 +128,7 @@ impl Draft {
             let differences = state.compare(ComparedPart::Followed)?;
             put_back.extend(self.settle_once(state, differences, judge)?);
         }
+        self.keep_changes(state);
         Ok(put_back)
     }
 

@@ -169,6 +169,8 @@ impl Draft {
             ignore_rules: survey.ignore_rules,
             scratch,
             steps: Vec::new(),
+            kept_steps: 0,
+            kept_bytes: 0,
             removed_ignored: Vec::new(),
             own_ignored: BTreeSet::new(),
             watcher: None,

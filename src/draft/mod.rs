@@ -61,10 +61,14 @@ use self::state::DraftState;
 pub(crate) use self::survey::Absence;
 use crate::base::text::{clip, escape_line};
 use crate::sandbox::{Mount, Sandbox};
+use crate::state::changes::ChangeSet;
 use crate::state::store::{RunFolder, Store};
 use crate::types::{Event, Failure, Scope, Sink};
 use crate::workspace::git::Refs;
 use crate::workspace::{DraftFiles, Kind, RelPath, Tree, View};
+
+/// Is given a draft's changes as they are accepted, with their content saved in the store.
+pub(crate) type KeepChanges = Box<dyn Fn(ChangeSet) -> io::Result<()> + Send + Sync>;
 
 /// What a draft is made from.
 pub(crate) struct DraftOrigin {
@@ -89,6 +93,8 @@ pub(crate) struct DraftOrigin {
     pub has_shell: bool,
     /// Commands find the draft at its own path, and not at the workspace's. See [`relocate`].
     pub is_relocated: bool,
+    /// `None` for a draft whose changes are not the run's own.
+    pub keep_changes: Option<KeepChanges>,
     pub sink: Sink,
     pub cancelled: CancellationToken,
 }

@@ -39,6 +39,9 @@ pub(super) struct DraftState {
     pub scratch: Vec<PathBuf>,
     /// All accepted changes, oldest first.
     pub steps: Vec<AcceptedChange>,
+    /// How many of them would outlast a kill, and the bytes that the store has grown by for that.
+    pub kept_steps: usize,
+    pub kept_bytes: u64,
     /// The ignored items that went with a folder that a command removed.
     pub removed_ignored: Vec<(PathBuf, Item)>,
     /// The outermost ignored entries that commands have changed, once the run has ended.

@@ -31,6 +31,7 @@ fn draft_from(
         sandbox: Arc::new(|| None),
         has_shell: false,
         is_relocated: false,
+        keep_changes: None,
         sink: Arc::new(|_| {}),
         cancelled: CancellationToken::new(),
     };

@@ -53,6 +53,7 @@ pub(crate) async fn conclude(
     let saved_bytes = objects.added_bytes();
     // Hold the run first, so that its work is kept whatever happens next.
     let hold = || {
+        objects.adopt(held.changes.hashes());
         objects.sync()?;
         held.write(run)?;
         continues.map_or(Ok(()), |earlier| {

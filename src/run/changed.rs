@@ -7,7 +7,7 @@ use crate::state::held::{Held, Release};
 use crate::state::record::Record;
 use crate::state::store::{Objects, RunFolder};
 use crate::state::undo::{History, Node};
-use crate::types::{CallReport, Effects, Failure, Tool, Verdict};
+use crate::types::Failure;
 use crate::workspace::{Encodings, RelPath, Secrets};
 
 #[derive(Default)]
@@ -40,22 +40,12 @@ impl RunChanges {
     }
 
     /// Why neither the workspace nor a later run has what this run did to files, if that is so.
-    pub(crate) fn why_gone(&self, run: &RunFolder, record: &Record) -> Option<&'static str> {
-        let wrote = |call: &CallReport| {
-            let only_reads = Tool::named(&call.tool).is_some_and(|tool| tool.only_reads());
-            call.verdict == Verdict::Done && !only_reads
-        };
-        let was_killed = record.outcome.is_none() && !run.is_active();
-        // A run of an earlier release has a journal from its start, and wrote as it went.
-        let left_nothing = self.set.is_empty() && !run.journal().exists();
+    pub(crate) fn why_gone(&self) -> Option<&'static str> {
         match self.released {
             _ if self.held => None,
             Some(Release::Discarded) => Some("were discarded"),
             Some(Release::Continued | Release::Committed) => None,
             None if self.undone => Some("were undone"),
-            None if was_killed && left_nothing && record.calls.iter().any(wrote) => {
-                Some("are lost, since it was killed before it could save them")
-            }
             None => None,
         }
     }

@@ -134,7 +134,7 @@ impl EarlierRuns {
         for past in &runs {
             past_run::check_secrets(&past.record.start, &spec.options.flags.allowed_secrets)?;
         }
-        check_changes(&runs[0].folder, &runs[0].record, spec, host)?;
+        check_changes(&runs[0].folder, spec, host)?;
         let earlier = EarlierRuns(runs);
         earlier.lend_selection_and_inputs(spec, host)?;
         Ok(Some(earlier))
@@ -231,6 +231,19 @@ impl EarlierRuns {
             }
         }
         &[]
+    }
+
+    /// The items of a stage that the latest runs had ended when they were killed.
+    pub(super) fn items_before_kill(&self, stage: &StageLabel, spec: &RunSpec) -> Vec<&ItemReport> {
+        let records = self.0.iter().map(|past| &past.record);
+        let killed = records.take_while(|record| {
+            record.outcome.is_none() && record.start.capability == spec.capability.name
+        });
+        killed
+            .flat_map(|record| &record.items)
+            .filter(|(own, _)| *own == stage.to_string())
+            .map(|(_, report)| report)
+            .collect()
     }
 
     pub(super) fn had_the_files_of(&self, spec: &RunSpec) -> bool {
@@ -360,14 +373,9 @@ impl EarlierRuns {
 
 /// Tells the user if the changes of the run that is taken up are gone, and refuses a run that
 /// would take over changes which it could not apply.
-fn check_changes(
-    run: &RunFolder,
-    record: &Record,
-    spec: &mut RunSpec,
-    host: &Host,
-) -> Result<(), Failure> {
+fn check_changes(run: &RunFolder, spec: &mut RunSpec, host: &Host) -> Result<(), Failure> {
     let id = &run.id;
-    if let Some(why) = RunChanges::read(run)?.why_gone(run, record) {
+    if let Some(why) = RunChanges::read(run)?.why_gone() {
         spec.notices.push(format!(
             "the changes of run {id} {why}, so this run starts without them"
         ));

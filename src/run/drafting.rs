@@ -1,7 +1,7 @@
 //! A run's use of its draft: beginning it, and handing over its changes at the end.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -11,10 +11,10 @@ use super::applying::{self, Proposal, not_saved};
 use super::lifecycle::Run;
 use crate::base::text::{clip, escape_line};
 use crate::config::Policy;
-use crate::draft::{Draft, DraftOrigin, Harvest, PendingDraft};
+use crate::draft::{Draft, DraftOrigin, Harvest, KeepChanges, PendingDraft};
 use crate::gate::SharedByGates;
 use crate::state::changes::ChangeSet;
-use crate::state::held::Held;
+use crate::state::held::{Held, HeldSoFar};
 use crate::state::store::{Objects, RunFolder, Store};
 use crate::types::{Envelope, Failure, Scope, Sink};
 use crate::workspace::{Tree, View};
@@ -94,8 +94,19 @@ impl CompiledRun {
         }))
     }
 
+    /// Has each change written down as it is accepted, so that a killed run is held.
+    fn keep_changes(self: &Arc<Self>, run: RunFolder) -> KeepChanges {
+        let (compiled, so_far) = (self.clone(), Mutex::new(HeldSoFar::new(run)));
+        Box::new(move |changes| {
+            let commit = compiled.secrets.head_commit().map(String::from);
+            let also_protected = compiled.also_protected(&changes);
+            let mut so_far = so_far.lock().expect("no holder panics");
+            so_far.add(&Held::new(changes, commit, also_protected))
+        })
+    }
+
     pub(super) fn begin_draft(
-        &self,
+        self: &Arc<Self>,
         source: DraftSource,
         store: Store,
         run: &str,
@@ -111,6 +122,7 @@ impl CompiledRun {
             view: source.view,
             scope: source.scope,
             parent: None,
+            keep_changes: self.writes().then(|| self.keep_changes(store.run(run))),
             store,
             run: run.into(),
             continues: earlier
@@ -191,7 +203,7 @@ impl Run<'_> {
             &self.cancellation,
             envelope,
         );
-        concluding.await
+        harvest.kept_bytes + concluding.await
     }
 }
 

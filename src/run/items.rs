@@ -5,7 +5,7 @@ use super::workflow::WorkflowRun;
 use super::{CompiledStage, inputs};
 use crate::capability::manifest::{InputKind, StageSpec};
 use crate::review::selection::{SelectionQuery, select};
-use crate::types::{Failure, ItemReport, StageLabel, Status, Usage};
+use crate::types::{ChangeKind, Failure, ItemReport, StageLabel, Status, Usage};
 
 pub(super) const MAX_ITEMS: usize = 1000;
 
@@ -26,6 +26,8 @@ impl WorkflowRun<'_> {
         let compiled = self.executor.compiled;
         let earlier = compiled.earlier.as_ref();
         let earlier_items = earlier.map_or(&[][..], |earlier| earlier.items(label, &compiled.spec));
+        let before_kill = earlier.map(|earlier| earlier.items_before_kill(label, &compiled.spec));
+        let before_kill = before_kill.unwrap_or_default();
         let values = if !self.values.lists_files(declared) {
             self.values.items(declared, None)?
         } else if !earlier_items.is_empty()
@@ -34,8 +36,11 @@ impl WorkflowRun<'_> {
             // The files that the earlier items made or renamed are no new items.
             earlier_items.iter().map(|done| done.item.clone()).collect()
         } else {
-            self.values
-                .items(declared, Some(self.selected_files(stage, label).await?))?
+            let mut files = self.selected_files(stage, label).await?;
+            for change in before_kill.iter().flat_map(|done| &done.changes) {
+                files.retain(|file| *file != change.path || change.kind != ChangeKind::Created);
+            }
+            self.values.items(declared, Some(files))?
         };
         let draft = self.executor.finished_draft().await?;
         let is_gone = |done: &ItemReport| {
@@ -47,6 +52,7 @@ impl WorkflowRun<'_> {
         for value in values {
             let done = earlier_items
                 .iter()
+                .chain(before_kill.iter().copied())
                 .find(|done| done.item == value && done.status == Status::Ok && !is_gone(done));
             items.push(match done {
                 Some(done) => FanOutItem::Done(ItemReport {

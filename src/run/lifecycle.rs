@@ -144,7 +144,7 @@ impl<'a> Run<'a> {
     /// Begins the copy that every gate of the run will work on.
     pub(super) fn use_draft(
         &mut self,
-        compiled: &CompiledRun,
+        compiled: &Arc<CompiledRun>,
         source: DraftSource,
     ) -> Result<(), Failure> {
         let store = match &self.record {

@@ -125,7 +125,7 @@ pub(super) fn in_words(past: &PastRun, view: &View, plan: &Plan, room: usize) ->
         fit(&start.inputs.to_string(), (room / 4).max(LEAST_INPUT_BYTES))
     );
     let changes = RunChanges::read(run).unwrap_or_default();
-    if let Some(why) = changes.why_gone(run, record) {
+    if let Some(why) = changes.why_gone() {
         text += &format!("Its changes to files {why}. The files do not have them.\n");
     }
     for plan in &start.plans {

@@ -1,7 +1,7 @@
 //! The changes of a run that wait for `apply`.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,12 +9,14 @@ use crate::base::file::read_if_present;
 use crate::base::json::check_format;
 use crate::base::private;
 use crate::state::changes::ChangeSet;
-use crate::state::store::{RunFolder, sync};
+use crate::state::store::{Appender, RunFolder, read_lines, sync};
 
 const FORMAT: u32 = 1;
 const HELD: &str = "held.json";
 /// The same content, once a branch has the changes.
 const COMMITTED: &str = "committed.json";
+/// A line for each change of a run that has not ended, so that a killed run is held too.
+const SO_FAR: &str = "held-so-far.jsonl";
 /// Says what became of changes that were never applied.
 const RELEASED: &str = "released";
 
@@ -61,7 +63,21 @@ impl Held {
                 return Ok(Some(serde_json::from_slice(&bytes)?));
             }
         }
-        Ok(None)
+        match read_lines(&run.path.join(SO_FAR), FORMAT) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            lines => Ok(lines?.into_iter().reduce(Held::followed_by)),
+        }
+    }
+
+    fn followed_by(mut self, later: Held) -> Held {
+        for (path, mut change) in later.changes.saved {
+            if let Some(earlier) = self.changes.saved.remove(&path) {
+                change.before = earlier.before;
+            }
+            self.changes.insert(path, change);
+        }
+        self.also_protected.extend(later.also_protected);
+        self
     }
 
     /// Holds the run with these changes, or releases it if there are none.
@@ -72,12 +88,18 @@ impl Held {
         let is_committed = run.path.join(COMMITTED).exists();
         let file = run.path.join(if is_committed { COMMITTED } else { HELD });
         private::replace(&file, serde_json::to_vec(self)?)?;
-        sync(&file)
+        sync(&file)?;
+        remove_if_present(&run.path.join(SO_FAR))
     }
 
     pub(crate) fn release(run: &RunFolder, how: Release) -> io::Result<()> {
         if how == Release::Committed {
-            if run.is_held() {
+            if run.is_held()
+                && let Some(held) = Held::read(run)?
+            {
+                // A killed run has only its lines so far.
+                private::replace(&run.path.join(HELD), serde_json::to_vec(&held)?)?;
+                remove_if_present(&run.path.join(SO_FAR))?;
                 std::fs::rename(run.path.join(HELD), run.path.join(COMMITTED))?;
             }
             return Ok(());
@@ -90,13 +112,38 @@ impl Held {
 
     /// Drops the changes that are not applied.
     pub(crate) fn remove(run: &RunFolder) -> io::Result<()> {
-        for name in [HELD, COMMITTED] {
-            match std::fs::remove_file(run.path.join(name)) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                removed => removed?,
-            }
+        for name in [SO_FAR, HELD, COMMITTED] {
+            remove_if_present(&run.path.join(name))?;
         }
         Ok(())
+    }
+}
+
+fn remove_if_present(file: &Path) -> io::Result<()> {
+    match std::fs::remove_file(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+/// Writes down the changes of a run that is under way. [`Held::write`] takes their place.
+pub(crate) struct HeldSoFar {
+    run: RunFolder,
+    file: Option<Appender>,
+}
+
+impl HeldSoFar {
+    pub(crate) fn new(run: RunFolder) -> HeldSoFar {
+        HeldSoFar { run, file: None }
+    }
+
+    /// Adds changes that start where the earlier ones ended. A kill keeps all of them, or none.
+    pub(crate) fn add(&mut self, more: &Held) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(Appender::resume(&self.run.path.join(SO_FAR))?),
+        };
+        file.append(&(serde_json::to_string(more)? + "\n"))
     }
 }
 
@@ -113,6 +160,12 @@ impl RunFolder {
 
     /// Whether it has changes that wait for `apply` or `discard`.
     pub(crate) fn is_held(&self) -> bool {
-        self.path.join(HELD).exists()
+        let has_lines = || {
+            self.path
+                .join(SO_FAR)
+                .metadata()
+                .is_ok_and(|file| file.len() > 0)
+        };
+        self.path.join(HELD).exists() || (has_lines() && !self.is_active())
     }
 }

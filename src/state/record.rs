@@ -10,7 +10,7 @@ use crate::base::file::read_text_if_present;
 use crate::base::json::one_or_many;
 use crate::base::private;
 use crate::state::store::{Appender, RunFolder, Store, read_lines};
-use crate::types::{Attribution, CallReport, Envelope, Event, FORMAT, Failure, Start};
+use crate::types::{Attribution, CallReport, Envelope, Event, FORMAT, Failure, ItemReport, Start};
 
 const LATER_CONSENTS: &str = "consents.txt";
 
@@ -40,6 +40,9 @@ pub(crate) struct Record {
     pub start: Start,
     /// In the order in which they began, so a command comes before what it was denied.
     pub calls: Vec<CallReport>,
+    /// Each item of a fan-out that has ended, with its stage.
+    #[serde(skip)]
+    pub items: Vec<(String, ItemReport)>,
     /// Null while the run goes on, and if it was killed.
     pub outcome: Option<Envelope>,
 }
@@ -54,6 +57,7 @@ impl Record {
         let mut calls = Vec::new();
         // Each call that is under way, with the place of the event that began it.
         let mut begun = HashMap::new();
+        let mut items = Vec::new();
         let mut outcome = None;
         for (place, event) in events.into_iter().enumerate() {
             match event {
@@ -69,6 +73,7 @@ impl Record {
                     let key = (call.step.clone(), call.tool.clone(), call.arguments.clone());
                     calls.push((begun.remove(&key).unwrap_or(place), call));
                 }
+                Event::ItemFinished { stage, report, .. } => items.push((stage, report)),
                 Event::RunFinished { envelope } => outcome = Some(*envelope),
                 _ => {}
             }
@@ -77,6 +82,7 @@ impl Record {
         Ok(Record {
             start: start.ok_or_else(|| unreadable(&"it is empty"))?,
             calls: calls.into_iter().map(|(_, call)| call).collect(),
+            items,
             outcome,
         })
     }

@@ -139,7 +139,12 @@ impl Retention {
             u64::MAX
         };
 
-        // First go the expired runs, and those that hold nothing of the user's.
+        // A run saves each version of a file that it writes, and needs only the last once it has ended.
+        if bytes > goal {
+            bytes = bytes.saturating_sub(stores.iter().map(collect_garbage).sum());
+        }
+
+        // Of the runs, first go the expired ones, and those that hold nothing of the user's.
         let mut kept = Vec::new();
         let mut stores_with_expired = HashSet::new();
         for (run, store) in runs_oldest_first(&stores) {

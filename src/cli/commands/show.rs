@@ -51,7 +51,7 @@ pub(crate) fn show(context: &Context, given: Option<&str>) -> CommandResult {
             .map(|line| format!("\n{}", paint(diff_style(line), line)))
             .collect::<String>(),
     );
-    if let Some(why) = changed.why_gone(&run, &record) {
+    if let Some(why) = changed.why_gone() {
         print(note(&format!("its changes to files {why}")));
     }
     if changed.held {

@@ -8,6 +8,7 @@
 //!                   runs/<id>/record.jsonl    events
 //!                   runs/<id>/journal.jsonl   applied changes, for undo
 //!                   runs/<id>/held.json       changes that wait for `apply`
+//!                   runs/<id>/held-so-far.jsonl   the same, until the run has ended
 //!                   drafts/<name>/            a copy of the workspace, for runs to work in
 //! ```
 

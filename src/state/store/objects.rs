@@ -79,6 +79,12 @@ impl Objects {
         }
     }
 
+    /// Has [`Objects::sync`] cover this content too, which another may have saved.
+    pub(crate) fn adopt(&self, hashes: impl Iterator<Item = String>) {
+        let files = hashes.map(|hash| self.shard(&hash).join(hash));
+        self.unsynced.lock().expect("no saver panics").extend(files);
+    }
+
     pub(crate) fn sync(&self) -> io::Result<()> {
         let files = std::mem::take(&mut *self.unsynced.lock().expect("no saver panics"));
         let with_folders: BTreeSet<_> = files

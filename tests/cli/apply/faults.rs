@@ -108,22 +108,70 @@ fn after_kill_9_at_150_random_moments_an_apply_can_be_finished_or_undone() {
 }
 
 #[test]
-fn a_run_that_is_killed_before_its_end_has_touched_nothing() {
+fn a_killed_run_has_touched_nothing_and_is_held_with_all_of_its_changes() {
     let (mut world, turn) = project_and_turn();
+    let turns = [
+        write(&name(0), "on the way"),
+        write("brief", "gone again"),
+        call("delete_file", json!({"path": "brief"})),
+        turn,
+    ];
     let start = world.tree();
-    let model = world.model(move |request| match request.turn() {
-        0 => turn.clone().into(),
-        _ => Answer::Stall,
+    kill_after(&mut world, "--forbid shell_exec", &turns);
+    assert!(world.tree() == start);
+    world.run("runs").says("killed  25, held");
+    // A later run must not take its draft or its content away.
+    world.config("[store]\nmax_megabytes = 1\n");
+    task(&world, "", &[write("large", &"x".repeat(2 << 20))]);
+    world.run("undo").exits(0);
+
+    world.run("apply").exits(0);
+    let (unbroken, _) = project_and_turn();
+    task(&unbroken, "", &turns);
+    assert!(world.tree() == unbroken.tree());
+    world.run("apply").exits(2);
+    world.run("undo").exits(0);
+    assert!(world.tree() == start);
+}
+
+/// Kills a `task` when it has made these turns, and waits for the model again.
+fn kill_after(world: &mut World, flags: &str, turns: &[Turn]) {
+    let own = turns.to_vec();
+    let model = world.model(move |request| match own.get(request.turn()) {
+        Some(turn) => turn.clone().into(),
+        None => Answer::Stall,
     });
-    let mut run = world
-        .command("task go --forbid shell_exec")
-        .spawn()
-        .unwrap();
-    wait_until("it has written", || model.requests().len() == 2);
+    let mut run = world.command(&format!("task go {flags}")).spawn().unwrap();
+    wait_until("it has written", || model.requests().len() > turns.len());
+    assert_eq!(held(world)[0], false);
     run.kill().unwrap();
     run.wait().unwrap();
-    assert!(world.tree() == start);
-    world.run("show").says("are lost");
+}
+
+#[test]
+fn a_killed_run_can_be_continued_committed_or_discarded() {
+    needs_sandbox!();
+    let mut world = World::with(&[("a.txt", "1\n"), (".gitignore", "built\n")]);
+    world.commit();
+    let command = |text: &str| call("shell_exec", json!({"command": text}));
+    kill_after(
+        &mut world,
+        "",
+        &[command("echo 2 >> a.txt; echo 3 > built")],
+    );
+    let script = world.replay(&[command("cat built >> a.txt"), say("Done.")]);
+    assert_ok(&world.envelope(&format!("task --continue {script}")));
+    assert_eq!(world.read("a.txt"), "1\n2\n3\n");
+    assert_eq!(held(&world), json!([false, false]));
+
+    kill_after(&mut world, "", &[write("b.txt", "new\n")]);
+    world.run("apply --branch saved").exits(0);
+    assert_eq!(world.git("show saved:b.txt").trim(), "new");
+
+    kill_after(&mut world, "--hold", &[write(".mcp.json", "{}")]);
+    world.run("apply").exits(2).says("protected");
+    world.run("discard").exits(0);
+    assert_eq!(held(&world), json!([false, false, false, false]));
 }
 
 #[test]

@@ -123,6 +123,41 @@ fn an_item_that_fails_is_dropped_and_continue_does_only_that_one() {
 }
 
 #[test]
+fn after_a_kill_continue_does_only_the_items_that_had_not_ended() {
+    let mut world = three_files();
+    let port = |request: &Request| match request.turn() {
+        0 => {
+            let path = format!("{}.new", item_of(request));
+            call("create_file", json!({"path": path, "content": "new\n"}))
+        }
+        _ => say("Done."),
+    };
+    for stalls_at in ["src/b", "src/c"] {
+        let model = world.model(move |request| match item_of(request) {
+            item if item == stalls_at => Answer::Stall,
+            _ => port(request).into(),
+        });
+        let start = if stalls_at == "src/b" {
+            "src"
+        } else {
+            "--continue"
+        };
+        let line = format!("flow {start} --jobs 1");
+        let mut run = world.command(&line).spawn().unwrap();
+        wait_until("one item has ended", || model.requests().len() == 3);
+        run.kill().unwrap();
+        run.wait().unwrap();
+    }
+    let model = world.model(port);
+    assert_ok(&world.envelope("flow --continue"));
+    let asked: Vec<_> = model.requests().iter().map(item_of).collect();
+    assert_eq!(asked, ["src/c", "src/c"]);
+    for name in ["a", "b", "c"] {
+        assert_eq!(world.read(&format!("src/{name}.new")), "new\n");
+    }
+}
+
+#[test]
 fn continue_does_every_item_again_after_an_undo() {
     let world = three_files();
     let turns = |file| json!([edit(file, "old", "new"), say("Done.")]);
