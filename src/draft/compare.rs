@@ -233,7 +233,7 @@ impl Comparer<'_> {
         if item.is_ignored && !self.reach.wants_ignored() {
             return;
         }
-        for (name, child) in &item.children {
+        for (name, child) in item.children.iter() {
             self.removal(&path.join(name), child, differences);
         }
         if item.is_ignored == self.reach.wants_ignored() {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::contents::Extent;
+use super::folded::Children;
 use super::stamp::Stamp;
 use crate::base::private;
 use crate::workspace::Kind;
@@ -67,7 +68,7 @@ pub(super) struct Item {
     pub is_ignored: bool,
     /// It lies below the overlay, and not in the draft's own folder. See [`super::shared`].
     pub is_shared: bool,
-    pub children: Items,
+    pub children: Children,
 }
 
 pub(super) type Items = BTreeMap<OsString, Item>;
@@ -81,7 +82,7 @@ impl Item {
             masked: None,
             is_ignored: false,
             is_shared: false,
-            children: Items::new(),
+            children: Children::default(),
         }
     }
 
@@ -133,17 +134,6 @@ impl Index {
     pub(super) fn save(&self, path: &Path) -> io::Result<()> {
         let bytes = postcard::to_allocvec(&(FORMAT, self)).map_err(io::Error::other)?;
         private::replace(path, bytes)
-    }
-
-    pub(super) fn paths_where(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<PathBuf> {
-        let mut paths = Vec::new();
-        walk(&self.items, Path::new(""), &mut |path, item| {
-            if is_wanted(item) {
-                paths.push(path.to_owned());
-            }
-            true
-        });
-        paths
     }
 
     /// What is in a folder. The empty path is the draft itself.

@@ -1,7 +1,8 @@
-//! How deep and how large things in a draft may be.
+//! How deep and how large things in a draft may be, and how long its making waits.
 
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -20,6 +21,10 @@ pub(super) const MAX_CHANGED_BYTES: u64 = 2 << 30;
 pub(super) const LARGE_COPY_BYTES: u64 = 1 << 30;
 /// The most entries that a draft holds.
 pub(super) const MAX_ENTRIES: u64 = 2_000_000;
+/// How long a run waits for another that does the same work, and shows no sign of life. The user
+/// may have suspended that run.
+pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const BETWEEN_TRIES: Duration = Duration::from_millis(2);
 
 /// Runs a parallel walk. Each level of folders takes many frames, and a thread that waits takes on
 /// other folders meanwhile, so the walk gets threads with far larger stacks than usual.

@@ -19,6 +19,7 @@ mod child;
 mod compare;
 mod contents;
 mod edit;
+mod folded;
 mod folder;
 mod git;
 mod ignored;
@@ -243,14 +244,31 @@ impl Draft {
 
     /// The files of which commands get a masked copy.
     pub(crate) fn masked_paths(&self) -> Vec<PathBuf> {
-        self.state().index.paths_where(|item| item.masked.is_some())
+        let mut paths = Vec::new();
+        index::walk(
+            &self.state().index.items,
+            Path::new(""),
+            &mut |path, item| {
+                paths.extend(item.masked.map(|_| path.to_owned()));
+                // No shared file needs a mask, and a folder that a file tool has written is not ignored.
+                !(item.is_shared && item.is_ignored)
+            },
+        );
+        paths
     }
 
     /// The paths of the links that were copied.
     pub(crate) fn links(&self) -> Vec<PathBuf> {
-        self.state()
-            .index
-            .paths_where(|item| item.version.kind() == Kind::Link)
+        let mut paths = Vec::new();
+        index::walk(
+            &self.state().index.items,
+            Path::new(""),
+            &mut |path, item| {
+                paths.extend((item.version.kind() == Kind::Link).then(|| path.to_owned()));
+                true
+            },
+        );
+        paths
     }
 
     /// Whether someone saved the file after the run began, and before it was copied.

@@ -5,16 +5,14 @@
 
 use std::fs::File;
 use std::io;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use super::folder::remove_all;
+use super::limits::{BETWEEN_TRIES, PATIENCE};
 use super::slot::try_lock;
 use super::survey::SourceEntry;
 use super::{DraftError, DraftOrigin};
 use crate::base::private;
-
-/// How long a run waits for another's listing. The user may have suspended that run.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct PackageListing {
     /// The entries of each folder.
@@ -40,7 +38,7 @@ pub(super) fn list_once(
         match try_lock(&folder, File::try_lock)? {
             Some(lock) => break lock,
             None if waiting.elapsed() > PATIENCE => return Ok(list()?.folders),
-            None => std::thread::sleep(Duration::from_millis(2)),
+            None => std::thread::sleep(BETWEEN_TRIES),
         }
     };
     let file = folder.join("listing");

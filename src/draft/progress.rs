@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::limits::LARGE_COPY_BYTES;
+use super::limits::{LARGE_COPY_BYTES, PATIENCE};
 use super::{DraftError, DraftOrigin};
 use crate::types::Event;
 
@@ -16,8 +16,16 @@ const REPORT_EVERY: Duration = Duration::from_secs(2);
 /// Between two pieces of a large file, the copy reports and can be cancelled.
 const PIECE_BYTES: u64 = 16 << 20;
 
+/// Whether another run's copy into this folder has stopped going forward.
+pub(super) fn has_stalled(folder: &Path) -> bool {
+    let modified = folder.metadata().and_then(|folder| folder.modified());
+    !modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < PATIENCE))
+}
+
 pub(super) struct CopyProgress<'a> {
     origin: &'a DraftOrigin,
+    /// Its time is the copy's sign of life, for [`has_stalled`].
+    folder: File,
     total: u64,
     done: AtomicU64,
     last_report: Mutex<Instant>,
@@ -45,6 +53,7 @@ impl<'a> CopyProgress<'a> {
         }
         Ok(CopyProgress {
             origin,
+            folder: File::open(folder)?,
             total,
             done: AtomicU64::new(0),
             last_report: Mutex::new(Instant::now()),
@@ -58,6 +67,7 @@ impl<'a> CopyProgress<'a> {
             && last.elapsed() >= REPORT_EVERY
         {
             *last = Instant::now();
+            self.folder.set_modified(SystemTime::now())?;
             (self.origin.sink)(&Event::Copying {
                 bytes: done.min(self.total),
                 total_bytes: self.total,

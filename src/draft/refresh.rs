@@ -28,7 +28,7 @@ pub(super) fn bytes_to_copy(entries: &[SourceEntry], known: Option<&Items>) -> u
     for entry in entries.iter().filter(|entry| !entry.is_shared) {
         let item = known.and_then(|items| items.get(&entry.name));
         if entry.stamp.is_folder() {
-            bytes += bytes_to_copy(&entry.children, item.map(|item| &item.children));
+            bytes += bytes_to_copy(&entry.children, item.map(|item| &*item.children));
         } else if !item.is_some_and(|item| is_copy_of(item, entry)) {
             bytes += entry.stamp.length;
         }
@@ -208,14 +208,14 @@ impl Refresher<'_> {
             path: &path,
             ignoring: &pair.ignoring.inside(&path, &names),
         };
-        let known = item.map(|item| item.children).unwrap_or_default();
-        let children = self.folder(inner, &entry.children, known)?;
+        let known = item.map(|mut item| std::mem::take(&mut *item.children));
+        let children = self.folder(inner, &entry.children, known.unwrap_or_default())?;
         let mode = entry.stamp.permissions();
         if stamp.permissions() != mode {
             stamp = pair.draft.set_mode(name, mode).map_err(failed)?;
         }
         Ok(Some(Item {
-            children,
+            children: children.into(),
             ..item_for(entry, Version::Folder { mode }, stamp)
         }))
     }
@@ -366,9 +366,17 @@ fn shared_item(entry: &SourceEntry) -> Item {
             mode,
         },
     };
-    let children = entry.children.iter();
+    let children = match entry.folded.clone() {
+        Some(folded) => folded.into(),
+        None => shared_items(&entry.children).into(),
+    };
     Item {
-        children: Items::from_iter(children.map(|child| (child.name.clone(), shared_item(child)))),
+        children,
         ..item_for(entry, version, entry.stamp)
     }
+}
+
+pub(super) fn shared_items(entries: &[SourceEntry]) -> Items {
+    let named = |entry: &SourceEntry| (entry.name.clone(), shared_item(entry));
+    entries.iter().map(named).collect()
 }

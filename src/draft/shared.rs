@@ -8,15 +8,17 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
+use super::folded::Folded;
 use super::folder::{Folder, is_gone, remove_all};
-use super::limits::{LARGE_FILE_BYTES, with_room_to_walk};
-use super::progress::CopyProgress;
+use super::limits::{BETWEEN_TRIES, LARGE_FILE_BYTES, PATIENCE, with_room_to_walk};
+use super::progress::{self, CopyProgress};
 use super::slot::{folders_named, try_lock};
-use super::survey::SourceEntry;
+use super::survey::{SourceEntry, size_of_all};
 use super::{DraftError, DraftOrigin};
 use crate::base::private;
 use crate::base::text::hex;
@@ -38,22 +40,52 @@ pub(super) fn choose(entries: &mut [SourceEntry]) -> bool {
 pub(super) fn share_nothing(entries: &mut [SourceEntry]) {
     for entry in entries {
         entry.is_shared = false;
+        if let Some(folded) = entry.folded.take() {
+            entry.children = folded.entries();
+        }
         share_nothing(&mut entry.children);
     }
+}
+
+/// Folds the folders among these packages that [`choose`] is going to share whole.
+pub(super) fn fold_packages(entries: &mut [SourceEntry]) {
+    if is_big(entries) {
+        mark_big_folder(entries);
+        fold_shared(entries);
+    }
+}
+
+fn fold_shared(entries: &mut [SourceEntry]) {
+    let folders = entries
+        .par_iter_mut()
+        .filter(|entry| entry.stamp.is_folder());
+    folders.for_each(|folder| {
+        if !folder.is_shared {
+            return fold_shared(&mut folder.children);
+        }
+        let (children, mut hasher) = (std::mem::take(&mut folder.children), Sha256::new());
+        describe(&children, &mut hasher);
+        folder.folded = Some(Folded::new(&children, hasher.finalize().into()).into());
+    });
 }
 
 /// `least_bytes` is the size from which a file is shared here.
 fn mark(entries: &mut [SourceEntry], least_bytes: u64) -> bool {
     let mut has_any = false;
     for entry in entries {
-        if !entry.stamp.is_folder() {
+        if entry.folded.is_some() && least_bytes > 0 {
+            share_nothing(std::slice::from_mut(entry));
+        }
+        if entry.folded.is_some() {
+            has_any = true;
+        } else if !entry.stamp.is_folder() {
             entry.is_shared =
                 !entry.needs_search && (entry.is_bulk || entry.stamp.length >= least_bytes);
             has_any |= entry.is_shared;
         } else if entry.is_ignored && entry.is_cache {
             has_any |= mark(&mut entry.children, SMALL_CACHE_FILE_BYTES);
-        } else if least_bytes == LARGE_FILE_BYTES && entry.is_ignored && is_big(entry) {
-            has_any |= mark_big_folder(entry);
+        } else if least_bytes == LARGE_FILE_BYTES && entry.is_ignored && is_big(&entry.children) {
+            has_any |= mark_big_folder(&mut entry.children);
         } else {
             has_any |= mark(&mut entry.children, least_bytes);
             let is_all_shared = entry.children.iter().all(|child| child.is_shared);
@@ -65,9 +97,9 @@ fn mark(entries: &mut [SourceEntry], least_bytes: u64) -> bool {
 
 /// An overlay cannot rename a shared folder. Tools do that to the hidden folders that they keep
 /// among the packages, such as `node_modules/.vite`, so each of those is judged by its own size.
-fn mark_big_folder(folder: &mut SourceEntry) -> bool {
+fn mark_big_folder(children: &mut [SourceEntry]) -> bool {
     let mut has_any = false;
-    for child in &mut folder.children {
+    for child in children {
         let is_hidden = child.stamp.is_folder() && child.name.as_encoded_bytes().starts_with(b".");
         let least_bytes = if is_hidden { LARGE_FILE_BYTES } else { 0 };
         has_any |= mark(std::slice::from_mut(child), least_bytes) || child.is_shared;
@@ -75,8 +107,8 @@ fn mark_big_folder(folder: &mut SourceEntry) -> bool {
     has_any
 }
 
-fn is_big(folder: &SourceEntry) -> bool {
-    let (entries, bytes) = folder.size();
+fn is_big(children: &[SourceEntry]) -> bool {
+    let (entries, bytes) = size_of_all(children);
     entries >= BIG_FOLDER_ENTRIES || bytes >= LARGE_FILE_BYTES
 }
 
@@ -96,17 +128,23 @@ impl SharedFiles {
         let drafts = origin.store.drafts();
         let mut hasher = Sha256::new();
         let bytes = describe(entries, &mut hasher);
-        let folder = drafts.join(format!("{PREFIX}{}", &hex(&hasher.finalize())[..16]));
-        let lock = loop {
+        let mut folder = drafts.join(format!("{PREFIX}{}", &hex(&hasher.finalize())[..16]));
+        // Of several runs that start at once, one makes it and the others wait here.
+        let waiting = Instant::now();
+        let (lock, _making) = loop {
+            origin.check_cancelled()?;
             private::make_folder(&folder)?;
             if let Some(lock) = try_lock(&folder, File::try_lock_shared)? {
-                break lock;
+                let making = File::create(folder.join("making"))?;
+                if folder.join(SIZE).exists() || making.try_lock().is_ok() {
+                    break (lock, making);
+                }
             }
-            std::thread::yield_now();
+            if waiting.elapsed() > PATIENCE && progress::has_stalled(&folder) {
+                folder = drafts.join(format!("{PREFIX}{:016x}", fastrand::u64(..)));
+            }
+            std::thread::sleep(BETWEEN_TRIES);
         };
-        // Of several runs that start at once, one makes it and the others wait here.
-        let making = File::create(folder.join("making"))?;
-        making.lock()?;
         let tree = folder.join("tree");
         if !folder.join(SIZE).exists() {
             remove_unused(&drafts)?;
@@ -130,7 +168,10 @@ fn describe(entries: &[SourceEntry], hasher: &mut Sha256) -> u64 {
         let stamp = &entry.stamp;
         hasher.update(entry.name.as_encoded_bytes());
         hasher.update(b"\0");
-        if stamp.is_folder() {
+        if let Some(folded) = &entry.folded {
+            hasher.update(folded.digest);
+            bytes += folded.size.1;
+        } else if stamp.is_folder() {
             bytes += describe(&entry.children, hasher);
         } else {
             let time = stamp.modified.to_timespec();
@@ -173,10 +214,12 @@ fn put(
     if entry.stamp.is_folder() {
         progress.advance(0)?;
         let stamp = target.create_folder(name)?;
+        let unfolded = entry.folded.as_ref().map(|folded| folded.entries());
+        let children = unfolded.as_ref().unwrap_or(&entry.children);
         fill(
             &source.child(name)?,
             &target.child(name)?,
-            &entry.children,
+            children,
             progress,
         )?;
         if stamp.permissions() != mode {

@@ -175,11 +175,11 @@ impl DraftState {
         let place = Path::new(path.as_str());
         let after = item.as_ref().map(|item| item.version.clone());
         let mut old = self.index.remove(place);
-        let children = old.as_mut().map(|old| std::mem::take(&mut old.children));
+        let children = old.as_mut().map(|old| std::mem::take(&mut *old.children));
         let mut children = children.unwrap_or_default();
         if let Some(mut item) = item {
             if item.is_folder() {
-                item.children = std::mem::take(&mut children);
+                item.children = std::mem::take(&mut children).into();
             }
             self.index.insert(place, item)?;
         }

@@ -2,13 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::folded::Folded;
 use super::folder::{Folder, is_gone};
 use super::ignored::{GitIgnores, IGNORE_FILE, Ignoring, ignore_file_text, is_tagged_as_cache};
 use super::index::{Index, Item, Items};
@@ -17,6 +18,7 @@ use super::limits::{
     with_room_to_walk,
 };
 use super::packages::{self, PackageListing};
+use super::shared;
 use super::stamp::Stamp;
 use super::{DraftError, DraftOrigin, shown};
 use crate::types::Clause;
@@ -60,6 +62,8 @@ pub(super) struct SourceEntry {
     pub is_shared: bool,
     /// Sorted by name.
     pub children: Vec<SourceEntry>,
+    /// Takes the place of `children` in a folder of packages that is shared whole.
+    pub folded: Option<Arc<Folded>>,
 }
 
 impl SourceEntry {
@@ -68,9 +72,18 @@ impl SourceEntry {
         if !self.stamp.is_folder() {
             return (1, self.stamp.length);
         }
-        let sizes = self.children.iter().map(SourceEntry::size);
-        sizes.fold((1, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+        let (entries, bytes) = match &self.folded {
+            Some(folded) => folded.size,
+            None => size_of_all(&self.children),
+        };
+        (entries + 1, bytes)
     }
+}
+
+/// The sum of [`SourceEntry::size`].
+pub(super) fn size_of_all(entries: &[SourceEntry]) -> (u64, u64) {
+    let sizes = entries.iter().map(SourceEntry::size);
+    sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
 }
 
 pub(super) struct Survey {
@@ -102,7 +115,7 @@ pub(super) fn survey(
         with_room_to_walk(|| surveyor.folder(source, Path::new(""), names, &ignoring, items))?;
     surveyor.add_packages(source, &mut entries, &ignoring.covering_all(), known)?;
     let mut data = Vec::new();
-    if entries.iter().map(|entry| entry.size().1).sum::<u64>() >= MUCH_DATA_BYTES {
+    if size_of_all(&entries).1 >= MUCH_DATA_BYTES {
         collect_data_files(&mut entries, &mut data);
     }
     if data.iter().map(|file| file.stamp.length).sum::<u64>() >= MUCH_DATA_BYTES {
@@ -178,9 +191,19 @@ impl Surveyor<'_> {
             };
             let names = folder.names().map_err(DraftError::at(path))?;
             let known = known.and_then(|index| index.children(path));
-            self.folder(&folder, path, names, ignoring, known)
+            let is_cache = is_tagged_as_cache(&names);
+            let mut entries = self.folder(&folder, path, names, ignoring, known)?;
+            if !is_cache {
+                shared::fold_packages(&mut entries);
+            }
+            Ok(entries)
         };
-        let list_all = || paths.par_iter().map(list_one).collect::<Result<_, _>>();
+        let list_all = || {
+            paths
+                .par_iter()
+                .map(list_one)
+                .collect::<Result<_, DraftError>>()
+        };
         let count_absent = || self.absent.lock().expect("no thread panics").len();
         let (view, absent_before) = (&self.origin.view, count_absent());
         let rules = (view.commands_fingerprint(), view.rules.reading_patterns());
@@ -257,6 +280,7 @@ impl Surveyor<'_> {
             is_bulk: stamp.kind() == Kind::File && stamp.length >= LARGE_FILE_BYTES,
             is_shared: false,
             children: Vec::new(),
+            folded: None,
         };
         if stamp.kind() == Kind::Link {
             match folder.link_target(&entry.name) {
@@ -280,7 +304,7 @@ impl Surveyor<'_> {
             let mut later = self.package_folders.lock().expect("no thread panics");
             later.push(path.into());
         } else {
-            let known = known.map(|item| &item.children);
+            let known = known.map(|item| &*item.children);
             entry.children = self.folder(&inner, path, names, &inside, known)?;
         }
         let ignores_itself = has_ignore_file && entry.children.iter().all(|child| child.is_ignored);

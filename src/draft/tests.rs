@@ -104,6 +104,27 @@ fn a_run_that_is_suspended_while_it_lists_packages_does_not_stop_another() {
 }
 
 #[test]
+fn a_run_that_is_suspended_while_it_links_packages_does_not_stop_another() {
+    let folder = TestFolder::repository(&[("data", "real")]);
+    let draft = draft_of(&folder, None);
+    let source = folder::Folder::open(draft.origin.view.tree.folder()).unwrap();
+    let mut entries = survey::survey(&draft.origin, &source, &[], None)
+        .unwrap()
+        .entries;
+    entries[0].is_shared = true;
+    let provide = || SharedFiles::provide(&draft.origin, &source, &entries).unwrap();
+    let first = provide();
+    assert_eq!(provide().tree, first.tree);
+
+    std::fs::remove_file(first.tree.with_file_name("size")).unwrap();
+    let making = std::fs::File::open(first.tree.with_file_name("making")).unwrap();
+    making.lock().unwrap();
+    let second = provide();
+    assert_ne!(second.tree, first.tree);
+    assert_eq!(std::fs::read(second.tree.join("data")).unwrap(), b"real");
+}
+
+#[test]
 fn children_see_their_parents_changes_and_merge_into_it_whole_or_not_at_all() {
     let folder = TestFolder::new();
     folder.write("a", "1\n2\n3\n4\n5\n");
