@@ -11,6 +11,7 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::caches::CACHES;
 use super::contents::Contents;
 use super::folder::{Folder, OWNER_RIGHTS, remove_all, temporary_name};
 use super::git::{GIT_FOLDER, StartingFiles};
@@ -105,6 +106,9 @@ impl Draft {
         let name = origin.view.tree.workspace().root().file_name();
         let name = name.unwrap_or("root".as_ref());
         let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
+        if !slot.is_continued {
+            remove_all(&slot.path.join(CACHES))?;
+        }
         let source = Folder::open(origin.view.tree.folder())?;
         let contents = Arc::new(Contents::open(&slot.path.join("contents"))?);
         let (index, refs) = parallel::both(|| load_index(&slot, &contents), || origin.refs());
@@ -215,7 +219,10 @@ impl Draft {
             state.index.contents_length = self.contents.length();
             state.index.save(&self.slot.path.join(INDEX))?;
         }
-        let mut bytes = self.contents.length() + private::size_of(&self.slot.path.join(GIT_FOLDER));
+        let mut bytes = self.contents.length();
+        for folder in [GIT_FOLDER, CACHES] {
+            bytes += private::size_of(&self.slot.path.join(folder));
+        }
         index::walk(&state.index.items, Path::new(""), &mut |_, item| {
             bytes += if item.is_shared { 0 } else { item.stamp.length };
             !item.is_shared

@@ -6,6 +6,7 @@
 //!            index      what the copy is known to hold
 //!            contents   each file as it was copied, and after each accepted change
 //!            git/       the objects of the throwaway repository
+//!            caches/    what commands have added to the package caches
 //! shared-<hash>/tree/   big dependency folders, below an overlay that drafts share
 //! packages/listing      what the last run found in those folders
 //! ```
@@ -14,6 +15,7 @@
 
 mod accepting;
 pub(crate) mod apply;
+mod caches;
 mod changes;
 mod child;
 mod compare;
@@ -49,6 +51,7 @@ use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::caches::DraftCaches;
 pub(crate) use self::changes::Harvest;
 use self::contents::Contents;
 pub(crate) use self::git::NO_OLD_CONTENT;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Overlay;
+use crate::base::text::sha256;
 use crate::workspace::real_path;
 
 /// One rule of a sandbox. A later rule overrides an earlier one for the paths below it.
@@ -65,6 +66,22 @@ impl SandboxPolicy {
     pub(crate) fn conceal(&mut self, folder: &Path) {
         if folder.is_dir() && self.shows(folder) {
             self.rules.push(Access::HideFolder(folder.into()));
+        }
+    }
+
+    pub(crate) fn has_overlays(&self) -> bool {
+        let is_overlay = |rule| matches!(rule, &Access::Overlay { .. });
+        self.rules.iter().any(is_overlay)
+    }
+
+    /// Has what is written to the overlays land below `folder`. Each is filed under what it shows, so
+    /// that it never comes to lie over another folder.
+    pub(crate) fn keep_overlays_in(&mut self, folder: &Path) {
+        for rule in &mut self.rules {
+            if let Access::Overlay { overlay, .. } = rule {
+                let own = folder.join(&sha256(overlay.lower.as_os_str().as_encoded_bytes())[..16]);
+                (overlay.upper, overlay.work) = (own.join("upper"), own.join("work"));
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::base::private;
 use crate::base::process::{Env, env};
 use crate::config::Host;
-use crate::draft::Draft;
+use crate::draft::{Draft, DraftCaches};
 use crate::gate::{Files, opened};
 use crate::plan::{Plan, ShellRights};
 use crate::sandbox::proxy::{Allowed, Proxy};
@@ -45,6 +45,7 @@ pub(super) struct ShellSession {
     pub sandbox: RunningSandbox,
     pub places: DraftPlaces,
     is_prepared: bool,
+    _caches: Option<DraftCaches>,
 }
 
 /// Where commands find the draft, and the objects of its throwaway repository.
@@ -169,6 +170,23 @@ impl ShellSetup {
 
     /// Starts the sandbox. No command may run in it until [`ShellSession::prepare_draft`] has ended.
     pub(super) async fn start(self: &Arc<Self>, files: &Arc<Files>) -> io::Result<ShellSession> {
+        if self.policy.has_overlays()
+            && let Some(caches) = draft_of(files)?.take_caches()
+        {
+            // The sandbox was tried on the temporary folder, and the store's disk may take no overlay.
+            match self.start_with(files, Some(caches)).await {
+                Ok(session) => return Ok(session),
+                Err(error) => tracing::debug!(%error, "the draft keeps no package caches"),
+            }
+        }
+        self.start_with(files, None).await
+    }
+
+    async fn start_with(
+        self: &Arc<Self>,
+        files: &Arc<Files>,
+        caches: Option<DraftCaches>,
+    ) -> io::Result<ShellSession> {
         let draft = draft_of(files)?;
         let (tree, mount) = draft.for_sandbox();
         let (setup, stage) = (self.clone(), files.clone());
@@ -197,11 +215,16 @@ impl ShellSetup {
             system::rename_for_draft(&mut env, files.view.tree.workspace().root(), &tree, &links)?;
             policy.rules.push(Access::Write(links));
         }
+        let mut written = vec![self.throwaway.path().into(), tree];
+        if let Some(caches) = &caches {
+            policy.keep_overlays_in(&caches.folder);
+            written.push(caches.folder.clone());
+        }
         let setup = SandboxSetup {
             policy,
             env,
             proxy,
-            written: vec![self.throwaway.path().into(), tree],
+            written,
             mount,
         };
         let sandbox = self.sandbox.start(setup).await?;
@@ -209,6 +232,7 @@ impl ShellSetup {
             sandbox,
             places,
             is_prepared: false,
+            _caches: caches,
         })
     }
 

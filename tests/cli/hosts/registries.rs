@@ -145,6 +145,34 @@ fn cargo_fetches_from_the_listed_registry() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap and cargo"]
+fn a_fetched_crate_stays_for_a_continued_run_and_for_no_other() {
+    let mut world = World::with(&[
+        (".gitignore", "target\n"),
+        ("Cargo.toml", "[package]\nname = 'shop'\n[dependencies]\n"),
+        ("src/lib.rs", ""),
+        ("../home/.cargo/registry/present", ""),
+    ]);
+    world.with_cargo();
+    world.set("CARGO_HOME", world.path("../home/.cargo").display());
+    let registry = registry();
+    let cargo = |line: &str| {
+        let index = format!("CARGO_REGISTRIES_OWN_INDEX=sparse+{}/", registry.url());
+        [shell(&format!("export {index}; cargo {line}"))]
+    };
+    let online = format!("task go --allow-host {}", host_of(&registry));
+    let added = world.calls(&online, &cargo("add --registry own pad && cargo check"));
+    assert_has(&added.1[0], "Checking pad");
+
+    let continued = world.calls("task --continue", &cargo("check -v")).1;
+    assert_has(&continued[0], "Fresh pad");
+    let fresh = world.calls("task go", &cargo("check")).1;
+    assert_has(&fresh[0], "offline");
+    let real_cache = world.path("../home/.cargo/registry").read_dir().unwrap();
+    assert_eq!(real_cache.count(), 1);
+}
+
+#[test]
 #[ignore = "needs npm, pip and cargo"]
 fn task_adds_a_dependency_on_each_kind_of_machine() {
     let machines: [fn(World) -> World; 3] = [
