@@ -175,6 +175,30 @@ fn a_killed_run_can_be_continued_committed_or_discarded() {
 }
 
 #[test]
+fn a_run_that_is_killed_at_a_random_moment_holds_each_command_whole_or_not_at_all() {
+    needs_sandbox!();
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..8 {
+        let mut world = World::with(&[("a", ""), ("b", "")]);
+        let model = world.model(|request| {
+            let command = format!("echo {} | tee -a a >> b", request.turn());
+            call("shell_exec", json!({"command": command}))
+        });
+        let mut run = world.command("task go").spawn().unwrap();
+        wait_until("a command has ended", || model.requests().len() >= 2);
+        std::thread::sleep(Duration::from_micros(random.u64(..30_000)));
+        run.kill().unwrap();
+        run.wait().unwrap();
+        assert_eq!(world.read("a") + &world.read("b"), "");
+
+        world.run("apply").exits(0);
+        assert_eq!(world.read("a"), world.read("b"));
+        // The model has had the result of every command but the last.
+        assert!(world.read("a").lines().count() >= model.requests().len() - 1);
+    }
+}
+
+#[test]
 fn no_line_that_the_user_appends_during_an_apply_is_lost() {
     let (world, turn) = project_and_turn();
     world.write("log", "1\n2\n");
