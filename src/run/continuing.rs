@@ -233,13 +233,19 @@ impl EarlierRuns {
         &[]
     }
 
-    /// The items of a stage that the latest runs had ended when they were killed.
+    /// The items of a stage that killed runs have ended since a run last reported on them.
     pub(super) fn items_before_kill(&self, stage: &StageLabel, spec: &RunSpec) -> Vec<&ItemReport> {
         let records = self.0.iter().map(|past| &past.record);
-        let killed = records.take_while(|record| {
-            record.outcome.is_none() && record.start.capability == spec.capability.name
+        let unreported = records.take_while(|record| {
+            let has_reported = record.outcome.as_ref().is_some_and(|outcome| {
+                let mut reports = outcome.stages.iter();
+                outcome.status == Status::Ok
+                    || reports.any(|own| own.stage == stage.to_string() && !own.items.is_empty())
+            });
+            !has_reported && record.start.capability == spec.capability.name
         });
-        killed
+        unreported
+            .filter(|record| record.outcome.is_none())
             .flat_map(|record| &record.items)
             .filter(|(own, _)| *own == stage.to_string())
             .map(|(_, report)| report)

@@ -158,6 +158,36 @@ fn after_a_kill_continue_does_only_the_items_that_had_not_ended() {
 }
 
 #[test]
+fn a_killed_runs_items_stay_done_past_a_run_that_fails_in_an_earlier_stage() {
+    let mut world = three_files();
+    let first = "[[stages]]\nname = 'look'\nuses = 'task'\nwith.instruction = 'Port <nothing>'\n";
+    workflow(&world, "flow", "", &format!("{FILES}{first}{EACH_FILE}"));
+    let answer = |request: &Request| match item_of(request).as_str() {
+        "nothing" => say("Done."),
+        _ => port(request),
+    };
+    let model = world.model(move |request| match item_of(request).as_str() {
+        "src/b" => Answer::Stall,
+        _ => answer(request).into(),
+    });
+    let mut run = world.command("flow src --jobs 1").spawn().unwrap();
+    wait_until("one item has ended", || model.requests().len() == 4);
+    run.kill().unwrap();
+    run.wait().unwrap();
+
+    let _model = world.model(|_| Answer::Status(400, json!({})));
+    let envelope = world.envelope("flow --continue");
+    assert_eq!(column(&envelope["stages"], "stage")[0], "look");
+    assert_eq!(envelope["stages"][0]["status"], "error");
+
+    let model = world.model(answer);
+    assert_ok(&world.envelope("flow --continue"));
+    let asked: Vec<_> = model.requests().iter().map(item_of).collect();
+    assert!(!asked.contains(&"src/a".into()), "{asked:?}");
+    assert_eq!(contents(&world), "new new new ");
+}
+
+#[test]
 fn continue_does_every_item_again_after_an_undo() {
     let world = three_files();
     let turns = |file| json!([edit(file, "old", "new"), say("Done.")]);
