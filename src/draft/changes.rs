@@ -67,9 +67,23 @@ impl Draft {
             return;
         }
         let objects = self.origin.store.objects();
-        let steps = state.steps_since(state.kept_steps);
-        match self.save_steps(state, steps, &objects).and_then(keep) {
-            Ok(()) => state.kept_steps = state.steps.len(),
+        let mut steps = state.steps_since(state.kept_steps);
+        // An ignore file can take back what was saved earlier, or bring it in again.
+        let mut all = state.steps_since(0);
+        let ignored = state.newly_ignored(&all);
+        let no_longer_ignored = state.kept_as_ignored.difference(&ignored);
+        steps.extend(no_longer_ignored.filter_map(|path| all.remove_entry(path)));
+        steps.retain(|path, _| !ignored.contains(path));
+        let kept = self
+            .save_steps(state, steps, &objects)
+            .and_then(|mut changes| {
+                for path in ignored.difference(&state.kept_as_ignored) {
+                    changes.saved.insert(path.clone(), PathChange::default());
+                }
+                keep(changes)
+            });
+        match kept {
+            Ok(()) => (state.kept_steps, state.kept_as_ignored) = (state.steps.len(), ignored),
             Err(error) => tracing::debug!(%error, "the latest changes would not outlast a kill"),
         }
         state.kept_bytes += objects.added_bytes();
@@ -106,7 +120,10 @@ impl Draft {
     ) -> io::Result<Harvest> {
         let mut state = self.state();
         let mut steps = state.steps_since(0);
-        state.leave_newly_ignored(&mut steps);
+        for path in state.newly_ignored(&steps) {
+            steps.remove(&path);
+            state.index.remove(path.as_ref());
+        }
         let mut harvest = Harvest {
             changes: self.save_steps(&state, steps, objects)?,
             left: BTreeSet::new(),
@@ -332,27 +349,27 @@ impl DraftState {
         }
     }
 
-    /// Takes out what commands made before an ignore file came to name it, as when a model runs an
-    /// install first and writes `.gitignore` afterwards. It is then like any other ignored entry.
-    fn leave_newly_ignored(&mut self, steps: &mut BTreeMap<RelPath, AcceptedChange>) {
-        let mut holds_a_change = BTreeSet::new();
-        for (path, step) in steps.clone().into_iter().rev() {
+    /// What commands made before an ignore file came to name it, as when a model runs an install
+    /// first and writes `.gitignore` afterwards. It counts like any other ignored entry.
+    fn newly_ignored(&mut self, steps: &BTreeMap<RelPath, AcceptedChange>) -> BTreeSet<RelPath> {
+        let (mut ignored, mut holds_a_change) = (BTreeSet::new(), BTreeSet::new());
+        for (path, step) in steps.iter().rev() {
             let is_folder = step
                 .after
                 .as_ref()
                 .is_some_and(|after| after.kind() == Kind::Dir);
             if step.is_by_command
                 && step.before.is_none()
-                && !holds_a_change.contains(&path)
+                && !holds_a_change.contains(path)
                 && self.ignore_rules.matches(path.as_ref(), is_folder)
                 && !self.ignore_rules.holds_tracked(path.as_ref())
             {
-                steps.remove(&path);
-                self.index.remove(path.as_ref());
+                ignored.insert(path.clone());
             } else {
                 holds_a_change.insert(path.parent());
             }
         }
+        ignored
     }
 
     fn outermost_ignored(&self, path: &Path) -> PathBuf {

@@ -175,6 +175,7 @@ impl Draft {
             steps: Vec::new(),
             kept_steps: 0,
             kept_bytes: 0,
+            kept_as_ignored: BTreeSet::new(),
             removed_ignored: Vec::new(),
             own_ignored: BTreeSet::new(),
             watcher: None,

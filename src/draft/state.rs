@@ -42,6 +42,8 @@ pub(super) struct DraftState {
     /// How many of them would outlast a kill, and the bytes that the store has grown by for that.
     pub kept_steps: usize,
     pub kept_bytes: u64,
+    /// The paths that a kill would leave out, since an ignore file has come to name them.
+    pub kept_as_ignored: BTreeSet<RelPath>,
     /// The ignored items that went with a folder that a command removed.
     pub removed_ignored: Vec<(PathBuf, Item)>,
     /// The outermost ignored entries that commands have changed, once the run has ended.

@@ -65,19 +65,24 @@ impl Held {
         }
         match read_lines(&run.path.join(SO_FAR), FORMAT) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            lines => Ok(lines?.into_iter().reduce(Held::followed_by)),
+            lines => Ok(Held::joined(lines?)),
         }
     }
 
-    fn followed_by(mut self, later: Held) -> Held {
-        for (path, mut change) in later.changes.saved {
-            if let Some(earlier) = self.changes.saved.remove(&path) {
-                change.before = earlier.before;
+    /// Takes each path from its first state to its last. `None` if that changes nothing.
+    fn joined(lines: Vec<Held>) -> Option<Held> {
+        let commit = lines.first()?.commit.clone();
+        let mut whole = Held::new(ChangeSet::default(), commit, Vec::new());
+        for line in lines {
+            for (path, mut change) in line.changes.saved {
+                if let Some(earlier) = whole.changes.saved.remove(&path) {
+                    change.before = earlier.before;
+                }
+                whole.changes.insert(path, change);
             }
-            self.changes.insert(path, change);
+            whole.also_protected.extend(line.also_protected);
         }
-        self.also_protected.extend(later.also_protected);
-        self
+        (!whole.changes.is_empty()).then_some(whole)
     }
 
     /// Holds the run with these changes, or releases it if there are none.
@@ -160,12 +165,7 @@ impl RunFolder {
 
     /// Whether it has changes that wait for `apply` or `discard`.
     pub(crate) fn is_held(&self) -> bool {
-        let has_lines = || {
-            self.path
-                .join(SO_FAR)
-                .metadata()
-                .is_ok_and(|file| file.len() > 0)
-        };
-        self.path.join(HELD).exists() || (has_lines() && !self.is_active())
+        let was_killed = || self.path.join(SO_FAR).exists() && !self.is_active();
+        self.path.join(HELD).exists() || (was_killed() && !matches!(Held::read(self), Ok(None)))
     }
 }

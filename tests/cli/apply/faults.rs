@@ -175,6 +175,40 @@ fn a_killed_run_can_be_continued_committed_or_discarded() {
 }
 
 #[test]
+fn a_killed_run_holds_nothing_that_it_made_and_then_ignored() {
+    needs_sandbox!();
+    let mut world = World::with(&[("a.txt", "1\n")]);
+    world.commit();
+    let command = |text: &str| call("shell_exec", json!({"command": text}));
+    let turns = [
+        command("mkdir out; echo 1 > out/made; echo 2 > kept"),
+        write(".gitignore", "out\nkept\n"),
+        command("echo 3 >> out/made; echo out > .gitignore"),
+    ];
+    kill_after(&mut world, "", &turns);
+    world.run("apply").exits(0);
+    assert_eq!(world.read("kept"), "2\n");
+    assert_eq!(
+        world.git("status --short --ignored").trim(),
+        "?? .gitignore\n?? kept"
+    );
+}
+
+#[test]
+fn a_killed_run_that_took_back_all_of_its_changes_is_not_held() {
+    let mut world = World::with(&[("a.txt", "1\n")]);
+    kill_after(&mut world, "", &[write("b.txt", "new\n")]);
+    kill_after(
+        &mut world,
+        "",
+        &[write("a.txt", "2\n"), write("a.txt", "1\n")],
+    );
+    assert_eq!(held(&world), json!([false, true]));
+    world.run("apply").exits(0);
+    assert_eq!(world.read("b.txt"), "new\n");
+}
+
+#[test]
 fn a_run_that_is_killed_at_a_random_moment_holds_each_command_whole_or_not_at_all() {
     needs_sandbox!();
     let mut random = fastrand::Rng::with_seed(7);
