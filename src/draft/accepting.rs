@@ -1,16 +1,27 @@
 //! Takes a command's changes into the draft's index, or takes them out of its files again.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::compare::{ComparedPart, EntryChange};
 use super::folder::{OWNER_RIGHTS, is_gone};
 use super::index::{Content, Version};
 use super::limits::MAX_CHANGED_FILE_BYTES;
-use super::state::DraftState;
+use super::stamp::FileTime;
+use super::state::{AcceptedChange, DraftState};
 use crate::types::ChangeKind;
 use crate::workspace::{Kind, RelPath};
+
+/// What a rename keeps of a file.
+fn identity(file: &EntryChange) -> (u64, u64, FileTime) {
+    (file.stamp.inode, file.stamp.length, file.stamp.modified)
+}
+
+fn is_removal(file: &&EntryChange) -> bool {
+    file.change == ChangeKind::Deleted
+}
 
 impl DraftState {
     /// Whether the ignore files name a path, as they are now.
@@ -58,15 +69,12 @@ impl DraftState {
         })
     }
 
-    /// The files that a command has moved to where git ignores. A rename keeps a file's inode, its
-    /// length and its time. Without its new place, the move would reach the user as a bare removal.
+    /// The files that a command has moved to where git ignores. Without its new place, the move would
+    /// reach the user as a bare removal.
     pub(super) fn moved_to_ignored(
         &self,
         differences: &[EntryChange],
     ) -> io::Result<Vec<EntryChange>> {
-        let identity =
-            |file: &EntryChange| (file.stamp.inode, file.stamp.length, file.stamp.modified);
-        let is_removal = |file: &&EntryChange| file.change == ChangeKind::Deleted;
         let files = differences
             .iter()
             .filter(|difference| difference.kind != Kind::Dir);
@@ -84,7 +92,29 @@ impl DraftState {
         Ok(moved)
     }
 
-    /// `is_moved` tells that it is one of [`DraftState::moved_to_ignored`].
+    /// The new places of the sources that a command has moved, which an ignore file may yet come to
+    /// name. What commands have made is no source.
+    pub(super) fn moved_sources(&self, differences: &[EntryChange]) -> HashSet<PathBuf> {
+        let files = differences.iter().filter(|file| file.kind != Kind::Dir);
+        let (removed, written): (Vec<_>, Vec<_>) = files.partition(is_removal);
+        let old_places: BTreeMap<_, _> = removed
+            .into_iter()
+            .map(|file| (identity(file), RelPath::lossy(&file.path)))
+            .collect();
+        let steps = LazyCell::new(|| self.steps_since(0));
+        let is_source = |path| {
+            !steps
+                .get(path)
+                .is_some_and(AcceptedChange::is_made_by_commands)
+        };
+        written
+            .into_iter()
+            .filter(|file| old_places.get(&identity(file)).is_some_and(is_source))
+            .map(|file| file.path.clone())
+            .collect()
+    }
+
+    /// `is_moved` tells that it is one of [`DraftState::moved_to_ignored`], or of the moved sources.
     pub(super) fn accept(&mut self, difference: &EntryChange, is_moved: bool) -> io::Result<()> {
         let item = match difference.change {
             ChangeKind::Deleted => None,

@@ -68,22 +68,23 @@ impl Draft {
         }
         let objects = self.origin.store.objects();
         let mut steps = state.steps_since(state.kept_steps);
-        // An ignore file can take back what was saved earlier, or bring it in again.
-        let mut all = state.steps_since(0);
-        let ignored = state.newly_ignored(&all);
-        let no_longer_ignored = state.kept_as_ignored.difference(&ignored);
-        steps.extend(no_longer_ignored.filter_map(|path| all.remove_entry(path)));
-        steps.retain(|path, _| !ignored.contains(path));
-        let kept = self
-            .save_steps(state, steps, &objects)
-            .and_then(|mut changes| {
-                for path in ignored.difference(&state.kept_as_ignored) {
-                    changes.saved.insert(path.clone(), PathChange::default());
-                }
-                keep(changes)
-            });
+        let (now_ignored, no_longer_ignored) = state.follow_ignore_files(&mut steps);
+        let saved = self.save_steps(state, steps, &objects);
+        let kept = saved.and_then(|mut changes| {
+            // A change that leaves nothing at its path takes back what was saved for it.
+            for path in &now_ignored {
+                changes.saved.insert(path.clone(), PathChange::default());
+            }
+            keep(changes)
+        });
         match kept {
-            Ok(()) => (state.kept_steps, state.kept_as_ignored) = (state.steps.len(), ignored),
+            Ok(()) => {
+                state.kept_steps = state.steps.len();
+                state.kept_as_ignored.extend(now_ignored);
+                for path in &no_longer_ignored {
+                    state.kept_as_ignored.remove(path);
+                }
+            }
             Err(error) => tracing::debug!(%error, "the latest changes would not outlast a kill"),
         }
         state.kept_bytes += objects.added_bytes();
@@ -321,7 +322,7 @@ fn kind_of_node(node: &Node) -> Kind {
 
 impl DraftState {
     /// One step for each path, from what it held at the mark to what it holds now.
-    fn steps_since(&self, mark: usize) -> BTreeMap<RelPath, AcceptedChange> {
+    pub(super) fn steps_since(&self, mark: usize) -> BTreeMap<RelPath, AcceptedChange> {
         let mut joined: BTreeMap<RelPath, AcceptedChange> = BTreeMap::new();
         for step in &self.steps[mark..] {
             let whole = joined
@@ -349,6 +350,29 @@ impl DraftState {
         }
     }
 
+    /// Takes the newly ignored paths out of the steps that are to be saved, and adds those that have
+    /// ceased to be ignored. Gives the paths that have turned since the last save, each way.
+    fn follow_ignore_files(
+        &mut self,
+        steps: &mut BTreeMap<RelPath, AcceptedChange>,
+    ) -> (Vec<RelPath>, Vec<RelPath>) {
+        let may_turn_a_path = |path: &RelPath| {
+            let mut places = path.folders().chain([path.clone()]);
+            path.name() == IGNORE_FILE || places.any(|place| self.kept_as_ignored.contains(&place))
+        };
+        // A look at all steps after each call would make a long run slower and slower.
+        if !steps.keys().any(may_turn_a_path) {
+            return Default::default();
+        }
+        let mut all = self.steps_since(0);
+        let ignored = self.newly_ignored(&all);
+        let now_ignored = ignored.difference(&self.kept_as_ignored).cloned().collect();
+        let no_longer: Vec<_> = self.kept_as_ignored.difference(&ignored).cloned().collect();
+        steps.retain(|path, _| !ignored.contains(path));
+        steps.extend(no_longer.iter().filter_map(|path| all.remove_entry(path)));
+        (now_ignored, no_longer)
+    }
+
     /// What commands made before an ignore file came to name it, as when a model runs an install
     /// first and writes `.gitignore` afterwards. It counts like any other ignored entry.
     fn newly_ignored(&mut self, steps: &BTreeMap<RelPath, AcceptedChange>) -> BTreeSet<RelPath> {
@@ -358,8 +382,7 @@ impl DraftState {
                 .after
                 .as_ref()
                 .is_some_and(|after| after.kind() == Kind::Dir);
-            if step.is_by_command
-                && step.before.is_none()
+            if step.is_made_by_commands()
                 && !holds_a_change.contains(path)
                 && self.ignore_rules.matches(path.as_ref(), is_folder)
                 && !self.ignore_rules.holds_tracked(path.as_ref())

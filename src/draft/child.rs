@@ -31,6 +31,7 @@ impl Draft {
             // No run goes on from a child, so the next item takes its folder first.
             run: String::new(),
             continues: None,
+            held: None,
             began: SystemTime::now(),
             sandbox: origin.sandbox.clone(),
             has_shell: origin.has_shell,

@@ -30,9 +30,7 @@ impl Draft {
         let mode = old.map_or(self.folder_mode & 0o666, |old| old.permissions());
         let content = Content::Kept(state.contents.add(bytes)?);
         let is_masked = state.masked_item(place)?.is_some();
-        self.put(&mut state, path, Version::File { content, mode }, is_masked)?;
-        self.keep_changes(&mut state);
-        Ok(())
+        self.put(&mut state, path, Version::File { content, mode }, is_masked)
     }
 
     /// Makes a file or a link like the one at `from`, or an empty folder with its mode.
@@ -46,9 +44,7 @@ impl Draft {
                 (state.capture(place, stamp)?.version, false)
             }
         };
-        self.put(&mut state, to, version, is_masked)?;
-        self.keep_changes(&mut state);
-        Ok(())
+        self.put(&mut state, to, version, is_masked)
     }
 
     /// Removes a file, a link or an empty folder.
@@ -59,9 +55,12 @@ impl Draft {
         if is_folder && !folder.child(name)?.names()?.is_empty() {
             return Err(io::ErrorKind::DirectoryNotEmpty.into());
         }
-        state.take_out(path)?;
-        self.keep_changes(&mut state);
-        Ok(())
+        state.take_out(path)
+    }
+
+    /// Has a tool call's edits outlast a kill, all together.
+    pub(crate) fn keep_edits(&self) {
+        self.keep_changes(&mut self.state());
     }
 
     /// With `is_masked`, commands get a file with its secrets masked.

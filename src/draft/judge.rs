@@ -140,6 +140,7 @@ impl Draft {
     ) -> io::Result<Vec<PutBack>> {
         let moved = state.moved_to_ignored(&differences)?;
         let moved_paths: HashSet<_> = moved.iter().map(|file| file.path.clone()).collect();
+        let moved_sources = state.moved_sources(&differences);
         let mut verdicts = Vec::new();
         for difference in differences.into_iter().chain(moved) {
             if moved_paths.contains(&difference.path) || !state.note_if_only_touched(&difference)? {
@@ -170,6 +171,7 @@ impl Draft {
                     self.make_folder(state, &folder)?;
                 }
             }
+            let is_moved = is_moved || moved_sources.contains(&difference.path);
             match state.accept(&difference, is_moved) {
                 Err(error) if is_gone(&error) => {}
                 accepted => accepted?,

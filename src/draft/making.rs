@@ -15,6 +15,7 @@ use super::caches::CACHES;
 use super::contents::Contents;
 use super::folder::{Folder, OWNER_RIGHTS, remove_all, temporary_name};
 use super::git::{GIT_FOLDER, StartingFiles};
+use super::held_places::HeldPlaces;
 use super::ignored::Ignoring;
 use super::index::{self, Index, Items};
 use super::limits::{LARGE_COPY_BYTES, with_room_to_walk};
@@ -96,13 +97,14 @@ struct Making<'a> {
     contents: &'a Contents,
     scratch: &'a [PathBuf],
     survey: Survey,
+    held: HeldPlaces,
     index: Index,
     has_copied: bool,
 }
 
 impl Draft {
     pub(super) fn make(origin: DraftOrigin) -> Result<Draft, DraftError> {
-        let continued = origin.continues.as_ref().map(|run| run.id.as_str());
+        let continued = origin.continues.as_deref();
         let name = origin.view.tree.workspace().root().file_name();
         let name = name.unwrap_or("root".as_ref());
         let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
@@ -121,7 +123,10 @@ impl Draft {
         let survey = survey(&origin, &source, &scratch, searched)?;
         let has_copied = searched.is_none();
         index.secrets_fingerprint = fingerprint;
+        let held = origin.held.as_ref().map(Held::read).transpose()?.flatten();
+        let held = held.map(|held| held.changes).unwrap_or_default();
         let mut making = Making {
+            held: HeldPlaces::new(&held, &origin, &source, &survey.ignore_rules)?,
             origin: &origin,
             slot: &slot,
             source: &source,
@@ -200,11 +205,7 @@ impl Draft {
             slot,
             origin,
         };
-        if let Some(earlier) = draft.origin.continues.as_ref()
-            && let Some(held) = Held::read(earlier)?
-        {
-            draft.take_up(&held.changes)?;
-        }
+        draft.take_up(&held)?;
         Ok(draft)
     }
 
@@ -264,6 +265,7 @@ impl Making<'_> {
             contents: self.contents,
             progress: CopyProgress::begin(self.origin, &self.slot.path, bytes)?,
             is_continued: self.slot.is_continued,
+            held_folders: &self.held.folders,
             has_copied: AtomicBool::new(false),
             absent: Mutex::default(),
         };
@@ -275,7 +277,7 @@ impl Making<'_> {
             source: self.source,
             draft: &slot.child(name)?,
             path: Path::new(""),
-            ignoring: &Ignoring::at_root(&self.survey.ignore_rules, self.scratch),
+            ignoring: &Ignoring::at_root(&self.held.ignore_rules, self.scratch),
         };
         let known = std::mem::take(&mut self.index.items);
         self.index.items = with_room_to_walk(|| refresher.folder(pair, entries, known))?;

@@ -24,6 +24,7 @@ mod edit;
 mod folded;
 mod folder;
 mod git;
+mod held_places;
 mod ignored;
 mod index;
 mod judge;
@@ -85,8 +86,10 @@ pub(crate) struct DraftOrigin {
     pub store: Store,
     /// The id of the run.
     pub run: String,
-    /// The run whose draft and held changes this one goes on with.
-    pub continues: Option<RunFolder>,
+    /// The id of the run in whose draft this one goes on.
+    pub continues: Option<String>,
+    /// The run whose held changes this one takes over.
+    pub held: Option<RunFolder>,
     /// When the run first read the files. A model may not have seen what has changed since.
     pub began: SystemTime,
     /// Gives the sandbox whose overlays can spare a copy of big folders. It is asked only if there

@@ -1,6 +1,6 @@
 //! Makes a draft's folder equal to its source, by copying what differs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -52,6 +52,8 @@ pub(super) struct Refresher<'a> {
     pub progress: CopyProgress<'a>,
     /// The run goes on with the installs and builds of the draft's last run.
     pub is_continued: bool,
+    /// The folders that its held changes will bring back.
+    pub held_folders: &'a HashSet<PathBuf>,
     pub has_copied: AtomicBool,
     pub absent: Mutex<Vec<(PathBuf, Absence)>>,
 }
@@ -109,6 +111,13 @@ impl Refresher<'_> {
             if is_wanted.is_ok() {
                 continue;
             }
+            if self.is_continued
+                && self.held_folders.contains(&pair.path.join(name))
+                && pair.draft.existing_stamp(name)?.is_folder()
+            {
+                self.clear_held_folder(pair, name, unwanted.get(name))?;
+                continue;
+            }
             let is_kept = self.is_continued
                 && !unwanted.contains_key(name)
                 && self.is_own_ignored_entry(pair, name)?;
@@ -117,6 +126,27 @@ impl Refresher<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Leaves only the run's own ignored files in it, such as the `node_modules` of a new project.
+    fn clear_held_folder(&self, pair: Pair, name: &OsStr, item: Option<&Item>) -> io::Result<()> {
+        let stamp = pair.draft.existing_stamp(name)?;
+        pair.draft.grant(name, stamp, OWNER_RIGHTS)?;
+        let (draft, path) = (pair.draft.child(name)?, pair.path.join(name));
+        let names = draft.names()?;
+        let inner = Pair {
+            draft: &draft,
+            path: &path,
+            ignoring: &pair.ignoring.inside(&path, &names),
+            ..pair
+        };
+        let none = Items::new();
+        self.remove_strays(
+            inner,
+            &names,
+            &[],
+            item.map_or(&none, |item| &item.children),
+        )
     }
 
     fn is_own_ignored_entry(&self, pair: Pair, name: &OsStr) -> io::Result<bool> {

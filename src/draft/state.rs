@@ -26,6 +26,12 @@ pub(super) struct AcceptedChange {
     pub is_by_command: bool,
 }
 
+impl AcceptedChange {
+    pub(super) fn is_made_by_commands(&self) -> bool {
+        self.is_by_command && self.before.is_none()
+    }
+}
+
 pub(super) struct DraftState {
     /// The draft's files, through the overlay if there is one.
     pub root: Folder,

@@ -27,6 +27,7 @@ fn draft_from(
         store: Store::of_workspace(&folder.path("../state"), folder.workspace().root()),
         run: "run".into(),
         continues: None,
+        held: None,
         began,
         sandbox: Arc::new(|| None),
         has_shell: false,

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::applying::{names, protected_paths};
 use super::changed::held_of;
 use super::confirm::Approval;
+use super::drafting::has_unapplied_changes;
 use super::past_run::PastRun;
 use super::{CompiledRun, Picture, RunChanges, RunSpec, inputs, past_run};
 use crate::base::text::clip_middle;
@@ -134,14 +135,28 @@ impl EarlierRuns {
         for past in &runs {
             past_run::check_secrets(&past.record.start, &spec.options.flags.allowed_secrets)?;
         }
-        check_changes(&runs[0].folder, spec, host)?;
         let earlier = EarlierRuns(runs);
+        check_changes(earlier.last_to_change(), spec, host)?;
         earlier.lend_selection_and_inputs(spec, host)?;
         Ok(Some(earlier))
     }
 
     pub(super) fn folder(&self) -> &RunFolder {
         &self.0[0].folder
+    }
+
+    /// The latest run, or else the held one before it if no run since has taken its changes over. A
+    /// run that only reads does not, and neither does one that is stopped before it has its draft.
+    pub(super) fn last_to_change(&self) -> &RunFolder {
+        let changed_nothing = |past: &PastRun| {
+            RunChanges::read(&past.folder)
+                .is_ok_and(|changed| changed.set.is_empty() && changed.released.is_none())
+        };
+        let is_held = |past: &PastRun| has_unapplied_changes(&past.folder);
+        match self.0.iter().position(is_held) {
+            Some(age) if self.0[..age].iter().all(changed_nothing) => &self.0[age].folder,
+            _ => self.folder(),
+        }
     }
 
     fn record(&self) -> &Record {

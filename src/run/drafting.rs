@@ -54,7 +54,7 @@ impl CompiledRun {
 
     /// The run whose held changes this one goes on with. One that cannot write leaves them held.
     pub(super) fn held_run(&self) -> Option<&RunFolder> {
-        let earlier = self.earlier.as_ref()?.folder();
+        let earlier = self.earlier.as_ref()?.last_to_change();
         (has_unapplied_changes(earlier) && self.writes()).then_some(earlier)
     }
 
@@ -127,7 +127,8 @@ impl CompiledRun {
             run: run.into(),
             continues: earlier
                 .filter(|run| !has_unapplied_changes(run) || self.writes())
-                .cloned(),
+                .map(|run| run.id.clone()),
+            held: self.held_run().cloned(),
             began: self.began,
             sandbox: Arc::new(move || {
                 host.sandbox()
@@ -236,6 +237,6 @@ fn what_is_left(paths: impl IntoIterator<Item = PathBuf>, has_consent: bool) -> 
 
 /// Whether the run is held, or its changes have gone only to a branch. If that cannot be read,
 /// making the draft will say so.
-fn has_unapplied_changes(run: &RunFolder) -> bool {
+pub(super) fn has_unapplied_changes(run: &RunFolder) -> bool {
     run.is_held() || !matches!(Held::read(run), Ok(None))
 }

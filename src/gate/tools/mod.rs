@@ -147,6 +147,12 @@ pub(super) async fn call(
         return arguments::parse::<ShellExec>(arguments)?.run(context).await;
     };
     let files = context.files.clone();
-    let work = move |_: &Files| (tool.call)(arguments, &context);
+    let work = move |files: &Files| {
+        let output = (tool.call)(arguments, &context);
+        if let Some(draft) = &files.draft {
+            draft.keep_edits();
+        }
+        output
+    };
     files.off_thread(work).await
 }

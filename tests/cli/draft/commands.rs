@@ -252,6 +252,21 @@ fn a_stages_command_that_passes_only_by_edits_that_are_put_back_has_failed() {
 }
 
 #[test]
+fn a_source_that_is_moved_to_a_place_that_is_ignored_later_is_applied_there() {
+    needs_sandbox!();
+    let mut world = project();
+    let calls = [
+        shell("mkdir attic; echo x > made; mv old.py attic/first.py"),
+        shell("mv made attic/; mv attic/first.py attic/old.py"),
+        shell("echo more >> attic/old.py"),
+        edit(".gitignore", "build/", "build/\nattic/"),
+    ];
+    world.calls("task go", &calls);
+    assert_eq!(world.read("attic/old.py"), "code\nmore\n");
+    assert!(!world.exists("old.py") && !world.exists("attic/made"));
+}
+
+#[test]
 fn a_file_that_is_moved_to_where_git_ignores_is_applied_there_or_stays() {
     needs_sandbox!();
     let calls = [shell(

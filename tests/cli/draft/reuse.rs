@@ -115,6 +115,41 @@ fn continue_takes_up_a_held_runs_changes_merged_with_the_users() {
 }
 
 #[test]
+fn continue_keeps_the_installs_in_a_held_runs_new_folders_and_under_its_new_ignore_lines() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "build/\n")]);
+    let calls = [
+        shell("mkdir -p out web/app/deps web/build; echo 1 > out/a; echo 2 > web/app/deps/b"),
+        shell("echo out >> .gitignore; echo deps > web/.gitignore; echo 3 > web/build/c"),
+        shell("echo 4 > web/app/main.js"),
+    ];
+    world.calls("task go --hold", &calls);
+    let look = [shell(
+        "cat out/a web/app/deps/b web/build/c web/app/main.js",
+    )];
+    let (envelope, results) = world.calls("task more --continue", &look);
+    assert_eq!(results[0], "1\n2\n3\n4\n[exit status 0]");
+    assert_eq!(
+        column(&envelope["changes"], "path"),
+        json!([".gitignore", "web/.gitignore", "web/app/main.js"])
+    );
+}
+
+#[test]
+fn continue_finds_held_changes_past_a_run_that_did_not_take_them_over() {
+    needs_sandbox!();
+    let mut world = World::with(&[("a.txt", "1\n")]);
+    let after = |run: &Value| format!("--continue={}", run["run_id"].as_str().unwrap());
+    let (held, _) = world.calls("task go --hold", &[shell("echo 2 >> a.txt")]);
+    let answer = world.replay(&[say("It adds a line.")]);
+    let asked = world.envelope(&format!("probe why {} {answer}", after(&held)));
+    let line = format!("task more {}", after(&asked));
+    world.calls(&line, &[shell("echo 3 >> a.txt")]);
+    assert_eq!(world.read("a.txt"), "1\n2\n3\n");
+    world.run("apply").exits(2);
+}
+
+#[test]
 fn continue_does_not_hide_a_conflict_of_the_held_run() {
     let world = World::with(&[("a.txt", "old\n")]);
     let write = call("write_file", json!({"path": "a.txt", "content": "held\n"}));
