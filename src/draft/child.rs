@@ -30,7 +30,7 @@ impl Draft {
             store: origin.store.clone(),
             // No run goes on from a child, so the next item takes its folder first.
             run: String::new(),
-            continues: None,
+            continues: Vec::new(),
             held: None,
             began: SystemTime::now(),
             sandbox: origin.sandbox.clone(),

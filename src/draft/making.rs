@@ -104,10 +104,9 @@ struct Making<'a> {
 
 impl Draft {
     pub(super) fn make(origin: DraftOrigin) -> Result<Draft, DraftError> {
-        let continued = origin.continues.as_deref();
         let name = origin.view.tree.workspace().root().file_name();
         let name = name.unwrap_or("root".as_ref());
-        let slot = Slot::take(&origin.store, name, &origin.run, continued)?;
+        let slot = Slot::take(&origin, name)?;
         if !slot.is_continued {
             remove_all(&slot.path.join(CACHES))?;
         }
@@ -141,6 +140,7 @@ impl Draft {
             leave_out_large_caches(&origin, &mut making.survey.entries, Path::new(""));
             making.refresh()?;
         }
+        slot.save_limits(&origin)?;
         if origin.is_relocated {
             let relocation = Relocation {
                 from: origin.path_for_commands(),
@@ -211,7 +211,7 @@ impl Draft {
 
     /// Whether the run continues one whose draft has gone, with its installs and builds.
     pub(crate) fn lacks_earlier_builds(&self) -> bool {
-        self.origin.continues.is_some() && !self.slot.is_continued
+        !self.origin.continues.is_empty() && !self.slot.is_continued
     }
 
     /// Saves what lets a later run use the draft again, and its size for retention.

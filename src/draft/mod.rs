@@ -6,6 +6,7 @@
 //!            index      what the copy is known to hold
 //!            contents   each file as it was copied, and after each accepted change
 //!            git/       the objects of the throwaway repository
+//!            limits     what the last run could not read
 //!            caches/    what commands have added to the package caches
 //! shared-<hash>/tree/   big dependency folders, below an overlay that drafts share
 //! packages/listing      what the last run found in those folders
@@ -86,8 +87,8 @@ pub(crate) struct DraftOrigin {
     pub store: Store,
     /// The id of the run.
     pub run: String,
-    /// The id of the run in whose draft this one goes on.
-    pub continues: Option<String>,
+    /// The ids of the runs in whose draft this one may go on, the best first.
+    pub continues: Vec<String>,
     /// The run whose held changes this one takes over.
     pub held: Option<RunFolder>,
     /// When the run first read the files. A model may not have seen what has changed since.

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::contents::{Contents, Extent};
 use super::folder::{Folder, OWNER_RIGHTS, is_gone};
-use super::ignored::{IGNORE_FILE, Ignoring};
+use super::ignored::{IGNORE_FILE, Ignoring, ignore_file_text};
 use super::index::{Content, Item, Items, Version};
 use super::limits::MAX_CHANGED_FILE_BYTES;
 use super::progress::CopyProgress;
@@ -157,11 +157,14 @@ impl Refresher<'_> {
         } else if !stamp.is_folder() {
             return Ok(pair.ignoring.ignores(&path, false));
         }
-        // A command made this folder, and the index lacks it. If it has an ignore file of its own, as
-        // a venv does, that must be why.
-        let names = pair.draft.child(name)?.names()?;
-        Ok(pair.ignoring.inside(&path, &names).covers_all
-            || names.iter().any(|name| name == IGNORE_FILE))
+        let folder = pair.draft.child(name)?;
+        let mut inside = pair.ignoring.inside(&path, &folder.names()?);
+        // A folder may have an ignore file that names all in it, itself too, as a venv does.
+        let ignore_file = path.join(IGNORE_FILE);
+        let text = ignore_file_text(&folder);
+        let has_rules = !text.is_empty();
+        inside.set_file(&ignore_file, text);
+        Ok(inside.covers_all || (has_rules && inside.ignores(&ignore_file, false)))
     }
 
     fn entry(

@@ -7,12 +7,14 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::folder::Folder;
+use super::DraftOrigin;
+use super::folder::{Folder, remove_all};
 use crate::base::private;
 use crate::state::drafts::LAST_RUN;
-use crate::state::store::Store;
 
 const PREFIX: &str = "draft-";
+/// The file with the last run's limits on reading.
+const LIMITS: &str = "limits";
 
 /// A draft's folder, which no other run uses while this lives.
 pub(super) struct Slot {
@@ -26,39 +28,41 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// Takes the draft of the run that `run` continues, or else the free one that was used longest
+    /// Takes the draft of a run that this one continues, or else the free one that was used longest
     /// ago, since a later one is more likely to be continued. A held run's draft is not free.
-    pub(super) fn take(
-        store: &Store,
-        name: &OsStr,
-        run: &str,
-        continues: Option<&str>,
-    ) -> io::Result<Slot> {
-        let drafts = store.drafts();
+    pub(super) fn take(origin: &DraftOrigin, name: &OsStr) -> io::Result<Slot> {
+        let drafts = origin.store.drafts();
         private::make_folder(&drafts)?;
         let mut known = Vec::new();
         for path in folders_named(&drafts, PREFIX)? {
             known.push((last_run(&path), path));
         }
-        known.sort_by_key(|(last, _)| (Some(last.as_str()) != continues, last.clone()));
+        let rank = |last: &String| origin.continues.iter().position(|run| run == last);
+        known.sort_by_key(|(last, _)| (rank(last).unwrap_or(usize::MAX), last.clone()));
         for (_, path) in known {
             let Some(lock) = try_lock(&path, File::try_lock)? else {
                 continue;
             };
             // Read it again, since another run may have come and gone before we had the lock.
             let last = last_run(&path);
-            let is_continued = Some(last.as_str()) == continues;
-            if is_continued || !store.run(&last).is_held() {
-                return Slot::claim(path, name, lock, run, is_continued);
+            let is_continued = rank(&last).is_some() && !has_new_limit(origin, &path);
+            if is_continued || !origin.store.run(&last).is_held() {
+                return Slot::claim(path, name, lock, origin, is_continued);
             }
         }
         loop {
             let path = drafts.join(format!("{PREFIX}{:08x}", fastrand::u32(..)));
             private::make_folder(&path)?;
             if let Some(lock) = try_lock(&path, File::try_lock)? {
-                return Slot::claim(path, name, lock, run, false);
+                return Slot::claim(path, name, lock, origin, false);
             }
         }
+    }
+
+    /// Writes down what this run's commands cannot have read, once the draft is up to date.
+    pub(super) fn save_limits(&self, origin: &DraftOrigin) -> io::Result<()> {
+        let limits = origin.view.rules.limits_on_reading();
+        private::replace(&self.path.join(LIMITS), limits.join("\n"))
     }
 
     /// The folder that holds the tree, and the tree's name in it.
@@ -71,10 +75,14 @@ impl Slot {
         path: PathBuf,
         name: &OsStr,
         lock: File,
-        run: &str,
+        origin: &DraftOrigin,
         is_continued: bool,
     ) -> io::Result<Slot> {
-        private::replace(&path.join(LAST_RUN), run)?;
+        private::replace(&path.join(LAST_RUN), &origin.run)?;
+        // Until a refresh has removed them, the draft may hold what any earlier run built.
+        if !is_continued {
+            remove_all(&path.join(LIMITS))?;
+        }
         let tree = path.canonicalize()?.join("files").join(name);
         private::make_folder(&tree)?;
         Ok(Slot {
@@ -84,6 +92,16 @@ impl Slot {
             _lock: lock,
         })
     }
+}
+
+/// Whether the run may not read something that the draft's last run could. What that run built may
+/// then hold a copy of it, under any name.
+fn has_new_limit(origin: &DraftOrigin, folder: &Path) -> bool {
+    let earlier = std::fs::read_to_string(folder.join(LIMITS)).unwrap_or_default();
+    let limits = origin.view.rules.limits_on_reading();
+    limits
+        .iter()
+        .any(|limit| !earlier.lines().any(|line| line == limit))
 }
 
 /// Empty for a draft that no run has claimed yet.

@@ -26,7 +26,7 @@ fn draft_from(
         parent: parent.cloned(),
         store: Store::of_workspace(&folder.path("../state"), folder.workspace().root()),
         run: "run".into(),
-        continues: None,
+        continues: Vec::new(),
         held: None,
         began,
         sandbox: Arc::new(|| None),

@@ -148,15 +148,21 @@ impl EarlierRuns {
     /// The latest run, or else the held one before it if no run since has taken its changes over. A
     /// run that only reads does not, and neither does one that is stopped before it has its draft.
     pub(super) fn last_to_change(&self) -> &RunFolder {
+        self.since_last_to_change()[0]
+    }
+
+    /// [`EarlierRuns::last_to_change`], and then the runs after it.
+    pub(super) fn since_last_to_change(&self) -> Vec<&RunFolder> {
         let changed_nothing = |past: &PastRun| {
-            RunChanges::read(&past.folder)
-                .is_ok_and(|changed| changed.set.is_empty() && changed.released.is_none())
+            !past.folder.has_changes_so_far()
+                && RunChanges::read(&past.folder)
+                    .is_ok_and(|changed| changed.set.is_empty() && changed.released.is_none())
         };
         let is_held = |past: &PastRun| has_unapplied_changes(&past.folder);
-        match self.0.iter().position(is_held) {
-            Some(age) if self.0[..age].iter().all(changed_nothing) => &self.0[age].folder,
-            _ => self.folder(),
-        }
+        let age = self.0.iter().position(is_held);
+        let age = age.filter(|age| self.0[..*age].iter().all(changed_nothing));
+        let runs = self.0[..=age.unwrap_or(0)].iter().rev();
+        runs.map(|past| &past.folder).collect()
     }
 
     fn record(&self) -> &Record {

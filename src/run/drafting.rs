@@ -117,7 +117,13 @@ impl CompiledRun {
             .iter()
             .all(|scope| scope.reads_the_same(&source.scope));
         let host = self.host.clone();
-        let earlier = self.earlier.as_ref().map(|earlier| earlier.folder());
+        let earlier = self
+            .earlier
+            .as_ref()
+            .map(|runs| runs.since_last_to_change());
+        // A run that cannot write leaves a held run's draft alone.
+        let continues = earlier.unwrap_or_default().into_iter();
+        let continues = continues.filter(|run| !has_unapplied_changes(run) || self.writes());
         PendingDraft::begin(DraftOrigin {
             view: source.view,
             scope: source.scope,
@@ -125,9 +131,7 @@ impl CompiledRun {
             keep_changes: self.writes().then(|| self.keep_changes(store.run(run))),
             store,
             run: run.into(),
-            continues: earlier
-                .filter(|run| !has_unapplied_changes(run) || self.writes())
-                .map(|run| run.id.clone()),
+            continues: continues.map(|run| run.id.clone()).collect(),
             held: self.held_run().cloned(),
             began: self.began,
             sandbox: Arc::new(move || {

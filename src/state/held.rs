@@ -163,9 +163,14 @@ impl RunFolder {
             .ok()
     }
 
+    /// Whether it has not ended and has changed anything, if only to change it back.
+    pub(crate) fn has_changes_so_far(&self) -> bool {
+        self.path.join(SO_FAR).exists()
+    }
+
     /// Whether it has changes that wait for `apply` or `discard`.
     pub(crate) fn is_held(&self) -> bool {
-        let was_killed = || self.path.join(SO_FAR).exists() && !self.is_active();
+        let was_killed = || self.has_changes_so_far() && !self.is_active();
         self.path.join(HELD).exists() || (was_killed() && !matches!(Held::read(self), Ok(None)))
     }
 }

@@ -112,6 +112,18 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
+    /// A line for each limit that the scope or a policy sets on reading.
+    pub(crate) fn limits_on_reading(&self) -> Vec<String> {
+        let line = |kind: &str, layer: &Patterns| format!("{kind} {:?}", layer.lines());
+        let mut limits: Vec<_> = self.read.iter().map(|layer| line("read", layer)).collect();
+        limits.extend(self.deny.iter().map(|layer| line("deny", layer)));
+        for policy in &self.policies {
+            let kind = format!("deny in {:?}", policy.folder);
+            limits.extend(policy.deny.iter().map(|layer| line(&kind, layer)));
+        }
+        limits
+    }
+
     /// The rules that hold whatever the contract says.
     pub(crate) fn basic(workspace: &Workspace) -> Rules {
         Rules::new(

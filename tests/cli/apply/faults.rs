@@ -209,6 +209,23 @@ fn a_killed_run_that_took_back_all_of_its_changes_is_not_held() {
 }
 
 #[test]
+fn continue_brings_back_nothing_that_a_killed_run_or_an_undo_took_back() {
+    needs_sandbox!();
+    let mut world = World::with(&[("a.txt", "1\n")]);
+    world.calls("task go --hold", &[shell("echo bad > a.txt")]);
+    kill_after(&mut world, "--continue", &[write("a.txt", "1\n")]);
+    world.calls("task more --continue", &[shell("true")]);
+    assert_eq!(world.read("a.txt"), "1\n");
+
+    world.run("discard").exits(0);
+    kill_after(&mut world, "", &[write("app/.gitignore", "out\n")]);
+    world.run("apply").exits(0);
+    world.run("undo").exits(0);
+    let (envelope, _) = world.calls("task more --continue", &[shell("true")]);
+    assert_eq!(envelope["changes"], json!([]));
+}
+
+#[test]
 fn a_run_that_is_killed_at_a_random_moment_holds_each_command_whole_or_not_at_all() {
     needs_sandbox!();
     let mut random = fastrand::Rng::with_seed(7);

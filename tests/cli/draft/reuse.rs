@@ -138,15 +138,39 @@ fn continue_keeps_the_installs_in_a_held_runs_new_folders_and_under_its_new_igno
 #[test]
 fn continue_finds_held_changes_past_a_run_that_did_not_take_them_over() {
     needs_sandbox!();
-    let mut world = World::with(&[("a.txt", "1\n")]);
+    let mut world = World::with(&[("a.txt", "1\n"), (".gitignore", "built\n")]);
     let after = |run: &Value| format!("--continue={}", run["run_id"].as_str().unwrap());
-    let (held, _) = world.calls("task go --hold", &[shell("echo 2 >> a.txt")]);
+    let (held, _) = world.calls(
+        "task go --hold",
+        &[shell("echo 2 >> a.txt; echo 3 > built")],
+    );
     let answer = world.replay(&[say("It adds a line.")]);
     let asked = world.envelope(&format!("probe why {} {answer}", after(&held)));
     let line = format!("task more {}", after(&asked));
-    world.calls(&line, &[shell("echo 3 >> a.txt")]);
+    world.calls(&line, &[shell("cat built >> a.txt")]);
     assert_eq!(world.read("a.txt"), "1\n2\n3\n");
     world.run("apply").exits(2);
+}
+
+#[test]
+fn continue_with_a_new_limit_on_reading_starts_without_the_earlier_builds() {
+    needs_sandbox!();
+    for hold in ["", "--hold"] {
+        let mut world = World::with(&[("data/c.csv", "CANARY\n"), (".gitignore", "dist/\n")]);
+        let build = [shell(
+            "mkdir dist; cp data/c.csv dist/bundle; echo 1 > made",
+        )];
+        world.calls(&format!("task go --deny other {hold}"), &build);
+        let look = [shell("cat made dist/bundle")];
+        let (_, results) = world.calls(&format!("task more --continue {hold}"), &look);
+        assert_eq!(results[0], "1\nCANARY\n[exit status 0]");
+
+        let (envelope, results) = world.calls("task more --continue --deny data", &look);
+        assert_ok(&envelope);
+        assert!(!results[0].contains("CANARY"), "{results:?}");
+        assert_has(&results[0], "where git ignores is not here");
+        assert_eq!(world.read("made"), "1\n");
+    }
 }
 
 #[test]
