@@ -56,41 +56,7 @@ impl Draft {
         changes
     }
 
-    /// Saves the changes that were accepted since the last call, so that a kill does not lose them.
-    /// If that fails, the next call tries again, and the run's end tells of a store that is full.
-    pub(super) fn keep_changes(&self, state: &mut DraftState) {
-        let Some(keep) = &self.origin.keep_changes else {
-            return;
-        };
-        // Once the run has ended, its held changes stand.
-        if state.kept_steps == state.steps.len() || self.origin.cancelled.is_cancelled() {
-            return;
-        }
-        let objects = self.origin.store.objects();
-        let mut steps = state.steps_since(state.kept_steps);
-        let (now_ignored, no_longer_ignored) = state.follow_ignore_files(&mut steps);
-        let saved = self.save_steps(state, steps, &objects);
-        let kept = saved.and_then(|mut changes| {
-            // A change that leaves nothing at its path takes back what was saved for it.
-            for path in &now_ignored {
-                changes.saved.insert(path.clone(), PathChange::default());
-            }
-            keep(changes)
-        });
-        match kept {
-            Ok(()) => {
-                state.kept_steps = state.steps.len();
-                state.kept_as_ignored.extend(now_ignored);
-                for path in &no_longer_ignored {
-                    state.kept_as_ignored.remove(path);
-                }
-            }
-            Err(error) => tracing::debug!(%error, "the latest changes would not outlast a kill"),
-        }
-        state.kept_bytes += objects.added_bytes();
-    }
-
-    fn save_steps(
+    pub(super) fn save_steps(
         &self,
         state: &DraftState,
         steps: BTreeMap<RelPath, AcceptedChange>,
@@ -350,32 +316,12 @@ impl DraftState {
         }
     }
 
-    /// Takes the newly ignored paths out of the steps that are to be saved, and adds those that have
-    /// ceased to be ignored. Gives the paths that have turned since the last save, each way.
-    fn follow_ignore_files(
-        &mut self,
-        steps: &mut BTreeMap<RelPath, AcceptedChange>,
-    ) -> (Vec<RelPath>, Vec<RelPath>) {
-        let may_turn_a_path = |path: &RelPath| {
-            let mut places = path.folders().chain([path.clone()]);
-            path.name() == IGNORE_FILE || places.any(|place| self.kept_as_ignored.contains(&place))
-        };
-        // A look at all steps after each call would make a long run slower and slower.
-        if !steps.keys().any(may_turn_a_path) {
-            return Default::default();
-        }
-        let mut all = self.steps_since(0);
-        let ignored = self.newly_ignored(&all);
-        let now_ignored = ignored.difference(&self.kept_as_ignored).cloned().collect();
-        let no_longer: Vec<_> = self.kept_as_ignored.difference(&ignored).cloned().collect();
-        steps.retain(|path, _| !ignored.contains(path));
-        steps.extend(no_longer.iter().filter_map(|path| all.remove_entry(path)));
-        (now_ignored, no_longer)
-    }
-
     /// What commands made before an ignore file came to name it, as when a model runs an install
     /// first and writes `.gitignore` afterwards. It counts like any other ignored entry.
-    fn newly_ignored(&mut self, steps: &BTreeMap<RelPath, AcceptedChange>) -> BTreeSet<RelPath> {
+    pub(super) fn newly_ignored(
+        &mut self,
+        steps: &BTreeMap<RelPath, AcceptedChange>,
+    ) -> BTreeSet<RelPath> {
         let (mut ignored, mut holds_a_change) = (BTreeSet::new(), BTreeSet::new());
         for (path, step) in steps.iter().rev() {
             let is_folder = step

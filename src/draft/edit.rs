@@ -58,11 +58,6 @@ impl Draft {
         state.take_out(path)
     }
 
-    /// Has a tool call's edits outlast a kill, all together.
-    pub(crate) fn keep_edits(&self) {
-        self.keep_changes(&mut self.state());
-    }
-
     /// With `is_masked`, commands get a file with its secrets masked.
     pub(super) fn put(
         &self,

@@ -29,6 +29,7 @@ mod held_places;
 mod ignored;
 mod index;
 mod judge;
+mod keeping;
 mod limits;
 mod making;
 mod packages;
