@@ -19,8 +19,10 @@ fn identity(file: &EntryChange) -> (u64, u64, FileTime) {
     (file.stamp.inode, file.stamp.length, file.stamp.modified)
 }
 
-fn is_removal(file: &&EntryChange) -> bool {
-    file.change == ChangeKind::Deleted
+/// The files and links that were removed, and those that were made or changed.
+fn removed_and_written(differences: &[EntryChange]) -> (Vec<&EntryChange>, Vec<&EntryChange>) {
+    let files = differences.iter().filter(|file| file.kind != Kind::Dir);
+    files.partition(|file| file.change == ChangeKind::Deleted)
 }
 
 impl DraftState {
@@ -75,19 +77,19 @@ impl DraftState {
         &self,
         differences: &[EntryChange],
     ) -> io::Result<Vec<EntryChange>> {
-        let files = differences
-            .iter()
-            .filter(|difference| difference.kind != Kind::Dir);
-        let mut gone: BTreeSet<_> = files.clone().filter(is_removal).map(identity).collect();
-        for written in files.filter(|file| !is_removal(file)) {
-            gone.remove(&identity(written));
+        let (removed, written) = removed_and_written(differences);
+        let mut gone: BTreeSet<_> = removed.into_iter().map(identity).collect();
+        for file in written {
+            gone.remove(&identity(file));
         }
         if gone.is_empty() {
             return Ok(Vec::new());
         }
         let mut moved = self.compare(ComparedPart::Ignored)?;
         moved.retain(|file| {
-            !is_removal(&file) && file.kind != Kind::Dir && gone.contains(&identity(file))
+            file.change != ChangeKind::Deleted
+                && file.kind != Kind::Dir
+                && gone.contains(&identity(file))
         });
         Ok(moved)
     }
@@ -95,8 +97,7 @@ impl DraftState {
     /// The new places of the sources that a command has moved, which an ignore file may yet come to
     /// name. What commands have made is no source.
     pub(super) fn moved_sources(&self, differences: &[EntryChange]) -> HashSet<PathBuf> {
-        let files = differences.iter().filter(|file| file.kind != Kind::Dir);
-        let (removed, written): (Vec<_>, Vec<_>) = files.partition(is_removal);
+        let (removed, written) = removed_and_written(differences);
         let old_places: BTreeMap<_, _> = removed
             .into_iter()
             .map(|file| (identity(file), RelPath::lossy(&file.path)))

@@ -165,13 +165,13 @@ impl Draft {
                 .collect(),
         )?;
         for JudgedChange { difference, .. } in accepted {
-            let is_moved = moved_paths.contains(&difference.path);
-            if is_moved {
+            let is_moved_to_ignored = moved_paths.contains(&difference.path);
+            if is_moved_to_ignored {
                 for folder in RelPath::lossy(&difference.path).folders() {
                     self.make_folder(state, &folder)?;
                 }
             }
-            let is_moved = is_moved || moved_sources.contains(&difference.path);
+            let is_moved = is_moved_to_ignored || moved_sources.contains(&difference.path);
             match state.accept(&difference, is_moved) {
                 Err(error) if is_gone(&error) => {}
                 accepted => accepted?,

@@ -1,6 +1,6 @@
 //! Saves a draft's changes while the run is under way, so that a killed run is held too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Draft;
 use super::ignored::IGNORE_FILE;
@@ -26,11 +26,14 @@ impl Draft {
         }
         let objects = self.origin.store.objects();
         let mut steps = state.steps_since(state.kept_steps);
-        let (now_ignored, no_longer_ignored) = state.follow_ignore_files(&mut steps);
+        let ignored = state.follow_ignore_files(&mut steps);
         let saved = self.save_steps(state, steps, &objects);
         let kept = saved.and_then(|mut changes| {
             // A change that leaves nothing at its path takes back what was saved for it.
-            for path in &now_ignored {
+            for path in ignored
+                .iter()
+                .flat_map(|now| now.difference(&state.kept_as_ignored))
+            {
                 changes.saved.insert(path.clone(), PathChange::default());
             }
             keep(changes)
@@ -38,9 +41,8 @@ impl Draft {
         match kept {
             Ok(()) => {
                 state.kept_steps = state.steps.len();
-                state.kept_as_ignored.extend(now_ignored);
-                for path in &no_longer_ignored {
-                    state.kept_as_ignored.remove(path);
+                if let Some(ignored) = ignored {
+                    state.kept_as_ignored = ignored;
                 }
             }
             Err(error) => tracing::debug!(%error, "the latest changes would not outlast a kill"),
@@ -51,25 +53,25 @@ impl Draft {
 
 impl DraftState {
     /// Takes the newly ignored paths out of the steps that are to be saved, and adds those that have
-    /// ceased to be ignored. Gives the paths that have turned since the last save, each way.
+    /// ceased to be ignored. Gives all such ignored paths, or `None` if the steps cannot alter them.
     fn follow_ignore_files(
         &mut self,
         steps: &mut BTreeMap<RelPath, AcceptedChange>,
-    ) -> (Vec<RelPath>, Vec<RelPath>) {
-        let may_turn_a_path = |path: &RelPath| {
+    ) -> Option<BTreeSet<RelPath>> {
+        let may_alter_them = |path: &RelPath| {
             let mut places = path.folders().chain([path.clone()]);
             path.name() == IGNORE_FILE || places.any(|place| self.kept_as_ignored.contains(&place))
         };
-        // A look at all steps after each call would make a long run slower and slower.
-        if !steps.keys().any(may_turn_a_path) {
-            return Default::default();
+        // Stop early if we can, since a look at all steps after each call would make a long run
+        // slower and slower.
+        if !steps.keys().any(may_alter_them) {
+            return None;
         }
         let mut all = self.steps_since(0);
         let ignored = self.newly_ignored(&all);
-        let now_ignored = ignored.difference(&self.kept_as_ignored).cloned().collect();
-        let no_longer: Vec<_> = self.kept_as_ignored.difference(&ignored).cloned().collect();
         steps.retain(|path, _| !ignored.contains(path));
-        steps.extend(no_longer.iter().filter_map(|path| all.remove_entry(path)));
-        (now_ignored, no_longer)
+        let no_longer_ignored = self.kept_as_ignored.difference(&ignored);
+        steps.extend(no_longer_ignored.filter_map(|path| all.remove_entry(path)));
+        Some(ignored)
     }
 }

@@ -162,9 +162,9 @@ impl Refresher<'_> {
         // A folder may have an ignore file that names all in it, itself too, as a venv does.
         let ignore_file = path.join(IGNORE_FILE);
         let text = ignore_file_text(&folder);
-        let has_rules = !text.is_empty();
+        let has_ignore_file = !text.is_empty();
         inside.set_file(&ignore_file, text);
-        Ok(inside.covers_all || (has_rules && inside.ignores(&ignore_file, false)))
+        Ok(inside.covers_all || (has_ignore_file && inside.ignores(&ignore_file, false)))
     }
 
     fn entry(

@@ -79,7 +79,8 @@ impl Slot {
         is_continued: bool,
     ) -> io::Result<Slot> {
         private::replace(&path.join(LAST_RUN), &origin.run)?;
-        // Until a refresh has removed them, the draft may hold what any earlier run built.
+        // Forget the limits of a run that this one does not continue. Its builds are here until the
+        // refresh, so if we stop before that, no run with a limit may go on with them.
         if !is_continued {
             remove_all(&path.join(LIMITS))?;
         }

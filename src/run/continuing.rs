@@ -100,7 +100,11 @@ fn recorded_flags(record: &Record) -> Result<RecordedFlags, Failure> {
 }
 
 /// The run that is taken up, and then those that it continued in its turn.
-pub(super) struct EarlierRuns(Vec<PastRun>);
+pub(super) struct EarlierRuns {
+    runs: Vec<PastRun>,
+    /// Where [`EarlierRuns::last_to_change`] stands among them.
+    last_to_change: usize,
+}
 
 impl EarlierRuns {
     /// Finds the run that `spec` continues, if any, and fills in what the caller left out.
@@ -135,38 +139,32 @@ impl EarlierRuns {
         for past in &runs {
             past_run::check_secrets(&past.record.start, &spec.options.flags.allowed_secrets)?;
         }
-        let earlier = EarlierRuns(runs);
+        let earlier = EarlierRuns {
+            last_to_change: find_last_to_change(&runs),
+            runs,
+        };
         check_changes(earlier.last_to_change(), spec, host)?;
         earlier.lend_selection_and_inputs(spec, host)?;
         Ok(Some(earlier))
     }
 
     pub(super) fn folder(&self) -> &RunFolder {
-        &self.0[0].folder
+        &self.runs[0].folder
     }
 
-    /// The latest run, or else the held one before it if no run since has taken its changes over. A
-    /// run that only reads does not, and neither does one that is stopped before it has its draft.
+    /// The latest run, or else the held one before it if no run since has taken its changes over.
     pub(super) fn last_to_change(&self) -> &RunFolder {
-        self.since_last_to_change()[0]
+        &self.runs[self.last_to_change].folder
     }
 
     /// [`EarlierRuns::last_to_change`], and then the runs after it.
-    pub(super) fn since_last_to_change(&self) -> Vec<&RunFolder> {
-        let changed_nothing = |past: &PastRun| {
-            !past.folder.has_changes_so_far()
-                && RunChanges::read(&past.folder)
-                    .is_ok_and(|changed| changed.set.is_empty() && changed.released.is_none())
-        };
-        let is_held = |past: &PastRun| has_unapplied_changes(&past.folder);
-        let age = self.0.iter().position(is_held);
-        let age = age.filter(|age| self.0[..*age].iter().all(changed_nothing));
-        let runs = self.0[..=age.unwrap_or(0)].iter().rev();
-        runs.map(|past| &past.folder).collect()
+    pub(super) fn since_last_to_change(&self) -> impl Iterator<Item = &RunFolder> {
+        let runs = self.runs[..=self.last_to_change].iter().rev();
+        runs.map(|past| &past.folder)
     }
 
     fn record(&self) -> &Record {
-        &self.0[0].record
+        &self.runs[0].record
     }
 
     pub(super) fn id(&self) -> &str {
@@ -182,7 +180,7 @@ impl EarlierRuns {
 
     /// Whether any of the runs ended at a stage with `confirm`, unanswered or declined.
     pub(super) fn has_waited(&self) -> bool {
-        let mut outcomes = self.0.iter().flat_map(|past| &past.record.outcome);
+        let mut outcomes = self.runs.iter().flat_map(|past| &past.record.outcome);
         outcomes.any(|outcome| outcome.waits_at.is_some())
     }
 
@@ -235,7 +233,7 @@ impl EarlierRuns {
     /// How the items of a stage last ended. If a run did all of its items and the inputs have
     /// changed since, this is new work and there are none.
     pub(super) fn items(&self, stage: &StageLabel, spec: &RunSpec) -> &[ItemReport] {
-        for PastRun { record, .. } in &self.0 {
+        for PastRun { record, .. } in &self.runs {
             let Some(outcome) = &record.outcome else {
                 continue;
             };
@@ -244,11 +242,8 @@ impl EarlierRuns {
             {
                 break;
             }
-            let mut reports = outcome.stages.iter();
-            if let Some(report) =
-                reports.find(|report| report.stage == stage.to_string() && !report.items.is_empty())
-            {
-                return &report.items;
+            if let Some(items) = reported_items(outcome, stage) {
+                return items;
             }
         }
         &[]
@@ -256,12 +251,10 @@ impl EarlierRuns {
 
     /// The items of a stage that killed runs have ended since a run last reported on them.
     pub(super) fn items_before_kill(&self, stage: &StageLabel, spec: &RunSpec) -> Vec<&ItemReport> {
-        let records = self.0.iter().map(|past| &past.record);
+        let records = self.runs.iter().map(|past| &past.record);
         let unreported = records.take_while(|record| {
             let has_reported = record.outcome.as_ref().is_some_and(|outcome| {
-                let mut reports = outcome.stages.iter();
-                outcome.status == Status::Ok
-                    || reports.any(|own| own.stage == stage.to_string() && !own.items.is_empty())
+                outcome.status == Status::Ok || reported_items(outcome, stage).is_some()
             });
             !has_reported && record.start.capability == spec.capability.name
         });
@@ -283,7 +276,7 @@ impl EarlierRuns {
     /// Whether what the runs changed is in the workspace, or is held. The held changes of an older
     /// run have passed to the one that continued it.
     fn changes_stand(&self) -> bool {
-        self.0.iter().enumerate().all(|(age, past)| {
+        self.runs.iter().enumerate().all(|(age, past)| {
             let mut outcome = past.record.outcome.iter();
             let changed_nothing = outcome.any(|outcome| outcome.changes.is_empty());
             RunChanges::read(&past.folder).is_ok_and(|changed| {
@@ -297,7 +290,7 @@ impl EarlierRuns {
     /// What the runs changed, oldest first, unless it was undone.
     pub(super) fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
-        for past in self.0.iter().rev() {
+        for past in self.runs.iter().rev() {
             if let Ok(changed) = RunChanges::read(&past.folder)
                 && (changed.held || !changed.undone)
             {
@@ -377,9 +370,9 @@ impl EarlierRuns {
     /// What the model is told, in about `room` bytes at most. The latest run gets most of them.
     pub(super) fn in_words(&self, view: &View, plan: &Plan, room: usize) -> String {
         let room = room.min(MAX_BYTES);
-        let older = self.0.len() - 1;
+        let older = self.runs.len() - 1;
         let mut text = String::new();
-        for (age, past) in self.0.iter().enumerate().rev() {
+        for (age, past) in self.runs.iter().enumerate().rev() {
             let share = match age {
                 0 if older == 0 => room,
                 0 => room / 2,
@@ -396,6 +389,28 @@ impl EarlierRuns {
             clip_middle(&text, room).replace("</earlier-runs>", "<\\/earlier-runs>")
         )
     }
+}
+
+/// Passes over the latest runs if they left a held run's changes alone, as one does that only reads,
+/// or that is stopped before it has its draft.
+fn find_last_to_change(runs: &[PastRun]) -> usize {
+    let changed_nothing = |past: &PastRun| {
+        !past.folder.has_changes_so_far()
+            && RunChanges::read(&past.folder)
+                .is_ok_and(|changed| changed.set.is_empty() && changed.released.is_none())
+    };
+    let is_held = |past: &PastRun| has_unapplied_changes(&past.folder);
+    match runs.iter().position(is_held) {
+        Some(held) if runs[..held].iter().all(changed_nothing) => held,
+        _ => 0,
+    }
+}
+
+/// `None` if the run did not get to the stage's items.
+fn reported_items<'a>(outcome: &'a Envelope, stage: &StageLabel) -> Option<&'a [ItemReport]> {
+    let mut reports = outcome.stages.iter();
+    let report = reports.find(|own| own.stage == stage.to_string() && !own.items.is_empty())?;
+    Some(&report.items)
 }
 
 /// Tells the user if the changes of the run that is taken up are gone, and refuses a run that

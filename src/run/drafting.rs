@@ -119,11 +119,10 @@ impl CompiledRun {
         let host = self.host.clone();
         let earlier = self
             .earlier
-            .as_ref()
-            .map(|runs| runs.since_last_to_change());
+            .iter()
+            .flat_map(|runs| runs.since_last_to_change());
         // A run that cannot write leaves a held run's draft alone.
-        let continues = earlier.unwrap_or_default().into_iter();
-        let continues = continues.filter(|run| !has_unapplied_changes(run) || self.writes());
+        let continues = earlier.filter(|run| self.writes() || !has_unapplied_changes(run));
         PendingDraft::begin(DraftOrigin {
             view: source.view,
             scope: source.scope,

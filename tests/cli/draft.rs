@@ -26,7 +26,7 @@ fn token() -> String {
     format!("ghp_{}", "Zq81xLm4Tr7Bv2Nc9Kd5Wf3Hs6Yj0PaUeGoI")
 }
 
-fn command(script: &str) -> Turn {
+pub fn command(script: &str) -> Turn {
     call("shell_exec", json!({"command": script}))
 }
 

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::{held, task, write};
+use crate::draft::command;
 use crate::support::*;
 
 const FILES: usize = 24;
@@ -153,7 +154,6 @@ fn a_killed_run_can_be_continued_committed_or_discarded() {
     needs_sandbox!();
     let mut world = World::with(&[("a.txt", "1\n"), (".gitignore", "built\n")]);
     world.commit();
-    let command = |text: &str| call("shell_exec", json!({"command": text}));
     kill_after(
         &mut world,
         "",
@@ -179,7 +179,6 @@ fn a_killed_run_holds_nothing_that_it_made_and_then_ignored() {
     needs_sandbox!();
     let mut world = World::with(&[("a.txt", "1\n")]);
     world.commit();
-    let command = |text: &str| call("shell_exec", json!({"command": text}));
     let turns = [
         command("mkdir out; echo 1 > out/made; echo 2 > kept"),
         write(".gitignore", "out\nkept\n"),
