@@ -31,6 +31,7 @@ use super::withheld::ASIDE;
 use super::{Draft, DraftError, DraftOrigin, shown};
 use crate::base::{parallel, private};
 use crate::sandbox::Mount;
+use crate::state::changes::ChangeSet;
 use crate::state::drafts::SIZE;
 use crate::state::held::Held;
 use crate::types::Failure;
@@ -107,6 +108,7 @@ impl Draft {
         let name = origin.view.tree.workspace().root().file_name();
         let name = name.unwrap_or("root".as_ref());
         let slot = Slot::take(&origin, name)?;
+        let held = changes_to_take_up(&origin, &slot)?;
         if !slot.is_continued {
             remove_all(&slot.path.join(CACHES))?;
         }
@@ -122,8 +124,6 @@ impl Draft {
         let survey = survey(&origin, &source, &scratch, searched)?;
         let has_copied = searched.is_none();
         index.secrets_fingerprint = fingerprint;
-        let held = origin.held.as_ref().map(Held::read).transpose()?.flatten();
-        let held = held.map(|held| held.changes).unwrap_or_default();
         let mut making = Making {
             held: HeldPlaces::new(&held, &origin, &source, &survey.ignore_rules)?,
             origin: &origin,
@@ -140,7 +140,7 @@ impl Draft {
             leave_out_large_caches(&origin, &mut making.survey.entries, Path::new(""));
             making.refresh()?;
         }
-        slot.save_limits(&origin)?;
+        slot.mark_as_own(&origin)?;
         if origin.is_relocated {
             let relocation = Relocation {
                 from: origin.path_for_commands(),
@@ -286,6 +286,21 @@ impl Making<'_> {
         self.survey.absent.extend(unreadable);
         Ok(())
     }
+}
+
+/// The changes of the held run that this one continues. Those that were never saved lie in that
+/// run's draft, so a run in any other would drop them.
+fn changes_to_take_up(origin: &DraftOrigin, slot: &Slot) -> Result<ChangeSet, DraftError> {
+    let Some(run) = &origin.held else {
+        return Ok(ChangeSet::default());
+    };
+    let changes = Held::read(run)?
+        .map(|held| held.changes)
+        .unwrap_or_default();
+    if !changes.unsaved.is_empty() && !slot.is_continued && run.is_held() {
+        return Err(DraftError::HeldElsewhere(run.id.clone()));
+    }
+    Ok(changes)
 }
 
 /// The index of the slot's last run, or an empty one if the draft is better made afresh.

@@ -145,6 +145,11 @@ pub(crate) enum DraftError {
     TooManyEntries,
     #[error("it needs {} MiB, and the store's disk has {} MiB free", total >> 20, free >> 20)]
     NoRoom { total: u64, free: u64 },
+    #[error(
+        "run {0} holds installed or oversized files that only its own draft has, and this run may \
+         read less, or another has continued there"
+    )]
+    HeldElsewhere(String),
     #[error("the run has ended")]
     Cancelled,
 }
@@ -165,6 +170,7 @@ impl From<DraftError> for Failure {
             DraftError::TooDeep(_) | DraftError::TooManyEntries => {
                 "leave out what the run does not need with --deny, or name a subfolder with -C"
             }
+            DraftError::HeldElsewhere(_) => "`apply` or `discard` that run first",
             _ => {
                 "point XDG_STATE_HOME at a writable folder that has room, or leave out what the run \
                   does not need with --deny"

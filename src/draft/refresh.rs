@@ -158,13 +158,20 @@ impl Refresher<'_> {
             return Ok(pair.ignoring.ignores(&path, false));
         }
         let folder = pair.draft.child(name)?;
-        let mut inside = pair.ignoring.inside(&path, &folder.names()?);
-        // A folder may have an ignore file that names all in it, itself too, as a venv does.
-        let ignore_file = path.join(IGNORE_FILE);
+        let names = folder.names()?;
+        let mut inside = pair.ignoring.inside(&path, &names);
         let text = ignore_file_text(&folder);
-        let has_ignore_file = !text.is_empty();
-        inside.set_file(&ignore_file, text);
-        Ok(inside.covers_all || (has_ignore_file && inside.ignores(&ignore_file, false)))
+        if inside.covers_all || text.is_empty() {
+            return Ok(inside.covers_all);
+        }
+        // A folder may have an ignore file that names all in it, itself too, as a venv does.
+        inside.set_file(&path.join(IGNORE_FILE), text);
+        for name in &names {
+            if !inside.ignores(&path.join(name), folder.existing_stamp(name)?.is_folder()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn entry(

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::DraftOrigin;
 use super::folder::{Folder, remove_all};
 use crate::base::private;
-use crate::state::drafts::LAST_RUN;
+use crate::state::drafts::{KEPT_FOR, LAST_RUN, held_runs};
 
 const PREFIX: &str = "draft-";
 /// The file with the last run's limits on reading.
@@ -44,9 +44,8 @@ impl Slot {
                 continue;
             };
             // Read it again, since another run may have come and gone before we had the lock.
-            let last = last_run(&path);
-            let is_continued = rank(&last).is_some() && !has_new_limit(origin, &path);
-            if is_continued || !origin.store.run(&last).is_held() {
+            let is_continued = rank(&last_run(&path)).is_some() && !has_new_limit(origin, &path);
+            if is_continued || held_runs(&origin.store, &path).is_empty() {
                 return Slot::claim(path, name, lock, origin, is_continued);
             }
         }
@@ -59,10 +58,12 @@ impl Slot {
         }
     }
 
-    /// Writes down what this run's commands cannot have read, once the draft is up to date.
-    pub(super) fn save_limits(&self, origin: &DraftOrigin) -> io::Result<()> {
+    /// Marks the draft as this run's, with what its commands cannot have read. The draft must be up
+    /// to date.
+    pub(super) fn mark_as_own(&self, origin: &DraftOrigin) -> io::Result<()> {
         let limits = origin.view.rules.limits_on_reading();
-        private::replace(&self.path.join(LIMITS), limits.join("\n"))
+        private::replace(&self.path.join(LIMITS), limits.join("\n"))?;
+        private::replace(&self.path.join(LAST_RUN), &origin.run)
     }
 
     /// The folder that holds the tree, and the tree's name in it.
@@ -78,11 +79,14 @@ impl Slot {
         origin: &DraftOrigin,
         is_continued: bool,
     ) -> io::Result<Slot> {
-        private::replace(&path.join(LAST_RUN), &origin.run)?;
-        // Forget the limits of a run that this one does not continue. Its builds are here until the
-        // refresh, so if we stop before that, no run with a limit may go on with them.
-        if !is_continued {
-            remove_all(&path.join(LIMITS))?;
+        if is_continued {
+            let held = held_runs(&origin.store, &path);
+            private::replace(&path.join(KEPT_FOR), held.join("\n"))?;
+            private::replace(&path.join(LAST_RUN), &origin.run)?;
+        } else {
+            // Leave it to no run for now. Another run's builds are here until the refresh, and if we
+            // stop before that, `--continue` must not go on with them.
+            remove_all(&path.join(LAST_RUN))?;
         }
         let tree = path.canonicalize()?.join("files").join(name);
         private::make_folder(&tree)?;
@@ -105,7 +109,7 @@ fn has_new_limit(origin: &DraftOrigin, folder: &Path) -> bool {
         .any(|limit| !earlier.lines().any(|line| line == limit))
 }
 
-/// Empty for a draft that no run has claimed yet.
+/// Empty for a draft that is no run's.
 fn last_run(folder: &Path) -> String {
     std::fs::read_to_string(folder.join(LAST_RUN)).unwrap_or_default()
 }

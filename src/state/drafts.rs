@@ -1,13 +1,16 @@
 //! The drafts in a store, as far as keeping and removing them goes.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::base::private;
 use crate::state::store::{RunFolder, Store, run_id, subfolders};
 
 /// The file with the id of the run that last used a draft.
 pub(crate) const LAST_RUN: &str = "run";
+/// The file with the ids of the held runs that its last run went on from, one on each line. They
+/// are still held if that run is killed.
+pub(crate) const KEPT_FOR: &str = "kept-for";
 /// The file that tells how many bytes a draft's folder holds.
 pub(crate) const SIZE: &str = "size";
 
@@ -16,7 +19,7 @@ pub(crate) struct StoredDraft {
     pub path: PathBuf,
     /// The id of the last run that worked in it. It is empty if there is none.
     pub run: String,
-    /// Whether that run is held.
+    /// Whether a held run needs it.
     pub is_held: bool,
 }
 
@@ -25,7 +28,7 @@ impl StoredDraft {
         let mut drafts = Vec::new();
         for path in subfolders(&store.drafts()) {
             let run = std::fs::read_to_string(path.join(LAST_RUN)).unwrap_or_default();
-            let is_held = !run.is_empty() && store.run(&run).is_held();
+            let is_held = !held_runs(store, &path).is_empty();
             drafts.push(StoredDraft { path, run, is_held });
         }
         drafts
@@ -67,6 +70,17 @@ impl StoredDraft {
         empty_trash(store);
         moved.is_ok()
     }
+}
+
+/// The ids of the held runs that have worked in the draft in this folder.
+pub(crate) fn held_runs(store: &Store, folder: &Path) -> Vec<String> {
+    let mut runs = Vec::new();
+    for file in [KEPT_FOR, LAST_RUN] {
+        let ids = std::fs::read_to_string(folder.join(file)).unwrap_or_default();
+        runs.extend(ids.lines().map(String::from));
+    }
+    runs.retain(|run| store.run(run).is_held());
+    runs
 }
 
 fn trash_of(store: &Store) -> PathBuf {

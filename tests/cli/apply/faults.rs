@@ -222,6 +222,28 @@ fn continue_brings_back_nothing_that_a_killed_run_or_an_undo_took_back() {
     world.run("undo").exits(0);
     let (envelope, _) = world.calls("task more --continue", &[shell("true")]);
     assert_eq!(envelope["changes"], json!([]));
+
+    // An ignore file that names itself need not name its whole folder.
+    let turns = [write("lib/.gitignore", ".*\n"), write("lib/m.py", "bad\n")];
+    kill_after(&mut world, "", &turns);
+    world.run("apply").exits(0);
+    world.run("undo").exits(0);
+    let (envelope, _) = world.calls("task more --continue", &[shell("true")]);
+    assert_eq!(envelope["changes"], json!([]));
+}
+
+#[test]
+fn a_held_install_outlasts_a_killed_run_that_continued_it() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
+    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
+    world.calls("task go --hold --yes", &[install]);
+    for _ in 0..2 {
+        kill_after(&mut world, "--continue --yes", &[command("true")]);
+    }
+    world.calls("task other", &[shell("true")]);
+    world.run("apply").exits(0);
+    assert_eq!(world.read("node_modules/i.js"), "1\n");
 }
 
 #[test]

@@ -174,6 +174,36 @@ fn continue_with_a_new_limit_on_reading_starts_without_the_earlier_builds() {
 }
 
 #[test]
+fn continue_drops_no_held_install_that_it_cannot_take_over() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
+    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
+    world.calls("task go --hold --yes", &[install]);
+    let answer = world.replay(&[say("Done.")]);
+    let envelope = world.envelope(&format!("task more --continue --yes --deny data {answer}"));
+    assert_ends(&envelope, "error", "only its own draft has");
+    world.run("apply").exits(0);
+    assert_eq!(world.read("node_modules/i.js"), "1\n");
+}
+
+#[test]
+fn continue_of_a_run_that_never_had_its_draft_finds_no_other_runs_build() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "dist/\n")]);
+    world.calls("task other", &[shell("mkdir dist; echo CANARY > dist/b")]);
+    // This run takes the draft over, and fails before it has cleared it.
+    world.write(&format!("{}file", "d/".repeat(300)), "");
+    let look = world.replay(&[command("true"), say("Done.")]);
+    let failed = world.envelope(&format!("task go {look}"));
+    assert_ends(&failed, "error", "draft cannot be made");
+    std::fs::remove_dir_all(world.path("d")).unwrap();
+
+    let (envelope, results) = world.calls("task more --continue --yes", &[shell("cat dist/b")]);
+    assert_has(&results[0], "No such file");
+    assert_eq!(envelope["changes"], json!([]));
+}
+
+#[test]
 fn continue_does_not_hide_a_conflict_of_the_held_run() {
     let world = World::with(&[("a.txt", "old\n")]);
     let write = call("write_file", json!({"path": "a.txt", "content": "held\n"}));
