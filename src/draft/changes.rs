@@ -97,6 +97,10 @@ impl Draft {
             kept_bytes: state.kept_bytes,
         };
         if !state.has_run_commands {
+            // Pass on a continued run's installs, which lie in the draft as it left them.
+            let ChangeSet { saved, unsaved } = &mut harvest.changes;
+            unsaved.clone_from(&self.held_unsaved);
+            unsaved.retain(|path, _| !saved.contains_key(path));
             return Ok(harvest);
         }
         let reach = match judge_of_ignored {

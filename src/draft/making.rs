@@ -195,6 +195,7 @@ impl Draft {
             absent: survey.absent.into_iter().collect(),
             saved_since_start,
             has_masked_files,
+            held_unsaved: held.unsaved.clone(),
             contents,
             state: Mutex::new(state),
             starting_files: Mutex::new(starting_files.unwrap_or_default()),
@@ -294,11 +295,15 @@ fn changes_to_take_up(origin: &DraftOrigin, slot: &Slot) -> Result<ChangeSet, Dr
     let Some(run) = &origin.held else {
         return Ok(ChangeSet::default());
     };
-    let changes = Held::read(run)?
+    let mut changes = Held::read(run)?
         .map(|held| held.changes)
         .unwrap_or_default();
-    if !changes.unsaved.is_empty() && !slot.is_continued && run.is_held() {
-        return Err(DraftError::HeldElsewhere(run.id.clone()));
+    if !changes.unsaved.is_empty() && !slot.is_continued {
+        if run.is_held() {
+            return Err(DraftError::HeldElsewhere(run.id.clone()));
+        }
+        // Its changes have gone to a branch, which takes none of these.
+        changes.unsaved.clear();
     }
     Ok(changes)
 }

@@ -68,7 +68,7 @@ use self::state::DraftState;
 pub(crate) use self::survey::Absence;
 use crate::base::text::{clip, escape_line};
 use crate::sandbox::{Mount, Sandbox};
-use crate::state::changes::ChangeSet;
+use crate::state::changes::{ChangeSet, UnsavedChange};
 use crate::state::store::{RunFolder, Store};
 use crate::types::{Event, Failure, Scope, Sink};
 use crate::workspace::git::Refs;
@@ -170,7 +170,9 @@ impl From<DraftError> for Failure {
             DraftError::TooDeep(_) | DraftError::TooManyEntries => {
                 "leave out what the run does not need with --deny, or name a subfolder with -C"
             }
-            DraftError::HeldElsewhere(_) => "`apply` or `discard` that run first",
+            DraftError::HeldElsewhere(_) => {
+                "`apply` or `discard` that run first, or name it in --continue=RUN with its own limits"
+            }
             _ => {
                 "point XDG_STATE_HOME at a writable folder that has room, or leave out what the run \
                   does not need with --deny"
@@ -197,6 +199,8 @@ pub(crate) struct Draft {
     /// The files that someone saved after the run began, and before they were copied.
     saved_since_start: HashSet<PathBuf>,
     has_masked_files: bool,
+    /// The held changes of the continued run that only this draft has.
+    held_unsaved: BTreeMap<RelPath, UnsavedChange>,
     contents: Arc<Contents>,
     state: Mutex<DraftState>,
     /// It is locked while git makes objects.

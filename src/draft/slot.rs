@@ -87,6 +87,7 @@ impl Slot {
             // Leave it to no run for now. Another run's builds are here until the refresh, and if we
             // stop before that, `--continue` must not go on with them.
             remove_all(&path.join(LAST_RUN))?;
+            remove_all(&path.join(KEPT_FOR))?;
         }
         let tree = path.canonicalize()?.join("files").join(name);
         private::make_folder(&tree)?;

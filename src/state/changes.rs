@@ -1,7 +1,7 @@
 //! A set of changes: each path with its starting state and its new one. The content of the files
 //! is in the store's [`Objects`](crate::state::store::Objects).
 //!
-//! A held run is stored as these types, so a change to a name or a field needs a new format.
+//! A held run is stored as these types, so any change but a new optional field needs a new format.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -39,6 +39,8 @@ pub(crate) struct UnsavedChange {
     /// When the run began. With no old content to compare, a later time on the user's file is
     /// what shows that they have changed it.
     pub since: Option<SystemTime>,
+    /// When the source was written. A run that continues this one may write it again.
+    pub modified: Option<SystemTime>,
 }
 
 impl PathChange {
@@ -77,6 +79,10 @@ impl ChangeSet {
         let change = UnsavedChange {
             kind,
             since: None,
+            modified: source
+                .symlink_metadata()
+                .and_then(|file| file.modified())
+                .ok(),
             source: folder.join(source.file_name().unwrap_or_default()),
         };
         self.unsaved.insert(path, change);

@@ -74,12 +74,18 @@ impl StoredDraft {
 
 /// The ids of the held runs that have worked in the draft in this folder.
 pub(crate) fn held_runs(store: &Store, folder: &Path) -> Vec<String> {
+    let mut runs = runs_in(folder);
+    runs.retain(|run| store.run(run).is_held());
+    runs
+}
+
+/// The draft's last run, and those that were held when it went on from them.
+fn runs_in(folder: &Path) -> Vec<String> {
     let mut runs = Vec::new();
     for file in [KEPT_FOR, LAST_RUN] {
         let ids = std::fs::read_to_string(folder.join(file)).unwrap_or_default();
         runs.extend(ids.lines().map(String::from));
     }
-    runs.retain(|run| store.run(run).is_held());
     runs
 }
 
@@ -97,7 +103,9 @@ pub(crate) fn empty_trash(store: &Store) {
 /// Cuts a discarded run off its draft, so that `--continue` does not find its work there.
 pub(crate) fn forget_run(store: &Store, run: &RunFolder) {
     for draft in StoredDraft::all(store) {
-        if draft.run == run.id
+        // A later run that is held has taken that work over, and keeps the draft.
+        let is_left_there = !draft.is_held && runs_in(&draft.path).contains(&run.id);
+        if (draft.run == run.id || is_left_there)
             && let Some(_lock) = draft.lock()
         {
             let _ = std::fs::remove_file(draft.path.join(LAST_RUN));

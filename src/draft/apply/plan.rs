@@ -150,6 +150,13 @@ impl Planner<'_> {
                 nodes::copy_and_hash(file, io::sink())
             })?;
         }
+        if write
+            .modified
+            .zip(change.modified)
+            .is_some_and(|(now, then)| now != then)
+        {
+            return Err(io::Error::other("a later run has changed it in the draft"));
+        }
         match write.target {
             None => return Err(io::Error::other("the draft no longer has it")),
             Some(Node::Special) => write.target = write.found.clone(),

@@ -139,13 +139,14 @@ impl History {
         if was_created && kind == ChangeKind::Deleted {
             unsaved.remove(&path);
         } else if !was_created && !saved.contains_key(&path) {
-            let (source, since) = Default::default();
+            let (source, since, modified) = Default::default();
             unsaved.insert(
                 path,
                 UnsavedChange {
                     kind,
                     source,
                     since,
+                    modified,
                 },
             );
         }

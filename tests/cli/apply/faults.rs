@@ -247,6 +247,23 @@ fn a_held_install_outlasts_a_killed_run_that_continued_it() {
 }
 
 #[test]
+fn a_held_install_is_applied_neither_as_a_killed_run_changed_it_nor_after_a_discard() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
+    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
+    world.calls("task go --hold --yes", &[install]);
+    let breaks = command("echo broken > node_modules/i.js");
+    kill_after(&mut world, "--continue --yes", &[breaks]);
+    world
+        .run("apply")
+        .exits(3)
+        .says("a later run has changed it");
+    world.run("discard").exits(0);
+    world.calls("task more --continue --yes", &[shell("true")]);
+    assert!(!world.path("node_modules").exists());
+}
+
+#[test]
 fn a_run_that_is_killed_at_a_random_moment_holds_each_command_whole_or_not_at_all() {
     needs_sandbox!();
     let mut random = fastrand::Rng::with_seed(7);

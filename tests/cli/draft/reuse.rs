@@ -187,6 +187,26 @@ fn continue_drops_no_held_install_that_it_cannot_take_over() {
 }
 
 #[test]
+fn continue_keeps_a_held_install_though_it_runs_no_command() {
+    needs_sandbox!();
+    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
+    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
+    world.calls("task go --hold --yes", &[install]);
+    // With no answer the run fails, and is held in its turn.
+    let failed = world.envelope(&format!("task more --continue --yes {}", world.replay(&[])));
+    assert_eq!(
+        column(&failed["changes"], "path"),
+        json!(["node_modules/i.js"])
+    );
+    let edit = ("create_file", json!({"path": "a.txt", "content": "2\n"}));
+    world.calls("task more --continue --yes", &[edit]);
+    assert_eq!(
+        world.read("node_modules/i.js") + &world.read("a.txt"),
+        "1\n2\n"
+    );
+}
+
+#[test]
 fn continue_of_a_run_that_never_had_its_draft_finds_no_other_runs_build() {
     needs_sandbox!();
     let mut world = World::with(&[(".gitignore", "dist/\n")]);
