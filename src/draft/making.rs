@@ -108,7 +108,7 @@ impl Draft {
         let name = origin.view.tree.workspace().root().file_name();
         let name = name.unwrap_or("root".as_ref());
         let slot = Slot::take(&origin, name)?;
-        let held = changes_to_take_up(&origin, &slot)?;
+        let mut held = changes_to_take_up(&origin, &slot)?;
         if !slot.is_continued {
             remove_all(&slot.path.join(CACHES))?;
         }
@@ -195,7 +195,7 @@ impl Draft {
             absent: survey.absent.into_iter().collect(),
             saved_since_start,
             has_masked_files,
-            held_unsaved: held.unsaved.clone(),
+            held_unsaved: std::mem::take(&mut held.unsaved),
             contents,
             state: Mutex::new(state),
             starting_files: Mutex::new(starting_files.unwrap_or_default()),
@@ -289,8 +289,8 @@ impl Making<'_> {
     }
 }
 
-/// The changes of the held run that this one continues. Those that were never saved lie in that
-/// run's draft, so a run in any other would drop them.
+/// The changes of the held run that this one continues. Fails if some were never saved and this
+/// is not that run's draft, since only that draft has them.
 fn changes_to_take_up(origin: &DraftOrigin, slot: &Slot) -> Result<ChangeSet, DraftError> {
     let Some(run) = &origin.held else {
         return Ok(ChangeSet::default());
@@ -302,7 +302,7 @@ fn changes_to_take_up(origin: &DraftOrigin, slot: &Slot) -> Result<ChangeSet, Dr
         if run.is_held() {
             return Err(DraftError::HeldElsewhere(run.id.clone()));
         }
-        // Its changes have gone to a branch, which takes none of these.
+        // Go on without them, as does the branch that its changes have gone to.
         changes.unsaved.clear();
     }
     Ok(changes)

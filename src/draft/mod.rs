@@ -6,6 +6,8 @@
 //!            index      what the copy is known to hold
 //!            contents   each file as it was copied, and after each accepted change
 //!            git/       the objects of the throwaway repository
+//!            run        the id of the last run
+//!            kept-for   the ids of the held runs that it went on from
 //!            limits     what the last run could not read
 //!            caches/    what commands have added to the package caches
 //! shared-<hash>/tree/   big dependency folders, below an overlay that drafts share

@@ -160,11 +160,14 @@ impl Refresher<'_> {
         let folder = pair.draft.child(name)?;
         let names = folder.names()?;
         let mut inside = pair.ignoring.inside(&path, &names);
-        let text = ignore_file_text(&folder);
-        if inside.covers_all || text.is_empty() {
-            return Ok(inside.covers_all);
+        if inside.covers_all {
+            return Ok(true);
         }
         // A folder may have an ignore file that names all in it, itself too, as a venv does.
+        let text = ignore_file_text(&folder);
+        if text.is_empty() {
+            return Ok(false);
+        }
         inside.set_file(&path.join(IGNORE_FILE), text);
         for name in &names {
             if !inside.ignores(&path.join(name), folder.existing_stamp(name)?.is_folder()) {

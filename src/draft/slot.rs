@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::DraftOrigin;
 use super::folder::{Folder, remove_all};
 use crate::base::private;
-use crate::state::drafts::{KEPT_FOR, LAST_RUN, held_runs};
+use crate::state::drafts::{KEPT_FOR, LAST_RUN, held_runs, last_run};
 
 const PREFIX: &str = "draft-";
 /// The file with the last run's limits on reading.
@@ -80,6 +80,7 @@ impl Slot {
         is_continued: bool,
     ) -> io::Result<Slot> {
         if is_continued {
+            // Keep the draft for the held runs too, since they stay held if this one is killed.
             let held = held_runs(&origin.store, &path);
             private::replace(&path.join(KEPT_FOR), held.join("\n"))?;
             private::replace(&path.join(LAST_RUN), &origin.run)?;
@@ -108,11 +109,6 @@ fn has_new_limit(origin: &DraftOrigin, folder: &Path) -> bool {
     limits
         .iter()
         .any(|limit| !earlier.lines().any(|line| line == limit))
-}
-
-/// Empty for a draft that is no run's.
-fn last_run(folder: &Path) -> String {
-    std::fs::read_to_string(folder.join(LAST_RUN)).unwrap_or_default()
 }
 
 pub(super) fn folders_named(parent: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {

@@ -27,7 +27,7 @@ impl StoredDraft {
     pub(crate) fn all(store: &Store) -> Vec<StoredDraft> {
         let mut drafts = Vec::new();
         for path in subfolders(&store.drafts()) {
-            let run = std::fs::read_to_string(path.join(LAST_RUN)).unwrap_or_default();
+            let run = last_run(&path);
             let is_held = !held_runs(store, &path).is_empty();
             drafts.push(StoredDraft { path, run, is_held });
         }
@@ -72,6 +72,11 @@ impl StoredDraft {
     }
 }
 
+/// The id of the last run that worked in the draft in this folder. It is empty if there is none.
+pub(crate) fn last_run(folder: &Path) -> String {
+    std::fs::read_to_string(folder.join(LAST_RUN)).unwrap_or_default()
+}
+
 /// The ids of the held runs that have worked in the draft in this folder.
 pub(crate) fn held_runs(store: &Store, folder: &Path) -> Vec<String> {
     let mut runs = runs_in(folder);
@@ -103,7 +108,8 @@ pub(crate) fn empty_trash(store: &Store) {
 /// Cuts a discarded run off its draft, so that `--continue` does not find its work there.
 pub(crate) fn forget_run(store: &Store, run: &RunFolder) {
     for draft in StoredDraft::all(store) {
-        // A later run that is held has taken that work over, and keeps the draft.
+        // Also cut off a killed run that went on from it, unless a run that is still held needs the
+        // draft.
         let is_left_there = !draft.is_held && runs_in(&draft.path).contains(&run.id);
         if (draft.run == run.id || is_left_there)
             && let Some(_lock) = draft.lock()

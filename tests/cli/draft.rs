@@ -30,6 +30,14 @@ pub fn command(script: &str) -> Turn {
     call("shell_exec", json!({"command": script}))
 }
 
+/// A workspace with a held run that has installed `node_modules/i.js`.
+pub fn with_held_install() -> World {
+    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
+    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
+    world.calls("task go --hold --yes", &[install]);
+    world
+}
+
 /// Starts `task` on a command that stops for good at the word `pause`.
 fn start_paused(world: &World, script: &str) -> std::process::Child {
     world.program("pause", "while true; do sleep 1; done");

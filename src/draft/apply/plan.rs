@@ -150,10 +150,8 @@ impl Planner<'_> {
                 nodes::copy_and_hash(file, io::sink())
             })?;
         }
-        if write
-            .modified
-            .zip(change.modified)
-            .is_some_and(|(now, then)| now != then)
+        if let (Some(now), Some(when_held)) = (write.modified, change.modified)
+            && now != when_held
         {
             return Err(io::Error::other("a later run has changed it in the draft"));
         }

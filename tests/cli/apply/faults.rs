@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::{held, task, write};
-use crate::draft::command;
+use crate::draft::{command, with_held_install};
 use crate::support::*;
 
 const FILES: usize = 24;
@@ -235,9 +235,7 @@ fn continue_brings_back_nothing_that_a_killed_run_or_an_undo_took_back() {
 #[test]
 fn a_held_install_outlasts_a_killed_run_that_continued_it() {
     needs_sandbox!();
-    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
-    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
-    world.calls("task go --hold --yes", &[install]);
+    let mut world = with_held_install();
     for _ in 0..2 {
         kill_after(&mut world, "--continue --yes", &[command("true")]);
     }
@@ -249,9 +247,7 @@ fn a_held_install_outlasts_a_killed_run_that_continued_it() {
 #[test]
 fn a_held_install_is_applied_neither_as_a_killed_run_changed_it_nor_after_a_discard() {
     needs_sandbox!();
-    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
-    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
-    world.calls("task go --hold --yes", &[install]);
+    let mut world = with_held_install();
     let breaks = command("echo broken > node_modules/i.js");
     kill_after(&mut world, "--continue --yes", &[breaks]);
     world

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{command, project, token};
+use super::{command, project, token, with_held_install};
 use crate::support::*;
 
 /// The trees of the drafts in the store.
@@ -176,9 +176,7 @@ fn continue_with_a_new_limit_on_reading_starts_without_the_earlier_builds() {
 #[test]
 fn continue_drops_no_held_install_that_it_cannot_take_over() {
     needs_sandbox!();
-    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
-    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
-    world.calls("task go --hold --yes", &[install]);
+    let world = with_held_install();
     let answer = world.replay(&[say("Done.")]);
     let envelope = world.envelope(&format!("task more --continue --yes --deny data {answer}"));
     assert_ends(&envelope, "error", "only its own draft has");
@@ -189,9 +187,7 @@ fn continue_drops_no_held_install_that_it_cannot_take_over() {
 #[test]
 fn continue_keeps_a_held_install_though_it_runs_no_command() {
     needs_sandbox!();
-    let mut world = World::with(&[(".gitignore", "node_modules/\n")]);
-    let install = shell("mkdir node_modules; echo 1 > node_modules/i.js");
-    world.calls("task go --hold --yes", &[install]);
+    let mut world = with_held_install();
     // With no answer the run fails, and is held in its turn.
     let failed = world.envelope(&format!("task more --continue --yes {}", world.replay(&[])));
     assert_eq!(
